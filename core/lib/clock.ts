@@ -1,0 +1,82 @@
+export type Cancel = () => void;
+
+/** All waiting goes through a clock, so that tests can move time by hand. */
+export interface Clock {
+  /** Milliseconds since the epoch. */
+  now(): number;
+  after(delayMs: number, callback: () => void): Cancel;
+}
+
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+
+// setTimeout fires at once for anything longer.
+const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
+
+export const systemClock: Clock = {
+  now: () => Date.now(),
+  after(delayMs, callback) {
+    let timer: ReturnType<typeof setTimeout>;
+    const arm = (left: number): void => {
+      timer =
+        left > LONGEST_TIMEOUT_MS
+          ? setTimeout(() => arm(left - LONGEST_TIMEOUT_MS), LONGEST_TIMEOUT_MS)
+          : setTimeout(callback, Math.max(0, left));
+    };
+    arm(delayMs);
+    return () => clearTimeout(timer);
+  },
+};
+
+/** Resolves after the delay, or early when the signal aborts. It never rejects: check the signal. */
+export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Promise<void> {
+  if (signal?.aborted) return Promise.resolve();
+  return new Promise((resolve) => {
+    const finish = (): void => {
+      cancel();
+      signal?.removeEventListener("abort", finish);
+      resolve();
+    };
+    const cancel = clock.after(delayMs, finish);
+    signal?.addEventListener("abort", finish);
+  });
+}
+
+export class TimeoutError extends Error {}
+
+export interface Deadline {
+  /** Completes "... took longer than 5s". */
+  what: string;
+  timeoutMs: number;
+  signal?: AbortSignal;
+}
+
+/** Rejects when time runs out or the signal aborts, even if `work` ignores the signal that it is given. */
+export function withDeadline<T>(
+  clock: Clock,
+  { what, timeoutMs, signal }: Deadline,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  if (signal?.aborted) return Promise.reject(signal.reason);
+  const controller = new AbortController();
+  const { promise, resolve, reject } = Promise.withResolvers<T>();
+  const giveUp = (reason: unknown): void => {
+    reject(reason);
+    controller.abort(reason);
+  };
+  const onAbort = (): void => giveUp(signal?.reason);
+  const cancel = clock.after(timeoutMs, () =>
+    giveUp(new TimeoutError(`${what} took longer than ${timeoutMs / SECOND}s`)),
+  );
+  signal?.addEventListener("abort", onAbort);
+  Promise.try(work, controller.signal).then(resolve, reject);
+  return promise.finally(() => {
+    cancel();
+    signal?.removeEventListener("abort", onAbort);
+  });
+}
+
+/** RFC 3339 in whole seconds, as Kubernetes writes times. */
+export function timestamp(epochMs: number): string {
+  return `${new Date(epochMs).toISOString().slice(0, 19)}Z`;
+}

@@ -1,0 +1,33 @@
+import type { Cancel } from "./clock";
+
+/** A typed, synchronous announcement to any number of listeners. */
+export class Notifier<T = void> {
+  readonly #listeners = new Set<(value: T) => void>();
+
+  listen(listener: (value: T) => void): Cancel {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  notify(value: T): void {
+    for (const listener of [...this.#listeners]) listener(value);
+  }
+
+  /** Yields at once and then after each announcement. Those made while the consumer is busy count as one. */
+  async *ticks(signal: AbortSignal): AsyncGenerator<void> {
+    let next = Promise.withResolvers<void>();
+    const wake = (): void => next.resolve();
+    const cancel = this.listen(wake);
+    signal.addEventListener("abort", wake);
+    try {
+      while (!signal.aborted) {
+        yield;
+        await next.promise;
+        next = Promise.withResolvers<void>();
+      }
+    } finally {
+      cancel();
+      signal.removeEventListener("abort", wake);
+    }
+  }
+}

@@ -1,0 +1,40 @@
+import { distance } from "fastest-levenshtein";
+
+// Control characters, and the marks that reorder the text around them.
+const UNPRINTABLE = /[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
+const SHORT_ESCAPES: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
+
+/** One line that is safe to show on a terminal, whatever a pod or a manifest put in it. */
+export function printable(text: string): string {
+  return text.replace(UNPRINTABLE, (character) => {
+    const code = character.charCodeAt(0).toString(16);
+    return SHORT_ESCAPES[character] ?? (code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`);
+  });
+}
+
+/** Like `printable`, but line breaks stay. */
+export function printableLines(text: string): string {
+  return text.split("\n").map(printable).join("\n");
+}
+
+export function truncate(text: string, limit: number): string {
+  return text.length > limit ? `${text.slice(0, limit - 1)}…` : text;
+}
+
+/** Up to three candidates that `word` may be a misspelling or the beginning of, best first. */
+export function nearest(word: string, candidates: Iterable<string>): string[] {
+  const typed = word.toLowerCase();
+  const tolerance = Math.max(2, Math.floor(typed.length / 3));
+  return [...new Set(candidates)]
+    .map((candidate) => ({ candidate, cost: distance(typed, candidate.toLowerCase()) }))
+    .filter(
+      ({ candidate, cost }) => cost <= tolerance || (typed.length > 1 && candidate.toLowerCase().startsWith(typed)),
+    )
+    .sort((a, b) => a.cost - b.cost)
+    .slice(0, 3)
+    .map(({ candidate }) => candidate);
+}
+
+export function plural(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}

@@ -1,0 +1,90 @@
+import type { ContainerID } from "./container-id";
+import type { SourceKind } from "./manifest";
+
+/** The container name of a pod's sandbox. No manifest can use it: names there are lower-case. */
+export const SANDBOX_NAME = "POD";
+
+/** What the runtime remembers about a container, enough to find its pod again with no database. */
+export interface ContainerIdentity {
+  podUid: string;
+  podName: string;
+  namespace: string;
+  source: SourceKind;
+  container: string;
+  /** Counts from 0. A container's attempt is its restart count. */
+  attempt: number;
+  /** The attempt of the sandbox that it runs in; for a sandbox, its own. */
+  sandboxAttempt: number;
+  /** So that a pod with no record can still be stopped gracefully. */
+  graceSeconds: number;
+}
+
+export interface PortMapping {
+  hostIP?: string;
+  hostPort: number;
+  containerPort: number;
+  protocol: "tcp" | "udp" | "sctp";
+}
+
+export interface Mount {
+  hostPath: string;
+  containerPath: string;
+  readOnly: boolean;
+  propagation?: "rslave" | "rshared";
+}
+
+export interface Namespaces {
+  network: "pod" | "host";
+  ipc: "pod" | "host";
+  pid: "container" | "pod" | "host";
+}
+
+export interface SandboxConfig {
+  identity: ContainerIdentity;
+  namespaces: Namespaces;
+  /** Unused on the host's network. */
+  hostname: string;
+  ports: PortMapping[];
+  sysctls: Record<string, string>;
+}
+
+export interface Security {
+  /** `uid` or `uid:gid`; the image's own user when absent. */
+  user?: string;
+  groups: number[];
+  privileged: boolean;
+  noNewPrivileges: boolean;
+  readOnlyRoot: boolean;
+  addCapabilities: string[];
+  dropCapabilities: string[];
+  /** The engine's default when absent. */
+  seccomp?: "unconfined" | { profile: string };
+  /** A profile's name or `unconfined`; the engine's default when absent. */
+  appArmor?: string;
+}
+
+export interface Resources {
+  cpuShares?: number;
+  cpuLimitMillis?: number;
+  memoryLimitBytes?: number;
+  oomScoreAdjust?: number;
+}
+
+export interface ContainerConfig {
+  identity: ContainerIdentity;
+  sandbox: ContainerID;
+  namespaces: Namespaces;
+  image: string;
+  /** Replaces the image's entrypoint, and drops its default arguments. */
+  command?: string[];
+  args?: string[];
+  env: [name: string, value: string][];
+  workingDir?: string;
+  stdin: boolean;
+  stdinOnce: boolean;
+  tty: boolean;
+  stopSignal?: string;
+  mounts: Mount[];
+  security: Security;
+  resources: Resources;
+}

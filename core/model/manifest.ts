@@ -1,0 +1,58 @@
+import type * as core from "kubernetes-types/core/v1";
+import type { Metadata, ObjectName, Pod } from "./pod";
+
+export type ConfigMap = core.ConfigMap & { kind: "ConfigMap"; metadata: Metadata };
+/** `stringData` is already folded into `data`, in base64. */
+export type Secret = Omit<core.Secret, "stringData"> & { kind: "Secret"; metadata: Metadata };
+export type Claim = core.PersistentVolumeClaim & { kind: "PersistentVolumeClaim"; metadata: Metadata };
+export type Service = core.Service & { kind: "Service"; metadata: Metadata };
+
+/** The kinds that a node acts on. */
+export type NodeObject = Pod | ConfigMap | Secret | Claim | Service;
+
+/** One object as the user wrote it, and what it stands for: a Deployment stands for its pods. */
+export interface Declaration extends ObjectName {
+  kind: string;
+  line: number;
+  objects: NodeObject[];
+  /** Set when its pods need something that podwright cannot give. They are not started. */
+  refusal?: Remark;
+}
+
+/** Something to tell the user about a place in a manifest. It never quotes a Secret's values. */
+export interface Remark {
+  /** A file, a URL or `stdin`. */
+  origin: string;
+  line?: number;
+  /** Such as `spec.containers[0].image`. */
+  field?: string;
+  message: string;
+}
+
+export interface Manifest {
+  declarations: Declaration[];
+  /** Harmless: fields with no meaning on one node, skipped kinds. */
+  notes: Remark[];
+  /** With any of these there are no declarations: a file counts whole or not at all. */
+  errors: Remark[];
+}
+
+/** How a pod reached this node: a followed file or URL, `podwright sync`, or an API server. */
+export type SourceKind = "file" | "http" | "sync" | "api";
+
+export interface Source {
+  kind: SourceKind;
+  origin: string;
+}
+
+/** The objects that a pod may refer to. */
+export interface ObjectLookup {
+  configMap(name: ObjectName): ConfigMap | undefined;
+  secret(name: ObjectName): Secret | undefined;
+  claim(name: ObjectName): Claim | undefined;
+}
+
+/** `web.yaml:7: spec.containers[0].image: is required`. */
+export function formatRemark({ origin, line, field, message }: Remark): string {
+  return [line === undefined ? origin : `${origin}:${line}`, field, message].filter(Boolean).join(": ");
+}

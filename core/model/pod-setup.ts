@@ -1,0 +1,69 @@
+import type { ContainerConfig, ContainerIdentity, SandboxConfig } from "./container-config";
+import type { ContainerID } from "./container-id";
+import type { ObjectLookup } from "./manifest";
+import type { NodeFacts } from "./node";
+import type { Container, ObjectName, Pod } from "./pod";
+import type { ImageDetails } from "./runtime";
+
+/** A line of a hosts file. */
+export interface HostEntry {
+  ip: string;
+  names: string[];
+}
+
+export interface PodContext {
+  pod: Pod;
+  node: NodeFacts;
+  objects: ObjectLookup;
+}
+
+export interface RunningPodContext extends PodContext {
+  sandbox: { id: ContainerID; pid?: number };
+  podIP: string;
+  /** The names that Services give this pod to resolve. */
+  serviceHosts: HostEntry[];
+}
+
+/** Why a pod or a container cannot go on yet, as its status shows it. */
+export interface Obstacle {
+  /** CamelCase. */
+  reason: string;
+  message: string;
+}
+
+export class SetupError extends Error implements Obstacle {
+  constructor(
+    readonly reason: string,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+/** A pod's files and volumes, and the runtime configuration that uses them. Every call may be repeated. */
+export interface PodSetup {
+  /** What would keep this pod from starting, found without changing anything: a missing Secret or host path. */
+  obstacle(context: PodContext): Promise<Obstacle | undefined>;
+  sandboxConfig(context: PodContext, identity: ContainerIdentity): Promise<SandboxConfig>;
+  /** Makes the volumes and network files, or brings them up to date. Cheap when nothing changed. */
+  refresh(context: RunningPodContext): Promise<void>;
+  /** Call it after `refresh`. */
+  containerConfig(
+    context: RunningPodContext,
+    container: Container,
+    identity: ContainerIdentity,
+    image: ImageDetails,
+  ): Promise<ContainerConfig>;
+  /** Call it just before each start, which may come long after the container was created. */
+  beforeStart(context: RunningPodContext, container: Container, identity: ContainerIdentity): Promise<void>;
+  /** What the container wrote to its termination message file, bounded. */
+  terminationMessage(identity: ContainerIdentity): Promise<string | undefined>;
+  /** Drops the files of one removed container. */
+  forget(identity: ContainerIdentity): Promise<void>;
+  /** Drops all that a pod had, apart from its claims. Its containers are gone by now. */
+  remove(podUid: string): Promise<void>;
+  /** The UIDs of all pods that have files. */
+  list(): Promise<string[]>;
+  /** Deletes a claim's data. Returns whether it had any. */
+  removeClaim(claim: ObjectName): Promise<boolean>;
+}

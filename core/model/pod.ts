@@ -1,0 +1,98 @@
+import type * as core from "kubernetes-types/core/v1";
+import type { ObjectMeta } from "kubernetes-types/meta/v1";
+
+export type { ContainerState, ContainerStatus, LifecycleHandler, Probe, Volume } from "kubernetes-types/core/v1";
+
+// The published types stop at Kubernetes 1.30; the fields added here came later.
+export type Container = core.Container & { lifecycle?: { stopSignal?: string } };
+export type PodCondition = core.PodCondition & { observedGeneration?: number };
+export type PodStatus = Omit<core.PodStatus, "conditions"> & {
+  observedGeneration?: number;
+  conditions?: PodCondition[];
+};
+export type PodSpec = Omit<core.PodSpec, "containers" | "initContainers"> & {
+  containers: Container[];
+  initContainers?: Container[];
+};
+
+export interface ObjectName {
+  namespace: string;
+  name: string;
+}
+
+export type Metadata = ObjectMeta & ObjectName;
+
+/** A pod as it was written. Defaults are read through the functions below, and filled in only to show it. */
+export interface Pod {
+  apiVersion: "v1";
+  kind: "Pod";
+  metadata: Metadata & { uid: string };
+  spec: PodSpec;
+  status?: PodStatus;
+}
+
+export type RestartPolicy = "Always" | "OnFailure" | "Never";
+export type PullPolicy = "Always" | "IfNotPresent" | "Never";
+export type ContainerRole = "init" | "sidecar" | "app";
+
+/** On a pod made from a template: `deployment/web`. */
+export const WORKLOAD_ANNOTATION = "podwright.io/workload";
+/** On a Job's pod: how many failures are retried, in place, before the pod fails. */
+export const BACKOFF_LIMIT_ANNOTATION = "podwright.io/backoff-limit";
+
+const DEFAULT_GRACE_SECONDS = 30;
+export const DEFAULT_TERMINATION_MESSAGE_PATH = "/dev/termination-log";
+
+/** `namespace/name`. Only one pod runs under it at a time. */
+export function fullName({ namespace, name }: ObjectName): string {
+  return `${namespace}/${name}`;
+}
+
+/** Init containers and sidecars in their order, then the app's. */
+export function allContainers({ spec }: Pod): Container[] {
+  return [...(spec.initContainers ?? []), ...spec.containers];
+}
+
+export function roleOf({ spec }: Pod, container: Container): ContainerRole {
+  if (spec.containers.some(({ name }) => name === container.name)) return "app";
+  return container.restartPolicy === "Always" ? "sidecar" : "init";
+}
+
+export function restartPolicyOf({ spec }: Pod): RestartPolicy {
+  return spec.restartPolicy === "Never" || spec.restartPolicy === "OnFailure" ? spec.restartPolicy : "Always";
+}
+
+export function graceSecondsOf({ spec }: Pod): number {
+  return spec.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS;
+}
+
+export function pullPolicyOf({ image = "", imagePullPolicy: policy }: Container): PullPolicy {
+  if (policy === "Always" || policy === "IfNotPresent" || policy === "Never") return policy;
+  const [name = "", digest] = image.split("@");
+  const tag = /:([^:/]+)$/.exec(name)?.[1];
+  return tag === "latest" || (tag === undefined && digest === undefined) ? "Always" : "IfNotPresent";
+}
+
+/** A limit with no request is also the request. */
+export function requestsOf({ resources }: Container): Record<string, string> {
+  return { ...resources?.limits, ...resources?.requests };
+}
+
+/** The number behind a port given by number or by name. */
+export function resolvePort(containers: Container[], port: number | string): number | undefined {
+  if (typeof port === "number") return port;
+  const named = containers.flatMap(({ ports }) => ports ?? []).find(({ name }) => name === port);
+  return named?.containerPort ?? (/^\d+$/.test(port) ? Number(port) : undefined);
+}
+
+export function isReady(status: PodStatus | undefined): boolean {
+  return status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false;
+}
+
+export function isFinished(status: PodStatus | undefined): boolean {
+  return status?.phase === "Succeeded" || status?.phase === "Failed";
+}
+
+export function allContainerStatuses(status: PodStatus | undefined): core.ContainerStatus[] {
+  return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+}

@@ -1,0 +1,201 @@
+import type { Duplex, Readable, Writable } from "node:stream";
+import type { ContainerConfig, ContainerIdentity, SandboxConfig } from "./container-config";
+import type { ContainerID } from "./container-id";
+
+export interface RuntimeVersion {
+  /** The `runtime` of its container IDs. */
+  name: string;
+  version: string;
+  apiVersion: string;
+}
+
+export interface RuntimeInfo {
+  /** Where the engine is reached, for messages. */
+  endpoint: string;
+  /** False for an engine on another machine, which cannot mount the agent's files. */
+  local: boolean;
+  architecture: string;
+  operatingSystem: string;
+  kernelVersion: string;
+  cpus: number;
+  memoryBytes: number;
+  dataRoot: string;
+  liveRestore: boolean;
+}
+
+/** A paused container counts as running; one that is dead or being removed, as exited. */
+export type RunState = "created" | "running" | "exited";
+
+export interface ContainerSummary {
+  id: ContainerID;
+  identity: ContainerIdentity;
+  state: RunState;
+}
+
+export interface ContainerDetails extends ContainerSummary {
+  imageID: string;
+  /** Times are milliseconds since the epoch. */
+  createdAt: number;
+  startedAt?: number;
+  /** A container that failed to start is `exited`, with `startError`, no `startedAt`, and `finishedAt` if known. */
+  exit?: { code: number; finishedAt?: number; oomKilled: boolean; startError?: string };
+  /** While it runs: its first process, as the engine's host numbers it. */
+  pid?: number;
+  /** Of a running sandbox that has a network of its own. */
+  ip?: string;
+}
+
+export interface ImageDetails {
+  id: string;
+  /** The image's `USER`; empty for root. */
+  user: string;
+  /** False for an image that was built, loaded or imported here. */
+  fromRegistry: boolean;
+}
+
+export interface RegistryCredentials {
+  server: string;
+  username?: string;
+  password?: string;
+  identityToken?: string;
+}
+
+export interface PullProgress {
+  doneBytes: number;
+  totalBytes: number;
+}
+
+export interface PullRequest {
+  credentials?: RegistryCredentials;
+  signal: AbortSignal;
+  onProgress(progress: PullProgress): void;
+}
+
+export interface LogRequest {
+  follow?: boolean;
+  /** Each line, however long, begins with one RFC 3339 time and a space. */
+  timestamps?: boolean;
+  sinceMs?: number;
+  tailLines?: number;
+  signal: AbortSignal;
+}
+
+export interface StreamRequest {
+  stdin: boolean;
+  tty: boolean;
+}
+
+export interface ExecRequest extends StreamRequest {
+  command: string[];
+}
+
+export interface TerminalSize {
+  columns: number;
+  rows: number;
+}
+
+/** A live connection to a process. Read both outputs: one that is not read holds up the other. */
+export interface ProcessSession {
+  /** Present when asked for. Ending it gives the process end-of-file. */
+  stdin?: Writable;
+  stdout: Readable;
+  /** Empty on a terminal, which has one output. */
+  stderr: Readable;
+  resize(size: TerminalSize): void;
+  /** Settles after the outputs have ended. Rejects when the connection breaks or is closed first. */
+  exitCode: Promise<number>;
+  /** Lets go of the process, which keeps running. */
+  close(): void;
+}
+
+export interface CommandResult {
+  exitCode: number;
+  /** The beginning of stdout and stderr together. */
+  output: string;
+}
+
+export interface DialRequest {
+  sandbox: ContainerID;
+  /** An IP address as the pod sees it: its own, or 127.0.0.1. */
+  host: string;
+  port: number;
+  signal: AbortSignal;
+}
+
+export interface ContainerUsage {
+  at: number;
+  cpuNanoseconds: number;
+  memory: {
+    usageBytes: number;
+    workingSetBytes: number;
+    rssBytes: number;
+    pageFaults: number;
+    majorPageFaults: number;
+  };
+  processes: number;
+  /** Of a sandbox. */
+  network?: { name: string; rxBytes: number; rxErrors: number; txBytes: number; txErrors: number }[];
+}
+
+export interface RuntimeWatch {
+  signal: AbortSignal;
+  /** From here on no change is missed. */
+  onOpen(): void;
+  /** One of this pod's containers started, ended or was removed. */
+  onChange(podUid: string): void;
+}
+
+/**
+ * The container engine, as one owner sees it: other containers are never listed or touched.
+ *
+ * Every call but a stream has a deadline. A call rejects with a `no-engine` Failure when the engine cannot be reached,
+ * and with a `not-found` Failure when its container or image is gone, unless it says otherwise.
+ */
+export interface Runtime {
+  version(): Promise<RuntimeVersion>;
+  info(): Promise<RuntimeInfo>;
+
+  /** Sandboxes and containers in every state, of one pod or of all. */
+  list(podUid?: string): Promise<ContainerSummary[]>;
+  inspect(id: ContainerID): Promise<ContainerDetails | undefined>;
+  /** Settles when the stream of changes ends or the signal aborts. */
+  watch(watch: RuntimeWatch): Promise<void>;
+
+  /** An identity is created once: creating it again succeeds and changes nothing. */
+  createSandbox(config: SandboxConfig): Promise<ContainerID>;
+  createContainer(config: ContainerConfig): Promise<ContainerID>;
+  /** Succeeds if it already runs. */
+  start(id: ContainerID): Promise<void>;
+  /** `stop` is the container's own stop signal, else its image's, else TERM. Succeeds if it has ended or is gone. */
+  signal(id: ContainerID, signal: "stop" | "kill"): Promise<void>;
+  /** Kills it if need be, and removes its anonymous volumes. Succeeds if it is gone. */
+  remove(id: ContainerID): Promise<void>;
+
+  image(reference: string): Promise<ImageDetails | undefined>;
+  pull(reference: string, request: PullRequest): Promise<void>;
+
+  /** Stdout and stderr together, read no faster than the consumer. Following ends when the container does. */
+  logs(id: ContainerID, request: LogRequest): Promise<AsyncIterable<Uint8Array>>;
+  exec(id: ContainerID, request: ExecRequest): Promise<ProcessSession>;
+  attach(id: ContainerID, request: StreamRequest): Promise<ProcessSession>;
+  /** For probes and hooks. When the signal aborts it rejects, and the command and its children are killed. */
+  runCommand(id: ContainerID, command: string[], signal: AbortSignal): Promise<CommandResult>;
+  /** Connects from inside the pod's network. Half-close works; a refusal rejects with the code `ECONNREFUSED`. */
+  dial(request: DialRequest): Promise<Duplex>;
+  usage(id: ContainerID): Promise<ContainerUsage | undefined>;
+
+  /** Empties one of the agent's folders with the engine's rights, for files that containers own. */
+  emptyFolder(path: string): Promise<void>;
+}
+
+export const MINIMUM_API_VERSION = "1.41";
+
+/** Compares dotted versions part by part, so that 1.9 comes before 1.41. */
+export function compareVersions(a: string, b: string): number {
+  const [left, right] = [a.split("."), b.split(".")];
+  for (let index = 0; index < Math.max(left.length, right.length); index++) {
+    const difference = Number.parseInt(left[index] ?? "0", 10) - Number.parseInt(right[index] ?? "0", 10);
+    if (difference !== 0) return difference;
+  }
+  return 0;
+}

@@ -1,0 +1,104 @@
+import type { Duplex } from "node:stream";
+import type { PodEvent } from "./event";
+import type { LogOptions } from "./log-options";
+import type { Remark, Source } from "./manifest";
+import type { NodeFacts } from "./node";
+import type { ObjectName, Pod, PodStatus, Probe } from "./pod";
+import type { ProbeOutcome, ProbeState } from "./probe";
+import type { ExecRequest, ProcessSession, PullProgress, RuntimeInfo, RuntimeVersion, StreamRequest } from "./runtime";
+
+/** A pod, and what podwright knows about it beyond the Kubernetes object. */
+export interface PodView {
+  /** With its defaults filled in, as an API server would return it. */
+  pod: Pod & { status: PodStatus };
+  source: Source;
+  /** Every container has ended for good. */
+  stopped: boolean;
+  /** Of the probes that run now. Empty with no agent. */
+  probes: ProbeState[];
+  /** By container: when the next pull, creation or restart is due. */
+  retryAt: Record<string, number>;
+  /** By image: pulls under way. */
+  pulls: Record<string, PullProgress>;
+  /** An edited version that has not taken over the name yet. */
+  successor?: PodView;
+}
+
+export interface ServiceAddress {
+  ip: string;
+  pod: string;
+}
+
+export interface ServiceView extends ObjectName {
+  /** Such as `80/TCP`. */
+  ports: string[];
+  ready: ServiceAddress[];
+  notReady: ServiceAddress[];
+}
+
+export interface Snapshot {
+  /** False when nothing restarts or probes the pods. */
+  agentRunning: boolean;
+  /** Why the engine cannot be reached, if so. The pods are then as last seen. */
+  engineError?: string;
+  /** One for each name, sorted by namespace and name. */
+  pods: PodView[];
+  services: ServiceView[];
+  /** Manifests and sources that failed to load, or that clash. */
+  problems: Remark[];
+}
+
+export interface SourceView {
+  location: string;
+  /** `idle`: it has pods here, but no agent follows it now. */
+  state: "following" | "failing" | "idle";
+  pods: number;
+  error?: string;
+}
+
+export interface NodeCondition {
+  type: string;
+  status: "True" | "False";
+  reason: string;
+  message: string;
+}
+
+export interface NodeReport {
+  node: NodeFacts;
+  stateDir: string;
+  agent?: { version: string; pid: number; startedAt: number };
+  engine: { version: RuntimeVersion; info: RuntimeInfo } | { error: string };
+  sources: SourceView[];
+  conditions: NodeCondition[];
+  podCount: number;
+}
+
+export interface ContainerRef extends ObjectName {
+  container: string;
+}
+
+export interface ProbeTrial {
+  outcome: ProbeOutcome;
+  /** The likely mistake behind a failure, in plain words. */
+  hint?: string;
+}
+
+/**
+ * The one way that commands and HTTP routes look at a node: directly, or through a running agent. Names are exact; an
+ * unknown pod or container rejects with a `not-found` Failure.
+ */
+export interface NodeView {
+  snapshot(): Promise<Snapshot>;
+  /** The present snapshot, then another after each change. */
+  watch(signal: AbortSignal): AsyncIterable<Snapshot>;
+  /** Oldest first, of one pod or of all. */
+  events(podUid?: string): Promise<PodEvent[]>;
+  report(): Promise<NodeReport>;
+  logs(target: ContainerRef, options: LogOptions, signal: AbortSignal): Promise<AsyncIterable<Uint8Array>>;
+  exec(target: ContainerRef, request: ExecRequest): Promise<ProcessSession>;
+  attach(target: ContainerRef, request: StreamRequest): Promise<ProcessSession>;
+  /** Connects to a port of whichever pod has this name now. Half-close works. */
+  connect(pod: ObjectName, port: number, signal: AbortSignal): Promise<Duplex>;
+  /** Runs a probe once. It counts toward no threshold. */
+  probe(target: ContainerRef, probe: Probe): Promise<ProbeTrial>;
+}

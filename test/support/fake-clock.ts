@@ -1,0 +1,44 @@
+import type { Cancel, Clock } from "../../core/lib/clock";
+
+/** Lets every promise that can settle do so. */
+export function settle() {
+  return new Promise<void>((resolve) => setImmediate(resolve));
+}
+
+/** Time moves only when a test says so. */
+export class FakeClock implements Clock {
+  #now: number;
+  #timers = new Set<{ at: number; callback: () => void }>();
+
+  constructor(start = Date.parse("2030-01-01T00:00:00Z")) {
+    this.#now = start;
+  }
+
+  now() {
+    return this.#now;
+  }
+
+  after(delayMs: number, callback: () => void): Cancel {
+    const timer = { at: this.#now + Math.max(0, delayMs), callback };
+    this.#timers.add(timer);
+    return () => this.#timers.delete(timer);
+  }
+
+  get pendingTimers() {
+    return this.#timers.size;
+  }
+
+  /** Fires each timer at its own time, and lets its consequences settle before the next. */
+  async advance(ms = 0) {
+    const end = this.#now + ms;
+    for (;;) {
+      await settle();
+      const [next] = [...this.#timers].filter(({ at }) => at <= end).sort((a, b) => a.at - b.at);
+      if (!next) break;
+      this.#timers.delete(next);
+      this.#now = next.at;
+      next.callback();
+    }
+    this.#now = end;
+  }
+}
