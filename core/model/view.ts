@@ -1,4 +1,5 @@
 import type { Duplex } from "node:stream";
+import type { ContainerID } from "./container-id";
 import type { PodEvent } from "./event";
 import type { LogOptions } from "./log-options";
 import type { Remark, Source } from "./manifest";
@@ -14,6 +15,8 @@ export interface PodView {
   source: Source;
   /** Every container has ended for good. */
   stopped: boolean;
+  /** While it runs. */
+  sandbox?: ContainerID;
   /** Of the probes that run now. Empty with no agent. */
   probes: ProbeState[];
   /** By container: when the next pull, creation or restart is due. */
@@ -76,6 +79,9 @@ export interface NodeReport {
 export interface ContainerRef extends ObjectName {
   container: string;
 }
+
+/** Finds a pod as it is now, or rejects with a `not-found` Failure that lists the near names. */
+export type PodLocator = (name: ObjectName) => Promise<PodView>;
 
 export interface ProbeTrial {
   outcome: ProbeOutcome;
