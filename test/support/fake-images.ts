@@ -1,0 +1,24 @@
+import { digest } from "../../core/lib/digest";
+import type { ImageDetails } from "../../core/model/runtime";
+
+/** The images of a fake runtime. References are compared as written. */
+export class FakeImages {
+  /** What a registry would serve. */
+  readonly pullable = new Set<string>();
+  readonly #local = new Map<string, ImageDetails>();
+
+  add(reference: string, details: Partial<ImageDetails> = {}): ImageDetails {
+    const image = { id: `sha256:${digest(reference)}`, user: "", fromRegistry: false, ...details };
+    this.#local.set(reference, image);
+    return image;
+  }
+
+  remove(reference: string): void {
+    this.#local.delete(reference);
+  }
+
+  /** By reference or by ID. */
+  get(reference: string): ImageDetails | undefined {
+    return this.#local.get(reference) ?? [...this.#local.values()].find(({ id }) => id === reference);
+  }
+}
