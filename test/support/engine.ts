@@ -1,0 +1,30 @@
+import { test } from "bun:test";
+import Docker from "dockerode";
+import { isRoot } from "../../cli/tools/tool";
+
+/** Has every busybox applet, and `/www/index.html` that says "hello". `npm test` imports it. */
+export const BUSYBOX = "localhost/busybox:1";
+
+function requireEngine() {
+  const host = process.env.DOCKER_HOST;
+  if (host) return host;
+  throw new Error("This test needs a Docker engine. Run it with `npm test -- FILE`, or set DOCKER_HOST.");
+}
+
+export const dockerHost = requireEngine();
+
+/** The engine itself, for looking behind podwright's back. dockerode reads DOCKER_HOST. */
+export const docker = new Docker();
+
+await docker
+  .getImage(BUSYBOX)
+  .inspect()
+  .catch((error) => {
+    throw new Error(`Cannot find ${BUSYBOX} on ${dockerHost} (${error.message}). \`npm test -- FILE\` sets both up.`);
+  });
+
+/** Without root the test is skipped, and named as needing it. */
+export function rootTest(name: string, body: () => Promise<unknown>, timeoutMs?: number) {
+  if (isRoot()) return test(name, body, timeoutMs);
+  test.skip(`${name} (needs root)`, body);
+}
