@@ -1,0 +1,94 @@
+import { readFile, stat } from "node:fs/promises";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { type Clock, SECOND, withDeadline } from "../lib/clock";
+import { codeOf, messageOf } from "../lib/errors";
+import {
+  asObject,
+  asText,
+  type JsonObject,
+  type Login,
+  matchingLogins,
+  parseJsonObject,
+  readAuths,
+  serverOf,
+} from "./keyring";
+import type { ImageReference } from "./reference";
+
+export type Environment = Record<string, string | undefined>;
+
+export interface ConfigLookup {
+  clock: Clock;
+  env: Environment;
+  signal: AbortSignal;
+  /** A broken file or helper stops no pull: the image may be public. */
+  onProblem(message: string): void;
+}
+
+/** A helper may be waiting for a passphrase that nobody will type. */
+export const HELPER_TIMEOUT_MS = 30 * SECOND;
+const MAX_BYTES = 1024 * 1024;
+
+/** What `docker login` left for this image's registry: its credential helper's answer, then the file's own logins. */
+export async function dockerConfigLogins(image: ImageReference, lookup: ConfigLookup): Promise<Login[]> {
+  const { env, signal, onProblem } = lookup;
+  const orReport = (error: unknown): undefined => {
+    signal.throwIfAborted();
+    onProblem(messageOf(error));
+  };
+  const path = join(env.DOCKER_CONFIG || join(env.HOME || homedir(), ".docker"), "config.json");
+  const config = await readConfig(path).catch(orReport);
+  if (!config) return [];
+  const server = serverOf(image);
+  const helpers = asObject(config.credHelpers) ?? {};
+  // An empty name for one registry turns the general store off for it.
+  const helper = asText(helpers[server] ?? helpers[image.registry] ?? config.credsStore);
+  const fromHelper = helper
+    ? await askHelper(`docker-credential-${helper}`, server, lookup).catch(orReport)
+    : undefined;
+  const fromFile = matchingLogins(readAuths(asObject(config.auths) ?? {}, path), image);
+  return fromHelper ? [fromHelper, ...fromFile] : fromFile;
+}
+
+async function readConfig(path: string): Promise<JsonObject | undefined> {
+  let text: string;
+  try {
+    const file = await stat(path);
+    if (!file.isFile() || file.size > MAX_BYTES) throw new Error("it must be a file of at most 1 MiB");
+    text = (await readFile(path, "utf8")).trim();
+  } catch (error) {
+    if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return undefined;
+    throw new Error(`${path} is not used: ${messageOf(error)}`);
+  }
+  const config = parseJsonObject(text || "{}");
+  if (!config) throw new Error(`${path} is not used: it is not a JSON object`);
+  return config;
+}
+
+/** Nothing that a helper prints is repeated in an error, as it may hold the password. */
+async function askHelper(program: string, server: string, lookup: ConfigLookup): Promise<Login | undefined> {
+  const { clock, env, signal } = lookup;
+  const executable = program.includes("/") ? null : Bun.which(program, { PATH: env.PATH ?? "" });
+  if (!executable) throw new Error(`Docker's config.json names ${program}, which is not on podwright's PATH`);
+  const deadline = { what: program, timeoutMs: HELPER_TIMEOUT_MS, signal };
+  const [output, code] = await withDeadline(clock, deadline, (signal) => {
+    const child = Bun.spawn([executable, "get"], {
+      stdio: [Buffer.from(server), "pipe", "ignore"],
+      env,
+      signal,
+      killSignal: "SIGKILL",
+      maxBuffer: MAX_BYTES,
+    });
+    return Promise.all([new Response(child.stdout).text(), child.exited]);
+  });
+  if (code !== 0 && output.includes("credentials not found")) return undefined;
+  const answer = code === 0 ? parseJsonObject(output) : undefined;
+  if (!answer) {
+    const fault = code === 0 ? "did not answer in JSON" : `ended with exit code ${code}`;
+    throw new Error(`${program} ${fault}. To see why, run: echo ${server} | ${program} get`);
+  }
+  const [username, secret] = [asText(answer.Username), asText(answer.Secret)];
+  if (!secret) return undefined;
+  const login = username === "<token>" ? { identityToken: secret } : { username, password: secret };
+  return { origin: program, credentials: { server, ...login } };
+}

@@ -1,0 +1,139 @@
+import { type Clock, TimeoutError } from "../lib/clock";
+import { formatDuration } from "../lib/duration";
+import { isFailure, messageOf } from "../lib/errors";
+import { truncate } from "../lib/text";
+import type { EventNote } from "../model/event";
+import type { ObjectLookup } from "../model/manifest";
+import { type Container, type Pod, pullPolicyOf } from "../model/pod";
+import { SetupError } from "../model/pod-setup";
+import type { ImageDetails, PullProgress, Runtime } from "../model/runtime";
+import { dockerConfigLogins, type Environment } from "./docker-config";
+import { type Login, matchingLogins } from "./keyring";
+import { readPullSecrets } from "./pull-secrets";
+import { type ImageReference, parseReference } from "./reference";
+import { SharedPulls } from "./shared-pulls";
+
+export interface FetchRequest {
+  pod: Pod;
+  container: Container;
+  objects: ObjectLookup;
+  signal: AbortSignal;
+  onEvent(note: EventNote): void;
+  onProgress(progress: PullProgress): void;
+}
+
+export interface FetcherOptions {
+  runtime: Pick<Runtime, "image" | "pull">;
+  clock: Clock;
+  /** Locates Docker's config.json and its credential helpers. */
+  env?: Environment;
+}
+
+// A registry may answer with a whole web page.
+const MAX_ERROR_LENGTH = 1000;
+
+/** Makes a container's image present, as its pull policy says. Backing off after a failure is the caller's job. */
+export class ImageFetcher {
+  readonly #options: FetcherOptions;
+  readonly #pulls: SharedPulls;
+
+  constructor(options: FetcherOptions) {
+    this.#options = options;
+    this.#pulls = new SharedPulls(options.runtime, options.clock);
+  }
+
+  /** Rejects with a SetupError, with the signal's reason, or with the runtime's own error if it cannot be asked. */
+  async fetch(request: FetchRequest): Promise<ImageDetails> {
+    const { container } = request;
+    const name = container.image ?? "";
+    const image = parseReference(name);
+    if ("problem" in image) {
+      const message = `Failed to apply default image tag "${name}": couldn't parse image name "${name}": ${image.problem}`;
+      report(request, "Warning", "InspectFailed", message);
+      throw new SetupError("InvalidImageName", message);
+    }
+
+    const policy = pullPolicyOf(container);
+    const present = await this.#options.runtime.image(image.exact);
+    request.signal.throwIfAborted();
+    const alreadyPresent = `Container image "${name}" already present on machine`;
+    if (present && policy !== "Always") {
+      report(request, "Normal", "Pulled", alreadyPresent);
+      return present;
+    }
+    // After `docker build -t app .`, a pull of `app` would fail, or fetch a stranger's image of that name.
+    if (present && !present.fromRegistry && !container.imagePullPolicy) {
+      const why = "it was built locally, so it is not pulled unless imagePullPolicy is Always";
+      report(request, "Normal", "Pulled", `${alreadyPresent}: ${why}`);
+      return present;
+    }
+    if (policy === "Never") {
+      const message = `Container image "${name}" is not present with pull policy of Never`;
+      report(request, "Warning", "ErrImageNeverPull", message);
+      throw new SetupError("ErrImageNeverPull", message);
+    }
+    return this.#pullAndReport(image, request);
+  }
+
+  async #pullAndReport(image: ImageReference, request: FetchRequest): Promise<ImageDetails> {
+    const { runtime, clock } = this.#options;
+    const name = request.container.image;
+    const startedAt = clock.now();
+    report(request, "Normal", "Pulling", `Pulling image "${name}"`);
+    try {
+      await this.#pullWithEachLogin(image, request);
+      const pulled = await runtime.image(image.exact);
+      if (!pulled) throw new Error("the engine reported success, but does not have the image");
+      const took = formatDuration(clock.now() - startedAt);
+      report(request, "Normal", "Pulled", `Successfully pulled image "${name}" in ${took}`);
+      return pulled;
+    } catch (error) {
+      request.signal.throwIfAborted();
+      report(request, "Warning", "Failed", `Failed to pull image "${name}": ${messageOf(error)}`);
+      throw isFailure(error, "no-engine") ? error : new SetupError("ErrImagePull", messageOf(error));
+    }
+  }
+
+  async #pullWithEachLogin(image: ImageReference, request: FetchRequest): Promise<void> {
+    const { signal, onProgress } = request;
+    const failures: string[] = [];
+    for await (const login of this.#logins(image, request)) {
+      try {
+        return await this.#pulls.pull(image, { credentials: login?.credentials, signal, onProgress });
+      } catch (error) {
+        // No other login would fare better.
+        if (signal.aborted || isFailure(error, "no-engine") || error instanceof TimeoutError) throw error;
+        const message = truncate(withoutSecrets(messageOf(error), login), MAX_ERROR_LENGTH);
+        failures.push(login ? `${message} (with the login from ${login.origin})` : message);
+      }
+    }
+    throw new Error(failures.join("; "));
+  }
+
+  /** The pod's logins, then the node's, or else an anonymous try. A credential helper runs only if it is needed. */
+  async *#logins(image: ImageReference, request: FetchRequest): AsyncGenerator<Login | undefined> {
+    const { clock, env = process.env } = this.#options;
+    const { entries, problems } = readPullSecrets(request.pod, request.objects);
+    for (const problem of problems) report(request, "Warning", "FailedToRetrieveImagePullSecret", problem);
+    const ofPod = matchingLogins(entries, image);
+    yield* ofPod;
+    const onProblem = (problem: string): void => report(request, "Warning", "FailedToRetrieveCredentials", problem);
+    const ofNode = await dockerConfigLogins(image, { clock, env, signal: request.signal, onProblem });
+    yield* ofNode;
+    if (ofPod.length + ofNode.length === 0) yield undefined;
+  }
+}
+
+function report({ container, onEvent }: FetchRequest, type: EventNote["type"], reason: string, message: string): void {
+  onEvent({ type, reason, message, container: container.name });
+}
+
+/** A registry may quote what it was sent, and the engine passes its words on. */
+function withoutSecrets(message: string, login: Login | undefined): string {
+  const { username = "", password, identityToken } = login?.credentials ?? {};
+  const basicAuth = password && Buffer.from(`${username}:${password}`).toString("base64");
+  return [basicAuth, identityToken, password].reduce<string>(
+    (text, secret) => (secret ? text.replaceAll(secret, "[hidden]") : text),
+    message,
+  );
+}
