@@ -1,0 +1,56 @@
+import type { Duplex } from "node:stream";
+import { type Clock, SECOND, withDeadline } from "../../lib/clock";
+import { messageOf } from "../../lib/errors";
+import { splice } from "../../lib/splice";
+import { SpdySession } from "../../spdy/session";
+import type { SpdyStream } from "../../spdy/stream";
+import { type StreamPair, StreamPairing } from "./pairing";
+import { failedReply } from "./protocol";
+import { sessionEnd, type Upgraded } from "./upgraded";
+
+/** Less than the 30 s for which kubectl waits for a stream to be answered. */
+export const CONNECT_TIMEOUT_MS = 25 * SECOND;
+
+type Connect = (port: number, signal: AbortSignal) => Promise<Duplex>;
+
+/** Forwards each pair of streams that the client opens to a port of one pod. */
+export function servePortForward({ socket, head, clock }: Upgraded, connect: Connect): Promise<void> {
+  const pairing = new StreamPairing(clock);
+  let connections = 0;
+  const onStream = (stream: SpdyStream): void => {
+    const pair = pairing.add(stream);
+    if (!pair) return;
+    connections++;
+    forward(pair, connect, clock).then(() => connections--);
+  };
+  // A pod that does not read one connection would otherwise freeze all that share its socket.
+  const onStalled = (stream: SpdyStream): void => {
+    if (connections > 1) stream.destroy();
+  };
+  return sessionEnd(new SpdySession(socket, { role: "server", clock, head, onStream, onStalled }));
+}
+
+/**
+ * Any text on the error stream ends a kubectl's whole session. So it gets only the reason why no connection could be
+ * made, which the user cannot learn otherwise. A connection that breaks later is just reset.
+ */
+async function forward({ port, data, error }: StreamPair, connect: Connect, clock: Clock): Promise<void> {
+  const abandoned = new AbortController();
+  const abandon = (): void => abandoned.abort();
+  data.once("close", abandon);
+  try {
+    const deadline = { what: `connecting to port ${port}`, timeoutMs: CONNECT_TIMEOUT_MS, signal: abandoned.signal };
+    const connection = await withDeadline(clock, deadline, async (signal) => {
+      const opened = await connect(port, signal);
+      return signal.aborted ? opened.destroy() : opened;
+    });
+    data.off("close", abandon).accept();
+    await splice(data, connection);
+  } catch (reason) {
+    if (!abandoned.signal.aborted) error.write(messageOf(reason));
+    data.accept(failedReply(reason));
+    data.resume().end(() => data.destroy());
+  }
+  // kubectl waits for this before it lets go of the connection.
+  error.end(() => error.destroy());
+}

@@ -1,0 +1,104 @@
+import { SECOND } from "../../lib/clock";
+import { Failure, type FailureKind } from "../../lib/errors";
+import type { StreamHeaders } from "../../spdy/headers";
+
+// The vocabulary that Kubernetes puts on top of SPDY, shared by the routes and their client.
+
+export const UPGRADE = "SPDY/3.1";
+export const PROTOCOL_HEADER = "X-Stream-Protocol-Version";
+export const PORT_FORWARD_PROTOCOL = "portforward.k8s.io";
+/** Version 3 added resizing, and version 4 the exit code. */
+export const COMMAND_PROTOCOLS = {
+  "v4.channel.k8s.io": 4,
+  "v3.channel.k8s.io": 3,
+  "v2.channel.k8s.io": 2,
+  "channel.k8s.io": 1,
+} as const;
+export type CommandProtocol = keyof typeof COMMAND_PROTOCOLS;
+
+export const STREAM_TYPE = "streamtype";
+export type Channel = "error" | "stdin" | "stdout" | "stderr" | "resize";
+
+/** For a client to open all the streams of a command, or both of a forwarded connection. */
+export const STREAM_CREATION_TIMEOUT_MS = 30 * SECOND;
+
+/** Which of a process's streams a client asks for. */
+export interface Channels {
+  stdin: boolean;
+  stdout: boolean;
+  stderr: boolean;
+  tty: boolean;
+}
+
+/** In the order in which clients open them. */
+export function channelsOf({ stdin, stdout, stderr, tty }: Channels, protocol: CommandProtocol): Channel[] {
+  const resize = tty && COMMAND_PROTOCOLS[protocol] >= 3;
+  const wanted: Record<Channel, boolean> = { error: true, stdin, stdout, stderr: stderr && !tty, resize };
+  return (Object.keys(wanted) as Channel[]).filter((channel) => wanted[channel]);
+}
+
+export const STATUS_CODES: Record<FailureKind, number> = {
+  usage: 400,
+  "not-found": 404,
+  failed: 500,
+  "no-engine": 503,
+};
+
+export function statusCodeOf(error: unknown): number {
+  return STATUS_CODES[error instanceof Failure ? error.kind : "failed"];
+}
+
+export function failureOf(statusCode: number, message: string): Failure {
+  const kind = (Object.keys(STATUS_CODES) as FailureKind[]).find((each) => STATUS_CODES[each] === statusCode);
+  return new Failure(kind ?? "failed", message);
+}
+
+// The protocol has no way to say "started" or "connected". So the routes answer a client's last stream only once they
+// know, and after a failure add this header, which other clients ignore. The words follow on the error stream.
+const FAILURE_HEADER = "podwright-failure";
+
+export function failedReply(error: unknown): StreamHeaders {
+  return new Map([[FAILURE_HEADER, String(statusCodeOf(error))]]);
+}
+
+/** The status code in a `failedReply`. */
+export function failureIn(reply: StreamHeaders): number | undefined {
+  return reply.has(FAILURE_HEADER) ? Number(reply.get(FAILURE_HEADER)) : undefined;
+}
+
+export type Outcome = { exitCode: number } | { error: string };
+
+interface Status {
+  status?: string;
+  message?: string;
+  reason?: string;
+  details?: { causes?: { reason?: string; message?: string }[] };
+}
+
+/** What ends a command's error stream: a Status object or, before version 4, the text of a failure. */
+export function encodeOutcome(outcome: Outcome, protocol: CommandProtocol): string {
+  const status = statusOf(outcome);
+  return COMMAND_PROTOCOLS[protocol] >= 4 ? JSON.stringify({ metadata: {}, ...status }) : (status.message ?? "");
+}
+
+function statusOf(outcome: Outcome): Status {
+  if ("error" in outcome) return { status: "Failure", reason: "InternalError", message: outcome.error };
+  if (outcome.exitCode === 0) return { status: "Success" };
+  return {
+    status: "Failure",
+    reason: "NonZeroExitCode",
+    message: `command terminated with non-zero exit code ${outcome.exitCode}`,
+    details: { causes: [{ reason: "ExitCode", message: String(outcome.exitCode) }] },
+  };
+}
+
+export function decodeOutcome(text: string): Outcome {
+  try {
+    const { status, message, details }: Status = JSON.parse(text);
+    if (status === "Success") return { exitCode: 0 };
+    const exitCode = Number(details?.causes?.find(({ reason }) => reason === "ExitCode")?.message);
+    return Number.isInteger(exitCode) ? { exitCode } : { error: message ?? text };
+  } catch {
+    return { error: "the agent did not say how the command ended" };
+  }
+}
