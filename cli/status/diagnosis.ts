@@ -1,0 +1,134 @@
+import { probeOf } from "../../core/decide/probe-settings";
+import { printable, truncate } from "../../core/lib/text";
+import {
+  allContainerStatuses,
+  allContainers,
+  type Container,
+  type ContainerState,
+  type ContainerStatus,
+  isFinished,
+  roleOf,
+} from "../../core/model/pod";
+import { PROBE_TYPES } from "../../core/model/probe";
+import { formatBytes } from "../../core/model/quantity";
+import type { PodView } from "../../core/model/view";
+import { due, standing } from "./wording";
+
+type Exit = NonNullable<ContainerState["terminated"]>;
+
+const MAX_QUOTE_CHARACTERS = 400;
+const ROLE_NOUNS = { init: "Init container", sidecar: "Sidecar", app: "Container" };
+const EXIT_MEANINGS: Record<number, string> = {
+  126: "a command could not be executed",
+  127: "a command was not found",
+  134: "it aborted",
+  137: "it was killed",
+  139: "a segmentation fault",
+  143: "it was told to stop",
+};
+
+/** What is wrong with a pod or holds it up, and when the next attempt comes: printable lines, none if all is well. */
+export function diagnose(view: PodView, now: number): string[] {
+  const { pod } = view;
+  const { status } = pod;
+  const { deletionTimestamp } = pod.metadata;
+  if (status.phase === "Succeeded") return [];
+  if (deletionTimestamp && !isFinished(status)) {
+    return [`The pod is stopping. Whatever still runs is killed ${due(Date.parse(deletionTimestamp), now)}.`];
+  }
+  const lines: string[] = [];
+  if (status.reason || status.message) {
+    const cause = [status.reason, status.message].filter(Boolean).join(": ");
+    lines.push(`The pod ${status.phase === "Failed" ? "has failed" : "is waiting"}: ${quote(cause)}`);
+  }
+  const statuses = allContainerStatuses(status);
+  for (const container of allContainers(pod)) {
+    const current = statuses.find(({ name }) => name === container.name);
+    const subject = `${ROLE_NOUNS[roleOf(pod, container)]} ${container.name}`;
+    const troubles = current ? containerTroubles(view, container, current, now) : [];
+    lines.push(...troubles.map((trouble) => `${subject} ${trouble}`));
+  }
+  if (status.phase === "Failed") lines.push("A failed pod is not run again. Edit it, or delete it and add it again.");
+  return lines.map(printable);
+}
+
+/** Each completes "Container web ...". */
+function containerTroubles(view: PodView, container: Container, status: ContainerStatus, now: number): string[] {
+  const { running, terminated } = status.state ?? {};
+  if (running) return runningTroubles(view, container, status, now);
+  const retryAt = view.retryAt[container.name];
+  const next = retryAt === undefined ? "" : ` Next attempt ${due(retryAt, now)}.`;
+  if (terminated) {
+    const expected = terminated.exitCode === 0 && retryAt === undefined;
+    // Sidecars are stopped when the app ends, with whatever exit code.
+    const dismissed = roleOf(view.pod, container) === "sidecar" && isFinished(view.pod.status);
+    return expected || dismissed ? [] : [ending(container, terminated) + next];
+  }
+  const trouble = isFinished(view.pod.status) ? undefined : waitingTrouble(view, container, status);
+  return trouble ? [trouble + next] : [];
+}
+
+function waitingTrouble(view: PodView, container: Container, status: ContainerStatus): string | undefined {
+  const { reason = "", message } = status.state?.waiting ?? {};
+  const { image = "" } = container;
+  const pull = Object.hasOwn(view.pulls, image) ? view.pulls[image] : undefined;
+  if (pull) {
+    const share = pull.totalBytes > 0 ? ` (${formatBytes(pull.doneBytes)} of ${formatBytes(pull.totalBytes)})` : "";
+    return `waits for its image ${image}, which is being pulled${share}.`;
+  }
+  const last = status.lastState?.terminated;
+  if (last && (reason === "CrashLoopBackOff" || reason === "RunContainerError")) {
+    const keepsEnding = last.exitCode === 0 ? " Under this restart policy it is started again all the same." : "";
+    return ending(container, last) + keepsEnding;
+  }
+  switch (reason) {
+    case "ErrImageNeverPull":
+      return `needs the image ${image}, which is not here, and its imagePullPolicy is Never. Build or load the image.`;
+    case "ErrImagePull":
+    case "ImagePullBackOff":
+      return `cannot get its image ${image}: ${quote(message ?? reason)}`;
+    case "":
+    case "PodInitializing":
+    case "ContainerCreating":
+      return message && `cannot start yet: ${quote(message)}`;
+    default:
+      return `cannot start (${reason})${message ? `: ${quote(message)}` : "."}`;
+  }
+}
+
+function ending(container: Container, { reason, exitCode, message }: Exit): string {
+  if (reason === "StartError") return `could not be started: ${quote(message ?? reason)}`;
+  if (reason === "ContainerStatusUnknown") return "was removed from the engine before its end was seen.";
+  if (reason === "OOMKilled") {
+    const limit = container.resources?.limits?.memory;
+    return limit ? `was killed for using more than its memory limit of ${limit}.` : "was killed: memory ran out.";
+  }
+  const meaning = EXIT_MEANINGS[exitCode];
+  const exited = `exited with code ${exitCode}${meaning ? ` (${meaning})` : ""}`;
+  return message?.trim() ? `${exited}, saying: ${quote(message)}` : `${exited}.`;
+}
+
+function runningTroubles(view: PodView, container: Container, status: ContainerStatus, now: number): string[] {
+  if (roleOf(view.pod, container) === "init") return ["is still running. The containers after it wait for it to end."];
+  const awaited = !status.started ? "startup" : !status.ready ? "readiness" : undefined;
+  const lead = awaited === "startup" ? "has not finished starting" : "is not ready";
+  return PROBE_TYPES.flatMap((type) => {
+    const probe = probeOf(container, type);
+    if (!probe) return [];
+    const state = view.probes.find((each) => each.container === container.name && each.type === type);
+    if (!state) return type === awaited ? [`${lead}: its ${type} probe has not passed.`] : [];
+    const { last, nextAt } = state;
+    const bad = last !== undefined && last.result !== "success";
+    if (type !== awaited && !bad) return [];
+    const opening = type === awaited ? lead : "is running, but";
+    const told = `${opening}${type === awaited ? ":" : ""} its ${type} probe ${last ? "" : "is "}${standing(state, probe, now)}`;
+    const output = bad && last.output ? ` It said: ${quote(last.output)}` : "";
+    return [`${told}.${output}${last && nextAt !== undefined ? ` Next probe ${due(nextAt, now)}.` : ""}`];
+  });
+}
+
+/** Someone else's words, as the end of a sentence. */
+function quote(text: string): string {
+  const line = truncate(text.trim().replace(/\s*\n\s*/g, " "), MAX_QUOTE_CHARACTERS);
+  return /[.!?…]$/.test(line) ? line : `${line}.`;
+}

@@ -1,0 +1,57 @@
+import { probeSettings } from "../../core/decide/probe-settings";
+import { SECOND } from "../../core/lib/clock";
+import { formatAge, formatDuration } from "../../core/lib/duration";
+import type { Probe } from "../../core/model/pod";
+import type { ProbeState, ProbeType } from "../../core/model/probe";
+
+export function ago(at: number, now: number): string {
+  return `${formatAge(now - at)} ago`;
+}
+
+/** `in 12s`, or `now`. */
+export function due(at: number, now: number): string {
+  return at > now ? `in ${formatDuration(Math.ceil((at - now) / SECOND) * SECOND)}` : "now";
+}
+
+/** A command as it would be typed into a shell. */
+export function commandLine(words: string[]): string {
+  return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
+}
+
+/** What a probe does. Header values are left out: they often hold credentials. */
+export function probeTarget({ exec, httpGet, tcpSocket, grpc }: Probe, podIP = ""): string {
+  const address = (port: number | string, host?: string): string => {
+    const name = host || podIP;
+    return name.includes(":") ? `[${name}]:${port}` : `${name}:${port}`;
+  };
+  if (httpGet) {
+    const { scheme = "HTTP", host, port, path = "" } = httpGet;
+    return `GET ${scheme.toLowerCase()}://${address(port, host)}${path.startsWith("/") ? "" : "/"}${path}`;
+  }
+  if (tcpSocket) return `tcp ${address(tcpSocket.port, tcpSocket.host)}`;
+  if (grpc) return `grpc ${address(grpc.port)}${grpc.service ? ` service ${grpc.service}` : ""}`;
+  return `exec ${commandLine(exec?.command ?? [])}`;
+}
+
+/** What happens when a probe has failed too often. */
+export function consequenceOf(type: ProbeType): string {
+  return type === "readiness" ? "the container is not ready" : "the container is killed";
+}
+
+/** How the agent's own runs of a probe stand against its thresholds. */
+export function standing({ type, verdict, last, streak, nextAt }: ProbeState, probe: Probe, now: number): string {
+  if (!last) return nextAt === undefined ? "not run" : `first due ${due(nextAt, now)}`;
+  const { successThreshold, failureThreshold } = probeSettings(probe);
+  const when = ago(last.at, now);
+  const run = `${when}, ${streak} in a row`;
+  switch (last.result) {
+    case "success":
+      return verdict ? `passed ${when}` : `passed ${run}; at ${successThreshold} the container is ready`;
+    case "failure":
+      return verdict === false
+        ? `failed ${run} (threshold ${failureThreshold})`
+        : `failed ${run}; at ${failureThreshold} ${consequenceOf(type)}`;
+    case "error":
+      return `could not be run ${when}, which counts as neither a pass nor a failure`;
+  }
+}

@@ -1,0 +1,74 @@
+import { SECOND, withDeadline } from "../lib/clock";
+import { Failure } from "../lib/errors";
+import { parseContainerID } from "../model/container-id";
+import { allContainerStatuses, allContainers, type Probe } from "../model/pod";
+import type { HandlerTarget } from "../model/probe";
+import type { NodeView, PodLocator, PodView } from "../model/view";
+import { withConnection } from "../probes/connection";
+import type { Finding, HandlerTools } from "../probes/handler";
+import { addressOf, runProbe } from "../probes/run-probe";
+
+const LOOPBACK_ADDRESSES = ["127.0.0.1", "::1"];
+const LOOPBACK_TIMEOUT_MS = 2 * SECOND;
+
+/** Runs a probe once with the agent's own code, and looks for the mistake behind a failure. It records nothing. */
+export function probeTrial({ locate, ...tools }: HandlerTools & { locate: PodLocator }): NodeView["probe"] {
+  return async ({ container, ...pod }, probe) => {
+    const target = targetIn(await locate(pod), container);
+    const run = await runProbe(tools, probe, target);
+    const { result, at, durationMs } = run;
+    const output = [run.output, run.body].filter(Boolean).join("\n").trim();
+    const hint = result === "success" ? undefined : await hintFor(tools, probe, target, run);
+    return { outcome: { result, output, at, durationMs }, ...(hint && { hint }) };
+  };
+}
+
+function targetIn({ pod, sandbox }: PodView, name: string): HandlerTarget {
+  const containers = allContainers(pod);
+  const container = containers.find((each) => each.name === name);
+  if (!container) {
+    const names = containers.map((each) => each.name).join(", ");
+    throw new Failure("not-found", `pod ${pod.metadata.name} has no container "${name}". It has: ${names}.`);
+  }
+  const status = allContainerStatuses(pod.status).find((each) => each.name === name);
+  const id = status?.state?.running && parseContainerID(status.containerID ?? "");
+  if (!id || !sandbox) throw new Failure("failed", `container ${name} is not running, so it cannot be probed`);
+  return { container, id, sandbox, podIP: pod.status.podIP ?? "" };
+}
+
+async function hintFor(
+  tools: HandlerTools,
+  probe: Probe,
+  target: HandlerTarget,
+  { result, output }: Finding,
+): Promise<string | undefined> {
+  if (probe.exec) {
+    const missing = result === "error" && /executable file not found|no such file/.test(output);
+    return missing ? "The image has no such command. It is run without a shell: for a script, use sh -c." : undefined;
+  }
+  if (output.endsWith("connection refused")) return refusalHint(tools, probe, target);
+  if (output.endsWith("HTTP response to HTTPS client")) return "The server speaks plain HTTP. Use scheme: HTTP.";
+  return undefined;
+}
+
+async function refusalHint(tools: HandlerTools, probe: Probe, target: HandlerTarget): Promise<string | undefined> {
+  const { host, port } = addressOf(probe, target);
+  // After a redirect, the port that refused is another one.
+  if (host !== target.podIP || (await listens(tools, target, host, port))) return undefined;
+  for (const loopback of LOOPBACK_ADDRESSES) {
+    if (!(await listens(tools, target, loopback, port))) continue;
+    return (
+      `The server listens only on ${loopback}. Probes and other pods connect to the pod's address, ${host}: ` +
+      "make it listen on 0.0.0.0."
+    );
+  }
+  const declared = (target.container.ports ?? []).map(({ containerPort }) => containerPort);
+  const others = declared.length > 0 && !declared.includes(port) ? ` The container names ${declared.join(", ")}.` : "";
+  return `Nothing in the pod listens on port ${port}.${others}`;
+}
+
+function listens(tools: HandlerTools, { sandbox }: HandlerTarget, host: string, port: number): Promise<boolean> {
+  return withDeadline(tools.clock, { what: "connecting", timeoutMs: LOOPBACK_TIMEOUT_MS }, (signal) =>
+    withConnection(tools, { sandbox, host, port }, signal, async () => true),
+  ).catch(() => false);
+}

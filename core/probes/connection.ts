@@ -1,0 +1,68 @@
+import { isIP } from "node:net";
+import type { Duplex } from "node:stream";
+import { codeOf, Failure, messageOf } from "../lib/errors";
+import type { ContainerID } from "../model/container-id";
+import { type HandlerTools, Unanswered } from "./handler";
+
+export interface Endpoint {
+  sandbox: ContainerID;
+  host: string;
+  port: number;
+}
+
+/** What the network can say about a peer, in the kubelet's words. Other codes, such as EMFILE, are our own trouble. */
+const PEER_FAULTS: Record<string, string> = {
+  ECONNREFUSED: "connection refused",
+  ECONNRESET: "connection reset by peer",
+  EHOSTUNREACH: "no route to host",
+  ENETUNREACH: "network is unreachable",
+  ETIMEDOUT: "connection timed out",
+};
+
+export function hostAndPort({ host, port }: Pick<Endpoint, "host" | "port">): string {
+  return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
+/** Lends `use` a connection, and closes it however that ends. An abort ends it at once. */
+export async function withConnection<T>(
+  { runtime }: HandlerTools,
+  endpoint: Endpoint,
+  signal: AbortSignal,
+  use: (connection: Duplex) => Promise<T>,
+): Promise<T> {
+  const host = await addressOf(endpoint.host);
+  signal.throwIfAborted();
+  const connection = await runtime.dial({ ...endpoint, host, signal }).catch((error: unknown) => {
+    const fault = PEER_FAULTS[codeOf(error) ?? ""];
+    throw fault ? new Unanswered(`dial tcp ${hostAndPort({ ...endpoint, host })}: connect: ${fault}`) : error;
+  });
+  const broken = Promise.withResolvers<never>();
+  const onAbort = (): void => broken.reject(signal.reason);
+  connection.on("error", (error) => broken.reject(asUnanswered(error)));
+  signal.addEventListener("abort", onAbort);
+  try {
+    signal.throwIfAborted();
+    return await Promise.race([use(connection), broken.promise]);
+  } finally {
+    signal.removeEventListener("abort", onAbort);
+    connection.destroy();
+  }
+}
+
+/** For an error on an open connection. A Failure comes from the engine that carries it, not from the peer. */
+export function asUnanswered(error: unknown): Error {
+  if (error instanceof Failure || error instanceof Unanswered) return error;
+  return new Unanswered(PEER_FAULTS[codeOf(error) ?? ""] ?? messageOf(error), { cause: error });
+}
+
+/** A name is looked up on the node, as the kubelet does. */
+async function addressOf(host: string): Promise<string> {
+  if (host === "") throw new Error("the pod has no IP address");
+  if (isIP(host)) return host;
+  const { lookup } = await import("node:dns/promises");
+  try {
+    return (await lookup(host, { order: "ipv4first" })).address;
+  } catch {
+    throw new Unanswered(`dial tcp: lookup ${host}: no such host`);
+  }
+}

@@ -1,0 +1,23 @@
+import type { ExecAction } from "kubernetes-types/core/v1";
+import type { HandlerTarget } from "../model/probe";
+import { type Finding, type HandlerTools, MAX_OUTPUT_BYTES } from "./handler";
+
+/** The engine reports a command that it could not start as if it had run: by this output and exit code 126 or 127. */
+const NOT_STARTED = "OCI runtime exec failed";
+
+export function commandOf({ command = [] }: ExecAction, _target: HandlerTarget): string[] {
+  return command;
+}
+
+export async function probeExec(
+  { runtime }: HandlerTools,
+  action: ExecAction,
+  target: HandlerTarget,
+  signal: AbortSignal,
+): Promise<Finding> {
+  const { exitCode, output: whole } = await runtime.runCommand(target.id, commandOf(action, target), signal);
+  const output = whole.slice(0, MAX_OUTPUT_BYTES);
+  if (exitCode === 0) return { result: "success", output };
+  if (exitCode >= 126 && output.startsWith(NOT_STARTED)) return { result: "error", output };
+  return { result: "failure", output: output.trim() === "" ? `command exited with ${exitCode}` : output };
+}

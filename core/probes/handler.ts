@@ -1,0 +1,35 @@
+import type { Clock } from "../lib/clock";
+import { type Container, resolvePort } from "../model/pod";
+import type { ProbeOutcome } from "../model/probe";
+import type { Runtime } from "../model/runtime";
+
+export interface HandlerTools {
+  runtime: Pick<Runtime, "dial" | "inspect" | "runCommand">;
+  clock: Clock;
+}
+
+export interface Finding extends Pick<ProbeOutcome, "result" | "output"> {
+  /** A success that the user should hear about. */
+  suspect?: boolean;
+  /** The body of a failed HTTP reply. It may hold anything, so it stays out of events and status. */
+  body?: string;
+}
+
+/** The container was asked and did not answer as it should. Any other error means that it could not be asked. */
+export class Unanswered extends Error {}
+
+/** Servers tell probes from real traffic by these, so they are the kubelet's. */
+export const PROBE_USER_AGENT = "kube-probe/1.34";
+export const HOOK_USER_AGENT = "kube-lifecycle/1.34";
+
+/** The most of a command's output or a reply's body that is read. */
+export const MAX_OUTPUT_BYTES = 10 * 1024;
+/** The most of it that events and status keep. */
+export const MAX_KEPT_CHARACTERS = 1024;
+
+export function portOf(container: Container, port: number | string): number {
+  const number = resolvePort([container], port);
+  if (number === undefined) throw new Error(`container ${container.name} has no port named "${port}"`);
+  if (!Number.isInteger(number) || number < 1 || number > 65535) throw new Error(`invalid port number: ${number}`);
+  return number;
+}

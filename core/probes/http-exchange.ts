@@ -1,0 +1,110 @@
+import type { IncomingHttpHeaders } from "node:http";
+import { isIP } from "node:net";
+import type { Duplex, Readable } from "node:stream";
+import { codeOf } from "../lib/errors";
+import { asUnanswered } from "./connection";
+import { MAX_OUTPUT_BYTES, Unanswered } from "./handler";
+
+export interface HttpRequest {
+  /** The `Host` header. */
+  authority: string;
+  /** With its query. */
+  path: string;
+  /** By lower-case name. */
+  headers: Map<string, string[]>;
+}
+
+export interface HttpReply {
+  status: number;
+  location?: string;
+  /** Reads the beginning of the body. */
+  body(): Promise<string>;
+}
+
+/** The server answered a TLS handshake with something else. */
+export class NotTls extends Unanswered {}
+
+const MAX_HEADER_BYTES = 1024 * 1024;
+const FORBIDDEN_IN_HTTP2 = ["connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"];
+
+/** Sends one GET on the connection. The protocols are loaded on first use: each costs megabytes. */
+export async function getPlain(connection: Duplex, { authority, path, headers }: HttpRequest): Promise<HttpReply> {
+  const { request } = await import("node:http");
+  const fields = [...headers].map(([name, values]) => [canonical(name), values.map(asBytes)]);
+  const outgoing = request({
+    createConnection: () => connection,
+    path,
+    headers: { Host: authority, Connection: "close", ...Object.fromEntries(fields) },
+    // Go's client takes what a shell script prints: bare line feeds, large headers.
+    insecureHTTPParser: true,
+    maxHeaderSize: MAX_HEADER_BYTES,
+  });
+  return new Promise((resolve, reject) => {
+    outgoing.on("response", (incoming) => resolve(replyOf(incoming.statusCode, incoming.headers, incoming)));
+    outgoing.on("upgrade", ({ statusCode = 0 }) => resolve({ status: statusCode, body: async () => "" }));
+    outgoing.on("error", (error) => {
+      if (codeOf(error)?.startsWith("HPE_")) reject(new Unanswered(`malformed HTTP response (${error.message})`));
+      else reject(error.message === "socket hang up" ? new Unanswered("EOF") : asUnanswered(error));
+    });
+    outgoing.end();
+  });
+}
+
+/** As on the kubelet, the certificate is not verified, and the server may choose HTTP/2. */
+export async function getSecure(connection: Duplex, host: string, request: HttpRequest): Promise<HttpReply> {
+  const { connect } = await import("node:tls");
+  const secured = connect({
+    socket: connection,
+    rejectUnauthorized: false,
+    ALPNProtocols: ["http/1.1", "h2"],
+    ...(!isIP(host) && { servername: host }),
+  });
+  connection.once("close", () => secured.destroy());
+  await new Promise((resolve, reject) => {
+    secured.once("secureConnect", resolve);
+    secured.on("error", (error) => {
+      const plain = /WRONG_VERSION_NUMBER/.test(codeOf(error) ?? "");
+      reject(plain ? new NotTls("http: server gave HTTP response to HTTPS client") : asUnanswered(error));
+    });
+  });
+  return secured.alpnProtocol === "h2" ? getHttp2(secured, request) : getPlain(secured, request);
+}
+
+async function getHttp2(connection: Duplex, { authority, path, headers }: HttpRequest): Promise<HttpReply> {
+  const { openHttp2Stream } = await import("./http2");
+  const fields = [...headers].filter(([name]) => !FORBIDDEN_IN_HTTP2.includes(name));
+  const reply = await openHttp2Stream(connection, {
+    ...Object.fromEntries(fields.map(([name, values]) => [name, asBytes(values.join(", "))])),
+    ":method": "GET",
+    ":scheme": "https",
+    ":authority": authority,
+    ":path": path,
+  });
+  return replyOf(Number(reply.headers[":status"]), reply.headers, reply.stream);
+}
+
+function replyOf(status: number | undefined, { location }: IncomingHttpHeaders, body: Readable): HttpReply {
+  // A body that nobody reads breaks when its connection is closed.
+  body.on("error", () => {});
+  return { status: status ?? 0, location, body: async () => (await readBeginning(body)).toString() };
+}
+
+export async function readBeginning(stream: Readable): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of stream) {
+    chunks.push(chunk);
+    size += chunk.length;
+    if (size >= MAX_OUTPUT_BYTES) break;
+  }
+  return Buffer.concat(chunks, Math.min(size, MAX_OUTPUT_BYTES));
+}
+
+function canonical(name: string): string {
+  return name.replace(/(?<=^|-)[a-z]/g, (letter) => letter.toUpperCase());
+}
+
+/** Header values travel as Latin-1, so this puts their UTF-8 bytes on the wire. */
+function asBytes(value: string): string {
+  return Buffer.from(value).toString("latin1");
+}

@@ -1,0 +1,117 @@
+import type { HTTPGetAction } from "kubernetes-types/core/v1";
+import { Failure, messageOf } from "../lib/errors";
+import type { HandlerTarget } from "../model/probe";
+import { hostAndPort, withConnection } from "./connection";
+import { type Finding, type HandlerTools, PROBE_USER_AGENT, portOf, Unanswered } from "./handler";
+import { getPlain, getSecure, type HttpRequest } from "./http-exchange";
+
+const MAX_REQUESTS = 10;
+const REDIRECTS = [301, 302, 303, 307, 308];
+
+export interface HttpGet {
+  action: HTTPGetAction;
+  target: HandlerTarget;
+  userAgent: string;
+}
+
+/** Where a request goes. A URL object would tidy the path, and servers must see it as it was written. */
+interface Place {
+  secure: boolean;
+  host: string;
+  port: number;
+  path: string;
+}
+
+export async function probeHttp(
+  tools: HandlerTools,
+  action: HTTPGetAction,
+  target: HandlerTarget,
+  signal: AbortSignal,
+): Promise<Finding> {
+  const { status, body } = await httpGet(tools, { action, target, userAgent: PROBE_USER_AGENT }, signal);
+  if (status < 200 || status >= 400) {
+    return { result: "failure", output: `HTTP probe failed with statuscode: ${status}`, body };
+  }
+  if (status < 300) return { result: "success", output: body };
+  return { result: "success", output: `Probe terminated redirects, Response body: ${body}`, suspect: true };
+}
+
+export function urlOf(action: HTTPGetAction, target: HandlerTarget): string {
+  return formatPlace(placeOf(action, target));
+}
+
+/** Follows redirects within the host. One to another host is the final reply. */
+export async function httpGet(
+  tools: HandlerTools,
+  { action, target, userAgent }: HttpGet,
+  signal: AbortSignal,
+): Promise<{ status: number; body: string }> {
+  const headers = headersOf(action, userAgent);
+  let virtualHost = headers.get("host")?.[0];
+  headers.delete("host");
+  let place = placeOf(action, target);
+  for (let sent = 1; ; sent++) {
+    const { secure, host, port, path } = place;
+    const request: HttpRequest = { authority: virtualHost || hostAndPort(place), path, headers };
+    try {
+      const step = await withConnection(tools, { sandbox: target.sandbox, host, port }, signal, async (connection) => {
+        const reply = await (secure ? getSecure(connection, host, request) : getPlain(connection, request));
+        const location = REDIRECTS.includes(reply.status) ? reply.location : undefined;
+        const next = location ? redirected(place, location) : undefined;
+        if (location && next?.host === host.toLowerCase()) return { next, location };
+        return { status: reply.status, body: await reply.body().catch(unreadable) };
+      });
+      if (!step.next) return step;
+      if (sent === MAX_REQUESTS) throw new Unanswered(`stopped after ${MAX_REQUESTS} redirects`);
+      if (URL.canParse(step.location)) virtualHost = undefined;
+      place = step.next;
+    } catch (error) {
+      if (error instanceof Unanswered) error.message = `Get "${formatPlace(place)}": ${error.message}`;
+      throw error;
+    }
+  }
+}
+
+/** The kubelet counts a body that breaks off as an error, not as a failure. */
+function unreadable(error: unknown): never {
+  throw error instanceof Failure ? error : new Error(`the reply's body broke off: ${messageOf(error)}`);
+}
+
+function placeOf({ scheme, host, port, path = "" }: HTTPGetAction, { container, podIP }: HandlerTarget): Place {
+  // Of a whole URL only the path and the query count.
+  const written = path.replace(/#.*/s, "").replace(/^(https?:)?\/\/[^/?]*/i, "");
+  return {
+    secure: scheme?.toUpperCase() === "HTTPS",
+    host: host || podIP,
+    port: portOf(container, port),
+    path: `${written.startsWith("/") ? "" : "/"}${written.toWellFormed().replace(/[^!-~]+/g, encodeURIComponent)}`,
+  };
+}
+
+function formatPlace(place: Place): string {
+  return `${place.secure ? "https" : "http"}://${hostAndPort(place)}${place.path}`;
+}
+
+function redirected(from: Place, location: string): Place {
+  const url = URL.parse(location, formatPlace(from));
+  if (!url) throw new Unanswered(`failed to parse Location header "${location}"`);
+  const secure = url.protocol === "https:";
+  const host = url.hostname.replace(/^\[|\]$/g, "");
+  if (!secure && url.protocol !== "http:" && host === from.host) {
+    throw new Unanswered(`unsupported protocol scheme "${url.protocol.slice(0, -1)}"`);
+  }
+  return { secure, host, port: Number(url.port || (secure ? 443 : 80)), path: url.pathname + url.search };
+}
+
+/** An empty `User-Agent` or `Accept` removes the default. */
+function headersOf({ httpHeaders = [] }: HTTPGetAction, userAgent: string): Map<string, string[]> {
+  const headers = new Map<string, string[]>();
+  for (const { name, value = "" } of httpHeaders) {
+    headers.set(name.toLowerCase(), [...(headers.get(name.toLowerCase()) ?? []), value]);
+  }
+  for (const [name, fallback] of Object.entries({ "user-agent": userAgent, accept: "*/*" })) {
+    if (!headers.has(name)) headers.set(name, [fallback]);
+    else if (headers.get(name)?.[0] === "") headers.delete(name);
+  }
+  return headers;
+}

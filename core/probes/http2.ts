@@ -1,0 +1,29 @@
+import { type ClientHttp2Stream, connect, type IncomingHttpHeaders, type OutgoingHttpHeaders } from "node:http2";
+import type { Duplex } from "node:stream";
+import { asUnanswered } from "./connection";
+import { Unanswered } from "./handler";
+
+export interface Http2Reply {
+  headers: IncomingHttpHeaders;
+  /** Filled in by the time the stream has ended. */
+  trailers: IncomingHttpHeaders;
+  stream: ClientHttp2Stream;
+}
+
+/** Sends one request, and resolves when the reply begins. The session ends with the connection. */
+export function openHttp2Stream(connection: Duplex, headers: OutgoingHttpHeaders, body?: Buffer): Promise<Http2Reply> {
+  return new Promise((resolve, reject) => {
+    const fail = (error: unknown): void => reject(asUnanswered(error));
+    // The URL is only a label: the connection is given, and the request names its own scheme and authority.
+    const session = connect("http://localhost", { createConnection: () => connection });
+    session.on("error", fail);
+    connection.once("close", () => session.destroy());
+    const stream = session.request(headers, { endStream: body === undefined });
+    const trailers: IncomingHttpHeaders = {};
+    stream.on("trailers", (received) => Object.assign(trailers, received));
+    stream.on("response", (received) => resolve({ headers: received, trailers, stream }));
+    stream.on("error", fail);
+    stream.on("close", () => reject(new Unanswered("EOF")));
+    if (body) stream.end(body);
+  });
+}

@@ -1,0 +1,96 @@
+import { probeSettings } from "../decide/probe-settings";
+import { type Cancel, SECOND } from "../lib/clock";
+import { truncate } from "../lib/text";
+import type { EventNote } from "../model/event";
+import type { Probe } from "../model/pod";
+import type { ProbeAssignment, ProbeOutcome, ProbeState, ProbeType } from "../model/probe";
+import { type HandlerTools, MAX_KEPT_CHARACTERS } from "./handler";
+import type { ProbeResults } from "./results";
+import { type ProbeRun, runProbe } from "./run-probe";
+
+export interface ProbeOptions extends HandlerTools {
+  results: ProbeResults;
+  onEvent(podUid: string, note: EventNote): void;
+  onOutcome(type: ProbeType, outcome: ProbeOutcome): void;
+}
+
+const TRIES_ON_ERROR = 3;
+const TITLES: Record<ProbeType, string> = { startup: "Startup", liveness: "Liveness", readiness: "Readiness" };
+
+/** Runs one probe of one container, until it is stopped or has nothing more to say. */
+export class ProbeWorker {
+  readonly #stopping = new AbortController();
+  readonly #streaks = { success: 0, failure: 0, error: 0 };
+  #state: ProbeState;
+  #cancelTimer: Cancel | undefined;
+
+  constructor(
+    private readonly options: ProbeOptions,
+    private readonly podUid: string,
+    private readonly assignment: ProbeAssignment,
+    private readonly probe: Probe,
+  ) {
+    const { container, id, type, verdict, firstAt } = assignment;
+    this.#state = { container: container.name, id, type, verdict, streak: 0 };
+    this.#schedule(firstAt);
+  }
+
+  stop(): void {
+    this.#cancelTimer?.();
+    this.#stopping.abort();
+    this.options.results.drop(this.podUid, this.assignment);
+  }
+
+  #schedule(dueAt: number): void {
+    const { clock, results } = this.options;
+    const { type, verdict } = this.#state;
+    const settled = type === "startup" ? verdict !== undefined : type === "liveness" && verdict === false;
+    const nextAt = Math.max(dueAt, clock.now());
+    if (!settled) this.#cancelTimer = clock.after(nextAt - clock.now(), () => void this.#turn());
+    // Last, because a listener may stop this worker.
+    results.set(this.podUid, settled ? this.#state : { ...this.#state, nextAt });
+  }
+
+  async #turn(): Promise<void> {
+    const { clock } = this.options;
+    const periodMs = probeSettings(this.probe).periodSeconds * SECOND;
+    const startedAt = clock.now();
+    // A rejection means that there is nothing to judge: see runProbe.
+    const run = await this.#run().catch(() => undefined);
+    if (run && !this.#stopping.signal.aborted) this.#count(run);
+    // A clock that was set back must not postpone the next probe.
+    if (!this.#stopping.signal.aborted) this.#schedule(Math.min(startedAt, clock.now()) + periodMs);
+  }
+
+  async #run(): Promise<ProbeRun> {
+    for (let tries = 1; ; tries++) {
+      const run = await runProbe(this.options, this.probe, this.assignment, this.#stopping.signal);
+      if (run.result !== "error" || tries === TRIES_ON_ERROR) return run;
+    }
+  }
+
+  #count({ result, output, at, durationMs, suspect }: ProbeRun): void {
+    const { successThreshold, failureThreshold } = probeSettings(this.probe);
+    const last = { result, output: truncate(output.trim(), MAX_KEPT_CHARACTERS), at, durationMs };
+    const streak = this.#streaks[result] + 1;
+    // An error is ignored: it does not interrupt a run of successes or failures.
+    if (result !== "error") Object.assign(this.#streaks, { success: 0, failure: 0, error: 0 });
+    this.#streaks[result] = streak;
+
+    let { verdict } = this.#state;
+    if (result === "success" && streak >= successThreshold) verdict = true;
+    if (result === "failure" && streak >= failureThreshold) verdict = false;
+    this.#state = { ...this.#state, verdict, last, streak };
+
+    this.options.onOutcome(this.assignment.type, last);
+    if (result === "failure") this.#warn("Unhealthy", `failed: ${last.output}`);
+    else if (result === "error") this.#warn("Unhealthy", `errored and resulted in unknown state: ${last.output}`);
+    else if (suspect) this.#warn("ProbeWarning", `warning: ${last.output}`);
+  }
+
+  #warn(reason: string, text: string): void {
+    const { type, container } = this.assignment;
+    const message = `${TITLES[type]} probe ${text}`;
+    this.options.onEvent(this.podUid, { type: "Warning", reason, message, container: container.name });
+  }
+}
