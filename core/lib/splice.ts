@@ -13,11 +13,11 @@ function carry(from: Duplex, to: Duplex): Promise<void> {
   return new Promise((resolve) => {
     const closed = (): void => {
       resolve();
-      if (!from.readableEnded) return reset(to);
-      // All that `from` sent has arrived, and is delivered before hanging up.
       to.unpipe(from).resume();
-      if (to.writableFinished) to.destroy();
-      else to.end(() => to.destroy());
+      if (!from.readableEnded) reset(to);
+      else if (to.writableFinished) to.destroy();
+      // All that `from` sent has arrived, and is delivered before hanging up.
+      else to.once("finish", () => to.destroy());
     };
     // A close follows every error.
     from.on("error", () => {});

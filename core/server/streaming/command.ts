@@ -43,7 +43,7 @@ export async function serveCommand({ socket, head, clock }: Upgraded, request: C
     const channel = missing().find((each) => each === stream.headers.get(STREAM_TYPE));
     if (!channel) return void stream.destroy();
     streams.set(channel, stream);
-    if (missing().length > 0) return stream.accept();
+    if (missing().length > 0) return void stream.accept();
     cancelTimeout();
     run(streams, request, session.ended).then(() => session.close());
   };

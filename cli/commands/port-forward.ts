@@ -1,0 +1,88 @@
+import type { Socket } from "node:net";
+import { podNotRunning } from "../../core/access/streams";
+import { Failure, messageOf } from "../../core/lib/errors";
+import { reset, splice } from "../../core/lib/splice";
+import type { ObjectName } from "../../core/model/pod";
+import type { NodeView } from "../../core/model/view";
+import { defineSubcommand } from "../command";
+import { commonFlags, namespaceOf } from "../common-flags";
+import { withNode } from "../open-node";
+import { complain, print } from "../output";
+import { findPod } from "../pod-names";
+import { parseAddresses, parsePortPair, remotePortOf } from "../port-forward/arguments";
+import { Listeners } from "../port-forward/listeners";
+import { SharedView } from "../port-forward/shared-view";
+
+export default defineSubcommand({
+  name: "port-forward",
+  description: "Forward local ports to a pod",
+  usage: "POD [LOCAL:]REMOTE... [--address ADDRESS]",
+  examples: [
+    ["Reach the pod's port 80 at localhost:8080", "podwright port-forward web 8080:80"],
+    ["A named port, and port 9090 on any free local port", "podwright port-forward web 8080:http :9090"],
+    ["Let other machines in", "podwright port-forward web 8080:80 --address 0.0.0.0"],
+  ],
+  flags: {
+    address: {
+      type: "list",
+      hint: "ADDRESS",
+      description: "Where to listen: IP addresses or localhost, separated by commas (default: localhost)",
+    },
+    ...commonFlags,
+  },
+  async run({ flags, positionals, rest = [] }) {
+    const [typed, ...ports] = [...positionals, ...rest];
+    if (typed === undefined || ports.length === 0) {
+      throw new Failure("usage", `name a pod and a port: podwright port-forward ${typed ?? "POD"} [LOCAL:]REMOTE`);
+    }
+    const pairs = ports.map(parsePortPair);
+    const addresses = parseAddresses(flags.address);
+    const snapshot = await withNode(flags, (view) => view.snapshot());
+    if (snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
+    const { pod, sandbox } = findPod(snapshot, namespaceOf(flags), typed);
+    const forwards = pairs.map((pair) => ({ ...pair, number: remotePortOf(pod, pair.remote) }));
+    if (!sandbox) throw podNotRunning(pod);
+
+    const name = { namespace: pod.metadata.namespace, name: pod.metadata.name };
+    const node = new SharedView((use) => withNode(flags, use));
+    const listeners = new Listeners();
+    const interrupted = new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
+    try {
+      const lines: string[] = [];
+      for (const { local, remote, number } of forwards) {
+        const bound = await listeners.open(addresses, local ?? number, (socket, port) => {
+          print(`Handling connection for ${port}`);
+          forward(socket, node, name, remote).catch((error) => {
+            if (!socket.destroyed) complain("error", `forwarding ${port} -> ${remote}: ${messageOf(error)}`);
+            reset(socket);
+          });
+        });
+        lines.push(...bound.map((endpoint) => `Forwarding from ${endpoint} -> ${number}`));
+      }
+      // Only now, so that a script which reads the first line can use every port.
+      print(lines.join("\n"));
+      await interrupted;
+      return 0;
+    } finally {
+      listeners.close();
+      node.close();
+    }
+  },
+});
+
+function forward(socket: Socket, node: SharedView, pod: ObjectName, remote: number | string): Promise<void> {
+  const abandoned = new AbortController();
+  const abandon = (): void => abandoned.abort();
+  socket.once("close", abandon);
+  return node.run(
+    async (view) => view.connect(pod, await presentPort(view, pod, remote), abandoned.signal),
+    (connection) => splice(socket.off("close", abandon), connection),
+  );
+}
+
+/** A pod's successor may give the name to another number. */
+async function presentPort(view: NodeView, { namespace, name }: ObjectName, remote: number | string): Promise<number> {
+  return typeof remote === "number"
+    ? remote
+    : remotePortOf(findPod(await view.snapshot(), namespace, name).pod, remote);
+}
