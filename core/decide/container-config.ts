@@ -1,0 +1,37 @@
+import type { ContainerConfig, ContainerIdentity, Mount } from "../model/container-config";
+import type { Container } from "../model/pod";
+import type { RunningPodContext } from "../model/pod-setup";
+import { environmentOf, expand } from "./environment";
+import { resourcesOf } from "./resources";
+import { namespacesOf } from "./sandbox-config";
+import { type SecurityFacts, securityOf } from "./security";
+
+export function containerConfigOf(
+  context: RunningPodContext,
+  container: Container,
+  identity: ContainerIdentity,
+  facts: SecurityFacts & { mounts: Mount[] },
+): ContainerConfig {
+  const { pod, node, sandbox } = context;
+  // The engine adds HOSTNAME, beneath the image's variables and these, just as a cluster's runtime does.
+  const environment = environmentOf(context, container);
+  const expanded = (words: string[] | undefined): string[] | undefined =>
+    words?.length ? words.map((word) => expand(word, environment)) : undefined;
+  return {
+    identity,
+    sandbox: sandbox.id,
+    namespaces: namespacesOf(pod),
+    image: container.image ?? "",
+    command: expanded(container.command),
+    args: expanded(container.args),
+    env: [...environment],
+    workingDir: container.workingDir || undefined,
+    stdin: container.stdin ?? false,
+    stdinOnce: container.stdinOnce ?? false,
+    tty: container.tty ?? false,
+    stopSignal: container.lifecycle?.stopSignal,
+    mounts: facts.mounts,
+    security: securityOf(pod, container, facts),
+    resources: resourcesOf(pod, container, node),
+  };
+}

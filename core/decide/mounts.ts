@@ -1,0 +1,69 @@
+import { posix } from "node:path";
+import type { VolumeMount } from "kubernetes-types/core/v1";
+import type { Mount } from "../model/container-config";
+import type { Container, Pod } from "../model/pod";
+import { type Environment, expand } from "./environment";
+import { configError } from "./setup-errors";
+import { mountedVolumes, type PodVolume } from "./volumes";
+
+export interface VolumeUse extends Omit<Mount, "hostPath"> {
+  volume: PodVolume;
+  /** Empty for the whole volume. */
+  subPath: string;
+}
+
+const PROPAGATION: Record<string, Mount["propagation"]> = { HostToContainer: "rslave", Bidirectional: "rshared" };
+
+/** Whether a path, as written, stays below the folder that it is relative to. */
+export function isInside(path: string): boolean {
+  return !path.startsWith("/") && !path.split("/").includes("..");
+}
+
+export function containerPathOf(written: string): string {
+  return posix.resolve("/", written);
+}
+
+/** The environment is asked for only by a `subPathExpr`. */
+export function volumeUsesOf(pod: Pod, container: Container, environment: () => Environment): VolumeUse[] {
+  const volumes = mountedVolumes(pod);
+  return (container.volumeMounts ?? []).map((mount) => {
+    const volume = volumes.find(({ name }) => name === mount.name);
+    if (!volume) throw configError(`cannot find volume "${mount.name}" to mount into container "${container.name}"`);
+    return {
+      volume,
+      subPath: subPathOf(mount, environment),
+      containerPath: containerPathOf(mount.mountPath),
+      readOnly: mount.readOnly === true || volume.kind === "projected" || (volume.kind === "claim" && volume.readOnly),
+      propagation: PROPAGATION[mount.mountPropagation ?? "None"],
+    };
+  });
+}
+
+// The messages quote the manifest, never the expanded path: a variable may come from a Secret.
+function subPathOf({ subPath = "", subPathExpr }: VolumeMount, environment: () => Environment): string {
+  const path = subPathExpr ? expandFully(subPathExpr, environment()) : subPath;
+  if (isInside(path)) return path;
+  throw configError(`the subPath "${subPathExpr || subPath}" must be a relative path with no '..'`);
+}
+
+function expandFully(expression: string, variables: Environment): string {
+  const names = [...expression.matchAll(/\$\$|\$\(([^)]*)\)/g)].flatMap(([, name]) => name ?? []);
+  const missing = [...new Set(names)].filter((name) => !variables.get(name)).sort();
+  if (missing.length > 0) throw configError(`missing value for ${missing.join(", ")}`);
+  return expand(expression, variables);
+}
+
+/**
+ * Where `containerPath` lies in a read-only volume, if it does. The engine cannot make a mount point there, so it must
+ * exist beforehand. A host path is not ours to add to.
+ */
+export function readOnlyParentOf(
+  containerPath: string,
+  uses: VolumeUse[],
+): { use: VolumeUse; path: string } | undefined {
+  const [use] = uses
+    .filter((candidate) => containerPath.startsWith(`${candidate.containerPath}/`))
+    .sort((a, b) => b.containerPath.length - a.containerPath.length);
+  if (!use?.readOnly || use.volume.kind === "host") return undefined;
+  return { use, path: posix.join(use.subPath, containerPath.slice(use.containerPath.length + 1)) };
+}

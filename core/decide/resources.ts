@@ -1,0 +1,54 @@
+import type { Resources } from "../model/container-config";
+import type { NodeFacts } from "../model/node";
+import { allContainers, type Container, type Pod, roleOf } from "../model/pod";
+import { limitOf, qosClassOf, requestOf } from "./qos";
+
+// The kernel's bounds.
+const MIN_CPU_SHARES = 2;
+const MAX_CPU_SHARES = 262_144;
+const MIN_CPU_LIMIT_MILLIS = 10;
+
+/** Rounded up, as Kubernetes does, but not for the error in a binary fraction: 2.007 cores are 2007. */
+export function millis(cores: number): number {
+  return Math.ceil(Number((cores * 1000).toFixed(6)));
+}
+
+export function resourcesOf(pod: Pod, container: Container, node: NodeFacts): Resources {
+  const cpuLimit = millis(limitOf(container, "cpu"));
+  const shares = Math.floor((millis(requestOf(container, "cpu")) * 1024) / 1000);
+  return {
+    cpuShares: clamp(shares, MIN_CPU_SHARES, MAX_CPU_SHARES),
+    cpuLimitMillis: cpuLimit > 0 ? Math.max(cpuLimit, MIN_CPU_LIMIT_MILLIS) : undefined,
+    memoryLimitBytes: Math.ceil(limitOf(container, "memory")) || undefined,
+    oomScoreAdjust: oomScoreAdjust(pod, container, node),
+  };
+}
+
+function oomScoreAdjust(pod: Pod, container: Container, node: NodeFacts): number | undefined {
+  switch (qosClassOf(pod)) {
+    case "Guaranteed":
+      // The kubelet's -997 takes a capability that some engines lack. 0 keeps the order among pods.
+      return undefined;
+    case "BestEffort":
+      return 1000;
+    case "Burstable":
+      return clamp(1000 - Math.floor((1000 * requestOf(container, "memory")) / Math.max(1, node.memoryBytes)), 3, 999);
+  }
+}
+
+/** The most memory that the pod's containers can use at one time; undefined if one of them has no limit. */
+export function podMemoryLimit(pod: Pod): number | undefined {
+  let running = 0;
+  let peak = 0;
+  for (const container of allContainers(pod)) {
+    const limit = limitOf(container, "memory");
+    if (limit === 0) return undefined;
+    peak = Math.max(peak, running + limit);
+    if (roleOf(pod, container) !== "init") running += limit;
+  }
+  return peak;
+}
+
+function clamp(value: number, least: number, most: number): number {
+  return Math.min(Math.max(value, least), most);
+}

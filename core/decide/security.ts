@@ -1,0 +1,88 @@
+import type { Capabilities, SeccompProfile } from "kubernetes-types/core/v1";
+import type { Security } from "../model/container-config";
+import type { Container, Pod } from "../model/pod";
+import { isInside } from "./mounts";
+import { configError } from "./setup-errors";
+
+const APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/";
+
+export interface SecurityFacts {
+  /** The image's `USER`. */
+  imageUser: string;
+  /** The text of the file that `seccompFileOf` names. */
+  seccompProfile?: string;
+}
+
+/** A container's own setting wins over the pod's. */
+export function securityOf(pod: Pod, container: Container, { imageUser, seccompProfile }: SecurityFacts): Security {
+  const shared = pod.spec.securityContext ?? {};
+  const own = container.securityContext ?? {};
+  const uid = own.runAsUser ?? shared.runAsUser;
+  const gid = own.runAsGroup ?? shared.runAsGroup;
+  const imageAccount = imageUser.split(":")[0] || "0";
+  if (own.runAsNonRoot ?? shared.runAsNonRoot) checkNonRoot(pod, container, uid, imageAccount);
+  const groups = [shared.fsGroup ?? [], shared.supplementalGroups ?? []].flat();
+  return {
+    user: gid === undefined ? uid?.toString() : `${uid ?? imageAccount}:${gid}`,
+    groups: [...new Set(groups)],
+    privileged: own.privileged ?? false,
+    noNewPrivileges: own.allowPrivilegeEscalation === false,
+    readOnlyRoot: own.readOnlyRootFilesystem ?? false,
+    ...capabilitiesOf(own.capabilities),
+    seccomp: seccompOf(pod, container, seccompProfile),
+    appArmor: appArmorOf(pod, container),
+  };
+}
+
+function checkNonRoot({ metadata }: Pod, container: Container, uid: number | undefined, imageAccount: string): void {
+  const refuse = (problem: string): never => {
+    throw configError(
+      `${problem} (pod: "${metadata.name}_${metadata.namespace}(${metadata.uid})", container: ${container.name})`,
+    );
+  };
+  if (uid === 0) refuse("container's runAsUser breaks non-root policy");
+  if (uid !== undefined) return;
+  if (!/^\d+$/.test(imageAccount)) {
+    refuse(
+      `container has runAsNonRoot and image has non-numeric user (${imageAccount}), cannot verify user is non-root`,
+    );
+  }
+  if (Number(imageAccount) === 0) refuse("container has runAsNonRoot and image will run as root");
+}
+
+/** In Kubernetes, dropping wins over adding the same name. In Docker, adding would. */
+function capabilitiesOf({
+  add = [],
+  drop = [],
+}: Capabilities = {}): Pick<Security, "addCapabilities" | "dropCapabilities"> {
+  const plain = (name: string): string => name.toUpperCase().replace(/^CAP_/, "");
+  const dropCapabilities = drop.map(plain);
+  return { addCapabilities: add.map(plain).filter((name) => !dropCapabilities.includes(name)), dropCapabilities };
+}
+
+function seccompSetting({ spec }: Pod, container: Container): SeccompProfile | undefined {
+  return container.securityContext?.seccompProfile ?? spec.securityContext?.seccompProfile;
+}
+
+/** The container's Localhost profile, relative to the node's folder of profiles. */
+export function seccompFileOf(pod: Pod, container: Container): string | undefined {
+  const { type, localhostProfile = "" } = seccompSetting(pod, container) ?? {};
+  if (type !== "Localhost") return undefined;
+  if (localhostProfile !== "" && isInside(localhostProfile)) return localhostProfile;
+  throw configError(`localhostProfile "${localhostProfile}" must be a relative path with no '..'`);
+}
+
+/** With no setting Kubernetes applies no filter, unlike Docker. */
+function seccompOf(pod: Pod, container: Container, profile: string | undefined): Security["seccomp"] {
+  if (profile !== undefined) return { profile };
+  return (seccompSetting(pod, container)?.type ?? "Unconfined") === "Unconfined" ? "unconfined" : undefined;
+}
+
+function appArmorOf({ metadata, spec }: Pod, container: Container): string | undefined {
+  const own = container.securityContext?.appArmorProfile;
+  const annotated = metadata.annotations?.[APPARMOR_ANNOTATION + container.name];
+  if (!own && annotated) return annotated === "runtime/default" ? undefined : annotated.replace(/^localhost\//, "");
+  const { type, localhostProfile } = own ?? spec.securityContext?.appArmorProfile ?? {};
+  if (type === "Localhost") return localhostProfile;
+  return type === "Unconfined" ? "unconfined" : undefined;
+}

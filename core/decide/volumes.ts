@@ -1,0 +1,103 @@
+import type { VolumeProjection } from "kubernetes-types/core/v1";
+import type { NodeFacts } from "../model/node";
+import { allContainers, type Pod, type Volume } from "../model/pod";
+import { parseQuantity } from "../model/quantity";
+import { podMemoryLimit } from "./resources";
+
+export interface EmptyVolume {
+  kind: "empty";
+  name: string;
+  inMemory: boolean;
+  sizeLimit?: number;
+}
+
+/** Files that the agent writes and keeps up to date. Containers cannot change them. */
+export interface ProjectedVolume {
+  kind: "projected";
+  name: string;
+  inMemory: boolean;
+  sources: VolumeProjection[];
+  defaultMode: number;
+}
+
+export interface HostVolume {
+  kind: "host";
+  name: string;
+  path: string;
+  type: string;
+}
+
+export interface ClaimVolume {
+  kind: "claim";
+  name: string;
+  claim: string;
+  readOnly: boolean;
+}
+
+export interface UnsupportedVolume {
+  kind: "unsupported";
+  name: string;
+  type: string;
+}
+
+export type PodVolume = EmptyVolume | ProjectedVolume | HostVolume | ClaimVolume | UnsupportedVolume;
+
+const DEFAULT_FILE_MODE = 0o644;
+
+/** The volumes that some container mounts. As on the kubelet, the others are neither made nor waited for. */
+export function mountedVolumes(pod: Pod): PodVolume[] {
+  const mounted = new Set(allContainers(pod).flatMap(({ volumeMounts = [] }) => volumeMounts.map(({ name }) => name)));
+  return (pod.spec.volumes ?? []).filter(({ name }) => mounted.has(name)).map(classify);
+}
+
+function classify({ name, ...source }: Volume): PodVolume {
+  const { emptyDir, hostPath, persistentVolumeClaim: claim, configMap, secret, downwardAPI, projected } = source;
+  const files = (sources: VolumeProjection[], defaultMode = DEFAULT_FILE_MODE): ProjectedVolume => ({
+    kind: "projected",
+    name,
+    inMemory: !configMap,
+    sources,
+    defaultMode,
+  });
+  if (configMap) return files([{ configMap }], configMap.defaultMode);
+  if (secret) return files([{ secret: { ...secret, name: secret.secretName } }], secret.defaultMode);
+  if (downwardAPI) return files([{ downwardAPI }], downwardAPI.defaultMode);
+  if (projected) return files(projected.sources ?? [], projected.defaultMode);
+  if (hostPath) return { kind: "host", name, path: hostPath.path, type: hostPath.type ?? "" };
+  if (claim) return { kind: "claim", name, claim: claim.claimName, readOnly: claim.readOnly ?? false };
+  const other = Object.entries(source).find(([type, value]) => type !== "emptyDir" && value)?.[0];
+  if (other) return { kind: "unsupported", name, type: other };
+  // A volume that names no source is an emptyDir.
+  const medium = emptyDir?.medium ?? "";
+  if (medium !== "" && medium !== "Memory") return { kind: "unsupported", name, type: `emptyDir on ${medium}` };
+  return {
+    kind: "empty",
+    name,
+    inMemory: medium === "Memory",
+    sizeLimit: parseQuantity(emptyDir?.sizeLimit ?? 0) || undefined,
+  };
+}
+
+/** The least of the volume's limit, the pod's memory limit and the node's memory. */
+export function tmpfsBytes(pod: Pod, volume: EmptyVolume | ProjectedVolume, node: NodeFacts): number {
+  const sizeLimit = volume.kind === "empty" ? volume.sizeLimit : undefined;
+  return Math.ceil(Math.min(node.memoryBytes, podMemoryLimit(pod) ?? Infinity, sizeLimit ?? Infinity));
+}
+
+export interface GroupAccess {
+  gid: number;
+  readOnly: boolean;
+}
+
+/**
+ * The mode of a file or folder in a volume that belongs to the pod's `fsGroup`. An agent that could not give it to that
+ * group grants the same to everyone; on the host, the state folder keeps others out.
+ */
+export function modeForGroup(
+  mode: number,
+  { readOnly }: GroupAccess,
+  entry: { folder: boolean; owned: boolean },
+): number {
+  const granted = mode | (readOnly ? 0o440 : 0o660) | (entry.folder ? 0o2110 : 0);
+  return entry.owned ? granted : granted | ((granted & 0o070) >> 3);
+}

@@ -1,0 +1,95 @@
+import { dlopen, read } from "bun:ffi";
+import { closeSync, existsSync, fstatSync, openSync } from "node:fs";
+import { getSystemErrorName } from "node:util";
+
+const CLONE_FS = 0x200;
+const CLONE_NEWNS = 0x20000;
+const MNT_DETACH = 2;
+const UMOUNT_NOFOLLOW = 8;
+
+const MUSL = `/lib/ld-musl-${process.arch === "arm64" ? "aarch64" : "x86_64"}.so.1`;
+const SIGNATURES = {
+  mount: { args: ["ptr", "ptr", "ptr", "u64", "ptr"], returns: "i32" },
+  umount2: { args: ["ptr", "i32"], returns: "i32" },
+  unshare: { args: ["i32"], returns: "i32" },
+  setns: { args: ["i32", "i32"], returns: "i32" },
+  fchdir: { args: ["i32"], returns: "i32" },
+  chroot: { args: ["ptr"], returns: "i32" },
+  __errno_location: { args: [], returns: "ptr" },
+} as const;
+
+function openLibc() {
+  try {
+    return dlopen("libc.so.6", SIGNATURES).symbols;
+  } catch (error) {
+    if (!existsSync(MUSL)) throw error;
+    return dlopen(MUSL, SIGNATURES).symbols;
+  }
+}
+
+const libc = openLibc();
+const errnoAddress = libc.__errno_location();
+
+export interface MountCall {
+  source: string;
+  target: string;
+  type: string;
+  flags: number;
+  options: string;
+}
+
+/** Mounts in the namespace of the process `pid`. Paths are as that process sees them. */
+export function mountAs(pid: number, { source, target, type, flags, options }: MountCall): void {
+  const [from, onto, filesystem, data] = [cString(source), cString(target), cString(type), cString(options)];
+  inMountNamespace(pid, () => check(`mount ${target}`, libc.mount(from, onto, filesystem, flags, data)));
+}
+
+/** Unmounts in our own namespace, even what is in use. */
+export function unmount(path: string): void {
+  check(`unmount ${path}`, libc.umount2(cString(path), MNT_DETACH | UMOUNT_NOFOLLOW));
+}
+
+/** This thread alone goes there, for one system call: `work` must start nothing that could outlast it. */
+function inMountNamespace(pid: number, work: () => void): void {
+  const opened: number[] = [];
+  const open = (path: string): number => {
+    const descriptor = openSync(path, "r");
+    opened.push(descriptor);
+    return descriptor;
+  };
+  const enter = (namespace: number): void => {
+    // The kernel refuses a thread that shares its root and working folder with others.
+    check("unshare", libc.unshare(CLONE_FS));
+    check("setns", libc.setns(namespace, CLONE_NEWNS));
+  };
+  try {
+    const [home, away] = [open("/proc/self/ns/mnt"), open(`/proc/${pid}/ns/mnt`)];
+    if (fstatSync(home).ino === fstatSync(away).ino) {
+      work();
+      return;
+    }
+    const [root, workingFolder, here] = [open("/"), open("."), cString(".")];
+    enter(away);
+    try {
+      work();
+    } finally {
+      enter(home);
+      // Entering a namespace resets both.
+      check("fchdir", libc.fchdir(root));
+      check("chroot", libc.chroot(here));
+      check("fchdir", libc.fchdir(workingFolder));
+    }
+  } finally {
+    for (const descriptor of opened) closeSync(descriptor);
+  }
+}
+
+function cString(text: string): Buffer {
+  return Buffer.from(`${text}\0`);
+}
+
+function check(what: string, result: number): void {
+  if (result === 0) return;
+  const code = errnoAddress ? getSystemErrorName(-read.i32(errnoAddress)) : "EIO";
+  throw Object.assign(new Error(`${what}: ${code}`), { code });
+}

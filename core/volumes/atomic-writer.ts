@@ -1,0 +1,99 @@
+import {
+  chmodSync,
+  lstatSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  renameSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { basename, dirname, join } from "node:path";
+import type { VolumeFile } from "../decide/volume-files";
+import { codeOf } from "../lib/errors";
+import { ifPresent } from "./files";
+import { giveToGroup } from "./ownership";
+
+// The kubelet's names: programs that reload their configuration watch for them.
+const CURRENT = "..data";
+const NEXT = "..data_tmp";
+
+export function hasFiles(volume: string): boolean {
+  return currentVersion(volume) !== undefined;
+}
+
+/**
+ * Makes a volume hold these files. Each name in it is a link through `..data` into a folder with one version of them
+ * all, so one rename changes them together. Files that are right already are left alone.
+ */
+export function writeFiles(volume: string, files: VolumeFile[], fsGroup: number | undefined): void {
+  let version = currentVersion(volume);
+  if (version === undefined || !holds(join(volume, version), files)) {
+    version = writeVersion(volume, files, fsGroup);
+    rmSync(join(volume, NEXT), { force: true });
+    symlinkSync(version, join(volume, NEXT));
+    renameSync(join(volume, NEXT), join(volume, CURRENT));
+  }
+  // Also when nothing changed: the agent may have been killed just here.
+  const unlinked = new Set(files.map(({ path }) => path.split("/")[0] ?? path));
+  for (const entry of readdirSync(volume, { withFileTypes: true })) {
+    if (unlinked.delete(entry.name) || entry.name === CURRENT || entry.name === version) continue;
+    // Anything else is the mount point of another volume.
+    if (entry.isSymbolicLink() || entry.name.startsWith("..")) rmSync(join(volume, entry.name), { recursive: true });
+  }
+  for (const name of unlinked) symlinkSync(`${CURRENT}/${name}`, join(volume, name));
+}
+
+function currentVersion(volume: string): string | undefined {
+  return ifPresent(() => readlinkSync(join(volume, CURRENT)));
+}
+
+/** Modes come from the pod's spec, which never changes. */
+function holds(folder: string, files: VolumeFile[]): boolean {
+  try {
+    return (
+      countFiles(folder) === files.length &&
+      files.every(({ path, content }) => readFileSync(join(folder, path)).equals(content))
+    );
+  } catch (error) {
+    if (["ENOENT", "EISDIR", "ENOTDIR", "EACCES"].includes(codeOf(error) ?? "")) return false;
+    throw error;
+  }
+}
+
+function countFiles(folder: string): number {
+  return readdirSync(folder, { withFileTypes: true }).reduce(
+    (count, entry) => count + (entry.isDirectory() ? countFiles(join(folder, entry.name)) : 1),
+    0,
+  );
+}
+
+function writeVersion(volume: string, files: VolumeFile[], fsGroup: number | undefined): string {
+  const version = mkdtempSync(join(volume, `..${new Date().toISOString().slice(0, 19).replace(/\D/g, "_")}.`));
+  const setMode = (path: string, mode: number): void => {
+    chmodSync(path, mode);
+    if (fsGroup !== undefined) giveToGroup(path, { gid: fsGroup, readOnly: true });
+  };
+  const makeFolder = (path: string): void => {
+    if (ifPresent(() => lstatSync(path))) return;
+    makeFolder(dirname(path));
+    mkdirSync(path);
+    setMode(path, 0o755);
+  };
+  try {
+    for (const { path, content, mode } of files) {
+      const file = join(version, path);
+      makeFolder(dirname(file));
+      writeFileSync(file, content);
+      setMode(file, mode);
+    }
+    setMode(version, 0o755);
+  } catch (error) {
+    rmSync(version, { recursive: true, force: true });
+    throw error;
+  }
+  return basename(version);
+}

@@ -1,0 +1,85 @@
+import { chmodSync, closeSync, constants, fstatSync, mkdirSync, openSync, readlinkSync, type Stats } from "node:fs";
+import { codeOf } from "../lib/errors";
+import { ifPresent } from "./files";
+
+// Opens a name for its identity alone: a link is not followed, a pipe does not block, a device is not woken.
+const O_PATH = 0o10000000;
+// As in the kernel.
+const MAX_LINKS = 40;
+
+/** An open file or folder. It stays the same one, whatever a container does to its name. */
+export class Handle {
+  readonly descriptor: number;
+  readonly stats: Stats;
+
+  constructor(path: string | Buffer) {
+    this.descriptor = openSync(path, O_PATH | constants.O_NOFOLLOW);
+    this.stats = fstatSync(this.descriptor);
+  }
+
+  get path(): string {
+    return `/proc/self/fd/${this.descriptor}`;
+  }
+
+  [Symbol.dispose](): void {
+    closeSync(this.descriptor);
+  }
+}
+
+export class EscapeError extends Error {}
+
+/**
+ * Opens `path` in a volume that containers can change at any moment, one name at a time, and makes what is missing.
+ * Links are followed while they stay inside. `resolved` is the same place by a path with no links.
+ */
+export function openBeneath(
+  root: string,
+  path: string,
+  missing: "folder" | "file",
+): { handle: Handle; resolved: string } {
+  using top = new Handle(root);
+  const trail: { name: string; handle: Handle }[] = [];
+  const ahead = path.split("/");
+  let links = 0;
+  try {
+    for (let name = ahead.shift(); name !== undefined; name = ahead.shift()) {
+      if (name === "" || name === ".") continue;
+      if (name === "..") {
+        const left = trail.pop();
+        if (!left) throw new EscapeError("a symbolic link in it leads outside the volume");
+        left.handle[Symbol.dispose]();
+        continue;
+      }
+      const entry = `${(trail.at(-1)?.handle ?? top).path}/${name}`;
+      const handle =
+        ifPresent(() => new Handle(entry)) ?? create(entry, ahead.length === 0 ? missing : "folder", top.stats.mode);
+      if (!handle.stats.isSymbolicLink()) {
+        trail.push({ name, handle });
+        continue;
+      }
+      handle[Symbol.dispose]();
+      if (++links > MAX_LINKS) throw new EscapeError("it has too many symbolic links");
+      const target = readlinkSync(entry);
+      if (target.startsWith("/")) throw new EscapeError("a symbolic link in it leads outside the volume");
+      ahead.unshift(...target.split("/"));
+    }
+    const resolved = trail.map(({ name }) => name).join("/");
+    return { handle: trail.pop()?.handle ?? new Handle(root), resolved };
+  } finally {
+    for (const { handle } of trail) handle[Symbol.dispose]();
+  }
+}
+
+/** A new folder gets the mode of the volume, as from the kubelet. */
+function create(entry: string, kind: "folder" | "file", volumeMode: number): Handle {
+  try {
+    if (kind === "folder") mkdirSync(entry);
+    else closeSync(openSync(entry, "wx"));
+  } catch (error) {
+    if (codeOf(error) !== "EEXIST") throw error;
+    return new Handle(entry);
+  }
+  const handle = new Handle(entry);
+  if (handle.stats.isDirectory()) chmodSync(handle.path, volumeMode & 0o7777);
+  return handle;
+}

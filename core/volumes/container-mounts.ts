@@ -1,0 +1,124 @@
+import {
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  realpathSync,
+  rmdirSync,
+  statSync,
+  symlinkSync,
+  unlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { join } from "node:path";
+import { environmentOf } from "../decide/environment";
+import { containerPathOf, readOnlyParentOf, type VolumeUse, volumeUsesOf } from "../decide/mounts";
+import { hasOwnResolver } from "../decide/resolver-file";
+import { configError } from "../decide/setup-errors";
+import { unmountBelow } from "../host/engine-mounts";
+import { codeOf, messageOf } from "../lib/errors";
+import type { ContainerIdentity, Mount } from "../model/container-config";
+import { type Container, DEFAULT_TERMINATION_MESSAGE_PATH } from "../model/pod";
+import { SetupError } from "../model/pod-setup";
+import { openBeneath } from "./beneath";
+import { ifPresent, makePrivateFolder, replaceFile } from "./files";
+import { type Site, volumePath } from "./pod-volumes";
+
+/** The engine mounts these into every container. */
+const ENGINE_FILES = ["/etc/hostname", "/etc/resolv.conf"];
+
+/** Makes all that a container mounts ready, as of now. The same container always gets the same list. */
+export async function prepareMounts(site: Site, container: Container, identity: ContainerIdentity): Promise<Mount[]> {
+  const uses = volumeUsesOf(site.pod, container, () => environmentOf(site, container));
+  const mountOf = ({ containerPath, readOnly, propagation }: VolumeUse, hostPath: string): Mount => ({
+    hostPath,
+    containerPath,
+    readOnly,
+    propagation,
+  });
+  if (!site.node.sharesFiles) return uses.map((use) => mountOf(use, volumePath(site, use.volume)));
+
+  const pins = site.layout.subPaths(identity);
+  await releaseSubPaths(pins);
+  const mounts: Mount[] = [];
+  for (const [index, use] of uses.entries()) {
+    const pin = join(pins, String(index));
+    if (use.subPath) {
+      makePrivateFolder(pins);
+      await explaining(`subPath for volumeMount "${use.volume.name}"`, container, () => pinSubPath(site, use, pin));
+    }
+    mounts.push(mountOf(use, use.subPath ? pin : volumePath(site, use.volume)));
+  }
+  for (const own of ownFiles(site, container, identity)) {
+    if (!mounts.some(({ containerPath }) => containerPath === own.containerPath)) mounts.push(own);
+  }
+
+  for (const containerPath of new Set([...mounts.map((mount) => mount.containerPath), ...ENGINE_FILES])) {
+    const parent = readOnlyParentOf(containerPath, uses);
+    if (!parent) continue;
+    const source = mounts.find((mount) => mount.containerPath === containerPath)?.hostPath;
+    const kind = source && (ifPresent(() => statSync(source))?.isDirectory() ?? true) ? "folder" : "file";
+    await explaining(`the mount point ${containerPath}`, container, async () => {
+      const path = volumePath(site, parent.use.volume);
+      openBeneath((await site.engineMounts())?.reach(path) ?? path, parent.path, kind).handle[Symbol.dispose]();
+    });
+  }
+  return mounts;
+}
+
+function ownFiles({ layout, pod }: Site, container: Container, identity: ContainerIdentity): Mount[] {
+  const terminationLog = layout.terminationLog(identity);
+  if (!existsSync(terminationLog)) replaceFile(terminationLog, "", 0o666);
+  const readOnly = container.securityContext?.readOnlyRootFilesystem ?? false;
+  const { uid } = pod.metadata;
+  return [
+    { hostPath: layout.hosts(uid), containerPath: "/etc/hosts", readOnly },
+    ...(hasOwnResolver(pod) ? [{ hostPath: layout.resolver(uid), containerPath: "/etc/resolv.conf", readOnly }] : []),
+    {
+      hostPath: terminationLog,
+      containerPath: containerPathOf(container.terminationMessagePath || DEFAULT_TERMINATION_MESSAGE_PATH),
+      readOnly: false,
+    },
+  ];
+}
+
+/**
+ * The engine follows links when it mounts, and a sibling container can put one in the way at any time. So the checked,
+ * open file itself is mounted at `pin`, out of containers' reach. An agent that may not mount can only leave a link.
+ */
+async function pinSubPath(site: Site, use: VolumeUse, pin: string): Promise<void> {
+  const engine = await site.engineMounts();
+  const volume = realpathSync(volumePath(site, use.volume));
+  const opened = openBeneath(engine?.reach(volume) ?? volume, use.subPath, "folder");
+  using handle = opened.handle;
+  if (engine) {
+    if (handle.stats.isDirectory()) mkdirSync(pin);
+    else writeFileSync(pin, "");
+    if (await engine.bind(handle.descriptor, pin, use.propagation === "rshared" ? "share" : "receive")) return;
+    await releasePin(pin);
+  }
+  symlinkSync(join(volume, opened.resolved), pin);
+}
+
+export async function releaseSubPaths(pins: string): Promise<void> {
+  for (const name of ifPresent(() => readdirSync(pins)) ?? []) await releasePin(join(pins, name));
+}
+
+/** Never recursive: what shows through a pin may be a claim's data. */
+async function releasePin(pin: string): Promise<void> {
+  await unmountBelow(pin);
+  if (lstatSync(pin).isDirectory()) rmdirSync(pin);
+  else unlinkSync(pin);
+}
+
+async function explaining(what: string, container: Container, work: () => Promise<void>): Promise<void> {
+  try {
+    await work();
+  } catch (error) {
+    if (error instanceof SetupError) throw error;
+    // A system error's message has the path, in which a subPathExpr may have put a Secret's value.
+    throw configError(
+      `failed to prepare ${what} of container "${container.name}": ${codeOf(error) ?? messageOf(error)}`,
+    );
+  }
+}

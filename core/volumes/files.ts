@@ -1,0 +1,70 @@
+import {
+  chmodSync,
+  closeSync,
+  constants,
+  fstatSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  readSync,
+  renameSync,
+  writeFileSync,
+} from "node:fs";
+import { dirname } from "node:path";
+import { codeOf } from "../lib/errors";
+
+/** Undefined when the file is not there. */
+export function ifPresent<T>(use: () => T): T | undefined {
+  try {
+    return use();
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return undefined;
+    throw error;
+  }
+}
+
+export function readText(path: string): string | undefined {
+  return ifPresent(() => readFileSync(path, "utf8"));
+}
+
+export function makePrivateFolder(path: string): void {
+  mkdirSync(path, { recursive: true, mode: 0o700 });
+}
+
+/** Makes a folder appear with exactly this mode, whatever the umask. It must not exist yet. */
+export function createFolder(path: string, mode: number): void {
+  makePrivateFolder(dirname(path));
+  // No volume or claim has a name with a tilde.
+  const draft = `${path}~`;
+  mkdirSync(draft, { recursive: true });
+  chmodSync(draft, mode);
+  renameSync(draft, path);
+}
+
+/** Makes a file appear whole and with exactly this mode. */
+export function replaceFile(path: string, content: string, mode: number): void {
+  makePrivateFolder(dirname(path));
+  const draft = `${path}~`;
+  writeFileSync(draft, content);
+  chmodSync(draft, mode);
+  renameSync(draft, path);
+}
+
+/** The last bytes of a regular file that a container can write. A link is not followed. */
+export function readTail(path: string, limit: number): Buffer | undefined {
+  let descriptor: number;
+  try {
+    descriptor = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  } catch (error) {
+    if (["ENOENT", "ELOOP", "EACCES"].includes(codeOf(error) ?? "")) return undefined;
+    throw error;
+  }
+  try {
+    const stats = fstatSync(descriptor);
+    if (!stats.isFile()) return undefined;
+    const tail = Buffer.alloc(Math.min(stats.size, limit));
+    return tail.subarray(0, readSync(descriptor, tail, 0, tail.length, stats.size - tail.length));
+  } finally {
+    closeSync(descriptor);
+  }
+}

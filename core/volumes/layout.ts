@@ -1,0 +1,78 @@
+import { existsSync, realpathSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { sandboxError } from "../decide/setup-errors";
+import type { ContainerIdentity } from "../model/container-config";
+import type { ObjectName } from "../model/pod";
+
+/** Where pods' files are in the state folder. The paths hold no symbolic links, so they mean the same to the engine. */
+export class Layout {
+  readonly #root: string;
+
+  constructor(stateDir: string) {
+    this.#root = realPath(resolve(stateDir));
+  }
+
+  get pods(): string {
+    return join(this.#root, "pods");
+  }
+
+  get seccompProfiles(): string {
+    return join(this.#root, "seccomp");
+  }
+
+  pod(uid: string): string {
+    return join(this.pods, plainName(uid));
+  }
+
+  volumes(uid: string): string {
+    return join(this.pod(uid), "volumes");
+  }
+
+  volume(uid: string, name: string): string {
+    return join(this.volumes(uid), plainName(name));
+  }
+
+  /** Holds the ID of the sandbox for which a host path or a claim was last made ready. */
+  volumeMark(uid: string, name: string): string {
+    return join(this.pod(uid), "ready", plainName(name));
+  }
+
+  hosts(uid: string): string {
+    return join(this.pod(uid), "hosts");
+  }
+
+  resolver(uid: string): string {
+    return join(this.pod(uid), "resolv.conf");
+  }
+
+  containers(uid: string): string {
+    return join(this.pod(uid), "containers");
+  }
+
+  container({ podUid, container, attempt, sandboxAttempt }: ContainerIdentity): string {
+    return join(this.containers(podUid), `${plainName(container)}.${sandboxAttempt}.${attempt}`);
+  }
+
+  terminationLog(identity: ContainerIdentity): string {
+    return join(this.container(identity), "termination-log");
+  }
+
+  subPaths(identity: ContainerIdentity): string {
+    return join(this.container(identity), "subpaths");
+  }
+
+  claim({ namespace, name }: ObjectName): string {
+    return join(this.#root, "claims", plainName(namespace), plainName(name));
+  }
+}
+
+/** Of a path that need not exist yet. */
+function realPath(path: string): string {
+  return existsSync(path) ? realpathSync(path) : join(realPath(dirname(path)), basename(path));
+}
+
+function plainName(name: string): string {
+  if (name === "" || name === "." || name === ".." || /[/\0]/.test(name))
+    throw sandboxError(`"${name}" is not a valid name`);
+  return name;
+}
