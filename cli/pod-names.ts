@@ -1,0 +1,127 @@
+import { Failure } from "../core/lib/errors";
+import { nearest } from "../core/lib/text";
+import { allContainers, type Container, isReady, type Pod, WORKLOAD_ANNOTATION } from "../core/model/pod";
+import type { PodView, Snapshot } from "../core/model/view";
+import { say } from "./output";
+
+const DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container";
+const MOST_NAMES_LISTED = 8;
+
+/** Each kind, with the short form that kubectl knows it by. */
+const KINDS = { pod: "po", deployment: "deploy", replicaset: "rs", statefulset: "sts", daemonset: "ds", job: "job" };
+
+/** Hears of a choice that was made for the user. */
+type Tell = (text: string) => void;
+
+const nameOf = ({ pod }: PodView): string => pod.metadata.name;
+const workloadOf = ({ pod }: PodView): string | undefined => pod.metadata.annotations?.[WORKLOAD_ANNOTATION];
+
+/** The pod that `NAME`, `pod/NAME`, a workload's `NAME` or `deployment/NAME` means. */
+export function findPod(snapshot: Snapshot, namespace: string, typed: string, tell: Tell = say): PodView {
+  const wanted = parseName(typed);
+  const local = snapshot.pods.filter(({ pod }) => pod.metadata.namespace === namespace);
+  const matches = matching(local, wanted);
+  const best = matches.toSorted((a, b) => rank(b) - rank(a))[0];
+  if (!best) throw notFound(snapshot, local, namespace, wanted);
+  if (matches.length === 1) return best;
+  if (!wanted.kind) {
+    const workloads = [...new Set(matches.map(workloadOf))].join(" or ");
+    throw new Failure(
+      "usage",
+      `"${typed}" could be ${list(matches.map(nameOf))}. Name one, or say ${workloads} for any.`,
+    );
+  }
+  tell(`Found ${matches.length} pods, using pod/${nameOf(best)}`);
+  return best;
+}
+
+interface WantedName {
+  kind?: string;
+  name: string;
+}
+
+function parseName(typed: string): WantedName {
+  const slash = typed.indexOf("/");
+  if (slash < 0) return { name: typed };
+  const word = typed
+    .slice(0, slash)
+    .toLowerCase()
+    .replace(/\.(v1\.)?(apps|batch)$/, "");
+  const kind = Object.entries(KINDS).find(([kind, short]) => [kind, `${kind}s`, short].includes(word))?.[0];
+  if (kind) return { kind, name: typed.slice(slash + 1) };
+  throw new Failure(
+    "usage",
+    `"${typed}" does not name a pod. Before the slash goes one of ${Object.keys(KINDS).join(", ")}; a namespace goes after -n.`,
+  );
+}
+
+function matching(pods: PodView[], { kind, name }: WantedName): PodView[] {
+  if (kind && kind !== "pod") return pods.filter((view) => workloadOf(view) === `${kind}/${name}`);
+  const exact = pods.filter((view) => nameOf(view) === name);
+  return kind || exact.length > 0 ? exact : pods.filter((view) => workloadOf(view)?.split("/")[1] === name);
+}
+
+/** Among a workload's pods, the healthiest is the most useful. */
+function rank({ pod: { metadata, status } }: PodView): number {
+  if (metadata.deletionTimestamp) return 0;
+  if (isReady(status)) return 4;
+  if (status.phase === "Running") return 3;
+  return status.phase === "Pending" ? 1 : 2;
+}
+
+function notFound(snapshot: Snapshot, local: PodView[], namespace: string, wanted: WantedName): Failure {
+  const elsewhere = [...Map.groupBy(snapshot.pods, ({ pod }) => pod.metadata.namespace)]
+    .filter(([, pods]) => matching(pods, wanted).length > 0)
+    .map(([other]) => other);
+  const workloads = local.flatMap((view) => workloadOf(view) ?? []);
+  const near =
+    wanted.kind && wanted.kind !== "pod"
+      ? nearest(wanted.name, workloads.map(withoutKind)).flatMap((name) => [
+          ...new Set(workloads.filter((workload) => withoutKind(workload) === name)),
+        ])
+      : nearest(wanted.name, local.map(nameOf));
+
+  const sentences = [`${wanted.kind ?? "pod"} "${wanted.name}" not found in namespace "${namespace}".`];
+  if (elsewhere.length > 0)
+    sentences.push(`It is in ${list(elsewhere.map((name) => `"${name}"`))}: add -n ${elsewhere[0]}.`);
+  if (near.length > 0) sentences.push(`Did you mean ${near.join(" or ")}?`);
+  if (sentences.length === 1) {
+    sentences.push(local.length > 0 ? `Its pods: ${list(local.map(nameOf))}.` : "It has no pods.");
+  }
+  if (snapshot.problems.length > 0) sentences.push('Some manifests failed to load: see "podwright status".');
+  return new Failure("not-found", sentences.join(" "));
+}
+
+function withoutKind(workload: string): string {
+  return workload.slice(workload.indexOf("/") + 1);
+}
+
+function list(names: string[]): string {
+  const more = names.length - MOST_NAMES_LISTED;
+  return `${names.slice(0, MOST_NAMES_LISTED).join(", ")}${more > 0 ? ` and ${more} more` : ""}`;
+}
+
+/** The named container; with no name, the one that the pod's annotation names, else its first. */
+export function findContainer(pod: Pod, typed: string | undefined, tell: Tell = say): Container {
+  const containers = allContainers(pod);
+  const named = (wanted: string | undefined): Container | undefined => containers.find(({ name }) => name === wanted);
+  const all = [
+    ...pod.spec.containers.map(({ name }) => name),
+    ...(pod.spec.initContainers ?? []).map(({ name }) => `${name} (init)`),
+  ].join(", ");
+
+  const chosen =
+    typed === undefined
+      ? (named(pod.metadata.annotations?.[DEFAULT_CONTAINER_ANNOTATION]) ?? pod.spec.containers[0])
+      : named(typed);
+  if (!chosen) {
+    const [near] = nearest(
+      typed ?? "",
+      containers.map(({ name }) => name),
+    );
+    const hint = near ? ` Did you mean ${near}?` : "";
+    throw new Failure("not-found", `pod "${pod.metadata.name}" has no container "${typed}".${hint} It has: ${all}`);
+  }
+  if (typed === undefined && containers.length > 1) tell(`Defaulted container "${chosen.name}" out of: ${all}`);
+  return chosen;
+}

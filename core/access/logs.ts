@@ -1,0 +1,78 @@
+import type { Clock } from "../lib/clock";
+import { Failure, isFailure } from "../lib/errors";
+import { type ContainerID, parseContainerID } from "../model/container-id";
+import { sinceMsOf, validateLogOptions } from "../model/log-options";
+import { allContainerStatuses, allContainers, isFinished, type Pod } from "../model/pod";
+import type { Runtime } from "../model/runtime";
+import type { ContainerRef, NodeView, PodLocator } from "../model/view";
+
+export interface LogDeps {
+  runtime: Pick<Runtime, "logs" | "inspect">;
+  clock: Clock;
+  locate: PodLocator;
+}
+
+export function containerLogs({ runtime, clock, locate }: LogDeps): NodeView["logs"] {
+  /** A run that is asked for by ID may belong to a pod that has been replaced, so the runtime vouches for it. */
+  async function confirm(id: ContainerID, { namespace, name, container }: ContainerRef): Promise<ContainerID> {
+    const identity = (await runtime.inspect(id))?.identity;
+    if (identity?.namespace === namespace && identity.podName === name && identity.container === container) return id;
+    throw new Failure("not-found", `that run of container "${container}" in pod "${name}" is gone`);
+  }
+
+  return async (target, options, signal) => {
+    validateLogOptions(options);
+    const { follow, timestamps, tailLines, limitBytes, instance, previous = false } = options;
+    const id = instance
+      ? await confirm(instance, target)
+      : chooseInstance((await locate(target)).pod, target.container, previous);
+    try {
+      const sinceMs = sinceMsOf(options, clock.now());
+      const chunks = await runtime.logs(id, { follow, timestamps, tailLines, sinceMs, signal });
+      return limitBytes === undefined ? chunks : limited(chunks, limitBytes);
+    } catch (error) {
+      if (instance || !isFailure(error, "not-found")) throw error;
+      throw new Failure(
+        "failed",
+        `the log of container "${target.container}" in pod "${target.name}" is gone: its container was removed from the engine, as "docker container prune" does`,
+      );
+    }
+  };
+}
+
+/** The running or ended instance; while the container waits to run again, the one that ended last. */
+function chooseInstance(pod: Pod, container: string, previous: boolean): ContainerID {
+  const names = allContainers(pod).map(({ name }) => name);
+  if (!names.includes(container)) {
+    throw new Failure(
+      "not-found",
+      `pod "${pod.metadata.name}" has no container "${container}". It has: ${names.join(", ")}`,
+    );
+  }
+  const { state, lastState, containerID } =
+    allContainerStatuses(pod.status).find(({ name }) => name === container) ?? {};
+  const last = lastState?.terminated?.containerID;
+  const current = state?.running ? containerID : state?.terminated?.containerID;
+  const id = parseContainerID((previous ? last : current || last) ?? "");
+  if (id) return id;
+
+  const subject = `container "${container}" in pod "${pod.metadata.name}"`;
+  if (previous) throw new Failure("failed", `${subject} has no previous run: it has not restarted`);
+  if (state?.terminated || isFinished(pod.status)) {
+    throw new Failure("failed", `${subject} has no log: it never started${because(state?.terminated ?? pod.status)}`);
+  }
+  throw new Failure("failed", `${subject} is waiting to start${because(state?.waiting ?? pod.status)}`);
+}
+
+function because({ reason, message }: { reason?: string; message?: string } = {}): string {
+  return [reason, message].flatMap((part) => (part ? `: ${part}` : [])).join("");
+}
+
+async function* limited(chunks: AsyncIterable<Uint8Array>, limit: number): AsyncGenerator<Uint8Array> {
+  let left = limit;
+  for await (const chunk of chunks) {
+    yield chunk.subarray(0, left);
+    left -= chunk.length;
+    if (left <= 0) return;
+  }
+}

@@ -1,0 +1,68 @@
+import { readFile, statfs } from "node:fs/promises";
+
+// The unit of /proc/stat, USER_HZ, is a hundredth of a second on every architecture that Bun runs on.
+const NANOSECONDS_PER_TICK = 1e7;
+
+export interface HostUsage {
+  at: number;
+  bootedAt: number;
+  cpuNanoseconds: number;
+  memory: { availableBytes: number; usageBytes: number; workingSetBytes: number; rssBytes: number };
+}
+
+/** Undefined where there is no /proc to read. */
+export async function readHostUsage(at: number): Promise<HostUsage | undefined> {
+  try {
+    return parseHostUsage(await readFile("/proc/stat", "utf8"), await readFile("/proc/meminfo", "utf8"), at);
+  } catch {
+    return undefined;
+  }
+}
+
+export function parseHostUsage(stat: string, meminfo: string, at: number): HostUsage {
+  const numbers = (text: string, key: string): number[] => {
+    const line = text.split("\n").find((line) => line.startsWith(`${key} `));
+    if (!line) throw new Error(`no ${key} line`);
+    return line.split(/ +/).slice(1).map(Number);
+  };
+  const bytes = (key: string): number => (numbers(meminfo, `${key}:`)[0] ?? 0) * 1024;
+  const [user = 0, nice = 0, system = 0, , , irq = 0, softirq = 0] = numbers(stat, "cpu");
+  const usageBytes = bytes("MemTotal") - bytes("MemFree");
+  // As Kubernetes defines it: all but the cache that is first to be dropped.
+  const workingSetBytes = usageBytes - bytes("Inactive(file)");
+  return {
+    at,
+    bootedAt: (numbers(stat, "btime")[0] ?? 0) * 1000,
+    cpuNanoseconds: (user + nice + system + irq + softirq) * NANOSECONDS_PER_TICK,
+    memory: {
+      availableBytes: bytes("MemTotal") - workingSetBytes,
+      usageBytes,
+      workingSetBytes,
+      rssBytes: bytes("AnonPages"),
+    },
+  };
+}
+
+export interface FilesystemUsage {
+  availableBytes: number;
+  capacityBytes: number;
+  usedBytes: number;
+  inodesFree: number;
+  inodes: number;
+  inodesUsed: number;
+}
+
+/** Undefined when the agent may not look at the path. */
+export async function readFilesystemUsage(path: string): Promise<FilesystemUsage | undefined> {
+  const found = await statfs(path).catch(() => undefined);
+  if (!found) return undefined;
+  const { bsize, blocks, bfree, bavail, files, ffree } = found;
+  return {
+    availableBytes: bavail * bsize,
+    capacityBytes: blocks * bsize,
+    usedBytes: (blocks - bfree) * bsize,
+    inodesFree: ffree,
+    inodes: files,
+    inodesUsed: files - ffree,
+  };
+}

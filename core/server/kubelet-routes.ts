@@ -1,0 +1,128 @@
+import type { IncomingMessage } from "node:http";
+import type { Duplex } from "node:stream";
+import type { Clock } from "../lib/clock";
+import { Failure, isFailure, messageOf } from "../lib/errors";
+import type { Logger } from "../lib/logger";
+import { SANDBOX_NAME } from "../model/container-config";
+import { validateLogOptions } from "../model/log-options";
+import { allContainers } from "../model/pod";
+import type { Runtime } from "../model/runtime";
+import type { NodeView } from "../model/view";
+import type { Metrics } from "../report/metrics";
+import { decodeLogQuery, queryBoolean } from "./log-query";
+import { type Call, HttpFailure, type Reply, type Route } from "./router";
+
+export interface KubeletDeps {
+  view: NodeView;
+  /** What is wrong, if anything. */
+  health(): string | undefined;
+  runtime: Pick<Runtime, "list" | "usage">;
+  metrics: Metrics;
+  clock: Clock;
+  logger: Logger;
+}
+
+const PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8";
+
+// Each also has a form with the pod's UID after its name.
+const STREAMING_PATHS = ["/exec/*/*/*", "/attach/*/*/*", "/portForward/*/*"].flatMap((path) => [path, `${path}/*`]);
+
+/** The routes that an API server, metrics-server or Prometheus expects of a kubelet. */
+export function kubeletRoutes(deps: KubeletDeps): Route[] {
+  const { view, metrics } = deps;
+  const get = (path: string, handle: Route["handle"]): Route => ({ methods: ["GET"], path, handle });
+  return [
+    {
+      methods: ["GET", "HEAD"],
+      path: "/healthz",
+      handle() {
+        const problem = deps.health();
+        return problem === undefined ? { text: "ok" } : { status: 500, text: `${problem}\n` };
+      },
+    },
+    get("/pods", async () => podList((await view.snapshot()).pods.map(({ pod }) => pod))),
+    get("/runningpods", () => runningPods(deps)),
+    get("/containerLogs/*/*/*", (call) => logs(view, call)),
+    {
+      methods: ["GET", "POST"],
+      path: "/stats/summary",
+      async handle({ query }) {
+        const { statsSummary } = await import("../report/stats-summary");
+        return { json: await statsSummary(deps, queryBoolean(query, "only_cpu_and_memory")) };
+      },
+    },
+    get("/metrics", async () => ({ type: PROMETHEUS_TEXT, text: metrics.render((await view.snapshot()).pods) })),
+    get("/metrics/resource", async () => {
+      const { resourceMetrics } = await import("../report/stats-resource");
+      return { type: PROMETHEUS_TEXT, text: await resourceMetrics(deps) };
+    }),
+    ...STREAMING_PATHS.map(
+      (path): Route => ({ methods: ["GET", "POST"], path, handle: (call) => refusePlain(view, call) }),
+    ),
+  ];
+}
+
+/** For a listener's `upgrade` event: exec, attach and port forwarding. */
+export function kubeletUpgrades({
+  view,
+  clock,
+  logger,
+}: KubeletDeps): (request: IncomingMessage, socket: Duplex, head: Buffer) => Promise<void> {
+  return async (request, socket, head) => {
+    // Until the handler has loaded, nothing else listens, and an unheard error would end the agent.
+    socket.on("error", () => socket.destroy());
+    try {
+      const { handleUpgrade } = await import("./streaming/routes");
+      await handleUpgrade(request, socket, head, { view, clock, logger });
+    } catch (error) {
+      logger.warn("A streaming request failed", { error: messageOf(error) });
+      socket.destroy();
+    }
+  };
+}
+
+function podList(items: object[]): Reply {
+  return { json: { kind: "PodList", apiVersion: "v1", metadata: {}, items } };
+}
+
+/** What the engine runs now, whether or not it should. */
+async function runningPods({ runtime, view }: KubeletDeps): Promise<Reply> {
+  const [containers, { pods }] = await Promise.all([runtime.list(), view.snapshot()]);
+  const running = containers.filter(({ state }) => state === "running").map(({ identity }) => identity);
+  return podList(
+    [...Map.groupBy(running, ({ podUid }) => podUid)].map(([uid, identities]) => {
+      const known = pods.find(({ pod }) => pod.metadata.uid === uid);
+      const specs = known ? allContainers(known.pod) : [];
+      return {
+        metadata: { name: identities[0]?.podName, namespace: identities[0]?.namespace, uid },
+        spec: {
+          containers: identities
+            .filter(({ container }) => container !== SANDBOX_NAME)
+            .map(({ container }) => ({ name: container, image: specs.find(({ name }) => name === container)?.image })),
+        },
+        status: {},
+      };
+    }),
+  );
+}
+
+async function logs(view: NodeView, { params, query, signal }: Call): Promise<Reply> {
+  const [namespace = "", name = "", container = ""] = params;
+  const options = decodeLogQuery(query);
+  try {
+    validateLogOptions(options);
+    return { type: "text/plain", stream: await view.logs({ namespace, name, container }, options, signal) };
+  } catch (error) {
+    if (isFailure(error, "usage")) throw new HttpFailure(422, error);
+    // A container with no log yet is the caller's bad timing, not the node's fault.
+    throw isFailure(error, "failed") ? new HttpFailure(400, error) : error;
+  }
+}
+
+async function refusePlain(view: NodeView, { params: [namespace, name] }: Call): Promise<never> {
+  const { pods } = await view.snapshot();
+  if (!pods.some(({ pod: { metadata } }) => metadata.namespace === namespace && metadata.name === name)) {
+    throw new Failure("not-found", `pod "${name}" not found in namespace "${namespace}"`);
+  }
+  throw new Failure("usage", 'this route streams: ask with "Connection: Upgrade" and "Upgrade: SPDY/3.1"');
+}

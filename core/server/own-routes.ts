@@ -1,0 +1,100 @@
+import { type Clock, sleep } from "../lib/clock";
+import { Failure } from "../lib/errors";
+import type { LogOptions } from "../model/log-options";
+import type { Probe } from "../model/pod";
+import type { NodeControl, SyncRequest } from "../model/sync";
+import type { ContainerRef, NodeView } from "../model/view";
+import { type Call, type Reply, type Route, readJson } from "./router";
+import { OWN_API } from "./wire";
+
+export interface OwnDeps {
+  view: NodeView;
+  control: NodeControl;
+  clock: Clock;
+}
+
+const SMALL_BODY_BYTES = 1024 * 1024;
+
+// A snapshot costs more the more pods it has, so a busy node folds more changes into each.
+const WATCH_PAUSE_MS_PER_POD = 1;
+
+/** What podwright's commands need beyond the kubelet's routes. They change what runs: serve them to the owner only. */
+export function ownRoutes({ view, control, clock }: OwnDeps): Route[] {
+  const route = (method: string, name: string, handle: Route["handle"]): Route => ({
+    methods: [method],
+    path: `${OWN_API}/${name}`,
+    handle,
+  });
+
+  async function* snapshotLines(signal: AbortSignal): AsyncGenerator<string> {
+    for await (const snapshot of view.watch(signal)) {
+      yield `${JSON.stringify(snapshot)}\n`;
+      await sleep(clock, snapshot.pods.length * WATCH_PAUSE_MS_PER_POD, signal);
+    }
+  }
+
+  return [
+    route("GET", "ping", () => ({ json: {} })),
+    route("GET", "snapshot", async () => ({ json: await view.snapshot() })),
+    route("GET", "watch", ({ signal }) => stream("application/x-ndjson", snapshotLines(signal))),
+    route("GET", "events", async ({ query }) => ({ json: await view.events(query.get("podUid") ?? undefined) })),
+    route("GET", "report", async () => ({ json: await view.report() })),
+    route("POST", "logs", async (call) => {
+      const { target, value } = await readTargeted<LogOptions>(call, "options");
+      return stream("application/octet-stream", await view.logs(target, value, call.signal));
+    }),
+    route("POST", "probe", async (call) => {
+      const { target, value } = await readTargeted<Probe>(call, "probe");
+      return { json: await view.probe(target, value) };
+    }),
+    route("POST", "sync", async ({ request }) => {
+      const body = await readJson(request);
+      if (isSyncRequest(body)) return { json: await control.sync(body) };
+      throw new Failure("usage", 'the body is not a sync request. Use "podwright sync".');
+    }),
+  ];
+}
+
+function stream(type: string, stream: AsyncIterable<Uint8Array | string>): Reply {
+  return { type, stream, failureInTrailer: true };
+}
+
+type Fields = Record<string, unknown>;
+
+function isObject(value: unknown): value is Fields {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+function hasText(value: unknown, ...fields: string[]): value is Fields {
+  return isObject(value) && fields.every((field) => typeof value[field] === "string");
+}
+
+function isListOf(value: unknown, test: (item: unknown) => boolean): boolean {
+  return Array.isArray(value) && value.every(test);
+}
+
+async function readTargeted<T>({ request }: Call, field: string): Promise<{ target: ContainerRef; value: T }> {
+  const body = await readJson(request, SMALL_BODY_BYTES);
+  if (isObject(body) && hasText(body.target, "namespace", "name", "container") && isObject(body[field])) {
+    return { target: body.target as unknown as ContainerRef, value: body[field] as T };
+  }
+  throw new Failure("usage", `the body needs "target" (namespace, name, container) and "${field}"`);
+}
+
+/** The outline only: the command that sends it has validated the manifests, and has the agent's own rights. */
+function isSyncRequest(body: unknown): body is SyncRequest {
+  const isPod = ({ metadata, spec }: Fields): boolean =>
+    hasText(metadata, "uid") && isObject(spec) && isListOf(spec.containers, (container) => hasText(container, "name"));
+  const isNodeObject = (object: unknown): boolean =>
+    hasText(object, "kind") &&
+    hasText(object.metadata, "namespace", "name") &&
+    (object.kind !== "Pod" || isPod(object));
+  const isDeclaration = (declaration: unknown): boolean =>
+    hasText(declaration, "kind", "namespace", "name") && isListOf(declaration.objects, isNodeObject);
+  return (
+    isObject(body) &&
+    (body.mode === "apply" || body.mode === "prune" || body.mode === "delete") &&
+    typeof body.dryRun === "boolean" &&
+    isListOf(body.files, (file) => hasText(file, "origin") && isListOf(file.declarations, isDeclaration))
+  );
+}

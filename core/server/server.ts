@@ -1,0 +1,69 @@
+import { once } from "node:events";
+import { chmodSync, mkdirSync, renameSync, rmSync } from "node:fs";
+import { createServer, type Server } from "node:http";
+import type { Socket } from "node:net";
+import { join } from "node:path";
+import { Failure, messageOf } from "../lib/errors";
+import { type KubeletDeps, kubeletRoutes, kubeletUpgrades } from "./kubelet-routes";
+import { type OwnDeps, ownRoutes } from "./own-routes";
+import { routeRequests } from "./router";
+import { type SocketAddress, socketAddress } from "./socket-path";
+
+export type ServerDeps = KubeletDeps & OwnDeps;
+
+export interface Listener {
+  /** Also ends every open stream. */
+  close(): Promise<void>;
+}
+
+/** Serves every route to the socket's owner. The caller holds the state folder's lock, so a socket found there is stale. */
+export async function serveOnSocket(path: string, deps: ServerDeps): Promise<Listener> {
+  const server = createServer(routeRequests([...kubeletRoutes(deps), ...ownRoutes(deps)], deps.logger));
+  server.on("upgrade", kubeletUpgrades(deps));
+  // closeAllConnections() would miss the upgraded ones.
+  const sockets = new Set<Socket>();
+  server.on("connection", (socket) => {
+    sockets.add(socket);
+    socket.once("close", () => sockets.delete(socket));
+  });
+
+  const bound = await listenPrivately(server, path);
+  server.on("error", (error) => deps.logger.warn("The agent's socket failed", { error: messageOf(error) }));
+
+  let closed: Promise<void> | undefined;
+  const close = async (): Promise<void> => {
+    rmSync(path, { force: true });
+    const done = new Promise((resolve) => server.close(resolve));
+    for (const socket of sockets) socket.destroy();
+    await done;
+    bound.release();
+  };
+  return { close: () => (closed ??= close()) };
+}
+
+/**
+ * Binds inside a folder that nobody else can enter, and moves the socket into place once its mode is right. A umask
+ * would do the same, but also to every file that the agent's other threads are making at that moment.
+ */
+async function listenPrivately(server: Server, path: string): Promise<SocketAddress> {
+  const folder = `${path}.new`;
+  const staged = join(folder, "s");
+  let bound: SocketAddress | undefined;
+  try {
+    rmSync(folder, { recursive: true, force: true });
+    mkdirSync(folder, { mode: 0o700 });
+    try {
+      bound = socketAddress(staged);
+      await once(server.listen(bound.address), "listening");
+      chmodSync(staged, 0o600);
+      renameSync(staged, path);
+      return bound;
+    } finally {
+      rmSync(folder, { recursive: true });
+    }
+  } catch (error) {
+    server.close();
+    bound?.release();
+    throw error instanceof Failure ? error : new Failure("failed", `cannot listen on ${path}: ${messageOf(error)}`);
+  }
+}
