@@ -29,7 +29,7 @@ export function containerLogs({ runtime, clock, locate }: LogDeps): NodeView["lo
     try {
       const sinceMs = sinceMsOf(options, clock.now());
       const chunks = await runtime.logs(id, { follow, timestamps, tailLines, sinceMs, signal });
-      return limitBytes === undefined ? chunks : limited(chunks, limitBytes);
+      return limitBytes === undefined ? chunks : limited(chunks, { bytesLeft: limitBytes });
     } catch (error) {
       if (instance || !isFailure(error, "not-found")) throw error;
       throw new Failure(
@@ -68,11 +68,16 @@ function because({ reason, message }: { reason?: string; message?: string } = {}
   return [reason, message].flatMap((part) => (part ? `: ${part}` : [])).join("");
 }
 
-async function* limited(chunks: AsyncIterable<Uint8Array>, limit: number): AsyncGenerator<Uint8Array> {
-  let left = limit;
+/** Stops reading when the budget is spent. Several logs may share one. */
+export async function* limited(
+  chunks: AsyncIterable<Uint8Array>,
+  budget: { bytesLeft: number },
+): AsyncGenerator<Uint8Array> {
+  if (budget.bytesLeft === 0) return;
   for await (const chunk of chunks) {
-    yield chunk.subarray(0, left);
-    left -= chunk.length;
-    if (left <= 0) return;
+    const part = chunk.subarray(0, budget.bytesLeft);
+    budget.bytesLeft -= part.length;
+    yield part;
+    if (budget.bytesLeft === 0) return;
   }
 }

@@ -1,0 +1,169 @@
+import { SECOND, systemClock } from "../../core/lib/clock";
+import { codeOf, Failure, messageOf } from "../../core/lib/errors";
+import { type LogOptions, validateLogOptions } from "../../core/model/log-options";
+import type { ContainerRef, NodeView } from "../../core/model/view";
+import { defineSubcommand, durationFlag, type Flags, type FlagValues, integerFlag } from "../command";
+import { commonFlags, namespaceOf } from "../common-flags";
+import { LogOutput, type Write } from "../logs/output";
+import { type LogTarget, labelOf, refOf, type Selection, targetSelector } from "../logs/targets";
+import { withNode } from "../open-node";
+import { complain, say } from "../output";
+import { parseSelector } from "../selector";
+
+const SELECTOR_TAIL_LINES = 10;
+
+const logFlags = {
+  container: { type: "string", short: "c", hint: "NAME", description: "The container (default: the pod's first)" },
+  "all-containers": { type: "boolean", description: "Every container of the pod, init containers too" },
+  selector: {
+    type: "string",
+    short: "l",
+    hint: "SELECTOR",
+    description: "Every pod with these labels, such as app=web",
+  },
+  follow: { type: "boolean", short: "f", description: "Keep printing until the container ends" },
+  retry: { type: "boolean", description: "With -f: wait for the container, and follow it through restarts and edits" },
+  previous: { type: "boolean", short: "p", description: "The container's run before its last restart" },
+  tail: {
+    type: "string",
+    hint: "N",
+    description: `Begin with the last N lines; -1 is all (default: all, with -l ${SELECTOR_TAIL_LINES})`,
+  },
+  since: { type: "string", hint: "DURATION", description: "Only lines newer than this, such as 5m" },
+  "since-time": { type: "string", hint: "TIME", description: "Only lines from this RFC 3339 time on" },
+  "limit-bytes": { type: "string", hint: "N", description: "Stop after N bytes of each container's log" },
+  timestamps: { type: "boolean", description: "Begin each line with its time" },
+  prefix: { type: "boolean", description: "Begin each line with its pod and container" },
+  ...commonFlags,
+} as const satisfies Flags;
+
+type LogFlags = FlagValues<typeof logFlags>;
+type Copy = (target: ContainerRef, chunks: AsyncIterable<Uint8Array>) => Promise<void>;
+
+export default defineSubcommand({
+  name: "logs",
+  description: "Print a container's log",
+  usage: "(POD | KIND/NAME | -l SELECTOR) [CONTAINER] [flags]",
+  examples: [
+    ["Print a pod's log", "podwright logs web"],
+    ["See why a container crashed", "podwright logs web -c app --previous"],
+    ["Follow it through restarts and edits", "podwright logs web -f --retry"],
+    ["Follow all pods of an app", "podwright logs -l app=web -f --all-containers --prefix"],
+  ],
+  flags: logFlags,
+  async run({ flags, positionals, rest = [] }) {
+    const selection = selectionOf(flags, [...positionals, ...rest]);
+    const options = optionsOf(flags);
+    const select = targetSelector(selection, sayOnce());
+    const endless = flags.selector !== undefined;
+
+    const finished = new AbortController();
+    const output = new LogOutput(stdoutWriter(finished), {
+      merged: flags.follow && (endless || selection.allContainers),
+    });
+    const copy: Copy = (target, chunks) => output.copy(chunks, flags.prefix ? `[${labelOf(target)}] ` : "");
+    let exitCode = 0;
+    try {
+      if (flags.retry) {
+        const { followWithRetry } = await import("../logs/retry");
+        const plan = { select, endless, options, copy, tell: say, clock: systemClock };
+        await followWithRetry({ ...plan, withNode: (use) => withNode(flags, use) }, finished.signal);
+      } else {
+        exitCode = await withNode(flags, async (view) =>
+          printLogs(view, select(await view.snapshot()), options, copy, finished.signal),
+        );
+      }
+    } catch (error) {
+      if (!finished.signal.aborted) throw error;
+    } finally {
+      finished.abort();
+    }
+    // A reader that has had enough, such as head, is no failure.
+    const { reason } = finished.signal;
+    if (reason instanceof Failure) throw reason;
+    return exitCode;
+  },
+});
+
+function selectionOf(flags: LogFlags, words: string[]): Selection {
+  const [pod, container = flags.container, extra] = words;
+  const wrong = (message: string): Failure => new Failure("usage", message);
+  if (pod !== undefined && flags.selector !== undefined) throw wrong("give a pod's name or -l, not both");
+  if (extra !== undefined)
+    throw wrong(`unexpected "${extra}": logs takes a pod and a container. For several pods use -l.`);
+  if (words.length > 1 && flags.container !== undefined)
+    throw wrong("name the container after the pod or with -c, not both");
+  if (container !== undefined && flags["all-containers"])
+    throw wrong("name a container or give --all-containers, not both");
+  const pods = flags.selector === undefined ? pod : parseSelector(flags.selector);
+  if (pods === undefined) throw wrong('name a pod, or select some with -l. "podwright status" lists them.');
+  return { namespace: namespaceOf(flags), pods, container, allContainers: flags["all-containers"] };
+}
+
+function optionsOf(flags: LogFlags): LogOptions {
+  const { follow, previous, timestamps, since, "limit-bytes": limit } = flags;
+  if (flags.retry && !follow) throw new Failure("usage", "--retry goes with -f");
+  if (flags.retry && previous) throw new Failure("usage", "give --retry or --previous, not both");
+  const defaultTail = flags.selector === undefined ? -1 : SELECTOR_TAIL_LINES;
+  const tail = flags.tail === undefined ? defaultTail : integerFlag("tail", flags.tail, -1);
+  const options = {
+    follow,
+    previous,
+    timestamps,
+    sinceSeconds: since === undefined ? undefined : Math.ceil(durationFlag("since", since, SECOND) / SECOND),
+    sinceTime: flags["since-time"],
+    tailLines: tail < 0 ? undefined : tail,
+    limitBytes: limit === undefined ? undefined : integerFlag("limit-bytes", limit, 1),
+  };
+  validateLogOptions(options, { sinceSeconds: "--since", sinceTime: "--since-time" });
+  return options;
+}
+
+/** Of several logs, one that cannot be read does not keep the others back. Returns the exit code. */
+async function printLogs(
+  view: NodeView,
+  targets: LogTarget[],
+  options: LogOptions,
+  copy: Copy,
+  signal: AbortSignal,
+): Promise<number> {
+  const said = new Set<string>();
+  const print = async (target: LogTarget): Promise<void> => {
+    try {
+      await copy(target, await view.logs(refOf(target), options, signal));
+    } catch (error) {
+      if (signal.aborted || targets.length === 1 || !(error instanceof Failure) || error.kind === "no-engine")
+        throw error;
+      if (!said.has(error.message)) complain("error", error.message);
+      said.add(error.message);
+    }
+  };
+  if (options.follow) await Promise.all(targets.map(print));
+  else for (const target of targets) await print(target);
+  return said.size > 0 ? 1 : 0;
+}
+
+/** Aborts `finished` when stdout takes no more: with a Failure, unless its reader has just gone. */
+function stdoutWriter(finished: AbortController): Write {
+  const stop = (error: unknown): void =>
+    finished.abort(
+      codeOf(error) === "EPIPE" ? error : new Failure("failed", `cannot write the log: ${messageOf(error)}`),
+    );
+  process.stdout.on("error", stop);
+  return (bytes) =>
+    new Promise((resolve, reject) => {
+      process.stdout.write(bytes, (error) => {
+        if (!error) return resolve();
+        stop(error);
+        reject(error);
+      });
+    });
+}
+
+function sayOnce(): (text: string) => void {
+  const said = new Set<string>();
+  return (text) => {
+    if (!said.has(text)) say(text);
+    said.add(text);
+  };
+}

@@ -1,0 +1,232 @@
+import { limited } from "../../core/access/logs";
+import { type Clock, SECOND, sleep } from "../../core/lib/clock";
+import { Failure, isFailure } from "../../core/lib/errors";
+import { Notifier } from "../../core/lib/notifier";
+import { type ContainerID, parseContainerID } from "../../core/model/container-id";
+import { type LogOptions, sinceMsOf } from "../../core/model/log-options";
+import { allContainerStatuses, allContainers, type ContainerStatus, isFinished, roleOf } from "../../core/model/pod";
+import type { ContainerRef, NodeView, Snapshot } from "../../core/model/view";
+import { LogCursor } from "./cursor";
+import { type LogTarget, labelOf, refOf, type SelectTargets } from "./targets";
+
+const RETRY_MS = SECOND / 2;
+
+type LogView = Pick<NodeView, "watch" | "logs">;
+
+export interface RetryPlan {
+  /** Gives the agent's view if one runs at that moment, else a local one. */
+  withNode(use: (view: LogView) => Promise<void>): Promise<void>;
+  select: SelectTargets;
+  /** More pods may come to match, so there is no end. */
+  endless: boolean;
+  options: LogOptions;
+  copy(target: ContainerRef, chunks: AsyncIterable<Uint8Array>): Promise<void>;
+  tell(text: string): void;
+  clock: Clock;
+}
+
+/** One run of a container. */
+interface Run {
+  id: ContainerID;
+  /** Aborted once the pod's status says that it no longer runs. */
+  ended: AbortController;
+  /** `--tail` is about the past, so it holds only for a run that was there at the start. */
+  tailLines?: number;
+}
+
+/** The runs of one container name, across restarts and replacements. */
+interface Track {
+  runs: Map<string, Run>;
+  /** Settles when the runs so far have been copied, one after another. */
+  copied: Promise<void>;
+  bytesLeft: number;
+  /** What it was last said to be waiting for. */
+  waitingFor?: string;
+}
+
+/** Follows containers until none of them will ever run again, or the signal aborts. */
+export function followWithRetry(plan: RetryPlan, signal: AbortSignal): Promise<void> {
+  return new Follower(plan).run(signal);
+}
+
+class Follower {
+  readonly #tracks = new Map<string, Track>();
+  readonly #stop = new AbortController();
+  readonly #outcome = Promise.withResolvers<void>();
+  readonly #linked = new Notifier();
+  readonly #startedAt: number;
+  #link: { view: LogView; signal: AbortSignal } | undefined;
+  #snapshots = 0;
+  #targets: LogTarget[] = [];
+  #copying = 0;
+  #lastTrouble: string | undefined;
+
+  constructor(private readonly plan: RetryPlan) {
+    this.#startedAt = plan.clock.now();
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    signal.addEventListener("abort", () => this.#outcome.resolve(), { signal: this.#stop.signal });
+    const watching = this.#watchForEver().catch(this.#outcome.reject);
+    try {
+      await this.#outcome.promise;
+    } finally {
+      this.#stop.abort();
+      await watching;
+    }
+  }
+
+  async #watchForEver(): Promise<void> {
+    while (!this.#stop.signal.aborted) {
+      try {
+        await this.plan.withNode((view) => this.#watch(view));
+      } catch (error) {
+        // What is wrong from the outset, such as a missing permission, will not mend itself.
+        if (this.#snapshots === 0) throw error;
+        this.#survive(error);
+      }
+      await sleep(this.plan.clock, RETRY_MS, this.#stop.signal);
+    }
+  }
+
+  async #watch(view: LogView): Promise<void> {
+    const over = new AbortController();
+    const signal = AbortSignal.any([over.signal, this.#stop.signal]);
+    this.#link = { view, signal };
+    this.#linked.notify();
+    try {
+      for await (const snapshot of view.watch(signal)) this.#see(snapshot);
+    } finally {
+      this.#link = undefined;
+      over.abort();
+    }
+  }
+
+  #survive(error: unknown): void {
+    if (!(error instanceof Failure) || error.kind === "usage") throw error;
+    if (error.message !== this.#lastTrouble) this.plan.tell(`Waiting: ${error.message}`);
+    this.#lastTrouble = error.message;
+  }
+
+  #see(snapshot: Snapshot): void {
+    const first = this.#snapshots++ === 0;
+    try {
+      this.#targets = this.plan.select(snapshot);
+    } catch (error) {
+      this.#targets = [];
+      this.#survive(error);
+    }
+    const present = new Set(this.#targets.map(labelOf));
+    for (const [label, track] of this.#tracks) {
+      if (!present.has(label)) for (const run of track.runs.values()) run.ended.abort();
+    }
+    for (const target of this.#targets) this.#update(target, first);
+    this.#endIfDone();
+  }
+
+  #update(target: LogTarget, first: boolean): void {
+    const { options, tell } = this.plan;
+    const label = labelOf(target);
+    const track: Track = this.#tracks.get(label) ?? {
+      runs: new Map(),
+      copied: Promise.resolve(),
+      bytesLeft: options.limitBytes ?? Number.POSITIVE_INFINITY,
+    };
+    this.#tracks.set(label, track);
+
+    const { state, lastState, containerID } = statusOf(target) ?? {};
+    const running = state?.running && containerID;
+    const shown = [lastState?.terminated?.containerID, running ?? state?.terminated?.containerID].flatMap(
+      (text) => text || [],
+    );
+    for (const text of shown) {
+      const id = parseContainerID(text);
+      if (!id || track.runs.has(text)) continue;
+      const run = { id, ended: new AbortController(), tailLines: first ? options.tailLines : undefined };
+      track.runs.set(text, run);
+      if (!first || text === shown.at(-1)) this.#enqueue(refOf(target), track, run);
+    }
+    for (const [text, run] of track.runs) if (text !== running) run.ended.abort();
+
+    const waitingFor = shown.length === 0 && !isOver(target) ? (state?.waiting?.reason ?? "Pending") : undefined;
+    if (waitingFor && waitingFor !== track.waitingFor) tell(`Waiting for ${label} to start: ${waitingFor}`);
+    track.waitingFor = waitingFor;
+  }
+
+  #enqueue(target: ContainerRef, track: Track, run: Run): void {
+    this.#copying++;
+    track.copied = track.copied
+      .then(() => this.plan.copy(target, limited(this.#read(target, run), track)))
+      .then(() => {
+        this.#copying--;
+        this.#endIfDone();
+      }, this.#outcome.reject);
+  }
+
+  #endIfDone(): void {
+    if (this.plan.endless || this.#copying > 0 || this.#targets.length === 0) return;
+    const done = (target: LogTarget): boolean => isOver(target) || this.#tracks.get(labelOf(target))?.bytesLeft === 0;
+    if (!this.#targets.every(done)) return;
+    const unborn = this.#targets.find((target) => this.#tracks.get(labelOf(target))?.runs.size === 0);
+    if (unborn)
+      this.#outcome.reject(new Failure("failed", `${labelOf(unborn)} never started, and its pod has finished`));
+    else this.#outcome.resolve();
+  }
+
+  /** A stream may end for other reasons than its container's end, so the last read begins after that end is known. */
+  async *#read(target: ContainerRef, run: Run): AsyncGenerator<Uint8Array> {
+    const { clock, options, tell } = this.plan;
+    const cursor = new LogCursor(options.timestamps ?? false);
+    let opened = false;
+    let reachedEnd = false;
+    for await (const _ of this.#linked.ticks(this.#stop.signal)) {
+      for (let link = this.#link; link && !link.signal.aborted; link = this.#link) {
+        const last = run.ended.signal.aborted;
+        try {
+          const request = { ...this.#start(run, cursor, opened), instance: run.id, follow: !last, timestamps: true };
+          const chunks = await link.view.logs(target, request, link.signal);
+          opened = true;
+          reachedEnd = false;
+          yield* cursor.advance(chunks);
+          if (link.signal.aborted) continue;
+          if (last) return;
+          reachedEnd = true;
+          await sleep(clock, RETRY_MS, AbortSignal.any([run.ended.signal, link.signal]));
+        } catch (error) {
+          if (link.signal.aborted) continue;
+          if (isFailure(error, "not-found")) {
+            if (!reachedEnd)
+              tell(`Lines may be missing: a run of ${labelOf(target)} was removed before all of it was read`);
+            return;
+          }
+          this.#survive(error);
+          await sleep(clock, RETRY_MS, link.signal);
+        }
+      }
+    }
+  }
+
+  #start({ tailLines }: Run, cursor: LogCursor, opened: boolean): LogOptions {
+    if (cursor.resumeTime) return { sinceTime: cursor.resumeTime };
+    const asked = sinceMsOf(this.plan.options, this.#startedAt);
+    // With no backlog and no line yet, only the time tells the old lines from the new.
+    const sinceMs = opened && tailLines === 0 ? Math.max(asked ?? 0, this.#startedAt) : asked;
+    return {
+      tailLines: opened ? undefined : tailLines,
+      sinceTime: sinceMs === undefined ? undefined : new Date(sinceMs).toISOString(),
+    };
+  }
+}
+
+function statusOf({ view, container }: LogTarget): ContainerStatus | undefined {
+  return allContainerStatuses(view.pod.status).find(({ name }) => name === container);
+}
+
+/** It has ended for good. A pod that is being deleted may be about to be replaced. */
+function isOver(target: LogTarget): boolean {
+  const { pod, successor } = target.view;
+  if (pod.metadata.deletionTimestamp || successor) return false;
+  const spec = allContainers(pod).find(({ name }) => name === target.container);
+  const initDone = spec && roleOf(pod, spec) === "init" && statusOf(target)?.state?.terminated?.exitCode === 0;
+  return initDone || isFinished(pod.status);
+}

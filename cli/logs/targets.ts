@@ -1,0 +1,55 @@
+import { Failure } from "../../core/lib/errors";
+import { allContainers } from "../../core/model/pod";
+import type { ContainerRef, PodView, Snapshot } from "../../core/model/view";
+import { findContainer, findPod } from "../pod-names";
+
+export interface LogTarget extends ContainerRef {
+  view: PodView;
+}
+
+export interface Selection {
+  namespace: string;
+  /** A name as it was typed, or a test of labels. */
+  pods: string | ((labels: Record<string, string>) => boolean);
+  container?: string;
+  allContainers: boolean;
+}
+
+/** Finds the chosen containers in a snapshot, or throws a `not-found` Failure. */
+export type SelectTargets = (snapshot: Snapshot) => LogTarget[];
+
+export function targetSelector(selection: Selection, tell: (text: string) => void): SelectTargets {
+  const { namespace, pods, container } = selection;
+  /** A workload's name stays with the pod that it first stood for. */
+  let chosen: string | undefined;
+
+  function podsIn(snapshot: Snapshot): PodView[] {
+    if (typeof pods === "string") {
+      const view = findPod(snapshot, namespace, chosen ?? pods, tell);
+      chosen = `pod/${view.pod.metadata.name}`;
+      return [view];
+    }
+    const matches = snapshot.pods.filter(
+      ({ pod: { metadata } }) => metadata.namespace === namespace && pods(metadata.labels ?? {}),
+    );
+    if (matches.length === 0)
+      throw new Failure("not-found", `no pod in namespace "${namespace}" matches the selector.`);
+    const withContainer = matches.filter(({ pod }) => allContainers(pod).some(({ name }) => name === container));
+    return withContainer.length > 0 ? withContainer : matches;
+  }
+
+  return (snapshot) =>
+    podsIn(snapshot).flatMap((view) => {
+      const containers = selection.allContainers ? allContainers(view.pod) : [findContainer(view.pod, container, tell)];
+      return containers.map(({ name }) => ({ namespace, name: view.pod.metadata.name, container: name, view }));
+    });
+}
+
+export function refOf({ namespace, name, container }: ContainerRef): ContainerRef {
+  return { namespace, name, container };
+}
+
+/** As kubectl writes it. */
+export function labelOf({ name, container }: ContainerRef): string {
+  return `pod/${name}/${container}`;
+}
