@@ -1,9 +1,10 @@
 import { test } from "bun:test";
 import Docker from "dockerode";
+import { TEST_IMAGE } from "../../cli/tools/busybox";
+import { NEEDS_ROOT } from "../../cli/tools/test-report";
 import { isRoot } from "../../cli/tools/tool";
 
-/** Has every busybox applet, and `/www/index.html` that says "hello". `npm test` imports it. */
-export const BUSYBOX = "localhost/busybox:1";
+export const BUSYBOX = TEST_IMAGE;
 
 function requireEngine() {
   const host = process.env.DOCKER_HOST;
@@ -26,5 +27,10 @@ await docker
 /** Without root the test is skipped, and named as needing it. */
 export function rootTest(name: string, body: () => Promise<unknown>, timeoutMs?: number) {
   if (isRoot()) return test(name, body, timeoutMs);
-  test.skip(`${name} (needs root)`, body);
+  test.skip(name + NEEDS_ROOT, body);
+}
+
+/** `npm test` removes the containers of every node named like this, should a run be cut short. */
+export function uniqueNodeName() {
+  return `${process.env.PODWRIGHT_TEST_NODES ?? "test"}-${crypto.randomUUID().slice(0, 8)}`;
 }

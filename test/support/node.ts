@@ -1,10 +1,10 @@
 import { existsSync, mkdirSync, mkdtempSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import { unmountAll } from "../../cli/tools/mounts";
-import { BINARY } from "../../cli/tools/tool";
+import { removeFolder } from "../../cli/tools/folders";
+import { BINARY, isRoot } from "../../cli/tools/tool";
 import type { Pod, PodStatus } from "../../core/model/pod";
-import { BUSYBOX, docker } from "./engine";
+import { BUSYBOX, docker, uniqueNodeName } from "./engine";
 import { eventually } from "./eventually";
 import { manifestText } from "./pods";
 import { type ProcessOptions, TestProcess } from "./process";
@@ -28,7 +28,7 @@ export class TestNode {
   readonly stateDir = join(this.dir, "state");
   readonly manifestsDir = join(this.dir, "manifests");
   readonly socket = join(this.stateDir, "agent.sock");
-  readonly name = `test-${crypto.randomUUID().slice(0, 8)}`;
+  readonly name = uniqueNodeName();
   /** What every command of this node gets. DOCKER_CONFIG keeps the user's registry logins out of the tests. */
   readonly env = {
     PODWRIGHT_STATE_DIR: this.stateDir,
@@ -125,13 +125,13 @@ export class TestNode {
       },
       { what: `the containers of ${this.name} to be removed` },
     );
-    unmountAll(this.dir);
     try {
-      rmSync(this.dir, { recursive: true, force: true });
-    } catch {
+      removeFolder(this.dir);
+    } catch (error) {
+      if (isRoot()) throw error;
       // Without root, only a container can delete what containers wrote.
       await emptyAsRoot(this.dir);
-      rmSync(this.dir, { recursive: true });
+      removeFolder(this.dir);
     }
   }
 

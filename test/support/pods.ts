@@ -1,14 +1,12 @@
 import { stringify } from "yaml";
+import { TEST_IMAGE } from "../../cli/tools/busybox";
 import type { Container, PodSpec } from "../../core/model/pod";
-
-// Not taken from engine.ts, which needs an engine to load.
-const IMAGE = "localhost/busybox:1";
 
 /** Waits for ever, and ends at once on SIGTERM. */
 export const IDLE = "trap 'exit 0' TERM; while :; do sleep 3600 & wait $!; done";
 
 export function shell(name: string, script: string, more: Partial<Container> = {}): Container {
-  return { name, image: IMAGE, command: ["sh", "-c", script], ...more };
+  return { name, image: TEST_IMAGE, command: ["sh", "-c", script], ...more };
 }
 
 export function idle(name = "main", more: Partial<Container> = {}) {

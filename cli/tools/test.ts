@@ -1,0 +1,95 @@
+// `npm test`: builds, sets up an engine, and runs `bun test` with the given arguments.
+import { join } from "node:path";
+import { MINUTE } from "../../core/lib/clock";
+import { print, say } from "../output";
+import { build } from "./build";
+import { importBusybox, TEST_IMAGE } from "./busybox";
+import { makeScratchFolder } from "./folders";
+import { canIsolate, enterIsolation, isolatedCgroup, runIsolated } from "./isolation";
+import { ENGINE_PACKAGES, ensurePackages } from "./packages";
+import { PrivateEngine } from "./private-engine";
+import { summarise } from "./test-report";
+import { interruption, ROOT, runTool, whenAborted } from "./tool";
+import { findUserEngine, sweep, withInstallAdvice } from "./user-engine";
+
+const TEST_TIMEOUT_MS = MINUTE;
+const INTERRUPTED = 130;
+
+async function main(): Promise<number> {
+  if (isolatedCgroup()) return printLast(await onPrivateEngine());
+  if (await canIsolate()) {
+    await ensurePackages([...ENGINE_PACKAGES, "docker-registry"], "The test suite");
+    await buildUnlessGiven();
+    return runIsolated();
+  }
+  const host = await findUserEngine();
+  if (typeof host !== "string") throw withInstallAdvice(host);
+  await ensurePackages(["busybox-static", "docker-registry"], "The test suite");
+  await buildUnlessGiven();
+  say(`Testing on your engine at ${host}, under node names of the tests' own`);
+  return printLast(await runTests(host, interruption()));
+}
+
+async function buildUnlessGiven(): Promise<void> {
+  if (!process.env.PODWRIGHT_BINARY) await build();
+}
+
+interface Outcome {
+  code: number;
+  summary: string;
+}
+
+async function onPrivateEngine(): Promise<Outcome> {
+  const interrupted = await enterIsolation();
+  say("Testing on a private Docker engine");
+  await using engine = await PrivateEngine.create();
+  return await runTests(engine.host, interrupted);
+}
+
+async function runTests(host: string, interrupted: AbortSignal): Promise<Outcome> {
+  await using cleanup = new AsyncDisposableStack();
+  cleanup.use(await importBusybox(host, TEST_IMAGE));
+  const folder = makeScratchFolder();
+  const nodePrefix = `test-${crypto.randomUUID().slice(0, 6)}`;
+  cleanup.defer(() => sweep(host, `${nodePrefix}-`, folder));
+
+  const report = join(folder, "report.xml");
+  const options = [`--timeout=${TEST_TIMEOUT_MS}`, "--reporter=junit", `--reporter-outfile=${report}`];
+  const tests = Bun.spawn([process.execPath, "test", ...options, ...process.argv.slice(2)], {
+    cwd: ROOT,
+    stdio: ["ignore", "inherit", "inherit"],
+    detached: true,
+    env: { ...environmentFor(host), TMPDIR: folder, PODWRIGHT_TEST_NODES: nodePrefix },
+  });
+  await Promise.race([tests.exited, whenAborted(interrupted)]);
+  killGroup(tests.pid);
+  const code = await tests.exited;
+  if (interrupted.aborted) return { code: INTERRUPTED, summary: "Interrupted" };
+  const junit = await Bun.file(report)
+    .text()
+    .catch(() => "");
+  return { code, summary: summarise(junit, code) };
+}
+
+/** The user's own node must be out of the tests' reach, and a private engine speaks no TLS. */
+function environmentFor(host: string): NodeJS.ProcessEnv {
+  const { PODWRIGHT_STATE_DIR: _stateDir, PODWRIGHT_NODE_NAME: _nodeName, ...inherited } = process.env;
+  const { DOCKER_TLS_VERIFY: _verify, DOCKER_CERT_PATH: _certificates, ...withoutTls } = inherited;
+  return { ...(host.startsWith("unix://") ? withoutTls : inherited), DOCKER_HOST: host };
+}
+
+/** Ends the tests, and any agent or registry that they left running. */
+function killGroup(leader: number): void {
+  try {
+    process.kill(-leader, "SIGKILL");
+  } catch {
+    // Nothing was left.
+  }
+}
+
+function printLast({ code, summary }: Outcome): number {
+  print(summary);
+  return code;
+}
+
+await runTool(main);
