@@ -53,6 +53,14 @@ export class SpdyStream extends Duplex {
     this.#link.reply(headers);
   }
 
+  /** Ends our half and forgets the stream, without the reset that could cost the peer what it has not read yet. */
+  leave(): void {
+    this.resume().end(() => {
+      this.#release();
+      this.destroy();
+    });
+  }
+
   receiveReply(headers: StreamHeaders): void {
     this.#reply.resolve(headers);
   }

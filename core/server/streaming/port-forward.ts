@@ -49,8 +49,8 @@ async function forward({ port, data, error }: StreamPair, connect: Connect, cloc
   } catch (reason) {
     if (!abandoned.signal.aborted) error.write(messageOf(reason));
     data.accept(failedReply(reason));
-    data.resume().end(() => data.destroy());
+    data.leave();
   }
   // kubectl waits for this before it lets go of the connection.
-  error.end(() => error.destroy());
+  error.leave();
 }

@@ -1,6 +1,7 @@
 import { SECOND } from "../../lib/clock";
 import { Failure, type FailureKind } from "../../lib/errors";
 import type { StreamHeaders } from "../../spdy/headers";
+import { STATUS_OF_KIND } from "../wire";
 
 // The vocabulary that Kubernetes puts on top of SPDY, shared by the routes and their client.
 
@@ -37,19 +38,12 @@ export function channelsOf({ stdin, stdout, stderr, tty }: Channels, protocol: C
   return (Object.keys(wanted) as Channel[]).filter((channel) => wanted[channel]);
 }
 
-export const STATUS_CODES: Record<FailureKind, number> = {
-  usage: 400,
-  "not-found": 404,
-  failed: 500,
-  "no-engine": 503,
-};
-
 export function statusCodeOf(error: unknown): number {
-  return STATUS_CODES[error instanceof Failure ? error.kind : "failed"];
+  return STATUS_OF_KIND[error instanceof Failure ? error.kind : "failed"];
 }
 
 export function failureOf(statusCode: number, message: string): Failure {
-  const kind = (Object.keys(STATUS_CODES) as FailureKind[]).find((each) => STATUS_CODES[each] === statusCode);
+  const kind = (Object.keys(STATUS_OF_KIND) as FailureKind[]).find((each) => STATUS_OF_KIND[each] === statusCode);
   return new Failure(kind ?? "failed", message);
 }
 

@@ -1,0 +1,17 @@
+import type { Duplex } from "node:stream";
+import { type Clock, systemClock } from "../../core/lib/clock";
+import { requestUpgrade } from "../../core/server/streaming/handshake";
+import { SpdySession } from "../../core/spdy/session";
+
+/** A bare client of the streaming routes, for tests that choose each stream themselves. */
+export async function spdyClient(socket: Duplex, path: string, protocol: string, clock: Clock = systemClock) {
+  const head = await requestUpgrade(socket, path, protocol);
+  const session = new SpdySession(socket, { role: "client", clock, head });
+  return {
+    socket,
+    session,
+    open: (streamtype: string, headers: Record<string, string | number> = {}) =>
+      session.open(new Map(Object.entries({ streamtype, ...headers }).map(([name, value]) => [name, String(value)]))),
+    [Symbol.dispose]: () => session.destroy(),
+  };
+}
