@@ -4,6 +4,8 @@ import { formatAge, formatDuration } from "../../core/lib/duration";
 import type { Probe } from "../../core/model/pod";
 import type { ProbeState, ProbeType } from "../../core/model/probe";
 
+export const RESULT_STYLES = { success: "green", failure: "red", error: "yellow" } as const;
+
 export function ago(at: number, now: number): string {
   return `${formatAge(now - at)} ago`;
 }

@@ -1,12 +1,15 @@
 import type { ExecAction } from "kubernetes-types/core/v1";
+import { expand } from "../decide/environment";
 import type { HandlerTarget } from "../model/probe";
 import { type Finding, type HandlerTools, MAX_OUTPUT_BYTES } from "./handler";
 
 /** The engine reports a command that it could not start as if it had run: by this output and exit code 126 or 127. */
 const NOT_STARTED = "OCI runtime exec failed";
 
-export function commandOf({ command = [] }: ExecAction, _target: HandlerTarget): string[] {
-  return command;
+/** As on the kubelet, `$(VAR)` sees only values written in the manifest: one from `valueFrom` is empty. */
+export function commandOf({ command = [] }: ExecAction, { container }: HandlerTarget): string[] {
+  const variables = new Map(container.env?.map(({ name, value }) => [name, value ?? ""]));
+  return command.map((word) => expand(word, variables));
 }
 
 export async function probeExec(

@@ -1,0 +1,86 @@
+import { sleep, systemClock, timestamp } from "../../core/lib/clock";
+import { Failure, messageOf } from "../../core/lib/errors";
+import { PROBE_TYPES } from "../../core/model/probe";
+import { defineSubcommand, durationFlag, type Flags, type FlagValues } from "../command";
+import { commonFlags, namespaceOf } from "../common-flags";
+import { withNode } from "../open-node";
+import { complain, painterFor, print } from "../output";
+import { findPod } from "../pod-names";
+import { formatReport, type ProbeChoice, runRound } from "../probe/round";
+import { parseTimeout, parseTrial, trialFlags } from "../probe/trial-flags";
+import { diagnose } from "../status/diagnosis";
+import { toJson } from "../status/serialize";
+
+const SHORTEST_INTERVAL_MS = 100;
+
+const probeFlags = {
+  container: { type: "string", short: "c", hint: "NAME", description: "Only this container" },
+  type: { type: "string", choices: PROBE_TYPES, description: "Only this probe" },
+  ...trialFlags,
+  timeout: { type: "string", hint: "DURATION", description: "In place of the probe's timeoutSeconds" },
+  watch: { type: "boolean", short: "w", description: "Repeat until interrupted" },
+  interval: { type: "string", hint: "DURATION", default: "2s", description: "The pause between repeats" },
+  output: { type: "string", short: "o", choices: ["json"], description: "Print JSON; with --watch, a line each time" },
+  ...commonFlags,
+} as const satisfies Flags;
+
+type ProbeFlags = FlagValues<typeof probeFlags>;
+
+export default defineSubcommand({
+  name: "probe",
+  description: "Run a pod's probes now and show why they fail, or try a new one",
+  usage: "POD [flags] [-- COMMAND...]",
+  examples: [
+    ["Why is it not ready?", "podwright probe web"],
+    ["Repeat one probe while you mend the app", "podwright probe web -c app --type readiness --watch"],
+    ["Try a probe before writing it into the manifest", "podwright probe web --http 8080/healthz"],
+    ["Try a command", "podwright probe db -- pg_isready"],
+  ],
+  flags: probeFlags,
+  async run({ flags, positionals: [pod, extra], rest }) {
+    if (pod === undefined) throw new Failure("usage", "name the pod to probe: podwright probe POD");
+    if (extra !== undefined)
+      throw new Failure("usage", `one pod at a time. To try a command: podwright probe ${pod} -- ${extra}`);
+    const trial = parseTrial(flags, rest);
+    if (trial && flags.type)
+      throw new Failure("usage", "--type chooses among the pod's own probes. Leave it out to try a new one.");
+    const timeoutSeconds = flags.timeout === undefined ? undefined : parseTimeout(flags.timeout);
+    const choice = { container: flags.container, type: flags.type, trial, timeoutSeconds };
+    const intervalMs = durationFlag("interval", flags.interval, SHORTEST_INTERVAL_MS);
+
+    const passed = await probeOnce(flags, pod, choice);
+    while (flags.watch) {
+      await sleep(systemClock, intervalMs);
+      // The pod, the agent and the engine may all go and come back.
+      await probeOnce(flags, pod, choice).catch((error: unknown) => complain("warning", messageOf(error)));
+    }
+    return passed ? 0 : 1;
+  },
+});
+
+function probeOnce(flags: ProbeFlags, typed: string, choice: ProbeChoice): Promise<boolean> {
+  return withNode(flags, async (node) => {
+    const snapshot = await node.snapshot();
+    if (snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
+    const view = findPod(snapshot, namespaceOf(flags), typed);
+    const { namespace, name } = view.pod.metadata;
+    const probes = await runRound(node, view, choice);
+    const passed = probes.every(({ result }) => result === "success");
+
+    const paint = painterFor(process.stdout);
+    const text = probes.map((report) => formatReport(report, paint).join("\n")).join("\n\n");
+    if (flags.output === "json") print(toJson({ namespace, pod: name, passed, probes }, flags.watch ? 0 : undefined));
+    else if (text) print(flags.watch ? `${paint("dim", timestamp(Date.now()))}\n${text}\n` : text);
+
+    if (probes.length === 0) {
+      const owner = choice.container === undefined ? `pod ${name}` : `container ${choice.container}`;
+      const lacking = choice.type ? `${choice.type} probe` : "probes";
+      complain("note", `${owner} has no ${lacking}. Try one with --http, --tcp, --grpc or -- COMMAND.`);
+    }
+    // What keeps a container from running is what keeps it from being ready.
+    if (view.pod.status.containerStatuses?.some(({ state }) => !state?.running)) {
+      for (const line of diagnose(view, Date.now())) complain("note", line);
+    }
+    return passed;
+  });
+}

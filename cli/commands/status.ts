@@ -1,0 +1,103 @@
+import { systemClock } from "../../core/lib/clock";
+import { Failure } from "../../core/lib/errors";
+import { defineSubcommand, type Flags, type FlagValues } from "../command";
+import { commonFlags, namespaceOf } from "../common-flags";
+import { withNode } from "../open-node";
+import { painterFor } from "../output";
+import { parseSelector } from "../selector";
+import { printPage, screenDisplay, streamDisplay } from "../status/displays";
+import { buildPage, type Query } from "../status/page";
+import type { DataFormat } from "../status/serialize";
+import { watchStatus } from "../status/watch";
+
+const NO_ENGINE_EXIT_CODE = 3;
+
+const statusFlags = {
+  "all-namespaces": { type: "boolean", short: "A", description: "Every namespace" },
+  selector: {
+    type: "string",
+    short: "l",
+    hint: "SELECTOR",
+    description: "Only pods with these labels: app=web,tier!=db",
+  },
+  output: {
+    type: "string",
+    short: "o",
+    choices: ["wide", "json", "yaml"],
+    description: "More columns, or the objects",
+  },
+  watch: { type: "boolean", short: "w", description: "Keep showing changes" },
+  events: { type: "boolean", description: "Show events instead of pods" },
+  services: { type: "boolean", description: "Show services with their ready and not-ready addresses" },
+  node: { type: "boolean", description: "Show the engine, sources, conditions and capacity" },
+  ...commonFlags,
+} as const satisfies Flags;
+
+type StatusFlags = FlagValues<typeof statusFlags>;
+
+export default defineSubcommand({
+  name: "status",
+  description: "List pods, or describe one and say what is wrong with it",
+  usage: "[POD...] [flags]",
+  examples: [
+    ["List pods", "podwright status"],
+    ["Describe one: containers, probes, events, and what is wrong", "podwright status web"],
+    ["Follow the pods of every namespace", "podwright status -A --watch"],
+    ["Get Pod objects by label", "podwright status -l app=web -o json"],
+    ["Look at the engine and the sources", "podwright status --node"],
+  ],
+  flags: statusFlags,
+  async run({ flags, positionals, rest = [] }) {
+    const query = queryOf(flags, [...positionals, ...rest]);
+    const format = flags.output === "wide" ? undefined : flags.output;
+    if (flags.watch) return watch(flags, query, format);
+    return withNode(flags, async (node) => {
+      const snapshot = await node.snapshot();
+      await printPage(
+        await buildPage(query, { node, snapshot, now: Date.now(), paint: painterFor(process.stdout) }),
+        format,
+      );
+      return snapshot.engineError ? NO_ENGINE_EXIT_CODE : undefined;
+    });
+  },
+});
+
+function queryOf(flags: StatusFlags, names: string[]): Query {
+  const refuse = (message: string): Failure => new Failure("usage", message);
+  const [topic = "pods", second] = (["events", "services", "node"] as const).filter((each) => flags[each]);
+  const selected = flags.selector !== undefined;
+  if (second) throw refuse(`--${topic} and --${second} show different things. Choose one.`);
+  if (topic === "node" && names.length > 0) throw refuse("--node takes no name: it shows this node.");
+  if (selected && (topic === "node" || topic === "services"))
+    throw refuse(`-l selects pods, so it does not go with --${topic}.`);
+  if (names.length > 0 && selected) throw refuse("give either names or -l, not both.");
+  if (names.length > 0 && flags["all-namespaces"])
+    throw refuse("a name belongs to one namespace. Use -n instead of -A.");
+  return {
+    topic,
+    names,
+    namespace: flags["all-namespaces"] ? undefined : namespaceOf(flags),
+    selector: flags.selector === undefined ? undefined : parseSelector(flags.selector),
+    wide: flags.output === "wide",
+  };
+}
+
+async function watch(flags: StatusFlags, query: Query, format: DataFormat | undefined): Promise<undefined> {
+  // Events are a log: the newest must not fall off the bottom of a screen.
+  const redraws = process.stdout.isTTY && process.env.TERM !== "dumb" && !format && query.topic !== "events";
+  const display = redraws ? screenDisplay() : streamDisplay(format);
+  const interrupted = new AbortController();
+  for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => interrupted.abort());
+  try {
+    await watchStatus({
+      query,
+      display,
+      paint: painterFor(process.stdout),
+      clock: systemClock,
+      signal: interrupted.signal,
+      open: (use) => withNode(flags, use),
+    });
+  } finally {
+    display.close?.();
+  }
+}

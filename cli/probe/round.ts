@@ -1,0 +1,135 @@
+import { probeOf, probeSettings } from "../../core/decide/probe-settings";
+import { timestamp } from "../../core/lib/clock";
+import { Failure } from "../../core/lib/errors";
+import { printable } from "../../core/lib/text";
+import { allContainers, type Container, type Probe, resolvePort } from "../../core/model/pod";
+import { PROBE_TYPES, type ProbeOutcome, type ProbeType } from "../../core/model/probe";
+import type { NodeView, PodView, ProbeTrial } from "../../core/model/view";
+import type { Paint } from "../output";
+import { findContainer } from "../pod-names";
+import { type Field, formatFields, indent, listField } from "../status/table";
+import { consequenceOf, probeTarget, RESULT_STYLES, standing } from "../status/wording";
+
+export interface ProbeChoice {
+  container?: string;
+  type?: ProbeType;
+  /** In place of the pod's own probes. */
+  trial?: (container: Container) => Probe;
+  timeoutSeconds?: number;
+}
+
+/** One probe, run once. This is also what `-o json` prints. */
+export interface ProbeReport {
+  container: string;
+  type: ProbeType | "trial";
+  target: string;
+  result: ProbeOutcome["result"];
+  at: string;
+  durationMs: number;
+  output: string;
+  hint?: string;
+  timeoutSeconds: number;
+  successThreshold: number;
+  failureThreshold: number;
+  /** The agent's own runs of this probe, if it has any under way. */
+  agent?: { passing?: boolean; lastResult?: ProbeOutcome["result"]; inARow: number; summary: string };
+}
+
+const MAX_OUTPUT_LINES = 10;
+const RESULT_WORDS = { success: "passed", failure: "failed", error: "could not be run" };
+
+/** Runs the chosen probes side by side, as the agent would. */
+export function runRound(node: Pick<NodeView, "probe">, view: PodView, choice: ProbeChoice): Promise<ProbeReport[]> {
+  if (choice.trial) {
+    // The report names the container that was chosen.
+    const container = findContainer(view.pod, choice.container, () => {});
+    return Promise.all([runOne(node, view, container, "trial", choice.trial(container), choice)]);
+  }
+  const containers =
+    choice.container === undefined ? allContainers(view.pod) : [findContainer(view.pod, choice.container)];
+  const runs = containers.flatMap((container) =>
+    (choice.type ? [choice.type] : PROBE_TYPES).flatMap((type) => {
+      const probe = probeOf(container, type);
+      return probe ? [runOne(node, view, container, type, probe, choice)] : [];
+    }),
+  );
+  return Promise.all(runs);
+}
+
+async function runOne(
+  node: Pick<NodeView, "probe">,
+  { pod, probes }: PodView,
+  container: Container,
+  type: ProbeReport["type"],
+  written: Probe,
+  choice: ProbeChoice,
+): Promise<ProbeReport> {
+  const probe = { ...written, timeoutSeconds: choice.timeoutSeconds ?? written.timeoutSeconds };
+  const { namespace, name } = pod.metadata;
+  const askedAt = Date.now();
+  const { outcome, hint } = await node
+    .probe({ namespace, name, container: container.name }, probe)
+    .catch((error: unknown): ProbeTrial => {
+      // A container that is not running must not hide the results of the others.
+      if (!(error instanceof Failure) || error.kind === "no-engine") throw error;
+      return { outcome: { result: "error", output: error.message, at: askedAt, durationMs: 0 } };
+    });
+  const { timeoutSeconds, successThreshold, failureThreshold } = probeSettings(probe);
+  const state = probes.find((each) => each.container === container.name && each.type === type);
+  return {
+    container: container.name,
+    type,
+    target: probeTarget(withPortNumber(probe, container), pod.status.podIP),
+    ...outcome,
+    at: timestamp(outcome.at),
+    hint,
+    timeoutSeconds,
+    successThreshold,
+    failureThreshold,
+    agent: state && {
+      passing: state.verdict,
+      lastResult: state.last?.result,
+      inARow: state.streak,
+      summary: standing(state, probe, askedAt),
+    },
+  };
+}
+
+function withPortNumber(probe: Probe, container: Container): Probe {
+  const numbered = <Action extends { port: number | string }>(action?: Action): Action | undefined =>
+    action && { ...action, port: resolvePort([container], action.port) ?? action.port };
+  return { ...probe, httpGet: numbered(probe.httpGet), tcpSocket: numbered(probe.tcpSocket) };
+}
+
+export function formatReport(report: ProbeReport, paint: Paint): string[] {
+  const { container, type, target, result, durationMs, timeoutSeconds, hint, agent } = report;
+  const verdict = paint(RESULT_STYLES[result], RESULT_WORDS[result]);
+  const took = result === "error" ? "" : ` in ${durationMs}ms (timeout ${timeoutSeconds}s)`;
+  const fields: Field[] = [
+    ["Target", target],
+    ...listField("Output", beginningOf(report.output)),
+    ["Threshold", thresholdOf(report)],
+    ["Agent's runs", agent?.summary],
+    ["Hint", hint && { text: hint, style: "cyan" }],
+  ];
+  return [
+    `${paint("bold", `${printable(container)} ${type}:`)} ${verdict}${took}`,
+    ...indent(formatFields(fields, paint)),
+  ];
+}
+
+function thresholdOf({ type, result, successThreshold, failureThreshold }: ProbeReport): string | undefined {
+  if (type === "trial" || result === "error") return undefined;
+  const times = (count: number, one: string, many: string): string =>
+    count === 1 ? `1 ${one}` : `${count} ${many} in a row`;
+  if (result === "success" && type !== "liveness") {
+    return `after ${times(successThreshold, "pass", "passes")} the container ${type === "startup" ? "has started" : "is ready"}`;
+  }
+  return `after ${times(failureThreshold, "failure", "failures")} ${consequenceOf(type)}`;
+}
+
+function beginningOf(output: string): string[] {
+  const lines = output.split(/\r?\n/).filter((line) => line.trim() !== "");
+  const rest = lines.length - MAX_OUTPUT_LINES;
+  return rest > 1 ? [...lines.slice(0, MAX_OUTPUT_LINES), `… and ${rest} more lines: see -o json`] : lines;
+}

@@ -1,0 +1,56 @@
+import { formatBytes } from "../../core/model/quantity";
+import type { NodeReport } from "../../core/model/view";
+import type { Paint } from "../output";
+import { type Cell, Columns, type Field, formatFields, section } from "./table";
+import { ago } from "./wording";
+
+const SOURCE_STYLES = { following: "green", failing: "red", idle: "yellow" } as const;
+
+export function describeNode(report: NodeReport, now: number, paint: Paint): string[] {
+  const { node, agent, stateDir, podCount } = report;
+  const agentCell: Cell = agent
+    ? `podwright ${agent.version}, process ${agent.pid}, started ${ago(agent.startedAt, now)}`
+    : { text: "not running", style: "yellow" };
+  const identity: Field[] = [
+    ["Name", node.name],
+    ["IP", node.ip],
+    ["Agent", agentCell],
+    ["State folder", stateDir],
+    ["Pods", String(podCount)],
+  ];
+  const capacity: Field[] = [
+    ["CPU", String(node.cpuMillis / 1000)],
+    ["Memory", roughly(node.memoryBytes)],
+    ["Storage", roughly(node.storageBytes)],
+  ];
+  const sources = report.sources.map(({ location, state, pods, error }): Cell[] => [
+    location,
+    { text: state, style: SOURCE_STYLES[state] },
+    pods === 1 ? "1 pod" : `${pods} pods`,
+    error ?? "",
+  ]);
+  const conditions = report.conditions.map(({ type, status, reason, message }) => [type, status, reason, message]);
+  return [
+    ...formatFields(identity, paint),
+    ...section("Engine", formatFields(engineFields(report), paint), paint),
+    ...section("Capacity", formatFields(capacity, paint), paint),
+    ...section("Sources", new Columns(paint).format(sources), paint),
+    ...section("Conditions", new Columns(paint).format(conditions), paint),
+  ];
+}
+
+function engineFields({ engine }: NodeReport): Field[] {
+  if ("error" in engine) return [["Unreachable", { text: engine.error, style: "red" }]];
+  const { version, info } = engine;
+  return [
+    ["Version", `${version.name} ${version.version} (API ${version.apiVersion})`],
+    ["Endpoint", info.endpoint],
+    ["System", `${info.operatingSystem}, kernel ${info.kernelVersion}, ${info.architecture}`],
+    ["Data folder", info.dataRoot],
+    ["Live restore", info.liveRestore ? "on" : "off: restarting the engine stops every container"],
+  ];
+}
+
+function roughly(bytes: number): string {
+  return bytes >= 2 ** 30 ? `${(bytes / 2 ** 30).toFixed(1)}Gi` : formatBytes(bytes);
+}

@@ -1,0 +1,169 @@
+import { probeOf, probeSettings } from "../../core/decide/probe-settings";
+import { printable, truncate } from "../../core/lib/text";
+import type { PodEvent } from "../../core/model/event";
+import {
+  allContainerStatuses,
+  allContainers,
+  type Container,
+  type ContainerState,
+  type ContainerStatus,
+  restartPolicyOf,
+  roleOf,
+  WORKLOAD_ANNOTATION,
+} from "../../core/model/pod";
+import { PROBE_TYPES, type ProbeType } from "../../core/model/probe";
+import type { PodView } from "../../core/model/view";
+import type { Paint } from "../output";
+import { diagnose } from "./diagnosis";
+import { summarize } from "./summary";
+import { type Cell, Columns, type Field, formatFields, formatTable, indent, listField, section } from "./table";
+import { eventTable, statusCell } from "./tables";
+import { ago, commandLine, probeTarget, RESULT_STYLES, standing } from "./wording";
+
+const RECENT_EVENTS = 15;
+const MAX_VALUE_CHARACTERS = 200;
+const ROLE_TITLES = { init: "Init container", sidecar: "Sidecar", app: "Container" };
+const PROBE_TITLES = { startup: "Startup", liveness: "Liveness", readiness: "Readiness" };
+
+export interface Description {
+  view: PodView;
+  events: PodEvent[];
+  agentRunning: boolean;
+  now: number;
+  paint: Paint;
+}
+
+export function describePod(description: Description): string[] {
+  const { view, events, now, paint } = description;
+  const recent = eventTable(events.slice(-RECENT_EVENTS), { namespaces: false, pods: false, now });
+  const containers = allContainers(view.pod).flatMap((container) =>
+    section(
+      `${ROLE_TITLES[roleOf(view.pod, container)]} ${printable(container.name)}`,
+      formatFields(containerFields(description, container), paint),
+      paint,
+    ),
+  );
+  return [
+    ...formatFields(podFields(view, now), paint),
+    ...section("Diagnosis", diagnose(view, now), paint),
+    ...section("Waiting edit", view.successor ? describeEdit(view.successor, now) : [], paint),
+    ...containers,
+    ...section("Conditions", conditionLines(description), paint),
+    ...section("Events", formatTable(recent, paint), paint),
+  ];
+}
+
+function describeEdit(successor: PodView, now: number): string[] {
+  return [
+    `An edited version from ${printable(successor.source.origin)} will take this pod's place.`,
+    ...indent(diagnose(successor, now)),
+  ];
+}
+
+function podFields({ pod, source }: PodView, now: number): Field[] {
+  const { metadata, spec, status } = pod;
+  const summary = summarize(pod);
+  return [
+    ["Name", metadata.name],
+    ["Namespace", metadata.namespace],
+    ["Status", statusCell(summary)],
+    ["Ready", `${summary.ready}/${summary.total}`],
+    ["IP", status.podIP],
+    ["Node", spec.nodeName],
+    ["Started", status.startTime && `${status.startTime} (${since(status.startTime, now)})`],
+    ["Source", `${source.origin} (${source.kind})`],
+    ["Part of", metadata.annotations?.[WORKLOAD_ANNOTATION]],
+    ...listField("Labels", assignments(metadata.labels)),
+    ["Restart policy", restartPolicyOf(pod)],
+    ["QoS class", status.qosClass],
+  ];
+}
+
+function containerFields(description: Description, container: Container): Field[] {
+  const { view, now } = description;
+  const { image, command = [], args = [], ports = [], resources, volumeMounts = [] } = container;
+  const status = allContainerStatuses(view.pod.status).find(({ name }) => name === container.name);
+  const portTexts = ports.map(
+    ({ containerPort, protocol = "TCP", name, hostPort }) =>
+      `${containerPort}/${protocol}${name ? ` ${name}` : ""}${hostPort ? ` (host port ${hostPort})` : ""}`,
+  );
+  const mounts = volumeMounts.map(
+    ({ mountPath, name, readOnly }) => `${mountPath} from ${name}${readOnly ? " (ro)" : ""}`,
+  );
+  return [
+    ...stateFields("State", status?.state, now),
+    ...stateFields("Last state", status?.lastState, now),
+    ["Ready", status && (status.ready ? "True" : "False")],
+    ["Restarts", status && String(status.restartCount)],
+    ["Image", image],
+    ["ID", status?.containerID],
+    [command.length > 0 ? "Command" : "Args", brief(commandLine([...command, ...args]))],
+    ["Ports", portTexts.join(", ")],
+    ["Requests", assignments(resources?.requests).join(", ")],
+    ["Limits", assignments(resources?.limits).join(", ")],
+    ...listField("Mounts", mounts),
+    ...PROBE_TYPES.flatMap((type) => probeFields(description, container, status, type)),
+  ];
+}
+
+function stateFields(label: string, { running, waiting, terminated }: ContainerState = {}, now: number): Field[] {
+  if (running) return [[label, `Running${running.startedAt ? `, started ${since(running.startedAt, now)}` : ""}`]];
+  const { reason, message = "" } = waiting ?? terminated ?? {};
+  const cause = reason ? `: ${reason}` : "";
+  if (waiting) return listField(label, [`Waiting${cause}`, brief(message)]);
+  if (!terminated) return [];
+  const when = terminated.finishedAt ? `, ${since(terminated.finishedAt, now)}` : "";
+  return listField(label, [`Terminated${cause}, exit code ${terminated.exitCode}${when}`, brief(message)]);
+}
+
+function probeFields(
+  { view, agentRunning, now }: Description,
+  container: Container,
+  status: ContainerStatus | undefined,
+  type: ProbeType,
+): Field[] {
+  const probe = probeOf(container, type);
+  if (!probe) return [];
+  const { periodSeconds, timeoutSeconds } = probeSettings(probe);
+  const target = `${brief(probeTarget(probe, view.pod.status.podIP))} (every ${periodSeconds}s, timeout ${timeoutSeconds}s)`;
+  const state = view.probes.find((each) => each.container === container.name && each.type === type);
+  if (!state) return listField(PROBE_TITLES[type], [target, whyIdle(view, status, type, agentRunning)]);
+  const { last } = state;
+  const result: Cell = { text: standing(state, probe, now), style: last && RESULT_STYLES[last.result] };
+  return listField(PROBE_TITLES[type], [target, result, last && last.result !== "success" ? brief(last.output) : ""]);
+}
+
+function whyIdle(
+  { pod }: PodView,
+  status: ContainerStatus | undefined,
+  type: ProbeType,
+  agentRunning: boolean,
+): string {
+  if (!status?.state?.running) return "idle: the container is not running";
+  if (type === "startup" && status.started) return "passed";
+  if (!agentRunning) return "idle: no agent is running";
+  if (pod.metadata.deletionTimestamp) return "idle: the pod is stopping";
+  return status.started || type === "startup" ? "idle" : "first due when the startup probe has passed";
+}
+
+function conditionLines({ view, now, paint }: Description): string[] {
+  const rows = (view.pod.status.conditions ?? []).map(({ type, status, lastTransitionTime, reason, message }) => [
+    type,
+    status,
+    lastTransitionTime ? since(lastTransitionTime, now) : "",
+    message || reason || "",
+  ]);
+  return new Columns(paint).format(rows);
+}
+
+function assignments(values: Record<string, string> = {}): string[] {
+  return Object.entries(values).map(([key, value]) => `${key}=${value}`);
+}
+
+function since(time: string, now: number): string {
+  return ago(Date.parse(time), now);
+}
+
+function brief(text: string): string {
+  return truncate(text.trim(), MAX_VALUE_CHARACTERS);
+}

@@ -1,0 +1,111 @@
+import { printableLines } from "../../core/lib/text";
+import { complain, type Paint, painterFor, print } from "../output";
+import type { Page } from "./page";
+import { type DataFormat, serialize } from "./serialize";
+import { Columns, type Row, section } from "./table";
+
+/** Where a watch shows each new page. */
+export interface Display {
+  show(page: Page): Promise<void> | void;
+  close?(): void;
+}
+
+const ENTER_SCREEN = "\x1b[?1049h\x1b[?25l";
+const LEAVE_SCREEN = "\x1b[?25h\x1b[?1049l";
+const HOME = "\x1b[H";
+const ERASE_LINE = "\x1b[2K";
+const ERASE_BELOW = "\x1b[J";
+
+export async function printPage(page: Page, format: DataFormat | undefined): Promise<void> {
+  const lines = format ? [await serialize(page.data, format)] : textOf(page, painterFor(process.stdout));
+  if (lines.length > 0) print(lines.join("\n"));
+  for (const problem of format ? page.problems : []) complain("warning", problem);
+  for (const { label, text } of page.notices) complain(label, text);
+}
+
+function textOf({ lines, problems }: Page, paint: Paint): string[] {
+  const failed = problems.map((problem) => paint("red", problem));
+  return [...lines, ...section("Manifests that failed to load", failed, paint).slice(lines.length === 0 ? 1 : 0)];
+}
+
+/** Redraws on the terminal's second screen, and leaves the last page behind when it is closed. */
+export function screenDisplay(): Display {
+  const { stdout } = process;
+  const paint = painterFor(stdout);
+  let lines: string[] | undefined;
+  let drawn = "";
+  const draw = (): void => {
+    const [columns, rows] = [stdout.columns || 80, stdout.rows || 24];
+    const all = Bun.wrapAnsi((lines ?? []).join("\n"), columns, { hard: true, trim: false }).split("\n");
+    const fitting = all.length < rows ? all : [...all.slice(0, rows - 2), paint("dim", "… more below")];
+    const frame = `${HOME}${fitting.map((line) => `${ERASE_LINE}${line}\n`).join("")}${ERASE_BELOW}`;
+    if (frame !== drawn) stdout.write(frame);
+    drawn = frame;
+  };
+  const onResize = (): void => {
+    drawn = "";
+    draw();
+  };
+  return {
+    show(page) {
+      if (!lines) stdout.on("resize", onResize).write(ENTER_SCREEN);
+      const text = textOf(page, paint);
+      const notices = page.notices.map(({ label, text }) => `${paint("bold", `${label}:`)} ${printableLines(text)}`);
+      lines = [...text, ...(text.length > 0 && notices.length > 0 ? [""] : []), ...notices];
+      draw();
+    },
+    close() {
+      if (lines) stdout.off("resize", onResize).write(`${LEAVE_SCREEN}${lines.join("\n")}\n`);
+    },
+  };
+}
+
+/** Prints what has changed since the page before, like `kubectl get --watch`. */
+export function streamDisplay(format: DataFormat | undefined): Display {
+  const changes = format ? itemChanges(format) : rowChanges();
+  let told = new Set<string>();
+  return {
+    async show(page) {
+      const lines = await changes(page);
+      if (lines.length > 0) print(lines.join("\n"));
+      const notices = [...page.problems.map((text) => ({ label: "warning" as const, text })), ...page.notices];
+      // A countdown in a notice does not make it news.
+      const gist = (text: string): string => text.replace(/ (in \d[\dhms]*|now)\.| \([^)]* of [^)]*\)/g, "");
+      for (const { label, text } of notices) if (!told.has(gist(text))) complain(label, text);
+      told = new Set(notices.map(({ text }) => gist(text)));
+    },
+  };
+}
+
+function rowChanges(): (page: Page) => string[] {
+  const columns = new Columns(painterFor(process.stdout));
+  let before = new Map<string, Row>();
+  let headed = false;
+  let lastData = "";
+  return ({ table, lines, data }) => {
+    if (!table && lines.length > 0) {
+      const changed = JSON.stringify(data) !== lastData;
+      lastData = JSON.stringify(data);
+      return changed ? [...lines, ""] : [];
+    }
+    const rows = table?.rows ?? [];
+    const now = new Map(rows.map((row) => [row.key, row]));
+    const gone = [...before.values()].flatMap(({ key, farewell }) => (farewell && !now.has(key) ? [farewell] : []));
+    const changed = rows.filter(({ key, version }) => before.get(key)?.version !== version).map(({ cells }) => cells);
+    const header = table && !headed && changed.length > 0 ? [table.header] : [];
+    headed ||= header.length > 0;
+    before = now;
+    return columns.format([...header, ...gone, ...changed]);
+  };
+}
+
+function itemChanges(format: DataFormat): (page: Page) => Promise<string[]> {
+  let before = new Map<string, string>();
+  return async ({ items }) => {
+    const now = new Map([...items].map(([key, item]) => [key, JSON.stringify(item)]));
+    const changed = [...items].filter(([key]) => before.get(key) !== now.get(key));
+    before = now;
+    const texts = await Promise.all(changed.map(([, item]) => serialize(item, format)));
+    return format === "yaml" ? texts.map((text) => `---\n${text}`) : texts;
+  };
+}

@@ -1,0 +1,158 @@
+import { Failure } from "../../core/lib/errors";
+import { plural, printable } from "../../core/lib/text";
+import type { PodEvent } from "../../core/model/event";
+import { formatRemark } from "../../core/model/manifest";
+import type { NodeView, PodView, Snapshot } from "../../core/model/view";
+import type { Paint } from "../output";
+import { findPod } from "../pod-names";
+import type { Selector } from "../selector";
+import { describeNode } from "./describe-node";
+import { describePod } from "./describe-pod";
+import { diagnose } from "./diagnosis";
+import { formatTable, type Table } from "./table";
+import { eventTable, type Layout, podTable, serviceTable } from "./tables";
+
+/** What the user asked `status` for. */
+export interface Query {
+  topic: "pods" | "events" | "services" | "node";
+  names: string[];
+  /** Absent for all namespaces. */
+  namespace: string | undefined;
+  selector: Selector | undefined;
+  wide: boolean;
+}
+
+export interface Notice {
+  label: "error" | "warning" | "note";
+  text: string;
+}
+
+/** One answer to a query, in each of the forms that it can be shown in. */
+export interface Page {
+  lines: string[];
+  /** For a watch that prints what changed. */
+  table?: Table;
+  /** For `-o json` and `-o yaml`: the whole, and the parts that a watch prints as they change. */
+  data: unknown;
+  items: Map<string, unknown>;
+  /** Manifests that failed to load. */
+  problems: string[];
+  notices: Notice[];
+}
+
+type Content = Omit<Page, "problems" | "notices"> & Partial<Pick<Page, "notices">>;
+
+export interface Moment {
+  node: Pick<NodeView, "events" | "report">;
+  snapshot: Snapshot;
+  now: number;
+  paint: Paint;
+}
+
+export async function buildPage(query: Query, moment: Moment): Promise<Page> {
+  const content = await CONTENTS[query.topic](query, moment);
+  return { ...content, ...surroundings(moment.snapshot, content.notices ?? []) };
+}
+
+/** The state of the node, which is worth telling whatever was asked. */
+export function surroundings(snapshot: Snapshot, notices: Notice[]): Pick<Page, "problems" | "notices"> {
+  const { agentRunning, engineError, problems } = snapshot;
+  const all = [...notices];
+  if (!agentRunning) {
+    all.push({
+      label: "note",
+      text: "no agent is running, so nothing restarts or probes pods. Start one with `podwright run`.",
+    });
+  }
+  if (engineError) all.push({ label: "error", text: `${engineError}\nPods are shown as they were last seen.` });
+  return { problems: problems.map((problem) => printable(formatRemark(problem))), notices: all };
+}
+
+const CONTENTS: Record<Query["topic"], (query: Query, moment: Moment) => Promise<Content>> = {
+  async pods(query, { node, snapshot, now, paint }) {
+    const views = selectPods(query, snapshot);
+    const pods = views.map(({ pod }) => pod);
+    const table = podTable(pods, layoutOf(query, now));
+    const items = new Map(pods.map((pod) => [pod.metadata.uid, pod]));
+    const single = query.names.length === 1 ? views[0] : undefined;
+    const data = single?.pod ?? { apiVersion: "v1", kind: "PodList", metadata: {}, items: pods };
+    if (single && !query.wide) {
+      const events = await node.events(single.pod.metadata.uid);
+      const lines = describePod({ view: single, events, agentRunning: snapshot.agentRunning, now, paint });
+      return { lines, table, data, items };
+    }
+    const notices = pods.length === 0 ? [noPods(query, snapshot)] : views.flatMap((view) => editNotice(view, now));
+    return { lines: formatTable(table, paint), table, data, items, notices };
+  },
+
+  async events(query, { node, snapshot, now, paint }) {
+    // Unless pods are chosen, the events of those that are gone are shown too.
+    const chosen = query.names.length > 0 || query.selector ? selectPods(query, snapshot) : undefined;
+    const wanted = ({ namespace, podName }: PodEvent): boolean =>
+      chosen
+        ? chosen.some(({ pod }) => pod.metadata.namespace === namespace && pod.metadata.name === podName)
+        : inScope(query, namespace);
+    const events = (await node.events()).filter(wanted);
+    return listing(query, "events", events, eventTable(events, { ...layoutOf(query, now), pods: true }), paint);
+  },
+
+  async services(query, { snapshot, now, paint }) {
+    const present = snapshot.services.filter(({ namespace }) => inScope(query, namespace));
+    const missing = query.names.find((typed) => !present.some(({ name }) => name === typed));
+    if (missing !== undefined) {
+      throw new Failure(
+        "not-found",
+        `no service "${missing}"${scopeOf(query)}. \`podwright status --services\` lists them.`,
+      );
+    }
+    const services = present.filter(({ name }) => query.names.length === 0 || query.names.includes(name));
+    return listing(query, "services", services, serviceTable(services, layoutOf(query, now)), paint);
+  },
+
+  async node(_query, { node, now, paint }) {
+    const report = await node.report();
+    return { lines: describeNode(report, now, paint), data: report, items: new Map([["node", report]]) };
+  },
+};
+
+function listing(query: Query, noun: string, things: unknown[], table: Table, paint: Paint): Content {
+  const items = new Map(table.rows.map(({ key }, index) => [key, things[index]]));
+  const notices: Notice[] = things.length === 0 ? [{ label: "note", text: `no ${noun}${scopeOf(query)}.` }] : [];
+  return { lines: formatTable(table, paint), table, data: { items: things }, items, notices };
+}
+
+function selectPods(query: Query, snapshot: Snapshot): PodView[] {
+  const { names, namespace = "default", selector } = query;
+  // The page names the pod that was chosen, so that need not be told, least of all at each redraw.
+  if (names.length > 0) return [...new Set(names.map((name) => findPod(snapshot, namespace, name, () => {})))];
+  return snapshot.pods.filter(
+    ({ pod }) => inScope(query, pod.metadata.namespace) && (selector?.(pod.metadata.labels) ?? true),
+  );
+}
+
+function noPods(query: Query, { pods }: Snapshot): Notice {
+  const elsewhere = pods.filter(({ pod }) => !inScope(query, pod.metadata.namespace)).length;
+  const hint = elsewhere > 0 ? ` Other namespaces have ${plural(elsewhere, "pod")}: add -A.` : "";
+  return { label: "note", text: `no ${query.selector ? "matching " : ""}pods${scopeOf(query)}.${hint}` };
+}
+
+function editNotice({ pod, successor }: PodView, now: number): Notice[] {
+  if (!successor) return [];
+  const text = [
+    `an edit of ${printable(pod.metadata.name)} is waiting to take its place.`,
+    ...diagnose(successor, now),
+  ];
+  return [{ label: "note", text: text.join(" ") }];
+}
+
+function inScope(query: Query, namespace: string): boolean {
+  return query.namespace === undefined || query.namespace === namespace;
+}
+
+function scopeOf({ namespace }: Query): string {
+  return namespace === undefined ? "" : ` in namespace ${namespace}`;
+}
+
+function layoutOf({ namespace, wide }: Query, now: number): Layout {
+  return { namespaces: namespace === undefined, wide, now };
+}

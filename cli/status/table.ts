@@ -1,0 +1,71 @@
+import { printable } from "../../core/lib/text";
+import type { Paint, Style } from "../output";
+
+export type Cell = string | { text: string; style: Style | undefined };
+
+const GAP = 3;
+
+/** Lines up cells as kubectl does. It remembers its widths, so that rows printed later fit under earlier ones. */
+export class Columns {
+  readonly #widths: number[] = [];
+
+  constructor(private readonly paint: Paint) {}
+
+  format(rows: Cell[][]): string[] {
+    const plain = rows.map((row) => row.map((cell) => printable(typeof cell === "string" ? cell : cell.text)));
+    for (const row of plain) {
+      for (const [index, text] of row.entries()) {
+        this.#widths[index] = Math.max(this.#widths[index] ?? 0, Bun.stringWidth(text));
+      }
+    }
+    return plain.map((row, line) =>
+      row
+        .map((text, index) => {
+          const cell = rows[line]?.[index];
+          const shown = typeof cell === "object" && cell.style ? this.paint(cell.style, text) : text;
+          return shown + " ".repeat((this.#widths[index] ?? 0) - Bun.stringWidth(text) + GAP);
+        })
+        .join("")
+        .trimEnd(),
+    );
+  }
+}
+
+export interface Row {
+  /** The thing that the row is about. */
+  key: string;
+  /** Differs when the thing has changed, but not when it has only aged. */
+  version: string;
+  cells: Cell[];
+  /** What to print when the thing is gone, if anything. */
+  farewell?: Cell[];
+}
+
+export interface Table {
+  header: string[];
+  rows: Row[];
+}
+
+export function formatTable({ header, rows }: Table, paint: Paint): string[] {
+  return rows.length === 0 ? [] : new Columns(paint).format([header, ...rows.map(({ cells }) => cells)]);
+}
+
+export type Field = [label: string, value: Cell | undefined];
+
+/** `Label:   value` lines. Those without a value are left out. */
+export function formatFields(fields: Field[], paint: Paint): string[] {
+  return new Columns(paint).format(fields.flatMap(([label, value]) => (value ? [[label && `${label}:`, value]] : [])));
+}
+
+/** One field with a line for each value. */
+export function listField(label: string, values: Cell[]): Field[] {
+  return values.map((value, index) => [index === 0 ? label : "", value]);
+}
+
+export function indent(lines: string[]): string[] {
+  return lines.map((line) => `  ${line}`);
+}
+
+export function section(title: string, lines: string[], paint: Paint): string[] {
+  return lines.length === 0 ? [] : ["", paint("bold", `${title}:`), ...indent(lines)];
+}

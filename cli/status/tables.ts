@@ -1,0 +1,92 @@
+import { formatAge } from "../../core/lib/duration";
+import type { PodEvent } from "../../core/model/event";
+import type { Pod } from "../../core/model/pod";
+import type { ServiceAddress, ServiceView } from "../../core/model/view";
+import type { Style } from "../output";
+import { type PodSummary, summarize } from "./summary";
+import type { Cell, Table } from "./table";
+import { ago } from "./wording";
+
+export const NONE = "<none>";
+const UNDER_WAY = /^(Pending|ContainerCreating|PodInitializing|Terminating|NotReady|Init:\d.*|Init:ContainerCreating)$/;
+
+export interface Layout {
+  namespaces: boolean;
+  wide: boolean;
+  now: number;
+}
+
+export function statusCell({ status, ready, total }: PodSummary): Cell {
+  let style: Style = UNDER_WAY.test(status) ? "yellow" : "red";
+  if (status === "Running") style = ready === total ? "green" : "yellow";
+  if (status === "Completed" || status === "Succeeded") style = "dim";
+  return { text: status, style };
+}
+
+export function podTable(pods: Pod[], { namespaces, wide, now }: Layout): Table {
+  const pick = <T>(namespace: T, always: T[], extra: T[]): T[] => [
+    ...(namespaces ? [namespace] : []),
+    ...always,
+    ...(wide ? extra : []),
+  ];
+  const rows = pods.map((pod) => {
+    const { namespace, name, uid, creationTimestamp = pod.status?.startTime } = pod.metadata;
+    const summary = summarize(pod);
+    const { ready, total, restarts, lastRestartAt } = summary;
+    const restarted = restarts > 0 && lastRestartAt ? `${restarts} (${ago(lastRestartAt, now)})` : String(restarts);
+    const age = creationTimestamp ? formatAge(now - Date.parse(creationTimestamp)) : "<unknown>";
+    const extra = [pod.status?.podIP || NONE, pod.spec.nodeName || NONE, NONE, readinessGates(pod)];
+    const cells = (readyNow: number, status: Cell): Cell[] =>
+      pick<Cell>(namespace, [name, `${readyNow}/${total}`, status, restarted, age], extra);
+    return {
+      key: uid,
+      version: JSON.stringify([ready, summary.status, restarts, wide && extra]),
+      cells: cells(ready, statusCell(summary)),
+      farewell: cells(0, "Deleted"),
+    };
+  });
+  const always = ["NAME", "READY", "STATUS", "RESTARTS", "AGE"];
+  return { header: pick("NAMESPACE", always, ["IP", "NODE", "NOMINATED NODE", "READINESS GATES"]), rows };
+}
+
+function readinessGates({ spec, status }: Pod): string {
+  const gates = spec.readinessGates ?? [];
+  const met = gates.filter(({ conditionType }) =>
+    status?.conditions?.some((condition) => condition.type === conditionType && condition.status === "True"),
+  );
+  return gates.length === 0 ? NONE : `${met.length}/${gates.length}`;
+}
+
+/** Without `pods`, the events are those of one pod and do not name it. */
+export function eventTable(
+  events: PodEvent[],
+  { namespaces, now, pods }: Omit<Layout, "wide"> & { pods: boolean },
+): Table {
+  const rows = events.map(
+    ({ podUid, namespace, podName, container, type, reason, message, count, firstAt, lastAt }) => ({
+      key: JSON.stringify([podUid, container, reason, message]),
+      version: `${count} ${lastAt}`,
+      cells: [
+        ...(namespaces ? [namespace] : []),
+        formatAge(now - lastAt) + (count > 1 ? ` (x${count} over ${formatAge(now - firstAt)})` : ""),
+        { text: type, style: type === "Warning" ? "yellow" : undefined } satisfies Cell,
+        reason,
+        ...(pods ? [podName] : []),
+        container ?? "-",
+        message,
+      ],
+    }),
+  );
+  const subject = pods ? ["POD", "CONTAINER"] : ["CONTAINER"];
+  return { header: [...(namespaces ? ["NAMESPACE"] : []), "LAST SEEN", "TYPE", "REASON", ...subject, "MESSAGE"], rows };
+}
+
+export function serviceTable(services: ServiceView[], { namespaces }: Layout): Table {
+  const list = (addresses: ServiceAddress[]): string =>
+    addresses.map(({ ip, pod }) => `${ip} (${pod})`).join(", ") || NONE;
+  const rows = services.map(({ namespace, name, ports, ready, notReady }) => {
+    const cells = [...(namespaces ? [namespace] : []), name, ports.join(",") || NONE, list(ready), list(notReady)];
+    return { key: `${namespace}/${name}`, version: cells.join("\n"), cells };
+  });
+  return { header: [...(namespaces ? ["NAMESPACE"] : []), "NAME", "PORTS", "READY", "NOT READY"], rows };
+}

@@ -1,0 +1,91 @@
+import { type Clock, SECOND, sleep } from "../../core/lib/clock";
+import { isFailure } from "../../core/lib/errors";
+import { Notifier } from "../../core/lib/notifier";
+import type { NodeView, Snapshot } from "../../core/model/view";
+import type { Paint } from "../output";
+import type { Display } from "./displays";
+import { buildPage, type Page, type Query, surroundings } from "./page";
+
+export interface Watch {
+  query: Query;
+  display: Display;
+  paint: Paint;
+  clock: Clock;
+  signal: AbortSignal;
+  open(use: (node: NodeView) => Promise<void>): Promise<void>;
+}
+
+/** Ages grow and probes run without a new snapshot being announced. */
+const REFRESH_MS = SECOND;
+
+/** Shows the query's page until the signal aborts. It outlives the agent, and finds one that starts later. */
+export async function watchStatus({ query, display, paint, clock, signal, open }: Watch): Promise<void> {
+  let shown: Snapshot | undefined;
+
+  const show = async (node: NodeView, snapshot: Snapshot): Promise<void> => {
+    const page = await buildPage(query, { node, snapshot, now: clock.now(), paint }).catch((error: unknown): Page => {
+      // A wrong name is an error at first. Later it means that pods have come or gone, as they may again.
+      if (!shown || !(isFailure(error, "not-found") || isFailure(error, "usage"))) throw error;
+      const around = surroundings(snapshot, [{ label: "note", text: error.message }]);
+      return { lines: [], data: undefined, items: new Map(), ...around };
+    });
+    await display.show(page);
+    shown = snapshot;
+  };
+
+  while (!signal.aborted) {
+    const before = shown;
+    try {
+      await open((node) => follow(node, query, clock, signal, (snapshot) => show(node, snapshot)));
+    } catch (error) {
+      const agentLost = shown !== before && shown?.agentRunning;
+      if (!agentLost && !signal.aborted) throw error;
+    }
+    await sleep(clock, REFRESH_MS / 2, signal);
+  }
+}
+
+/** Ends when the node's snapshots do, or when an agent has come or gone, since the node is then reached another way. */
+async function follow(
+  node: NodeView,
+  query: Query,
+  clock: Clock,
+  outer: AbortSignal,
+  show: (snapshot: Snapshot) => Promise<void>,
+): Promise<void> {
+  const done = new AbortController();
+  const signal = AbortSignal.any([outer, done.signal]);
+  const changes = new Notifier();
+  const queue: Snapshot[] = [];
+  let latest: Snapshot | undefined;
+
+  const receive = async (): Promise<void> => {
+    for await (const snapshot of node.watch(signal)) {
+      queue.push(snapshot);
+      changes.notify();
+    }
+  };
+  const draw = async (): Promise<void> => {
+    for await (const _ of changes.ticks(signal)) {
+      // A description shows probe results, which are fresh only in a new snapshot.
+      if (latest && queue.length === 0) queue.push(query.names.length === 1 ? await node.snapshot() : latest);
+      for (const snapshot of queue.splice(0)) {
+        const reopen = latest !== undefined && latest.agentRunning !== snapshot.agentRunning;
+        latest = snapshot;
+        await show(snapshot);
+        if (reopen) return;
+      }
+    }
+  };
+  const tick = async (): Promise<void> => {
+    while (!signal.aborted) await sleep(clock, REFRESH_MS, signal).then(() => changes.notify());
+  };
+
+  const tasks = [receive(), draw(), tick()];
+  try {
+    await Promise.race(tasks);
+  } finally {
+    done.abort();
+    await Promise.allSettled(tasks);
+  }
+}
