@@ -1,24 +1,15 @@
-import { request as httpRequest, type IncomingMessage } from "node:http";
-import { connect, type Socket } from "node:net";
 import { type Clock, MINUTE, SECOND, systemClock, TimeoutError, withDeadline } from "../lib/clock";
-import { codeOf, Failure, isFailure, messageOf } from "../lib/errors";
+import { Failure, isFailure } from "../lib/errors";
 import type { NodeControl } from "../model/sync";
 import type { NodeView, Snapshot } from "../model/view";
+import { AgentGone, socketFailure } from "./client-failures";
 import { socketAddress } from "./socket-path";
-import { decodeTrailer, FAILURE_TRAILER, failureFrom, KIND_HEADER, MAX_BODY_BYTES, OWN_API } from "./wire";
+import { failureFrom, KIND_HEADER, MAX_BODY_BYTES, OWN_API } from "./wire";
 
 /** For what the agent knows by heart. */
 export const ANSWER_TIMEOUT_MS = 10 * SECOND;
 /** For what it may have to ask the engine: longer than the engine's own deadlines, whose messages say more. */
 const WORK_TIMEOUT_MS = 5 * MINUTE;
-
-const NOBODY_LISTENS = ["ENOENT", "ENOTDIR", "ECONNREFUSED"];
-
-class AgentGone extends Failure {
-  constructor(cause?: unknown) {
-    super("failed", "lost the connection to the agent: it has stopped or is restarting", { cause });
-  }
-}
 
 interface Question {
   body?: object;
@@ -32,18 +23,14 @@ export async function connectAgent(
   clock: Clock = systemClock,
 ): Promise<(NodeView & NodeControl) | undefined> {
   async function ask<T>(
-    name: string,
-    question: Question,
-    read: (response: IncomingMessage) => T | Promise<T>,
+    { timeoutMs = ANSWER_TIMEOUT_MS, signal }: Question,
+    send: (deadline: AbortSignal) => Promise<T>,
   ): Promise<T> {
-    const { body, timeoutMs = ANSWER_TIMEOUT_MS, signal } = question;
     try {
-      return await withDeadline(clock, { what: name, timeoutMs, signal }, async (deadline) =>
-        read(await send(socketPath, name, body, deadline)),
-      );
+      return await withDeadline(clock, { what: "the agent", timeoutMs, signal }, send);
     } catch (error) {
-      if (error instanceof Failure || signal?.aborted) throw error;
-      if (!(error instanceof TimeoutError)) throw new AgentGone(error);
+      if (signal?.aborted) throw error;
+      if (!(error instanceof TimeoutError)) throw socketFailure(socketPath, error);
       throw new Failure(
         "failed",
         `the agent on ${socketPath} did not answer within ${timeoutMs / SECOND}s. If it is suspended, resume it; if it is stuck, restart it: its pods keep running.`,
@@ -51,11 +38,24 @@ export async function connectAgent(
     }
   }
   const json = <T>(name: string, question: Question = {}): Promise<T> =>
-    ask(name, question, async (response) => JSON.parse(await textOf(response)) as T);
+    ask(question, (deadline) => fetchJson<T>(socketPath, `${OWN_API}/${name}`, encode(question.body), deadline));
   const stream = (name: string, question: Question & { signal: AbortSignal }): Promise<AsyncIterable<Buffer>> =>
-    ask(name, question, (response) => chunksOf(response, question.signal));
-  const streaming = async (): Promise<Pick<NodeView, "exec" | "attach" | "connect">> =>
-    (await import("./streaming/client")).streamingClient(() => openSocket(socketPath));
+    ask(question, async (deadline) => {
+      const { openStream } = await import("./client-streams");
+      return openStream(socketPath, {
+        route: `${OWN_API}/${name}`,
+        body: encode(question.body),
+        deadline,
+        signal: question.signal,
+      });
+    });
+  const streaming = async (): Promise<Pick<NodeView, "exec" | "attach" | "connect">> => {
+    const [{ openSocket }, { streamingClient }] = await Promise.all([
+      import("./client-streams"),
+      import("./streaming/client"),
+    ]);
+    return streamingClient(() => openSocket(socketPath), clock);
+  };
 
   try {
     await json("ping");
@@ -91,77 +91,27 @@ export async function connectAgent(
   };
 }
 
-async function openSocket(path: string): Promise<Socket> {
-  try {
-    const { address, release } = socketAddress(path);
-    return await new Promise<Socket>((resolve, reject) => {
-      const socket = connect(address, () => resolve(socket)).on("error", reject);
-    }).finally(release);
-  } catch (error) {
-    if (error instanceof Failure) throw error;
-    const code = codeOf(error) ?? "";
-    if (NOBODY_LISTENS.includes(code)) throw new AgentGone(error);
-    if (code !== "EACCES" && code !== "EPERM")
-      throw new Failure("failed", `cannot connect to ${path}: ${messageOf(error)}`);
-    throw new Failure(
-      "failed",
-      `permission denied on ${path}: only the user who runs the agent may use it. Run this as that user (with sudo for root), or choose another --state-dir.`,
-    );
-  }
-}
-
-/** One request on a connection of its own, so no pool or proxy comes into it. Rejects unless the status is 200. */
-async function send(
-  path: string,
-  name: string,
-  body: object | undefined,
-  signal: AbortSignal,
-): Promise<IncomingMessage> {
-  const payload = body && Buffer.from(JSON.stringify(body));
-  if (payload && payload.length > MAX_BODY_BYTES) {
-    throw new Failure(
-      "usage",
-      `the agent takes at most ${MAX_BODY_BYTES / 2 ** 20} MiB at once. Send fewer manifests at a time.`,
-    );
-  }
-  const socket = await openSocket(path);
-  if (signal.aborted) socket.destroy();
-  signal.throwIfAborted();
-  signal.addEventListener("abort", () => socket.destroy());
-  const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    const options = { method: payload ? "POST" : "GET", path: `${OWN_API}/${name}`, createConnection: () => socket };
-    httpRequest(options, resolve).on("error", reject).end(payload);
-  });
-  if (response.statusCode === 200) return response;
-  throw failureFrom(
-    response.headers[KIND_HEADER] ?? (response.statusCode === 404 && "not-found"),
-    (await textOf(response)).replace(/\n$/, ""),
+function encode(body: object | undefined): string | undefined {
+  const text = body && JSON.stringify(body);
+  if (text === undefined || Buffer.byteLength(text) <= MAX_BODY_BYTES) return text;
+  throw new Failure(
+    "usage",
+    `the agent takes at most ${MAX_BODY_BYTES / 2 ** 20} MiB at once. Send fewer manifests at a time.`,
   );
 }
 
-function textOf(response: IncomingMessage): Promise<string> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    response.on("data", (chunk) => chunks.push(chunk)).on("error", reject);
-    response.on("end", () => resolve(Buffer.concat(chunks).toString()));
-  });
-}
-
-/** Ends quietly when the signal aborts, whether or not anyone has begun to read. */
-function chunksOf(response: IncomingMessage, signal: AbortSignal): AsyncIterable<Buffer> {
-  const letGo = (): void => void response.destroy();
-  signal.addEventListener("abort", letGo);
-  response.on("error", letGo).once("close", () => signal.removeEventListener("abort", letGo));
-  return (async function* () {
-    try {
-      yield* response;
-    } catch (error) {
-      if (signal.aborted) return;
-      throw new AgentGone(error);
-    }
-    const failure = response.trailers[FAILURE_TRAILER];
-    if (failure) throw decodeTrailer(failure);
-  })();
+/** `fetch` is built in, while loading node:http takes longer than all the rest of a short command. */
+async function fetchJson<T>(path: string, route: string, body: string | undefined, signal: AbortSignal): Promise<T> {
+  const { address, release } = socketAddress(path);
+  const direct = { unix: address, proxy: false, keepalive: false, timeout: false } as const;
+  const response = await fetch(`http://localhost${route}`, {
+    ...direct,
+    method: body ? "POST" : "GET",
+    body,
+    signal,
+  }).finally(release);
+  if (response.ok) return (await response.json()) as T;
+  throw failureFrom(response.headers.get(KIND_HEADER), (await response.text()).trimEnd());
 }
 
 async function* linesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<string> {

@@ -271,6 +271,13 @@ describe("the client", () => {
     await eventually(() => !watching);
   });
 
+  test("an agent that hangs up while it stops counts as none", async () => {
+    const path = join(folder(), "agent.sock");
+    const leaving = createServer((socket) => socket.destroy()).listen(path);
+    cleanUps.push(() => leaving.close());
+    expect(await connectAgent(path)).toBeUndefined();
+  });
+
   test("says so when the agent does not answer", async () => {
     const path = join(folder(), "agent.sock");
     const deaf = createServer((socket) => socket.resume()).listen(path);
