@@ -1,0 +1,98 @@
+import type { ResourceRequirements } from "kubernetes-types/core/v1";
+import type { Container } from "../../model/pod";
+import { parseQuantity } from "../../model/quantity";
+import type { Field } from "../field";
+import { didYouMean, quoted } from "../remarks";
+import { checkEnvironment } from "./environment";
+import { checkHandlers } from "./handlers";
+import {
+  checkPort,
+  checkRange,
+  checkText,
+  checkUnique,
+  DNS_LABEL,
+  IP_ADDRESS,
+  PORT_NAME,
+  requireText,
+  type TextRule,
+} from "./rules";
+import { checkContainerSecurity } from "./security";
+import { checkMounts } from "./volumes";
+
+/** What a container's checks need to know of its pod. */
+export interface Surroundings {
+  containerNames: string[];
+  volumeNames: ReadonlySet<string>;
+  hostNetwork: boolean;
+  graceSeconds: number;
+}
+
+const RESOURCE_NAMES = ["cpu", "memory", "ephemeral-storage"];
+
+// Only what marks a placeholder or a paste. The rest of a reference is judged when it is pulled, as in Kubernetes.
+const IMAGE: TextRule = {
+  test: (text) => /^[!-~]+$/.test(text) && !/[{}]/.test(text),
+  wanted: "an image reference such as nginx:1.27",
+};
+
+export function checkContainer(container: Field<Container>, init: boolean, pod: Surroundings): void {
+  requireText(container.get("name"), DNS_LABEL);
+  requireText(container.get("image"), IMAGE);
+  const workingDir = container.get("workingDir");
+  if (workingDir.value && !workingDir.value.startsWith("/")) {
+    workingDir.refuse("a relative working directory is not supported. Give the absolute path");
+  }
+  const policy = container.get("restartPolicy");
+  const sidecar = init && policy.value === "Always";
+  if (policy.value !== undefined && !["Always", "OnFailure", "Never"].includes(policy.value)) {
+    policy.error(`cannot be ${quoted(policy.value)}. For a sidecar, use "Always"`);
+  } else if (policy.present && !sidecar) {
+    policy.refuse("is supported only as Always on an init container. Set restartPolicy on the pod instead");
+  }
+  checkPorts(container, pod.hostNetwork);
+  checkResources(container.get("resources"));
+  checkEnvironment(container, pod.containerNames);
+  checkMounts(container, pod.volumeNames);
+  checkHandlers(container, init && !sidecar, pod.graceSeconds);
+  checkContainerSecurity(container.get("securityContext"));
+}
+
+function checkPorts(container: Field<Container>, hostNetwork: boolean): void {
+  const ports = container.get("ports").items();
+  checkUnique(ports.map((port) => port.get("name")));
+  for (const port of ports) {
+    const { containerPort, hostPort } = port.value ?? {};
+    checkText(port.get("name"), PORT_NAME);
+    checkPort(port.get("containerPort"));
+    checkRange(port.get("hostPort"), 0, 65535);
+    if (hostPort) checkText(port.get("hostIP"), IP_ADDRESS);
+    else if (port.value?.hostIP) port.get("hostIP").note("has no effect without hostPort");
+    if (hostNetwork && hostPort && hostPort !== containerPort) {
+      port.get("hostPort").error("must equal containerPort, because the pod has hostNetwork. Remove it");
+    }
+  }
+}
+
+function checkResources(resources: Field<ResourceRequirements>): void {
+  const limits = resources.get("limits");
+  const requests = resources.get("requests");
+  const amounts = [...limits.entries(), ...requests.entries()];
+  for (const [name, field] of amounts) {
+    const amount = parseQuantity(field.value ?? 0) ?? 0;
+    if (amount < 0) field.error("cannot be negative. Use an amount such as 250m or 64Mi");
+    else if (name.includes("/") || name.startsWith("hugepages-")) {
+      if (amount > 0) field.refuse("extended resources and huge pages are not supported. Remove it");
+    } else if (!RESOURCE_NAMES.includes(name)) {
+      field.error(`is not a resource. ${didYouMean(name, RESOURCE_NAMES, `Use ${RESOURCE_NAMES.join(", ")}`)}`);
+    } else if (name === "memory" && amount > 0 && field.value?.endsWith("m")) {
+      field.note(`"m" is a thousandth of a byte. Did you mean ${field.value.slice(0, -1)}Mi?`);
+    }
+  }
+  amounts.find(([name]) => name === "ephemeral-storage")?.[1].note("is not enforced");
+  for (const [name, request] of requests.entries()) {
+    const limit = limits.get(name).value;
+    if (limit !== undefined && (parseQuantity(request.value ?? 0) ?? 0) > (parseQuantity(limit) ?? 0)) {
+      request.error(`is more than its limit of ${limit}. Lower it, or raise the limit`);
+    }
+  }
+}

@@ -1,0 +1,80 @@
+import type { LabelSelector, LabelSelectorRequirement, ObjectMeta } from "kubernetes-types/meta/v1";
+import { formatBytes } from "../../model/quantity";
+import type { Field } from "../field";
+import { MAX_ANNOTATION_BYTES } from "../limits";
+import { quoted } from "../remarks";
+import { checkText, DNS_LABEL, LABEL_VALUE, QUALIFIED_NAME, requireText, type TextRule } from "./rules";
+
+type Labels = Record<string, string>;
+
+// The last applied configuration of a Secret holds its values.
+const SERVER_ANNOTATION =
+  /^(kubectl\.kubernetes\.io\/last-applied-configuration|kubernetes\.io\/config\.(source|seen|hash|mirror))$/;
+
+export function checkName(metadata: Field<ObjectMeta>, rule: TextRule): void {
+  if (!metadata.value?.name && metadata.value?.generateName) {
+    metadata.get("generateName").error("would name a new object at each reading. Use name instead");
+  } else {
+    requireText(metadata.get("name"), rule);
+  }
+  checkText(metadata.get("namespace"), DNS_LABEL);
+}
+
+export function checkLabels(labels: Field<Labels>): void {
+  for (const [key, value] of labels.entries()) {
+    requireText(value.holding(key), QUALIFIED_NAME);
+    checkText(value, LABEL_VALUE);
+  }
+}
+
+/** Checks the labels and annotations, and returns those that a user set. */
+export function readLabelling(metadata: Field<ObjectMeta>): Pick<ObjectMeta, "labels" | "annotations"> {
+  const labels = metadata.get("labels");
+  checkLabels(labels);
+  const annotations = metadata
+    .get("annotations")
+    .entries()
+    .filter(([key]) => !SERVER_ANNOTATION.test(key));
+  let bytes = 0;
+  for (const [key, field] of annotations) {
+    requireText(field.holding(key.toLowerCase()), QUALIFIED_NAME);
+    bytes += key.length + Buffer.byteLength(field.value ?? "");
+  }
+  if (bytes > MAX_ANNOTATION_BYTES) {
+    const limit = `${formatBytes(MAX_ANNOTATION_BYTES)}B`;
+    metadata.get("annotations").error(`are past the limit of ${limit}. Move large text to a ConfigMap`);
+  }
+  return {
+    ...(labels.entries().length > 0 && { labels: labels.value }),
+    ...(annotations.length > 0 && {
+      annotations: Object.fromEntries(annotations.map(([key, { value = "" }]) => [key, value])),
+    }),
+  };
+}
+
+/** A workload's selector must pick its own pods. */
+export function checkSelector(selector: Field<LabelSelector>, labels: Labels = {}): void {
+  const wanted = selector.get("matchLabels").entries();
+  const expressions = selector.get("matchExpressions").items();
+  if (wanted.length + expressions.length === 0) selector.error("is empty. List the template's labels in matchLabels");
+  const own = new Map(Object.entries(labels));
+  for (const [key, field] of wanted) {
+    if (own.get(key) !== field.value) field.error("is not among the template's labels. Make the two agree");
+  }
+  for (const expression of expressions) checkExpression(expression, own);
+}
+
+function checkExpression(expression: Field<LabelSelectorRequirement>, labels: Map<string, string>): void {
+  const { key = "", operator = "", values = [] } = expression.value ?? {};
+  requireText(expression.get("key"), QUALIFIED_NAME);
+  const listed = values.some((value) => value === labels.get(key));
+  const outcomes = { In: listed, NotIn: !listed, Exists: labels.has(key), DoesNotExist: !labels.has(key) };
+  const matches = new Map(Object.entries(outcomes)).get(operator);
+  if (matches === undefined) {
+    expression.get("operator").error(`cannot be ${quoted(operator)}. Use one of ${Object.keys(outcomes).join(", ")}`);
+  } else if (operator.endsWith("In") !== values.length > 0) {
+    expression.get("values").error(`must be ${values.length > 0 ? "left out" : "given"} with ${operator}`);
+  } else if (!matches) {
+    expression.error("does not match the template's labels. Make the two agree");
+  }
+}

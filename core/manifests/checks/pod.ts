@@ -1,0 +1,116 @@
+import type { ObjectMeta } from "kubernetes-types/meta/v1";
+import { BACKOFF_LIMIT_ANNOTATION, type Container, graceSecondsOf, type Pod, type PodSpec } from "../../model/pod";
+import type { Field } from "../field";
+import { checkContainer, type Surroundings } from "./container";
+import {
+  checkRange,
+  checkText,
+  checkUnique,
+  DNS_LABEL,
+  DNS_SUBDOMAIN,
+  IP_ADDRESS,
+  requireText,
+  type TextRule,
+} from "./rules";
+import { checkPodSecurity } from "./security";
+import { checkVolumes } from "./volumes";
+
+export interface PodTemplate {
+  metadata?: ObjectMeta;
+  spec?: PodSpec;
+}
+
+const LONGEST_SECONDS = 2 ** 31 - 1;
+const MAX_NAMESERVERS = 3;
+const MAX_SEARCHES = 32;
+const MAX_SEARCH_CHARACTERS = 2048;
+const APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/";
+
+const SEARCH_DOMAIN: TextRule = {
+  test: (text) => text === "." || DNS_SUBDOMAIN.test(text.replace(/\.$/, "").replaceAll("_", "a")),
+  wanted: "a lower-case domain such as example.com",
+};
+
+/** It goes into resolv.conf, where a space or a line break would begin something else. */
+const RESOLVER_WORD: TextRule = { test: (text) => /^[!-~]+$/.test(text), wanted: "one word with no spaces" };
+
+/** A pod or a workload's template. `claimVolumes` are those that a StatefulSet adds. */
+export function checkPod(template: Field<PodTemplate>, claimVolumes: string[] = []): void {
+  const spec = template.get("spec");
+  if (!spec.value) {
+    spec.error("is required. Add it, with the pod's containers");
+    return;
+  }
+  const inits = spec.get("initContainers").items();
+  const apps = spec.get("containers").items();
+  const names = [...inits, ...apps].map((container) => container.get("name"));
+  const surroundings: Surroundings = {
+    containerNames: names.map(({ value = "" }) => value),
+    volumeNames: new Set([...(spec.value.volumes ?? []).map(({ name }) => name), ...claimVolumes]),
+    hostNetwork: spec.value.hostNetwork === true,
+    graceSeconds: graceSecondsOf({ spec: spec.value } as Pod),
+  };
+  if (apps.length === 0) spec.get("containers").error("is empty. Add a container");
+  checkUnique(names);
+  for (const container of inits) checkContainer(container, true, surroundings);
+  for (const container of apps) checkContainer(container, false, surroundings);
+  for (const together of [apps, ...inits.map((container) => [container])]) checkHostPorts(together, surroundings);
+  checkVolumes(spec.get("volumes"), surroundings.containerNames);
+  checkPodSecurity(spec);
+  checkNaming(spec);
+  checkRange(spec.get("terminationGracePeriodSeconds"), 0, LONGEST_SECONDS);
+  checkRange(spec.get("activeDeadlineSeconds"), 1, LONGEST_SECONDS);
+  for (const secret of spec.get("imagePullSecrets").items()) checkText(secret.get("name"), DNS_SUBDOMAIN);
+  if (spec.value.shareProcessNamespace && spec.value.hostPID) {
+    spec.get("shareProcessNamespace").error("cannot stand beside hostPID. Keep one");
+  }
+  checkAnnotations(template.get("metadata").get("annotations"), spec.value);
+}
+
+function checkHostPorts(containers: Field<Container>[], { hostNetwork }: Surroundings): void {
+  const bindings = containers
+    .flatMap((container) => container.get("ports").items())
+    .map((port) => {
+      const { hostIP, hostPort, containerPort, protocol = "TCP" } = port.value ?? {};
+      const number = hostPort || (hostNetwork ? containerPort : 0);
+      return port.get("hostPort").holding(number ? `${hostIP ? `${hostIP}:` : ""}${number}/${protocol}` : undefined);
+    });
+  checkUnique(bindings);
+}
+
+function checkNaming(spec: Field<PodSpec>): void {
+  checkText(spec.get("hostname"), DNS_LABEL);
+  checkText(spec.get("subdomain"), DNS_LABEL);
+  for (const alias of spec.get("hostAliases").items()) {
+    requireText(alias.get("ip"), IP_ADDRESS);
+    for (const name of alias.get("hostnames").items()) requireText(name, DNS_SUBDOMAIN);
+  }
+  const config = spec.get("dnsConfig");
+  const { nameservers = [], searches = [] } = config.value ?? {};
+  if (spec.value?.dnsPolicy === "None" && nameservers.length === 0) {
+    config.get("nameservers").error("is required with dnsPolicy: None. Add one", spec.get("dnsPolicy").line);
+  }
+  if (nameservers.length > MAX_NAMESERVERS) config.get("nameservers").error(`are too many. Keep ${MAX_NAMESERVERS}`);
+  if (searches.length > MAX_SEARCHES || searches.join(" ").length > MAX_SEARCH_CHARACTERS) {
+    config.get("searches").error(`are too many. Keep ${MAX_SEARCHES}, of ${MAX_SEARCH_CHARACTERS} characters in all`);
+  }
+  for (const server of config.get("nameservers").items()) requireText(server, IP_ADDRESS);
+  for (const domain of config.get("searches").items()) requireText(domain, SEARCH_DOMAIN);
+  for (const option of config.get("options").items()) {
+    requireText(option.get("name"), RESOLVER_WORD);
+    checkText(option.get("value"), RESOLVER_WORD);
+  }
+}
+
+/** The annotations that change how a pod runs. */
+function checkAnnotations(annotations: Field<Record<string, string>>, spec: PodSpec): void {
+  const backoffLimit = annotations.get(BACKOFF_LIMIT_ANNOTATION);
+  checkText(backoffLimit, { test: (text) => /^\d{1,10}$/.test(text), wanted: "a whole number in quotes" });
+  for (const { name, securityContext } of [...(spec.initContainers ?? []), ...spec.containers]) {
+    const profile = annotations.get(`${APPARMOR_ANNOTATION}${name}`);
+    const inField = securityContext?.appArmorProfile ?? spec.securityContext?.appArmorProfile;
+    if (profile.value && profile.value !== "runtime/default" && !inField) {
+      profile.refuse("AppArmor by annotation is not supported. Use securityContext.appArmorProfile");
+    }
+  }
+}

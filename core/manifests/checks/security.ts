@@ -1,0 +1,76 @@
+import type * as core from "kubernetes-types/core/v1";
+import type { PodSpec } from "../../model/pod";
+import type { Field } from "../field";
+import { quoted } from "../remarks";
+import { checkRange, checkUnique, INNER_PATH, requireText, type TextRule } from "./rules";
+
+type SharedContext = Pick<core.SecurityContext, "runAsUser" | "runAsGroup" | "seccompProfile" | "appArmorProfile">;
+
+const LARGEST_ID = 2 ** 31 - 1;
+
+/** Those that the kubelet allows by default: each acts only on the pod's own namespaces. */
+const SAFE_SYSCTLS = [
+  "kernel.shm_rmid_forced",
+  "net.ipv4.ip_local_port_range",
+  "net.ipv4.ip_local_reserved_ports",
+  "net.ipv4.ip_unprivileged_port_start",
+  "net.ipv4.ping_group_range",
+  "net.ipv4.tcp_fin_timeout",
+  "net.ipv4.tcp_keepalive_intvl",
+  "net.ipv4.tcp_keepalive_probes",
+  "net.ipv4.tcp_keepalive_time",
+  "net.ipv4.tcp_rmem",
+  "net.ipv4.tcp_syncookies",
+  "net.ipv4.tcp_wmem",
+];
+
+const SYSCTL_NAME: TextRule = {
+  test: (text) => text.length <= 253 && text.split(/[./]/).every((part) => /^[a-z0-9]([-\w]*[a-z0-9])?$/.test(part)),
+  wanted: "a name such as net.ipv4.tcp_syncookies",
+};
+
+const APPARMOR_PROFILE: TextRule = { test: (text) => text === text.trim(), wanted: "a name with no spaces around it" };
+
+export function checkPodSecurity(spec: Field<PodSpec>): void {
+  const context = spec.get("securityContext");
+  checkShared(context.holding<SharedContext>(context.value));
+  for (const id of [context.get("fsGroup"), ...context.get("supplementalGroups").items()])
+    checkRange(id, 0, LARGEST_ID);
+  const names = context
+    .get("sysctls")
+    .items()
+    .map((sysctl) => sysctl.get("name"));
+  checkUnique(names);
+  for (const name of names) {
+    requireText(name, SYSCTL_NAME);
+    const dotted = name.value?.replaceAll("/", ".") ?? "";
+    const shared = dotted.startsWith("net.") ? "hostNetwork" : "hostIPC";
+    if (!SAFE_SYSCTLS.includes(dotted)) {
+      name.refuse(`${quoted(dotted)} is not among the safe sysctls, and others are not supported. Remove it`);
+    } else if (spec.value?.[shared]) {
+      name.error(`would change the host, because the pod has ${shared}. Remove one of them`);
+    }
+  }
+}
+
+export function checkContainerSecurity(context: Field<core.SecurityContext>): void {
+  checkShared(context.holding<SharedContext>(context.value));
+  const { allowPrivilegeEscalation, privileged, capabilities } = context.value ?? {};
+  if (allowPrivilegeEscalation === false && (privileged || capabilities?.add?.includes("CAP_SYS_ADMIN"))) {
+    const cause = privileged ? "privileged" : "CAP_SYS_ADMIN";
+    context.get("allowPrivilegeEscalation").error(`cannot be false together with ${cause}. Remove one of them`);
+  }
+}
+
+function checkShared(context: Field<SharedContext>): void {
+  checkRange(context.get("runAsUser"), 0, LARGEST_ID);
+  checkRange(context.get("runAsGroup"), 0, LARGEST_ID);
+  checkProfile(context.get("seccompProfile"), INNER_PATH);
+  checkProfile(context.get("appArmorProfile"), APPARMOR_PROFILE);
+}
+
+function checkProfile(profile: Field<core.SeccompProfile>, rule: TextRule): void {
+  const name = profile.get("localhostProfile");
+  if (profile.value?.type === "Localhost") requireText(name, rule);
+  else if (name.present) name.error("needs type: Localhost. Set that, or remove this");
+}

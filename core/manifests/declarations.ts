@@ -1,0 +1,122 @@
+import type { ObjectMeta } from "kubernetes-types/meta/v1";
+import type { Declaration, NodeObject } from "../model/manifest";
+import { fullName, type Metadata, type Pod } from "../model/pod";
+import { checkName, readLabelling } from "./checks/metadata";
+import { checkPod, type PodTemplate } from "./checks/pod";
+import { DNS_LABEL, DNS_SUBDOMAIN, SERVICE_NAME, type TextRule } from "./checks/rules";
+import { readClaim, readConfigMap, readSecret } from "./data";
+import { Field } from "./field";
+import type { Kind } from "./kinds";
+import type { WrittenObject } from "./objects";
+import { makePod, withoutTokens } from "./pods";
+import type { Remarks } from "./remarks";
+import { readService } from "./services";
+import { readStructure, type Validation } from "./structure";
+import { checkSupport } from "./support";
+import { expandJob, expandReplicas, expandStatefulSet, PodBudget } from "./workloads";
+
+interface Options {
+  namespace: string;
+  validate: Validation;
+}
+
+interface Context extends Options {
+  remarks: Remarks;
+  budget: PodBudget;
+  /** Those of the objects read so far. */
+  pods: Pod[];
+}
+
+type Root = Field<{ metadata?: ObjectMeta; spec?: unknown }>;
+
+const NAME_RULES: Partial<Record<Kind, TextRule>> = { Service: SERVICE_NAME, StatefulSet: DNS_LABEL };
+
+/** What a file's objects stand for, in the file's order. */
+export function declare(written: WrittenObject[], remarks: Remarks, options: Options): Declaration[] {
+  const context: Context = { ...options, remarks, budget: new PodBudget(), pods: [] };
+  const read = new Map<WrittenObject, Declaration | undefined>();
+  // Services go last, so that they can see the pods that they select.
+  for (const object of written.toSorted((a, b) => Number(a.kind === "Service") - Number(b.kind === "Service"))) {
+    const declaration = declareOne(object, context);
+    read.set(object, declaration);
+    context.pods.push(...(declaration?.objects.filter((made) => made.kind === "Pod") ?? []));
+  }
+  const declarations = withoutClaimsWrittenOut(written.flatMap((object) => read.get(object) ?? []));
+  reportClashes(declarations, remarks);
+  return declarations;
+}
+
+function declareOne({ kind, node }: WrittenObject, context: Context): Declaration | undefined {
+  const { remarks, validate } = context;
+  const errorsBefore = remarks.errors.length;
+  const place = Field.root(node, remarks, kind === "Secret");
+  const root = place.holding(readStructure(node, place, { kind, validate })) as Root;
+  if (remarks.errors.length > errorsBefore) return undefined;
+
+  const written = root.get("metadata");
+  checkName(written, NAME_RULES[kind] ?? DNS_SUBDOMAIN);
+  const name = { name: written.value?.name ?? "", namespace: written.value?.namespace || context.namespace };
+  checkSupport(root, kind);
+  const objects = objectsOf(kind, root, { ...name, ...readLabelling(written) }, context);
+  const refusal = remarks.takeRefusal();
+  if (remarks.errors.length > errorsBefore) return undefined;
+  return { kind, ...name, line: node.line, objects, ...(refusal && { refusal }) };
+}
+
+/** The schema has vouched for the value, so it has the type that its kind's reader expects. */
+function as<T>(field: Field): Field<T> {
+  return field as Field<T>;
+}
+
+function objectsOf(kind: Kind, root: Root, metadata: Metadata, { budget, pods }: Context): NodeObject[] {
+  switch (kind) {
+    case "Pod": {
+      const pod = as<PodTemplate>(root);
+      budget.spend(1, pod.value, root);
+      checkPod(pod);
+      return [makePod(metadata, withoutTokens(pod.get("spec")))];
+    }
+    case "ConfigMap":
+      return [readConfigMap(as(root), metadata)];
+    case "Secret":
+      return [readSecret(as(root), metadata)];
+    case "PersistentVolumeClaim":
+      return [readClaim(as(root), metadata)];
+    case "Service":
+      return [readService(as(root), metadata, pods)];
+  }
+  const spec = root.child("spec");
+  if (!spec.present) {
+    spec.error("is required. Add it, with the pods' template");
+    return [];
+  }
+  const workload = { ...metadata, kind, budget, nameField: root.get("metadata").get("name") };
+  if (kind === "Job") return expandJob(as(spec), workload);
+  return kind === "StatefulSet" ? expandStatefulSet(as(spec), workload) : expandReplicas(as(spec), workload);
+}
+
+/** A StatefulSet uses a claim that exists already, as on a cluster. */
+function withoutClaimsWrittenOut(declarations: Declaration[]): Declaration[] {
+  const written = new Set(declarations.filter(({ kind }) => kind === "PersistentVolumeClaim").map(fullName));
+  const isNeeded = ({ kind, metadata }: NodeObject): boolean => kind === "Pod" || !written.has(fullName(metadata));
+  return declarations.map((declaration) =>
+    declaration.kind === "StatefulSet"
+      ? { ...declaration, objects: declaration.objects.filter(isNeeded) }
+      : declaration,
+  );
+}
+
+function reportClashes(declarations: Declaration[], remarks: Remarks): void {
+  const owners = new Map<string, Declaration>();
+  for (const declaration of declarations) {
+    const made = declaration.objects.map(({ kind, metadata }) => `${kind} ${fullName(metadata)}`);
+    const keys = [`${declaration.kind} ${fullName(declaration)}`, ...made];
+    const taken = keys.find((key) => owners.has(key));
+    const owner = taken === undefined ? undefined : owners.get(taken);
+    if (owner) {
+      const message = `${taken} is already defined by the ${owner.kind} on line ${owner.line}. Rename or remove one`;
+      remarks.error({ line: declaration.line, field: "metadata.name", message });
+    }
+    for (const key of keys) owners.set(key, declaration);
+  }
+}

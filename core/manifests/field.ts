@@ -1,0 +1,95 @@
+import { quoted, type Remarks } from "./remarks";
+import type { Node } from "./yaml/tree";
+
+interface Place {
+  path: string;
+  line: number;
+  /** Absent when the field is not in the file. */
+  node: Node | undefined;
+  /** Within a Secret, where a slip such as `{password:hunter2}` turns a value into a key. */
+  secret: boolean;
+  remarks: Remarks;
+}
+
+const PLAIN_KEY = /^[\w-]{1,80}$/;
+const DATA_KEY = /^[\w.-]+$/;
+
+/** A value that knows where it was written. A field that is absent stands at its parent's line. */
+export class Field<T = unknown> {
+  readonly #place: Place;
+
+  private constructor(
+    readonly value: T | undefined,
+    place: Place,
+  ) {
+    this.#place = place;
+  }
+
+  /** It has no value until its structure has been checked: see `holding`. */
+  static root(node: Node, remarks: Remarks, secret = false): Field {
+    return new Field(undefined, { path: "", line: node.line, node, secret, remarks });
+  }
+
+  get path(): string {
+    return this.#place.path;
+  }
+
+  get line(): number {
+    return this.#place.line;
+  }
+
+  get present(): boolean {
+    return this.value !== undefined;
+  }
+
+  holding<V>(value: V | undefined): Field<V> {
+    return new Field(value, this.#place);
+  }
+
+  /** By key or index, whatever the type. */
+  child(key: string | number): Field {
+    const { node, path, line, secret } = this.#place;
+    const parent: unknown = this.value;
+    const value: unknown =
+      parent instanceof Object && Object.hasOwn(parent, key) ? Reflect.get(parent, key) : undefined;
+    if (typeof key === "number") {
+      const item = node?.kind === "list" ? node.items[key] : undefined;
+      return new Field(value, { ...this.#place, path: `${path}[${key}]`, line: item?.line ?? line, node: item });
+    }
+    const entry = node?.kind === "map" ? node.entries.get(key) : undefined;
+    const bare = entry?.node.kind === "scalar" && entry.node.value === null;
+    const shown = secret && (bare || !DATA_KEY.test(key)) ? path : pathTo(path, key);
+    return new Field(value, { ...this.#place, path: shown, line: entry?.line ?? line, node: entry?.node });
+  }
+
+  get<K extends keyof T & string>(key: K): Field<NonNullable<T[K]>> {
+    return this.child(key) as Field<NonNullable<T[K]>>;
+  }
+
+  items<Item>(this: Field<Item[]>): Field<Item>[] {
+    return (this.value ?? []).map((_, index) => this.child(index) as Field<Item>);
+  }
+
+  entries<Item>(this: Field<Record<string, Item>>): [string, Field<Item>][] {
+    return Object.keys(this.value ?? {}).map((key) => [key, this.get(key) as Field<Item>]);
+  }
+
+  /** The whole file is turned down. */
+  error(message: string, line = this.line): void {
+    this.#place.remarks.error({ line, field: this.path || undefined, message });
+  }
+
+  note(message: string, line = this.line): void {
+    this.#place.remarks.note({ line, field: this.path || undefined, message });
+  }
+
+  /** Valid Kubernetes that cannot be honoured: only this declaration is held back. */
+  refuse(message: string): void {
+    this.#place.remarks.refuse({ line: this.line, field: this.path, message });
+  }
+}
+
+function pathTo(parent: string, key: string): string {
+  if (!PLAIN_KEY.test(key)) return `${parent}[${quoted(key)}]`;
+  return parent ? `${parent}.${key}` : key;
+}

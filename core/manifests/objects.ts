@@ -1,0 +1,79 @@
+import { Field } from "./field";
+import { isKind, KINDS, type Kind } from "./kinds";
+import { closest, quoted, type Remarks } from "./remarks";
+import { BUILT_IN_KINDS } from "./schema";
+import { checkKeys, type Validation } from "./structure";
+import { describe } from "./values";
+import type { MapNode, Node } from "./yaml/tree";
+
+export interface WrittenObject {
+  kind: Kind;
+  node: MapNode;
+}
+
+interface TypeMeta {
+  apiVersion?: string;
+  kind?: string;
+}
+
+const LIST_KEYS = ["apiVersion", "kind", "metadata", "items"];
+
+/** The objects of a document that podwright acts on. The items of a PodList and its like imply their kind. */
+export function* objectsIn(
+  node: Node,
+  remarks: Remarks,
+  validate: Validation,
+  implied: TypeMeta = {},
+): Generator<WrittenObject> {
+  const root = Field.root(node, remarks);
+  if (node.kind !== "map") {
+    const advice =
+      node.kind === "list" ? "Put --- between objects, or use kind: List" : "Begin with apiVersion and kind";
+    return root.error(`is ${describe(node)}, not a Kubernetes object. ${advice}`);
+  }
+  const kind = textAt(node, "kind") ?? implied.kind;
+  const apiVersion = textAt(node, "apiVersion") ?? implied.apiVersion;
+  if (!kind) return reportMissing(node, root, "kind", "Pod");
+  if (!apiVersion) return reportMissing(node, root, "apiVersion", isKind(kind) ? KINDS[kind] : "v1");
+
+  const itemKind = kind.replace(/List$/, "");
+  if (itemKind !== kind && (itemKind === "" || isKind(itemKind) || node.entries.has("items"))) {
+    checkKeys(node, LIST_KEYS, root, { kind: "List", validate });
+    const items = node.entries.get("items")?.node;
+    // A List that was cut off before its items must not read as "run nothing".
+    if (items?.kind !== "list") return root.child("items").error("must be a list. For no objects, write items: []");
+    for (const item of items.items)
+      yield* objectsIn(item, remarks, validate, itemKind ? { apiVersion, kind: itemKind } : {});
+    return;
+  }
+  if (isKind(kind) && apiVersion === KINDS[kind]) return yield { kind, node };
+  if (node.replaced.some(({ key, by }) => key === "kind" && by === "repeat")) {
+    return root.child("kind").error("is repeated. Put a line of --- between objects");
+  }
+  reportOtherKind(root, apiVersion, kind);
+}
+
+function textAt(node: MapNode, key: string): string | undefined {
+  const value = node.entries.get(key)?.node;
+  return value?.kind === "scalar" && value.value !== null ? value.text : undefined;
+}
+
+function reportMissing(node: MapNode, root: Field, key: string, example: string): void {
+  const near = node.entries.keys().find((written) => closest(written, [key]) !== undefined);
+  if (near !== undefined && near !== key) root.child(near).error(`is not a field. Did you mean "${key}"?`);
+  else root.child(key).error(`is required. Add a line such as "${key}: ${example}"`);
+}
+
+/** Skipping a misspelt kind would remove its pods, so only what is plainly something else is skipped. */
+function reportOtherKind(root: Field, apiVersion: string, kind: string): void {
+  const group = apiVersion.includes("/") ? apiVersion.slice(0, apiVersion.indexOf("/")) : "";
+  // Custom resources have a dot in their group, and may reuse a name, as Knative's Service does.
+  const custom = group.includes(".");
+  if (isKind(kind) && (!custom || group.endsWith(".k8s.io"))) {
+    root.child("apiVersion").error(`${quoted(apiVersion)} has no ${kind}. Use "${KINDS[kind]}"`);
+    return;
+  }
+  const near = custom || BUILT_IN_KINDS.includes(kind) ? undefined : closest(kind, [...Object.keys(KINDS), "List"]);
+  if (near) root.child("kind").error(`${quoted(kind)} is not a kind. Did you mean "${near}"?`);
+  else root.child("kind").note(`${quoted(kind)} of ${quoted(apiVersion)} is skipped: it needs a cluster`);
+}

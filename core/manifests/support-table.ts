@@ -1,0 +1,299 @@
+/**
+ * What becomes of every field: it is supported, or it gets a note, or it holds its declaration back. An empty or
+ * `quiet` value changes nothing and gets no word. Limits that depend on a supported field's value are in checks/.
+ */
+export interface Support {
+  /** Separated by spaces. */
+  supported?: string;
+  noted?: Record<string, Rule>;
+  refused?: Record<string, Rule>;
+}
+
+export interface Rule {
+  message: string;
+  quiet(value: unknown): boolean;
+}
+
+function isEmpty(value: unknown): boolean {
+  return value === "" || (value instanceof Object && Object.keys(value).length === 0);
+}
+
+/** Whether `value` says nothing that `model` does not. */
+function isWithin(value: unknown, model: unknown): boolean {
+  if (!(value instanceof Object && model instanceof Object)) return value === model;
+  return Object.entries(value).every(([key, member]) => isWithin(member, Reflect.get(model, key)));
+}
+
+function rule(message: string, ...quietValues: unknown[]): Rule {
+  return { message, quiet: (value) => isEmpty(value) || quietValues.some((model) => isWithin(value, model)) };
+}
+
+function unlessAll(message: string, isQuiet: (item: unknown) => boolean): Rule {
+  return { message, quiet: (value) => Array.isArray(value) && value.every(isQuiet) };
+}
+
+function unsupported(feature: string, ...quietValues: unknown[]): Rule {
+  return rule(`${feature} not supported. Remove it, or run this on a cluster`, ...quietValues);
+}
+
+const NO_SCHEDULER = "has no effect: nothing is scheduled on one node";
+const NO_ACCOUNTS = "has no effect: there are no service accounts without a cluster";
+const NO_ROLLOUT = "has no effect: an edit replaces all of the pods at once";
+const NO_PROXY = "has no effect: the name resolves straight to the pods, with no proxy between";
+const LOCAL_CLAIM = "has no effect: the claim is a local volume of its own";
+const WINDOWS = rule("has no effect on Linux");
+const SELINUX = unsupported("SELinux labels are");
+const OBJECT = "apiVersion kind metadata spec";
+const ROLLOUT = { minReadySeconds: rule(NO_ROLLOUT, 0), revisionHistoryLimit: rule(NO_ROLLOUT, 10) };
+
+/** An API server adds these to every pod. */
+const DEFAULT_TOLERATIONS = ["not-ready", "unreachable"].map((taint) => ({
+  key: `node.kubernetes.io/${taint}`,
+  operator: "Exists",
+  effect: "NoExecute",
+  tolerationSeconds: 300,
+}));
+
+const OTHER_VOLUME_TYPES = `awsElasticBlockStore azureDisk azureFile cephfs cinder csi ephemeral fc flexVolume flocker
+  gcePersistentDisk gitRepo glusterfs image iscsi nfs photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos
+  vsphereVolume`.split(/\s+/);
+
+function otherVolumeType(type: string): [string, Rule] {
+  const message = `${type} volumes are not supported. Use a persistentVolumeClaim, or a hostPath that the host has mounted`;
+  return [type, { message, quiet: () => false }];
+}
+
+/** By the schema's type names. A test holds that every type within a supported field is here, whole. */
+export const SUPPORT: Record<string, Support> = {
+  ObjectMeta: {
+    supported: "name generateName namespace labels annotations",
+    noted: {
+      finalizers: unlessAll("have no effect without a cluster", (name) => /kubernetes\.io\//.test(String(name))),
+    },
+  },
+
+  Pod: { supported: OBJECT },
+  PodTemplateSpec: { supported: "metadata spec" },
+  PodSpec: {
+    // Services have no address of their own to put in variables, so enableServiceLinks has nothing to turn off.
+    supported: `activeDeadlineSeconds containers dnsConfig dnsPolicy enableServiceLinks hostAliases hostIPC hostNetwork
+      hostPID hostname imagePullSecrets initContainers restartPolicy securityContext setHostnameAsFQDN
+      shareProcessNamespace subdomain terminationGracePeriodSeconds volumes`,
+    noted: {
+      affinity: rule(NO_SCHEDULER),
+      automountServiceAccountToken: rule(NO_ACCOUNTS, false),
+      nodeName: rule("has no effect: the pod runs on this node"),
+      nodeSelector: rule(NO_SCHEDULER),
+      overhead: rule(NO_SCHEDULER),
+      preemptionPolicy: rule(NO_SCHEDULER, "PreemptLowerPriority"),
+      priority: rule(NO_SCHEDULER, 0),
+      priorityClassName: rule(NO_SCHEDULER),
+      readinessGates: rule("have no effect: nothing sets their conditions without a cluster"),
+      schedulerName: rule(NO_SCHEDULER, "default-scheduler"),
+      serviceAccount: rule(NO_ACCOUNTS, "default"),
+      serviceAccountName: rule(NO_ACCOUNTS, "default"),
+      tolerations: unlessAll(NO_SCHEDULER, (item) => DEFAULT_TOLERATIONS.some((model) => isWithin(item, model))),
+      topologySpreadConstraints: rule(NO_SCHEDULER),
+    },
+    refused: {
+      ephemeralContainers: unsupported("ephemeral containers are"),
+      hostUsers: unsupported("user namespaces are", true),
+      hostnameOverride: rule("is not supported. Use hostname, subdomain and setHostnameAsFQDN"),
+      os: unsupported("systems other than linux are", { name: "linux" }),
+      resourceClaims: unsupported("resource claims are"),
+      resources: rule("pod-level resources are not supported. Set them on each container"),
+      runtimeClassName: unsupported("runtime classes are"),
+      schedulingGates: rule(
+        "scheduling gates are not supported: nothing would lift them. Remove them to start the pod",
+      ),
+    },
+  },
+  HostAlias: { supported: "hostnames ip" },
+  LocalObjectReference: { supported: "name" },
+  PodDNSConfig: { supported: "nameservers options searches" },
+  PodDNSConfigOption: { supported: "name value" },
+
+  Container: {
+    supported: `args command env envFrom image imagePullPolicy lifecycle livenessProbe name ports readinessProbe
+      resources restartPolicy securityContext startupProbe stdin stdinOnce terminationMessagePath
+      terminationMessagePolicy tty volumeMounts workingDir`,
+    noted: { resizePolicy: rule("has no effect: an edit replaces the pod") },
+    refused: { restartPolicyRules: unsupported("restart rules are"), volumeDevices: unsupported("block volumes are") },
+  },
+  ContainerPort: { supported: "containerPort hostIP hostPort name protocol" },
+  ResourceRequirements: { supported: "limits requests", refused: { claims: unsupported("resource claims are") } },
+  VolumeMount: { supported: "mountPath mountPropagation name readOnly recursiveReadOnly subPath subPathExpr" },
+
+  EnvVar: { supported: "name value valueFrom" },
+  EnvVarSource: {
+    supported: "configMapKeyRef fieldRef resourceFieldRef secretKeyRef",
+    refused: { fileKeyRef: unsupported("variables from a file are") },
+  },
+  EnvFromSource: { supported: "configMapRef prefix secretRef" },
+  ConfigMapEnvSource: { supported: "name optional" },
+  SecretEnvSource: { supported: "name optional" },
+  ConfigMapKeySelector: { supported: "key name optional" },
+  SecretKeySelector: { supported: "key name optional" },
+  ObjectFieldSelector: { supported: "apiVersion fieldPath" },
+  ResourceFieldSelector: { supported: "containerName divisor resource" },
+
+  Probe: {
+    supported: `exec failureThreshold grpc httpGet initialDelaySeconds periodSeconds successThreshold tcpSocket
+      terminationGracePeriodSeconds timeoutSeconds`,
+  },
+  Lifecycle: { supported: "postStart preStop stopSignal" },
+  LifecycleHandler: {
+    supported: "exec httpGet sleep",
+    refused: { tcpSocket: rule("is not supported as a hook, nor by Kubernetes. Use exec, httpGet or sleep") },
+  },
+  ExecAction: { supported: "command" },
+  GRPCAction: { supported: "port service" },
+  HTTPGetAction: { supported: "host httpHeaders path port scheme" },
+  HTTPHeader: { supported: "name value" },
+  SleepAction: { supported: "seconds" },
+  TCPSocketAction: { supported: "host port" },
+
+  PodSecurityContext: {
+    supported: `appArmorProfile fsGroup fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser seccompProfile
+      supplementalGroups sysctls`,
+    noted: { seLinuxChangePolicy: rule("has no effect: volumes are not relabelled"), windowsOptions: WINDOWS },
+    refused: { seLinuxOptions: SELINUX, supplementalGroupsPolicy: unsupported("the Strict policy is", "Merge") },
+  },
+  SecurityContext: {
+    supported: `allowPrivilegeEscalation appArmorProfile capabilities privileged readOnlyRootFilesystem runAsGroup
+      runAsNonRoot runAsUser seccompProfile`,
+    noted: { windowsOptions: WINDOWS },
+    refused: { procMount: unsupported("an unmasked /proc is", "Default"), seLinuxOptions: SELINUX },
+  },
+  AppArmorProfile: { supported: "localhostProfile type" },
+  Capabilities: { supported: "add drop" },
+  SeccompProfile: { supported: "localhostProfile type" },
+  Sysctl: { supported: "name value" },
+
+  Volume: {
+    supported: "configMap downwardAPI emptyDir hostPath name persistentVolumeClaim projected secret",
+    refused: Object.fromEntries(OTHER_VOLUME_TYPES.map(otherVolumeType)),
+  },
+  ConfigMapVolumeSource: { supported: "defaultMode items name optional" },
+  DownwardAPIVolumeSource: { supported: "defaultMode items" },
+  EmptyDirVolumeSource: { supported: "medium sizeLimit" },
+  HostPathVolumeSource: { supported: "path type" },
+  PersistentVolumeClaimVolumeSource: { supported: "claimName readOnly" },
+  ProjectedVolumeSource: { supported: "defaultMode sources" },
+  SecretVolumeSource: { supported: "defaultMode items optional secretName" },
+  VolumeProjection: {
+    supported: "configMap downwardAPI secret",
+    noted: { serviceAccountToken: rule("is left out: there are no service accounts without a cluster") },
+    refused: {
+      clusterTrustBundle: unsupported("trust bundles are"),
+      podCertificate: unsupported("pod certificates are"),
+    },
+  },
+  ConfigMapProjection: { supported: "items name optional" },
+  DownwardAPIProjection: { supported: "items" },
+  SecretProjection: { supported: "items name optional" },
+  DownwardAPIVolumeFile: { supported: "fieldRef mode path resourceFieldRef" },
+  KeyToPath: { supported: "key mode path" },
+
+  ConfigMap: {
+    supported: "apiVersion binaryData data kind metadata",
+    noted: { immutable: rule("is not enforced: an edit takes effect", false) },
+  },
+  Secret: {
+    supported: "apiVersion data kind metadata stringData type",
+    noted: { immutable: rule("is not enforced: an edit takes effect", false) },
+  },
+
+  PersistentVolumeClaim: { supported: OBJECT },
+  PersistentVolumeClaimSpec: {
+    noted: {
+      accessModes: unlessAll("are not enforced: any pod on this node may write", (mode) =>
+        ["ReadWriteOnce", "ReadWriteMany"].includes(String(mode)),
+      ),
+      resources: rule("the size is not enforced: the claim may use all of its disk"),
+      selector: rule(LOCAL_CLAIM),
+      storageClassName: rule(LOCAL_CLAIM),
+      volumeAttributesClassName: rule(LOCAL_CLAIM),
+      volumeName: rule(LOCAL_CLAIM),
+    },
+    refused: {
+      dataSource: unsupported("filling a claim from a source is"),
+      dataSourceRef: unsupported("filling a claim from a source is"),
+      volumeMode: unsupported("block volumes are", "Filesystem"),
+    },
+  },
+
+  Service: { supported: OBJECT },
+  ServiceSpec: {
+    // On one node all traffic is local. What follows from the type is covered by the one note on the type.
+    supported: `allocateLoadBalancerNodePorts clusterIP clusterIPs externalName externalTrafficPolicy
+      healthCheckNodePort internalTrafficPolicy ports publishNotReadyAddresses selector type`,
+    noted: {
+      externalIPs: rule("have no effect: publish a port with hostPort on the pod"),
+      ipFamilies: rule("have no effect: the name resolves to the address that each pod has", ["IPv4"]),
+      ipFamilyPolicy: rule("has no effect: the name resolves to the address that each pod has", "SingleStack"),
+      loadBalancerClass: rule(NO_PROXY),
+      loadBalancerIP: rule(NO_PROXY),
+      loadBalancerSourceRanges: rule(NO_PROXY),
+      sessionAffinity: rule(NO_PROXY, "None"),
+      sessionAffinityConfig: rule(NO_PROXY),
+      trafficDistribution: rule(NO_PROXY),
+    },
+  },
+  ServicePort: { supported: "name nodePort port protocol targetPort", noted: { appProtocol: rule(NO_PROXY) } },
+
+  LabelSelector: { supported: "matchExpressions matchLabels" },
+  LabelSelectorRequirement: { supported: "key operator values" },
+  Deployment: { supported: OBJECT },
+  DeploymentSpec: {
+    supported: "replicas selector template",
+    noted: {
+      ...ROLLOUT,
+      progressDeadlineSeconds: rule(NO_ROLLOUT, 600),
+      strategy: rule(
+        NO_ROLLOUT,
+        { type: "Recreate" },
+        { type: "RollingUpdate", rollingUpdate: { maxSurge: "25%", maxUnavailable: "25%" } },
+      ),
+    },
+    refused: { paused: unsupported("pausing a rollout is", false) },
+  },
+  ReplicaSet: { supported: OBJECT },
+  ReplicaSetSpec: { supported: "replicas selector template", noted: { minReadySeconds: ROLLOUT.minReadySeconds } },
+  DaemonSet: { supported: OBJECT },
+  DaemonSetSpec: {
+    supported: "selector template",
+    noted: {
+      ...ROLLOUT,
+      updateStrategy: rule(NO_ROLLOUT, { type: "RollingUpdate", rollingUpdate: { maxSurge: 0, maxUnavailable: 1 } }),
+    },
+  },
+  StatefulSet: { supported: OBJECT },
+  StatefulSetSpec: {
+    supported: "ordinals podManagementPolicy replicas selector serviceName template volumeClaimTemplates",
+    noted: {
+      ...ROLLOUT,
+      persistentVolumeClaimRetentionPolicy: rule("has no effect: only sync --delete --volumes removes a claim's data", {
+        whenDeleted: "Retain",
+        whenScaled: "Retain",
+      }),
+      updateStrategy: rule(NO_ROLLOUT, { type: "RollingUpdate", rollingUpdate: { partition: 0, maxUnavailable: 1 } }),
+    },
+  },
+  StatefulSetOrdinals: { supported: "start" },
+  Job: { supported: OBJECT },
+  JobSpec: {
+    supported: `activeDeadlineSeconds backoffLimit backoffLimitPerIndex completionMode completions manualSelector
+      parallelism selector suspend template`,
+    noted: {
+      managedBy: rule("has no effect without a cluster", "kubernetes.io/job-controller"),
+      maxFailedIndexes: rule("has no effect: each pod runs to its own end"),
+      podReplacementPolicy: rule("has no effect: a failed pod is retried in place", "TerminatingOrFailed"),
+      ttlSecondsAfterFinished: rule("has no effect: a finished pod stays until its manifest is removed"),
+    },
+    refused: {
+      podFailurePolicy: unsupported("failure policies are"),
+      successPolicy: unsupported("success policies are"),
+    },
+  },
+};
