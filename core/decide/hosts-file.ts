@@ -26,7 +26,9 @@ export function hostsLines({ pod, podIP, serviceHosts, nodeHosts }: HostsFacts):
   const lines = pod.spec.hostNetwork
     ? ["# Kubernetes-managed hosts file (host network).", ...nodeHosts.trimEnd().split("\n")]
     : ["# Kubernetes-managed hosts file.", ...STANDARD_LINES, ...own];
-  const aliases = (pod.spec.hostAliases ?? []).map(({ ip, hostnames = [] }) => hostsLine({ ip, names: hostnames }));
+  const aliases = (pod.spec.hostAliases ?? []).map(({ ip = "", hostnames = [] }) =>
+    hostsLine({ ip, names: hostnames }),
+  );
   if (aliases.length > 0) lines.push("", "# Entries added by HostAliases.", ...aliases);
 
   const taken = new Set(lines.flatMap((line) => line.replace(/#.*/, "").trim().split(/\s+/).slice(1)));
