@@ -4,7 +4,7 @@ import type { Paint } from "../output";
 import { type Cell, Columns, type Field, formatFields, section } from "./table";
 import { ago } from "./wording";
 
-const SOURCE_STYLES = { following: "green", failing: "red", idle: "yellow" } as const;
+const SOURCE_STYLES = { following: "green", synced: "green", failing: "red", idle: "yellow" } as const;
 
 export function describeNode(report: NodeReport, now: number, paint: Paint): string[] {
   const { node, agent, stateDir, podCount } = report;

@@ -15,7 +15,13 @@ export function toJson(value: unknown, indent = 4): string {
 export async function serialize(value: unknown, format: DataFormat): Promise<string> {
   if (format === "json") return toJson(value);
   const { Document, visit } = await import("yaml");
-  const document = new Document(value, { version: "1.1", aliasDuplicateObjects: false });
+  const document = new Document(value, {
+    version: "1.1",
+    aliasDuplicateObjects: false,
+    // With the merge tag, the string "<<" is never quoted.
+    customTags: (tags) => tags.filter((tag) => typeof tag === "string" || !tag.tag.endsWith(":merge")),
+    merge: false,
+  });
   visit(document, {
     Scalar(_key, scalar) {
       if (typeof scalar.value === "string" && needsQuotes(scalar.value)) scalar.type = "QUOTE_DOUBLE";

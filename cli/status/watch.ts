@@ -58,6 +58,7 @@ async function follow(
   const changes = new Notifier();
   const queue: Snapshot[] = [];
   let latest: Snapshot | undefined;
+  let aged = false;
 
   const receive = async (): Promise<void> => {
     for await (const snapshot of node.watch(signal)) {
@@ -68,7 +69,11 @@ async function follow(
   const draw = async (): Promise<void> => {
     for await (const _ of changes.ticks(signal)) {
       // A description shows probe results, which are fresh only in a new snapshot.
-      if (latest && queue.length === 0) queue.push(query.names.length === 1 ? await node.snapshot() : latest);
+      if (latest && aged && queue.length === 0) {
+        const refreshed = query.names.length === 1 ? await node.snapshot() : latest;
+        if (queue.length === 0) queue.push(refreshed);
+      }
+      aged = false;
       for (const snapshot of queue.splice(0)) {
         const reopen = latest !== undefined && latest.agentRunning !== snapshot.agentRunning;
         latest = snapshot;
@@ -78,7 +83,11 @@ async function follow(
     }
   };
   const tick = async (): Promise<void> => {
-    while (!signal.aborted) await sleep(clock, REFRESH_MS, signal).then(() => changes.notify());
+    while (!signal.aborted) {
+      await sleep(clock, REFRESH_MS, signal);
+      aged = true;
+      changes.notify();
+    }
   };
 
   const tasks = [receive(), draw(), tick()];

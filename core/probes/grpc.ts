@@ -3,7 +3,6 @@ import type { GRPCAction } from "kubernetes-types/core/v1";
 import type { HandlerTarget } from "../model/probe";
 import { asUnanswered, hostAndPort, withConnection } from "./connection";
 import { type Finding, type HandlerTools, PROBE_USER_AGENT, portOf, Unanswered } from "./handler";
-import { readBeginning } from "./http-exchange";
 import { openHttp2Stream } from "./http2";
 
 // Both lists are in the order of their numbers on the wire.
@@ -38,7 +37,7 @@ export function probeGrpc(
   return withConnection(tools, endpoint, signal, async (connection) => {
     try {
       const reply = await openHttp2Stream(connection, headers, encodeRequest(service));
-      const body = await readBeginning(reply.stream);
+      const body = await reply.body;
       // A call that fails at once has no trailers: its status is among the headers.
       const fields = { ...reply.headers, ...reply.trailers };
       if (fields["grpc-status"] === undefined) {

@@ -1,9 +1,9 @@
-import type { IncomingHttpHeaders } from "node:http";
 import { isIP } from "node:net";
-import type { Duplex, Readable } from "node:stream";
+import type { Duplex } from "node:stream";
 import { codeOf } from "../lib/errors";
+import { readBody } from "./body";
 import { asUnanswered } from "./connection";
-import { MAX_OUTPUT_BYTES, Unanswered } from "./handler";
+import { Unanswered } from "./handler";
 
 export interface HttpRequest {
   /** The `Host` header. */
@@ -17,8 +17,7 @@ export interface HttpRequest {
 export interface HttpReply {
   status: number;
   location?: string;
-  /** Reads the beginning of the body. */
-  body(): Promise<string>;
+  body: Promise<Buffer>;
 }
 
 /** The server answered a TLS handshake with something else. */
@@ -40,8 +39,10 @@ export async function getPlain(connection: Duplex, { authority, path, headers }:
     maxHeaderSize: MAX_HEADER_BYTES,
   });
   return new Promise((resolve, reject) => {
-    outgoing.on("response", (incoming) => resolve(replyOf(incoming.statusCode, incoming.headers, incoming)));
-    outgoing.on("upgrade", ({ statusCode = 0 }) => resolve({ status: statusCode, body: async () => "" }));
+    outgoing.on("response", (incoming) => {
+      resolve({ status: incoming.statusCode ?? 0, location: incoming.headers.location, body: readBody(incoming) });
+    });
+    outgoing.on("upgrade", ({ statusCode = 0 }) => resolve({ status: statusCode, body: Promise.resolve(Buffer.of()) }));
     outgoing.on("error", (error) => {
       if (codeOf(error)?.startsWith("HPE_")) reject(new Unanswered(`malformed HTTP response (${error.message})`));
       else reject(error.message === "socket hang up" ? new Unanswered("EOF") : asUnanswered(error));
@@ -80,24 +81,7 @@ async function getHttp2(connection: Duplex, { authority, path, headers }: HttpRe
     ":authority": authority,
     ":path": path,
   });
-  return replyOf(Number(reply.headers[":status"]), reply.headers, reply.stream);
-}
-
-function replyOf(status: number | undefined, { location }: IncomingHttpHeaders, body: Readable): HttpReply {
-  // A body that nobody reads breaks when its connection is closed.
-  body.on("error", () => {});
-  return { status: status ?? 0, location, body: async () => (await readBeginning(body)).toString() };
-}
-
-export async function readBeginning(stream: Readable): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of stream) {
-    chunks.push(chunk);
-    size += chunk.length;
-    if (size >= MAX_OUTPUT_BYTES) break;
-  }
-  return Buffer.concat(chunks, Math.min(size, MAX_OUTPUT_BYTES));
+  return { status: Number(reply.headers[":status"]), location: reply.headers.location, body: reply.body };
 }
 
 function canonical(name: string): string {

@@ -59,7 +59,7 @@ export async function httpGet(
         const location = REDIRECTS.includes(reply.status) ? reply.location : undefined;
         const next = location ? redirected(place, location) : undefined;
         if (location && next?.host === host.toLowerCase()) return { next, location };
-        return { status: reply.status, body: await reply.body().catch(unreadable) };
+        return { status: reply.status, body: await reply.body.then(String, unreadable) };
       });
       if (!step.next) return step;
       if (sent === MAX_REQUESTS) throw new Unanswered(`stopped after ${MAX_REQUESTS} redirects`);

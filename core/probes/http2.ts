@@ -1,13 +1,14 @@
-import { type ClientHttp2Stream, connect, type IncomingHttpHeaders, type OutgoingHttpHeaders } from "node:http2";
+import { connect, type IncomingHttpHeaders, type OutgoingHttpHeaders } from "node:http2";
 import type { Duplex } from "node:stream";
+import { readBody } from "./body";
 import { asUnanswered } from "./connection";
 import { Unanswered } from "./handler";
 
 export interface Http2Reply {
   headers: IncomingHttpHeaders;
-  /** Filled in by the time the stream has ended. */
+  /** Filled in by the time the body has been read. */
   trailers: IncomingHttpHeaders;
-  stream: ClientHttp2Stream;
+  body: Promise<Buffer>;
 }
 
 /** Sends one request, and resolves when the reply begins. The session ends with the connection. */
@@ -21,9 +22,12 @@ export function openHttp2Stream(connection: Duplex, headers: OutgoingHttpHeaders
     const stream = session.request(headers, { endStream: body === undefined });
     const trailers: IncomingHttpHeaders = {};
     stream.on("trailers", (received) => Object.assign(trailers, received));
-    stream.on("response", (received) => resolve({ headers: received, trailers, stream }));
+    stream.on("response", (received) => resolve({ headers: received, trailers, body: readBody(stream) }));
     stream.on("error", fail);
-    stream.on("close", () => reject(new Unanswered("EOF")));
+    const hungUp = (): void => reject(new Unanswered("EOF"));
+    stream.on("close", hungUp);
+    // The session does not notice when a half-open connection ends.
+    connection.once("end", hungUp);
     if (body) stream.end(body);
   });
 }
