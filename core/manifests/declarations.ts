@@ -60,7 +60,10 @@ function declareOne({ kind, node }: WrittenObject, context: Context): Declaratio
   const objects = objectsOf(kind, root, { ...name, ...readLabelling(written) }, context);
   const refusal = remarks.takeRefusal();
   if (remarks.errors.length > errorsBefore) return undefined;
-  return { kind, ...name, line: node.line, objects, ...(refusal && { refusal }) };
+  const declaration = { kind, ...name, line: node.line, objects };
+  if (!refusal) return declaration;
+  // Without the claim its pods wait. With it they would start on an empty volume.
+  return { ...declaration, refusal, ...(kind === "PersistentVolumeClaim" && { objects: [] }) };
 }
 
 /** The schema has vouched for the value, so it has the type that its kind's reader expects. */

@@ -43,7 +43,8 @@ function adviceForMap(struct: StructType | undefined): string {
 }
 
 function readMap(node: MapNode, type: string, field: Field, context: Context): object {
-  const entries = [...node.entries].flatMap(([key, { node: value }]) => {
+  const entries = [...node.entries].flatMap(([key, { node: value, respelt }]) => {
+    if (respelt) field.child(key).note("is how kubectl reads this key. To keep it as typed, put it in quotes");
     if (!isNull(value)) return [[key, read(value, type, field.child(key), context)]];
     // A label or a data key with nothing after it exists, and is empty.
     return type === "quantity" ? [] : [[key, ""]];

@@ -71,7 +71,10 @@ export function checkResourceFieldRef(reference: Field<ResourceFieldSelector>, c
   const { containerName, resource, divisor = "0" } = reference.value;
   if (containerName && !containerNames.includes(containerName)) {
     const advice = didYouMean(containerName, containerNames, "Name one of this pod's containers");
-    reference.get("containerName").error(`no container is named ${quoted(containerName)}. ${advice}`);
+    // An API server lets this pass, and the pod then waits.
+    reference
+      .get("containerName")
+      .note(`no container is named ${quoted(containerName)}, so this cannot be read. ${advice}`);
   }
   if (/^(limits|requests)\.hugepages-/.test(resource)) {
     reference.get("resource").refuse("huge pages are not supported. Remove it");

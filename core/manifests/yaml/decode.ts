@@ -11,7 +11,7 @@ type Encoding = "utf-8" | "utf-16le" | "utf-16be";
 
 const CONTROL_CHARACTER = /[^\t\n\x20-\uffff]/;
 // Files that were joined with `cat` keep their byte order marks.
-const INNER_BOM = /^\ufeff(?=---)|(?<=^---.{0,200}\n)\ufeff/gm;
+const INNER_BOM = /^\ufeff(?=---)|^(---.*\n)\ufeff/gm;
 
 /** A manifest begins with an ASCII character, so a zero byte tells UTF-16 even with no byte order mark. */
 function encodingOf([first, second]: Uint8Array): Encoding {
@@ -32,7 +32,7 @@ export function decode(bytes: Uint8Array): Decoded {
   const encoding = encodingOf(bytes);
   const exact = decodeStrictly(bytes, encoding);
   const raw = exact ?? new TextDecoder(encoding as Bun.Encoding).decode(bytes);
-  const text = raw.replace(/\r\n?/g, "\n").replace(INNER_BOM, "");
+  const text = raw.replace(/\r\n?/g, "\n").replace(INNER_BOM, "$1");
   const control = text.search(CONTROL_CHARACTER);
   if (control >= 0) {
     throw new Unreadable({

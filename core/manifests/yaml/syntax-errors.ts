@@ -1,10 +1,12 @@
-import { type ErrorCode, isMap, isScalar, isSeq, type ParsedNode, type YAMLError } from "yaml";
+import { type ErrorCode, isMap, isScalar, isSeq, type ParsedNode, visit, type YAMLError } from "yaml";
 import type { Finding } from "../remarks";
 import { isFieldName } from "../schema";
 
+const OPEN_QUOTE = /^Missing closing/;
+
 // The library's own messages may quote the file, and so a Secret. They are only matched, never shown.
 const BY_MESSAGE: [RegExp, string][] = [
-  [/^Missing closing/, "a quote is not closed. Close it, or finish the file if it was cut off"],
+  [OPEN_QUOTE, "a quote is not closed. Close it, or finish the file if it was cut off"],
   [/^Flow (map|sequence).* end with/, "a [ or { is not closed. Close it, or finish the file if it was cut off"],
   [/^Missing ,/, "a comma or a colon is missing between items in [...] or {...}. Add it, or quote the value"],
   [/^Implicit map keys need/, 'this line is not "key: value". Add the colon and a space after it'],
@@ -30,7 +32,19 @@ export function describeSyntaxError(
   const [offset] = error.pos;
   const cause = BY_MESSAGE.find(([pattern]) => pattern.test(error.message))?.[1] ?? BY_CODE[error.code] ?? OTHERWISE;
   const field = pathAt(contents, offset).replace(/^\./, "") || undefined;
-  return { line: lineAt(offset), field, message: `not valid YAML or JSON: ${cause}` };
+  const line = lineAt(OPEN_QUOTE.test(error.message) ? lastQuoteBefore(contents, offset) : offset);
+  return { line, field, message: `not valid YAML or JSON: ${cause}` };
+}
+
+/** The library reports an open quote where it gave up, which may be many lines on. */
+function lastQuoteBefore(contents: ParsedNode | null, offset: number): number {
+  let found = offset;
+  visit(contents, {
+    Scalar(_key, { type, range }) {
+      if (type?.startsWith("QUOTE") && range && range[0] < offset) found = range[0];
+    },
+  });
+  return found;
 }
 
 /** The field around an offset. It follows only Kubernetes' own field names: in broken YAML a key may be a value. */

@@ -22,7 +22,8 @@ export interface ListNode {
 export interface MapNode {
   kind: "map";
   line: number;
-  entries: Map<string, { line: number; node: Node }>;
+  /** `respelt`: the key is not what was typed, as `on` becomes `true`. */
+  entries: Map<string, { line: number; node: Node; respelt: boolean }>;
   /** Keys whose value was replaced at `line`: by the same key again, or by a `<<` below it. */
   replaced: { key: string; firstLine: number; line: number; by: "repeat" | "merge" }[];
 }
@@ -112,10 +113,10 @@ export class TreeBuilder {
       }
       const node = this.#node(pair.value, line);
       const merging = keyNode.text === "<<" && !keyNode.quoted;
+      const ownKey = String(keyNode.value);
+      const own = [ownKey, { line, node, respelt: ownKey !== keyNode.text }] as const;
       // Whatever comes later wins, even a merge over a key that is written out. That is not YAML, but it is kubectl.
-      for (const [key, entry] of merging
-        ? mergedEntries(node, line)
-        : [[String(keyNode.value), { line, node }] as const]) {
+      for (const [key, entry] of merging ? mergedEntries(node, line) : [own]) {
         const firstLine = ownKeys.get(key);
         if (firstLine !== undefined) map.replaced.push({ key, firstLine, line, by: merging ? "merge" : "repeat" });
         if (!merging) ownKeys.set(key, line);

@@ -1,0 +1,138 @@
+import { describe, expect, test } from "bun:test";
+import { KINDS } from "../../../core/manifests/kinds";
+import { itemType, STRUCTS } from "../../../core/manifests/schema";
+import { SUPPORT } from "../../../core/manifests/support-table";
+import { EVERYTHING, notesOf, object, objectsOf, pod, podsOf, read, workload } from "./support";
+
+const supportedIn = (type: string): string[] => SUPPORT[type]?.supported?.split(/\s+/) ?? [];
+
+test("every field within reach of a supported one is classified, once", () => {
+  const types = new Set<string>(Object.keys(KINDS));
+  for (const type of types) {
+    const fields = STRUCTS.get(type)?.fields ?? {};
+    const { noted, refused } = SUPPORT[type] ?? {};
+    const classified = [...supportedIn(type), ...Object.keys(noted ?? {}), ...Object.keys(refused ?? {})];
+    const written = Object.keys(fields).filter((name) => fields[name] !== "dropped");
+    expect({ type, fields: classified.sort() }).toEqual({ type, fields: written.sort() });
+    for (const name of supportedIn(type)) {
+      const inner = itemType(fields[name] ?? "");
+      if (STRUCTS.has(inner)) types.add(inner);
+    }
+  }
+  expect([...types].sort()).toEqual(Object.keys(SUPPORT).sort());
+});
+
+test("the manual names every field that is noted or refused", async () => {
+  const manual = await Bun.file(new URL("../../../docs/manifests.md", import.meta.url)).text();
+  const fields = Object.entries(SUPPORT)
+    .filter(([type]) => type !== "Volume")
+    .flatMap(([, { noted, refused }]) => Object.keys({ ...noted, ...refused }));
+  expect(fields.filter((name) => !manual.includes(`\`${name}`))).toEqual([]);
+});
+
+test("what is supported is neither refused nor noted", () => {
+  const { declarations, notes } = read(EVERYTHING);
+  expect(declarations.map(({ refusal }) => refusal)).toEqual(Array(7).fill(undefined));
+  expect(notes.map(({ field }) => field)).toEqual(["spec.volumeClaimTemplates[0].spec.resources"]);
+});
+
+describe("refused", () => {
+  test.each([
+    [pod({ spec: "volumes: [{name: a, nfs: {server: a, path: /a}}]" }), "spec.volumes[0].nfs"],
+    [pod({ spec: "volumes: [{name: a, ephemeral: {}}]" }), "spec.volumes[0].ephemeral"],
+    [pod({ spec: "volumes: [{name: a, hostPath: {path: ./a}}]" }), "spec.volumes[0].hostPath.path"],
+    [pod({ spec: "hostUsers: false" }), "spec.hostUsers"],
+    [pod({ spec: "os: {name: windows}" }), "spec.os"],
+    [pod({ spec: "resources: {limits: {cpu: 1}}" }), "spec.resources"],
+    [
+      pod({ spec: "securityContext: {sysctls: [{name: kernel.msgmax, value: '1'}]}" }),
+      "spec.securityContext.sysctls[0].name",
+    ],
+    [pod({ container: "restartPolicy: Never" }), "spec.containers[0].restartPolicy"],
+    [pod({ container: "securityContext: {procMount: Unmasked}" }), "spec.containers[0].securityContext.procMount"],
+    [
+      pod({ container: "resources: {limits: {example.com/gpu: 1}}" }),
+      'spec.containers[0].resources.limits["example.com/gpu"]',
+    ],
+    [
+      pod().replace(
+        "name: web",
+        "name: web, annotations: {container.apparmor.security.beta.kubernetes.io/main: localhost/a}",
+      ),
+      'metadata.annotations["container.apparmor.security.beta.kubernetes.io/main"]',
+    ],
+    [workload("Deployment", "", "runtimeClassName: gvisor"), "spec.template.spec.runtimeClassName"],
+    [workload("Job", "completions: 3"), "spec.completions"],
+  ])("%#", (source, field) => {
+    const { declarations } = read(`${source}---\n${pod().replace("name: web", "name: other")}`);
+    expect(declarations.map(({ refusal }) => refusal?.field)).toEqual([field, undefined]);
+  });
+
+  test("one refusal names them all", () => {
+    const [web] = read(pod({ spec: "runtimeClassName: a\n  hostUsers: false" })).declarations;
+    expect(web?.refusal).toMatchObject({
+      line: 9,
+      message: expect.stringContaining("also not supported: spec.hostUsers"),
+    });
+  });
+
+  test("a refused claim does not exist, so that no pod starts on an empty volume", () => {
+    const [claim] = read(
+      object("PersistentVolumeClaim", "spec: {dataSource: {kind: VolumeSnapshot, name: a}}"),
+    ).declarations;
+    expect(claim).toMatchObject({ objects: [], refusal: { field: "spec.dataSource" } });
+  });
+});
+
+describe("noted", () => {
+  const service = (spec: string): string => object("Service", `spec: {selector: {app: web}, ${spec}}`);
+
+  test.each([
+    [pod({ spec: "nodeSelector: {disk: ssd}" }), "m.yaml:9: spec.nodeSelector: has no effect"],
+    [pod({ spec: "tolerations: [{operator: Exists}, {key: a}]" }), "m.yaml:9: spec.tolerations: has no effect"],
+    [pod({ spec: "volumes: [{name: a, emptyDir: {sizeLimit: 1Gi}}]" }), "sizeLimit: is not enforced"],
+    [pod({ container: "resources: {limits: {ephemeral-storage: 1Gi}}" }), "ephemeral-storage: is not enforced"],
+    [pod({ container: "resources: {limits: {memory: 512m}}" }), "Did you mean 512Mi?"],
+    [workload("Deployment", "replicas: 3", "nodeName: a"), "spec.template.spec.nodeName: has no effect"],
+    [workload("Deployment", "strategy: {rollingUpdate: {maxUnavailable: 0}}"), "spec.strategy: has no effect"],
+    [service("ports: [{port: 80, targetPort: 8080}]"), "they must use 8080, not 80"],
+    [service("type: NodePort, ports: [{port: 80, nodePort: 30080}]"), "NodePort opens no port on the host"],
+    [service("clusterIP: 10.96.0.9, ports: [{port: 80}]"), "spec.clusterIP: has no effect"],
+    [object("Service", "spec: {type: ExternalName, externalName: example.com}"), "the name will not resolve"],
+    [object("Service", "spec: {ports: [{port: 80}]}"), "spec.selector: is missing"],
+    [
+      `${service("ports: [{port: 80, targetPort: http}]")}---\n${workload("Deployment").replace("name: main", "name: main, ports: [{name: http, containerPort: 8080}]")}`,
+      "they must use 8080, not 80",
+    ],
+  ])("%#", (source, note) => {
+    expect(notesOf(source)).toEqual([expect.stringContaining(note)]);
+    expect(read(source).declarations[0]?.refusal).toBeUndefined();
+  });
+
+  test("a token is left out of a projected volume", () => {
+    const source = pod({
+      spec: "volumes: [{name: a, projected: {sources: [{serviceAccountToken: {path: t}}, {secret: {name: s}}]}}]",
+    });
+    expect(podsOf(source)[0]?.spec.volumes).toEqual([
+      { name: "a", projected: { sources: [{ secret: { name: "s" } }] } },
+    ]);
+    expect(notesOf(source)).toEqual([expect.stringContaining("serviceAccountToken: is left out")]);
+  });
+});
+
+describe("what an API server exported", () => {
+  const exported = Bun.file(new URL("../../fixtures/manifests/exported.yaml", import.meta.url)).text();
+
+  test("its defaults get no note", async () => {
+    expect(read(await exported).notes.map(({ field }) => field)).toEqual([
+      "spec.volumes[0].projected.sources[0].serviceAccountToken",
+    ]);
+  });
+
+  test("nothing of that cluster is left to wait for or to leak", async () => {
+    const objects = objectsOf(await exported);
+    expect(objects.map(({ kind }) => kind)).toEqual(["Pod", "Secret", "Service", "Pod", "Pod", "Pod", "Pod"]);
+    const text = JSON.stringify(objects);
+    expect(text).not.toMatch(/kube-api-access|kube-root-ca|last-applied|status|resourceVersion|creationTimestamp/);
+  });
+});
