@@ -16,6 +16,7 @@ interface TypeMeta {
   kind?: string;
 }
 
+const KIND_NAME = /^[A-Za-z][A-Za-z0-9-]*$/;
 const LIST_KEYS = ["apiVersion", "kind", "metadata", "items"];
 
 /** The objects of a document that podwright acts on. The items of a PodList and its like imply their kind. */
@@ -73,7 +74,9 @@ function reportOtherKind(root: Field, apiVersion: string, kind: string): void {
     root.child("apiVersion").error(`${quoted(apiVersion)} has no ${kind}. Use "${KINDS[kind]}"`);
     return;
   }
-  const near = custom || BUILT_IN_KINDS.includes(kind) ? undefined : closest(kind, [...Object.keys(KINDS), "List"]);
+  const known = custom || BUILT_IN_KINDS.includes(kind);
+  const near = known ? undefined : closest(kind.normalize("NFKC"), [...Object.keys(KINDS), "List"]);
   if (near) root.child("kind").error(`${quoted(kind)} is not a kind. Did you mean "${near}"?`);
+  else if (!KIND_NAME.test(kind)) root.child("kind").error(`${quoted(kind)} is not a kind. Use one such as "Pod"`);
   else root.child("kind").note(`${quoted(kind)} of ${quoted(apiVersion)} is skipped: it needs a cluster`);
 }

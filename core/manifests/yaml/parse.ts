@@ -69,7 +69,10 @@ function compose(source: { text: string; starts: number[]; lineAt: LineAt }, new
     const parser = new Parser();
     parser.offset = start;
     for (const lexeme of newLexer().lex(text.slice(start, end))) {
-      yield* parser.next(lexeme);
+      for (const token of parser.next(lexeme)) {
+        yield token;
+        if (token.type === "error") return;
+      }
       if (++count > MAX_TOKENS) {
         const message = `the file is past the limit of ${MAX_TOKENS} YAML tokens. Split it into several files`;
         throw new Unreadable({ line: lineAt(parser.offset), message });
@@ -85,12 +88,30 @@ function compose(source: { text: string; starts: number[]; lineAt: LineAt }, new
 
   const documents: Document.Parsed[] = [];
   for (const [index, start] of starts.entries()) {
-    for (const document of new Composer(OPTIONS).compose(tokens(start, starts[index + 1]), true)) {
+    for (const document of terseComposer().compose(tokens(start, starts[index + 1]), true)) {
       documents.push(document);
       if (document.errors.length > 0) return documents;
     }
   }
   return documents;
+}
+
+interface ComposerInternals {
+  onError(source: unknown, code: string, message: string, warning?: boolean): void;
+}
+
+/** The library makes an Error, stack and all, for each fault and warning: gigabytes for a hostile file. One is enough. */
+function terseComposer(): Composer {
+  const composer = new Composer(OPTIONS);
+  const internals = composer as unknown as ComposerInternals;
+  const report = internals.onError;
+  let reported = false;
+  internals.onError = (source, code, message, warning) => {
+    if (warning || reported) return;
+    reported = true;
+    report(source, code, message);
+  };
+  return composer;
 }
 
 interface LexerInternals {

@@ -57,6 +57,7 @@ function pathAt(node: ParsedNode | null, offset: number): string {
   const pair = node.items.findLast(({ key }) => key && key.range[0] < offset);
   const name = pair && isScalar(pair.key) ? pair.key.source : "";
   if (!pair || !isFieldName(name)) return "";
+  if (isScalar(pair.value) && pair.value.range[1] < offset) return "";
   return name === "data" || name === "stringData" ? `.${name}` : `.${name}${pathAt(pair.value, offset)}`;
 }
 
@@ -67,6 +68,7 @@ const LOOKALIKES: [RegExp, string][] = [
   [/[\u200b-\u200f\u2060\ufeff]/, "This line has an invisible character: retype the line"],
   [/^\s*[\u2010-\u2015\u2212]/, 'This line begins with a long dash: retype it as "-"'],
   [/^(<{7}|={7}|>{7})/, "This line is a merge conflict marker: finish the merge"],
+  [/^\s*\/[/*]/, "This line is a comment that neither YAML nor JSON has: remove it"],
   [/^\s*```/, "This line is a Markdown fence: remove it"],
   [/\$\{\w+/, "Variables like this one are not filled in: run envsubst or the like first"],
 ];

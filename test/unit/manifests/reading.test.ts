@@ -124,6 +124,9 @@ describe("broken text gets its line and its likely cause", () => {
     ["a tail of zeros", `${pod()}\0\0\0`, /^m.yaml:10: .*half-written/],
     ["an alias with no anchor", pod({ container: "args: *all" }), /^m.yaml:8: .*no such &anchor/],
     ["an alias inside its anchor", pod({ container: "args: &a [*a]" }), /^m.yaml:8: .*no such &anchor/],
+    ["a stray space", pod().replace("      image", "     image"), /^m.yaml:7: spec.containers\[0\]: .*indentation/],
+    ["a comment in JSON", '// web\n{"kind": "Pod"}', /^m.yaml:1: .*is a comment/],
+    ["a million faults", `a: "${"\\q".repeat(1_000_000)}"`, /^m.yaml:1: .*no known escape/],
     ["a bare list", "- a", /^m.yaml:1: is a list, not a Kubernetes object/],
   ])("%s", (_name, source, expected) => {
     expect(errorsOf(source)[0]).toMatch(expected);

@@ -54,6 +54,8 @@ describe("kinds", () => {
   test.each([
     [object("pod", ""), 'm.yaml:2: kind: "pod" is not a kind. Did you mean "Pod"?'],
     [object("Deploymnet", "", "apps/v1"), 'm.yaml:2: kind: "Deploymnet" is not a kind. Did you mean "Deployment"?'],
+    [object("Ｐｏｄ", ""), 'm.yaml:2: kind: "Ｐｏｄ" is not a kind. Did you mean "Pod"?'],
+    [object("$WORKLOAD", ""), 'm.yaml:2: kind: "$WORKLOAD" is not a kind. Use one such as "Pod"'],
     [object("Deployment", ""), 'm.yaml:1: apiVersion: "v1" has no Deployment. Use "apps/v1"'],
     ["apiVersion: v1\nKind: Pod", 'm.yaml:2: Kind: is not a field. Did you mean "kind"?'],
     ["kind: Job", 'm.yaml:1: apiVersion: is required. Add a line such as "apiVersion: batch/v1"'],
