@@ -62,8 +62,10 @@ function declareOne({ kind, node }: WrittenObject, context: Context): Declaratio
   if (remarks.errors.length > errorsBefore) return undefined;
   const declaration = { kind, ...name, line: node.line, objects };
   if (!refusal) return declaration;
-  // Without the claim its pods wait. With it they would start on an empty volume.
-  return { ...declaration, refusal, ...(kind === "PersistentVolumeClaim" && { objects: [] }) };
+  if (kind !== "PersistentVolumeClaim") return { ...declaration, refusal };
+  // A refusal holds back only pods, and those that use this claim would start on an empty volume.
+  remarks.note({ ...refusal, message: `the claim is not made, so its pods will wait: ${refusal.message}` });
+  return { ...declaration, refusal, objects: [] };
 }
 
 /** The schema has vouched for the value, so it has the type that its kind's reader expects. */
