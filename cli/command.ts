@@ -48,7 +48,7 @@ export interface Subcommand<F extends Flags> extends Help {
   run(invocation: Invocation<F>): Promise<number | undefined>;
 }
 
-export type Command = CommandDef & Help & { flags: Flags };
+export type Command = CommandDef & Omit<Subcommand<Flags>, "run">;
 
 /** A citty command with strict flags: citty alone accepts unknown ones and drops repeated ones. */
 export function defineSubcommand<const F extends Flags>(subcommand: Subcommand<F>): Command {
@@ -57,7 +57,7 @@ export function defineSubcommand<const F extends Flags>(subcommand: Subcommand<F
     meta: { name, description },
     run: ({ rawArgs }) => subcommand.run(parseInvocation(flags, rawArgs)),
   });
-  return { ...command, flags, usage, examples };
+  return { ...command, name, description, flags, usage, examples };
 }
 
 export function parseInvocation<F extends Flags>(flags: F, args: string[], env = process.env): Invocation<F> {

@@ -54,7 +54,7 @@ export interface Snapshot {
 export interface SourceView {
   location: string;
   /** `idle`: it has pods here, but no agent follows it now. */
-  state: "following" | "failing" | "idle";
+  state: "following" | "failing" | "synced" | "idle";
   pods: number;
   error?: string;
 }

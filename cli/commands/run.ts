@@ -1,0 +1,132 @@
+import { resolve } from "node:path";
+import { prepareStateFolder, stateFolderPath } from "../../core/host/state-folder";
+import { type Cancel, SECOND, sleep, systemClock } from "../../core/lib/clock";
+import { Failure, messageOf } from "../../core/lib/errors";
+import { readManifest } from "../../core/manifests/read";
+import { startNode } from "../../core/node";
+import type { Followed } from "../../core/sources/sources";
+import { tryLock } from "../../core/store/lock";
+import { agentLogger } from "../agent-log";
+import { defineSubcommand, durationFlag, type Flags, type FlagValues } from "../command";
+import { commonFlags } from "../common-flags";
+import { interruption } from "../interruption";
+import { nodeFlags, nodeSettings, readingOptions } from "../node-flags";
+
+/** A sync looks at the agent lock now and then, and holds it for an instant when it does. */
+const AGENT_LOCK_WAIT_MS = 300;
+const WORK_LOCK_POLL_MS = 50;
+
+const runFlags = {
+  "manifest-url": { type: "list", hint: "URL", description: "Also follow the manifests at this URL" },
+  "manifest-url-header": {
+    type: "list",
+    hint: "NAME:VALUE",
+    description: "A header to send with each request for a URL",
+  },
+  "http-check-frequency": {
+    type: "string",
+    hint: "DURATION",
+    default: "10s",
+    description: "How often URLs are fetched",
+  },
+  "log-format": {
+    type: "string",
+    choices: ["text", "json"],
+    default: "text",
+    description: "How the agent logs, on stderr",
+  },
+  ...nodeFlags,
+  ...commonFlags,
+} as const satisfies Flags;
+
+export default defineSubcommand({
+  name: "run",
+  description: "Run the agent: keep the pods of files, folders and URLs running",
+  usage: "[PATH...] [flags]",
+  examples: [
+    ["Follow a folder: add, edit or remove a file to change its pods", "podwright run /etc/podwright/pods"],
+    [
+      "Follow a URL",
+      "podwright run --manifest-url https://example.com/pods.yaml --manifest-url-header 'Authorization: Bearer TOKEN'",
+    ],
+    ["Look after only what `podwright sync` brings", "podwright run"],
+  ],
+  flags: runFlags,
+  async run({ flags, positionals, rest = [] }) {
+    const settings = nodeSettings(flags);
+    const followed = followedBy(flags, [...positionals, ...rest]);
+    const stateDir = prepareStateFolder(stateFolderPath(flags["state-dir"]));
+    const logger = agentLogger(flags["log-format"]);
+    const interrupted = interruption();
+    // One stray error must not take down the node's other pods.
+    for (const event of ["uncaughtException", "unhandledRejection"]) {
+      process.on(event, (error) => logger.warn(messageOf(error), { reason: "InternalError" }));
+    }
+
+    using locks = new DisposableStack();
+    locks.defer(lockAgent(stateDir));
+    const releaseWork = await lockWork(stateDir, interrupted);
+    if (!releaseWork) return;
+    locks.defer(releaseWork);
+
+    const stopped = new Promise<undefined>((done) => interrupted.addEventListener("abort", () => done(undefined)));
+    const agent = await Promise.race([startNode({ ...settings, mode: "run", stateDir, followed, logger }), stopped]);
+    await stopped;
+    logger.info("The agent stops; its pods keep running", { reason: "Stopping" });
+    await agent?.stop();
+  },
+});
+
+function lockAgent(stateDir: string): Cancel {
+  const release = tryLock(stateDir, "agent", AGENT_LOCK_WAIT_MS);
+  if (release) return release;
+  throw new Failure(
+    "failed",
+    `another agent is running on ${stateDir}. Stop it, or give this one its own --state-dir.`,
+  );
+}
+
+/** A one-shot sync may hold it, and gives way on seeing the agent lock. */
+async function lockWork(stateDir: string, signal: AbortSignal): Promise<Cancel | undefined> {
+  while (!signal.aborted) {
+    const release = tryLock(stateDir, "work");
+    if (release) return release;
+    await sleep(systemClock, WORK_LOCK_POLL_MS, signal);
+  }
+  return undefined;
+}
+
+function followedBy(flags: FlagValues<typeof runFlags>, paths: string[]): Followed {
+  for (const path of paths) {
+    if (path === "-") throw new Failure("usage", "run cannot follow stdin. Use `podwright sync -` for that.");
+    if (path === "") throw new Failure("usage", "a PATH is empty. For the current folder, write a dot.");
+    if (/^https?:\/\//.test(path)) throw new Failure("usage", "a URL goes after --manifest-url");
+  }
+  const urls = flags["manifest-url"].map(manifestUrl);
+  const headers = flags["manifest-url-header"].map(header);
+  if (headers.length > 0 && urls.length === 0)
+    throw new Failure("usage", "--manifest-url-header needs a --manifest-url");
+  const options = readingOptions(flags);
+  return {
+    paths: [...new Set(paths.map((path) => resolve(path)))],
+    urls,
+    headers: Object.fromEntries(
+      [...Map.groupBy(headers, ([name]) => name)].map(([name, all]) => [name, all.map(([, value]) => value)]),
+    ),
+    intervalMs: durationFlag("http-check-frequency", flags["http-check-frequency"], SECOND),
+    reader: (bytes, origin) => readManifest(bytes, { ...options, origin }),
+  };
+}
+
+// Neither message quotes its input, which may hold a token.
+function manifestUrl(text: string): URL {
+  const url = URL.parse(text);
+  if (url?.protocol === "http:" || url?.protocol === "https:") return url;
+  throw new Failure("usage", "--manifest-url takes a URL that begins with http:// or https://");
+}
+
+function header(text: string): [name: string, value: string] {
+  const [, name, value] = /^([\w!#$%&'*+.^`|~-]+)\s*:([\t\x20-\x7e]*)$/.exec(text) ?? [];
+  if (name !== undefined && value !== undefined) return [name.toLowerCase(), value.trim()];
+  throw new Failure("usage", "--manifest-url-header takes NAME:VALUE on one line, in printable ASCII");
+}

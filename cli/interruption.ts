@@ -1,0 +1,6 @@
+/** Aborts on the first Ctrl-C or SIGTERM, so that the command can end in good order. A second one ends it at once. */
+export function interruption(): AbortSignal {
+  const controller = new AbortController();
+  for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => controller.abort());
+  return controller.signal;
+}

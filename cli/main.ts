@@ -1,0 +1,75 @@
+import { runCommand } from "citty";
+import { codeOf, Failure, type FailureKind, messageOf } from "../core/lib/errors";
+import { nearest } from "../core/lib/text";
+import { VERSION } from "../core/lib/version";
+import type { Command } from "./command";
+import { commonFlags } from "./common-flags";
+import { complain, print, say } from "./output";
+
+/** Each is loaded only when it is run. */
+const COMMANDS = new Map<string, () => Promise<{ default: Command }>>([
+  ["run", () => import("./commands/run")],
+  ["sync", () => import("./commands/sync")],
+  ["status", () => import("./commands/status")],
+  ["logs", () => import("./commands/logs")],
+  ["probe", () => import("./commands/probe")],
+  ["port-forward", () => import("./commands/port-forward")],
+  ["exec", () => import("./commands/exec")],
+]);
+
+const EXIT_CODES: Record<FailureKind, number> = { failed: 1, "not-found": 1, usage: 2, "no-engine": 3 };
+
+async function main(args: string[]): Promise<number> {
+  const own = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
+  if (own.includes("--version") || args[0] === "version") {
+    print(`podwright ${VERSION}`);
+    return 0;
+  }
+  const index = commandIndex(own);
+  const asksHelp = own.includes("--help") || own.includes("-h") || own[index] === "help";
+  const name = own[index] === "help" ? own[index + 1] : own[index];
+  if (name === undefined) {
+    const { overview } = await import("./help");
+    const commands = await Promise.all([...COMMANDS.values()].map(async (load) => (await load()).default));
+    (asksHelp ? print : say)(overview(commands));
+    return asksHelp ? 0 : EXIT_CODES.usage;
+  }
+  const command = await loadCommand(name);
+  if (asksHelp) {
+    print((await import("./help")).commandHelp(command));
+    return 0;
+  }
+  const { result } = await runCommand(command, { rawArgs: args.toSpliced(index, 1) });
+  return typeof result === "number" ? result : 0;
+}
+
+/** As with kubectl, the common flags may come before the command. */
+function commandIndex(args: string[]): number {
+  const takesValue = new Set(["-n", ...Object.keys(commonFlags).map((name) => `--${name}`)]);
+  return args.findIndex((arg, index) => !arg.startsWith("-") && !takesValue.has(args[index - 1] ?? ""));
+}
+
+async function loadCommand(name: string): Promise<Command> {
+  const load = COMMANDS.get(name);
+  if (load) return (await load()).default;
+  const [near] = nearest(name, COMMANDS.keys());
+  const hint = near ? `Did you mean ${near}?` : `The commands are ${[...COMMANDS.keys()].join(", ")}.`;
+  throw new Failure("usage", `unknown command "${name}". ${hint}`);
+}
+
+function report(error: unknown): number {
+  // The reader has what it wanted, as with `| head`.
+  if (codeOf(error) === "EPIPE") return 0;
+  complain("error", process.env.PODWRIGHT_DEBUG ? Bun.inspect(error) : messageOf(error));
+  return error instanceof Failure ? EXIT_CODES[error.kind] : EXIT_CODES.failed;
+}
+
+function flushed(stream: NodeJS.WriteStream): Promise<unknown> {
+  return stream.writableLength > 0 ? new Promise((resolve) => stream.write("", resolve)) : Promise.resolve();
+}
+
+// A closed output must not end the agent, and commands that stream see it on their own writes.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+const exitCode = await main(process.argv.slice(2)).catch(report);
+await Promise.all([flushed(process.stdout), flushed(process.stderr)]);
+process.exit(exitCode);

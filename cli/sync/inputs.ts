@@ -1,0 +1,77 @@
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import { Failure } from "../../core/lib/errors";
+import { MAX_MANIFEST_BYTES } from "../../core/manifests/limits";
+import { readManifest } from "../../core/manifests/read";
+import { formatRemark, type Remark } from "../../core/model/manifest";
+import type { SyncRequest } from "../../core/model/sync";
+import { describeFileError, manifestsAt, readManifestBytes } from "../../core/sources/manifest-files";
+import type { readingOptions } from "../node-flags";
+
+type Options = ReturnType<typeof readingOptions>;
+type File = SyncRequest["files"][number];
+
+const KINDS = ["Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "ConfigMap", "Secret", "Service"];
+const KINDS_BY_WORD = new Map([
+  ...KINDS.map((kind) => [kind.toLowerCase(), kind] as const),
+  ["persistentvolumeclaim", "PersistentVolumeClaim"],
+  ["pvc", "PersistentVolumeClaim"],
+]);
+
+/** Reads all that was named, and refuses it whole if any of it is bad. With `byName`, `pod/NAME` stands for a manifest. */
+export async function readInputs(
+  paths: string[],
+  options: Options,
+  byName: boolean,
+): Promise<{ files: File[]; notes: Remark[] }> {
+  const files = new Map<string, File>();
+  const notes: Remark[] = [];
+  const errors: Remark[] = [];
+  const add = (origin: string, bytes: Uint8Array): void => {
+    const manifest = readManifest(bytes, { ...options, origin });
+    files.set(origin, { origin, declarations: manifest.declarations });
+    notes.push(...manifest.notes);
+    errors.push(...manifest.errors);
+  };
+  const attempt = (origin: string, read: () => void): void => {
+    try {
+      read();
+    } catch (error) {
+      errors.push({ origin, message: describeFileError(error) });
+    }
+  };
+
+  for (const path of new Set(paths)) {
+    const named = byName && !existsSync(path) ? namedObject(path, options.namespace) : undefined;
+    if (named) files.set(path, named);
+    else if (path === "-") add("stdin", await readStdin());
+    else if (path === "") throw new Failure("usage", "a PATH is empty. For the current folder, write a dot.");
+    else {
+      attempt(path, () => {
+        const found = manifestsAt(resolve(path));
+        if (found.length === 0) throw new Error("it has no .yaml, .yml or .json file. Sub-folders are not entered.");
+        for (const file of found) if (!files.has(file)) attempt(file, () => add(file, readManifestBytes(file)));
+      });
+    }
+  }
+  if (errors.length > 0) throw new Failure("usage", errors.map(formatRemark).join("\n"));
+  return { files: [...files.values()], notes };
+}
+
+function namedObject(text: string, namespace: string): File | undefined {
+  const [, word = "", name] = /^(\w+)\/([a-z0-9][a-z0-9.-]*)$/.exec(text) ?? [];
+  const kind = KINDS_BY_WORD.get(word.toLowerCase());
+  if (!kind || !name || /\.(ya?ml|json)$/.test(name)) return undefined;
+  return { origin: text, declarations: [{ kind, namespace, name, line: 1, objects: [] }] };
+}
+
+async function readStdin(): Promise<Uint8Array> {
+  const chunks: Uint8Array[] = [];
+  let total = 0;
+  for await (const chunk of Bun.stdin.stream()) {
+    chunks.push(chunk);
+    total += chunk.length;
+    if (total > MAX_MANIFEST_BYTES) break;
+  }
+  return Buffer.concat(chunks);
+}

@@ -1,0 +1,79 @@
+import { agentSocket, prepareStateFolder, syncSocket } from "../../core/host/state-folder";
+import { SECOND, sleep, systemClock } from "../../core/lib/clock";
+import type { Logger } from "../../core/lib/logger";
+import type { NodeControl } from "../../core/model/sync";
+import type { NodeView } from "../../core/model/view";
+import { connectAgent } from "../../core/server/client";
+import { AgentGone } from "../../core/server/client-failures";
+import type { NodeSettings } from "../node-flags";
+
+const LOCK_POLL_MS = 100;
+/** For work that no pod's status shows, such as a ConfigMap's new files. */
+const FINISH_MS = 10 * SECOND;
+
+export interface Session {
+  node: NodeView & NodeControl;
+  /** False when the work is done by this or another sync, and ends with it. */
+  resident: boolean;
+  signal: AbortSignal;
+}
+
+const silent: Logger = { info() {}, warn() {} };
+
+/**
+ * Runs `work` against the agent, or against a sync that is under way, or does the agent's work in this process. When
+ * the other side goes, or an agent starts, it begins again: syncing is idempotent. Returns nothing once aborted.
+ */
+export async function withSession<T>(
+  path: string,
+  settings: NodeSettings,
+  signal: AbortSignal,
+  work: (session: Session) => Promise<T>,
+): Promise<T | undefined> {
+  do {
+    try {
+      const agent = await connectAgent(agentSocket(path));
+      const node = agent ?? (await connectAgent(syncSocket(path)));
+      return await (node
+        ? work({ node, resident: agent !== undefined, signal })
+        : workAlone(path, settings, signal, work));
+    } catch (error) {
+      if (!(error instanceof AgentGone)) throw error;
+    }
+    await sleep(systemClock, LOCK_POLL_MS, signal);
+  } while (!signal.aborted);
+  return undefined;
+}
+
+async function workAlone<T>(
+  path: string,
+  settings: NodeSettings,
+  signal: AbortSignal,
+  work: (session: Session) => Promise<T>,
+): Promise<T> {
+  const [{ startNode }, { isLocked, tryLock }] = await Promise.all([
+    import("../../core/node"),
+    import("../../core/store/lock"),
+  ]);
+  const stateDir = prepareStateFolder(path);
+  await using cleanUp = new AsyncDisposableStack();
+  const release = isLocked(stateDir, "agent") ? undefined : tryLock(stateDir, "work");
+  if (!release) throw new AgentGone();
+  cleanUp.defer(release);
+  const agent = await startNode({ ...settings, mode: "sync", stateDir, logger: silent });
+  cleanUp.defer(() => agent.stop());
+
+  const done = new AbortController();
+  cleanUp.defer(() => done.abort());
+  const ours = AbortSignal.any([signal, done.signal]);
+  const giveWay = async (): Promise<never> => {
+    while (!done.signal.aborted && !isLocked(stateDir, "agent")) await sleep(systemClock, LOCK_POLL_MS, done.signal);
+    throw new AgentGone();
+  };
+  const result = await Promise.race([
+    work({ node: { ...agent.view, ...agent.control }, resident: false, signal: ours }),
+    giveWay(),
+  ]);
+  await Promise.race([agent.idle(), sleep(systemClock, FINISH_MS, ours)]);
+  return result;
+}

@@ -1,0 +1,75 @@
+import {
+  allContainerStatuses,
+  allContainers,
+  isFinished,
+  isReady,
+  restartPolicyOf,
+  roleOf,
+} from "../../core/model/pod";
+import type { SyncChange } from "../../core/model/sync";
+import type { PodView, Snapshot } from "../../core/model/view";
+
+export const GOALS = ["started", "ready", "completed"] as const;
+export type Goal = (typeof GOALS)[number];
+
+/** `unproven`: it has reached the goal, but with no probe to vouch for it, it may be about to crash. */
+export type Verdict = "waiting" | "unproven" | "reached" | "failed";
+
+/** Waiting cannot mend these. */
+const HOPELESS = new Set([
+  "ErrImageNeverPull",
+  "InvalidImageName",
+  "ErrImagePull",
+  "ImagePullBackOff",
+  "Unsupported",
+  "Forbidden",
+]);
+/** A container may crash a few times while what it needs comes up. */
+const RESTARTS_TOLERATED = 3;
+
+/** The version of a pod that a change is about, unless it is on its way out. */
+export function viewOf(snapshot: Snapshot, { namespace, name, uid }: SyncChange): PodView | undefined {
+  const named = snapshot.pods.find(({ pod }) => pod.metadata.namespace === namespace && pod.metadata.name === name);
+  return [named, named?.successor].find(
+    (view) => view?.pod.metadata.uid === uid && !view?.pod.metadata.deletionTimestamp,
+  );
+}
+
+export function isGone(snapshot: Snapshot, { namespace, name }: SyncChange): boolean {
+  return !snapshot.pods.some(
+    ({ pod: { metadata } }) => metadata.namespace === namespace && metadata.name === name && metadata.deletionTimestamp,
+  );
+}
+
+export function judge(view: PodView | undefined, goal: Goal, agentRunning: boolean): Verdict {
+  if (!view) return "waiting";
+  const { pod, stopped } = view;
+  if (isFinished(pod.status)) return !stopped ? "waiting" : pod.status.phase === "Succeeded" ? "reached" : "failed";
+  if (isStuck(view, agentRunning)) return "failed";
+  if (goal === "completed") return "waiting";
+  const serving = allContainers(pod).filter((container) => roleOf(pod, container) !== "init");
+  if (goal === "ready") {
+    if (!isReady(pod.status)) return "waiting";
+    return serving.every(({ readinessProbe, startupProbe }) => readinessProbe ?? startupProbe) ? "reached" : "unproven";
+  }
+  const statuses = allContainerStatuses(pod.status);
+  const isUp = ({ name, startupProbe }: (typeof serving)[number]): boolean => {
+    const { state, started } = statuses.find((status) => status.name === name) ?? {};
+    return (
+      state?.terminated?.exitCode === 0 ||
+      (state?.running !== undefined && (started === true || startupProbe !== undefined))
+    );
+  };
+  return serving.every(isUp) ? "unproven" : "waiting";
+}
+
+function isStuck({ pod }: PodView, agentRunning: boolean): boolean {
+  return allContainerStatuses(pod.status).some(({ state, restartCount }) => {
+    const reason = state?.waiting?.reason ?? "";
+    if (HOPELESS.has(reason)) return true;
+    // An agent may yet be given what is missing.
+    if (reason === "CreateContainerConfigError") return !agentRunning;
+    const looping = reason === "CrashLoopBackOff" || reason === "RunContainerError";
+    return looping && restartPolicyOf(pod) === "Always" && restartCount >= RESTARTS_TOLERATED;
+  });
+}

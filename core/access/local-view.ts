@@ -1,0 +1,63 @@
+import type { Clock } from "../lib/clock";
+import { Failure, messageOf } from "../lib/errors";
+import { nearest } from "../lib/text";
+import type { ObjectName } from "../model/pod";
+import type { Runtime } from "../model/runtime";
+import type { NodeCondition, NodeReport, NodeView, PodLocator, PodView } from "../model/view";
+import { containerLogs } from "./logs";
+import { probeTrial } from "./probe-trial";
+import { containerStreams } from "./streams";
+
+/** Where a local view gets its pods from: a running agent's memory, or the store and the engine. */
+export interface NodeState extends Pick<NodeView, "snapshot" | "watch" | "events"> {
+  pod(name: ObjectName): Promise<PodView | undefined>;
+  describe(): Promise<Pick<NodeReport, "node" | "stateDir" | "agent" | "sources">>;
+}
+
+/** The view of a node from a process that talks to its engine itself. */
+export function localView(state: NodeState, runtime: Runtime, clock: Clock): NodeView {
+  const locate: PodLocator = async (name) => {
+    const found = await state.pod(name);
+    if (found) return found;
+    const neighbours = (await state.snapshot()).pods
+      .map(({ pod }) => pod.metadata)
+      .filter(({ namespace }) => namespace === name.namespace);
+    const near = nearest(
+      name.name,
+      neighbours.map((other) => other.name),
+    );
+    const hint = near.length > 0 ? ` Did you mean ${near.join(" or ")}?` : "";
+    throw new Failure("not-found", `pod "${name.name}" not found in namespace "${name.namespace}".${hint}`);
+  };
+
+  async function report(): Promise<NodeReport> {
+    const engine = await Promise.all([runtime.version(), runtime.info()]).then(
+      ([version, info]) => ({ version, info }),
+      (error) => ({ error: messageOf(error) }),
+    );
+    const [description, { pods }] = await Promise.all([state.describe(), state.snapshot()]);
+    return { ...description, engine, conditions: [readiness(description, engine)], podCount: pods.length };
+  }
+
+  return {
+    snapshot: state.snapshot,
+    watch: state.watch,
+    events: state.events,
+    report,
+    logs: containerLogs({ runtime, clock, locate }),
+    probe: probeTrial({ runtime, clock, locate }),
+    ...containerStreams({ runtime, locate }),
+  };
+}
+
+function readiness({ agent }: Pick<NodeReport, "agent">, engine: NodeReport["engine"]): NodeCondition {
+  if ("error" in engine) return { type: "Ready", status: "False", reason: "EngineUnreachable", message: engine.error };
+  if (agent)
+    return { type: "Ready", status: "True", reason: "KubeletReady", message: "the agent and the engine are running" };
+  return {
+    type: "Ready",
+    status: "False",
+    reason: "NoAgent",
+    message: "no agent is running. Start one with `podwright run`.",
+  };
+}

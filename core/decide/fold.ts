@@ -1,0 +1,128 @@
+import { SANDBOX_NAME } from "../model/container-config";
+import { sameContainer } from "../model/container-id";
+import { allContainers, type Container, roleOf } from "../model/pod";
+import type { ProbeState } from "../model/probe";
+import {
+  containerRecord,
+  type Exit,
+  type Instance,
+  type PodRecord,
+  runningInstance,
+  type Sighting,
+  withContainer,
+  withInstance,
+} from "../model/record";
+import { backoffStepAfter, hasFailed } from "./restart";
+
+// The codes that the kubelet reports in these cases.
+const START_ERROR_CODE = 128;
+const LOST_CODE = 137;
+
+/** Brings the record in line with what the runtime shows. What the runtime has forgotten stays in the record. */
+export function fold(record: PodRecord, sightings: Sighting[], now: number): PodRecord {
+  const named = (name: string): Sighting[] =>
+    sightings
+      .filter(({ identity }) => identity.container === name)
+      .sort((a, b) => a.identity.attempt - b.identity.attempt);
+  return allContainers(record.pod).reduce(
+    (folded, container) => foldContainer(folded, container, named(container.name), now),
+    foldSandbox(record, named(SANDBOX_NAME), now),
+  );
+}
+
+function foldSandbox(record: PodRecord, sightings: Sighting[], now: number): PodRecord {
+  const known = record.sandbox;
+  const latest = sightings.at(-1);
+  const isNew = latest !== undefined && latest.identity.attempt > (known?.attempt ?? -1);
+  if (!isNew && (!known || known.state === "gone")) return record;
+  const seen = isNew ? latest : sightings.find(({ id }) => sameContainer(id, known?.id));
+  if (!seen) return { ...record, sandbox: known && { ...known, state: "gone", pid: undefined } };
+  // Restarted by hand, it has a new network that the pod's containers are not in.
+  const restarted = !isNew && known?.pid !== undefined && (seen.details?.pid ?? known.pid) !== known.pid;
+  const state = seen.state === "exited" || restarted ? "gone" : seen.state;
+  return {
+    ...record,
+    sandbox: {
+      id: seen.id,
+      attempt: seen.identity.attempt,
+      state,
+      createdAt: isNew ? Math.min(seen.details?.createdAt ?? now, now) : (known?.createdAt ?? now),
+      pid: state === "running" ? (seen.details?.pid ?? known?.pid) : undefined,
+      ip: seen.details?.ip ?? (isNew ? undefined : known?.ip),
+    },
+    sandboxSetback: state === "running" ? undefined : record.sandboxSetback,
+  };
+}
+
+function foldContainer(start: PodRecord, container: Container, sightings: Sighting[], now: number): PodRecord {
+  const { name } = container;
+  const find = (instance: Pick<Instance, "id">): Sighting | undefined =>
+    sightings.find(({ id }) => sameContainer(id, instance.id));
+  let record = start;
+
+  const end = (exit: Exit): void => {
+    const running = runningInstance(record, name);
+    if (!running) return;
+    const current = { ...running, exit };
+    const counts = hasFailed(current) && roleOf(record.pod, container) !== "sidecar";
+    record = { ...withContainer(record, name, { current }), failures: record.failures + (counts ? 1 : 0) };
+  };
+  const begin = (instance: Omit<Instance, "backoffStep">): void => {
+    end(lostExit(now));
+    const previous = containerRecord(record, name).current;
+    const backoffStep = previous ? backoffStepAfter(record.pod, container, previous) + 1 : 0;
+    const cleared = { launching: undefined, image: undefined, setback: undefined };
+    record = withContainer(record, name, { ...cleared, current: { ...instance, backoffStep }, previous });
+  };
+
+  const running = runningInstance(record, name);
+  const seen = running && find(running);
+  if (running && seen?.state !== "running") end(seen ? exitOf(seen, now) : lostExit(now));
+
+  const { launching } = containerRecord(record, name);
+  if (launching && !find(launching)) {
+    begin(launching);
+    end(lostExit(now));
+  }
+
+  for (const sighting of sightings) {
+    const { id, identity, state, details } = sighting;
+    if (state === "created" || identity.attempt <= (containerRecord(record, name).current?.attempt ?? -1)) continue;
+    const { attempt, sandboxAttempt } = identity;
+    begin({ id, attempt, sandboxAttempt, imageID: details?.imageID ?? "", startedAt: details?.startedAt });
+    if (state === "exited") end(exitOf(sighting, now));
+  }
+  return record;
+}
+
+function exitOf({ details, terminationMessage }: Sighting, now: number): Exit {
+  if (!details?.exit) return lostExit(now);
+  const { code, oomKilled, startError } = details.exit;
+  // An engine on another machine may have a clock that runs ahead.
+  const finishedAt = Math.min(details.exit.finishedAt ?? now, now);
+  if (startError !== undefined)
+    return { code: START_ERROR_CODE, reason: "StartError", message: startError, finishedAt };
+  const reason = code === 0 ? "Completed" : oomKilled ? "OOMKilled" : "Error";
+  return { code, reason, message: terminationMessage, finishedAt };
+}
+
+function lostExit(now: number): Exit {
+  return {
+    code: LOST_CODE,
+    reason: "ContainerStatusUnknown",
+    message: "The container was removed before its exit could be read",
+    finishedAt: now,
+  };
+}
+
+/** Takes the probes' verdicts into the record. Those of replaced containers are dropped. */
+export function foldProbes(record: PodRecord, states: ProbeState[]): PodRecord {
+  return states.reduce((folded, { container, id, type, verdict }) => {
+    if (verdict === undefined) return folded;
+    return withInstance(folded, container, id, ({ unhealthy }) => {
+      if (type === "readiness") return { readinessPassed: verdict };
+      if (!verdict) return { unhealthy: unhealthy ?? type };
+      return type === "startup" ? { startupPassed: true } : {};
+    });
+  }, record);
+}

@@ -1,0 +1,17 @@
+import { SANDBOX_NAME } from "../model/container-config";
+import type { Policy } from "../model/policy";
+import { anyRunning, type PodRecord, type Sighting } from "../model/record";
+import { advance } from "./advance";
+import { deriveStatus } from "./status";
+
+/**
+ * The status of a pod that no worker looks after. A pod whose containers have all ended shows how it ended; one that
+ * still runs is shown as running, since nothing is there to stop it.
+ */
+export function foresee(folded: PodRecord, sightings: Sighting[], now: number, policy: Policy): PodRecord {
+  const containers = sightings.filter(({ identity }) => identity.container !== SANDBOX_NAME);
+  const advanced =
+    folded.stage === "waiting" ? folded : advance(folded, { now, sightings: containers, nameTaken: false });
+  const record = anyRunning(folded) && advanced.outcome?.reason && !folded.outcome ? folded : advanced;
+  return { ...record, status: deriveStatus(record, { now, nodeIP: folded.status?.hostIP ?? "", policy }) };
+}

@@ -1,0 +1,54 @@
+import { allContainers, type Container, roleOf } from "../model/pod";
+import { containerRecord, type Instance, type PodRecord } from "../model/record";
+
+/** Running, with its postStart hook done. */
+export function isUp(container: Container, instance: Instance | undefined): instance is Instance {
+  return instance !== undefined && !instance.exit && (!container.lifecycle?.postStart || !!instance.postStartDone);
+}
+
+export function hasStarted(container: Container, instance: Instance | undefined): boolean {
+  return isUp(container, instance) && (!container.startupProbe || !!instance.startupPassed);
+}
+
+export function isContainerReady(record: PodRecord, container: Container): boolean {
+  const { current } = containerRecord(record, container.name);
+  if (roleOf(record.pod, container) === "init") return current ? current.exit?.code === 0 : isPassed(record, container);
+  if (!hasStarted(container, current) || current?.stop) return false;
+  return !container.readinessProbe || !!current?.readinessPassed;
+}
+
+function instanceInSandbox(record: PodRecord, { name }: Container): Instance | undefined {
+  const { current } = containerRecord(record, name);
+  return current?.sandboxAttempt === record.sandbox?.attempt ? current : undefined;
+}
+
+/**
+ * The init containers and sidecars that the pod's present sandbox still has to get past, in order. Whatever comes
+ * before a container that has run is behind it for good, so nothing is initialized again under a live app.
+ */
+export function pendingInit(record: PodRecord): Container[] {
+  const furthest = allContainers(record.pod).findLastIndex((container) => instanceInSandbox(record, container));
+  const remaining = (record.pod.spec.initContainers ?? []).slice(Math.max(furthest, 0));
+  const [first] = remaining;
+  if (!first) return [];
+  const instance = instanceInSandbox(record, first);
+  const done = roleOf(record.pod, first) === "sidecar" ? hasStarted(first, instance) : instance?.exit?.code === 0;
+  return done ? remaining.slice(1) : remaining;
+}
+
+function isPassed(record: PodRecord, { name }: Container): boolean {
+  return !pendingInit(record).some((container) => container.name === name);
+}
+
+/** Whether the order of init containers lets this container run now. */
+export function hasTurn(record: PodRecord, container: Container): boolean {
+  const [next] = pendingInit(record);
+  if (next?.name === container.name) return true;
+  const role = roleOf(record.pod, container);
+  return role === "app" ? next === undefined : role === "sidecar" && isPassed(record, container);
+}
+
+/** The pod's address: its sandbox's, or the node's when it shares the host's network. */
+export function podIPOf(record: PodRecord, nodeIP: string): string | undefined {
+  return record.pod.spec.hostNetwork ? nodeIP : record.sandbox?.ip;
+}

@@ -1,0 +1,70 @@
+import type { EventNote } from "../model/event";
+import { allContainers, type Container, isReady } from "../model/pod";
+import type { Policy } from "../model/policy";
+import { containerRecord, type Instance, type PodRecord, type Setback } from "../model/record";
+import { lostSandbox } from "./advance";
+import { podLabel } from "./container-status";
+import { pendingRestart } from "./restart";
+
+const normal = (reason: string, message: string): EventNote => ({ type: "Normal", reason, message });
+const warning = (reason: string, message: string): EventNote => ({ type: "Warning", reason, message });
+
+/** What happened between two versions of a record, as events. */
+export function eventsBetween(before: PodRecord, after: PodRecord, policy: Policy): EventNote[] {
+  const events: EventNote[] = [];
+  const { hold, deletion, outcome, sandboxSetback } = after;
+  if (hold && hold.message !== before.hold?.message) {
+    events.push(warning(hold.reason === "ContainerCreating" ? "FailedMount" : "Failed", hold.message));
+  }
+  if (deletion && !before.deletion) events.push(normal("Deleting", `Deleting the pod: ${deletion.reason}`));
+  if (outcome?.reason && !before.outcome) events.push(normal(outcome.reason, outcome.message ?? ""));
+  if (isFresh(before.sandboxSetback, sandboxSetback))
+    events.push(warning("FailedCreatePodSandBox", sandboxSetback.message));
+  if (after.stage === "active" && before.sandbox?.state === "running" && after.sandbox?.state === "gone") {
+    events.push(normal("SandboxChanged", "Pod sandbox changed, it will be killed and re-created."));
+  }
+  for (const container of allContainers(after.pod)) {
+    events.push(
+      ...containerEvents(before, after, container, policy).map((note) => ({ ...note, container: container.name })),
+    );
+  }
+  if (isReady(after.status) && !isReady(before.status)) events.push(normal("Ready", "The pod is ready"));
+  return events;
+}
+
+function isFresh(before: Setback | undefined, after: Setback | undefined): after is Setback {
+  return after !== undefined && after.failures !== before?.failures;
+}
+
+function containerEvents(before: PodRecord, after: PodRecord, container: Container, policy: Policy): EventNote[] {
+  const { name } = container;
+  const was = containerRecord(before, name);
+  const { current, setback } = containerRecord(after, name);
+  const earlier = was.current?.attempt === current?.attempt ? was.current : undefined;
+  const events: EventNote[] = [];
+  if (isFresh(was.setback, setback)) {
+    const { reason, message, step } = setback;
+    if (reason === "ErrImagePull") events.push(normal("BackOff", `Back-off pulling image "${container.image}"`));
+    else if (step === "launch")
+      events.push(warning(reason === "ContainerCreating" ? "FailedMount" : "Failed", `Error: ${message}`));
+  }
+  if (current?.stop && !earlier?.stop) events.push(normal("Killing", stopMessage(after, name, current)));
+  if (current?.exit && !earlier?.exit) {
+    const { code, reason } = current.exit;
+    const report = code === 0 || current.stop ? normal : warning;
+    if (reason !== "StartError")
+      events.push(report("Exited", `Container ${name} exited with code ${code} (${reason})`));
+    if ((pendingRestart(after, container, policy)?.delayMs ?? 0) > 0) {
+      events.push(warning("BackOff", `Back-off restarting failed container ${name} in pod ${podLabel(after.pod)}`));
+    }
+  }
+  return events;
+}
+
+function stopMessage(record: PodRecord, name: string, instance: Instance): string {
+  if (instance.unhealthy === "postStart") return `Container ${name} failed its postStart hook`;
+  if (instance.unhealthy) return `Container ${name} failed ${instance.unhealthy} probe, will be restarted`;
+  if (record.stage === "active" && lostSandbox(record, instance))
+    return `Stopping container ${name}: its sandbox has ended`;
+  return `Stopping container ${name}`;
+}

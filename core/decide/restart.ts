@@ -1,0 +1,60 @@
+import { backoffMs } from "../lib/backoff";
+import { MINUTE } from "../lib/clock";
+import { BACKOFF_LIMIT_ANNOTATION, type Container, type Pod, restartPolicyOf, roleOf } from "../model/pod";
+import { type Policy, RETRY_MS } from "../model/policy";
+import { containerRecord, type Instance, type PodRecord } from "../model/record";
+
+/** A run this long wipes the slate: the next restart comes at once. */
+const BACKOFF_RESET_MS = 10 * MINUTE;
+
+export function backoffLimitOf({ metadata }: Pod): number | undefined {
+  const limit = metadata.annotations?.[BACKOFF_LIMIT_ANNOTATION];
+  return limit !== undefined && /^\d+$/.test(limit) ? Number(limit) : undefined;
+}
+
+/** A Job would replace a failed pod; with no cluster its pod is retried in place instead. */
+export function retriesFailures(pod: Pod): boolean {
+  return restartPolicyOf(pod) !== "Never" || backoffLimitOf(pod) !== undefined;
+}
+
+/** One that was stopped for being unhealthy has failed, whatever its exit code. */
+export function hasFailed({ exit, unhealthy }: Instance): boolean {
+  return exit !== undefined && (exit.code !== 0 || unhealthy !== undefined);
+}
+
+/** Whether the container has ended and its policy asks for another run. */
+export function wantsRestart(record: PodRecord, container: Container): boolean {
+  const { current } = containerRecord(record, container.name);
+  if (!current?.exit || record.stage !== "active") return false;
+  if (hasFailed(current) && retriesFailures(record.pod)) return true;
+  switch (roleOf(record.pod, container)) {
+    case "sidecar":
+      return true;
+    case "init":
+      // A new sandbox is initialized anew.
+      return current.exit.code === 0 && current.sandboxAttempt !== record.sandbox?.attempt;
+    case "app":
+      return restartPolicyOf(record.pod) === "Always";
+  }
+}
+
+/** The short runs in a row that the restart after this ended instance has to wait for. */
+export function backoffStepAfter(pod: Pod, container: Container, instance: Instance): number {
+  const { startedAt, exit } = instance;
+  const ranLong = startedAt !== undefined && exit !== undefined && exit.finishedAt - startedAt >= BACKOFF_RESET_MS;
+  const initialized = roleOf(pod, container) === "init" && exit?.code === 0;
+  return ranLong || initialized ? 0 : instance.backoffStep;
+}
+
+export interface Restart {
+  delayMs: number;
+  at: number;
+}
+
+/** The restart that a container is due, if any. */
+export function pendingRestart(record: PodRecord, container: Container, policy: Policy): Restart | undefined {
+  const { current } = containerRecord(record, container.name);
+  if (!current?.exit || !wantsRestart(record, container)) return undefined;
+  const delayMs = backoffMs(backoffStepAfter(record.pod, container, current), RETRY_MS, policy.maxRestartBackoffMs);
+  return { delayMs, at: current.exit.finishedAt + delayMs };
+}

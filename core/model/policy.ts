@@ -1,0 +1,27 @@
+import { SECOND } from "../lib/clock";
+
+export const POLICY_SOURCES = ["file", "http", "api"] as const;
+export type PolicySource = (typeof POLICY_SOURCES)[number];
+
+/** What the operator decides for all pods of a node. */
+export interface Policy {
+  syncFrequencyMs: number;
+  maxRestartBackoffMs: number;
+  /** For a manifest's liveness and readiness probes that name no delay. */
+  probeInitialDelayMs: number;
+  /** The sources whose pods may share each of the host's namespaces. */
+  hostSources: Record<"hostNetwork" | "hostPID" | "hostIPC", readonly PolicySource[]>;
+}
+
+export const DEFAULT_POLICY: Policy = {
+  syncFrequencyMs: 60 * SECOND,
+  maxRestartBackoffMs: 300 * SECOND,
+  probeInitialDelayMs: 10 * SECOND,
+  hostSources: { hostNetwork: POLICY_SOURCES, hostPID: POLICY_SOURCES, hostIPC: [] },
+};
+
+/** The first back-off, and the wait after any other failed step. */
+export const RETRY_MS = 10 * SECOND;
+
+/** A container gets this long between its stop signal and KILL, even when the grace period is used up. */
+export const MINIMUM_GRACE_MS = 2 * SECOND;

@@ -1,0 +1,153 @@
+import { type ContainerID, sameContainer } from "./container-id";
+import type { Source } from "./manifest";
+import type { Pod, PodStatus } from "./pod";
+import type { Obstacle } from "./pod-setup";
+import type { ContainerDetails, ContainerSummary, ImageDetails } from "./runtime";
+
+/** Stages only advance. */
+export type Stage = "waiting" | "active" | "stopping" | "stopped" | "purging";
+
+/** A pod that some source wants on this node. */
+export interface DesiredPod {
+  pod: Pod;
+  source: Source;
+  /** Why it must not start. */
+  refusal?: string;
+}
+
+/** All that the engine forgets about a pod. It is stored as JSON and never holds a Secret's values. */
+export interface PodRecord {
+  pod: Pod;
+  source: Source;
+  stage: Stage;
+  createdAt: number;
+  startTime?: number;
+  /** Why a waiting pod cannot start. */
+  hold?: Obstacle;
+  /** Latched: putting the manifest back starts a new pod after this one has gone. */
+  deletion?: { graceSeconds: number; deadline: number; reason: string };
+  /** Set on leaving the active stage for any cause but deletion. */
+  outcome?: Outcome;
+  /** When the containers of a stopping pod are killed. It never grows. */
+  stopDeadline?: number;
+  sandbox?: Sandbox;
+  sandboxSetback?: Setback;
+  containers: Record<string, ContainerRecord>;
+  /** Failed runs of all containers but sidecars, for a Job's limit. */
+  failures: number;
+  status?: PodStatus;
+}
+
+export interface Outcome {
+  phase: "Succeeded" | "Failed";
+  at: number;
+  reason?: string;
+  message?: string;
+}
+
+export interface Sandbox {
+  id: ContainerID;
+  attempt: number;
+  state: "created" | "running" | "gone";
+  createdAt: number;
+  pid?: number;
+  ip?: string;
+}
+
+export interface ContainerRecord {
+  current?: Instance;
+  previous?: Instance;
+  /** Created and about to be started. If it vanishes it may have run, so it counts as a run. */
+  launching?: Pick<Instance, "id" | "attempt" | "sandboxAttempt" | "imageID">;
+  /** Found or pulled for the next instance. */
+  image?: ImageDetails;
+  setback?: Setback;
+}
+
+/** A step that failed and left nothing in the engine to inspect. */
+export interface Setback extends Obstacle {
+  step: "pull" | "launch";
+  at: number;
+  failures: number;
+  retryAt: number;
+}
+
+/** One run of a container. It is running until it has an `exit`. */
+export interface Instance {
+  id: ContainerID;
+  attempt: number;
+  sandboxAttempt: number;
+  imageID: string;
+  /** Absent if it failed to start. */
+  startedAt?: number;
+  exit?: Exit;
+  /** Short runs in a row before this one. */
+  backoffStep: number;
+  postStartDone?: boolean;
+  startupPassed?: boolean;
+  readinessPassed?: boolean;
+  unhealthy?: "startup" | "liveness" | "postStart";
+  stop?: Stop;
+}
+
+export interface Exit {
+  code: number;
+  reason: string;
+  message?: string;
+  finishedAt: number;
+}
+
+export interface Stop {
+  deadline: number;
+  preStopDone?: boolean;
+  signalledAt?: number;
+}
+
+/** A container as just seen in the runtime. One whose exit is already recorded is not inspected again. */
+export interface Sighting extends ContainerSummary {
+  details?: ContainerDetails;
+  terminationMessage?: string;
+}
+
+export function newRecord({ pod, source }: DesiredPod, now: number): PodRecord {
+  return { pod, source, stage: "waiting", createdAt: now, containers: {}, failures: 0 };
+}
+
+export function containerRecord(record: PodRecord, name: string): ContainerRecord {
+  // "constructor" is a valid container name.
+  return (Object.hasOwn(record.containers, name) ? record.containers[name] : undefined) ?? {};
+}
+
+export function withContainer(record: PodRecord, name: string, change: Partial<ContainerRecord>): PodRecord {
+  return { ...record, containers: { ...record.containers, [name]: { ...containerRecord(record, name), ...change } } };
+}
+
+export function runningInstance(record: PodRecord, name: string): Instance | undefined {
+  const { current } = containerRecord(record, name);
+  return current && !current.exit ? current : undefined;
+}
+
+export function anyRunning(record: PodRecord): boolean {
+  return Object.keys(record.containers).some((name) => runningInstance(record, name));
+}
+
+export function hasEverRun(record: PodRecord): boolean {
+  return Object.values(record.containers).some(({ current }) => current);
+}
+
+/** While this is true, no other pod may start under the same name. */
+export function holdsName({ stage }: PodRecord): boolean {
+  return stage === "active" || stage === "stopping";
+}
+
+/** Changes a running instance. A change that comes after the instance has ended is dropped. */
+export function withInstance(
+  record: PodRecord,
+  name: string,
+  id: ContainerID,
+  change: (instance: Instance) => Partial<Instance>,
+): PodRecord {
+  const instance = runningInstance(record, name);
+  if (!instance || !sameContainer(instance.id, id)) return record;
+  return withContainer(record, name, { current: { ...instance, ...change(instance) } });
+}

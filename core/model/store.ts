@@ -1,0 +1,46 @@
+import type { PodEvent } from "./event";
+import type { Declaration, Remark, Source } from "./manifest";
+import type { Policy } from "./policy";
+import type { PodRecord } from "./record";
+
+/** The last good content of one file, URL or sync. */
+export interface StoredManifest {
+  source: Source;
+  declarations: Declaration[];
+  /** The objects for which this manifest is the one in force, should another define them too. */
+  owns: string[];
+}
+
+export interface NodeIdentity {
+  nodeName: string;
+  /** The label value that marks this node's containers. */
+  owner: string;
+}
+
+export interface Settings {
+  identity: NodeIdentity;
+  /** As the last agent had them, for `status` when none runs. */
+  policy: Policy;
+  problems: Remark[];
+}
+
+/** What a node keeps across restarts. Each call is atomic. */
+export interface Store {
+  setting<Name extends keyof Settings>(name: Name): Settings[Name] | undefined;
+  putSetting<Name extends keyof Settings>(name: Name, value: Settings[Name]): void;
+
+  records(): PodRecord[];
+  putRecord(record: PodRecord): void;
+  /** Its events go too. */
+  deleteRecord(podUid: string): void;
+
+  manifests(): StoredManifest[];
+  updateManifests(put: StoredManifest[], drop: Source[]): void;
+
+  /** Oldest first. */
+  events(podUid?: string): PodEvent[];
+  /** Adds to the count of an equal event. Only a pod's latest events are kept. */
+  addEvent(event: PodEvent): void;
+
+  close(): void;
+}

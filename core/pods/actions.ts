@@ -1,0 +1,114 @@
+import type { Action } from "../decide/plan";
+import { nextSetback } from "../decide/setbacks";
+import { TimeoutError } from "../lib/clock";
+import { isFailure, messageOf } from "../lib/errors";
+import { SANDBOX_NAME } from "../model/container-config";
+import type { Container } from "../model/pod";
+import { type Obstacle, SetupError } from "../model/pod-setup";
+import { containerRecord, withContainer, withInstance } from "../model/record";
+import type { PodFiles } from "./pod-files";
+import type { NodeServices, PodHandle } from "./worker-context";
+
+export interface ActionContext {
+  pod: PodHandle;
+  files: PodFiles;
+  services: Pick<NodeServices, "runtime" | "setup" | "statuses" | "clock">;
+}
+
+/** Carries out one action. A failure to create or start is recorded in the pod; any other rejects. */
+export async function runAction(action: Action, context: ActionContext): Promise<void> {
+  const { pod, files, services } = context;
+  const { runtime, setup, statuses, clock } = services;
+  switch (action.kind) {
+    case "create-sandbox":
+      return sandboxStep(context, async () => {
+        await runtime.start(await runtime.createSandbox(await setup.sandboxConfig(files.context, action.identity)));
+      });
+    case "start-sandbox":
+      return sandboxStep(context, () => runtime.start(action.id));
+    case "create": {
+      const { container, identity, image } = action;
+      return launchStep(context, container, "CreateContainerError", async () => {
+        await runtime.createContainer(await setup.containerConfig(await files.refresh(), container, identity, image));
+        pod.event({
+          type: "Normal",
+          reason: "Created",
+          message: `Created container: ${container.name}`,
+          container: container.name,
+        });
+      });
+    }
+    case "start": {
+      const { container, identity, id } = action;
+      return launchStep(context, container, "RunContainerError", async () => {
+        await setup.beforeStart(await files.refresh(), container, identity);
+        await runtime.start(id);
+        pod.event({
+          type: "Normal",
+          reason: "Started",
+          message: `Started container ${container.name}`,
+          container: container.name,
+        });
+      });
+    }
+    case "signal":
+      await runtime.signal(action.id, "stop");
+      return pod.update((record) =>
+        withInstance(record, action.container.name, action.id, ({ stop }) => ({
+          stop: stop && { ...stop, signalledAt: clock.now() },
+        })),
+      );
+    case "kill":
+      return runtime.signal(action.id, "kill");
+    case "remove":
+      await runtime.remove(action.id);
+      if (action.identity.container !== SANDBOX_NAME) await setup.forget(action.identity);
+      return;
+    case "purge":
+      await setup.remove(pod.record.pod.metadata.uid);
+      return statuses.remove(pod.record.pod.metadata.uid);
+  }
+}
+
+/** An engine that is away or slow says nothing about the pod, and the call may still have worked. */
+function obstacleFrom(error: unknown, reason: string, prefix = ""): Obstacle {
+  if (isFailure(error, "no-engine") || error instanceof TimeoutError) throw error;
+  return error instanceof SetupError ? error : { reason, message: prefix + messageOf(error) };
+}
+
+async function sandboxStep({ pod, services }: ActionContext, step: () => Promise<void>): Promise<void> {
+  try {
+    await step();
+  } catch (error) {
+    const obstacle = obstacleFrom(error, "ContainerCreating", "Failed to create pod sandbox: ");
+    const now = services.clock.now();
+    pod.update((record) => ({
+      ...record,
+      sandboxSetback: nextSetback(record.sandboxSetback, "launch", obstacle, now),
+    }));
+  }
+}
+
+async function launchStep(
+  { pod, services }: ActionContext,
+  { name }: Container,
+  reason: string,
+  step: () => Promise<void>,
+): Promise<void> {
+  try {
+    await step();
+  } catch (error) {
+    const obstacle = obstacleFrom(error, reason);
+    // Its image or its container was removed meanwhile: no fault of the pod, so begin again at once.
+    const vanished = isFailure(error, "not-found");
+    pod.update((record) => {
+      const setback = nextSetback(containerRecord(record, name).setback, "launch", obstacle, services.clock.now());
+      const retryAt = vanished && setback.failures === 1 ? setback.at : setback.retryAt;
+      return withContainer(record, name, {
+        setback: { ...setback, retryAt },
+        launching: undefined,
+        ...(vanished && { image: undefined }),
+      });
+    });
+  }
+}

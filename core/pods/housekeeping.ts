@@ -1,0 +1,44 @@
+import { SECOND, sleep } from "../lib/clock";
+import { isFailure, messageOf } from "../lib/errors";
+import type { DesiredPod } from "../model/record";
+import type { ContainerSummary } from "../model/runtime";
+import type { PodManager } from "./manager";
+import { podsFromLabels } from "./orphans";
+import type { NodeServices } from "./worker-context";
+
+const HOUSEKEEPING_MS = 30 * SECOND;
+
+/** Anything else in the folder is not ours. */
+const UID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
+
+type Services = Pick<NodeServices, "clock" | "runtime" | "setup" | "statuses" | "logger">;
+
+/** Our pods that have containers and no record, as after the loss of the database. */
+export function orphansAmong(summaries: ContainerSummary[], isKnown: (uid: string) => boolean): DesiredPod[] {
+  return podsFromLabels(summaries.filter(({ identity }) => !isKnown(identity.podUid)));
+}
+
+/** Finds what has no record. It hands pods to the manager, whose workers alone remove containers. */
+export async function keepHouse(services: Services, pods: PodManager, signal: AbortSignal): Promise<void> {
+  for (;;) {
+    await sleep(services.clock, HOUSEKEEPING_MS, signal);
+    if (signal.aborted) return;
+    try {
+      await sweep(services, pods, signal);
+    } catch (error) {
+      if (!isFailure(error, "no-engine")) services.logger.warn(messageOf(error), { reason: "HousekeepingFailed" });
+    }
+  }
+}
+
+async function sweep({ runtime, setup, statuses }: Services, pods: PodManager, signal: AbortSignal): Promise<void> {
+  // A pod that is purged while the lists are on their way is no orphan.
+  const recorded = new Set(statuses.all().map(({ pod }) => pod.metadata.uid));
+  const isKnown = (uid: string): boolean => recorded.has(uid) || statuses.get(uid) !== undefined;
+  const withFiles = (await setup.list()).filter((name) => UID.test(name));
+  const summaries = await runtime.list();
+  if (signal.aborted) return;
+  pods.setOrphans(orphansAmong(summaries, isKnown));
+  const withContainers = new Set(summaries.map(({ identity }) => identity.podUid));
+  for (const uid of withFiles) if (!isKnown(uid) && !withContainers.has(uid)) await setup.remove(uid);
+}

@@ -1,0 +1,80 @@
+import { type Clock, SECOND, withDeadline } from "../lib/clock";
+import { SANDBOX_NAME } from "../model/container-config";
+import { sameContainer } from "../model/container-id";
+import { allContainers } from "../model/pod";
+import type { PodSetup } from "../model/pod-setup";
+import { containerRecord, type PodRecord, type Sighting } from "../model/record";
+import type { ContainerDetails, ContainerSummary, Runtime } from "../model/runtime";
+
+// The kubelet's bounds for a termination message taken from the log.
+const LOG_MESSAGE_LINES = 80;
+const LOG_MESSAGE_BYTES = 2048;
+const LOG_TIMEOUT_MS = 5 * SECOND;
+
+export interface Observer {
+  runtime: Runtime;
+  setup: Pick<PodSetup, "terminationMessage">;
+  clock: Clock;
+}
+
+/** Looks at one pod's containers afresh. A failure is an error, never "no containers". */
+export async function observe(observer: Observer, record: PodRecord): Promise<Sighting[]> {
+  const summaries = await observer.runtime.list(record.pod.metadata.uid);
+  return inspectAll(
+    observer,
+    record,
+    summaries,
+    (summary) => summary.state !== "exited" || !isRecorded(record, summary),
+  );
+}
+
+/** Like `observe` from a list at hand, and cheaper: it takes the list's word for what has not changed. */
+export function glance(observer: Observer, record: PodRecord, summaries: ContainerSummary[]): Promise<Sighting[]> {
+  return inspectAll(observer, record, summaries, (summary) => !isRecorded(record, summary));
+}
+
+function isRecorded(record: PodRecord, { id, identity, state }: ContainerSummary): boolean {
+  if (identity.container === SANDBOX_NAME)
+    return sameContainer(record.sandbox?.id, id) && record.sandbox?.state === state;
+  const { current } = containerRecord(record, identity.container);
+  if (!current || identity.attempt > current.attempt) return false;
+  return identity.attempt < current.attempt || state === (current.exit ? "exited" : "running");
+}
+
+async function inspectAll(
+  observer: Observer,
+  record: PodRecord,
+  summaries: ContainerSummary[],
+  needsDetails: (summary: ContainerSummary) => boolean,
+): Promise<Sighting[]> {
+  const sightings = await Promise.all(
+    summaries.map(async (summary): Promise<Sighting | undefined> => {
+      if (!needsDetails(summary)) return summary;
+      const details = await observer.runtime.inspect(summary.id);
+      if (!details) return undefined;
+      const terminationMessage = await terminationMessageOf(observer, record, details);
+      return { ...summary, state: details.state, details, terminationMessage };
+    }),
+  );
+  return sightings.filter((sighting) => sighting !== undefined);
+}
+
+async function terminationMessageOf(
+  { runtime, setup, clock }: Observer,
+  { pod }: PodRecord,
+  { id, identity, exit }: ContainerDetails,
+): Promise<string | undefined> {
+  const container = allContainers(pod).find(({ name }) => name === identity.container);
+  if (!container || !exit || exit.startError !== undefined) return undefined;
+  // A message that cannot be read must not keep the exit from being recorded.
+  const written = await setup.terminationMessage(identity).catch(() => undefined);
+  if (written || exit.code === 0 || container.terminationMessagePolicy !== "FallbackToLogsOnError")
+    return written || undefined;
+  return withDeadline(clock, { what: "reading the log", timeoutMs: LOG_TIMEOUT_MS }, async (signal) => {
+    let tail = Buffer.alloc(0);
+    for await (const chunk of await runtime.logs(id, { tailLines: LOG_MESSAGE_LINES, signal })) {
+      tail = Buffer.concat([tail, chunk]).subarray(-LOG_MESSAGE_BYTES);
+    }
+    return tail.toString() || undefined;
+  }).catch(() => undefined);
+}

@@ -1,0 +1,50 @@
+import { currentPod } from "../decide/pod-view";
+import { podIPOf } from "../decide/progress";
+import type { PodContext, RunningPodContext } from "../model/pod-setup";
+import type { Neighbourhood, NodeServices, PodHandle } from "./worker-context";
+
+/** Knows whether one pod's volumes and network files are up to date, and makes them so. */
+export class PodFiles {
+  /** The sandbox attempt that they were last written for. */
+  #freshFor: number | undefined;
+
+  constructor(
+    private readonly pod: PodHandle,
+    private readonly services: Pick<NodeServices, "setup" | "node" | "objects">,
+    private readonly neighbourhood: Pick<Neighbourhood, "serviceHosts">,
+  ) {}
+
+  get context(): PodContext {
+    return { pod: this.pod.record.pod, node: this.services.node, objects: this.services.objects };
+  }
+
+  get needRefresh(): boolean {
+    const { sandbox, stage } = this.pod.record;
+    return stage === "active" && sandbox?.state === "running" && sandbox.attempt !== this.#freshFor;
+  }
+
+  invalidate(): void {
+    this.#freshFor = undefined;
+  }
+
+  async refresh(): Promise<RunningPodContext> {
+    const { record } = this.pod;
+    if (record.sandbox?.state !== "running") throw new Error("the pod's sandbox is not running");
+    const context = {
+      ...this.context,
+      sandbox: { id: record.sandbox.id, pid: record.sandbox.pid },
+      podIP: podIPOf(record, this.services.node.ip) ?? "",
+      serviceHosts: this.neighbourhood.serviceHosts(currentPod(record)),
+    };
+    if (!this.needRefresh) return context;
+    // Set first, so that a change during the refresh is not lost.
+    this.#freshFor = record.sandbox.attempt;
+    try {
+      await this.services.setup.refresh(context);
+    } catch (error) {
+      this.invalidate();
+      throw error;
+    }
+    return context;
+  }
+}

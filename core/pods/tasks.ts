@@ -1,0 +1,114 @@
+import type { Task } from "../decide/plan";
+import { handlerTarget } from "../decide/probe-assignments";
+import { nextSetback } from "../decide/setbacks";
+import { isFailure, messageOf } from "../lib/errors";
+import type { Container } from "../model/pod";
+import { SetupError } from "../model/pod-setup";
+import { containerRecord, type Instance, type PodRecord, withContainer, withInstance } from "../model/record";
+import type { PullProgress } from "../model/runtime";
+import { runHook } from "../probes/hooks";
+import type { NodeServices, PodHandle } from "./worker-context";
+
+const PROGRESS_INTERVAL_MS = 200;
+
+type Change = (record: PodRecord) => PodRecord;
+type HookTask = Exclude<Task, { kind: "image" }>;
+
+/** One pod's pulls and hooks. They run beside the worker, so that a hung one holds up nothing else. */
+export class Tasks {
+  /** By image. */
+  readonly pulls = new Map<string, PullProgress>();
+  readonly #running = new Map<string, AbortController>();
+  #reportedAt = 0;
+
+  constructor(
+    private readonly pod: PodHandle,
+    private readonly services: Pick<NodeServices, "runtime" | "clock" | "images" | "objects" | "node">,
+    private readonly listener: { onProgress(): void; onError(error: unknown): void },
+  ) {}
+
+  /** Starts the tasks that are not running yet, and aborts those that are no longer wanted. */
+  match(tasks: Task[]): void {
+    const wanted = new Map(
+      tasks.map((task) => [`${task.kind} ${task.kind === "image" ? task.container.name : task.id.id}`, task]),
+    );
+    for (const [key, controller] of this.#running) {
+      if (wanted.has(key)) continue;
+      this.#running.delete(key);
+      controller.abort();
+    }
+    for (const [key, task] of wanted) if (!this.#running.has(key)) void this.#run(key, task);
+  }
+
+  async #run(key: string, task: Task): Promise<void> {
+    const controller = new AbortController();
+    const { signal } = controller;
+    this.#running.set(key, controller);
+    try {
+      const change = await (task.kind === "image"
+        ? this.#fetchImage(task.container, signal)
+        : this.#runHook(task, signal));
+      if (!signal.aborted) this.pod.update(change);
+    } catch (error) {
+      if (!signal.aborted) this.listener.onError(error);
+    } finally {
+      if (!signal.aborted) this.#running.delete(key);
+    }
+  }
+
+  async #fetchImage(container: Container, signal: AbortSignal): Promise<Change> {
+    const { images, objects, clock } = this.services;
+    const { name, image: reference = "" } = container;
+    try {
+      const image = await images.fetch({
+        pod: this.pod.record.pod,
+        container,
+        objects,
+        signal,
+        onEvent: (note) => this.pod.event({ ...note, container: name }),
+        onProgress: (progress) => this.#progress(reference, progress),
+      });
+      return (record) => {
+        const { setback } = containerRecord(record, name);
+        return withContainer(record, name, { image, setback: setback?.step === "pull" ? undefined : setback });
+      };
+    } catch (error) {
+      if (isFailure(error, "no-engine")) throw error;
+      const obstacle = error instanceof SetupError ? error : { reason: "ImageInspectError", message: messageOf(error) };
+      return (record) =>
+        withContainer(record, name, {
+          setback: nextSetback(containerRecord(record, name).setback, "pull", obstacle, clock.now()),
+        });
+    } finally {
+      this.pulls.delete(reference);
+    }
+  }
+
+  #progress(reference: string, progress: PullProgress): void {
+    this.pulls.set(reference, progress);
+    const now = this.services.clock.now();
+    if (now - this.#reportedAt < PROGRESS_INTERVAL_MS) return;
+    this.#reportedAt = now;
+    this.listener.onProgress();
+  }
+
+  async #runHook({ kind, container, id }: HookTask, signal: AbortSignal): Promise<Change> {
+    const handler = container.lifecycle?.[kind];
+    const target = handlerTarget(this.pod.record, container, this.services.node.ip);
+    const problem = handler && target ? await runHook(this.services, handler, target, signal) : undefined;
+    if (problem !== undefined && !signal.aborted) {
+      const hook = kind === "postStart" ? "PostStartHook" : "PreStopHook";
+      this.pod.event({
+        type: "Warning",
+        reason: `Failed${hook}`,
+        message: `${hook} failed: ${problem}`,
+        container: container.name,
+      });
+    }
+    const outcome = ({ stop }: Instance): Partial<Instance> => {
+      if (kind === "preStop") return { stop: stop && { ...stop, preStopDone: true } };
+      return problem === undefined ? { postStartDone: true } : { unhealthy: "postStart" };
+    };
+    return (record) => withInstance(record, container.name, id, outcome);
+  }
+}

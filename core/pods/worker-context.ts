@@ -1,0 +1,53 @@
+import type { ImageFetcher } from "../images/fetcher";
+import type { Clock } from "../lib/clock";
+import type { Logger } from "../lib/logger";
+import type { EventNote } from "../model/event";
+import type { ObjectLookup } from "../model/manifest";
+import type { NodeFacts } from "../model/node";
+import type { Pod } from "../model/pod";
+import type { HostEntry, Obstacle, PodSetup } from "../model/pod-setup";
+import type { Policy } from "../model/policy";
+import type { PodRecord } from "../model/record";
+import type { Runtime } from "../model/runtime";
+import type { ProbeManager } from "../probes/manager";
+import type { ProbeResults } from "../probes/results";
+import type { RecordEvent } from "../report/event-recorder";
+import type { Metrics } from "../report/metrics";
+import type { StatusManager } from "../report/status-manager";
+
+/** What all workers of a node share. */
+export interface NodeServices {
+  clock: Clock;
+  /** In [0, 1), for jitter. */
+  random(): number;
+  logger: Logger;
+  policy: Policy;
+  node: NodeFacts;
+  runtime: Runtime;
+  setup: PodSetup;
+  images: Pick<ImageFetcher, "fetch">;
+  objects: ObjectLookup;
+  probes: Pick<ProbeManager, "match">;
+  probeResults: Pick<ProbeResults, "states">;
+  statuses: StatusManager;
+  recordEvent: RecordEvent;
+  metrics: Pick<Metrics, "podStarted" | "podSynced">;
+}
+
+/** What a worker cannot tell from its own pod. */
+export interface Neighbourhood {
+  /** False for a pod that a one-shot sync did not name: only its files are kept up to date. */
+  tends(pod: Pod): boolean;
+  refusal(pod: Pod): Obstacle | undefined;
+  nameTaken(pod: Pod): boolean;
+  serviceHosts(pod: Pod): HostEntry[];
+  onPullProgress(): void;
+}
+
+/** A worker, as its actions and tasks see it. */
+export interface PodHandle {
+  readonly record: PodRecord;
+  /** Stores a change to the record and wakes the worker. */
+  update(change: (record: PodRecord) => PodRecord): void;
+  event(note: EventNote): void;
+}

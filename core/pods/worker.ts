@@ -1,0 +1,258 @@
+import { advance } from "../decide/advance";
+import { fold, foldProbes } from "../decide/fold";
+import { type Action, plan } from "../decide/plan";
+import { probeAssignments } from "../decide/probe-assignments";
+import { eventsBetween } from "../decide/record-events";
+import { clearSetbacks } from "../decide/setbacks";
+import { deriveStatus } from "../decide/status";
+import type { Cancel } from "../lib/clock";
+import { isFailure, messageOf } from "../lib/errors";
+import type { EventNote } from "../model/event";
+import { allContainers, pullPolicyOf } from "../model/pod";
+import { type Obstacle, SetupError } from "../model/pod-setup";
+import { RETRY_MS } from "../model/policy";
+import { containerRecord, type PodRecord, type Setback, withContainer } from "../model/record";
+import type { PullProgress } from "../model/runtime";
+import { runAction } from "./actions";
+import { observe } from "./observe";
+import { Pacing } from "./pacing";
+import { PodFiles } from "./pod-files";
+import { Tasks } from "./tasks";
+import type { Neighbourhood, NodeServices, PodHandle } from "./worker-context";
+
+/** Spreads the resyncs of pods that started together. */
+const RESYNC_JITTER = 0.1;
+
+/**
+ * Looks after one pod, and alone changes its record and containers. Events, probes and timers only mark it dirty; each
+ * pass then observes, records, plans and acts.
+ */
+export class PodWorker implements PodHandle {
+  #record: PodRecord;
+  readonly #files: PodFiles;
+  readonly #tasks: Tasks;
+  readonly #pacing = new Pacing();
+  #dirty = false;
+  #filesDirty = false;
+  #observed = false;
+  /** A finished pod is left alone until it is deleted. */
+  #retired = false;
+  #ended = false;
+  #busy: Promise<void> | undefined;
+  #timer: { at: number; cancel: Cancel } | undefined;
+
+  constructor(
+    record: PodRecord,
+    private readonly services: NodeServices,
+    private readonly neighbourhood: Neighbourhood,
+  ) {
+    this.#record = record;
+    this.#files = new PodFiles(this, services, neighbourhood);
+    this.#tasks = new Tasks(this, services, {
+      onProgress: () => neighbourhood.onPullProgress(),
+      onError: (error) => this.#failed(error),
+    });
+  }
+
+  get record(): PodRecord {
+    return this.#record;
+  }
+
+  get pulls(): Record<string, PullProgress> {
+    return Object.fromEntries(this.#tasks.pulls);
+  }
+
+  /** Set while it has work in hand. */
+  get busy(): Promise<void> | undefined {
+    return this.#busy;
+  }
+
+  update(change: (record: PodRecord) => PodRecord): void {
+    if (this.#ended) return;
+    this.#publish(change(this.#record));
+    this.wake();
+  }
+
+  event(note: EventNote): void {
+    if (!this.#ended) this.services.recordEvent(this.#record.pod, note);
+  }
+
+  wake(): void {
+    if (!this.neighbourhood.tends(this.#record.pod) || (this.#retired && !this.#record.deletion)) return;
+    this.#dirty = true;
+    this.#work();
+  }
+
+  /** Tries failed steps again now, because their cause may be gone. Crash back-off stands. */
+  retry(steps: Setback["step"][]): void {
+    this.#pacing.reset();
+    this.update((record) => clearSetbacks(record, steps));
+  }
+
+  /** Something that the pod's files are made from has changed. */
+  refreshFiles(): void {
+    this.#files.invalidate();
+    this.#filesDirty = true;
+    this.#work();
+  }
+
+  /** Lets go of the pod and leaves it as it is. An action under way is not waited for. */
+  end(): void {
+    this.#ended = true;
+    this.#timer?.cancel();
+    this.#tasks.match([]);
+    this.services.probes.match(this.#record.pod.metadata.uid, []);
+  }
+
+  #work(): void {
+    // Starting a moment later lets one pass answer a burst of wake-ups.
+    this.#busy ??= Promise.resolve().then(async () => {
+      while (!this.#ended && (this.#dirty || this.#filesDirty)) {
+        await (this.#dirty ? this.#timedPass() : this.#refreshFiles());
+      }
+      this.#busy = undefined;
+    });
+  }
+
+  async #timedPass(): Promise<void> {
+    const { clock, metrics, policy, random } = this.services;
+    const begun = clock.now();
+    this.#dirty = false;
+    this.#timer?.cancel();
+    this.#timer = undefined;
+    let succeeded = false;
+    try {
+      succeeded = await this.#pass();
+    } catch (error) {
+      this.#failed(error);
+    }
+    metrics.podSynced(clock.now() - begun, succeeded);
+    if (this.#retired) return;
+    this.#wakeAt(clock.now() + policy.syncFrequencyMs * (1 + RESYNC_JITTER * random()), () => this.#files.invalidate());
+  }
+
+  async #pass(): Promise<boolean> {
+    const { clock, policy, node, probes, probeResults, statuses } = this.services;
+    const { uid } = this.#record.pod.metadata;
+    const hold = await this.#findHold();
+    await this.#noticeNewImages();
+    const sightings = await observe(this.services, this.#record);
+    if (this.#ended) return true;
+
+    // Nothing is awaited from here to the plan, so it sees the record that was stored.
+    const now = clock.now();
+    const seen = foldProbes(fold(this.#record, sightings, now), probeResults.states(uid));
+    this.#publish(advance(seen, { now, sightings, hold, nameTaken: this.neighbourhood.nameTaken(seen.pod) }));
+    this.#observed = true;
+    probes.match(uid, probeAssignments(this.#record, node.ip, policy));
+    const { actions, tasks, wakeAt } = plan({ record: this.#record, sightings, now, policy });
+    this.#tasks.match(tasks);
+    this.#wakeAt(wakeAt);
+
+    const saved = statuses.isSaved(uid);
+    if (!saved) this.#wakeAt(now + RETRY_MS);
+    // An exit that is not stored yet lives on only in its container.
+    const safe = saved || this.#record.deletion ? actions : actions.filter(({ kind }) => kind !== "remove");
+    const { ready, nextAt } = this.#pacing.admit(safe, now);
+    this.#wakeAt(nextAt);
+    this.#retired = this.#record.stage === "stopped" && actions.length === 0 && saved;
+    this.#filesDirty ||= ready.length === 0 && this.#files.needRefresh;
+    return this.#act(ready);
+  }
+
+  /** Containers are launched in their order; stops and removals do not wait for each other. */
+  async #act(actions: Action[]): Promise<boolean> {
+    let launches = Promise.resolve(true);
+    const results = actions.map((action) => {
+      if (action.kind !== "create" && action.kind !== "start") return this.#run(action);
+      launches = launches.then(() => this.#run(action));
+      return launches;
+    });
+    return (await Promise.all(results)).every(Boolean);
+  }
+
+  async #run(action: Action): Promise<boolean> {
+    if (this.#ended) return true;
+    let succeeded = false;
+    try {
+      await runAction(action, { pod: this, files: this.#files, services: this.services });
+      succeeded = true;
+      this.#dirty = true;
+    } catch (error) {
+      this.#failed(error, `cannot ${action.kind} (${action.reason}): `);
+    }
+    this.#pacing.ran(action, succeeded, this.services.clock.now());
+    return succeeded;
+  }
+
+  async #refreshFiles(): Promise<void> {
+    this.#filesDirty = false;
+    if (!this.#files.needRefresh) return;
+    try {
+      if (!this.#observed) {
+        // The stored sandbox may be long gone.
+        const sightings = await observe(this.services, this.#record);
+        if (this.#ended) return;
+        this.#publish(fold(this.#record, sightings, this.services.clock.now()));
+        this.#observed = true;
+      }
+      if (this.#files.needRefresh) await this.#files.refresh();
+    } catch (error) {
+      if (error instanceof SetupError) this.event({ type: "Warning", reason: "FailedMount", message: error.message });
+      this.#failed(error);
+    }
+  }
+
+  async #findHold(): Promise<Obstacle | undefined> {
+    const { stage, deletion, pod } = this.#record;
+    if (stage !== "waiting" || deletion) return undefined;
+    const obstacle = this.neighbourhood.refusal(pod) ?? (await this.services.setup.obstacle(this.#files.context));
+    return obstacle && { reason: obstacle.reason, message: obstacle.message };
+  }
+
+  /** An image that was built or loaded by hand ends its pull back-off. */
+  async #noticeNewImages(): Promise<void> {
+    for (const container of allContainers(this.#record.pod)) {
+      const { name, image = "", imagePullPolicy } = container;
+      if (containerRecord(this.#record, name).setback?.reason !== "ErrImagePull" || imagePullPolicy === "Always")
+        continue;
+      const found = await this.services.runtime.image(image);
+      if (!found || (found.fromRegistry && pullPolicyOf(container) === "Always")) continue;
+      this.#record = withContainer(this.#record, name, { setback: undefined });
+    }
+  }
+
+  #publish(record: PodRecord): void {
+    const { clock, node, policy, statuses, metrics } = this.services;
+    const before = this.#record;
+    const now = clock.now();
+    const after = { ...record, status: deriveStatus(record, { now, nodeIP: node.ip, policy }) };
+    this.#record = after;
+    statuses.commit(after);
+    for (const note of eventsBetween(before, after, policy)) this.event(note);
+    if (before.status?.phase === "Pending" && after.status.phase === "Running")
+      metrics.podStarted(now - after.createdAt);
+  }
+
+  #failed(error: unknown, prefix = ""): void {
+    if (this.#ended) return;
+    // An engine that is away is reported once for the node, and its return wakes every worker.
+    if (!isFailure(error, "no-engine") && !(error instanceof SetupError)) {
+      this.event({ type: "Warning", reason: "FailedSync", message: prefix + messageOf(error) });
+    }
+    this.#wakeAt(this.services.clock.now() + RETRY_MS);
+  }
+
+  /** The earliest time wins. */
+  #wakeAt(at: number | undefined, first?: () => void): void {
+    if (at === undefined || this.#ended || (this.#timer && this.#timer.at <= at)) return;
+    const { clock } = this.services;
+    this.#timer?.cancel();
+    const cancel = clock.after(at - clock.now(), () => {
+      this.#timer = undefined;
+      first?.();
+      this.wake();
+    });
+    this.#timer = { at, cancel };
+  }
+}

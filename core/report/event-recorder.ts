@@ -1,0 +1,25 @@
+import type { Clock } from "../lib/clock";
+import type { Logger } from "../lib/logger";
+import { truncate } from "../lib/text";
+import type { EventNote } from "../model/event";
+import { fullName, type Pod } from "../model/pod";
+import type { Store } from "../model/store";
+
+const MAX_MESSAGE_LENGTH = 2048;
+
+export type RecordEvent = (pod: Pod, note: EventNote) => void;
+
+/** Each event becomes a line of the log and an entry in the store. */
+export function eventRecorder({ store, clock, logger }: { store: Store; clock: Clock; logger: Logger }): RecordEvent {
+  return ({ metadata }, note) => {
+    const { type, reason, container } = note;
+    const message = truncate(note.message, MAX_MESSAGE_LENGTH);
+    logger[type === "Warning" ? "warn" : "info"](message, { pod: fullName(metadata), container, reason });
+    const subject = { podUid: metadata.uid, namespace: metadata.namespace, podName: metadata.name };
+    try {
+      store.addEvent({ ...note, ...subject, message, count: 1, firstAt: clock.now(), lastAt: clock.now() });
+    } catch {
+      // It is in the log, and the status manager reports a failing store.
+    }
+  };
+}

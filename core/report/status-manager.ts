@@ -1,0 +1,85 @@
+import { messageOf } from "../lib/errors";
+import type { Logger } from "../lib/logger";
+import { Notifier } from "../lib/notifier";
+import { fullName, type ObjectName } from "../model/pod";
+import type { PodRecord } from "../model/record";
+import type { Store } from "../model/store";
+
+export interface RecordChange {
+  before?: PodRecord;
+  after?: PodRecord;
+}
+
+/** Holds each pod's record and status as its worker last published them. All other code reads them from here. */
+export class StatusManager {
+  readonly changes = new Notifier<RecordChange>();
+  readonly #records = new Map<string, PodRecord>();
+  readonly #uidsByName = new Map<string, Set<string>>();
+  readonly #unsaved = new Set<string>();
+
+  constructor(
+    private readonly store: Store,
+    private readonly logger: Logger,
+  ) {
+    for (const record of store.records()) this.#keep(record);
+  }
+
+  get(uid: string): PodRecord | undefined {
+    return this.#records.get(uid);
+  }
+
+  all(): PodRecord[] {
+    return [...this.#records.values()];
+  }
+
+  named(name: ObjectName): PodRecord[] {
+    return [...(this.#uidsByName.get(fullName(name)) ?? [])].flatMap((uid) => this.#records.get(uid) ?? []);
+  }
+
+  /** False while the store is failing: the record is then only in memory, and is written again at the next commit. */
+  isSaved(uid: string): boolean {
+    return !this.#unsaved.has(uid);
+  }
+
+  commit(after: PodRecord): void {
+    const { uid } = after.pod.metadata;
+    const before = this.#records.get(uid);
+    const changed = !Bun.deepEquals(before, after);
+    if (changed || this.#unsaved.has(uid)) this.#save(after);
+    if (!changed) return;
+    this.#keep(after);
+    this.changes.notify({ before, after });
+  }
+
+  remove(uid: string): void {
+    const before = this.#records.get(uid);
+    if (!before) return;
+    this.store.deleteRecord(uid);
+    this.#records.delete(uid);
+    this.#unsaved.delete(uid);
+    const name = fullName(before.pod.metadata);
+    const uids = this.#uidsByName.get(name);
+    uids?.delete(uid);
+    if (uids?.size === 0) this.#uidsByName.delete(name);
+    this.changes.notify({ before });
+  }
+
+  #keep(record: PodRecord): void {
+    const { metadata } = record.pod;
+    this.#records.set(metadata.uid, record);
+    const name = fullName(metadata);
+    this.#uidsByName.set(name, (this.#uidsByName.get(name) ?? new Set<string>()).add(metadata.uid));
+  }
+
+  #save(record: PodRecord): void {
+    const { metadata } = record.pod;
+    try {
+      this.store.putRecord(record);
+      this.#unsaved.delete(metadata.uid);
+    } catch (error) {
+      const message = `cannot store the pod's state, and carries on from memory: ${messageOf(error)}`;
+      if (this.isSaved(metadata.uid)) this.logger.warn(message, { pod: fullName(metadata), reason: "StoreFailed" });
+      this.#unsaved.add(metadata.uid);
+    }
+  }
+}

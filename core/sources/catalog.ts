@@ -1,0 +1,143 @@
+import { Notifier } from "../lib/notifier";
+import {
+  type Claim,
+  type ConfigMap,
+  formatRemark,
+  type NodeObject,
+  type ObjectLookup,
+  type Remark,
+  type Secret,
+  type Service,
+  type Source,
+} from "../model/manifest";
+import type { ObjectName } from "../model/pod";
+import type { DesiredPod } from "../model/record";
+import type { Store, StoredManifest } from "../model/store";
+import {
+  type Contents,
+  type Entry,
+  entriesOf,
+  handOver,
+  keyOf,
+  objectKey,
+  type Resolution,
+  resolve,
+  sourceKey,
+} from "./ownership";
+
+type OfKind<Kind> = Extract<NodeObject, { kind: Kind }>;
+
+/**
+ * What the node should run: the last good contents of every file, URL and sync, merged. It is stored, so a source that
+ * is broken or away after a restart changes nothing.
+ */
+export class Catalog implements ObjectLookup {
+  /** The objects that appeared, changed, moved or went. */
+  readonly changes = new Notifier<NodeObject[]>();
+  #stored: Map<string, StoredManifest>;
+  #resolution: Resolution;
+  #services: Service[] | undefined;
+
+  constructor(
+    private readonly store: Pick<Store, "manifests" | "updateManifests">,
+    /** Whether this agent keeps a source up to date. */
+    readonly follows: (source: Source) => boolean,
+  ) {
+    const manifests = store.manifests();
+    this.#stored = new Map(manifests.map((manifest) => [sourceKey(manifest.source), manifest]));
+    const owned = manifests.flatMap((manifest) => {
+      const owns = new Set(manifest.owns);
+      return entriesOf(manifest).filter(({ object }) => owns.has(keyOf(object)));
+    });
+    this.#resolution = resolve(manifests, new Map(owned.map((entry) => [keyOf(entry.object), entry])));
+  }
+
+  get contents(): Contents[] {
+    return [...this.#stored.values()];
+  }
+
+  get entries(): Map<string, Entry> {
+    return this.#resolution.entries;
+  }
+
+  contentsOf(source: Source): Contents | undefined {
+    return this.#stored.get(sourceKey(source));
+  }
+
+  /** Sets and drops followed sources in one step, so that a pod that moves between two is never unwanted. */
+  update(put: Contents[], drop: Source[] = []): void {
+    const replaced = new Set([...put.map(({ source }) => source), ...drop].map(sourceKey));
+    const others = this.contents.filter(({ source }) => !replaced.has(sourceKey(source)));
+    this.replace(handOver([...others, ...put], this.follows));
+  }
+
+  replace(contents: Contents[]): void {
+    const before = this.entries;
+    const resolution = resolve(contents, before);
+    const owners = Map.groupBy(resolution.entries.values(), ({ source }) => sourceKey(source));
+    const stored = new Map(
+      contents.map(({ source, declarations }) => {
+        const owns = (owners.get(sourceKey(source)) ?? []).map(({ object }) => keyOf(object)).sort();
+        return [sourceKey(source), { source, declarations, owns }];
+      }),
+    );
+    const put = [...stored].filter(([key, manifest]) => !Bun.deepEquals(manifest, this.#stored.get(key)));
+    const drop = [...this.#stored].filter(([key]) => !stored.has(key));
+    if (put.length + drop.length === 0) return;
+    this.store.updateManifests(
+      put.map(([, manifest]) => manifest),
+      drop.map(([, { source }]) => source),
+    );
+    this.#stored = stored;
+    this.#resolution = resolution;
+    this.#services = undefined;
+    this.changes.notify(changedObjects(before, resolution.entries));
+  }
+
+  pod(name: ObjectName): DesiredPod | undefined {
+    const entry = this.entries.get(objectKey("Pod", name));
+    return entry && desiredPod(entry);
+  }
+
+  pods(): DesiredPod[] {
+    return [...this.entries.values()].flatMap((entry) => desiredPod(entry) ?? []);
+  }
+
+  services(): Service[] {
+    this.#services ??= [...this.entries.values()].flatMap(({ object }) => (object.kind === "Service" ? [object] : []));
+    return this.#services;
+  }
+
+  configMap(name: ObjectName): ConfigMap | undefined {
+    return this.#find("ConfigMap", name);
+  }
+
+  secret(name: ObjectName): Secret | undefined {
+    return this.#find("Secret", name);
+  }
+
+  claim(name: ObjectName): Claim | undefined {
+    return this.#find("PersistentVolumeClaim", name);
+  }
+
+  /** Objects defined twice, and pods that need what podwright cannot give. */
+  problems(): Remark[] {
+    const refusals = this.contents.flatMap(({ declarations }) => declarations.flatMap(({ refusal }) => refusal ?? []));
+    return [...this.#resolution.clashes, ...refusals];
+  }
+
+  #find<Kind extends NodeObject["kind"]>(kind: Kind, name: ObjectName): OfKind<Kind> | undefined {
+    return this.entries.get(objectKey(kind, name))?.object as OfKind<Kind> | undefined;
+  }
+}
+
+export function desiredPod({ object, source, declaration: { refusal } }: Entry): DesiredPod | undefined {
+  return object.kind === "Pod" ? { pod: object, source, refusal: refusal && formatRemark(refusal) } : undefined;
+}
+
+function changedObjects(before: Map<string, Entry>, after: Map<string, Entry>): NodeObject[] {
+  const essence = (entry: Entry | undefined) => entry && [entry.object, entry.source, entry.declaration.refusal];
+  return [...new Map([...before, ...after])]
+    .filter(([key]) => !Bun.deepEquals(essence(before.get(key)), essence(after.get(key))))
+    .map(([, { object }]) => object);
+}

@@ -1,0 +1,68 @@
+import { digest } from "../lib/digest";
+import type { Logger } from "../lib/logger";
+import { Notifier } from "../lib/notifier";
+import { type Declaration, formatRemark, type Manifest, type Remark } from "../model/manifest";
+
+export type ManifestReader = (bytes: Uint8Array, origin: string) => Manifest;
+
+interface Reading {
+  digest?: string;
+  declarations?: Declaration[];
+  errors: Remark[];
+}
+
+/** Reads the manifests that sources bring, and remembers what is wrong with each until it is mended. */
+export class Intake {
+  readonly changes = new Notifier();
+  readonly #readings = new Map<string, Reading>();
+
+  constructor(
+    private readonly reader: ManifestReader,
+    private readonly logger: Logger,
+  ) {}
+
+  /** Returns nothing for a manifest with errors. Content that was seen last time is not parsed or reported again. */
+  read(origin: string, bytes: Uint8Array): Declaration[] | undefined {
+    const contentDigest = digest(bytes);
+    const last = this.#readings.get(origin);
+    if (last?.digest === contentDigest) return last.declarations;
+    const { declarations, notes, errors } = this.reader(bytes, origin);
+    for (const note of notes) this.logger.info(formatRemark(note), { reason: "ManifestNote" });
+    const reading = { digest: contentDigest, errors, declarations: errors.length === 0 ? declarations : undefined };
+    this.#record(origin, reading);
+    return reading.declarations;
+  }
+
+  fail(origin: string, message: string): void {
+    this.#record(origin, { errors: [{ origin, message }] });
+  }
+
+  forget(origin: string): void {
+    const hadErrors = this.errorsOf(origin).length > 0;
+    this.#readings.delete(origin);
+    if (hadErrors) this.changes.notify();
+  }
+
+  /** Whether two origins held the same bytes when they were last read. */
+  haveSameContent(a: string, b: string): boolean {
+    const content = this.#readings.get(a)?.digest;
+    return content !== undefined && content === this.#readings.get(b)?.digest;
+  }
+
+  errorsOf(origin: string): Remark[] {
+    return this.#readings.get(origin)?.errors ?? [];
+  }
+
+  problems(): Remark[] {
+    return [...this.#readings.values()].flatMap(({ errors }) => errors);
+  }
+
+  #record(origin: string, reading: Reading): void {
+    const changed = !Bun.deepEquals(reading.errors, this.errorsOf(origin));
+    this.#readings.set(origin, reading);
+    if (!changed) return;
+    for (const error of reading.errors) this.logger.warn(formatRemark(error), { reason: "ManifestError" });
+    if (reading.errors.length === 0) this.logger.info(`${origin} loads again`, { reason: "ManifestLoaded" });
+    this.changes.notify();
+  }
+}

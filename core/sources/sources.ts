@@ -1,0 +1,109 @@
+import type { Clock } from "../lib/clock";
+import { messageOf } from "../lib/errors";
+import type { Logger } from "../lib/logger";
+import { Notifier } from "../lib/notifier";
+import { formatRemark, type Remark, type Source, type SourceKind } from "../model/manifest";
+import type { Store } from "../model/store";
+import type { SourceView } from "../model/view";
+import { Catalog } from "./catalog";
+import { FileSource, isUnder } from "./file-source";
+import { Intake, type ManifestReader } from "./intake";
+import { sourceViews } from "./source-views";
+import { type UrlOptions, UrlSource, urlOrigin } from "./url-source";
+
+export interface Followed extends UrlOptions {
+  /** Absolute. */
+  paths: string[];
+  reader: ManifestReader;
+}
+
+export const NOTHING_FOLLOWED: Followed = {
+  paths: [],
+  urls: [],
+  headers: {},
+  intervalMs: 0,
+  reader: () => ({ declarations: [], notes: [], errors: [] }),
+};
+
+/** The files and URLs that an agent follows, and the catalog that they fill. */
+export class Sources {
+  readonly catalog: Catalog;
+  /** The problems may have changed. */
+  readonly changes = new Notifier();
+  readonly #intake: Intake;
+  readonly #files: FileSource;
+  readonly #urls: UrlSource;
+  #reported = new Set<string>();
+
+  constructor(
+    private readonly followed: Followed,
+    private readonly deps: { clock: Clock; store: Store; logger: Logger },
+  ) {
+    this.catalog = new Catalog(deps.store, (source) => this.#locationOf(source) !== undefined);
+    this.#intake = new Intake(followed.reader, deps.logger);
+    const shared = { clock: deps.clock, catalog: this.catalog, intake: this.#intake };
+    this.#files = new FileSource(followed.paths, shared);
+    this.#urls = new UrlSource(followed, shared);
+  }
+
+  /** The files are in the catalog when this returns. */
+  start(): void {
+    this.#intake.changes.listen(() => this.#announce());
+    this.catalog.changes.listen(() => this.#announce());
+    this.#files.start();
+    this.#urls.start();
+    this.#announce();
+    for (const { location, state, pods } of this.views()) {
+      if (state !== "idle" || pods === 0) continue;
+      const wayOut = "Remove them with `podwright sync --delete pod/NAME`.";
+      this.deps.logger.warn(`${location} is no longer followed; its pods are kept running. ${wayOut}`, {
+        reason: "SourceIdle",
+      });
+    }
+  }
+
+  stop(): void {
+    this.#files.stop();
+    this.#urls.stop();
+  }
+
+  catchUp(): Promise<void> {
+    return this.#files.catchUp();
+  }
+
+  /** Whether a pod of this kind of source that is not in the catalog is known to be unwanted. */
+  seen(kind: SourceKind): boolean {
+    return kind === "file" ? this.#files.complete : kind === "http" && this.#urls.complete;
+  }
+
+  problems(): Remark[] {
+    return [...this.#intake.problems(), ...this.catalog.problems()];
+  }
+
+  views(): SourceView[] {
+    const { paths, urls } = this.followed;
+    const following = [...paths, ...urls.map(urlOrigin)].map((location) => ({
+      location,
+      error: this.#intake.errorsOf(location)[0]?.message,
+    }));
+    return sourceViews(this.catalog, following, (source) => this.#locationOf(source));
+  }
+
+  #locationOf({ kind, origin }: Source): string | undefined {
+    if (kind === "file") return this.followed.paths.find((path) => isUnder(path, origin));
+    return kind === "http" && this.followed.urls.some((url) => urlOrigin(url) === origin) ? origin : undefined;
+  }
+
+  #announce(): void {
+    const { store, logger } = this.deps;
+    const current = new Set(this.catalog.problems().map(formatRemark));
+    for (const problem of current.difference(this.#reported)) logger.warn(problem, { reason: "ManifestError" });
+    this.#reported = current;
+    try {
+      store.putSetting("problems", this.#intake.problems());
+    } catch (error) {
+      logger.warn(`cannot store the manifests' problems: ${messageOf(error)}`, { reason: "StoreFailed" });
+    }
+    this.changes.notify();
+  }
+}

@@ -1,0 +1,177 @@
+import { refusalOf } from "../decide/admission";
+import { describeDifferences } from "../decide/differences";
+import { missingReference } from "../decide/references";
+import { Failure } from "../lib/errors";
+import type { Declaration, NodeObject } from "../model/manifest";
+import { fullName } from "../model/pod";
+import type { Policy } from "../model/policy";
+import type { SyncChange, SyncRequest, SyncResult } from "../model/sync";
+import { Catalog, desiredPod } from "./catalog";
+import {
+  type Contents,
+  describeObject,
+  type Entry,
+  entriesOf,
+  isExclusive,
+  keepDeclarations,
+  keyOf,
+  objectKey,
+  overlapFinder,
+  placeOf,
+  sourceKey,
+} from "./ownership";
+
+export interface SyncPlan extends SyncResult {
+  /** The catalog's contents after the sync. */
+  contents: Contents[];
+}
+
+/** What a sync would do to the catalog. It changes nothing, and refuses the request whole or not at all. */
+export function planSync(catalog: Catalog, request: SyncRequest, policy: Policy): SyncPlan {
+  const given: Contents[] = request.files.map(({ origin, declarations }) => ({
+    source: { kind: "sync", origin },
+    declarations,
+  }));
+  return request.mode === "delete"
+    ? planDelete(catalog, given)
+    : planApply(catalog, given, request.mode === "prune", policy);
+}
+
+function planApply(catalog: Catalog, given: Contents[], prune: boolean, policy: Policy): SyncPlan {
+  const named = given.flatMap(entriesOf);
+  refuseBadEntries(named, policy);
+  const notes: string[] = [];
+  const additions = given.flatMap((contents) =>
+    keepDeclarations(contents, (declaration) => {
+      const followed = followedEntry(catalog, declaration);
+      if (!followed) return true;
+      const subject = `${declaration.kind} ${fullName(declaration)}`;
+      if (!Bun.deepEquals(followed.declaration.objects, declaration.objects)) {
+        throw new Failure(
+          "failed",
+          `${subject} comes from ${placeOf(followed)}, which the agent follows. Edit it there.`,
+        );
+      }
+      notes.push(`${subject} stays with ${followed.source.origin}, which the agent follows`);
+      return false;
+    }),
+  );
+  const overlapOf = overlapFinder(given.flatMap(({ declarations }) => declarations));
+  const kept = catalog.contents.flatMap((contents) => {
+    if (catalog.follows(contents.source)) return [contents];
+    const pruned = (declaration: Declaration): boolean =>
+      prune && contents.source.kind === "sync" && makesPods(declaration);
+    return keepDeclarations(contents, (declaration) => !overlapOf(declaration) && !pruned(declaration));
+  });
+  const contents = [...Map.groupBy([...kept, ...additions], ({ source }) => sourceKey(source)).values()].flatMap(
+    (parts) =>
+      parts[0] ? [{ source: parts[0].source, declarations: parts.flatMap(({ declarations }) => declarations) }] : [],
+  );
+
+  const after = preview(catalog, contents);
+  for (const { object } of named) {
+    const missing = object.kind === "Pod" ? missingReference(object, after) : undefined;
+    if (missing) notes.push(`${describeObject(object)} will wait: ${missing.message}`);
+  }
+  const unique = [...new Map(named.map(({ object }) => [keyOf(object), object])).values()];
+  const applied = unique.map((object) => applyChange(catalog.entries.get(keyOf(object))?.object, object));
+  const removed = removedEntries(catalog, after).map(({ object, declaration }) => {
+    const reason = overlapOf(declaration)
+      ? `no longer part of ${declaration.kind} ${declaration.name}`
+      : "not named in this sync";
+    return change(object, "delete", reason);
+  });
+  return { contents, changes: [...applied, ...removed], notes };
+}
+
+function planDelete(catalog: Catalog, given: Contents[]): SyncPlan {
+  const declarations = given.flatMap((contents) => contents.declarations);
+  for (const declaration of declarations) {
+    const followed = followedEntry(catalog, declaration);
+    if (!followed) continue;
+    const subject = `${declaration.kind} ${fullName(declaration)}`;
+    throw new Failure(
+      "failed",
+      `${subject} comes from ${placeOf(followed)}, which the agent follows. Remove it there.`,
+    );
+  }
+  const overlapOf = overlapFinder(declarations);
+  const stays = (declaration: Declaration): boolean => {
+    const named = overlapOf(declaration);
+    if (!named || named.kind === declaration.kind) return !named;
+    const whole = `${declaration.kind.toLowerCase()}/${declaration.name}`;
+    throw new Failure(
+      "failed",
+      `${named.kind} ${fullName(named)} is part of ${whole} here. Delete that, or edit its manifest.`,
+    );
+  };
+  const contents = catalog.contents.flatMap((one) =>
+    catalog.follows(one.source) ? [one] : keepDeclarations(one, stays),
+  );
+  const changes = new Map<string, SyncChange>();
+  for (const { kind, namespace, name, objects } of declarations) {
+    if (objects.length === 0)
+      changes.set(objectKey(kind, { namespace, name }), { kind, namespace, name, action: "absent" });
+    for (const object of objects) changes.set(keyOf(object), { ...change(object, "absent"), uid: undefined });
+  }
+  for (const { object, declaration } of removedEntries(catalog, preview(catalog, contents))) {
+    changes.delete(objectKey(declaration.kind, declaration));
+    changes.set(keyOf(object), change(object, "delete"));
+  }
+  return { contents, changes: [...changes.values()], notes: [] };
+}
+
+function refuseBadEntries(named: Entry[], policy: Policy): void {
+  const problems = new Set<string>();
+  const firsts = new Map<string, Entry>();
+  for (const entry of named.filter(({ object }) => isExclusive(object))) {
+    const first = firsts.get(keyOf(entry.object));
+    if (first)
+      problems.add(
+        `${placeOf(entry)}: ${describeObject(entry.object)} is also defined in ${placeOf(first)}. Remove or rename one.`,
+      );
+    else firsts.set(keyOf(entry.object), entry);
+    const pod = desiredPod(entry);
+    const refusal = pod && refusalOf(pod, policy);
+    if (refusal) problems.add(pod.refusal ?? `${placeOf(entry)}: ${refusal.message}`);
+  }
+  if (problems.size > 0) throw new Failure("usage", [...problems].join("\n"));
+}
+
+/** Where a followed source defines the same thing. A claim only counts when it is what was declared. */
+function followedEntry(catalog: Catalog, declaration: Declaration): Entry | undefined {
+  const overlapOf = overlapFinder([declaration]);
+  return [...catalog.entries.values()].find((entry) => overlapOf(entry.declaration) && catalog.follows(entry.source));
+}
+
+function makesPods({ objects }: Declaration): boolean {
+  return objects.length === 0 || objects.some(({ kind }) => kind === "Pod");
+}
+
+/** The catalog as it would be, stored nowhere. */
+function preview(catalog: Catalog, contents: Contents[]): Catalog {
+  const manifests = () => contents.map((one) => ({ ...one, owns: [] }));
+  return new Catalog({ manifests, updateManifests() {} }, catalog.follows);
+}
+
+function removedEntries(before: Catalog, after: Catalog): Entry[] {
+  return [...before.entries].filter(([key]) => !after.entries.has(key)).map(([, entry]) => entry);
+}
+
+function applyChange(before: NodeObject | undefined, after: NodeObject): SyncChange {
+  if (!before) return change(after, "create", "it does not exist yet");
+  if (Bun.deepEquals(before, after)) return change(after, "unchanged");
+  return change(after, after.kind === "Pod" ? "replace" : "update", describeDifferences(before, after));
+}
+
+function change(object: NodeObject, action: SyncChange["action"], reason?: string): SyncChange {
+  const { namespace, name } = object.metadata;
+  return {
+    kind: object.kind,
+    namespace,
+    name,
+    action,
+    reason,
+    uid: object.kind === "Pod" ? object.metadata.uid : undefined,
+  };
+}

@@ -1,0 +1,77 @@
+import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { codeOf } from "../lib/errors";
+import type { NodeObject, Secret } from "../model/manifest";
+import type { StoredManifest } from "../model/store";
+
+const CIPHER = "aes-256-gcm";
+const KEY_BYTES = 32;
+const NONCE_BYTES = 12;
+const TAG_BYTES = 16;
+
+type SealedSecret = Secret & { sealed?: string };
+
+// Loaded on first use: most nodes have no Secret, and the module costs memory.
+const crypto = (): typeof import("node:crypto") => require("node:crypto");
+
+/**
+ * Keeps Secrets' values out of the database. A container may restart long after its manifest was synced, so the values
+ * must be kept; they are encrypted under a key in a file of its own.
+ */
+export class SecretSeal {
+  #key: Buffer | undefined;
+
+  constructor(private readonly keyPath: string) {}
+
+  close(manifest: StoredManifest): StoredManifest {
+    return mapSecrets(manifest, ({ data = {}, ...secret }): SealedSecret[] => {
+      const nonce = crypto().randomBytes(NONCE_BYTES);
+      const cipher = crypto().createCipheriv(CIPHER, this.#readKey() ?? this.#makeKey(), nonce);
+      const text = Buffer.concat([cipher.update(JSON.stringify(data)), cipher.final()]);
+      return [{ ...secret, sealed: Buffer.concat([nonce, cipher.getAuthTag(), text]).toString("base64") }];
+    });
+  }
+
+  /** Without its key a Secret is left out, and pods report it missing until its manifest is read again. */
+  open(manifest: StoredManifest): StoredManifest {
+    return mapSecrets(manifest, ({ sealed = "", ...secret }) => {
+      const key = this.#readKey();
+      if (!key) return [];
+      try {
+        const bytes = Buffer.from(sealed, "base64");
+        const decipher = crypto().createDecipheriv(CIPHER, key, bytes.subarray(0, NONCE_BYTES));
+        decipher.setAuthTag(bytes.subarray(NONCE_BYTES, NONCE_BYTES + TAG_BYTES));
+        const text = Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES + TAG_BYTES)), decipher.final()]);
+        return [{ ...secret, data: JSON.parse(text.toString()) }];
+      } catch {
+        return [];
+      }
+    });
+  }
+
+  #readKey(): Buffer | undefined {
+    try {
+      this.#key ??= readFileSync(this.keyPath);
+    } catch (error) {
+      if (codeOf(error) !== "ENOENT") throw error;
+    }
+    return this.#key?.length === KEY_BYTES ? this.#key : undefined;
+  }
+
+  #makeKey(): Buffer {
+    const key = crypto().randomBytes(KEY_BYTES);
+    writeFileSync(`${this.keyPath}.new`, key, { mode: 0o600, flush: true });
+    renameSync(`${this.keyPath}.new`, this.keyPath);
+    this.#key = key;
+    return key;
+  }
+}
+
+function mapSecrets(manifest: StoredManifest, change: (secret: SealedSecret) => Secret[]): StoredManifest {
+  const declarations = manifest.declarations.map((declaration) => ({
+    ...declaration,
+    objects: declaration.objects.flatMap((object): NodeObject[] =>
+      object.kind === "Secret" ? change(object) : [object],
+    ),
+  }));
+  return { ...manifest, declarations };
+}
