@@ -1,0 +1,182 @@
+import { availableParallelism } from "node:os";
+import type { ContainerCreateOptions, ContainerInfo } from "dockerode";
+import { sleep } from "../lib/clock";
+import { Failure } from "../lib/errors";
+import { printable } from "../lib/text";
+import type { ContainerIdentity } from "../model/container-config";
+import { type ContainerID, formatContainerID } from "../model/container-id";
+import type { ContainerDetails, ContainerSummary } from "../model/runtime";
+import { type Engine, isRefusal, Refusal, unlessGone } from "./engine";
+import { detailsOf, dockerID, type Inspection, RUNTIME_NAME, runStateOf } from "./inspection";
+import { containerName, identityOf, OWNER_LABEL, POD_UID_LABEL } from "./labels";
+import { Turns } from "./turns";
+
+/** The engine is no faster with more at once, and each call would come nearer to its deadline. */
+const CONCURRENT_CHANGES = Math.min(16, Math.max(8, 2 * availableParallelism()));
+/** How long to wait for a creation or removal that someone else has under way. */
+const CONFLICT_TRIES = 50;
+const CONFLICT_PAUSE_MS = 100;
+
+/** What is remembered about a container that is known to be ours. None of it replaces asking for its state. */
+export interface Notes {
+  starting?: boolean;
+  failedToStart?: boolean;
+  /** Of a sandbox: its process, or `unseen` if that is not among this machine's. It is checked at each use. */
+  process?: number | "unseen";
+}
+
+export interface OwnContainer {
+  inspection: Inspection;
+  details: ContainerDetails;
+}
+
+/** One owner's containers. Every call on a container passes through here first, so no other is ever touched. */
+export class Containers {
+  readonly #own = new Map<string, Notes>();
+  readonly #turns = new Turns(CONCURRENT_CHANGES);
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly owner: string,
+    /** Told of listed containers that have our owner label but are part of no pod. */
+    private readonly onStray: (container: ContainerInfo) => void,
+  ) {}
+
+  async list(podUid?: string): Promise<ContainerSummary[]> {
+    const label = [`${OWNER_LABEL}=${this.owner}`, ...(podUid === undefined ? [] : [`${POD_UID_LABEL}=${podUid}`])];
+    const gone = new Set(podUid === undefined ? this.#own.keys() : []);
+    const listed = await this.engine.json<ContainerInfo[]>({
+      what: "listing containers",
+      method: "GET",
+      path: "/containers/json",
+      query: { all: true, filters: { label } },
+    });
+    for (const { Id } of listed) gone.delete(Id);
+    for (const id of gone) this.#own.delete(id);
+    const summaries = await Promise.all(listed.map((container) => this.#summarize(container)));
+    return summaries.filter((summary) => summary !== undefined);
+  }
+
+  async find({ runtime, id }: ContainerID): Promise<OwnContainer | undefined> {
+    return runtime === RUNTIME_NAME && /^[0-9a-f]{64}$/.test(id) ? this.#inspect(id) : undefined;
+  }
+
+  async get(id: ContainerID): Promise<OwnContainer> {
+    const container = await this.find(id);
+    if (container) return container;
+    throw new Failure("not-found", `no such container: ${printable(formatContainerID(id))}`);
+  }
+
+  /** Rejects unless the container is ours. Labels never change, so the engine is asked only once. */
+  async requireOwn(id: ContainerID): Promise<Notes> {
+    if (id.runtime !== RUNTIME_NAME || !this.#own.has(id.id)) await this.get(id);
+    return this.#notes(id.id);
+  }
+
+  async create(identity: ContainerIdentity, body: ContainerCreateOptions): Promise<ContainerID> {
+    const name = containerName(this.owner, identity);
+    const what = `creating the container ${name}`;
+    for (let tries = 1; ; tries++) {
+      try {
+        const { Id } = await this.#turns.take(() =>
+          this.engine.json<{ Id: string }>({ what, method: "POST", path: "/containers/create", query: { name }, body }),
+        );
+        this.#notes(Id);
+        return dockerID(Id);
+      } catch (error) {
+        // Podman answers 500.
+        if (!(error instanceof Refusal && /already in use/.test(error.message))) throw error;
+        const existing = await this.#inspect(name);
+        if (existing) return existing.details.id;
+        if (tries === CONFLICT_TRIES) throw error;
+      }
+      await sleep(this.engine.clock, CONFLICT_PAUSE_MS);
+    }
+  }
+
+  async start(id: ContainerID): Promise<void> {
+    const notes = await this.requireOwn(id);
+    await this.#turns.take(async () => {
+      Object.assign(notes, { starting: true, failedToStart: false });
+      try {
+        await this.engine.send({ what: "starting a container", method: "POST", path: `/containers/${id.id}/start` });
+      } catch (error) {
+        if (!(error instanceof Refusal)) throw error;
+        if ((await this.get(id)).details.state === "running") return;
+        // Not "not-found": this one exists, so what is missing is its sandbox.
+        throw new Failure("failed", error.message);
+      } finally {
+        notes.starting = false;
+      }
+    });
+  }
+
+  async signal(id: ContainerID, kind: "stop" | "kill"): Promise<void> {
+    const container = await this.find(id);
+    if (container?.details.state !== "running") return;
+    // The engine has copied the image's stop signal here, unless the container has its own.
+    const signal = kind === "kill" ? "SIGKILL" : container.inspection.Config.StopSignal || "SIGTERM";
+    const path = `/containers/${id.id}/kill`;
+    try {
+      await this.engine.send({ what: "signalling a container", method: "POST", path, query: { signal } });
+    } catch (error) {
+      if (isRefusal(error, 409)) return;
+      if (!(error instanceof Refusal) || (await this.find(id))?.details.state === "running") throw error;
+    }
+  }
+
+  async remove(id: ContainerID): Promise<void> {
+    if (!(await this.requireOwn(id).catch(unlessGone))) return;
+    for (let tries = 1; ; tries++) {
+      try {
+        await this.#turns.take(() => removeContainer(this.engine, id.id));
+        this.#own.delete(id.id);
+        return;
+      } catch (error) {
+        if (!isRefusal(error, 409) || tries === CONFLICT_TRIES) throw error;
+      }
+      await sleep(this.engine.clock, CONFLICT_PAUSE_MS);
+    }
+  }
+
+  async #inspect(idOrName: string): Promise<OwnContainer | undefined> {
+    const inspection = await this.engine
+      .json<Inspection>({ what: "inspecting a container", method: "GET", path: `/containers/${idOrName}/json` })
+      .catch(unlessGone);
+    const identity = inspection && identityOf(this.owner, [inspection.Name], inspection.Config.Labels);
+    if (!identity) return undefined;
+    const details = detailsOf(inspection, identity);
+    this.#notes(inspection.Id).failedToStart = details.exit?.startError !== undefined;
+    return { inspection, details };
+  }
+
+  async #summarize(container: ContainerInfo): Promise<ContainerSummary | undefined> {
+    const identity = identityOf(this.owner, container.Names ?? [], container.Labels);
+    if (!identity) return void this.onStray(container);
+    const id = dockerID(container.Id);
+    const notes = this.#notes(container.Id);
+    let state: ContainerSummary["state"] | undefined = runStateOf(container.State);
+    // Only inspecting tells a failed start from none. It would block for as long as a start takes.
+    if (state === "created" && !notes.starting) {
+      state = notes.failedToStart ? "exited" : (await this.find(id))?.details.state;
+    }
+    return state && { id, identity, state };
+  }
+
+  #notes(id: string): Notes {
+    const notes = this.#own.get(id) ?? {};
+    this.#own.set(id, notes);
+    return notes;
+  }
+}
+
+export async function removeContainer(engine: Engine, id: string): Promise<void> {
+  await engine
+    .send({
+      what: "removing a container",
+      method: "DELETE",
+      path: `/containers/${id}`,
+      query: { force: true, v: true },
+    })
+    .catch(unlessGone);
+}

@@ -1,0 +1,56 @@
+import { digest } from "../lib/digest";
+import type { ContainerIdentity } from "../model/container-config";
+import type { SourceKind } from "../model/manifest";
+
+export type Labels = Record<string, string>;
+
+export const OWNER_LABEL = "io.podwright.owner";
+export const POD_UID_LABEL = "io.podwright.pod.uid";
+/** On a short-lived container that does a job for the agent, and belongs to no pod. */
+export const ERRAND_LABEL = "io.podwright.errand";
+
+const IDENTITY_LABELS: Record<keyof ContainerIdentity, string> = {
+  podUid: POD_UID_LABEL,
+  podName: "io.podwright.pod.name",
+  namespace: "io.podwright.pod.namespace",
+  source: "io.podwright.pod.source",
+  graceSeconds: "io.podwright.pod.grace-seconds",
+  container: "io.podwright.container.name",
+  attempt: "io.podwright.container.attempt",
+  sandboxAttempt: "io.podwright.sandbox.attempt",
+};
+
+export function labelsOf(owner: string, identity: ContainerIdentity): Labels {
+  const labels: Labels = { [OWNER_LABEL]: owner };
+  for (const [field, label] of Object.entries(IDENTITY_LABELS)) {
+    labels[label] = String(identity[field as keyof ContainerIdentity]);
+  }
+  return labels;
+}
+
+/** The same for the same identity, so that the engine itself refuses a duplicate. */
+export function containerName(owner: string, identity: ContainerIdentity): string {
+  const { podUid, podName, namespace, container, attempt } = identity;
+  const unique = digest(JSON.stringify([owner, podUid, container])).slice(0, 12);
+  return ["podwright", namespace, podName, container, attempt, unique].join("_").replace(/[^\w.-]/g, "-");
+}
+
+/**
+ * Undefined unless the container is this owner's. The name counts too, because labels alone pass to whatever is run
+ * from a `docker commit` of one of ours.
+ */
+export function identityOf(owner: string, names: string[], labels: Labels | null): ContainerIdentity | undefined {
+  if (labels?.[OWNER_LABEL] !== owner) return undefined;
+  const read = (field: keyof ContainerIdentity): string => labels[IDENTITY_LABELS[field]] ?? "";
+  const identity: ContainerIdentity = {
+    podUid: read("podUid"),
+    podName: read("podName"),
+    namespace: read("namespace"),
+    source: read("source") as SourceKind,
+    container: read("container"),
+    attempt: Number(read("attempt")),
+    sandboxAttempt: Number(read("sandboxAttempt")),
+    graceSeconds: Number(read("graceSeconds")),
+  };
+  return names.includes(`/${containerName(owner, identity)}`) ? identity : undefined;
+}

@@ -1,0 +1,90 @@
+import type { Clock } from "../lib/clock";
+import { SANDBOX_NAME } from "../model/container-config";
+import type { Runtime } from "../model/runtime";
+import { Containers } from "./containers";
+import { type CreateSettings, containerOptions, type LogRotation, sandboxOptions } from "./create-options";
+import { createDial } from "./dial";
+import { emptyFolder } from "./empty-folder";
+import { Engine } from "./engine";
+import { factsOf, readFacts } from "./engine-facts";
+import { Errands } from "./errands";
+import { watchContainers } from "./events";
+import { attachSession, execSession } from "./exec";
+import { inspectImage, pullImage } from "./images";
+import { RUNTIME_NAME } from "./inspection";
+import { readLogs } from "./logs";
+import { runCommand } from "./run-command";
+import { SandboxImages } from "./sandbox-image";
+import { readUsage } from "./usage";
+
+export interface DockerRuntimeOptions {
+  /** `unix:///path` or `tcp://host:port`. With none, the usual sockets are tried. */
+  host?: string;
+  /** Only containers labelled with it are listed or touched. */
+  owner: string;
+  clock: Clock;
+  pauseImage?: string;
+  logRotation?: LogRotation;
+  /** Whether to enter pods' networks and kill their processes directly, not through the engine. Root does. */
+  asRoot?: boolean;
+}
+
+const DEFAULT_LOG_ROTATION: LogRotation = { maxBytes: 10 * 2 ** 20, maxFiles: 5 };
+
+/** Does no I/O until its first call. */
+export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
+  const { owner, pauseImage, logRotation = DEFAULT_LOG_ROTATION, asRoot = process.geteuid?.() === 0 } = options;
+  const engine = new Engine(options.host, options.clock);
+  const images = new SandboxImages(engine);
+  const errands = new Errands(engine, images, owner);
+  const containers = new Containers(engine, owner, (stray) => errands.removeIfAbandoned(stray));
+  const createSettings = async (): Promise<CreateSettings> => ({ ...(await factsOf(engine)), owner, logRotation });
+
+  return {
+    async version() {
+      const { engineVersion, apiVersion } = await engine.reconnect();
+      return { name: RUNTIME_NAME, version: engineVersion, apiVersion };
+    },
+    info: async () => (await readFacts(engine)).info,
+
+    list: (podUid) => containers.list(podUid),
+    inspect: async (id) => (await containers.find(id))?.details,
+    watch: (watch) => watchContainers(engine, owner, watch),
+
+    async createSandbox(config) {
+      const settings = await createSettings();
+      const create = (image: string) => containers.create(config.identity, sandboxOptions(config, image, settings));
+      if (!pauseImage) return images.withOwn(create);
+      const id = await images.withPulled(pauseImage, create);
+      if ((await containers.get(id)).details.state === "created") await images.copyProgramInto(id.id);
+      return id;
+    },
+    createContainer: async (config) =>
+      containers.create(config.identity, containerOptions(config, await createSettings())),
+    start: (id) => containers.start(id),
+    signal: (id, signal) => containers.signal(id, signal),
+    remove: (id) => containers.remove(id),
+
+    image: (reference) => inspectImage(engine, reference),
+    pull: (reference, request) => pullImage(engine, reference, request),
+
+    logs: async (id, request) => readLogs(engine, (await containers.get(id)).inspection, request),
+    async exec(id, request) {
+      await containers.requireOwn(id);
+      return execSession(engine, id.id, request);
+    },
+    attach: async (id, request) => attachSession(engine, (await containers.get(id)).inspection, request),
+    async runCommand(id, command, signal) {
+      await containers.requireOwn(id);
+      return runCommand({ engine, errands, asRoot }, id.id, command, signal);
+    },
+    dial: createDial(engine, containers, asRoot),
+    async usage(id) {
+      const details = (await containers.find(id))?.details;
+      if (details?.state !== "running") return undefined;
+      return readUsage(engine, id.id, details.identity.container === SANDBOX_NAME);
+    },
+
+    emptyFolder: (path) => emptyFolder(engine, errands, path),
+  };
+}
