@@ -1,0 +1,100 @@
+import { afterAll, beforeAll, describe, expect, setDefaultTimeout, test } from "bun:test";
+import { randomBytes } from "node:crypto";
+import { eventually } from "../support/eventually";
+import { podwright, type TestNode, testNode } from "../support/node";
+import { idle, oneShot, pod } from "../support/pods";
+
+setDefaultTimeout(60_000);
+
+describe.each(["without an agent", "through an agent"])("exec %s", (mode) => {
+  let node: TestNode;
+  const exec = (flags: string[], script: string, stdin?: string | Uint8Array) =>
+    node.cli(["exec", "box", "-c", "main", ...flags, "--", "sh", "-c", script], { stdin });
+
+  beforeAll(async () => {
+    node = testNode();
+    const containers = [idle("main"), idle("side", { env: [{ name: "WHO", value: "side" }] })];
+    node.write("pods.yaml", [pod("box", { containers }), oneShot("done", "true")]);
+    if (mode === "through an agent") await node.startAgent();
+    else expect(await node.cli(["sync", node.manifestsDir])).toMatchObject({ code: 0 });
+    await node.waitForPod("box", ({ status }) => status.containerStatuses?.every(({ ready }) => ready));
+    await node.waitForPod("done", ({ status }) => status.phase === "Succeeded");
+  });
+  afterAll(() => node.dispose());
+
+  test("keeps the outputs apart, and exits as the command did", async () => {
+    expect(await exec([], "echo out; echo err >&2; exit 42")).toMatchObject({
+      code: 42,
+      stdout: "out\n",
+      stderr: "err\n",
+    });
+  });
+
+  test("passes the command's words on untouched, to the container named", async () => {
+    const words = ["", "a  b", "$WHO;*", "-i", "--", "é&=%+\n"];
+    const script = 'printf "[%s]" "$WHO" "$@"';
+    const { stdout } = await node.cli(["exec", "box", "-c", "side", "--", "sh", "-c", script, "sh", ...words]);
+    expect(stdout).toBe(["side", ...words].map((word) => `[${word}]`).join(""));
+  });
+
+  test("carries binary input to its end, and all of the output", async () => {
+    const input = randomBytes(20_000_000);
+    const { code, bytes } = await exec(["-i"], "cat", input);
+    expect([code, bytes.length, bytes.equals(input)]).toEqual([0, input.length, true]);
+  });
+
+  test("sends no input without -i, and does not wait for input that the command ignores", async () => {
+    expect(await exec([], "wc -c", "unwanted")).toMatchObject({ code: 0, stdout: "0\n" });
+    const stdinLeftOpen = node.spawn(["exec", "box", "-i", "--", "echo", "bye"]);
+    expect(await stdinLeftOpen.result).toMatchObject({ code: 0, stdout: "bye\n" });
+    expect(await exec(["-i"], "echo bye; exit 3", Buffer.alloc(20_000_000))).toMatchObject({
+      code: 3,
+      stdout: "bye\n",
+    });
+  });
+
+  test("warns of -t without a terminal, and runs without one", async () => {
+    const { code, stderr } = await exec(["-it"], "test -t 0");
+    expect([code, stderr]).toEqual([1, expect.stringContaining("Unable to use a TTY")]);
+  });
+
+  test("says what is wrong with a request", async () => {
+    const complaint = async (...args: string[]) => {
+      const { code, stdout, stderr } = await node.cli(["exec", ...args]);
+      expect(code).not.toBe(0);
+      return stderr + stdout;
+    };
+    expect(await complaint("bax", "--", "ls")).toContain("Did you mean box?");
+    expect(await complaint("box", "ls")).toContain("podwright exec box -- ls");
+    expect(await complaint("done", "--", "ls")).toContain("is not running: it ended with exit code 0");
+    expect(await complaint("box", "--", "no-such-program")).toContain("no-such-program");
+  });
+
+  test("shares a terminal: its size, resizing and Ctrl-C; and restores it even when told to end", async () => {
+    let screen = "";
+    await using terminal = new Bun.Terminal({
+      cols: 101,
+      rows: 33,
+      data(_terminal, data) {
+        screen += Buffer.from(data);
+      },
+    });
+    const shows = (text: string) => eventually(() => screen.includes(text), { what: text, context: () => screen });
+    const cooked = terminal.localFlags;
+    const script = 'trap "echo interrupted" INT; for i in $(seq 600); do stty size; sleep 0.1; done';
+    await using child = Bun.spawn([...podwright, "exec", "box", "-it", "--", "sh", "-c", script], {
+      terminal,
+      env: { ...process.env, ...node.env },
+    });
+    await shows("33 101");
+    expect(terminal.localFlags).not.toBe(cooked);
+    terminal.resize(60, 20);
+    // It is not the child's controlling terminal, so the kernel does not tell it.
+    child.kill("SIGWINCH");
+    await shows("20 60");
+    terminal.write("\x03");
+    await shows("interrupted");
+    child.kill("SIGTERM");
+    expect([await child.exited, terminal.localFlags]).toEqual([143, cooked]);
+  });
+});
