@@ -10,6 +10,7 @@ import { formatReport, type ProbeChoice, runRound } from "../probe/round";
 import { parseTimeout, parseTrial, trialFlags } from "../probe/trial-flags";
 import { diagnose } from "../status/diagnosis";
 import { toJson } from "../status/serialize";
+import { watchEnd } from "../status/watch-end";
 
 const SHORTEST_INTERVAL_MS = 100;
 
@@ -48,11 +49,17 @@ export default defineSubcommand({
     const choice = { container: flags.container, type: flags.type, trial, timeoutSeconds };
     const intervalMs = durationFlag("interval", flags.interval, SHORTEST_INTERVAL_MS);
 
-    const passed = await probeOnce(flags, pod, choice);
+    // Ctrl-C lets the probes under way end, so that no command is left in the container.
+    const end = watchEnd();
+    let passed = await probeOnce(flags, pod, choice);
     while (flags.watch) {
-      await sleep(systemClock, intervalMs);
+      await sleep(systemClock, intervalMs, end);
+      if (end.aborted) break;
       // The pod, the agent and the engine may all go and come back.
-      await probeOnce(flags, pod, choice).catch((error: unknown) => complain("warning", messageOf(error)));
+      passed = await probeOnce(flags, pod, choice).catch((error: unknown) => {
+        complain("warning", messageOf(error));
+        return false;
+      });
     }
     return passed ? 0 : 1;
   },

@@ -9,6 +9,7 @@ import { printPage, screenDisplay, streamDisplay } from "../status/displays";
 import { buildPage, type Query } from "../status/page";
 import type { DataFormat } from "../status/serialize";
 import { watchStatus } from "../status/watch";
+import { watchEnd } from "../status/watch-end";
 
 const NO_ENGINE_EXIT_CODE = 3;
 
@@ -86,15 +87,13 @@ async function watch(flags: StatusFlags, query: Query, format: DataFormat | unde
   // Events are a log: the newest must not fall off the bottom of a screen.
   const redraws = process.stdout.isTTY && process.env.TERM !== "dumb" && !format && query.topic !== "events";
   const display = redraws ? screenDisplay() : streamDisplay(format);
-  const interrupted = new AbortController();
-  for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => interrupted.abort());
   try {
     await watchStatus({
       query,
       display,
       paint: painterFor(process.stdout),
       clock: systemClock,
-      signal: interrupted.signal,
+      signal: watchEnd(),
       open: (use) => withNode(flags, use),
     });
   } finally {

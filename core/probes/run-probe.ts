@@ -12,6 +12,7 @@ import { probeHttp, urlOf } from "./http";
 export type ProbeRun = Finding & ProbeOutcome;
 
 const CONFIRM_TIMEOUT_MS = 2 * SECOND;
+const KILL_PATIENCE_MS = 10 * SECOND;
 
 /**
  * Runs a probe once. It rejects when the signal aborts, and when a bad result would say nothing about the container's
@@ -25,10 +26,20 @@ export async function runProbe(
 ): Promise<ProbeRun> {
   const { clock } = tools;
   const at = clock.now();
-  const finding = await findInTime(tools, probe, target, signal);
-  const durationMs = clock.now() - at;
-  if (finding.result !== "success") await confirmRunning(tools, target, signal);
-  return { ...finding, at, durationMs };
+  let attempt: Promise<Finding> | undefined;
+  try {
+    const finding = await findInTime(tools, probe, target, signal, (inTime) => {
+      attempt = find(tools, probe, target, inTime);
+      return attempt;
+    });
+    const durationMs = clock.now() - at;
+    if (finding.result !== "success") await confirmRunning(tools, target, signal);
+    return { ...finding, at, durationMs };
+  } finally {
+    // A command that timed out is still being killed. Neither the next probe nor our own exit may come before that.
+    const killing = { what: "killing the command", timeoutMs: KILL_PATIENCE_MS, signal };
+    if (probe.exec) await withDeadline(clock, killing, async () => attempt).catch(() => {});
+  }
 }
 
 async function findInTime(
@@ -36,6 +47,7 @@ async function findInTime(
   probe: Probe,
   target: HandlerTarget,
   signal: AbortSignal | undefined,
+  attempt: (signal: AbortSignal) => Promise<Finding>,
 ): Promise<Finding> {
   const { clock, runtime } = tools;
   const timeoutMs = probeSettings(probe).timeoutSeconds * SECOND;
@@ -51,9 +63,7 @@ async function findInTime(
     );
   });
   try {
-    return await withDeadline(clock, { what: "the probe", timeoutMs, signal }, (inTime) =>
-      find(tools, probe, target, inTime),
-    );
+    return await withDeadline(clock, { what: "the probe", timeoutMs, signal }, attempt);
   } catch (error) {
     if (signal?.aborted || isFailure(error, "no-engine")) throw error;
     if (error instanceof Unanswered) return { result: "failure", output: error.message };
