@@ -1,10 +1,11 @@
 import { SECOND, systemClock } from "../../core/lib/clock";
-import { codeOf, Failure, messageOf } from "../../core/lib/errors";
+import { Failure } from "../../core/lib/errors";
 import { type LogOptions, validateLogOptions } from "../../core/model/log-options";
 import type { ContainerRef, NodeView } from "../../core/model/view";
 import { defineSubcommand, durationFlag, type Flags, type FlagValues, integerFlag } from "../command";
 import { commonFlags, namespaceOf } from "../common-flags";
-import { LogOutput, type Write } from "../logs/output";
+import { LogOutput } from "../logs/output";
+import { abortWhenReaderLeaves, stdoutWriter } from "../logs/stdout";
 import { type LogTarget, labelOf, refOf, type Selection, targetSelector } from "../logs/targets";
 import { withNode } from "../open-node";
 import { complain, say } from "../output";
@@ -62,6 +63,8 @@ export default defineSubcommand({
       merged: flags.follow && (endless || selection.allContainers),
     });
     const copy: Copy = (target, chunks) => output.copy(chunks, flags.prefix ? `[${labelOf(target)}] ` : "");
+    // Without this check, the next write finds out.
+    if (flags.follow) abortWhenReaderLeaves(finished, systemClock).catch(() => {});
     let exitCode = 0;
     try {
       if (flags.retry) {
@@ -141,23 +144,6 @@ async function printLogs(
   if (options.follow) await Promise.all(targets.map(print));
   else for (const target of targets) await print(target);
   return said.size > 0 ? 1 : 0;
-}
-
-/** Aborts `finished` when stdout takes no more: with a Failure, unless its reader has just gone. */
-function stdoutWriter(finished: AbortController): Write {
-  const stop = (error: unknown): void =>
-    finished.abort(
-      codeOf(error) === "EPIPE" ? error : new Failure("failed", `cannot write the log: ${messageOf(error)}`),
-    );
-  process.stdout.on("error", stop);
-  return (bytes) =>
-    new Promise((resolve, reject) => {
-      process.stdout.write(bytes, (error) => {
-        if (!error) return resolve();
-        stop(error);
-        reject(error);
-      });
-    });
 }
 
 function sayOnce(): (text: string) => void {

@@ -66,6 +66,7 @@ class Follower {
   }
 
   async run(signal: AbortSignal): Promise<void> {
+    if (signal.aborted) return;
     signal.addEventListener("abort", () => this.#outcome.resolve(), { signal: this.#stop.signal });
     const watching = this.#watchForEver().catch(this.#outcome.reject);
     try {
@@ -95,7 +96,11 @@ class Follower {
     this.#link = { view, signal };
     this.#linked.notify();
     try {
-      for await (const snapshot of view.watch(signal)) this.#see(snapshot);
+      for await (const snapshot of view.watch(signal)) {
+        this.#see(snapshot);
+        // An empty node may get another name from its next agent, which this view would not learn.
+        if (!snapshot.agentRunning && snapshot.pods.length === 0 && this.#copying === 0) return;
+      }
     } finally {
       this.#link = undefined;
       over.abort();

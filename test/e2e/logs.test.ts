@@ -15,6 +15,12 @@ const phase = (wanted: string) => (shown: ShownPod) => shown.status.phase === wa
 const engineContainer = ({ status }: ShownPod) =>
   docker.getContainer(status.containerStatuses?.[0]?.containerID?.replace("docker://", "") ?? "");
 
+/** The exit code of `logs` comes last on stderr. */
+function piped(node: TestNode, args: string, reader: string) {
+  const script = `{ "$@" logs ${args}; echo "code $?" >&2; } | ${reader}`;
+  return new TestProcess(["sh", "-c", script, "sh", ...podwright], { env: node.env }).result;
+}
+
 describe("reading logs", () => {
   let node: TestNode;
   let agent: TestProcess;
@@ -69,7 +75,7 @@ describe("reading logs", () => {
       TIMEOUT_MS,
     );
 
-    test.each([
+    test.concurrent.each([
       ["done --tail 2", "29999\n30000\n"],
       ["done --tail 0 -f", ""],
       ["done --limit-bytes 5", "1\n2\n3"],
@@ -88,7 +94,7 @@ describe("reading logs", () => {
       TIMEOUT_MS,
     );
 
-    test.each([
+    test.concurrent.each([
       ["stuck", "is waiting to start: ErrImageNeverPull"],
       ["pruned", "was removed from the engine"],
       ["done --previous", "has no previous run"],
@@ -109,9 +115,10 @@ describe("reading logs", () => {
     test(
       "a reader that leaves early ends it quietly",
       async () => {
-        const script = '{ "$@" logs done -c main --timestamps; echo "code $?" >&2; } | head -c 2';
-        const { result } = new TestProcess(["sh", "-c", script, "sh", ...podwright], { env: node.env });
-        expect(await result).toMatchObject({ stdout: "20", stderr: "code 0\n" });
+        expect(await piped(node, "done -c main --timestamps", "head -c 2")).toMatchObject({
+          stdout: "20",
+          stderr: "code 0\n",
+        });
       },
       TIMEOUT_MS,
     );
@@ -126,7 +133,7 @@ describe("reading logs", () => {
     TIMEOUT_MS,
   );
 
-  test.each([
+  test.concurrent.each([
     ["--tail -2", "--tail"],
     ["--limit-bytes 0", "--limit-bytes"],
     ["--since soon", "--since"],
@@ -142,10 +149,10 @@ test(
   "following goes on across rotations, and with --retry across an agent's death, a restart and an edit",
   async () => {
     await using node = testNode();
-    const flags = ["--container-log-max-size", "64Ki", "--container-log-max-files", "3"];
-    // Prints the next 300 numbers at each SIGUSR1, and fails at SIGUSR2.
+    const flags = ["--container-log-max-size", "64Ki", "--container-log-max-files", "2"];
+    // Prints the next 600 numbers at each SIGUSR1, and fails at SIGUSR2.
     const counter = (version: string) => {
-      const traps = `n=0; trap 'seq $((n + 1)) $((n + 300)); n=$((n + 300))' USR1; trap 'echo crash; exit 1' USR2`;
+      const traps = `n=0; trap 'seq $((n + 1)) $((n + 600)); n=$((n + 600))' USR1; trap 'echo crash; exit 1' USR2`;
       return pod("counter", {
         containers: [
           shell(
@@ -161,20 +168,26 @@ test(
         context: () => follower.log().slice(-500),
       });
 
-    const agent = await node.startAgent(flags);
-    const retry = node.spawn(["logs", "counter", "-f", "--retry"]);
+    const retry = node.spawn(["logs", "counter", "-f", "--retry"], { env: { PODWRIGHT_NODE_NAME: undefined } });
     await retry.waitFor(/Waiting/);
+    const agent = await node.startAgent(flags);
     node.write("counter.yaml", counter("v1"));
     await shows(retry, "v1\n");
     const plain = node.spawn(["logs", "counter", "-f"]);
     await shows(plain, "v1\n");
 
     const container = engineContainer(await node.pod("counter"));
-    for (let count = 300; count <= 3900; count += 300) {
+    for (let count = 600; count <= 6000; count += 600) {
       await container.kill({ signal: "USR1" });
       for (const follower of [plain, retry]) await shows(follower, `v1\n${numbers(count)}`);
     }
     expect((await node.cli(["logs", "counter"])).stdout).not.toContain("v1");
+
+    // The container is quiet now, so no write can show that the reader has gone.
+    expect(await piped(node, "counter -f --tail 1", "head -n 1")).toMatchObject({
+      stdout: "6000\n",
+      stderr: "code 0\n",
+    });
 
     await agent.stop("SIGKILL");
     await container.kill({ signal: "USR1" });
@@ -182,13 +195,13 @@ test(
       code: 1,
       stderr: expect.stringContaining("lost the connection to the agent"),
     });
-    await shows(retry, `v1\n${numbers(4200)}`);
+    await shows(retry, `v1\n${numbers(6600)}`);
 
     await node.startAgent(flags);
     await container.kill({ signal: "USR2" });
-    await shows(retry, `v1\n${numbers(4200)}crash\nv1\n`);
+    await shows(retry, `v1\n${numbers(6600)}crash\nv1\n`);
     node.write("counter.yaml", counter("v2"));
-    await shows(retry, `v1\n${numbers(4200)}crash\nv1\nbye\nv2\n`);
+    await shows(retry, `v1\n${numbers(6600)}crash\nv1\nbye\nv2\n`);
   },
   TIMEOUT_MS,
 );
