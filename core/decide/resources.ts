@@ -24,11 +24,11 @@ export function resourcesOf(pod: Pod, container: Container, node: NodeFacts): Re
   };
 }
 
-function oomScoreAdjust(pod: Pod, container: Container, node: NodeFacts): number | undefined {
+function oomScoreAdjust(pod: Pod, container: Container, node: NodeFacts): number {
   switch (qosClassOf(pod)) {
     case "Guaranteed":
-      // The kubelet's -997 takes a capability that some engines lack. 0 keeps the order among pods.
-      return undefined;
+      // The runtime leaves it out where the engine may not go below 0.
+      return -997;
     case "BestEffort":
       return 1000;
     case "Burstable":

@@ -17,7 +17,7 @@ describe("resources", () => {
     [
       { limits, requests: { cpu: "0.5" } },
       "Guaranteed",
-      { cpuShares: 512, cpuLimitMillis: 500, memoryLimitBytes: 2 ** 28 },
+      { cpuShares: 512, cpuLimitMillis: 500, memoryLimitBytes: 2 ** 28, oomScoreAdjust: -997 },
     ],
     [{ requests: limits }, "Burstable", { cpuShares: 512, oomScoreAdjust: 750 }],
     [{ limits: { cpu: "1m" } }, "Burstable", { cpuShares: 2, cpuLimitMillis: 10, oomScoreAdjust: 999 }],
