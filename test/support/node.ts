@@ -10,7 +10,7 @@ import { manifestText } from "./pods";
 import { type ProcessOptions, TestProcess } from "./process";
 
 const OWNER_LABEL = "io.podwright.owner";
-const binary = resolve(process.env.PODWRIGHT_BINARY ?? BINARY);
+const binary = resolve(process.env.PODWRIGHT_BINARY || BINARY);
 
 /** The command that runs podwright: the compiled binary, or its source under bun. */
 export const podwright = binary.endsWith(".ts") ? [process.execPath, binary] : [binary];
