@@ -170,9 +170,13 @@ export class PodManager {
       this.#workers.delete(metadata.uid);
       this.services.logger.info("The pod is gone", { pod: fullName(metadata), reason: "Deleted" });
     }
-    // Later, because a worker is in the middle of publishing.
+    this.#settleSoon(metadata);
+  }
+
+  /** Not at once: a worker may be in the middle of publishing, or a sync about to give a grace period. */
+  #settleSoon(name: ObjectName): void {
     if (this.#unsettled.size === 0) queueMicrotask(() => this.#settlePending());
-    this.#unsettled.set(fullName(metadata), metadata);
+    this.#unsettled.set(fullName(name), name);
   }
 
   #settlePending(): void {
@@ -182,7 +186,7 @@ export class PodManager {
   }
 
   #objectsChanged(objects: NodeObject[]): void {
-    for (const { kind, metadata } of objects) if (kind === "Pod") this.#settle(metadata);
+    for (const { kind, metadata } of objects) if (kind === "Pod") this.#settleSoon(metadata);
     if (objects.every(({ kind }) => kind === "Pod" || kind === "Service")) return;
     this.#refreshFiles();
     for (const worker of this.#workers.values()) {

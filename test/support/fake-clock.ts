@@ -10,6 +10,8 @@ export class FakeClock implements Clock {
   #now: number;
   #timers = new Set<{ at: number; callback: () => void }>();
 
+  #work = new Set<Promise<unknown>>();
+
   constructor(start = Date.parse("2030-01-01T00:00:00Z")) {
     this.#now = start;
   }
@@ -24,6 +26,16 @@ export class FakeClock implements Clock {
     return () => this.#timers.delete(timer);
   }
 
+  /** Time stands still until this real work, such as file I/O, is done. */
+  standStillFor<T>(work: Promise<T>) {
+    const done = work.then(
+      () => this.#work.delete(done),
+      () => this.#work.delete(done),
+    );
+    this.#work.add(done);
+    return work;
+  }
+
   get pendingTimers() {
     return this.#timers.size;
   }
@@ -32,7 +44,7 @@ export class FakeClock implements Clock {
   async advance(ms = 0) {
     const end = this.#now + ms;
     for (;;) {
-      await settle();
+      for (await settle(); this.#work.size > 0; await settle()) await Promise.all(this.#work);
       const [next] = [...this.#timers].filter(({ at }) => at <= end).sort((a, b) => a.at - b.at);
       if (!next) break;
       this.#timers.delete(next);
