@@ -35,7 +35,9 @@ async function main(): Promise<number> {
   }
   say(`Building ${BINARY}`);
   await build();
-  return typeof host === "string" ? onUserEngine(host) : runIsolated();
+  const code = await (typeof host === "string" ? onUserEngine(host) : runIsolated());
+  if (code === 0) say("All that was started is removed.");
+  return code;
 }
 
 async function onUserEngine(host: string): Promise<number> {
