@@ -1,8 +1,8 @@
 import { probeOf, probeSettings } from "../../core/decide/probe-settings";
 import { timestamp } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
-import { printable } from "../../core/lib/text";
-import { allContainers, type Container, type Probe, resolvePort } from "../../core/model/pod";
+import { printable, truncate } from "../../core/lib/text";
+import { allContainers, type Container, type Probe } from "../../core/model/pod";
 import { PROBE_TYPES, type ProbeOutcome, type ProbeType } from "../../core/model/probe";
 import type { NodeView, PodView, ProbeTrial } from "../../core/model/view";
 import type { Paint } from "../output";
@@ -36,6 +36,7 @@ export interface ProbeReport {
 }
 
 const MAX_OUTPUT_LINES = 10;
+const MAX_LINE_CHARACTERS = 300;
 const RESULT_WORDS = { success: "passed", failure: "failed", error: "could not be run" };
 
 /** Runs the chosen probes side by side, as the agent would. */
@@ -79,7 +80,7 @@ async function runOne(
   return {
     container: container.name,
     type,
-    target: probeTarget(withPortNumber(probe, container), pod.status.podIP),
+    target: probeTarget(probe, container, pod.status.podIP),
     ...outcome,
     at: timestamp(outcome.at),
     hint,
@@ -93,12 +94,6 @@ async function runOne(
       summary: standing(state, probe, askedAt),
     },
   };
-}
-
-function withPortNumber(probe: Probe, container: Container): Probe {
-  const numbered = <Action extends { port: number | string }>(action?: Action): Action | undefined =>
-    action && { ...action, port: resolvePort([container], action.port) ?? action.port };
-  return { ...probe, httpGet: numbered(probe.httpGet), tcpSocket: numbered(probe.tcpSocket) };
 }
 
 export function formatReport(report: ProbeReport, paint: Paint): string[] {
@@ -129,7 +124,10 @@ function thresholdOf({ type, result, successThreshold, failureThreshold }: Probe
 }
 
 function beginningOf(output: string): string[] {
-  const lines = output.split(/\r?\n/).filter((line) => line.trim() !== "");
+  const lines = output
+    .split(/\r?\n/)
+    .filter((line) => line.trim() !== "")
+    .map((line) => truncate(line, MAX_LINE_CHARACTERS));
   const rest = lines.length - MAX_OUTPUT_LINES;
   return rest > 1 ? [...lines.slice(0, MAX_OUTPUT_LINES), `… and ${rest} more lines: see -o json`] : lines;
 }

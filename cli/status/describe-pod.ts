@@ -45,7 +45,7 @@ export function describePod(description: Description): string[] {
   );
   return [
     ...formatFields(podFields(view, now), paint),
-    ...section("Diagnosis", diagnose(view, now), paint),
+    ...section("Diagnosis", diagnose(view, now, events), paint),
     ...section("Waiting edit", view.successor ? describeEdit(view.successor, now) : [], paint),
     ...containers,
     ...section("Conditions", conditionLines(description), paint),
@@ -125,7 +125,7 @@ function probeFields(
   const probe = probeOf(container, type);
   if (!probe) return [];
   const { periodSeconds, timeoutSeconds } = probeSettings(probe);
-  const target = `${brief(probeTarget(probe, view.pod.status.podIP))} (every ${periodSeconds}s, timeout ${timeoutSeconds}s)`;
+  const target = `${brief(probeTarget(probe, container, view.pod.status.podIP))} (every ${periodSeconds}s, timeout ${timeoutSeconds}s)`;
   const state = view.probes.find((each) => each.container === container.name && each.type === type);
   if (!state) return listField(PROBE_TITLES[type], [target, whyIdle(view, status, type, agentRunning)]);
   const { last } = state;

@@ -1,5 +1,7 @@
 import { probeOf } from "../../core/decide/probe-settings";
+import { SECOND } from "../../core/lib/clock";
 import { printable, truncate } from "../../core/lib/text";
+import type { PodEvent } from "../../core/model/event";
 import {
   allContainerStatuses,
   allContainers,
@@ -28,7 +30,7 @@ const EXIT_MEANINGS: Record<number, string> = {
 };
 
 /** What is wrong with a pod or holds it up, and when the next attempt comes: printable lines, none if all is well. */
-export function diagnose(view: PodView, now: number): string[] {
+export function diagnose(view: PodView, now: number, events: PodEvent[] = []): string[] {
   const { pod } = view;
   const { status } = pod;
   const { deletionTimestamp } = pod.metadata;
@@ -45,11 +47,28 @@ export function diagnose(view: PodView, now: number): string[] {
   for (const container of allContainers(pod)) {
     const current = statuses.find(({ name }) => name === container.name);
     const subject = `${ROLE_NOUNS[roleOf(pod, container)]} ${container.name}`;
-    const troubles = current ? containerTroubles(view, container, current, now) : [];
+    const troubles = current
+      ? [...probeKill(current, events), ...containerTroubles(view, container, current, now)]
+      : [];
     lines.push(...troubles.map((trouble) => `${subject} ${trouble}`));
   }
   if (status.phase === "Failed") lines.push("A failed pod is not run again. Edit it, or delete it and add it again.");
   return lines.map(printable);
+}
+
+/** An exit code does not tell that a probe was behind it. The events of the container's last run do. */
+function probeKill({ name, state, lastState, ready }: ContainerStatus, events: PodEvent[]): string[] {
+  const run = state?.terminated ?? lastState?.terminated;
+  if (ready || !run?.startedAt || !run.finishedAt) return [];
+  const [from, until] = [Date.parse(run.startedAt), Date.parse(run.finishedAt) + SECOND];
+  const own = events.filter(({ container, lastAt }) => container === name && lastAt >= from);
+  const killing = own.findLast(({ reason, lastAt }) => reason === "Killing" && lastAt <= until);
+  const type = /failed (liveness|startup) probe/.exec(killing?.message ?? "")?.[1];
+  if (!type) return [];
+  const failure = own.findLast(({ message }) => message.toLowerCase().startsWith(`${type} probe failed: `));
+  return [
+    `was stopped because its ${type} probe failed${failure ? `: ${quote(failure.message.replace(/^.*?: /, ""))}` : "."}`,
+  ];
 }
 
 /** Each completes "Container web ...". */
@@ -120,8 +139,8 @@ function runningTroubles(view: PodView, container: Container, status: ContainerS
     const { last, nextAt } = state;
     const bad = last !== undefined && last.result !== "success";
     if (type !== awaited && !bad) return [];
-    const opening = type === awaited ? lead : "is running, but";
-    const told = `${opening}${type === awaited ? ":" : ""} its ${type} probe ${last ? "" : "is "}${standing(state, probe, now)}`;
+    const opening = type === awaited ? `${lead}:` : "is running, but";
+    const told = `${opening} its ${type} probe ${last ? "" : "is "}${standing(state, probe, now)}`;
     const output = bad && last.output ? ` It said: ${quote(last.output)}` : "";
     return [`${told}.${output}${last && nextAt !== undefined ? ` Next probe ${due(nextAt, now)}.` : ""}`];
   });

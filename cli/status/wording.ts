@@ -1,7 +1,7 @@
 import { probeSettings } from "../../core/decide/probe-settings";
 import { SECOND } from "../../core/lib/clock";
 import { formatAge, formatDuration } from "../../core/lib/duration";
-import type { Probe } from "../../core/model/pod";
+import { type Container, type Probe, resolvePort } from "../../core/model/pod";
 import type { ProbeState, ProbeType } from "../../core/model/probe";
 
 export const RESULT_STYLES = { success: "green", failure: "red", error: "yellow" } as const;
@@ -21,10 +21,10 @@ export function commandLine(words: string[]): string {
 }
 
 /** What a probe does. Header values are left out: they often hold credentials. */
-export function probeTarget({ exec, httpGet, tcpSocket, grpc }: Probe, podIP = ""): string {
+export function probeTarget({ exec, httpGet, tcpSocket, grpc }: Probe, container: Container, podIP = ""): string {
   const address = (port: number | string, host?: string): string => {
     const name = host || podIP;
-    return name.includes(":") ? `[${name}]:${port}` : `${name}:${port}`;
+    return `${name.includes(":") ? `[${name}]` : name}:${resolvePort([container], port) ?? port}`;
   };
   if (httpGet) {
     const { scheme = "HTTP", host, port, path = "" } = httpGet;

@@ -110,6 +110,7 @@ test(
   async () => {
     await node.waitForPod("dying", ({ status }) => (status.containerStatuses?.[0]?.restartCount ?? 0) > 0);
     await described("dying", /\(x\d+ over .*Unhealthy .*Liveness probe failed: sick/);
+    await described("dying", /main was stopped because its liveness probe failed: sick\./);
   },
   TIMEOUT_MS,
 );
