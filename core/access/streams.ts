@@ -1,9 +1,13 @@
 import type { Duplex } from "node:stream";
+import { Turns } from "../docker/turns";
 import { codeOf, Failure, isFailure, messageOf } from "../lib/errors";
 import { type ContainerID, parseContainerID } from "../model/container-id";
-import { allContainerStatuses, allContainers, type ContainerState, type ObjectName } from "../model/pod";
+import { allContainerStatuses, allContainers, type ContainerState, fullName, type ObjectName } from "../model/pod";
 import type { Runtime } from "../model/runtime";
 import type { ContainerRef, NodeView, PodLocator, PodView } from "../model/view";
+
+/** Without root each dial is a `docker exec`, and a hundred at once swamp the engine until none gets through. */
+const DIALS_AT_ONCE = 4;
 
 interface Dependencies {
   runtime: Pick<Runtime, "exec" | "attach" | "dial">;
@@ -15,7 +19,23 @@ export function containerStreams({ runtime, locate }: Dependencies): Pick<NodeVi
   const running = async (target: ContainerRef): Promise<ContainerID> =>
     runningContainer(await locate(target), target.container);
 
+  // A queue for each port, so that one which does not answer holds up no other.
+  const queues = new Map<string, { turns: Turns; users: number }>();
+
   async function connect(name: ObjectName, port: number, signal: AbortSignal): Promise<Duplex> {
+    const key = `${fullName(name)}:${port}`;
+    const queue = queues.get(key) ?? { turns: new Turns(DIALS_AT_ONCE), users: 0 };
+    queues.set(key, queue);
+    queue.users++;
+    try {
+      return await queue.turns.take(() => dial(name, port, signal));
+    } finally {
+      if (--queue.users === 0) queues.delete(key);
+    }
+  }
+
+  async function dial(name: ObjectName, port: number, signal: AbortSignal): Promise<Duplex> {
+    signal.throwIfAborted();
     const { pod, sandbox } = await locate(name);
     if (!sandbox) throw podNotRunning(pod);
     let firstError: unknown;

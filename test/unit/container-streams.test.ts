@@ -11,6 +11,7 @@ import { pod, webServer } from "../support/pods";
 const WEB = { namespace: "default", name: "web" };
 const REQUEST = { command: ["ls"], stdin: false, tty: false };
 const NEVER = new AbortController().signal;
+const SILENT_PORT = 81;
 const systemError = (code: string) => Object.assign(new Error(code), { code });
 
 function setUp(state: ContainerState = { running: {} }, errors: Record<string, Error> = {}) {
@@ -30,6 +31,7 @@ function setUp(state: ContainerState = { running: {} }, errors: Record<string, E
   };
   const dial = async ({ sandbox, host, port }: DialRequest) => {
     calls.push(`${sandbox.id} ${host} ${port}`);
+    if (port === SILENT_PORT) await new Promise(() => {});
     if (errors[host]) throw errors[host];
     return new PassThrough();
   };
@@ -91,4 +93,11 @@ test("each connection goes to the sandbox of the moment", async () => {
   view.sandbox = { runtime: "x", id: "s2" };
   await connect(WEB, 80, NEVER);
   expect(calls).toEqual(["s1 127.0.0.1 80", "s2 127.0.0.1 80"]);
+});
+
+test("a burst of connections is dialled a few at a time, and holds up no other port", async () => {
+  const { connect, calls } = setUp();
+  for (let count = 0; count < 100; count++) connect(WEB, SILENT_PORT, NEVER);
+  await Promise.all(Array.from({ length: 100 }, () => connect(WEB, 80, NEVER)));
+  expect(calls.filter((call) => call.endsWith(` ${SILENT_PORT}`))).toHaveLength(4);
 });
