@@ -71,11 +71,12 @@ async function runTests(host: string, interrupted: AbortSignal): Promise<Outcome
   return { code, summary: summarise(junit, code) };
 }
 
-/** The user's own node must be out of the tests' reach, and a private engine speaks no TLS. */
+/** The user's own node must be out of the tests' reach, and their servers are all local: no proxy can reach them. */
 function environmentFor(host: string): NodeJS.ProcessEnv {
-  const { PODWRIGHT_STATE_DIR: _stateDir, PODWRIGHT_NODE_NAME: _nodeName, ...inherited } = process.env;
-  const { DOCKER_TLS_VERIFY: _verify, DOCKER_CERT_PATH: _certificates, ...withoutTls } = inherited;
-  return { ...(host.startsWith("unix://") ? withoutTls : inherited), DOCKER_HOST: host };
+  const unwanted = /^(PODWRIGHT_(STATE_DIR|NODE_NAME)|\w+_proxy)$/i;
+  const inherited = Object.entries(process.env).filter(([name]) => !unwanted.test(name));
+  const noTls = host.startsWith("unix://") && { DOCKER_TLS_VERIFY: undefined, DOCKER_CERT_PATH: undefined };
+  return { ...Object.fromEntries(inherited), ...noTls, DOCKER_HOST: host };
 }
 
 /** Ends the tests, and any agent or registry that they left running. */
