@@ -1,0 +1,97 @@
+import type { IncomingMessage } from "node:http";
+import { type Clock, SECOND, TimeoutError, withDeadline } from "../lib/clock";
+import { codeOf, Failure, messageOf } from "../lib/errors";
+import { printable, truncate } from "../lib/text";
+import { type ApiCall, ApiError, type KubeClient } from "../model/cluster";
+import type { Credential, Credentials } from "./credentials";
+import { follow, type Watchable } from "./follow";
+import type { Kubeconfig } from "./kubeconfig";
+import { Transport } from "./transport";
+
+const REQUEST_TIMEOUT_MS = 15 * SECOND;
+const MAX_BODY_BYTES = 64 * 1024 * 1024;
+const MAX_MESSAGE_LENGTH = 2000;
+
+export function createClient(config: Omit<Kubeconfig, "user">, credentials: Credentials, clock: Clock): KubeClient {
+  const server = config.server.href.replace(/\/+$/, "");
+  const transport = new Transport(config);
+
+  /** `read` runs under the deadline too. */
+  async function exchange<T>(call: ApiCall, read: (response: IncomingMessage) => T | Promise<T>): Promise<T> {
+    const { signal } = call;
+    try {
+      const deadline = { what: "the answer", timeoutMs: REQUEST_TIMEOUT_MS, signal };
+      return await withDeadline(clock, deadline, async (timed) => {
+        const credential = await credentials.current();
+        const response = await transport.send(call, credential, timed);
+        const status = response.statusCode ?? 0;
+        if (status >= 200 && status < 300) return read(response);
+        if (status === 401) credentials.refused?.(credential);
+        throw refusal(status, await textOf(response), credential);
+      });
+    } catch (error) {
+      if (error instanceof Failure) throw error;
+      if (error instanceof TimeoutError && !signal?.aborted) transport.reset();
+      throw new Failure("failed", `cannot reach the API server at ${server}: ${reasonOf(error)}`);
+    }
+  }
+
+  const api: Watchable = {
+    request: <T>(call: ApiCall) =>
+      exchange(call, async (response) => {
+        const text = await textOf(response);
+        try {
+          return (text === "" ? undefined : JSON.parse(text)) as T;
+        } catch {
+          throw new Failure("failed", `${server} did not answer with JSON. Is it an API server?`);
+        }
+      }),
+    stream: (call) => exchange(call, (response) => response),
+    reconnect: () => transport.reset(),
+  };
+  return { server, request: api.request, follow: (follower) => follow(api, follower, clock) };
+}
+
+async function textOf(response: IncomingMessage): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of response as AsyncIterable<Buffer>) {
+    size += chunk.length;
+    if (size > MAX_BODY_BYTES) throw new Failure("failed", "the API server's answer is larger than 64 MiB");
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks).toString();
+}
+
+function refusal(status: number, body: string, { token }: Credential): ApiError {
+  if (status === 401) {
+    return new ApiError(401, "the API server does not accept the kubeconfig's credentials. Have they expired?");
+  }
+  const message = statusMessage(body) ?? `the API server answered with status ${status}`;
+  return new ApiError(
+    status,
+    printable(truncate(token ? message.replaceAll(token, "***") : message, MAX_MESSAGE_LENGTH)),
+  );
+}
+
+/** Any other body is a proxy's, and may repeat the request. */
+function statusMessage(body: string): string | undefined {
+  try {
+    const { kind, message } = JSON.parse(body);
+    return kind === "Status" && typeof message === "string" ? message : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function reasonOf(error: unknown): string {
+  const code = codeOf(error) ?? "";
+  if (code === "ECONNREFUSED") return "connection refused";
+  if (code === "ERR_TLS_CERT_ALTNAME_INVALID") {
+    return `${printable(messageOf(error))}. Correct the kubeconfig's server, or set its tls-server-name.`;
+  }
+  const advice = /SELF_SIGNED|UNABLE_TO_|CERT_SIGNATURE/.test(code)
+    ? ". Check the kubeconfig's certificate-authority."
+    : "";
+  return (messageOf(error) || code) + advice;
+}

@@ -1,0 +1,18 @@
+import type { Clock } from "../lib/clock";
+import type { KubeClient } from "../model/cluster";
+import { createClient } from "./client";
+import { execCredentials } from "./exec-plugin";
+import { readKubeconfig } from "./kubeconfig";
+
+export interface Cluster {
+  client: KubeClient;
+  /** In PEM, if the kubeconfig names one. */
+  certificateAuthority?: string;
+}
+
+/** Checks the kubeconfig, and contacts nothing: a node must start while its API server is away. */
+export async function openCluster(kubeconfigPath: string, clock: Clock): Promise<Cluster> {
+  const { user, ...config } = readKubeconfig(kubeconfigPath);
+  const credentials = user.type === "exec" ? execCredentials(user.plugin, clock) : { current: user.credential };
+  return { client: createClient(config, credentials, clock), certificateAuthority: config.authority?.() };
+}
