@@ -1,7 +1,6 @@
+import { OWNER_LABEL } from "../../core/docker/labels";
 import { MINUTE } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
-
-const OWNER_LABEL = "io.podwright.owner";
 
 /** For the few calls that the tools need and the agent must never make, such as removing an image. */
 export async function engineRequest(host: string, method: string, path: string, body?: Blob): Promise<Response> {

@@ -3,13 +3,13 @@ import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { removeFolder } from "../../cli/tools/folders";
 import { BINARY, isRoot } from "../../cli/tools/tool";
+import { OWNER_LABEL } from "../../core/docker/labels";
 import type { Pod, PodStatus } from "../../core/model/pod";
 import { BUSYBOX, docker, uniqueNodeName } from "./engine";
 import { eventually } from "./eventually";
 import { manifestText } from "./pods";
 import { type ProcessOptions, TestProcess } from "./process";
 
-const OWNER_LABEL = "io.podwright.owner";
 const binary = resolve(process.env.PODWRIGHT_BINARY || BINARY);
 
 /** The command that runs podwright: the compiled binary, or its source under bun. */
