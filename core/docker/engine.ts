@@ -1,5 +1,5 @@
 import type { IncomingMessage } from "node:http";
-import type { Duplex, Readable } from "node:stream";
+import { Duplex, type Readable } from "node:stream";
 import { type Clock, MINUTE, SECOND, TimeoutError, withDeadline } from "../lib/clock";
 import { Failure, isFailure } from "../lib/errors";
 import { printable, truncate } from "../lib/text";
@@ -95,7 +95,7 @@ export class Engine {
 
   hijack(call: Call): Promise<Duplex> {
     return this.#exchange({ ...call, hijack: true }, async (reply) => {
-      if (!("statusCode" in reply)) return reply;
+      if (reply instanceof Duplex) return reply;
       reply.destroy();
       throw new Failure("failed", `${call.what} failed: something between here and the engine does not pass upgrades`);
     });

@@ -21,6 +21,11 @@ export function endsLine({ text }: LogRecord): boolean {
   return text.at(-1) === NEWLINE[0];
 }
 
+/** Whether more of its line is to come. */
+export function isPiece(record: LogRecord): boolean {
+  return record.text.length >= PIECE_BYTES && !endsLine(record);
+}
+
 /** The records of a log that was asked for with timestamps. */
 export async function* framedRecords(chunks: AsyncIterable<Buffer>): AsyncGenerator<LogRecord[]> {
   for await (const frames of readFrames(chunks)) {
@@ -80,11 +85,12 @@ export async function* restoreNewlines(batches: AsyncIterable<LogRecord[]>): Asy
       // The log began at a last piece. Only now is it certain that this was not the end of the output.
       if (before === "short") restored.push({ ...record, text: NEWLINE });
       open.delete(stream);
-      if (!endsLine(record)) {
-        if (text.length >= PIECE_BYTES) open.set(stream, "piece");
-        else if (before === "piece") record.text = Buffer.concat([text, NEWLINE]);
-        else open.set(stream, "short");
+      const isShort = !isPiece(record) && !endsLine(record);
+      if (isShort && before === "piece") {
+        restored.push({ ...record, text: Buffer.concat([text, NEWLINE]) });
+        continue;
       }
+      if (!endsLine(record)) open.set(stream, isShort ? "short" : "piece");
       restored.push(record);
     }
     yield restored;

@@ -1,11 +1,13 @@
-import { SECOND } from "../lib/clock";
+import { SECOND, sleep } from "../lib/clock";
 import { compareVersions, type LogRequest } from "../model/runtime";
 import type { Engine } from "./engine";
 import type { Inspection } from "./inspection";
+import { type FollowedLog, followByRereading } from "./log-follower";
 import { endsLine, framedRecords, type LogRecord, restoreNewlines, terminalRecords } from "./log-records";
 
-/** From this API version on, engines keep the newline of a long line. */
-const KEEPS_NEWLINES = "1.44";
+/** Engines before this API version get the workarounds for the faults of Docker 20.10's `local` driver. */
+const SOUND_LOGS_API_VERSION = "1.44";
+const REOPEN_PAUSE_MS = 100;
 /** More lines than any log has, and few enough for the engine's integers. */
 const LONGEST_TAIL = 2 ** 30;
 
@@ -15,38 +17,56 @@ interface Range {
   follow?: boolean;
 }
 
-type OpenRecords = (range: Range) => Promise<AsyncIterable<LogRecord[]>>;
+type Records = AsyncIterable<LogRecord[]>;
 
 export async function readLogs(
   engine: Engine,
   { Id, Config, HostConfig }: Inspection,
-  { follow, timestamps, sinceMs = 0, tailLines = LONGEST_TAIL, signal }: LogRequest,
+  { follow, timestamps = false, sinceMs = 0, tailLines = LONGEST_TAIL, signal }: LogRequest,
 ): Promise<AsyncIterable<Uint8Array>> {
   const { apiVersion } = await engine.connection();
-  const losesNewlines = HostConfig.LogConfig?.Type === "local" && compareVersions(apiVersion, KEEPS_NEWLINES) < 0;
-  const open: OpenRecords = async (range) => {
-    const chunks = await engine.stream({
-      what: "opening a log",
-      method: "GET",
-      path: `/containers/${Id}/logs`,
-      query: { stdout: true, stderr: true, timestamps: true, ...range },
-      signal,
-    });
-    const records = Config.Tty ? terminalRecords(chunks) : framedRecords(chunks);
-    return losesNewlines ? restoreNewlines(records) : records;
+  const faulty = HostConfig.LogConfig?.Type === "local" && compareVersions(apiVersion, SOUND_LOGS_API_VERSION) < 0;
+  const open = async (range: Range): Promise<Records> => {
+    const chunks = await openLog(engine, Id, range, signal);
+    return Config.Tty ? terminalRecords(chunks) : framedRecords(chunks);
   };
-  const tail = tailLines < LONGEST_TAIL ? await recordsInTail(open, tailLines) : undefined;
+  const mend = (records: Records): Records => (faulty ? restoreNewlines(records) : records);
+
   const since = sinceMs > 0 ? (sinceMs / SECOND).toFixed(3) : undefined;
-  return joinRecords(await open({ tail, since, follow }), timestamps ?? false);
+  const tail =
+    tailLines < LONGEST_TAIL ? await recordsInTail(async (tail) => mend(await open({ tail })), tailLines) : undefined;
+  if (!follow || !faulty) return joinRecords(mend(await open({ tail, since, follow })), timestamps);
+  const log: FollowedLog = {
+    read: (tail) => open({ tail, since }),
+    watch: (onGrowth, signal) => watchGrowth(engine, Id, onGrowth, signal),
+  };
+  return joinRecords(mend(await followByRereading(log, tail, engine.clock, signal)), timestamps);
+}
+
+function openLog(engine: Engine, id: string, range: Range, signal: AbortSignal): Promise<AsyncIterable<Buffer>> {
+  const query = { stdout: true, stderr: true, timestamps: true, ...range };
+  return engine.stream({ what: "opening a log", method: "GET", path: `/containers/${id}/logs`, query, signal });
+}
+
+async function watchGrowth(engine: Engine, id: string, onGrowth: () => void, signal: AbortSignal): Promise<void> {
+  for (;;) {
+    // One record of backlog stands for those that came while this was being opened.
+    for await (const _ of await openLog(engine, id, { follow: true, tail: 1 }, signal)) onGrowth();
+    // The engine also ends the stream when it trips over a record that is half written.
+    const path = `/containers/${id}/json`;
+    const { State } = await engine.json<Inspection>({ what: "inspecting a container", method: "GET", path, signal });
+    if (!State.Running) return;
+    await sleep(engine.clock, REOPEN_PAUSE_MS, signal);
+  }
 }
 
 /** The engine's `tail` counts records, so long lines need more. Undefined means the whole log. */
-async function recordsInTail(open: OpenRecords, lines: number): Promise<number | undefined> {
+async function recordsInTail(read: (tail: number) => Promise<Records>, lines: number): Promise<number | undefined> {
   if (lines === 0) return 0;
   for (let tail = lines + 16; ; tail *= 4) {
     const unfinished = new Set<number>();
     let count = 0;
-    for await (const records of await open({ tail })) {
+    for await (const records of await read(tail)) {
       for (const record of records) {
         if (!endsLine(record)) unfinished.add(count);
         count++;

@@ -1,0 +1,106 @@
+import { afterAll, beforeAll, expect, setDefaultTimeout, test } from "bun:test";
+import { SANDBOX_NAME } from "../../core/model/container-config";
+import type { PullProgress, RegistryCredentials } from "../../core/model/runtime";
+import { docker } from "../support/engine";
+import { basicAuth, startRegistry, type TestRegistry } from "../support/registry";
+import { identityOf, sandboxConfig } from "../support/runtime-configs";
+import { never, newOwner, PATIENCE_MS, realRuntime, rejectionOf, removeAll } from "./bench";
+
+setDefaultTimeout(PATIENCE_MS);
+
+const login = { username: "user", password: "s3cret?>>" };
+const owner = newOwner();
+const runtime = realRuntime(owner);
+let registry: TestRegistry;
+
+beforeAll(async () => {
+  registry = await startRegistry(login);
+});
+afterAll(async () => {
+  await removeAll(runtime);
+  await registry.dispose();
+});
+
+function pull(reference: string, credentials?: RegistryCredentials, signal = never) {
+  const progress: PullProgress[] = [];
+  return runtime
+    .pull(reference, { credentials, signal, onProgress: (step) => progress.push(step) })
+    .then(() => progress);
+}
+
+/** The registry with no login, where `meddle` may answer a request in its place. */
+function openProxy(meddle: (path: string, answer: Response) => Response | Promise<Response> = (_, answer) => answer) {
+  const server = Bun.serve({
+    hostname: "127.0.0.1",
+    port: 0,
+    async fetch({ url, method, headers }) {
+      const { pathname } = new URL(url);
+      const sent = { accept: headers.get("accept") ?? "*/*", authorization: `Basic ${basicAuth(login)}` };
+      return meddle(pathname, await fetch(`http://${registry.host}${pathname}`, { method, headers: sent }));
+    },
+  });
+  return { host: `127.0.0.1:${server.port}`, [Symbol.asyncDispose]: () => server.stop(true) };
+}
+
+const isLayer = (path: string, { headers }: Response) =>
+  path.includes("/blobs/") && Number(headers.get("content-length")) > 100_000;
+
+test.concurrent("pulls with credentials, tells its progress, and takes no tag as latest alone", async () => {
+  const [latest, other] = await Promise.all([
+    registry.push("team/app", "latest", { paddingBytes: 200_000 }),
+    registry.push("team/app", "other"),
+  ]);
+  const name = `${registry.host}/team/app`;
+  const credentials = { server: registry.host, ...login };
+  const refusal = await rejectionOf(pull(name, { ...credentials, password: "wrong-one" }));
+  expect(refusal.message).toMatch(/unauthorized|authentication/i);
+  expect(refusal.message).not.toContain("wrong-one");
+
+  const last = (await pull(name, credentials)).at(-1);
+  expect(last?.totalBytes).toBeGreaterThan(200_000);
+  expect(last?.doneBytes).toBe(last?.totalBytes);
+  expect(await runtime.image(name)).toMatchObject({ fromRegistry: true, user: "" });
+  expect(await runtime.image(latest.byDigest)).toEqual(await runtime.image(name));
+  expect(await runtime.image(other.byTag)).toBeUndefined();
+  expect((await rejectionOf(pull(`${name}:absent`, credentials))).kind).toBe("not-found");
+});
+
+test.concurrent("a pull that fails midway rejects", async () => {
+  await registry.push("midway", "1", { paddingBytes: 200_000 });
+  const gone = () => Response.json({ errors: [{ code: "BLOB_UNKNOWN", message: "blob unknown" }] }, { status: 404 });
+  await using proxy = openProxy((path, answer) => (isLayer(path, answer) ? gone() : answer));
+  expect((await rejectionOf(pull(`${proxy.host}/midway:1`))).message).toContain("blob");
+  expect(await runtime.image(`${proxy.host}/midway:1`)).toBeUndefined();
+});
+
+test("a pull that hangs can be given up", async () => {
+  await registry.push("hung", "1", { paddingBytes: 200_000 });
+  const controller = new AbortController();
+  await using proxy = openProxy((path, answer) => {
+    if (!isLayer(path, answer)) return answer;
+    controller.abort(new Error("given up"));
+    return new Response(new ReadableStream());
+  });
+  expect((await rejectionOf(pull(`${proxy.host}/hung:1`, undefined, controller.signal))).message).toBe("given up");
+});
+
+test("a pause image is pulled if it is absent", async () => {
+  await registry.push("pause", "1");
+  await using proxy = openProxy();
+  const pauseImage = `${proxy.host}/pause:1`;
+  const config = sandboxConfig(identityOf({ podName: "custom", container: SANDBOX_NAME }));
+  const missing = await rejectionOf(realRuntime(owner, { pauseImage: `${proxy.host}/pause:2` }).createSandbox(config));
+  expect(missing.message).toContain("--pause-image");
+
+  const sandbox = await realRuntime(owner, { pauseImage }).createSandbox(config);
+  const [used, pulled] = [await runtime.inspect(sandbox), await runtime.image(pauseImage)];
+  await runtime.remove(sandbox);
+  await docker.getImage(pauseImage).remove();
+  expect(pulled).toMatchObject({ id: used?.imageID, fromRegistry: true });
+});
+
+test("a name never matches an image by the beginning of its ID", async () => {
+  const [{ Id = "" } = {}] = await docker.listImages();
+  expect((await runtime.image(Id))?.id).toBe(Id);
+  expect(await runtime.image(Id.slice("sha256:".length, 19))).toBeUndefined();
+});

@@ -1,0 +1,227 @@
+import { afterAll, beforeAll, describe, expect, setDefaultTimeout, test } from "bun:test";
+import { systemClock } from "../../core/lib/clock";
+import { compareVersions, MINIMUM_API_VERSION, type Runtime } from "../../core/model/runtime";
+import { BUSYBOX } from "../support/engine";
+import { eventually } from "../support/eventually";
+import { FakeRuntime } from "../support/fake-runtime";
+import {
+  awaitLog,
+  exitOf,
+  IDLE,
+  logOf,
+  never,
+  newOwner,
+  outcomeOf,
+  PATIENCE_MS,
+  realRuntime,
+  rejectionOf,
+  removeAll,
+  startPod,
+  type TestPod,
+} from "./bench";
+
+setDefaultTimeout(PATIENCE_MS);
+
+/** The real engine runs the scripts below. The fake is told, by container name, what each would do. */
+function fakeRuntime() {
+  const fake = new FakeRuntime(systemClock);
+  const output: Record<string, string> = { talker: "one\ntwo\nthree\n" };
+  fake.images.add(BUSYBOX);
+  fake.behave("talker", { exitAfterMs: 0, exitCode: 3 });
+  fake.behave("stubborn", { ignoresStop: true });
+  fake.behave("broken", { startError: 'exec: "/missing": no such file or directory' });
+  fake.onCommand(([name]) => {
+    if (name === "sleep") return new Promise(() => {});
+    return name === "cat" ? { exitCode: 0, output: "" } : { exitCode: 7, output: "said\n" };
+  });
+  fake.intercept((call, phase) => {
+    if (call.method !== "start" || phase !== "after") return;
+    const container = fake.all().find(({ id }) => id.id === call.args[0].id);
+    if (container) fake.writeLog(container.id, output[container.identity.container] ?? "ready\n");
+  });
+  return fake;
+}
+
+describe.each<[string, () => Runtime]>([
+  ["the fake runtime", fakeRuntime],
+  ["the Docker runtime", () => realRuntime(newOwner())],
+])("%s", (_, create) => {
+  const runtime = create();
+  let pod: TestPod;
+  let idle: Awaited<ReturnType<TestPod["start"]>>;
+
+  beforeAll(async () => {
+    pod = await startPod(runtime, "shared");
+    idle = await pod.start("idle", IDLE);
+  });
+  afterAll(() => removeAll(runtime));
+
+  const stateInList = async (name: string, podUid = pod.uid) =>
+    (await runtime.list(podUid)).filter(({ identity }) => identity.container === name).map(({ state }) => state);
+
+  test("tells its version, which names its containers", async () => {
+    const { name, apiVersion } = await runtime.version();
+    expect(compareVersions(apiVersion, MINIMUM_API_VERSION)).toBeGreaterThanOrEqual(0);
+    expect(idle.runtime).toBe(name);
+    expect((await runtime.info()).architecture).toMatch(/^(amd64|arm64)$/);
+  });
+
+  test("gives a running sandbox an address, and its containers none", async () => {
+    const sandbox = await runtime.inspect(pod.sandbox);
+    expect(sandbox).toMatchObject({ state: "running", identity: pod.config.identity });
+    expect(sandbox?.ip).toMatch(/^\d+\.\d+\.\d+\.\d+$/);
+    expect(sandbox?.pid).toBeGreaterThan(0);
+    expect((await runtime.inspect(idle))?.ip).toBeUndefined();
+    expect(await runtime.list("another-pod")).toEqual([]);
+  });
+
+  test.concurrent("creates an identity once, and another attempt beside it", async () => {
+    const config = pod.configOf("twice", IDLE);
+    const [first, second] = await Promise.all([runtime.createContainer(config), runtime.createContainer(config)]);
+    expect(second).toEqual(first);
+    expect(await runtime.createSandbox(pod.config)).toEqual(pod.sandbox);
+    const details = await runtime.inspect(first);
+    expect(details).toMatchObject({ state: "created", imageID: (await runtime.image(BUSYBOX))?.id });
+    expect(details?.startedAt ?? details?.exit).toBeUndefined();
+    await runtime.createContainer({ ...config, identity: { ...config.identity, attempt: 1 } });
+    expect(await stateInList("twice")).toEqual(["created", "created"]);
+  });
+
+  test.concurrent("starts, stops and removes, each as often as asked, and announces it", async () => {
+    const own = await startPod(runtime, "watched");
+    const watching = new AbortController();
+    const opened = Promise.withResolvers<void>();
+    let changes = 0;
+    const onChange = (uid: string) => void (uid === own.uid && changes++);
+    const watch = runtime.watch({ signal: watching.signal, onOpen: opened.resolve, onChange });
+    await opened.promise;
+
+    const id = await own.start("app", IDLE);
+    await runtime.start(id);
+    await eventually(() => changes >= 1);
+    await awaitLog(runtime, id, "ready");
+    const following = logOf(runtime, id, { follow: true });
+    await runtime.signal(id, "stop");
+    await eventually(() => changes >= 2);
+    expect(await exitOf(runtime, id)).toMatchObject({ code: 0, oomKilled: false });
+    expect(await following).toStartWith("ready\n");
+    await runtime.signal(id, "stop");
+    expect(await runtime.usage(id)).toBeUndefined();
+    expect((await rejectionOf(runtime.runCommand(id, ["true"], never))).kind).toBe("failed");
+
+    await Promise.all([runtime.remove(id), runtime.remove(id)]);
+    await eventually(() => changes >= 3);
+    await runtime.signal(id, "kill");
+    expect(await runtime.inspect(id)).toBeUndefined();
+    expect((await rejectionOf(runtime.start(id))).kind).toBe("not-found");
+    expect((await rejectionOf(logOf(runtime, id))).kind).toBe("not-found");
+    watching.abort();
+    await watch;
+
+    await runtime.signal(own.sandbox, "stop");
+    expect((await exitOf(runtime, own.sandbox)).code).toBe(0);
+    expect((await runtime.inspect(own.sandbox))?.ip).toBeUndefined();
+    const late = await runtime.createContainer(own.configOf("late", IDLE));
+    expect((await rejectionOf(runtime.start(late))).message).toMatch(/cannot join network .* non.running container/);
+    expect((await runtime.inspect(late))?.exit).toMatchObject({ code: 128, startError: expect.any(String) });
+    expect(
+      (await rejectionOf(runtime.dial({ sandbox: own.sandbox, host: "127.0.0.1", port: 80, signal: never }))).kind,
+    ).toBe("failed");
+  });
+
+  test.concurrent("kills a container that ignores its stop signal", async () => {
+    const id = await pod.start("stubborn", `trap "" TERM; echo ready; sleep 600`);
+    await awaitLog(runtime, id, "ready");
+    await runtime.signal(id, "stop");
+    expect(await stateInList("stubborn")).toEqual(["running"]);
+    await runtime.signal(id, "kill");
+    expect((await exitOf(runtime, id)).code).toBe(137);
+  });
+
+  test.concurrent("keeps an exit code, its times and the log", async () => {
+    const id = await pod.run("talker", "echo one; echo two; echo three; exit 3");
+    const { createdAt = 0, startedAt = 0, exit, pid } = (await runtime.inspect(id)) ?? {};
+    expect({ code: exit?.code, pid }).toEqual({ code: 3, pid: undefined });
+    expect(startedAt).toBeGreaterThanOrEqual(createdAt);
+    expect(exit?.finishedAt).toBeGreaterThanOrEqual(createdAt);
+    expect(await logOf(runtime, id)).toBe("one\ntwo\nthree\n");
+    expect(await logOf(runtime, id, { follow: true, tailLines: 2 })).toBe("two\nthree\n");
+    expect(await logOf(runtime, id, { tailLines: 0 })).toBe("");
+    expect(await logOf(runtime, id, { sinceMs: Date.now() + 60_000 })).toBe("");
+    expect(await logOf(runtime, id, { sinceMs: createdAt - 1000, timestamps: true })).toMatch(
+      /^(\d{4}-\S+Z [a-z]+\n){3}$/,
+    );
+  });
+
+  test.concurrent("shows a container that failed to start as exited, with the cause", async () => {
+    const id = await runtime.createContainer(pod.configOf("broken", "", { command: ["/missing"] }));
+    expect(await rejectionOf(runtime.start(id))).toMatchObject({
+      kind: "failed",
+      message: expect.stringContaining("/missing"),
+    });
+    const details = await runtime.inspect(id);
+    expect(details?.exit?.startError).toContain("/missing");
+    expect(details?.exit?.code).toBeGreaterThan(0);
+    expect(details?.startedAt).toBeUndefined();
+    expect(await stateInList("broken")).toEqual(["exited"]);
+  });
+
+  test.concurrent("says that a missing image is not found", async () => {
+    const image = "localhost/missing:1";
+    expect(await runtime.image(image)).toBeUndefined();
+    expect((await rejectionOf(runtime.createContainer(pod.configOf("none", IDLE, { image })))).kind).toBe("not-found");
+  });
+
+  test.concurrent("does not know another runtime's IDs", async () => {
+    const foreign = { runtime: "containerd", id: idle.id };
+    expect(await runtime.inspect(foreign)).toBeUndefined();
+    await runtime.remove(foreign);
+    expect(await stateInList("idle")).toEqual(["running"]);
+  });
+
+  test.concurrent("runs a command, and rejects one that is given up", async () => {
+    expect(await runtime.runCommand(idle, ["sh", "-c", "echo said >&2; exit 7"], never)).toEqual({
+      exitCode: 7,
+      output: "said\n",
+    });
+    const controller = new AbortController();
+    const running = rejectionOf(runtime.runCommand(idle, ["sleep", "600"], controller.signal));
+    controller.abort(new Error("given up"));
+    expect((await running).message).toBe("given up");
+  });
+
+  test.concurrent("passes input and its end to an exec", async () => {
+    const session = await runtime.exec(idle, { command: ["cat"], stdin: true, tty: false });
+    session.stdin?.end("through");
+    expect(await outcomeOf(session)).toEqual({ stdout: "through", stderr: "", code: 0 });
+  });
+
+  test.concurrent("rejects the exit code of a session that is closed", async () => {
+    const session = await runtime.exec(idle, { command: ["cat"], stdin: true, tty: false });
+    session.close();
+    expect((await rejectionOf(session.exitCode)).message).toContain("closed");
+  });
+
+  test.concurrent("ends a followed log when its signal aborts", async () => {
+    const controller = new AbortController();
+    let seen = "";
+    for await (const chunk of await runtime.logs(idle, { follow: true, signal: controller.signal })) {
+      seen += Buffer.from(chunk);
+      controller.abort();
+    }
+    expect(seen).toBe("ready\n");
+  });
+
+  test.concurrent("reports a closed port as refused", async () => {
+    const dial = runtime.dial({ sandbox: pod.sandbox, host: "127.0.0.1", port: 9, signal: never });
+    expect((await rejectionOf(dial)).code).toBe("ECONNREFUSED");
+  });
+
+  test.concurrent("measures usage, and a sandbox's network", async () => {
+    const [app, sandbox] = await Promise.all([runtime.usage(idle), runtime.usage(pod.sandbox)]);
+    expect(app?.memory.workingSetBytes).toBeGreaterThan(0);
+    expect(app?.processes).toBeGreaterThan(0);
+    expect(app?.network).toBeUndefined();
+    expect(sandbox?.network?.map(({ name }) => name)).toEqual(["eth0"]);
+  });
+});

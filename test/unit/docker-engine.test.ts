@@ -1,0 +1,162 @@
+import { afterEach, describe, expect, test } from "bun:test";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { findEndpoint, unreachable } from "../../core/docker/endpoint";
+import { createDockerRuntime } from "../../core/docker/runtime";
+import { MINUTE, SECOND } from "../../core/lib/clock";
+import { eventually } from "../support/eventually";
+import { FakeClock } from "../support/fake-clock";
+import { containerConfig, identityOf } from "../support/runtime-configs";
+
+const cleanUps: (() => void)[] = [];
+afterEach(() => {
+  for (const cleanUp of cleanUps.splice(0).reverse()) cleanUp();
+});
+
+function scratchFolder() {
+  const folder = mkdtempSync(join(tmpdir(), "engine-"));
+  cleanUps.push(() => rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+/** An engine that knows its version and leaves the rest to `handle`. */
+async function mockEngine(handle: (request: IncomingMessage, response: ServerResponse) => unknown) {
+  const path = join(scratchFolder(), "docker.sock");
+  const clock = new FakeClock();
+  const runtime = createDockerRuntime({ host: `unix://${path}`, owner: "me", clock });
+  const version: Record<string, string> = { Version: "20.10.0", ApiVersion: "1.41" };
+  const engine = { runtime, clock, version, frozen: false, greetings: 0, urls: [] as string[] };
+  const server = createServer((request, response) => {
+    const url = request.url ?? "";
+    if (url.startsWith("/version"))
+      return ++engine.greetings && !engine.frozen && response.end(JSON.stringify(version));
+    if (url.includes("/info")) return response.end("{}");
+    engine.urls.push(url);
+    return handle(request, response);
+  });
+  await new Promise<void>((resolve) => server.listen(path, resolve));
+  cleanUps.push(() => server.close().closeAllConnections());
+  return engine;
+}
+
+const failureOf = (promise: Promise<unknown>) => promise.catch(({ kind, message }) => `${kind}: ${message}`);
+const app = (container: string, env: [string, string][] = []) =>
+  containerConfig(identityOf({ podName: "web", container }), { runtime: "docker", id: "s" }, { image: "app", env });
+
+describe("finding the engine", () => {
+  test.each([
+    ["unix:///a b/docker.sock", "unix:///a b/docker.sock"],
+    ["tcp://127.0.0.1", "tcp://127.0.0.1:2375"],
+    ["localhost:80", "tcp://localhost:80"],
+    ["tcp://[::1]:99/", "tcp://[::1]:99"],
+  ])("%s", (host, url) => expect(findEndpoint(host, {}).url).toBe(url));
+
+  test.each(["/var/run/docker.sock", "tcp://", "tcp://a:b", "npipe:////./pipe/x"])("refuses %s", (host) => {
+    expect(() => findEndpoint(host, {})).toThrow("set --docker-host or DOCKER_HOST to unix://");
+  });
+
+  test("says what to do instead of ssh, and about a denied socket", () => {
+    expect(() => findEndpoint("ssh://me@localhost", {})).toThrow("forward its socket");
+    expect(unreachable(findEndpoint("unix:///x", {}), { code: "EACCES" }).message).toContain("usermod -aG docker");
+  });
+
+  test("reads the TLS files, or says where they belong", () => {
+    const env = { DOCKER_TLS_VERIFY: "1", DOCKER_CERT_PATH: join(scratchFolder(), "certs") };
+    expect(() => findEndpoint("tcp://localhost", env)).toThrow("set DOCKER_CERT_PATH");
+    mkdirSync(env.DOCKER_CERT_PATH);
+    for (const name of ["ca", "cert", "key"]) writeFileSync(join(env.DOCKER_CERT_PATH, `${name}.pem`), name);
+    expect(findEndpoint("tcp://localhost", env)).toMatchObject({ port: 2376, tls: { key: Buffer.from("key") } });
+  });
+
+  test("a socket that is not there is no engine", async () => {
+    const runtime = createDockerRuntime({ host: `unix://${scratchFolder()}/x`, owner: "me", clock: new FakeClock() });
+    expect(await failureOf(runtime.list())).toMatch(/^no-engine: .*nothing listens there/);
+  });
+});
+
+describe("the API version", () => {
+  test.each([
+    ["1.41", "1.12", "1.41"],
+    ["1.52", "1.44", "1.52"],
+    ["1.100", "1.44", "1.53"],
+    ["1.100", "1.60", "1.60"],
+  ])("an engine of %s down to %s is spoken to in %s", async (ApiVersion, MinAPIVersion, spoken) => {
+    const engine = await mockEngine((_, response) => response.end("[]"));
+    Object.assign(engine.version, { ApiVersion, MinAPIVersion });
+    await Promise.all([engine.runtime.list(), engine.runtime.list()]);
+    expect(engine.urls[0]).toStartWith(`/v${spoken}/containers/json?`);
+    expect(engine.greetings).toBe(1);
+  });
+
+  test("1.9 is too old, until the engine is upgraded", async () => {
+    const engine = await mockEngine((_, response) => response.end("[]"));
+    engine.version.ApiVersion = "1.9";
+    expect(await failureOf(engine.runtime.version())).toMatch(/^no-engine: .*API version 1\.9.*needs 1\.41/);
+    engine.version.ApiVersion = "1.44";
+    expect(await engine.runtime.list()).toEqual([]);
+  });
+});
+
+describe("a failing engine", () => {
+  test("a reply that is cut off is an error, never an empty list", async () => {
+    const { runtime } = await mockEngine((_, response) => response.write("[", () => response.destroy()));
+    expect(await failureOf(runtime.list())).toStartWith("no-engine: ");
+  });
+
+  test("one stuck call has failed, but an engine that answers nothing is away", async () => {
+    const engine = await mockEngine((_, response) => response.write("["));
+    const stuck = failureOf(engine.runtime.list());
+    await eventually(() => engine.urls.length === 1);
+    await engine.clock.advance(30 * SECOND);
+    expect(await stuck).toBe("failed: listing containers took longer than 30s");
+
+    engine.frozen = true;
+    const frozen = failureOf(engine.runtime.list());
+    await eventually(() => engine.urls.length === 2);
+    await engine.clock.advance(MINUTE);
+    expect(await frozen).toStartWith("no-engine: ");
+  });
+
+  test("creations take turns, and a deadline counts from the turn", async () => {
+    const held: ServerResponse[] = [];
+    const { runtime, clock } = await mockEngine((_, response) => held.push(response));
+    const all = Promise.all(Array.from({ length: 40 }, (_, index) => runtime.createContainer(app(`c${index}`))));
+    for (let answered = 0; answered < 40; ) {
+      await eventually(() => held.length >= Math.min(8, 40 - answered));
+      expect(held.length).toBeLessThanOrEqual(16);
+      await clock.advance(50 * SECOND);
+      for (const response of held.splice(0)) response.end(JSON.stringify({ Id: String(answered++) }));
+    }
+    expect(await all).toHaveLength(40);
+  });
+});
+
+describe("what is sent", () => {
+  test("environment values go in the body alone, and into no error", async () => {
+    let body = "";
+    const { runtime, urls } = await mockEngine(async (request, response) => {
+      body = await text(request);
+      response.end('{"Id":"1"}');
+    });
+    await runtime.createContainer(app("app", [["TOKEN", "hunter2"]]));
+    expect(JSON.parse(body).Env).toEqual(["TOKEN=hunter2"]);
+    expect(urls.join()).toMatch(/^\/v1.41\/containers\/create\?name=podwright_default_web_app_0_[0-9a-f]{12}$/);
+    expect(await failureOf(runtime.createContainer(app("app", [["TOKEN", "hunter2\0"]])))).toBe(
+      "failed: the environment variable TOKEN holds a NUL byte: mount it as a file",
+    );
+  });
+
+  test("no reference or ID changes the route", async () => {
+    const { runtime, urls } = await mockEngine((_, response) => response.end("{}"));
+    for (const odd of ["../containers/x", "a/../../info", "a?b", "a#b", "a%2f..", "a//b", "", "A", "a b", "a\n"]) {
+      expect(await runtime.image(odd)).toBeUndefined();
+      expect(await runtime.inspect({ runtime: "docker", id: odd })).toBeUndefined();
+      const pull = runtime.pull(odd, { signal: new AbortController().signal, onProgress() {} });
+      expect(await failureOf(pull)).toContain("invalid reference format");
+    }
+    expect(urls).toEqual([]);
+  });
+});
