@@ -54,9 +54,13 @@ export class TestProcess {
     return this.stdout() + this.stderr();
   }
 
-  /** Waits for a match on either output. */
-  waitFor(pattern: RegExp) {
-    return eventually(() => pattern.exec(this.log()), { what: `output like ${pattern}`, context: () => this.log() });
+  /** Waits for a match on either output, for as long as the process runs. */
+  async waitFor(pattern: RegExp) {
+    const isDecided = () => pattern.test(this.log()) || Bun.peek.status(this.result) !== "pending";
+    await eventually(isDecided, { what: `output like ${pattern}`, context: () => this.log() });
+    const match = pattern.exec(this.log());
+    if (!match) throw new Error(`The process ended with no output like ${pattern}:\n${this.log()}`);
+    return match;
   }
 
   stop(signal: NodeJS.Signals = "SIGTERM") {
