@@ -59,6 +59,23 @@ export const nodeFlags = {
     default: "5",
     description: "How many files a container's log may have",
   },
+  "max-pods": { type: "string", hint: "N", default: "110", description: "How many pods may run at once" },
+  "low-diskspace-threshold-mb": {
+    type: "string",
+    hint: "N",
+    default: "256",
+    description: "With less disk free, new pods are refused",
+  },
+  "system-reserved": {
+    type: "string",
+    hint: "AMOUNTS",
+    description: "Kept for the system: cpu=500m,memory=1Gi,ephemeral-storage=5Gi",
+  },
+  "kube-reserved": {
+    type: "string",
+    hint: "AMOUNTS",
+    description: "Kept for the agent and the engine, in the same form",
+  },
   "host-network-sources": sourcesFlag("hostNetwork", "*"),
   "host-pid-sources": sourcesFlag("hostPID", "*"),
   "host-ipc-sources": sourcesFlag("hostIPC", "none"),
@@ -72,6 +89,7 @@ export function nodeSettings(flags: NodeFlags): NodeSettings {
     nodeName: flags["node-name"],
     dockerHost: flags["docker-host"],
     pauseImage: flags["pause-image"],
+    labels: {},
     policy: policyOf(flags),
     logRotation: {
       maxBytes: logSize(flags["container-log-max-size"]),
@@ -95,6 +113,12 @@ function policyOf(flags: NodeFlags): Policy {
       hostPID: sources("host-pid-sources"),
       hostIPC: sources("host-ipc-sources"),
     },
+    maxPods: integerFlag("max-pods", flags["max-pods"], 1),
+    lowDiskBytes: integerFlag("low-diskspace-threshold-mb", flags["low-diskspace-threshold-mb"]) * 2 ** 20,
+    reserved: {
+      system: reservation("system-reserved", flags["system-reserved"]),
+      kube: reservation("kube-reserved", flags["kube-reserved"]),
+    },
   };
 }
 
@@ -105,6 +129,27 @@ function sourceList(name: string, text: string): PolicySource[] {
     if (sources.length > 0 || wanted === "" || wanted === "none") return sources;
     throw new Failure("usage", `--${name} takes a list of ${POLICY_SOURCES.join(", ")}, or * or none, not "${wanted}"`);
   });
+}
+
+const RESERVABLE = new Map([
+  ["cpu", { field: "cpuMillis", scale: 1000 }],
+  ["memory", { field: "memoryBytes", scale: 1 }],
+  ["ephemeral-storage", { field: "storageBytes", scale: 1 }],
+]);
+
+function reservation(name: string, text = ""): Policy["reserved"]["system"] {
+  const pairs = text.split(",").filter((pair) => pair.trim() !== "");
+  return Object.fromEntries(
+    pairs.map((pair) => {
+      const [, resource = "", quantity = ""] = /^\s*([^=]*)=(.*?)\s*$/.exec(pair) ?? [];
+      const [known, amount] = [RESERVABLE.get(resource), parseQuantity(quantity)];
+      if (known && amount !== undefined && amount >= 0) return [known.field, Math.round(amount * known.scale)];
+      throw new Failure(
+        "usage",
+        `--${name} takes amounts such as cpu=500m,memory=1Gi,ephemeral-storage=5Gi, not "${pair}"`,
+      );
+    }),
+  );
 }
 
 function logSize(text: string): number {

@@ -1,46 +1,61 @@
-import { localView, type NodeState } from "./access/local-view";
-import { namedPod } from "./decide/pod-view";
-import { ImageFetcher } from "./images/fetcher";
+import { localView } from "./access/local-view";
+import { allocatableOf } from "./decide/admission";
+import type { Gauges } from "./host/pressure";
 import { type Clock, SECOND, sleep } from "./lib/clock";
 import type { Logger } from "./lib/logger";
 import { Notifier } from "./lib/notifier";
 import { VERSION } from "./lib/version";
+import type { ClusterLink } from "./model/cluster";
 import type { NodeFacts } from "./model/node";
-import type { PodSetup } from "./model/pod-setup";
 import type { Policy } from "./model/policy";
-import type { Runtime } from "./model/runtime";
 import type { Store } from "./model/store";
 import type { NodeControl } from "./model/sync";
-import type { NodeView, Snapshot } from "./model/view";
+import type { NodeReport, NodeView } from "./model/view";
 import { nodeControl } from "./pods/control";
 import { keepHouse, orphansAmong } from "./pods/housekeeping";
+import { liveState } from "./pods/live-state";
 import { PodManager } from "./pods/manager";
 import { Pleg } from "./pods/pleg";
-import { type Presenter, presentNode, presentPod } from "./pods/snapshot";
 import type { NodeServices } from "./pods/worker-context";
 import { ProbeManager } from "./probes/manager";
 import { ProbeResults } from "./probes/results";
+import { describeResources, watchPressure } from "./report/conditions";
 import { eventRecorder, type RecordEvent } from "./report/event-recorder";
 import { Metrics } from "./report/metrics";
 import { StatusManager } from "./report/status-manager";
+import { DesiredPods } from "./sources/desired-pods";
 import { type Followed, NOTHING_FOLLOWED, Sources } from "./sources/sources";
 
 /** Long enough for a call under way to be answered. Whatever is cut off, the next start picks up. */
 const SHUTDOWN_MS = SECOND;
 
-export interface AgentOptions {
+type Given = "clock" | "random" | "logger" | "policy" | "node" | "runtime" | "setup" | "images";
+
+export interface AgentOptions extends Pick<NodeServices, Given> {
   /** `sync` looks after only the pods that it is given, and follows nothing. */
   mode: "run" | "sync";
   stateDir: string;
+  store: Store;
+  gauges: Gauges;
+  /** What a nodeSelector is held against, unless a cluster has the Node. */
+  labels: Record<string, string>;
+  followed?: Followed;
+  joinCluster?(parts: AgentParts): ClusterLink;
+}
+
+/** What an agent lends to the code that links it to a cluster. */
+export interface AgentParts {
   node: NodeFacts;
   policy: Policy;
-  followed?: Followed;
   clock: Clock;
-  random(): number;
   logger: Logger;
   store: Store;
-  runtime: Runtime;
-  setup: PodSetup;
+  statuses: StatusManager;
+  recordEvent: RecordEvent;
+  report(): Promise<NodeReport>;
+  /** The node's conditions may have changed. */
+  nodeChanges: Notifier;
+  signal: AbortSignal;
 }
 
 export interface Agent {
@@ -57,20 +72,32 @@ export interface Agent {
 
 /** Wires the parts of a node together and starts them. */
 export async function startAgent(options: AgentOptions): Promise<Agent> {
-  const { mode, stateDir, node, policy, clock, random, logger, store, runtime, setup } = options;
+  const { mode, stateDir, node, policy, clock, logger, store, runtime, gauges } = options;
   const resident = mode === "run";
-  const agent = resident ? { version: VERSION, pid: process.pid, startedAt: clock.now() } : undefined;
+  const listed = await runtime.list();
+  if (resident) store.putSetting("nameSuffix", options.joinCluster ? `-${node.name}` : "");
+
+  const stopping = new AbortController();
+  const { signal } = stopping;
   const changes = new Notifier();
+  const nodeChanges = new Notifier();
   const metrics = new Metrics();
   const statuses = new StatusManager(store, logger);
-  const sources = new Sources(options.followed ?? NOTHING_FOLLOWED, { clock, store, logger });
+  const sources = new Sources(options.followed ?? NOTHING_FOLLOWED, options);
   const { catalog } = sources;
 
-  const storeEvent = eventRecorder({ store, clock, logger });
+  const storeEvent = eventRecorder(options);
   const recordEvent: RecordEvent = (pod, note) => {
     storeEvent(pod, note);
+    cluster?.onEvent(pod, note);
     changes.notify();
   };
+  // The view does not exist yet, and the link may ask at once.
+  const report = (): Promise<NodeReport> => Promise.resolve().then(() => view.report());
+  const cluster = options.joinCluster?.({ ...options, statuses, recordEvent, report, nodeChanges, signal });
+  const nameSuffix = store.setting("nameSuffix") ?? "";
+  const desired = new DesiredPods({ catalog, cluster, nameSuffix, seen: (kind) => sources.seen(kind) });
+
   const probeResults = new ProbeResults();
   const probes = new ProbeManager({
     runtime,
@@ -82,12 +109,18 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     },
     onOutcome: (type, outcome) => metrics.probed(type, outcome),
   });
-  const services: NodeServices = {
-    ...{ clock, random, logger, policy, node, runtime, setup, probes, probeResults, statuses, recordEvent, metrics },
-    images: new ImageFetcher({ runtime, clock }),
-    objects: catalog,
-  };
-  const pods = new PodManager(services, { catalog, seen: (kind) => sources.seen(kind), tendsAll: resident });
+  const services: NodeServices = { ...options, probes, probeResults, statuses, recordEvent, metrics };
+  const pods = new PodManager(services, {
+    desired,
+    catalog,
+    clusterObjects: cluster?.objects,
+    tendsAll: resident,
+    room: () => ({
+      allocatable: allocatableOf(node, policy),
+      labels: cluster?.labels() ?? options.labels,
+      lowDisk: gauges.disk(),
+    }),
+  });
   const pleg = new Pleg(runtime, clock, {
     onChange: (uid) => pods.wake(uid),
     onRelist: (durationMs) => metrics.relisted(durationMs),
@@ -95,60 +128,42 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       if (error) logger.warn(`The engine is away; pods are left as they are: ${error}`, { reason: "EngineAway" });
       else logger.info("The engine is back", { reason: "EngineBack" });
       if (!error) pods.wakeAll();
-      changes.notify();
+      nodeChanges.notify();
     },
   });
   probeResults.changes.listen((uid) => pods.wake(uid));
-  for (const part of [statuses.changes, sources.changes, pods.activity]) part.listen(() => changes.notify());
+  nodeChanges.listen(() => pods.wakeRefused());
+  for (const part of [statuses.changes, sources.changes, pods.activity, nodeChanges])
+    part.listen(() => changes.notify());
 
-  const presenter: Presenter = {
-    nodeName: node.name,
-    policy,
-    live: (uid) => ({ probes: probeResults.states(uid), pulls: pods.pullsOf(uid) }),
-  };
-  const snapshot = (): Snapshot => {
-    const contents = {
-      records: statuses.all(),
-      services: catalog.services(),
-      problems: sources.problems(),
-      orphans: pods.orphans,
-    };
-    return { agentRunning: resident, engineError: pleg.error, ...presentNode(contents, presenter) };
-  };
-  const state: NodeState = {
-    snapshot: async () => snapshot(),
-    async *watch(signal) {
-      for await (const _ of changes.ticks(signal)) yield snapshot();
-    },
-    events: async (uid) => store.events(uid),
-    async pod(name) {
-      const named = namedPod(statuses.named(name));
-      return named && presentPod(named, presenter);
-    },
-    describe: async () => ({ node, stateDir, agent, sources: sources.views() }),
-  };
+  const agent = resident ? { version: VERSION, pid: process.pid, startedAt: clock.now() } : undefined;
+  const describe = async () => ({
+    ...describeResources(node, policy, gauges),
+    ...{ stateDir, agent, sources: sources.views(), cluster: cluster?.connection() },
+  });
+  const view = localView(
+    { ...liveState({ ...services, resident, store, sources, pods, pleg, changes }), describe },
+    runtime,
+    clock,
+  );
 
-  const stopping = new AbortController();
-  const listed = await runtime.list();
   if (resident) {
     sources.start();
-    void keepHouse(services, pods, stopping.signal);
+    void keepHouse(services, pods, signal);
+    void watchPressure({ gauges, clock, logger, signal, onChange: () => nodeChanges.notify() });
   }
   pods.start(orphansAmong(listed, (uid) => statuses.get(uid) !== undefined));
   pleg.start(listed);
 
   return {
-    view: localView(state, runtime, clock),
-    control: nodeControl({ ...services, catalog, pods, catchUp: () => sources.catchUp() }),
+    view,
+    control: nodeControl({ ...services, catalog, desired, pods, catchUp: () => sources.catchUp() }),
     metrics,
     health: () => pleg.error && `the engine cannot be reached: ${pleg.error}`,
     idle: () => pods.idle(),
     async stop() {
       stopping.abort();
-      sources.stop();
-      pleg.stop();
-      pods.stop();
-      probes.stop();
+      for (const part of [sources, pleg, pods, probes]) part.stop();
       const patience = new AbortController();
       await Promise.race([pods.idle(), sleep(clock, SHUTDOWN_MS, patience.signal)]);
       patience.abort();

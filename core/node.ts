@@ -1,8 +1,11 @@
 import { type Agent, type AgentOptions, startAgent } from "./agent";
 import { createDockerRuntime } from "./docker/runtime";
 import { nodeFacts } from "./host/node-facts";
+import { hostGauges } from "./host/pressure";
 import { agentSocket, syncSocket } from "./host/state-folder";
+import { ImageFetcher } from "./images/fetcher";
 import { systemClock as clock } from "./lib/clock";
+import { ownLabels } from "./model/node";
 import { serveOnSocket } from "./server/server";
 import { claimIdentity } from "./store/identity";
 import { openStore } from "./store/sqlite-store";
@@ -10,6 +13,8 @@ import { createPodSetup } from "./volumes/pod-setup";
 
 export interface NodeOptions extends Pick<AgentOptions, "mode" | "stateDir" | "policy" | "followed" | "logger"> {
   nodeName?: string;
+  nodeIP?: string;
+  labels: Record<string, string>;
   dockerHost?: string;
   pauseImage?: string;
   logRotation: { maxBytes: number; maxFiles: number };
@@ -34,7 +39,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const [engine, info] = await Promise.all([runtime.version(), runtime.info()]);
   store.putSetting("identity", identity);
   if (mode === "run") store.putSetting("policy", policy);
-  const node = nodeFacts(identity.nodeName, stateDir, info);
+  const node = nodeFacts(identity.nodeName, stateDir, info, options.nodeIP);
   logger.info(
     `Node ${node.name} starts on ${engine.name} ${engine.version} at ${info.endpoint}, with its state in ${stateDir}`,
     {
@@ -43,7 +48,13 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   );
 
   const setup = createPodSetup({ stateDir, runtime });
-  const agent = await startAgent({ ...options, node, clock, random: Math.random, store, runtime, setup });
+  const agent = await startAgent({
+    ...options,
+    ...{ node, clock, store, runtime, setup, random: Math.random },
+    images: new ImageFetcher({ runtime, clock }),
+    gauges: hostGauges(stateDir, info, policy.lowDiskBytes),
+    labels: { ...ownLabels(node.name, info.architecture), ...options.labels },
+  });
   cleanUp.defer(() => agent.stop());
   const socket = mode === "run" ? agentSocket(stateDir) : syncSocket(stateDir);
   const server = await serveOnSocket(socket, { ...agent, runtime, clock, logger });

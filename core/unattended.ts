@@ -1,9 +1,10 @@
-import { localView, type NodeState } from "./access/local-view";
+import { localView } from "./access/local-view";
 import { fold } from "./decide/fold";
 import { foresee } from "./decide/foresee";
 import { namedPod } from "./decide/pod-view";
 import { createDockerRuntime } from "./docker/runtime";
 import { nodeFacts } from "./host/node-facts";
+import { hostGauges } from "./host/pressure";
 import { type Clock, SECOND, sleep, systemClock } from "./lib/clock";
 import { isFailure, messageOf } from "./lib/errors";
 import { Notifier } from "./lib/notifier";
@@ -12,10 +13,11 @@ import { DEFAULT_POLICY } from "./model/policy";
 import type { PodRecord } from "./model/record";
 import type { Runtime } from "./model/runtime";
 import type { Store } from "./model/store";
-import type { NodeView, Snapshot } from "./model/view";
+import type { NodeState, NodeView, Snapshot } from "./model/view";
 import { glance, type Observer } from "./pods/observe";
 import { podsFromLabels } from "./pods/orphans";
 import { presentNode, presentPod } from "./pods/snapshot";
+import { describeResources } from "./report/conditions";
 import { Catalog } from "./sources/catalog";
 import { sourceViews } from "./sources/source-views";
 import { readIdentity } from "./store/identity";
@@ -45,7 +47,10 @@ export function unattendedView({ stateDir, nodeName, dockerHost }: UnattendedOpt
   const identity = read((store) => readIdentity(store, stateDir, nodeName));
   const runtime = createDockerRuntime({ host: dockerHost, owner: identity.owner, clock });
   const observer: Observer = { runtime, clock, setup: createPodSetup({ stateDir, runtime }) };
-  const presenter = { nodeName: identity.nodeName, policy: read((store) => store.setting("policy")) ?? DEFAULT_POLICY };
+  const presenter = {
+    nodeName: identity.nodeName,
+    policy: { ...DEFAULT_POLICY, ...read((store) => store.setting("policy")) },
+  };
   const catalogOf = (store: Store): Catalog => new Catalog(store, () => false);
 
   async function refresh(records: PodRecord[], podUid?: string) {
@@ -88,8 +93,10 @@ export function unattendedView({ stateDir, nodeName, dockerHost }: UnattendedOpt
       return named && presentPod(named, presenter);
     },
     async describe() {
-      const node = nodeFacts(identity.nodeName, stateDir, await runtime.info().catch(() => undefined));
-      return { node, stateDir, sources: sourceViews(read(catalogOf)) };
+      const info = await runtime.info().catch(() => undefined);
+      const gauges = hostGauges(stateDir, info, presenter.policy.lowDiskBytes);
+      const resources = describeResources(nodeFacts(identity.nodeName, stateDir, info), presenter.policy, gauges);
+      return { ...resources, stateDir, sources: sourceViews(read(catalogOf)) };
     },
   };
   return localView(state, runtime, clock);

@@ -54,7 +54,7 @@ export async function explainFailure(
 ): Promise<void> {
   complain("error", view ? `${headline} (${statusWord(view.pod)})` : headline);
   if (!view) return;
-  for (const line of diagnose(view, Date.now())) say(`  ${line}`);
+  for (const line of diagnose(view, Date.now(), await node.events(view.pod.metadata.uid))) say(`  ${line}`);
   if (replacing) return say(`  The earlier version of ${change.name} is left as it is.`);
   for (const status of allContainerStatuses(view.pod.status).filter(isInTrouble)) {
     const lines = await lastLines(node, view, status);

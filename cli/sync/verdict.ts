@@ -16,14 +16,7 @@ export type Goal = (typeof GOALS)[number];
 export type Verdict = "waiting" | "unproven" | "reached" | "failed";
 
 /** Waiting cannot mend these. */
-const HOPELESS = new Set([
-  "ErrImageNeverPull",
-  "InvalidImageName",
-  "ErrImagePull",
-  "ImagePullBackOff",
-  "Unsupported",
-  "Forbidden",
-]);
+const HOPELESS = new Set(["ErrImageNeverPull", "InvalidImageName", "ErrImagePull", "ImagePullBackOff"]);
 /** A container may crash a few times while what it needs comes up. */
 const RESTARTS_TOLERATED = 3;
 
@@ -41,11 +34,14 @@ export function isGone(snapshot: Snapshot, { namespace, name }: SyncChange): boo
   );
 }
 
-export function judge(view: PodView | undefined, goal: Goal, agentRunning: boolean): Verdict {
+export function judge(view: PodView | undefined, goal: Goal, { agentRunning, pods }: Snapshot): Verdict {
   if (!view) return "waiting";
   const { pod, stopped } = view;
   if (isFinished(pod.status)) return !stopped ? "waiting" : pod.status.phase === "Succeeded" ? "reached" : "failed";
   if (isStuck(view, agentRunning)) return "failed";
+  // The node has refused it. A pod that is on its way out may yet make room.
+  const refused = pod.status.phase === "Pending" && pod.status.reason !== undefined;
+  if (refused) return pods.some((other) => other.pod.metadata.deletionTimestamp) ? "waiting" : "failed";
   if (goal === "completed") return "waiting";
   const serving = allContainers(pod).filter((container) => roleOf(pod, container) !== "init");
   if (goal === "ready") {

@@ -28,7 +28,7 @@ export async function waitForPods(
     return changes.map((change) => {
       if (change.action === "delete") return { change, verdict: isGone(snapshot, change) ? "reached" : "waiting" };
       const view = viewOf(snapshot, change);
-      return { change, view, verdict: judge(view, goal, snapshot.agentRunning) };
+      return { change, view, verdict: judge(view, goal, snapshot) };
     });
   };
   const has = (standings: Standing[], verdict: Verdict): boolean => standings.some((one) => one.verdict === verdict);

@@ -1,18 +1,11 @@
 import type { Clock } from "../lib/clock";
 import { Failure, messageOf } from "../lib/errors";
 import { nearest } from "../lib/text";
-import type { ObjectName } from "../model/pod";
 import type { Runtime } from "../model/runtime";
-import type { NodeCondition, NodeReport, NodeView, PodLocator, PodView } from "../model/view";
+import type { NodeCondition, NodeReport, NodeState, NodeView, PodLocator } from "../model/view";
 import { containerLogs } from "./logs";
 import { probeTrial } from "./probe-trial";
 import { containerStreams } from "./streams";
-
-/** Where a local view gets its pods from: a running agent's memory, or the store and the engine. */
-export interface NodeState extends Pick<NodeView, "snapshot" | "watch" | "events"> {
-  pod(name: ObjectName): Promise<PodView | undefined>;
-  describe(): Promise<Pick<NodeReport, "node" | "stateDir" | "agent" | "sources">>;
-}
 
 /** The view of a node from a process that talks to its engine itself. */
 export function localView(state: NodeState, runtime: Runtime, clock: Clock): NodeView {
@@ -36,7 +29,12 @@ export function localView(state: NodeState, runtime: Runtime, clock: Clock): Nod
       (error) => ({ error: messageOf(error) }),
     );
     const [description, { pods }] = await Promise.all([state.describe(), state.snapshot()]);
-    return { ...description, engine, conditions: [readiness(description, engine)], podCount: pods.length };
+    return {
+      ...description,
+      engine,
+      conditions: [...description.conditions, readiness(description, engine)],
+      podCount: pods.length,
+    };
   }
 
   return {

@@ -1,9 +1,9 @@
 import { SECOND } from "../lib/clock";
 import { allContainers, type Container, graceSecondsOf, roleOf } from "../model/pod";
-import type { Obstacle } from "../model/pod-setup";
 import {
   anyRunning,
   containerRecord,
+  type Hold,
   hasEverRun,
   type Instance,
   type Outcome,
@@ -13,13 +13,16 @@ import {
   withContainer,
 } from "../model/record";
 import { launchable } from "./launch";
-import { backoffLimitOf, retriesFailures, wantsRestart } from "./restart";
+import { backoffLimitOf, isOutdated, retriesFailures, wantsRestart } from "./restart";
+
+/** The scheduler may know of a new label, or of room, a moment before the node does. */
+const SCHEDULER_LEAD_MS = 2 * SECOND;
 
 export interface Situation {
   now: number;
   sightings: Sighting[];
   /** Only asked of a waiting pod. */
-  hold?: Obstacle;
+  hold?: Hold;
   /** Another pod still runs under this name. */
   nameTaken: boolean;
 }
@@ -36,7 +39,8 @@ export function advance(start: PodRecord, situation: Situation): PodRecord {
   }
   const quiet = !anyRunning(record) && sightings.every(({ state }) => state !== "running");
   if (record.stage === "stopping" && quiet) record = { ...record, stage: "stopped" };
-  if (record.stage === "stopped" && record.deletion) record = { ...record, stage: "purging" };
+  if (record.stage === "stopped" && record.deletion && !record.deletion.awaitsSource)
+    record = { ...record, stage: "purging" };
   return record;
 }
 
@@ -44,8 +48,22 @@ function leaveWaiting(record: PodRecord, { now, hold, nameTaken }: Situation): P
   // With containers already there, its earlier record was lost: it was admitted long ago.
   const adopted = record.sandbox !== undefined || hasEverRun(record);
   if (record.deletion) return { ...record, stage: "stopping" };
+  if (!adopted && hold?.refused && now >= (rejectionTimeOf(record) ?? Number.POSITIVE_INFINITY)) {
+    const message = `Pod was rejected: ${hold.message}`;
+    return {
+      ...record,
+      stage: "stopping",
+      hold: undefined,
+      outcome: { phase: "Failed", at: now, reason: hold.reason, message },
+    };
+  }
   if (!adopted && (hold || nameTaken)) return { ...record, hold };
   return { ...record, stage: "active", hold: undefined, startTime: record.sandbox?.createdAt ?? now };
+}
+
+/** A refused manifest pod waits for the cause to clear. An API pod fails, so that its controller can try elsewhere. */
+export function rejectionTimeOf({ source, createdAt }: PodRecord): number | undefined {
+  return source.kind === "api" ? createdAt + SCHEDULER_LEAD_MS : undefined;
 }
 
 export function activeDeadlineOf({ pod, startTime }: PodRecord): number | undefined {
@@ -112,7 +130,7 @@ function ownGraceSeconds(record: PodRecord, container: Container, instance: Inst
   const podGrace = graceSecondsOf(record.pod);
   if (instance.unhealthy === "liveness") return container.livenessProbe?.terminationGracePeriodSeconds ?? podGrace;
   if (instance.unhealthy === "startup") return container.startupProbe?.terminationGracePeriodSeconds ?? podGrace;
-  return instance.unhealthy || lostSandbox(record, instance) ? podGrace : undefined;
+  return instance.unhealthy || lostSandbox(record, instance) || isOutdated(container, instance) ? podGrace : undefined;
 }
 
 export function lostSandbox({ sandbox }: PodRecord, instance: Instance): boolean {

@@ -28,7 +28,7 @@ export function containerStatus(record: PodRecord, container: Container, now: nu
     lastState: last ? stateOf(last) : {},
     ready,
     restartCount: current?.attempt ?? 0,
-    image: container.image ?? "",
+    image: (waiting ? undefined : current?.image) ?? container.image ?? "",
     imageID: current?.imageID ?? "",
     containerID: current && formatContainerID(current.id),
     started: hasStarted(container, current),
@@ -59,6 +59,8 @@ function stateOf({ id, startedAt = 0, exit }: Instance): ContainerState {
 
 function waitingState(record: PodRecord, container: Container, now: number, policy: Policy): ContainerState["waiting"] {
   const { current } = containerRecord(record, container.name);
+  // The pod's own reason and message say why.
+  if (record.hold?.refused) return { reason: record.hold.reason };
   if (!current) {
     const idle = record.pod.spec.initContainers?.length ? "PodInitializing" : "ContainerCreating";
     return obstacleOf(record, container, now) ?? { reason: idle };

@@ -88,8 +88,8 @@ function foldContainer(start: PodRecord, container: Container, sightings: Sighti
   for (const sighting of sightings) {
     const { id, identity, state, details } = sighting;
     if (state === "created" || identity.attempt <= (containerRecord(record, name).current?.attempt ?? -1)) continue;
-    const { attempt, sandboxAttempt } = identity;
-    begin({ id, attempt, sandboxAttempt, imageID: details?.imageID ?? "", startedAt: details?.startedAt });
+    const { attempt, sandboxAttempt, image } = identity;
+    begin({ id, attempt, sandboxAttempt, image, imageID: details?.imageID ?? "", startedAt: details?.startedAt });
     if (state === "exited") end(exitOf(sighting, now));
   }
   return record;

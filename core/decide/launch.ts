@@ -1,5 +1,5 @@
 import { type ContainerIdentity, SANDBOX_NAME } from "../model/container-config";
-import { type Container, graceSecondsOf } from "../model/pod";
+import { allContainers, type Container, graceSecondsOf } from "../model/pod";
 import { containerRecord, type PodRecord, type Sighting } from "../model/record";
 import { hasTurn } from "./progress";
 import { wantsRestart } from "./restart";
@@ -22,6 +22,7 @@ export function nextIdentity(record: PodRecord, container: string): ContainerIde
     attempt,
     sandboxAttempt: container === SANDBOX_NAME ? attempt : (record.sandbox?.attempt ?? 0),
     graceSeconds: graceSecondsOf(record.pod),
+    image: allContainers(record.pod).find(({ name }) => name === container)?.image,
   };
 }
 
@@ -40,6 +41,7 @@ export function launchable(record: PodRecord, container: Container, sightings: S
       state === "created" &&
       identity.container === container.name &&
       identity.attempt === attempt &&
+      (identity.image ?? container.image) === container.image &&
       identity.sandboxAttempt === record.sandbox?.attempt,
   );
 }

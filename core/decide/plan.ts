@@ -4,7 +4,7 @@ import { allContainers, type Container, roleOf } from "../model/pod";
 import { MINIMUM_GRACE_MS, type Policy, RETRY_MS } from "../model/policy";
 import { anyRunning, containerRecord, type PodRecord, runningInstance, type Sighting } from "../model/record";
 import type { ImageDetails } from "../model/runtime";
-import { activeDeadlineOf, waitsForOthersToStop } from "./advance";
+import { activeDeadlineOf, rejectionTimeOf, waitsForOthersToStop } from "./advance";
 import { launchable, needsInstance, nextIdentity } from "./launch";
 import { isUp } from "./progress";
 import { pendingRestart } from "./restart";
@@ -64,6 +64,7 @@ export function plan(input: PlanInput): Plan {
   }
   // What holds a pod, such as a missing host path, may clear with no event.
   if (record.hold && record.stage === "waiting") draft.due(input.now + RETRY_MS);
+  if (record.hold?.refused) draft.due(rejectionTimeOf(record));
   if (record.stage === "active") {
     draft.due(activeDeadlineOf(record));
     planSandbox(draft);

@@ -24,6 +24,11 @@ export function currentPod({ pod, status = { phase: "Pending" }, deletion }: Pod
   return { ...pod, metadata: { ...pod.metadata, ...ending }, status };
 }
 
+/** The pods that a manifest's Service can select. A cluster's pods have the cluster's Services. */
+export function manifestPods(records: PodRecord[]): Pod[] {
+  return records.filter(({ source }) => source.kind !== "api").map(currentPod);
+}
+
 export function podView(record: PodRecord, nodeName: string, policy: Policy): Omit<PodView, "probes" | "pulls"> {
   const { source, stage, sandbox, createdAt } = record;
   const pod = currentPod(record);

@@ -4,7 +4,7 @@ import type { Policy } from "../model/policy";
 import { containerRecord, type Instance, type PodRecord, type Setback } from "../model/record";
 import { lostSandbox } from "./advance";
 import { podLabel } from "./container-status";
-import { pendingRestart } from "./restart";
+import { isOutdated, pendingRestart } from "./restart";
 
 const normal = (reason: string, message: string): EventNote => ({ type: "Normal", reason, message });
 const warning = (reason: string, message: string): EventNote => ({ type: "Warning", reason, message });
@@ -14,7 +14,7 @@ export function eventsBetween(before: PodRecord, after: PodRecord, policy: Polic
   const events: EventNote[] = [];
   const { hold, deletion, outcome, sandboxSetback } = after;
   if (hold && hold.message !== before.hold?.message) {
-    events.push(warning(hold.reason === "ContainerCreating" ? "FailedMount" : "Failed", hold.message));
+    events.push(warning(hold.refused ? hold.reason : failureReason(hold.reason), hold.message));
   }
   if (deletion && !before.deletion) events.push(normal("Deleting", `Deleting the pod: ${deletion.reason}`));
   if (outcome?.reason && !before.outcome) events.push(normal(outcome.reason, outcome.message ?? ""));
@@ -32,6 +32,10 @@ export function eventsBetween(before: PodRecord, after: PodRecord, policy: Polic
   return events;
 }
 
+function failureReason(waitingReason: string): string {
+  return waitingReason === "ContainerCreating" ? "FailedMount" : "Failed";
+}
+
 function isFresh(before: Setback | undefined, after: Setback | undefined): after is Setback {
   return after !== undefined && after.failures !== before?.failures;
 }
@@ -45,10 +49,9 @@ function containerEvents(before: PodRecord, after: PodRecord, container: Contain
   if (isFresh(was.setback, setback)) {
     const { reason, message, step } = setback;
     if (reason === "ErrImagePull") events.push(normal("BackOff", `Back-off pulling image "${container.image}"`));
-    else if (step === "launch")
-      events.push(warning(reason === "ContainerCreating" ? "FailedMount" : "Failed", `Error: ${message}`));
+    else if (step === "launch") events.push(warning(failureReason(reason), `Error: ${message}`));
   }
-  if (current?.stop && !earlier?.stop) events.push(normal("Killing", stopMessage(after, name, current)));
+  if (current?.stop && !earlier?.stop) events.push(normal("Killing", stopMessage(after, container, current)));
   if (current?.exit && !earlier?.exit) {
     const { code, reason } = current.exit;
     const report = code === 0 || current.stop ? normal : warning;
@@ -61,7 +64,9 @@ function containerEvents(before: PodRecord, after: PodRecord, container: Contain
   return events;
 }
 
-function stopMessage(record: PodRecord, name: string, instance: Instance): string {
+function stopMessage(record: PodRecord, container: Container, instance: Instance): string {
+  const { name } = container;
+  if (isOutdated(container, instance)) return `Container ${name} definition changed, will be restarted`;
   if (instance.unhealthy === "postStart") return `Container ${name} failed its postStart hook`;
   if (instance.unhealthy) return `Container ${name} failed ${instance.unhealthy} probe, will be restarted`;
   if (record.stage === "active" && lostSandbox(record, instance))

@@ -22,11 +22,17 @@ export function hasFailed({ exit, unhealthy }: Instance): boolean {
   return exit !== undefined && (exit.code !== 0 || unhealthy !== undefined);
 }
 
+/** The API server has given the container another image since this instance began. */
+export function isOutdated(container: Container, { image }: Instance): boolean {
+  return image !== undefined && container.image !== undefined && image !== container.image;
+}
+
 /** Whether the container has ended and its policy asks for another run. */
 export function wantsRestart(record: PodRecord, container: Container): boolean {
   const { current } = containerRecord(record, container.name);
   if (!current?.exit || record.stage !== "active") return false;
   if (hasFailed(current) && retriesFailures(record.pod)) return true;
+  if (current.stop && isOutdated(container, current)) return true;
   switch (roleOf(record.pod, container)) {
     case "sidecar":
       return true;
@@ -43,7 +49,7 @@ export function backoffStepAfter(pod: Pod, container: Container, instance: Insta
   const { startedAt, exit } = instance;
   const ranLong = startedAt !== undefined && exit !== undefined && exit.finishedAt - startedAt >= BACKOFF_RESET_MS;
   const initialized = roleOf(pod, container) === "init" && exit?.code === 0;
-  return ranLong || initialized ? 0 : instance.backoffStep;
+  return ranLong || initialized || isOutdated(container, instance) ? 0 : instance.backoffStep;
 }
 
 export interface Restart {

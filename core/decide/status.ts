@@ -18,6 +18,7 @@ export function deriveStatus(record: PodRecord, { now, nodeIP, policy }: StatusI
   const { pod, startTime } = record;
   const outcome = finalOutcome(record, now);
   const launched = pod.spec.containers.every(({ name }) => containerRecord(record, name).current);
+  const cause = outcome ?? (record.hold?.refused ? record.hold : undefined);
   const podIP = podIPOf(record, nodeIP);
   const observedGeneration = pod.metadata.generation ?? 1;
   const statusOf = (container: Container) => containerStatus(record, container, now, policy);
@@ -32,8 +33,8 @@ export function deriveStatus(record: PodRecord, { now, nodeIP, policy }: StatusI
       lastProbeTime: null as unknown as undefined,
       lastTransitionTime: transitionTime(record, { type, ...verdict }, now),
     })),
-    message: outcome?.message,
-    reason: outcome?.reason,
+    message: cause?.message,
+    reason: cause?.reason,
     hostIP: nodeIP,
     hostIPs: [{ ip: nodeIP }],
     podIP,
@@ -72,10 +73,23 @@ function conditionsOf(record: PodRecord, outcome: Pick<Outcome, "phase"> | undef
   return [
     { type: "PodReadyToStartContainers", status: record.sandbox?.state === "running" && !outcome ? "True" : "False" },
     { type: "Initialized", ...initialized, ...(completed && { reason: "PodCompleted" }) },
-    { type: "Ready", ...ready },
+    { type: "Ready", ...(ready.status === "True" ? gatesVerdict(record) : ready) },
     { type: "ContainersReady", ...ready },
     { type: "PodScheduled", status: "True" },
   ];
+}
+
+function gatesVerdict({ gates = [] }: PodRecord): Verdict {
+  const closed = gates
+    .filter(({ status }) => status !== "True")
+    .map(({ type, status }) =>
+      status === undefined
+        ? `corresponding condition of pod readiness gate "${type}" does not exist.`
+        : `the status of pod readiness gate "${type}" is not "True", but ${status}`,
+    );
+  return closed.length === 0
+    ? { status: "True" }
+    : { status: "False", reason: "ReadinessGatesNotReady", message: closed.join(", ") };
 }
 
 function unless(containers: Container[], reason: string, adjective: string): Verdict {

@@ -17,13 +17,14 @@ const IDENTITY_LABELS: Record<keyof ContainerIdentity, string> = {
   graceSeconds: "io.podwright.pod.grace-seconds",
   container: "io.podwright.container.name",
   attempt: "io.podwright.container.attempt",
+  image: "io.podwright.container.image",
   sandboxAttempt: "io.podwright.sandbox.attempt",
 };
 
 export function labelsOf(owner: string, identity: ContainerIdentity): Labels {
   const labels: Labels = { [OWNER_LABEL]: owner };
   for (const [field, label] of Object.entries(IDENTITY_LABELS)) {
-    labels[label] = String(identity[field as keyof ContainerIdentity]);
+    labels[label] = String(identity[field as keyof ContainerIdentity] ?? "");
   }
   return labels;
 }
@@ -51,6 +52,7 @@ export function identityOf(owner: string, names: string[], labels: Labels | null
     attempt: Number(read("attempt")),
     sandboxAttempt: Number(read("sandboxAttempt")),
     graceSeconds: Number(read("graceSeconds")),
+    ...(read("image") && { image: read("image") }),
   };
   return names.includes(`/${containerName(owner, identity)}`) ? identity : undefined;
 }

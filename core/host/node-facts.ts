@@ -4,10 +4,10 @@ import type { NodeFacts } from "../model/node";
 import type { RuntimeInfo } from "../model/runtime";
 
 /** The engine's figures count when they are known, since its machine runs the pods. */
-export function nodeFacts(name: string, stateDir: string, engine?: RuntimeInfo): NodeFacts {
+export function nodeFacts(name: string, stateDir: string, engine?: RuntimeInfo, ip = hostAddress()): NodeFacts {
   return {
     name,
-    ip: hostAddress(),
+    ip,
     cpuMillis: (engine?.cpus ?? cpus().length) * 1000,
     memoryBytes: engine?.memoryBytes ?? totalmem(),
     storageBytes: storageBytes(stateDir),

@@ -1,4 +1,4 @@
-import { readFile, stat } from "node:fs/promises";
+import { readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { type Clock, SECOND, withDeadline } from "../lib/clock";
@@ -37,7 +37,7 @@ export async function dockerConfigLogins(image: ImageReference, lookup: ConfigLo
     onProblem(messageOf(error));
   };
   const path = join(env.DOCKER_CONFIG || join(env.HOME || homedir(), ".docker"), "config.json");
-  const config = await readConfig(path).catch(orReport);
+  const config = await Promise.try(readConfig, path).catch(orReport);
   if (!config) return [];
   const server = serverOf(image);
   const helpers = asObject(config.credHelpers) ?? {};
@@ -50,12 +50,12 @@ export async function dockerConfigLogins(image: ImageReference, lookup: ConfigLo
   return fromHelper ? [fromHelper, ...fromFile] : fromFile;
 }
 
-async function readConfig(path: string): Promise<JsonObject | undefined> {
+function readConfig(path: string): JsonObject | undefined {
   let text: string;
   try {
-    const file = await stat(path);
+    const file = statSync(path);
     if (!file.isFile() || file.size > MAX_BYTES) throw new Error("it must be a file of at most 1 MiB");
-    text = (await readFile(path, "utf8")).trim();
+    text = readFileSync(path, "utf8").trim();
   } catch (error) {
     if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return undefined;
     throw new Error(`${path} is not used: ${messageOf(error)}`);

@@ -83,7 +83,9 @@ export const SUPPORT: Record<string, Support> = {
       affinity: rule(NO_SCHEDULER),
       automountServiceAccountToken: rule(NO_ACCOUNTS, false),
       nodeName: rule("has no effect: the pod runs on this node"),
-      nodeSelector: rule(NO_SCHEDULER),
+      nodeSelector: rule("the pod waits unless this node has these labels: see --node-labels", {
+        "kubernetes.io/os": "linux",
+      }),
       overhead: rule(NO_SCHEDULER),
       preemptionPolicy: rule(NO_SCHEDULER, "PreemptLowerPriority"),
       priority: rule(NO_SCHEDULER, 0),

@@ -1,6 +1,9 @@
 import { Failure } from "../lib/errors";
 import type { Notifier } from "../lib/notifier";
+import type { EventNote } from "./event";
+import type { ObjectLookup } from "./manifest";
 import type { ObjectName, Pod } from "./pod";
+import type { Obstacle } from "./pod-setup";
 
 /** The API server answered, and said no. */
 export class ApiError extends Failure {
@@ -62,4 +65,29 @@ export const MIRROR_ANNOTATION = "kubernetes.io/config.mirror";
 
 export function isMirror({ metadata }: Pod): boolean {
   return metadata.annotations?.[MIRROR_ANNOTATION] !== undefined;
+}
+
+/** The Secrets, ConfigMaps, volumes, tokens and Services that API pods use. They are kept for when the server is away. */
+export interface ClusterObjects {
+  /** The UID of a pod whose objects have changed. */
+  readonly changes: Notifier<string>;
+  /** Keeps a pod's objects up to date from now on. It may be repeated. */
+  track(pod: Pod): void;
+  untrack(podUid: string): void;
+  /** Of a tracked pod. Resolves once the first answers are in, or soon with why they are not. */
+  loaded(pod: Pod): Promise<Obstacle | undefined>;
+  lookupFor(pod: Pod): ObjectLookup;
+}
+
+/** What the rest of an agent needs from the cluster that it has joined. */
+export interface ClusterLink {
+  bound: BoundPods;
+  objects: ClusterObjects;
+  /** Names what a pod needs and podwright cannot give. */
+  unsupported(pod: Pod): string | undefined;
+  /** The Node's labels, once they are known. */
+  labels(): Record<string, string> | undefined;
+  /** The API server, and why it cannot be used now. */
+  connection(): { server: string; error?: string };
+  onEvent(pod: Pod, note: EventNote): void;
 }

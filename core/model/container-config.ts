@@ -17,6 +17,8 @@ export interface ContainerIdentity {
   sandboxAttempt: number;
   /** So that a pod with no record can still be stopped gracefully. */
   graceSeconds: number;
+  /** As the spec names it. A sandbox has none. */
+  image?: string;
 }
 
 export interface PortMapping {

@@ -8,3 +8,22 @@ export interface NodeFacts {
   /** False when the engine is on another machine and cannot mount the agent's files. */
   sharesFiles: boolean;
 }
+
+/** An amount of each thing that pods compete for. */
+export interface Allotment {
+  cpuMillis: number;
+  memoryBytes: number;
+  storageBytes: number;
+  pods: number;
+}
+
+/** The labels that every node has. */
+export function ownLabels(nodeName: string, architecture: string): Record<string, string> {
+  return {
+    "kubernetes.io/hostname": nodeName,
+    "kubernetes.io/os": "linux",
+    "kubernetes.io/arch": architecture,
+    "beta.kubernetes.io/os": "linux",
+    "beta.kubernetes.io/arch": architecture,
+  };
+}

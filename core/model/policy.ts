@@ -1,4 +1,5 @@
 import { SECOND } from "../lib/clock";
+import type { Allotment } from "./node";
 
 export const POLICY_SOURCES = ["file", "http", "api"] as const;
 export type PolicySource = (typeof POLICY_SOURCES)[number];
@@ -11,6 +12,11 @@ export interface Policy {
   probeInitialDelayMs: number;
   /** The sources whose pods may share each of the host's namespaces. */
   hostSources: Record<"hostNetwork" | "hostPID" | "hostIPC", readonly PolicySource[]>;
+  maxPods: number;
+  /** With less free than this, new pods are refused. */
+  lowDiskBytes: number;
+  /** What pods may not ask for: `kube` is for the agent and the engine, `system` for all else. */
+  reserved: Record<"system" | "kube", Partial<Omit<Allotment, "pods">>>;
 }
 
 export const DEFAULT_POLICY: Policy = {
@@ -18,6 +24,9 @@ export const DEFAULT_POLICY: Policy = {
   maxRestartBackoffMs: 300 * SECOND,
   probeInitialDelayMs: 10 * SECOND,
   hostSources: { hostNetwork: POLICY_SOURCES, hostPID: POLICY_SOURCES, hostIPC: [] },
+  maxPods: 110,
+  lowDiskBytes: 256 * 2 ** 20,
+  reserved: { system: {}, kube: {} },
 };
 
 /** The first back-off, and the wait after any other failed step. */

@@ -13,6 +13,21 @@ export interface DesiredPod {
   source: Source;
   /** Why it must not start. */
   refusal?: string;
+  /** The rest comes only from an API server. */
+  gates?: Gate[];
+  ended?: Omit<Outcome, "at">;
+  deletionGraceSeconds?: number;
+}
+
+/** A readiness gate, and the status that someone has given its condition. */
+export interface Gate {
+  type: string;
+  status?: string;
+}
+
+export interface Hold extends Obstacle {
+  /** The node turned the pod down, as against something that the pod needs being absent. */
+  refused?: boolean;
 }
 
 /** All that the engine forgets about a pod. It is stored as JSON and never holds a Secret's values. */
@@ -23,9 +38,16 @@ export interface PodRecord {
   createdAt: number;
   startTime?: number;
   /** Why a waiting pod cannot start. */
-  hold?: Obstacle;
+  hold?: Hold;
+  gates?: Gate[];
   /** Latched: putting the manifest back starts a new pod after this one has gone. */
-  deletion?: { graceSeconds: number; deadline: number; reason: string };
+  deletion?: {
+    graceSeconds: number;
+    deadline: number;
+    reason: string;
+    /** The API server still has the pod, and is owed its last status. */
+    awaitsSource?: boolean;
+  };
   /** Set on leaving the active stage for any cause but deletion. */
   outcome?: Outcome;
   /** When the containers of a stopping pod are killed. It never grows. */
@@ -78,6 +100,8 @@ export interface Instance {
   attempt: number;
   sandboxAttempt: number;
   imageID: string;
+  /** As the spec named it then. An API pod's may change. */
+  image?: string;
   /** Absent if it failed to start. */
   startedAt?: number;
   exit?: Exit;

@@ -22,6 +22,8 @@ export interface Settings {
   /** As the last agent had them, for `status` when none runs. */
   policy: Policy;
   problems: Remark[];
+  /** Ends the names of manifest pods: `-NODE` in a cluster, else nothing. */
+  nameSuffix: string;
 }
 
 /** What a node keeps across restarts. Each call is atomic. */

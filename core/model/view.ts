@@ -3,7 +3,7 @@ import type { ContainerID } from "./container-id";
 import type { PodEvent } from "./event";
 import type { LogOptions } from "./log-options";
 import type { Remark, Source } from "./manifest";
-import type { NodeFacts } from "./node";
+import type { Allotment, NodeFacts } from "./node";
 import type { ObjectName, Pod, PodStatus, Probe } from "./pod";
 import type { ProbeOutcome, ProbeState } from "./probe";
 import type { ExecRequest, ProcessSession, PullProgress, RuntimeInfo, RuntimeVersion, StreamRequest } from "./runtime";
@@ -73,6 +73,10 @@ export interface NodeReport {
   engine: { version: RuntimeVersion; info: RuntimeInfo } | { error: string };
   sources: SourceView[];
   conditions: NodeCondition[];
+  capacity: Allotment;
+  allocatable: Allotment;
+  /** Of a node that has joined a cluster. */
+  cluster?: { server: string; error?: string };
   podCount: number;
 }
 
@@ -107,4 +111,11 @@ export interface NodeView {
   connect(pod: ObjectName, port: number, signal: AbortSignal): Promise<Duplex>;
   /** Runs a probe once. It counts toward no threshold. */
   probe(target: ContainerRef, probe: Probe): Promise<ProbeTrial>;
+}
+
+/** Where a local view gets its pods from: a running agent's memory, or the store and the engine. */
+export interface NodeState extends Pick<NodeView, "snapshot" | "watch" | "events"> {
+  pod(name: ObjectName): Promise<PodView | undefined>;
+  /** Its conditions are all but Ready. */
+  describe(): Promise<Omit<NodeReport, "engine" | "podCount">>;
 }

@@ -1,14 +1,17 @@
 import { claimsOf } from "../decide/references";
 import { Failure } from "../lib/errors";
+import type { Declaration } from "../model/manifest";
 import { fullName, type ObjectName } from "../model/pod";
 import type { NodeControl, SyncChange, SyncRequest, SyncResult } from "../model/sync";
 import type { Catalog } from "../sources/catalog";
+import type { DesiredPods } from "../sources/desired-pods";
 import { planSync } from "../sources/sync-plan";
 import type { PodManager } from "./manager";
 import type { NodeServices } from "./worker-context";
 
 export interface ControlDeps extends Pick<NodeServices, "policy" | "setup" | "statuses"> {
   catalog: Catalog;
+  desired: DesiredPods;
   pods: PodManager;
   /** Resolves when followed files are in the catalog as they are now. */
   catchUp(): Promise<void>;
@@ -25,18 +28,19 @@ export function nodeControl(deps: ControlDeps): NodeControl {
 }
 
 async function sync(deps: ControlDeps, request: SyncRequest): Promise<SyncResult> {
-  const { catalog, pods, policy } = deps;
-  const { contents, notes, changes: planned } = planSync(catalog, request, policy);
-  // The catalog knows nothing of a pod that is already on its way out, or of an orphan.
-  const lingers = (change: SyncChange): boolean =>
-    change.action === "absent" && isPod(change) && pods.named(change).length > 0;
-  const changes = planned.map((change): SyncChange => (lingers(change) ? { ...change, action: "delete" } : change));
+  const { catalog, desired, pods, policy } = deps;
+  const files = request.files.map((file) => ({
+    ...file,
+    declarations: file.declarations.map((one) => asWritten(deps, one)),
+  }));
+  const { contents, notes, changes: planned } = planSync(catalog, { ...request, files }, policy);
+  const changes = planned.map((change) => (isPod(change) ? asRunning(deps, change) : change));
   if (request.dryRun) return { changes, notes };
 
   catalog.replace(contents);
   for (const change of changes.filter(isPod)) {
-    const unwanted = change.action === "delete" && !catalog.pod(change);
-    if (unwanted) pods.delete(change, "a sync removed it", request.graceSeconds);
+    if (change.action === "delete" && !desired.get(change))
+      pods.delete(change, "a sync removed it", request.graceSeconds);
     pods.tend(change);
   }
   if (!request.volumes) return { changes, notes };
@@ -51,9 +55,26 @@ function isPod({ kind }: SyncChange): boolean {
   return kind === "Pod";
 }
 
+/** `pod/NAME` may be typed as `status` shows it, with the node's name at its end. */
+function asWritten({ catalog, desired }: ControlDeps, declaration: Declaration): Declaration {
+  const written = declaration.kind === "Pod" && declaration.objects.length === 0 && desired.writtenName(declaration);
+  return written && catalog.pod(written) ? { ...declaration, ...written } : declaration;
+}
+
+function asRunning({ desired, pods }: ControlDeps, change: SyncChange): SyncChange {
+  const running = { ...change, ...desired.runningName(change) };
+  if (change.action !== "absent") return running;
+  // The catalog knows nothing of a pod that is already on its way out, or of an orphan.
+  const lingering = [running, change].find((name) => pods.named(name).length > 0);
+  if (!lingering) return change;
+  if (desired.get(lingering)?.source.kind !== "api") return { ...lingering, action: "delete" };
+  throw new Failure("failed", `pod ${fullName(lingering)} comes from the API server. Delete it with kubectl.`);
+}
+
 function refuseIfUsed({ statuses, catalog }: ControlDeps, claim: ObjectName): void {
   const user = [...statuses.all(), ...catalog.pods()].find(
-    ({ pod }) => pod.metadata.namespace === claim.namespace && claimsOf(pod).includes(claim.name),
+    ({ pod, source }) =>
+      source.kind !== "api" && pod.metadata.namespace === claim.namespace && claimsOf(pod).includes(claim.name),
   );
   if (!user) return;
   const message = `the data of claim ${fullName(claim)} is kept, because pod ${user.pod.metadata.name} uses it. Delete that pod first.`;

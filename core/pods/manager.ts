@@ -1,29 +1,34 @@
-import { refusalOf } from "../decide/admission";
-import { requestDeletion } from "../decide/advance";
+import { misfitOf, type Room, refusalOf } from "../decide/admission";
+import { release, revise } from "../decide/revise";
 import { Notifier } from "../lib/notifier";
-import type { NodeObject, SourceKind } from "../model/manifest";
+import type { ClusterObjects } from "../model/cluster";
 import { allContainers, fullName, type ObjectName, type Pod } from "../model/pod";
+import type { Obstacle } from "../model/pod-setup";
 import { containerRecord, type DesiredPod, hasEverRun, holdsName, newRecord, type PodRecord } from "../model/record";
 import type { PullProgress } from "../model/runtime";
 import type { RecordChange } from "../report/status-manager";
 import type { Catalog } from "../sources/catalog";
+import type { DesiredPods } from "../sources/desired-pods";
 import { ServiceDirectory } from "./service-directory";
 import { PodWorker } from "./worker";
 import type { Neighbourhood, NodeServices } from "./worker-context";
 
 export interface ManagerOptions {
+  desired: DesiredPods;
   catalog: Catalog;
-  seen(kind: SourceKind): boolean;
+  clusterObjects?: ClusterObjects;
+  room(): Omit<Room, "admitted">;
   /** A one-shot sync looks after only the pods that it is told to `tend`. */
   tendsAll: boolean;
 }
+
+type Change = (record: PodRecord) => PodRecord;
 
 /** Gives each pod a worker, and decides which version of a pod has its name. It touches no container itself. */
 export class PodManager {
   /** Something that a view shows, and that is in no record, has changed. */
   readonly activity = new Notifier();
   readonly #workers = new Map<string, PodWorker>();
-  readonly #directory: ServiceDirectory;
   readonly #neighbourhood: Neighbourhood;
   readonly #tended = new Set<string>();
   readonly #unsettled = new Map<string, ObjectName>();
@@ -35,15 +40,18 @@ export class PodManager {
     private readonly services: NodeServices,
     private readonly options: ManagerOptions,
   ) {
-    this.#directory = new ServiceDirectory(options.catalog, services.statuses, () => this.#refreshFiles());
+    const { catalog, clusterObjects } = options;
+    const directory = new ServiceDirectory(catalog, services.statuses, () => {
+      for (const worker of this.#manifestWorkers()) worker.refreshFiles();
+    });
+    const fromApi = ({ source }: PodRecord): boolean => source.kind === "api";
     this.#neighbourhood = {
       tends: ({ metadata }) => this.#tends(metadata),
-      refusal: ({ metadata }) => {
-        const desired = options.catalog.pod(metadata);
-        return desired && refusalOf(desired, services.policy);
-      },
+      refusal: (pod) => this.#refusal(pod),
       nameTaken: (pod) => this.#nameTaken(pod),
-      serviceHosts: (pod) => this.#directory.hostsFor(pod),
+      objects: (record) => (fromApi(record) ? (clusterObjects?.lookupFor(record.pod) ?? NO_OBJECTS) : catalog),
+      objectsLoaded: async (record) => (fromApi(record) ? clusterObjects?.loaded(record.pod) : undefined),
+      serviceHosts: (record) => (fromApi(record) ? [] : directory.hostsFor(record)),
       onPullProgress: () => this.activity.notify(),
     };
   }
@@ -51,11 +59,18 @@ export class PodManager {
   /** The orphans found at start-up come first, so that no new pod starts under a name that one of them holds. */
   start(orphans: DesiredPod[]): void {
     const { statuses } = this.services;
+    const { desired, catalog, clusterObjects } = this.options;
     this.#orphans = orphans;
     for (const record of statuses.all()) this.#addWorker(record).wake();
     statuses.changes.listen((change) => this.#recordChanged(change));
-    this.options.catalog.changes.listen((objects) => this.#objectsChanged(objects));
-    for (const { pod } of [...statuses.all(), ...this.options.catalog.pods(), ...orphans]) this.#settle(pod.metadata);
+    desired.changes.listen((name) => this.#desireChanged(name));
+    catalog.changes.listen((objects) => {
+      if (objects.every(({ kind }) => kind === "Pod" || kind === "Service")) return;
+      for (const worker of this.#manifestWorkers()) worker.objectsChanged();
+    });
+    clusterObjects?.changes.listen((uid) => this.#workers.get(uid)?.objectsChanged());
+    // The wanted ones first: joining a cluster renames a manifest's pod, and must not end it.
+    for (const { pod } of [...desired.all(), ...statuses.all(), ...orphans]) this.#settleSoon(pod.metadata);
   }
 
   stop(): void {
@@ -74,13 +89,12 @@ export class PodManager {
   }
 
   get orphans(): DesiredPod[] {
-    return this.#orphans.filter(({ pod }) => !this.#workers.has(pod.metadata.uid));
+    return this.#orphans;
   }
 
   setOrphans(orphans: DesiredPod[]): void {
-    const affected = [...this.#orphans, ...orphans];
+    for (const { pod } of [...this.#orphans, ...orphans]) this.#settleSoon(pod.metadata);
     this.#orphans = orphans;
-    for (const { pod } of affected) this.#settle(pod.metadata);
   }
 
   pullsOf(uid: string): Record<string, PullProgress> {
@@ -95,6 +109,11 @@ export class PodManager {
     for (const worker of this.#workers.values()) worker.retry([]);
   }
 
+  /** The node may have room again. */
+  wakeRefused(): void {
+    for (const worker of this.#workers.values()) if (worker.record.hold?.refused) worker.wake();
+  }
+
   /** Takes up a pod that a sync has named, and tries its failed steps again. */
   tend(name: ObjectName): void {
     if (!this.options.tendsAll) this.#tended.add(fullName(name));
@@ -107,48 +126,55 @@ export class PodManager {
     return [...this.services.statuses.named(name), ...this.#orphansNamed(name)].map(({ pod }) => pod);
   }
 
-  /** Deletes every version of a pod that the catalog no longer has, or shortens a stop under way. */
+  /** Deletes every version of a pod that is no longer desired, or shortens a stop under way. */
   delete(name: ObjectName, reason: string, graceSeconds?: number): void {
     for (const pod of this.named(name)) this.#delete(pod, reason, graceSeconds);
   }
 
-  /** Brings the workers of one name in line with the catalog. */
+  /** Brings the workers of one name in line with what is desired. */
   #settle(name: ObjectName): void {
     if (this.#stopped || !this.#tends(name)) return;
-    const desired = this.options.catalog.pod(name);
+    const desired = this.options.desired.get(name);
     const successor = desired && this.#workerFor(desired);
-    const isWanted = (pod: Pod): boolean => pod.metadata.uid === desired?.pod.metadata.uid;
-    const reason = desired ? "its manifest changed" : "its manifest is gone";
     const replaceable = successor !== undefined && isPrepared(successor.record);
     for (const { record } of this.#workersNamed(name)) {
-      if (isWanted(record.pod) || record.deletion) continue;
-      if (!desired || replaceable || !hasEverRun(record)) this.#delete(record.pod, reason);
+      const { pod, source, deletion } = record;
+      if (record === successor?.record || (deletion && !deletion.awaitsSource)) continue;
+      if (source.kind === "api") {
+        if (desired || this.options.desired.seen("api")) this.#delete(pod, "it is gone from the API server");
+      } else if (!desired || replaceable || !hasEverRun(record)) {
+        this.#delete(pod, desired ? "its manifest changed" : "its manifest is gone");
+      }
     }
     for (const { pod, source } of this.#orphansNamed(name)) {
-      if (desired ? replaceable : this.options.seen(source.kind)) this.#delete(pod, reason);
+      if (desired ? replaceable : this.options.desired.seen(source.kind)) this.#delete(pod, "no source wants it");
     }
-    if (successor?.record.stage === "waiting" && !this.#nameTaken(successor.record.pod)) successor.wake();
+    if (successor?.record.stage === "waiting" && !successor.record.hold && !this.#nameTaken(successor.record.pod)) {
+      successor.wake();
+    }
   }
 
   #workerFor(desired: DesiredPod): PodWorker {
+    const change: Change = (record) => revise(record, desired, this.services.clock.now());
     const worker = this.#workers.get(desired.pod.metadata.uid);
-    if (!worker) return this.#addPod(desired, (record) => record);
-    const { source, deletion } = worker.record;
-    if (!deletion && !Bun.deepEquals(source, desired.source))
-      worker.update((record) => ({ ...record, source: desired.source }));
+    if (!worker) return this.#addPod(desired, change);
+    const before = worker.record;
+    if ((before.deletion && !before.deletion.awaitsSource) || Bun.deepEquals(change(before), before)) return worker;
+    worker.update(change);
+    // Its labels and annotations may be in its files.
+    worker.refreshFiles();
     return worker;
   }
 
   #delete(pod: Pod, reason: string, graceSeconds?: number): void {
     const { uid } = pod.metadata;
-    const change = (record: PodRecord): PodRecord =>
-      requestDeletion(record, reason, this.services.clock.now(), graceSeconds);
-    const orphan = this.orphans.find((other) => other.pod.metadata.uid === uid);
+    const change: Change = (record) => release(record, reason, this.services.clock.now(), graceSeconds);
+    const orphan = this.#orphans.find((other) => other.pod.metadata.uid === uid);
     if (orphan) this.#addPod(orphan, change);
     else this.#workers.get(uid)?.update(change);
   }
 
-  #addPod(desired: DesiredPod, change: (record: PodRecord) => PodRecord): PodWorker {
+  #addPod(desired: DesiredPod, change: Change): PodWorker {
     this.#orphans = this.#orphans.filter(({ pod }) => pod.metadata.uid !== desired.pod.metadata.uid);
     const worker = this.#addWorker(newRecord(desired, this.services.clock.now()));
     worker.update(change);
@@ -158,46 +184,48 @@ export class PodManager {
   #addWorker(record: PodRecord): PodWorker {
     const worker = new PodWorker(record, this.services, this.#neighbourhood);
     this.#workers.set(record.pod.metadata.uid, worker);
+    if (record.source.kind === "api" && !isOver(record)) this.options.clusterObjects?.track(record.pod);
     return worker;
   }
 
   #recordChanged({ before, after }: RecordChange): void {
-    const pod = (after ?? before)?.pod;
-    if (!pod) return;
-    const { metadata } = pod;
+    const record = after ?? before;
+    if (!record) return;
+    const { metadata } = record.pod;
+    if (record.source.kind === "api" && isOver(record)) this.options.clusterObjects?.untrack(metadata.uid);
     if (!after) {
       this.#workers.get(metadata.uid)?.end();
       this.#workers.delete(metadata.uid);
       this.services.logger.info("The pod is gone", { pod: fullName(metadata), reason: "Deleted" });
     }
+    if (before && holdsName(before) && !(after && holdsName(after))) this.wakeRefused();
     this.#settleSoon(metadata);
+  }
+
+  #desireChanged(name: ObjectName): void {
+    // A pod that the API server deletes by force is gone by the next turn, and its grace period with it.
+    const desired = this.options.desired.get(name);
+    if (desired?.deletionGraceSeconds !== undefined && this.#workers.has(desired.pod.metadata.uid)) this.#settle(name);
+    else this.#settleSoon(name);
   }
 
   /** Not at once: a worker may be in the middle of publishing, or a sync about to give a grace period. */
   #settleSoon(name: ObjectName): void {
-    if (this.#unsettled.size === 0) queueMicrotask(() => this.#settlePending());
+    if (this.#unsettled.size === 0) {
+      queueMicrotask(() => {
+        const names = [...this.#unsettled.values()];
+        this.#unsettled.clear();
+        for (const one of names) this.#settle(one);
+      });
+    }
     this.#unsettled.set(fullName(name), name);
   }
 
-  #settlePending(): void {
-    const names = [...this.#unsettled.values()];
-    this.#unsettled.clear();
-    for (const name of names) this.#settle(name);
-  }
-
-  #objectsChanged(objects: NodeObject[]): void {
-    for (const { kind, metadata } of objects) if (kind === "Pod") this.#settleSoon(metadata);
-    if (objects.every(({ kind }) => kind === "Pod" || kind === "Service")) return;
-    this.#refreshFiles();
-    for (const worker of this.#workers.values()) {
-      const { hold, containers } = worker.record;
-      // A new Secret may also be the login that a pull lacked.
-      if (hold || Object.values(containers).some(({ setback }) => setback)) worker.retry(["pull", "launch"]);
-    }
-  }
-
-  #refreshFiles(): void {
-    for (const worker of this.#workers.values()) worker.refreshFiles();
+  #refusal(pod: Pod): Obstacle | undefined {
+    const desired = this.options.desired.get(pod.metadata);
+    const others = this.services.statuses.all().filter((other) => holdsName(other) && !sameName(other.pod, pod));
+    const room = { ...this.options.room(), admitted: others.map((other) => other.pod) };
+    return (desired && refusalOf(desired, this.services.policy)) ?? misfitOf(pod, room);
   }
 
   #tends(name: ObjectName): boolean {
@@ -206,9 +234,11 @@ export class PodManager {
 
   #nameTaken({ metadata }: Pod): boolean {
     const others = this.services.statuses.named(metadata).filter(({ pod }) => pod.metadata.uid !== metadata.uid);
-    const keepsName = (record: PodRecord): boolean =>
-      holdsName(record) || (record.deletion ? record.stage === "waiting" : record.stage === "stopped");
     return others.some(keepsName) || this.#orphansNamed(metadata).length > 0;
+  }
+
+  #manifestWorkers(): PodWorker[] {
+    return [...this.#workers.values()].filter(({ record }) => record.source.kind !== "api");
   }
 
   #workersNamed(name: ObjectName): PodWorker[] {
@@ -216,8 +246,23 @@ export class PodManager {
   }
 
   #orphansNamed(name: ObjectName): DesiredPod[] {
-    return this.orphans.filter(({ pod }) => fullName(pod.metadata) === fullName(name));
+    return this.#orphans.filter(({ pod }) => fullName(pod.metadata) === fullName(name));
   }
+}
+
+const NO_OBJECTS = { configMap: () => undefined, secret: () => undefined, claim: () => undefined };
+
+function sameName({ metadata: a }: Pod, { metadata: b }: Pod): boolean {
+  return a.name === b.name && a.namespace === b.namespace;
+}
+
+function isOver({ stage }: PodRecord): boolean {
+  return stage === "stopped" || stage === "purging";
+}
+
+/** A finished pod keeps its name until it is replaced, and a deleted one until it is known to have no containers. */
+function keepsName(record: PodRecord): boolean {
+  return holdsName(record) || record.stage === (record.deletion ? "waiting" : "stopped");
 }
 
 /** An edited pod may stop its predecessor once nothing known would keep it from starting. */

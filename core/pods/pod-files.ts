@@ -1,4 +1,3 @@
-import { currentPod } from "../decide/pod-view";
 import { podIPOf } from "../decide/progress";
 import type { PodContext, RunningPodContext } from "../model/pod-setup";
 import type { Neighbourhood, NodeServices, PodHandle } from "./worker-context";
@@ -10,12 +9,12 @@ export class PodFiles {
 
   constructor(
     private readonly pod: PodHandle,
-    private readonly services: Pick<NodeServices, "setup" | "node" | "objects">,
+    private readonly services: Pick<NodeServices, "setup" | "node">,
     private readonly neighbourhood: Pick<Neighbourhood, "serviceHosts">,
   ) {}
 
   get context(): PodContext {
-    return { pod: this.pod.record.pod, node: this.services.node, objects: this.services.objects };
+    return { pod: this.pod.record.pod, node: this.services.node, objects: this.pod.objects };
   }
 
   get needRefresh(): boolean {
@@ -34,7 +33,7 @@ export class PodFiles {
       ...this.context,
       sandbox: { id: record.sandbox.id, pid: record.sandbox.pid },
       podIP: podIPOf(record, this.services.node.ip) ?? "",
-      serviceHosts: this.neighbourhood.serviceHosts(currentPod(record)),
+      serviceHosts: this.neighbourhood.serviceHosts(record),
     };
     if (!this.needRefresh) return context;
     // Set first, so that a change during the refresh is not lost.

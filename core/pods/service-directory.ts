@@ -1,4 +1,4 @@
-import { currentPod } from "../decide/pod-view";
+import { currentPod, manifestPods } from "../decide/pod-view";
 import { serviceHosts } from "../decide/services";
 import { isReady, type Pod } from "../model/pod";
 import type { HostEntry } from "../model/pod-setup";
@@ -25,11 +25,11 @@ export class ServiceDirectory {
     });
   }
 
-  hostsFor(pod: Pod): HostEntry[] {
+  hostsFor(record: PodRecord): HostEntry[] {
     const services = this.catalog.services();
     if (services.length === 0) return [];
-    this.#pods ??= this.statuses.all().map(currentPod);
-    return serviceHosts(pod, services, this.#pods);
+    this.#pods ??= manifestPods(this.statuses.all());
+    return serviceHosts(currentPod(record), services, this.#pods);
   }
 }
 

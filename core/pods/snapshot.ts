@@ -1,4 +1,4 @@
-import { currentPod, type NamedPod, podsByName, podView } from "../decide/pod-view";
+import { manifestPods, type NamedPod, podsByName, podView } from "../decide/pod-view";
 import { serviceViews } from "../decide/services";
 import type { Remark, Service } from "../model/manifest";
 import { fullName } from "../model/pod";
@@ -35,7 +35,7 @@ export function presentNode(
   const { records, services, problems, orphans } = contents;
   return {
     pods: podsByName(records).map((named) => presentPod(named, presenter)),
-    services: services.length > 0 ? serviceViews(services, records.map(currentPod)) : [],
+    services: services.length > 0 ? serviceViews(services, manifestPods(records)) : [],
     problems: [...problems, ...orphans.map(orphanRemark)],
   };
 }

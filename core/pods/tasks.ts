@@ -23,14 +23,17 @@ export class Tasks {
 
   constructor(
     private readonly pod: PodHandle,
-    private readonly services: Pick<NodeServices, "runtime" | "clock" | "images" | "objects" | "node">,
+    private readonly services: Pick<NodeServices, "runtime" | "clock" | "images" | "node">,
     private readonly listener: { onProgress(): void; onError(error: unknown): void },
   ) {}
 
   /** Starts the tasks that are not running yet, and aborts those that are no longer wanted. */
   match(tasks: Task[]): void {
     const wanted = new Map(
-      tasks.map((task) => [`${task.kind} ${task.kind === "image" ? task.container.name : task.id.id}`, task]),
+      tasks.map((task) => [
+        `${task.kind} ${task.kind === "image" ? `${task.container.name} ${task.container.image}` : task.id.id}`,
+        task,
+      ]),
     );
     for (const [key, controller] of this.#running) {
       if (wanted.has(key)) continue;
@@ -57,13 +60,13 @@ export class Tasks {
   }
 
   async #fetchImage(container: Container, signal: AbortSignal): Promise<Change> {
-    const { images, objects, clock } = this.services;
+    const { images, clock } = this.services;
     const { name, image: reference = "" } = container;
     try {
       const image = await images.fetch({
         pod: this.pod.record.pod,
         container,
-        objects,
+        objects: this.pod.objects,
         signal,
         onEvent: (note) => this.pod.event({ ...note, container: name }),
         onProgress: (progress) => this.#progress(reference, progress),

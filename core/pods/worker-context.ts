@@ -26,7 +26,6 @@ export interface NodeServices {
   runtime: Runtime;
   setup: PodSetup;
   images: Pick<ImageFetcher, "fetch">;
-  objects: ObjectLookup;
   probes: Pick<ProbeManager, "match">;
   probeResults: Pick<ProbeResults, "states">;
   statuses: StatusManager;
@@ -40,13 +39,17 @@ export interface Neighbourhood {
   tends(pod: Pod): boolean;
   refusal(pod: Pod): Obstacle | undefined;
   nameTaken(pod: Pod): boolean;
-  serviceHosts(pod: Pod): HostEntry[];
+  objects(record: PodRecord): ObjectLookup;
+  /** Why it is not yet known which of its objects exist. */
+  objectsLoaded(record: PodRecord): Promise<Obstacle | undefined>;
+  serviceHosts(record: PodRecord): HostEntry[];
   onPullProgress(): void;
 }
 
 /** A worker, as its actions and tasks see it. */
 export interface PodHandle {
   readonly record: PodRecord;
+  readonly objects: ObjectLookup;
   /** Stores a change to the record and wakes the worker. */
   update(change: (record: PodRecord) => PodRecord): void;
   event(note: EventNote): void;

@@ -8,6 +8,7 @@ import { deriveStatus } from "../decide/status";
 import type { Cancel } from "../lib/clock";
 import { isFailure, messageOf } from "../lib/errors";
 import type { EventNote } from "../model/event";
+import type { ObjectLookup } from "../model/manifest";
 import { allContainers, pullPolicyOf } from "../model/pod";
 import { type Obstacle, SetupError } from "../model/pod-setup";
 import { RETRY_MS } from "../model/policy";
@@ -58,6 +59,10 @@ export class PodWorker implements PodHandle {
     return this.#record;
   }
 
+  get objects(): ObjectLookup {
+    return this.neighbourhood.objects(this.#record);
+  }
+
   get pulls(): Record<string, PullProgress> {
     return Object.fromEntries(this.#tasks.pulls);
   }
@@ -94,6 +99,13 @@ export class PodWorker implements PodHandle {
     this.#files.invalidate();
     this.#filesDirty = true;
     this.#work();
+  }
+
+  /** A ConfigMap, Secret or claim has changed. It may be the one that the pod lacked, or a pull's login. */
+  objectsChanged(): void {
+    this.refreshFiles();
+    const { hold, containers } = this.#record;
+    if (hold || Object.values(containers).some(({ setback }) => setback)) this.retry(["pull", "launch"]);
   }
 
   /** Lets go of the pod and leaves it as it is. An action under way is not waited for. */
@@ -134,7 +146,7 @@ export class PodWorker implements PodHandle {
   async #pass(): Promise<boolean> {
     const { clock, policy, node, probes, probeResults, statuses } = this.services;
     const { uid } = this.#record.pod.metadata;
-    const hold = await this.#findHold();
+    const obstacle = await this.#findObstacle();
     await this.#noticeNewImages();
     const sightings = await observe(this.services, this.#record);
     if (this.#ended) return true;
@@ -142,6 +154,8 @@ export class PodWorker implements PodHandle {
     // Nothing is awaited from here to the plan, so it sees the record that was stored.
     const now = clock.now();
     const seen = foldProbes(fold(this.#record, sightings, now), probeResults.states(uid));
+    const refusal = seen.stage === "waiting" ? this.neighbourhood.refusal(seen.pod) : undefined;
+    const hold = refusal ? { ...refusal, refused: true } : obstacle;
     this.#publish(advance(seen, { now, sightings, hold, nameTaken: this.neighbourhood.nameTaken(seen.pod) }));
     this.#observed = true;
     probes.match(uid, probeAssignments(this.#record, node.ip, policy));
@@ -203,10 +217,12 @@ export class PodWorker implements PodHandle {
     }
   }
 
-  async #findHold(): Promise<Obstacle | undefined> {
-    const { stage, deletion, pod } = this.#record;
+  async #findObstacle(): Promise<Obstacle | undefined> {
+    const { stage, deletion } = this.#record;
     if (stage !== "waiting" || deletion) return undefined;
-    const obstacle = this.neighbourhood.refusal(pod) ?? (await this.services.setup.obstacle(this.#files.context));
+    const obstacle =
+      (await this.neighbourhood.objectsLoaded(this.#record)) ??
+      (await this.services.setup.obstacle(this.#files.context));
     return obstacle && { reason: obstacle.reason, message: obstacle.message };
   }
 

@@ -47,6 +47,7 @@ export class StatusManager {
     const changed = !Bun.deepEquals(before, after);
     if (changed || this.#unsaved.has(uid)) this.#save(after);
     if (!changed) return;
+    if (before && before.pod.metadata.name !== after.pod.metadata.name) this.#unlist(before);
     this.#keep(after);
     this.changes.notify({ before, after });
   }
@@ -57,11 +58,14 @@ export class StatusManager {
     this.store.deleteRecord(uid);
     this.#records.delete(uid);
     this.#unsaved.delete(uid);
-    const name = fullName(before.pod.metadata);
-    const uids = this.#uidsByName.get(name);
-    uids?.delete(uid);
-    if (uids?.size === 0) this.#uidsByName.delete(name);
+    this.#unlist(before);
     this.changes.notify({ before });
+  }
+
+  #unlist({ pod: { metadata } }: PodRecord): void {
+    const uids = this.#uidsByName.get(fullName(metadata));
+    uids?.delete(metadata.uid);
+    if (uids?.size === 0) this.#uidsByName.delete(fullName(metadata));
   }
 
   #keep(record: PodRecord): void {

@@ -2,7 +2,7 @@ import { refusalOf } from "../decide/admission";
 import { describeDifferences } from "../decide/differences";
 import { missingReference } from "../decide/references";
 import { Failure } from "../lib/errors";
-import type { Declaration, NodeObject } from "../model/manifest";
+import { type Declaration, formatRemark, type NodeObject } from "../model/manifest";
 import { fullName } from "../model/pod";
 import type { Policy } from "../model/policy";
 import type { SyncChange, SyncRequest, SyncResult } from "../model/sync";
@@ -39,7 +39,7 @@ export function planSync(catalog: Catalog, request: SyncRequest, policy: Policy)
 
 function planApply(catalog: Catalog, given: Contents[], prune: boolean, policy: Policy): SyncPlan {
   const named = given.flatMap(entriesOf);
-  refuseBadEntries(named, policy);
+  refuseBadEntries(given, policy);
   const notes: string[] = [];
   const additions = given.flatMap((contents) =>
     keepDeclarations(contents, (declaration) => {
@@ -121,10 +121,11 @@ function planDelete(catalog: Catalog, given: Contents[]): SyncPlan {
   return { contents, changes: [...changes.values()], notes: [] };
 }
 
-function refuseBadEntries(named: Entry[], policy: Policy): void {
-  const problems = new Set<string>();
+function refuseBadEntries(given: Contents[], policy: Policy): void {
+  const refusals = given.flatMap(({ declarations }) => declarations.flatMap(({ refusal }) => refusal ?? []));
+  const problems = new Set(refusals.map(formatRemark));
   const firsts = new Map<string, Entry>();
-  for (const entry of named.filter(({ object }) => isExclusive(object))) {
+  for (const entry of given.flatMap(entriesOf).filter(({ object }) => isExclusive(object))) {
     const first = firsts.get(keyOf(entry.object));
     if (first)
       problems.add(

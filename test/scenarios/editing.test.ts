@@ -225,7 +225,8 @@ describe("hostIPC", () => {
   test("is refused unless the pod's source is allowed", async () => {
     await using world = await startWorld();
     await world.write("web.yaml", pod("web", { hostIPC: true }));
-    expect((await world.container("web")).state.waiting).toMatchObject({
+    expect(await world.status("web")).toMatchObject({
+      phase: "Pending",
       reason: "Forbidden",
       message: expect.stringContaining("--host-ipc-sources file"),
     });

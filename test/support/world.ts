@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { TEST_IMAGE } from "../../cli/tools/busybox";
 import { type Agent, type AgentOptions, startAgent } from "../../core/agent";
+import { ImageFetcher } from "../../core/images/fetcher";
 import { SECOND } from "../../core/lib/clock";
 import { readManifest } from "../../core/manifests/read";
 import { SANDBOX_NAME } from "../../core/model/container-config";
@@ -42,6 +43,7 @@ export class World {
   readonly log: string[] = [];
   /** While set, every write to the store fails. */
   diskFull = false;
+  lowDisk: string | undefined;
   agent!: Agent;
   #life: { alive: boolean; store: Store } | undefined;
 
@@ -79,6 +81,9 @@ export class World {
       setup: guarded(createPodSetup({ stateDir: this.stateDir, runtime }), (_name, call) =>
         life.alive ? this.clock.standStillFor(call()) : new Promise(() => {}),
       ),
+      images: new ImageFetcher({ runtime, clock: this.clock, env: { DOCKER_CONFIG: this.dir } }),
+      gauges: { disk: () => this.lowDisk, memory: () => undefined, pids: () => undefined },
+      labels: { "kubernetes.io/os": "linux" },
       store,
       runtime,
       ...options,

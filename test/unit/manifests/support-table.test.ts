@@ -91,7 +91,7 @@ describe("noted", () => {
   const service = (spec: string): string => object("Service", `spec: {selector: {app: web}, ${spec}}`);
 
   test.each([
-    [pod({ spec: "nodeSelector: {disk: ssd}" }), "m.yaml:9: spec.nodeSelector: has no effect"],
+    [pod({ spec: "nodeSelector: {disk: ssd}" }), "m.yaml:9: spec.nodeSelector: the pod waits unless"],
     [pod({ spec: "tolerations: [{operator: Exists}, {key: a}]" }), "m.yaml:9: spec.tolerations: has no effect"],
     [pod({ spec: "volumes: [{name: a, emptyDir: {sizeLimit: 1Gi}}]" }), "sizeLimit: is not enforced"],
     [pod({ container: "resources: {limits: {ephemeral-storage: 1Gi}}" }), "ephemeral-storage: is not enforced"],

@@ -1,0 +1,28 @@
+import { allContainers } from "../model/pod";
+import { type DesiredPod, type PodRecord, withContainer } from "../model/record";
+import { requestDeletion } from "./advance";
+
+/**
+ * Brings a record in line with what its source now says of the same pod: a manifest may have moved, and an API pod may
+ * have a new image, labels or deadline, or have been deleted or failed from outside.
+ */
+export function revise(start: PodRecord, desired: DesiredPod, now: number): PodRecord {
+  const { pod, source, gates, ended, deletionGraceSeconds } = desired;
+  let record: PodRecord = { ...start, pod, source, gates };
+  const images = new Map(allContainers(start.pod).map(({ name, image }) => [name, image]));
+  for (const { name, image } of allContainers(pod)) {
+    if (image !== images.get(name)) record = withContainer(record, name, { image: undefined, setback: undefined });
+  }
+  if (ended && (record.stage === "waiting" || record.stage === "active")) {
+    record = { ...record, stage: "stopping", hold: undefined, outcome: { ...ended, at: now } };
+  }
+  if (deletionGraceSeconds === undefined) return record;
+  const deleted = requestDeletion(record, "it was deleted from the API server", now, deletionGraceSeconds);
+  return { ...deleted, deletion: deleted.deletion && { ...deleted.deletion, awaitsSource: true } };
+}
+
+/** The source has let go of the pod, so its record may go too. */
+export function release(record: PodRecord, reason: string, now: number, graceSeconds?: number): PodRecord {
+  const deleted = requestDeletion(record, reason, now, graceSeconds);
+  return { ...deleted, deletion: deleted.deletion && { ...deleted.deletion, awaitsSource: undefined } };
+}

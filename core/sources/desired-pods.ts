@@ -1,0 +1,81 @@
+import { Notifier } from "../lib/notifier";
+import { type ClusterLink, isMirror } from "../model/cluster";
+import type { SourceKind } from "../model/manifest";
+import type { ObjectName, Pod } from "../model/pod";
+import type { DesiredPod } from "../model/record";
+import type { Catalog } from "./catalog";
+
+export interface DesiredOptions {
+  catalog: Catalog;
+  /** Whether files, or URLs, have been read whole. */
+  seen(kind: SourceKind): boolean;
+  cluster?: Pick<ClusterLink, "bound" | "unsupported">;
+  /** On a node of a cluster, manifest pods are called NAME-NODE, as their mirrors must be. */
+  nameSuffix: string;
+}
+
+/** Every pod that should be on this node, from manifests and from the API server, under the name that it runs as. */
+export class DesiredPods {
+  readonly changes = new Notifier<ObjectName>();
+
+  constructor(private readonly options: DesiredOptions) {
+    options.catalog.changes.listen((objects) => {
+      for (const { kind, metadata } of objects) if (kind === "Pod") this.changes.notify(this.runningName(metadata));
+    });
+    options.cluster?.bound.changes.listen((name) => this.changes.notify(name));
+  }
+
+  get(name: ObjectName): DesiredPod | undefined {
+    const written = this.writtenName(name);
+    const local = written && this.options.catalog.pod(written);
+    if (local) return this.#renamed(local);
+    const bound = this.options.cluster?.bound.get(name);
+    return bound && !isMirror(bound) ? this.#fromApi(bound) : undefined;
+  }
+
+  all(): DesiredPod[] {
+    const { catalog, cluster } = this.options;
+    const bound = (cluster?.bound.all() ?? []).filter((pod) => !isMirror(pod));
+    return [...catalog.pods().map((desired) => this.#renamed(desired)), ...bound.map((pod) => this.#fromApi(pod))];
+  }
+
+  /** Whether a pod of this kind of source that is absent here is known to be unwanted. */
+  seen(kind: SourceKind): boolean {
+    return kind === "api" ? (this.options.cluster?.bound.seen ?? false) : this.options.seen(kind);
+  }
+
+  runningName({ namespace, name }: ObjectName): ObjectName {
+    return { namespace, name: name + this.options.nameSuffix };
+  }
+
+  writtenName({ namespace, name }: ObjectName): ObjectName | undefined {
+    const { nameSuffix } = this.options;
+    return name.endsWith(nameSuffix) ? { namespace, name: name.slice(0, name.length - nameSuffix.length) } : undefined;
+  }
+
+  #renamed(desired: DesiredPod): DesiredPod {
+    if (this.options.nameSuffix === "") return desired;
+    const { pod } = desired;
+    return { ...desired, pod: { ...pod, metadata: { ...pod.metadata, ...this.runningName(pod.metadata) } } };
+  }
+
+  #fromApi(bound: Pod): DesiredPod {
+    const { status, ...rest } = bound;
+    // What changes with every write to the pod stays out of its record.
+    const { resourceVersion: _, deletionTimestamp, deletionGracePeriodSeconds, ...metadata } = bound.metadata;
+    const pod = { ...rest, metadata };
+    const { phase, reason, message, conditions = [] } = status ?? {};
+    const gates = pod.spec.readinessGates?.map(({ conditionType: type }) => ({
+      type,
+      status: conditions.find((condition) => condition.type === type)?.status,
+    }));
+    return {
+      pod,
+      source: { kind: "api", origin: "the API server" },
+      refusal: this.options.cluster?.unsupported(pod),
+      gates,
+      ended: phase === "Succeeded" || phase === "Failed" ? { phase, reason, message } : undefined,
+      deletionGraceSeconds: deletionTimestamp ? (deletionGracePeriodSeconds ?? 0) : undefined,
+    };
+  }
+}

@@ -1,0 +1,190 @@
+import { describe, expect, test } from "bun:test";
+import { TEST_IMAGE } from "../../cli/tools/busybox";
+import { MINUTE, SECOND } from "../../core/lib/clock";
+import { Notifier } from "../../core/lib/notifier";
+import { firstUnsupported } from "../../core/manifests/unsupported";
+import { BoundPodSource } from "../../core/sources/bound-pods";
+import { idle, pod } from "../support/pods";
+import { World } from "../support/world";
+
+const apiPod = (name, spec = {}, metadata = {}) =>
+  pod(name, spec, { namespace: "default", uid: `uid-of-${name}`, ...metadata });
+const deleting = (seconds) => ({ deletionTimestamp: "2030-01-01T00:01:00Z", deletionGracePeriodSeconds: seconds });
+
+/** A world whose API server is the test. */
+async function joinedWorld(pods = []) {
+  const world = new World();
+  let follower;
+  const client = { follow: async (given) => void (follower = given) };
+  const joinCluster = ({ statuses, signal }) => {
+    const bound = new BoundPodSource();
+    bound.follow(
+      client,
+      "node",
+      statuses.all().map((record) => record.pod.metadata),
+      signal,
+    );
+    const lookup = { configMap() {}, secret() {}, claim() {} };
+    const objects = {
+      changes: new Notifier(),
+      track() {},
+      untrack() {},
+      loaded: async () => {},
+      lookupFor: () => lookup,
+    };
+    return {
+      bound,
+      objects,
+      unsupported: firstUnsupported,
+      labels: () => ({}),
+      connection: () => ({ server: "test" }),
+      onEvent() {},
+    };
+  };
+  const api = {
+    rejoin: () => world.restart({ joinCluster }),
+    list(items) {
+      follower.onList(items);
+      return world.advance();
+    },
+    send(type, item) {
+      follower.onEvent(type, item);
+      return world.advance();
+    },
+  };
+  await api.rejoin();
+  await api.list(pods);
+  return Object.assign(world, api);
+}
+
+describe("an API pod", () => {
+  test("goes on restarting with the API server away, and goes once a list shows it gone", async () => {
+    await using world = await joinedWorld([apiPod("web")]);
+    await world.rejoin();
+    await world.advance(2 * MINUTE);
+    await world.exit("web", "main", 1);
+    expect(await world.container("web")).toMatchObject({ restartCount: 1, ready: true });
+    await world.list([]);
+    expect(world.runtime.all()).toEqual([]);
+  });
+
+  test("that is deleted keeps its record, for its last status, until the API server lets go", async () => {
+    await using world = await joinedWorld();
+    world.runtime.behave("main", { ignoresStop: true });
+    await world.send("ADDED", apiPod("web"));
+    await world.send("MODIFIED", apiPod("web", {}, deleting(30)));
+    await world.send("MODIFIED", apiPod("web", {}, deleting(5)));
+    await world.advance(5 * SECOND);
+    expect(await world.view("web")).toMatchObject({ stopped: true, pod: { status: { phase: "Failed" } } });
+    await world.advance(MINUTE);
+    await world.send("DELETED", apiPod("web", {}, deleting(0)));
+    expect(await world.names()).toEqual([]);
+    expect(world.count("createContainer")).toBe(1);
+  });
+
+  test("that is deleted by force holds its name until it has stopped", async () => {
+    await using world = await joinedWorld();
+    world.runtime.behave("main", { ignoresStop: true });
+    await world.send("ADDED", apiPod("web"));
+    await world.send("DELETED", apiPod("web", {}, deleting(0)));
+    await world.send("ADDED", apiPod("web", { containers: [idle("next")] }, { uid: "another" }));
+    expect(world.running()).toEqual(["main"]);
+    await world.advance(2 * SECOND);
+    expect(world.running()).toEqual(["next"]);
+  });
+
+  test("takes a new image by restarting that container alone, under Never too", async () => {
+    const version = (image) =>
+      apiPod("web", { restartPolicy: "Never", containers: [idle("main", { image }), idle("other")] });
+    await using world = await joinedWorld([version(TEST_IMAGE)]);
+    world.runtime.images.add("web:2");
+    await world.send("MODIFIED", version("web:2"));
+    expect((await world.status("web")).containerStatuses).toMatchObject([
+      { image: "web:2", restartCount: 1, ready: true },
+      { restartCount: 0, ready: true },
+    ]);
+    expect(world.count("createSandbox")).toBe(1);
+  });
+
+  test("takes new labels and a deadline without a restart", async () => {
+    await using world = await joinedWorld([apiPod("web")]);
+    await world.send(
+      "MODIFIED",
+      apiPod("web", { activeDeadlineSeconds: 9 }, { labels: { tier: "front" }, generation: 2 }),
+    );
+    expect((await world.view("web")).pod).toMatchObject({
+      metadata: { labels: { tier: "front" } },
+      status: { observedGeneration: 2 },
+    });
+    expect(world.count("signal")).toBe(0);
+    await world.advance(9 * SECOND);
+    expect((await world.status("web")).reason).toBe("DeadlineExceeded");
+  });
+
+  test("is ready only once its gates are open", async () => {
+    const gated = apiPod("web", { readinessGates: [{ conditionType: "example.com/open" }] });
+    await using world = await joinedWorld([gated]);
+    expect(await world.condition("web", "Ready")).toMatchObject({ status: "False", reason: "ReadinessGatesNotReady" });
+    expect((await world.condition("web", "ContainersReady")).status).toBe("True");
+    await world.send("MODIFIED", { ...gated, status: { conditions: [{ type: "example.com/open", status: "True" }] } });
+    expect((await world.condition("web", "Ready")).status).toBe("True");
+  });
+
+  test("is probed at once when it names no delay", async () => {
+    await using world = await joinedWorld([
+      apiPod("web", { containers: [idle("main", { readinessProbe: { exec: { command: ["true"] } } })] }),
+    ]);
+    expect((await world.condition("web", "Ready")).status).toBe("True");
+  });
+
+  test("that the API server knows as finished is not run again by a node that has forgotten it", async () => {
+    await using world = await joinedWorld([
+      { ...apiPod("job", { restartPolicy: "Never" }), status: { phase: "Succeeded" } },
+    ]);
+    expect((await world.status("job")).phase).toBe("Succeeded");
+    expect(world.count("createSandbox")).toBe(0);
+  });
+
+  test.each([
+    ["NodeAffinity", { nodeSelector: { disk: "ssd" } }, "disk=ssd"],
+    ["Unsupported", { volumes: [{ name: "data", nfs: { server: "nas", path: "/" } }] }, "spec.volumes[0].nfs"],
+    ["Forbidden", { hostIPC: true }, "--host-ipc-sources api"],
+  ])("that is refused as %s fails", async (reason, spec, words) => {
+    await using world = await joinedWorld([apiPod("web", spec)]);
+    await world.advance(2 * SECOND);
+    expect(await world.status("web")).toMatchObject({
+      phase: "Failed",
+      reason,
+      message: expect.stringContaining(words),
+    });
+  });
+
+  test("cannot be deleted by a sync", async () => {
+    await using world = await joinedWorld([apiPod("web")]);
+    await expect(world.delete(pod("web"))).rejects.toThrow("Delete it with kubectl");
+  });
+});
+
+describe("a manifest pod", () => {
+  test("is renamed NAME-NODE on joining and back on leaving, with no restart, and its mirror is not run", async () => {
+    await using world = await joinedWorld();
+    await world.restart();
+    await world.write("web.yaml", pod("web"));
+    await world.rejoin();
+    await world.list([apiPod("web-node", {}, { annotations: { "kubernetes.io/config.mirror": "x" } })]);
+    expect(await world.names()).toEqual(["web-node"]);
+    await world.restart();
+    expect(await world.names()).toEqual(["web"]);
+    expect([world.count("createContainer"), world.count("signal")]).toEqual([1, 0]);
+  });
+
+  test("is synced, edited and deleted with the API server away", async () => {
+    await using world = await joinedWorld();
+    await world.rejoin();
+    expect((await world.sync(pod("web"))).changes).toMatchObject([{ name: "web-node", action: "create" }]);
+    await world.sync(pod("web", { containers: [idle("next")] }));
+    expect(world.running()).toEqual(["next"]);
+    await world.delete(pod("web"));
+    expect(await world.names()).toEqual([]);
+  });
+});
