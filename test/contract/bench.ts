@@ -37,7 +37,7 @@ export async function startPod(runtime: Runtime, podName: string, fields: Partia
   const sandbox = await runtime.createSandbox(config);
   await runtime.start(sandbox);
   const configOf = (container: string, script: string, more: Partial<ContainerConfig> = {}) =>
-    containerConfig(identityOf({ podName, container }), sandbox, {
+    containerConfig(identityOf({ podName, container, image: BUSYBOX }), sandbox, {
       image: BUSYBOX,
       command: ["sh", "-c", script],
       namespaces: config.namespaces,

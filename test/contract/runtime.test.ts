@@ -81,6 +81,7 @@ describe.each<[string, () => Runtime]>([
     expect(second).toEqual(first);
     expect(await runtime.createSandbox(pod.config)).toEqual(pod.sandbox);
     const details = await runtime.inspect(first);
+    expect(details?.identity).toEqual(config.identity);
     expect(details).toMatchObject({ state: "created", imageID: (await runtime.image(BUSYBOX))?.id });
     expect(details?.startedAt ?? details?.exit).toBeUndefined();
     await runtime.createContainer({ ...config, identity: { ...config.identity, attempt: 1 } });
