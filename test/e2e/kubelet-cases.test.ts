@@ -39,6 +39,11 @@ async function statusOnce(name: string, condition: (status: PodStatus) => boolea
   );
 }
 
+/** A pod past its deadline can show as Failed while a container is still stopping. */
+function hasEnded(status: PodStatus) {
+  return isFinished(status) && allContainerStatuses(status).every(({ state }) => !state?.running);
+}
+
 /** The parts that depend on neither the node nor the runtime. */
 async function outcomeOf(pod: string, { name, state, restartCount }: ContainerStatus) {
   if (!state?.terminated) return "never ran";
@@ -58,7 +63,7 @@ test("every case has a recorded outcome", () => {
 
 for (const [name, outcome] of Object.entries<unknown>(expected)) {
   const check = async () => {
-    const status = await statusOnce(name, isFinished);
+    const status = await statusOnce(name, hasEnded);
     const containers = await Promise.all(
       allContainerStatuses(status).map(async (container) => [container.name, await outcomeOf(name, container)]),
     );
