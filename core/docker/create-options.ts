@@ -18,7 +18,7 @@ export interface LogRotation {
   maxFiles: number;
 }
 
-export interface CreateSettings extends Pick<EngineFacts, "logDriver" | "mayLowerOomScore"> {
+export interface CreateSettings extends Pick<EngineFacts, "logDriver" | "podman" | "mayLowerOomScore"> {
   owner: string;
   logRotation: LogRotation;
 }
@@ -75,8 +75,9 @@ export function containerOptions(config: ContainerConfig, settings: CreateSettin
       ...UNMANAGED,
       ...securityOptions(security),
       ...resourceOptions(config.resources, settings),
-      // The hostname comes with the network.
       NetworkMode: sandbox,
+      // Docker refuses this, and gives the hostname along with the network.
+      UTSMode: settings.podman ? sandbox : undefined,
       IpcMode: namespaces.ipc === "host" ? "host" : sandbox,
       PidMode: { container: undefined, pod: sandbox, host: "host" }[namespaces.pid],
       // `Binds` would split a path at a colon, and create a missing one as root.

@@ -7,6 +7,7 @@ export interface EngineFacts {
   info: RuntimeInfo;
   /** `local` keeps bytes as they are, where `json-file` replaces all that is not UTF-8. Podman has only the latter. */
   logDriver: "local" | "json-file";
+  podman: boolean;
   /** Otherwise a container with a negative OOM score fails to start. */
   mayLowerOomScore: boolean;
 }
@@ -19,6 +20,8 @@ interface SystemInfo {
   NCPU: number;
   MemTotal: number;
   DockerRootDir: string;
+  /** Only podman has it. */
+  BuildahVersion?: string;
   LiveRestoreEnabled?: boolean;
   SecurityOptions?: string[] | null;
   Plugins?: { Log?: string[] | null };
@@ -55,6 +58,7 @@ export async function readFacts(engine: Engine): Promise<EngineFacts> {
       liveRestore: system.LiveRestoreEnabled ?? false,
     },
     logDriver: system.Plugins?.Log?.includes("local") ? "local" : "json-file",
+    podman: system.BuildahVersion !== undefined,
     mayLowerOomScore: local && !rootless && (await machineAllows(CAP_SYS_RESOURCE)),
   };
   known.set(connection, facts);

@@ -1,5 +1,5 @@
 import type { ContainerInspectInfo } from "dockerode";
-import type { ContainerIdentity } from "../model/container-config";
+import { type ContainerIdentity, SANDBOX_NAME } from "../model/container-config";
 import type { ContainerID } from "../model/container-id";
 import type { ContainerDetails, RunState } from "../model/runtime";
 
@@ -27,7 +27,8 @@ export function detailsOf(inspection: Inspection, identity: ContainerIdentity): 
   const state = runStateOf(State.Status);
   const known = { id: dockerID(Id), identity, imageID: Image, createdAt: timeOf(Created) ?? 0 };
   if (state === "running") {
-    const ip = Object.values(NetworkSettings?.Networks ?? {}).find(({ IPAddress }) => IPAddress)?.IPAddress;
+    const networks = (identity.container === SANDBOX_NAME && NetworkSettings?.Networks) || {};
+    const ip = Object.values(networks).find(({ IPAddress }) => IPAddress)?.IPAddress;
     return { ...known, state, startedAt, pid: State.Pid, ip };
   }
   // The engine leaves a container that failed to start as "created".

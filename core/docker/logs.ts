@@ -1,6 +1,7 @@
 import { SECOND, sleep } from "../lib/clock";
 import { compareVersions, type LogRequest } from "../model/runtime";
 import type { Engine } from "./engine";
+import { factsOf } from "./engine-facts";
 import type { Inspection } from "./inspection";
 import { type FollowedLog, followByRereading } from "./log-follower";
 import { endsLine, framedRecords, type LogRecord, restoreNewlines, terminalRecords } from "./log-records";
@@ -33,8 +34,10 @@ export async function readLogs(
   const mend = (records: Records): Records => (faulty ? restoreNewlines(records) : records);
 
   const since = sinceMs > 0 ? (sinceMs / SECOND).toFixed(3) : undefined;
-  const tail =
-    tailLines < LONGEST_TAIL ? await recordsInTail(async (tail) => mend(await open({ tail })), tailLines) : undefined;
+  let tail = tailLines < LONGEST_TAIL ? tailLines : undefined;
+  if (tail && !(await factsOf(engine)).podman) {
+    tail = await recordsInTail(async (tail) => mend(await open({ tail })), tail);
+  }
   if (!follow || !faulty) return joinRecords(mend(await open({ tail, since, follow })), timestamps);
   const log: FollowedLog = {
     read: (tail) => open({ tail, since }),
@@ -60,9 +63,8 @@ async function watchGrowth(engine: Engine, id: string, onGrowth: () => void, sig
   }
 }
 
-/** The engine's `tail` counts records, so long lines need more. Undefined means the whole log. */
+/** Docker's `tail` counts records, so long lines need more. Undefined means the whole log. */
 async function recordsInTail(read: (tail: number) => Promise<Records>, lines: number): Promise<number | undefined> {
-  if (lines === 0) return 0;
   for (let tail = lines + 16; ; tail *= 4) {
     const unfinished = new Set<number>();
     let count = 0;
