@@ -115,7 +115,7 @@ describe.each(["without an agent", "through an agent"])("port-forward %s", (mode
   test("a refused, reset, aborted or stalled connection affects only itself", async () => {
     const bystander = await forwarder.open("echo");
     const [unheard, unread] = [await forwarder.open("deaf"), await forwarder.open("endless")];
-    unheard.on("error", () => {}).write(Buffer.alloc(100 * MEGABYTE));
+    unheard.write(Buffer.alloc(100 * MEGABYTE));
 
     // The reset may even come before the connection is reported.
     await forwarder.open("closed").then(
@@ -154,12 +154,16 @@ describe.each(["without an agent", "through an agent"])("port-forward %s", (mode
   }
 
   test("descriptors and memory return to their level", async () => {
-    await eventuallyPasses(() => {
-      for (const level of levels) {
-        expect(descriptors(level.process)).toBeLessThanOrEqual(level.descriptors + 2);
-        expect(memory(level.process)).toBeLessThan(level.memory + 40 * MEGABYTE);
-      }
-    });
+    // Memory goes back only once the process has been idle for a while.
+    await eventuallyPasses(
+      () => {
+        for (const level of levels) {
+          expect(descriptors(level.process)).toBeLessThanOrEqual(level.descriptors + 2);
+          expect(memory(level.process)).toBeLessThan(level.memory + 40 * MEGABYTE);
+        }
+      },
+      { timeoutMs: 50_000 },
+    );
   });
 
   test("a local port in use is a clear error", async () => {

@@ -33,7 +33,7 @@ export function socketPair(): [Duplex, Duplex] {
 }
 
 export async function dial(port: number, host = "127.0.0.1") {
-  const socket = connect({ host, port, allowHalfOpen: true });
+  const socket = connect({ host, port, allowHalfOpen: true }).on("error", () => {});
   await once(socket, "connect");
   return socket;
 }
