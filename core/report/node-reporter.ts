@@ -93,14 +93,15 @@ class Reporter implements NodeReporter {
       onList: ([remote]) => {
         this.#see(remote);
         this.#succeeded("list");
+        // A list also marks the end of an outage.
+        this.#queue.add("lease");
       },
       onEvent: (type, remote) => {
         if (type === "DELETED") {
           if (remote.metadata?.uid === this.uid) this.#see(undefined);
         } else if (!this.#remote || !isNewer(this.#remote, remote)) this.#see(remote);
       },
-      // A watch resumes without a word, so the lease tells when an outage begins and ends.
-      onError: (error) => (this.#listed ? this.#queue.add("lease") : this.#failed("list", error)),
+      onError: (error) => this.#failed("list", error),
     });
   }
 
