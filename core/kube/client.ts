@@ -21,8 +21,10 @@ export function createClient(config: Omit<Kubeconfig, "user">, credentials: Cred
     const { signal } = call;
     try {
       const deadline = { what: "the answer", timeoutMs: REQUEST_TIMEOUT_MS, signal };
+      // A plugin has a deadline of its own, and a slow one must not look like a slow server.
+      const patience = { what: "the credential", timeoutMs: Number.POSITIVE_INFINITY, signal };
+      const credential = await withDeadline(clock, patience, async () => credentials.current());
       return await withDeadline(clock, deadline, async (timed) => {
-        const credential = await credentials.current();
         const response = await transport.send(call, credential, timed);
         const status = response.statusCode ?? 0;
         if (status >= 200 && status < 300) return read(response);
