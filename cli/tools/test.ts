@@ -4,6 +4,13 @@ import { MINUTE } from "../../core/lib/clock";
 import { print, say } from "../output";
 import { build } from "./build";
 import { importBusybox, TEST_IMAGE } from "./busybox";
+import {
+  CLUSTER_TESTS,
+  clusterPath,
+  HOW_TO_GET_THEM,
+  installClusterPrograms,
+  selectsClusterTests,
+} from "./cluster-programs";
 import { makeScratchFolder } from "./folders";
 import { canIsolate, enterIsolation, isolatedCgroup, runIsolated } from "./isolation";
 import { ENGINE_PACKAGES, ensurePackages } from "./packages";
@@ -14,11 +21,13 @@ import { findUserEngine, sweep, withInstallAdvice } from "./user-engine";
 
 const TEST_TIMEOUT_MS = MINUTE;
 const INTERRUPTED = 130;
+const args = process.argv.slice(2);
 
 async function main(): Promise<number> {
   if (isolatedCgroup()) return printLast(await onPrivateEngine());
   if (await canIsolate()) {
     await ensurePackages([...ENGINE_PACKAGES, "docker-registry"], "The test suite");
+    if (selectsClusterTests(args)) await installClusterPrograms();
     await buildUnlessGiven();
     return runIsolated();
   }
@@ -55,11 +64,18 @@ async function runTests(host: string, interrupted: AbortSignal): Promise<Outcome
 
   const report = join(folder, "report.xml");
   const options = [`--timeout=${TEST_TIMEOUT_MS}`, "--reporter=junit", `--reporter-outfile=${report}`];
-  const tests = Bun.spawn([process.execPath, "test", ...options, ...process.argv.slice(2)], {
+  const noCluster = selectsClusterTests(args) ? whyNoCluster() : undefined;
+  if (noCluster) options.push(`--path-ignore-patterns=**/${CLUSTER_TESTS}/**`);
+  const tests = Bun.spawn([process.execPath, "test", ...options, ...args], {
     cwd: ROOT,
     stdio: ["ignore", "inherit", "inherit"],
     detached: true,
-    env: { ...environmentFor(host), TMPDIR: folder, PODWRIGHT_TEST_NODES: nodePrefix },
+    env: {
+      ...environmentFor(host),
+      PATH: clusterPath() ?? process.env.PATH,
+      TMPDIR: folder,
+      PODWRIGHT_TEST_NODES: nodePrefix,
+    },
   });
   await Promise.race([tests.exited, whenAborted(interrupted)]);
   killGroup(tests.pid);
@@ -68,7 +84,19 @@ async function runTests(host: string, interrupted: AbortSignal): Promise<Outcome
   const junit = await Bun.file(report)
     .text()
     .catch(() => "");
-  return { code, summary: summarise(junit, code) };
+  if (!noCluster) return { code, summary: summarise(junit, code) };
+  const inCI = process.env.CI === "true";
+  const notice = `The tests in ${CLUSTER_TESTS} did not run${inCI ? ", which in CI is a failure" : ""}. ${noCluster}`;
+  const verdict = inCI ? code || 1 : code;
+  return { code: verdict, summary: `${notice}\n${summarise(junit, verdict)}` };
+}
+
+function whyNoCluster(): string | undefined {
+  const reasons = [
+    ...(isolatedCgroup() ? [] : ["They need root, to make a network namespace: run `npm test` as root."]),
+    ...(clusterPath() ? [] : [HOW_TO_GET_THEM]),
+  ];
+  return reasons.join(" ") || undefined;
 }
 
 /** The user's own node must be out of the tests' reach, and their servers are all local: no proxy can reach them. */

@@ -42,11 +42,14 @@ export class TestCluster {
     readonly admin: KubeClient,
   ) {}
 
+  get kubectlEnv() {
+    const { admin, folder } = this.plane;
+    return { KUBECONFIG: admin.kubeconfig, KUBECACHEDIR: join(folder, "cache"), KUBERC: "off", NO_PROXY: "*" };
+  }
+
   /** Starts kubectl and leaves it running, with its stdin open. As admin, unless the arguments have --kubeconfig. */
   spawnKubectl(args: string[], { stdin = { open: true }, env, cwd }: ProcessOptions = {}) {
-    const { admin, folder } = this.plane;
-    const own = { KUBECONFIG: admin.kubeconfig, KUBECACHEDIR: join(folder, "cache"), KUBERC: "off", NO_PROXY: "*" };
-    const started = new TestProcess(["kubectl", ...args], { stdin, cwd, env: { ...own, ...env } });
+    const started = new TestProcess(["kubectl", ...args], { stdin, cwd, env: { ...this.kubectlEnv, ...env } });
     afterRun(() => started.child.kill("SIGKILL"));
     return started;
   }
