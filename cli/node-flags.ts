@@ -1,8 +1,10 @@
+import { isIP } from "node:net";
 import { SECOND } from "../core/lib/clock";
 import { Failure } from "../core/lib/errors";
 import { POLICY_SOURCES, type Policy, type PolicySource } from "../core/model/policy";
 import { parseQuantity } from "../core/model/quantity";
 import type { NodeOptions } from "../core/node";
+import { items, nodeLabels, registrationFlags } from "./cluster/node-flags";
 import { durationFlag, type Flags, type FlagValues, integerFlag } from "./command";
 import { type CommonFlags, namespaceOf } from "./common-flags";
 
@@ -59,6 +61,19 @@ export const nodeFlags = {
     default: "5",
     description: "How many files a container's log may have",
   },
+  "node-ip": { type: "string", hint: "IP", description: "The node's address (default: that of the default route)" },
+  "node-labels": registrationFlags["node-labels"],
+  "cluster-dns": {
+    type: "list",
+    hint: "IP,...",
+    description: "The name servers of pods whose dnsPolicy is ClusterFirst",
+  },
+  "cluster-domain": {
+    type: "string",
+    hint: "DOMAIN",
+    default: "cluster.local",
+    description: "The domain of Services' names",
+  },
   "max-pods": { type: "string", hint: "N", default: "110", description: "How many pods may run at once" },
   "low-diskspace-threshold-mb": {
     type: "string",
@@ -89,7 +104,12 @@ export function nodeSettings(flags: NodeFlags): NodeSettings {
     nodeName: flags["node-name"],
     dockerHost: flags["docker-host"],
     pauseImage: flags["pause-image"],
-    labels: {},
+    labels: nodeLabels(flags["node-labels"]),
+    nodeIP: flags["node-ip"] === undefined ? undefined : address("node-ip", flags["node-ip"]),
+    dns: {
+      clusterDNS: items(flags["cluster-dns"]).map((text) => address("cluster-dns", text)),
+      clusterDomain: domain(flags["cluster-domain"]),
+    },
     policy: policyOf(flags),
     logRotation: {
       maxBytes: logSize(flags["container-log-max-size"]),
@@ -150,6 +170,16 @@ function reservation(name: string, text = ""): Policy["reserved"]["system"] {
       );
     }),
   );
+}
+
+function address(name: string, text: string): string {
+  if (isIP(text)) return text;
+  throw new Failure("usage", `--${name} takes an IP address, not "${text}"`);
+}
+
+function domain(text: string): string {
+  if (/^[a-z0-9]([a-z0-9.-]*[a-z0-9])?\.?$/.test(text)) return text.replace(/\.$/, "");
+  throw new Failure("usage", `--cluster-domain takes a domain such as cluster.local, not "${text}"`);
 }
 
 function logSize(text: string): number {

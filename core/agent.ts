@@ -117,7 +117,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     tendsAll: resident,
     room: () => ({
       allocatable: allocatableOf(node, policy),
-      labels: cluster?.labels() ?? options.labels,
+      labels: cluster ? cluster.labels() : options.labels,
       lowDisk: gauges.disk(),
     }),
   });

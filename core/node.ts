@@ -1,4 +1,5 @@
 import { type Agent, type AgentOptions, startAgent } from "./agent";
+import type { ClusterOptions } from "./cluster";
 import { createDockerRuntime } from "./docker/runtime";
 import { nodeFacts } from "./host/node-facts";
 import { hostGauges } from "./host/pressure";
@@ -7,58 +8,80 @@ import { ImageFetcher } from "./images/fetcher";
 import { systemClock as clock } from "./lib/clock";
 import { ownLabels } from "./model/node";
 import { serveOnSocket } from "./server/server";
+import type { ServingOptions } from "./server/tls";
 import { claimIdentity } from "./store/identity";
 import { openStore } from "./store/sqlite-store";
 import { createPodSetup } from "./volumes/pod-setup";
 
-export interface NodeOptions extends Pick<AgentOptions, "mode" | "stateDir" | "policy" | "followed" | "logger"> {
+export interface NodeOptions
+  extends Pick<AgentOptions, "mode" | "stateDir" | "policy" | "followed" | "logger" | "labels"> {
   nodeName?: string;
   nodeIP?: string;
-  labels: Record<string, string>;
+  dns: { clusterDNS: string[]; clusterDomain: string };
   dockerHost?: string;
   pauseImage?: string;
   logRotation: { maxBytes: number; maxFiles: number };
+  cluster?: ClusterOptions;
+  serving?: ServingOptions;
 }
 
-/** Starts an agent on the real store and engine, and serves it. The caller holds the state folder's work lock. */
+/**
+ * Starts an agent on the real store and engine, and serves it. The caller holds the state folder's work lock. What only
+ * some nodes use is loaded only by them.
+ */
 export async function startNode(options: NodeOptions): Promise<Agent> {
-  const { mode, stateDir, policy, logger, pauseImage, logRotation } = options;
+  const { mode, stateDir, policy, logger, cluster, serving } = options;
   // The state folder may be one that others can enter.
   process.umask(0o077);
   await using cleanUp = new AsyncDisposableStack();
+  const membership = cluster && (await (await import("./cluster")).prepareMembership(cluster, clock));
   const store = openStore(stateDir);
   cleanUp.defer(() => store.close());
   const identity = claimIdentity(store, stateDir, options.nodeName);
-  const runtime = createDockerRuntime({
-    host: options.dockerHost,
-    owner: identity.owner,
-    clock,
-    pauseImage,
-    logRotation,
-  });
+  const { nodeName, owner } = identity;
+  const runtime = createDockerRuntime({ ...options, host: options.dockerHost, owner, clock });
   const [engine, info] = await Promise.all([runtime.version(), runtime.info()]);
   store.putSetting("identity", identity);
   if (mode === "run") store.putSetting("policy", policy);
-  const node = nodeFacts(identity.nodeName, stateDir, info, options.nodeIP);
-  logger.info(
-    `Node ${node.name} starts on ${engine.name} ${engine.version} at ${info.endpoint}, with its state in ${stateDir}`,
-    {
-      reason: "Starting",
-    },
-  );
+  const node = { ...nodeFacts(nodeName, stateDir, info, options.nodeIP), ...options.dns };
+  const where = `${engine.name} ${engine.version} at ${info.endpoint}, with its state in ${stateDir}`;
+  logger.info(`Node ${nodeName} starts on ${where}`, { reason: "Starting" });
 
-  const setup = createPodSetup({ stateDir, runtime });
+  const reaper = cluster?.registration.reaper;
+  if (reaper) {
+    const stopping = new AbortController();
+    cleanUp.defer(() => stopping.abort());
+    await (await import("./report/node-reaper")).startNodeReaper({
+      options: reaper,
+      clock,
+      logger,
+      nodeName,
+      signal: stopping.signal,
+    });
+  }
+
   const agent = await startAgent({
     ...options,
-    ...{ node, clock, store, runtime, setup, random: Math.random },
+    ...{ node, clock, store, runtime, random: Math.random },
+    setup: createPodSetup({ stateDir, runtime }),
     images: new ImageFetcher({ runtime, clock }),
     gauges: hostGauges(stateDir, info, policy.lowDiskBytes),
-    labels: { ...ownLabels(node.name, info.architecture), ...options.labels },
+    labels: { ...ownLabels(nodeName, info.architecture), ...options.labels },
+    joinCluster: membership?.join,
   });
   cleanUp.defer(() => agent.stop());
-  const socket = mode === "run" ? agentSocket(stateDir) : syncSocket(stateDir);
-  const server = await serveOnSocket(socket, { ...agent, runtime, clock, logger });
-  cleanUp.defer(() => server.close());
+
+  const served = { ...agent, runtime, clock, logger };
+  if (serving) {
+    const trust = { client: membership?.client, clusterCA: membership?.certificateAuthority };
+    const port = await (await import("./server/tls")).serveOnPort(
+      { ...serving, ...trust, stateDir, nodeName, nodeIP: node.ip },
+      served,
+    );
+    cleanUp.defer(() => port.close());
+  }
+  const socket = await serveOnSocket(mode === "run" ? agentSocket(stateDir) : syncSocket(stateDir), served);
+  cleanUp.defer(() => socket.close());
 
   const running = cleanUp.move();
   return { ...agent, stop: () => running.disposeAsync() };

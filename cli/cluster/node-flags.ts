@@ -16,7 +16,7 @@ export const registrationFlags = {
     default: true,
     description: "Create the Node; with --register-node=false, wait for someone else to",
   },
-  "node-labels": { type: "list", hint: "KEY=VALUE,...", description: "Labels for the Node" },
+  "node-labels": { type: "list", hint: "KEY=VALUE,...", description: "The node's labels, for nodeSelector" },
   "register-with-taints": { type: "list", hint: "KEY=VALUE:EFFECT,...", description: "Taints for a new Node" },
   "provider-id": { type: "string", hint: "ID", description: "The machine's ID at its cloud provider" },
   zone: { type: "string", hint: "NAME", description: "The node's zone (default: the cloud provider's word)" },
@@ -63,7 +63,7 @@ export function registrationOptions(flags: Values): NodeRegistration {
     throw usage("a node may set taints only as it creates its Node. With --register-node=false, use `kubectl taint`.");
   return {
     register,
-    labels: Object.fromEntries(items(flags["node-labels"]).map(label)),
+    labels: nodeLabels(flags["node-labels"]),
     taints,
     placement: { zone: zone || undefined, region: region || undefined, providerID: providerID || undefined },
     cloud: cloudOptions(flags),
@@ -71,7 +71,11 @@ export function registrationOptions(flags: Values): NodeRegistration {
   };
 }
 
-function items(lists: string[]): string[] {
+export function nodeLabels(lists: string[]): Record<string, string> {
+  return Object.fromEntries(items(lists).map(label));
+}
+
+export function items(lists: string[]): string[] {
   return lists.flatMap((list) => list.split(",").map((item) => item.trim())).filter(Boolean);
 }
 

@@ -7,6 +7,7 @@ import { startNode } from "../../core/node";
 import type { Followed } from "../../core/sources/sources";
 import { tryLock } from "../../core/store/lock";
 import { agentLogger } from "../agent-log";
+import { joinFlags, joinOptions } from "../cluster/join-flags";
 import { defineSubcommand, durationFlag, type Flags, type FlagValues } from "../command";
 import { commonFlags } from "../common-flags";
 import { interruption } from "../interruption";
@@ -36,6 +37,7 @@ const runFlags = {
     description: "How the agent logs, on stderr",
   },
   ...nodeFlags,
+  ...joinFlags,
   ...commonFlags,
 } as const satisfies Flags;
 
@@ -49,11 +51,12 @@ export default defineSubcommand({
       "Follow a URL",
       "podwright run --manifest-url https://example.com/pods.yaml --manifest-url-header 'Authorization: Bearer TOKEN'",
     ],
+    ["Join a cluster as a node", "podwright run --kubeconfig /etc/podwright/kubeconfig"],
     ["Look after only what `podwright sync` brings", "podwright run"],
   ],
   flags: runFlags,
   async run({ flags, positionals, rest = [] }) {
-    const settings = nodeSettings(flags);
+    const settings = { ...nodeSettings(flags), ...joinOptions(flags) };
     const followed = followedBy(flags, [...positionals, ...rest]);
     const stateDir = prepareStateFolder(stateFolderPath(flags["state-dir"]));
     const logger = agentLogger(flags["log-format"]);

@@ -20,7 +20,8 @@ export interface Allotment {
 /** The labels that every node has. */
 export function ownLabels(nodeName: string, architecture: string): Record<string, string> {
   return {
-    "kubernetes.io/hostname": nodeName,
+    // A name may be longer than a label's value.
+    "kubernetes.io/hostname": nodeName.slice(0, 63).replace(/[-.]+$/, ""),
     "kubernetes.io/os": "linux",
     "kubernetes.io/arch": architecture,
     "beta.kubernetes.io/os": "linux",

@@ -14,8 +14,8 @@ const deleting = (seconds) => ({ deletionTimestamp: "2030-01-01T00:01:00Z", dele
 /** A world whose API server is the test. */
 async function joinedWorld(pods = []) {
   const world = new World();
-  let follower;
-  const client = { follow: async (given) => void (follower = given) };
+  const followers = [];
+  const client = { follow: async (follower) => void followers.push(follower) };
   const joinCluster = ({ statuses, signal }) => {
     const bound = new BoundPodSource();
     bound.follow(
@@ -44,11 +44,11 @@ async function joinedWorld(pods = []) {
   const api = {
     rejoin: () => world.restart({ joinCluster }),
     list(items) {
-      follower.onList(items);
+      followers.at(-1).onList(items);
       return world.advance();
     },
     send(type, item) {
-      follower.onEvent(type, item);
+      followers.at(-1).onEvent(type, item);
       return world.advance();
     },
   };

@@ -1,0 +1,71 @@
+import type { AgentParts } from "./agent";
+import { openCluster } from "./kube/connect";
+import type { Clock } from "./lib/clock";
+import { Notifier } from "./lib/notifier";
+import { firstUnsupported } from "./manifests/unsupported";
+import type { ClusterLink, KubeClient } from "./model/cluster";
+import type { NodeRegistration } from "./model/registration";
+import { eventWriter } from "./report/event-writer";
+import { startMirrorPods } from "./report/mirror-pods";
+import { type NodeReporter, startNodeReporter } from "./report/node-reporter";
+import { startStatusWriter } from "./report/status-writer";
+import { BoundPodSource } from "./sources/bound-pods";
+
+export interface ClusterOptions {
+  kubeconfig: string;
+  registration: NodeRegistration;
+  /** Where the API server reaches this node. */
+  port: number;
+}
+
+export interface Membership {
+  client: KubeClient;
+  certificateAuthority?: string;
+  /** Empty until the Node has been given some. */
+  podCIDRs(): string[];
+  join(parts: AgentParts): ClusterLink;
+}
+
+/** Checks the kubeconfig and contacts nothing, so that a node starts while its API server is away. */
+export async function prepareMembership(
+  { kubeconfig, registration, port }: ClusterOptions,
+  clock: Clock,
+): Promise<Membership> {
+  const { client, certificateAuthority } = await openCluster(kubeconfig, clock);
+  let reporter: NodeReporter | undefined;
+
+  function join(parts: AgentParts): ClusterLink {
+    const { statuses, nodeChanges, signal } = parts;
+    const shared = { ...parts, client, nodeName: parts.node.name };
+    const node = startNodeReporter({ ...shared, options: registration, port, changes: nodeChanges });
+    reporter = node;
+    // New labels may admit a pod, and a pod range may make the network ready.
+    node.changes.listen(() => nodeChanges.notify());
+    const bound = new BoundPodSource();
+    bound.follow(
+      client,
+      parts.node.name,
+      statuses.all().map(({ pod }) => pod.metadata),
+      signal,
+    );
+    startStatusWriter({ ...shared, bound });
+    startMirrorPods({ ...shared, bound, node });
+    return {
+      bound,
+      objects: TEMP,
+      unsupported: firstUnsupported,
+      labels: () => (node.uid === undefined ? undefined : node.labels),
+      connection: () => ({ server: client.server, error: node.error }),
+      onEvent: eventWriter(shared),
+    };
+  }
+
+  return { client, certificateAuthority, podCIDRs: () => reporter?.podCIDRs ?? [], join };
+}
+const TEMP = {
+  changes: new Notifier<string>(),
+  track() {},
+  untrack() {},
+  loaded: async () => undefined,
+  lookupFor: () => ({ configMap: () => undefined, secret: () => undefined, claim: () => undefined }),
+};
