@@ -2,7 +2,7 @@ import { runCommand } from "citty";
 import { codeOf, Failure, type FailureKind, messageOf } from "../core/lib/errors";
 import { nearest } from "../core/lib/text";
 import { VERSION } from "../core/lib/version";
-import type { Command } from "./command";
+import { type Command, parseInvocation } from "./command";
 import { commonFlags } from "./common-flags";
 import { complain, print, say } from "./output";
 
@@ -29,6 +29,8 @@ async function main(args: string[]): Promise<number> {
   const asksHelp = own.includes("--help") || own.includes("-h") || own[index] === "help";
   const name = own[index] === "help" ? own[index + 1] : own[index];
   if (name === undefined) {
+    // It throws for an unknown flag.
+    if (!asksHelp) parseInvocation(commonFlags, own);
     const { overview } = await import("./help");
     const commands = await Promise.all([...COMMANDS.values()].map(async (load) => (await load()).default));
     (asksHelp ? print : say)(overview(commands));

@@ -22,6 +22,7 @@ export function findPod(snapshot: Snapshot, namespace: string, typed: string, te
   const local = snapshot.pods.filter(({ pod }) => pod.metadata.namespace === namespace);
   const matches = matching(local, wanted);
   const best = matches.toSorted((a, b) => rank(b) - rank(a))[0];
+  if (!best && snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
   if (!best) throw notFound(snapshot, local, namespace, wanted);
   if (matches.length === 1) return best;
   if (!wanted.kind) {

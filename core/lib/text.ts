@@ -26,13 +26,19 @@ export function nearest(word: string, candidates: Iterable<string>): string[] {
   const typed = word.toLowerCase();
   const tolerance = Math.max(2, Math.floor(typed.length / 3));
   return [...new Set(candidates)]
-    .map((candidate) => ({ candidate, cost: distance(typed, candidate.toLowerCase()) }))
+    .map((candidate) => ({ candidate, cost: slipCost(typed, candidate.toLowerCase()) }))
     .filter(
       ({ candidate, cost }) => cost <= tolerance || (typed.length > 1 && candidate.toLowerCase().startsWith(typed)),
     )
     .sort((a, b) => a.cost - b.cost)
     .slice(0, 3)
     .map(({ candidate }) => candidate);
+}
+
+/** Two letters swapped are one slip of the hand, and a likely one. */
+function slipCost(typed: string, meant: string): number {
+  const cost = distance(typed, meant);
+  return cost === 2 && [...typed].sort().join() === [...meant].sort().join() ? 1 : cost;
 }
 
 export function plural(count: number, noun: string): string {
