@@ -1,4 +1,6 @@
 import { localView } from "./access/local-view";
+import { AttachmentFiles } from "./cni/attachments";
+import { showingAttachments } from "./cni/view";
 import { fold } from "./decide/fold";
 import { foresee } from "./decide/foresee";
 import { namedPod } from "./decide/pod-view";
@@ -45,7 +47,8 @@ export function unattendedView({ stateDir, nodeName, dockerHost }: UnattendedOpt
     }
   };
   const identity = read((store) => readIdentity(store, stateDir, nodeName));
-  const runtime = createDockerRuntime({ host: dockerHost, owner: identity.owner, clock });
+  const engine = createDockerRuntime({ host: dockerHost, owner: identity.owner, clock });
+  const runtime = showingAttachments(engine, new AttachmentFiles(stateDir));
   const observer: Observer = { runtime, clock, setup: createPodSetup({ stateDir, runtime }) };
   const presenter = {
     nodeName: identity.nodeName,

@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
-import { Turns } from "../docker/turns";
 import { codeOf, Failure, isFailure, messageOf } from "../lib/errors";
+import { Turns } from "../lib/turns";
 import { type ContainerID, parseContainerID } from "../model/container-id";
 import { allContainerStatuses, allContainers, type ContainerState, fullName, type ObjectName } from "../model/pod";
 import type { Runtime } from "../model/runtime";

@@ -49,6 +49,7 @@ function foldSandbox(record: PodRecord, sightings: Sighting[], now: number): Pod
       createdAt: isNew ? Math.min(seen.details?.createdAt ?? now, now) : (known?.createdAt ?? now),
       pid: state === "running" ? (seen.details?.pid ?? known?.pid) : undefined,
       ip: seen.details?.ip ?? (isNew ? undefined : known?.ip),
+      ...(seen.pluginNetwork && { pluginNetwork: true }),
     },
     sandboxSetback: state === "running" ? undefined : record.sandboxSetback,
   };

@@ -3,13 +3,13 @@ import type { ContainerCreateOptions, ContainerInfo } from "dockerode";
 import { sleep } from "../lib/clock";
 import { Failure } from "../lib/errors";
 import { printable } from "../lib/text";
+import { Turns } from "../lib/turns";
 import type { ContainerIdentity } from "../model/container-config";
 import { type ContainerID, formatContainerID } from "../model/container-id";
 import type { ContainerDetails, ContainerSummary } from "../model/runtime";
 import { type Engine, isRefusal, Refusal, unlessGone } from "./engine";
 import { detailsOf, dockerID, type Inspection, RUNTIME_NAME, runStateOf } from "./inspection";
-import { containerName, identityOf, OWNER_LABEL, POD_UID_LABEL } from "./labels";
-import { Turns } from "./turns";
+import { containerName, identityOf, OWNER_LABEL, POD_UID_LABEL, pluginNetworkOf } from "./labels";
 
 /** The engine is no faster with more at once, and each call would come nearer to its deadline. */
 const CONCURRENT_CHANGES = Math.min(16, Math.max(8, 2 * availableParallelism()));
@@ -145,7 +145,7 @@ export class Containers {
       .catch(unlessGone);
     const identity = inspection && identityOf(this.owner, [inspection.Name], inspection.Config.Labels);
     if (!identity) return undefined;
-    const details = detailsOf(inspection, identity);
+    const details = { ...detailsOf(inspection, identity), ...pluginNetworkOf(inspection.Config.Labels) };
     this.#notes(inspection.Id).failedToStart = details.exit?.startError !== undefined;
     return { inspection, details };
   }
@@ -160,7 +160,7 @@ export class Containers {
     if (state === "created" && !notes.starting) {
       state = notes.failedToStart ? "exited" : (await this.find(id))?.details.state;
     }
-    return state && { id, identity, state };
+    return state && { id, identity, state, ...pluginNetworkOf(container.Labels) };
   }
 
   #notes(id: string): Notes {

@@ -11,7 +11,7 @@ import type {
 } from "../model/container-config";
 import type { EngineFacts } from "./engine-facts";
 import { engineReference } from "./image-reference";
-import { labelsOf } from "./labels";
+import { labelsOf, PLUGIN_NETWORK_LABEL } from "./labels";
 
 export interface LogRotation {
   maxBytes: number;
@@ -36,15 +36,21 @@ const UNMANAGED: HostConfig = { RestartPolicy: { Name: "no" }, Init: false };
 export function sandboxOptions(config: SandboxConfig, image: string, settings: CreateSettings): ContainerCreateOptions {
   const { network, ipc, pid } = config.namespaces;
   const ownNetwork = network === "pod";
-  const bindings = portBindings(ownNetwork ? config.ports : []);
+  const bindings = portBindings(ownNetwork && !config.pluginNetwork ? config.ports : []);
+  const shared = sharedOptions(config.identity, image, settings);
   return {
-    ...sharedOptions(config.identity, image, settings),
+    ...shared,
+    // The mode "none" alone would still run the engine's slow network set-up.
+    ...(config.pluginNetwork && {
+      NetworkDisabled: true,
+      Labels: { ...shared.Labels, [PLUGIN_NETWORK_LABEL]: JSON.stringify(config.ports) },
+    }),
     User: NOBODY,
     Hostname: ownNetwork ? config.hostname : undefined,
     ExposedPorts: Object.fromEntries(Object.keys(bindings).map((port) => [port, {}])),
     HostConfig: {
       ...UNMANAGED,
-      NetworkMode: ownNetwork ? "bridge" : "host",
+      NetworkMode: config.pluginNetwork ? "none" : ownNetwork ? "bridge" : "host",
       IpcMode: ipc === "host" ? "host" : "shareable",
       PidMode: pid === "host" ? "host" : undefined,
       PortBindings: bindings,

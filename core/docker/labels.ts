@@ -1,6 +1,7 @@
 import { digest } from "../lib/digest";
 import type { ContainerIdentity } from "../model/container-config";
 import type { SourceKind } from "../model/manifest";
+import type { ContainerSummary } from "../model/runtime";
 
 export type Labels = Record<string, string>;
 
@@ -8,6 +9,8 @@ export const OWNER_LABEL = "io.podwright.owner";
 export const POD_UID_LABEL = "io.podwright.pod.uid";
 /** On a short-lived container that does a job for the agent, and belongs to no pod. */
 export const ERRAND_LABEL = "io.podwright.errand";
+/** On a sandbox that the engine does not network. Its value is the pod's host ports, as JSON. */
+export const PLUGIN_NETWORK_LABEL = "io.podwright.sandbox.plugin-network";
 
 const IDENTITY_LABELS: Record<keyof ContainerIdentity, string> = {
   podUid: POD_UID_LABEL,
@@ -22,11 +25,17 @@ const IDENTITY_LABELS: Record<keyof ContainerIdentity, string> = {
 };
 
 export function labelsOf(owner: string, identity: ContainerIdentity): Labels {
-  const labels: Labels = { [OWNER_LABEL]: owner };
+  // Empty rather than absent, so that an image's label cannot take its place.
+  const labels: Labels = { [OWNER_LABEL]: owner, [PLUGIN_NETWORK_LABEL]: "" };
   for (const [field, label] of Object.entries(IDENTITY_LABELS)) {
     labels[label] = String(identity[field as keyof ContainerIdentity] ?? "");
   }
   return labels;
+}
+
+export function pluginNetworkOf(labels: Labels | null): Pick<ContainerSummary, "pluginNetwork"> {
+  const ports = labels?.[PLUGIN_NETWORK_LABEL];
+  return ports ? { pluginNetwork: { ports: JSON.parse(ports) } } : {};
 }
 
 /** The same for the same identity, so that the engine itself refuses a duplicate. */

@@ -47,6 +47,8 @@ export interface SandboxConfig {
   /** Unused on the host's network. */
   hostname: string;
   ports: PortMapping[];
+  /** The engine gives it an empty network namespace, and leaves the rest, ports included, to CNI plugins. */
+  pluginNetwork?: boolean;
   sysctls: Record<string, string>;
 }
 

@@ -9,6 +9,11 @@ export interface NodeFacts {
   sharesFiles: boolean;
 }
 
+export interface CniFolders {
+  confDir: string;
+  binDirs: string[];
+}
+
 /** An amount of each thing that pods compete for. */
 export interface Allotment {
   cpuMillis: number;

@@ -18,7 +18,7 @@ export interface PodContext {
 }
 
 export interface RunningPodContext extends PodContext {
-  sandbox: { id: ContainerID; pid?: number };
+  sandbox: { id: ContainerID; pid?: number; pluginNetwork?: boolean };
   podIP: string;
   /** The names that Services give this pod to resolve. */
   serviceHosts: HostEntry[];

@@ -74,6 +74,8 @@ export interface Sandbox {
   createdAt: number;
   pid?: number;
   ip?: string;
+  /** CNI plugins network it, so the engine writes no resolv.conf for it. */
+  pluginNetwork?: boolean;
 }
 
 export interface ContainerRecord {

@@ -1,5 +1,5 @@
 import type { Duplex, Readable, Writable } from "node:stream";
-import type { ContainerConfig, ContainerIdentity, SandboxConfig } from "./container-config";
+import type { ContainerConfig, ContainerIdentity, PortMapping, SandboxConfig } from "./container-config";
 import type { ContainerID } from "./container-id";
 
 export interface RuntimeVersion {
@@ -30,6 +30,8 @@ export interface ContainerSummary {
   id: ContainerID;
   identity: ContainerIdentity;
   state: RunState;
+  /** Of a sandbox that was created for CNI plugins to network. */
+  pluginNetwork?: { ports: PortMapping[] };
 }
 
 export interface ContainerDetails extends ContainerSummary {

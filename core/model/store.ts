@@ -1,5 +1,6 @@
 import type { PodEvent } from "./event";
 import type { Declaration, Remark, Source } from "./manifest";
+import type { CniFolders } from "./node";
 import type { Policy } from "./policy";
 import type { PodRecord } from "./record";
 
@@ -22,6 +23,8 @@ export interface Settings {
   /** As the last agent had them, for `status` when none runs. */
   policy: Policy;
   problems: Remark[];
+  /** As it was last chosen, for a `sync` with no agent. With no `cni`, it is the engine's bridge. */
+  network: { cni?: CniFolders };
   /** Ends the names of manifest pods: `-NODE` in a cluster, else nothing. */
   nameSuffix: string;
 }

@@ -31,7 +31,7 @@ export class PodFiles {
     if (record.sandbox?.state !== "running") throw new Error("the pod's sandbox is not running");
     const context = {
       ...this.context,
-      sandbox: { id: record.sandbox.id, pid: record.sandbox.pid },
+      sandbox: { id: record.sandbox.id, pid: record.sandbox.pid, pluginNetwork: record.sandbox.pluginNetwork },
       podIP: podIPOf(record, this.services.node.ip) ?? "",
       serviceHosts: this.neighbourhood.serviceHosts(record),
     };

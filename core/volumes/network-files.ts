@@ -9,10 +9,10 @@ const NODE_RESOLVER_FILES = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.co
 // Containers can write to the file. Past this size it is begun afresh rather than read.
 const MAX_HOSTS_BYTES = 8 * 1024 * 1024;
 
-export function refreshNetworkFiles({ layout, pod, podIP, serviceHosts }: Site): void {
+export function refreshNetworkFiles({ layout, pod, podIP, serviceHosts, sandbox }: Site): void {
   const nodeHosts = pod.spec.hostNetwork ? (readText("/etc/hosts") ?? "") : "";
   refreshHosts(layout.hosts(pod.metadata.uid), hostsLines({ pod, podIP, serviceHosts, nodeHosts }));
-  if (!hasOwnResolver(pod)) return;
+  if (!hasOwnResolver(pod) && !sandbox.pluginNetwork) return;
   // Running containers keep the file that they were started with, as they keep the engine's.
   const text = resolverFile(
     pod,

@@ -1,0 +1,76 @@
+import { isIP } from "node:net";
+import type { Clock } from "../lib/clock";
+import { Failure } from "../lib/errors";
+import type { Attachment } from "./attachments";
+import { isObject, type Plugin } from "./config";
+import { callPlugin, type PluginCall } from "./plugin";
+
+export const POD_INTERFACE = "eth0";
+
+type Result = Record<string, unknown>;
+
+/** Runs ADD along the chain. The loopback interface needs no plugin: runc and crun bring it up. */
+export async function addToNetwork(attachment: Attachment, netns: string, clock: Clock): Promise<Attachment["added"]> {
+  const { name, plugins } = attachment.network;
+  let result: Result = {};
+  for (const [index, plugin] of plugins.entries()) {
+    const answer = await callPlugin(callOf("ADD", attachment, plugin, netns, index > 0 ? result : undefined), clock);
+    if (!answer) throw new Failure("failed", `the CNI plugin "${plugin.type}" failed (ADD): it printed no JSON result`);
+    result = answer;
+  }
+  const ip = podAddressIn(result);
+  if (ip) return { result, ip };
+  throw new Failure("failed", `the CNI network "${name}" gave the pod no IP address: check its "ipam"`);
+}
+
+/** Runs DEL against the chain. One plugin's failure does not keep the others from letting go. */
+export async function deleteFromNetwork(attachment: Attachment, netns: string, clock: Clock): Promise<void> {
+  const { cniVersion, plugins } = attachment.network;
+  const prevResult = cniVersion.startsWith("0.3.") ? undefined : attachment.added?.result;
+  const failures: unknown[] = [];
+  for (const plugin of plugins.toReversed()) {
+    await callPlugin(callOf("DEL", attachment, plugin, netns, prevResult), clock).catch((error) =>
+      failures.push(error),
+    );
+  }
+  if (failures.length > 0) throw failures[0];
+}
+
+function callOf(
+  command: PluginCall["command"],
+  { sandbox, identity, binDirs, network: { name, cniVersion } }: Attachment,
+  plugin: Plugin,
+  netns: string,
+  prevResult: Result | undefined,
+): PluginCall {
+  const args = {
+    IgnoreUnknown: "1",
+    K8S_POD_NAMESPACE: identity.namespace,
+    K8S_POD_NAME: identity.podName,
+    K8S_POD_INFRA_CONTAINER_ID: sandbox,
+    K8S_POD_UID: identity.podUid,
+  };
+  const config = { ...plugin, name, cniVersion, prevResult };
+  const variables = {
+    CNI_CONTAINERID: sandbox,
+    CNI_NETNS: netns,
+    CNI_IFNAME: POD_INTERFACE,
+    CNI_ARGS: Object.entries(args)
+      .map(([key, value]) => `${key}=${value.replace(/[;=]/g, "_")}`)
+      .join(";"),
+  };
+  return { command, binDirs, config, variables };
+}
+
+/** IPv4 first. A result may also list addresses of interfaces on the host. */
+function podAddressIn({ ips, interfaces }: Result): string | undefined {
+  const onHost = (index: unknown): boolean => {
+    const owner: unknown = typeof index === "number" && Array.isArray(interfaces) && interfaces[index];
+    return isObject(owner) && !owner.sandbox && owner.name !== POD_INTERFACE;
+  };
+  const addresses = (Array.isArray(ips) ? ips : [])
+    .filter((entry) => isObject(entry) && !onHost(entry.interface))
+    .map(({ address }) => String(address).replace(/\/\d+$/, ""))
+    .filter((address) => !/^(127\.|::1$)/.test(address));
+  return addresses.find((address) => isIP(address) === 4) ?? addresses.find((address) => isIP(address) === 6);
+}

@@ -1,0 +1,52 @@
+import { closeSync, fstatSync, openSync, readFileSync, statSync } from "node:fs";
+import type { ContainerUsage } from "../model/runtime";
+
+export interface HeldNamespace extends Disposable {
+  path: string;
+}
+
+export type OpenNamespace = (sandbox: string, pid: number) => HeldNamespace | undefined;
+
+/**
+ * Holds a sandbox's network namespace open, so that `path` leads to it even if the process ends and its number is
+ * reused. Undefined when `pid` is not the sandbox's process, or its network is this process's own.
+ */
+export const openNamespace: OpenNamespace = (sandbox, pid) => {
+  let descriptor: number;
+  try {
+    descriptor = openSync(`/proc/${pid}/ns/net`, "r");
+  } catch {
+    return undefined;
+  }
+  // Checked after opening, so that the number cannot pass to another process in between.
+  if (isInSandbox(pid, sandbox) && fstatSync(descriptor).ino !== statSync("/proc/self/ns/net").ino) {
+    return { path: `/proc/${process.pid}/fd/${descriptor}`, [Symbol.dispose]: () => closeSync(descriptor) };
+  }
+  closeSync(descriptor);
+  return undefined;
+};
+
+/** The engine counts the traffic only of networks that it made. */
+export function trafficOf(sandbox: string, pid: number): ContainerUsage["network"] {
+  const table = readProc(pid, "net/dev");
+  if (!isInSandbox(pid, sandbox)) return undefined;
+  return [...table.matchAll(/^\s*([^\s:]+):(.*)$/gm)]
+    .filter(([, name]) => name !== "lo")
+    .map(([, name = "", numbers = ""]) => {
+      const counters = numbers.trim().split(/\s+/);
+      const column = (index: number): number => Number(counters[index]);
+      return { name, rxBytes: column(0), rxErrors: column(2), txBytes: column(8), txErrors: column(10) };
+    });
+}
+
+function isInSandbox(pid: number, sandbox: string): boolean {
+  return readProc(pid, "cgroup").includes(sandbox);
+}
+
+function readProc(pid: number, name: string): string {
+  try {
+    return readFileSync(`/proc/${pid}/${name}`, "latin1");
+  } catch {
+    return "";
+  }
+}

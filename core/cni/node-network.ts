@@ -1,0 +1,38 @@
+import { Failure } from "../lib/errors";
+import { printable } from "../lib/text";
+import type { CniFolders } from "../model/node";
+import type { Runtime, RuntimeInfo } from "../model/runtime";
+import type { Store } from "../model/store";
+import { AttachmentFiles } from "./attachments";
+import type { CniOptions, CniRuntime } from "./runtime";
+
+export interface NodeNetworkOptions extends Pick<CniOptions, "stateDir" | "clock" | "logger" | "podCIDRs"> {
+  mode: "run" | "sync";
+  /** As the flags name them. */
+  cni?: CniFolders;
+  store: Pick<Store, "setting" | "putSetting">;
+  info: Pick<RuntimeInfo, "local" | "endpoint">;
+}
+
+/** The runtime with the node's network. An agent's flags choose it, and a sync with none keeps the last choice. */
+export async function withNodeNetwork(runtime: Runtime, options: NodeNetworkOptions): Promise<CniRuntime> {
+  const { mode, store, info, stateDir } = options;
+  const stored = store.setting("network")?.cni;
+  const cni = options.cni ?? (mode === "sync" ? stored : undefined);
+  if (cni) requireSupport(info);
+  if (!Bun.deepEquals(cni, stored)) store.putSetting("network", { cni });
+  if (!cni && !new AttachmentFiles(stateDir).exist()) return { ...runtime, networkProblem: () => undefined };
+  const { withCni } = await import("./runtime");
+  return withCni(runtime, { ...options, binDirs: [], ...cni });
+}
+
+function requireSupport({ local, endpoint }: NodeNetworkOptions["info"]): void {
+  const otherwise = "or use `podwright run` without --cni-conf-dir for Docker's bridge";
+  if (!local) {
+    throw new Failure(
+      "failed",
+      `CNI plugins cannot reach the pods of the engine at ${printable(endpoint)}: run podwright on its machine, ${otherwise}`,
+    );
+  }
+  if (process.geteuid?.() !== 0) throw new Failure("failed", `CNI plugins need root: use sudo, ${otherwise}`);
+}

@@ -1,0 +1,85 @@
+import { type Clock, SECOND, TimeoutError, withDeadline } from "../lib/clock";
+import { Failure, messageOf } from "../lib/errors";
+import { printable, truncate } from "../lib/text";
+import { findPlugin, isObject } from "./config";
+
+export const PLUGIN_TIMEOUT_MS = 60 * SECOND;
+const MAX_OUTPUT_BYTES = 2 ** 20;
+const MAX_MESSAGE_LENGTH = 500;
+/** Plugins run iptables, which a service's PATH may lack. */
+const SYSTEM_FOLDERS = "/usr/local/sbin:/usr/sbin:/sbin:/usr/bin:/bin";
+
+export interface PluginCall {
+  command: "ADD" | "DEL";
+  binDirs: string[];
+  config: { type: string };
+  variables: Record<string, string>;
+}
+
+/** Runs one plugin and returns what it printed, if that is a JSON object. */
+export async function callPlugin(call: PluginCall, clock: Clock): Promise<Record<string, unknown> | undefined> {
+  const program = findPlugin(call.config.type, call.binDirs);
+  try {
+    return await withDeadline(clock, { what: "it", timeoutMs: PLUGIN_TIMEOUT_MS }, (signal) =>
+      execute(program, call, signal),
+    );
+  } catch (error) {
+    const cause = messageOf(error) + (error instanceof TimeoutError ? " and was killed" : "");
+    const words = printable(truncate(cause, MAX_MESSAGE_LENGTH));
+    throw new Failure("failed", `the CNI plugin "${call.config.type}" failed (${call.command}): ${words}`);
+  }
+}
+
+async function execute(
+  program: string,
+  { command, binDirs, config, variables }: PluginCall,
+  signal: AbortSignal,
+): Promise<Record<string, unknown> | undefined> {
+  const child = Bun.spawn([program], {
+    stdio: [Buffer.from(JSON.stringify(config)), "pipe", "pipe"],
+    // In a group of its own, Ctrl-C does not cut it short, and a deadline ends its children too.
+    detached: true,
+    env: {
+      ...process.env,
+      ...variables,
+      PATH: [process.env.PATH, SYSTEM_FOLDERS].filter(Boolean).join(":"),
+      CNI_COMMAND: command,
+      CNI_PATH: binDirs.join(":"),
+    },
+  });
+  signal.addEventListener("abort", () => killGroup(child.pid));
+  const [code, stdout, stderr] = await Promise.all([
+    child.exited,
+    beginningOf(child.stdout),
+    beginningOf(child.stderr),
+  ]);
+  const answer = parseObject(stdout);
+  if (code === 0) return answer;
+  const reported = [answer?.msg, answer?.details].filter((part) => typeof part === "string" && part).join("; ");
+  throw new Error(
+    reported.trim() || stderr.trim() || stdout.trim() || `it ended with ${child.signalCode ?? `code ${code}`}`,
+  );
+}
+
+async function beginningOf(stream: ReadableStream<Uint8Array>): Promise<string> {
+  let kept = Buffer.alloc(0);
+  for await (const chunk of stream) if (kept.length < MAX_OUTPUT_BYTES) kept = Buffer.concat([kept, chunk]);
+  return kept.toString();
+}
+
+function parseObject(text: string): Record<string, unknown> | undefined {
+  try {
+    const value: unknown = JSON.parse(text);
+    return isObject(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function killGroup(leader: number): void {
+  try {
+    process.kill(-leader, "SIGKILL");
+  } catch {
+    // It has just ended.
+  }
+}

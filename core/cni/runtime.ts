@@ -1,0 +1,113 @@
+import type { Clock } from "../lib/clock";
+import { Failure, messageOf } from "../lib/errors";
+import type { Logger } from "../lib/logger";
+import type { PortMapping } from "../model/container-config";
+import type { ContainerID } from "../model/container-id";
+import type { ContainerSummary, Runtime } from "../model/runtime";
+import { Attacher } from "./attacher";
+import { type Attachment, AttachmentFiles } from "./attachments";
+import { networkFor } from "./capabilities";
+import { type Network, readNetwork, requirePlugins } from "./config";
+import { type OpenNamespace, openNamespace } from "./namespace";
+import { addressOf, showingAttachments } from "./view";
+
+export interface CniOptions {
+  /** With none, new pods go on the engine's bridge, and only those that plugins networked earlier are looked after. */
+  confDir?: string;
+  binDirs: string[];
+  stateDir: string;
+  clock: Clock;
+  logger: Logger;
+  /** Empty while the cluster has not said. The last that it said then holds. */
+  podCIDRs(): string[];
+  openNamespace?: OpenNamespace;
+}
+
+export interface CniRuntime extends Runtime {
+  /** Why a new pod could not get a network now, if so. */
+  networkProblem(): string | undefined;
+}
+
+/**
+ * A runtime whose sandboxes are networked by CNI plugins. The caller holds the state folder's work lock. A node gets it
+ * through `withNodeNetwork`, which checks the machine and remembers the folders.
+ */
+export function withCni(runtime: Runtime, options: CniOptions): CniRuntime {
+  const { confDir, binDirs } = options;
+  const files = new AttachmentFiles(options.stateDir);
+  const attacher = new Attacher(files, { openNamespace, ...options });
+  const shown = showingAttachments(runtime, attacher);
+  const sweeping = new Map<string, Promise<void>>();
+
+  function podCIDRs(): string[] {
+    const [current, stored] = [options.podCIDRs(), files.podCIDRs()];
+    if (current.length === 0) return stored;
+    if (!Bun.deepEquals(current, stored)) files.putPodCIDRs(current);
+    return current;
+  }
+
+  /** Read each time, which costs less than watching the folder and is never stale. */
+  function currentNetwork(folder: string, ports: PortMapping[]): Network {
+    const network = readNetwork(folder);
+    requirePlugins(network, binDirs);
+    return networkFor(network, podCIDRs(), ports);
+  }
+
+  /** Releases what vanished sandboxes had, once no container is left running in their networks. */
+  function sweep(candidates: Attachment[], listed: ContainerSummary[]): void {
+    const byPod = Map.groupBy(listed, ({ identity }) => identity.podUid);
+    for (const { sandbox, identity } of candidates) {
+      const holds = (other: ContainerSummary): boolean =>
+        other.id.id === sandbox || (other.state === "running" && other.identity.sandboxAttempt === identity.attempt);
+      if (sweeping.has(sandbox) || byPod.get(identity.podUid)?.some(holds)) continue;
+      sweeping.set(
+        sandbox,
+        attacher.release(sandbox).finally(() => sweeping.delete(sandbox)),
+      );
+    }
+  }
+
+  async function remove(id: ContainerID): Promise<void> {
+    // First, while the plugins can still look inside.
+    await attacher.release(id.id);
+    await runtime.remove(id);
+  }
+
+  return {
+    ...shown,
+    async list(podUid) {
+      // Taken before asking, so that a sandbox made meanwhile does not pass for a vanished one.
+      const known = attacher.releasable().filter(({ identity }) => podUid === undefined || identity.podUid === podUid);
+      const listed = await shown.list(podUid);
+      sweep(known, listed);
+      return listed;
+    },
+    async createSandbox(config) {
+      if (confDir === undefined || config.namespaces.network === "host") return runtime.createSandbox(config);
+      currentNetwork(confDir, config.ports);
+      return runtime.createSandbox({ ...config, pluginNetwork: true });
+    },
+    async start(id) {
+      await runtime.start(id);
+      const details = await runtime.inspect(id);
+      if (!details?.pluginNetwork || addressOf(details, attacher.get(id.id))) return;
+      // Its pod then gets a new one, on the engine's bridge.
+      if (confDir === undefined) return remove(id);
+      const { identity, pid, startedAt, pluginNetwork } = details;
+      if (!pid) throw new Failure("failed", "the sandbox ended before it had a network");
+      const network = currentNetwork(confDir, pluginNetwork.ports);
+      // A vanished sandbox may still have this one's host port, or the last free address.
+      await Promise.all([...sweeping].flatMap(([sandbox, done]) => (attacher.isOverdue(sandbox) ? [] : done)));
+      await attacher.attach({ sandbox: id.id, identity, pid, startedAt, binDirs, network });
+    },
+    remove,
+    networkProblem() {
+      try {
+        if (confDir !== undefined) currentNetwork(confDir, []);
+        return undefined;
+      } catch (error) {
+        return messageOf(error);
+      }
+    },
+  };
+}
