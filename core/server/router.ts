@@ -1,5 +1,5 @@
-import { once } from "node:events";
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
+import { type Clock, sleep, systemClock } from "../lib/clock";
 import { Failure, messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { encodeTrailer, FAILURE_TRAILER, KIND_HEADER, MAX_BODY_BYTES, STATUS_OF_KIND } from "./wire";
@@ -40,10 +40,11 @@ export class HttpFailure extends Failure {
   }
 }
 
+const DRAIN_CHECK_MS = 100;
 const PLAIN_TEXT = "text/plain; charset=utf-8";
 
 /** Knows nothing of the listener or of who may call, so any listener can serve any set of routes. */
-export function routeRequests(routes: Route[], logger: Logger): RequestListener {
+export function routeRequests(routes: Route[], logger: Logger, clock: Clock = systemClock): RequestListener {
   return async (request, response) => {
     const finished = new AbortController();
     const { signal } = finished;
@@ -52,7 +53,12 @@ export function routeRequests(routes: Route[], logger: Logger): RequestListener 
     const [path = "", search] = (request.url ?? "").split(/\?(.*)/s);
     try {
       const { route, params } = findRoute(routes, path, request, response);
-      await send(response, await route.handle({ request, query: new URLSearchParams(search), params, signal }), signal);
+      await send(
+        response,
+        await route.handle({ request, query: new URLSearchParams(search), params, signal }),
+        clock,
+        signal,
+      );
     } catch (error) {
       if (signal.aborted) return;
       if (!(error instanceof Failure)) logger.warn("A request failed", { path, error: messageOf(error) });
@@ -102,20 +108,29 @@ function decodeSegment(segment: string): string {
   }
 }
 
-async function send(response: ServerResponse, reply: Reply, signal: AbortSignal): Promise<void> {
+async function send(response: ServerResponse, reply: Reply, clock: Clock, signal: AbortSignal): Promise<void> {
   if ("json" in reply) return sendWhole(response, 200, "application/json", JSON.stringify(reply.json));
   if ("text" in reply) return sendWhole(response, reply.status ?? 200, reply.type ?? PLAIN_TEXT, reply.text);
   response.writeHead(200, { "content-type": reply.type });
   response.flushHeaders();
   try {
-    for await (const chunk of reply.stream) {
-      if (!response.write(chunk)) await once(response, "drain", { signal });
-    }
+    for await (const chunk of reply.stream) if (!response.write(chunk)) await drained(response, clock, signal);
   } catch (error) {
     if (!reply.failureInTrailer || signal.aborted) throw error;
     response.addTrailers({ [FAILURE_TRAILER]: encodeTrailer(asFailure(error)) });
   }
   response.end();
+}
+
+/** Bun 1.5 now and then empties a response's buffer without `drain` or a write's callback, so this also looks. */
+async function drained(response: ServerResponse, clock: Clock, signal: AbortSignal): Promise<void> {
+  const heard = new AbortController();
+  const wake = (): void => heard.abort();
+  response.once("drain", wake).once("close", wake);
+  do await sleep(clock, DRAIN_CHECK_MS, heard.signal);
+  while (!heard.signal.aborted && !signal.aborted && response.writableLength > 0);
+  response.off("drain", wake).off("close", wake);
+  signal.throwIfAborted();
 }
 
 function sendWhole(response: ServerResponse, status: number, type: string, body: string): void {

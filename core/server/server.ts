@@ -18,7 +18,7 @@ export interface Listener {
 
 /** Serves every route to the socket's owner. The caller holds the state folder's lock, so a socket found there is stale. */
 export async function serveOnSocket(path: string, deps: ServerDeps): Promise<Listener> {
-  const server = createServer(routeRequests([...kubeletRoutes(deps), ...ownRoutes(deps)], deps.logger));
+  const server = createServer(routeRequests([...kubeletRoutes(deps), ...ownRoutes(deps)], deps.logger, deps.clock));
   server.on("upgrade", kubeletUpgrades(deps));
   // closeAllConnections() would miss the upgraded ones.
   const sockets = new Set<Socket>();

@@ -1,6 +1,7 @@
-import { afterEach, describe, expect, test } from "bun:test";
+import { afterEach, describe, expect, spyOn, test } from "bun:test";
 import { once } from "node:events";
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { ServerResponse } from "node:http";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -251,13 +252,31 @@ describe("the client", () => {
     await eventually(() => released);
   });
 
+  test("a log goes on when its response never says that it has drained", async () => {
+    const emit = ServerResponse.prototype.emit;
+    const deaf = spyOn(ServerResponse.prototype, "emit").mockImplementation(function (
+      this: ServerResponse,
+      event: string,
+      ...args: unknown[]
+    ) {
+      return event !== "drain" && emit.call(this, event, ...args);
+    });
+    cleanUps.push(() => deaf.mockRestore());
+    const large = new Uint8Array(1_000_000);
+    const { agent } = await serve({ logs: async () => chunks(large, large) });
+    expect(Buffer.concat(await Array.fromAsync(await agent.logs(target, {}, never))).length).toBe(2_000_000);
+  });
+
   test("a watch yields each change, and ends quietly on both sides when aborted", async () => {
     const changed = new Notifier();
     let [name, watching] = ["é".repeat(200_000), true];
     const { agent } = await serve({
       async *watch(signal) {
-        for await (const _ of changed.ticks(signal)) yield snapshotOf(viewOf(name));
-        watching = false;
+        try {
+          for await (const _ of changed.ticks(signal)) yield snapshotOf(viewOf(name));
+        } finally {
+          watching = false;
+        }
       },
     });
     const stop = new AbortController();
