@@ -42,6 +42,12 @@ export interface Store {
   manifests(): StoredManifest[];
   updateManifests(put: StoredManifest[], drop: Source[]): void;
 
+  /** What an API server last said of something that a pod needs. It is sealed: it may be a Secret or a token. */
+  heard(key: string): unknown;
+  heardKeys(): string[];
+  putHeard(key: string, value: unknown): void;
+  dropHeard(key: string): void;
+
   /** Oldest first. */
   events(podUid?: string): PodEvent[];
   /** Adds to the count of an equal event. Only a pod's latest events are kept. */

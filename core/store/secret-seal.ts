@@ -23,29 +23,37 @@ export class SecretSeal {
   constructor(private readonly keyPath: string) {}
 
   close(manifest: StoredManifest): StoredManifest {
-    return mapSecrets(manifest, ({ data = {}, ...secret }): SealedSecret[] => {
-      const nonce = crypto().randomBytes(NONCE_BYTES);
-      const cipher = crypto().createCipheriv(CIPHER, this.#readKey() ?? this.#makeKey(), nonce);
-      const text = Buffer.concat([cipher.update(JSON.stringify(data)), cipher.final()]);
-      return [{ ...secret, sealed: Buffer.concat([nonce, cipher.getAuthTag(), text]).toString("base64") }];
-    });
+    return mapSecrets(manifest, ({ data = {}, ...secret }): SealedSecret[] => [{ ...secret, sealed: this.seal(data) }]);
   }
 
   /** Without its key a Secret is left out, and pods report it missing until its manifest is read again. */
   open(manifest: StoredManifest): StoredManifest {
     return mapSecrets(manifest, ({ sealed = "", ...secret }) => {
-      const key = this.#readKey();
-      if (!key) return [];
-      try {
-        const bytes = Buffer.from(sealed, "base64");
-        const decipher = crypto().createDecipheriv(CIPHER, key, bytes.subarray(0, NONCE_BYTES));
-        decipher.setAuthTag(bytes.subarray(NONCE_BYTES, NONCE_BYTES + TAG_BYTES));
-        const text = Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES + TAG_BYTES)), decipher.final()]);
-        return [{ ...secret, data: JSON.parse(text.toString()) }];
-      } catch {
-        return [];
-      }
+      const data = this.unseal(sealed) as Secret["data"];
+      return data ? [{ ...secret, data }] : [];
     });
+  }
+
+  seal(value: unknown): string {
+    const nonce = crypto().randomBytes(NONCE_BYTES);
+    const cipher = crypto().createCipheriv(CIPHER, this.#readKey() ?? this.#makeKey(), nonce);
+    const text = Buffer.concat([cipher.update(JSON.stringify(value)), cipher.final()]);
+    return Buffer.concat([nonce, cipher.getAuthTag(), text]).toString("base64");
+  }
+
+  /** Undefined when the key is gone or is another. */
+  unseal(sealed: string): unknown {
+    const key = this.#readKey();
+    if (!key) return undefined;
+    try {
+      const bytes = Buffer.from(sealed, "base64");
+      const decipher = crypto().createDecipheriv(CIPHER, key, bytes.subarray(0, NONCE_BYTES));
+      decipher.setAuthTag(bytes.subarray(NONCE_BYTES, NONCE_BYTES + TAG_BYTES));
+      const text = Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES + TAG_BYTES)), decipher.final()]);
+      return JSON.parse(text.toString());
+    } catch {
+      return undefined;
+    }
   }
 
   #readKey(): Buffer | undefined {

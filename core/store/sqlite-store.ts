@@ -18,6 +18,7 @@ const SCHEMA = `
   CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
   CREATE TABLE pods (uid TEXT PRIMARY KEY, record TEXT NOT NULL);
   CREATE TABLE manifests (kind TEXT, origin TEXT, manifest TEXT NOT NULL, PRIMARY KEY (kind, origin));
+  CREATE TABLE heard (key TEXT PRIMARY KEY, sealed TEXT NOT NULL);
   CREATE TABLE events (
     sequence INTEGER PRIMARY KEY, uid TEXT NOT NULL, key TEXT NOT NULL, event TEXT NOT NULL, UNIQUE (uid, key)
   );
@@ -113,6 +114,23 @@ class SqliteStore implements Store {
         this.#write("REPLACE INTO manifests VALUES (?, ?, ?)", kind, origin, JSON.stringify(this.seal.close(manifest)));
       }
     })();
+  }
+
+  heard(key: string): unknown {
+    const [sealed] = this.#read<string>("SELECT json_quote(sealed) AS json FROM heard WHERE key = ?", key);
+    return sealed === undefined ? undefined : this.seal.unseal(sealed);
+  }
+
+  heardKeys(): string[] {
+    return this.#read("SELECT json_quote(key) AS json FROM heard");
+  }
+
+  putHeard(key: string, value: unknown): void {
+    this.#write("REPLACE INTO heard VALUES (?, ?)", key, this.seal.seal(value));
+  }
+
+  dropHeard(key: string): void {
+    this.#write("DELETE FROM heard WHERE key = ?", key);
   }
 
   events(podUid?: string): PodEvent[] {
