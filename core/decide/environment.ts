@@ -4,6 +4,7 @@ import type { ObjectLookup } from "../model/manifest";
 import type { Container, Pod } from "../model/pod";
 import { type DownwardFacts, fieldValue, resourceValue } from "./downward";
 import { type DataKind, notFound, type ObjectData, objectData } from "./object-data";
+import { serviceVariables } from "./service-variables";
 import { configError } from "./setup-errors";
 
 export type Environment = ReadonlyMap<string, string>;
@@ -31,9 +32,9 @@ export function expand(text: string, variables: Environment): string {
   return expanded + text.slice(end).replaceAll("$$", () => "$");
 }
 
-/** `envFrom` in order, then `env` in order: a later value wins, and may refer to earlier ones. */
+/** Services' variables, `envFrom` in order, then `env` in order: a later value wins, and may refer to earlier ones. */
 export function environmentOf(context: Scope & DownwardFacts, container: Container): Environment {
-  const variables = new Map<string, string>();
+  const variables = serviceVariables(context.objects.linkedServices?.() ?? []);
   const set = (name: string, value: string | Buffer | undefined): void => {
     if (value !== undefined) variables.set(name, textOf(name, value));
   };

@@ -8,6 +8,7 @@ export interface HostsFacts {
   serviceHosts: HostEntry[];
   /** The text of the node's own file, which a pod on the host's network starts from. */
   nodeHosts: string;
+  domain?: string;
 }
 
 const STANDARD_LINES = [
@@ -20,8 +21,8 @@ const STANDARD_LINES = [
 ];
 
 /** The kubelet's hosts file, then the Services' names. As with DNS, a name that the file has already wins. */
-export function hostsLines({ pod, podIP, serviceHosts, nodeHosts }: HostsFacts): string[] {
-  const { short, full } = hostnamesOf(pod);
+export function hostsLines({ pod, podIP, serviceHosts, nodeHosts, domain }: HostsFacts): string[] {
+  const { short, full } = hostnamesOf(pod, domain);
   const own = podIP ? [hostsLine({ ip: podIP, names: full ? [full, short] : [short] })] : [];
   const lines = pod.spec.hostNetwork
     ? ["# Kubernetes-managed hosts file (host network).", ...nodeHosts.trimEnd().split("\n")]

@@ -12,7 +12,8 @@ export function missingReference(pod: Pod, objects: ObjectLookup): Obstacle | un
   return obstacleFrom(() => {
     for (const volume of mountedVolumes(pod)) {
       if (volume.kind === "projected") checkVolumeReferences({ pod, objects }, volume);
-      if (volume.kind === "claim" && !objects.claim({ namespace: pod.metadata.namespace, name: volume.claim })) {
+      if (volume.kind !== "claim" || objects.claimedVolume?.(volume.claim)) continue;
+      if (!objects.claim({ namespace: pod.metadata.namespace, name: volume.claim })) {
         throw volumeError(volume.name, notFound("PersistentVolumeClaim", volume.claim));
       }
     }

@@ -1,14 +1,14 @@
 import type { ContainerIdentity, Namespaces, PortMapping, SandboxConfig } from "../model/container-config";
 import { allContainers, type Pod, roleOf } from "../model/pod";
 import { SetupError } from "../model/pod-setup";
-import { CLUSTER_DOMAIN } from "./services";
+import { DEFAULT_DOMAIN } from "./services";
 import { sandboxError } from "./setup-errors";
 
 const MAX_LABEL_LENGTH = 63;
 const MAX_KERNEL_HOSTNAME_LENGTH = 64;
 
 /** Those that Kubernetes 1.34 allows on every node: they cannot affect another pod. */
-const SAFE_SYSCTLS = new Set([
+export const SAFE_SYSCTLS = new Set([
   "kernel.shm_rmid_forced",
   "net.ipv4.ip_local_port_range",
   "net.ipv4.ip_local_reserved_ports",
@@ -23,11 +23,11 @@ const SAFE_SYSCTLS = new Set([
   "net.ipv4.tcp_wmem",
 ]);
 
-export function sandboxConfigOf(pod: Pod, identity: ContainerIdentity): SandboxConfig {
+export function sandboxConfigOf(pod: Pod, identity: ContainerIdentity, domain?: string): SandboxConfig {
   return {
     identity,
     namespaces: namespacesOf(pod),
-    hostname: kernelHostnameOf(pod),
+    hostname: kernelHostnameOf(pod, domain),
     ports: portsOf(pod),
     sysctls: sysctlsOf(pod),
   };
@@ -42,16 +42,16 @@ export function namespacesOf({ spec }: Pod): Namespaces {
 }
 
 /** `full` is there when the pod has a subdomain. */
-export function hostnamesOf({ metadata, spec }: Pod): { short: string; full?: string } {
+export function hostnamesOf({ metadata, spec }: Pod, domain = DEFAULT_DOMAIN): { short: string; full?: string } {
   const short = (spec.hostname || metadata.name).slice(0, MAX_LABEL_LENGTH).replace(/[-.]+$/, "");
   return {
     short,
-    full: spec.subdomain ? `${short}.${spec.subdomain}.${metadata.namespace}.svc.${CLUSTER_DOMAIN}` : undefined,
+    full: spec.subdomain ? `${short}.${spec.subdomain}.${metadata.namespace}.svc.${domain}` : undefined,
   };
 }
 
-export function kernelHostnameOf(pod: Pod): string {
-  const { short, full } = hostnamesOf(pod);
+export function kernelHostnameOf(pod: Pod, domain: string | undefined): string {
+  const { short, full } = hostnamesOf(pod, domain);
   if (!full || !pod.spec.setHostnameAsFQDN || pod.spec.hostNetwork) return short;
   if (full.length <= MAX_KERNEL_HOSTNAME_LENGTH) return full;
   throw sandboxError(

@@ -3,7 +3,7 @@ import { fullName, isFinished, isReady, type Pod } from "../model/pod";
 import type { HostEntry } from "../model/pod-setup";
 import type { ServiceAddress, ServiceView } from "../model/view";
 
-export const CLUSTER_DOMAIN = "cluster.local";
+export const DEFAULT_DOMAIN = "cluster.local";
 
 interface Endpoint {
   pod: Pod;
@@ -27,13 +27,13 @@ export function serviceViews(services: Service[], pods: Pod[]): ServiceView[] {
 }
 
 /** The names that a cluster's DNS would answer for this pod, as lines for its hosts file. */
-export function serviceHosts(pod: Pod, services: Service[], pods: Pod[]): HostEntry[] {
+export function serviceHosts(pod: Pod, services: Service[], pods: Pod[], domain = DEFAULT_DOMAIN): HostEntry[] {
   if (services.length === 0 || !usesClusterNames(pod)) return [];
   const endpoints = endpointsOf(pods);
   return sortedByName(services).flatMap((service) => {
     const { namespace, name } = service.metadata;
     const spellings = (host: string): string[] => [
-      `${host}.${namespace}.svc.${CLUSTER_DOMAIN}`,
+      `${host}.${namespace}.svc.${domain}`,
       `${host}.${namespace}.svc`,
       `${host}.${namespace}`,
       ...(namespace === pod.metadata.namespace ? [host] : []),
@@ -49,7 +49,7 @@ export function serviceHosts(pod: Pod, services: Service[], pods: Pod[]): HostEn
   });
 }
 
-function usesClusterNames({ spec }: Pod): boolean {
+export function usesClusterNames({ spec }: Pod): boolean {
   const policy = spec.dnsPolicy || "ClusterFirst";
   return policy === "ClusterFirstWithHostNet" || (policy === "ClusterFirst" && !spec.hostNetwork);
 }

@@ -1,3 +1,4 @@
+import type { NodeFacts } from "../model/node";
 import { allContainers, type Pod } from "../model/pod";
 import type { Obstacle, PodContext } from "../model/pod-setup";
 import { missingReference } from "./references";
@@ -10,9 +11,9 @@ import { mountedVolumes, type UnsupportedVolume } from "./volumes";
 export function setupObstacle({ pod, node, objects }: PodContext): Obstacle | undefined {
   const lasting = obstacleFrom(() => {
     sysctlsOf(pod);
-    kernelHostnameOf(pod);
+    kernelHostnameOf(pod, node.clusterDomain);
     for (const volume of mountedVolumes(pod)) if (volume.kind === "unsupported") refuseVolume(volume);
-    const need = node.sharesFiles ? undefined : needForFiles(pod);
+    const need = node.sharesFiles ? undefined : needForFiles(pod, node);
     if (need) {
       throw sandboxError(
         `${need} needs files from podwright, which an engine on another machine cannot mount. ` +
@@ -27,11 +28,12 @@ export function refuseVolume({ name, type }: UnsupportedVolume): never {
   throw volumeError(name, `volumes of the type ${type} are not supported`);
 }
 
-function needForFiles(pod: Pod): string | undefined {
+function needForFiles(pod: Pod, node: NodeFacts): string | undefined {
   const volume = mountedVolumes(pod).find(({ kind }) => kind !== "host");
   if (volume) return `the volume "${volume.name}"`;
   const mounts = allContainers(pod).flatMap(({ volumeMounts = [] }) => volumeMounts);
   if (mounts.some(({ subPath, subPathExpr }) => subPath || subPathExpr)) return "subPath";
   if (pod.spec.hostAliases?.length) return "hostAliases";
-  return hasOwnResolver(pod) ? "dnsConfig" : undefined;
+  if (hasOwnResolver(pod)) return "dnsConfig";
+  return hasOwnResolver(pod, node) ? "--cluster-dns" : undefined;
 }

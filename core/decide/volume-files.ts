@@ -1,6 +1,6 @@
 import type { DownwardAPIVolumeFile, KeyToPath, VolumeProjection } from "kubernetes-types/core/v1";
 import type { ObjectLookup } from "../model/manifest";
-import type { Pod } from "../model/pod";
+import { allContainers, type Pod } from "../model/pod";
 import { type DownwardFacts, fieldValue, resourceValue } from "./downward";
 import { type DataKind, notFound, objectData } from "./object-data";
 import { volumeError } from "./setup-errors";
@@ -11,6 +11,8 @@ export interface VolumeFile {
   path: string;
   content: Buffer;
   mode: number;
+  /** The user who alone may read it, beside the pod's `fsGroup`. */
+  owner?: number;
 }
 
 interface Scope {
@@ -21,6 +23,7 @@ interface Scope {
 interface Item {
   path: string;
   mode?: number;
+  owner?: number;
   read(): Buffer;
 }
 
@@ -28,12 +31,14 @@ interface Item {
 export function filesOf(context: Scope & DownwardFacts, volume: ProjectedVolume): VolumeFile[] {
   const items = volume.sources.flatMap((source) => [
     ...objectItems(context, volume, source),
+    ...tokenItems(context, source),
     ...(source.downwardAPI?.items ?? []).map((item) => downwardItem(context, volume, item)),
   ]);
   const files = new Map<string, VolumeFile>();
   for (const item of items) {
     const path = cleanPath(volume, item.path);
-    files.set(path, { path, content: item.read(), mode: (item.mode ?? volume.defaultMode) & 0o777 });
+    const { mode = volume.defaultMode, owner } = item;
+    files.set(path, { path, content: item.read(), mode: mode & 0o777, owner });
   }
   return [...files.values()];
 }
@@ -59,6 +64,17 @@ function objectItems({ pod, objects }: Scope, volume: ProjectedVolume, source: V
       kind === "Secret" ? "references non-existent secret key" : "configmap references non-existent config key";
     throw volumeError(volume.name, `${missing}: ${key}`);
   });
+}
+
+/** A token is private when it is known who reads it. Without a cluster it is left out. */
+function tokenItems({ pod, objects }: Scope, { serviceAccountToken: projection }: VolumeProjection): Item[] {
+  const token = projection && objects.token?.(projection);
+  if (!projection || token === undefined) return [];
+  const { runAsUser, fsGroup } = pod.spec.securityContext ?? {};
+  const users = new Set(allContainers(pod).map(({ securityContext }) => securityContext?.runAsUser ?? runAsUser));
+  const [owner] = users.size === 1 ? users : [];
+  const mode = owner === undefined && fsGroup === undefined ? undefined : 0o600;
+  return [{ path: projection.path, mode, owner, read: () => Buffer.from(token) }];
 }
 
 function downwardItem(facts: DownwardFacts, volume: ProjectedVolume, item: DownwardAPIVolumeFile): Item {

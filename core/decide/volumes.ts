@@ -1,4 +1,5 @@
 import type { VolumeProjection } from "kubernetes-types/core/v1";
+import type { ObjectLookup } from "../model/manifest";
 import type { NodeFacts } from "../model/node";
 import { allContainers, type Pod, type Volume } from "../model/pod";
 import { parseQuantity } from "../model/quantity";
@@ -48,6 +49,13 @@ const DEFAULT_FILE_MODE = 0o644;
 export function mountedVolumes(pod: Pod): PodVolume[] {
   const mounted = new Set(allContainers(pod).flatMap(({ volumeMounts = [] }) => volumeMounts.map(({ name }) => name)));
   return (pod.spec.volumes ?? []).filter(({ name }) => mounted.has(name)).map(classify);
+}
+
+/** The path of the node's own that a volume stands for: a hostPath, or what a cluster has bound to a claim. */
+export function hostVolumeOf(volume: PodVolume, objects: ObjectLookup): HostVolume | undefined {
+  if (volume.kind === "host") return volume;
+  const claimed = volume.kind === "claim" ? objects.claimedVolume?.(volume.claim) : undefined;
+  return claimed && { kind: "host", name: volume.name, path: claimed.path, type: claimed.type };
 }
 
 function classify({ name, ...source }: Volume): PodVolume {

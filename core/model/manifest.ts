@@ -45,11 +45,33 @@ export interface Source {
   origin: string;
 }
 
-/** The objects that a pod may refer to. */
+/** A folder or file on this node that a cluster has bound to a claim. Its data is never podwright's to delete. */
+export interface ClaimedVolume {
+  source: "hostPath" | "local";
+  path: string;
+  /** As of a hostPath volume. */
+  type: string;
+}
+
+/** A Service with an address of its own. */
+export interface LinkedService {
+  name: string;
+  ip: string;
+  ports: Pick<core.ServicePort, "name" | "port" | "protocol">[];
+}
+
+/**
+ * The objects that a pod may refer to. Undefined means that there is none: what a cluster has yet to say throws a
+ * SetupError.
+ */
 export interface ObjectLookup {
   configMap(name: ObjectName): ConfigMap | undefined;
   secret(name: ObjectName): Secret | undefined;
   claim(name: ObjectName): Claim | undefined;
+  // Only a cluster has these.
+  claimedVolume?(claim: string): ClaimedVolume;
+  token?(projection: core.ServiceAccountTokenProjection): string;
+  linkedServices?(): LinkedService[];
 }
 
 /** `web.yaml:7: spec.containers[0].image: is required`. */

@@ -7,6 +7,10 @@ export interface NodeFacts {
   storageBytes: number;
   /** False when the engine is on another machine and cannot mount the agent's files. */
   sharesFiles: boolean;
+  /** The name servers of pods whose dnsPolicy is ClusterFirst. */
+  clusterDNS?: string[];
+  /** `cluster.local` when absent. */
+  clusterDomain?: string;
 }
 
 export interface CniFolders {

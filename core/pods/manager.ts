@@ -1,4 +1,5 @@
 import { misfitOf, type Room, refusalOf } from "../decide/admission";
+import { NOT_JOINED } from "../decide/cluster-needs";
 import { release, revise } from "../decide/revise";
 import { Notifier } from "../lib/notifier";
 import type { ClusterObjects } from "../model/cluster";
@@ -41,7 +42,7 @@ export class PodManager {
     private readonly options: ManagerOptions,
   ) {
     const { catalog, clusterObjects } = options;
-    const directory = new ServiceDirectory(catalog, services.statuses, () => {
+    const directory = new ServiceDirectory(catalog, services.statuses, services.node.clusterDomain, () => {
       for (const worker of this.#manifestWorkers()) worker.refreshFiles();
     });
     const fromApi = ({ source }: PodRecord): boolean => source.kind === "api";
@@ -49,7 +50,7 @@ export class PodManager {
       tends: ({ metadata }) => this.#tends(metadata),
       refusal: (pod) => this.#refusal(pod),
       nameTaken: (pod) => this.#nameTaken(pod),
-      objects: (record) => (fromApi(record) ? (clusterObjects?.lookupFor(record.pod) ?? NO_OBJECTS) : catalog),
+      objects: (record) => (fromApi(record) ? (clusterObjects?.lookupFor(record.pod) ?? NOT_JOINED) : catalog),
       objectsLoaded: async (record) => (fromApi(record) ? clusterObjects?.loaded(record.pod) : undefined),
       serviceHosts: (record) => (fromApi(record) ? [] : directory.hostsFor(record)),
       onPullProgress: () => this.activity.notify(),
@@ -249,8 +250,6 @@ export class PodManager {
     return this.#orphans.filter(({ pod }) => fullName(pod.metadata) === fullName(name));
   }
 }
-
-const NO_OBJECTS = { configMap: () => undefined, secret: () => undefined, claim: () => undefined };
 
 function sameName({ metadata: a }: Pod, { metadata: b }: Pod): boolean {
   return a.name === b.name && a.namespace === b.namespace;

@@ -13,6 +13,7 @@ export class ServiceDirectory {
   constructor(
     private readonly catalog: Catalog,
     private readonly statuses: StatusManager,
+    private readonly domain: string | undefined,
     onChange: () => void,
   ) {
     catalog.changes.listen((objects) => {
@@ -29,7 +30,7 @@ export class ServiceDirectory {
     const services = this.catalog.services();
     if (services.length === 0) return [];
     this.#pods ??= manifestPods(this.statuses.all());
-    return serviceHosts(currentPod(record), services, this.#pods);
+    return serviceHosts(currentPod(record), services, this.#pods, this.domain);
   }
 }
 

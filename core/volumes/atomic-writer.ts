@@ -15,7 +15,7 @@ import { basename, dirname, join } from "node:path";
 import type { VolumeFile } from "../decide/volume-files";
 import { codeOf } from "../lib/errors";
 import { ifPresent } from "./files";
-import { giveToGroup } from "./ownership";
+import { giveToGroup, giveToUser } from "./ownership";
 
 // The kubelet's names: programs that reload their configuration watch for them.
 const CURRENT = "..data";
@@ -84,11 +84,12 @@ function writeVersion(volume: string, files: VolumeFile[], fsGroup: number | und
     setMode(path, 0o755);
   };
   try {
-    for (const { path, content, mode } of files) {
+    for (const { path, content, mode, owner } of files) {
       const file = join(version, path);
       makeFolder(dirname(file));
       writeFileSync(file, content);
-      setMode(file, mode);
+      // An agent that cannot give a file away lets everyone read it. On the host, the state folder keeps others out.
+      setMode(file, owner === undefined || giveToUser(file, owner) ? mode : mode | 0o044);
     }
     setMode(version, 0o755);
   } catch (error) {

@@ -66,14 +66,14 @@ export async function prepareMounts(site: Site, container: Container, identity: 
   return mounts;
 }
 
-function ownFiles({ layout, pod, sandbox }: Site, container: Container, identity: ContainerIdentity): Mount[] {
+function ownFiles({ layout, pod, node, sandbox }: Site, container: Container, identity: ContainerIdentity): Mount[] {
   const terminationLog = layout.terminationLog(identity);
   if (!existsSync(terminationLog)) replaceFile(terminationLog, "", 0o666);
   const readOnly = container.securityContext?.readOnlyRootFilesystem ?? false;
   const { uid } = pod.metadata;
   return [
     { hostPath: layout.hosts(uid), containerPath: "/etc/hosts", readOnly },
-    ...(hasOwnResolver(pod) || sandbox.pluginNetwork
+    ...(hasOwnResolver(pod, node) || sandbox.pluginNetwork
       ? [{ hostPath: layout.resolver(uid), containerPath: "/etc/resolv.conf", readOnly }]
       : []),
     {

@@ -9,14 +9,18 @@ const NODE_RESOLVER_FILES = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.co
 // Containers can write to the file. Past this size it is begun afresh rather than read.
 const MAX_HOSTS_BYTES = 8 * 1024 * 1024;
 
-export function refreshNetworkFiles({ layout, pod, podIP, serviceHosts, sandbox }: Site): void {
+export function refreshNetworkFiles({ layout, pod, node, podIP, serviceHosts, sandbox }: Site): void {
   const nodeHosts = pod.spec.hostNetwork ? (readText("/etc/hosts") ?? "") : "";
-  refreshHosts(layout.hosts(pod.metadata.uid), hostsLines({ pod, podIP, serviceHosts, nodeHosts }));
-  if (!hasOwnResolver(pod) && !sandbox.pluginNetwork) return;
+  refreshHosts(
+    layout.hosts(pod.metadata.uid),
+    hostsLines({ pod, podIP, serviceHosts, nodeHosts, domain: node.clusterDomain }),
+  );
+  if (!hasOwnResolver(pod, node) && !sandbox.pluginNetwork) return;
   // Running containers keep the file that they were started with, as they keep the engine's.
   const text = resolverFile(
     pod,
     NODE_RESOLVER_FILES.flatMap((file) => readText(file) ?? []),
+    node,
   );
   const path = layout.resolver(pod.metadata.uid);
   if (readText(path) !== text) replaceFile(path, text, 0o644);

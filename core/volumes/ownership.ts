@@ -30,6 +30,11 @@ export function giveToGroup(path: string, access: GroupAccess): void {
   permitted(() => chmodSync(path, mode));
 }
 
+/** Returns whether the agent was allowed to. */
+export function giveToUser(path: string, uid: number): boolean {
+  return permitted(() => chownSync(path, uid, -1));
+}
+
 export function belongsToGroup(folder: string, access: GroupAccess): boolean {
   const { gid, mode } = statSync(folder);
   return gid === access.gid && mode === modeForGroup(mode, access, { folder: true, owned: true });

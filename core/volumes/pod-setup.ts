@@ -5,7 +5,7 @@ import { sandboxConfigOf } from "../decide/sandbox-config";
 import { seccompFileOf } from "../decide/security";
 import { configError, obstacleFrom, sandboxError } from "../decide/setup-errors";
 import { setupObstacle } from "../decide/setup-obstacle";
-import { mountedVolumes } from "../decide/volumes";
+import { hostVolumeOf, mountedVolumes } from "../decide/volumes";
 import { type EngineMounts, findEngineMounts, mayMount } from "../host/engine-mounts";
 import { codeOf } from "../lib/errors";
 import { allContainers, type Container, type Pod } from "../model/pod";
@@ -55,16 +55,17 @@ export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup
     }
   }
 
-  function checkNodeFiles({ pod, node }: PodContext): void {
+  function checkNodeFiles({ pod, node, objects }: PodContext): void {
     for (const container of allContainers(pod)) readSeccompProfile(pod, container);
     if (!node.sharesFiles) return;
-    for (const volume of mountedVolumes(pod)) if (volume.kind === "host") checkHostPath(volume);
+    for (const host of mountedVolumes(pod).flatMap((volume) => hostVolumeOf(volume, objects) ?? []))
+      checkHostPath(host);
   }
 
   return {
     obstacle: async (context) => setupObstacle(context) ?? obstacleFrom(() => checkNodeFiles(context)),
 
-    sandboxConfig: async ({ pod }, identity) => sandboxConfigOf(pod, identity),
+    sandboxConfig: async ({ pod, node }, identity) => sandboxConfigOf(pod, identity, node.clusterDomain),
 
     async refresh(context) {
       if (!context.node.sharesFiles) return;

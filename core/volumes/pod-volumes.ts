@@ -6,6 +6,7 @@ import { filesOf, type VolumeFile } from "../decide/volume-files";
 import {
   type ClaimVolume,
   type EmptyVolume,
+  hostVolumeOf,
   mountedVolumes,
   type PodVolume,
   type ProjectedVolume,
@@ -31,8 +32,9 @@ export interface Site extends RunningPodContext {
 const OPEN_TO_ALL = 0o777;
 
 /** Where the engine finds a volume. */
-export function volumePath({ layout, pod }: Site, volume: PodVolume): string {
-  if (volume.kind === "host") return volume.path;
+export function volumePath({ layout, pod, objects }: Site, volume: PodVolume): string {
+  const host = hostVolumeOf(volume, objects);
+  if (host) return host.path;
   if (volume.kind === "claim") return layout.claim({ namespace: pod.metadata.namespace, name: volume.claim });
   return layout.volume(pod.metadata.uid, volume.name);
 }
@@ -99,7 +101,7 @@ async function project(site: Site, volume: ProjectedVolume): Promise<void> {
   try {
     files = filesOf(site, volume);
   } catch (error) {
-    // An object or a key has gone since. The pod keeps what it has.
+    // An object or a key has gone since, or cannot be had now. The pod keeps what it has.
     if (error instanceof SetupError && hasFiles(folder)) return;
     throw error;
   }
@@ -108,9 +110,12 @@ async function project(site: Site, volume: ProjectedVolume): Promise<void> {
 
 async function prepareClaim(site: Site, volume: ClaimVolume): Promise<void> {
   const path = volumePath(site, volume);
-  if (!existsSync(path)) createFolder(path, OPEN_TO_ALL);
+  const host = hostVolumeOf(volume, site.objects);
+  if (host) prepareHostPath(host);
+  else if (!existsSync(path)) createFolder(path, OPEN_TO_ALL);
   const { fsGroup: gid, fsGroupChangePolicy } = site.pod.spec.securityContext ?? {};
-  if (gid === undefined || volume.readOnly) return;
+  // As on the kubelet, a hostPath keeps its owners.
+  if (gid === undefined || volume.readOnly || site.objects.claimedVolume?.(volume.claim).source === "hostPath") return;
   const access = { gid, readOnly: false };
   if (fsGroupChangePolicy !== "OnRootMismatch" || !belongsToGroup(path, access)) await giveTreeToGroup(path, access);
 }

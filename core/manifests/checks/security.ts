@@ -1,4 +1,5 @@
 import type * as core from "kubernetes-types/core/v1";
+import { SAFE_SYSCTLS } from "../../decide/sandbox-config";
 import type { PodSpec } from "../../model/pod";
 import type { Field } from "../field";
 import { quoted } from "../remarks";
@@ -7,22 +8,6 @@ import { checkRange, checkUnique, INNER_PATH, requireText, type TextRule } from 
 type SharedContext = Pick<core.SecurityContext, "runAsUser" | "runAsGroup" | "seccompProfile" | "appArmorProfile">;
 
 const LARGEST_ID = 2 ** 31 - 1;
-
-/** Those that the kubelet allows by default: each acts only on the pod's own namespaces. */
-const SAFE_SYSCTLS = [
-  "kernel.shm_rmid_forced",
-  "net.ipv4.ip_local_port_range",
-  "net.ipv4.ip_local_reserved_ports",
-  "net.ipv4.ip_unprivileged_port_start",
-  "net.ipv4.ping_group_range",
-  "net.ipv4.tcp_fin_timeout",
-  "net.ipv4.tcp_keepalive_intvl",
-  "net.ipv4.tcp_keepalive_probes",
-  "net.ipv4.tcp_keepalive_time",
-  "net.ipv4.tcp_rmem",
-  "net.ipv4.tcp_syncookies",
-  "net.ipv4.tcp_wmem",
-];
 
 const SYSCTL_NAME: TextRule = {
   test: (text) => text.length <= 253 && text.split(/[./]/).every((part) => /^[a-z0-9]([-\w]*[a-z0-9])?$/.test(part)),
@@ -45,7 +30,7 @@ export function checkPodSecurity(spec: Field<PodSpec>): void {
     requireText(name, SYSCTL_NAME);
     const dotted = name.value?.replaceAll("/", ".") ?? "";
     const shared = dotted.startsWith("net.") ? "hostNetwork" : "hostIPC";
-    if (!SAFE_SYSCTLS.includes(dotted)) {
+    if (!SAFE_SYSCTLS.has(dotted)) {
       name.refuse(`${quoted(dotted)} is not among the safe sysctls, and others are not supported. Remove it`);
     } else if (spec.value?.[shared]) {
       name.error(`would change the host, because the pod has ${shared}. Remove one of them`);
