@@ -1,0 +1,212 @@
+import { afterAll, beforeAll, describe, expect, test } from "bun:test";
+import { randomBytes } from "node:crypto";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { digest } from "../../core/lib/digest";
+import { allContainerStatuses, type Pod } from "../../core/model/pod";
+import { freePort, type JoinedNode, testCluster } from "../support/cluster";
+import { eventually } from "../support/eventually";
+import { IDLE, pod, shell, webServer } from "../support/pods";
+import { dial, exchange } from "../support/sockets";
+import { type Caller, callTls, UPGRADE_HEADERS } from "../support/tls-call";
+
+const cluster = await testCluster();
+const { admin } = cluster;
+const PODS = "/api/v1/namespaces/default/pods";
+const POD = "reached";
+const output = (...args: string[]) => cluster.kubectlOutput(args);
+const logs = (...args: string[]) => output("logs", POD, ...args);
+let node: JoinedNode;
+
+beforeAll(async () => {
+  // The machine's own trust must count for nothing on the port.
+  const trusted = join(cluster.plane.folder, "system-ca.crt");
+  writeFileSync(trusted, cluster.otherAuthority.cert);
+  node = await cluster.joinNode([], { env: { SSL_CERT_FILE: trusted, NODE_EXTRA_CA_CERTS: trusted } });
+  const volumeMounts = [{ name: "notes", mountPath: "/notes" }];
+  const containers = [
+    shell("main", `printf 'one\\ntwo\\nthree\\n'; httpd -p 127.0.0.1:8080 -h /www; ${IDLE}`),
+    shell("echo", 'while read line; do echo "got $line"; done', { stdin: true }),
+    shell("flaky", `[ -e /notes/ran ] || { touch /notes/ran; echo first run; exit 1; }; echo second run; ${IDLE}`, {
+      volumeMounts,
+    }),
+  ];
+  const spec = {
+    nodeName: node.name,
+    automountServiceAccountToken: false,
+    containers,
+    volumes: [{ name: "notes", emptyDir: {} }],
+  };
+  await admin.request({ method: "POST", path: PODS, body: pod(POD, spec, { labels: { test: POD } }) });
+  node.write("static.yaml", pod("static", { containers: [webServer()] }));
+  for (const [name, restarts] of [
+    [POD, 1],
+    [`static-${node.name}`, 0],
+  ] as const) {
+    await eventually(
+      async () => {
+        const statuses = allContainerStatuses(
+          (await admin.request<Pod>({ method: "GET", path: `${PODS}/${name}` })).status,
+        );
+        return (
+          statuses.every(({ state }) => state?.running) &&
+          statuses.some(({ restartCount }) => restartCount === restarts)
+        );
+      },
+      { what: `${name} to run`, context: () => output("get", "pod", name, "-o", "jsonpath={.status}") },
+    );
+  }
+}, 60_000);
+
+afterAll(() => node?.dispose(), 60_000);
+
+describe("kubectl", () => {
+  test("logs, with each option", async () => {
+    const [whole, tail, none, limited, stamped, recent, future, previous, all] = await Promise.all([
+      logs(),
+      logs("--tail=2"),
+      logs("--tail=0"),
+      logs("--limit-bytes=6"),
+      logs("--timestamps", "--tail=1"),
+      logs("--since=1h"),
+      logs("--since-time=2100-01-01T00:00:00Z"),
+      logs("-c", "flaky", "--previous"),
+      output("logs", "-l", `test=${POD}`, "--all-containers", "--prefix"),
+    ]);
+    expect([whole, recent]).toEqual(["one\ntwo\nthree\n", "one\ntwo\nthree\n"]);
+    expect([tail, none, limited, future, previous]).toEqual(["two\nthree\n", "", "one\ntw", "", "first run\n"]);
+    expect(stamped).toMatch(/^\d{4}-\d\d-\d\dT[\d:.]+Z three\n$/);
+    expect(all).toContain(`[pod/${POD}/main] three\n`);
+    expect(all).toContain(`[pod/${POD}/flaky] second run\n`);
+    const refused = await cluster.kubectl(["logs", POD, "-c", "main", "--previous"]);
+    expect(refused).toMatchObject({ code: 1, stderr: expect.stringContaining("has no previous run") });
+  });
+
+  test("attach talks to the container's process, and logs -f follows it", async () => {
+    const attached = cluster.spawnKubectl(["attach", "-i", POD, "-c", "echo"]);
+    const following = cluster.spawnKubectl(["logs", "-f", POD, "-c", "echo"]);
+    for (const word of ["ping", "pong"]) {
+      attached.child.stdin.write(`${word}\n`);
+      await attached.child.stdin.flush();
+      await Promise.all([attached, following].map((each) => each.waitFor(new RegExp(`got ${word}\n`))));
+    }
+    expect(following.stdout()).toBe("got ping\ngot pong\n");
+    await Promise.all([attached.stop(), following.stop()]);
+  });
+
+  test.each(["true", "false"])(
+    "exec carries input, both outputs and the exit code (WebSockets: %s)",
+    async (webSockets) => {
+      const options = { stdin: "in\n", env: { KUBECTL_REMOTE_COMMAND_WEBSOCKETS: webSockets } };
+      const args = ["exec", "-i", POD, "-c", "main", "--", "sh", "-c", 'cat; echo "$0" >&2; exit 7', "a b&c=d"];
+      const result = await cluster.kubectl(args, options);
+      expect(result).toMatchObject({ code: 7, stdout: "in\n", stderr: expect.stringContaining("a b&c=d\n") });
+    },
+  );
+
+  test("exec -t gives a terminal of the caller's size", async () => {
+    const screen: string[] = [];
+    const script = 'until [ "$(stty size)" = "33 101" ]; do sleep 0.05; done; tty';
+    const child = Bun.spawn(["kubectl", "exec", "-it", POD, "-c", "main", "--", "sh", "-c", script], {
+      env: { ...process.env, ...cluster.kubectlEnv },
+      terminal: { rows: 33, cols: 101, data: (_, bytes) => void screen.push(Buffer.from(bytes).toString()) },
+    });
+    expect(await child.exited).toBe(0);
+    await eventually(() => screen.join("").includes("/dev/pts/"), { context: () => screen.join("") });
+    child.terminal?.close();
+  });
+
+  test("cp moves a file in and out unchanged", async () => {
+    const [sent, fetched] = [join(node.dir, "sent"), join(node.dir, "fetched")];
+    writeFileSync(sent, randomBytes(8 << 20));
+    await output("cp", "-c", "main", sent, `${POD}:/tmp/copy`);
+    await output("cp", "-c", "main", `${POD}:/tmp/copy`, fetched);
+    expect(digest(readFileSync(fetched))).toBe(digest(readFileSync(sent)));
+  });
+
+  test("port-forward reaches a server on the pod's loopback", async () => {
+    const port = freePort();
+    const forward = cluster.spawnKubectl(["port-forward", "--address=127.0.0.1", POD, `${port}:8080`]);
+    await forward.waitFor(/Forwarding from/);
+    const replies = await Promise.all(
+      [1, 2, 3, 4].map(async () => exchange(await dial(port), "GET / HTTP/1.0\r\n\r\n")),
+    );
+    for (const reply of replies) expect(reply).toEndWith("hello\n");
+    await forward.stop();
+  });
+
+  test("reaches a manifest pod through its mirror, also by the mirror's UID", async () => {
+    const name = `static-${node.name}`;
+    expect(await output("exec", name, "--", "cat", "/www/index.html")).toBe("hello\n");
+    const { metadata } = await admin.request<Pod>({ method: "GET", path: `${PODS}/${name}` });
+    const open = (uid: string) =>
+      callTls(node.port, cluster.plane.admin, `POST /portForward/default/${name}/${uid}`, UPGRADE_HEADERS);
+    expect([(await open(metadata.uid)).status, (await open("another")).status]).toEqual([101, 404]);
+  });
+});
+
+describe("the port", () => {
+  const PLAIN = ["/healthz", "/pods", "/metrics", "/stats/summary", `/containerLogs/default/${POD}/main`];
+  const STREAMS = [
+    `/exec/default/${POD}/main?command=id&output=1`,
+    `/attach/default/${POD}/main?output=1`,
+    `/portForward/default/${POD}`,
+  ];
+
+  /** For the plain routes, then the streams, in their order. */
+  async function statusesFor(caller: Caller) {
+    const replies = await Promise.all([
+      ...PLAIN.map((path) => callTls(node.port, caller, `GET ${path}`)),
+      ...STREAMS.map((path) => callTls(node.port, caller, `GET ${path}`, UPGRADE_HEADERS)),
+    ]);
+    for (const { status, body } of replies) if (status >= 400) expect(body).not.toContain(POD);
+    return replies.map(({ status }) => status);
+  }
+
+  /** Waits until the API server's authorizer has heard of it. */
+  async function grant(name: string, subject: string, user: string, resource: string) {
+    await output(
+      "create",
+      "clusterrole",
+      name,
+      "--verb=get",
+      `--resource=nodes/${resource}`,
+      `--resource-name=${node.name}`,
+    );
+    await output("create", "clusterrolebinding", name, `--clusterrole=${name}`, subject);
+    const question = ["get", `nodes/${node.name}`, `--subresource=${resource}`, `--as=${user}`, `--as-group=${name}`];
+    await eventually(() => output("auth", "can-i", ...question));
+  }
+
+  test("gives nothing to anonymous callers, unknown tokens and another authority's certificates", async () => {
+    const foreign = cluster.otherAuthority.issue("admin", ["system:masters"]);
+    for (const caller of [{}, { token: "unknown" }, foreign])
+      expect(await statusesFor(caller)).toEqual(Array(8).fill(401));
+  });
+
+  test("gives nothing to a known caller with no rights, another node included", async () => {
+    const token = (await output("create", "token", "default")).trim();
+    for (const caller of [
+      cluster.identity("nobody"),
+      cluster.identity("system:node:other", ["system:nodes"]),
+      { token },
+    ]) {
+      expect(await statusesFor(caller)).toEqual(Array(8).fill(403));
+    }
+  });
+
+  test("gives each caller what its role grants, and no stream to one who may only read", async () => {
+    await output("create", "serviceaccount", "scraper");
+    await Promise.all([
+      grant("scrapers", "--serviceaccount=default:scraper", "system:serviceaccount:default:scraper", "metrics"),
+      grant("readers", "--group=readers", "reader", "proxy"),
+    ]);
+    const token = (await output("create", "token", "scraper")).trim();
+    expect(await statusesFor({ token })).toEqual([403, 403, 200, 403, 403, 403, 403, 403]);
+    expect(await statusesFor(cluster.identity("reader", ["readers"]))).toEqual([
+      200, 200, 403, 403, 200, 403, 403, 403,
+    ]);
+    expect(await statusesFor(cluster.plane.admin)).toEqual([200, 200, 200, 200, 200, 101, 101, 101]);
+    expect((await callTls(node.port, cluster.plane.admin, "GET /podwright/v1/snapshot")).status).toBe(404);
+  });
+});
