@@ -4,6 +4,7 @@ import { Failure } from "../core/lib/errors";
 import { POLICY_SOURCES, type Policy, type PolicySource } from "../core/model/policy";
 import { parseQuantity } from "../core/model/quantity";
 import type { NodeOptions } from "../core/node";
+import { cniFlags, cniOptions } from "./cluster/cni-flags";
 import { items, nodeLabels, registrationFlags } from "./cluster/node-flags";
 import { durationFlag, type Flags, type FlagValues, integerFlag } from "./command";
 import { type CommonFlags, namespaceOf } from "./common-flags";
@@ -74,6 +75,7 @@ export const nodeFlags = {
     default: "cluster.local",
     description: "The domain of Services' names",
   },
+  ...cniFlags,
   "max-pods": { type: "string", hint: "N", default: "110", description: "How many pods may run at once" },
   "low-diskspace-threshold-mb": {
     type: "string",
@@ -110,6 +112,7 @@ export function nodeSettings(flags: NodeFlags): NodeSettings {
       clusterDNS: items(flags["cluster-dns"]).map((text) => address("cluster-dns", text)),
       clusterDomain: domain(flags["cluster-domain"]),
     },
+    cni: cniOptions(flags),
     policy: policyOf(flags),
     logRotation: {
       maxBytes: logSize(flags["container-log-max-size"]),

@@ -19,7 +19,7 @@ import { Pleg } from "./pods/pleg";
 import type { NodeServices } from "./pods/worker-context";
 import { ProbeManager } from "./probes/manager";
 import { ProbeResults } from "./probes/results";
-import { describeResources, watchPressure } from "./report/conditions";
+import { describeResources, watchConditions } from "./report/conditions";
 import { eventRecorder, type RecordEvent } from "./report/event-recorder";
 import { Metrics } from "./report/metrics";
 import { StatusManager } from "./report/status-manager";
@@ -150,7 +150,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   if (resident) {
     sources.start();
     void keepHouse(services, pods, signal);
-    void watchPressure({ gauges, clock, logger, signal, onChange: () => nodeChanges.notify() });
+    void watchConditions({ gauges, clock, logger, signal, onChange: () => nodeChanges.notify() });
   }
   pods.start(orphansAmong(listed, (uid) => statuses.get(uid) !== undefined));
   pleg.start(listed);

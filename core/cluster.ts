@@ -1,7 +1,6 @@
 import type { AgentParts } from "./agent";
 import { openCluster } from "./kube/connect";
 import type { Clock } from "./lib/clock";
-import { Notifier } from "./lib/notifier";
 import { firstUnsupported } from "./manifests/unsupported";
 import type { ClusterLink, KubeClient } from "./model/cluster";
 import type { NodeRegistration } from "./model/registration";
@@ -10,6 +9,7 @@ import { startMirrorPods } from "./report/mirror-pods";
 import { type NodeReporter, startNodeReporter } from "./report/node-reporter";
 import { startStatusWriter } from "./report/status-writer";
 import { BoundPodSource } from "./sources/bound-pods";
+import { clusterObjects } from "./sources/cluster-objects";
 
 export interface ClusterOptions {
   kubeconfig: string;
@@ -52,7 +52,7 @@ export async function prepareMembership(
     startMirrorPods({ ...shared, bound, node });
     return {
       bound,
-      objects: TEMP,
+      objects: clusterObjects(shared),
       unsupported: firstUnsupported,
       labels: () => (node.uid === undefined ? undefined : node.labels),
       connection: () => ({ server: client.server, error: node.error }),
@@ -62,10 +62,3 @@ export async function prepareMembership(
 
   return { client, certificateAuthority, podCIDRs: () => reporter?.podCIDRs ?? [], join };
 }
-const TEMP = {
-  changes: new Notifier<string>(),
-  track() {},
-  untrack() {},
-  loaded: async () => undefined,
-  lookupFor: () => ({ configMap: () => undefined, secret: () => undefined, claim: () => undefined }),
-};

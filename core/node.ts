@@ -1,16 +1,17 @@
 import { type Agent, type AgentOptions, startAgent } from "./agent";
 import type { ClusterOptions } from "./cluster";
+import { withNodeNetwork } from "./cni/node-network";
 import { createDockerRuntime } from "./docker/runtime";
 import { nodeFacts } from "./host/node-facts";
 import { hostGauges } from "./host/pressure";
 import { agentSocket, syncSocket } from "./host/state-folder";
 import { ImageFetcher } from "./images/fetcher";
 import { systemClock as clock } from "./lib/clock";
-import { ownLabels } from "./model/node";
+import { type CniFolders, ownLabels } from "./model/node";
 import { serveOnSocket } from "./server/server";
 import type { ServingOptions } from "./server/tls";
 import { claimIdentity } from "./store/identity";
-import { openStore } from "./store/sqlite-store";
+import { openDurableStore } from "./store/sqlite-store";
 import { createPodSetup } from "./volumes/pod-setup";
 
 export interface NodeOptions
@@ -21,6 +22,7 @@ export interface NodeOptions
   dockerHost?: string;
   pauseImage?: string;
   logRotation: { maxBytes: number; maxFiles: number };
+  cni?: CniFolders;
   cluster?: ClusterOptions;
   serving?: ServingOptions;
 }
@@ -35,12 +37,14 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   process.umask(0o077);
   await using cleanUp = new AsyncDisposableStack();
   const membership = cluster && (await (await import("./cluster")).prepareMembership(cluster, clock));
-  const store = openStore(stateDir);
+  const store = openDurableStore(stateDir, { clock, logger });
   cleanUp.defer(() => store.close());
   const identity = claimIdentity(store, stateDir, options.nodeName);
   const { nodeName, owner } = identity;
-  const runtime = createDockerRuntime({ ...options, host: options.dockerHost, owner, clock });
-  const [engine, info] = await Promise.all([runtime.version(), runtime.info()]);
+  const docker = createDockerRuntime({ ...options, host: options.dockerHost, owner, clock });
+  const [engine, info] = await Promise.all([docker.version(), docker.info()]);
+  const podCIDRs = (): string[] => membership?.podCIDRs() ?? [];
+  const runtime = await withNodeNetwork(docker, { ...options, store, info, clock, podCIDRs });
   store.putSetting("identity", identity);
   if (mode === "run") store.putSetting("policy", policy);
   const node = { ...nodeFacts(nodeName, stateDir, info, options.nodeIP), ...options.dns };
@@ -65,7 +69,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     ...{ node, clock, store, runtime, random: Math.random },
     setup: createPodSetup({ stateDir, runtime }),
     images: new ImageFetcher({ runtime, clock }),
-    gauges: hostGauges(stateDir, info, policy.lowDiskBytes),
+    gauges: { ...hostGauges(stateDir, info, policy.lowDiskBytes), network: runtime.networkProblem },
     labels: { ...ownLabels(nodeName, info.architecture), ...options.labels },
     joinCluster: membership?.join,
   });

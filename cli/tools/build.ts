@@ -6,6 +6,9 @@ import { parseInvocation } from "../command";
 import { say } from "../output";
 import { BINARY, ROOT, runTool } from "./tool";
 
+/** An agent mostly waits. Compiling only what is really hot spares it the memory of the optimizing compilers. */
+const JIT_RELUCTANCE = 1000;
+
 /** dockerode loads ssh2, a native addon and gRPC for features that podwright never uses. They double its memory. */
 const withoutSshAndBuildkit: BunPlugin = {
   name: "dockerode without ssh and BuildKit",
@@ -26,7 +29,7 @@ export async function build(outfile = BINARY): Promise<void> {
     const { success, logs } = await Bun.build({
       entrypoints: [join(ROOT, "cli/main.ts")],
       // With autoloading, a bunfig.toml in the user's current folder could run code in the agent.
-      compile: { outfile: compiled, autoloadDotenv: false, autoloadBunfig: false },
+      compile: { outfile: compiled, autoloadDotenv: false, autoloadBunfig: false, jitPolicy: JIT_RELUCTANCE },
       format: "esm",
       minify: true,
       bytecode: true,

@@ -32,7 +32,9 @@ export function localView(state: NodeState, runtime: Runtime, clock: Clock): Nod
     return {
       ...description,
       engine,
-      conditions: [...description.conditions, readiness(description, engine)],
+      conditions: description.conditions.map((one) =>
+        one.type === "Ready" ? { ...one, ...outage(description, engine) } : one,
+      ),
       podCount: pods.length,
     };
   }
@@ -48,14 +50,10 @@ export function localView(state: NodeState, runtime: Runtime, clock: Clock): Nod
   };
 }
 
-function readiness({ agent }: Pick<NodeReport, "agent">, engine: NodeReport["engine"]): NodeCondition {
-  if ("error" in engine) return { type: "Ready", status: "False", reason: "EngineUnreachable", message: engine.error };
-  if (agent)
-    return { type: "Ready", status: "True", reason: "KubeletReady", message: "the agent and the engine are running" };
-  return {
-    type: "Ready",
-    status: "False",
-    reason: "NoAgent",
-    message: "no agent is running. Start one with `podwright run`.",
-  };
+/** What keeps the node from being ready, whatever its own gauges say. */
+function outage({ agent }: Pick<NodeReport, "agent">, engine: NodeReport["engine"]): Partial<NodeCondition> {
+  if ("error" in engine) return { status: "False", reason: "EngineUnreachable", message: engine.error };
+  return agent
+    ? {}
+    : { status: "False", reason: "NoAgent", message: "no agent is running. Start one with `podwright run`." };
 }

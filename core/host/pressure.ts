@@ -11,6 +11,8 @@ export interface Gauges {
   disk(): string | undefined;
   memory(): string | undefined;
   pids(): string | undefined;
+  /** Why a new pod could not be given a network. */
+  network?(): string | undefined;
 }
 
 export function hostGauges(stateDir: string, engine: RuntimeInfo | undefined, lowDiskBytes: number): Gauges {

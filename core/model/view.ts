@@ -116,6 +116,5 @@ export interface NodeView {
 /** Where a local view gets its pods from: a running agent's memory, or the store and the engine. */
 export interface NodeState extends Pick<NodeView, "snapshot" | "watch" | "events"> {
   pod(name: ObjectName): Promise<PodView | undefined>;
-  /** Its conditions are all but Ready. */
   describe(): Promise<Omit<NodeReport, "engine" | "podCount">>;
 }

@@ -6,7 +6,7 @@ import type { NodeFacts } from "../model/node";
 import type { Policy } from "../model/policy";
 import type { NodeCondition, NodeReport } from "../model/view";
 
-const PRESSURE_CHECK_MS = 5 * SECOND;
+const CHECK_MS = 5 * SECOND;
 
 /** What the node has, and what it is short of. */
 export function describeResources(
@@ -18,13 +18,13 @@ export function describeResources(
     node,
     capacity: capacityOf(node, policy),
     allocatable: allocatableOf(node, policy),
-    conditions: pressureConditions(gauges),
+    conditions: nodeConditions(gauges),
   };
 }
 
-/** Under the kubelet's names. */
-function pressureConditions(gauges: Gauges): NodeCondition[] {
-  const disk = gauges.disk();
+/** Under the kubelet's names. The engine and the agent are taken to be running. */
+function nodeConditions(gauges: Gauges): NodeCondition[] {
+  const [disk, network] = [gauges.disk(), gauges.network?.()];
   const condition = (
     type: string,
     shortage: string | undefined,
@@ -46,10 +46,18 @@ function pressureConditions(gauges: Gauges): NodeCondition[] {
     condition("DiskPressure", disk, "KubeletHasDiskPressure", "KubeletHasNoDiskPressure", "disk space"),
     condition("OutOfDisk", disk, "KubeletOutOfDisk", "KubeletHasSufficientDisk", "disk space"),
     condition("PIDPressure", gauges.pids(), "KubeletHasInsufficientPID", "KubeletHasSufficientPID", "process IDs"),
+    network === undefined
+      ? { type: "Ready", status: "True", reason: "KubeletReady", message: "the node is ready for pods" }
+      : {
+          type: "Ready",
+          status: "False",
+          reason: "KubeletNotReady",
+          message: `the pod network is not ready: ${network}`,
+        },
   ];
 }
 
-interface PressureWatch {
+interface ConditionWatch {
   gauges: Gauges;
   clock: Clock;
   logger: Logger;
@@ -57,16 +65,17 @@ interface PressureWatch {
   onChange(): void;
 }
 
-/** Tells when a shortage begins or ends. */
-export async function watchPressure({ gauges, clock, logger, signal, onChange }: PressureWatch): Promise<void> {
-  const pressed = new Set<string>();
+/** Tells when a condition turns bad, or good again. */
+export async function watchConditions({ gauges, clock, logger, signal, onChange }: ConditionWatch): Promise<void> {
+  const isBad = ({ type, status }: NodeCondition): boolean => status === (type === "Ready" ? "False" : "True");
+  const bad = new Set<string>();
   while (!signal.aborted) {
-    const changed = pressureConditions(gauges).filter(({ type, status }) => (status === "True") !== pressed.has(type));
+    const changed = nodeConditions(gauges).filter((condition) => isBad(condition) !== bad.has(condition.type));
     for (const { type, reason, message } of changed) {
-      if (!pressed.delete(type)) pressed.add(type);
-      logger[pressed.has(type) ? "warn" : "info"](message, { reason });
+      if (!bad.delete(type)) bad.add(type);
+      logger[bad.has(type) ? "warn" : "info"](message, { reason });
     }
     if (changed.length > 0) onChange();
-    await sleep(clock, PRESSURE_CHECK_MS, signal);
+    await sleep(clock, CHECK_MS, signal);
   }
 }
