@@ -1,0 +1,74 @@
+import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { STORE_FORMAT } from "./database";
+import { isWholeRow, type Row, type Table } from "./tables";
+
+/** Events are only history, and what an API server said can be asked again. */
+export const SPARED_TABLES: Table[] = ["settings", "manifests", "pods"];
+
+/**
+ * The database's rows once more, a file each, for what no container's label can tell: a synced manifest, or that a pod
+ * has finished. Secrets are sealed here as they are there. No call throws, as the node can do without the copy.
+ */
+export class SpareCopy {
+  readonly #folder: string;
+
+  constructor(stateDir: string) {
+    this.#folder = join(stateDir, "spare");
+  }
+
+  /** Leaves out any file that is damaged too. */
+  rows(): Row[] {
+    return this.#names().flatMap((name) => {
+      const { format, ...row } = quietly(() => JSON.parse(this.#read(name))) ?? {};
+      return format === STORE_FORMAT && isWholeRow(row) && nameOf(row) === name ? [row] : [];
+    });
+  }
+
+  write(rows: Row[]): void {
+    for (const row of rows.filter(({ table }) => SPARED_TABLES.includes(table))) {
+      const path = join(this.#folder, nameOf(row));
+      if (row.json !== undefined && quietly(() => this.#replace(path, textOf(row)))) continue;
+      // Also after a failure: an outdated copy could bring back a pod that was deleted.
+      for (const file of [path, `${path}~`]) quietly(() => rmSync(file, { force: true }));
+    }
+  }
+
+  /** Catches up with the database, after a crash between the two or a full disk. */
+  match(rows: Row[]): void {
+    const wanted = new Set(rows.map(nameOf));
+    for (const name of this.#names()) if (!wanted.has(name)) quietly(() => rmSync(join(this.#folder, name)));
+    this.write(rows.filter((row) => quietly(() => this.#read(nameOf(row))) !== textOf(row)));
+  }
+
+  #names(): string[] {
+    return (quietly(() => readdirSync(this.#folder)) ?? []).filter((name) => /^[a-z]+-[0-9a-z]+\.json~?$/.test(name));
+  }
+
+  #read(name: string): string {
+    return readFileSync(join(this.#folder, name), "utf8");
+  }
+
+  #replace(path: string, text: string): true {
+    mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
+    writeFileSync(`${path}~`, text, { mode: 0o600 });
+    renameSync(`${path}~`, path);
+    return true;
+  }
+}
+
+function nameOf({ table, key }: Row): string {
+  return `${table}-${Bun.hash.xxHash64(JSON.stringify(key)).toString(36)}.json`;
+}
+
+function textOf({ table, key, json }: Row): string {
+  return JSON.stringify({ format: STORE_FORMAT, table, key, json });
+}
+
+function quietly<T>(use: () => T): T | undefined {
+  try {
+    return use();
+  } catch {
+    return undefined;
+  }
+}
