@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { Failure } from "../../core/lib/errors";
 import { say } from "../output";
 import { attempt, isRoot, SYSTEM_PATH } from "./tool";
@@ -6,12 +7,15 @@ export function findProgram(name: string): string | null {
   return Bun.which(name, { PATH: SYSTEM_PATH });
 }
 
+export const CNI_PLUGINS = "/usr/lib/cni";
+
 /** Debian's packages, each with a test for what it gives. `docker` itself proves nothing: it may be only a client. */
 const PACKAGES = {
   "docker.io": () => findProgram("dockerd"),
   iptables: () => findProgram("iptables"),
   iproute2: () => findProgram("ip"),
   "docker-registry": () => findProgram("docker-registry"),
+  "containernetworking-plugins": () => existsSync(`${CNI_PLUGINS}/bridge`),
   "busybox-static": async () => {
     const busybox = findProgram("busybox");
     return busybox && !(await attempt("ldd", busybox)).ok;

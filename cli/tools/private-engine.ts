@@ -17,6 +17,7 @@ export class PrivateEngine implements AsyncDisposable {
   readonly #name = basename(this.#folder);
   /** Its sockets' paths must be short. */
   readonly #runFolder = `/run/${this.#name}`;
+  readonly #entry: string[];
   readonly #flags: string[];
   #bridge: string | undefined;
   #daemon: Bun.Subprocess | undefined;
@@ -24,13 +25,16 @@ export class PrivateEngine implements AsyncDisposable {
   /** The value for DOCKER_HOST. */
   readonly host = `unix://${this.#folder}/docker.sock`;
 
-  /** `flags` go to dockerd: `--live-restore`, say. It has no images yet: see `importBusybox`. */
-  static async create(flags: string[] = []): Promise<PrivateEngine> {
+  /**
+   * `flags` go to dockerd: `--live-restore`, say. It has no images yet: see `importBusybox`.
+   * `netns` is the path of a network namespace that it has to itself.
+   */
+  static async create(flags: string[] = [], netns?: string): Promise<PrivateEngine> {
     const cgroup = isolatedCgroup();
     if (!cgroup) throw new Failure("failed", "a private engine starts only under `npm test` or `npm start`, as root");
-    const engine = new PrivateEngine(cgroup, flags);
+    const engine = new PrivateEngine(cgroup, flags, netns);
     try {
-      await engine.#shareNetwork();
+      if (!netns) await engine.#shareNetwork();
       await engine.start();
       return engine;
     } catch (error) {
@@ -39,7 +43,8 @@ export class PrivateEngine implements AsyncDisposable {
     }
   }
 
-  private constructor(cgroup: string, flags: string[]) {
+  private constructor(cgroup: string, flags: string[], netns: string | undefined) {
+    this.#entry = netns ? ["nsenter", `--net=${netns}`] : [];
     this.#flags = [
       `--host=${this.host}`,
       "--group=root",
@@ -58,7 +63,10 @@ export class PrivateEngine implements AsyncDisposable {
     rmSync(`${this.#runFolder}.pid`, { force: true });
     const logFile = join(this.#folder, "dockerd.log");
     const log = openSync(logFile, "a");
-    const daemon = Bun.spawn(["dockerd", ...this.#flags], { stdio: ["ignore", log, log], detached: true });
+    const daemon = Bun.spawn([...this.#entry, "dockerd", ...this.#flags], {
+      stdio: ["ignore", log, log],
+      detached: true,
+    });
     closeSync(log);
     this.#daemon = daemon;
     const answers = (): Promise<boolean> => engineRequest(this.host, "GET", "/_ping").then(Boolean, () => false);

@@ -26,7 +26,7 @@ const args = process.argv.slice(2);
 async function main(): Promise<number> {
   if (isolatedCgroup()) return printLast(await onPrivateEngine());
   if (await canIsolate()) {
-    await ensurePackages([...ENGINE_PACKAGES, "docker-registry"], "The test suite");
+    await ensurePackages([...ENGINE_PACKAGES, "docker-registry", "containernetworking-plugins"], "The test suite");
     if (selectsClusterTests(args)) await installClusterPrograms();
     await buildUnlessGiven();
     return runIsolated();

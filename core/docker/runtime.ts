@@ -1,6 +1,7 @@
 import type { Clock } from "../lib/clock";
 import { SANDBOX_NAME } from "../model/container-config";
 import type { Runtime } from "../model/runtime";
+import { cgroupStats } from "./cgroup-stats";
 import { Containers } from "./containers";
 import { type CreateSettings, containerOptions, type LogRotation, sandboxOptions } from "./create-options";
 import { createDial } from "./dial";
@@ -15,7 +16,7 @@ import { RUNTIME_NAME } from "./inspection";
 import { readLogs } from "./logs";
 import { runCommand } from "./run-command";
 import { SandboxImages } from "./sandbox-image";
-import { readUsage } from "./usage";
+import { readUsage, usageOf } from "./usage";
 
 export interface DockerRuntimeOptions {
   /** `unix:///path` or `tcp://host:port`. With none, the usual sockets are tried. */
@@ -46,6 +47,7 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
       return { name: RUNTIME_NAME, version: engineVersion, apiVersion };
     },
     info: async () => (await readFacts(engine)).info,
+    ping: () => engine.ping(),
 
     list: (podUid) => containers.list(podUid),
     inspect: async (id) => (await containers.find(id))?.details,
@@ -82,7 +84,10 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
     async usage(id) {
       const details = (await containers.find(id))?.details;
       if (details?.state !== "running") return undefined;
-      return readUsage(engine, id.id, details.identity.container === SANDBOX_NAME);
+      // Only the engine knows the traffic of a sandbox on its bridge.
+      const onBridge = details.ip !== undefined;
+      const stats = !onBridge && details.pid && cgroupStats(id.id, details.pid, options.clock.now());
+      return stats ? usageOf(stats, false) : readUsage(engine, id.id, details.identity.container === SANDBOX_NAME);
     },
 
     emptyFolder: (path) => emptyFolder(engine, errands, path),
