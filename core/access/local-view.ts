@@ -24,11 +24,14 @@ export function localView(state: NodeState, runtime: Runtime, clock: Clock): Nod
   };
 
   async function report(): Promise<NodeReport> {
-    const engine = await Promise.all([runtime.version(), runtime.info()]).then(
-      ([version, info]) => ({ version, info }),
-      (error) => ({ error: messageOf(error) }),
-    );
-    const [description, { pods }] = await Promise.all([state.describe(), state.snapshot()]);
+    const [description, { pods, engineError }] = await Promise.all([state.describe(), state.snapshot()]);
+    // An engine that is known to be frozen is not waited for again.
+    const engine = engineError
+      ? { error: engineError }
+      : await Promise.all([runtime.version(), runtime.info()]).then(
+          ([version, info]) => ({ version, info }),
+          (error) => ({ error: messageOf(error) }),
+        );
     return {
       ...description,
       engine,

@@ -1,18 +1,22 @@
 import { availableParallelism } from "node:os";
 import type { ContainerCreateOptions, ContainerInfo } from "dockerode";
-import { sleep } from "../lib/clock";
+import { SECOND, sleep, TimeoutError, withDeadline } from "../lib/clock";
 import { Failure } from "../lib/errors";
 import { printable } from "../lib/text";
 import { Turns } from "../lib/turns";
 import type { ContainerIdentity } from "../model/container-config";
 import { type ContainerID, formatContainerID } from "../model/container-id";
-import type { ContainerDetails, ContainerSummary } from "../model/runtime";
+import type { ContainerDetails, ContainerSummary, RunState } from "../model/runtime";
 import { type Engine, isRefusal, Refusal, unlessGone } from "./engine";
 import { detailsOf, dockerID, type Inspection, RUNTIME_NAME, runStateOf } from "./inspection";
 import { containerName, identityOf, OWNER_LABEL, POD_UID_LABEL, pluginNetworkOf } from "./labels";
 
 /** The engine is no faster with more at once, and each call would come nearer to its deadline. */
 const CONCURRENT_CHANGES = Math.min(16, Math.max(8, 2 * availableParallelism()));
+/** A call that takes longer goes on, and the next has its turn: calls on wedged containers must not take them all. */
+const LONGEST_TURN_MS = 10 * SECOND;
+/** A list of all pods waits no longer for one container. */
+const GLANCE_TIMEOUT_MS = 2 * SECOND;
 /** How long to wait for a creation or removal that someone else has under way. */
 const CONFLICT_TRIES = 50;
 const CONFLICT_PAUSE_MS = 100;
@@ -53,7 +57,7 @@ export class Containers {
     });
     for (const { Id } of listed) gone.delete(Id);
     for (const id of gone) this.#own.delete(id);
-    const summaries = await Promise.all(listed.map((container) => this.#summarize(container)));
+    const summaries = await Promise.all(listed.map((container) => this.#summarize(container, podUid === undefined)));
     return summaries.filter((summary) => summary !== undefined);
   }
 
@@ -78,7 +82,7 @@ export class Containers {
     const what = `creating the container ${name}`;
     for (let tries = 1; ; tries++) {
       try {
-        const { Id } = await this.#turns.take(() =>
+        const { Id } = await this.#inTurn(() =>
           this.engine.json<{ Id: string }>({ what, method: "POST", path: "/containers/create", query: { name }, body }),
         );
         this.#notes(Id);
@@ -96,7 +100,7 @@ export class Containers {
 
   async start(id: ContainerID): Promise<void> {
     const notes = await this.requireOwn(id);
-    await this.#turns.take(async () => {
+    await this.#inTurn(async () => {
       Object.assign(notes, { starting: true, failedToStart: false });
       try {
         await this.engine.send({ what: "starting a container", method: "POST", path: `/containers/${id.id}/start` });
@@ -129,7 +133,7 @@ export class Containers {
     if (!(await this.requireOwn(id).catch(unlessGone))) return;
     for (let tries = 1; ; tries++) {
       try {
-        await this.#turns.take(() => removeContainer(this.engine, id.id));
+        await this.#inTurn(() => removeContainer(this.engine, id.id));
         this.#own.delete(id.id);
         return;
       } catch (error) {
@@ -150,7 +154,7 @@ export class Containers {
     return { inspection, details };
   }
 
-  async #summarize(container: ContainerInfo): Promise<ContainerSummary | undefined> {
+  async #summarize(container: ContainerInfo, hurried: boolean): Promise<ContainerSummary | undefined> {
     const identity = identityOf(this.owner, container.Names ?? [], container.Labels);
     if (!identity) return void this.onStray(container);
     const id = dockerID(container.Id);
@@ -158,9 +162,31 @@ export class Containers {
     let state: ContainerSummary["state"] | undefined = runStateOf(container.State);
     // Only inspecting tells a failed start from none. It would block for as long as a start takes.
     if (state === "created" && !notes.starting) {
-      state = notes.failedToStart ? "exited" : (await this.find(id))?.details.state;
+      state = notes.failedToStart ? "exited" : await (hurried ? this.#glanceAtCreated(id) : this.#stateOf(id));
     }
     return state && { id, identity, state, ...pluginNetworkOf(container.Labels) };
+  }
+
+  async #stateOf(id: ContainerID): Promise<RunState | undefined> {
+    return (await this.find(id))?.details.state;
+  }
+
+  /** One whose start hangs in the engine cannot be inspected. Its own pod's list still waits for the truth. */
+  #glanceAtCreated(id: ContainerID): Promise<RunState | undefined> {
+    const glance = { what: "inspecting a container", timeoutMs: GLANCE_TIMEOUT_MS };
+    return withDeadline(this.engine.clock, glance, () => this.#stateOf(id)).catch((error) => {
+      if (error instanceof TimeoutError) return "created";
+      throw error;
+    });
+  }
+
+  #inTurn<T>(call: () => Promise<T>): Promise<T> {
+    const { promise, resolve, reject } = Promise.withResolvers<T>();
+    const turn = { what: "a turn", timeoutMs: LONGEST_TURN_MS };
+    void this.#turns.take(() =>
+      withDeadline(this.engine.clock, turn, () => call().then(resolve, reject)).catch(() => {}),
+    );
+    return promise;
   }
 
   #notes(id: string): Notes {

@@ -1,4 +1,4 @@
-import type { ContainerCreateOptions, HostConfig } from "dockerode";
+import type { ContainerCreateOptions, HostConfig, MountSettings } from "dockerode";
 import { Failure } from "../lib/errors";
 import { printable } from "../lib/text";
 import type {
@@ -9,8 +9,8 @@ import type {
   SandboxConfig,
   Security,
 } from "../model/container-config";
+import { engineReference } from "../model/image-reference";
 import type { EngineFacts } from "./engine-facts";
-import { engineReference } from "./image-reference";
 import { labelsOf, PLUGIN_NETWORK_LABEL } from "./labels";
 
 export interface LogRotation {
@@ -92,7 +92,8 @@ export function containerOptions(config: ContainerConfig, settings: CreateSettin
         Source: hostPath,
         Target: containerPath,
         ReadOnly: readOnly,
-        BindOptions: propagation && { Propagation: propagation },
+        // From API 1.44 the engine would make the mounts below a read-only one read-only too. Kubernetes does not.
+        BindOptions: { Propagation: propagation, ReadOnlyNonRecursive: readOnly } as MountSettings["BindOptions"],
       })),
       LogConfig: {
         Type: settings.logDriver,

@@ -5,11 +5,13 @@ import { Failure, isFailure } from "../lib/errors";
 import { printable, truncate } from "../lib/text";
 import { compareVersions, MINIMUM_API_VERSION } from "../model/runtime";
 import { type Endpoint, findEndpoint, unreachable } from "./endpoint";
+import { Pulse } from "./pulse";
 import { type EngineRequest, openTransport, type Transport } from "./transport";
 
 /** The newest API whose documentation this code follows. A newer engine is asked to speak it. */
 const NEWEST_API_VERSION = "1.53";
-const GREETING_TIMEOUT_MS = 5 * SECOND;
+/** To tell its version, a busy engine has to start several programs. */
+const GREETING_TIMEOUT_MS = 20 * SECOND;
 const READ_TIMEOUT_MS = 30 * SECOND;
 const CHANGE_TIMEOUT_MS = 2 * MINUTE;
 
@@ -22,6 +24,7 @@ export interface Call extends EngineRequest {
 export interface Connection {
   endpoint: Endpoint;
   transport: Transport;
+  pulse: Pulse;
   engineVersion: string;
   /** The engine's newest. */
   apiVersion: string;
@@ -72,6 +75,10 @@ export class Engine {
       this.#connection = undefined;
       throw error;
     }
+  }
+
+  async ping(): Promise<void> {
+    await (await this.connection()).pulse.check();
   }
 
   json<T>(call: Call): Promise<T> {
@@ -127,10 +134,10 @@ export class Engine {
 }
 
 async function connect(endpoint: Endpoint, clock: Clock): Promise<Connection> {
-  const transport = await openTransport(endpoint);
+  const pulse = new Pulse(await openTransport(endpoint), endpoint, clock);
   const greeting = { what: "its answer", timeoutMs: GREETING_TIMEOUT_MS };
   const { Version, ApiVersion, MinAPIVersion } = await withDeadline(clock, greeting, async (signal) => {
-    const reply = await transport({ method: "GET", path: "/version" }, signal);
+    const reply = await pulse.watchOver({ method: "GET", path: "/version" }, signal);
     await checkStatus(reply, endpoint);
     const version = parseJson<Record<string, string | undefined> | null>(await readText(reply, endpoint));
     if (!/^\d+\.\d+$/.test(version?.ApiVersion ?? "")) throw new Error("what answers there is not a Docker engine");
@@ -146,7 +153,7 @@ async function connect(endpoint: Endpoint, clock: Clock): Promise<Connection> {
   }
   let spokenVersion = compareVersions(ApiVersion, NEWEST_API_VERSION) < 0 ? ApiVersion : NEWEST_API_VERSION;
   if (MinAPIVersion && compareVersions(MinAPIVersion, spokenVersion) > 0) spokenVersion = MinAPIVersion;
-  return { endpoint, transport, engineVersion: Version, apiVersion: ApiVersion, spokenVersion };
+  return { endpoint, transport: pulse.transport, pulse, engineVersion: Version, apiVersion: ApiVersion, spokenVersion };
 }
 
 async function checkStatus(reply: IncomingMessage | Duplex, endpoint: Endpoint): Promise<void> {

@@ -1,7 +1,7 @@
 import { Failure } from "../lib/errors";
+import { engineReference, parseReference } from "../model/image-reference";
 import type { ImageDetails, PullProgress, PullRequest } from "../model/runtime";
 import { type Engine, jsonLines, unlessGone } from "./engine";
-import { engineReference, normalizeReference } from "./image-reference";
 
 interface InspectedImage {
   Id: string;
@@ -21,8 +21,9 @@ export interface ProgressLine {
 }
 
 export async function inspectImage(engine: Engine, reference: string): Promise<ImageDetails | undefined> {
-  const name = normalizeReference(reference);
-  if (!name) return undefined;
+  const parsed = parseReference(reference);
+  if ("problem" in parsed) return undefined;
+  const name = parsed.exact;
   const image = await engine
     .json<InspectedImage>({ what: `inspecting the image ${name}`, method: "GET", path: `/images/${name}/json` })
     .catch(unlessGone);
@@ -63,12 +64,13 @@ export async function* progressLines(chunks: AsyncIterable<Buffer>): AsyncGenera
   }
 }
 
-/** Returns whether the line told of a download's progress. */
+/** Returns whether the line told of progress. Unpacking adds no bytes, but may take longer than the download. */
 function noteLayer(layers: Map<string, PullProgress>, { id = "", status, progressDetail }: ProgressLine): boolean {
   if (status === "Downloading" && progressDetail?.total) {
     layers.set(id, { doneBytes: progressDetail.current ?? 0, totalBytes: progressDetail.total });
     return true;
   }
+  if (status === "Extracting" || status === "Pull complete") return true;
   const layer = layers.get(id);
   if (status !== "Download complete" || !layer) return false;
   layer.doneBytes = layer.totalBytes;

@@ -3,6 +3,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { type Clock, SECOND, withDeadline } from "../lib/clock";
 import { codeOf, messageOf } from "../lib/errors";
+import type { ImageReference } from "../model/image-reference";
 import {
   asObject,
   asText,
@@ -13,7 +14,6 @@ import {
   readAuths,
   serverOf,
 } from "./keyring";
-import type { ImageReference } from "./reference";
 
 export type Environment = Record<string, string | undefined>;
 

@@ -3,6 +3,7 @@ import { formatDuration } from "../lib/duration";
 import { isFailure, messageOf } from "../lib/errors";
 import { truncate } from "../lib/text";
 import type { EventNote } from "../model/event";
+import { type ImageReference, parseReference } from "../model/image-reference";
 import type { ObjectLookup } from "../model/manifest";
 import { type Container, type Pod, pullPolicyOf } from "../model/pod";
 import { SetupError } from "../model/pod-setup";
@@ -10,7 +11,6 @@ import type { ImageDetails, PullProgress, Runtime } from "../model/runtime";
 import { dockerConfigLogins, type Environment } from "./docker-config";
 import { type Login, matchingLogins } from "./keyring";
 import { readPullSecrets } from "./pull-secrets";
-import { type ImageReference, parseReference } from "./reference";
 import { SharedPulls } from "./shared-pulls";
 
 export interface FetchRequest {

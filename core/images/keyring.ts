@@ -1,5 +1,5 @@
+import { DOCKER_HUB, type ImageReference } from "../model/image-reference";
 import type { RegistryCredentials } from "../model/runtime";
-import { DOCKER_HUB, type ImageReference } from "./reference";
 
 export interface Login {
   /** Where it came from, for messages: `secret "regcred"`. */

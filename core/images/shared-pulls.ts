@@ -1,8 +1,8 @@
 import { type Cancel, type Clock, MINUTE, TimeoutError } from "../lib/clock";
 import { formatDuration } from "../lib/duration";
 import { Notifier } from "../lib/notifier";
+import type { ImageReference } from "../model/image-reference";
 import type { PullProgress, PullRequest, RegistryCredentials, Runtime } from "../model/runtime";
-import type { ImageReference } from "./reference";
 
 /** A slow pull may take any time, but a silent one has hung. */
 export const STALL_TIMEOUT_MS = 5 * MINUTE;

@@ -156,6 +156,8 @@ export interface RuntimeWatch {
 export interface Runtime {
   version(): Promise<RuntimeVersion>;
   info(): Promise<RuntimeInfo>;
+  /** Cheap. Rejects if the engine is gone or answers nothing for 3 s, and not if it is only busy. */
+  ping(): Promise<void>;
 
   /** Sandboxes and containers in every state, of one pod or of all. */
   list(podUid?: string): Promise<ContainerSummary[]>;

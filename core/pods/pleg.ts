@@ -1,11 +1,15 @@
-import { type Clock, SECOND, sleep } from "../lib/clock";
-import { messageOf } from "../lib/errors";
+import { type Clock, MINUTE, SECOND, sleep } from "../lib/clock";
+import { isFailure, messageOf } from "../lib/errors";
 import type { ContainerSummary, Runtime } from "../model/runtime";
 
 const RELIST_MS = SECOND;
 /** While events flow, relisting only catches the ones that were lost. */
 const RELIST_WITH_EVENTS_MS = 5 * SECOND;
 const REWATCH_MS = SECOND;
+/** A frozen engine breaks no stream. With a ping's own deadline, this finds one within 5 s. */
+const PING_MS = 1.5 * SECOND;
+/** An engine that answers, but cannot list, may just be busy. The kubelet gives it as long. */
+const LIST_PATIENCE_MS = 3 * MINUTE;
 
 export interface PlegListener {
   onChange(podUid: string): void;
@@ -16,25 +20,28 @@ export interface PlegListener {
 
 /** The pod lifecycle event generator. The engine's events make it fast; relisting and diffing make it true. */
 export class Pleg {
-  #error: string | undefined;
+  #errors: { ping?: string; list?: string } = {};
+  #listedAt = 0;
   #streaming = false;
   #states = new Map<string, string>();
   #pause = new AbortController();
   readonly #stop = new AbortController();
 
   constructor(
-    private readonly runtime: Pick<Runtime, "list" | "watch">,
+    private readonly runtime: Pick<Runtime, "list" | "watch" | "ping">,
     private readonly clock: Clock,
     private readonly listener: PlegListener,
   ) {}
 
-  /** Why the last relist failed, if it did. */
+  /** Why the engine counts as away, if it does. */
   get error(): string | undefined {
-    return this.#error;
+    return this.#errors.ping ?? this.#errors.list;
   }
 
   start(listed: ContainerSummary[]): void {
     this.#states = statesByPod(listed);
+    this.#listedAt = this.clock.now();
+    void this.#pingForever();
     void this.#watchForever();
     void this.#relistForever();
   }
@@ -42,6 +49,16 @@ export class Pleg {
   stop(): void {
     this.#stop.abort();
     this.#pause.abort();
+  }
+
+  async #pingForever(): Promise<void> {
+    const { signal } = this.#stop;
+    for (;;) {
+      await sleep(this.clock, PING_MS, signal);
+      if (signal.aborted) return;
+      const ping = await this.runtime.ping().then(() => undefined, messageOf);
+      this.#setErrors({ ...this.#errors, ping });
+    }
   }
 
   async #watchForever(): Promise<void> {
@@ -62,7 +79,7 @@ export class Pleg {
 
   async #relistForever(): Promise<void> {
     for (;;) {
-      const intervalMs = this.#streaming && !this.#error ? RELIST_WITH_EVENTS_MS : RELIST_MS;
+      const intervalMs = this.#streaming && !this.error ? RELIST_WITH_EVENTS_MS : RELIST_MS;
       await sleep(this.clock, intervalMs, this.#pause.signal);
       if (this.#stop.signal.aborted) return;
       if (this.#pause.signal.aborted) this.#pause = new AbortController();
@@ -72,7 +89,6 @@ export class Pleg {
 
   async #relist(): Promise<void> {
     const begun = this.clock.now();
-    let error: string | undefined;
     try {
       const [before, after] = [this.#states, statesByPod(await this.runtime.list())];
       this.#states = after;
@@ -80,12 +96,18 @@ export class Pleg {
       for (const uid of new Set([...before.keys(), ...after.keys()])) {
         if (before.get(uid) !== after.get(uid)) this.listener.onChange(uid);
       }
-    } catch (cause) {
-      error = messageOf(cause);
+      this.#listedAt = this.clock.now();
+      this.#setErrors({});
+    } catch (error) {
+      const away = isFailure(error, "no-engine") || this.clock.now() - this.#listedAt >= LIST_PATIENCE_MS;
+      if (away) this.#setErrors({ ...this.#errors, list: messageOf(error) });
     }
-    const changed = (error === undefined) !== (this.#error === undefined);
-    this.#error = error;
-    if (changed && !this.#stop.signal.aborted) this.listener.onEngine(error);
+  }
+
+  #setErrors(errors: { ping?: string; list?: string }): void {
+    const wasAway = this.error !== undefined;
+    this.#errors = errors;
+    if (wasAway !== (this.error !== undefined) && !this.#stop.signal.aborted) this.listener.onEngine(this.error);
   }
 }
 

@@ -197,6 +197,11 @@ export class FakeRuntime implements Runtime {
     return this.#call("version", [], () => ({ name: "fake", version: "1.0.0", apiVersion: "1.41" }));
   }
 
+  /** Not among `calls`: it comes every few seconds, whatever happens. */
+  async ping() {
+    if (this.#away) throw new Failure("no-engine", `cannot reach the engine at ${this.facts.endpoint}`);
+  }
+
   info() {
     return this.#call("info", [], () => ({ ...this.facts }));
   }

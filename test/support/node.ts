@@ -143,7 +143,7 @@ export class TestNode {
 async function emptyAsRoot(folder: string) {
   const container = await docker.createContainer({
     Image: BUSYBOX,
-    Cmd: ["find", "/folder", "-mindepth", "1", "-delete"],
+    Cmd: ["sh", "-c", "rm -rf /folder/* /folder/.[!.]* /folder/..?*"],
     HostConfig: { Binds: [`${folder}:/folder`], NetworkMode: "none" },
   });
   try {

@@ -33,6 +33,7 @@ async function mockEngine(handle: (request: IncomingMessage, response: ServerRes
     const url = request.url ?? "";
     if (url.startsWith("/version"))
       return ++engine.greetings && !engine.frozen && response.end(JSON.stringify(version));
+    if (url.startsWith("/_ping")) return !engine.frozen && response.end("OK");
     if (url.includes("/info")) return response.end("{}");
     engine.urls.push(url);
     return handle(request, response);
@@ -120,17 +121,67 @@ describe("a failing engine", () => {
     expect(await frozen).toStartWith("no-engine: ");
   });
 
-  test("creations take turns, and a deadline counts from the turn", async () => {
+  test("creations take turns", async () => {
     const held: ServerResponse[] = [];
     const { runtime, clock } = await mockEngine((_, response) => held.push(response));
     const all = Promise.all(Array.from({ length: 40 }, (_, index) => runtime.createContainer(app(`c${index}`))));
     for (let answered = 0; answered < 40; ) {
       await eventually(() => held.length >= Math.min(8, 40 - answered));
       expect(held.length).toBeLessThanOrEqual(16);
-      await clock.advance(50 * SECOND);
+      await clock.advance(9 * SECOND);
       for (const response of held.splice(0)) response.end(JSON.stringify({ Id: String(answered++) }));
     }
     expect(await all).toHaveLength(40);
+  });
+
+  test("calls that hang give up their turns, and still count when they end", async () => {
+    const held: ServerResponse[] = [];
+    const { runtime, clock } = await mockEngine(({ url }, response) =>
+      url?.includes("wedged") ? held.push(response) : response.end('{"Id":"fine"}'),
+    );
+    const wedged = Promise.all(
+      Array.from({ length: 16 }, (_, index) => runtime.createContainer(app(`wedged${index}`))),
+    );
+    const fine = runtime.createContainer(app("fine"));
+    for (const atLeast of [8, 16]) {
+      await eventually(() => held.length >= atLeast);
+      await clock.advance(10 * SECOND);
+    }
+    expect((await fine).id).toBe("fine");
+    for (const response of held) response.end('{"Id":"late"}');
+    expect(await wedged).toHaveLength(16);
+  });
+
+  test("a ping fails on a frozen engine, and not while it answers anything else", async () => {
+    const engine = await mockEngine((_, response) => response.end("[]"));
+    await engine.runtime.list();
+    engine.frozen = true;
+    const ping = failureOf(engine.runtime.ping());
+    for (let seconds = 0; seconds < 10; seconds += 2) {
+      await engine.clock.advance(2 * SECOND);
+      await engine.runtime.list();
+    }
+    expect(Bun.peek.status(ping)).toBe("pending");
+    await engine.clock.advance(3.5 * SECOND);
+    expect(await ping).toMatch(/^no-engine: .*has stopped answering/);
+  });
+
+  test("a pull reports while it unpacks, with no fall in its bytes", async () => {
+    const lines = [
+      { id: "a", status: "Downloading", progressDetail: { current: 4, total: 10 } },
+      { id: "a", status: "Download complete" },
+      { id: "a", status: "Extracting", progressDetail: { current: 1, total: 10 } },
+      { id: "a", status: "Extracting", progressDetail: { current: 2, units: "s" } },
+    ];
+    const { runtime } = await mockEngine((_, response) =>
+      response.end(lines.map((line) => `${JSON.stringify(line)}\n`).join("")),
+    );
+    const done: number[] = [];
+    await runtime.pull("app", {
+      signal: new AbortController().signal,
+      onProgress: ({ doneBytes }) => done.push(doneBytes),
+    });
+    expect(done).toEqual([4, 10, 10, 10]);
   });
 });
 

@@ -2,7 +2,6 @@ import { expect, test } from "bun:test";
 import fc from "fast-check";
 import { sandboxSourceDigest } from "../../cli/tools/build-sandbox";
 import { encodeFrame, readFrames } from "../../core/docker/frames";
-import { normalizeReference } from "../../core/docker/image-reference";
 import { followByRereading } from "../../core/docker/log-follower";
 import { type LogRecord, restoreNewlines, terminalRecords } from "../../core/docker/log-records";
 import { joinRecords } from "../../core/docker/logs";
@@ -10,6 +9,7 @@ import programs from "../../core/docker/sandbox/programs.generated.json";
 import { socketAddress } from "../../core/docker/socket-address";
 import { usageOf } from "../../core/docker/usage";
 import type { Clock } from "../../core/lib/clock";
+import { engineReference } from "../../core/model/image-reference";
 
 const SEEDED = { seed: 1, numRuns: 60 };
 const PIECE = 16 * 1024;
@@ -86,11 +86,12 @@ test("following by rereading gives each record once, however the log grows", asy
 
 test.each([
   ["db", "db:latest"],
+  [`sha256:${"0".repeat(64)}`, `sha256:${"0".repeat(64)}`],
   ["localhost:5000/a/b", "localhost:5000/a/b:latest"],
   ["Registry.Example/a__b-c.d:V1.0", "Registry.Example/a__b-c.d:V1.0"],
   ["[::1]:5000/a:1", "[::1]:5000/a:1"],
   [`a:1@sha256:${"0".repeat(64)}`, `a@sha256:${"0".repeat(64)}`],
-])("the reference %s", (reference, normal) => expect(normalizeReference(reference)).toBe(normal));
+])("the reference %s", (reference, normal) => expect(engineReference(reference)).toBe(normal));
 
 test("socket addresses are laid out as Linux reads them", () => {
   const hex = (host: string) => socketAddress(host, 80).bytes.toString("hex");

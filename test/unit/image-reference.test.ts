@@ -1,6 +1,6 @@
 import { describe, expect, test } from "bun:test";
 import { matchingLogins, readAuths } from "../../core/images/keyring";
-import { parseReference } from "../../core/images/reference";
+import { parseReference } from "../../core/model/image-reference";
 
 const SHA = `sha256:${"ab".repeat(32)}`;
 

@@ -1,3 +1,6 @@
+import { Failure } from "../lib/errors";
+import { printable, truncate } from "../lib/text";
+
 export const DOCKER_HUB = "docker.io";
 
 export interface ImageReference {
@@ -5,7 +8,10 @@ export interface ImageReference {
   registry: string;
   /** Such as `library/busybox`. */
   repository: string;
-  /** What to ask the engine for. With no tag it would pull every tag, or take the name for an image ID. */
+  /**
+   * What to ask the engine for. With no tag it would pull every tag, or take the name for an image ID. It is safe in a
+   * URL's path, where escaping would not help: the engine decodes a path before it picks the route.
+   */
   exact: string;
   /** The same for every spelling of one image. */
   canonical: string;
@@ -40,6 +46,16 @@ export function parseReference(text: string): ImageReference | { problem: string
   }
   const version = digest === undefined ? `:${tag}` : `@${digest}`;
   return { registry, repository, exact: name + version, canonical: `${registry}/${repository}${version}` };
+}
+
+/** The `exact` form of a reference that must be valid. An image's ID, `sha256:...`, passes as a name and a tag. */
+export function engineReference(text: string): string {
+  const image = parseReference(text);
+  if ("exact" in image) return image.exact;
+  throw new Failure(
+    "failed",
+    `"${printable(truncate(text, 200))}" is not [REGISTRY/]NAME[:TAG][@DIGEST]: ${image.problem}`,
+  );
 }
 
 function splitName(name: string): { registry: string; repository: string } {

@@ -1,0 +1,57 @@
+import { type Clock, SECOND, sleep } from "../lib/clock";
+import { type Endpoint, unreachable } from "./endpoint";
+import type { EngineRequest, Transport } from "./transport";
+
+// In steps, so that a process that was itself held up reads what came meanwhile before it blames the engine.
+const STEP_MS = SECOND / 2;
+const SILENT_STEPS = 6;
+
+/** Tells an engine that has frozen from one that is busy: the busy one still answers something. */
+export class Pulse {
+  #replies = 0;
+
+  constructor(
+    private readonly wire: Transport,
+    private readonly endpoint: Endpoint,
+    private readonly clock: Clock,
+  ) {}
+
+  /** For every request, so that each reply counts as a sign of life. */
+  readonly transport: Transport = async (request, signal) => {
+    const reply = await this.wire(request, signal);
+    this.#replies++;
+    return reply;
+  };
+
+  /** The engine answers this route without taking a lock or starting a program. */
+  async check(): Promise<void> {
+    const done = new AbortController();
+    const silence = async (): Promise<void> => {
+      for (let silent = 0; silent < SILENT_STEPS; ) {
+        const heard = this.#replies;
+        await sleep(this.clock, STEP_MS, done.signal);
+        silent = this.#replies === heard ? silent + 1 : 0;
+      }
+      throw unreachable(this.endpoint, new Error("it has stopped answering"));
+    };
+    try {
+      await Promise.race([this.transport({ method: "GET", path: "/_ping" }, done.signal), silence()]);
+    } finally {
+      done.abort();
+    }
+  }
+
+  /** Makes a request that may be slow, and gives up on it as soon as the engine shows no life. */
+  async watchOver(request: EngineRequest, signal: AbortSignal): ReturnType<Transport> {
+    const [answered, frozen] = [new AbortController(), new AbortController()];
+    const watch = async (): Promise<void> => {
+      for (;;) {
+        await sleep(this.clock, STEP_MS, answered.signal);
+        if (answered.signal.aborted) return;
+        await this.check();
+      }
+    };
+    watch().catch((error) => answered.signal.aborted || frozen.abort(error));
+    return this.transport(request, AbortSignal.any([signal, frozen.signal])).finally(() => answered.abort());
+  }
+}
