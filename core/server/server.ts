@@ -3,7 +3,7 @@ import { chmodSync, mkdirSync, renameSync, rmSync } from "node:fs";
 import { createServer, type Server } from "node:http";
 import type { Socket } from "node:net";
 import { join } from "node:path";
-import { Failure, messageOf } from "../lib/errors";
+import { codeOf, Failure, messageOf } from "../lib/errors";
 import { type KubeletDeps, kubeletRoutes, kubeletUpgrades } from "./kubelet-routes";
 import { type OwnDeps, ownRoutes } from "./own-routes";
 import { routeRequests } from "./router";
@@ -47,11 +47,10 @@ export async function serveOnSocket(path: string, deps: ServerDeps): Promise<Lis
  */
 async function listenPrivately(server: Server, path: string): Promise<SocketAddress> {
   const folder = `${path}.new`;
-  const staged = join(folder, "s");
   let bound: SocketAddress | undefined;
   try {
     rmSync(folder, { recursive: true, force: true });
-    mkdirSync(folder, { mode: 0o700 });
+    const staged = stagingPath(folder);
     try {
       bound = socketAddress(staged);
       await once(server.listen(bound.address), "listening");
@@ -59,11 +58,22 @@ async function listenPrivately(server: Server, path: string): Promise<SocketAddr
       renameSync(staged, path);
       return bound;
     } finally {
-      rmSync(folder, { recursive: true });
+      rmSync(folder, { recursive: true, force: true });
     }
   } catch (error) {
     server.close();
     bound?.release();
     throw error instanceof Failure ? error : new Failure("failed", `cannot listen on ${path}: ${messageOf(error)}`);
+  }
+}
+
+function stagingPath(folder: string): string {
+  try {
+    mkdirSync(folder, { mode: 0o700 });
+    return join(folder, "s");
+  } catch (error) {
+    // A full disk has room for a socket and not for a folder. A strict umask, which a node has, is as safe.
+    if (codeOf(error) === "ENOSPC" && (process.umask() & 0o077) === 0o077) return folder;
+    throw error;
   }
 }

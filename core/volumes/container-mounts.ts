@@ -68,20 +68,29 @@ export async function prepareMounts(site: Site, container: Container, identity: 
 
 function ownFiles({ layout, pod, node, sandbox }: Site, container: Container, identity: ContainerIdentity): Mount[] {
   const terminationLog = layout.terminationLog(identity);
-  if (!existsSync(terminationLog)) replaceFile(terminationLog, "", 0o666);
   const readOnly = container.securityContext?.readOnlyRootFilesystem ?? false;
+  const messagePath = containerPathOf(container.terminationMessagePath || DEFAULT_TERMINATION_MESSAGE_PATH);
   const { uid } = pod.metadata;
   return [
     { hostPath: layout.hosts(uid), containerPath: "/etc/hosts", readOnly },
     ...(hasOwnResolver(pod, node) || sandbox.pluginNetwork
       ? [{ hostPath: layout.resolver(uid), containerPath: "/etc/resolv.conf", readOnly }]
       : []),
-    {
-      hostPath: terminationLog,
-      containerPath: containerPathOf(container.terminationMessagePath || DEFAULT_TERMINATION_MESSAGE_PATH),
-      readOnly: false,
-    },
+    ...(makeTerminationLog(terminationLog)
+      ? [{ hostPath: terminationLog, containerPath: messagePath, readOnly: false }]
+      : []),
   ];
+}
+
+/** On a full disk a container does without, rather than stay down. */
+function makeTerminationLog(path: string): boolean {
+  try {
+    if (!existsSync(path)) replaceFile(path, "", 0o666);
+    return true;
+  } catch (error) {
+    if (codeOf(error) === "ENOSPC") return false;
+    throw error;
+  }
 }
 
 /**
