@@ -1,0 +1,51 @@
+import { expect, test } from "bun:test";
+import { readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+
+const ROOT = join(import.meta.dir, "../..");
+
+/** As in docs/architecture.md. The files directly in core/ are the row `core`. */
+const ROWS = [
+  ["lib"],
+  ["model"],
+  ["decide"],
+  ["host"],
+  ["docker", "cni", "store", "kube", "cloud", "spdy", "manifests"],
+  ["sources", "images", "probes", "volumes", "report"],
+  ["pods", "access"],
+  ["server"],
+  ["core"],
+  ["cli"],
+];
+
+function folderOf(path) {
+  const [top, next, deeper] = path.split("/");
+  return top === "core" && deeper ? next : top;
+}
+
+const rowOf = (folder) => ROWS.findIndex((row) => row.includes(folder));
+
+const imports = [...new Bun.Glob("{cli,core}/**/*.ts").scanSync(ROOT)].flatMap((file) =>
+  [...readFileSync(join(ROOT, file), "utf8").matchAll(/(?:from |import\()"([^"]+)"/g)].map(([, target]) => ({
+    file,
+    target: target.startsWith(".") ? join(dirname(file), target) : target,
+  })),
+);
+
+test("a folder imports only from earlier rows", () => {
+  const own = imports.filter(({ target }) => /^(cli|core|test)\//.test(target));
+  const backwards = own.filter(({ file, target }) => {
+    const [from, to] = [folderOf(file), folderOf(target)];
+    return from !== to && !(rowOf(to) >= 0 && rowOf(to) < rowOf(from));
+  });
+  expect(own.length).toBeGreaterThan(100);
+  expect(backwards).toEqual([]);
+});
+
+test.each([
+  ["dockerode", "docker"],
+  ["bun:sqlite", "store"],
+])("%s appears only in core/%s", (library, folder) => {
+  const users = imports.filter(({ file, target }) => target === library && !file.startsWith("cli/tools/"));
+  expect([...new Set(users.map(({ file }) => folderOf(file)))]).toEqual([folder]);
+});
