@@ -5,6 +5,8 @@ import type { Policy } from "../model/policy";
 import type { DesiredPod } from "../model/record";
 import { requestOf } from "./qos";
 import { millis } from "./resources";
+import { sysctlsOf } from "./sandbox-config";
+import { obstacleFrom } from "./setup-errors";
 
 const HOST_FLAGS = {
   hostNetwork: "--host-network-sources",
@@ -16,6 +18,9 @@ const HOST_FLAGS = {
 export function refusalOf({ pod, source, refusal }: DesiredPod, policy: Policy): Obstacle | undefined {
   const os = pod.spec.os?.name ?? pod.metadata.labels?.["kubernetes.io/os"] ?? "linux";
   if (os !== "linux") return { reason: "PodOSNotSupported", message: `the pod is for ${os}, and this node runs linux` };
+  // The kubelet's reason, which controllers' owners know. A manifest's refusal names the line instead.
+  const sysctl = source.kind === "api" ? obstacleFrom(() => sysctlsOf(pod)) : undefined;
+  if (sysctl) return sysctl;
   if (refusal !== undefined) return { reason: "Unsupported", message: refusal };
   // What `sync` brings was read from a file too.
   const kind = source.kind === "sync" ? "file" : source.kind;

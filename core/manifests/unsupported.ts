@@ -1,11 +1,27 @@
 import type { Pod } from "../model/pod";
+import { checkPod, type PodTemplate } from "./checks/pod";
+import { Field } from "./field";
+import { Remarks } from "./remarks";
 import { itemType, STRUCTS } from "./schema";
 import { SUPPORT } from "./support-table";
 
 /** The first field of an API server's pod that a manifest would be refused for. */
-export function firstUnsupported({ spec }: Pod): string | undefined {
+export function firstUnsupported(pod: Pod): string | undefined {
   // A debug container is added to a live pod, and changes nothing about the others.
-  return refusals({ ...spec, ephemeralContainers: undefined }, "PodSpec", "spec").next().value;
+  const spec = { ...pod.spec, ephemeralContainers: undefined };
+  return refusals(spec, "PodSpec", "spec").next().value ?? refusedValue(pod);
+}
+
+/** The server has validated the pod, and its word on what is valid stands. */
+class OnlyRefusals extends Remarks {
+  override error(): void {}
+}
+
+function refusedValue(pod: Pod): string | undefined {
+  const remarks = new OnlyRefusals("the API server");
+  checkPod(Field.root({ kind: "list", line: 0, items: [] }, remarks).holding<PodTemplate>(pod));
+  const refusal = remarks.takeRefusal();
+  return refusal && `${refusal.field}: ${refusal.message}`;
 }
 
 function* refusals(value: unknown, type: string, path: string): Generator<string, undefined> {

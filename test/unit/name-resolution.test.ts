@@ -138,6 +138,37 @@ describe("resolv.conf", () => {
     expect(hasOwnResolver(podWith({ dnsPolicy: "Default", dnsConfig: {} }))).toBe(false);
   });
 
+  const cluster = { clusterDNS: ["10.96.0.10"], clusterDomain: "corp.test" };
+
+  test("with cluster DNS, searches the cluster's names before the node's", () => {
+    const search = "search default.svc.corp.test svc.corp.test corp.test lan";
+    expect(resolverFile(podWith(), [stub, real], cluster)).toBe(`${search}\nnameserver 10.96.0.10\noptions ndots:5\n`);
+    expect(resolverFile(podWith({ dnsConfig }), [real], cluster)).toBe(
+      `${search} a.test\nnameserver 10.96.0.10\nnameserver 10.0.0.54\noptions ndots:3\n`,
+    );
+  });
+
+  test.each([
+    [{ dnsPolicy: "ClusterFirst" }, true],
+    [{ dnsPolicy: "ClusterFirstWithHostNet", hostNetwork: true }, true],
+    [{ dnsPolicy: "ClusterFirst", hostNetwork: true }, false],
+    [{ dnsPolicy: "Default" }, false],
+  ])("cluster DNS for %j is %p, and there is none without servers", (spec, used) => {
+    expect(hasOwnResolver(podWith(spec), cluster)).toBe(used);
+    expect(resolverFile(podWith(spec), [real], cluster).includes("10.96.0.10")).toBe(used);
+    expect(resolverFile(podWith(spec), [real], { clusterDomain: "corp.test" })).toStartWith("search lan\n");
+  });
+
+  test("the cluster's domain names Services and pods in the hosts file", () => {
+    const pod = podWith({ subdomain: "db" });
+    const lines = hostsLines({ pod, podIP: "10.0.0.5", nodeHosts: "", serviceHosts: [], domain: "corp.test" });
+    expect(lines).toContain("10.0.0.5\tweb.db.default.svc.corp.test\tweb");
+    const member = { ...podWith({}, { labels: { app: "db" } }), status: { podIP: "10.0.0.1" } };
+    const spec = { selector: { app: "db" }, publishNotReadyAddresses: true };
+    const db = { kind: "Service", metadata: { namespace: "default", name: "db" }, spec } as const;
+    expect(serviceHosts(pod, [db], [member], "corp.test")[0]?.names[0]).toBe("db.default.svc.corp.test");
+  });
+
   test("adds dnsConfig to the node's servers that the pod can reach", () => {
     expect(resolverFile(podWith({ dnsConfig }), [stub, real])).toBe(
       "search lan a.test\nnameserver 10.0.0.53\nnameserver 10.0.0.54\noptions ndots:3 edns0\n",

@@ -3,8 +3,10 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { VolumeMount } from "kubernetes-types/core/v1";
+import { NOT_JOINED } from "../../core/decide/cluster-needs";
 import { modeForGroup } from "../../core/decide/volumes";
 import { mayMount } from "../../core/host/engine-mounts";
+import type { ObjectLookup } from "../../core/model/manifest";
 import type { PodSpec, Volume } from "../../core/model/pod";
 import type { PodSetup, RunningPodContext } from "../../core/model/pod-setup";
 import { createPodSetup } from "../../core/volumes/pod-setup";
@@ -60,6 +62,52 @@ async function create(context: RunningPodContext) {
   });
   return (path: string) => mounts.find(({ containerPath }) => containerPath === path)?.hostPath ?? "unmounted";
 }
+
+describe("from a cluster", () => {
+  const joined = (context: RunningPodContext, more: Partial<ObjectLookup>) => ({
+    ...context,
+    objects: { ...context.objects, ...more },
+  });
+  const token = { projected: { sources: [{ serviceAccountToken: { path: "token" } }] } };
+  const claim = { persistentVolumeClaim: { claimName: "data" } };
+  const [uid, gid] = [process.getuid?.(), process.getgid?.()];
+
+  test.each([
+    [{}, 0o644],
+    [{ runAsUser: uid }, 0o600],
+    [{ fsGroup: gid }, 0o640],
+  ])("a token under %j has the kubelet's mode", async (securityContext, mode) => {
+    await setup.refresh(joined(mounting(token, {}, {}, { securityContext }), { token: () => "t1" }));
+    expect([read(volume, "token"), modeOf(volume, "token")]).toEqual(["t1", mode]);
+  });
+
+  test.each([token, { secret: { secretName: "s", optional: true } }])(
+    "an agent with no cluster leaves %j as it is",
+    async (source) => {
+      const context = mounting(source, { secrets: { s: { token: "t1" } } });
+      await setup.refresh(joined(context, { token: () => "t1" }));
+      await setup.refresh({ ...context, objects: NOT_JOINED });
+      expect(read(volume, "token")).toBe("t1");
+    },
+  );
+
+  test("a claim is its volume's path, which must exist and outlives the pod", async () => {
+    const path = join(dir, "disk");
+    const context = joined(mounting(claim), { claimedVolume: () => ({ source: "local", path, type: "Directory" }) });
+    expect((await setup.obstacle(context))?.message).toContain(`${path} is not a directory`);
+    fs.mkdirSync(path);
+    fs.writeFileSync(join(path, "kept"), "data");
+    expect((await create(context))("/v")).toBe(path);
+    await setup.remove("uid-web");
+    expect(await setup.removeClaim({ namespace: "default", name: "data" })).toBe(false);
+    expect(read(path, "kept")).toBe("data");
+  });
+
+  test("a claim that cannot be had never becomes a local one", async () => {
+    await expect(create({ ...mounting(claim), objects: NOT_JOINED })).rejects.toThrow("--kubeconfig");
+    expect(fs.existsSync(join(dir, "state/claims"))).toBe(false);
+  });
+});
 
 describe("files from objects", () => {
   const settings = (c?: Record<string, string>, optional = false) =>
