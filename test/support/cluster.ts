@@ -97,7 +97,7 @@ export class TestCluster {
     node.startAgent = (extraArgs = [], options) => startAgent([...joinArgs, ...extraArgs], options);
     node.dispose = async () => {
       await dispose();
-      await this.#forget(node.name);
+      await this.forget(node.name);
     };
     return Object.assign(node, { kubeconfig, port });
   }
@@ -121,7 +121,7 @@ export class TestCluster {
   }
 
   /** Otherwise a later test's pods could be scheduled to a node that is gone. */
-  async #forget(name: string) {
+  async forget(name: string) {
     await this.startApiServer();
     const remove = (path: string) =>
       this.admin.request({ method: "DELETE", path, query: { gracePeriodSeconds: "0" } }).catch((error) => {
