@@ -12,6 +12,7 @@ import {
   type Sighting,
   withContainer,
 } from "../model/record";
+import { isCompletion } from "./interruption";
 import { launchable } from "./launch";
 import { backoffLimitOf, isOutdated, retriesFailures, wantsRestart } from "./restart";
 
@@ -72,7 +73,7 @@ export function activeDeadlineOf({ pod, startTime }: PodRecord): number | undefi
 }
 
 function leaveActive(record: PodRecord, now: number): PodRecord {
-  const outcome = outcomeOf(record, now);
+  const outcome = record.outcome ?? outcomeOf(record, now);
   return outcome || record.deletion ? { ...record, stage: "stopping", outcome } : record;
 }
 
@@ -94,15 +95,15 @@ function outcomeOf(record: PodRecord, now: number): Outcome | undefined {
     const message = "Job has reached the specified backoff limit";
     return { phase: "Failed", at: now, reason: "BackoffLimitExceeded", message };
   }
-  const initFailed = (pod.spec.initContainers ?? []).some((container) => (finalExit(container)?.code ?? 0) !== 0);
+  const initFailed = (pod.spec.initContainers ?? []).map(finalExit).some((exit) => exit && !isCompletion(exit));
   const strandedByPolicy =
     record.sandbox?.state === "gone" && !retriesFailures(pod) && hasEverRun(record) && !anyRunning(record);
   return initFailed || strandedByPolicy ? { phase: "Failed", at: now } : undefined;
 }
 
 export function phaseByExits(record: PodRecord): Outcome["phase"] {
-  const succeeded = record.pod.spec.containers.every(
-    ({ name }) => containerRecord(record, name).current?.exit?.code === 0,
+  const succeeded = record.pod.spec.containers.every(({ name }) =>
+    isCompletion(containerRecord(record, name).current?.exit),
   );
   return succeeded ? "Succeeded" : "Failed";
 }

@@ -12,6 +12,7 @@ import {
   withContainer,
   withInstance,
 } from "../model/record";
+import { judgeExit, type Observation } from "./interruption";
 import { backoffStepAfter, hasFailed } from "./restart";
 
 // The codes that the kubelet reports in these cases.
@@ -25,7 +26,7 @@ export function fold(record: PodRecord, sightings: Sighting[], now: number): Pod
       .filter(({ identity }) => identity.container === name)
       .sort((a, b) => a.identity.attempt - b.identity.attempt);
   return allContainers(record.pod).reduce(
-    (folded, container) => foldContainer(folded, container, named(container.name), now),
+    (folded, container) => foldContainer(folded, container, named(container.name), { sightings, now }),
     foldSandbox(record, named(SANDBOX_NAME), now),
   );
 }
@@ -55,8 +56,9 @@ function foldSandbox(record: PodRecord, sightings: Sighting[], now: number): Pod
   };
 }
 
-function foldContainer(start: PodRecord, container: Container, sightings: Sighting[], now: number): PodRecord {
+function foldContainer(start: PodRecord, container: Container, sightings: Sighting[], whole: Observation): PodRecord {
   const { name } = container;
+  const { now } = whole;
   const find = (instance: Pick<Instance, "id">): Sighting | undefined =>
     sightings.find(({ id }) => sameContainer(id, instance.id));
   let record = start;
@@ -64,7 +66,7 @@ function foldContainer(start: PodRecord, container: Container, sightings: Sighti
   const end = (exit: Exit): void => {
     const running = runningInstance(record, name);
     if (!running) return;
-    const current = { ...running, exit };
+    const current = { ...running, exit: judgeExit(record, container, running, exit, whole) };
     const counts = hasFailed(current) && roleOf(record.pod, container) !== "sidecar";
     record = { ...withContainer(record, name, { current }), failures: record.failures + (counts ? 1 : 0) };
   };

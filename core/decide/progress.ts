@@ -1,5 +1,6 @@
 import { allContainers, type Container, roleOf } from "../model/pod";
 import { containerRecord, type Instance, type PodRecord } from "../model/record";
+import { isCompletion } from "./interruption";
 
 /** Running, with its postStart hook done. */
 export function isUp(container: Container, instance: Instance | undefined): instance is Instance {
@@ -12,7 +13,8 @@ export function hasStarted(container: Container, instance: Instance | undefined)
 
 export function isContainerReady(record: PodRecord, container: Container): boolean {
   const { current } = containerRecord(record, container.name);
-  if (roleOf(record.pod, container) === "init") return current ? current.exit?.code === 0 : isPassed(record, container);
+  if (roleOf(record.pod, container) === "init")
+    return current ? isCompletion(current.exit) : isPassed(record, container);
   if (!hasStarted(container, current) || current?.stop) return false;
   return !container.readinessProbe || !!current?.readinessPassed;
 }
@@ -32,7 +34,7 @@ export function pendingInit(record: PodRecord): Container[] {
   const [first] = remaining;
   if (!first) return [];
   const instance = instanceInSandbox(record, first);
-  const done = roleOf(record.pod, first) === "sidecar" ? hasStarted(first, instance) : instance?.exit?.code === 0;
+  const done = roleOf(record.pod, first) === "sidecar" ? hasStarted(first, instance) : isCompletion(instance?.exit);
   return done ? remaining.slice(1) : remaining;
 }
 

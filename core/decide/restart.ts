@@ -3,6 +3,7 @@ import { MINUTE } from "../lib/clock";
 import { BACKOFF_LIMIT_ANNOTATION, type Container, type Pod, restartPolicyOf, roleOf } from "../model/pod";
 import { type Policy, RETRY_MS } from "../model/policy";
 import { containerRecord, type Instance, type PodRecord } from "../model/record";
+import { isCompletion } from "./interruption";
 
 /** A run this long wipes the slate: the next restart comes at once. */
 const BACKOFF_RESET_MS = 10 * MINUTE;
@@ -19,7 +20,7 @@ export function retriesFailures(pod: Pod): boolean {
 
 /** One that was stopped for being unhealthy has failed, whatever its exit code. */
 export function hasFailed({ exit, unhealthy }: Instance): boolean {
-  return exit !== undefined && (exit.code !== 0 || unhealthy !== undefined);
+  return exit !== undefined && (!isCompletion(exit) || unhealthy !== undefined);
 }
 
 /** The API server has given the container another image since this instance began. */
@@ -38,7 +39,7 @@ export function wantsRestart(record: PodRecord, container: Container): boolean {
       return true;
     case "init":
       // A new sandbox is initialized anew.
-      return current.exit.code === 0 && current.sandboxAttempt !== record.sandbox?.attempt;
+      return isCompletion(current.exit) && current.sandboxAttempt !== record.sandbox?.attempt;
     case "app":
       return restartPolicyOf(record.pod) === "Always";
   }

@@ -13,8 +13,11 @@ export function revise(start: PodRecord, desired: DesiredPod, now: number): PodR
   for (const { name, image } of allContainers(pod)) {
     if (image !== images.get(name)) record = withContainer(record, name, { image: undefined, setback: undefined });
   }
-  if (ended && (record.stage === "waiting" || record.stage === "active")) {
-    record = { ...record, stage: "stopping", hold: undefined, outcome: { ...ended, at: now } };
+  if (ended && !record.outcome) {
+    const outcome = { ...ended, at: now };
+    if (record.stage === "waiting") record = { ...record, stage: "stopping", hold: undefined, outcome };
+    // A start may be under way, so the worker's next pass moves the stage on.
+    else if (record.stage === "active") record = { ...record, outcome };
   }
   if (deletionGraceSeconds === undefined) return record;
   const deleted = requestDeletion(record, "it was deleted from the API server", now, deletionGraceSeconds);

@@ -55,7 +55,10 @@ function finalOutcome(record: PodRecord, now: number): Omit<Outcome, "at"> | und
   const { outcome } = record;
   const overdue = outcome?.reason !== undefined && now >= outcome.at + MINIMUM_GRACE_MS;
   if (anyRunning(record) && !overdue && !isFinished(record.status)) return undefined;
-  return outcome ?? { phase: phaseByExits(record) };
+  if (outcome) return outcome;
+  // A start that had timed out may still take effect, and its exit must not change a phase that was final.
+  const phase = record.status?.phase;
+  return { phase: phase === "Succeeded" || phase === "Failed" ? phase : phaseByExits(record) };
 }
 
 type Verdict = Pick<PodCondition, "status" | "reason" | "message">;
@@ -106,5 +109,5 @@ function transitionTime(record: PodRecord, { type, status }: PodCondition, now: 
   const exits = allContainers(record.pod)
     .filter((container) => roleOf(record.pod, container) !== "init")
     .map(({ name }) => containerRecord(record, name).current?.exit?.finishedAt ?? now);
-  return timestamp(Math.min(...exits));
+  return timestamp(Math.min(now, ...exits));
 }

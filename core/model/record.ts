@@ -48,7 +48,7 @@ export interface PodRecord {
     /** The API server still has the pod, and is owed its last status. */
     awaitsSource?: boolean;
   };
-  /** Set on leaving the active stage for any cause but deletion. */
+  /** Why it leaves the active stage, for any cause but deletion. */
   outcome?: Outcome;
   /** When the containers of a stopping pod are killed. It never grows. */
   stopDeadline?: number;

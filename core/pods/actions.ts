@@ -9,6 +9,9 @@ import { containerRecord, withContainer, withInstance } from "../model/record";
 import type { PodFiles } from "./pod-files";
 import type { NodeServices, PodHandle } from "./worker-context";
 
+/** The run that is being created, and the two whose containers are kept until it has started. */
+const RUNS_WITH_FILES = 3;
+
 export interface ActionContext {
   pod: PodHandle;
   files: PodFiles;
@@ -29,6 +32,9 @@ export async function runAction(action: Action, context: ActionContext): Promise
     case "create": {
       const { container, identity, image } = action;
       return launchStep(context, container, "CreateContainerError", async () => {
+        // A run's files go with its container, unless a prune took that or its removal got no answer.
+        const attempt = identity.attempt - RUNS_WITH_FILES;
+        if (attempt >= 0) await setup.forget({ ...identity, attempt }).catch(() => {});
         await runtime.createContainer(await setup.containerConfig(await files.refresh(), container, identity, image));
         pod.event({
           type: "Normal",

@@ -1,9 +1,8 @@
 import { SECOND, sleep } from "../lib/clock";
 import { isFailure, messageOf } from "../lib/errors";
-import type { DesiredPod } from "../model/record";
 import type { ContainerSummary } from "../model/runtime";
 import type { PodManager } from "./manager";
-import { podsFromLabels } from "./orphans";
+import { type Orphan, podsFromLabels } from "./orphans";
 import type { NodeServices } from "./worker-context";
 
 const HOUSEKEEPING_MS = 30 * SECOND;
@@ -14,7 +13,7 @@ const UID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 type Services = Pick<NodeServices, "clock" | "runtime" | "setup" | "statuses" | "logger">;
 
 /** Our pods that have containers and no record, as after the loss of the database. */
-export function orphansAmong(summaries: ContainerSummary[], isKnown: (uid: string) => boolean): DesiredPod[] {
+export function orphansAmong(summaries: ContainerSummary[], isKnown: (uid: string) => boolean): Orphan[] {
   return podsFromLabels(summaries.filter(({ identity }) => !isKnown(identity.podUid)));
 }
 

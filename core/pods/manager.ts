@@ -1,24 +1,16 @@
-import { misfitOf, type Room, refusalOf } from "../decide/admission";
-import { NOT_JOINED } from "../decide/cluster-needs";
 import { release, revise } from "../decide/revise";
+import { isPrepared, keepsName } from "../decide/succession";
 import { Notifier } from "../lib/notifier";
-import type { ClusterObjects } from "../model/cluster";
-import { allContainers, fullName, type ObjectName, type Pod } from "../model/pod";
-import type { Obstacle } from "../model/pod-setup";
-import { containerRecord, type DesiredPod, hasEverRun, holdsName, newRecord, type PodRecord } from "../model/record";
+import { fullName, type ObjectName, type Pod } from "../model/pod";
+import { type DesiredPod, hasEverRun, holdsName, newRecord, type PodRecord } from "../model/record";
 import type { PullProgress } from "../model/runtime";
 import type { RecordChange } from "../report/status-manager";
-import type { Catalog } from "../sources/catalog";
-import type { DesiredPods } from "../sources/desired-pods";
-import { ServiceDirectory } from "./service-directory";
+import type { Orphan } from "./orphans";
+import { type Surroundings, surroundingsOf } from "./surroundings";
 import { PodWorker } from "./worker";
 import type { Neighbourhood, NodeServices } from "./worker-context";
 
-export interface ManagerOptions {
-  desired: DesiredPods;
-  catalog: Catalog;
-  clusterObjects?: ClusterObjects;
-  room(): Omit<Room, "admitted">;
+export interface ManagerOptions extends Surroundings {
   /** A one-shot sync looks after only the pods that it is told to `tend`. */
   tendsAll: boolean;
 }
@@ -34,31 +26,25 @@ export class PodManager {
   readonly #tended = new Set<string>();
   readonly #unsettled = new Map<string, ObjectName>();
   /** Pods of ours that have containers and no record. */
-  #orphans: DesiredPod[] = [];
+  #orphans: Orphan[] = [];
   #stopped = false;
 
   constructor(
     private readonly services: NodeServices,
     private readonly options: ManagerOptions,
   ) {
-    const { catalog, clusterObjects } = options;
-    const directory = new ServiceDirectory(catalog, services.statuses, services.node.clusterDomain, () => {
-      for (const worker of this.#manifestWorkers()) worker.refreshFiles();
-    });
-    const fromApi = ({ source }: PodRecord): boolean => source.kind === "api";
     this.#neighbourhood = {
+      ...surroundingsOf(services, options, () => {
+        for (const worker of this.#manifestWorkers()) worker.refreshFiles();
+      }),
       tends: ({ metadata }) => this.#tends(metadata),
-      refusal: (pod) => this.#refusal(pod),
       nameTaken: (pod) => this.#nameTaken(pod),
-      objects: (record) => (fromApi(record) ? (clusterObjects?.lookupFor(record.pod) ?? NOT_JOINED) : catalog),
-      objectsLoaded: async (record) => (fromApi(record) ? clusterObjects?.loaded(record.pod) : undefined),
-      serviceHosts: (record) => (fromApi(record) ? [] : directory.hostsFor(record)),
       onPullProgress: () => this.activity.notify(),
     };
   }
 
   /** The orphans found at start-up come first, so that no new pod starts under a name that one of them holds. */
-  start(orphans: DesiredPod[]): void {
+  start(orphans: Orphan[]): void {
     const { statuses } = this.services;
     const { desired, catalog, clusterObjects } = this.options;
     this.#orphans = orphans;
@@ -89,11 +75,11 @@ export class PodManager {
     }
   }
 
-  get orphans(): DesiredPod[] {
+  get orphans(): Orphan[] {
     return this.#orphans;
   }
 
-  setOrphans(orphans: DesiredPod[]): void {
+  setOrphans(orphans: Orphan[]): void {
     for (const { pod } of [...this.#orphans, ...orphans]) this.#settleSoon(pod.metadata);
     this.#orphans = orphans;
   }
@@ -147,8 +133,9 @@ export class PodManager {
         this.#delete(pod, desired ? "its manifest changed" : "its manifest is gone");
       }
     }
-    for (const { pod, source } of this.#orphansNamed(name)) {
-      if (desired ? replaceable : this.options.desired.seen(source.kind)) this.#delete(pod, "no source wants it");
+    for (const { pod, source, neverStarted } of this.#orphansNamed(name)) {
+      const unwanted = desired ? replaceable : neverStarted || this.options.desired.seen(source.kind);
+      if (unwanted) this.#delete(pod, "no source wants it");
     }
     if (successor?.record.stage === "waiting" && !successor.record.hold && !this.#nameTaken(successor.record.pod)) {
       successor.wake();
@@ -222,20 +209,17 @@ export class PodManager {
     this.#unsettled.set(fullName(name), name);
   }
 
-  #refusal(pod: Pod): Obstacle | undefined {
-    const desired = this.options.desired.get(pod.metadata);
-    const others = this.services.statuses.all().filter((other) => holdsName(other) && !sameName(other.pod, pod));
-    const room = { ...this.options.room(), admitted: others.map((other) => other.pod) };
-    return (desired && refusalOf(desired, this.services.policy)) ?? misfitOf(pod, room);
-  }
-
   #tends(name: ObjectName): boolean {
     return this.options.tendsAll || this.#tended.has(fullName(name));
   }
 
   #nameTaken({ metadata }: Pod): boolean {
-    const others = this.services.statuses.named(metadata).filter(({ pod }) => pod.metadata.uid !== metadata.uid);
-    return others.some(keepsName) || this.#orphansNamed(metadata).length > 0;
+    const { statuses } = this.services;
+    const others = statuses.named(metadata).filter(({ pod }) => pod.metadata.uid !== metadata.uid);
+    return (
+      others.some((other) => keepsName(other, statuses.isSaved(other.pod.metadata.uid))) ||
+      this.#orphansNamed(metadata).length > 0
+    );
   }
 
   #manifestWorkers(): PodWorker[] {
@@ -246,28 +230,11 @@ export class PodManager {
     return this.services.statuses.named(name).flatMap(({ pod }) => this.#workers.get(pod.metadata.uid) ?? []);
   }
 
-  #orphansNamed(name: ObjectName): DesiredPod[] {
+  #orphansNamed(name: ObjectName): Orphan[] {
     return this.#orphans.filter(({ pod }) => fullName(pod.metadata) === fullName(name));
   }
 }
 
-function sameName({ metadata: a }: Pod, { metadata: b }: Pod): boolean {
-  return a.name === b.name && a.namespace === b.namespace;
-}
-
 function isOver({ stage }: PodRecord): boolean {
   return stage === "stopped" || stage === "purging";
-}
-
-/** A finished pod keeps its name until it is replaced, and a deleted one until it is known to have no containers. */
-function keepsName(record: PodRecord): boolean {
-  return holdsName(record) || record.stage === (record.deletion ? "waiting" : "stopped");
-}
-
-/** An edited pod may stop its predecessor once nothing known would keep it from starting. */
-function isPrepared(record: PodRecord): boolean {
-  if (record.deletion || record.hold) return false;
-  return (
-    record.stage !== "waiting" || allContainers(record.pod).every(({ name }) => containerRecord(record, name).image)
-  );
 }

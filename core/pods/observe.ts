@@ -19,13 +19,13 @@ export interface Observer {
 
 /** Looks at one pod's containers afresh. A failure is an error, never "no containers". */
 export async function observe(observer: Observer, record: PodRecord): Promise<Sighting[]> {
+  const needsDetails = (summary: ContainerSummary): boolean =>
+    summary.state !== "exited" || !isRecorded(record, summary);
   const summaries = await observer.runtime.list(record.pod.metadata.uid);
-  return inspectAll(
-    observer,
-    record,
-    summaries,
-    (summary) => summary.state !== "exited" || !isRecorded(record, summary),
-  );
+  const sightings = await inspectAll(observer, record, summaries, needsDetails);
+  if (sightings.length === summaries.length) return sightings;
+  // A prune came in between, and half a picture misleads: an exit may be there without the sandbox that explains it.
+  return inspectAll(observer, record, await observer.runtime.list(record.pod.metadata.uid), needsDetails);
 }
 
 /** Like `observe` from a list at hand, and cheaper: it takes the list's word for what has not changed. */
@@ -47,16 +47,18 @@ async function inspectAll(
   summaries: ContainerSummary[],
   needsDetails: (summary: ContainerSummary) => boolean,
 ): Promise<Sighting[]> {
-  const sightings = await Promise.all(
-    summaries.map(async (summary): Promise<Sighting | undefined> => {
-      if (!needsDetails(summary)) return summary;
-      const details = await observer.runtime.inspect(summary.id);
-      if (!details) return undefined;
-      const terminationMessage = await terminationMessageOf(observer, record, details);
-      return { ...summary, state: details.state, details, terminationMessage };
-    }),
-  );
-  return sightings.filter((sighting) => sighting !== undefined);
+  const inspect = async (summary: ContainerSummary): Promise<Sighting | undefined> => {
+    if (!needsDetails(summary)) return summary;
+    const details = await observer.runtime.inspect(summary.id);
+    if (!details) return undefined;
+    const terminationMessage = await terminationMessageOf(observer, record, details);
+    return { ...summary, state: details.state, details, terminationMessage };
+  };
+  const isSandbox = ({ identity }: ContainerSummary): boolean => identity.container === SANDBOX_NAME;
+  const containers = await Promise.all(summaries.filter((summary) => !isSandbox(summary)).map(inspect));
+  // Last, so that a sandbox that is seen running has outlived every exit that is seen with it.
+  const sandboxes = await Promise.all(summaries.filter(isSandbox).map(inspect));
+  return [...containers, ...sandboxes].filter((sighting) => sighting !== undefined);
 }
 
 async function terminationMessageOf(

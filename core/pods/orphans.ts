@@ -2,13 +2,18 @@ import { type ContainerIdentity, SANDBOX_NAME } from "../model/container-config"
 import type { DesiredPod } from "../model/record";
 import type { ContainerSummary } from "../model/runtime";
 
+export interface Orphan extends DesiredPod {
+  /** Nothing is lost with it. An engine leaves such containers when it completes a create after the pod has gone. */
+  neverStarted: boolean;
+}
+
 /** Pods known only from their containers' labels: enough to name them and to stop them gracefully. */
-export function podsFromLabels(summaries: ContainerSummary[]): DesiredPod[] {
-  const groups = Map.groupBy(
-    summaries.map(({ identity }) => identity),
-    ({ podUid }) => podUid,
-  );
-  return [...groups.values()].flatMap((identities) => (identities[0] ? [podFrom(identities[0], identities)] : []));
+export function podsFromLabels(summaries: ContainerSummary[]): Orphan[] {
+  return [...Map.groupBy(summaries, ({ identity }) => identity.podUid).values()].flatMap((group) => {
+    const identities = group.map(({ identity }) => identity);
+    const neverStarted = group.every(({ state }) => state === "created");
+    return identities[0] ? [{ ...podFrom(identities[0], identities), neverStarted }] : [];
+  });
 }
 
 function podFrom(first: ContainerIdentity, identities: ContainerIdentity[]): DesiredPod {

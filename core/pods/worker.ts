@@ -75,6 +75,8 @@ export class PodWorker implements PodHandle {
   update(change: (record: PodRecord) => PodRecord): void {
     if (this.#ended) return;
     this.#publish(change(this.#record));
+    // Only a pass tries the store again.
+    this.#retired &&= this.services.statuses.isSaved(this.#record.pod.metadata.uid);
     this.wake();
   }
 

@@ -106,6 +106,53 @@ describe("an API pod", () => {
     expect(world.count("createSandbox")).toBe(1);
   });
 
+  test("runs an init container again that was stopped for a new image, although it exited with 0", async () => {
+    const version = (image) => apiPod("web", { initContainers: [idle("setup", { image })] });
+    await using world = await joinedWorld([version(TEST_IMAGE)]);
+    world.runtime.images.add("setup:2");
+    await world.send("MODIFIED", version("setup:2"));
+    expect(world.running()).toEqual(["setup"]);
+    expect(await world.container("web", "setup")).toMatchObject({ image: "setup:2", restartCount: 1 });
+  });
+
+  test("keeps its name until its end is stored, so that a crash cannot bring it back beside the next", async () => {
+    await using world = await joinedWorld([apiPod("web")]);
+    const next = apiPod("web", { containers: [idle("next")] }, { uid: "another" });
+    world.diskFull = true;
+    await world.send("DELETED", apiPod("web", {}, deleting(0)));
+    await world.send("ADDED", next);
+    world.crash();
+    world.diskFull = false;
+    await world.rejoin();
+    expect(world.running()).toEqual(["main"]);
+    await world.list([next]);
+    expect(world.running()).toEqual(["next"]);
+  });
+
+  test("that is failed from outside as it starts shows its final phase only after that start", async () => {
+    await using world = await joinedWorld();
+    const release = world.runtime.hang("createContainer");
+    await world.send("ADDED", apiPod("web"));
+    await world.send("MODIFIED", { ...apiPod("web"), status: { phase: "Failed", reason: "NodeLost" } });
+    expect((await world.status("web")).phase).toBe("Pending");
+    release();
+    await world.advance();
+    expect(await world.status("web")).toMatchObject({ phase: "Failed", reason: "NodeLost" });
+    expect(world.runtime.all()).toEqual([]);
+  });
+
+  test("that has finished, and changes while the disk is full, is stored once there is room", async () => {
+    const labelled = (labels) => apiPod("job", { restartPolicy: "Never" }, { labels });
+    await using world = await joinedWorld([labelled({})]);
+    await world.exit("job", "main", 0);
+    world.diskFull = true;
+    await world.send("MODIFIED", labelled({ checked: "yes" }));
+    world.diskFull = false;
+    await world.advance(10 * SECOND);
+    await world.rejoin();
+    expect((await world.view("job")).pod.metadata.labels).toEqual({ checked: "yes" });
+  });
+
   test("takes new labels and a deadline without a restart", async () => {
     await using world = await joinedWorld([apiPod("web")]);
     await world.send(

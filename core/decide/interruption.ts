@@ -1,0 +1,60 @@
+import { SECOND } from "../lib/clock";
+import { SANDBOX_NAME } from "../model/container-config";
+import { type Container, graceSecondsOf, restartPolicyOf, roleOf } from "../model/pod";
+import type { Exit, Instance, PodRecord, Sighting } from "../model/record";
+
+const INTERRUPTED = "Interrupted";
+
+/** An engine that shuts down signals all its containers at about the same time. */
+const SPREAD_MS = 5 * SECOND;
+/** What it gives those that it finds still running when it starts, whatever their own grace period. */
+const ENGINE_GRACE_SECONDS = 10;
+
+/** All of a pod's containers, as seen at one time. */
+export interface Observation {
+  sightings: Sighting[];
+  now: number;
+}
+
+/** Whether a run did its work. */
+export function isCompletion(exit: Exit | undefined): boolean {
+  return exit?.code === 0 && exit.reason !== INTERRUPTED;
+}
+
+/**
+ * Many programs exit with 0 when they are told to stop, and an engine may report 0 for a process that it has lost.
+ * Where 0 would mean that the work is done, such an exit is marked.
+ */
+export function judgeExit(
+  record: PodRecord,
+  container: Container,
+  instance: Instance,
+  exit: Exit,
+  observation: Observation,
+): Exit {
+  const role = roleOf(record.pod, container);
+  const runsToAnEnd = role === "init" || (role === "app" && restartPolicyOf(record.pod) !== "Always");
+  const goesOn = record.stage === "waiting" || record.stage === "active";
+  if (exit.code !== 0 || !runsToAnEnd || !goesOn || instance.unhealthy) return exit;
+  if (!instance.stop && !endedWithSandbox(record, instance, exit, observation)) return exit;
+  const cause = instance.stop ? "was stopped" : "ended with its sandbox, as when the engine or the machine restarts";
+  return {
+    ...exit,
+    reason: INTERRUPTED,
+    message: exit.message ?? `The container ${cause}, so it may not have finished`,
+  };
+}
+
+function endedWithSandbox(
+  { pod }: PodRecord,
+  { sandboxAttempt }: Instance,
+  { finishedAt }: Exit,
+  { sightings, now }: Observation,
+): boolean {
+  const sandboxExit = sightings.find(
+    ({ identity }) => identity.container === SANDBOX_NAME && identity.attempt === sandboxAttempt,
+  )?.details?.exit;
+  if (!sandboxExit) return false;
+  const lagMs = finishedAt - Math.min(sandboxExit.finishedAt ?? now, now);
+  return lagMs >= -SPREAD_MS && lagMs <= Math.max(graceSecondsOf(pod), ENGINE_GRACE_SECONDS) * SECOND + SPREAD_MS;
+}

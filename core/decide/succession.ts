@@ -1,0 +1,19 @@
+import { allContainers } from "../model/pod";
+import { containerRecord, holdsName, type PodRecord } from "../model/record";
+
+/**
+ * A finished pod keeps its name until it is replaced, and a deleted one until it is known to have no containers. One
+ * whose end is not stored keeps it too: after a crash it would come back beside its successor.
+ */
+export function keepsName(record: PodRecord, saved: boolean): boolean {
+  if (!saved && record.startTime !== undefined) return true;
+  return holdsName(record) || record.stage === (record.deletion ? "waiting" : "stopped");
+}
+
+/** An edited pod may stop its predecessor once nothing known would keep it from starting. */
+export function isPrepared(record: PodRecord): boolean {
+  if (record.deletion || record.hold) return false;
+  return (
+    record.stage !== "waiting" || allContainers(record.pod).every(({ name }) => containerRecord(record, name).image)
+  );
+}
