@@ -1,0 +1,141 @@
+import { type Agent, startAgent } from "../../core/agent";
+import { ImageFetcher } from "../../core/images/fetcher";
+import { SECOND, sleep } from "../../core/lib/clock";
+import { messageOf } from "../../core/lib/errors";
+import { type PodSetup, SetupError } from "../../core/model/pod-setup";
+import { DEFAULT_POLICY } from "../../core/model/policy";
+import type { PodRecord } from "../../core/model/record";
+import type { Store } from "../../core/model/store";
+import type { StatusManager } from "../../core/report/status-manager";
+import { FakeClock } from "../support/fake-clock";
+import { ApiServer } from "./api-server";
+import { Engine } from "./engine";
+import { Invariants } from "./invariants";
+import { guarded, Life } from "./life";
+import { MemorySetup } from "./memory-setup";
+import { MemoryStore } from "./memory-store";
+import type { Random } from "./random";
+import { Trace } from "./trace";
+
+/** Far more than the few pods of a run need in one second, even if all of them start and stop in it. */
+const MAX_CALLS_PER_SECOND = 1000;
+
+const NODE = {
+  name: "node",
+  ip: "192.0.2.1",
+  cpuMillis: 4000,
+  memoryBytes: 2 ** 33,
+  storageBytes: 2 ** 36,
+  sharesFiles: true,
+};
+
+/** All that outlives an agent, and a supervisor that starts a new one after each crash. */
+export class Machine {
+  readonly clock = new FakeClock();
+  readonly trace = new Trace(this.clock);
+  readonly invariants = new Invariants(this.clock, this.trace);
+  readonly store = new MemoryStore();
+  readonly setup = new MemorySetup();
+  readonly engine: Engine;
+  readonly api: ApiServer;
+  /** Set while one runs. */
+  running: { agent: Agent; statuses: StatusManager; life: Life } | undefined;
+  /** The moments so far at which an agent could have crashed: before and after each runtime call and commit. */
+  points = 0;
+  crashesAt: (point: number) => boolean = () => false;
+  diskFull = false;
+  readonly #unsaved = new Set<string>();
+  #life: Life | undefined;
+  #pace = { second: 0, points: 0 };
+
+  constructor(private readonly random: Random) {
+    this.engine = new Engine(this.clock, random.fork(), this.trace, this.invariants);
+    this.api = new ApiServer(this.clock, random.fork(), this.trace);
+  }
+
+  async start(): Promise<void> {
+    const { trace, invariants, random } = this;
+    if (trace.failure !== undefined) return;
+    const life = new Life(this.clock, (when, call) => this.#point(when, call));
+    this.#life = life;
+    trace.note("agent", "starts");
+    invariants.reloaded(this.store.records(), this.#unsaved);
+    this.#unsaved.clear();
+    const runtime = this.engine.connect(life);
+    let statuses!: StatusManager;
+    try {
+      const agent = await startAgent({
+        mode: "run",
+        stateDir: "/state",
+        node: NODE,
+        policy: { ...DEFAULT_POLICY, maxRestartBackoffMs: 40 * SECOND },
+        clock: life.clock,
+        random: () => random.next(),
+        logger: {
+          info() {},
+          warn: (message, { pod = "" } = {}) => life.alive && trace.note("agent", `warns: ${pod} ${message}`),
+        },
+        store: this.#storeFor(life),
+        setup: this.#setupFor(life),
+        runtime,
+        images: new ImageFetcher({ runtime, clock: life.clock, env: { DOCKER_CONFIG: "/dev/null" } }),
+        gauges: { disk: () => undefined, memory: () => undefined, pids: () => undefined },
+        labels: {},
+        joinCluster: (parts) => {
+          statuses = parts.statuses;
+          statuses.changes.listen(({ before, after }) => {
+            if (life.alive && after) invariants.published(after);
+            else if (life.alive && before) invariants.removed(before.pod.metadata.uid);
+          });
+          return this.api.join(life, statuses);
+        },
+      });
+      if (life.alive) this.running = { agent, statuses, life };
+    } catch (error) {
+      if (life.alive) this.crash(`as it starts: ${messageOf(error)}`);
+    }
+  }
+
+  crash(when: string): void {
+    if (!this.#life?.alive) return;
+    this.trace.note("fault", `the agent crashes ${when}`);
+    this.#life.crash();
+    this.running = undefined;
+    this.clock.after(this.random.duration(30 * SECOND), () => void this.start());
+  }
+
+  #point(when: "before" | "after", call: string): void {
+    const second = Math.floor(this.clock.now() / SECOND);
+    if (second !== this.#pace.second) this.#pace = { second, points: 0 };
+    if (++this.#pace.points > 2 * MAX_CALLS_PER_SECOND) this.trace.fail(`a tight loop of calls, such as ${call}`);
+    // After a failure, this is also what ends a loop.
+    if (this.crashesAt(this.points++) || this.trace.failure !== undefined) this.crash(`${when} ${call}`);
+  }
+
+  #storeFor(life: Life): Store {
+    return guarded<Store>(this.store, (method, [subject], apply) => {
+      if (!/^(put|add|update|delete)/.test(method)) return apply();
+      const isCommit = method !== "addEvent";
+      if (!(isCommit ? life.reaches(method) : life.alive)) return;
+      const uid = method === "putRecord" ? (subject as PodRecord).pod.metadata.uid : undefined;
+      if (this.diskFull) {
+        if (uid) this.#unsaved.add(uid);
+        throw new Error("the disk is full");
+      }
+      apply();
+      if (uid) this.#unsaved.delete(uid);
+      if (isCommit) life.reaches(method, "after");
+    });
+  }
+
+  #setupFor(life: Life): PodSetup {
+    const { random, engine } = this;
+    return guarded<PodSetup>(this.setup, async (method, _args, apply) => {
+      if (random.chance(engine.rates.slow / 4)) await sleep(life.clock, random.duration(SECOND));
+      if (!life.alive) return new Promise(() => {});
+      if (method === "forget" || !random.chance(engine.rates.fail / 2)) return apply();
+      this.trace.note("fault", `the pod files' ${method} fails`);
+      throw new SetupError("ContainerCreating", "a volume cannot be made");
+    });
+  }
+}

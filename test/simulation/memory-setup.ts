@@ -1,0 +1,60 @@
+import type { ContainerIdentity } from "../../core/model/container-config";
+import type { Container } from "../../core/model/pod";
+import type { PodContext, PodSetup, RunningPodContext } from "../../core/model/pod-setup";
+import type { ImageDetails } from "../../core/model/runtime";
+import { containerConfig, sandboxConfig } from "../support/runtime-configs";
+
+const folderOf = ({ container, attempt }: ContainerIdentity): string => `${container}#${attempt}`;
+
+/** Knows only which folders would exist. */
+export class MemorySetup implements PodSetup {
+  /** Each pod's folder, with those of its containers' runs. */
+  readonly folders = new Map<string, Set<string>>();
+
+  async obstacle() {
+    return undefined;
+  }
+
+  async sandboxConfig(_context: PodContext, identity: ContainerIdentity) {
+    return sandboxConfig(identity);
+  }
+
+  async refresh({ pod }: RunningPodContext) {
+    this.#folder(pod.metadata.uid);
+  }
+
+  async containerConfig(context: RunningPodContext, _: Container, identity: ContainerIdentity, image: ImageDetails) {
+    this.#folder(identity.podUid).add(folderOf(identity));
+    return containerConfig(identity, context.sandbox.id, { image: image.id });
+  }
+
+  async beforeStart(_context: RunningPodContext, _container: Container, identity: ContainerIdentity) {
+    this.#folder(identity.podUid).add(folderOf(identity));
+  }
+
+  async terminationMessage() {
+    return undefined;
+  }
+
+  async forget(identity: ContainerIdentity) {
+    this.folders.get(identity.podUid)?.delete(folderOf(identity));
+  }
+
+  async remove(podUid: string) {
+    this.folders.delete(podUid);
+  }
+
+  async list() {
+    return [...this.folders.keys()];
+  }
+
+  async removeClaim() {
+    return false;
+  }
+
+  #folder(podUid: string): Set<string> {
+    const folder = this.folders.get(podUid) ?? new Set();
+    this.folders.set(podUid, folder);
+    return folder;
+  }
+}

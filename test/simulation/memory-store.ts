@@ -1,0 +1,76 @@
+import type { PodEvent } from "../../core/model/event";
+import type { Source } from "../../core/model/manifest";
+import type { PodRecord } from "../../core/model/record";
+import type { Settings, Store, StoredManifest } from "../../core/model/store";
+import { sourceKey } from "../../core/sources/ownership";
+
+const EVENTS_PER_POD = 50;
+
+const parseAll = <T>(rows: Iterable<string>): T[] => [...rows].map((row) => JSON.parse(row));
+
+/** Keeps JSON text, as the database does, so that what JSON cannot carry is lost here too. */
+export class MemoryStore implements Store {
+  readonly #settings = new Map<string, string>();
+  readonly #records = new Map<string, string>();
+  readonly #manifests = new Map<string, string>();
+  readonly #heard = new Map<string, string>();
+  readonly #events = new Map<string, string[]>();
+
+  setting<Name extends keyof Settings>(name: Name): Settings[Name] | undefined {
+    return JSON.parse(this.#settings.get(name) ?? "null") ?? undefined;
+  }
+
+  putSetting<Name extends keyof Settings>(name: Name, value: Settings[Name]): void {
+    this.#settings.set(name, JSON.stringify(value));
+  }
+
+  records(): PodRecord[] {
+    return parseAll(this.#records.values());
+  }
+
+  putRecord(record: PodRecord): void {
+    this.#records.set(record.pod.metadata.uid, JSON.stringify(record));
+  }
+
+  deleteRecord(podUid: string): void {
+    this.#records.delete(podUid);
+    this.#events.delete(podUid);
+  }
+
+  manifests(): StoredManifest[] {
+    return parseAll(this.#manifests.values());
+  }
+
+  updateManifests(put: StoredManifest[], drop: Source[]): void {
+    for (const source of drop) this.#manifests.delete(sourceKey(source));
+    for (const manifest of put) this.#manifests.set(sourceKey(manifest.source), JSON.stringify(manifest));
+  }
+
+  heard(key: string): unknown {
+    const json = this.#heard.get(key);
+    return json === undefined ? undefined : JSON.parse(json);
+  }
+
+  heardKeys(): string[] {
+    return [...this.#heard.keys()];
+  }
+
+  putHeard(key: string, value: unknown): void {
+    this.#heard.set(key, JSON.stringify(value));
+  }
+
+  dropHeard(key: string): void {
+    this.#heard.delete(key);
+  }
+
+  events(podUid?: string): PodEvent[] {
+    return parseAll(podUid === undefined ? [...this.#events.values()].flat() : (this.#events.get(podUid) ?? []));
+  }
+
+  addEvent(event: PodEvent): void {
+    const kept = this.#events.get(event.podUid)?.slice(1 - EVENTS_PER_POD) ?? [];
+    this.#events.set(event.podUid, [...kept, JSON.stringify(event)]);
+  }
+
+  close(): void {}
+}

@@ -1,0 +1,48 @@
+import { expect, test } from "bun:test";
+import { MINUTE } from "../../core/lib/clock";
+import { type Outcome, report, simulate, sweep } from "./simulate";
+
+const SEEDS = 200;
+const SWEPT_SEEDS = [1, 2];
+
+function expectPass(outcome: Outcome): void {
+  expect(outcome.failure, outcome.failure && report(outcome)).toBeUndefined();
+}
+
+test("a seed decides all that happens", async () => {
+  const [first, other, again] = [await simulate({ seed: 7 }), await simulate({ seed: 8 }), await simulate({ seed: 7 })];
+  expect(again).toEqual(first);
+  expect(other.trace).not.toEqual(first.trace);
+});
+
+test(
+  `the agent keeps its promises, and converges, for ${SEEDS} seeds`,
+  async () => {
+    let story = "";
+    for (let seed = 1; seed <= SEEDS; seed++) {
+      const outcome = await simulate({ seed });
+      expectPass(outcome);
+      story += outcome.trace.join("\n");
+    }
+    // A simulation in which nothing happens would pass too.
+    const states = ["Succeeded", "DeadlineExceeded", "BackoffLimitExceeded", "CrashLoopBackOff", "ImagePullBackOff"];
+    const mishaps = ["Interrupted", "ContainerStatusUnknown", "StartError", "probe failed", "Hook failed", " kill"];
+    const faults = ["crashes after putRecord", "hangs, and applies", "answer is lost", "cannot store"];
+    expect([...states, ...mishaps, ...faults].filter((words) => !story.includes(words))).toEqual([]);
+  },
+  2 * MINUTE,
+);
+
+test.each(SWEPT_SEEDS)(
+  "seed %d survives a crash before and after each runtime call and commit",
+  async (seed) => {
+    let crashes = 0;
+    for await (const outcome of sweep(seed)) {
+      expectPass(outcome);
+      if (outcome.trace.some((line) => /the agent crashes (before|after)/.test(line))) crashes++;
+      expect(outcome.crashAt).toBe(crashes - 1);
+    }
+    expect(crashes).toBeGreaterThan(50);
+  },
+  2 * MINUTE,
+);
