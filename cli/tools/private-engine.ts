@@ -83,8 +83,14 @@ export class PrivateEngine implements AsyncDisposable {
     this.#daemon = undefined;
   }
 
+  /** A frozen daemon accepts connections and answers none. */
+  setFrozen(frozen: boolean): void {
+    this.#daemon?.kill(frozen ? "SIGSTOP" : "SIGCONT");
+  }
+
   /** Removes the containers, the daemon and its files. */
   async dispose(): Promise<void> {
+    this.setFrozen(false);
     try {
       // Containers can outlive a daemon, and only a daemon can remove them.
       await this.start();

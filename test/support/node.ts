@@ -38,7 +38,7 @@ export class TestNode {
   readonly #processes: TestProcess[] = [];
   #agent: TestProcess | undefined;
 
-  constructor() {
+  constructor(readonly engine = docker) {
     mkdirSync(this.manifestsDir);
   }
 
@@ -110,7 +110,7 @@ export class TestNode {
 
   /** This node's containers in every state, sandboxes included, as the engine lists them. */
   async containers() {
-    const owned = await docker.listContainers({ all: true, filters: { label: [OWNER_LABEL] } });
+    const owned = await this.engine.listContainers({ all: true, filters: { label: [OWNER_LABEL] } });
     return owned.filter(({ Labels }) => Labels[OWNER_LABEL]?.startsWith(`${this.name}.`));
   }
 
@@ -120,7 +120,7 @@ export class TestNode {
     await eventually(
       async () => {
         const left = await this.containers();
-        await Promise.all(left.map(({ Id }) => docker.getContainer(Id).remove({ force: true, v: true })));
+        await Promise.all(left.map(({ Id }) => this.engine.getContainer(Id).remove({ force: true, v: true })));
         return left.length === 0;
       },
       { what: `the containers of ${this.name} to be removed` },
