@@ -1,6 +1,7 @@
 import { localView } from "./access/local-view";
 import { allocatableOf } from "./decide/admission";
 import type { Gauges } from "./host/pressure";
+import type { ImageCollector } from "./images/collector";
 import { type Clock, SECOND, sleep } from "./lib/clock";
 import type { Logger } from "./lib/logger";
 import { Notifier } from "./lib/notifier";
@@ -10,6 +11,7 @@ import type { NodeFacts } from "./model/node";
 import type { Policy } from "./model/policy";
 import type { Store } from "./model/store";
 import type { NodeControl } from "./model/sync";
+import type { SystemContainer } from "./model/system-container";
 import type { NodeReport, NodeView } from "./model/view";
 import { nodeControl } from "./pods/control";
 import { keepHouse, orphansAmong } from "./pods/housekeeping";
@@ -40,6 +42,8 @@ export interface AgentOptions extends Pick<NodeServices, Given> {
   /** What a nodeSelector is held against, unless a cluster has the Node. */
   labels: Record<string, string>;
   followed?: Followed;
+  systemContainers?(): SystemContainer[];
+  imageCollector?: ImageCollector;
   joinCluster?(parts: AgentParts): ClusterLink;
 }
 
@@ -138,7 +142,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
 
   const agent = resident ? { version: VERSION, pid: process.pid, startedAt: clock.now() } : undefined;
   const describe = async () => ({
-    ...describeResources(node, policy, gauges),
+    ...describeResources(node, policy, gauges, statuses.all()),
+    systemContainers: options.systemContainers?.() ?? [],
     ...{ stateDir, agent, sources: sources.views(), cluster: cluster?.connection() },
   });
   const view = localView(
@@ -150,6 +155,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   if (resident) {
     sources.start();
     void keepHouse(services, pods, signal);
+    void options.imageCollector?.run(() => [...desired.all(), ...statuses.all()].map(({ pod }) => pod), signal);
     void watchConditions({ gauges, clock, logger, signal, onChange: () => nodeChanges.notify() });
   }
   pods.start(orphansAmong(listed, (uid) => statuses.get(uid) !== undefined));

@@ -1,13 +1,15 @@
 import { type Agent, type AgentOptions, startAgent } from "./agent";
 import type { ClusterOptions } from "./cluster";
 import { withNodeNetwork } from "./cni/node-network";
+import { checkReservations } from "./decide/reservations";
 import { createDockerRuntime } from "./docker/runtime";
 import { nodeFacts } from "./host/node-facts";
 import { hostGauges } from "./host/pressure";
 import { agentSocket, syncSocket } from "./host/state-folder";
-import { ImageFetcher } from "./images/fetcher";
 import { systemClock as clock } from "./lib/clock";
 import { type CniFolders, ownLabels } from "./model/node";
+import { nodeImages } from "./node-images";
+import { ContainerManager } from "./report/system-containers";
 import { serveOnSocket } from "./server/server";
 import type { ServingOptions } from "./server/tls";
 import { claimIdentity } from "./store/identity";
@@ -33,6 +35,9 @@ export interface NodeOptions
  */
 export async function startNode(options: NodeOptions): Promise<Agent> {
   const { mode, stateDir, policy, logger, cluster, serving } = options;
+  // First of all: memory stays charged to the cgroup in which it was first used.
+  const containerManager = new ContainerManager({ cgroups: policy.cgroups, clock, agentPid: process.pid });
+  containerManager.start();
   // The state folder may be one that others can enter.
   process.umask(0o077);
   await using cleanUp = new AsyncDisposableStack();
@@ -45,9 +50,10 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const [engine, info] = await Promise.all([docker.version(), docker.info()]);
   const podCIDRs = (): string[] => membership?.podCIDRs() ?? [];
   const runtime = await withNodeNetwork(docker, { ...options, store, info, clock, podCIDRs });
+  const node = { ...nodeFacts(nodeName, stateDir, info, options.nodeIP), ...options.dns };
+  checkReservations(node, policy.reserved);
   store.putSetting("identity", identity);
   if (mode === "run") store.putSetting("policy", policy);
-  const node = { ...nodeFacts(nodeName, stateDir, info, options.nodeIP), ...options.dns };
   const where = `${engine.name} ${engine.version} at ${info.endpoint}, with its state in ${stateDir}`;
   logger.info(`Node ${nodeName} starts on ${where}`, { reason: "Starting" });
 
@@ -68,7 +74,8 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     ...options,
     ...{ node, clock, store, runtime, random: Math.random },
     setup: createPodSetup({ stateDir, runtime }),
-    images: new ImageFetcher({ runtime, clock }),
+    ...nodeImages({ runtime, store, clock, logger, policy }, info),
+    systemContainers: () => containerManager.measure(info),
     gauges: { ...hostGauges(stateDir, info, policy.lowDiskBytes), network: runtime.networkProblem },
     labels: { ...ownLabels(nodeName, info.architecture), ...options.labels },
     joinCluster: membership?.join,

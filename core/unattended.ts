@@ -20,6 +20,7 @@ import { glance, type Observer } from "./pods/observe";
 import { podsFromLabels } from "./pods/orphans";
 import { presentNode, presentPod } from "./pods/snapshot";
 import { describeResources } from "./report/conditions";
+import { ContainerManager } from "./report/system-containers";
 import { Catalog } from "./sources/catalog";
 import { sourceViews } from "./sources/source-views";
 import { readIdentity } from "./store/identity";
@@ -98,8 +99,12 @@ export function unattendedView({ stateDir, nodeName, dockerHost }: UnattendedOpt
     async describe() {
       const info = await runtime.info().catch(() => undefined);
       const gauges = hostGauges(stateDir, info, presenter.policy.lowDiskBytes);
-      const resources = describeResources(nodeFacts(identity.nodeName, stateDir, info), presenter.policy, gauges);
-      return { ...resources, stateDir, sources: sourceViews(read(catalogOf)) };
+      const stored = read((store) => store.records());
+      const records = info ? (await refresh(stored)).records : stored;
+      const node = nodeFacts(identity.nodeName, stateDir, info);
+      const resources = describeResources(node, presenter.policy, gauges, records);
+      const systemContainers = new ContainerManager({ cgroups: presenter.policy.cgroups, clock }).measure(info);
+      return { ...resources, systemContainers, stateDir, sources: sourceViews(read(catalogOf)) };
     },
   };
   return localView(state, runtime, clock);

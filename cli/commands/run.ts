@@ -12,6 +12,7 @@ import { defineSubcommand, durationFlag, type Flags, type FlagValues } from "../
 import { commonFlags } from "../common-flags";
 import { interruption } from "../interruption";
 import { nodeFlags, nodeSettings, readingOptions } from "../node-flags";
+import { resourceFlags, resourcePolicy } from "../resource-flags";
 
 /** A sync looks at the agent lock now and then, and holds it for an instant when it does. */
 const AGENT_LOCK_WAIT_MS = 300;
@@ -37,6 +38,7 @@ const runFlags = {
     description: "How the agent logs, on stderr",
   },
   ...nodeFlags,
+  ...resourceFlags,
   ...joinFlags,
   ...commonFlags,
 } as const satisfies Flags;
@@ -57,6 +59,7 @@ export default defineSubcommand({
   flags: runFlags,
   async run({ flags, positionals, rest = [] }) {
     const settings = { ...nodeSettings(flags), ...joinOptions(flags) };
+    settings.policy = { ...settings.policy, ...resourcePolicy(flags) };
     const followed = followedBy(flags, [...positionals, ...rest]);
     const stateDir = prepareStateFolder(stateFolderPath(flags["state-dir"]));
     const logger = agentLogger(flags["log-format"]);

@@ -30,7 +30,7 @@ const statusFlags = {
   watch: { type: "boolean", short: "w", description: "Keep showing changes" },
   events: { type: "boolean", description: "Show events instead of pods" },
   services: { type: "boolean", description: "Show services with their ready and not-ready addresses" },
-  node: { type: "boolean", description: "Show the engine, sources, conditions and capacity" },
+  node: { type: "boolean", description: "Show the engine, resources, system containers, sources and conditions" },
   ...commonFlags,
 } as const satisfies Flags;
 

@@ -1,6 +1,6 @@
-import { formatBytes } from "../../core/model/quantity";
 import type { NodeReport } from "../../core/model/view";
 import type { Paint } from "../output";
+import { resourceRows, systemContainerRows } from "./node-resources";
 import { type Cell, Columns, type Field, formatFields, section } from "./table";
 import { ago } from "./wording";
 
@@ -18,11 +18,6 @@ export function describeNode(report: NodeReport, now: number, paint: Paint): str
     ["State folder", stateDir],
     ["Pods", String(podCount)],
   ];
-  const capacity: Field[] = [
-    ["CPU", String(node.cpuMillis / 1000)],
-    ["Memory", roughly(node.memoryBytes)],
-    ["Storage", roughly(node.storageBytes)],
-  ];
   const sources = report.sources.map(({ location, state, pods, error }): Cell[] => [
     location,
     { text: state, style: SOURCE_STYLES[state] },
@@ -33,7 +28,9 @@ export function describeNode(report: NodeReport, now: number, paint: Paint): str
   return [
     ...formatFields(identity, paint),
     ...section("Engine", formatFields(engineFields(report), paint), paint),
-    ...section("Capacity", formatFields(capacity, paint), paint),
+    ...section("Cluster", formatFields(clusterFields(report), paint), paint),
+    ...section("Resources", new Columns(paint).format(resourceRows(report)), paint),
+    ...section("System containers", new Columns(paint).format(systemContainerRows(report)), paint),
     ...section("Sources", new Columns(paint).format(sources), paint),
     ...section("Conditions", new Columns(paint).format(conditions), paint),
   ];
@@ -51,6 +48,10 @@ function engineFields({ engine }: NodeReport): Field[] {
   ];
 }
 
-function roughly(bytes: number): string {
-  return bytes >= 2 ** 30 ? `${(bytes / 2 ** 30).toFixed(1)}Gi` : formatBytes(bytes);
+function clusterFields({ cluster }: NodeReport): Field[] {
+  if (!cluster) return [];
+  return [
+    ["API server", cluster.server],
+    ["Connection", cluster.error ? { text: cluster.error, style: "red" } : { text: "working", style: "green" }],
+  ];
 }

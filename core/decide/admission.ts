@@ -106,6 +106,12 @@ function resourceMisfit(pod: Pod, { admitted, allocatable }: Room): Obstacle | u
   return undefined;
 }
 
+export function totalRequests(pods: Pod[]): Omit<Allotment, "storageBytes"> {
+  const sum = (resource: "cpuMillis" | "memoryBytes"): number =>
+    pods.reduce((total, pod) => total + demandOf(pod)[resource], 0);
+  return { cpuMillis: sum("cpuMillis"), memoryBytes: sum("memoryBytes"), pods: pods.length };
+}
+
 interface Demand extends Omit<Allotment, "storageBytes"> {
   ports: { port: string; ip: string }[];
 }

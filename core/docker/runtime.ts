@@ -11,6 +11,7 @@ import { factsOf, readFacts } from "./engine-facts";
 import { Errands } from "./errands";
 import { watchContainers } from "./events";
 import { attachSession, execSession } from "./exec";
+import { listImageIDs, removeImage } from "./image-removal";
 import { inspectImage, pullImage } from "./images";
 import { RUNTIME_NAME } from "./inspection";
 import { readLogs } from "./logs";
@@ -69,6 +70,8 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
 
     image: (reference) => inspectImage(engine, reference),
     pull: (reference, request) => pullImage(engine, reference, request),
+    imageIDs: () => listImageIDs(engine),
+    removeImage: (id, references) => removeImage(engine, id, references),
 
     logs: async (id, request) => readLogs(engine, (await containers.get(id)).inspection, request),
     async exec(id, request) {

@@ -47,6 +47,16 @@ function lowDisk(folder: string, thresholdBytes: number): string | undefined {
   }
 }
 
+/** As on the kubelet, the room that is kept for root counts as used. */
+export function usedPercent(folder: string): number | undefined {
+  try {
+    const { bavail, blocks } = statfsSync(folder);
+    return blocks === 0 ? undefined : 100 * (1 - bavail / blocks);
+  } catch {
+    return undefined;
+  }
+}
+
 /** NaN, which is below nothing, when the file is not there. */
 function figure(path: string, pattern: RegExp): number {
   try {

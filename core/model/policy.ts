@@ -1,8 +1,17 @@
 import { SECOND } from "../lib/clock";
 import type { Allotment } from "./node";
+import type { SystemCgroups } from "./system-container";
 
 export const POLICY_SOURCES = ["file", "http", "api"] as const;
 export type PolicySource = (typeof POLICY_SOURCES)[number];
+
+/** Images are removed from a disk that is `highPercent` full, until it is down to `lowPercent`. */
+export interface ImageCollection {
+  highPercent: number;
+  lowPercent: number;
+  /** Counted from an image's last use. */
+  minimumAgeMs: number;
+}
 
 /** What the operator decides for all pods of a node. */
 export interface Policy {
@@ -17,6 +26,9 @@ export interface Policy {
   lowDiskBytes: number;
   /** What pods may not ask for: `kube` is for the agent and the engine, `system` for all else. */
   reserved: Record<"system" | "kube", Partial<Omit<Allotment, "pods">>>;
+  cgroups?: SystemCgroups;
+  /** Without it no image is ever removed. */
+  imageCollection?: ImageCollection;
 }
 
 export const DEFAULT_POLICY: Policy = {

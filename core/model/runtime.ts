@@ -177,6 +177,13 @@ export interface Runtime {
 
   image(reference: string): Promise<ImageDetails | undefined>;
   pull(reference: string, request: PullRequest): Promise<void>;
+  /** Of every image on the engine, whoever brought it. */
+  imageIDs(): Promise<string[]>;
+  /**
+   * Returns whether the image is gone. It stays, with all its names, if anyone's container in any state uses it or it
+   * has a name beyond `references`. A reference that now names another image is left alone.
+   */
+  removeImage(id: string, references: string[]): Promise<boolean>;
 
   /** Stdout and stderr together, read no faster than the consumer. Following ends when the container does. */
   logs(id: ContainerID, request: LogRequest): Promise<AsyncIterable<Uint8Array>>;

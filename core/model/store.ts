@@ -18,6 +18,14 @@ export interface NodeIdentity {
   owner: string;
 }
 
+/** An image that podwright brought to the engine, and so may remove. */
+export interface PulledImage {
+  id: string;
+  /** The names that it was pulled under. */
+  references: string[];
+  lastUsedAt: number;
+}
+
 export interface Settings {
   identity: NodeIdentity;
   /** As the last agent had them, for `status` when none runs. */
@@ -27,6 +35,7 @@ export interface Settings {
   network: { cni?: CniFolders };
   /** Ends the names of manifest pods: `-NODE` in a cluster, else nothing. */
   nameSuffix: string;
+  pulledImages: PulledImage[];
 }
 
 /** What a node keeps across restarts. Each call is atomic. */

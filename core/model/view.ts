@@ -5,8 +5,10 @@ import type { LogOptions } from "./log-options";
 import type { Remark, Source } from "./manifest";
 import type { Allotment, NodeFacts } from "./node";
 import type { ObjectName, Pod, PodStatus, Probe } from "./pod";
+import type { Policy } from "./policy";
 import type { ProbeOutcome, ProbeState } from "./probe";
 import type { ExecRequest, ProcessSession, PullProgress, RuntimeInfo, RuntimeVersion, StreamRequest } from "./runtime";
+import type { SystemContainer } from "./system-container";
 
 /** A pod, and what podwright knows about it beyond the Kubernetes object. */
 export interface PodView {
@@ -75,6 +77,10 @@ export interface NodeReport {
   conditions: NodeCondition[];
   capacity: Allotment;
   allocatable: Allotment;
+  reserved: Policy["reserved"];
+  /** By the pods that have been admitted and have not stopped. */
+  requested: Omit<Allotment, "storageBytes">;
+  systemContainers: SystemContainer[];
   /** Of a node that has joined a cluster. */
   cluster?: { server: string; error?: string };
   podCount: number;

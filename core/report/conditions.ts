@@ -1,9 +1,10 @@
-import { allocatableOf, capacityOf } from "../decide/admission";
+import { allocatableOf, capacityOf, totalRequests } from "../decide/admission";
 import type { Gauges } from "../host/pressure";
 import { type Clock, SECOND, sleep } from "../lib/clock";
 import type { Logger } from "../lib/logger";
 import type { NodeFacts } from "../model/node";
 import type { Policy } from "../model/policy";
+import { holdsName, type PodRecord } from "../model/record";
 import type { NodeCondition, NodeReport } from "../model/view";
 
 const CHECK_MS = 5 * SECOND;
@@ -13,11 +14,14 @@ export function describeResources(
   node: NodeFacts,
   policy: Policy,
   gauges: Gauges,
-): Pick<NodeReport, "node" | "capacity" | "allocatable" | "conditions"> {
+  records: PodRecord[],
+): Pick<NodeReport, "node" | "capacity" | "allocatable" | "reserved" | "requested" | "conditions"> {
   return {
     node,
     capacity: capacityOf(node, policy),
     allocatable: allocatableOf(node, policy),
+    reserved: policy.reserved,
+    requested: totalRequests(records.filter(holdsName).map(({ pod }) => pod)),
     conditions: nodeConditions(gauges),
   };
 }

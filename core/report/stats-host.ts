@@ -1,7 +1,5 @@
 import { readFile, statfs } from "node:fs/promises";
-
-// The unit of /proc/stat, USER_HZ, is a hundredth of a second on every architecture that Bun runs on.
-const NANOSECONDS_PER_TICK = 1e7;
+import { NANOSECONDS_PER_TICK } from "../host/processes";
 
 export interface HostUsage {
   at: number;

@@ -65,7 +65,12 @@ export async function sampleUsage(
 
 /** The sum over a pod's parts, or undefined when none was read. */
 export function podUsage(view: PodView, sample: UsageSample): ContainerUsage | undefined {
-  const parts = partsOf(view).flatMap((id) => sample.of(id) ?? []);
+  const total = totalUsage([view], sample);
+  return total && { ...total, network: sample.of(view.sandbox)?.network };
+}
+
+export function totalUsage(views: PodView[], sample: UsageSample): ContainerUsage | undefined {
+  const parts = views.flatMap(partsOf).flatMap((id) => sample.of(id) ?? []);
   if (parts.length === 0) return undefined;
   const sum = (figure: (usage: ContainerUsage) => number): number =>
     parts.reduce((total, part) => total + figure(part), 0);
@@ -80,6 +85,5 @@ export function podUsage(view: PodView, sample: UsageSample): ContainerUsage | u
       majorPageFaults: sum(({ memory }) => memory.majorPageFaults),
     },
     processes: sum(({ processes }) => processes),
-    network: sample.of(view.sandbox)?.network,
   };
 }

@@ -1,30 +1,49 @@
 import { SECOND, sleep, timestamp } from "../lib/clock";
-import type { ContainerUsage } from "../model/runtime";
-import type { PodView } from "../model/view";
+import type { NodeReport, PodView } from "../model/view";
 import { readFilesystemUsage } from "./stats-host";
-import { podUsage, runningContainers, type StatsDeps, sampleUsage, type UsageSample } from "./stats-sample";
+import { podUsage, runningContainers, type StatsDeps, sampleUsage, totalUsage, type UsageSample } from "./stats-sample";
 
 /** Nothing is sampled in the background, so a CPU rate takes two readings. They lie at least this far apart. */
 export const RATE_WINDOW_MS = 500;
 
-type Reading = Pick<ContainerUsage, "at" | "cpuNanoseconds"> & { memory: object };
+type Reading = { at: number; cpuNanoseconds?: number; memory?: object };
 
 /** The kubelet's Summary, with only the figures that were measured. Undefined fields drop out of the JSON. */
 export async function statsSummary(deps: StatsDeps, onlyCpuAndMemory: boolean): Promise<object> {
   const [report, { pods }] = await Promise.all([deps.view.report(), deps.view.snapshot()]);
   const before = await sampleUsage(deps, report, pods);
   await sleep(deps.clock, RATE_WINDOW_MS);
-  const after = await sampleUsage(deps, report, pods);
+  const [after, laterReport] = await Promise.all([sampleUsage(deps, report, pods), deps.view.report()]);
+  const allPods = totalUsage(pods, after);
   const filesystem = onlyCpuAndMemory ? undefined : await readFilesystemUsage(report.stateDir);
   return {
     node: {
       nodeName: report.node.name,
+      systemContainers: [
+        ...systemStats(report, laterReport),
+        ...(allPods ? [{ name: "pods", ...cpuAndMemory(totalUsage(pods, before), allPods) }] : []),
+      ],
       startTime: after.host && timestamp(after.host.bootedAt),
       ...(after.host && cpuAndMemory(before.host, after.host)),
       fs: filesystem && { time: timestamp(deps.clock.now()), ...filesystem },
     },
     pods: pods.flatMap((view) => podStats(view, before, after, onlyCpuAndMemory) ?? []),
   };
+}
+
+/** `reserved` is podwright's addition. The agent and the engine show the same one, which they share. */
+function systemStats(before: NodeReport, { systemContainers, reserved, agent }: NodeReport): object[] {
+  return systemContainers.flatMap(({ name, reservation, usage }) => {
+    const amounts = reserved[reservation];
+    if (!usage && Object.keys(amounts).length === 0) return [];
+    const earlier = before.systemContainers.find((other) => other.name === name)?.usage;
+    return {
+      name,
+      startTime: name === "kubelet" && agent ? timestamp(agent.startedAt) : undefined,
+      ...(usage && cpuAndMemory(earlier, usage)),
+      reserved: { name: reservation, ...amounts },
+    };
+  });
 }
 
 function podStats(
@@ -58,12 +77,15 @@ function podStats(
 
 function cpuAndMemory(before: Reading | undefined, after: Reading): object {
   const time = timestamp(after.at);
-  const comparable = before && after.at > before.at && after.cpuNanoseconds >= before.cpuNanoseconds;
-  const usageNanoCores = comparable
-    ? Math.round(((after.cpuNanoseconds - before.cpuNanoseconds) * SECOND) / (after.at - before.at))
-    : undefined;
+  const total = after.cpuNanoseconds;
   return {
-    cpu: { time, usageNanoCores, usageCoreNanoSeconds: after.cpuNanoseconds },
-    memory: { time, ...after.memory },
+    cpu: total === undefined ? undefined : { time, usageNanoCores: rate(before, after), usageCoreNanoSeconds: total },
+    memory: after.memory && { time, ...after.memory },
   };
+}
+
+function rate(before: Reading | undefined, after: Reading): number | undefined {
+  if (before?.cpuNanoseconds === undefined || after.cpuNanoseconds === undefined) return undefined;
+  const [used, elapsedMs] = [after.cpuNanoseconds - before.cpuNanoseconds, after.at - before.at];
+  return used >= 0 && elapsedMs > 0 ? Math.round((used * SECOND) / elapsedMs) : undefined;
 }

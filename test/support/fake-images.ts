@@ -17,6 +17,15 @@ export class FakeImages {
     this.#local.delete(reference);
   }
 
+  ids(): string[] {
+    return [...new Set([...this.#local.values()].map(({ id }) => id))];
+  }
+
+  /** An image with no tag is added under its ID. */
+  namesOf(id: string): string[] {
+    return [...this.#local].filter(([, image]) => image.id === id).map(([reference]) => reference);
+  }
+
   /** By reference or by ID. */
   get(reference: string): ImageDetails | undefined {
     return this.#local.get(reference) ?? [...this.#local.values()].find(({ id }) => id === reference);

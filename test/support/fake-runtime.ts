@@ -277,6 +277,20 @@ export class FakeRuntime implements Runtime {
     return this.#call("pull", [reference, request], pull, request.signal);
   }
 
+  imageIDs() {
+    return this.#call("imageIDs", [], () => this.images.ids());
+  }
+
+  removeImage(id: string, references: string[]) {
+    return this.#call("removeImage", [id, references], () => {
+      const names = this.images.namesOf(id);
+      const used = this.all().some((container) => container.details().imageID === id);
+      if (used || names.some((name) => name !== id && !references.includes(name))) return false;
+      for (const name of names) this.images.remove(name);
+      return true;
+    });
+  }
+
   logs(id: ContainerID, request: LogRequest) {
     return this.#call("logs", [id, request], () => this.#get(id).logs(request), request.signal);
   }

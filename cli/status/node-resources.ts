@@ -1,0 +1,56 @@
+import { formatDuration } from "../../core/lib/duration";
+import type { Allotment } from "../../core/model/node";
+import type { SystemContainer } from "../../core/model/system-container";
+import type { NodeReport } from "../../core/model/view";
+import type { Cell } from "./table";
+
+const NONE = "-";
+const TITLES = { kubelet: "agent", runtime: "engine", misc: "system" } as const;
+
+const RESOURCES: [title: string, field: keyof Allotment, format: (amount: number) => string][] = [
+  ["CPU", "cpuMillis", cores],
+  ["Memory", "memoryBytes", roughly],
+  ["Storage", "storageBytes", roughly],
+  ["Pods", "pods", String],
+];
+
+export function resourceRows({ capacity, reserved, allocatable, requested }: NodeReport): Cell[][] {
+  const columns: Partial<Allotment>[] = [capacity, reserved.system, reserved.kube, allocatable, requested];
+  return [
+    ["RESOURCE", "CAPACITY", "SYSTEM-RESERVED", "KUBE-RESERVED", "ALLOCATABLE", "REQUESTED"],
+    ...RESOURCES.map(([title, field, format]) => [
+      title,
+      ...columns.map(({ [field]: amount }) => (amount === undefined ? NONE : format(amount))),
+    ]),
+  ];
+}
+
+export function systemContainerRows({ systemContainers, reserved }: NodeReport): Cell[][] {
+  const rows = systemContainers.map((container) => {
+    const { name, reservation, usage } = container;
+    const { cpuMillis, memoryBytes } = reserved[reservation];
+    const amounts = [cpuMillis && `${cores(cpuMillis)} CPU`, memoryBytes && roughly(memoryBytes)].filter(Boolean);
+    return [
+      TITLES[name],
+      amounts.length > 0 ? `${reservation}: ${amounts.join(", ")}` : NONE,
+      usage?.memory ? roughly(usage.memory.workingSetBytes) : NONE,
+      usage?.cpuNanoseconds === undefined ? NONE : formatDuration(usage.cpuNanoseconds / 1e6),
+      measuredBy(container),
+    ];
+  });
+  return rows.length === 0 ? [] : [["NAME", "RESERVED", "MEMORY", "CPU TIME", "MEASURED"], ...rows];
+}
+
+function measuredBy({ cgroup, pid, note }: SystemContainer): string {
+  if (note) return `no: ${note}${cgroup ? ` (${cgroup})` : ""}`;
+  return pid === undefined ? `cgroup ${cgroup}` : `process ${pid}${cgroup ? `, one of those in ${cgroup}` : ""}`;
+}
+
+function cores(millis: number): string {
+  return millis % 1000 === 0 ? String(millis / 1000) : `${millis}m`;
+}
+
+function roughly(bytes: number): string {
+  const [unit, suffix] = bytes >= 2 ** 30 ? [2 ** 30, "Gi"] : bytes >= 2 ** 20 ? [2 ** 20, "Mi"] : [2 ** 10, "Ki"];
+  return bytes === 0 ? "0" : `${Number((bytes / unit).toFixed(1))}${suffix}`;
+}

@@ -1,0 +1,66 @@
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import type { SystemUsage } from "../model/system-container";
+import { readKernelFile } from "./kernel-files";
+
+// The unit of times in /proc, USER_HZ, is a hundredth of a second on every architecture that Bun runs on.
+export const NANOSECONDS_PER_TICK = 1e7;
+
+const ENGINE_PROGRAMS = ["dockerd", "podman"];
+
+/** Fields of /proc/PID/stat, as proc(5) numbers them. */
+const STAT = { parent: 4, minorFaults: 10, majorFaults: 12, userTicks: 14, systemTicks: 15 };
+
+function readStat(proc: string, pid: number): ((field: keyof typeof STAT) => number) | undefined {
+  const text = readKernelFile(join(proc, `${pid}/stat`));
+  // The second field is the program's name, which may hold anything.
+  const fromThird = text.slice(text.lastIndexOf(")") + 2).split(" ");
+  return text ? (field) => Number(fromThird[STAT[field] - 3]) : undefined;
+}
+
+export function parentOf(proc: string, pid: number): number | undefined {
+  return readStat(proc, pid)?.("parent");
+}
+
+export function processUsage(proc: string, pid: number): SystemUsage {
+  const stat = readStat(proc, pid);
+  if (!stat) return {};
+  const status = readKernelFile(join(proc, `${pid}/status`));
+  const bytes = (key: string): number => 1024 * Number(new RegExp(`^${key}:\\s*(\\d+)`, "m").exec(status)?.[1] ?? 0);
+  return {
+    cpuNanoseconds: (stat("userTicks") + stat("systemTicks")) * NANOSECONDS_PER_TICK,
+    memory: {
+      usageBytes: bytes("VmRSS"),
+      workingSetBytes: bytes("VmRSS"),
+      rssBytes: bytes("RssAnon"),
+      pageFaults: stat("minorFaults") + stat("majorFaults"),
+      majorPageFaults: stat("majorFaults"),
+    },
+  };
+}
+
+export function isEngineProcess(proc: string, pid: number): boolean {
+  return ENGINE_PROGRAMS.includes(readKernelFile(join(proc, `${pid}/comm`)).trim());
+}
+
+/**
+ * The engine that was told to listen on `endpoint`, else the only one that was told no address. Asking the socket would
+ * not do: under socket activation its peer is systemd.
+ */
+export function findEngineProcess(proc: string, endpoint: string): number | undefined {
+  const engines = readdirSync(proc)
+    .map(Number)
+    .filter((pid) => pid > 0 && isEngineProcess(proc, pid))
+    .map((pid) => ({
+      pid,
+      addresses: [...(readKernelFile(join(proc, `${pid}/cmdline`)).match(/(unix|tcp):\/\/[^\0]*/g) ?? [])],
+    }));
+  const told = engines.filter(({ addresses }) => addresses.includes(endpoint));
+  const likely = told.length > 0 ? told : engines.filter(({ addresses }) => !addresses.some(isOtherSocket));
+  return likely.length === 1 ? likely[0]?.pid : undefined;
+}
+
+/** The usual socket has two spellings, and a TCP port is mostly served beside it. */
+function isOtherSocket(address: string): boolean {
+  return address.startsWith("unix://") && !/^unix:\/\/((\/var)?\/run\/docker\.sock)?$/.test(address);
+}

@@ -1,0 +1,84 @@
+import { type Clock, MINUTE, SECOND, sleep } from "../lib/clock";
+import { isFailure, messageOf } from "../lib/errors";
+import type { Logger } from "../lib/logger";
+import { parseReference } from "../model/image-reference";
+import { allContainers, type Pod } from "../model/pod";
+import type { ImageCollection } from "../model/policy";
+import type { Runtime } from "../model/runtime";
+import type { PulledImages } from "./pulled-images";
+
+/** Lets the sources say first which pods are wanted. */
+const FIRST_ROUND_MS = 5 * SECOND;
+const ROUND_MS = MINUTE;
+
+export interface CollectorOptions extends ImageCollection {
+  pulled: PulledImages;
+  runtime: Pick<Runtime, "image" | "removeImage">;
+  /** Of the file system that holds the images. Undefined when it cannot be measured. */
+  usedPercent(): number | undefined;
+  clock: Clock;
+  logger: Logger;
+}
+
+/** Frees a filling disk of images that podwright pulled and no longer needs. */
+export class ImageCollector {
+  #complaint: string | undefined;
+
+  constructor(private readonly options: CollectorOptions) {}
+
+  /** `pods` gives every pod that is on the node or should be. */
+  async run(pods: () => Pod[], signal: AbortSignal): Promise<void> {
+    const { clock, logger } = this.options;
+    for (let delay = FIRST_ROUND_MS; ; delay = ROUND_MS) {
+      await sleep(clock, delay, signal);
+      if (signal.aborted) return;
+      const complaint = await this.#round(pods, signal).catch((error) =>
+        isFailure(error, "no-engine") ? this.#complaint : messageOf(error),
+      );
+      if (complaint && complaint !== this.#complaint) logger.warn(complaint, { reason: "ImageGCFailed" });
+      this.#complaint = complaint;
+    }
+  }
+
+  /** Returns what kept it from its goal. */
+  async #round(pods: () => Pod[], signal: AbortSignal): Promise<string | undefined> {
+    const { pulled, runtime, clock, logger, usedPercent, highPercent, lowPercent, minimumAgeMs } = this.options;
+    const neededIDs = this.#idFinder(pods);
+    await pulled.forgetMissing();
+    pulled.markUsed(await neededIDs());
+    const used = usedPercent();
+    if (used === undefined) return "No image is collected: the engine's data folder cannot be measured";
+    if (used < highPercent) return undefined;
+
+    let failure: string | undefined;
+    for (const image of pulled.all()) {
+      // Asked again for each, as a pod may have come meanwhile.
+      if ((await neededIDs()).has(image.id) || clock.now() - image.lastUsedAt < minimumAgeMs) continue;
+      if (signal.aborted || (usedPercent() ?? 0) <= lowPercent) return undefined;
+      const name = image.references.join(", ");
+      try {
+        if (!(await runtime.removeImage(image.id, image.references))) continue;
+        pulled.forget(image.id);
+        logger.info(`Removed the unused image ${name}`, { reason: "ImageRemoved" });
+      } catch (error) {
+        if (isFailure(error, "no-engine")) throw error;
+        failure ??= `Cannot remove the image ${name}: ${messageOf(error)}`;
+      }
+    }
+    if (failure || (usedPercent() ?? 0) < highPercent) return failure;
+    return `The engine's disk is over ${highPercent}% full, and no more of the images that podwright pulled can go`;
+  }
+
+  /** By ID, since a pod may name an image otherwise than the pull did. Each name is looked up once. */
+  #idFinder(pods: () => Pod[]): () => Promise<Set<string>> {
+    const found = new Map<string, string | undefined>();
+    return async () => {
+      for (const { image: name = "" } of pods().flatMap(allContainers)) {
+        if (found.has(name)) continue;
+        const reference = parseReference(name);
+        found.set(name, "exact" in reference ? (await this.options.runtime.image(reference.exact))?.id : undefined);
+      }
+      return new Set([...found.values()].filter((id) => id !== undefined));
+    };
+  }
+}

@@ -1,0 +1,86 @@
+import type { Clock } from "../lib/clock";
+import { messageOf } from "../lib/errors";
+import type { Logger } from "../lib/logger";
+import { parseReference } from "../model/image-reference";
+import type { ImageDetails, PullRequest, Runtime } from "../model/runtime";
+import type { PulledImage, Store } from "../model/store";
+
+export interface PulledImagesOptions {
+  runtime: Pick<Runtime, "image" | "imageIDs" | "pull">;
+  store: Pick<Store, "setting" | "putSetting">;
+  clock: Clock;
+  logger: Logger;
+}
+
+/**
+ * Stands between the fetcher and the runtime, and remembers the images that podwright brought to the engine and when it
+ * last needed each. In any doubt an image is not remembered, and so is never collected.
+ */
+export class PulledImages implements Pick<Runtime, "image" | "pull"> {
+  readonly #images: Map<string, PulledImage>;
+
+  constructor(private readonly options: PulledImagesOptions) {
+    this.#images = new Map(options.store.setting("pulledImages")?.map((image) => [image.id, image]));
+  }
+
+  /** Least recently used first. */
+  all(): PulledImage[] {
+    return [...this.#images.values()].sort((a, b) => a.lastUsedAt - b.lastUsedAt);
+  }
+
+  async image(reference: string): Promise<ImageDetails | undefined> {
+    const image = await this.options.runtime.image(reference);
+    if (image) this.markUsed([image.id]);
+    return image;
+  }
+
+  async pull(reference: string, request: PullRequest): Promise<void> {
+    const { runtime, clock } = this.options;
+    const [idsBefore, before] = await Promise.all([this.forgetMissing(), runtime.image(reference)]);
+    await runtime.pull(reference, request);
+    const pulled = await runtime.image(reference);
+    if (!pulled) return;
+    // A tag that was someone's stays theirs, though the pull has moved it.
+    if (before && !this.#images.get(before.id)?.references.some((ours) => sameName(ours, reference))) return;
+    const known = this.#images.get(pulled.id);
+    if (!known && idsBefore.has(pulled.id)) return;
+    const references = [...new Set([...(known?.references ?? []), reference])];
+    this.#images.set(pulled.id, { id: pulled.id, references, lastUsedAt: clock.now() });
+    this.#save();
+  }
+
+  markUsed(ids: Iterable<string>): void {
+    const ours = [...ids].flatMap((id) => this.#images.get(id) ?? []);
+    for (const image of ours) image.lastUsedAt = this.options.clock.now();
+    if (ours.length > 0) this.#save();
+  }
+
+  forget(id: string): void {
+    if (this.#images.delete(id)) this.#save();
+  }
+
+  /** An image that has gone is no longer ours, should someone bring it back. Returns the IDs that the engine has. */
+  async forgetMissing(): Promise<Set<string>> {
+    // A pull that ends while the list is on its way is not in it.
+    const known = [...this.#images.keys()];
+    const present = new Set(await this.options.runtime.imageIDs());
+    for (const id of known) if (!present.has(id)) this.forget(id);
+    return present;
+  }
+
+  /** A full disk must stop neither a pod nor the collection that would free it. */
+  #save(): void {
+    try {
+      this.options.store.putSetting("pulledImages", this.all());
+    } catch (error) {
+      this.options.logger.warn(`The list of pulled images is not saved: ${messageOf(error)}`, {
+        reason: "StoreFailed",
+      });
+    }
+  }
+}
+
+function sameName(a: string, b: string): boolean {
+  const [left, right] = [parseReference(a), parseReference(b)];
+  return "canonical" in left && "canonical" in right && left.canonical === right.canonical;
+}

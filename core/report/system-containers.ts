@@ -1,0 +1,92 @@
+import type { Cgroups } from "../host/cgroups";
+import { cgroupExists, cgroupUsage, findCgroups, membersOf, named, placementOf } from "../host/cgroups";
+import { enterCgroup } from "../host/cgroups-enter";
+import { findEngineProcess, isEngineProcess, parentOf, processUsage } from "../host/processes";
+import type { Clock } from "../lib/clock";
+import { Failure } from "../lib/errors";
+import type { RuntimeInfo } from "../model/runtime";
+import type { SystemCgroups, SystemContainer, SystemContainerName, SystemUsage } from "../model/system-container";
+
+const KINDS = [
+  { name: "kubelet", reservation: "kube", flag: "--agent-cgroup" },
+  { name: "runtime", reservation: "kube", flag: "--runtime-cgroup" },
+  { name: "misc", reservation: "system", flag: "--system-cgroup" },
+] as const;
+
+export interface ContainerManagerOptions {
+  cgroups?: SystemCgroups;
+  clock: Clock;
+  /** Absent when no agent runs. */
+  agentPid?: number;
+  proc?: string;
+}
+
+type Engine = Pick<RuntimeInfo, "endpoint" | "local">;
+type Finding = Pick<SystemContainer, "cgroup" | "pid" | "note"> & { usage?: SystemUsage };
+
+/** Looks after the system's own containers. Each is the cgroup that was named for it, or else where its process is. */
+export class ContainerManager {
+  readonly #proc: string;
+  readonly #cgroups: Cgroups | undefined;
+  #enginePid: number | undefined;
+
+  constructor(private readonly options: ContainerManagerOptions) {
+    this.#proc = options.proc ?? "/proc";
+    this.#cgroups = findCgroups(this.#proc);
+  }
+
+  /** Checks the names, and moves the agent if one is for it. */
+  start(): void {
+    const names = this.options.cgroups ?? {};
+    const cgroups = this.#cgroups;
+    for (const { name, flag } of KINDS) {
+      const cgroup = names[name];
+      if (cgroup === undefined) continue;
+      if (!cgroups) throw new Failure("usage", `${flag} needs cgroups, and none are mounted here`);
+      // The agent's cgroup is about to be made, and those above it.
+      if (`${names.kubelet}/`.startsWith(`${cgroup}/`) || cgroupExists(cgroups, cgroup)) continue;
+      throw new Failure("usage", `${flag}: there is no cgroup ${cgroup}. /proc/PID/cgroup tells where a process is.`);
+    }
+    if (cgroups && names.kubelet !== undefined) enterCgroup(cgroups, names.kubelet);
+  }
+
+  measure(engine: Engine | undefined): SystemContainer[] {
+    const at = this.options.clock.now();
+    return KINDS.map(({ name, reservation, flag }) => {
+      const { usage = {}, note = "its cgroup is gone, or counts nothing", ...place } = this.#find(name, flag, engine);
+      const measured = usage.cpuNanoseconds !== undefined || usage.memory !== undefined;
+      return { name, reservation, ...place, ...(measured ? { usage: { at, ...usage } } : { note }) };
+    });
+  }
+
+  #find(name: SystemContainerName, flag: string, engine: Engine | undefined): Finding {
+    const cgroups = this.#cgroups;
+    const { agentPid } = this.options;
+    if (!cgroups) return { note: "no cgroups are mounted here" };
+    if (name === "kubelet" && agentPid === undefined) return { note: "no agent is running" };
+    const cgroup = this.options.cgroups?.[name];
+    if (cgroup !== undefined) return { cgroup, usage: cgroupUsage(cgroups, named(cgroup)) };
+    if (name === "runtime" && engine?.local === false) return { note: "the engine is on another machine" };
+    const pid = name === "kubelet" ? agentPid : name === "runtime" ? this.#engineProcess(engine) : undefined;
+    return pid === undefined ? { note: `name its cgroup with ${flag}` } : this.#around(cgroups, pid);
+  }
+
+  /** A cgroup that also holds strangers, such as a login session, says nothing about the process. */
+  #around(cgroups: Cgroups, pid: number): Finding {
+    const placement = placementOf(cgroups, this.#proc, pid);
+    const isOwn = (["memory", "cpuacct"] as const).every((controller) => {
+      const members = membersOf(cgroups, placement, controller);
+      return members.includes(pid) && members.every((other) => other === pid || parentOf(this.#proc, other) === pid);
+    });
+    const usage = isOwn ? cgroupUsage(cgroups, placement) : undefined;
+    const cgroup = placement.memory;
+    return usage?.memory ? { cgroup, usage } : { cgroup, pid, usage: processUsage(this.#proc, pid) };
+  }
+
+  #engineProcess(engine: Engine | undefined): number | undefined {
+    if (this.#enginePid === undefined || !isEngineProcess(this.#proc, this.#enginePid)) {
+      this.#enginePid = engine && findEngineProcess(this.#proc, engine.endpoint);
+    }
+    return this.#enginePid;
+  }
+}
