@@ -3,17 +3,18 @@ import { type ArgsDef, type CommandDef, defineCommand } from "citty";
 import { parseDuration } from "../core/lib/duration";
 import { Failure } from "../core/lib/errors";
 import { nearest } from "../core/lib/text";
+import { type Configurable, findSettings, PATHS, type Settings, withOrigin } from "./settings";
 
 /** A `list` may be repeated. Flags that take a value arrive as text: see the `*Flag` functions. */
 export interface Flag {
   type: "boolean" | "string" | "list";
   description: string;
   short?: string;
-  /** The value's name in the help. */
+  /** The value's name in the help. FILE, DIR and PROGRAM also mark it as a path, for --config and completion. */
   hint?: string;
   choices?: readonly string[];
   default?: string | boolean;
-  /** The environment variable that sets it when the flag is absent. */
+  /** Another program's variable that sets it when PODWRIGHT_NAME_OF_THE_FLAG does not. */
   env?: string;
 }
 
@@ -44,6 +45,7 @@ export interface Subcommand<F extends Flags> extends Help {
   name: string;
   description: string;
   flags: F;
+  configured?: Configurable["configured"];
   /** Returns the exit code, or nothing for 0. Throws a Failure to end with a message. */
   run(invocation: Invocation<F>): Promise<number | undefined>;
 }
@@ -52,15 +54,43 @@ export type Command = CommandDef & Omit<Subcommand<Flags>, "run">;
 
 /** A citty command with strict flags: citty alone accepts unknown ones and drops repeated ones. */
 export function defineSubcommand<const F extends Flags>(subcommand: Subcommand<F>): Command {
-  const { name, description, flags, usage, examples } = subcommand;
+  const { name, description, flags, configured, usage, examples } = subcommand;
   const command = defineCommand<ArgsDef>({
     meta: { name, description },
-    run: ({ rawArgs }) => subcommand.run(parseInvocation(flags, rawArgs)),
+    async run({ rawArgs }) {
+      const { invocation, settings } = await configuredInvocation(subcommand, rawArgs);
+      return subcommand.run(invocation).catch((error) => Promise.reject(withOrigin(error, settings)));
+    },
   });
-  return { ...command, name, description, flags, usage, examples };
+  return { ...command, name, description, flags, configured, usage, examples };
 }
 
-export function parseInvocation<F extends Flags>(flags: F, args: string[], env = process.env): Invocation<F> {
+/** What was typed, and nothing else. */
+export function parseInvocation<F extends Flags>(flags: F, args: string[]): Invocation<F> {
+  const { given, ...words } = readArguments(flags, args);
+  return { flags: flagValues(flags, (name) => given.get(name)), ...words };
+}
+
+/** A flag beats a variable, which beats the configuration file. Lists are replaced, never joined. */
+export async function configuredInvocation<F extends Flags>(
+  command: Configurable & { flags: F },
+  args: string[],
+  env = process.env,
+): Promise<{ invocation: Invocation<F>; settings: Settings }> {
+  const { given, positionals, rest } = readArguments(command.flags, args);
+  const settings = await findSettings(command, given, env);
+  const paths = positionals.length > 0 || rest?.length ? undefined : settings.get(PATHS)?.texts;
+  try {
+    const flags = flagValues(command.flags, (name) => given.get(name) ?? settings.get(name)?.texts);
+    return { invocation: { flags, positionals: paths ?? positionals, rest }, settings };
+  } catch (error) {
+    throw withOrigin(error, settings);
+  }
+}
+
+type Arguments = Omit<Invocation<Flags>, "flags"> & { given: Map<string, string[]> };
+
+function readArguments(flags: Flags, args: string[]): Arguments {
   const options = Object.fromEntries(
     Object.entries(flags).map(([name, { type, short }]) => [
       name,
@@ -79,11 +109,12 @@ export function parseInvocation<F extends Flags>(flags: F, args: string[], env =
     if (token.kind === "positional") positionals.push(token.value);
     else given.set(token.name, [...(given.get(token.name) ?? []), textOf(flags, token)]);
   }
-  const values = Object.entries(flags).map(([name, flag]) => {
-    const fromEnv = flag.env ? env[flag.env] : undefined;
-    return [name, flagValue(name, flag, given.get(name) ?? (fromEnv ? [fromEnv] : []))];
-  });
-  return { flags: Object.fromEntries(values) as FlagValues<F>, positionals, rest };
+  return { given, positionals, rest };
+}
+
+function flagValues<F extends Flags>(flags: F, textsOf: (name: string) => string[] | undefined): FlagValues<F> {
+  const values = Object.entries(flags).map(([name, flag]) => [name, flagValue(name, flag, textsOf(name) ?? [])]);
+  return Object.fromEntries(values) as FlagValues<F>;
 }
 
 /** kubectl users type `-o=json`. */

@@ -6,13 +6,11 @@ export const commonFlags = {
   "state-dir": {
     type: "string",
     hint: "DIR",
-    env: "PODWRIGHT_STATE_DIR",
     description: "Where the node keeps its state (default: /var/lib/podwright for root, else ~/.local/state/podwright)",
   },
   "node-name": {
     type: "string",
     hint: "NAME",
-    env: "PODWRIGHT_NODE_NAME",
     description: "The node's name (default: the one that the state folder has, else the host name)",
   },
   "docker-host": {
@@ -21,6 +19,7 @@ export const commonFlags = {
     env: "DOCKER_HOST",
     description: "The engine, as unix:///path or tcp://host:port (default: the usual sockets)",
   },
+  config: { type: "string", hint: "FILE", description: "A YAML or JSON file whose keys are the flags of `run`" },
 } as const satisfies Flags;
 
 export type CommonFlags = FlagValues<typeof commonFlags>;

@@ -1,5 +1,6 @@
 import { type Command, type Flag, type Flags, type Help, hintOf } from "./command";
 import { commonFlags } from "./common-flags";
+import { variableOf } from "./settings";
 
 const WIDEST = 110;
 const LONGEST_TERM = 34;
@@ -22,15 +23,18 @@ export function overview(commands: Command[]): string {
   ].join("\n\n");
 }
 
-export function commandHelp({ name, description, usage, examples, flags }: Command): string {
+export function commandHelp({ name, description, usage, examples, flags, configured }: Command): string {
   const own = Object.fromEntries(Object.entries(flags).filter(([flag]) => !(flag in commonFlags)));
   return [
     description,
     `Usage:\n  podwright ${name} ${usage}`,
     examplesSection(examples),
-    `Flags:\n${definitions(flagRows(own))}`,
+    Object.keys(own).length > 0 && `Flags:\n${definitions(flagRows(own))}`,
     commonSection(),
-  ].join("\n\n");
+    configured === "all" && "Each flag is also a key of --config, and a variable: --max-pods is PODWRIGHT_MAX_PODS.",
+  ]
+    .filter(Boolean)
+    .join("\n\n");
 }
 
 function examplesSection(examples: Help["examples"]): string {
@@ -47,15 +51,17 @@ type Row = [term: string, meaning: string];
 function flagRows(flags: Flags): Row[] {
   return Object.entries(flags).map(([name, flag]) => [
     `${flag.short ? `-${flag.short}, ` : "    "}--${name} ${hintOf(flag)}`.trimEnd(),
-    meaningOf(flag),
+    meaningOf(name, flag),
   ]);
 }
 
-export function meaningOf(flag: Flag): string {
+export function meaningOf(name: string, flag: Flag): string {
+  // Only `run` takes its namespace from a variable.
+  const common = name !== "namespace" && Object.hasOwn(commonFlags, name);
   const remarks = [
     flag.default && `default: ${flag.default}`,
     flag.type === "list" && "repeatable",
-    flag.env && `or $${flag.env}`,
+    common && `or $${flag.env ?? variableOf(name)}`,
   ];
   const said = remarks.filter(Boolean).join("; ");
   return said ? `${flag.description} (${said})` : flag.description;

@@ -3,23 +3,17 @@ import { codeOf, Failure, type FailureKind, messageOf } from "../core/lib/errors
 import { nearest } from "../core/lib/text";
 import { VERSION } from "../core/lib/version";
 import { type Command, parseInvocation } from "./command";
+import { allCommands, COMMANDS, commandIndex } from "./command-table";
 import { commonFlags } from "./common-flags";
 import { complain, print, say } from "./output";
-
-/** Each is loaded only when it is run. */
-const COMMANDS = new Map<string, () => Promise<{ default: Command }>>([
-  ["run", () => import("./commands/run")],
-  ["sync", () => import("./commands/sync")],
-  ["status", () => import("./commands/status")],
-  ["logs", () => import("./commands/logs")],
-  ["probe", () => import("./commands/probe")],
-  ["port-forward", () => import("./commands/port-forward")],
-  ["exec", () => import("./commands/exec")],
-]);
 
 const EXIT_CODES: Record<FailureKind, number> = { failed: 1, "not-found": 1, usage: 2, "no-engine": 3 };
 
 async function main(args: string[]): Promise<number> {
+  if (args[0] === "__complete") {
+    process.stdout.write(await (await import("./completion/complete")).complete(args[1] ?? ""));
+    return 0;
+  }
   const own = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
   if (own.includes("--version") || args[0] === "version") {
     print(`podwright ${VERSION}`);
@@ -32,8 +26,7 @@ async function main(args: string[]): Promise<number> {
     // It throws for an unknown flag.
     if (!asksHelp) parseInvocation(commonFlags, own);
     const { overview } = await import("./help");
-    const commands = await Promise.all([...COMMANDS.values()].map(async (load) => (await load()).default));
-    (asksHelp ? print : say)(overview(commands));
+    (asksHelp ? print : say)(overview(await allCommands()));
     return asksHelp ? 0 : EXIT_CODES.usage;
   }
   const command = await loadCommand(name);
@@ -43,12 +36,6 @@ async function main(args: string[]): Promise<number> {
   }
   const { result } = await runCommand(command, { rawArgs: args.toSpliced(index, 1) });
   return typeof result === "number" ? result : 0;
-}
-
-/** As with kubectl, the common flags may come before the command. */
-function commandIndex(args: string[]): number {
-  const takesValue = new Set(["-n", ...Object.keys(commonFlags).map((name) => `--${name}`)]);
-  return args.findIndex((arg, index) => !arg.startsWith("-") && !takesValue.has(args[index - 1] ?? ""));
 }
 
 async function loadCommand(name: string): Promise<Command> {

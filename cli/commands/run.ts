@@ -57,6 +57,7 @@ export default defineSubcommand({
     ["Look after only what `podwright sync` brings", "podwright run"],
   ],
   flags: runFlags,
+  configured: "all",
   async run({ flags, positionals, rest = [] }) {
     const settings = { ...nodeSettings(flags), ...joinOptions(flags) };
     settings.policy = { ...settings.policy, ...resourcePolicy(flags) };
@@ -64,6 +65,9 @@ export default defineSubcommand({
     const stateDir = prepareStateFolder(stateFolderPath(flags["state-dir"]));
     const logger = agentLogger(flags["log-format"]);
     const interrupted = interruption();
+    const supervisor = process.env.NOTIFY_SOCKET
+      ? (await import("../../core/host/systemd")).connectSupervisor(systemClock, logger)
+      : undefined;
     // One stray error must not take down the node's other pods.
     for (const event of ["uncaughtException", "unhandledRejection"]) {
       process.on(event, (error) => logger.warn(messageOf(error), { reason: "InternalError" }));
@@ -77,7 +81,9 @@ export default defineSubcommand({
 
     const stopped = new Promise<undefined>((done) => interrupted.addEventListener("abort", () => done(undefined)));
     const agent = await Promise.race([startNode({ ...settings, mode: "run", stateDir, followed, logger }), stopped]);
+    if (agent) supervisor?.ready();
     await stopped;
+    supervisor?.stopping();
     logger.info("The agent stops; its pods keep running", { reason: "Stopping" });
     await agent?.stop();
   },

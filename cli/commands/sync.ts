@@ -52,6 +52,7 @@ export default defineSubcommand({
     ["Remove a file's pods, giving them 5 seconds", "podwright sync --delete --grace-period 5 web.yaml"],
   ],
   flags: syncFlags,
+  configured: Object.keys(nodeFlags),
   async run({ flags, positionals, rest = [] }) {
     const paths = [...positionals, ...rest];
     const options = requestOptions(flags, paths);

@@ -15,6 +15,7 @@ import { canInstall, ENGINE_PACKAGES, ensurePackages, findProgram } from "./pack
 import { PrivateEngine } from "./private-engine";
 import { attempt, BINARY, endProcess, interruption, ROOT, runTool, waitUntil, whenAborted } from "./tool";
 import { ensurePulled, findUserEngine, sweep, withInstallAdvice } from "./user-engine";
+import { withoutUserSettings } from "./user-settings";
 
 const EXAMPLE = join(ROOT, "examples/hello.yaml");
 const example: Pod = parse(readFileSync(EXAMPLE, "utf8"));
@@ -70,7 +71,11 @@ async function demonstrate(host: string, interrupted: AbortSignal): Promise<numb
   const command = [BINARY, "run", manifests, "--state-dir", stateDir, "--node-name", node, "--docker-host", host];
   print(`\n$ ${shellWords(command)}`);
   // Out of Ctrl-C's reach, since it must outlive its pods.
-  const agent = Bun.spawn(command, { stdio: ["ignore", "inherit", "inherit"], detached: true });
+  const agent = Bun.spawn(command, {
+    stdio: ["ignore", "inherit", "inherit"],
+    detached: true,
+    env: withoutUserSettings(),
+  });
   cleanup.defer(() => endProcess(agent, "SIGTERM", 10 * SECOND));
 
   const isOver = (): boolean => interrupted.aborted || agent.exitCode !== null || agent.signalCode !== null;

@@ -18,6 +18,7 @@ import { PrivateEngine } from "./private-engine";
 import { summarise } from "./test-report";
 import { interruption, ROOT, runTool, whenAborted } from "./tool";
 import { findUserEngine, sweep, withInstallAdvice } from "./user-engine";
+import { withoutUserSettings } from "./user-settings";
 
 const TEST_TIMEOUT_MS = MINUTE;
 const INTERRUPTED = 130;
@@ -101,8 +102,8 @@ function whyNoCluster(): string | undefined {
 
 /** The user's own node must be out of the tests' reach, and their servers are all local: no proxy can reach them. */
 function environmentFor(host: string): NodeJS.ProcessEnv {
-  const unwanted = /^(PODWRIGHT_(STATE_DIR|NODE_NAME)|\w+_proxy)$/i;
-  const inherited = Object.entries(process.env).filter(([name]) => !unwanted.test(name));
+  const unwanted = /^(NOTIFY_SOCKET|\w+_proxy)$/i;
+  const inherited = Object.entries(withoutUserSettings()).filter(([name]) => !unwanted.test(name));
   const noTls = host.startsWith("unix://") && { DOCKER_TLS_VERIFY: undefined, DOCKER_CERT_PATH: undefined };
   return { ...Object.fromEntries(inherited), ...noTls, DOCKER_HOST: host };
 }

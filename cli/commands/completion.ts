@@ -1,0 +1,24 @@
+import { Failure } from "../../core/lib/errors";
+import { defineSubcommand } from "../command";
+import { commonFlags } from "../common-flags";
+import { SCRIPTS } from "../completion/scripts";
+import { print } from "../output";
+
+const SHELLS = [...SCRIPTS.keys()].join("|");
+
+export default defineSubcommand({
+  name: "completion",
+  description: "Print the script with which a shell completes commands, flags and names",
+  usage: SHELLS,
+  examples: [
+    ["Complete in this bash", "source <(podwright completion bash)"],
+    ["Complete in this zsh, after compinit", "source <(podwright completion zsh)"],
+    ["Complete in every fish", "podwright completion fish > ~/.config/fish/completions/podwright.fish"],
+  ],
+  flags: commonFlags,
+  async run({ positionals: [shell = "", ...extra] }) {
+    const script = extra.length === 0 && SCRIPTS.get(shell);
+    if (!script) throw new Failure("usage", `name one shell: podwright completion ${SHELLS}`);
+    print(script);
+  },
+});

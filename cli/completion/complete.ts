@@ -1,0 +1,97 @@
+import { SECOND, systemClock, withDeadline } from "../../core/lib/clock";
+import { allContainers } from "../../core/model/pod";
+import type { Snapshot } from "../../core/model/view";
+import { type Command, configuredInvocation, type Flag, type Flags, type Invocation } from "../command";
+import { allCommands, COMMANDS, commandIndex } from "../command-table";
+import { commonFlags, namespaceOf } from "../common-flags";
+import { withNode } from "../open-node";
+import { findPod } from "../pod-names";
+import { wordsOf } from "./words";
+
+/** The shell is frozen meanwhile. */
+const PATIENCE_MS = 2 * SECOND;
+/** Whatever else a name held, a shell might read it as its own syntax. */
+const PLAIN_WORD = /^[\w.-]+$/;
+
+type Candidate = [text: string, meaning?: string];
+type Answer = Candidate[] | ":files" | ":folders";
+type Typed = Invocation<typeof commonFlags> & { flags: Record<string, unknown> };
+
+/** What could come at the end of a command line, in the form that the scripts read. A faulty line gets nothing. */
+export async function complete(line: string): Promise<string> {
+  const words = wordsOf(line).slice(1);
+  const current = words.pop() ?? "";
+  const [, flag, value = current] = /^(-[^=]+)=(.*)$/s.exec(current) ?? [];
+  const answer = await answerTo(flag ? [...words, flag] : words, value, flag !== undefined).catch(() => []);
+  if (typeof answer === "string") return `${answer}\n`;
+  return [...new Map(answer.map(([text, meaning = ""]) => [text, meaning]))]
+    .filter(([text]) => text.startsWith(value) && PLAIN_WORD.test(text))
+    .map(([text, meaning]) => `${text}\t${meaning}\n`)
+    .join("");
+}
+
+async function answerTo(before: string[], current: string, assigned: boolean): Promise<Answer> {
+  if (before.includes("--")) return [];
+  const index = commandIndex(before);
+  const name = before[index];
+  const command = (await COMMANDS.get(name ?? "")?.())?.default;
+  if (name !== undefined && name !== "help" && !command) return [];
+  const flags: Flags = command?.flags ?? commonFlags;
+  const args = index < 0 ? before : before.toSpliced(index, 1);
+  const read = async (words: string[]) => (await configuredInvocation({ flags }, words)).invocation as Typed;
+
+  const [flagName, flag] = flagEnding(flags, args.at(-1) ?? "") ?? [];
+  if (flag?.type === "boolean" && assigned) return [["true"], ["false"]];
+  if (flagName && flag && flag.type !== "boolean") return valuesOf(flagName, flag, () => read(args.slice(0, -1)));
+  if (current.startsWith("-")) {
+    const own = Object.entries(flags).map(([long, { description }]): Candidate => [`--${long}`, description]);
+    return [...own, ["--help", "Show help"]];
+  }
+  if (command) return argumentsOf(command, await read(args));
+  return (await allCommands()).map((each) => [each.name, each.description]);
+}
+
+/** The flag that a word such as `--output`, `-o` or `-itc` ends in. */
+function flagEnding(flags: Flags, word: string): [string, Flag] | undefined {
+  const letter = /^-[a-zA-Z]+$/.test(word) ? word.at(-1) : undefined;
+  return Object.entries(flags).find(([name, { short }]) => word === `--${name}` || (letter && letter === short));
+}
+
+async function valuesOf(name: string, { choices, hint = "" }: Flag, read: () => Promise<Typed>): Promise<Answer> {
+  if (choices) return choices.map((choice) => [choice]);
+  if (name === "container") return containers(await read());
+  if (name === "namespace") {
+    const { pods, services } = await look(await read());
+    return [...pods.map(({ pod }) => pod.metadata), ...services].map(({ namespace }) => [namespace]);
+  }
+  if (hint.startsWith("DIR")) return ":folders";
+  return ["FILE", "PATH", "PROGRAM"].includes(hint) ? ":files" : [];
+}
+
+/** A command's usage line tells what its arguments are. */
+async function argumentsOf({ usage }: Command, typed: Typed): Promise<Answer> {
+  const { positionals, flags } = typed;
+  if (usage.includes("PATH")) return ":files";
+  if (/^[a-z|]+$/.test(usage)) return positionals.length === 0 ? usage.split("|").map((word) => [word]) : [];
+  if (positionals.length === 1 && usage.includes("[CONTAINER]")) return containers(typed);
+  if (!usage.includes(positionals.length === 0 ? "POD" : "POD...") || flags.node) return [];
+  const { pods, services } = await look(typed);
+  const named = flags.services
+    ? services.map((service) => ({ ...service, phase: "" }))
+    : pods.map(({ pod }) => ({ ...pod.metadata, phase: pod.status.phase }));
+  return named
+    .filter(({ namespace, name }) => namespace === namespaceOf(flags) && !positionals.includes(name))
+    .map(({ name, phase }) => [name, phase]);
+}
+
+async function containers(typed: Typed): Promise<Candidate[]> {
+  const [name] = typed.positionals;
+  if (name === undefined) return [];
+  const { pod } = findPod(await look(typed), namespaceOf(typed.flags), name, () => {});
+  return allContainers(pod).map((container) => [container.name]);
+}
+
+function look({ flags }: Typed): Promise<Snapshot> {
+  const deadline = { what: "completing", timeoutMs: PATIENCE_MS };
+  return withDeadline(systemClock, deadline, () => withNode(flags, (node) => node.snapshot()));
+}
