@@ -21,7 +21,7 @@ const withoutSshAndBuildkit: BunPlugin = {
 };
 
 /** Compiles the executable. It appears whole or not at all, and a running copy is undisturbed. */
-export async function build(outfile = BINARY): Promise<void> {
+export async function build(outfile = BINARY, more: Bun.CompileBuildOptions = {}): Promise<void> {
   await mkdir(dirname(outfile), { recursive: true });
   const scratch = await mkdtemp(join(dirname(outfile), ".build-"));
   try {
@@ -29,7 +29,7 @@ export async function build(outfile = BINARY): Promise<void> {
     const { success, logs } = await Bun.build({
       entrypoints: [join(ROOT, "cli/main.ts")],
       // With autoloading, a bunfig.toml in the user's current folder could run code in the agent.
-      compile: { outfile: compiled, autoloadDotenv: false, autoloadBunfig: false, jitPolicy: JIT_RELUCTANCE },
+      compile: { ...more, outfile: compiled, autoloadDotenv: false, autoloadBunfig: false, jitPolicy: JIT_RELUCTANCE },
       format: "esm",
       minify: true,
       bytecode: true,
@@ -51,7 +51,7 @@ if (import.meta.main) {
       { outfile: { type: "string", hint: "FILE", default: BINARY, description: "Where to write the executable" } },
       process.argv.slice(2),
     );
-    if (positionals.length > 0) throw new Failure("usage", "usage: npm run build [-- --outfile FILE]");
+    if (positionals.length > 0) throw new Failure("usage", "usage: node cli/tools/bootstrap.js build [--outfile FILE]");
     await build(resolve(flags.outfile));
     say(`Built ${flags.outfile}`);
     return 0;

@@ -18,7 +18,7 @@ if [ ! -w "$root" ]; then
     cache=$cache/podwright$root
     compiled=$cache/podwright-$installation
     [ -x "$compiled" ] && [ -O "$compiled" ] && exec "$compiled" "$@"
-    rm -f "$cache"/podwright-* 2>/dev/null
+    for old in "$cache"/podwright-*; do [ "$old" = "$compiled" ] || rm -f "$old" 2>/dev/null; done
   fi
 fi
 
@@ -33,12 +33,14 @@ fi
 
 # A checkout, as after `npm link`, changes under its executable.
 if [ -n "$compiled" ] && [ ! -e "$root/.git" ] && mkdir -p "${compiled%/*}" 2>/dev/null; then
-  if (cd "$root" && umask 022 && "$bun" cli/tools/build.ts --outfile "$compiled" && "$compiled" --version) \
-    >/dev/null 2>&1 </dev/null; then
-    exec "$compiled" "$@"
-  fi
-  # Such as on a full disk, or one mounted noexec.
-  rm -f "$compiled"
+  (
+    # Cut short, the build would leave its scratch folder behind.
+    trap '' INT HUP TERM
+    cd "$root" && umask 022 && "$bun" cli/tools/build.ts --outfile "$compiled" &&
+      { "$compiled" --version || rm -f "$compiled"; }
+  ) >/dev/null 2>&1 </dev/null
+  [ -x "$compiled" ] && exec "$compiled" "$@"
 fi
 
+# With nowhere to put an executable, the source runs: it starts more slowly, and takes more memory.
 exec "$bun" --no-env-file --no-install --config=/dev/null "$root/cli/main.ts" "$@"
