@@ -4,6 +4,7 @@ import { sleep } from "../lib/clock";
 import { Failure } from "../lib/errors";
 import type { ExecRequest, ProcessSession, StreamRequest, TerminalSize } from "../model/runtime";
 import { type Engine, jsonLines } from "./engine";
+import { explainStartFailure, looksLikeStartFailure } from "./exec-failure";
 import type { Inspection } from "./inspection";
 import { openSession } from "./session";
 
@@ -20,6 +21,11 @@ export interface ExecState {
   ExitCode: number | null;
   /** As the engine's host numbers it; 0 until it has started. */
   Pid: number;
+}
+
+/** It has started, or never will. */
+export function isLaunchOver({ Pid, ExitCode }: ExecState): boolean {
+  return Pid > 0 || ExitCode !== null;
 }
 
 /** The signal counts only until the command is started, so that a caller always learns of one that runs. */
@@ -76,6 +82,11 @@ export async function execSession(engine: Engine, containerId: string, request: 
     {
       socket,
       resize: (size) => resize(engine, `/exec/${id}`, size),
+      async startFailure(output, signal) {
+        if (!looksLikeStartFailure(output)) return undefined;
+        const { Pid } = await awaitExecState(engine, id, isLaunchOver, signal);
+        return Pid > 0 ? undefined : explainStartFailure(request.command[0] ?? "", output);
+      },
       exitCode: (signal) => execExitCode(engine, id, signal),
     },
     request,

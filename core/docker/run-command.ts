@@ -4,7 +4,7 @@ import type { CommandResult } from "../model/runtime";
 import type { Engine } from "./engine";
 import { factsOf } from "./engine-facts";
 import type { Errands } from "./errands";
-import { awaitExecState, type Exec, type ExecState, execExitCode, startExec } from "./exec";
+import { awaitExecState, type Exec, execExitCode, isLaunchOver, startExec } from "./exec";
 import { readFrames } from "./frames";
 import { innerPid, isInContainer, killCommandTree } from "./host-processes";
 
@@ -59,9 +59,8 @@ async function readOutput({ socket }: Exec): Promise<string> {
 async function kill(tools: CommandTools, containerId: string, exec: Exec, marker: string): Promise<void> {
   const { engine, errands, asRoot } = tools;
   const what = "killing a command";
-  const hasStarted = ({ Pid, ExitCode }: ExecState): boolean => Pid > 0 || ExitCode !== null;
   const { Pid, Running } = await withDeadline(engine.clock, { what, timeoutMs: KILL_TIMEOUT_MS }, (signal) =>
-    awaitExecState(engine, exec.id, hasStarted, signal),
+    awaitExecState(engine, exec.id, isLaunchOver, signal),
   );
   const visible = Running && (await factsOf(engine)).info.local && isInContainer(Pid, containerId);
   if (visible && asRoot) {

@@ -9,6 +9,8 @@ export interface RemoteProcess {
   /** A connection that the engine has handed over. */
   socket: Duplex;
   resize(size: TerminalSize): Promise<void>;
+  /** Asked about the first output. An answer means that the engine wrote it, and replaces it. */
+  startFailure?(output: Buffer, signal: AbortSignal): Promise<string | undefined>;
   /** Asked once the output has ended. */
   exitCode(signal: AbortSignal): Promise<number>;
 }
@@ -26,12 +28,20 @@ export function openSession(remote: RemoteProcess, { stdin, tty }: StreamRequest
     await Promise.race([once(output, "drain", options), once(output, "close", options)]).finally(() => done.abort());
   };
 
+  let isFirst = true;
+  const pass = async (output: PassThrough, bytes: Buffer): Promise<void> => {
+    const failure = isFirst ? await remote.startFailure?.(bytes, signal) : undefined;
+    isFirst = false;
+    if (failure === undefined) return deliver(output, bytes);
+    return tty ? deliver(stdout, Buffer.from(`${failure}\r\n`)) : deliver(stderr, Buffer.from(`${failure}\n`));
+  };
+
   const run = async (): Promise<number> => {
     try {
-      if (tty) for await (const chunk of socket) await deliver(stdout, chunk);
+      if (tty) for await (const chunk of socket) await pass(stdout, chunk);
       else {
         for await (const frames of readFrames(socket)) {
-          for (const { kind, payload } of frames) await deliver(kind === STDOUT ? stdout : stderr, payload);
+          for (const { kind, payload } of frames) await pass(kind === STDOUT ? stdout : stderr, payload);
         }
       }
     } catch (error) {

@@ -8,6 +8,7 @@ import { type KubeletDeps, kubeletRoutes, kubeletUpgrades } from "./kubelet-rout
 import { type OwnDeps, ownRoutes } from "./own-routes";
 import { routeRequests } from "./router";
 import { type SocketAddress, socketAddress } from "./socket-path";
+import { MAX_HEADER_BYTES } from "./wire";
 
 export type ServerDeps = KubeletDeps & OwnDeps;
 
@@ -18,7 +19,8 @@ export interface Listener {
 
 /** Serves every route to the socket's owner. The caller holds the state folder's lock, so a socket found there is stale. */
 export async function serveOnSocket(path: string, deps: ServerDeps): Promise<Listener> {
-  const server = createServer(routeRequests([...kubeletRoutes(deps), ...ownRoutes(deps)], deps.logger, deps.clock));
+  const route = routeRequests([...kubeletRoutes(deps), ...ownRoutes(deps)], deps.logger, deps.clock);
+  const server = createServer({ maxHeaderSize: MAX_HEADER_BYTES }, route);
   server.on("upgrade", kubeletUpgrades(deps));
   // closeAllConnections() would miss the upgraded ones.
   const sockets = new Set<Socket>();

@@ -14,6 +14,7 @@ import { servingCertificate } from "./tls-certificate";
 import { createGuard, type Refusal } from "./tls-guard";
 import { withOwnUid } from "./tls-mirror";
 import { clusterReviews } from "./tls-reviews";
+import { MAX_HEADER_BYTES } from "./wire";
 
 /** What the flags say. */
 export interface ServingOptions {
@@ -66,6 +67,7 @@ export async function serveOnPort(options: PortOptions, deps: KubeletDeps): Prom
     rejectUnauthorized: false,
     handshakeTimeout: GREETING_TIMEOUT_MS,
     headersTimeout: GREETING_TIMEOUT_MS,
+    maxHeaderSize: MAX_HEADER_BYTES,
   });
 
   const guard = createGuard(client && clusterReviews(client, nodeName, clock), deps);

@@ -33,3 +33,6 @@ export function decodeTrailer(text: string): Failure {
   const [kind, message = ""] = text.split(" ");
   return failureFrom(kind, decodeURIComponent(message));
 }
+
+/** As on the kubelet. The words of an exec travel in its URL. */
+export const MAX_HEADER_BYTES = 2 ** 20;

@@ -67,7 +67,32 @@ describe.each(["without an agent", "through an agent"])("exec %s", (mode) => {
     expect(await complaint("bax", "--", "ls")).toContain("Did you mean box?");
     expect(await complaint("box", "ls")).toContain("podwright exec box -- ls");
     expect(await complaint("done", "--", "ls")).toContain("is not running: it ended with exit code 0");
-    expect(await complaint("box", "--", "no-such-program")).toContain("no-such-program");
+  });
+
+  test.each([
+    ["no-such-program", "the container has no such program on its PATH"],
+    ["/bin/missing", "the container has no such file"],
+    ["/bin", "it is not a file that may be executed"],
+  ])("says on stderr why %s cannot run", async (program, reason) => {
+    const { code, stdout, stderr } = await node.cli(["exec", "box", "-c", "main", "--", program]);
+    expect([stdout, stderr]).toEqual(["", `cannot run "${program}": ${reason}\n`]);
+    expect([126, 127]).toContain(code);
+  });
+
+  test("leaves output alone that only looks like the engine's complaint", async () => {
+    const text = 'OCI runtime exec failed: exec: "x": executable file not found in $PATH: unknown';
+    expect(await exec([], `echo '${text}'; exit 126`)).toMatchObject({ code: 126, stdout: `${text}\n`, stderr: "" });
+  });
+
+  test("takes a long command, up to the agent's limit", async () => {
+    const count = (word: string) =>
+      node.cli(["exec", "box", "-c", "main", "--", "sh", "-c", 'printf %s "$@" | wc -c', "sh", ...Array(8).fill(word)]);
+    expect(await count("x".repeat(120_000))).toMatchObject({ code: 0, stdout: "960000\n" });
+    expect(await count("%".repeat(50_000))).toMatchObject(
+      mode === "through an agent"
+        ? { code: 2, stderr: expect.stringContaining("the command is too long for the agent") }
+        : { code: 0, stdout: "400000\n" },
+    );
   });
 
   test("shares a terminal: its size, resizing and Ctrl-C; and restores it even when told to end", async () => {

@@ -1,8 +1,11 @@
 import type { Duplex } from "node:stream";
 import { Failure } from "../../lib/errors";
+import { MAX_HEADER_BYTES } from "../wire";
 import { failureOf, PROTOCOL_HEADER, UPGRADE } from "./protocol";
 
 const MAX_RESPONSE_BYTES = 64 * 1024;
+/** Leaves room for the headers. */
+const MAX_PATH_BYTES = MAX_HEADER_BYTES - 1024;
 const END_OF_HEAD = "\r\n\r\n";
 
 export function agentLost(cause?: unknown): Failure {
@@ -11,6 +14,13 @@ export function agentLost(cause?: unknown): Failure {
 
 /** Asks to switch to SPDY. Resolves with the socket paused, and with what was read beyond the response. */
 export function requestUpgrade(socket: Duplex, path: string, protocol: string): Promise<Buffer> {
+  // The agent would hang up in the middle of it, and its answer could be lost.
+  if (path.length > MAX_PATH_BYTES) {
+    const wayOut = "Send it as input instead: exec -i POD -- sh";
+    return Promise.reject(
+      new Failure("usage", `the command is too long for the agent (1 MiB, URL-encoded). ${wayOut}`),
+    );
+  }
   const { promise, resolve, reject } = Promise.withResolvers<Buffer>();
   let received = Buffer.alloc(0);
   const onData = (chunk: Buffer): void => {
@@ -42,8 +52,5 @@ function parseResponse(bytes: Buffer): { statusCode: number; body: Buffer; compl
 }
 
 function refusal(statusCode: number, body: string): Failure {
-  if (statusCode === 431) {
-    return new Failure("usage", "the command is too long for the agent. Send it as input instead: exec -i POD -- sh");
-  }
   return failureOf(statusCode, body || `the agent answered with status ${statusCode}`);
 }
