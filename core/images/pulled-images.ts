@@ -36,10 +36,12 @@ export class PulledImages implements Pick<Runtime, "image" | "pull"> {
 
   async pull(reference: string, request: PullRequest): Promise<void> {
     const { runtime, clock } = this.options;
-    const [idsBefore, before] = await Promise.all([this.forgetMissing(), runtime.image(reference)]);
+    // A listing that fails stops no pull.
+    const listing = this.forgetMissing().catch(() => undefined);
+    const [idsBefore, before] = await Promise.all([listing, runtime.image(reference)]);
     await runtime.pull(reference, request);
     const pulled = await runtime.image(reference);
-    if (!pulled) return;
+    if (!pulled || !idsBefore) return;
     // A tag that was someone's stays theirs, though the pull has moved it.
     if (before && !this.#images.get(before.id)?.references.some((ours) => sameName(ours, reference))) return;
     const known = this.#images.get(pulled.id);

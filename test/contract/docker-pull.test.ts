@@ -104,3 +104,35 @@ test("a name never matches an image by the beginning of its ID", async () => {
   expect((await runtime.image(Id))?.id).toBe(Id);
   expect(await runtime.image(Id.slice("sha256:".length, 19))).toBeUndefined();
 });
+
+async function pulledID(reference: string) {
+  await pull(reference, { server: registry.host, ...login });
+  return (await runtime.image(reference))?.id ?? "";
+}
+
+test.concurrent("removes an image only when every name and no container is left to account for", async () => {
+  const { byTag } = await registry.push("removal", "1");
+  const id = await pulledID(byTag);
+  const repo = `${registry.host}/second`;
+  const names = [byTag, `${repo}:1`];
+  await docker.getImage(id).tag({ repo, tag: "1" });
+  expect(await runtime.removeImage(id, [byTag])).toBe(false);
+  const stranger = await docker.createContainer({ Image: id, HostConfig: { NetworkMode: "none" } });
+  expect(await runtime.removeImage(id, names).finally(() => stranger.remove())).toBe(false);
+  expect((await docker.getImage(id).inspect()).RepoTags.toSorted()).toEqual(names);
+  expect(await runtime.removeImage(id, names)).toBe(true);
+  expect(await runtime.imageIDs()).not.toContain(id);
+});
+
+test.concurrent("removes an image that was pulled by digest or has lost its tag, and leaves the tag", async () => {
+  const { byTag } = await registry.push("moved", "1", { version: "old" });
+  const old = await pulledID(byTag);
+  await registry.push("moved", "1", { version: "new" });
+  const current = await pulledID(byTag);
+  expect(await runtime.removeImage(old, [byTag])).toBe(true);
+  expect([await runtime.image(old), (await runtime.image(byTag))?.id]).toEqual([undefined, current]);
+
+  const { byDigest } = await registry.push("pinned", "1");
+  expect(await runtime.removeImage(await pulledID(byDigest), [byDigest])).toBe(true);
+  expect(await runtime.image(byDigest)).toBeUndefined();
+});

@@ -173,6 +173,14 @@ describe.each<[string, () => Runtime]>([
     expect((await rejectionOf(runtime.createContainer(pod.configOf("none", IDLE, { image })))).kind).toBe("not-found");
   });
 
+  test.concurrent("lists images, keeps one that is in use, and takes a missing one as removed", async () => {
+    const id = (await runtime.image(BUSYBOX))?.id ?? "";
+    expect(await runtime.removeImage(id, [BUSYBOX])).toBe(false);
+    expect(await runtime.imageIDs()).toContain(id);
+    expect((await runtime.image(BUSYBOX))?.id).toBe(id);
+    expect(await runtime.removeImage(`sha256:${"0".repeat(64)}`, [BUSYBOX])).toBe(true);
+  });
+
   test.concurrent("does not know another runtime's IDs", async () => {
     const foreign = { runtime: "containerd", id: idle.id };
     expect(await runtime.inspect(foreign)).toBeUndefined();

@@ -157,6 +157,11 @@ describe("who gets in", () => {
 });
 
 describe("what a caller may do", () => {
+  test("send a URL as long as a large exec command makes it", async () => {
+    const { call } = await serve({ clusterCA: undefined, clientCAFile: file(authority.cert) });
+    expect((await call(admin, `GET /pods?command=${"x".repeat(900_000)}`)).status).toBe(200);
+  });
+
   test.each([
     ["GET /pods", "get", "pods proxy"],
     ["GET /runningpods/", "get", "pods proxy"],
