@@ -2,12 +2,15 @@ import {
   chmodSync,
   closeSync,
   constants,
+  existsSync,
   fstatSync,
   mkdirSync,
   openSync,
   readFileSync,
   readSync,
   renameSync,
+  rmSync,
+  truncateSync,
   writeFileSync,
 } from "node:fs";
 import { dirname } from "node:path";
@@ -45,7 +48,15 @@ export function createFolder(path: string, mode: number): void {
 export function replaceFile(path: string, content: string, mode: number): void {
   makePrivateFolder(dirname(path));
   const draft = `${path}~`;
-  writeFileSync(draft, content);
+  try {
+    writeFileSync(draft, content);
+  } catch (error) {
+    rmSync(draft, { force: true });
+    if (codeOf(error) !== "ENOSPC" || !existsSync(path)) throw error;
+    // A full disk still has the blocks of the old content. Emptying the file first would give them away.
+    writeFileSync(path, content, { flag: "r+" });
+    return truncateSync(path, Buffer.byteLength(content));
+  }
   chmodSync(draft, mode);
   renameSync(draft, path);
 }

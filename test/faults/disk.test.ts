@@ -1,0 +1,85 @@
+import { expect } from "bun:test";
+import { appendFileSync, mkdirSync, rmSync, statfsSync, truncateSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { attempt, run } from "../../cli/tools/tool";
+import { rootTest } from "../support/engine";
+import { eventually } from "../support/eventually";
+import { pod } from "../support/pods";
+import { AuditedNode, idOf, ready, restarted } from "./audited-node";
+
+const MIB = 2 ** 20;
+const THRESHOLD = ["--low-diskspace-threshold-mb", "8"];
+
+/** ext4 where the machine has loop devices: unlike a tmpfs, it needs space for a folder too. */
+async function mountSmallDisk({ dir, stateDir }: AuditedNode) {
+  const image = join(dir, "disk.img");
+  writeFileSync(image, "");
+  truncateSync(image, 40 * MIB);
+  mkdirSync(stateDir);
+  await attempt("mkfs.ext4", "-q", "-m0", image);
+  if ((await attempt("mount", "-o", "loop", image, stateDir)).ok) return;
+  await run("mount", "-t", "tmpfs", "-o", "size=40m", "tmpfs", stateDir);
+}
+
+function fillUp(file: string) {
+  for (const size of [MIB, 16 * 1024, 1024]) {
+    expect(() => {
+      for (let written = 0; written < 64 * MIB; written += size)
+        appendFileSync(file, Buffer.alloc(size), { flush: true });
+    }).toThrow("ENOSPC");
+  }
+}
+
+rootTest(
+  "a disk that runs low and then fills refuses new pods, and costs the others nothing",
+  async () => {
+    await using node = new AuditedNode();
+    await mountSmallDisk(node);
+    const filler = join(node.stateDir, "filler");
+    node.write("leaver.yaml", pod("leaver"));
+    const keeper = await node.startHousehold([pod("steady")], THRESHOLD);
+    await node.until("leaver", ready);
+    const steady = await node.until("steady", ready);
+    const refused = (name: string) => node.until(name, ({ status }) => JSON.stringify(status).includes("OutOfDisk"));
+
+    const { bavail, bsize } = statfsSync(node.stateDir);
+    writeFileSync(filler, Buffer.alloc(bavail * bsize - 4 * MIB));
+    node.write("low.yaml", pod("low"));
+    await refused("low");
+    const { stdout } = await node.cli(["status", "--node"]);
+    for (const condition of ["OutOfDisk", "DiskPressure"]) expect(stdout).toMatch(new RegExp(`${condition} +True`));
+
+    // Filled again after each step, as whatever filled it would.
+    for (const [index, signal] of (["SIGKILL", "SIGTERM"] as const).entries()) {
+      fillUp(filler);
+      await node.agent.stop(signal);
+      fillUp(filler);
+      expect((await node.pod("keeper")).status).toMatchObject({ phase: "Running" });
+      fillUp(filler);
+      await node.start(THRESHOLD);
+      fillUp(filler);
+      if (index === 0) await node.engine.getContainer(idOf(steady)).kill();
+      await node.until("steady", restarted(1));
+    }
+    fillUp(filler);
+    await node.engine.getContainer(idOf(keeper)).kill();
+    await node.expectRuns(2);
+
+    fillUp(filler);
+    await (await node.sandboxOf("keeper")).kill();
+    await node.expectRuns(3);
+
+    fillUp(filler);
+    node.write("full.yaml", pod("full"));
+    await refused("full");
+    node.remove("leaver.yaml");
+    await eventually(async () => (await node.pods()).every(({ metadata }) => metadata.name !== "leaver"));
+    expect(await node.containersOf("leaver")).toEqual([]);
+    expect(node.agent.log()).not.toContain("StoreFailed");
+
+    rmSync(filler);
+    for (const name of ["low", "full"]) await node.until(name, ready);
+    await node.finish();
+  },
+  150_000,
+);
