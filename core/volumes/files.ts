@@ -55,7 +55,8 @@ export function replaceFile(path: string, content: string, mode: number): void {
     if (codeOf(error) !== "ENOSPC" || !existsSync(path)) throw error;
     // A full disk still has the blocks of the old content. Emptying the file first would give them away.
     writeFileSync(path, content, { flag: "r+" });
-    return truncateSync(path, Buffer.byteLength(content));
+    truncateSync(path, Buffer.byteLength(content));
+    return;
   }
   chmodSync(draft, mode);
   renameSync(draft, path);

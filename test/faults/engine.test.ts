@@ -17,7 +17,8 @@ async function ownEngine(flags: string[] = []) {
   await importBusybox(engine.host, BUSYBOX);
   const node = cleanUp.use(new AuditedNode({ engine: engine.host }));
   // The node's containers can be removed only by an engine that answers.
-  cleanUp.defer(() => (engine.setFrozen(false), engine.start()));
+  cleanUp.defer(() => engine.start());
+  cleanUp.defer(() => engine.setFrozen(false));
   return Object.assign(cleanUp.move(), { engine, node });
 }
 
