@@ -106,8 +106,9 @@ export class PodWorker implements PodHandle {
   /** A ConfigMap, Secret or claim has changed. It may be the one that the pod lacked, or a pull's login. */
   objectsChanged(): void {
     this.refreshFiles();
-    const { hold, containers } = this.#record;
-    if (hold || Object.values(containers).some(({ setback }) => setback)) this.retry(["pull", "launch"]);
+    const { stage, containers } = this.#record;
+    // Also with no hold yet: a pass under way may be about to record one that has just cleared.
+    if (stage === "waiting" || Object.values(containers).some(({ setback }) => setback)) this.retry(["pull", "launch"]);
   }
 
   /** Lets go of the pod and leaves it as it is. An action under way is not waited for. */

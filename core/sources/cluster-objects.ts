@@ -129,6 +129,7 @@ class ObjectCache implements ClusterObjects {
       feeding: new AbortController(),
     };
     this.#subjects.set(need.key, subject);
+    void subject.waited.then(() => waiting.abort());
     const { signal } = subject.feeding;
     void runFeed(need, pod, {
       ...{ client, clock, nodeName, signal, stored: subject.answer },
@@ -147,7 +148,11 @@ class ObjectCache implements ClusterObjects {
     if (changed || subject.unsaved) subject.unsaved = !this.#write(() => this.options.store.putHeard(need.key, answer));
     // Variables are read when a container is created, so only a pod that lacked the list need hear of it.
     if (!changed || (need.kind === "Services" && before !== undefined)) return;
-    for (const uid of [...subject.podUids]) this.changes.notify(uid);
+    this.#announce(subject);
+  }
+
+  #announce({ podUids }: Subject): void {
+    for (const uid of [...podUids]) this.changes.notify(uid);
   }
 
   #failed(subject: Subject, pod: Pod, error: unknown): void {
@@ -158,7 +163,9 @@ class ObjectCache implements ClusterObjects {
       const owner = need.kind === "token" ? { pod: fullName(pod.metadata) } : { namespace: need.namespace };
       this.options.logger.warn(message, { ...owner, reason: "FailedRefresh" });
     }
+    const hasNewCause = subject.waiting.signal.aborted && messageOf(subject.error) !== messageOf(error);
     subject.error = error;
+    if (answer === undefined && hasNewCause) this.#announce(subject);
     // The authorizer learns of a pod a moment after its node does.
     if (!isApiError(error, 403)) subject.waiting.abort();
   }

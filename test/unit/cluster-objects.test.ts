@@ -99,6 +99,14 @@ describe("Secrets and ConfigMaps", () => {
     expect(await objects.loaded(pod)).toBeUndefined();
   });
 
+  test("a waiting pod hears of each new cause, once", () => {
+    const { objects, fail, changed } = start();
+    objects.track(withLogin());
+    const refusal = new ApiError(500, "etcd is away");
+    for (const error of [AWAY, AWAY, refusal, refusal]) fail("secrets", error);
+    expect(changed).toEqual(["a"]);
+  });
+
   test("a pull secret that cannot be had holds nothing up", async () => {
     const { objects, list, fail } = start();
     const pod = podWith({ imagePullSecrets: [{ name: "login" }] });
