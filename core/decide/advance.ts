@@ -46,8 +46,9 @@ export function advance(start: PodRecord, situation: Situation): PodRecord {
 }
 
 function leaveWaiting(record: PodRecord, { now, hold, nameTaken }: Situation): PodRecord {
-  // With containers already there, its earlier record was lost: it was admitted long ago.
-  const adopted = record.sandbox !== undefined || hasEverRun(record);
+  const runs = record.sandbox?.state === "running" || anyRunning(record);
+  // With containers that have run, its earlier record was lost: it was admitted long ago.
+  const adopted = runs || hasEverRun(record);
   if (record.deletion) return { ...record, stage: "stopping" };
   if (!adopted && hold?.refused && now >= (rejectionTimeOf(record) ?? Number.POSITIVE_INFINITY)) {
     const message = `Pod was rejected: ${hold.message}`;
@@ -58,8 +59,10 @@ function leaveWaiting(record: PodRecord, { now, hold, nameTaken }: Situation): P
       outcome: { phase: "Failed", at: now, reason: hold.reason, message },
     };
   }
-  if (!adopted && (hold || nameTaken)) return { ...record, hold };
-  return { ...record, stage: "active", hold: undefined, startTime: record.sandbox?.createdAt ?? now };
+  if (!adopted && hold) return { ...record, hold };
+  if (!runs && nameTaken) return { ...record, hold: undefined };
+  const startTime = (adopted ? record.sandbox?.createdAt : undefined) ?? now;
+  return { ...record, stage: "active", hold: undefined, startTime };
 }
 
 /** A refused manifest pod waits for the cause to clear. An API pod fails, so that its controller can try elsewhere. */

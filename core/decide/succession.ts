@@ -1,5 +1,5 @@
 import { allContainers } from "../model/pod";
-import { containerRecord, holdsName, type PodRecord } from "../model/record";
+import { containerRecord, hasEverRun, holdsName, type PodRecord } from "../model/record";
 
 /**
  * A finished pod keeps its name until it is replaced, and a deleted one until it is known to have no containers. One
@@ -13,7 +13,6 @@ export function keepsName(record: PodRecord, saved: boolean): boolean {
 /** An edited pod may stop its predecessor once nothing known would keep it from starting. */
 export function isPrepared(record: PodRecord): boolean {
   if (record.deletion || record.hold) return false;
-  return (
-    record.stage !== "waiting" || allContainers(record.pod).every(({ name }) => containerRecord(record, name).image)
-  );
+  if (record.stage !== "waiting" || hasEverRun(record)) return true;
+  return allContainers(record.pod).every(({ name }) => containerRecord(record, name).image);
 }

@@ -138,6 +138,20 @@ describe("a call that takes effect after its deadline", () => {
     expect([await world.names(), await world.problems()]).toEqual([[], []]);
   });
 
+  test("does not let a version that is put back start beside the one that it replaces", async () => {
+    await using world = await startWorld();
+    beforeCall(world, ({ method }) => method === "createSandbox", timeOut);
+    await world.sync(pod("web"));
+    const [late] = world.runtime.calls.find(({ method }) => method === "createSandbox").args;
+    world.runtime.behave("other", { ignoresStop: true });
+    await world.sync(pod("web", { containers: [idle("other")] }));
+    await world.runtime.createSandbox(late);
+    await world.sync(pod("web"));
+    expect(world.running()).toEqual(["other"]);
+    await world.advance(30 * SECOND);
+    expect(world.running()).toEqual(["main"]);
+  });
+
   test("does not change a final phase when it starts a container", async () => {
     await using world = await startWorld();
     beforeCall(world, ({ method }) => method === "start" && world.runtime.find("web", "main"), timeOut);
@@ -152,6 +166,21 @@ describe("a call that takes effect after its deadline", () => {
       containerStatuses: [{ state: { terminated: { exitCode: 0 } } }],
     });
   });
+});
+
+test("a pod that is known only from its ended containers waits for its name", async () => {
+  await using world = await startWorld();
+  await world.sync(pod("web"));
+  world.loseDatabase();
+  for (const { id } of world.runtime.running()) world.runtime.exit(id, 255);
+  world.runtime.behave("other", { ignoresStop: true });
+  world.runtime.seedPod({ podName: "web", source: "sync", containers: ["other"] });
+  await world.start();
+  await world.sync(pod("web"));
+  expect(world.running()).toEqual(["other"]);
+  await world.advance(30 * SECOND);
+  expect(world.running()).toEqual(["main"]);
+  expect((await world.container("web")).restartCount).toBe(1);
 });
 
 test("an orphan that has only a sandbox gives up its name", async () => {

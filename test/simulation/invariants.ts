@@ -74,7 +74,8 @@ export class Invariants {
     const record = this.#records.get(identity.podUid);
     if (this.isStrangers({ identity })) fail("it is a stranger's");
     if (method !== "signal" && method !== "remove" && isFinished(record?.status)) fail("the pod has finished");
-    if (method === "start" && target?.state === "exited" && target.startedAt) fail("it has run already");
+    const lastRun = record && containerRecord(record, identity.container).current;
+    if (method === "start" && identity.attempt <= (lastRun?.attempt ?? -1)) fail("it has run already");
     if (method !== "signal" || !target) return;
     const now = this.clock.now();
     if (argument === "stop") {
