@@ -75,8 +75,11 @@ export class Engine {
     for (const container of liveRestore ? [] : fake.running()) {
       if (this.invariants.isStrangers(container)) continue;
       const isSandbox = container.identity.container === SANDBOX_NAME;
+      // The sandbox's end is the only evidence, so a container that had lost its sandbox before leaves none.
+      const { config } = container;
+      const leavesEvidence = "sandbox" in config && this.#containerOf(config.sandbox)?.state === "running";
       clock.after(random.duration(isSandbox ? SECOND : SHUTDOWN_MS), () => {
-        if (container.state === "running") this.invariants.cutShort(container);
+        if (container.state === "running" && leavesEvidence) this.invariants.cutShort(container);
         this.exit(container, random.pick([0, 0, 143, 255]));
       });
     }
