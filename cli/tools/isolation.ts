@@ -81,7 +81,7 @@ export async function enterIsolation(): Promise<AbortSignal> {
   return AbortSignal.any([inputEnded.signal, interruption()]);
 }
 
-async function removeCgroup(name: string): Promise<void> {
+export async function removeCgroup(name: string): Promise<void> {
   // Version 2 has one tree, and version 1 has one for each controller.
   const trees = existsSync(CGROUPS) ? [CGROUPS, ...subfolders(CGROUPS)] : [];
   const removeTree = (path: string): boolean =>

@@ -1,0 +1,122 @@
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
+import { freePort, HOST_IP } from "../../../cli/tools/control-plane";
+import { isolatedCgroup } from "../../../cli/tools/isolation";
+import { CNI_PLUGINS } from "../../../cli/tools/packages";
+import { attempt, run } from "../../../cli/tools/tool";
+import { answers } from "../calls";
+import { PAUSE_IMAGE } from "../images";
+import { type Lab, writeFile } from "../lab";
+import { type ContenderName, isJoined } from "../options";
+import type { Contender } from "./contender";
+import { throughCluster, throughFolder } from "./kubernetes";
+
+const CGROUPS = "/sys/fs/cgroup";
+
+/** No namespace confines these. The kubelet sees plain files that already say what it wants, and so writes none. */
+const MACHINE_WIDE_SYSCTLS = {
+  "vm/overcommit_memory": 1,
+  "vm/panic_on_oom": 0,
+  "kernel/panic": 10,
+  "kernel/panic_on_oops": 1,
+  "kernel/keys/root_maxkeys": 1_000_000,
+  "kernel/keys/root_maxbytes": 25_000_000,
+};
+
+/** The real kubelet, on a containerd of its own. */
+export async function startKubelet(lab: Lab, name: ContenderName): Promise<Contender> {
+  if (!Bun.which("kubelet", { PATH: process.env.PATH })) {
+    throw new Error("kubelet is not on the PATH. With micromamba there, it comes from conda-forge.");
+  }
+  const cluster = isJoined(name) ? await lab.cluster() : undefined;
+  const [folder, inside] = [lab.folder(), await lab.privateMounts()];
+  for (const [key, value] of Object.entries(MACHINE_WIDE_SYSCTLS)) {
+    await run(...inside, "mount", "--bind", writeFile(join(folder, key), `${value}\n`), `/proc/sys/${key}`);
+  }
+  await startContainerd(lab, inside);
+
+  const manifests = join(folder, "pods");
+  mkdirSync(manifests);
+  const readOnly = { host: "127.0.0.1", port: freePort() } as const;
+  const config = {
+    apiVersion: "kubelet.config.k8s.io/v1beta1",
+    kind: "KubeletConfiguration",
+    containerRuntimeEndpoint: "unix:///run/containerd/containerd.sock",
+    maxPods: lab.maxPods,
+    port: freePort(),
+    healthzPort: freePort(),
+    readOnlyPort: readOnly.port,
+    ...(cluster
+      ? { authentication: { x509: { clientCAFile: cluster.plane.caFile } } }
+      : {
+          staticPodPath: manifests,
+          authentication: { webhook: { enabled: false } },
+          authorization: { mode: "AlwaysAllow" },
+        }),
+    cgroupDriver: "cgroupfs",
+    cgroupRoot: makeCgroup([isolatedCgroup() ?? "", basename(folder)]),
+    volumePluginDir: join(folder, "flex"),
+    // The rest lets it run on a machine that is full, swaps or lacks CAP_SYS_RESOURCE.
+    evictionHard: { "memory.available": "0%", "nodefs.available": "0%", "imagefs.available": "0%" },
+    imageGCHighThresholdPercent: 100,
+    failSwapOn: false,
+    oomScoreAdj: 0,
+    maxOpenFiles: await openFilesLimit(),
+    resolvConf: "",
+  };
+  const flags = [
+    `--config=${writeFile(join(folder, "kubelet.json"), JSON.stringify(config))}`,
+    `--root-dir=${folder}/root`,
+    `--cert-dir=${folder}/pki`,
+    `--hostname-override=${name}`,
+    ...(cluster ? [`--kubeconfig=${cluster.nodeKubeconfig(name)}`, `--node-ip=${HOST_IP}`] : []),
+  ];
+  return {
+    agentPid: await lab.daemon(name, [...inside, "kubelet", ...flags], () => answers(readOnly, "/healthz")),
+    ...(cluster ? await throughCluster(cluster, name) : throughFolder(manifests, readOnly)),
+  };
+}
+
+export async function openFilesLimit(): Promise<number> {
+  return Number(await run("sh", "-c", "ulimit -Hn"));
+}
+
+async function startContainerd(lab: Lab, inside: string[]): Promise<void> {
+  const config = `version = 2
+disabled_plugins = ["io.containerd.internal.v1.opt"]
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "${PAUSE_IMAGE}"
+restrict_oom_score_adj = true
+disable_apparmor = true
+[plugins."io.containerd.grpc.v1.cri".cni]
+bin_dir = "${CNI_PLUGINS}"
+conf_dir = ${JSON.stringify(lab.cniConfiguration())}
+`;
+  await lab.daemon(
+    "containerd",
+    [...inside, "containerd", "--config", writeFile(join(lab.folder(), "containerd.toml"), config)],
+    async () => (await attempt(...inside, "ctr", "--connect-timeout=100ms", "version")).ok,
+  );
+  for (const archive of lab.equipment.images) await run(...inside, "ctr", "-n", "k8s.io", "images", "import", archive);
+}
+
+/** The kubelet wants its root to exist, with every controller. Returns its name. */
+function makeCgroup(path: string[]): string {
+  const unified = existsSync(join(CGROUPS, "cgroup.controllers"));
+  for (let parent of unified ? [CGROUPS] : readdirSync(CGROUPS).map((tree) => join(CGROUPS, tree))) {
+    for (const name of path) {
+      const child = join(parent, name);
+      mkdirSync(child, { recursive: true });
+      if (unified) {
+        const controllers = readFileSync(join(child, "cgroup.controllers"), "utf8");
+        writeFileSync(join(child, "cgroup.subtree_control"), controllers.replace(/\S+/g, "+$&"));
+      } else if (existsSync(join(parent, "cpuset.cpus"))) {
+        for (const file of ["cpuset.cpus", "cpuset.mems"]) {
+          writeFileSync(join(child, file), readFileSync(join(parent, file)));
+        }
+      }
+      parent = child;
+    }
+  }
+  return `/${path.join("/")}`;
+}

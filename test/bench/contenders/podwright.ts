@@ -1,0 +1,35 @@
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { freePort, HOST_IP } from "../../../cli/tools/control-plane";
+import { CNI_PLUGINS } from "../../../cli/tools/packages";
+import { agentSocket } from "../../../core/host/state-folder";
+import { answers } from "../calls";
+import type { Lab } from "../lab";
+import { type ContenderName, isJoined } from "../options";
+import { APP_PORT } from "../workload";
+import type { Contender } from "./contender";
+import { throughCluster, throughFolder } from "./kubernetes";
+
+/** With default settings but for its network, which is CNI when it is joined, as the kubelet's is. */
+export async function startPodwright(lab: Lab, name: ContenderName, extraFlags: string[] = []): Promise<Contender> {
+  const [folder, host] = [lab.folder(), await lab.engine()];
+  const cluster = isJoined(name) ? await lab.cluster() : undefined;
+  const [manifests, stateDir] = [join(folder, "pods"), join(folder, "state")];
+  mkdirSync(manifests);
+  const socket = { socketPath: agentSocket(stateDir) };
+  const common = [`--state-dir=${stateDir}`, `--node-name=${name}`, `--docker-host=${host}`];
+  const cli = (...args: string[]): string[] => [lab.equipment.binary, ...args, ...common];
+
+  const source = cluster
+    ? [`--kubeconfig=${cluster.nodeKubeconfig(name)}`, `--node-ip=${HOST_IP}`, `--port=${freePort()}`]
+    : [manifests];
+  const network =
+    name === "podwright-bridge" ? [] : [`--cni-conf-dir=${lab.cniConfiguration()}`, `--cni-bin-dir=${CNI_PLUGINS}`];
+  const command = cli("run", ...source, ...network, `--max-pods=${lab.maxPods}`, ...extraFlags);
+  return {
+    agentPid: await lab.daemon(name, command, () => answers(socket, "/healthz")),
+    podwright: { socket, manifests, cli, docker: (...args) => ["docker", `--host=${host}`, ...args] },
+    portForward: (pod, localPort) => cli("port-forward", pod, `${localPort}:${APP_PORT}`),
+    ...(cluster ? await throughCluster(cluster, name) : throughFolder(manifests, socket)),
+  };
+}

@@ -1,0 +1,42 @@
+import type { Lab } from "../lab";
+import type { ContenderName } from "../options";
+import type { Contender } from "./contender";
+import { startDockerApi } from "./docker";
+import { startKubelet } from "./kubelet";
+import { startPodman } from "./podman";
+import { startPodwright } from "./podwright";
+
+export function startContender(lab: Lab, name: ContenderName): Promise<Contender> {
+  switch (name) {
+    case "podwright-cni":
+    case "podwright-bridge":
+    case "podwright-joined":
+      return startPodwright(lab, name);
+    case "kubelet":
+    case "kubelet-joined":
+      return startKubelet(lab, name);
+    case "podman":
+      return startPodman(lab);
+    case "docker":
+      return startDockerApi(lab);
+  }
+}
+
+/** Contenders that run side by side. One that did not start keeps its error, for each of its measurements to show. */
+export type Field = Map<ContenderName, Promise<Contender>>;
+
+export async function startField(lab: Lab, names: ContenderName[]): Promise<Field> {
+  const field: Field = new Map();
+  for (const name of names) {
+    const started = startContender(lab, name);
+    field.set(name, started);
+    await started.catch(() => {});
+  }
+  return field;
+}
+
+/** Each round begins with another contender, so that none always follows the same one's clean-up. */
+export function inTurn<T>(entries: T[], round: number): T[] {
+  const first = round % entries.length;
+  return [...entries.slice(first), ...entries.slice(0, first)];
+}

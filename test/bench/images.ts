@@ -1,0 +1,34 @@
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { archiveBusybox, TEST_IMAGE } from "../../cli/tools/busybox";
+import programs from "../../core/docker/sandbox/programs.generated.json";
+import { tar } from "../../core/docker/tar";
+import { digest } from "../../core/lib/digest";
+
+/** It has podwright's own sandbox program, so that every contender's sandbox weighs the same. */
+export const PAUSE_IMAGE = "localhost/pause:1";
+
+const architecture = process.arch === "arm64" ? "arm64" : "amd64";
+
+/** Writes the two images as `docker save` would, which all three runtimes can load, and returns the paths. */
+export async function writeImages(folder: string): Promise<string[]> {
+  mkdirSync(folder);
+  const write = (name: string, tag: string, layer: Buffer, config: object): string => {
+    const json = (value: object): Buffer => Buffer.from(JSON.stringify(value));
+    const rootfs = { type: "layers", diff_ids: [`sha256:${digest(layer)}`] };
+    const path = join(folder, name);
+    const files = {
+      "manifest.json": json([{ Config: "config.json", RepoTags: [tag], Layers: ["layer.tar"] }]),
+      "config.json": json({ architecture, os: "linux", config, rootfs }),
+      "layer.tar": layer,
+    };
+    writeFileSync(path, tar(files));
+    return path;
+  };
+  const pause = tar({ pause: Buffer.from(programs[architecture], "base64") });
+  const busybox = readFileSync(await archiveBusybox(folder));
+  return [
+    write("pause.tar", PAUSE_IMAGE, pause, { Entrypoint: ["/pause"] }),
+    write("busybox.tar", TEST_IMAGE, busybox, { Env: ["PATH=/bin"], Cmd: ["/bin/sh"] }),
+  ];
+}

@@ -1,0 +1,39 @@
+import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
+import { complain, say } from "../../cli/output";
+import { installClusterPrograms } from "../../cli/tools/cluster-programs";
+import { ENGINE_PACKAGES, ensurePackages, findProgram } from "../../cli/tools/packages";
+import { Failure } from "../../core/lib/errors";
+import { type ContenderName, isJoined } from "./options";
+
+const PODMAN_VERSION = "5.8";
+const PODMAN = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "podwright", `podman-${PODMAN_VERSION}`);
+/** An installation that was cut short lacks it. */
+const COMPLETE = join(PODMAN, ".complete");
+
+/** It needs the network, so it comes before isolation. A peer that cannot be had fails later, in its own column. */
+export async function installPeers(contenders: ContenderName[]): Promise<void> {
+  await ensurePackages([...ENGINE_PACKAGES, "containernetworking-plugins"], "The benchmark");
+  if (contenders.some((name) => name === "kubelet" || isJoined(name))) await installClusterPrograms();
+  if (contenders.includes("podman")) await installPodman();
+}
+
+export function podmanPrefix(): string {
+  if (existsSync(COMPLETE)) return PODMAN;
+  throw new Failure("failed", "podman is not installed. With micromamba on the PATH, it comes from conda-forge.");
+}
+
+async function installPodman(): Promise<void> {
+  const micromamba = findProgram("micromamba");
+  if (existsSync(COMPLETE) || !micromamba) return;
+  say(`The benchmark needs podman ${PODMAN_VERSION}, which micromamba will install from conda-forge into ${PODMAN}`);
+  rmSync(PODMAN, { recursive: true, force: true });
+  mkdirSync(dirname(PODMAN), { recursive: true });
+  const options = ["--yes", "--quiet", "--prefix", PODMAN, "--override-channels", "--channel", "conda-forge"];
+  const child = Bun.spawn([micromamba, "create", ...options, `podman=${PODMAN_VERSION}`], {
+    stdio: ["ignore", "ignore", "inherit"],
+  });
+  if ((await child.exited) === 0) writeFileSync(COMPLETE, "");
+  else complain("warning", "micromamba could not install podman");
+}

@@ -1,0 +1,75 @@
+// `npm run bench`: installs the peers, and measures them and podwright in namespaces that end with the run.
+
+import { existsSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { complain, print, say } from "../../cli/output";
+import { build } from "../../cli/tools/build";
+import { clusterPath } from "../../cli/tools/cluster-programs";
+import { canIsolate, enterIsolation, isolatedCgroup, removeCgroup, runIsolated } from "../../cli/tools/isolation";
+import { runTool, whenAborted } from "../../cli/tools/tool";
+import { formatDuration } from "../../core/lib/duration";
+import { Failure, messageOf } from "../../core/lib/errors";
+import { PODMAN_CGROUP } from "./contenders/podman";
+import { writeImages } from "./images";
+import { installPeers } from "./install";
+import { writeFile } from "./lab";
+import { describeMachine } from "./machine";
+import { HELP, type Options, parseOptions } from "./options";
+import { participants, runSections } from "./plan";
+import { asJson, asMarkdown, type Run } from "./report";
+
+const INTERRUPTED = 130;
+
+async function main(): Promise<number> {
+  const options = parseOptions(process.argv.slice(2));
+  if (options === "help") {
+    print(HELP);
+    return 0;
+  }
+  if (isolatedCgroup()) return measure(options);
+
+  const contenders = participants(options);
+  if (!(await canIsolate())) throw new Failure("failed", "the benchmark needs root on Linux, to make namespaces");
+  await installPeers(contenders);
+  // Nothing inside can reach a proxy.
+  for (const name of Object.keys(process.env)) if (/^\w+_proxy$/i.test(name)) delete process.env[name];
+  const cgroupIsOurs =
+    contenders.includes("podman") &&
+    !["", "memory"].some((tree) => existsSync(join("/sys/fs/cgroup", tree, PODMAN_CGROUP)));
+  try {
+    return await runIsolated();
+  } finally {
+    if (cgroupIsOurs) await removeCgroup(PODMAN_CGROUP);
+  }
+}
+
+/** Exits with 1 when a measurement failed. A missed target is a result. */
+async function measure(options: Options): Promise<number> {
+  const interrupted = await enterIsolation();
+  process.env.PATH = clusterPath() ?? process.env.PATH;
+  const given = process.env.PODWRIGHT_BINARY;
+  // A copy of its own, which no build in the checkout replaces midway.
+  const binary = given ? resolve(given) : join(tmpdir(), "podwright");
+  if (!given) await build(binary);
+  const equipment = { binary, images: await writeImages(join(tmpdir(), "images")) };
+  const machine = await describeMachine(binary, participants(options));
+  const run: Run = { startedAt: new Date(), machine, options, tables: [], finished: false };
+  const save = (): string => writeFile(options.jsonFile, asJson(run));
+  const step = (what: string): void => {
+    save();
+    say(`[${formatDuration(Date.now() - run.startedAt.getTime())}] ${what}`);
+  };
+
+  const sections = runSections(equipment, options, { tables: run.tables, step }).then(
+    () => Object.assign(run, { finished: true }),
+    (error) => complain("error", messageOf(error)),
+  );
+  await Promise.race([sections, whenAborted(interrupted)]);
+  await Bun.write(Bun.stdout, `${asMarkdown(run)}\n`);
+  say(`\nEvery sample is in ${save()}`);
+  if (interrupted.aborted) return INTERRUPTED;
+  return run.finished && !run.tables.some(({ results }) => results.failed) ? 0 : 1;
+}
+
+await runTool(main);

@@ -1,0 +1,40 @@
+/** The rows of the tables, in their order. N stands for the number of pods. */
+export const MEASURES = {
+  running: "Manifest to process running, ms",
+  ready: "Manifest to reported Ready, ms",
+  killShown: "Kill to status shows it, ms",
+  replacementRunning: "Kill to replacement running, ms",
+  replacementReported: "Kill to replacement reported, ms",
+  allRunning: "N pods running, s",
+  allDeleted: "N pods deleted, s",
+  idleCpu: "Agent CPU, no pods, ms a minute",
+  loadedCpu: "Agent CPU, N probed pods, ms a minute",
+  stackCpu: "Agent, daemons and shims: CPU, N probed pods, ms a minute",
+  idleRss: "Agent RSS, no pods, MiB",
+  idleAnonymous: "… anonymous, MiB",
+  idleFileBacked: "… file-backed, MiB",
+  loadedRss: "Agent RSS, N pods, MiB",
+  loadedAnonymous: "… anonymous, MiB",
+  loadedFileBacked: "… file-backed, MiB",
+  stackMemory: "Agent, daemons and shims: PSS, N pods, MiB",
+  status: "`podwright status`, N pods, ms",
+  dockerPs: "`docker ps` on the same engine, ms",
+  portForward: "Port-forward, MB/s",
+  logs: "`podwright logs`, MB/s",
+  dockerLogs: "`docker logs` of the same container, MB/s",
+
+  startCpuPerPod: "CPU to start, ms a pod",
+  restart: "Exit to replacement running, ms",
+  sync: "One sync after an exit, ms",
+  cpuPerPod: "Agent CPU, ms a minute a pod",
+  heapPerPod: "Live heap, KiB a pod",
+
+  rss: "Agent RSS, MiB",
+  anonymous: "Agent anonymous memory, MiB",
+  descriptors: "Open descriptors",
+  restarts: "Restarts so far",
+  probes: "Probes so far",
+  edits: "Edits so far",
+} as const;
+
+export type Measure = keyof typeof MEASURES;

@@ -1,0 +1,93 @@
+import { resolve } from "node:path";
+import { durationFlag, type Flags, integerFlag, parseInvocation } from "../../cli/command";
+import { ROOT } from "../../cli/tools/tool";
+import { SECOND } from "../../core/lib/clock";
+import { Failure } from "../../core/lib/errors";
+
+export const CONTENDERS = [
+  "podwright-cni",
+  "kubelet",
+  "podwright-bridge",
+  "podman",
+  "docker",
+  "podwright-joined",
+  "kubelet-joined",
+] as const;
+export type ContenderName = (typeof CONTENDERS)[number];
+
+const DEFAULT_SECTIONS = ["idle", "latency", "streams", "density"] as const;
+const SECTIONS = [...DEFAULT_SECTIONS, "scale", "soak"] as const;
+export type SectionName = (typeof SECTIONS)[number];
+
+export const isJoined = (name: ContenderName): boolean => name.endsWith("-joined");
+export const isPodwright = (name: ContenderName): boolean => name.startsWith("podwright");
+export const isAgent = (name: ContenderName): boolean => name !== "podman" && name !== "docker";
+
+export interface Options {
+  sections: SectionName[];
+  contenders: ContenderName[];
+  rounds: number;
+  pods: number;
+  windowMs: number;
+  soakMs: number;
+  jsonFile: string;
+}
+
+const FULL = { rounds: "5", pods: "110", window: "30s" };
+const QUICK = { rounds: "2", pods: "5", window: "2s" };
+
+const FLAGS = {
+  quick: { type: "boolean", description: "2 rounds, 5 pods, a 2s window and no cluster: under two minutes" },
+  only: {
+    type: "list",
+    hint: "SECTION,...",
+    description: `Of ${SECTIONS.join(", ")} (default: ${DEFAULT_SECTIONS.join(", ")})`,
+  },
+  contenders: {
+    type: "list",
+    hint: "NAME,...",
+    description: `Of ${CONTENDERS.join(", ")}. scale and soak use the first podwright among them`,
+  },
+  rounds: { type: "string", hint: "N", description: `Of latency, streams and status (default: ${FULL.rounds})` },
+  pods: {
+    type: "string",
+    hint: "N",
+    description: `Of density (default: ${FULL.pods}). scale has N and 10 N fake pods, and 250/110 N real ones`,
+  },
+  window: { type: "string", hint: "DURATION", description: `How long CPU is measured (default: ${FULL.window})` },
+  duration: { type: "string", hint: "DURATION", default: "15m", description: "Of soak (default: 15m)" },
+  json: { type: "string", hint: "FILE", description: "Where every sample goes (default: dist/bench.json)" },
+  help: { type: "boolean", short: "h", description: "Show this" },
+} as const satisfies Flags;
+
+export const HELP = [
+  "usage: npm run bench -- [flags]    (as root; PODWRIGHT_BINARY names a binary to measure instead of a fresh build)",
+  ...Object.entries(FLAGS).map(
+    ([name, flag]) => `  ${`--${name} ${"hint" in flag ? flag.hint : ""}`.padEnd(24)}${flag.description}`,
+  ),
+].join("\n");
+
+export function parseOptions(args: string[]): Options | "help" {
+  const { flags, positionals } = parseInvocation(FLAGS, args);
+  if (flags.help) return "help";
+  if (positionals.length > 0) throw new Failure("usage", `unexpected "${positionals[0]}". Separate names by commas.`);
+  const sizes = flags.quick ? QUICK : FULL;
+  return {
+    sections: chosen("only", flags.only, SECTIONS) ?? [...DEFAULT_SECTIONS],
+    contenders:
+      chosen("contenders", flags.contenders, CONTENDERS) ??
+      CONTENDERS.filter((name) => !(flags.quick && isJoined(name))),
+    rounds: integerFlag("rounds", flags.rounds ?? sizes.rounds, 1),
+    pods: integerFlag("pods", flags.pods ?? sizes.pods, 1),
+    windowMs: durationFlag("window", flags.window ?? sizes.window, SECOND),
+    soakMs: durationFlag("duration", flags.duration, 10 * SECOND),
+    jsonFile: resolve(flags.json ?? `${ROOT}/dist/bench.json`),
+  };
+}
+
+function chosen<Name extends string>(flag: string, lists: string[], all: readonly Name[]): Name[] | undefined {
+  const names = lists.flatMap((list) => list.split(","));
+  const unknown = names.find((name) => !all.includes(name as Name));
+  if (unknown !== undefined) throw new Failure("usage", `--${flag} takes ${all.join(", ")}, not "${unknown}"`);
+  return names.length > 0 ? all.filter((name) => names.includes(name)) : undefined;
+}

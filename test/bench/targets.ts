@@ -1,0 +1,72 @@
+import type { Measure } from "./measures";
+import type { ContenderName } from "./options";
+import { median, type Results } from "./results";
+
+/** A bound on the ratio of two medians. */
+export interface Target {
+  measure: Measure;
+  column: string;
+  relation: "≤" | "<" | "≥";
+  bound: number;
+  against: { column: string; measure: Measure };
+}
+
+export interface Verdict extends Target {
+  ratio?: number;
+  outcome: "met" | "missed" | "failed";
+}
+
+function atMost(measure: Measure, column: string, bound: number, against: string): Target {
+  return { measure, column, relation: "≤", bound, against: { column: against, measure } };
+}
+
+const STANDALONE: ContenderName[] = ["podwright-cni", "podwright-bridge"];
+const JOINED_ROWS: Measure[] = [
+  ...(["ready", "running", "killShown", "replacementReported", "allRunning"] as const),
+  ...(["loadedCpu", "idleCpu", "idleRss", "loadedRss"] as const),
+];
+
+export const PEER_TARGETS: Target[] = [
+  atMost("ready", "podwright-cni", 0.5, "kubelet"),
+  atMost("ready", "podwright-bridge", 1.1, "docker"),
+  atMost("running", "podwright-cni", 0.9, "kubelet"),
+  atMost("allRunning", "podwright-cni", 0.8, "kubelet"),
+  atMost("allRunning", "podwright-bridge", 0.7, "podman"),
+  ...STANDALONE.flatMap((column): Target[] => [
+    atMost("killShown", column, 0.1, "kubelet"),
+    atMost("replacementReported", column, 0.12, "kubelet"),
+    atMost("replacementReported", column, 1, "podman"),
+    atMost("loadedCpu", column, 0.15, "kubelet"),
+    atMost("idleCpu", column, 0.1, "kubelet"),
+    atMost("idleRss", column, 0.5, "kubelet"),
+    atMost("loadedRss", column, 0.5, "kubelet"),
+    { measure: "status", column, relation: "≤", bound: 1, against: { column, measure: "dockerPs" } },
+    { ...atMost("portForward", column, 1, "kubelet-joined"), relation: "≥" },
+    { measure: "logs", column, relation: "≥", bound: 0.8, against: { column, measure: "dockerLogs" } },
+  ]),
+  ...JOINED_ROWS.map((row): Target => ({ ...atMost(row, "podwright-joined", 1, "kubelet-joined"), relation: "<" })),
+  { ...atMost("portForward", "podwright-joined", 1, "kubelet-joined"), relation: "≥" },
+];
+
+/** Ten times the pods may cost half as much again for each, which allows for caches and noise and for no scan. */
+export function scaleTargets(few: string, many: string): Target[] {
+  return (["startCpuPerPod", "sync", "cpuPerPod", "heapPerPod"] as const).map((row) => atMost(row, many, 1.5, few));
+}
+
+/** Flat is within a tenth. The first quarter is for warming up. */
+export function soakTargets(early: string, late: string): Target[] {
+  return (["rss", "anonymous", "descriptors"] as const).map((row) => atMost(row, late, 1.1, early));
+}
+
+/** Undefined when the run did not include both sides. */
+export function judge(target: Target, { cells }: Results): Verdict | undefined {
+  const [ours, theirs] = [
+    cells[target.measure]?.[target.column],
+    cells[target.against.measure]?.[target.against.column],
+  ];
+  if (!ours || !theirs) return undefined;
+  if (ours.failures.length + theirs.failures.length > 0) return { ...target, outcome: "failed" };
+  const ratio = median(ours.samples) / median(theirs.samples);
+  const met = { "≤": ratio <= target.bound, "<": ratio < target.bound, "≥": ratio >= target.bound }[target.relation];
+  return { ...target, ratio, outcome: met ? "met" : "missed" };
+}
