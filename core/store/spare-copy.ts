@@ -12,6 +12,8 @@ export const SPARED_TABLES: Table[] = ["settings", "manifests", "pods"];
  */
 export class SpareCopy {
   readonly #folder: string;
+  /** By file name: the rows that did not fit on the disk. Each write tries them again. */
+  readonly #owed = new Map<string, Row>();
 
   constructor(stateDir: string) {
     this.#folder = join(stateDir, "spare");
@@ -27,11 +29,10 @@ export class SpareCopy {
 
   write(rows: Row[]): void {
     for (const row of rows.filter(({ table }) => SPARED_TABLES.includes(table))) {
-      const path = join(this.#folder, nameOf(row));
-      if (row.json !== undefined && quietly(() => this.#replace(path, textOf(row)))) continue;
-      // Also after a failure: an outdated copy could bring back a pod that was deleted.
-      for (const file of [path, `${path}~`]) quietly(() => rmSync(file, { force: true }));
+      // Also when the new one does not fit: an outdated copy could bring back a pod that was deleted.
+      if (row.json === undefined || !this.#put(row)) this.#drop(row);
     }
+    for (const row of this.#owed.values()) if (!this.#put(row)) return;
   }
 
   /** Catches up with the database, after a crash between the two or a full disk. */
@@ -49,11 +50,25 @@ export class SpareCopy {
     return readFileSync(join(this.#folder, name), "utf8");
   }
 
-  #replace(path: string, text: string): true {
-    mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
-    writeFileSync(`${path}~`, text, { mode: 0o600 });
-    renameSync(`${path}~`, path);
-    return true;
+  #put(row: Row): boolean {
+    const name = nameOf(row);
+    const path = join(this.#folder, name);
+    try {
+      mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
+      writeFileSync(`${path}~`, textOf(row), { mode: 0o600 });
+      renameSync(`${path}~`, path);
+      this.#owed.delete(name);
+      return true;
+    } catch {
+      quietly(() => rmSync(`${path}~`));
+      this.#owed.set(name, row);
+      return false;
+    }
+  }
+
+  #drop(row: Row): void {
+    quietly(() => rmSync(join(this.#folder, nameOf(row))));
+    if (row.json === undefined) this.#owed.delete(nameOf(row));
   }
 }
 

@@ -1,6 +1,6 @@
 import { Database } from "bun:sqlite";
 import { afterEach, describe, expect, test } from "bun:test";
-import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { readManifest } from "../../core/manifests/read";
@@ -98,6 +98,21 @@ describe("the spare copy", () => {
     open().close();
     rmSync(path);
     expect(closing(open(), contentsOf)).toEqual({ ...contents, records: [recordOf("a")] });
+  });
+
+  test("makes up for the writes that it missed, but for no row that has since been deleted", () => {
+    const { path, spare, open, contents } = usedFolder();
+    closing(open(), (store) => {
+      renameSync(spare, `${spare}.away`);
+      writeFileSync(spare, "");
+      for (const uid of ["c", "d"]) store.putRecord(recordOf(uid));
+      store.deleteRecord("d");
+      rmSync(spare);
+      renameSync(`${spare}.away`, spare);
+      store.putSetting("nameSuffix", "");
+    });
+    rmSync(path);
+    expect(closing(open(), contentsOf).records).toEqual([...contents.records, recordOf("c")]);
   });
 
   test("loses only the rows whose files are damaged too", () => {
