@@ -45,7 +45,7 @@ function openProxy(meddle: (path: string, answer: Response) => Response | Promis
 const isLayer = (path: string, { headers }: Response) =>
   path.includes("/blobs/") && Number(headers.get("content-length")) > 100_000;
 
-test.concurrent("pulls with credentials, tells its progress, and takes no tag as latest alone", async () => {
+test("pulls with credentials, tells its progress, and takes no tag as latest alone", async () => {
   const [latest, other] = await Promise.all([
     registry.push("team/app", "latest", { paddingBytes: 200_000 }),
     registry.push("team/app", "other"),
@@ -65,7 +65,8 @@ test.concurrent("pulls with credentials, tells its progress, and takes no tag as
   expect((await rejectionOf(pull(`${name}:absent`, credentials))).kind).toBe("not-found");
 });
 
-test.concurrent("a pull that fails midway rejects", async () => {
+// Never beside another pull: the engine shares the download of a layer, and its failure with it.
+test("a pull that fails midway rejects", async () => {
   await registry.push("midway", "1", { paddingBytes: 200_000 });
   const gone = () => Response.json({ errors: [{ code: "BLOB_UNKNOWN", message: "blob unknown" }] }, { status: 404 });
   await using proxy = openProxy((path, answer) => (isLayer(path, answer) ? gone() : answer));
