@@ -30,7 +30,7 @@ const statusFlags = {
   watch: { type: "boolean", short: "w", description: "Keep showing changes" },
   events: { type: "boolean", description: "Show events instead of pods" },
   services: { type: "boolean", description: "Show services with their ready and not-ready addresses" },
-  node: { type: "boolean", description: "Show the engine, resources, system containers, sources and conditions" },
+  node: { type: "boolean", description: "Show the node, check it, and say how to mend what is wrong" },
   ...commonFlags,
 } as const satisfies Flags;
 
@@ -45,13 +45,14 @@ export default defineSubcommand({
     ["Describe one: containers, probes, events, and what is wrong", "podwright status web"],
     ["Follow the pods of every namespace", "podwright status -A --watch"],
     ["Get Pod objects by label", "podwright status -l app=web -o json"],
-    ["Look at the engine and the sources", "podwright status --node"],
+    ["Start here when something is wrong: check the engine, permissions, disks and CNI", "podwright status --node"],
   ],
   flags: statusFlags,
   async run({ flags, positionals, rest = [] }) {
     const query = queryOf(flags, [...positionals, ...rest]);
     const format = flags.output === "wide" ? undefined : flags.output;
     if (flags.watch) return watch(flags, query, format);
+    if (query.topic === "node") return (await import("../status/checkup")).checkUp(flags, query, format);
     return withNode(flags, async (node) => {
       const snapshot = await node.snapshot();
       await printPage(

@@ -38,13 +38,20 @@ export async function installClusterPrograms(): Promise<void> {
   else complain("warning", "micromamba could not install them");
 }
 
-/** Whether `bun test` with these arguments would run any cluster test. It takes each filter as a part of a path. */
 export function selectsClusterTests(args: string[]): boolean {
+  return selectsAny(
+    args,
+    readdirSync(join(ROOT, CLUSTER_TESTS)).map((name) => `${CLUSTER_TESTS}/${name}`),
+  );
+}
+
+/** Whether `bun test` with these arguments would run any of the files. It takes each filter as a part of a path. */
+export function selectsAny(args: string[], files: string[]): boolean {
   const filters = args.filter(
     (arg, index) => !arg.startsWith("-") && !/^(-t|--test-name-pattern|--timeout)$/.test(args[index - 1] ?? ""),
   );
-  const files = readdirSync(join(ROOT, CLUSTER_TESTS)).map((name) => `./${CLUSTER_TESTS}/${name}`);
   return (
-    filters.length === 0 || filters.some((filter) => files.some((file) => file.includes(filter.replace(ROOT, "."))))
+    filters.length === 0 ||
+    filters.some((filter) => files.some((file) => `./${file}`.includes(filter.replace(ROOT, "."))))
   );
 }

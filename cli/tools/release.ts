@@ -1,5 +1,5 @@
 // `npm run release`: the executables for Linux, and their checksums.
-import { mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Failure } from "../../core/lib/errors";
 import { packages } from "../../package-lock.json";

@@ -9,10 +9,12 @@ import {
   clusterPath,
   HOW_TO_GET_THEM,
   installClusterPrograms,
+  selectsAny,
   selectsClusterTests,
 } from "./cluster-programs";
 import { makeScratchFolder } from "./folders";
 import { canIsolate, enterIsolation, isolatedCgroup, runIsolated } from "./isolation";
+import { fillNpmCache, INSTALL_TEST } from "./npm-cache";
 import { ENGINE_PACKAGES, ensurePackages } from "./packages";
 import { PrivateEngine } from "./private-engine";
 import { summarise } from "./test-report";
@@ -29,19 +31,19 @@ async function main(): Promise<number> {
   if (await canIsolate()) {
     await ensurePackages([...ENGINE_PACKAGES, "docker-registry", "containernetworking-plugins"], "The test suite");
     if (selectsClusterTests(args)) await installClusterPrograms();
-    await buildUnlessGiven();
+    await prepare();
     return runIsolated();
   }
   const host = await findUserEngine();
   if (typeof host !== "string") throw withInstallAdvice(host);
   await ensurePackages(["busybox-static", "docker-registry"], "The test suite");
-  await buildUnlessGiven();
+  await prepare();
   say(`Testing on your engine at ${host}, under node names of the tests' own`);
   return printLast(await runTests(host, interruption()));
 }
 
-async function buildUnlessGiven(): Promise<void> {
-  if (!process.env.PODWRIGHT_BINARY) await build();
+async function prepare(): Promise<void> {
+  await Promise.all([process.env.PODWRIGHT_BINARY || build(), selectsAny(args, [INSTALL_TEST]) && fillNpmCache()]);
 }
 
 interface Outcome {

@@ -1,0 +1,145 @@
+import { accessSync, constants, existsSync, statfsSync, statSync } from "node:fs";
+import { dirname } from "node:path";
+import { readNetwork, requirePlugins } from "../../core/cni/config";
+import { messageOf } from "../../core/lib/errors";
+import { VERSION } from "../../core/lib/version";
+import type { CniFolders } from "../../core/model/node";
+import { MINIMUM_API_VERSION, type RuntimeInfo } from "../../core/model/runtime";
+import type { NodeReport } from "../../core/model/view";
+
+/** Space for few more images, though pods are not refused yet. */
+const TIGHT_BYTES = 2 ** 30;
+
+export interface Check {
+  name: string;
+  /** `skipped`: another check's fault hides the answer. */
+  result: "ok" | "warning" | "failed" | "skipped";
+  /** What was found, and how to mend it. */
+  message: string;
+}
+
+/** What the checks judge. Each part is found out on its own, so that one fault hides no other. */
+export interface Findings extends Pick<NodeReport, "stateDir" | "agent" | "engine"> {
+  /** Why an agent that may be there could not be asked. */
+  agentError?: string;
+  /** As the last agent left them. */
+  settings: { lowDiskBytes: number; cni?: CniFolders } | { error: string };
+}
+
+type Verdict = [result: Check["result"], message: string];
+
+const NO_ENGINE: Verdict = ["skipped", "no engine answers"];
+
+export function runChecks(findings: Findings): Check[] {
+  const { engine, stateDir, settings } = findings;
+  const info = "info" in engine ? engine.info : undefined;
+  const known = "error" in settings ? undefined : settings;
+  const verdicts: [name: string, Verdict][] = [
+    ["Agent", agentVerdict(findings)],
+    ...engineVerdicts(engine),
+    ["Live restore", liveRestoreVerdict(info)],
+    ["State folder", stateFolderVerdict(findings)],
+    ["State disk", diskVerdict(nearestFolder(stateDir), known?.lowDiskBytes, "Free some space there")],
+    ["Engine disk", engineDiskVerdict(info, known?.lowDiskBytes)],
+    ["CNI", known ? cniVerdict(known.cni, info) : ["skipped", "the state folder cannot be read"]],
+  ];
+  return verdicts.map(([name, [result, message]]) => ({ name, result, message }));
+}
+
+function agentVerdict({ agent, agentError }: Findings): Verdict {
+  if (agentError) return ["failed", agentError];
+  if (!agent) {
+    const wayOut = "Start one with `podwright run`, or give the --config or --state-dir of the one that runs.";
+    return ["warning", `none runs, so nothing restarts or probes pods. ${wayOut}`];
+  }
+  if (agent.version === VERSION) return ["ok", "it answers"];
+  return ["warning", `it is podwright ${agent.version}, and this is ${VERSION}. Restart it: its pods keep running.`];
+}
+
+/** The engine's error has its own way out. It goes under the step at which connecting failed. */
+function engineVerdicts(engine: Findings["engine"]): [string, Verdict][] {
+  const rows = (reach: Verdict, access: Verdict, api: Verdict): [string, Verdict][] => [
+    ["Engine", reach],
+    ["Engine access", access],
+    ["API version", api],
+  ];
+  if (!("error" in engine)) {
+    const { version, info } = engine;
+    const api = `${version.apiVersion}; podwright needs ${MINIMUM_API_VERSION}`;
+    return rows(["ok", `it answers at ${info.endpoint}`], accessVerdict(info.endpoint), ["ok", api]);
+  }
+  const failed: Verdict = ["failed", engine.error];
+  if (engine.error.includes("permission denied")) return rows(NO_ENGINE, failed, NO_ENGINE);
+  if (engine.error.includes("has API version")) return rows(["ok", "it answers"], ["ok", "granted"], failed);
+  return rows(failed, NO_ENGINE, NO_ENGINE);
+}
+
+function accessVerdict(endpoint: string): Verdict {
+  const socket = endpoint.replace("unix://", "");
+  if (socket === endpoint || !isOpenToAll(socket)) return ["ok", "granted"];
+  return ["warning", `${socket} lets every user in, which makes each of them root. Use chmod 660 on it.`];
+}
+
+function liveRestoreVerdict(info: RuntimeInfo | undefined): Verdict {
+  if (!info) return NO_ENGINE;
+  if (info.liveRestore) return ["ok", "on"];
+  const wayOut =
+    'For Docker, put "live-restore": true in /etc/docker/daemon.json, then `sudo systemctl reload docker`.';
+  return ["warning", `off, so restarting the engine stops every container. ${wayOut}`];
+}
+
+function stateFolderVerdict({ stateDir, settings }: Findings): Verdict {
+  const wayOut = "Use sudo, or choose another --state-dir.";
+  const existing = nearestFolder(stateDir);
+  const stats = statSync(existing);
+  if (!stats.isDirectory()) return ["failed", `${existing} is not a folder. Choose another --state-dir.`];
+  try {
+    accessSync(existing, constants.W_OK | constants.X_OK);
+  } catch (error) {
+    const cause = messageOf(error).startsWith("EROFS") ? "is mounted read-only" : `belongs to user ${stats.uid}`;
+    return ["failed", `cannot write to ${existing}, which ${cause}. ${wayOut}`];
+  }
+  if ("error" in settings) return ["failed", settings.error];
+  if (existing !== stateDir) return ["ok", `${stateDir} is not there yet: the first run or sync makes it`];
+  if (isOpenToAll(stateDir)) return ["warning", `every user may write to ${stateDir}. Use chmod 700 on it.`];
+  return ["ok", `${stateDir} is writable`];
+}
+
+function engineDiskVerdict(info: RuntimeInfo | undefined, lowBytes: number | undefined): Verdict {
+  if (!info) return NO_ENGINE;
+  if (!info.local || !existsSync(info.dataRoot)) return ["skipped", `${info.dataRoot} cannot be seen from here`];
+  return diskVerdict(info.dataRoot, lowBytes, "See what takes the space with `docker system df`");
+}
+
+function diskVerdict(folder: string, lowBytes = 0, wayOut: string): Verdict {
+  const { bavail, bsize, blocks, files, ffree } = statfsSync(folder);
+  const bytes = bavail * bsize;
+  const free = `${bytes < 2 ** 30 ? `${Math.floor(bytes / 2 ** 20)}Mi` : `${(bytes / 2 ** 30).toFixed(1)}Gi`} free at ${folder}`;
+  if (blocks === 0) return ["skipped", `${folder} has no size`];
+  if (files > 0 && ffree === 0) return ["failed", `no inodes are free at ${folder}. Remove some files there.`];
+  if (bytes < lowBytes) {
+    return ["failed", `${free}, so new pods are refused. ${wayOut}, or lower --low-diskspace-threshold-mb.`];
+  }
+  return bytes < TIGHT_BYTES ? ["warning", `only ${free}. ${wayOut}.`] : ["ok", free];
+}
+
+function cniVerdict(cni: CniFolders | undefined, info: RuntimeInfo | undefined): Verdict {
+  if (!cni) return ["ok", "not in use: pods are on the engine's bridge"];
+  if (info && !info.local) return ["failed", "plugins cannot reach another machine's pods. Drop --cni-conf-dir."];
+  try {
+    const network = readNetwork(cni.confDir);
+    requirePlugins(network, cni.binDirs);
+    return ["ok", `network ${network.name} of ${cni.confDir}: ${network.plugins.map(({ type }) => type).join(", ")}`];
+  } catch (error) {
+    return ["failed", messageOf(error)];
+  }
+}
+
+/** The path itself, or the nearest above it that exists. */
+function nearestFolder(path: string): string {
+  return existsSync(path) ? path : nearestFolder(dirname(path));
+}
+
+function isOpenToAll(path: string): boolean {
+  return existsSync(path) && (statSync(path).mode & constants.S_IWOTH) !== 0;
+}
