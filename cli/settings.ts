@@ -49,7 +49,9 @@ export async function findSettings(
   const flags = settableFlags(command);
   const whole = command.configured === "all";
   const file = typed.get("config")?.at(-1) ?? env[variableOf("config")];
-  const settings: Settings = file ? (await import("./config-file")).readConfigFile(file, flags, whole) : new Map();
+  const settings: Settings = file
+    ? await (await import("./config-file")).readConfigFile(file, flags, whole)
+    : new Map();
   for (const [name, flag] of Object.entries(flags)) {
     const origin = [variableOf(name), flag.env].find((variable) => variable && env[variable]);
     const text = origin && env[origin];

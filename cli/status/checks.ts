@@ -28,7 +28,7 @@ export interface Findings extends Pick<NodeReport, "stateDir" | "agent" | "engin
 
 type Verdict = [result: Check["result"], message: string];
 
-const NO_ENGINE: Verdict = ["skipped", "no engine answers"];
+const NO_ENGINE: Verdict = ["skipped", "needs the engine"];
 
 export function runChecks(findings: Findings): Check[] {
   const { engine, stateDir, settings } = findings;
@@ -69,7 +69,7 @@ function engineVerdicts(engine: Findings["engine"]): [string, Verdict][] {
     return rows(["ok", `it answers at ${info.endpoint}`], accessVerdict(info.endpoint), ["ok", api]);
   }
   const failed: Verdict = ["failed", engine.error];
-  if (engine.error.includes("permission denied")) return rows(NO_ENGINE, failed, NO_ENGINE);
+  if (engine.error.includes("permission denied")) return rows(["skipped", "it cannot be asked"], failed, NO_ENGINE);
   if (engine.error.includes("has API version")) return rows(["ok", "it answers"], ["ok", "granted"], failed);
   return rows(failed, NO_ENGINE, NO_ENGINE);
 }

@@ -1,7 +1,8 @@
+import { readdirSync } from "node:fs";
 import { createDockerRuntime } from "../../core/docker/runtime";
 import { agentSocket, stateFolderPath } from "../../core/host/state-folder";
 import { systemClock } from "../../core/lib/clock";
-import { isFailure, messageOf } from "../../core/lib/errors";
+import { codeOf, isFailure, messageOf } from "../../core/lib/errors";
 import { printable } from "../../core/lib/text";
 import { DEFAULT_POLICY } from "../../core/model/policy";
 import type { NodeReport } from "../../core/model/view";
@@ -52,6 +53,12 @@ export async function checkUp(flags: CommonFlags, query: Query, format: DataForm
 }
 
 function readSettings(stateDir: string): Findings["settings"] {
+  // To the store, a folder that may not be entered looks like an empty one.
+  try {
+    readdirSync(stateDir);
+  } catch (error) {
+    if (codeOf(error) === "EACCES") return { error: `permission denied on ${stateDir}. Use sudo.` };
+  }
   try {
     const store = readStore(stateDir);
     try {

@@ -73,6 +73,22 @@ test("other commands take what finds the node, and not a flag that only shares i
 });
 
 test.each([
+  "# a node\nstate-dir: s # here\nnode-name: 'a'",
+  '{\n\t"node-name": "a",\n\t"state-dir": "s"\n}',
+  "{ state-dir: s }",
+  "node-name: 007\r\nstate-dir: no\r\n",
+  "\ufeffstate-dir: s",
+  "zone: &z a\nnode-name: *z",
+  "node-name: a\nnode-name: b",
+  "state-dir: ''",
+  "state-dir: 's",
+])("other commands read %j as run does", async (text) => {
+  const found = (command: Command) =>
+    read(text, [], {}, command).then(({ settings }) => [settings.get("state-dir"), settings.get("node-name")], String);
+  expect(await found(portForward)).toEqual(await found(run));
+});
+
+test.each([
   ["zone: a\nmax-pod: 1", ':2: unknown key "max-pod". Did you mean "max-pods"?'],
   ["config: other.yaml", ':1: unknown key "config"'],
   ["constructor: 1", ':1: unknown key "constructor"'],
