@@ -59,8 +59,8 @@ test("quotes, escapes, ~ and variables are read as a shell reads them", () => {
 });
 
 const SHELLS = {
-  bash: [["--norc"], "source <(podwright completion bash)"],
-  zsh: [["-f"], "autoload compinit; compinit -uD; source <(podwright completion zsh)"],
+  bash: [["--norc"], "set -o emacs; source <(podwright completion bash)"],
+  zsh: [["-f"], "bindkey -e; autoload compinit; compinit -uD; source <(podwright completion zsh)"],
   fish: [["--no-config"], "podwright completion fish | source"],
 } as const;
 

@@ -73,7 +73,7 @@ async function runsAPod(prefix: string, node: TestNode) {
   }
 }
 
-test.concurrent.each(["tarball", "git"])("installed from a %s, it compiles itself and runs a pod", async (prefix) => {
+test.concurrent.each(["tarball", "git"])("installed from %s, it compiles itself and runs a pod", async (prefix) => {
   await using node = testNode();
   const program = await runsAPod(prefix, node);
   expect(readdirSync(join(folderOf(prefix), ".compiled"))).toEqual(["podwright"]);
