@@ -9,6 +9,7 @@ import { findPod } from "../pod-names";
 import { formatReport, type ProbeChoice, runRound } from "../probe/round";
 import { parseTimeout, parseTrial, trialFlags } from "../probe/trial-flags";
 import { diagnose } from "../status/diagnosis";
+import { fitTo } from "../status/fit";
 import { toJson } from "../status/serialize";
 import { watchEnd } from "../status/watch-end";
 
@@ -75,7 +76,7 @@ function probeOnce(flags: ProbeFlags, typed: string, choice: ProbeChoice): Promi
     const passed = probes.every(({ result }) => result === "success");
 
     const paint = painterFor(process.stdout);
-    const text = probes.map((report) => formatReport(report, paint).join("\n")).join("\n\n");
+    const text = fitTo(process.stdout, probes.map((report) => formatReport(report, paint).join("\n")).join("\n\n"));
     if (flags.output === "json") print(toJson({ namespace, pod: name, passed, probes }, flags.watch ? 0 : undefined));
     else if (text) print(flags.watch ? `${paint("dim", timestamp(Date.now()))}\n${text}\n` : text);
 

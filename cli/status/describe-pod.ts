@@ -14,7 +14,7 @@ import {
 import { PROBE_TYPES, type ProbeType } from "../../core/model/probe";
 import type { PodView } from "../../core/model/view";
 import type { Paint } from "../output";
-import { diagnose } from "./diagnosis";
+import { diagnose, logHints } from "./diagnosis";
 import { summarize } from "./summary";
 import { type Cell, Columns, type Field, formatFields, formatTable, indent, listField, section } from "./table";
 import { eventTable, statusCell } from "./tables";
@@ -45,7 +45,7 @@ export function describePod(description: Description): string[] {
   );
   return [
     ...formatFields(podFields(view, now), paint),
-    ...section("Diagnosis", diagnose(view, now, events), paint),
+    ...section("Diagnosis", [...diagnose(view, now, events), ...logHints(view)], paint),
     ...section("Waiting edit", view.successor ? describeEdit(view.successor, now) : [], paint),
     ...containers,
     ...section("Conditions", conditionLines(description), paint),

@@ -19,7 +19,12 @@ import { due, standing } from "./wording";
 type Exit = NonNullable<ContainerState["terminated"]>;
 
 const MAX_QUOTE_CHARACTERS = 400;
+const LOGLESS_ENDINGS = new Set(["StartError", "ContainerStatusUnknown"]);
 const ROLE_NOUNS = { init: "Init container", sidecar: "Sidecar", app: "Container" };
+/** What the back-off and the engine's layers put before the cause. The container's state has the whole message. */
+const PULL_PREAMBLE = /^Back-off pulling image "[^"]*": (ErrImagePull: )?/;
+const START_PREAMBLE =
+  /^.*(unable to start container process|starting container process caused): (error during container init: )?|: unknown$/g;
 const EXIT_MEANINGS: Record<number, string> = {
   126: "a command could not be executed",
   127: "a command was not found",
@@ -56,6 +61,32 @@ export function diagnose(view: PodView, now: number, events: PodEvent[] = []): s
   return lines.map(printable);
 }
 
+/** The pod as it stands when nothing is left running to retry or probe it. */
+export function unattended(view: PodView): PodView {
+  return {
+    ...view,
+    retryAt: {},
+    probes: view.probes.flatMap((state) => (state.last ? [{ ...state, nextAt: undefined }] : [])),
+  };
+}
+
+/** Where to read on about each container that ran and failed. */
+export function logHints({ pod }: PodView): string[] {
+  const { name, namespace, deletionTimestamp } = pod.metadata;
+  if (deletionTimestamp || pod.status.phase === "Succeeded") return [];
+  return allContainerStatuses(pod.status).flatMap(({ name: container, ready, state, lastState }) => {
+    const run = state?.terminated ?? lastState?.terminated;
+    if (ready || !run || run.exitCode === 0 || LOGLESS_ENDINGS.has(run.reason ?? "")) return [];
+    const words = [
+      name,
+      ...(namespace === "default" ? [] : ["-n", namespace]),
+      ...(allContainers(pod).length > 1 ? ["-c", container] : []),
+      ...(state?.running ? ["--previous"] : []),
+    ];
+    return [printable(`To see what it wrote: podwright logs ${words.join(" ")}`)];
+  });
+}
+
 /** An exit code does not tell that a probe was behind it. The events of the container's last run do. */
 function probeKill({ name, state, lastState, ready }: ContainerStatus, events: PodEvent[]): string[] {
   const run = state?.terminated ?? lastState?.terminated;
@@ -89,6 +120,8 @@ function containerTroubles(view: PodView, container: Container, status: Containe
 
 function waitingTrouble(view: PodView, container: Container, status: ContainerStatus): string | undefined {
   const { reason = "", message } = status.state?.waiting ?? {};
+  // The node has refused the whole pod, which has been told.
+  if (reason === view.pod.status.reason) return undefined;
   const { image = "" } = container;
   const pull = Object.hasOwn(view.pulls, image) ? view.pulls[image] : undefined;
   if (pull) {
@@ -105,7 +138,7 @@ function waitingTrouble(view: PodView, container: Container, status: ContainerSt
       return `needs the image ${image}, which is not here, and its imagePullPolicy is Never. Build or load the image.`;
     case "ErrImagePull":
     case "ImagePullBackOff":
-      return `cannot get its image ${image}: ${quote(message ?? reason)}`;
+      return `cannot get its image ${image}: ${quote(message?.replace(PULL_PREAMBLE, "") || reason)}`;
     case "":
     case "PodInitializing":
     case "ContainerCreating":
@@ -116,7 +149,7 @@ function waitingTrouble(view: PodView, container: Container, status: ContainerSt
 }
 
 function ending(container: Container, { reason, exitCode, message }: Exit): string {
-  if (reason === "StartError") return `could not be started: ${quote(message ?? reason)}`;
+  if (reason === "StartError") return `could not be started: ${quote(message?.replace(START_PREAMBLE, "") || reason)}`;
   if (reason === "ContainerStatusUnknown") return "was removed from the engine before its end was seen.";
   if (reason === "OOMKilled") {
     const limit = container.resources?.limits?.memory;

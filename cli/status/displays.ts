@@ -1,5 +1,6 @@
 import { printableLines } from "../../core/lib/text";
 import { complain, type Paint, painterFor, print } from "../output";
+import { fitTo } from "./fit";
 import type { Page } from "./page";
 import { type DataFormat, serialize } from "./serialize";
 import { Columns, type Row, section } from "./table";
@@ -17,8 +18,9 @@ const ERASE_LINE = "\x1b[2K";
 const ERASE_BELOW = "\x1b[J";
 
 export async function printPage(page: Page, format: DataFormat | undefined): Promise<void> {
-  const lines = format ? [await serialize(page.data, format)] : textOf(page, painterFor(process.stdout));
-  if (lines.length > 0) print(lines.join("\n"));
+  const { stdout } = process;
+  const text = format ? await serialize(page.data, format) : fitTo(stdout, textOf(page, painterFor(stdout)).join("\n"));
+  if (text) print(text);
   for (const problem of format ? page.problems : []) complain("warning", problem);
   for (const { label, text } of page.notices) complain(label, text);
 }
@@ -36,7 +38,7 @@ export function screenDisplay(): Display {
   let drawn = "";
   const draw = (): void => {
     const [columns, rows] = [stdout.columns || 80, stdout.rows || 24];
-    const all = Bun.wrapAnsi((lines ?? []).join("\n"), columns, { hard: true, trim: false }).split("\n");
+    const all = Bun.wrapAnsi(fitTo(stdout, (lines ?? []).join("\n")), columns, { hard: true, trim: false }).split("\n");
     const fitting = all.length < rows ? all : [...all.slice(0, rows - 2), paint("dim", "… more below")];
     const frame = `${HOME}${fitting.map((line) => `${ERASE_LINE}${line}\n`).join("")}${ERASE_BELOW}`;
     if (frame !== drawn) stdout.write(frame);
@@ -55,7 +57,7 @@ export function screenDisplay(): Display {
       draw();
     },
     close() {
-      if (lines) stdout.off("resize", onResize).write(`${LEAVE_SCREEN}${lines.join("\n")}\n`);
+      if (lines) stdout.off("resize", onResize).write(`${LEAVE_SCREEN}${fitTo(stdout, lines.join("\n"))}\n`);
     },
   };
 }

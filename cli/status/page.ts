@@ -2,13 +2,15 @@ import { Failure } from "../../core/lib/errors";
 import { plural, printable } from "../../core/lib/text";
 import type { PodEvent } from "../../core/model/event";
 import { formatRemark } from "../../core/model/manifest";
+import { WORKLOAD_ANNOTATION } from "../../core/model/pod";
 import type { NodeView, PodView, Snapshot } from "../../core/model/view";
 import type { Paint } from "../output";
 import { findPod } from "../pod-names";
 import type { Selector } from "../selector";
 import { describeNode } from "./describe-node";
 import { describePod } from "./describe-pod";
-import { diagnose } from "./diagnosis";
+import { diagnose, unattended } from "./diagnosis";
+import { summarize } from "./summary";
 import { formatTable, type Table } from "./table";
 import { eventTable, type Layout, podTable, serviceTable } from "./tables";
 
@@ -70,7 +72,7 @@ export function surroundings(snapshot: Snapshot, notices: Notice[]): Pick<Page, 
 
 const CONTENTS: Record<Query["topic"], (query: Query, moment: Moment) => Promise<Content>> = {
   async pods(query, { node, snapshot, now, paint }) {
-    const views = selectPods(query, snapshot);
+    const views = selectPods(query, snapshot).map((view) => (snapshot.agentRunning ? view : unattended(view)));
     const pods = views.map(({ pod }) => pod);
     const table = podTable(pods, layoutOf(query, now));
     const items = new Map(pods.map((pod) => [pod.metadata.uid, pod]));
@@ -79,7 +81,7 @@ const CONTENTS: Record<Query["topic"], (query: Query, moment: Moment) => Promise
     if (single && !query.wide) {
       const events = await node.events(single.pod.metadata.uid);
       const lines = describePod({ view: single, events, agentRunning: snapshot.agentRunning, now, paint });
-      return { lines, table, data, items };
+      return { lines, table, data, items, notices: siblingNotice(query, single, snapshot) };
     }
     const notices = pods.length === 0 ? [noPods(query, snapshot)] : views.flatMap((view) => editNotice(view, now));
     return { lines: formatTable(table, paint), table, data, items, notices };
@@ -134,6 +136,23 @@ function noPods(query: Query, { pods }: Snapshot): Notice {
   const elsewhere = pods.filter(({ pod }) => !inScope(query, pod.metadata.namespace)).length;
   const hint = elsewhere > 0 ? ` Other namespaces have ${plural(elsewhere, "pod")}: add -A.` : "";
   return { label: "note", text: `no ${query.selector ? "matching " : ""}pods${scopeOf(query)}.${hint}` };
+}
+
+/** A workload's name stands for its healthiest pod, which must not hide the others. */
+function siblingNotice({ names: [typed = ""] }: Query, { pod: { metadata } }: PodView, { pods }: Snapshot): Notice[] {
+  const workload = metadata.annotations?.[WORKLOAD_ANNOTATION];
+  if (!workload || typed.split("/").at(-1) === metadata.name) return [];
+  const others = pods
+    .map(({ pod }) => pod)
+    .filter(
+      ({ metadata: { namespace, name, annotations } }) =>
+        namespace === metadata.namespace && name !== metadata.name && annotations?.[WORKLOAD_ANNOTATION] === workload,
+    )
+    .map((pod) => {
+      const { status, ready, total } = summarize(pod);
+      return `${pod.metadata.name} (${ready}/${total} ${status})`;
+    });
+  return others.length === 0 ? [] : [{ label: "note", text: `${workload} also has ${others.join(", ")}.` }];
 }
 
 function editNotice({ pod, successor }: PodView, now: number): Notice[] {

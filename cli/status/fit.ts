@@ -1,0 +1,32 @@
+/** A column narrower than this is harder to read than text that hangs under the start of its line. */
+const NARROWEST_COLUMN = 24;
+const HANG = 4;
+
+/** Folds long lines for a terminal. A pipe or a file gets them whole. */
+export function fitTo(stream: { isTTY?: boolean; columns?: number }, text: string): string {
+  const { isTTY, columns } = stream;
+  if (!isTTY || !columns) return text;
+  return text
+    .split("\n")
+    .flatMap((line) => fold(line, columns))
+    .join("\n");
+}
+
+/** Breaks between words, and goes on under the line's last column. A word is never cut: it may be a path to copy. */
+function fold(line: string, width: number): string[] {
+  if (Bun.stringWidth(line) <= width) return [line];
+  const margin = /^ */.exec(line)?.[0] ?? "";
+  const columns = /^.* {3}(?=\S)/.exec(line)?.[0];
+  const lead = columns && width - Bun.stringWidth(columns) >= NARROWEST_COLUMN ? columns : margin;
+  const hang = " ".repeat(lead === columns ? Bun.stringWidth(lead) : margin.length + HANG);
+  const lines: string[] = [];
+  let current = lead;
+  for (const [index, word] of (line.slice(lead.length).match(/ *[^ ]+/g) ?? []).entries()) {
+    if (index === 0 || Bun.stringWidth(current + word) <= width) current += word;
+    else {
+      lines.push(current);
+      current = hang + word.trimStart();
+    }
+  }
+  return [...lines, current];
+}
