@@ -1,4 +1,4 @@
-import { existsSync, type FSWatcher, statSync, watch } from "node:fs";
+import { existsSync, type FSWatcher, lstatSync, statSync, watch } from "node:fs";
 import { basename, dirname } from "node:path";
 import { isOpenForWriting } from "../host/open-for-writing";
 import { type Cancel, type Clock, SECOND, sleep } from "../lib/clock";
@@ -109,7 +109,9 @@ export class FileSource {
       this.#watch(path, present[0] === path ? dirname(path) : path);
       if (present[0] !== path) intake.forget(path);
     } catch (error) {
-      const removedFile = codeOf(error) === "ENOENT" && known.includes(path) && existsSync(dirname(path));
+      const missing = codeOf(error) === "ENOENT" && known.includes(path) && existsSync(dirname(path));
+      // A link that leads nowhere may lead to a disk that is away.
+      const removedFile = missing && !lstatSync(path, { throwIfNoEntry: false });
       if (!removedFile) {
         // A folder that is away says nothing about its files.
         for (const origin of known)
