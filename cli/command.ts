@@ -46,8 +46,8 @@ export interface Subcommand<F extends Flags> extends Help {
   description: string;
   flags: F;
   configured?: Configurable["configured"];
-  /** Returns the exit code, or nothing for 0. Throws a Failure to end with a message. */
-  run(invocation: Invocation<F>): Promise<number | undefined>;
+  /** Returns the exit code, or nothing for 0. Throws a Failure to end with a message. `typed` names the flags given. */
+  run(invocation: Invocation<F>, typed: string[]): Promise<number | undefined>;
 }
 
 export type Command = CommandDef & Omit<Subcommand<Flags>, "run">;
@@ -59,7 +59,8 @@ export function defineSubcommand<const F extends Flags>(subcommand: Subcommand<F
     meta: { name, description },
     async run({ rawArgs }) {
       const { invocation, settings } = await configuredInvocation(subcommand, rawArgs);
-      return subcommand.run(invocation).catch((error) => Promise.reject(withOrigin(error, settings)));
+      const typed = [...readArguments(flags, rawArgs).given.keys()];
+      return subcommand.run(invocation, typed).catch((error) => Promise.reject(withOrigin(error, settings)));
     },
   });
   return { ...command, name, description, flags, configured, usage, examples };

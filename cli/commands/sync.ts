@@ -9,6 +9,7 @@ import { commonFlags, namespaceOf } from "../common-flags";
 import { interruption } from "../interruption";
 import { nodeFlags, nodeSettings, readingOptions } from "../node-flags";
 import { complain, print, say } from "../output";
+import { unattended } from "../status/diagnosis";
 import { toJson } from "../status/serialize";
 import { readInputs } from "../sync/inputs";
 import { Progress } from "../sync/progress";
@@ -18,6 +19,7 @@ import { GOALS } from "../sync/verdict";
 import { type Standing, waitForPods } from "../sync/wait";
 
 const syncFlags = {
+  filename: { type: "list", short: "f", hint: "FILE", description: "A PATH, as kubectl takes it" },
   wait: {
     type: "string",
     choices: GOALS,
@@ -53,8 +55,8 @@ export default defineSubcommand({
   ],
   flags: syncFlags,
   configured: Object.keys(nodeFlags),
-  async run({ flags, positionals, rest = [] }) {
-    const paths = [...positionals, ...rest];
+  async run({ flags, positionals, rest = [] }, typed) {
+    const paths = [...flags.filename, ...positionals, ...rest];
     const options = requestOptions(flags, paths);
     const settings = nodeSettings(flags);
     const timeoutMs = durationFlag("timeout", flags.timeout);
@@ -81,12 +83,13 @@ export default defineSubcommand({
     const signal = AbortSignal.any([timeout.signal, interruption()]);
     const cutShort = (): string =>
       timeout.signal.aborted ? `after ${flags.timeout}` : "when the sync was interrupted";
-    const progress = new Progress();
+    const progress = new Progress(flags.wait);
     let first: SyncResult | undefined;
     const exitCode = await withSession(stateDir, settings, signal, async (session) => {
       const before = flags.delete && flags.output ? await session.node.snapshot() : undefined;
       const result = await session.node.sync({ ...request, volumes: false });
       if (!first) announce(flags, result);
+      if (!first && session.resident) warnOfUnused(typed);
       first ??= result;
       const awaited = first.changes.filter(({ kind, action }) => kind === "Pod" && action !== "absent");
       const standings = await waitForPods(session, awaited, flags.wait, progress);
@@ -136,9 +139,18 @@ function resultLine(flags: SyncFlags, text: string): void {
 function announce(flags: SyncFlags, { changes, notes }: SyncResult): void {
   for (const change of changes) resultLine(flags, describeChange(change, namespaceOf(flags), flags["dry-run"]));
   for (const note of notes) complain("note", note);
-  if (flags.delete && !flags.volumes && changes.some(({ kind }) => kind === "PersistentVolumeClaim")) {
-    complain("note", "the data of claims is kept. To remove it, add --volumes.");
-  }
+  if (changes.length === 0) complain("note", "nothing to do: the manifests have no object that podwright runs.");
+  const claims = flags.delete ? changes.filter(({ kind }) => kind === "PersistentVolumeClaim") : [];
+  if (claims.length > 0 && !flags.volumes) complain("note", "the data of claims is kept. To remove it, add --volumes.");
+  for (const claim of flags.volumes && flags["dry-run"] ? claims : [])
+    resultLine(flags, `${subjectOf(claim, namespaceOf(flags))} would lose any data that it has`);
+}
+
+/** Variables and --config are left out: the agent most likely has the same ones. */
+function warnOfUnused(typed: string[]): void {
+  const unused = typed.filter((name) => name in nodeFlags && name !== "validate").map((name) => `--${name}`);
+  if (unused.length > 0)
+    complain("warning", `the running agent's settings hold. Give ${unused.join(", ")} to \`podwright run\` instead.`);
 }
 
 async function conclude(
@@ -158,7 +170,8 @@ async function conclude(
     const trouble =
       verdict === "failed" ? "failed" : `was not ${change.action === "delete" ? "gone" : flags.wait} ${cutShort}`;
     const replacing = change.uid !== undefined && successors.includes(change.uid);
-    await explainFailure(node, standing, `${subjectOf(change, namespace)} ${trouble}`, replacing);
+    const view = resident ? standing.view : standing.view && unattended(standing.view);
+    await explainFailure(node, { ...standing, view }, `${subjectOf(change, namespace)} ${trouble}`, replacing);
   }
   if (!resident && standings.some(({ view }) => view && !isFinished(view.pod.status))) {
     complain(

@@ -11,12 +11,28 @@ import type { readingOptions } from "../node-flags";
 type Options = ReturnType<typeof readingOptions>;
 type File = SyncRequest["files"][number];
 
-const KINDS = ["Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "ConfigMap", "Secret", "Service"];
-const KINDS_BY_WORD = new Map([
-  ...KINDS.map((kind) => [kind.toLowerCase(), kind] as const),
-  ["persistentvolumeclaim", "PersistentVolumeClaim"],
-  ["pvc", "PersistentVolumeClaim"],
-]);
+/** Each kind, with the short form that kubectl knows it by. */
+const KINDS = {
+  Pod: "po",
+  Deployment: "deploy",
+  ReplicaSet: "rs",
+  StatefulSet: "sts",
+  DaemonSet: "ds",
+  Job: "job",
+  ConfigMap: "cm",
+  Secret: "secret",
+  Service: "svc",
+  PersistentVolumeClaim: "pvc",
+};
+const KINDS_BY_WORD = new Map(
+  Object.entries(KINDS).flatMap(([kind, short]) =>
+    [kind, `${kind}s`, short].map((word) => [word.toLowerCase(), kind] as const),
+  ),
+);
+
+// It does not quote the URL, which may hold a token.
+const URL_ADVICE =
+  "sync reads no URL. Pipe it to `podwright sync -`, or follow it with `podwright run --manifest-url URL`.";
 
 /** Reads all that was named, and refuses it whole if any of it is bad. With `byName`, `pod/NAME` stands for a manifest. */
 export async function readInputs(
@@ -46,6 +62,9 @@ export async function readInputs(
     if (named) files.set(path, named);
     else if (path === "-") add("stdin", await readStdin());
     else if (path === "") throw new Failure("usage", "a PATH is empty. For the current folder, write a dot.");
+    else if (/^https?:\/\//.test(path)) throw new Failure("usage", URL_ADVICE);
+    else if (byName && /^[a-z0-9-]+$/.test(path) && !existsSync(path))
+      errors.push({ origin: path, message: `no such file or folder. To name an object, add its kind: pod/${path}` });
     else {
       attempt(path, () => {
         const found = manifestsAt(resolve(path));
@@ -59,7 +78,7 @@ export async function readInputs(
 }
 
 function namedObject(text: string, namespace: string): File | undefined {
-  const [, word = "", name] = /^(\w+)\/([a-z0-9][a-z0-9.-]*)$/.exec(text) ?? [];
+  const [, word = "", name] = /^(\w+)(?:\.apps|\.batch)?\/([a-z0-9][a-z0-9.-]*)$/.exec(text) ?? [];
   const kind = KINDS_BY_WORD.get(word.toLowerCase());
   if (!kind || !name || /\.(ya?ml|json)$/.test(name)) return undefined;
   return { origin: text, declarations: [{ kind, namespace, name, line: 1, objects: [] }] };

@@ -1,12 +1,14 @@
 import { SECOND } from "../../core/lib/clock";
 import { printable } from "../../core/lib/text";
 import type { PodEvent } from "../../core/model/event";
-import { fullName } from "../../core/model/pod";
+import { allContainerStatuses, fullName } from "../../core/model/pod";
 import { formatBytes } from "../../core/model/quantity";
 import type { SyncChange } from "../../core/model/sync";
 import type { NodeView, Snapshot } from "../../core/model/view";
 import { say } from "../output";
-import { viewOf } from "./verdict";
+import { fitTo } from "../status/fit";
+import { due } from "../status/wording";
+import { type Goal, viewOf } from "./verdict";
 
 const PULL_LINE_MS = SECOND;
 
@@ -15,6 +17,8 @@ export class Progress {
   readonly #begun = Date.now();
   readonly #said = new Set<string>();
   readonly #pullSaidAt = new Map<string, number>();
+
+  constructor(private readonly goal: Goal) {}
 
   async show(node: Pick<NodeView, "events">, snapshot: Snapshot, changes: SyncChange[]): Promise<void> {
     const names = new Set(changes.map(fullName));
@@ -30,6 +34,13 @@ export class Progress {
         const share = `${Math.floor((100 * doneBytes) / totalBytes)}% of ${formatBytes(totalBytes)}`;
         this.#say(change.name, `Pulling image "${image}": ${share}`);
       }
+      for (const { name, restartCount, state } of allContainerStatuses(view?.pod.status)) {
+        const at = view?.retryAt[name];
+        if (at === undefined || state?.waiting?.reason !== "CrashLoopBackOff") continue;
+        const topic = `Restart ${restartCount + 1} of ${name}`;
+        this.#say(change.name, `${topic} is due ${due(at, Date.now())}`, change.uid, topic);
+      }
+      if (this.goal !== "ready") continue;
       for (const { type, container, last, nextAt } of view?.probes ?? []) {
         const seconds = Math.round(((nextAt ?? 0) - Date.now()) / SECOND);
         if (type === "liveness" || last || seconds < 2) continue;
@@ -47,10 +58,12 @@ export class Progress {
     const key = `${uid} ${pod} ${topic}`;
     if (this.#said.has(key)) return;
     this.#said.add(key);
-    say(`  ${pod}: ${printable(text)}`);
+    say(fitTo(process.stderr, `  ${pod}: ${printable(text)}`));
   }
 }
 
 function isNews({ reason, message }: PodEvent): boolean {
-  return !["Created", "Ready", "Deleting"].includes(reason) && !message.endsWith("already present on machine");
+  return (
+    !["Created", "Ready", "Deleting", "BackOff"].includes(reason) && !message.endsWith("already present on machine")
+  );
 }

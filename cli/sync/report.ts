@@ -5,6 +5,7 @@ import type { SyncChange } from "../../core/model/sync";
 import type { NodeView, PodView } from "../../core/model/view";
 import { complain, say } from "../output";
 import { diagnose } from "../status/diagnosis";
+import { fitTo } from "../status/fit";
 import { statusWord } from "../status/summary";
 import type { Goal } from "./verdict";
 import type { Standing } from "./wait";
@@ -21,6 +22,8 @@ const DONE = {
   delete: "deleted",
   absent: "not found",
 };
+/** These take time with a pod, and may not come off. */
+const UNDER_WAY: Partial<typeof DONE> = { replace: "replacing", delete: "deleting" };
 
 /** `pod/web`, with its namespace if that is not the command's. */
 export function subjectOf({ kind, name, namespace }: SyncChange, usual: string): string {
@@ -31,11 +34,7 @@ export function describeChange(change: SyncChange, namespace: string, dryRun: bo
   const { action, reason } = change;
   const acts = action !== "unchanged" && action !== "absent";
   const verb =
-    dryRun && acts
-      ? `would be ${DONE[action]}`
-      : action === "delete" && change.kind === "Pod"
-        ? "deleting"
-        : DONE[action];
+    dryRun && acts ? `would be ${DONE[action]}` : (change.kind === "Pod" && UNDER_WAY[action]) || DONE[action];
   const why = reason && (dryRun || action !== "create") ? `: ${reason}` : "";
   return printable(`${subjectOf(change, namespace)} ${verb}${why}`);
 }
@@ -54,7 +53,8 @@ export async function explainFailure(
 ): Promise<void> {
   complain("error", view ? `${headline} (${statusWord(view.pod)})` : headline);
   if (!view) return;
-  for (const line of diagnose(view, Date.now(), await node.events(view.pod.metadata.uid))) say(`  ${line}`);
+  for (const line of diagnose(view, Date.now(), await node.events(view.pod.metadata.uid)))
+    say(fitTo(process.stderr, `  ${line}`));
   if (replacing) return say(`  The earlier version of ${change.name} is left as it is.`);
   for (const status of allContainerStatuses(view.pod.status).filter(isInTrouble)) {
     const lines = await lastLines(node, view, status);

@@ -59,6 +59,12 @@ export function judge(view: PodView | undefined, goal: Goal, { agentRunning, pod
   return serving.every(isUp) ? "unproven" : "waiting";
 }
 
+/** With no agent, nothing is left to bring the pod the ConfigMap, Secret or claim that its volume lacks. */
+export function waitsInVain({ lacks }: SyncChange, view: PodView | undefined, { agentRunning }: Snapshot): boolean {
+  if (agentRunning || lacks === undefined) return false;
+  return allContainerStatuses(view?.pod.status).some(({ state }) => state?.waiting?.message === lacks);
+}
+
 function isStuck({ pod }: PodView, agentRunning: boolean): boolean {
   return allContainerStatuses(pod.status).some(({ state, restartCount }) => {
     const reason = state?.waiting?.reason ?? "";

@@ -5,7 +5,7 @@ import type { SyncChange } from "../../core/model/sync";
 import type { PodView, Snapshot } from "../../core/model/view";
 import type { Progress } from "./progress";
 import type { Session } from "./session";
-import { type Goal, isGone, judge, type Verdict, viewOf } from "./verdict";
+import { type Goal, isGone, judge, type Verdict, viewOf, waitsInVain } from "./verdict";
 
 /** Time enough for the engine to report a container that exits as soon as it starts. */
 const PROVING_MS = 250;
@@ -28,7 +28,7 @@ export async function waitForPods(
     return changes.map((change) => {
       if (change.action === "delete") return { change, verdict: isGone(snapshot, change) ? "reached" : "waiting" };
       const view = viewOf(snapshot, change);
-      return { change, view, verdict: judge(view, goal, snapshot) };
+      return { change, view, verdict: waitsInVain(change, view, snapshot) ? "failed" : judge(view, goal, snapshot) };
     });
   };
   const has = (standings: Standing[], verdict: Verdict): boolean => standings.some((one) => one.verdict === verdict);

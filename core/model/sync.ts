@@ -17,6 +17,8 @@ export interface SyncChange extends ObjectName {
   reason?: string;
   /** Of a pod: the one to wait for. */
   uid?: string;
+  /** Of a pod: what it will say of the first object that it needs and that is not there. */
+  lacks?: string;
 }
 
 export interface SyncResult {

@@ -40,7 +40,7 @@ export function planSync(catalog: Catalog, request: SyncRequest, policy: Policy)
 function planApply(catalog: Catalog, given: Contents[], prune: boolean, policy: Policy): SyncPlan {
   const named = given.flatMap(entriesOf);
   refuseBadEntries(given, policy);
-  const notes: string[] = [];
+  const staying = new Set<string>();
   const additions = given.flatMap((contents) =>
     keepDeclarations(contents, (declaration) => {
       const followed = followedEntry(catalog, declaration);
@@ -52,7 +52,7 @@ function planApply(catalog: Catalog, given: Contents[], prune: boolean, policy: 
           `${subject} comes from ${placeOf(followed)}, which the agent follows. Edit it there.`,
         );
       }
-      notes.push(`${subject} stays with ${followed.source.origin}, which the agent follows`);
+      staying.add(followed.source.origin);
       return false;
     }),
   );
@@ -69,12 +69,13 @@ function planApply(catalog: Catalog, given: Contents[], prune: boolean, policy: 
   );
 
   const after = preview(catalog, contents);
-  for (const { object } of named) {
-    const missing = object.kind === "Pod" ? missingReference(object, after) : undefined;
-    if (missing) notes.push(`${describeObject(object)} will wait: ${missing.message}`);
-  }
+  const notes = [...staying].map((origin) => `what is in ${origin} stays with it, since the agent follows it`);
   const unique = [...new Map(named.map(({ object }) => [keyOf(object), object])).values()];
-  const applied = unique.map((object) => applyChange(catalog.entries.get(keyOf(object))?.object, object));
+  const applied = unique.map((object) => {
+    const lacks = object.kind === "Pod" ? missingReference(object, after)?.message : undefined;
+    if (lacks) notes.push(`${describeObject(object)} will wait: ${lacks}`);
+    return { ...applyChange(catalog.entries.get(keyOf(object))?.object, object), lacks };
+  });
   const removed = removedEntries(catalog, after).map(({ object, declaration }) => {
     const reason = overlapOf(declaration)
       ? `no longer part of ${declaration.kind} ${declaration.name}`

@@ -54,7 +54,7 @@ test.concurrent("a failed pod is explained with its last log lines, and a bad ed
   const refused = await node.cli(["sync", "-"], piped(edit));
   expect(refused.code).toBe(1);
   expect(refused.stdout).toContain(
-    `pod/web replaced: spec.containers[0].image changed from ${BUSYBOX} to localhost/absent:1`,
+    `pod/web replacing: spec.containers[0].image changed from ${BUSYBOX} to localhost/absent:1`,
   );
   expect(refused.stderr).toMatch(/ErrImageNeverPull[\s\S]*earlier version of web is left/);
   expect(await idsOf(node)).toEqual(ids);
