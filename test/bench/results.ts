@@ -19,18 +19,22 @@ export class Results {
   async measure(column: string, expected: Measure[], work: (record: Recorder) => Promise<void>): Promise<void> {
     this.columns.add(column);
     const missing = new Set(expected);
-    let failure = "it was not measured";
     try {
       await work((measure, value) => {
         if (!Number.isFinite(value)) throw new Error(`${measure} came out as ${value}`);
         missing.delete(measure);
         this.#cell(measure, column).samples.push(value);
       });
+      this.fail(column, [...missing], "it was not measured");
     } catch (error) {
-      failure = messageOf(error);
-      complain("warning", `${column}: ${failure}`);
+      complain("warning", `${column}: ${messageOf(error)}`);
+      // With none missing, it broke off in a later sample or in its clean-up, which casts doubt on them all.
+      this.fail(column, missing.size > 0 ? [...missing] : expected, messageOf(error));
     }
-    for (const measure of missing) this.#cell(measure, column).failures.push(failure);
+  }
+
+  fail(column: string, measures: Measure[], why: string): void {
+    for (const measure of measures) this.#cell(measure, column).failures.push(why);
   }
 
   get failed(): boolean {

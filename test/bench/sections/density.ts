@@ -1,4 +1,5 @@
 import { SECOND } from "../../../core/lib/clock";
+import { messageOf } from "../../../core/lib/errors";
 import { timeCommand, until } from "../calls";
 import type { Contender } from "../contenders/contender";
 import { startContender } from "../contenders/start";
@@ -14,20 +15,40 @@ import { Deployment, patienceFor, settle, warmUp } from "./pods";
 const POLL_MS = 500;
 const AGENT_ROWS: Measure[] = ["loadedCpu", "stackCpu", "loadedRss", "loadedAnonymous", "loadedFileBacked"];
 
+/** A measurement that is made while the pods run. */
+export interface LoadedStep {
+  rows: Measure[];
+  run(contender: Contender, record: Recorder, podNames: string[]): Promise<void>;
+}
+
 /** Many probed pods at once, on a contender that has the machine and fresh daemons to itself. */
 export async function measureDensity(
   equipment: Equipment,
   name: ContenderName,
   { pods, windowMs, rounds }: Options,
   results: Results,
-  whileLoaded?: (contender: Contender, podNames: string[]) => Promise<void>,
+  further: LoadedStep[] = [],
 ): Promise<void> {
-  const timesStatus = isPodwright(name) && !isJoined(name);
-  const rows: Measure[] = ["allRunning", "allDeleted", "stackMemory"];
-  if (isAgent(name)) rows.push(...AGENT_ROWS);
-  if (timesStatus) rows.push("status", "dockerPs");
+  const resources: LoadedStep = {
+    rows: ["stackMemory", ...(isAgent(name) ? AGENT_ROWS : [])],
+    run: (contender, record) => measureResources(contender, windowMs, record),
+  };
+  const status: LoadedStep = {
+    rows: ["status", "dockerPs"],
+    run: (contender, record) => timeStatus(contender, rounds, record),
+  };
+  const pending = [resources, ...(isPodwright(name) && !isJoined(name) ? [status] : []), ...further];
+  let failure: unknown;
 
-  await results.measure(name, rows, async (record) => {
+  await results.measure(name, ["allRunning", "allDeleted"], (record) =>
+    load(record).catch((error) => {
+      failure = error;
+      throw error;
+    }),
+  );
+  for (const { rows } of pending) results.fail(name, rows, messageOf(failure));
+
+  async function load(record: Recorder): Promise<void> {
     await using lab = new Lab(equipment, pods);
     const contender = await startContender(lab, name);
     await warmUp(contender);
@@ -50,11 +71,11 @@ export async function measureDensity(
     await until(`${pods} pods to be reported Ready`, allReady, patience);
 
     await settle(windowMs);
-    await measureResources(contender, windowMs, record);
-    if (timesStatus) await results.measure(name, [], () => timeStatus(contender, rounds, record));
-    await whileLoaded?.(contender, names);
+    for (const { rows, run } of pending.splice(0)) {
+      await results.measure(name, rows, (recordStep) => run(contender, recordStep, names));
+    }
     record("allDeleted", (await deployment.delete()) / SECOND);
-  });
+  }
 }
 
 async function measureResources({ agentPid }: Contender, windowMs: number, record: Recorder): Promise<void> {

@@ -23,7 +23,7 @@ import { patienceFor, settle } from "./pods";
 
 const RESTARTS = 50;
 
-/** Lists a pod without a scan. Creating and exiting still scan, so their time is kept, to be taken off. */
+/** Lists a pod without a scan, and logs no calls. Creating and exiting still scan, so their time is taken off. */
 class IndexedRuntime extends FakeRuntime {
   readonly byPod = new Map<string, Map<string, FakeContainer>>();
   readonly #podOf = new Map<string, string>();
@@ -42,6 +42,11 @@ class IndexedRuntime extends FakeRuntime {
 
   override createContainer(config: ContainerConfig) {
     return this.#indexed(() => super.createContainer(config));
+  }
+
+  override runCommand(id: ContainerID, command: string[], signal: AbortSignal) {
+    this.calls.length = 0;
+    return super.runCommand(id, command, signal);
   }
 
   override exit(id: ContainerID, code: number) {

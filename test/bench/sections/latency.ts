@@ -3,7 +3,7 @@ import { until } from "../calls";
 import type { Contender, Reported } from "../contenders/contender";
 import { type Field, inTurn } from "../contenders/start";
 import type { Measure } from "../measures";
-import type { Options } from "../options";
+import type { ContenderName, Options } from "../options";
 import type { Recorder, Results } from "../results";
 import { benchPod, podName, runningApps } from "../workload";
 import { Deployment, warmUp } from "./pods";
@@ -16,25 +16,20 @@ const RELIST_MS = SECOND;
 
 /** One pod at a time: started, killed, replaced and deleted. The contenders take turns within each round. */
 export async function measureLatency(field: Field, { rounds }: Options, results: Results): Promise<void> {
-  // One that fails a warm-up or a round may have pods left, or take a whole timeout for each further one.
-  const fit: Field = new Map(field);
-  const disqualifyOnFailure = (name: Parameters<Field["get"]>[0], work: Promise<void>): Promise<void> =>
-    work.catch((error) => {
-      const failed = Promise.reject(error);
-      fit.set(name, failed);
-      return failed;
-    });
-  for (const [name, started] of field) await disqualifyOnFailure(name, started.then(warmUp)).catch(() => {});
+  // One that has failed may have pods left, and would take a whole timeout in each further round.
+  const failures = new Map<ContenderName, unknown>();
+  const unlessFailed = async (name: ContenderName, work: () => Promise<void>): Promise<void> => {
+    if (!failures.has(name)) await work().catch((error) => failures.set(name, error));
+    if (failures.has(name)) throw failures.get(name);
+  };
+  for (const [name, started] of field) await started.then(warmUp).catch((error) => failures.set(name, error));
 
   for (let round = 0; round < rounds; round++) {
     // A kill at once would always come just after a relist, the kubelet's worst case. The rounds cover its period.
     const killDelayMs = (RELIST_MS * (round + 0.5)) / rounds;
-    for (const [name, started] of inTurn([...fit], round)) {
+    for (const [name, started] of inTurn([...field], round)) {
       await results.measure(name, ROWS, (record) =>
-        disqualifyOnFailure(
-          name,
-          started.then((contender) => oneLife(contender, killDelayMs, record)),
-        ),
+        unlessFailed(name, async () => oneLife(await started, killDelayMs, record)),
       );
     }
   }

@@ -5,7 +5,7 @@ import type { Batch, Contender } from "../contenders/contender";
 import { containerPids, isAlive } from "../processes";
 import { type BenchPod, benchPod, podName } from "../workload";
 
-const LONGEST_SETTLE_MS = 5 * SECOND;
+const LONGEST_SETTLE_MS = 10 * SECOND;
 const GONE_POLL_MS = 100;
 
 /** Lets what a start stirred up die down before a window. */

@@ -9,7 +9,7 @@ import { metricTotal, SYNC_COUNT, SYNC_SECONDS } from "../metrics";
 import type { ContenderName, Options } from "../options";
 import type { Recorder, Results } from "../results";
 import { runningApps } from "../workload";
-import { measureDensity } from "./density";
+import { type LoadedStep, measureDensity } from "./density";
 
 const FAKE_ROWS: Measure[] = ["startCpuPerPod", "restart", "sync", "cpuPerPod", "heapPerPod", "rss"];
 
@@ -30,11 +30,13 @@ export function measureRealNode(
   options: Options,
   results: Results,
 ): Promise<void> {
-  return measureDensity(equipment, name, options, results, async (contender, podNames) => {
-    for (const pod of podNames.slice(0, options.rounds)) {
-      await results.measure(name, ["restart", "sync"], (record) => restart(contender, pod, record));
-    }
-  });
+  const restarts: LoadedStep = {
+    rows: ["restart", "sync"],
+    async run(contender, record, podNames) {
+      for (const pod of podNames.slice(0, options.rounds)) await restart(contender, pod, record);
+    },
+  };
+  return measureDensity(equipment, name, options, results, [restarts]);
 }
 
 async function restart({ podwright }: Contender, pod: string, record: Recorder): Promise<void> {

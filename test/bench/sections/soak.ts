@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { say } from "../../../cli/output";
 import { SECOND } from "../../../core/lib/clock";
 import type { Pod } from "../../../core/model/pod";
+import { DEFAULT_POLICY } from "../../../core/model/policy";
 import { call, getJson, timeCommand, until } from "../calls";
 import type { Contender } from "../contenders/contender";
 import { startPodwright } from "../contenders/podwright";
@@ -41,7 +42,7 @@ export async function measureSoak(
   { soakMs }: Options,
   results: Results,
 ): Promise<void> {
-  await using lab = new Lab(equipment, 110);
+  await using lab = new Lab(equipment, DEFAULT_POLICY.maxPods);
   const started = startPodwright(lab, name, ["--max-restart-backoff=10s"]).then(async (contender) => {
     await contender.stage(steadyPods()).submit();
     await waitForReady(contender, "http");
