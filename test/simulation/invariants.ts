@@ -84,7 +84,9 @@ export class Invariants {
         this.cutShort(target);
       return;
     }
-    const deadline = (record && containerRecord(record, identity.container).current?.stop?.deadline) ?? now;
+    // A delayed start has revived a run that had failed to start. That one is owed no grace.
+    if (lastRun?.exit?.reason === "StartError" || identity.attempt < (lastRun?.attempt ?? 0)) return;
+    const deadline = lastRun?.stop?.deadline ?? now;
     if (now < Math.max(deadline, (this.#signalledAt.get(target) ?? now) + MINIMUM_GRACE_MS))
       fail("it is killed within its grace period");
   }
