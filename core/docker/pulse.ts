@@ -1,5 +1,6 @@
 import { type Clock, SECOND, sleep } from "../lib/clock";
 import { type Endpoint, unreachable } from "./endpoint";
+import { pingLine } from "./ping-line";
 import type { EngineRequest, Transport } from "./transport";
 
 // In steps, so that a process that was itself held up reads what came meanwhile before it blames the engine.
@@ -35,10 +36,15 @@ export class Pulse {
       throw unreachable(this.endpoint, new Error("it has stopped answering"));
     };
     try {
-      await Promise.race([this.transport({ method: "GET", path: "/_ping" }, done.signal), silence()]);
+      await Promise.race([this.#ping(done.signal), silence()]);
     } finally {
       done.abort();
     }
+  }
+
+  async #ping(signal: AbortSignal): Promise<void> {
+    if (this.endpoint.kind === "unix" && (await pingLine(this.endpoint.path).ping())) this.#replies++;
+    else await this.transport({ method: "GET", path: "/_ping" }, signal);
   }
 
   /** Makes a request that may be slow, and gives up on it as soon as the engine shows no life. */

@@ -4,7 +4,7 @@ import type { ContainerSummary, Runtime } from "../model/runtime";
 
 const RELIST_MS = SECOND;
 /** While events flow, relisting only catches the ones that were lost. */
-const RELIST_WITH_EVENTS_MS = 5 * SECOND;
+const RELIST_WITH_EVENTS_MS = 20 * SECOND;
 const REWATCH_MS = SECOND;
 /** A frozen engine breaks no stream. With a ping's own deadline, this finds one within 5 s. */
 const PING_MS = 1.5 * SECOND;

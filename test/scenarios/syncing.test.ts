@@ -19,19 +19,19 @@ describe("a pod's worker", () => {
     const { changes } = await world.sync([pod("a"), pod("b")]);
     const [a, b] = changes.map(({ uid }) => uid);
     // The first relist wakes both once more.
-    await world.advance(5 * SECOND);
+    await world.advance(20 * SECOND);
     const since = world.clock.now();
     await world.advance(30 * SECOND);
     await world.exit("a", "main", 1);
     await world.advance(100 * SECOND);
-    expect(syncTimes(world, a, since)).toEqual([30, 35, 98]);
+    expect(syncTimes(world, a, since)).toEqual([30, 40, 103]);
     expect(syncTimes(world, b, since)).toEqual([63, 126]);
   });
 
   test("tries again 10 s after a failed sync, and never takes a failure for an empty pod", async () => {
     await using world = await startWorld();
     const { changes } = await world.sync(pod("web"));
-    await world.advance(5 * SECOND);
+    await world.advance(20 * SECOND);
     const since = world.clock.now();
     world.runtime.failAlways("inspect");
     await world.advance(85 * SECOND);
@@ -96,11 +96,11 @@ describe("noticing changes", () => {
   test("a relist finds an exit whose event was lost", async () => {
     await using world = await startWorld();
     await world.sync(pod("web"));
-    await world.advance(5 * SECOND);
+    await world.advance(20 * SECOND);
     world.runtime.dropEvents = true;
     await world.exit("web", "main", 1);
     expect(world.running()).toEqual([]);
-    await world.advance(5 * SECOND);
+    await world.advance(20 * SECOND);
     expect(world.running()).toEqual(["main"]);
   });
 

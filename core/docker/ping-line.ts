@@ -1,0 +1,55 @@
+import type { Socket } from "bun";
+
+const REQUEST = "HEAD /_ping HTTP/1.1\r\nHost: engine\r\n\r\n";
+
+/**
+ * A kept connection that only pings. Pinging is most of what an idle agent does, and a whole HTTP request costs about
+ * ten times the CPU. Any bytes that come back are the answer.
+ */
+export class PingLine {
+  #socket: Promise<Socket> | undefined;
+  #answer: PromiseWithResolvers<boolean> | undefined;
+
+  constructor(private readonly path: string) {}
+
+  /** False when the line is broken, which says nothing yet about the engine. Pending while the engine is silent. */
+  ping(): Promise<boolean> {
+    if (this.#answer) return this.#answer.promise;
+    const answer = Promise.withResolvers<boolean>();
+    this.#answer = answer;
+    this.#socket ??= this.#connect();
+    this.#socket.then(
+      (socket) => socket.write(REQUEST),
+      () => this.#broken(),
+    );
+    return answer.promise;
+  }
+
+  async #connect(): Promise<Socket> {
+    const socket = await Bun.connect({
+      unix: this.path,
+      socket: { data: () => this.#settle(true), close: () => this.#broken(), error: () => this.#broken() },
+    });
+    socket.unref();
+    return socket;
+  }
+
+  #broken(): void {
+    this.#socket = undefined;
+    this.#settle(false);
+  }
+
+  #settle(answered: boolean): void {
+    this.#answer?.resolve(answered);
+    this.#answer = undefined;
+  }
+}
+
+const lines = new Map<string, PingLine>();
+
+/** One for each socket, however often the engine is greeted anew. */
+export function pingLine(path: string): PingLine {
+  const line = lines.get(path) ?? new PingLine(path);
+  lines.set(path, line);
+  return line;
+}
