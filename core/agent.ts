@@ -136,7 +136,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     },
   });
   probeResults.changes.listen((uid) => pods.wake(uid));
-  nodeChanges.listen(() => pods.wakeRefused());
+  nodeChanges.listen(() => pods.nodeChanged());
   for (const part of [statuses.changes, sources.changes, pods.activity, nodeChanges])
     part.listen(() => changes.notify());
 

@@ -3,6 +3,7 @@ import { allContainers, type Pod, roleOf } from "../model/pod";
 import type { Obstacle } from "../model/pod-setup";
 import type { Policy } from "../model/policy";
 import type { DesiredPod } from "../model/record";
+import { selects } from "./node-selector";
 import { requestOf } from "./qos";
 import { millis } from "./resources";
 import { sysctlsOf } from "./sandbox-config";
@@ -67,6 +68,13 @@ export interface Room {
 export function misfitOf(pod: Pod, room: Room): Obstacle | undefined {
   if (room.lowDisk !== undefined) return { reason: "OutOfDisk", message: room.lowDisk };
   return selectorMisfit(pod, room) ?? portMisfit(pod, room) ?? resourceMisfit(pod, room);
+}
+
+/** For a cluster's pods. A manifest's affinity is only noted, since it speaks of a choice between nodes. */
+export function affinityMisfit({ spec }: Pod, name: string, { labels }: Pick<Room, "labels">): Obstacle | undefined {
+  const required = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
+  if (!required || !labels || selects(required, { name, labels })) return undefined;
+  return { reason: "NodeAffinity", message: "the node does not match the pod's required nodeAffinity" };
 }
 
 function selectorMisfit({ spec }: Pod, { labels }: Room): Obstacle | undefined {

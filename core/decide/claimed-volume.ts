@@ -1,10 +1,6 @@
-import type { NodeSelector, NodeSelectorRequirement, PersistentVolume } from "kubernetes-types/core/v1";
+import type { PersistentVolume } from "kubernetes-types/core/v1";
 import type { Claim, ClaimedVolume } from "../model/manifest";
-
-export interface NodeTraits {
-  name: string;
-  labels: Record<string, string>;
-}
+import { type NodeTraits, selects } from "./node-selector";
 
 /** The members of a volume's spec that are not its source. */
 const SETTINGS = `accessModes capacity claimRef mountOptions nodeAffinity persistentVolumeReclaimPolicy
@@ -32,21 +28,4 @@ export function claimedVolumeOf(claim: Claim, volume: PersistentVolume, node: No
     path: source.path,
     type: hostPath ? (hostPath.type ?? "") : "Directory",
   };
-}
-
-function selects({ nodeSelectorTerms }: NodeSelector, { name, labels }: NodeTraits): boolean {
-  return nodeSelectorTerms.some(
-    ({ matchExpressions = [], matchFields = [] }) =>
-      matchExpressions.length + matchFields.length > 0 &&
-      matchExpressions.every((rule) => meets(rule, Object.hasOwn(labels, rule.key) ? labels[rule.key] : undefined)) &&
-      matchFields.every((rule) => meets(rule, name)),
-  );
-}
-
-function meets({ operator, values = [] }: NodeSelectorRequirement, value: string | undefined): boolean {
-  if (value === undefined) return operator === "NotIn" || operator === "DoesNotExist";
-  if (operator === "In" || operator === "NotIn") return values.includes(value) === (operator === "In");
-  if (operator === "Gt") return /^-?\d+$/.test(value) && Number(value) > Number(values[0]);
-  if (operator === "Lt") return /^-?\d+$/.test(value) && Number(value) < Number(values[0]);
-  return operator === "Exists";
 }

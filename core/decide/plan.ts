@@ -1,7 +1,7 @@
 import { type ContainerIdentity, SANDBOX_NAME } from "../model/container-config";
 import { type ContainerID, sameContainer } from "../model/container-id";
 import { allContainers, type Container, roleOf } from "../model/pod";
-import { MINIMUM_GRACE_MS, type Policy, RETRY_MS } from "../model/policy";
+import { FAILURE_SHOWN_AFTER_MS, MINIMUM_GRACE_MS, type Policy, RETRY_MS } from "../model/policy";
 import { anyRunning, containerRecord, type PodRecord, runningInstance, type Sighting } from "../model/record";
 import type { ImageDetails } from "../model/runtime";
 import { activeDeadlineOf, rejectionTimeOf, waitsForOthersToStop } from "./advance";
@@ -70,7 +70,7 @@ export function plan(input: PlanInput): Plan {
     planSandbox(draft);
     planLaunches(draft);
   }
-  if (record.stage === "stopping" && record.outcome) draft.due(record.outcome.at + MINIMUM_GRACE_MS);
+  if (record.stage === "stopping" && record.outcome) draft.due(record.outcome.at + FAILURE_SHOWN_AFTER_MS);
   planCleanUp(draft);
   return { actions: draft.actions, tasks: draft.tasks, wakeAt: draft.wakeAt };
 }

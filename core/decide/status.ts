@@ -1,6 +1,6 @@
 import { timestamp } from "../lib/clock";
 import { allContainers, type Container, isFinished, type PodCondition, type PodStatus, roleOf } from "../model/pod";
-import { MINIMUM_GRACE_MS, type Policy } from "../model/policy";
+import { FAILURE_SHOWN_AFTER_MS, type Policy } from "../model/policy";
 import { anyRunning, containerRecord, type Outcome, type PodRecord } from "../model/record";
 import { phaseByExits } from "./advance";
 import { containerStatus } from "./container-status";
@@ -53,7 +53,7 @@ export function deriveStatus(record: PodRecord, { now, nodeIP, policy }: StatusI
 function finalOutcome(record: PodRecord, now: number): Omit<Outcome, "at"> | undefined {
   if (record.stage === "waiting" || record.stage === "active") return undefined;
   const { outcome } = record;
-  const overdue = outcome?.reason !== undefined && now >= outcome.at + MINIMUM_GRACE_MS;
+  const overdue = outcome?.reason !== undefined && now >= outcome.at + FAILURE_SHOWN_AFTER_MS;
   if (anyRunning(record) && !overdue && !isFinished(record.status)) return undefined;
   if (outcome) return outcome;
   // A start that had timed out may still take effect, and its exit must not change a phase that was final.

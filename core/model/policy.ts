@@ -46,3 +46,6 @@ export const RETRY_MS = 10 * SECOND;
 
 /** A container gets this long between its stop signal and KILL, even when the grace period is used up. */
 export const MINIMUM_GRACE_MS = 2 * SECOND;
+
+/** A failure that was imposed on a pod shows this soon, even while its containers are still stopping. */
+export const FAILURE_SHOWN_AFTER_MS = 5 * SECOND;

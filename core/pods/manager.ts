@@ -96,8 +96,13 @@ export class PodManager {
     for (const worker of this.#workers.values()) worker.retry([]);
   }
 
-  /** The node may have room again. */
-  wakeRefused(): void {
+  /** The node's labels, room or network have changed. */
+  nodeChanged(): void {
+    this.#wakeRefused();
+    for (const worker of this.#workers.values()) if (worker.record.sandboxSetback) worker.retry(["launch"]);
+  }
+
+  #wakeRefused(): void {
     for (const worker of this.#workers.values()) if (worker.record.hold?.refused) worker.wake();
   }
 
@@ -186,7 +191,7 @@ export class PodManager {
       this.#workers.delete(metadata.uid);
       this.services.logger.info("The pod is gone", { pod: fullName(metadata), reason: "Deleted" });
     }
-    if (before && holdsName(before) && !(after && holdsName(after))) this.wakeRefused();
+    if (before && holdsName(before) && !(after && holdsName(after))) this.#wakeRefused();
     this.#settleSoon(metadata);
   }
 

@@ -1,4 +1,4 @@
-import { misfitOf, type Room, refusalOf } from "../decide/admission";
+import { affinityMisfit, misfitOf, type Room, refusalOf } from "../decide/admission";
 import { NOT_JOINED } from "../decide/cluster-needs";
 import type { ClusterObjects } from "../model/cluster";
 import type { Pod } from "../model/pod";
@@ -28,7 +28,9 @@ export function surroundingsOf(
       const wanted = desired.get(pod.metadata);
       const others = statuses.all().filter((other) => holdsName(other) && !sameName(other.pod, pod));
       const admitted = others.map((other) => other.pod);
-      return (wanted && refusalOf(wanted, policy)) ?? misfitOf(pod, { ...room(), admitted });
+      const present = { ...room(), admitted };
+      const misplaced = wanted?.source.kind === "api" ? affinityMisfit(pod, node.name, present) : undefined;
+      return (wanted && refusalOf(wanted, policy)) ?? misplaced ?? misfitOf(pod, present);
     },
     objects: (record) => (fromApi(record) ? (clusterObjects?.lookupFor(record.pod) ?? NOT_JOINED) : catalog),
     objectsLoaded: async (record) => (fromApi(record) ? clusterObjects?.loaded(record.pod) : undefined),

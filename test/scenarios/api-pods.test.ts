@@ -11,6 +11,10 @@ const apiPod = (name, spec = {}, metadata = {}) =>
   pod(name, spec, { namespace: "default", uid: `uid-of-${name}`, ...metadata });
 const deleting = (seconds) => ({ deletionTimestamp: "2030-01-01T00:01:00Z", deletionGracePeriodSeconds: seconds });
 
+const elsewhere = {
+  nodeSelectorTerms: [{ matchFields: [{ key: "metadata.name", operator: "In", values: ["other"] }] }],
+};
+
 /** A world whose API server is the test. */
 async function joinedWorld(pods = []) {
   const world = new World();
@@ -194,6 +198,11 @@ describe("an API pod", () => {
 
   test.each([
     ["NodeAffinity", { nodeSelector: { disk: "ssd" } }, "disk=ssd"],
+    [
+      "NodeAffinity",
+      { affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: elsewhere } } },
+      "nodeAffinity",
+    ],
     ["Unsupported", { volumes: [{ name: "data", nfs: { server: "nas", path: "/" } }] }, "spec.volumes[0].nfs"],
     ["Forbidden", { hostIPC: true }, "--host-ipc-sources api"],
   ])("that is refused as %s fails", async (reason, spec, words) => {

@@ -181,10 +181,10 @@ describe("activeDeadlineSeconds", () => {
     await using world = await startWorld();
     world.runtime.behave("main", { ignoresStop: true });
     await world.sync(pod("web", { activeDeadlineSeconds: 5 }));
-    await world.advance(7 * SECOND);
+    await world.advance(10 * SECOND);
     expect(await world.status("web")).toMatchObject({ phase: "Failed", reason: "DeadlineExceeded" });
     expect(world.running()).toEqual(["main"]);
-    await world.advance(28 * SECOND);
+    await world.advance(25 * SECOND);
     expect(world.runtime.running()).toEqual([]);
   });
 
