@@ -34,10 +34,10 @@ export interface Options {
 }
 
 const FULL = { rounds: "5", pods: "110", window: "30s" };
-const QUICK = { rounds: "2", pods: "5", window: "2s" };
+const QUICK = { rounds: "1", pods: "3", window: "2s" };
 
 const FLAGS = {
-  quick: { type: "boolean", description: "2 rounds, 5 pods, a 2s window and no cluster: under two minutes" },
+  quick: { type: "boolean", description: "1 round, 3 pods, a 2s window and no cluster: under two minutes" },
   only: {
     type: "list",
     hint: "SECTION,...",
