@@ -25,6 +25,8 @@ const CONFLICT_PAUSE_MS = 100;
 export interface Notes {
   starting?: boolean;
   failedToStart?: boolean;
+  /** Of a sandbox: it was stopped in place of being removed. */
+  retired?: boolean;
   /** Of a sandbox: its process, or `unseen` if that is not among this machine's. It is checked at each use. */
   process?: number | "unseen";
 }
@@ -57,8 +59,10 @@ export class Containers {
     });
     for (const { Id } of listed) gone.delete(Id);
     for (const id of gone) this.#own.delete(id);
-    const summaries = await Promise.all(listed.map((container) => this.#summarize(container, podUid === undefined)));
-    return summaries.filter((summary) => summary !== undefined);
+    const found = await Promise.all(listed.map((container) => this.#summarize(container, podUid === undefined)));
+    const summaries = found.filter((summary) => summary !== undefined);
+    // A retired sandbox shows again once it can go, and is then removed like any other that is left over.
+    return summaries.filter((one) => !(this.#own.get(one.id.id)?.retired && hasTenant(one, summaries)));
   }
 
   async find({ runtime, id }: ContainerID): Promise<OwnContainer | undefined> {
@@ -137,10 +141,17 @@ export class Containers {
         this.#own.delete(id.id);
         return;
       } catch (error) {
+        if (error instanceof Refusal && /has dependent containers/.test(error.message)) return this.#retire(id);
         if (!isRefusal(error, 409) || tries === CONFLICT_TRIES) throw error;
       }
       await sleep(this.engine.clock, CONFLICT_PAUSE_MS);
     }
+  }
+
+  /** Podman keeps a sandbox for as long as any container that was in it, and those are kept for their logs. */
+  async #retire(sandbox: ContainerID): Promise<void> {
+    await this.signal(sandbox, "kill");
+    this.#notes(sandbox.id).retired = true;
   }
 
   async #inspect(idOrName: string): Promise<OwnContainer | undefined> {
@@ -194,6 +205,13 @@ export class Containers {
     this.#own.set(id, notes);
     return notes;
   }
+}
+
+function hasTenant({ identity: sandbox }: ContainerSummary, all: ContainerSummary[]): boolean {
+  return all.some(
+    ({ identity }) =>
+      identity !== sandbox && identity.podUid === sandbox.podUid && identity.sandboxAttempt === sandbox.attempt,
+  );
 }
 
 export async function removeContainer(engine: Engine, id: string): Promise<void> {

@@ -3,8 +3,8 @@ import { expand } from "../decide/environment";
 import type { HandlerTarget } from "../model/probe";
 import { type Finding, type HandlerTools, MAX_OUTPUT_BYTES } from "./handler";
 
-/** The engine reports a command that it could not start as if it had run: by this output and exit code 126 or 127. */
-const NOT_STARTED = "OCI runtime exec failed";
+/** Docker and podman report a command that they could not start as if it had run: by this output and code 126 or 127. */
+const NOT_STARTED = /^(OCI runtime exec failed|Error: .*: OCI (runtime|permission))/;
 
 /** As on the kubelet, `$(VAR)` sees only values written in the manifest: one from `valueFrom` is empty. */
 export function commandOf({ command = [] }: ExecAction, { container }: HandlerTarget): string[] {
@@ -21,6 +21,6 @@ export async function probeExec(
   const { exitCode, output: whole } = await runtime.runCommand(target.id, commandOf(action, target), signal);
   const output = whole.slice(0, MAX_OUTPUT_BYTES);
   if (exitCode === 0) return { result: "success", output };
-  if (exitCode >= 126 && output.startsWith(NOT_STARTED)) return { result: "error", output };
+  if (exitCode >= 126 && NOT_STARTED.test(output)) return { result: "error", output };
   return { result: "failure", output: output.trim() === "" ? `command exited with ${exitCode}` : output };
 }

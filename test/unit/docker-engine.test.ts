@@ -5,8 +5,10 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { findEndpoint, unreachable } from "../../core/docker/endpoint";
+import { containerName, labelsOf } from "../../core/docker/labels";
 import { createDockerRuntime } from "../../core/docker/runtime";
 import { MINUTE, SECOND } from "../../core/lib/clock";
+import { SANDBOX_NAME } from "../../core/model/container-config";
 import { eventually } from "../support/eventually";
 import { FakeClock } from "../support/fake-clock";
 import { containerConfig, identityOf } from "../support/runtime-configs";
@@ -183,6 +185,26 @@ describe("a failing engine", () => {
     });
     expect(done).toEqual([4, 10, 10, 10]);
   });
+});
+
+test("a sandbox that podman keeps for its dead containers is stopped, and unlisted until they have gone", async () => {
+  const [sandbox, tenant] = [SANDBOX_NAME, "app"].map((container, index) => {
+    const identity = identityOf({ podName: "web", container });
+    const Name = `/${containerName("me", identity)}`;
+    return { Id: String(index).repeat(64), Name, Names: [Name], Labels: labelsOf("me", identity), State: "exited" };
+  });
+  const present = [sandbox, tenant];
+  const { runtime, urls } = await mockEngine(({ method, url }, response) => {
+    if (method === "DELETE") return response.writeHead(500).end('{"message":"container 0 has dependent containers"}');
+    const inspection = { ...sandbox, Config: sandbox, State: { Status: "running" } };
+    response.end(JSON.stringify(url?.includes("/containers/json") ? present : inspection));
+  });
+  const listed = async () => (await runtime.list()).map(({ identity }) => identity.container);
+  await runtime.remove({ runtime: "docker", id: sandbox.Id });
+  expect(urls.at(-1)).toEndWith("/kill?signal=SIGKILL");
+  expect(await listed()).toEqual(["app"]);
+  present.pop();
+  expect(await listed()).toEqual([SANDBOX_NAME]);
 });
 
 describe("what is sent", () => {
