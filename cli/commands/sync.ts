@@ -92,7 +92,8 @@ export default defineSubcommand({
       if (!first && session.resident) warnOfUnused(typed);
       first ??= result;
       const awaited = first.changes.filter(({ kind, action }) => kind === "Pod" && action !== "absent");
-      const standings = await waitForPods(session, awaited, flags.wait, progress);
+      const mended = first.changes.some(({ action }) => action !== "unchanged");
+      const standings = await waitForPods(session, awaited, { goal: flags.wait, mended }, progress);
       // An agent has taken over, and the sync begins again with it.
       if (session.signal.aborted && !signal.aborted) return undefined;
       const succeeded = await conclude(flags, session, standings, cutShort());

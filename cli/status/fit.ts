@@ -16,12 +16,18 @@ export function fitTo(stream: { isTTY?: boolean; columns?: number }, text: strin
 function fold(line: string, width: number): string[] {
   if (Bun.stringWidth(line) <= width) return [line];
   const margin = /^ */.exec(line)?.[0] ?? "";
-  const columns = /^.* {3}(?=\S)/.exec(line)?.[0];
-  const lead = columns && width - Bun.stringWidth(columns) >= NARROWEST_COLUMN ? columns : margin;
-  const hang = " ".repeat(lead === columns ? Bun.stringWidth(lead) : margin.length + HANG);
+  const columns = /^.* {3}(?=\S)/.exec(line)?.[0] ?? "";
+  const room = columns.trim() ? width - Bun.stringWidth(columns) : Number.NEGATIVE_INFINITY;
+  const below = " ".repeat(margin.length + HANG);
+  if (room >= NARROWEST_COLUMN) return flow(columns, line.slice(columns.length), " ".repeat(width - room), width);
+  if (room >= 0) return [columns.trimEnd(), ...flow(below, line.slice(columns.length), below, width)];
+  return flow(margin, line.slice(margin.length), below, width);
+}
+
+function flow(lead: string, text: string, hang: string, width: number): string[] {
   const lines: string[] = [];
   let current = lead;
-  for (const [index, word] of (line.slice(lead.length).match(/ *[^ ]+/g) ?? []).entries()) {
+  for (const [index, word] of (text.match(/ *[^ ]+/g) ?? []).entries()) {
     if (index === 0 || Bun.stringWidth(current + word) <= width) current += word;
     else {
       lines.push(current);

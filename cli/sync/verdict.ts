@@ -65,6 +65,12 @@ export function waitsInVain({ lacks }: SyncChange, view: PodView | undefined, { 
   return allContainerStatuses(view?.pod.status).some(({ state }) => state?.waiting?.message === lacks);
 }
 
+/** An attempt was due when the pod was `first` seen, and none has failed since. */
+export function awaitsRetry(first: PodView | undefined, view: PodView | undefined): boolean {
+  if (!first || !view || isFinished(view.pod.status) || Object.keys(first.retryAt).length === 0) return false;
+  return Object.entries(view.retryAt).every(([container, at]) => first.retryAt[container] === at);
+}
+
 function isStuck({ pod }: PodView, agentRunning: boolean): boolean {
   return allContainerStatuses(pod.status).some(({ state, restartCount }) => {
     const reason = state?.waiting?.reason ?? "";

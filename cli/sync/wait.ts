@@ -5,7 +5,7 @@ import type { SyncChange } from "../../core/model/sync";
 import type { PodView, Snapshot } from "../../core/model/view";
 import type { Progress } from "./progress";
 import type { Session } from "./session";
-import { type Goal, isGone, judge, type Verdict, viewOf, waitsInVain } from "./verdict";
+import { awaitsRetry, type Goal, isGone, judge, type Verdict, viewOf, waitsInVain } from "./verdict";
 
 /** Time enough for the engine to report a container that exits as soon as it starts. */
 const PROVING_MS = 250;
@@ -16,19 +16,27 @@ export interface Standing {
   verdict: Verdict;
 }
 
-/** Waits until every changed pod has reached the goal or failed. When the signal aborts, some are still `waiting`. */
+/**
+ * Waits until every changed pod has reached the goal or failed. When the signal aborts, some are still `waiting`.
+ * `mended`: the sync has changed what pods may depend on, so a failure from before it proves nothing.
+ */
 export async function waitForPods(
   { node, signal }: Session,
   changes: SyncChange[],
-  goal: Goal,
+  { goal, mended }: { goal: Goal; mended: boolean },
   progress: Progress,
 ): Promise<Standing[]> {
+  const firstSeen = new Map<SyncChange, PodView | undefined>();
   const assess = (snapshot: Snapshot): Standing[] => {
     if (snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
     return changes.map((change) => {
       if (change.action === "delete") return { change, verdict: isGone(snapshot, change) ? "reached" : "waiting" };
       const view = viewOf(snapshot, change);
-      return { change, view, verdict: waitsInVain(change, view, snapshot) ? "failed" : judge(view, goal, snapshot) };
+      if (!firstSeen.has(change)) firstSeen.set(change, view);
+      if (waitsInVain(change, view, snapshot)) return { change, view, verdict: "failed" };
+      const verdict = judge(view, goal, snapshot);
+      const stale = verdict === "failed" && mended && awaitsRetry(firstSeen.get(change), view);
+      return { change, view, verdict: stale ? "waiting" : verdict };
     });
   };
   const has = (standings: Standing[], verdict: Verdict): boolean => standings.some((one) => one.verdict === verdict);

@@ -115,11 +115,16 @@ function planDelete(catalog: Catalog, given: Contents[]): SyncPlan {
       changes.set(objectKey(kind, { namespace, name }), { kind, namespace, name, action: "absent" });
     for (const object of objects) changes.set(keyOf(object), { ...change(object, "absent"), uid: undefined });
   }
-  for (const { object, declaration } of removedEntries(catalog, preview(catalog, contents))) {
+  const after = preview(catalog, contents);
+  for (const { object, declaration } of removedEntries(catalog, after)) {
     changes.delete(objectKey(declaration.kind, declaration));
     changes.set(keyOf(object), change(object, "delete"));
   }
-  return { contents, changes: [...changes.values()], notes: [] };
+  const notes = [...after.entries.values()].flatMap(({ object }) => {
+    const missing = object.kind === "Pod" && !missingReference(object, catalog) && missingReference(object, after);
+    return missing ? [`${describeObject(object)} stays, and lacks this when it next starts: ${missing.message}`] : [];
+  });
+  return { contents, changes: [...changes.values()], notes };
 }
 
 function refuseBadEntries(given: Contents[], policy: Policy): void {

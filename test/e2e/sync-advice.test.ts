@@ -3,7 +3,7 @@ import { mkdirSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { eventually } from "../support/eventually";
 import { testNode } from "../support/node";
-import { idle, manifestText, pod, shell } from "../support/pods";
+import { IDLE, idle, manifestText, pod, shell } from "../support/pods";
 
 const piped = (content) => ({ stdin: manifestText(content) });
 const object = (kind, name) => ({ apiVersion: "v1", kind, metadata: { name } });
@@ -75,4 +75,20 @@ test.concurrent("sync tells once what an agent keeps, and a link to a folder tha
   renameSync(disk, `${disk}.away`);
   await eventually(async () => (await node.cli(["status"])).stdout.includes("Its pods are left as they are"));
   expect((await node.pod("web")).metadata.deletionTimestamp).toBeUndefined();
+});
+
+test.concurrent("a sync that mends a crash loop's ConfigMap waits for the next run, and a delete names who needs it", async () => {
+  await using node = testNode();
+  const main = {
+    ...shell("main", `[ "$MODE" = good ] || exit 1; ${IDLE}`),
+    envFrom: [{ configMapRef: { name: "a" } }],
+  };
+  const sync = (MODE) =>
+    node.cli(
+      ["sync", "--max-restart-backoff", "2s", "-"],
+      piped([{ ...object("ConfigMap", "a"), data: { MODE } }, pod("web", { containers: [main] })]),
+    );
+  expect(await sync("bad")).toMatchObject({ code: 1, stderr: expect.stringContaining("failed (CrashLoopBackOff)") });
+  expect(await sync("good")).toMatchObject({ code: 0, stdout: expect.stringContaining("pod/web ready") });
+  expect((await node.cli(["sync", "--delete", "cm/a"])).stderr).toContain("Pod default/web stays, and lacks this");
 });

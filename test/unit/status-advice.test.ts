@@ -17,6 +17,7 @@ describe("a narrow terminal", () => {
     expect(fitTo(narrow, "  2s   Warning   BackOff   nginx   Back-off restarting")).toBe(
       "  2s   Warning   BackOff   nginx\n      Back-off restarting",
     );
+    expect(fitTo(narrow, "  2s   Warning   BackOff   nginx   It is late")).toEndWith("nginx\n      It is late");
   });
 
   test("colours take no room, a long word stays whole, and a pipe gets whole lines", () => {
