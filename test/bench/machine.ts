@@ -1,7 +1,7 @@
-import { existsSync } from "node:fs";
 import { availableParallelism, cpus, loadavg, machine, release, totalmem } from "node:os";
 import { join } from "node:path";
 import { attempt, ROOT } from "../../cli/tools/tool";
+import { cgroupVersion } from "./cgroups";
 import { podmanPrefix } from "./install";
 import { type ContenderName, isJoined } from "./options";
 
@@ -35,7 +35,7 @@ export async function describeMachine(binary: string, contenders: ContenderName[
   if (commit && !process.env.PODWRIGHT_BINARY) versions.podwright += ` (${commit})`;
   return {
     hardware: `${availableParallelism()} × ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`,
-    system: `Linux ${release()} on ${machine()}, cgroup v${existsSync("/sys/fs/cgroup/cgroup.controllers") ? 2 : 1}`,
+    system: `Linux ${release()} on ${machine()}, cgroup v${cgroupVersion()}`,
     load,
     versions,
   };

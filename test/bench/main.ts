@@ -10,6 +10,7 @@ import { canIsolate, enterIsolation, isolatedCgroup, removeCgroup, runIsolated }
 import { runTool, whenAborted } from "../../cli/tools/tool";
 import { formatDuration } from "../../core/lib/duration";
 import { Failure, messageOf } from "../../core/lib/errors";
+import { cgroupTrees } from "./cgroups";
 import { PODMAN_CGROUP } from "./contenders/podman";
 import { writeImages } from "./images";
 import { installPeers } from "./install";
@@ -34,9 +35,9 @@ async function main(): Promise<number> {
   await installPeers(contenders);
   // Nothing inside can reach a proxy.
   for (const name of Object.keys(process.env)) if (/^\w+_proxy$/i.test(name)) delete process.env[name];
+  // Where another podman has made it, it stays, with the empty cgroups that ours leaves there.
   const cgroupIsOurs =
-    contenders.includes("podman") &&
-    !["", "memory"].some((tree) => existsSync(join("/sys/fs/cgroup", tree, PODMAN_CGROUP)));
+    contenders.includes("podman") && !cgroupTrees().some((tree) => existsSync(join(tree, PODMAN_CGROUP)));
   try {
     return await runIsolated();
   } finally {

@@ -1,17 +1,15 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync } from "node:fs";
 import { basename, join } from "node:path";
 import { freePort, HOST_IP } from "../../../cli/tools/control-plane";
-import { isolatedCgroup } from "../../../cli/tools/isolation";
 import { CNI_PLUGINS } from "../../../cli/tools/packages";
 import { attempt, run } from "../../../cli/tools/tool";
 import { answers } from "../calls";
+import { makeCgroup } from "../cgroups";
 import { PAUSE_IMAGE } from "../images";
 import { type Lab, writeFile } from "../lab";
 import { type ContenderName, isJoined } from "../options";
 import type { Contender } from "./contender";
 import { throughCluster, throughFolder } from "./kubernetes";
-
-const CGROUPS = "/sys/fs/cgroup";
 
 /** No namespace confines these. The kubelet sees plain files that already say what it wants, and so writes none. */
 const MACHINE_WIDE_SYSCTLS = {
@@ -54,7 +52,7 @@ export async function startKubelet(lab: Lab, name: ContenderName): Promise<Conte
           authorization: { mode: "AlwaysAllow" },
         }),
     cgroupDriver: "cgroupfs",
-    cgroupRoot: makeCgroup([isolatedCgroup() ?? "", basename(folder)]),
+    cgroupRoot: makeCgroup(basename(folder)),
     volumePluginDir: join(folder, "flex"),
     // The rest lets it run on a machine that is full, swaps or lacks CAP_SYS_RESOURCE.
     evictionHard: { "memory.available": "0%", "nodefs.available": "0%", "imagefs.available": "0%" },
@@ -98,25 +96,4 @@ conf_dir = ${JSON.stringify(lab.cniConfiguration())}
     async () => (await attempt(...inside, "ctr", "--connect-timeout=100ms", "version")).ok,
   );
   for (const archive of lab.equipment.images) await run(...inside, "ctr", "-n", "k8s.io", "images", "import", archive);
-}
-
-/** The kubelet wants its root to exist, with every controller. Returns its name. */
-function makeCgroup(path: string[]): string {
-  const unified = existsSync(join(CGROUPS, "cgroup.controllers"));
-  for (let parent of unified ? [CGROUPS] : readdirSync(CGROUPS).map((tree) => join(CGROUPS, tree))) {
-    for (const name of path) {
-      const child = join(parent, name);
-      mkdirSync(child, { recursive: true });
-      if (unified) {
-        const controllers = readFileSync(join(child, "cgroup.controllers"), "utf8");
-        writeFileSync(join(child, "cgroup.subtree_control"), controllers.replace(/\S+/g, "+$&"));
-      } else if (existsSync(join(parent, "cpuset.cpus"))) {
-        for (const file of ["cpuset.cpus", "cpuset.mems"]) {
-          writeFileSync(join(child, file), readFileSync(join(parent, file)));
-        }
-      }
-      parent = child;
-    }
-  }
-  return `/${path.join("/")}`;
 }
