@@ -11,7 +11,14 @@ export const STDERR = 2;
 /** The engine's own report of a failure. */
 export const ENGINE_ERROR = 3;
 
+interface Span {
+  kind: number;
+  start: number;
+  end: number;
+}
+
 const HEADER_BYTES = 8;
+const NEWLINE = 0x0a;
 /** Far above the 16 to 64 KiB that engines send. */
 const LARGEST_PAYLOAD = 16 * 2 ** 20;
 
@@ -22,24 +29,42 @@ export function encodeFrame({ kind, payload }: Frame): Buffer {
   return Buffer.concat([header, payload]);
 }
 
-/** Yields the frames that each chunk completes. In batches, because a log has a frame for every line. */
-export async function* readFrames(chunks: AsyncIterable<Buffer>): AsyncGenerator<Frame[]> {
+/**
+ * Yields the frames that each chunk completes, in a batch. A log has a frame for every line: `joinLines` makes one frame
+ * of each run of whole lines, which is many times faster, and overwrites the chunks to do so.
+ */
+export async function* readFrames(chunks: AsyncIterable<Buffer>, { joinLines = false } = {}): AsyncGenerator<Frame[]> {
   let rest: Buffer = Buffer.alloc(0);
   for await (const chunk of chunks) {
     const data = rest.length > 0 ? Buffer.concat([rest, chunk]) : chunk;
-    const frames: Frame[] = [];
-    let offset = 0;
-    while (offset + HEADER_BYTES <= data.length) {
-      const kind = data.readUInt32LE(offset);
-      const size = data.readUInt32BE(offset + 4);
-      if (kind > ENGINE_ERROR || size > LARGEST_PAYLOAD)
-        throw new Failure("failed", "the engine sent a garbled stream");
-      const end = offset + HEADER_BYTES + size;
-      if (end > data.length) break;
-      frames.push({ kind, payload: data.subarray(end - size, end) });
-      offset = end;
-    }
-    rest = data.subarray(offset);
-    if (frames.length > 0) yield frames;
+    const { spans, usedBytes } = findSpans(data, joinLines);
+    rest = data.subarray(usedBytes);
+    if (spans.length > 0) yield spans.map(({ kind, start, end }) => ({ kind, payload: data.subarray(start, end) }));
   }
+}
+
+function findSpans(data: Buffer, joinLines: boolean): { spans: Span[]; usedBytes: number } {
+  const view = new DataView(data.buffer, data.byteOffset, data.length);
+  const spans: Span[] = [];
+  let wholeLines: Span | undefined;
+  let offset = 0;
+  while (offset + HEADER_BYTES <= data.length) {
+    const kind = view.getUint32(offset, true);
+    const size = view.getUint32(offset + 4);
+    if (kind > ENGINE_ERROR || size > LARGEST_PAYLOAD) throw new Failure("failed", "the engine sent a garbled stream");
+    const start = offset + HEADER_BYTES;
+    const end = start + size;
+    if (end > data.length) break;
+    const joins = joinLines && size > 0 && data[end - 1] === NEWLINE;
+    if (joins && wholeLines?.kind === kind) {
+      data.copyWithin(wholeLines.end, start, end);
+      wholeLines.end += size;
+    } else {
+      const span = { kind, start, end };
+      spans.push(span);
+      wholeLines = joins ? span : undefined;
+    }
+    offset = end;
+  }
+  return { spans, usedBytes: offset };
 }

@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { sandboxSourceDigest } from "../../cli/tools/build-sandbox";
 import { encodeFrame, readFrames } from "../../core/docker/frames";
 import { followByRereading } from "../../core/docker/log-follower";
-import { type LogRecord, restoreNewlines, terminalRecords } from "../../core/docker/log-records";
+import { framedRecords, type LogRecord, restoreNewlines, terminalRecords } from "../../core/docker/log-records";
 import { joinRecords } from "../../core/docker/logs";
 import programs from "../../core/docker/sandbox/programs.generated.json";
 import { socketAddress } from "../../core/docker/socket-address";
@@ -47,6 +47,24 @@ test("frames survive any cutting into chunks", async () => {
   });
   await fc.assert(property, SEEDED);
   await expect(Array.fromAsync(readFrames(inChunks(Buffer.from("plain text"), 20)))).rejects.toThrow("garbled");
+});
+
+test("a log without times gives the same bytes as one with them", async () => {
+  const line = fc.record({ kind: fc.constantFrom(1, 2), length: fc.constantFrom(0, 1, 10, 80, PIECE, PIECE + 5) });
+  const property = fc.asyncProperty(fc.array(line), fc.integer({ min: 7, max: 40_000 }), async (lines, size) => {
+    const records = lines.flatMap(({ kind, length }, index) =>
+      recordsOf(String(index % 10).repeat(length), index).map((record) => ({ kind, ...record })),
+    );
+    const read = (timed: boolean) => {
+      const frames = records.map(({ kind, time, text }) => ({
+        kind,
+        payload: Buffer.concat(timed ? [time, text] : [text]),
+      }));
+      return textOf(framedRecords(inChunks(Buffer.concat(frames.map(encodeFrame)), size), timed));
+    };
+    expect(await read(false)).toBe(await read(true));
+  });
+  await fc.assert(property, SEEDED);
 });
 
 test("a terminal's log survives any cutting into chunks", async () => {
