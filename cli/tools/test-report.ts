@@ -1,5 +1,7 @@
-/** `rootTest` adds this to the name of a test that it skips. */
-export const NEEDS_ROOT = " (needs root)";
+/** The name of a test that is skipped for lack of something. */
+export function needing(name: string, need: string): string {
+  return `${name} (needs ${need})`;
+}
 
 const ENTITIES: Record<string, string> = { lt: "<", gt: ">", amp: "&", quot: '"', apos: "'" };
 
@@ -7,14 +9,19 @@ const ENTITIES: Record<string, string> = { lt: "<", gt: ">", amp: "&", quot: '"'
 export function summarise(junit: string, exitCode: number): string {
   const totals = /<testsuites [^>]*>/.exec(junit)?.[0] ?? "";
   const count = (name: string): number => Number(new RegExp(` ${name}="(\\d+)"`).exec(totals)?.[1] ?? 0);
-  const needRoot = [...junit.matchAll(/<testcase name="([^"]*)"/g)]
+  const skipped = [...junit.matchAll(/<testcase name="([^"]*)"/g)]
     .map(([, name = ""]) => name.replace(/&(\w+);/g, (entity, key: string) => ENTITIES[key] ?? entity))
-    .filter((name) => name.endsWith(NEEDS_ROOT))
-    .map((name) => `  ${name.slice(0, -NEEDS_ROOT.length)}`);
+    .flatMap((name) => {
+      const [, title, need] = /^(.*) \(needs ([\w-]+)\)$/.exec(name) ?? [];
+      return need ? [{ title, need }] : [];
+    });
   const passed = count("tests") - count("failures") - count("skipped");
   const failed = Math.max(count("failures"), exitCode === 0 ? 0 : 1);
   return [
-    ...(needRoot.length > 0 ? ["Not run, because they need root:", ...needRoot] : []),
+    ...[...Map.groupBy(skipped, ({ need }) => need)].flatMap(([need, tests]) => [
+      `Not run, because they need ${need}:`,
+      ...tests.map(({ title }) => `  ${title}`),
+    ]),
     `${passed} passed, ${failed} failed`,
   ].join("\n");
 }

@@ -15,7 +15,7 @@ import {
 import { makeScratchFolder } from "./folders";
 import { canIsolate, enterIsolation, isolatedCgroup, runIsolated } from "./isolation";
 import { fillNpmCache, INSTALL_TEST } from "./npm-cache";
-import { ENGINE_PACKAGES, ensurePackages } from "./packages";
+import { canInstall, ENGINE_PACKAGES, ensurePackages, type PackageName } from "./packages";
 import { PrivateEngine } from "./private-engine";
 import { summarise } from "./test-report";
 import { interruption, ROOT, runTool, whenAborted } from "./tool";
@@ -23,13 +23,18 @@ import { findUserEngine, sweep, withInstallAdvice } from "./user-engine";
 import { withoutUserSettings } from "./user-settings";
 
 const TEST_TIMEOUT_MS = MINUTE;
+const COMPLETION_TEST = "test/e2e/completion.test.ts";
 const INTERRUPTED = 130;
 const args = process.argv.slice(2);
 
 async function main(): Promise<number> {
   if (isolatedCgroup()) return printLast(await onPrivateEngine());
   if (await canIsolate()) {
-    await ensurePackages([...ENGINE_PACKAGES, "docker-registry", "containernetworking-plugins"], "The test suite");
+    const shells: PackageName[] = canInstall() && selectsAny(args, [COMPLETION_TEST]) ? ["zsh", "fish"] : [];
+    await ensurePackages(
+      [...ENGINE_PACKAGES, "docker-registry", "containernetworking-plugins", ...shells],
+      "The test suite",
+    );
     if (selectsClusterTests(args)) await installClusterPrograms();
     await prepare();
     return runIsolated();

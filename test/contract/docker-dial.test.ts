@@ -5,8 +5,9 @@ import { Socket } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { digest } from "../../core/lib/digest";
 import type { ContainerID } from "../../core/model/container-id";
-import { BUSYBOX, docker, rootTest } from "../support/engine";
+import { BUSYBOX, docker } from "../support/engine";
 import { eventually } from "../support/eventually";
+import { rootTest } from "../support/needs";
 import { IDLE, never, newOwner, PATIENCE_MS, realRuntime, rejectionOf, removeAll, startPod, textOf } from "./bench";
 
 setDefaultTimeout(PATIENCE_MS);

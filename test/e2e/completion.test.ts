@@ -3,6 +3,7 @@ import { chmodSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { wordsOf } from "../../cli/completion/words";
 import { eventually } from "../support/eventually";
+import { testWith } from "../support/needs";
 import { podwright, testNode } from "../support/node";
 import { idle, pod } from "../support/pods";
 
@@ -65,7 +66,7 @@ const SHELLS = {
 } as const;
 
 for (const [shell, [flags, setUp]] of Object.entries(SHELLS)) {
-  test.concurrent.if(Bun.which(shell) !== null)(`Tab completes a line in ${shell}`, async () => {
+  testWith(shell)(`Tab completes a line in ${shell}`, async () => {
     let screen = "";
     const child = Bun.spawn([shell, ...flags, "-i"], {
       cwd: node.dir,

@@ -4,8 +4,9 @@ import { dirname } from "node:path";
 import Docker from "dockerode";
 import { importBusybox } from "../../cli/tools/busybox";
 import { PrivateEngine } from "../../cli/tools/private-engine";
-import { BUSYBOX, docker, rootTest } from "../support/engine";
+import { BUSYBOX, docker } from "../support/engine";
 import { eventually } from "../support/eventually";
+import { rootTest } from "../support/needs";
 
 rootTest("a second engine runs beside the first, survives a crash, and leaves nothing", async () => {
   const engine = await PrivateEngine.create(["--live-restore"]);

@@ -5,11 +5,12 @@ import { join } from "node:path";
 import { ROOT } from "../../cli/tools/tool";
 import { dockerHost } from "../support/engine";
 import { eventually } from "../support/eventually";
+import { testNeeding, testWith } from "../support/needs";
 import { podwright, testNode } from "../support/node";
 import { notifySocket } from "../support/notify-socket";
 import { TestProcess } from "../support/process";
 
-const onLinux = test.if(process.platform === "linux");
+const onLinux = testNeeding("Linux", process.platform === "linux");
 
 /** A way to the engine that can be cut, since the engine itself is shared. */
 function engineRelay(path: string) {
@@ -78,7 +79,7 @@ onLinux("an agent whose systemd is not there says so once, and runs on", async (
   expect([code, stderr.match(/Cannot notify systemd.*ENOENT/g)?.length]).toEqual([0, 1]);
 });
 
-test.if(Bun.which("systemd-analyze") !== null)("systemd-analyze finds no fault in the unit", async () => {
+testWith("systemd-analyze")("systemd-analyze finds no fault in the unit", async () => {
   await using node = testNode();
   const unit = readFileSync(join(ROOT, "examples/podwright.service"), "utf8");
   const path = node.write("podwright.service", unit.replace("/usr/local/bin/podwright", podwright.join(" ")));

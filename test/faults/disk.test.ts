@@ -2,8 +2,8 @@ import { expect } from "bun:test";
 import { appendFileSync, mkdirSync, rmSync, statfsSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { attempt, run } from "../../cli/tools/tool";
-import { rootTest } from "../support/engine";
 import { eventually } from "../support/eventually";
+import { rootTest } from "../support/needs";
 import { pod } from "../support/pods";
 import { AuditedNode, idOf, ready, restarted } from "./audited-node";
 

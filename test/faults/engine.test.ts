@@ -4,8 +4,9 @@ import { importBusybox } from "../../cli/tools/busybox";
 import { mountsUnder } from "../../cli/tools/folders";
 import { PrivateEngine } from "../../cli/tools/private-engine";
 import { run } from "../../cli/tools/tool";
-import { BUSYBOX, rootTest } from "../support/engine";
+import { BUSYBOX } from "../support/engine";
 import { eventually } from "../support/eventually";
+import { rootTest } from "../support/needs";
 import { IDLE, pod } from "../support/pods";
 import { AuditedNode, first, idOf, job, ready, restarted } from "./audited-node";
 

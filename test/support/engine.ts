@@ -1,8 +1,5 @@
-import { test } from "bun:test";
 import Docker from "dockerode";
 import { TEST_IMAGE } from "../../cli/tools/busybox";
-import { NEEDS_ROOT } from "../../cli/tools/test-report";
-import { isRoot } from "../../cli/tools/tool";
 
 export const BUSYBOX = TEST_IMAGE;
 
@@ -23,12 +20,6 @@ await docker
   .catch((error) => {
     throw new Error(`Cannot find ${BUSYBOX} on ${dockerHost} (${error.message}). \`npm test -- FILE\` sets both up.`);
   });
-
-/** Without root the test is skipped, and named as needing it. */
-export function rootTest(name: string, body: () => Promise<unknown>, timeoutMs?: number) {
-  if (isRoot()) return test(name, body, timeoutMs);
-  test.skip(name + NEEDS_ROOT, body);
-}
 
 /** `npm test` removes the containers of every node named like this, should a run be cut short. */
 export function uniqueNodeName() {

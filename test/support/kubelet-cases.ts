@@ -4,8 +4,8 @@ import { readdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { allContainerStatuses, type ContainerStatus, isFinished, type PodStatus } from "../../core/model/pod";
 import expected from "../fixtures/kubelet-cases/expected.json";
-import { rootTest } from "./engine";
 import { eventually } from "./eventually";
+import { rootTest } from "./needs";
 
 const FOLDER = join(import.meta.dir, "../fixtures/kubelet-cases");
 /** They look for a tmpfs, or for files that belong to another group. */

@@ -55,7 +55,8 @@ function statsDeps(clock: FakeClock): StatsDeps {
     memory: { usageBytes: 100, workingSetBytes: 100, rssBytes: 0, pageFaults: 0, majorPageFaults: 0 },
     processes: 1,
   });
-  const report = async () => ({ node: { name: "n", sharesFiles: false }, stateDir: "/" }) as NodeReport;
+  const report = async () =>
+    ({ node: { name: "n", sharesFiles: false }, stateDir: "/", systemContainers: [] }) as NodeReport;
   return { clock, runtime: { usage }, view: { report, snapshot: async () => snapshotOf(...pods) } };
 }
 
@@ -64,7 +65,7 @@ test("a summary has rates from two readings, sums a pod's parts, and has nothing
   const summary = statsSummary(statsDeps(clock), true);
   await clock.advance(RATE_WINDOW_MS);
   const { node, pods } = JSON.parse(JSON.stringify(await summary));
-  expect(node).toEqual({ nodeName: "n" });
+  expect(node).toEqual({ nodeName: "n", systemContainers: [] });
   expect(pods).toMatchObject([
     {
       podRef: { name: "web", namespace: "default", uid: "uid-web" },

@@ -1,10 +1,13 @@
 import { expect, test } from "bun:test";
 import { summarise } from "../../cli/tools/test-report";
 
-test("the summary names the tests that need root, and ends with the counts", () => {
-  const junit = `<testsuites name="bun test" tests="5" assertions="9" failures="1" skipped="1" time="1">
-    <testcase name="passes" /><testcase name="mounts &lt;tmpfs&gt; (needs root)"><skipped /></testcase>`;
-  expect(summarise(junit, 1)).toBe("Not run, because they need root:\n  mounts <tmpfs>\n3 passed, 1 failed");
+test("the summary names the tests that lacked something, and ends with the counts", () => {
+  const junit = `<testsuites name="bun test" tests="5" assertions="9" failures="1" skipped="2" time="1">
+    <testcase name="passes" /><testcase name="mounts &lt;tmpfs&gt; (needs root)"><skipped /></testcase>
+    <testcase name="completes (needs zsh)"><skipped /></testcase>`;
+  expect(summarise(junit, 1)).toBe(
+    "Not run, because they need root:\n  mounts <tmpfs>\nNot run, because they need zsh:\n  completes\n2 passed, 1 failed",
+  );
 });
 
 test("a run that died before its report counts as failed", () => {

@@ -1,0 +1,13 @@
+import { test } from "bun:test";
+import { needing } from "../../cli/tools/test-report";
+import { isRoot } from "../../cli/tools/tool";
+
+/** A test that is skipped where the machine lacks something. `npm test` then names both. */
+export function testNeeding(need: string, isMet: boolean) {
+  return (name: string, body: () => Promise<unknown>, timeoutMs?: number) =>
+    isMet ? test(name, body, timeoutMs) : test.skip(needing(name, need), body);
+}
+
+export const rootTest = testNeeding("root", isRoot());
+
+export const testWith = (program: string) => testNeeding(program, Bun.which(program) !== null);
