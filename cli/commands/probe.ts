@@ -3,6 +3,7 @@ import { Failure, messageOf } from "../../core/lib/errors";
 import { PROBE_TYPES } from "../../core/model/probe";
 import { defineSubcommand, durationFlag, type Flags, type FlagValues } from "../command";
 import { commonFlags, namespaceOf } from "../common-flags";
+import { watchEnd } from "../interruption";
 import { withNode } from "../open-node";
 import { complain, painterFor, print } from "../output";
 import { findPod } from "../pod-names";
@@ -11,7 +12,6 @@ import { parseTimeout, parseTrial, trialFlags } from "../probe/trial-flags";
 import { diagnose } from "../status/diagnosis";
 import { fitTo } from "../status/fit";
 import { toJson } from "../status/serialize";
-import { watchEnd } from "../status/watch-end";
 
 const SHORTEST_INTERVAL_MS = 100;
 

@@ -2,6 +2,7 @@ import { systemClock } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
 import { defineSubcommand, type Flags, type FlagValues } from "../command";
 import { commonFlags, namespaceOf } from "../common-flags";
+import { watchEnd } from "../interruption";
 import { withNode } from "../open-node";
 import { painterFor } from "../output";
 import { parseSelector } from "../selector";
@@ -9,7 +10,6 @@ import { printPage, screenDisplay, streamDisplay } from "../status/displays";
 import { buildPage, type Query } from "../status/page";
 import type { DataFormat } from "../status/serialize";
 import { watchStatus } from "../status/watch";
-import { watchEnd } from "../status/watch-end";
 
 const NO_ENGINE_EXIT_CODE = 3;
 

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import type { Node, NodeStatus, NodeSystemInfo } from "kubernetes-types/core/v1";
 import { VERSION } from "../lib/version";
-import type { NodeFacts } from "../model/node";
+import { type NodeFacts, ownLabels } from "../model/node";
 import { formatBytes } from "../model/quantity";
 import type { NodeRegistration, Placement } from "../model/registration";
 import type { NodeReport } from "../model/view";
@@ -67,12 +67,7 @@ export interface Identity {
 export function identityOf(name: string, options: NodeRegistration, cloud: Placement, architecture?: string): Identity {
   const { zone = cloud.zone, region = cloud.region, providerID = cloud.providerID } = options.placement;
   const labels = {
-    // A name may be longer than a label's value.
-    "kubernetes.io/hostname": name.slice(0, 63).replace(/[-.]+$/, ""),
-    "kubernetes.io/os": "linux",
-    "beta.kubernetes.io/os": "linux",
-    "kubernetes.io/arch": architecture,
-    "beta.kubernetes.io/arch": architecture,
+    ...ownLabels(name, architecture ?? ""),
     "topology.kubernetes.io/zone": zone,
     "failure-domain.beta.kubernetes.io/zone": zone,
     "topology.kubernetes.io/region": region,
