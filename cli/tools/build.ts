@@ -20,6 +20,17 @@ const withoutSshAndBuildkit: BunPlugin = {
   },
 };
 
+/** With DEBUG set, dockerode would log each request, registry logins and TLS keys included. */
+const withoutDebugLog: BunPlugin = {
+  name: "dockerode without its debug log",
+  setup(builder) {
+    builder.onLoad({ filter: /node_modules\/debug\/src\/index\.js$/ }, () => ({
+      loader: "js",
+      contents: "module.exports = () => () => {};",
+    }));
+  },
+};
+
 /** Compiles the executable. It appears whole or not at all, and a running copy is undisturbed. */
 export async function build(outfile = BINARY, more: Bun.CompileBuildOptions = {}): Promise<void> {
   await mkdir(dirname(outfile), { recursive: true });
@@ -35,7 +46,7 @@ export async function build(outfile = BINARY, more: Bun.CompileBuildOptions = {}
       bytecode: true,
       // One chunk for each lazy import, so that a command loads only its own code.
       splitting: true,
-      plugins: [withoutSshAndBuildkit],
+      plugins: [withoutSshAndBuildkit, withoutDebugLog],
       throw: false,
     });
     if (!success) throw new Failure("failed", `the build failed:\n${logs.map((log) => Bun.inspect(log)).join("\n")}`);

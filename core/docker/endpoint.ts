@@ -46,6 +46,8 @@ export function unreachable({ kind, url }: Endpoint, error: unknown): Failure {
     advice = `permission denied. Run podwright as root, or join the docker group (sudo usermod -aG docker "$USER") and log in again`;
   } else if (code === "ENOENT" || code === "ECONNREFUSED") {
     advice = `nothing listens there. Start the engine (sudo systemctl start docker), or name another with --docker-host`;
+  } else if (code === "ECONNRESET" || code === "EPIPE") {
+    advice = "it closed the connection";
   } else if (kind === "tcp" && /CERT|SSL|TLS|SIGNATURE/.test(code)) {
     advice += ". Check the files in DOCKER_CERT_PATH";
   }

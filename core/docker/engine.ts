@@ -1,12 +1,11 @@
-import type { IncomingMessage } from "node:http";
-import { Duplex, type Readable } from "node:stream";
+import type { Duplex } from "node:stream";
 import { type Clock, MINUTE, SECOND, TimeoutError, withDeadline } from "../lib/clock";
 import { Failure, isFailure } from "../lib/errors";
 import { printable, truncate } from "../lib/text";
 import { compareVersions, MINIMUM_API_VERSION } from "../model/runtime";
 import { type Endpoint, findEndpoint, unreachable } from "./endpoint";
 import { Pulse } from "./pulse";
-import { type EngineRequest, openTransport, type Transport } from "./transport";
+import { type EngineRequest, openTransport, type Reply, type Transport } from "./transport";
 
 /** The newest API whose documentation this code follows. A newer engine is asked to speak it. */
 const NEWEST_API_VERSION = "1.53";
@@ -82,36 +81,34 @@ export class Engine {
   }
 
   json<T>(call: Call): Promise<T> {
-    return this.#exchange(call, async (reply, endpoint) => parseJson<T>(await readText(reply, endpoint)));
+    return this.#exchange({ ...call, light: true }, async (reply, endpoint) =>
+      parseJson<T>(await readText(reply, endpoint)),
+    );
   }
 
   async send(call: Call): Promise<void> {
-    await this.#exchange(call, readText);
+    await this.#exchange({ ...call, light: true }, readText);
   }
 
   /** The deadline covers only the opening. The stream ends in silence when the call's signal aborts. */
   async stream(call: Call): Promise<AsyncIterable<Buffer>> {
     const { signal } = call;
     return this.#exchange(call, async (reply, endpoint) => {
-      const close = (): void => void reply.destroy();
-      signal?.addEventListener("abort", close);
-      reply.once("close", () => signal?.removeEventListener("abort", close));
+      // Here and not in the generator, so that it holds whether or not anyone has begun to read.
+      signal?.addEventListener("abort", reply.close);
       return readChunks(reply, endpoint, signal);
     });
   }
 
   hijack(call: Call): Promise<Duplex> {
     return this.#exchange({ ...call, hijack: true }, async (reply) => {
-      if (reply instanceof Duplex) return reply;
-      reply.destroy();
+      if (reply.connection) return reply.connection;
+      reply.close();
       throw new Failure("failed", `${call.what} failed: something between here and the engine does not pass upgrades`);
     });
   }
 
-  async #exchange<T>(
-    call: Call,
-    read: (reply: IncomingMessage | Duplex, endpoint: Endpoint) => Promise<T>,
-  ): Promise<T> {
+  async #exchange<T>(call: Call, read: (reply: Reply, endpoint: Endpoint) => Promise<T>): Promise<T> {
     const timeoutMs = call.method === "GET" ? READ_TIMEOUT_MS : CHANGE_TIMEOUT_MS;
     try {
       return await withDeadline(this.clock, { what: call.what, timeoutMs, signal: call.signal }, async (signal) => {
@@ -134,10 +131,10 @@ export class Engine {
 }
 
 async function connect(endpoint: Endpoint, clock: Clock): Promise<Connection> {
-  const pulse = new Pulse(await openTransport(endpoint), endpoint, clock);
+  const pulse = new Pulse(openTransport(endpoint), endpoint, clock);
   const greeting = { what: "its answer", timeoutMs: GREETING_TIMEOUT_MS };
   const { Version, ApiVersion, MinAPIVersion } = await withDeadline(clock, greeting, async (signal) => {
-    const reply = await pulse.watchOver({ method: "GET", path: "/version" }, signal);
+    const reply = await pulse.watchOver({ method: "GET", path: "/version", light: true }, signal);
     await checkStatus(reply, endpoint);
     const version = parseJson<Record<string, string | undefined> | null>(await readText(reply, endpoint));
     if (!/^\d+\.\d+$/.test(version?.ApiVersion ?? "")) throw new Error("what answers there is not a Docker engine");
@@ -156,8 +153,8 @@ async function connect(endpoint: Endpoint, clock: Clock): Promise<Connection> {
   return { endpoint, transport: pulse.transport, pulse, engineVersion: Version, apiVersion: ApiVersion, spokenVersion };
 }
 
-async function checkStatus(reply: IncomingMessage | Duplex, endpoint: Endpoint): Promise<void> {
-  const status = ("statusCode" in reply && reply.statusCode) || 200;
+async function checkStatus(reply: Reply, endpoint: Endpoint): Promise<void> {
+  const { status } = reply;
   // 304 means "already so".
   if (status < 300 || status === 304) return;
   const text = await readText(reply, endpoint);
@@ -170,16 +167,23 @@ async function checkStatus(reply: IncomingMessage | Duplex, endpoint: Endpoint):
   throw new Refusal(status, message);
 }
 
-async function* readChunks(reply: Readable, endpoint: Endpoint, signal?: AbortSignal): AsyncGenerator<Buffer> {
+async function* readChunks(reply: Reply, endpoint: Endpoint, signal?: AbortSignal): AsyncGenerator<Buffer> {
   try {
-    yield* reply;
+    for await (const { buffer, byteOffset, length } of reply.chunks()) yield Buffer.from(buffer, byteOffset, length);
   } catch (error) {
-    if (!signal?.aborted) throw unreachable(endpoint, new Error("its reply was cut off", { cause: error }));
+    if (!signal?.aborted) throw cutOff(endpoint, error);
+  } finally {
+    signal?.removeEventListener("abort", reply.close);
+    reply.close();
   }
 }
 
-async function readText(reply: Readable, endpoint: Endpoint): Promise<string> {
-  return Buffer.concat(await Array.fromAsync(readChunks(reply, endpoint))).toString();
+function readText(reply: Reply, endpoint: Endpoint): Promise<string> {
+  return reply.text().catch((error) => Promise.reject(cutOff(endpoint, error)));
+}
+
+function cutOff(endpoint: Endpoint, cause: unknown): Failure {
+  return unreachable(endpoint, new Error("its reply was cut off", { cause }));
 }
 
 function parseJson<T>(text: string): T {

@@ -1,6 +1,4 @@
-import { Agent, type IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
-import type Docker from "dockerode";
 import { type Endpoint, unreachable } from "./endpoint";
 
 export interface EngineRequest {
@@ -13,58 +11,65 @@ export interface EngineRequest {
   credentials?: object;
   /** Asks for the connection itself, to talk to a process. */
   hijack?: boolean;
+  /** The reply needs no back-pressure, and there are never hundreds of these that stay open. */
+  light?: boolean;
+}
+
+export interface Reply {
+  status: number;
+  /** Use this or `chunks`, once. */
+  text(): Promise<string>;
+  chunks(): AsyncIterable<Uint8Array>;
+  close(): void;
+  /** Of a request that hijacked it. */
+  connection?: Duplex;
 }
 
 /** Resolves once the reply's headers are in, whatever its status. */
-export type Transport = (request: EngineRequest, signal: AbortSignal) => Promise<IncomingMessage | Duplex>;
-
-const ANY_STATUS = Object.fromEntries(Array.from({ length: 400 }, (_, index) => [200 + index, true]));
+export type Transport = (request: EngineRequest, signal: AbortSignal) => Promise<Reply>;
 
 /**
- * Uses dockerode's modem rather than its methods. They copy a request's body, environment included, into the URL and
- * onto an attached stdin, parse logs as JSON, and wait for ever on a reply that is cut off.
+ * Light requests to a socket go by `fetch`, for a fifth of the CPU time. dockerode has the rest, since `fetch` cannot
+ * hijack and keeps only 256 requests open. It is loaded on first use.
  */
-export async function openTransport(endpoint: Endpoint): Promise<Transport> {
-  const { modem } = await createClient(endpoint);
-  return ({ method, path, query = {}, body, credentials, hijack }, signal) =>
-    new Promise((resolve, reject) => {
-      const _query = Object.fromEntries(Object.entries(query).filter(([, value]) => value !== undefined));
-      // With no length, a hijacking request would be chunked, and its last chunk would reach the process.
-      const file = Buffer.isBuffer(body) ? body : hijack && !body ? Buffer.alloc(0) : undefined;
-      const call = {
-        method,
-        path: `${path}?`,
-        options: { _query, _body: file ? {} : (body ?? {}) },
-        file,
-        authconfig: credentials,
-        hijack,
-        isStream: true,
-        statusCodes: ANY_STATUS,
-        abortSignal: signal,
-      };
-      modem.dial(call, (error, reply) => {
-        if (error) return reject(signal.aborted ? signal.reason : unreachable(endpoint, error));
-        // Whoever reads it meets the error again. Until then it must not count as unhandled.
-        resolve((reply as IncomingMessage | Duplex).on("error", () => {}));
-      });
-    });
+export function openTransport(endpoint: Endpoint): Transport {
+  let modem: Promise<Transport> | undefined;
+  return async (request, signal) => {
+    try {
+      if (endpoint.kind === "unix" && request.light) return await fetchReply(endpoint.path, request, signal);
+      modem ??= import("./modem").then(({ openModem }) => openModem(endpoint));
+      return await (await modem)(request, signal);
+    } catch (error) {
+      throw signal.aborted ? signal.reason : unreachable(endpoint, error);
+    }
+  };
 }
 
-async function createClient(endpoint: Endpoint): Promise<Docker> {
-  const { default: Client } = await import("dockerode");
-  const tls = endpoint.kind === "tcp" ? endpoint.tls : undefined;
-  // An agent of our own uses no proxy, and keeps no idle connection for a restarted engine to break.
-  const agent = tls ? new (await import("node:https")).Agent() : new Agent();
-  const options =
-    endpoint.kind === "unix"
-      ? { socketPath: endpoint.path, agent }
-      : { host: endpoint.url.replace("tcp", tls ? "https" : "http"), port: endpoint.port, agent, ...tls };
-  // The modem reads DOCKER_HOST whatever its options say: it would override them, or throw.
-  const { DOCKER_HOST } = process.env;
-  delete process.env.DOCKER_HOST;
-  try {
-    return new Client(options);
-  } finally {
-    if (DOCKER_HOST !== undefined) process.env.DOCKER_HOST = DOCKER_HOST;
-  }
+export function queryOf({ query = {} }: EngineRequest): Record<string, string> {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined);
+  return Object.fromEntries(
+    given.map(([name, value]) => [name, typeof value === "object" ? JSON.stringify(value) : String(value)]),
+  );
+}
+
+async function fetchReply(socket: string, request: EngineRequest, signal: AbortSignal): Promise<Reply> {
+  const { method, path, body } = request;
+  const closing = new AbortController();
+  const close = (): void => closing.abort();
+  signal.throwIfAborted();
+  signal.addEventListener("abort", close);
+  const response = await fetch(`http://localhost${path}?${new URLSearchParams(queryOf(request))}`, {
+    // No idle connection is kept for a restarted engine to break.
+    ...{ unix: socket, proxy: false, keepalive: false, timeout: false, redirect: "manual" },
+    method,
+    headers: body && { "content-type": Buffer.isBuffer(body) ? "application/tar" : "application/json" },
+    body: Buffer.isBuffer(body) ? body : body && JSON.stringify(body),
+    signal: closing.signal,
+  });
+  return {
+    status: response.status,
+    text: () => response.text(),
+    chunks: () => response.body ?? new Blob().stream(),
+    close,
+  };
 }

@@ -1,12 +1,14 @@
-import { afterEach, describe, expect, test } from "bun:test";
+import { afterEach, describe, expect, spyOn, test } from "bun:test";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import util from "node:util";
 import { findEndpoint, unreachable } from "../../core/docker/endpoint";
 import { containerName, labelsOf } from "../../core/docker/labels";
 import { createDockerRuntime } from "../../core/docker/runtime";
+import { openTransport } from "../../core/docker/transport";
 import { MINUTE, SECOND } from "../../core/lib/clock";
 import { SANDBOX_NAME } from "../../core/model/container-config";
 import { eventually } from "../support/eventually";
@@ -30,7 +32,7 @@ async function mockEngine(handle: (request: IncomingMessage, response: ServerRes
   const clock = new FakeClock();
   const runtime = createDockerRuntime({ host: `unix://${path}`, owner: "me", clock });
   const version: Record<string, string> = { Version: "20.10.0", ApiVersion: "1.41" };
-  const engine = { runtime, clock, version, frozen: false, greetings: 0, urls: [] as string[] };
+  const engine = { host: `unix://${path}`, runtime, clock, version, frozen: false, greetings: 0, urls: [] as string[] };
   const server = createServer((request, response) => {
     const url = request.url ?? "";
     if (url.startsWith("/version"))
@@ -232,4 +234,13 @@ describe("what is sent", () => {
     }
     expect(urls).toEqual([]);
   });
+});
+
+test("what dockerode formats for each request does not grow with the open ones", async () => {
+  const { host } = await mockEngine((_, response) => response.flushHeaders());
+  const transport = openTransport(findEndpoint(host, {}));
+  using inspect = spyOn(util, "inspect");
+  for (let open = 0; open < 5; open++) await transport({ method: "GET", path: "/log" }, new AbortController().signal);
+  const lengths = inspect.mock.results.map(({ value }) => String(value).length);
+  expect(lengths).toEqual(Array(5).fill(lengths[0]));
 });
