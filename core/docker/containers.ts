@@ -4,7 +4,7 @@ import { SECOND, sleep, TimeoutError, withDeadline } from "../lib/clock";
 import { Failure } from "../lib/errors";
 import { printable } from "../lib/text";
 import { Turns } from "../lib/turns";
-import type { ContainerIdentity } from "../model/container-config";
+import { type ContainerIdentity, SANDBOX_NAME } from "../model/container-config";
 import { type ContainerID, formatContainerID } from "../model/container-id";
 import type { ContainerDetails, ContainerSummary, RunState } from "../model/runtime";
 import { type Engine, isRefusal, Refusal, unlessGone } from "./engine";
@@ -12,7 +12,9 @@ import { detailsOf, dockerID, type Inspection, RUNTIME_NAME, runStateOf } from "
 import { containerName, identityOf, OWNER_LABEL, POD_UID_LABEL, pluginNetworkOf } from "./labels";
 
 /** The engine is no faster with more at once, and each call would come nearer to its deadline. */
-const CONCURRENT_CHANGES = Math.min(16, Math.max(8, 2 * availableParallelism()));
+export const CONCURRENT_CHANGES = Math.min(16, Math.max(8, 2 * availableParallelism()));
+/** Pods that have begun come first, so a crowd of new ones starts one after another and holds up no restart. */
+const NEW_POD_RANK = 1;
 /** A call that takes longer goes on, and the next has its turn: calls on wedged containers must not take them all. */
 const LONGEST_TURN_MS = 10 * SECOND;
 /** A list of all pods waits no longer for one container. */
@@ -86,8 +88,16 @@ export class Containers {
     const what = `creating the container ${name}`;
     for (let tries = 1; ; tries++) {
       try {
-        const { Id } = await this.#inTurn(() =>
-          this.engine.json<{ Id: string }>({ what, method: "POST", path: "/containers/create", query: { name }, body }),
+        const { Id } = await this.#inTurn(
+          () =>
+            this.engine.json<{ Id: string }>({
+              what,
+              method: "POST",
+              path: "/containers/create",
+              query: { name },
+              body,
+            }),
+          identity.container === SANDBOX_NAME && identity.attempt === 0 ? NEW_POD_RANK : 0,
         );
         this.#notes(Id);
         return dockerID(Id);
@@ -191,12 +201,11 @@ export class Containers {
     });
   }
 
-  #inTurn<T>(call: () => Promise<T>): Promise<T> {
+  #inTurn<T>(call: () => Promise<T>, rank = 0): Promise<T> {
     const { promise, resolve, reject } = Promise.withResolvers<T>();
     const turn = { what: "a turn", timeoutMs: LONGEST_TURN_MS };
-    void this.#turns.take(() =>
-      withDeadline(this.engine.clock, turn, () => call().then(resolve, reject)).catch(() => {}),
-    );
+    const job = () => withDeadline(this.engine.clock, turn, () => call().then(resolve, reject)).catch(() => {});
+    void this.#turns.take(job, rank);
     return promise;
   }
 
