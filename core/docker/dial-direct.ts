@@ -29,17 +29,12 @@ export function createDirectDial(clock: Clock): DirectDial {
   const errnoAt = libc.__errno_location();
   const errno = (): number => (errnoAt ? read.i32(errnoAt) : 0);
 
-  /** Runs `visit` only if the way back is known to work. */
-  const withHome = <T>(visit: (home: number) => T): T => {
-    const home = openSync("/proc/thread-self/ns/net", "r");
-    try {
-      if (libc.setns(home, CLONE_NEWNET) !== 0) throw new Error("this process may not change its network namespace");
-      return visit(home);
-    } finally {
-      closeSync(home);
-    }
-  };
-  withHome(() => {});
+  // No pod is entered unless the way back is known to work.
+  const home = openSync("/proc/thread-self/ns/net", "r");
+  if (libc.setns(home, CLONE_NEWNET) !== 0) {
+    closeSync(home);
+    throw new Error("this process may not change its network namespace");
+  }
 
   const socketInside = (id: string, pid: number, address: SocketAddress): number | undefined => {
     let pod: number;
@@ -51,16 +46,14 @@ export function createDirectDial(clock: Clock): DirectDial {
     try {
       // Checked after opening, so that the number cannot pass to another process in between.
       if (!isInContainer(pid, id)) return undefined;
-      return withHome((home) => {
-        // Nothing else may run in here: a thread that Bun started now would stay in the pod for good.
-        if (libc.setns(pod, CLONE_NEWNET) !== 0) return undefined;
-        const fd = libc.socket(address.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        const failure = errno();
-        // Going on would send all of the agent's traffic through this pod.
-        if (libc.setns(home, CLONE_NEWNET) !== 0) process.abort();
-        if (fd < 0) throw socketError("socket", failure, address);
-        return fd;
-      });
+      // Nothing else may run in here: a thread that Bun started now would stay in the pod for good.
+      if (libc.setns(pod, CLONE_NEWNET) !== 0) return undefined;
+      const fd = libc.socket(address.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+      const failure = errno();
+      // Going on would send all of the agent's traffic through this pod.
+      if (libc.setns(home, CLONE_NEWNET) !== 0) process.abort();
+      if (fd < 0) throw socketError("socket", failure, address);
+      return fd;
     } finally {
       closeSync(pod);
     }

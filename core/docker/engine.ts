@@ -81,13 +81,11 @@ export class Engine {
   }
 
   json<T>(call: Call): Promise<T> {
-    return this.#exchange({ ...call, light: true }, async (reply, endpoint) =>
-      parseJson<T>(await readText(reply, endpoint)),
-    );
+    return this.#exchange(call, async (reply, endpoint) => parseJson<T>(await readText(reply, endpoint)));
   }
 
   async send(call: Call): Promise<void> {
-    await this.#exchange({ ...call, light: true }, readText);
+    await this.#exchange(call, readText);
   }
 
   /** The deadline covers only the opening. The stream ends in silence when the call's signal aborts. */
@@ -134,7 +132,7 @@ async function connect(endpoint: Endpoint, clock: Clock): Promise<Connection> {
   const pulse = new Pulse(openTransport(endpoint), endpoint, clock);
   const greeting = { what: "its answer", timeoutMs: GREETING_TIMEOUT_MS };
   const { Version, ApiVersion, MinAPIVersion } = await withDeadline(clock, greeting, async (signal) => {
-    const reply = await pulse.watchOver({ method: "GET", path: "/version", light: true }, signal);
+    const reply = await pulse.watchOver({ method: "GET", path: "/version" }, signal);
     await checkStatus(reply, endpoint);
     const version = parseJson<Record<string, string | undefined> | null>(await readText(reply, endpoint));
     if (!/^\d+\.\d+$/.test(version?.ApiVersion ?? "")) throw new Error("what answers there is not a Docker engine");

@@ -15,7 +15,6 @@ export async function watchContainers(engine: Engine, owner: string, watch: Runt
       what: "subscribing to the engine's events",
       method: "GET",
       path: "/events",
-      light: true,
       query: {
         // The engine answers a moment before it subscribes. This has it replay that moment.
         since: (engine.clock.now() / SECOND).toFixed(3),

@@ -44,7 +44,7 @@ export class Pulse {
 
   async #ping(signal: AbortSignal): Promise<void> {
     if (this.endpoint.kind === "unix" && (await pingLine(this.endpoint.path).ping())) this.#replies++;
-    else await this.transport({ method: "GET", path: "/_ping", light: true }, signal);
+    else await (await this.transport({ method: "GET", path: "/_ping" }, signal)).text();
   }
 
   /** Makes a request that may be slow, and gives up on it as soon as the engine shows no life. */

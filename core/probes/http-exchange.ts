@@ -28,7 +28,7 @@ const FORBIDDEN_IN_HTTP2 = ["connection", "keep-alive", "proxy-connection", "tra
 
 /** Sends one GET on the connection. The protocols are loaded on first use: each costs megabytes. */
 export async function getPlain(connection: Duplex, { authority, path, headers }: HttpRequest): Promise<HttpReply> {
-  const { request } = await import("node:http");
+  const { request }: typeof import("node:http") = require("node:http");
   const fields = [...headers].map(([name, values]) => [canonical(name), values.map(asBytes)]);
   const outgoing = request({
     createConnection: () => connection,

@@ -5,15 +5,16 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import util from "node:util";
+import { CONCURRENT_CHANGES } from "../../core/docker/containers";
 import { findEndpoint, unreachable } from "../../core/docker/endpoint";
 import { containerName, labelsOf } from "../../core/docker/labels";
 import { createDockerRuntime } from "../../core/docker/runtime";
-import { openTransport } from "../../core/docker/transport";
+import { MOST_FETCHES, openTransport } from "../../core/docker/transport";
 import { MINUTE, SECOND } from "../../core/lib/clock";
 import { SANDBOX_NAME } from "../../core/model/container-config";
 import { eventually } from "../support/eventually";
 import { FakeClock } from "../support/fake-clock";
-import { containerConfig, identityOf } from "../support/runtime-configs";
+import { containerConfig, identityOf, sandboxConfig } from "../support/runtime-configs";
 
 const cleanUps: (() => void)[] = [];
 afterEach(() => {
@@ -38,7 +39,7 @@ async function mockEngine(handle: (request: IncomingMessage, response: ServerRes
     if (url.startsWith("/version"))
       return ++engine.greetings && !engine.frozen && response.end(JSON.stringify(version));
     if (url.startsWith("/_ping")) return !engine.frozen && response.end("OK");
-    if (url.includes("/info")) return response.end("{}");
+    if (url.includes("/info")) return response.end(JSON.stringify({ Architecture: "x86_64" }));
     engine.urls.push(url);
     return handle(request, response);
   });
@@ -136,6 +137,23 @@ describe("a failing engine", () => {
       for (const response of held.splice(0)) response.end(JSON.stringify({ Id: String(answered++) }));
     }
     expect(await all).toHaveLength(40);
+  });
+
+  test("a crowd of new pods holds up no restart", async () => {
+    const held: ServerResponse[] = [];
+    const { runtime, urls } = await mockEngine(({ url = "" }, response) =>
+      url.includes("/create") ? held.push(response) : response.end("{}"),
+    );
+    const creations = () => urls.filter((url) => url.includes("/create"));
+    const crowd = Array.from({ length: 40 }, (_, index) =>
+      identityOf({ podName: `new${index}`, container: SANDBOX_NAME }),
+    );
+    for (const identity of crowd) runtime.createSandbox(sandboxConfig(identity)).catch(() => {});
+    await eventually(() => held.length === CONCURRENT_CHANGES);
+    runtime.createContainer(app("restarted")).catch(() => {});
+    held[0]?.end('{"Id":"first"}');
+    await eventually(() => held.length > CONCURRENT_CHANGES);
+    expect(creations().at(-1)).toContain("restarted");
   });
 
   test("calls that hang give up their turns, and still count when they end", async () => {
@@ -236,11 +254,19 @@ describe("what is sent", () => {
   });
 });
 
-test("what dockerode formats for each request does not grow with the open ones", async () => {
+test("hundreds of open streams hold up no call, and make none dearer", async () => {
   const { host } = await mockEngine((_, response) => response.flushHeaders());
   const transport = openTransport(findEndpoint(host, {}));
+  const open = async (path: string) => {
+    const reply = await transport({ method: "GET", path }, new AbortController().signal);
+    cleanUps.push(reply.close);
+    return reply;
+  };
   using inspect = spyOn(util, "inspect");
-  for (let open = 0; open < 5; open++) await transport({ method: "GET", path: "/log" }, new AbortController().signal);
+  for (let count = 0; count < 300; count++) await open("/log");
+  expect(await (await open("/_ping")).text()).toBe("OK");
+  // dockerode formats each request that it gets, for a debug log.
   const lengths = inspect.mock.results.map(({ value }) => String(value).length);
-  expect(lengths).toEqual(Array(5).fill(lengths[0]));
+  expect(lengths.length).toBeGreaterThan(300 - MOST_FETCHES);
+  expect(Math.max(...lengths) - Math.min(...lengths)).toBeLessThan(10);
 });
