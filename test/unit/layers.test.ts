@@ -26,10 +26,12 @@ function folderOf(path) {
 const rowOf = (folder) => ROWS.findIndex((row) => row.includes(folder));
 
 const imports = [...new Bun.Glob("{cli,core}/**/*.ts").scanSync(ROOT)].flatMap((file) =>
-  [...readFileSync(join(ROOT, file), "utf8").matchAll(/(?:from |import\()"([^"]+)"/g)].map(([, target]) => ({
-    file,
-    target: target.startsWith(".") ? join(dirname(file), target) : target,
-  })),
+  [...readFileSync(join(ROOT, file), "utf8").matchAll(/(?:from |import |import\(|require\()"([^"]+)"/g)].map(
+    ([, target]) => ({
+      file,
+      target: target.startsWith(".") ? join(dirname(file), target) : target,
+    }),
+  ),
 );
 
 test("a folder imports only from earlier rows", () => {

@@ -65,7 +65,10 @@ test("a summary has rates from two readings, sums a pod's parts, and has nothing
   const summary = statsSummary(statsDeps(clock), true);
   await clock.advance(RATE_WINDOW_MS);
   const { node, pods } = JSON.parse(JSON.stringify(await summary));
-  expect(node).toEqual({ nodeName: "n", systemContainers: [] });
+  expect(node).toEqual({
+    nodeName: "n",
+    systemContainers: [{ name: "pods", cpu: pods[0].cpu, memory: pods[0].memory }],
+  });
   expect(pods).toMatchObject([
     {
       podRef: { name: "web", namespace: "default", uid: "uid-web" },
