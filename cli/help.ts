@@ -55,7 +55,7 @@ function flagRows(flags: Flags): Row[] {
   ]);
 }
 
-export function meaningOf(name: string, flag: Flag): string {
+function meaningOf(name: string, flag: Flag): string {
   // Only `run` takes its namespace from a variable.
   const common = name !== "namespace" && Object.hasOwn(commonFlags, name);
   const remarks = [

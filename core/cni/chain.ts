@@ -5,7 +5,7 @@ import type { Attachment } from "./attachments";
 import { isObject, type Plugin } from "./config";
 import { callPlugin, type PluginCall } from "./plugin";
 
-export const POD_INTERFACE = "eth0";
+const POD_INTERFACE = "eth0";
 
 type Result = Record<string, unknown>;
 

@@ -6,8 +6,8 @@ export interface Frame {
   payload: Buffer;
 }
 
+/** 2 is stderr. */
 export const STDOUT = 1;
-export const STDERR = 2;
 /** The engine's own report of a failure. */
 export const ENGINE_ERROR = 3;
 

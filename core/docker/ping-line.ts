@@ -6,7 +6,7 @@ const REQUEST = "HEAD /_ping HTTP/1.1\r\nHost: engine\r\n\r\n";
  * A kept connection that only pings. Pinging is most of what an idle agent does, and a whole HTTP request costs about
  * ten times the CPU. Any bytes that come back are the answer.
  */
-export class PingLine {
+class PingLine {
   #socket: Promise<Socket> | undefined;
   #answer: PromiseWithResolvers<boolean> | undefined;
 

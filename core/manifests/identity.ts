@@ -1,7 +1,7 @@
 import { digest } from "../lib/digest";
 
 /** JSON with sorted keys and no nulls. UIDs are stored, so any change here would restart every pod. */
-export function canonicalJson(value: unknown): string {
+function canonicalJson(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(canonicalJson).join(",")}]`;
   if (typeof value !== "object" || value === null) return JSON.stringify(value ?? null);
   const members = Object.entries(value)

@@ -36,7 +36,7 @@ export function runningContainers({ pod }: PodView): RunningContainer[] {
 }
 
 /** The sandbox and the running containers. */
-export function partsOf(view: PodView): ContainerID[] {
+function partsOf(view: PodView): ContainerID[] {
   return [...(view.sandbox ? [view.sandbox] : []), ...runningContainers(view).map(({ id }) => id)];
 }
 

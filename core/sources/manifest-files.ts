@@ -6,7 +6,7 @@ import { MAX_MANIFEST_BYTES } from "../manifests/limits";
 const CHUNK_BYTES = 64 * 1024;
 
 /** Dot files and editors' backups do not count. */
-export function isManifestName(name: string): boolean {
+function isManifestName(name: string): boolean {
   return /^[^.].*\.(ya?ml|json)$/is.test(name);
 }
 

@@ -26,7 +26,7 @@ export class Handle {
   }
 }
 
-export class EscapeError extends Error {}
+class EscapeError extends Error {}
 
 /**
  * Opens `path` in a volume that containers can change at any moment, one name at a time, and makes what is missing.
