@@ -19,6 +19,7 @@ interface Span {
 
 const HEADER_BYTES = 8;
 const NEWLINE = 0x0a;
+const SPACE = 0x20;
 /** Far above the 16 to 64 KiB that engines send. */
 const LARGEST_PAYLOAD = 16 * 2 ** 20;
 
@@ -31,7 +32,7 @@ export function encodeFrame({ kind, payload }: Frame): Buffer {
 
 /**
  * Yields the frames that each chunk completes, in a batch. A log has a frame for every line: `joinLines` makes one frame
- * of each run of whole lines, which is many times faster, and overwrites the chunks to do so.
+ * of each run of whole lines, with only the first one's timestamp. That is many times faster, and overwrites the chunks.
  */
 export async function* readFrames(chunks: AsyncIterable<Buffer>, { joinLines = false } = {}): AsyncGenerator<Frame[]> {
   let rest: Buffer = Buffer.alloc(0);
@@ -55,10 +56,11 @@ function findSpans(data: Buffer, joinLines: boolean): { spans: Span[]; usedBytes
     const start = offset + HEADER_BYTES;
     const end = start + size;
     if (end > data.length) break;
-    const joins = joinLines && size > 0 && data[end - 1] === NEWLINE;
+    const joins = joinLines && kind !== ENGINE_ERROR && size > 0 && data[end - 1] === NEWLINE;
     if (joins && wholeLines?.kind === kind) {
-      data.copyWithin(wholeLines.end, start, end);
-      wholeLines.end += size;
+      const text = data.indexOf(SPACE, start) + 1;
+      data.copyWithin(wholeLines.end, text, end);
+      wholeLines.end += end - text;
     } else {
       const span = { kind, start, end };
       spans.push(span);

@@ -26,14 +26,14 @@ export function isPiece(record: LogRecord): boolean {
   return record.text.length >= PIECE_BYTES && !endsLine(record);
 }
 
-/** The records of a log. In one that was asked for without timestamps, a record may hold many lines. */
-export async function* framedRecords(chunks: AsyncIterable<Buffer>, timestamps: boolean): AsyncGenerator<LogRecord[]> {
-  for await (const frames of readFrames(chunks, { joinLines: !timestamps })) {
+/** The records of a log that was asked for with timestamps. With `joinLines`, one record may hold many lines. */
+export async function* framedRecords(chunks: AsyncIterable<Buffer>, joinLines: boolean): AsyncGenerator<LogRecord[]> {
+  for await (const frames of readFrames(chunks, { joinLines })) {
     const failure = frames.find(({ kind }) => kind === ENGINE_ERROR);
     yield frames
       .filter((frame) => frame !== failure)
       .map(({ kind, payload }) => {
-        const split = timestamps ? payload.indexOf(SPACE) + 1 : 0;
+        const split = payload.indexOf(SPACE) + 1;
         return { stream: kind, time: payload.subarray(0, split), text: payload.subarray(split) };
       });
     if (failure) throw new Failure("failed", `the engine cannot read the log: ${failure.payload.toString().trim()}`);

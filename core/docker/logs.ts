@@ -16,8 +16,6 @@ interface Range {
   tail?: number;
   since?: string;
   follow?: boolean;
-  /** On unless it is false. Times tell records apart, and cost more than all the rest. */
-  timestamps?: boolean;
 }
 
 type Records = AsyncIterable<LogRecord[]>;
@@ -29,10 +27,9 @@ export async function readLogs(
 ): Promise<AsyncIterable<Uint8Array>> {
   const { apiVersion } = await engine.connection();
   const faulty = HostConfig.LogConfig?.Type === "local" && compareVersions(apiVersion, SOUND_LOGS_API_VERSION) < 0;
-  const open = async (range: Range): Promise<Records> => {
-    const timed = Config.Tty || range.timestamps !== false;
-    const chunks = await openLog(engine, Id, { ...range, timestamps: timed }, signal);
-    return Config.Tty ? terminalRecords(chunks) : framedRecords(chunks, timed);
+  const open = async (range: Range, { joinLines = false } = {}): Promise<Records> => {
+    const chunks = await openLog(engine, Id, range, signal);
+    return Config.Tty ? terminalRecords(chunks) : framedRecords(chunks, joinLines);
   };
   const mend = (records: Records): Records => (faulty ? restoreNewlines(records) : records);
 
@@ -41,7 +38,8 @@ export async function readLogs(
   if (tail && !(await factsOf(engine)).podman) {
     tail = await recordsInTail(async (tail) => mend(await open({ tail })), tail);
   }
-  if (!follow || !faulty) return joinRecords(mend(await open({ tail, since, follow, timestamps })), timestamps);
+  if (!follow || !faulty)
+    return joinRecords(mend(await open({ tail, since, follow }, { joinLines: !timestamps })), timestamps);
   const log: FollowedLog = {
     read: (tail) => open({ tail, since }),
     watch: (onGrowth, signal) => watchGrowth(engine, Id, onGrowth, signal),
@@ -50,7 +48,8 @@ export async function readLogs(
 }
 
 function openLog(engine: Engine, id: string, range: Range, signal: AbortSignal): Promise<AsyncIterable<Buffer>> {
-  const query = { stdout: true, stderr: true, ...range };
+  // Without its time, the empty last piece of a long line would not be sent at all.
+  const query = { stdout: true, stderr: true, timestamps: true, ...range };
   return engine.stream({ what: "opening a log", method: "GET", path: `/containers/${id}/logs`, query, signal });
 }
 

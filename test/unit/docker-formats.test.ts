@@ -49,18 +49,18 @@ test("frames survive any cutting into chunks", async () => {
   await expect(Array.fromAsync(readFrames(inChunks(Buffer.from("plain text"), 20)))).rejects.toThrow("garbled");
 });
 
-test("a log without times gives the same bytes as one with them", async () => {
+test("joining the lines of a log changes none of its bytes", async () => {
   const line = fc.record({ kind: fc.constantFrom(1, 2), length: fc.constantFrom(0, 1, 10, 80, PIECE, PIECE + 5) });
   const property = fc.asyncProperty(fc.array(line), fc.integer({ min: 7, max: 40_000 }), async (lines, size) => {
     const records = lines.flatMap(({ kind, length }, index) =>
-      recordsOf(String(index % 10).repeat(length), index).map((record) => ({ kind, ...record })),
+      recordsOf(`${index % 10} `.repeat(length).slice(0, length), index).map((record) => ({ kind, ...record })),
     );
-    const read = (timed: boolean) => {
+    const read = (joinLines: boolean) => {
       const frames = records.map(({ kind, time, text }) => ({
         kind,
-        payload: Buffer.concat(timed ? [time, text] : [text]),
+        payload: Buffer.concat([time, text]),
       }));
-      return textOf(framedRecords(inChunks(Buffer.concat(frames.map(encodeFrame)), size), timed));
+      return textOf(framedRecords(inChunks(Buffer.concat(frames.map(encodeFrame)), size), joinLines));
     };
     expect(await read(false)).toBe(await read(true));
   });
