@@ -4,6 +4,7 @@ import { type Container, graceSecondsOf, restartPolicyOf, roleOf } from "../mode
 import type { Exit, Instance, PodRecord, Sighting } from "../model/record";
 
 const INTERRUPTED = "Interrupted";
+const KILLED_CODE = 137;
 
 /** An engine that shuts down signals all its containers at about the same time. */
 const SPREAD_MS = 5 * SECOND;
@@ -56,5 +57,7 @@ function endedWithSandbox(
   )?.details?.exit;
   if (!sandboxExit) return false;
   const lagMs = finishedAt - Math.min(sandboxExit.finishedAt ?? now, now);
+  // That is how the agent removes the sandbox of a finished pod. An engine that shuts down asks first.
+  if (lagMs < 0 && sandboxExit.code === KILLED_CODE) return false;
   return lagMs >= -SPREAD_MS && lagMs <= Math.max(graceSecondsOf(pod), ENGINE_GRACE_SECONDS) * SECOND + SPREAD_MS;
 }

@@ -50,6 +50,16 @@ describe("a run that is cut short", () => {
     }
   });
 
+  test("is not one whose sandbox was killed just after, as a removal does", async () => {
+    await using world = await startWorld();
+    await world.sync(pod("job", { restartPolicy: "OnFailure" }));
+    await shutDown(world, [
+      ["main", 0, 0],
+      [SANDBOX_NAME, 100, 137],
+    ]);
+    expect(await world.status("job")).toMatchObject({ phase: "Succeeded", containerStatuses: [{ restartCount: 0 }] });
+  });
+
   test.each([
     [0, 20 * SECOND],
     [MINUTE, 0],
