@@ -26,8 +26,8 @@ export async function removeImage(engine: Engine, id: string, references: string
     digests.every((digest) => ours.some((reference) => sameRepository(reference, digest)));
   if (!onlyOurs) return false;
 
-  // The engine would refuse the last step, but not the untagging before it.
-  const query = { all: true, filters: { ancestor: [id] } };
+  // The engine would refuse the last step, but not the untagging before it. Podman takes only the bare ID here.
+  const query = { all: true, filters: { ancestor: [id.replace("sha256:", "")] } };
   if ((await engine.json<unknown[]>({ what, method: "GET", path: "/containers/json", query })).length > 0) return false;
 
   try {

@@ -7,7 +7,7 @@ interface InspectedImage {
   Id: string;
   RepoDigests?: string[] | null;
   Config?: { User?: string } | null;
-  /** From API 1.53, with the containerd image store, where even a local build has `RepoDigests`. */
+  /** From API 1.53, with the containerd image store. */
   Identity?: { Pull?: unknown[] };
 }
 
@@ -28,7 +28,8 @@ export async function inspectImage(engine: Engine, reference: string): Promise<I
     .json<InspectedImage>({ what: `inspecting the image ${name}`, method: "GET", path: `/images/${name}/json` })
     .catch(unlessGone);
   if (!image) return undefined;
-  const origins = image.Identity ? image.Identity.Pull : image.RepoDigests;
+  // The containerd store gives every image its own ID as a digest, which says nothing of where it came from.
+  const origins = image.Identity ? image.Identity.Pull : image.RepoDigests?.filter((name) => !name.endsWith(image.Id));
   return { id: image.Id, user: image.Config?.User ?? "", fromRegistry: Boolean(origins?.length) };
 }
 

@@ -63,7 +63,7 @@ export class ImageFetcher {
     }
     // After `docker build -t app .`, a pull of `app` would fail, or fetch a stranger's image of that name.
     if (present && !present.fromRegistry && !container.imagePullPolicy) {
-      const why = "it was built locally, so it is not pulled unless imagePullPolicy is Always";
+      const why = "it is not known to come from a registry, so it is not pulled unless imagePullPolicy is Always";
       report(request, "Normal", "Pulled", `${alreadyPresent}: ${why}`);
       return present;
     }

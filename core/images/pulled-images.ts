@@ -30,8 +30,10 @@ export class PulledImages implements Pick<Runtime, "image" | "pull"> {
 
   async image(reference: string): Promise<ImageDetails | undefined> {
     const image = await this.options.runtime.image(reference);
-    if (image) this.markUsed([image.id]);
-    return image;
+    if (!image || !this.#images.has(image.id)) return image;
+    this.markUsed([image.id]);
+    // Not every engine can tell.
+    return { ...image, fromRegistry: true };
   }
 
   async pull(reference: string, request: PullRequest): Promise<void> {

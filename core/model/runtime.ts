@@ -51,7 +51,7 @@ export interface ImageDetails {
   id: string;
   /** The image's `USER`; empty for root. */
   user: string;
-  /** False for an image that was built, loaded or imported here. */
+  /** False for an image that was built, loaded or imported here, and when the engine cannot tell. */
   fromRegistry: boolean;
 }
 

@@ -1,10 +1,15 @@
 import { afterAll, beforeAll, expect, setDefaultTimeout, test } from "bun:test";
 import { SANDBOX_NAME } from "../../core/model/container-config";
 import type { PullProgress, RegistryCredentials } from "../../core/model/runtime";
+import { compareVersions } from "../../core/model/runtime";
 import { docker } from "../support/engine";
 import { basicAuth, startRegistry, type TestRegistry } from "../support/registry";
 import { identityOf, sandboxConfig } from "../support/runtime-configs";
 import { never, newOwner, PATIENCE_MS, realRuntime, rejectionOf, removeAll } from "./bench";
+
+const containerdStore = JSON.stringify((await docker.info()).DriverStatus).includes("containerd");
+/** Whether the engine can tell a pull from a build. */
+const knowsOrigins = !containerdStore || compareVersions((await docker.version()).ApiVersion, "1.53") >= 0;
 
 setDefaultTimeout(PATIENCE_MS);
 
@@ -57,9 +62,10 @@ test("pulls with credentials, tells its progress, and takes no tag as latest alo
   expect(refusal.message).not.toContain("wrong-one");
 
   const last = (await pull(name, credentials)).at(-1);
-  expect(last?.totalBytes).toBeGreaterThan(200_000);
+  // That store reports ten times a second, and so perhaps never.
+  if (!containerdStore) expect(last?.totalBytes).toBeGreaterThan(200_000);
   expect(last?.doneBytes).toBe(last?.totalBytes);
-  expect(await runtime.image(name)).toMatchObject({ fromRegistry: true, user: "" });
+  expect(await runtime.image(name)).toMatchObject({ fromRegistry: knowsOrigins, user: "" });
   expect(await runtime.image(latest.byDigest)).toEqual(await runtime.image(name));
   expect(await runtime.image(other.byTag)).toBeUndefined();
   expect((await rejectionOf(pull(`${name}:absent`, credentials))).kind).toBe("not-found");
@@ -70,7 +76,7 @@ test("a pull that fails midway rejects", async () => {
   await registry.push("midway", "1", { paddingBytes: 200_000 });
   const gone = () => Response.json({ errors: [{ code: "BLOB_UNKNOWN", message: "blob unknown" }] }, { status: 404 });
   await using proxy = openProxy((path, answer) => (isLayer(path, answer) ? gone() : answer));
-  expect((await rejectionOf(pull(`${proxy.host}/midway:1`))).message).toContain("blob");
+  expect((await rejectionOf(pull(`${proxy.host}/midway:1`))).message).toMatch(/blob|could not fetch content/);
   expect(await runtime.image(`${proxy.host}/midway:1`)).toBeUndefined();
 });
 
@@ -97,7 +103,7 @@ test("a pause image is pulled if it is absent", async () => {
   const [used, pulled] = [await runtime.inspect(sandbox), await runtime.image(pauseImage)];
   await runtime.remove(sandbox);
   await docker.getImage(pauseImage).remove();
-  expect(pulled).toMatchObject({ id: used?.imageID, fromRegistry: true });
+  expect(pulled).toMatchObject({ id: used?.imageID, fromRegistry: knowsOrigins });
 });
 
 test("a name never matches an image by the beginning of its ID", async () => {

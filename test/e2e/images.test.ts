@@ -120,7 +120,7 @@ test.concurrent("an image made on the engine runs as latest, with no pull", asyn
   await using _tagged = { [Symbol.asyncDispose]: () => removeImage(image) };
   await using node = testNode();
   const { code, stderr } = await sync(node, oneShot("local", "", { containers: [shell("main", "true", { image })] }));
-  expect(stderr).toContain("it was built locally");
+  expect(stderr).toContain("it is not known to come from a registry");
   expect(code).toBe(0);
 });
 
@@ -133,7 +133,7 @@ test.concurrent("a private registry refuses no login and a wrong one, and no pas
     printsVersion("mistaken", { image }, ["stale"]),
   ]);
   expect(stderr).toContain("anonymous: Unable to retrieve some image pull secrets (absent)");
-  expect(stderr).toMatch(/mistaken: Failed to pull image .*unauthorized.*login from secret "stale"/);
+  expect(stderr).toMatch(/mistaken: Failed to pull image .*[Uu]nauthorized.*login from secret "stale"/);
   expect(code).toBe(1);
   const databases = readdirSync(node.stateDir, { withFileTypes: true }).filter((entry) => entry.isFile());
   const stored = databases.map(({ name }) => readFileSync(join(node.stateDir, name), "latin1")).join();

@@ -154,3 +154,14 @@ describe("image collection", () => {
     expect(node.has("a:1")).toEqual([]);
   });
 });
+
+test("a latest that podwright pulled is pulled again, on an engine that cannot tell where an image came from", async () => {
+  await using node = await new Node().begin(false);
+  const { images } = node.runtime;
+  node.runtime.intercept(async ({ method }, phase) => {
+    if (method === "pull" && phase === "after") images.add("app:latest", { fromRegistry: false });
+  });
+  await node.use("app:latest");
+  await node.sync(pod("second", { containers: [idle("main", { image: "app:latest" })] }));
+  expect(node.log.filter((line) => line.includes("Pulling image"))).toHaveLength(2);
+});

@@ -148,7 +148,9 @@ describe("pull policy", () => {
     const image = runtime.images.add("app:latest", { fromRegistry: false });
     const { outcome, events } = await fetched({ image: "app" });
     expect(outcome).toEqual(image);
-    expect(events).toMatchObject([{ reason: "Pulled", message: expect.stringContaining("built locally") }]);
+    expect(events).toMatchObject([
+      { reason: "Pulled", message: expect.stringContaining("not known to come from a registry") },
+    ]);
     expect((await fetched({ image: "app", imagePullPolicy: "Always" })).reasons()).toEqual(["Pulling", "Failed"]);
   });
 
