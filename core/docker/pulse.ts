@@ -1,4 +1,4 @@
-import { type Clock, SECOND, sleep } from "../lib/clock";
+import { type Cancel, type Clock, SECOND, sleep } from "../lib/clock";
 import { type Endpoint, unreachable } from "./endpoint";
 import { pingLine } from "./ping-line";
 import type { EngineRequest, Transport } from "./transport";
@@ -25,21 +25,22 @@ export class Pulse {
   };
 
   /** The engine answers this route without taking a lock or starting a program. */
-  async check(): Promise<void> {
-    const done = new AbortController();
-    const silence = async (): Promise<void> => {
-      for (let silent = 0; silent < SILENT_STEPS; ) {
-        const heard = this.#replies;
-        await sleep(this.clock, STEP_MS, done.signal);
-        silent = this.#replies === heard ? silent + 1 : 0;
-      }
-      throw unreachable(this.endpoint, new Error("it has stopped answering"));
+  check(): Promise<void> {
+    const { promise, resolve, reject } = Promise.withResolvers<void>();
+    const giveUp = new AbortController();
+    const listen = (silentSteps: number): void => {
+      const heard = this.#replies;
+      cancel = this.clock.after(STEP_MS, () => {
+        const silent = this.#replies === heard ? silentSteps + 1 : 0;
+        if (silent < SILENT_STEPS) return listen(silent);
+        reject(unreachable(this.endpoint, new Error("it has stopped answering")));
+        giveUp.abort();
+      });
     };
-    try {
-      await Promise.race([this.#ping(done.signal), silence()]);
-    } finally {
-      done.abort();
-    }
+    let cancel: Cancel;
+    listen(0);
+    this.#ping(giveUp.signal).then(resolve, reject);
+    return promise.finally(() => cancel());
   }
 
   async #ping(signal: AbortSignal): Promise<void> {

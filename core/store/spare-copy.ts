@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { STORE_FORMAT } from "./database";
 import { isWholeRow, type Row, type Table } from "./tables";
@@ -29,8 +29,8 @@ export class SpareCopy {
 
   write(rows: Row[]): void {
     for (const row of rows.filter(({ table }) => SPARED_TABLES.includes(table))) {
-      // Also when the new one does not fit: an outdated copy could bring back a pod that was deleted.
-      if (row.json === undefined || !this.#put(row)) this.#drop(row);
+      if (row.json === undefined) this.#drop(row);
+      else this.#put(row);
     }
     for (const row of this.#owed.values()) if (!this.#put(row)) return;
   }
@@ -43,24 +43,28 @@ export class SpareCopy {
   }
 
   #names(): string[] {
-    return (quietly(() => readdirSync(this.#folder)) ?? []).filter((name) => /^[a-z]+-[0-9a-z]+\.json~?$/.test(name));
+    return (quietly(() => readdirSync(this.#folder)) ?? []).filter((name) => /^[a-z]+-[0-9a-z]+\.json$/.test(name));
   }
 
   #read(name: string): string {
-    return readFileSync(join(this.#folder, name), "utf8");
+    return readFileSync(join(this.#folder, name), "utf8").trimEnd();
   }
 
   #put(row: Row): boolean {
     const name = nameOf(row);
     const path = join(this.#folder, name);
     try {
-      mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
-      writeFileSync(`${path}~`, textOf(row), { mode: 0o600 });
-      renameSync(`${path}~`, path);
+      const size = statSync(path, { throwIfNoEntry: false })?.size;
+      if (size === undefined) mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
+      // In place, and in one write: a rename over the old file would go to the disk at once, and hold up the engine.
+      const text = textOf(row);
+      const padding = " ".repeat(Math.max(0, (size ?? 0) - Buffer.byteLength(text)));
+      writeFileSync(path, text + padding, { mode: 0o600, flag: size === undefined ? "w" : "r+" });
       this.#owed.delete(name);
       return true;
     } catch {
-      quietly(() => rmSync(`${path}~`));
+      // An outdated copy could bring back a pod that was deleted.
+      quietly(() => rmSync(path));
       this.#owed.set(name, row);
       return false;
     }
@@ -68,7 +72,7 @@ export class SpareCopy {
 
   #drop(row: Row): void {
     quietly(() => rmSync(join(this.#folder, nameOf(row))));
-    if (row.json === undefined) this.#owed.delete(nameOf(row));
+    this.#owed.delete(nameOf(row));
   }
 }
 
