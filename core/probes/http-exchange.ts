@@ -26,11 +26,13 @@ export class NotTls extends Unanswered {}
 const MAX_HEADER_BYTES = 1024 * 1024;
 const FORBIDDEN_IN_HTTP2 = ["connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"];
 
+let http: typeof import("node:http") | undefined;
+
 /** Sends one GET on the connection. The protocols are loaded on first use: each costs megabytes. */
 export async function getPlain(connection: Duplex, { authority, path, headers }: HttpRequest): Promise<HttpReply> {
-  const { request }: typeof import("node:http") = require("node:http");
+  http ??= await import("node:http");
   const fields = [...headers].map(([name, values]) => [canonical(name), values.map(asBytes)]);
-  const outgoing = request({
+  const outgoing = http.request({
     createConnection: () => connection,
     path,
     headers: { Host: authority, Connection: "close", ...Object.fromEntries(fields) },
