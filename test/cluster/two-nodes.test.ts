@@ -183,3 +183,11 @@ test("kubectl drain empties a node, and its pods come up on the other", async ()
   expect(nodesOf(pods)).toEqual([other, other]);
   await expectLeasesToMatch(pods);
 });
+
+test("a node is not ready while its engine is frozen, and recovers by itself", async () => {
+  const [{ engine, readiness }] = hosts;
+  engine.setFrozen(true);
+  await soon(async () => expect((await readiness())?.status).toBe("False"));
+  engine.setFrozen(false);
+  await soon(async () => expect((await readiness())?.status).toBe("True"));
+});

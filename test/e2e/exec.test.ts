@@ -30,6 +30,13 @@ describe.each(["without an agent", "through an agent"])("exec %s", (mode) => {
     });
   });
 
+  test("logs no request to the engine, whatever DEBUG says", async () => {
+    expect(await node.cli(["exec", "box", "-c", "main", "--", "true"], { env: { DEBUG: "*" } })).toMatchObject({
+      code: 0,
+      stderr: "",
+    });
+  });
+
   test("passes the command's words on untouched, to the container named", async () => {
     const words = ["", "a  b", "$WHO;*", "-i", "--", "é&=%+\n"];
     const script = 'printf "[%s]" "$WHO" "$@"';

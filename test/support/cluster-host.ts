@@ -68,6 +68,7 @@ export async function startHost(cluster: TestCluster, number: number, cleanUp: A
     ip,
     podCIDR,
     agent,
+    engine,
     leased: network.leased,
     readiness: async () => (await node()).status?.conditions?.find(({ type }) => type === "Ready"),
     routeTo: (other: { podCIDR: string; ip: string }) => inside("ip", "route", "add", other.podCIDR, "via", other.ip),
