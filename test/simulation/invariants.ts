@@ -119,7 +119,7 @@ export class Invariants {
   }
 
   /** Holds what the status says of each app container against what really happened to it. */
-  #falseVerdict({ pod, status, deletion }: PodRecord): string | undefined {
+  #falseVerdict({ pod, status, deletion, containers }: PodRecord): string | undefined {
     for (const { name, state, containerID } of status?.containerStatuses ?? []) {
       const run = this.#lastRun(pod.metadata.uid, name);
       if (!run) continue;
@@ -129,7 +129,11 @@ export class Invariants {
         if (this.#cutShort.has(container)) return `Succeeded, but ${name} was cut short`;
       }
       const lead = (sandbox?.exit?.finishedAt ?? Number.POSITIVE_INFINITY) - (container.exit?.finishedAt ?? 0);
-      const finishedAlone = container.signals.length === 0 && lead > CLEARLY_EARLIER_MS;
+      // One that ends just as it is stopped for a new image cannot be told from one that obeyed.
+      const replaced =
+        containers[name]?.current?.stop &&
+        pod.spec.containers.some((one) => one.name === name && one.image !== container.identity.image);
+      const finishedAlone = container.signals.length === 0 && lead > CLEARLY_EARLIER_MS && !replaced;
       if (finishedAlone && containerID?.endsWith(container.id.id) && state?.terminated?.reason === "Interrupted")
         return `${name} had finished well before its sandbox, and counts as interrupted`;
     }
