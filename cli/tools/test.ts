@@ -1,6 +1,8 @@
 // `npm test`: builds, sets up an engine, and runs `bun test` with the given arguments.
+
 import { join } from "node:path";
 import { MINUTE } from "../../core/lib/clock";
+import { killGroup } from "../../core/lib/process-group";
 import { print, say } from "../output";
 import { build } from "./build";
 import { importBusybox, TEST_IMAGE } from "./busybox";
@@ -86,6 +88,7 @@ async function runTests(host: string, interrupted: AbortSignal): Promise<Outcome
     },
   });
   await Promise.race([tests.exited, whenAborted(interrupted)]);
+  // Also any agent or registry that the tests left running.
   killGroup(tests.pid);
   const code = await tests.exited;
   if (interrupted.aborted) return { code: INTERRUPTED, summary: "Interrupted" };
@@ -113,15 +116,6 @@ function environmentFor(host: string): NodeJS.ProcessEnv {
   const inherited = Object.entries(withoutUserSettings()).filter(([name]) => !unwanted.test(name));
   const noTls = host.startsWith("unix://") && { DOCKER_TLS_VERIFY: undefined, DOCKER_CERT_PATH: undefined };
   return { ...Object.fromEntries(inherited), ...noTls, DOCKER_HOST: host };
-}
-
-/** Ends the tests, and any agent or registry that they left running. */
-function killGroup(leader: number): void {
-  try {
-    process.kill(-leader, "SIGKILL");
-  } catch {
-    // Nothing was left.
-  }
 }
 
 function printLast({ code, summary }: Outcome): number {

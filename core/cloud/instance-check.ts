@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { type Clock, SECOND, withDeadline } from "../lib/clock";
+import { killGroup } from "../lib/process-group";
 import { truncate } from "../lib/text";
 
 const TIMEOUT_MS = 30 * SECOND;
@@ -35,11 +36,7 @@ function outputOf(command: string, args: string[], signal: AbortSignal): Promise
     // In a process group of its own, so that a time-out ends what a script has started too.
     const child = spawn(command, args, { stdio: ["ignore", "pipe", "pipe"], detached: true });
     const kill = (): void => {
-      try {
-        if (child.pid) process.kill(-child.pid, "SIGKILL");
-      } catch {
-        // It has just ended.
-      }
+      if (child.pid) killGroup(child.pid);
     };
     signal.addEventListener("abort", kill);
     const output = { stdout: "", stderr: "" };

@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { codeOf } from "../lib/errors";
+import { ifPresent } from "../lib/errors";
 import type { ContainerIdentity } from "../model/container-config";
 import type { Network } from "./config";
 
@@ -32,7 +32,7 @@ export class AttachmentFiles {
   }
 
   sandboxes(): string[] {
-    const names = unlessMissing(() => readdirSync(this.#folder)) ?? [];
+    const names = ifPresent(() => readdirSync(this.#folder)) ?? [];
     return names.filter((name) => name.endsWith(SUFFIX)).map((name) => name.slice(0, -SUFFIX.length));
   }
 
@@ -57,7 +57,7 @@ export class AttachmentFiles {
   }
 
   #read<T>(name: string): T | undefined {
-    const text = unlessMissing(() => readFileSync(join(this.#folder, name), "utf8"));
+    const text = ifPresent(() => readFileSync(join(this.#folder, name), "utf8"));
     try {
       return text === undefined ? undefined : JSON.parse(text);
     } catch {
@@ -71,14 +71,5 @@ export class AttachmentFiles {
     const draft = join(this.#folder, "draft");
     writeFileSync(draft, JSON.stringify(content), { mode: 0o600 });
     renameSync(draft, join(this.#folder, name));
-  }
-}
-
-function unlessMissing<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (codeOf(error) === "ENOENT") return undefined;
-    throw error;
   }
 }

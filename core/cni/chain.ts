@@ -1,8 +1,9 @@
 import { isIP } from "node:net";
 import type { Clock } from "../lib/clock";
 import { Failure } from "../lib/errors";
+import { isObject } from "../lib/json";
 import type { Attachment } from "./attachments";
-import { isObject, type Plugin } from "./config";
+import type { Plugin } from "./config";
 import { callPlugin, type PluginCall } from "./plugin";
 
 const POD_INTERFACE = "eth0";

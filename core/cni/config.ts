@@ -1,6 +1,7 @@
 import { accessSync, constants, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf, Failure, messageOf } from "../lib/errors";
+import { isObject } from "../lib/json";
 import { printable } from "../lib/text";
 
 const VERSIONS = ["0.3.0", "0.3.1", "0.4.0", "1.0.0"];
@@ -19,10 +20,6 @@ export interface Network {
   name: string;
   cniVersion: string;
   plugins: Plugin[];
-}
-
-export function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 /** The network of the first file by name. A broken one is not passed over: the next may be another network. */

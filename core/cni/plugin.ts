@@ -1,7 +1,9 @@
 import { type Clock, SECOND, TimeoutError, withDeadline } from "../lib/clock";
 import { Failure, messageOf } from "../lib/errors";
+import { isObject } from "../lib/json";
+import { killGroup } from "../lib/process-group";
 import { printable, truncate } from "../lib/text";
-import { findPlugin, isObject } from "./config";
+import { findPlugin } from "./config";
 
 export const PLUGIN_TIMEOUT_MS = 60 * SECOND;
 const MAX_OUTPUT_BYTES = 2 ** 20;
@@ -73,13 +75,5 @@ function parseObject(text: string): Record<string, unknown> | undefined {
     return isObject(value) ? value : undefined;
   } catch {
     return undefined;
-  }
-}
-
-function killGroup(leader: number): void {
-  try {
-    process.kill(-leader, "SIGKILL");
-  } catch {
-    // It has just ended.
   }
 }

@@ -1,6 +1,7 @@
 import { type Clock, SECOND, withDeadline } from "../lib/clock";
 import { codeOf, Failure } from "../lib/errors";
 import { keyPairOf } from "../lib/pem";
+import { killGroup } from "../lib/process-group";
 import { bearerToken, type Credential, type Credentials } from "./credentials";
 
 export interface ExecPlugin {
@@ -70,13 +71,7 @@ async function outputOf({ name, apiVersion, command, env, cluster }: ExecPlugin,
     env: { ...process.env, ...env, KUBERNETES_EXEC_INFO: info },
     detached: true,
   });
-  const kill = (): void => {
-    try {
-      process.kill(-child.pid, "SIGKILL");
-    } catch {
-      // It has just ended.
-    }
-  };
+  const kill = (): void => killGroup(child.pid);
   signal.addEventListener("abort", kill);
   let output = Buffer.alloc(0);
   for await (const chunk of child.stdout) {

@@ -28,3 +28,13 @@ export function codeOf(error: unknown): string | undefined {
   const code = typeof error === "object" && error !== null && "code" in error ? error.code : undefined;
   return typeof code === "string" ? code : undefined;
 }
+
+/** Undefined when the file is not there. */
+export function ifPresent<T>(use: () => T): T | undefined {
+  try {
+    return use();
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return undefined;
+    throw error;
+  }
+}

@@ -1,5 +1,6 @@
 import { type Clock, sleep } from "../lib/clock";
 import { Failure } from "../lib/errors";
+import { isObject } from "../lib/json";
 import type { LogOptions } from "../model/log-options";
 import type { Probe } from "../model/pod";
 import type { NodeControl, SyncRequest } from "../model/sync";
@@ -60,10 +61,6 @@ function stream(type: string, stream: AsyncIterable<Uint8Array | string>): Reply
 }
 
 type Fields = Record<string, unknown>;
-
-function isObject(value: unknown): value is Fields {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
 
 function hasText(value: unknown, ...fields: string[]): value is Fields {
   return isObject(value) && fields.every((field) => typeof value[field] === "string");

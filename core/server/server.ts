@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import { chmodSync, mkdirSync, renameSync, rmSync } from "node:fs";
 import { createServer, type Server } from "node:http";
-import type { Socket } from "node:net";
 import { join } from "node:path";
 import { codeOf, Failure, messageOf } from "../lib/errors";
 import { type KubeletDeps, kubeletRoutes, kubeletUpgrades } from "./kubelet-routes";
+import { type Listener, listenerOf } from "./listener";
 import { type OwnDeps, ownRoutes } from "./own-routes";
 import { routeRequests } from "./router";
 import { type SocketAddress, socketAddress } from "./socket-path";
@@ -12,22 +12,12 @@ import { MAX_HEADER_BYTES } from "./wire";
 
 export type ServerDeps = KubeletDeps & OwnDeps;
 
-export interface Listener {
-  /** Also ends every open stream. */
-  close(): Promise<void>;
-}
-
 /** Serves every route to the socket's owner. The caller holds the state folder's lock, so a socket found there is stale. */
 export async function serveOnSocket(path: string, deps: ServerDeps): Promise<Listener> {
   const route = routeRequests([...kubeletRoutes(deps), ...ownRoutes(deps)], deps.logger, deps.clock);
   const server = createServer({ maxHeaderSize: MAX_HEADER_BYTES }, route);
   server.on("upgrade", kubeletUpgrades(deps));
-  // closeAllConnections() would miss the upgraded ones.
-  const sockets = new Set<Socket>();
-  server.on("connection", (socket) => {
-    sockets.add(socket);
-    socket.once("close", () => sockets.delete(socket));
-  });
+  const listener = listenerOf(server);
 
   const bound = await listenPrivately(server, path);
   server.on("error", (error) => deps.logger.warn("The agent's socket failed", { error: messageOf(error) }));
@@ -35,9 +25,7 @@ export async function serveOnSocket(path: string, deps: ServerDeps): Promise<Lis
   let closed: Promise<void> | undefined;
   const close = async (): Promise<void> => {
     rmSync(path, { force: true });
-    const done = new Promise((resolve) => server.close(resolve));
-    for (const socket of sockets) socket.destroy();
-    await done;
+    await listener.close();
     bound.release();
   };
   return { close: () => (closed ??= close()) };

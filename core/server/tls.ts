@@ -8,8 +8,8 @@ import { codeOf, Failure, messageOf } from "../lib/errors";
 import { certificatesIn, type KeyPair, readCredentialFile, renewable } from "../lib/pem";
 import type { KubeClient } from "../model/cluster";
 import { type KubeletDeps, kubeletRoutes, kubeletUpgrades } from "./kubelet-routes";
+import { type Listener, listenerOf } from "./listener";
 import { routeRequests } from "./router";
-import type { Listener } from "./server";
 import { servingCertificate } from "./tls-certificate";
 import { createGuard, type Refusal } from "./tls-guard";
 import { withOwnUid } from "./tls-mirror";
@@ -86,12 +86,7 @@ export async function serveOnPort(options: PortOptions, deps: KubeletDeps): Prom
     if (client) request.url = await withOwnUid(request.url ?? "", client);
     if (!socket.destroyed) await upgrade(request, socket, head);
   });
-  // closeAllConnections() would miss the upgraded ones.
-  const sockets = new Set<Duplex>();
-  server.on("connection", (socket) => {
-    sockets.add(socket);
-    socket.once("close", () => sockets.delete(socket));
-  });
+  const listener = listenerOf(server);
 
   await listen(server, options);
   server.on("error", (error) => logger.warn("The TLS port failed", { error: messageOf(error) }));
@@ -101,9 +96,7 @@ export async function serveOnPort(options: PortOptions, deps: KubeletDeps): Prom
   let closed: Promise<void> | undefined;
   const close = async (): Promise<void> => {
     closing.abort();
-    const done = new Promise((resolve) => server.close(resolve));
-    for (const socket of sockets) socket.destroy();
-    await done;
+    await listener.close();
   };
   return { close: () => (closed ??= close()) };
 }

@@ -13,8 +13,7 @@ import {
 } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import type { VolumeFile } from "../decide/volume-files";
-import { codeOf } from "../lib/errors";
-import { ifPresent } from "./files";
+import { codeOf, ifPresent } from "../lib/errors";
 import { giveToGroup, giveToUser } from "./ownership";
 
 // The kubelet's names: programs that reload their configuration watch for them.

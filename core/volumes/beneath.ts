@@ -1,6 +1,5 @@
 import { chmodSync, closeSync, constants, fstatSync, mkdirSync, openSync, readlinkSync, type Stats } from "node:fs";
-import { codeOf } from "../lib/errors";
-import { ifPresent } from "./files";
+import { codeOf, ifPresent } from "../lib/errors";
 
 // Opens a name for its identity alone: a link is not followed, a pipe does not block, a device is not woken.
 const O_PATH = 0o10000000;

@@ -16,12 +16,12 @@ import { containerPathOf, readOnlyParentOf, type VolumeUse, volumeUsesOf } from 
 import { hasOwnResolver } from "../decide/resolver-file";
 import { configError } from "../decide/setup-errors";
 import { unmountBelow } from "../host/engine-mounts";
-import { codeOf, messageOf } from "../lib/errors";
+import { codeOf, ifPresent, messageOf } from "../lib/errors";
 import type { ContainerIdentity, Mount } from "../model/container-config";
 import { type Container, DEFAULT_TERMINATION_MESSAGE_PATH } from "../model/pod";
 import { SetupError } from "../model/pod-setup";
 import { openBeneath } from "./beneath";
-import { ifPresent, makePrivateFolder, replaceFile } from "./files";
+import { makePrivateFolder, replaceFile } from "./files";
 import { type Site, volumePath } from "./pod-volumes";
 
 /** The engine mounts these into every container. */

@@ -14,17 +14,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname } from "node:path";
-import { codeOf } from "../lib/errors";
-
-/** Undefined when the file is not there. */
-export function ifPresent<T>(use: () => T): T | undefined {
-  try {
-    return use();
-  } catch (error) {
-    if (codeOf(error) === "ENOENT") return undefined;
-    throw error;
-  }
-}
+import { codeOf, ifPresent } from "../lib/errors";
 
 export function readText(path: string): string | undefined {
   return ifPresent(() => readFileSync(path, "utf8"));

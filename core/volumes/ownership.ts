@@ -1,9 +1,8 @@
 import { chmodSync, chownSync, statSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { type GroupAccess, modeForGroup } from "../decide/volumes";
-import { codeOf } from "../lib/errors";
+import { codeOf, ifPresent } from "../lib/errors";
 import { Handle } from "./beneath";
-import { ifPresent } from "./files";
 
 /**
  * Gives a tree to a pod's `fsGroup`. It goes by open handles, since another pod may be swapping folders for links

@@ -7,12 +7,12 @@ import { configError, obstacleFrom, sandboxError } from "../decide/setup-errors"
 import { setupObstacle } from "../decide/setup-obstacle";
 import { hostVolumeOf, mountedVolumes } from "../decide/volumes";
 import { type EngineMounts, findEngineMounts, mayMount } from "../host/engine-mounts";
-import { codeOf } from "../lib/errors";
+import { codeOf, ifPresent } from "../lib/errors";
 import { allContainers, type Container, type Pod } from "../model/pod";
 import type { PodContext, PodSetup, RunningPodContext } from "../model/pod-setup";
 import type { Runtime } from "../model/runtime";
 import { prepareMounts } from "./container-mounts";
-import { ifPresent, readTail } from "./files";
+import { readTail } from "./files";
 import { checkHostPath } from "./host-path";
 import { Layout } from "./layout";
 import { refreshNetworkFiles } from "./network-files";

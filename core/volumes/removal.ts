@@ -2,9 +2,9 @@ import { existsSync, readdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { unmountBelow } from "../host/engine-mounts";
+import { ifPresent } from "../lib/errors";
 import type { Runtime } from "../model/runtime";
 import { releaseSubPaths } from "./container-mounts";
-import { ifPresent } from "./files";
 import type { Layout } from "./layout";
 
 type Cleaner = Pick<Runtime, "emptyFolder">;
