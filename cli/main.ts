@@ -2,9 +2,9 @@ import { runCommand } from "citty";
 import { codeOf, Failure, type FailureKind, messageOf } from "../core/lib/errors";
 import { nearest } from "../core/lib/text";
 import { VERSION } from "../core/lib/version";
-import { type Command, parseInvocation } from "./command";
-import { allCommands, COMMANDS, commandIndex } from "./command-table";
-import { commonFlags } from "./common-flags";
+import { type Command, parseInvocation } from "./args/command";
+import { allCommands, COMMANDS, commandIndex } from "./args/command-table";
+import { commonFlags } from "./flags/common";
 import { complain, print, say } from "./output";
 
 const EXIT_CODES: Record<FailureKind, number> = { failed: 1, "not-found": 1, usage: 2, "no-engine": 3 };
@@ -32,13 +32,13 @@ async function main(args: string[]): Promise<number> {
   if (name === undefined) {
     // It throws for an unknown flag.
     if (!asksHelp) parseInvocation(commonFlags, own);
-    const { overview } = await import("./help");
+    const { overview } = await import("./args/help");
     (asksHelp ? print : say)(overview(await allCommands()));
     return asksHelp ? 0 : EXIT_CODES.usage;
   }
   const command = await loadCommand(name);
   if (asksHelp) {
-    print((await import("./help")).commandHelp(command));
+    print((await import("./args/help")).commandHelp(command));
     return 0;
   }
   const { result } = await runCommand(command, { rawArgs: args.toSpliced(index, 1) });

@@ -1,13 +1,13 @@
 import { agentSocket, stateFolderPath } from "../core/host/state-folder";
 import type { NodeView } from "../core/model/view";
-import { connectAgent } from "../core/server/client";
-import type { CommonFlags } from "./common-flags";
+import { connectAgent } from "../core/server/client/client";
+import type { CommonFlags } from "./flags/common";
 
 /** Looks at the node through its agent, or directly when none runs. */
 export async function withNode<T>(flags: CommonFlags, use: (view: NodeView) => Promise<T>): Promise<T> {
   const stateDir = stateFolderPath(flags["state-dir"]);
   const agent = await connectAgent(agentSocket(stateDir));
   if (agent) return use(agent);
-  const { unattendedView } = await import("../core/unattended");
+  const { unattendedView } = await import("../core/agent/offline-view");
   return use(unattendedView({ stateDir, nodeName: flags["node-name"], dockerHost: flags["docker-host"] }));
 }

@@ -1,7 +1,7 @@
 import { Failure } from "../../core/lib/errors";
-import { defineSubcommand } from "../command";
-import { commonFlags } from "../common-flags";
+import { defineSubcommand } from "../args/command";
 import { SCRIPTS } from "../completion/scripts";
+import { commonFlags } from "../flags/common";
 import { print } from "../output";
 
 const SHELLS = [...SCRIPTS.keys()].join("|");

@@ -1,7 +1,7 @@
 import { Failure } from "../../core/lib/errors";
-import { defineSubcommand } from "../command";
-import { commonFlags, namespaceOf } from "../common-flags";
+import { defineSubcommand } from "../args/command";
 import { relayProcess, wantsTerminal } from "../exec/relay";
+import { commonFlags, namespaceOf } from "../flags/common";
 import { withNode } from "../open-node";
 import { findContainer, findPod } from "../pod-names";
 

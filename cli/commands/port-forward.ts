@@ -1,11 +1,11 @@
 import type { Socket } from "node:net";
-import { podNotRunning } from "../../core/access/streams";
 import { Failure, messageOf } from "../../core/lib/errors";
 import { reset, splice } from "../../core/lib/splice";
 import type { ObjectName } from "../../core/model/pod";
 import type { NodeView } from "../../core/model/view";
-import { defineSubcommand } from "../command";
-import { commonFlags, namespaceOf } from "../common-flags";
+import { podNotRunning } from "../../core/view/streams";
+import { defineSubcommand } from "../args/command";
+import { commonFlags, namespaceOf } from "../flags/common";
 import { withNode } from "../open-node";
 import { complain, print } from "../output";
 import { findPod } from "../pod-names";

@@ -1,8 +1,8 @@
 import { sleep, systemClock, timestamp } from "../../core/lib/clock";
 import { Failure, messageOf } from "../../core/lib/errors";
 import { PROBE_TYPES } from "../../core/model/probe";
-import { defineSubcommand, durationFlag, type Flags, type FlagValues } from "../command";
-import { commonFlags, namespaceOf } from "../common-flags";
+import { defineSubcommand, durationFlag, type Flags, type FlagValues } from "../args/command";
+import { commonFlags, namespaceOf } from "../flags/common";
 import { watchEnd } from "../interruption";
 import { withNode } from "../open-node";
 import { complain, painterFor, print } from "../output";

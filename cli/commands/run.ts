@@ -1,18 +1,18 @@
 import { resolve } from "node:path";
+import { startNode } from "../../core/agent/start-node";
 import { prepareStateFolder, stateFolderPath } from "../../core/host/state-folder";
 import { type Cancel, SECOND, sleep, systemClock } from "../../core/lib/clock";
 import { Failure, messageOf } from "../../core/lib/errors";
 import { readManifest } from "../../core/manifests/read";
-import { startNode } from "../../core/node";
 import type { Followed } from "../../core/sources/sources";
 import { tryLock } from "../../core/store/lock";
 import { agentLogger } from "../agent-log";
-import { joinFlags, joinOptions } from "../cluster/join-flags";
-import { defineSubcommand, durationFlag, type Flags, type FlagValues } from "../command";
-import { commonFlags } from "../common-flags";
+import { defineSubcommand, durationFlag, type Flags, type FlagValues } from "../args/command";
+import { commonFlags } from "../flags/common";
+import { joinFlags, joinOptions } from "../flags/join";
+import { nodeFlags, nodeSettings, readingOptions } from "../flags/node";
+import { resourceFlags, resourcePolicy } from "../flags/resources";
 import { interruption } from "../interruption";
-import { nodeFlags, nodeSettings, readingOptions } from "../node-flags";
-import { resourceFlags, resourcePolicy } from "../resource-flags";
 
 /** A sync looks at the agent lock now and then, and holds it for an instant when it does. */
 const AGENT_LOCK_WAIT_MS = 300;

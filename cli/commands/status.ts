@@ -1,7 +1,7 @@
 import { systemClock } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
-import { defineSubcommand, type Flags, type FlagValues } from "../command";
-import { commonFlags, namespaceOf } from "../common-flags";
+import { defineSubcommand, type Flags, type FlagValues } from "../args/command";
+import { commonFlags, namespaceOf } from "../flags/common";
 import { watchEnd } from "../interruption";
 import { withNode } from "../open-node";
 import { painterFor } from "../output";
@@ -52,7 +52,7 @@ export default defineSubcommand({
     const query = queryOf(flags, [...positionals, ...rest]);
     const format = flags.output === "wide" ? undefined : flags.output;
     if (flags.watch) return watch(flags, query, format);
-    if (query.topic === "node") return (await import("../status/checkup")).checkUp(flags, query, format);
+    if (query.topic === "node") return (await import("../status/node-checks-page")).checkUp(flags, query, format);
     return withNode(flags, async (node) => {
       const snapshot = await node.snapshot();
       await printPage(

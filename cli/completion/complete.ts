@@ -1,9 +1,9 @@
 import { SECOND, systemClock, withDeadline } from "../../core/lib/clock";
 import { allContainers } from "../../core/model/pod";
 import type { Snapshot } from "../../core/model/view";
-import { type Command, configuredInvocation, type Flag, type Flags, type Invocation } from "../command";
-import { allCommands, COMMANDS, commandIndex } from "../command-table";
-import { commonFlags, namespaceOf } from "../common-flags";
+import { type Command, configuredInvocation, type Flag, type Flags, type Invocation } from "../args/command";
+import { allCommands, COMMANDS, commandIndex } from "../args/command-table";
+import { commonFlags, namespaceOf } from "../flags/common";
 import { withNode } from "../open-node";
 import { findPod } from "../pod-names";
 import { wordsOf } from "./words";

@@ -1,4 +1,3 @@
-import { limited } from "../../core/access/logs";
 import { type Clock, SECOND, sleep } from "../../core/lib/clock";
 import { Failure, isFailure } from "../../core/lib/errors";
 import { Notifier } from "../../core/lib/notifier";
@@ -6,6 +5,7 @@ import { type ContainerID, parseContainerID } from "../../core/model/container-i
 import { type LogOptions, sinceMsOf } from "../../core/model/log-options";
 import { allContainerStatuses, allContainers, type ContainerStatus, isFinished, roleOf } from "../../core/model/pod";
 import type { ContainerRef, NodeView, Snapshot } from "../../core/model/view";
+import { limited } from "../../core/view/logs";
 import { LogCursor } from "./cursor";
 import { type LogTarget, labelOf, refOf, type SelectTargets } from "./targets";
 

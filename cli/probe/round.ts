@@ -1,10 +1,10 @@
-import { probeOf, probeSettings } from "../../core/decide/probe-settings";
 import { timestamp } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
 import { printable, truncate } from "../../core/lib/text";
 import { allContainers, type Container, type Probe } from "../../core/model/pod";
 import { PROBE_TYPES, type ProbeOutcome, type ProbeType } from "../../core/model/probe";
 import type { NodeView, PodView, ProbeTrial } from "../../core/model/view";
+import { probeOf, probeSettings } from "../../core/podspec/probe-settings";
 import type { Paint } from "../output";
 import { findContainer } from "../pod-names";
 import { type Field, formatFields, indent, listField } from "../status/table";

@@ -1,4 +1,3 @@
-import { probeOf, probeSettings } from "../../core/decide/probe-settings";
 import { printable, truncate } from "../../core/lib/text";
 import type { PodEvent } from "../../core/model/event";
 import {
@@ -13,11 +12,12 @@ import {
 } from "../../core/model/pod";
 import { PROBE_TYPES, type ProbeType } from "../../core/model/probe";
 import type { PodView } from "../../core/model/view";
+import { probeOf, probeSettings } from "../../core/podspec/probe-settings";
 import type { Paint } from "../output";
 import { diagnose, logHints } from "./diagnosis";
+import { eventTable, statusCell } from "./resource-tables";
 import { summarize } from "./summary";
 import { type Cell, Columns, type Field, formatFields, formatTable, indent, listField, section } from "./table";
-import { eventTable, statusCell } from "./tables";
 import { ago, commandLine, probeTarget, RESULT_STYLES, standing } from "./wording";
 
 const RECENT_EVENTS = 15;

@@ -1,4 +1,3 @@
-import { probeOf } from "../../core/decide/probe-settings";
 import { SECOND } from "../../core/lib/clock";
 import { printable, truncate } from "../../core/lib/text";
 import type { PodEvent } from "../../core/model/event";
@@ -14,6 +13,7 @@ import {
 import { PROBE_TYPES } from "../../core/model/probe";
 import { formatBytes } from "../../core/model/quantity";
 import type { PodView } from "../../core/model/view";
+import { probeOf } from "../../core/podspec/probe-settings";
 import { due, standing } from "./wording";
 
 type Exit = NonNullable<ContainerState["terminated"]>;

@@ -10,9 +10,9 @@ import type { Selector } from "../selector";
 import { describeNode } from "./describe-node";
 import { describePod } from "./describe-pod";
 import { diagnose, unattended } from "./diagnosis";
+import { eventTable, type Layout, podTable, serviceTable } from "./resource-tables";
 import { summarize } from "./summary";
 import { formatTable, type Table } from "./table";
-import { eventTable, type Layout, podTable, serviceTable } from "./tables";
 
 /** What the user asked `status` for. */
 export interface Query {

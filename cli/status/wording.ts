@@ -1,8 +1,8 @@
-import { probeSettings } from "../../core/decide/probe-settings";
 import { SECOND } from "../../core/lib/clock";
 import { formatAge, formatDuration } from "../../core/lib/duration";
 import { type Container, type Probe, resolvePort } from "../../core/model/pod";
 import type { ProbeState, ProbeType } from "../../core/model/probe";
+import { probeSettings } from "../../core/podspec/probe-settings";
 
 export const RESULT_STYLES = { success: "green", failure: "red", error: "yellow" } as const;
 

@@ -1,7 +1,7 @@
 import { agentSocket } from "../../core/host/state-folder";
 import type { Policy } from "../../core/model/policy";
 import type { SyncRequest, SyncResult } from "../../core/model/sync";
-import { connectAgent } from "../../core/server/client";
+import { connectAgent } from "../../core/server/client/client";
 import { Catalog } from "../../core/sources/catalog";
 import { planSync } from "../../core/sources/sync-plan";
 import { readStore } from "../../core/store/sqlite-store";

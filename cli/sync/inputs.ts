@@ -6,7 +6,7 @@ import { readManifest } from "../../core/manifests/read";
 import { formatRemark, type Remark } from "../../core/model/manifest";
 import type { SyncRequest } from "../../core/model/sync";
 import { describeFileError, manifestsAt, readManifestBytes } from "../../core/sources/manifest-files";
-import type { readingOptions } from "../node-flags";
+import type { readingOptions } from "../flags/node";
 
 type Options = ReturnType<typeof readingOptions>;
 type File = SyncRequest["files"][number];

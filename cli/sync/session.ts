@@ -3,9 +3,9 @@ import { SECOND, sleep, systemClock } from "../../core/lib/clock";
 import type { Logger } from "../../core/lib/logger";
 import type { NodeControl } from "../../core/model/sync";
 import type { NodeView } from "../../core/model/view";
-import { connectAgent } from "../../core/server/client";
-import { AgentGone } from "../../core/server/client-failures";
-import type { NodeSettings } from "../node-flags";
+import { connectAgent } from "../../core/server/client/client";
+import { AgentGone } from "../../core/server/client/failures";
+import type { NodeSettings } from "../flags/node";
 
 const LOCK_POLL_MS = 100;
 /** For work that no pod's status shows, such as a ConfigMap's new files. */
@@ -52,7 +52,7 @@ async function workAlone<T>(
   work: (session: Session) => Promise<T>,
 ): Promise<T> {
   const [{ startNode }, { isLocked, tryLock }] = await Promise.all([
-    import("../../core/node"),
+    import("../../core/agent/start-node"),
     import("../../core/store/lock"),
   ]);
   const stateDir = prepareStateFolder(path);

@@ -3,7 +3,7 @@ import { backoffMs } from "../lib/backoff";
 import { type Clock, MINUTE, SECOND } from "../lib/clock";
 import { Failure, messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
-import { Turns } from "../lib/turns";
+import { Turns } from "../lib/semaphore";
 import type { Attachment, AttachmentFiles } from "./attachments";
 import { addToNetwork, deleteFromNetwork } from "./chain";
 import type { OpenNamespace } from "./namespace";

@@ -4,12 +4,12 @@ import type { Logger } from "../lib/logger";
 import type { PortMapping } from "../model/container-config";
 import type { ContainerID } from "../model/container-id";
 import type { ContainerSummary, Runtime } from "../model/runtime";
+import { addressOf, showingAttachments } from "./addresses";
 import { Attacher } from "./attacher";
 import { type Attachment, AttachmentFiles } from "./attachments";
 import { networkFor } from "./capabilities";
 import { type Network, readNetwork, requirePlugins } from "./config";
 import { type OpenNamespace, openNamespace } from "./namespace";
-import { addressOf, showingAttachments } from "./view";
 
 export interface CniOptions {
   /** With none, new pods go on the engine's bridge, and only those that plugins networked earlier are looked after. */

@@ -1,23 +1,23 @@
 import type { Clock } from "../lib/clock";
 import { SANDBOX_NAME } from "../model/container-config";
 import type { Runtime } from "../model/runtime";
-import { cgroupStats } from "./cgroup-stats";
-import { Containers } from "./containers";
-import { type CreateSettings, containerOptions, type LogRotation, sandboxOptions } from "./create-options";
-import { createDial } from "./dial";
-import { emptyFolder } from "./empty-folder";
-import { Engine } from "./engine";
-import { factsOf, readFacts } from "./engine-facts";
-import { Errands } from "./errands";
-import { watchContainers } from "./events";
-import { attachSession, execSession } from "./exec";
-import { listImageIDs, removeImage } from "./image-removal";
-import { inspectImage, pullImage } from "./images";
-import { RUNTIME_NAME } from "./inspection";
-import { readLogs } from "./logs";
-import { runCommand } from "./run-command";
-import { SandboxImages } from "./sandbox-image";
-import { readUsage, usageOf } from "./usage";
+import { Engine } from "./api/client";
+import { factsOf, readFacts } from "./api/info";
+import { cgroupStats } from "./containers/cgroup-stats";
+import { Containers } from "./containers/containers";
+import { type CreateSettings, containerOptions, type LogRotation, sandboxOptions } from "./containers/create-options";
+import { watchContainers } from "./containers/events";
+import { RUNTIME_NAME } from "./containers/inspection";
+import { readUsage, usageOf } from "./containers/usage";
+import { attachSession, execSession } from "./exec/exec";
+import { runCommand } from "./exec/run-command";
+import { inspectImage, pullImage } from "./images/images";
+import { listImageIDs, removeImage } from "./images/removal";
+import { readLogs } from "./logs/logs";
+import { createDial } from "./sandbox/dial";
+import { emptyFolder } from "./sandbox/empty-folder";
+import { Errands } from "./sandbox/helper-containers";
+import { SandboxImages } from "./sandbox/image";
 
 export interface DockerRuntimeOptions {
   /** `unix:///path` or `tcp://host:port`. With none, the usual sockets are tried. */

@@ -1,7 +1,7 @@
-import type { Action } from "../decide/plan";
-import { nextSetback } from "../decide/setbacks";
 import { TimeoutError } from "../lib/clock";
 import { isFailure, messageOf } from "../lib/errors";
+import type { Action } from "../lifecycle/plan";
+import { nextSetback } from "../lifecycle/step-failures";
 import { SANDBOX_NAME } from "../model/container-config";
 import type { Container } from "../model/pod";
 import { type Obstacle, SetupError } from "../model/pod-setup";

@@ -1,8 +1,8 @@
-import { claimsOf } from "../decide/references";
 import { Failure } from "../lib/errors";
 import type { Declaration } from "../model/manifest";
 import { fullName, type ObjectName } from "../model/pod";
 import type { NodeControl, SyncChange, SyncRequest, SyncResult } from "../model/sync";
+import { claimsOf } from "../podspec/references";
 import type { Catalog } from "../sources/catalog";
 import type { DesiredPods } from "../sources/desired-pods";
 import { planSync } from "../sources/sync-plan";

@@ -1,12 +1,12 @@
-import { release, revise } from "../decide/revise";
-import { isPrepared, keepsName } from "../decide/succession";
 import { Notifier } from "../lib/notifier";
+import { release, revise } from "../lifecycle/apply-desired";
+import { isPrepared, keepsName } from "../lifecycle/replacement";
 import { fullName, type ObjectName, type Pod } from "../model/pod";
 import { type DesiredPod, hasEverRun, holdsName, newRecord, type PodRecord } from "../model/record";
 import type { PullProgress } from "../model/runtime";
-import type { RecordChange } from "../report/status-manager";
+import type { RecordChange } from "../store/pod-records";
+import { type Surroundings, surroundingsOf } from "./node-context";
 import type { Orphan } from "./orphans";
-import { type Surroundings, surroundingsOf } from "./surroundings";
 import { PodWorker } from "./worker";
 import type { Neighbourhood, NodeServices } from "./worker-context";
 

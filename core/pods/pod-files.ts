@@ -1,4 +1,4 @@
-import { podIPOf } from "../decide/progress";
+import { podIPOf } from "../lifecycle/init-order";
 import type { PodContext, RunningPodContext } from "../model/pod-setup";
 import type { Neighbourhood, NodeServices, PodHandle } from "./worker-context";
 

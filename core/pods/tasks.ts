@@ -1,7 +1,7 @@
-import type { Task } from "../decide/plan";
-import { handlerTarget } from "../decide/probe-assignments";
-import { nextSetback } from "../decide/setbacks";
 import { isFailure, messageOf } from "../lib/errors";
+import type { Task } from "../lifecycle/plan";
+import { handlerTarget } from "../lifecycle/probe-assignments";
+import { nextSetback } from "../lifecycle/step-failures";
 import type { Container } from "../model/pod";
 import { SetupError } from "../model/pod-setup";
 import { containerRecord, type Instance, type PodRecord, withContainer, withInstance } from "../model/record";

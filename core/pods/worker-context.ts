@@ -11,9 +11,9 @@ import type { PodRecord } from "../model/record";
 import type { Runtime } from "../model/runtime";
 import type { ProbeManager } from "../probes/manager";
 import type { ProbeResults } from "../probes/results";
-import type { RecordEvent } from "../report/event-recorder";
-import type { Metrics } from "../report/metrics";
-import type { StatusManager } from "../report/status-manager";
+import type { Metrics } from "../stats/metrics";
+import type { RecordEvent } from "../store/event-recorder";
+import type { StatusManager } from "../store/pod-records";
 
 /** What all workers of a node share. */
 export interface NodeServices {

@@ -1,6 +1,6 @@
 import type { ExecAction } from "kubernetes-types/core/v1";
-import { expand } from "../decide/environment";
 import type { HandlerTarget } from "../model/probe";
+import { expand } from "../podspec/environment";
 import { type Finding, type HandlerTools, MAX_OUTPUT_BYTES } from "./handler";
 
 /** Docker and podman report a command that they could not start as if it had run: by this output and code 126 or 127. */

@@ -1,5 +1,5 @@
-import { probeOf } from "../decide/probe-settings";
 import type { ProbeAssignment } from "../model/probe";
+import { probeOf } from "../podspec/probe-settings";
 import { probeKey } from "./results";
 import { type ProbeOptions, ProbeWorker } from "./worker";
 

@@ -1,9 +1,9 @@
-import { probeSettings } from "../decide/probe-settings";
 import { SECOND, TimeoutError, withDeadline } from "../lib/clock";
 import { formatDuration } from "../lib/duration";
 import { Failure, isFailure, messageOf } from "../lib/errors";
 import type { Probe } from "../model/pod";
 import type { HandlerTarget, ProbeOutcome } from "../model/probe";
+import { probeSettings } from "../podspec/probe-settings";
 import { hostAndPort, withConnection } from "./connection";
 import { commandOf, probeExec } from "./exec";
 import { type Finding, type HandlerTools, portOf, Unanswered } from "./handler";

@@ -1,9 +1,9 @@
-import { probeSettings } from "../decide/probe-settings";
 import { type Cancel, SECOND } from "../lib/clock";
 import { truncate } from "../lib/text";
 import type { EventNote } from "../model/event";
 import type { Probe } from "../model/pod";
 import type { ProbeAssignment, ProbeOutcome, ProbeState, ProbeType } from "../model/probe";
+import { probeSettings } from "../podspec/probe-settings";
 import { type HandlerTools, MAX_KEPT_CHARACTERS } from "./handler";
 import type { ProbeResults } from "./results";
 import { type ProbeRun, runProbe } from "./run-probe";

@@ -8,7 +8,7 @@ import { validateLogOptions } from "../model/log-options";
 import { allContainers } from "../model/pod";
 import type { Runtime } from "../model/runtime";
 import type { NodeView } from "../model/view";
-import type { Metrics } from "../report/metrics";
+import type { Metrics } from "../stats/metrics";
 import { decodeLogQuery, queryBoolean } from "./log-query";
 import { type Call, HttpFailure, type Reply, type Route } from "./router";
 
@@ -47,13 +47,13 @@ export function kubeletRoutes(deps: KubeletDeps): Route[] {
       methods: ["GET", "POST"],
       path: "/stats/summary",
       async handle({ query }) {
-        const { statsSummary } = await import("../report/stats-summary");
+        const { statsSummary } = await import("../stats/summary");
         return { json: await statsSummary(deps, queryBoolean(query, "only_cpu_and_memory")) };
       },
     },
     get("/metrics", async () => ({ type: PROMETHEUS_TEXT, text: metrics.render((await view.snapshot()).pods) })),
     get("/metrics/resource", async () => {
-      const { resourceMetrics } = await import("../report/stats-resource");
+      const { resourceMetrics } = await import("../stats/resource-metrics");
       return { type: PROMETHEUS_TEXT, text: await resourceMetrics(deps) };
     }),
     ...STREAMING_PATHS.map(

@@ -23,7 +23,7 @@ import {
   type Resolution,
   resolve,
   sourceKey,
-} from "./ownership";
+} from "./precedence";
 
 type OfKind<Kind> = Extract<NodeObject, { kind: Kind }>;
 

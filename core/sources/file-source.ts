@@ -5,9 +5,9 @@ import { type Cancel, type Clock, SECOND, sleep } from "../lib/clock";
 import { codeOf, messageOf } from "../lib/errors";
 import type { Source } from "../model/manifest";
 import type { Catalog } from "./catalog";
-import type { Intake } from "./intake";
+import type { Intake } from "./manifest-cache";
 import { describeFileError, manifestsAt, readManifestBytes } from "./manifest-files";
-import type { Contents } from "./ownership";
+import type { Contents } from "./precedence";
 
 /** fs.watch misses a symlink's target, and goes silent when its folder is made anew. */
 const RESCAN_MS = 2 * SECOND;

@@ -7,7 +7,7 @@ import type { Store } from "../model/store";
 import type { SourceView } from "../model/view";
 import { Catalog } from "./catalog";
 import { FileSource, isUnder } from "./file-source";
-import { Intake, type ManifestReader } from "./intake";
+import { Intake, type ManifestReader } from "./manifest-cache";
 import { sourceViews } from "./source-views";
 import { type UrlOptions, UrlSource, urlOrigin } from "./url-source";
 

@@ -1,12 +1,12 @@
-import { refusalOf } from "../decide/admission";
-import { describeDifferences } from "../decide/differences";
-import { missingReference } from "../decide/references";
+import { refusalOf } from "../admission/admit";
 import { Failure } from "../lib/errors";
 import { type Declaration, formatRemark, type NodeObject } from "../model/manifest";
 import { fullName } from "../model/pod";
 import type { Policy } from "../model/policy";
 import type { SyncChange, SyncRequest, SyncResult } from "../model/sync";
+import { missingReference } from "../podspec/references";
 import { Catalog, desiredPod } from "./catalog";
+import { describeDifferences } from "./differences";
 import {
   type Contents,
   describeObject,
@@ -19,7 +19,7 @@ import {
   overlapFinder,
   placeOf,
   sourceKey,
-} from "./ownership";
+} from "./precedence";
 
 export interface SyncPlan extends SyncResult {
   /** The catalog's contents after the sync. */

@@ -4,7 +4,7 @@ import { digest } from "../lib/digest";
 import { messageOf } from "../lib/errors";
 import { MAX_MANIFEST_BYTES } from "../manifests/limits";
 import type { Catalog } from "./catalog";
-import type { Intake } from "./intake";
+import type { Intake } from "./manifest-cache";
 
 const FETCH_TIMEOUT_MS = 10 * SECOND;
 const MAX_REDIRECTS = 5;

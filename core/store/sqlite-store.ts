@@ -6,10 +6,10 @@ import type { PodEvent } from "../model/event";
 import type { Source } from "../model/manifest";
 import type { PodRecord } from "../model/record";
 import type { Settings, Store, StoredManifest } from "../model/store";
+import { SpareCopy } from "./backup";
 import { databasePath, openDatabase, openToRead } from "./database";
-import { DurableTables } from "./durable-tables";
-import { SecretSeal } from "./secret-seal";
-import { SpareCopy } from "./spare-copy";
+import { SecretSeal } from "./secret-cipher";
+import { DurableTables } from "./self-healing-tables";
 import { type Row, type Tables, tablesOf } from "./tables";
 
 const EVENTS_PER_POD = 50;

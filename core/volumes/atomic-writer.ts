@@ -12,9 +12,9 @@ import {
   writeFileSync,
 } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import type { VolumeFile } from "../decide/volume-files";
 import { codeOf, ifPresent } from "../lib/errors";
-import { giveToGroup, giveToUser } from "./ownership";
+import type { VolumeFile } from "../podspec/volume-files";
+import { giveToGroup, giveToUser } from "./fs-group";
 
 // The kubelet's names: programs that reload their configuration watch for them.
 const CURRENT = "..data";

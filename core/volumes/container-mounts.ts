@@ -11,17 +11,17 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
-import { environmentOf } from "../decide/environment";
-import { containerPathOf, readOnlyParentOf, type VolumeUse, volumeUsesOf } from "../decide/mounts";
-import { hasOwnResolver } from "../decide/resolver-file";
-import { configError } from "../decide/setup-errors";
 import { unmountBelow } from "../host/engine-mounts";
 import { codeOf, ifPresent, messageOf } from "../lib/errors";
 import type { ContainerIdentity, Mount } from "../model/container-config";
 import { type Container, DEFAULT_TERMINATION_MESSAGE_PATH } from "../model/pod";
 import { SetupError } from "../model/pod-setup";
-import { openBeneath } from "./beneath";
+import { environmentOf } from "../podspec/environment";
+import { containerPathOf, readOnlyParentOf, type VolumeUse, volumeUsesOf } from "../podspec/mounts";
+import { hasOwnResolver } from "../podspec/resolv-conf";
+import { configError } from "../podspec/setup-errors";
 import { makePrivateFolder, replaceFile } from "./files";
+import { openBeneath } from "./open-beneath";
 import { type Site, volumePath } from "./pod-volumes";
 
 /** The engine mounts these into every container. */

@@ -1,8 +1,8 @@
 import { chmodSync, existsSync, mkdirSync, type Stats, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { volumeError } from "../decide/setup-errors";
-import type { HostVolume } from "../decide/volumes";
 import { codeOf, messageOf } from "../lib/errors";
+import { volumeError } from "../podspec/setup-errors";
+import type { HostVolume } from "../podspec/volumes";
 
 const DIRECTORY = { noun: "directory", matches: (stats: Stats) => stats.isDirectory() };
 const FILE = { noun: "file", matches: (stats: Stats) => stats.isFile() };

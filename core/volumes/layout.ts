@@ -1,8 +1,8 @@
 import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { sandboxError } from "../decide/setup-errors";
 import type { ContainerIdentity } from "../model/container-config";
 import type { ObjectName } from "../model/pod";
+import { sandboxError } from "../podspec/setup-errors";
 
 /** Where pods' files are in the state folder. The paths hold no symbolic links, so they mean the same to the engine. */
 export class Layout {

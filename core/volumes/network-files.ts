@@ -1,6 +1,6 @@
 import { closeSync, existsSync, fstatSync, ftruncateSync, openSync, readFileSync, writeSync } from "node:fs";
-import { hostsLines, hostsPatches } from "../decide/hosts-file";
-import { hasOwnResolver, resolverFile } from "../decide/resolver-file";
+import { hostsLines, hostsPatches } from "../podspec/hosts-file";
+import { hasOwnResolver, resolverFile } from "../podspec/resolv-conf";
 import { readText, replaceFile } from "./files";
 import type { Site } from "./pod-volumes";
 

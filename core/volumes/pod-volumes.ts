@@ -1,8 +1,11 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import { volumeError } from "../decide/setup-errors";
-import { refuseVolume } from "../decide/setup-obstacle";
-import { filesOf, type VolumeFile } from "../decide/volume-files";
+import type { EngineMounts } from "../host/engine-mounts";
+import { messageOf } from "../lib/errors";
+import { type RunningPodContext, SetupError } from "../model/pod-setup";
+import { refuseVolume } from "../podspec/preflight";
+import { volumeError } from "../podspec/setup-errors";
+import { filesOf, type VolumeFile } from "../podspec/volume-files";
 import {
   type ClaimVolume,
   type EmptyVolume,
@@ -11,15 +14,12 @@ import {
   type PodVolume,
   type ProjectedVolume,
   tmpfsBytes,
-} from "../decide/volumes";
-import type { EngineMounts } from "../host/engine-mounts";
-import { messageOf } from "../lib/errors";
-import { type RunningPodContext, SetupError } from "../model/pod-setup";
+} from "../podspec/volumes";
 import { hasFiles, writeFiles } from "./atomic-writer";
 import { createFolder, readText, replaceFile } from "./files";
+import { belongsToGroup, giveToGroup, giveTreeToGroup } from "./fs-group";
 import { prepareHostPath } from "./host-path";
 import type { Layout } from "./layout";
-import { belongsToGroup, giveToGroup, giveTreeToGroup } from "./ownership";
 
 /** A running pod, and where its files go. */
 export interface Site extends RunningPodContext {

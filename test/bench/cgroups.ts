@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { isolatedCgroup } from "../../cli/tools/isolation";
+import { isolatedCgroup } from "../../scripts/lab/isolation";
 
 const CGROUPS = "/sys/fs/cgroup";
 

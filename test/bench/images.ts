@@ -1,9 +1,9 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { archiveBusybox, TEST_IMAGE } from "../../cli/tools/busybox";
 import programs from "../../core/docker/sandbox/programs.generated.json";
-import { tar } from "../../core/docker/tar";
+import { tar } from "../../core/docker/sandbox/tar";
 import { digest } from "../../core/lib/digest";
+import { archiveBusybox, TEST_IMAGE } from "../../scripts/lab/busybox";
 
 /** It has podwright's own sandbox program, so that every contender's sandbox weighs the same. */
 export const PAUSE_IMAGE = "localhost/pause:1";

@@ -2,9 +2,9 @@ import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { complain, say } from "../../cli/output";
-import { installClusterPrograms } from "../../cli/tools/cluster-programs";
-import { ENGINE_PACKAGES, ensurePackages, findProgram } from "../../cli/tools/packages";
 import { Failure } from "../../core/lib/errors";
+import { installClusterPrograms } from "../../scripts/lab/cluster-programs";
+import { ENGINE_PACKAGES, ensurePackages, findProgram } from "../../scripts/lab/packages";
 import { type ContenderName, isJoined } from "./options";
 
 const PODMAN_VERSION = "5.8";

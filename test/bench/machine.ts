@@ -1,6 +1,6 @@
 import { availableParallelism, cpus, loadavg, machine, release, totalmem } from "node:os";
 import { join } from "node:path";
-import { attempt, ROOT } from "../../cli/tools/tool";
+import { attempt, ROOT } from "../../scripts/tool";
 import { cgroupVersion } from "./cgroups";
 import { podmanPrefix } from "./install";
 import { type ContenderName, isJoined } from "./options";

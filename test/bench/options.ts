@@ -1,8 +1,8 @@
 import { resolve } from "node:path";
-import { durationFlag, type Flags, integerFlag, parseInvocation } from "../../cli/command";
-import { ROOT } from "../../cli/tools/tool";
+import { durationFlag, type Flags, integerFlag, parseInvocation } from "../../cli/args/command";
 import { SECOND } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
+import { ROOT } from "../../scripts/tool";
 
 export const CONTENDERS = [
   "podwright-cni",

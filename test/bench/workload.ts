@@ -1,5 +1,5 @@
-import { TEST_IMAGE } from "../../cli/tools/busybox";
 import type { Container } from "../../core/model/pod";
+import { TEST_IMAGE } from "../../scripts/lab/busybox";
 import { allPids, readProc } from "./processes";
 
 export const APP = "app";

@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect, setDefaultTimeout, test } from "bun:test";
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { ERRAND_LABEL, OWNER_LABEL } from "../../core/docker/labels";
+import { ERRAND_LABEL, OWNER_LABEL } from "../../core/docker/containers/labels";
 import { MINUTE, systemClock } from "../../core/lib/clock";
 import { BUSYBOX, docker } from "../support/engine";
 import { eventually } from "../support/eventually";

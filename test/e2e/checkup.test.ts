@@ -1,7 +1,7 @@
 import { afterAll, expect, test } from "bun:test";
 import { chmodSync, existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
-import type { Check } from "../../cli/status/checks";
+import type { Check } from "../../cli/status/node-checks";
 import { DEFAULT_POLICY } from "../../core/model/policy";
 import { openStore } from "../../core/store/sqlite-store";
 import { testNode } from "../support/node";

@@ -1,6 +1,6 @@
 import { afterAll, expect, setDefaultTimeout } from "bun:test";
-import { freePort } from "../../cli/tools/control-plane";
-import { attempt, isRoot, run } from "../../cli/tools/tool";
+import { freePort } from "../../scripts/lab/control-plane";
+import { attempt, isRoot, run } from "../../scripts/tool";
 import { cniNetwork } from "../support/cni-network";
 import { docker } from "../support/engine";
 import { eventually, eventuallyPasses } from "../support/eventually";

@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, expect, test } from "bun:test";
 import { cpSync, existsSync, mkdirSync, readdirSync, readlinkSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { NPM_INSTALL } from "../../cli/tools/npm-cache";
-import { ROOT, run } from "../../cli/tools/tool";
+import { NPM_INSTALL } from "../../scripts/npm-cache";
+import { ROOT, run } from "../../scripts/tool";
 import { type TestNode, testNode } from "../support/node";
 import { pod } from "../support/pods";
 import { type ProcessOptions, TestProcess } from "../support/process";
@@ -28,6 +28,7 @@ beforeAll(async () => {
     for (const name of [
       "cli",
       "core",
+      "scripts",
       "examples",
       "package.json",
       "package-lock.json",
@@ -86,12 +87,12 @@ test.concurrent("with nowhere to put an executable, the source runs a pod", asyn
   symlinkSync(join(folderOf("tarball"), "node_modules"), join(folder, "node_modules"));
   writeFileSync(join(folder, ".compiled"), "");
   mkdirSync(join(home.dir, "source/bin"));
-  symlinkSync(join(folder, "cli/tools/launcher.sh"), join(home.dir, "source/bin/podwright"));
+  symlinkSync(join(folder, "scripts/launcher.sh"), join(home.dir, "source/bin/podwright"));
   await using node = testNode();
   expect((await runsAPod("source", node)) ?? "bun").toEndWith("bun");
 });
 
 test("the package has no tests, manual or development tools", () => {
-  expect(packed.filter((path) => /^(test|docs|dist|\.ci)\/|\.[ch]$|tools\/test/.test(path))).toEqual([]);
+  expect(packed.filter((path) => /^(test|docs|dist|\.ci)\/|\.[ch]$|scripts\/(test|lab)/.test(path))).toEqual([]);
   expect(existsSync(join(folderOf("git"), "node_modules/typescript"))).toBe(false);
 });

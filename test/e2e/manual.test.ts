@@ -1,11 +1,11 @@
 import { expect, test } from "bun:test";
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { parseInvocation } from "../../cli/command";
-import { allCommands, commandIndex } from "../../cli/command-table";
-import { importBusybox } from "../../cli/tools/busybox";
-import { ROOT } from "../../cli/tools/tool";
+import { parseInvocation } from "../../cli/args/command";
+import { allCommands, commandIndex } from "../../cli/args/command-table";
 import { messageOf } from "../../core/lib/errors";
+import { importBusybox } from "../../scripts/lab/busybox";
+import { ROOT } from "../../scripts/tool";
 import { dockerHost } from "../support/engine";
 import { filesLike, podwrightCalls, readPage } from "../support/manual";
 import { testNode } from "../support/node";

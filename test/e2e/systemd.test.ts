@@ -2,7 +2,7 @@ import { expect } from "bun:test";
 import { readFileSync } from "node:fs";
 import { connect, createServer, type Socket } from "node:net";
 import { join } from "node:path";
-import { ROOT } from "../../cli/tools/tool";
+import { ROOT } from "../../scripts/tool";
 import { dockerHost } from "../support/engine";
 import { eventually } from "../support/eventually";
 import { testNeeding, testWith } from "../support/needs";

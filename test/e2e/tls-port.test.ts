@@ -1,8 +1,8 @@
 import { expect, test } from "bun:test";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { freePort } from "../../cli/tools/control-plane";
-import { TestAuthority } from "../../cli/tools/test-authority";
+import { freePort } from "../../scripts/lab/control-plane";
+import { TestAuthority } from "../../scripts/lab/test-authority";
 import { testNode } from "../support/node";
 import { callTls } from "../support/tls-call";
 

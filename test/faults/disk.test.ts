@@ -1,7 +1,7 @@
 import { expect } from "bun:test";
 import { appendFileSync, mkdirSync, rmSync, statfsSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { attempt, run } from "../../cli/tools/tool";
+import { attempt, run } from "../../scripts/tool";
 import { eventually } from "../support/eventually";
 import { rootTest } from "../support/needs";
 import { pod } from "../support/pods";

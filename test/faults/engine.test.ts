@@ -1,9 +1,9 @@
 import { expect } from "bun:test";
 import { join } from "node:path";
-import { importBusybox } from "../../cli/tools/busybox";
-import { mountsUnder } from "../../cli/tools/folders";
-import { PrivateEngine } from "../../cli/tools/private-engine";
-import { run } from "../../cli/tools/tool";
+import { importBusybox } from "../../scripts/lab/busybox";
+import { mountsUnder } from "../../scripts/lab/folders";
+import { PrivateEngine } from "../../scripts/lab/private-engine";
+import { run } from "../../scripts/tool";
 import { BUSYBOX } from "../support/engine";
 import { eventually } from "../support/eventually";
 import { rootTest } from "../support/needs";

@@ -1,9 +1,9 @@
 import { describe, expect, test } from "bun:test";
-import { TEST_IMAGE } from "../../cli/tools/busybox";
+import { BoundPodSource } from "../../core/cluster/pods/bound-pods";
 import { MINUTE, SECOND } from "../../core/lib/clock";
 import { Notifier } from "../../core/lib/notifier";
 import { firstUnsupported } from "../../core/manifests/unsupported";
-import { BoundPodSource } from "../../core/sources/bound-pods";
+import { TEST_IMAGE } from "../../scripts/lab/busybox";
 import { idle, pod } from "../support/pods";
 import { World } from "../support/world";
 

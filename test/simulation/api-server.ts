@@ -1,9 +1,9 @@
+import { BoundPodSource } from "../../core/cluster/pods/bound-pods";
 import { type Clock, SECOND, timestamp } from "../../core/lib/clock";
 import { Notifier } from "../../core/lib/notifier";
 import type { ApiFollower, ClusterLink, KubeClient } from "../../core/model/cluster";
 import { isFinished, type Pod } from "../../core/model/pod";
-import type { StatusManager } from "../../core/report/status-manager";
-import { BoundPodSource } from "../../core/sources/bound-pods";
+import type { StatusManager } from "../../core/store/pod-records";
 import type { Life } from "./life";
 import type { Random } from "./random";
 import { podTag, type Trace } from "./trace";

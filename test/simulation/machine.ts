@@ -1,4 +1,4 @@
-import { type Agent, startAgent } from "../../core/agent";
+import { type Agent, startAgent } from "../../core/agent/agent";
 import { ImageFetcher } from "../../core/images/fetcher";
 import { SECOND, sleep } from "../../core/lib/clock";
 import { messageOf } from "../../core/lib/errors";
@@ -6,7 +6,7 @@ import { type PodSetup, SetupError } from "../../core/model/pod-setup";
 import { DEFAULT_POLICY } from "../../core/model/policy";
 import type { PodRecord } from "../../core/model/record";
 import type { Store } from "../../core/model/store";
-import type { StatusManager } from "../../core/report/status-manager";
+import type { StatusManager } from "../../core/store/pod-records";
 import { FakeClock } from "../support/fake-clock";
 import { ApiServer } from "./api-server";
 import { Engine } from "./engine";

@@ -2,7 +2,7 @@ import type { PodEvent } from "../../core/model/event";
 import type { Source } from "../../core/model/manifest";
 import type { PodRecord } from "../../core/model/record";
 import type { Settings, Store, StoredManifest } from "../../core/model/store";
-import { sourceKey } from "../../core/sources/ownership";
+import { sourceKey } from "../../core/sources/precedence";
 
 const EVENTS_PER_POD = 50;
 

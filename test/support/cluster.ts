@@ -1,11 +1,11 @@
 import { join } from "node:path";
 import type { Node } from "kubernetes-types/core/v1";
-import { ControlPlane, freePort, HOST_IP } from "../../cli/tools/control-plane";
-import { TestAuthority } from "../../cli/tools/test-authority";
 import { openCluster } from "../../core/kube/connect";
 import { systemClock } from "../../core/lib/clock";
 import { isApiError, type KubeClient } from "../../core/model/cluster";
 import type { Pod } from "../../core/model/pod";
+import { ControlPlane, freePort, HOST_IP } from "../../scripts/lab/control-plane";
+import { TestAuthority } from "../../scripts/lab/test-authority";
 import { afterRun } from "./after-run";
 import { eventually } from "./eventually";
 import { type ProcessOptions, TestProcess } from "./process";

@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { join } from "node:path";
-import { CNI_PLUGINS } from "../../cli/tools/packages";
+import { CNI_PLUGINS } from "../../scripts/lab/packages";
 
 const EXAMPLE = join(import.meta.dir, "../../examples/cni/10-pods.conflist");
 

@@ -1,5 +1,5 @@
 import Docker from "dockerode";
-import { TEST_IMAGE } from "../../cli/tools/busybox";
+import { TEST_IMAGE } from "../../scripts/lab/busybox";
 
 export const BUSYBOX = TEST_IMAGE;
 

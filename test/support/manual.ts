@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { ROOT } from "../../cli/tools/tool";
+import { ROOT } from "../../scripts/tool";
 
 export interface ManualPage {
   /** From the checkout's root. */

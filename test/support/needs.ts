@@ -1,6 +1,6 @@
 import { test } from "bun:test";
-import { needing } from "../../cli/tools/test-report";
-import { isRoot } from "../../cli/tools/tool";
+import { needing } from "../../scripts/lab/test-report";
+import { isRoot } from "../../scripts/tool";
 
 /** A test that is skipped where the machine lacks something. `npm test` then names both. */
 export function testNeeding(need: string, isMet: boolean) {

@@ -1,10 +1,10 @@
 import { existsSync, mkdirSync, mkdtempSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import { removeFolder } from "../../cli/tools/folders";
-import { BINARY, isRoot } from "../../cli/tools/tool";
-import { OWNER_LABEL } from "../../core/docker/labels";
+import { OWNER_LABEL } from "../../core/docker/containers/labels";
 import type { Pod, PodStatus } from "../../core/model/pod";
+import { removeFolder } from "../../scripts/lab/folders";
+import { BINARY, isRoot } from "../../scripts/tool";
 import { BUSYBOX, docker, uniqueNodeName } from "./engine";
 import { eventually } from "./eventually";
 import { manifestText } from "./pods";

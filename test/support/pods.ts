@@ -1,6 +1,6 @@
 import { stringify } from "yaml";
-import { TEST_IMAGE } from "../../cli/tools/busybox";
 import type { Container, PodSpec } from "../../core/model/pod";
+import { TEST_IMAGE } from "../../scripts/lab/busybox";
 
 /** Waits for ever, and ends at once on SIGTERM. */
 export const IDLE = "trap 'exit 0' TERM; while :; do sleep 3600 & wait $!; done";

@@ -2,9 +2,9 @@ import { randomBytes } from "node:crypto";
 import { mkdtempSync, readFileSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { archiveBusybox } from "../../cli/tools/busybox";
-import { removeFolder } from "../../cli/tools/folders";
 import { digest } from "../../core/lib/digest";
+import { archiveBusybox } from "../../scripts/lab/busybox";
+import { removeFolder } from "../../scripts/lab/folders";
 import { docker } from "./engine";
 import { TestProcess } from "./process";
 

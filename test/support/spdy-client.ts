@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import { type Clock, systemClock } from "../../core/lib/clock";
-import { requestUpgrade } from "../../core/server/streaming/handshake";
+import { requestUpgrade } from "../../core/server/client/handshake";
 import { SpdySession } from "../../core/spdy/session";
 
 /** A bare client of the streaming routes, for tests that choose each stream themselves. */

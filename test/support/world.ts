@@ -1,8 +1,7 @@
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { TEST_IMAGE } from "../../cli/tools/busybox";
-import { type Agent, type AgentOptions, startAgent } from "../../core/agent";
+import { type Agent, type AgentOptions, startAgent } from "../../core/agent/agent";
 import { ImageFetcher } from "../../core/images/fetcher";
 import { SECOND } from "../../core/lib/clock";
 import { readManifest } from "../../core/manifests/read";
@@ -16,6 +15,7 @@ import { NOTHING_FOLLOWED } from "../../core/sources/sources";
 import { databasePath } from "../../core/store/database";
 import { openStore } from "../../core/store/sqlite-store";
 import { createPodSetup } from "../../core/volumes/pod-setup";
+import { TEST_IMAGE } from "../../scripts/lab/busybox";
 import { FakeClock } from "./fake-clock";
 import { FakeRuntime } from "./fake-runtime";
 import { manifestText } from "./pods";

@@ -4,18 +4,22 @@ import { dirname, join } from "node:path";
 
 const ROOT = join(import.meta.dir, "../..");
 
-/** As in docs/architecture.md. The files directly in core/ are the row `core`. */
+/** As in docs/architecture.md. */
 const ROWS = [
   ["lib"],
   ["model"],
-  ["decide"],
+  ["podspec"],
+  ["lifecycle", "admission"],
   ["host"],
-  ["docker", "cni", "store", "kube", "cloud", "spdy", "manifests"],
-  ["sources", "images", "probes", "volumes", "report"],
-  ["pods", "access"],
+  ["docker", "cni", "store", "kube", "spdy", "manifests"],
+  ["sources", "images", "probes", "volumes", "stats", "cluster"],
+  ["services"],
+  ["pods"],
+  ["view"],
   ["server"],
-  ["core"],
+  ["agent"],
   ["cli"],
+  ["scripts"],
 ];
 
 function folderOf(path) {
@@ -25,7 +29,7 @@ function folderOf(path) {
 
 const rowOf = (folder) => ROWS.findIndex((row) => row.includes(folder));
 
-const imports = [...new Bun.Glob("{cli,core}/**/*.ts").scanSync(ROOT)].flatMap((file) =>
+const imports = [...new Bun.Glob("{cli,core,scripts}/**/*.ts").scanSync(ROOT)].flatMap((file) =>
   [...readFileSync(join(ROOT, file), "utf8").matchAll(/(?:from |import |import\(|require\()"([^"]+)"/g)].map(
     ([, target]) => ({
       file,
@@ -35,7 +39,7 @@ const imports = [...new Bun.Glob("{cli,core}/**/*.ts").scanSync(ROOT)].flatMap((
 );
 
 test("a folder imports only from earlier rows", () => {
-  const own = imports.filter(({ target }) => /^(cli|core|test)\//.test(target));
+  const own = imports.filter(({ target }) => /^(cli|core|scripts|test)\//.test(target));
   const backwards = own.filter(({ file, target }) => {
     const [from, to] = [folderOf(file), folderOf(target)];
     return from !== to && !(rowOf(to) >= 0 && rowOf(to) < rowOf(from));
@@ -48,6 +52,6 @@ test.each([
   ["dockerode", "docker"],
   ["bun:sqlite", "store"],
 ])("%s appears only in core/%s", (library, folder) => {
-  const users = imports.filter(({ file, target }) => target === library && !file.startsWith("cli/tools/"));
+  const users = imports.filter(({ file, target }) => target === library && !file.startsWith("scripts/"));
   expect([...new Set(users.map(({ file }) => folderOf(file)))]).toEqual([folder]);
 });

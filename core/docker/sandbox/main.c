@@ -1,4 +1,4 @@
-// The one program in podwright's sandbox image. After a change, run cli/tools/build-sandbox.ts.
+// The one program in podwright's sandbox image. After a change, run scripts/build-sandbox.ts.
 //
 //   (no arguments)     hold a pod's namespaces open
 //   relay ADDRESS      carry one TCP connection over stdin and stdout

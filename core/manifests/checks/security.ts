@@ -1,6 +1,6 @@
 import type * as core from "kubernetes-types/core/v1";
-import { SAFE_SYSCTLS } from "../../decide/sandbox-config";
 import type { PodSpec } from "../../model/pod";
+import { SAFE_SYSCTLS } from "../../podspec/sandbox-config";
 import type { Field } from "../field";
 import { quoted } from "../remarks";
 import { checkRange, checkUnique, INNER_PATH, requireText, type TextRule } from "./rules";

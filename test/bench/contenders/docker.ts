@@ -1,5 +1,5 @@
 import { MINUTE } from "../../../core/lib/clock";
-import { Turns } from "../../../core/lib/turns";
+import { Turns } from "../../../core/lib/semaphore";
 import { call, type Endpoint, getJson } from "../calls";
 import { PAUSE_IMAGE } from "../images";
 import type { Lab } from "../lab";

@@ -1,8 +1,8 @@
 import { mkdirSync } from "node:fs";
 import { basename, join } from "node:path";
-import { freePort, HOST_IP } from "../../../cli/tools/control-plane";
-import { CNI_PLUGINS } from "../../../cli/tools/packages";
-import { attempt, run } from "../../../cli/tools/tool";
+import { freePort, HOST_IP } from "../../../scripts/lab/control-plane";
+import { CNI_PLUGINS } from "../../../scripts/lab/packages";
+import { attempt, run } from "../../../scripts/tool";
 import { answers } from "../calls";
 import { makeCgroup } from "../cgroups";
 import { PAUSE_IMAGE } from "../images";

@@ -2,7 +2,7 @@
 import { renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Node } from "kubernetes-types/core/v1";
-import { Turns } from "../../../core/lib/turns";
+import { Turns } from "../../../core/lib/semaphore";
 import type { Pod } from "../../../core/model/pod";
 import type { TestCluster } from "../../support/cluster";
 import { manifestText } from "../../support/pods";

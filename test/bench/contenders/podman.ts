@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import { findProgram } from "../../../cli/tools/packages";
 import { MINUTE, SECOND } from "../../../core/lib/clock";
+import { findProgram } from "../../../scripts/lab/packages";
 import { manifestText } from "../../support/pods";
 import { answers, timeCommand } from "../calls";
 import { PAUSE_IMAGE } from "../images";

@@ -1,8 +1,8 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { freePort, HOST_IP } from "../../../cli/tools/control-plane";
-import { CNI_PLUGINS } from "../../../cli/tools/packages";
 import { agentSocket } from "../../../core/host/state-folder";
+import { freePort, HOST_IP } from "../../../scripts/lab/control-plane";
+import { CNI_PLUGINS } from "../../../scripts/lab/packages";
 import { answers } from "../calls";
 import type { Lab } from "../lab";
 import { type ContenderName, isJoined } from "../options";

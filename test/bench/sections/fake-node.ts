@@ -1,13 +1,13 @@
 // The whole agent on the real clock, store and files, and the fake runtime. Prints its samples as JSON.
 //   bun fake-node.ts PODS WINDOW_MS
 import { heapStats } from "bun:jsc";
-import { TEST_IMAGE } from "../../../cli/tools/busybox";
 import { ImageFetcher } from "../../../core/images/fetcher";
 import { systemClock as clock, MINUTE } from "../../../core/lib/clock";
 import type { ContainerConfig, SandboxConfig } from "../../../core/model/container-config";
 import type { ContainerID } from "../../../core/model/container-id";
 import { DEFAULT_POLICY } from "../../../core/model/policy";
 import { createPodSetup } from "../../../core/volumes/pod-setup";
+import { TEST_IMAGE } from "../../../scripts/lab/busybox";
 import { settle as nextTurn } from "../../support/fake-clock";
 import type { FakeContainer } from "../../support/fake-container";
 import { FakeRuntime } from "../../support/fake-runtime";

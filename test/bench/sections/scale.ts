@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import { run } from "../../../cli/tools/tool";
 import { SECOND } from "../../../core/lib/clock";
+import { run } from "../../../scripts/tool";
 import { call, until } from "../calls";
 import type { Contender } from "../contenders/contender";
 import type { Equipment } from "../lab";

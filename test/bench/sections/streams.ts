@@ -1,6 +1,6 @@
 import { connect } from "node:net";
-import { freePort } from "../../../cli/tools/control-plane";
 import { MINUTE } from "../../../core/lib/clock";
+import { freePort } from "../../../scripts/lab/control-plane";
 import { answers, timeCommand, until } from "../calls";
 import type { Contender } from "../contenders/contender";
 import { type Field, inTurn } from "../contenders/start";

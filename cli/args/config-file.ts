@@ -1,0 +1,115 @@
+import { dirname, resolve } from "node:path";
+import { Failure } from "../../core/lib/errors";
+import { didYouMean, quoted, Unreadable } from "../../core/manifests/remarks";
+import type { Node } from "../../core/manifests/yaml/tree";
+import { describeFileError, readManifestBytes } from "../../core/sources/manifest-files";
+import type { Flag, Flags } from "./command";
+import type { Settings } from "./settings";
+
+const MAX_BYTES = 2 ** 20;
+
+type Entries = Iterable<[name: string, { line: number; node: Node }]>;
+
+/** Reads the keys that are in `flags`. With `whole`, any other key is an error. */
+export async function readConfigFile(path: string, flags: Flags, whole: boolean): Promise<Settings> {
+  try {
+    const settings: Settings = new Map();
+    const bytes = readBytes(path);
+    const entries = (whole ? undefined : skim(bytes, Object.keys(flags))) ?? (await entriesOf(bytes));
+    for (const [name, { line, node }] of entries) {
+      const flag = Object.hasOwn(flags, name) ? flags[name] : undefined;
+      if (flag) settings.set(name, { texts: textsOf(name, flag, node, dirname(path)), origin: `${path}:${line}` });
+      else if (whole) {
+        const hint = didYouMean(
+          name,
+          Object.keys(flags),
+          "The keys are `paths` and the flags of `podwright run --help`.",
+        );
+        throw new Unreadable({ line, message: `unknown key ${quoted(name)}. ${hint}` });
+      }
+    }
+    return settings;
+  } catch (error) {
+    if (!(error instanceof Unreadable)) throw error;
+    const { line, message } = error.finding;
+    throw new Failure("usage", `${path}${line ? `:${line}` : ""}: ${message}`);
+  }
+}
+
+function readBytes(path: string): Uint8Array {
+  try {
+    const bytes = readManifestBytes(path);
+    if (bytes.length > MAX_BYTES) throw new Error("it is larger than 1 MiB");
+    return bytes;
+  } catch (error) {
+    const message = `cannot read this configuration file: ${describeFileError(error)}. Check --config and PODWRIGHT_CONFIG.`;
+    throw new Unreadable({ message });
+  }
+}
+
+/**
+ * Loading the full parser would slow a short command by a third. Bun's own knows no lines and reads 007 as 7, so it will
+ * do only where each wanted key begins one line, and its value is text.
+ */
+function skim(bytes: Uint8Array, names: string[]): Entries | undefined {
+  const source = Buffer.from(bytes).toString();
+  let document: unknown;
+  try {
+    document = Bun.YAML.parse(source);
+  } catch {
+    return undefined;
+  }
+  if (typeof document !== "object" || !document || Array.isArray(document)) return undefined;
+  const keys = source.split("\n").map((line) => /^\s*"?([\w-]+)"?:/.exec(line)?.[1]);
+  const entries = new Map<string, { line: number; node: Node }>();
+  for (const [name, text] of Object.entries(document).filter(([key]) => names.includes(key))) {
+    const line = keys.indexOf(name) + 1;
+    if (typeof text !== "string" || line === 0 || keys.includes(name, line)) return undefined;
+    entries.set(name, { line, node: { kind: "scalar", line, value: text, text, quoted: true } });
+  }
+  return entries;
+}
+
+async function entriesOf(bytes: Uint8Array): Promise<Entries> {
+  const [{ decode }, { parseDocuments }] = await Promise.all([
+    import("../../core/manifests/yaml/decode"),
+    import("../../core/manifests/yaml/parse"),
+  ]);
+  const [document, second] = parseDocuments(decode(bytes));
+  if (!document) return [];
+  if (second) throw new Unreadable({ line: second.line, message: "a second document begins. Keep all keys in one." });
+  if (document.kind !== "map") {
+    throw new Unreadable({ line: document.line, message: "expected keys and values, such as `max-pods: 50`" });
+  }
+  const [repeat] = document.replaced;
+  if (!repeat) return document.entries;
+  const message = `${quoted(repeat.key)} is already set on line ${repeat.firstLine}. Keep one.`;
+  throw new Unreadable({ line: repeat.line, message });
+}
+
+// No message quotes a value, which may hold a token.
+function textsOf(name: string, flag: Flag, node: Node, folder: string): string[] {
+  return (flag.type === "list" && node.kind === "list" ? node.items : [node]).map((item) => {
+    const refuse = (problem: string) => new Unreadable({ line: item.line, message: `${name} ${problem}` });
+    if (item.kind !== "scalar") {
+      const form = flag.type === "boolean" ? "true or false" : (flag.hint ?? flag.choices?.join("|"));
+      const quoting = item.kind === "map" ? '. Text with ": " in it needs quotes.' : "";
+      throw refuse(
+        `takes ${flag.type === "list" ? "a list of values" : "one value"} (${form}), not a ${item.kind}${quoting}`,
+      );
+    }
+    if (item.value === null || item.text === "") throw refuse("has no value. Give it one, or remove it.");
+    if (flag.type === "boolean") return typeof item.value === "boolean" ? String(item.value) : item.text;
+    return anchored(item.text, flag, (path) => {
+      if (path.startsWith("~/")) throw refuse("has a ~, which only a shell expands. Write the path in full.");
+      if (/^https?:\/\//.test(path)) throw refuse("takes a path. A URL of manifests goes under manifest-url.");
+      return resolve(folder, path);
+    });
+  });
+}
+
+/** A flag's hint tells whether its value is a path. */
+function anchored(text: string, { hint = "" }: Flag, anchor: (path: string) => string): string {
+  if (["PATH", "FILE", "DIR"].includes(hint) || (hint === "PROGRAM" && text.includes("/"))) return anchor(text);
+  return hint === "DIR,..." ? text.replace(/[^,:]+/g, anchor) : text;
+}

@@ -1,0 +1,80 @@
+import { commonFlags } from "../flags/common";
+import { type Command, type Flag, type Flags, type Help, hintOf } from "./command";
+import { variableOf } from "./settings";
+
+const WIDEST = 110;
+const LONGEST_TERM = 34;
+
+const EXAMPLES: Help["examples"] = [
+  ["Keep a folder of manifests running", "podwright run ./pods"],
+  ["Start one file's pods and wait until they are ready", "podwright sync web.yaml"],
+  ["See what runs, and what is wrong", "podwright status"],
+  ["Learn about one command", "podwright logs --help"],
+];
+
+export function overview(commands: Command[]): string {
+  return [
+    "podwright keeps Kubernetes Pod manifests running on a Docker engine.",
+    "Usage:\n  podwright COMMAND [flags]",
+    `Commands:\n${definitions(commands.map(({ name, description }) => [name, description]))}`,
+    examplesSection(EXAMPLES),
+    commonSection(),
+    "Exit codes: 0 done, 1 failed or timed out, 2 bad usage or manifest, 3 no usable engine.",
+  ].join("\n\n");
+}
+
+export function commandHelp({ name, description, usage, examples, flags, configured }: Command): string {
+  const own = Object.fromEntries(Object.entries(flags).filter(([flag]) => !(flag in commonFlags)));
+  return [
+    description,
+    `Usage:\n  podwright ${name} ${usage}`,
+    examplesSection(examples),
+    Object.keys(own).length > 0 && `Flags:\n${definitions(flagRows(own))}`,
+    commonSection(),
+    configured === "all" && "Each flag is also a key of --config, and a variable: --max-pods is PODWRIGHT_MAX_PODS.",
+  ]
+    .filter(Boolean)
+    .join("\n\n");
+}
+
+function examplesSection(examples: Help["examples"]): string {
+  return `Examples:\n${examples.map(([explanation, command]) => `  # ${explanation}\n  ${command}`).join("\n\n")}`;
+}
+
+function commonSection(): string {
+  const rows: Row[] = [...flagRows(commonFlags), ["-h, --help", "Show help"], ["    --version", "Show the version"]];
+  return `Common flags:\n${definitions(rows)}`;
+}
+
+type Row = [term: string, meaning: string];
+
+function flagRows(flags: Flags): Row[] {
+  return Object.entries(flags).map(([name, flag]) => [
+    `${flag.short ? `-${flag.short}, ` : "    "}--${name} ${hintOf(flag)}`.trimEnd(),
+    meaningOf(name, flag),
+  ]);
+}
+
+function meaningOf(name: string, flag: Flag): string {
+  // Only `run` takes its namespace from a variable.
+  const common = name !== "namespace" && Object.hasOwn(commonFlags, name);
+  const remarks = [
+    flag.default && `default: ${flag.default}`,
+    flag.type === "list" && "repeatable",
+    common && `or $${flag.env ?? variableOf(name)}`,
+  ];
+  const said = remarks.filter(Boolean).join("; ");
+  return said ? `${flag.description} (${said})` : flag.description;
+}
+
+function definitions(rows: Row[]): string {
+  const termWidth = Math.min(LONGEST_TERM, Math.max(...rows.map(([term]) => term.length)));
+  const margin = " ".repeat(termWidth + 4);
+  const room = Math.max(30, Math.min(process.stdout.columns || WIDEST, WIDEST) - margin.length);
+  return rows
+    .map(([term, meaning]) => {
+      const lead = term.length > termWidth ? `  ${term}\n${margin}` : `  ${term.padEnd(termWidth)}  `;
+      return lead + Bun.wrapAnsi(meaning, room).replaceAll("\n", `\n${margin}`);
+    })
+    .join("\n");
+}

@@ -1,0 +1,87 @@
+import { Failure, isFailure } from "../../core/lib/errors";
+import { nearest } from "../../core/lib/text";
+import { complain } from "../output";
+import type { Flags } from "./command";
+
+/** A value for a flag that was not typed. */
+export interface Setting {
+  texts: string[];
+  /** A variable's name, or FILE:LINE. */
+  origin: string;
+}
+
+export type Settings = Map<string, Setting>;
+
+export interface Configurable {
+  flags: Flags;
+  /**
+   * The flags that variables and the configuration file set, besides those that find the node. The command with "all"
+   * is the one that the file is written for: it takes `paths` too, and refuses other keys.
+   */
+  configured?: "all" | readonly string[];
+}
+
+/** Stands for the positional arguments. */
+export const PATHS = "paths";
+
+const PREFIX = "PODWRIGHT_";
+const FIND_THE_NODE = ["state-dir", "node-name", "docker-host"];
+
+export function variableOf(name: string): string {
+  return PREFIX + name.toUpperCase().replaceAll("-", "_");
+}
+
+export function settableFlags({ flags, configured = [] }: Configurable): Flags {
+  if (configured === "all") {
+    const { config: _, ...others } = flags;
+    return { [PATHS]: { type: "list", hint: "PATH", description: "The files and folders to follow" }, ...others };
+  }
+  const names = [...FIND_THE_NODE, ...configured];
+  return Object.fromEntries(Object.entries(flags).filter(([name]) => names.includes(name)));
+}
+
+/** What fills in for the flags that were not typed: a variable, or else the file. */
+export async function findSettings(
+  command: Configurable,
+  typed: Map<string, string[]>,
+  env = process.env,
+): Promise<Settings> {
+  const flags = settableFlags(command);
+  const whole = command.configured === "all";
+  const file = typed.get("config")?.at(-1) ?? env[variableOf("config")];
+  const settings: Settings = file
+    ? await (await import("./config-file")).readConfigFile(file, flags, whole)
+    : new Map();
+  for (const [name, flag] of Object.entries(flags)) {
+    const origin = [variableOf(name), flag.env].find((variable) => variable && env[variable]);
+    const text = origin && env[origin];
+    // A URL or a header may hold a comma.
+    const separator = name === PATHS ? /[:\n]/ : "\n";
+    if (text)
+      settings.set(name, { origin, texts: flag.type === "list" ? text.split(separator).filter(Boolean) : [text] });
+    if (typed.has(name)) settings.delete(name);
+  }
+  if (whole) warnOfSlips(["config", ...Object.keys(flags)].map(variableOf), env);
+  return settings;
+}
+
+/** Other programs may use the prefix too, so only a near miss is worth a word. */
+function warnOfSlips(known: string[], env: NodeJS.ProcessEnv): void {
+  const endings = known.map((variable) => variable.slice(PREFIX.length));
+  for (const variable of Object.keys(env).filter((name) => name.startsWith(PREFIX) && !known.includes(name))) {
+    const [near] = nearest(variable.slice(PREFIX.length), endings);
+    if (near) complain("warning", `${variable} sets nothing. Did you mean ${PREFIX}${near}?`);
+  }
+}
+
+/** Commands check their own values, and name the flag when one is wrong. This adds where that flag was set. */
+export function withOrigin(error: unknown, settings: Settings): unknown {
+  if (!isFailure(error, "usage")) return error;
+  for (const { 1: name = "", index } of error.message.matchAll(/--([a-z][a-z0-9-]*)/g)) {
+    const origin = settings.get(name)?.origin;
+    if (!origin) continue;
+    const message = index === 0 ? `${origin}: ${error.message}` : `${error.message}\n--${name} is set by ${origin}.`;
+    return new Failure("usage", message, { cause: error });
+  }
+  return error;
+}

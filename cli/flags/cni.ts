@@ -1,0 +1,36 @@
+import { resolve } from "node:path";
+import { Failure } from "../../core/lib/errors";
+import type { CniFolders } from "../../core/model/node";
+import type { Flags, FlagValues } from "../args/command";
+
+/** Where the plugins' own releases, Debian and Fedora put them. */
+const USUAL_BIN_DIRS = ["/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"];
+
+export const cniFlags = {
+  "cni-conf-dir": {
+    type: "string",
+    hint: "DIR",
+    description: "Network pods by the first CNI configuration in this folder (default: Docker's bridge)",
+  },
+  "cni-bin-dir": {
+    type: "list",
+    hint: "DIR,...",
+    description: `Where the CNI plugins are (default: ${USUAL_BIN_DIRS.join(", ")})`,
+  },
+} as const satisfies Flags;
+
+/** Undefined when pods go on Docker's bridge. */
+export function cniOptions(flags: FlagValues<typeof cniFlags>): CniFolders | undefined {
+  const confDir = flags["cni-conf-dir"];
+  const binDirs = flags["cni-bin-dir"].flatMap((list) => list.split(/[,:]/));
+  if (confDir === undefined) {
+    if (binDirs.length === 0) return undefined;
+    throw new Failure("usage", "--cni-bin-dir needs a --cni-conf-dir, such as /etc/cni/net.d");
+  }
+  if (confDir === "") throw new Failure("usage", "--cni-conf-dir takes a folder, such as /etc/cni/net.d");
+  if (binDirs.includes("")) throw new Failure("usage", "--cni-bin-dir takes folders, such as /opt/cni/bin");
+  return {
+    confDir: resolve(confDir),
+    binDirs: binDirs.length > 0 ? binDirs.map((folder) => resolve(folder)) : USUAL_BIN_DIRS,
+  };
+}

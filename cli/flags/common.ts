@@ -1,0 +1,29 @@
+import type { Flags, FlagValues } from "../args/command";
+
+/** The flags of every command. */
+export const commonFlags = {
+  namespace: { type: "string", short: "n", hint: "NAME", description: "The namespace (default: default)" },
+  "state-dir": {
+    type: "string",
+    hint: "DIR",
+    description: "Where the node keeps its state (default: /var/lib/podwright for root, else ~/.local/state/podwright)",
+  },
+  "node-name": {
+    type: "string",
+    hint: "NAME",
+    description: "The node's name (default: the one that the state folder has, else the host name)",
+  },
+  "docker-host": {
+    type: "string",
+    hint: "URL",
+    env: "DOCKER_HOST",
+    description: "The engine, as unix:///path or tcp://host:port (default: the usual sockets)",
+  },
+  config: { type: "string", hint: "FILE", description: "A YAML or JSON file whose keys are the flags of `run`" },
+} as const satisfies Flags;
+
+export type CommonFlags = FlagValues<typeof commonFlags>;
+
+export function namespaceOf(flags: CommonFlags): string {
+  return flags.namespace ?? "default";
+}

@@ -1,0 +1,199 @@
+import { isIP } from "node:net";
+import type { NodeOptions } from "../../core/agent/start-node";
+import { SECOND } from "../../core/lib/clock";
+import { Failure } from "../../core/lib/errors";
+import { POLICY_SOURCES, type Policy, type PolicySource } from "../../core/model/policy";
+import { parseQuantity } from "../../core/model/quantity";
+import { durationFlag, type Flags, type FlagValues, integerFlag } from "../args/command";
+import { cniFlags, cniOptions } from "./cni";
+import { type CommonFlags, namespaceOf } from "./common";
+import { items, nodeLabels, registrationFlags } from "./registration";
+
+const SMALLEST_LOG_BYTES = 1024;
+
+const sourcesFlag = (field: string, fallback: string) =>
+  ({
+    type: "string",
+    hint: "LIST",
+    default: fallback,
+    description: `Sources whose pods may use ${field}: file, http, api, * or none`,
+  }) as const;
+
+/** The flags of the commands that start pods. While an agent runs, its own hold, and a sync's are not used. */
+export const nodeFlags = {
+  validate: {
+    type: "string",
+    choices: ["strict", "warn"],
+    default: "strict",
+    description: "Whether an unknown field is an error or a note",
+  },
+  "pause-image": {
+    type: "string",
+    hint: "IMAGE",
+    description: "The sandbox's image (default: one that podwright imports itself)",
+  },
+  "sync-frequency": {
+    type: "string",
+    hint: "DURATION",
+    default: "60s",
+    description: "How often an unchanged pod is checked",
+  },
+  "max-restart-backoff": {
+    type: "string",
+    hint: "DURATION",
+    default: "300s",
+    description: "The longest wait before a restart",
+  },
+  "probe-initial-delay": {
+    type: "string",
+    hint: "DURATION",
+    default: "10s",
+    description: "For liveness and readiness probes with no initialDelaySeconds",
+  },
+  "container-log-max-size": {
+    type: "string",
+    hint: "SIZE",
+    default: "10Mi",
+    description: "The size at which a log is rotated",
+  },
+  "container-log-max-files": {
+    type: "string",
+    hint: "N",
+    default: "5",
+    description: "How many files a container's log may have",
+  },
+  "node-ip": { type: "string", hint: "IP", description: "The node's address (default: that of the default route)" },
+  "node-labels": registrationFlags["node-labels"],
+  "cluster-dns": {
+    type: "list",
+    hint: "IP,...",
+    description: "The name servers of pods whose dnsPolicy is ClusterFirst",
+  },
+  "cluster-domain": {
+    type: "string",
+    hint: "DOMAIN",
+    default: "cluster.local",
+    description: "The domain of Services' names",
+  },
+  ...cniFlags,
+  "max-pods": { type: "string", hint: "N", default: "110", description: "How many pods may run at once" },
+  "low-diskspace-threshold-mb": {
+    type: "string",
+    hint: "N",
+    default: "256",
+    description: "With less disk free, new pods are refused",
+  },
+  "system-reserved": {
+    type: "string",
+    hint: "AMOUNTS",
+    description: "Kept for the system: cpu=500m,memory=1Gi,ephemeral-storage=5Gi",
+  },
+  "kube-reserved": {
+    type: "string",
+    hint: "AMOUNTS",
+    description: "Kept for the agent and the engine, in the same form",
+  },
+  "host-network-sources": sourcesFlag("hostNetwork", "*"),
+  "host-pid-sources": sourcesFlag("hostPID", "*"),
+  "host-ipc-sources": sourcesFlag("hostIPC", "none"),
+} as const satisfies Flags;
+
+export type NodeFlags = FlagValues<typeof nodeFlags> & CommonFlags;
+export type NodeSettings = Omit<NodeOptions, "mode" | "stateDir" | "followed" | "logger">;
+
+export function nodeSettings(flags: NodeFlags): NodeSettings {
+  return {
+    nodeName: flags["node-name"],
+    dockerHost: flags["docker-host"],
+    pauseImage: flags["pause-image"],
+    labels: nodeLabels(flags["node-labels"]),
+    nodeIP: flags["node-ip"] === undefined ? undefined : address("node-ip", flags["node-ip"]),
+    dns: {
+      clusterDNS: items(flags["cluster-dns"]).map((text) => address("cluster-dns", text)),
+      clusterDomain: domain(flags["cluster-domain"]),
+    },
+    cni: cniOptions(flags),
+    policy: policyOf(flags),
+    logRotation: {
+      maxBytes: logSize(flags["container-log-max-size"]),
+      maxFiles: integerFlag("container-log-max-files", flags["container-log-max-files"], 2),
+    },
+  };
+}
+
+function policyOf(flags: NodeFlags): Policy {
+  const duration = (
+    name: "sync-frequency" | "max-restart-backoff" | "probe-initial-delay",
+    minimumMs: number,
+  ): number => durationFlag(name, flags[name], minimumMs);
+  const sources = (name: `host-${"network" | "pid" | "ipc"}-sources`): PolicySource[] => sourceList(name, flags[name]);
+  return {
+    syncFrequencyMs: duration("sync-frequency", SECOND),
+    maxRestartBackoffMs: duration("max-restart-backoff", SECOND),
+    probeInitialDelayMs: duration("probe-initial-delay", 0),
+    hostSources: {
+      hostNetwork: sources("host-network-sources"),
+      hostPID: sources("host-pid-sources"),
+      hostIPC: sources("host-ipc-sources"),
+    },
+    maxPods: integerFlag("max-pods", flags["max-pods"], 1),
+    lowDiskBytes: integerFlag("low-diskspace-threshold-mb", flags["low-diskspace-threshold-mb"]) * 2 ** 20,
+    reserved: {
+      system: reservation("system-reserved", flags["system-reserved"]),
+      kube: reservation("kube-reserved", flags["kube-reserved"]),
+    },
+  };
+}
+
+function sourceList(name: string, text: string): PolicySource[] {
+  return text.split(",").flatMap((word) => {
+    const wanted = word.trim();
+    const sources = POLICY_SOURCES.filter((source) => wanted === source || wanted === "*");
+    if (sources.length > 0 || wanted === "" || wanted === "none") return sources;
+    throw new Failure("usage", `--${name} takes a list of ${POLICY_SOURCES.join(", ")}, or * or none, not "${wanted}"`);
+  });
+}
+
+const RESERVABLE = new Map([
+  ["cpu", { field: "cpuMillis", scale: 1000 }],
+  ["memory", { field: "memoryBytes", scale: 1 }],
+  ["ephemeral-storage", { field: "storageBytes", scale: 1 }],
+]);
+
+function reservation(name: string, text = ""): Policy["reserved"]["system"] {
+  const pairs = text.split(",").filter((pair) => pair.trim() !== "");
+  return Object.fromEntries(
+    pairs.map((pair) => {
+      const [, resource = "", quantity = ""] = /^\s*([^=]*)=(.*?)\s*$/.exec(pair) ?? [];
+      const [known, amount] = [RESERVABLE.get(resource), parseQuantity(quantity)];
+      if (known && amount !== undefined && amount >= 0) return [known.field, Math.round(amount * known.scale)];
+      throw new Failure(
+        "usage",
+        `--${name} takes amounts such as cpu=500m,memory=1Gi,ephemeral-storage=5Gi, not "${pair}"`,
+      );
+    }),
+  );
+}
+
+function address(name: string, text: string): string {
+  if (isIP(text)) return text;
+  throw new Failure("usage", `--${name} takes an IP address, not "${text}"`);
+}
+
+function domain(text: string): string {
+  if (/^[a-z0-9]([a-z0-9.-]*[a-z0-9])?\.?$/.test(text)) return text.replace(/\.$/, "");
+  throw new Failure("usage", `--cluster-domain takes a domain such as cluster.local, not "${text}"`);
+}
+
+function logSize(text: string): number {
+  const bytes = parseQuantity(text);
+  if (bytes !== undefined && bytes >= SMALLEST_LOG_BYTES) return Math.ceil(bytes);
+  throw new Failure("usage", `--container-log-max-size takes a size of 1Ki or more, such as 10Mi, not "${text}"`);
+}
+
+/** How manifests are read. The namespace is for objects that name none. */
+export function readingOptions(flags: NodeFlags): { namespace: string; validate: NodeFlags["validate"] } {
+  const namespace = namespaceOf(flags);
+  if (/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(namespace)) return { namespace, validate: flags.validate };
+  throw new Failure("usage", `--namespace takes up to 63 lower-case letters, digits and "-", not "${namespace}"`);
+}

@@ -1,0 +1,94 @@
+import { readdirSync } from "node:fs";
+import { unattendedView } from "../../core/agent/offline-view";
+import { createDockerRuntime } from "../../core/docker/runtime";
+import { agentSocket, stateFolderPath } from "../../core/host/state-folder";
+import { systemClock } from "../../core/lib/clock";
+import { codeOf, isFailure, messageOf } from "../../core/lib/errors";
+import { printable } from "../../core/lib/text";
+import { DEFAULT_POLICY } from "../../core/model/policy";
+import type { NodeReport } from "../../core/model/view";
+import { connectAgent } from "../../core/server/client/client";
+import { readStore } from "../../core/store/sqlite-store";
+import type { CommonFlags } from "../flags/common";
+import { type Paint, painterFor } from "../output";
+import { printPage } from "./displays";
+import { type Check, type Findings, runChecks } from "./node-checks";
+import { buildPage, type Page, type Query } from "./page";
+import type { DataFormat } from "./serialize";
+import { Columns, section } from "./table";
+
+const STYLES = { ok: "green", warning: "yellow", failed: "red", skipped: "dim" } as const;
+/** What the name and the result take of each line. */
+const MARGIN = 28;
+const NARROWEST = 30;
+
+/** `status --node`: as much of the node's page as can be had, and then the checks. Returns the exit code. */
+export async function checkUp(flags: CommonFlags, query: Query, format: DataFormat | undefined): Promise<number> {
+  const stateDir = stateFolderPath(flags["state-dir"]);
+  const dockerHost = flags["docker-host"];
+  const paint = painterFor(process.stdout);
+  let settings = readSettings(stateDir);
+  let page: Page = { lines: [], data: {}, items: new Map(), problems: [], notices: [] };
+  let report: NodeReport | undefined;
+  let agentError: string | undefined;
+  let attended = true;
+  try {
+    const agent = await connectAgent(agentSocket(stateDir));
+    attended = agent !== undefined;
+    const node = agent ?? unattendedView({ stateDir, nodeName: flags["node-name"], dockerHost });
+    page = await buildPage(query, { node, snapshot: await node.snapshot(), now: Date.now(), paint });
+    report = page.data as NodeReport;
+  } catch (error) {
+    if (isFailure(error, "usage")) throw error;
+    if (attended) agentError = messageOf(error);
+    else settings = { error: messageOf(error) };
+  }
+  const engine = report?.engine ?? (await askEngine(dockerHost));
+  const checks = runChecks({ stateDir, agent: report?.agent, agentError, engine, settings });
+  const lines = [...page.lines, ...describeChecks(checks, paint).slice(report ? 0 : 1)];
+  // The checks say all that the notices would.
+  await printPage({ ...page, lines, data: { ...report, checks }, notices: [] }, format);
+  if ("error" in engine) return 3;
+  return checks.some(({ result }) => result === "failed") ? 1 : 0;
+}
+
+function readSettings(stateDir: string): Findings["settings"] {
+  // To the store, a folder that may not be entered looks like an empty one.
+  try {
+    readdirSync(stateDir);
+  } catch (error) {
+    if (codeOf(error) === "EACCES") return { error: `permission denied on ${stateDir}. Use sudo.` };
+  }
+  try {
+    const store = readStore(stateDir);
+    try {
+      const { lowDiskBytes } = { ...DEFAULT_POLICY, ...store.setting("policy") };
+      return { lowDiskBytes, cni: store.setting("network")?.cni };
+    } finally {
+      store.close();
+    }
+  } catch (error) {
+    return { error: messageOf(error) };
+  }
+}
+
+async function askEngine(host: string | undefined): Promise<NodeReport["engine"]> {
+  // Neither question is about containers, so no owner is needed.
+  const runtime = createDockerRuntime({ host, owner: "", clock: systemClock });
+  try {
+    return { version: await runtime.version(), info: await runtime.info() };
+  } catch (error) {
+    return { error: messageOf(error) };
+  }
+}
+
+function describeChecks(checks: Check[], paint: Paint): string[] {
+  const { columns } = process.stdout;
+  const wrap = (text: string): string => (columns ? Bun.wrapAnsi(text, Math.max(NARROWEST, columns - MARGIN)) : text);
+  const rows = checks.flatMap(({ name, result, message }) =>
+    wrap(printable(message))
+      .split("\n")
+      .map((line, index) => (index === 0 ? [name, { text: result, style: STYLES[result] }, line] : ["", "", line])),
+  );
+  return section("Checks", new Columns(paint).format(rows), paint);
+}

@@ -1,0 +1,160 @@
+import type { Allotment, NodeFacts } from "../model/node";
+import { allContainers, type Pod, roleOf } from "../model/pod";
+import type { Obstacle } from "../model/pod-setup";
+import type { Policy } from "../model/policy";
+import type { DesiredPod } from "../model/record";
+import { requestOf } from "../podspec/qos";
+import { millis } from "../podspec/resources";
+import { sysctlsOf } from "../podspec/sandbox-config";
+import { obstacleFrom } from "../podspec/setup-errors";
+import { selects } from "./node-selector";
+
+const HOST_FLAGS = {
+  hostNetwork: "--host-network-sources",
+  hostPID: "--host-pid-sources",
+  hostIPC: "--host-ipc-sources",
+} as const;
+
+/** Why this node will not start the pod as it is written, whatever else runs here. */
+export function refusalOf({ pod, source, refusal }: DesiredPod, policy: Policy): Obstacle | undefined {
+  const os = pod.spec.os?.name ?? pod.metadata.labels?.["kubernetes.io/os"] ?? "linux";
+  if (os !== "linux") return { reason: "PodOSNotSupported", message: `the pod is for ${os}, and this node runs linux` };
+  // The kubelet's reason, which controllers' owners know. A manifest's refusal names the line instead.
+  const sysctl = source.kind === "api" ? obstacleFrom(() => sysctlsOf(pod)) : undefined;
+  if (sysctl) return sysctl;
+  if (refusal !== undefined) return { reason: "Unsupported", message: refusal };
+  // What `sync` brings was read from a file too.
+  const kind = source.kind === "sync" ? "file" : source.kind;
+  for (const field of ["hostNetwork", "hostPID", "hostIPC"] as const) {
+    if (!pod.spec[field] || policy.hostSources[field].includes(kind)) continue;
+    const wayOut = `To allow it, start podwright with ${HOST_FLAGS[field]} ${kind}`;
+    return {
+      reason: "Forbidden",
+      message: `spec.${field} is not allowed for pods from the source "${kind}". ${wayOut}`,
+    };
+  }
+  return undefined;
+}
+
+export function capacityOf({ cpuMillis, memoryBytes, storageBytes }: NodeFacts, policy: Policy): Allotment {
+  return { cpuMillis, memoryBytes, storageBytes, pods: policy.maxPods };
+}
+
+/** Capacity less what is reserved for the system and for the agent and its engine. */
+export function allocatableOf(node: NodeFacts, policy: Policy): Allotment {
+  const capacity = capacityOf(node, policy);
+  const { system, kube } = policy.reserved;
+  const left = (name: keyof typeof system): number =>
+    Math.max(0, capacity[name] - (system[name] ?? 0) - (kube[name] ?? 0));
+  return {
+    ...capacity,
+    cpuMillis: left("cpuMillis"),
+    memoryBytes: left("memoryBytes"),
+    storageBytes: left("storageBytes"),
+  };
+}
+
+export interface Room {
+  allocatable: Allotment;
+  /** Absent while they are not known. */
+  labels?: Record<string, string>;
+  /** Which disk is low, if one is. */
+  lowDisk?: string;
+  /** The pods that have been admitted and have not stopped, apart from one that this pod replaces. */
+  admitted: Pod[];
+}
+
+/** Why the pod does not fit on the node as it is now. */
+export function misfitOf(pod: Pod, room: Room): Obstacle | undefined {
+  if (room.lowDisk !== undefined) return { reason: "OutOfDisk", message: room.lowDisk };
+  return selectorMisfit(pod, room) ?? portMisfit(pod, room) ?? resourceMisfit(pod, room);
+}
+
+/** For a cluster's pods. A manifest's affinity is only noted, since it speaks of a choice between nodes. */
+export function affinityMisfit({ spec }: Pod, name: string, { labels }: Pick<Room, "labels">): Obstacle | undefined {
+  const required = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
+  if (!required || !labels || selects(required, { name, labels })) return undefined;
+  return { reason: "NodeAffinity", message: "the node does not match the pod's required nodeAffinity" };
+}
+
+function selectorMisfit({ spec }: Pod, { labels }: Room): Obstacle | undefined {
+  const unmet = Object.entries(spec.nodeSelector ?? {}).filter(([name, value]) => labels && labels[name] !== value);
+  if (unmet.length === 0) return undefined;
+  const wanted = unmet.map(([name, value]) => `${name}=${value}`).join(",");
+  const message = `the node does not have the labels of the pod's nodeSelector. Remove it, or give the node --node-labels ${wanted}`;
+  return { reason: "NodeAffinity", message };
+}
+
+function portMisfit(pod: Pod, { admitted }: Room): Obstacle | undefined {
+  const isAny = (ip: string): boolean => ip === "" || ip === "0.0.0.0" || ip === "::";
+  for (const wanted of demandOf(pod).ports) {
+    const holder = admitted.find((other) =>
+      demandOf(other).ports.some(
+        ({ port, ip }) => port === wanted.port && (ip === wanted.ip || isAny(ip) || isAny(wanted.ip)),
+      ),
+    );
+    if (!holder) continue;
+    const { namespace, name } = holder.metadata;
+    return { reason: "NodePorts", message: `the host port ${wanted.port} is taken by pod ${namespace}/${name}` };
+  }
+  return undefined;
+}
+
+const RESOURCE_NAMES = { pods: "pods", cpuMillis: "cpu", memoryBytes: "memory" } as const;
+
+function resourceMisfit(pod: Pod, { admitted, allocatable }: Room): Obstacle | undefined {
+  for (const resource of ["pods", "cpuMillis", "memoryBytes"] as const) {
+    const requested = demandOf(pod)[resource];
+    const used = requested === 0 ? 0 : admitted.reduce((sum, other) => sum + demandOf(other)[resource], 0);
+    if (used + requested <= allocatable[resource]) continue;
+    const name = RESOURCE_NAMES[resource];
+    const figures = `requested: ${requested}, used: ${used}, capacity: ${allocatable[resource]}`;
+    return { reason: `OutOf${name}`, message: `Node didn't have enough resource: ${name}, ${figures}` };
+  }
+  return undefined;
+}
+
+export function totalRequests(pods: Pod[]): Omit<Allotment, "storageBytes"> {
+  const sum = (resource: "cpuMillis" | "memoryBytes"): number =>
+    pods.reduce((total, pod) => total + demandOf(pod)[resource], 0);
+  return { cpuMillis: sum("cpuMillis"), memoryBytes: sum("memoryBytes"), pods: pods.length };
+}
+
+interface Demand extends Omit<Allotment, "storageBytes"> {
+  ports: { port: string; ip: string }[];
+}
+
+// Each admission looks at every other pod.
+const demands = new WeakMap<Pod, Demand>();
+
+function demandOf(pod: Pod): Demand {
+  const known = demands.get(pod);
+  if (known) return known;
+  const ports = allContainers(pod)
+    .filter((container) => roleOf(pod, container) !== "init")
+    .flatMap((container) => container.ports ?? [])
+    .flatMap(({ hostPort, containerPort, hostIP = "", protocol = "TCP" }) => {
+      const port = hostPort || (pod.spec.hostNetwork ? containerPort : 0);
+      return port ? [{ port: `${port}/${protocol}`, ip: hostIP }] : [];
+    });
+  const demand = {
+    pods: 1,
+    cpuMillis: millis(peakRequest(pod, "cpu")),
+    memoryBytes: Math.ceil(peakRequest(pod, "memory")),
+    ports,
+  };
+  demands.set(pod, demand);
+  return demand;
+}
+
+/** An init container runs beside only the sidecars before it. */
+function peakRequest(pod: Pod, resource: "cpu" | "memory"): number {
+  let running = 0;
+  let peak = 0;
+  for (const container of allContainers(pod)) {
+    const request = requestOf(container, resource);
+    peak = Math.max(peak, running + request);
+    if (roleOf(pod, container) !== "init") running += request;
+  }
+  return peak;
+}

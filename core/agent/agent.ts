@@ -1,0 +1,178 @@
+import { allocatableOf } from "../admission/admit";
+import type { Gauges } from "../host/pressure";
+import type { ImageCollector } from "../images/collector";
+import { type Clock, SECOND, sleep } from "../lib/clock";
+import type { Logger } from "../lib/logger";
+import { Notifier } from "../lib/notifier";
+import { VERSION } from "../lib/version";
+import type { ClusterLink } from "../model/cluster";
+import type { NodeFacts } from "../model/node";
+import type { Policy } from "../model/policy";
+import type { Store } from "../model/store";
+import type { NodeControl } from "../model/sync";
+import type { SystemContainer } from "../model/system-container";
+import type { NodeReport, NodeView } from "../model/view";
+import { nodeControl } from "../pods/control";
+import { keepHouse, orphansAmong } from "../pods/housekeeping";
+import { PodManager } from "../pods/manager";
+import { Pleg } from "../pods/pleg";
+import type { NodeServices } from "../pods/worker-context";
+import { ProbeManager } from "../probes/manager";
+import { ProbeResults } from "../probes/results";
+import { DesiredPods } from "../sources/desired-pods";
+import { type Followed, NOTHING_FOLLOWED, Sources } from "../sources/sources";
+import { Metrics } from "../stats/metrics";
+import { describeResources, watchConditions } from "../stats/node-conditions";
+import { eventRecorder, type RecordEvent } from "../store/event-recorder";
+import { StatusManager } from "../store/pod-records";
+import { liveState } from "../view/live-state";
+import { localView } from "../view/local-view";
+
+/** Long enough for a call under way to be answered. Whatever is cut off, the next start picks up. */
+const SHUTDOWN_MS = SECOND;
+
+type Given = "clock" | "random" | "logger" | "policy" | "node" | "runtime" | "setup" | "images";
+
+export interface AgentOptions extends Pick<NodeServices, Given> {
+  /** `sync` looks after only the pods that it is given, and follows nothing. */
+  mode: "run" | "sync";
+  stateDir: string;
+  store: Store;
+  gauges: Gauges;
+  /** What a nodeSelector is held against, unless a cluster has the Node. */
+  labels: Record<string, string>;
+  followed?: Followed;
+  systemContainers?(): SystemContainer[];
+  imageCollector?: ImageCollector;
+  joinCluster?(parts: AgentParts): ClusterLink;
+}
+
+/** What an agent lends to the code that links it to a cluster. */
+export interface AgentParts {
+  node: NodeFacts;
+  policy: Policy;
+  clock: Clock;
+  logger: Logger;
+  store: Store;
+  statuses: StatusManager;
+  recordEvent: RecordEvent;
+  report(): Promise<NodeReport>;
+  /** The node's conditions may have changed. */
+  nodeChanges: Notifier;
+  signal: AbortSignal;
+}
+
+export interface Agent {
+  view: NodeView;
+  control: NodeControl;
+  metrics: Metrics;
+  /** What is wrong, if anything. */
+  health(): string | undefined;
+  /** Resolves when no worker has work in hand. */
+  idle(): Promise<void>;
+  /** Leaves the pods running. */
+  stop(): Promise<void>;
+}
+
+/** Wires the parts of a node together and starts them. */
+export async function startAgent(options: AgentOptions): Promise<Agent> {
+  const { mode, stateDir, node, policy, clock, logger, store, runtime, gauges } = options;
+  const resident = mode === "run";
+  const listed = await runtime.list();
+  if (resident) store.putSetting("nameSuffix", options.joinCluster ? `-${node.name}` : "");
+
+  const stopping = new AbortController();
+  const { signal } = stopping;
+  const changes = new Notifier();
+  const nodeChanges = new Notifier();
+  const metrics = new Metrics();
+  const statuses = new StatusManager(store, logger);
+  const sources = new Sources(options.followed ?? NOTHING_FOLLOWED, options);
+  const { catalog } = sources;
+
+  const storeEvent = eventRecorder(options);
+  const recordEvent: RecordEvent = (pod, note) => {
+    storeEvent(pod, note);
+    cluster?.onEvent(pod, note);
+    changes.notify();
+  };
+  // The view does not exist yet, and the link may ask at once.
+  const report = (): Promise<NodeReport> => Promise.resolve().then(() => view.report());
+  const cluster = options.joinCluster?.({ ...options, statuses, recordEvent, report, nodeChanges, signal });
+  const nameSuffix = store.setting("nameSuffix") ?? "";
+  const desired = new DesiredPods({ catalog, cluster, nameSuffix, seen: (kind) => sources.seen(kind) });
+
+  const probeResults = new ProbeResults();
+  const probes = new ProbeManager({
+    runtime,
+    clock,
+    results: probeResults,
+    onEvent(uid, note) {
+      const record = statuses.get(uid);
+      if (record) recordEvent(record.pod, note);
+    },
+    onOutcome: (type, outcome) => metrics.probed(type, outcome),
+  });
+  const services: NodeServices = { ...options, probes, probeResults, statuses, recordEvent, metrics };
+  const pods = new PodManager(services, {
+    desired,
+    catalog,
+    clusterObjects: cluster?.objects,
+    tendsAll: resident,
+    room: () => ({
+      allocatable: allocatableOf(node, policy),
+      labels: cluster ? cluster.labels() : options.labels,
+      lowDisk: gauges.disk(),
+    }),
+  });
+  const pleg = new Pleg(runtime, clock, {
+    onChange: (uid) => pods.wake(uid),
+    onRelist: (durationMs) => metrics.relisted(durationMs),
+    onEngine(error) {
+      if (error) logger.warn(`The engine is away; pods are left as they are: ${error}`, { reason: "EngineAway" });
+      else logger.info("The engine is back", { reason: "EngineBack" });
+      if (!error) pods.wakeAll();
+      nodeChanges.notify();
+    },
+  });
+  probeResults.changes.listen((uid) => pods.wake(uid));
+  nodeChanges.listen(() => pods.nodeChanged());
+  for (const part of [statuses.changes, sources.changes, pods.activity, nodeChanges])
+    part.listen(() => changes.notify());
+
+  const agent = resident ? { version: VERSION, pid: process.pid, startedAt: clock.now() } : undefined;
+  const describe = async () => ({
+    ...describeResources(node, policy, gauges, statuses.all()),
+    systemContainers: options.systemContainers?.() ?? [],
+    ...{ stateDir, agent, sources: sources.views(), cluster: cluster?.connection() },
+  });
+  const view = localView(
+    { ...liveState({ ...services, resident, store, sources, pods, pleg, changes }), describe },
+    runtime,
+    clock,
+  );
+
+  if (resident) {
+    sources.start();
+    void keepHouse(services, pods, signal);
+    void options.imageCollector?.run(() => [...desired.all(), ...statuses.all()].map(({ pod }) => pod), signal);
+    void watchConditions({ gauges, clock, logger, signal, onChange: () => nodeChanges.notify() });
+  }
+  pods.start(orphansAmong(listed, (uid) => statuses.get(uid) !== undefined));
+  pleg.start(listed);
+
+  return {
+    view,
+    control: nodeControl({ ...services, catalog, desired, pods, catchUp: () => sources.catchUp() }),
+    metrics,
+    health: () => pleg.error && `the engine cannot be reached: ${pleg.error}`,
+    idle: () => pods.idle(),
+    async stop() {
+      stopping.abort();
+      for (const part of [sources, pleg, pods, probes]) part.stop();
+      const patience = new AbortController();
+      await Promise.race([pods.idle(), sleep(clock, SHUTDOWN_MS, patience.signal)]);
+      patience.abort();
+    },
+  };
+}

@@ -1,0 +1,23 @@
+import { usedPercent } from "../host/pressure";
+import { ImageCollector } from "../images/collector";
+import { ImageFetcher } from "../images/fetcher";
+import { PulledImages } from "../images/pulled-images";
+import { Failure } from "../lib/errors";
+import type { RuntimeInfo } from "../model/runtime";
+import type { AgentOptions } from "./agent";
+
+type Parts = Pick<AgentOptions, "runtime" | "store" | "clock" | "logger" | "policy">;
+
+/** Pulls are remembered whether or not images are collected, so that collection can be turned on later. */
+export function nodeImages(parts: Parts, engine: RuntimeInfo): Pick<AgentOptions, "images" | "imageCollector"> {
+  const { clock, policy } = parts;
+  const pulled = new PulledImages(parts);
+  const images = new ImageFetcher({ runtime: pulled, clock });
+  if (!policy.imageCollection) return { images };
+  if (!engine.local) {
+    const why = "its disk cannot be measured from here";
+    throw new Failure("usage", `--image-gc-high-threshold needs the engine on this machine: ${why}`);
+  }
+  const disk = { usedPercent: () => usedPercent(engine.dataRoot) };
+  return { images, imageCollector: new ImageCollector({ ...parts, ...policy.imageCollection, ...disk, pulled }) };
+}

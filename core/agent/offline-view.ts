@@ -1,0 +1,138 @@
+import { showingAttachments } from "../cni/addresses";
+import { AttachmentFiles } from "../cni/attachments";
+import { createDockerRuntime } from "../docker/runtime";
+import { nodeFacts } from "../host/node-facts";
+import { hostGauges } from "../host/pressure";
+import { type Clock, SECOND, sleep, systemClock } from "../lib/clock";
+import { isFailure, messageOf } from "../lib/errors";
+import { Notifier } from "../lib/notifier";
+import { fold } from "../lifecycle/fold";
+import { foresee } from "../lifecycle/offline-status";
+import { namedPod } from "../lifecycle/pod-view";
+import { fullName } from "../model/pod";
+import { DEFAULT_POLICY } from "../model/policy";
+import type { PodRecord } from "../model/record";
+import type { Runtime } from "../model/runtime";
+import type { Store } from "../model/store";
+import type { NodeState, NodeView, Snapshot } from "../model/view";
+import { glance, type Observer } from "../pods/observe";
+import { podsFromLabels } from "../pods/orphans";
+import { Catalog } from "../sources/catalog";
+import { sourceViews } from "../sources/source-views";
+import { describeResources } from "../stats/node-conditions";
+import { ContainerManager } from "../stats/system-containers";
+import { readIdentity } from "../store/identity";
+import { readStore } from "../store/sqlite-store";
+import { localView } from "../view/local-view";
+import { presentNode, presentPod } from "../view/snapshot";
+import { createPodSetup } from "../volumes/pod-setup";
+
+/** The store raises no event when a sync or a new agent writes to it. */
+const POLL_MS = SECOND;
+
+export interface UnattendedOptions {
+  stateDir: string;
+  nodeName?: string;
+  dockerHost?: string;
+}
+
+/** The view of a node that has no agent: its stored records, corrected by what the engine shows. It writes nothing. */
+export function unattendedView({ stateDir, nodeName, dockerHost }: UnattendedOptions): NodeView {
+  const clock = systemClock;
+  const read = <T>(use: (store: Store) => T): T => {
+    const store = readStore(stateDir);
+    try {
+      return use(store);
+    } finally {
+      store.close();
+    }
+  };
+  const identity = read((store) => readIdentity(store, stateDir, nodeName));
+  const engine = createDockerRuntime({ host: dockerHost, owner: identity.owner, clock });
+  const runtime = showingAttachments(engine, new AttachmentFiles(stateDir));
+  const observer: Observer = { runtime, clock, setup: createPodSetup({ stateDir, runtime }) };
+  const presenter = {
+    nodeName: identity.nodeName,
+    policy: { ...DEFAULT_POLICY, ...read((store) => store.setting("policy")) },
+  };
+  const catalogOf = (store: Store): Catalog => new Catalog(store, () => false);
+
+  async function refresh(records: PodRecord[], podUid?: string) {
+    const summaries = await runtime.list(podUid);
+    const byPod = Map.groupBy(summaries, (summary) => summary.identity.podUid);
+    const current = records.map(async (record) => {
+      const sightings = await glance(observer, record, byPod.get(record.pod.metadata.uid) ?? []);
+      return foresee(fold(record, sightings, clock.now()), sightings, clock.now(), presenter.policy);
+    });
+    const known = new Set(records.map(({ pod }) => pod.metadata.uid));
+    return {
+      records: await Promise.all(current),
+      orphans: podsFromLabels(summaries.filter(({ identity }) => !known.has(identity.podUid))),
+    };
+  }
+
+  async function snapshot(): Promise<Snapshot> {
+    const stored = read((store) => {
+      const catalog = catalogOf(store);
+      const problems = [...(store.setting("problems") ?? []), ...catalog.problems()];
+      return { records: store.records(), services: catalog.services(), problems, orphans: [] };
+    });
+    try {
+      return { agentRunning: false, ...presentNode({ ...stored, ...(await refresh(stored.records)) }, presenter) };
+    } catch (error) {
+      if (!isFailure(error, "no-engine")) throw error;
+      return { agentRunning: false, engineError: messageOf(error), ...presentNode(stored, presenter) };
+    }
+  }
+
+  const state: NodeState = {
+    snapshot,
+    watch: (signal) => watchByPolling(snapshot, runtime, clock, signal),
+    events: async (uid) => read((store) => store.events(uid)),
+    async pod(name) {
+      const records = read((store) => store.records()).filter(({ pod }) => fullName(pod.metadata) === fullName(name));
+      const named = namedPod(
+        (await refresh(records, records.length === 1 ? records[0]?.pod.metadata.uid : undefined)).records,
+      );
+      return named && presentPod(named, presenter);
+    },
+    async describe() {
+      const info = await runtime.info().catch(() => undefined);
+      const gauges = hostGauges(stateDir, info, presenter.policy.lowDiskBytes);
+      const stored = read((store) => store.records());
+      const records = info ? (await refresh(stored)).records : stored;
+      const node = nodeFacts(identity.nodeName, stateDir, info);
+      const resources = describeResources(node, presenter.policy, gauges, records);
+      const systemContainers = new ContainerManager({ cgroups: presenter.policy.cgroups, clock }).measure(info);
+      return { ...resources, systemContainers, stateDir, sources: sourceViews(read(catalogOf)) };
+    },
+  };
+  return localView(state, runtime, clock);
+}
+
+async function* watchByPolling(
+  snapshot: () => Promise<Snapshot>,
+  runtime: Runtime,
+  clock: Clock,
+  outer: AbortSignal,
+): AsyncGenerator<Snapshot> {
+  const done = new AbortController();
+  const signal = AbortSignal.any([outer, done.signal]);
+  const changes = new Notifier();
+  const notify = (): void => changes.notify();
+  // Events only make it quicker.
+  runtime.watch({ signal, onOpen: notify, onChange: notify }).catch(() => {});
+  void (async () => {
+    while (!signal.aborted) await sleep(clock, POLL_MS, signal).then(notify);
+  })();
+  try {
+    let last: Snapshot | undefined;
+    for await (const _ of changes.ticks(signal)) {
+      const next = await snapshot();
+      if (!Bun.deepEquals(last, next)) yield next;
+      last = next;
+    }
+  } finally {
+    done.abort();
+  }
+}

@@ -1,0 +1,99 @@
+import { checkReservations } from "../admission/reservations";
+import { withNodeNetwork } from "../cni/node-network";
+import { createDockerRuntime } from "../docker/runtime";
+import { nodeFacts } from "../host/node-facts";
+import { hostGauges } from "../host/pressure";
+import { agentSocket, syncSocket } from "../host/state-folder";
+import { systemClock as clock } from "../lib/clock";
+import { type CniFolders, ownLabels } from "../model/node";
+import { serveOnSocket } from "../server/socket-server";
+import type { ServingOptions } from "../server/tls/listener";
+import { ContainerManager } from "../stats/system-containers";
+import { claimIdentity } from "../store/identity";
+import { openDurableStore } from "../store/sqlite-store";
+import { createPodSetup } from "../volumes/pod-setup";
+import { type Agent, type AgentOptions, startAgent } from "./agent";
+import { nodeImages } from "./images";
+import type { ClusterOptions } from "./join-cluster";
+
+export interface NodeOptions
+  extends Pick<AgentOptions, "mode" | "stateDir" | "policy" | "followed" | "logger" | "labels"> {
+  nodeName?: string;
+  nodeIP?: string;
+  dns: { clusterDNS: string[]; clusterDomain: string };
+  dockerHost?: string;
+  pauseImage?: string;
+  logRotation: { maxBytes: number; maxFiles: number };
+  cni?: CniFolders;
+  cluster?: ClusterOptions;
+  serving?: ServingOptions;
+}
+
+/**
+ * Starts an agent on the real store and engine, and serves it. The caller holds the state folder's work lock. What only
+ * some nodes use is loaded only by them.
+ */
+export async function startNode(options: NodeOptions): Promise<Agent> {
+  const { mode, stateDir, policy, logger, cluster, serving } = options;
+  // First of all: memory stays charged to the cgroup in which it was first used.
+  const containerManager = new ContainerManager({ cgroups: policy.cgroups, clock, agentPid: process.pid });
+  containerManager.start();
+  // The state folder may be one that others can enter.
+  process.umask(0o077);
+  await using cleanUp = new AsyncDisposableStack();
+  const membership = cluster && (await (await import("./join-cluster")).prepareMembership(cluster, clock));
+  const store = openDurableStore(stateDir, { clock, logger });
+  cleanUp.defer(() => store.close());
+  const identity = claimIdentity(store, stateDir, options.nodeName);
+  const { nodeName, owner } = identity;
+  const docker = createDockerRuntime({ ...options, host: options.dockerHost, owner, clock });
+  const [engine, info] = await Promise.all([docker.version(), docker.info()]);
+  const podCIDRs = (): string[] => membership?.podCIDRs() ?? [];
+  const runtime = await withNodeNetwork(docker, { ...options, store, info, clock, podCIDRs });
+  const node = { ...nodeFacts(nodeName, stateDir, info, options.nodeIP), ...options.dns };
+  checkReservations(node, policy.reserved);
+  store.putSetting("identity", identity);
+  if (mode === "run") store.putSetting("policy", policy);
+  const where = `${engine.name} ${engine.version} at ${info.endpoint}, with its state in ${stateDir}`;
+  logger.info(`Node ${nodeName} starts on ${where}`, { reason: "Starting" });
+
+  const reaper = cluster?.registration.reaper;
+  if (reaper) {
+    const stopping = new AbortController();
+    cleanUp.defer(() => stopping.abort());
+    await (await import("../cluster/node/reaper")).startNodeReaper({
+      options: reaper,
+      clock,
+      logger,
+      nodeName,
+      signal: stopping.signal,
+    });
+  }
+
+  const agent = await startAgent({
+    ...options,
+    ...{ node, clock, store, runtime, random: Math.random },
+    setup: createPodSetup({ stateDir, runtime }),
+    ...nodeImages({ runtime, store, clock, logger, policy }, info),
+    systemContainers: () => containerManager.measure(info),
+    gauges: { ...hostGauges(stateDir, info, policy.lowDiskBytes), network: runtime.networkProblem },
+    labels: { ...ownLabels(nodeName, info.architecture), ...options.labels },
+    joinCluster: membership?.join,
+  });
+  cleanUp.defer(() => agent.stop());
+
+  const served = { ...agent, runtime, clock, logger };
+  if (serving) {
+    const trust = { client: membership?.client, clusterCA: membership?.certificateAuthority };
+    const port = await (await import("../server/tls/listener")).serveOnPort(
+      { ...serving, ...trust, stateDir, nodeName, nodeIP: node.ip },
+      served,
+    );
+    cleanUp.defer(() => port.close());
+  }
+  const socket = await serveOnSocket(mode === "run" ? agentSocket(stateDir) : syncSocket(stateDir), served);
+  cleanUp.defer(() => socket.close());
+
+  const running = cleanUp.move();
+  return { ...agent, stop: () => running.disposeAsync() };
+}

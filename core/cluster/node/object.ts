@@ -1,0 +1,99 @@
+import { readFileSync } from "node:fs";
+import type { Node, NodeStatus, NodeSystemInfo } from "kubernetes-types/core/v1";
+import { VERSION } from "../../lib/version";
+import { type NodeFacts, ownLabels } from "../../model/node";
+import { formatBytes } from "../../model/quantity";
+import type { NodeRegistration, Placement } from "../../model/registration";
+import type { NodeReport } from "../../model/view";
+
+/** Controllers and tools read this as the Kubernetes release whose behaviour the node has. */
+const KUBELET_VERSION = `v1.34.0-podwright.${VERSION}`;
+
+/** All of a Node's status but its conditions. */
+export function describeNode(node: NodeFacts, port: number, report: NodeReport): NodeStatus {
+  return {
+    capacity: quantities(report.capacity),
+    allocatable: quantities(report.allocatable),
+    addresses: [
+      { type: "InternalIP", address: node.ip },
+      { type: "Hostname", address: node.name },
+    ],
+    daemonEndpoints: { kubeletEndpoint: { Port: port } },
+    nodeInfo: systemInfo(node, report),
+  };
+}
+
+function quantities({ cpuMillis, memoryBytes, storageBytes, pods }: NodeReport["capacity"]): Record<string, string> {
+  return {
+    cpu: cpuMillis % 1000 === 0 ? String(cpuMillis / 1000) : `${Math.floor(cpuMillis)}m`,
+    memory: formatBytes(memoryBytes),
+    "ephemeral-storage": formatBytes(storageBytes),
+    pods: String(pods),
+  };
+}
+
+/** Nothing while the engine is away, which leaves the API server with what it has. */
+function systemInfo(node: NodeFacts, { engine }: NodeReport): NodeSystemInfo | undefined {
+  if ("error" in engine) return undefined;
+  const identifier = (path: string): string => (node.sharesFiles ? firstLine(path) : "");
+  return {
+    machineID: identifier("/etc/machine-id"),
+    systemUUID: identifier("/sys/class/dmi/id/product_uuid"),
+    bootID: identifier("/proc/sys/kernel/random/boot_id"),
+    kernelVersion: engine.info.kernelVersion,
+    osImage: engine.info.operatingSystem,
+    containerRuntimeVersion: `${engine.version.name}://${engine.version.version}`,
+    kubeletVersion: KUBELET_VERSION,
+    kubeProxyVersion: "",
+    operatingSystem: "linux",
+    architecture: engine.info.architecture,
+  };
+}
+
+function firstLine(path: string): string {
+  try {
+    return readFileSync(path, "utf8").split("\n")[0] ?? "";
+  } catch {
+    return "";
+  }
+}
+
+/** The labels and the provider ID that the node claims for itself. */
+export interface Identity {
+  labels: Record<string, string>;
+  providerID?: string;
+}
+
+export function identityOf(name: string, options: NodeRegistration, cloud: Placement, architecture?: string): Identity {
+  const { zone = cloud.zone, region = cloud.region, providerID = cloud.providerID } = options.placement;
+  const labels = {
+    ...ownLabels(name, architecture ?? ""),
+    "topology.kubernetes.io/zone": zone,
+    "failure-domain.beta.kubernetes.io/zone": zone,
+    "topology.kubernetes.io/region": region,
+    "failure-domain.beta.kubernetes.io/region": region,
+    "node.kubernetes.io/instance-type": cloud.instanceType,
+    "beta.kubernetes.io/instance-type": cloud.instanceType,
+  };
+  const known = Object.entries(labels).flatMap(([key, value]) => (value ? [[key, value] as const] : []));
+  return { labels: { ...Object.fromEntries(known), ...options.labels }, providerID };
+}
+
+export function newNode(name: string, identity: Identity, { taints }: NodeRegistration, status: NodeStatus): Node {
+  const annotations = { "volumes.kubernetes.io/controller-managed-attach-detach": "true" };
+  return {
+    apiVersion: "v1",
+    kind: "Node",
+    metadata: { name, labels: identity.labels, annotations },
+    spec: { providerID: identity.providerID, taints },
+    status,
+  };
+}
+
+/** What a Node that exists lacks. A node may not change its taints, and a provider ID can be set only once. */
+export function identityPatch({ metadata, spec }: Node, { labels, providerID }: Identity): object | undefined {
+  const missing = Object.entries(labels).filter(([key, value]) => metadata?.labels?.[key] !== value);
+  const gainsID = providerID !== undefined && !spec?.providerID;
+  if (missing.length === 0 && !gainsID) return undefined;
+  return { metadata: { labels: Object.fromEntries(missing) }, ...(gainsID && { spec: { providerID } }) };
+}

@@ -1,0 +1,97 @@
+import type { Node } from "kubernetes-types/core/v1";
+import { openCluster } from "../../kube/connect";
+import { type Clock, SECOND } from "../../lib/clock";
+import { messageOf } from "../../lib/errors";
+import type { Logger } from "../../lib/logger";
+import { WorkQueue } from "../../lib/work-queue";
+import { isApiError, type KubeClient } from "../../model/cluster";
+import type { ReaperOptions } from "../../model/registration";
+import { type Instance, instanceExists } from "../cloud/instance-check";
+
+const CHECK_INTERVAL_MS = 30 * SECOND;
+const CONCURRENCY = 2;
+
+interface Surroundings {
+  clock: Clock;
+  logger: Logger;
+  /** This node, which evidently exists. */
+  nodeName: string;
+  signal: AbortSignal;
+}
+
+interface Suspect extends Instance {
+  uid?: string;
+  resourceVersion?: string;
+  warned?: boolean;
+}
+
+/** Deletes nodes that are not ready and whose instances are gone. It rejects if the kubeconfig is unusable. */
+export async function startNodeReaper({ options, ...rest }: Surroundings & { options: ReaperOptions }): Promise<void> {
+  const { client } = await openCluster(options.kubeconfig, rest.clock);
+  const exists = (instance: Instance) => instanceExists(options.command, instance, rest.clock, rest.signal);
+  reapNodes({ ...rest, client, exists });
+}
+
+export function reapNodes(
+  options: Surroundings & { client: KubeClient; exists(instance: Instance): Promise<boolean> },
+): void {
+  const { client, clock, logger, exists, signal } = options;
+  const suspects = new Map<string, Suspect>();
+  let followFailed = false;
+
+  async function check(name: string): Promise<number | undefined> {
+    const suspect = suspects.get(name);
+    if (!suspect) return undefined;
+    const { nodeName, providerID, uid, resourceVersion } = suspect;
+    try {
+      if (!(await exists({ nodeName, providerID }))) {
+        // The version is the one from before the question: a node that has come back since then is spared.
+        const body = { apiVersion: "v1", kind: "DeleteOptions", preconditions: { uid, resourceVersion } };
+        await client.request({ method: "DELETE", path: `/api/v1/nodes/${name}`, body, signal });
+        logger.info(`Deleted node ${name}: it is not ready, and its instance is gone`, { reason: "DeletingNode" });
+      }
+      suspect.warned = false;
+    } catch (error) {
+      if (isApiError(error, 409) && suspects.get(name)?.resourceVersion !== resourceVersion) return SECOND;
+      if (isApiError(error, 404, 409) || signal.aborted || suspect.warned) return CHECK_INTERVAL_MS;
+      suspect.warned = true;
+      logger.warn(`Node ${name} is not ready, and is left as it is: ${messageOf(error)}`, { reason: "NodeKept" });
+    }
+    return CHECK_INTERVAL_MS;
+  }
+
+  const queue = new WorkQueue({ clock, signal, concurrency: CONCURRENCY, maxRetryMs: CHECK_INTERVAL_MS, work: check });
+
+  function see({ metadata: { name = "", uid, resourceVersion } = {}, spec, status }: Node): void {
+    const ready = status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True");
+    const known = suspects.get(name);
+    const facts = { nodeName: name, providerID: spec?.providerID ?? "", uid, resourceVersion };
+    if (ready || name === options.nodeName) suspects.delete(name);
+    else if (known && known.uid === uid) Object.assign(known, facts);
+    else {
+      suspects.set(name, facts);
+      queue.add(name);
+    }
+  }
+
+  void client.follow<Node>({
+    path: "/api/v1/nodes",
+    signal,
+    onList(nodes) {
+      followFailed = false;
+      const names = new Set(nodes.map(({ metadata }) => metadata?.name));
+      for (const name of suspects.keys()) if (!names.has(name)) suspects.delete(name);
+      for (const node of nodes) see(node);
+    },
+    onEvent(type, node) {
+      followFailed = false;
+      if (type === "DELETED") suspects.delete(node.metadata?.name ?? "");
+      else see(node);
+    },
+    onError(error) {
+      const message = `Cannot follow the cluster's nodes, so none is deleted: ${messageOf(error)}`;
+      if (!followFailed) logger.warn(message, { reason: "NodeKept" });
+      followFailed = true;
+    },
+  });
+}

@@ -1,0 +1,270 @@
+import type { Node } from "kubernetes-types/core/v1";
+import { type Clock, MINUTE, SECOND } from "../../lib/clock";
+import { messageOf } from "../../lib/errors";
+import type { Logger } from "../../lib/logger";
+import { Notifier } from "../../lib/notifier";
+import { WorkQueue } from "../../lib/work-queue";
+import { isApiError, type KubeClient } from "../../model/cluster";
+import type { NodeFacts } from "../../model/node";
+import type { NodeRegistration, Placement } from "../../model/registration";
+import type { NodeReport } from "../../model/view";
+import { isNewer } from "../api-objects";
+import { RENEW_INTERVAL_MS, renewLease } from "./lease";
+import { describeNode, type Identity, identityOf, identityPatch, newNode } from "./object";
+import { isUpToDate, nodeStatusPatch, type Observation, wantedStatus, withChangeTimes } from "./status";
+
+const NODES = "/api/v1/nodes";
+const STATUS_INTERVAL_MS = 5 * MINUTE;
+/** The least time between two questions to the engine, and between two repairs of what someone else has changed. */
+const PACE_MS = SECOND;
+/** Several tries fit into the time for which a lease holds. */
+const MAX_RETRY_MS = 7 * SECOND;
+
+export interface NodeReporterOptions {
+  client: KubeClient;
+  clock: Clock;
+  logger: Logger;
+  options: NodeRegistration;
+  node: NodeFacts;
+  port: number;
+  report: () => Promise<NodeReport>;
+  /** The report may have changed. */
+  changes: Notifier;
+  signal: AbortSignal;
+}
+
+export interface NodeReporter {
+  /** Of the Node, while it is known to exist. */
+  readonly uid: string | undefined;
+  readonly podCIDRs: string[];
+  readonly labels: Record<string, string>;
+  /** Why the API server cannot be used now. */
+  readonly error: string | undefined;
+  /** One of the above has changed. */
+  readonly changes: Notifier;
+}
+
+/** Registers the Node, follows it, and keeps its status and its Lease fresh, all in the background. */
+export function startNodeReporter(options: NodeReporterOptions): NodeReporter {
+  return new Reporter(options);
+}
+
+type Task = "cloud" | "node" | "lease";
+
+class Reporter implements NodeReporter {
+  readonly changes = new Notifier();
+  readonly #queue: WorkQueue<Task>;
+  readonly #failures = new Map<Task | "list", string>();
+  #remote: Node | undefined;
+  #listed = false;
+  /** Absent until the cloud has answered. */
+  #placement: Placement | undefined;
+  #cloudError: string | undefined;
+  #architecture: string | undefined;
+  #observation: Observation | undefined;
+  #observationIsStale = true;
+  #written: { observation: Observation; at: number } | undefined;
+  /** Labels are applied once to each Node, so that an administrator's later changes hold. */
+  #labelledUid: string | undefined;
+  #announced: unknown;
+
+  constructor(private readonly deps: NodeReporterOptions) {
+    const { client, clock, options, node, changes, signal } = deps;
+    this.#queue = new WorkQueue<Task>({
+      clock,
+      signal,
+      concurrency: 3,
+      maxRetryMs: MAX_RETRY_MS,
+      work: (task) => ({ cloud: this.#askCloud, node: this.#syncNode, lease: this.#renew })[task].call(this),
+      onFailure: (task, error) => (task === "cloud" ? this.#cloudFailed(error) : this.#failed(task, error)),
+    });
+    const stopListening = changes.listen(() => {
+      this.#observationIsStale = true;
+      this.#queue.add("node");
+    });
+    signal.addEventListener("abort", stopListening);
+    if (options.cloud) this.#queue.add("cloud");
+    else this.#placement = {};
+
+    void client.follow<Node>({
+      path: NODES,
+      fieldSelector: `metadata.name=${node.name}`,
+      signal,
+      onList: ([remote]) => {
+        this.#see(remote);
+        this.#succeeded("list");
+        // A list also marks the end of an outage.
+        this.#queue.add("lease");
+      },
+      onEvent: (type, remote) => {
+        if (type === "DELETED") {
+          if (remote.metadata?.uid === this.uid) this.#see(undefined);
+        } else if (!this.#remote || !isNewer(this.#remote, remote)) this.#see(remote);
+      },
+      onError: (error) => this.#failed("list", error),
+    });
+  }
+
+  get uid(): string | undefined {
+    return this.#remote?.metadata?.uid;
+  }
+
+  get podCIDRs(): string[] {
+    return this.#remote?.spec?.podCIDRs ?? [];
+  }
+
+  get labels(): Record<string, string> {
+    return this.#remote?.metadata?.labels ?? this.#identity().labels;
+  }
+
+  get error(): string | undefined {
+    const [failure] = this.#failures.values();
+    if (failure !== undefined || !this.#listed || this.#remote) return failure;
+    if (this.deps.options.register) return this.#cloudError;
+    return `node ${this.deps.node.name} does not exist. Create it, or leave out --register-node=false.`;
+  }
+
+  #identity(): Identity {
+    return identityOf(this.deps.node.name, this.deps.options, this.#placement ?? {}, this.#architecture);
+  }
+
+  #see(remote: Node | undefined): void {
+    const { logger, options, node, client } = this.deps;
+    const isNews = !this.#listed || remote?.metadata?.uid !== this.uid;
+    this.#listed = true;
+    this.#remote = remote;
+    if (isNews && remote) {
+      logger.info(`Node ${node.name} is registered with ${client.server}`, { reason: "NodeRegistered" });
+      this.#written = undefined;
+      this.#queue.add("lease");
+    } else if (isNews && !options.register) {
+      logger.warn(`Waiting for someone to create node ${node.name}: --register-node is false`, { reason: "NoNode" });
+    }
+    this.#queue.add("node");
+    this.#announce();
+  }
+
+  async #askCloud(): Promise<undefined> {
+    const { options, clock, signal } = this.deps;
+    const { readPlacement } = await import("../cloud/metadata");
+    this.#placement = options.cloud && (await readPlacement(options.cloud, clock, signal));
+    this.#cloudError = undefined;
+    this.#queue.add("node");
+    this.#announce();
+  }
+
+  async #renew(): Promise<number | undefined> {
+    const { client, clock, node, signal } = this.deps;
+    const { uid } = this;
+    if (uid !== undefined) await renewLease(client, { name: node.name, uid }, clock.now(), signal);
+    this.#succeeded("lease");
+    return uid === undefined ? undefined : RENEW_INTERVAL_MS;
+  }
+
+  async #syncNode(): Promise<number | undefined> {
+    const { clock, options } = this.deps;
+    if (!this.#listed) return undefined;
+    const observation = await this.#observe();
+    // A new Node waits for its zone: pods could otherwise be placed on it wrongly.
+    if (!this.#remote && options.register && this.#placement) await this.#register(observation);
+    const delayMs = await this.#writeStatus(observation);
+    await this.#applyIdentity();
+    this.#succeeded("node");
+    return this.#observationIsStale ? Math.min(observation.at + PACE_MS - clock.now(), PACE_MS) : delayMs;
+  }
+
+  async #observe(): Promise<Observation> {
+    const { clock, node, port, report } = this.deps;
+    const last = this.#observation;
+    const maxAgeMs = this.#observationIsStale ? PACE_MS : STATUS_INTERVAL_MS;
+    if (last && Math.abs(clock.now() - last.at) < maxAgeMs) return last;
+    this.#observationIsStale = false;
+    const present = await report().catch((error) => {
+      this.#observationIsStale = true;
+      throw error;
+    });
+    const at = clock.now();
+    const conditions = withChangeTimes(present.conditions, last?.conditions ?? [], at);
+    this.#observation = { at, conditions, description: describeNode(node, port, present) };
+    const architecture = this.#observation.description.nodeInfo?.architecture ?? this.#architecture;
+    if (architecture !== this.#architecture) this.#labelledUid = undefined;
+    this.#architecture = architecture;
+    return this.#observation;
+  }
+
+  async #register(observation: Observation): Promise<void> {
+    const { client, clock, options, node, signal } = this.deps;
+    const body = newNode(node.name, this.#identity(), options, wantedStatus(observation, {}, clock.now()));
+    try {
+      this.#see(await client.request<Node>({ method: "POST", path: NODES, body, signal }));
+      this.#written = { observation, at: clock.now() };
+    } catch (error) {
+      if (!isApiError(error, 409)) throw error;
+      this.#see(await client.request<Node>({ method: "GET", path: `${NODES}/${node.name}`, signal }));
+    }
+  }
+
+  async #applyIdentity(): Promise<void> {
+    const remote = this.#remote;
+    if (!remote || this.#labelledUid === remote.metadata?.uid) return;
+    const complete = this.#placement !== undefined;
+    const patch = identityPatch(remote, this.#identity());
+    if (patch) await this.#patch("", patch);
+    if (complete) this.#labelledUid = remote.metadata?.uid;
+  }
+
+  /** Gives the time until the next write is due. */
+  async #writeStatus(observation: Observation): Promise<number> {
+    const now = this.deps.clock.now();
+    if (!this.#remote) return STATUS_INTERVAL_MS;
+    const remote = this.#remote.status ?? {};
+    const wanted = wantedStatus(observation, remote, now);
+    const written = this.#written;
+    if (written) {
+      const repairMs = written.observation === observation ? PACE_MS : 0;
+      const waitMs = (isUpToDate(remote, wanted) ? STATUS_INTERVAL_MS : repairMs) - Math.abs(now - written.at);
+      if (waitMs > 0) return waitMs;
+    }
+    await this.#patch("/status", { status: nodeStatusPatch(remote, wanted) });
+    this.#written = { observation, at: now };
+    return STATUS_INTERVAL_MS;
+  }
+
+  async #patch(subresource: string, body: object): Promise<void> {
+    const { client, node, signal } = this.deps;
+    const path = `${NODES}/${node.name}${subresource}`;
+    try {
+      const reply = await client.request<Node>({ method: "PATCH", path, body, signal });
+      if (this.#remote && isNewer(reply, this.#remote)) this.#see(reply);
+    } catch (error) {
+      if (!isApiError(error, 404)) throw error;
+      this.#see(undefined);
+    }
+  }
+
+  #cloudFailed(error: unknown): void {
+    if (this.#cloudError === undefined) this.deps.logger.warn(messageOf(error), { reason: "CloudMetadataFailed" });
+    this.#cloudError = messageOf(error);
+    this.#announce();
+  }
+
+  #failed(task: Task | "list", error: unknown): void {
+    const message = `The node cannot report to the cluster; its pods carry on: ${messageOf(error)}`;
+    if (this.#failures.size === 0) this.deps.logger.warn(message, { reason: "ClusterAway" });
+    this.#failures.set(task, messageOf(error));
+    this.#announce();
+  }
+
+  #succeeded(task: Task | "list"): void {
+    if (!this.#failures.delete(task)) return;
+    if (this.#failures.size === 0) this.deps.logger.info("The cluster can be reached", { reason: "ClusterBack" });
+    this.#announce();
+  }
+
+  #announce(): void {
+    const state = [this.uid, this.podCIDRs, this.labels, this.error];
+    if (Bun.deepEquals(state, this.#announced)) return;
+    this.#announced = state;
+    this.changes.notify();
+  }
+}

@@ -1,0 +1,97 @@
+import type { NodeCondition as ApiCondition, NodeStatus } from "kubernetes-types/core/v1";
+import { timestamp } from "../../lib/clock";
+import { parseQuantity } from "../../model/quantity";
+import type { NodeCondition } from "../../model/view";
+import { REPLACE_LIST, sameOnTheWire } from "../api-objects";
+
+/** The node controller adds these as Unknown to a silent node. Unless we report or remove them, they stay so. */
+const AGENT_CONDITIONS = ["MemoryPressure", "DiskPressure", "PIDPressure"];
+
+export interface ObservedCondition extends NodeCondition {
+  /** When this process saw the status change, which may be long before the API server hears of it. */
+  changedAt?: string;
+}
+
+export interface Observation {
+  at: number;
+  description: NodeStatus;
+  conditions: ObservedCondition[];
+}
+
+export function withChangeTimes(present: NodeCondition[], past: ObservedCondition[], now: number): ObservedCondition[] {
+  return present.map((condition) => {
+    const last = past.find(({ type }) => type === condition.type);
+    return { ...condition, changedAt: last && last.status !== condition.status ? timestamp(now) : last?.changedAt };
+  });
+}
+
+/** The parts of the status that are ours, given the API server's copy. */
+export function wantedStatus({ description, conditions }: Observation, remote: NodeStatus, now: number): NodeStatus {
+  const ownTypes = description.addresses?.map(({ type }) => type) ?? [];
+  const othersAddresses = remote.addresses?.filter(({ type }) => !ownTypes.includes(type)) ?? [];
+  // An administrator adds an extended resource to the capacity, and the node makes it allocatable.
+  const extended = Object.entries(remote.capacity ?? {}).filter(([name]) => name.includes("/"));
+  return {
+    ...description,
+    allocatable: { ...Object.fromEntries(extended), ...description.allocatable },
+    addresses: [...(description.addresses ?? []), ...othersAddresses],
+    conditions: conditions.map(({ changedAt, ...condition }) => ({
+      ...condition,
+      lastHeartbeatTime: timestamp(now),
+      lastTransitionTime: transitionTime(condition, changedAt, conditionIn(remote, condition.type)) ?? timestamp(now),
+    })),
+  };
+}
+
+function transitionTime({ status }: NodeCondition, changedAt?: string, known?: ApiCondition): string | undefined {
+  if (changedAt !== undefined && changedAt >= (known?.lastTransitionTime ?? "")) return changedAt;
+  return known?.status === status ? known.lastTransitionTime : undefined;
+}
+
+function conditionIn({ conditions }: NodeStatus, wanted: string): ApiCondition | undefined {
+  return conditions?.find(({ type }) => type === wanted);
+}
+
+function leftOver(wanted: NodeStatus, remote: NodeStatus): string[] {
+  return AGENT_CONDITIONS.filter((type) => conditionIn(remote, type) && !conditionIn(wanted, type));
+}
+
+function withdrawn(wanted: NodeStatus, remote: NodeStatus): string[] {
+  return Object.keys(remote.allocatable ?? {}).filter((name) => name.includes("/") && !wanted.allocatable?.[name]);
+}
+
+/** Heartbeat times aside. */
+export function isUpToDate(remote: NodeStatus, wanted: NodeStatus): boolean {
+  const hasAmounts = (field: "capacity" | "allocatable"): boolean =>
+    Object.entries(wanted[field] ?? {}).every(
+      ([name, amount]) => parseQuantity(amount) === parseQuantity(remote[field]?.[name] ?? ""),
+    );
+  const hasCondition = (condition: ApiCondition): boolean =>
+    sameOnTheWire(condition, {
+      ...conditionIn(remote, condition.type),
+      lastHeartbeatTime: condition.lastHeartbeatTime,
+    });
+  return (
+    hasAmounts("capacity") &&
+    hasAmounts("allocatable") &&
+    sameOnTheWire(remote.addresses, wanted.addresses) &&
+    sameOnTheWire(remote.daemonEndpoints, wanted.daemonEndpoints) &&
+    sameOnTheWire(remote.nodeInfo ?? {}, { ...remote.nodeInfo, ...wanted.nodeInfo }) &&
+    (wanted.conditions ?? []).every(hasCondition) &&
+    leftOver(wanted, remote).length + withdrawn(wanted, remote).length === 0
+  );
+}
+
+/** A strategic patch: conditions merge by type, so those of others stay. */
+export function nodeStatusPatch(remote: NodeStatus, wanted: NodeStatus): object {
+  const removals = leftOver(wanted, remote).map((type) => ({ type, $patch: "delete" }));
+  return {
+    ...wanted,
+    allocatable: {
+      ...wanted.allocatable,
+      ...Object.fromEntries(withdrawn(wanted, remote).map((name) => [name, null])),
+    },
+    addresses: remote.addresses ? [...(wanted.addresses ?? []), REPLACE_LIST] : wanted.addresses,
+    conditions: [...(wanted.conditions ?? []), ...removals],
+  };
+}

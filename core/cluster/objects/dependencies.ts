@@ -1,0 +1,95 @@
+import type { ServiceAccountTokenProjection } from "kubernetes-types/core/v1";
+import type { ObjectLookup } from "../../model/manifest";
+import { allContainers, type Pod } from "../../model/pod";
+import type { DataKind } from "../../podspec/object-data";
+import { sandboxError } from "../../podspec/setup-errors";
+import { mountedVolumes } from "../../podspec/volumes";
+
+/** Something that a pod needs from its API server. Pods that need the same key share the answer. */
+export type Need = { key: string; namespace: string } & (
+  | { kind: DataKind; name: string }
+  | { kind: "Services"; name?: string }
+  | { kind: "claim"; name: string }
+  | { kind: "token"; audience?: string; seconds: number }
+);
+
+const DEFAULT_TOKEN_SECONDS = 3600;
+
+export function dataNeed(kind: DataKind, namespace: string, name: string): Need {
+  return { key: `${kind}/${namespace}/${name}`, kind, namespace, name };
+}
+
+/** Not shared: by the time another pod asks, the name may be that of another claim. */
+export function claimNeed({ metadata: { uid, namespace } }: Pod, name: string): Need {
+  return { key: `claim/${uid}/${name}`, kind: "claim", namespace, name };
+}
+
+export function tokenNeed({ metadata: { uid, namespace } }: Pod, projection: ServiceAccountTokenProjection): Need {
+  const { audience, expirationSeconds: seconds = DEFAULT_TOKEN_SECONDS } = projection;
+  return { key: `token/${uid}/${seconds}/${audience ?? ""}`, kind: "token", namespace, audience, seconds };
+}
+
+/** The API server's own Service, then the namespace's, which win where they share its name. */
+export function serviceNeeds({ metadata: { namespace }, spec }: Pod): Need[] {
+  const all: Need = { key: `Services/${namespace}`, kind: "Services", namespace };
+  const api: Need = { key: "Services/default/kubernetes", kind: "Services", namespace: "default", name: "kubernetes" };
+  if (spec.enableServiceLinks === false) return [api];
+  return namespace === "default" ? [all] : [api, all];
+}
+
+/** What a pod cannot start without having heard of. Even an optional Secret must be known to be absent. */
+export function requiredNeeds(pod: Pod): Need[] {
+  const data = (kind: DataKind, reference: { name?: string } | undefined): Need[] =>
+    reference?.name ? [dataNeed(kind, pod.metadata.namespace, reference.name)] : [];
+  const ofVolumes = mountedVolumes(pod).flatMap((volume) => {
+    if (volume.kind === "claim") return [claimNeed(pod, volume.claim)];
+    if (volume.kind !== "projected") return [];
+    return volume.sources.flatMap(({ configMap, secret, serviceAccountToken: token }) => [
+      ...data("ConfigMap", configMap),
+      ...data("Secret", secret),
+      ...(token ? [tokenNeed(pod, token)] : []),
+    ]);
+  });
+  const ofEnvironment = allContainers(pod).flatMap(({ envFrom = [], env = [] }) => [
+    ...envFrom.flatMap((from) => [...data("ConfigMap", from.configMapRef), ...data("Secret", from.secretRef)]),
+    ...env.flatMap(({ valueFrom: from }) => [
+      ...data("ConfigMap", from?.configMapKeyRef),
+      ...data("Secret", from?.secretKeyRef),
+    ]),
+  ]);
+  return [...ofVolumes, ...ofEnvironment, ...serviceNeeds(pod)];
+}
+
+/** A pull is tried without those that cannot be had. */
+export function pullSecretNeeds({ metadata, spec }: Pod): Need[] {
+  return (spec.imagePullSecrets ?? []).flatMap(({ name }) =>
+    name ? dataNeed("Secret", metadata.namespace, name) : [],
+  );
+}
+
+export function describeNeed(need: Need): string {
+  switch (need.kind) {
+    case "Services":
+      return "the list of Services";
+    case "token":
+      return "a service account token";
+    case "claim":
+      return `the volume of the claim "${need.name}"`;
+    default:
+      return `${need.kind.toLowerCase()} "${need.name}"`;
+  }
+}
+
+function notJoined(): never {
+  throw sandboxError("the pod came from a cluster that this agent has not joined. Run podwright with --kubeconfig.");
+}
+
+/** For an API pod that an agent finds when it has no cluster. Its files stay as they are. */
+export const NOT_JOINED: ObjectLookup = {
+  configMap: notJoined,
+  secret: notJoined,
+  claim: notJoined,
+  claimedVolume: notJoined,
+  token: notJoined,
+  linkedServices: notJoined,
+};

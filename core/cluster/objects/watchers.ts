@@ -1,0 +1,158 @@
+import type { TokenRequest } from "kubernetes-types/authentication/v1";
+import type { Node, PersistentVolume } from "kubernetes-types/core/v1";
+import { backoffMs } from "../../lib/backoff";
+import { type Clock, MINUTE, SECOND, sleep } from "../../lib/clock";
+import { Failure } from "../../lib/errors";
+import type { KubeClient } from "../../model/cluster";
+import type { Claim, ClaimedVolume, ConfigMap, LinkedService, Secret, Service } from "../../model/manifest";
+import type { Pod } from "../../model/pod";
+import { claimedVolumeOf } from "./claimed-volume";
+import type { Need } from "./dependencies";
+
+const FIRST_RETRY_MS = 100;
+const LONGEST_RETRY_MS = 5 * SECOND;
+const TOKEN_LIFE_USED = 0.8;
+const LONGEST_TOKEN_USE_MS = 24 * 60 * MINUTE;
+
+export interface Token {
+  text: string;
+  refreshAt: number;
+}
+
+/** By the kind of need. Null says that there is no such object. */
+export interface Answers {
+  ConfigMap: ConfigMap | null;
+  Secret: Secret | null;
+  Services: LinkedService[];
+  claim: ClaimedVolume;
+  token: Token;
+}
+
+export type Answer = Answers[Need["kind"]];
+
+export interface Feed {
+  client: KubeClient;
+  clock: Clock;
+  nodeName: string;
+  signal: AbortSignal;
+  /** What an earlier agent heard. */
+  stored: Answer | undefined;
+  onAnswer(answer: Answer): void;
+  /** The feed tries again. */
+  onError(error: unknown): void;
+}
+
+/** Asks for what a pod needs in the ways that the Node authorizer allows, and keeps the answer fresh. */
+export function runFeed(need: Need, pod: Pod, feed: Feed): Promise<void> {
+  switch (need.kind) {
+    case "ConfigMap":
+    case "Secret":
+      return followObjects<ConfigMap | Secret>(`${need.kind.toLowerCase()}s`, need, feed, ([object]) =>
+        object ? essenceOf(object) : null,
+      );
+    case "Services":
+      return followObjects<Service>("services", need, feed, (services) => services.flatMap(linkOf));
+    case "claim":
+      return fetchClaim(need, feed);
+    case "token":
+      return refreshToken(need, pod, feed);
+  }
+}
+
+function followObjects<T extends ConfigMap | Secret | Service>(
+  resource: string,
+  { namespace, name }: { namespace: string; name?: string },
+  { client, signal, onAnswer, onError }: Feed,
+  answerOf: (objects: T[]) => Answer,
+): Promise<void> {
+  let objects = new Map<string, T>();
+  const answer = (): void => onAnswer(answerOf([...objects.values()]));
+  return client.follow<T>({
+    path: `/api/v1/namespaces/${namespace}/${resource}`,
+    // A volume's reference is not validated as a name.
+    fieldSelector: name && `metadata.name=${name.replace(/[\\,=]/g, "\\$&")}`,
+    signal,
+    onError,
+    onList(items) {
+      objects = new Map(items.map((item) => [item.metadata.name, item]));
+      answer();
+    },
+    onEvent(type, item) {
+      if (type === "DELETED") objects.delete(item.metadata.name);
+      else objects.set(item.metadata.name, item);
+      answer();
+    },
+  });
+}
+
+/** Without what changes at every write, and means nothing to a pod. */
+function essenceOf<T extends ConfigMap | Secret>(object: T): T {
+  return { ...object, metadata: { namespace: object.metadata.namespace, name: object.metadata.name } };
+}
+
+function linkOf({ metadata, spec }: Service): LinkedService[] {
+  if (!spec?.clusterIP || spec.clusterIP === "None") return [];
+  const ports = (spec.ports ?? []).map(({ name, port, protocol }) => ({ name, port, protocol }));
+  return [{ name: metadata.name, ip: spec.clusterIP, ports }];
+}
+
+/** A node may not watch claims. A binding lasts as long as a pod uses it, so one answer is enough. */
+async function fetchClaim({ namespace, name }: Need & { kind: "claim" }, feed: Feed): Promise<void> {
+  const { client, nodeName, signal, stored } = feed;
+  if (stored) return feed.onAnswer(stored);
+  const get = <T>(path: string): Promise<T> => client.request<T>({ method: "GET", path: `/api/v1/${path}`, signal });
+  await untilAnswered(feed, async () => {
+    const claim = await get<Claim>(`namespaces/${namespace}/persistentvolumeclaims/${encodeURIComponent(name)}`);
+    if (claim.status?.phase !== "Bound" || !claim.spec?.volumeName) {
+      throw new Failure("failed", "the claim is not bound to a PersistentVolume yet");
+    }
+    const volume = await get<PersistentVolume>(`persistentvolumes/${claim.spec.volumeName}`);
+    const node = volume.spec?.nodeAffinity && (await get<Node>(`nodes/${nodeName}`));
+    const claimed = claimedVolumeOf(claim, volume, { name: nodeName, labels: node?.metadata?.labels ?? {} });
+    if (typeof claimed === "string") throw new Failure("failed", claimed);
+    return claimed;
+  });
+}
+
+async function refreshToken({ audience, seconds }: Need & { kind: "token" }, pod: Pod, feed: Feed): Promise<void> {
+  const { client, clock, signal } = feed;
+  const { namespace, name, uid } = pod.metadata;
+  const path = `/api/v1/namespaces/${namespace}/serviceaccounts/${pod.spec.serviceAccountName || "default"}/token`;
+  const body: TokenRequest = {
+    apiVersion: "authentication.k8s.io/v1",
+    kind: "TokenRequest",
+    spec: {
+      audiences: audience ? [audience] : [],
+      expirationSeconds: seconds,
+      boundObjectRef: { apiVersion: "v1", kind: "Pod", name, uid },
+    },
+  };
+  let token = feed.stored as Token | undefined;
+  if (token) feed.onAnswer(token);
+  while (!signal.aborted) {
+    if (token) await sleep(clock, token.refreshAt - clock.now(), signal);
+    token = await untilAnswered(feed, async () => {
+      const { spec, status } = await client.request<TokenRequest>({ method: "POST", path, body, signal });
+      if (!status?.token) throw new Failure("failed", "the API server's answer holds no token");
+      // The server may grant less than was asked. Its clock may differ from ours, so its expiry time is not used.
+      const lifeMs = (spec.expirationSeconds ?? seconds) * SECOND;
+      return { text: status.token, refreshAt: clock.now() + Math.min(lifeMs * TOKEN_LIFE_USED, LONGEST_TOKEN_USE_MS) };
+    });
+  }
+}
+
+/** The first retries are quick: the authorizer learns of a pod a moment after its node does. */
+async function untilAnswered<T extends Answer>(feed: Feed, ask: () => Promise<T>): Promise<T | undefined> {
+  const { clock, signal } = feed;
+  for (let failures = 1; !signal.aborted; failures++) {
+    try {
+      const answer = await ask();
+      feed.onAnswer(answer);
+      return answer;
+    } catch (error) {
+      feed.onError(error);
+    }
+    await sleep(clock, backoffMs(failures, FIRST_RETRY_MS, LONGEST_RETRY_MS), signal);
+  }
+  return undefined;
+}

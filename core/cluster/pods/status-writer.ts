@@ -1,0 +1,124 @@
+import { type Clock, SECOND } from "../../lib/clock";
+import type { Logger } from "../../lib/logger";
+import { WorkQueue } from "../../lib/work-queue";
+import { type BoundPods, isApiError, isMirror, type KubeClient, MIRROR_ANNOTATION } from "../../model/cluster";
+import { fullName, isFinished, type Pod, type PodStatus } from "../../model/pod";
+import { anyRunning, type PodRecord } from "../../model/record";
+import type { StatusManager } from "../../store/pod-records";
+import { isNewer, isRefusal, nameFrom, podPath, removePod } from "../api-objects";
+import { standsFor } from "./mirror-object";
+import { statusPatch } from "./status-patch";
+
+const CONCURRENCY = 8;
+const MAX_RETRY_MS = 10 * SECOND;
+const CONFLICTS_PER_TURN = 3;
+/** Someone who keeps undoing our writes must not cause a tight loop. */
+const REPAIR_INTERVAL_MS = 2 * SECOND;
+
+export interface StatusWriterOptions {
+  client: KubeClient;
+  clock: Clock;
+  logger: Logger;
+  statuses: StatusManager;
+  bound: BoundPods;
+  signal: AbortSignal;
+}
+
+/** What we know of a pod on the API server, beyond what the watch has told. */
+interface Progress {
+  uid: string;
+  /** From a reply, until the watch catches up. */
+  copy?: Pod;
+  written?: { status?: PodStatus; resourceVersion?: string; at: number };
+  removed?: boolean;
+}
+
+/** Keeps the API server's pod statuses equal to the stored ones, and removes deleted pods once they have stopped. */
+export function startStatusWriter({ client, clock, logger, statuses, bound, signal }: StatusWriterOptions): void {
+  const progressByName = new Map<string, Progress>();
+
+  function recordOf(remote: Pod): PodRecord | undefined {
+    const record = statuses.get(remote.metadata.annotations?.[MIRROR_ANNOTATION] ?? remote.metadata.uid);
+    return record && (isMirror(remote) ? standsFor(remote, record) : record.source.kind === "api") ? record : undefined;
+  }
+
+  async function sync(key: string, conflicts = 0): Promise<number | undefined> {
+    const watched = bound.get(nameFrom(key));
+    const record = watched && recordOf(watched);
+    if (!watched || !record) {
+      progressByName.delete(key);
+      return undefined;
+    }
+    const { uid } = watched.metadata;
+    const known = progressByName.get(key);
+    const progress = known?.uid === uid ? known : { uid };
+    progressByName.set(key, progress);
+    if (progress.copy && !isNewer(progress.copy, watched)) progress.copy = undefined;
+    const remote = progress.copy ?? watched;
+    const over = !isMirror(remote) && remote.metadata.deletionTimestamp !== undefined && hasStopped(record);
+
+    try {
+      const delayMs = await write(record, remote, progress);
+      if (delayMs !== undefined) return delayMs;
+    } catch (error) {
+      if (isApiError(error, 404)) return undefined;
+      if (isApiError(error, 409) && conflicts < CONFLICTS_PER_TURN) {
+        progress.copy = await client.request<Pod>({ method: "GET", path: podPath(remote.metadata), signal });
+        return progress.copy.metadata.uid === uid ? sync(key, conflicts + 1) : undefined;
+      }
+      // A last status that will never be accepted must not leave the pod terminating for ever.
+      if (!(over && isApiError(error, 422))) throw error;
+    }
+    if (over && !progress.removed) {
+      await removePod(client, remote, signal);
+      progress.removed = true;
+    }
+    return undefined;
+  }
+
+  async function write(record: PodRecord, remote: Pod, progress: Progress): Promise<number | undefined> {
+    const status = statusPatch(record, remote.status);
+    if (!status) return undefined;
+    const { uid, resourceVersion } = remote.metadata;
+    const { written } = progress;
+    if (written?.status && written.status === record.status) {
+      // What still differs is the API server's own doing: it respells quantities and drops fields that it lacks.
+      if (written.resourceVersion === resourceVersion) return undefined;
+      const waitMs = Math.min(written.at + REPAIR_INTERVAL_MS - clock.now(), REPAIR_INTERVAL_MS);
+      if (waitMs > 0) return waitMs;
+    }
+    // With the version as a precondition, a request that timed out cannot land after a later one.
+    const body = { metadata: { uid, resourceVersion }, status };
+    const path = `${podPath(remote.metadata)}/status`;
+    const copy = await client.request<Pod>({ method: "PATCH", path, body, signal });
+    progress.copy = copy;
+    const withheld = isFinished(record.status) && anyRunning(record);
+    progress.written = withheld
+      ? undefined
+      : { status: record.status, resourceVersion: copy.metadata.resourceVersion, at: clock.now() };
+    return undefined;
+  }
+
+  const queue = new WorkQueue({
+    clock,
+    signal,
+    concurrency: CONCURRENCY,
+    maxRetryMs: MAX_RETRY_MS,
+    work: sync,
+    onFailure(pod, error, failures) {
+      // One refusal may be a race with the pod's deletion. An outage is the node's to report.
+      if (failures !== 2 || !isRefusal(error)) return;
+      logger.warn(`The API server refuses the pod's status: ${error.message}`, { pod, reason: "StatusRefused" });
+    },
+  });
+  const listeners = [
+    bound.changes.listen((name) => queue.add(fullName(name))),
+    statuses.changes.listen(({ after }) => after && queue.add(fullName(after.pod.metadata))),
+  ];
+  for (const cancel of listeners) signal.addEventListener("abort", cancel);
+  for (const { metadata } of bound.all()) queue.add(fullName(metadata));
+}
+
+function hasStopped(record: PodRecord): boolean {
+  return (record.stage === "stopped" || record.stage === "purging") && isFinished(record.status) && !anyRunning(record);
+}

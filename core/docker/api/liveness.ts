@@ -1,0 +1,64 @@
+import { type Cancel, type Clock, SECOND, sleep } from "../../lib/clock";
+import { type Endpoint, unreachable } from "./endpoint";
+import { pingLine } from "./ping-socket";
+import type { EngineRequest, Transport } from "./transport";
+
+// In steps, so that a process that was itself held up reads what came meanwhile before it blames the engine.
+const STEP_MS = SECOND / 2;
+const SILENT_STEPS = 6;
+
+/** Tells an engine that has frozen from one that is busy: the busy one still answers something. */
+export class Pulse {
+  #replies = 0;
+
+  constructor(
+    private readonly wire: Transport,
+    private readonly endpoint: Endpoint,
+    private readonly clock: Clock,
+  ) {}
+
+  /** For every request, so that each reply counts as a sign of life. */
+  readonly transport: Transport = async (request, signal) => {
+    const reply = await this.wire(request, signal);
+    this.#replies++;
+    return reply;
+  };
+
+  /** The engine answers this route without taking a lock or starting a program. */
+  check(): Promise<void> {
+    const { promise, resolve, reject } = Promise.withResolvers<void>();
+    const giveUp = new AbortController();
+    const listen = (silentSteps: number): void => {
+      const heard = this.#replies;
+      cancel = this.clock.after(STEP_MS, () => {
+        const silent = this.#replies === heard ? silentSteps + 1 : 0;
+        if (silent < SILENT_STEPS) return listen(silent);
+        reject(unreachable(this.endpoint, new Error("it has stopped answering")));
+        giveUp.abort();
+      });
+    };
+    let cancel: Cancel;
+    listen(0);
+    this.#ping(giveUp.signal).then(resolve, reject);
+    return promise.finally(() => cancel());
+  }
+
+  async #ping(signal: AbortSignal): Promise<void> {
+    if (this.endpoint.kind === "unix" && (await pingLine(this.endpoint.path).ping())) this.#replies++;
+    else await (await this.transport({ method: "GET", path: "/_ping" }, signal)).text();
+  }
+
+  /** Makes a request that may be slow, and gives up on it as soon as the engine shows no life. */
+  async watchOver(request: EngineRequest, signal: AbortSignal): ReturnType<Transport> {
+    const [answered, frozen] = [new AbortController(), new AbortController()];
+    const watch = async (): Promise<void> => {
+      for (;;) {
+        await sleep(this.clock, STEP_MS, answered.signal);
+        if (answered.signal.aborted) return;
+        await this.check();
+      }
+    };
+    watch().catch((error) => answered.signal.aborted || frozen.abort(error));
+    return this.transport(request, AbortSignal.any([signal, frozen.signal])).finally(() => answered.abort());
+  }
+}

@@ -1,0 +1,235 @@
+import { availableParallelism } from "node:os";
+import type { ContainerCreateOptions, ContainerInfo } from "dockerode";
+import { SECOND, sleep, TimeoutError, withDeadline } from "../../lib/clock";
+import { Failure } from "../../lib/errors";
+import { Turns } from "../../lib/semaphore";
+import { printable } from "../../lib/text";
+import { type ContainerIdentity, SANDBOX_NAME } from "../../model/container-config";
+import { type ContainerID, formatContainerID } from "../../model/container-id";
+import type { ContainerDetails, ContainerSummary, RunState } from "../../model/runtime";
+import { type Engine, isRefusal, Refusal, unlessGone } from "../api/client";
+import { detailsOf, dockerID, type Inspection, RUNTIME_NAME, runStateOf } from "./inspection";
+import { containerName, identityOf, OWNER_LABEL, POD_UID_LABEL, pluginNetworkOf } from "./labels";
+
+/** The engine is no faster with more at once, and each call would come nearer to its deadline. */
+export const CONCURRENT_CHANGES = Math.min(16, Math.max(8, 2 * availableParallelism()));
+/** Pods that have begun come first, so a crowd of new ones starts one after another and holds up no restart. */
+const NEW_POD_RANK = 1;
+/** A call that takes longer goes on, and the next has its turn: calls on wedged containers must not take them all. */
+const LONGEST_TURN_MS = 10 * SECOND;
+/** A list of all pods waits no longer for one container. */
+const GLANCE_TIMEOUT_MS = 2 * SECOND;
+/** How long to wait for a creation or removal that someone else has under way. */
+const CONFLICT_TRIES = 50;
+const CONFLICT_PAUSE_MS = 100;
+
+/** What is remembered about a container that is known to be ours. None of it replaces asking for its state. */
+export interface Notes {
+  starting?: boolean;
+  failedToStart?: boolean;
+  /** Of a sandbox: it was stopped in place of being removed. */
+  retired?: boolean;
+  /** Of a sandbox: its process, or `unseen` if that is not among this machine's. It is checked at each use. */
+  process?: number | "unseen";
+}
+
+export interface OwnContainer {
+  inspection: Inspection;
+  details: ContainerDetails;
+}
+
+/** One owner's containers. Every call on a container passes through here first, so no other is ever touched. */
+export class Containers {
+  readonly #own = new Map<string, Notes>();
+  readonly #turns = new Turns(CONCURRENT_CHANGES);
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly owner: string,
+    /** Told of listed containers that have our owner label but are part of no pod. */
+    private readonly onStray: (container: ContainerInfo) => void,
+  ) {}
+
+  async list(podUid?: string): Promise<ContainerSummary[]> {
+    const label = [`${OWNER_LABEL}=${this.owner}`, ...(podUid === undefined ? [] : [`${POD_UID_LABEL}=${podUid}`])];
+    const gone = new Set(podUid === undefined ? this.#own.keys() : []);
+    const listed = await this.engine.json<ContainerInfo[]>({
+      what: "listing containers",
+      method: "GET",
+      path: "/containers/json",
+      query: { all: true, filters: { label } },
+    });
+    for (const { Id } of listed) gone.delete(Id);
+    for (const id of gone) this.#own.delete(id);
+    const found = await Promise.all(listed.map((container) => this.#summarize(container, podUid === undefined)));
+    const summaries = found.filter((summary) => summary !== undefined);
+    // A retired sandbox shows again once it can go, and is then removed like any other that is left over.
+    return summaries.filter((one) => !(this.#own.get(one.id.id)?.retired && hasTenant(one, summaries)));
+  }
+
+  async find({ runtime, id }: ContainerID): Promise<OwnContainer | undefined> {
+    return runtime === RUNTIME_NAME && /^[0-9a-f]{64}$/.test(id) ? this.#inspect(id) : undefined;
+  }
+
+  async get(id: ContainerID): Promise<OwnContainer> {
+    const container = await this.find(id);
+    if (container) return container;
+    throw new Failure("not-found", `no such container: ${printable(formatContainerID(id))}`);
+  }
+
+  /** Rejects unless the container is ours. Labels never change, so the engine is asked only once. */
+  async requireOwn(id: ContainerID): Promise<Notes> {
+    if (id.runtime !== RUNTIME_NAME || !this.#own.has(id.id)) await this.get(id);
+    return this.#notes(id.id);
+  }
+
+  async create(identity: ContainerIdentity, body: ContainerCreateOptions): Promise<ContainerID> {
+    const name = containerName(this.owner, identity);
+    const what = `creating the container ${name}`;
+    for (let tries = 1; ; tries++) {
+      try {
+        const { Id } = await this.#inTurn(
+          () =>
+            this.engine.json<{ Id: string }>({
+              what,
+              method: "POST",
+              path: "/containers/create",
+              query: { name },
+              body,
+            }),
+          identity.container === SANDBOX_NAME && identity.attempt === 0 ? NEW_POD_RANK : 0,
+        );
+        this.#notes(Id);
+        return dockerID(Id);
+      } catch (error) {
+        // Podman answers 500.
+        if (!(error instanceof Refusal && /already in use/.test(error.message))) throw error;
+        const existing = await this.#inspect(name);
+        if (existing) return existing.details.id;
+        if (tries === CONFLICT_TRIES) throw error;
+      }
+      await sleep(this.engine.clock, CONFLICT_PAUSE_MS);
+    }
+  }
+
+  async start(id: ContainerID): Promise<void> {
+    const notes = await this.requireOwn(id);
+    await this.#inTurn(async () => {
+      Object.assign(notes, { starting: true, failedToStart: false });
+      try {
+        await this.engine.send({ what: "starting a container", method: "POST", path: `/containers/${id.id}/start` });
+      } catch (error) {
+        if (!(error instanceof Refusal)) throw error;
+        if ((await this.get(id)).details.state === "running") return;
+        // Not "not-found": this one exists, so what is missing is its sandbox.
+        throw new Failure("failed", error.message);
+      } finally {
+        notes.starting = false;
+      }
+    });
+  }
+
+  async signal(id: ContainerID, kind: "stop" | "kill"): Promise<void> {
+    const container = await this.find(id);
+    if (container?.details.state !== "running") return;
+    // The engine has copied the image's stop signal here, unless the container has its own.
+    const signal = kind === "kill" ? "SIGKILL" : container.inspection.Config.StopSignal || "SIGTERM";
+    const path = `/containers/${id.id}/kill`;
+    try {
+      await this.engine.send({ what: "signalling a container", method: "POST", path, query: { signal } });
+    } catch (error) {
+      if (isRefusal(error, 409)) return;
+      if (!(error instanceof Refusal) || (await this.find(id))?.details.state === "running") throw error;
+    }
+  }
+
+  async remove(id: ContainerID): Promise<void> {
+    if (!(await this.requireOwn(id).catch(unlessGone))) return;
+    for (let tries = 1; ; tries++) {
+      try {
+        await this.#inTurn(() => removeContainer(this.engine, id.id));
+        this.#own.delete(id.id);
+        return;
+      } catch (error) {
+        if (error instanceof Refusal && /has dependent containers/.test(error.message)) return this.#retire(id);
+        if (!isRefusal(error, 409) || tries === CONFLICT_TRIES) throw error;
+      }
+      await sleep(this.engine.clock, CONFLICT_PAUSE_MS);
+    }
+  }
+
+  /** Podman keeps a sandbox for as long as any container that was in it, and those are kept for their logs. */
+  async #retire(sandbox: ContainerID): Promise<void> {
+    await this.signal(sandbox, "kill");
+    this.#notes(sandbox.id).retired = true;
+  }
+
+  async #inspect(idOrName: string): Promise<OwnContainer | undefined> {
+    const inspection = await this.engine
+      .json<Inspection>({ what: "inspecting a container", method: "GET", path: `/containers/${idOrName}/json` })
+      .catch(unlessGone);
+    const identity = inspection && identityOf(this.owner, [inspection.Name], inspection.Config.Labels);
+    if (!identity) return undefined;
+    const details = { ...detailsOf(inspection, identity), ...pluginNetworkOf(inspection.Config.Labels) };
+    this.#notes(inspection.Id).failedToStart = details.exit?.startError !== undefined;
+    return { inspection, details };
+  }
+
+  async #summarize(container: ContainerInfo, hurried: boolean): Promise<ContainerSummary | undefined> {
+    const identity = identityOf(this.owner, container.Names ?? [], container.Labels);
+    if (!identity) return void this.onStray(container);
+    const id = dockerID(container.Id);
+    const notes = this.#notes(container.Id);
+    let state: ContainerSummary["state"] | undefined = runStateOf(container.State);
+    // Only inspecting tells a failed start from none. It would block for as long as a start takes.
+    if (state === "created" && !notes.starting) {
+      state = notes.failedToStart ? "exited" : await (hurried ? this.#glanceAtCreated(id) : this.#stateOf(id));
+    }
+    return state && { id, identity, state, ...pluginNetworkOf(container.Labels) };
+  }
+
+  async #stateOf(id: ContainerID): Promise<RunState | undefined> {
+    return (await this.find(id))?.details.state;
+  }
+
+  /** One whose start hangs in the engine cannot be inspected. Its own pod's list still waits for the truth. */
+  #glanceAtCreated(id: ContainerID): Promise<RunState | undefined> {
+    const glance = { what: "inspecting a container", timeoutMs: GLANCE_TIMEOUT_MS };
+    return withDeadline(this.engine.clock, glance, () => this.#stateOf(id)).catch((error) => {
+      if (error instanceof TimeoutError) return "created";
+      throw error;
+    });
+  }
+
+  #inTurn<T>(call: () => Promise<T>, rank = 0): Promise<T> {
+    const { promise, resolve, reject } = Promise.withResolvers<T>();
+    const turn = { what: "a turn", timeoutMs: LONGEST_TURN_MS };
+    const job = () => withDeadline(this.engine.clock, turn, () => call().then(resolve, reject)).catch(() => {});
+    void this.#turns.take(job, rank);
+    return promise;
+  }
+
+  #notes(id: string): Notes {
+    const notes = this.#own.get(id) ?? {};
+    this.#own.set(id, notes);
+    return notes;
+  }
+}
+
+function hasTenant({ identity: sandbox }: ContainerSummary, all: ContainerSummary[]): boolean {
+  return all.some(
+    ({ identity }) =>
+      identity !== sandbox && identity.podUid === sandbox.podUid && identity.sandboxAttempt === sandbox.attempt,
+  );
+}
+
+export async function removeContainer(engine: Engine, id: string): Promise<void> {
+  await engine
+    .send({
+      what: "removing a container",
+      method: "DELETE",
+      path: `/containers/${id}`,
+      query: { force: true, v: true },
+    })
+    .catch(unlessGone);
+}

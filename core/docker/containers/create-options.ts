@@ -1,0 +1,169 @@
+import type { ContainerCreateOptions, HostConfig, MountSettings } from "dockerode";
+import { Failure } from "../../lib/errors";
+import { printable } from "../../lib/text";
+import type {
+  ContainerConfig,
+  ContainerIdentity,
+  PortMapping,
+  Resources,
+  SandboxConfig,
+  Security,
+} from "../../model/container-config";
+import { engineReference } from "../../model/image-reference";
+import type { EngineFacts } from "../api/info";
+import { labelsOf, PLUGIN_NETWORK_LABEL } from "./labels";
+
+export interface LogRotation {
+  maxBytes: number;
+  maxFiles: number;
+}
+
+export interface CreateSettings extends Pick<EngineFacts, "logDriver" | "podman" | "mayLowerOomScore"> {
+  owner: string;
+  logRotation: LogRotation;
+}
+
+const NOBODY = "65535:65535";
+const CPU_PERIOD_MICROSECONDS = 100_000;
+const SMALLEST_CPU_QUOTA_MICROSECONDS = 1000;
+// The last to go when memory runs out, since its pod's network goes with it.
+const SANDBOX_OOM_SCORE = -998;
+const SMALLEST_CPU_SHARES = 2;
+
+/** Whatever the engine's defaults are, only the agent restarts a container, and its command is process 1. */
+const UNMANAGED: HostConfig = { RestartPolicy: { Name: "no" }, Init: false };
+
+export function sandboxOptions(config: SandboxConfig, image: string, settings: CreateSettings): ContainerCreateOptions {
+  const { network, ipc, pid } = config.namespaces;
+  const ownNetwork = network === "pod";
+  const bindings = portBindings(ownNetwork && !config.pluginNetwork ? config.ports : []);
+  const shared = sharedOptions(config.identity, image, settings);
+  return {
+    ...shared,
+    // The mode "none" alone would still run the engine's slow network set-up.
+    ...(config.pluginNetwork && {
+      NetworkDisabled: true,
+      Labels: { ...shared.Labels, [PLUGIN_NETWORK_LABEL]: JSON.stringify(config.ports) },
+    }),
+    User: NOBODY,
+    Hostname: ownNetwork ? config.hostname : undefined,
+    ExposedPorts: Object.fromEntries(Object.keys(bindings).map((port) => [port, {}])),
+    HostConfig: {
+      ...UNMANAGED,
+      NetworkMode: config.pluginNetwork ? "none" : ownNetwork ? "bridge" : "host",
+      IpcMode: ipc === "host" ? "host" : "shareable",
+      PidMode: pid === "host" ? "host" : undefined,
+      PortBindings: bindings,
+      Sysctls: config.sysctls,
+      CapDrop: ["ALL"],
+      SecurityOpt: ["no-new-privileges"],
+      OomScoreAdj: settings.mayLowerOomScore ? SANDBOX_OOM_SCORE : undefined,
+      LogConfig: { Type: "none", Config: {} },
+    },
+  };
+}
+
+export function containerOptions(config: ContainerConfig, settings: CreateSettings): ContainerCreateOptions {
+  const { namespaces, security } = config;
+  const sandbox = `container:${config.sandbox.id}`;
+  return {
+    ...sharedOptions(config.identity, config.image, settings),
+    Entrypoint: config.command?.length ? config.command : undefined,
+    Cmd: config.args?.length ? config.args : undefined,
+    Env: config.env.map(environmentEntry),
+    WorkingDir: config.workingDir,
+    User: security.user,
+    OpenStdin: config.stdin,
+    StdinOnce: config.stdinOnce,
+    Tty: config.tty,
+    StopSignal: config.stopSignal,
+    HostConfig: {
+      ...UNMANAGED,
+      ...securityOptions(security),
+      ...resourceOptions(config.resources, settings),
+      NetworkMode: sandbox,
+      // Docker refuses this, and gives the hostname along with the network.
+      UTSMode: settings.podman ? sandbox : undefined,
+      IpcMode: namespaces.ipc === "host" ? "host" : sandbox,
+      PidMode: { container: undefined, pod: sandbox, host: "host" }[namespaces.pid],
+      // `Binds` would split a path at a colon, and create a missing one as root.
+      Mounts: config.mounts.map(({ hostPath, containerPath, readOnly, propagation }) => ({
+        Type: "bind",
+        Source: hostPath,
+        Target: containerPath,
+        ReadOnly: readOnly,
+        // From API 1.44 the engine would make the mounts below a read-only one read-only too. Kubernetes does not.
+        BindOptions: { Propagation: propagation, ReadOnlyNonRecursive: readOnly } as MountSettings["BindOptions"],
+      })),
+      LogConfig: {
+        Type: settings.logDriver,
+        Config: {
+          "max-size": String(settings.logRotation.maxBytes),
+          "max-file": String(settings.logRotation.maxFiles),
+          compress: "false",
+        },
+      },
+    },
+  };
+}
+
+function sharedOptions(identity: ContainerIdentity, image: string, { owner }: CreateSettings): ContainerCreateOptions {
+  return {
+    Image: engineReference(image),
+    Labels: labelsOf(owner, identity),
+    Healthcheck: { Test: ["NONE"] },
+    // Used when the engine itself shuts down.
+    StopTimeout: identity.graceSeconds,
+  };
+}
+
+/** The engine refuses the same entries, but quotes their values. */
+function environmentEntry([name, value]: [string, string]): string {
+  if (!/^[^=\0]+$/.test(name)) throw new Failure("failed", `"${printable(name)}" cannot name an environment variable`);
+  if (value.includes("\0")) {
+    throw new Failure("failed", `the environment variable ${printable(name)} holds a NUL byte: mount it as a file`);
+  }
+  return `${name}=${value}`;
+}
+
+function portBindings(ports: PortMapping[]): Record<string, { HostIp: string; HostPort: string }[]> {
+  const bindings: ReturnType<typeof portBindings> = {};
+  for (const { hostIP = "", hostPort, containerPort, protocol } of ports) {
+    const key = `${containerPort}/${protocol}`;
+    bindings[key] = [...(bindings[key] ?? []), { HostIp: hostIP, HostPort: String(hostPort) }];
+  }
+  return bindings;
+}
+
+function securityOptions(security: Security): HostConfig {
+  const { seccomp, appArmor } = security;
+  return {
+    GroupAdd: security.groups.map(String),
+    Privileged: security.privileged,
+    ReadonlyRootfs: security.readOnlyRoot,
+    CapAdd: security.addCapabilities,
+    CapDrop: security.dropCapabilities,
+    SecurityOpt: [
+      ...(security.noNewPrivileges ? ["no-new-privileges"] : []),
+      ...(seccomp ? [`seccomp=${seccomp === "unconfined" ? seccomp : seccomp.profile}`] : []),
+      ...(appArmor ? [`apparmor=${appArmor}`] : []),
+    ],
+  };
+}
+
+function resourceOptions(resources: Resources, { mayLowerOomScore }: CreateSettings): HostConfig {
+  const { cpuShares, cpuLimitMillis, memoryLimitBytes, oomScoreAdjust = 0 } = resources;
+  const quota = Math.round(((cpuLimitMillis ?? 0) * CPU_PERIOD_MICROSECONDS) / 1000);
+  const memory = memoryLimitBytes && Math.ceil(memoryLimitBytes);
+  return {
+    CpuShares: cpuShares && Math.max(SMALLEST_CPU_SHARES, cpuShares),
+    ...(quota > 0 && {
+      CpuPeriod: CPU_PERIOD_MICROSECONDS,
+      CpuQuota: Math.max(SMALLEST_CPU_QUOTA_MICROSECONDS, quota),
+    }),
+    Memory: memory,
+    // Memory and swap together.
+    MemorySwap: memory,
+    OomScoreAdj: oomScoreAdjust > 0 || mayLowerOomScore ? oomScoreAdjust : undefined,
+  };
+}

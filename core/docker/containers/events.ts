@@ -1,0 +1,39 @@
+import { SECOND } from "../../lib/clock";
+import { isFailure } from "../../lib/errors";
+import type { RuntimeWatch } from "../../model/runtime";
+import { type Engine, jsonLines } from "../api/client";
+import { type Labels, OWNER_LABEL, POD_UID_LABEL } from "./labels";
+
+/** "remove" is podman's word for "destroy". */
+const CHANGES = ["start", "die", "destroy", "remove"];
+
+export async function watchContainers(engine: Engine, owner: string, watch: RuntimeWatch): Promise<void> {
+  const { signal } = watch;
+  let events: AsyncIterable<Buffer>;
+  try {
+    events = await engine.stream({
+      what: "subscribing to the engine's events",
+      method: "GET",
+      path: "/events",
+      query: {
+        // The engine answers a moment before it subscribes. This has it replay that moment.
+        since: (engine.clock.now() / SECOND).toFixed(3),
+        filters: { type: ["container"], event: CHANGES, label: [`${OWNER_LABEL}=${owner}`] },
+      },
+      signal,
+    });
+  } catch (error) {
+    if (signal.aborted) return;
+    throw error;
+  }
+  watch.onOpen();
+  try {
+    for await (const { Actor } of jsonLines<{ Actor?: { Attributes?: Labels } }>(events)) {
+      const podUid = Actor?.Attributes?.[POD_UID_LABEL];
+      if (podUid !== undefined) watch.onChange(podUid);
+    }
+  } catch (error) {
+    // An engine that goes away ends the stream, cleanly or not.
+    if (!isFailure(error, "no-engine")) throw error;
+  }
+}

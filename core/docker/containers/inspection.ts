@@ -1,0 +1,49 @@
+import type { ContainerInspectInfo } from "dockerode";
+import { type ContainerIdentity, SANDBOX_NAME } from "../../model/container-config";
+import type { ContainerID } from "../../model/container-id";
+import type { ContainerDetails, RunState } from "../../model/runtime";
+
+export const RUNTIME_NAME = "docker";
+
+const START_FAILED = 128;
+
+export type Inspection = ContainerInspectInfo & { Config: { StopSignal?: string | number } };
+
+export function dockerID(id: string): ContainerID {
+  return { runtime: RUNTIME_NAME, id };
+}
+
+/** "initialized" and "stopping" are podman's. */
+export function runStateOf(status: string): RunState {
+  if (["created", "initialized"].includes(status)) return "created";
+  if (["running", "stopping", "paused", "restarting"].includes(status)) return "running";
+  return "exited";
+}
+
+export function detailsOf(inspection: Inspection, identity: ContainerIdentity): ContainerDetails {
+  const { Id, Image, Created, State, NetworkSettings } = inspection;
+  const startedAt = timeOf(State.StartedAt);
+  const finishedAt = timeOf(State.FinishedAt);
+  const state = runStateOf(State.Status);
+  const known = { id: dockerID(Id), identity, imageID: Image, createdAt: timeOf(Created) ?? 0 };
+  if (state === "running") {
+    const networks = (identity.container === SANDBOX_NAME && NetworkSettings?.Networks) || {};
+    const ip = Object.values(networks).find(({ IPAddress }) => IPAddress)?.IPAddress;
+    return { ...known, state, startedAt, pid: State.Pid, ip };
+  }
+  // The engine leaves a container that failed to start as "created".
+  if ((state === "created" || startedAt === undefined) && (State.ExitCode !== 0 || State.Error)) {
+    const startError = State.Error || "the engine could not start it";
+    const code = State.ExitCode > 0 ? State.ExitCode : START_FAILED;
+    return { ...known, state: "exited", exit: { code, finishedAt, oomKilled: false, startError } };
+  }
+  // One that is removed before it ever ran must not pass for a success.
+  if (state === "created" || startedAt === undefined) return { ...known, state: "created" };
+  return { ...known, state, startedAt, exit: { code: State.ExitCode, finishedAt, oomKilled: State.OOMKilled } };
+}
+
+/** The engine writes "never" as the year 1. */
+export function timeOf(text: string | undefined): number | undefined {
+  const time = Date.parse(text ?? "");
+  return time > 0 ? time : undefined;
+}

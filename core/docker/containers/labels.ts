@@ -1,0 +1,67 @@
+import { digest } from "../../lib/digest";
+import type { ContainerIdentity } from "../../model/container-config";
+import type { SourceKind } from "../../model/manifest";
+import type { ContainerSummary } from "../../model/runtime";
+
+export type Labels = Record<string, string>;
+
+export const OWNER_LABEL = "io.podwright.owner";
+export const POD_UID_LABEL = "io.podwright.pod.uid";
+/** On a short-lived container that does a job for the agent, and belongs to no pod. */
+export const ERRAND_LABEL = "io.podwright.errand";
+/** On a sandbox that the engine does not network. Its value is the pod's host ports, as JSON. */
+export const PLUGIN_NETWORK_LABEL = "io.podwright.sandbox.plugin-network";
+
+const IDENTITY_LABELS: Record<keyof ContainerIdentity, string> = {
+  podUid: POD_UID_LABEL,
+  podName: "io.podwright.pod.name",
+  namespace: "io.podwright.pod.namespace",
+  source: "io.podwright.pod.source",
+  graceSeconds: "io.podwright.pod.grace-seconds",
+  container: "io.podwright.container.name",
+  attempt: "io.podwright.container.attempt",
+  image: "io.podwright.container.image",
+  sandboxAttempt: "io.podwright.sandbox.attempt",
+};
+
+export function labelsOf(owner: string, identity: ContainerIdentity): Labels {
+  // Empty rather than absent, so that an image's label cannot take its place.
+  const labels: Labels = { [OWNER_LABEL]: owner, [PLUGIN_NETWORK_LABEL]: "" };
+  for (const [field, label] of Object.entries(IDENTITY_LABELS)) {
+    labels[label] = String(identity[field as keyof ContainerIdentity] ?? "");
+  }
+  return labels;
+}
+
+export function pluginNetworkOf(labels: Labels | null): Pick<ContainerSummary, "pluginNetwork"> {
+  const ports = labels?.[PLUGIN_NETWORK_LABEL];
+  return ports ? { pluginNetwork: { ports: JSON.parse(ports) } } : {};
+}
+
+/** The same for the same identity, so that the engine itself refuses a duplicate. */
+export function containerName(owner: string, identity: ContainerIdentity): string {
+  const { podUid, podName, namespace, container, attempt } = identity;
+  const unique = digest(JSON.stringify([owner, podUid, container])).slice(0, 12);
+  return ["podwright", namespace, podName, container, attempt, unique].join("_").replace(/[^\w.-]/g, "-");
+}
+
+/**
+ * Undefined unless the container is this owner's. The name counts too, because labels alone pass to whatever is run
+ * from a `docker commit` of one of ours.
+ */
+export function identityOf(owner: string, names: string[], labels: Labels | null): ContainerIdentity | undefined {
+  if (labels?.[OWNER_LABEL] !== owner) return undefined;
+  const read = (field: keyof ContainerIdentity): string => labels[IDENTITY_LABELS[field]] ?? "";
+  const identity: ContainerIdentity = {
+    podUid: read("podUid"),
+    podName: read("podName"),
+    namespace: read("namespace"),
+    source: read("source") as SourceKind,
+    container: read("container"),
+    attempt: Number(read("attempt")),
+    sandboxAttempt: Number(read("sandboxAttempt")),
+    graceSeconds: Number(read("graceSeconds")),
+    ...(read("image") && { image: read("image") }),
+  };
+  return names.includes(`/${containerName(owner, identity)}`) ? identity : undefined;
+}

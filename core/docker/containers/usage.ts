@@ -1,0 +1,49 @@
+import type { ContainerUsage } from "../../model/runtime";
+import { type Engine, unlessGone } from "../api/client";
+import { timeOf } from "./inspection";
+
+export interface Stats {
+  read?: string;
+  cpu_stats?: { cpu_usage?: { total_usage?: number } };
+  memory_stats?: { usage?: number; stats?: Record<string, number | undefined> };
+  pids_stats?: { current?: number };
+  networks?: Record<string, { rx_bytes: number; rx_errors: number; tx_bytes: number; tx_errors: number }>;
+}
+
+export async function readUsage(engine: Engine, id: string, isSandbox: boolean): Promise<ContainerUsage | undefined> {
+  // Without `one-shot` the engine waits a second for a second sample.
+  const query = { stream: false, "one-shot": true };
+  const stats = await engine
+    .json<Stats>({ what: "reading a container's usage", method: "GET", path: `/containers/${id}/stats`, query })
+    .catch(unlessGone);
+  return stats && usageOf(stats, isSandbox);
+}
+
+export function usageOf(stats: Stats, isSandbox: boolean): ContainerUsage | undefined {
+  const at = timeOf(stats.read);
+  // A container that has stopped gives an empty sample.
+  if (at === undefined) return undefined;
+  const { usage = 0, stats: memory = {} } = stats.memory_stats ?? {};
+  // The names that begin with `total_` are cgroup v1's.
+  const inactiveFileBytes = memory.total_inactive_file ?? memory.inactive_file ?? 0;
+  const network = Object.entries(stats.networks ?? {}).map(([name, counters]) => ({
+    name,
+    rxBytes: counters.rx_bytes,
+    rxErrors: counters.rx_errors,
+    txBytes: counters.tx_bytes,
+    txErrors: counters.tx_errors,
+  }));
+  return {
+    at,
+    cpuNanoseconds: stats.cpu_stats?.cpu_usage?.total_usage ?? 0,
+    memory: {
+      usageBytes: usage,
+      workingSetBytes: Math.max(0, usage - inactiveFileBytes),
+      rssBytes: memory.total_rss ?? memory.anon ?? 0,
+      pageFaults: memory.total_pgfault ?? memory.pgfault ?? 0,
+      majorPageFaults: memory.total_pgmajfault ?? memory.pgmajfault ?? 0,
+    },
+    processes: stats.pids_stats?.current ?? 0,
+    network: isSandbox && network.length > 0 ? network : undefined,
+  };
+}

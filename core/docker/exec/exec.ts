@@ -1,0 +1,128 @@
+import type { Duplex } from "node:stream";
+import { backoffMs } from "../../lib/backoff";
+import { sleep } from "../../lib/clock";
+import { Failure } from "../../lib/errors";
+import type { ExecRequest, ProcessSession, StreamRequest, TerminalSize } from "../../model/runtime";
+import { type Engine, jsonLines } from "../api/client";
+import type { Inspection } from "../containers/inspection";
+import { explainStartFailure, looksLikeStartFailure } from "./failure";
+import { openSession } from "./session";
+
+/** The engine's own choice, Ctrl-P Ctrl-Q, would hold back every Ctrl-P. Detaching cannot be turned off. */
+const DETACH_KEYS = "ctrl-^,ctrl-],ctrl-^,ctrl-],ctrl-@";
+
+export interface Exec {
+  id: string;
+  socket: Duplex;
+}
+
+export interface ExecState {
+  Running: boolean;
+  ExitCode: number | null;
+  /** As the engine's host numbers it; 0 until it has started. */
+  Pid: number;
+}
+
+/** It has started, or never will. */
+export function isLaunchOver({ Pid, ExitCode }: ExecState): boolean {
+  return Pid > 0 || ExitCode !== null;
+}
+
+/** The signal counts only until the command is started, so that a caller always learns of one that runs. */
+export async function startExec(
+  engine: Engine,
+  containerId: string,
+  { command, stdin, tty, env }: ExecRequest & { env?: string[] },
+  signal?: AbortSignal,
+): Promise<Exec> {
+  const what = "starting a command";
+  const { Id } = await engine.json<{ Id: string }>({
+    what,
+    method: "POST",
+    path: `/containers/${containerId}/exec`,
+    body: {
+      Cmd: command,
+      Env: env,
+      Tty: tty,
+      AttachStdin: stdin,
+      AttachStdout: true,
+      AttachStderr: true,
+      DetachKeys: DETACH_KEYS,
+    },
+    signal,
+  });
+  const body = { Detach: false, Tty: tty };
+  return { id: Id, socket: await engine.hijack({ what, method: "POST", path: `/exec/${Id}/start`, body }) };
+}
+
+/** Polls, since the engine has no call that waits for an exec. It is nearly always there at the first look. */
+export async function awaitExecState(
+  engine: Engine,
+  id: string,
+  isReached: (state: ExecState) => boolean,
+  signal: AbortSignal,
+): Promise<ExecState> {
+  for (let looks = 1; ; looks++) {
+    const path = `/exec/${id}/json`;
+    const state = await engine.json<ExecState>({ what: "inspecting a command", method: "GET", path, signal });
+    if (isReached(state)) return state;
+    await sleep(engine.clock, backoffMs(looks, 5, 1000), signal);
+  }
+}
+
+export async function execExitCode(engine: Engine, id: string, signal: AbortSignal): Promise<number> {
+  const { ExitCode } = await awaitExecState(engine, id, ({ Running }) => !Running, signal);
+  if (ExitCode === null) throw new Failure("failed", "the engine did not start the command");
+  return ExitCode;
+}
+
+export async function execSession(engine: Engine, containerId: string, request: ExecRequest): Promise<ProcessSession> {
+  const { id, socket } = await startExec(engine, containerId, request);
+  return openSession(
+    {
+      socket,
+      resize: (size) => resize(engine, `/exec/${id}`, size),
+      async startFailure(output, signal) {
+        if (!looksLikeStartFailure(output)) return undefined;
+        const { Pid } = await awaitExecState(engine, id, isLaunchOver, signal);
+        return Pid > 0 ? undefined : explainStartFailure(request.command[0] ?? "", output);
+      },
+      exitCode: (signal) => execExitCode(engine, id, signal),
+    },
+    request,
+  );
+}
+
+/** Whether there is a terminal was settled when the container was created. */
+export async function attachSession(
+  engine: Engine,
+  { Id, Config, State }: Inspection,
+  { stdin }: StreamRequest,
+): Promise<ProcessSession> {
+  if (!State.Running) throw new Failure("failed", "cannot attach: the container is not running");
+  const path = `/containers/${Id}`;
+  const socket = await engine.hijack({
+    what: "attaching to a container",
+    method: "POST",
+    path: `${path}/attach`,
+    query: { stream: true, stdin, stdout: true, stderr: true, detachKeys: DETACH_KEYS },
+  });
+  const exitCode = async (signal: AbortSignal): Promise<number> => {
+    // A container that keeps its stdin for the next caller runs on when this one's ends.
+    if (session.stdin?.writableEnded && (Config.Tty || !Config.StdinOnce)) return 0;
+    const end = await engine.stream({ what: "waiting for a container", method: "POST", path: `${path}/wait`, signal });
+    const [result] = await Array.fromAsync(jsonLines<{ StatusCode: number }>(end));
+    if (!result) throw new Failure("failed", "the engine gave no exit code");
+    return result.StatusCode;
+  };
+  const session = openSession(
+    { socket, resize: (size) => resize(engine, path, size), exitCode },
+    { stdin, tty: Config.Tty },
+  );
+  return session;
+}
+
+function resize(engine: Engine, path: string, { columns, rows }: TerminalSize): Promise<void> {
+  const query = { w: columns, h: rows };
+  return engine.send({ what: "resizing a terminal", method: "POST", path: `${path}/resize`, query });
+}

@@ -1,0 +1,21 @@
+import { printable, truncate } from "../../lib/text";
+
+const ENGINE_WORDS = Buffer.from("OCI runtime exec failed: ");
+
+/** Docker tells of a command that it could not start on the command's own stdout. A command could print the same. */
+export function looksLikeStartFailure(output: Buffer): boolean {
+  return output.subarray(0, ENGINE_WORDS.length).equals(ENGINE_WORDS);
+}
+
+export function explainStartFailure(program: string, output: Buffer): string {
+  const said = output.subarray(ENGINE_WORDS.length).toString().trim();
+  const cause = said.replace(/^exec failed: (unable to start container process: )?|: unknown$/g, "");
+  const reason = /executable file not found in \$PATH$/.test(cause)
+    ? "the container has no such program on its PATH"
+    : /^exec: .*: no such file or directory$/.test(cause)
+      ? "the container has no such file"
+      : /^exec: .*: (permission denied|is a directory)$/.test(cause)
+        ? "it is not a file that may be executed"
+        : cause;
+  return printable(`cannot run "${truncate(program, 200)}": ${reason}`);
+}

@@ -1,0 +1,80 @@
+import { innerPid, isInContainer, killCommandTree } from "../../host/kill-tree";
+import { SECOND, withDeadline } from "../../lib/clock";
+import { Failure } from "../../lib/errors";
+import type { CommandResult } from "../../model/runtime";
+import type { Engine } from "../api/client";
+import { readFrames } from "../api/frames";
+import { factsOf } from "../api/info";
+import type { Errands } from "../sandbox/helper-containers";
+import { awaitExecState, type Exec, execExitCode, isLaunchOver, startExec } from "./exec";
+
+/** As much as the kubelet keeps of a probe's output. */
+const OUTPUT_LIMIT_BYTES = 10 * 1024;
+const KILL_TIMEOUT_MS = 30 * SECOND;
+/** Children inherit it, so they can be found even after they leave their parent and session. */
+const MARKER_VARIABLE = "PODWRIGHT_COMMAND_ID";
+
+export interface CommandTools {
+  engine: Engine;
+  errands: Errands;
+  asRoot: boolean;
+}
+
+export async function runCommand(
+  tools: CommandTools,
+  containerId: string,
+  command: string[],
+  signal: AbortSignal,
+): Promise<CommandResult> {
+  const { engine } = tools;
+  const marker = `${MARKER_VARIABLE}=${crypto.randomUUID()}`;
+  const exec = await startExec(engine, containerId, { command, stdin: false, tty: false, env: [marker] }, signal);
+  const hangUp = (): void => void exec.socket.destroy();
+  signal.addEventListener("abort", hangUp);
+  try {
+    signal.throwIfAborted();
+    const output = await readOutput(exec);
+    return { exitCode: await execExitCode(engine, exec.id, signal), output };
+  } catch (error) {
+    if (!signal.aborted) {
+      throw error instanceof Failure ? error : new Failure("no-engine", "lost the engine while a command ran");
+    }
+    // Hanging up does not end it. Killing fails when the container or the engine has gone, and the command with it.
+    await kill(tools, containerId, exec, marker).catch(() => {});
+    throw signal.reason;
+  } finally {
+    signal.removeEventListener("abort", hangUp);
+    hangUp();
+  }
+}
+
+async function readOutput({ socket }: Exec): Promise<string> {
+  let output = Buffer.alloc(0);
+  for await (const frames of readFrames(socket)) {
+    if (output.length < OUTPUT_LIMIT_BYTES) output = Buffer.concat([output, ...frames.map(({ payload }) => payload)]);
+  }
+  return output.subarray(0, OUTPUT_LIMIT_BYTES).toString();
+}
+
+async function kill(tools: CommandTools, containerId: string, exec: Exec, marker: string): Promise<void> {
+  const { engine, errands, asRoot } = tools;
+  const what = "killing a command";
+  const { Pid, Running } = await withDeadline(engine.clock, { what, timeoutMs: KILL_TIMEOUT_MS }, (signal) =>
+    awaitExecState(engine, exec.id, isLaunchOver, signal),
+  );
+  const visible = Running && (await factsOf(engine)).info.local && isInContainer(Pid, containerId);
+  if (visible && asRoot) {
+    try {
+      return await killCommandTree(containerId, Pid, marker);
+    } catch {
+      // Root without the capability to signal others. The engine has it.
+    }
+  }
+  await errands.run({
+    what,
+    args: ["kill", marker, String((visible && innerPid(Pid)) || 0)],
+    // Reading another user's environment takes the last two.
+    access: { PidMode: `container:${containerId}`, CapAdd: ["KILL", "SYS_PTRACE", "DAC_READ_SEARCH"] },
+    timeoutMs: KILL_TIMEOUT_MS,
+  });
+}

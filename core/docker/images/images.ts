@@ -1,0 +1,88 @@
+import { Failure } from "../../lib/errors";
+import { engineReference, parseReference } from "../../model/image-reference";
+import type { ImageDetails, PullProgress, PullRequest } from "../../model/runtime";
+import { type Engine, jsonLines, unlessGone } from "../api/client";
+
+interface InspectedImage {
+  Id: string;
+  RepoDigests?: string[] | null;
+  Config?: { User?: string } | null;
+  /** From API 1.53, with the containerd image store. */
+  Identity?: { Pull?: unknown[] };
+}
+
+/** A line of the engine's reply to a pull or a load. */
+export interface ProgressLine {
+  id?: string;
+  status?: string;
+  progressDetail?: { current?: number; total?: number };
+  error?: string;
+  errorDetail?: { message?: string };
+}
+
+export async function inspectImage(engine: Engine, reference: string): Promise<ImageDetails | undefined> {
+  const parsed = parseReference(reference);
+  if ("problem" in parsed) return undefined;
+  const name = parsed.exact;
+  const image = await engine
+    .json<InspectedImage>({ what: `inspecting the image ${name}`, method: "GET", path: `/images/${name}/json` })
+    .catch(unlessGone);
+  if (!image) return undefined;
+  // The containerd store gives every image its own ID as a digest, which says nothing of where it came from.
+  const origins = image.Identity ? image.Identity.Pull : image.RepoDigests?.filter((name) => !name.endsWith(image.Id));
+  return { id: image.Id, user: image.Config?.User ?? "", fromRegistry: Boolean(origins?.length) };
+}
+
+export async function pullImage(engine: Engine, reference: string, request: PullRequest): Promise<void> {
+  const { credentials, signal } = request;
+  const fromImage = engineReference(reference);
+  const chunks = await engine.stream({
+    what: `beginning to pull ${fromImage}`,
+    method: "POST",
+    path: "/images/create",
+    query: { fromImage },
+    credentials: credentials && {
+      serveraddress: credentials.server,
+      username: credentials.username,
+      password: credentials.password,
+      identitytoken: credentials.identityToken,
+    },
+    signal,
+  });
+  const layers = new Map<string, PullProgress>();
+  for await (const line of progressLines(chunks)) {
+    if (noteLayer(layers, line)) request.onProgress(sum(layers.values()));
+  }
+  signal.throwIfAborted();
+}
+
+/** The status is sent before the work is done, so a failure midway comes as a line. */
+export async function* progressLines(chunks: AsyncIterable<Buffer>): AsyncGenerator<ProgressLine> {
+  for await (const line of jsonLines<ProgressLine>(chunks)) {
+    const error = line.errorDetail?.message ?? line.error;
+    if (error) throw new Failure("failed", error);
+    yield line;
+  }
+}
+
+/** Returns whether the line told of progress. Unpacking adds no bytes, but may take longer than the download. */
+function noteLayer(layers: Map<string, PullProgress>, { id = "", status, progressDetail }: ProgressLine): boolean {
+  if (status === "Downloading" && progressDetail?.total) {
+    layers.set(id, { doneBytes: progressDetail.current ?? 0, totalBytes: progressDetail.total });
+    return true;
+  }
+  if (status === "Extracting" || status === "Pull complete") return true;
+  const layer = layers.get(id);
+  if (status !== "Download complete" || !layer) return false;
+  layer.doneBytes = layer.totalBytes;
+  return true;
+}
+
+function sum(layers: Iterable<PullProgress>): PullProgress {
+  const total = { doneBytes: 0, totalBytes: 0 };
+  for (const { doneBytes, totalBytes } of layers) {
+    total.doneBytes += doneBytes;
+    total.totalBytes += totalBytes;
+  }
+  return total;
+}

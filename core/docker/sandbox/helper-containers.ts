@@ -1,0 +1,101 @@
+import { getSystemErrorMap } from "node:util";
+import type { ContainerInfo, HostConfig } from "dockerode";
+import { MINUTE, SECOND } from "../../lib/clock";
+import { Failure } from "../../lib/errors";
+import { type Engine, jsonLines } from "../api/client";
+import { removeContainer } from "../containers/containers";
+import { ERRAND_LABEL, OWNER_LABEL } from "../containers/labels";
+import type { SandboxImages } from "./image";
+
+const NAME_PREFIX = "podwright-errand-";
+/** Longer than creating and starting may take. */
+const ABANDONED_AFTER_MS = 5 * MINUTE;
+
+export interface Errand {
+  /** Completes "... failed". */
+  what: string;
+  args: string[];
+  /** The rights and the reach that it needs. It has no others. */
+  access: HostConfig;
+  timeoutMs: number;
+}
+
+/** Runs the sandbox program in short-lived containers, for jobs that need the engine's rights. */
+export class Errands {
+  constructor(
+    private readonly engine: Engine,
+    private readonly images: SandboxImages,
+    private readonly owner: string,
+  ) {}
+
+  async run(errand: Errand): Promise<void> {
+    const { what, timeoutMs } = errand;
+    const id = await this.images.withOwn((image) => this.#create(image, errand));
+    const path = `/containers/${id}`;
+    const waiting = new AbortController();
+    const cancel = this.engine.clock.after(timeoutMs, () =>
+      waiting.abort(new Failure("failed", `${what} took longer than ${timeoutMs / SECOND}s`)),
+    );
+    try {
+      // Asked before the start, since the container may be gone right after it.
+      const query = { condition: "removed" };
+      const end = await this.engine.stream({
+        what,
+        method: "POST",
+        path: `${path}/wait`,
+        query,
+        signal: waiting.signal,
+      });
+      await this.engine.send({ what, method: "POST", path: `${path}/start` });
+      const [result] = await Array.fromAsync(jsonLines<{ StatusCode: number }>(end));
+      waiting.signal.throwIfAborted();
+      if (result?.StatusCode === 0) return;
+      const [, cause = `exit code ${result?.StatusCode}`] = getSystemErrorMap().get(-(result?.StatusCode ?? 0)) ?? [];
+      throw new Failure("failed", `${what} failed: ${cause}`);
+    } catch (error) {
+      await this.#discard(id);
+      throw error;
+    } finally {
+      cancel();
+      waiting.abort();
+    }
+  }
+
+  /** The engine removes an errand that has run. This is for one whose agent died before starting it. */
+  removeIfAbandoned({ Id, Names, Labels, State, Created }: ContainerInfo): void {
+    const isErrand = ERRAND_LABEL in Labels && Names?.some((name) => name.startsWith(`/${NAME_PREFIX}`));
+    const isOld = this.engine.clock.now() - Created * SECOND > ABANDONED_AFTER_MS;
+    if (isErrand && isOld && State !== "running") void this.#discard(Id);
+  }
+
+  /** If this fails, a later listing finds the container again. */
+  #discard(id: string): Promise<void> {
+    return removeContainer(this.engine, id).catch(() => {});
+  }
+
+  async #create(image: string, { what, args, access }: Errand): Promise<string> {
+    const { Id } = await this.engine.json<{ Id: string }>({
+      what,
+      method: "POST",
+      path: "/containers/create",
+      query: { name: NAME_PREFIX + crypto.randomUUID() },
+      body: {
+        Image: image,
+        Cmd: args,
+        Labels: { [OWNER_LABEL]: this.owner, [ERRAND_LABEL]: args[0] },
+        NetworkDisabled: true,
+        HostConfig: {
+          AutoRemove: true,
+          Init: false,
+          NetworkMode: "none",
+          ReadonlyRootfs: true,
+          CapDrop: ["ALL"],
+          SecurityOpt: ["no-new-privileges"],
+          LogConfig: { Type: "none", Config: {} },
+          ...access,
+        },
+      },
+    });
+    return Id;
+  }
+}

@@ -1,0 +1,96 @@
+import { MINUTE, TimeoutError, withDeadline } from "../../lib/clock";
+import { digest } from "../../lib/digest";
+import { Failure, isFailure, messageOf } from "../../lib/errors";
+import { printable } from "../../lib/text";
+import type { Engine } from "../api/client";
+import { factsOf } from "../api/info";
+import { progressLines, pullImage } from "../images/images";
+import programs from "./programs.generated.json";
+import { tar } from "./tar";
+
+/** Where the program of `sandbox/main.c` is, in our image and in every sandbox. */
+export const PROGRAM_PATH = "/podwright-sandbox";
+
+const FETCH_TIMEOUT_MS = 5 * MINUTE;
+
+/** The images of sandboxes and errands. Each is fetched when a creation finds it missing, first time or not. */
+export class SandboxImages {
+  readonly #fetching = new Map<string, Promise<void>>();
+
+  constructor(private readonly engine: Engine) {}
+
+  async withOwn<T>(create: (image: string) => Promise<T>): Promise<T> {
+    const { tag, archive } = ownImage(await this.#architecture());
+    return this.#with(tag, create, async (signal) => {
+      const load = { what: "importing the sandbox image", method: "POST", path: "/images/load", signal } as const;
+      await Array.fromAsync(progressLines(await this.engine.stream({ ...load, body: archive })));
+    });
+  }
+
+  withPulled<T>(image: string, create: (image: string) => Promise<T>): Promise<T> {
+    return this.#with(image, create, (signal) =>
+      pullImage(this.engine, image, { signal, onProgress() {} }).catch((error) => {
+        if (isFailure(error, "no-engine")) throw error;
+        const cause = `cannot pull the pause image ${printable(image)}: ${messageOf(error)}`;
+        throw new Failure("failed", `${cause}. Without --pause-image, no registry is needed`);
+      }),
+    );
+  }
+
+  /** Gives a sandbox that was made from another image the program, for the relay. */
+  async copyProgramInto(id: string): Promise<void> {
+    await this.engine.send({
+      what: "copying the relay into a sandbox",
+      method: "PUT",
+      path: `/containers/${id}/archive`,
+      query: { path: "/" },
+      body: programLayer(await this.#architecture()),
+    });
+  }
+
+  async #with<T>(
+    image: string,
+    create: (image: string) => Promise<T>,
+    fetch: (signal: AbortSignal) => Promise<void>,
+  ): Promise<T> {
+    try {
+      return await create(image);
+    } catch (error) {
+      if (!isFailure(error, "not-found")) throw error;
+    }
+    const deadline = { what: `fetching the image ${printable(image)}`, timeoutMs: FETCH_TIMEOUT_MS };
+    const fetching =
+      this.#fetching.get(image) ??
+      withDeadline(this.engine.clock, deadline, fetch).finally(() => this.#fetching.delete(image));
+    this.#fetching.set(image, fetching);
+    await fetching.catch((error) => {
+      throw error instanceof TimeoutError ? new Failure("failed", error.message) : error;
+    });
+    return create(image);
+  }
+
+  async #architecture(): Promise<"amd64" | "arm64"> {
+    const { architecture } = (await factsOf(this.engine)).info;
+    if (architecture === "amd64" || architecture === "arm64") return architecture;
+    throw new Failure("failed", `podwright needs an amd64 or arm64 engine, and this one is ${printable(architecture)}`);
+  }
+}
+
+function programLayer(architecture: "amd64" | "arm64"): Buffer {
+  return tar({ [PROGRAM_PATH.slice(1)]: Buffer.from(programs[architecture], "base64") });
+}
+
+/** As `docker save` writes it. Loading gives the same image every time, so agents that race leave no stray copy. */
+function ownImage(architecture: "amd64" | "arm64"): { tag: string; archive: Buffer } {
+  const json = (value: object): Buffer => Buffer.from(JSON.stringify(value));
+  const layer = programLayer(architecture);
+  const config = json({
+    architecture,
+    os: "linux",
+    config: { Entrypoint: [PROGRAM_PATH] },
+    rootfs: { type: "layers", diff_ids: [`sha256:${digest(layer)}`] },
+  });
+  const tag = `localhost/podwright-sandbox:${digest(config).slice(0, 12)}`;
+  const manifest = json([{ Config: "config.json", RepoTags: [tag], Layers: ["layer.tar"] }]);
+  return { tag, archive: tar({ "manifest.json": manifest, "config.json": config, "layer.tar": layer }) };
+}

@@ -1,0 +1,84 @@
+import { dlopen, read } from "bun:ffi";
+import { closeSync, openSync } from "node:fs";
+import { Socket } from "node:net";
+import { constants } from "node:os";
+import { backoffMs } from "../lib/backoff";
+import { type Clock, sleep } from "../lib/clock";
+import { isInContainer } from "./kill-tree";
+import { type SocketAddress, socketError } from "./sockaddr";
+
+const CLONE_NEWNET = 0x40000000;
+const [SOCK_STREAM, SOCK_NONBLOCK, SOCK_CLOEXEC] = [1, 0o4000, 0o2000000];
+const { EINPROGRESS, EALREADY, EISCONN } = constants.errno;
+
+/** Undefined when `pid` is not the sandbox's process, or its network may not be entered. */
+export type DirectDial = (
+  sandbox: { id: string; pid: number },
+  address: SocketAddress,
+  signal: AbortSignal,
+) => Promise<Socket | undefined>;
+
+/** Dials by making the socket inside the pod's network namespace. Throws if this process cannot do that. */
+export function createDirectDial(clock: Clock): DirectDial {
+  const { symbols: libc } = dlopen("libc.so.6", {
+    setns: { args: ["int", "int"], returns: "int" },
+    socket: { args: ["int", "int", "int"], returns: "int" },
+    connect: { args: ["int", "ptr", "u32"], returns: "int" },
+    __errno_location: { returns: "ptr" },
+  });
+  const errnoAt = libc.__errno_location();
+  const errno = (): number => (errnoAt ? read.i32(errnoAt) : 0);
+
+  // No pod is entered unless the way back is known to work.
+  const home = openSync("/proc/thread-self/ns/net", "r");
+  if (libc.setns(home, CLONE_NEWNET) !== 0) {
+    closeSync(home);
+    throw new Error("this process may not change its network namespace");
+  }
+
+  const socketInside = (id: string, pid: number, address: SocketAddress): number | undefined => {
+    let pod: number;
+    try {
+      pod = openSync(`/proc/${pid}/ns/net`, "r");
+    } catch {
+      return undefined;
+    }
+    try {
+      // Checked after opening, so that the number cannot pass to another process in between.
+      if (!isInContainer(pid, id)) return undefined;
+      // Nothing else may run in here: a thread that Bun started now would stay in the pod for good.
+      if (libc.setns(pod, CLONE_NEWNET) !== 0) return undefined;
+      const fd = libc.socket(address.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+      const failure = errno();
+      // Going on would send all of the agent's traffic through this pod.
+      if (libc.setns(home, CLONE_NEWNET) !== 0) process.abort();
+      if (fd < 0) throw socketError("socket", failure, address);
+      return fd;
+    } finally {
+      closeSync(pod);
+    }
+  };
+
+  // Connecting again tells how the first try went. Within one machine the second call nearly always knows.
+  const connect = async (fd: number, address: SocketAddress, signal: AbortSignal): Promise<void> => {
+    for (let tries = 0; ; tries++) {
+      signal.throwIfAborted();
+      const result = libc.connect(fd, address.bytes, address.bytes.length) === 0 ? EISCONN : errno();
+      if (result === EISCONN) return;
+      if (result !== EINPROGRESS && result !== EALREADY) throw socketError("connect", result, address);
+      if (tries > 0) await sleep(clock, backoffMs(tries, 1, 50), signal);
+    }
+  };
+
+  return async ({ id, pid }, address, signal) => {
+    const fd = socketInside(id, pid, address);
+    if (fd === undefined) return undefined;
+    try {
+      await connect(fd, address, signal);
+    } catch (error) {
+      closeSync(fd);
+      throw error;
+    }
+    return new Socket({ fd, readable: true, writable: true, allowHalfOpen: true }).setNoDelay(true);
+  };
+}

@@ -1,0 +1,168 @@
+import { SECOND } from "../lib/clock";
+import { allContainers, type Container, graceSecondsOf, roleOf } from "../model/pod";
+import {
+  anyRunning,
+  containerRecord,
+  type Hold,
+  hasEverRun,
+  type Instance,
+  type Outcome,
+  type PodRecord,
+  runningInstance,
+  type Sighting,
+  withContainer,
+} from "../model/record";
+import { isCompletion } from "./interruption";
+import { launchable } from "./next-instance";
+import { backoffLimitOf, isOutdated, retriesFailures, wantsRestart } from "./restart";
+
+/** The scheduler may know of a new label, or of room, a moment before the node does. */
+const SCHEDULER_LEAD_MS = 2 * SECOND;
+
+export interface Situation {
+  now: number;
+  sightings: Sighting[];
+  /** Only asked of a waiting pod. */
+  hold?: Hold;
+  /** Another pod still runs under this name. */
+  nameTaken: boolean;
+}
+
+/** Moves the pod through its stages and writes down intents, so that they are stored before they are acted on. */
+export function advance(start: PodRecord, situation: Situation): PodRecord {
+  const { now, sightings } = situation;
+  let record = start;
+  if (record.stage === "waiting") record = leaveWaiting(record, situation);
+  if (record.stage === "active") record = leaveActive(record, now);
+  if (record.stage === "stopping") record = tightenDeadline(record, now);
+  for (const container of allContainers(record.pod)) {
+    record = markLaunch(markStop(record, container, now), container, situation);
+  }
+  const quiet = !anyRunning(record) && sightings.every(({ state }) => state !== "running");
+  if (record.stage === "stopping" && quiet) record = { ...record, stage: "stopped" };
+  if (record.stage === "stopped" && record.deletion && !record.deletion.awaitsSource)
+    record = { ...record, stage: "purging" };
+  return record;
+}
+
+function leaveWaiting(record: PodRecord, { now, hold, nameTaken }: Situation): PodRecord {
+  const runs = record.sandbox?.state === "running" || anyRunning(record);
+  // With containers that have run, its earlier record was lost: it was admitted long ago.
+  const adopted = runs || hasEverRun(record);
+  if (record.deletion) return { ...record, stage: "stopping" };
+  if (!adopted && hold?.refused && now >= (rejectionTimeOf(record) ?? Number.POSITIVE_INFINITY)) {
+    const message = `Pod was rejected: ${hold.message}`;
+    return {
+      ...record,
+      stage: "stopping",
+      hold: undefined,
+      outcome: { phase: "Failed", at: now, reason: hold.reason, message },
+    };
+  }
+  if (!adopted && hold) return { ...record, hold };
+  if (!runs && nameTaken) return { ...record, hold: undefined };
+  const startTime = (adopted ? record.sandbox?.createdAt : undefined) ?? now;
+  return { ...record, stage: "active", hold: undefined, startTime };
+}
+
+/** A refused manifest pod waits for the cause to clear. An API pod fails, so that its controller can try elsewhere. */
+export function rejectionTimeOf({ source, createdAt }: PodRecord): number | undefined {
+  return source.kind === "api" ? createdAt + SCHEDULER_LEAD_MS : undefined;
+}
+
+export function activeDeadlineOf({ pod, startTime }: PodRecord): number | undefined {
+  const seconds = pod.spec.activeDeadlineSeconds;
+  return seconds === undefined || startTime === undefined ? undefined : startTime + seconds * SECOND;
+}
+
+function leaveActive(record: PodRecord, now: number): PodRecord {
+  const outcome = record.outcome ?? outcomeOf(record, now);
+  return outcome || record.deletion ? { ...record, stage: "stopping", outcome } : record;
+}
+
+function outcomeOf(record: PodRecord, now: number): Outcome | undefined {
+  const { pod } = record;
+  const deadline = activeDeadlineOf(record) ?? Number.POSITIVE_INFINITY;
+  const finalExit = (container: Container) =>
+    wantsRestart(record, container) ? undefined : containerRecord(record, container.name).current?.exit;
+  const exits = pod.spec.containers.map(finalExit);
+  const limit = backoffLimitOf(pod);
+
+  // A pod that finished in time while no agent watched has not exceeded its deadline.
+  if (exits.every((exit) => exit && exit.finishedAt <= deadline)) return { phase: phaseByExits(record), at: now };
+  if (now >= deadline) {
+    const message = "Pod was active on the node longer than the specified deadline";
+    return { phase: "Failed", at: now, reason: "DeadlineExceeded", message };
+  }
+  if (limit !== undefined && record.failures > limit) {
+    const message = "Job has reached the specified backoff limit";
+    return { phase: "Failed", at: now, reason: "BackoffLimitExceeded", message };
+  }
+  const initFailed = (pod.spec.initContainers ?? []).map(finalExit).some((exit) => exit && !isCompletion(exit));
+  const strandedByPolicy =
+    record.sandbox?.state === "gone" && !retriesFailures(pod) && hasEverRun(record) && !anyRunning(record);
+  return initFailed || strandedByPolicy ? { phase: "Failed", at: now } : undefined;
+}
+
+export function phaseByExits(record: PodRecord): Outcome["phase"] {
+  const succeeded = record.pod.spec.containers.every(({ name }) =>
+    isCompletion(containerRecord(record, name).current?.exit),
+  );
+  return succeeded ? "Succeeded" : "Failed";
+}
+
+function tightenDeadline(record: PodRecord, now: number): PodRecord {
+  const own = record.outcome ? now + graceSecondsOf(record.pod) * SECOND : undefined;
+  const deadlines = [record.stopDeadline, record.deletion?.deadline, own].filter((at) => at !== undefined);
+  return { ...record, stopDeadline: Math.min(...deadlines) };
+}
+
+function markStop(record: PodRecord, container: Container, now: number): PodRecord {
+  const instance = runningInstance(record, container.name);
+  if (!instance) return record;
+  const graceSeconds = ownGraceSeconds(record, container, instance);
+  const own = graceSeconds === undefined ? undefined : now + graceSeconds * SECOND;
+  const deadlines = [instance.stop?.deadline, record.stopDeadline, own].filter((at) => at !== undefined);
+  if (deadlines.length === 0) return record;
+  const stop = { ...instance.stop, deadline: Math.min(...deadlines) };
+  return withContainer(record, container.name, { current: { ...instance, stop } });
+}
+
+/** The grace period of a container that must stop although its pod goes on. */
+function ownGraceSeconds(record: PodRecord, container: Container, instance: Instance): number | undefined {
+  if (record.stage !== "active") return undefined;
+  const podGrace = graceSecondsOf(record.pod);
+  if (instance.unhealthy === "liveness") return container.livenessProbe?.terminationGracePeriodSeconds ?? podGrace;
+  if (instance.unhealthy === "startup") return container.startupProbe?.terminationGracePeriodSeconds ?? podGrace;
+  return instance.unhealthy || lostSandbox(record, instance) || isOutdated(container, instance) ? podGrace : undefined;
+}
+
+export function lostSandbox({ sandbox }: PodRecord, instance: Instance): boolean {
+  return sandbox?.state !== "running" || sandbox.attempt !== instance.sandboxAttempt;
+}
+
+function markLaunch(record: PodRecord, container: Container, { now, sightings }: Situation): PodRecord {
+  const { setback, launching } = containerRecord(record, container.name);
+  const created = (setback?.retryAt ?? now) <= now ? launchable(record, container, sightings) : undefined;
+  if (!created) return launching ? withContainer(record, container.name, { launching: undefined }) : record;
+  const { attempt, sandboxAttempt } = created.identity;
+  const imageID = created.details?.imageID ?? "";
+  return withContainer(record, container.name, { launching: { id: created.id, attempt, sandboxAttempt, imageID } });
+}
+
+/** Latches a deletion. Once set, its grace period can only shrink. */
+export function requestDeletion(record: PodRecord, reason: string, now: number, seconds?: number): PodRecord {
+  const { deletion } = record;
+  if (deletion && (seconds === undefined || seconds >= deletion.graceSeconds)) return record;
+  const graceSeconds = seconds ?? graceSecondsOf(record.pod);
+  const deadline = Math.min(now + graceSeconds * SECOND, deletion?.deadline ?? Number.POSITIVE_INFINITY);
+  return { ...record, deletion: { graceSeconds, deadline, reason: deletion?.reason ?? reason } };
+}
+
+/** Sidecars outlive the app, and each outlives the sidecars that started after it. */
+export function waitsForOthersToStop(record: PodRecord, container: Container): boolean {
+  if (record.stage !== "stopping" || roleOf(record.pod, container) !== "sidecar") return false;
+  const containers = allContainers(record.pod);
+  const later = containers.slice(containers.findIndex(({ name }) => name === container.name) + 1);
+  return later.some(({ name }) => runningInstance(record, name));
+}

@@ -1,0 +1,92 @@
+import { timestamp } from "../lib/clock";
+import { formatDuration } from "../lib/duration";
+import { formatContainerID } from "../model/container-id";
+import { type Container, type ContainerState, type ContainerStatus, type Pod, requestsOf, roleOf } from "../model/pod";
+import type { Obstacle } from "../model/pod-setup";
+import type { Policy } from "../model/policy";
+import { containerRecord, type Instance, type PodRecord } from "../model/record";
+import { hasStarted, hasTurn, isContainerReady } from "./init-order";
+import { pendingRestart } from "./restart";
+import { PULL_ERROR_SHOWN_MS } from "./step-failures";
+
+/** `web_default(uid)`, as the kubelet names a pod in messages. */
+export function podLabel({ metadata }: Pod): string {
+  return `${metadata.name}_${metadata.namespace}(${metadata.uid})`;
+}
+
+export function containerStatus(record: PodRecord, container: Container, now: number, policy: Policy): ContainerStatus {
+  const { current, previous } = containerRecord(record, container.name);
+  const ready = isContainerReady(record, container);
+  // The pod is past this init container, although both its container and its record were lost.
+  const assumedDone = !current && ready;
+  const waiting = assumedDone ? undefined : waitingState(record, container, now, policy);
+  const state = current ? stateOf(current) : { terminated: { exitCode: 0, reason: "Completed" } };
+  const last = waiting ? current : previous;
+  return {
+    name: container.name,
+    state: waiting ? { waiting } : state,
+    lastState: last ? stateOf(last) : {},
+    ready,
+    restartCount: current?.attempt ?? 0,
+    image: (waiting ? undefined : current?.image) ?? container.image ?? "",
+    imageID: current?.imageID ?? "",
+    containerID: current && formatContainerID(current.id),
+    started: hasStarted(container, current),
+    ...(current && resourcesOf(container)),
+    volumeMounts: container.volumeMounts?.map(({ name, mountPath, readOnly }) => ({ name, mountPath, readOnly })),
+  };
+}
+
+function resourcesOf(container: Container): Pick<ContainerStatus, "allocatedResources" | "resources"> {
+  const requests = requestsOf(container);
+  if (Object.keys(requests).length === 0) return { resources: {} };
+  return { allocatedResources: requests, resources: { limits: container.resources?.limits, requests } };
+}
+
+function stateOf({ id, startedAt = 0, exit }: Instance): ContainerState {
+  if (!exit) return { running: { startedAt: timestamp(startedAt) } };
+  return {
+    terminated: {
+      exitCode: exit.code,
+      reason: exit.reason,
+      message: exit.message,
+      startedAt: timestamp(startedAt),
+      finishedAt: timestamp(exit.finishedAt),
+      containerID: formatContainerID(id),
+    },
+  };
+}
+
+function waitingState(record: PodRecord, container: Container, now: number, policy: Policy): ContainerState["waiting"] {
+  const { current } = containerRecord(record, container.name);
+  // The pod's own reason and message say why.
+  if (record.hold?.refused) return { reason: record.hold.reason };
+  if (!current) {
+    const idle = record.pod.spec.initContainers?.length ? "PodInitializing" : "ContainerCreating";
+    return obstacleOf(record, container, now) ?? { reason: idle };
+  }
+  const restart = pendingRestart(record, container, policy);
+  if (!restart) return undefined;
+  const obstacle = obstacleOf(record, container, now);
+  if (obstacle || restart.delayMs === 0) return obstacle;
+  if (current.exit?.reason === "StartError") return { reason: "RunContainerError", message: current.exit.message };
+  const subject = `container=${container.name} pod=${podLabel(record.pod)}`;
+  return {
+    reason: "CrashLoopBackOff",
+    message: `back-off ${formatDuration(restart.delayMs)} restarting failed ${subject}`,
+  };
+}
+
+function obstacleOf(record: PodRecord, container: Container, now: number): Obstacle | undefined {
+  const { setback } = containerRecord(record, container.name);
+  // Images are fetched early, but a running pod reports the trouble only when the container's turn has come.
+  const relevant =
+    record.stage === "waiting" || roleOf(record.pod, container) === "sidecar" || hasTurn(record, container);
+  const own = relevant ? setback : undefined;
+  if (!record.hold && own?.reason === "ErrImagePull" && now >= own.at + PULL_ERROR_SHOWN_MS) {
+    const message = `Back-off pulling image "${container.image}": ErrImagePull: ${own.message}`;
+    return { reason: "ImagePullBackOff", message };
+  }
+  const obstacle = record.hold ?? own ?? record.sandboxSetback;
+  return obstacle && { reason: obstacle.reason, message: obstacle.message };
+}

@@ -1,0 +1,47 @@
+import { type ContainerIdentity, SANDBOX_NAME } from "../model/container-config";
+import { allContainers, type Container, graceSecondsOf } from "../model/pod";
+import { containerRecord, type PodRecord, type Sighting } from "../model/record";
+import { hasTurn } from "./init-order";
+import { wantsRestart } from "./restart";
+
+function nextAttempt(record: PodRecord, name: string): number {
+  const last = name === SANDBOX_NAME ? record.sandbox : containerRecord(record, name).current;
+  return last ? last.attempt + 1 : 0;
+}
+
+/** The identity of the next sandbox, or of a container's next instance. */
+export function nextIdentity(record: PodRecord, container: string): ContainerIdentity {
+  const { uid, name, namespace } = record.pod.metadata;
+  const attempt = nextAttempt(record, container);
+  return {
+    podUid: uid,
+    podName: name,
+    namespace,
+    source: record.source.kind,
+    container,
+    attempt,
+    sandboxAttempt: container === SANDBOX_NAME ? attempt : (record.sandbox?.attempt ?? 0),
+    graceSeconds: graceSecondsOf(record.pod),
+    image: allContainers(record.pod).find(({ name }) => name === container)?.image,
+  };
+}
+
+/** Whether the container needs a new instance in the running sandbox, back-off aside. */
+export function needsInstance(record: PodRecord, container: Container): boolean {
+  if (record.stage !== "active" || record.sandbox?.state !== "running" || !hasTurn(record, container)) return false;
+  return !containerRecord(record, container.name).current || wantsRestart(record, container);
+}
+
+/** The container's next instance, if it has been created and not yet started. */
+export function launchable(record: PodRecord, container: Container, sightings: Sighting[]): Sighting | undefined {
+  if (!needsInstance(record, container)) return undefined;
+  const attempt = nextAttempt(record, container.name);
+  return sightings.find(
+    ({ identity, state }) =>
+      state === "created" &&
+      identity.container === container.name &&
+      identity.attempt === attempt &&
+      (identity.image ?? container.image) === container.image &&
+      identity.sandboxAttempt === record.sandbox?.attempt,
+  );
+}

@@ -1,0 +1,179 @@
+import { type ContainerIdentity, SANDBOX_NAME } from "../model/container-config";
+import { type ContainerID, sameContainer } from "../model/container-id";
+import { allContainers, type Container, roleOf } from "../model/pod";
+import { FAILURE_SHOWN_AFTER_MS, MINIMUM_GRACE_MS, type Policy, RETRY_MS } from "../model/policy";
+import { anyRunning, containerRecord, type PodRecord, runningInstance, type Sighting } from "../model/record";
+import type { ImageDetails } from "../model/runtime";
+import { activeDeadlineOf, rejectionTimeOf, waitsForOthersToStop } from "./advance";
+import { isUp } from "./init-order";
+import { launchable, needsInstance, nextIdentity } from "./next-instance";
+import { pendingRestart } from "./restart";
+import { PULL_ERROR_SHOWN_MS } from "./step-failures";
+
+/** A short step, run under a deadline. */
+export type Action = { reason: string } & (
+  | { kind: "create-sandbox"; identity: ContainerIdentity }
+  | { kind: "start-sandbox"; id: ContainerID }
+  | { kind: "create"; container: Container; identity: ContainerIdentity; image: ImageDetails }
+  | { kind: "start"; container: Container; identity: ContainerIdentity; id: ContainerID }
+  | { kind: "signal"; container: Container; id: ContainerID }
+  | { kind: "kill"; id: ContainerID }
+  | { kind: "remove"; identity: ContainerIdentity; id: ContainerID }
+  | { kind: "purge" }
+);
+
+/** A step of unknown length. It runs beside the worker for as long as the plan lists it. */
+export type Task =
+  { kind: "image"; container: Container } | { kind: "postStart" | "preStop"; container: Container; id: ContainerID };
+
+export interface Plan {
+  actions: Action[];
+  tasks: Task[];
+  /** When time alone changes the plan or the status. */
+  wakeAt?: number;
+}
+
+export interface PlanInput {
+  record: PodRecord;
+  sightings: Sighting[];
+  now: number;
+  policy: Policy;
+}
+
+interface Draft extends PlanInput, Plan {
+  /** Whether a time has come. If not, the worker is woken then. */
+  due(at: number | undefined): boolean;
+}
+
+/** What to do next for one pod. It is pure: the record and the sightings decide everything. */
+export function plan(input: PlanInput): Plan {
+  const draft: Draft = {
+    ...input,
+    actions: [],
+    tasks: [],
+    due(at) {
+      if (at === undefined || at <= input.now) return true;
+      draft.wakeAt = Math.min(at, draft.wakeAt ?? at);
+      return false;
+    },
+  };
+  const { record } = input;
+  for (const container of allContainers(record.pod)) {
+    planImage(draft, container);
+    planRunning(draft, container);
+  }
+  // What holds a pod, such as a missing host path, may clear with no event.
+  if (record.hold && record.stage === "waiting") draft.due(input.now + RETRY_MS);
+  if (record.hold?.refused) draft.due(rejectionTimeOf(record));
+  if (record.stage === "active") {
+    draft.due(activeDeadlineOf(record));
+    planSandbox(draft);
+    planLaunches(draft);
+  }
+  if (record.stage === "stopping" && record.outcome) draft.due(record.outcome.at + FAILURE_SHOWN_AFTER_MS);
+  planCleanUp(draft);
+  return { actions: draft.actions, tasks: draft.tasks, wakeAt: draft.wakeAt };
+}
+
+/** First images are fetched up front, so an edit has them all before it stops the old pod. */
+function planImage(draft: Draft, container: Container): void {
+  const { record, policy, now } = draft;
+  const { current, image, setback } = containerRecord(record, container.name);
+  const mayStart = record.stage === "active" || (record.stage === "waiting" && !record.hold);
+  if (image || !mayStart) return;
+  if (current && !(needsInstance(record, container) && draft.due(pendingRestart(record, container, policy)?.at)))
+    return;
+  if (draft.due(setback?.retryAt)) {
+    draft.tasks.push({ kind: "image", container });
+  } else if (setback?.step === "pull") {
+    draft.due(setback.at + PULL_ERROR_SHOWN_MS);
+    // Meanwhile the image may be built or loaded by hand.
+    draft.due(now + RETRY_MS);
+  }
+}
+
+function planRunning(draft: Draft, container: Container): void {
+  const instance = runningInstance(draft.record, container.name);
+  if (!instance) return;
+  const { id, stop } = instance;
+  if (!stop) {
+    if (!isUp(container, instance)) draft.tasks.push({ kind: "postStart", container, id });
+  } else if (stop.signalledAt !== undefined) {
+    const killAt = Math.max(stop.deadline, stop.signalledAt + MINIMUM_GRACE_MS);
+    if (draft.due(killAt)) draft.actions.push({ kind: "kill", id, reason: "its grace period is over" });
+  } else if (draft.due(stop.deadline)) {
+    draft.actions.push({ kind: "signal", container, id, reason: "its grace period is over" });
+  } else if (container.lifecycle?.preStop && !stop.preStopDone) {
+    draft.tasks.push({ kind: "preStop", container, id });
+  } else if (!waitsForOthersToStop(draft.record, container)) {
+    draft.actions.push({ kind: "signal", container, id, reason: "it must stop" });
+  }
+}
+
+function planSandbox(draft: Draft): void {
+  const { record } = draft;
+  const { sandbox } = record;
+  if (sandbox?.state === "running" || anyRunning(record) || !draft.due(record.sandboxSetback?.retryAt)) return;
+  if (sandbox?.state === "created") {
+    draft.actions.push({ kind: "start-sandbox", id: sandbox.id, reason: "it was created and never started" });
+    return;
+  }
+  // A sandbox that dies as soon as it starts must not be rebuilt in a tight loop.
+  const diedAgain = sandbox !== undefined && sandbox.attempt > 0 && !record.sandboxSetback;
+  if (diedAgain && !draft.due(sandbox.createdAt + RETRY_MS)) return;
+  const reason = sandbox ? "the last sandbox has ended" : "the pod is new";
+  draft.actions.push({ kind: "create-sandbox", identity: nextIdentity(record, SANDBOX_NAME), reason });
+}
+
+function planLaunches(draft: Draft): void {
+  const { record, sightings, policy } = draft;
+  for (const container of allContainers(record.pod)) {
+    const { current, image, setback } = containerRecord(record, container.name);
+    const stillRuns = sightings.some((seen) => seen.identity.container === container.name && seen.state === "running");
+    const due =
+      needsInstance(record, container) &&
+      !stillRuns &&
+      draft.due(setback?.retryAt) &&
+      draft.due(pendingRestart(record, container, policy)?.at);
+    if (due) {
+      const reason = current ? "its restart policy asks for another run" : "it has not run yet";
+      const identity = nextIdentity(record, container.name);
+      const created = launchable(record, container, sightings);
+      if (created) draft.actions.push({ kind: "start", container, identity, id: created.id, reason });
+      else if (image) draft.actions.push({ kind: "create", container, identity, image, reason });
+    }
+    // As on the kubelet, a postStart hook holds back the containers listed after its own.
+    const running = runningInstance(record, container.name);
+    const hookAhead = running ? !running.postStartDone && !running.stop : due && !setback;
+    if (container.lifecycle?.postStart && hookAhead && roleOf(record.pod, container) === "app") return;
+  }
+}
+
+function planCleanUp(draft: Draft): void {
+  const { record, sightings } = draft;
+  for (const sighting of sightings) {
+    const { id, identity, state } = sighting;
+    const { current, previous } = containerRecord(record, identity.container);
+    const instance = [current, previous].find((kept) => sameContainer(kept?.id, id));
+    if (record.stage === "purging" || !(instance || isInUse(draft, sighting))) {
+      draft.actions.push({ kind: "remove", id, identity, reason: "nothing needs it any more" });
+    } else if (instance?.exit && state === "running") {
+      draft.actions.push({ kind: "kill", id, reason: "it had ended, and someone started it again" });
+    }
+  }
+  if (record.stage === "purging" && sightings.length === 0) {
+    draft.actions.push({ kind: "purge", reason: "its containers are gone" });
+  }
+}
+
+function isInUse({ record, sightings }: Draft, { id, identity }: Sighting): boolean {
+  if (identity.container === SANDBOX_NAME) {
+    const { sandbox } = record;
+    // The sandbox goes last, so that containers keep their network while they stop.
+    return (
+      sameContainer(sandbox?.id, id) && (anyRunning(record) || (record.stage === "active" && sandbox?.state !== "gone"))
+    );
+  }
+  const container = allContainers(record.pod).find(({ name }) => name === identity.container);
+  return container !== undefined && sameContainer(launchable(record, container, sightings)?.id, id);
+}

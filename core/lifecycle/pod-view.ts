@@ -1,0 +1,102 @@
+import { timestamp } from "../lib/clock";
+import {
+  allContainers,
+  type Container,
+  DEFAULT_TERMINATION_MESSAGE_PATH,
+  fullName,
+  graceSecondsOf,
+  type Pod,
+  type Probe,
+  pullPolicyOf,
+  requestsOf,
+  restartPolicyOf,
+} from "../model/pod";
+import type { Policy } from "../model/policy";
+import { containerRecord, holdsName, type PodRecord } from "../model/record";
+import type { PodView } from "../model/view";
+import { probeSettings } from "../podspec/probe-settings";
+import { pendingRestart } from "./restart";
+
+/** The pod with its status and deletion, but otherwise as it was written. */
+export function currentPod({ pod, status = { phase: "Pending" }, deletion }: PodRecord): PodView["pod"] {
+  if (!deletion) return { ...pod, status };
+  const ending = { deletionTimestamp: timestamp(deletion.deadline), deletionGracePeriodSeconds: deletion.graceSeconds };
+  return { ...pod, metadata: { ...pod.metadata, ...ending }, status };
+}
+
+/** The pods that a manifest's Service can select. A cluster's pods have the cluster's Services. */
+export function manifestPods(records: PodRecord[]): Pod[] {
+  return records.filter(({ source }) => source.kind !== "api").map(currentPod);
+}
+
+export function podView(record: PodRecord, nodeName: string, policy: Policy): Omit<PodView, "probes" | "pulls"> {
+  const { source, stage, sandbox, createdAt } = record;
+  const pod = currentPod(record);
+  const annotations = {
+    ...pod.metadata.annotations,
+    "kubernetes.io/config.source": source.kind === "sync" ? "file" : source.kind,
+  };
+  const retries = allContainers(pod).flatMap((container) => {
+    const setback = containerRecord(record, container.name).setback ?? record.sandboxSetback;
+    const at = setback?.retryAt ?? pendingRestart(record, container, policy)?.at;
+    return at !== undefined && (stage === "waiting" || stage === "active") ? [[container.name, at] as const] : [];
+  });
+  return {
+    pod: {
+      ...pod,
+      metadata: { generation: 1, creationTimestamp: timestamp(createdAt), ...pod.metadata, annotations },
+      spec: defaultedSpec(pod, nodeName),
+    },
+    source,
+    stopped: stage === "stopped" || stage === "purging",
+    sandbox: sandbox?.state === "running" ? sandbox.id : undefined,
+    retryAt: Object.fromEntries(retries),
+  };
+}
+
+function defaultedSpec(pod: Pod, nodeName: string): Pod["spec"] {
+  return {
+    ...pod.spec,
+    initContainers: pod.spec.initContainers?.map(defaultedContainer),
+    containers: pod.spec.containers.map(defaultedContainer),
+    restartPolicy: restartPolicyOf(pod),
+    terminationGracePeriodSeconds: graceSecondsOf(pod),
+    dnsPolicy: pod.spec.dnsPolicy ?? "ClusterFirst",
+    nodeName,
+  };
+}
+
+function defaultedContainer(container: Container): Container {
+  const { ports, resources } = container;
+  const defaulted = (probe: Probe | undefined): Probe | undefined => probe && { ...probe, ...probeSettings(probe) };
+  return {
+    ...container,
+    ports: ports?.map((port) => ({ ...port, protocol: port.protocol ?? "TCP" })),
+    resources: resources?.limits ? { ...resources, requests: requestsOf(container) } : (resources ?? {}),
+    livenessProbe: defaulted(container.livenessProbe),
+    readinessProbe: defaulted(container.readinessProbe),
+    startupProbe: defaulted(container.startupProbe),
+    terminationMessagePath: container.terminationMessagePath ?? DEFAULT_TERMINATION_MESSAGE_PATH,
+    terminationMessagePolicy: container.terminationMessagePolicy ?? "File",
+    imagePullPolicy: pullPolicyOf(container),
+  };
+}
+
+export interface NamedPod {
+  holder: PodRecord;
+  successor?: PodRecord;
+}
+
+/** For each name, in order, the pod that has it now and the edited version that waits for it. */
+export function podsByName(records: Iterable<PodRecord>): NamedPod[] {
+  const groups = Map.groupBy(records, ({ pod }) => fullName(pod.metadata));
+  const key = ({ holder }: NamedPod): string => `${holder.pod.metadata.namespace} ${holder.pod.metadata.name}`;
+  return [...groups.values()].flatMap((group) => namedPod(group) ?? []).sort((a, b) => (key(a) < key(b) ? -1 : 1));
+}
+
+export function namedPod(sameName: PodRecord[]): NamedPod | undefined {
+  const wanted = sameName.filter(({ deletion }) => !deletion);
+  const holder =
+    sameName.find(holdsName) ?? wanted.find(({ stage }) => stage === "stopped") ?? wanted[0] ?? sameName[0];
+  return holder && { holder, successor: wanted.find((record) => record !== holder) };
+}

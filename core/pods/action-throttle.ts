@@ -1,0 +1,32 @@
+import { SECOND } from "../lib/clock";
+import type { Action } from "../lifecycle/plan";
+import { RETRY_MS } from "../model/policy";
+
+/** An action that succeeded and is planned again has not shown its effect yet. */
+const REPEAT_MS = SECOND;
+
+function keyOf(action: Action): string {
+  if ("id" in action) return `${action.kind} ${action.id.id}`;
+  return "identity" in action ? `${action.kind} ${action.identity.container} ${action.identity.attempt}` : action.kind;
+}
+
+/** Keeps a worker from repeating one action in a tight loop, whatever the engine does. */
+export class Pacing {
+  readonly #notBefore = new Map<string, number>();
+
+  /** The actions that may run now, and when the first of the others may. */
+  admit(actions: Action[], now: number): { ready: Action[]; nextAt?: number } {
+    for (const [key, at] of this.#notBefore) if (at <= now) this.#notBefore.delete(key);
+    const waits = actions.flatMap((action) => this.#notBefore.get(keyOf(action)) ?? []);
+    const ready = actions.filter((action) => !this.#notBefore.has(keyOf(action)));
+    return { ready, nextAt: waits.length > 0 ? Math.min(...waits) : undefined };
+  }
+
+  ran(action: Action, succeeded: boolean, now: number): void {
+    this.#notBefore.set(keyOf(action), now + (succeeded ? REPEAT_MS : RETRY_MS));
+  }
+
+  reset(): void {
+    this.#notBefore.clear();
+  }
+}

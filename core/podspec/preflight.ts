@@ -1,0 +1,39 @@
+import type { NodeFacts } from "../model/node";
+import { allContainers, type Pod } from "../model/pod";
+import type { Obstacle, PodContext } from "../model/pod-setup";
+import { missingReference } from "./references";
+import { hasOwnResolver } from "./resolv-conf";
+import { kernelHostnameOf, sysctlsOf } from "./sandbox-config";
+import { obstacleFrom, sandboxError, volumeError } from "./setup-errors";
+import { mountedVolumes, type UnsupportedVolume } from "./volumes";
+
+/** What keeps a pod from starting, as far as that can be told without looking at the node's files. */
+export function setupObstacle({ pod, node, objects }: PodContext): Obstacle | undefined {
+  const lasting = obstacleFrom(() => {
+    sysctlsOf(pod);
+    kernelHostnameOf(pod, node.clusterDomain);
+    for (const volume of mountedVolumes(pod)) if (volume.kind === "unsupported") refuseVolume(volume);
+    const need = node.sharesFiles ? undefined : needForFiles(pod, node);
+    if (need) {
+      throw sandboxError(
+        `${need} needs files from podwright, which an engine on another machine cannot mount. ` +
+          "Run podwright on the engine's machine.",
+      );
+    }
+  });
+  return lasting ?? missingReference(pod, objects);
+}
+
+export function refuseVolume({ name, type }: UnsupportedVolume): never {
+  throw volumeError(name, `volumes of the type ${type} are not supported`);
+}
+
+function needForFiles(pod: Pod, node: NodeFacts): string | undefined {
+  const volume = mountedVolumes(pod).find(({ kind }) => kind !== "host");
+  if (volume) return `the volume "${volume.name}"`;
+  const mounts = allContainers(pod).flatMap(({ volumeMounts = [] }) => volumeMounts);
+  if (mounts.some(({ subPath, subPathExpr }) => subPath || subPathExpr)) return "subPath";
+  if (pod.spec.hostAliases?.length) return "hostAliases";
+  if (hasOwnResolver(pod)) return "dnsConfig";
+  return hasOwnResolver(pod, node) ? "--cluster-dns" : undefined;
+}

@@ -1,0 +1,71 @@
+import { DEFAULT_DOMAIN, usesClusterNames } from "../model/dns";
+import type { NodeFacts } from "../model/node";
+import type { Pod } from "../model/pod";
+
+type ClusterNames = Pick<NodeFacts, "clusterDNS" | "clusterDomain">;
+
+// Resolvers read no more.
+const MAX_NAMESERVERS = 3;
+const MAX_SEARCHES = 32;
+
+/** Otherwise the pod keeps the engine's resolv.conf. */
+export function hasOwnResolver(pod: Pod, cluster: ClusterNames = {}): boolean {
+  if (clusterServers(pod, cluster).length > 0) return true;
+  const { dnsPolicy, dnsConfig } = pod.spec;
+  const { nameservers = [], searches = [], options = [] } = dnsConfig ?? {};
+  return dnsPolicy === "None" || nameservers.length + searches.length + options.length > 0;
+}
+
+/**
+ * The pod's resolv.conf: its `dnsConfig` on top of the cluster's settings or the node's. The node's are those of the
+ * first of `nodeFiles` with a server that the pod can reach.
+ */
+export function resolverFile(pod: Pod, nodeFiles: string[], cluster: ClusterNames = {}): string {
+  const { spec, metadata } = pod;
+  const reachable = (file: string): string[] =>
+    settings(file, "nameserver")
+      .flatMap((words) => words.slice(0, 1))
+      .filter((address) => spec.hostNetwork || !/^(127\.|::1$)/.test(address));
+  const base =
+    spec.dnsPolicy === "None" ? "" : (nodeFiles.find((file) => reachable(file).length > 0) ?? nodeFiles[0] ?? "");
+  const own = spec.dnsConfig ?? {};
+
+  const servers = clusterServers(pod, cluster);
+  const domain = cluster.clusterDomain ?? DEFAULT_DOMAIN;
+  const start =
+    servers.length > 0
+      ? { servers, searches: [`${metadata.namespace}.svc.${domain}`, `svc.${domain}`, domain], options: ["ndots:5"] }
+      : { servers: reachable(base), searches: [], options: settings(base, "options").flat() };
+
+  const nameservers = [...new Set([...start.servers, ...(own.nameservers ?? [])])].slice(0, MAX_NAMESERVERS);
+  const inherited = (settings(base, "search").at(-1) ?? []).filter((search) => search !== ".");
+  const searches = [...new Set([...start.searches, ...inherited, ...(own.searches ?? [])])].slice(0, MAX_SEARCHES);
+  const options = new Map(start.options.map((word) => [word.split(":")[0], word]));
+  for (const { name = "", value } of own.options ?? []) options.set(name, value ? `${name}:${value}` : name);
+
+  const line = (keyword: string, words: string[]): string =>
+    words.length > 0 ? `${keyword} ${words.join(" ")}\n` : "";
+  return [
+    line("search", searches),
+    ...nameservers.map((address) => line("nameserver", [address])),
+    line("options", [...options.values()]),
+  ].join("");
+}
+
+/** With none, ClusterFirst falls back to Default. */
+function clusterServers(pod: Pod, { clusterDNS = [] }: ClusterNames): string[] {
+  return usesClusterNames(pod) ? clusterDNS : [];
+}
+
+function settings(file: string, keyword: string): string[][] {
+  return file
+    .split("\n")
+    .map((line) =>
+      line
+        .replace(/[#;].*/, "")
+        .trim()
+        .split(/\s+/),
+    )
+    .filter(([first]) => first === keyword)
+    .map((words) => words.slice(1));
+}

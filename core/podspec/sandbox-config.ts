@@ -1,0 +1,85 @@
+import type { ContainerIdentity, Namespaces, PortMapping, SandboxConfig } from "../model/container-config";
+import { DEFAULT_DOMAIN } from "../model/dns";
+import { allContainers, type Pod, roleOf } from "../model/pod";
+import { SetupError } from "../model/pod-setup";
+import { sandboxError } from "./setup-errors";
+
+const MAX_LABEL_LENGTH = 63;
+const MAX_KERNEL_HOSTNAME_LENGTH = 64;
+
+/** Those that Kubernetes 1.34 allows on every node: they cannot affect another pod. */
+export const SAFE_SYSCTLS = new Set([
+  "kernel.shm_rmid_forced",
+  "net.ipv4.ip_local_port_range",
+  "net.ipv4.ip_local_reserved_ports",
+  "net.ipv4.ip_unprivileged_port_start",
+  "net.ipv4.ping_group_range",
+  "net.ipv4.tcp_fin_timeout",
+  "net.ipv4.tcp_keepalive_intvl",
+  "net.ipv4.tcp_keepalive_probes",
+  "net.ipv4.tcp_keepalive_time",
+  "net.ipv4.tcp_rmem",
+  "net.ipv4.tcp_syncookies",
+  "net.ipv4.tcp_wmem",
+]);
+
+export function sandboxConfigOf(pod: Pod, identity: ContainerIdentity, domain?: string): SandboxConfig {
+  return {
+    identity,
+    namespaces: namespacesOf(pod),
+    hostname: kernelHostnameOf(pod, domain),
+    ports: portsOf(pod),
+    sysctls: sysctlsOf(pod),
+  };
+}
+
+export function namespacesOf({ spec }: Pod): Namespaces {
+  return {
+    network: spec.hostNetwork ? "host" : "pod",
+    ipc: spec.hostIPC ? "host" : "pod",
+    pid: spec.hostPID ? "host" : spec.shareProcessNamespace ? "pod" : "container",
+  };
+}
+
+/** `full` is there when the pod has a subdomain. */
+export function hostnamesOf({ metadata, spec }: Pod, domain = DEFAULT_DOMAIN): { short: string; full?: string } {
+  const short = (spec.hostname || metadata.name).slice(0, MAX_LABEL_LENGTH).replace(/[-.]+$/, "");
+  return {
+    short,
+    full: spec.subdomain ? `${short}.${spec.subdomain}.${metadata.namespace}.svc.${domain}` : undefined,
+  };
+}
+
+export function kernelHostnameOf(pod: Pod, domain: string | undefined): string {
+  const { short, full } = hostnamesOf(pod, domain);
+  if (!full || !pod.spec.setHostnameAsFQDN || pod.spec.hostNetwork) return short;
+  if (full.length <= MAX_KERNEL_HOSTNAME_LENGTH) return full;
+  throw sandboxError(
+    `FQDN ${full} is too long (${MAX_KERNEL_HOSTNAME_LENGTH} characters is the max, ${full.length} characters ` +
+      "requested). Shorten hostname or subdomain, or drop setHostnameAsFQDN.",
+  );
+}
+
+function portsOf(pod: Pod): PortMapping[] {
+  if (pod.spec.hostNetwork) return [];
+  return allContainers(pod)
+    .filter((container) => roleOf(pod, container) !== "init")
+    .flatMap(({ ports = [] }) => ports)
+    .flatMap(({ hostIP, hostPort, containerPort, protocol: written }): PortMapping[] => {
+      const protocol = written === "UDP" ? "udp" : written === "SCTP" ? "sctp" : "tcp";
+      return hostPort ? [{ hostIP: hostIP || undefined, hostPort, containerPort, protocol }] : [];
+    });
+}
+
+export function sysctlsOf({ spec }: Pod): Record<string, string> {
+  const entries = (spec.securityContext?.sysctls ?? []).map(({ name: written, value }) => {
+    const name = written.replaceAll("/", ".");
+    const forbidden = (why: string): SetupError =>
+      new SetupError("SysctlForbidden", `forbidden sysctl: "${written}" ${why}`);
+    if (!SAFE_SYSCTLS.has(name)) throw forbidden("not allowlisted");
+    if (name.startsWith("net.") && spec.hostNetwork) throw forbidden("not allowed with host net enabled");
+    if (name.startsWith("kernel.") && spec.hostIPC) throw forbidden("not allowed with host ipc enabled");
+    return [name, value];
+  });
+  return Object.fromEntries(entries);
+}

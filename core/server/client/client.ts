@@ -1,0 +1,123 @@
+import { type Clock, MINUTE, SECOND, systemClock, TimeoutError, withDeadline } from "../../lib/clock";
+import { Failure, isFailure } from "../../lib/errors";
+import type { NodeControl } from "../../model/sync";
+import type { NodeView, Snapshot } from "../../model/view";
+import { socketAddress } from "../socket-path";
+import { failureFrom, KIND_HEADER, MAX_BODY_BYTES, OWN_API } from "../wire";
+import { AgentGone, socketFailure } from "./failures";
+
+/** For what the agent knows by heart. */
+export const ANSWER_TIMEOUT_MS = 10 * SECOND;
+/** For what it may have to ask the engine: longer than the engine's own deadlines, whose messages say more. */
+const WORK_TIMEOUT_MS = 5 * MINUTE;
+
+interface Question {
+  body?: object;
+  timeoutMs?: number;
+  signal?: AbortSignal;
+}
+
+/** The view of the agent that listens on this socket, or undefined when none does. */
+export async function connectAgent(
+  socketPath: string,
+  clock: Clock = systemClock,
+): Promise<(NodeView & NodeControl) | undefined> {
+  async function ask<T>(
+    { timeoutMs = ANSWER_TIMEOUT_MS, signal }: Question,
+    send: (deadline: AbortSignal) => Promise<T>,
+  ): Promise<T> {
+    try {
+      return await withDeadline(clock, { what: "the agent", timeoutMs, signal }, send);
+    } catch (error) {
+      if (signal?.aborted) throw error;
+      if (!(error instanceof TimeoutError)) throw socketFailure(socketPath, error);
+      throw new Failure(
+        "failed",
+        `the agent on ${socketPath} did not answer within ${timeoutMs / SECOND}s. If it is suspended, resume it; if it is stuck, restart it: its pods keep running.`,
+      );
+    }
+  }
+  const json = <T>(name: string, question: Question = {}): Promise<T> =>
+    ask(question, (deadline) => fetchJson<T>(socketPath, `${OWN_API}/${name}`, encode(question.body), deadline));
+  const stream = (name: string, question: Question & { signal: AbortSignal }): Promise<AsyncIterable<Buffer>> =>
+    ask(question, async (deadline) => {
+      const { openStream } = await import("./streams");
+      return openStream(socketPath, {
+        route: `${OWN_API}/${name}`,
+        body: encode(question.body),
+        deadline,
+        signal: question.signal,
+      });
+    });
+  const streaming = async (): Promise<Pick<NodeView, "exec" | "attach" | "connect">> => {
+    const [{ openSocket }, { streamingClient }] = await Promise.all([import("./streams"), import("./streaming")]);
+    return streamingClient(() => openSocket(socketPath), clock);
+  };
+
+  try {
+    await json("ping");
+  } catch (error) {
+    if (error instanceof AgentGone) return undefined;
+    if (!isFailure(error, "not-found")) throw error;
+    throw new Failure(
+      "failed",
+      `the agent on ${socketPath} is another version of podwright. Restart it with this one.`,
+    );
+  }
+
+  return {
+    snapshot: () => json("snapshot"),
+    events: (podUid) => json(podUid === undefined ? "events" : `events?${new URLSearchParams({ podUid })}`),
+    report: () => json("report", { timeoutMs: WORK_TIMEOUT_MS }),
+    sync: (request) => json("sync", { body: request, timeoutMs: WORK_TIMEOUT_MS }),
+    probe: (target, probe) =>
+      json("probe", { body: { target, probe }, timeoutMs: WORK_TIMEOUT_MS + (probe.timeoutSeconds ?? 0) * SECOND }),
+    logs: (target, options, signal) =>
+      stream("logs", { body: { target, options }, timeoutMs: WORK_TIMEOUT_MS, signal }),
+    async *watch(signal) {
+      try {
+        for await (const line of linesOf(await stream("watch", { signal }))) yield JSON.parse(line) as Snapshot;
+        throw new AgentGone();
+      } catch (error) {
+        if (!signal.aborted) throw error;
+      }
+    },
+    exec: async (target, request) => (await streaming()).exec(target, request),
+    attach: async (target, request) => (await streaming()).attach(target, request),
+    connect: async (pod, port, signal) => (await streaming()).connect(pod, port, signal),
+  };
+}
+
+function encode(body: object | undefined): string | undefined {
+  const text = body && JSON.stringify(body);
+  if (text === undefined || Buffer.byteLength(text) <= MAX_BODY_BYTES) return text;
+  throw new Failure(
+    "usage",
+    `the agent takes at most ${MAX_BODY_BYTES / 2 ** 20} MiB at once. Send fewer manifests at a time.`,
+  );
+}
+
+/** `fetch` is built in, while loading node:http takes longer than all the rest of a short command. */
+async function fetchJson<T>(path: string, route: string, body: string | undefined, signal: AbortSignal): Promise<T> {
+  const { address, release } = socketAddress(path);
+  const direct = { unix: address, proxy: false, keepalive: false, timeout: false } as const;
+  const response = await fetch(`http://localhost${route}`, {
+    ...direct,
+    method: body ? "POST" : "GET",
+    body,
+    signal,
+  }).finally(release);
+  if (response.ok) return (await response.json()) as T;
+  throw failureFrom(response.headers.get(KIND_HEADER), (await response.text()).trimEnd());
+}
+
+async function* linesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<string> {
+  const decoder = new TextDecoder();
+  let partial = "";
+  for await (const chunk of chunks) {
+    const [first = "", ...others] = decoder.decode(chunk, { stream: true }).split("\n");
+    const lines = [partial + first, ...others];
+    partial = lines.pop() ?? "";
+    yield* lines;
+  }
+}

@@ -1,0 +1,69 @@
+import { once } from "node:events";
+import { chmodSync, mkdirSync, renameSync, rmSync } from "node:fs";
+import { createServer, type Server } from "node:http";
+import { join } from "node:path";
+import { codeOf, Failure, messageOf } from "../lib/errors";
+import { type KubeletDeps, kubeletRoutes, kubeletUpgrades } from "./kubelet-routes";
+import { type Listener, listenerOf } from "./listener";
+import { type OwnDeps, ownRoutes } from "./podwright-routes";
+import { routeRequests } from "./router";
+import { type SocketAddress, socketAddress } from "./socket-path";
+import { MAX_HEADER_BYTES } from "./wire";
+
+export type ServerDeps = KubeletDeps & OwnDeps;
+
+/** Serves every route to the socket's owner. The caller holds the state folder's lock, so a socket found there is stale. */
+export async function serveOnSocket(path: string, deps: ServerDeps): Promise<Listener> {
+  const route = routeRequests([...kubeletRoutes(deps), ...ownRoutes(deps)], deps.logger, deps.clock);
+  const server = createServer({ maxHeaderSize: MAX_HEADER_BYTES }, route);
+  server.on("upgrade", kubeletUpgrades(deps));
+  const listener = listenerOf(server);
+
+  const bound = await listenPrivately(server, path);
+  server.on("error", (error) => deps.logger.warn("The agent's socket failed", { error: messageOf(error) }));
+
+  let closed: Promise<void> | undefined;
+  const close = async (): Promise<void> => {
+    rmSync(path, { force: true });
+    await listener.close();
+    bound.release();
+  };
+  return { close: () => (closed ??= close()) };
+}
+
+/**
+ * Binds inside a folder that nobody else can enter, and moves the socket into place once its mode is right. A umask
+ * would do the same, but also to every file that the agent's other threads are making at that moment.
+ */
+async function listenPrivately(server: Server, path: string): Promise<SocketAddress> {
+  const folder = `${path}.new`;
+  let bound: SocketAddress | undefined;
+  try {
+    rmSync(folder, { recursive: true, force: true });
+    const staged = stagingPath(folder);
+    try {
+      bound = socketAddress(staged);
+      await once(server.listen(bound.address), "listening");
+      chmodSync(staged, 0o600);
+      renameSync(staged, path);
+      return bound;
+    } finally {
+      rmSync(folder, { recursive: true, force: true });
+    }
+  } catch (error) {
+    server.close();
+    bound?.release();
+    throw error instanceof Failure ? error : new Failure("failed", `cannot listen on ${path}: ${messageOf(error)}`);
+  }
+}
+
+function stagingPath(folder: string): string {
+  try {
+    mkdirSync(folder, { mode: 0o700 });
+    return join(folder, "s");
+  } catch (error) {
+    // A full disk has room for a socket and not for a folder. A strict umask, which a node has, is as safe.
+    if (codeOf(error) === "ENOSPC" && (process.umask() & 0o077) === 0o077) return folder;
+    throw error;
+  }
+}

@@ -1,0 +1,154 @@
+import { once } from "node:events";
+import { STATUS_CODES } from "node:http";
+import { createServer, type Server } from "node:https";
+import { isIPv6 } from "node:net";
+import type { Duplex } from "node:stream";
+import { SECOND, sleep } from "../../lib/clock";
+import { codeOf, Failure, messageOf } from "../../lib/errors";
+import { certificatesIn, type KeyPair, readCredentialFile, renewable } from "../../lib/pem";
+import type { KubeClient } from "../../model/cluster";
+import { type KubeletDeps, kubeletRoutes, kubeletUpgrades } from "../kubelet-routes";
+import { type Listener, listenerOf } from "../listener";
+import { routeRequests } from "../router";
+import { MAX_HEADER_BYTES } from "../wire";
+import { createGuard, type Refusal } from "./auth";
+import { servingCertificate } from "./certificate";
+import { withOwnUid } from "./mirror-uid";
+import { clusterReviews } from "./reviews";
+
+/** What the flags say. */
+export interface ServingOptions {
+  address: string;
+  port: number;
+  certFile?: string;
+  keyFile?: string;
+  clientCAFile?: string;
+}
+
+export interface PortOptions extends ServingOptions {
+  /** In PEM. It stands in for `clientCAFile`. */
+  clusterCA?: string;
+  stateDir: string;
+  nodeName: string;
+  nodeIP: string;
+  /** Absent on a node with no cluster. */
+  client?: Pick<KubeClient, "request">;
+}
+
+type Certificates = KeyPair & { ca?: string };
+
+const RENEWAL_CHECK_MS = 30 * SECOND;
+const GREETING_TIMEOUT_MS = 10 * SECOND;
+const REFUSAL_HEADERS = {
+  connection: "close",
+  "content-type": "text/plain; charset=utf-8",
+  "x-content-type-options": "nosniff",
+};
+
+/** Serves the kubelet's routes over TLS, to callers who are known and allowed. */
+export async function serveOnPort(options: PortOptions, deps: KubeletDeps): Promise<Listener> {
+  const { client, nodeName } = options;
+  const { clock, logger } = deps;
+  const authorities = clientAuthorities(options);
+  if (!authorities && !client) throw new Failure("usage", "with no cluster, --port needs --client-ca-file");
+  if (!authorities) {
+    const advice = "kubectl logs and exec need --client-ca-file, as the kubeconfig names no certificate authority";
+    logger.warn(`Only tokens are accepted on port ${options.port}: ${advice}`, { reason: "NoClientCA" });
+  }
+  const keyPair = servingCertificate(options, clock);
+  const certificates = (): Certificates => ({ ...keyPair(), ca: authorities?.() });
+  const first = certificates();
+  const server = createServer({
+    ...first,
+    minVersion: "TLSv1.2",
+    // With no authority of its own, TLS would trust the system's.
+    requestCert: authorities !== undefined,
+    // The guard refuses instead, since a caller may have a token.
+    rejectUnauthorized: false,
+    handshakeTimeout: GREETING_TIMEOUT_MS,
+    headersTimeout: GREETING_TIMEOUT_MS,
+    maxHeaderSize: MAX_HEADER_BYTES,
+  });
+
+  const guard = createGuard(client && clusterReviews(client, nodeName, clock), deps);
+  const [route, upgrade] = [routeRequests(kubeletRoutes(deps), logger), kubeletUpgrades(deps)];
+  server.on("request", async (request, response) => {
+    const refusal = await guard(request, "plain");
+    // The router would never hear that this caller has left, and would follow a log for nobody.
+    if (request.socket.destroyed) return;
+    if (refusal) response.writeHead(refusal.status, REFUSAL_HEADERS).end(`${refusal.message}\n`);
+    else route(request, response);
+  });
+  server.on("upgrade", async (request, socket, head) => {
+    socket.on("error", () => socket.destroy());
+    const refusal = await guard(request, "upgrade");
+    if (refusal) return refuseUpgrade(socket, refusal);
+    if (client) request.url = await withOwnUid(request.url ?? "", client);
+    if (!socket.destroyed) await upgrade(request, socket, head);
+  });
+  const listener = listenerOf(server);
+
+  await listen(server, options);
+  server.on("error", (error) => logger.warn("The TLS port failed", { error: messageOf(error) }));
+  const closing = new AbortController();
+  void followRenewals(server, first, certificates, deps, closing.signal);
+
+  let closed: Promise<void> | undefined;
+  const close = async (): Promise<void> => {
+    closing.abort();
+    await listener.close();
+  };
+  return { close: () => (closed ??= close()) };
+}
+
+function clientAuthorities({ clientCAFile, clusterCA }: PortOptions): (() => string) | undefined {
+  if (clientCAFile) return renewable(() => [readCredentialFile("--client-ca-file", clientCAFile)], certificatesIn);
+  return clusterCA ? () => clusterCA : undefined;
+}
+
+async function listen(server: Server, { address, port, nodeIP }: PortOptions): Promise<void> {
+  // For the kubelet too, 0.0.0.0 takes in IPv6.
+  const host = address === "0.0.0.0" && isIPv6(nodeIP) ? "::" : address;
+  try {
+    await once(server.listen(port, host), "listening");
+  } catch (error) {
+    const reasons: Record<string, string> = {
+      EADDRINUSE: "it is in use, perhaps by a kubelet or another agent. Stop that, or choose another --port.",
+      EACCES: "permission denied. Choose a --port above 1023.",
+      EADDRNOTAVAIL: "this machine does not have that --address",
+    };
+    throw new Failure(
+      "failed",
+      `cannot listen on ${host} port ${port}: ${reasons[codeOf(error) ?? ""] ?? messageOf(error)}`,
+    );
+  }
+}
+
+async function followRenewals(
+  server: Server,
+  first: Certificates,
+  read: () => Certificates,
+  { clock, logger }: KubeletDeps,
+  signal: AbortSignal,
+): Promise<void> {
+  for (let inUse = first; ; ) {
+    await sleep(clock, RENEWAL_CHECK_MS, signal);
+    if (signal.aborted) return;
+    try {
+      const latest = read();
+      if (latest.cert === inUse.cert && latest.ca === inUse.ca) continue;
+      server.setSecureContext({ ...latest, minVersion: "TLSv1.2" });
+      inUse = latest;
+      logger.info("The TLS port uses renewed certificates", { reason: "CertificatesRenewed" });
+    } catch (error) {
+      logger.warn(`The TLS port keeps its old certificates: ${messageOf(error)}`, { reason: "RenewalFailed" });
+    }
+  }
+}
+
+function refuseUpgrade(socket: Duplex, { status, message }: Refusal): void {
+  const body = `${message}\n`;
+  const headers = Object.entries({ ...REFUSAL_HEADERS, "content-length": Buffer.byteLength(body) });
+  const head = [`HTTP/1.1 ${status} ${STATUS_CODES[status]}`, ...headers.map((header) => header.join(": "))];
+  socket.end(`${head.join("\r\n")}\r\n\r\n${body}`, () => socket.destroy());
+}

@@ -1,0 +1,41 @@
+import { currentPod, manifestPods } from "../lifecycle/pod-view";
+import { isReady, type Pod } from "../model/pod";
+import type { HostEntry } from "../model/pod-setup";
+import type { PodRecord } from "../model/record";
+import type { Catalog } from "../sources/catalog";
+import type { StatusManager } from "../store/pod-records";
+import { serviceHosts } from "./endpoints";
+
+/** Tells pods what Services' names resolve to, and says when that may have changed. */
+export class ServiceDirectory {
+  #pods: Pod[] | undefined;
+
+  constructor(
+    private readonly catalog: Catalog,
+    private readonly statuses: StatusManager,
+    private readonly domain: string | undefined,
+    onChange: () => void,
+  ) {
+    catalog.changes.listen((objects) => {
+      if (objects.some(({ kind }) => kind === "Service")) onChange();
+    });
+    statuses.changes.listen(({ before, after }) => {
+      if (Bun.deepEquals(endpointOf(before), endpointOf(after))) return;
+      this.#pods = undefined;
+      if (catalog.services().length > 0) onChange();
+    });
+  }
+
+  hostsFor(record: PodRecord): HostEntry[] {
+    const services = this.catalog.services();
+    if (services.length === 0) return [];
+    this.#pods ??= manifestPods(this.statuses.all());
+    return serviceHosts(currentPod(record), services, this.#pods, this.domain);
+  }
+}
+
+/** All that a Service cares about in a pod. */
+function endpointOf(record: PodRecord | undefined): unknown[] | undefined {
+  const status = record?.status;
+  return status?.podIP ? [status.podIP, status.phase, isReady(status), record?.deletion !== undefined] : undefined;
+}

@@ -1,0 +1,89 @@
+import type { Clock } from "../lib/clock";
+import { isFailure } from "../lib/errors";
+import { type ContainerID, formatContainerID, parseContainerID } from "../model/container-id";
+import { allContainerStatuses } from "../model/pod";
+import type { ContainerUsage, Runtime } from "../model/runtime";
+import type { NodeReport, NodeView, PodView } from "../model/view";
+import { type HostUsage, readHostUsage } from "./host";
+
+const CONCURRENT_READINGS = 64;
+
+export interface StatsDeps {
+  view: Pick<NodeView, "snapshot" | "report">;
+  runtime: Pick<Runtime, "usage">;
+  clock: Clock;
+}
+
+/** One reading of the node and of everything that runs on it. */
+export interface UsageSample {
+  /** Absent when the engine is on another machine, whose figures these would not be. */
+  host?: HostUsage;
+  /** Undefined for a container that ended or could not be read. */
+  of(id: ContainerID | undefined): ContainerUsage | undefined;
+}
+
+export interface RunningContainer {
+  name: string;
+  id: ContainerID;
+  startTime?: string;
+}
+
+export function runningContainers({ pod }: PodView): RunningContainer[] {
+  return allContainerStatuses(pod.status).flatMap(({ name, state, containerID = "" }) => {
+    const id = parseContainerID(containerID);
+    return id && state?.running ? { name, id, startTime: state.running.startedAt } : [];
+  });
+}
+
+/** The sandbox and the running containers. */
+function partsOf(view: PodView): ContainerID[] {
+  return [...(view.sandbox ? [view.sandbox] : []), ...runningContainers(view).map(({ id }) => id)];
+}
+
+export async function sampleUsage(
+  { runtime, clock }: StatsDeps,
+  { node }: NodeReport,
+  pods: PodView[],
+): Promise<UsageSample> {
+  const readings = new Map<string, ContainerUsage | undefined>();
+  const queue = pods.flatMap(partsOf);
+  const work = async (): Promise<void> => {
+    for (let id = queue.pop(); id; id = queue.pop()) {
+      try {
+        readings.set(formatContainerID(id), await runtime.usage(id));
+      } catch (error) {
+        if (!isFailure(error, "not-found")) throw error;
+      }
+    }
+  };
+  await Promise.all(Array.from({ length: CONCURRENT_READINGS }, work));
+  return {
+    host: node.sharesFiles ? await readHostUsage(clock.now()) : undefined,
+    of: (id) => id && readings.get(formatContainerID(id)),
+  };
+}
+
+/** The sum over a pod's parts, or undefined when none was read. */
+export function podUsage(view: PodView, sample: UsageSample): ContainerUsage | undefined {
+  const total = totalUsage([view], sample);
+  return total && { ...total, network: sample.of(view.sandbox)?.network };
+}
+
+export function totalUsage(views: PodView[], sample: UsageSample): ContainerUsage | undefined {
+  const parts = views.flatMap(partsOf).flatMap((id) => sample.of(id) ?? []);
+  if (parts.length === 0) return undefined;
+  const sum = (figure: (usage: ContainerUsage) => number): number =>
+    parts.reduce((total, part) => total + figure(part), 0);
+  return {
+    at: Math.max(...parts.map(({ at }) => at)),
+    cpuNanoseconds: sum(({ cpuNanoseconds }) => cpuNanoseconds),
+    memory: {
+      usageBytes: sum(({ memory }) => memory.usageBytes),
+      workingSetBytes: sum(({ memory }) => memory.workingSetBytes),
+      rssBytes: sum(({ memory }) => memory.rssBytes),
+      pageFaults: sum(({ memory }) => memory.pageFaults),
+      majorPageFaults: sum(({ memory }) => memory.majorPageFaults),
+    },
+    processes: sum(({ processes }) => processes),
+  };
+}

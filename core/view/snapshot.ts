@@ -1,0 +1,49 @@
+import { manifestPods, type NamedPod, podsByName, podView } from "../lifecycle/pod-view";
+import type { Remark, Service } from "../model/manifest";
+import { fullName } from "../model/pod";
+import type { Policy } from "../model/policy";
+import type { DesiredPod, PodRecord } from "../model/record";
+import type { PodView, Snapshot } from "../model/view";
+import { serviceViews } from "../services/endpoints";
+
+export interface Presenter {
+  nodeName: string;
+  policy: Policy;
+  /** What only a running worker knows. */
+  live?(uid: string): Pick<PodView, "probes" | "pulls">;
+}
+
+export function presentPod({ holder, successor }: NamedPod, { nodeName, policy, live }: Presenter): PodView {
+  const view = (record: PodRecord): PodView => ({
+    ...podView(record, nodeName, policy),
+    ...(live?.(record.pod.metadata.uid) ?? { probes: [], pulls: {} }),
+  });
+  return { ...view(holder), successor: successor && view(successor) };
+}
+
+export interface NodeContents {
+  records: PodRecord[];
+  services: Service[];
+  problems: Remark[];
+  orphans: DesiredPod[];
+}
+
+export function presentNode(
+  contents: NodeContents,
+  presenter: Presenter,
+): Pick<Snapshot, "pods" | "services" | "problems"> {
+  const { records, services, problems, orphans } = contents;
+  return {
+    pods: podsByName(records).map((named) => presentPod(named, presenter)),
+    services: services.length > 0 ? serviceViews(services, manifestPods(records)) : [],
+    problems: [...problems, ...orphans.map(orphanRemark)],
+  };
+}
+
+function orphanRemark({ pod: { metadata } }: DesiredPod): Remark {
+  const remove = `podwright sync --delete -n ${metadata.namespace} pod/${metadata.name}`;
+  return {
+    origin: `pod ${fullName(metadata)}`,
+    message: `has containers but no known manifest, so nothing restarts it. Give podwright its manifest again, or run: ${remove}`,
+  };
+}

@@ -1,0 +1,95 @@
+import type { Duplex } from "node:stream";
+import { codeOf, Failure, isFailure, messageOf } from "../lib/errors";
+import { Turns } from "../lib/semaphore";
+import { type ContainerID, parseContainerID } from "../model/container-id";
+import { allContainerStatuses, allContainers, type ContainerState, fullName, type ObjectName } from "../model/pod";
+import type { Runtime } from "../model/runtime";
+import type { ContainerRef, NodeView, PodLocator, PodView } from "../model/view";
+
+/** Without root each dial is a `docker exec`, and a hundred at once swamp the engine until none gets through. */
+const DIALS_AT_ONCE = 4;
+
+interface Dependencies {
+  runtime: Pick<Runtime, "exec" | "attach" | "dial">;
+  locate: PodLocator;
+}
+
+/** Live connections into pods. Each looks its pod up anew, and so reaches a restarted or replaced one. */
+export function containerStreams({ runtime, locate }: Dependencies): Pick<NodeView, "exec" | "attach" | "connect"> {
+  const running = async (target: ContainerRef): Promise<ContainerID> =>
+    runningContainer(await locate(target), target.container);
+
+  // A queue for each port, so that one which does not answer holds up no other.
+  const queues = new Map<string, { turns: Turns; users: number }>();
+
+  async function connect(name: ObjectName, port: number, signal: AbortSignal): Promise<Duplex> {
+    const key = `${fullName(name)}:${port}`;
+    const queue = queues.get(key) ?? { turns: new Turns(DIALS_AT_ONCE), users: 0 };
+    queues.set(key, queue);
+    queue.users++;
+    try {
+      return await queue.turns.take(() => dial(name, port, signal));
+    } finally {
+      if (--queue.users === 0) queues.delete(key);
+    }
+  }
+
+  async function dial(name: ObjectName, port: number, signal: AbortSignal): Promise<Duplex> {
+    signal.throwIfAborted();
+    const { pod, sandbox } = await locate(name);
+    if (!sandbox) throw podNotRunning(pod);
+    let firstError: unknown;
+    for (const host of new Set(["127.0.0.1", "::1", pod.status.podIP || "127.0.0.1"])) {
+      try {
+        return await runtime.dial({ sandbox, host, port, signal });
+      } catch (error) {
+        if (signal.aborted || isFailure(error, "no-engine") || isFailure(error, "not-found")) throw error;
+        // The first says the most: ::1 also fails just because the pod has no IPv6.
+        firstError ??= error;
+      }
+    }
+    throw dialFailure(pod, port, firstError);
+  }
+
+  return {
+    exec: async (target, request) => runtime.exec(await running(target), request),
+    attach: async (target, request) => runtime.attach(await running(target), request),
+    connect,
+  };
+}
+
+export function podNotRunning({ metadata: { name }, status }: PodView["pod"]): Failure {
+  const phase = status.phase === "Running" ? "its network is down" : `it is ${status.phase ?? "Pending"}`;
+  return new Failure("failed", `pod ${name} is not running: ${phase}. See why with: podwright status ${name}`);
+}
+
+function runningContainer({ pod }: PodView, container: string): ContainerID {
+  const { name } = pod.metadata;
+  const names = allContainers(pod).map((each) => each.name);
+  if (!names.includes(container)) {
+    throw new Failure("not-found", `pod ${name} has no container "${container}". It has: ${names.join(", ")}`);
+  }
+  const status = allContainerStatuses(pod.status).find((each) => each.name === container);
+  const id = status?.state?.running && parseContainerID(status.containerID ?? "");
+  if (id) return id;
+  throw new Failure(
+    "failed",
+    `container ${container} of pod ${name} is not running: ${describe(status?.state)}. ` +
+      `See why with: podwright status ${name}`,
+  );
+}
+
+function describe(state: ContainerState | undefined): string {
+  if (state?.terminated) return `it ended with exit code ${state.terminated.exitCode}`;
+  return state?.waiting?.reason ? `it is waiting (${state.waiting.reason})` : "it has not started";
+}
+
+function dialFailure(pod: PodView["pod"], port: number, cause: unknown): Failure {
+  const where = `port ${port} of pod ${pod.metadata.name}`;
+  if (codeOf(cause) !== "ECONNREFUSED") {
+    return new Failure("failed", `cannot connect to ${where}: ${messageOf(cause)}`, { cause });
+  }
+  const declared = allContainers(pod).flatMap(({ ports }) => ports?.map(({ containerPort }) => containerPort) ?? []);
+  const hint = declared.length > 0 && !declared.includes(port) ? `. Its manifest names: ${declared.join(", ")}` : "";
+  return new Failure("failed", `connection refused: nothing listens on ${where}${hint}`, { cause });
+}

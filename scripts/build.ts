@@ -1,0 +1,70 @@
+import { mkdir, mkdtemp, rename, rm } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import type { BunPlugin } from "bun";
+import { parseInvocation } from "../cli/args/command";
+import { say } from "../cli/output";
+import { Failure } from "../core/lib/errors";
+import { BINARY, ROOT, runTool } from "./tool";
+
+/** An agent mostly waits. Compiling only what is really hot spares it the memory of the optimizing compilers. */
+const JIT_RELUCTANCE = 1000;
+
+/** dockerode loads ssh2, a native addon and gRPC for features that podwright never uses. They double its memory. */
+const withoutSshAndBuildkit: BunPlugin = {
+  name: "dockerode without ssh and BuildKit",
+  setup(builder) {
+    builder.onLoad({ filter: /(docker-modem\/lib\/ssh|dockerode\/lib\/(session|buildkit))\.js$/ }, () => ({
+      loader: "js",
+      contents: `module.exports = () => { throw new Error("this build supports neither ssh:// engines nor BuildKit"); };`,
+    }));
+  },
+};
+
+/** With DEBUG set, dockerode would log each request, registry logins and TLS keys included. */
+const withoutDebugLog: BunPlugin = {
+  name: "dockerode without its debug log",
+  setup(builder) {
+    builder.onLoad({ filter: /node_modules\/debug\/src\/index\.js$/ }, () => ({
+      loader: "js",
+      contents: "module.exports = () => () => {};",
+    }));
+  },
+};
+
+/** Compiles the executable. It appears whole or not at all, and a running copy is undisturbed. */
+export async function build(outfile = BINARY, more: Bun.CompileBuildOptions = {}): Promise<void> {
+  await mkdir(dirname(outfile), { recursive: true });
+  const scratch = await mkdtemp(join(dirname(outfile), ".build-"));
+  try {
+    const compiled = join(scratch, "podwright");
+    const { success, logs } = await Bun.build({
+      entrypoints: [join(ROOT, "cli/main.ts")],
+      // With autoloading, a bunfig.toml in the user's current folder could run code in the agent.
+      compile: { ...more, outfile: compiled, autoloadDotenv: false, autoloadBunfig: false, jitPolicy: JIT_RELUCTANCE },
+      format: "esm",
+      minify: true,
+      bytecode: true,
+      // One chunk for each lazy import, so that a command loads only its own code.
+      splitting: true,
+      plugins: [withoutSshAndBuildkit, withoutDebugLog],
+      throw: false,
+    });
+    if (!success) throw new Failure("failed", `the build failed:\n${logs.map((log) => Bun.inspect(log)).join("\n")}`);
+    await rename(compiled, outfile);
+  } finally {
+    await rm(scratch, { recursive: true, force: true });
+  }
+}
+
+if (import.meta.main) {
+  await runTool(async () => {
+    const { flags, positionals } = parseInvocation(
+      { outfile: { type: "string", hint: "FILE", default: BINARY, description: "Where to write the executable" } },
+      process.argv.slice(2),
+    );
+    if (positionals.length > 0) throw new Failure("usage", "usage: node scripts/bootstrap.js build [--outfile FILE]");
+    await build(resolve(flags.outfile));
+    say(`Built ${flags.outfile}`);
+    return 0;
+  });
+}

@@ -1,0 +1,84 @@
+// `npm run docs`: rewrites the generated part of docs/commands.md from the command table.
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { type Command, type Flag, type Flags, hintOf } from "../cli/args/command";
+import { allCommands } from "../cli/args/command-table";
+import { settableFlags, variableOf } from "../cli/args/settings";
+import { commonFlags } from "../cli/flags/common";
+import { say } from "../cli/output";
+import { Failure } from "../core/lib/errors";
+import { ROOT, runTool } from "./tool";
+
+export const COMMANDS_PAGE = join(ROOT, "docs/commands.md");
+
+const MARK = "<!-- `npm run docs` writes all that follows, from the command table. -->";
+
+/** The page as it should be: what is above the mark stays. */
+export async function currentCommandsPage(): Promise<string> {
+  const [written = "", generated] = readFileSync(COMMANDS_PAGE, "utf8").split(MARK);
+  if (generated === undefined) throw new Failure("failed", `${COMMANDS_PAGE} has lost the line ${MARK}`);
+  const commands = await allCommands();
+  const shared = (name: string): boolean => name === "config" || name in settableFlags({ flags: commonFlags });
+  const overview = commands.map(({ name, description }) => [`[\`${name}\`](#${name})`, prose(description)]);
+  const parts = [
+    written + MARK,
+    "## The commands",
+    table(["Command", "What it does"], overview),
+    "## Common flags",
+    "Every command takes these, before or after its name, and `-h`, `--help` and `--version`.",
+    flagTable(commonFlags, shared),
+    ...commands.flatMap(commandSection),
+  ];
+  return `${parts.join("\n\n")}\n`;
+}
+
+function commandSection(command: Command): string[] {
+  const { name, description, usage, examples, flags } = command;
+  const own = Object.entries(flags).filter(([flag]) => !(flag in commonFlags));
+  const settable = settableFlags(command);
+  const shown = examples.map(([explanation, line]) => `# ${explanation}\n${line}`);
+  return [
+    `## ${name}`,
+    `${prose(description)}: \`podwright ${name} ${usage}\``,
+    `\`\`\`sh\n${shown.join("\n")}\n\`\`\``,
+    ...(own.length > 0 ? [flagTable(Object.fromEntries(own), (flag) => flag in settable)] : []),
+  ];
+}
+
+function flagTable(flags: Flags, hasVariable: (name: string) => boolean): string {
+  const columns = Object.keys(flags).some(hasVariable) ? 4 : 3;
+  const rows = Object.entries(flags).map(([name, flag]) => [
+    code(`${flag.short ? `-${flag.short}, ` : ""}--${name} ${hintOf(flag)}`.trimEnd()),
+    prose(flag.description) + (flag.type === "list" ? ". Repeatable" : ""),
+    flag.default === undefined ? "" : code(String(flag.default)),
+    hasVariable(name) ? variablesOf(name, flag) : "",
+  ]);
+  return table(["Flag", "Meaning", "Default", "Variable"].slice(0, columns), rows);
+}
+
+function variablesOf(name: string, { env }: Flag): string {
+  return [variableOf(name), ...(env ? [env] : [])].map(code).join(", else ");
+}
+
+function table(header: string[], rows: string[][]): string {
+  return [header, header.map(() => "---"), ...rows]
+    .map((row) => `| ${header.map((_, index) => row[index]?.replaceAll("|", "\\|")).join(" | ")} |`)
+    .join("\n");
+}
+
+function code(text: string): string {
+  return `\`${text}\``;
+}
+
+/** Help is plain text, apart from its backquotes. */
+function prose(text: string): string {
+  return text.replace(/`[^`]*`|[*_<~]/g, (match) => (match.length > 1 ? match : `\\${match}`));
+}
+
+if (import.meta.main) {
+  await runTool(async () => {
+    writeFileSync(COMMANDS_PAGE, await currentCommandsPage());
+    say(`Wrote ${COMMANDS_PAGE}`);
+    return 0;
+  });
+}

@@ -1,0 +1,60 @@
+import { chmodSync, copyFileSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { Failure } from "../../core/lib/errors";
+import { run } from "../tool";
+import { engineRequest } from "./engine-api";
+import { makeScratchFolder, removeFolder } from "./folders";
+import { findProgram } from "./packages";
+
+/** Has every busybox applet, and `/www/index.html` that says "hello". */
+export const TEST_IMAGE = "localhost/busybox:1";
+
+/**
+ * Makes an image from this machine's static busybox, unless the engine has one of that name. Disposing of the result
+ * removes the image, and only if it was made here.
+ */
+export async function importBusybox(host: string, reference: string): Promise<AsyncDisposable> {
+  const imageId = async (): Promise<string | undefined> => {
+    const response = await engineRequest(host, "GET", `/images/${reference}/json`);
+    return ((await response.json()) as { Id?: string }).Id;
+  };
+  if (await imageId()) return { async [Symbol.asyncDispose]() {} };
+
+  const folder = makeScratchFolder();
+  try {
+    const query = new URLSearchParams([
+      ["fromSrc", "-"],
+      ["repo", reference],
+      ["changes", "ENV PATH=/bin"],
+      ["changes", 'CMD ["/bin/sh"]'],
+    ]);
+    const archive = Bun.file(await archiveBusybox(folder));
+    const answer = await (await engineRequest(host, "POST", `/images/create?${query}`, archive)).text();
+    const imported = await imageId();
+    if (!imported) throw new Failure("failed", `the engine did not import ${reference}: ${answer}`);
+    return {
+      async [Symbol.asyncDispose]() {
+        if ((await imageId()) === imported) await engineRequest(host, "DELETE", `/images/${reference}`);
+      },
+    };
+  } finally {
+    removeFolder(folder);
+  }
+}
+
+/** Writes the image's files as a tar archive in the folder, and returns its path. */
+export async function archiveBusybox(folder: string): Promise<string> {
+  const busybox = findProgram("busybox");
+  if (!busybox) throw new Failure("failed", "busybox is not installed. On Debian or Ubuntu it is in busybox-static.");
+  const root = join(folder, "root");
+  for (const name of ["bin", "etc", "tmp", "www"]) mkdirSync(join(root, name), { recursive: true });
+  chmodSync(join(root, "tmp"), 0o1777);
+  writeFileSync(join(root, "www/index.html"), "hello\n");
+  copyFileSync(busybox, join(root, "bin/busybox"));
+  for (const applet of (await run(busybox, "--list")).trim().split("\n")) {
+    if (applet !== "busybox") symlinkSync("busybox", join(root, "bin", applet));
+  }
+  const archive = join(folder, "root.tar");
+  await run("tar", "--create", "--file", archive, "--owner=0", "--group=0", "--mode=a+rX", "--directory", root, ".");
+  return archive;
+}

@@ -1,0 +1,126 @@
+// `npm test`: builds, sets up an engine, and runs `bun test` with the given arguments.
+
+import { join } from "node:path";
+import { print, say } from "../cli/output";
+import { MINUTE } from "../core/lib/clock";
+import { killGroup } from "../core/lib/process-group";
+import { build } from "./build";
+import { importBusybox, TEST_IMAGE } from "./lab/busybox";
+import {
+  CLUSTER_TESTS,
+  clusterPath,
+  HOW_TO_GET_THEM,
+  installClusterPrograms,
+  selectsAny,
+  selectsClusterTests,
+} from "./lab/cluster-programs";
+import { makeScratchFolder } from "./lab/folders";
+import { canIsolate, enterIsolation, isolatedCgroup, runIsolated } from "./lab/isolation";
+import { canInstall, ENGINE_PACKAGES, ensurePackages, type PackageName } from "./lab/packages";
+import { PrivateEngine } from "./lab/private-engine";
+import { summarise } from "./lab/test-report";
+import { findUserEngine, sweep, withInstallAdvice } from "./lab/user-engine";
+import { withoutUserSettings } from "./lab/user-settings";
+import { fillNpmCache, INSTALL_TEST } from "./npm-cache";
+import { interruption, ROOT, runTool, whenAborted } from "./tool";
+
+const TEST_TIMEOUT_MS = MINUTE;
+const COMPLETION_TEST = "test/e2e/completion.test.ts";
+const INTERRUPTED = 130;
+const args = process.argv.slice(2);
+
+async function main(): Promise<number> {
+  if (isolatedCgroup()) return printLast(await onPrivateEngine());
+  if (await canIsolate()) {
+    const shells: PackageName[] = canInstall() && selectsAny(args, [COMPLETION_TEST]) ? ["zsh", "fish"] : [];
+    await ensurePackages(
+      [...ENGINE_PACKAGES, "docker-registry", "containernetworking-plugins", ...shells],
+      "The test suite",
+    );
+    if (selectsClusterTests(args)) await installClusterPrograms();
+    await prepare();
+    return runIsolated();
+  }
+  const host = await findUserEngine();
+  if (typeof host !== "string") throw withInstallAdvice(host);
+  await ensurePackages(["busybox-static", "docker-registry"], "The test suite");
+  await prepare();
+  say(`Testing on your engine at ${host}, under node names of the tests' own`);
+  return printLast(await runTests(host, interruption()));
+}
+
+async function prepare(): Promise<void> {
+  await Promise.all([process.env.PODWRIGHT_BINARY || build(), selectsAny(args, [INSTALL_TEST]) && fillNpmCache()]);
+}
+
+interface Outcome {
+  code: number;
+  summary: string;
+}
+
+async function onPrivateEngine(): Promise<Outcome> {
+  const interrupted = await enterIsolation();
+  say("Testing on a private Docker engine");
+  await using engine = await PrivateEngine.create();
+  return await runTests(engine.host, interrupted);
+}
+
+async function runTests(host: string, interrupted: AbortSignal): Promise<Outcome> {
+  await using cleanup = new AsyncDisposableStack();
+  cleanup.use(await importBusybox(host, TEST_IMAGE));
+  const folder = makeScratchFolder();
+  const nodePrefix = `test-${crypto.randomUUID().slice(0, 6)}`;
+  cleanup.defer(() => sweep(host, `${nodePrefix}-`, folder));
+
+  const report = join(folder, "report.xml");
+  const options = [`--timeout=${TEST_TIMEOUT_MS}`, "--reporter=junit", `--reporter-outfile=${report}`];
+  const noCluster = selectsClusterTests(args) ? whyNoCluster() : undefined;
+  if (noCluster) options.push(`--path-ignore-patterns=**/${CLUSTER_TESTS}/**`);
+  const tests = Bun.spawn([process.execPath, "test", ...options, ...args], {
+    cwd: ROOT,
+    stdio: ["ignore", "inherit", "inherit"],
+    detached: true,
+    env: {
+      ...environmentFor(host),
+      PATH: clusterPath() ?? process.env.PATH,
+      TMPDIR: folder,
+      PODWRIGHT_TEST_NODES: nodePrefix,
+    },
+  });
+  await Promise.race([tests.exited, whenAborted(interrupted)]);
+  // Also any agent or registry that the tests left running.
+  killGroup(tests.pid);
+  const code = await tests.exited;
+  if (interrupted.aborted) return { code: INTERRUPTED, summary: "Interrupted" };
+  const junit = await Bun.file(report)
+    .text()
+    .catch(() => "");
+  if (!noCluster) return { code, summary: summarise(junit, code) };
+  const inCI = process.env.CI === "true";
+  const notice = `The tests in ${CLUSTER_TESTS} did not run${inCI ? ", which in CI is a failure" : ""}. ${noCluster}`;
+  const verdict = inCI ? code || 1 : code;
+  return { code: verdict, summary: `${notice}\n${summarise(junit, verdict)}` };
+}
+
+function whyNoCluster(): string | undefined {
+  const reasons = [
+    ...(isolatedCgroup() ? [] : ["They need root, to make a network namespace: run `npm test` as root."]),
+    ...(clusterPath() ? [] : [HOW_TO_GET_THEM]),
+  ];
+  return reasons.join(" ") || undefined;
+}
+
+/** The user's own node must be out of the tests' reach, and their servers are all local: no proxy can reach them. */
+function environmentFor(host: string): NodeJS.ProcessEnv {
+  const unwanted = /^(NOTIFY_SOCKET|\w+_proxy)$/i;
+  const inherited = Object.entries(withoutUserSettings()).filter(([name]) => !unwanted.test(name));
+  const noTls = host.startsWith("unix://") && { DOCKER_TLS_VERIFY: undefined, DOCKER_CERT_PATH: undefined };
+  return { ...Object.fromEntries(inherited), ...noTls, DOCKER_HOST: host };
+}
+
+function printLast({ code, summary }: Outcome): number {
+  print(summary);
+  return code;
+}
+
+await runTool(main);

@@ -1,0 +1,15 @@
+import { expect, test } from "bun:test";
+import { summarise } from "../../../scripts/lab/test-report";
+
+test("the summary names the tests that lacked something, and ends with the counts", () => {
+  const junit = `<testsuites name="bun test" tests="5" assertions="9" failures="1" skipped="2" time="1">
+    <testcase name="passes" /><testcase name="mounts &lt;tmpfs&gt; (needs root)"><skipped /></testcase>
+    <testcase name="completes (needs zsh)"><skipped /></testcase>`;
+  expect(summarise(junit, 1)).toBe(
+    "Not run, because they need root:\n  mounts <tmpfs>\nNot run, because they need zsh:\n  completes\n2 passed, 1 failed",
+  );
+});
+
+test("a run that died before its report counts as failed", () => {
+  expect(summarise("", 137)).toBe("0 passed, 1 failed");
+});
