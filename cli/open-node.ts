@@ -8,6 +8,6 @@ export async function withNode<T>(flags: CommonFlags, use: (view: NodeView) => P
   const stateDir = stateFolderPath(flags["state-dir"]);
   const agent = await connectAgent(agentSocket(stateDir));
   if (agent) return use(agent);
-  const { unattendedView } = await import("../core/agent/offline-view");
-  return use(unattendedView({ stateDir, nodeName: flags["node-name"], dockerHost: flags["docker-host"] }));
+  const { offlineView } = await import("../core/agent/offline-view");
+  return use(offlineView({ stateDir, nodeName: flags["node-name"], dockerHost: flags["docker-host"] }));
 }

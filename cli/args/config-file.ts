@@ -1,6 +1,6 @@
 import { dirname, resolve } from "node:path";
 import { Failure } from "../../core/lib/errors";
-import { didYouMean, quoted, Unreadable } from "../../core/manifests/remarks";
+import { didYouMean, ManifestError, quoted } from "../../core/manifests/diagnostics";
 import type { Node } from "../../core/manifests/yaml/tree";
 import { describeFileError, readManifestBytes } from "../../core/sources/manifest-files";
 import type { Flag, Flags } from "./command";
@@ -25,12 +25,12 @@ export async function readConfigFile(path: string, flags: Flags, whole: boolean)
           Object.keys(flags),
           "The keys are `paths` and the flags of `podwright run --help`.",
         );
-        throw new Unreadable({ line, message: `unknown key ${quoted(name)}. ${hint}` });
+        throw new ManifestError({ line, message: `unknown key ${quoted(name)}. ${hint}` });
       }
     }
     return settings;
   } catch (error) {
-    if (!(error instanceof Unreadable)) throw error;
+    if (!(error instanceof ManifestError)) throw error;
     const { line, message } = error.finding;
     throw new Failure("usage", `${path}${line ? `:${line}` : ""}: ${message}`);
   }
@@ -43,7 +43,7 @@ function readBytes(path: string): Uint8Array {
     return bytes;
   } catch (error) {
     const message = `cannot read this configuration file: ${describeFileError(error)}. Check --config and PODWRIGHT_CONFIG.`;
-    throw new Unreadable({ message });
+    throw new ManifestError({ message });
   }
 }
 
@@ -77,20 +77,21 @@ async function entriesOf(bytes: Uint8Array): Promise<Entries> {
   ]);
   const [document, second] = parseDocuments(decode(bytes));
   if (!document) return [];
-  if (second) throw new Unreadable({ line: second.line, message: "a second document begins. Keep all keys in one." });
+  if (second)
+    throw new ManifestError({ line: second.line, message: "a second document begins. Keep all keys in one." });
   if (document.kind !== "map") {
-    throw new Unreadable({ line: document.line, message: "expected keys and values, such as `max-pods: 50`" });
+    throw new ManifestError({ line: document.line, message: "expected keys and values, such as `max-pods: 50`" });
   }
   const [repeat] = document.replaced;
   if (!repeat) return document.entries;
   const message = `${quoted(repeat.key)} is already set on line ${repeat.firstLine}. Keep one.`;
-  throw new Unreadable({ line: repeat.line, message });
+  throw new ManifestError({ line: repeat.line, message });
 }
 
 // No message quotes a value, which may hold a token.
 function textsOf(name: string, flag: Flag, node: Node, folder: string): string[] {
   return (flag.type === "list" && node.kind === "list" ? node.items : [node]).map((item) => {
-    const refuse = (problem: string) => new Unreadable({ line: item.line, message: `${name} ${problem}` });
+    const refuse = (problem: string) => new ManifestError({ line: item.line, message: `${name} ${problem}` });
     if (item.kind !== "scalar") {
       const form = flag.type === "boolean" ? "true or false" : (flag.hint ?? flag.choices?.join("|"));
       const quoting = item.kind === "map" ? '. Text with ": " in it needs quotes.' : "";

@@ -58,12 +58,12 @@ function flagRows(flags: Flags): Row[] {
 function meaningOf(name: string, flag: Flag): string {
   // Only `run` takes its namespace from a variable.
   const common = name !== "namespace" && Object.hasOwn(commonFlags, name);
-  const remarks = [
+  const diagnostics = [
     flag.default && `default: ${flag.default}`,
     flag.type === "list" && "repeatable",
     common && `or $${flag.env ?? variableOf(name)}`,
   ];
-  const said = remarks.filter(Boolean).join("; ");
+  const said = diagnostics.filter(Boolean).join("; ");
   return said ? `${flag.description} (${said})` : flag.description;
 }
 

@@ -52,7 +52,7 @@ export default defineSubcommand({
     const query = queryOf(flags, [...positionals, ...rest]);
     const format = flags.output === "wide" ? undefined : flags.output;
     if (flags.watch) return watch(flags, query, format);
-    if (query.topic === "node") return (await import("../status/node-checks-page")).checkUp(flags, query, format);
+    if (query.topic === "node") return (await import("../status/node-checks-page")).checkNode(flags, query, format);
     return withNode(flags, async (node) => {
       const snapshot = await node.snapshot();
       await printPage(

@@ -1,7 +1,7 @@
 import { stateFolderPath } from "../../core/host/state-folder";
 import { systemClock } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
-import { formatRemark } from "../../core/model/manifest";
+import { formatDiagnostic } from "../../core/model/manifest";
 import { fullName, isFinished, type Pod, restartPolicyOf } from "../../core/model/pod";
 import type { SyncRequest, SyncResult } from "../../core/model/sync";
 import { defineSubcommand, durationFlag, type Flags, type FlagValues, integerFlag } from "../args/command";
@@ -9,7 +9,7 @@ import { commonFlags, namespaceOf } from "../flags/common";
 import { nodeFlags, nodeSettings, readingOptions } from "../flags/node";
 import { interruption } from "../interruption";
 import { complain, print, say } from "../output";
-import { unattended } from "../status/diagnosis";
+import { withoutAgent } from "../status/diagnosis";
 import { toJson } from "../status/serialize";
 import { readInputs } from "../sync/inputs";
 import { Progress } from "../sync/progress";
@@ -62,7 +62,7 @@ export default defineSubcommand({
     const timeoutMs = durationFlag("timeout", flags.timeout);
     const stateDir = stateFolderPath(flags["state-dir"]);
     const { files, notes } = await readInputs(paths, readingOptions(flags), flags.delete);
-    if (!flags.delete) for (const note of notes) complain("note", formatRemark(note));
+    if (!flags.delete) for (const note of notes) complain("note", formatDiagnostic(note));
     const request = { ...options, files };
     const pods = files.flatMap(({ declarations }) =>
       declarations.flatMap(({ objects }) => objects.filter((one) => one.kind === "Pod")),
@@ -171,7 +171,7 @@ async function conclude(
     const trouble =
       verdict === "failed" ? "failed" : `was not ${change.action === "delete" ? "gone" : flags.wait} ${cutShort}`;
     const replacing = change.uid !== undefined && successors.includes(change.uid);
-    const view = resident ? standing.view : standing.view && unattended(standing.view);
+    const view = resident ? standing.view : standing.view && withoutAgent(standing.view);
     await explainFailure(node, { ...standing, view }, `${subjectOf(change, namespace)} ${trouble}`, replacing);
   }
   if (!resident && standings.some(({ view }) => view && !isFinished(view.pod.status))) {

@@ -62,7 +62,7 @@ export function diagnose(view: PodView, now: number, events: PodEvent[] = []): s
 }
 
 /** The pod as it stands when nothing is left running to retry or probe it. */
-export function unattended(view: PodView): PodView {
+export function withoutAgent(view: PodView): PodView {
   return {
     ...view,
     retryAt: {},

@@ -1,5 +1,5 @@
 import { readdirSync } from "node:fs";
-import { unattendedView } from "../../core/agent/offline-view";
+import { offlineView } from "../../core/agent/offline-view";
 import { createDockerRuntime } from "../../core/docker/runtime";
 import { agentSocket, stateFolderPath } from "../../core/host/state-folder";
 import { systemClock } from "../../core/lib/clock";
@@ -12,7 +12,7 @@ import { readStore } from "../../core/store/sqlite-store";
 import type { CommonFlags } from "../flags/common";
 import { type Paint, painterFor } from "../output";
 import { printPage } from "./displays";
-import { type Check, type Findings, runChecks } from "./node-checks";
+import { type Check, type CheckInputs, runChecks } from "./node-checks";
 import { buildPage, type Page, type Query } from "./page";
 import type { DataFormat } from "./serialize";
 import { Columns, section } from "./table";
@@ -23,7 +23,7 @@ const MARGIN = 28;
 const NARROWEST = 30;
 
 /** `status --node`: as much of the node's page as can be had, and then the checks. Returns the exit code. */
-export async function checkUp(flags: CommonFlags, query: Query, format: DataFormat | undefined): Promise<number> {
+export async function checkNode(flags: CommonFlags, query: Query, format: DataFormat | undefined): Promise<number> {
   const stateDir = stateFolderPath(flags["state-dir"]);
   const dockerHost = flags["docker-host"];
   const paint = painterFor(process.stdout);
@@ -35,7 +35,7 @@ export async function checkUp(flags: CommonFlags, query: Query, format: DataForm
   try {
     const agent = await connectAgent(agentSocket(stateDir));
     attended = agent !== undefined;
-    const node = agent ?? unattendedView({ stateDir, nodeName: flags["node-name"], dockerHost });
+    const node = agent ?? offlineView({ stateDir, nodeName: flags["node-name"], dockerHost });
     page = await buildPage(query, { node, snapshot: await node.snapshot(), now: Date.now(), paint });
     report = page.data as NodeReport;
   } catch (error) {
@@ -52,7 +52,7 @@ export async function checkUp(flags: CommonFlags, query: Query, format: DataForm
   return checks.some(({ result }) => result === "failed") ? 1 : 0;
 }
 
-function readSettings(stateDir: string): Findings["settings"] {
+function readSettings(stateDir: string): CheckInputs["settings"] {
   // To the store, a folder that may not be entered looks like an empty one.
   try {
     readdirSync(stateDir);

@@ -19,7 +19,7 @@ export interface Check {
 }
 
 /** What the checks judge. Each part is found out on its own, so that one fault hides no other. */
-export interface Findings extends Pick<NodeReport, "stateDir" | "agent" | "engine"> {
+export interface CheckInputs extends Pick<NodeReport, "stateDir" | "agent" | "engine"> {
   /** Why an agent that may be there could not be asked. */
   agentError?: string;
   /** As the last agent left them. */
@@ -30,7 +30,7 @@ type Verdict = [result: Check["result"], message: string];
 
 const NO_ENGINE: Verdict = ["skipped", "needs the engine"];
 
-export function runChecks(findings: Findings): Check[] {
+export function runChecks(findings: CheckInputs): Check[] {
   const { engine, stateDir, settings } = findings;
   const info = "info" in engine ? engine.info : undefined;
   const known = "error" in settings ? undefined : settings;
@@ -46,7 +46,7 @@ export function runChecks(findings: Findings): Check[] {
   return verdicts.map(([name, [result, message]]) => ({ name, result, message }));
 }
 
-function agentVerdict({ agent, agentError }: Findings): Verdict {
+function agentVerdict({ agent, agentError }: CheckInputs): Verdict {
   if (agentError) return ["failed", agentError];
   if (!agent) {
     const wayOut = "Start one with `podwright run`, or give the --config or --state-dir of the one that runs.";
@@ -57,7 +57,7 @@ function agentVerdict({ agent, agentError }: Findings): Verdict {
 }
 
 /** The engine's error has its own way out. It goes under the step at which connecting failed. */
-function engineVerdicts(engine: Findings["engine"]): [string, Verdict][] {
+function engineVerdicts(engine: CheckInputs["engine"]): [string, Verdict][] {
   const rows = (reach: Verdict, access: Verdict, api: Verdict): [string, Verdict][] => [
     ["Engine", reach],
     ["Engine access", access],
@@ -88,7 +88,7 @@ function liveRestoreVerdict(info: RuntimeInfo | undefined): Verdict {
   return ["warning", `off, so restarting the engine stops every container. ${wayOut}`];
 }
 
-function stateFolderVerdict({ stateDir, settings }: Findings): Verdict {
+function stateFolderVerdict({ stateDir, settings }: CheckInputs): Verdict {
   const wayOut = "Use sudo, or choose another --state-dir.";
   const existing = nearestFolder(stateDir);
   const stats = statSync(existing);

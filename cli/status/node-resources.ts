@@ -1,5 +1,5 @@
 import { formatDuration } from "../../core/lib/duration";
-import type { Allotment } from "../../core/model/node";
+import type { ResourceList } from "../../core/model/node";
 import type { SystemContainer } from "../../core/model/system-container";
 import type { NodeReport } from "../../core/model/view";
 import type { Cell } from "./table";
@@ -7,7 +7,7 @@ import type { Cell } from "./table";
 const NONE = "-";
 const TITLES = { kubelet: "agent", runtime: "engine", misc: "system" } as const;
 
-const RESOURCES: [title: string, field: keyof Allotment, format: (amount: number) => string][] = [
+const RESOURCES: [title: string, field: keyof ResourceList, format: (amount: number) => string][] = [
   ["CPU", "cpuMillis", cores],
   ["Memory", "memoryBytes", roughly],
   ["Storage", "storageBytes", roughly],
@@ -15,7 +15,7 @@ const RESOURCES: [title: string, field: keyof Allotment, format: (amount: number
 ];
 
 export function resourceRows({ capacity, reserved, allocatable, requested }: NodeReport): Cell[][] {
-  const columns: Partial<Allotment>[] = [capacity, reserved.system, reserved.kube, allocatable, requested];
+  const columns: Partial<ResourceList>[] = [capacity, reserved.system, reserved.kube, allocatable, requested];
   return [
     ["RESOURCE", "CAPACITY", "SYSTEM-RESERVED", "KUBE-RESERVED", "ALLOCATABLE", "REQUESTED"],
     ...RESOURCES.map(([title, field, format]) => [

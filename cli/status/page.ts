@@ -1,7 +1,7 @@
 import { Failure } from "../../core/lib/errors";
 import { plural, printable } from "../../core/lib/text";
 import type { PodEvent } from "../../core/model/event";
-import { formatRemark } from "../../core/model/manifest";
+import { formatDiagnostic } from "../../core/model/manifest";
 import { WORKLOAD_ANNOTATION } from "../../core/model/pod";
 import type { NodeView, PodView, Snapshot } from "../../core/model/view";
 import type { Paint } from "../output";
@@ -9,7 +9,7 @@ import { findPod } from "../pod-names";
 import type { Selector } from "../selector";
 import { describeNode } from "./describe-node";
 import { describePod } from "./describe-pod";
-import { diagnose, unattended } from "./diagnosis";
+import { diagnose, withoutAgent } from "./diagnosis";
 import { eventTable, type Layout, podTable, serviceTable } from "./resource-tables";
 import { summarize } from "./summary";
 import { formatTable, type Table } from "./table";
@@ -53,11 +53,11 @@ export interface Moment {
 
 export async function buildPage(query: Query, moment: Moment): Promise<Page> {
   const content = await CONTENTS[query.topic](query, moment);
-  return { ...content, ...surroundings(moment.snapshot, content.notices ?? []) };
+  return { ...content, ...nodeNotices(moment.snapshot, content.notices ?? []) };
 }
 
 /** The state of the node, which is worth telling whatever was asked. */
-export function surroundings(snapshot: Snapshot, notices: Notice[]): Pick<Page, "problems" | "notices"> {
+export function nodeNotices(snapshot: Snapshot, notices: Notice[]): Pick<Page, "problems" | "notices"> {
   const { agentRunning, engineError, problems } = snapshot;
   const all = [...notices];
   if (!agentRunning) {
@@ -67,12 +67,12 @@ export function surroundings(snapshot: Snapshot, notices: Notice[]): Pick<Page, 
     });
   }
   if (engineError) all.push({ label: "error", text: `${engineError}\nPods are shown as they were last seen.` });
-  return { problems: problems.map((problem) => printable(formatRemark(problem))), notices: all };
+  return { problems: problems.map((problem) => printable(formatDiagnostic(problem))), notices: all };
 }
 
 const CONTENTS: Record<Query["topic"], (query: Query, moment: Moment) => Promise<Content>> = {
   async pods(query, { node, snapshot, now, paint }) {
-    const views = selectPods(query, snapshot).map((view) => (snapshot.agentRunning ? view : unattended(view)));
+    const views = selectPods(query, snapshot).map((view) => (snapshot.agentRunning ? view : withoutAgent(view)));
     const pods = views.map(({ pod }) => pod);
     const table = podTable(pods, layoutOf(query, now));
     const items = new Map(pods.map((pod) => [pod.metadata.uid, pod]));

@@ -4,7 +4,7 @@ import { Notifier } from "../../core/lib/notifier";
 import type { NodeView, Snapshot } from "../../core/model/view";
 import type { Paint } from "../output";
 import type { Display } from "./displays";
-import { buildPage, type Page, type Query, surroundings } from "./page";
+import { buildPage, nodeNotices, type Page, type Query } from "./page";
 
 export interface Watch {
   query: Query;
@@ -26,7 +26,7 @@ export async function watchStatus({ query, display, paint, clock, signal, open }
     const page = await buildPage(query, { node, snapshot, now: clock.now(), paint }).catch((error: unknown): Page => {
       // A wrong name is an error at first. Later it means that pods have come or gone, as they may again.
       if (!shown || !(isFailure(error, "not-found") || isFailure(error, "usage"))) throw error;
-      const around = surroundings(snapshot, [{ label: "note", text: error.message }]);
+      const around = nodeNotices(snapshot, [{ label: "note", text: error.message }]);
       return { lines: [], data: undefined, items: new Map(), ...around };
     });
     await display.show(page);

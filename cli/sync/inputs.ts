@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { Failure } from "../../core/lib/errors";
 import { MAX_MANIFEST_BYTES } from "../../core/manifests/limits";
 import { readManifest } from "../../core/manifests/read";
-import { formatRemark, type Remark } from "../../core/model/manifest";
+import { type Diagnostic, formatDiagnostic } from "../../core/model/manifest";
 import type { SyncRequest } from "../../core/model/sync";
 import { describeFileError, manifestsAt, readManifestBytes } from "../../core/sources/manifest-files";
 import type { readingOptions } from "../flags/node";
@@ -39,10 +39,10 @@ export async function readInputs(
   paths: string[],
   options: Options,
   byName: boolean,
-): Promise<{ files: File[]; notes: Remark[] }> {
+): Promise<{ files: File[]; notes: Diagnostic[] }> {
   const files = new Map<string, File>();
-  const notes: Remark[] = [];
-  const errors: Remark[] = [];
+  const notes: Diagnostic[] = [];
+  const errors: Diagnostic[] = [];
   const add = (origin: string, bytes: Uint8Array): void => {
     const manifest = readManifest(bytes, { ...options, origin });
     files.set(origin, { origin, declarations: manifest.declarations });
@@ -73,7 +73,7 @@ export async function readInputs(
       });
     }
   }
-  if (errors.length > 0) throw new Failure("usage", errors.map(formatRemark).join("\n"));
+  if (errors.length > 0) throw new Failure("usage", errors.map(formatDiagnostic).join("\n"));
   return { files: [...files.values()], notes };
 }
 

@@ -1,12 +1,12 @@
-import type { Allotment, NodeFacts } from "../model/node";
+import type { NodeFacts, ResourceList } from "../model/node";
 import { allContainers, type Pod, roleOf } from "../model/pod";
-import type { Obstacle } from "../model/pod-setup";
+import type { WaitingReason } from "../model/pod-setup";
 import type { Policy } from "../model/policy";
 import type { DesiredPod } from "../model/record";
 import { requestOf } from "../podspec/qos";
 import { millis } from "../podspec/resources";
 import { sysctlsOf } from "../podspec/sandbox-config";
-import { obstacleFrom } from "../podspec/setup-errors";
+import { waitingReasonFrom } from "../podspec/setup-errors";
 import { selects } from "./node-selector";
 
 const HOST_FLAGS = {
@@ -16,13 +16,13 @@ const HOST_FLAGS = {
 } as const;
 
 /** Why this node will not start the pod as it is written, whatever else runs here. */
-export function refusalOf({ pod, source, refusal }: DesiredPod, policy: Policy): Obstacle | undefined {
+export function checkPolicy({ pod, source, unsupported }: DesiredPod, policy: Policy): WaitingReason | undefined {
   const os = pod.spec.os?.name ?? pod.metadata.labels?.["kubernetes.io/os"] ?? "linux";
   if (os !== "linux") return { reason: "PodOSNotSupported", message: `the pod is for ${os}, and this node runs linux` };
   // The kubelet's reason, which controllers' owners know. A manifest's refusal names the line instead.
-  const sysctl = source.kind === "api" ? obstacleFrom(() => sysctlsOf(pod)) : undefined;
+  const sysctl = source.kind === "api" ? waitingReasonFrom(() => sysctlsOf(pod)) : undefined;
   if (sysctl) return sysctl;
-  if (refusal !== undefined) return { reason: "Unsupported", message: refusal };
+  if (unsupported !== undefined) return { reason: "Unsupported", message: unsupported };
   // What `sync` brings was read from a file too.
   const kind = source.kind === "sync" ? "file" : source.kind;
   for (const field of ["hostNetwork", "hostPID", "hostIPC"] as const) {
@@ -36,12 +36,12 @@ export function refusalOf({ pod, source, refusal }: DesiredPod, policy: Policy):
   return undefined;
 }
 
-export function capacityOf({ cpuMillis, memoryBytes, storageBytes }: NodeFacts, policy: Policy): Allotment {
+export function capacityOf({ cpuMillis, memoryBytes, storageBytes }: NodeFacts, policy: Policy): ResourceList {
   return { cpuMillis, memoryBytes, storageBytes, pods: policy.maxPods };
 }
 
 /** Capacity less what is reserved for the system and for the agent and its engine. */
-export function allocatableOf(node: NodeFacts, policy: Policy): Allotment {
+export function allocatableOf(node: NodeFacts, policy: Policy): ResourceList {
   const capacity = capacityOf(node, policy);
   const { system, kube } = policy.reserved;
   const left = (name: keyof typeof system): number =>
@@ -54,8 +54,8 @@ export function allocatableOf(node: NodeFacts, policy: Policy): Allotment {
   };
 }
 
-export interface Room {
-  allocatable: Allotment;
+export interface NodeCapacity {
+  allocatable: ResourceList;
   /** Absent while they are not known. */
   labels?: Record<string, string>;
   /** Which disk is low, if one is. */
@@ -65,19 +65,23 @@ export interface Room {
 }
 
 /** Why the pod does not fit on the node as it is now. */
-export function misfitOf(pod: Pod, room: Room): Obstacle | undefined {
-  if (room.lowDisk !== undefined) return { reason: "OutOfDisk", message: room.lowDisk };
-  return selectorMisfit(pod, room) ?? portMisfit(pod, room) ?? resourceMisfit(pod, room);
+export function checkFit(pod: Pod, capacity: NodeCapacity): WaitingReason | undefined {
+  if (capacity.lowDisk !== undefined) return { reason: "OutOfDisk", message: capacity.lowDisk };
+  return checkNodeSelector(pod, capacity) ?? checkHostPorts(pod, capacity) ?? checkResources(pod, capacity);
 }
 
 /** For a cluster's pods. A manifest's affinity is only noted, since it speaks of a choice between nodes. */
-export function affinityMisfit({ spec }: Pod, name: string, { labels }: Pick<Room, "labels">): Obstacle | undefined {
+export function checkNodeAffinity(
+  { spec }: Pod,
+  name: string,
+  { labels }: Pick<NodeCapacity, "labels">,
+): WaitingReason | undefined {
   const required = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
   if (!required || !labels || selects(required, { name, labels })) return undefined;
   return { reason: "NodeAffinity", message: "the node does not match the pod's required nodeAffinity" };
 }
 
-function selectorMisfit({ spec }: Pod, { labels }: Room): Obstacle | undefined {
+function checkNodeSelector({ spec }: Pod, { labels }: NodeCapacity): WaitingReason | undefined {
   const unmet = Object.entries(spec.nodeSelector ?? {}).filter(([name, value]) => labels && labels[name] !== value);
   if (unmet.length === 0) return undefined;
   const wanted = unmet.map(([name, value]) => `${name}=${value}`).join(",");
@@ -85,7 +89,7 @@ function selectorMisfit({ spec }: Pod, { labels }: Room): Obstacle | undefined {
   return { reason: "NodeAffinity", message };
 }
 
-function portMisfit(pod: Pod, { admitted }: Room): Obstacle | undefined {
+function checkHostPorts(pod: Pod, { admitted }: NodeCapacity): WaitingReason | undefined {
   const isAny = (ip: string): boolean => ip === "" || ip === "0.0.0.0" || ip === "::";
   for (const wanted of demandOf(pod).ports) {
     const holder = admitted.find((other) =>
@@ -102,7 +106,7 @@ function portMisfit(pod: Pod, { admitted }: Room): Obstacle | undefined {
 
 const RESOURCE_NAMES = { pods: "pods", cpuMillis: "cpu", memoryBytes: "memory" } as const;
 
-function resourceMisfit(pod: Pod, { admitted, allocatable }: Room): Obstacle | undefined {
+function checkResources(pod: Pod, { admitted, allocatable }: NodeCapacity): WaitingReason | undefined {
   for (const resource of ["pods", "cpuMillis", "memoryBytes"] as const) {
     const requested = demandOf(pod)[resource];
     const used = requested === 0 ? 0 : admitted.reduce((sum, other) => sum + demandOf(other)[resource], 0);
@@ -114,13 +118,13 @@ function resourceMisfit(pod: Pod, { admitted, allocatable }: Room): Obstacle | u
   return undefined;
 }
 
-export function totalRequests(pods: Pod[]): Omit<Allotment, "storageBytes"> {
+export function totalRequests(pods: Pod[]): Omit<ResourceList, "storageBytes"> {
   const sum = (resource: "cpuMillis" | "memoryBytes"): number =>
     pods.reduce((total, pod) => total + demandOf(pod)[resource], 0);
   return { cpuMillis: sum("cpuMillis"), memoryBytes: sum("memoryBytes"), pods: pods.length };
 }
 
-interface Demand extends Omit<Allotment, "storageBytes"> {
+interface Demand extends Omit<ResourceList, "storageBytes"> {
   ports: { port: string; ip: string }[];
 }
 

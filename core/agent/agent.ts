@@ -1,5 +1,5 @@
 import { allocatableOf } from "../admission/admit";
-import type { Gauges } from "../host/pressure";
+import type { PressureChecks } from "../host/pressure";
 import type { ImageCollector } from "../images/collector";
 import { type Clock, SECOND, sleep } from "../lib/clock";
 import type { Logger } from "../lib/logger";
@@ -13,10 +13,10 @@ import type { NodeControl } from "../model/sync";
 import type { SystemContainer } from "../model/system-container";
 import type { NodeReport, NodeView } from "../model/view";
 import { nodeControl } from "../pods/control";
-import { keepHouse, orphansAmong } from "../pods/housekeeping";
+import { orphansAmong, runHousekeeping } from "../pods/housekeeping";
 import { PodManager } from "../pods/manager";
 import { Pleg } from "../pods/pleg";
-import type { NodeServices } from "../pods/worker-context";
+import type { WorkerDeps } from "../pods/worker-context";
 import { ProbeManager } from "../probes/manager";
 import { ProbeResults } from "../probes/results";
 import { DesiredPods } from "../sources/desired-pods";
@@ -24,7 +24,7 @@ import { type Followed, NOTHING_FOLLOWED, Sources } from "../sources/sources";
 import { Metrics } from "../stats/metrics";
 import { describeResources, watchConditions } from "../stats/node-conditions";
 import { eventRecorder, type RecordEvent } from "../store/event-recorder";
-import { StatusManager } from "../store/pod-records";
+import { PodRecords } from "../store/pod-records";
 import { liveState } from "../view/live-state";
 import { localView } from "../view/local-view";
 
@@ -33,12 +33,12 @@ const SHUTDOWN_MS = SECOND;
 
 type Given = "clock" | "random" | "logger" | "policy" | "node" | "runtime" | "setup" | "images";
 
-export interface AgentOptions extends Pick<NodeServices, Given> {
+export interface AgentOptions extends Pick<WorkerDeps, Given> {
   /** `sync` looks after only the pods that it is given, and follows nothing. */
   mode: "run" | "sync";
   stateDir: string;
   store: Store;
-  gauges: Gauges;
+  pressure: PressureChecks;
   /** What a nodeSelector is held against, unless a cluster has the Node. */
   labels: Record<string, string>;
   followed?: Followed;
@@ -54,7 +54,7 @@ export interface AgentParts {
   clock: Clock;
   logger: Logger;
   store: Store;
-  statuses: StatusManager;
+  records: PodRecords;
   recordEvent: RecordEvent;
   report(): Promise<NodeReport>;
   /** The node's conditions may have changed. */
@@ -76,7 +76,7 @@ export interface Agent {
 
 /** Wires the parts of a node together and starts them. */
 export async function startAgent(options: AgentOptions): Promise<Agent> {
-  const { mode, stateDir, node, policy, clock, logger, store, runtime, gauges } = options;
+  const { mode, stateDir, node, policy, clock, logger, store, runtime, pressure } = options;
   const resident = mode === "run";
   const listed = await runtime.list();
   if (resident) store.putSetting("nameSuffix", options.joinCluster ? `-${node.name}` : "");
@@ -86,7 +86,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const changes = new Notifier();
   const nodeChanges = new Notifier();
   const metrics = new Metrics();
-  const statuses = new StatusManager(store, logger);
+  const records = new PodRecords(store, logger);
   const sources = new Sources(options.followed ?? NOTHING_FOLLOWED, options);
   const { catalog } = sources;
 
@@ -98,7 +98,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   };
   // The view does not exist yet, and the link may ask at once.
   const report = (): Promise<NodeReport> => Promise.resolve().then(() => view.report());
-  const cluster = options.joinCluster?.({ ...options, statuses, recordEvent, report, nodeChanges, signal });
+  const cluster = options.joinCluster?.({ ...options, records, recordEvent, report, nodeChanges, signal });
   const nameSuffix = store.setting("nameSuffix") ?? "";
   const desired = new DesiredPods({ catalog, cluster, nameSuffix, seen: (kind) => sources.seen(kind) });
 
@@ -108,21 +108,21 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     clock,
     results: probeResults,
     onEvent(uid, note) {
-      const record = statuses.get(uid);
+      const record = records.get(uid);
       if (record) recordEvent(record.pod, note);
     },
     onOutcome: (type, outcome) => metrics.probed(type, outcome),
   });
-  const services: NodeServices = { ...options, probes, probeResults, statuses, recordEvent, metrics };
-  const pods = new PodManager(services, {
+  const deps: WorkerDeps = { ...options, probes, probeResults, records, recordEvent, metrics };
+  const pods = new PodManager(deps, {
     desired,
     catalog,
     clusterObjects: cluster?.objects,
-    tendsAll: resident,
-    room: () => ({
+    managesAll: resident,
+    capacity: () => ({
       allocatable: allocatableOf(node, policy),
       labels: cluster ? cluster.labels() : options.labels,
-      lowDisk: gauges.disk(),
+      lowDisk: pressure.disk(),
     }),
   });
   const pleg = new Pleg(runtime, clock, {
@@ -137,33 +137,33 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   });
   probeResults.changes.listen((uid) => pods.wake(uid));
   nodeChanges.listen(() => pods.nodeChanged());
-  for (const part of [statuses.changes, sources.changes, pods.activity, nodeChanges])
+  for (const part of [records.changes, sources.changes, pods.activity, nodeChanges])
     part.listen(() => changes.notify());
 
   const agent = resident ? { version: VERSION, pid: process.pid, startedAt: clock.now() } : undefined;
   const describe = async () => ({
-    ...describeResources(node, policy, gauges, statuses.all()),
+    ...describeResources(node, policy, pressure, records.all()),
     systemContainers: options.systemContainers?.() ?? [],
     ...{ stateDir, agent, sources: sources.views(), cluster: cluster?.connection() },
   });
   const view = localView(
-    { ...liveState({ ...services, resident, store, sources, pods, pleg, changes }), describe },
+    { ...liveState({ ...deps, resident, store, sources, pods, pleg, changes }), describe },
     runtime,
     clock,
   );
 
   if (resident) {
     sources.start();
-    void keepHouse(services, pods, signal);
-    void options.imageCollector?.run(() => [...desired.all(), ...statuses.all()].map(({ pod }) => pod), signal);
-    void watchConditions({ gauges, clock, logger, signal, onChange: () => nodeChanges.notify() });
+    void runHousekeeping(deps, pods, signal);
+    void options.imageCollector?.run(() => [...desired.all(), ...records.all()].map(({ pod }) => pod), signal);
+    void watchConditions({ pressure, clock, logger, signal, onChange: () => nodeChanges.notify() });
   }
-  pods.start(orphansAmong(listed, (uid) => statuses.get(uid) !== undefined));
+  pods.start(orphansAmong(listed, (uid) => records.get(uid) !== undefined));
   pleg.start(listed);
 
   return {
     view,
-    control: nodeControl({ ...services, catalog, desired, pods, catchUp: () => sources.catchUp() }),
+    control: nodeControl({ ...deps, catalog, desired, pods, catchUp: () => sources.catchUp() }),
     metrics,
     health: () => pleg.error && `the engine cannot be reached: ${pleg.error}`,
     idle: () => pods.idle(),

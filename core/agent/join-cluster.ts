@@ -35,7 +35,7 @@ export async function prepareMembership(
   let reporter: NodeReporter | undefined;
 
   function join(parts: AgentParts): ClusterLink {
-    const { statuses, nodeChanges, signal } = parts;
+    const { records, nodeChanges, signal } = parts;
     const shared = { ...parts, client, nodeName: parts.node.name };
     const node = startNodeReporter({ ...shared, options: registration, port, changes: nodeChanges });
     reporter = node;
@@ -45,7 +45,7 @@ export async function prepareMembership(
     bound.follow(
       client,
       parts.node.name,
-      statuses.all().map(({ pod }) => pod.metadata),
+      records.all().map(({ pod }) => pod.metadata),
       signal,
     );
     startStatusWriter({ ...shared, bound });

@@ -2,12 +2,12 @@ import { showingAttachments } from "../cni/addresses";
 import { AttachmentFiles } from "../cni/attachments";
 import { createDockerRuntime } from "../docker/runtime";
 import { nodeFacts } from "../host/node-facts";
-import { hostGauges } from "../host/pressure";
+import { hostPressureChecks } from "../host/pressure";
 import { type Clock, SECOND, sleep, systemClock } from "../lib/clock";
 import { isFailure, messageOf } from "../lib/errors";
 import { Notifier } from "../lib/notifier";
 import { fold } from "../lifecycle/fold";
-import { foresee } from "../lifecycle/offline-status";
+import { offlineStatus } from "../lifecycle/offline-status";
 import { namedPod } from "../lifecycle/pod-view";
 import { fullName } from "../model/pod";
 import { DEFAULT_POLICY } from "../model/policy";
@@ -15,12 +15,12 @@ import type { PodRecord } from "../model/record";
 import type { Runtime } from "../model/runtime";
 import type { Store } from "../model/store";
 import type { NodeState, NodeView, Snapshot } from "../model/view";
-import { glance, type Observer } from "../pods/observe";
+import { type Observer, observeFromList } from "../pods/observe";
 import { podsFromLabels } from "../pods/orphans";
 import { Catalog } from "../sources/catalog";
 import { sourceViews } from "../sources/source-views";
 import { describeResources } from "../stats/node-conditions";
-import { ContainerManager } from "../stats/system-containers";
+import { SystemContainers } from "../stats/system-containers";
 import { readIdentity } from "../store/identity";
 import { readStore } from "../store/sqlite-store";
 import { localView } from "../view/local-view";
@@ -30,14 +30,14 @@ import { createPodSetup } from "../volumes/pod-setup";
 /** The store raises no event when a sync or a new agent writes to it. */
 const POLL_MS = SECOND;
 
-export interface UnattendedOptions {
+export interface OfflineViewOptions {
   stateDir: string;
   nodeName?: string;
   dockerHost?: string;
 }
 
 /** The view of a node that has no agent: its stored records, corrected by what the engine shows. It writes nothing. */
-export function unattendedView({ stateDir, nodeName, dockerHost }: UnattendedOptions): NodeView {
+export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptions): NodeView {
   const clock = systemClock;
   const read = <T>(use: (store: Store) => T): T => {
     const store = readStore(stateDir);
@@ -61,8 +61,8 @@ export function unattendedView({ stateDir, nodeName, dockerHost }: UnattendedOpt
     const summaries = await runtime.list(podUid);
     const byPod = Map.groupBy(summaries, (summary) => summary.identity.podUid);
     const current = records.map(async (record) => {
-      const sightings = await glance(observer, record, byPod.get(record.pod.metadata.uid) ?? []);
-      return foresee(fold(record, sightings, clock.now()), sightings, clock.now(), presenter.policy);
+      const observed = await observeFromList(observer, record, byPod.get(record.pod.metadata.uid) ?? []);
+      return offlineStatus(fold(record, observed, clock.now()), observed, clock.now(), presenter.policy);
     });
     const known = new Set(records.map(({ pod }) => pod.metadata.uid));
     return {
@@ -98,12 +98,12 @@ export function unattendedView({ stateDir, nodeName, dockerHost }: UnattendedOpt
     },
     async describe() {
       const info = await runtime.info().catch(() => undefined);
-      const gauges = hostGauges(stateDir, info, presenter.policy.lowDiskBytes);
+      const pressure = hostPressureChecks(stateDir, info, presenter.policy.lowDiskBytes);
       const stored = read((store) => store.records());
       const records = info ? (await refresh(stored)).records : stored;
       const node = nodeFacts(identity.nodeName, stateDir, info);
-      const resources = describeResources(node, presenter.policy, gauges, records);
-      const systemContainers = new ContainerManager({ cgroups: presenter.policy.cgroups, clock }).measure(info);
+      const resources = describeResources(node, presenter.policy, pressure, records);
+      const systemContainers = new SystemContainers({ cgroups: presenter.policy.cgroups, clock }).measure(info);
       return { ...resources, systemContainers, stateDir, sources: sourceViews(read(catalogOf)) };
     },
   };

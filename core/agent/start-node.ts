@@ -2,13 +2,13 @@ import { checkReservations } from "../admission/reservations";
 import { withNodeNetwork } from "../cni/node-network";
 import { createDockerRuntime } from "../docker/runtime";
 import { nodeFacts } from "../host/node-facts";
-import { hostGauges } from "../host/pressure";
+import { hostPressureChecks } from "../host/pressure";
 import { agentSocket, syncSocket } from "../host/state-folder";
 import { systemClock as clock } from "../lib/clock";
 import { type CniFolders, ownLabels } from "../model/node";
 import { serveOnSocket } from "../server/socket-server";
 import type { ServingOptions } from "../server/tls/listener";
-import { ContainerManager } from "../stats/system-containers";
+import { SystemContainers } from "../stats/system-containers";
 import { claimIdentity } from "../store/identity";
 import { openDurableStore } from "../store/sqlite-store";
 import { createPodSetup } from "../volumes/pod-setup";
@@ -36,8 +36,8 @@ export interface NodeOptions
 export async function startNode(options: NodeOptions): Promise<Agent> {
   const { mode, stateDir, policy, logger, cluster, serving } = options;
   // First of all: memory stays charged to the cgroup in which it was first used.
-  const containerManager = new ContainerManager({ cgroups: policy.cgroups, clock, agentPid: process.pid });
-  containerManager.start();
+  const systemContainers = new SystemContainers({ cgroups: policy.cgroups, clock, agentPid: process.pid });
+  systemContainers.start();
   // The state folder may be one that others can enter.
   process.umask(0o077);
   await using cleanUp = new AsyncDisposableStack();
@@ -75,8 +75,8 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     ...{ node, clock, store, runtime, random: Math.random },
     setup: createPodSetup({ stateDir, runtime }),
     ...nodeImages({ runtime, store, clock, logger, policy }, info),
-    systemContainers: () => containerManager.measure(info),
-    gauges: { ...hostGauges(stateDir, info, policy.lowDiskBytes), network: runtime.networkProblem },
+    systemContainers: () => systemContainers.measure(info),
+    pressure: { ...hostPressureChecks(stateDir, info, policy.lowDiskBytes), network: runtime.networkProblem },
     labels: { ...ownLabels(nodeName, info.architecture), ...options.labels },
     joinCluster: membership?.join,
   });

@@ -16,7 +16,7 @@ export function podPath({ namespace, name }: ObjectName): string {
 }
 
 /** The API server objects to the request itself, so that trying again at once would not help. */
-export function isRefusal(error: unknown): error is ApiError {
+export function isRejectedByApi(error: unknown): error is ApiError {
   return error instanceof ApiError && error.status >= 400 && error.status < 500 && !isApiError(error, 401, 408, 429);
 }
 

@@ -3,7 +3,7 @@ import { backoffMs } from "../lib/backoff";
 import { type Clock, MINUTE, SECOND } from "../lib/clock";
 import { Failure, messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
-import { Turns } from "../lib/semaphore";
+import { Semaphore } from "../lib/semaphore";
 import type { Attachment, AttachmentFiles } from "./attachments";
 import { addToNetwork, deleteFromNetwork } from "./chain";
 import type { OpenNamespace } from "./namespace";
@@ -20,7 +20,7 @@ export class Attacher {
   readonly #attachments = new Map<string, Attachment>();
   readonly #busy = new Map<string, Promise<unknown>>();
   readonly #failedReleases = new Map<string, { count: number; retryAt: number }>();
-  readonly #turns = new Turns(CONCURRENT_CHAINS);
+  readonly #turns = new Semaphore(CONCURRENT_CHAINS);
 
   constructor(
     private readonly files: AttachmentFiles,

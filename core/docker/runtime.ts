@@ -16,7 +16,7 @@ import { listImageIDs, removeImage } from "./images/removal";
 import { readLogs } from "./logs/logs";
 import { createDial } from "./sandbox/dial";
 import { emptyFolder } from "./sandbox/empty-folder";
-import { Errands } from "./sandbox/helper-containers";
+import { HelperContainers } from "./sandbox/helper-containers";
 import { SandboxImages } from "./sandbox/image";
 
 export interface DockerRuntimeOptions {
@@ -38,8 +38,8 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
   const { owner, pauseImage, logRotation = DEFAULT_LOG_ROTATION, asRoot = process.geteuid?.() === 0 } = options;
   const engine = new Engine(options.host, options.clock);
   const images = new SandboxImages(engine);
-  const errands = new Errands(engine, images, owner);
-  const containers = new Containers(engine, owner, (stray) => errands.removeIfAbandoned(stray));
+  const helpers = new HelperContainers(engine, images, owner);
+  const containers = new Containers(engine, owner, (stray) => helpers.removeIfAbandoned(stray));
   const createSettings = async (): Promise<CreateSettings> => ({ ...(await factsOf(engine)), owner, logRotation });
 
   return {
@@ -81,7 +81,7 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
     attach: async (id, request) => attachSession(engine, (await containers.get(id)).inspection, request),
     async runCommand(id, command, signal) {
       await containers.requireOwn(id);
-      return runCommand({ engine, errands, asRoot }, id.id, command, signal);
+      return runCommand({ engine, helpers, asRoot }, id.id, command, signal);
     },
     dial: createDial(engine, containers, asRoot),
     async usage(id) {
@@ -93,6 +93,6 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
       return stats ? usageOf(stats, false) : readUsage(engine, id.id, details.identity.container === SANDBOX_NAME);
     },
 
-    emptyFolder: (path) => emptyFolder(engine, errands, path),
+    emptyFolder: (path) => emptyFolder(engine, helpers, path),
   };
 }

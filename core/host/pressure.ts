@@ -7,7 +7,7 @@ const LOW_MEMORY_BYTES = 100 * 2 ** 20;
 const LOW_PID_SHARE = 0.05;
 
 /** Each says what is running out, or nothing when there is enough or it cannot be measured. */
-export interface Gauges {
+export interface PressureChecks {
   disk(): string | undefined;
   memory(): string | undefined;
   pids(): string | undefined;
@@ -15,7 +15,11 @@ export interface Gauges {
   network?(): string | undefined;
 }
 
-export function hostGauges(stateDir: string, engine: RuntimeInfo | undefined, lowDiskBytes: number): Gauges {
+export function hostPressureChecks(
+  stateDir: string,
+  engine: RuntimeInfo | undefined,
+  lowDiskBytes: number,
+): PressureChecks {
   const folders = engine?.local ? [stateDir, engine.dataRoot] : [stateDir];
   return {
     disk: () => folders.map((folder) => lowDisk(folder, lowDiskBytes)).find(Boolean),

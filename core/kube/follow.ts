@@ -42,7 +42,7 @@ const MAX_EVENT_LENGTH = 16 * 1024 * 1024;
 export async function follow<T>(api: Watchable, follower: ApiFollower<T>, clock: Clock): Promise<void> {
   const { signal } = follower;
   let version: string | undefined;
-  let setbacks = 0;
+  let failures = 0;
   while (!signal.aborted) {
     let watchedFrom = Number.POSITIVE_INFINITY;
     try {
@@ -55,8 +55,8 @@ export async function follow<T>(api: Watchable, follower: ApiFollower<T>, clock:
       version = undefined;
       if (!signal.aborted && !isApiError(error, 410)) follower.onError(error);
     }
-    setbacks = clock.now() - watchedFrom >= STEADY_MS ? 0 : setbacks + 1;
-    const pauseMs = backoffMs(setbacks, FIRST_RETRY_MS, LONGEST_RETRY_MS) * (0.5 + Math.random() / 2);
+    failures = clock.now() - watchedFrom >= STEADY_MS ? 0 : failures + 1;
+    const pauseMs = backoffMs(failures, FIRST_RETRY_MS, LONGEST_RETRY_MS) * (0.5 + Math.random() / 2);
     if (pauseMs > 0) await sleep(clock, pauseMs, signal);
   }
 }

@@ -1,5 +1,5 @@
 /** Lets a fixed number of jobs run at once. Those that wait go by their rank, lowest first, then as they came. */
-export class Turns {
+export class Semaphore {
   readonly #waiting: { rank: number; begin(): void }[] = [];
 
   constructor(private free: number) {}

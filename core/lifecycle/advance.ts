@@ -3,13 +3,13 @@ import { allContainers, type Container, graceSecondsOf, roleOf } from "../model/
 import {
   anyRunning,
   containerRecord,
-  type Hold,
   hasEverRun,
   type Instance,
+  type ObservedContainer,
   type Outcome,
   type PodRecord,
+  type PodWaitingReason,
   runningInstance,
-  type Sighting,
   withContainer,
 } from "../model/record";
 import { isCompletion } from "./interruption";
@@ -19,18 +19,18 @@ import { backoffLimitOf, isOutdated, retriesFailures, wantsRestart } from "./res
 /** The scheduler may know of a new label, or of room, a moment before the node does. */
 const SCHEDULER_LEAD_MS = 2 * SECOND;
 
-export interface Situation {
+export interface AdvanceInput {
   now: number;
-  sightings: Sighting[];
+  observed: ObservedContainer[];
   /** Only asked of a waiting pod. */
-  hold?: Hold;
+  hold?: PodWaitingReason;
   /** Another pod still runs under this name. */
   nameTaken: boolean;
 }
 
 /** Moves the pod through its stages and writes down intents, so that they are stored before they are acted on. */
-export function advance(start: PodRecord, situation: Situation): PodRecord {
-  const { now, sightings } = situation;
+export function advance(start: PodRecord, situation: AdvanceInput): PodRecord {
+  const { now, observed } = situation;
   let record = start;
   if (record.stage === "waiting") record = leaveWaiting(record, situation);
   if (record.stage === "active") record = leaveActive(record, now);
@@ -38,14 +38,14 @@ export function advance(start: PodRecord, situation: Situation): PodRecord {
   for (const container of allContainers(record.pod)) {
     record = markLaunch(markStop(record, container, now), container, situation);
   }
-  const quiet = !anyRunning(record) && sightings.every(({ state }) => state !== "running");
+  const quiet = !anyRunning(record) && observed.every(({ state }) => state !== "running");
   if (record.stage === "stopping" && quiet) record = { ...record, stage: "stopped" };
   if (record.stage === "stopped" && record.deletion && !record.deletion.awaitsSource)
     record = { ...record, stage: "purging" };
   return record;
 }
 
-function leaveWaiting(record: PodRecord, { now, hold, nameTaken }: Situation): PodRecord {
+function leaveWaiting(record: PodRecord, { now, hold, nameTaken }: AdvanceInput): PodRecord {
   const runs = record.sandbox?.state === "running" || anyRunning(record);
   // With containers that have run, its earlier record was lost: it was admitted long ago.
   const adopted = runs || hasEverRun(record);
@@ -141,9 +141,9 @@ export function lostSandbox({ sandbox }: PodRecord, instance: Instance): boolean
   return sandbox?.state !== "running" || sandbox.attempt !== instance.sandboxAttempt;
 }
 
-function markLaunch(record: PodRecord, container: Container, { now, sightings }: Situation): PodRecord {
+function markLaunch(record: PodRecord, container: Container, { now, observed }: AdvanceInput): PodRecord {
   const { setback, launching } = containerRecord(record, container.name);
-  const created = (setback?.retryAt ?? now) <= now ? launchable(record, container, sightings) : undefined;
+  const created = (setback?.retryAt ?? now) <= now ? launchable(record, container, observed) : undefined;
   if (!created) return launching ? withContainer(record, container.name, { launching: undefined }) : record;
   const { attempt, sandboxAttempt } = created.identity;
   const imageID = created.details?.imageID ?? "";

@@ -6,7 +6,7 @@ import { requestDeletion } from "./advance";
  * Brings a record in line with what its source now says of the same pod: a manifest may have moved, and an API pod may
  * have a new image, labels or deadline, or have been deleted or failed from outside.
  */
-export function revise(start: PodRecord, desired: DesiredPod, now: number): PodRecord {
+export function applyDesired(start: PodRecord, desired: DesiredPod, now: number): PodRecord {
   const { pod, source, gates, ended, deletionGraceSeconds } = desired;
   let record: PodRecord = { ...start, pod, source, gates };
   const images = new Map(allContainers(start.pod).map(({ name, image }) => [name, image]));

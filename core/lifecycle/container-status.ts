@@ -2,7 +2,7 @@ import { timestamp } from "../lib/clock";
 import { formatDuration } from "../lib/duration";
 import { formatContainerID } from "../model/container-id";
 import { type Container, type ContainerState, type ContainerStatus, type Pod, requestsOf, roleOf } from "../model/pod";
-import type { Obstacle } from "../model/pod-setup";
+import type { WaitingReason } from "../model/pod-setup";
 import type { Policy } from "../model/policy";
 import { containerRecord, type Instance, type PodRecord } from "../model/record";
 import { hasStarted, hasTurn, isContainerReady } from "./init-order";
@@ -63,12 +63,12 @@ function waitingState(record: PodRecord, container: Container, now: number, poli
   if (record.hold?.refused) return { reason: record.hold.reason };
   if (!current) {
     const idle = record.pod.spec.initContainers?.length ? "PodInitializing" : "ContainerCreating";
-    return obstacleOf(record, container, now) ?? { reason: idle };
+    return waitingReasonOf(record, container, now) ?? { reason: idle };
   }
   const restart = pendingRestart(record, container, policy);
   if (!restart) return undefined;
-  const obstacle = obstacleOf(record, container, now);
-  if (obstacle || restart.delayMs === 0) return obstacle;
+  const waitingReason = waitingReasonOf(record, container, now);
+  if (waitingReason || restart.delayMs === 0) return waitingReason;
   if (current.exit?.reason === "StartError") return { reason: "RunContainerError", message: current.exit.message };
   const subject = `container=${container.name} pod=${podLabel(record.pod)}`;
   return {
@@ -77,7 +77,7 @@ function waitingState(record: PodRecord, container: Container, now: number, poli
   };
 }
 
-function obstacleOf(record: PodRecord, container: Container, now: number): Obstacle | undefined {
+function waitingReasonOf(record: PodRecord, container: Container, now: number): WaitingReason | undefined {
   const { setback } = containerRecord(record, container.name);
   // Images are fetched early, but a running pod reports the trouble only when the container's turn has come.
   const relevant =
@@ -87,6 +87,6 @@ function obstacleOf(record: PodRecord, container: Container, now: number): Obsta
     const message = `Back-off pulling image "${container.image}": ErrImagePull: ${own.message}`;
     return { reason: "ImagePullBackOff", message };
   }
-  const obstacle = record.hold ?? own ?? record.sandboxSetback;
-  return obstacle && { reason: obstacle.reason, message: obstacle.message };
+  const waitingReason = record.hold ?? own ?? record.sandboxSetback;
+  return waitingReason && { reason: waitingReason.reason, message: waitingReason.message };
 }

@@ -1,7 +1,7 @@
 import type { EventNote } from "../model/event";
 import { allContainers, type Container, isReady } from "../model/pod";
 import type { Policy } from "../model/policy";
-import { containerRecord, type Instance, type PodRecord, type Setback } from "../model/record";
+import { containerRecord, type Instance, type PodRecord, type StepFailure } from "../model/record";
 import { lostSandbox } from "./advance";
 import { podLabel } from "./container-status";
 import { isOutdated, pendingRestart } from "./restart";
@@ -36,7 +36,7 @@ function failureReason(waitingReason: string): string {
   return waitingReason === "ContainerCreating" ? "FailedMount" : "Failed";
 }
 
-function isFresh(before: Setback | undefined, after: Setback | undefined): after is Setback {
+function isFresh(before: StepFailure | undefined, after: StepFailure | undefined): after is StepFailure {
   return after !== undefined && after.failures !== before?.failures;
 }
 

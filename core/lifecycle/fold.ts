@@ -6,9 +6,9 @@ import {
   containerRecord,
   type Exit,
   type Instance,
+  type ObservedContainer,
   type PodRecord,
   runningInstance,
-  type Sighting,
   withContainer,
   withInstance,
 } from "../model/record";
@@ -20,23 +20,23 @@ const START_ERROR_CODE = 128;
 const LOST_CODE = 137;
 
 /** Brings the record in line with what the runtime shows. What the runtime has forgotten stays in the record. */
-export function fold(record: PodRecord, sightings: Sighting[], now: number): PodRecord {
-  const named = (name: string): Sighting[] =>
-    sightings
+export function fold(record: PodRecord, observed: ObservedContainer[], now: number): PodRecord {
+  const named = (name: string): ObservedContainer[] =>
+    observed
       .filter(({ identity }) => identity.container === name)
       .sort((a, b) => a.identity.attempt - b.identity.attempt);
   return allContainers(record.pod).reduce(
-    (folded, container) => foldContainer(folded, container, named(container.name), { sightings, now }),
+    (folded, container) => foldContainer(folded, container, named(container.name), { observed, now }),
     foldSandbox(record, named(SANDBOX_NAME), now),
   );
 }
 
-function foldSandbox(record: PodRecord, sightings: Sighting[], now: number): PodRecord {
+function foldSandbox(record: PodRecord, observed: ObservedContainer[], now: number): PodRecord {
   const known = record.sandbox;
-  const latest = sightings.at(-1);
+  const latest = observed.at(-1);
   const isNew = latest !== undefined && latest.identity.attempt > (known?.attempt ?? -1);
   if (!isNew && (!known || known.state === "gone")) return record;
-  const seen = isNew ? latest : sightings.find(({ id }) => sameContainer(id, known?.id));
+  const seen = isNew ? latest : observed.find(({ id }) => sameContainer(id, known?.id));
   if (!seen) return { ...record, sandbox: known && { ...known, state: "gone", pid: undefined } };
   // Restarted by hand, it has a new network that the pod's containers are not in.
   const restarted = !isNew && known?.pid !== undefined && (seen.details?.pid ?? known.pid) !== known.pid;
@@ -56,11 +56,16 @@ function foldSandbox(record: PodRecord, sightings: Sighting[], now: number): Pod
   };
 }
 
-function foldContainer(start: PodRecord, container: Container, sightings: Sighting[], whole: Observation): PodRecord {
+function foldContainer(
+  start: PodRecord,
+  container: Container,
+  observed: ObservedContainer[],
+  whole: Observation,
+): PodRecord {
   const { name } = container;
   const { now } = whole;
-  const find = (instance: Pick<Instance, "id">): Sighting | undefined =>
-    sightings.find(({ id }) => sameContainer(id, instance.id));
+  const find = (instance: Pick<Instance, "id">): ObservedContainer | undefined =>
+    observed.find(({ id }) => sameContainer(id, instance.id));
   let record = start;
 
   const end = (exit: Exit): void => {
@@ -88,17 +93,17 @@ function foldContainer(start: PodRecord, container: Container, sightings: Sighti
     end(lostExit(now));
   }
 
-  for (const sighting of sightings) {
-    const { id, identity, state, details } = sighting;
+  for (const observedContainer of observed) {
+    const { id, identity, state, details } = observedContainer;
     if (state === "created" || identity.attempt <= (containerRecord(record, name).current?.attempt ?? -1)) continue;
     const { attempt, sandboxAttempt, image } = identity;
     begin({ id, attempt, sandboxAttempt, image, imageID: details?.imageID ?? "", startedAt: details?.startedAt });
-    if (state === "exited") end(exitOf(sighting, now));
+    if (state === "exited") end(exitOf(observedContainer, now));
   }
   return record;
 }
 
-function exitOf({ details, terminationMessage }: Sighting, now: number): Exit {
+function exitOf({ details, terminationMessage }: ObservedContainer, now: number): Exit {
   if (!details?.exit) return lostExit(now);
   const { code, oomKilled, startError } = details.exit;
   // An engine on another machine may have a clock that runs ahead.

@@ -1,7 +1,7 @@
 import { SECOND } from "../lib/clock";
 import { SANDBOX_NAME } from "../model/container-config";
 import { type Container, graceSecondsOf, restartPolicyOf, roleOf } from "../model/pod";
-import type { Exit, Instance, PodRecord, Sighting } from "../model/record";
+import type { Exit, Instance, ObservedContainer, PodRecord } from "../model/record";
 
 const INTERRUPTED = "Interrupted";
 const KILLED_CODE = 137;
@@ -13,7 +13,7 @@ const ENGINE_GRACE_SECONDS = 10;
 
 /** All of a pod's containers, as seen at one time. */
 export interface Observation {
-  sightings: Sighting[];
+  observed: ObservedContainer[];
   now: number;
 }
 
@@ -50,9 +50,9 @@ function endedWithSandbox(
   { pod }: PodRecord,
   { sandboxAttempt }: Instance,
   { finishedAt }: Exit,
-  { sightings, now }: Observation,
+  { observed, now }: Observation,
 ): boolean {
-  const sandboxExit = sightings.find(
+  const sandboxExit = observed.find(
     ({ identity }) => identity.container === SANDBOX_NAME && identity.attempt === sandboxAttempt,
   )?.details?.exit;
   if (!sandboxExit) return false;

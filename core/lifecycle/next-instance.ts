@@ -1,6 +1,6 @@
 import { type ContainerIdentity, SANDBOX_NAME } from "../model/container-config";
 import { allContainers, type Container, graceSecondsOf } from "../model/pod";
-import { containerRecord, type PodRecord, type Sighting } from "../model/record";
+import { containerRecord, type ObservedContainer, type PodRecord } from "../model/record";
 import { hasTurn } from "./init-order";
 import { wantsRestart } from "./restart";
 
@@ -33,10 +33,14 @@ export function needsInstance(record: PodRecord, container: Container): boolean 
 }
 
 /** The container's next instance, if it has been created and not yet started. */
-export function launchable(record: PodRecord, container: Container, sightings: Sighting[]): Sighting | undefined {
+export function launchable(
+  record: PodRecord,
+  container: Container,
+  observed: ObservedContainer[],
+): ObservedContainer | undefined {
   if (!needsInstance(record, container)) return undefined;
   const attempt = nextAttempt(record, container.name);
-  return sightings.find(
+  return observed.find(
     ({ identity, state }) =>
       state === "created" &&
       identity.container === container.name &&

@@ -1,6 +1,6 @@
 import { SANDBOX_NAME } from "../model/container-config";
 import type { Policy } from "../model/policy";
-import { anyRunning, type PodRecord, type Sighting } from "../model/record";
+import { anyRunning, type ObservedContainer, type PodRecord } from "../model/record";
 import { advance } from "./advance";
 import { deriveStatus } from "./status";
 
@@ -8,10 +8,15 @@ import { deriveStatus } from "./status";
  * The status of a pod that no worker looks after. A pod whose containers have all ended shows how it ended; one that
  * still runs is shown as running, since nothing is there to stop it.
  */
-export function foresee(folded: PodRecord, sightings: Sighting[], now: number, policy: Policy): PodRecord {
-  const containers = sightings.filter(({ identity }) => identity.container !== SANDBOX_NAME);
+export function offlineStatus(
+  folded: PodRecord,
+  observed: ObservedContainer[],
+  now: number,
+  policy: Policy,
+): PodRecord {
+  const containers = observed.filter(({ identity }) => identity.container !== SANDBOX_NAME);
   const advanced =
-    folded.stage === "waiting" ? folded : advance(folded, { now, sightings: containers, nameTaken: false });
+    folded.stage === "waiting" ? folded : advance(folded, { now, observed: containers, nameTaken: false });
   const record = anyRunning(folded) && advanced.outcome?.reason && !folded.outcome ? folded : advanced;
   return { ...record, status: deriveStatus(record, { now, nodeIP: folded.status?.hostIP ?? "", policy }) };
 }

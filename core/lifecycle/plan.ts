@@ -2,7 +2,7 @@ import { type ContainerIdentity, SANDBOX_NAME } from "../model/container-config"
 import { type ContainerID, sameContainer } from "../model/container-id";
 import { allContainers, type Container, roleOf } from "../model/pod";
 import { FAILURE_SHOWN_AFTER_MS, MINIMUM_GRACE_MS, type Policy, RETRY_MS } from "../model/policy";
-import { anyRunning, containerRecord, type PodRecord, runningInstance, type Sighting } from "../model/record";
+import { anyRunning, containerRecord, type ObservedContainer, type PodRecord, runningInstance } from "../model/record";
 import type { ImageDetails } from "../model/runtime";
 import { activeDeadlineOf, rejectionTimeOf, waitsForOthersToStop } from "./advance";
 import { isUp } from "./init-order";
@@ -35,7 +35,7 @@ export interface Plan {
 
 export interface PlanInput {
   record: PodRecord;
-  sightings: Sighting[];
+  observed: ObservedContainer[];
   now: number;
   policy: Policy;
 }
@@ -45,7 +45,7 @@ interface Draft extends PlanInput, Plan {
   due(at: number | undefined): boolean;
 }
 
-/** What to do next for one pod. It is pure: the record and the sightings decide everything. */
+/** What to do next for one pod. It is pure: the record and the observed containers decide everything. */
 export function plan(input: PlanInput): Plan {
   const draft: Draft = {
     ...input,
@@ -126,10 +126,10 @@ function planSandbox(draft: Draft): void {
 }
 
 function planLaunches(draft: Draft): void {
-  const { record, sightings, policy } = draft;
+  const { record, observed, policy } = draft;
   for (const container of allContainers(record.pod)) {
     const { current, image, setback } = containerRecord(record, container.name);
-    const stillRuns = sightings.some((seen) => seen.identity.container === container.name && seen.state === "running");
+    const stillRuns = observed.some((seen) => seen.identity.container === container.name && seen.state === "running");
     const due =
       needsInstance(record, container) &&
       !stillRuns &&
@@ -138,7 +138,7 @@ function planLaunches(draft: Draft): void {
     if (due) {
       const reason = current ? "its restart policy asks for another run" : "it has not run yet";
       const identity = nextIdentity(record, container.name);
-      const created = launchable(record, container, sightings);
+      const created = launchable(record, container, observed);
       if (created) draft.actions.push({ kind: "start", container, identity, id: created.id, reason });
       else if (image) draft.actions.push({ kind: "create", container, identity, image, reason });
     }
@@ -150,23 +150,23 @@ function planLaunches(draft: Draft): void {
 }
 
 function planCleanUp(draft: Draft): void {
-  const { record, sightings } = draft;
-  for (const sighting of sightings) {
-    const { id, identity, state } = sighting;
+  const { record, observed } = draft;
+  for (const observedContainer of observed) {
+    const { id, identity, state } = observedContainer;
     const { current, previous } = containerRecord(record, identity.container);
     const instance = [current, previous].find((kept) => sameContainer(kept?.id, id));
-    if (record.stage === "purging" || !(instance || isInUse(draft, sighting))) {
+    if (record.stage === "purging" || !(instance || isInUse(draft, observedContainer))) {
       draft.actions.push({ kind: "remove", id, identity, reason: "nothing needs it any more" });
     } else if (instance?.exit && state === "running") {
       draft.actions.push({ kind: "kill", id, reason: "it had ended, and someone started it again" });
     }
   }
-  if (record.stage === "purging" && sightings.length === 0) {
+  if (record.stage === "purging" && observed.length === 0) {
     draft.actions.push({ kind: "purge", reason: "its containers are gone" });
   }
 }
 
-function isInUse({ record, sightings }: Draft, { id, identity }: Sighting): boolean {
+function isInUse({ record, observed }: Draft, { id, identity }: ObservedContainer): boolean {
   if (identity.container === SANDBOX_NAME) {
     const { sandbox } = record;
     // The sandbox goes last, so that containers keep their network while they stop.
@@ -175,5 +175,5 @@ function isInUse({ record, sightings }: Draft, { id, identity }: Sighting): bool
     );
   }
   const container = allContainers(record.pod).find(({ name }) => name === identity.container);
-  return container !== undefined && sameContainer(launchable(record, container, sightings)?.id, id);
+  return container !== undefined && sameContainer(launchable(record, container, observed)?.id, id);
 }

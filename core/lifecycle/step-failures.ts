@@ -1,8 +1,8 @@
 import { backoffMs } from "../lib/backoff";
 import { SECOND } from "../lib/clock";
-import type { Obstacle } from "../model/pod-setup";
+import type { WaitingReason } from "../model/pod-setup";
 import { RETRY_MS } from "../model/policy";
-import { type PodRecord, type Setback, withContainer } from "../model/record";
+import { type PodRecord, type StepFailure, withContainer } from "../model/record";
 
 const MAX_PULL_BACKOFF_MS = 300 * SECOND;
 
@@ -10,20 +10,20 @@ const MAX_PULL_BACKOFF_MS = 300 * SECOND;
 export const PULL_ERROR_SHOWN_MS = 3 * SECOND;
 
 /** Only pulls back off further and further: they cost a registry something. */
-export function nextSetback(
-  last: Setback | undefined,
-  step: Setback["step"],
-  obstacle: Obstacle,
+export function nextStepFailure(
+  last: StepFailure | undefined,
+  step: StepFailure["step"],
+  waitingReason: WaitingReason,
   now: number,
-): Setback {
-  const { reason, message } = obstacle;
+): StepFailure {
+  const { reason, message } = waitingReason;
   const failures = (last?.step === step ? last.failures : 0) + 1;
   const delayMs = reason === "ErrImagePull" ? backoffMs(failures, RETRY_MS, MAX_PULL_BACKOFF_MS) : RETRY_MS;
   return { step, reason, message, at: now, failures, retryAt: now + delayMs };
 }
 
 /** Forgets the failures of some steps, so that they are tried again at once. */
-export function clearSetbacks(record: PodRecord, steps: Setback["step"][]): PodRecord {
+export function clearStepFailures(record: PodRecord, steps: StepFailure["step"][]): PodRecord {
   return Object.entries(record.containers)
     .filter(([, { setback }]) => setback && steps.includes(setback.step))
     .reduce<PodRecord>(

@@ -3,9 +3,9 @@ import type { Claim, ConfigMap, Secret } from "../model/manifest";
 import type { Metadata } from "../model/pod";
 import { formatBytes } from "../model/quantity";
 import { DATA_KEY } from "./checks/rules";
+import { didYouMean, quoted } from "./diagnostics";
 import type { Field } from "./field";
 import { MAX_DATA_BYTES } from "./limits";
-import { didYouMean, quoted } from "./remarks";
 
 type Data = Record<string, string>;
 

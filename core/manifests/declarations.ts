@@ -5,11 +5,11 @@ import { checkName, readLabelling } from "./checks/metadata";
 import { checkPod, type PodTemplate } from "./checks/pod";
 import { DNS_LABEL, DNS_SUBDOMAIN, SERVICE_NAME, type TextRule } from "./checks/rules";
 import { readClaim, readConfigMap, readSecret } from "./data";
+import type { Diagnostics } from "./diagnostics";
 import { Field } from "./field";
 import type { Kind } from "./kinds";
 import type { WrittenObject } from "./objects";
 import { makePod, withoutTokens } from "./pods";
-import type { Remarks } from "./remarks";
 import { readService } from "./services";
 import { readStructure, type Validation } from "./structure";
 import { checkSupport } from "./support";
@@ -21,7 +21,7 @@ interface Options {
 }
 
 interface Context extends Options {
-  remarks: Remarks;
+  diagnostics: Diagnostics;
   budget: PodBudget;
   /** Those of the objects read so far. */
   pods: Pod[];
@@ -32,8 +32,8 @@ type Root = Field<{ metadata?: ObjectMeta; spec?: unknown }>;
 const NAME_RULES: Partial<Record<Kind, TextRule>> = { Service: SERVICE_NAME, StatefulSet: DNS_LABEL };
 
 /** What a file's objects stand for, in the file's order. */
-export function declare(written: WrittenObject[], remarks: Remarks, options: Options): Declaration[] {
-  const context: Context = { ...options, remarks, budget: new PodBudget(), pods: [] };
+export function declare(written: WrittenObject[], diagnostics: Diagnostics, options: Options): Declaration[] {
+  const context: Context = { ...options, diagnostics, budget: new PodBudget(), pods: [] };
   const read = new Map<WrittenObject, Declaration | undefined>();
   // Services go last, so that they can see the pods that they select.
   for (const object of written.toSorted((a, b) => Number(a.kind === "Service") - Number(b.kind === "Service"))) {
@@ -42,29 +42,29 @@ export function declare(written: WrittenObject[], remarks: Remarks, options: Opt
     context.pods.push(...(declaration?.objects.filter((made) => made.kind === "Pod") ?? []));
   }
   const declarations = withoutClaimsWrittenOut(written.flatMap((object) => read.get(object) ?? []));
-  reportClashes(declarations, remarks);
+  reportClashes(declarations, diagnostics);
   return declarations;
 }
 
 function declareOne({ kind, node }: WrittenObject, context: Context): Declaration | undefined {
-  const { remarks, validate } = context;
-  const errorsBefore = remarks.errors.length;
-  const place = Field.root(node, remarks, kind === "Secret");
+  const { diagnostics, validate } = context;
+  const errorsBefore = diagnostics.errors.length;
+  const place = Field.root(node, diagnostics, kind === "Secret");
   const root = place.holding(readStructure(node, place, { kind, validate })) as Root;
-  if (remarks.errors.length > errorsBefore) return undefined;
+  if (diagnostics.errors.length > errorsBefore) return undefined;
 
   const written = root.get("metadata");
   checkName(written, NAME_RULES[kind] ?? DNS_SUBDOMAIN);
   const name = { name: written.value?.name ?? "", namespace: written.value?.namespace || context.namespace };
   checkSupport(root, kind);
   const objects = objectsOf(kind, root, { ...name, ...readLabelling(written) }, context);
-  const refusal = remarks.takeRefusal();
-  if (remarks.errors.length > errorsBefore) return undefined;
+  const refusal = diagnostics.takeRefusal();
+  if (diagnostics.errors.length > errorsBefore) return undefined;
   const declaration = { kind, ...name, line: node.line, objects };
   if (!refusal) return declaration;
   if (kind !== "PersistentVolumeClaim") return { ...declaration, refusal };
   // A refusal holds back only pods, and those that use this claim would start on an empty volume.
-  remarks.note({ ...refusal, message: `the claim is not made, so its pods will wait: ${refusal.message}` });
+  diagnostics.note({ ...refusal, message: `the claim is not made, so its pods will wait: ${refusal.message}` });
   return { ...declaration, refusal, objects: [] };
 }
 
@@ -111,7 +111,7 @@ function withoutClaimsWrittenOut(declarations: Declaration[]): Declaration[] {
   );
 }
 
-function reportClashes(declarations: Declaration[], remarks: Remarks): void {
+function reportClashes(declarations: Declaration[], diagnostics: Diagnostics): void {
   const owners = new Map<string, Declaration>();
   for (const declaration of declarations) {
     const made = declaration.objects.map(({ kind, metadata }) => `${kind} ${fullName(metadata)}`);
@@ -120,7 +120,7 @@ function reportClashes(declarations: Declaration[], remarks: Remarks): void {
     const owner = taken === undefined ? undefined : owners.get(taken);
     if (owner) {
       const message = `${taken} is already defined by the ${owner.kind} on line ${owner.line}. Rename or remove one`;
-      remarks.error({ line: declaration.line, field: "metadata.name", message });
+      diagnostics.error({ line: declaration.line, field: "metadata.name", message });
     }
     for (const key of keys) owners.set(key, declaration);
   }

@@ -1,4 +1,4 @@
-import { quoted, type Remarks } from "./remarks";
+import { type Diagnostics, quoted } from "./diagnostics";
 import type { Node } from "./yaml/tree";
 
 interface Place {
@@ -8,7 +8,7 @@ interface Place {
   node: Node | undefined;
   /** Within a Secret, where a slip such as `{password:hunter2}` turns a value into a key. */
   secret: boolean;
-  remarks: Remarks;
+  diagnostics: Diagnostics;
 }
 
 const PLAIN_KEY = /^[\w-]{1,80}$/;
@@ -26,8 +26,8 @@ export class Field<T = unknown> {
   }
 
   /** It has no value until its structure has been checked: see `holding`. */
-  static root(node: Node, remarks: Remarks, secret = false): Field {
-    return new Field(undefined, { path: "", line: node.line, node, secret, remarks });
+  static root(node: Node, diagnostics: Diagnostics, secret = false): Field {
+    return new Field(undefined, { path: "", line: node.line, node, secret, diagnostics });
   }
 
   get path(): string {
@@ -76,16 +76,16 @@ export class Field<T = unknown> {
 
   /** The whole file is turned down. */
   error(message: string, line = this.line): void {
-    this.#place.remarks.error({ line, field: this.path || undefined, message });
+    this.#place.diagnostics.error({ line, field: this.path || undefined, message });
   }
 
   note(message: string, line = this.line): void {
-    this.#place.remarks.note({ line, field: this.path || undefined, message });
+    this.#place.diagnostics.note({ line, field: this.path || undefined, message });
   }
 
   /** Valid Kubernetes that cannot be honoured: only this declaration is held back. */
   refuse(message: string): void {
-    this.#place.remarks.refuse({ line: this.line, field: this.path, message });
+    this.#place.diagnostics.refuse({ line: this.line, field: this.path, message });
   }
 }
 

@@ -1,6 +1,6 @@
+import { closest, type Diagnostics, quoted } from "./diagnostics";
 import { Field } from "./field";
 import { isKind, KINDS, type Kind } from "./kinds";
-import { closest, quoted, type Remarks } from "./remarks";
 import { BUILT_IN_KINDS } from "./schema";
 import { checkKeys, type Validation } from "./structure";
 import { describe } from "./values";
@@ -22,11 +22,11 @@ const LIST_KEYS = ["apiVersion", "kind", "metadata", "items"];
 /** The objects of a document that podwright acts on. The items of a PodList and its like imply their kind. */
 export function* objectsIn(
   node: Node,
-  remarks: Remarks,
+  diagnostics: Diagnostics,
   validate: Validation,
   implied: TypeMeta = {},
 ): Generator<WrittenObject> {
-  const root = Field.root(node, remarks);
+  const root = Field.root(node, diagnostics);
   if (node.kind !== "map") {
     const advice =
       node.kind === "list" ? "Put --- between objects, or use kind: List" : "Begin with apiVersion and kind";
@@ -44,7 +44,7 @@ export function* objectsIn(
     // A List that was cut off before its items must not read as "run nothing".
     if (items?.kind !== "list") return root.child("items").error("must be a list. For no objects, write items: []");
     for (const item of items.items)
-      yield* objectsIn(item, remarks, validate, itemKind ? { apiVersion, kind: itemKind } : {});
+      yield* objectsIn(item, diagnostics, validate, itemKind ? { apiVersion, kind: itemKind } : {});
     return;
   }
   if (isKind(kind) && apiVersion === KINDS[kind]) return yield { kind, node };

@@ -1,5 +1,5 @@
+import { closest } from "./diagnostics";
 import type { Field } from "./field";
-import { closest } from "./remarks";
 import { fieldType, STRUCTS, type StructType } from "./schema";
 import { type Suggestion, suggestFor } from "./suggestions";
 import { describe, readScalar } from "./values";

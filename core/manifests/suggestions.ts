@@ -1,4 +1,4 @@
-import { closest } from "./remarks";
+import { closest } from "./diagnostics";
 import { fieldType, itemType, STRUCTS, type StructType } from "./schema";
 
 type Steps = string[];

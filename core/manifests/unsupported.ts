@@ -1,7 +1,7 @@
 import type { Pod } from "../model/pod";
 import { checkPod, type PodTemplate } from "./checks/pod";
+import { Diagnostics } from "./diagnostics";
 import { Field } from "./field";
-import { Remarks } from "./remarks";
 import { itemType, STRUCTS } from "./schema";
 import { SUPPORT } from "./support-table";
 
@@ -13,14 +13,14 @@ export function firstUnsupported(pod: Pod): string | undefined {
 }
 
 /** The server has validated the pod, and its word on what is valid stands. */
-class OnlyRefusals extends Remarks {
+class OnlyRefusals extends Diagnostics {
   override error(): void {}
 }
 
 function refusedValue(pod: Pod): string | undefined {
-  const remarks = new OnlyRefusals("the API server");
-  checkPod(Field.root({ kind: "list", line: 0, items: [] }, remarks).holding<PodTemplate>(pod));
-  const refusal = remarks.takeRefusal();
+  const diagnostics = new OnlyRefusals("the API server");
+  checkPod(Field.root({ kind: "list", line: 0, items: [] }, diagnostics).holding<PodTemplate>(pod));
+  const refusal = diagnostics.takeRefusal();
   return refusal && `${refusal.field}: ${refusal.message}`;
 }
 

@@ -1,6 +1,6 @@
 import { parseQuantity } from "../model/quantity";
+import { closest, quoted } from "./diagnostics";
 import type { Field } from "./field";
-import { closest, quoted } from "./remarks";
 import type { ScalarValue } from "./yaml/scalars";
 import type { Node, ScalarNode } from "./yaml/tree";
 

@@ -15,10 +15,10 @@ import { checkSelector, readLabelling } from "./checks/metadata";
 import { checkPod, type PodTemplate } from "./checks/pod";
 import { checkRange, checkText, checkUnique, DNS_LABEL, LABEL_VALUE, requireText } from "./checks/rules";
 import { readClaim } from "./data";
+import { ManifestError } from "./diagnostics";
 import type { Field } from "./field";
 import { MAX_EXPANDED_BYTES, MAX_PODS } from "./limits";
 import { makePod, withoutTokens } from "./pods";
-import { Unreadable } from "./remarks";
 
 const DEFAULT_BACKOFF_LIMIT = 6;
 const COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index";
@@ -35,7 +35,7 @@ export class PodBudget {
     if (this.#pods <= MAX_PODS && this.#bytes <= MAX_EXPANDED_BYTES) return;
     const limit = this.#pods > MAX_PODS ? `${MAX_PODS} pods` : `${formatBytes(MAX_EXPANDED_BYTES)}B of pods`;
     const message = `takes the file past the limit of ${limit}. Ask for fewer`;
-    throw new Unreadable({ line, field: path || undefined, message });
+    throw new ManifestError({ line, field: path || undefined, message });
   }
 }
 

@@ -3,7 +3,7 @@ import type { Notifier } from "../lib/notifier";
 import type { EventNote } from "./event";
 import type { ObjectLookup } from "./manifest";
 import type { ObjectName, Pod } from "./pod";
-import type { Obstacle } from "./pod-setup";
+import type { WaitingReason } from "./pod-setup";
 
 /** The API server answered, and said no. */
 export class ApiError extends Failure {
@@ -75,7 +75,7 @@ export interface ClusterObjects {
   track(pod: Pod): void;
   untrack(podUid: string): void;
   /** Of a tracked pod. Resolves once the first answers are in, or soon with why they are not. */
-  loaded(pod: Pod): Promise<Obstacle | undefined>;
+  loaded(pod: Pod): Promise<WaitingReason | undefined>;
   lookupFor(pod: Pod): ObjectLookup;
 }
 

@@ -16,11 +16,11 @@ export interface Declaration extends ObjectName {
   line: number;
   objects: NodeObject[];
   /** Set when its pods need something that podwright cannot give. They are not started. */
-  refusal?: Remark;
+  refusal?: Diagnostic;
 }
 
 /** Something to tell the user about a place in a manifest. It never quotes a Secret's values. */
-export interface Remark {
+export interface Diagnostic {
   /** A file, a URL or `stdin`. */
   origin: string;
   line?: number;
@@ -32,9 +32,9 @@ export interface Remark {
 export interface Manifest {
   declarations: Declaration[];
   /** Harmless: fields with no meaning on one node, skipped kinds. */
-  notes: Remark[];
+  notes: Diagnostic[];
   /** With any of these there are no declarations: a file counts whole or not at all. */
-  errors: Remark[];
+  errors: Diagnostic[];
 }
 
 /** How a pod reached this node: a followed file or URL, `podwright sync`, or an API server. */
@@ -75,6 +75,6 @@ export interface ObjectLookup {
 }
 
 /** `web.yaml:7: spec.containers[0].image: is required`. */
-export function formatRemark({ origin, line, field, message }: Remark): string {
+export function formatDiagnostic({ origin, line, field, message }: Diagnostic): string {
   return [line === undefined ? origin : `${origin}:${line}`, field, message].filter(Boolean).join(": ");
 }

@@ -19,7 +19,7 @@ export interface CniFolders {
 }
 
 /** An amount of each thing that pods compete for. */
-export interface Allotment {
+export interface ResourceList {
   cpuMillis: number;
   memoryBytes: number;
   storageBytes: number;

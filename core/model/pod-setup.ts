@@ -25,13 +25,13 @@ export interface RunningPodContext extends PodContext {
 }
 
 /** Why a pod or a container cannot go on yet, as its status shows it. */
-export interface Obstacle {
+export interface WaitingReason {
   /** CamelCase. */
   reason: string;
   message: string;
 }
 
-export class SetupError extends Error implements Obstacle {
+export class SetupError extends Error implements WaitingReason {
   constructor(
     readonly reason: string,
     message: string,
@@ -43,7 +43,7 @@ export class SetupError extends Error implements Obstacle {
 /** A pod's files and volumes, and the runtime configuration that uses them. Every call may be repeated. */
 export interface PodSetup {
   /** What would keep this pod from starting, found without changing anything: a missing Secret or host path. */
-  obstacle(context: PodContext): Promise<Obstacle | undefined>;
+  preflight(context: PodContext): Promise<WaitingReason | undefined>;
   sandboxConfig(context: PodContext, identity: ContainerIdentity): Promise<SandboxConfig>;
   /** Makes the volumes and network files, or brings them up to date. Cheap when nothing changed. */
   refresh(context: RunningPodContext): Promise<void>;

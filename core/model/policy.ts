@@ -1,5 +1,5 @@
 import { SECOND } from "../lib/clock";
-import type { Allotment } from "./node";
+import type { ResourceList } from "./node";
 import type { SystemCgroups } from "./system-container";
 
 export const POLICY_SOURCES = ["file", "http", "api"] as const;
@@ -25,7 +25,7 @@ export interface Policy {
   /** With less free than this, new pods are refused. */
   lowDiskBytes: number;
   /** What pods may not ask for: `kube` is for the agent and the engine, `system` for all else. */
-  reserved: Record<"system" | "kube", Partial<Omit<Allotment, "pods">>>;
+  reserved: Record<"system" | "kube", Partial<Omit<ResourceList, "pods">>>;
   cgroups?: SystemCgroups;
   /** Without it no image is ever removed. */
   imageCollection?: ImageCollection;

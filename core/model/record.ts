@@ -1,7 +1,7 @@
 import { type ContainerID, sameContainer } from "./container-id";
 import type { Source } from "./manifest";
 import type { Pod, PodStatus } from "./pod";
-import type { Obstacle } from "./pod-setup";
+import type { WaitingReason } from "./pod-setup";
 import type { ContainerDetails, ContainerSummary, ImageDetails } from "./runtime";
 
 /** Stages only advance. */
@@ -11,8 +11,8 @@ export type Stage = "waiting" | "active" | "stopping" | "stopped" | "purging";
 export interface DesiredPod {
   pod: Pod;
   source: Source;
-  /** Why it must not start. */
-  refusal?: string;
+  /** What it needs that podwright cannot give. */
+  unsupported?: string;
   /** The rest comes only from an API server. */
   gates?: Gate[];
   ended?: Omit<Outcome, "at">;
@@ -25,7 +25,7 @@ export interface Gate {
   status?: string;
 }
 
-export interface Hold extends Obstacle {
+export interface PodWaitingReason extends WaitingReason {
   /** The node turned the pod down, as against something that the pod needs being absent. */
   refused?: boolean;
 }
@@ -38,7 +38,7 @@ export interface PodRecord {
   createdAt: number;
   startTime?: number;
   /** Why a waiting pod cannot start. */
-  hold?: Hold;
+  hold?: PodWaitingReason;
   gates?: Gate[];
   /** Latched: putting the manifest back starts a new pod after this one has gone. */
   deletion?: {
@@ -53,7 +53,7 @@ export interface PodRecord {
   /** When the containers of a stopping pod are killed. It never grows. */
   stopDeadline?: number;
   sandbox?: Sandbox;
-  sandboxSetback?: Setback;
+  sandboxSetback?: StepFailure;
   containers: Record<string, ContainerRecord>;
   /** Failed runs of all containers but sidecars, for a Job's limit. */
   failures: number;
@@ -85,11 +85,11 @@ export interface ContainerRecord {
   launching?: Pick<Instance, "id" | "attempt" | "sandboxAttempt" | "imageID">;
   /** Found or pulled for the next instance. */
   image?: ImageDetails;
-  setback?: Setback;
+  setback?: StepFailure;
 }
 
 /** A step that failed and left nothing in the engine to inspect. */
-export interface Setback extends Obstacle {
+export interface StepFailure extends WaitingReason {
   step: "pull" | "launch";
   at: number;
   failures: number;
@@ -130,7 +130,7 @@ export interface Stop {
 }
 
 /** A container as just seen in the runtime. One whose exit is already recorded is not inspected again. */
-export interface Sighting extends ContainerSummary {
+export interface ObservedContainer extends ContainerSummary {
   details?: ContainerDetails;
   terminationMessage?: string;
 }

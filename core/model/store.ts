@@ -1,5 +1,5 @@
 import type { PodEvent } from "./event";
-import type { Declaration, Remark, Source } from "./manifest";
+import type { Declaration, Diagnostic, Source } from "./manifest";
 import type { CniFolders } from "./node";
 import type { Policy } from "./policy";
 import type { PodRecord } from "./record";
@@ -30,7 +30,7 @@ export interface Settings {
   identity: NodeIdentity;
   /** As the last agent had them, for `status` when none runs. */
   policy: Policy;
-  problems: Remark[];
+  problems: Diagnostic[];
   /** As it was last chosen, for a `sync` with no agent. With no `cni`, it is the engine's bridge. */
   network: { cni?: CniFolders };
   /** Ends the names of manifest pods: `-NODE` in a cluster, else nothing. */
@@ -52,10 +52,10 @@ export interface Store {
   updateManifests(put: StoredManifest[], drop: Source[]): void;
 
   /** What an API server last said of something that a pod needs. It is sealed: it may be a Secret or a token. */
-  heard(key: string): unknown;
-  heardKeys(): string[];
-  putHeard(key: string, value: unknown): void;
-  dropHeard(key: string): void;
+  cachedObject(key: string): unknown;
+  cachedObjectKeys(): string[];
+  putCachedObject(key: string, value: unknown): void;
+  dropCachedObject(key: string): void;
 
   /** Oldest first. */
   events(podUid?: string): PodEvent[];

@@ -2,8 +2,8 @@ import type { Duplex } from "node:stream";
 import type { ContainerID } from "./container-id";
 import type { PodEvent } from "./event";
 import type { LogOptions } from "./log-options";
-import type { Remark, Source } from "./manifest";
-import type { Allotment, NodeFacts } from "./node";
+import type { Diagnostic, Source } from "./manifest";
+import type { NodeFacts, ResourceList } from "./node";
 import type { ObjectName, Pod, PodStatus, Probe } from "./pod";
 import type { Policy } from "./policy";
 import type { ProbeOutcome, ProbeState } from "./probe";
@@ -50,7 +50,7 @@ export interface Snapshot {
   pods: PodView[];
   services: ServiceView[];
   /** Manifests and sources that failed to load, or that clash. */
-  problems: Remark[];
+  problems: Diagnostic[];
 }
 
 export interface SourceView {
@@ -75,11 +75,11 @@ export interface NodeReport {
   engine: { version: RuntimeVersion; info: RuntimeInfo } | { error: string };
   sources: SourceView[];
   conditions: NodeCondition[];
-  capacity: Allotment;
-  allocatable: Allotment;
+  capacity: ResourceList;
+  allocatable: ResourceList;
   reserved: Policy["reserved"];
   /** By the pods that have been admitted and have not stopped. */
-  requested: Omit<Allotment, "storageBytes">;
+  requested: Omit<ResourceList, "storageBytes">;
   systemContainers: SystemContainer[];
   /** Of a node that has joined a cluster. */
   cluster?: { server: string; error?: string };

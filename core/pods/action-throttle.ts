@@ -11,7 +11,7 @@ function keyOf(action: Action): string {
 }
 
 /** Keeps a worker from repeating one action in a tight loop, whatever the engine does. */
-export class Pacing {
+export class ActionThrottle {
   readonly #notBefore = new Map<string, number>();
 
   /** The actions that may run now, and when the first of the others may. */

@@ -1,13 +1,13 @@
 import { TimeoutError } from "../lib/clock";
 import { isFailure, messageOf } from "../lib/errors";
 import type { Action } from "../lifecycle/plan";
-import { nextSetback } from "../lifecycle/step-failures";
+import { nextStepFailure } from "../lifecycle/step-failures";
 import { SANDBOX_NAME } from "../model/container-config";
 import type { Container } from "../model/pod";
-import { type Obstacle, SetupError } from "../model/pod-setup";
+import { SetupError, type WaitingReason } from "../model/pod-setup";
 import { containerRecord, withContainer, withInstance } from "../model/record";
 import type { PodFiles } from "./pod-files";
-import type { NodeServices, PodHandle } from "./worker-context";
+import type { PodHandle, WorkerDeps } from "./worker-context";
 
 /** The run that is being created, and the two whose containers are kept until it has started. */
 const RUNS_WITH_FILES = 3;
@@ -15,13 +15,13 @@ const RUNS_WITH_FILES = 3;
 export interface ActionContext {
   pod: PodHandle;
   files: PodFiles;
-  services: Pick<NodeServices, "runtime" | "setup" | "statuses" | "clock">;
+  deps: Pick<WorkerDeps, "runtime" | "setup" | "records" | "clock">;
 }
 
 /** Carries out one action. A failure to create or start is recorded in the pod; any other rejects. */
 export async function runAction(action: Action, context: ActionContext): Promise<void> {
-  const { pod, files, services } = context;
-  const { runtime, setup, statuses, clock } = services;
+  const { pod, files, deps } = context;
+  const { runtime, setup, records, clock } = deps;
   switch (action.kind) {
     case "create-sandbox":
       return sandboxStep(context, async () => {
@@ -72,31 +72,31 @@ export async function runAction(action: Action, context: ActionContext): Promise
       return;
     case "purge":
       await setup.remove(pod.record.pod.metadata.uid);
-      return statuses.remove(pod.record.pod.metadata.uid);
+      return records.remove(pod.record.pod.metadata.uid);
   }
 }
 
 /** An engine that is away or slow says nothing about the pod, and the call may still have worked. */
-function obstacleFrom(error: unknown, reason: string, prefix = ""): Obstacle {
+function waitingReasonFrom(error: unknown, reason: string, prefix = ""): WaitingReason {
   if (isFailure(error, "no-engine") || error instanceof TimeoutError) throw error;
   return error instanceof SetupError ? error : { reason, message: prefix + messageOf(error) };
 }
 
-async function sandboxStep({ pod, services }: ActionContext, step: () => Promise<void>): Promise<void> {
+async function sandboxStep({ pod, deps }: ActionContext, step: () => Promise<void>): Promise<void> {
   try {
     await step();
   } catch (error) {
-    const obstacle = obstacleFrom(error, "ContainerCreating", "Failed to create pod sandbox: ");
-    const now = services.clock.now();
+    const waitingReason = waitingReasonFrom(error, "ContainerCreating", "Failed to create pod sandbox: ");
+    const now = deps.clock.now();
     pod.update((record) => ({
       ...record,
-      sandboxSetback: nextSetback(record.sandboxSetback, "launch", obstacle, now),
+      sandboxSetback: nextStepFailure(record.sandboxSetback, "launch", waitingReason, now),
     }));
   }
 }
 
 async function launchStep(
-  { pod, services }: ActionContext,
+  { pod, deps }: ActionContext,
   { name }: Container,
   reason: string,
   step: () => Promise<void>,
@@ -104,11 +104,11 @@ async function launchStep(
   try {
     await step();
   } catch (error) {
-    const obstacle = obstacleFrom(error, reason);
+    const waitingReason = waitingReasonFrom(error, reason);
     // Its image or its container was removed meanwhile: no fault of the pod, so begin again at once.
     const vanished = isFailure(error, "not-found");
     pod.update((record) => {
-      const setback = nextSetback(containerRecord(record, name).setback, "launch", obstacle, services.clock.now());
+      const setback = nextStepFailure(containerRecord(record, name).setback, "launch", waitingReason, deps.clock.now());
       const retryAt = vanished && setback.failures === 1 ? setback.at : setback.retryAt;
       return withContainer(record, name, {
         setback: { ...setback, retryAt },

@@ -7,9 +7,9 @@ import type { Catalog } from "../sources/catalog";
 import type { DesiredPods } from "../sources/desired-pods";
 import { planSync } from "../sources/sync-plan";
 import type { PodManager } from "./manager";
-import type { NodeServices } from "./worker-context";
+import type { WorkerDeps } from "./worker-context";
 
-export interface ControlDeps extends Pick<NodeServices, "policy" | "setup" | "statuses"> {
+export interface ControlDeps extends Pick<WorkerDeps, "policy" | "setup" | "records"> {
   catalog: Catalog;
   desired: DesiredPods;
   pods: PodManager;
@@ -41,7 +41,7 @@ async function sync(deps: ControlDeps, request: SyncRequest): Promise<SyncResult
   for (const change of changes.filter(isPod)) {
     if (change.action === "delete" && !desired.get(change))
       pods.delete(change, "a sync removed it", request.graceSeconds);
-    pods.tend(change);
+    pods.adopt(change);
   }
   if (!request.volumes) return { changes, notes };
   for (const claim of changes.filter(({ kind }) => kind === "PersistentVolumeClaim")) {
@@ -71,8 +71,8 @@ function asRunning({ desired, pods }: ControlDeps, change: SyncChange): SyncChan
   throw new Failure("failed", `pod ${fullName(lingering)} comes from the API server. Delete it with kubectl.`);
 }
 
-function refuseIfUsed({ statuses, catalog }: ControlDeps, claim: ObjectName): void {
-  const user = [...statuses.all(), ...catalog.pods()].find(
+function refuseIfUsed({ records, catalog }: ControlDeps, claim: ObjectName): void {
+  const user = [...records.all(), ...catalog.pods()].find(
     ({ pod, source }) =>
       source.kind !== "api" && pod.metadata.namespace === claim.namespace && claimsOf(pod).includes(claim.name),
   );

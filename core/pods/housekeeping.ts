@@ -3,14 +3,14 @@ import { isFailure, messageOf } from "../lib/errors";
 import type { ContainerSummary } from "../model/runtime";
 import type { PodManager } from "./manager";
 import { type Orphan, podsFromLabels } from "./orphans";
-import type { NodeServices } from "./worker-context";
+import type { WorkerDeps } from "./worker-context";
 
 const HOUSEKEEPING_MS = 30 * SECOND;
 
 /** Anything else in the folder is not ours. */
 const UID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 
-type Services = Pick<NodeServices, "clock" | "runtime" | "setup" | "statuses" | "logger">;
+type Services = Pick<WorkerDeps, "clock" | "runtime" | "setup" | "records" | "logger">;
 
 /** Our pods that have containers and no record, as after the loss of the database. */
 export function orphansAmong(summaries: ContainerSummary[], isKnown: (uid: string) => boolean): Orphan[] {
@@ -18,22 +18,22 @@ export function orphansAmong(summaries: ContainerSummary[], isKnown: (uid: strin
 }
 
 /** Finds what has no record. It hands pods to the manager, whose workers alone remove containers. */
-export async function keepHouse(services: Services, pods: PodManager, signal: AbortSignal): Promise<void> {
+export async function runHousekeeping(deps: Services, pods: PodManager, signal: AbortSignal): Promise<void> {
   for (;;) {
-    await sleep(services.clock, HOUSEKEEPING_MS, signal);
+    await sleep(deps.clock, HOUSEKEEPING_MS, signal);
     if (signal.aborted) return;
     try {
-      await sweep(services, pods, signal);
+      await sweep(deps, pods, signal);
     } catch (error) {
-      if (!isFailure(error, "no-engine")) services.logger.warn(messageOf(error), { reason: "HousekeepingFailed" });
+      if (!isFailure(error, "no-engine")) deps.logger.warn(messageOf(error), { reason: "HousekeepingFailed" });
     }
   }
 }
 
-async function sweep({ runtime, setup, statuses }: Services, pods: PodManager, signal: AbortSignal): Promise<void> {
+async function sweep({ runtime, setup, records }: Services, pods: PodManager, signal: AbortSignal): Promise<void> {
   // A pod that is purged while the lists are on their way is no orphan.
-  const recorded = new Set(statuses.all().map(({ pod }) => pod.metadata.uid));
-  const isKnown = (uid: string): boolean => recorded.has(uid) || statuses.get(uid) !== undefined;
+  const recorded = new Set(records.all().map(({ pod }) => pod.metadata.uid));
+  const isKnown = (uid: string): boolean => recorded.has(uid) || records.get(uid) !== undefined;
   const withFiles = (await setup.list()).filter((name) => UID.test(name));
   const summaries = await runtime.list();
   if (signal.aborted) return;

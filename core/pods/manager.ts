@@ -1,18 +1,18 @@
 import { Notifier } from "../lib/notifier";
-import { release, revise } from "../lifecycle/apply-desired";
+import { applyDesired, release } from "../lifecycle/apply-desired";
 import { isPrepared, keepsName } from "../lifecycle/replacement";
 import { fullName, type ObjectName, type Pod } from "../model/pod";
 import { type DesiredPod, hasEverRun, holdsName, newRecord, type PodRecord } from "../model/record";
 import type { PullProgress } from "../model/runtime";
 import type { RecordChange } from "../store/pod-records";
-import { type Surroundings, surroundingsOf } from "./node-context";
+import { type NodeContextDeps, nodeContextOf } from "./node-context";
 import type { Orphan } from "./orphans";
 import { PodWorker } from "./worker";
-import type { Neighbourhood, NodeServices } from "./worker-context";
+import type { NodeContext, WorkerDeps } from "./worker-context";
 
-export interface ManagerOptions extends Surroundings {
-  /** A one-shot sync looks after only the pods that it is told to `tend`. */
-  tendsAll: boolean;
+export interface ManagerOptions extends NodeContextDeps {
+  /** A one-shot sync looks after only the pods that it is told to `adopt`. */
+  managesAll: boolean;
 }
 
 type Change = (record: PodRecord) => PodRecord;
@@ -22,22 +22,22 @@ export class PodManager {
   /** Something that a view shows, and that is in no record, has changed. */
   readonly activity = new Notifier();
   readonly #workers = new Map<string, PodWorker>();
-  readonly #neighbourhood: Neighbourhood;
-  readonly #tended = new Set<string>();
-  readonly #unsettled = new Map<string, ObjectName>();
+  readonly #nodeContext: NodeContext;
+  readonly #adopted = new Set<string>();
+  readonly #pending = new Map<string, ObjectName>();
   /** Pods of ours that have containers and no record. */
   #orphans: Orphan[] = [];
   #stopped = false;
 
   constructor(
-    private readonly services: NodeServices,
+    private readonly deps: WorkerDeps,
     private readonly options: ManagerOptions,
   ) {
-    this.#neighbourhood = {
-      ...surroundingsOf(services, options, () => {
+    this.#nodeContext = {
+      ...nodeContextOf(deps, options, () => {
         for (const worker of this.#manifestWorkers()) worker.refreshFiles();
       }),
-      tends: ({ metadata }) => this.#tends(metadata),
+      manages: ({ metadata }) => this.#manages(metadata),
       nameTaken: (pod) => this.#nameTaken(pod),
       onPullProgress: () => this.activity.notify(),
     };
@@ -45,11 +45,11 @@ export class PodManager {
 
   /** The orphans found at start-up come first, so that no new pod starts under a name that one of them holds. */
   start(orphans: Orphan[]): void {
-    const { statuses } = this.services;
+    const { records } = this.deps;
     const { desired, catalog, clusterObjects } = this.options;
     this.#orphans = orphans;
-    for (const record of statuses.all()) this.#addWorker(record).wake();
-    statuses.changes.listen((change) => this.#recordChanged(change));
+    for (const record of records.all()) this.#addWorker(record).wake();
+    records.changes.listen((change) => this.#recordChanged(change));
     desired.changes.listen((name) => this.#desireChanged(name));
     catalog.changes.listen((objects) => {
       if (objects.every(({ kind }) => kind === "Pod" || kind === "Service")) return;
@@ -57,7 +57,7 @@ export class PodManager {
     });
     clusterObjects?.changes.listen((uid) => this.#workers.get(uid)?.objectsChanged());
     // The wanted ones first: joining a cluster renames a manifest's pod, and must not end it.
-    for (const { pod } of [...desired.all(), ...statuses.all(), ...orphans]) this.#settleSoon(pod.metadata);
+    for (const { pod } of [...desired.all(), ...records.all(), ...orphans]) this.#reconcileSoon(pod.metadata);
   }
 
   stop(): void {
@@ -80,7 +80,7 @@ export class PodManager {
   }
 
   setOrphans(orphans: Orphan[]): void {
-    for (const { pod } of [...this.#orphans, ...orphans]) this.#settleSoon(pod.metadata);
+    for (const { pod } of [...this.#orphans, ...orphans]) this.#reconcileSoon(pod.metadata);
     this.#orphans = orphans;
   }
 
@@ -107,15 +107,15 @@ export class PodManager {
   }
 
   /** Takes up a pod that a sync has named, and tries its failed steps again. */
-  tend(name: ObjectName): void {
-    if (!this.options.tendsAll) this.#tended.add(fullName(name));
-    this.#settle(name);
+  adopt(name: ObjectName): void {
+    if (!this.options.managesAll) this.#adopted.add(fullName(name));
+    this.#reconcile(name);
     for (const worker of this.#workersNamed(name)) worker.retry(["pull", "launch"]);
   }
 
   /** The pods under a name, in any version and stage, orphans included. */
   named(name: ObjectName): Pod[] {
-    return [...this.services.statuses.named(name), ...this.#orphansNamed(name)].map(({ pod }) => pod);
+    return [...this.deps.records.named(name), ...this.#orphansNamed(name)].map(({ pod }) => pod);
   }
 
   /** Deletes every version of a pod that is no longer desired, or shortens a stop under way. */
@@ -124,8 +124,8 @@ export class PodManager {
   }
 
   /** Brings the workers of one name in line with what is desired. */
-  #settle(name: ObjectName): void {
-    if (this.#stopped || !this.#tends(name)) return;
+  #reconcile(name: ObjectName): void {
+    if (this.#stopped || !this.#manages(name)) return;
     const desired = this.options.desired.get(name);
     const successor = desired && this.#workerFor(desired);
     const replaceable = successor !== undefined && isPrepared(successor.record);
@@ -148,7 +148,7 @@ export class PodManager {
   }
 
   #workerFor(desired: DesiredPod): PodWorker {
-    const change: Change = (record) => revise(record, desired, this.services.clock.now());
+    const change: Change = (record) => applyDesired(record, desired, this.deps.clock.now());
     const worker = this.#workers.get(desired.pod.metadata.uid);
     if (!worker) return this.#addPod(desired, change);
     const before = worker.record;
@@ -161,7 +161,7 @@ export class PodManager {
 
   #delete(pod: Pod, reason: string, graceSeconds?: number): void {
     const { uid } = pod.metadata;
-    const change: Change = (record) => release(record, reason, this.services.clock.now(), graceSeconds);
+    const change: Change = (record) => release(record, reason, this.deps.clock.now(), graceSeconds);
     const orphan = this.#orphans.find((other) => other.pod.metadata.uid === uid);
     if (orphan) this.#addPod(orphan, change);
     else this.#workers.get(uid)?.update(change);
@@ -169,13 +169,13 @@ export class PodManager {
 
   #addPod(desired: DesiredPod, change: Change): PodWorker {
     this.#orphans = this.#orphans.filter(({ pod }) => pod.metadata.uid !== desired.pod.metadata.uid);
-    const worker = this.#addWorker(newRecord(desired, this.services.clock.now()));
+    const worker = this.#addWorker(newRecord(desired, this.deps.clock.now()));
     worker.update(change);
     return worker;
   }
 
   #addWorker(record: PodRecord): PodWorker {
-    const worker = new PodWorker(record, this.services, this.#neighbourhood);
+    const worker = new PodWorker(record, this.deps, this.#nodeContext);
     this.#workers.set(record.pod.metadata.uid, worker);
     if (record.source.kind === "api" && !isOver(record)) this.options.clusterObjects?.track(record.pod);
     return worker;
@@ -189,40 +189,41 @@ export class PodManager {
     if (!after) {
       this.#workers.get(metadata.uid)?.end();
       this.#workers.delete(metadata.uid);
-      this.services.logger.info("The pod is gone", { pod: fullName(metadata), reason: "Deleted" });
+      this.deps.logger.info("The pod is gone", { pod: fullName(metadata), reason: "Deleted" });
     }
     if (before && holdsName(before) && !(after && holdsName(after))) this.#wakeRefused();
-    this.#settleSoon(metadata);
+    this.#reconcileSoon(metadata);
   }
 
   #desireChanged(name: ObjectName): void {
     // A pod that the API server deletes by force is gone by the next turn, and its grace period with it.
     const desired = this.options.desired.get(name);
-    if (desired?.deletionGraceSeconds !== undefined && this.#workers.has(desired.pod.metadata.uid)) this.#settle(name);
-    else this.#settleSoon(name);
+    if (desired?.deletionGraceSeconds !== undefined && this.#workers.has(desired.pod.metadata.uid))
+      this.#reconcile(name);
+    else this.#reconcileSoon(name);
   }
 
   /** Not at once: a worker may be in the middle of publishing, or a sync about to give a grace period. */
-  #settleSoon(name: ObjectName): void {
-    if (this.#unsettled.size === 0) {
+  #reconcileSoon(name: ObjectName): void {
+    if (this.#pending.size === 0) {
       queueMicrotask(() => {
-        const names = [...this.#unsettled.values()];
-        this.#unsettled.clear();
-        for (const one of names) this.#settle(one);
+        const names = [...this.#pending.values()];
+        this.#pending.clear();
+        for (const one of names) this.#reconcile(one);
       });
     }
-    this.#unsettled.set(fullName(name), name);
+    this.#pending.set(fullName(name), name);
   }
 
-  #tends(name: ObjectName): boolean {
-    return this.options.tendsAll || this.#tended.has(fullName(name));
+  #manages(name: ObjectName): boolean {
+    return this.options.managesAll || this.#adopted.has(fullName(name));
   }
 
   #nameTaken({ metadata }: Pod): boolean {
-    const { statuses } = this.services;
-    const others = statuses.named(metadata).filter(({ pod }) => pod.metadata.uid !== metadata.uid);
+    const { records } = this.deps;
+    const others = records.named(metadata).filter(({ pod }) => pod.metadata.uid !== metadata.uid);
     return (
-      others.some((other) => keepsName(other, statuses.isSaved(other.pod.metadata.uid))) ||
+      others.some((other) => keepsName(other, records.isSaved(other.pod.metadata.uid))) ||
       this.#orphansNamed(metadata).length > 0
     );
   }
@@ -232,7 +233,7 @@ export class PodManager {
   }
 
   #workersNamed(name: ObjectName): PodWorker[] {
-    return this.services.statuses.named(name).flatMap(({ pod }) => this.#workers.get(pod.metadata.uid) ?? []);
+    return this.deps.records.named(name).flatMap(({ pod }) => this.#workers.get(pod.metadata.uid) ?? []);
   }
 
   #orphansNamed(name: ObjectName): Orphan[] {

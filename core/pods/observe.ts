@@ -3,7 +3,7 @@ import { SANDBOX_NAME } from "../model/container-config";
 import { sameContainer } from "../model/container-id";
 import { allContainers } from "../model/pod";
 import type { PodSetup } from "../model/pod-setup";
-import { containerRecord, type PodRecord, type Sighting } from "../model/record";
+import { containerRecord, type ObservedContainer, type PodRecord } from "../model/record";
 import type { ContainerDetails, ContainerSummary, Runtime } from "../model/runtime";
 
 // The kubelet's bounds for a termination message taken from the log.
@@ -18,18 +18,22 @@ export interface Observer {
 }
 
 /** Looks at one pod's containers afresh. A failure is an error, never "no containers". */
-export async function observe(observer: Observer, record: PodRecord): Promise<Sighting[]> {
+export async function observe(observer: Observer, record: PodRecord): Promise<ObservedContainer[]> {
   const needsDetails = (summary: ContainerSummary): boolean =>
     summary.state !== "exited" || !isRecorded(record, summary);
   const summaries = await observer.runtime.list(record.pod.metadata.uid);
-  const sightings = await inspectAll(observer, record, summaries, needsDetails);
-  if (sightings.length === summaries.length) return sightings;
+  const observed = await inspectAll(observer, record, summaries, needsDetails);
+  if (observed.length === summaries.length) return observed;
   // A prune came in between, and half a picture misleads: an exit may be there without the sandbox that explains it.
   return inspectAll(observer, record, await observer.runtime.list(record.pod.metadata.uid), needsDetails);
 }
 
 /** Like `observe` from a list at hand, and cheaper: it takes the list's word for what has not changed. */
-export function glance(observer: Observer, record: PodRecord, summaries: ContainerSummary[]): Promise<Sighting[]> {
+export function observeFromList(
+  observer: Observer,
+  record: PodRecord,
+  summaries: ContainerSummary[],
+): Promise<ObservedContainer[]> {
   return inspectAll(observer, record, summaries, (summary) => !isRecorded(record, summary));
 }
 
@@ -46,8 +50,8 @@ async function inspectAll(
   record: PodRecord,
   summaries: ContainerSummary[],
   needsDetails: (summary: ContainerSummary) => boolean,
-): Promise<Sighting[]> {
-  const inspect = async (summary: ContainerSummary): Promise<Sighting | undefined> => {
+): Promise<ObservedContainer[]> {
+  const inspect = async (summary: ContainerSummary): Promise<ObservedContainer | undefined> => {
     if (!needsDetails(summary)) return summary;
     const details = await observer.runtime.inspect(summary.id);
     if (!details) return undefined;
@@ -58,7 +62,7 @@ async function inspectAll(
   const containers = await Promise.all(summaries.filter((summary) => !isSandbox(summary)).map(inspect));
   // Last, so that a sandbox that is seen running has outlived every exit that is seen with it.
   const sandboxes = await Promise.all(summaries.filter(isSandbox).map(inspect));
-  return [...containers, ...sandboxes].filter((sighting) => sighting !== undefined);
+  return [...containers, ...sandboxes].filter((observedContainer) => observedContainer !== undefined);
 }
 
 async function terminationMessageOf(

@@ -1,6 +1,6 @@
 import { podIPOf } from "../lifecycle/init-order";
 import type { PodContext, RunningPodContext } from "../model/pod-setup";
-import type { Neighbourhood, NodeServices, PodHandle } from "./worker-context";
+import type { NodeContext, PodHandle, WorkerDeps } from "./worker-context";
 
 /** Knows whether one pod's volumes and network files are up to date, and makes them so. */
 export class PodFiles {
@@ -9,12 +9,12 @@ export class PodFiles {
 
   constructor(
     private readonly pod: PodHandle,
-    private readonly services: Pick<NodeServices, "setup" | "node">,
-    private readonly neighbourhood: Pick<Neighbourhood, "serviceHosts">,
+    private readonly deps: Pick<WorkerDeps, "setup" | "node">,
+    private readonly nodeContext: Pick<NodeContext, "serviceHosts">,
   ) {}
 
   get context(): PodContext {
-    return { pod: this.pod.record.pod, node: this.services.node, objects: this.pod.objects };
+    return { pod: this.pod.record.pod, node: this.deps.node, objects: this.pod.objects };
   }
 
   get needRefresh(): boolean {
@@ -32,14 +32,14 @@ export class PodFiles {
     const context = {
       ...this.context,
       sandbox: { id: record.sandbox.id, pid: record.sandbox.pid, pluginNetwork: record.sandbox.pluginNetwork },
-      podIP: podIPOf(record, this.services.node.ip) ?? "",
-      serviceHosts: this.neighbourhood.serviceHosts(record),
+      podIP: podIPOf(record, this.deps.node.ip) ?? "",
+      serviceHosts: this.nodeContext.serviceHosts(record),
     };
     if (!this.needRefresh) return context;
     // Set first, so that a change during the refresh is not lost.
     this.#freshFor = record.sandbox.attempt;
     try {
-      await this.services.setup.refresh(context);
+      await this.deps.setup.refresh(context);
     } catch (error) {
       this.invalidate();
       throw error;

@@ -1,13 +1,13 @@
 import { isFailure, messageOf } from "../lib/errors";
 import type { Task } from "../lifecycle/plan";
 import { handlerTarget } from "../lifecycle/probe-assignments";
-import { nextSetback } from "../lifecycle/step-failures";
+import { nextStepFailure } from "../lifecycle/step-failures";
 import type { Container } from "../model/pod";
 import { SetupError } from "../model/pod-setup";
 import { containerRecord, type Instance, type PodRecord, withContainer, withInstance } from "../model/record";
 import type { PullProgress } from "../model/runtime";
 import { runHook } from "../probes/hooks";
-import type { NodeServices, PodHandle } from "./worker-context";
+import type { PodHandle, WorkerDeps } from "./worker-context";
 
 const PROGRESS_INTERVAL_MS = 200;
 
@@ -23,7 +23,7 @@ export class Tasks {
 
   constructor(
     private readonly pod: PodHandle,
-    private readonly services: Pick<NodeServices, "runtime" | "clock" | "images" | "node">,
+    private readonly deps: Pick<WorkerDeps, "runtime" | "clock" | "images" | "node">,
     private readonly listener: { onProgress(): void; onError(error: unknown): void },
   ) {}
 
@@ -60,7 +60,7 @@ export class Tasks {
   }
 
   async #fetchImage(container: Container, signal: AbortSignal): Promise<Change> {
-    const { images, clock } = this.services;
+    const { images, clock } = this.deps;
     const { name, image: reference = "" } = container;
     try {
       const image = await images.fetch({
@@ -77,10 +77,11 @@ export class Tasks {
       };
     } catch (error) {
       if (isFailure(error, "no-engine")) throw error;
-      const obstacle = error instanceof SetupError ? error : { reason: "ImageInspectError", message: messageOf(error) };
+      const waitingReason =
+        error instanceof SetupError ? error : { reason: "ImageInspectError", message: messageOf(error) };
       return (record) =>
         withContainer(record, name, {
-          setback: nextSetback(containerRecord(record, name).setback, "pull", obstacle, clock.now()),
+          setback: nextStepFailure(containerRecord(record, name).setback, "pull", waitingReason, clock.now()),
         });
     } finally {
       this.pulls.delete(reference);
@@ -89,7 +90,7 @@ export class Tasks {
 
   #progress(reference: string, progress: PullProgress): void {
     this.pulls.set(reference, progress);
-    const now = this.services.clock.now();
+    const now = this.deps.clock.now();
     if (now - this.#reportedAt < PROGRESS_INTERVAL_MS) return;
     this.#reportedAt = now;
     this.listener.onProgress();
@@ -97,8 +98,8 @@ export class Tasks {
 
   async #runHook({ kind, container, id }: HookTask, signal: AbortSignal): Promise<Change> {
     const handler = container.lifecycle?.[kind];
-    const target = handlerTarget(this.pod.record, container, this.services.node.ip);
-    const problem = handler && target ? await runHook(this.services, handler, target, signal) : undefined;
+    const target = handlerTarget(this.pod.record, container, this.deps.node.ip);
+    const problem = handler && target ? await runHook(this.deps, handler, target, signal) : undefined;
     if (problem !== undefined && !signal.aborted) {
       const hook = kind === "postStart" ? "PostStartHook" : "PreStopHook";
       this.pod.event({

@@ -5,7 +5,7 @@ import type { EventNote } from "../model/event";
 import type { ObjectLookup } from "../model/manifest";
 import type { NodeFacts } from "../model/node";
 import type { Pod } from "../model/pod";
-import type { HostEntry, Obstacle, PodSetup } from "../model/pod-setup";
+import type { HostEntry, PodSetup, WaitingReason } from "../model/pod-setup";
 import type { Policy } from "../model/policy";
 import type { PodRecord } from "../model/record";
 import type { Runtime } from "../model/runtime";
@@ -13,10 +13,10 @@ import type { ProbeManager } from "../probes/manager";
 import type { ProbeResults } from "../probes/results";
 import type { Metrics } from "../stats/metrics";
 import type { RecordEvent } from "../store/event-recorder";
-import type { StatusManager } from "../store/pod-records";
+import type { PodRecords } from "../store/pod-records";
 
 /** What all workers of a node share. */
-export interface NodeServices {
+export interface WorkerDeps {
   clock: Clock;
   /** In [0, 1), for jitter. */
   random(): number;
@@ -28,20 +28,21 @@ export interface NodeServices {
   images: Pick<ImageFetcher, "fetch">;
   probes: Pick<ProbeManager, "match">;
   probeResults: Pick<ProbeResults, "states">;
-  statuses: StatusManager;
+  records: PodRecords;
   recordEvent: RecordEvent;
   metrics: Pick<Metrics, "podStarted" | "podSynced">;
 }
 
 /** What a worker cannot tell from its own pod. */
-export interface Neighbourhood {
+export interface NodeContext {
   /** False for a pod that a one-shot sync did not name: only its files are kept up to date. */
-  tends(pod: Pod): boolean;
-  refusal(pod: Pod): Obstacle | undefined;
+  manages(pod: Pod): boolean;
+  /** Why the node does not admit the pod now. */
+  checkAdmission(pod: Pod): WaitingReason | undefined;
   nameTaken(pod: Pod): boolean;
   objects(record: PodRecord): ObjectLookup;
   /** Why it is not yet known which of its objects exist. */
-  objectsLoaded(record: PodRecord): Promise<Obstacle | undefined>;
+  objectsLoaded(record: PodRecord): Promise<WaitingReason | undefined>;
   serviceHosts(record: PodRecord): HostEntry[];
   onPullProgress(): void;
 }

@@ -6,20 +6,20 @@ import { fold, foldProbes } from "../lifecycle/fold";
 import { type Action, plan } from "../lifecycle/plan";
 import { probeAssignments } from "../lifecycle/probe-assignments";
 import { deriveStatus } from "../lifecycle/status";
-import { clearSetbacks } from "../lifecycle/step-failures";
+import { clearStepFailures } from "../lifecycle/step-failures";
 import type { EventNote } from "../model/event";
 import type { ObjectLookup } from "../model/manifest";
 import { allContainers, pullPolicyOf } from "../model/pod";
-import { type Obstacle, SetupError } from "../model/pod-setup";
+import { SetupError, type WaitingReason } from "../model/pod-setup";
 import { RETRY_MS } from "../model/policy";
-import { containerRecord, type PodRecord, type Setback, withContainer } from "../model/record";
+import { containerRecord, type PodRecord, type StepFailure, withContainer } from "../model/record";
 import type { PullProgress } from "../model/runtime";
-import { Pacing } from "./action-throttle";
+import { ActionThrottle } from "./action-throttle";
 import { runAction } from "./actions";
 import { observe } from "./observe";
 import { PodFiles } from "./pod-files";
 import { Tasks } from "./tasks";
-import type { Neighbourhood, NodeServices, PodHandle } from "./worker-context";
+import type { NodeContext, PodHandle, WorkerDeps } from "./worker-context";
 
 /** Spreads the resyncs of pods that started together. */
 const RESYNC_JITTER = 0.1;
@@ -32,7 +32,7 @@ export class PodWorker implements PodHandle {
   #record: PodRecord;
   readonly #files: PodFiles;
   readonly #tasks: Tasks;
-  readonly #pacing = new Pacing();
+  readonly #throttle = new ActionThrottle();
   #dirty = false;
   #filesDirty = false;
   #observed = false;
@@ -44,13 +44,13 @@ export class PodWorker implements PodHandle {
 
   constructor(
     record: PodRecord,
-    private readonly services: NodeServices,
-    private readonly neighbourhood: Neighbourhood,
+    private readonly deps: WorkerDeps,
+    private readonly nodeContext: NodeContext,
   ) {
     this.#record = record;
-    this.#files = new PodFiles(this, services, neighbourhood);
-    this.#tasks = new Tasks(this, services, {
-      onProgress: () => neighbourhood.onPullProgress(),
+    this.#files = new PodFiles(this, deps, nodeContext);
+    this.#tasks = new Tasks(this, deps, {
+      onProgress: () => nodeContext.onPullProgress(),
       onError: (error) => this.#failed(error),
     });
   }
@@ -60,7 +60,7 @@ export class PodWorker implements PodHandle {
   }
 
   get objects(): ObjectLookup {
-    return this.neighbourhood.objects(this.#record);
+    return this.nodeContext.objects(this.#record);
   }
 
   get pulls(): Record<string, PullProgress> {
@@ -76,24 +76,24 @@ export class PodWorker implements PodHandle {
     if (this.#ended) return;
     this.#publish(change(this.#record));
     // Only a pass tries the store again.
-    this.#retired &&= this.services.statuses.isSaved(this.#record.pod.metadata.uid);
+    this.#retired &&= this.deps.records.isSaved(this.#record.pod.metadata.uid);
     this.wake();
   }
 
   event(note: EventNote): void {
-    if (!this.#ended) this.services.recordEvent(this.#record.pod, note);
+    if (!this.#ended) this.deps.recordEvent(this.#record.pod, note);
   }
 
   wake(): void {
-    if (!this.neighbourhood.tends(this.#record.pod) || (this.#retired && !this.#record.deletion)) return;
+    if (!this.nodeContext.manages(this.#record.pod) || (this.#retired && !this.#record.deletion)) return;
     this.#dirty = true;
     this.#work();
   }
 
   /** Tries failed steps again now, because their cause may be gone. Crash back-off stands. */
-  retry(steps: Setback["step"][]): void {
-    this.#pacing.reset();
-    this.update((record) => clearSetbacks(record, steps));
+  retry(steps: StepFailure["step"][]): void {
+    this.#throttle.reset();
+    this.update((record) => clearStepFailures(record, steps));
   }
 
   /** Something that the pod's files are made from has changed. */
@@ -116,7 +116,7 @@ export class PodWorker implements PodHandle {
     this.#ended = true;
     this.#timer?.cancel();
     this.#tasks.match([]);
-    this.services.probes.match(this.#record.pod.metadata.uid, []);
+    this.deps.probes.match(this.#record.pod.metadata.uid, []);
   }
 
   #work(): void {
@@ -130,7 +130,7 @@ export class PodWorker implements PodHandle {
   }
 
   async #timedPass(): Promise<void> {
-    const { clock, metrics, policy, random } = this.services;
+    const { clock, metrics, policy, random } = this.deps;
     const begun = clock.now();
     this.#dirty = false;
     this.#timer?.cancel();
@@ -147,30 +147,30 @@ export class PodWorker implements PodHandle {
   }
 
   async #pass(): Promise<boolean> {
-    const { clock, policy, node, probes, probeResults, statuses } = this.services;
+    const { clock, policy, node, probes, probeResults, records } = this.deps;
     const { uid } = this.#record.pod.metadata;
-    const obstacle = await this.#findObstacle();
+    const waitingReason = await this.#preflight();
     await this.#noticeNewImages();
-    const sightings = await observe(this.services, this.#record);
+    const observed = await observe(this.deps, this.#record);
     if (this.#ended) return true;
 
     // Nothing is awaited from here to the plan, so it sees the record that was stored.
     const now = clock.now();
-    const seen = foldProbes(fold(this.#record, sightings, now), probeResults.states(uid));
-    const refusal = seen.stage === "waiting" ? this.neighbourhood.refusal(seen.pod) : undefined;
-    const hold = refusal ? { ...refusal, refused: true } : obstacle;
-    this.#publish(advance(seen, { now, sightings, hold, nameTaken: this.neighbourhood.nameTaken(seen.pod) }));
+    const seen = foldProbes(fold(this.#record, observed, now), probeResults.states(uid));
+    const rejection = seen.stage === "waiting" ? this.nodeContext.checkAdmission(seen.pod) : undefined;
+    const hold = rejection ? { ...rejection, refused: true } : waitingReason;
+    this.#publish(advance(seen, { now, observed, hold, nameTaken: this.nodeContext.nameTaken(seen.pod) }));
     this.#observed = true;
     probes.match(uid, probeAssignments(this.#record, node.ip, policy));
-    const { actions, tasks, wakeAt } = plan({ record: this.#record, sightings, now, policy });
+    const { actions, tasks, wakeAt } = plan({ record: this.#record, observed, now, policy });
     this.#tasks.match(tasks);
     this.#wakeAt(wakeAt);
 
-    const saved = statuses.isSaved(uid);
+    const saved = records.isSaved(uid);
     if (!saved) this.#wakeAt(now + RETRY_MS);
     // An exit that is not stored yet lives on only in its container.
     const safe = saved || this.#record.deletion ? actions : actions.filter(({ kind }) => kind !== "remove");
-    const { ready, nextAt } = this.#pacing.admit(safe, now);
+    const { ready, nextAt } = this.#throttle.admit(safe, now);
     this.#wakeAt(nextAt);
     this.#retired = this.#record.stage === "stopped" && actions.length === 0 && saved;
     this.#filesDirty ||= ready.length === 0 && this.#files.needRefresh;
@@ -192,13 +192,13 @@ export class PodWorker implements PodHandle {
     if (this.#ended) return true;
     let succeeded = false;
     try {
-      await runAction(action, { pod: this, files: this.#files, services: this.services });
+      await runAction(action, { pod: this, files: this.#files, deps: this.deps });
       succeeded = true;
       this.#dirty = true;
     } catch (error) {
       this.#failed(error, `cannot ${action.kind} (${action.reason}): `);
     }
-    this.#pacing.ran(action, succeeded, this.services.clock.now());
+    this.#throttle.ran(action, succeeded, this.deps.clock.now());
     return succeeded;
   }
 
@@ -208,9 +208,9 @@ export class PodWorker implements PodHandle {
     try {
       if (!this.#observed) {
         // The stored sandbox may be long gone.
-        const sightings = await observe(this.services, this.#record);
+        const observed = await observe(this.deps, this.#record);
         if (this.#ended) return;
-        this.#publish(fold(this.#record, sightings, this.services.clock.now()));
+        this.#publish(fold(this.#record, observed, this.deps.clock.now()));
         this.#observed = true;
       }
       if (this.#files.needRefresh) await this.#files.refresh();
@@ -220,13 +220,12 @@ export class PodWorker implements PodHandle {
     }
   }
 
-  async #findObstacle(): Promise<Obstacle | undefined> {
+  async #preflight(): Promise<WaitingReason | undefined> {
     const { stage, deletion } = this.#record;
     if (stage !== "waiting" || deletion) return undefined;
-    const obstacle =
-      (await this.neighbourhood.objectsLoaded(this.#record)) ??
-      (await this.services.setup.obstacle(this.#files.context));
-    return obstacle && { reason: obstacle.reason, message: obstacle.message };
+    const waitingReason =
+      (await this.nodeContext.objectsLoaded(this.#record)) ?? (await this.deps.setup.preflight(this.#files.context));
+    return waitingReason && { reason: waitingReason.reason, message: waitingReason.message };
   }
 
   /** An image that was built or loaded by hand ends its pull back-off. */
@@ -235,19 +234,19 @@ export class PodWorker implements PodHandle {
       const { name, image = "", imagePullPolicy } = container;
       if (containerRecord(this.#record, name).setback?.reason !== "ErrImagePull" || imagePullPolicy === "Always")
         continue;
-      const found = await this.services.runtime.image(image);
+      const found = await this.deps.runtime.image(image);
       if (!found || (found.fromRegistry && pullPolicyOf(container) === "Always")) continue;
       this.#record = withContainer(this.#record, name, { setback: undefined });
     }
   }
 
   #publish(record: PodRecord): void {
-    const { clock, node, policy, statuses, metrics } = this.services;
+    const { clock, node, policy, records, metrics } = this.deps;
     const before = this.#record;
     const now = clock.now();
     const after = { ...record, status: deriveStatus(record, { now, nodeIP: node.ip, policy }) };
     this.#record = after;
-    statuses.commit(after);
+    records.commit(after);
     for (const note of eventsBetween(before, after, policy)) this.event(note);
     if (before.status?.phase === "Pending" && after.status.phase === "Running")
       metrics.podStarted(now - after.createdAt);
@@ -259,13 +258,13 @@ export class PodWorker implements PodHandle {
     if (!isFailure(error, "no-engine") && !(error instanceof SetupError)) {
       this.event({ type: "Warning", reason: "FailedSync", message: prefix + messageOf(error) });
     }
-    this.#wakeAt(this.services.clock.now() + RETRY_MS);
+    this.#wakeAt(this.deps.clock.now() + RETRY_MS);
   }
 
   /** The earliest time wins. */
   #wakeAt(at: number | undefined, first?: () => void): void {
     if (at === undefined || this.#ended || (this.#timer && this.#timer.at <= at)) return;
-    const { clock } = this.services;
+    const { clock } = this.deps;
     this.#timer?.cancel();
     const cancel = clock.after(at - clock.now(), () => {
       this.#timer = undefined;

@@ -1,15 +1,15 @@
 import type { NodeFacts } from "../model/node";
 import { allContainers, type Pod } from "../model/pod";
-import type { Obstacle, PodContext } from "../model/pod-setup";
+import type { PodContext, WaitingReason } from "../model/pod-setup";
 import { missingReference } from "./references";
 import { hasOwnResolver } from "./resolv-conf";
 import { kernelHostnameOf, sysctlsOf } from "./sandbox-config";
-import { obstacleFrom, sandboxError, volumeError } from "./setup-errors";
+import { sandboxError, volumeError, waitingReasonFrom } from "./setup-errors";
 import { mountedVolumes, type UnsupportedVolume } from "./volumes";
 
 /** What keeps a pod from starting, as far as that can be told without looking at the node's files. */
-export function setupObstacle({ pod, node, objects }: PodContext): Obstacle | undefined {
-  const lasting = obstacleFrom(() => {
+export function preflight({ pod, node, objects }: PodContext): WaitingReason | undefined {
+  const lasting = waitingReasonFrom(() => {
     sysctlsOf(pod);
     kernelHostnameOf(pod, node.clusterDomain);
     for (const volume of mountedVolumes(pod)) if (volume.kind === "unsupported") refuseVolume(volume);

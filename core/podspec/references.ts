@@ -1,15 +1,15 @@
 import type { ObjectLookup } from "../model/manifest";
 import { allContainers, type Pod } from "../model/pod";
-import type { Obstacle } from "../model/pod-setup";
+import type { WaitingReason } from "../model/pod-setup";
 import { checkEnvironmentReferences } from "./environment";
 import { notFound } from "./object-data";
-import { obstacleFrom, volumeError } from "./setup-errors";
+import { volumeError, waitingReasonFrom } from "./setup-errors";
 import { checkVolumeReferences } from "./volume-files";
 import { mountedVolumes } from "./volumes";
 
 /** The first ConfigMap, Secret, key or claim that the pod requires and that is not there. */
-export function missingReference(pod: Pod, objects: ObjectLookup): Obstacle | undefined {
-  return obstacleFrom(() => {
+export function missingReference(pod: Pod, objects: ObjectLookup): WaitingReason | undefined {
+  return waitingReasonFrom(() => {
     for (const volume of mountedVolumes(pod)) {
       if (volume.kind === "projected") checkVolumeReferences({ pod, objects }, volume);
       if (volume.kind !== "claim" || objects.claimedVolume?.(volume.claim)) continue;

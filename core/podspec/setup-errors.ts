@@ -1,4 +1,4 @@
-import { type Obstacle, SetupError } from "../model/pod-setup";
+import { SetupError, type WaitingReason } from "../model/pod-setup";
 
 // The reasons and wordings are the kubelet's, since people search for them.
 
@@ -15,7 +15,7 @@ export function volumeError(volume: string, message: string): SetupError {
 }
 
 /** Runs a check that may throw a SetupError, and returns that as a value. */
-export function obstacleFrom(check: () => void): Obstacle | undefined {
+export function waitingReasonFrom(check: () => void): WaitingReason | undefined {
   try {
     check();
     return undefined;

@@ -2,7 +2,7 @@ import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { codeOf, Failure, messageOf } from "../lib/errors";
 import type { ContainerID } from "../model/container-id";
-import { type HandlerTools, Unanswered } from "./handler";
+import { type HandlerTools, NoResponse } from "./handler";
 
 export interface Endpoint {
   sandbox: ContainerID;
@@ -34,11 +34,11 @@ export async function withConnection<T>(
   signal.throwIfAborted();
   const connection = await runtime.dial({ ...endpoint, host, signal }).catch((error: unknown) => {
     const fault = PEER_FAULTS[codeOf(error) ?? ""];
-    throw fault ? new Unanswered(`dial tcp ${hostAndPort({ ...endpoint, host })}: connect: ${fault}`) : error;
+    throw fault ? new NoResponse(`dial tcp ${hostAndPort({ ...endpoint, host })}: connect: ${fault}`) : error;
   });
   const broken = Promise.withResolvers<never>();
   const onAbort = (): void => broken.reject(signal.reason);
-  connection.on("error", (error) => broken.reject(asUnanswered(error)));
+  connection.on("error", (error) => broken.reject(asNoResponse(error)));
   signal.addEventListener("abort", onAbort);
   try {
     signal.throwIfAborted();
@@ -50,9 +50,9 @@ export async function withConnection<T>(
 }
 
 /** For an error on an open connection. A Failure comes from the engine that carries it, not from the peer. */
-export function asUnanswered(error: unknown): Error {
-  if (error instanceof Failure || error instanceof Unanswered) return error;
-  return new Unanswered(PEER_FAULTS[codeOf(error) ?? ""] ?? messageOf(error), { cause: error });
+export function asNoResponse(error: unknown): Error {
+  if (error instanceof Failure || error instanceof NoResponse) return error;
+  return new NoResponse(PEER_FAULTS[codeOf(error) ?? ""] ?? messageOf(error), { cause: error });
 }
 
 /** A name is looked up on the node, as the kubelet does. */
@@ -63,6 +63,6 @@ async function addressOf(host: string): Promise<string> {
   try {
     return (await lookup(host, { order: "ipv4first" })).address;
   } catch {
-    throw new Unanswered(`dial tcp: lookup ${host}: no such host`);
+    throw new NoResponse(`dial tcp: lookup ${host}: no such host`);
   }
 }

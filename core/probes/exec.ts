@@ -1,7 +1,7 @@
 import type { ExecAction } from "kubernetes-types/core/v1";
 import type { HandlerTarget } from "../model/probe";
 import { expand } from "../podspec/environment";
-import { type Finding, type HandlerTools, MAX_OUTPUT_BYTES } from "./handler";
+import { type HandlerTools, MAX_OUTPUT_BYTES, type ProbeResult } from "./handler";
 
 /** Docker and podman report a command that they could not start as if it had run: by this output and code 126 or 127. */
 const NOT_STARTED = /^(OCI runtime exec failed|Error: .*: OCI (runtime|permission))/;
@@ -17,7 +17,7 @@ export async function probeExec(
   action: ExecAction,
   target: HandlerTarget,
   signal: AbortSignal,
-): Promise<Finding> {
+): Promise<ProbeResult> {
   const { exitCode, output: whole } = await runtime.runCommand(target.id, commandOf(action, target), signal);
   const output = whole.slice(0, MAX_OUTPUT_BYTES);
   if (exitCode === 0) return { result: "success", output };

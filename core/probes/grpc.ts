@@ -1,8 +1,8 @@
 import { unescape as decodePercent } from "node:querystring";
 import type { GRPCAction } from "kubernetes-types/core/v1";
 import type { HandlerTarget } from "../model/probe";
-import { asUnanswered, hostAndPort, withConnection } from "./connection";
-import { type Finding, type HandlerTools, PROBE_USER_AGENT, portOf, Unanswered } from "./handler";
+import { asNoResponse, hostAndPort, withConnection } from "./connection";
+import { type HandlerTools, NoResponse, PROBE_USER_AGENT, type ProbeResult, portOf } from "./handler";
 import { openHttp2Stream } from "./http2";
 
 // Both lists are in the order of their numbers on the wire.
@@ -23,7 +23,7 @@ export function probeGrpc(
   { port, service = "" }: GRPCAction,
   { container, sandbox, podIP }: HandlerTarget,
   signal: AbortSignal,
-): Promise<Finding> {
+): Promise<ProbeResult> {
   const endpoint = { sandbox, host: podIP, port: portOf(container, port) };
   const headers = {
     ":method": "POST",
@@ -41,22 +41,22 @@ export function probeGrpc(
       // A call that fails at once has no trailers: its status is among the headers.
       const fields = { ...reply.headers, ...reply.trailers };
       if (fields["grpc-status"] === undefined) {
-        throw new Unanswered(`the reply is not gRPC (HTTP status ${fields[":status"]})`);
+        throw new NoResponse(`the reply is not gRPC (HTTP status ${fields[":status"]})`);
       }
       return judge(Number(fields["grpc-status"]), decodePercent(String(fields["grpc-message"] ?? "")), body);
     } catch (cause) {
-      const error = asUnanswered(cause);
-      throw error instanceof Unanswered ? new Unanswered(`error: health rpc probe failed: ${error.message}`) : error;
+      const error = asNoResponse(cause);
+      throw error instanceof NoResponse ? new NoResponse(`error: health rpc probe failed: ${error.message}`) : error;
     }
   });
 }
 
-function judge(code: number, message: string, body: Buffer): Finding {
+function judge(code: number, message: string, body: Buffer): ProbeResult {
   if (CALL_CODES[code] === "Unimplemented") {
     const output = `error: this server does not implement the grpc health protocol (grpc.health.v1.Health): ${message}`;
     return { result: "failure", output };
   }
-  if (code !== 0) throw new Unanswered(`rpc error: code = ${CALL_CODES[code] ?? code} desc = ${message}`);
+  if (code !== 0) throw new NoResponse(`rpc error: code = ${CALL_CODES[code] ?? code} desc = ${message}`);
   const status = decodeStatus(body);
   if (status === "SERVING") return { result: "success", output: "service healthy" };
   return { result: "failure", output: `service unhealthy (responded with "${status}")` };
@@ -76,7 +76,7 @@ function varint(value: number): number[] {
 
 /** The reply has one field, which is left out when it is 0. */
 function decodeStatus(body: Buffer): string {
-  if (body.length < PREFIX_BYTES || body[0] !== 0) throw new Unanswered("the reply holds no readable message");
+  if (body.length < PREFIX_BYTES || body[0] !== 0) throw new NoResponse("the reply holds no readable message");
   const status = body[PREFIX_BYTES] === STATUS_KEY ? (body[PREFIX_BYTES + 1] ?? 0) : 0;
   return SERVING_STATUSES[status] ?? String(status);
 }

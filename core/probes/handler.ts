@@ -8,7 +8,7 @@ export interface HandlerTools {
   clock: Clock;
 }
 
-export interface Finding extends Pick<ProbeOutcome, "result" | "output"> {
+export interface ProbeResult extends Pick<ProbeOutcome, "result" | "output"> {
   /** A success that the user should hear about. */
   suspect?: boolean;
   /** The body of a failed HTTP reply. It may hold anything, so it stays out of events and status. */
@@ -16,7 +16,7 @@ export interface Finding extends Pick<ProbeOutcome, "result" | "output"> {
 }
 
 /** The container was asked and did not answer as it should. Any other error means that it could not be asked. */
-export class Unanswered extends Error {}
+export class NoResponse extends Error {}
 
 /** Servers tell probes from real traffic by these, so they are the kubelet's. */
 export const PROBE_USER_AGENT = "kube-probe/1.34";

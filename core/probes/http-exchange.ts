@@ -2,8 +2,8 @@ import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { codeOf } from "../lib/errors";
 import { readBody } from "./body";
-import { asUnanswered } from "./connection";
-import { Unanswered } from "./handler";
+import { asNoResponse } from "./connection";
+import { NoResponse } from "./handler";
 
 export interface HttpRequest {
   /** The `Host` header. */
@@ -21,7 +21,7 @@ export interface HttpReply {
 }
 
 /** The server answered a TLS handshake with something else. */
-export class NotTls extends Unanswered {}
+export class NotTls extends NoResponse {}
 
 const MAX_HEADER_BYTES = 1024 * 1024;
 const FORBIDDEN_IN_HTTP2 = ["connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"];
@@ -46,8 +46,8 @@ export async function getPlain(connection: Duplex, { authority, path, headers }:
     });
     outgoing.on("upgrade", ({ statusCode = 0 }) => resolve({ status: statusCode, body: Promise.resolve(Buffer.of()) }));
     outgoing.on("error", (error) => {
-      if (codeOf(error)?.startsWith("HPE_")) reject(new Unanswered(`malformed HTTP response (${error.message})`));
-      else reject(error.message === "socket hang up" ? new Unanswered("EOF") : asUnanswered(error));
+      if (codeOf(error)?.startsWith("HPE_")) reject(new NoResponse(`malformed HTTP response (${error.message})`));
+      else reject(error.message === "socket hang up" ? new NoResponse("EOF") : asNoResponse(error));
     });
     outgoing.end();
   });
@@ -67,7 +67,7 @@ export async function getSecure(connection: Duplex, host: string, request: HttpR
     secured.once("secureConnect", resolve);
     secured.on("error", (error) => {
       const plain = /WRONG_VERSION_NUMBER/.test(codeOf(error) ?? "");
-      reject(plain ? new NotTls("http: server gave HTTP response to HTTPS client") : asUnanswered(error));
+      reject(plain ? new NotTls("http: server gave HTTP response to HTTPS client") : asNoResponse(error));
     });
   });
   return secured.alpnProtocol === "h2" ? getHttp2(secured, request) : getPlain(secured, request);

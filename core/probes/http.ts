@@ -2,7 +2,7 @@ import type { HTTPGetAction } from "kubernetes-types/core/v1";
 import { Failure, messageOf } from "../lib/errors";
 import type { HandlerTarget } from "../model/probe";
 import { hostAndPort, withConnection } from "./connection";
-import { type Finding, type HandlerTools, PROBE_USER_AGENT, portOf, Unanswered } from "./handler";
+import { type HandlerTools, NoResponse, PROBE_USER_AGENT, type ProbeResult, portOf } from "./handler";
 import { getPlain, getSecure, type HttpRequest } from "./http-exchange";
 
 const MAX_REQUESTS = 10;
@@ -27,7 +27,7 @@ export async function probeHttp(
   action: HTTPGetAction,
   target: HandlerTarget,
   signal: AbortSignal,
-): Promise<Finding> {
+): Promise<ProbeResult> {
   const { status, body } = await httpGet(tools, { action, target, userAgent: PROBE_USER_AGENT }, signal);
   if (status < 200 || status >= 400) {
     return { result: "failure", output: `HTTP probe failed with statuscode: ${status}`, body };
@@ -62,11 +62,11 @@ export async function httpGet(
         return { status: reply.status, body: await reply.body.then(String, unreadable) };
       });
       if (!step.next) return step;
-      if (sent === MAX_REQUESTS) throw new Unanswered(`stopped after ${MAX_REQUESTS} redirects`);
+      if (sent === MAX_REQUESTS) throw new NoResponse(`stopped after ${MAX_REQUESTS} redirects`);
       if (URL.canParse(step.location)) virtualHost = undefined;
       place = step.next;
     } catch (error) {
-      if (error instanceof Unanswered) error.message = `Get "${formatPlace(place)}": ${error.message}`;
+      if (error instanceof NoResponse) error.message = `Get "${formatPlace(place)}": ${error.message}`;
       throw error;
     }
   }
@@ -94,11 +94,11 @@ function formatPlace(place: Place): string {
 
 function redirected(from: Place, location: string): Place {
   const url = URL.parse(location, formatPlace(from));
-  if (!url) throw new Unanswered(`failed to parse Location header "${location}"`);
+  if (!url) throw new NoResponse(`failed to parse Location header "${location}"`);
   const secure = url.protocol === "https:";
   const host = url.hostname.replace(/^\[|\]$/g, "");
   if (!secure && url.protocol !== "http:" && host === from.host) {
-    throw new Unanswered(`unsupported protocol scheme "${url.protocol.slice(0, -1)}"`);
+    throw new NoResponse(`unsupported protocol scheme "${url.protocol.slice(0, -1)}"`);
   }
   return { secure, host, port: Number(url.port || (secure ? 443 : 80)), path: url.pathname + url.search };
 }

@@ -6,10 +6,10 @@ import type { HandlerTarget, ProbeOutcome } from "../model/probe";
 import { probeSettings } from "../podspec/probe-settings";
 import { hostAndPort, withConnection } from "./connection";
 import { commandOf, probeExec } from "./exec";
-import { type Finding, type HandlerTools, portOf, Unanswered } from "./handler";
+import { type HandlerTools, NoResponse, type ProbeResult, portOf } from "./handler";
 import { probeHttp, urlOf } from "./http";
 
-export type ProbeRun = Finding & ProbeOutcome;
+export type ProbeRun = ProbeResult & ProbeOutcome;
 
 const CONFIRM_TIMEOUT_MS = 2 * SECOND;
 const KILL_PATIENCE_MS = 10 * SECOND;
@@ -26,15 +26,15 @@ export async function runProbe(
 ): Promise<ProbeRun> {
   const { clock } = tools;
   const at = clock.now();
-  let attempt: Promise<Finding> | undefined;
+  let attempt: Promise<ProbeResult> | undefined;
   try {
-    const finding = await findInTime(tools, probe, target, signal, (inTime) => {
+    const probeResult = await findInTime(tools, probe, target, signal, (inTime) => {
       attempt = find(tools, probe, target, inTime);
       return attempt;
     });
     const durationMs = clock.now() - at;
-    if (finding.result !== "success") await confirmRunning(tools, target, signal);
-    return { ...finding, at, durationMs };
+    if (probeResult.result !== "success") await confirmRunning(tools, target, signal);
+    return { ...probeResult, at, durationMs };
   } finally {
     // A command that timed out is still being killed. Neither the next probe nor our own exit may come before that.
     const killing = { what: "killing the command", timeoutMs: KILL_PATIENCE_MS, signal };
@@ -47,8 +47,8 @@ async function findInTime(
   probe: Probe,
   target: HandlerTarget,
   signal: AbortSignal | undefined,
-  attempt: (signal: AbortSignal) => Promise<Finding>,
-): Promise<Finding> {
+  attempt: (signal: AbortSignal) => Promise<ProbeResult>,
+): Promise<ProbeResult> {
   const { clock, runtime } = tools;
   const timeoutMs = probeSettings(probe).timeoutSeconds * SECOND;
   // A timeout is the container's fault only if the engine answered meanwhile. Asking afterwards would miss a stall
@@ -66,7 +66,7 @@ async function findInTime(
     return await withDeadline(clock, { what: "the probe", timeoutMs, signal }, attempt);
   } catch (error) {
     if (signal?.aborted || isFailure(error, "no-engine")) throw error;
-    if (error instanceof Unanswered) return { result: "failure", output: error.message };
+    if (error instanceof NoResponse) return { result: "failure", output: error.message };
     if (!(error instanceof TimeoutError)) return { result: "error", output: messageOf(error) };
     if (!engineAnswered) throw engineStalled();
     return { result: "failure", output: timeoutMessage(probe, target, formatDuration(timeoutMs)) };
@@ -75,7 +75,12 @@ async function findInTime(
   }
 }
 
-async function find(tools: HandlerTools, probe: Probe, target: HandlerTarget, signal: AbortSignal): Promise<Finding> {
+async function find(
+  tools: HandlerTools,
+  probe: Probe,
+  target: HandlerTarget,
+  signal: AbortSignal,
+): Promise<ProbeResult> {
   if (probe.exec) return probeExec(tools, probe.exec, target, signal);
   if (probe.httpGet) return probeHttp(tools, probe.httpGet, target, signal);
   if (probe.grpc) return (await import("./grpc")).probeGrpc(tools, probe.grpc, target, signal);

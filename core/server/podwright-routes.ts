@@ -8,7 +8,7 @@ import type { ContainerRef, NodeView } from "../model/view";
 import { type Call, type Reply, type Route, readJson } from "./router";
 import { OWN_API } from "./wire";
 
-export interface OwnDeps {
+export interface PodwrightRoutesDeps {
   view: NodeView;
   control: NodeControl;
   clock: Clock;
@@ -20,7 +20,7 @@ const SMALL_BODY_BYTES = 1024 * 1024;
 const WATCH_PAUSE_MS_PER_POD = 1;
 
 /** What podwright's commands need beyond the kubelet's routes. They change what runs: serve them to the owner only. */
-export function ownRoutes({ view, control, clock }: OwnDeps): Route[] {
+export function podwrightRoutes({ view, control, clock }: PodwrightRoutesDeps): Route[] {
   const route = (method: string, name: string, handle: Route["handle"]): Route => ({
     methods: [method],
     path: `${OWN_API}/${name}`,

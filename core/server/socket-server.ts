@@ -5,16 +5,16 @@ import { join } from "node:path";
 import { codeOf, Failure, messageOf } from "../lib/errors";
 import { type KubeletDeps, kubeletRoutes, kubeletUpgrades } from "./kubelet-routes";
 import { type Listener, listenerOf } from "./listener";
-import { type OwnDeps, ownRoutes } from "./podwright-routes";
+import { type PodwrightRoutesDeps, podwrightRoutes } from "./podwright-routes";
 import { routeRequests } from "./router";
 import { type SocketAddress, socketAddress } from "./socket-path";
 import { MAX_HEADER_BYTES } from "./wire";
 
-export type ServerDeps = KubeletDeps & OwnDeps;
+export type ServerDeps = KubeletDeps & PodwrightRoutesDeps;
 
 /** Serves every route to the socket's owner. The caller holds the state folder's lock, so a socket found there is stale. */
 export async function serveOnSocket(path: string, deps: ServerDeps): Promise<Listener> {
-  const route = routeRequests([...kubeletRoutes(deps), ...ownRoutes(deps)], deps.logger, deps.clock);
+  const route = routeRequests([...kubeletRoutes(deps), ...podwrightRoutes(deps)], deps.logger, deps.clock);
   const server = createServer({ maxHeaderSize: MAX_HEADER_BYTES }, route);
   server.on("upgrade", kubeletUpgrades(deps));
   const listener = listenerOf(server);

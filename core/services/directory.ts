@@ -3,7 +3,7 @@ import { isReady, type Pod } from "../model/pod";
 import type { HostEntry } from "../model/pod-setup";
 import type { PodRecord } from "../model/record";
 import type { Catalog } from "../sources/catalog";
-import type { StatusManager } from "../store/pod-records";
+import type { PodRecords } from "../store/pod-records";
 import { serviceHosts } from "./endpoints";
 
 /** Tells pods what Services' names resolve to, and says when that may have changed. */
@@ -12,14 +12,14 @@ export class ServiceDirectory {
 
   constructor(
     private readonly catalog: Catalog,
-    private readonly statuses: StatusManager,
+    private readonly records: PodRecords,
     private readonly domain: string | undefined,
     onChange: () => void,
   ) {
     catalog.changes.listen((objects) => {
       if (objects.some(({ kind }) => kind === "Service")) onChange();
     });
-    statuses.changes.listen(({ before, after }) => {
+    records.changes.listen(({ before, after }) => {
       if (Bun.deepEquals(endpointOf(before), endpointOf(after))) return;
       this.#pods = undefined;
       if (catalog.services().length > 0) onChange();
@@ -29,7 +29,7 @@ export class ServiceDirectory {
   hostsFor(record: PodRecord): HostEntry[] {
     const services = this.catalog.services();
     if (services.length === 0) return [];
-    this.#pods ??= manifestPods(this.statuses.all());
+    this.#pods ??= manifestPods(this.records.all());
     return serviceHosts(currentPod(record), services, this.#pods, this.domain);
   }
 }

@@ -2,10 +2,10 @@ import { Notifier } from "../lib/notifier";
 import {
   type Claim,
   type ConfigMap,
-  formatRemark,
+  type Diagnostic,
+  formatDiagnostic,
   type NodeObject,
   type ObjectLookup,
-  type Remark,
   type Secret,
   type Service,
   type Source,
@@ -121,7 +121,7 @@ export class Catalog implements ObjectLookup {
   }
 
   /** Objects defined twice, and pods that need what podwright cannot give. */
-  problems(): Remark[] {
+  problems(): Diagnostic[] {
     const refusals = this.contents.flatMap(({ declarations }) => declarations.flatMap(({ refusal }) => refusal ?? []));
     return [...this.#resolution.clashes, ...refusals];
   }
@@ -132,7 +132,7 @@ export class Catalog implements ObjectLookup {
 }
 
 export function desiredPod({ object, source, declaration: { refusal } }: Entry): DesiredPod | undefined {
-  return object.kind === "Pod" ? { pod: object, source, refusal: refusal && formatRemark(refusal) } : undefined;
+  return object.kind === "Pod" ? { pod: object, source, unsupported: refusal && formatDiagnostic(refusal) } : undefined;
 }
 
 function changedObjects(before: Map<string, Entry>, after: Map<string, Entry>): NodeObject[] {

@@ -72,7 +72,7 @@ export class DesiredPods {
     return {
       pod,
       source: { kind: "api", origin: "the API server" },
-      refusal: this.options.cluster?.unsupported(pod),
+      unsupported: this.options.cluster?.unsupported(pod),
       gates,
       ended: phase === "Succeeded" || phase === "Failed" ? { phase, reason, message } : undefined,
       deletionGraceSeconds: deletionTimestamp ? (deletionGracePeriodSeconds ?? 0) : undefined,

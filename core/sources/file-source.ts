@@ -5,7 +5,7 @@ import { type Cancel, type Clock, SECOND, sleep } from "../lib/clock";
 import { codeOf, messageOf } from "../lib/errors";
 import type { Source } from "../model/manifest";
 import type { Catalog } from "./catalog";
-import type { Intake } from "./manifest-cache";
+import type { ManifestCache } from "./manifest-cache";
 import { describeFileError, manifestsAt, readManifestBytes } from "./manifest-files";
 import type { Contents } from "./precedence";
 
@@ -46,7 +46,7 @@ export class FileSource {
 
   constructor(
     private readonly paths: string[],
-    private readonly deps: { clock: Clock; catalog: Catalog; intake: Intake },
+    private readonly deps: { clock: Clock; catalog: Catalog; manifests: ManifestCache },
   ) {}
 
   start(): void {
@@ -61,7 +61,7 @@ export class FileSource {
 
   /** Every path was read, and every manifest in it loaded. */
   get complete(): boolean {
-    const clean = (origin: string): boolean => this.deps.intake.errorsOf(origin).length === 0;
+    const clean = (origin: string): boolean => this.deps.manifests.errorsOf(origin).length === 0;
     const loaded = [...this.#files].every(([origin, { applied }]) => applied && clean(origin));
     return this.paths.length > 0 && this.paths.every(clean) && loaded;
   }
@@ -100,14 +100,14 @@ export class FileSource {
 
   /** The version of each file under a path, known ones that are gone included. */
   #look(path: string): [origin: string, version: string][] {
-    const { catalog, intake } = this.deps;
+    const { catalog, manifests } = this.deps;
     const stored = catalog.contents.filter(({ source }) => source.kind === "file").map(({ source }) => source.origin);
     const known = [...new Set([...this.#files.keys(), ...stored])].filter((origin) => isUnder(path, origin));
     let present: string[] = [];
     try {
       present = manifestsAt(path);
       this.#watch(path, present[0] === path ? dirname(path) : path);
-      if (present[0] !== path) intake.forget(path);
+      if (present[0] !== path) manifests.forget(path);
     } catch (error) {
       const missing = codeOf(error) === "ENOENT" && known.includes(path) && existsSync(dirname(path));
       // A link that leads nowhere may lead to a disk that is away.
@@ -117,7 +117,7 @@ export class FileSource {
         for (const origin of known)
           if (!this.#files.get(origin)?.applied || origin === path) this.#files.delete(origin);
         const consequence = known.length > 0 ? "Its pods are left as they are" : "It is followed once it can be read";
-        intake.fail(path, `${describeFileError(error)}. ${consequence}.`);
+        manifests.fail(path, `${describeFileError(error)}. ${consequence}.`);
         return [];
       }
     }
@@ -157,7 +157,7 @@ export class FileSource {
   }
 
   #apply(pending: [string, FileState][], now: number): void {
-    const { catalog, intake } = this.deps;
+    const { catalog, manifests } = this.deps;
     const justChanged = ({ seenAt }: FileState): boolean => now - seenAt < WRITER_PATIENCE_MS;
     const ready = pending.filter(
       ([origin, state]) => !(isReadable(state) && justChanged(state) && isOpenForWriting(origin)),
@@ -170,28 +170,28 @@ export class FileSource {
     try {
       catalog.update(put, gone.map(fileSource));
     } catch (error) {
-      for (const [origin] of ready) intake.fail(origin, `cannot store the change: ${messageOf(error)}`);
+      for (const [origin] of ready) manifests.fail(origin, `cannot store the change: ${messageOf(error)}`);
       return;
     }
     for (const [, state] of ready) state.applied = true;
     for (const origin of gone) {
       this.#files.delete(origin);
-      intake.forget(origin);
+      manifests.forget(origin);
     }
   }
 
   #load(origin: string, state: FileState, gone: string[]): Contents | undefined {
-    const { catalog, intake } = this.deps;
+    const { catalog, manifests } = this.deps;
     const source = fileSource(origin);
     try {
       if (!isReadable(state)) throw new Error(state.version.slice(UNREADABLE.length));
-      const declarations = intake.read(origin, readManifestBytes(origin));
+      const declarations = manifests.read(origin, readManifestBytes(origin));
       if (declarations) return { source, declarations };
     } catch (error) {
-      intake.fail(origin, `cannot be read: ${describeFileError(error)}`);
+      manifests.fail(origin, `cannot be read: ${describeFileError(error)}`);
     }
     // A broken file that was renamed takes its last good pods along.
-    const formerName = gone.find((other) => intake.haveSameContent(origin, other));
+    const formerName = gone.find((other) => manifests.haveSameContent(origin, other));
     const lastGood = formerName === undefined ? undefined : catalog.contentsOf(fileSource(formerName));
     return lastGood && { source, declarations: lastGood.declarations };
   }

@@ -1,18 +1,18 @@
 import { digest } from "../lib/digest";
 import type { Logger } from "../lib/logger";
 import { Notifier } from "../lib/notifier";
-import { type Declaration, formatRemark, type Manifest, type Remark } from "../model/manifest";
+import { type Declaration, type Diagnostic, formatDiagnostic, type Manifest } from "../model/manifest";
 
 export type ManifestReader = (bytes: Uint8Array, origin: string) => Manifest;
 
 interface Reading {
   digest?: string;
   declarations?: Declaration[];
-  errors: Remark[];
+  errors: Diagnostic[];
 }
 
 /** Reads the manifests that sources bring, and remembers what is wrong with each until it is mended. */
-export class Intake {
+export class ManifestCache {
   readonly changes = new Notifier();
   readonly #readings = new Map<string, Reading>();
 
@@ -27,7 +27,7 @@ export class Intake {
     const last = this.#readings.get(origin);
     if (last?.digest === contentDigest) return last.declarations;
     const { declarations, notes, errors } = this.reader(bytes, origin);
-    for (const note of notes) this.logger.info(formatRemark(note), { reason: "ManifestNote" });
+    for (const note of notes) this.logger.info(formatDiagnostic(note), { reason: "ManifestNote" });
     const reading = { digest: contentDigest, errors, declarations: errors.length === 0 ? declarations : undefined };
     this.#record(origin, reading);
     return reading.declarations;
@@ -49,11 +49,11 @@ export class Intake {
     return content !== undefined && content === this.#readings.get(b)?.digest;
   }
 
-  errorsOf(origin: string): Remark[] {
+  errorsOf(origin: string): Diagnostic[] {
     return this.#readings.get(origin)?.errors ?? [];
   }
 
-  problems(): Remark[] {
+  problems(): Diagnostic[] {
     return [...this.#readings.values()].flatMap(({ errors }) => errors);
   }
 
@@ -61,7 +61,7 @@ export class Intake {
     const changed = !Bun.deepEquals(reading.errors, this.errorsOf(origin));
     this.#readings.set(origin, reading);
     if (!changed) return;
-    for (const error of reading.errors) this.logger.warn(formatRemark(error), { reason: "ManifestError" });
+    for (const error of reading.errors) this.logger.warn(formatDiagnostic(error), { reason: "ManifestError" });
     if (reading.errors.length === 0) this.logger.info(`${origin} loads again`, { reason: "ManifestLoaded" });
     this.changes.notify();
   }

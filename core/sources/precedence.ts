@@ -1,4 +1,4 @@
-import type { Declaration, NodeObject, Remark, Source } from "../model/manifest";
+import type { Declaration, Diagnostic, NodeObject, Source } from "../model/manifest";
 import { fullName, type ObjectName } from "../model/pod";
 
 /** What one file, URL or sync declares. */
@@ -17,7 +17,7 @@ export interface Entry {
 export interface Resolution {
   /** By `objectKey`: the definition in force. */
   entries: Map<string, Entry>;
-  clashes: Remark[];
+  clashes: Diagnostic[];
 }
 
 export function sourceKey({ kind, origin }: Source): string {
@@ -52,7 +52,7 @@ export function placeOf({ source, declaration }: Entry): string {
 /** Picks one definition of each object. The one in force stays, also when its file was renamed. */
 export function resolve(contents: Contents[], before: Map<string, Entry>): Resolution {
   const entries = new Map<string, Entry>();
-  const clashes = new Map<Declaration, Remark>();
+  const clashes = new Map<Declaration, Diagnostic>();
   const sorted = contents.toSorted((a, b) => (sourceKey(a.source) < sourceKey(b.source) ? -1 : 1));
   for (const [key, candidates] of Map.groupBy(sorted.flatMap(entriesOf), ({ object }) => keyOf(object))) {
     const last = before.get(key);

@@ -2,12 +2,12 @@ import type { Clock } from "../lib/clock";
 import { messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { Notifier } from "../lib/notifier";
-import { formatRemark, type Remark, type Source, type SourceKind } from "../model/manifest";
+import { type Diagnostic, formatDiagnostic, type Source, type SourceKind } from "../model/manifest";
 import type { Store } from "../model/store";
 import type { SourceView } from "../model/view";
 import { Catalog } from "./catalog";
 import { FileSource, isUnder } from "./file-source";
-import { Intake, type ManifestReader } from "./manifest-cache";
+import { ManifestCache, type ManifestReader } from "./manifest-cache";
 import { sourceViews } from "./source-views";
 import { type UrlOptions, UrlSource, urlOrigin } from "./url-source";
 
@@ -30,7 +30,7 @@ export class Sources {
   readonly catalog: Catalog;
   /** The problems may have changed. */
   readonly changes = new Notifier();
-  readonly #intake: Intake;
+  readonly #manifests: ManifestCache;
   readonly #files: FileSource;
   readonly #urls: UrlSource;
   #reported = new Set<string>();
@@ -40,15 +40,15 @@ export class Sources {
     private readonly deps: { clock: Clock; store: Store; logger: Logger },
   ) {
     this.catalog = new Catalog(deps.store, (source) => this.#locationOf(source) !== undefined);
-    this.#intake = new Intake(followed.reader, deps.logger);
-    const shared = { clock: deps.clock, catalog: this.catalog, intake: this.#intake };
+    this.#manifests = new ManifestCache(followed.reader, deps.logger);
+    const shared = { clock: deps.clock, catalog: this.catalog, manifests: this.#manifests };
     this.#files = new FileSource(followed.paths, shared);
     this.#urls = new UrlSource(followed, shared);
   }
 
   /** The files are in the catalog when this returns. */
   start(): void {
-    this.#intake.changes.listen(() => this.#announce());
+    this.#manifests.changes.listen(() => this.#announce());
     this.catalog.changes.listen(() => this.#announce());
     this.#files.start();
     this.#urls.start();
@@ -76,15 +76,15 @@ export class Sources {
     return kind === "file" ? this.#files.complete : kind === "http" && this.#urls.complete;
   }
 
-  problems(): Remark[] {
-    return [...this.#intake.problems(), ...this.catalog.problems()];
+  problems(): Diagnostic[] {
+    return [...this.#manifests.problems(), ...this.catalog.problems()];
   }
 
   views(): SourceView[] {
     const { paths, urls } = this.followed;
     const following = [...paths, ...urls.map(urlOrigin)].map((location) => ({
       location,
-      error: this.#intake.errorsOf(location)[0]?.message,
+      error: this.#manifests.errorsOf(location)[0]?.message,
     }));
     return sourceViews(this.catalog, following, (source) => this.#locationOf(source));
   }
@@ -96,11 +96,11 @@ export class Sources {
 
   #announce(): void {
     const { store, logger } = this.deps;
-    const current = new Set(this.catalog.problems().map(formatRemark));
+    const current = new Set(this.catalog.problems().map(formatDiagnostic));
     for (const problem of current.difference(this.#reported)) logger.warn(problem, { reason: "ManifestError" });
     this.#reported = current;
     try {
-      store.putSetting("problems", this.#intake.problems());
+      store.putSetting("problems", this.#manifests.problems());
     } catch (error) {
       logger.warn(`cannot store the manifests' problems: ${messageOf(error)}`, { reason: "StoreFailed" });
     }

@@ -1,6 +1,6 @@
-import { refusalOf } from "../admission/admit";
+import { checkPolicy } from "../admission/admit";
 import { Failure } from "../lib/errors";
-import { type Declaration, formatRemark, type NodeObject } from "../model/manifest";
+import { type Declaration, formatDiagnostic, type NodeObject } from "../model/manifest";
 import { fullName } from "../model/pod";
 import type { Policy } from "../model/policy";
 import type { SyncChange, SyncRequest, SyncResult } from "../model/sync";
@@ -129,7 +129,7 @@ function planDelete(catalog: Catalog, given: Contents[]): SyncPlan {
 
 function refuseBadEntries(given: Contents[], policy: Policy): void {
   const refusals = given.flatMap(({ declarations }) => declarations.flatMap(({ refusal }) => refusal ?? []));
-  const problems = new Set(refusals.map(formatRemark));
+  const problems = new Set(refusals.map(formatDiagnostic));
   const firsts = new Map<string, Entry>();
   for (const entry of given.flatMap(entriesOf).filter(({ object }) => isExclusive(object))) {
     const first = firsts.get(keyOf(entry.object));
@@ -139,8 +139,8 @@ function refuseBadEntries(given: Contents[], policy: Policy): void {
       );
     else firsts.set(keyOf(entry.object), entry);
     const pod = desiredPod(entry);
-    const refusal = pod && refusalOf(pod, policy);
-    if (refusal) problems.add(pod.refusal ?? `${placeOf(entry)}: ${refusal.message}`);
+    const refusal = pod && checkPolicy(pod, policy);
+    if (refusal) problems.add(pod.unsupported ?? `${placeOf(entry)}: ${refusal.message}`);
   }
   if (problems.size > 0) throw new Failure("usage", [...problems].join("\n"));
 }

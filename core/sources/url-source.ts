@@ -4,7 +4,7 @@ import { digest } from "../lib/digest";
 import { messageOf } from "../lib/errors";
 import { MAX_MANIFEST_BYTES } from "../manifests/limits";
 import type { Catalog } from "./catalog";
-import type { Intake } from "./manifest-cache";
+import type { ManifestCache } from "./manifest-cache";
 
 const FETCH_TIMEOUT_MS = 10 * SECOND;
 const MAX_REDIRECTS = 5;
@@ -27,7 +27,7 @@ export class UrlSource {
 
   constructor(
     private readonly options: UrlOptions,
-    private readonly deps: { clock: Clock; catalog: Catalog; intake: Intake },
+    private readonly deps: { clock: Clock; catalog: Catalog; manifests: ManifestCache },
   ) {}
 
   start(): void {
@@ -44,21 +44,21 @@ export class UrlSource {
   }
 
   async #follow(url: URL): Promise<void> {
-    const { clock, catalog, intake } = this.deps;
+    const { clock, catalog, manifests } = this.deps;
     const { signal } = this.#stop;
     const origin = urlOrigin(url);
     while (!signal.aborted) {
       try {
         const deadline = { what: "the request", timeoutMs: FETCH_TIMEOUT_MS, signal };
         const bytes = await withDeadline(clock, deadline, (abort) => download(url, this.options.headers, abort));
-        const declarations = intake.read(origin, bytes);
+        const declarations = manifests.read(origin, bytes);
         if (declarations) {
           catalog.update([{ source: { kind: "http", origin }, declarations }]);
           this.#loaded.add(url);
         }
       } catch (error) {
         if (!signal.aborted)
-          intake.fail(origin, `cannot be fetched: ${messageOf(error)}. Its pods are left as they are.`);
+          manifests.fail(origin, `cannot be fetched: ${messageOf(error)}. Its pods are left as they are.`);
       }
       await sleep(clock, this.options.intervalMs, signal);
     }

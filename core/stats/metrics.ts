@@ -128,9 +128,9 @@ function single(name: string, type: "counter" | "gauge", help: string, value: nu
 }
 
 function podFamilies(pods: PodView[]): MetricFamily[] {
-  const statuses = pods.flatMap(({ pod }) => allContainerStatuses(pod.status));
-  const running = statuses.filter(({ state }) => state?.running).length;
-  const exited = statuses.filter(
+  const records = pods.flatMap(({ pod }) => allContainerStatuses(pod.status));
+  const running = records.filter(({ state }) => state?.running).length;
+  const exited = records.filter(
     ({ state, lastState }) => !state?.running && (state?.terminated ?? lastState?.terminated),
   ).length;
   return [

@@ -1,5 +1,5 @@
 import { allocatableOf, capacityOf, totalRequests } from "../admission/admit";
-import type { Gauges } from "../host/pressure";
+import type { PressureChecks } from "../host/pressure";
 import { type Clock, SECOND, sleep } from "../lib/clock";
 import type { Logger } from "../lib/logger";
 import type { NodeFacts } from "../model/node";
@@ -13,7 +13,7 @@ const CHECK_MS = 5 * SECOND;
 export function describeResources(
   node: NodeFacts,
   policy: Policy,
-  gauges: Gauges,
+  pressure: PressureChecks,
   records: PodRecord[],
 ): Pick<NodeReport, "node" | "capacity" | "allocatable" | "reserved" | "requested" | "conditions"> {
   return {
@@ -22,13 +22,13 @@ export function describeResources(
     allocatable: allocatableOf(node, policy),
     reserved: policy.reserved,
     requested: totalRequests(records.filter(holdsName).map(({ pod }) => pod)),
-    conditions: nodeConditions(gauges),
+    conditions: nodeConditions(pressure),
   };
 }
 
 /** Under the kubelet's names. The engine and the agent are taken to be running. */
-function nodeConditions(gauges: Gauges): NodeCondition[] {
-  const [disk, network] = [gauges.disk(), gauges.network?.()];
+function nodeConditions(pressure: PressureChecks): NodeCondition[] {
+  const [disk, network] = [pressure.disk(), pressure.network?.()];
   const condition = (
     type: string,
     shortage: string | undefined,
@@ -42,14 +42,14 @@ function nodeConditions(gauges: Gauges): NodeCondition[] {
   return [
     condition(
       "MemoryPressure",
-      gauges.memory(),
+      pressure.memory(),
       "KubeletHasInsufficientMemory",
       "KubeletHasSufficientMemory",
       "memory",
     ),
     condition("DiskPressure", disk, "KubeletHasDiskPressure", "KubeletHasNoDiskPressure", "disk space"),
     condition("OutOfDisk", disk, "KubeletOutOfDisk", "KubeletHasSufficientDisk", "disk space"),
-    condition("PIDPressure", gauges.pids(), "KubeletHasInsufficientPID", "KubeletHasSufficientPID", "process IDs"),
+    condition("PIDPressure", pressure.pids(), "KubeletHasInsufficientPID", "KubeletHasSufficientPID", "process IDs"),
     network === undefined
       ? { type: "Ready", status: "True", reason: "KubeletReady", message: "the node is ready for pods" }
       : {
@@ -62,7 +62,7 @@ function nodeConditions(gauges: Gauges): NodeCondition[] {
 }
 
 interface ConditionWatch {
-  gauges: Gauges;
+  pressure: PressureChecks;
   clock: Clock;
   logger: Logger;
   signal: AbortSignal;
@@ -70,11 +70,11 @@ interface ConditionWatch {
 }
 
 /** Tells when a condition turns bad, or good again. */
-export async function watchConditions({ gauges, clock, logger, signal, onChange }: ConditionWatch): Promise<void> {
+export async function watchConditions({ pressure, clock, logger, signal, onChange }: ConditionWatch): Promise<void> {
   const isBad = ({ type, status }: NodeCondition): boolean => status === (type === "Ready" ? "False" : "True");
   const bad = new Set<string>();
   while (!signal.aborted) {
-    const changed = nodeConditions(gauges).filter((condition) => isBad(condition) !== bad.has(condition.type));
+    const changed = nodeConditions(pressure).filter((condition) => isBad(condition) !== bad.has(condition.type));
     for (const { type, reason, message } of changed) {
       if (!bad.delete(type)) bad.add(type);
       logger[bad.has(type) ? "warn" : "info"](message, { reason });

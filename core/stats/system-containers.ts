@@ -13,7 +13,7 @@ const KINDS = [
   { name: "misc", reservation: "system", flag: "--system-cgroup" },
 ] as const;
 
-export interface ContainerManagerOptions {
+export interface SystemContainersOptions {
   cgroups?: SystemCgroups;
   clock: Clock;
   /** Absent when no agent runs. */
@@ -22,15 +22,15 @@ export interface ContainerManagerOptions {
 }
 
 type Engine = Pick<RuntimeInfo, "endpoint" | "local">;
-type Finding = Pick<SystemContainer, "cgroup" | "pid" | "note"> & { usage?: SystemUsage };
+type SystemContainerSource = Pick<SystemContainer, "cgroup" | "pid" | "note"> & { usage?: SystemUsage };
 
 /** Looks after the system's own containers. Each is the cgroup that was named for it, or else where its process is. */
-export class ContainerManager {
+export class SystemContainers {
   readonly #proc: string;
   readonly #cgroups: Cgroups | undefined;
   #enginePid: number | undefined;
 
-  constructor(private readonly options: ContainerManagerOptions) {
+  constructor(private readonly options: SystemContainersOptions) {
     this.#proc = options.proc ?? "/proc";
     this.#cgroups = findCgroups(this.#proc);
   }
@@ -59,7 +59,7 @@ export class ContainerManager {
     });
   }
 
-  #find(name: SystemContainerName, flag: string, engine: Engine | undefined): Finding {
+  #find(name: SystemContainerName, flag: string, engine: Engine | undefined): SystemContainerSource {
     const cgroups = this.#cgroups;
     const { agentPid } = this.options;
     if (!cgroups) return { note: "no cgroups are mounted here" };
@@ -72,7 +72,7 @@ export class ContainerManager {
   }
 
   /** A cgroup that also holds strangers, such as a login session, says nothing about the process. */
-  #around(cgroups: Cgroups, pid: number): Finding {
+  #around(cgroups: Cgroups, pid: number): SystemContainerSource {
     const placement = placementOf(cgroups, this.#proc, pid);
     const isOwn = (["memory", "cpuacct"] as const).every((controller) => {
       const members = membersOf(cgroups, placement, controller);

@@ -10,7 +10,7 @@ export const SPARED_TABLES: Table[] = ["settings", "manifests", "pods"];
  * The database's rows once more, a file each, for what no container's label can tell: a synced manifest, or that a pod
  * has finished. Secrets are sealed here as they are there. No call throws, as the node can do without the copy.
  */
-export class SpareCopy {
+export class Backup {
   readonly #folder: string;
   /** By file name: the rows that did not fit on the disk. Each write tries them again. */
   readonly #owed = new Map<string, Row>();

@@ -19,7 +19,7 @@ export function eventRecorder({ store, clock, logger }: { store: Store; clock: C
     try {
       store.addEvent({ ...note, ...subject, message, count: 1, firstAt: clock.now(), lastAt: clock.now() });
     } catch {
-      // It is in the log, and the status manager reports a failing store.
+      // It is in the log, and PodRecords reports a failing store.
     }
   };
 }

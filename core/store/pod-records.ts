@@ -11,7 +11,7 @@ export interface RecordChange {
 }
 
 /** Holds each pod's record and status as its worker last published them. All other code reads them from here. */
-export class StatusManager {
+export class PodRecords {
   readonly changes = new Notifier<RecordChange>();
   readonly #records = new Map<string, PodRecord>();
   readonly #uidsByName = new Map<string, Set<string>>();

@@ -12,7 +12,7 @@ const SMALLEST_STEP_BYTES = 64 * 1024;
  * Keeps the database writable on a full disk, by owning its space in advance: free pages in the file, and a log that
  * already has its full length. A file to delete in need would not do, since whatever filled the disk takes that too.
  */
-export class Headroom {
+export class ReservedSpace {
   readonly #pageBytes: number;
 
   constructor(private readonly db: Database) {

@@ -17,7 +17,7 @@ const crypto = (): typeof import("node:crypto") => require("node:crypto");
  * Keeps Secrets' values out of the database. A container may restart long after its manifest was synced, so the values
  * must be kept; they are encrypted under a key in a file of its own.
  */
-export class SecretSeal {
+export class SecretCipher {
   #key: Buffer | undefined;
 
   constructor(private readonly keyPath: string) {}

@@ -3,20 +3,20 @@ import { existsSync, renameSync, rmSync } from "node:fs";
 import { type Clock, timestamp } from "../lib/clock";
 import { Failure, messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
-import { SPARED_TABLES, SpareCopy } from "./backup";
+import { Backup, SPARED_TABLES } from "./backup";
 import { asDamage, Damage, databasePath, NewerFormat, openDatabase, openToRead } from "./database";
-import { Headroom } from "./reserved-space";
+import { ReservedSpace } from "./reserved-space";
 import { checkWhole, type Row, rowsOf, type Table, type Tables, tablesOf } from "./tables";
 
 interface Opened {
   tables: Tables;
-  headroom: Headroom;
+  reservedSpace: ReservedSpace;
 }
 
 /** Tables that outlast a full disk, and the loss of their file or damage to it, at the start or later. */
-export class DurableTables implements Tables {
+export class SelfHealingTables implements Tables {
   readonly #path: string;
-  readonly #spare: SpareCopy;
+  readonly #spare: Backup;
   /** Absent after a rebuild that failed. The next call tries again. */
   #opened: Opened | undefined;
   #closed = false;
@@ -26,7 +26,7 @@ export class DurableTables implements Tables {
     private readonly deps: { clock: Pick<Clock, "now">; logger: Logger },
   ) {
     this.#path = databasePath(stateDir);
-    this.#spare = new SpareCopy(stateDir);
+    this.#spare = new Backup(stateDir);
     const damage = findDamage(this.#path);
     if (damage) this.#setAside(damage);
     this.#use(() => {});
@@ -67,7 +67,7 @@ export class DurableTables implements Tables {
     if (this.#opened) return this.#opened;
     const db = openDatabase(this.#path);
     try {
-      const opened = { tables: tablesOf(db), headroom: new Headroom(db) };
+      const opened = { tables: tablesOf(db), reservedSpace: new ReservedSpace(db) };
       const rows = SPARED_TABLES.flatMap((table) => rowsOf(db, table));
       // A database in use has at least its node's identity.
       if (rows.length > 0) this.#spare.match(rows);
@@ -107,9 +107,9 @@ export class DurableTables implements Tables {
   }
 }
 
-function writeWithRoom({ tables, headroom }: Opened, rows: Row[], more?: (db: Database) => void): void {
+function writeWithRoom({ tables, reservedSpace }: Opened, rows: Row[], more?: (db: Database) => void): void {
   // Twice, as pages are seldom full.
-  headroom.prepare(2 * rows.reduce((bytes, { json = "" }) => bytes + Buffer.byteLength(json), 0));
+  reservedSpace.prepare(2 * rows.reduce((bytes, { json = "" }) => bytes + Buffer.byteLength(json), 0));
   tables.write(rows, more);
 }
 

@@ -6,17 +6,17 @@ import type { PodEvent } from "../model/event";
 import type { Source } from "../model/manifest";
 import type { PodRecord } from "../model/record";
 import type { Settings, Store, StoredManifest } from "../model/store";
-import { SpareCopy } from "./backup";
+import { Backup } from "./backup";
 import { databasePath, openDatabase, openToRead } from "./database";
-import { SecretSeal } from "./secret-cipher";
-import { DurableTables } from "./self-healing-tables";
+import { SecretCipher } from "./secret-cipher";
+import { SelfHealingTables } from "./self-healing-tables";
 import { type Row, type Tables, tablesOf } from "./tables";
 
 const EVENTS_PER_POD = 50;
 
 /** For the holder of the state folder's lock. It has room for a full disk, and is rebuilt if it is damaged or lost. */
 export function openDurableStore(stateDir: string, deps: { clock: Pick<Clock, "now">; logger: Logger }): Store {
-  return new SqliteStore(new DurableTables(stateDir, deps), stateDir);
+  return new SqliteStore(new SelfHealingTables(stateDir, deps), stateDir);
 }
 
 /** The database alone, which is quick to make. */
@@ -29,18 +29,18 @@ export function readStore(stateDir: string): Store {
   const path = databasePath(stateDir);
   const db = existsSync(path) ? openToRead(path) : undefined;
   const tables = tablesOf(db ?? openDatabase(":memory:"));
-  if (!db) tables.write(new SpareCopy(stateDir).rows());
+  if (!db) tables.write(new Backup(stateDir).rows());
   return new SqliteStore(tables, stateDir);
 }
 
 class SqliteStore implements Store {
-  readonly #seal: SecretSeal;
+  readonly #seal: SecretCipher;
 
   constructor(
     private readonly tables: Tables,
     stateDir: string,
   ) {
-    this.#seal = new SecretSeal(join(stateDir, "secrets.key"));
+    this.#seal = new SecretCipher(join(stateDir, "secrets.key"));
   }
 
   setting<Name extends keyof Settings>(name: Name): Settings[Name] | undefined {
@@ -79,20 +79,20 @@ class SqliteStore implements Store {
     ]);
   }
 
-  heard(key: string): unknown {
+  cachedObject(key: string): unknown {
     const [sealed] = this.tables.read<string>("heard", "WHERE key = ?", key);
     return sealed === undefined ? undefined : this.#seal.unseal(sealed);
   }
 
-  heardKeys(): string[] {
+  cachedObjectKeys(): string[] {
     return this.tables.keys("heard").flat();
   }
 
-  putHeard(key: string, value: unknown): void {
+  putCachedObject(key: string, value: unknown): void {
     this.tables.write([{ table: "heard", key: [key], json: JSON.stringify(this.#seal.seal(value)) }]);
   }
 
-  dropHeard(key: string): void {
+  dropCachedObject(key: string): void {
     this.tables.write([{ table: "heard", key: [key] }]);
   }
 

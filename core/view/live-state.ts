@@ -4,11 +4,11 @@ import type { Store } from "../model/store";
 import type { NodeState, Snapshot } from "../model/view";
 import type { PodManager } from "../pods/manager";
 import type { Pleg } from "../pods/pleg";
-import type { NodeServices } from "../pods/worker-context";
+import type { WorkerDeps } from "../pods/worker-context";
 import type { Sources } from "../sources/sources";
 import { type Presenter, presentNode, presentPod } from "./snapshot";
 
-interface Parts extends Pick<NodeServices, "node" | "policy" | "statuses" | "probeResults"> {
+interface Parts extends Pick<WorkerDeps, "node" | "policy" | "records" | "probeResults"> {
   resident: boolean;
   store: Pick<Store, "events">;
   sources: Sources;
@@ -20,7 +20,7 @@ interface Parts extends Pick<NodeServices, "node" | "policy" | "statuses" | "pro
 
 /** The pods as a running agent has them in memory. */
 export function liveState(parts: Parts): Omit<NodeState, "describe"> {
-  const { statuses, sources, pods } = parts;
+  const { records, sources, pods } = parts;
   const presenter: Presenter = {
     nodeName: parts.node.name,
     policy: parts.policy,
@@ -28,7 +28,7 @@ export function liveState(parts: Parts): Omit<NodeState, "describe"> {
   };
   const snapshot = (): Snapshot => {
     const contents = {
-      records: statuses.all(),
+      records: records.all(),
       services: sources.catalog.services(),
       problems: sources.problems(),
       orphans: pods.orphans,
@@ -42,7 +42,7 @@ export function liveState(parts: Parts): Omit<NodeState, "describe"> {
     },
     events: async (uid) => parts.store.events(uid),
     async pod(name) {
-      const named = namedPod(statuses.named(name));
+      const named = namedPod(records.named(name));
       return named && presentPod(named, presenter);
     },
   };

@@ -53,7 +53,7 @@ export function localView(state: NodeState, runtime: Runtime, clock: Clock): Nod
   };
 }
 
-/** What keeps the node from being ready, whatever its own gauges say. */
+/** What keeps the node from being ready, whatever its pressure checks say. */
 function outage({ agent }: Pick<NodeReport, "agent">, engine: NodeReport["engine"]): Partial<NodeCondition> {
   if ("error" in engine) return { status: "False", reason: "EngineUnreachable", message: engine.error };
   return agent

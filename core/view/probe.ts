@@ -5,7 +5,7 @@ import { allContainerStatuses, allContainers, type Probe } from "../model/pod";
 import type { HandlerTarget } from "../model/probe";
 import type { NodeView, PodLocator, PodView } from "../model/view";
 import { withConnection } from "../probes/connection";
-import type { Finding, HandlerTools } from "../probes/handler";
+import type { HandlerTools, ProbeResult } from "../probes/handler";
 import { addressOf, runProbe } from "../probes/run-probe";
 
 const LOOPBACK_ADDRESSES = ["127.0.0.1", "::1"];
@@ -40,7 +40,7 @@ async function hintFor(
   tools: HandlerTools,
   probe: Probe,
   target: HandlerTarget,
-  { result, output }: Finding,
+  { result, output }: ProbeResult,
 ): Promise<string | undefined> {
   if (probe.exec) {
     const missing = result === "error" && /executable file not found|no such file/.test(output);

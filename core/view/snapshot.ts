@@ -1,5 +1,5 @@
 import { manifestPods, type NamedPod, podsByName, podView } from "../lifecycle/pod-view";
-import type { Remark, Service } from "../model/manifest";
+import type { Diagnostic, Service } from "../model/manifest";
 import { fullName } from "../model/pod";
 import type { Policy } from "../model/policy";
 import type { DesiredPod, PodRecord } from "../model/record";
@@ -24,7 +24,7 @@ export function presentPod({ holder, successor }: NamedPod, { nodeName, policy, 
 export interface NodeContents {
   records: PodRecord[];
   services: Service[];
-  problems: Remark[];
+  problems: Diagnostic[];
   orphans: DesiredPod[];
 }
 
@@ -36,11 +36,11 @@ export function presentNode(
   return {
     pods: podsByName(records).map((named) => presentPod(named, presenter)),
     services: services.length > 0 ? serviceViews(services, manifestPods(records)) : [],
-    problems: [...problems, ...orphans.map(orphanRemark)],
+    problems: [...problems, ...orphans.map(orphanDiagnostic)],
   };
 }
 
-function orphanRemark({ pod: { metadata } }: DesiredPod): Remark {
+function orphanDiagnostic({ pod: { metadata } }: DesiredPod): Diagnostic {
   const remove = `podwright sync --delete -n ${metadata.namespace} pod/${metadata.name}`;
   return {
     origin: `pod ${fullName(metadata)}`,

@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import { codeOf, Failure, isFailure, messageOf } from "../lib/errors";
-import { Turns } from "../lib/semaphore";
+import { Semaphore } from "../lib/semaphore";
 import { type ContainerID, parseContainerID } from "../model/container-id";
 import { allContainerStatuses, allContainers, type ContainerState, fullName, type ObjectName } from "../model/pod";
 import type { Runtime } from "../model/runtime";
@@ -20,11 +20,11 @@ export function containerStreams({ runtime, locate }: Dependencies): Pick<NodeVi
     runningContainer(await locate(target), target.container);
 
   // A queue for each port, so that one which does not answer holds up no other.
-  const queues = new Map<string, { turns: Turns; users: number }>();
+  const queues = new Map<string, { turns: Semaphore; users: number }>();
 
   async function connect(name: ObjectName, port: number, signal: AbortSignal): Promise<Duplex> {
     const key = `${fullName(name)}:${port}`;
-    const queue = queues.get(key) ?? { turns: new Turns(DIALS_AT_ONCE), users: 0 };
+    const queue = queues.get(key) ?? { turns: new Semaphore(DIALS_AT_ONCE), users: 0 };
     queues.set(key, queue);
     queue.users++;
     try {

@@ -22,34 +22,38 @@ import { hasOwnResolver } from "../podspec/resolv-conf";
 import { configError } from "../podspec/setup-errors";
 import { makePrivateFolder, replaceFile } from "./files";
 import { openBeneath } from "./open-beneath";
-import { type Site, volumePath } from "./pod-volumes";
+import { type PodFilesContext, volumePath } from "./pod-volumes";
 
 /** The engine mounts these into every container. */
 const ENGINE_FILES = ["/etc/hostname", "/etc/resolv.conf"];
 
 /** Makes all that a container mounts ready, as of now. The same container always gets the same list. */
-export async function prepareMounts(site: Site, container: Container, identity: ContainerIdentity): Promise<Mount[]> {
-  const uses = volumeUsesOf(site.pod, container, () => environmentOf(site, container));
+export async function prepareMounts(
+  context: PodFilesContext,
+  container: Container,
+  identity: ContainerIdentity,
+): Promise<Mount[]> {
+  const uses = volumeUsesOf(context.pod, container, () => environmentOf(context, container));
   const mountOf = ({ containerPath, readOnly, propagation }: VolumeUse, hostPath: string): Mount => ({
     hostPath,
     containerPath,
     readOnly,
     propagation,
   });
-  if (!site.node.sharesFiles) return uses.map((use) => mountOf(use, volumePath(site, use.volume)));
+  if (!context.node.sharesFiles) return uses.map((use) => mountOf(use, volumePath(context, use.volume)));
 
-  const pins = site.layout.subPaths(identity);
+  const pins = context.paths.subPaths(identity);
   await releaseSubPaths(pins);
   const mounts: Mount[] = [];
   for (const [index, use] of uses.entries()) {
     const pin = join(pins, String(index));
     if (use.subPath) {
       makePrivateFolder(pins);
-      await explaining(`subPath for volumeMount "${use.volume.name}"`, container, () => pinSubPath(site, use, pin));
+      await explaining(`subPath for volumeMount "${use.volume.name}"`, container, () => pinSubPath(context, use, pin));
     }
-    mounts.push(mountOf(use, use.subPath ? pin : volumePath(site, use.volume)));
+    mounts.push(mountOf(use, use.subPath ? pin : volumePath(context, use.volume)));
   }
-  for (const own of ownFiles(site, container, identity)) {
+  for (const own of ownFiles(context, container, identity)) {
     if (!mounts.some(({ containerPath }) => containerPath === own.containerPath)) mounts.push(own);
   }
 
@@ -59,22 +63,26 @@ export async function prepareMounts(site: Site, container: Container, identity: 
     const source = mounts.find((mount) => mount.containerPath === containerPath)?.hostPath;
     const kind = source && (ifPresent(() => statSync(source))?.isDirectory() ?? true) ? "folder" : "file";
     await explaining(`the mount point ${containerPath}`, container, async () => {
-      const path = volumePath(site, parent.use.volume);
-      openBeneath((await site.engineMounts())?.reach(path) ?? path, parent.path, kind).handle[Symbol.dispose]();
+      const path = volumePath(context, parent.use.volume);
+      openBeneath((await context.engineMounts())?.reach(path) ?? path, parent.path, kind).handle[Symbol.dispose]();
     });
   }
   return mounts;
 }
 
-function ownFiles({ layout, pod, node, sandbox }: Site, container: Container, identity: ContainerIdentity): Mount[] {
-  const terminationLog = layout.terminationLog(identity);
+function ownFiles(
+  { paths, pod, node, sandbox }: PodFilesContext,
+  container: Container,
+  identity: ContainerIdentity,
+): Mount[] {
+  const terminationLog = paths.terminationLog(identity);
   const readOnly = container.securityContext?.readOnlyRootFilesystem ?? false;
   const messagePath = containerPathOf(container.terminationMessagePath || DEFAULT_TERMINATION_MESSAGE_PATH);
   const { uid } = pod.metadata;
   return [
-    { hostPath: layout.hosts(uid), containerPath: "/etc/hosts", readOnly },
+    { hostPath: paths.hosts(uid), containerPath: "/etc/hosts", readOnly },
     ...(hasOwnResolver(pod, node) || sandbox.pluginNetwork
-      ? [{ hostPath: layout.resolver(uid), containerPath: "/etc/resolv.conf", readOnly }]
+      ? [{ hostPath: paths.resolver(uid), containerPath: "/etc/resolv.conf", readOnly }]
       : []),
     ...(makeTerminationLog(terminationLog)
       ? [{ hostPath: terminationLog, containerPath: messagePath, readOnly: false }]
@@ -97,9 +105,9 @@ function makeTerminationLog(path: string): boolean {
  * The engine follows links when it mounts, and a sibling container can put one in the way at any time. So the checked,
  * open file itself is mounted at `pin`, out of containers' reach. An agent that may not mount can only leave a link.
  */
-async function pinSubPath(site: Site, use: VolumeUse, pin: string): Promise<void> {
-  const engine = await site.engineMounts();
-  const volume = realpathSync(volumePath(site, use.volume));
+async function pinSubPath(context: PodFilesContext, use: VolumeUse, pin: string): Promise<void> {
+  const engine = await context.engineMounts();
+  const volume = realpathSync(volumePath(context, use.volume));
   const opened = openBeneath(engine?.reach(volume) ?? volume, use.subPath, "folder");
   using handle = opened.handle;
   if (engine) {

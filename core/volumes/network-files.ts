@@ -2,17 +2,17 @@ import { closeSync, existsSync, fstatSync, ftruncateSync, openSync, readFileSync
 import { hostsLines, hostsPatches } from "../podspec/hosts-file";
 import { hasOwnResolver, resolverFile } from "../podspec/resolv-conf";
 import { readText, replaceFile } from "./files";
-import type { Site } from "./pod-volumes";
+import type { PodFilesContext } from "./pod-volumes";
 
 // The second is where systemd-resolved lists the servers behind its loopback address.
 const NODE_RESOLVER_FILES = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
 // Containers can write to the file. Past this size it is begun afresh rather than read.
 const MAX_HOSTS_BYTES = 8 * 1024 * 1024;
 
-export function refreshNetworkFiles({ layout, pod, node, podIP, serviceHosts, sandbox }: Site): void {
+export function refreshNetworkFiles({ paths, pod, node, podIP, serviceHosts, sandbox }: PodFilesContext): void {
   const nodeHosts = pod.spec.hostNetwork ? (readText("/etc/hosts") ?? "") : "";
   refreshHosts(
-    layout.hosts(pod.metadata.uid),
+    paths.hosts(pod.metadata.uid),
     hostsLines({ pod, podIP, serviceHosts, nodeHosts, domain: node.clusterDomain }),
   );
   if (!hasOwnResolver(pod, node) && !sandbox.pluginNetwork) return;
@@ -22,7 +22,7 @@ export function refreshNetworkFiles({ layout, pod, node, podIP, serviceHosts, sa
     NODE_RESOLVER_FILES.flatMap((file) => readText(file) ?? []),
     node,
   );
-  const path = layout.resolver(pod.metadata.uid);
+  const path = paths.resolver(pod.metadata.uid);
   if (readText(path) !== text) replaceFile(path, text, 0o644);
 }
 

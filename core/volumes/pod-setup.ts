@@ -6,18 +6,18 @@ import { allContainers, type Container, type Pod } from "../model/pod";
 import type { PodContext, PodSetup, RunningPodContext } from "../model/pod-setup";
 import type { Runtime } from "../model/runtime";
 import { containerConfigOf } from "../podspec/container-config";
-import { setupObstacle } from "../podspec/preflight";
+import { preflight } from "../podspec/preflight";
 import { sandboxConfigOf } from "../podspec/sandbox-config";
 import { seccompFileOf } from "../podspec/security";
-import { configError, obstacleFrom, sandboxError } from "../podspec/setup-errors";
+import { configError, sandboxError, waitingReasonFrom } from "../podspec/setup-errors";
 import { hostVolumeOf, mountedVolumes } from "../podspec/volumes";
 import { prepareMounts } from "./container-mounts";
 import { readTail } from "./files";
 import { checkHostPath } from "./host-path";
-import { Layout } from "./layout";
 import { refreshNetworkFiles } from "./network-files";
-import { refreshVolumes, type Site } from "./pod-volumes";
+import { type PodFilesContext, refreshVolumes } from "./pod-volumes";
 import { removeContainerFiles, removeData, removePodFiles } from "./removal";
+import { StatePaths } from "./state-paths";
 
 const MAX_TERMINATION_MESSAGE_BYTES = 4096;
 
@@ -28,25 +28,25 @@ export interface PodSetupOptions {
 
 /** It keeps nothing in memory: the files are the whole state, so a restart of the agent changes nothing. */
 export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup {
-  const layout = new Layout(stateDir);
+  const paths = new StatePaths(stateDir);
 
   async function engineMountsOf({ sandbox: { id, pid } }: RunningPodContext): Promise<EngineMounts | undefined> {
     if (pid === undefined || !mayMount()) return undefined;
-    const found = findEngineMounts({ id: id.id, pid }, layout.pods);
+    const found = findEngineMounts({ id: id.id, pid }, paths.pods);
     // That a sandbox has just ended is no reason to put a Secret on disk.
     if (!found && (await runtime.inspect(id))?.state !== "running") throw sandboxError("the pod's sandbox has stopped");
     return found;
   }
 
-  function siteOf(context: RunningPodContext): Site {
+  function filesContextOf(context: RunningPodContext): PodFilesContext {
     let engineMounts: Promise<EngineMounts | undefined> | undefined;
-    return { ...context, layout, engineMounts: () => (engineMounts ??= engineMountsOf(context)) };
+    return { ...context, paths, engineMounts: () => (engineMounts ??= engineMountsOf(context)) };
   }
 
   function readSeccompProfile(pod: Pod, container: Container): string | undefined {
     const file = seccompFileOf(pod, container);
     if (file === undefined) return undefined;
-    const path = join(layout.seccompProfiles, file);
+    const path = join(paths.seccompProfiles, file);
     try {
       return JSON.stringify(JSON.parse(readFileSync(path, "utf8")));
     } catch (error) {
@@ -63,41 +63,41 @@ export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup
   }
 
   return {
-    obstacle: async (context) => setupObstacle(context) ?? obstacleFrom(() => checkNodeFiles(context)),
+    preflight: async (context) => preflight(context) ?? waitingReasonFrom(() => checkNodeFiles(context)),
 
     sandboxConfig: async ({ pod, node }, identity) => sandboxConfigOf(pod, identity, node.clusterDomain),
 
     async refresh(context) {
       if (!context.node.sharesFiles) return;
-      const site = siteOf(context);
-      refreshNetworkFiles(site);
-      await refreshVolumes(site);
+      const files = filesContextOf(context);
+      refreshNetworkFiles(files);
+      await refreshVolumes(files);
     },
 
     async containerConfig(context, container, identity, image) {
       return containerConfigOf(context, container, identity, {
         imageUser: image.user,
         seccompProfile: readSeccompProfile(context.pod, container),
-        mounts: await prepareMounts(siteOf(context), container, identity),
+        mounts: await prepareMounts(filesContextOf(context), container, identity),
       });
     },
 
     async beforeStart(context, container, identity) {
-      await prepareMounts(siteOf(context), container, identity);
+      await prepareMounts(filesContextOf(context), container, identity);
     },
 
     terminationMessage: async (identity) =>
-      readTail(layout.terminationLog(identity), MAX_TERMINATION_MESSAGE_BYTES)?.toString() || undefined,
+      readTail(paths.terminationLog(identity), MAX_TERMINATION_MESSAGE_BYTES)?.toString() || undefined,
 
-    forget: async (identity) => removeContainerFiles(layout.container(identity)),
+    forget: async (identity) => removeContainerFiles(paths.container(identity)),
 
-    remove: (podUid) => removePodFiles(layout, podUid, runtime),
+    remove: (podUid) => removePodFiles(paths, podUid, runtime),
 
     list: async () =>
-      (ifPresent(() => readdirSync(layout.pods, { withFileTypes: true })) ?? [])
+      (ifPresent(() => readdirSync(paths.pods, { withFileTypes: true })) ?? [])
         .filter((entry) => entry.isDirectory())
         .map(({ name }) => name),
 
-    removeClaim: async (claim) => removeData(layout.claim(claim), runtime),
+    removeClaim: async (claim) => removeData(paths.claim(claim), runtime),
   };
 }

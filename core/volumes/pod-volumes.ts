@@ -19,11 +19,11 @@ import { hasFiles, writeFiles } from "./atomic-writer";
 import { createFolder, readText, replaceFile } from "./files";
 import { belongsToGroup, giveToGroup, giveTreeToGroup } from "./fs-group";
 import { prepareHostPath } from "./host-path";
-import type { Layout } from "./layout";
+import type { StatePaths } from "./state-paths";
 
 /** A running pod, and where its files go. */
-export interface Site extends RunningPodContext {
-  layout: Layout;
+export interface PodFilesContext extends RunningPodContext {
+  paths: StatePaths;
   /** Undefined where the agent may not mount. */
   engineMounts(): Promise<EngineMounts | undefined>;
 }
@@ -32,19 +32,19 @@ export interface Site extends RunningPodContext {
 const OPEN_TO_ALL = 0o777;
 
 /** Where the engine finds a volume. */
-export function volumePath({ layout, pod, objects }: Site, volume: PodVolume): string {
+export function volumePath({ paths, pod, objects }: PodFilesContext, volume: PodVolume): string {
   const host = hostVolumeOf(volume, objects);
   if (host) return host.path;
-  if (volume.kind === "claim") return layout.claim({ namespace: pod.metadata.namespace, name: volume.claim });
-  return layout.volume(pod.metadata.uid, volume.name);
+  if (volume.kind === "claim") return paths.claim({ namespace: pod.metadata.namespace, name: volume.claim });
+  return paths.volume(pod.metadata.uid, volume.name);
 }
 
 /** Makes the pod's volumes or brings them up to date. One that fails does not hold back the others. */
-export async function refreshVolumes(site: Site): Promise<void> {
+export async function refreshVolumes(context: PodFilesContext): Promise<void> {
   let failure: SetupError | undefined;
-  for (const volume of mountedVolumes(site.pod)) {
+  for (const volume of mountedVolumes(context.pod)) {
     try {
-      await refreshVolume(site, volume);
+      await refreshVolume(context, volume);
     } catch (error) {
       failure ??= error instanceof SetupError ? error : volumeError(volume.name, messageOf(error));
     }
@@ -52,16 +52,16 @@ export async function refreshVolumes(site: Site): Promise<void> {
   if (failure) throw failure;
 }
 
-async function refreshVolume(site: Site, volume: PodVolume): Promise<void> {
+async function refreshVolume(context: PodFilesContext, volume: PodVolume): Promise<void> {
   switch (volume.kind) {
     case "empty":
-      return oncePerSandbox(site, volume, () => makeOwnFolder(site, volume));
+      return oncePerSandbox(context, volume, () => makeOwnFolder(context, volume));
     case "projected":
-      return project(site, volume);
+      return project(context, volume);
     case "host":
-      return oncePerSandbox(site, volume, async () => prepareHostPath(volume));
+      return oncePerSandbox(context, volume, async () => prepareHostPath(volume));
     case "claim":
-      return oncePerSandbox(site, volume, () => prepareClaim(site, volume));
+      return oncePerSandbox(context, volume, () => prepareClaim(context, volume));
     case "unsupported":
       return refuseVolume(volume);
   }
@@ -69,53 +69,54 @@ async function refreshVolume(site: Site, volume: PodVolume): Promise<void> {
 
 /** What containers have since done to a volume stands. A reboot, which loses mounts, also ends the sandbox. */
 async function oncePerSandbox(
-  { layout, pod, sandbox }: Site,
+  { paths, pod, sandbox }: PodFilesContext,
   { name }: PodVolume,
   prepare: () => Promise<unknown>,
 ): Promise<void> {
-  const mark = layout.volumeMark(pod.metadata.uid, name);
+  const mark = paths.volumeMark(pod.metadata.uid, name);
   if (readText(mark) === sandbox.id.id) return;
   await prepare();
   replaceFile(mark, sandbox.id.id, 0o600);
 }
 
 /** Returns the path by which the agent reaches the folder. */
-async function makeOwnFolder(site: Site, volume: EmptyVolume | ProjectedVolume): Promise<string> {
-  const path = volumePath(site, volume);
+async function makeOwnFolder(context: PodFilesContext, volume: EmptyVolume | ProjectedVolume): Promise<string> {
+  const path = volumePath(context, volume);
   if (!existsSync(path)) createFolder(path, OPEN_TO_ALL);
-  const engine = volume.inMemory ? await site.engineMounts() : undefined;
+  const engine = volume.inMemory ? await context.engineMounts() : undefined;
   const folder = engine?.reach(path) ?? path;
   // Files in it mean that it was begun on disk, and containers may be using them.
   if (engine && statSync(folder).dev === statSync(dirname(folder)).dev && readdirSync(folder).length === 0) {
-    await engine.mountTmpfs(path, tmpfsBytes(site.pod, volume, site.node));
+    await engine.mountTmpfs(path, tmpfsBytes(context.pod, volume, context.node));
   }
-  const gid = site.pod.spec.securityContext?.fsGroup;
+  const gid = context.pod.spec.securityContext?.fsGroup;
   const access = gid === undefined ? undefined : { gid, readOnly: volume.kind === "projected" };
   if (access && !belongsToGroup(folder, access)) giveToGroup(folder, access);
   return folder;
 }
 
-async function project(site: Site, volume: ProjectedVolume): Promise<void> {
-  const folder = await makeOwnFolder(site, volume);
+async function project(context: PodFilesContext, volume: ProjectedVolume): Promise<void> {
+  const folder = await makeOwnFolder(context, volume);
   let files: VolumeFile[];
   try {
-    files = filesOf(site, volume);
+    files = filesOf(context, volume);
   } catch (error) {
     // An object or a key has gone since, or cannot be had now. The pod keeps what it has.
     if (error instanceof SetupError && hasFiles(folder)) return;
     throw error;
   }
-  writeFiles(folder, files, site.pod.spec.securityContext?.fsGroup);
+  writeFiles(folder, files, context.pod.spec.securityContext?.fsGroup);
 }
 
-async function prepareClaim(site: Site, volume: ClaimVolume): Promise<void> {
-  const path = volumePath(site, volume);
-  const host = hostVolumeOf(volume, site.objects);
+async function prepareClaim(context: PodFilesContext, volume: ClaimVolume): Promise<void> {
+  const path = volumePath(context, volume);
+  const host = hostVolumeOf(volume, context.objects);
   if (host) prepareHostPath(host);
   else if (!existsSync(path)) createFolder(path, OPEN_TO_ALL);
-  const { fsGroup: gid, fsGroupChangePolicy } = site.pod.spec.securityContext ?? {};
+  const { fsGroup: gid, fsGroupChangePolicy } = context.pod.spec.securityContext ?? {};
   // As on the kubelet, a hostPath keeps its owners.
-  if (gid === undefined || volume.readOnly || site.objects.claimedVolume?.(volume.claim).source === "hostPath") return;
+  if (gid === undefined || volume.readOnly || context.objects.claimedVolume?.(volume.claim).source === "hostPath")
+    return;
   const access = { gid, readOnly: false };
   if (fsGroupChangePolicy !== "OnRootMismatch" || !belongsToGroup(path, access)) await giveTreeToGroup(path, access);
 }

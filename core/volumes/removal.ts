@@ -5,7 +5,7 @@ import { unmountBelow } from "../host/engine-mounts";
 import { ifPresent } from "../lib/errors";
 import type { Runtime } from "../model/runtime";
 import { releaseSubPaths } from "./container-mounts";
-import type { Layout } from "./layout";
+import type { StatePaths } from "./state-paths";
 
 type Cleaner = Pick<Runtime, "emptyFolder">;
 
@@ -15,11 +15,11 @@ export async function removeContainerFiles(folder: string): Promise<void> {
 }
 
 /** Pins go first: while one is left, in whichever mount namespace, a claim's data lies below the pod's folder. */
-export async function removePodFiles(layout: Layout, uid: string, cleaner: Cleaner): Promise<void> {
-  const containers = layout.containers(uid);
+export async function removePodFiles(paths: StatePaths, uid: string, cleaner: Cleaner): Promise<void> {
+  const containers = paths.containers(uid);
   for (const name of ifPresent(() => readdirSync(containers)) ?? []) await removeContainerFiles(join(containers, name));
-  await removeData(layout.volumes(uid), cleaner);
-  await rm(layout.pod(uid), { recursive: true, force: true });
+  await removeData(paths.volumes(uid), cleaner);
+  await rm(paths.pod(uid), { recursive: true, force: true });
 }
 
 /** Deletes a folder that containers have written to. Returns whether it was there. */

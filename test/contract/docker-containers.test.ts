@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect, setDefaultTimeout, test } from "bun:test";
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { ERRAND_LABEL, OWNER_LABEL } from "../../core/docker/containers/labels";
+import { HELPER_LABEL, OWNER_LABEL } from "../../core/docker/containers/labels";
 import { MINUTE, systemClock } from "../../core/lib/clock";
 import { BUSYBOX, docker } from "../support/engine";
 import { eventually } from "../support/eventually";
@@ -29,8 +29,8 @@ const runtime = realRuntime(owner);
 const scratch = mkdtempSync(join(tmpdir(), "contract-"));
 let pod: TestPod;
 
-const errands = () =>
-  docker.listContainers({ all: true, filters: { label: [`${OWNER_LABEL}=${owner}`, ERRAND_LABEL] } });
+const helpers = () =>
+  docker.listContainers({ all: true, filters: { label: [`${OWNER_LABEL}=${owner}`, HELPER_LABEL] } });
 
 beforeAll(async () => {
   const namespaces = { network: "pod", ipc: "pod", pid: "pod" } as const;
@@ -190,14 +190,14 @@ test.concurrent("emptying a folder removes what a container made, and follows no
   expect(existsSync(join(scratch, "absent"))).toBe(false);
 });
 
-test("no errand is left behind, even by an agent that died before starting one", async () => {
-  expect(await errands()).toEqual([]);
-  const Labels = { [OWNER_LABEL]: owner, [ERRAND_LABEL]: "kill" };
+test("no helper container is left behind, even by an agent that died before starting one", async () => {
+  expect(await helpers()).toEqual([]);
+  const Labels = { [OWNER_LABEL]: owner, [HELPER_LABEL]: "kill" };
   const { id } = await docker.createContainer({ name: `podwright-errand-${owner}`, Image: BUSYBOX, Labels });
   expect((await runtime.list()).map(({ id }) => id.id)).not.toContain(id);
-  expect(await errands()).toHaveLength(1);
+  expect(await helpers()).toHaveLength(1);
   await realRuntime(owner, { clock: { ...systemClock, now: () => Date.now() + 10 * MINUTE } }).list();
-  await eventually(async () => (await errands()).length === 0);
+  await eventually(async () => (await helpers()).length === 0);
 });
 
 test("the sandbox image comes back after someone removes it", async () => {

@@ -20,12 +20,12 @@ async function joinedWorld(pods = []) {
   const world = new World();
   const followers = [];
   const client = { follow: async (follower) => void followers.push(follower) };
-  const joinCluster = ({ statuses, signal }) => {
+  const joinCluster = ({ records, signal }) => {
     const bound = new BoundPodSource();
     bound.follow(
       client,
       "node",
-      statuses.all().map((record) => record.pod.metadata),
+      records.all().map((record) => record.pod.metadata),
       signal,
     );
     const lookup = { configMap() {}, secret() {}, claim() {} };

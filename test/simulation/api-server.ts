@@ -3,7 +3,7 @@ import { type Clock, SECOND, timestamp } from "../../core/lib/clock";
 import { Notifier } from "../../core/lib/notifier";
 import type { ApiFollower, ClusterLink, KubeClient } from "../../core/model/cluster";
 import { isFinished, type Pod } from "../../core/model/pod";
-import type { StatusManager } from "../../core/store/pod-records";
+import type { PodRecords } from "../../core/store/pod-records";
 import type { Life } from "./life";
 import type { Random } from "./random";
 import { podTag, type Trace } from "./trace";
@@ -13,7 +13,7 @@ const NO_OBJECTS = { configMap: () => undefined, secret: () => undefined, claim:
 /** The pods bound to the node. It also plays the status writer: it learns final phases and completes deletions. */
 export class ApiServer {
   readonly pods = new Map<string, Pod>();
-  #link: { life: Life; follower: ApiFollower<Pod>; statuses: StatusManager; watching: boolean } | undefined;
+  #link: { life: Life; follower: ApiFollower<Pod>; records: PodRecords; watching: boolean } | undefined;
 
   constructor(
     private readonly clock: Clock,
@@ -21,15 +21,15 @@ export class ApiServer {
     private readonly trace: Trace,
   ) {}
 
-  join(life: Life, statuses: StatusManager): ClusterLink {
+  join(life: Life, records: PodRecords): ClusterLink {
     const bound = new BoundPodSource();
     const follow = async (follower: ApiFollower<Pod>) => {
-      this.#link = { life, follower, statuses, watching: true };
+      this.#link = { life, follower, records, watching: true };
     };
-    const known = statuses.all().map(({ pod }) => pod.metadata);
+    const known = records.all().map(({ pod }) => pod.metadata);
     bound.follow({ follow } as KubeClient, "node", known, life.signal);
     this.interrupt();
-    statuses.changes.listen(({ after }) => {
+    records.changes.listen(({ after }) => {
       if (after?.source.kind === "api" && isFinished(after.status)) this.#readStatusesSoon(life);
     });
     return {
@@ -83,7 +83,7 @@ export class ApiServer {
       if (!this.#link?.watching) return;
       for (const pod of [...this.pods.values()]) {
         const { name, uid, deletionTimestamp } = pod.metadata;
-        const { status, stage } = this.#link.statuses.get(uid) ?? {};
+        const { status, stage } = this.#link.records.get(uid) ?? {};
         if (!life.alive || !isFinished(status)) continue;
         if (deletionTimestamp && stage === "stopped") {
           this.trace.note("agent", `completes the deletion of ${podTag(name, uid)}`);

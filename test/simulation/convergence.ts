@@ -16,7 +16,7 @@ export function divergence(machine: Machine, wanted: Pod[]): string | undefined 
   if (engine.callsUnderWay > 0) return "calls are under way";
   const uids = new Set(wanted.map(({ metadata }) => metadata.uid));
   const containers = engine.fake.all().filter((container) => !machine.invariants.isStrangers(container));
-  const records = running.statuses.all();
+  const records = running.records.all();
 
   const unwanted = records.find(({ pod }) => !uids.has(pod.metadata.uid))?.pod.metadata;
   if (unwanted) return `the record of ${podTag(unwanted.name, unwanted.uid)} is left behind`;
@@ -28,7 +28,7 @@ export function divergence(machine: Machine, wanted: Pod[]): string | undefined 
 
   for (const pod of wanted) {
     const { name, uid } = pod.metadata;
-    const record = running.statuses.get(uid);
+    const record = running.records.get(uid);
     const own = containers.filter(({ identity }) => identity.podUid === uid);
     const problem = record ? podDivergence(pod, record, own, [...(setup.folders.get(uid) ?? [])]) : "has no record";
     if (problem) return `${podTag(name, uid)} ${problem}`;

@@ -6,7 +6,7 @@ import { type PodSetup, SetupError } from "../../core/model/pod-setup";
 import { DEFAULT_POLICY } from "../../core/model/policy";
 import type { PodRecord } from "../../core/model/record";
 import type { Store } from "../../core/model/store";
-import type { StatusManager } from "../../core/store/pod-records";
+import type { PodRecords } from "../../core/store/pod-records";
 import { FakeClock } from "../support/fake-clock";
 import { ApiServer } from "./api-server";
 import { Engine } from "./engine";
@@ -39,7 +39,7 @@ export class Machine {
   readonly engine: Engine;
   readonly api: ApiServer;
   /** Set while one runs. */
-  running: { agent: Agent; statuses: StatusManager; life: Life } | undefined;
+  running: { agent: Agent; records: PodRecords; life: Life } | undefined;
   /** The moments so far at which an agent could have crashed: before and after each runtime call and commit. */
   points = 0;
   crashesAt: (point: number) => boolean = () => false;
@@ -62,7 +62,7 @@ export class Machine {
     invariants.reloaded(this.store.records(), this.#unsaved);
     this.#unsaved.clear();
     const runtime = this.engine.connect(life);
-    let statuses!: StatusManager;
+    let records!: PodRecords;
     try {
       const agent = await startAgent({
         mode: "run",
@@ -79,18 +79,18 @@ export class Machine {
         setup: this.#setupFor(life),
         runtime,
         images: new ImageFetcher({ runtime, clock: life.clock, env: { DOCKER_CONFIG: "/dev/null" } }),
-        gauges: { disk: () => undefined, memory: () => undefined, pids: () => undefined },
+        pressure: { disk: () => undefined, memory: () => undefined, pids: () => undefined },
         labels: {},
         joinCluster: (parts) => {
-          statuses = parts.statuses;
-          statuses.changes.listen(({ before, after }) => {
+          records = parts.records;
+          records.changes.listen(({ before, after }) => {
             if (life.alive && after) invariants.published(after);
             else if (life.alive && before) invariants.removed(before.pod.metadata.uid);
           });
-          return this.api.join(life, statuses);
+          return this.api.join(life, records);
         },
       });
-      if (life.alive) this.running = { agent, statuses, life };
+      if (life.alive) this.running = { agent, records, life };
     } catch (error) {
       if (life.alive) this.crash(`as it starts: ${messageOf(error)}`);
     }

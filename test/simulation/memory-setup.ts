@@ -11,7 +11,7 @@ export class MemorySetup implements PodSetup {
   /** Each pod's folder, with those of its containers' runs. */
   readonly folders = new Map<string, Set<string>>();
 
-  async obstacle() {
+  async preflight() {
     return undefined;
   }
 

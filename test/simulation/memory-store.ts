@@ -13,7 +13,7 @@ export class MemoryStore implements Store {
   readonly #settings = new Map<string, string>();
   readonly #records = new Map<string, string>();
   readonly #manifests = new Map<string, string>();
-  readonly #heard = new Map<string, string>();
+  readonly #cachedObjects = new Map<string, string>();
   readonly #events = new Map<string, string[]>();
 
   setting<Name extends keyof Settings>(name: Name): Settings[Name] | undefined {
@@ -46,21 +46,21 @@ export class MemoryStore implements Store {
     for (const manifest of put) this.#manifests.set(sourceKey(manifest.source), JSON.stringify(manifest));
   }
 
-  heard(key: string): unknown {
-    const json = this.#heard.get(key);
+  cachedObject(key: string): unknown {
+    const json = this.#cachedObjects.get(key);
     return json === undefined ? undefined : JSON.parse(json);
   }
 
-  heardKeys(): string[] {
-    return [...this.#heard.keys()];
+  cachedObjectKeys(): string[] {
+    return [...this.#cachedObjects.keys()];
   }
 
-  putHeard(key: string, value: unknown): void {
-    this.#heard.set(key, JSON.stringify(value));
+  putCachedObject(key: string, value: unknown): void {
+    this.#cachedObjects.set(key, JSON.stringify(value));
   }
 
-  dropHeard(key: string): void {
-    this.#heard.delete(key);
+  dropCachedObject(key: string): void {
+    this.#cachedObjects.delete(key);
   }
 
   events(podUid?: string): PodEvent[] {

@@ -6,7 +6,7 @@ import { ImageFetcher } from "../../core/images/fetcher";
 import { SECOND } from "../../core/lib/clock";
 import { readManifest } from "../../core/manifests/read";
 import { SANDBOX_NAME } from "../../core/model/container-config";
-import { formatRemark } from "../../core/model/manifest";
+import { formatDiagnostic } from "../../core/model/manifest";
 import { allContainerStatuses } from "../../core/model/pod";
 import { DEFAULT_POLICY, type Policy } from "../../core/model/policy";
 import type { Store } from "../../core/model/store";
@@ -83,7 +83,7 @@ export class World {
         life.alive ? this.clock.standStillFor(call()) : new Promise(() => {}),
       ),
       images: new ImageFetcher({ runtime, clock: this.clock, env: { DOCKER_CONFIG: this.dir } }),
-      gauges: { disk: () => this.lowDisk, memory: () => undefined, pids: () => undefined },
+      pressure: { disk: () => this.lowDisk, memory: () => undefined, pids: () => undefined },
       labels: { "kubernetes.io/os": "linux" },
       store,
       runtime,
@@ -118,7 +118,7 @@ export class World {
   async sync(content: Content, options: Partial<SyncRequest> & { origin?: string } = {}) {
     const { origin = "/synced.yaml" } = options;
     const { declarations, errors } = reader(Buffer.from(manifestText(content)), origin);
-    if (errors.length > 0) throw new Error(errors.map(formatRemark).join("\n"));
+    if (errors.length > 0) throw new Error(errors.map(formatDiagnostic).join("\n"));
     const result = await this.agent.control.sync({
       files: [{ origin, declarations }],
       mode: "apply",
@@ -156,7 +156,7 @@ export class World {
   }
 
   async problems() {
-    return (await this.agent.view.snapshot()).problems.map(formatRemark);
+    return (await this.agent.view.snapshot()).problems.map(formatDiagnostic);
   }
 
   async view(name: string) {

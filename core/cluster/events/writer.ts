@@ -3,7 +3,7 @@ import { type Clock, MINUTE, SECOND, sleep, timestamp } from "../../lib/clock";
 import { truncate } from "../../lib/text";
 import { isApiError, type KubeClient } from "../../model/cluster";
 import type { RecordEvent } from "../../store/event-recorder";
-import { isRefusal } from "../api-objects";
+import { isRejectedByApi } from "../api-objects";
 import { dropOldest, EventCorrelator, type Series } from "./correlator";
 
 const MAX_QUEUED = 1000;
@@ -43,7 +43,7 @@ export function eventWriter({ client, clock, nodeName, signal }: EventWriterOpti
         await send(series);
         failures = 0;
       } catch (error) {
-        if (isRefusal(error)) continue;
+        if (isRejectedByApi(error)) continue;
         enqueue(series);
         await sleep(clock, backoffMs(++failures, SECOND, MAX_RETRY_MS), signal);
       }

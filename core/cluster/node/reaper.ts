@@ -11,7 +11,7 @@ import { type Instance, instanceExists } from "../cloud/instance-check";
 const CHECK_INTERVAL_MS = 30 * SECOND;
 const CONCURRENCY = 2;
 
-interface Surroundings {
+interface ReaperDeps {
   clock: Clock;
   logger: Logger;
   /** This node, which evidently exists. */
@@ -26,14 +26,14 @@ interface Suspect extends Instance {
 }
 
 /** Deletes nodes that are not ready and whose instances are gone. It rejects if the kubeconfig is unusable. */
-export async function startNodeReaper({ options, ...rest }: Surroundings & { options: ReaperOptions }): Promise<void> {
+export async function startNodeReaper({ options, ...rest }: ReaperDeps & { options: ReaperOptions }): Promise<void> {
   const { client } = await openCluster(options.kubeconfig, rest.clock);
   const exists = (instance: Instance) => instanceExists(options.command, instance, rest.clock, rest.signal);
   reapNodes({ ...rest, client, exists });
 }
 
 export function reapNodes(
-  options: Surroundings & { client: KubeClient; exists(instance: Instance): Promise<boolean> },
+  options: ReaperDeps & { client: KubeClient; exists(instance: Instance): Promise<boolean> },
 ): void {
   const { client, clock, logger, exists, signal } = options;
   const suspects = new Map<string, Suspect>();

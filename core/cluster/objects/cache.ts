@@ -5,27 +5,27 @@ import { Notifier } from "../../lib/notifier";
 import { ApiError, type ClusterObjects, isApiError, type KubeClient } from "../../model/cluster";
 import type { ObjectLookup } from "../../model/manifest";
 import { fullName, type Pod } from "../../model/pod";
-import type { Obstacle } from "../../model/pod-setup";
+import type { WaitingReason } from "../../model/pod-setup";
 import type { Store } from "../../model/store";
-import { obstacleFrom, sandboxError } from "../../podspec/setup-errors";
+import { sandboxError, waitingReasonFrom } from "../../podspec/setup-errors";
 import {
-  claimNeed,
-  dataNeed,
-  describeNeed,
-  type Need,
-  pullSecretNeeds,
-  requiredNeeds,
-  serviceNeeds,
-  tokenNeed,
+  claimDependency,
+  type Dependency,
+  dataDependency,
+  describeDependency,
+  pullSecretDependencies,
+  requiredDependencies,
+  serviceDependencies,
+  tokenDependency,
 } from "./dependencies";
-import { type Answer, type Answers, runFeed } from "./watchers";
+import { type Answer, type Answers, runWatcher } from "./watchers";
 
 /** How long a new pod's worker waits for a first answer before its status says what it is waiting for. */
 const PATIENCE_MS = 2 * SECOND;
 
 export interface ClusterObjectsOptions {
   client: KubeClient;
-  store: Pick<Store, "records" | "heard" | "heardKeys" | "putHeard" | "dropHeard">;
+  store: Pick<Store, "records" | "cachedObject" | "cachedObjectKeys" | "putCachedObject" | "dropCachedObject">;
   clock: Clock;
   logger: Logger;
   nodeName: string;
@@ -33,8 +33,8 @@ export interface ClusterObjectsOptions {
 }
 
 /** One need, and what is known of it. */
-interface Subject {
-  need: Need;
+interface CacheEntry {
+  dependency: Dependency;
   podUids: Set<string>;
   /** Undefined until it is heard. It outlasts any error. */
   answer: Answer | undefined;
@@ -44,7 +44,7 @@ interface Subject {
   /** Aborts when a pod should wait no longer for the first answer. */
   waiting: AbortController;
   waited: Promise<void>;
-  feeding: AbortController;
+  watching: AbortController;
 }
 
 export function clusterObjects(options: ClusterObjectsOptions): ClusterObjects {
@@ -53,8 +53,8 @@ export function clusterObjects(options: ClusterObjectsOptions): ClusterObjects {
 
 class ObjectCache implements ClusterObjects {
   readonly changes = new Notifier<string>();
-  readonly #subjects = new Map<string, Subject>();
-  readonly #byPod = new Map<string, Set<Subject>>();
+  readonly #entries = new Map<string, CacheEntry>();
+  readonly #byPod = new Map<string, Set<CacheEntry>>();
 
   constructor(private readonly options: ClusterObjectsOptions) {
     const { store, signal } = options;
@@ -62,112 +62,115 @@ class ObjectCache implements ClusterObjects {
     const live = store
       .records()
       .filter(({ source, stage }) => source.kind === "api" && stage !== "stopped" && stage !== "purging");
-    const needed = new Set(live.flatMap(({ pod }) => needsOf(pod).map(({ key }) => key)));
-    for (const key of store.heardKeys()) if (!needed.has(key)) this.#write(() => store.dropHeard(key));
-    signal.addEventListener("abort", () => this.#subjects.forEach(stop));
+    const needed = new Set(live.flatMap(({ pod }) => dependenciesOf(pod).map(({ key }) => key)));
+    for (const key of store.cachedObjectKeys()) if (!needed.has(key)) this.#write(() => store.dropCachedObject(key));
+    signal.addEventListener("abort", () => this.#entries.forEach(stop));
   }
 
   track(pod: Pod): void {
     const { uid } = pod.metadata;
     if (this.#byPod.has(uid) || this.options.signal.aborted) return;
-    const subjects = new Set(needsOf(pod).map((need) => this.#subjects.get(need.key) ?? this.#open(need, pod)));
-    this.#byPod.set(uid, subjects);
-    for (const { podUids } of subjects) podUids.add(uid);
+    const entries = new Set(
+      dependenciesOf(pod).map((dependency) => this.#entries.get(dependency.key) ?? this.#open(dependency, pod)),
+    );
+    this.#byPod.set(uid, entries);
+    for (const { podUids } of entries) podUids.add(uid);
   }
 
   untrack(podUid: string): void {
-    for (const subject of this.#byPod.get(podUid) ?? []) {
-      subject.podUids.delete(podUid);
-      if (subject.podUids.size > 0) continue;
-      stop(subject);
-      this.#subjects.delete(subject.need.key);
-      this.#write(() => this.options.store.dropHeard(subject.need.key));
+    for (const entry of this.#byPod.get(podUid) ?? []) {
+      entry.podUids.delete(podUid);
+      if (entry.podUids.size > 0) continue;
+      stop(entry);
+      this.#entries.delete(entry.dependency.key);
+      this.#write(() => this.options.store.dropCachedObject(entry.dependency.key));
     }
     this.#byPod.delete(podUid);
   }
 
-  async loaded(pod: Pod): Promise<Obstacle | undefined> {
+  async loaded(pod: Pod): Promise<WaitingReason | undefined> {
     await Promise.all([...(this.#byPod.get(pod.metadata.uid) ?? [])].map(({ waited }) => waited));
-    return obstacleFrom(() => {
-      for (const need of requiredNeeds(pod)) this.#answer(need);
+    return waitingReasonFrom(() => {
+      for (const dependency of requiredDependencies(pod)) this.#answer(dependency);
     });
   }
 
   lookupFor(pod: Pod): ObjectLookup {
     return {
       configMap: ({ namespace, name }) =>
-        this.#answer<"ConfigMap">(dataNeed("ConfigMap", namespace, name)) ?? undefined,
+        this.#answer<"ConfigMap">(dataDependency("ConfigMap", namespace, name)) ?? undefined,
       secret: ({ namespace, name }) => {
-        const need = dataNeed("Secret", namespace, name);
-        const unheard = this.#subjects.get(need.key)?.answer === undefined;
-        if (unheard && !requiredNeeds(pod).some(({ key }) => key === need.key)) return undefined;
-        return this.#answer<"Secret">(need) ?? undefined;
+        const dependency = dataDependency("Secret", namespace, name);
+        const uncached = this.#entries.get(dependency.key)?.answer === undefined;
+        if (uncached && !requiredDependencies(pod).some(({ key }) => key === dependency.key)) return undefined;
+        return this.#answer<"Secret">(dependency) ?? undefined;
       },
       claim: () => undefined,
-      claimedVolume: (name) => this.#answer<"claim">(claimNeed(pod, name)),
-      token: (projection) => this.#answer<"token">(tokenNeed(pod, projection)).text,
-      linkedServices: () => serviceNeeds(pod).flatMap((need) => this.#answer<"Services">(need)),
+      claimedVolume: (name) => this.#answer<"claim">(claimDependency(pod, name)),
+      token: (projection) => this.#answer<"token">(tokenDependency(pod, projection)).text,
+      linkedServices: () => serviceDependencies(pod).flatMap((dependency) => this.#answer<"Services">(dependency)),
     };
   }
 
-  #answer<Kind extends Need["kind"]>(need: Need): Answers[Kind] {
-    const { answer, error } = this.#subjects.get(need.key) ?? {};
+  #answer<Kind extends Dependency["kind"]>(dependency: Dependency): Answers[Kind] {
+    const { answer, error } = this.#entries.get(dependency.key) ?? {};
     if (answer !== undefined) return answer as Answers[Kind];
     const cause = error === undefined ? "the API server has not answered yet" : messageOf(error);
-    throw sandboxError(`cannot get ${describeNeed(need)}: ${cause}`);
+    throw sandboxError(`cannot get ${describeDependency(dependency)}: ${cause}`);
   }
 
-  #open(need: Need, pod: Pod): Subject {
+  #open(dependency: Dependency, pod: Pod): CacheEntry {
     const { client, clock, nodeName, store } = this.options;
     const waiting = new AbortController();
-    const subject: Subject = {
-      need,
+    const entry: CacheEntry = {
+      dependency,
       podUids: new Set(),
-      answer: store.heard(need.key) as Answer | undefined,
+      answer: store.cachedObject(dependency.key) as Answer | undefined,
       waiting,
       waited: sleep(clock, PATIENCE_MS, waiting.signal),
-      feeding: new AbortController(),
+      watching: new AbortController(),
     };
-    this.#subjects.set(need.key, subject);
-    void subject.waited.then(() => waiting.abort());
-    const { signal } = subject.feeding;
-    void runFeed(need, pod, {
-      ...{ client, clock, nodeName, signal, stored: subject.answer },
-      onAnswer: (answer) => signal.aborted || this.#heard(subject, answer),
-      onError: (error) => signal.aborted || this.#failed(subject, pod, error),
+    this.#entries.set(dependency.key, entry);
+    void entry.waited.then(() => waiting.abort());
+    const { signal } = entry.watching;
+    void runWatcher(dependency, pod, {
+      ...{ client, clock, nodeName, signal, stored: entry.answer },
+      onAnswer: (answer) => signal.aborted || this.#answered(entry, answer),
+      onError: (error) => signal.aborted || this.#failed(entry, pod, error),
     });
-    return subject;
+    return entry;
   }
 
-  #heard(subject: Subject, answer: Answer): void {
-    const { need, answer: before } = subject;
+  #answered(entry: CacheEntry, answer: Answer): void {
+    const { dependency, answer: before } = entry;
     const changed = !Bun.deepEquals(before, answer);
-    subject.answer = answer;
-    subject.error = undefined;
-    subject.waiting.abort();
-    if (changed || subject.unsaved) subject.unsaved = !this.#write(() => this.options.store.putHeard(need.key, answer));
+    entry.answer = answer;
+    entry.error = undefined;
+    entry.waiting.abort();
+    if (changed || entry.unsaved)
+      entry.unsaved = !this.#write(() => this.options.store.putCachedObject(dependency.key, answer));
     // Variables are read when a container is created, so only a pod that lacked the list need hear of it.
-    if (!changed || (need.kind === "Services" && before !== undefined)) return;
-    this.#announce(subject);
+    if (!changed || (dependency.kind === "Services" && before !== undefined)) return;
+    this.#announce(entry);
   }
 
-  #announce({ podUids }: Subject): void {
+  #announce({ podUids }: CacheEntry): void {
     for (const uid of [...podUids]) this.changes.notify(uid);
   }
 
-  #failed(subject: Subject, pod: Pod, error: unknown): void {
-    const { need, answer } = subject;
+  #failed(entry: CacheEntry, pod: Pod, error: unknown): void {
+    const { dependency, answer } = entry;
     // A pod with no answer shows why in its status, and an outage is told of once for the node.
-    if (answer !== undefined && error instanceof ApiError && !(subject.error instanceof ApiError)) {
-      const message = `cannot refresh ${describeNeed(need)}, and keeps the last one: ${error.message}`;
-      const owner = need.kind === "token" ? { pod: fullName(pod.metadata) } : { namespace: need.namespace };
+    if (answer !== undefined && error instanceof ApiError && !(entry.error instanceof ApiError)) {
+      const message = `cannot refresh ${describeDependency(dependency)}, and keeps the last one: ${error.message}`;
+      const owner = dependency.kind === "token" ? { pod: fullName(pod.metadata) } : { namespace: dependency.namespace };
       this.options.logger.warn(message, { ...owner, reason: "FailedRefresh" });
     }
-    const hasNewCause = subject.waiting.signal.aborted && messageOf(subject.error) !== messageOf(error);
-    subject.error = error;
-    if (answer === undefined && hasNewCause) this.#announce(subject);
+    const hasNewCause = entry.waiting.signal.aborted && messageOf(entry.error) !== messageOf(error);
+    entry.error = error;
+    if (answer === undefined && hasNewCause) this.#announce(entry);
     // The authorizer learns of a pod a moment after its node does.
-    if (!isApiError(error, 403)) subject.waiting.abort();
+    if (!isApiError(error, 403)) entry.waiting.abort();
   }
 
   #write(change: () => void): boolean {
@@ -182,11 +185,11 @@ class ObjectCache implements ClusterObjects {
   }
 }
 
-function needsOf(pod: Pod): Need[] {
-  return [...requiredNeeds(pod), ...pullSecretNeeds(pod)];
+function dependenciesOf(pod: Pod): Dependency[] {
+  return [...requiredDependencies(pod), ...pullSecretDependencies(pod)];
 }
 
-function stop({ feeding, waiting }: Subject): void {
-  feeding.abort();
+function stop({ watching, waiting }: CacheEntry): void {
+  watching.abort();
   waiting.abort();
 }

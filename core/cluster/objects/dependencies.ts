@@ -6,7 +6,7 @@ import { sandboxError } from "../../podspec/setup-errors";
 import { mountedVolumes } from "../../podspec/volumes";
 
 /** Something that a pod needs from its API server. Pods that need the same key share the answer. */
-export type Need = { key: string; namespace: string } & (
+export type Dependency = { key: string; namespace: string } & (
   | { kind: DataKind; name: string }
   | { kind: "Services"; name?: string }
   | { kind: "claim"; name: string }
@@ -15,39 +15,47 @@ export type Need = { key: string; namespace: string } & (
 
 const DEFAULT_TOKEN_SECONDS = 3600;
 
-export function dataNeed(kind: DataKind, namespace: string, name: string): Need {
+export function dataDependency(kind: DataKind, namespace: string, name: string): Dependency {
   return { key: `${kind}/${namespace}/${name}`, kind, namespace, name };
 }
 
 /** Not shared: by the time another pod asks, the name may be that of another claim. */
-export function claimNeed({ metadata: { uid, namespace } }: Pod, name: string): Need {
+export function claimDependency({ metadata: { uid, namespace } }: Pod, name: string): Dependency {
   return { key: `claim/${uid}/${name}`, kind: "claim", namespace, name };
 }
 
-export function tokenNeed({ metadata: { uid, namespace } }: Pod, projection: ServiceAccountTokenProjection): Need {
+export function tokenDependency(
+  { metadata: { uid, namespace } }: Pod,
+  projection: ServiceAccountTokenProjection,
+): Dependency {
   const { audience, expirationSeconds: seconds = DEFAULT_TOKEN_SECONDS } = projection;
   return { key: `token/${uid}/${seconds}/${audience ?? ""}`, kind: "token", namespace, audience, seconds };
 }
 
 /** The API server's own Service, then the namespace's, which win where they share its name. */
-export function serviceNeeds({ metadata: { namespace }, spec }: Pod): Need[] {
-  const all: Need = { key: `Services/${namespace}`, kind: "Services", namespace };
-  const api: Need = { key: "Services/default/kubernetes", kind: "Services", namespace: "default", name: "kubernetes" };
+export function serviceDependencies({ metadata: { namespace }, spec }: Pod): Dependency[] {
+  const all: Dependency = { key: `Services/${namespace}`, kind: "Services", namespace };
+  const api: Dependency = {
+    key: "Services/default/kubernetes",
+    kind: "Services",
+    namespace: "default",
+    name: "kubernetes",
+  };
   if (spec.enableServiceLinks === false) return [api];
   return namespace === "default" ? [all] : [api, all];
 }
 
 /** What a pod cannot start without having heard of. Even an optional Secret must be known to be absent. */
-export function requiredNeeds(pod: Pod): Need[] {
-  const data = (kind: DataKind, reference: { name?: string } | undefined): Need[] =>
-    reference?.name ? [dataNeed(kind, pod.metadata.namespace, reference.name)] : [];
+export function requiredDependencies(pod: Pod): Dependency[] {
+  const data = (kind: DataKind, reference: { name?: string } | undefined): Dependency[] =>
+    reference?.name ? [dataDependency(kind, pod.metadata.namespace, reference.name)] : [];
   const ofVolumes = mountedVolumes(pod).flatMap((volume) => {
-    if (volume.kind === "claim") return [claimNeed(pod, volume.claim)];
+    if (volume.kind === "claim") return [claimDependency(pod, volume.claim)];
     if (volume.kind !== "projected") return [];
     return volume.sources.flatMap(({ configMap, secret, serviceAccountToken: token }) => [
       ...data("ConfigMap", configMap),
       ...data("Secret", secret),
-      ...(token ? [tokenNeed(pod, token)] : []),
+      ...(token ? [tokenDependency(pod, token)] : []),
     ]);
   });
   const ofEnvironment = allContainers(pod).flatMap(({ envFrom = [], env = [] }) => [
@@ -57,26 +65,26 @@ export function requiredNeeds(pod: Pod): Need[] {
       ...data("Secret", from?.secretKeyRef),
     ]),
   ]);
-  return [...ofVolumes, ...ofEnvironment, ...serviceNeeds(pod)];
+  return [...ofVolumes, ...ofEnvironment, ...serviceDependencies(pod)];
 }
 
 /** A pull is tried without those that cannot be had. */
-export function pullSecretNeeds({ metadata, spec }: Pod): Need[] {
+export function pullSecretDependencies({ metadata, spec }: Pod): Dependency[] {
   return (spec.imagePullSecrets ?? []).flatMap(({ name }) =>
-    name ? dataNeed("Secret", metadata.namespace, name) : [],
+    name ? dataDependency("Secret", metadata.namespace, name) : [],
   );
 }
 
-export function describeNeed(need: Need): string {
-  switch (need.kind) {
+export function describeDependency(dependency: Dependency): string {
+  switch (dependency.kind) {
     case "Services":
       return "the list of Services";
     case "token":
       return "a service account token";
     case "claim":
-      return `the volume of the claim "${need.name}"`;
+      return `the volume of the claim "${dependency.name}"`;
     default:
-      return `${need.kind.toLowerCase()} "${need.name}"`;
+      return `${dependency.kind.toLowerCase()} "${dependency.name}"`;
   }
 }
 

@@ -7,7 +7,7 @@ import type { KubeClient } from "../../model/cluster";
 import type { Claim, ClaimedVolume, ConfigMap, LinkedService, Secret, Service } from "../../model/manifest";
 import type { Pod } from "../../model/pod";
 import { claimedVolumeOf } from "./claimed-volume";
-import type { Need } from "./dependencies";
+import type { Dependency } from "./dependencies";
 
 const FIRST_RETRY_MS = 100;
 const LONGEST_RETRY_MS = 5 * SECOND;
@@ -28,9 +28,9 @@ export interface Answers {
   token: Token;
 }
 
-export type Answer = Answers[Need["kind"]];
+export type Answer = Answers[Dependency["kind"]];
 
-export interface Feed {
+export interface Watcher {
   client: KubeClient;
   clock: Clock;
   nodeName: string;
@@ -38,31 +38,31 @@ export interface Feed {
   /** What an earlier agent heard. */
   stored: Answer | undefined;
   onAnswer(answer: Answer): void;
-  /** The feed tries again. */
+  /** The watcher tries again. */
   onError(error: unknown): void;
 }
 
 /** Asks for what a pod needs in the ways that the Node authorizer allows, and keeps the answer fresh. */
-export function runFeed(need: Need, pod: Pod, feed: Feed): Promise<void> {
-  switch (need.kind) {
+export function runWatcher(dependency: Dependency, pod: Pod, watcher: Watcher): Promise<void> {
+  switch (dependency.kind) {
     case "ConfigMap":
     case "Secret":
-      return followObjects<ConfigMap | Secret>(`${need.kind.toLowerCase()}s`, need, feed, ([object]) =>
+      return followObjects<ConfigMap | Secret>(`${dependency.kind.toLowerCase()}s`, dependency, watcher, ([object]) =>
         object ? essenceOf(object) : null,
       );
     case "Services":
-      return followObjects<Service>("services", need, feed, (services) => services.flatMap(linkOf));
+      return followObjects<Service>("services", dependency, watcher, (services) => services.flatMap(linkOf));
     case "claim":
-      return fetchClaim(need, feed);
+      return fetchClaim(dependency, watcher);
     case "token":
-      return refreshToken(need, pod, feed);
+      return refreshToken(dependency, pod, watcher);
   }
 }
 
 function followObjects<T extends ConfigMap | Secret | Service>(
   resource: string,
   { namespace, name }: { namespace: string; name?: string },
-  { client, signal, onAnswer, onError }: Feed,
+  { client, signal, onAnswer, onError }: Watcher,
   answerOf: (objects: T[]) => Answer,
 ): Promise<void> {
   let objects = new Map<string, T>();
@@ -97,11 +97,11 @@ function linkOf({ metadata, spec }: Service): LinkedService[] {
 }
 
 /** A node may not watch claims. A binding lasts as long as a pod uses it, so one answer is enough. */
-async function fetchClaim({ namespace, name }: Need & { kind: "claim" }, feed: Feed): Promise<void> {
-  const { client, nodeName, signal, stored } = feed;
-  if (stored) return feed.onAnswer(stored);
+async function fetchClaim({ namespace, name }: Dependency & { kind: "claim" }, watcher: Watcher): Promise<void> {
+  const { client, nodeName, signal, stored } = watcher;
+  if (stored) return watcher.onAnswer(stored);
   const get = <T>(path: string): Promise<T> => client.request<T>({ method: "GET", path: `/api/v1/${path}`, signal });
-  await untilAnswered(feed, async () => {
+  await untilAnswered(watcher, async () => {
     const claim = await get<Claim>(`namespaces/${namespace}/persistentvolumeclaims/${encodeURIComponent(name)}`);
     if (claim.status?.phase !== "Bound" || !claim.spec?.volumeName) {
       throw new Failure("failed", "the claim is not bound to a PersistentVolume yet");
@@ -114,8 +114,12 @@ async function fetchClaim({ namespace, name }: Need & { kind: "claim" }, feed: F
   });
 }
 
-async function refreshToken({ audience, seconds }: Need & { kind: "token" }, pod: Pod, feed: Feed): Promise<void> {
-  const { client, clock, signal } = feed;
+async function refreshToken(
+  { audience, seconds }: Dependency & { kind: "token" },
+  pod: Pod,
+  watcher: Watcher,
+): Promise<void> {
+  const { client, clock, signal } = watcher;
   const { namespace, name, uid } = pod.metadata;
   const path = `/api/v1/namespaces/${namespace}/serviceaccounts/${pod.spec.serviceAccountName || "default"}/token`;
   const body: TokenRequest = {
@@ -127,11 +131,11 @@ async function refreshToken({ audience, seconds }: Need & { kind: "token" }, pod
       boundObjectRef: { apiVersion: "v1", kind: "Pod", name, uid },
     },
   };
-  let token = feed.stored as Token | undefined;
-  if (token) feed.onAnswer(token);
+  let token = watcher.stored as Token | undefined;
+  if (token) watcher.onAnswer(token);
   while (!signal.aborted) {
     if (token) await sleep(clock, token.refreshAt - clock.now(), signal);
-    token = await untilAnswered(feed, async () => {
+    token = await untilAnswered(watcher, async () => {
       const { spec, status } = await client.request<TokenRequest>({ method: "POST", path, body, signal });
       if (!status?.token) throw new Failure("failed", "the API server's answer holds no token");
       // The server may grant less than was asked. Its clock may differ from ours, so its expiry time is not used.
@@ -142,15 +146,15 @@ async function refreshToken({ audience, seconds }: Need & { kind: "token" }, pod
 }
 
 /** The first retries are quick: the authorizer learns of a pod a moment after its node does. */
-async function untilAnswered<T extends Answer>(feed: Feed, ask: () => Promise<T>): Promise<T | undefined> {
-  const { clock, signal } = feed;
+async function untilAnswered<T extends Answer>(watcher: Watcher, ask: () => Promise<T>): Promise<T | undefined> {
+  const { clock, signal } = watcher;
   for (let failures = 1; !signal.aborted; failures++) {
     try {
       const answer = await ask();
-      feed.onAnswer(answer);
+      watcher.onAnswer(answer);
       return answer;
     } catch (error) {
-      feed.onError(error);
+      watcher.onError(error);
     }
     await sleep(clock, backoffMs(failures, FIRST_RETRY_MS, LONGEST_RETRY_MS), signal);
   }

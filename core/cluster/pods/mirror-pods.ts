@@ -6,8 +6,8 @@ import { type BoundPods, isMirror, type KubeClient } from "../../model/cluster";
 import { fullName, isFinished, type Pod } from "../../model/pod";
 import type { PodRecord } from "../../model/record";
 import type { RecordEvent } from "../../store/event-recorder";
-import type { StatusManager } from "../../store/pod-records";
-import { isRefusal, nameFrom, removePod } from "../api-objects";
+import type { PodRecords } from "../../store/pod-records";
+import { isRejectedByApi, nameFrom, removePod } from "../api-objects";
 import { firstReference, mirrorOf, standsFor } from "./mirror-object";
 
 const CONCURRENCY = 4;
@@ -21,7 +21,7 @@ const ECHO_WAIT_MS = 10 * SECOND;
 export interface MirrorOptions {
   client: KubeClient;
   clock: Clock;
-  statuses: StatusManager;
+  records: PodRecords;
   bound: BoundPods;
   nodeName: string;
   node: { readonly uid: string | undefined; readonly changes: Notifier };
@@ -39,12 +39,12 @@ interface Attempts {
 
 /** Keeps a mirror pod on the API server for each manifest pod, and no others. */
 export function startMirrorPods(options: MirrorOptions): void {
-  const { client, clock, statuses, bound, nodeName, node, recordEvent, signal } = options;
+  const { client, clock, records, bound, nodeName, node, recordEvent, signal } = options;
   const attemptsByName = new Map<string, Attempts>();
 
   async function sync(key: string): Promise<number | undefined> {
     const name = nameFrom(key);
-    const record = namedPod(statuses.named(name).filter(({ source }) => source.kind !== "api"))?.holder;
+    const record = namedPod(records.named(name).filter(({ source }) => source.kind !== "api"))?.holder;
     const existing = bound.get(name);
     const mirror = existing && isMirror(existing) ? existing : undefined;
     if (!record) attemptsByName.delete(key);
@@ -75,7 +75,7 @@ export function startMirrorPods(options: MirrorOptions): void {
       await client.request({ method: "POST", path, body: mirrorOf(record, { name: nodeName, uid }), signal });
       return ECHO_WAIT_MS;
     } catch (error) {
-      if (!isRefusal(error)) throw error;
+      if (!isRejectedByApi(error)) throw error;
       const waitMs = FIRST_REFUSAL_WAITS_MS[attempts.refusals++] ?? REFUSAL_WAIT_MS;
       attempts.notBefore = clock.now() + waitMs;
       // The first may only mean that a cache, ours or the API server's, is a moment behind.
@@ -93,13 +93,13 @@ export function startMirrorPods(options: MirrorOptions): void {
 
   const queue = new WorkQueue({ clock, signal, concurrency: CONCURRENCY, maxRetryMs: MAX_RETRY_MS, work: sync });
   function syncAll(): void {
-    for (const { pod, source } of statuses.all()) if (source.kind !== "api") queue.add(fullName(pod.metadata));
+    for (const { pod, source } of records.all()) if (source.kind !== "api") queue.add(fullName(pod.metadata));
     for (const pod of bound.all()) if (isMirror(pod)) queue.add(fullName(pod.metadata));
   }
   const listeners = [
     node.changes.listen(syncAll),
     bound.changes.listen((name) => queue.add(fullName(name))),
-    statuses.changes.listen(({ before, after }) => {
+    records.changes.listen(({ before, after }) => {
       const record = after ?? before;
       const mayChangeHolder = before?.stage !== after?.stage || !before?.deletion !== !after?.deletion;
       const reborn = before?.createdAt !== after?.createdAt;

@@ -4,8 +4,8 @@ import { WorkQueue } from "../../lib/work-queue";
 import { type BoundPods, isApiError, isMirror, type KubeClient, MIRROR_ANNOTATION } from "../../model/cluster";
 import { fullName, isFinished, type Pod, type PodStatus } from "../../model/pod";
 import { anyRunning, type PodRecord } from "../../model/record";
-import type { StatusManager } from "../../store/pod-records";
-import { isNewer, isRefusal, nameFrom, podPath, removePod } from "../api-objects";
+import type { PodRecords } from "../../store/pod-records";
+import { isNewer, isRejectedByApi, nameFrom, podPath, removePod } from "../api-objects";
 import { standsFor } from "./mirror-object";
 import { statusPatch } from "./status-patch";
 
@@ -19,7 +19,7 @@ export interface StatusWriterOptions {
   client: KubeClient;
   clock: Clock;
   logger: Logger;
-  statuses: StatusManager;
+  records: PodRecords;
   bound: BoundPods;
   signal: AbortSignal;
 }
@@ -34,11 +34,11 @@ interface Progress {
 }
 
 /** Keeps the API server's pod statuses equal to the stored ones, and removes deleted pods once they have stopped. */
-export function startStatusWriter({ client, clock, logger, statuses, bound, signal }: StatusWriterOptions): void {
+export function startStatusWriter({ client, clock, logger, records, bound, signal }: StatusWriterOptions): void {
   const progressByName = new Map<string, Progress>();
 
   function recordOf(remote: Pod): PodRecord | undefined {
-    const record = statuses.get(remote.metadata.annotations?.[MIRROR_ANNOTATION] ?? remote.metadata.uid);
+    const record = records.get(remote.metadata.annotations?.[MIRROR_ANNOTATION] ?? remote.metadata.uid);
     return record && (isMirror(remote) ? standsFor(remote, record) : record.source.kind === "api") ? record : undefined;
   }
 
@@ -107,13 +107,13 @@ export function startStatusWriter({ client, clock, logger, statuses, bound, sign
     work: sync,
     onFailure(pod, error, failures) {
       // One refusal may be a race with the pod's deletion. An outage is the node's to report.
-      if (failures !== 2 || !isRefusal(error)) return;
+      if (failures !== 2 || !isRejectedByApi(error)) return;
       logger.warn(`The API server refuses the pod's status: ${error.message}`, { pod, reason: "StatusRefused" });
     },
   });
   const listeners = [
     bound.changes.listen((name) => queue.add(fullName(name))),
-    statuses.changes.listen(({ after }) => after && queue.add(fullName(after.pod.metadata))),
+    records.changes.listen(({ after }) => after && queue.add(fullName(after.pod.metadata))),
   ];
   for (const cancel of listeners) signal.addEventListener("abort", cancel);
   for (const { metadata } of bound.all()) queue.add(fullName(metadata));

@@ -4,7 +4,7 @@ import { Failure, isFailure } from "../../lib/errors";
 import { printable, truncate } from "../../lib/text";
 import { compareVersions, MINIMUM_API_VERSION } from "../../model/runtime";
 import { type Endpoint, findEndpoint, unreachable } from "./endpoint";
-import { Pulse } from "./liveness";
+import { EngineLiveness } from "./liveness";
 import { type EngineRequest, openTransport, type Reply, type Transport } from "./transport";
 
 /** The newest API whose documentation this code follows. A newer engine is asked to speak it. */
@@ -23,7 +23,7 @@ export interface Call extends EngineRequest {
 export interface Connection {
   endpoint: Endpoint;
   transport: Transport;
-  pulse: Pulse;
+  liveness: EngineLiveness;
   engineVersion: string;
   /** The engine's newest. */
   apiVersion: string;
@@ -32,7 +32,7 @@ export interface Connection {
 }
 
 /** The engine answered, and said no. */
-export class Refusal extends Failure {
+export class EngineError extends Failure {
   constructor(
     readonly status: number,
     message: string,
@@ -41,8 +41,8 @@ export class Refusal extends Failure {
   }
 }
 
-export function isRefusal(error: unknown, status: number): error is Refusal {
-  return error instanceof Refusal && error.status === status;
+export function isEngineError(error: unknown, status: number): error is EngineError {
+  return error instanceof EngineError && error.status === status;
 }
 
 /** For `catch`, where a thing that is gone is no error. */
@@ -77,7 +77,7 @@ export class Engine {
   }
 
   async ping(): Promise<void> {
-    await (await this.connection()).pulse.check();
+    await (await this.connection()).liveness.check();
   }
 
   json<T>(call: Call): Promise<T> {
@@ -119,7 +119,7 @@ export class Engine {
     } catch (error) {
       if (call.signal?.aborted) throw call.signal.reason;
       // A 400 is also how an upgraded engine refuses the old version.
-      if (isFailure(error, "no-engine") || isRefusal(error, 400)) this.#connection = undefined;
+      if (isFailure(error, "no-engine") || isEngineError(error, 400)) this.#connection = undefined;
       if (!(error instanceof TimeoutError)) throw error;
       // Tells one stuck call from an engine that has frozen.
       await this.reconnect();
@@ -129,10 +129,10 @@ export class Engine {
 }
 
 async function connect(endpoint: Endpoint, clock: Clock): Promise<Connection> {
-  const pulse = new Pulse(openTransport(endpoint), endpoint, clock);
+  const liveness = new EngineLiveness(openTransport(endpoint), endpoint, clock);
   const greeting = { what: "its answer", timeoutMs: GREETING_TIMEOUT_MS };
   const { Version, ApiVersion, MinAPIVersion } = await withDeadline(clock, greeting, async (signal) => {
-    const reply = await pulse.watchOver({ method: "GET", path: "/version" }, signal);
+    const reply = await liveness.watchOver({ method: "GET", path: "/version" }, signal);
     await checkStatus(reply, endpoint);
     const version = parseJson<Record<string, string | undefined> | null>(await readText(reply, endpoint));
     if (!/^\d+\.\d+$/.test(version?.ApiVersion ?? "")) throw new Error("what answers there is not a Docker engine");
@@ -148,7 +148,14 @@ async function connect(endpoint: Endpoint, clock: Clock): Promise<Connection> {
   }
   let spokenVersion = compareVersions(ApiVersion, NEWEST_API_VERSION) < 0 ? ApiVersion : NEWEST_API_VERSION;
   if (MinAPIVersion && compareVersions(MinAPIVersion, spokenVersion) > 0) spokenVersion = MinAPIVersion;
-  return { endpoint, transport: pulse.transport, pulse, engineVersion: Version, apiVersion: ApiVersion, spokenVersion };
+  return {
+    endpoint,
+    transport: liveness.transport,
+    liveness,
+    engineVersion: Version,
+    apiVersion: ApiVersion,
+    spokenVersion,
+  };
 }
 
 async function checkStatus(reply: Reply, endpoint: Endpoint): Promise<void> {
@@ -162,7 +169,7 @@ async function checkStatus(reply: Reply, endpoint: Endpoint): Promise<void> {
   } catch {
     // A proxy's answer, or another server's.
   }
-  throw new Refusal(status, message);
+  throw new EngineError(status, message);
 }
 
 async function* readChunks(reply: Reply, endpoint: Endpoint, signal?: AbortSignal): AsyncGenerator<Buffer> {

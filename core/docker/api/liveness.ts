@@ -1,6 +1,6 @@
 import { type Cancel, type Clock, SECOND, sleep } from "../../lib/clock";
 import { type Endpoint, unreachable } from "./endpoint";
-import { pingLine } from "./ping-socket";
+import { pingSocket } from "./ping-socket";
 import type { EngineRequest, Transport } from "./transport";
 
 // In steps, so that a process that was itself held up reads what came meanwhile before it blames the engine.
@@ -8,7 +8,7 @@ const STEP_MS = SECOND / 2;
 const SILENT_STEPS = 6;
 
 /** Tells an engine that has frozen from one that is busy: the busy one still answers something. */
-export class Pulse {
+export class EngineLiveness {
   #replies = 0;
 
   constructor(
@@ -44,7 +44,7 @@ export class Pulse {
   }
 
   async #ping(signal: AbortSignal): Promise<void> {
-    if (this.endpoint.kind === "unix" && (await pingLine(this.endpoint.path).ping())) this.#replies++;
+    if (this.endpoint.kind === "unix" && (await pingSocket(this.endpoint.path).ping())) this.#replies++;
     else await (await this.transport({ method: "GET", path: "/_ping" }, signal)).text();
   }
 

@@ -6,7 +6,7 @@ const REQUEST = "HEAD /_ping HTTP/1.1\r\nHost: engine\r\n\r\n";
  * A kept connection that only pings. Pinging is most of what an idle agent does, and a whole HTTP request costs about
  * ten times the CPU. Any bytes that come back are the answer.
  */
-class PingLine {
+class PingSocket {
   #socket: Promise<Socket> | undefined;
   #answer: PromiseWithResolvers<boolean> | undefined;
 
@@ -45,11 +45,11 @@ class PingLine {
   }
 }
 
-const lines = new Map<string, PingLine>();
+const lines = new Map<string, PingSocket>();
 
 /** One for each socket, however often the engine is greeted anew. */
-export function pingLine(path: string): PingLine {
-  const line = lines.get(path) ?? new PingLine(path);
+export function pingSocket(path: string): PingSocket {
+  const line = lines.get(path) ?? new PingSocket(path);
   lines.set(path, line);
   return line;
 }

@@ -2,12 +2,12 @@ import { availableParallelism } from "node:os";
 import type { ContainerCreateOptions, ContainerInfo } from "dockerode";
 import { SECOND, sleep, TimeoutError, withDeadline } from "../../lib/clock";
 import { Failure } from "../../lib/errors";
-import { Turns } from "../../lib/semaphore";
+import { Semaphore } from "../../lib/semaphore";
 import { printable } from "../../lib/text";
 import { type ContainerIdentity, SANDBOX_NAME } from "../../model/container-config";
 import { type ContainerID, formatContainerID } from "../../model/container-id";
 import type { ContainerDetails, ContainerSummary, RunState } from "../../model/runtime";
-import { type Engine, isRefusal, Refusal, unlessGone } from "../api/client";
+import { type Engine, EngineError, isEngineError, unlessGone } from "../api/client";
 import { detailsOf, dockerID, type Inspection, RUNTIME_NAME, runStateOf } from "./inspection";
 import { containerName, identityOf, OWNER_LABEL, POD_UID_LABEL, pluginNetworkOf } from "./labels";
 
@@ -41,7 +41,7 @@ export interface OwnContainer {
 /** One owner's containers. Every call on a container passes through here first, so no other is ever touched. */
 export class Containers {
   readonly #own = new Map<string, Notes>();
-  readonly #turns = new Turns(CONCURRENT_CHANGES);
+  readonly #turns = new Semaphore(CONCURRENT_CHANGES);
 
   constructor(
     private readonly engine: Engine,
@@ -103,7 +103,7 @@ export class Containers {
         return dockerID(Id);
       } catch (error) {
         // Podman answers 500.
-        if (!(error instanceof Refusal && /already in use/.test(error.message))) throw error;
+        if (!(error instanceof EngineError && /already in use/.test(error.message))) throw error;
         const existing = await this.#inspect(name);
         if (existing) return existing.details.id;
         if (tries === CONFLICT_TRIES) throw error;
@@ -119,7 +119,7 @@ export class Containers {
       try {
         await this.engine.send({ what: "starting a container", method: "POST", path: `/containers/${id.id}/start` });
       } catch (error) {
-        if (!(error instanceof Refusal)) throw error;
+        if (!(error instanceof EngineError)) throw error;
         if ((await this.get(id)).details.state === "running") return;
         // Not "not-found": this one exists, so what is missing is its sandbox.
         throw new Failure("failed", error.message);
@@ -138,8 +138,8 @@ export class Containers {
     try {
       await this.engine.send({ what: "signalling a container", method: "POST", path, query: { signal } });
     } catch (error) {
-      if (isRefusal(error, 409)) return;
-      if (!(error instanceof Refusal) || (await this.find(id))?.details.state === "running") throw error;
+      if (isEngineError(error, 409)) return;
+      if (!(error instanceof EngineError) || (await this.find(id))?.details.state === "running") throw error;
     }
   }
 
@@ -151,8 +151,8 @@ export class Containers {
         this.#own.delete(id.id);
         return;
       } catch (error) {
-        if (error instanceof Refusal && /has dependent containers/.test(error.message)) return this.#retire(id);
-        if (!isRefusal(error, 409) || tries === CONFLICT_TRIES) throw error;
+        if (error instanceof EngineError && /has dependent containers/.test(error.message)) return this.#retire(id);
+        if (!isEngineError(error, 409) || tries === CONFLICT_TRIES) throw error;
       }
       await sleep(this.engine.clock, CONFLICT_PAUSE_MS);
     }
@@ -194,8 +194,8 @@ export class Containers {
 
   /** One whose start hangs in the engine cannot be inspected. Its own pod's list still waits for the truth. */
   #glanceAtCreated(id: ContainerID): Promise<RunState | undefined> {
-    const glance = { what: "inspecting a container", timeoutMs: GLANCE_TIMEOUT_MS };
-    return withDeadline(this.engine.clock, glance, () => this.#stateOf(id)).catch((error) => {
+    const observeFromList = { what: "inspecting a container", timeoutMs: GLANCE_TIMEOUT_MS };
+    return withDeadline(this.engine.clock, observeFromList, () => this.#stateOf(id)).catch((error) => {
       if (error instanceof TimeoutError) return "created";
       throw error;
     });

@@ -8,7 +8,7 @@ export type Labels = Record<string, string>;
 export const OWNER_LABEL = "io.podwright.owner";
 export const POD_UID_LABEL = "io.podwright.pod.uid";
 /** On a short-lived container that does a job for the agent, and belongs to no pod. */
-export const ERRAND_LABEL = "io.podwright.errand";
+export const HELPER_LABEL = "io.podwright.errand";
 /** On a sandbox that the engine does not network. Its value is the pod's host ports, as JSON. */
 export const PLUGIN_NETWORK_LABEL = "io.podwright.sandbox.plugin-network";
 

@@ -5,7 +5,7 @@ import type { CommandResult } from "../../model/runtime";
 import type { Engine } from "../api/client";
 import { readFrames } from "../api/frames";
 import { factsOf } from "../api/info";
-import type { Errands } from "../sandbox/helper-containers";
+import type { HelperContainers } from "../sandbox/helper-containers";
 import { awaitExecState, type Exec, execExitCode, isLaunchOver, startExec } from "./exec";
 
 /** As much as the kubelet keeps of a probe's output. */
@@ -16,7 +16,7 @@ const MARKER_VARIABLE = "PODWRIGHT_COMMAND_ID";
 
 export interface CommandTools {
   engine: Engine;
-  errands: Errands;
+  helpers: HelperContainers;
   asRoot: boolean;
 }
 
@@ -57,7 +57,7 @@ async function readOutput({ socket }: Exec): Promise<string> {
 }
 
 async function kill(tools: CommandTools, containerId: string, exec: Exec, marker: string): Promise<void> {
-  const { engine, errands, asRoot } = tools;
+  const { engine, helpers, asRoot } = tools;
   const what = "killing a command";
   const { Pid, Running } = await withDeadline(engine.clock, { what, timeoutMs: KILL_TIMEOUT_MS }, (signal) =>
     awaitExecState(engine, exec.id, isLaunchOver, signal),
@@ -70,7 +70,7 @@ async function kill(tools: CommandTools, containerId: string, exec: Exec, marker
       // Root without the capability to signal others. The engine has it.
     }
   }
-  await errands.run({
+  await helpers.run({
     what,
     args: ["kill", marker, String((visible && innerPid(Pid)) || 0)],
     // Reading another user's environment takes the last two.

@@ -1,5 +1,5 @@
 import { engineReference } from "../../model/image-reference";
-import { type Engine, isRefusal, unlessGone } from "../api/client";
+import { type Engine, isEngineError, unlessGone } from "../api/client";
 
 interface ImageNames {
   RepoTags?: string[] | null;
@@ -38,7 +38,7 @@ export async function removeImage(engine: Engine, id: string, references: string
     }
     return true;
   } catch (error) {
-    if (isRefusal(error, 409)) return false;
+    if (isEngineError(error, 409)) return false;
     throw error;
   }
 }

@@ -6,11 +6,11 @@ import { codeOf, Failure } from "../../lib/errors";
 import { printable } from "../../lib/text";
 import type { Engine } from "../api/client";
 import { factsOf } from "../api/info";
-import type { Errands } from "./helper-containers";
+import type { HelperContainers } from "./helper-containers";
 
 const TIMEOUT_MS = 10 * MINUTE;
 
-export async function emptyFolder(engine: Engine, errands: Errands, path: string): Promise<void> {
+export async function emptyFolder(engine: Engine, helpers: HelperContainers, path: string): Promise<void> {
   const refuse = (reason: string): Failure => new Failure("failed", `cannot empty ${printable(path)}: ${reason}`);
   const folder = resolve(path);
   if (!isAbsolute(path) || folder === "/") throw refuse("it is not the absolute path of a folder below /");
@@ -24,7 +24,7 @@ export async function emptyFolder(engine: Engine, errands: Errands, path: string
   if (!stats.isDirectory()) throw refuse("it is not a folder");
   // What is mounted below the folder is no part of it.
   const BindOptions = { NonRecursive: true } as unknown as MountSettings["BindOptions"];
-  await errands.run({
+  await helpers.run({
     what: `emptying ${printable(path)}`,
     args: ["empty", "/folder"],
     access: {

@@ -4,14 +4,14 @@ import { MINUTE, SECOND } from "../../lib/clock";
 import { Failure } from "../../lib/errors";
 import { type Engine, jsonLines } from "../api/client";
 import { removeContainer } from "../containers/containers";
-import { ERRAND_LABEL, OWNER_LABEL } from "../containers/labels";
+import { HELPER_LABEL, OWNER_LABEL } from "../containers/labels";
 import type { SandboxImages } from "./image";
 
 const NAME_PREFIX = "podwright-errand-";
 /** Longer than creating and starting may take. */
 const ABANDONED_AFTER_MS = 5 * MINUTE;
 
-export interface Errand {
+export interface HelperRun {
   /** Completes "... failed". */
   what: string;
   args: string[];
@@ -21,16 +21,16 @@ export interface Errand {
 }
 
 /** Runs the sandbox program in short-lived containers, for jobs that need the engine's rights. */
-export class Errands {
+export class HelperContainers {
   constructor(
     private readonly engine: Engine,
     private readonly images: SandboxImages,
     private readonly owner: string,
   ) {}
 
-  async run(errand: Errand): Promise<void> {
-    const { what, timeoutMs } = errand;
-    const id = await this.images.withOwn((image) => this.#create(image, errand));
+  async run(helper: HelperRun): Promise<void> {
+    const { what, timeoutMs } = helper;
+    const id = await this.images.withOwn((image) => this.#create(image, helper));
     const path = `/containers/${id}`;
     const waiting = new AbortController();
     const cancel = this.engine.clock.after(timeoutMs, () =>
@@ -61,9 +61,9 @@ export class Errands {
     }
   }
 
-  /** The engine removes an errand that has run. This is for one whose agent died before starting it. */
+  /** The engine removes a helper that has run. This is for one whose agent died before starting it. */
   removeIfAbandoned({ Id, Names, Labels, State, Created }: ContainerInfo): void {
-    const isErrand = ERRAND_LABEL in Labels && Names?.some((name) => name.startsWith(`/${NAME_PREFIX}`));
+    const isErrand = HELPER_LABEL in Labels && Names?.some((name) => name.startsWith(`/${NAME_PREFIX}`));
     const isOld = this.engine.clock.now() - Created * SECOND > ABANDONED_AFTER_MS;
     if (isErrand && isOld && State !== "running") void this.#discard(Id);
   }
@@ -73,7 +73,7 @@ export class Errands {
     return removeContainer(this.engine, id).catch(() => {});
   }
 
-  async #create(image: string, { what, args, access }: Errand): Promise<string> {
+  async #create(image: string, { what, args, access }: HelperRun): Promise<string> {
     const { Id } = await this.engine.json<{ Id: string }>({
       what,
       method: "POST",
@@ -82,7 +82,7 @@ export class Errands {
       body: {
         Image: image,
         Cmd: args,
-        Labels: { [OWNER_LABEL]: this.owner, [ERRAND_LABEL]: args[0] },
+        Labels: { [OWNER_LABEL]: this.owner, [HELPER_LABEL]: args[0] },
         NetworkDisabled: true,
         HostConfig: {
           AutoRemove: true,

@@ -13,7 +13,7 @@ export const PROGRAM_PATH = "/podwright-sandbox";
 
 const FETCH_TIMEOUT_MS = 5 * MINUTE;
 
-/** The images of sandboxes and errands. Each is fetched when a creation finds it missing, first time or not. */
+/** The images of sandboxes and helper containers. Each is fetched when a creation finds it missing, first time or not. */
 export class SandboxImages {
   readonly #fetching = new Map<string, Promise<void>>();
 

@@ -1,8 +1,8 @@
 import type { ResourceRequirements } from "kubernetes-types/core/v1";
 import type { Container } from "../../model/pod";
 import { parseQuantity } from "../../model/quantity";
+import { didYouMean, quoted } from "../diagnostics";
 import type { Field } from "../field";
-import { didYouMean, quoted } from "../remarks";
 import { checkEnvironment } from "./environment";
 import { checkHandlers } from "./handlers";
 import {
@@ -20,7 +20,7 @@ import { checkContainerSecurity } from "./security";
 import { checkMounts } from "./volumes";
 
 /** What a container's checks need to know of its pod. */
-export interface Surroundings {
+export interface ContainerScope {
   containerNames: string[];
   volumeNames: ReadonlySet<string>;
   hostNetwork: boolean;
@@ -35,7 +35,7 @@ const IMAGE: TextRule = {
   wanted: "an image reference such as nginx:1.27",
 };
 
-export function checkContainer(container: Field<Container>, init: boolean, pod: Surroundings): void {
+export function checkContainer(container: Field<Container>, init: boolean, pod: ContainerScope): void {
   requireText(container.get("name"), DNS_LABEL);
   requireText(container.get("image"), IMAGE);
   const workingDir = container.get("workingDir");

@@ -1,8 +1,8 @@
 import type { EnvVarSource, ObjectFieldSelector, ResourceFieldSelector } from "kubernetes-types/core/v1";
 import type { Container } from "../../model/pod";
 import { parseQuantity } from "../../model/quantity";
+import { didYouMean, quoted } from "../diagnostics";
 import type { Field } from "../field";
-import { didYouMean, quoted } from "../remarks";
 import { checkOneOf, checkText, DATA_KEY, DNS_SUBDOMAIN, ENV_NAME, QUALIFIED_NAME, requireText } from "./rules";
 
 const IDENTITY_PATHS = ["metadata.name", "metadata.namespace", "metadata.uid"];

@@ -1,7 +1,7 @@
 import type { Container, LifecycleHandler, Probe } from "../../model/pod";
 import { PROBE_TYPES, type ProbeType } from "../../model/probe";
+import { didYouMean, quoted } from "../diagnostics";
 import type { Field } from "../field";
-import { didYouMean, quoted } from "../remarks";
 import { checkOneOf, checkPort, checkPortOrName, checkRange, PORT_NAME, requireText, type TextRule } from "./rules";
 
 const HEADER_NAME: TextRule = { test: (text) => /^[-A-Za-z0-9]+$/.test(text), wanted: 'letters, digits and "-"' };

@@ -1,8 +1,8 @@
 import type { LabelSelector, LabelSelectorRequirement, ObjectMeta } from "kubernetes-types/meta/v1";
 import { formatBytes } from "../../model/quantity";
+import { quoted } from "../diagnostics";
 import type { Field } from "../field";
 import { MAX_ANNOTATION_BYTES } from "../limits";
-import { quoted } from "../remarks";
 import { checkText, DNS_LABEL, LABEL_VALUE, QUALIFIED_NAME, requireText, type TextRule } from "./rules";
 
 type Labels = Record<string, string>;

@@ -1,7 +1,7 @@
 import type { ObjectMeta } from "kubernetes-types/meta/v1";
 import { BACKOFF_LIMIT_ANNOTATION, type Container, graceSecondsOf, type Pod, type PodSpec } from "../../model/pod";
 import type { Field } from "../field";
-import { checkContainer, type Surroundings } from "./container";
+import { type ContainerScope, checkContainer } from "./container";
 import {
   checkRange,
   checkText,
@@ -44,7 +44,7 @@ export function checkPod(template: Field<PodTemplate>, claimVolumes: string[] = 
   const inits = spec.get("initContainers").items();
   const apps = spec.get("containers").items();
   const names = [...inits, ...apps].map((container) => container.get("name"));
-  const surroundings: Surroundings = {
+  const scope: ContainerScope = {
     containerNames: names.map(({ value = "" }) => value),
     volumeNames: new Set([...(spec.value.volumes ?? []).map(({ name }) => name), ...claimVolumes]),
     hostNetwork: spec.value.hostNetwork === true,
@@ -52,10 +52,10 @@ export function checkPod(template: Field<PodTemplate>, claimVolumes: string[] = 
   };
   if (apps.length === 0) spec.get("containers").error("is empty. Add a container");
   checkUnique(names);
-  for (const container of inits) checkContainer(container, true, surroundings);
-  for (const container of apps) checkContainer(container, false, surroundings);
-  for (const together of [apps, ...inits.map((container) => [container])]) checkHostPorts(together, surroundings);
-  checkVolumes(spec.get("volumes"), surroundings.containerNames);
+  for (const container of inits) checkContainer(container, true, scope);
+  for (const container of apps) checkContainer(container, false, scope);
+  for (const together of [apps, ...inits.map((container) => [container])]) checkHostPorts(together, scope);
+  checkVolumes(spec.get("volumes"), scope.containerNames);
   checkPodSecurity(spec);
   checkNaming(spec);
   checkRange(spec.get("terminationGracePeriodSeconds"), 0, LONGEST_SECONDS);
@@ -67,7 +67,7 @@ export function checkPod(template: Field<PodTemplate>, claimVolumes: string[] = 
   checkAnnotations(template.get("metadata").get("annotations"), spec.value);
 }
 
-function checkHostPorts(containers: Field<Container>[], { hostNetwork }: Surroundings): void {
+function checkHostPorts(containers: Field<Container>[], { hostNetwork }: ContainerScope): void {
   const bindings = containers
     .flatMap((container) => container.get("ports").items())
     .map((port) => {

@@ -1,6 +1,6 @@
 import { isIP } from "node:net";
+import { quoted } from "../diagnostics";
 import type { Field } from "../field";
-import { quoted } from "../remarks";
 
 export interface TextRule {
   test(text: string): boolean;

@@ -1,8 +1,8 @@
 import type * as core from "kubernetes-types/core/v1";
 import type { PodSpec } from "../../model/pod";
 import { SAFE_SYSCTLS } from "../../podspec/sandbox-config";
+import { quoted } from "../diagnostics";
 import type { Field } from "../field";
-import { quoted } from "../remarks";
 import { checkRange, checkUnique, INNER_PATH, requireText, type TextRule } from "./rules";
 
 type SharedContext = Pick<core.SecurityContext, "runAsUser" | "runAsGroup" | "seccompProfile" | "appArmorProfile">;

@@ -1,8 +1,8 @@
 import type * as core from "kubernetes-types/core/v1";
 import type { Container, Volume } from "../../model/pod";
 import { parseQuantity } from "../../model/quantity";
+import { didYouMean, quoted } from "../diagnostics";
 import type { Field } from "../field";
-import { didYouMean, quoted } from "../remarks";
 import { checkFieldRef, checkResourceFieldRef } from "./environment";
 import {
   checkOneOf,

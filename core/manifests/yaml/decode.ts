@@ -1,4 +1,4 @@
-import { Unreadable } from "../remarks";
+import { ManifestError } from "../diagnostics";
 
 export interface Decoded {
   /** Every line ends in LF, the last one too, as kubectl makes it. */
@@ -35,7 +35,7 @@ export function decode(bytes: Uint8Array): Decoded {
   const text = raw.replace(/\r\n?/g, "\n").replace(INNER_BOM, "$1");
   const control = text.search(CONTROL_CHARACTER);
   if (control >= 0) {
-    throw new Unreadable({
+    throw new ManifestError({
       line: text.slice(0, control).split("\n").length,
       message: "holds a control character, so the file is binary, damaged or half-written. Save it as UTF-8 text",
     });

@@ -1,6 +1,6 @@
 import { Composer, type CST, type Document, Lexer, LineCounter, Parser } from "yaml";
+import { ManifestError } from "../diagnostics";
 import { MAX_DEPTH, MAX_TOKENS } from "../limits";
-import { Unreadable } from "../remarks";
 import type { Decoded } from "./decode";
 import { describeSyntaxError } from "./syntax-errors";
 import { isNull, type Node, TreeBuilder } from "./tree";
@@ -25,7 +25,7 @@ export function parseDocuments({ text, lossy }: Decoded): Node[] {
     // The strict reading goes first because it finds an unclosed quote on the line where it is.
     documents = compose(source, tolerantLexer);
     if (documents.some(({ errors }) => errors.length > 0)) {
-      throw new Unreadable(describeSyntaxError(broken.errors[0], broken.contents, lineAt));
+      throw new ManifestError(describeSyntaxError(broken.errors[0], broken.contents, lineAt));
     }
   }
   const builder = new TreeBuilder(lineAt, lossy);
@@ -75,12 +75,12 @@ function compose(source: { text: string; starts: number[]; lineAt: LineAt }, new
       }
       if (++count > MAX_TOKENS) {
         const message = `the file is past the limit of ${MAX_TOKENS} YAML tokens. Split it into several files`;
-        throw new Unreadable({ line: lineAt(parser.offset), message });
+        throw new ManifestError({ line: lineAt(parser.offset), message });
       }
       // The stack also holds the document and the value being read.
       if (parser.stack.length > MAX_DEPTH + 2) {
         const message = `nesting is past the limit of ${MAX_DEPTH} levels. Look for brackets that are not closed`;
-        throw new Unreadable({ line: lineAt(parser.offset), message });
+        throw new ManifestError({ line: lineAt(parser.offset), message });
       }
     }
     yield* parser.end();

@@ -1,5 +1,5 @@
 import { type ErrorCode, isMap, isScalar, isSeq, type ParsedNode, visit, type YAMLError } from "yaml";
-import type { Finding } from "../remarks";
+import type { DiagnosticDraft } from "../diagnostics";
 import { isFieldName } from "../schema";
 
 const OPEN_QUOTE = /^Missing closing/;
@@ -28,7 +28,7 @@ export function describeSyntaxError(
   error: YAMLError,
   contents: ParsedNode | null,
   lineAt: (offset: number) => number,
-): Finding {
+): DiagnosticDraft {
   const [offset] = error.pos;
   const cause = BY_MESSAGE.find(([pattern]) => pattern.test(error.message))?.[1] ?? BY_CODE[error.code] ?? OTHERWISE;
   const field = pathAt(contents, offset).replace(/^\./, "") || undefined;

@@ -1,7 +1,7 @@
 import { type Alias, isAlias, isMap, isScalar, type ParsedNode, type Scalar, type YAMLMap } from "yaml";
 import { formatBytes } from "../../model/quantity";
+import { ManifestError } from "../diagnostics";
 import { MAX_ALIASED_VALUES, MAX_EXPANDED_BYTES } from "../limits";
-import { Unreadable } from "../remarks";
 import { resolvePlain, resolveTagged, type ScalarValue } from "./scalars";
 
 export interface ScalarNode {
@@ -77,14 +77,14 @@ export class TreeBuilder {
     if (!anchor) {
       const message =
         "a * begins an alias, but no such &anchor ends above it in this document. If it is text, put it in quotes";
-      throw new Unreadable({ line, message });
+      throw new ManifestError({ line, message });
     }
     this.#aliasedValues += anchor.values;
     this.#total.values += anchor.values;
     this.#total.bytes += anchor.bytes;
     if (this.#aliasedValues > MAX_ALIASED_VALUES || this.#total.bytes > MAX_EXPANDED_BYTES) {
       const limit = `${MAX_ALIASED_VALUES} values or ${formatBytes(MAX_EXPANDED_BYTES)}B`;
-      throw new Unreadable({
+      throw new ManifestError({
         line,
         message: `aliases expand past the limit of ${limit}. Use fewer, or split the file`,
       });
@@ -94,7 +94,7 @@ export class TreeBuilder {
 
   #scalar({ source: text = "", tag, type }: Scalar, line: number): ScalarNode {
     if (this.lossy && text.includes("\ufffd")) {
-      throw new Unreadable({ line, message: "holds bytes that are not valid UTF-8. Save the file as UTF-8" });
+      throw new ManifestError({ line, message: "holds bytes that are not valid UTF-8. Save the file as UTF-8" });
     }
     this.#total.bytes += text.length;
     const quoted = type !== "PLAIN";
@@ -109,7 +109,7 @@ export class TreeBuilder {
       const keyNode = this.#node(pair.key, mapLine);
       const line = pair.key ? this.lineAt(pair.key.range[0]) : mapLine;
       if (keyNode.kind !== "scalar" || keyNode.value === null) {
-        throw new Unreadable({ line, message: "a key must be text. If this is a value, put it in quotes" });
+        throw new ManifestError({ line, message: "a key must be text. If this is a value, put it in quotes" });
       }
       const node = this.#node(pair.value, line);
       const merging = keyNode.text === "<<" && !keyNode.quoted;
@@ -131,7 +131,7 @@ export class TreeBuilder {
 function mergedEntries(node: Node, line: number): MapNode["entries"] {
   const entries = (node.kind === "list" ? node.items.toReversed() : [node]).flatMap((source) => {
     if (source.kind === "map") return [...source.entries];
-    throw new Unreadable({ line, message: "<< merges a map or a list of maps. Write it as <<: *anchor" });
+    throw new ManifestError({ line, message: "<< merges a map or a list of maps. Write it as <<: *anchor" });
   });
   return new Map(entries);
 }

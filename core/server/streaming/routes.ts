@@ -35,7 +35,7 @@ interface Accepted {
 }
 
 /** An answer that only HTTP has a name for. */
-class Refusal extends Error {
+class UpgradeError extends Error {
   constructor(
     readonly statusCode: number,
     message: string,
@@ -70,7 +70,7 @@ export async function handleUpgrade(
 async function accept(request: IncomingMessage, view: StreamingDependencies["view"]): Promise<Accepted> {
   const route = routeOf(request.url ?? "");
   if (request.method !== "GET" && request.method !== "POST") {
-    throw new Refusal(405, "this route takes GET or POST", ["Allow: GET, POST"]);
+    throw new UpgradeError(405, "this route takes GET or POST", ["Allow: GET, POST"]);
   }
   const { namespace, name, uid } = route.pod;
   if (route.type === "portForward") {
@@ -150,7 +150,7 @@ function negotiate<Protocol extends string>(request: IncomingMessage, supported:
     const protocol = supported.find((each) => each === offered.trim());
     if (protocol) return protocol;
   }
-  throw new Refusal(
+  throw new UpgradeError(
     403,
     `unable to upgrade: unable to negotiate protocol: the server accepts ${supported.join(", ")}`,
     supported.map((protocol) => `X-Accepted-Stream-Protocol-Versions: ${protocol}`),
@@ -159,12 +159,12 @@ function negotiate<Protocol extends string>(request: IncomingMessage, supported:
 
 function refuse(socket: Duplex, error: unknown): undefined {
   const body = `${messageOf(error)}\n`;
-  const head = responseHead(error instanceof Refusal ? error.statusCode : statusCodeOf(error), [
+  const head = responseHead(error instanceof UpgradeError ? error.statusCode : statusCodeOf(error), [
     "Connection: close",
     "Content-Type: text/plain; charset=utf-8",
     "X-Content-Type-Options: nosniff",
     `Content-Length: ${Buffer.byteLength(body)}`,
-    ...(error instanceof Refusal ? error.headers : []),
+    ...(error instanceof UpgradeError ? error.headers : []),
   ]);
   socket.end(head + body, () => socket.destroy());
 }

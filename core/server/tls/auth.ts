@@ -7,15 +7,15 @@ import { printable } from "../../lib/text";
 import { HttpFailure } from "../router";
 import type { Reviews, User } from "./reviews";
 
-export interface Refusal {
+export interface Denial {
   status: number;
   message: string;
 }
 
 /** Resolves with nothing for a caller who may go on. It never rejects. */
-export type Guard = (request: IncomingMessage, kind: "plain" | "upgrade") => Promise<Refusal | undefined>;
+export type Authorizer = (request: IncomingMessage, kind: "plain" | "upgrade") => Promise<Denial | undefined>;
 
-const UNAUTHORIZED: Refusal = { status: 401, message: "Unauthorized" };
+const UNAUTHORIZED: Denial = { status: 401, message: "Unauthorized" };
 const VERBS: Record<string, string> = { GET: "get", HEAD: "get", PUT: "update", PATCH: "patch", DELETE: "delete" };
 const STREAMING = ["exec", "attach", "portForward"];
 /** By a path's first segment: any one of these lets a caller in. Every other path, containers' logs too, needs `proxy`. */
@@ -29,7 +29,10 @@ const SUBRESOURCES = new Map([
 ]);
 
 /** With no cluster to ask, a verified certificate is both needed and enough. */
-export function createGuard(reviews: Reviews | undefined, { clock, logger }: { clock: Clock; logger: Logger }): Guard {
+export function createAuthorizer(
+  reviews: Reviews | undefined,
+  { clock, logger }: { clock: Clock; logger: Logger },
+): Authorizer {
   let quietUntil = 0;
   return async (request, kind) => {
     try {

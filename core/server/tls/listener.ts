@@ -11,7 +11,7 @@ import { type KubeletDeps, kubeletRoutes, kubeletUpgrades } from "../kubelet-rou
 import { type Listener, listenerOf } from "../listener";
 import { routeRequests } from "../router";
 import { MAX_HEADER_BYTES } from "../wire";
-import { createGuard, type Refusal } from "./auth";
+import { createAuthorizer, type Denial } from "./auth";
 import { servingCertificate } from "./certificate";
 import { withOwnUid } from "./mirror-uid";
 import { clusterReviews } from "./reviews";
@@ -70,7 +70,7 @@ export async function serveOnPort(options: PortOptions, deps: KubeletDeps): Prom
     maxHeaderSize: MAX_HEADER_BYTES,
   });
 
-  const guard = createGuard(client && clusterReviews(client, nodeName, clock), deps);
+  const guard = createAuthorizer(client && clusterReviews(client, nodeName, clock), deps);
   const [route, upgrade] = [routeRequests(kubeletRoutes(deps), logger), kubeletUpgrades(deps)];
   server.on("request", async (request, response) => {
     const refusal = await guard(request, "plain");
@@ -146,7 +146,7 @@ async function followRenewals(
   }
 }
 
-function refuseUpgrade(socket: Duplex, { status, message }: Refusal): void {
+function refuseUpgrade(socket: Duplex, { status, message }: Denial): void {
   const body = `${message}\n`;
   const headers = Object.entries({ ...REFUSAL_HEADERS, "content-length": Buffer.byteLength(body) });
   const head = [`HTTP/1.1 ${status} ${STATUS_CODES[status]}`, ...headers.map((header) => header.join(": "))];

@@ -18,7 +18,7 @@ export interface Batch {
   withdraw(): Promise<void>;
 }
 
-export interface Intake {
+export interface ManifestCache {
   stage(pods: BenchPod[]): Batch;
 }
 
@@ -28,7 +28,7 @@ export interface StatusInterface {
   census(): Promise<{ empty: boolean; ready: number }>;
 }
 
-export interface Contender extends Intake, StatusInterface {
+export interface Contender extends ManifestCache, StatusInterface {
   agentPid?: number;
   /** The command that forwards a local port to the pod's. */
   portForward?(pod: string, localPort: number): string[];

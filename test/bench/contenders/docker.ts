@@ -1,5 +1,5 @@
 import { MINUTE } from "../../../core/lib/clock";
-import { Turns } from "../../../core/lib/semaphore";
+import { Semaphore } from "../../../core/lib/semaphore";
 import { call, type Endpoint, getJson } from "../calls";
 import { PAUSE_IMAGE } from "../images";
 import type { Lab } from "../lab";
@@ -12,7 +12,7 @@ const LONGEST_RUN_MS = 60 * MINUTE;
 export async function startDockerApi(lab: Lab): Promise<Contender> {
   const engine = { socketPath: (await lab.engine()).slice("unix://".length) };
   const post = (path: string, body?: object) => call(engine, "POST", `/containers/${path}`, { body });
-  const turns = new Turns(CALLS_AT_ONCE);
+  const turns = new Semaphore(CALLS_AT_ONCE);
   const withdrawn = new Set<string>();
 
   async function create({ metadata: { name, labels }, spec }: BenchPod): Promise<void> {

@@ -2,19 +2,19 @@
 import { renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Node } from "kubernetes-types/core/v1";
-import { Turns } from "../../../core/lib/semaphore";
+import { Semaphore } from "../../../core/lib/semaphore";
 import type { Pod } from "../../../core/model/pod";
 import type { TestCluster } from "../../support/cluster";
 import { manifestText } from "../../support/pods";
 import { type Endpoint, getJson, until } from "../calls";
 import { writeFile } from "../lab";
 import { APP_PORT, NAME_LABEL } from "../workload";
-import { CALLS_AT_ONCE, type Contender, type Intake, type StatusInterface } from "./contender";
+import { CALLS_AT_ONCE, type Contender, type ManifestCache, type StatusInterface } from "./contender";
 
 const PODS = "/api/v1/namespaces/default/pods";
 
 /** A file for each pod, moved into the folder whole. The status is the agent's `/pods`. */
-export function throughFolder(folder: string, agent: Endpoint): Intake & StatusInterface {
+export function throughFolder(folder: string, agent: Endpoint): ManifestCache & StatusInterface {
   return {
     ...statusFrom(async () => (await getJson<{ items: Pod[] | null }>(agent, "/pods"))?.items ?? []),
     stage(pods) {
@@ -43,7 +43,7 @@ export async function throughCluster(cluster: TestCluster, nodeName: string): Pr
   });
   const query = { fieldSelector: `spec.nodeName=${nodeName}` };
   const kubectl = ["kubectl", `--kubeconfig=${plane.admin.kubeconfig}`, `--cache-dir=${plane.folder}/cache`];
-  const turns = new Turns(CALLS_AT_ONCE);
+  const turns = new Semaphore(CALLS_AT_ONCE);
   return {
     ...statusFrom(async () => (await admin.request<{ items: Pod[] }>({ method: "GET", path: PODS, query })).items),
     portForward: (pod, localPort) => [...kubectl, "port-forward", pod, `${localPort}:${APP_PORT}`],

@@ -2,10 +2,10 @@ import { expect, test } from "bun:test";
 import type { Event } from "kubernetes-types/core/v1";
 import { eventWriter } from "../../../core/cluster/events/writer";
 import { MINUTE } from "../../../core/lib/clock";
-import { away, podOf, refuse, surroundings } from "./support";
+import { away, clusterWorld, podOf, refuse } from "./support";
 
 function events() {
-  const world = surroundings();
+  const world = clusterWorld();
   const record = eventWriter(world);
   const note = (message: string, pod = "web") =>
     record(podOf(pod), { type: "Warning", reason: "BackOff", message, container: "main" });

@@ -3,14 +3,14 @@ import { startMirrorPods } from "../../../core/cluster/pods/mirror-pods";
 import { MINUTE, SECOND } from "../../../core/lib/clock";
 import { Notifier } from "../../../core/lib/notifier";
 import type { Pod, PodSpec } from "../../../core/model/pod";
-import { away, podOf, recordOf, refuse, surroundings } from "./support";
+import { away, clusterWorld, podOf, recordOf, refuse } from "./support";
 
 const web = podOf("web", {}, { serviceAccountName: "app" });
 
 /** Starts with a running manifest pod, and an API server that does as it is told. */
 function mirrors(pod = web) {
-  const world = surroundings();
-  const { client, bound, statuses } = world;
+  const world = clusterWorld();
+  const { client, bound, records } = world;
   const node = { uid: "node-1" as string | undefined, changes: new Notifier() };
   const events: string[] = [];
   let made = 0;
@@ -19,13 +19,13 @@ function mirrors(pod = web) {
     if (method === "POST") bound.put({ ...(body as Pod), metadata: { ...metadata, uid: `mirror-${++made}` } });
     else bound.drop(web);
   };
-  statuses.commit(recordOf(pod, "file"));
+  records.commit(recordOf(pod, "file"));
   startMirrorPods({ ...world, node, recordEvent: (_, { message }) => events.push(message) });
   return { ...world, node, events, mirror: () => bound.get(web.metadata) as Pod };
 }
 
 test("a mirror is made once the node and its pods are known, and goes with its pod", async () => {
-  const { client, clock, bound, statuses, node, mirror } = mirrors();
+  const { client, clock, bound, records, node, mirror } = mirrors();
   [node.uid, bound.seen] = [undefined, false];
   await clock.advance(MINUTE);
   node.uid = "node-1";
@@ -40,7 +40,7 @@ test("a mirror is made once the node and its pods are known, and goes with its p
     annotations: { "kubernetes.io/config.mirror": "uid-web", "kubernetes.io/config.source": "file" },
     ownerReferences: [{ kind: "Node", name: "edge", uid: "node-1", controller: true }],
   });
-  statuses.remove("uid-web");
+  records.remove("uid-web");
   await clock.advance(MINUTE);
   expect(client.take()).toMatchObject([{ body: { gracePeriodSeconds: 0, preconditions: { uid: "mirror-1" } } }]);
 });
@@ -50,7 +50,7 @@ const upsets: Record<string, (world: ReturnType<typeof mirrors>) => void> = {
   "it is deleted gracefully": ({ bound, mirror }) =>
     bound.put({ ...mirror(), metadata: { ...mirror().metadata, deletionTimestamp: "2030-01-01T00:00:30Z" } }),
   "someone else fails it": ({ bound, mirror }) => bound.put({ ...mirror(), status: { phase: "Failed" } }),
-  "the manifest is put back": ({ statuses }) => statuses.commit(recordOf(web, "file", { createdAt: 9 })),
+  "the manifest is put back": ({ records }) => records.commit(recordOf(web, "file", { createdAt: 9 })),
   "the node is registered again": ({ node }) => {
     node.uid = "node-2";
     node.changes.notify();
@@ -66,14 +66,14 @@ test.each(Object.entries(upsets))("a mirror is made again when %s", async (_, up
 });
 
 test("an edit replaces the mirror when the new pod takes the name", async () => {
-  const { clock, statuses, mirror } = mirrors();
+  const { clock, records, mirror } = mirrors();
   await clock.advance();
   const deletion = { graceSeconds: 30, deadline: 0, reason: "edited" };
-  statuses.commit(recordOf(podOf("web", { uid: "edited" }), "file", { stage: "waiting" }));
-  statuses.commit(recordOf(web, "file", { stage: "stopping", deletion }));
+  records.commit(recordOf(podOf("web", { uid: "edited" }), "file", { stage: "waiting" }));
+  records.commit(recordOf(web, "file", { stage: "stopping", deletion }));
   await clock.advance();
   expect(mirror().metadata.uid).toBe("mirror-1");
-  statuses.commit(recordOf(web, "file", { stage: "stopped", deletion }));
+  records.commit(recordOf(web, "file", { stage: "stopped", deletion }));
   await clock.advance();
   expect(mirror().metadata.annotations?.["kubernetes.io/config.mirror"]).toBe("edited");
 });

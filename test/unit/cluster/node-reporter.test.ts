@@ -8,14 +8,14 @@ import { MINUTE, SECOND } from "../../../core/lib/clock";
 import { Notifier } from "../../../core/lib/notifier";
 import type { ApiCall } from "../../../core/model/cluster";
 import type { NodeReport } from "../../../core/model/view";
-import { away, refuse, surroundings } from "./support";
+import { away, clusterWorld, refuse } from "./support";
 
 const optionsOf = (...args: string[]) => registrationOptions(parseInvocation(registrationFlags, args).flags);
 const room = { cpuMillis: 2000, memoryBytes: 2 ** 30, storageBytes: 2 ** 33, pods: 110 };
 const facts = { name: "edge", ip: "10.0.0.7", sharesFiles: false, ...room };
 
 function reporter(...args: string[]) {
-  const world = surroundings();
+  const world = clusterWorld();
   const changes = new Notifier();
   const state = { ready: "True", reports: 0, version: 0, node: {} as Node };
   const accept = ({ method, path, body }: ApiCall) => {
@@ -178,7 +178,7 @@ test("by default no cloud is named and no node is deleted; a node may use its ow
 });
 
 test("only a node that is not ready and plainly gone is deleted, as it was before the question", async () => {
-  const world = surroundings();
+  const world = clusterWorld();
   const { client, clock, reasons } = world;
   const nodeOf = (name: string, status: string, resourceVersion = "1") => ({
     metadata: { name, uid: `uid-${name}`, resourceVersion },

@@ -79,7 +79,7 @@ describe("Secrets and ConfigMaps", () => {
     following("secrets")[0]?.onEvent("DELETED", login("one"));
     expect([changed.slice(2), objects.lookupFor(withLogin("b")).secret(LOGIN)]).toEqual([["b"], undefined]);
     objects.untrack("b");
-    expect([following(""), store.heardKeys()]).toEqual([[], []]);
+    expect([following(""), store.cachedObjectKeys()]).toEqual([[], []]);
   });
 
   test("a 403 is waited out, and is never taken for absence", async () => {
@@ -88,7 +88,7 @@ describe("Secrets and ConfigMaps", () => {
     objects.track(pod);
     list("services", []);
     let loaded: unknown = "pending";
-    void objects.loaded(pod).then((obstacle) => (loaded = obstacle?.message));
+    void objects.loaded(pod).then((waitingReason) => (loaded = waitingReason?.message));
     fail("secrets", new ApiError(403, "no relationship found"));
     await clock.advance(SECOND);
     expect(loaded).toBe("pending");
@@ -136,12 +136,12 @@ describe("Secrets and ConfigMaps", () => {
 
     store.deleteRecord(pod.metadata.uid);
     start();
-    expect(store.heardKeys()).toEqual([]);
+    expect(store.cachedObjectKeys()).toEqual([]);
   });
 
   test("are served from memory while the store fails", () => {
     const { objects, list, warnings } = start();
-    store.putHeard = () => {
+    store.putCachedObject = () => {
       throw new Error("disk full");
     };
     objects.track(withLogin());

@@ -6,7 +6,7 @@ import { MINUTE, SECOND } from "../../../core/lib/clock";
 import type { ApiCall } from "../../../core/model/cluster";
 import type { Pod, PodStatus } from "../../../core/model/pod";
 import type { Instance, PodRecord } from "../../../core/model/record";
-import { away, podOf, recordOf, refuse, surroundings } from "./support";
+import { away, clusterWorld, podOf, recordOf, refuse } from "./support";
 
 const web = podOf("web");
 const running = { main: { current: { attempt: 0 } as Instance } };
@@ -15,7 +15,7 @@ const patchOf = (status: PodStatus, remote: PodStatus, more: Partial<PodRecord> 
   statusPatch(recordOf(web, "api", { status, ...more }), remote);
 
 function writer(remote: Pod = web) {
-  const world = surroundings();
+  const world = clusterWorld();
   let version = 1;
   const accept = ({ body }: ApiCall) => ({
     ...remote,
@@ -26,7 +26,7 @@ function writer(remote: Pod = web) {
   world.bound.put(remote);
   startStatusWriter(world);
   const publish = (status: PodStatus, more: Partial<PodRecord> = {}) =>
-    world.statuses.commit(recordOf(web, "api", { status, ...more }));
+    world.records.commit(recordOf(web, "api", { status, ...more }));
   return { ...world, accept, publish, sent: () => world.client.take().map(({ body }) => (body as Pod)?.status) };
 }
 
@@ -81,11 +81,11 @@ test("statuses that come during a write count as one, which builds on that write
 });
 
 test("no more than eight writes are under way", async () => {
-  const { client, clock, bound, statuses } = writer();
+  const { client, clock, bound, records } = writer();
   client.answer = () => new Promise(() => {});
   for (let index = 0; index < 30; index++) {
     bound.put(podOf(`p${index}`));
-    statuses.commit(recordOf(podOf(`p${index}`), "api", { status: { phase: "Running" } }));
+    records.commit(recordOf(podOf(`p${index}`), "api", { status: { phase: "Running" } }));
   }
   await clock.advance();
   expect(client.calls).toHaveLength(8);
@@ -162,13 +162,13 @@ test("a pod is not removed while its last status may still get through, and a re
 });
 
 test("a manifest pod's status goes to its own mirror, whenever that appears", async () => {
-  const { client, clock, bound, statuses } = writer();
+  const { client, clock, bound, records } = writer();
   const record = recordOf(web, "file", { status: { phase: "Running" } });
   const mirror = (of: PodRecord) => {
     const { annotations } = (mirrorOf(of, { name: "edge", uid: "n" }) as Pod).metadata;
     return podOf("web", { uid: "mirror", annotations });
   };
-  statuses.commit(record);
+  records.commit(record);
   await clock.advance();
   bound.put(mirror({ ...record, createdAt: 5 }));
   await clock.advance();

@@ -5,7 +5,7 @@ import { type ApiCall, ApiError, type ApiFollower, type BoundPods, type KubeClie
 import { fullName, type ObjectName, type Pod, type PodSpec } from "../../../core/model/pod";
 import { newRecord, type PodRecord } from "../../../core/model/record";
 import type { Store } from "../../../core/model/store";
-import { StatusManager } from "../../../core/store/pod-records";
+import { PodRecords } from "../../../core/store/pod-records";
 import { FakeClock } from "../../support/fake-clock";
 
 /** Records each call as it would go over the wire, and answers as the test says. */
@@ -63,7 +63,7 @@ export class FakeBound implements BoundPods {
   }
 }
 
-export function surroundings() {
+export function clusterWorld() {
   const log: string[] = [];
   const write: Logger["info"] = (message, fields) => log.push(`${fields?.reason}: ${message}`);
   const logger = { info: write, warn: write };
@@ -71,7 +71,7 @@ export function surroundings() {
   const stop = new AbortController();
   return {
     ...{ client: new ScriptedApi(), clock: new FakeClock(), bound: new FakeBound(), nodeName: "edge" },
-    ...{ log, logger, statuses: new StatusManager(store, logger), stop, signal: stop.signal },
+    ...{ log, logger, records: new PodRecords(store, logger), stop, signal: stop.signal },
     reasons: () => log.map((line) => line.split(":")[0]),
   };
 }

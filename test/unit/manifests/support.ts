@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { type ReadOptions, readManifest } from "../../../core/manifests/read";
-import { formatRemark, type Manifest, type NodeObject } from "../../../core/model/manifest";
+import { formatDiagnostic, type Manifest, type NodeObject } from "../../../core/model/manifest";
 import type { Pod } from "../../../core/model/pod";
 
 export const EVERYTHING = readFileSync(join(import.meta.dir, "../../fixtures/manifests/everything.yaml"), "utf8");
@@ -12,17 +12,17 @@ export function read(source: string | Uint8Array, options: Partial<ReadOptions> 
 }
 
 export function errorsOf(source: string | Uint8Array): string[] {
-  return read(source).errors.map(formatRemark);
+  return read(source).errors.map(formatDiagnostic);
 }
 
 function readSound(source: string | Uint8Array, options?: Partial<ReadOptions>): Manifest {
   const manifest = read(source, options);
-  if (manifest.errors.length > 0) throw new Error(manifest.errors.map(formatRemark).join("\n"));
+  if (manifest.errors.length > 0) throw new Error(manifest.errors.map(formatDiagnostic).join("\n"));
   return manifest;
 }
 
 export function notesOf(source: string, options?: Partial<ReadOptions>): string[] {
-  return readSound(source, options).notes.map(formatRemark);
+  return readSound(source, options).notes.map(formatDiagnostic);
 }
 
 export function objectsOf(source: string | Uint8Array, options?: Partial<ReadOptions>): NodeObject[] {

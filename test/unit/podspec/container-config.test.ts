@@ -1,6 +1,6 @@
 import { describe, expect, test } from "bun:test";
 import type { Container, PodSpec } from "../../../core/model/pod";
-import { setupObstacle } from "../../../core/podspec/preflight";
+import { preflight } from "../../../core/podspec/preflight";
 import { qosClassOf } from "../../../core/podspec/qos";
 import { podMemoryLimit, resourcesOf } from "../../../core/podspec/resources";
 import { sandboxConfigOf } from "../../../core/podspec/sandbox-config";
@@ -120,7 +120,7 @@ describe("the sandbox", () => {
   });
 });
 
-describe("obstacles", () => {
+describe("preflight", () => {
   const containers = [appWith({ volumeMounts: [{ name: "v", mountPath: "/v" }] })];
   const sysctl = (name: string) => ({ securityContext: { sysctls: [{ name, value: "1" }] } });
 
@@ -130,7 +130,7 @@ describe("obstacles", () => {
     [{ subdomain: "s".repeat(40), setHostnameAsFQDN: true }, "is too long"],
     [{ containers, volumes: [{ name: "v", nfs: { server: "s", path: "/" } }] }, "type nfs are not supported"],
   ])("%j", (spec, message) => {
-    expect(setupObstacle(contextOf(podWith(spec)))?.message).toContain(message);
+    expect(preflight(contextOf(podWith(spec)))?.message).toContain(message);
   });
 
   test.each<[Partial<PodSpec>, string | undefined]>([
@@ -141,7 +141,7 @@ describe("obstacles", () => {
     [{ dnsConfig: { searches: ["a.test"] } }, "dnsConfig"],
   ])("with the engine on another machine: %j", (spec, need) => {
     const context = contextOf(podWith(spec));
-    const obstacle = setupObstacle({ ...context, node: { ...context.node, sharesFiles: false } });
-    expect(obstacle?.message.split(" needs files")[0]).toBe(need);
+    const waitingReason = preflight({ ...context, node: { ...context.node, sharesFiles: false } });
+    expect(waitingReason?.message.split(" needs files")[0]).toBe(need);
   });
 });

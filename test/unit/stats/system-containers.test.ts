@@ -6,7 +6,7 @@ import { parseInvocation } from "../../../cli/args/command";
 import { resourceFlags, resourcePolicy } from "../../../cli/flags/resources";
 import { checkReservations } from "../../../core/admission/reservations";
 import type { SystemCgroups } from "../../../core/model/system-container";
-import { ContainerManager } from "../../../core/stats/system-containers";
+import { SystemContainers } from "../../../core/stats/system-containers";
 import { FakeClock } from "../../support/fake-clock";
 
 const ENGINE = { endpoint: "unix:///var/run/docker.sock", local: true };
@@ -31,7 +31,7 @@ const read = (path: string) => readFileSync(join(dir, path), "utf8");
 const mount = (point: string, type: string, options: string, root = "/") =>
   `30 20 0:26 ${root} ${join(dir, point).replaceAll(" ", "\\040")} rw shared:4 - ${type} ${type} ${options}\n`;
 const manager = (cgroups?: SystemCgroups) =>
-  new ContainerManager({ cgroups, clock: new FakeClock(), agentPid: AGENT, proc: join(dir, "proc") });
+  new SystemContainers({ cgroups, clock: new FakeClock(), agentPid: AGENT, proc: join(dir, "proc") });
 
 const V1 = {
   name: "v1 beside an empty v2",

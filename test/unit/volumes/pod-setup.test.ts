@@ -94,7 +94,7 @@ describe("from a cluster", () => {
   test("a claim is its volume's path, which must exist and outlives the pod", async () => {
     const path = join(dir, "disk");
     const context = joined(mounting(claim), { claimedVolume: () => ({ source: "local", path, type: "Directory" }) });
-    expect((await setup.obstacle(context))?.message).toContain(`${path} is not a directory`);
+    expect((await setup.preflight(context))?.message).toContain(`${path} is not a directory`);
     fs.mkdirSync(path);
     fs.writeFileSync(join(path, "kept"), "data");
     expect((await create(context))("/v")).toBe(path);
@@ -216,8 +216,8 @@ describe("host paths", () => {
     [".", "FileOrCreate", "is not a file"],
     [".", "Socket", "is not a socket file"],
     ["none/file", "FileOrCreate", "its folder does not exist"],
-  ])("%s as a %s is an obstacle", async (path, type, message) => {
-    expect((await setup.obstacle(host(path, type)))?.message).toContain(message);
+  ])("%s as a %s fails the preflight", async (path, type, message) => {
+    expect((await setup.preflight(host(path, type)))?.message).toContain(message);
   });
 
   test.each([
@@ -225,7 +225,7 @@ describe("host paths", () => {
     ["file", "FileOrCreate", 0o644],
     ["untyped", "", 0o755],
   ])("%s is made only when the pod runs, and outlives it", async (path, type, mode) => {
-    expect(await setup.obstacle(host(path, type))).toBeUndefined();
+    expect(await setup.preflight(host(path, type))).toBeUndefined();
     expect(fs.readdirSync(dir)).toEqual([]);
     await create(host(path, type));
     await setup.remove("uid-web");
@@ -263,9 +263,9 @@ describe("a pod's own files", () => {
     expect([hostPath("/etc/hosts"), fs.readdirSync(dir)]).toEqual(["unmounted", []]);
   });
 
-  test("a seccomp profile that is not there is an obstacle", async () => {
+  test("a seccomp profile that is not there fails the preflight", async () => {
     const securityContext = { seccompProfile: { type: "Localhost", localhostProfile: "p.json" } };
-    expect((await setup.obstacle(contextOf(podWith({ securityContext }))))?.message).toEndWith(
+    expect((await setup.preflight(contextOf(podWith({ securityContext }))))?.message).toEndWith(
       'state/seccomp/p.json": no such file',
     );
   });

@@ -5,7 +5,7 @@ import type { ObjectName } from "../model/pod";
 import { sandboxError } from "../podspec/setup-errors";
 
 /** Where pods' files are in the state folder. The paths hold no symbolic links, so they mean the same to the engine. */
-export class Layout {
+export class StatePaths {
   readonly #root: string;
 
   constructor(stateDir: string) {

@@ -1,41 +1,41 @@
 import { nearest, printable, truncate } from "../lib/text";
-import type { Remark } from "../model/manifest";
+import type { Diagnostic } from "../model/manifest";
 import { MAX_ERRORS, MAX_NOTES } from "./limits";
 
-export type Finding = Omit<Remark, "origin">;
+export type DiagnosticDraft = Omit<Diagnostic, "origin">;
 
 /** Thrown when reading on would be pointless or costly. */
-export class Unreadable extends Error {
-  constructor(readonly finding: Finding) {
+export class ManifestError extends Error {
+  constructor(readonly finding: DiagnosticDraft) {
     super(finding.message);
   }
 }
 
 /** What has been found in one file so far. */
-export class Remarks {
-  readonly errors: Remark[] = [];
-  readonly notes: Remark[] = [];
-  #refusals: Remark[] = [];
+export class Diagnostics {
+  readonly errors: Diagnostic[] = [];
+  readonly notes: Diagnostic[] = [];
+  #refusals: Diagnostic[] = [];
 
   constructor(readonly origin: string) {}
 
-  error(finding: Finding): void {
-    if (this.errors.length === MAX_ERRORS) throw new Unreadable({ message: "has more errors: mend these first" });
+  error(finding: DiagnosticDraft): void {
+    if (this.errors.length === MAX_ERRORS) throw new ManifestError({ message: "has more errors: mend these first" });
     this.errors.push({ origin: this.origin, ...finding });
   }
 
-  note(finding: Finding): void {
+  note(finding: DiagnosticDraft): void {
     if (this.notes.length > MAX_NOTES) return;
     const last = this.notes.length === MAX_NOTES;
     this.notes.push({ origin: this.origin, ...(last ? { message: "has more notes than are shown" } : finding) });
   }
 
-  refuse(finding: Finding): void {
+  refuse(finding: DiagnosticDraft): void {
     this.#refusals.push({ origin: this.origin, ...finding });
   }
 
   /** The refusals since the last call, as one. */
-  takeRefusal(): Remark | undefined {
+  takeRefusal(): Diagnostic | undefined {
     const [first, ...others] = this.#refusals.sort(byLine);
     this.#refusals = [];
     if (!first || others.length === 0) return first;
@@ -44,7 +44,7 @@ export class Remarks {
   }
 }
 
-export function byLine(a: Remark, b: Remark): number {
+export function byLine(a: Diagnostic, b: Diagnostic): number {
   return (a.line ?? Number.MAX_SAFE_INTEGER) - (b.line ?? Number.MAX_SAFE_INTEGER);
 }
 
