@@ -4,14 +4,24 @@
  */
 export type FailureKind = "failed" | "not-found" | "usage" | "no-engine";
 
+/** Tells one cause from others of its kind, for the callers that treat it differently. */
+export type FailureCode = "engine-denied" | "engine-too-old";
+
+export interface FailureOptions extends ErrorOptions {
+  code?: FailureCode;
+}
+
 /** An expected failure. Its message names the cause and the way out, and is shown without a stack trace. */
 export class Failure extends Error {
+  readonly code?: FailureCode;
+
   constructor(
     readonly kind: FailureKind,
     message: string,
-    options?: ErrorOptions,
+    options?: FailureOptions,
   ) {
     super(message, options);
+    this.code = options?.code;
   }
 }
 
@@ -23,8 +33,13 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** The `ENOENT`-style code of a system error. */
+export function failureCodeOf(error: unknown): FailureCode | undefined {
+  return error instanceof Failure ? error.code : undefined;
+}
+
+/** The `ENOENT`-style code of a system error. A Failure has none. */
 export function codeOf(error: unknown): string | undefined {
+  if (error instanceof Failure) return undefined;
   const code = typeof error === "object" && error !== null && "code" in error ? error.code : undefined;
   return typeof code === "string" ? code : undefined;
 }
