@@ -1,6 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import { type Clock, SECOND, TimeoutError, withDeadline } from "../lib/clock";
 import { codeOf, Failure, messageOf } from "../lib/errors";
+import { readBounded } from "../lib/streams";
 import { printable, truncate } from "../lib/text";
 import { type ApiCall, ApiError, type KubeClient } from "../model/cluster";
 import type { Credential, Credentials } from "./credentials";
@@ -22,14 +23,14 @@ export function createClient(config: Omit<Kubeconfig, "user">, credentials: Cred
     try {
       const deadline = { what: "the answer", timeoutMs: REQUEST_TIMEOUT_MS, signal };
       // A plugin has a deadline of its own, and a slow one must not look like a slow server.
-      const patience = { what: "the credential", timeoutMs: Number.POSITIVE_INFINITY, signal };
-      const credential = await withDeadline(clock, patience, async () => credentials.current());
+      const noDeadline = { what: "the credential", timeoutMs: Number.POSITIVE_INFINITY, signal };
+      const credential = await withDeadline(clock, noDeadline, async () => credentials.current());
       return await withDeadline(clock, deadline, async (timed) => {
         const response = await transport.send(call, credential, timed);
         const status = response.statusCode ?? 0;
         if (status >= 200 && status < 300) return read(response);
         if (status === 401) credentials.refused?.(credential);
-        throw refusal(status, await textOf(response), credential);
+        throw apiErrorOf(status, await textOf(response), credential);
       });
     } catch (error) {
       if (error instanceof Failure) throw error;
@@ -55,17 +56,12 @@ export function createClient(config: Omit<Kubeconfig, "user">, credentials: Cred
 }
 
 async function textOf(response: IncomingMessage): Promise<string> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of response as AsyncIterable<Buffer>) {
-    size += chunk.length;
-    if (size > MAX_BODY_BYTES) throw new Failure("failed", "the API server's answer is larger than 64 MiB");
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks).toString();
+  const body = await readBounded(response, MAX_BODY_BYTES);
+  if (body.length > MAX_BODY_BYTES) throw new Failure("failed", "the API server's answer is larger than 64 MiB");
+  return body.toString();
 }
 
-function refusal(status: number, body: string, { token }: Credential): ApiError {
+function apiErrorOf(status: number, body: string, { token }: Credential): ApiError {
   if (status === 401) {
     return new ApiError(401, "the API server does not accept the kubeconfig's credentials. Have they expired?");
   }

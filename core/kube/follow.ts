@@ -2,6 +2,7 @@ import type { Readable } from "node:stream";
 import { backoffMs } from "../lib/backoff";
 import { type Cancel, type Clock, SECOND, sleep } from "../lib/clock";
 import { Failure } from "../lib/errors";
+import { readLines } from "../lib/streams";
 import { printable } from "../lib/text";
 import { type ApiCall, ApiError, type ApiFollower, isApiError } from "../model/cluster";
 
@@ -106,7 +107,7 @@ async function* watch<T>(
   });
   signal.addEventListener("abort", hangUp);
   try {
-    if (!signal.aborted) for await (const line of linesOf(body)) yield parseEvent(line);
+    if (!signal.aborted) for await (const line of eventLines(body)) yield parseEvent(line);
   } finally {
     cancel();
     signal.removeEventListener("abort", hangUp);
@@ -114,17 +115,11 @@ async function* watch<T>(
   }
 }
 
-/** Whole lines only. A broken connection just ends them. */
-async function* linesOf(body: Readable): AsyncGenerator<string> {
-  let partial = "";
+/** A broken connection just ends them. */
+async function* eventLines(body: Readable): AsyncGenerator<string> {
+  const tooLong = (): Failure => new Failure("failed", "a watch event is larger than 16 MiB");
   try {
-    for await (const chunk of body.setEncoding("utf8") as AsyncIterable<string>) {
-      const lines = chunk.split("\n");
-      lines[0] = partial + lines[0];
-      partial = lines.pop() ?? "";
-      yield* lines.filter((line) => line.trim() !== "");
-      if (partial.length > MAX_EVENT_LENGTH) throw new Failure("failed", "a watch event is larger than 16 MiB");
-    }
+    yield* readLines(body, { maxLength: MAX_EVENT_LENGTH, tooLong });
   } catch (error) {
     if (error instanceof Failure) throw error;
   }

@@ -2,6 +2,7 @@ import type { IncomingMessage, RequestListener, ServerResponse } from "node:http
 import { type Clock, sleep, systemClock } from "../lib/clock";
 import { Failure, messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
+import { readBounded } from "../lib/streams";
 import { encodeTrailer, FAILURE_TRAILER, KIND_HEADER, MAX_BODY_BYTES, STATUS_OF_KIND } from "./wire";
 
 export interface Call {
@@ -124,11 +125,11 @@ async function send(response: ServerResponse, reply: Reply, clock: Clock, signal
 
 /** Bun 1.5 now and then empties a response's buffer without `drain` or a write's callback, so this also looks. */
 async function drained(response: ServerResponse, clock: Clock, signal: AbortSignal): Promise<void> {
-  const heard = new AbortController();
-  const wake = (): void => heard.abort();
+  const woken = new AbortController();
+  const wake = (): void => woken.abort();
   response.once("drain", wake).once("close", wake);
-  do await sleep(clock, DRAIN_CHECK_MS, heard.signal);
-  while (!heard.signal.aborted && !signal.aborted && response.writableLength > 0);
+  do await sleep(clock, DRAIN_CHECK_MS, woken.signal);
+  while (!woken.signal.aborted && !signal.aborted && response.writableLength > 0);
   response.off("drain", wake).off("close", wake);
   signal.throwIfAborted();
 }
@@ -142,15 +143,10 @@ export async function readJson(request: IncomingMessage, limit = MAX_BODY_BYTES)
   const tooLarge = (): Failure =>
     new HttpFailure(413, { kind: "usage", message: `the request is larger than ${limit} bytes` });
   if (Number(request.headers["content-length"]) > limit) throw tooLarge();
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-    size += chunk.length;
-    if (size > limit) throw tooLarge();
-    chunks.push(chunk);
-  }
+  const body = await readBounded(request.iterator({ destroyOnReturn: false }), limit);
+  if (body.length > limit) throw tooLarge();
   try {
-    return JSON.parse(Buffer.concat(chunks).toString());
+    return JSON.parse(body.toString());
   } catch {
     // The parser's own message would quote the body, which may hold a Secret.
     throw new Failure("usage", "the request's body is not JSON");

@@ -2,6 +2,7 @@ import type { IncomingMessage } from "node:http";
 import { type Clock, SECOND, sleep, withDeadline } from "../lib/clock";
 import { digest } from "../lib/digest";
 import { messageOf } from "../lib/errors";
+import { readBounded } from "../lib/streams";
 import { MAX_MANIFEST_BYTES } from "../manifests/limits";
 import type { Catalog } from "./catalog";
 import type { ManifestCache } from "./manifest-cache";
@@ -91,13 +92,7 @@ async function get(url: URL, headers: UrlOptions["headers"], signal: AbortSignal
 }
 
 async function readBody(response: IncomingMessage): Promise<Uint8Array> {
-  const chunks: Buffer[] = [];
-  let total = 0;
-  for await (const chunk of response) {
-    chunks.push(chunk);
-    total += chunk.length;
-    if (total > MAX_MANIFEST_BYTES) return Buffer.concat(chunks);
-  }
-  if (!response.complete) throw new Error("the reply was cut off");
-  return Buffer.concat(chunks);
+  const body = await readBounded(response, MAX_MANIFEST_BYTES);
+  if (body.length <= MAX_MANIFEST_BYTES && !response.complete) throw new Error("the reply was cut off");
+  return body;
 }

@@ -1,6 +1,7 @@
 import { type IncomingMessage, request } from "node:http";
 import { type Clock, SECOND, withDeadline } from "../../lib/clock";
 import { Failure, messageOf } from "../../lib/errors";
+import { readBounded } from "../../lib/streams";
 import type { CloudOptions, Placement } from "../../model/registration";
 import { type MetadataRequest, PROVIDERS } from "./providers";
 
@@ -30,13 +31,8 @@ async function ask(base: string, { method, path, headers }: MetadataRequest, sig
     response.destroy();
     throw new Error(`it answered ${response.statusCode} for ${path}`);
   }
-  const chunks: Buffer[] = [];
-  let total = 0;
-  for await (const chunk of response) {
-    chunks.push(chunk);
-    total += chunk.length;
-    if (total > MAX_REPLY_BYTES) throw new Error(`its answer for ${path} is larger than 1 MiB`);
-  }
+  const body = await readBounded(response, MAX_REPLY_BYTES);
+  if (body.length > MAX_REPLY_BYTES) throw new Error(`its answer for ${path} is larger than 1 MiB`);
   if (!response.complete) throw new Error(`its answer for ${path} was cut off`);
-  return Buffer.concat(chunks).toString().trim();
+  return body.toString().trim();
 }

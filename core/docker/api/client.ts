@@ -1,6 +1,7 @@
 import type { Duplex } from "node:stream";
 import { type Clock, MINUTE, SECOND, TimeoutError, withDeadline } from "../../lib/clock";
 import { Failure, isFailure } from "../../lib/errors";
+import { readLines } from "../../lib/streams";
 import { printable, truncate } from "../../lib/text";
 import { compareVersions, MINIMUM_API_VERSION } from "../../model/runtime";
 import { type Endpoint, findEndpoint, unreachable } from "./endpoint";
@@ -202,11 +203,5 @@ function parseJson<T>(text: string): T {
 
 /** The objects of a stream that ends a line after each. */
 export async function* jsonLines<T>(chunks: AsyncIterable<Buffer>): AsyncGenerator<T> {
-  const decoder = new TextDecoder();
-  let rest = "";
-  for await (const chunk of chunks) {
-    const lines = (rest + decoder.decode(chunk, { stream: true })).split("\n");
-    rest = lines.pop() ?? "";
-    for (const line of lines) if (line.trim() !== "") yield parseJson<T>(line);
-  }
+  for await (const line of readLines(chunks)) yield parseJson<T>(line);
 }

@@ -1,5 +1,6 @@
 import { type Clock, MINUTE, SECOND, systemClock, TimeoutError, withDeadline } from "../../lib/clock";
 import { Failure, isFailure } from "../../lib/errors";
+import { readLines } from "../../lib/streams";
 import type { NodeControl } from "../../model/sync";
 import type { NodeView, Snapshot } from "../../model/view";
 import { socketAddress } from "../socket-path";
@@ -11,7 +12,7 @@ export const ANSWER_TIMEOUT_MS = 10 * SECOND;
 /** For what it may have to ask the engine: longer than the engine's own deadlines, whose messages say more. */
 const WORK_TIMEOUT_MS = 5 * MINUTE;
 
-interface Question {
+interface AgentRequest {
   body?: object;
   timeoutMs?: number;
   signal?: AbortSignal;
@@ -23,7 +24,7 @@ export async function connectAgent(
   clock: Clock = systemClock,
 ): Promise<(NodeView & NodeControl) | undefined> {
   async function ask<T>(
-    { timeoutMs = ANSWER_TIMEOUT_MS, signal }: Question,
+    { timeoutMs = ANSWER_TIMEOUT_MS, signal }: AgentRequest,
     send: (deadline: AbortSignal) => Promise<T>,
   ): Promise<T> {
     try {
@@ -37,16 +38,16 @@ export async function connectAgent(
       );
     }
   }
-  const json = <T>(name: string, question: Question = {}): Promise<T> =>
-    ask(question, (deadline) => fetchJson<T>(socketPath, `${OWN_API}/${name}`, encode(question.body), deadline));
-  const stream = (name: string, question: Question & { signal: AbortSignal }): Promise<AsyncIterable<Buffer>> =>
-    ask(question, async (deadline) => {
+  const json = <T>(name: string, request: AgentRequest = {}): Promise<T> =>
+    ask(request, (deadline) => fetchJson<T>(socketPath, `${OWN_API}/${name}`, encode(request.body), deadline));
+  const stream = (name: string, request: AgentRequest & { signal: AbortSignal }): Promise<AsyncIterable<Buffer>> =>
+    ask(request, async (deadline) => {
       const { openStream } = await import("./streams");
       return openStream(socketPath, {
         route: `${OWN_API}/${name}`,
-        body: encode(question.body),
+        body: encode(request.body),
         deadline,
-        signal: question.signal,
+        signal: request.signal,
       });
     });
   const streaming = async (): Promise<Pick<NodeView, "exec" | "attach" | "connect">> => {
@@ -76,7 +77,7 @@ export async function connectAgent(
       stream("logs", { body: { target, options }, timeoutMs: WORK_TIMEOUT_MS, signal }),
     async *watch(signal) {
       try {
-        for await (const line of linesOf(await stream("watch", { signal }))) yield JSON.parse(line) as Snapshot;
+        for await (const line of readLines(await stream("watch", { signal }))) yield JSON.parse(line) as Snapshot;
         throw new AgentGone();
       } catch (error) {
         if (!signal.aborted) throw error;
@@ -109,15 +110,4 @@ async function fetchJson<T>(path: string, route: string, body: string | undefine
   }).finally(release);
   if (response.ok) return (await response.json()) as T;
   throw failureFrom(response.headers.get(KIND_HEADER), (await response.text()).trimEnd());
-}
-
-async function* linesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<string> {
-  const decoder = new TextDecoder();
-  let partial = "";
-  for await (const chunk of chunks) {
-    const [first = "", ...others] = decoder.decode(chunk, { stream: true }).split("\n");
-    const lines = [partial + first, ...others];
-    partial = lines.pop() ?? "";
-    yield* lines;
-  }
 }
