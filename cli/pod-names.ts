@@ -1,14 +1,20 @@
 import { Failure } from "../core/lib/errors";
 import { nearest } from "../core/lib/text";
-import { allContainers, type Container, isReady, type Pod, WORKLOAD_ANNOTATION } from "../core/model/pod";
+import { kindNamed, POD_KINDS } from "../core/manifests/kinds";
+import {
+  allContainers,
+  type Container,
+  containerNamed,
+  containerNames,
+  isReady,
+  type Pod,
+  WORKLOAD_ANNOTATION,
+} from "../core/model/pod";
 import type { PodView, Snapshot } from "../core/model/view";
 import { say } from "./output";
 
 const DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container";
 const MOST_NAMES_LISTED = 8;
-
-/** Each kind, with the short form that kubectl knows it by. */
-const KINDS = { pod: "po", deployment: "deploy", replicaset: "rs", statefulset: "sts", daemonset: "ds", job: "job" };
 
 /** Hears of a choice that was made for the user. */
 type Tell = (text: string) => void;
@@ -48,11 +54,11 @@ function parseName(typed: string): WantedName {
     .slice(0, slash)
     .toLowerCase()
     .replace(/\.(v1\.)?(apps|batch)$/, "");
-  const kind = Object.entries(KINDS).find(([kind, short]) => [kind, `${kind}s`, short].includes(word))?.[0];
-  if (kind) return { kind, name: typed.slice(slash + 1) };
+  const kind = kindNamed(word);
+  if (kind && POD_KINDS.includes(kind)) return { kind: kind.toLowerCase(), name: typed.slice(slash + 1) };
   throw new Failure(
     "usage",
-    `"${typed}" does not name a pod. Before the slash goes one of ${Object.keys(KINDS).join(", ")}; a namespace goes after -n.`,
+    `"${typed}" does not name a pod. Before the slash goes one of ${POD_KINDS.join(", ").toLowerCase()}; a namespace goes after -n.`,
   );
 }
 
@@ -105,24 +111,10 @@ function list(names: string[]): string {
 /** The named container; with no name, the one that the pod's annotation names, else its first. */
 export function findContainer(pod: Pod, typed: string | undefined, tell: Tell = say): Container {
   const containers = allContainers(pod);
-  const named = (wanted: string | undefined): Container | undefined => containers.find(({ name }) => name === wanted);
-  const all = [
-    ...pod.spec.containers.map(({ name }) => name),
-    ...(pod.spec.initContainers ?? []).map(({ name }) => `${name} (init)`),
-  ].join(", ");
-
-  const chosen =
-    typed === undefined
-      ? (named(pod.metadata.annotations?.[DEFAULT_CONTAINER_ANNOTATION]) ?? pod.spec.containers[0])
-      : named(typed);
-  if (!chosen) {
-    const [near] = nearest(
-      typed ?? "",
-      containers.map(({ name }) => name),
-    );
-    const hint = near ? ` Did you mean ${near}?` : "";
-    throw new Failure("not-found", `pod "${pod.metadata.name}" has no container "${typed}".${hint} It has: ${all}`);
-  }
-  if (typed === undefined && containers.length > 1) tell(`Defaulted container "${chosen.name}" out of: ${all}`);
+  const names = containers.map(({ name }) => name);
+  if (typed !== undefined) return containerNamed(pod, typed, nearest(typed, names)[0]);
+  const annotated = containers.find(({ name }) => name === pod.metadata.annotations?.[DEFAULT_CONTAINER_ANNOTATION]);
+  const chosen = annotated ?? containerNamed(pod, pod.spec.containers[0]?.name ?? "");
+  if (containers.length > 1) tell(`Defaulted container "${chosen.name}" out of: ${containerNames(pod)}`);
   return chosen;
 }

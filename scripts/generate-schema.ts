@@ -4,7 +4,7 @@
 import { join } from "node:path";
 import { complain, print } from "../cli/output";
 import { messageOf } from "../core/lib/errors";
-import { KINDS } from "../core/manifests/kinds";
+import { isKind, KINDS } from "../core/manifests/kinds";
 import type { StructType } from "../core/manifests/schema";
 
 interface Definition {
@@ -78,7 +78,7 @@ function condense({ definitions }: OpenApi): { kinds: string[]; types: Map<strin
   for (const [fullName, definition] of Object.entries(definitions)) {
     for (const { group, version, kind } of definition["x-kubernetes-group-version-kind"] ?? []) {
       if (!kind.endsWith("List")) kinds.add(kind);
-      if (Reflect.get(KINDS, kind) === (group ? `${group}/${version}` : version)) named(fullName);
+      if (isKind(kind) && KINDS[kind].apiVersion === (group ? `${group}/${version}` : version)) named(fullName);
     }
   }
   return { kinds: [...kinds].sort(), types };

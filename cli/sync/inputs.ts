@@ -1,6 +1,8 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { Failure } from "../../core/lib/errors";
+import { readBounded } from "../../core/lib/streams";
+import { kindNamed } from "../../core/manifests/kinds";
 import { MAX_MANIFEST_BYTES } from "../../core/manifests/limits";
 import { readManifest } from "../../core/manifests/read";
 import { type Diagnostic, formatDiagnostic } from "../../core/model/manifest";
@@ -10,25 +12,6 @@ import type { readingOptions } from "../flags/node";
 
 type Options = ReturnType<typeof readingOptions>;
 type File = SyncRequest["files"][number];
-
-/** Each kind, with the short form that kubectl knows it by. */
-const KINDS = {
-  Pod: "po",
-  Deployment: "deploy",
-  ReplicaSet: "rs",
-  StatefulSet: "sts",
-  DaemonSet: "ds",
-  Job: "job",
-  ConfigMap: "cm",
-  Secret: "secret",
-  Service: "svc",
-  PersistentVolumeClaim: "pvc",
-};
-const KINDS_BY_WORD = new Map(
-  Object.entries(KINDS).flatMap(([kind, short]) =>
-    [kind, `${kind}s`, short].map((word) => [word.toLowerCase(), kind] as const),
-  ),
-);
 
 // It does not quote the URL, which may hold a token.
 const URL_ADVICE =
@@ -60,7 +43,7 @@ export async function readInputs(
   for (const path of new Set(paths)) {
     const named = byName && !existsSync(path) ? namedObject(path, options.namespace) : undefined;
     if (named) files.set(path, named);
-    else if (path === "-") add("stdin", await readStdin());
+    else if (path === "-") add("stdin", await readBounded(Bun.stdin.stream(), MAX_MANIFEST_BYTES));
     else if (path === "") throw new Failure("usage", "a PATH is empty. For the current folder, write a dot.");
     else if (/^https?:\/\//.test(path)) throw new Failure("usage", URL_ADVICE);
     else if (byName && /^[a-z0-9-]+$/.test(path) && !existsSync(path))
@@ -79,18 +62,7 @@ export async function readInputs(
 
 function namedObject(text: string, namespace: string): File | undefined {
   const [, word = "", name] = /^(\w+)(?:\.apps|\.batch)?\/([a-z0-9][a-z0-9.-]*)$/.exec(text) ?? [];
-  const kind = KINDS_BY_WORD.get(word.toLowerCase());
+  const kind = kindNamed(word);
   if (!kind || !name || /\.(ya?ml|json)$/.test(name)) return undefined;
   return { origin: text, declarations: [{ kind, namespace, name, line: 1, objects: [] }] };
-}
-
-async function readStdin(): Promise<Uint8Array> {
-  const chunks: Uint8Array[] = [];
-  let total = 0;
-  for await (const chunk of Bun.stdin.stream()) {
-    chunks.push(chunk);
-    total += chunk.length;
-    if (total > MAX_MANIFEST_BYTES) break;
-  }
-  return Buffer.concat(chunks);
 }

@@ -1,19 +1,29 @@
-/** The kinds that are read, each with its apiVersion. */
+/** The kinds that are read, each with the short name that kubectl knows it by, if it has one. */
 export const KINDS = {
-  Pod: "v1",
-  ConfigMap: "v1",
-  Secret: "v1",
-  PersistentVolumeClaim: "v1",
-  Service: "v1",
-  Deployment: "apps/v1",
-  ReplicaSet: "apps/v1",
-  StatefulSet: "apps/v1",
-  DaemonSet: "apps/v1",
-  Job: "batch/v1",
+  Pod: { apiVersion: "v1", shortName: "po" },
+  ConfigMap: { apiVersion: "v1", shortName: "cm" },
+  Secret: { apiVersion: "v1", shortName: undefined },
+  PersistentVolumeClaim: { apiVersion: "v1", shortName: "pvc" },
+  Service: { apiVersion: "v1", shortName: "svc" },
+  Deployment: { apiVersion: "apps/v1", shortName: "deploy" },
+  ReplicaSet: { apiVersion: "apps/v1", shortName: "rs" },
+  StatefulSet: { apiVersion: "apps/v1", shortName: "sts" },
+  DaemonSet: { apiVersion: "apps/v1", shortName: "ds" },
+  Job: { apiVersion: "batch/v1", shortName: undefined },
 } as const;
 
 export type Kind = keyof typeof KINDS;
 
+/** The kinds that stand for pods. */
+export const POD_KINDS: readonly Kind[] = ["Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job"];
+
 export function isKind(name: string): name is Kind {
   return Object.hasOwn(KINDS, name);
+}
+
+/** The kind that a word on the command line means: singular, plural or short, in any case. */
+export function kindNamed(word: string): Kind | undefined {
+  return Object.keys(KINDS)
+    .filter(isKind)
+    .find((kind) => [kind.toLowerCase(), `${kind.toLowerCase()}s`, KINDS[kind].shortName].includes(word.toLowerCase()));
 }

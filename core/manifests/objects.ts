@@ -35,7 +35,7 @@ export function* objectsIn(
   const kind = textAt(node, "kind") ?? implied.kind;
   const apiVersion = textAt(node, "apiVersion") ?? implied.apiVersion;
   if (!kind) return reportMissing(node, root, "kind", "Pod");
-  if (!apiVersion) return reportMissing(node, root, "apiVersion", isKind(kind) ? KINDS[kind] : "v1");
+  if (!apiVersion) return reportMissing(node, root, "apiVersion", isKind(kind) ? KINDS[kind].apiVersion : "v1");
 
   const itemKind = kind.replace(/List$/, "");
   if (itemKind !== kind && (itemKind === "" || isKind(itemKind) || node.entries.has("items"))) {
@@ -47,7 +47,7 @@ export function* objectsIn(
       yield* objectsIn(item, diagnostics, validate, itemKind ? { apiVersion, kind: itemKind } : {});
     return;
   }
-  if (isKind(kind) && apiVersion === KINDS[kind]) return yield { kind, node };
+  if (isKind(kind) && apiVersion === KINDS[kind].apiVersion) return yield { kind, node };
   if (node.replaced.some(({ key, by }) => key === "kind" && by === "repeat")) {
     return root.child("kind").error("is repeated. Put a line of --- between objects");
   }
@@ -71,7 +71,7 @@ function reportOtherKind(root: Field, apiVersion: string, kind: string): void {
   // Custom resources have a dot in their group, and may reuse a name, as Knative's Service does.
   const custom = group.includes(".");
   if (isKind(kind) && (!custom || group.endsWith(".k8s.io"))) {
-    root.child("apiVersion").error(`${quoted(apiVersion)} has no ${kind}. Use "${KINDS[kind]}"`);
+    root.child("apiVersion").error(`${quoted(apiVersion)} has no ${kind}. Use "${KINDS[kind].apiVersion}"`);
     return;
   }
   const known = custom || BUILT_IN_KINDS.includes(kind);

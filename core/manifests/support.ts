@@ -2,22 +2,35 @@ import type { Field } from "./field";
 import { itemType, STRUCTS } from "./schema";
 import { SUPPORT } from "./support-table";
 
-/** Notes or refuses each field of a sound value that podwright does not act on. */
-export function checkSupport(field: Field, type: string): void {
-  const { value } = field;
+export interface UnsupportedField {
+  field: Field;
+  /** Otherwise it is only noted. */
+  refused: boolean;
+  message: string;
+}
+
+/** Each field of a sound value that podwright does not act on. */
+export function* unsupportedFields(parent: Field, type: string): Generator<UnsupportedField> {
+  const { value } = parent;
   const struct = STRUCTS.get(itemType(type));
   if (!struct || !(value instanceof Object)) return;
   if (Array.isArray(value)) {
-    for (const index of value.keys()) checkSupport(field.child(index), itemType(type));
+    for (const index of value.keys()) yield* unsupportedFields(parent.child(index), itemType(type));
     return;
   }
   const { noted = {}, refused = {} } = SUPPORT[type] ?? {};
   for (const key of Object.keys(value)) {
-    const member = field.child(key);
+    const field = parent.child(key);
     const rule = noted[key] ?? refused[key];
-    if (!rule) checkSupport(member, struct.fields[key] ?? "");
-    else if (rule.quiet(member.value)) continue;
-    else if (key in noted) member.note(rule.message);
-    else member.refuse(rule.message);
+    if (!rule) yield* unsupportedFields(field, struct.fields[key] ?? "");
+    else if (field.present && !rule.quiet(field.value))
+      yield { field, refused: !(key in noted), message: rule.message };
+  }
+}
+
+export function checkSupport(root: Field, type: string): void {
+  for (const { field, refused, message } of unsupportedFields(root, type)) {
+    if (refused) field.refuse(message);
+    else field.note(message);
   }
 }

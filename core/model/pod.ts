@@ -1,5 +1,6 @@
 import type * as core from "kubernetes-types/core/v1";
 import type { ObjectMeta } from "kubernetes-types/meta/v1";
+import { Failure } from "../lib/errors";
 
 export type { ContainerState, ContainerStatus, LifecycleHandler, Probe, Volume } from "kubernetes-types/core/v1";
 
@@ -51,6 +52,25 @@ export function fullName({ namespace, name }: ObjectName): string {
 /** Init containers and sidecars in their order, then the app's. */
 export function allContainers({ spec }: Pod): Container[] {
   return [...(spec.initContainers ?? []), ...spec.containers];
+}
+
+/** Throws a `not-found` Failure that lists the containers there are, and suggests a `near` name if given one. */
+export function containerNamed(pod: Pod, name: string, near?: string): Container {
+  const found = allContainers(pod).find((container) => container.name === name);
+  if (found) return found;
+  const hint = near ? ` Did you mean ${near}?` : "";
+  throw new Failure(
+    "not-found",
+    `pod "${pod.metadata.name}" has no container "${name}".${hint} It has: ${containerNames(pod)}`,
+  );
+}
+
+/** As kubectl lists them: `web, setup (init)`. */
+export function containerNames({ spec }: Pod): string {
+  return [
+    ...spec.containers.map(({ name }) => name),
+    ...(spec.initContainers ?? []).map(({ name }) => `${name} (init)`),
+  ].join(", ");
 }
 
 export function roleOf({ spec }: Pod, container: Container): ContainerRole {

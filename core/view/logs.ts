@@ -2,7 +2,7 @@ import type { Clock } from "../lib/clock";
 import { Failure, isFailure } from "../lib/errors";
 import { type ContainerID, parseContainerID } from "../model/container-id";
 import { sinceMsOf, validateLogOptions } from "../model/log-options";
-import { allContainerStatuses, allContainers, isFinished, type Pod } from "../model/pod";
+import { allContainerStatuses, containerNamed, isFinished, type Pod } from "../model/pod";
 import type { Runtime } from "../model/runtime";
 import type { ContainerRef, NodeView, PodLocator } from "../model/view";
 
@@ -42,13 +42,7 @@ export function containerLogs({ runtime, clock, locate }: LogDeps): NodeView["lo
 
 /** The running or ended instance; while the container waits to run again, the one that ended last. */
 function chooseInstance(pod: Pod, container: string, previous: boolean): ContainerID {
-  const names = allContainers(pod).map(({ name }) => name);
-  if (!names.includes(container)) {
-    throw new Failure(
-      "not-found",
-      `pod "${pod.metadata.name}" has no container "${container}". It has: ${names.join(", ")}`,
-    );
-  }
+  containerNamed(pod, container);
   const { state, lastState, containerID } =
     allContainerStatuses(pod.status).find(({ name }) => name === container) ?? {};
   const last = lastState?.terminated?.containerID;

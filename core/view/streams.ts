@@ -2,7 +2,14 @@ import type { Duplex } from "node:stream";
 import { codeOf, Failure, isFailure, messageOf } from "../lib/errors";
 import { Semaphore } from "../lib/semaphore";
 import { type ContainerID, parseContainerID } from "../model/container-id";
-import { allContainerStatuses, allContainers, type ContainerState, fullName, type ObjectName } from "../model/pod";
+import {
+  allContainerStatuses,
+  allContainers,
+  type ContainerState,
+  containerNamed,
+  fullName,
+  type ObjectName,
+} from "../model/pod";
 import type { Runtime } from "../model/runtime";
 import type { ContainerRef, NodeView, PodLocator, PodView } from "../model/view";
 
@@ -65,10 +72,7 @@ export function podNotRunning({ metadata: { name }, status }: PodView["pod"]): F
 
 function runningContainer({ pod }: PodView, container: string): ContainerID {
   const { name } = pod.metadata;
-  const names = allContainers(pod).map((each) => each.name);
-  if (!names.includes(container)) {
-    throw new Failure("not-found", `pod ${name} has no container "${container}". It has: ${names.join(", ")}`);
-  }
+  containerNamed(pod, container);
   const status = allContainerStatuses(pod.status).find((each) => each.name === container);
   const id = status?.state?.running && parseContainerID(status.containerID ?? "");
   if (id) return id;

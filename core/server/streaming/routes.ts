@@ -3,7 +3,7 @@ import type { Duplex } from "node:stream";
 import type { Clock } from "../../lib/clock";
 import { Failure, messageOf } from "../../lib/errors";
 import type { Logger } from "../../lib/logger";
-import { allContainers, fullName, type ObjectName, type Pod } from "../../model/pod";
+import { containerNamed, fullName, type ObjectName, type Pod } from "../../model/pod";
 import type { NodeView } from "../../model/view";
 import { serveCommand } from "./command";
 import { servePortForward } from "./port-forward";
@@ -87,10 +87,7 @@ async function accept(request: IncomingMessage, view: StreamingDependencies["vie
   const channels = channelsIn(query);
   const command = query.getAll("command");
   if (type === "exec" && command.length === 0) throw new Failure("usage", "you must specify a command");
-  const names = allContainers(await findPod(view, route.pod)).map((each) => each.name);
-  if (!names.includes(container)) {
-    throw new Failure("not-found", `pod ${name} has no container "${container}". It has: ${names.join(", ")}`);
-  }
+  containerNamed(await findPod(view, route.pod), container);
   const protocol = negotiate(request, Object.keys(COMMAND_PROTOCOLS) as CommandProtocol[]);
   const target = { namespace, name, container };
   const { stdin, tty } = channels;
