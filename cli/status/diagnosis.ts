@@ -1,6 +1,6 @@
 import { SECOND } from "../../core/lib/clock";
 import { printable, truncate } from "../../core/lib/text";
-import type { PodEvent } from "../../core/model/event";
+import { failedProbeOutput, type PodEvent, probeKillMessage, pullBackOffMessage } from "../../core/model/event";
 import {
   allContainerStatuses,
   allContainers,
@@ -21,8 +21,7 @@ type Exit = NonNullable<ContainerState["terminated"]>;
 const MAX_QUOTE_CHARACTERS = 400;
 const LOGLESS_ENDINGS = new Set(["StartError", "ContainerStatusUnknown"]);
 const ROLE_NOUNS = { init: "Init container", sidecar: "Sidecar", app: "Container" };
-/** What the back-off and the engine's layers put before the cause. The container's state has the whole message. */
-const PULL_PREAMBLE = /^Back-off pulling image "[^"]*": (ErrImagePull: )?/;
+/** What the engine's layers put before the cause. The container's state has the whole message. */
 const START_PREAMBLE =
   /^.*(unable to start container process|starting container process caused): (error during container init: )?|: unknown$/g;
 const EXIT_MEANINGS: Record<number, string> = {
@@ -94,12 +93,10 @@ function probeKill({ name, state, lastState, ready }: ContainerStatus, events: P
   const [from, until] = [Date.parse(run.startedAt), Date.parse(run.finishedAt) + SECOND];
   const own = events.filter(({ container, lastAt }) => container === name && lastAt >= from);
   const killing = own.findLast(({ reason, lastAt }) => reason === "Killing" && lastAt <= until);
-  const type = /failed (liveness|startup) probe/.exec(killing?.message ?? "")?.[1];
+  const type = PROBE_TYPES.find((each) => killing?.message === probeKillMessage(name, each));
   if (!type) return [];
-  const failure = own.findLast(({ message }) => message.toLowerCase().startsWith(`${type} probe failed: `));
-  return [
-    `was stopped because its ${type} probe failed${failure ? `: ${quote(failure.message.replace(/^.*?: /, ""))}` : "."}`,
-  ];
+  const output = own.map((event) => failedProbeOutput(event, type)).findLast((text) => text !== undefined);
+  return [`was stopped because its ${type} probe failed${output === undefined ? "." : `: ${quote(output)}`}`];
 }
 
 /** Each completes "Container web ...". */
@@ -138,7 +135,7 @@ function waitingTrouble(view: PodView, container: Container, status: ContainerSt
       return `needs the image ${image}, which is not here, and its imagePullPolicy is Never. Build or load the image.`;
     case "ErrImagePull":
     case "ImagePullBackOff":
-      return `cannot get its image ${image}: ${quote(message?.replace(PULL_PREAMBLE, "") || reason)}`;
+      return `cannot get its image ${image}: ${quote(message?.replace(pullBackOffMessage(image, ""), "") || reason)}`;
     case "":
     case "PodInitializing":
     case "ContainerCreating":

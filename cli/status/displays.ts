@@ -1,7 +1,7 @@
 import { printableLines } from "../../core/lib/text";
 import { complain, type Paint, painterFor, print } from "../output";
 import { fitTo } from "./fit";
-import type { Page } from "./page";
+import type { Notice, Page } from "./page";
 import { type DataFormat, serialize } from "./serialize";
 import { Columns, type Row, section } from "./table";
 
@@ -71,12 +71,14 @@ export function streamDisplay(format: DataFormat | undefined): Display {
       const lines = await changes(page);
       if (lines.length > 0) print(lines.join("\n"));
       const notices = [...page.problems.map((text) => ({ label: "warning" as const, text })), ...page.notices];
-      // A countdown in a notice does not make it news.
-      const gist = (text: string): string => text.replace(/ (in \d[\dhms]*|now)\.| \([^)]* of [^)]*\)/g, "");
-      for (const { label, text } of notices) if (!told.has(gist(text))) complain(label, text);
-      told = new Set(notices.map(({ text }) => gist(text)));
+      for (const notice of notices) if (!told.has(keyOf(notice))) complain(notice.label, notice.text);
+      told = new Set(notices.map(keyOf));
     },
   };
+}
+
+function keyOf({ key, text }: Notice): string {
+  return key ?? text;
 }
 
 function rowChanges(): (page: Page) => string[] {

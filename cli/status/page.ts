@@ -27,6 +27,8 @@ export interface Query {
 export interface Notice {
   label: "error" | "warning" | "note";
   text: string;
+  /** For a text that changes without being news. A watch repeats it only when this changes. */
+  key?: string;
 }
 
 /** One answer to a query, in each of the forms that it can be shown in. */
@@ -157,11 +159,12 @@ function siblingNotice({ names: [typed = ""] }: Query, { pod: { metadata } }: Po
 
 function editNotice({ pod, successor }: PodView, now: number): Notice[] {
   if (!successor) return [];
-  const text = [
-    `an edit of ${printable(pod.metadata.name)} is waiting to take its place.`,
-    ...diagnose(successor, now),
-  ];
-  return [{ label: "note", text: text.join(" ") }];
+  const describe = (view: PodView): string =>
+    [`an edit of ${printable(pod.metadata.name)} is waiting to take its place.`, ...diagnose(view, now)].join(" ");
+  // Neither a countdown nor a pull's progress is news.
+  const pulls = Object.entries(successor.pulls).map(([image, pull]) => [image, { ...pull, totalBytes: 0 }]);
+  const key = describe({ ...withoutAgent(successor), pulls: Object.fromEntries(pulls) });
+  return [{ label: "note", text: describe(successor), key }];
 }
 
 function inScope(query: Query, namespace: string): boolean {

@@ -62,8 +62,6 @@ export class Progress {
   }
 }
 
-function isNews({ reason, message }: PodEvent): boolean {
-  return (
-    !["Created", "Ready", "Deleting", "BackOff"].includes(reason) && !message.endsWith("already present on machine")
-  );
+function isNews({ reason, code }: PodEvent): boolean {
+  return !["Created", "Ready", "Deleting", "BackOff"].includes(reason) && code !== "image-present";
 }

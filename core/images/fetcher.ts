@@ -58,7 +58,7 @@ export class ImageFetcher {
     request.signal.throwIfAborted();
     const alreadyPresent = `Container image "${name}" already present on machine`;
     if (present && policy !== "Always") {
-      report(request, "Normal", "Pulled", alreadyPresent);
+      report(request, "Normal", "Pulled", alreadyPresent, "image-present");
       return present;
     }
     // After `docker build -t app .`, a pull of `app` would fail, or fetch a stranger's image of that name.
@@ -124,8 +124,14 @@ export class ImageFetcher {
   }
 }
 
-function report({ container, onEvent }: FetchRequest, type: EventNote["type"], reason: string, message: string): void {
-  onEvent({ type, reason, message, container: container.name });
+function report(
+  { container, onEvent }: FetchRequest,
+  type: EventNote["type"],
+  reason: string,
+  message: string,
+  code?: EventNote["code"],
+): void {
+  onEvent({ type, reason, message, container: container.name, ...(code && { code }) });
 }
 
 /** A registry may quote what it was sent, and the engine passes its words on. */

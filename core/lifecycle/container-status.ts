@@ -1,6 +1,7 @@
 import { timestamp } from "../lib/clock";
 import { formatDuration } from "../lib/duration";
 import { formatContainerID } from "../model/container-id";
+import { pullBackOffMessage } from "../model/event";
 import { type Container, type ContainerState, type ContainerStatus, type Pod, requestsOf, roleOf } from "../model/pod";
 import type { WaitingReason } from "../model/pod-setup";
 import type { Policy } from "../model/policy";
@@ -84,7 +85,7 @@ function waitingReasonOf(record: PodRecord, container: Container, now: number): 
     record.stage === "waiting" || roleOf(record.pod, container) === "sidecar" || hasTurn(record, container);
   const own = relevant ? setback : undefined;
   if (!record.hold && own?.reason === "ErrImagePull" && now >= own.at + PULL_ERROR_SHOWN_MS) {
-    const message = `Back-off pulling image "${container.image}": ErrImagePull: ${own.message}`;
+    const message = pullBackOffMessage(container.image, own.message);
     return { reason: "ImagePullBackOff", message };
   }
   const waitingReason = record.hold ?? own ?? record.sandboxSetback;

@@ -1,4 +1,4 @@
-import type { EventNote } from "../model/event";
+import { type EventNote, probeKillMessage, pullBackOffMessage } from "../model/event";
 import { allContainers, type Container, isReady } from "../model/pod";
 import type { Policy } from "../model/policy";
 import { containerRecord, type Instance, type PodRecord, type StepFailure } from "../model/record";
@@ -48,7 +48,7 @@ function containerEvents(before: PodRecord, after: PodRecord, container: Contain
   const events: EventNote[] = [];
   if (isFresh(was.setback, setback)) {
     const { reason, message, step } = setback;
-    if (reason === "ErrImagePull") events.push(normal("BackOff", `Back-off pulling image "${container.image}"`));
+    if (reason === "ErrImagePull") events.push(normal("BackOff", pullBackOffMessage(container.image)));
     else if (step === "launch") events.push(warning(failureReason(reason), `Error: ${message}`));
   }
   if (current?.stop && !earlier?.stop) events.push(normal("Killing", stopMessage(after, container, current)));
@@ -68,7 +68,7 @@ function stopMessage(record: PodRecord, container: Container, instance: Instance
   const { name } = container;
   if (isOutdated(container, instance)) return `Container ${name} definition changed, will be restarted`;
   if (instance.unhealthy === "postStart") return `Container ${name} failed its postStart hook`;
-  if (instance.unhealthy) return `Container ${name} failed ${instance.unhealthy} probe, will be restarted`;
+  if (instance.unhealthy) return probeKillMessage(name, instance.unhealthy);
   if (record.stage === "active" && lostSandbox(record, instance))
     return `Stopping container ${name}: its sandbox has ended`;
   return `Stopping container ${name}`;

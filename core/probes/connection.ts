@@ -33,8 +33,7 @@ export async function withConnection<T>(
   const host = await addressOf(endpoint.host);
   signal.throwIfAborted();
   const connection = await runtime.dial({ ...endpoint, host, signal }).catch((error: unknown) => {
-    const fault = PEER_FAULTS[codeOf(error) ?? ""];
-    throw fault ? new NoResponse(`dial tcp ${hostAndPort({ ...endpoint, host })}: connect: ${fault}`) : error;
+    throw peerFault(error, `dial tcp ${hostAndPort({ ...endpoint, host })}: connect: `) ?? error;
   });
   const broken = Promise.withResolvers<never>();
   const onAbort = (): void => broken.reject(signal.reason);
@@ -52,7 +51,13 @@ export async function withConnection<T>(
 /** For an error on an open connection. A Failure comes from the engine that carries it, not from the peer. */
 export function asNoResponse(error: unknown): Error {
   if (error instanceof Failure || error instanceof NoResponse) return error;
-  return new NoResponse(PEER_FAULTS[codeOf(error) ?? ""] ?? messageOf(error), { cause: error });
+  return peerFault(error) ?? new NoResponse(messageOf(error), { cause: error });
+}
+
+function peerFault(cause: unknown, prefix = ""): NoResponse | undefined {
+  const errno = codeOf(cause) ?? "";
+  const code = errno === "ECONNREFUSED" ? "connection-refused" : undefined;
+  return PEER_FAULTS[errno] ? new NoResponse(prefix + PEER_FAULTS[errno], { cause, code }) : undefined;
 }
 
 /** A name is looked up on the node, as the kubelet does. */

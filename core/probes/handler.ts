@@ -13,10 +13,21 @@ export interface ProbeResult extends Pick<ProbeOutcome, "result" | "output"> {
   suspect?: boolean;
   /** The body of a failed HTTP reply. It may hold anything, so it stays out of events and status. */
   body?: string;
+  code?: NoResponseCode;
 }
 
+/** The causes that `podwright probe` has advice for. */
+export type NoResponseCode = "connection-refused" | "not-tls";
+
 /** The container was asked and did not answer as it should. Any other error means that it could not be asked. */
-export class NoResponse extends Error {}
+export class NoResponse extends Error {
+  readonly code?: NoResponseCode;
+
+  constructor(message: string, options?: ErrorOptions & { code?: NoResponseCode }) {
+    super(message, options);
+    this.code = options?.code;
+  }
+}
 
 /** Servers tell probes from real traffic by these, so they are the kubelet's. */
 export const PROBE_USER_AGENT = "kube-probe/1.34";

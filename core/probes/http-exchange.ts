@@ -21,7 +21,11 @@ export interface HttpReply {
 }
 
 /** The server answered a TLS handshake with something else. */
-export class NotTls extends NoResponse {}
+export class NotTls extends NoResponse {
+  constructor() {
+    super("http: server gave HTTP response to HTTPS client", { code: "not-tls" });
+  }
+}
 
 const MAX_HEADER_BYTES = 1024 * 1024;
 const FORBIDDEN_IN_HTTP2 = ["connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"];
@@ -67,7 +71,7 @@ export async function getSecure(connection: Duplex, host: string, request: HttpR
     secured.once("secureConnect", resolve);
     secured.on("error", (error) => {
       const plain = /WRONG_VERSION_NUMBER/.test(codeOf(error) ?? "");
-      reject(plain ? new NotTls("http: server gave HTTP response to HTTPS client") : asNoResponse(error));
+      reject(plain ? new NotTls() : asNoResponse(error));
     });
   });
   return secured.alpnProtocol === "h2" ? getHttp2(secured, request) : getPlain(secured, request);

@@ -66,7 +66,7 @@ async function findInTime(
     return await withDeadline(clock, { what: "the probe", timeoutMs, signal }, attempt);
   } catch (error) {
     if (signal?.aborted || isFailure(error, "no-engine")) throw error;
-    if (error instanceof NoResponse) return { result: "failure", output: error.message };
+    if (error instanceof NoResponse) return { result: "failure", output: error.message, code: error.code };
     if (!(error instanceof TimeoutError)) return { result: "error", output: messageOf(error) };
     if (!engineAnswered) throw engineStalled();
     return { result: "failure", output: timeoutMessage(probe, target, formatDuration(timeoutMs)) };

@@ -1,6 +1,6 @@
 import { type Cancel, SECOND } from "../lib/clock";
 import { truncate } from "../lib/text";
-import type { EventNote } from "../model/event";
+import { type EventNote, probeMessage } from "../model/event";
 import type { Probe } from "../model/pod";
 import type { ProbeAssignment, ProbeOutcome, ProbeState, ProbeType } from "../model/probe";
 import { probeSettings } from "../podspec/probe-settings";
@@ -15,7 +15,6 @@ export interface ProbeOptions extends HandlerTools {
 }
 
 const TRIES_ON_ERROR = 3;
-const TITLES: Record<ProbeType, string> = { startup: "Startup", liveness: "Liveness", readiness: "Readiness" };
 
 /** Runs one probe of one container, until it is stopped or has nothing more to say. */
 export class ProbeWorker {
@@ -82,15 +81,16 @@ export class ProbeWorker {
     if (result === "failure" && streak >= failureThreshold) verdict = false;
     this.#state = { ...this.#state, verdict, last, streak };
 
-    this.options.onOutcome(this.assignment.type, last);
-    if (result === "failure") this.#warn("Unhealthy", `failed: ${last.output}`);
-    else if (result === "error") this.#warn("Unhealthy", `errored and resulted in unknown state: ${last.output}`);
-    else if (suspect) this.#warn("ProbeWarning", `warning: ${last.output}`);
+    const { type } = this.assignment;
+    this.options.onOutcome(type, last);
+    if (result === "failure") this.#warn("Unhealthy", probeMessage(type, "failed", last.output));
+    else if (result === "error")
+      this.#warn("Unhealthy", probeMessage(type, "errored and resulted in unknown state", last.output));
+    else if (suspect) this.#warn("ProbeWarning", probeMessage(type, "warning", last.output));
   }
 
-  #warn(reason: string, text: string): void {
-    const { type, container } = this.assignment;
-    const message = `${TITLES[type]} probe ${text}`;
+  #warn(reason: string, message: string): void {
+    const { container } = this.assignment;
     this.options.onEvent(this.podUid, { type: "Warning", reason, message, container: container.name });
   }
 }

@@ -11,13 +11,21 @@ export type RecordEvent = (pod: Pod, note: EventNote) => void;
 
 /** Each event becomes a line of the log and an entry in the store. */
 export function eventRecorder({ store, clock, logger }: { store: Store; clock: Clock; logger: Logger }): RecordEvent {
-  return ({ metadata }, note) => {
+  return ({ metadata }, { code, ...note }) => {
     const { type, reason, container } = note;
     const message = truncate(note.message, MAX_MESSAGE_LENGTH);
     logger[type === "Warning" ? "warn" : "info"](message, { pod: fullName(metadata), container, reason });
     const subject = { podUid: metadata.uid, namespace: metadata.namespace, podName: metadata.name };
     try {
-      store.addEvent({ ...note, ...subject, message, count: 1, firstAt: clock.now(), lastAt: clock.now() });
+      store.addEvent({
+        ...note,
+        ...subject,
+        message,
+        count: 1,
+        firstAt: clock.now(),
+        lastAt: clock.now(),
+        ...(code && { code }),
+      });
     } catch {
       // It is in the log, and PodRecords reports a failing store.
     }

@@ -1,7 +1,7 @@
 import { SECOND, withDeadline } from "../lib/clock";
 import { Failure } from "../lib/errors";
 import { parseContainerID } from "../model/container-id";
-import { allContainerStatuses, allContainers, type Probe } from "../model/pod";
+import { allContainerStatuses, containerNamed, type Probe } from "../model/pod";
 import type { HandlerTarget } from "../model/probe";
 import type { NodeView, PodLocator, PodView } from "../model/view";
 import { withConnection } from "../probes/connection";
@@ -24,12 +24,7 @@ export function probeTrial({ locate, ...tools }: HandlerTools & { locate: PodLoc
 }
 
 function targetIn({ pod, sandbox }: PodView, name: string): HandlerTarget {
-  const containers = allContainers(pod);
-  const container = containers.find((each) => each.name === name);
-  if (!container) {
-    const names = containers.map((each) => each.name).join(", ");
-    throw new Failure("not-found", `pod ${pod.metadata.name} has no container "${name}". It has: ${names}.`);
-  }
+  const container = containerNamed(pod, name);
   const status = allContainerStatuses(pod.status).find((each) => each.name === name);
   const id = status?.state?.running && parseContainerID(status.containerID ?? "");
   if (!id || !sandbox) throw new Failure("failed", `container ${name} is not running, so it cannot be probed`);
@@ -40,14 +35,14 @@ async function hintFor(
   tools: HandlerTools,
   probe: Probe,
   target: HandlerTarget,
-  { result, output }: ProbeResult,
+  { result, output, code }: ProbeResult,
 ): Promise<string | undefined> {
   if (probe.exec) {
     const missing = result === "error" && /executable file not found|no such file/.test(output);
     return missing ? "The image has no such command. It is run without a shell: for a script, use sh -c." : undefined;
   }
-  if (output.endsWith("connection refused")) return refusalHint(tools, probe, target);
-  if (output.endsWith("HTTP response to HTTPS client")) return "The server speaks plain HTTP. Use scheme: HTTP.";
+  if (code === "connection-refused") return refusalHint(tools, probe, target);
+  if (code === "not-tls") return "The server speaks plain HTTP. Use scheme: HTTP.";
   return undefined;
 }
 
