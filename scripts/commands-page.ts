@@ -1,8 +1,9 @@
 // `npm run docs`: rewrites the generated part of docs/commands.md from the command table.
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { type Command, type Flag, type Flags, hintOf } from "../cli/args/command";
+import { type Command, hintOf } from "../cli/args/command";
 import { allCommands } from "../cli/args/command-table";
+import type { Flag, Flags } from "../cli/args/flag";
 import { settableFlags, variableOf } from "../cli/args/settings";
 import { commonFlags } from "../cli/flags/common";
 import { say } from "../cli/output";

@@ -1,24 +1,10 @@
 import { parseArgs } from "node:util";
 import { type ArgsDef, type CommandDef, defineCommand } from "citty";
 import { parseDuration } from "../../core/lib/duration";
-import { Failure } from "../../core/lib/errors";
+import { Failure, flagError } from "../../core/lib/errors";
 import { nearest } from "../../core/lib/text";
-import { type Configurable, findSettings, PATHS, type Settings, withOrigin } from "./settings";
-
-/** A `list` may be repeated. Flags that take a value arrive as text: see the `*Flag` functions. */
-export interface Flag {
-  type: "boolean" | "string" | "list";
-  description: string;
-  short?: string;
-  /** The value's name in the help. FILE, DIR and PROGRAM also mark it as a path, for --config and completion. */
-  hint?: string;
-  choices?: readonly string[];
-  default?: string | boolean;
-  /** Another program's variable that sets it when PODWRIGHT_NAME_OF_THE_FLAG does not. */
-  env?: string;
-}
-
-export type Flags = Record<string, Flag>;
+import type { Flag, FlagSettings, Flags } from "./flag";
+import { type Configurable, findSettings, PATHS, withOrigin } from "./settings";
 
 type TextOf<F extends Flag> = F extends { choices: readonly (infer Choice)[] } ? Choice : string;
 type ValueOf<F extends Flag> = F["type"] extends "boolean"
@@ -77,7 +63,7 @@ export async function configuredInvocation<F extends Flags>(
   command: Configurable & { flags: F },
   args: string[],
   env = process.env,
-): Promise<{ invocation: Invocation<F>; settings: Settings }> {
+): Promise<{ invocation: Invocation<F>; settings: FlagSettings }> {
   const { given, positionals, rest } = readArguments(command.flags, args);
   const settings = await findSettings(command, given, env);
   const paths = positionals.length > 0 || rest?.length ? undefined : settings.get(PATHS)?.texts;
@@ -139,7 +125,7 @@ function textOf(flags: Flags, token: { name: string; rawName: string; value?: st
 function flagValue(name: string, flag: Flag, texts: string[]): boolean | string | string[] | undefined {
   const choices = flag.type === "boolean" ? ["true", "false"] : flag.choices;
   const wrong = texts.find((text) => choices && !choices.includes(text));
-  if (wrong !== undefined) throw new Failure("usage", `--${name} is one of ${choices?.join(", ")}, not "${wrong}"`);
+  if (wrong !== undefined) throw flagError(`--${name}`, `is one of ${choices?.join(", ")}, not "${wrong}"`);
   if (flag.type === "list") return texts;
   const last = texts.at(-1);
   if (flag.type === "boolean") return last === undefined ? flag.default === true : last === "true";
@@ -153,14 +139,13 @@ export function hintOf(flag: Flag): string {
 /** Milliseconds. */
 export function durationFlag(name: string, text: string, minimumMs = 0): number {
   const ms = parseDuration(text);
-  if (ms === undefined)
-    throw new Failure("usage", `--${name} takes a duration such as 30s, 5m or 1h30m, not "${text}"`);
-  if (ms < minimumMs) throw new Failure("usage", `--${name} must be at least ${minimumMs / 1000}s, not "${text}"`);
+  if (ms === undefined) throw flagError(`--${name}`, `takes a duration such as 30s, 5m or 1h30m, not "${text}"`);
+  if (ms < minimumMs) throw flagError(`--${name}`, `must be at least ${minimumMs / 1000}s, not "${text}"`);
   return ms;
 }
 
 export function integerFlag(name: string, text: string, minimum = 0): number {
   const value = /^-?\d+$/.test(text) ? Number(text) : Number.NaN;
   if (Number.isSafeInteger(value) && value >= minimum) return value;
-  throw new Failure("usage", `--${name} takes a whole number of ${minimum} or more, not "${text}"`);
+  throw flagError(`--${name}`, `takes a whole number of ${minimum} or more, not "${text}"`);
 }

@@ -1,22 +1,21 @@
 import { dirname, resolve } from "node:path";
 import { Failure } from "../../core/lib/errors";
 import { didYouMean, ManifestError, quoted } from "../../core/manifests/diagnostics";
+import { decode } from "../../core/manifests/yaml/decode";
+import { parseDocuments } from "../../core/manifests/yaml/parse";
 import type { Node } from "../../core/manifests/yaml/tree";
 import { describeFileError, readManifestBytes } from "../../core/sources/manifest-files";
-import type { Flag, Flags } from "./command";
-import type { Settings } from "./settings";
+import type { Flag, FlagSettings, Flags } from "./flag";
 
 const MAX_BYTES = 2 ** 20;
 
 type Entries = Iterable<[name: string, { line: number; node: Node }]>;
 
 /** Reads the keys that are in `flags`. With `whole`, any other key is an error. */
-export async function readConfigFile(path: string, flags: Flags, whole: boolean): Promise<Settings> {
+export function readConfigFile(path: string, flags: Flags, whole: boolean): FlagSettings {
   try {
-    const settings: Settings = new Map();
-    const bytes = readBytes(path);
-    const entries = (whole ? undefined : skim(bytes, Object.keys(flags))) ?? (await entriesOf(bytes));
-    for (const [name, { line, node }] of entries) {
+    const settings: FlagSettings = new Map();
+    for (const [name, { line, node }] of entriesOf(readBytes(path))) {
       const flag = Object.hasOwn(flags, name) ? flags[name] : undefined;
       if (flag) settings.set(name, { texts: textsOf(name, flag, node, dirname(path)), origin: `${path}:${line}` });
       else if (whole) {
@@ -47,34 +46,7 @@ function readBytes(path: string): Uint8Array {
   }
 }
 
-/**
- * Loading the full parser would slow a short command by a third. Bun's own knows no lines and reads 007 as 7, so it will
- * do only where each wanted key begins one line, and its value is text.
- */
-function skim(bytes: Uint8Array, names: string[]): Entries | undefined {
-  const source = Buffer.from(bytes).toString();
-  let document: unknown;
-  try {
-    document = Bun.YAML.parse(source);
-  } catch {
-    return undefined;
-  }
-  if (typeof document !== "object" || !document || Array.isArray(document)) return undefined;
-  const keys = source.split("\n").map((line) => /^\s*"?([\w-]+)"?:/.exec(line)?.[1]);
-  const entries = new Map<string, { line: number; node: Node }>();
-  for (const [name, text] of Object.entries(document).filter(([key]) => names.includes(key))) {
-    const line = keys.indexOf(name) + 1;
-    if (typeof text !== "string" || line === 0 || keys.includes(name, line)) return undefined;
-    entries.set(name, { line, node: { kind: "scalar", line, value: text, text, quoted: true } });
-  }
-  return entries;
-}
-
-async function entriesOf(bytes: Uint8Array): Promise<Entries> {
-  const [{ decode }, { parseDocuments }] = await Promise.all([
-    import("../../core/manifests/yaml/decode"),
-    import("../../core/manifests/yaml/parse"),
-  ]);
+function entriesOf(bytes: Uint8Array): Entries {
   const [document, second] = parseDocuments(decode(bytes));
   if (!document) return [];
   if (second)

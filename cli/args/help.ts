@@ -1,5 +1,6 @@
 import { commonFlags } from "../flags/common";
-import { type Command, type Flag, type Flags, type Help, hintOf } from "./command";
+import { type Command, type Help, hintOf } from "./command";
+import type { Flag, Flags } from "./flag";
 import { variableOf } from "./settings";
 
 const WIDEST = 110;

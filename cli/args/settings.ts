@@ -1,16 +1,7 @@
 import { Failure, isFailure } from "../../core/lib/errors";
 import { nearest } from "../../core/lib/text";
 import { complain } from "../output";
-import type { Flags } from "./command";
-
-/** A value for a flag that was not typed. */
-export interface Setting {
-  texts: string[];
-  /** A variable's name, or FILE:LINE. */
-  origin: string;
-}
-
-export type Settings = Map<string, Setting>;
+import type { FlagSettings, Flags } from "./flag";
 
 export interface Configurable {
   flags: Flags;
@@ -45,13 +36,12 @@ export async function findSettings(
   command: Configurable,
   typed: Map<string, string[]>,
   env = process.env,
-): Promise<Settings> {
+): Promise<FlagSettings> {
   const flags = settableFlags(command);
   const whole = command.configured === "all";
   const file = typed.get("config")?.at(-1) ?? env[variableOf("config")];
-  const settings: Settings = file
-    ? await (await import("./config-file")).readConfigFile(file, flags, whole)
-    : new Map();
+  // The YAML library is slow to load, so it waits for a file.
+  const settings: FlagSettings = file ? (await import("./config-file")).readConfigFile(file, flags, whole) : new Map();
   for (const [name, flag] of Object.entries(flags)) {
     const origin = [variableOf(name), flag.env].find((variable) => variable && env[variable]);
     const text = origin && env[origin];
@@ -75,12 +65,14 @@ function warnOfSlips(known: string[], env: NodeJS.ProcessEnv): void {
 }
 
 /** Commands check their own values, and name the flag when one is wrong. This adds where that flag was set. */
-export function withOrigin(error: unknown, settings: Settings): unknown {
+export function withOrigin(error: unknown, settings: FlagSettings): unknown {
   if (!isFailure(error, "usage")) return error;
-  for (const { 1: name = "", index } of error.message.matchAll(/--([a-z][a-z0-9-]*)/g)) {
-    const origin = settings.get(name)?.origin;
+  for (const flag of error.flags ?? []) {
+    const origin = settings.get(flag.slice("--".length))?.origin;
     if (!origin) continue;
-    const message = index === 0 ? `${origin}: ${error.message}` : `${error.message}\n--${name} is set by ${origin}.`;
+    const message = error.message.startsWith(flag)
+      ? `${origin}: ${error.message}`
+      : `${error.message}\n${flag} is set by ${origin}.`;
     return new Failure("usage", message, { cause: error });
   }
   return error;

@@ -1,7 +1,8 @@
 import { sleep, systemClock, timestamp } from "../../core/lib/clock";
 import { Failure, messageOf } from "../../core/lib/errors";
 import { PROBE_TYPES } from "../../core/model/probe";
-import { defineSubcommand, durationFlag, type Flags, type FlagValues } from "../args/command";
+import { defineSubcommand, durationFlag, type FlagValues } from "../args/command";
+import type { Flags } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { watchEnd } from "../interruption";
 import { withNode } from "../open-node";

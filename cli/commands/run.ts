@@ -2,12 +2,13 @@ import { resolve } from "node:path";
 import { startNode } from "../../core/agent/start-node";
 import { prepareStateFolder, stateFolderPath } from "../../core/host/state-folder";
 import { type Cancel, SECOND, sleep, systemClock } from "../../core/lib/clock";
-import { Failure, messageOf } from "../../core/lib/errors";
+import { Failure, flagError, messageOf } from "../../core/lib/errors";
 import { readManifest } from "../../core/manifests/read";
 import type { Followed } from "../../core/sources/sources";
 import { tryLock } from "../../core/store/lock";
 import { agentLogger } from "../agent-log";
-import { defineSubcommand, durationFlag, type Flags, type FlagValues } from "../args/command";
+import { defineSubcommand, durationFlag, type FlagValues } from "../args/command";
+import type { Flags } from "../args/flag";
 import { commonFlags } from "../flags/common";
 import { joinFlags, joinOptions } from "../flags/join";
 import { nodeFlags, nodeSettings, readingOptions } from "../flags/node";
@@ -112,12 +113,12 @@ function followedBy(flags: FlagValues<typeof runFlags>, paths: string[]): Follow
   for (const path of paths) {
     if (path === "-") throw new Failure("usage", "run cannot follow stdin. Use `podwright sync -` for that.");
     if (path === "") throw new Failure("usage", "a PATH is empty. For the current folder, write a dot.");
-    if (/^https?:\/\//.test(path)) throw new Failure("usage", "a URL goes after --manifest-url");
+    if (/^https?:\/\//.test(path))
+      throw new Failure("usage", "a URL goes after --manifest-url", { flags: ["--manifest-url"] });
   }
   const urls = flags["manifest-url"].map(manifestUrl);
   const headers = flags["manifest-url-header"].map(header);
-  if (headers.length > 0 && urls.length === 0)
-    throw new Failure("usage", "--manifest-url-header needs a --manifest-url");
+  if (headers.length > 0 && urls.length === 0) throw flagError("--manifest-url-header", "needs a --manifest-url");
   const options = readingOptions(flags);
   return {
     paths: [...new Set(paths.map((path) => resolve(path)))],
@@ -134,11 +135,11 @@ function followedBy(flags: FlagValues<typeof runFlags>, paths: string[]): Follow
 function manifestUrl(text: string): URL {
   const url = URL.parse(text);
   if (url?.protocol === "http:" || url?.protocol === "https:") return url;
-  throw new Failure("usage", "--manifest-url takes a URL that begins with http:// or https://");
+  throw flagError("--manifest-url", "takes a URL that begins with http:// or https://");
 }
 
 function header(text: string): [name: string, value: string] {
   const [, name, value] = /^([\w!#$%&'*+.^`|~-]+)\s*:([\t\x20-\x7e]*)$/.exec(text) ?? [];
   if (name !== undefined && value !== undefined) return [name.toLowerCase(), value.trim()];
-  throw new Failure("usage", "--manifest-url-header takes NAME:VALUE on one line, in printable ASCII");
+  throw flagError("--manifest-url-header", "takes NAME:VALUE on one line, in printable ASCII");
 }

@@ -1,6 +1,7 @@
 import { systemClock } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
-import { defineSubcommand, type Flags, type FlagValues } from "../args/command";
+import { defineSubcommand, type FlagValues } from "../args/command";
+import type { Flags } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { watchEnd } from "../interruption";
 import { withNode } from "../open-node";

@@ -1,8 +1,9 @@
 import { SECOND, systemClock, withDeadline } from "../../core/lib/clock";
 import { allContainers } from "../../core/model/pod";
 import type { Snapshot } from "../../core/model/view";
-import { type Command, configuredInvocation, type Flag, type Flags, type Invocation } from "../args/command";
+import { type Command, configuredInvocation, type Invocation } from "../args/command";
 import { allCommands, COMMANDS, commandIndex } from "../args/command-table";
+import type { Flag, Flags } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { withNode } from "../open-node";
 import { findPod } from "../pod-names";

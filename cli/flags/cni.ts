@@ -1,7 +1,8 @@
 import { resolve } from "node:path";
-import { Failure } from "../../core/lib/errors";
+import { flagError } from "../../core/lib/errors";
 import type { CniFolders } from "../../core/model/node";
-import type { Flags, FlagValues } from "../args/command";
+import type { FlagValues } from "../args/command";
+import type { Flags } from "../args/flag";
 
 /** Where the plugins' own releases, Debian and Fedora put them. */
 const USUAL_BIN_DIRS = ["/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"];
@@ -25,10 +26,10 @@ export function cniOptions(flags: FlagValues<typeof cniFlags>): CniFolders | und
   const binDirs = flags["cni-bin-dir"].flatMap((list) => list.split(/[,:]/));
   if (confDir === undefined) {
     if (binDirs.length === 0) return undefined;
-    throw new Failure("usage", "--cni-bin-dir needs a --cni-conf-dir, such as /etc/cni/net.d");
+    throw flagError("--cni-bin-dir", "needs a --cni-conf-dir, such as /etc/cni/net.d");
   }
-  if (confDir === "") throw new Failure("usage", "--cni-conf-dir takes a folder, such as /etc/cni/net.d");
-  if (binDirs.includes("")) throw new Failure("usage", "--cni-bin-dir takes folders, such as /opt/cni/bin");
+  if (confDir === "") throw flagError("--cni-conf-dir", "takes a folder, such as /etc/cni/net.d");
+  if (binDirs.includes("")) throw flagError("--cni-bin-dir", "takes folders, such as /opt/cni/bin");
   return {
     confDir: resolve(confDir),
     binDirs: binDirs.length > 0 ? binDirs.map((folder) => resolve(folder)) : USUAL_BIN_DIRS,

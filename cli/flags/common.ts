@@ -1,4 +1,5 @@
-import type { Flags, FlagValues } from "../args/command";
+import type { FlagValues } from "../args/command";
+import type { Flags } from "../args/flag";
 
 /** The flags of every command. */
 export const commonFlags = {

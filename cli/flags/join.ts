@@ -1,7 +1,8 @@
 import { resolve } from "node:path";
 import type { NodeOptions } from "../../core/agent/start-node";
-import { Failure } from "../../core/lib/errors";
-import type { Flags, FlagValues } from "../args/command";
+import { flagError } from "../../core/lib/errors";
+import type { FlagValues } from "../args/command";
+import type { Flags } from "../args/flag";
 import { registrationFlags, registrationOptions } from "./registration";
 import { servingFlags, servingOptions } from "./serving";
 
@@ -23,10 +24,10 @@ const NEED_A_CLUSTER = [
 export function joinOptions(flags: FlagValues<typeof joinFlags>): Pick<NodeOptions, "cluster" | "serving"> {
   const { kubeconfig } = flags;
   const [registration, serving] = [registrationOptions(flags), servingOptions(flags)];
-  if (kubeconfig === "") throw new Failure("usage", "--kubeconfig is empty. It takes a file's path.");
+  if (kubeconfig === "") throw flagError("--kubeconfig", "is empty. It takes a file's path.");
   if (kubeconfig && serving)
     return { serving, cluster: { kubeconfig: resolve(kubeconfig), registration, port: serving.port } };
   const stray = NEED_A_CLUSTER.find((name) => flags[name]?.length);
-  if (stray) throw new Failure("usage", `--${stray} needs --kubeconfig`);
+  if (stray) throw flagError(`--${stray}`, "needs --kubeconfig");
   return { serving };
 }

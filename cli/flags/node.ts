@@ -1,10 +1,11 @@
 import { isIP } from "node:net";
 import type { NodeOptions } from "../../core/agent/start-node";
 import { SECOND } from "../../core/lib/clock";
-import { Failure } from "../../core/lib/errors";
+import { flagError } from "../../core/lib/errors";
 import { POLICY_SOURCES, type Policy, type PolicySource } from "../../core/model/policy";
 import { parseQuantity } from "../../core/model/quantity";
-import { durationFlag, type Flags, type FlagValues, integerFlag } from "../args/command";
+import { durationFlag, type FlagValues, integerFlag } from "../args/command";
+import type { Flags } from "../args/flag";
 import { cniFlags, cniOptions } from "./cni";
 import { type CommonFlags, namespaceOf } from "./common";
 import { items, nodeLabels, registrationFlags } from "./registration";
@@ -150,7 +151,7 @@ function sourceList(name: string, text: string): PolicySource[] {
     const wanted = word.trim();
     const sources = POLICY_SOURCES.filter((source) => wanted === source || wanted === "*");
     if (sources.length > 0 || wanted === "" || wanted === "none") return sources;
-    throw new Failure("usage", `--${name} takes a list of ${POLICY_SOURCES.join(", ")}, or * or none, not "${wanted}"`);
+    throw flagError(`--${name}`, `takes a list of ${POLICY_SOURCES.join(", ")}, or * or none, not "${wanted}"`);
   });
 }
 
@@ -167,33 +168,30 @@ function reservation(name: string, text = ""): Policy["reserved"]["system"] {
       const [, resource = "", quantity = ""] = /^\s*([^=]*)=(.*?)\s*$/.exec(pair) ?? [];
       const [known, amount] = [RESERVABLE.get(resource), parseQuantity(quantity)];
       if (known && amount !== undefined && amount >= 0) return [known.field, Math.round(amount * known.scale)];
-      throw new Failure(
-        "usage",
-        `--${name} takes amounts such as cpu=500m,memory=1Gi,ephemeral-storage=5Gi, not "${pair}"`,
-      );
+      throw flagError(`--${name}`, `takes amounts such as cpu=500m,memory=1Gi,ephemeral-storage=5Gi, not "${pair}"`);
     }),
   );
 }
 
 function address(name: string, text: string): string {
   if (isIP(text)) return text;
-  throw new Failure("usage", `--${name} takes an IP address, not "${text}"`);
+  throw flagError(`--${name}`, `takes an IP address, not "${text}"`);
 }
 
 function domain(text: string): string {
   if (/^[a-z0-9]([a-z0-9.-]*[a-z0-9])?\.?$/.test(text)) return text.replace(/\.$/, "");
-  throw new Failure("usage", `--cluster-domain takes a domain such as cluster.local, not "${text}"`);
+  throw flagError("--cluster-domain", `takes a domain such as cluster.local, not "${text}"`);
 }
 
 function logSize(text: string): number {
   const bytes = parseQuantity(text);
   if (bytes !== undefined && bytes >= SMALLEST_LOG_BYTES) return Math.ceil(bytes);
-  throw new Failure("usage", `--container-log-max-size takes a size of 1Ki or more, such as 10Mi, not "${text}"`);
+  throw flagError("--container-log-max-size", `takes a size of 1Ki or more, such as 10Mi, not "${text}"`);
 }
 
 /** How manifests are read. The namespace is for objects that name none. */
 export function readingOptions(flags: NodeFlags): { namespace: string; validate: NodeFlags["validate"] } {
   const namespace = namespaceOf(flags);
   if (/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(namespace)) return { namespace, validate: flags.validate };
-  throw new Failure("usage", `--namespace takes up to 63 lower-case letters, digits and "-", not "${namespace}"`);
+  throw flagError("--namespace", `takes up to 63 lower-case letters, digits and "-", not "${namespace}"`);
 }

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { Failure } from "../../core/lib/errors";
+import { Failure, flagError } from "../../core/lib/errors";
 import { LABEL_VALUE, QUALIFIED_NAME, type TextRule } from "../../core/manifests/checks/rules";
 import {
   CLOUD_PROVIDERS,
@@ -8,7 +8,8 @@ import {
   type ReaperOptions,
   type Taint,
 } from "../../core/model/registration";
-import type { Flags, FlagValues } from "../args/command";
+import type { FlagValues } from "../args/command";
+import type { Flags } from "../args/flag";
 
 export const registrationFlags = {
   "register-node": {
@@ -55,12 +56,16 @@ export function registrationOptions(flags: Values): NodeRegistration {
   if (zone) check("--zone", zone, LABEL_VALUE);
   if (region) check("--region", region, LABEL_VALUE);
   if (providerID && !/^[^\s\p{Cc}]+$/u.test(providerID))
-    throw usage("--provider-id takes one word, such as aws:///eu-west-1a/i-0123456789abcdef0");
+    throw flagError("--provider-id", "takes one word, such as aws:///eu-west-1a/i-0123456789abcdef0");
   const taints = items(flags["register-with-taints"]).map(taint);
   const repeated = taints.find((a, at) => taints.findIndex((b) => a.key === b.key && a.effect === b.effect) < at);
-  if (repeated) throw usage(`--register-with-taints has ${repeated.key}:${repeated.effect} twice. Keep one.`);
+  if (repeated) throw flagError("--register-with-taints", `has ${repeated.key}:${repeated.effect} twice. Keep one.`);
   if (taints.length > 0 && !register)
-    throw usage("a node may set taints only as it creates its Node. With --register-node=false, use `kubectl taint`.");
+    throw new Failure(
+      "usage",
+      "a node may set taints only as it creates its Node. With --register-node=false, use `kubectl taint`.",
+      { flags: ["--register-node"] },
+    );
   return {
     register,
     labels: nodeLabels(flags["node-labels"]),
@@ -81,13 +86,15 @@ export function items(lists: string[]): string[] {
 
 function label(text: string): [key: string, value: string] {
   const [, key, value] = /^([^=]*)=(.*)$/s.exec(text) ?? [];
-  if (key === undefined || value === undefined) throw usage(`--node-labels takes KEY=VALUE, not "${text}"`);
-  check("--node-labels: the key", key, QUALIFIED_NAME);
-  check("--node-labels: the value", value, LABEL_VALUE);
+  if (key === undefined || value === undefined) throw flagError("--node-labels", `takes KEY=VALUE, not "${text}"`);
+  check("--node-labels", key, QUALIFIED_NAME, "key");
+  check("--node-labels", value, LABEL_VALUE, "value");
   if (/^(.*\.)?(kubernetes|k8s)\.io\//.test(key) && !OWN_LABELS.some((allowed) => allowed.test(key))) {
-    throw usage(
+    throw new Failure(
+      "usage",
       `--node-labels: a cluster does not let a node give itself "${key}". Use a prefix of your own or ` +
         `node.kubernetes.io/, or have an administrator run \`kubectl label node NAME ${text}\`.`,
+      { flags: ["--node-labels"] },
     );
   }
   return [key, value];
@@ -96,18 +103,18 @@ function label(text: string): [key: string, value: string] {
 function taint(text: string): Taint {
   const [, key, value, effect = ""] = /^([^=:]*)(?:=([^:]*))?:(.*)$/s.exec(text) ?? [];
   if (key === undefined || !EFFECTS.includes(effect))
-    throw usage(`--register-with-taints takes KEY[=VALUE]:${EFFECTS.join("|")}, not "${text}"`);
-  check("--register-with-taints: the key", key, QUALIFIED_NAME);
-  if (value) check("--register-with-taints: the value", value, LABEL_VALUE);
+    throw flagError("--register-with-taints", `takes KEY[=VALUE]:${EFFECTS.join("|")}, not "${text}"`);
+  check("--register-with-taints", key, QUALIFIED_NAME, "key");
+  if (value) check("--register-with-taints", value, LABEL_VALUE, "value");
   return { key, value: value || undefined, effect };
 }
 
 function cloudOptions({ "cloud-provider": provider, "cloud-metadata-url": text }: Values): CloudOptions | undefined {
   if (text === undefined) return provider && { provider };
-  if (!provider) throw usage("--cloud-metadata-url needs a --cloud-provider");
+  if (!provider) throw flagError("--cloud-metadata-url", "needs a --cloud-provider");
   const url = URL.parse(text);
   if (url?.protocol !== "http:" || url.username || url.password || url.search || url.hash)
-    throw usage("--cloud-metadata-url takes an address such as http://127.0.0.1:8080, with no login or query");
+    throw flagError("--cloud-metadata-url", "takes an address such as http://127.0.0.1:8080, with no login or query");
   return { provider, metadataUrl: url.href };
 }
 
@@ -115,19 +122,23 @@ function reaperOptions(flags: Values): ReaperOptions | undefined {
   const { "node-reaper-kubeconfig": kubeconfig, "instance-exists-command": program } = flags;
   if (kubeconfig === undefined && program === undefined) return undefined;
   if (!kubeconfig || !program)
-    throw usage("--node-reaper-kubeconfig and --instance-exists-command work only together. Give both, or neither.");
+    throw flagError(
+      "--node-reaper-kubeconfig",
+      "and --instance-exists-command work only together. Give both, or neither.",
+      "--instance-exists-command",
+    );
   const command = Bun.which(program.includes("/") ? resolve(program) : program);
   if (command) return { kubeconfig: resolve(kubeconfig), command };
-  throw usage(
+  throw new Failure(
+    "usage",
     `--instance-exists-command: "${program}" is not a program that can be run. ` +
       "No shell reads it: put a command with arguments into an executable script.",
+    { flags: ["--instance-exists-command"] },
   );
 }
 
-function check(what: string, text: string, rule: TextRule): void {
-  if (!rule.test(text)) throw usage(`${what} "${text}" is not valid. Use ${rule.wanted}.`);
-}
-
-function usage(message: string): Failure {
-  return new Failure("usage", message);
+function check(flag: string, text: string, rule: TextRule, part?: "key" | "value"): void {
+  if (rule.test(text)) return;
+  const subject = part ? `${flag}: the ${part}` : flag;
+  throw new Failure("usage", `${subject} "${text}" is not valid. Use ${rule.wanted}.`, { flags: [flag] });
 }

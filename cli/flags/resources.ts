@@ -1,7 +1,8 @@
-import { Failure } from "../../core/lib/errors";
+import { type Failure, flagError } from "../../core/lib/errors";
 import { truncate } from "../../core/lib/text";
 import type { ImageCollection, Policy } from "../../core/model/policy";
-import { durationFlag, type Flags, type FlagValues } from "../args/command";
+import { durationFlag, type FlagValues } from "../args/command";
+import type { Flags } from "../args/flag";
 
 const LOW_THRESHOLD_GAP = 5;
 const DEFAULT_MINIMUM_AGE = "2m";
@@ -46,8 +47,7 @@ export function resourcePolicy(flags: ResourceFlags): Pick<Policy, "cgroups" | "
 
 function cgroupName(flag: string, text: string | undefined): string | undefined {
   if (text === undefined) return undefined;
-  const refuse = (rule: string): Failure =>
-    new Failure("usage", `--${flag} takes ${rule}, not "${truncate(text, 80)}"`);
+  const refuse = (rule: string): Failure => flagError(`--${flag}`, `takes ${rule}, not "${truncate(text, 80)}"`);
   const parts = text.split("/").filter((part) => part !== "");
   if (!text.startsWith("/")) throw refuse('a cgroup\'s name that begins with "/", such as /system.slice');
   if (text.startsWith("/sys/fs/cgroup")) throw refuse("a cgroup's name as /proc/PID/cgroup has it, without its mount");
@@ -64,13 +64,17 @@ function imageCollection(flags: ResourceFlags): ImageCollection | undefined {
   if (high === undefined) {
     if (low === undefined && age === undefined) return undefined;
     const given = low === undefined ? "minimum-image-ttl-duration" : "image-gc-low-threshold";
-    throw new Failure("usage", `--${given} needs --image-gc-high-threshold, which turns image collection on`);
+    throw flagError(`--${given}`, "needs --image-gc-high-threshold, which turns image collection on");
   }
   const highPercent = percent("image-gc-high-threshold", high);
   const lowPercent =
     low === undefined ? Math.max(0, highPercent - LOW_THRESHOLD_GAP) : percent("image-gc-low-threshold", low);
   if (lowPercent > highPercent) {
-    throw new Failure("usage", `--image-gc-low-threshold must not be above --image-gc-high-threshold (${highPercent})`);
+    throw flagError(
+      "--image-gc-low-threshold",
+      `must not be above --image-gc-high-threshold (${highPercent})`,
+      "--image-gc-high-threshold",
+    );
   }
   const minimumAgeMs = durationFlag("minimum-image-ttl-duration", age ?? DEFAULT_MINIMUM_AGE);
   // As on the kubelet, 100 turns it off.
@@ -80,5 +84,5 @@ function imageCollection(flags: ResourceFlags): ImageCollection | undefined {
 function percent(flag: string, text: string): number {
   const value = /^\d+%?$/.test(text) ? Number.parseInt(text, 10) : Number.NaN;
   if (value <= 100) return value;
-  throw new Failure("usage", `--${flag} takes a whole percentage from 0 to 100, not "${text}"`);
+  throw flagError(`--${flag}`, `takes a whole percentage from 0 to 100, not "${text}"`);
 }

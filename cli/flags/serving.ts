@@ -1,8 +1,9 @@
 import { isIP } from "node:net";
 import { resolve } from "node:path";
-import { Failure } from "../../core/lib/errors";
+import { Failure, flagError } from "../../core/lib/errors";
 import type { ServingOptions } from "../../core/server/tls/listener";
-import type { Flags, FlagValues } from "../args/command";
+import type { FlagValues } from "../args/command";
+import type { Flags } from "../args/flag";
 
 const KUBELET_PORT = "10250";
 
@@ -33,24 +34,27 @@ export function servingOptions(flags: ServingFlags): ServingOptions | undefined 
   const joined = flags.kubeconfig !== undefined;
   if (!joined && flags.port === undefined) {
     const stray = (Object.keys(servingFlags) as (keyof ServingFlags)[]).find((name) => flags[name] !== undefined);
-    if (stray) throw new Failure("usage", `--${stray} needs --port or --kubeconfig`);
+    if (stray) throw flagError(`--${stray}`, "needs --port or --kubeconfig");
     return undefined;
   }
   const { port = KUBELET_PORT, address = "0.0.0.0" } = flags;
   if (!/^\d+$/.test(port) || Number(port) < 1 || Number(port) > 65_535) {
-    throw new Failure("usage", `--port takes a number from 1 to 65535, not "${port}"`);
+    throw flagError("--port", `takes a number from 1 to 65535, not "${port}"`);
   }
-  if (!isIP(address)) throw new Failure("usage", `--address takes an IP address, not "${address}"`);
+  if (!isIP(address)) throw flagError("--address", `takes an IP address, not "${address}"`);
   const [certFile, keyFile, clientCAFile] = (["tls-cert-file", "tls-private-key-file", "client-ca-file"] as const).map(
     (name) => {
       const path = flags[name];
-      if (path === "") throw new Failure("usage", `--${name} is empty. It takes a file's path.`);
+      if (path === "") throw flagError(`--${name}`, "is empty. It takes a file's path.");
       return path && resolve(path);
     },
   );
-  if (!certFile !== !keyFile) throw new Failure("usage", "--tls-cert-file and --tls-private-key-file go together");
+  if (!certFile !== !keyFile)
+    throw flagError("--tls-cert-file", "and --tls-private-key-file go together", "--tls-private-key-file");
   if (!joined && !clientCAFile) {
-    throw new Failure("usage", "with no --kubeconfig, --port needs --client-ca-file: it says who may call");
+    throw new Failure("usage", "with no --kubeconfig, --port needs --client-ca-file: it says who may call", {
+      flags: ["--port"],
+    });
   }
   return { address, port: Number(port), certFile, keyFile, clientCAFile };
 }

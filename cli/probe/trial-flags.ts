@@ -1,7 +1,8 @@
 import { SECOND } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
 import { type Container, type Probe, resolvePort } from "../../core/model/pod";
-import { durationFlag, type Flags, type FlagValues } from "../args/command";
+import { durationFlag, type FlagValues } from "../args/command";
+import type { Flags } from "../args/flag";
 
 /** The flags that describe a probe which is in no manifest yet. */
 export const trialFlags = {

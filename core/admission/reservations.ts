@@ -1,4 +1,4 @@
-import { Failure } from "../lib/errors";
+import { flagError } from "../lib/errors";
 import type { NodeFacts } from "../model/node";
 import type { Policy } from "../model/policy";
 import { formatBytes } from "../model/quantity";
@@ -15,6 +15,6 @@ export function checkReservations(node: NodeFacts, { system, kube }: Policy["res
     const reserved = (system[field] ?? 0) + (kube[field] ?? 0);
     if (reserved <= node[field]) continue;
     const figures = `${format(reserved)} of ${name}, and the node has ${format(node[field])}`;
-    throw new Failure("usage", `--system-reserved and --kube-reserved come to ${figures}. Reserve less.`);
+    throw flagError("--system-reserved", `and --kube-reserved come to ${figures}. Reserve less.`, "--kube-reserved");
   }
 }

@@ -32,6 +32,8 @@ export function prepareStateFolder(path: string): string {
       ENOTDIR: "its parent is a file",
     };
     const cause = causes[codeOf(error) ?? ""] ?? messageOf(error);
-    throw new Failure("usage", `cannot use ${path} as the state folder: ${cause}. Choose another with --state-dir.`);
+    throw new Failure("usage", `cannot use ${path} as the state folder: ${cause}. Choose another with --state-dir.`, {
+      flags: ["--state-dir"],
+    });
   }
 }

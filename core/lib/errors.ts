@@ -9,11 +9,14 @@ export type FailureCode = "engine-denied" | "engine-too-old";
 
 export interface FailureOptions extends ErrorOptions {
   code?: FailureCode;
+  /** The flags whose values are at fault, such as `--zone`. The command line adds where one of them was set. */
+  flags?: string[];
 }
 
 /** An expected failure. Its message names the cause and the way out, and is shown without a stack trace. */
 export class Failure extends Error {
   readonly code?: FailureCode;
+  readonly flags?: string[];
 
   constructor(
     readonly kind: FailureKind,
@@ -22,7 +25,13 @@ export class Failure extends Error {
   ) {
     super(message, options);
     this.code = options?.code;
+    this.flags = options?.flags;
   }
+}
+
+/** `--zone COMPLAINT`. The `others` are flags whose values share the fault. */
+export function flagError(flag: string, complaint: string, ...others: string[]): Failure {
+  return new Failure("usage", `${flag} ${complaint}`, { flags: [flag, ...others] });
 }
 
 export function isFailure(error: unknown, kind: FailureKind): error is Failure {

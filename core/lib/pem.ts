@@ -1,6 +1,6 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
-import { codeOf, Failure } from "./errors";
+import { codeOf, Failure, flagError } from "./errors";
 
 const MAX_FILE_BYTES = 4 * 1024 * 1024;
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
@@ -28,32 +28,32 @@ export function readCredentialFile(name: string, path: string): Named {
     reason = REASONS[codeOf(error) ?? ""] ?? codeOf(error) ?? "it is not a valid path";
   }
   const looksPasted = path.length > 255 || /\n|-----|^(.*\/)?(LS0t|eyJ)/.test(path);
-  if (looksPasted) throw new Failure("usage", `${name} takes a file's path, not its content`);
-  throw new Failure("usage", `${name}: cannot read ${path}: ${reason}`);
+  if (looksPasted) throw flagError(name, "takes a file's path, not its content");
+  throw new Failure("usage", `${name}: cannot read ${path}: ${reason}`, { flags: [name] });
 }
 
 /** The certificates alone: a key may share their file. */
 export function certificatesIn({ name, text }: Named): string {
   const blocks = text.match(CERTIFICATE) ?? [];
-  if (blocks.length === 0) throw new Failure("usage", `${name} holds no PEM certificate`);
-  for (const block of blocks) parsed(() => new X509Certificate(block), `${name} holds a damaged certificate`);
+  if (blocks.length === 0) throw flagError(name, "holds no PEM certificate");
+  for (const block of blocks) parsed(() => new X509Certificate(block), name, "holds a damaged certificate");
   return `${blocks.join("\n")}\n`;
 }
 
 export function keyPairOf(certificate: Named, key: Named): KeyPair {
   const cert = certificatesIn(certificate);
-  const privateKey = parsed(() => createPrivateKey(key.text), `${key.name} holds no unencrypted PEM private key`);
+  const privateKey = parsed(() => createPrivateKey(key.text), key.name, "holds no unencrypted PEM private key");
   if (!new X509Certificate(cert).checkPrivateKey(privateKey)) {
-    throw new Failure("usage", `${key.name} is not the key of the certificate that goes with it`);
+    throw flagError(key.name, "is not the key of the certificate that goes with it");
   }
   return { cert, key: privateKey.export({ type: "pkcs8", format: "pem" }).toString() };
 }
 
-function parsed<T>(parse: () => T, complaint: string): T {
+function parsed<T>(parse: () => T, name: string, complaint: string): T {
   try {
     return parse();
   } catch {
-    throw new Failure("usage", complaint);
+    throw flagError(name, complaint);
   }
 }
 

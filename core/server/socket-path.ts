@@ -19,5 +19,7 @@ export function socketAddress(path: string): SocketAddress {
     return { address: `/proc/self/fd/${folder}/${basename(path)}`, release: () => closeSync(folder) };
   }
   closeSync(folder);
-  throw new Failure("usage", `${path} is too long for a socket on this system. Choose a shorter --state-dir.`);
+  throw new Failure("usage", `${path} is too long for a socket on this system. Choose a shorter --state-dir.`, {
+    flags: ["--state-dir"],
+  });
 }

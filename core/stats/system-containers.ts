@@ -3,7 +3,7 @@ import { cgroupExists, cgroupUsage, findCgroups, membersOf, named, placementOf }
 import { enterCgroup } from "../host/cgroups-enter";
 import { findEngineProcess, isEngineProcess, parentOf, processUsage } from "../host/processes";
 import type { Clock } from "../lib/clock";
-import { Failure } from "../lib/errors";
+import { Failure, flagError } from "../lib/errors";
 import type { RuntimeInfo } from "../model/runtime";
 import type { SystemCgroups, SystemContainer, SystemContainerName, SystemUsage } from "../model/system-container";
 
@@ -42,10 +42,12 @@ export class SystemContainers {
     for (const { name, flag } of KINDS) {
       const cgroup = names[name];
       if (cgroup === undefined) continue;
-      if (!cgroups) throw new Failure("usage", `${flag} needs cgroups, and none are mounted here`);
+      if (!cgroups) throw flagError(flag, "needs cgroups, and none are mounted here");
       // The agent's cgroup is about to be made, and those above it.
       if (`${names.kubelet}/`.startsWith(`${cgroup}/`) || cgroupExists(cgroups, cgroup)) continue;
-      throw new Failure("usage", `${flag}: there is no cgroup ${cgroup}. /proc/PID/cgroup tells where a process is.`);
+      throw new Failure("usage", `${flag}: there is no cgroup ${cgroup}. /proc/PID/cgroup tells where a process is.`, {
+        flags: [flag],
+      });
     }
     if (cgroups && names.kubelet !== undefined) enterCgroup(cgroups, names.kubelet);
   }

@@ -1,7 +1,7 @@
 import { existsSync, realpathSync } from "node:fs";
 import { hostname } from "node:os";
 import { digest } from "../lib/digest";
-import { Failure } from "../lib/errors";
+import { Failure, flagError } from "../lib/errors";
 import type { NodeIdentity, Store } from "../model/store";
 
 const NODE_NAME = /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/;
@@ -19,9 +19,9 @@ function newIdentity(stateDir: string, given: string | undefined): NodeIdentity 
       .replace(/^[.-]+|[.-]+$/g, "") ||
       "node");
   if (!NODE_NAME.test(nodeName)) {
-    throw new Failure(
-      "usage",
-      `--node-name takes letters, digits, "-" and ".", and begins and ends with a letter or digit, not "${given}"`,
+    throw flagError(
+      "--node-name",
+      `takes letters, digits, "-" and ".", and begins and ends with a letter or digit, not "${given}"`,
     );
   }
   const folder = existsSync(stateDir) ? realpathSync(stateDir) : stateDir;
@@ -41,5 +41,6 @@ export function claimIdentity(store: Store, stateDir: string, nodeName: string |
   throw new Failure(
     "usage",
     `${stateDir} holds the pods of node "${identity.nodeName}", not "${nodeName}". Use that name, or another --state-dir for a second node.`,
+    { flags: ["--state-dir"] },
   );
 }

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
-import { durationFlag, type Flags, integerFlag, parseInvocation } from "../../cli/args/command";
+import { durationFlag, integerFlag, parseInvocation } from "../../cli/args/command";
+import type { Flags } from "../../cli/args/flag";
 import { SECOND } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
 import { ROOT } from "../../scripts/tool";

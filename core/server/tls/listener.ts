@@ -50,7 +50,8 @@ export async function serveOnPort(options: PortOptions, deps: KubeletDeps): Prom
   const { client, nodeName } = options;
   const { clock, logger } = deps;
   const authorities = clientAuthorities(options);
-  if (!authorities && !client) throw new Failure("usage", "with no cluster, --port needs --client-ca-file");
+  if (!authorities && !client)
+    throw new Failure("usage", "with no cluster, --port needs --client-ca-file", { flags: ["--port"] });
   if (!authorities) {
     const advice = "kubectl logs and exec need --client-ca-file, as the kubeconfig names no certificate authority";
     logger.warn(`Only tokens are accepted on port ${options.port}: ${advice}`, { reason: "NoClientCA" });

@@ -2,7 +2,8 @@ import { afterAll, expect, test } from "bun:test";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { type Command, configuredInvocation, type Flag } from "../../../cli/args/command";
+import { type Command, configuredInvocation } from "../../../cli/args/command";
+import type { Flag } from "../../../cli/args/flag";
 import { variableOf, withOrigin } from "../../../cli/args/settings";
 import portForward from "../../../cli/commands/port-forward";
 import run from "../../../cli/commands/run";
@@ -120,7 +121,8 @@ test.each([
 
 test("a command's own complaint gains the place of the value, unless that was typed", async () => {
   const { settings } = await read("zone: a\nmax-pods: 0", ["--zone=b"], { PODWRIGHT_REGION: "c" });
-  const placed = (message: string) => (withOrigin(new Failure("usage", message), settings) as Error).message;
+  const placed = (message: string, flags = message.match(/--[a-z-]+/g) ?? []) =>
+    (withOrigin(new Failure("usage", message, { flags }), settings) as Error).message;
   expect(placed("--max-pods is low")).toBe(`${file}:2: --max-pods is low`);
   expect(placed("Drop --region.")).toBe("Drop --region.\n--region is set by PODWRIGHT_REGION.");
   expect(placed("--zone is wrong")).toBe("--zone is wrong");
