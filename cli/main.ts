@@ -10,7 +10,7 @@ import { complain, print, say } from "./output";
 const EXIT_CODES: Record<FailureKind, number> = { failed: 1, "not-found": 1, usage: 2, "no-engine": 3 };
 
 /** What users of kubectl and Compose type first. */
-const HABITS = new Map([
+const FAMILIAR_COMMANDS = new Map([
   ...["get", "describe", "ps"].map((word) => [word, "status"] as const),
   ...["apply", "create", "up"].map((word) => [word, "sync"] as const),
   ...["delete", "down", "rm"].map((word) => [word, "sync --delete"] as const),
@@ -48,7 +48,7 @@ async function main(args: string[]): Promise<number> {
 async function loadCommand(name: string): Promise<Command> {
   const load = COMMANDS.get(name);
   if (load) return (await load()).default;
-  const [near] = HABITS.has(name) ? [HABITS.get(name)] : nearest(name, COMMANDS.keys());
+  const [near] = FAMILIAR_COMMANDS.has(name) ? [FAMILIAR_COMMANDS.get(name)] : nearest(name, COMMANDS.keys());
   const hint = near ? `Did you mean ${near}?` : `The commands are ${[...COMMANDS.keys()].join(", ")}.`;
   throw new Failure("usage", `unknown command "${name}". ${hint}`);
 }

@@ -43,13 +43,17 @@ function examplesSection(examples: Help["examples"]): string {
 }
 
 function commonSection(): string {
-  const rows: Row[] = [...flagRows(commonFlags), ["-h, --help", "Show help"], ["    --version", "Show the version"]];
+  const rows: Definition[] = [
+    ...flagRows(commonFlags),
+    ["-h, --help", "Show help"],
+    ["    --version", "Show the version"],
+  ];
   return `Common flags:\n${definitions(rows)}`;
 }
 
-type Row = [term: string, meaning: string];
+type Definition = [term: string, meaning: string];
 
-function flagRows(flags: Flags): Row[] {
+function flagRows(flags: Flags): Definition[] {
   return Object.entries(flags).map(([name, flag]) => [
     `${flag.short ? `-${flag.short}, ` : "    "}--${name} ${hintOf(flag)}`.trimEnd(),
     meaningOf(name, flag),
@@ -68,7 +72,7 @@ function meaningOf(name: string, flag: Flag): string {
   return said ? `${flag.description} (${said})` : flag.description;
 }
 
-function definitions(rows: Row[]): string {
+function definitions(rows: Definition[]): string {
   const termWidth = Math.min(LONGEST_TERM, Math.max(...rows.map(([term]) => term.length)));
   const margin = " ".repeat(termWidth + 4);
   const room = Math.max(30, Math.min(process.stdout.columns || WIDEST, WIDEST) - margin.length);

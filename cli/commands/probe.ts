@@ -8,7 +8,7 @@ import { watchEnd } from "../interruption";
 import { withNode } from "../open-node";
 import { complain, painterFor, print } from "../output";
 import { findPod } from "../pod-names";
-import { formatReport, type ProbeChoice, runRound } from "../probe/round";
+import { formatReport, type ProbeChoice, runProbes } from "../probe/report";
 import { parseTimeout, parseTrial, trialFlags } from "../probe/trial-flags";
 import { diagnose } from "../status/diagnosis";
 import { fitTo } from "../status/fit";
@@ -73,7 +73,7 @@ function probeOnce(flags: ProbeFlags, typed: string, choice: ProbeChoice): Promi
     if (snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
     const view = findPod(snapshot, namespaceOf(flags), typed);
     const { namespace, name } = view.pod.metadata;
-    const probes = await runRound(node, view, choice);
+    const probes = await runProbes(node, view, choice);
     const passed = probes.every(({ result }) => result === "success");
 
     const paint = painterFor(process.stdout);

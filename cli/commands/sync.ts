@@ -12,12 +12,12 @@ import { interruption } from "../interruption";
 import { complain, print, say } from "../output";
 import { withoutAgent } from "../status/diagnosis";
 import { toJson } from "../status/serialize";
+import { GOALS } from "../sync/goal";
 import { readInputs } from "../sync/inputs";
-import { Progress } from "../sync/progress";
+import { ProgressPrinter } from "../sync/progress";
 import { describeChange, describeSuccess, explainFailure, subjectOf } from "../sync/report";
-import { type Session, withSession } from "../sync/session";
-import { GOALS } from "../sync/verdict";
-import { type Standing, waitForPods } from "../sync/wait";
+import { type SyncSession, withSession } from "../sync/session";
+import { type ChangeResult, waitForPods } from "../sync/wait";
 
 const syncFlags = {
   filename: { type: "list", short: "f", hint: "FILE", description: "A PATH, as kubectl takes it" },
@@ -84,7 +84,7 @@ export default defineSubcommand({
     const signal = AbortSignal.any([timeout.signal, interruption()]);
     const cutShort = (): string =>
       timeout.signal.aborted ? `after ${flags.timeout}` : "when the sync was interrupted";
-    const progress = new Progress(flags.wait);
+    const progress = new ProgressPrinter(flags.wait);
     let first: SyncResult | undefined;
     const exitCode = await withSession(stateDir, settings, signal, async (session) => {
       const before = flags.delete && flags.output ? await session.node.snapshot() : undefined;
@@ -93,18 +93,18 @@ export default defineSubcommand({
       if (!first && session.resident) warnOfUnused(typed);
       first ??= result;
       const awaited = first.changes.filter(({ kind, action }) => kind === "Pod" && action !== "absent");
-      const mended = first.changes.some(({ action }) => action !== "unchanged");
-      const standings = await waitForPods(session, awaited, { goal: flags.wait, mended }, progress);
+      const dependenciesChanged = first.changes.some(({ action }) => action !== "unchanged");
+      const results = await waitForPods(session, awaited, { goal: flags.wait, dependenciesChanged }, progress);
       // An agent has taken over, and the sync begins again with it.
       if (session.signal.aborted && !signal.aborted) return undefined;
-      const succeeded = await conclude(flags, session, standings, cutShort());
+      const succeeded = await conclude(flags, session, results, cutShort());
       // Only now are the claims out of use.
       if (succeeded && flags.volumes)
         for (const note of (await session.node.sync(request)).notes) complain("note", note);
       const deleted = new Set(awaited.map(fullName));
       const shown =
         before?.pods.filter(({ pod }) => deleted.has(fullName(pod.metadata))) ??
-        standings.flatMap(({ view }) => view ?? []);
+        results.flatMap(({ view }) => view ?? []);
       if (flags.output) printPodList(shown.map(({ pod }) => pod));
       return succeeded ? 0 : 1;
     });
@@ -157,25 +157,25 @@ function warnOfUnused(typed: string[]): void {
 
 async function conclude(
   flags: SyncFlags,
-  { node, resident }: Session,
-  standings: Standing[],
+  { node, resident }: SyncSession,
+  results: ChangeResult[],
   cutShort: string,
 ): Promise<boolean> {
   const namespace = namespaceOf(flags);
-  const missed = standings.filter(({ verdict }) => verdict === "failed" || verdict === "waiting");
-  for (const standing of standings)
-    if (!missed.includes(standing)) resultLine(flags, describeSuccess(standing, namespace, flags.wait));
+  const missed = results.filter(({ goalState }) => goalState === "failed" || goalState === "waiting");
+  for (const result of results)
+    if (!missed.includes(result)) resultLine(flags, describeSuccess(result, namespace, flags.wait));
   const successors =
     missed.length > 0 ? (await node.snapshot()).pods.map(({ successor }) => successor?.pod.metadata.uid) : [];
-  for (const standing of missed) {
-    const { change, verdict } = standing;
+  for (const result of missed) {
+    const { change, goalState } = result;
     const trouble =
-      verdict === "failed" ? "failed" : `was not ${change.action === "delete" ? "gone" : flags.wait} ${cutShort}`;
+      goalState === "failed" ? "failed" : `was not ${change.action === "delete" ? "gone" : flags.wait} ${cutShort}`;
     const replacing = change.uid !== undefined && successors.includes(change.uid);
-    const view = resident ? standing.view : standing.view && withoutAgent(standing.view);
-    await explainFailure(node, { ...standing, view }, `${subjectOf(change, namespace)} ${trouble}`, replacing);
+    const view = resident ? result.view : result.view && withoutAgent(result.view);
+    await explainFailure(node, { ...result, view }, `${subjectOf(change, namespace)} ${trouble}`, replacing);
   }
-  if (!resident && standings.some(({ view }) => view && !isFinished(view.pod.status))) {
+  if (!resident && results.some(({ view }) => view && !isFinished(view.pod.status))) {
     complain(
       "note",
       "no agent is running, so nothing will restart or probe these pods. `podwright run` adopts them as they are.",

@@ -15,7 +15,7 @@ const PATIENCE_MS = 2 * SECOND;
 const PLAIN_WORD = /^[\w.-]+$/;
 
 type Candidate = [text: string, meaning?: string];
-type Answer = Candidate[] | ":files" | ":folders";
+type Completions = Candidate[] | ":files" | ":folders";
 type Typed = Invocation<typeof commonFlags> & { flags: Record<string, unknown> };
 
 /** What could come at the end of a command line, in the form that the scripts read. A faulty line gets nothing. */
@@ -23,7 +23,7 @@ export async function complete(line: string): Promise<string> {
   const words = wordsOf(line).slice(1);
   const current = words.pop() ?? "";
   const [, flag, value = current] = /^(-[^=]+)=(.*)$/s.exec(current) ?? [];
-  const answer = await answerTo(flag ? [...words, flag] : words, value, flag !== undefined).catch(() => []);
+  const answer = await completionsOf(flag ? [...words, flag] : words, value, flag !== undefined).catch(() => []);
   if (typeof answer === "string") return `${answer}\n`;
   return [...new Map(answer.map(([text, meaning = ""]) => [text, meaning]))]
     .filter(([text]) => text.startsWith(value) && PLAIN_WORD.test(text))
@@ -31,7 +31,7 @@ export async function complete(line: string): Promise<string> {
     .join("");
 }
 
-async function answerTo(before: string[], current: string, assigned: boolean): Promise<Answer> {
+async function completionsOf(before: string[], current: string, assigned: boolean): Promise<Completions> {
   if (before.includes("--")) return [];
   const index = commandIndex(before);
   const name = before[index];
@@ -58,7 +58,7 @@ function flagEnding(flags: Flags, word: string): [string, Flag] | undefined {
   return Object.entries(flags).find(([name, { short }]) => word === `--${name}` || (letter && letter === short));
 }
 
-async function valuesOf(name: string, { choices, hint = "" }: Flag, read: () => Promise<Typed>): Promise<Answer> {
+async function valuesOf(name: string, { choices, hint = "" }: Flag, read: () => Promise<Typed>): Promise<Completions> {
   if (choices) return choices.map((choice) => [choice]);
   if (name === "container") return containers(await read());
   if (name === "namespace") {
@@ -70,7 +70,7 @@ async function valuesOf(name: string, { choices, hint = "" }: Flag, read: () => 
 }
 
 /** A command's usage line tells what its arguments are. */
-async function argumentsOf({ usage }: Command, typed: Typed): Promise<Answer> {
+async function argumentsOf({ usage }: Command, typed: Typed): Promise<Completions> {
   const { positionals, flags } = typed;
   if (usage.includes("PATH")) return ":files";
   if (/^[a-z|]+$/.test(usage)) return positionals.length === 0 ? usage.split("|").map((word) => [word]) : [];

@@ -8,7 +8,7 @@ const LONGEST_STAMP_BYTES = 40;
 // Stdout and stderr are stamped apart, so a line may carry a slightly earlier time than the one before it.
 const DISORDER_MS = SECOND;
 
-interface Position {
+interface CursorPosition {
   /** Of the line that was begun last. */
   time: string;
   /** How many lines in a row had that time. */
@@ -19,7 +19,7 @@ interface Position {
 
 /** Remembers how far one log has been read, so that reading it again loses and repeats nothing. */
 export class LogCursor {
-  #position: Position | undefined;
+  #position: CursorPosition | undefined;
   #newest = "";
 
   constructor(private readonly keepTimestamps: boolean) {}

@@ -21,12 +21,12 @@ export interface RetryPlan {
   endless: boolean;
   options: LogOptions;
   copy(target: ContainerRef, chunks: AsyncIterable<Uint8Array>): Promise<void>;
-  tell(text: string): void;
+  notify(text: string): void;
   clock: Clock;
 }
 
 /** One run of a container. */
-interface Run {
+interface FollowedInstance {
   id: ContainerID;
   /** Aborted once the pod's status says that it no longer runs. */
   ended: AbortController;
@@ -35,8 +35,8 @@ interface Run {
 }
 
 /** The runs of one container name, across restarts and replacements. */
-interface Track {
-  runs: Map<string, Run>;
+interface FollowedContainer {
+  runs: Map<string, FollowedInstance>;
   /** Settles when the runs so far have been copied, one after another. */
   copied: Promise<void>;
   bytesLeft: number;
@@ -50,7 +50,7 @@ export function followWithRetry(plan: RetryPlan, signal: AbortSignal): Promise<v
 }
 
 class Follower {
-  readonly #tracks = new Map<string, Track>();
+  readonly #tracks = new Map<string, FollowedContainer>();
   readonly #stop = new AbortController();
   readonly #outcome = Promise.withResolvers<void>();
   readonly #linked = new Notifier();
@@ -59,7 +59,7 @@ class Follower {
   #snapshots = 0;
   #targets: LogTarget[] = [];
   #copying = 0;
-  #lastTrouble: string | undefined;
+  #lastError: string | undefined;
 
   constructor(private readonly plan: RetryPlan) {
     this.#startedAt = plan.clock.now();
@@ -109,8 +109,8 @@ class Follower {
 
   #survive(error: unknown): void {
     if (!(error instanceof Failure) || error.kind === "usage") throw error;
-    if (error.message !== this.#lastTrouble) this.plan.tell(`Waiting: ${error.message}`);
-    this.#lastTrouble = error.message;
+    if (error.message !== this.#lastError) this.plan.notify(`Waiting: ${error.message}`);
+    this.#lastError = error.message;
   }
 
   #see(snapshot: Snapshot): void {
@@ -130,9 +130,9 @@ class Follower {
   }
 
   #update(target: LogTarget, first: boolean): void {
-    const { options, tell } = this.plan;
+    const { options, notify } = this.plan;
     const label = labelOf(target);
-    const track: Track = this.#tracks.get(label) ?? {
+    const track: FollowedContainer = this.#tracks.get(label) ?? {
       runs: new Map(),
       copied: Promise.resolve(),
       bytesLeft: options.limitBytes ?? Number.POSITIVE_INFINITY,
@@ -154,11 +154,11 @@ class Follower {
     for (const [text, run] of track.runs) if (text !== running) run.ended.abort();
 
     const waitingFor = shown.length === 0 && !isOver(target) ? (state?.waiting?.reason ?? "Pending") : undefined;
-    if (waitingFor && waitingFor !== track.waitingFor) tell(`Waiting for ${label} to start: ${waitingFor}`);
+    if (waitingFor && waitingFor !== track.waitingFor) notify(`Waiting for ${label} to start: ${waitingFor}`);
     track.waitingFor = waitingFor;
   }
 
-  #enqueue(target: ContainerRef, track: Track, run: Run): void {
+  #enqueue(target: ContainerRef, track: FollowedContainer, run: FollowedInstance): void {
     this.#copying++;
     track.copied = track.copied
       .then(() => this.plan.copy(target, limited(this.#read(target, run), track)))
@@ -179,8 +179,8 @@ class Follower {
   }
 
   /** A stream may end for other reasons than its container's end, so the last read begins after that end is known. */
-  async *#read(target: ContainerRef, run: Run): AsyncGenerator<Uint8Array> {
-    const { clock, options, tell } = this.plan;
+  async *#read(target: ContainerRef, run: FollowedInstance): AsyncGenerator<Uint8Array> {
+    const { clock, options, notify } = this.plan;
     const cursor = new LogCursor(options.timestamps ?? false);
     let opened = false;
     let reachedEnd = false;
@@ -201,7 +201,7 @@ class Follower {
           if (link.signal.aborted) continue;
           if (isFailure(error, "not-found")) {
             if (!reachedEnd)
-              tell(`Lines may be missing: a run of ${labelOf(target)} was removed before all of it was read`);
+              notify(`Lines may be missing: a run of ${labelOf(target)} was removed before all of it was read`);
             return;
           }
           this.#survive(error);
@@ -211,7 +211,7 @@ class Follower {
     }
   }
 
-  #start({ tailLines }: Run, cursor: LogCursor, opened: boolean): LogOptions {
+  #start({ tailLines }: FollowedInstance, cursor: LogCursor, opened: boolean): LogOptions {
     if (cursor.resumeTime) return { sinceTime: cursor.resumeTime };
     const asked = sinceMsOf(this.plan.options, this.#startedAt);
     // With no backlog and no line yet, only the time tells the old lines from the new.

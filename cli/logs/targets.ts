@@ -18,14 +18,14 @@ export interface Selection {
 /** Finds the chosen containers in a snapshot, or throws a `not-found` Failure. */
 export type SelectTargets = (snapshot: Snapshot) => LogTarget[];
 
-export function targetSelector(selection: Selection, tell: (text: string) => void): SelectTargets {
+export function targetSelector(selection: Selection, notify: (text: string) => void): SelectTargets {
   const { namespace, pods, container } = selection;
   /** A workload's name stays with the pod that it first stood for. */
   let chosen: string | undefined;
 
   function podsIn(snapshot: Snapshot): PodView[] {
     if (typeof pods === "string") {
-      const view = findPod(snapshot, namespace, chosen ?? pods, tell);
+      const view = findPod(snapshot, namespace, chosen ?? pods, notify);
       chosen = `pod/${view.pod.metadata.name}`;
       return [view];
     }
@@ -40,7 +40,9 @@ export function targetSelector(selection: Selection, tell: (text: string) => voi
 
   return (snapshot) =>
     podsIn(snapshot).flatMap((view) => {
-      const containers = selection.allContainers ? allContainers(view.pod) : [findContainer(view.pod, container, tell)];
+      const containers = selection.allContainers
+        ? allContainers(view.pod)
+        : [findContainer(view.pod, container, notify)];
       return containers.map(({ name }) => ({ namespace, name: view.pod.metadata.name, container: name, view }));
     });
 }

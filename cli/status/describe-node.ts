@@ -1,7 +1,7 @@
 import type { NodeReport } from "../../core/model/view";
 import type { Paint } from "../output";
 import { resourceRows, systemContainerRows } from "./node-resources";
-import { type Cell, Columns, type Field, formatFields, section } from "./table";
+import { type Cell, Columns, formatFields, type LabelledValue, section } from "./table";
 import { ago } from "./wording";
 
 const SOURCE_STYLES = { following: "green", synced: "green", failing: "red", idle: "yellow" } as const;
@@ -11,7 +11,7 @@ export function describeNode(report: NodeReport, now: number, paint: Paint): str
   const agentCell: Cell = agent
     ? `podwright ${agent.version}, process ${agent.pid}, started ${ago(agent.startedAt, now)}`
     : { text: "not running", style: "yellow" };
-  const identity: Field[] = [
+  const identity: LabelledValue[] = [
     ["Name", node.name],
     ["IP", node.ip],
     ["Agent", agentCell],
@@ -36,7 +36,7 @@ export function describeNode(report: NodeReport, now: number, paint: Paint): str
   ];
 }
 
-function engineFields({ engine }: NodeReport): Field[] {
+function engineFields({ engine }: NodeReport): LabelledValue[] {
   if ("error" in engine) return [["Unreachable", { text: engine.error, style: "red" }]];
   const { version, info } = engine;
   return [
@@ -48,7 +48,7 @@ function engineFields({ engine }: NodeReport): Field[] {
   ];
 }
 
-function clusterFields({ cluster }: NodeReport): Field[] {
+function clusterFields({ cluster }: NodeReport): LabelledValue[] {
   if (!cluster) return [];
   return [
     ["API server", cluster.server],

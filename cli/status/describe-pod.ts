@@ -17,8 +17,8 @@ import type { Paint } from "../output";
 import { diagnose, logHints } from "./diagnosis";
 import { eventTable, statusCell } from "./resource-tables";
 import { summarize } from "./summary";
-import { type Cell, Columns, type Field, formatFields, formatTable, indent, listField, section } from "./table";
-import { ago, commandLine, probeTarget, RESULT_STYLES, standing } from "./wording";
+import { type Cell, Columns, formatFields, formatTable, indent, type LabelledValue, listField, section } from "./table";
+import { ago, commandLine, describeProbeState, probeTarget, RESULT_STYLES } from "./wording";
 
 const RECENT_EVENTS = 15;
 const MAX_VALUE_CHARACTERS = 200;
@@ -60,7 +60,7 @@ function describeEdit(successor: PodView, now: number): string[] {
   ];
 }
 
-function podFields({ pod, source }: PodView, now: number): Field[] {
+function podFields({ pod, source }: PodView, now: number): LabelledValue[] {
   const { metadata, spec, status } = pod;
   const summary = summarize(pod);
   return [
@@ -79,7 +79,7 @@ function podFields({ pod, source }: PodView, now: number): Field[] {
   ];
 }
 
-function containerFields(description: Description, container: Container): Field[] {
+function containerFields(description: Description, container: Container): LabelledValue[] {
   const { view, now } = description;
   const { image, command = [], args = [], ports = [], resources, volumeMounts = [] } = container;
   const status = allContainerStatuses(view.pod.status).find(({ name }) => name === container.name);
@@ -106,7 +106,11 @@ function containerFields(description: Description, container: Container): Field[
   ];
 }
 
-function stateFields(label: string, { running, waiting, terminated }: ContainerState = {}, now: number): Field[] {
+function stateFields(
+  label: string,
+  { running, waiting, terminated }: ContainerState = {},
+  now: number,
+): LabelledValue[] {
   if (running) return [[label, `Running${running.startedAt ? `, started ${since(running.startedAt, now)}` : ""}`]];
   const { reason, message = "" } = waiting ?? terminated ?? {};
   const cause = reason ? `: ${reason}` : "";
@@ -121,7 +125,7 @@ function probeFields(
   container: Container,
   status: ContainerStatus | undefined,
   type: ProbeType,
-): Field[] {
+): LabelledValue[] {
   const probe = probeOf(container, type);
   if (!probe) return [];
   const { periodSeconds, timeoutSeconds } = probeSettings(probe);
@@ -129,7 +133,7 @@ function probeFields(
   const state = view.probes.find((each) => each.container === container.name && each.type === type);
   if (!state) return listField(PROBE_TITLES[type], [target, whyIdle(view, status, type, agentRunning)]);
   const { last } = state;
-  const result: Cell = { text: standing(state, probe, now), style: last && RESULT_STYLES[last.result] };
+  const result: Cell = { text: describeProbeState(state, probe, now), style: last && RESULT_STYLES[last.result] };
   return listField(PROBE_TITLES[type], [target, result, last && last.result !== "success" ? brief(last.output) : ""]);
 }
 

@@ -14,9 +14,9 @@ import { PROBE_TYPES } from "../../core/model/probe";
 import { formatBytes } from "../../core/model/quantity";
 import type { PodView } from "../../core/model/view";
 import { probeOf } from "../../core/podspec/probe-settings";
-import { due, standing } from "./wording";
+import { describeProbeState, due } from "./wording";
 
-type Exit = NonNullable<ContainerState["terminated"]>;
+type Terminated = NonNullable<ContainerState["terminated"]>;
 
 const MAX_QUOTE_CHARACTERS = 400;
 const LOGLESS_ENDINGS = new Set(["StartError", "ContainerStatusUnknown"]);
@@ -51,10 +51,10 @@ export function diagnose(view: PodView, now: number, events: PodEvent[] = []): s
   for (const container of allContainers(pod)) {
     const current = statuses.find(({ name }) => name === container.name);
     const subject = `${ROLE_NOUNS[roleOf(pod, container)]} ${container.name}`;
-    const troubles = current
-      ? [...probeKill(current, events), ...containerTroubles(view, container, current, now)]
+    const problems = current
+      ? [...probeKill(current, events), ...containerProblems(view, container, current, now)]
       : [];
-    lines.push(...troubles.map((trouble) => `${subject} ${trouble}`));
+    lines.push(...problems.map((problem) => `${subject} ${problem}`));
   }
   if (status.phase === "Failed") lines.push("A failed pod is not run again. Edit it, or delete it and add it again.");
   return lines.map(printable);
@@ -100,22 +100,22 @@ function probeKill({ name, state, lastState, ready }: ContainerStatus, events: P
 }
 
 /** Each completes "Container web ...". */
-function containerTroubles(view: PodView, container: Container, status: ContainerStatus, now: number): string[] {
+function containerProblems(view: PodView, container: Container, status: ContainerStatus, now: number): string[] {
   const { running, terminated } = status.state ?? {};
-  if (running) return runningTroubles(view, container, status, now);
+  if (running) return runningProblems(view, container, status, now);
   const retryAt = view.retryAt[container.name];
   const next = retryAt === undefined ? "" : ` Next attempt ${due(retryAt, now)}.`;
   if (terminated) {
     const expected = terminated.exitCode === 0 && retryAt === undefined;
     // Sidecars are stopped when the app ends, with whatever exit code.
     const dismissed = roleOf(view.pod, container) === "sidecar" && isFinished(view.pod.status);
-    return expected || dismissed ? [] : [ending(container, terminated) + next];
+    return expected || dismissed ? [] : [describeTermination(container, terminated) + next];
   }
-  const trouble = isFinished(view.pod.status) ? undefined : waitingTrouble(view, container, status);
-  return trouble ? [trouble + next] : [];
+  const problem = isFinished(view.pod.status) ? undefined : waitingProblem(view, container, status);
+  return problem ? [problem + next] : [];
 }
 
-function waitingTrouble(view: PodView, container: Container, status: ContainerStatus): string | undefined {
+function waitingProblem(view: PodView, container: Container, status: ContainerStatus): string | undefined {
   const { reason = "", message } = status.state?.waiting ?? {};
   // The node has refused the whole pod, which has been told.
   if (reason === view.pod.status.reason) return undefined;
@@ -128,7 +128,7 @@ function waitingTrouble(view: PodView, container: Container, status: ContainerSt
   const last = status.lastState?.terminated;
   if (last && (reason === "CrashLoopBackOff" || reason === "RunContainerError")) {
     const keepsEnding = last.exitCode === 0 ? " Under this restart policy it is started again all the same." : "";
-    return ending(container, last) + keepsEnding;
+    return describeTermination(container, last) + keepsEnding;
   }
   switch (reason) {
     case "ErrImageNeverPull":
@@ -145,7 +145,7 @@ function waitingTrouble(view: PodView, container: Container, status: ContainerSt
   }
 }
 
-function ending(container: Container, { reason, exitCode, message }: Exit): string {
+function describeTermination(container: Container, { reason, exitCode, message }: Terminated): string {
   if (reason === "StartError") return `could not be started: ${quote(message?.replace(START_PREAMBLE, "") || reason)}`;
   if (reason === "ContainerStatusUnknown") return "was removed from the engine before its end was seen.";
   if (reason === "OOMKilled") {
@@ -157,7 +157,7 @@ function ending(container: Container, { reason, exitCode, message }: Exit): stri
   return message?.trim() ? `${exited}, saying: ${quote(message)}` : `${exited}.`;
 }
 
-function runningTroubles(view: PodView, container: Container, status: ContainerStatus, now: number): string[] {
+function runningProblems(view: PodView, container: Container, status: ContainerStatus, now: number): string[] {
   if (roleOf(view.pod, container) === "init") return ["is still running. The containers after it wait for it to end."];
   const awaited = !status.started ? "startup" : !status.ready ? "readiness" : undefined;
   const lead = awaited === "startup" ? "has not finished starting" : "is not ready";
@@ -170,7 +170,7 @@ function runningTroubles(view: PodView, container: Container, status: ContainerS
     const bad = last !== undefined && last.result !== "success";
     if (type !== awaited && !bad) return [];
     const opening = type === awaited ? `${lead}:` : "is running, but";
-    const told = `${opening} its ${type} probe ${last ? "" : "is "}${standing(state, probe, now)}`;
+    const told = `${opening} its ${type} probe ${last ? "" : "is "}${describeProbeState(state, probe, now)}`;
     const output = bad && last.output ? ` It said: ${quote(last.output)}` : "";
     return [`${told}.${output}${last && nextAt !== undefined ? ` Next probe ${due(nextAt, now)}.` : ""}`];
   });

@@ -94,7 +94,9 @@ function rowChanges(): (page: Page) => string[] {
     }
     const rows = table?.rows ?? [];
     const now = new Map(rows.map((row) => [row.key, row]));
-    const gone = [...before.values()].flatMap(({ key, farewell }) => (farewell && !now.has(key) ? [farewell] : []));
+    const gone = [...before.values()].flatMap(({ key, deletedCells }) =>
+      deletedCells && !now.has(key) ? [deletedCells] : [],
+    );
     const changed = rows.filter(({ key, version }) => before.get(key)?.version !== version).map(({ cells }) => cells);
     const header = table && !headed && changed.length > 0 ? [table.header] : [];
     headed ||= header.length > 0;

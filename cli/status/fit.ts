@@ -8,12 +8,12 @@ export function fitTo(stream: { isTTY?: boolean; columns?: number }, text: strin
   if (!isTTY || !columns) return text;
   return text
     .split("\n")
-    .flatMap((line) => fold(line, columns))
+    .flatMap((line) => wrapLine(line, columns))
     .join("\n");
 }
 
 /** Breaks between words, and goes on under the line's last column. A word is never cut: it may be a path to copy. */
-function fold(line: string, width: number): string[] {
+function wrapLine(line: string, width: number): string[] {
   if (Bun.stringWidth(line) <= width) return [line];
   const margin = /^ */.exec(line)?.[0] ?? "";
   const columns = /^.* {3}(?=\S)/.exec(line)?.[0] ?? "";

@@ -26,27 +26,27 @@ export interface CheckInputs extends Pick<NodeReport, "stateDir" | "agent" | "en
   settings: { lowDiskBytes: number; cni?: CniFolders } | { error: string };
 }
 
-type Verdict = [result: Check["result"], message: string];
+type CheckResult = [result: Check["result"], message: string];
 
-const NO_ENGINE: Verdict = ["skipped", "needs the engine"];
+const NO_ENGINE: CheckResult = ["skipped", "needs the engine"];
 
-export function runChecks(findings: CheckInputs): Check[] {
-  const { engine, stateDir, settings } = findings;
+export function runChecks(inputs: CheckInputs): Check[] {
+  const { engine, stateDir, settings } = inputs;
   const info = "info" in engine ? engine.info : undefined;
   const known = "error" in settings ? undefined : settings;
-  const verdicts: [name: string, Verdict][] = [
-    ["Agent", agentVerdict(findings)],
-    ...engineVerdicts(engine),
-    ["Live restore", liveRestoreVerdict(info)],
-    ["State folder", stateFolderVerdict(findings)],
-    ["State disk", diskVerdict(nearestFolder(stateDir), known?.lowDiskBytes, "Free some space there")],
-    ["Engine disk", engineDiskVerdict(info, known?.lowDiskBytes)],
-    ["CNI", known ? cniVerdict(known.cni, info) : ["skipped", "the state folder cannot be read"]],
+  const results: [name: string, CheckResult][] = [
+    ["Agent", checkAgent(inputs)],
+    ...checkEngine(engine),
+    ["Live restore", checkLiveRestore(info)],
+    ["State folder", checkStateFolder(inputs)],
+    ["State disk", checkDisk(nearestFolder(stateDir), known?.lowDiskBytes, "Free some space there")],
+    ["Engine disk", checkEngineDisk(info, known?.lowDiskBytes)],
+    ["CNI", known ? checkCni(known.cni, info) : ["skipped", "the state folder cannot be read"]],
   ];
-  return verdicts.map(([name, [result, message]]) => ({ name, result, message }));
+  return results.map(([name, [result, message]]) => ({ name, result, message }));
 }
 
-function agentVerdict({ agent, agentError }: CheckInputs): Verdict {
+function checkAgent({ agent, agentError }: CheckInputs): CheckResult {
   if (agentError) return ["failed", agentError];
   if (!agent) {
     const wayOut = "Start one with `podwright run`, or give the --config or --state-dir of the one that runs.";
@@ -57,8 +57,8 @@ function agentVerdict({ agent, agentError }: CheckInputs): Verdict {
 }
 
 /** The engine's error has its own way out. It goes under the step at which connecting failed. */
-function engineVerdicts(engine: CheckInputs["engine"]): [string, Verdict][] {
-  const rows = (reach: Verdict, access: Verdict, api: Verdict): [string, Verdict][] => [
+function checkEngine(engine: CheckInputs["engine"]): [string, CheckResult][] {
+  const rows = (reach: CheckResult, access: CheckResult, api: CheckResult): [string, CheckResult][] => [
     ["Engine", reach],
     ["Engine access", access],
     ["API version", api],
@@ -66,21 +66,21 @@ function engineVerdicts(engine: CheckInputs["engine"]): [string, Verdict][] {
   if (!("error" in engine)) {
     const { version, info } = engine;
     const api = `${version.apiVersion}; podwright needs ${MINIMUM_API_VERSION}`;
-    return rows(["ok", `it answers at ${info.endpoint}`], accessVerdict(info.endpoint), ["ok", api]);
+    return rows(["ok", `it answers at ${info.endpoint}`], checkAccess(info.endpoint), ["ok", api]);
   }
-  const failed: Verdict = ["failed", engine.error];
+  const failed: CheckResult = ["failed", engine.error];
   if (engine.error.includes("permission denied")) return rows(["skipped", "it cannot be asked"], failed, NO_ENGINE);
   if (engine.error.includes("has API version")) return rows(["ok", "it answers"], ["ok", "granted"], failed);
   return rows(failed, NO_ENGINE, NO_ENGINE);
 }
 
-function accessVerdict(endpoint: string): Verdict {
+function checkAccess(endpoint: string): CheckResult {
   const socket = endpoint.replace("unix://", "");
   if (socket === endpoint || !isOpenToAll(socket)) return ["ok", "granted"];
   return ["warning", `${socket} lets every user in, which makes each of them root. Use chmod 660 on it.`];
 }
 
-function liveRestoreVerdict(info: RuntimeInfo | undefined): Verdict {
+function checkLiveRestore(info: RuntimeInfo | undefined): CheckResult {
   if (!info) return NO_ENGINE;
   if (info.liveRestore) return ["ok", "on"];
   const wayOut =
@@ -88,7 +88,7 @@ function liveRestoreVerdict(info: RuntimeInfo | undefined): Verdict {
   return ["warning", `off, so restarting the engine stops every container. ${wayOut}`];
 }
 
-function stateFolderVerdict({ stateDir, settings }: CheckInputs): Verdict {
+function checkStateFolder({ stateDir, settings }: CheckInputs): CheckResult {
   const wayOut = "Use sudo, or choose another --state-dir.";
   const existing = nearestFolder(stateDir);
   const stats = statSync(existing);
@@ -105,13 +105,13 @@ function stateFolderVerdict({ stateDir, settings }: CheckInputs): Verdict {
   return ["ok", `${stateDir} is writable`];
 }
 
-function engineDiskVerdict(info: RuntimeInfo | undefined, lowBytes: number | undefined): Verdict {
+function checkEngineDisk(info: RuntimeInfo | undefined, lowBytes: number | undefined): CheckResult {
   if (!info) return NO_ENGINE;
   if (!info.local || !existsSync(info.dataRoot)) return ["skipped", `${info.dataRoot} cannot be seen from here`];
-  return diskVerdict(info.dataRoot, lowBytes, "See what takes the space with `docker system df`");
+  return checkDisk(info.dataRoot, lowBytes, "See what takes the space with `docker system df`");
 }
 
-function diskVerdict(folder: string, lowBytes = 0, wayOut: string): Verdict {
+function checkDisk(folder: string, lowBytes = 0, wayOut: string): CheckResult {
   const { bavail, bsize, blocks, files, ffree } = statfsSync(folder);
   const bytes = bavail * bsize;
   const free = `${bytes < 2 ** 30 ? `${Math.floor(bytes / 2 ** 20)}Mi` : `${(bytes / 2 ** 30).toFixed(1)}Gi`} free at ${folder}`;
@@ -123,7 +123,7 @@ function diskVerdict(folder: string, lowBytes = 0, wayOut: string): Verdict {
   return bytes < TIGHT_BYTES ? ["warning", `only ${free}. ${wayOut}.`] : ["ok", free];
 }
 
-function cniVerdict(cni: CniFolders | undefined, info: RuntimeInfo | undefined): Verdict {
+function checkCni(cni: CniFolders | undefined, info: RuntimeInfo | undefined): CheckResult {
   if (!cni) return ["ok", "not in use: pods are on the engine's bridge"];
   if (info && !info.local) return ["failed", "plugins cannot reach another machine's pods. Drop --cni-conf-dir."];
   try {

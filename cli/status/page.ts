@@ -10,7 +10,7 @@ import type { Selector } from "../selector";
 import { describeNode } from "./describe-node";
 import { describePod } from "./describe-pod";
 import { diagnose, withoutAgent } from "./diagnosis";
-import { eventTable, type Layout, podTable, serviceTable } from "./resource-tables";
+import { eventTable, podTable, serviceTable, type TableOptions } from "./resource-tables";
 import { summarize } from "./summary";
 import { formatTable, type Table } from "./table";
 
@@ -46,16 +46,16 @@ export interface Page {
 
 type Content = Omit<Page, "problems" | "notices"> & Partial<Pick<Page, "notices">>;
 
-export interface Moment {
+export interface PageContext {
   node: Pick<NodeView, "events" | "report">;
   snapshot: Snapshot;
   now: number;
   paint: Paint;
 }
 
-export async function buildPage(query: Query, moment: Moment): Promise<Page> {
-  const content = await CONTENTS[query.topic](query, moment);
-  return { ...content, ...nodeNotices(moment.snapshot, content.notices ?? []) };
+export async function buildPage(query: Query, context: PageContext): Promise<Page> {
+  const content = await CONTENTS[query.topic](query, context);
+  return { ...content, ...nodeNotices(context.snapshot, content.notices ?? []) };
 }
 
 /** The state of the node, which is worth telling whatever was asked. */
@@ -72,11 +72,11 @@ export function nodeNotices(snapshot: Snapshot, notices: Notice[]): Pick<Page, "
   return { problems: problems.map((problem) => printable(formatDiagnostic(problem))), notices: all };
 }
 
-const CONTENTS: Record<Query["topic"], (query: Query, moment: Moment) => Promise<Content>> = {
+const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => Promise<Content>> = {
   async pods(query, { node, snapshot, now, paint }) {
     const views = selectPods(query, snapshot).map((view) => (snapshot.agentRunning ? view : withoutAgent(view)));
     const pods = views.map(({ pod }) => pod);
-    const table = podTable(pods, layoutOf(query, now));
+    const table = podTable(pods, tableOptionsOf(query, now));
     const items = new Map(pods.map((pod) => [pod.metadata.uid, pod]));
     const single = query.names.length === 1 ? views[0] : undefined;
     const data = single?.pod ?? { apiVersion: "v1", kind: "PodList", metadata: {}, items: pods };
@@ -97,7 +97,7 @@ const CONTENTS: Record<Query["topic"], (query: Query, moment: Moment) => Promise
         ? chosen.some(({ pod }) => pod.metadata.namespace === namespace && pod.metadata.name === podName)
         : inScope(query, namespace);
     const events = (await node.events()).filter(wanted);
-    return listing(query, "events", events, eventTable(events, { ...layoutOf(query, now), pods: true }), paint);
+    return listing(query, "events", events, eventTable(events, { ...tableOptionsOf(query, now), pods: true }), paint);
   },
 
   async services(query, { snapshot, now, paint }) {
@@ -110,7 +110,7 @@ const CONTENTS: Record<Query["topic"], (query: Query, moment: Moment) => Promise
       );
     }
     const services = present.filter(({ name }) => query.names.length === 0 || query.names.includes(name));
-    return listing(query, "services", services, serviceTable(services, layoutOf(query, now)), paint);
+    return listing(query, "services", services, serviceTable(services, tableOptionsOf(query, now)), paint);
   },
 
   async node(_query, { node, now, paint }) {
@@ -175,6 +175,6 @@ function scopeOf({ namespace }: Query): string {
   return namespace === undefined ? "" : ` in namespace ${namespace}`;
 }
 
-function layoutOf({ namespace, wide }: Query, now: number): Layout {
+function tableOptionsOf({ namespace, wide }: Query, now: number): TableOptions {
   return { namespaces: namespace === undefined, wide, now };
 }

@@ -10,7 +10,7 @@ import { ago } from "./wording";
 export const NONE = "<none>";
 const UNDER_WAY = /^(Pending|ContainerCreating|PodInitializing|Terminating|NotReady|Init:\d.*|Init:ContainerCreating)$/;
 
-export interface Layout {
+export interface TableOptions {
   namespaces: boolean;
   wide: boolean;
   now: number;
@@ -23,7 +23,7 @@ export function statusCell({ status, ready, total }: PodSummary): Cell {
   return { text: status, style };
 }
 
-export function podTable(pods: Pod[], { namespaces, wide, now }: Layout): Table {
+export function podTable(pods: Pod[], { namespaces, wide, now }: TableOptions): Table {
   const pick = <T>(namespace: T, always: T[], extra: T[]): T[] => [
     ...(namespaces ? [namespace] : []),
     ...always,
@@ -42,7 +42,7 @@ export function podTable(pods: Pod[], { namespaces, wide, now }: Layout): Table 
       key: uid,
       version: JSON.stringify([ready, summary.status, restarts, wide && extra]),
       cells: cells(ready, statusCell(summary)),
-      farewell: cells(0, "Deleted"),
+      deletedCells: cells(0, "Deleted"),
     };
   });
   const always = ["NAME", "READY", "STATUS", "RESTARTS", "AGE"];
@@ -60,7 +60,7 @@ function readinessGates({ spec, status }: Pod): string {
 /** Without `pods`, the events are those of one pod and do not name it. */
 export function eventTable(
   events: PodEvent[],
-  { namespaces, now, pods }: Omit<Layout, "wide"> & { pods: boolean },
+  { namespaces, now, pods }: Omit<TableOptions, "wide"> & { pods: boolean },
 ): Table {
   const rows = events.map(
     ({ podUid, namespace, podName, container, type, reason, message, count, firstAt, lastAt }) => ({
@@ -81,7 +81,7 @@ export function eventTable(
   return { header: [...(namespaces ? ["NAMESPACE"] : []), "LAST SEEN", "TYPE", "REASON", ...subject, "MESSAGE"], rows };
 }
 
-export function serviceTable(services: ServiceView[], { namespaces }: Layout): Table {
+export function serviceTable(services: ServiceView[], { namespaces }: TableOptions): Table {
   const list = (addresses: ServiceAddress[]): string =>
     addresses.map(({ ip, pod }) => `${ip} (${pod})`).join(", ") || NONE;
   const rows = services.map(({ namespace, name, ports, ready, notReady }) => {

@@ -38,7 +38,7 @@ export interface Row {
   version: string;
   cells: Cell[];
   /** What to print when the thing is gone, if anything. */
-  farewell?: Cell[];
+  deletedCells?: Cell[];
 }
 
 export interface Table {
@@ -50,15 +50,15 @@ export function formatTable({ header, rows }: Table, paint: Paint): string[] {
   return rows.length === 0 ? [] : new Columns(paint).format([header, ...rows.map(({ cells }) => cells)]);
 }
 
-export type Field = [label: string, value: Cell | undefined];
+export type LabelledValue = [label: string, value: Cell | undefined];
 
 /** `Label:   value` lines. Those without a value are left out. */
-export function formatFields(fields: Field[], paint: Paint): string[] {
+export function formatFields(fields: LabelledValue[], paint: Paint): string[] {
   return new Columns(paint).format(fields.flatMap(([label, value]) => (value ? [[label && `${label}:`, value]] : [])));
 }
 
 /** One field with a line for each value. */
-export function listField(label: string, values: Cell[]): Field[] {
+export function listField(label: string, values: Cell[]): LabelledValue[] {
   return values.map((value, index) => [index === 0 ? label : "", value]);
 }
 

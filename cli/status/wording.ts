@@ -41,7 +41,11 @@ export function consequenceOf(type: ProbeType): string {
 }
 
 /** How the agent's own runs of a probe stand against its thresholds. */
-export function standing({ type, verdict, last, streak, nextAt }: ProbeState, probe: Probe, now: number): string {
+export function describeProbeState(
+  { type, verdict, last, streak, nextAt }: ProbeState,
+  probe: Probe,
+  now: number,
+): string {
   if (!last) return nextAt === undefined ? "not run" : `first due ${due(nextAt, now)}`;
   const { successThreshold, failureThreshold } = probeSettings(probe);
   const when = ago(last.at, now);

@@ -10,7 +10,7 @@ import type { SyncRequest } from "../../core/model/sync";
 import { describeFileError, manifestsAt, readManifestBytes } from "../../core/sources/manifest-files";
 import type { readingOptions } from "../flags/node";
 
-type Options = ReturnType<typeof readingOptions>;
+type ReadingOptions = ReturnType<typeof readingOptions>;
 type File = SyncRequest["files"][number];
 
 // It does not quote the URL, which may hold a token.
@@ -20,7 +20,7 @@ const URL_ADVICE =
 /** Reads all that was named, and refuses it whole if any of it is bad. With `byName`, `pod/NAME` stands for a manifest. */
 export async function readInputs(
   paths: string[],
-  options: Options,
+  options: ReadingOptions,
   byName: boolean,
 ): Promise<{ files: File[]; notes: Diagnostic[] }> {
   const files = new Map<string, File>();

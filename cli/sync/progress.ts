@@ -8,12 +8,12 @@ import type { NodeView, Snapshot } from "../../core/model/view";
 import { say } from "../output";
 import { fitTo } from "../status/fit";
 import { due } from "../status/wording";
-import { type Goal, viewOf } from "./verdict";
+import { type Goal, viewOf } from "./goal";
 
 const PULL_LINE_MS = SECOND;
 
 /** Tells on stderr what happens to the pods that a sync waits for. Each thing is said once. */
-export class Progress {
+export class ProgressPrinter {
   readonly #begun = Date.now();
   readonly #said = new Set<string>();
   readonly #pullSaidAt = new Map<string, number>();

@@ -7,8 +7,8 @@ import { complain, say } from "../output";
 import { diagnose } from "../status/diagnosis";
 import { fitTo } from "../status/fit";
 import { statusWord } from "../status/summary";
-import type { Goal } from "./verdict";
-import type { Standing } from "./wait";
+import type { Goal } from "./goal";
+import type { ChangeResult } from "./wait";
 
 const LOG_LINES = 10;
 const LOG_BYTES = 64 * 1024;
@@ -39,7 +39,7 @@ export function describeChange(change: SyncChange, namespace: string, dryRun: bo
   return printable(`${subjectOf(change, namespace)} ${verb}${why}`);
 }
 
-export function describeSuccess({ change, view }: Standing, namespace: string, goal: Goal): string {
+export function describeSuccess({ change, view }: ChangeResult, namespace: string, goal: Goal): string {
   const state = change.action === "delete" ? "deleted" : isFinished(view?.pod.status) ? "completed" : goal;
   return `${subjectOf(change, namespace)} ${state}`;
 }
@@ -47,7 +47,7 @@ export function describeSuccess({ change, view }: Standing, namespace: string, g
 /** Says why a pod did not get there, with the last lines of the containers in trouble. */
 export async function explainFailure(
   node: NodeView,
-  { change, view }: Standing,
+  { change, view }: ChangeResult,
   headline: string,
   replacing: boolean,
 ): Promise<void> {

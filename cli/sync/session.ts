@@ -11,7 +11,7 @@ const LOCK_POLL_MS = 100;
 /** For work that no pod's status shows, such as a ConfigMap's new files. */
 const FINISH_MS = 10 * SECOND;
 
-export interface Session {
+export interface SyncSession {
   node: NodeView & NodeControl;
   /** False when the work is done by this or another sync, and ends with it. */
   resident: boolean;
@@ -28,7 +28,7 @@ export async function withSession<T>(
   path: string,
   settings: NodeSettings,
   signal: AbortSignal,
-  work: (session: Session) => Promise<T>,
+  work: (session: SyncSession) => Promise<T>,
 ): Promise<T | undefined> {
   do {
     try {
@@ -49,7 +49,7 @@ async function workAlone<T>(
   path: string,
   settings: NodeSettings,
   signal: AbortSignal,
-  work: (session: Session) => Promise<T>,
+  work: (session: SyncSession) => Promise<T>,
 ): Promise<T> {
   const [{ startNode }, { isLocked, tryLock }] = await Promise.all([
     import("../../core/agent/start-node"),

@@ -3,59 +3,60 @@ import { Failure } from "../../core/lib/errors";
 import { allContainerStatuses } from "../../core/model/pod";
 import type { SyncChange } from "../../core/model/sync";
 import type { PodView, Snapshot } from "../../core/model/view";
-import type { Progress } from "./progress";
-import type { Session } from "./session";
-import { awaitsRetry, type Goal, isGone, judge, type Verdict, viewOf, waitsInVain } from "./verdict";
+import { awaitsRetry, type Goal, type GoalState, goalStateOf, isGone, lacksDependency, viewOf } from "./goal";
+import type { ProgressPrinter } from "./progress";
+import type { SyncSession } from "./session";
 
 /** Time enough for the engine to report a container that exits as soon as it starts. */
-const PROVING_MS = 250;
+const STABILITY_WAIT_MS = 250;
 
-export interface Standing {
+export interface ChangeResult {
   change: SyncChange;
   view?: PodView;
-  verdict: Verdict;
+  goalState: GoalState;
 }
 
 /**
  * Waits until every changed pod has reached the goal or failed. When the signal aborts, some are still `waiting`.
- * `mended`: the sync has changed what pods may depend on, so a failure from before it proves nothing.
+ * `dependenciesChanged`: the sync has changed what pods may depend on, so a failure from before it proves nothing.
  */
 export async function waitForPods(
-  { node, signal }: Session,
+  { node, signal }: SyncSession,
   changes: SyncChange[],
-  { goal, mended }: { goal: Goal; mended: boolean },
-  progress: Progress,
-): Promise<Standing[]> {
+  { goal, dependenciesChanged }: { goal: Goal; dependenciesChanged: boolean },
+  progress: ProgressPrinter,
+): Promise<ChangeResult[]> {
   const firstSeen = new Map<SyncChange, PodView | undefined>();
-  const assess = (snapshot: Snapshot): Standing[] => {
+  const assess = (snapshot: Snapshot): ChangeResult[] => {
     if (snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
     return changes.map((change) => {
-      if (change.action === "delete") return { change, verdict: isGone(snapshot, change) ? "reached" : "waiting" };
+      if (change.action === "delete") return { change, goalState: isGone(snapshot, change) ? "reached" : "waiting" };
       const view = viewOf(snapshot, change);
       if (!firstSeen.has(change)) firstSeen.set(change, view);
-      if (waitsInVain(change, view, snapshot)) return { change, view, verdict: "failed" };
-      const verdict = judge(view, goal, snapshot);
-      const stale = verdict === "failed" && mended && awaitsRetry(firstSeen.get(change), view);
-      return { change, view, verdict: stale ? "waiting" : verdict };
+      if (lacksDependency(change, view, snapshot)) return { change, view, goalState: "failed" };
+      const goalState = goalStateOf(view, goal, snapshot);
+      const stale = goalState === "failed" && dependenciesChanged && awaitsRetry(firstSeen.get(change), view);
+      return { change, view, goalState: stale ? "waiting" : goalState };
     });
   };
-  const has = (standings: Standing[], verdict: Verdict): boolean => standings.some((one) => one.verdict === verdict);
+  const has = (results: ChangeResult[], goalState: GoalState): boolean =>
+    results.some((one) => one.goalState === goalState);
 
   let first = true;
   for await (const snapshot of node.watch(signal)) {
-    const standings = assess(snapshot);
+    const results = assess(snapshot);
     await progress.show(node, snapshot, changes);
     const untouched = first && changes.every(({ action }) => action === "unchanged");
     first = false;
-    if (has(standings, "waiting")) continue;
-    if (untouched || !has(standings, "unproven")) return standings;
-    await sleep(systemClock, PROVING_MS);
+    if (has(results, "waiting")) continue;
+    if (untouched || !has(results, "unproven")) return results;
+    await sleep(systemClock, STABILITY_WAIT_MS);
     const later = assess(await node.snapshot());
-    if (!has(later, "waiting") && Bun.deepEquals(later.map(restartsOf), standings.map(restartsOf))) return later;
+    if (!has(later, "waiting") && Bun.deepEquals(later.map(restartsOf), results.map(restartsOf))) return later;
   }
   return assess(await node.snapshot());
 }
 
-function restartsOf({ view }: Standing): number[] {
+function restartsOf({ view }: ChangeResult): number[] {
   return allContainerStatuses(view?.pod.status).map(({ restartCount }) => restartCount);
 }

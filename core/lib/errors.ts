@@ -4,7 +4,10 @@
  */
 export type FailureKind = "failed" | "not-found" | "usage" | "no-engine";
 
-/** Tells one cause from others of its kind, for the callers that treat it differently. */
+/**
+ * Tells one cause from others of its kind.
+ * An error response carries only kind and message, so a report has a field for it.
+ */
 export type FailureCode = "engine-denied" | "engine-too-old";
 
 export interface FailureOptions extends ErrorOptions {

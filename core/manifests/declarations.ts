@@ -15,12 +15,12 @@ import { readStructure, type Validation } from "./structure";
 import { checkSupport } from "./support";
 import { expandJob, expandReplicas, expandStatefulSet, PodBudget } from "./workloads";
 
-interface Options {
+interface DeclareOptions {
   namespace: string;
   validate: Validation;
 }
 
-interface Context extends Options {
+interface DeclareContext extends DeclareOptions {
   diagnostics: Diagnostics;
   budget: PodBudget;
   /** Those of the objects read so far. */
@@ -32,8 +32,8 @@ type Root = Field<{ metadata?: ObjectMeta; spec?: unknown }>;
 const NAME_RULES: Partial<Record<Kind, TextRule>> = { Service: SERVICE_NAME, StatefulSet: DNS_LABEL };
 
 /** What a file's objects stand for, in the file's order. */
-export function declare(written: WrittenObject[], diagnostics: Diagnostics, options: Options): Declaration[] {
-  const context: Context = { ...options, diagnostics, budget: new PodBudget(), pods: [] };
+export function declare(written: WrittenObject[], diagnostics: Diagnostics, options: DeclareOptions): Declaration[] {
+  const context: DeclareContext = { ...options, diagnostics, budget: new PodBudget(), pods: [] };
   const read = new Map<WrittenObject, Declaration | undefined>();
   // Services go last, so that they can see the pods that they select.
   for (const object of written.toSorted((a, b) => Number(a.kind === "Service") - Number(b.kind === "Service"))) {
@@ -46,7 +46,7 @@ export function declare(written: WrittenObject[], diagnostics: Diagnostics, opti
   return declarations;
 }
 
-function declareOne({ kind, node }: WrittenObject, context: Context): Declaration | undefined {
+function declareOne({ kind, node }: WrittenObject, context: DeclareContext): Declaration | undefined {
   const { diagnostics, validate } = context;
   const errorsBefore = diagnostics.errors.length;
   const place = Field.root(node, diagnostics, kind === "Secret");
@@ -73,7 +73,7 @@ function as<T>(field: Field): Field<T> {
   return field as Field<T>;
 }
 
-function objectsOf(kind: Kind, root: Root, metadata: Metadata, { budget, pods }: Context): NodeObject[] {
+function objectsOf(kind: Kind, root: Root, metadata: Metadata, { budget, pods }: DeclareContext): NodeObject[] {
   switch (kind) {
     case "Pod": {
       const pod = as<PodTemplate>(root);

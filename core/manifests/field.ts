@@ -1,7 +1,7 @@
 import { type Diagnostics, quoted } from "./diagnostics";
 import type { Node } from "./yaml/tree";
 
-interface Place {
+interface FieldLocation {
   path: string;
   line: number;
   /** Absent when the field is not in the file. */
@@ -16,13 +16,13 @@ const DATA_KEY = /^[\w.-]+$/;
 
 /** A value that knows where it was written. A field that is absent stands at its parent's line. */
 export class Field<T = unknown> {
-  readonly #place: Place;
+  readonly #location: FieldLocation;
 
   private constructor(
     readonly value: T | undefined,
-    place: Place,
+    location: FieldLocation,
   ) {
-    this.#place = place;
+    this.#location = location;
   }
 
   /** It has no value until its structure has been checked: see `holding`. */
@@ -31,11 +31,11 @@ export class Field<T = unknown> {
   }
 
   get path(): string {
-    return this.#place.path;
+    return this.#location.path;
   }
 
   get line(): number {
-    return this.#place.line;
+    return this.#location.line;
   }
 
   get present(): boolean {
@@ -43,23 +43,23 @@ export class Field<T = unknown> {
   }
 
   holding<V>(value: V | undefined): Field<V> {
-    return new Field(value, this.#place);
+    return new Field(value, this.#location);
   }
 
   /** By key or index, whatever the type. */
   child(key: string | number): Field {
-    const { node, path, line, secret } = this.#place;
+    const { node, path, line, secret } = this.#location;
     const parent: unknown = this.value;
     const value: unknown =
       parent instanceof Object && Object.hasOwn(parent, key) ? Reflect.get(parent, key) : undefined;
     if (typeof key === "number") {
       const item = node?.kind === "list" ? node.items[key] : undefined;
-      return new Field(value, { ...this.#place, path: `${path}[${key}]`, line: item?.line ?? line, node: item });
+      return new Field(value, { ...this.#location, path: `${path}[${key}]`, line: item?.line ?? line, node: item });
     }
     const entry = node?.kind === "map" ? node.entries.get(key) : undefined;
     const bare = entry?.node.kind === "scalar" && entry.node.value === null;
     const shown = secret && (bare || !DATA_KEY.test(key)) ? path : pathTo(path, key);
-    return new Field(value, { ...this.#place, path: shown, line: entry?.line ?? line, node: entry?.node });
+    return new Field(value, { ...this.#location, path: shown, line: entry?.line ?? line, node: entry?.node });
   }
 
   get<K extends keyof T & string>(key: K): Field<NonNullable<T[K]>> {
@@ -76,16 +76,16 @@ export class Field<T = unknown> {
 
   /** The whole file is turned down. */
   error(message: string, line = this.line): void {
-    this.#place.diagnostics.error({ line, field: this.path || undefined, message });
+    this.#location.diagnostics.error({ line, field: this.path || undefined, message });
   }
 
   note(message: string, line = this.line): void {
-    this.#place.diagnostics.note({ line, field: this.path || undefined, message });
+    this.#location.diagnostics.note({ line, field: this.path || undefined, message });
   }
 
   /** Valid Kubernetes that cannot be honoured: only this declaration is held back. */
   refuse(message: string): void {
-    this.#place.diagnostics.refuse({ line: this.line, field: this.path, message });
+    this.#location.diagnostics.refuse({ line: this.line, field: this.path, message });
   }
 }
 

@@ -7,17 +7,17 @@ import { isNull, type MapNode, type Node } from "./yaml/tree";
 
 export type Validation = "strict" | "warn";
 
-interface Context {
+interface StructureContext {
   kind: string;
   validate: Validation;
 }
 
 /** The plain value of an object, checked against its kind's schema. It is sound only if no error was reported. */
-export function readStructure(node: Node, root: Field, context: Context): unknown {
+export function readStructure(node: Node, root: Field, context: StructureContext): unknown {
   return read(node, context.kind, root, context);
 }
 
-function read(node: Node, type: string, field: Field, context: Context): unknown {
+function read(node: Node, type: string, field: Field, context: StructureContext): unknown {
   const struct = STRUCTS.get(type);
   if (struct || type.startsWith("{}")) {
     if (node.kind !== "map") {
@@ -42,7 +42,7 @@ function adviceForMap(struct: StructType | undefined): string {
   return `Write "${example}: value", with a space after the colon`;
 }
 
-function readMap(node: MapNode, type: string, field: Field, context: Context): object {
+function readMap(node: MapNode, type: string, field: Field, context: StructureContext): object {
   const entries = [...node.entries].flatMap(([key, { node: value, respelt }]) => {
     if (respelt) field.child(key).note("is how kubectl reads this key. To keep it as typed, put it in quotes");
     if (!isNull(value)) return [[key, read(value, type, field.child(key), context)]];
@@ -52,7 +52,7 @@ function readMap(node: MapNode, type: string, field: Field, context: Context): o
   return Object.fromEntries(entries);
 }
 
-function readStruct(node: MapNode, name: string, struct: StructType, field: Field, context: Context): object {
+function readStruct(node: MapNode, name: string, struct: StructType, field: Field, context: StructureContext): object {
   const result: Record<string, unknown> = {};
   const accountedFor = new Set<string>();
   for (const [key, { node: value }] of node.entries) {
@@ -94,7 +94,7 @@ function reportUnknownKey(field: Field, fault: string, suggestion: Suggestion | 
 }
 
 /** For a map that has no schema of its own, such as a List. */
-export function checkKeys(node: MapNode, keys: string[], field: Field, { kind, validate }: Context): void {
+export function checkKeys(node: MapNode, keys: string[], field: Field, { kind, validate }: StructureContext): void {
   reportReplacedKeys(node, field, validate);
   for (const key of node.entries.keys().filter((key) => !keys.includes(key))) {
     const name = closest(key, keys);

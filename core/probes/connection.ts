@@ -2,9 +2,9 @@ import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { codeOf, Failure, messageOf } from "../lib/errors";
 import type { ContainerID } from "../model/container-id";
-import { type HandlerTools, NoResponse } from "./handler";
+import { type HandlerDeps, NoResponse } from "./handler";
 
-export interface Endpoint {
+export interface DialTarget {
   sandbox: ContainerID;
   host: string;
   port: number;
@@ -19,14 +19,14 @@ const PEER_FAULTS: Record<string, string> = {
   ETIMEDOUT: "connection timed out",
 };
 
-export function hostAndPort({ host, port }: Pick<Endpoint, "host" | "port">): string {
+export function hostAndPort({ host, port }: Pick<DialTarget, "host" | "port">): string {
   return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
 /** Lends `use` a connection, and closes it however that ends. An abort ends it at once. */
 export async function withConnection<T>(
-  { runtime }: HandlerTools,
-  endpoint: Endpoint,
+  { runtime }: HandlerDeps,
+  endpoint: DialTarget,
   signal: AbortSignal,
   use: (connection: Duplex) => Promise<T>,
 ): Promise<T> {

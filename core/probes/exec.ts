@@ -1,7 +1,7 @@
 import type { ExecAction } from "kubernetes-types/core/v1";
 import type { HandlerTarget } from "../model/probe";
 import { expand } from "../podspec/environment";
-import { type HandlerTools, MAX_OUTPUT_BYTES, type ProbeResult } from "./handler";
+import { type HandlerDeps, MAX_OUTPUT_BYTES, type ProbeResult } from "./handler";
 
 /** Docker and podman report a command that they could not start as if it had run: by this output and code 126 or 127. */
 const NOT_STARTED = /^(OCI runtime exec failed|Error: .*: OCI (runtime|permission))/;
@@ -13,7 +13,7 @@ export function commandOf({ command = [] }: ExecAction, { container }: HandlerTa
 }
 
 export async function probeExec(
-  { runtime }: HandlerTools,
+  { runtime }: HandlerDeps,
   action: ExecAction,
   target: HandlerTarget,
   signal: AbortSignal,

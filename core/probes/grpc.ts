@@ -2,7 +2,7 @@ import { unescape as decodePercent } from "node:querystring";
 import type { GRPCAction } from "kubernetes-types/core/v1";
 import type { HandlerTarget } from "../model/probe";
 import { asNoResponse, hostAndPort, withConnection } from "./connection";
-import { type HandlerTools, NoResponse, PROBE_USER_AGENT, type ProbeResult, portOf } from "./handler";
+import { type HandlerDeps, NoResponse, PROBE_USER_AGENT, type ProbeResult, portOf } from "./handler";
 import { openHttp2Stream } from "./http2";
 
 // Both lists are in the order of their numbers on the wire.
@@ -19,7 +19,7 @@ const STATUS_KEY = (1 << 3) | 0;
 
 /** Calls `grpc.health.v1.Health/Check`, without TLS. */
 export function probeGrpc(
-  tools: HandlerTools,
+  tools: HandlerDeps,
   { port, service = "" }: GRPCAction,
   { container, sandbox, podIP }: HandlerTarget,
   signal: AbortSignal,
@@ -43,7 +43,7 @@ export function probeGrpc(
       if (fields["grpc-status"] === undefined) {
         throw new NoResponse(`the reply is not gRPC (HTTP status ${fields[":status"]})`);
       }
-      return judge(Number(fields["grpc-status"]), decodePercent(String(fields["grpc-message"] ?? "")), body);
+      return resultOf(Number(fields["grpc-status"]), decodePercent(String(fields["grpc-message"] ?? "")), body);
     } catch (cause) {
       const error = asNoResponse(cause);
       throw error instanceof NoResponse ? new NoResponse(`error: health rpc probe failed: ${error.message}`) : error;
@@ -51,7 +51,7 @@ export function probeGrpc(
   });
 }
 
-function judge(code: number, message: string, body: Buffer): ProbeResult {
+function resultOf(code: number, message: string, body: Buffer): ProbeResult {
   if (CALL_CODES[code] === "Unimplemented") {
     const output = `error: this server does not implement the grpc health protocol (grpc.health.v1.Health): ${message}`;
     return { result: "failure", output };

@@ -3,7 +3,7 @@ import { type Container, resolvePort } from "../model/pod";
 import type { ProbeOutcome } from "../model/probe";
 import type { Runtime } from "../model/runtime";
 
-export interface HandlerTools {
+export interface HandlerDeps {
   runtime: Pick<Runtime, "dial" | "inspect" | "runCommand">;
   clock: Clock;
 }

@@ -4,7 +4,7 @@ import { isFailure, messageOf } from "../lib/errors";
 import { truncate } from "../lib/text";
 import type { LifecycleHandler } from "../model/pod";
 import type { HandlerTarget } from "../model/probe";
-import { type HandlerTools, HOOK_USER_AGENT, MAX_KEPT_CHARACTERS } from "./handler";
+import { type HandlerDeps, HOOK_USER_AGENT, MAX_KEPT_CHARACTERS } from "./handler";
 import { httpGet } from "./http";
 import { NotTls } from "./http-exchange";
 
@@ -15,7 +15,7 @@ const INTERRUPTED = "the hook was stopped before it finished";
  * signal. It rejects only when the engine is away, which is no fault of the hook.
  */
 export async function runHook(
-  tools: HandlerTools,
+  tools: HandlerDeps,
   handler: LifecycleHandler,
   target: HandlerTarget,
   signal: AbortSignal,
@@ -36,7 +36,7 @@ export async function runHook(
 }
 
 async function perform(
-  tools: HandlerTools,
+  tools: HandlerDeps,
   handler: LifecycleHandler,
   target: HandlerTarget,
   signal: AbortSignal,
@@ -53,7 +53,7 @@ async function perform(
 
 /** As on the kubelet, any reply will do, and a server that does not speak TLS is asked again without it. */
 async function call(
-  tools: HandlerTools,
+  tools: HandlerDeps,
   action: HTTPGetAction,
   target: HandlerTarget,
   signal: AbortSignal,

@@ -2,7 +2,7 @@ import type { HTTPGetAction } from "kubernetes-types/core/v1";
 import { Failure, messageOf } from "../lib/errors";
 import type { HandlerTarget } from "../model/probe";
 import { hostAndPort, withConnection } from "./connection";
-import { type HandlerTools, NoResponse, PROBE_USER_AGENT, type ProbeResult, portOf } from "./handler";
+import { type HandlerDeps, NoResponse, PROBE_USER_AGENT, type ProbeResult, portOf } from "./handler";
 import { getPlain, getSecure, type HttpRequest } from "./http-exchange";
 
 const MAX_REQUESTS = 10;
@@ -15,7 +15,7 @@ export interface HttpGet {
 }
 
 /** Where a request goes. A URL object would tidy the path, and servers must see it as it was written. */
-interface Place {
+interface RequestUrl {
   secure: boolean;
   host: string;
   port: number;
@@ -23,7 +23,7 @@ interface Place {
 }
 
 export async function probeHttp(
-  tools: HandlerTools,
+  tools: HandlerDeps,
   action: HTTPGetAction,
   target: HandlerTarget,
   signal: AbortSignal,
@@ -37,36 +37,36 @@ export async function probeHttp(
 }
 
 export function urlOf(action: HTTPGetAction, target: HandlerTarget): string {
-  return formatPlace(placeOf(action, target));
+  return formatUrl(requestUrlOf(action, target));
 }
 
 /** Follows redirects within the host. One to another host is the final reply. */
 export async function httpGet(
-  tools: HandlerTools,
+  tools: HandlerDeps,
   { action, target, userAgent }: HttpGet,
   signal: AbortSignal,
 ): Promise<{ status: number; body: string }> {
   const headers = headersOf(action, userAgent);
   let virtualHost = headers.get("host")?.[0];
   headers.delete("host");
-  let place = placeOf(action, target);
+  let current = requestUrlOf(action, target);
   for (let sent = 1; ; sent++) {
-    const { secure, host, port, path } = place;
-    const request: HttpRequest = { authority: virtualHost || hostAndPort(place), path, headers };
+    const { secure, host, port, path } = current;
+    const request: HttpRequest = { authority: virtualHost || hostAndPort(current), path, headers };
     try {
       const step = await withConnection(tools, { sandbox: target.sandbox, host, port }, signal, async (connection) => {
         const reply = await (secure ? getSecure(connection, host, request) : getPlain(connection, request));
         const location = REDIRECTS.includes(reply.status) ? reply.location : undefined;
-        const next = location ? redirected(place, location) : undefined;
+        const next = location ? redirected(current, location) : undefined;
         if (location && next?.host === host.toLowerCase()) return { next, location };
         return { status: reply.status, body: await reply.body.then(String, unreadable) };
       });
       if (!step.next) return step;
       if (sent === MAX_REQUESTS) throw new NoResponse(`stopped after ${MAX_REQUESTS} redirects`);
       if (URL.canParse(step.location)) virtualHost = undefined;
-      place = step.next;
+      current = step.next;
     } catch (error) {
-      if (error instanceof NoResponse) error.message = `Get "${formatPlace(place)}": ${error.message}`;
+      if (error instanceof NoResponse) error.message = `Get "${formatUrl(current)}": ${error.message}`;
       throw error;
     }
   }
@@ -77,7 +77,10 @@ function unreadable(error: unknown): never {
   throw error instanceof Failure ? error : new Error(`the reply's body broke off: ${messageOf(error)}`);
 }
 
-function placeOf({ scheme, host, port, path = "" }: HTTPGetAction, { container, podIP }: HandlerTarget): Place {
+function requestUrlOf(
+  { scheme, host, port, path = "" }: HTTPGetAction,
+  { container, podIP }: HandlerTarget,
+): RequestUrl {
   // Of a whole URL only the path and the query count.
   const written = path.replace(/#.*/s, "").replace(/^(https?:)?\/\/[^/?]*/i, "");
   return {
@@ -88,12 +91,12 @@ function placeOf({ scheme, host, port, path = "" }: HTTPGetAction, { container, 
   };
 }
 
-function formatPlace(place: Place): string {
-  return `${place.secure ? "https" : "http"}://${hostAndPort(place)}${place.path}`;
+function formatUrl(current: RequestUrl): string {
+  return `${current.secure ? "https" : "http"}://${hostAndPort(current)}${current.path}`;
 }
 
-function redirected(from: Place, location: string): Place {
-  const url = URL.parse(location, formatPlace(from));
+function redirected(from: RequestUrl, location: string): RequestUrl {
+  const url = URL.parse(location, formatUrl(from));
   if (!url) throw new NoResponse(`failed to parse Location header "${location}"`);
   const secure = url.protocol === "https:";
   const host = url.hostname.replace(/^\[|\]$/g, "");

@@ -6,7 +6,7 @@ import type { HandlerTarget, ProbeOutcome } from "../model/probe";
 import { probeSettings } from "../podspec/probe-settings";
 import { hostAndPort, withConnection } from "./connection";
 import { commandOf, probeExec } from "./exec";
-import { type HandlerTools, NoResponse, type ProbeResult, portOf } from "./handler";
+import { type HandlerDeps, NoResponse, type ProbeResult, portOf } from "./handler";
 import { probeHttp, urlOf } from "./http";
 
 export type ProbeRun = ProbeResult & ProbeOutcome;
@@ -19,7 +19,7 @@ const KILL_PATIENCE_MS = 10 * SECOND;
  * health: with a `no-engine` Failure if the engine is away or hangs, with a `not-found` one if the container has ended.
  */
 export async function runProbe(
-  tools: HandlerTools,
+  tools: HandlerDeps,
   probe: Probe,
   target: HandlerTarget,
   signal?: AbortSignal,
@@ -28,8 +28,8 @@ export async function runProbe(
   const at = clock.now();
   let attempt: Promise<ProbeResult> | undefined;
   try {
-    const probeResult = await findInTime(tools, probe, target, signal, (inTime) => {
-      attempt = find(tools, probe, target, inTime);
+    const probeResult = await runWithTimeout(tools, probe, target, signal, (inTime) => {
+      attempt = runHandler(tools, probe, target, inTime);
       return attempt;
     });
     const durationMs = clock.now() - at;
@@ -42,8 +42,8 @@ export async function runProbe(
   }
 }
 
-async function findInTime(
-  tools: HandlerTools,
+async function runWithTimeout(
+  tools: HandlerDeps,
   probe: Probe,
   target: HandlerTarget,
   signal: AbortSignal | undefined,
@@ -75,8 +75,8 @@ async function findInTime(
   }
 }
 
-async function find(
-  tools: HandlerTools,
+async function runHandler(
+  tools: HandlerDeps,
   probe: Probe,
   target: HandlerTarget,
   signal: AbortSignal,
@@ -103,7 +103,7 @@ function timeoutMessage(probe: Probe, target: HandlerTarget, limit: string): str
 }
 
 async function confirmRunning(
-  { runtime, clock }: HandlerTools,
+  { runtime, clock }: HandlerDeps,
   { id, container }: HandlerTarget,
   signal: AbortSignal | undefined,
 ): Promise<void> {

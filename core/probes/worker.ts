@@ -4,11 +4,11 @@ import { type EventNote, probeMessage } from "../model/event";
 import type { Probe } from "../model/pod";
 import type { ProbeAssignment, ProbeOutcome, ProbeState, ProbeType } from "../model/probe";
 import { probeSettings } from "../podspec/probe-settings";
-import { type HandlerTools, MAX_KEPT_CHARACTERS } from "./handler";
+import { type HandlerDeps, MAX_KEPT_CHARACTERS } from "./handler";
 import type { ProbeResults } from "./results";
 import { type ProbeRun, runProbe } from "./run-probe";
 
-export interface ProbeOptions extends HandlerTools {
+export interface ProbeOptions extends HandlerDeps {
   results: ProbeResults;
   onEvent(podUid: string, note: EventNote): void;
   onOutcome(type: ProbeType, outcome: ProbeOutcome): void;

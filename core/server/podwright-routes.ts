@@ -60,9 +60,9 @@ function stream(type: string, stream: AsyncIterable<Uint8Array | string>): Reply
   return { type, stream, failureInTrailer: true };
 }
 
-type Fields = Record<string, unknown>;
+type JsonObject = Record<string, unknown>;
 
-function hasText(value: unknown, ...fields: string[]): value is Fields {
+function hasText(value: unknown, ...fields: string[]): value is JsonObject {
   return isObject(value) && fields.every((field) => typeof value[field] === "string");
 }
 
@@ -80,7 +80,7 @@ async function readTargeted<T>({ request }: Call, field: string): Promise<{ targ
 
 /** The outline only: the command that sends it has validated the manifests, and has the agent's own rights. */
 function isSyncRequest(body: unknown): body is SyncRequest {
-  const isPod = ({ metadata, spec }: Fields): boolean =>
+  const isPod = ({ metadata, spec }: JsonObject): boolean =>
     hasText(metadata, "uid") && isObject(spec) && isListOf(spec.containers, (container) => hasText(container, "name"));
   const isNodeObject = (object: unknown): boolean =>
     hasText(object, "kind") &&

@@ -5,14 +5,14 @@ import { Failure } from "../lib/errors";
 // sockaddr_un holds 104 bytes on macOS and 108 on Linux, with a closing zero.
 const LONGEST_ADDRESS_BYTES = 103;
 
-export interface SocketAddress {
+export interface ShortSocketPath {
   /** Good until `release`. */
   address: string;
   release(): void;
 }
 
 /** A name for the socket at `path` that is short enough to bind or connect to, however deep its folder is. */
-export function socketAddress(path: string): SocketAddress {
+export function socketAddress(path: string): ShortSocketPath {
   if (Buffer.byteLength(path) <= LONGEST_ADDRESS_BYTES) return { address: path, release() {} };
   const folder = openSync(dirname(path), "r");
   if (process.platform === "linux") {

@@ -7,7 +7,7 @@ import { type KubeletDeps, kubeletRoutes, kubeletUpgrades } from "./kubelet-rout
 import { type Listener, listenerOf } from "./listener";
 import { type PodwrightRoutesDeps, podwrightRoutes } from "./podwright-routes";
 import { routeRequests } from "./router";
-import { type SocketAddress, socketAddress } from "./socket-path";
+import { type ShortSocketPath, socketAddress } from "./socket-path";
 import { MAX_HEADER_BYTES } from "./wire";
 
 export type ServerDeps = KubeletDeps & PodwrightRoutesDeps;
@@ -35,9 +35,9 @@ export async function serveOnSocket(path: string, deps: ServerDeps): Promise<Lis
  * Binds inside a folder that nobody else can enter, and moves the socket into place once its mode is right. A umask
  * would do the same, but also to every file that the agent's other threads are making at that moment.
  */
-async function listenPrivately(server: Server, path: string): Promise<SocketAddress> {
+async function listenPrivately(server: Server, path: string): Promise<ShortSocketPath> {
   const folder = `${path}.new`;
-  let bound: SocketAddress | undefined;
+  let bound: ShortSocketPath | undefined;
   try {
     rmSync(folder, { recursive: true, force: true });
     const staged = stagingPath(folder);

@@ -5,14 +5,14 @@ import { allContainerStatuses, containerNamed, type Probe } from "../model/pod";
 import type { HandlerTarget } from "../model/probe";
 import type { NodeView, PodLocator, PodView } from "../model/view";
 import { withConnection } from "../probes/connection";
-import type { HandlerTools, ProbeResult } from "../probes/handler";
+import type { HandlerDeps, ProbeResult } from "../probes/handler";
 import { addressOf, runProbe } from "../probes/run-probe";
 
 const LOOPBACK_ADDRESSES = ["127.0.0.1", "::1"];
 const LOOPBACK_TIMEOUT_MS = 2 * SECOND;
 
 /** Runs a probe once with the agent's own code, and looks for the mistake behind a failure. It records nothing. */
-export function probeTrial({ locate, ...tools }: HandlerTools & { locate: PodLocator }): NodeView["probe"] {
+export function probeTrial({ locate, ...tools }: HandlerDeps & { locate: PodLocator }): NodeView["probe"] {
   return async ({ container, ...pod }, probe) => {
     const target = targetIn(await locate(pod), container);
     const run = await runProbe(tools, probe, target);
@@ -32,7 +32,7 @@ function targetIn({ pod, sandbox }: PodView, name: string): HandlerTarget {
 }
 
 async function hintFor(
-  tools: HandlerTools,
+  tools: HandlerDeps,
   probe: Probe,
   target: HandlerTarget,
   { result, output, code }: ProbeResult,
@@ -46,7 +46,7 @@ async function hintFor(
   return undefined;
 }
 
-async function refusalHint(tools: HandlerTools, probe: Probe, target: HandlerTarget): Promise<string | undefined> {
+async function refusalHint(tools: HandlerDeps, probe: Probe, target: HandlerTarget): Promise<string | undefined> {
   const { host, port } = addressOf(probe, target);
   // After a redirect, the port that refused is another one.
   if (host !== target.podIP || (await listens(tools, target, host, port))) return undefined;
@@ -62,7 +62,7 @@ async function refusalHint(tools: HandlerTools, probe: Probe, target: HandlerTar
   return `Nothing in the pod listens on port ${port}.${others}`;
 }
 
-function listens(tools: HandlerTools, { sandbox }: HandlerTarget, host: string, port: number): Promise<boolean> {
+function listens(tools: HandlerDeps, { sandbox }: HandlerTarget, host: string, port: number): Promise<boolean> {
   return withDeadline(tools.clock, { what: "connecting", timeoutMs: LOOPBACK_TIMEOUT_MS }, (signal) =>
     withConnection(tools, { sandbox, host, port }, signal, async () => true),
   ).catch(() => false);

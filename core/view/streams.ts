@@ -16,13 +16,13 @@ import type { ContainerRef, NodeView, PodLocator, PodView } from "../model/view"
 /** Without root each dial is a `docker exec`, and a hundred at once swamp the engine until none gets through. */
 const DIALS_AT_ONCE = 4;
 
-interface Dependencies {
+interface StreamDeps {
   runtime: Pick<Runtime, "exec" | "attach" | "dial">;
   locate: PodLocator;
 }
 
 /** Live connections into pods. Each looks its pod up anew, and so reaches a restarted or replaced one. */
-export function containerStreams({ runtime, locate }: Dependencies): Pick<NodeView, "exec" | "attach" | "connect"> {
+export function containerStreams({ runtime, locate }: StreamDeps): Pick<NodeView, "exec" | "attach" | "connect"> {
   const running = async (target: ContainerRef): Promise<ContainerID> =>
     runningContainer(await locate(target), target.container);
 

@@ -12,7 +12,7 @@ import {
   type Channel,
   type CommandProtocol,
   channelsOf,
-  decodeOutcome,
+  decodeResult,
   failureIn,
   failureOf,
   PORT_FORWARD_PROTOCOL,
@@ -81,7 +81,7 @@ async function beginCommand(session: SpdySession, { stdin, tty }: StreamRequest)
   const others = channelsOf({ stdin, tty, stdout: true, stderr: true }, COMMAND_PROTOCOL).slice(1);
   const streams = new Map(others.map((channel) => [channel, open(channel)]));
   const [stdout, stderr] = [outputOf(streams.get("stdout")), outputOf(streams.get("stderr"))];
-  const outcome = text(errors).then(decodeOutcome);
+  const outcome = text(errors).then(decodeResult);
   const exitCode = Promise.all([outcome, finished(stdout), finished(stderr)])
     .then(
       ([ending]) => ("error" in ending ? Promise.reject(new Failure("failed", ending.error)) : ending.exitCode),

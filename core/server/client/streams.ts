@@ -16,7 +16,7 @@ export async function openSocket(path: string): Promise<Socket> {
   }
 }
 
-export interface StreamRequest {
+export interface StreamCall {
   route: string;
   body?: string;
   /** Gives up the wait for the response. */
@@ -28,7 +28,7 @@ export interface StreamRequest {
 /** A response's body, read no faster than its consumer, on a connection of its own. */
 export async function openStream(
   path: string,
-  { route, body, deadline, signal }: StreamRequest,
+  { route, body, deadline, signal }: StreamCall,
 ): Promise<AsyncIterable<Buffer>> {
   const socket = await openSocket(path);
   if (deadline.aborted) socket.destroy();

@@ -10,10 +10,10 @@ import {
   type Channel,
   type Channels,
   type CommandProtocol,
+  type CommandResult,
   channelsOf,
-  encodeOutcome,
+  encodeResult,
   failedReply,
-  type Outcome,
   STREAM_CREATION_TIMEOUT_MS,
   STREAM_TYPE,
 } from "./protocol";
@@ -52,7 +52,7 @@ export async function serveCommand({ socket, head, clock }: Upgraded, request: C
 }
 
 async function run(streams: Streams, { type, protocol, start }: CommandRequest, gone: AbortSignal): Promise<void> {
-  let outcome: Outcome;
+  let outcome: CommandResult;
   try {
     const process = await start();
     for (const stream of streams.values()) stream.accept();
@@ -65,7 +65,7 @@ async function run(streams: Streams, { type, protocol, start }: CommandRequest, 
   }
   // Clients read the outcome only after the outputs have ended.
   await Promise.all([finish(streams.get("stdout")), finish(streams.get("stderr"))]);
-  await finish(streams.get("error"), encodeOutcome(outcome, protocol));
+  await finish(streams.get("error"), encodeResult(outcome, protocol));
 }
 
 async function join(streams: Streams, process: ProcessSession, gone: AbortSignal): Promise<number> {

@@ -60,7 +60,7 @@ export function failureIn(reply: StreamHeaders): number | undefined {
   return reply.has(FAILURE_HEADER) ? Number(reply.get(FAILURE_HEADER)) : undefined;
 }
 
-export type Outcome = { exitCode: number } | { error: string };
+export type CommandResult = { exitCode: number } | { error: string };
 
 interface Status {
   status?: string;
@@ -70,12 +70,12 @@ interface Status {
 }
 
 /** What ends a command's error stream: a Status object or, before version 4, the text of a failure. */
-export function encodeOutcome(outcome: Outcome, protocol: CommandProtocol): string {
+export function encodeResult(outcome: CommandResult, protocol: CommandProtocol): string {
   const status = statusOf(outcome);
   return COMMAND_PROTOCOLS[protocol] >= 4 ? JSON.stringify({ metadata: {}, ...status }) : (status.message ?? "");
 }
 
-function statusOf(outcome: Outcome): Status {
+function statusOf(outcome: CommandResult): Status {
   if ("error" in outcome) return { status: "Failure", reason: "InternalError", message: outcome.error };
   if (outcome.exitCode === 0) return { status: "Success" };
   return {
@@ -86,7 +86,7 @@ function statusOf(outcome: Outcome): Status {
   };
 }
 
-export function decodeOutcome(text: string): Outcome {
+export function decodeResult(text: string): CommandResult {
   try {
     const { status, message, details }: Status = JSON.parse(text);
     if (status === "Success") return { exitCode: 0 };

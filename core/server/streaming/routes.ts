@@ -25,7 +25,7 @@ export interface StreamingDependencies {
 }
 
 type PodTarget = ObjectName & { uid?: string };
-type Route =
+type UpgradeRoute =
   | { type: "portForward"; pod: PodTarget }
   | { type: "exec" | "attach"; pod: PodTarget; container: string; query: URLSearchParams };
 
@@ -96,7 +96,7 @@ async function accept(request: IncomingMessage, view: StreamingDependencies["vie
   return { protocol, serve: (upgraded) => serveCommand(upgraded, { type, protocol, channels, start }) };
 }
 
-function routeOf(url: string): Route {
+function routeOf(url: string): UpgradeRoute {
   const [path = "", ...search] = url.split("?");
   const [type, namespace, name, ...rest] = segmentsOf(path);
   if (namespace && name && rest.every(Boolean)) {

@@ -3,20 +3,20 @@ import { generateKeyPairSync, randomBytes, sign, X509Certificate } from "node:cr
 import { isIP } from "node:net";
 import type { KeyPair } from "../../lib/pem";
 
-export interface Subject {
+export interface CertificateSubject {
   commonName: string;
   /** Kubernetes reads these as a client's groups. */
   organizations?: string[];
 }
 
-export interface CertificateRequest extends Subject {
+export interface CertificateRequest extends CertificateSubject {
   usages: ("server" | "client" | "authority")[];
   /** DNS names and IP addresses. */
   hosts?: string[];
   notBefore: number;
   notAfter: number;
   /** Absent: it signs itself. */
-  issuer?: Subject & { key: string };
+  issuer?: CertificateSubject & { key: string };
 }
 
 const der = (tag: number, ...parts: Buffer[]): Buffer => {
@@ -63,7 +63,7 @@ export function issueCertificate(request: CertificateRequest): KeyPair {
   };
 }
 
-function distinguishedName({ commonName, organizations = [] }: Subject): Buffer {
+function distinguishedName({ commonName, organizations = [] }: CertificateSubject): Buffer {
   const part = (type: Buffer, text: string): Buffer => der(0x31, sequence(type, der(0x0c, Buffer.from(text))));
   return sequence(...organizations.map((name) => part(ORGANIZATION, name)), part(COMMON_NAME, commonName));
 }

@@ -35,15 +35,15 @@ class Stage {
   }
 
   async follow(options: LogOptions = {}) {
-    const tell = (text: string) => this.told.push(text);
+    const notify = (text: string) => this.told.push(text);
     const plan = {
       withNode: (use: (view: Pick<NodeView, "watch" | "logs">) => Promise<void>) => use(this.#view),
-      select: targetSelector({ namespace: "default", pods: "web", allContainers: false }, tell),
+      select: targetSelector({ namespace: "default", pods: "web", allContainers: false }, notify),
       copy: async (_target: unknown, chunks: AsyncIterable<Uint8Array>) => {
         for await (const chunk of chunks) this.shown += Buffer.from(chunk).toString();
       },
     };
-    followWithRetry({ ...plan, endless: false, options, tell, clock: this.clock }, new AbortController().signal).then(
+    followWithRetry({ ...plan, endless: false, options, notify, clock: this.clock }, new AbortController().signal).then(
       () => (this.outcome = "ended"),
       (error) => (this.outcome = error),
     );

@@ -7,8 +7,8 @@ import type { NodeView, PodView, ProbeTrial } from "../../core/model/view";
 import { probeOf, probeSettings } from "../../core/podspec/probe-settings";
 import type { Paint } from "../output";
 import { findContainer } from "../pod-names";
-import { type Field, formatFields, indent, listField } from "../status/table";
-import { consequenceOf, probeTarget, RESULT_STYLES, standing } from "../status/wording";
+import { formatFields, indent, type LabelledValue, listField } from "../status/table";
+import { consequenceOf, describeProbeState, probeTarget, RESULT_STYLES } from "../status/wording";
 
 export interface ProbeChoice {
   container?: string;
@@ -40,7 +40,7 @@ const MAX_LINE_CHARACTERS = 300;
 const RESULT_WORDS = { success: "passed", failure: "failed", error: "could not be run" };
 
 /** Runs the chosen probes side by side, as the agent would. */
-export function runRound(node: Pick<NodeView, "probe">, view: PodView, choice: ProbeChoice): Promise<ProbeReport[]> {
+export function runProbes(node: Pick<NodeView, "probe">, view: PodView, choice: ProbeChoice): Promise<ProbeReport[]> {
   if (choice.trial) {
     // The report names the container that was chosen.
     const container = findContainer(view.pod, choice.container, () => {});
@@ -91,7 +91,7 @@ async function runOne(
       passing: state.verdict,
       lastResult: state.last?.result,
       inARow: state.streak,
-      summary: standing(state, probe, askedAt),
+      summary: describeProbeState(state, probe, askedAt),
     },
   };
 }
@@ -100,7 +100,7 @@ export function formatReport(report: ProbeReport, paint: Paint): string[] {
   const { container, type, target, result, durationMs, timeoutSeconds, hint, agent } = report;
   const verdict = paint(RESULT_STYLES[result], RESULT_WORDS[result]);
   const took = result === "error" ? "" : ` in ${durationMs}ms (timeout ${timeoutSeconds}s)`;
-  const fields: Field[] = [
+  const fields: LabelledValue[] = [
     ["Target", target],
     ...listField("Output", beginningOf(report.output)),
     ["Threshold", thresholdOf(report)],

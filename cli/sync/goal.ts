@@ -13,10 +13,10 @@ export const GOALS = ["started", "ready", "completed"] as const;
 export type Goal = (typeof GOALS)[number];
 
 /** `unproven`: it has reached the goal, but with no probe to vouch for it, it may be about to crash. */
-export type Verdict = "waiting" | "unproven" | "reached" | "failed";
+export type GoalState = "waiting" | "unproven" | "reached" | "failed";
 
 /** Waiting cannot mend these. */
-const HOPELESS = new Set(["ErrImageNeverPull", "InvalidImageName", "ErrImagePull", "ImagePullBackOff"]);
+const FATAL_WAITING_REASONS = new Set(["ErrImageNeverPull", "InvalidImageName", "ErrImagePull", "ImagePullBackOff"]);
 /** A container may crash a few times while what it needs comes up. */
 const RESTARTS_TOLERATED = 3;
 
@@ -34,7 +34,7 @@ export function isGone(snapshot: Snapshot, { namespace, name }: SyncChange): boo
   );
 }
 
-export function judge(view: PodView | undefined, goal: Goal, { agentRunning, pods }: Snapshot): Verdict {
+export function goalStateOf(view: PodView | undefined, goal: Goal, { agentRunning, pods }: Snapshot): GoalState {
   if (!view) return "waiting";
   const { pod, stopped } = view;
   if (isFinished(pod.status)) return !stopped ? "waiting" : pod.status.phase === "Succeeded" ? "reached" : "failed";
@@ -60,7 +60,7 @@ export function judge(view: PodView | undefined, goal: Goal, { agentRunning, pod
 }
 
 /** With no agent, nothing is left to bring the pod the ConfigMap, Secret or claim that its volume lacks. */
-export function waitsInVain({ lacks }: SyncChange, view: PodView | undefined, { agentRunning }: Snapshot): boolean {
+export function lacksDependency({ lacks }: SyncChange, view: PodView | undefined, { agentRunning }: Snapshot): boolean {
   if (agentRunning || lacks === undefined) return false;
   return allContainerStatuses(view?.pod.status).some(({ state }) => state?.waiting?.message === lacks);
 }
@@ -74,7 +74,7 @@ export function awaitsRetry(first: PodView | undefined, view: PodView | undefine
 function isStuck({ pod }: PodView, agentRunning: boolean): boolean {
   return allContainerStatuses(pod.status).some(({ state, restartCount }) => {
     const reason = state?.waiting?.reason ?? "";
-    if (HOPELESS.has(reason)) return true;
+    if (FATAL_WAITING_REASONS.has(reason)) return true;
     // An agent may yet be given what is missing.
     if (reason === "CreateContainerConfigError") return !agentRunning;
     const looping = reason === "CrashLoopBackOff" || reason === "RunContainerError";
