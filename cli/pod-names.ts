@@ -17,13 +17,13 @@ const DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container";
 const MOST_NAMES_LISTED = 8;
 
 /** Hears of a choice that was made for the user. */
-type Notify = (text: string) => void;
+type OnNotice = (text: string) => void;
 
 const nameOf = ({ pod }: PodView): string => pod.metadata.name;
 const workloadOf = ({ pod }: PodView): string | undefined => pod.metadata.annotations?.[WORKLOAD_ANNOTATION];
 
 /** The pod that `NAME`, `pod/NAME`, a workload's `NAME` or `deployment/NAME` means. */
-export function findPod(snapshot: Snapshot, namespace: string, typed: string, notify: Notify = say): PodView {
+export function findPod(snapshot: Snapshot, namespace: string, typed: string, onNotice: OnNotice = say): PodView {
   const wanted = parseName(typed);
   const local = snapshot.pods.filter(({ pod }) => pod.metadata.namespace === namespace);
   const matches = matching(local, wanted);
@@ -38,7 +38,7 @@ export function findPod(snapshot: Snapshot, namespace: string, typed: string, no
       `"${typed}" could be ${list(matches.map(nameOf))}. Name one, or say ${workloads} for any.`,
     );
   }
-  notify(`Found ${matches.length} pods, using pod/${nameOf(best)}`);
+  onNotice(`Found ${matches.length} pods, using pod/${nameOf(best)}`);
   return best;
 }
 
@@ -109,12 +109,12 @@ function list(names: string[]): string {
 }
 
 /** The named container; with no name, the one that the pod's annotation names, else its first. */
-export function findContainer(pod: Pod, typed: string | undefined, notify: Notify = say): Container {
+export function findContainer(pod: Pod, typed: string | undefined, onNotice: OnNotice = say): Container {
   const containers = allContainers(pod);
   const names = containers.map(({ name }) => name);
   if (typed !== undefined) return containerNamed(pod, typed, nearest(typed, names)[0]);
   const annotated = containers.find(({ name }) => name === pod.metadata.annotations?.[DEFAULT_CONTAINER_ANNOTATION]);
   const chosen = annotated ?? containerNamed(pod, pod.spec.containers[0]?.name ?? "");
-  if (containers.length > 1) notify(`Defaulted container "${chosen.name}" out of: ${containerNames(pod)}`);
+  if (containers.length > 1) onNotice(`Defaulted container "${chosen.name}" out of: ${containerNames(pod)}`);
   return chosen;
 }

@@ -70,7 +70,7 @@ export default defineSubcommand({
     try {
       if (flags.retry) {
         const { followWithRetry } = await import("../logs/retry");
-        const plan = { select, endless, options, copy, notify: say, clock: systemClock };
+        const plan = { select, endless, options, copy, onNotice: say, clock: systemClock };
         await followWithRetry({ ...plan, withNode: (use) => withNode(flags, use) }, finished.signal);
       } else {
         exitCode = await withNode(flags, async (view) =>

@@ -21,7 +21,7 @@ export interface RetryPlan {
   endless: boolean;
   options: LogOptions;
   copy(target: ContainerRef, chunks: AsyncIterable<Uint8Array>): Promise<void>;
-  notify(text: string): void;
+  onNotice(text: string): void;
   clock: Clock;
 }
 
@@ -109,7 +109,7 @@ class Follower {
 
   #survive(error: unknown): void {
     if (!(error instanceof Failure) || error.kind === "usage") throw error;
-    if (error.message !== this.#lastError) this.plan.notify(`Waiting: ${error.message}`);
+    if (error.message !== this.#lastError) this.plan.onNotice(`Waiting: ${error.message}`);
     this.#lastError = error.message;
   }
 
@@ -130,7 +130,7 @@ class Follower {
   }
 
   #update(target: LogTarget, first: boolean): void {
-    const { options, notify } = this.plan;
+    const { options, onNotice } = this.plan;
     const label = labelOf(target);
     const track: FollowedContainer = this.#tracks.get(label) ?? {
       runs: new Map(),
@@ -154,7 +154,7 @@ class Follower {
     for (const [text, run] of track.runs) if (text !== running) run.ended.abort();
 
     const waitingFor = shown.length === 0 && !isOver(target) ? (state?.waiting?.reason ?? "Pending") : undefined;
-    if (waitingFor && waitingFor !== track.waitingFor) notify(`Waiting for ${label} to start: ${waitingFor}`);
+    if (waitingFor && waitingFor !== track.waitingFor) onNotice(`Waiting for ${label} to start: ${waitingFor}`);
     track.waitingFor = waitingFor;
   }
 
@@ -180,7 +180,7 @@ class Follower {
 
   /** A stream may end for other reasons than its container's end, so the last read begins after that end is known. */
   async *#read(target: ContainerRef, run: FollowedInstance): AsyncGenerator<Uint8Array> {
-    const { clock, options, notify } = this.plan;
+    const { clock, options, onNotice } = this.plan;
     const cursor = new LogCursor(options.timestamps ?? false);
     let opened = false;
     let reachedEnd = false;
@@ -201,7 +201,7 @@ class Follower {
           if (link.signal.aborted) continue;
           if (isFailure(error, "not-found")) {
             if (!reachedEnd)
-              notify(`Lines may be missing: a run of ${labelOf(target)} was removed before all of it was read`);
+              onNotice(`Lines may be missing: a run of ${labelOf(target)} was removed before all of it was read`);
             return;
           }
           this.#survive(error);

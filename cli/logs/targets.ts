@@ -18,14 +18,14 @@ export interface Selection {
 /** Finds the chosen containers in a snapshot, or throws a `not-found` Failure. */
 export type SelectTargets = (snapshot: Snapshot) => LogTarget[];
 
-export function targetSelector(selection: Selection, notify: (text: string) => void): SelectTargets {
+export function targetSelector(selection: Selection, onNotice: (text: string) => void): SelectTargets {
   const { namespace, pods, container } = selection;
   /** A workload's name stays with the pod that it first stood for. */
   let chosen: string | undefined;
 
   function podsIn(snapshot: Snapshot): PodView[] {
     if (typeof pods === "string") {
-      const view = findPod(snapshot, namespace, chosen ?? pods, notify);
+      const view = findPod(snapshot, namespace, chosen ?? pods, onNotice);
       chosen = `pod/${view.pod.metadata.name}`;
       return [view];
     }
@@ -42,7 +42,7 @@ export function targetSelector(selection: Selection, notify: (text: string) => v
     podsIn(snapshot).flatMap((view) => {
       const containers = selection.allContainers
         ? allContainers(view.pod)
-        : [findContainer(view.pod, container, notify)];
+        : [findContainer(view.pod, container, onNotice)];
       return containers.map(({ name }) => ({ namespace, name: view.pod.metadata.name, container: name, view }));
     });
 }

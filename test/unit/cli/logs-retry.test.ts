@@ -35,15 +35,18 @@ class Stage {
   }
 
   async follow(options: LogOptions = {}) {
-    const notify = (text: string) => this.told.push(text);
+    const onNotice = (text: string) => this.told.push(text);
     const plan = {
       withNode: (use: (view: Pick<NodeView, "watch" | "logs">) => Promise<void>) => use(this.#view),
-      select: targetSelector({ namespace: "default", pods: "web", allContainers: false }, notify),
+      select: targetSelector({ namespace: "default", pods: "web", allContainers: false }, onNotice),
       copy: async (_target: unknown, chunks: AsyncIterable<Uint8Array>) => {
         for await (const chunk of chunks) this.shown += Buffer.from(chunk).toString();
       },
     };
-    followWithRetry({ ...plan, endless: false, options, notify, clock: this.clock }, new AbortController().signal).then(
+    followWithRetry(
+      { ...plan, endless: false, options, onNotice, clock: this.clock },
+      new AbortController().signal,
+    ).then(
       () => (this.outcome = "ended"),
       (error) => (this.outcome = error),
     );
