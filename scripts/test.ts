@@ -3,7 +3,7 @@
 import { join } from "node:path";
 import { print, say } from "../cli/output";
 import { MINUTE } from "../core/lib/clock";
-import { killGroup } from "../core/lib/process-group";
+import { killGroup } from "../core/lib/run-program";
 import { build } from "./build";
 import { importBusybox, TEST_IMAGE } from "./lab/busybox";
 import {

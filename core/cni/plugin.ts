@@ -1,7 +1,7 @@
-import { type Clock, SECOND, TimeoutError, withDeadline } from "../lib/clock";
+import { type Clock, SECOND, TimeoutError } from "../lib/clock";
 import { Failure, messageOf } from "../lib/errors";
 import { isObject } from "../lib/json";
-import { killGroup } from "../lib/process-group";
+import { runProgram } from "../lib/run-program";
 import { printable, truncate } from "../lib/text";
 import { findPlugin } from "./config";
 
@@ -22,9 +22,7 @@ export interface PluginCall {
 export async function callPlugin(call: PluginCall, clock: Clock): Promise<Record<string, unknown> | undefined> {
   const program = findPlugin(call.config.type, call.binDirs);
   try {
-    return await withDeadline(clock, { what: "it", timeoutMs: PLUGIN_TIMEOUT_MS }, (signal) =>
-      execute(program, call, signal),
-    );
+    return await execute(program, call, clock);
   } catch (error) {
     const cause = messageOf(error) + (error instanceof TimeoutError ? " and was killed" : "");
     const words = printable(truncate(cause, MAX_MESSAGE_LENGTH));
@@ -35,12 +33,15 @@ export async function callPlugin(call: PluginCall, clock: Clock): Promise<Record
 async function execute(
   program: string,
   { command, binDirs, config, variables }: PluginCall,
-  signal: AbortSignal,
+  clock: Clock,
 ): Promise<Record<string, unknown> | undefined> {
-  const child = Bun.spawn([program], {
-    stdio: [Buffer.from(JSON.stringify(config)), "pipe", "pipe"],
-    // In a group of its own, Ctrl-C does not cut it short, and a deadline ends its children too.
-    detached: true,
+  const deadline = { what: "it", timeoutMs: PLUGIN_TIMEOUT_MS };
+  const { exitCode, signalCode, stdout, stderr } = await runProgram(clock, deadline, {
+    command: [program],
+    stdin: JSON.stringify(config),
+    captureStderr: true,
+    maxOutputBytes: MAX_OUTPUT_BYTES,
+    onOverflow: "discard",
     env: {
       ...process.env,
       ...variables,
@@ -49,24 +50,12 @@ async function execute(
       CNI_PATH: binDirs.join(":"),
     },
   });
-  signal.addEventListener("abort", () => killGroup(child.pid));
-  const [code, stdout, stderr] = await Promise.all([
-    child.exited,
-    beginningOf(child.stdout),
-    beginningOf(child.stderr),
-  ]);
   const answer = parseObject(stdout);
-  if (code === 0) return answer;
+  if (exitCode === 0) return answer;
   const reported = [answer?.msg, answer?.details].filter((part) => typeof part === "string" && part).join("; ");
   throw new Error(
-    reported.trim() || stderr.trim() || stdout.trim() || `it ended with ${child.signalCode ?? `code ${code}`}`,
+    reported.trim() || stderr.trim() || stdout.trim() || `it ended with ${signalCode ?? `code ${exitCode}`}`,
   );
-}
-
-async function beginningOf(stream: ReadableStream<Uint8Array>): Promise<string> {
-  let kept = Buffer.alloc(0);
-  for await (const chunk of stream) if (kept.length < MAX_OUTPUT_BYTES) kept = Buffer.concat([kept, chunk]);
-  return kept.toString();
 }
 
 function parseObject(text: string): Record<string, unknown> | undefined {

@@ -1,8 +1,9 @@
 import { readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { type Clock, SECOND, withDeadline } from "../lib/clock";
+import { type Clock, SECOND } from "../lib/clock";
 import { codeOf, messageOf } from "../lib/errors";
+import { runProgram } from "../lib/run-program";
 import type { ImageReference } from "../model/image-reference";
 import {
   asObject,
@@ -71,20 +72,18 @@ async function askHelper(program: string, server: string, lookup: ConfigLookup):
   const executable = program.includes("/") ? null : Bun.which(program, { PATH: env.PATH ?? "" });
   if (!executable) throw new Error(`Docker's config.json names ${program}, which is not on podwright's PATH`);
   const deadline = { what: program, timeoutMs: HELPER_TIMEOUT_MS, signal };
-  const [output, code] = await withDeadline(clock, deadline, (signal) => {
-    const child = Bun.spawn([executable, "get"], {
-      stdio: [Buffer.from(server), "pipe", "ignore"],
-      env,
-      signal,
-      killSignal: "SIGKILL",
-      maxBuffer: MAX_BYTES,
-    });
-    return Promise.all([new Response(child.stdout).text(), child.exited]);
+  const { exitCode, stdout } = await runProgram(clock, deadline, {
+    command: [executable, "get"],
+    env,
+    stdin: server,
+    maxOutputBytes: MAX_BYTES,
+    onOverflow: "kill",
+    sharesTerminal: true,
   });
-  if (code !== 0 && output.includes("credentials not found")) return undefined;
-  const answer = code === 0 ? parseJsonObject(output) : undefined;
+  if (exitCode !== 0 && stdout.includes("credentials not found")) return undefined;
+  const answer = exitCode === 0 ? parseJsonObject(stdout) : undefined;
   if (!answer) {
-    const fault = code === 0 ? "did not answer in JSON" : `ended with exit code ${code}`;
+    const fault = exitCode === 0 ? "did not answer in JSON" : `ended with exit code ${exitCode}`;
     throw new Error(`${program} ${fault}. To see why, run: echo ${server} | ${program} get`);
   }
   const [username, secret] = [asText(answer.Username), asText(answer.Secret)];

@@ -1,7 +1,7 @@
-import { type Clock, SECOND, withDeadline } from "../lib/clock";
+import { type Clock, SECOND } from "../lib/clock";
 import { codeOf, Failure } from "../lib/errors";
 import { keyPairOf } from "../lib/pem";
-import { killGroup } from "../lib/process-group";
+import { runProgram } from "../lib/run-program";
 import { bearerToken, type Credential, type Credentials } from "./credentials";
 
 export interface ExecPlugin {
@@ -52,10 +52,7 @@ export function execCredentials(plugin: ExecPlugin, clock: Clock): Credentials {
 
 async function runPlugin(plugin: ExecPlugin, clock: Clock): Promise<Issued> {
   try {
-    const output = await withDeadline(clock, { what: "it", timeoutMs: TIMEOUT_MS }, (signal) =>
-      outputOf(plugin, signal),
-    );
-    return readAnswer(plugin, output);
+    return readAnswer(plugin, await outputOf(plugin, clock));
   } catch (error) {
     if (error instanceof Failure) throw error;
     const reason = codeOf(error) ? `could not be started (${codeOf(error)})` : `took over ${TIMEOUT_MS / SECOND}s`;
@@ -63,26 +60,20 @@ async function runPlugin(plugin: ExecPlugin, clock: Clock): Promise<Issued> {
   }
 }
 
-async function outputOf({ name, apiVersion, command, env, cluster }: ExecPlugin, signal: AbortSignal): Promise<string> {
+async function outputOf({ name, apiVersion, command, env, cluster }: ExecPlugin, clock: Clock): Promise<string> {
   const info = JSON.stringify({ apiVersion, kind: "ExecCredential", spec: { interactive: false, cluster } });
-  // Its stderr is dropped, since that may show a credential. It has a process group, to be ended with its children.
-  const child = Bun.spawn(command, {
-    stdio: ["ignore", "pipe", "ignore"],
+  const deadline = { what: "it", timeoutMs: TIMEOUT_MS };
+  // Its stderr is dropped, since that may show a credential.
+  const { exitCode, stdout, overflowed } = await runProgram(clock, deadline, {
+    command,
     env: { ...process.env, ...env, KUBERNETES_EXEC_INFO: info },
-    detached: true,
+    maxOutputBytes: MAX_OUTPUT_BYTES,
+    onOverflow: "kill",
   });
-  const kill = (): void => killGroup(child.pid);
-  signal.addEventListener("abort", kill);
-  let output = Buffer.alloc(0);
-  for await (const chunk of child.stdout) {
-    output = Buffer.concat([output, chunk]);
-    if (output.length <= MAX_OUTPUT_BYTES) continue;
-    kill();
-    throw new Failure("usage", `${name} printed more than 1 MiB`);
-  }
-  const code = await child.exited;
-  if (code !== 0) throw new Failure("usage", `${name} ended with exit code ${code}. Run it by hand to see why.`);
-  return output.toString();
+  if (overflowed) throw new Failure("usage", `${name} printed more than 1 MiB`);
+  if (exitCode !== 0)
+    throw new Failure("usage", `${name} ended with exit code ${exitCode}. Run it by hand to see why.`);
+  return stdout;
 }
 
 function readAnswer({ name, apiVersion }: ExecPlugin, output: string): Issued {
