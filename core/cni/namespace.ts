@@ -1,4 +1,6 @@
-import { closeSync, fstatSync, openSync, readFileSync, statSync } from "node:fs";
+import { closeSync, fstatSync, openSync, statSync } from "node:fs";
+import { readKernelFile } from "../host/kernel-files";
+import { isInContainer } from "../host/processes";
 import type { ContainerUsage } from "../model/runtime";
 
 export interface HeldNamespace extends Disposable {
@@ -19,7 +21,7 @@ export const openNamespace: OpenNamespace = (sandbox, pid) => {
     return undefined;
   }
   // Checked after opening, so that the number cannot pass to another process in between.
-  if (isInSandbox(pid, sandbox) && fstatSync(descriptor).ino !== statSync("/proc/self/ns/net").ino) {
+  if (isInContainer(pid, sandbox) && fstatSync(descriptor).ino !== statSync("/proc/self/ns/net").ino) {
     return { path: `/proc/${process.pid}/fd/${descriptor}`, [Symbol.dispose]: () => closeSync(descriptor) };
   }
   closeSync(descriptor);
@@ -28,8 +30,8 @@ export const openNamespace: OpenNamespace = (sandbox, pid) => {
 
 /** The engine counts the traffic only of networks that it made. */
 export function trafficOf(sandbox: string, pid: number): ContainerUsage["network"] {
-  const table = readProc(pid, "net/dev");
-  if (!isInSandbox(pid, sandbox)) return undefined;
+  const table = readKernelFile(`/proc/${pid}/net/dev`);
+  if (!isInContainer(pid, sandbox)) return undefined;
   return [...table.matchAll(/^\s*([^\s:]+):(.*)$/gm)]
     .filter(([, name]) => name !== "lo")
     .map(([, name = "", numbers = ""]) => {
@@ -37,16 +39,4 @@ export function trafficOf(sandbox: string, pid: number): ContainerUsage["network
       const column = (index: number): number => Number(counters[index]);
       return { name, rxBytes: column(0), rxErrors: column(2), txBytes: column(8), txErrors: column(10) };
     });
-}
-
-function isInSandbox(pid: number, sandbox: string): boolean {
-  return readProc(pid, "cgroup").includes(sandbox);
-}
-
-function readProc(pid: number, name: string): string {
-  try {
-    return readFileSync(`/proc/${pid}/${name}`, "latin1");
-  } catch {
-    return "";
-  }
 }

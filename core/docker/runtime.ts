@@ -1,14 +1,14 @@
+import { type Cgroups, containerCgroupUsage, findCgroups } from "../host/cgroups";
 import type { Clock } from "../lib/clock";
 import { SANDBOX_NAME } from "../model/container-config";
-import type { Runtime } from "../model/runtime";
+import type { ContainerUsage, Runtime } from "../model/runtime";
 import { Engine } from "./api/client";
 import { factsOf, readFacts } from "./api/info";
-import { cgroupStats } from "./containers/cgroup-stats";
 import { Containers } from "./containers/containers";
 import { type CreateSettings, containerOptions, type LogRotation, sandboxOptions } from "./containers/create-options";
 import { watchContainers } from "./containers/events";
 import { RUNTIME_NAME } from "./containers/inspection";
-import { readUsage, usageOf } from "./containers/usage";
+import { readUsage } from "./containers/usage";
 import { attachSession, execSession } from "./exec/exec";
 import { runCommand } from "./exec/run-command";
 import { inspectImage, pullImage } from "./images/images";
@@ -41,6 +41,11 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
   const helpers = new HelperContainers(engine, images, owner);
   const containers = new Containers(engine, owner, (stray) => helpers.removeIfAbandoned(stray));
   const createSettings = async (): Promise<CreateSettings> => ({ ...(await factsOf(engine)), owner, logRotation });
+  let cgroups: Cgroups | undefined;
+  const usageFromCgroups = (id: string, pid: number): ContainerUsage | undefined => {
+    cgroups ??= findCgroups("/proc");
+    return cgroups && containerCgroupUsage(cgroups, "/proc", { id, pid }, options.clock.now());
+  };
 
   return {
     async version() {
@@ -87,10 +92,10 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
     async usage(id) {
       const details = (await containers.find(id))?.details;
       if (details?.state !== "running") return undefined;
-      // Only the engine knows the traffic of a sandbox on its bridge.
+      // Only the engine knows the traffic of a sandbox on its bridge, and it counts nothing for a network that it did not make.
       const onBridge = details.ip !== undefined;
-      const stats = !onBridge && details.pid && cgroupStats(id.id, details.pid, options.clock.now());
-      return stats ? usageOf(stats, false) : readUsage(engine, id.id, details.identity.container === SANDBOX_NAME);
+      const usage = !onBridge && details.pid && usageFromCgroups(id.id, details.pid);
+      return usage || readUsage(engine, id.id, details.identity.container === SANDBOX_NAME);
     },
 
     emptyFolder: (path) => emptyFolder(engine, helpers, path),

@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
+import type { ContainerUsage } from "../model/runtime";
 import type { SystemUsage } from "../model/system-container";
-import { readKernelFile } from "./kernel-files";
+import { readKernelFile, unescapeMountPath } from "./kernel-files";
 
 /**
  * The hierarchies that count and limit. The others stay out of it: systemd tracks its services in `name=systemd` or in
@@ -41,9 +42,7 @@ export function findCgroups(proc: string): Cgroups | undefined {
 function parseMount(line: string): (Mount & { type: string; options: string[] })[] {
   const [, root, point, type, options] = /^\S+ \S+ \S+ (\S+) (\S+) .* - (cgroup2?) \S+ (\S+)$/.exec(line) ?? [];
   if (!root || !point || !type || !options) return [];
-  const plain = (path: string): string =>
-    path.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(Number.parseInt(octal, 8)));
-  return [{ root: plain(root), point: plain(point), type, options: options.split(",") }];
+  return [{ root: unescapeMountPath(root), point: unescapeMountPath(point), type, options: options.split(",") }];
 }
 
 function forEachController<T>(value: T): Partial<Record<Controller, T>> {
@@ -82,53 +81,58 @@ export function cgroupExists(cgroups: Cgroups, name: string): boolean {
 
 /** The processes that are directly in the cgroup of one hierarchy. */
 export function membersOf(cgroups: Cgroups, placement: Placement, controller: Controller): number[] {
-  const folder = folderOf(cgroups, placement, controller);
-  return folder ? (readKernelFile(join(folder, "cgroup.procs")).match(/\d+/g) ?? []).map(Number) : [];
+  return (readCgroupFile(cgroups, placement, controller, "cgroup.procs").match(/\d+/g) ?? []).map(Number);
 }
-
-type Figure = [file: string, key?: string];
-
-const FIGURES = {
-  1: {
-    cpu: ["cpuacct.usage"],
-    usage: ["memory.usage_in_bytes"],
-    inactiveFiles: ["memory.stat", "total_inactive_file"],
-    rss: ["memory.stat", "total_rss"],
-    faults: ["memory.stat", "total_pgfault"],
-    majorFaults: ["memory.stat", "total_pgmajfault"],
-  },
-  2: {
-    cpu: ["cpu.stat", "usage_usec"],
-    usage: ["memory.current"],
-    inactiveFiles: ["memory.stat", "inactive_file"],
-    rss: ["memory.stat", "anon"],
-    faults: ["memory.stat", "pgfault"],
-    majorFaults: ["memory.stat", "pgmajfault"],
-  },
-} satisfies Record<Cgroups["version"], Record<string, Figure>>;
-
-const NANOSECONDS_PER_CPU_UNIT = { 1: 1, 2: 1000 };
 
 /** What a cgroup and all below it use. */
 export function cgroupUsage(cgroups: Cgroups, placement: Placement): SystemUsage {
-  const figures = FIGURES[cgroups.version];
-  const read = (controller: Controller, [file, key]: Figure): number | undefined => {
-    const folder = folderOf(cgroups, placement, controller);
-    const digits =
-      folder && new RegExp(`^${key ? `${key} ` : ""}(\\d+)$`, "m").exec(readKernelFile(join(folder, file)));
-    return digits ? Number(digits[1]) : undefined;
-  };
-  const [cpu, usageBytes] = [read("cpuacct", figures.cpu), read("memory", figures.usage)];
+  const read = (controller: Controller, file: string): string => readCgroupFile(cgroups, placement, controller, file);
+  const isV1 = cgroups.version === 1;
+  const cpu = isV1 ? counterIn(read("cpuacct", "cpuacct.usage")) : countersIn(read("cpuacct", "cpu.stat")).usage_usec;
+  const usageBytes = counterIn(read("memory", isV1 ? "memory.usage_in_bytes" : "memory.current"));
   return {
-    ...(cpu !== undefined && { cpuNanoseconds: cpu * NANOSECONDS_PER_CPU_UNIT[cgroups.version] }),
-    ...(usageBytes !== undefined && {
-      memory: {
-        usageBytes,
-        workingSetBytes: Math.max(0, usageBytes - (read("memory", figures.inactiveFiles) ?? 0)),
-        rssBytes: read("memory", figures.rss) ?? 0,
-        pageFaults: read("memory", figures.faults) ?? 0,
-        majorPageFaults: read("memory", figures.majorFaults) ?? 0,
-      },
-    }),
+    ...(cpu !== undefined && { cpuNanoseconds: isV1 ? cpu : cpu * 1000 }),
+    ...(usageBytes !== undefined && { memory: memoryUsage(usageBytes, countersIn(read("memory", "memory.stat"))) }),
   };
+}
+
+/** Undefined when a counter cannot be read, or `pid` is not in the container. */
+export function containerCgroupUsage(
+  cgroups: Cgroups,
+  proc: string,
+  { id, pid }: { id: string; pid: number },
+  at: number,
+): ContainerUsage | undefined {
+  const ofProcess = placementOf(cgroups, proc, pid);
+  // A process may be in a cgroup below its container's.
+  const container = new RegExp(`^.*?${id}[^/]*`);
+  const placement = Object.fromEntries(CONTROLLERS.map((name) => [name, ofProcess[name]?.match(container)?.[0]]));
+  const { cpuNanoseconds, memory } = cgroupUsage(cgroups, placement);
+  const processes = counterIn(readCgroupFile(cgroups, placement, "pids", "pids.current"));
+  if (cpuNanoseconds === undefined || !memory || processes === undefined) return undefined;
+  return { at, cpuNanoseconds, memory, processes };
+}
+
+/** From the counters of `memory.stat`. Those that begin with `total_` are cgroup v1's. */
+export function memoryUsage(usageBytes: number, stat: Record<string, number | undefined>): ContainerUsage["memory"] {
+  return {
+    usageBytes,
+    workingSetBytes: Math.max(0, usageBytes - (stat.total_inactive_file ?? stat.inactive_file ?? 0)),
+    rssBytes: stat.total_rss ?? stat.anon ?? 0,
+    pageFaults: stat.total_pgfault ?? stat.pgfault ?? 0,
+    majorPageFaults: stat.total_pgmajfault ?? stat.pgmajfault ?? 0,
+  };
+}
+
+function readCgroupFile(cgroups: Cgroups, placement: Placement, controller: Controller, file: string): string {
+  const folder = folderOf(cgroups, placement, controller);
+  return folder ? readKernelFile(join(folder, file)) : "";
+}
+
+function counterIn(text: string): number | undefined {
+  return /^\d+$/.test(text.trim()) ? Number(text) : undefined;
+}
+
+function countersIn(text: string): Record<string, number> {
+  return Object.fromEntries([...text.matchAll(/^(\w+) (\d+)$/gm)].map(([, key, value]) => [key, Number(value)]));
 }

@@ -1,6 +1,8 @@
 import { readFileSync, statSync } from "node:fs";
 import { codeOf } from "../lib/errors";
+import { unescapeMountPath } from "./kernel-files";
 import type { MountCall } from "./mount-calls";
+import { isInContainer } from "./processes";
 
 const CAP_SYS_ADMIN = 21n;
 const MS_BIND = 0x1000;
@@ -56,9 +58,8 @@ export function findEngineMounts(
 
 function engineProcess({ id, pid }: { id: string; pid: number }, sharedFolder: string): number | undefined {
   try {
-    // In another PID namespace, or once the container has ended, the number is some other process's.
     const parent = Number(/^PPid:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]);
-    if (id.length < 12 || !readFileSync(`/proc/${pid}/cgroup`, "utf8").includes(id)) return undefined;
+    if (id.length < 12 || !isInContainer(pid, id)) return undefined;
     const [ours, theirs] = [statSync(sharedFolder), statSync(`/proc/${parent}/root${sharedFolder}`)];
     return ours.dev === theirs.dev && ours.ino === theirs.ino ? parent : undefined;
   } catch (error) {
@@ -84,6 +85,6 @@ function mountsBelow(folder: string): string[] {
   return readFileSync("/proc/self/mountinfo", "utf8")
     .split("\n")
     .map((line) => line.split(" ")[4] ?? "")
-    .map((path) => path.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(Number.parseInt(octal, 8))))
+    .map(unescapeMountPath)
     .filter((path) => path === folder || path.startsWith(`${folder}/`));
 }

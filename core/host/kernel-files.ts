@@ -8,3 +8,8 @@ export function readKernelFile(path: string): string {
     return "";
   }
 }
+
+/** `mountinfo` writes spaces and the like in octal. */
+export function unescapeMountPath(path: string): string {
+  return path.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(Number.parseInt(octal, 8)));
+}

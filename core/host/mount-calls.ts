@@ -1,34 +1,20 @@
-import { dlopen, read } from "bun:ffi";
-import { closeSync, existsSync, fstatSync, openSync } from "node:fs";
+import { closeSync, fstatSync, openSync } from "node:fs";
 import { getSystemErrorName } from "node:util";
+import { openLibc } from "./libc";
 
 const CLONE_FS = 0x200;
 const CLONE_NEWNS = 0x20000;
 const MNT_DETACH = 2;
 const UMOUNT_NOFOLLOW = 8;
 
-const MUSL = `/lib/ld-musl-${process.arch === "arm64" ? "aarch64" : "x86_64"}.so.1`;
-const SIGNATURES = {
+const { libc, errno } = openLibc({
   mount: { args: ["ptr", "ptr", "ptr", "u64", "ptr"], returns: "i32" },
   umount2: { args: ["ptr", "i32"], returns: "i32" },
   unshare: { args: ["i32"], returns: "i32" },
   setns: { args: ["i32", "i32"], returns: "i32" },
   fchdir: { args: ["i32"], returns: "i32" },
   chroot: { args: ["ptr"], returns: "i32" },
-  __errno_location: { args: [], returns: "ptr" },
-} as const;
-
-function openLibc() {
-  try {
-    return dlopen("libc.so.6", SIGNATURES).symbols;
-  } catch (error) {
-    if (!existsSync(MUSL)) throw error;
-    return dlopen(MUSL, SIGNATURES).symbols;
-  }
-}
-
-const libc = openLibc();
-const errnoAddress = libc.__errno_location();
+});
 
 export interface MountCall {
   source: string;
@@ -90,6 +76,6 @@ function cString(text: string): Buffer {
 
 function check(what: string, result: number): void {
   if (result === 0) return;
-  const code = errnoAddress ? getSystemErrorName(-read.i32(errnoAddress)) : "EIO";
+  const code = getSystemErrorName(-errno());
   throw Object.assign(new Error(`${what}: ${code}`), { code });
 }

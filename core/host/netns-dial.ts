@@ -1,10 +1,10 @@
-import { dlopen, read } from "bun:ffi";
 import { closeSync, openSync } from "node:fs";
 import { Socket } from "node:net";
 import { constants } from "node:os";
 import { backoffMs } from "../lib/backoff";
 import { type Clock, sleep } from "../lib/clock";
-import { isInContainer } from "./kill-tree";
+import { openLibc } from "./libc";
+import { isInContainer } from "./processes";
 import { type SocketAddress, socketError } from "./sockaddr";
 
 const CLONE_NEWNET = 0x40000000;
@@ -20,14 +20,11 @@ export type DirectDial = (
 
 /** Dials by making the socket inside the pod's network namespace. Throws if this process cannot do that. */
 export function createDirectDial(clock: Clock): DirectDial {
-  const { symbols: libc } = dlopen("libc.so.6", {
+  const { libc, errno } = openLibc({
     setns: { args: ["int", "int"], returns: "int" },
     socket: { args: ["int", "int", "int"], returns: "int" },
     connect: { args: ["int", "ptr", "u32"], returns: "int" },
-    __errno_location: { returns: "ptr" },
   });
-  const errnoAt = libc.__errno_location();
-  const errno = (): number => (errnoAt ? read.i32(errnoAt) : 0);
 
   // No pod is entered unless the way back is known to work.
   const home = openSync("/proc/thread-self/ns/net", "r");

@@ -9,7 +9,7 @@ export const NANOSECONDS_PER_TICK = 1e7;
 const ENGINE_PROGRAMS = ["dockerd", "podman"];
 
 /** Fields of /proc/PID/stat, as proc(5) numbers them. */
-const STAT = { parent: 4, minorFaults: 10, majorFaults: 12, userTicks: 14, systemTicks: 15 };
+const STAT = { parent: 4, session: 6, minorFaults: 10, majorFaults: 12, userTicks: 14, systemTicks: 15 };
 
 function readStat(proc: string, pid: number): ((field: keyof typeof STAT) => number) | undefined {
   const text = readKernelFile(join(proc, `${pid}/stat`));
@@ -20,6 +20,26 @@ function readStat(proc: string, pid: number): ((field: keyof typeof STAT) => num
 
 export function parentOf(proc: string, pid: number): number | undefined {
   return readStat(proc, pid)?.("parent");
+}
+
+/** Its parent, and the leader of its session. */
+export function relativesOf(pid: number): number[] {
+  const stat = readStat("/proc", pid);
+  return stat ? [stat("parent"), stat("session")] : [];
+}
+
+/**
+ * Whether this machine's process `pid` is in the container. The engine's word is not enough: it may number processes
+ * in another namespace or on another machine, and a number is reused once its process has ended.
+ */
+export function isInContainer(pid: number, containerId: string): boolean {
+  return readKernelFile(`/proc/${pid}/cgroup`).includes(containerId);
+}
+
+/** The number that a process has inside its container. */
+export function innerPid(pid: number): number | undefined {
+  const last = /^NSpid:.*\t(\d+)$/m.exec(readKernelFile(`/proc/${pid}/status`))?.[1];
+  return last === undefined ? undefined : Number(last);
 }
 
 export function processUsage(proc: string, pid: number): SystemUsage {

@@ -1,5 +1,5 @@
-import { readFile } from "node:fs/promises";
 import { hostname } from "node:os";
+import { readKernelFile } from "../../host/kernel-files";
 import type { RuntimeInfo } from "../../model/runtime";
 import type { Connection, Engine } from "./client";
 
@@ -59,15 +59,15 @@ export async function readFacts(engine: Engine): Promise<EngineFacts> {
     },
     logDriver: system.Plugins?.Log?.includes("local") ? "local" : "json-file",
     podman: system.BuildahVersion !== undefined,
-    mayLowerOomScore: local && !rootless && (await machineAllows(CAP_SYS_RESOURCE)),
+    mayLowerOomScore: local && !rootless && machineAllows(CAP_SYS_RESOURCE),
   };
   known.set(connection, facts);
   return facts;
 }
 
 /** A machine that is itself a container withholds some capabilities from all its processes, the engine included. */
-async function machineAllows(capability: bigint): Promise<boolean> {
-  const status = await readFile("/proc/1/status", "utf8").catch(() => "");
-  const own = await readFile("/proc/self/status", "utf8").catch(() => "");
-  return [status, own].every((text) => BigInt(`0x${/^CapBnd:\s*(\w+)/m.exec(text)?.[1] ?? 0}`) & capability);
+function machineAllows(capability: bigint): boolean {
+  return ["/proc/1/status", "/proc/self/status"]
+    .map(readKernelFile)
+    .every((text) => BigInt(`0x${/^CapBnd:\s*(\w+)/m.exec(text)?.[1] ?? 0}`) & capability);
 }

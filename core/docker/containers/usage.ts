@@ -1,8 +1,9 @@
+import { memoryUsage } from "../../host/cgroups";
 import type { ContainerUsage } from "../../model/runtime";
 import { type Engine, unlessGone } from "../api/client";
 import { timeOf } from "./inspection";
 
-export interface Stats {
+interface Stats {
   read?: string;
   cpu_stats?: { cpu_usage?: { total_usage?: number } };
   memory_stats?: { usage?: number; stats?: Record<string, number | undefined> };
@@ -23,9 +24,6 @@ export function usageOf(stats: Stats, isSandbox: boolean): ContainerUsage | unde
   const at = timeOf(stats.read);
   // A container that has stopped gives an empty sample.
   if (at === undefined) return undefined;
-  const { usage = 0, stats: memory = {} } = stats.memory_stats ?? {};
-  // The names that begin with `total_` are cgroup v1's.
-  const inactiveFileBytes = memory.total_inactive_file ?? memory.inactive_file ?? 0;
   const network = Object.entries(stats.networks ?? {}).map(([name, counters]) => ({
     name,
     rxBytes: counters.rx_bytes,
@@ -36,13 +34,7 @@ export function usageOf(stats: Stats, isSandbox: boolean): ContainerUsage | unde
   return {
     at,
     cpuNanoseconds: stats.cpu_stats?.cpu_usage?.total_usage ?? 0,
-    memory: {
-      usageBytes: usage,
-      workingSetBytes: Math.max(0, usage - inactiveFileBytes),
-      rssBytes: memory.total_rss ?? memory.anon ?? 0,
-      pageFaults: memory.total_pgfault ?? memory.pgfault ?? 0,
-      majorPageFaults: memory.total_pgmajfault ?? memory.pgmajfault ?? 0,
-    },
+    memory: memoryUsage(stats.memory_stats?.usage ?? 0, stats.memory_stats?.stats ?? {}),
     processes: stats.pids_stats?.current ?? 0,
     network: isSandbox && network.length > 0 ? network : undefined,
   };

@@ -1,4 +1,5 @@
-import { innerPid, isInContainer, killCommandTree } from "../../host/kill-tree";
+import { killCommandTree } from "../../host/kill-tree";
+import { innerPid, isInContainer } from "../../host/processes";
 import { SECOND, withDeadline } from "../../lib/clock";
 import { Failure } from "../../lib/errors";
 import type { CommandResult } from "../../model/runtime";

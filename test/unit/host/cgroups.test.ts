@@ -1,6 +1,8 @@
 import { expect, test } from "bun:test";
-import { cgroupStats } from "../../../core/docker/containers/cgroup-stats";
-import { usageOf } from "../../../core/docker/containers/usage";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { containerCgroupUsage, findCgroups } from "../../../core/host/cgroups";
 
 const ID = "ab".repeat(32);
 const EXPECTED = {
@@ -10,12 +12,25 @@ const EXPECTED = {
   processes: 3,
 };
 
+/** On a machine that has these files, and mounts cgroup v1 if any of them is v1's. */
 function usageFrom(files: Record<string, string>) {
-  const stats = cgroupStats(ID, 9, 5000, (path) => {
-    if (files[path] === undefined) throw new Error(`no ${path}`);
-    return files[path];
-  });
-  return stats && usageOf(stats, false);
+  const root = mkdtempSync(join(tmpdir(), "cgroups-"));
+  const mountinfo = Object.keys(files).some((path) => path.endsWith("cpuacct.usage"))
+    ? ["cpuacct", "memory", "pids"].map(
+        (name) => `1 1 0:1 / ${root}/sys/fs/cgroup/${name} rw - cgroup cgroup rw,${name}`,
+      )
+    : [`1 1 0:1 / ${root}/sys/fs/cgroup rw - cgroup2 cgroup2 rw`];
+  try {
+    for (const [path, text] of Object.entries({ ...files, "/proc/self/mountinfo": mountinfo.join("\n") })) {
+      mkdirSync(dirname(join(root, path)), { recursive: true });
+      writeFileSync(join(root, path), text);
+    }
+    const cgroups = findCgroups(join(root, "proc"));
+    if (!cgroups) throw new Error("found no cgroups");
+    return containerCgroupUsage(cgroups, join(root, "proc"), { id: ID, pid: 9 }, 5000);
+  } finally {
+    rmSync(root, { recursive: true });
+  }
 }
 
 test("reads cgroup v2, from the container's own cgroup when its process has moved below", () => {
