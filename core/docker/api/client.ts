@@ -1,12 +1,21 @@
 import type { Duplex } from "node:stream";
-import { type Clock, MINUTE, SECOND, TimeoutError, withDeadline } from "../../lib/clock";
+import type Docker from "dockerode";
+import { type Clock, type Deadline, MINUTE, SECOND, TimeoutError, withDeadline } from "../../lib/clock";
 import { Failure, isFailure } from "../../lib/errors";
 import { readLines } from "../../lib/streams";
-import { printable, truncate } from "../../lib/text";
+import { printable } from "../../lib/text";
 import { compareVersions, MINIMUM_API_VERSION } from "../../model/runtime";
 import { type Endpoint, findEndpoint, unreachable } from "./endpoint";
+import {
+  engineErrorFromBody,
+  engineErrorFromDockerode,
+  isDockerodeStatusError,
+  isEngineError,
+  upgradeNotPassed,
+} from "./errors";
 import { EngineLiveness } from "./liveness";
-import { type EngineRequest, openTransport, type Reply, type Transport } from "./transport";
+import type { EngineRequest, Reply, Transport } from "./request";
+import { openTransport } from "./transport";
 
 /** The newest API whose documentation this code follows. A newer engine is asked to speak it. */
 const NEWEST_API_VERSION = "1.53";
@@ -21,6 +30,13 @@ export interface Call extends EngineRequest {
   signal?: AbortSignal;
 }
 
+export interface DockerodeCall {
+  /** Completes "... took longer than 120s". */
+  what: string;
+  signal?: AbortSignal;
+  timeoutMs?: number;
+}
+
 export interface Connection {
   endpoint: Endpoint;
   transport: Transport;
@@ -30,25 +46,8 @@ export interface Connection {
   apiVersion: string;
   /** The one that requests use. */
   spokenVersion: string;
-}
-
-/** The engine answered, and said no. */
-export class EngineError extends Failure {
-  constructor(
-    readonly status: number,
-    message: string,
-  ) {
-    super(status === 404 ? "not-found" : "failed", message);
-  }
-}
-
-export function isEngineError(error: unknown, status: number): error is EngineError {
-  return error instanceof EngineError && error.status === status;
-}
-
-/** For `catch`, where a thing that is gone is no error. */
-export function unlessGone(error: unknown): undefined {
-  if (!isFailure(error, "not-found")) throw error;
+  /** Loaded on first use. */
+  dockerode?: Promise<Docker>;
 }
 
 /** Calls to the Engine API: connected on first use, each under a deadline, failing only with a `Failure`. */
@@ -103,22 +102,60 @@ export class Engine {
     return this.#exchange({ ...call, hijack: true }, async (reply) => {
       if (reply.connection) return reply.connection;
       reply.close();
-      throw new Failure("failed", `${call.what} failed: something between here and the engine does not pass upgrades`);
+      throw upgradeNotPassed(call.what);
     });
   }
 
-  async #exchange<T>(call: Call, read: (reply: Reply, endpoint: Endpoint) => Promise<T>): Promise<T> {
+  /**
+   * Lends dockerode for a call, under a deadline and with our errors. Pass `abortSignal` to the method, and read its
+   * reply inside `use` if the deadline should cover that: dockerode waits for ever on one that is cut off.
+   */
+  withDockerode<T>(
+    { what, signal, timeoutMs = CHANGE_TIMEOUT_MS }: DockerodeCall,
+    use: (docker: Docker, abortSignal: AbortSignal) => Promise<T>,
+  ): Promise<T> {
+    return this.#underDeadline({ what, signal, timeoutMs }, async (connection, abortSignal) => {
+      const { endpoint, liveness, spokenVersion } = connection;
+      connection.dockerode ??= import("./dockerode").then(({ createDockerode }) =>
+        createDockerode(endpoint, spokenVersion),
+      );
+      const docker = await connection.dockerode;
+      abortSignal.throwIfAborted();
+      try {
+        const result = await use(docker, abortSignal);
+        liveness.noteReply();
+        return result;
+      } catch (error) {
+        if (error instanceof Failure) throw error;
+        if (!isDockerodeStatusError(error)) throw unreachable(endpoint, error);
+        liveness.noteReply();
+        throw engineErrorFromDockerode(error);
+      }
+    });
+  }
+
+  #exchange<T>(call: Call, read: (reply: Reply, endpoint: Endpoint) => Promise<T>): Promise<T> {
     const timeoutMs = call.method === "GET" ? READ_TIMEOUT_MS : CHANGE_TIMEOUT_MS;
+    const deadline = { what: call.what, timeoutMs, signal: call.signal };
+    return this.#underDeadline(deadline, async ({ endpoint, transport, spokenVersion }, signal) => {
+      const reply = await transport({ ...call, path: `/v${spokenVersion}${call.path}` }, signal);
+      await checkStatus(reply, endpoint);
+      return read(reply, endpoint);
+    });
+  }
+
+  async #underDeadline<T>(
+    deadline: Deadline,
+    work: (connection: Connection, signal: AbortSignal) => Promise<T>,
+  ): Promise<T> {
     try {
-      return await withDeadline(this.clock, { what: call.what, timeoutMs, signal: call.signal }, async (signal) => {
-        const { endpoint, transport, spokenVersion } = await this.connection();
+      return await withDeadline(this.clock, deadline, async (signal) => {
+        const connection = await this.connection();
         signal.throwIfAborted();
-        const reply = await transport({ ...call, path: `/v${spokenVersion}${call.path}` }, signal);
-        await checkStatus(reply, endpoint);
-        return read(reply, endpoint);
+        return work(connection, signal);
       });
     } catch (error) {
-      if (call.signal?.aborted) throw call.signal.reason;
+      if (deadline.signal?.aborted) throw deadline.signal.reason;
       // A 400 is also how an upgraded engine refuses the old version.
       if (isFailure(error, "no-engine") || isEngineError(error, 400)) this.#connection = undefined;
       if (!(error instanceof TimeoutError)) throw error;
@@ -145,6 +182,7 @@ async function connect(endpoint: Endpoint, clock: Clock): Promise<Connection> {
     throw new Failure(
       "no-engine",
       `the engine at ${printable(endpoint.url)} has API version ${ApiVersion}, and podwright needs ${MINIMUM_API_VERSION}: upgrade to Docker 20.10 or later`,
+      { code: "engine-too-old" },
     );
   }
   let spokenVersion = compareVersions(ApiVersion, NEWEST_API_VERSION) < 0 ? ApiVersion : NEWEST_API_VERSION;
@@ -163,14 +201,7 @@ async function checkStatus(reply: Reply, endpoint: Endpoint): Promise<void> {
   const { status } = reply;
   // 304 means "already so".
   if (status < 300 || status === 304) return;
-  const text = await readText(reply, endpoint);
-  let message = `HTTP ${status}: ${printable(truncate(text.trim(), 200))}`;
-  try {
-    message = JSON.parse(text).message.trim();
-  } catch {
-    // A proxy's answer, or another server's.
-  }
-  throw new EngineError(status, message);
+  throw engineErrorFromBody(status, await readText(reply, endpoint));
 }
 
 async function* readChunks(reply: Reply, endpoint: Endpoint, signal?: AbortSignal): AsyncGenerator<Buffer> {

@@ -42,7 +42,8 @@ export function findEndpoint(host: string | undefined, env: Environment): Endpoi
 export function unreachable({ kind, url }: Endpoint, error: unknown): Failure {
   const code = codeOf(error) ?? "";
   let advice = messageOf(error);
-  if (code === "EACCES" || code === "EPERM") {
+  const denied = code === "EACCES" || code === "EPERM";
+  if (denied) {
     advice = `permission denied. Run podwright as root, or join the docker group (sudo usermod -aG docker "$USER") and log in again`;
   } else if (code === "ENOENT" || code === "ECONNREFUSED") {
     advice = `nothing listens there. Start the engine (sudo systemctl start docker), or name another with --docker-host`;
@@ -51,7 +52,10 @@ export function unreachable({ kind, url }: Endpoint, error: unknown): Failure {
   } else if (kind === "tcp" && /CERT|SSL|TLS|SIGNATURE/.test(code)) {
     advice += ". Check the files in DOCKER_CERT_PATH";
   }
-  return new Failure("no-engine", `cannot reach the Docker engine at ${printable(url)}: ${advice}`, { cause: error });
+  return new Failure("no-engine", `cannot reach the Docker engine at ${printable(url)}: ${advice}`, {
+    cause: error,
+    code: denied ? "engine-denied" : undefined,
+  });
 }
 
 function unixSocket(path: string): Endpoint {

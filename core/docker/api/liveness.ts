@@ -1,7 +1,7 @@
 import { type Cancel, type Clock, SECOND, sleep } from "../../lib/clock";
 import { type Endpoint, unreachable } from "./endpoint";
 import { pingSocket } from "./ping-socket";
-import type { EngineRequest, Transport } from "./transport";
+import type { EngineRequest, Transport } from "./request";
 
 // In steps, so that a process that was itself held up reads what came meanwhile before it blames the engine.
 const STEP_MS = SECOND / 2;
@@ -20,9 +20,13 @@ export class EngineLiveness {
   /** For every request, so that each reply counts as a sign of life. */
   readonly transport: Transport = async (request, signal) => {
     const reply = await this.wire(request, signal);
-    this.#replies++;
+    this.noteReply();
     return reply;
   };
+
+  noteReply(): void {
+    this.#replies++;
+  }
 
   /** The engine answers this route without taking a lock or starting a program. */
   check(): Promise<void> {
@@ -44,7 +48,7 @@ export class EngineLiveness {
   }
 
   async #ping(signal: AbortSignal): Promise<void> {
-    if (this.endpoint.kind === "unix" && (await pingSocket(this.endpoint.path).ping())) this.#replies++;
+    if (this.endpoint.kind === "unix" && (await pingSocket(this.endpoint.path).ping())) this.noteReply();
     else await (await this.transport({ method: "GET", path: "/_ping" }, signal)).text();
   }
 

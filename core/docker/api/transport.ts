@@ -1,30 +1,5 @@
-import type { Duplex } from "node:stream";
 import { type Endpoint, unreachable } from "./endpoint";
-
-export interface EngineRequest {
-  method: "GET" | "POST" | "PUT" | "DELETE";
-  path: string;
-  /** An object is sent as JSON. */
-  query?: Record<string, string | number | boolean | object | undefined>;
-  /** Bytes are sent as a tar archive, anything else as JSON. */
-  body?: object;
-  credentials?: object;
-  /** Asks for the connection itself, to talk to a process. */
-  hijack?: boolean;
-}
-
-export interface Reply {
-  status: number;
-  /** Use this or `chunks`, once, and `close` after `chunks`. */
-  text(): Promise<string>;
-  chunks(): AsyncIterable<Uint8Array>;
-  close(): void;
-  /** Of a request that hijacked it. */
-  connection?: Duplex;
-}
-
-/** Resolves once the reply's headers are in, whatever its status. */
-export type Transport = (request: EngineRequest, signal: AbortSignal) => Promise<Reply>;
+import { bodyOf, type EngineRequest, queryOf, type Reply, type Transport } from "./request";
 
 /** `fetch` has 256 places for a whole process, and holds back what comes when they are taken. */
 export const MOST_FETCHES = 128;
@@ -40,7 +15,7 @@ export function openTransport(endpoint: Endpoint): Transport {
     try {
       if (endpoint.kind === "unix" && !request.hijack && fetches.size < MOST_FETCHES)
         return await fetchReply(endpoint.path, request, signal);
-      modem ??= import("./modem").then(({ openModem }) => openModem(endpoint));
+      modem ??= import("./dockerode").then(({ openModem }) => openModem(endpoint));
       return await (await modem)(request, signal);
     } catch (error) {
       throw signal.aborted ? signal.reason : unreachable(endpoint, error);
@@ -48,15 +23,9 @@ export function openTransport(endpoint: Endpoint): Transport {
   };
 }
 
-export function queryOf({ query = {} }: EngineRequest): Record<string, string> {
-  const given = Object.entries(query).filter(([, value]) => value !== undefined);
-  return Object.fromEntries(
-    given.map(([name, value]) => [name, typeof value === "object" ? JSON.stringify(value) : String(value)]),
-  );
-}
-
 async function fetchReply(socket: string, request: EngineRequest, signal: AbortSignal): Promise<Reply> {
-  const { method, path, body, credentials } = request;
+  const { method, path, credentials } = request;
+  const body = bodyOf(request);
   signal.throwIfAborted();
   const closing = new AbortController();
   const close = (): void => {
@@ -69,10 +38,10 @@ async function fetchReply(socket: string, request: EngineRequest, signal: AbortS
     ...{ unix: socket, proxy: false, keepalive: false, timeout: false, redirect: "manual", decompress: false },
     method,
     headers: {
-      ...(body && { "content-type": Buffer.isBuffer(body) ? "application/tar" : "application/json" }),
+      ...(body && { "content-type": body.contentType }),
       ...(credentials && { "x-registry-auth": paddedBase64url(JSON.stringify(credentials)) }),
     },
-    body: Buffer.isBuffer(body) ? body : body && JSON.stringify(body),
+    body: body?.content,
     signal: closing.signal,
   }).catch((error) => {
     close();

@@ -7,7 +7,8 @@ import { printable } from "../../lib/text";
 import { type ContainerIdentity, SANDBOX_NAME } from "../../model/container-config";
 import { type ContainerID, formatContainerID } from "../../model/container-id";
 import type { ContainerDetails, ContainerSummary, RunState } from "../../model/runtime";
-import { type Engine, EngineError, isEngineError, unlessGone } from "../api/client";
+import type { Engine } from "../api/client";
+import { EngineError, isEngineError, unlessGone } from "../api/errors";
 import { detailsOf, dockerID, type Inspection, RUNTIME_NAME, runStateOf } from "./inspection";
 import { containerName, identityOf, OWNER_LABEL, POD_UID_LABEL, pluginNetworkOf } from "./labels";
 

@@ -1,6 +1,7 @@
 import { memoryUsage } from "../../host/cgroups";
 import type { ContainerUsage } from "../../model/runtime";
-import { type Engine, unlessGone } from "../api/client";
+import type { Engine } from "../api/client";
+import { unlessGone } from "../api/errors";
 import { timeOf } from "./inspection";
 
 interface Stats {

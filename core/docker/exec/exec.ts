@@ -1,9 +1,10 @@
-import type { Duplex } from "node:stream";
+import { Duplex, type Readable } from "node:stream";
 import { backoffMs } from "../../lib/backoff";
 import { sleep } from "../../lib/clock";
 import { Failure } from "../../lib/errors";
 import type { ExecRequest, ProcessSession, StreamRequest, TerminalSize } from "../../model/runtime";
 import { type Engine, jsonLines } from "../api/client";
+import { upgradeNotPassed } from "../api/errors";
 import type { Inspection } from "../containers/inspection";
 import { explainStartFailure, looksLikeStartFailure } from "./failure";
 import { openSession } from "./session";
@@ -51,8 +52,15 @@ export async function startExec(
     },
     signal,
   });
-  const body = { Detach: false, Tty: tty };
-  return { id: Id, socket: await engine.hijack({ what, method: "POST", path: `/exec/${Id}/start`, body }) };
+  const socket = await engine.withDockerode({ what }, async (docker, abortSignal) => {
+    const stream: Readable = await docker.getExec(Id).start({ Detach: false, Tty: tty, hijack: true, abortSignal });
+    // Whoever reads it meets the error again. Until then it must not count as unhandled.
+    stream.on("error", () => {});
+    if (stream instanceof Duplex) return stream;
+    stream.destroy();
+    throw upgradeNotPassed(what);
+  });
+  return { id: Id, socket };
 }
 
 /** Polls, since the engine has no call that waits for an exec. It is nearly always there at the first look. */
@@ -101,6 +109,7 @@ export async function attachSession(
 ): Promise<ProcessSession> {
   if (!State.Running) throw new Failure("failed", "cannot attach: the container is not running");
   const path = `/containers/${Id}`;
+  // Not dockerode's `attach`: it sends its options as a body, which can reach the container's stdin.
   const socket = await engine.hijack({
     what: "attaching to a container",
     method: "POST",

@@ -1,7 +1,8 @@
 import { Failure } from "../../lib/errors";
 import { engineReference, parseReference } from "../../model/image-reference";
 import type { ImageDetails, PullProgress, PullRequest } from "../../model/runtime";
-import { type Engine, jsonLines, unlessGone } from "../api/client";
+import { type Engine, jsonLines } from "../api/client";
+import { unlessGone } from "../api/errors";
 
 interface InspectedImage {
   Id: string;

@@ -1,5 +1,6 @@
 import { engineReference } from "../../model/image-reference";
-import { type Engine, isEngineError, unlessGone } from "../api/client";
+import type { Engine } from "../api/client";
+import { isEngineError, unlessGone } from "../api/errors";
 
 interface ImageNames {
   RepoTags?: string[] | null;

@@ -5,6 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import util from "node:util";
+import { Engine } from "../../../core/docker/api/client";
 import { findEndpoint, unreachable } from "../../../core/docker/api/endpoint";
 import { MOST_FETCHES, openTransport } from "../../../core/docker/api/transport";
 import { CONCURRENT_CHANGES } from "../../../core/docker/containers/containers";
@@ -67,6 +68,7 @@ describe("finding the engine", () => {
   test("says what to do instead of ssh, and about a denied socket", () => {
     expect(() => findEndpoint("ssh://me@localhost", {})).toThrow("forward its socket");
     expect(unreachable(findEndpoint("unix:///x", {}), { code: "EACCES" }).message).toContain("usermod -aG docker");
+    expect(unreachable(findEndpoint("unix:///x", {}), { code: "EACCES" }).code).toBe("engine-denied");
   });
 
   test("reads the TLS files, or says where they belong", () => {
@@ -101,6 +103,7 @@ describe("the API version", () => {
     const engine = await mockEngine((_, response) => response.end("[]"));
     engine.version.ApiVersion = "1.9";
     expect(await failureOf(engine.runtime.version())).toMatch(/^no-engine: .*API version 1\.9.*needs 1\.41/);
+    await expect(engine.runtime.version()).rejects.toMatchObject({ code: "engine-too-old" });
     engine.version.ApiVersion = "1.44";
     expect(await engine.runtime.list()).toEqual([]);
   });
@@ -252,6 +255,69 @@ describe("what is sent", () => {
     }
     expect(urls).toEqual([]);
   });
+});
+
+describe("a call through dockerode", () => {
+  const update = ({ host, clock }: Awaited<ReturnType<typeof mockEngine>>) =>
+    new Engine(host, clock).withDockerode({ what: "updating" }, (docker, abortSignal) =>
+      docker.getContainer("c").update({ Memory: 1, abortSignal }),
+    );
+
+  test("speaks the agreed version", async () => {
+    const engine = await mockEngine((_, response) => response.end("{}"));
+    expect(await update(engine)).toEqual({});
+    expect(engine.urls).toEqual(["/v1.41/containers/c/update"]);
+  });
+
+  test.each([
+    [404, '{"message":"No such container: c"}', "not-found: No such container: c"],
+    [502, "Bad Gateway", "failed: HTTP 502: Bad Gateway"],
+  ])("a %d fails as any other call does", async (status, body, failure) => {
+    const engine = await mockEngine((_, response) => response.writeHead(status).end(body));
+    expect(await failureOf(update(engine))).toBe(failure);
+  });
+
+  test("a method that streams fails in the engine's words too", async () => {
+    const { host, clock } = await mockEngine((_, response) => response.writeHead(409).end('{"message":"a - b"}'));
+    const start = new Engine(host, clock).withDockerode({ what: "starting" }, (docker, abortSignal) =>
+      docker.getExec("e").start({ hijack: true, abortSignal }),
+    );
+    expect(await failureOf(start)).toBe("failed: a - b");
+  });
+
+  test("a closed connection is no engine, and a reply that is cut off ends at the deadline", async () => {
+    const closing = await mockEngine((_, response) => response.destroy());
+    expect(await failureOf(update(closing))).toStartWith("no-engine: ");
+
+    const cut = Promise.withResolvers<void>();
+    const engine = await mockEngine((_, response) => response.write("{", () => cut.resolve(void response.destroy())));
+    const failure = failureOf(update(engine));
+    await cut.promise;
+    await engine.clock.advance(2 * MINUTE);
+    expect(await failure).toBe("failed: updating took longer than 120s");
+  });
+});
+
+test("over TCP, a query stays out of the body and a body out of the URL", async () => {
+  const seen: string[] = [];
+  using server = Bun.serve({
+    hostname: "127.0.0.1",
+    port: 0,
+    async fetch(request) {
+      seen.push(`${new URL(request.url).search} ${request.headers.get("content-type")} ${await request.text()}`);
+      return new Response("{}");
+    },
+  });
+  const transport = openTransport(findEndpoint(`tcp://127.0.0.1:${server.port}`, {}));
+  for (const body of [undefined, { Env: ["A=b"] }, Buffer.from("archive")]) {
+    const request = { method: "POST", path: "/x", query: { name: "n" }, body } as const;
+    await (await transport(request, new AbortController().signal)).text();
+  }
+  expect(seen).toEqual([
+    "?name=n application/json ",
+    '?name=n application/json {"Env":["A=b"]}',
+    "?name=n application/tar archive",
+  ]);
 });
 
 test("hundreds of open streams hold up no call, and make none dearer", async () => {

@@ -4,26 +4,28 @@ import { Duplex } from "node:stream";
 import { inspect } from "node:util";
 import Docker from "dockerode";
 import type { Endpoint } from "./endpoint";
-import { queryOf, type Reply, type Transport } from "./transport";
+import { bodyOf, queryOf, type Reply, type Transport } from "./request";
 
 const ANY_STATUS = Object.fromEntries(Array.from({ length: 400 }, (_, index) => [200 + index, true]));
+const EMPTY_BODY = { contentType: "application/json", content: "" };
 
 /**
- * Uses dockerode's modem rather than its methods. They copy a request's body, environment included, into the URL and
- * onto an attached stdin, parse logs as JSON, and wait for ever on a reply that is cut off.
+ * Any request, by `modem.dial`. For what dockerode's own methods get wrong: `createContainer` copies its body,
+ * environment included, into the URL, `attach` sends its options onto the container's stdin, and `logs` parses JSON.
  */
 export function openModem(endpoint: Endpoint): Transport {
-  const { modem } = createClient(endpoint);
+  const { modem } = createDockerode(endpoint);
   return (request, signal) =>
     new Promise((resolve, reject) => {
-      const { method, path, body, credentials, hijack } = request;
-      // With no length, a hijacking request would be chunked, and its last chunk would reach the process.
-      const file = Buffer.isBuffer(body) ? body : hijack && !body ? Buffer.alloc(0) : undefined;
+      const { method, path, credentials, hijack } = request;
+      // A POST with no file would have its query for a body.
+      const body = bodyOf(request) ?? (method === "POST" ? EMPTY_BODY : undefined);
       const call = {
         method,
         path: `${path}?`,
-        options: { _query: queryOf(request), _body: file ? {} : (body ?? {}) },
-        file,
+        options: queryOf(request),
+        file: body && Buffer.from(body.content),
+        headers: body && { "Content-Type": body.contentType },
         authconfig: credentials,
         hijack,
         isStream: true,
@@ -48,7 +50,7 @@ function replyOf(stream: IncomingMessage | Duplex): Reply {
   };
 }
 
-function createClient(endpoint: Endpoint): Docker {
+export function createDockerode(endpoint: Endpoint, apiVersion?: string): Docker {
   const tls = endpoint.kind === "tcp" ? endpoint.tls : undefined;
   // An agent of our own uses no proxy, and keeps no idle connection for a restarted engine to break.
   const agent = tls ? new SecureAgent() : new Agent();
@@ -62,7 +64,7 @@ function createClient(endpoint: Endpoint): Docker {
   const { DOCKER_HOST } = process.env;
   delete process.env.DOCKER_HOST;
   try {
-    return new Docker(options);
+    return new Docker({ ...options, version: apiVersion && `v${apiVersion}` });
   } finally {
     if (DOCKER_HOST !== undefined) process.env.DOCKER_HOST = DOCKER_HOST;
   }

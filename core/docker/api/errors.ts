@@ -1,0 +1,51 @@
+import { Failure, isFailure } from "../../lib/errors";
+import { printable, truncate } from "../../lib/text";
+
+/** The engine answered, and said no. */
+export class EngineError extends Failure {
+  constructor(
+    readonly status: number,
+    message: string,
+  ) {
+    super(status === 404 ? "not-found" : "failed", message);
+  }
+}
+
+export function isEngineError(error: unknown, status: number): error is EngineError {
+  return error instanceof EngineError && error.status === status;
+}
+
+/** For `catch`, where a thing that is gone is no error. */
+export function unlessGone(error: unknown): undefined {
+  if (!isFailure(error, "not-found")) throw error;
+}
+
+export function engineErrorFromBody(status: number, body: string): EngineError {
+  try {
+    return new EngineError(status, JSON.parse(body).message.trim());
+  } catch {
+    // A proxy's answer, or another server's.
+    return new EngineError(status, `HTTP ${status}: ${printable(truncate(body.trim(), 200))}`);
+  }
+}
+
+interface DockerodeStatusError extends Error {
+  statusCode: number;
+  /** The body: bytes if it is not JSON, and null for a method that streams. */
+  json: object | null;
+}
+
+export function isDockerodeStatusError(error: unknown): error is DockerodeStatusError {
+  return error instanceof Error && "statusCode" in error && typeof error.statusCode === "number";
+}
+
+export function engineErrorFromDockerode({ statusCode, json, message }: DockerodeStatusError): EngineError {
+  if (json) return engineErrorFromBody(statusCode, Buffer.isBuffer(json) ? json.toString() : JSON.stringify(json));
+  // The engine's words follow dockerode's guess at what the status means.
+  const words = message.replace(/^\(HTTP code \d+\) .*? - /, "").trim();
+  return new EngineError(statusCode, printable(truncate(words, 1000)) || `HTTP ${statusCode}`);
+}
+
+export function upgradeNotPassed(what: string): Failure {
+  return new Failure("failed", `${what} failed: something between here and the engine does not pass upgrades`);
+}

@@ -1,0 +1,38 @@
+import type { Duplex } from "node:stream";
+
+export interface EngineRequest {
+  method: "GET" | "POST" | "PUT" | "DELETE";
+  path: string;
+  /** An object is sent as JSON. */
+  query?: Record<string, string | number | boolean | object | undefined>;
+  /** Bytes are sent as a tar archive, anything else as JSON. */
+  body?: object;
+  credentials?: object;
+  /** Asks for the connection itself, to talk to a process. */
+  hijack?: boolean;
+}
+
+export interface Reply {
+  status: number;
+  /** Use this or `chunks`, once, and `close` after `chunks`. */
+  text(): Promise<string>;
+  chunks(): AsyncIterable<Uint8Array>;
+  close(): void;
+  /** Of a request that hijacked it. */
+  connection?: Duplex;
+}
+
+/** Resolves once the reply's headers are in, whatever its status. */
+export type Transport = (request: EngineRequest, signal: AbortSignal) => Promise<Reply>;
+
+export function queryOf({ query = {} }: EngineRequest): Record<string, string> {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined);
+  return Object.fromEntries(
+    given.map(([name, value]) => [name, typeof value === "object" ? JSON.stringify(value) : String(value)]),
+  );
+}
+
+export function bodyOf({ body }: EngineRequest): { contentType: string; content: Buffer | string } | undefined {
+  if (Buffer.isBuffer(body)) return { contentType: "application/tar", content: body };
+  return body && { contentType: "application/json", content: JSON.stringify(body) };
+}
