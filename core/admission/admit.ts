@@ -3,6 +3,7 @@ import { allContainers, type Pod, roleOf } from "../model/pod";
 import type { WaitingReason } from "../model/pod-setup";
 import type { Policy } from "../model/policy";
 import type { DesiredPod } from "../model/record";
+import { traitsOf } from "../model/source-traits";
 import { requestOf } from "../podspec/qos";
 import { millis } from "../podspec/resources";
 import { sysctlsOf } from "../podspec/sandbox-config";
@@ -16,15 +17,15 @@ const HOST_FLAGS = {
 } as const;
 
 /** Why this node will not start the pod as it is written, whatever else runs here. */
-export function checkPolicy({ pod, source, unsupported }: DesiredPod, policy: Policy): WaitingReason | undefined {
+export function checkPolicy(desired: DesiredPod, policy: Policy): WaitingReason | undefined {
+  const { pod, unsupported } = desired;
+  const { scheduled, configSource: kind } = traitsOf(desired);
   const os = pod.spec.os?.name ?? pod.metadata.labels?.["kubernetes.io/os"] ?? "linux";
   if (os !== "linux") return { reason: "PodOSNotSupported", message: `the pod is for ${os}, and this node runs linux` };
   // The kubelet's reason, which controllers' owners know. A manifest's refusal names the line instead.
-  const sysctl = source.kind === "api" ? waitingReasonFrom(() => sysctlsOf(pod)) : undefined;
+  const sysctl = scheduled ? waitingReasonFrom(() => sysctlsOf(pod)) : undefined;
   if (sysctl) return sysctl;
   if (unsupported !== undefined) return { reason: "Unsupported", message: unsupported };
-  // What `sync` brings was read from a file too.
-  const kind = source.kind === "sync" ? "file" : source.kind;
   for (const field of ["hostNetwork", "hostPID", "hostIPC"] as const) {
     if (!pod.spec[field] || policy.hostSources[field].includes(kind)) continue;
     const wayOut = `To allow it, start podwright with ${HOST_FLAGS[field]} ${kind}`;

@@ -1,17 +1,16 @@
 import { allocatableOf } from "../admission/admit";
 import type { PressureChecks } from "../host/pressure";
 import type { ImageCollector } from "../images/collector";
-import { type Clock, SECOND, sleep } from "../lib/clock";
-import type { Logger } from "../lib/logger";
+import { SECOND, sleep } from "../lib/clock";
 import { Notifier } from "../lib/notifier";
 import { VERSION } from "../lib/version";
-import type { ClusterLink } from "../model/cluster";
-import type { NodeFacts } from "../model/node";
-import type { Policy } from "../model/policy";
+import type { ClusterLink, NodeStatusReport } from "../model/cluster";
+import type { EventNote } from "../model/event";
+import type { Pod } from "../model/pod";
 import type { Store } from "../model/store";
 import type { NodeControl } from "../model/sync";
 import type { SystemContainer } from "../model/system-container";
-import type { NodeReport, NodeView } from "../model/view";
+import type { NodeState, NodeView } from "../model/view";
 import { nodeControl } from "../pods/control";
 import { orphansAmong, runHousekeeping } from "../pods/housekeeping";
 import { PodManager } from "../pods/manager";
@@ -25,6 +24,7 @@ import { Metrics } from "../stats/metrics";
 import { describeResources, watchConditions } from "../stats/node-conditions";
 import { eventRecorder, type RecordEvent } from "../store/event-recorder";
 import { PodRecords } from "../store/pod-records";
+import { withEngineReport } from "../view/engine-report";
 import { liveState } from "../view/live-state";
 import { localView } from "../view/local-view";
 
@@ -49,14 +49,11 @@ export interface AgentOptions extends Pick<WorkerDeps, Given> {
 
 /** What an agent lends to the code that links it to a cluster. */
 export interface AgentParts {
-  node: NodeFacts;
-  policy: Policy;
-  clock: Clock;
-  logger: Logger;
-  store: Store;
   records: PodRecords;
   recordEvent: RecordEvent;
-  report(): Promise<NodeReport>;
+  /** Each event that was recorded. */
+  events: Notifier<{ pod: Pod; note: EventNote }>;
+  report(): Promise<NodeStatusReport>;
   /** The node's conditions may have changed. */
   nodeChanges: Notifier;
   signal: AbortSignal;
@@ -74,31 +71,46 @@ export interface Agent {
   stop(): Promise<void>;
 }
 
-/** Wires the parts of a node together and starts them. */
+/** Wires the parts of a node together, each after those that it needs, and starts them. */
 export async function startAgent(options: AgentOptions): Promise<Agent> {
-  const { mode, stateDir, node, policy, clock, logger, store, runtime, pressure } = options;
+  const { mode, stateDir, node, policy, clock, random, logger, store, runtime, setup, images, pressure } = options;
   const resident = mode === "run";
   const listed = await runtime.list();
   if (resident) store.putSetting("nameSuffix", options.joinCluster ? `-${node.name}` : "");
 
   const stopping = new AbortController();
   const { signal } = stopping;
-  const changes = new Notifier();
   const nodeChanges = new Notifier();
+  const containerChanges = new Notifier<string>();
+  const engineReturns = new Notifier();
+  const events: AgentParts["events"] = new Notifier();
   const metrics = new Metrics();
   const records = new PodRecords(store, logger);
-  const sources = new Sources(options.followed ?? NOTHING_FOLLOWED, options);
+  const sources = new Sources(options.followed ?? NOTHING_FOLLOWED, { clock, store, logger });
   const { catalog } = sources;
 
-  const storeEvent = eventRecorder(options);
+  const storeEvent = eventRecorder({ store, clock, logger });
   const recordEvent: RecordEvent = (pod, note) => {
     storeEvent(pod, note);
-    cluster?.onEvent(pod, note);
-    changes.notify();
+    events.notify({ pod, note });
   };
-  // The view does not exist yet, and the link may ask at once.
-  const report = (): Promise<NodeReport> => Promise.resolve().then(() => view.report());
-  const cluster = options.joinCluster?.({ ...options, records, recordEvent, report, nodeChanges, signal });
+
+  const pleg = new Pleg(runtime, clock, {
+    onChange: (uid) => containerChanges.notify(uid),
+    onRelist: (durationMs) => metrics.relisted(durationMs),
+    onEngine(error) {
+      if (error) logger.warn(`The engine is away; pods are left as they are: ${error}`, { reason: "EngineAway" });
+      else logger.info("The engine is back", { reason: "EngineBack" });
+      if (!error) engineReturns.notify();
+      nodeChanges.notify();
+    },
+  });
+
+  const agent = resident ? { version: VERSION, pid: process.pid, startedAt: clock.now() } : undefined;
+  const resources = () => describeResources(node, policy, pressure, records.all());
+  const report = async (): Promise<NodeStatusReport> =>
+    withEngineReport({ ...resources(), agent }, runtime, pleg.error);
+  const cluster = options.joinCluster?.({ records, recordEvent, events, report, nodeChanges, signal });
   const nameSuffix = store.setting("nameSuffix") ?? "";
   const desired = new DesiredPods({ catalog, cluster, nameSuffix, seen: (kind) => sources.seen(kind) });
 
@@ -113,48 +125,56 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     },
     onOutcome: (type, outcome) => metrics.probed(type, outcome),
   });
-  const deps: WorkerDeps = { ...options, probes, probeResults, records, recordEvent, metrics };
-  const pods = new PodManager(deps, {
-    desired,
-    catalog,
-    clusterObjects: cluster?.objects,
-    managesAll: resident,
-    capacity: () => ({
-      allocatable: allocatableOf(node, policy),
-      labels: cluster ? cluster.labels() : options.labels,
-      lowDisk: pressure.disk(),
-    }),
-  });
-  const pleg = new Pleg(runtime, clock, {
-    onChange: (uid) => pods.wake(uid),
-    onRelist: (durationMs) => metrics.relisted(durationMs),
-    onEngine(error) {
-      if (error) logger.warn(`The engine is away; pods are left as they are: ${error}`, { reason: "EngineAway" });
-      else logger.info("The engine is back", { reason: "EngineBack" });
-      if (!error) pods.wakeAll();
-      nodeChanges.notify();
-    },
-  });
-  probeResults.changes.listen((uid) => pods.wake(uid));
-  nodeChanges.listen(() => pods.nodeChanged());
-  for (const part of [records.changes, sources.changes, pods.activity, nodeChanges])
-    part.listen(() => changes.notify());
 
-  const agent = resident ? { version: VERSION, pid: process.pid, startedAt: clock.now() } : undefined;
-  const describe = async () => ({
-    ...describeResources(node, policy, pressure, records.all()),
-    systemContainers: options.systemContainers?.() ?? [],
-    ...{ stateDir, agent, sources: sources.views(), cluster: cluster?.connection() },
-  });
-  const view = localView(
-    { ...liveState({ ...deps, resident, store, sources, pods, pleg, changes }), describe },
-    runtime,
-    clock,
+  const pods = new PodManager(
+    {
+      clock,
+      random,
+      logger,
+      policy,
+      node,
+      runtime,
+      setup,
+      images,
+      probes,
+      probeResults,
+      records,
+      recordEvent,
+      metrics,
+    },
+    {
+      desired,
+      catalog,
+      clusterObjects: cluster?.objects,
+      managesAll: resident,
+      capacity: () => ({
+        allocatable: allocatableOf(node, policy),
+        labels: cluster ? cluster.labels() : options.labels,
+        lowDisk: pressure.disk(),
+      }),
+    },
   );
+  containerChanges.listen((uid) => pods.wake(uid));
+  probeResults.changes.listen((uid) => pods.wake(uid));
+  engineReturns.listen(() => pods.wakeAll());
+  nodeChanges.listen(() => pods.nodeChanged());
+
+  const changes = new Notifier();
+  for (const part of [events, records.changes, sources.changes, pods.activity, nodeChanges])
+    part.listen(() => changes.notify());
+  const state = liveState({ node, policy, resident, records, probeResults, store, sources, pods, pleg, changes });
+  const describe: NodeState["describe"] = async () => ({
+    ...resources(),
+    systemContainers: options.systemContainers?.() ?? [],
+    stateDir,
+    agent,
+    sources: sources.views(),
+    cluster: cluster?.connection(),
+  });
 
   if (resident) {
     sources.start();
-    void runHousekeeping(deps, pods, signal);
+    void runHousekeeping({ clock, logger, runtime, setup, records }, pods, signal);
     void options.imageCollector?.run(() => [...desired.all(), ...records.all()].map(({ pod }) => pod), signal);
     void watchConditions({ pressure, clock, logger, signal, onChange: () => nodeChanges.notify() });
   }
@@ -162,8 +182,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   pleg.start(listed);
 
   return {
-    view,
-    control: nodeControl({ ...deps, catalog, desired, pods, catchUp: () => sources.catchUp() }),
+    view: localView({ ...state, describe }, runtime, clock),
+    control: nodeControl({ policy, setup, records, catalog, desired, pods, catchUp: () => sources.catchUp() }),
     metrics,
     health: () => pleg.error && `the engine cannot be reached: ${pleg.error}`,
     idle: () => pods.idle(),

@@ -10,14 +10,21 @@ type Parts = Pick<AgentOptions, "runtime" | "store" | "clock" | "logger" | "poli
 
 /** Pulls are remembered whether or not images are collected, so that collection can be turned on later. */
 export function nodeImages(parts: Parts, engine: RuntimeInfo): Pick<AgentOptions, "images" | "imageCollector"> {
-  const { clock, policy } = parts;
-  const pulled = new PulledImages(parts);
+  const { runtime, store, clock, logger, policy } = parts;
+  const pulled = new PulledImages({ runtime, store, clock, logger });
   const images = new ImageFetcher({ runtime: pulled, clock });
   if (!policy.imageCollection) return { images };
   if (!engine.local) {
     const why = "its disk cannot be measured from here";
     throw new Failure("usage", `--image-gc-high-threshold needs the engine on this machine: ${why}`);
   }
-  const disk = { usedPercent: () => usedPercent(engine.dataRoot) };
-  return { images, imageCollector: new ImageCollector({ ...parts, ...policy.imageCollection, ...disk, pulled }) };
+  const imageCollector = new ImageCollector({
+    ...policy.imageCollection,
+    pulled,
+    runtime,
+    usedPercent: () => usedPercent(engine.dataRoot),
+    clock,
+    logger,
+  });
+  return { images, imageCollector };
 }

@@ -9,7 +9,7 @@ import type { Clock } from "../lib/clock";
 import { firstUnsupported } from "../manifests/unsupported";
 import type { ClusterLink, KubeClient } from "../model/cluster";
 import type { NodeRegistration } from "../model/registration";
-import type { AgentParts } from "./agent";
+import type { AgentOptions, AgentParts } from "./agent";
 
 export interface ClusterOptions {
   kubeconfig: string;
@@ -23,7 +23,7 @@ export interface Membership {
   certificateAuthority?: string;
   /** Empty until the Node has been given some. */
   podCIDRs(): string[];
-  join(parts: AgentParts): ClusterLink;
+  join(host: Pick<AgentOptions, "node" | "logger" | "store">, agent: AgentParts): ClusterLink;
 }
 
 /** Checks the kubeconfig and contacts nothing, so that a node starts while its API server is away. */
@@ -34,31 +34,39 @@ export async function prepareMembership(
   const { client, certificateAuthority } = await openCluster(kubeconfig, clock);
   let reporter: NodeReporter | undefined;
 
-  function join(parts: AgentParts): ClusterLink {
-    const { records, nodeChanges, signal } = parts;
-    const shared = { ...parts, client, nodeName: parts.node.name };
-    const node = startNodeReporter({ ...shared, options: registration, port, changes: nodeChanges });
-    reporter = node;
-    // New labels may admit a pod, and a pod range may make the network ready.
-    node.changes.listen(() => nodeChanges.notify());
-    const bound = new BoundPodSource();
-    bound.follow(
+  const join: Membership["join"] = ({ node, logger, store }, agent) => {
+    const { records, recordEvent, events, report, nodeChanges, signal } = agent;
+    const nodeName = node.name;
+    const started = startNodeReporter({
       client,
-      parts.node.name,
-      records.all().map(({ pod }) => pod.metadata),
+      clock,
+      logger,
+      options: registration,
+      node,
+      port,
+      report,
+      changes: nodeChanges,
       signal,
-    );
-    startStatusWriter({ ...shared, bound });
-    startMirrorPods({ ...shared, bound, node });
+    });
+    reporter = started;
+    // New labels may admit a pod, and a pod range may make the network ready.
+    started.changes.listen(() => nodeChanges.notify());
+
+    const writeEvent = eventWriter({ client, clock, nodeName, signal });
+    events.listen(({ pod, note }) => writeEvent(pod, note));
+    const bound = new BoundPodSource();
+    const known = records.all().map(({ pod }) => pod.metadata);
+    bound.follow(client, nodeName, known, signal);
+    startStatusWriter({ client, clock, logger, records, bound, signal });
+    startMirrorPods({ client, clock, records, bound, nodeName, node: started, recordEvent, signal });
     return {
       bound,
-      objects: clusterObjects(shared),
+      objects: clusterObjects({ client, store, clock, logger, nodeName, signal }),
       unsupported: firstUnsupported,
-      labels: () => (node.uid === undefined ? undefined : node.labels),
-      connection: () => ({ server: client.server, error: node.error }),
-      onEvent: eventWriter(shared),
+      labels: () => (started.uid === undefined ? undefined : started.labels),
+      connection: () => ({ server: client.server, error: started.error }),
     };
-  }
+  };
 
   return { client, certificateAuthority, podCIDRs: () => reporter?.podCIDRs ?? [], join };
 }

@@ -1,6 +1,3 @@
-import { showingAttachments } from "../cni/addresses";
-import { AttachmentFiles } from "../cni/attachments";
-import { createDockerRuntime } from "../docker/runtime";
 import { nodeFacts } from "../host/node-facts";
 import { hostPressureChecks } from "../host/pressure";
 import { type Clock, SECOND, sleep, systemClock } from "../lib/clock";
@@ -26,6 +23,7 @@ import { readStore } from "../store/sqlite-store";
 import { localView } from "../view/local-view";
 import { presentNode, presentPod } from "../view/snapshot";
 import { createPodSetup } from "../volumes/pod-setup";
+import { openRuntimeToRead } from "./runtime";
 
 /** The store raises no event when a sync or a new agent writes to it. */
 const POLL_MS = SECOND;
@@ -48,8 +46,7 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
     }
   };
   const identity = read((store) => readIdentity(store, stateDir, nodeName));
-  const engine = createDockerRuntime({ host: dockerHost, owner: identity.owner, clock });
-  const runtime = showingAttachments(engine, new AttachmentFiles(stateDir));
+  const runtime = openRuntimeToRead(stateDir, { dockerHost, owner: identity.owner });
   const observer: Observer = { runtime, clock, setup: createPodSetup({ stateDir, runtime }) };
   const presenter = {
     nodeName: identity.nodeName,

@@ -1,6 +1,5 @@
 import { checkReservations } from "../admission/reservations";
 import { withNodeNetwork } from "../cni/node-network";
-import { createDockerRuntime } from "../docker/runtime";
 import { nodeFacts } from "../host/node-facts";
 import { hostPressureChecks } from "../host/pressure";
 import { agentSocket, syncSocket } from "../host/state-folder";
@@ -15,6 +14,7 @@ import { createPodSetup } from "../volumes/pod-setup";
 import { type Agent, type AgentOptions, startAgent } from "./agent";
 import { nodeImages } from "./images";
 import type { ClusterOptions } from "./join-cluster";
+import { openRuntime } from "./runtime";
 
 export interface NodeOptions
   extends Pick<AgentOptions, "mode" | "stateDir" | "policy" | "followed" | "logger" | "labels"> {
@@ -34,7 +34,8 @@ export interface NodeOptions
  * some nodes use is loaded only by them.
  */
 export async function startNode(options: NodeOptions): Promise<Agent> {
-  const { mode, stateDir, policy, logger, cluster, serving } = options;
+  const { mode, stateDir, policy, followed, logger, dockerHost, pauseImage, logRotation, cni, cluster, serving } =
+    options;
   // First of all: memory stays charged to the cgroup in which it was first used.
   const systemContainers = new SystemContainers({ cgroups: policy.cgroups, clock, agentPid: process.pid });
   systemContainers.start();
@@ -46,10 +47,10 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   cleanUp.defer(() => store.close());
   const identity = claimIdentity(store, stateDir, options.nodeName);
   const { nodeName, owner } = identity;
-  const docker = createDockerRuntime({ ...options, host: options.dockerHost, owner, clock });
+  const docker = openRuntime({ dockerHost, owner, pauseImage, logRotation });
   const [engine, info] = await Promise.all([docker.version(), docker.info()]);
   const podCIDRs = (): string[] => membership?.podCIDRs() ?? [];
-  const runtime = await withNodeNetwork(docker, { ...options, store, info, clock, podCIDRs });
+  const runtime = await withNodeNetwork(docker, { mode, stateDir, cni, store, info, clock, logger, podCIDRs });
   const node = { ...nodeFacts(nodeName, stateDir, info, options.nodeIP), ...options.dns };
   checkReservations(node, policy.reserved);
   store.putSetting("identity", identity);
@@ -70,19 +71,30 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     });
   }
 
+  const { images, imageCollector } = nodeImages({ runtime, store, clock, logger, policy }, info);
   const agent = await startAgent({
-    ...options,
-    ...{ node, clock, store, runtime, random: Math.random },
+    mode,
+    stateDir,
+    node,
+    policy,
+    followed,
+    clock,
+    random: Math.random,
+    logger,
+    store,
+    runtime,
     setup: createPodSetup({ stateDir, runtime }),
-    ...nodeImages({ runtime, store, clock, logger, policy }, info),
+    images,
+    imageCollector,
     systemContainers: () => systemContainers.measure(info),
     pressure: { ...hostPressureChecks(stateDir, info, policy.lowDiskBytes), network: runtime.networkProblem },
     labels: { ...ownLabels(nodeName, info.architecture), ...options.labels },
-    joinCluster: membership?.join,
+    joinCluster: membership && ((parts) => membership.join({ node, logger, store }, parts)),
   });
   cleanUp.defer(() => agent.stop());
 
-  const served = { ...agent, runtime, clock, logger };
+  const { view, control, metrics, health } = agent;
+  const served = { view, control, metrics, health, runtime, clock, logger };
   if (serving) {
     const trust = { client: membership?.client, clusterCA: membership?.certificateAuthority };
     const port = await (await import("../server/tls/listener")).serveOnPort(

@@ -12,6 +12,7 @@ import {
   runningInstance,
   withContainer,
 } from "../model/record";
+import { traitsOf } from "../model/source-traits";
 import { isCompletion } from "./interruption";
 import { launchable } from "./next-instance";
 import { backoffLimitOf, isOutdated, retriesFailures, wantsRestart } from "./restart";
@@ -66,8 +67,8 @@ function leaveWaiting(record: PodRecord, { now, hold, nameTaken }: AdvanceInput)
 }
 
 /** A refused manifest pod waits for the cause to clear. An API pod fails, so that its controller can try elsewhere. */
-export function rejectionTimeOf({ source, createdAt }: PodRecord): number | undefined {
-  return source.kind === "api" ? createdAt + SCHEDULER_LEAD_MS : undefined;
+export function rejectionTimeOf(record: PodRecord): number | undefined {
+  return traitsOf(record).scheduled ? record.createdAt + SCHEDULER_LEAD_MS : undefined;
 }
 
 export function activeDeadlineOf({ pod, startTime }: PodRecord): number | undefined {

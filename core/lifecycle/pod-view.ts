@@ -12,7 +12,8 @@ import {
   restartPolicyOf,
 } from "../model/pod";
 import type { Policy } from "../model/policy";
-import { containerRecord, holdsName, type PodRecord } from "../model/record";
+import { containerRecord, hasStopped, holdsName, type PodRecord } from "../model/record";
+import { traitsOf } from "../model/source-traits";
 import type { PodView } from "../model/view";
 import { probeSettings } from "../podspec/probe-settings";
 import { pendingRestart } from "./restart";
@@ -26,7 +27,7 @@ export function currentPod({ pod, status = { phase: "Pending" }, deletion }: Pod
 
 /** The pods that a manifest's Service can select. A cluster's pods have the cluster's Services. */
 export function manifestPods(records: PodRecord[]): Pod[] {
-  return records.filter(({ source }) => source.kind !== "api").map(currentPod);
+  return records.filter((record) => traitsOf(record).objects === "catalog").map(currentPod);
 }
 
 export function podView(record: PodRecord, nodeName: string, policy: Policy): Omit<PodView, "probes" | "pulls"> {
@@ -34,7 +35,7 @@ export function podView(record: PodRecord, nodeName: string, policy: Policy): Om
   const pod = currentPod(record);
   const annotations = {
     ...pod.metadata.annotations,
-    "kubernetes.io/config.source": source.kind === "sync" ? "file" : source.kind,
+    "kubernetes.io/config.source": traitsOf(record).configSource,
   };
   const retries = allContainers(pod).flatMap((container) => {
     const setback = containerRecord(record, container.name).setback ?? record.sandboxSetback;
@@ -48,7 +49,7 @@ export function podView(record: PodRecord, nodeName: string, policy: Policy): Om
       spec: defaultedSpec(pod, nodeName),
     },
     source,
-    stopped: stage === "stopped" || stage === "purging",
+    stopped: hasStopped(record),
     sandbox: sandbox?.state === "running" ? sandbox.id : undefined,
     retryAt: Object.fromEntries(retries),
   };

@@ -3,6 +3,7 @@ import { allContainers, type Container } from "../model/pod";
 import type { Policy } from "../model/policy";
 import type { HandlerTarget, ProbeAssignment, ProbeType } from "../model/probe";
 import { type PodRecord, runningInstance } from "../model/record";
+import { traitsOf } from "../model/source-traits";
 import { probeOf } from "../podspec/probe-settings";
 import { hasStarted, isUp, podIPOf } from "./init-order";
 
@@ -23,7 +24,7 @@ export function probeAssignments(record: PodRecord, nodeIP: string, policy: Poli
     return types.flatMap((type) => {
       const probe = probeOf(container, type);
       if (!probe) return [];
-      const defaultDelayMs = type === "startup" || record.source.kind === "api" ? 0 : policy.probeInitialDelayMs;
+      const defaultDelayMs = type === "startup" || traitsOf(record).defaulted ? 0 : policy.probeInitialDelayMs;
       const delayMs = probe.initialDelaySeconds === undefined ? defaultDelayMs : probe.initialDelaySeconds * SECOND;
       return [{ ...target, type, firstAt: (instance.startedAt ?? 0) + delayMs, verdict: verdicts[type] }];
     });

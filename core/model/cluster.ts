@@ -1,9 +1,9 @@
 import { Failure } from "../lib/errors";
 import type { Notifier } from "../lib/notifier";
-import type { EventNote } from "./event";
 import type { ObjectLookup } from "./manifest";
 import type { ObjectName, Pod } from "./pod";
 import type { WaitingReason } from "./pod-setup";
+import type { NodeReport } from "./view";
 
 /** The API server answered, and said no. */
 export class ApiError extends Failure {
@@ -79,6 +79,9 @@ export interface ClusterObjects {
   lookupFor(pod: Pod): ObjectLookup;
 }
 
+/** What a Node's status is made from. */
+export type NodeStatusReport = Pick<NodeReport, "capacity" | "allocatable" | "conditions" | "engine">;
+
 /** What the rest of an agent needs from the cluster that it has joined. */
 export interface ClusterLink {
   bound: BoundPods;
@@ -89,5 +92,4 @@ export interface ClusterLink {
   labels(): Record<string, string> | undefined;
   /** The API server, and why it cannot be used now. */
   connection(): { server: string; error?: string };
-  onEvent(pod: Pod, note: EventNote): void;
 }

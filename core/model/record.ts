@@ -166,6 +166,11 @@ export function holdsName({ stage }: PodRecord): boolean {
   return stage === "active" || stage === "stopping";
 }
 
+/** Every container has ended for good. */
+export function hasStopped({ stage }: PodRecord): boolean {
+  return stage === "stopped" || stage === "purging";
+}
+
 /** Changes a running instance. A change that comes after the instance has ended is dropped. */
 export function withInstance(
   record: PodRecord,

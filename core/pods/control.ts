@@ -1,6 +1,7 @@
 import { Failure } from "../lib/errors";
 import type { Declaration } from "../model/manifest";
 import { fullName, type ObjectName } from "../model/pod";
+import { traitsOf } from "../model/source-traits";
 import type { NodeControl, SyncChange, SyncRequest, SyncResult } from "../model/sync";
 import { claimsOf } from "../podspec/references";
 import type { Catalog } from "../sources/catalog";
@@ -67,14 +68,17 @@ function asRunning({ desired, pods }: ControlDeps, change: SyncChange): SyncChan
   // The catalog knows nothing of a pod that is already on its way out, or of an orphan.
   const lingering = [running, change].find((name) => pods.named(name).length > 0);
   if (!lingering) return change;
-  if (desired.get(lingering)?.source.kind !== "api") return { ...lingering, action: "delete" };
+  const wanted = desired.get(lingering);
+  if (!wanted || traitsOf(wanted).local) return { ...lingering, action: "delete" };
   throw new Failure("failed", `pod ${fullName(lingering)} comes from the API server. Delete it with kubectl.`);
 }
 
 function refuseIfUsed({ records, catalog }: ControlDeps, claim: ObjectName): void {
   const user = [...records.all(), ...catalog.pods()].find(
     ({ pod, source }) =>
-      source.kind !== "api" && pod.metadata.namespace === claim.namespace && claimsOf(pod).includes(claim.name),
+      traitsOf({ source }).objects === "catalog" &&
+      pod.metadata.namespace === claim.namespace &&
+      claimsOf(pod).includes(claim.name),
   );
   if (!user) return;
   const message = `the data of claim ${fullName(claim)} is kept, because pod ${user.pod.metadata.name} uses it. Delete that pod first.`;

@@ -10,7 +10,7 @@ const HOUSEKEEPING_MS = 30 * SECOND;
 /** Anything else in the folder is not ours. */
 const UID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 
-type Services = Pick<WorkerDeps, "clock" | "runtime" | "setup" | "records" | "logger">;
+type HousekeepingDeps = Pick<WorkerDeps, "clock" | "runtime" | "setup" | "records" | "logger">;
 
 /** Our pods that have containers and no record, as after the loss of the database. */
 export function orphansAmong(summaries: ContainerSummary[], isKnown: (uid: string) => boolean): Orphan[] {
@@ -18,7 +18,7 @@ export function orphansAmong(summaries: ContainerSummary[], isKnown: (uid: strin
 }
 
 /** Finds what has no record. It hands pods to the manager, whose workers alone remove containers. */
-export async function runHousekeeping(deps: Services, pods: PodManager, signal: AbortSignal): Promise<void> {
+export async function runHousekeeping(deps: HousekeepingDeps, pods: PodManager, signal: AbortSignal): Promise<void> {
   for (;;) {
     await sleep(deps.clock, HOUSEKEEPING_MS, signal);
     if (signal.aborted) return;
@@ -30,7 +30,11 @@ export async function runHousekeeping(deps: Services, pods: PodManager, signal: 
   }
 }
 
-async function sweep({ runtime, setup, records }: Services, pods: PodManager, signal: AbortSignal): Promise<void> {
+async function sweep(
+  { runtime, setup, records }: HousekeepingDeps,
+  pods: PodManager,
+  signal: AbortSignal,
+): Promise<void> {
   // A pod that is purged while the lists are on their way is no orphan.
   const recorded = new Set(records.all().map(({ pod }) => pod.metadata.uid));
   const isKnown = (uid: string): boolean => recorded.has(uid) || records.get(uid) !== undefined;

@@ -2,8 +2,9 @@ import { Notifier } from "../lib/notifier";
 import { applyDesired, release } from "../lifecycle/apply-desired";
 import { isPrepared, keepsName } from "../lifecycle/replacement";
 import { fullName, type ObjectName, type Pod } from "../model/pod";
-import { type DesiredPod, hasEverRun, holdsName, newRecord, type PodRecord } from "../model/record";
+import { type DesiredPod, hasEverRun, hasStopped, holdsName, newRecord, type PodRecord } from "../model/record";
 import type { PullProgress } from "../model/runtime";
+import { traitsOf } from "../model/source-traits";
 import type { RecordChange } from "../store/pod-records";
 import { type NodeContextDeps, nodeContextOf } from "./node-context";
 import type { Orphan } from "./orphans";
@@ -132,8 +133,8 @@ export class PodManager {
     for (const { record } of this.#workersNamed(name)) {
       const { pod, source, deletion } = record;
       if (record === successor?.record || (deletion && !deletion.awaitsSource)) continue;
-      if (source.kind === "api") {
-        if (desired || this.options.desired.seen("api")) this.#delete(pod, "it is gone from the API server");
+      if (!traitsOf(record).local) {
+        if (desired || this.options.desired.seen(source.kind)) this.#delete(pod, "it is gone from the API server");
       } else if (!desired || replaceable || !hasEverRun(record)) {
         this.#delete(pod, desired ? "its manifest changed" : "its manifest is gone");
       }
@@ -177,7 +178,7 @@ export class PodManager {
   #addWorker(record: PodRecord): PodWorker {
     const worker = new PodWorker(record, this.deps, this.#nodeContext);
     this.#workers.set(record.pod.metadata.uid, worker);
-    if (record.source.kind === "api" && !isOver(record)) this.options.clusterObjects?.track(record.pod);
+    if (traitsOf(record).objects === "cluster" && !hasStopped(record)) this.options.clusterObjects?.track(record.pod);
     return worker;
   }
 
@@ -185,7 +186,8 @@ export class PodManager {
     const record = after ?? before;
     if (!record) return;
     const { metadata } = record.pod;
-    if (record.source.kind === "api" && isOver(record)) this.options.clusterObjects?.untrack(metadata.uid);
+    if (traitsOf(record).objects === "cluster" && hasStopped(record))
+      this.options.clusterObjects?.untrack(metadata.uid);
     if (!after) {
       this.#workers.get(metadata.uid)?.end();
       this.#workers.delete(metadata.uid);
@@ -229,7 +231,7 @@ export class PodManager {
   }
 
   #manifestWorkers(): PodWorker[] {
-    return [...this.#workers.values()].filter(({ record }) => record.source.kind !== "api");
+    return [...this.#workers.values()].filter(({ record }) => traitsOf(record).objects === "catalog");
   }
 
   #workersNamed(name: ObjectName): PodWorker[] {
@@ -239,8 +241,4 @@ export class PodManager {
   #orphansNamed(name: ObjectName): Orphan[] {
     return this.#orphans.filter(({ pod }) => fullName(pod.metadata) === fullName(name));
   }
-}
-
-function isOver({ stage }: PodRecord): boolean {
-  return stage === "stopped" || stage === "purging";
 }

@@ -3,6 +3,7 @@ import { NOT_JOINED } from "../cluster/objects/dependencies";
 import type { ClusterObjects } from "../model/cluster";
 import type { Pod } from "../model/pod";
 import { holdsName, type PodRecord } from "../model/record";
+import { traitsOf } from "../model/source-traits";
 import { ServiceDirectory } from "../services/directory";
 import type { Catalog } from "../sources/catalog";
 import type { DesiredPods } from "../sources/desired-pods";
@@ -22,19 +23,19 @@ export function nodeContextOf(
   onServicesChange: () => void,
 ): Pick<NodeContext, "checkAdmission" | "objects" | "objectsLoaded" | "serviceHosts"> {
   const directory = new ServiceDirectory(catalog, records, node.clusterDomain, onServicesChange);
-  const fromApi = ({ source }: PodRecord): boolean => source.kind === "api";
+  const usesCluster = (record: PodRecord): boolean => traitsOf(record).objects === "cluster";
   return {
     checkAdmission(pod) {
       const wanted = desired.get(pod.metadata);
       const others = records.all().filter((other) => holdsName(other) && !sameName(other.pod, pod));
       const admitted = others.map((other) => other.pod);
       const present = { ...capacity(), admitted };
-      const misplaced = wanted?.source.kind === "api" ? checkNodeAffinity(pod, node.name, present) : undefined;
+      const misplaced = wanted && traitsOf(wanted).scheduled ? checkNodeAffinity(pod, node.name, present) : undefined;
       return (wanted && checkPolicy(wanted, policy)) ?? misplaced ?? checkFit(pod, present);
     },
-    objects: (record) => (fromApi(record) ? (clusterObjects?.lookupFor(record.pod) ?? NOT_JOINED) : catalog),
-    objectsLoaded: async (record) => (fromApi(record) ? clusterObjects?.loaded(record.pod) : undefined),
-    serviceHosts: (record) => (fromApi(record) ? [] : directory.hostsFor(record)),
+    objects: (record) => (usesCluster(record) ? (clusterObjects?.lookupFor(record.pod) ?? NOT_JOINED) : catalog),
+    objectsLoaded: async (record) => (usesCluster(record) ? clusterObjects?.loaded(record.pod) : undefined),
+    serviceHosts: (record) => (usesCluster(record) ? [] : directory.hostsFor(record)),
   };
 }
 

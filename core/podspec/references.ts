@@ -2,10 +2,50 @@ import type { ObjectLookup } from "../model/manifest";
 import { allContainers, type Pod } from "../model/pod";
 import type { WaitingReason } from "../model/pod-setup";
 import { checkEnvironmentReferences } from "./environment";
-import { notFound } from "./object-data";
+import { type DataKind, notFound } from "./object-data";
 import { volumeError, waitingReasonFrom } from "./setup-errors";
 import { checkVolumeReferences } from "./volume-files";
 import { mountedVolumes } from "./volumes";
+
+/** An object in the pod's namespace that its spec names. */
+export interface Reference {
+  kind: DataKind | "PersistentVolumeClaim";
+  name: string;
+  /** A volume that no container mounts is `unused`. */
+  use: "volume" | "environment" | "pull" | "unused";
+  /** Of a volume. */
+  volume?: string;
+}
+
+/** Those of the volumes, then of the variables, then the logins for pulls. An object may come several times. */
+export function referencesOf(pod: Pod): Reference[] {
+  const mounted = new Set(mountedVolumes(pod).map(({ name }) => name));
+  const to = (kind: Reference["kind"], name: string | undefined, use: Reference["use"]): Reference[] =>
+    name ? [{ kind, name, use }] : [];
+  const ofVolumes = (pod.spec.volumes ?? []).flatMap((volume) => {
+    const use = mounted.has(volume.name) ? "volume" : "unused";
+    return [
+      ...to("PersistentVolumeClaim", volume.persistentVolumeClaim?.claimName, use),
+      ...to("ConfigMap", volume.configMap?.name, use),
+      ...to("Secret", volume.secret?.secretName, use),
+      ...(volume.projected?.sources ?? []).flatMap(({ configMap, secret }) => [
+        ...to("ConfigMap", configMap?.name, use),
+        ...to("Secret", secret?.name, use),
+      ]),
+    ].map((reference) => ({ ...reference, volume: volume.name }));
+  });
+  const ofEnvironment = allContainers(pod).flatMap(({ envFrom = [], env = [] }) =>
+    [
+      ...envFrom.map(({ configMapRef, secretRef }) => [configMapRef, secretRef]),
+      ...env.map(({ valueFrom }) => [valueFrom?.configMapKeyRef, valueFrom?.secretKeyRef]),
+    ].flatMap(([configMap, secret]) => [
+      ...to("ConfigMap", configMap?.name, "environment"),
+      ...to("Secret", secret?.name, "environment"),
+    ]),
+  );
+  const ofPulls = (pod.spec.imagePullSecrets ?? []).flatMap(({ name }) => to("Secret", name, "pull"));
+  return [...ofVolumes, ...ofEnvironment, ...ofPulls];
+}
 
 /** The first ConfigMap, Secret, key or claim that the pod requires and that is not there. */
 export function missingReference(pod: Pod, objects: ObjectLookup): WaitingReason | undefined {
@@ -22,6 +62,6 @@ export function missingReference(pod: Pod, objects: ObjectLookup): WaitingReason
 }
 
 /** The names of the pod's claims, which are in its namespace. */
-export function claimsOf({ spec }: Pod): string[] {
-  return [...new Set((spec.volumes ?? []).flatMap(({ persistentVolumeClaim: claim }) => claim?.claimName ?? []))];
+export function claimsOf(pod: Pod): string[] {
+  return [...new Set(referencesOf(pod).flatMap(({ kind, name }) => (kind === "PersistentVolumeClaim" ? name : [])))];
 }

@@ -1,8 +1,9 @@
 import type { Clock } from "../lib/clock";
-import { Failure, messageOf } from "../lib/errors";
+import { Failure } from "../lib/errors";
 import { nearest } from "../lib/text";
 import type { Runtime } from "../model/runtime";
-import type { NodeCondition, NodeReport, NodeState, NodeView, PodLocator } from "../model/view";
+import type { NodeReport, NodeState, NodeView, PodLocator } from "../model/view";
+import { withEngineReport } from "./engine-report";
 import { containerLogs } from "./logs";
 import { probeTrial } from "./probe";
 import { containerStreams } from "./streams";
@@ -25,21 +26,7 @@ export function localView(state: NodeState, runtime: Runtime, clock: Clock): Nod
 
   async function report(): Promise<NodeReport> {
     const [description, { pods, engineError }] = await Promise.all([state.describe(), state.snapshot()]);
-    // An engine that is known to be frozen is not waited for again.
-    const engine = engineError
-      ? { error: engineError }
-      : await Promise.all([runtime.version(), runtime.info()]).then(
-          ([version, info]) => ({ version, info }),
-          (error) => ({ error: messageOf(error) }),
-        );
-    return {
-      ...description,
-      engine,
-      conditions: description.conditions.map((one) =>
-        one.type === "Ready" ? { ...one, ...outage(description, engine) } : one,
-      ),
-      podCount: pods.length,
-    };
+    return { ...(await withEngineReport(description, runtime, engineError)), podCount: pods.length };
   }
 
   return {
@@ -51,12 +38,4 @@ export function localView(state: NodeState, runtime: Runtime, clock: Clock): Nod
     probe: probeTrial({ runtime, clock, locate }),
     ...containerStreams({ runtime, locate }),
   };
-}
-
-/** What keeps the node from being ready, whatever its pressure checks say. */
-function outage({ agent }: Pick<NodeReport, "agent">, engine: NodeReport["engine"]): Partial<NodeCondition> {
-  if ("error" in engine) return { status: "False", reason: "EngineUnreachable", message: engine.error };
-  return agent
-    ? {}
-    : { status: "False", reason: "NoAgent", message: "no agent is running. Start one with `podwright run`." };
 }

@@ -42,7 +42,6 @@ async function joinedWorld(pods = []) {
       unsupported: firstUnsupported,
       labels: () => ({}),
       connection: () => ({ server: "test" }),
-      onEvent() {},
     };
   };
   const api = {

@@ -38,7 +38,6 @@ export class ApiServer {
       unsupported: () => undefined,
       labels: () => ({}),
       connection: () => ({ server: "simulated" }),
-      onEvent() {},
     };
   }
 

@@ -1,16 +1,16 @@
 import { readFileSync } from "node:fs";
 import type { Node, NodeStatus, NodeSystemInfo } from "kubernetes-types/core/v1";
 import { VERSION } from "../../lib/version";
-import { type NodeFacts, ownLabels } from "../../model/node";
+import type { NodeStatusReport } from "../../model/cluster";
+import { type NodeFacts, ownLabels, type ResourceList } from "../../model/node";
 import { formatBytes } from "../../model/quantity";
 import type { NodeRegistration, Placement } from "../../model/registration";
-import type { NodeReport } from "../../model/view";
 
 /** Controllers and tools read this as the Kubernetes release whose behaviour the node has. */
 const KUBELET_VERSION = `v1.34.0-podwright.${VERSION}`;
 
 /** All of a Node's status but its conditions. */
-export function describeNode(node: NodeFacts, port: number, report: NodeReport): NodeStatus {
+export function describeNode(node: NodeFacts, port: number, report: NodeStatusReport): NodeStatus {
   return {
     capacity: quantities(report.capacity),
     allocatable: quantities(report.allocatable),
@@ -23,7 +23,7 @@ export function describeNode(node: NodeFacts, port: number, report: NodeReport):
   };
 }
 
-function quantities({ cpuMillis, memoryBytes, storageBytes, pods }: NodeReport["capacity"]): Record<string, string> {
+function quantities({ cpuMillis, memoryBytes, storageBytes, pods }: ResourceList): Record<string, string> {
   return {
     cpu: cpuMillis % 1000 === 0 ? String(cpuMillis / 1000) : `${Math.floor(cpuMillis)}m`,
     memory: formatBytes(memoryBytes),
@@ -33,7 +33,7 @@ function quantities({ cpuMillis, memoryBytes, storageBytes, pods }: NodeReport["
 }
 
 /** Nothing while the engine is away, which leaves the API server with what it has. */
-function systemInfo(node: NodeFacts, { engine }: NodeReport): NodeSystemInfo | undefined {
+function systemInfo(node: NodeFacts, { engine }: NodeStatusReport): NodeSystemInfo | undefined {
   if ("error" in engine) return undefined;
   const identifier = (path: string): string => (node.sharesFiles ? firstLine(path) : "");
   return {

@@ -4,10 +4,9 @@ import { messageOf } from "../../lib/errors";
 import type { Logger } from "../../lib/logger";
 import { Notifier } from "../../lib/notifier";
 import { WorkQueue } from "../../lib/work-queue";
-import { isApiError, type KubeClient } from "../../model/cluster";
+import { isApiError, type KubeClient, type NodeStatusReport } from "../../model/cluster";
 import type { NodeFacts } from "../../model/node";
 import type { NodeRegistration, Placement } from "../../model/registration";
-import type { NodeReport } from "../../model/view";
 import { isNewer } from "../api-objects";
 import { RENEW_INTERVAL_MS, renewLease } from "./lease";
 import { describeNode, type Identity, identityOf, identityPatch, newNode } from "./object";
@@ -27,7 +26,7 @@ export interface NodeReporterOptions {
   options: NodeRegistration;
   node: NodeFacts;
   port: number;
-  report: () => Promise<NodeReport>;
+  report: () => Promise<NodeStatusReport>;
   /** The report may have changed. */
   changes: Notifier;
   signal: AbortSignal;

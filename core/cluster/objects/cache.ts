@@ -6,6 +6,8 @@ import { ApiError, type ClusterObjects, isApiError, type KubeClient } from "../.
 import type { ObjectLookup } from "../../model/manifest";
 import { fullName, type Pod } from "../../model/pod";
 import type { WaitingReason } from "../../model/pod-setup";
+import { hasStopped } from "../../model/record";
+import { traitsOf } from "../../model/source-traits";
 import type { Store } from "../../model/store";
 import { sandboxError, waitingReasonFrom } from "../../podspec/setup-errors";
 import {
@@ -59,9 +61,7 @@ class ObjectCache implements ClusterObjects {
   constructor(private readonly options: ClusterObjectsOptions) {
     const { store, signal } = options;
     // An agent may have been killed between a pod's end and the removal of what it needed.
-    const live = store
-      .records()
-      .filter(({ source, stage }) => source.kind === "api" && stage !== "stopped" && stage !== "purging");
+    const live = store.records().filter((record) => traitsOf(record).objects === "cluster" && !hasStopped(record));
     const needed = new Set(live.flatMap(({ pod }) => dependenciesOf(pod).map(({ key }) => key)));
     for (const key of store.cachedObjectKeys()) if (!needed.has(key)) this.#write(() => store.dropCachedObject(key));
     signal.addEventListener("abort", () => this.#entries.forEach(stop));

@@ -1,7 +1,8 @@
 import type { ServiceAccountTokenProjection } from "kubernetes-types/core/v1";
 import type { ObjectLookup } from "../../model/manifest";
-import { allContainers, type Pod } from "../../model/pod";
+import type { Pod } from "../../model/pod";
 import type { DataKind } from "../../podspec/object-data";
+import { type Reference, referencesOf } from "../../podspec/references";
 import { sandboxError } from "../../podspec/setup-errors";
 import { mountedVolumes } from "../../podspec/volumes";
 
@@ -47,32 +48,25 @@ export function serviceDependencies({ metadata: { namespace }, spec }: Pod): Dep
 
 /** What a pod cannot start without having heard of. Even an optional Secret must be known to be absent. */
 export function requiredDependencies(pod: Pod): Dependency[] {
-  const data = (kind: DataKind, reference: { name?: string } | undefined): Dependency[] =>
-    reference?.name ? [dataDependency(kind, pod.metadata.namespace, reference.name)] : [];
-  const ofVolumes = mountedVolumes(pod).flatMap((volume) => {
-    if (volume.kind === "claim") return [claimDependency(pod, volume.claim)];
-    if (volume.kind !== "projected") return [];
-    return volume.sources.flatMap(({ configMap, secret, serviceAccountToken: token }) => [
-      ...data("ConfigMap", configMap),
-      ...data("Secret", secret),
-      ...(token ? [tokenDependency(pod, token)] : []),
-    ]);
-  });
-  const ofEnvironment = allContainers(pod).flatMap(({ envFrom = [], env = [] }) => [
-    ...envFrom.flatMap((from) => [...data("ConfigMap", from.configMapRef), ...data("Secret", from.secretRef)]),
-    ...env.flatMap(({ valueFrom: from }) => [
-      ...data("ConfigMap", from?.configMapKeyRef),
-      ...data("Secret", from?.secretKeyRef),
-    ]),
-  ]);
-  return [...ofVolumes, ...ofEnvironment, ...serviceDependencies(pod)];
+  const tokens = mountedVolumes(pod)
+    .flatMap((volume) => (volume.kind === "projected" ? volume.sources : []))
+    .flatMap(({ serviceAccountToken: token }) => (token ? tokenDependency(pod, token) : []));
+  return [...tokens, ...referencedFor(pod, ["volume", "environment"]), ...serviceDependencies(pod)];
 }
 
 /** A pull is tried without those that cannot be had. */
-export function pullSecretDependencies({ metadata, spec }: Pod): Dependency[] {
-  return (spec.imagePullSecrets ?? []).flatMap(({ name }) =>
-    name ? dataDependency("Secret", metadata.namespace, name) : [],
-  );
+export function pullSecretDependencies(pod: Pod): Dependency[] {
+  return referencedFor(pod, ["pull"]);
+}
+
+function referencedFor(pod: Pod, uses: Reference["use"][]): Dependency[] {
+  return referencesOf(pod)
+    .filter(({ use }) => uses.includes(use))
+    .map(({ kind, name }) =>
+      kind === "PersistentVolumeClaim"
+        ? claimDependency(pod, name)
+        : dataDependency(kind, pod.metadata.namespace, name),
+    );
 }
 
 export function describeDependency(dependency: Dependency): string {

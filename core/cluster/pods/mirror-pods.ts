@@ -5,6 +5,7 @@ import { namedPod } from "../../lifecycle/pod-view";
 import { type BoundPods, isMirror, type KubeClient } from "../../model/cluster";
 import { fullName, isFinished, type Pod } from "../../model/pod";
 import type { PodRecord } from "../../model/record";
+import { traitsOf } from "../../model/source-traits";
 import type { RecordEvent } from "../../store/event-recorder";
 import type { PodRecords } from "../../store/pod-records";
 import { isRejectedByApi, nameFrom, removePod } from "../api-objects";
@@ -44,7 +45,7 @@ export function startMirrorPods(options: MirrorOptions): void {
 
   async function sync(key: string): Promise<number | undefined> {
     const name = nameFrom(key);
-    const record = namedPod(records.named(name).filter(({ source }) => source.kind !== "api"))?.holder;
+    const record = namedPod(records.named(name).filter((one) => traitsOf(one).mirrored))?.holder;
     const existing = bound.get(name);
     const mirror = existing && isMirror(existing) ? existing : undefined;
     if (!record) attemptsByName.delete(key);
@@ -93,7 +94,7 @@ export function startMirrorPods(options: MirrorOptions): void {
 
   const queue = new WorkQueue({ clock, signal, concurrency: CONCURRENCY, maxRetryMs: MAX_RETRY_MS, work: sync });
   function syncAll(): void {
-    for (const { pod, source } of records.all()) if (source.kind !== "api") queue.add(fullName(pod.metadata));
+    for (const record of records.all()) if (traitsOf(record).mirrored) queue.add(fullName(record.pod.metadata));
     for (const pod of bound.all()) if (isMirror(pod)) queue.add(fullName(pod.metadata));
   }
   const listeners = [

@@ -3,7 +3,8 @@ import type { Logger } from "../../lib/logger";
 import { WorkQueue } from "../../lib/work-queue";
 import { type BoundPods, isApiError, isMirror, type KubeClient, MIRROR_ANNOTATION } from "../../model/cluster";
 import { fullName, isFinished, type Pod, type PodStatus } from "../../model/pod";
-import { anyRunning, type PodRecord } from "../../model/record";
+import { anyRunning, hasStopped, type PodRecord } from "../../model/record";
+import { traitsOf } from "../../model/source-traits";
 import type { PodRecords } from "../../store/pod-records";
 import { isNewer, isRejectedByApi, nameFrom, podPath, removePod } from "../api-objects";
 import { standsFor } from "./mirror-object";
@@ -39,7 +40,7 @@ export function startStatusWriter({ client, clock, logger, records, bound, signa
 
   function recordOf(remote: Pod): PodRecord | undefined {
     const record = records.get(remote.metadata.annotations?.[MIRROR_ANNOTATION] ?? remote.metadata.uid);
-    return record && (isMirror(remote) ? standsFor(remote, record) : record.source.kind === "api") ? record : undefined;
+    return record && (isMirror(remote) ? standsFor(remote, record) : !traitsOf(record).mirrored) ? record : undefined;
   }
 
   async function sync(key: string, conflicts = 0): Promise<number | undefined> {
@@ -55,7 +56,7 @@ export function startStatusWriter({ client, clock, logger, records, bound, signa
     progressByName.set(key, progress);
     if (progress.copy && !isNewer(progress.copy, watched)) progress.copy = undefined;
     const remote = progress.copy ?? watched;
-    const over = !isMirror(remote) && remote.metadata.deletionTimestamp !== undefined && hasStopped(record);
+    const over = !isMirror(remote) && remote.metadata.deletionTimestamp !== undefined && hasEnded(record);
 
     try {
       const delayMs = await write(record, remote, progress);
@@ -119,6 +120,6 @@ export function startStatusWriter({ client, clock, logger, records, bound, signa
   for (const { metadata } of bound.all()) queue.add(fullName(metadata));
 }
 
-function hasStopped(record: PodRecord): boolean {
-  return (record.stage === "stopped" || record.stage === "purging") && isFinished(record.status) && !anyRunning(record);
+function hasEnded(record: PodRecord): boolean {
+  return hasStopped(record) && isFinished(record.status) && !anyRunning(record);
 }
