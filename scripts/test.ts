@@ -53,19 +53,19 @@ async function prepare(): Promise<void> {
   await Promise.all([process.env.PODWRIGHT_BINARY || build(), selectsAny(args, [INSTALL_TEST]) && fillNpmCache()]);
 }
 
-interface Outcome {
+interface TestRunResult {
   code: number;
   summary: string;
 }
 
-async function onPrivateEngine(): Promise<Outcome> {
+async function onPrivateEngine(): Promise<TestRunResult> {
   const interrupted = await enterIsolation();
   say("Testing on a private Docker engine");
   await using engine = await PrivateEngine.create();
   return await runTests(engine.host, interrupted);
 }
 
-async function runTests(host: string, interrupted: AbortSignal): Promise<Outcome> {
+async function runTests(host: string, interrupted: AbortSignal): Promise<TestRunResult> {
   await using cleanup = new AsyncDisposableStack();
   cleanup.use(await importBusybox(host, TEST_IMAGE));
   const folder = makeScratchFolder();
@@ -118,7 +118,7 @@ function environmentFor(host: string): NodeJS.ProcessEnv {
   return { ...Object.fromEntries(inherited), ...noTls, DOCKER_HOST: host };
 }
 
-function printLast({ code, summary }: Outcome): number {
+function printLast({ code, summary }: TestRunResult): number {
   print(summary);
   return code;
 }

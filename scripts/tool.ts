@@ -69,9 +69,9 @@ export async function waitUntil(condition: () => boolean | Promise<boolean>, tim
 }
 
 /** Signals a child, and kills it if it has not ended in time. */
-export async function endProcess(child: Bun.Subprocess, signal: NodeJS.Signals, patienceMs: number): Promise<void> {
+export async function endProcess(child: Bun.Subprocess, signal: NodeJS.Signals, graceMs: number): Promise<void> {
   child.kill(signal);
-  const cancel = systemClock.after(patienceMs, () => child.kill("SIGKILL"));
+  const cancel = systemClock.after(graceMs, () => child.kill("SIGKILL"));
   await child.exited;
   cancel();
 }

@@ -20,11 +20,11 @@ export class Attacher {
   readonly #attachments = new Map<string, Attachment>();
   readonly #busy = new Map<string, Promise<unknown>>();
   readonly #failedReleases = new Map<string, { count: number; retryAt: number }>();
-  readonly #turns = new Semaphore(CONCURRENT_CHAINS);
+  readonly #semaphore = new Semaphore(CONCURRENT_CHAINS);
 
   constructor(
     private readonly files: AttachmentFiles,
-    private readonly services: { clock: Clock; logger: Logger; openNamespace: OpenNamespace },
+    private readonly deps: { clock: Clock; logger: Logger; openNamespace: OpenNamespace },
   ) {
     for (const sandbox of files.sandboxes()) {
       const attachment = files.get(sandbox);
@@ -39,7 +39,7 @@ export class Attacher {
 
   /** All but those whose release has failed a moment ago. */
   releasable(): Attachment[] {
-    const now = this.services.clock.now();
+    const now = this.deps.clock.now();
     return [...this.#attachments.values()].filter(
       ({ sandbox }) => (this.#failedReleases.get(sandbox)?.retryAt ?? now) <= now,
     );
@@ -55,7 +55,7 @@ export class Attacher {
     return this.#inTurn(sandbox, async () => {
       const earlier = this.get(sandbox);
       if (earlier?.added && earlier.pid === pid && earlier.startedAt === startedAt) return;
-      using namespace = this.services.openNamespace(sandbox, pid);
+      using namespace = this.deps.openNamespace(sandbox, pid);
       if (!namespace) {
         throw new Failure(
           "failed",
@@ -67,7 +67,7 @@ export class Attacher {
       this.#failedReleases.delete(sandbox);
       this.#put(wanted);
       try {
-        this.#put({ ...wanted, added: await addToNetwork(wanted, namespace.path, this.services.clock) });
+        this.#put({ ...wanted, added: await addToNetwork(wanted, namespace.path, this.deps.clock) });
       } catch (error) {
         await this.#release(sandbox);
         throw error;
@@ -84,7 +84,7 @@ export class Attacher {
   async #release(sandbox: string): Promise<void> {
     const attachment = this.get(sandbox);
     if (!attachment) return;
-    const { clock, logger, openNamespace } = this.services;
+    const { clock, logger, openNamespace } = this.deps;
     try {
       using namespace = openNamespace(sandbox, attachment.pid);
       const failures = this.#failedReleases.get(sandbox)?.count ?? 0;
@@ -114,7 +114,7 @@ export class Attacher {
   }
 
   async #inTurn(sandbox: string, step: () => Promise<void>): Promise<void> {
-    const run = (): Promise<void> => this.#turns.take(step);
+    const run = (): Promise<void> => this.#semaphore.take(step);
     const mine = this.#busy.get(sandbox)?.then(run, run) ?? run();
     this.#busy.set(sandbox, mine);
     try {

@@ -16,14 +16,14 @@ export interface NodeNetworkOptions extends Pick<CniOptions, "stateDir" | "clock
 
 /** The runtime with the node's network. An agent's flags choose it, and a sync with none keeps the last choice. */
 export async function withNodeNetwork(runtime: Runtime, options: NodeNetworkOptions): Promise<CniRuntime> {
-  const { mode, store, info, stateDir } = options;
+  const { mode, store, info, stateDir, clock, logger, podCIDRs } = options;
   const stored = store.setting("network")?.cni;
   const cni = options.cni ?? (mode === "sync" ? stored : undefined);
   if (cni) requireSupport(info);
   if (!Bun.deepEquals(cni, stored)) store.putSetting("network", { cni });
   if (!cni && !new AttachmentFiles(stateDir).exist()) return { ...runtime, networkProblem: () => undefined };
   const { withCni } = await import("./runtime");
-  return withCni(runtime, { ...options, binDirs: [], ...cni });
+  return withCni(runtime, { confDir: cni?.confDir, binDirs: cni?.binDirs ?? [], stateDir, clock, logger, podCIDRs });
 }
 
 function requireSupport({ local, endpoint }: NodeNetworkOptions["info"]): void {

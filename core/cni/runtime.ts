@@ -33,9 +33,9 @@ export interface CniRuntime extends Runtime {
  * through `withNodeNetwork`, which checks the machine and remembers the folders.
  */
 export function withCni(runtime: Runtime, options: CniOptions): CniRuntime {
-  const { confDir, binDirs } = options;
+  const { confDir, binDirs, clock, logger } = options;
   const files = new AttachmentFiles(options.stateDir);
-  const attacher = new Attacher(files, { openNamespace, ...options });
+  const attacher = new Attacher(files, { clock, logger, openNamespace: options.openNamespace ?? openNamespace });
   const shown = showingAttachments(runtime, attacher);
   const sweeping = new Map<string, Promise<void>>();
 

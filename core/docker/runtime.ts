@@ -2,7 +2,7 @@ import { type Cgroups, containerCgroupUsage, findCgroups } from "../host/cgroups
 import type { Clock } from "../lib/clock";
 import { SANDBOX_NAME } from "../model/container-config";
 import type { ContainerUsage, Runtime } from "../model/runtime";
-import { Engine } from "./api/client";
+import { EngineClient } from "./api/client";
 import { factsOf, readFacts } from "./api/info";
 import { Containers } from "./containers/containers";
 import { type CreateSettings, containerOptions, type LogRotation, sandboxOptions } from "./containers/create-options";
@@ -36,11 +36,14 @@ const DEFAULT_LOG_ROTATION: LogRotation = { maxBytes: 10 * 2 ** 20, maxFiles: 5 
 /** Does no I/O until its first call. */
 export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
   const { owner, pauseImage, logRotation = DEFAULT_LOG_ROTATION, asRoot = process.geteuid?.() === 0 } = options;
-  const engine = new Engine(options.host, options.clock);
+  const engine = new EngineClient(options.host, options.clock);
   const images = new SandboxImages(engine);
   const helpers = new HelperContainers(engine, images, owner);
-  const containers = new Containers(engine, owner, (stray) => helpers.removeIfAbandoned(stray));
-  const createSettings = async (): Promise<CreateSettings> => ({ ...(await factsOf(engine)), owner, logRotation });
+  const containers = new Containers(engine, owner, (container) => helpers.removeIfAbandoned(container));
+  const createSettings = async (): Promise<CreateSettings> => {
+    const { logDriver, podman, mayLowerOomScore } = await factsOf(engine);
+    return { logDriver, podman, mayLowerOomScore, owner, logRotation };
+  };
   let cgroups: Cgroups | undefined;
   const usageFromCgroups = (id: string, pid: number): ContainerUsage | undefined => {
     cgroups ??= findCgroups("/proc");

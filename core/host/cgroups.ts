@@ -13,9 +13,9 @@ const CONTROLLERS = ["memory", "cpuacct", "cpu", "pids"] as const;
 export type Controller = (typeof CONTROLLERS)[number];
 
 /** A cgroup's name in each hierarchy. On v1 a process may be in a different one in each. */
-export type Placement = Partial<Record<Controller, string>>;
+export type CgroupPaths = Partial<Record<Controller, string>>;
 
-interface Mount {
+interface CgroupMount {
   point: string;
   /** The cgroup at the mount point: not `/` inside some containers. */
   root: string;
@@ -24,7 +24,7 @@ interface Mount {
 /** The cgroup file systems of a machine. On v2 all controllers have the same mount. */
 export interface Cgroups {
   version: 1 | 2;
-  mounts: Partial<Record<Controller, Mount>>;
+  mounts: Partial<Record<Controller, CgroupMount>>;
 }
 
 /** Undefined on a machine with none. One that mounts both versions does its counting in v1. */
@@ -39,7 +39,7 @@ export function findCgroups(proc: string): Cgroups | undefined {
   return unified && { version: 2, mounts: forEachController(unified) };
 }
 
-function parseMount(line: string): (Mount & { type: string; options: string[] })[] {
+function parseMount(line: string): (CgroupMount & { type: string; options: string[] })[] {
   const [, root, point, type, options] = /^\S+ \S+ \S+ (\S+) (\S+) .* - (cgroup2?) \S+ (\S+)$/.exec(line) ?? [];
   if (!root || !point || !type || !options) return [];
   return [{ root: unescapeMountPath(root), point: unescapeMountPath(point), type, options: options.split(",") }];
@@ -50,11 +50,11 @@ function forEachController<T>(value: T): Partial<Record<Controller, T>> {
 }
 
 /** The same name in every hierarchy. */
-export function named(cgroup: string): Placement {
+export function named(cgroup: string): CgroupPaths {
   return forEachController(cgroup);
 }
 
-export function placementOf({ version }: Cgroups, proc: string, pid: number): Placement {
+export function placementOf({ version }: Cgroups, proc: string, pid: number): CgroupPaths {
   const lines = [...readKernelFile(join(proc, `${pid}/cgroup`)).matchAll(/^\d+:([^:]*):(.*)$/gm)];
   const nameIn = (controller: string): string | undefined =>
     lines.find(([, controllers = ""]) => controllers.split(",").includes(version === 2 ? "" : controller))?.[2];
@@ -62,7 +62,7 @@ export function placementOf({ version }: Cgroups, proc: string, pid: number): Pl
 }
 
 /** Undefined when the hierarchy is not mounted, or the cgroup lies outside what is. */
-export function folderOf({ mounts }: Cgroups, placement: Placement, controller: Controller): string | undefined {
+export function folderOf({ mounts }: Cgroups, placement: CgroupPaths, controller: Controller): string | undefined {
   const [mount, name] = [mounts[controller], placement[controller]];
   // The kernel writes a cgroup outside the reader's cgroup namespace as /../name.
   if (!mount || !name || name.split("/").includes("..")) return undefined;
@@ -71,7 +71,7 @@ export function folderOf({ mounts }: Cgroups, placement: Placement, controller: 
 }
 
 /** Its folder in each hierarchy, whether or not it exists. */
-export function foldersOf(cgroups: Cgroups, placement: Placement): string[] {
+export function foldersOf(cgroups: Cgroups, placement: CgroupPaths): string[] {
   return [...new Set(CONTROLLERS.flatMap((controller) => folderOf(cgroups, placement, controller) ?? []))];
 }
 
@@ -80,12 +80,12 @@ export function cgroupExists(cgroups: Cgroups, name: string): boolean {
 }
 
 /** The processes that are directly in the cgroup of one hierarchy. */
-export function membersOf(cgroups: Cgroups, placement: Placement, controller: Controller): number[] {
+export function membersOf(cgroups: Cgroups, placement: CgroupPaths, controller: Controller): number[] {
   return (readCgroupFile(cgroups, placement, controller, "cgroup.procs").match(/\d+/g) ?? []).map(Number);
 }
 
 /** What a cgroup and all below it use. */
-export function cgroupUsage(cgroups: Cgroups, placement: Placement): SystemUsage {
+export function cgroupUsage(cgroups: Cgroups, placement: CgroupPaths): SystemUsage {
   const read = (controller: Controller, file: string): string => readCgroupFile(cgroups, placement, controller, file);
   const isV1 = cgroups.version === 1;
   const cpu = isV1 ? counterIn(read("cpuacct", "cpuacct.usage")) : countersIn(read("cpuacct", "cpu.stat")).usage_usec;
@@ -124,7 +124,7 @@ export function memoryUsage(usageBytes: number, stat: Record<string, number | un
   };
 }
 
-function readCgroupFile(cgroups: Cgroups, placement: Placement, controller: Controller, file: string): string {
+function readCgroupFile(cgroups: Cgroups, placement: CgroupPaths, controller: Controller, file: string): string {
   const folder = folderOf(cgroups, placement, controller);
   return folder ? readKernelFile(join(folder, file)) : "";
 }

@@ -5,7 +5,7 @@ import { backoffMs } from "../lib/backoff";
 import { type Clock, sleep } from "../lib/clock";
 import { openLibc } from "./libc";
 import { isInContainer } from "./processes";
-import { type SocketAddress, socketError } from "./sockaddr";
+import { type Sockaddr, socketError } from "./sockaddr";
 
 const CLONE_NEWNET = 0x40000000;
 const [SOCK_STREAM, SOCK_NONBLOCK, SOCK_CLOEXEC] = [1, 0o4000, 0o2000000];
@@ -14,7 +14,7 @@ const { EINPROGRESS, EALREADY, EISCONN } = constants.errno;
 /** Undefined when `pid` is not the sandbox's process, or its network may not be entered. */
 export type DirectDial = (
   sandbox: { id: string; pid: number },
-  address: SocketAddress,
+  address: Sockaddr,
   signal: AbortSignal,
 ) => Promise<Socket | undefined>;
 
@@ -33,7 +33,7 @@ export function createDirectDial(clock: Clock): DirectDial {
     throw new Error("this process may not change its network namespace");
   }
 
-  const socketInside = (id: string, pid: number, address: SocketAddress): number | undefined => {
+  const socketInside = (id: string, pid: number, address: Sockaddr): number | undefined => {
     let pod: number;
     try {
       pod = openSync(`/proc/${pid}/ns/net`, "r");
@@ -57,7 +57,7 @@ export function createDirectDial(clock: Clock): DirectDial {
   };
 
   // Connecting again tells how the first try went. Within one machine the second call nearly always knows.
-  const connect = async (fd: number, address: SocketAddress, signal: AbortSignal): Promise<void> => {
+  const connect = async (fd: number, address: Sockaddr, signal: AbortSignal): Promise<void> => {
     for (let tries = 0; ; tries++) {
       signal.throwIfAborted();
       const result = libc.connect(fd, address.bytes, address.bytes.length) === 0 ? EISCONN : errno();

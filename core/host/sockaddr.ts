@@ -6,7 +6,7 @@ import { printable } from "../lib/text";
 const AF_INET = 2;
 const AF_INET6 = 10;
 
-export interface SocketAddress {
+export interface Sockaddr {
   /** For messages. */
   text: string;
   family: number;
@@ -14,7 +14,7 @@ export interface SocketAddress {
   bytes: Buffer;
 }
 
-export function socketAddress(host: string, port: number): SocketAddress {
+export function socketAddress(host: string, port: number): Sockaddr {
   if (!Number.isInteger(port) || port < 1 || port > 65535) {
     throw new Failure("usage", `${port} is not a port: use 1 to 65535`);
   }
@@ -32,7 +32,7 @@ export function socketAddress(host: string, port: number): SocketAddress {
 }
 
 /** Shaped like Node's own, from Linux's error number. */
-export function socketError(operation: string, errno: number, { text }: SocketAddress): Error {
+export function socketError(operation: string, errno: number, { text }: Sockaddr): Error {
   const code = getSystemErrorName(-errno);
   return Object.assign(new Failure("failed", `${operation} ${code} ${text}`), { code });
 }

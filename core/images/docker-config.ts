@@ -16,11 +16,9 @@ import {
   serverOf,
 } from "./keyring";
 
-export type Environment = Record<string, string | undefined>;
-
 export interface ConfigLookup {
   clock: Clock;
-  env: Environment;
+  env: NodeJS.ProcessEnv;
   signal: AbortSignal;
   /** A broken file or helper stops no pull: the image may be public. */
   onProblem(message: string): void;

@@ -8,7 +8,7 @@ import type { ObjectLookup } from "../model/manifest";
 import { type Container, type Pod, pullPolicyOf } from "../model/pod";
 import { SetupError } from "../model/pod-setup";
 import type { ImageDetails, PullProgress, Runtime } from "../model/runtime";
-import { dockerConfigLogins, type Environment } from "./docker-config";
+import { dockerConfigLogins } from "./docker-config";
 import { type Login, matchingLogins } from "./keyring";
 import { readPullSecrets } from "./pull-secrets";
 import { SharedPulls } from "./shared-pulls";
@@ -26,7 +26,7 @@ export interface FetcherOptions {
   runtime: Pick<Runtime, "image" | "pull">;
   clock: Clock;
   /** Locates Docker's config.json and its credential helpers. */
-  env?: Environment;
+  env?: NodeJS.ProcessEnv;
 }
 
 // A registry may answer with a whole web page.

@@ -7,7 +7,7 @@ import { type ApiCall, ApiError, type KubeClient } from "../model/cluster";
 import type { Credential, Credentials } from "./credentials";
 import { follow, type Watchable } from "./follow";
 import type { Kubeconfig } from "./kubeconfig";
-import { Transport } from "./transport";
+import { ApiServerTransport } from "./transport";
 
 const REQUEST_TIMEOUT_MS = 15 * SECOND;
 const MAX_BODY_BYTES = 64 * 1024 * 1024;
@@ -15,7 +15,7 @@ const MAX_MESSAGE_LENGTH = 2000;
 
 export function createClient(config: Omit<Kubeconfig, "user">, credentials: Credentials, clock: Clock): KubeClient {
   const server = config.server.href.replace(/\/+$/, "");
-  const transport = new Transport(config);
+  const transport = new ApiServerTransport(config);
 
   /** `read` runs under the deadline too. */
   async function exchange<T>(call: ApiCall, read: (response: IncomingMessage) => T | Promise<T>): Promise<T> {

@@ -1,7 +1,7 @@
 import { Failure } from "../lib/errors";
 
 /** A mapping in a kubeconfig. Complaints name a field and never quote its value, which may be a credential. */
-export class Fields {
+export class KubeconfigFields {
   readonly #values: Record<string, unknown>;
 
   constructor(
@@ -49,12 +49,14 @@ export class Fields {
     return this.#values[key];
   }
 
-  child(key: string): Fields {
-    return new Fields(this.file, this.#pathOf(key), this.#values[key] ?? {});
+  child(key: string): KubeconfigFields {
+    return new KubeconfigFields(this.file, this.#pathOf(key), this.#values[key] ?? {});
   }
 
-  children(key: string): Fields[] {
-    return this.#list(key).map((item, index) => new Fields(this.file, `${this.#pathOf(key)}[${index}]`, item));
+  children(key: string): KubeconfigFields[] {
+    return this.#list(key).map(
+      (item, index) => new KubeconfigFields(this.file, `${this.#pathOf(key)}[${index}]`, item),
+    );
   }
 
   texts(key: string): string[] {

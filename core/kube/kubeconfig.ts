@@ -4,7 +4,7 @@ import { Failure } from "../lib/errors";
 import { certificatesIn, type KeyPair, keyPairOf, type Named, readCredentialFile, renewable } from "../lib/pem";
 import { bearerToken, type Credential } from "./credentials";
 import type { ExecPlugin } from "./exec-plugin";
-import { Fields } from "./fields";
+import { KubeconfigFields } from "./fields";
 
 /** The current context of a kubeconfig. What comes from a file is a function, which reads it again. */
 export interface Kubeconfig {
@@ -21,9 +21,9 @@ const EXEC_EXTENSION = "client.authentication.k8s.io/exec";
 const UNSUPPORTED_USER_FIELDS = ["username", "password", "auth-provider", "as", "as-uid", "as-groups", "as-user-extra"];
 
 export function readKubeconfig(file: string): Kubeconfig {
-  const root = new Fields(file, "", parseYaml(file, readCredentialFile("--kubeconfig", file).text));
+  const root = new KubeconfigFields(file, "", parseYaml(file, readCredentialFile("--kubeconfig", file).text));
   const folder = dirname(resolve(file));
-  const entry = (kind: string, from: Fields, key: string): Fields => {
+  const entry = (kind: string, from: KubeconfigFields, key: string): KubeconfigFields => {
     const name = from.required(key);
     const found = root.children(`${kind}s`).find((each) => each.text("name") === name);
     if (!found) throw from.wrong(key, `is "${name}", but ${kind}s has no entry of that name`);
@@ -56,7 +56,7 @@ function parseYaml(file: string, text: string): unknown {
   }
 }
 
-function connectionOf(cluster: Fields, folder: string): Omit<Kubeconfig, "user"> {
+function connectionOf(cluster: KubeconfigFields, folder: string): Omit<Kubeconfig, "user"> {
   if (cluster.has("proxy-url")) throw cluster.wrong("proxy-url", "is not supported: connect directly");
   const address = cluster.required("server");
   const server = URL.parse(address.includes("://") ? address : `https://${address}`);
@@ -70,7 +70,7 @@ function connectionOf(cluster: Fields, folder: string): Omit<Kubeconfig, "user">
   return { server, serverName: cluster.text("tls-server-name"), insecure, authority };
 }
 
-function fileOrData(fields: Fields, key: string, folder: string): (() => Named) | undefined {
+function fileOrData(fields: KubeconfigFields, key: string, folder: string): (() => Named) | undefined {
   const [path, data] = [fields.text(key), fields.text(`${key}-data`)];
   if (path && data) throw fields.wrong(key, `and ${key}-data are both set. Keep one.`);
   if (path) return () => readCredentialFile(fields.nameOf(key), resolve(folder, path));
@@ -80,7 +80,7 @@ function fileOrData(fields: Fields, key: string, folder: string): (() => Named) 
   return () => inline;
 }
 
-function keyPairFrom(user: Fields, folder: string): (() => KeyPair) | undefined {
+function keyPairFrom(user: KubeconfigFields, folder: string): (() => KeyPair) | undefined {
   const [certificate, key] = [fileOrData(user, "client-certificate", folder), fileOrData(user, "client-key", folder)];
   if (certificate && key) return renewable(() => [certificate(), key()], keyPairOf);
   if (certificate) throw user.wrong("client-key", "is missing, and the client certificate needs it");
@@ -88,7 +88,7 @@ function keyPairFrom(user: Fields, folder: string): (() => KeyPair) | undefined 
   return undefined;
 }
 
-function tokenFrom(user: Fields, folder: string): (() => string) | undefined {
+function tokenFrom(user: KubeconfigFields, folder: string): (() => string) | undefined {
   const [path, text] = [user.text("tokenFile"), user.text("token")];
   if (path) return renewable(() => [readCredentialFile(user.nameOf("tokenFile"), resolve(folder, path))], bearerToken);
   if (!text) return undefined;
@@ -96,7 +96,7 @@ function tokenFrom(user: Fields, folder: string): (() => string) | undefined {
   return () => token;
 }
 
-function pluginFrom(exec: Fields, folder: string, describeCluster: () => object): ExecPlugin {
+function pluginFrom(exec: KubeconfigFields, folder: string, describeCluster: () => object): ExecPlugin {
   const apiVersion = exec.required("apiVersion");
   if (!EXEC_VERSIONS.includes(apiVersion)) throw exec.wrong("apiVersion", `must be ${EXEC_VERSIONS.join(" or ")}`);
   if (!["Never", "IfAvailable"].includes(exec.text("interactiveMode") ?? "Never")) {
@@ -115,7 +115,7 @@ function pluginFrom(exec: Fields, folder: string, describeCluster: () => object)
   };
 }
 
-function clusterInfo(cluster: Fields, { serverName, insecure, authority }: Omit<Kubeconfig, "user">): object {
+function clusterInfo(cluster: KubeconfigFields, { serverName, insecure, authority }: Omit<Kubeconfig, "user">): object {
   const extension = cluster.children("extensions").find((each) => each.text("name") === EXEC_EXTENSION);
   return {
     server: cluster.required("server"),

@@ -19,7 +19,7 @@ const MAX_IDLE_CONNECTIONS = 4;
 const TCP_KEEP_ALIVE_MS = 15 * SECOND;
 
 /** Kept-alive connections to an API server. They are made anew when a certificate changes. */
-export class Transport {
+export class ApiServerTransport {
   #pool: { agent: Agent; ca?: string; cert?: string } | undefined;
 
   constructor(private readonly config: Omit<Kubeconfig, "user">) {}

@@ -13,7 +13,7 @@ export const HOST_IP = "10.200.0.1";
 const SERVICE_RANGE = "10.96.0.0/16";
 const SERVICE_IP = "10.96.0.1";
 
-export interface Identity extends KeyPair {
+export interface ClusterUser extends KeyPair {
   certFile: string;
   keyFile: string;
   kubeconfig: string;
@@ -112,7 +112,7 @@ export class ControlPlane implements Disposable {
   }
 
   /** A user with a client certificate, which another authority may sign. */
-  identity(user: string, groups: string[] = [], authority = this.authority): Identity {
+  identity(user: string, groups: string[] = [], authority = this.authority): ClusterUser {
     const keyPair = authority.issue(user, groups);
     const name = crypto.randomUUID();
     const [certFile, keyFile] = [this.#write(`${name}.crt`, keyPair.cert), this.#write(`${name}.key`, keyPair.key)];

@@ -5,7 +5,7 @@ import { Failure, isFailure } from "../../lib/errors";
 import { readLines } from "../../lib/streams";
 import { printable } from "../../lib/text";
 import { compareVersions, MINIMUM_API_VERSION } from "../../model/runtime";
-import { type Endpoint, findEndpoint, unreachable } from "./endpoint";
+import { type EngineEndpoint, findEndpoint, unreachable } from "./endpoint";
 import {
   engineErrorFromBody,
   engineErrorFromDockerode,
@@ -14,17 +14,17 @@ import {
   upgradeNotPassed,
 } from "./errors";
 import { EngineLiveness } from "./liveness";
-import type { EngineRequest, Reply, Transport } from "./request";
+import type { EngineReply, EngineRequest, EngineTransport } from "./request";
 import { openTransport } from "./transport";
 
 /** The newest API whose documentation this code follows. A newer engine is asked to speak it. */
 const NEWEST_API_VERSION = "1.53";
 /** To tell its version, a busy engine has to start several programs. */
-const GREETING_TIMEOUT_MS = 20 * SECOND;
+const VERSION_TIMEOUT_MS = 20 * SECOND;
 const READ_TIMEOUT_MS = 30 * SECOND;
 const CHANGE_TIMEOUT_MS = 2 * MINUTE;
 
-export interface Call extends EngineRequest {
+export interface EngineCall extends EngineRequest {
   /** Completes "... took longer than 30s". */
   what: string;
   signal?: AbortSignal;
@@ -37,35 +37,35 @@ export interface DockerodeCall {
   timeoutMs?: number;
 }
 
-export interface Connection {
-  endpoint: Endpoint;
-  transport: Transport;
+export interface EngineConnection {
+  endpoint: EngineEndpoint;
+  transport: EngineTransport;
   liveness: EngineLiveness;
   engineVersion: string;
   /** The engine's newest. */
   apiVersion: string;
   /** The one that requests use. */
-  spokenVersion: string;
+  negotiatedVersion: string;
   /** Loaded on first use. */
   dockerode?: Promise<Docker>;
 }
 
 /** Calls to the Engine API: connected on first use, each under a deadline, failing only with a `Failure`. */
-export class Engine {
-  #connection: Promise<Connection> | undefined;
+export class EngineClient {
+  #connection: Promise<EngineConnection> | undefined;
 
   constructor(
     private readonly host: string | undefined,
     readonly clock: Clock,
   ) {}
 
-  connection(): Promise<Connection> {
+  connection(): Promise<EngineConnection> {
     this.#connection ??= this.reconnect();
     return this.#connection;
   }
 
   /** Asks afresh: an engine that comes back may be another version, or on another socket. */
-  async reconnect(): Promise<Connection> {
+  async reconnect(): Promise<EngineConnection> {
     try {
       const connection = await connect(findEndpoint(this.host, process.env), this.clock);
       this.#connection = Promise.resolve(connection);
@@ -80,16 +80,16 @@ export class Engine {
     await (await this.connection()).liveness.check();
   }
 
-  json<T>(call: Call): Promise<T> {
+  json<T>(call: EngineCall): Promise<T> {
     return this.#exchange(call, async (reply, endpoint) => parseJson<T>(await readText(reply, endpoint)));
   }
 
-  async send(call: Call): Promise<void> {
+  async send(call: EngineCall): Promise<void> {
     await this.#exchange(call, readText);
   }
 
   /** The deadline covers only the opening. The stream ends in silence when the call's signal aborts. */
-  async stream(call: Call): Promise<AsyncIterable<Buffer>> {
+  async stream(call: EngineCall): Promise<AsyncIterable<Buffer>> {
     const { signal } = call;
     return this.#exchange(call, async (reply, endpoint) => {
       // Here and not in the generator, so that it holds whether or not anyone has begun to read.
@@ -98,7 +98,7 @@ export class Engine {
     });
   }
 
-  hijack(call: Call): Promise<Duplex> {
+  hijack(call: EngineCall): Promise<Duplex> {
     return this.#exchange({ ...call, hijack: true }, async (reply) => {
       if (reply.connection) return reply.connection;
       reply.close();
@@ -115,9 +115,9 @@ export class Engine {
     use: (docker: Docker, abortSignal: AbortSignal) => Promise<T>,
   ): Promise<T> {
     return this.#underDeadline({ what, signal, timeoutMs }, async (connection, abortSignal) => {
-      const { endpoint, liveness, spokenVersion } = connection;
+      const { endpoint, liveness, negotiatedVersion } = connection;
       connection.dockerode ??= import("./dockerode").then(({ createDockerode }) =>
-        createDockerode(endpoint, spokenVersion),
+        createDockerode(endpoint, negotiatedVersion),
       );
       const docker = await connection.dockerode;
       abortSignal.throwIfAborted();
@@ -134,11 +134,11 @@ export class Engine {
     });
   }
 
-  #exchange<T>(call: Call, read: (reply: Reply, endpoint: Endpoint) => Promise<T>): Promise<T> {
+  #exchange<T>(call: EngineCall, read: (reply: EngineReply, endpoint: EngineEndpoint) => Promise<T>): Promise<T> {
     const timeoutMs = call.method === "GET" ? READ_TIMEOUT_MS : CHANGE_TIMEOUT_MS;
     const deadline = { what: call.what, timeoutMs, signal: call.signal };
-    return this.#underDeadline(deadline, async ({ endpoint, transport, spokenVersion }, signal) => {
-      const reply = await transport({ ...call, path: `/v${spokenVersion}${call.path}` }, signal);
+    return this.#underDeadline(deadline, async ({ endpoint, transport, negotiatedVersion }, signal) => {
+      const reply = await transport({ ...call, path: `/v${negotiatedVersion}${call.path}` }, signal);
       await checkStatus(reply, endpoint);
       return read(reply, endpoint);
     });
@@ -146,7 +146,7 @@ export class Engine {
 
   async #underDeadline<T>(
     deadline: Deadline,
-    work: (connection: Connection, signal: AbortSignal) => Promise<T>,
+    work: (connection: EngineConnection, signal: AbortSignal) => Promise<T>,
   ): Promise<T> {
     try {
       return await withDeadline(this.clock, deadline, async (signal) => {
@@ -166,11 +166,11 @@ export class Engine {
   }
 }
 
-async function connect(endpoint: Endpoint, clock: Clock): Promise<Connection> {
+async function connect(endpoint: EngineEndpoint, clock: Clock): Promise<EngineConnection> {
   const liveness = new EngineLiveness(openTransport(endpoint), endpoint, clock);
-  const greeting = { what: "its answer", timeoutMs: GREETING_TIMEOUT_MS };
-  const { Version, ApiVersion, MinAPIVersion } = await withDeadline(clock, greeting, async (signal) => {
-    const reply = await liveness.watchOver({ method: "GET", path: "/version" }, signal);
+  const deadline = { what: "its answer", timeoutMs: VERSION_TIMEOUT_MS };
+  const { Version, ApiVersion, MinAPIVersion } = await withDeadline(clock, deadline, async (signal) => {
+    const reply = await liveness.requestWhileAlive({ method: "GET", path: "/version" }, signal);
     await checkStatus(reply, endpoint);
     const version = parseJson<Record<string, string | undefined> | null>(await readText(reply, endpoint));
     if (!/^\d+\.\d+$/.test(version?.ApiVersion ?? "")) throw new Error("what answers there is not a Docker engine");
@@ -185,26 +185,26 @@ async function connect(endpoint: Endpoint, clock: Clock): Promise<Connection> {
       { code: "engine-too-old" },
     );
   }
-  let spokenVersion = compareVersions(ApiVersion, NEWEST_API_VERSION) < 0 ? ApiVersion : NEWEST_API_VERSION;
-  if (MinAPIVersion && compareVersions(MinAPIVersion, spokenVersion) > 0) spokenVersion = MinAPIVersion;
+  let negotiatedVersion = compareVersions(ApiVersion, NEWEST_API_VERSION) < 0 ? ApiVersion : NEWEST_API_VERSION;
+  if (MinAPIVersion && compareVersions(MinAPIVersion, negotiatedVersion) > 0) negotiatedVersion = MinAPIVersion;
   return {
     endpoint,
     transport: liveness.transport,
     liveness,
     engineVersion: Version,
     apiVersion: ApiVersion,
-    spokenVersion,
+    negotiatedVersion,
   };
 }
 
-async function checkStatus(reply: Reply, endpoint: Endpoint): Promise<void> {
+async function checkStatus(reply: EngineReply, endpoint: EngineEndpoint): Promise<void> {
   const { status } = reply;
   // 304 means "already so".
   if (status < 300 || status === 304) return;
   throw engineErrorFromBody(status, await readText(reply, endpoint));
 }
 
-async function* readChunks(reply: Reply, endpoint: Endpoint, signal?: AbortSignal): AsyncGenerator<Buffer> {
+async function* readChunks(reply: EngineReply, endpoint: EngineEndpoint, signal?: AbortSignal): AsyncGenerator<Buffer> {
   try {
     for await (const { buffer, byteOffset, length } of reply.chunks()) yield Buffer.from(buffer, byteOffset, length);
   } catch (error) {
@@ -215,11 +215,11 @@ async function* readChunks(reply: Reply, endpoint: Endpoint, signal?: AbortSigna
   }
 }
 
-function readText(reply: Reply, endpoint: Endpoint): Promise<string> {
+function readText(reply: EngineReply, endpoint: EngineEndpoint): Promise<string> {
   return reply.text().catch((error) => Promise.reject(cutOff(endpoint, error)));
 }
 
-function cutOff(endpoint: Endpoint, cause: unknown): Failure {
+function cutOff(endpoint: EngineEndpoint, cause: unknown): Failure {
   return unreachable(endpoint, new Error("its reply was cut off", { cause }));
 }
 

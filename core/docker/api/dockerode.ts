@@ -3,8 +3,8 @@ import { Agent as SecureAgent } from "node:https";
 import { Duplex } from "node:stream";
 import { inspect } from "node:util";
 import Docker from "dockerode";
-import type { Endpoint } from "./endpoint";
-import { bodyOf, queryOf, type Reply, type Transport } from "./request";
+import type { EngineEndpoint } from "./endpoint";
+import { bodyOf, type EngineReply, type EngineTransport, queryOf } from "./request";
 
 const ANY_STATUS = Object.fromEntries(Array.from({ length: 400 }, (_, index) => [200 + index, true]));
 const EMPTY_BODY = { contentType: "application/json", content: "" };
@@ -13,7 +13,7 @@ const EMPTY_BODY = { contentType: "application/json", content: "" };
  * Any request, by `modem.dial`. For what dockerode's own methods get wrong: `createContainer` copies its body,
  * environment included, into the URL, `attach` sends its options onto the container's stdin, and `logs` parses JSON.
  */
-export function openModem(endpoint: Endpoint): Transport {
+export function openModem(endpoint: EngineEndpoint): EngineTransport {
   const { modem } = createDockerode(endpoint);
   return (request, signal) =>
     new Promise((resolve, reject) => {
@@ -38,7 +38,7 @@ export function openModem(endpoint: Endpoint): Transport {
     });
 }
 
-function replyOf(stream: IncomingMessage | Duplex): Reply {
+function replyOf(stream: IncomingMessage | Duplex): EngineReply {
   // Whoever reads it meets the error again. Until then it must not count as unhandled.
   stream.on("error", () => {});
   return {
@@ -50,7 +50,7 @@ function replyOf(stream: IncomingMessage | Duplex): Reply {
   };
 }
 
-export function createDockerode(endpoint: Endpoint, apiVersion?: string): Docker {
+export function createDockerode(endpoint: EngineEndpoint, apiVersion?: string): Docker {
   const tls = endpoint.kind === "tcp" ? endpoint.tls : undefined;
   // An agent of our own uses no proxy, and keeps no idle connection for a restarted engine to break.
   const agent = tls ? new SecureAgent() : new Agent();

@@ -10,16 +10,14 @@ export interface TlsFiles {
   key?: Buffer;
 }
 
-export type Endpoint =
+export type EngineEndpoint =
   | { kind: "unix"; url: string; path: string }
   | { kind: "tcp"; url: string; hostname: string; port: number; tls?: TlsFiles };
-
-type Environment = Record<string, string | undefined>;
 
 const FORMS = "set --docker-host or DOCKER_HOST to unix:///path/to/docker.sock or tcp://host:port";
 
 /** The engine that `host` names, or with none the first usual socket that exists. */
-export function findEndpoint(host: string | undefined, env: Environment): Endpoint {
+export function findEndpoint(host: string | undefined, env: NodeJS.ProcessEnv): EngineEndpoint {
   if (!host || host === "unix://") return usualSocket(env);
   if (host.startsWith("unix://")) return unixSocket(host.slice("unix://".length));
   if (host.startsWith("ssh://")) {
@@ -39,7 +37,7 @@ export function findEndpoint(host: string | undefined, env: Environment): Endpoi
 }
 
 /** What to tell the user when a connection to the engine fails. */
-export function unreachable({ kind, url }: Endpoint, error: unknown): Failure {
+export function unreachable({ kind, url }: EngineEndpoint, error: unknown): Failure {
   const code = codeOf(error) ?? "";
   let advice = messageOf(error);
   const denied = code === "EACCES" || code === "EPERM";
@@ -58,11 +56,11 @@ export function unreachable({ kind, url }: Endpoint, error: unknown): Failure {
   });
 }
 
-function unixSocket(path: string): Endpoint {
+function unixSocket(path: string): EngineEndpoint {
   return { kind: "unix", url: `unix://${path}`, path };
 }
 
-function usualSocket(env: Environment): Endpoint {
+function usualSocket(env: NodeJS.ProcessEnv): EngineEndpoint {
   const home = env.HOME ?? homedir();
   const userRun = env.XDG_RUNTIME_DIR ?? `/run/user/${process.getuid?.()}`;
   const path = [
@@ -80,7 +78,7 @@ function usualSocket(env: Environment): Endpoint {
   );
 }
 
-function readTlsFiles(env: Environment): TlsFiles {
+function readTlsFiles(env: NodeJS.ProcessEnv): TlsFiles {
   const folder = env.DOCKER_CERT_PATH || join(env.HOME ?? homedir(), ".docker");
   const read = (name: string): Buffer => readFileSync(join(folder, name));
   try {

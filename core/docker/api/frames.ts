@@ -1,7 +1,7 @@
 import { Failure } from "../../lib/errors";
 
 /** The engine carries several streams on one connection as frames: a kind, three zeros, a big-endian size, the bytes. */
-export interface Frame {
+export interface StreamFrame {
   kind: number;
   payload: Buffer;
 }
@@ -23,7 +23,7 @@ const SPACE = 0x20;
 /** Far above the 16 to 64 KiB that engines send. */
 const LARGEST_PAYLOAD = 16 * 2 ** 20;
 
-export function encodeFrame({ kind, payload }: Frame): Buffer {
+export function encodeFrame({ kind, payload }: StreamFrame): Buffer {
   const header = Buffer.alloc(HEADER_BYTES);
   header[0] = kind;
   header.writeUInt32BE(payload.length, 4);
@@ -34,7 +34,10 @@ export function encodeFrame({ kind, payload }: Frame): Buffer {
  * Yields the frames that each chunk completes, in a batch. A log has a frame for every line: `joinLines` makes one frame
  * of each run of whole lines, with only the first one's timestamp. That is many times faster, and overwrites the chunks.
  */
-export async function* readFrames(chunks: AsyncIterable<Buffer>, { joinLines = false } = {}): AsyncGenerator<Frame[]> {
+export async function* readFrames(
+  chunks: AsyncIterable<Buffer>,
+  { joinLines = false } = {},
+): AsyncGenerator<StreamFrame[]> {
   let rest: Buffer = Buffer.alloc(0);
   for await (const chunk of chunks) {
     const data = rest.length > 0 ? Buffer.concat([rest, chunk]) : chunk;

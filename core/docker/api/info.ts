@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import { readKernelFile } from "../../host/kernel-files";
 import type { RuntimeInfo } from "../../model/runtime";
-import type { Connection, Engine } from "./client";
+import type { EngineClient, EngineConnection } from "./client";
 
 export interface EngineFacts {
   info: RuntimeInfo;
@@ -30,14 +30,14 @@ interface SystemInfo {
 const GO_ARCHITECTURES: Record<string, string> = { x86_64: "amd64", aarch64: "arm64" };
 const CAP_SYS_RESOURCE = 1n << 24n;
 
-const known = new WeakMap<Connection, EngineFacts>();
+const known = new WeakMap<EngineConnection, EngineFacts>();
 
 /** Asked once for each connection. */
-export async function factsOf(engine: Engine): Promise<EngineFacts> {
+export async function factsOf(engine: EngineClient): Promise<EngineFacts> {
   return known.get(await engine.connection()) ?? readFacts(engine);
 }
 
-export async function readFacts(engine: Engine): Promise<EngineFacts> {
+export async function readFacts(engine: EngineClient): Promise<EngineFacts> {
   const connection = await engine.connection();
   const { endpoint } = connection;
   const system = await engine.json<SystemInfo>({ what: "asking about the engine", method: "GET", path: "/info" });

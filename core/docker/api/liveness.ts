@@ -1,7 +1,7 @@
 import { type Cancel, type Clock, SECOND, sleep } from "../../lib/clock";
-import { type Endpoint, unreachable } from "./endpoint";
+import { type EngineEndpoint, unreachable } from "./endpoint";
 import { pingSocket } from "./ping-socket";
-import type { EngineRequest, Transport } from "./request";
+import type { EngineRequest, EngineTransport } from "./request";
 
 // In steps, so that a process that was itself held up reads what came meanwhile before it blames the engine.
 const STEP_MS = SECOND / 2;
@@ -12,14 +12,14 @@ export class EngineLiveness {
   #replies = 0;
 
   constructor(
-    private readonly wire: Transport,
-    private readonly endpoint: Endpoint,
+    private readonly send: EngineTransport,
+    private readonly endpoint: EngineEndpoint,
     private readonly clock: Clock,
   ) {}
 
   /** For every request, so that each reply counts as a sign of life. */
-  readonly transport: Transport = async (request, signal) => {
-    const reply = await this.wire(request, signal);
+  readonly transport: EngineTransport = async (request, signal) => {
+    const reply = await this.send(request, signal);
     this.noteReply();
     return reply;
   };
@@ -33,9 +33,9 @@ export class EngineLiveness {
     const { promise, resolve, reject } = Promise.withResolvers<void>();
     const giveUp = new AbortController();
     const listen = (silentSteps: number): void => {
-      const heard = this.#replies;
+      const repliesBefore = this.#replies;
       cancel = this.clock.after(STEP_MS, () => {
-        const silent = this.#replies === heard ? silentSteps + 1 : 0;
+        const silent = this.#replies === repliesBefore ? silentSteps + 1 : 0;
         if (silent < SILENT_STEPS) return listen(silent);
         reject(unreachable(this.endpoint, new Error("it has stopped answering")));
         giveUp.abort();
@@ -53,7 +53,7 @@ export class EngineLiveness {
   }
 
   /** Makes a request that may be slow, and gives up on it as soon as the engine shows no life. */
-  async watchOver(request: EngineRequest, signal: AbortSignal): ReturnType<Transport> {
+  async requestWhileAlive(request: EngineRequest, signal: AbortSignal): ReturnType<EngineTransport> {
     const [answered, frozen] = [new AbortController(), new AbortController()];
     const watch = async (): Promise<void> => {
       for (;;) {

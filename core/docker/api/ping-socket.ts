@@ -12,7 +12,7 @@ class PingSocket {
 
   constructor(private readonly path: string) {}
 
-  /** False when the line is broken, which says nothing yet about the engine. Pending while the engine is silent. */
+  /** False when the connection is broken, which says nothing yet about the engine. Pending while the engine is silent. */
   ping(): Promise<boolean> {
     if (this.#answer) return this.#answer.promise;
     const answer = Promise.withResolvers<boolean>();
@@ -45,11 +45,11 @@ class PingSocket {
   }
 }
 
-const lines = new Map<string, PingSocket>();
+const sockets = new Map<string, PingSocket>();
 
-/** One for each socket, however often the engine is greeted anew. */
+/** One for each socket, however often the client reconnects. */
 export function pingSocket(path: string): PingSocket {
-  const line = lines.get(path) ?? new PingSocket(path);
-  lines.set(path, line);
-  return line;
+  const socket = sockets.get(path) ?? new PingSocket(path);
+  sockets.set(path, socket);
+  return socket;
 }

@@ -12,7 +12,7 @@ export interface EngineRequest {
   hijack?: boolean;
 }
 
-export interface Reply {
+export interface EngineReply {
   status: number;
   /** Use this or `chunks`, once, and `close` after `chunks`. */
   text(): Promise<string>;
@@ -23,7 +23,7 @@ export interface Reply {
 }
 
 /** Resolves once the reply's headers are in, whatever its status. */
-export type Transport = (request: EngineRequest, signal: AbortSignal) => Promise<Reply>;
+export type EngineTransport = (request: EngineRequest, signal: AbortSignal) => Promise<EngineReply>;
 
 export function queryOf({ query = {} }: EngineRequest): Record<string, string> {
   const given = Object.entries(query).filter(([, value]) => value !== undefined);

@@ -1,5 +1,5 @@
-import { type Endpoint, unreachable } from "./endpoint";
-import { bodyOf, type EngineRequest, queryOf, type Reply, type Transport } from "./request";
+import { type EngineEndpoint, unreachable } from "./endpoint";
+import { bodyOf, type EngineReply, type EngineRequest, type EngineTransport, queryOf } from "./request";
 
 /** `fetch` has 256 places for a whole process, and holds back what comes when they are taken. */
 export const MOST_FETCHES = 128;
@@ -9,8 +9,8 @@ const fetches = new Set<AbortController>();
  * Requests to a socket go by `fetch`, for a fifth of the CPU time. dockerode has TCP, hijacked connections and the
  * overflow, and is loaded on first use.
  */
-export function openTransport(endpoint: Endpoint): Transport {
-  let modem: Promise<Transport> | undefined;
+export function openTransport(endpoint: EngineEndpoint): EngineTransport {
+  let modem: Promise<EngineTransport> | undefined;
   return async (request, signal) => {
     try {
       if (endpoint.kind === "unix" && !request.hijack && fetches.size < MOST_FETCHES)
@@ -23,7 +23,7 @@ export function openTransport(endpoint: Endpoint): Transport {
   };
 }
 
-async function fetchReply(socket: string, request: EngineRequest, signal: AbortSignal): Promise<Reply> {
+async function fetchReply(socket: string, request: EngineRequest, signal: AbortSignal): Promise<EngineReply> {
   const { method, path, credentials } = request;
   const body = bodyOf(request);
   signal.throwIfAborted();

@@ -7,7 +7,7 @@ import { printable } from "../../lib/text";
 import { type ContainerIdentity, SANDBOX_NAME } from "../../model/container-config";
 import { type ContainerID, formatContainerID } from "../../model/container-id";
 import type { ContainerDetails, ContainerSummary, RunState } from "../../model/runtime";
-import type { Engine } from "../api/client";
+import type { EngineClient } from "../api/client";
 import { EngineError, isEngineError, unlessGone } from "../api/errors";
 import { detailsOf, dockerID, type Inspection, RUNTIME_NAME, runStateOf } from "./inspection";
 import { containerName, identityOf, OWNER_LABEL, POD_UID_LABEL, pluginNetworkOf } from "./labels";
@@ -16,20 +16,20 @@ import { containerName, identityOf, OWNER_LABEL, POD_UID_LABEL, pluginNetworkOf 
 export const CONCURRENT_CHANGES = Math.min(16, Math.max(8, 2 * availableParallelism()));
 /** Pods that have begun come first, so a crowd of new ones starts one after another and holds up no restart. */
 const NEW_POD_RANK = 1;
-/** A call that takes longer goes on, and the next has its turn: calls on wedged containers must not take them all. */
-const LONGEST_TURN_MS = 10 * SECOND;
+/** A call that takes longer goes on, and gives its slot to the next: calls on wedged containers must not take them all. */
+const LONGEST_SLOT_MS = 10 * SECOND;
 /** A list of all pods waits no longer for one container. */
-const GLANCE_TIMEOUT_MS = 2 * SECOND;
+const QUICK_INSPECT_TIMEOUT_MS = 2 * SECOND;
 /** How long to wait for a creation or removal that someone else has under way. */
 const CONFLICT_TRIES = 50;
 const CONFLICT_PAUSE_MS = 100;
 
 /** What is remembered about a container that is known to be ours. None of it replaces asking for its state. */
-export interface Notes {
+export interface CachedState {
   starting?: boolean;
   failedToStart?: boolean;
   /** Of a sandbox: it was stopped in place of being removed. */
-  retired?: boolean;
+  removalDeferred?: boolean;
   /** Of a sandbox: its process, or `unseen` if that is not among this machine's. It is checked at each use. */
   process?: number | "unseen";
 }
@@ -41,14 +41,14 @@ export interface OwnContainer {
 
 /** One owner's containers. Every call on a container passes through here first, so no other is ever touched. */
 export class Containers {
-  readonly #own = new Map<string, Notes>();
-  readonly #turns = new Semaphore(CONCURRENT_CHANGES);
+  readonly #own = new Map<string, CachedState>();
+  readonly #semaphore = new Semaphore(CONCURRENT_CHANGES);
 
   constructor(
-    private readonly engine: Engine,
+    private readonly engine: EngineClient,
     private readonly owner: string,
     /** Told of listed containers that have our owner label but are part of no pod. */
-    private readonly onStray: (container: ContainerInfo) => void,
+    private readonly onNonPodContainer: (container: ContainerInfo) => void,
   ) {}
 
   async list(podUid?: string): Promise<ContainerSummary[]> {
@@ -64,8 +64,10 @@ export class Containers {
     for (const id of gone) this.#own.delete(id);
     const found = await Promise.all(listed.map((container) => this.#summarize(container, podUid === undefined)));
     const summaries = found.filter((summary) => summary !== undefined);
-    // A retired sandbox shows again once it can go, and is then removed like any other that is left over.
-    return summaries.filter((one) => !(this.#own.get(one.id.id)?.retired && hasTenant(one, summaries)));
+    // A sandbox whose removal was deferred shows again once it can go, and is then removed like any other that is left over.
+    return summaries.filter(
+      (one) => !(this.#own.get(one.id.id)?.removalDeferred && hasDependentContainer(one, summaries)),
+    );
   }
 
   async find({ runtime, id }: ContainerID): Promise<OwnContainer | undefined> {
@@ -79,9 +81,9 @@ export class Containers {
   }
 
   /** Rejects unless the container is ours. Labels never change, so the engine is asked only once. */
-  async requireOwn(id: ContainerID): Promise<Notes> {
+  async requireOwn(id: ContainerID): Promise<CachedState> {
     if (id.runtime !== RUNTIME_NAME || !this.#own.has(id.id)) await this.get(id);
-    return this.#notes(id.id);
+    return this.#cachedState(id.id);
   }
 
   async create(identity: ContainerIdentity, body: ContainerCreateOptions): Promise<ContainerID> {
@@ -89,7 +91,7 @@ export class Containers {
     const what = `creating the container ${name}`;
     for (let tries = 1; ; tries++) {
       try {
-        const { Id } = await this.#inTurn(
+        const { Id } = await this.#withSlot(
           () =>
             this.engine.json<{ Id: string }>({
               what,
@@ -100,7 +102,7 @@ export class Containers {
             }),
           identity.container === SANDBOX_NAME && identity.attempt === 0 ? NEW_POD_RANK : 0,
         );
-        this.#notes(Id);
+        this.#cachedState(Id);
         return dockerID(Id);
       } catch (error) {
         // Podman answers 500.
@@ -114,9 +116,9 @@ export class Containers {
   }
 
   async start(id: ContainerID): Promise<void> {
-    const notes = await this.requireOwn(id);
-    await this.#inTurn(async () => {
-      Object.assign(notes, { starting: true, failedToStart: false });
+    const cached = await this.requireOwn(id);
+    await this.#withSlot(async () => {
+      Object.assign(cached, { starting: true, failedToStart: false });
       try {
         await this.engine.send({ what: "starting a container", method: "POST", path: `/containers/${id.id}/start` });
       } catch (error) {
@@ -125,7 +127,7 @@ export class Containers {
         // Not "not-found": this one exists, so what is missing is its sandbox.
         throw new Failure("failed", error.message);
       } finally {
-        notes.starting = false;
+        cached.starting = false;
       }
     });
   }
@@ -148,11 +150,12 @@ export class Containers {
     if (!(await this.requireOwn(id).catch(unlessGone))) return;
     for (let tries = 1; ; tries++) {
       try {
-        await this.#inTurn(() => removeContainer(this.engine, id.id));
+        await this.#withSlot(() => removeContainer(this.engine, id.id));
         this.#own.delete(id.id);
         return;
       } catch (error) {
-        if (error instanceof EngineError && /has dependent containers/.test(error.message)) return this.#retire(id);
+        if (error instanceof EngineError && /has dependent containers/.test(error.message))
+          return this.#deferRemoval(id);
         if (!isEngineError(error, 409) || tries === CONFLICT_TRIES) throw error;
       }
       await sleep(this.engine.clock, CONFLICT_PAUSE_MS);
@@ -160,9 +163,9 @@ export class Containers {
   }
 
   /** Podman keeps a sandbox for as long as any container that was in it, and those are kept for their logs. */
-  async #retire(sandbox: ContainerID): Promise<void> {
+  async #deferRemoval(sandbox: ContainerID): Promise<void> {
     await this.signal(sandbox, "kill");
-    this.#notes(sandbox.id).retired = true;
+    this.#cachedState(sandbox.id).removalDeferred = true;
   }
 
   async #inspect(idOrName: string): Promise<OwnContainer | undefined> {
@@ -172,19 +175,19 @@ export class Containers {
     const identity = inspection && identityOf(this.owner, [inspection.Name], inspection.Config.Labels);
     if (!identity) return undefined;
     const details = { ...detailsOf(inspection, identity), ...pluginNetworkOf(inspection.Config.Labels) };
-    this.#notes(inspection.Id).failedToStart = details.exit?.startError !== undefined;
+    this.#cachedState(inspection.Id).failedToStart = details.exit?.startError !== undefined;
     return { inspection, details };
   }
 
-  async #summarize(container: ContainerInfo, hurried: boolean): Promise<ContainerSummary | undefined> {
+  async #summarize(container: ContainerInfo, quick: boolean): Promise<ContainerSummary | undefined> {
     const identity = identityOf(this.owner, container.Names ?? [], container.Labels);
-    if (!identity) return void this.onStray(container);
+    if (!identity) return void this.onNonPodContainer(container);
     const id = dockerID(container.Id);
-    const notes = this.#notes(container.Id);
+    const cached = this.#cachedState(container.Id);
     let state: ContainerSummary["state"] | undefined = runStateOf(container.State);
     // Only inspecting tells a failed start from none. It would block for as long as a start takes.
-    if (state === "created" && !notes.starting) {
-      state = notes.failedToStart ? "exited" : await (hurried ? this.#glanceAtCreated(id) : this.#stateOf(id));
+    if (state === "created" && !cached.starting) {
+      state = cached.failedToStart ? "exited" : await (quick ? this.#quickStateOf(id) : this.#stateOf(id));
     }
     return state && { id, identity, state, ...pluginNetworkOf(container.Labels) };
   }
@@ -194,37 +197,37 @@ export class Containers {
   }
 
   /** One whose start hangs in the engine cannot be inspected. Its own pod's list still waits for the truth. */
-  #glanceAtCreated(id: ContainerID): Promise<RunState | undefined> {
-    const observeFromList = { what: "inspecting a container", timeoutMs: GLANCE_TIMEOUT_MS };
-    return withDeadline(this.engine.clock, observeFromList, () => this.#stateOf(id)).catch((error) => {
+  #quickStateOf(id: ContainerID): Promise<RunState | undefined> {
+    const deadline = { what: "inspecting a container", timeoutMs: QUICK_INSPECT_TIMEOUT_MS };
+    return withDeadline(this.engine.clock, deadline, () => this.#stateOf(id)).catch((error) => {
       if (error instanceof TimeoutError) return "created";
       throw error;
     });
   }
 
-  #inTurn<T>(call: () => Promise<T>, rank = 0): Promise<T> {
+  #withSlot<T>(call: () => Promise<T>, rank = 0): Promise<T> {
     const { promise, resolve, reject } = Promise.withResolvers<T>();
-    const turn = { what: "a turn", timeoutMs: LONGEST_TURN_MS };
-    const job = () => withDeadline(this.engine.clock, turn, () => call().then(resolve, reject)).catch(() => {});
-    void this.#turns.take(job, rank);
+    const slot = { what: "a slot", timeoutMs: LONGEST_SLOT_MS };
+    const job = () => withDeadline(this.engine.clock, slot, () => call().then(resolve, reject)).catch(() => {});
+    void this.#semaphore.take(job, rank);
     return promise;
   }
 
-  #notes(id: string): Notes {
-    const notes = this.#own.get(id) ?? {};
-    this.#own.set(id, notes);
-    return notes;
+  #cachedState(id: string): CachedState {
+    const cached = this.#own.get(id) ?? {};
+    this.#own.set(id, cached);
+    return cached;
   }
 }
 
-function hasTenant({ identity: sandbox }: ContainerSummary, all: ContainerSummary[]): boolean {
+function hasDependentContainer({ identity: sandbox }: ContainerSummary, all: ContainerSummary[]): boolean {
   return all.some(
     ({ identity }) =>
       identity !== sandbox && identity.podUid === sandbox.podUid && identity.sandboxAttempt === sandbox.attempt,
   );
 }
 
-export async function removeContainer(engine: Engine, id: string): Promise<void> {
+export async function removeContainer(engine: EngineClient, id: string): Promise<void> {
   await engine
     .send({
       what: "removing a container",

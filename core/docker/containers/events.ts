@@ -1,13 +1,13 @@
 import { SECOND } from "../../lib/clock";
 import { isFailure } from "../../lib/errors";
 import type { RuntimeWatch } from "../../model/runtime";
-import { type Engine, jsonLines } from "../api/client";
-import { type Labels, OWNER_LABEL, POD_UID_LABEL } from "./labels";
+import { type EngineClient, jsonLines } from "../api/client";
+import { type ContainerLabels, OWNER_LABEL, POD_UID_LABEL } from "./labels";
 
 /** "remove" is podman's word for "destroy". */
 const CHANGES = ["start", "die", "destroy", "remove"];
 
-export async function watchContainers(engine: Engine, owner: string, watch: RuntimeWatch): Promise<void> {
+export async function watchContainers(engine: EngineClient, owner: string, watch: RuntimeWatch): Promise<void> {
   const { signal } = watch;
   let events: AsyncIterable<Buffer>;
   try {
@@ -28,7 +28,7 @@ export async function watchContainers(engine: Engine, owner: string, watch: Runt
   }
   watch.onOpen();
   try {
-    for await (const { Actor } of jsonLines<{ Actor?: { Attributes?: Labels } }>(events)) {
+    for await (const { Actor } of jsonLines<{ Actor?: { Attributes?: ContainerLabels } }>(events)) {
       const podUid = Actor?.Attributes?.[POD_UID_LABEL];
       if (podUid !== undefined) watch.onChange(podUid);
     }

@@ -3,7 +3,7 @@ import type { ContainerIdentity } from "../../model/container-config";
 import type { SourceKind } from "../../model/manifest";
 import type { ContainerSummary } from "../../model/runtime";
 
-export type Labels = Record<string, string>;
+export type ContainerLabels = Record<string, string>;
 
 export const OWNER_LABEL = "io.podwright.owner";
 export const POD_UID_LABEL = "io.podwright.pod.uid";
@@ -24,16 +24,16 @@ const IDENTITY_LABELS: Record<keyof ContainerIdentity, string> = {
   sandboxAttempt: "io.podwright.sandbox.attempt",
 };
 
-export function labelsOf(owner: string, identity: ContainerIdentity): Labels {
+export function labelsOf(owner: string, identity: ContainerIdentity): ContainerLabels {
   // Empty rather than absent, so that an image's label cannot take its place.
-  const labels: Labels = { [OWNER_LABEL]: owner, [PLUGIN_NETWORK_LABEL]: "" };
+  const labels: ContainerLabels = { [OWNER_LABEL]: owner, [PLUGIN_NETWORK_LABEL]: "" };
   for (const [field, label] of Object.entries(IDENTITY_LABELS)) {
     labels[label] = String(identity[field as keyof ContainerIdentity] ?? "");
   }
   return labels;
 }
 
-export function pluginNetworkOf(labels: Labels | null): Pick<ContainerSummary, "pluginNetwork"> {
+export function pluginNetworkOf(labels: ContainerLabels | null): Pick<ContainerSummary, "pluginNetwork"> {
   const ports = labels?.[PLUGIN_NETWORK_LABEL];
   return ports ? { pluginNetwork: { ports: JSON.parse(ports) } } : {};
 }
@@ -49,7 +49,11 @@ export function containerName(owner: string, identity: ContainerIdentity): strin
  * Undefined unless the container is this owner's. The name counts too, because labels alone pass to whatever is run
  * from a `docker commit` of one of ours.
  */
-export function identityOf(owner: string, names: string[], labels: Labels | null): ContainerIdentity | undefined {
+export function identityOf(
+  owner: string,
+  names: string[],
+  labels: ContainerLabels | null,
+): ContainerIdentity | undefined {
   if (labels?.[OWNER_LABEL] !== owner) return undefined;
   const read = (field: keyof ContainerIdentity): string => labels[IDENTITY_LABELS[field]] ?? "";
   const identity: ContainerIdentity = {

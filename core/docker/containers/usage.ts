@@ -1,6 +1,6 @@
 import { memoryUsage } from "../../host/cgroups";
 import type { ContainerUsage } from "../../model/runtime";
-import type { Engine } from "../api/client";
+import type { EngineClient } from "../api/client";
 import { unlessGone } from "../api/errors";
 import { timeOf } from "./inspection";
 
@@ -12,7 +12,11 @@ interface Stats {
   networks?: Record<string, { rx_bytes: number; rx_errors: number; tx_bytes: number; tx_errors: number }>;
 }
 
-export async function readUsage(engine: Engine, id: string, isSandbox: boolean): Promise<ContainerUsage | undefined> {
+export async function readUsage(
+  engine: EngineClient,
+  id: string,
+  isSandbox: boolean,
+): Promise<ContainerUsage | undefined> {
   // Without `one-shot` the engine waits a second for a second sample.
   const query = { stream: false, "one-shot": true };
   const stats = await engine

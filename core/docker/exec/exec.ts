@@ -3,7 +3,7 @@ import { backoffMs } from "../../lib/backoff";
 import { sleep } from "../../lib/clock";
 import { Failure } from "../../lib/errors";
 import type { ExecRequest, ProcessSession, StreamRequest, TerminalSize } from "../../model/runtime";
-import { type Engine, jsonLines } from "../api/client";
+import { type EngineClient, jsonLines } from "../api/client";
 import { upgradeNotPassed } from "../api/errors";
 import type { Inspection } from "../containers/inspection";
 import { explainStartFailure, looksLikeStartFailure } from "./failure";
@@ -31,7 +31,7 @@ export function isLaunchOver({ Pid, ExitCode }: ExecState): boolean {
 
 /** The signal counts only until the command is started, so that a caller always learns of one that runs. */
 export async function startExec(
-  engine: Engine,
+  engine: EngineClient,
   containerId: string,
   { command, stdin, tty, env }: ExecRequest & { env?: string[] },
   signal?: AbortSignal,
@@ -65,26 +65,30 @@ export async function startExec(
 
 /** Polls, since the engine has no call that waits for an exec. It is nearly always there at the first look. */
 export async function awaitExecState(
-  engine: Engine,
+  engine: EngineClient,
   id: string,
   isReached: (state: ExecState) => boolean,
   signal: AbortSignal,
 ): Promise<ExecState> {
-  for (let looks = 1; ; looks++) {
+  for (let polls = 1; ; polls++) {
     const path = `/exec/${id}/json`;
     const state = await engine.json<ExecState>({ what: "inspecting a command", method: "GET", path, signal });
     if (isReached(state)) return state;
-    await sleep(engine.clock, backoffMs(looks, 5, 1000), signal);
+    await sleep(engine.clock, backoffMs(polls, 5, 1000), signal);
   }
 }
 
-export async function execExitCode(engine: Engine, id: string, signal: AbortSignal): Promise<number> {
+export async function execExitCode(engine: EngineClient, id: string, signal: AbortSignal): Promise<number> {
   const { ExitCode } = await awaitExecState(engine, id, ({ Running }) => !Running, signal);
   if (ExitCode === null) throw new Failure("failed", "the engine did not start the command");
   return ExitCode;
 }
 
-export async function execSession(engine: Engine, containerId: string, request: ExecRequest): Promise<ProcessSession> {
+export async function execSession(
+  engine: EngineClient,
+  containerId: string,
+  request: ExecRequest,
+): Promise<ProcessSession> {
   const { id, socket } = await startExec(engine, containerId, request);
   return openSession(
     {
@@ -103,7 +107,7 @@ export async function execSession(engine: Engine, containerId: string, request: 
 
 /** Whether there is a terminal was settled when the container was created. */
 export async function attachSession(
-  engine: Engine,
+  engine: EngineClient,
   { Id, Config, State }: Inspection,
   { stdin }: StreamRequest,
 ): Promise<ProcessSession> {
@@ -131,7 +135,7 @@ export async function attachSession(
   return session;
 }
 
-function resize(engine: Engine, path: string, { columns, rows }: TerminalSize): Promise<void> {
+function resize(engine: EngineClient, path: string, { columns, rows }: TerminalSize): Promise<void> {
   const query = { w: columns, h: rows };
   return engine.send({ what: "resizing a terminal", method: "POST", path: `${path}/resize`, query });
 }

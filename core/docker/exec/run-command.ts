@@ -3,7 +3,7 @@ import { innerPid, isInContainer } from "../../host/processes";
 import { SECOND, withDeadline } from "../../lib/clock";
 import { Failure } from "../../lib/errors";
 import type { CommandResult } from "../../model/runtime";
-import type { Engine } from "../api/client";
+import type { EngineClient } from "../api/client";
 import { readFrames } from "../api/frames";
 import { factsOf } from "../api/info";
 import type { HelperContainers } from "../sandbox/helper-containers";
@@ -15,14 +15,14 @@ const KILL_TIMEOUT_MS = 30 * SECOND;
 /** Children inherit it, so they can be found even after they leave their parent and session. */
 const MARKER_VARIABLE = "PODWRIGHT_COMMAND_ID";
 
-export interface CommandTools {
-  engine: Engine;
+export interface RunCommandDeps {
+  engine: EngineClient;
   helpers: HelperContainers;
   asRoot: boolean;
 }
 
 export async function runCommand(
-  tools: CommandTools,
+  tools: RunCommandDeps,
   containerId: string,
   command: string[],
   signal: AbortSignal,
@@ -57,7 +57,7 @@ async function readOutput({ socket }: Exec): Promise<string> {
   return output.subarray(0, OUTPUT_LIMIT_BYTES).toString();
 }
 
-async function kill(tools: CommandTools, containerId: string, exec: Exec, marker: string): Promise<void> {
+async function kill(tools: RunCommandDeps, containerId: string, exec: Exec, marker: string): Promise<void> {
   const { engine, helpers, asRoot } = tools;
   const what = "killing a command";
   const { Pid, Running } = await withDeadline(engine.clock, { what, timeoutMs: KILL_TIMEOUT_MS }, (signal) =>

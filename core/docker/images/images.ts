@@ -1,7 +1,7 @@
 import { Failure } from "../../lib/errors";
 import { engineReference, parseReference } from "../../model/image-reference";
 import type { ImageDetails, PullProgress, PullRequest } from "../../model/runtime";
-import { type Engine, jsonLines } from "../api/client";
+import { type EngineClient, jsonLines } from "../api/client";
 import { unlessGone } from "../api/errors";
 
 interface InspectedImage {
@@ -21,7 +21,7 @@ export interface ProgressLine {
   errorDetail?: { message?: string };
 }
 
-export async function inspectImage(engine: Engine, reference: string): Promise<ImageDetails | undefined> {
+export async function inspectImage(engine: EngineClient, reference: string): Promise<ImageDetails | undefined> {
   const parsed = parseReference(reference);
   if ("problem" in parsed) return undefined;
   const name = parsed.exact;
@@ -34,7 +34,7 @@ export async function inspectImage(engine: Engine, reference: string): Promise<I
   return { id: image.Id, user: image.Config?.User ?? "", fromRegistry: Boolean(origins?.length) };
 }
 
-export async function pullImage(engine: Engine, reference: string, request: PullRequest): Promise<void> {
+export async function pullImage(engine: EngineClient, reference: string, request: PullRequest): Promise<void> {
   const { credentials, signal } = request;
   const fromImage = engineReference(reference);
   const chunks = await engine.stream({

@@ -1,5 +1,5 @@
 import { engineReference } from "../../model/image-reference";
-import type { Engine } from "../api/client";
+import type { EngineClient } from "../api/client";
 import { isEngineError, unlessGone } from "../api/errors";
 
 interface ImageNames {
@@ -7,12 +7,12 @@ interface ImageNames {
   RepoDigests?: string[] | null;
 }
 
-export async function listImageIDs(engine: Engine): Promise<string[]> {
+export async function listImageIDs(engine: EngineClient): Promise<string[]> {
   const call = { what: "listing images", method: "GET", path: "/images/json", query: { all: true } } as const;
   return (await engine.json<{ Id: string }[]>(call)).map(({ Id }) => Id);
 }
 
-export async function removeImage(engine: Engine, id: string, references: string[]): Promise<boolean> {
+export async function removeImage(engine: EngineClient, id: string, references: string[]): Promise<boolean> {
   const what = `removing the image ${id}`;
   const path = `/images/${engineReference(id)}/json`;
   const image = await engine.json<ImageNames>({ what, method: "GET", path }).catch(unlessGone);

@@ -15,7 +15,7 @@ export interface FollowedLog {
 }
 
 /** The latest record that was seen. The pieces of a long line look alike, so they are counted. */
-class Position {
+class LogPosition {
   readonly #runs = new Map<number, { record: LogRecord; count: number }>();
   latest: { record: LogRecord; count: number } | undefined;
 
@@ -25,7 +25,7 @@ class Position {
     this.#runs.set(record.stream, this.latest);
   }
 
-  equals({ latest }: Position): boolean {
+  equals({ latest }: LogPosition): boolean {
     return !!latest && this.latest?.count === latest.count && looksAlike(this.latest.record, latest.record);
   }
 }
@@ -44,7 +44,7 @@ export async function followByRereading(
   clock: Clock,
   signal: AbortSignal,
 ): Promise<AsyncIterable<LogRecord[]>> {
-  let delivered = new Position();
+  let delivered = new LogPosition();
   let expected = 0;
 
   /** Yields what comes after `delivered`, or with `all` everything. Tells if it found the place. */
@@ -52,7 +52,7 @@ export async function followByRereading(
     batches: AsyncIterable<LogRecord[]>,
     all: boolean,
   ): AsyncGenerator<LogRecord[], { found: boolean; total: number }> {
-    const position = new Position();
+    const position = new LogPosition();
     let [found, total, fresh] = [all, 0, 0];
     for await (const records of batches) {
       const unseen = records.filter((record) => {

@@ -1,6 +1,6 @@
 import { SECOND, sleep } from "../../lib/clock";
 import { compareVersions, type LogRequest } from "../../model/runtime";
-import type { Engine } from "../api/client";
+import type { EngineClient } from "../api/client";
 import { factsOf } from "../api/info";
 import type { Inspection } from "../containers/inspection";
 import { type FollowedLog, followByRereading } from "./follower";
@@ -21,7 +21,7 @@ interface Range {
 type Records = AsyncIterable<LogRecord[]>;
 
 export async function readLogs(
-  engine: Engine,
+  engine: EngineClient,
   { Id, Config, HostConfig }: Inspection,
   { follow, timestamps = false, sinceMs = 0, tailLines = LONGEST_TAIL, signal }: LogRequest,
 ): Promise<AsyncIterable<Uint8Array>> {
@@ -47,13 +47,13 @@ export async function readLogs(
   return joinRecords(mend(await followByRereading(log, tail, engine.clock, signal)), timestamps);
 }
 
-function openLog(engine: Engine, id: string, range: Range, signal: AbortSignal): Promise<AsyncIterable<Buffer>> {
+function openLog(engine: EngineClient, id: string, range: Range, signal: AbortSignal): Promise<AsyncIterable<Buffer>> {
   // Without its time, the empty last piece of a long line would not be sent at all.
   const query = { stdout: true, stderr: true, timestamps: true, ...range };
   return engine.stream({ what: "opening a log", method: "GET", path: `/containers/${id}/logs`, query, signal });
 }
 
-async function watchGrowth(engine: Engine, id: string, onGrowth: () => void, signal: AbortSignal): Promise<void> {
+async function watchGrowth(engine: EngineClient, id: string, onGrowth: () => void, signal: AbortSignal): Promise<void> {
   for (;;) {
     // One record of backlog stands for those that came while this was being opened.
     for await (const _ of await openLog(engine, id, { follow: true, tail: 1 }, signal)) onGrowth();

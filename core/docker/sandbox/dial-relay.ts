@@ -1,10 +1,10 @@
 import { constants } from "node:os";
 import { Duplex } from "node:stream";
-import { type SocketAddress, socketError } from "../../host/sockaddr";
+import { type Sockaddr, socketError } from "../../host/sockaddr";
 import { Failure } from "../../lib/errors";
 import { printable, truncate } from "../../lib/text";
-import type { Engine } from "../api/client";
-import { encodeFrame, type Frame, readFrames, STDOUT } from "../api/frames";
+import type { EngineClient } from "../api/client";
+import { encodeFrame, readFrames, STDOUT, type StreamFrame } from "../api/frames";
 import { startExec } from "../exec/exec";
 import { PROGRAM_PATH } from "./image";
 
@@ -14,9 +14,9 @@ const LARGEST_PAYLOAD = 64 * 1024;
 
 /** Dials through the relay in the sandbox, which needs nothing but the Engine API. */
 export async function dialByRelay(
-  engine: Engine,
+  engine: EngineClient,
   sandboxId: string,
-  address: SocketAddress,
+  address: Sockaddr,
   signal: AbortSignal,
 ): Promise<Duplex> {
   const command = [PROGRAM_PATH, "relay", address.bytes.toString("hex")];
@@ -38,7 +38,7 @@ export async function dialByRelay(
   }
 }
 
-async function* relayFrames(socket: Duplex): AsyncGenerator<Frame, undefined> {
+async function* relayFrames(socket: Duplex): AsyncGenerator<StreamFrame, undefined> {
   for await (const frames of readFrames(relayOutput(socket))) yield* frames;
 }
 
@@ -60,8 +60,8 @@ async function* relayOutput(socket: Duplex): AsyncGenerator<Buffer> {
 class RelayedConnection extends Duplex {
   constructor(
     private readonly socket: Duplex,
-    private readonly frames: AsyncGenerator<Frame, undefined>,
-    private readonly address: SocketAddress,
+    private readonly frames: AsyncGenerator<StreamFrame, undefined>,
+    private readonly address: Sockaddr,
   ) {
     super({ allowHalfOpen: true });
   }

@@ -3,14 +3,14 @@ import type { DirectDial } from "../../host/netns-dial";
 import { socketAddress } from "../../host/sockaddr";
 import { Failure } from "../../lib/errors";
 import type { DialRequest } from "../../model/runtime";
-import type { Engine } from "../api/client";
+import type { EngineClient } from "../api/client";
 import { factsOf } from "../api/info";
 import type { Containers } from "../containers/containers";
 import { dialByRelay } from "./dial-relay";
 
 /** Dials directly where it can, which asks the engine nothing after the first time, and otherwise by the relay. */
 export function createDial(
-  engine: Engine,
+  engine: EngineClient,
   containers: Containers,
   asRoot: boolean,
 ): (request: DialRequest) => Promise<Duplex> {
@@ -25,17 +25,17 @@ export function createDial(
   return async ({ sandbox, host, port, signal }) => {
     const { id } = sandbox;
     const address = socketAddress(host, port);
-    const notes = await containers.requireOwn(sandbox);
-    const direct = asRoot && notes.process !== "unseen" ? await loadDirect() : undefined;
+    const cached = await containers.requireOwn(sandbox);
+    const direct = asRoot && cached.process !== "unseen" ? await loadDirect() : undefined;
     if (direct) {
-      const again = typeof notes.process === "number" && (await direct({ id, pid: notes.process }, address, signal));
+      const again = typeof cached.process === "number" && (await direct({ id, pid: cached.process }, address, signal));
       if (again) return again;
       const { pid } = (await containers.get(sandbox)).details;
       if (!pid) throw new Failure("failed", "the pod's sandbox is not running");
-      notes.process = pid;
+      cached.process = pid;
       const socket = (await factsOf(engine)).info.local && (await direct({ id, pid }, address, signal));
       if (socket) return socket;
-      notes.process = "unseen";
+      cached.process = "unseen";
     }
     return dialByRelay(engine, id, address, signal);
   };

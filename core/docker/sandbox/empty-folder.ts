@@ -4,13 +4,13 @@ import type { MountSettings } from "dockerode";
 import { MINUTE } from "../../lib/clock";
 import { codeOf, Failure } from "../../lib/errors";
 import { printable } from "../../lib/text";
-import type { Engine } from "../api/client";
+import type { EngineClient } from "../api/client";
 import { factsOf } from "../api/info";
 import type { HelperContainers } from "./helper-containers";
 
 const TIMEOUT_MS = 10 * MINUTE;
 
-export async function emptyFolder(engine: Engine, helpers: HelperContainers, path: string): Promise<void> {
+export async function emptyFolder(engine: EngineClient, helpers: HelperContainers, path: string): Promise<void> {
   const refuse = (reason: string): Failure => new Failure("failed", `cannot empty ${printable(path)}: ${reason}`);
   const folder = resolve(path);
   if (!isAbsolute(path) || folder === "/") throw refuse("it is not the absolute path of a folder below /");

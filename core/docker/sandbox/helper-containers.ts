@@ -2,7 +2,7 @@ import { getSystemErrorMap } from "node:util";
 import type { ContainerInfo, HostConfig } from "dockerode";
 import { MINUTE, SECOND } from "../../lib/clock";
 import { Failure } from "../../lib/errors";
-import { type Engine, jsonLines } from "../api/client";
+import { type EngineClient, jsonLines } from "../api/client";
 import { removeContainer } from "../containers/containers";
 import { HELPER_LABEL, OWNER_LABEL } from "../containers/labels";
 import type { SandboxImages } from "./image";
@@ -23,7 +23,7 @@ export interface HelperRun {
 /** Runs the sandbox program in short-lived containers, for jobs that need the engine's rights. */
 export class HelperContainers {
   constructor(
-    private readonly engine: Engine,
+    private readonly engine: EngineClient,
     private readonly images: SandboxImages,
     private readonly owner: string,
   ) {}
@@ -63,9 +63,9 @@ export class HelperContainers {
 
   /** The engine removes a helper that has run. This is for one whose agent died before starting it. */
   removeIfAbandoned({ Id, Names, Labels, State, Created }: ContainerInfo): void {
-    const isErrand = HELPER_LABEL in Labels && Names?.some((name) => name.startsWith(`/${NAME_PREFIX}`));
+    const isHelper = HELPER_LABEL in Labels && Names?.some((name) => name.startsWith(`/${NAME_PREFIX}`));
     const isOld = this.engine.clock.now() - Created * SECOND > ABANDONED_AFTER_MS;
-    if (isErrand && isOld && State !== "running") void this.#discard(Id);
+    if (isHelper && isOld && State !== "running") void this.#discard(Id);
   }
 
   /** If this fails, a later listing finds the container again. */

@@ -2,7 +2,7 @@ import { MINUTE, TimeoutError, withDeadline } from "../../lib/clock";
 import { digest } from "../../lib/digest";
 import { Failure, isFailure, messageOf } from "../../lib/errors";
 import { printable } from "../../lib/text";
-import type { Engine } from "../api/client";
+import type { EngineClient } from "../api/client";
 import { factsOf } from "../api/info";
 import { progressLines, pullImage } from "../images/images";
 import programs from "./programs.generated.json";
@@ -17,7 +17,7 @@ const FETCH_TIMEOUT_MS = 5 * MINUTE;
 export class SandboxImages {
   readonly #fetching = new Map<string, Promise<void>>();
 
-  constructor(private readonly engine: Engine) {}
+  constructor(private readonly engine: EngineClient) {}
 
   async withOwn<T>(create: (image: string) => Promise<T>): Promise<T> {
     const { tag, archive } = ownImage(await this.#architecture());

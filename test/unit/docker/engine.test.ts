@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import util from "node:util";
-import { Engine } from "../../../core/docker/api/client";
+import { EngineClient } from "../../../core/docker/api/client";
 import { findEndpoint, unreachable } from "../../../core/docker/api/endpoint";
 import { MOST_FETCHES, openTransport } from "../../../core/docker/api/transport";
 import { CONCURRENT_CHANGES } from "../../../core/docker/containers/containers";
@@ -259,7 +259,7 @@ describe("what is sent", () => {
 
 describe("a call through dockerode", () => {
   const update = ({ host, clock }: Awaited<ReturnType<typeof mockEngine>>) =>
-    new Engine(host, clock).withDockerode({ what: "updating" }, (docker, abortSignal) =>
+    new EngineClient(host, clock).withDockerode({ what: "updating" }, (docker, abortSignal) =>
       docker.getContainer("c").update({ Memory: 1, abortSignal }),
     );
 
@@ -279,7 +279,7 @@ describe("a call through dockerode", () => {
 
   test("a method that streams fails in the engine's words too", async () => {
     const { host, clock } = await mockEngine((_, response) => response.writeHead(409).end('{"message":"a - b"}'));
-    const start = new Engine(host, clock).withDockerode({ what: "starting" }, (docker, abortSignal) =>
+    const start = new EngineClient(host, clock).withDockerode({ what: "starting" }, (docker, abortSignal) =>
       docker.getExec("e").start({ hijack: true, abortSignal }),
     );
     expect(await failureOf(start)).toBe("failed: a - b");
