@@ -5,7 +5,7 @@ import { truncate } from "../../lib/text";
 const TIMEOUT_MS = 30 * SECOND;
 const MAX_OUTPUT_BYTES = 4096;
 
-export interface Instance {
+export interface CloudInstance {
   nodeName: string;
   /** Empty when the Node has none. */
   providerID: string;
@@ -17,7 +17,7 @@ export interface Instance {
  */
 export async function instanceExists(
   command: string,
-  { nodeName, providerID }: Instance,
+  { nodeName, providerID }: CloudInstance,
   clock: Clock,
   signal: AbortSignal,
 ): Promise<boolean> {

@@ -6,7 +6,7 @@ import type { Logger } from "../../lib/logger";
 import { WorkQueue } from "../../lib/work-queue";
 import { isApiError, type KubeClient } from "../../model/cluster";
 import type { ReaperOptions } from "../../model/registration";
-import { type Instance, instanceExists } from "../cloud/instance-check";
+import { type CloudInstance, instanceExists } from "../cloud/instance-check";
 
 const CHECK_INTERVAL_MS = 30 * SECOND;
 const CONCURRENCY = 2;
@@ -19,7 +19,7 @@ interface ReaperDeps {
   signal: AbortSignal;
 }
 
-interface Suspect extends Instance {
+interface Suspect extends CloudInstance {
   uid?: string;
   resourceVersion?: string;
   warned?: boolean;
@@ -28,12 +28,12 @@ interface Suspect extends Instance {
 /** Deletes nodes that are not ready and whose instances are gone. It rejects if the kubeconfig is unusable. */
 export async function startNodeReaper({ options, ...rest }: ReaperDeps & { options: ReaperOptions }): Promise<void> {
   const { client } = await openCluster(options.kubeconfig, rest.clock);
-  const exists = (instance: Instance) => instanceExists(options.command, instance, rest.clock, rest.signal);
+  const exists = (instance: CloudInstance) => instanceExists(options.command, instance, rest.clock, rest.signal);
   reapNodes({ ...rest, client, exists });
 }
 
 export function reapNodes(
-  options: ReaperDeps & { client: KubeClient; exists(instance: Instance): Promise<boolean> },
+  options: ReaperDeps & { client: KubeClient; exists(instance: CloudInstance): Promise<boolean> },
 ): void {
   const { client, clock, logger, exists, signal } = options;
   const suspects = new Map<string, Suspect>();
