@@ -3,7 +3,7 @@ import { Failure } from "../../core/lib/errors";
 import { printable, truncate } from "../../core/lib/text";
 import { allContainers, type Container, type Probe } from "../../core/model/pod";
 import { PROBE_TYPES, type ProbeOutcome, type ProbeType } from "../../core/model/probe";
-import type { NodeView, PodView, ProbeTrial } from "../../core/model/view";
+import type { NodeView, PodView, ProbeOnceResult } from "../../core/model/view";
 import { probeOf, probeSettings } from "../../core/podspec/probe-settings";
 import type { Paint } from "../output";
 import { findContainer } from "../pod-names";
@@ -70,7 +70,7 @@ async function runOne(
   const askedAt = Date.now();
   const { outcome, hint } = await node
     .probe({ namespace, name, container: container.name }, probe)
-    .catch((error: unknown): ProbeTrial => {
+    .catch((error: unknown): ProbeOnceResult => {
       // A container that is not running must not hide the results of the others.
       if (!(error instanceof Failure) || error.kind === "no-engine") throw error;
       return { outcome: { result: "error", output: error.message, at: askedAt, durationMs: 0 } };

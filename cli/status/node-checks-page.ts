@@ -6,7 +6,7 @@ import { systemClock } from "../../core/lib/clock";
 import { codeOf, isFailure, messageOf } from "../../core/lib/errors";
 import { printable } from "../../core/lib/text";
 import { DEFAULT_POLICY } from "../../core/model/policy";
-import type { NodeReport } from "../../core/model/view";
+import { engineOutage, type NodeReport } from "../../core/model/view";
 import { connectAgent } from "../../core/server/client/client";
 import { readStore } from "../../core/store/sqlite-store";
 import type { CommonFlags } from "../flags/common";
@@ -78,7 +78,7 @@ async function askEngine(host: string | undefined): Promise<NodeReport["engine"]
   try {
     return { version: await runtime.version(), info: await runtime.info() };
   } catch (error) {
-    return { error: messageOf(error) };
+    return engineOutage(error);
   }
 }
 

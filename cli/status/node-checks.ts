@@ -1,7 +1,7 @@
 import { accessSync, constants, existsSync, statfsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { readNetwork, requirePlugins } from "../../core/cni/config";
-import { messageOf } from "../../core/lib/errors";
+import { codeOf, messageOf } from "../../core/lib/errors";
 import { VERSION } from "../../core/lib/version";
 import type { CniFolders } from "../../core/model/node";
 import { MINIMUM_API_VERSION, type RuntimeInfo } from "../../core/model/runtime";
@@ -69,8 +69,8 @@ function checkEngine(engine: CheckInputs["engine"]): [string, CheckResult][] {
     return rows(["ok", `it answers at ${info.endpoint}`], checkAccess(info.endpoint), ["ok", api]);
   }
   const failed: CheckResult = ["failed", engine.error];
-  if (engine.error.includes("permission denied")) return rows(["skipped", "it cannot be asked"], failed, NO_ENGINE);
-  if (engine.error.includes("has API version")) return rows(["ok", "it answers"], ["ok", "granted"], failed);
+  if (engine.code === "engine-denied") return rows(["skipped", "it cannot be asked"], failed, NO_ENGINE);
+  if (engine.code === "engine-too-old") return rows(["ok", "it answers"], ["ok", "granted"], failed);
   return rows(failed, NO_ENGINE, NO_ENGINE);
 }
 
@@ -96,7 +96,7 @@ function checkStateFolder({ stateDir, settings }: CheckInputs): CheckResult {
   try {
     accessSync(existing, constants.W_OK | constants.X_OK);
   } catch (error) {
-    const cause = messageOf(error).startsWith("EROFS") ? "is mounted read-only" : `belongs to user ${stats.uid}`;
+    const cause = codeOf(error) === "EROFS" ? "is mounted read-only" : `belongs to user ${stats.uid}`;
     return ["failed", `cannot write to ${existing}, which ${cause}. ${wayOut}`];
   }
   if ("error" in settings) return ["failed", settings.error];

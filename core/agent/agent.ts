@@ -109,7 +109,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const agent = resident ? { version: VERSION, pid: process.pid, startedAt: clock.now() } : undefined;
   const resources = () => describeResources(node, policy, pressure, records.all());
   const report = async (): Promise<NodeStatusReport> =>
-    withEngineReport({ ...resources(), agent }, runtime, pleg.error);
+    withEngineReport({ ...resources(), agent }, runtime, pleg.outage);
   const cluster = options.joinCluster?.({ records, recordEvent, events, report, nodeChanges, signal });
   const nameSuffix = store.setting("nameSuffix") ?? "";
   const desired = new DesiredPods({ catalog, cluster, nameSuffix, seen: (kind) => sources.seen(kind) });

@@ -2,7 +2,7 @@ import { usedPercent } from "../host/pressure";
 import { ImageCollector } from "../images/collector";
 import { ImageFetcher } from "../images/fetcher";
 import { PulledImages } from "../images/pulled-images";
-import { Failure } from "../lib/errors";
+import { flagError } from "../lib/errors";
 import type { RuntimeInfo } from "../model/runtime";
 import type { AgentOptions } from "./agent";
 
@@ -16,7 +16,7 @@ export function nodeImages(parts: Parts, engine: RuntimeInfo): Pick<AgentOptions
   if (!policy.imageCollection) return { images };
   if (!engine.local) {
     const why = "its disk cannot be measured from here";
-    throw new Failure("usage", `--image-gc-high-threshold needs the engine on this machine: ${why}`);
+    throw flagError("--image-gc-high-threshold", `needs the engine on this machine: ${why}`);
   }
   const imageCollector = new ImageCollector({
     ...policy.imageCollection,

@@ -1,7 +1,7 @@
 import { nodeFacts } from "../host/node-facts";
 import { hostPressureChecks } from "../host/pressure";
 import { type Clock, SECOND, sleep, systemClock } from "../lib/clock";
-import { isFailure, messageOf } from "../lib/errors";
+import { failureCodeOf, isFailure, messageOf } from "../lib/errors";
 import { Notifier } from "../lib/notifier";
 import { fold } from "../lifecycle/fold";
 import { offlineStatus } from "../lifecycle/offline-status";
@@ -78,7 +78,12 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
       return { agentRunning: false, ...presentNode({ ...stored, ...(await refresh(stored.records)) }, presenter) };
     } catch (error) {
       if (!isFailure(error, "no-engine")) throw error;
-      return { agentRunning: false, engineError: messageOf(error), ...presentNode(stored, presenter) };
+      return {
+        agentRunning: false,
+        engineError: messageOf(error),
+        engineErrorCode: failureCodeOf(error),
+        ...presentNode(stored, presenter),
+      };
     }
   }
 

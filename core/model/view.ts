@@ -1,4 +1,5 @@
 import type { Duplex } from "node:stream";
+import { type FailureCode, failureCodeOf, messageOf } from "../lib/errors";
 import type { ContainerID } from "./container-id";
 import type { PodEvent } from "./event";
 import type { LogOptions } from "./log-options";
@@ -46,6 +47,7 @@ export interface Snapshot {
   agentRunning: boolean;
   /** Why the engine cannot be reached, if so. The pods are then as last seen. */
   engineError?: string;
+  engineErrorCode?: FailureCode;
   /** One for each name, sorted by namespace and name. */
   pods: PodView[];
   services: ServiceView[];
@@ -68,11 +70,22 @@ export interface NodeCondition {
   message: string;
 }
 
+/** Why the engine cannot be used. */
+export interface EngineOutage {
+  error: string;
+  code?: FailureCode;
+}
+
+export function engineOutage(cause: unknown): EngineOutage {
+  const code = failureCodeOf(cause);
+  return { error: messageOf(cause), ...(code && { code }) };
+}
+
 export interface NodeReport {
   node: NodeFacts;
   stateDir: string;
   agent?: { version: string; pid: number; startedAt: number };
-  engine: { version: RuntimeVersion; info: RuntimeInfo } | { error: string };
+  engine: { version: RuntimeVersion; info: RuntimeInfo } | EngineOutage;
   sources: SourceView[];
   conditions: NodeCondition[];
   capacity: ResourceList;
@@ -93,7 +106,7 @@ export interface ContainerRef extends ObjectName {
 /** Finds a pod as it is now, or rejects with a `not-found` Failure that lists the near names. */
 export type PodLocator = (name: ObjectName) => Promise<PodView>;
 
-export interface ProbeTrial {
+export interface ProbeOnceResult {
   outcome: ProbeOutcome;
   /** The likely mistake behind a failure, in plain words. */
   hint?: string;
@@ -116,7 +129,7 @@ export interface NodeView {
   /** Connects to a port of whichever pod has this name now. Half-close works. */
   connect(pod: ObjectName, port: number, signal: AbortSignal): Promise<Duplex>;
   /** Runs a probe once. It counts toward no threshold. */
-  probe(target: ContainerRef, probe: Probe): Promise<ProbeTrial>;
+  probe(target: ContainerRef, probe: Probe): Promise<ProbeOnceResult>;
 }
 
 /** Where a local view gets its pods from: a running agent's memory, or the store and the engine. */

@@ -1,6 +1,7 @@
 import { type Clock, MINUTE, SECOND, sleep } from "../lib/clock";
-import { isFailure, messageOf } from "../lib/errors";
+import { isFailure } from "../lib/errors";
 import type { ContainerSummary, Runtime } from "../model/runtime";
+import { type EngineOutage, engineOutage } from "../model/view";
 
 const RELIST_MS = SECOND;
 /** While events flow, relisting only catches the ones that were lost. */
@@ -20,7 +21,7 @@ export interface PlegListener {
 
 /** The pod lifecycle event generator. The engine's events make it fast; relisting and diffing make it true. */
 export class Pleg {
-  #errors: { ping?: string; list?: string } = {};
+  #errors: { ping?: EngineOutage; list?: EngineOutage } = {};
   #listedAt = 0;
   #streaming = false;
   #states = new Map<string, string>();
@@ -34,8 +35,12 @@ export class Pleg {
   ) {}
 
   /** Why the engine counts as away, if it does. */
-  get error(): string | undefined {
+  get outage(): EngineOutage | undefined {
     return this.#errors.ping ?? this.#errors.list;
+  }
+
+  get error(): string | undefined {
+    return this.outage?.error;
   }
 
   start(listed: ContainerSummary[]): void {
@@ -56,7 +61,7 @@ export class Pleg {
     for (;;) {
       await sleep(this.clock, PING_MS, signal);
       if (signal.aborted) return;
-      const ping = await this.runtime.ping().then(() => undefined, messageOf);
+      const ping = await this.runtime.ping().then(() => undefined, engineOutage);
       this.#setErrors({ ...this.#errors, ping });
     }
   }
@@ -100,11 +105,11 @@ export class Pleg {
       this.#setErrors({});
     } catch (error) {
       const away = isFailure(error, "no-engine") || this.clock.now() - this.#listedAt >= LIST_PATIENCE_MS;
-      if (away) this.#setErrors({ ...this.#errors, list: messageOf(error) });
+      if (away) this.#setErrors({ ...this.#errors, list: engineOutage(error) });
     }
   }
 
-  #setErrors(errors: { ping?: string; list?: string }): void {
+  #setErrors(errors: { ping?: EngineOutage; list?: EngineOutage }): void {
     const wasAway = this.error !== undefined;
     this.#errors = errors;
     if (wasAway !== (this.error !== undefined) && !this.#stop.signal.aborted) this.listener.onEngine(this.error);

@@ -1,15 +1,14 @@
-import { messageOf } from "../lib/errors";
 import type { Runtime } from "../model/runtime";
-import type { NodeCondition, NodeReport } from "../model/view";
+import { type EngineOutage, engineOutage, type NodeCondition, type NodeReport } from "../model/view";
 
 /** Adds the engine's own account to a description of the node, and what that means for its readiness. */
 export async function withEngineReport<Description extends Pick<NodeReport, "agent" | "conditions">>(
   description: Description,
   runtime: Pick<Runtime, "version" | "info">,
-  knownError: string | undefined,
+  knownOutage: EngineOutage | undefined,
 ): Promise<Description & Pick<NodeReport, "engine">> {
   // An engine that is known to be frozen is not waited for again.
-  const engine = knownError ? { error: knownError } : await engineReport(runtime);
+  const engine = knownOutage ?? (await engineReport(runtime));
   const conditions = description.conditions.map((one) =>
     one.type === "Ready" ? { ...one, ...outage(description, engine) } : one,
   );
@@ -17,10 +16,7 @@ export async function withEngineReport<Description extends Pick<NodeReport, "age
 }
 
 export function engineReport(runtime: Pick<Runtime, "version" | "info">): Promise<NodeReport["engine"]> {
-  return Promise.all([runtime.version(), runtime.info()]).then(
-    ([version, info]) => ({ version, info }),
-    (error) => ({ error: messageOf(error) }),
-  );
+  return Promise.all([runtime.version(), runtime.info()]).then(([version, info]) => ({ version, info }), engineOutage);
 }
 
 /** What keeps the node from being ready, whatever its pressure checks say. */

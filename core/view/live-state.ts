@@ -8,23 +8,23 @@ import type { WorkerDeps } from "../pods/worker-context";
 import type { Sources } from "../sources/sources";
 import { type Presenter, presentNode, presentPod } from "./snapshot";
 
-interface Parts extends Pick<WorkerDeps, "node" | "policy" | "records" | "probeResults"> {
+interface LiveStateDeps extends Pick<WorkerDeps, "node" | "policy" | "records" | "probeResults"> {
   resident: boolean;
   store: Pick<Store, "events">;
   sources: Sources;
   pods: PodManager;
-  pleg: Pick<Pleg, "error">;
+  pleg: Pick<Pleg, "outage">;
   /** Anything that a snapshot shows may have changed. */
   changes: Notifier;
 }
 
 /** The pods as a running agent has them in memory. */
-export function liveState(parts: Parts): Omit<NodeState, "describe"> {
-  const { records, sources, pods } = parts;
+export function liveState(deps: LiveStateDeps): Omit<NodeState, "describe"> {
+  const { records, sources, pods } = deps;
   const presenter: Presenter = {
-    nodeName: parts.node.name,
-    policy: parts.policy,
-    live: (uid) => ({ probes: parts.probeResults.states(uid), pulls: pods.pullsOf(uid) }),
+    nodeName: deps.node.name,
+    policy: deps.policy,
+    live: (uid) => ({ probes: deps.probeResults.states(uid), pulls: pods.pullsOf(uid) }),
   };
   const snapshot = (): Snapshot => {
     const contents = {
@@ -33,14 +33,15 @@ export function liveState(parts: Parts): Omit<NodeState, "describe"> {
       problems: sources.problems(),
       orphans: pods.orphans,
     };
-    return { agentRunning: parts.resident, engineError: parts.pleg.error, ...presentNode(contents, presenter) };
+    const { error: engineError, code: engineErrorCode } = deps.pleg.outage ?? {};
+    return { agentRunning: deps.resident, engineError, engineErrorCode, ...presentNode(contents, presenter) };
   };
   return {
     snapshot: async () => snapshot(),
     async *watch(signal) {
-      for await (const _ of parts.changes.ticks(signal)) yield snapshot();
+      for await (const _ of deps.changes.ticks(signal)) yield snapshot();
     },
-    events: async (uid) => parts.store.events(uid),
+    events: async (uid) => deps.store.events(uid),
     async pod(name) {
       const named = namedPod(records.named(name));
       return named && presentPod(named, presenter);

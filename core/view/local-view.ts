@@ -5,7 +5,7 @@ import type { Runtime } from "../model/runtime";
 import type { NodeReport, NodeState, NodeView, PodLocator } from "../model/view";
 import { withEngineReport } from "./engine-report";
 import { containerLogs } from "./logs";
-import { probeTrial } from "./probe";
+import { probeOnce } from "./probe";
 import { containerStreams } from "./streams";
 
 /** The view of a node from a process that talks to its engine itself. */
@@ -25,8 +25,12 @@ export function localView(state: NodeState, runtime: Runtime, clock: Clock): Nod
   };
 
   async function report(): Promise<NodeReport> {
-    const [description, { pods, engineError }] = await Promise.all([state.describe(), state.snapshot()]);
-    return { ...(await withEngineReport(description, runtime, engineError)), podCount: pods.length };
+    const [description, { pods, engineError, engineErrorCode }] = await Promise.all([
+      state.describe(),
+      state.snapshot(),
+    ]);
+    const outage = engineError ? { error: engineError, code: engineErrorCode } : undefined;
+    return { ...(await withEngineReport(description, runtime, outage)), podCount: pods.length };
   }
 
   return {
@@ -35,7 +39,7 @@ export function localView(state: NodeState, runtime: Runtime, clock: Clock): Nod
     events: state.events,
     report,
     logs: containerLogs({ runtime, clock, locate }),
-    probe: probeTrial({ runtime, clock, locate }),
+    probe: probeOnce({ runtime, clock, locate }),
     ...containerStreams({ runtime, locate }),
   };
 }

@@ -12,7 +12,7 @@ const LOOPBACK_ADDRESSES = ["127.0.0.1", "::1"];
 const LOOPBACK_TIMEOUT_MS = 2 * SECOND;
 
 /** Runs a probe once with the agent's own code, and looks for the mistake behind a failure. It records nothing. */
-export function probeTrial({ locate, ...tools }: HandlerDeps & { locate: PodLocator }): NodeView["probe"] {
+export function probeOnce({ locate, ...tools }: HandlerDeps & { locate: PodLocator }): NodeView["probe"] {
   return async ({ container, ...pod }, probe) => {
     const target = targetIn(await locate(pod), container);
     const run = await runProbe(tools, probe, target);

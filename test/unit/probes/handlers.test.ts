@@ -9,7 +9,7 @@ import type { Container, LifecycleHandler, Probe } from "../../../core/model/pod
 import type { PodView } from "../../../core/model/view";
 import { runHook } from "../../../core/probes/hooks";
 import { runProbe } from "../../../core/probes/run-probe";
-import { probeTrial } from "../../../core/view/probe";
+import { probeOnce } from "../../../core/view/probe";
 import { eventually } from "../../support/eventually";
 import { FakeClock, settle } from "../../support/fake-clock";
 import { FakeRuntime } from "../../support/fake-runtime";
@@ -378,7 +378,7 @@ describe("a trial", () => {
       spec: { containers: [target.container] },
       status: { podIP, containerStatuses: [status] },
     };
-    const trial = probeTrial({ runtime, clock, locate: async () => ({ pod, sandbox: target.sandbox }) as PodView });
+    const trial = probeOnce({ runtime, clock, locate: async () => ({ pod, sandbox: target.sandbox }) as PodView });
     return (probe: Probe, container = "app") => trial({ namespace: "default", name: "web", container }, probe);
   }
 
