@@ -55,3 +55,17 @@ test.each([
   const users = imports.filter(({ file, target }) => target === library && !file.startsWith("scripts/"));
   expect([...new Set(users.map(({ file }) => folderOf(file)))]).toEqual([folder]);
 });
+
+test("no files import each other in a circle, even for types alone", () => {
+  const importsOf = Map.groupBy(imports, ({ file }) => file);
+  const circles: string[] = [];
+  const visited = new Set();
+  const visit = (file, path) => {
+    if (path.includes(file)) circles.push([...path.slice(path.indexOf(file)), file].join(" > "));
+    if (visited.has(file)) return;
+    visited.add(file);
+    for (const { target } of importsOf.get(file) ?? []) visit(`${target}.ts`, [...path, file]);
+  };
+  for (const file of importsOf.keys()) visit(file, []);
+  expect(circles).toEqual([]);
+});
