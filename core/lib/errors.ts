@@ -4,11 +4,13 @@
  */
 export type FailureKind = "failed" | "not-found" | "usage" | "no-engine";
 
+const FAILURE_CODES = ["engine-denied", "engine-too-old"] as const;
+
 /**
- * Tells one cause from others of its kind.
- * An error response carries only kind and message, so a report has a field for it.
+ * Tells one cause from others of its kind. An error response carries only kind and message, so a report has a field
+ * for it.
  */
-export type FailureCode = "engine-denied" | "engine-too-old";
+export type FailureCode = (typeof FAILURE_CODES)[number];
 
 export interface FailureOptions extends ErrorOptions {
   code?: FailureCode;
@@ -46,12 +48,12 @@ export function messageOf(error: unknown): string {
 }
 
 export function failureCodeOf(error: unknown): FailureCode | undefined {
-  return error instanceof Failure ? error.code : undefined;
+  return error instanceof Failure ? FAILURE_CODES.find((code) => code === error.code) : undefined;
 }
 
-/** The `ENOENT`-style code of a system error. A Failure has none. */
+/** The `ENOENT`-style code of a system error, which a Failure may have too. Never a FailureCode. */
 export function codeOf(error: unknown): string | undefined {
-  if (error instanceof Failure) return undefined;
+  if (failureCodeOf(error)) return undefined;
   const code = typeof error === "object" && error !== null && "code" in error ? error.code : undefined;
   return typeof code === "string" ? code : undefined;
 }
