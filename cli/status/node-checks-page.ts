@@ -1,14 +1,14 @@
 import { readdirSync } from "node:fs";
 import { offlineView } from "../../core/agent/offline-view";
-import { createDockerRuntime } from "../../core/docker/runtime";
+import { openRuntime } from "../../core/agent/runtime";
 import { agentSocket, stateFolderPath } from "../../core/host/state-folder";
-import { systemClock } from "../../core/lib/clock";
 import { codeOf, isFailure, messageOf } from "../../core/lib/errors";
 import { printable } from "../../core/lib/text";
 import { DEFAULT_POLICY } from "../../core/model/policy";
-import { engineOutage, type NodeReport } from "../../core/model/view";
+import type { NodeReport } from "../../core/model/view";
 import { connectAgent } from "../../core/server/client/client";
 import { readStore } from "../../core/store/sqlite-store";
+import { engineReport } from "../../core/view/engine-report";
 import type { CommonFlags } from "../flags/common";
 import { type Paint, painterFor } from "../output";
 import { printPage } from "./displays";
@@ -72,14 +72,9 @@ function readSettings(stateDir: string): CheckInputs["settings"] {
   }
 }
 
-async function askEngine(host: string | undefined): Promise<NodeReport["engine"]> {
+function askEngine(dockerHost: string | undefined): Promise<NodeReport["engine"]> {
   // Neither question is about containers, so no owner is needed.
-  const runtime = createDockerRuntime({ host, owner: "", clock: systemClock });
-  try {
-    return { version: await runtime.version(), info: await runtime.info() };
-  } catch (error) {
-    return engineOutage(error);
-  }
+  return engineReport(openRuntime({ dockerHost, owner: "" }));
 }
 
 function describeChecks(checks: Check[], paint: Paint): string[] {
