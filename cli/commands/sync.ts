@@ -94,7 +94,7 @@ export default defineSubcommand({
       first ??= result;
       const awaited = first.changes.filter(({ kind, action }) => kind === "Pod" && action !== "absent");
       const dependenciesChanged = first.changes.some(({ action }) => action !== "unchanged");
-      const results = await waitForPods(session, awaited, { goal: flags.wait, dependenciesChanged }, progress);
+      const results = await waitForPods(session, awaited, { request, goal: flags.wait, dependenciesChanged }, progress);
       // An agent has taken over, and the sync begins again with it.
       if (session.signal.aborted && !signal.aborted) return undefined;
       const succeeded = await conclude(flags, session, results, cutShort());
@@ -162,13 +162,17 @@ async function conclude(
   cutShort: string,
 ): Promise<boolean> {
   const namespace = namespaceOf(flags);
-  const missed = results.filter(({ goalState }) => goalState === "failed" || goalState === "waiting");
+  const missed = results.filter(({ goalState }) => goalState !== "reached" && goalState !== "unproven");
   for (const result of results)
     if (!missed.includes(result)) resultLine(flags, describeSuccess(result, namespace, flags.wait));
   const successors =
     missed.length > 0 ? (await node.snapshot()).pods.map(({ successor }) => successor?.pod.metadata.uid) : [];
   for (const result of missed) {
     const { change, goalState } = result;
+    if (goalState === "superseded") {
+      complain("error", `${subjectOf(change, namespace)} was replaced or deleted by a later change`);
+      continue;
+    }
     const trouble =
       goalState === "failed" ? "failed" : `was not ${change.action === "delete" ? "gone" : flags.wait} ${cutShort}`;
     const replacing = change.uid !== undefined && successors.includes(change.uid);

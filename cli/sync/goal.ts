@@ -12,8 +12,11 @@ import type { PodView, Snapshot } from "../../core/model/view";
 export const GOALS = ["started", "ready", "completed"] as const;
 export type Goal = (typeof GOALS)[number];
 
-/** `unproven`: it has reached the goal, but with no probe to vouch for it, it may be about to crash. */
-export type GoalState = "waiting" | "unproven" | "reached" | "failed";
+/**
+ * `unproven`: it has reached the goal, but with no probe to vouch for it, it may be about to crash.
+ * `superseded`: a later sync has replaced or deleted it.
+ */
+export type GoalState = "waiting" | "unproven" | "reached" | "failed" | "superseded";
 
 /** Waiting cannot mend these. */
 const FATAL_WAITING_REASONS = new Set(["ErrImageNeverPull", "InvalidImageName", "ErrImagePull", "ImagePullBackOff"]);

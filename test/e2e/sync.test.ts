@@ -111,3 +111,20 @@ test.concurrent("syncs that start together all get their pods", async () => {
   );
   expect(await node.containers()).toHaveLength(6);
 });
+
+test("a sync that a later one has superseded ends at once, and says so", async () => {
+  await using node = testNode();
+  const unready = pod("web", { containers: [idle("main", { readinessProbe: { exec: { command: ["false"] } } })] });
+  for (const [args, content] of [
+    [["sync", "-"], pod("web")],
+    [["sync", "--delete", "-"], pod("web")],
+  ]) {
+    const waiting = node.spawn(["sync", "--timeout", "30s", "-"], piped(unready));
+    await waiting.waitFor(/Started container/);
+    expect((await node.cli(args, piped(content))).code).toBe(0);
+    expect(await waiting.result).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("error: pod/web was replaced or deleted by a later change"),
+    });
+  }
+});
