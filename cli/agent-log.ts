@@ -1,7 +1,7 @@
 import { createConsola, type LogObject } from "consola/core";
 import type { LogFields, Logger } from "../core/lib/logger";
 import { printable } from "../core/lib/text";
-import { painterFor } from "./output";
+import { outputs, painterFor } from "./output";
 
 export type LogFormat = "text" | "json";
 
@@ -29,7 +29,7 @@ export function agentLogger(format: LogFormat): Logger {
   const consola = createConsola({
     level: INFO_LEVEL,
     throttle: 0,
-    reporters: [{ log: (entry) => process.stderr.write(`${line(entry)}\n`) }],
+    reporters: [{ log: (entry) => outputs.write(process.stderr, `${line(entry)}\n`) }],
   });
   return {
     info: (message, fields) => consola.info(message, fields),

@@ -1,8 +1,23 @@
+import { SECOND, sleep, systemClock } from "../core/lib/clock";
+
+const SIGNALS = ["SIGINT", "SIGTERM"];
+const READER_PATIENCE_MS = 5 * SECOND;
+
+const interrupted = new AbortController();
+
 /** Aborts on the first Ctrl-C or SIGTERM, so that the command can end in good order. A second one ends it at once. */
 export function interruption(): AbortSignal {
-  const controller = new AbortController();
-  for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => controller.abort());
-  return controller.signal;
+  for (const signal of SIGNALS) process.once(signal, () => interrupted.abort());
+  return interrupted.signal;
+}
+
+/**
+ * How long a command that is done may wait for its readers: for ever, as for a pager, unless it was told to stop. From
+ * here on a signal ends it at once.
+ */
+export function endOfPatience(): Promise<void> {
+  for (const signal of SIGNALS) process.removeAllListeners(signal);
+  return interrupted.signal.aborted ? sleep(systemClock, READER_PATIENCE_MS) : new Promise(() => {});
 }
 
 /** Aborts on Ctrl-C, and when nobody reads the output any more, as after `| head`. */

@@ -5,7 +5,8 @@ import { VERSION } from "../core/lib/version";
 import { type Command, parseInvocation } from "./args/command";
 import { allCommands, COMMANDS, commandIndex } from "./args/command-table";
 import { commonFlags } from "./flags/common";
-import { complain, print, say } from "./output";
+import { endOfPatience } from "./interruption";
+import { complain, outputs, print, say } from "./output";
 
 const EXIT_CODES: Record<FailureKind, number> = { failed: 1, "not-found": 1, usage: 2, "no-engine": 3 };
 
@@ -18,7 +19,7 @@ const FAMILIAR_COMMANDS = new Map([
 
 async function main(args: string[]): Promise<number> {
   if (args[0] === "__complete") {
-    process.stdout.write(await (await import("./completion/complete")).complete(args[1] ?? ""));
+    outputs.write(process.stdout, await (await import("./completion/complete")).complete(args[1] ?? ""));
     return 0;
   }
   const own = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
@@ -60,12 +61,16 @@ function report(error: unknown): number {
   return error instanceof Failure ? EXIT_CODES[error.kind] : EXIT_CODES.failed;
 }
 
-function flushed(stream: NodeJS.WriteStream): Promise<unknown> {
-  return stream.writableLength > 0 ? new Promise((resolve) => stream.write("", resolve)) : Promise.resolve();
+/** Waits for slow readers. A command whose result could not be written has failed. */
+async function finish(exitCode: number): Promise<number> {
+  const lost = await outputs.flush();
+  if (!lost) return exitCode;
+  const failed = report(lost);
+  await outputs.flush();
+  return exitCode || failed;
 }
 
 // A closed output must not end the agent, and commands that stream see it on their own writes.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 const exitCode = await main(process.argv.slice(2)).catch(report);
-await Promise.all([flushed(process.stdout), flushed(process.stderr)]);
-process.exit(exitCode);
+process.exit(await Promise.race([finish(exitCode), endOfPatience().then(() => exitCode)]));

@@ -1,5 +1,6 @@
 import { styleText } from "node:util";
 import { printableLines } from "../core/lib/text";
+import { OutputQueue } from "./output-queue";
 
 export type Style = "red" | "green" | "yellow" | "cyan" | "bold" | "dim";
 export type Paint = (style: Style, text: string) => string;
@@ -10,18 +11,22 @@ export function painterFor(stream: { isTTY?: boolean }, env = process.env): Pain
   return (style, text) => styleText(style, text, { validateStream: false });
 }
 
+/** All text goes through it. Streams of a pod's bytes do not, as they wait for each write. */
+export const outputs = new OutputQueue();
+
 /** A result, on stdout. The caller has made it printable. */
 export function print(text: string): void {
-  process.stdout.write(`${text}\n`);
+  outputs.write(process.stdout, `${text}\n`);
 }
 
 /** A diagnostic, on stderr. */
 export function say(text: string): void {
-  process.stderr.write(`${printableLines(text)}\n`);
+  outputs.write(process.stderr, `${printableLines(text)}\n`);
 }
 
 const LABEL_STYLES = { error: "red", warning: "yellow", note: "cyan" } as const;
 
 export function complain(label: keyof typeof LABEL_STYLES, text: string): void {
-  process.stderr.write(`${painterFor(process.stderr)(LABEL_STYLES[label], `${label}:`)} ${printableLines(text)}\n`);
+  const prefix = painterFor(process.stderr)(LABEL_STYLES[label], `${label}:`);
+  outputs.write(process.stderr, `${prefix} ${printableLines(text)}\n`);
 }

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { complain } from "../cli/output";
+import { complain, outputs } from "../cli/output";
 import { sleep, systemClock } from "../core/lib/clock";
 import { Failure } from "../core/lib/errors";
 
@@ -16,13 +16,13 @@ export function isRoot(): boolean {
 
 /** Ends the process with the tool's exit code, or with the message of its Failure. */
 export async function runTool(main: () => Promise<number>): Promise<never> {
-  try {
-    process.exit(await main());
-  } catch (error) {
+  const exitCode = await main().catch((error) => {
     if (!(error instanceof Failure)) throw error;
     complain("error", error.message);
-    process.exit(error.kind === "no-engine" ? 3 : error.kind === "usage" ? 2 : 1);
-  }
+    return error.kind === "no-engine" ? 3 : error.kind === "usage" ? 2 : 1;
+  });
+  await outputs.flush();
+  process.exit(exitCode);
 }
 
 /** From this call on, Ctrl-C and its kin abort the signal instead of ending the process, so that it can clean up. */

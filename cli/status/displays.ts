@@ -1,5 +1,5 @@
 import { printableLines } from "../../core/lib/text";
-import { complain, type Paint, painterFor, print } from "../output";
+import { complain, outputs, type Paint, painterFor, print } from "../output";
 import { fitTo } from "./fit";
 import type { Notice, Page } from "./page";
 import { type DataFormat, serialize } from "./serialize";
@@ -41,7 +41,7 @@ export function screenDisplay(): Display {
     const all = Bun.wrapAnsi(fitTo(stdout, (lines ?? []).join("\n")), columns, { hard: true, trim: false }).split("\n");
     const fitting = all.length < rows ? all : [...all.slice(0, rows - 2), paint("dim", "… more below")];
     const frame = `${HOME}${fitting.map((line) => `${ERASE_LINE}${line}\n`).join("")}${ERASE_BELOW}`;
-    if (frame !== drawn) stdout.write(frame);
+    if (frame !== drawn) outputs.write(stdout, frame);
     drawn = frame;
   };
   const onResize = (): void => {
@@ -50,14 +50,14 @@ export function screenDisplay(): Display {
   };
   return {
     show(page) {
-      if (!lines) stdout.on("resize", onResize).write(ENTER_SCREEN);
+      if (!lines) outputs.write(stdout.on("resize", onResize), ENTER_SCREEN);
       const text = textOf(page, paint);
       const notices = page.notices.map(({ label, text }) => `${paint("bold", `${label}:`)} ${printableLines(text)}`);
       lines = [...text, ...(text.length > 0 && notices.length > 0 ? [""] : []), ...notices];
       draw();
     },
     close() {
-      if (lines) stdout.off("resize", onResize).write(`${LEAVE_SCREEN}${fitTo(stdout, lines.join("\n"))}\n`);
+      if (lines) outputs.write(stdout.off("resize", onResize), `${LEAVE_SCREEN}${fitTo(stdout, lines.join("\n"))}\n`);
     },
   };
 }
