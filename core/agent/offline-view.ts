@@ -1,3 +1,4 @@
+import { storedSecrets } from "../cluster/objects/stored-secrets";
 import { nodeFacts } from "../host/node-facts";
 import { hostPressureChecks } from "../host/pressure";
 import { type Clock, SECOND, sleep, systemClock } from "../lib/clock";
@@ -6,14 +7,16 @@ import { Notifier } from "../lib/notifier";
 import { fold } from "../lifecycle/fold";
 import { offlineStatus } from "../lifecycle/offline-status";
 import { namedPod } from "../lifecycle/pod-view";
-import { fullName } from "../model/pod";
+import { fullName, type Pod } from "../model/pod";
 import { DEFAULT_POLICY } from "../model/policy";
 import type { PodRecord } from "../model/record";
 import type { Runtime } from "../model/runtime";
+import { traitsOf } from "../model/source-traits";
 import type { Store } from "../model/store";
 import type { NodeState, NodeView, Snapshot } from "../model/view";
 import { type Observer, observeFromList } from "../pods/observe";
 import { podsFromLabels } from "../pods/orphans";
+import { maskSecrets, secretValuesOf } from "../podspec/secret-mask";
 import { Catalog } from "../sources/catalog";
 import { sourceViews } from "../sources/source-views";
 import { describeResources } from "../stats/node-conditions";
@@ -54,11 +57,19 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
   };
   const catalogOf = (store: Store): Catalog => new Catalog(store, () => false);
 
+  const mask = (pod: Pod, text: string): string =>
+    read((store) => {
+      const record = store.records().find((one) => one.pod.metadata.uid === pod.metadata.uid);
+      const ofCluster = record && traitsOf(record).objects === "cluster";
+      return maskSecrets(text, secretValuesOf(pod, ofCluster ? storedSecrets(store, pod) : catalogOf(store)));
+    });
+
   async function refresh(records: PodRecord[], podUid?: string) {
     const summaries = await runtime.list(podUid);
     const byPod = Map.groupBy(summaries, (summary) => summary.identity.podUid);
     const current = records.map(async (record) => {
-      const observed = await observeFromList(observer, record, byPod.get(record.pod.metadata.uid) ?? []);
+      const listed = byPod.get(record.pod.metadata.uid) ?? [];
+      const observed = await observeFromList(observer, record, listed, (text) => mask(record.pod, text));
       return offlineStatus(fold(record, observed, clock.now()), observed, clock.now(), presenter.policy);
     });
     const known = new Set(records.map(({ pod }) => pod.metadata.uid));
@@ -91,6 +102,7 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
     snapshot,
     watch: (signal) => watchByPolling(snapshot, runtime, clock, signal),
     events: async (uid) => read((store) => store.events(uid)),
+    maskSecrets: mask,
     async pod(name) {
       const records = read((store) => store.records()).filter(({ pod }) => fullName(pod.metadata) === fullName(name));
       const named = namedPod(

@@ -8,6 +8,7 @@ import type { ObjectLookup } from "../model/manifest";
 import { type Container, type Pod, pullPolicyOf } from "../model/pod";
 import { SetupError } from "../model/pod-setup";
 import type { ImageDetails, PullProgress, Runtime } from "../model/runtime";
+import { HIDDEN } from "../podspec/secret-mask";
 import { dockerConfigLogins } from "./docker-config";
 import { type Login, matchingLogins } from "./keyring";
 import { readPullSecrets } from "./pull-secrets";
@@ -139,7 +140,7 @@ function withoutSecrets(message: string, login: Login | undefined): string {
   const { username = "", password, identityToken } = login?.credentials ?? {};
   const basicAuth = password && Buffer.from(`${username}:${password}`).toString("base64");
   return [basicAuth, identityToken, password].reduce<string>(
-    (text, secret) => (secret ? text.replaceAll(secret, "[hidden]") : text),
+    (text, secret) => (secret ? text.replaceAll(secret, HIDDEN) : text),
     message,
   );
 }

@@ -78,6 +78,7 @@ export interface ContainerConfig {
   identity: ContainerIdentity;
   sandbox: ContainerID;
   namespaces: Namespaces;
+  /** The ID of the image that was checked: its tag may have moved since. */
   image: string;
   /** Replaces the image's entrypoint, and drops its default arguments. */
   command?: string[];

@@ -135,5 +135,7 @@ export interface NodeView {
 /** Where a local view gets its pods from: a running agent's memory, or the store and the engine. */
 export interface NodeState extends Pick<NodeView, "snapshot" | "watch" | "events"> {
   pod(name: ObjectName): Promise<PodView | undefined>;
+  /** Hides a pod's Secret values in a text. */
+  maskSecrets(pod: Pod, text: string): string;
   describe(): Promise<Omit<NodeReport, "engine" | "podCount">>;
 }

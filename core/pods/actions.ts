@@ -7,6 +7,7 @@ import type { Container } from "../model/pod";
 import { SetupError, type WaitingReason } from "../model/pod-setup";
 import { containerRecord, withContainer, withInstance } from "../model/record";
 import type { PodFiles } from "./pod-files";
+import type { PodSecrets } from "./pod-secrets";
 import type { PodHandle, WorkerDeps } from "./worker-context";
 
 /** The run that is being created, and the two whose containers are kept until it has started. */
@@ -15,12 +16,13 @@ const RUNS_WITH_FILES = 3;
 export interface ActionContext {
   pod: PodHandle;
   files: PodFiles;
+  secrets: Pick<PodSecrets, "giveTo">;
   deps: Pick<WorkerDeps, "runtime" | "setup" | "records" | "clock">;
 }
 
 /** Carries out one action. A failure to create or start is recorded in the pod; any other rejects. */
 export async function runAction(action: Action, context: ActionContext): Promise<void> {
-  const { pod, files, deps } = context;
+  const { pod, files, secrets, deps } = context;
   const { runtime, setup, records, clock } = deps;
   switch (action.kind) {
     case "create-sandbox":
@@ -35,7 +37,9 @@ export async function runAction(action: Action, context: ActionContext): Promise
         // A run's files go with its container, unless a prune took that or its removal got no answer.
         const attempt = identity.attempt - RUNS_WITH_FILES;
         if (attempt >= 0) await setup.forget({ ...identity, attempt }).catch(() => {});
-        await runtime.createContainer(await setup.containerConfig(await files.refresh(), container, identity, image));
+        const config = await setup.containerConfig(await files.refresh(), container, identity, image);
+        secrets.giveTo(container.name);
+        await runtime.createContainer(config);
         pod.event({
           type: "Normal",
           reason: "Created",
@@ -77,16 +81,20 @@ export async function runAction(action: Action, context: ActionContext): Promise
 }
 
 /** An engine that is away or slow says nothing about the pod, and the call may still have worked. */
-function waitingReasonFrom(error: unknown, reason: string, prefix = ""): WaitingReason {
+function waitingReasonFrom(error: unknown, reason: string, explain: (text: string) => string): WaitingReason {
   if (isFailure(error, "no-engine") || error instanceof TimeoutError) throw error;
-  return error instanceof SetupError ? error : { reason, message: prefix + messageOf(error) };
+  return error instanceof SetupError ? error : { reason, message: explain(messageOf(error)) };
 }
 
 async function sandboxStep({ pod, deps }: ActionContext, step: () => Promise<void>): Promise<void> {
   try {
     await step();
   } catch (error) {
-    const waitingReason = waitingReasonFrom(error, "ContainerCreating", "Failed to create pod sandbox: ");
+    const waitingReason = waitingReasonFrom(
+      error,
+      "ContainerCreating",
+      (text) => `Failed to create pod sandbox: ${text}`,
+    );
     const now = deps.clock.now();
     pod.update((record) => ({
       ...record,
@@ -104,7 +112,7 @@ async function launchStep(
   try {
     await step();
   } catch (error) {
-    const waitingReason = waitingReasonFrom(error, reason);
+    const waitingReason = waitingReasonFrom(error, reason, pod.mask);
     // Its image or its container was removed meanwhile: no fault of the pod, so begin again at once.
     const vanished = isFailure(error, "not-found");
     pod.update((record) => {
@@ -113,7 +121,8 @@ async function launchStep(
       return withContainer(record, name, {
         setback: { ...setback, retryAt },
         launching: undefined,
-        ...(vanished && { image: undefined }),
+        // The image may be at fault, and be mended by the next try.
+        image: undefined,
       });
     });
   }

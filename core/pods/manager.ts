@@ -5,6 +5,7 @@ import { fullName, type ObjectName, type Pod } from "../model/pod";
 import { type DesiredPod, hasEverRun, hasStopped, holdsName, newRecord, type PodRecord } from "../model/record";
 import type { PullProgress } from "../model/runtime";
 import { traitsOf } from "../model/source-traits";
+import { HIDDEN } from "../podspec/secret-mask";
 import type { RecordChange } from "../store/pod-records";
 import { type NodeContextDeps, nodeContextOf } from "./node-context";
 import type { Orphan } from "./orphans";
@@ -87,6 +88,11 @@ export class PodManager {
 
   pullsOf(uid: string): Record<string, PullProgress> {
     return this.#workers.get(uid)?.pulls ?? {};
+  }
+
+  /** Hides a pod's Secret values in a text that it, or the engine, wrote. */
+  maskSecrets(uid: string, text: string): string {
+    return this.#workers.get(uid)?.mask(text) ?? HIDDEN;
   }
 
   wake(uid: string): void {

@@ -5,6 +5,7 @@ import { allContainers } from "../model/pod";
 import type { PodSetup } from "../model/pod-setup";
 import { containerRecord, type ObservedContainer, type PodRecord } from "../model/record";
 import type { ContainerDetails, ContainerSummary, Runtime } from "../model/runtime";
+import type { Mask } from "../podspec/secret-mask";
 
 // The kubelet's bounds for a termination message taken from the log.
 const LOG_MESSAGE_LINES = 80;
@@ -18,14 +19,14 @@ export interface Observer {
 }
 
 /** Looks at one pod's containers afresh. A failure is an error, never "no containers". */
-export async function observe(observer: Observer, record: PodRecord): Promise<ObservedContainer[]> {
+export async function observe(observer: Observer, record: PodRecord, mask: Mask): Promise<ObservedContainer[]> {
   const needsDetails = (summary: ContainerSummary): boolean =>
     summary.state !== "exited" || !isRecorded(record, summary);
   const summaries = await observer.runtime.list(record.pod.metadata.uid);
-  const observed = await inspectAll(observer, record, summaries, needsDetails);
+  const observed = await inspectAll(observer, record, summaries, needsDetails, mask);
   if (observed.length === summaries.length) return observed;
   // A prune came in between, and half a picture misleads: an exit may be there without the sandbox that explains it.
-  return inspectAll(observer, record, await observer.runtime.list(record.pod.metadata.uid), needsDetails);
+  return inspectAll(observer, record, await observer.runtime.list(record.pod.metadata.uid), needsDetails, mask);
 }
 
 /** Like `observe` from a list at hand, and cheaper: it takes the list's word for what has not changed. */
@@ -33,8 +34,9 @@ export function observeFromList(
   observer: Observer,
   record: PodRecord,
   summaries: ContainerSummary[],
+  mask: Mask,
 ): Promise<ObservedContainer[]> {
-  return inspectAll(observer, record, summaries, (summary) => !isRecorded(record, summary));
+  return inspectAll(observer, record, summaries, (summary) => !isRecorded(record, summary), mask);
 }
 
 function isRecorded(record: PodRecord, { id, identity, state }: ContainerSummary): boolean {
@@ -50,13 +52,16 @@ async function inspectAll(
   record: PodRecord,
   summaries: ContainerSummary[],
   needsDetails: (summary: ContainerSummary) => boolean,
+  mask: Mask,
 ): Promise<ObservedContainer[]> {
   const inspect = async (summary: ContainerSummary): Promise<ObservedContainer | undefined> => {
     if (!needsDetails(summary)) return summary;
     const details = await observer.runtime.inspect(summary.id);
     if (!details) return undefined;
-    const terminationMessage = await terminationMessageOf(observer, record, details);
-    return { ...summary, state: details.state, details, terminationMessage };
+    const message = await terminationMessageOf(observer, record, details);
+    const { exit } = details;
+    const masked = exit?.startError ? { ...details, exit: { ...exit, startError: mask(exit.startError) } } : details;
+    return { ...summary, state: details.state, details: masked, terminationMessage: message && mask(message) };
   };
   const isSandbox = ({ identity }: ContainerSummary): boolean => identity.container === SANDBOX_NAME;
   const containers = await Promise.all(summaries.filter((summary) => !isSandbox(summary)).map(inspect));

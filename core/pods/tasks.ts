@@ -99,7 +99,8 @@ export class Tasks {
   async #runHook({ kind, container, id }: HookTask, signal: AbortSignal): Promise<Change> {
     const handler = container.lifecycle?.[kind];
     const target = handlerTarget(this.pod.record, container, this.deps.node.ip);
-    const problem = handler && target ? await runHook(this.deps, handler, target, signal) : undefined;
+    const tools = { runtime: this.deps.runtime, clock: this.deps.clock, mask: this.pod.mask };
+    const problem = handler && target ? await runHook(tools, handler, target, signal) : undefined;
     if (problem !== undefined && !signal.aborted) {
       const hook = kind === "postStart" ? "PostStartHook" : "PreStopHook";
       this.pod.event({

@@ -9,6 +9,7 @@ import type { HostEntry, PodSetup, WaitingReason } from "../model/pod-setup";
 import type { Policy } from "../model/policy";
 import type { PodRecord } from "../model/record";
 import type { Runtime } from "../model/runtime";
+import type { Mask } from "../podspec/secret-mask";
 import type { ProbeManager } from "../probes/manager";
 import type { ProbeResults } from "../probes/results";
 import type { Metrics } from "../stats/metrics";
@@ -51,6 +52,8 @@ export interface NodeContext {
 export interface PodHandle {
   readonly record: PodRecord;
   readonly objects: ObjectLookup;
+  /** For every text that a container or the engine wrote. */
+  readonly mask: Mask;
   /** Stores a change to the record and wakes the worker. */
   update(change: (record: PodRecord) => PodRecord): void;
   event(note: EventNote): void;

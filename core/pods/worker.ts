@@ -18,6 +18,7 @@ import { ActionThrottle } from "./action-throttle";
 import { runAction } from "./actions";
 import { observe } from "./observe";
 import { PodFiles } from "./pod-files";
+import { PodSecrets } from "./pod-secrets";
 import { Tasks } from "./tasks";
 import type { NodeContext, PodHandle, WorkerDeps } from "./worker-context";
 
@@ -31,6 +32,8 @@ const RESYNC_JITTER = 0.1;
 export class PodWorker implements PodHandle {
   #record: PodRecord;
   readonly #files: PodFiles;
+  readonly #secrets = new PodSecrets(this);
+  readonly mask = this.#secrets.mask;
   readonly #tasks: Tasks;
   readonly #throttle = new ActionThrottle();
   #dirty = false;
@@ -149,9 +152,10 @@ export class PodWorker implements PodHandle {
   async #pass(): Promise<boolean> {
     const { clock, policy, node, probes, probeResults, records } = this.deps;
     const { uid } = this.#record.pod.metadata;
+    this.#secrets.adopt();
     const waitingReason = await this.#preflight();
     await this.#noticeNewImages();
-    const observed = await observe(this.deps, this.#record);
+    const observed = await observe(this.deps, this.#record, this.mask);
     if (this.#ended) return true;
 
     // Nothing is awaited from here to the plan, so it sees the record that was stored.
@@ -192,7 +196,7 @@ export class PodWorker implements PodHandle {
     if (this.#ended) return true;
     let succeeded = false;
     try {
-      await runAction(action, { pod: this, files: this.#files, deps: this.deps });
+      await runAction(action, { pod: this, files: this.#files, secrets: this.#secrets, deps: this.deps });
       succeeded = true;
       this.#dirty = true;
     } catch (error) {
@@ -208,7 +212,7 @@ export class PodWorker implements PodHandle {
     try {
       if (!this.#observed) {
         // The stored sandbox may be long gone.
-        const observed = await observe(this.deps, this.#record);
+        const observed = await observe(this.deps, this.#record, this.mask);
         if (this.#ended) return;
         this.#publish(fold(this.#record, observed, this.deps.clock.now()));
         this.#observed = true;
@@ -256,7 +260,7 @@ export class PodWorker implements PodHandle {
     if (this.#ended) return;
     // An engine that is away is reported once for the node, and its return wakes every worker.
     if (!isFailure(error, "no-engine") && !(error instanceof SetupError)) {
-      this.event({ type: "Warning", reason: "FailedSync", message: prefix + messageOf(error) });
+      this.event({ type: "Warning", reason: "FailedSync", message: prefix + this.mask(messageOf(error)) });
     }
     this.#wakeAt(this.deps.clock.now() + RETRY_MS);
   }

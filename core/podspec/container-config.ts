@@ -10,7 +10,7 @@ export function containerConfigOf(
   context: RunningPodContext,
   container: Container,
   identity: ContainerIdentity,
-  facts: SecurityFacts & { mounts: Mount[] },
+  facts: SecurityFacts & { imageID: string; mounts: Mount[] },
 ): ContainerConfig {
   const { pod, node, sandbox } = context;
   // The engine adds HOSTNAME, beneath the image's variables and these, just as a cluster's runtime does.
@@ -21,7 +21,7 @@ export function containerConfigOf(
     identity,
     sandbox: sandbox.id,
     namespaces: namespacesOf(pod),
-    image: container.image ?? "",
+    image: facts.imageID,
     command: expanded(container.command),
     args: expanded(container.args),
     env: [...environment],

@@ -4,6 +4,7 @@ import { isFailure, messageOf } from "../lib/errors";
 import { truncate } from "../lib/text";
 import type { LifecycleHandler } from "../model/pod";
 import type { HandlerTarget } from "../model/probe";
+import type { Mask } from "../podspec/secret-mask";
 import { type HandlerDeps, HOOK_USER_AGENT, MAX_KEPT_CHARACTERS } from "./handler";
 import { httpGet } from "./http";
 import { NotTls } from "./http-exchange";
@@ -15,7 +16,7 @@ const INTERRUPTED = "the hook was stopped before it finished";
  * signal. It rejects only when the engine is away, which is no fault of the hook.
  */
 export async function runHook(
-  tools: HandlerDeps,
+  tools: HandlerDeps & { mask: Mask },
   handler: LifecycleHandler,
   target: HandlerTarget,
   signal: AbortSignal,
@@ -29,7 +30,7 @@ export async function runHook(
     return signal.aborted ? INTERRUPTED : undefined;
   } catch (error) {
     if (isFailure(error, "no-engine")) throw error;
-    return truncate(messageOf(error), MAX_KEPT_CHARACTERS);
+    return truncate(tools.mask(messageOf(error)), MAX_KEPT_CHARACTERS);
   } finally {
     signal.removeEventListener("abort", onAbort);
   }

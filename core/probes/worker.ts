@@ -10,6 +10,7 @@ import { type ProbeRun, runProbe } from "./run-probe";
 
 export interface ProbeOptions extends HandlerDeps {
   results: ProbeResults;
+  maskSecrets(podUid: string, text: string): string;
   onEvent(podUid: string, note: EventNote): void;
   onOutcome(type: ProbeType, outcome: ProbeOutcome): void;
 }
@@ -70,7 +71,8 @@ export class ProbeWorker {
 
   #count({ result, output, at, durationMs, suspect }: ProbeRun): void {
     const { successThreshold, failureThreshold } = probeSettings(this.probe);
-    const last = { result, output: truncate(output.trim(), MAX_KEPT_CHARACTERS), at, durationMs };
+    const masked = this.options.maskSecrets(this.podUid, output.trim());
+    const last = { result, output: truncate(masked, MAX_KEPT_CHARACTERS), at, durationMs };
     const streak = this.#streaks[result] + 1;
     // An error is ignored: it does not interrupt a run of successes or failures.
     if (result !== "error") Object.assign(this.#streaks, { success: 0, failure: 0, error: 0 });

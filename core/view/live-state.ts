@@ -42,6 +42,7 @@ export function liveState(deps: LiveStateDeps): Omit<NodeState, "describe"> {
       for await (const _ of deps.changes.ticks(signal)) yield snapshot();
     },
     events: async (uid) => deps.store.events(uid),
+    maskSecrets: ({ metadata }, text) => pods.maskSecrets(metadata.uid, text),
     async pod(name) {
       const named = namedPod(records.named(name));
       return named && presentPod(named, presenter);

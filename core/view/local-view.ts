@@ -39,7 +39,7 @@ export function localView(state: NodeState, runtime: Runtime, clock: Clock): Nod
     events: state.events,
     report,
     logs: containerLogs({ runtime, clock, locate }),
-    probe: probeOnce({ runtime, clock, locate }),
+    probe: probeOnce({ runtime, clock, locate, maskSecrets: state.maskSecrets }),
     ...containerStreams({ runtime, locate }),
   };
 }

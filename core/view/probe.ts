@@ -3,7 +3,7 @@ import { Failure } from "../lib/errors";
 import { parseContainerID } from "../model/container-id";
 import { allContainerStatuses, containerNamed, type Probe } from "../model/pod";
 import type { HandlerTarget } from "../model/probe";
-import type { NodeView, PodLocator, PodView } from "../model/view";
+import type { NodeState, NodeView, PodLocator, PodView } from "../model/view";
 import { withConnection } from "../probes/connection";
 import type { HandlerDeps, ProbeResult } from "../probes/handler";
 import { addressOf, runProbe } from "../probes/run-probe";
@@ -11,13 +11,18 @@ import { addressOf, runProbe } from "../probes/run-probe";
 const LOOPBACK_ADDRESSES = ["127.0.0.1", "::1"];
 const LOOPBACK_TIMEOUT_MS = 2 * SECOND;
 
+interface ProbeOnceDeps extends HandlerDeps, Pick<NodeState, "maskSecrets"> {
+  locate: PodLocator;
+}
+
 /** Runs a probe once with the agent's own code, and looks for the mistake behind a failure. It records nothing. */
-export function probeOnce({ locate, ...tools }: HandlerDeps & { locate: PodLocator }): NodeView["probe"] {
+export function probeOnce({ locate, maskSecrets, ...tools }: ProbeOnceDeps): NodeView["probe"] {
   return async ({ container, ...pod }, probe) => {
-    const target = targetIn(await locate(pod), container);
+    const view = await locate(pod);
+    const target = targetIn(view, container);
     const run = await runProbe(tools, probe, target);
     const { result, at, durationMs } = run;
-    const output = [run.output, run.body].filter(Boolean).join("\n").trim();
+    const output = maskSecrets(view.pod, [run.output, run.body].filter(Boolean).join("\n").trim());
     const hint = result === "success" ? undefined : await hintFor(tools, probe, target, run);
     return { outcome: { result, output, at, durationMs }, ...(hint && { hint }) };
   };

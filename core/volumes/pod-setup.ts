@@ -76,6 +76,7 @@ export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup
 
     async containerConfig(context, container, identity, image) {
       return containerConfigOf(context, container, identity, {
+        imageID: image.id,
         imageUser: image.user,
         seccompProfile: readSeccompProfile(context.pod, container),
         mounts: await prepareMounts(filesContextOf(context), container, identity),

@@ -54,7 +54,7 @@ function bench(open: (host: string, port: number) => Promise<Duplex> = openSocke
     return connection;
   });
   const target = { container: { name: "app", ...more }, id, sandbox, podIP: POD_IP };
-  const tools = { runtime, clock };
+  const tools = { runtime, clock, mask: (text) => text };
   return {
     ...tools,
     target,
@@ -378,7 +378,12 @@ describe("a trial", () => {
       spec: { containers: [target.container] },
       status: { podIP, containerStatuses: [status] },
     };
-    const trial = probeOnce({ runtime, clock, locate: async () => ({ pod, sandbox: target.sandbox }) as PodView });
+    const trial = probeOnce({
+      runtime,
+      clock,
+      maskSecrets: (_pod, text) => text,
+      locate: async () => ({ pod, sandbox: target.sandbox }) as PodView,
+    });
     return (probe: Probe, container = "app") => trial({ namespace: "default", name: "web", container }, probe);
   }
 

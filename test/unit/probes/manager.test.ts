@@ -47,6 +47,7 @@ function probed(
     runtime,
     clock,
     results,
+    maskSecrets: (_pod, text) => text,
     onEvent: (_pod, note) => events.push(note),
     onOutcome: (kind, { result }) => outcomes.push(`${kind} ${result}`),
   });
