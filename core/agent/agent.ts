@@ -2,6 +2,7 @@ import { allocatableOf } from "../admission/admit";
 import type { PressureChecks } from "../host/pressure";
 import type { ImageCollector } from "../images/collector";
 import { SECOND, sleep } from "../lib/clock";
+import type { Loops } from "../lib/loops";
 import { Notifier } from "../lib/notifier";
 import { VERSION } from "../lib/version";
 import type { ClusterLink, NodeStatusReport } from "../model/cluster";
@@ -38,6 +39,7 @@ export interface AgentOptions extends Pick<WorkerDeps, Given> {
   mode: "run" | "sync";
   stateDir: string;
   store: Store;
+  loops: Loops;
   pressure: PressureChecks;
   /** What a nodeSelector is held against, unless a cluster has the Node. */
   labels: Record<string, string>;
@@ -73,7 +75,8 @@ export interface Agent {
 
 /** Wires the parts of a node together, each after those that it needs, and starts them. */
 export async function startAgent(options: AgentOptions): Promise<Agent> {
-  const { mode, stateDir, node, policy, clock, random, logger, store, runtime, setup, images, pressure } = options;
+  const { mode, stateDir, node, policy, clock, random, logger, loops, store, runtime, setup, images, pressure } =
+    options;
   const resident = mode === "run";
   const listed = await runtime.list();
   if (resident) store.putSetting("nameSuffix", options.joinCluster ? `-${node.name}` : "");
@@ -86,7 +89,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const events: AgentParts["events"] = new Notifier();
   const metrics = new Metrics();
   const records = new PodRecords(store, logger);
-  const sources = new Sources(options.followed ?? NOTHING_FOLLOWED, { clock, store, logger });
+  const sources = new Sources(options.followed ?? NOTHING_FOLLOWED, { clock, store, logger, loops });
   const { catalog } = sources;
 
   const storeEvent = eventRecorder({ store, clock, logger });
@@ -175,18 +178,23 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
 
   if (resident) {
     sources.start();
-    void runHousekeeping({ clock, logger, runtime, setup, records }, pods, signal);
-    void options.imageCollector?.run(() => [...desired.all(), ...records.all()].map(({ pod }) => pod), signal);
-    void watchConditions({ pressure, clock, logger, signal, onChange: () => nodeChanges.notify() });
+    loops.keep("does the housekeeping", signal, () =>
+      runHousekeeping({ clock, logger, runtime, setup, records }, pods, signal),
+    );
+    const podsHere = (): Pod[] => [...desired.all(), ...records.all()].map(({ pod }) => pod);
+    loops.keep("collects images", signal, async () => options.imageCollector?.run(podsHere, signal));
+    loops.keep("checks the node's conditions", signal, () =>
+      watchConditions({ pressure, clock, logger, signal, onChange: () => nodeChanges.notify() }),
+    );
   }
   pods.start(orphansAmong(listed, (uid) => records.get(uid) !== undefined));
-  pleg.start(listed);
+  pleg.start(listed, loops);
 
   return {
     view: localView({ ...state, describe }, runtime, clock),
     control: nodeControl({ policy, setup, records, catalog, desired, pods, catchUp: () => sources.catchUp() }),
     metrics,
-    health: () => pleg.error && `the engine cannot be reached: ${pleg.error}`,
+    health: () => (pleg.error ? `the engine cannot be reached: ${pleg.error}` : loops.problem),
     idle: () => pods.idle(),
     async stop() {
       stopping.abort();

@@ -23,7 +23,7 @@ export interface Membership {
   certificateAuthority?: string;
   /** Empty until the Node has been given some. */
   podCIDRs(): string[];
-  join(host: Pick<AgentOptions, "node" | "logger" | "store">, agent: AgentParts): ClusterLink;
+  join(host: Pick<AgentOptions, "node" | "logger" | "loops" | "store">, agent: AgentParts): ClusterLink;
 }
 
 /** Checks the kubeconfig and contacts nothing, so that a node starts while its API server is away. */
@@ -34,13 +34,14 @@ export async function prepareMembership(
   const { client, certificateAuthority } = await openCluster(kubeconfig, clock);
   let reporter: NodeReporter | undefined;
 
-  const join: Membership["join"] = ({ node, logger, store }, agent) => {
+  const join: Membership["join"] = ({ node, logger, loops, store }, agent) => {
     const { records, recordEvent, events, report, nodeChanges, signal } = agent;
     const nodeName = node.name;
     const started = startNodeReporter({
       client,
       clock,
       logger,
+      loops,
       options: registration,
       node,
       port,
@@ -56,12 +57,12 @@ export async function prepareMembership(
     events.listen(({ pod, note }) => writeEvent(pod, note));
     const bound = new BoundPodSource();
     const known = records.all().map(({ pod }) => pod.metadata);
-    bound.follow(client, nodeName, known, signal);
+    loops.keep("follows the cluster's pods", signal, () => bound.follow(client, nodeName, known, signal));
     startStatusWriter({ client, clock, logger, records, bound, signal });
     startMirrorPods({ client, clock, records, bound, nodeName, node: started, recordEvent, signal });
     return {
       bound,
-      objects: clusterObjects({ client, store, clock, logger, nodeName, signal }),
+      objects: clusterObjects({ client, store, clock, logger, loops, nodeName, signal }),
       unsupported: firstUnsupported,
       labels: () => (started.uid === undefined ? undefined : started.labels),
       connection: () => ({ server: client.server, error: started.error }),

@@ -4,6 +4,7 @@ import { nodeFacts } from "../host/node-facts";
 import { hostPressureChecks } from "../host/pressure";
 import { agentSocket, syncSocket } from "../host/state-folder";
 import { systemClock as clock } from "../lib/clock";
+import { Loops } from "../lib/loops";
 import { type CniFolders, ownLabels } from "../model/node";
 import { serveOnSocket } from "../server/socket-server";
 import type { ServingOptions } from "../server/tls/listener";
@@ -58,6 +59,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const where = `${engine.name} ${engine.version} at ${info.endpoint}, with its state in ${stateDir}`;
   logger.info(`Node ${nodeName} starts on ${where}`, { reason: "Starting" });
 
+  const loops = new Loops(clock, logger);
   const reaper = cluster?.registration.reaper;
   if (reaper) {
     const stopping = new AbortController();
@@ -66,6 +68,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
       options: reaper,
       clock,
       logger,
+      loops,
       nodeName,
       signal: stopping.signal,
     });
@@ -81,6 +84,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     clock,
     random: Math.random,
     logger,
+    loops,
     store,
     runtime,
     setup: createPodSetup({ stateDir, runtime }),
@@ -89,7 +93,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     systemContainers: () => systemContainers.measure(info),
     pressure: { ...hostPressureChecks(stateDir, info, policy.lowDiskBytes), network: runtime.networkProblem },
     labels: { ...ownLabels(nodeName, info.architecture), ...options.labels },
-    joinCluster: membership && ((parts) => membership.join({ node, logger, store }, parts)),
+    joinCluster: membership && ((parts) => membership.join({ node, logger, loops, store }, parts)),
   });
   cleanUp.defer(() => agent.stop());
 
@@ -100,6 +104,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     const port = await (await import("../server/tls/listener")).serveOnPort(
       { ...serving, ...trust, stateDir, nodeName, nodeIP: node.ip },
       served,
+      loops,
     );
     cleanUp.defer(() => port.close());
   }

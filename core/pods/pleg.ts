@@ -1,5 +1,6 @@
 import { type Clock, MINUTE, SECOND, sleep } from "../lib/clock";
 import { isFailure } from "../lib/errors";
+import type { Loops } from "../lib/loops";
 import type { ContainerSummary, Runtime } from "../model/runtime";
 import { type EngineOutage, engineOutage } from "../model/view";
 
@@ -43,12 +44,13 @@ export class Pleg {
     return this.outage?.error;
   }
 
-  start(listed: ContainerSummary[]): void {
+  start(listed: ContainerSummary[], loops: Loops): void {
     this.#states = statesByPod(listed);
     this.#listedAt = this.clock.now();
-    void this.#pingForever();
-    void this.#watchForever();
-    void this.#relistForever();
+    const { signal } = this.#stop;
+    loops.keep("pings the engine", signal, () => this.#pingForever());
+    loops.keep("follows the engine's events", signal, () => this.#watchForever());
+    loops.keep("lists the containers", signal, () => this.#relistForever());
   }
 
   stop(): void {

@@ -3,6 +3,8 @@ import { basename, dirname } from "node:path";
 import { isOpenForWriting } from "../host/open-for-writing";
 import { type Cancel, type Clock, SECOND, sleep } from "../lib/clock";
 import { codeOf, messageOf } from "../lib/errors";
+import type { Loops } from "../lib/loops";
+import { Notifier } from "../lib/notifier";
 import type { Source } from "../model/manifest";
 import type { Catalog } from "./catalog";
 import type { ManifestCache } from "./manifest-cache";
@@ -42,19 +44,25 @@ export class FileSource {
   readonly #watchers = new Map<string, { watcher: FSWatcher; folder: string }>();
   #timer: { at: number; cancel: Cancel } | undefined;
   #settlesAt: number | undefined;
-  #stopped = false;
+  readonly #scanDue = new Notifier();
+  readonly #stop = new AbortController();
 
   constructor(
     private readonly paths: string[],
-    private readonly deps: { clock: Clock; catalog: Catalog; manifests: ManifestCache },
+    private readonly deps: { clock: Clock; loops: Loops; catalog: Catalog; manifests: ManifestCache },
   ) {}
 
   start(): void {
-    if (this.paths.length > 0) this.#scan(true);
+    if (this.paths.length === 0) return;
+    const { signal } = this.#stop;
+    this.#scan(true);
+    this.deps.loops.keep("reads the followed files", signal, async () => {
+      for await (const _ of this.#scanDue.ticks(signal)) this.#scan();
+    });
   }
 
   stop(): void {
-    this.#stopped = true;
+    this.#stop.abort();
     this.#timer?.cancel();
     for (const { watcher } of this.#watchers.values()) watcher.close();
   }
@@ -71,16 +79,17 @@ export class FileSource {
     if (this.paths.length === 0) return;
     const { clock } = this.deps;
     this.#scan();
-    while (this.#settlesAt !== undefined && !this.#stopped) await sleep(clock, this.#settlesAt - clock.now() + 1);
+    while (this.#settlesAt !== undefined && !this.#stop.signal.aborted)
+      await sleep(clock, this.#settlesAt - clock.now() + 1);
   }
 
   #scanAt(at: number): void {
-    if (this.#stopped || (this.#timer && this.#timer.at <= at)) return;
+    if (this.#stop.signal.aborted || (this.#timer && this.#timer.at <= at)) return;
     this.#timer?.cancel();
     const { clock } = this.deps;
     const cancel = clock.after(at - clock.now(), () => {
       this.#timer = undefined;
-      this.#scan();
+      this.#scanDue.notify();
     });
     this.#timer = { at, cancel };
   }
@@ -132,7 +141,7 @@ export class FileSource {
   #watch(path: string, folder: string): void {
     const identity = `${folder}:${statSync(folder).ino}`;
     const last = this.#watchers.get(path);
-    if (last?.folder === identity || this.#stopped) return;
+    if (last?.folder === identity || this.#stop.signal.aborted) return;
     last?.watcher.close();
     this.#watchers.delete(path);
     try {

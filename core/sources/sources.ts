@@ -1,6 +1,7 @@
 import type { Clock } from "../lib/clock";
 import { messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
+import type { Loops } from "../lib/loops";
 import { Notifier } from "../lib/notifier";
 import { type Diagnostic, formatDiagnostic, type Source, type SourceKind } from "../model/manifest";
 import type { Store } from "../model/store";
@@ -37,11 +38,11 @@ export class Sources {
 
   constructor(
     private readonly followed: Followed,
-    private readonly deps: { clock: Clock; store: Store; logger: Logger },
+    private readonly deps: { clock: Clock; store: Store; logger: Logger; loops: Loops },
   ) {
     this.catalog = new Catalog(deps.store, (source) => this.#locationOf(source) !== undefined);
     this.#manifests = new ManifestCache(followed.reader, deps.logger);
-    const shared = { clock: deps.clock, catalog: this.catalog, manifests: this.#manifests };
+    const shared = { clock: deps.clock, loops: deps.loops, catalog: this.catalog, manifests: this.#manifests };
     this.#files = new FileSource(followed.paths, shared);
     this.#urls = new UrlSource(followed, shared);
   }

@@ -2,6 +2,7 @@ import type { IncomingMessage } from "node:http";
 import { type Clock, SECOND, sleep, withDeadline } from "../lib/clock";
 import { digest } from "../lib/digest";
 import { messageOf } from "../lib/errors";
+import type { Loops } from "../lib/loops";
 import { readBounded } from "../lib/streams";
 import { MAX_MANIFEST_BYTES } from "../manifests/limits";
 import type { Catalog } from "./catalog";
@@ -28,11 +29,12 @@ export class UrlSource {
 
   constructor(
     private readonly options: UrlOptions,
-    private readonly deps: { clock: Clock; catalog: Catalog; manifests: ManifestCache },
+    private readonly deps: { clock: Clock; loops: Loops; catalog: Catalog; manifests: ManifestCache },
   ) {}
 
   start(): void {
-    for (const url of this.options.urls) void this.#follow(url);
+    for (const url of this.options.urls)
+      this.deps.loops.keep(`follows ${urlOrigin(url)}`, this.#stop.signal, () => this.#follow(url));
   }
 
   stop(): void {

@@ -2,6 +2,7 @@ import { type Agent, startAgent } from "../../core/agent/agent";
 import { ImageFetcher } from "../../core/images/fetcher";
 import { SECOND, sleep } from "../../core/lib/clock";
 import { messageOf } from "../../core/lib/errors";
+import { Loops } from "../../core/lib/loops";
 import { type PodSetup, SetupError } from "../../core/model/pod-setup";
 import { DEFAULT_POLICY } from "../../core/model/policy";
 import type { PodRecord } from "../../core/model/record";
@@ -75,6 +76,7 @@ export class Machine {
           info() {},
           warn: (message, { pod = "" } = {}) => life.alive && trace.note("agent", `warns: ${pod} ${message}`),
         },
+        loops: new Loops(life.clock, { warn: (message) => life.alive && trace.note("agent", `warns: ${message}`) }),
         store: this.#storeFor(life),
         setup: this.#setupFor(life),
         runtime,

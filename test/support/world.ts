@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { type Agent, type AgentOptions, startAgent } from "../../core/agent/agent";
 import { ImageFetcher } from "../../core/images/fetcher";
 import { SECOND } from "../../core/lib/clock";
+import { Loops } from "../../core/lib/loops";
 import { readManifest } from "../../core/manifests/read";
 import { SANDBOX_NAME } from "../../core/model/container-config";
 import { formatDiagnostic } from "../../core/model/manifest";
@@ -79,6 +80,7 @@ export class World {
       clock: this.clock,
       random: () => 0.5,
       logger: { info: note, warn: note },
+      loops: new Loops(this.clock, { warn: note }),
       setup: guarded(createPodSetup({ stateDir: this.stateDir, runtime }), (_name, call) =>
         life.alive ? this.clock.standStillFor(call()) : new Promise(() => {}),
       ),

@@ -3,8 +3,9 @@ import { openCluster } from "../../kube/connect";
 import { type Clock, SECOND } from "../../lib/clock";
 import { messageOf } from "../../lib/errors";
 import type { Logger } from "../../lib/logger";
+import type { Loops } from "../../lib/loops";
 import { WorkQueue } from "../../lib/work-queue";
-import { isApiError, type KubeClient } from "../../model/cluster";
+import { type ApiFollower, isApiError, type KubeClient } from "../../model/cluster";
 import type { ReaperOptions } from "../../model/registration";
 import { type CloudInstance, instanceExists } from "../cloud/instance-check";
 
@@ -14,6 +15,7 @@ const CONCURRENCY = 2;
 interface ReaperDeps {
   clock: Clock;
   logger: Logger;
+  loops: Loops;
   /** This node, which evidently exists. */
   nodeName: string;
   signal: AbortSignal;
@@ -35,7 +37,7 @@ export async function startNodeReaper({ options, ...rest }: ReaperDeps & { optio
 export function reapNodes(
   options: ReaperDeps & { client: KubeClient; exists(instance: CloudInstance): Promise<boolean> },
 ): void {
-  const { client, clock, logger, exists, signal } = options;
+  const { client, clock, logger, loops, exists, signal } = options;
   const suspects = new Map<string, Suspect>();
   let followFailed = false;
 
@@ -74,7 +76,7 @@ export function reapNodes(
     }
   }
 
-  void client.follow<Node>({
+  const follower: ApiFollower<Node> = {
     path: "/api/v1/nodes",
     signal,
     onList(nodes) {
@@ -93,5 +95,6 @@ export function reapNodes(
       if (!followFailed) logger.warn(message, { reason: "NodeKept" });
       followFailed = true;
     },
-  });
+  };
+  loops.keep("follows the cluster's nodes", signal, () => client.follow(follower));
 }

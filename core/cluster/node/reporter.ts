@@ -2,9 +2,10 @@ import type { Node } from "kubernetes-types/core/v1";
 import { type Clock, MINUTE, SECOND } from "../../lib/clock";
 import { messageOf } from "../../lib/errors";
 import type { Logger } from "../../lib/logger";
+import type { Loops } from "../../lib/loops";
 import { Notifier } from "../../lib/notifier";
 import { WorkQueue } from "../../lib/work-queue";
-import { isApiError, type KubeClient, type NodeStatusReport } from "../../model/cluster";
+import { type ApiFollower, isApiError, type KubeClient, type NodeStatusReport } from "../../model/cluster";
 import type { NodeFacts } from "../../model/node";
 import type { NodeRegistration, Placement } from "../../model/registration";
 import { isNewer } from "../api-objects";
@@ -23,6 +24,7 @@ export interface NodeReporterOptions {
   client: KubeClient;
   clock: Clock;
   logger: Logger;
+  loops: Loops;
   options: NodeRegistration;
   node: NodeFacts;
   port: number;
@@ -68,7 +70,7 @@ class Reporter implements NodeReporter {
   #announced: unknown;
 
   constructor(private readonly deps: NodeReporterOptions) {
-    const { client, clock, options, node, changes, signal } = deps;
+    const { client, clock, loops, options, node, changes, signal } = deps;
     this.#queue = new WorkQueue<Task>({
       clock,
       signal,
@@ -85,7 +87,7 @@ class Reporter implements NodeReporter {
     if (options.cloud) this.#queue.add("cloud");
     else this.#placement = {};
 
-    void client.follow<Node>({
+    const follower: ApiFollower<Node> = {
       path: NODES,
       fieldSelector: `metadata.name=${node.name}`,
       signal,
@@ -101,7 +103,8 @@ class Reporter implements NodeReporter {
         } else if (!this.#remote || !isNewer(this.#remote, remote)) this.#see(remote);
       },
       onError: (error) => this.#failed("list", error),
-    });
+    };
+    loops.keep("follows this Node", signal, () => client.follow(follower));
   }
 
   get uid(): string | undefined {

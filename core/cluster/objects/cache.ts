@@ -1,6 +1,7 @@
 import { type Clock, SECOND, sleep } from "../../lib/clock";
 import { messageOf } from "../../lib/errors";
 import type { Logger } from "../../lib/logger";
+import type { Loops } from "../../lib/loops";
 import { Notifier } from "../../lib/notifier";
 import { ApiError, type ClusterObjects, isApiError, type KubeClient } from "../../model/cluster";
 import type { ObjectLookup } from "../../model/manifest";
@@ -30,6 +31,7 @@ export interface ClusterObjectsOptions {
   store: Pick<Store, "records" | "cachedObject" | "cachedObjectKeys" | "putCachedObject" | "dropCachedObject">;
   clock: Clock;
   logger: Logger;
+  loops: Loops;
   nodeName: string;
   signal: AbortSignal;
 }
@@ -120,7 +122,7 @@ class ObjectCache implements ClusterObjects {
   }
 
   #open(dependency: Dependency, pod: Pod): CacheEntry {
-    const { client, clock, nodeName, store } = this.options;
+    const { client, clock, loops, nodeName, store } = this.options;
     const waiting = new AbortController();
     const entry: CacheEntry = {
       dependency,
@@ -133,11 +135,13 @@ class ObjectCache implements ClusterObjects {
     this.#entries.set(dependency.key, entry);
     void entry.waited.then(() => waiting.abort());
     const { signal } = entry.watching;
-    void runWatcher(dependency, pod, {
-      ...{ client, clock, nodeName, signal, stored: entry.answer },
-      onAnswer: (answer) => signal.aborted || this.#answered(entry, answer),
-      onError: (error) => signal.aborted || this.#failed(entry, pod, error),
-    });
+    loops.keep(`follows ${describeDependency(dependency)}`, signal, () =>
+      runWatcher(dependency, pod, {
+        ...{ client, clock, nodeName, signal, stored: entry.answer },
+        onAnswer: (answer) => signal.aborted || this.#answered(entry, answer),
+        onError: (error) => signal.aborted || this.#failed(entry, pod, error),
+      }),
+    );
     return entry;
   }
 

@@ -9,8 +9,8 @@ export class BoundPodSource implements BoundPods {
   #seen = false;
 
   /** `known` names the pods that an earlier agent heard of, so that the first list can show them to be gone. */
-  follow(client: KubeClient, nodeName: string, known: ObjectName[], signal: AbortSignal): void {
-    void client.follow<Pod>({
+  follow(client: KubeClient, nodeName: string, known: ObjectName[], signal: AbortSignal): Promise<void> {
+    return client.follow<Pod>({
       path: "/api/v1/pods",
       fieldSelector: `spec.nodeName=${nodeName}`,
       signal,

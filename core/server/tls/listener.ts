@@ -5,6 +5,7 @@ import { isIPv6 } from "node:net";
 import type { Duplex } from "node:stream";
 import { SECOND, sleep } from "../../lib/clock";
 import { codeOf, Failure, messageOf } from "../../lib/errors";
+import type { Loops } from "../../lib/loops";
 import { certificatesIn, type KeyPair, readCredentialFile, renewable } from "../../lib/pem";
 import type { KubeClient } from "../../model/cluster";
 import { type KubeletDeps, kubeletRoutes, kubeletUpgrades } from "../kubelet-routes";
@@ -46,7 +47,7 @@ const REFUSAL_HEADERS = {
 };
 
 /** Serves the kubelet's routes over TLS, to callers who are known and allowed. */
-export async function serveOnPort(options: PortOptions, deps: KubeletDeps): Promise<Listener> {
+export async function serveOnPort(options: PortOptions, deps: KubeletDeps, loops: Loops): Promise<Listener> {
   const { client, nodeName } = options;
   const { clock, logger } = deps;
   const authorities = clientAuthorities(options);
@@ -92,7 +93,9 @@ export async function serveOnPort(options: PortOptions, deps: KubeletDeps): Prom
   await listen(server, options);
   server.on("error", (error) => logger.warn("The TLS port failed", { error: messageOf(error) }));
   const closing = new AbortController();
-  void followRenewals(server, first, certificates, deps, closing.signal);
+  loops.keep("renews the certificates", closing.signal, () =>
+    followRenewals(server, first, certificates, deps, closing.signal),
+  );
 
   let closed: Promise<void> | undefined;
   const close = async (): Promise<void> => {

@@ -6,6 +6,7 @@ import { clusterObjects } from "../../../core/cluster/objects/cache";
 import { claimedVolumeOf } from "../../../core/cluster/objects/claimed-volume";
 import { MINUTE, SECOND } from "../../../core/lib/clock";
 import { Failure } from "../../../core/lib/errors";
+import { Loops } from "../../../core/lib/loops";
 import { firstUnsupported } from "../../../core/manifests/unsupported";
 import { type ApiCall, ApiError, type ApiFollower, type KubeClient } from "../../../core/model/cluster";
 import type { Container, Pod, PodSpec, Volume } from "../../../core/model/pod";
@@ -47,7 +48,15 @@ function start(answer: (call: ApiCall) => unknown = () => Promise.reject(AWAY)) 
   };
   const stopping = new AbortController();
   const logger = { info() {}, warn: (message: string) => warnings.push(message) };
-  const objects = clusterObjects({ client, store, clock, logger, nodeName: "edge", signal: stopping.signal });
+  const objects = clusterObjects({
+    client,
+    store,
+    clock,
+    logger,
+    loops: new Loops(clock, logger),
+    nodeName: "edge",
+    signal: stopping.signal,
+  });
   objects.changes.listen((uid) => changed.push(uid));
   const following = (path: string) => followers.filter((one) => one.path.endsWith(path) && !one.signal.aborted);
   return {

@@ -1,5 +1,6 @@
 import { Failure } from "../../../core/lib/errors";
 import type { Logger } from "../../../core/lib/logger";
+import { Loops } from "../../../core/lib/loops";
 import { Notifier } from "../../../core/lib/notifier";
 import { type ApiCall, ApiError, type ApiFollower, type BoundPods, type KubeClient } from "../../../core/model/cluster";
 import { fullName, type ObjectName, type Pod, type PodSpec } from "../../../core/model/pod";
@@ -69,8 +70,9 @@ export function clusterWorld() {
   const logger = { info: write, warn: write };
   const store = { records: () => [], putRecord() {}, deleteRecord() {} } as unknown as Store;
   const stop = new AbortController();
+  const clock = new FakeClock();
   return {
-    ...{ client: new ScriptedApi(), clock: new FakeClock(), bound: new FakeBound(), nodeName: "edge" },
+    ...{ client: new ScriptedApi(), clock, loops: new Loops(clock, logger), bound: new FakeBound(), nodeName: "edge" },
     ...{ log, logger, records: new PodRecords(store, logger), stop, signal: stop.signal },
     reasons: () => log.map((line) => line.split(":")[0]),
   };

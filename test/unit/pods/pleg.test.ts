@@ -1,6 +1,7 @@
 import { expect, test } from "bun:test";
 import { MINUTE, SECOND } from "../../../core/lib/clock";
 import { Failure } from "../../../core/lib/errors";
+import { Loops } from "../../../core/lib/loops";
 import { Pleg } from "../../../core/pods/pleg";
 import { FakeClock } from "../../support/fake-clock";
 import { FakeRuntime } from "../../support/fake-runtime";
@@ -10,7 +11,7 @@ async function startPleg() {
   const runtime = new FakeRuntime(clock);
   const told: (string | undefined)[] = [];
   const pleg = new Pleg(runtime, clock, { onChange() {}, onRelist() {}, onEngine: (error) => told.push(error) });
-  pleg.start([]);
+  pleg.start([], new Loops(clock, console));
   await clock.advance(SECOND);
   return { clock, runtime, told, [Symbol.dispose]: () => pleg.stop() };
 }

@@ -8,6 +8,7 @@ import { parseInvocation } from "../../../cli/args/command";
 import { servingFlags, servingOptions } from "../../../cli/flags/serving";
 import { MINUTE, SECOND } from "../../../core/lib/clock";
 import { Failure } from "../../../core/lib/errors";
+import { Loops } from "../../../core/lib/loops";
 import { type ApiCall, MIRROR_ANNOTATION } from "../../../core/model/cluster";
 import type { NodeView } from "../../../core/model/view";
 import { servingCertificate } from "../../../core/server/tls/certificate";
@@ -74,14 +75,18 @@ async function serve(more: Partial<PortOptions>, view: Partial<NodeView> = {}) {
   const warnings: string[] = [];
   const node = { stateDir: folder(), nodeName: "edge", nodeIP: "10.0.0.7" };
   const options = { address: "127.0.0.1", port: freePort(), clusterCA: authority.cert, ...node, ...more };
-  const server = await serveOnPort(options, {
-    view: { snapshot: async () => snapshotOf(viewOf("web")), ...view } as NodeView,
-    health: () => undefined,
-    runtime: { list: async () => [], usage: async () => undefined },
-    metrics: new Metrics(),
-    clock,
-    logger: { info() {}, warn: (message) => warnings.push(message) },
-  });
+  const server = await serveOnPort(
+    options,
+    {
+      view: { snapshot: async () => snapshotOf(viewOf("web")), ...view } as NodeView,
+      health: () => undefined,
+      runtime: { list: async () => [], usage: async () => undefined },
+      metrics: new Metrics(),
+      clock,
+      logger: { info() {}, warn: (message) => warnings.push(message) },
+    },
+    new Loops(clock, console),
+  );
   cleanUps.push(server.close);
   const call = (caller: Caller, line = "GET /pods") => callTls(options.port, caller, line);
   const status = async (caller: Caller, line?: string) => (await call(caller, line)).status;
