@@ -91,7 +91,7 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
       await containers.requireOwn(id);
       return runCommand({ engine, helpers, asRoot }, id.id, command, signal);
     },
-    dial: createDial(engine, containers, asRoot),
+    ...createDial(engine, containers, asRoot),
     async usage(id) {
       const details = (await containers.find(id))?.details;
       if (details?.state !== "running") return undefined;

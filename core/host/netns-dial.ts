@@ -1,5 +1,4 @@
 import { closeSync, openSync } from "node:fs";
-import { Socket } from "node:net";
 import { constants } from "node:os";
 import { backoffMs } from "../lib/backoff";
 import { type Clock, sleep } from "../lib/clock";
@@ -11,12 +10,12 @@ const CLONE_NEWNET = 0x40000000;
 const [SOCK_STREAM, SOCK_NONBLOCK, SOCK_CLOEXEC] = [1, 0o4000, 0o2000000];
 const { EINPROGRESS, EALREADY, EISCONN } = constants.errno;
 
-/** Undefined when `pid` is not the sandbox's process, or its network may not be entered. */
+/** The descriptor of a connected socket. Undefined when `pid` is not the sandbox's process, or its network may not be entered. */
 export type DirectDial = (
   sandbox: { id: string; pid: number },
   address: Sockaddr,
   signal: AbortSignal,
-) => Promise<Socket | undefined>;
+) => Promise<number | undefined>;
 
 /** Dials by making the socket inside the pod's network namespace. Throws if this process cannot do that. */
 export function createDirectDial(clock: Clock): DirectDial {
@@ -76,6 +75,6 @@ export function createDirectDial(clock: Clock): DirectDial {
       closeSync(fd);
       throw error;
     }
-    return new Socket({ fd, readable: true, writable: true, allowHalfOpen: true }).setNoDelay(true);
+    return fd;
   };
 }

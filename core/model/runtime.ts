@@ -1,4 +1,5 @@
 import type { Duplex, Readable, Writable } from "node:stream";
+import type { Exchange, ExchangeEnd } from "../lib/exchange";
 import type { ContainerConfig, ContainerIdentity, PortMapping, SandboxConfig } from "./container-config";
 import type { ContainerID } from "./container-id";
 
@@ -193,6 +194,8 @@ export interface Runtime {
   runCommand(id: ContainerID, command: string[], signal: AbortSignal): Promise<CommandResult>;
   /** Connects from inside the pod's network. Half-close works; a refusal rejects with the code `ECONNREFUSED`. */
   dial(request: DialRequest): Promise<Duplex>;
+  /** Dials, runs the exchange if there is one, and hangs up. It costs a fraction of the CPU that a stream does. */
+  exchange(request: DialRequest, exchange?: Exchange): Promise<ExchangeEnd>;
   usage(id: ContainerID): Promise<ContainerUsage | undefined>;
 
   /** Empties one of the agent's folders with the engine's rights, for files that containers own. */

@@ -1,7 +1,9 @@
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { codeOf, Failure, messageOf } from "../lib/errors";
+import type { Exchange, ExchangeEnd } from "../lib/exchange";
 import type { ContainerID } from "../model/container-id";
+import type { DialRequest } from "../model/runtime";
 import { type HandlerDeps, NoResponse } from "./handler";
 
 export interface DialTarget {
@@ -23,6 +25,30 @@ export function hostAndPort({ host, port }: Pick<DialTarget, "host" | "port">): 
   return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
+async function dialling<T>(
+  endpoint: DialTarget,
+  signal: AbortSignal,
+  dial: (request: DialRequest) => Promise<T>,
+): Promise<T> {
+  const request = { ...endpoint, host: await addressOf(endpoint.host), signal };
+  signal.throwIfAborted();
+  try {
+    return await dial(request);
+  } catch (error) {
+    throw peerFault(error, `dial tcp ${hostAndPort(request)}: connect: `) ?? error;
+  }
+}
+
+/** With no exchange, it only connects. */
+export function exchangeWith(
+  { runtime }: HandlerDeps,
+  endpoint: DialTarget,
+  signal: AbortSignal,
+  exchange?: Exchange,
+): Promise<ExchangeEnd> {
+  return dialling(endpoint, signal, (request) => runtime.exchange(request, exchange));
+}
+
 /** Lends `use` a connection, and closes it however that ends. An abort ends it at once. */
 export async function withConnection<T>(
   { runtime }: HandlerDeps,
@@ -30,11 +56,7 @@ export async function withConnection<T>(
   signal: AbortSignal,
   use: (connection: Duplex) => Promise<T>,
 ): Promise<T> {
-  const host = await addressOf(endpoint.host);
-  signal.throwIfAborted();
-  const connection = await runtime.dial({ ...endpoint, host, signal }).catch((error: unknown) => {
-    throw peerFault(error, `dial tcp ${hostAndPort({ ...endpoint, host })}: connect: `) ?? error;
-  });
+  const connection = await dialling(endpoint, signal, (request) => runtime.dial(request));
   const broken = Promise.withResolvers<never>();
   const onAbort = (): void => broken.reject(signal.reason);
   connection.on("error", (error) => broken.reject(asNoResponse(error)));

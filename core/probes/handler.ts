@@ -4,7 +4,7 @@ import type { ProbeOutcome } from "../model/probe";
 import type { Runtime } from "../model/runtime";
 
 export interface HandlerDeps {
-  runtime: Pick<Runtime, "dial" | "inspect" | "runCommand">;
+  runtime: Pick<Runtime, "dial" | "exchange" | "inspect" | "runCommand">;
   clock: Clock;
 }
 

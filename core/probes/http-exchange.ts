@@ -1,9 +1,10 @@
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
-import { codeOf } from "../lib/errors";
-import { readBody } from "./body";
+import { codeOf, Failure, messageOf } from "../lib/errors";
+import { type Exchange, type ExchangeEnd, exchangeOnStream } from "../lib/exchange";
 import { asNoResponse } from "./connection";
 import { NoResponse } from "./handler";
+import { type HttpReply, NOT_IN_VALUE, type ReplyHead, ReplyReader } from "./http-reply";
 
 export interface HttpRequest {
   /** The `Host` header. */
@@ -12,12 +13,7 @@ export interface HttpRequest {
   path: string;
   /** By lower-case name. */
   headers: Map<string, string[]>;
-}
-
-export interface HttpReply {
-  status: number;
-  location?: string;
-  body: Promise<Buffer>;
+  wantsBody(head: ReplyHead): boolean;
 }
 
 /** The server answered a TLS handshake with something else. */
@@ -27,38 +23,48 @@ export class NotTls extends NoResponse {
   }
 }
 
-const MAX_HEADER_BYTES = 1024 * 1024;
+const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 const FORBIDDEN_IN_HTTP2 = ["connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"];
 
-let http: typeof import("node:http") | undefined;
-
-/** Sends one GET on the connection. The protocols are loaded on first use: each costs megabytes. */
-export async function getPlain(connection: Duplex, { authority, path, headers }: HttpRequest): Promise<HttpReply> {
-  http ??= await import("node:http");
-  const fields = [...headers].map(([name, values]) => [canonical(name), values.map(asBytes)]);
-  const outgoing = http.request({
-    createConnection: () => connection,
-    path,
-    headers: { Host: authority, Connection: "close", ...Object.fromEntries(fields) },
-    // Go's client takes what a shell script prints: bare line feeds, large headers.
-    insecureHTTPParser: true,
-    maxHeaderSize: MAX_HEADER_BYTES,
-  });
-  return new Promise((resolve, reject) => {
-    outgoing.on("response", (incoming) => {
-      resolve({ status: incoming.statusCode ?? 0, location: incoming.headers.location, body: readBody(incoming) });
-    });
-    outgoing.on("upgrade", ({ statusCode = 0 }) => resolve({ status: statusCode, body: Promise.resolve(Buffer.of()) }));
-    outgoing.on("error", (error) => {
-      if (codeOf(error)?.startsWith("HPE_")) reject(new NoResponse(`malformed HTTP response (${error.message})`));
-      else reject(error.message === "socket hang up" ? new NoResponse("EOF") : asNoResponse(error));
-    });
-    outgoing.end();
-  });
+/** Sends one GET, on a connection that `carry` has or makes. */
+export async function getHttp1(
+  request: HttpRequest,
+  carry: (exchange: Exchange) => Promise<ExchangeEnd>,
+): Promise<HttpReply> {
+  const reader = new ReplyReader(request.wantsBody);
+  try {
+    const { broken } = await carry({ send: encodeRequest(request), receive: (chunk) => reader.take(chunk) });
+    if (broken) throw asNoResponse(broken);
+    return reader.end();
+  } catch (error) {
+    throw reader.inBody ? unreadable(error) : error;
+  }
 }
 
-/** As on the kubelet, the certificate is not verified, and the server may choose HTTP/2. */
-export async function getSecure(connection: Duplex, host: string, request: HttpRequest): Promise<HttpReply> {
+function encodeRequest({ authority, path, headers }: HttpRequest): Buffer {
+  let text = `GET ${path} HTTP/1.1\r\n`;
+  for (const [name, values] of new Map([["host", [authority]], ["connection", ["close"]], ...headers])) {
+    if (!HEADER_NAME.test(name)) throw new Error(`invalid header name ${JSON.stringify(name)}`);
+    // Not quoted: it may be a token.
+    if (values.some((value) => NOT_IN_VALUE.test(asBytes(value))))
+      throw new Error(`invalid value for the header ${canonical(name)}`);
+    for (const value of values) text += `${canonical(name)}: ${value}\r\n`;
+  }
+  return Buffer.from(`${text}\r\n`);
+}
+
+/** The kubelet counts a body that breaks off as an error, not as a failure. */
+function unreadable(error: unknown): Error {
+  return error instanceof Failure ? error : new Error(`the reply's body broke off: ${messageOf(error)}`);
+}
+
+/** As on the kubelet, the certificate is not verified, and the server may choose HTTP/2. Both load on first use. */
+export async function getSecure(
+  connection: Duplex,
+  host: string,
+  request: HttpRequest,
+  signal: AbortSignal,
+): Promise<HttpReply> {
   const { connect } = await import("node:tls");
   const secured = connect({
     socket: connection,
@@ -74,10 +80,11 @@ export async function getSecure(connection: Duplex, host: string, request: HttpR
       reject(plain ? new NotTls() : asNoResponse(error));
     });
   });
-  return secured.alpnProtocol === "h2" ? getHttp2(secured, request) : getPlain(secured, request);
+  if (secured.alpnProtocol === "h2") return getHttp2(secured, request);
+  return getHttp1(request, (exchange) => exchangeOnStream(secured, exchange, signal));
 }
 
-async function getHttp2(connection: Duplex, { authority, path, headers }: HttpRequest): Promise<HttpReply> {
+async function getHttp2(connection: Duplex, { authority, path, headers, wantsBody }: HttpRequest): Promise<HttpReply> {
   const { openHttp2Stream } = await import("./http2");
   const fields = [...headers].filter(([name]) => !FORBIDDEN_IN_HTTP2.includes(name));
   const reply = await openHttp2Stream(connection, {
@@ -87,7 +94,9 @@ async function getHttp2(connection: Duplex, { authority, path, headers }: HttpRe
     ":authority": authority,
     ":path": path,
   });
-  return { status: Number(reply.headers[":status"]), location: reply.headers.location, body: reply.body };
+  const head = { status: Number(reply.headers[":status"]), location: reply.headers.location };
+  const body = wantsBody(head) ? await reply.body.catch((error) => Promise.reject(unreadable(error))) : "";
+  return { ...head, body: String(body) };
 }
 
 function canonical(name: string): string {

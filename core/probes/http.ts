@@ -1,9 +1,9 @@
 import type { HTTPGetAction } from "kubernetes-types/core/v1";
-import { Failure, messageOf } from "../lib/errors";
 import type { HandlerTarget } from "../model/probe";
-import { hostAndPort, withConnection } from "./connection";
+import { exchangeWith, hostAndPort, withConnection } from "./connection";
 import { type HandlerDeps, NoResponse, PROBE_USER_AGENT, type ProbeResult, portOf } from "./handler";
-import { getPlain, getSecure, type HttpRequest } from "./http-exchange";
+import { getHttp1, getSecure, type HttpRequest } from "./http-exchange";
+import type { ReplyHead } from "./http-reply";
 
 const MAX_REQUESTS = 10;
 const REDIRECTS = [301, 302, 303, 307, 308];
@@ -52,29 +52,27 @@ export async function httpGet(
   let current = requestUrlOf(action, target);
   for (let sent = 1; ; sent++) {
     const { secure, host, port, path } = current;
-    const request: HttpRequest = { authority: virtualHost || hostAndPort(current), path, headers };
+    const endpoint = { sandbox: target.sandbox, host, port };
+    const request: HttpRequest = {
+      authority: virtualHost || hostAndPort(current),
+      path,
+      headers,
+      wantsBody: (head) => !nextUrl(current, head),
+    };
     try {
-      const step = await withConnection(tools, { sandbox: target.sandbox, host, port }, signal, async (connection) => {
-        const reply = await (secure ? getSecure(connection, host, request) : getPlain(connection, request));
-        const location = REDIRECTS.includes(reply.status) ? reply.location : undefined;
-        const next = location ? redirected(current, location) : undefined;
-        if (location && next?.host === host.toLowerCase()) return { next, location };
-        return { status: reply.status, body: await reply.body.then(String, unreadable) };
-      });
-      if (!step.next) return step;
+      const reply = await (secure
+        ? withConnection(tools, endpoint, signal, (connection) => getSecure(connection, host, request, signal))
+        : getHttp1(request, (exchange) => exchangeWith(tools, endpoint, signal, exchange)));
+      const next = nextUrl(current, reply);
+      if (!next) return reply;
       if (sent === MAX_REQUESTS) throw new NoResponse(`stopped after ${MAX_REQUESTS} redirects`);
-      if (URL.canParse(step.location)) virtualHost = undefined;
-      current = step.next;
+      if (URL.canParse(reply.location ?? "")) virtualHost = undefined;
+      current = next;
     } catch (error) {
       if (error instanceof NoResponse) error.message = `Get "${formatUrl(current)}": ${error.message}`;
       throw error;
     }
   }
-}
-
-/** The kubelet counts a body that breaks off as an error, not as a failure. */
-function unreadable(error: unknown): never {
-  throw error instanceof Failure ? error : new Error(`the reply's body broke off: ${messageOf(error)}`);
 }
 
 function requestUrlOf(
@@ -95,12 +93,15 @@ function formatUrl(current: RequestUrl): string {
   return `${current.secure ? "https" : "http"}://${hostAndPort(current)}${current.path}`;
 }
 
-function redirected(from: RequestUrl, location: string): RequestUrl {
+/** Where a reply redirects to, if that is within the host. */
+function nextUrl(from: RequestUrl, { status, location }: ReplyHead): RequestUrl | undefined {
+  if (!location || !REDIRECTS.includes(status)) return undefined;
   const url = URL.parse(location, formatUrl(from));
   if (!url) throw new NoResponse(`failed to parse Location header "${location}"`);
   const secure = url.protocol === "https:";
   const host = url.hostname.replace(/^\[|\]$/g, "");
-  if (!secure && url.protocol !== "http:" && host === from.host) {
+  if (host !== from.host.toLowerCase()) return undefined;
+  if (!secure && url.protocol !== "http:") {
     throw new NoResponse(`unsupported protocol scheme "${url.protocol.slice(0, -1)}"`);
   }
   return { secure, host, port: Number(url.port || (secure ? 443 : 80)), path: url.pathname + url.search };

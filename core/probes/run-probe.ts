@@ -4,7 +4,7 @@ import { Failure, isFailure, messageOf } from "../lib/errors";
 import type { Probe } from "../model/pod";
 import type { HandlerTarget, ProbeOutcome } from "../model/probe";
 import { probeSettings } from "../podspec/probe-settings";
-import { hostAndPort, withConnection } from "./connection";
+import { exchangeWith, hostAndPort } from "./connection";
 import { commandOf, probeExec } from "./exec";
 import { type HandlerDeps, NoResponse, type ProbeResult, portOf } from "./handler";
 import { probeHttp, urlOf } from "./http";
@@ -86,7 +86,8 @@ async function runHandler(
   if (probe.grpc) return (await import("./grpc")).probeGrpc(tools, probe.grpc, target, signal);
   if (!probe.tcpSocket) throw new Error("the probe has none of exec, httpGet, tcpSocket and grpc");
   const endpoint = { sandbox: target.sandbox, ...addressOf(probe, target) };
-  return withConnection(tools, endpoint, signal, async () => ({ result: "success", output: "" }));
+  await exchangeWith(tools, endpoint, signal);
+  return { result: "success", output: "" };
 }
 
 /** Where a probe other than exec connects. */

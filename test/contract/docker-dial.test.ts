@@ -48,6 +48,33 @@ describe.each([
     await Promise.all([1, 65_536, 65_537, 8_000_000].map(echo));
   });
 
+  test.concurrent("an exchange ends when the server does, when its reader has enough, or when it is given up", async () => {
+    const exchange = (port: number, send: Buffer, receive: (chunk: Buffer) => boolean, signal = never) =>
+      dialler.exchange({ sandbox, host: "127.0.0.1", port, signal }, { send, receive });
+    let page = "";
+    const keep = (chunk: Buffer) => {
+      page += chunk;
+      return false;
+    };
+    expect(await exchange(WEB, Buffer.from("GET / HTTP/1.0\r\n\r\n"), keep)).toEqual({});
+    expect(page).toEndWith("hello\n");
+
+    let left = 8_000_000;
+    const count = (chunk: Buffer) => {
+      left -= chunk.length;
+      return left === 0;
+    };
+    expect([await exchange(ECHO, Buffer.alloc(left), count), left]).toEqual([{}, 0]);
+
+    const controller = new AbortController();
+    const giveUp = () => {
+      controller.abort(new Error("given up"));
+      return false;
+    };
+    expect((await rejectionOf(exchange(ECHO, Buffer.from("x"), giveUp, controller.signal))).message).toBe("given up");
+    expect((await rejectionOf(exchange(9, Buffer.from("x"), keep))).code).toBe("ECONNREFUSED");
+  });
+
   test.concurrent("a client that has closed its half still gets the reply", async () => {
     const connection = await dial(COUNT, (await runtime.inspect(sandbox))?.ip);
     connection.end("12345");

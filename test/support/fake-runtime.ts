@@ -2,6 +2,7 @@ import { type Duplex, PassThrough, Readable } from "node:stream";
 import type { Cancel, Clock } from "../../core/lib/clock";
 import { digest } from "../../core/lib/digest";
 import { Failure } from "../../core/lib/errors";
+import { type Exchange, exchangeOnStream } from "../../core/lib/exchange";
 import { Notifier } from "../../core/lib/notifier";
 import {
   type ContainerConfig,
@@ -321,6 +322,10 @@ export class FakeRuntime implements Runtime {
       return this.#onDial(request);
     };
     return this.#call("dial", [request], dial, request.signal);
+  }
+
+  async exchange(request: DialRequest, exchange?: Exchange) {
+    return exchangeOnStream(await this.dial(request), exchange, request.signal);
   }
 
   usage(id: ContainerID) {
