@@ -1,8 +1,9 @@
 // `npm test`: builds, sets up an engine, and runs `bun test` with the given arguments.
 
 import { join } from "node:path";
-import { print, say } from "../cli/output";
+import { complain, print, say } from "../cli/output";
 import { MINUTE } from "../core/lib/clock";
+import { messageOf } from "../core/lib/errors";
 import { killGroup } from "../core/lib/run-program";
 import { build } from "./build";
 import { importBusybox, TEST_IMAGE } from "./lab/busybox";
@@ -22,6 +23,7 @@ import { summarise } from "./lab/test-report";
 import { findUserEngine, sweep, withInstallAdvice } from "./lab/user-engine";
 import { withoutUserSettings } from "./lab/user-settings";
 import { fillNpmCache, INSTALL_TEST } from "./npm-cache";
+import { releasedBinary, UPGRADE_TEST } from "./released";
 import { interruption, ROOT, runTool, whenAborted } from "./tool";
 
 const TEST_TIMEOUT_MS = MINUTE;
@@ -50,7 +52,12 @@ async function main(): Promise<number> {
 }
 
 async function prepare(): Promise<void> {
-  await Promise.all([process.env.PODWRIGHT_BINARY || build(), selectsAny(args, [INSTALL_TEST]) && fillNpmCache()]);
+  await Promise.all([
+    process.env.PODWRIGHT_BINARY || build(),
+    selectsAny(args, [INSTALL_TEST]) && fillNpmCache(),
+    // The other tests can do without it. The upgrade test asks again, and fails.
+    selectsAny(args, [UPGRADE_TEST]) && releasedBinary().catch((error) => complain("warning", messageOf(error))),
+  ]);
 }
 
 interface TestRunResult {

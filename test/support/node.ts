@@ -15,6 +15,11 @@ const binary = resolve(process.env.PODWRIGHT_BINARY || BINARY);
 /** The command that runs podwright: the compiled binary, or its source under bun. */
 export const podwright = binary.endsWith(".ts") ? [process.execPath, binary] : [binary];
 
+interface CommandOptions extends ProcessOptions {
+  /** Another podwright than the one under test. */
+  command?: string[];
+}
+
 export type ShownPod = Pod & { status: PodStatus };
 
 /** A node of its own on the shared engine. Call `dispose`, or declare it with `await using`. */
@@ -43,19 +48,19 @@ export class TestNode {
   }
 
   /** Starts a command and leaves it running, with its stdin open unless the options fill it. */
-  spawn(args: string[], { stdin = { open: true }, env, cwd = this.dir }: ProcessOptions = {}) {
-    const started = new TestProcess([...podwright, ...args], { stdin, cwd, env: { ...this.env, ...env } });
+  spawn(args: string[], { stdin = { open: true }, env, cwd = this.dir, command = podwright }: CommandOptions = {}) {
+    const started = new TestProcess([...command, ...args], { stdin, cwd, env: { ...this.env, ...env } });
     this.#processes.push(started);
     return started;
   }
 
   /** Runs a command to its end. */
-  cli(args: string[], options: ProcessOptions = {}) {
+  cli(args: string[], options: CommandOptions = {}) {
     return this.spawn(args, { ...options, stdin: options.stdin ?? "" }).result;
   }
 
   /** Runs the agent on the manifests folder, and waits until it serves. */
-  async startAgent(extraArgs: string[] = [], options: ProcessOptions = {}) {
+  async startAgent(extraArgs: string[] = [], options: CommandOptions = {}) {
     const agent = this.spawn(["run", this.manifestsDir, ...extraArgs], options);
     this.#agent = agent;
     await eventually(async () => !agent.running || (await this.request("/healthz")).ok, {
