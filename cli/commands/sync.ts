@@ -100,7 +100,7 @@ export default defineSubcommand({
       const succeeded = await conclude(flags, session, results, cutShort());
       // Only now are the claims out of use.
       if (succeeded && flags.volumes)
-        for (const note of (await session.node.sync(request)).notes) complain("note", note);
+        for (const note of (await session.node.sync(claimDeletion(first))).notes) complain("note", note);
       const deleted = new Set(awaited.map(fullName));
       const shown =
         before?.pods.filter(({ pod }) => deleted.has(fullName(pod.metadata))) ??
@@ -127,6 +127,14 @@ function requestOptions(flags: SyncFlags, paths: string[]): Omit<SyncRequest, "f
     graceSeconds: grace === undefined ? undefined : integerFlag("grace-period", grace),
     volumes: flags.volumes,
   };
+}
+
+/** It names the claims alone: their workload is gone, and a pod that another sync has brought back must stay. */
+function claimDeletion({ changes }: SyncResult): SyncRequest {
+  const declarations = changes
+    .filter(({ kind }) => kind === "PersistentVolumeClaim")
+    .map(({ kind, namespace, name }) => ({ kind, namespace, name, line: 1, objects: [] }));
+  return { files: [{ origin: "--volumes", declarations }], mode: "delete", dryRun: false, volumes: true };
 }
 
 function runsForEver(pod: Pod): boolean {

@@ -4,10 +4,12 @@ import { SANDBOX_NAME } from "../model/container-config";
 import type { ContainerUsage, Runtime } from "../model/runtime";
 import { EngineClient } from "./api/client";
 import { factsOf, readFacts } from "./api/info";
+import { copyFromImage, readFile, readImageFiles } from "./containers/archives";
 import { Containers } from "./containers/containers";
 import { type CreateSettings, containerOptions, type LogRotation, sandboxOptions } from "./containers/create-options";
 import { watchContainers } from "./containers/events";
 import { RUNTIME_NAME } from "./containers/inspection";
+import { listMountsInUse } from "./containers/mounts-in-use";
 import { readUsage } from "./containers/usage";
 import { attachSession, execSession } from "./exec/exec";
 import { runCommand } from "./exec/run-command";
@@ -101,6 +103,13 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
       return usage || readUsage(engine, id.id, details.identity.container === SANDBOX_NAME);
     },
 
+    async readFile(id, path) {
+      await containers.requireOwn(id);
+      return readFile(engine, id.id, path);
+    },
+    readImageFiles: (imageID, paths) => readImageFiles(engine, helpers, imageID, paths),
+    copyFromImage: (copy) => copyFromImage(engine, helpers, copy),
+    mountsInUse: () => listMountsInUse(engine, owner),
     emptyFolder: (path) => emptyFolder(engine, helpers, path),
   };
 }

@@ -80,7 +80,7 @@ export async function unmountBelow(folder: string): Promise<void> {
   }
 }
 
-function mountsBelow(folder: string): string[] {
+export function mountsBelow(folder: string): string[] {
   if (process.platform !== "linux") return [];
   return readFileSync("/proc/self/mountinfo", "utf8")
     .split("\n")

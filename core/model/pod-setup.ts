@@ -3,7 +3,7 @@ import type { ContainerID } from "./container-id";
 import type { ObjectLookup } from "./manifest";
 import type { NodeFacts } from "./node";
 import type { Container, ObjectName, Pod } from "./pod";
-import type { ImageDetails } from "./runtime";
+import type { ImageDetails, MountInUse } from "./runtime";
 
 /** A line of a hosts file. */
 export interface HostEntry {
@@ -40,6 +40,28 @@ export class SetupError extends Error implements WaitingReason {
   }
 }
 
+/** A full disk kept files from being brought up to date. Containers can start on those that are there. */
+export class OutdatedFiles extends SetupError {
+  constructor(message: string) {
+    super("ContainerCreating", message);
+  }
+}
+
+/** The data of the claims that manifests declare. */
+export interface ClaimData {
+  /** The names of those that have a folder. */
+  list(namespace: string): string[];
+  /** Those of anyone's running containers that reach the claim, or may. */
+  mountsOf(claim: ObjectName, hasRecord: (podUid: string) => boolean): Promise<MountInUse[]>;
+  /**
+   * Resolves with whether it had any data. That leaves its place whole before the call returns, and is deleted
+   * afterwards. It rejects for a folder that the user has mounted or linked there.
+   */
+  remove(claim: ObjectName): Promise<boolean>;
+  /** Deletes what removals that were cut short have left. */
+  finishRemovals(): Promise<void>;
+}
+
 /** A pod's files and volumes, and the runtime configuration that uses them. Every call may be repeated. */
 export interface PodSetup {
   /** What would keep this pod from starting, found without changing anything: a missing Secret or host path. */
@@ -64,6 +86,5 @@ export interface PodSetup {
   remove(podUid: string): Promise<void>;
   /** The UIDs of all pods that have files. */
   list(): Promise<string[]>;
-  /** Deletes a claim's data. Returns whether it had any. */
-  removeClaim(claim: ObjectName): Promise<boolean>;
+  readonly claims: ClaimData;
 }

@@ -46,6 +46,8 @@ export interface ContainerDetails extends ContainerSummary {
   pid?: number;
   /** Of a running sandbox that has a network of its own. */
   ip?: string;
+  /** While it runs: where the engine's own volumes, which go with the container, cover a part of a writable mount. */
+  hiddenPaths?: string[];
 }
 
 export interface ImageDetails {
@@ -54,6 +56,28 @@ export interface ImageDetails {
   user: string;
   /** False for an image that was built, loaded or imported here, and when the engine cannot tell. */
   fromRegistry: boolean;
+  /** The paths of its `VOLUME`s, if it has any. */
+  volumes?: string[];
+}
+
+export interface ImageCopy {
+  /** An ID. */
+  image: string;
+  /** In the image. The copy has its name, owners and modes. */
+  folder: string;
+  /** A folder on the engine's host, which the copy cannot leave. */
+  volume: string;
+  /** A folder that exists, relative to the volume. */
+  into: string;
+}
+
+/** A path of the engine's host that a running container mounts. */
+export interface MountInUse {
+  hostPath: string;
+  /** As the engine names it. */
+  container: string;
+  /** If it is one of ours. */
+  identity?: ContainerIdentity;
 }
 
 export interface RegistryCredentials {
@@ -198,6 +222,13 @@ export interface Runtime {
   exchange(request: DialRequest, exchange?: Exchange): Promise<ExchangeEnd>;
   usage(id: ContainerID): Promise<ContainerUsage | undefined>;
 
+  /** A text file of at most 1 MiB, or undefined if there is none. */
+  readFile(id: ContainerID, path: string): Promise<string | undefined>;
+  /** The same, from an image. */
+  readImageFiles(imageID: string, paths: string[]): Promise<(string | undefined)[]>;
+  copyFromImage(copy: ImageCopy): Promise<void>;
+  /** Of all running containers, whoever made them. */
+  mountsInUse(): Promise<MountInUse[]>;
   /** Empties one of the agent's folders with the engine's rights, for files that containers own. */
   emptyFolder(path: string): Promise<void>;
 }

@@ -37,7 +37,7 @@ export async function runAction(action: Action, context: ActionContext): Promise
         // A run's files go with its container, unless a prune took that or its removal got no answer.
         const attempt = identity.attempt - RUNS_WITH_FILES;
         if (attempt >= 0) await setup.forget({ ...identity, attempt }).catch(() => {});
-        const config = await setup.containerConfig(await files.refresh(), container, identity, image);
+        const config = await setup.containerConfig(await files.refreshForLaunch(), container, identity, image);
         secrets.giveTo(container.name);
         await runtime.createContainer(config);
         pod.event({
@@ -51,7 +51,7 @@ export async function runAction(action: Action, context: ActionContext): Promise
     case "start": {
       const { container, identity, id } = action;
       return launchStep(context, container, "RunContainerError", async () => {
-        await setup.beforeStart(await files.refresh(), container, identity);
+        await setup.beforeStart(await files.refreshForLaunch(), container, identity);
         await runtime.start(id);
         pod.event({
           type: "Normal",

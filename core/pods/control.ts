@@ -1,12 +1,12 @@
 import { Failure } from "../lib/errors";
 import type { Declaration } from "../model/manifest";
-import { fullName, type ObjectName } from "../model/pod";
+import { fullName } from "../model/pod";
 import { traitsOf } from "../model/source-traits";
 import type { NodeControl, SyncChange, SyncRequest, SyncResult } from "../model/sync";
-import { claimsOf } from "../podspec/references";
 import type { Catalog } from "../sources/catalog";
 import type { DesiredPods } from "../sources/desired-pods";
 import { planSync } from "../sources/sync-plan";
+import { deleteClaimData, leftoverClaimNotes, refuseIfClaimsStayInUse } from "./claim-deletion";
 import type { PodManager } from "./manager";
 import type { WorkerDeps } from "./worker-context";
 
@@ -36,19 +36,26 @@ async function sync(deps: ControlDeps, request: SyncRequest): Promise<SyncResult
   }));
   const { contents, notes, changes: planned } = planSync(catalog, { ...request, files }, policy);
   const changes = planned.map((change) => (isPod(change) ? asRunning(deps, change) : change));
+  const withData = request.mode === "delete" && request.volumes;
+  const claimDeps = { claims: deps.setup.claims, records: deps.records, catalog };
+  if (request.mode === "delete")
+    notes.push(
+      ...leftoverClaimNotes(
+        claimDeps,
+        files.flatMap(({ declarations }) => declarations),
+        planned,
+      ),
+    );
   if (request.dryRun) return { changes, notes };
 
+  if (withData) refuseIfClaimsStayInUse(claimDeps, planned);
   catalog.replace(contents);
   for (const change of changes.filter(isPod)) {
     if (change.action === "delete" && !desired.get(change))
       pods.delete(change, "a sync removed it", request.graceSeconds);
     pods.adopt(change);
   }
-  if (!request.volumes) return { changes, notes };
-  for (const claim of changes.filter(({ kind }) => kind === "PersistentVolumeClaim")) {
-    refuseIfUsed(deps, claim);
-    if (await deps.setup.removeClaim(claim)) notes.push(`removed the data of claim ${fullName(claim)}`);
-  }
+  if (withData) notes.push(...(await deleteClaimData(claimDeps, changes)));
   return { changes, notes };
 }
 
@@ -71,16 +78,4 @@ function asRunning({ desired, pods }: ControlDeps, change: SyncChange): SyncChan
   const wanted = desired.get(lingering);
   if (!wanted || traitsOf(wanted).local) return { ...lingering, action: "delete" };
   throw new Failure("failed", `pod ${fullName(lingering)} comes from the API server. Delete it with kubectl.`);
-}
-
-function refuseIfUsed({ records, catalog }: ControlDeps, claim: ObjectName): void {
-  const user = [...records.all(), ...catalog.pods()].find(
-    ({ pod, source }) =>
-      traitsOf({ source }).objects === "catalog" &&
-      pod.metadata.namespace === claim.namespace &&
-      claimsOf(pod).includes(claim.name),
-  );
-  if (!user) return;
-  const message = `the data of claim ${fullName(claim)} is kept, because pod ${user.pod.metadata.name} uses it. Delete that pod first.`;
-  throw new Failure("failed", message);
 }

@@ -44,4 +44,5 @@ async function sweep(
   pods.setOrphans(orphansAmong(summaries, isKnown));
   const withContainers = new Set(summaries.map(({ identity }) => identity.podUid));
   for (const uid of withFiles) if (!isKnown(uid) && !withContainers.has(uid)) await setup.remove(uid);
+  await setup.claims.finishRemovals();
 }

@@ -1,5 +1,5 @@
 import { podIPOf } from "../lifecycle/init-order";
-import type { PodContext, RunningPodContext } from "../model/pod-setup";
+import { OutdatedFiles, type PodContext, type RunningPodContext } from "../model/pod-setup";
 import type { NodeContext, PodHandle, WorkerDeps } from "./worker-context";
 
 /** Knows whether one pod's volumes and network files are up to date, and makes them so. */
@@ -26,18 +26,32 @@ export class PodFiles {
     this.#freshFor = undefined;
   }
 
-  async refresh(): Promise<RunningPodContext> {
+  /** A container starts on outdated files rather than stay down. */
+  async refreshForLaunch(): Promise<RunningPodContext> {
+    try {
+      return await this.refresh();
+    } catch (error) {
+      if (error instanceof OutdatedFiles) return this.#runningContext();
+      throw error;
+    }
+  }
+
+  #runningContext(): RunningPodContext {
     const { record } = this.pod;
     if (record.sandbox?.state !== "running") throw new Error("the pod's sandbox is not running");
-    const context = {
+    return {
       ...this.context,
       sandbox: { id: record.sandbox.id, pid: record.sandbox.pid, pluginNetwork: record.sandbox.pluginNetwork },
       podIP: podIPOf(record, this.deps.node.ip) ?? "",
       serviceHosts: this.nodeContext.serviceHosts(record),
     };
+  }
+
+  async refresh(): Promise<RunningPodContext> {
+    const context = this.#runningContext();
     if (!this.needRefresh) return context;
     // Set first, so that a change during the refresh is not lost.
-    this.#freshFor = record.sandbox.attempt;
+    this.#freshFor = this.pod.record.sandbox?.attempt;
     try {
       await this.deps.setup.refresh(context);
     } catch (error) {

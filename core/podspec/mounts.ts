@@ -1,9 +1,9 @@
 import { posix } from "node:path";
 import type { VolumeMount } from "kubernetes-types/core/v1";
 import type { Mount } from "../model/container-config";
-import type { Container, Pod } from "../model/pod";
+import { allContainers, type Container, type Pod } from "../model/pod";
 import { type Environment, expand } from "./environment";
-import { configError } from "./setup-errors";
+import { configError, waitingReasonFrom } from "./setup-errors";
 import { mountedVolumes, type PodVolume } from "./volumes";
 
 export interface VolumeUse extends Omit<Mount, "hostPath"> {
@@ -53,17 +53,53 @@ function expandFully(expression: string, variables: Environment): string {
   return expand(expression, variables);
 }
 
+/** The volume that `containerPath` lies below, if any, and its path in there. */
+function parentOf(containerPath: string, uses: VolumeUse[]): { use: VolumeUse; path: string } | undefined {
+  const [use] = uses
+    .filter((candidate) => containerPath.startsWith(`${candidate.containerPath}/`))
+    .sort((a, b) => b.containerPath.length - a.containerPath.length);
+  return use && { use, path: posix.join(use.subPath, containerPath.slice(use.containerPath.length + 1)) };
+}
+
 /**
  * Where `containerPath` lies in a read-only volume, if it does. The engine cannot make a mount point there, so it must
  * exist beforehand. A host path is not ours to add to.
  */
-export function readOnlyParentOf(
-  containerPath: string,
-  uses: VolumeUse[],
-): { use: VolumeUse; path: string } | undefined {
-  const [use] = uses
-    .filter((candidate) => containerPath.startsWith(`${candidate.containerPath}/`))
-    .sort((a, b) => b.containerPath.length - a.containerPath.length);
-  if (!use?.readOnly || use.volume.kind === "host") return undefined;
-  return { use, path: posix.join(use.subPath, containerPath.slice(use.containerPath.length + 1)) };
+export function readOnlyParentOf(containerPath: string, uses: VolumeUse[]): ReturnType<typeof parentOf> {
+  const parent = parentOf(containerPath, uses);
+  return parent?.use.readOnly && parent.use.volume.kind !== "host" ? parent : undefined;
+}
+
+/** The paths in a volume at which the pod's containers mount another, outermost first. */
+export function mountPointsIn(
+  pod: Pod,
+  volume: PodVolume,
+  environment: (container: Container) => Environment,
+): string[] {
+  const points = new Set<string>();
+  for (const container of allContainers(pod)) {
+    // One whose subPathExpr cannot be expanded says so when it is created.
+    waitingReasonFrom(() => {
+      const uses = volumeUsesOf(pod, container, () => environment(container));
+      for (const { containerPath } of uses) {
+        const parent = parentOf(containerPath, uses);
+        if (parent?.use.volume.name === volume.name) points.add(parent.path);
+      }
+    });
+  }
+  return [...points].sort();
+}
+
+/**
+ * The engine would put a volume of its own at each of an image's VOLUMEs, which hides that part of a mounted volume and
+ * goes with the container. So that part is mounted there again. Outermost first.
+ */
+export function imageVolumeUsesOf(imageVolumes: string[], uses: VolumeUse[]): VolumeUse[] {
+  return [...new Set(imageVolumes.map(containerPathOf))].sort().flatMap((containerPath) => {
+    const parent = parentOf(containerPath, uses);
+    // A part of a ConfigMap that was mounted apart would no longer follow its edits.
+    if (!parent || parent.use.volume.kind === "projected") return [];
+    if (uses.some((use) => use.containerPath === containerPath)) return [];
+    return [{ ...parent.use, containerPath, subPath: parent.path }];
+  });
 }

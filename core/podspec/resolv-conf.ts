@@ -16,6 +16,11 @@ export function hasOwnResolver(pod: Pod, cluster: ClusterNames = {}): boolean {
   return dnsPolicy === "None" || nameservers.length + searches.length + options.length > 0;
 }
 
+/** Whether its `dnsConfig` adds to what the engine would give it, which may come from `dockerd --dns`. */
+export function extendsEngineResolver(pod: Pod, cluster: ClusterNames): boolean {
+  return hasOwnResolver(pod) && pod.spec.dnsPolicy !== "None" && clusterServers(pod, cluster).length === 0;
+}
+
 /**
  * The pod's resolv.conf: its `dnsConfig` on top of the cluster's settings or the node's. The node's are those of the
  * first of `nodeFiles` with a server that the pod can reach.

@@ -9,21 +9,22 @@ const APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/";
 export interface SecurityFacts {
   /** The image's `USER`. */
   imageUser: string;
+  /** Those that the image gives the user, where the engine would not. */
+  imageGroups?: number[];
   /** The text of the file that `seccompFileOf` names. */
   seccompProfile?: string;
 }
 
 /** A container's own setting wins over the pod's. */
-export function securityOf(pod: Pod, container: Container, { imageUser, seccompProfile }: SecurityFacts): Security {
+export function securityOf(pod: Pod, container: Container, facts: SecurityFacts): Security {
+  const { imageUser, imageGroups = [], seccompProfile } = facts;
   const shared = pod.spec.securityContext ?? {};
   const own = container.securityContext ?? {};
   const uid = own.runAsUser ?? shared.runAsUser;
-  const gid = own.runAsGroup ?? shared.runAsGroup;
-  const imageAccount = imageUser.split(":")[0] || "0";
-  if (own.runAsNonRoot ?? shared.runAsNonRoot) checkNonRoot(pod, container, uid, imageAccount);
-  const groups = [shared.fsGroup ?? [], shared.supplementalGroups ?? []].flat();
+  if (own.runAsNonRoot ?? shared.runAsNonRoot) checkNonRoot(pod, container, uid, accountOf(imageUser));
+  const groups = [shared.fsGroup ?? [], shared.supplementalGroups ?? [], imageGroups].flat();
   return {
-    user: gid === undefined ? uid?.toString() : `${uid ?? imageAccount}:${gid}`,
+    user: userOf(pod, container, imageUser),
     groups: [...new Set(groups)],
     privileged: own.privileged ?? false,
     noNewPrivileges: own.allowPrivilegeEscalation === false,
@@ -32,6 +33,17 @@ export function securityOf(pod: Pod, container: Container, { imageUser, seccompP
     seccomp: seccompOf(pod, container, seccompProfile),
     appArmor: appArmorOf(pod, container),
   };
+}
+
+/** Undefined leaves the image's own. */
+export function userOf({ spec }: Pod, { securityContext: own }: Container, imageUser: string): string | undefined {
+  const uid = own?.runAsUser ?? spec.securityContext?.runAsUser;
+  const gid = own?.runAsGroup ?? spec.securityContext?.runAsGroup;
+  return gid === undefined ? uid?.toString() : `${uid ?? accountOf(imageUser)}:${gid}`;
+}
+
+export function accountOf(user: string): string {
+  return user.split(":")[0] || "0";
 }
 
 function checkNonRoot({ metadata }: Pod, container: Container, uid: number | undefined, imageAccount: string): void {

@@ -10,28 +10,39 @@ import {
   unlinkSync,
   writeFileSync,
 } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { unmountBelow } from "../host/engine-mounts";
-import { codeOf, ifPresent, messageOf } from "../lib/errors";
+import { TimeoutError } from "../lib/clock";
+import { codeOf, Failure, ifPresent, messageOf } from "../lib/errors";
 import type { ContainerIdentity, Mount } from "../model/container-config";
 import { type Container, DEFAULT_TERMINATION_MESSAGE_PATH } from "../model/pod";
 import { SetupError } from "../model/pod-setup";
 import { environmentOf } from "../podspec/environment";
-import { containerPathOf, readOnlyParentOf, type VolumeUse, volumeUsesOf } from "../podspec/mounts";
+import { containerPathOf, imageVolumeUsesOf, readOnlyParentOf, type VolumeUse, volumeUsesOf } from "../podspec/mounts";
 import { hasOwnResolver } from "../podspec/resolv-conf";
 import { configError } from "../podspec/setup-errors";
-import { makePrivateFolder, replaceFile } from "./files";
+import { isDiskFull, makePrivateFolder, replaceFile } from "./files";
 import { openBeneath } from "./open-beneath";
 import { type PodFilesContext, volumePath } from "./pod-volumes";
 
 /** The engine mounts these into every container. */
 const ENGINE_FILES = ["/etc/hostname", "/etc/resolv.conf"];
 
-/** Makes all that a container mounts ready, as of now. The same container always gets the same list. */
+/** What is known of a container's image when it is created. */
+export interface ImageVolumes {
+  paths: string[];
+  seed(use: VolumeUse): Promise<void>;
+}
+
+/**
+ * Makes all that a container mounts ready, as of now. The same container always gets the same list. Without `image`,
+ * what was made for its VOLUMEs stays as it is.
+ */
 export async function prepareMounts(
   context: PodFilesContext,
   container: Container,
   identity: ContainerIdentity,
+  image?: ImageVolumes,
 ): Promise<Mount[]> {
   const uses = volumeUsesOf(context.pod, container, () => environmentOf(context, container));
   const mountOf = ({ containerPath, readOnly, propagation }: VolumeUse, hostPath: string): Mount => ({
@@ -43,25 +54,35 @@ export async function prepareMounts(
   if (!context.node.sharesFiles) return uses.map((use) => mountOf(use, volumePath(context, use.volume)));
 
   const pins = context.paths.subPaths(identity);
-  await releaseSubPaths(pins);
   const mounts: Mount[] = [];
   for (const [index, use] of uses.entries()) {
     const pin = join(pins, String(index));
-    if (use.subPath) {
-      makePrivateFolder(pins);
+    if (use.subPath)
       await explaining(`subPath for volumeMount "${use.volume.name}"`, container, () => pinSubPath(context, use, pin));
-    }
     mounts.push(mountOf(use, use.subPath ? pin : volumePath(context, use.volume)));
+  }
+  for (const [index, use] of imageVolumeUsesOf(image?.paths ?? [], uses).entries()) {
+    const pin = join(pins, `image-${index}`);
+    await explaining(`the image's VOLUME ${use.containerPath}`, container, async () => {
+      if (!use.readOnly) await image?.seed(use);
+      else if (use.volume.kind === "host") statSync(join(volumePath(context, use.volume), use.subPath));
+      await pinSubPath(context, use, pin);
+    });
+    mounts.push(mountOf(use, pin));
   }
   for (const own of ownFiles(context, container, identity)) {
     if (!mounts.some(({ containerPath }) => containerPath === own.containerPath)) mounts.push(own);
   }
 
-  for (const containerPath of new Set([...mounts.map((mount) => mount.containerPath), ...ENGINE_FILES])) {
+  const enginePoints = [...ENGINE_FILES, ...(image?.paths.map(containerPathOf) ?? [])];
+  for (const containerPath of new Set([...mounts.map((mount) => mount.containerPath), ...enginePoints])) {
     const parent = readOnlyParentOf(containerPath, uses);
     if (!parent) continue;
     const source = mounts.find((mount) => mount.containerPath === containerPath)?.hostPath;
-    const kind = source && (ifPresent(() => statSync(source))?.isDirectory() ?? true) ? "folder" : "file";
+    const isFile = source
+      ? ifPresent(() => statSync(source))?.isDirectory() === false
+      : ENGINE_FILES.includes(containerPath);
+    const kind = isFile ? "file" : "folder";
     await explaining(`the mount point ${containerPath}`, container, async () => {
       const path = volumePath(context, parent.use.volume);
       openBeneath((await context.engineMounts())?.reach(path) ?? path, parent.path, kind).handle[Symbol.dispose]();
@@ -96,7 +117,7 @@ function makeTerminationLog(path: string): boolean {
     if (!existsSync(path)) replaceFile(path, "", 0o666);
     return true;
   } catch (error) {
-    if (codeOf(error) === "ENOSPC") return false;
+    if (isDiskFull(error)) return false;
     throw error;
   }
 }
@@ -106,6 +127,8 @@ function makeTerminationLog(path: string): boolean {
  * open file itself is mounted at `pin`, out of containers' reach. An agent that may not mount can only leave a link.
  */
 async function pinSubPath(context: PodFilesContext, use: VolumeUse, pin: string): Promise<void> {
+  makePrivateFolder(dirname(pin));
+  if (ifPresent(() => lstatSync(pin))) await releasePin(pin);
   const engine = await context.engineMounts();
   const volume = realpathSync(volumePath(context, use.volume));
   const opened = openBeneath(engine?.reach(volume) ?? volume, use.subPath, "folder");
@@ -134,7 +157,9 @@ async function explaining(what: string, container: Container, work: () => Promis
   try {
     await work();
   } catch (error) {
-    if (error instanceof SetupError) throw error;
+    // The caller has an answer to a full disk, and to each of the engine's failures.
+    if (error instanceof SetupError || error instanceof Failure || error instanceof TimeoutError || isDiskFull(error))
+      throw error;
     // A system error's message has the path, in which a subPathExpr may have put a Secret's value.
     throw configError(
       `failed to prepare ${what} of container "${container.name}": ${codeOf(error) ?? messageOf(error)}`,

@@ -16,6 +16,11 @@ import {
 import { dirname } from "node:path";
 import { codeOf, ifPresent } from "../lib/errors";
 
+export function isDiskFull(error: unknown): boolean {
+  return ["ENOSPC", "EDQUOT"].includes(codeOf(error) ?? "");
+}
+
+/** Only for files that no container can write. */
 export function readText(path: string): string | undefined {
   return ifPresent(() => readFileSync(path, "utf8"));
 }
@@ -42,7 +47,7 @@ export function replaceFile(path: string, content: string, mode: number): void {
     writeFileSync(draft, content);
   } catch (error) {
     rmSync(draft, { force: true });
-    if (codeOf(error) !== "ENOSPC" || !existsSync(path)) throw error;
+    if (!isDiskFull(error) || !existsSync(path)) throw error;
     // A full disk still has the blocks of the old content. Emptying the file first would give them away.
     writeFileSync(path, content, { flag: "r+" });
     truncateSync(path, Buffer.byteLength(content));

@@ -1,29 +1,57 @@
-import { closeSync, existsSync, fstatSync, ftruncateSync, openSync, readFileSync, writeSync } from "node:fs";
+import { closeSync, existsSync, ftruncateSync, openSync, readSync, writeSync } from "node:fs";
+import { OutdatedFiles } from "../model/pod-setup";
+import type { Runtime } from "../model/runtime";
 import { hostsLines, hostsPatches } from "../podspec/hosts-file";
-import { hasOwnResolver, resolverFile } from "../podspec/resolv-conf";
-import { readText, replaceFile } from "./files";
-import type { PodFilesContext } from "./pod-volumes";
+import { extendsEngineResolver, hasOwnResolver, resolverFile } from "../podspec/resolv-conf";
+import { isDiskFull, readTail, readText, replaceFile } from "./files";
+import { oncePerSandbox, type PodFilesContext } from "./pod-volumes";
 
 // The second is where systemd-resolved lists the servers behind its loopback address.
 const NODE_RESOLVER_FILES = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
-// Containers can write to the file. Past this size it is begun afresh rather than read.
-const MAX_HOSTS_BYTES = 8 * 1024 * 1024;
+// Containers can write to the hosts file. With more than this beside our lines, it is begun afresh rather than read.
+const MAX_ADDED_HOSTS_BYTES = 64 * 1024;
+/** No volume has a dot in its name. */
+const ENGINE_RESOLVER = { name: "resolv.conf" };
 
-export function refreshNetworkFiles({ paths, pod, node, podIP, serviceHosts, sandbox }: PodFilesContext): void {
+/** Returns the files that a full disk has left as they were. */
+export async function refreshNetworkFiles(
+  context: PodFilesContext,
+  runtime: Pick<Runtime, "readFile">,
+): Promise<OutdatedFiles[]> {
+  const { paths, pod, node, podIP, serviceHosts, sandbox } = context;
+  const outdated: OutdatedFiles[] = [];
+  const refresh = async (name: string, path: string, write: (path: string) => unknown): Promise<void> => {
+    try {
+      await write(path);
+    } catch (error) {
+      if (!isDiskFull(error) || !existsSync(path)) throw error;
+      outdated.push(new OutdatedFiles(`${name} keeps its old content: no space left on device`));
+    }
+  };
   const nodeHosts = pod.spec.hostNetwork ? (readText("/etc/hosts") ?? "") : "";
-  refreshHosts(
-    paths.hosts(pod.metadata.uid),
-    hostsLines({ pod, podIP, serviceHosts, nodeHosts, domain: node.clusterDomain }),
+  await refresh("/etc/hosts", paths.hosts(pod.metadata.uid), (path) =>
+    refreshHosts(path, hostsLines({ pod, podIP, serviceHosts, nodeHosts, domain: node.clusterDomain })),
   );
-  if (!hasOwnResolver(pod, node) && !sandbox.pluginNetwork) return;
-  // Running containers keep the file that they were started with, as they keep the engine's.
-  const text = resolverFile(
-    pod,
-    NODE_RESOLVER_FILES.flatMap((file) => readText(file) ?? []),
-    node,
-  );
-  const path = paths.resolver(pod.metadata.uid);
-  if (readText(path) !== text) replaceFile(path, text, 0o644);
+  if (!hasOwnResolver(pod, node) && !sandbox.pluginNetwork) return outdated;
+  await refresh("/etc/resolv.conf", paths.resolver(pod.metadata.uid), async (path) => {
+    const text = resolverFile(pod, await inheritedResolvers(context, runtime), node);
+    // Running containers keep the file that they were started with, as they keep the engine's.
+    if (readTail(path, Buffer.byteLength(text) + 1)?.toString() !== text) replaceFile(path, text, 0o644);
+  });
+  return outdated;
+}
+
+async function inheritedResolvers(context: PodFilesContext, runtime: Pick<Runtime, "readFile">): Promise<string[]> {
+  const { paths, pod, node, sandbox } = context;
+  if (!sandbox.pluginNetwork && extendsEngineResolver(pod, node)) {
+    const copy = paths.engineResolver(pod.metadata.uid);
+    await oncePerSandbox(context, ENGINE_RESOLVER, async () =>
+      replaceFile(copy, (await runtime.readFile(sandbox.id, "/etc/resolv.conf")) ?? "", 0o600),
+    );
+    const text = readText(copy);
+    if (text) return [text];
+  }
+  return NODE_RESOLVER_FILES.flatMap((file) => readText(file) ?? []);
 }
 
 function refreshHosts(path: string, lines: string[]): void {
@@ -41,8 +69,12 @@ function patchHosts(path: string, before: string, after: string): void {
   const byteLines = (text: string): string[] => Buffer.from(text).toString("latin1").split("\n");
   const descriptor = openSync(path, "r+");
   try {
-    if (fstatSync(descriptor).size > MAX_HOSTS_BYTES) ftruncateSync(descriptor);
-    const patches = hostsPatches(readFileSync(descriptor, "latin1"), byteLines(before), byteLines(after));
+    // Lines that are switched off leave room too, so the old ones count twice.
+    const buffer = Buffer.alloc(2 * Buffer.byteLength(before) + Buffer.byteLength(after) + MAX_ADDED_HOSTS_BYTES);
+    const size = readSync(descriptor, buffer, 0, buffer.length, 0);
+    const fits = size < buffer.length;
+    if (!fits) ftruncateSync(descriptor);
+    const patches = hostsPatches(buffer.toString("latin1", 0, fits ? size : 0), byteLines(before), byteLines(after));
     for (const { offset, text } of patches) writeSync(descriptor, Buffer.from(text, "latin1"), 0, text.length, offset);
   } finally {
     closeSync(descriptor);

@@ -2,33 +2,69 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { type EngineMounts, findEngineMounts, mayMount } from "../host/engine-mounts";
 import { codeOf, ifPresent } from "../lib/errors";
+import type { ContainerIdentity, Mount } from "../model/container-config";
 import { allContainers, type Container, type Pod } from "../model/pod";
-import type { PodContext, PodSetup, RunningPodContext } from "../model/pod-setup";
-import type { Runtime } from "../model/runtime";
+import { OutdatedFiles, type PodContext, type PodSetup, type RunningPodContext } from "../model/pod-setup";
+import type { ImageDetails, Runtime } from "../model/runtime";
 import { containerConfigOf } from "../podspec/container-config";
+import { accountWithGroup, groupsOf } from "../podspec/image-groups";
+import type { VolumeUse } from "../podspec/mounts";
 import { preflight } from "../podspec/preflight";
 import { sandboxConfigOf } from "../podspec/sandbox-config";
 import { seccompFileOf } from "../podspec/security";
 import { configError, sandboxError, waitingReasonFrom } from "../podspec/setup-errors";
 import { hostVolumeOf, mountedVolumes } from "../podspec/volumes";
+import { Claims } from "./claims";
 import { prepareMounts } from "./container-mounts";
-import { readTail } from "./files";
+import { isDiskFull, readTail } from "./files";
 import { checkHostPath } from "./host-path";
+import { volumeSeeder } from "./image-volumes";
 import { refreshNetworkFiles } from "./network-files";
 import { type PodFilesContext, refreshVolumes } from "./pod-volumes";
-import { removeContainerFiles, removeData, removePodFiles } from "./removal";
+import { removeContainerFiles, removeEarlierRuns, removePodFiles } from "./removal";
 import { StatePaths } from "./state-paths";
 
 const MAX_TERMINATION_MESSAGE_BYTES = 4096;
 
 export interface PodSetupOptions {
   stateDir: string;
-  runtime: Pick<Runtime, "inspect" | "emptyFolder">;
+  runtime: Pick<Runtime, "inspect" | "emptyFolder" | "mountsInUse" | "readFile" | "readImageFiles" | "copyFromImage">;
 }
 
-/** It keeps nothing in memory: the files are the whole state, so a restart of the agent changes nothing. */
+/** The files are the whole state, so a restart of the agent changes nothing. */
 export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup {
   const paths = new StatePaths(stateDir);
+  const seedVolume = volumeSeeder(runtime);
+  const knownGroups = new Map<string, number[]>();
+
+  async function imageGroupsOf(pod: Pod, container: Container, image: ImageDetails): Promise<number[]> {
+    const account = accountWithGroup(pod, container, image.user);
+    if (account === undefined) return [];
+    const key = `${image.id} ${account}`;
+    const known = knownGroups.get(key);
+    if (known) return known;
+    const [passwd = "", group = ""] = await runtime.readImageFiles(image.id, ["/etc/passwd", "/etc/group"]);
+    const groups = groupsOf(account, passwd, group);
+    knownGroups.set(key, groups);
+    return groups;
+  }
+
+  async function mountsOf(
+    context: RunningPodContext,
+    container: Container,
+    identity: ContainerIdentity,
+    image?: ImageDetails,
+  ): Promise<Mount[]> {
+    const files = filesContextOf(context);
+    const volumes = image && { paths: image.volumes ?? [], seed: (use: VolumeUse) => seedVolume(files, use, image.id) };
+    try {
+      return await prepareMounts(files, container, identity, volumes);
+    } catch (error) {
+      if (!isDiskFull(error)) throw error;
+      await removeEarlierRuns(paths, identity);
+      return prepareMounts(files, container, identity, volumes);
+    }
+  }
 
   async function engineMountsOf({ sandbox: { id, pid } }: RunningPodContext): Promise<EngineMounts | undefined> {
     if (pid === undefined || !mayMount()) return undefined;
@@ -70,8 +106,9 @@ export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup
     async refresh(context) {
       if (!context.node.sharesFiles) return;
       const files = filesContextOf(context);
-      refreshNetworkFiles(files);
-      await refreshVolumes(files);
+      const failures = [...(await refreshNetworkFiles(files, runtime)), ...(await refreshVolumes(files))];
+      const failure = failures.find((one) => !(one instanceof OutdatedFiles)) ?? failures[0];
+      if (failure) throw failure;
     },
 
     async containerConfig(context, container, identity, image) {
@@ -79,12 +116,13 @@ export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup
         imageID: image.id,
         imageUser: image.user,
         seccompProfile: readSeccompProfile(context.pod, container),
-        mounts: await prepareMounts(filesContextOf(context), container, identity),
+        imageGroups: await imageGroupsOf(context.pod, container, image),
+        mounts: await mountsOf(context, container, identity, image),
       });
     },
 
     async beforeStart(context, container, identity) {
-      await prepareMounts(filesContextOf(context), container, identity);
+      await mountsOf(context, container, identity);
     },
 
     terminationMessage: async (identity) =>
@@ -99,6 +137,6 @@ export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup
         .filter((entry) => entry.isDirectory())
         .map(({ name }) => name),
 
-    removeClaim: async (claim) => removeData(paths.claim(claim), runtime),
+    claims: new Claims(paths, runtime),
   };
 }

@@ -2,7 +2,9 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import type { EngineMounts } from "../host/engine-mounts";
 import { messageOf } from "../lib/errors";
-import { type RunningPodContext, SetupError } from "../model/pod-setup";
+import { OutdatedFiles, type RunningPodContext, SetupError } from "../model/pod-setup";
+import { environmentOf } from "../podspec/environment";
+import { mountPointsIn } from "../podspec/mounts";
 import { refuseVolume } from "../podspec/preflight";
 import { volumeError } from "../podspec/setup-errors";
 import { filesOf, type VolumeFile } from "../podspec/volume-files";
@@ -16,7 +18,7 @@ import {
   tmpfsBytes,
 } from "../podspec/volumes";
 import { hasFiles, writeFiles } from "./atomic-writer";
-import { createFolder, readText, replaceFile } from "./files";
+import { createFolder, isDiskFull, readText, replaceFile } from "./files";
 import { belongsToGroup, giveToGroup, giveTreeToGroup } from "./fs-group";
 import { prepareHostPath } from "./host-path";
 import type { StatePaths } from "./state-paths";
@@ -40,16 +42,16 @@ export function volumePath({ paths, pod, objects }: PodFilesContext, volume: Pod
 }
 
 /** Makes the pod's volumes or brings them up to date. One that fails does not hold back the others. */
-export async function refreshVolumes(context: PodFilesContext): Promise<void> {
-  let failure: SetupError | undefined;
+export async function refreshVolumes(context: PodFilesContext): Promise<SetupError[]> {
+  const failures: SetupError[] = [];
   for (const volume of mountedVolumes(context.pod)) {
     try {
       await refreshVolume(context, volume);
     } catch (error) {
-      failure ??= error instanceof SetupError ? error : volumeError(volume.name, messageOf(error));
+      failures.push(error instanceof SetupError ? error : volumeError(volume.name, messageOf(error)));
     }
   }
-  if (failure) throw failure;
+  return failures;
 }
 
 async function refreshVolume(context: PodFilesContext, volume: PodVolume): Promise<void> {
@@ -68,9 +70,9 @@ async function refreshVolume(context: PodFilesContext, volume: PodVolume): Promi
 }
 
 /** What containers have since done to a volume stands. A reboot, which loses mounts, also ends the sandbox. */
-async function oncePerSandbox(
+export async function oncePerSandbox(
   { paths, pod, sandbox }: PodFilesContext,
-  { name }: PodVolume,
+  { name }: { name: string },
   prepare: () => Promise<unknown>,
 ): Promise<void> {
   const mark = paths.volumeMark(pod.metadata.uid, name);
@@ -105,7 +107,14 @@ async function project(context: PodFilesContext, volume: ProjectedVolume): Promi
     if (error instanceof SetupError && hasFiles(folder)) return;
     throw error;
   }
-  writeFiles(folder, files, context.pod.spec.securityContext?.fsGroup);
+  const { pod } = context;
+  const mountPoints = mountPointsIn(pod, volume, (container) => environmentOf(context, container));
+  try {
+    writeFiles(folder, files, { fsGroup: pod.spec.securityContext?.fsGroup, mountPoints });
+  } catch (error) {
+    if (!isDiskFull(error) || !hasFiles(folder)) throw error;
+    throw new OutdatedFiles(`the volume "${volume.name}" keeps its old files: no space left on device`);
+  }
 }
 
 async function prepareClaim(context: PodFilesContext, volume: ClaimVolume): Promise<void> {
@@ -114,9 +123,13 @@ async function prepareClaim(context: PodFilesContext, volume: ClaimVolume): Prom
   if (host) prepareHostPath(host);
   else if (!existsSync(path)) createFolder(path, OPEN_TO_ALL);
   const { fsGroup: gid, fsGroupChangePolicy } = context.pod.spec.securityContext ?? {};
-  // As on the kubelet, a hostPath keeps its owners.
-  if (gid === undefined || volume.readOnly || context.objects.claimedVolume?.(volume.claim).source === "hostPath")
-    return;
+  if (gid === undefined || !takesFsGroup(context, volume)) return;
   const access = { gid, readOnly: false };
   if (fsGroupChangePolicy !== "OnRootMismatch" || !belongsToGroup(path, access)) await giveTreeToGroup(path, access);
+}
+
+/** As on the kubelet, a hostPath keeps its owners. */
+export function takesFsGroup({ objects }: PodFilesContext, volume: PodVolume): boolean {
+  if (volume.kind !== "claim") return volume.kind !== "host";
+  return !volume.readOnly && objects.claimedVolume?.(volume.claim).source !== "hostPath";
 }

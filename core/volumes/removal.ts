@@ -3,9 +3,12 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { unmountBelow } from "../host/engine-mounts";
 import { ifPresent } from "../lib/errors";
+import type { ContainerIdentity } from "../model/container-config";
 import type { Runtime } from "../model/runtime";
 import { releaseSubPaths } from "./container-mounts";
 import type { StatePaths } from "./state-paths";
+
+const SYSTEM = { PATH: `/usr/bin:/bin:${process.env.PATH ?? "/sbin"}` };
 
 type Cleaner = Pick<Runtime, "emptyFolder">;
 
@@ -22,16 +25,26 @@ export async function removePodFiles(paths: StatePaths, uid: string, cleaner: Cl
   await rm(paths.pod(uid), { recursive: true, force: true });
 }
 
-/** Deletes a folder that containers have written to. Returns whether it was there. */
-export async function removeData(folder: string, cleaner: Cleaner): Promise<boolean> {
-  if (!existsSync(folder)) return false;
-  await unmountBelow(folder);
-  try {
-    await rm(folder, { recursive: true, force: true });
-  } catch {
-    // Without root, what a container's user owns is not ours to delete. Any other cause shows again below.
-    await cleaner.emptyFolder(folder);
-    await rm(folder, { recursive: true, force: true });
+/** Frees what a container's earlier runs hold of a full disk. Their exits are recorded by now. */
+export async function removeEarlierRuns(paths: StatePaths, identity: ContainerIdentity): Promise<void> {
+  const containers = paths.containers(identity.podUid);
+  for (const name of ifPresent(() => readdirSync(containers)) ?? []) {
+    const folder = join(containers, name);
+    if (name.startsWith(`${identity.container}.`) && folder !== paths.container(identity))
+      await removeContainerFiles(folder);
   }
-  return true;
+}
+
+/** Deletes a folder that containers have written to. */
+export async function removeData(folder: string, cleaner: Cleaner): Promise<void> {
+  if (!existsSync(folder)) return;
+  await unmountBelow(folder);
+  // Bun's own `rm` takes time by the square of a tree's depth, which a container chooses.
+  if (
+    (await Bun.spawn(["rm", "-rf", "--", folder], { stdio: ["ignore", "ignore", "ignore"], env: SYSTEM }).exited) === 0
+  )
+    return;
+  // Without root, what a container's user owns is not ours to delete. Any other cause shows again below.
+  await cleaner.emptyFolder(folder);
+  await rm(folder, { recursive: true, force: true });
 }

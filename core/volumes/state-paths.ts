@@ -45,6 +45,11 @@ export class StatePaths {
     return join(this.pod(uid), "resolv.conf");
   }
 
+  /** A copy of what the engine gave the sandbox. */
+  engineResolver(uid: string): string {
+    return join(this.pod(uid), "resolv.conf.engine");
+  }
+
   containers(uid: string): string {
     return join(this.pod(uid), "containers");
   }
@@ -61,8 +66,16 @@ export class StatePaths {
     return join(this.container(identity), "subpaths");
   }
 
+  get claims(): string {
+    return join(this.#root, "claims");
+  }
+
+  claimsOf(namespace: string): string {
+    return join(this.claims, plainName(namespace));
+  }
+
   claim({ namespace, name }: ObjectName): string {
-    return join(this.#root, "claims", plainName(namespace), plainName(name));
+    return join(this.claimsOf(namespace), plainName(name));
   }
 }
 

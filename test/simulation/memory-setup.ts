@@ -1,6 +1,6 @@
 import type { ContainerIdentity } from "../../core/model/container-config";
 import type { Container } from "../../core/model/pod";
-import type { PodContext, PodSetup, RunningPodContext } from "../../core/model/pod-setup";
+import type { ClaimData, PodContext, PodSetup, RunningPodContext } from "../../core/model/pod-setup";
 import type { ImageDetails } from "../../core/model/runtime";
 import { containerConfig, sandboxConfig } from "../support/runtime-configs";
 
@@ -48,9 +48,12 @@ export class MemorySetup implements PodSetup {
     return [...this.folders.keys()];
   }
 
-  async removeClaim() {
-    return false;
-  }
+  readonly claims: ClaimData = {
+    list: () => [],
+    mountsOf: async () => [],
+    remove: async () => false,
+    finishRemovals: async () => {},
+  };
 
   #folder(podUid: string): Set<string> {
     const folder = this.folders.get(podUid) ?? new Set();

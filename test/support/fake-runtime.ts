@@ -15,6 +15,7 @@ import type {
   CommandResult,
   DialRequest,
   ExecRequest,
+  ImageCopy,
   LogRequest,
   ProcessSession,
   PullRequest,
@@ -345,6 +346,30 @@ export class FakeRuntime implements Runtime {
     });
   }
 
+  /** Its containers and images have no files. */
+  readFile(id: ContainerID, path: string) {
+    return this.#call("readFile", [id, path], () => void this.#get(id));
+  }
+
+  readImageFiles(imageID: string, paths: string[]) {
+    return this.#call("readImageFiles", [imageID, paths], () => {
+      this.#getImage(imageID);
+      return paths.map(() => undefined);
+    });
+  }
+
+  copyFromImage(copy: ImageCopy) {
+    return this.#call("copyFromImage", [copy], () => void this.#getImage(copy.image));
+  }
+
+  mountsInUse() {
+    return this.#call("mountsInUse", [], () =>
+      this.running().flatMap(({ id, identity, config }) =>
+        ("mounts" in config ? config.mounts : []).map(({ hostPath }) => ({ hostPath, container: id.id, identity })),
+      ),
+    );
+  }
+
   emptyFolder(path: string) {
     return this.#call("emptyFolder", [path], () => {});
   }
@@ -388,6 +413,12 @@ export class FakeRuntime implements Runtime {
     return container;
   }
 
+  #getImage(reference: string) {
+    const image = this.images.get(reference);
+    if (!image) throw new Failure("not-found", `No such image: ${reference}`);
+    return image;
+  }
+
   #getRunning(id: ContainerID): FakeContainer {
     const container = this.#get(id);
     if (container.state !== "running") throw new Failure("failed", `Container ${id.id} is not running`);
@@ -400,12 +431,7 @@ export class FakeRuntime implements Runtime {
       ({ identity }) => identity.podUid === podUid && identity.container === container && identity.attempt === attempt,
     );
     if (existing) return existing.id;
-    let imageID = `sha256:${digest("sandbox")}`;
-    if ("image" in config) {
-      const image = this.images.get(config.image);
-      if (!image) throw new Failure("not-found", `No such image: ${config.image}`);
-      imageID = image.id;
-    }
+    const imageID = "image" in config ? this.#getImage(config.image).id : `sha256:${digest("sandbox")}`;
     const id = { runtime: "fake", id: digest(String(++this.#serial)) };
     this.#containers.set(id.id, new FakeContainer(id, structuredClone(config), imageID, this.clock.now()));
     return id;

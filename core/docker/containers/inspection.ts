@@ -29,7 +29,7 @@ export function detailsOf(inspection: Inspection, identity: ContainerIdentity): 
   if (state === "running") {
     const networks = (identity.container === SANDBOX_NAME && NetworkSettings?.Networks) || {};
     const ip = Object.values(networks).find(({ IPAddress }) => IPAddress)?.IPAddress;
-    return { ...known, state, startedAt, pid: State.Pid, ip };
+    return { ...known, state, startedAt, pid: State.Pid, ip, ...hiddenPathsOf(inspection) };
   }
   // The engine leaves a container that failed to start as "created".
   if ((state === "created" || startedAt === undefined) && (State.ExitCode !== 0 || State.Error)) {
@@ -40,6 +40,17 @@ export function detailsOf(inspection: Inspection, identity: ContainerIdentity): 
   // One that is removed before it ever ran must not pass for a success.
   if (state === "created" || startedAt === undefined) return { ...known, state: "created" };
   return { ...known, state, startedAt, exit: { code: State.ExitCode, finishedAt, oomKilled: State.OOMKilled } };
+}
+
+function hiddenPathsOf({ Mounts }: Inspection): Pick<ContainerDetails, "hiddenPaths"> {
+  const mounts = Mounts ?? [];
+  const writable = mounts.filter(({ Type, RW }) => Type === "bind" && RW);
+  const hiddenPaths = mounts
+    .filter(({ Type }) => Type === "volume")
+    .map(({ Destination }) => Destination)
+    .filter((path) => writable.some(({ Destination }) => path.startsWith(`${Destination}/`)))
+    .sort();
+  return hiddenPaths.length > 0 ? { hiddenPaths } : {};
 }
 
 /** The engine writes "never" as the year 1. */

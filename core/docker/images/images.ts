@@ -7,7 +7,7 @@ import { unlessGone } from "../api/errors";
 interface InspectedImage {
   Id: string;
   RepoDigests?: string[] | null;
-  Config?: { User?: string } | null;
+  Config?: { User?: string; Volumes?: object | null } | null;
   /** From API 1.53, with the containerd image store. */
   Identity?: { Pull?: unknown[] };
 }
@@ -31,7 +31,13 @@ export async function inspectImage(engine: EngineClient, reference: string): Pro
   if (!image) return undefined;
   // The containerd store gives every image its own ID as a digest, which says nothing of where it came from.
   const origins = image.Identity ? image.Identity.Pull : image.RepoDigests?.filter((name) => !name.endsWith(image.Id));
-  return { id: image.Id, user: image.Config?.User ?? "", fromRegistry: Boolean(origins?.length) };
+  const volumes = Object.keys(image.Config?.Volumes ?? {});
+  return {
+    id: image.Id,
+    user: image.Config?.User ?? "",
+    fromRegistry: Boolean(origins?.length),
+    ...(volumes.length > 0 && { volumes }),
+  };
 }
 
 export async function pullImage(engine: EngineClient, reference: string, request: PullRequest): Promise<void> {

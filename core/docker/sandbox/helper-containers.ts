@@ -61,6 +61,20 @@ export class HelperContainers {
     }
   }
 
+  /** Lends a container that never runs, for the engine to copy files from or into. By default it has the sandbox's image. */
+  async withUnstarted<T>(
+    { what, access, image }: Pick<HelperRun, "what" | "access"> & { image?: string },
+    use: (id: string) => Promise<T>,
+  ): Promise<T> {
+    const create = (from: string) => this.#create(from, { what, access, args: ["files"] });
+    const id = await (image === undefined ? this.images.withOwn(create) : create(image));
+    try {
+      return await use(id);
+    } finally {
+      await this.#discard(id);
+    }
+  }
+
   /** The engine removes a helper that has run. This is for one whose agent died before starting it. */
   removeIfAbandoned({ Id, Names, Labels, State, Created }: ContainerInfo): void {
     const isHelper = HELPER_LABEL in Labels && Names?.some((name) => name.startsWith(`/${NAME_PREFIX}`));
@@ -73,7 +87,7 @@ export class HelperContainers {
     return removeContainer(this.engine, id).catch(() => {});
   }
 
-  async #create(image: string, { what, args, access }: HelperRun): Promise<string> {
+  async #create(image: string, { what, args, access }: Omit<HelperRun, "timeoutMs">): Promise<string> {
     const { Id } = await this.engine.json<{ Id: string }>({
       what,
       method: "POST",

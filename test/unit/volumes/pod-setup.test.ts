@@ -14,7 +14,11 @@ import { identityOf } from "../../support/runtime-configs";
 import { appWith, contextOf, type Objects, podWith } from "../../support/setup-context";
 
 const identity = identityOf({ podName: "web" });
-const runtime = { inspect: async () => undefined, emptyFolder: () => Promise.reject(new Error("not needed")) };
+const runtime = {
+  inspect: async () => undefined,
+  readFile: async () => undefined,
+  emptyFolder: () => Promise.reject(new Error("not needed")),
+};
 let dir: string;
 let volume: string;
 let setup: PodSetup;
@@ -99,7 +103,7 @@ describe("from a cluster", () => {
     fs.writeFileSync(join(path, "kept"), "data");
     expect((await create(context))("/v")).toBe(path);
     await setup.remove("uid-web");
-    expect(await setup.removeClaim({ namespace: "default", name: "data" })).toBe(false);
+    expect(await setup.claims.remove({ namespace: "default", name: "data" })).toBe(false);
     expect(read(path, "kept")).toBe("data");
   });
 
@@ -291,7 +295,15 @@ describe("claims", () => {
     expect(await setup.list()).toEqual(["uid-web"]);
     await setup.remove("uid-web");
     expect([await setup.list(), read(dir, "state/claims/default/data/db/rows")]).toEqual([[], "kept"]);
-    expect([await setup.removeClaim(claim), await setup.removeClaim(claim)]).toEqual([true, false]);
+    expect([await setup.claims.remove(claim), await setup.claims.remove(claim)]).toEqual([true, false]);
+  });
+
+  test("a removal takes the whole claim away before it returns", async () => {
+    fs.writeFileSync(join((await create(using()))("/v"), "rows"), "old");
+    const removal = setup.claims.remove(claim);
+    expect(fs.existsSync(join(dir, "state/claims/default/data"))).toBe(false);
+    await removal;
+    expect(fs.readdirSync(join(dir, "state/claims/default"))).toEqual([]);
   });
 
   test.each([
@@ -306,12 +318,54 @@ describe("claims", () => {
     await setup.remove("uid-web");
     await setup.refresh(context);
     expect([fs.statSync(oddName).mode & 0o777, modeOf(dir, "outside")]).toEqual([mode, 0o600]);
-    await setup.removeClaim(claim);
+    await setup.claims.remove(claim);
     expect(fs.readdirSync(dir).sort()).toEqual(["outside", "state"]);
   });
 
   test.each(["..", "a/b", ""])("the name %j removes nothing", async (name) => {
-    await expect(setup.removeClaim({ namespace: "default", name })).rejects.toThrow("not a valid name");
+    await expect(setup.claims.remove({ namespace: "default", name })).rejects.toThrow("not a valid name");
     await expect(setup.remove(name)).rejects.toThrow("not a valid name");
+  });
+});
+
+describe("what a container does to its files", () => {
+  test("a folder 3,000 deep is removed without the engine", async () => {
+    let folder = fs.openSync((await create(mounting({ emptyDir: {} })))("/v"), "r");
+    for (let depth = 0; depth < 3000; depth++) {
+      const inner = `/proc/self/fd/${folder}/dd`;
+      fs.mkdirSync(inner);
+      const outer = folder;
+      folder = fs.openSync(inner, "r");
+      fs.closeSync(outer);
+    }
+    fs.closeSync(folder);
+    await setup.remove("uid-web");
+    expect(await setup.list()).toEqual([]);
+  });
+
+  test("a hosts file keeps a few added lines, and is begun afresh after a flood", async () => {
+    const context = mounting({ emptyDir: {} });
+    const hosts = (await create(context))("/etc/hosts");
+    const refresh = (ip) => setup.refresh({ ...context, serviceHosts: [{ ip, names: ["db"] }] });
+    fs.appendFileSync(hosts, "10.9.9.9 mine\n");
+    await refresh("10.0.0.8");
+    expect(read(hosts)).toContain("10.9.9.9 mine");
+    fs.appendFileSync(hosts, "\n".repeat(100_000));
+    await refresh("10.0.0.9");
+    expect(fs.statSync(hosts).size).toBeLessThan(1000);
+    expect(read(hosts)).toMatch(/127.0.0.1\tlocalhost\n.*10.0.0.9\tdb\n$/s);
+  });
+
+  test("a resolv.conf of 16 GiB is replaced unread", async () => {
+    const context = mounting(
+      { emptyDir: {} },
+      {},
+      {},
+      { dnsPolicy: "None", dnsConfig: { nameservers: ["10.0.0.53"] } },
+    );
+    const resolver = (await create(context))("/etc/resolv.conf");
+    fs.truncateSync(resolver, 2 ** 34);
+    await setup.refresh(context);
+    expect(read(resolver)).toBe("nameserver 10.0.0.53\n");
   });
 });

@@ -1,0 +1,70 @@
+import type { IncomingMessage } from "node:http";
+import { posix } from "node:path";
+import { MINUTE } from "../../lib/clock";
+import { Failure } from "../../lib/errors";
+import { readBounded } from "../../lib/streams";
+import type { ImageCopy } from "../../model/runtime";
+import type { EngineClient } from "../api/client";
+import { unlessGone } from "../api/errors";
+import type { HelperContainers } from "../sandbox/helper-containers";
+
+const MAX_FILE_BYTES = 2 ** 20;
+/** Less than the age at which a helper counts as abandoned. */
+const COPY_TIMEOUT_MS = 4 * MINUTE;
+const VOLUME = "/volume";
+
+/** Undefined if there is no such file. */
+export function readFile(engine: EngineClient, containerId: string, file: string): Promise<string | undefined> {
+  return engine
+    .withDockerode({ what: `reading ${file}` }, async (docker, abortSignal) => {
+      const open = async (path: string) =>
+        (await docker.getContainer(containerId).getArchive({ path, abortSignal })) as IncomingMessage;
+      let reply = await open(file);
+      // The engine gives a link as a link, and names the end of its chain.
+      const stat = Buffer.from(String(reply.headers["x-docker-container-path-stat"]), "base64").toString();
+      const { linkTarget } = JSON.parse(stat) as { linkTarget?: string };
+      if (linkTarget && linkTarget !== file) {
+        reply.destroy();
+        reply = await open(linkTarget);
+      }
+      const archive = await readBounded(reply, MAX_FILE_BYTES);
+      if (archive.length > MAX_FILE_BYTES) throw new Failure("failed", `cannot read ${file}: it is larger than 1 MiB`);
+      const [content] = (await new Bun.Archive(archive).files()).values();
+      return content?.text();
+    })
+    .catch(unlessGone);
+}
+
+export function readImageFiles(
+  engine: EngineClient,
+  helpers: HelperContainers,
+  image: string,
+  files: string[],
+): Promise<(string | undefined)[]> {
+  return helpers.withUnstarted({ what: "reading an image", image, access: {} }, async (id) => {
+    const texts: (string | undefined)[] = [];
+    for (const file of files) texts.push(await readFile(engine, id, file));
+    return texts;
+  });
+}
+
+/** The engine unpacks inside a container that has only the volume, so no link leads to the host, and owners are kept. */
+export function copyFromImage(engine: EngineClient, helpers: HelperContainers, copy: ImageCopy): Promise<void> {
+  const what = `copying ${copy.folder} from the image`;
+  const access = { Mounts: [{ Type: "bind" as const, Source: copy.volume, Target: VOLUME }] };
+  return helpers.withUnstarted({ what, image: copy.image, access: {} }, (source) =>
+    helpers.withUnstarted({ what, access }, (target) =>
+      engine.withDockerode({ what, timeoutMs: COPY_TIMEOUT_MS }, async (docker, abortSignal) => {
+        // With the slash, a link to a folder is followed.
+        const archive = await docker.getContainer(source).getArchive({ path: `${copy.folder}/`, abortSignal });
+        const options = { path: posix.join(VOLUME, copy.into), noOverwriteDirNonDir: true, abortSignal };
+        try {
+          await docker.getContainer(target).putArchive(archive, options);
+        } finally {
+          // The engine keeps a container locked while its archive is open.
+          (archive as IncomingMessage).destroy();
+        }
+      }),
+    ),
+  );
+}
