@@ -13,3 +13,9 @@ export function readKernelFile(path: string): string {
 export function unescapeMountPath(path: string): string {
   return path.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(Number.parseInt(octal, 8)));
 }
+
+/** Of this process's mount namespace. None on other systems than Linux. */
+export function mountPoints(): string[] {
+  const lines = readKernelFile("/proc/self/mountinfo").split("\n");
+  return lines.flatMap((line) => line.split(" ")[4] ?? []).map(unescapeMountPath);
+}

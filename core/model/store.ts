@@ -18,6 +18,14 @@ export interface NodeIdentity {
   owner: string;
 }
 
+/** Where the state folder was when it was last used. */
+export interface Home {
+  path: string;
+  /** The identity of its `pods` folder. Containers that mount from there keep that from being given to another. */
+  podFiles?: string;
+  engine: string;
+}
+
 /** An image that podwright brought to the engine, and so may remove. */
 export interface PulledImage {
   id: string;
@@ -26,11 +34,21 @@ export interface PulledImage {
   lastUsedAt: number;
 }
 
+/** The folder that a followed path was last read from. */
+export interface FollowedFolder {
+  identity: string;
+  /** The nearest at or above it. */
+  mountPoint?: string;
+}
+
 export interface Settings {
   identity: NodeIdentity;
+  home: Home;
   /** As the last agent had them, for `status` when none runs. */
   policy: Policy;
   problems: Diagnostic[];
+  /** By followed path. */
+  followedFolders: Record<string, FollowedFolder>;
   /** As it was last chosen, for a `sync` with no agent. With no `cni`, it is the engine's bridge. */
   network: { cni?: CniFolders };
   /** Ends the names of manifest pods: `-NODE` in a cluster, else nothing. */

@@ -2,14 +2,16 @@ import { existsSync, type FSWatcher, lstatSync, statSync, watch } from "node:fs"
 import { basename, dirname } from "node:path";
 import { isOpenForWriting } from "../host/open-for-writing";
 import { type Cancel, type Clock, SECOND, sleep } from "../lib/clock";
-import { codeOf, messageOf } from "../lib/errors";
+import { messageOf } from "../lib/errors";
 import type { Loops } from "../lib/loops";
 import { Notifier } from "../lib/notifier";
-import type { Source } from "../model/manifest";
+import type { Declaration, Source } from "../model/manifest";
+import type { Store } from "../model/store";
 import type { Catalog } from "./catalog";
+import { FollowedFolders } from "./followed-folders";
 import type { ManifestCache } from "./manifest-cache";
 import { describeFileError, manifestsAt, readManifestBytes } from "./manifest-files";
-import type { Contents } from "./precedence";
+import { type Contents, overlapFinder } from "./precedence";
 
 /** fs.watch misses a symlink's target, and goes silent when its folder is made anew. */
 const RESCAN_MS = 2 * SECOND;
@@ -18,6 +20,8 @@ const EVENT_DELAY_MS = 5;
 const EDIT_QUIET_MS = 250;
 const REMOVAL_QUIET_MS = 750;
 const LONGEST_WAIT_MS = 5 * SECOND;
+/** How long before a removal a file may have come or broken, and be part of the same change. */
+const SAME_CHANGE_MS = 5 * SECOND;
 // Closing a file raises no event.
 const WRITER_POLL_MS = 100;
 const WRITER_PATIENCE_MS = 30 * SECOND;
@@ -30,6 +34,18 @@ interface FileState {
   version: string;
   seenAt: number;
   applied: boolean;
+  /** When it began to differ from what the catalog has. Absent while it does not. */
+  differsSince?: number;
+  /** Why the catalog keeps something that is gone from it. */
+  hold?: string;
+}
+
+interface FileSourceDeps {
+  clock: Clock;
+  loops: Loops;
+  catalog: Catalog;
+  manifests: ManifestCache;
+  store: Pick<Store, "setting" | "putSetting">;
 }
 
 export function isUnder(path: string, origin: string): boolean {
@@ -43,14 +59,19 @@ export class FileSource {
   readonly #files = new Map<string, FileState>();
   readonly #watchers = new Map<string, { watcher: FSWatcher; folder: string }>();
   #timer: { at: number; cancel: Cancel } | undefined;
+  readonly #folders: FollowedFolders;
+  /** When the first and the last of the changes were seen that are waiting for quiet. */
+  #burst: { first: number; last: number } | undefined;
   #settlesAt: number | undefined;
   readonly #scanDue = new Notifier();
   readonly #stop = new AbortController();
 
   constructor(
     private readonly paths: string[],
-    private readonly deps: { clock: Clock; loops: Loops; catalog: Catalog; manifests: ManifestCache },
-  ) {}
+    private readonly deps: FileSourceDeps,
+  ) {
+    this.#folders = new FollowedFolders(paths, deps.store);
+  }
 
   start(): void {
     if (this.paths.length === 0) return;
@@ -97,13 +118,30 @@ export class FileSource {
   #scan(atOnce = false): void {
     const now = this.deps.clock.now();
     for (const [origin, version] of this.paths.flatMap((path) => this.#look(path))) {
-      if (this.#files.get(origin)?.version !== version)
-        this.#files.set(origin, { version, seenAt: now, applied: false });
+      const last = this.#files.get(origin);
+      if (last?.version === version) continue;
+      this.#files.set(origin, {
+        ...last,
+        version,
+        seenAt: now,
+        applied: false,
+        differsSince: last?.differsSince ?? now,
+      });
+      this.#burst = { first: this.#burst?.first ?? now, last: now };
     }
     const pending = [...this.#files].filter(([, { applied }]) => !applied);
     const settlesAt = atOnce ? now : this.#whenSettled(pending);
     this.#settlesAt = settlesAt > now ? settlesAt : undefined;
-    if (settlesAt <= now && pending.length > 0) this.#apply(pending, now);
+    if (settlesAt <= now) {
+      this.#burst = undefined;
+      // Files that never come to rest do not shorten a removal's own wait.
+      const due = pending.filter(([, state]) => atOnce || removalDueAt(state) <= now);
+      if (due.length > 0) this.#apply(due, now);
+      for (const [, state] of pending) if (removalDueAt(state) > now) this.#scanAt(removalDueAt(state));
+    }
+    this.deps.manifests.setHolds(
+      [...this.#files].flatMap(([origin, { hold }]) => (hold ? [{ origin, message: hold }] : [])),
+    );
     this.#scanAt(Math.min(now + RESCAN_MS, this.#settlesAt ?? Number.POSITIVE_INFINITY));
   }
 
@@ -112,23 +150,25 @@ export class FileSource {
     const { catalog, manifests } = this.deps;
     const stored = catalog.contents.filter(({ source }) => source.kind === "file").map(({ source }) => source.origin);
     const known = [...new Set([...this.#files.keys(), ...stored])].filter((origin) => isUnder(path, origin));
-    let present: string[] = [];
+    let present: string[];
     try {
-      present = manifestsAt(path);
-      this.#watch(path, present[0] === path ? dirname(path) : path);
-      if (present[0] !== path) manifests.forget(path);
+      const wasFile = known.includes(path);
+      const removed = wasFile && isRemoved(path);
+      present = removed ? [] : manifestsAt(path);
+      const folder = removed || present[0] === path ? dirname(path) : path;
+      const wasRead = stored.some((origin) => isUnder(path, origin));
+      this.#folders.confirm(path, { folder, hasManifests: present.length > 0, wasRead });
+      this.#watch(path, folder);
+      if (folder === path) manifests.forget(path);
     } catch (error) {
-      const missing = codeOf(error) === "ENOENT" && known.includes(path) && existsSync(dirname(path));
-      // A link that leads nowhere may lead to a disk that is away.
-      const removedFile = missing && !lstatSync(path, { throwIfNoEntry: false });
-      if (!removedFile) {
-        // A folder that is away says nothing about its files.
-        for (const origin of known)
-          if (!this.#files.get(origin)?.applied || origin === path) this.#files.delete(origin);
-        const consequence = known.length > 0 ? "Its pods are left as they are" : "It is followed once it can be read";
-        manifests.fail(path, `${describeFileError(error)}. ${consequence}.`);
-        return [];
+      // A folder that is away says nothing about its files. They are all read anew when it is back.
+      for (const origin of known) {
+        this.#files.delete(origin);
+        if (origin !== path) manifests.forget(origin);
       }
+      const consequence = known.length > 0 ? "Its pods are left as they are" : "It is followed once it can be read";
+      manifests.fail(path, `${describeFileError(error)}. ${consequence}.`);
+      return [];
     }
     return [
       ...new Map([
@@ -157,53 +197,100 @@ export class FileSource {
 
   /** New files stop nothing, so on their own they count at once. */
   #whenSettled(pending: [string, FileState][]): number {
-    const risky = pending.filter(([origin]) => this.deps.catalog.contentsOf(fileSource(origin)));
-    if (risky.length === 0) return 0;
-    const quietMs = risky.some(([, { version }]) => version === GONE) ? REMOVAL_QUIET_MS : EDIT_QUIET_MS;
-    const lastChange = Math.max(...pending.map(([, { seenAt }]) => seenAt));
-    const firstChange = Math.min(...risky.map(([, { seenAt }]) => seenAt));
-    return Math.min(lastChange + quietMs, firstChange + LONGEST_WAIT_MS);
+    const burst = this.#burst;
+    if (!burst || !pending.some(([origin]) => this.#contentsOf(origin))) return 0;
+    const quietMs = pending.some(([, { version }]) => version === GONE) ? REMOVAL_QUIET_MS : EDIT_QUIET_MS;
+    return Math.min(burst.last + quietMs, burst.first + LONGEST_WAIT_MS);
   }
 
-  #apply(pending: [string, FileState][], now: number): void {
+  #apply(due: [string, FileState][], now: number): void {
     const { catalog, manifests } = this.deps;
     const justChanged = ({ seenAt }: FileState): boolean => now - seenAt < WRITER_PATIENCE_MS;
-    const ready = pending.filter(
-      ([origin, state]) => !(isReadable(state) && justChanged(state) && isOpenForWriting(origin)),
+    const ready = new Map(
+      due.filter(([origin, state]) => !(isReadable(state) && justChanged(state) && isOpenForWriting(origin))),
     );
-    if (ready.length < pending.length) this.#scanAt(now + WRITER_POLL_MS);
-    const gone = ready.filter(([, { version }]) => version === GONE).map(([origin]) => origin);
-    const put = ready.flatMap(([origin, state]) =>
-      state.version === GONE ? [] : (this.#load(origin, state, gone) ?? []),
-    );
+    if (ready.size < due.length) this.#scanAt(now + WRITER_POLL_MS);
+    // A file that is gone declares nothing. One that cannot be read is left out, and keeps what it had.
+    const read = [...ready].flatMap(([origin, state]) => this.#load(origin, state) ?? []);
+    const put = this.#withHolds(read, ready);
+    const gone = put.filter(({ source }) => {
+      const state = ready.get(source.origin);
+      return state?.version === GONE && !state.hold;
+    });
     try {
-      catalog.update(put, gone.map(fileSource));
+      catalog.update(
+        put.filter((contents) => !gone.includes(contents)),
+        gone.map(({ source }) => source),
+      );
     } catch (error) {
-      for (const [origin] of ready) manifests.fail(origin, `cannot store the change: ${messageOf(error)}`);
+      for (const origin of ready.keys()) manifests.fail(origin, `cannot store the change: ${messageOf(error)}`);
       return;
     }
-    for (const [, state] of ready) state.applied = true;
-    for (const origin of gone) {
-      this.#files.delete(origin);
-      manifests.forget(origin);
+    for (const [origin, state] of ready) {
+      state.applied = !state.hold;
+      if (state.applied && manifests.errorsOf(origin).length === 0) state.differsSince = undefined;
     }
+    for (const { source } of gone) this.#files.delete(source.origin);
   }
 
-  #load(origin: string, state: FileState, gone: string[]): Contents | undefined {
-    const { catalog, manifests } = this.deps;
+  /** Puts back what a file has lost, while another of the same change cannot be read: it may have moved there. */
+  #withHolds(read: Contents[], ready: Map<string, FileState>): Contents[] {
+    for (const state of ready.values()) state.hold = undefined;
+    const unread = [...this.#files].filter(
+      ([origin]) => this.deps.manifests.errorsOf(origin).length > 0 || !(ready.has(origin) || this.#contentsOf(origin)),
+    );
+    if (unread.length === 0) return read;
+    const others = [...this.#files.keys()].flatMap((origin) =>
+      ready.has(origin) ? [] : (this.#contentsOf(origin) ?? []),
+    );
+    const successorOf = overlapFinder([...read, ...others].flatMap(({ declarations }) => declarations));
+    return read.map(({ source, declarations }) => {
+      const state = ready.get(source.origin);
+      const since = (state?.differsSince ?? 0) - SAME_CHANGE_MS;
+      const suspects = unread.filter(([, { seenAt }]) => seenAt >= since).map(([origin]) => origin);
+      const lost = this.#contentsOf(source.origin)?.declarations.filter((one) => !successorOf(one)) ?? [];
+      if (!state || suspects.length === 0 || lost.length === 0) return { source, declarations };
+      state.hold = describeHold(lost, suspects);
+      return { source, declarations: [...declarations, ...lost] };
+    });
+  }
+
+  #load(origin: string, state: FileState): Contents | undefined {
+    const { manifests } = this.deps;
     const source = fileSource(origin);
+    if (state.version === GONE) {
+      manifests.forget(origin);
+      return { source, declarations: [] };
+    }
     try {
       if (!isReadable(state)) throw new Error(state.version.slice(UNREADABLE.length));
       const declarations = manifests.read(origin, readManifestBytes(origin));
-      if (declarations) return { source, declarations };
+      return declarations && { source, declarations };
     } catch (error) {
       manifests.fail(origin, `cannot be read: ${describeFileError(error)}`);
+      return undefined;
     }
-    // A broken file that was renamed takes its last good pods along.
-    const formerName = gone.find((other) => manifests.haveSameContent(origin, other));
-    const lastGood = formerName === undefined ? undefined : catalog.contentsOf(fileSource(formerName));
-    return lastGood && { source, declarations: lastGood.declarations };
   }
+
+  #contentsOf(origin: string): Contents | undefined {
+    return this.deps.catalog.contentsOf(fileSource(origin));
+  }
+}
+
+function removalDueAt({ version, seenAt }: FileState): number {
+  return version === GONE ? seenAt + REMOVAL_QUIET_MS : 0;
+}
+
+/** A link that leads nowhere is not: it may lead to a disk that is away. */
+function isRemoved(file: string): boolean {
+  return existsSync(dirname(file)) && !lstatSync(file, { throwIfNoEntry: false });
+}
+
+function describeHold(lost: Declaration[], unread: string[]): string {
+  const [first] = lost.map(({ kind, name }) => `${kind} ${name}`);
+  const subject = lost.length > 1 ? `${first} and ${lost.length - 1} more are` : `${first} is`;
+  const files = unread.length > 1 ? `${unread[0]} and ${unread.length - 1} more` : unread[0];
+  return `${subject} gone from here but kept, in case of a move to ${files}, which cannot be read. Mend or remove that.`;
 }
 
 function isReadable({ version }: FileState): boolean {

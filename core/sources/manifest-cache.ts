@@ -15,6 +15,7 @@ interface Reading {
 export class ManifestCache {
   readonly changes = new Notifier();
   readonly #readings = new Map<string, Reading>();
+  #holds: Diagnostic[] = [];
 
   constructor(
     private readonly reader: ManifestReader,
@@ -43,10 +44,14 @@ export class ManifestCache {
     if (hadErrors) this.changes.notify();
   }
 
-  /** Whether two origins held the same bytes when they were last read. */
-  haveSameContent(a: string, b: string): boolean {
-    const content = this.#readings.get(a)?.digest;
-    return content !== undefined && content === this.#readings.get(b)?.digest;
+  /** All removals that wait for a manifest that cannot be read. */
+  setHolds(holds: Diagnostic[]): void {
+    if (Bun.deepEquals(holds, this.#holds)) return;
+    const told = new Set(this.#holds.map(formatDiagnostic));
+    for (const text of holds.map(formatDiagnostic))
+      if (!told.has(text)) this.logger.warn(text, { reason: "RemovalHeld" });
+    this.#holds = holds;
+    this.changes.notify();
   }
 
   errorsOf(origin: string): Diagnostic[] {
@@ -54,7 +59,7 @@ export class ManifestCache {
   }
 
   problems(): Diagnostic[] {
-    return [...this.#readings.values()].flatMap(({ errors }) => errors);
+    return [...[...this.#readings.values()].flatMap(({ errors }) => errors), ...this.#holds];
   }
 
   #record(origin: string, reading: Reading): void {

@@ -43,7 +43,7 @@ export class Sources {
     this.catalog = new Catalog(deps.store, (source) => this.#locationOf(source) !== undefined);
     this.#manifests = new ManifestCache(followed.reader, deps.logger);
     const shared = { clock: deps.clock, loops: deps.loops, catalog: this.catalog, manifests: this.#manifests };
-    this.#files = new FileSource(followed.paths, shared);
+    this.#files = new FileSource(followed.paths, { ...shared, store: deps.store });
     this.#urls = new UrlSource(followed, shared);
   }
 
