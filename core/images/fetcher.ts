@@ -1,6 +1,6 @@
 import { type Clock, TimeoutError } from "../lib/clock";
 import { formatDuration } from "../lib/duration";
-import { isFailure, messageOf } from "../lib/errors";
+import { isFailure, isUnanswered, messageOf } from "../lib/errors";
 import { truncate } from "../lib/text";
 import type { EventNote } from "../model/event";
 import { type ImageReference, parseReference } from "../model/image-reference";
@@ -103,7 +103,7 @@ export class ImageFetcher {
         return await this.#pulls.pull(image, { credentials: login?.credentials, signal, onProgress });
       } catch (error) {
         // No other login would fare better.
-        if (signal.aborted || isFailure(error, "no-engine") || error instanceof TimeoutError) throw error;
+        if (signal.aborted || isUnanswered(error) || error instanceof TimeoutError) throw error;
         const message = truncate(withoutSecrets(messageOf(error), login), MAX_ERROR_LENGTH);
         failures.push(login ? `${message} (with the login from ${login.origin})` : message);
       }

@@ -4,7 +4,7 @@
  */
 export type FailureKind = "failed" | "not-found" | "usage" | "no-engine";
 
-const FAILURE_CODES = ["engine-denied", "engine-too-old"] as const;
+const FAILURE_CODES = ["engine-denied", "engine-too-old", "engine-timeout"] as const;
 
 /**
  * Tells one cause from others of its kind. An error response carries only kind and message, so a report has a field
@@ -41,6 +41,16 @@ export function flagError(flag: string, complaint: string, ...others: string[]):
 
 export function isFailure(error: unknown, kind: FailureKind): error is Failure {
   return error instanceof Failure && error.kind === kind;
+}
+
+/** One call got no answer in time, from an engine that answers others. It may have taken effect, or may yet. */
+export function engineTimeout(message: string): Failure {
+  return new Failure("failed", message, { code: "engine-timeout" });
+}
+
+/** The engine was away or too slow. That says nothing about the pod, nor about whether the call took effect. */
+export function isUnanswered(error: unknown): boolean {
+  return isFailure(error, "no-engine") || failureCodeOf(error) === "engine-timeout";
 }
 
 export function messageOf(error: unknown): string {

@@ -1,5 +1,4 @@
-import { TimeoutError } from "../lib/clock";
-import { isFailure, messageOf } from "../lib/errors";
+import { isFailure, isUnanswered, messageOf } from "../lib/errors";
 import type { Action } from "../lifecycle/plan";
 import { nextStepFailure } from "../lifecycle/step-failures";
 import { SANDBOX_NAME } from "../model/container-config";
@@ -80,9 +79,8 @@ export async function runAction(action: Action, context: ActionContext): Promise
   }
 }
 
-/** An engine that is away or slow says nothing about the pod, and the call may still have worked. */
 function waitingReasonFrom(error: unknown, reason: string, explain: (text: string) => string): WaitingReason {
-  if (isFailure(error, "no-engine") || error instanceof TimeoutError) throw error;
+  if (isUnanswered(error)) throw error;
   return error instanceof SetupError ? error : { reason, message: explain(messageOf(error)) };
 }
 

@@ -1,6 +1,6 @@
 import type { HTTPGetAction } from "kubernetes-types/core/v1";
 import { SECOND, sleep } from "../lib/clock";
-import { isFailure, messageOf } from "../lib/errors";
+import { isUnanswered, messageOf } from "../lib/errors";
 import { truncate } from "../lib/text";
 import type { LifecycleHandler } from "../model/pod";
 import type { HandlerTarget } from "../model/probe";
@@ -13,7 +13,7 @@ const INTERRUPTED = "the hook was stopped before it finished";
 
 /**
  * Runs a postStart or preStop hook, and resolves with what went wrong, if anything did. It has no time limit but the
- * signal. It rejects only when the engine is away, which is no fault of the hook.
+ * signal. It rejects only when the engine does not answer, which is no fault of the hook.
  */
 export async function runHook(
   tools: HandlerDeps & { mask: Mask },
@@ -29,7 +29,7 @@ export async function runHook(
     await Promise.race([aborted.promise, perform(tools, handler, target, signal)]);
     return signal.aborted ? INTERRUPTED : undefined;
   } catch (error) {
-    if (isFailure(error, "no-engine")) throw error;
+    if (isUnanswered(error)) throw error;
     return truncate(tools.mask(messageOf(error)), MAX_KEPT_CHARACTERS);
   } finally {
     signal.removeEventListener("abort", onAbort);

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "bun:test";
-import { MINUTE, SECOND, TimeoutError } from "../../core/lib/clock";
+import { MINUTE, SECOND } from "../../core/lib/clock";
+import { engineTimeout } from "../../core/lib/errors";
 import { SANDBOX_NAME } from "../../core/model/container-config";
 import { idle, pod } from "../support/pods";
 import { startWorld, type World } from "../support/world";
@@ -133,7 +134,7 @@ describe("a run that is cut short", () => {
 
 describe("a call that takes effect after its deadline", () => {
   const timeOut = () => {
-    throw new TimeoutError("it took too long");
+    throw engineTimeout("it took too long");
   };
 
   test("leaves no container behind when it creates one for a pod that has gone", async () => {

@@ -1,5 +1,5 @@
-import { type Clock, MINUTE, SECOND, sleep, TimeoutError } from "../../core/lib/clock";
-import { Failure, messageOf } from "../../core/lib/errors";
+import { type Clock, MINUTE, SECOND, sleep } from "../../core/lib/clock";
+import { engineTimeout, Failure, messageOf } from "../../core/lib/errors";
 import { type ContainerIdentity, SANDBOX_NAME } from "../../core/model/container-config";
 import type { ContainerID } from "../../core/model/container-id";
 import { restartPolicyOf } from "../../core/model/pod";
@@ -134,7 +134,7 @@ export class Engine {
           clock.after(appliesMs, () => void Promise.allSettled([takeEffect()]).then(() => this.callsUnderWay--));
         }
         await sleep(clock, timeoutMs);
-        throw new TimeoutError(`${method} took longer than ${timeoutMs / SECOND}s`);
+        throw engineTimeout(`${method} took longer than ${timeoutMs / SECOND}s`);
       }
       await pause();
       const result = await takeEffect();

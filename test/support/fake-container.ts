@@ -40,9 +40,14 @@ export class FakeContainer {
     return this.config.identity;
   }
 
+  get addresses(): string[] | undefined {
+    if ("sandbox" in this.config || this.state !== "running") return undefined;
+    return this.ip ? [this.ip] : [];
+  }
+
   details(): ContainerDetails {
-    const { id, identity, state, imageID, createdAt, startedAt, exit, pid, ip } = this;
-    return structuredClone({ id, identity, state, imageID, createdAt, startedAt, exit, pid, ip });
+    const { id, identity, state, imageID, createdAt, startedAt, exit, pid, ip, addresses } = this;
+    return structuredClone({ id, identity, state, imageID, createdAt, startedAt, exit, pid, ip, addresses });
   }
 
   write(output: string, at: number): void {

@@ -1,7 +1,7 @@
 import { type Duplex, PassThrough, Readable } from "node:stream";
 import type { Cancel, Clock } from "../../core/lib/clock";
 import { digest } from "../../core/lib/digest";
-import { Failure } from "../../core/lib/errors";
+import { engineTimeout, Failure } from "../../core/lib/errors";
 import { type Exchange, exchangeOnStream } from "../../core/lib/exchange";
 import { Notifier } from "../../core/lib/notifier";
 import {
@@ -100,6 +100,15 @@ export class FakeRuntime implements Runtime {
     });
   }
 
+  /** The next call gets no answer by its deadline. It has taken effect if that is `after`. */
+  timeOutNext(method: Method, when: "before" | "after"): void {
+    const undo = this.intercept((call, phase) => {
+      if (call.method !== method || phase !== when) return;
+      undo();
+      throw engineTimeout(`${method} took longer than its deadline`);
+    });
+  }
+
   /** Calls wait until this is undone, and then go ahead. One that has a signal rejects when that aborts. */
   hang(method: Method): Cancel {
     const { promise, resolve } = Promise.withResolvers<void>();
@@ -145,6 +154,13 @@ export class FakeRuntime implements Runtime {
         this.exit(member.id, KILLED);
       }
     }
+  }
+
+  /** Like `docker network disconnect`. */
+  disconnect(sandbox: ContainerID): void {
+    const container = this.#get(sandbox);
+    container.ip = undefined;
+    this.#announce(container);
   }
 
   /** Like `docker container prune`. */
@@ -212,7 +228,7 @@ export class FakeRuntime implements Runtime {
     return this.#call("list", [podUid], () =>
       this.all()
         .filter(({ identity }) => podUid === undefined || identity.podUid === podUid)
-        .map(({ id, identity, state }) => ({ id, identity: { ...identity }, state })),
+        .map(({ id, identity, state, addresses }) => ({ id, identity: { ...identity }, state, addresses })),
     );
   }
 
@@ -325,8 +341,9 @@ export class FakeRuntime implements Runtime {
     return this.#call("dial", [request], dial, request.signal);
   }
 
-  async exchange(request: DialRequest, exchange?: Exchange) {
-    return exchangeOnStream(await this.dial(request), exchange, request.signal);
+  exchange(request: DialRequest, exchange?: Exchange) {
+    const run = async () => exchangeOnStream(await this.dial(request), exchange, request.signal);
+    return this.#call("exchange", [request, exchange], run);
   }
 
   usage(id: ContainerID) {

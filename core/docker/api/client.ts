@@ -1,7 +1,7 @@
 import type { Duplex } from "node:stream";
 import type Docker from "dockerode";
 import { type Clock, type Deadline, MINUTE, SECOND, TimeoutError, withDeadline } from "../../lib/clock";
-import { Failure, isFailure } from "../../lib/errors";
+import { engineTimeout, Failure, isFailure } from "../../lib/errors";
 import { readLines } from "../../lib/streams";
 import { printable } from "../../lib/text";
 import { compareVersions, MINIMUM_API_VERSION } from "../../model/runtime";
@@ -161,7 +161,7 @@ export class EngineClient {
       if (!(error instanceof TimeoutError)) throw error;
       // Tells one stuck call from an engine that has frozen.
       await this.reconnect();
-      throw new Failure("failed", error.message);
+      throw engineTimeout(error.message);
     }
   }
 }
