@@ -35,6 +35,15 @@ const EXIT_MEANINGS: Record<number, string> = {
 
 /** What is wrong with a pod or holds it up, and when the next attempt comes: printable lines, none if all is well. */
 export function diagnose(view: PodView, now: number, events: PodEvent[] = []): string[] {
+  return [...syncProblemOf(view, "The pod"), ...podProblems(view, now, events)];
+}
+
+export function syncProblemOf({ syncProblem }: PodView, subject: string): string[] {
+  if (syncProblem === undefined) return [];
+  return [printable(`${subject} is not being looked after, and is shown as it was last seen: ${quote(syncProblem)}`)];
+}
+
+function podProblems(view: PodView, now: number, events: PodEvent[]): string[] {
   const { pod } = view;
   const { status } = pod;
   const { deletionTimestamp } = pod.metadata;
@@ -47,6 +56,8 @@ export function diagnose(view: PodView, now: number, events: PodEvent[] = []): s
     const cause = [status.reason, status.message].filter(Boolean).join(": ");
     lines.push(`The pod ${status.phase === "Failed" ? "has failed" : "is waiting"}: ${quote(cause)}`);
   }
+  if (view.jointEdits)
+    lines.push(`It needs room that the edit of ${view.jointEdits.join(", ")} makes, and starts together with that.`);
   const statuses = allContainerStatuses(status);
   for (const container of allContainers(pod)) {
     const current = statuses.find(({ name }) => name === container.name);

@@ -9,7 +9,7 @@ import { findPod } from "../pod-names";
 import type { Selector } from "../selector";
 import { describeNode } from "./describe-node";
 import { describePod } from "./describe-pod";
-import { diagnose, withoutAgent } from "./diagnosis";
+import { diagnose, syncProblemOf, withoutAgent } from "./diagnosis";
 import { eventTable, podTable, serviceTable, type TableOptions } from "./resource-tables";
 import { summarize } from "./summary";
 import { formatTable, type Table } from "./table";
@@ -85,7 +85,10 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
       const lines = describePod({ view: single, events, agentRunning: snapshot.agentRunning, now, paint });
       return { lines, table, data, items, notices: siblingNotice(query, single, snapshot) };
     }
-    const notices = pods.length === 0 ? [noPods(query, snapshot)] : views.flatMap((view) => editNotice(view, now));
+    const notices =
+      pods.length === 0
+        ? [noPods(query, snapshot)]
+        : views.flatMap((view) => [...syncNotice(view), ...editNotice(view, now)]);
     return { lines: formatTable(table, paint), table, data, items, notices };
   },
 
@@ -155,6 +158,10 @@ function siblingNotice({ names: [typed = ""] }: Query, { pod: { metadata } }: Po
       return `${pod.metadata.name} (${ready}/${total} ${status})`;
     });
   return others.length === 0 ? [] : [{ label: "note", text: `${workload} also has ${others.join(", ")}.` }];
+}
+
+function syncNotice(view: PodView): Notice[] {
+  return syncProblemOf(view, view.pod.metadata.name).map((text) => ({ label: "warning", text }));
 }
 
 function editNotice({ pod, successor }: PodView, now: number): Notice[] {

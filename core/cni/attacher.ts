@@ -1,6 +1,6 @@
 import { availableParallelism } from "node:os";
 import { backoffMs } from "../lib/backoff";
-import { type Clock, MINUTE, SECOND } from "../lib/clock";
+import { type Clock, MINUTE, SECOND, steadyNow } from "../lib/clock";
 import { Failure, messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { Semaphore } from "../lib/semaphore";
@@ -39,7 +39,7 @@ export class Attacher {
 
   /** All but those whose release has failed a moment ago. */
   releasable(): Attachment[] {
-    const now = this.deps.clock.now();
+    const now = steadyNow(this.deps.clock);
     return [...this.#attachments.values()].filter(
       ({ sandbox }) => (this.#failedReleases.get(sandbox)?.retryAt ?? now) <= now,
     );
@@ -96,7 +96,7 @@ export class Attacher {
       this.#failedReleases.delete(sandbox);
     } catch (error) {
       const count = (this.#failedReleases.get(sandbox)?.count ?? 0) + 1;
-      const retryAt = clock.now() + backoffMs(count, FIRST_RETRY_MS, LONGEST_RETRY_MS);
+      const retryAt = steadyNow(clock) + backoffMs(count, FIRST_RETRY_MS, LONGEST_RETRY_MS);
       this.#failedReleases.set(sandbox, { count, retryAt });
       // The pod's own status tells of a failed ADD.
       if (!attachment.added) return;

@@ -62,7 +62,7 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
 
     list: (podUid) => containers.list(podUid),
     inspect: async (id) => (await containers.find(id))?.details,
-    watch: (watch) => watchContainers(engine, owner, watch),
+    watch: (watch) => watchContainers(engine, owner, (id) => containers.podUidOf(id), watch),
 
     async createSandbox(config) {
       const settings = await createSettings();

@@ -1,6 +1,6 @@
 import type { Readable } from "node:stream";
 import { backoffMs } from "../lib/backoff";
-import { type Cancel, type Clock, SECOND, sleep } from "../lib/clock";
+import { type Cancel, type Clock, SECOND, sleep, steadyNow } from "../lib/clock";
 import { Failure } from "../lib/errors";
 import { readLines } from "../lib/streams";
 import { printable } from "../lib/text";
@@ -48,7 +48,7 @@ export async function follow<T>(api: Watchable, follower: ApiFollower<T>, clock:
     let watchedFrom = Number.POSITIVE_INFINITY;
     try {
       version ??= await list(api, follower);
-      for await (const event of watch(api, follower, version, clock, () => (watchedFrom = clock.now()))) {
+      for await (const event of watch(api, follower, version, clock, () => (watchedFrom = steadyNow(clock)))) {
         if (signal.aborted) return;
         version = deliver(event, follower) ?? version;
       }
@@ -56,7 +56,7 @@ export async function follow<T>(api: Watchable, follower: ApiFollower<T>, clock:
       version = undefined;
       if (!signal.aborted && !isApiError(error, 410)) follower.onError(error);
     }
-    failures = clock.now() - watchedFrom >= STEADY_MS ? 0 : failures + 1;
+    failures = steadyNow(clock) - watchedFrom >= STEADY_MS ? 0 : failures + 1;
     const pauseMs = backoffMs(failures, FIRST_RETRY_MS, LONGEST_RETRY_MS) * (0.5 + Math.random() / 2);
     if (pauseMs > 0) await sleep(clock, pauseMs, signal);
   }

@@ -1,9 +1,13 @@
+import { uptime } from "node:os";
+
 export type Cancel = () => void;
 
 /** All waiting goes through a clock, so that tests can move time by hand. */
 export interface Clock {
   /** Milliseconds since the epoch. */
   now(): number;
+  /** How far `now` has been set forward, or back, since this process began. Timers take no notice of that. */
+  steppedMs(): number;
   after(delayMs: number, callback: () => void): Cancel;
 }
 
@@ -13,8 +17,19 @@ export const MINUTE = 60 * SECOND;
 // setTimeout fires at once for anything longer.
 const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 
+/** The machine's uptime comes in whole seconds. It counts a suspension, which is time that has really passed. */
+const SMALLEST_STEP_MS = 2 * SECOND;
+const bootTime = (): number => Date.now() - uptime() * SECOND;
+const firstBootTime = bootTime();
+let steppedMs = 0;
+
 export const systemClock: Clock = {
   now: () => Date.now(),
+  steppedMs() {
+    const measured = Math.round(bootTime() - firstBootTime);
+    if (Math.abs(measured - steppedMs) > SMALLEST_STEP_MS) steppedMs = measured;
+    return steppedMs;
+  },
   after(delayMs, callback) {
     let timer: ReturnType<typeof setTimeout>;
     const arm = (left: number): void => {
@@ -27,6 +42,11 @@ export const systemClock: Clock = {
     return () => clearTimeout(timer);
   },
 };
+
+/** For waits and ages that stay in memory: it goes on evenly when the clock is set. */
+export function steadyNow(clock: Clock): number {
+  return clock.now() - clock.steppedMs();
+}
 
 /** Resolves after the delay, or early when the signal aborts. It never rejects: check the signal. */
 export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Promise<void> {

@@ -13,7 +13,7 @@ import {
   withContainer,
 } from "../model/record";
 import { traitsOf } from "../model/source-traits";
-import { isCompletion } from "./interruption";
+import { isCompletion, lostSandbox } from "./interruption";
 import { launchable } from "./next-instance";
 import { backoffLimitOf, isOutdated, retriesFailures, wantsRestart } from "./restart";
 
@@ -25,6 +25,7 @@ export interface AdvanceInput {
   observed: ObservedContainer[];
   /** Only asked of a waiting pod. */
   hold?: PodWaitingReason;
+  jointEdits?: PodRecord["jointEdits"];
   /** Another pod still runs under this name. */
   nameTaken: boolean;
 }
@@ -33,7 +34,7 @@ export interface AdvanceInput {
 export function advance(start: PodRecord, situation: AdvanceInput): PodRecord {
   const { now, observed } = situation;
   let record = start;
-  if (record.stage === "waiting") record = leaveWaiting(record, situation);
+  if (record.stage === "waiting") record = leaveWaiting({ ...record, jointEdits: undefined }, situation);
   if (record.stage === "active") record = leaveActive(record, now);
   if (record.stage === "stopping") record = tightenDeadline(record, now);
   for (const container of allContainers(record.pod)) {
@@ -46,7 +47,7 @@ export function advance(start: PodRecord, situation: AdvanceInput): PodRecord {
   return record;
 }
 
-function leaveWaiting(record: PodRecord, { now, hold, nameTaken }: AdvanceInput): PodRecord {
+function leaveWaiting(record: PodRecord, { now, hold, jointEdits, nameTaken }: AdvanceInput): PodRecord {
   const runs = record.sandbox?.state === "running" || anyRunning(record);
   // With containers that have run, its earlier record was lost: it was admitted long ago.
   const adopted = runs || hasEverRun(record);
@@ -61,7 +62,7 @@ function leaveWaiting(record: PodRecord, { now, hold, nameTaken }: AdvanceInput)
     };
   }
   if (!adopted && hold) return { ...record, hold };
-  if (!runs && nameTaken) return { ...record, hold: undefined };
+  if (!runs && nameTaken) return { ...record, hold: undefined, jointEdits };
   const startTime = (adopted ? record.sandbox?.createdAt : undefined) ?? now;
   return { ...record, stage: "active", hold: undefined, startTime };
 }
@@ -136,10 +137,6 @@ function ownGraceSeconds(record: PodRecord, container: Container, instance: Inst
   if (instance.unhealthy === "liveness") return container.livenessProbe?.terminationGracePeriodSeconds ?? podGrace;
   if (instance.unhealthy === "startup") return container.startupProbe?.terminationGracePeriodSeconds ?? podGrace;
   return instance.unhealthy || lostSandbox(record, instance) || isOutdated(container, instance) ? podGrace : undefined;
-}
-
-export function lostSandbox({ sandbox }: PodRecord, instance: Instance): boolean {
-  return sandbox?.state !== "running" || sandbox.attempt !== instance.sandboxAttempt;
 }
 
 function markLaunch(record: PodRecord, container: Container, { now, observed }: AdvanceInput): PodRecord {

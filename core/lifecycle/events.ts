@@ -2,8 +2,8 @@ import { type EventNote, probeKillMessage, pullBackOffMessage } from "../model/e
 import { allContainers, type Container, isReady } from "../model/pod";
 import type { Policy } from "../model/policy";
 import { containerRecord, type Instance, type PodRecord, type StepFailure } from "../model/record";
-import { lostSandbox } from "./advance";
 import { podLabel } from "./container-status";
+import { lostSandbox } from "./interruption";
 import { isOutdated, pendingRestart } from "./restart";
 
 const normal = (reason: string, message: string): EventNote => ({ type: "Normal", reason, message });

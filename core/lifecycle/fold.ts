@@ -12,7 +12,8 @@ import {
   withContainer,
   withInstance,
 } from "../model/record";
-import { judgeExit, type Observation } from "./interruption";
+import type { ContainerSummary } from "../model/runtime";
+import { judgeExit, markSandboxLoss, type Observation } from "./interruption";
 import { backoffStepAfter, hasFailed } from "./restart";
 
 // The codes that the kubelet reports in these cases.
@@ -40,7 +41,11 @@ function foldSandbox(record: PodRecord, observed: ObservedContainer[], now: numb
   if (!seen) return { ...record, sandbox: known && { ...known, state: "gone", pid: undefined } };
   // Restarted by hand, it has a new network that the pod's containers are not in.
   const restarted = !isNew && known?.pid !== undefined && (seen.details?.pid ?? known.pid) !== known.pid;
-  const state = seen.state === "exited" || restarted ? "gone" : seen.state;
+  const knownIP = isNew ? undefined : known?.ip;
+  const disconnected = seen.details !== undefined && lostAddress(seen.details, knownIP);
+  // Joining a second network changes no address.
+  const ip = knownIP && seen.details?.addresses?.includes(knownIP) ? knownIP : (seen.details?.ip ?? knownIP);
+  const state = seen.state === "exited" || restarted || disconnected ? "gone" : seen.state;
   return {
     ...record,
     sandbox: {
@@ -49,11 +54,16 @@ function foldSandbox(record: PodRecord, observed: ObservedContainer[], now: numb
       state,
       createdAt: isNew ? Math.min(seen.details?.createdAt ?? now, now) : (known?.createdAt ?? now),
       pid: state === "running" ? (seen.details?.pid ?? known?.pid) : undefined,
-      ip: seen.details?.ip ?? (isNew ? undefined : known?.ip),
+      ip: disconnected ? undefined : ip,
       ...(seen.pluginNetwork && { pluginNetwork: true }),
     },
     sandboxSetback: state === "running" ? undefined : record.sandboxSetback,
   };
+}
+
+/** As after `docker network disconnect`. */
+export function lostAddress({ addresses, pluginNetwork }: ContainerSummary, ip: string | undefined): boolean {
+  return ip !== undefined && addresses !== undefined && !pluginNetwork && !addresses.includes(ip);
 }
 
 function foldContainer(
@@ -71,14 +81,16 @@ function foldContainer(
   const end = (exit: Exit): void => {
     const running = runningInstance(record, name);
     if (!running) return;
-    const current = { ...running, exit: judgeExit(record, container, running, exit, whole) };
+    const judged = judgeExit(record, container, running, exit, whole);
+    const current = { ...running, exit: markSandboxLoss(record, running, judged, whole) };
     const counts = hasFailed(current) && roleOf(record.pod, container) !== "sidecar";
     record = { ...withContainer(record, name, { current }), failures: record.failures + (counts ? 1 : 0) };
   };
   const begin = (instance: Omit<Instance, "backoffStep">): void => {
     end(lostExit(now));
     const previous = containerRecord(record, name).current;
-    const backoffStep = previous ? backoffStepAfter(record.pod, container, previous) + 1 : 0;
+    const backoffStep =
+      previous && !previous.exit?.withSandbox ? backoffStepAfter(record.pod, container, previous) + 1 : 0;
     const cleared = { launching: undefined, image: undefined, setback: undefined };
     record = withContainer(record, name, { ...cleared, current: { ...instance, backoffStep }, previous });
   };
@@ -97,7 +109,8 @@ function foldContainer(
     const { id, identity, state, details } = observedContainer;
     if (state === "created" || identity.attempt <= (containerRecord(record, name).current?.attempt ?? -1)) continue;
     const { attempt, sandboxAttempt, image } = identity;
-    begin({ id, attempt, sandboxAttempt, image, imageID: details?.imageID ?? "", startedAt: details?.startedAt });
+    const startedAt = details?.startedAt && Math.min(details.startedAt, now);
+    begin({ id, attempt, sandboxAttempt, image, imageID: details?.imageID ?? "", startedAt });
     if (state === "exited") end(exitOf(observedContainer, now));
   }
   return record;

@@ -2,6 +2,7 @@ import { SECOND } from "../lib/clock";
 import { SANDBOX_NAME } from "../model/container-config";
 import { type Container, graceSecondsOf, restartPolicyOf, roleOf } from "../model/pod";
 import type { Exit, Instance, ObservedContainer, PodRecord } from "../model/record";
+import type { ContainerDetails } from "../model/runtime";
 
 const INTERRUPTED = "Interrupted";
 const KILLED_CODE = 137;
@@ -20,6 +21,22 @@ export interface Observation {
 /** Whether a run did its work. */
 export function isCompletion(exit: Exit | undefined): boolean {
   return exit?.code === 0 && exit.reason !== INTERRUPTED;
+}
+
+export function lostSandbox({ sandbox }: PodRecord, instance: Instance): boolean {
+  return sandbox?.state !== "running" || sandbox.attempt !== instance.sandboxAttempt;
+}
+
+/** Marks an exit that came no earlier than the end of its sandbox. In doubt it does, which costs one early restart. */
+export function markSandboxLoss(record: PodRecord, instance: Instance, exit: Exit, observation: Observation): Exit {
+  if (!lostSandbox(record, instance) || instance.unhealthy) return exit;
+  const sandboxEnd = sandboxExitOf(instance, observation)?.finishedAt ?? 0;
+  return exit.finishedAt >= Math.min(sandboxEnd, observation.now) - SPREAD_MS ? { ...exit, withSandbox: true } : exit;
+}
+
+function sandboxExitOf({ sandboxAttempt }: Instance, { observed }: Observation): ContainerDetails["exit"] {
+  return observed.find(({ identity }) => identity.container === SANDBOX_NAME && identity.attempt === sandboxAttempt)
+    ?.details?.exit;
 }
 
 /**
@@ -48,13 +65,12 @@ export function judgeExit(
 
 function endedWithSandbox(
   { pod }: PodRecord,
-  { sandboxAttempt }: Instance,
+  instance: Instance,
   { finishedAt }: Exit,
-  { observed, now }: Observation,
+  observation: Observation,
 ): boolean {
-  const sandboxExit = observed.find(
-    ({ identity }) => identity.container === SANDBOX_NAME && identity.attempt === sandboxAttempt,
-  )?.details?.exit;
+  const { now } = observation;
+  const sandboxExit = sandboxExitOf(instance, observation);
   if (!sandboxExit) return false;
   const lagMs = finishedAt - Math.min(sandboxExit.finishedAt ?? now, now);
   // That is how the agent removes the sandbox of a finished pod. An engine that shuts down asks first.

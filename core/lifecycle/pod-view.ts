@@ -52,6 +52,7 @@ export function podView(record: PodRecord, nodeName: string, policy: Policy): Om
     stopped: hasStopped(record),
     sandbox: sandbox?.state === "running" ? sandbox.id : undefined,
     retryAt: Object.fromEntries(retries),
+    jointEdits: record.jointEdits?.map(fullName),
   };
 }
 

@@ -50,7 +50,7 @@ export function backoffStepAfter(pod: Pod, container: Container, instance: Insta
   const { startedAt, exit } = instance;
   const ranLong = startedAt !== undefined && exit !== undefined && exit.finishedAt - startedAt >= BACKOFF_RESET_MS;
   const initialized = roleOf(pod, container) === "init" && exit?.code === 0;
-  return ranLong || initialized || isOutdated(container, instance) ? 0 : instance.backoffStep;
+  return ranLong || initialized || exit?.withSandbox || isOutdated(container, instance) ? 0 : instance.backoffStep;
 }
 
 export interface Restart {

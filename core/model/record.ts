@@ -1,6 +1,6 @@
 import { type ContainerID, sameContainer } from "./container-id";
 import type { Source } from "./manifest";
-import type { Pod, PodStatus } from "./pod";
+import type { ObjectName, Pod, PodStatus } from "./pod";
 import type { WaitingReason } from "./pod-setup";
 import type { ContainerDetails, ContainerSummary, ImageDetails } from "./runtime";
 
@@ -39,6 +39,8 @@ export interface PodRecord {
   startTime?: number;
   /** Why a waiting pod cannot start. */
   hold?: PodWaitingReason;
+  /** Of a waiting edit that fits only once these other edits replace their old versions too. */
+  jointEdits?: (ObjectName & { uid: string })[];
   gates?: Gate[];
   /** Latched: putting the manifest back starts a new pod after this one has gone. */
   deletion?: {
@@ -121,6 +123,8 @@ export interface Exit {
   reason: string;
   message?: string;
   finishedAt: number;
+  /** It ended with its sandbox, or for the loss of it, as in a reboot. That is no crash. */
+  withSandbox?: boolean;
 }
 
 export interface Stop {

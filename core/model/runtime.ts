@@ -31,6 +31,8 @@ export interface ContainerSummary {
   id: ContainerID;
   identity: ContainerIdentity;
   state: RunState;
+  /** Of a running sandbox: those that it has on the engine's networks, the bridge's first. */
+  addresses?: string[];
   /** Of a sandbox that was created for CNI plugins to network. */
   pluginNetwork?: { ports: PortMapping[] };
 }
@@ -168,7 +170,7 @@ export interface RuntimeWatch {
   signal: AbortSignal;
   /** From here on no change is missed. */
   onOpen(): void;
-  /** One of this pod's containers started, ended or was removed. */
+  /** One of this pod's containers started, ended, was removed or left a network. */
   onChange(podUid: string): void;
 }
 
@@ -176,7 +178,8 @@ export interface RuntimeWatch {
  * The container engine, as one owner sees it: other containers are never listed or touched.
  *
  * Every call but a stream has a deadline. A call rejects with a `no-engine` Failure when the engine cannot be reached,
- * and with a `not-found` Failure when its container or image is gone, unless it says otherwise.
+ * with an `engineTimeout` at its deadline, with a `not-found` Failure when its container or image is gone, unless it
+ * says otherwise, and with a `failed` one when the engine refuses.
  */
 export interface Runtime {
   version(): Promise<RuntimeVersion>;

@@ -26,6 +26,10 @@ export interface PodView {
   retryAt: Record<string, number>;
   /** By image: pulls under way. */
   pulls: Record<string, PullProgress>;
+  /** Why the agent cannot look at its containers or act on them. Its status may be out of date. */
+  syncProblem?: string;
+  /** Of a waiting edit: the pods whose edits make room for it. They take their places together. */
+  jointEdits?: string[];
   /** An edited version that has not taken over the name yet. */
   successor?: PodView;
 }

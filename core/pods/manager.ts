@@ -3,8 +3,8 @@ import { applyDesired, release } from "../lifecycle/apply-desired";
 import { isPrepared, keepsName } from "../lifecycle/replacement";
 import { fullName, type ObjectName, type Pod } from "../model/pod";
 import { type DesiredPod, hasEverRun, hasStopped, holdsName, newRecord, type PodRecord } from "../model/record";
-import type { PullProgress } from "../model/runtime";
 import { traitsOf } from "../model/source-traits";
+import type { PodView } from "../model/view";
 import { HIDDEN } from "../podspec/secret-mask";
 import type { RecordChange } from "../store/pod-records";
 import { type NodeContextDeps, nodeContextOf } from "./node-context";
@@ -41,7 +41,7 @@ export class PodManager {
       }),
       manages: ({ metadata }) => this.#manages(metadata),
       nameTaken: (pod) => this.#nameTaken(pod),
-      onPullProgress: () => this.activity.notify(),
+      onActivity: () => this.activity.notify(),
     };
   }
 
@@ -86,8 +86,10 @@ export class PodManager {
     this.#orphans = orphans;
   }
 
-  pullsOf(uid: string): Record<string, PullProgress> {
-    return this.#workers.get(uid)?.pulls ?? {};
+  /** What only a pod's worker knows. */
+  progressOf(uid: string): Pick<PodView, "pulls" | "syncProblem"> {
+    const { pulls = {}, syncProblem } = this.#workers.get(uid) ?? {};
+    return { pulls, syncProblem };
   }
 
   /** Hides a pod's Secret values in a text that it, or the engine, wrote. */
@@ -110,7 +112,8 @@ export class PodManager {
   }
 
   #wakeRefused(): void {
-    for (const worker of this.#workers.values()) if (worker.record.hold?.refused) worker.wake();
+    for (const worker of this.#workers.values())
+      if (worker.record.hold?.refused || worker.record.jointEdits) worker.wake();
   }
 
   /** Takes up a pod that a sync has named, and tries its failed steps again. */
@@ -135,7 +138,8 @@ export class PodManager {
     if (this.#stopped || !this.#manages(name)) return;
     const desired = this.options.desired.get(name);
     const successor = desired && this.#workerFor(desired);
-    const replaceable = successor !== undefined && isPrepared(successor.record);
+    const replaceable =
+      successor !== undefined && isPrepared(successor.record) && this.#jointEditsPrepared(successor.record);
     for (const { record } of this.#workersNamed(name)) {
       const { pod, source, deletion } = record;
       if (record === successor?.record || (deletion && !deletion.awaitsSource)) continue;
@@ -152,6 +156,10 @@ export class PodManager {
     if (successor?.record.stage === "waiting" && !successor.record.hold && !this.#nameTaken(successor.record.pod)) {
       successor.wake();
     }
+  }
+
+  #jointEditsPrepared({ jointEdits = [] }: PodRecord): boolean {
+    return jointEdits.map(({ uid }) => this.deps.records.get(uid)).every((edit) => edit && isPrepared(edit));
   }
 
   #workerFor(desired: DesiredPod): PodWorker {
@@ -200,6 +208,11 @@ export class PodManager {
       this.deps.logger.info("The pod is gone", { pod: fullName(metadata), reason: "Deleted" });
     }
     if (before && holdsName(before) && !(after && holdsName(after))) this.#wakeRefused();
+    for (const edit of after?.jointEdits ?? []) {
+      // It may have been refused before this one came.
+      if (!before?.jointEdits) this.wake(edit.uid);
+      this.#reconcileSoon(edit);
+    }
     this.#reconcileSoon(metadata);
   }
 

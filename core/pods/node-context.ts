@@ -1,4 +1,5 @@
 import { checkFit, checkNodeAffinity, checkPolicy, type NodeCapacity } from "../admission/admit";
+import { jointEdits } from "../admission/joint-edits";
 import { NOT_JOINED } from "../cluster/objects/dependencies";
 import type { ClusterObjects } from "../model/cluster";
 import type { Pod } from "../model/pod";
@@ -24,6 +25,13 @@ export function nodeContextOf(
 ): Pick<NodeContext, "checkAdmission" | "objects" | "objectsLoaded" | "serviceHosts"> {
   const directory = new ServiceDirectory(catalog, records, node.clusterDomain, onServicesChange);
   const usesCluster = (record: PodRecord): boolean => traitsOf(record).objects === "cluster";
+  /** The version that waits for a pod's place, and lacks nothing but room. */
+  const editOf = ({ metadata }: Pod): Pod | undefined => {
+    const wanted = desired.get(metadata);
+    const edit = wanted && records.get(wanted.pod.metadata.uid);
+    if (edit?.stage !== "waiting" || !wanted || !traitsOf(edit).local || checkPolicy(wanted, policy)) return undefined;
+    return !edit.hold || edit.hold.refused ? edit.pod : undefined;
+  };
   return {
     checkAdmission(pod) {
       const wanted = desired.get(pod.metadata);
@@ -31,7 +39,12 @@ export function nodeContextOf(
       const admitted = others.map((other) => other.pod);
       const present = { ...capacity(), admitted };
       const misplaced = wanted && traitsOf(wanted).scheduled ? checkNodeAffinity(pod, node.name, present) : undefined;
-      return (wanted && checkPolicy(wanted, policy)) ?? misplaced ?? checkFit(pod, present);
+      const forbidden = (wanted && checkPolicy(wanted, policy)) ?? misplaced;
+      const rejection = forbidden ?? checkFit(pod, present);
+      const isEdit = wanted && traitsOf(wanted).local && records.named(pod.metadata).some(holdsName);
+      const edits = rejection && !forbidden && isEdit ? jointEdits(pod, present, editOf) : undefined;
+      if (!edits) return { rejection };
+      return { jointEdits: edits.map(({ metadata: { namespace, name, uid } }) => ({ namespace, name, uid })) };
     },
     objects: (record) => (usesCluster(record) ? (clusterObjects?.lookupFor(record.pod) ?? NOT_JOINED) : catalog),
     objectsLoaded: async (record) => (usesCluster(record) ? clusterObjects?.loaded(record.pod) : undefined),

@@ -1,4 +1,5 @@
 import { type Clock, SECOND, withDeadline } from "../lib/clock";
+import { lostAddress } from "../lifecycle/fold";
 import { SANDBOX_NAME } from "../model/container-config";
 import { sameContainer } from "../model/container-id";
 import { allContainers } from "../model/pod";
@@ -39,9 +40,11 @@ export function observeFromList(
   return inspectAll(observer, record, summaries, (summary) => !isRecorded(record, summary), mask);
 }
 
-function isRecorded(record: PodRecord, { id, identity, state }: ContainerSummary): boolean {
+function isRecorded(record: PodRecord, summary: ContainerSummary): boolean {
+  const { id, identity, state } = summary;
+  const { sandbox } = record;
   if (identity.container === SANDBOX_NAME)
-    return sameContainer(record.sandbox?.id, id) && record.sandbox?.state === state;
+    return sameContainer(sandbox?.id, id) && sandbox?.state === state && !lostAddress(summary, sandbox.ip);
   const { current } = containerRecord(record, identity.container);
   if (!current || identity.attempt > current.attempt) return false;
   return identity.attempt < current.attempt || state === (current.exit ? "exited" : "running");

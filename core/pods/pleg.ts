@@ -1,4 +1,4 @@
-import { type Clock, MINUTE, SECOND, sleep } from "../lib/clock";
+import { type Clock, MINUTE, SECOND, sleep, steadyNow } from "../lib/clock";
 import { isFailure } from "../lib/errors";
 import type { Loops } from "../lib/loops";
 import type { ContainerSummary, Runtime } from "../model/runtime";
@@ -46,7 +46,7 @@ export class Pleg {
 
   start(listed: ContainerSummary[], loops: Loops): void {
     this.#states = statesByPod(listed);
-    this.#listedAt = this.clock.now();
+    this.#listedAt = steadyNow(this.clock);
     const { signal } = this.#stop;
     loops.keep("pings the engine", signal, () => this.#pingForever());
     loops.keep("follows the engine's events", signal, () => this.#watchForever());
@@ -95,18 +95,18 @@ export class Pleg {
   }
 
   async #relist(): Promise<void> {
-    const begun = this.clock.now();
+    const begun = steadyNow(this.clock);
     try {
       const [before, after] = [this.#states, statesByPod(await this.runtime.list())];
       this.#states = after;
-      this.listener.onRelist(this.clock.now() - begun);
+      this.listener.onRelist(steadyNow(this.clock) - begun);
       for (const uid of new Set([...before.keys(), ...after.keys()])) {
         if (before.get(uid) !== after.get(uid)) this.listener.onChange(uid);
       }
-      this.#listedAt = this.clock.now();
+      this.#listedAt = steadyNow(this.clock);
       this.#setErrors({});
     } catch (error) {
-      const away = isFailure(error, "no-engine") || this.clock.now() - this.#listedAt >= LIST_PATIENCE_MS;
+      const away = isFailure(error, "no-engine") || steadyNow(this.clock) - this.#listedAt >= LIST_PATIENCE_MS;
       if (away) this.#setErrors({ ...this.#errors, list: engineOutage(error) });
     }
   }
@@ -124,7 +124,7 @@ function statesByPod(summaries: ContainerSummary[]): Map<string, string> {
     [...groups].map(([uid, group]) => [
       uid,
       group
-        .map(({ id, state }) => `${id.id}=${state}`)
+        .map(({ id, state, addresses }) => `${id.id}=${state} ${addresses}`)
         .sort()
         .join(),
     ]),

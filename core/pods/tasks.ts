@@ -1,4 +1,5 @@
-import { isFailure, messageOf } from "../lib/errors";
+import { steadyNow } from "../lib/clock";
+import { isUnanswered, messageOf } from "../lib/errors";
 import type { Task } from "../lifecycle/plan";
 import { handlerTarget } from "../lifecycle/probe-assignments";
 import { nextStepFailure } from "../lifecycle/step-failures";
@@ -76,7 +77,7 @@ export class Tasks {
         return withContainer(record, name, { image, setback: setback?.step === "pull" ? undefined : setback });
       };
     } catch (error) {
-      if (isFailure(error, "no-engine")) throw error;
+      if (isUnanswered(error)) throw error;
       const waitingReason =
         error instanceof SetupError ? error : { reason: "ImageInspectError", message: messageOf(error) };
       return (record) =>
@@ -90,7 +91,7 @@ export class Tasks {
 
   #progress(reference: string, progress: PullProgress): void {
     this.pulls.set(reference, progress);
-    const now = this.deps.clock.now();
+    const now = steadyNow(this.deps.clock);
     if (now - this.#reportedAt < PROGRESS_INTERVAL_MS) return;
     this.#reportedAt = now;
     this.listener.onProgress();

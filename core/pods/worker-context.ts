@@ -38,14 +38,15 @@ export interface WorkerDeps {
 export interface NodeContext {
   /** False for a pod that a one-shot sync did not name: only its files are kept up to date. */
   manages(pod: Pod): boolean;
-  /** Why the node does not admit the pod now. */
-  checkAdmission(pod: Pod): WaitingReason | undefined;
+  /** Why the node does not admit the pod now, or the other edits that it needs. */
+  checkAdmission(pod: Pod): { rejection?: WaitingReason } & Pick<PodRecord, "jointEdits">;
   nameTaken(pod: Pod): boolean;
   objects(record: PodRecord): ObjectLookup;
   /** Why it is not yet known which of its objects exist. */
   objectsLoaded(record: PodRecord): Promise<WaitingReason | undefined>;
   serviceHosts(record: PodRecord): HostEntry[];
-  onPullProgress(): void;
+  /** Something that a view shows, and that is in no record, has changed. */
+  onActivity(): void;
 }
 
 /** A worker, as its actions and tasks see it. */

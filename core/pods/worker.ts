@@ -1,6 +1,7 @@
-import type { Cancel } from "../lib/clock";
+import { type Cancel, SECOND, steadyNow } from "../lib/clock";
 import { isFailure, messageOf } from "../lib/errors";
 import { advance } from "../lifecycle/advance";
+import { shiftTimes, withoutFuture } from "../lifecycle/clock-step";
 import { eventsBetween } from "../lifecycle/events";
 import { fold, foldProbes } from "../lifecycle/fold";
 import { type Action, plan } from "../lifecycle/plan";
@@ -12,7 +13,13 @@ import type { ObjectLookup } from "../model/manifest";
 import { allContainers, pullPolicyOf } from "../model/pod";
 import { SetupError, type WaitingReason } from "../model/pod-setup";
 import { RETRY_MS } from "../model/policy";
-import { containerRecord, type PodRecord, type StepFailure, withContainer } from "../model/record";
+import {
+  containerRecord,
+  type ObservedContainer,
+  type PodRecord,
+  type StepFailure,
+  withContainer,
+} from "../model/record";
 import type { PullProgress } from "../model/runtime";
 import { ActionThrottle } from "./action-throttle";
 import { runAction } from "./actions";
@@ -24,6 +31,8 @@ import type { NodeContext, PodHandle, WorkerDeps } from "./worker-context";
 
 /** Spreads the resyncs of pods that started together. */
 const RESYNC_JITTER = 0.1;
+/** Far longer than a busy engine takes to tell of one pod, and well before the call gives up. */
+const SLOW_ENGINE_MS = 10 * SECOND;
 
 /**
  * Looks after one pod, and alone changes its record and containers. Events, probes and timers only mark it dirty; each
@@ -43,17 +52,21 @@ export class PodWorker implements PodHandle {
   #retired = false;
   #ended = false;
   #busy: Promise<void> | undefined;
-  #timer: { at: number; cancel: Cancel } | undefined;
+  /** The setting of the clock that the times in the record go by. */
+  #steppedMs: number;
+  #syncProblem: string | undefined;
+  #timer: { steadyAt: number; cancel: Cancel } | undefined;
 
   constructor(
     record: PodRecord,
     private readonly deps: WorkerDeps,
     private readonly nodeContext: NodeContext,
   ) {
-    this.#record = record;
+    this.#record = withoutFuture(record, deps.clock.now());
+    this.#steppedMs = deps.clock.steppedMs();
     this.#files = new PodFiles(this, deps, nodeContext);
     this.#tasks = new Tasks(this, deps, {
-      onProgress: () => nodeContext.onPullProgress(),
+      onProgress: () => nodeContext.onActivity(),
       onError: (error) => this.#failed(error),
     });
   }
@@ -70,6 +83,11 @@ export class PodWorker implements PodHandle {
     return Object.fromEntries(this.#tasks.pulls);
   }
 
+  /** Why the record may be out of date, or its plan is not being carried out. */
+  get syncProblem(): string | undefined {
+    return this.#syncProblem;
+  }
+
   /** Set while it has work in hand. */
   get busy(): Promise<void> | undefined {
     return this.#busy;
@@ -77,7 +95,7 @@ export class PodWorker implements PodHandle {
 
   update(change: (record: PodRecord) => PodRecord): void {
     if (this.#ended) return;
-    this.#publish(change(this.#record));
+    this.#publish(change(this.#recordNow()));
     // Only a pass tries the store again.
     this.#retired &&= this.deps.records.isSaved(this.#record.pod.metadata.uid);
     this.wake();
@@ -125,16 +143,19 @@ export class PodWorker implements PodHandle {
   #work(): void {
     // Starting a moment later lets one pass answer a burst of wake-ups.
     this.#busy ??= Promise.resolve().then(async () => {
-      while (!this.#ended && (this.#dirty || this.#filesDirty)) {
-        await (this.#dirty ? this.#timedPass() : this.#refreshFiles());
+      try {
+        while (!this.#ended && (this.#dirty || this.#filesDirty)) {
+          await (this.#dirty ? this.#timedPass() : this.#refreshFiles());
+        }
+      } finally {
+        this.#busy = undefined;
       }
-      this.#busy = undefined;
     });
   }
 
   async #timedPass(): Promise<void> {
     const { clock, metrics, policy, random } = this.deps;
-    const begun = clock.now();
+    const begun = steadyNow(clock);
     this.#dirty = false;
     this.#timer?.cancel();
     this.#timer = undefined;
@@ -144,7 +165,7 @@ export class PodWorker implements PodHandle {
     } catch (error) {
       this.#failed(error);
     }
-    metrics.podSynced(clock.now() - begun, succeeded);
+    metrics.podSynced(steadyNow(clock) - begun, succeeded);
     if (this.#retired) return;
     this.#wakeAt(clock.now() + policy.syncFrequencyMs * (1 + RESYNC_JITTER * random()), () => this.#files.invalidate());
   }
@@ -155,15 +176,15 @@ export class PodWorker implements PodHandle {
     this.#secrets.adopt();
     const waitingReason = await this.#preflight();
     await this.#noticeNewImages();
-    const observed = await observe(this.deps, this.#record, this.mask);
+    const observed = await this.#observe();
     if (this.#ended) return true;
 
     // Nothing is awaited from here to the plan, so it sees the record that was stored.
     const now = clock.now();
-    const seen = foldProbes(fold(this.#record, observed, now), probeResults.states(uid));
-    const rejection = seen.stage === "waiting" ? this.nodeContext.checkAdmission(seen.pod) : undefined;
+    const seen = foldProbes(fold(this.#recordNow(), observed, now), probeResults.states(uid));
+    const { rejection, jointEdits } = seen.stage === "waiting" ? this.nodeContext.checkAdmission(seen.pod) : {};
     const hold = rejection ? { ...rejection, refused: true } : waitingReason;
-    this.#publish(advance(seen, { now, observed, hold, nameTaken: this.nodeContext.nameTaken(seen.pod) }));
+    this.#publish(advance(seen, { now, observed, hold, jointEdits, nameTaken: this.nodeContext.nameTaken(seen.pod) }));
     this.#observed = true;
     probes.match(uid, probeAssignments(this.#record, node.ip, policy));
     const { actions, tasks, wakeAt } = plan({ record: this.#record, observed, now, policy });
@@ -174,11 +195,36 @@ export class PodWorker implements PodHandle {
     if (!saved) this.#wakeAt(now + RETRY_MS);
     // An exit that is not stored yet lives on only in its container.
     const safe = saved || this.#record.deletion ? actions : actions.filter(({ kind }) => kind !== "remove");
-    const { ready, nextAt } = this.#throttle.admit(safe, now);
-    this.#wakeAt(nextAt);
+    const { ready, nextAt } = this.#throttle.admit(safe, steadyNow(clock));
+    this.#wakeAt(nextAt && nextAt + clock.steppedMs());
     this.#retired = this.#record.stage === "stopped" && actions.length === 0 && saved;
     this.#filesDirty ||= ready.length === 0 && this.#files.needRefresh;
-    return this.#act(ready);
+    const succeeded = await this.#act(ready);
+    if (succeeded && nextAt === undefined) this.#setSyncProblem(undefined);
+    return succeeded;
+  }
+
+  async #observe(): Promise<ObservedContainer[]> {
+    const silence = `the engine has not told of its containers for ${SLOW_ENGINE_MS / SECOND}s`;
+    const cancel = this.deps.clock.after(SLOW_ENGINE_MS, () => this.#setSyncProblem(this.#syncProblem ?? silence));
+    try {
+      return await observe(this.deps, this.#record, this.mask);
+    } finally {
+      cancel();
+    }
+  }
+
+  /** The record by the clock as it is set now. Nothing may write a new time into any other. */
+  #recordNow(): PodRecord {
+    const before = this.#steppedMs;
+    this.#steppedMs = this.deps.clock.steppedMs();
+    return shiftTimes(this.#record, this.#steppedMs - before);
+  }
+
+  #setSyncProblem(problem: string | undefined): void {
+    if (problem === this.#syncProblem) return;
+    this.#syncProblem = problem;
+    this.nodeContext.onActivity();
   }
 
   /** Containers are launched in their order; stops and removals do not wait for each other. */
@@ -202,7 +248,7 @@ export class PodWorker implements PodHandle {
     } catch (error) {
       this.#failed(error, `cannot ${action.kind} (${action.reason}): `);
     }
-    this.#throttle.ran(action, succeeded, this.deps.clock.now());
+    this.#throttle.ran(action, succeeded, steadyNow(this.deps.clock));
     return succeeded;
   }
 
@@ -212,9 +258,9 @@ export class PodWorker implements PodHandle {
     try {
       if (!this.#observed) {
         // The stored sandbox may be long gone.
-        const observed = await observe(this.deps, this.#record, this.mask);
+        const observed = await this.#observe();
         if (this.#ended) return;
-        this.#publish(fold(this.#record, observed, this.deps.clock.now()));
+        this.#publish(fold(this.#recordNow(), observed, this.deps.clock.now()));
         this.#observed = true;
       }
       if (this.#files.needRefresh) await this.#files.refresh();
@@ -258,23 +304,27 @@ export class PodWorker implements PodHandle {
 
   #failed(error: unknown, prefix = ""): void {
     if (this.#ended) return;
+    this.#wakeAt(this.deps.clock.now() + RETRY_MS);
     // An engine that is away is reported once for the node, and its return wakes every worker.
     if (!isFailure(error, "no-engine") && !(error instanceof SetupError)) {
-      this.event({ type: "Warning", reason: "FailedSync", message: prefix + this.mask(messageOf(error)) });
+      const message = prefix + this.mask(messageOf(error));
+      this.#setSyncProblem(message);
+      this.event({ type: "Warning", reason: "FailedSync", message });
     }
-    this.#wakeAt(this.deps.clock.now() + RETRY_MS);
   }
 
   /** The earliest time wins. */
   #wakeAt(at: number | undefined, first?: () => void): void {
-    if (at === undefined || this.#ended || (this.#timer && this.#timer.at <= at)) return;
+    if (at === undefined || this.#ended) return;
     const { clock } = this.deps;
+    const steadyAt = at - clock.steppedMs();
+    if (this.#timer && this.#timer.steadyAt <= steadyAt) return;
     this.#timer?.cancel();
     const cancel = clock.after(at - clock.now(), () => {
       this.#timer = undefined;
       first?.();
       this.wake();
     });
-    this.#timer = { at, cancel };
+    this.#timer = { steadyAt, cancel };
   }
 }

@@ -1,9 +1,7 @@
-import { truncate } from "../lib/text";
 import { MAX_OUTPUT_BYTES, NoResponse } from "./handler";
 
 /** For all that is not body: the headers, the 1xx replies before them, and the lines between chunks. */
 const MAX_FRAMING_BYTES = 1024 * 1024;
-const MAX_QUOTE_CHARACTERS = 80;
 
 const STATUS_LINE = /^HTTP\/(\d\.\d) +(\d{3})(?: |$)/;
 /** Go takes spaces in a name, and does not trim them: `Content-Length : 5` is some other header. */
@@ -164,6 +162,7 @@ function asUtf8(bytes: string): string {
   return Buffer.from(bytes, "latin1").toString();
 }
 
+/** Neither escaped nor cut short, so that a Secret in it is still found and masked. */
 function quote(bytes: string): string {
-  return JSON.stringify(truncate(bytes, MAX_QUOTE_CHARACTERS));
+  return `"${asUtf8(bytes.slice(0, MAX_OUTPUT_BYTES))}"`;
 }

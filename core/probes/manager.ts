@@ -1,3 +1,4 @@
+import { steadyNow } from "../lib/clock";
 import type { ProbeAssignment } from "../model/probe";
 import { probeOf } from "../podspec/probe-settings";
 import { probeKey } from "./results";
@@ -43,9 +44,10 @@ export class ProbeManager {
   }
 
   #firstAt({ firstAt, verdict }: ProbeAssignment): number {
-    const now = this.options.clock.now();
-    if (firstAt >= now || verdict !== true) return firstAt;
+    const { clock } = this.options;
+    const now = steadyNow(clock);
+    if (firstAt >= clock.now() || verdict !== true) return firstAt;
     this.#overdueSlot = Math.max(this.#overdueSlot, now - OVERDUE_BURST * OVERDUE_SPACING_MS) + OVERDUE_SPACING_MS;
-    return this.#overdueSlot;
+    return this.#overdueSlot + clock.steppedMs();
   }
 }

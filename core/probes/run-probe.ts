@@ -1,4 +1,4 @@
-import { SECOND, TimeoutError, withDeadline } from "../lib/clock";
+import { SECOND, steadyNow, TimeoutError, withDeadline } from "../lib/clock";
 import { formatDuration } from "../lib/duration";
 import { Failure, isFailure, messageOf } from "../lib/errors";
 import type { Probe } from "../model/pod";
@@ -25,14 +25,14 @@ export async function runProbe(
   signal?: AbortSignal,
 ): Promise<ProbeRun> {
   const { clock } = tools;
-  const at = clock.now();
+  const [at, begun] = [clock.now(), steadyNow(clock)];
   let attempt: Promise<ProbeResult> | undefined;
   try {
     const probeResult = await runWithTimeout(tools, probe, target, signal, (inTime) => {
       attempt = runHandler(tools, probe, target, inTime);
       return attempt;
     });
-    const durationMs = clock.now() - at;
+    const durationMs = steadyNow(clock) - begun;
     if (probeResult.result !== "success") await confirmRunning(tools, target, signal);
     return { ...probeResult, at, durationMs };
   } finally {

@@ -1,4 +1,4 @@
-import { type Cancel, SECOND } from "../lib/clock";
+import { type Cancel, SECOND, steadyNow } from "../lib/clock";
 import { truncate } from "../lib/text";
 import { type EventNote, probeMessage } from "../model/event";
 import type { Probe } from "../model/pod";
@@ -54,12 +54,14 @@ export class ProbeWorker {
   async #turn(): Promise<void> {
     const { clock } = this.options;
     const periodMs = probeSettings(this.probe).periodSeconds * SECOND;
-    const startedAt = clock.now();
+    const startedAt = steadyNow(clock);
     // A rejection means that there is nothing to judge: see runProbe.
     const run = await this.#run().catch(() => undefined);
-    if (run && !this.#stopping.signal.aborted) this.#count(run);
-    // A clock that was set back must not postpone the next probe.
-    if (!this.#stopping.signal.aborted) this.#schedule(Math.min(startedAt, clock.now()) + periodMs);
+    try {
+      if (run && !this.#stopping.signal.aborted) this.#count(run);
+    } finally {
+      if (!this.#stopping.signal.aborted) this.#schedule(startedAt + clock.steppedMs() + periodMs);
+    }
   }
 
   async #run(): Promise<ProbeRun> {

@@ -1,5 +1,5 @@
 import type { Duplex } from "node:stream";
-import { type Cancel, type Clock, SECOND } from "../lib/clock";
+import { type Cancel, type Clock, SECOND, steadyNow } from "../lib/clock";
 import { formatDuration } from "../lib/duration";
 import { messageOf } from "../lib/errors";
 import { encodeFrame, type Frame, FrameParser, GOAWAY_PROTOCOL_ERROR, RESET_STATUS } from "./frames";
@@ -54,7 +54,7 @@ export class SpdySession {
     this.#options = options;
     this.#nextId = options.role === "client" ? 1 : 2;
     this.#parity = this.#nextId % 2;
-    this.#heardAt = options.clock.now();
+    this.#heardAt = steadyNow(options.clock);
     this.#cancelTick = options.clock.after(TICK_MS, () => this.#tick());
     const lost = (): void => this.destroy(connectionReset("the connection was closed"));
     socket.on("error", (error) => this.destroy(error));
@@ -115,7 +115,7 @@ export class SpdySession {
   }
 
   #receive(chunk: Buffer): void {
-    this.#heardAt = this.#options.clock.now();
+    this.#heardAt = steadyNow(this.#options.clock);
     if (this.ended.aborted) return;
     try {
       for (const frame of this.#parser.parse(chunk)) {
@@ -177,10 +177,10 @@ export class SpdySession {
 
   #setFull(stream: SpdyStream, full: boolean): void {
     if (full && !this.#full.has(stream)) {
-      this.#full.set(stream, this.#options.clock.now());
+      this.#full.set(stream, steadyNow(this.#options.clock));
       this.#socket.pause();
     } else if (!full && this.#full.delete(stream) && this.#full.size === 0) {
-      this.#heardAt = this.#options.clock.now();
+      this.#heardAt = steadyNow(this.#options.clock);
       this.#socket.resume();
     }
   }
@@ -208,7 +208,7 @@ export class SpdySession {
     const { clock, role, onStalled } = this.#options;
     this.#cancelTick = clock.after(TICK_MS, () => this.#tick());
     const paused = this.#full.size > 0;
-    const silentMs = paused ? 0 : clock.now() - this.#heardAt;
+    const silentMs = paused ? 0 : steadyNow(clock) - this.#heardAt;
     if (this.#parser.midFrame && !this.ended.aborted && silentMs >= FRAME_TIMEOUT_MS) {
       this.#fail(new ProtocolError(`a frame stayed incomplete for ${FRAME_TIMEOUT_MS / SECOND}s`));
     } else if (silentMs >= IDLE_TIMEOUT_MS) {
@@ -217,7 +217,8 @@ export class SpdySession {
       // A client shows that it is alive. And a socket that is not read shows a lost peer only when written to.
       this.#ping(2 - this.#parity);
     }
-    for (const [stream, since] of [...this.#full]) if (clock.now() - since >= STALL_TIMEOUT_MS) onStalled?.(stream);
+    for (const [stream, since] of [...this.#full])
+      if (steadyNow(clock) - since >= STALL_TIMEOUT_MS) onStalled?.(stream);
   }
 }
 

@@ -24,7 +24,7 @@ export function liveState(deps: LiveStateDeps): Omit<NodeState, "describe"> {
   const presenter: Presenter = {
     nodeName: deps.node.name,
     policy: deps.policy,
-    live: (uid) => ({ probes: deps.probeResults.states(uid), pulls: pods.pullsOf(uid) }),
+    live: (uid) => ({ probes: deps.probeResults.states(uid), ...pods.progressOf(uid) }),
   };
   const snapshot = (): Snapshot => {
     const contents = {

@@ -10,7 +10,7 @@ export interface Presenter {
   nodeName: string;
   policy: Policy;
   /** What only a running worker knows. */
-  live?(uid: string): Pick<PodView, "probes" | "pulls">;
+  live?(uid: string): Pick<PodView, "probes" | "pulls" | "syncProblem">;
 }
 
 export function presentPod({ holder, successor }: NamedPod, { nodeName, policy, live }: Presenter): PodView {

@@ -13,6 +13,7 @@ export class Life {
   ) {
     this.clock = {
       now: () => clock.now(),
+      steppedMs: () => clock.steppedMs(),
       after: (delayMs, callback) => {
         if (!this.alive) return () => {};
         const cancel = clock.after(delayMs, () => {

@@ -8,6 +8,7 @@ export function settle() {
 /** Time moves only when a test says so. */
 export class FakeClock implements Clock {
   #now: number;
+  #stepped = 0;
   #timers = new Set<{ at: number; callback: () => void }>();
 
   #work = new Set<Promise<unknown>>();
@@ -17,7 +18,16 @@ export class FakeClock implements Clock {
   }
 
   now() {
-    return this.#now;
+    return this.#now + this.#stepped;
+  }
+
+  steppedMs() {
+    return this.#stepped;
+  }
+
+  /** Sets the time, as NTP or a person would. No time passes. */
+  step(ms: number) {
+    this.#stepped += ms;
   }
 
   after(delayMs: number, callback: () => void): Cancel {

@@ -1,4 +1,4 @@
-import { type Clock, MINUTE, SECOND } from "../../lib/clock";
+import { type Clock, MINUTE, SECOND, steadyNow } from "../../lib/clock";
 import type { Notifier } from "../../lib/notifier";
 import { WorkQueue } from "../../lib/work-queue";
 import { namedPod } from "../../lifecycle/pod-view";
@@ -70,7 +70,7 @@ export function startMirrorPods(options: MirrorOptions): void {
   }
 
   async function create(record: PodRecord, attempts: Attempts, uid: string): Promise<number> {
-    if (clock.now() < attempts.notBefore) return attempts.notBefore - clock.now();
+    if (steadyNow(clock) < attempts.notBefore) return attempts.notBefore - steadyNow(clock);
     const path = `/api/v1/namespaces/${record.pod.metadata.namespace}/pods`;
     try {
       await client.request({ method: "POST", path, body: mirrorOf(record, { name: nodeName, uid }), signal });
@@ -78,7 +78,7 @@ export function startMirrorPods(options: MirrorOptions): void {
     } catch (error) {
       if (!isRejectedByApi(error)) throw error;
       const waitMs = FIRST_REFUSAL_WAITS_MS[attempts.refusals++] ?? REFUSAL_WAIT_MS;
-      attempts.notBefore = clock.now() + waitMs;
+      attempts.notBefore = steadyNow(clock) + waitMs;
       // The first may only mean that a cache, ours or the API server's, is a moment behind.
       if (attempts.refusals > 1) explain(record, attempts, `the API server refuses it: ${error.message}`);
       return waitMs;

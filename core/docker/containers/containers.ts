@@ -9,7 +9,7 @@ import { type ContainerID, formatContainerID } from "../../model/container-id";
 import type { ContainerDetails, ContainerSummary, RunState } from "../../model/runtime";
 import type { EngineClient } from "../api/client";
 import { EngineError, isEngineError, unlessGone } from "../api/errors";
-import { detailsOf, dockerID, type Inspection, RUNTIME_NAME, runStateOf } from "./inspection";
+import { addressesOf, detailsOf, dockerID, type Inspection, RUNTIME_NAME, runStateOf } from "./inspection";
 import { containerName, identityOf, OWNER_LABEL, POD_UID_LABEL, pluginNetworkOf } from "./labels";
 
 /** The engine is no faster with more at once, and each call would come nearer to its deadline. */
@@ -26,6 +26,7 @@ const CONFLICT_PAUSE_MS = 100;
 
 /** What is remembered about a container that is known to be ours. None of it replaces asking for its state. */
 export interface CachedState {
+  podUid?: string;
   starting?: boolean;
   failedToStart?: boolean;
   /** Of a sandbox: it was stopped in place of being removed. */
@@ -68,6 +69,11 @@ export class Containers {
     return summaries.filter(
       (one) => !(this.#own.get(one.id.id)?.removalDeferred && hasDependentContainer(one, summaries)),
     );
+  }
+
+  /** Of a container that has been listed. */
+  podUidOf(id: string): string | undefined {
+    return this.#own.get(id)?.podUid;
   }
 
   async find({ runtime, id }: ContainerID): Promise<OwnContainer | undefined> {
@@ -184,12 +190,14 @@ export class Containers {
     if (!identity) return void this.onNonPodContainer(container);
     const id = dockerID(container.Id);
     const cached = this.#cachedState(container.Id);
+    cached.podUid = identity.podUid;
     let state: ContainerSummary["state"] | undefined = runStateOf(container.State);
     // Only inspecting tells a failed start from none. It would block for as long as a start takes.
     if (state === "created" && !cached.starting) {
       state = cached.failedToStart ? "exited" : await (quick ? this.#quickStateOf(id) : this.#stateOf(id));
     }
-    return state && { id, identity, state, ...pluginNetworkOf(container.Labels) };
+    const addresses = state === "running" ? addressesOf(identity, container.NetworkSettings?.Networks) : undefined;
+    return state && { id, identity, state, addresses, ...pluginNetworkOf(container.Labels) };
   }
 
   async #stateOf(id: ContainerID): Promise<RunState | undefined> {

@@ -5,9 +5,14 @@ import { type EngineClient, jsonLines } from "../api/client";
 import { type ContainerLabels, OWNER_LABEL, POD_UID_LABEL } from "./labels";
 
 /** "remove" is podman's word for "destroy". */
-const CHANGES = ["start", "die", "destroy", "remove"];
+const CHANGES = ["start", "die", "destroy", "remove", "disconnect"];
 
-export async function watchContainers(engine: EngineClient, owner: string, watch: RuntimeWatch): Promise<void> {
+export async function watchContainers(
+  engine: EngineClient,
+  owner: string,
+  podUidOf: (containerId: string) => string | undefined,
+  watch: RuntimeWatch,
+): Promise<void> {
   const { signal } = watch;
   let events: AsyncIterable<Buffer>;
   try {
@@ -18,7 +23,8 @@ export async function watchContainers(engine: EngineClient, owner: string, watch
       query: {
         // The engine answers a moment before it subscribes. This has it replay that moment.
         since: (engine.clock.now() / SECOND).toFixed(3),
-        filters: { type: ["container"], event: CHANGES, label: [`${OWNER_LABEL}=${owner}`] },
+        // Not by label: a network's events have none.
+        filters: { type: ["container", "network"], event: CHANGES },
       },
       signal,
     });
@@ -29,7 +35,9 @@ export async function watchContainers(engine: EngineClient, owner: string, watch
   watch.onOpen();
   try {
     for await (const { Actor } of jsonLines<{ Actor?: { Attributes?: ContainerLabels } }>(events)) {
-      const podUid = Actor?.Attributes?.[POD_UID_LABEL];
+      const attributes = Actor?.Attributes ?? {};
+      const podUid =
+        attributes[OWNER_LABEL] === owner ? attributes[POD_UID_LABEL] : podUidOf(attributes.container ?? "");
       if (podUid !== undefined) watch.onChange(podUid);
     }
   } catch (error) {

@@ -27,9 +27,8 @@ export function detailsOf(inspection: Inspection, identity: ContainerIdentity): 
   const state = runStateOf(State.Status);
   const known = { id: dockerID(Id), identity, imageID: Image, createdAt: timeOf(Created) ?? 0 };
   if (state === "running") {
-    const networks = (identity.container === SANDBOX_NAME && NetworkSettings?.Networks) || {};
-    const ip = Object.values(networks).find(({ IPAddress }) => IPAddress)?.IPAddress;
-    return { ...known, state, startedAt, pid: State.Pid, ip, ...hiddenPathsOf(inspection) };
+    const addresses = addressesOf(identity, NetworkSettings?.Networks);
+    return { ...known, state, startedAt, pid: State.Pid, ip: addresses?.[0], addresses, ...hiddenPathsOf(inspection) };
   }
   // The engine leaves a container that failed to start as "created".
   if ((state === "created" || startedAt === undefined) && (State.ExitCode !== 0 || State.Error)) {
@@ -51,6 +50,16 @@ function hiddenPathsOf({ Mounts }: Inspection): Pick<ContainerDetails, "hiddenPa
     .filter((path) => writable.some(({ Destination }) => path.startsWith(`${Destination}/`)))
     .sort();
   return hiddenPaths.length > 0 ? { hiddenPaths } : {};
+}
+
+/** Of a running container. */
+export function addressesOf(
+  { container }: ContainerIdentity,
+  networks?: Record<string, { IPAddress: string }>,
+): string[] | undefined {
+  if (container !== SANDBOX_NAME) return undefined;
+  const { bridge, ...others } = networks ?? {};
+  return [bridge, ...Object.values(others)].flatMap((network) => network?.IPAddress || []);
 }
 
 /** The engine writes "never" as the year 1. */

@@ -1,4 +1,4 @@
-import { type Clock, MINUTE, SECOND } from "../../lib/clock";
+import { type Clock, MINUTE, SECOND, steadyNow } from "../../lib/clock";
 import { digest } from "../../lib/digest";
 import type { KubeClient } from "../../model/cluster";
 import { HttpFailure } from "../router";
@@ -56,7 +56,7 @@ function remembering<T>(clock: Clock): (question: string, ask: () => Promise<T>)
   return async (question, ask) => {
     const key = digest(question);
     const entry = known.get(key);
-    if (entry && clock.now() < entry.until) return entry.answer;
+    if (entry && steadyNow(clock) < entry.until) return entry.answer;
     const shared = underWay.get(key);
     if (shared) return shared;
     if (underWay.size >= MAX_UNDER_WAY) {
@@ -66,7 +66,7 @@ function remembering<T>(clock: Clock): (question: string, ask: () => Promise<T>)
     underWay.set(key, asking);
     const answer = await asking;
     known.delete(key);
-    known.set(key, { answer, until: clock.now() + (answer ? YES_LASTS_MS : NO_LASTS_MS) });
+    known.set(key, { answer, until: steadyNow(clock) + (answer ? YES_LASTS_MS : NO_LASTS_MS) });
     const [oldest = ""] = known.keys();
     if (known.size > MAX_REMEMBERED) known.delete(oldest);
     return answer;

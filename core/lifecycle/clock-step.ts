@@ -1,0 +1,49 @@
+import { SECOND } from "../lib/clock";
+import type { Instance, PodRecord, StepFailure } from "../model/record";
+import { hasStopped } from "../model/record";
+
+/**
+ * The record as it would be had the clock always been set as it is now, so that each wait keeps its length. A pod
+ * that has stopped waits for nothing, and keeps the times that it has reported.
+ */
+export function shiftTimes(record: PodRecord, byMs: number): PodRecord {
+  if (byMs === 0 || hasStopped(record)) return record;
+  const shift = <T extends object>(owner: T | undefined, ...times: (keyof T)[]): T | undefined => {
+    const set = times.filter((key) => owner?.[key] !== undefined);
+    return owner && { ...owner, ...Object.fromEntries(set.map((key) => [key, Number(owner[key]) + byMs])) };
+  };
+  const failure = (setback?: StepFailure) => shift(setback, "at", "retryAt");
+  const instance = (run?: Instance) =>
+    shift(
+      run && { ...run, exit: shift(run.exit, "finishedAt"), stop: shift(run.stop, "deadline", "signalledAt") },
+      "startedAt",
+    );
+  return {
+    ...record,
+    ...shift(record, "createdAt", "startTime", "stopDeadline"),
+    deletion: shift(record.deletion, "deadline"),
+    outcome: shift(record.outcome, "at"),
+    sandbox: shift(record.sandbox, "createdAt"),
+    sandboxSetback: failure(record.sandboxSetback),
+    containers: Object.fromEntries(
+      Object.entries(record.containers).map(([name, one]) => [
+        name,
+        { ...one, current: instance(one.current), previous: instance(one.previous), setback: failure(one.setback) },
+      ]),
+    ),
+  };
+}
+
+/** For a stored record. If it tells of something that has yet to happen, the clock was set back at least that far. */
+export function withoutFuture(record: PodRecord, now: number): PodRecord {
+  const { createdAt, startTime, deletion, outcome, sandbox, sandboxSetback, containers } = record;
+  const past = [
+    ...[createdAt, startTime, outcome?.at, sandbox?.createdAt, sandboxSetback?.at],
+    deletion && deletion.deadline - deletion.graceSeconds * SECOND,
+    ...Object.values(containers).flatMap(({ current, setback }) => [
+      ...[current?.startedAt, current?.exit?.finishedAt, current?.stop?.signalledAt],
+      setback?.at,
+    ]),
+  ];
+  return shiftTimes(record, now - Math.max(now, ...past.filter((at) => at !== undefined)));
+}
