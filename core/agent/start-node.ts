@@ -2,6 +2,7 @@ import { checkReservations } from "../admission/reservations";
 import { withNodeNetwork } from "../cni/node-network";
 import { nodeFacts } from "../host/node-facts";
 import { hostPressureChecks } from "../host/pressure";
+import { withReservedInode } from "../host/reserved-inode";
 import { agentSocket, syncSocket } from "../host/state-folder";
 import { systemClock as clock } from "../lib/clock";
 import { Loops } from "../lib/loops";
@@ -108,7 +109,8 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     );
     cleanUp.defer(() => port.close());
   }
-  const socket = await serveOnSocket(mode === "run" ? agentSocket(stateDir) : syncSocket(stateDir), served);
+  const socketPath = mode === "run" ? agentSocket(stateDir) : syncSocket(stateDir);
+  const socket = await withReservedInode(stateDir, () => serveOnSocket(socketPath, served));
   cleanUp.defer(() => socket.close());
 
   const running = cleanUp.move();

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { chmodSync, mkdirSync, renameSync, rmSync } from "node:fs";
 import { createServer, type Server } from "node:http";
 import { join } from "node:path";
-import { codeOf, Failure, messageOf } from "../lib/errors";
+import { Failure, messageOf } from "../lib/errors";
 import { type KubeletDeps, kubeletRoutes, kubeletUpgrades } from "./kubelet-routes";
 import { type Listener, listenerOf } from "./listener";
 import { type PodwrightRoutesDeps, podwrightRoutes } from "./podwright-routes";
@@ -31,16 +31,13 @@ export async function serveOnSocket(path: string, deps: ServerDeps): Promise<Lis
   return { close: () => (closed ??= close()) };
 }
 
-/**
- * Binds inside a folder that nobody else can enter, and moves the socket into place once its mode is right. A umask
- * would do the same, but also to every file that the agent's other threads are making at that moment.
- */
+/** Moves the socket into place once its mode is right. Until then a strict umask, which a node has, keeps others out. */
 async function listenPrivately(server: Server, path: string): Promise<ShortSocketPath> {
-  const folder = `${path}.new`;
+  const draft = `${path}.new`;
   let bound: ShortSocketPath | undefined;
   try {
-    rmSync(folder, { recursive: true, force: true });
-    const staged = stagingPath(folder);
+    rmSync(draft, { recursive: true, force: true });
+    const staged = stagingPath(draft);
     try {
       bound = socketAddress(staged);
       await once(server.listen(bound.address), "listening");
@@ -48,7 +45,7 @@ async function listenPrivately(server: Server, path: string): Promise<ShortSocke
       renameSync(staged, path);
       return bound;
     } finally {
-      rmSync(folder, { recursive: true, force: true });
+      rmSync(draft, { recursive: true, force: true });
     }
   } catch (error) {
     server.close();
@@ -57,13 +54,9 @@ async function listenPrivately(server: Server, path: string): Promise<ShortSocke
   }
 }
 
-function stagingPath(folder: string): string {
-  try {
-    mkdirSync(folder, { mode: 0o700 });
-    return join(folder, "s");
-  } catch (error) {
-    // A full disk has room for a socket and not for a folder. A strict umask, which a node has, is as safe.
-    if (codeOf(error) === "ENOSPC" && (process.umask() & 0o077) === 0o077) return folder;
-    throw error;
-  }
+/** Under a lax umask it takes a private folder, for which a full disk has no room. Other threads share the umask. */
+function stagingPath(draft: string): string {
+  if ((process.umask() & 0o077) === 0o077) return draft;
+  mkdirSync(draft, { mode: 0o700 });
+  return join(draft, "s");
 }

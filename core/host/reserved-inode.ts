@@ -1,0 +1,30 @@
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { agentSocket, syncSocket } from "./state-folder";
+
+interface Closable {
+  close(): Promise<void>;
+}
+
+/** A socket needs an inode, and a pod can use up all the others. An empty file keeps one between starts. */
+export async function withReservedInode(stateDir: string, listen: () => Promise<Closable>): Promise<Closable> {
+  const path = join(stateDir, "socket.reserve");
+  const reserve = (): void => {
+    try {
+      writeFileSync(path, "");
+    } catch {
+      // The socket has the last one, and gives it back when it closes.
+    }
+  };
+  // The caller holds the work lock, so either socket is stale.
+  for (const unused of [path, agentSocket(stateDir), syncSocket(stateDir)]) rmSync(unused, { force: true });
+  const listener = await listen().finally(reserve);
+  return {
+    close() {
+      // Its file goes at once, and its connections later.
+      const closed = listener.close();
+      reserve();
+      return closed;
+    },
+  };
+}
