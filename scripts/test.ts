@@ -15,6 +15,7 @@ import {
   selectsAny,
   selectsClusterTests,
 } from "./lab/cluster-programs";
+import { downloadDebianImage, NGINX } from "./lab/debian-image";
 import { makeScratchFolder } from "./lab/folders";
 import { canIsolate, enterIsolation, isolatedCgroup, runIsolated } from "./lab/isolation";
 import { canInstall, ENGINE_PACKAGES, ensurePackages, type PackageName } from "./lab/packages";
@@ -39,6 +40,7 @@ async function main(): Promise<number> {
       [...ENGINE_PACKAGES, "docker-registry", "containernetworking-plugins", ...shells],
       "The test suite",
     );
+    if (canInstall()) await downloadDebianImage(NGINX);
     if (selectsClusterTests(args)) await installClusterPrograms();
     await prepare();
     return runIsolated();

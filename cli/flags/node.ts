@@ -8,6 +8,7 @@ import { durationFlag, type FlagValues, integerFlag } from "../args/command";
 import type { Flags } from "../args/flag";
 import { cniFlags, cniOptions } from "./cni";
 import { type CommonFlags, namespaceOf } from "./common";
+import { proxyFlags, proxyOptions } from "./proxy";
 import { items, nodeLabels, registrationFlags } from "./registration";
 
 const SMALLEST_LOG_BYTES = 1024;
@@ -77,6 +78,7 @@ export const nodeFlags = {
     description: "The domain of Services' names",
   },
   ...cniFlags,
+  ...proxyFlags,
   "max-pods": { type: "string", hint: "N", default: "110", description: "How many pods may run at once" },
   "low-diskspace-threshold-mb": {
     type: "string",
@@ -114,6 +116,7 @@ export function nodeSettings(flags: NodeFlags): NodeSettings {
       clusterDomain: domain(flags["cluster-domain"]),
     },
     cni: cniOptions(flags),
+    proxy: proxyOptions(flags),
     policy: policyOf(flags),
     logRotation: {
       maxBytes: logSize(flags["container-log-max-size"]),

@@ -3,6 +3,7 @@ import { allContainers, type Pod, roleOf } from "../model/pod";
 import type { WaitingReason } from "../model/pod-setup";
 import type { Policy } from "../model/policy";
 import type { DesiredPod } from "../model/record";
+import { portText } from "../model/service";
 import { traitsOf } from "../model/source-traits";
 import { requestOf } from "../podspec/qos";
 import { millis } from "../podspec/resources";
@@ -91,16 +92,16 @@ function checkNodeSelector({ spec }: Pod, { labels }: NodeCapacity): WaitingReas
 }
 
 function checkHostPorts(pod: Pod, { admitted }: NodeCapacity): WaitingReason | undefined {
-  const isAny = (ip: string): boolean => ip === "" || ip === "0.0.0.0" || ip === "::";
-  for (const wanted of demandOf(pod).ports) {
+  for (const wanted of hostPortsOf(pod)) {
     const holder = admitted.find((other) =>
-      demandOf(other).ports.some(
-        ({ port, ip }) => port === wanted.port && (ip === wanted.ip || isAny(ip) || isAny(wanted.ip)),
+      hostPortsOf(other).some(
+        (port) =>
+          portText(port) === portText(wanted) && (port.address === wanted.address || !port.address || !wanted.address),
       ),
     );
     if (!holder) continue;
     const { namespace, name } = holder.metadata;
-    return { reason: "NodePorts", message: `the host port ${wanted.port} is taken by pod ${namespace}/${name}` };
+    return { reason: "NodePorts", message: `the host port ${portText(wanted)} is taken by pod ${namespace}/${name}` };
   }
   return undefined;
 }
@@ -125,8 +126,19 @@ export function totalRequests(pods: Pod[]): Omit<ResourceList, "storageBytes"> {
   return { cpuMillis: sum("cpuMillis"), memoryBytes: sum("memoryBytes"), pods: pods.length };
 }
 
+export interface HostPort {
+  port: number;
+  protocol: string;
+  /** Absent for all of the node's addresses. */
+  address?: string;
+}
+
+export function hostPortsOf(pod: Pod): HostPort[] {
+  return demandOf(pod).ports;
+}
+
 interface Demand extends Omit<ResourceList, "storageBytes"> {
-  ports: { port: string; ip: string }[];
+  ports: HostPort[];
 }
 
 // Each admission looks at every other pod.
@@ -140,7 +152,7 @@ function demandOf(pod: Pod): Demand {
     .flatMap((container) => container.ports ?? [])
     .flatMap(({ hostPort, containerPort, hostIP = "", protocol = "TCP" }) => {
       const port = hostPort || (pod.spec.hostNetwork ? containerPort : 0);
-      return port ? [{ port: `${port}/${protocol}`, ip: hostIP }] : [];
+      return port ? [{ port, protocol, address: ["", "0.0.0.0", "::"].includes(hostIP) ? undefined : hostIP }] : [];
     });
   const demand = {
     pods: 1,

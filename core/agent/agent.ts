@@ -19,6 +19,7 @@ import { Pleg } from "../pods/pleg";
 import type { WorkerDeps } from "../pods/worker-context";
 import { ProbeManager } from "../probes/manager";
 import { ProbeResults } from "../probes/results";
+import { NodeServices, type ServiceProxy } from "../services/node-services";
 import { DesiredPods } from "../sources/desired-pods";
 import { type Followed, NOTHING_FOLLOWED, Sources } from "../sources/sources";
 import { Metrics } from "../stats/metrics";
@@ -45,6 +46,8 @@ export interface AgentOptions extends Pick<WorkerDeps, Given> {
   labels: Record<string, string>;
   followed?: Followed;
   systemContainers?(): SystemContainer[];
+  /** With none, Services are only names. */
+  proxy?: ServiceProxy;
   imageCollector?: ImageCollector;
   joinCluster?(parts: AgentParts): ClusterLink;
 }
@@ -117,6 +120,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const nameSuffix = store.setting("nameSuffix") ?? "";
   const desired = new DesiredPods({ catalog, cluster, nameSuffix, seen: (kind) => sources.seen(kind) });
 
+  const services = new NodeServices({ proxy: options.proxy, catalog, records, store, clock, logger });
+
   const probeResults = new ProbeResults();
   const probes = new ProbeManager({
     runtime,
@@ -145,6 +150,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       records,
       recordEvent,
       metrics,
+      services,
     },
     {
       desired,
@@ -160,13 +166,26 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   );
   containerChanges.listen((uid) => pods.wake(uid));
   probeResults.changes.listen((uid) => pods.wake(uid));
+  services.drained.listen((uid) => pods.wake(uid));
   engineReturns.listen(() => pods.wakeAll());
   nodeChanges.listen(() => pods.nodeChanged());
 
   const changes = new Notifier();
-  for (const part of [events, records.changes, sources.changes, pods.activity, nodeChanges])
+  for (const part of [events, records.changes, sources.changes, services.changes, pods.activity, nodeChanges])
     part.listen(() => changes.notify());
-  const state = liveState({ node, policy, resident, records, probeResults, store, sources, pods, pleg, changes });
+  const state = liveState({
+    node,
+    policy,
+    resident,
+    records,
+    probeResults,
+    store,
+    sources,
+    services,
+    pods,
+    pleg,
+    changes,
+  });
   const describe: NodeState["describe"] = async () => ({
     ...resources(),
     systemContainers: options.systemContainers?.() ?? [],
@@ -176,8 +195,9 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     cluster: cluster?.connection(),
   });
 
+  if (resident) sources.start();
+  await services.start();
   if (resident) {
-    sources.start();
     loops.keep("does the housekeeping", signal, () =>
       runHousekeeping({ clock, logger, runtime, setup, records }, pods, signal),
     );
@@ -192,15 +212,28 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
 
   return {
     view: localView({ ...state, describe }, runtime, clock),
-    control: nodeControl({ policy, setup, records, catalog, desired, pods, catchUp: () => sources.catchUp() }),
+    control: nodeControl({
+      services,
+      policy,
+      setup,
+      records,
+      catalog,
+      desired,
+      pods,
+      catchUp: () => sources.catchUp(),
+    }),
     metrics,
     health: () => (pleg.error ? `the engine cannot be reached: ${pleg.error}` : loops.problem),
-    idle: () => pods.idle(),
+    async idle() {
+      await services.settled();
+      await pods.idle();
+      await services.settled();
+    },
     async stop() {
       stopping.abort();
-      for (const part of [sources, pleg, pods, probes]) part.stop();
+      for (const part of [sources, services, pleg, pods, probes]) part.stop();
       const patience = new AbortController();
-      await Promise.race([pods.idle(), sleep(clock, SHUTDOWN_MS, patience.signal)]);
+      await Promise.race([Promise.all([pods.idle(), services.settled()]), sleep(clock, SHUTDOWN_MS, patience.signal)]);
       patience.abort();
     },
   };

@@ -11,6 +11,7 @@ import { fullName, type Pod } from "../model/pod";
 import { DEFAULT_POLICY } from "../model/policy";
 import type { PodRecord } from "../model/record";
 import type { Runtime } from "../model/runtime";
+import { NO_SERVICES } from "../model/service";
 import { traitsOf } from "../model/source-traits";
 import type { Store } from "../model/store";
 import type { NodeState, NodeView, Snapshot } from "../model/view";
@@ -83,7 +84,13 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
     const stored = read((store) => {
       const catalog = catalogOf(store);
       const problems = [...(store.setting("problems") ?? []), ...catalog.problems()];
-      return { records: store.records(), services: catalog.services(), problems, orphans: [] };
+      return {
+        records: store.records(),
+        services: catalog.services(),
+        servicesState: store.setting("services") ?? NO_SERVICES,
+        problems,
+        orphans: [],
+      };
     });
     try {
       return { agentRunning: false, ...presentNode({ ...stored, ...(await refresh(stored.records)) }, presenter) };

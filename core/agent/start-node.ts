@@ -7,6 +7,7 @@ import { agentSocket, syncSocket } from "../host/state-folder";
 import { systemClock as clock } from "../lib/clock";
 import { Loops } from "../lib/loops";
 import { type CniFolders, ownLabels } from "../model/node";
+import type { ProxySettings } from "../model/service";
 import { serveOnSocket } from "../server/socket-server";
 import type { ServingOptions } from "../server/tls/listener";
 import { SystemContainers } from "../stats/system-containers";
@@ -17,6 +18,7 @@ import { type Agent, type AgentOptions, startAgent } from "./agent";
 import { nodeImages } from "./images";
 import type { ClusterOptions } from "./join-cluster";
 import { openRuntime } from "./runtime";
+import { nodeProxy } from "./service-proxy";
 
 export interface NodeOptions
   extends Pick<AgentOptions, "mode" | "stateDir" | "policy" | "followed" | "logger" | "labels"> {
@@ -27,6 +29,8 @@ export interface NodeOptions
   pauseImage?: string;
   logRotation: { maxBytes: number; maxFiles: number };
   cni?: CniFolders;
+  /** What the flags name. */
+  proxy: Partial<ProxySettings>;
   cluster?: ClusterOptions;
   serving?: ServingOptions;
 }
@@ -91,6 +95,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     setup: createPodSetup({ stateDir, runtime }),
     images,
     imageCollector,
+    proxy: nodeProxy({ mode, owner, flags: options.proxy, localEngine: info.local, store, clock }),
     systemContainers: () => systemContainers.measure(info),
     pressure: { ...hostPressureChecks(stateDir, info, policy.lowDiskBytes), network: runtime.networkProblem },
     labels: { ...ownLabels(nodeName, info.architecture), ...options.labels },

@@ -1,5 +1,6 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
+import { ifPresent } from "../lib/errors";
 import type { SystemUsage } from "../model/system-container";
 import { readKernelFile } from "./kernel-files";
 
@@ -68,13 +69,10 @@ export function isEngineProcess(proc: string, pid: number): boolean {
  * not do: under socket activation its peer is systemd.
  */
 export function findEngineProcess(proc: string, endpoint: string): number | undefined {
-  const engines = readdirSync(proc)
-    .map(Number)
-    .filter((pid) => pid > 0 && isEngineProcess(proc, pid))
-    .map((pid) => ({
-      pid,
-      addresses: [...(readKernelFile(join(proc, `${pid}/cmdline`)).match(/(unix|tcp):\/\/[^\0]*/g) ?? [])],
-    }));
+  const engines = enginePids(proc).map((pid) => ({
+    pid,
+    addresses: [...(readKernelFile(join(proc, `${pid}/cmdline`)).match(/(unix|tcp):\/\/[^\0]*/g) ?? [])],
+  }));
   const told = engines.filter(({ addresses }) => addresses.includes(endpoint));
   const likely = told.length > 0 ? told : engines.filter(({ addresses }) => !addresses.some(isOtherSocket));
   return likely.length === 1 ? likely[0]?.pid : undefined;
@@ -83,4 +81,16 @@ export function findEngineProcess(proc: string, endpoint: string): number | unde
 /** The usual socket has two spellings, and a TCP port is mostly served beside it. */
 function isOtherSocket(address: string): boolean {
   return address.startsWith("unix://") && !/^unix:\/\/((\/var)?\/run\/docker\.sock)?$/.test(address);
+}
+
+/** Whether an engine runs in this process's network, and in sight of it. A rootless one has a network of its own. */
+export function sharesNetworkWithEngine(): boolean {
+  const networkOf = (pid: number | "self"): string | undefined => ifPresent(() => readlinkSync(`/proc/${pid}/ns/net`));
+  return enginePids("/proc").some((pid) => networkOf(pid) === networkOf("self"));
+}
+
+function enginePids(proc: string): number[] {
+  return readdirSync(proc)
+    .map(Number)
+    .filter((pid) => pid > 0 && isEngineProcess(proc, pid));
 }

@@ -36,6 +36,8 @@ export interface Plan {
 export interface PlanInput {
   record: PodRecord;
   observed: ObservedContainer[];
+  /** The pod is on its way out, and Services still send it connections or it has some left to answer. */
+  draining: boolean;
   now: number;
   policy: Policy;
 }
@@ -71,7 +73,8 @@ export function plan(input: PlanInput): Plan {
     planLaunches(draft);
   }
   if (record.stage === "stopping" && record.outcome) draft.due(record.outcome.at + FAILURE_SHOWN_AFTER_MS);
-  planCleanUp(draft);
+  // Removing its sandbox frees its address.
+  if (!input.draining) planCleanUp(draft);
   return { actions: draft.actions, tasks: draft.tasks, wakeAt: draft.wakeAt };
 }
 
@@ -101,6 +104,8 @@ function planRunning(draft: Draft, container: Container): void {
   } else if (stop.signalledAt !== undefined) {
     const killAt = Math.max(stop.deadline, stop.signalledAt + MINIMUM_GRACE_MS);
     if (draft.due(killAt)) draft.actions.push({ kind: "kill", id, reason: "its grace period is over" });
+  } else if (draft.draining) {
+    return;
   } else if (draft.due(stop.deadline)) {
     draft.actions.push({ kind: "signal", container, id, reason: "its grace period is over" });
   } else if (container.lifecycle?.preStop && !stop.preStopDone) {

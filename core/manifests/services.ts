@@ -1,14 +1,40 @@
+import { isIPv6 } from "node:net";
 import type * as core from "kubernetes-types/core/v1";
+import { isAssignable, parseSubnet, singleAddress } from "../lib/ipv4";
 import type { Service } from "../model/manifest";
-import { allContainers, type Metadata, type Pod, resolvePort } from "../model/pod";
+import type { Metadata } from "../model/pod";
+import { portText, protocolOf, requestedAddress } from "../model/service";
 import { checkLabels } from "./checks/metadata";
-import { checkPort, checkPortOrName, checkText, checkUnique, DNS_LABEL, IP_ADDRESS, requireText } from "./checks/rules";
+import {
+  checkPort,
+  checkPortOrName,
+  checkRange,
+  checkText,
+  checkUnique,
+  DNS_LABEL,
+  IP_ADDRESS,
+  requireText,
+  type TextRule,
+} from "./checks/rules";
 import type { Field } from "./field";
 
-/** `neighbours` are the pods of the same file, which may tell what a named target port stands for. */
-export function readService(root: Field<core.Service>, metadata: Metadata, neighbours: Pod[]): Service {
+const MOST_AFFINITY_SECONDS = 86_400;
+const IPV4_ONLY = "has no effect: Services are IPv4 only";
+
+const HOST_ADDRESS: TextRule = {
+  test: (text) => IP_ADDRESS.test(text) && (text.includes(":") || isAssignable(singleAddress(text))),
+  wanted: `${IP_ADDRESS.wanted}, that is not for loopback, one link or multicast`,
+};
+
+const ADDRESS_RANGE: TextRule = {
+  test: (text) => text.includes("/") && (parseSubnet(text) !== undefined || isIPv6(text.trim().split("/")[0] ?? "")),
+  wanted: "a range such as 192.168.1.0/24",
+};
+
+export function readService(root: Field<core.Service>, metadata: Metadata, _neighbours?: unknown): Service {
   const spec = root.get("spec");
-  const { type = "ClusterIP", selector = {}, clusterIPs, clusterIP = clusterIPs?.[0] } = spec.value ?? {};
+  const { type = "ClusterIP", selector = {} } = spec.value ?? {};
+  const clusterIP = requestedAddress({ spec: spec.value });
   const headless = clusterIP === "None";
   checkLabels(spec.get("selector"));
   checkPorts(spec.get("ports"), headless || type === "ExternalName");
@@ -20,51 +46,54 @@ export function readService(root: Field<core.Service>, metadata: Metadata, neigh
       .note("ExternalName has no effect: the name will not resolve. Use the outside name, or hostAliases");
     return { ...root.value, apiVersion: "v1", kind: "Service", metadata };
   }
-  if (type !== "ClusterIP") {
-    spec.get("type").note(`${type} opens no port on the host: the name works between pods. Use hostPort on the pod`);
-  }
-  if (spec.value?.externalName) spec.get("externalName").note("has no effect: the name resolves to the pods");
-  for (const port of type === "ClusterIP" ? spec.get("ports").items() : []) {
-    if (port.value?.nodePort)
-      port.get("nodePort").error("needs type: NodePort. Remove it, and use hostPort on the pod");
-  }
-  if (Object.keys(selector).length === 0) spec.get("selector").note("is missing, so the name resolves to no pod");
+  if (spec.value?.externalName) spec.get("externalName").note("has no effect without type: ExternalName");
+  if (Object.keys(selector).length === 0) spec.get("selector").note("is missing, so the Service leads to no pod");
+  if (headless && type !== "ClusterIP") spec.get("type").note(`${type} opens no port while clusterIP is None`);
+  if (headless && spec.value?.externalIPs?.length)
+    spec.get("externalIPs").note("have no effect while clusterIP is None");
   if (clusterIP && !headless) {
-    const field = spec.get("clusterIP").holding(clusterIP);
-    checkText(field, { ...IP_ADDRESS, wanted: `"None" or ${IP_ADDRESS.wanted}` });
-    field.note("has no effect: the name resolves to the pods' own addresses");
+    checkAddress(spec.get("clusterIP").holding(clusterIP), {
+      ...HOST_ADDRESS,
+      wanted: `"None" or ${HOST_ADDRESS.wanted}`,
+    });
   }
-  // A headless Service maps no ports on a cluster either.
-  if (!headless) {
-    const selected = neighbours.filter(
-      ({ metadata: { namespace, labels } }) =>
-        namespace === metadata.namespace && Object.entries(selector).every(([key, value]) => labels?.[key] === value),
-    );
-    for (const port of spec.get("ports").items()) noteMappedPort(port, selected);
-  }
+  for (const address of spec.get("externalIPs").items()) checkAddress(address, HOST_ADDRESS);
+  for (const range of spec.get("loadBalancerSourceRanges").items()) requireText(range, ADDRESS_RANGE);
+  checkRange(spec.get("sessionAffinityConfig").get("clientIP").get("timeoutSeconds"), 1, MOST_AFFINITY_SECONDS);
+  checkNodePorts(
+    spec
+      .get("ports")
+      .items()
+      .filter(({ value }) => value?.nodePort),
+    type,
+  );
   return { ...root.value, apiVersion: "v1", kind: "Service", metadata };
+}
+
+function checkAddress(field: Field<string>, rule: TextRule): void {
+  requireText(field, rule);
+  if (isIPv6(field.value ?? "")) field.note(IPV4_ONLY);
+}
+
+function checkNodePorts(ports: Field<core.ServicePort>[], type: string): void {
+  for (const port of ports) {
+    if (type === "ClusterIP")
+      port.get("nodePort").error("needs type: NodePort or LoadBalancer. Add that, or remove it");
+    else checkPort(port.get("nodePort"));
+  }
+  checkUnique(
+    ports.map((port) => port.get("nodePort").holding(`${port.value?.nodePort}/${protocolOf(port.value ?? {})}`)),
+  );
 }
 
 function checkPorts(list: Field<core.ServicePort[]>, optional: boolean): void {
   const ports = list.items();
   if (ports.length === 0 && !optional) list.error("is required. Add a port, or set clusterIP: None");
   checkUnique(ports.map((port) => port.get("name")));
-  checkUnique(ports.map((port) => port.get("port").holding(`${port.value?.port}/${port.value?.protocol ?? "TCP"}`)));
+  checkUnique(ports.map((port) => port.get("port").holding(port.value && portText(port.value))));
   for (const port of ports) {
     (ports.length > 1 ? requireText : checkText)(port.get("name"), DNS_LABEL);
     checkPort(port.get("port"));
     if (port.value?.targetPort) checkPortOrName(port.get("targetPort"));
   }
-}
-
-function noteMappedPort(field: Field<core.ServicePort>, pods: Pod[]): void {
-  const { port, targetPort } = field.value ?? {};
-  if (!targetPort) return;
-  const targets =
-    typeof targetPort === "number" ? [targetPort] : pods.map((pod) => resolvePort(allContainers(pod), targetPort));
-  const target = targets.find((number) => number !== undefined && number !== port);
-  if (target === undefined) return;
-  field
-    .get("targetPort")
-    .note(`ports are not mapped: clients reach the pods directly, so they must use ${target}, not ${port}`);
 }

@@ -3,6 +3,7 @@ import type { Declaration, Diagnostic, Source } from "./manifest";
 import type { CniFolders } from "./node";
 import type { Policy } from "./policy";
 import type { PodRecord } from "./record";
+import type { ProxySettings, ServicesState } from "./service";
 
 /** The last good content of one file, URL or sync. */
 export interface StoredManifest {
@@ -54,6 +55,9 @@ export interface Settings {
   /** Ends the names of manifest pods: `-NODE` in a cluster, else nothing. */
   nameSuffix: string;
   pulledImages: PulledImage[];
+  /** As they were last chosen, for a `sync` with no agent. */
+  proxy: ProxySettings;
+  services: ServicesState;
 }
 
 /** What a node keeps across restarts. Each call is atomic. */

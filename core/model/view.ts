@@ -9,6 +9,7 @@ import type { ObjectName, Pod, PodStatus, Probe } from "./pod";
 import type { Policy } from "./policy";
 import type { ProbeOutcome, ProbeState } from "./probe";
 import type { ExecRequest, ProcessSession, PullProgress, RuntimeInfo, RuntimeVersion, StreamRequest } from "./runtime";
+import type { OpenPort } from "./service";
 import type { SystemContainer } from "./system-container";
 
 /** A pod, and what podwright knows about it beyond the Kubernetes object. */
@@ -44,6 +45,16 @@ export interface ServiceView extends ObjectName {
   ports: string[];
   ready: ServiceAddress[];
   notReady: ServiceAddress[];
+  type: string;
+  /** `None` for a headless Service. Absent while it has no address. */
+  clusterIP?: string;
+  selector: Record<string, string>;
+  portMappings: { name?: string; port: number; protocol: string; targetPort: number | string; nodePort?: number }[];
+  openPorts: OpenPort[];
+  /** What it cannot have, and why connections find no pod. */
+  problems: string[];
+  /** Why it is only a name for its pods, if it should have an address. */
+  namesOnly?: string;
 }
 
 export interface Snapshot {

@@ -16,7 +16,7 @@ export interface ActionContext {
   pod: PodHandle;
   files: PodFiles;
   secrets: Pick<PodSecrets, "giveTo">;
-  deps: Pick<WorkerDeps, "runtime" | "setup" | "records" | "clock">;
+  deps: Pick<WorkerDeps, "runtime" | "setup" | "records" | "services" | "clock">;
 }
 
 /** Carries out one action. A failure to create or start is recorded in the pod; any other rejects. */
@@ -86,6 +86,7 @@ function waitingReasonFrom(error: unknown, reason: string, explain: (text: strin
 
 async function sandboxStep({ pod, deps }: ActionContext, step: () => Promise<void>): Promise<void> {
   try {
+    await deps.services.beforeNewAddress();
     await step();
   } catch (error) {
     const waitingReason = waitingReasonFrom(

@@ -3,6 +3,7 @@ import type { Declaration } from "../model/manifest";
 import { fullName } from "../model/pod";
 import { traitsOf } from "../model/source-traits";
 import type { NodeControl, SyncChange, SyncRequest, SyncResult } from "../model/sync";
+import type { ServicesReview } from "../services/review";
 import type { Catalog } from "../sources/catalog";
 import type { DesiredPods } from "../sources/desired-pods";
 import { planSync } from "../sources/sync-plan";
@@ -10,7 +11,7 @@ import { deleteClaimData, leftoverClaimNotes, refuseIfClaimsStayInUse } from "./
 import type { PodManager } from "./manager";
 import type { WorkerDeps } from "./worker-context";
 
-export interface ControlDeps extends Pick<WorkerDeps, "policy" | "setup" | "records"> {
+export interface ControlDeps extends Pick<WorkerDeps, "policy" | "services" | "setup" | "records"> {
   catalog: Catalog;
   desired: DesiredPods;
   pods: PodManager;
@@ -23,18 +24,21 @@ export function nodeControl(deps: ControlDeps): NodeControl {
   return {
     async sync(request) {
       await deps.catchUp();
-      return sync(deps, request);
+      const result = await sync(deps, request, await deps.services.prepareReview(request));
+      await deps.services.settled();
+      return result;
     },
   };
 }
 
-async function sync(deps: ControlDeps, request: SyncRequest): Promise<SyncResult> {
+async function sync(deps: ControlDeps, request: SyncRequest, reviewServices: ServicesReview): Promise<SyncResult> {
   const { catalog, desired, pods, policy } = deps;
   const files = request.files.map((file) => ({
     ...file,
     declarations: file.declarations.map((one) => asWritten(deps, one)),
   }));
   const { contents, notes, changes: planned } = planSync(catalog, { ...request, files }, policy);
+  notes.push(...reviewServices(contents));
   const changes = planned.map((change) => (isPod(change) ? asRunning(deps, change) : change));
   const withData = request.mode === "delete" && request.volumes;
   const claimDeps = { claims: deps.setup.claims, records: deps.records, catalog };

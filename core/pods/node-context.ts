@@ -19,11 +19,11 @@ export interface NodeContextDeps {
 
 /** What the rest of the node means for a pod: whether it fits, and where its objects and Services come from. */
 export function nodeContextOf(
-  { records, policy, node }: Pick<WorkerDeps, "records" | "policy" | "node">,
+  { records, services, policy, node }: Pick<WorkerDeps, "records" | "services" | "policy" | "node">,
   { desired, catalog, clusterObjects, capacity }: NodeContextDeps,
   onServicesChange: () => void,
 ): Pick<NodeContext, "checkAdmission" | "objects" | "objectsLoaded" | "serviceHosts"> {
-  const directory = new ServiceDirectory(catalog, records, node.clusterDomain, onServicesChange);
+  const directory = new ServiceDirectory(catalog, records, services, node.clusterDomain, onServicesChange);
   const usesCluster = (record: PodRecord): boolean => traitsOf(record).objects === "cluster";
   /** The version that waits for a pod's place, and lacks nothing but room. */
   const editOf = ({ metadata }: Pod): Pod | undefined => {
@@ -40,7 +40,7 @@ export function nodeContextOf(
       const present = { ...capacity(), admitted };
       const misplaced = wanted && traitsOf(wanted).scheduled ? checkNodeAffinity(pod, node.name, present) : undefined;
       const forbidden = (wanted && checkPolicy(wanted, policy)) ?? misplaced;
-      const rejection = forbidden ?? checkFit(pod, present);
+      const rejection = forbidden ?? checkFit(pod, present) ?? services.checkHostPorts(pod);
       const isEdit = wanted && traitsOf(wanted).local && records.named(pod.metadata).some(holdsName);
       const edits = rejection && !forbidden && isEdit ? jointEdits(pod, present, editOf) : undefined;
       if (!edits) return { rejection };

@@ -12,6 +12,7 @@ import type { Runtime } from "../model/runtime";
 import type { Mask } from "../podspec/secret-mask";
 import type { ProbeManager } from "../probes/manager";
 import type { ProbeResults } from "../probes/results";
+import type { NodeServices } from "../services/node-services";
 import type { Metrics } from "../stats/metrics";
 import type { RecordEvent } from "../store/event-recorder";
 import type { PodRecords } from "../store/pod-records";
@@ -31,6 +32,7 @@ export interface WorkerDeps {
   probeResults: Pick<ProbeResults, "states">;
   records: PodRecords;
   recordEvent: RecordEvent;
+  services: NodeServices;
   metrics: Pick<Metrics, "podStarted" | "podSynced">;
 }
 

@@ -187,7 +187,8 @@ export class PodWorker implements PodHandle {
     this.#publish(advance(seen, { now, observed, hold, jointEdits, nameTaken: this.nodeContext.nameTaken(seen.pod) }));
     this.#observed = true;
     probes.match(uid, probeAssignments(this.#record, node.ip, policy));
-    const { actions, tasks, wakeAt } = plan({ record: this.#record, observed, now, policy });
+    const draining = this.deps.services.isDraining(this.#record);
+    const { actions, tasks, wakeAt } = plan({ record: this.#record, draining, observed, now, policy });
     this.#tasks.match(tasks);
     this.#wakeAt(wakeAt);
 
@@ -197,7 +198,7 @@ export class PodWorker implements PodHandle {
     const safe = saved || this.#record.deletion ? actions : actions.filter(({ kind }) => kind !== "remove");
     const { ready, nextAt } = this.#throttle.admit(safe, steadyNow(clock));
     this.#wakeAt(nextAt && nextAt + clock.steppedMs());
-    this.#retired = this.#record.stage === "stopped" && actions.length === 0 && saved;
+    this.#retired = this.#record.stage === "stopped" && actions.length === 0 && saved && !draining;
     this.#filesDirty ||= ready.length === 0 && this.#files.needRefresh;
     const succeeded = await this.#act(ready);
     if (succeeded && nextAt === undefined) this.#setSyncProblem(undefined);

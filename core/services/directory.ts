@@ -2,9 +2,11 @@ import { currentPod, manifestPods } from "../lifecycle/pod-view";
 import { isReady, type Pod } from "../model/pod";
 import type { HostEntry } from "../model/pod-setup";
 import type { PodRecord } from "../model/record";
+import { selectorOf } from "../model/service";
 import type { Catalog } from "../sources/catalog";
 import type { PodRecords } from "../store/pod-records";
-import { serviceHosts } from "./endpoints";
+import { namesItsPods, serviceHosts } from "./endpoints";
+import type { NodeServices } from "./node-services";
 
 /** Tells pods what Services' names resolve to, and says when that may have changed. */
 export class ServiceDirectory {
@@ -13,16 +15,20 @@ export class ServiceDirectory {
   constructor(
     private readonly catalog: Catalog,
     private readonly records: PodRecords,
+    private readonly services: Pick<NodeServices, "state" | "changes">,
     private readonly domain: string | undefined,
     onChange: () => void,
   ) {
     catalog.changes.listen((objects) => {
       if (objects.some(({ kind }) => kind === "Service")) onChange();
     });
+    services.changes.listen(onChange);
     records.changes.listen(({ before, after }) => {
       if (Bun.deepEquals(endpointOf(before), endpointOf(after))) return;
       this.#pods = undefined;
-      if (catalog.services().length > 0) onChange();
+      const pod = (after ?? before)?.pod;
+      if (pod && catalog.services().some((one) => namesItsPods(one, services.state) && selectorOf(one)(pod)))
+        onChange();
     });
   }
 
@@ -30,7 +36,7 @@ export class ServiceDirectory {
     const services = this.catalog.services();
     if (services.length === 0) return [];
     this.#pods ??= manifestPods(this.records.all());
-    return serviceHosts(currentPod(record), services, this.#pods, this.domain);
+    return serviceHosts(currentPod(record), { services, state: this.services.state, pods: this.#pods }, this.domain);
   }
 }
 

@@ -5,6 +5,7 @@ import type { NodeState, Snapshot } from "../model/view";
 import type { PodManager } from "../pods/manager";
 import type { Pleg } from "../pods/pleg";
 import type { WorkerDeps } from "../pods/worker-context";
+import type { NodeServices } from "../services/node-services";
 import type { Sources } from "../sources/sources";
 import { type Presenter, presentNode, presentPod } from "./snapshot";
 
@@ -12,6 +13,7 @@ interface LiveStateDeps extends Pick<WorkerDeps, "node" | "policy" | "records" |
   resident: boolean;
   store: Pick<Store, "events">;
   sources: Sources;
+  services: Pick<NodeServices, "state" | "settled">;
   pods: PodManager;
   pleg: Pick<Pleg, "outage">;
   /** Anything that a snapshot shows may have changed. */
@@ -30,16 +32,23 @@ export function liveState(deps: LiveStateDeps): Omit<NodeState, "describe"> {
     const contents = {
       records: records.all(),
       services: sources.catalog.services(),
+      servicesState: deps.services.state,
       problems: sources.problems(),
       orphans: pods.orphans,
     };
     const { error: engineError, code: engineErrorCode } = deps.pleg.outage ?? {};
     return { agentRunning: deps.resident, engineError, engineErrorCode, ...presentNode(contents, presenter) };
   };
+  // A pod that is shown as ready is in its Services' rules by then.
+  const settledSnapshot = async (): Promise<Snapshot> => {
+    const taken = snapshot();
+    await deps.services.settled();
+    return taken;
+  };
   return {
-    snapshot: async () => snapshot(),
+    snapshot: settledSnapshot,
     async *watch(signal) {
-      for await (const _ of deps.changes.ticks(signal)) yield snapshot();
+      for await (const _ of deps.changes.ticks(signal)) yield await settledSnapshot();
     },
     events: async (uid) => deps.store.events(uid),
     maskSecrets: ({ metadata }, text) => pods.maskSecrets(metadata.uid, text),

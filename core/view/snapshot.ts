@@ -3,8 +3,9 @@ import type { Diagnostic, Service } from "../model/manifest";
 import { fullName } from "../model/pod";
 import type { Policy } from "../model/policy";
 import type { DesiredPod, PodRecord } from "../model/record";
+import type { ServicesState } from "../model/service";
 import type { PodView, Snapshot } from "../model/view";
-import { serviceViews } from "../services/endpoints";
+import { serviceViews } from "../services/views";
 
 export interface Presenter {
   nodeName: string;
@@ -24,6 +25,7 @@ export function presentPod({ holder, successor }: NamedPod, { nodeName, policy, 
 export interface NodeContents {
   records: PodRecord[];
   services: Service[];
+  servicesState: ServicesState;
   problems: Diagnostic[];
   orphans: DesiredPod[];
 }
@@ -35,7 +37,7 @@ export function presentNode(
   const { records, services, problems, orphans } = contents;
   return {
     pods: podsByName(records).map((named) => presentPod(named, presenter)),
-    services: services.length > 0 ? serviceViews(services, manifestPods(records)) : [],
+    services: services.length > 0 ? serviceViews(services, contents.servicesState, manifestPods(records)) : [],
     problems: [...problems, ...orphans.map(orphanDiagnostic)],
   };
 }

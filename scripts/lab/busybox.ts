@@ -9,11 +9,14 @@ import { findProgram } from "./packages";
 /** Has every busybox applet, and `/www/index.html` that says "hello". */
 export const TEST_IMAGE = "localhost/busybox:1";
 
+/** Adds files beneath an image's root. */
+type Furnish = (root: string) => Promise<void>;
+
 /**
  * Makes an image from this machine's static busybox, unless the engine has one of that name. Disposing of the result
  * removes the image, and only if it was made here.
  */
-export async function importBusybox(host: string, reference: string): Promise<AsyncDisposable> {
+export async function importBusybox(host: string, reference: string, furnish?: Furnish): Promise<AsyncDisposable> {
   const imageId = async (): Promise<string | undefined> => {
     const response = await engineRequest(host, "GET", `/images/${reference}/json`);
     return ((await response.json()) as { Id?: string }).Id;
@@ -25,10 +28,10 @@ export async function importBusybox(host: string, reference: string): Promise<As
     const query = new URLSearchParams([
       ["fromSrc", "-"],
       ["repo", reference],
-      ["changes", "ENV PATH=/bin"],
+      ["changes", `ENV PATH=${furnish ? "/usr/sbin:/usr/bin:" : ""}/bin`],
       ["changes", 'CMD ["/bin/sh"]'],
     ]);
-    const archive = Bun.file(await archiveBusybox(folder));
+    const archive = Bun.file(await archiveBusybox(folder, furnish));
     const answer = await (await engineRequest(host, "POST", `/images/create?${query}`, archive)).text();
     const imported = await imageId();
     if (!imported) throw new Failure("failed", `the engine did not import ${reference}: ${answer}`);
@@ -43,7 +46,7 @@ export async function importBusybox(host: string, reference: string): Promise<As
 }
 
 /** Writes the image's files as a tar archive in the folder, and returns its path. */
-export async function archiveBusybox(folder: string): Promise<string> {
+export async function archiveBusybox(folder: string, furnish?: Furnish): Promise<string> {
   const busybox = findProgram("busybox");
   if (!busybox) throw new Failure("failed", "busybox is not installed. On Debian or Ubuntu it is in busybox-static.");
   const root = join(folder, "root");
@@ -54,6 +57,7 @@ export async function archiveBusybox(folder: string): Promise<string> {
   for (const applet of (await run(busybox, "--list")).trim().split("\n")) {
     if (applet !== "busybox") symlinkSync("busybox", join(root, "bin", applet));
   }
+  await furnish?.(root);
   const archive = join(folder, "root.tar");
   await run("tar", "--create", "--file", archive, "--owner=0", "--group=0", "--mode=a+rX", "--directory", root, ".");
   return archive;

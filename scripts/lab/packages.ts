@@ -1,4 +1,5 @@
-import { existsSync } from "node:fs";
+import { existsSync, mkdirSync } from "node:fs";
+import { join } from "node:path";
 import { say } from "../../cli/output";
 import { Failure } from "../../core/lib/errors";
 import { attempt, isRoot, SYSTEM_PATH } from "../tool";
@@ -51,6 +52,17 @@ export async function ensurePackages(names: PackageName[], purpose: string): Pro
   if (!(await aptGet("install", "--yes", "--no-install-recommends", ...missing))) {
     throw new Failure("failed", `apt-get could not install ${missing.join(", ")}`);
   }
+}
+
+/** Fetches the packages into a folder, with those that they need and this machine lacks. It installs nothing. */
+export async function downloadPackages(names: string[], folder: string): Promise<void> {
+  say(`Downloading Debian's ${names.join(", ")} for a test image`);
+  mkdirSync(join(folder, "partial"), { recursive: true });
+  const options = ["--yes", "--no-install-recommends", "--download-only", "--reinstall"];
+  const download = () => aptGet("-o", `Dir::Cache::archives=${folder}`, "install", ...options, ...names);
+  if (await download()) return;
+  await aptGet("update");
+  if (!(await download())) throw new Failure("failed", `apt-get could not download ${names.join(", ")}`);
 }
 
 function agrees(question: string): boolean {

@@ -62,7 +62,8 @@ beforeAll(async () => {
   ]);
   node.write("server.yaml", server("first", { hostname: "first", subdomain: "peers" }));
   node.write("example.yaml", example());
-  await node.startAgent();
+  // As a node without root has them.
+  await node.startAgent(["--proxy-mode", "none"]);
 });
 
 afterAll(() => node.dispose());

@@ -2,7 +2,10 @@ import { existsSync, mkdirSync, mkdtempSync, realpathSync, renameSync, rmSync, w
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { OWNER_LABEL } from "../../core/docker/containers/labels";
+import { systemClock } from "../../core/lib/clock";
+import { digest } from "../../core/lib/digest";
 import type { Pod, PodStatus } from "../../core/model/pod";
+import { removeServiceRules } from "../../core/services/linux/dataplane";
 import { removeFolder } from "../../scripts/lab/folders";
 import { BINARY, isRoot } from "../../scripts/tool";
 import { BUSYBOX, docker, uniqueNodeName } from "./engine";
@@ -45,6 +48,11 @@ export class TestNode {
 
   constructor(readonly engine = docker) {
     mkdirSync(this.manifestsDir);
+  }
+
+  /** What marks its containers and firewall rules. */
+  get owner() {
+    return `${this.name}.${digest(this.stateDir).slice(0, 8)}`;
   }
 
   /** Starts a command and leaves it running, with its stdin open unless the options fill it. */
@@ -119,9 +127,10 @@ export class TestNode {
     return owned.filter(({ Labels }) => Labels[OWNER_LABEL]?.startsWith(`${this.name}.`));
   }
 
-  /** Leaves no process, container, mount or file behind. */
+  /** Leaves no process, container, rule, mount or file behind. */
   async dispose() {
     await Promise.all(this.#processes.map((started) => started.stop("SIGKILL")));
+    if (isRoot()) await removeServiceRules(this.owner, systemClock);
     await eventually(
       async () => {
         const left = await this.containers();

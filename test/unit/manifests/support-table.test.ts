@@ -98,15 +98,10 @@ describe("noted", () => {
     [pod({ container: "resources: {limits: {memory: 512m}}" }), "Did you mean 512Mi?"],
     [workload("Deployment", "replicas: 3", "nodeName: a"), "spec.template.spec.nodeName: has no effect"],
     [workload("Deployment", "strategy: {rollingUpdate: {maxUnavailable: 0}}"), "spec.strategy: has no effect"],
-    [service("ports: [{port: 80, targetPort: 8080}]"), "they must use 8080, not 80"],
-    [service("type: NodePort, ports: [{port: 80, nodePort: 30080}]"), "NodePort opens no port on the host"],
-    [service("clusterIP: 10.96.0.9, ports: [{port: 80}]"), "spec.clusterIP: has no effect"],
+    [service("type: NodePort, clusterIP: None"), "NodePort opens no port while clusterIP is None"],
+    [service("clusterIP: 'fd00::9', ports: [{port: 80}]"), "spec.clusterIP: has no effect: Services are IPv4 only"],
     [object("Service", "spec: {type: ExternalName, externalName: example.com}"), "the name will not resolve"],
     [object("Service", "spec: {ports: [{port: 80}]}"), "spec.selector: is missing"],
-    [
-      `${service("ports: [{port: 80, targetPort: http}]")}---\n${workload("Deployment").replace("name: main", "name: main, ports: [{name: http, containerPort: 8080}]")}`,
-      "they must use 8080, not 80",
-    ],
   ])("%#", (source, note) => {
     expect(notesOf(source)).toEqual([expect.stringContaining(note)]);
     expect(read(source).declarations[0]?.refusal).toBeUndefined();

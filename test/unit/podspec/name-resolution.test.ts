@@ -4,8 +4,11 @@ import type { Service } from "../../../core/model/manifest";
 import type { Pod, PodSpec } from "../../../core/model/pod";
 import { hostsLines, hostsPatches, type Patch } from "../../../core/podspec/hosts-file";
 import { hasOwnResolver, resolverFile } from "../../../core/podspec/resolv-conf";
-import { serviceHosts, serviceViews } from "../../../core/services/endpoints";
+import { serviceHosts } from "../../../core/services/endpoints";
+import { serviceViews } from "../../../core/services/views";
 import { podWith } from "../../support/setup-context";
+
+const NAMES_ONLY = { allocations: {}, namesOnly: "--proxy-mode is none" };
 
 describe("Services", () => {
   const service = (spec: Service["spec"] = {}): Service => ({
@@ -33,7 +36,7 @@ describe("Services", () => {
 
   test("the view tells ready addresses from the others", () => {
     const address = (index: number) => ({ ip: `10.0.0.${index}`, pod: `db-${index}` });
-    expect(serviceViews([service()], pods)).toEqual([
+    expect(serviceViews([service()], NAMES_ONLY, pods)).toMatchObject([
       {
         namespace: "default",
         name: "db",
@@ -45,26 +48,34 @@ describe("Services", () => {
   });
 
   test("the short name is for the Service's own namespace", () => {
-    expect(serviceHosts(podWith(), [service()], pods)).toEqual([{ ip: "10.0.0.1", names: [...fullNames, "db"] }]);
-    expect(serviceHosts(podWith({}, { namespace: "other" }), [service()], pods)).toEqual([
-      { ip: "10.0.0.1", names: fullNames },
+    expect(serviceHosts(podWith(), { services: [service()], state: NAMES_ONLY, pods })).toEqual([
+      { ip: "10.0.0.1", names: [...fullNames, "db"] },
     ]);
+    expect(
+      serviceHosts(podWith({}, { namespace: "other" }), { services: [service()], state: NAMES_ONLY, pods }),
+    ).toEqual([{ ip: "10.0.0.1", names: fullNames }]);
   });
 
   test("publishNotReadyAddresses adds the others, in a stable order", () => {
-    const hosts = serviceHosts(podWith(), [service({ publishNotReadyAddresses: true })], pods);
+    const hosts = serviceHosts(podWith(), {
+      services: [service({ publishNotReadyAddresses: true })],
+      state: NAMES_ONLY,
+      pods,
+    });
     expect(hosts.map(({ ip }) => ip)).toEqual(["10.0.0.1", "10.0.0.2", "10.0.0.3"]);
   });
 
   test("a headless Service names each pod", () => {
-    expect(serviceHosts(podWith(), [service({ clusterIP: "None" })], pods)[0]).toEqual({
-      ip: "10.0.0.1",
-      names: [...fullNames, "db"].map((name) => `db-1.${name}`),
-    });
+    expect(serviceHosts(podWith(), { services: [service({ clusterIP: "None" })], state: NAMES_ONLY, pods })[0]).toEqual(
+      {
+        ip: "10.0.0.1",
+        names: [...fullNames, "db"].map((name) => `db-1.${name}`),
+      },
+    );
   });
 
   test("no selector selects nothing", () => {
-    expect(serviceHosts(podWith(), [service({ selector: {} })], pods)).toEqual([]);
+    expect(serviceHosts(podWith(), { services: [service({ selector: {} })], state: NAMES_ONLY, pods })).toEqual([]);
   });
 
   test.each<[Partial<PodSpec>, number]>([
@@ -72,7 +83,7 @@ describe("Services", () => {
     [{ hostNetwork: true }, 0],
     [{ hostNetwork: true, dnsPolicy: "ClusterFirstWithHostNet" }, 1],
   ])("a client with %j gets %d lines", (spec, count) => {
-    expect(serviceHosts(podWith(spec), [service()], pods)).toHaveLength(count);
+    expect(serviceHosts(podWith(spec), { services: [service()], state: NAMES_ONLY, pods })).toHaveLength(count);
   });
 });
 
@@ -166,7 +177,9 @@ describe("resolv.conf", () => {
     const member = { ...podWith({}, { labels: { app: "db" } }), status: { podIP: "10.0.0.1" } };
     const spec = { selector: { app: "db" }, publishNotReadyAddresses: true };
     const db = { kind: "Service", metadata: { namespace: "default", name: "db" }, spec } as const;
-    expect(serviceHosts(pod, [db], [member], "corp.test")[0]?.names[0]).toBe("db.default.svc.corp.test");
+    expect(serviceHosts(pod, { services: [db], state: NAMES_ONLY, pods: [member] }, "corp.test")[0]?.names[0]).toBe(
+      "db.default.svc.corp.test",
+    );
   });
 
   test("adds dnsConfig to the node's servers that the pod can reach", () => {

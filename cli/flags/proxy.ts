@@ -1,0 +1,51 @@
+import { flagError } from "../../core/lib/errors";
+import { isAssignable, parseSubnet, type Subnet, subnetText } from "../../core/lib/ipv4";
+import type { ProxySettings } from "../../core/model/service";
+import type { FlagValues } from "../args/command";
+import type { Flags } from "../args/flag";
+import { items } from "./registration";
+
+const RANGE_PREFIX = { widest: 12, narrowest: 29 };
+
+export const proxyFlags = {
+  "proxy-mode": {
+    type: "string",
+    choices: ["iptables", "none"],
+    description: "With none, Services are only names and the firewall is left alone (default: iptables)",
+  },
+  "service-cidr": {
+    type: "string",
+    hint: "CIDR",
+    description: "Where new Services get their addresses (default: a free /20 of 10.96.0.0/12)",
+  },
+  "nodeport-addresses": {
+    type: "list",
+    hint: "CIDR,...",
+    description: "The node's addresses on which NodePorts and LoadBalancers open (default: all)",
+  },
+} as const satisfies Flags;
+
+/** Only what the flags name. */
+export function proxyOptions(flags: FlagValues<typeof proxyFlags>): Partial<ProxySettings> {
+  const { "proxy-mode": mode, "service-cidr": range } = flags;
+  const addresses = items(flags["nodeport-addresses"]).map(nodeRange);
+  return {
+    ...(mode && { mode }),
+    ...(range !== undefined && { serviceCIDR: subnetText(serviceRange(range)) }),
+    ...(addresses.length > 0 && { nodePortAddresses: addresses.map(subnetText) }),
+  };
+}
+
+function serviceRange(text: string): Subnet {
+  const range = parseSubnet(text);
+  const { widest, narrowest } = RANGE_PREFIX;
+  if (range && range.prefix >= widest && range.prefix <= narrowest && isAssignable(range)) return range;
+  const wanted = `an unused IPv4 range from /${widest} to /${narrowest}, such as 10.96.0.0/20`;
+  throw flagError("--service-cidr", `takes ${wanted}, not "${text}"`);
+}
+
+function nodeRange(text: string): Subnet {
+  const range = parseSubnet(text);
+  if (range) return range;
+  throw flagError("--nodeport-addresses", `takes IPv4 ranges such as 192.168.1.0/24,127.0.0.1/32, not "${text}"`);
+}

@@ -1,0 +1,49 @@
+import { addressText } from "../lib/ipv4";
+import { attribute, findAttribute, NETLINK, NLM_F_DUMP, nested, netlink, uint32 } from "./netlink";
+
+const [CT_GET, CT_DELETE] = [0x101, 0x102];
+const [TUPLE_ORIG, TUPLE_REPLY, FILTER] = [1, 2, 25];
+const [TUPLE_IP, TUPLE_PROTO] = [1, 2];
+const [IP_SRC, IP_DST] = [1, 2];
+const [PROTO_NUM, PROTO_SRC_PORT, PROTO_DST_PORT] = [1, 2, 3];
+const [FILTER_ORIG_FLAGS, FILTER_BY_PROTOCOL] = [1, 1 << 3];
+const UDP = 17;
+/** IPv4, and version 0 of the messages. */
+const HEADER = Uint8Array.of(2, 0, 0, 0);
+
+export interface SocketAddress {
+  address: string;
+  port: number;
+}
+
+export interface UdpFlow {
+  /** Where the client sends to. */
+  asked: SocketAddress;
+  /** Where that arrives. */
+  reached: SocketAddress;
+}
+
+/** Makes the kernel forget some UDP flows. A flow has no end, so it would keep its destination while packets come. */
+export function forgetUdpFlows(isStale: (flow: UdpFlow) => boolean): void {
+  const stale: Buffer[] = [];
+  // Kernels before 5.8 pay no heed to the filter, and list every flow.
+  const onlyUdp = [
+    nested(TUPLE_ORIG, nested(TUPLE_PROTO, attribute(PROTO_NUM, Uint8Array.of(UDP)))),
+    nested(FILTER, attribute(FILTER_ORIG_FLAGS, uint32(FILTER_BY_PROTOCOL))),
+  ];
+  const request = { what: "clear stale UDP flows", protocol: NETLINK.netfilter };
+  netlink({ ...request, type: CT_GET, flags: NLM_F_DUMP, body: [HEADER, ...onlyUdp] }, (answer) => {
+    const [original, reply] = [TUPLE_ORIG, TUPLE_REPLY].map((type) => findAttribute(answer.subarray(4), type));
+    if (!original || !reply || findAttribute(original, TUPLE_PROTO, PROTO_NUM)?.[0] !== UDP) return;
+    const flow = { asked: endOf(original, IP_DST, PROTO_DST_PORT), reached: endOf(reply, IP_SRC, PROTO_SRC_PORT) };
+    if (isStale(flow)) stale.push(nested(TUPLE_ORIG, original));
+  });
+  for (const tuple of stale) netlink({ ...request, type: CT_DELETE, body: [HEADER, tuple], harmless: ["ENOENT"] });
+}
+
+function endOf(tuple: Buffer, address: number, port: number): SocketAddress {
+  return {
+    address: addressText(findAttribute(tuple, TUPLE_IP, address)?.readUInt32BE() ?? 0),
+    port: findAttribute(tuple, TUPLE_PROTO, port)?.readUInt16BE() ?? 0,
+  };
+}

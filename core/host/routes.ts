@@ -1,0 +1,77 @@
+import { addressText, type Subnet, subnetText } from "../lib/ipv4";
+import { readKernelFile } from "./kernel-files";
+import { attribute, findAttribute, NETLINK, NLM_F_CREATE, NLM_F_DUMP, nested, netlink, uint32 } from "./netlink";
+
+const [AF_INET, AF_BRIDGE] = [2, 7];
+const [RTM_SETLINK, RTM_GETADDR, RTM_NEWROUTE, RTM_DELROUTE] = [19, 22, 24, 25];
+const [RTA_DST, RTA_OIF, RTA_PRIORITY] = [1, 4, 6];
+const [RT_TABLE_MAIN, RTPROT_STATIC, RT_SCOPE_LINK, RTN_UNICAST] = [254, 4, 253, 1];
+const [IFA_LOCAL, IFLA_PROTINFO, IFLA_BRPORT_MODE] = [2, 12, 4];
+const LOOPBACK_INDEX = 1;
+
+export interface Route extends Subnet {
+  device: string;
+  metric: number;
+}
+
+/** The IPv4 routes of the main table. */
+export function readRoutes(): Route[] {
+  const number = (hex = ""): number => Buffer.from(hex, "hex").readUInt32LE();
+  return readKernelFile("/proc/net/route")
+    .trim()
+    .split("\n")
+    .slice(1)
+    .map((line) => {
+      const [device = "", destination, , , , , metric, mask] = line.split(/\s+/);
+      return { device, first: number(destination), prefix: Math.clz32(~number(mask)), metric: Number(metric) };
+    });
+}
+
+/** The machine's IPv4 addresses. Unlike `os.networkInterfaces`, with those of a bridge that has no port. */
+export function readAddresses(): string[] {
+  const addresses: string[] = [];
+  const body = [Uint8Array.of(AF_INET, 0, 0, 0), uint32(0)];
+  netlink({ what: "list addresses", protocol: NETLINK.route, type: RTM_GETADDR, flags: NLM_F_DUMP, body }, (answer) => {
+    const address = findAttribute(answer.subarray(8), IFA_LOCAL);
+    if (address) addresses.push(addressText(address.readUInt32BE()));
+  });
+  return addresses;
+}
+
+/** Adds or removes a route to the loopback device. */
+export function changeLoopbackRoute(change: "add" | "remove", subnet: Subnet, metric: number): void {
+  const header = [AF_INET, subnet.prefix, 0, 0, RT_TABLE_MAIN, RTPROT_STATIC, RT_SCOPE_LINK, RTN_UNICAST, 0, 0, 0, 0];
+  netlink({
+    what: `${change} the route to ${subnetText(subnet)}`,
+    protocol: NETLINK.route,
+    type: change === "add" ? RTM_NEWROUTE : RTM_DELROUTE,
+    flags: change === "add" ? NLM_F_CREATE : 0,
+    body: [
+      Uint8Array.from(header),
+      attribute(RTA_DST, uint32(subnet.first).reverse()),
+      attribute(RTA_OIF, uint32(LOOPBACK_INDEX)),
+      attribute(RTA_PRIORITY, uint32(metric)),
+    ],
+    harmless: ["EEXIST", "ESRCH"],
+  });
+}
+
+/** Lets a bridge send frames back to the port that they came from. `pid` is a process in the container behind it. */
+export function enableHairpin(pid: number): void {
+  const link = (file: string): number => Number(readKernelFile(`/proc/${pid}/root/sys/class/net/eth0/${file}`));
+  const peer = link("iflink");
+  if (!peer) return;
+  netlink({
+    what: "turn on hairpin mode",
+    protocol: NETLINK.route,
+    type: RTM_SETLINK,
+    body: [
+      Uint8Array.of(AF_BRIDGE, 0, 0, 0),
+      uint32(peer),
+      new Uint8Array(8),
+      nested(IFLA_PROTINFO, attribute(IFLA_BRPORT_MODE, Uint8Array.of(1))),
+    ],
+    // It is on no bridge, or has just gone.
+    harmless: ["EOPNOTSUPP", "ENOTSUP", "ENODEV"],
+  });
+}

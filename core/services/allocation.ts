@@ -1,0 +1,129 @@
+import { isIPv4 } from "node:net";
+import { digest } from "../lib/digest";
+import {
+  addressText,
+  contains,
+  isAssignable,
+  overlaps,
+  parseSubnet,
+  type Subnet,
+  singleAddress,
+  subnetSize,
+  subnetText,
+} from "../lib/ipv4";
+import type { Service } from "../model/manifest";
+import { fullName, type Pod } from "../model/pod";
+import { type ProxySettings, requestedAddress, type ServicesState, wantsAddress } from "../model/service";
+import type { MachineNetwork } from "./dataplane";
+import { sortedByName } from "./endpoints";
+import { allocatePorts } from "./open-ports";
+import { firstFree } from "./placement";
+
+/** Kubernetes' usual range, which networks tend to leave alone, and one that is set aside for benchmarks. */
+const POOLS = ["10.96.0.0/12", "198.18.0.0/15"].flatMap((text) => parseSubnet(text) ?? []);
+const RANGE_PREFIX = 20;
+/** Wider routes are default routes, or a VPN's halves of one. */
+const WIDEST_ROUTE = 8;
+
+export interface AllocationInput {
+  owner: string;
+  settings: ProxySettings;
+  services: Service[];
+  /** Those whose hostPorts count. */
+  pods: Pod[];
+  machine: MachineNetwork;
+  before: ServicesState;
+}
+
+/** Gives each Service its address and ports. What one has, it keeps: a later claim gets a problem instead. */
+export function allocate(input: AllocationInput): ServicesState {
+  const { owner, settings, pods, machine, before } = input;
+  const services = sortedByName(input.services.filter(wantsAddress));
+  if (services.length === 0) return { allocations: {} };
+  const used = [
+    ...machine.routes.filter(({ prefix }) => prefix >= WIDEST_ROUTE),
+    ...machine.addresses.map(singleAddress),
+  ];
+  const range = parseSubnet(settings.serviceCIDR ?? before.range ?? "") ?? freeRange(owner, used);
+  if (!range) {
+    const namesOnly = "this machine has routes into every default range. Name a free one with --service-cidr";
+    return { allocations: before.allocations, namesOnly };
+  }
+  const clash = subnetText(range) === before.range ? undefined : used.find((route) => overlaps(route, range));
+  if (clash) {
+    const complaint = `--service-cidr ${subnetText(range)} overlaps ${subnetText(clash)}, which this machine uses. Name a free range`;
+    const fallback = allocate({ ...input, settings: { ...settings, serviceCIDR: undefined } });
+    return { ...fallback, error: `${complaint}. Meanwhile addresses come from ${fallback.range ?? "nowhere"}` };
+  }
+  const addresses = allocateAddresses(services, before, range, used);
+  const ports = allocatePorts({
+    owner,
+    services,
+    pods,
+    machine,
+    before,
+    nodePortAddresses: settings.nodePortAddresses,
+  });
+  const allocations = services.map(({ metadata }) => {
+    const name = fullName(metadata);
+    const { address, problem } = addresses.get(name) ?? {};
+    const { nodePorts = {}, open = [], problems = [] } = ports.get(name) ?? {};
+    return [name, { address, nodePorts, open, problems: problem ? [problem, ...problems] : problems }];
+  });
+  return { range: subnetText(range), allocations: Object.fromEntries(allocations) };
+}
+
+/** Each node begins its search elsewhere, and a node's range is one of the machine's routes for the next. */
+function freeRange(owner: string, used: Subnet[]): Subnet | undefined {
+  const size = subnetSize({ prefix: RANGE_PREFIX });
+  for (const pool of POOLS) {
+    const nth = (index: number): Subnet => ({ first: pool.first + index * size, prefix: RANGE_PREFIX });
+    const index = firstFree(digest(owner), subnetSize(pool) / size, (index) =>
+      used.every((route) => !overlaps(route, nth(index))),
+    );
+    if (index !== undefined) return nth(index);
+  }
+  return undefined;
+}
+
+function allocateAddresses(
+  services: Service[],
+  before: ServicesState,
+  range: Subnet,
+  used: Subnet[],
+): Map<string, { address?: string; problem?: string }> {
+  const holders = new Map<string, string>();
+  const given = new Map<string, { address?: string; problem?: string }>();
+  const give = (name: string, address: string): void => {
+    holders.set(address, name);
+    given.set(name, { ...given.get(name), address });
+  };
+  for (const { metadata } of services) {
+    const { address } = before.allocations[fullName(metadata)] ?? {};
+    if (address) give(fullName(metadata), address);
+  }
+  for (const service of services) {
+    const [name, wanted = ""] = [fullName(service.metadata), requestedAddress(service)];
+    const { address } = given.get(name) ?? {};
+    if (wanted === address || !isIPv4(wanted) || !isAssignable(singleAddress(wanted))) continue;
+    const route = contains(range, wanted) ? undefined : used.find((subnet) => contains(subnet, wanted));
+    const cause = route
+      ? `is in ${subnetText(route)}, which this machine uses`
+      : `is taken by Service ${holders.get(wanted)}`;
+    if (route || holders.has(wanted)) {
+      given.set(name, { address, problem: `clusterIP ${wanted} ${cause}. Choose another, or remove it` });
+      continue;
+    }
+    if (address) holders.delete(address);
+    give(name, wanted);
+  }
+  for (const name of services.map(({ metadata }) => fullName(metadata))) {
+    if (given.get(name)?.address) continue;
+    // Neither the first address of the range nor the last.
+    const nth = (index: number): string => addressText(range.first + 1 + index);
+    const index = firstFree(digest(name), subnetSize(range) - 2, (index) => !holders.has(nth(index)));
+    if (index !== undefined) give(name, nth(index));
+    else given.set(name, { problem: `no address is left in ${subnetText(range)}. Give a wider --service-cidr` });
+  }
+  return given;
+}

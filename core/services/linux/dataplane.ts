@@ -1,0 +1,166 @@
+import { writeFileSync } from "node:fs";
+import { forgetUdpFlows } from "../../host/conntrack";
+import { readKernelFile } from "../../host/kernel-files";
+import { isInContainer, sharesNetworkWithEngine } from "../../host/processes";
+import { changeLoopbackRoute, enableHairpin, type Route, readAddresses, readRoutes } from "../../host/routes";
+import { hasClients, readListeners } from "../../host/sockets";
+import type { Clock } from "../../lib/clock";
+import { digest } from "../../lib/digest";
+import { ifPresent } from "../../lib/errors";
+import { contains, type Subnet, subnetText } from "../../lib/ipv4";
+import type { Dataplane, MachineNetwork, PodNetwork, RoutingTable } from "../dataplane";
+import { emptyRuleset, otherNodesPorts, otherNodesRules, readFirewall, restoreScript, writeFirewall } from "./firewall";
+import { chainPrefix, opensOnLocalhost, type PodLinks, type Ruleset, rulesFor, serviceSubnets } from "./rules";
+import { staleFlowTest, type UdpTargets, udpTargets } from "./udp-flows";
+
+/** The kernel takes any number but 0 for "on". This one tells that podwright turned it on, and may turn it off. */
+const ON_BY_US = "2";
+
+const localnetFile = (device: string): string => `/proc/sys/net/ipv4/conf/${device}/route_localnet`;
+
+/** A node's routes are known by their metric. */
+function routeMetric(owner: string): number {
+  return 2 ** 28 + Number.parseInt(digest(owner).slice(0, 7), 16);
+}
+
+/** Removes all that a node's Services have put in the kernel. It runs no program if they have put nothing there. */
+export async function removeServiceRules(owner: string, clock: Clock): Promise<void> {
+  // The routes come before the rules, and go after them.
+  if (readRoutes().some(({ metric }) => metric === routeMetric(owner))) await new LinuxDataplane(owner, clock).clear();
+}
+
+/** Services as iptables chains, and a route that lets the node itself reach their addresses and keeps those on it. */
+export class LinuxDataplane implements Dataplane {
+  readonly #prefix: string;
+  readonly #metric: number;
+  #written = emptyRuleset();
+  /** The firewall as it was read, until the next write. */
+  #found: Ruleset | undefined;
+  /** False while it is not known which chains the firewall has. */
+  #inStep = false;
+  #engineSeen = false;
+  #udp: UdpTargets = new Map();
+  #hairpins = new Set<string>();
+
+  constructor(
+    owner: string,
+    private readonly clock: Clock,
+  ) {
+    this.#prefix = chainPrefix(owner);
+    this.#metric = routeMetric(owner);
+  }
+
+  async survey(): Promise<MachineNetwork> {
+    this.#engineSeen ||= sharesNetworkWithEngine();
+    if (!this.#engineSeen) throw new Error("the engine is rootless, or runs in another network or PID namespace");
+    const [found, listeners] = await Promise.all([readFirewall(this.clock), readListeners()]);
+    this.#found = found;
+    return {
+      routes: readRoutes().filter(({ metric }) => metric !== this.#metric),
+      addresses: readAddresses(),
+      listeners: listeners.map((listener) => ({ ...listener, holder: "a process on this machine" })),
+      otherNodesPorts: otherNodesPorts(found, this.#prefix),
+      hasRules: found.nat.has(`${this.#prefix}SERVICES`),
+    };
+  }
+
+  async apply(table: RoutingTable): Promise<void> {
+    const routes = readRoutes();
+    const links = podLinks(table.pods, routes);
+    const subnets = serviceSubnets(table);
+    const present = new Set(routes.filter(({ metric }) => metric === this.#metric).map(subnetText));
+    for (const subnet of subnets)
+      if (!present.has(subnetText(subnet))) changeLoopbackRoute("add", subnet, this.#metric);
+    this.#enableHairpins(table);
+    const localnet = opensOnLocalhost(table) ? links.devices : [];
+    const changed = await this.#write(rulesFor(this.#prefix, table, links), localnet);
+    for (const file of localnet.map(localnetFile))
+      if (readKernelFile(file).trim() === "0") setKernelFile(file, ON_BY_US);
+    this.#removeRoutes(routes, subnets);
+    if (changed) this.#forgetFlows(udpTargets(table));
+  }
+
+  async clear(): Promise<void> {
+    this.#found ??= await readFirewall(this.clock);
+    const changed = await this.#write(emptyRuleset(), []);
+    this.#removeRoutes(readRoutes(), []);
+    if (changed) this.#forgetFlows(new Map());
+  }
+
+  isAlive({ sandbox }: PodNetwork): boolean {
+    return isInContainer(sandbox.pid, sandbox.id);
+  }
+
+  async hasConnections(pod: PodNetwork, ports: number[]): Promise<boolean> {
+    return this.isAlive(pod) && hasClients(pod.sandbox.pid, pod.hostNetwork ? ports : undefined);
+  }
+
+  /** Returns whether anything had to change. */
+  async #write(wanted: Ruleset, localnet: string[], isRetry = false): Promise<boolean> {
+    const prefix = this.#prefix;
+    const guarded = guardedDevices((this.#found ?? this.#written).filter.get(`${prefix}INPUT`) ?? []);
+    const released = guarded.filter((device) => !localnet.includes(device));
+    const found = this.#found ?? (this.#inStep && released.length === 0 ? undefined : await readFirewall(this.clock));
+    const shared = guardedDevices(found ? otherNodesRules(found.filter, prefix, "INPUT") : []);
+    for (const file of released.filter((device) => !shared.includes(device)).map(localnetFile))
+      if (readKernelFile(file).trim() === ON_BY_US) setKernelFile(file, "0");
+
+    const script = restoreScript({ prefix, wanted, written: this.#written, found });
+    this.#found = undefined;
+    this.#written = emptyRuleset();
+    this.#inStep = false;
+    try {
+      await writeFirewall(this.clock, script);
+    } catch (error) {
+      // Someone may have changed the firewall since it was read.
+      if (isRetry) throw error;
+      return this.#write(wanted, localnet, true);
+    }
+    this.#written = wanted;
+    this.#inStep = true;
+    return script !== "";
+  }
+
+  /** Without it, a pod's connection that is sent back to the pod is dropped by the bridge. */
+  #enableHairpins({ services, pods }: RoutingTable): void {
+    const backends = new Set(services.flatMap(({ otherPorts }) => otherPorts.map(({ pod }) => pod)));
+    for (const { sandbox, hostNetwork } of backends)
+      if (!hostNetwork && !this.#hairpins.has(sandbox.id)) enableHairpin(sandbox.pid);
+    const done = pods.filter((pod) => backends.has(pod) || this.#hairpins.has(pod.sandbox.id));
+    this.#hairpins = new Set(done.map(({ sandbox }) => sandbox.id));
+  }
+
+  #removeRoutes(routes: Route[], keep: Subnet[]): void {
+    const kept = new Set(keep.map(subnetText));
+    for (const route of routes)
+      if (route.metric === this.#metric && !kept.has(subnetText(route)))
+        changeLoopbackRoute("remove", route, this.#metric);
+  }
+
+  #forgetFlows(targets: UdpTargets): void {
+    forgetUdpFlows(staleFlowTest(this.#udp, targets, readAddresses()));
+    this.#udp = targets;
+  }
+}
+
+function setKernelFile(path: string, value: string): void {
+  ifPresent(() => writeFileSync(path, value, { flag: "r+" }));
+}
+
+function guardedDevices(rules: string[]): string[] {
+  return [...new Set(rules.flatMap((rule) => /-i (\S+)/.exec(rule)?.[1] ?? []))];
+}
+
+function podLinks(pods: PodNetwork[], routes: Route[]): PodLinks {
+  const narrowestFirst = routes.filter(({ prefix }) => prefix > 0).sort((a, b) => b.prefix - a.prefix);
+  const used = new Set(
+    pods.flatMap(({ ip, hostNetwork }) =>
+      hostNetwork ? [] : (narrowestFirst.find((route) => contains(route, ip)) ?? []),
+    ),
+  );
+  const filtered = readKernelFile("/proc/sys/net/bridge/bridge-nf-call-iptables").trim() === "1";
+  return {
+    devices: [...new Set([...used].map(({ device }) => device))].sort(),
+    unfilteredSubnets: filtered ? [] : [...used].filter(({ prefix }) => prefix < 32),
+  };
+}

@@ -1,0 +1,42 @@
+import type { UdpFlow } from "../../host/conntrack";
+import type { Backend, RoutingTable } from "../dataplane";
+
+/** Where UDP may go: by `ADDRESS:PORT` for a listed port, `:PORT` on the node, and `ADDRESS:` for any other port. */
+export type UdpTargets = Map<string, Backend[]>;
+
+export function udpTargets({ services }: Pick<RoutingTable, "services">): UdpTargets {
+  return new Map(
+    services.flatMap(({ address, ports, open, otherPorts }): [string, Backend[]][] => [
+      [`${address}:`, otherPorts],
+      ...ports
+        .filter(({ protocol }) => protocol === "UDP")
+        .flatMap(({ port, backends }) =>
+          [
+            `${address}:${port}`,
+            ...open
+              .filter(({ protocol, servicePort }) => protocol === "UDP" && servicePort === port)
+              .map((one) => `${one.address ?? ""}:${one.port}`),
+          ].map((key): [string, Backend[]] => [key, backends]),
+        ),
+    ]),
+  );
+}
+
+/** Whether a flow was meant for a Service, as it was or is, and does not reach one of its backends. */
+export function staleFlowTest(
+  before: UdpTargets,
+  after: UdpTargets,
+  nodeAddresses: string[],
+): (flow: UdpFlow) => boolean {
+  return ({ asked, reached }) => {
+    const keys = [`${asked.address}:${asked.port}`, `${asked.address}:`];
+    if (nodeAddresses.includes(asked.address)) keys.push(`:${asked.port}`);
+    const backends = keys.map((key) => after.get(key)).find(Boolean);
+    if (!backends) return keys.some((key) => before.has(key));
+    return !backends.some(
+      ({ pod, port = asked.port }) =>
+        port === reached.port &&
+        (pod.hostNetwork ? nodeAddresses.includes(reached.address) : pod.ip === reached.address),
+    );
+  };
+}

@@ -1,0 +1,206 @@
+import { hostPortsOf } from "../admission/admit";
+import type { Clock } from "../lib/clock";
+import { messageOf } from "../lib/errors";
+import type { Logger } from "../lib/logger";
+import { Notifier } from "../lib/notifier";
+import type { Pod } from "../model/pod";
+import type { WaitingReason } from "../model/pod-setup";
+import type { PodRecord } from "../model/record";
+import {
+  NO_SERVICES,
+  namesOnlyNote,
+  type ProxySettings,
+  portText,
+  type ServicesState,
+  wantsAddress,
+} from "../model/service";
+import type { Store } from "../model/store";
+import type { SyncRequest } from "../model/sync";
+import type { Catalog } from "../sources/catalog";
+import type { PodRecords } from "../store/pod-records";
+import type { Dataplane } from "./dataplane";
+import type { Proxier } from "./proxier";
+import { problemsOf, reviewOf, type ServicesReview, servicesNamedIn } from "./review";
+
+/** How a node gives its Services addresses. Nothing of it is called while it has none. */
+export interface ServiceProxy {
+  owner: string;
+  settings: ProxySettings;
+  whyNamesOnly(): string | undefined;
+  openDataplane(): Promise<Dataplane>;
+  /** For a node that had addresses, and has only names now. */
+  removeRules(): Promise<void>;
+}
+
+interface NodeServicesDeps {
+  proxy: ServiceProxy | undefined;
+  catalog: Catalog;
+  records: PodRecords;
+  store: Pick<Store, "setting" | "putSetting">;
+  clock: Clock;
+  logger: Logger;
+}
+
+/** What the rest of the agent knows of Services' addresses. It loads the proxier when the first Service needs one. */
+export class NodeServices {
+  /** The state has changed, and the rules with it. */
+  readonly changes = new Notifier();
+  /** The UID of a pod whose drain is over. */
+  readonly drained = new Notifier<string>();
+  #state: ServicesState;
+  #stored: ServicesState;
+  #proxier: Proxier | undefined;
+  #loading: Promise<void> | undefined;
+  #stopped = false;
+  readonly #drains = new Map<string, "under way" | "over">();
+
+  constructor(private readonly deps: NodeServicesDeps) {
+    this.#stored = deps.store.setting("services") ?? NO_SERVICES;
+    this.#state = this.#stored;
+  }
+
+  get state(): ServicesState {
+    return this.#state;
+  }
+
+  /** Resolves when the rules follow the stored Services and pods. */
+  async start(): Promise<void> {
+    const { catalog, records, proxy, logger } = this.deps;
+    catalog.changes.listen((objects) => {
+      if (objects.some(({ kind }) => kind === "Service")) this.#servicesChanged();
+    });
+    records.changes.listen((change) => {
+      if (change.before && !change.after) this.#drains.delete(change.before.pod.metadata.uid);
+      this.#proxier?.recordChanged(change);
+    });
+    if (this.#state.range && this.#whyNamesOnly()) {
+      await proxy?.removeRules().catch((error) => {
+        logger.warn(`cannot remove the rules of Services: ${messageOf(error)}`, { reason: "ServiceRules" });
+      });
+    }
+    this.#servicesChanged();
+    await this.settled();
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#proxier?.stop();
+  }
+
+  /** Resolves when the rules follow all that has happened so far, or have failed to. */
+  async settled(): Promise<void> {
+    await this.#loading;
+    await this.#proxier?.settled();
+  }
+
+  /** Call it before a sandbox starts. One that has ended unseen leaves the rules, as its address may be given anew. */
+  async beforeNewAddress(): Promise<void> {
+    await this.#loading;
+    if (this.#state.range) await this.#proxier?.sync();
+  }
+
+  /** Whether a pod that is on its way out must wait for the rules or its connections. The first call begins the drain. */
+  isDraining(record: PodRecord): boolean {
+    const { stage, sandbox, pod } = record;
+    const { uid } = pod.metadata;
+    if (!this.#proxier || stage === "waiting" || stage === "active" || sandbox?.state !== "running") return false;
+    if (!this.#drains.has(uid)) {
+      this.#drains.set(uid, "under way");
+      void this.#proxier.drain(record).finally(() => {
+        if (this.#drains.has(uid)) this.#drains.set(uid, "over");
+        this.drained.notify(uid);
+      });
+    }
+    return this.#drains.get(uid) === "under way";
+  }
+
+  /** Why a new pod cannot have its hostPorts. */
+  checkHostPorts(pod: Pod): WaitingReason | undefined {
+    for (const wanted of this.#state.namesOnly ? [] : hostPortsOf(pod)) {
+      const [name] =
+        Object.entries(this.#state.allocations).find(([, { open }]) =>
+          open.some(
+            (port) => portText(port) === portText(wanted) && (!port.address || port.address === wanted.address),
+          ),
+        ) ?? [];
+      if (name)
+        return { reason: "NodePorts", message: `the host port ${portText(wanted)} is taken by Service ${name}` };
+    }
+    return undefined;
+  }
+
+  async prepareReview(request: SyncRequest): Promise<ServicesReview> {
+    const named = servicesNamedIn(request);
+    if (named.length === 0) return () => [];
+    const reason = this.#whyNamesOnly();
+    if (reason) return () => [namesOnlyNote(reason)];
+    await this.#load();
+    await this.#proxier?.look();
+    return reviewOf(named, this.#state, (services, pods) => this.#proxier?.preview(services, pods) ?? this.#state);
+  }
+
+  #whyNamesOnly(): string | undefined {
+    const { proxy } = this.deps;
+    return proxy ? proxy.whyNamesOnly() : "this node has no proxy";
+  }
+
+  #servicesChanged(): void {
+    if (this.#proxier) this.#proxier.servicesChanged();
+    else if (this.deps.catalog.services().some(wantsAddress) || !Bun.deepEquals(this.#state, NO_SERVICES)) {
+      const namesOnly = this.#whyNamesOnly();
+      if (!namesOnly) this.#loading = this.#load().then(() => this.#proxier?.servicesChanged());
+      else this.#keepNamesOnly(namesOnly);
+    }
+  }
+
+  /** The allocations stay, for when the node has addresses again. */
+  #keepNamesOnly(namesOnly: string): void {
+    const { range, allocations } = this.#state;
+    const state = this.deps.catalog.services().some(wantsAddress) ? { range, allocations, namesOnly } : NO_SERVICES;
+    this.#store(state);
+    this.#publish(state);
+  }
+
+  async #load(): Promise<void> {
+    const { proxy, clock, records, catalog } = this.deps;
+    if (!proxy || this.#proxier) return;
+    const [{ Proxier }, dataplane] = await Promise.all([import("./proxier"), proxy.openDataplane()]);
+    if (this.#stopped) return;
+    this.#proxier ??= new Proxier({
+      owner: proxy.owner,
+      settings: proxy.settings,
+      dataplane,
+      clock,
+      records,
+      catalog,
+      state: this.#state,
+      store: (state) => this.#store(state),
+      publish: (state) => this.#publish(state),
+    });
+  }
+
+  #store(state: ServicesState): void {
+    if (Bun.deepEquals(state, this.#stored)) return;
+    try {
+      this.deps.store.putSetting("services", state);
+      this.#stored = state;
+    } catch (error) {
+      const message = `cannot store the addresses of Services, and carries on from memory: ${messageOf(error)}`;
+      if (!Bun.deepEquals(state, this.#state)) this.deps.logger.warn(message, { reason: "StoreFailed" });
+    }
+  }
+
+  #publish(state: ServicesState): void {
+    const before = this.#state;
+    if (state === before || Bun.deepEquals(state, before)) return;
+    this.#state = state;
+    for (const message of complaintsOf(state).difference(complaintsOf(before)))
+      this.deps.logger.warn(message, { reason: "ServiceProblem" });
+    this.changes.notify();
+  }
+}
+
+function complaintsOf(state: ServicesState): Set<string> {
+  if (state.namesOnly) return new Set([namesOnlyNote(state.namesOnly)]);
+  return new Set([...(state.error ? [state.error] : []), ...problemsOf(state)]);
+}

@@ -1,0 +1,204 @@
+import { hostPortsOf } from "../admission/admit";
+import { backoffMs } from "../lib/backoff";
+import { type Cancel, type Clock, SECOND, sleep } from "../lib/clock";
+import { messageOf } from "../lib/errors";
+import { parseSubnet } from "../lib/ipv4";
+import type { Service } from "../model/manifest";
+import type { Pod } from "../model/pod";
+import { hasStopped, type PodRecord } from "../model/record";
+import { NO_SERVICES, type ProxySettings, portText, type ServicesState, wantsAddress } from "../model/service";
+import type { PodRecords, RecordChange } from "../store/pod-records";
+import { allocate } from "./allocation";
+import type { Dataplane, MachineNetwork } from "./dataplane";
+import { routedPod, servedPorts, serviceRoutes } from "./routing";
+
+/** How often the firewall is checked for lost rules, and the machine for ports that were taken or freed. */
+const SURVEY_MS = 5 * SECOND;
+const DRAIN_MS = 2 * SECOND;
+const DRAIN_POLL_MS = { first: 4, most: 50 };
+
+export interface ProxierDeps {
+  owner: string;
+  settings: ProxySettings;
+  dataplane: Dataplane;
+  clock: Clock;
+  records: Pick<PodRecords, "all">;
+  catalog: { services(): Service[]; pods(): { pod: Pod }[] };
+  /** As it was stored. */
+  state: ServicesState;
+  /** Called before the rules follow it. */
+  store(state: ServicesState): void;
+  /** Called once the rules follow it. */
+  publish(state: ServicesState): void;
+}
+
+/**
+ * Keeps the kernel's rules in line with the Services and the pods' records. Each pass takes all records as they are at
+ * one moment, so a pod that has turned ready is in the rules no later than one that began to stop after it leaves them.
+ */
+export class Proxier {
+  #state: ServicesState;
+  #machine: MachineNetwork | undefined;
+  #surveyError: string | undefined;
+  #surveyDue = true;
+  /** The last pass that was asked for. */
+  #latest: Promise<void> = Promise.resolve();
+  #queued = false;
+  #cancelTimer: Cancel | undefined;
+  /** As the last survey found them. A Service that has come since has no address yet. */
+  #services: Service[] = [];
+  readonly #stopping = new AbortController();
+
+  constructor(private readonly deps: ProxierDeps) {
+    this.#state = deps.state;
+  }
+
+  /** Resolves when the rules follow all that has happened so far, or have failed to. */
+  settled(): Promise<void> {
+    return this.#latest;
+  }
+
+  servicesChanged(): void {
+    this.#surveyDue = true;
+    void this.sync();
+  }
+
+  recordChanged({ before, after }: RecordChange): void {
+    const [was, is] = [routedPod(before), routedPod(after)];
+    if (Bun.deepEquals(was, is)) return;
+    // A Service may be waiting for one of its hostPorts.
+    if (was && !is && hostPortsOf(was.pod).length > 0 && this.#services.length > 0) this.#surveyDue = true;
+    void this.sync();
+  }
+
+  /** Asks for a pass. Those asked for while one waits to begin are the same one. */
+  sync(): Promise<void> {
+    if (this.#queued) return this.#latest;
+    this.#queued = true;
+    this.#latest = this.#latest.then(() => {
+      this.#queued = false;
+      return this.#pass();
+    });
+    return this.#latest;
+  }
+
+  /** Leaves the rules as they are. */
+  stop(): void {
+    this.#stopping.abort();
+    this.#cancelTimer?.();
+  }
+
+  /** Resolves when a stopping pod is out of the rules, and its connections have ended or had their time. */
+  async drain(record: PodRecord): Promise<void> {
+    const { clock, dataplane } = this.deps;
+    const { signal } = this.#stopping;
+    const ports = servedPorts(record.pod, this.#services);
+    await this.settled();
+    const network = routedPod(record)?.network;
+    if (!network || !ports || hasStopped(record) || this.#state.namesOnly) return;
+    // The hook and the signal keep at least half of the grace period.
+    const left = (record.stopDeadline ?? Number.POSITIVE_INFINITY) - clock.now();
+    const over = new AbortController();
+    const cancel = clock.after(Math.min(DRAIN_MS, left / 2), () => over.abort());
+    const patience = AbortSignal.any([over.signal, signal]);
+    for (let polls = 1; !patience.aborted && (await dataplane.hasConnections(network, ports)); polls++) {
+      await sleep(clock, backoffMs(polls, DRAIN_POLL_MS.first, DRAIN_POLL_MS.most), patience);
+    }
+    cancel();
+  }
+
+  /** What the Services would be given once these pods have replaced those of manifests. It changes nothing. */
+  preview(services: Service[], pods: Pod[]): ServicesState {
+    if (!this.#machine) return { ...this.#state, namesOnly: this.#surveyError };
+    const { owner, settings, records } = this.deps;
+    // The engine listens on a running pod's hostPorts.
+    const freed = new Set(
+      records.all().flatMap((record) => (routedPod(record) ? hostPortsOf(record.pod).map(portText) : [])),
+    );
+    const machine = {
+      ...this.#machine,
+      listeners: this.#machine.listeners.filter((port) => !freed.has(portText(port))),
+    };
+    return allocate({ owner, settings, services, pods, machine, before: this.#state });
+  }
+
+  /** Looks at the machine for a `preview`, also if there is no Service yet. */
+  look(): Promise<void> {
+    this.#latest = this.#latest.then(async () => {
+      try {
+        this.#machine = await this.deps.dataplane.survey();
+      } catch (error) {
+        this.#surveyError = messageOf(error);
+      }
+    });
+    return this.#latest;
+  }
+
+  async #pass(): Promise<void> {
+    if (this.#stopping.signal.aborted) return;
+    const { store, publish } = this.deps;
+    const surveying = this.#surveyDue;
+    this.#surveyDue = false;
+    let state = this.#state;
+    try {
+      if (surveying) state = await this.#survey();
+      if (this.#stopping.signal.aborted) return;
+      // What is stored tells the next agent that there may be rules, so it comes before them and goes after them.
+      if (surveying && state.range) store(state);
+      if (!state.namesOnly) await this.#apply(state);
+      if (surveying) store(state);
+    } catch (error) {
+      // Names that already lead to addresses keep doing so: the rules that are there still work.
+      const works = this.#machine?.hasRules ?? (state.range !== undefined && !state.namesOnly);
+      state = { ...state, [works ? "error" : "namesOnly"]: messageOf(error) };
+      this.#surveyDue = true;
+      store(state);
+    }
+    if (this.#stopping.signal.aborted) return;
+    this.#state = state;
+    publish(state);
+    if (surveying || this.#surveyDue) this.#planSurvey();
+  }
+
+  async #survey(): Promise<ServicesState> {
+    const { owner, settings, dataplane, catalog, records } = this.deps;
+    const machine = await dataplane.survey();
+    this.#machine = machine;
+    this.#services = catalog.services().filter(wantsAddress);
+    if (this.#services.length === 0) return NO_SERVICES;
+    const running = records.all().filter(({ sandbox }) => sandbox?.state === "running");
+    const pods = [...catalog.pods(), ...running].map(({ pod }) => pod);
+    return allocate({ owner, settings, services: this.#services, pods, machine, before: this.#state });
+  }
+
+  async #apply(state: ServicesState): Promise<void> {
+    const { dataplane, records, settings } = this.deps;
+    const range = parseSubnet(state.range ?? "");
+    if (!range) {
+      if (this.#machine?.hasRules || this.#state.range) await dataplane.clear();
+      return this.#noteRules(false);
+    }
+    const pods = records
+      .all()
+      .flatMap((record) => routedPod(record) ?? [])
+      .filter(({ network }) => dataplane.isAlive(network));
+    await dataplane.apply({
+      range,
+      nodePortAddresses: settings.nodePortAddresses.flatMap((text) => parseSubnet(text) ?? []),
+      services: serviceRoutes(this.#services, state, pods),
+      pods: pods.map(({ network }) => network),
+    });
+    this.#noteRules(true);
+  }
+
+  #noteRules(hasRules: boolean): void {
+    this.#machine &&= { ...this.#machine, hasRules };
+  }
+
+  #planSurvey(): void {
+    this.#cancelTimer?.();
+    const { clock, catalog } = this.deps;
+    const needed = this.#state.error !== undefined || catalog.services().some(wantsAddress);
+    this.#cancelTimer = needed ? clock.after(SURVEY_MS, () => this.servicesChanged()) : undefined;
+  }
+}

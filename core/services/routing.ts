@@ -1,0 +1,80 @@
+import { isIPv4 } from "node:net";
+import { parseSubnet } from "../lib/ipv4";
+import type { Service } from "../model/manifest";
+import { fullName, isReady, type Pod } from "../model/pod";
+import type { PodRecord } from "../model/record";
+import {
+  protocolOf,
+  resolveTarget,
+  type ServiceAllocation,
+  type ServicesState,
+  selectorOf,
+  targetPortOf,
+} from "../model/service";
+import { traitsOf } from "../model/source-traits";
+import type { Backend, PodNetwork, ServiceRoute } from "./dataplane";
+
+const AFFINITY_SECONDS = { usual: 10_800, most: 86_400 };
+
+/** All that routing takes from a pod's record. */
+export interface RoutedPod {
+  pod: Pod;
+  network: PodNetwork;
+  state: "ready" | "not-ready" | "stopping";
+}
+
+/** Undefined unless it is a manifest's pod, with a running sandbox. */
+export function routedPod(record: PodRecord | undefined): RoutedPod | undefined {
+  if (record?.sandbox?.state !== "running" || traitsOf(record).objects !== "catalog") return undefined;
+  const { pod, sandbox, status, stage, deletion } = record;
+  const hostNetwork = pod.spec.hostNetwork ?? false;
+  const ip = status?.podIP;
+  if (!ip || !sandbox.pid || !(hostNetwork || isIPv4(ip))) return undefined;
+  const network = { uid: pod.metadata.uid, ip, hostNetwork, sandbox: { id: sandbox.id.id, pid: sandbox.pid } };
+  if (deletion || (stage !== "active" && stage !== "waiting")) return { pod, network, state: "stopping" };
+  return { pod, network, state: isReady(status) ? "ready" : "not-ready" };
+}
+
+export function serviceRoutes(services: Service[], { allocations }: ServicesState, pods: RoutedPod[]): ServiceRoute[] {
+  return services.flatMap((service) => {
+    const allocation = allocations[fullName(service.metadata)];
+    return allocation?.address ? [routeOf(service, allocation.address, allocation, pods)] : [];
+  });
+}
+
+function routeOf(service: Service, address: string, { open }: ServiceAllocation, pods: RoutedPod[]): ServiceRoute {
+  const { metadata, spec = {} } = service;
+  const selects = selectorOf(service);
+  const serving = pods.filter(
+    ({ pod, state }) => (state === "ready" || (state === "not-ready" && spec.publishNotReadyAddresses)) && selects(pod),
+  );
+  const ports = (spec.ports ?? []).map((port) => ({
+    port: port.port,
+    protocol: protocolOf(port),
+    backends: serving.flatMap(({ pod, network }): Backend[] => {
+      const target = resolveTarget(pod, targetPortOf(port), protocolOf(port));
+      return target === undefined ? [] : [{ pod: network, port: target }];
+    }),
+  }));
+  const seconds = spec.sessionAffinityConfig?.clientIP?.timeoutSeconds ?? AFFINITY_SECONDS.usual;
+  const ranges = spec.loadBalancerSourceRanges ?? [];
+  return {
+    name: fullName(metadata),
+    address,
+    ports,
+    otherPorts: serving.map(({ network }) => ({ pod: network })),
+    open,
+    sourceRanges: ranges.length === 0 ? undefined : ranges.flatMap((text) => parseSubnet(text) ?? []),
+    affinitySeconds:
+      spec.sessionAffinity === "ClientIP" ? Math.max(1, Math.min(seconds, AFFINITY_SECONDS.most)) : undefined,
+  };
+}
+
+/** The pod's TCP ports that Services lead to. Undefined if no Service selects it. */
+export function servedPorts(pod: Pod, services: Service[]): number[] | undefined {
+  const selecting = services.filter((service) => selectorOf(service)(pod));
+  if (selecting.length === 0) return undefined;
+  return selecting
+    .flatMap(({ spec }) => spec?.ports ?? [])
+    .flatMap((port) => (protocolOf(port) === "TCP" ? (resolveTarget(pod, targetPortOf(port), "TCP") ?? []) : []));
+}

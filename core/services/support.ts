@@ -1,0 +1,20 @@
+import type { ProxySettings } from "../model/service";
+
+export function findIptables(program: string): string | null {
+  return Bun.which(program, { PATH: `${process.env.PATH ?? ""}:/usr/sbin:/sbin` });
+}
+
+export interface ProxyCircumstances {
+  mode: ProxySettings["mode"];
+  joined: boolean;
+  localEngine: boolean;
+}
+
+/** Why this process cannot give Services addresses, as far as can be told without trying. */
+export function whyNamesOnly({ mode, joined, localEngine }: ProxyCircumstances): string | undefined {
+  if (mode === "none") return "--proxy-mode is none";
+  if (joined) return "the node has joined a cluster";
+  if (!localEngine || process.platform !== "linux") return "the engine is on another machine";
+  if (process.geteuid?.() !== 0) return "podwright does not run as root";
+  return findIptables("iptables-restore") ? undefined : "iptables is not installed";
+}

@@ -1,0 +1,89 @@
+import {
+  chmodSync,
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
+import { digest } from "../../core/lib/digest";
+import { Failure } from "../../core/lib/errors";
+import { attempt, run } from "../tool";
+import { importBusybox } from "./busybox";
+import { downloadPackages } from "./packages";
+
+/** An image of busybox and some of Debian's packages. They are unpacked, never installed, so no service starts here. */
+export interface DebianImage {
+  reference: string;
+  packages: string[];
+  /** Made for anyone to write to. */
+  folders?: string[];
+  /** More files, by their path in the image. */
+  files?: Record<string, string>;
+}
+
+export const NGINX: DebianImage = {
+  reference: "localhost/debian-nginx:1",
+  packages: ["nginx", "nginx-common", "libnginx-mod-stream"],
+  folders: ["/run", "/var/lib/nginx", "/var/log/nginx"],
+};
+
+const USERS = {
+  "/etc/passwd": "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
+  "/etc/group": "root:x:0:\nnogroup:x:65534:\n",
+};
+
+function cacheOf({ packages }: DebianImage): string {
+  const cache = process.env.XDG_CACHE_HOME || join(homedir(), ".cache");
+  return join(cache, "podwright", `debs-${digest(packages.join(" ")).slice(0, 12)}`);
+}
+
+export function isDownloaded(image: DebianImage): boolean {
+  return existsSync(cacheOf(image));
+}
+
+/** Call it as root, while there is a network. The packages stay in the cache. */
+export async function downloadDebianImage(image: DebianImage): Promise<void> {
+  if (isDownloaded(image)) return;
+  const draft = `${cacheOf(image)}.${process.pid}`;
+  try {
+    await downloadPackages(image.packages, draft);
+    if (!isDownloaded(image)) renameSync(draft, cacheOf(image));
+  } finally {
+    rmSync(draft, { recursive: true, force: true });
+  }
+}
+
+/** Makes the image from the downloaded packages, with the libraries of this machine that their programs load. */
+export function importDebianImage(host: string, image: DebianImage): Promise<AsyncDisposable> {
+  if (!isDownloaded(image)) throw new Failure("failed", `${image.packages.join(", ")} have not been downloaded`);
+  return importBusybox(host, image.reference, async (root) => {
+    for (const name of readdirSync(cacheOf(image)).filter((name) => name.endsWith(".deb")))
+      await run("dpkg-deb", "--extract", join(cacheOf(image), name), root);
+    rmSync(join(root, "usr/share/doc"), { recursive: true, force: true });
+    const place = (path: string): string => {
+      mkdirSync(dirname(join(root, path)), { recursive: true });
+      return join(root, path);
+    };
+    for (const library of await librariesFor(root)) copyFileSync(library, place(library));
+    for (const folder of image.folders ?? []) {
+      mkdirSync(join(root, folder), { recursive: true });
+      chmodSync(join(root, folder), 0o1777);
+    }
+    for (const [path, text] of Object.entries({ ...USERS, ...image.files })) writeFileSync(place(path), text);
+  });
+}
+
+/** Those that the programs beneath `root` load from outside it. */
+async function librariesFor(root: string): Promise<Set<string>> {
+  const found = (pattern: string): string[] => [...new Bun.Glob(pattern).scanSync({ cwd: root, absolute: true })];
+  const own = found("**/*.so*");
+  const path = [...new Set(own.map(dirname))].join(":");
+  // ldd fails for a script, and still lists what the others load.
+  const { stdout } = await attempt("env", `LD_LIBRARY_PATH=${path}`, "ldd", ...found("**/{bin,sbin}/*"), ...own);
+  return new Set(stdout.match(/\/\S+(?= \(0x)/g)?.filter((library) => !library.startsWith(root)));
+}

@@ -1,0 +1,73 @@
+// The program behind `startLoad`. It asks for a URL until its input ends, and prints what came of it.
+
+import { request as http } from "node:http";
+import { request as https } from "node:https";
+
+export interface LoadOptions {
+  url: string;
+  /** Each has one request under way, on a connection of its own. */
+  clients?: number;
+  /** Each client's wait between requests. */
+  pauseMs?: number;
+  timeoutMs?: number;
+  /** It ends by itself after this many. */
+  mostRequests?: number;
+  /** The certificate to trust, and the name in it. */
+  tls?: { ca: string; servername: string };
+}
+
+export interface LoadResult {
+  requests: number;
+  /** How many requests got each body, with status 200. */
+  answers: Record<string, number>;
+  /** When and how each of the others failed. */
+  failures: string[];
+  slowestMs: number;
+}
+
+const {
+  url,
+  clients = 4,
+  pauseMs = 10,
+  timeoutMs = 5000,
+  mostRequests = 100_000,
+  tls,
+}: LoadOptions = JSON.parse(process.argv[2] ?? "");
+const result: LoadResult = { requests: 0, answers: {}, failures: [], slowestMs: 0 };
+let ended = false;
+void Bun.stdin.text().finally(() => (ended = true));
+
+function ask() {
+  return new Promise<string>((resolve, reject) => {
+    const options = { agent: false, signal: AbortSignal.timeout(timeoutMs), ...tls };
+    (url.startsWith("https:") ? https : http)(url, options, (response) => {
+      response.toArray().then((chunks) => {
+        if (response.statusCode === 200) resolve(Buffer.concat(chunks).toString().trim());
+        else reject(new Error(`status ${response.statusCode}`));
+      }, reject);
+    })
+      .on("error", reject)
+      .end();
+  });
+}
+
+async function client() {
+  while (!ended && result.requests < mostRequests) {
+    result.requests++;
+    const begun = performance.now();
+    try {
+      const body = await ask();
+      // A line for each new answer lets a test wait for it.
+      if (!result.answers[body]) console.error(`answer: ${body}`);
+      result.answers[body] = (result.answers[body] ?? 0) + 1;
+    } catch (error) {
+      result.failures.push(`${new Date().toISOString()} ${error}`);
+    }
+    result.slowestMs = Math.max(result.slowestMs, Math.round(performance.now() - begun));
+    if (pauseMs > 0) await Bun.sleep(pauseMs);
+  }
+}
+
+await Promise.all(Array.from({ length: clients }, client));
+await Bun.write(Bun.stdout, JSON.stringify(result));
+process.exit();
