@@ -3,8 +3,9 @@ import { appendFileSync, mkdirSync, rmSync, statfsSync, truncateSync, writeFileS
 import { join } from "node:path";
 import { attempt, run } from "../../scripts/tool";
 import { eventually } from "../support/eventually";
+import { inside } from "../support/inside";
 import { rootTest } from "../support/needs";
-import { pod } from "../support/pods";
+import { configMap, idle, pod } from "../support/pods";
 import { AuditedNode, idOf, ready, restarted } from "./audited-node";
 
 const MIB = 2 ** 20;
@@ -83,3 +84,35 @@ rootTest(
   },
   150_000,
 );
+
+rootTest("on a full disk a container restarts on the files that it has, and gets the edit later", async () => {
+  await using node = new AuditedNode();
+  await mountSmallDisk(node);
+  const filler = join(node.stateDir, "filler");
+  const volumeMounts = [
+    { name: "conf", mountPath: "/conf" },
+    { name: "scratch", mountPath: "/part", subPath: "part" },
+  ];
+  const volumes = [
+    { name: "conf", configMap: { name: "conf" } },
+    { name: "scratch", emptyDir: {} },
+  ];
+  await node.start(THRESHOLD);
+  await node.sync([
+    configMap("conf", { v: "old" }),
+    pod("web", { volumes, containers: [idle("main", { volumeMounts })] }),
+  ]);
+  const web = await node.until("web", ready);
+
+  fillUp(filler);
+  await node.sync([configMap("conf", { v: "new".repeat(50_000) })]);
+  await eventually(() => node.agent.log().includes("no space left on device"));
+  fillUp(filler);
+  await node.engine.getContainer(idOf(web)).kill();
+  const again = await node.until("web", restarted(1));
+  expect(await inside(again, "head -c 3 /conf/v")).toBe("old");
+
+  rmSync(filler);
+  await node.sync([configMap("conf", { v: "newer" })]);
+  await eventually(async () => (await inside(again, "cat /conf/v")) === "newer");
+});
