@@ -2,6 +2,7 @@ import { MAX_OUTPUT_BYTES, NoResponse } from "./handler";
 
 /** For all that is not body: the headers, the 1xx replies before them, and the lines between chunks. */
 const MAX_FRAMING_BYTES = 1024 * 1024;
+const MAX_INTERIM_REPLIES = 100;
 
 const STATUS_LINE = /^HTTP\/(\d\.\d) +(\d{3})(?: |$)/;
 /** Go takes spaces in a name, and does not trim them: `Content-Length : 5` is some other header. */
@@ -65,7 +66,7 @@ export class ReplyReader {
   }
 
   *#read(wantsBody: (head: ReplyHead) => boolean): Reading<HttpReply> {
-    for (;;) {
+    for (let interim = 0; interim <= MAX_INTERIM_REPLIES; interim++) {
       const line = yield* this.#line();
       const [, version = "", code] = STATUS_LINE.exec(line) ?? [];
       if (!code) throw this.#fault(`malformed HTTP response ${quote(line)}`);
@@ -79,6 +80,7 @@ export class ReplyReader {
       if (this.#inBody) yield* framing === "chunked" ? this.#chunks() : this.#bytes(framing);
       return { ...head, body: asUtf8(this.#body) };
     }
+    throw this.#fault("too many 1xx informational responses");
   }
 
   *#headers(): Reading<Map<string, string[]>> {

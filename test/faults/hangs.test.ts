@@ -73,6 +73,8 @@ test("a container whose calls all hang holds up no other pod, nor the agent's st
   await node.until("fine", ready);
   expect((await node.pod("wedged")).status.phase).toBe("Pending");
   expect(node.agent.log()).not.toContain("EngineAway");
+  await eventually(async () => (await node.cli(["status"])).stderr.includes("wedged is not being looked after"));
+  expect((await node.cli(["status", "wedged"])).stdout).toContain("the engine has not told of its containers");
 
   proxy.release();
   await node.until("wedged", restarted(0));

@@ -28,7 +28,8 @@ test.each([
   ["HTTP/1.1  500 \x1b[2J\r\n\r\n", "500 "],
   ["HTTP/1.1 204\r\nContent-Length: 9\r\n\r\nok", "204 "],
   ["HTTP/1.1 101 Switching\r\n\r\nframes", "101 "],
-  [`${"HTTP/1.1 100 Continue\r\n\r\n".repeat(20)}${OK}\r\nok`, "200 ok"],
+  [`${"HTTP/1.1 100 Continue\r\n\r\n".repeat(100)}${OK}\r\nok`, "200 ok"],
+  ["HTTP/1.1 100 Continue\r\n\r\n".repeat(101), "failure: too many 1xx informational responses"],
   ["", "failure: EOF"],
   [`${OK}X: a\r\n`, "failure: unexpected EOF"],
   ["SSH-2.0-x", 'failure: malformed HTTP response "SSH-2.0-x"'],
@@ -48,7 +49,7 @@ test.each([
 });
 
 test.each([
-  ["100 Continue", "", "HTTP/1.1 100 Continue\r\n\r\n", "failure"],
+  ["large 1xx replies", "", `HTTP/1.1 103\r\nLink: ${"l".repeat(20_000)}\r\n\r\n`, "failure"],
   ["headers", OK, "Location: /\r\n", "failure"],
   ["one header", `${OK}X: `, "y", "failure"],
   ["folded lines", `${OK}Location: /\r\n`, " a\n", "failure"],
