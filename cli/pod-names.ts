@@ -10,23 +10,25 @@ import {
   type Pod,
   WORKLOAD_ANNOTATION,
 } from "../core/model/pod";
-import type { PodView, Snapshot } from "../core/model/view";
+import { selectorOf } from "../core/model/service";
+import type { PodView, ServiceView, Snapshot } from "../core/model/view";
 import { say } from "./output";
 
 const DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container";
 const MOST_NAMES_LISTED = 8;
 
 /** Hears of a choice that was made for the user. */
-type OnNotice = (text: string) => void;
+export type OnNotice = (text: string) => void;
 
 const nameOf = ({ pod }: PodView): string => pod.metadata.name;
 const workloadOf = ({ pod }: PodView): string | undefined => pod.metadata.annotations?.[WORKLOAD_ANNOTATION];
 
-/** The pod that `NAME`, `pod/NAME`, a workload's `NAME` or `deployment/NAME` means. */
+/** The pod that `NAME`, `pod/NAME`, a workload's `NAME`, `deployment/NAME` or `svc/NAME` means. */
 export function findPod(snapshot: Snapshot, namespace: string, typed: string, onNotice: OnNotice = say): PodView {
   const wanted = parseName(typed);
   const local = snapshot.pods.filter(({ pod }) => pod.metadata.namespace === namespace);
-  const matches = matching(local, wanted);
+  const service = findService(snapshot, namespace, typed);
+  const matches = service ? podsOf(service, local) : matching(local, wanted);
   const best = matches.toSorted((a, b) => rank(b) - rank(a))[0];
   if (!best && snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
   if (!best) throw notFound(snapshot, local, namespace, wanted);
@@ -42,6 +44,23 @@ export function findPod(snapshot: Snapshot, namespace: string, typed: string, on
   return best;
 }
 
+/** The Service that `svc/NAME` means. Undefined for a name of any other kind. */
+export function findService({ services }: Snapshot, namespace: string, typed: string): ServiceView | undefined {
+  const { kind, name } = parseName(typed);
+  if (kind !== "service") return undefined;
+  const service = services.find((one) => one.namespace === namespace && one.name === name);
+  if (service) return service;
+  const wayOut = "`podwright status --services -A` lists them.";
+  throw new Failure("not-found", `service "${name}" not found in namespace "${namespace}". ${wayOut}`);
+}
+
+function podsOf({ namespace, name, selector }: ServiceView, local: PodView[]): PodView[] {
+  const selects = selectorOf({ metadata: { namespace, name }, spec: { selector } });
+  const pods = local.filter(({ pod }) => selects(pod));
+  if (pods.length > 0) return pods;
+  throw new Failure("not-found", `service "${name}" has no pod. \`podwright status --services\` says why.`);
+}
+
 interface WantedName {
   kind?: string;
   name: string;
@@ -55,10 +74,11 @@ function parseName(typed: string): WantedName {
     .toLowerCase()
     .replace(/\.(v1\.)?(apps|batch)$/, "");
   const kind = kindNamed(word);
-  if (kind && POD_KINDS.includes(kind)) return { kind: kind.toLowerCase(), name: typed.slice(slash + 1) };
+  const kinds = [...POD_KINDS, "Service"];
+  if (kind && kinds.includes(kind)) return { kind: kind.toLowerCase(), name: typed.slice(slash + 1) };
   throw new Failure(
     "usage",
-    `"${typed}" does not name a pod. Before the slash goes one of ${POD_KINDS.join(", ").toLowerCase()}; a namespace goes after -n.`,
+    `"${typed}" does not name a pod. Before the slash goes one of ${kinds.join(", ").toLowerCase()}; a namespace goes after -n.`,
   );
 }
 

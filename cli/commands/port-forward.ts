@@ -8,18 +8,19 @@ import { defineSubcommand } from "../args/command";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { withNode } from "../open-node";
 import { complain, print } from "../output";
-import { findPod } from "../pod-names";
-import { parseAddresses, parsePortPair, remotePortOf } from "../port-forward/arguments";
+import { parseAddresses, parsePortPair } from "../port-forward/arguments";
+import { findDestination } from "../port-forward/destination";
 import { Listeners } from "../port-forward/listeners";
 import { SharedView } from "../port-forward/shared-view";
 
 export default defineSubcommand({
   name: "port-forward",
   description: "Forward local ports to a pod",
-  usage: "POD [LOCAL:]REMOTE... [--address ADDRESS]",
+  usage: "(POD | svc/NAME) [LOCAL:]REMOTE... [--address ADDRESS]",
   examples: [
     ["Reach the pod's port 80 at localhost:8080", "podwright port-forward web 8080:80"],
     ["A named port, and port 9090 on any free local port", "podwright port-forward web 8080:http :9090"],
+    ["Reach a Service's port 80, on whichever pod is ready", "podwright port-forward svc/web 8080:80"],
     ["Let other machines in", "podwright port-forward web 8080:80 --address 0.0.0.0"],
   ],
   flags: {
@@ -39,18 +40,19 @@ export default defineSubcommand({
     const addresses = parseAddresses(flags.address);
     const snapshot = await withNode(flags, (view) => view.snapshot());
     if (snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
-    const { pod, sandbox } = findPod(snapshot, namespaceOf(flags), typed);
-    const forwards = pairs.map((pair) => ({ ...pair, number: remotePortOf(pod, pair.remote) }));
+    const destination = findDestination(snapshot, namespaceOf(flags), typed);
+    const { pod, sandbox } = destination.view;
+    const forwards = pairs.map((pair) => ({ ...pair, number: destination.portOf(pair.remote) }));
     if (!sandbox) throw podNotRunning(pod);
 
-    const name = { namespace: pod.metadata.namespace, name: pod.metadata.name };
+    const name = { namespace: pod.metadata.namespace, name: destination.name };
     const node = new SharedView((use) => withNode(flags, use));
     const listeners = new Listeners();
     const interrupted = new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
     try {
       const lines: string[] = [];
       for (const { local, remote, number } of forwards) {
-        const bound = await listeners.open(addresses, local ?? number, (socket, port) => {
+        const bound = await listeners.open(addresses, local ?? destination.usualLocalPort(remote), (socket, port) => {
           print(`Handling connection for ${port}`);
           forward(socket, node, name, remote).catch((error) => {
             if (!socket.destroyed) complain("error", `forwarding ${port} -> ${remote}: ${messageOf(error)}`);
@@ -70,19 +72,23 @@ export default defineSubcommand({
   },
 });
 
-function forward(socket: Socket, node: SharedView, pod: ObjectName, remote: number | string): Promise<void> {
+function forward(socket: Socket, node: SharedView, destination: ObjectName, remote: number | string): Promise<void> {
   const abandoned = new AbortController();
   const abandon = (): void => abandoned.abort();
   socket.once("close", abandon);
   return node.run(
-    async (view) => view.connect(pod, await presentPort(view, pod, remote), abandoned.signal),
+    async (view) => view.connect(...(await presentPort(view, destination, remote)), abandoned.signal),
     (connection) => splice(socket.off("close", abandon), connection),
   );
 }
 
-/** A pod's successor may give the name to another number. */
-async function presentPort(view: NodeView, { namespace, name }: ObjectName, remote: number | string): Promise<number> {
-  return typeof remote === "number"
-    ? remote
-    : remotePortOf(findPod(await view.snapshot(), namespace, name).pod, remote);
+/** A Service may have other pods by now, and a pod's successor may give a port's name to another number. */
+async function presentPort(
+  node: NodeView,
+  { namespace, name }: ObjectName,
+  remote: number | string,
+): Promise<[ObjectName, number]> {
+  if (typeof remote === "number" && !name.includes("/")) return [{ namespace, name }, remote];
+  const { view, portOf } = findDestination(await node.snapshot(), namespace, name, () => {});
+  return [{ namespace, name: view.pod.metadata.name }, portOf(remote)];
 }

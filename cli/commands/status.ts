@@ -30,7 +30,7 @@ const statusFlags = {
   },
   watch: { type: "boolean", short: "w", description: "Keep showing changes" },
   events: { type: "boolean", description: "Show events instead of pods" },
-  services: { type: "boolean", description: "Show services with their ready and not-ready addresses" },
+  services: { type: "boolean", description: "Show Services: addresses, open ports, pods, and why one has none" },
   node: { type: "boolean", description: "Show the node, check it, and say how to mend what is wrong" },
   ...commonFlags,
 } as const satisfies Flags;

@@ -71,7 +71,7 @@ export default defineSubcommand({
 
     if (flags["dry-run"]) {
       const { dryRun } = await import("../sync/dry-run");
-      announce(flags, await dryRun(stateDir, request, settings.policy));
+      announce(flags, await dryRun(stateDir, request, settings));
       if (flags.output) printPodList(pods);
       return;
     }

@@ -1,10 +1,13 @@
 import { readdirSync } from "node:fs";
 import { offlineView } from "../../core/agent/offline-view";
 import { openRuntime } from "../../core/agent/runtime";
+import { isBridgeIsolated } from "../../core/docker/bridge";
 import { agentSocket, stateFolderPath } from "../../core/host/state-folder";
+import { systemClock } from "../../core/lib/clock";
 import { codeOf, isFailure, messageOf } from "../../core/lib/errors";
 import { printable } from "../../core/lib/text";
 import { DEFAULT_POLICY } from "../../core/model/policy";
+import { DEFAULT_PROXY_SETTINGS, NO_SERVICES } from "../../core/model/service";
 import type { NodeReport } from "../../core/model/view";
 import { connectAgent } from "../../core/server/client/client";
 import { readStore } from "../../core/store/sqlite-store";
@@ -43,8 +46,10 @@ export async function checkNode(flags: CommonFlags, query: Query, format: DataFo
     if (attended) agentError = messageOf(error);
     else settings = { error: messageOf(error) };
   }
-  const engine = report?.engine ?? (await askEngine(dockerHost));
-  const checks = runChecks({ stateDir, agent: report?.agent, agentError, engine, settings });
+  // No question here is about containers, so no owner is needed.
+  const engine = report?.engine ?? (await engineReport(openRuntime({ dockerHost, owner: "" })));
+  const isolatedBridge = "info" in engine && (await isBridgeIsolated(engine.info.endpoint, systemClock));
+  const checks = runChecks({ stateDir, agent: report?.agent, agentError, engine, isolatedBridge, settings });
   const lines = [...page.lines, ...describeChecks(checks, paint).slice(report ? 0 : 1)];
   // The checks say all that the notices would.
   await printPage({ ...page, lines, data: { ...report, checks }, notices: [] }, format);
@@ -63,18 +68,18 @@ function readSettings(stateDir: string): CheckInputs["settings"] {
     const store = readStore(stateDir);
     try {
       const { lowDiskBytes } = { ...DEFAULT_POLICY, ...store.setting("policy") };
-      return { lowDiskBytes, cni: store.setting("network")?.cni };
+      const services = {
+        state: store.setting("services") ?? NO_SERVICES,
+        mode: (store.setting("proxy") ?? DEFAULT_PROXY_SETTINGS).mode,
+        joined: !!store.setting("nameSuffix"),
+      };
+      return { lowDiskBytes, cni: store.setting("network")?.cni, services };
     } finally {
       store.close();
     }
   } catch (error) {
     return { error: messageOf(error) };
   }
-}
-
-function askEngine(dockerHost: string | undefined): Promise<NodeReport["engine"]> {
-  // Neither question is about containers, so no owner is needed.
-  return engineReport(openRuntime({ dockerHost, owner: "" }));
 }
 
 function describeChecks(checks: Check[], paint: Paint): string[] {

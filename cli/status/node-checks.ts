@@ -5,7 +5,9 @@ import { codeOf, messageOf } from "../../core/lib/errors";
 import { VERSION } from "../../core/lib/version";
 import type { CniFolders } from "../../core/model/node";
 import { MINIMUM_API_VERSION, type RuntimeInfo } from "../../core/model/runtime";
+import { namesOnlyNote, type ProxySettings, type ServicesState } from "../../core/model/service";
 import type { NodeReport } from "../../core/model/view";
+import { whyNamesOnly } from "../../core/services/support";
 
 /** Space for few more images, though pods are not refused yet. */
 const TIGHT_BYTES = 2 ** 30;
@@ -22,8 +24,16 @@ export interface Check {
 export interface CheckInputs extends Pick<NodeReport, "stateDir" | "agent" | "engine"> {
   /** Why an agent that may be there could not be asked. */
   agentError?: string;
+  /** The engine keeps the containers on its bridge from reaching each other. */
+  isolatedBridge?: boolean;
   /** As the last agent left them. */
-  settings: { lowDiskBytes: number; cni?: CniFolders } | { error: string };
+  settings: { lowDiskBytes: number; cni?: CniFolders; services?: ServiceSettings } | { error: string };
+}
+
+export interface ServiceSettings {
+  state: ServicesState;
+  mode: ProxySettings["mode"];
+  joined: boolean;
 }
 
 type CheckResult = [result: Check["result"], message: string];
@@ -42,6 +52,11 @@ export function runChecks(inputs: CheckInputs): Check[] {
     ["State disk", checkDisk(nearestFolder(stateDir), known?.lowDiskBytes, "Free some space there")],
     ["Engine disk", checkEngineDisk(info, known?.lowDiskBytes)],
     ["CNI", known ? checkCni(known.cni, info) : ["skipped", "the state folder cannot be read"]],
+    ["Pod network", checkPodNetwork(inputs, known?.cni)],
+    [
+      "Services",
+      known?.services ? checkServices(known.services, info) : ["skipped", "the state folder cannot be read"],
+    ],
   ];
   return results.map(([name, [result, message]]) => ({ name, result, message }));
 }
@@ -133,6 +148,27 @@ function checkCni(cni: CniFolders | undefined, info: RuntimeInfo | undefined): C
   } catch (error) {
     return ["failed", messageOf(error)];
   }
+}
+
+function checkPodNetwork({ engine, isolatedBridge }: CheckInputs, cni: CniFolders | undefined): CheckResult {
+  if (cni) return ["skipped", "it is the CNI plugins' own"];
+  if ("error" in engine) return NO_ENGINE;
+  if (!isolatedBridge) return ["ok", "pods can reach each other"];
+  const effect = "pods cannot reach each other, except through a Service's address";
+  return ["warning", `the engine runs with --icc=false, so ${effect}. Remove that setting, or use --cni-conf-dir.`];
+}
+
+function checkServices({ state, mode, joined }: ServiceSettings, info: RuntimeInfo | undefined): CheckResult {
+  if (state.namesOnly) return ["warning", namesOnlyNote(state.namesOnly)];
+  if (state.error) return ["failed", state.error];
+  const troubled = Object.entries(state.allocations).flatMap(([name, { problems }]) =>
+    problems.length > 0 ? [name] : [],
+  );
+  if (troubled.length > 0)
+    return ["warning", `${troubled.join(", ")} cannot have a port or address. See \`podwright status --services -A\`.`];
+  if (state.range) return ["ok", `they have addresses in ${state.range}`];
+  const namesOnly = whyNamesOnly({ mode, joined, localEngine: info?.local ?? true });
+  return ["ok", `none needs an address${namesOnly ? `; ${namesOnlyNote(namesOnly)}` : ""}`];
 }
 
 /** The path itself, or the nearest above it that exists. */

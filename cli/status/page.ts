@@ -11,6 +11,7 @@ import { describeNode } from "./describe-node";
 import { describePod } from "./describe-pod";
 import { diagnose, syncProblemOf, withoutAgent } from "./diagnosis";
 import { eventTable, podTable, serviceTable, type TableOptions } from "./resource-tables";
+import { serviceNotices, withClosedPorts } from "./service-notices";
 import { summarize } from "./summary";
 import { formatTable, type Table } from "./table";
 
@@ -47,7 +48,7 @@ export interface Page {
 type Content = Omit<Page, "problems" | "notices"> & Partial<Pick<Page, "notices">>;
 
 export interface PageContext {
-  node: Pick<NodeView, "events" | "report">;
+  node: Pick<NodeView, "events" | "report" | "probe">;
   snapshot: Snapshot;
   now: number;
   paint: Paint;
@@ -103,7 +104,7 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
     return listing(query, "events", events, eventTable(events, { ...tableOptionsOf(query, now), pods: true }), paint);
   },
 
-  async services(query, { snapshot, now, paint }) {
+  async services(query, { node, snapshot, now, paint }) {
     const present = snapshot.services.filter(({ namespace }) => inScope(query, namespace));
     const missing = query.names.find((typed) => !present.some(({ name }) => name === typed));
     if (missing !== undefined) {
@@ -112,8 +113,10 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
         `no service "${missing}"${scopeOf(query)}. \`podwright status --services\` lists them.`,
       );
     }
-    const services = present.filter(({ name }) => query.names.length === 0 || query.names.includes(name));
-    return listing(query, "services", services, serviceTable(services, tableOptionsOf(query, now)), paint);
+    const chosen = present.filter(({ name }) => query.names.length === 0 || query.names.includes(name));
+    const services = await withClosedPorts(chosen, snapshot, node);
+    const content = listing(query, "services", services, serviceTable(services, tableOptionsOf(query, now)), paint);
+    return { ...content, notices: [...(content.notices ?? []), ...serviceNotices(services)] };
   },
 
   async node(_query, { node, now, paint }) {

@@ -1,6 +1,7 @@
 import { formatAge } from "../../core/lib/duration";
 import type { PodEvent } from "../../core/model/event";
 import type { Pod } from "../../core/model/pod";
+import { portText } from "../../core/model/service";
 import type { ServiceAddress, ServiceView } from "../../core/model/view";
 import type { Style } from "../output";
 import { type PodSummary, summarize } from "./summary";
@@ -84,9 +85,26 @@ export function eventTable(
 export function serviceTable(services: ServiceView[], { namespaces }: TableOptions): Table {
   const list = (addresses: ServiceAddress[]): string =>
     addresses.map(({ ip, pod }) => `${ip} (${pod})`).join(", ") || NONE;
-  const rows = services.map(({ namespace, name, ports, ready, notReady }) => {
-    const cells = [...(namespaces ? [namespace] : []), name, ports.join(",") || NONE, list(ready), list(notReady)];
+  const rows = services.map((service) => {
+    const { namespace, name, ports, ready, notReady, type = "", clusterIP = NONE, openPorts = [] } = service;
+    const open = openPorts.map(
+      (port) =>
+        `${port.address ? `${port.address}:` : ""}${port.port}->${portText({ ...port, port: port.servicePort })}`,
+    );
+    const cells = [
+      ...(namespaces ? [namespace] : []),
+      name,
+      ports.join(",") || NONE,
+      list(ready),
+      list(notReady),
+      type,
+      clusterIP,
+      open.join(",") || NONE,
+    ];
     return { key: `${namespace}/${name}`, version: cells.join("\n"), cells };
   });
-  return { header: [...(namespaces ? ["NAMESPACE"] : []), "NAME", "PORTS", "READY", "NOT READY"], rows };
+  return {
+    header: [...(namespaces ? ["NAMESPACE"] : []), "NAME", "PORTS", "READY", "NOT READY", "TYPE", "ADDRESS", "OPEN"],
+    rows,
+  };
 }

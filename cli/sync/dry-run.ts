@@ -1,18 +1,28 @@
+import { offlineReview } from "../../core/agent/offline-review";
 import { agentSocket } from "../../core/host/state-folder";
-import type { Policy } from "../../core/model/policy";
 import type { SyncRequest, SyncResult } from "../../core/model/sync";
 import { connectAgent } from "../../core/server/client/client";
 import { Catalog } from "../../core/sources/catalog";
 import { planSync } from "../../core/sources/sync-plan";
+import { readIdentity } from "../../core/store/identity";
 import { readStore } from "../../core/store/sqlite-store";
+import type { NodeSettings } from "../flags/node";
 
 /** What a sync would change. It needs no engine and writes nothing. */
-export async function dryRun(stateDir: string, request: SyncRequest, policy: Policy): Promise<SyncResult> {
+export async function dryRun(
+  stateDir: string,
+  request: SyncRequest,
+  settings: Pick<NodeSettings, "policy" | "proxy" | "nodeName" | "dockerHost">,
+): Promise<SyncResult> {
   const agent = await connectAgent(agentSocket(stateDir));
   if (agent) return agent.sync(request);
   const store = readStore(stateDir);
   try {
-    return planSync(new Catalog(store, () => false), request, policy);
+    const { policy, proxy: flags, nodeName, dockerHost } = settings;
+    const { owner } = readIdentity(store, stateDir, nodeName);
+    const reviewServices = await offlineReview(request, { owner, store, flags, dockerHost });
+    const plan = planSync(new Catalog(store, () => false), request, policy);
+    return { ...plan, notes: [...plan.notes, ...reviewServices(plan.contents)] };
   } finally {
     store.close();
   }

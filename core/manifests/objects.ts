@@ -65,6 +65,8 @@ function reportMissing(node: MapNode, root: Field, key: string, example: string)
   else root.child(key).error(`is required. Add a line such as "${key}: ${example}"`);
 }
 
+const FRONT_DOOR = "examples/front-door.yaml in podwright's repository";
+
 /** Skipping a misspelt kind would remove its pods, so only what is plainly something else is skipped. */
 function reportOtherKind(root: Field, apiVersion: string, kind: string): void {
   const group = apiVersion.includes("/") ? apiVersion.slice(0, apiVersion.indexOf("/")) : "";
@@ -78,5 +80,8 @@ function reportOtherKind(root: Field, apiVersion: string, kind: string): void {
   const near = known ? undefined : closest(kind.normalize("NFKC"), [...Object.keys(KINDS), "List"]);
   if (near) root.child("kind").error(`${quoted(kind)} is not a kind. Did you mean "${near}"?`);
   else if (!KIND_NAME.test(kind)) root.child("kind").error(`${quoted(kind)} is not a kind. Use one such as "Pod"`);
-  else root.child("kind").note(`${quoted(kind)} of ${quoted(apiVersion)} is skipped: it needs a cluster`);
+  else {
+    const instead = kind === "Ingress" ? `. For nginx on ports 80 and 443 instead, see ${FRONT_DOOR}` : "";
+    root.child("kind").note(`${quoted(kind)} of ${quoted(apiVersion)} is skipped: it needs a cluster${instead}`);
+  }
 }

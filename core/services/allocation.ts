@@ -1,4 +1,5 @@
 import { isIPv4 } from "node:net";
+import { hostPortsOf } from "../admission/admit";
 import { digest } from "../lib/digest";
 import {
   addressText,
@@ -13,11 +14,13 @@ import {
 } from "../lib/ipv4";
 import type { Service } from "../model/manifest";
 import { fullName, type Pod } from "../model/pod";
-import { type ProxySettings, requestedAddress, type ServicesState, wantsAddress } from "../model/service";
+import type { PodRecord } from "../model/record";
+import { type ProxySettings, portText, requestedAddress, type ServicesState, wantsAddress } from "../model/service";
 import type { MachineNetwork } from "./dataplane";
 import { sortedByName } from "./endpoints";
 import { allocatePorts } from "./open-ports";
 import { firstFree } from "./placement";
+import { routedPod } from "./routing";
 
 /** Kubernetes' usual range, which networks tend to leave alone, and one that is set aside for benchmarks. */
 const POOLS = ["10.96.0.0/12", "198.18.0.0/15"].flatMap((text) => parseSubnet(text) ?? []);
@@ -71,6 +74,14 @@ export function allocate(input: AllocationInput): ServicesState {
     return [name, { address, nodePorts, open, problems: problem ? [problem, ...problems] : problems }];
   });
   return { range: subnetText(range), allocations: Object.fromEntries(allocations) };
+}
+
+/** As `allocate`, for when the input's pods have replaced those of the records. */
+export function previewAllocation(input: AllocationInput, records: PodRecord[]): ServicesState {
+  // The engine listens on a running pod's hostPorts.
+  const freed = new Set(records.flatMap((record) => (routedPod(record) ? hostPortsOf(record.pod).map(portText) : [])));
+  const listeners = input.machine.listeners.filter((port) => !freed.has(portText(port)));
+  return allocate({ ...input, machine: { ...input.machine, listeners } });
 }
 
 /** Each node begins its search elsewhere, and a node's range is one of the machine's routes for the next. */

@@ -6,9 +6,9 @@ import { parseSubnet } from "../lib/ipv4";
 import type { Service } from "../model/manifest";
 import type { Pod } from "../model/pod";
 import { hasStopped, type PodRecord } from "../model/record";
-import { NO_SERVICES, type ProxySettings, portText, type ServicesState, wantsAddress } from "../model/service";
+import { NO_SERVICES, type ProxySettings, type ServicesState, wantsAddress } from "../model/service";
 import type { PodRecords, RecordChange } from "../store/pod-records";
-import { allocate } from "./allocation";
+import { allocate, previewAllocation } from "./allocation";
 import type { Dataplane, MachineNetwork } from "./dataplane";
 import { routedPod, servedPorts, serviceRoutes } from "./routing";
 
@@ -111,15 +111,10 @@ export class Proxier {
   preview(services: Service[], pods: Pod[]): ServicesState {
     if (!this.#machine) return { ...this.#state, namesOnly: this.#surveyError };
     const { owner, settings, records } = this.deps;
-    // The engine listens on a running pod's hostPorts.
-    const freed = new Set(
-      records.all().flatMap((record) => (routedPod(record) ? hostPortsOf(record.pod).map(portText) : [])),
+    return previewAllocation(
+      { owner, settings, services, pods, machine: this.#machine, before: this.#state },
+      records.all(),
     );
-    const machine = {
-      ...this.#machine,
-      listeners: this.#machine.listeners.filter((port) => !freed.has(portText(port))),
-    };
-    return allocate({ owner, settings, services, pods, machine, before: this.#state });
   }
 
   /** Looks at the machine for a `preview`, also if there is no Service yet. */

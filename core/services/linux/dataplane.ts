@@ -29,6 +29,16 @@ export async function removeServiceRules(owner: string, clock: Clock): Promise<v
   if (readRoutes().some(({ metric }) => metric === routeMetric(owner))) await new LinuxDataplane(owner, clock).clear();
 }
 
+export async function readMachineNetwork(
+  owner: string,
+): Promise<Pick<MachineNetwork, "routes" | "addresses" | "listeners">> {
+  return {
+    routes: readRoutes().filter(({ metric }) => metric !== routeMetric(owner)),
+    addresses: readAddresses(),
+    listeners: (await readListeners()).map((listener) => ({ ...listener, holder: "a process on this machine" })),
+  };
+}
+
 /** Services as iptables chains, and a route that lets the node itself reach their addresses and keeps those on it. */
 export class LinuxDataplane implements Dataplane {
   readonly #prefix: string;
@@ -43,7 +53,7 @@ export class LinuxDataplane implements Dataplane {
   #hairpins = new Set<string>();
 
   constructor(
-    owner: string,
+    private readonly owner: string,
     private readonly clock: Clock,
   ) {
     this.#prefix = chainPrefix(owner);
@@ -53,12 +63,10 @@ export class LinuxDataplane implements Dataplane {
   async survey(): Promise<MachineNetwork> {
     this.#engineSeen ||= sharesNetworkWithEngine();
     if (!this.#engineSeen) throw new Error("the engine is rootless, or runs in another network or PID namespace");
-    const [found, listeners] = await Promise.all([readFirewall(this.clock), readListeners()]);
+    const [found, network] = await Promise.all([readFirewall(this.clock), readMachineNetwork(this.owner)]);
     this.#found = found;
     return {
-      routes: readRoutes().filter(({ metric }) => metric !== this.#metric),
-      addresses: readAddresses(),
-      listeners: listeners.map((listener) => ({ ...listener, holder: "a process on this machine" })),
+      ...network,
       otherNodesPorts: otherNodesPorts(found, this.#prefix),
       hasRules: found.nat.has(`${this.#prefix}SERVICES`),
     };

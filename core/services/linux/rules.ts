@@ -89,12 +89,6 @@ export function rulesFor(prefix: string, table: RoutingTable, links: PodLinks): 
     ].map((match) => `${match} -j MASQUERADE --random-fully`),
   });
 
-  const refused = [
-    ...subnets.map((subnet) => `-d ${subnet} -g ${prefix}REJECT`),
-    ...open.flatMap((port) =>
-      port.address ? [`-d ${port.address} ${portMatch(port)} -m addrtype ! --dst-type LOCAL -g ${prefix}REJECT`] : [],
-    ),
-  ];
   const filter = named({
     // These devices route loopback addresses, and that must not open the machine's loopback servers to pods.
     INPUT: (opensOnLocalhost(table) ? links.devices : []).flatMap((device) => [
@@ -102,13 +96,14 @@ export function rulesFor(prefix: string, table: RoutingTable, links: PodLinks): 
       `-i ${device} -s 127.0.0.0/8 -j DROP`,
     ]),
     FORWARD: [
-      `-m conntrack ! --ctstate DNAT -g ${prefix}REFUSE`,
+      `-j ${prefix}REFUSE`,
+      untranslated,
       // Another host that routes the range here is not let in.
       ...links.devices.flatMap((device) => toAddress.map((ours) => `-i ${device} ${ours} -j ACCEPT`)),
       ...toOpenPort.map((ours) => `${ours} -j ACCEPT`),
     ],
     // What is still meant for a Service has found no pod.
-    REFUSE: refused,
+    REFUSE: subnets.map((subnet) => `-d ${subnet} -g ${prefix}REJECT`),
     REJECT: ["-p tcp -j REJECT --reject-with tcp-reset", "-j REJECT"],
   });
   return {
@@ -148,7 +143,10 @@ function serviceChains(prefix: string, service: ServiceRoute): [string, string[]
     ],
     ...service.ports.map((port): [string, string[]] => [
       chainFor(port),
-      balance(prefix, service, port.backends, `-p ${port.protocol.toLowerCase()} `),
+      // With no pod, what came to an open port goes to the Service's address, where it is refused.
+      port.backends.length === 0
+        ? [`-j DNAT --to-destination ${service.address}`]
+        : balance(prefix, service, port.backends, `-p ${port.protocol.toLowerCase()} `),
     ]),
   ];
 }

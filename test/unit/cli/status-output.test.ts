@@ -192,10 +192,12 @@ describe("the list", () => {
 
   test("services show ready and not-ready addresses apart", async () => {
     const addresses = { ready: [{ ip: "10.0.0.2", pod: "db-0" }], notReady: [] };
-    const services = [{ namespace: "default", name: "db", ports: ["5432/TCP"], ...addresses }];
+    const openPorts = [{ port: 30432, protocol: "TCP", servicePort: 5432 }];
+    const given = { type: "NodePort", clusterIP: "10.96.0.7", selector: {}, portMappings: [], openPorts, problems: [] };
+    const services = [{ namespace: "default", name: "db", ports: ["5432/TCP"], ...addresses, ...given }];
     expect((await pageOf({ topic: "services" }, { services })).lines).toEqual([
-      "NAME   PORTS      READY             NOT READY",
-      "db     5432/TCP   10.0.0.2 (db-0)   <none>",
+      "NAME   PORTS      READY             NOT READY   TYPE       ADDRESS     OPEN",
+      "db     5432/TCP   10.0.0.2 (db-0)   <none>      NodePort   10.96.0.7   30432->5432/TCP",
     ]);
   });
 });
