@@ -6,7 +6,7 @@ import { Failure } from "../core/lib/errors";
 import { makeScratchFolder, removeFolder } from "./lab/folders";
 import { attempt, ROOT, run } from "./tool";
 
-export const UPGRADE_TEST = "test/e2e/upgrade.test.ts";
+export const UPGRADE_TESTS = ["test/e2e/upgrade.test.ts", "test/faults/state-folder.test.ts"];
 
 /** What users have installed, and whose nodes every later version must adopt. */
 const RELEASED_COMMIT = "b5131df547b97d0a2d8cb86be3e4a74dc836bfbc";

@@ -24,7 +24,7 @@ import { summarise } from "./lab/test-report";
 import { findUserEngine, sweep, withInstallAdvice } from "./lab/user-engine";
 import { withoutUserSettings } from "./lab/user-settings";
 import { fillNpmCache, INSTALL_TEST } from "./npm-cache";
-import { releasedBinary, UPGRADE_TEST } from "./released";
+import { releasedBinary, UPGRADE_TESTS } from "./released";
 import { interruption, ROOT, runTool, whenAborted } from "./tool";
 
 const TEST_TIMEOUT_MS = MINUTE;
@@ -57,8 +57,8 @@ async function prepare(): Promise<void> {
   await Promise.all([
     process.env.PODWRIGHT_BINARY || build(),
     selectsAny(args, [INSTALL_TEST]) && fillNpmCache(),
-    // The other tests can do without it. The upgrade test asks again, and fails.
-    selectsAny(args, [UPGRADE_TEST]) && releasedBinary().catch((error) => complain("warning", messageOf(error))),
+    // The other tests can do without it. These ask again, and fail.
+    selectsAny(args, UPGRADE_TESTS) && releasedBinary().catch((error) => complain("warning", messageOf(error))),
   ]);
 }
 

@@ -7,14 +7,16 @@ import { agentSocket, syncSocket } from "../host/state-folder";
 import { systemClock as clock } from "../lib/clock";
 import { Loops } from "../lib/loops";
 import { type CniFolders, ownLabels } from "../model/node";
+import type { Runtime } from "../model/runtime";
 import type { ProxySettings } from "../model/service";
 import { serveOnSocket } from "../server/socket-server";
 import type { ServingOptions } from "../server/tls/listener";
 import { SystemContainers } from "../stats/system-containers";
-import { claimIdentity } from "../store/identity";
+import { readIdentity } from "../store/identity";
 import { openDurableStore } from "../store/sqlite-store";
 import { createPodSetup } from "../volumes/pod-setup";
 import { type Agent, type AgentOptions, startAgent } from "./agent";
+import { claimNode } from "./claim-node";
 import { nodeImages } from "./images";
 import type { ClusterOptions } from "./join-cluster";
 import { openRuntime } from "./runtime";
@@ -51,15 +53,22 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const membership = cluster && (await (await import("./join-cluster")).prepareMembership(cluster, clock));
   const store = openDurableStore(stateDir, { clock, logger });
   cleanUp.defer(() => store.close());
-  const identity = claimIdentity(store, stateDir, options.nodeName);
-  const { nodeName, owner } = identity;
-  const docker = openRuntime({ dockerHost, owner, pauseImage, logRotation });
-  const [engine, info] = await Promise.all([docker.version(), docker.info()]);
+  const stored = readIdentity(store, stateDir, options.nodeName);
+  const runtimeOf = (owner: string): Runtime => openRuntime({ dockerHost, owner, pauseImage, logRotation });
+  const asStored = runtimeOf(stored.owner);
+  const [engine, info] = await Promise.all([asStored.version(), asStored.info()]);
+  const claim = await claimNode(
+    { stateDir, store, runtime: asStored, engine: info.endpoint, clock, logger },
+    stored,
+    options.nodeName,
+  );
+  cleanUp.defer(claim.release);
+  const { nodeName, owner } = claim.identity;
+  const docker = owner === stored.owner ? asStored : runtimeOf(owner);
   const podCIDRs = (): string[] => membership?.podCIDRs() ?? [];
   const runtime = await withNodeNetwork(docker, { mode, stateDir, cni, store, info, clock, logger, podCIDRs });
   const node = { ...nodeFacts(nodeName, stateDir, info, options.nodeIP), ...options.dns };
   checkReservations(node, policy.reserved);
-  store.putSetting("identity", identity);
   if (mode === "run") store.putSetting("policy", policy);
   const where = `${engine.name} ${engine.version} at ${info.endpoint}, with its state in ${stateDir}`;
   logger.info(`Node ${nodeName} starts on ${where}`, { reason: "Starting" });

@@ -1,7 +1,7 @@
 import { existsSync, type FSWatcher, lstatSync, statSync, watch } from "node:fs";
 import { basename, dirname } from "node:path";
 import { isOpenForWriting } from "../host/open-for-writing";
-import { type Cancel, type Clock, SECOND, sleep } from "../lib/clock";
+import { type Cancel, type Clock, SECOND, sleep, steadyNow } from "../lib/clock";
 import { messageOf } from "../lib/errors";
 import type { Loops } from "../lib/loops";
 import { Notifier } from "../lib/notifier";
@@ -101,14 +101,14 @@ export class FileSource {
     const { clock } = this.deps;
     this.#scan();
     while (this.#settlesAt !== undefined && !this.#stop.signal.aborted)
-      await sleep(clock, this.#settlesAt - clock.now() + 1);
+      await sleep(clock, this.#settlesAt - steadyNow(clock) + 1);
   }
 
   #scanAt(at: number): void {
     if (this.#stop.signal.aborted || (this.#timer && this.#timer.at <= at)) return;
     this.#timer?.cancel();
     const { clock } = this.deps;
-    const cancel = clock.after(at - clock.now(), () => {
+    const cancel = clock.after(at - steadyNow(clock), () => {
       this.#timer = undefined;
       this.#scanDue.notify();
     });
@@ -116,7 +116,7 @@ export class FileSource {
   }
 
   #scan(atOnce = false): void {
-    const now = this.deps.clock.now();
+    const now = steadyNow(this.deps.clock);
     for (const [origin, version] of this.paths.flatMap((path) => this.#look(path))) {
       const last = this.#files.get(origin);
       if (last?.version === version) continue;
@@ -186,7 +186,7 @@ export class FileSource {
     this.#watchers.delete(path);
     try {
       const watcher = watch(folder, (_event, name) => {
-        if (folder === path || name === basename(path)) this.#scanAt(this.deps.clock.now() + EVENT_DELAY_MS);
+        if (folder === path || name === basename(path)) this.#scanAt(steadyNow(this.deps.clock) + EVENT_DELAY_MS);
       });
       watcher.on("error", () => this.#watchers.delete(path));
       this.#watchers.set(path, { watcher, folder: identity });

@@ -191,3 +191,12 @@ describe("an editor's save replaces no pod", () => {
     await expectUntouched(world, ["other", "web"]);
   });
 });
+
+test("a clock that is set back during the quiet time does not hold up a removal", async () => {
+  await using world = await webWorld();
+  rmSync(world.path("web.yaml"));
+  void world.agent.control.sync({ files: [], mode: "apply", dryRun: true });
+  world.clock.step(-60 * MINUTE);
+  await world.settleFiles();
+  expect(await world.names()).toEqual([]);
+});
