@@ -29,11 +29,11 @@ const inside = (name, script) => podwright(["exec", name, "--", "sh", "-c", scri
 beforeAll(async () => {
   const script = `mkdir -p /srv/db/data /etc/real; echo seed > /srv/db/data/rows; chown -R 1234:1234 /srv/db/data
     chmod 700 /srv/db/data; echo app:x:1234:1234::/:/bin/sh > /etc/passwd
-    echo extra:x:77:app > /etc/real/group; ln -s real/group /etc/group`;
+    echo extra:x:77:app > /etc/real/group; ln -s real/group /etc/group; mkdir /run; ln -s /run /linked`;
   const builder = await docker.createContainer({ Image: BUSYBOX, Cmd: ["sh", "-c", script], NetworkDisabled: true });
   await builder.start();
   await builder.wait();
-  await builder.commit({ repo, tag: "1", changes: "VOLUME /srv/db/data" });
+  await builder.commit({ repo, tag: "1", changes: "VOLUME /srv/db/data /srv/db/absent /linked/socket" });
   await builder.remove();
   await node.startAgent();
 });
@@ -60,7 +60,7 @@ test.concurrent("an image's VOLUME below a claim is on the claim, seeded once, a
   await node.waitForPod("db", ({ status }) => isReady(status) && status.containerStatuses[0].restartCount === 1);
   await eventuallyPasses(async () =>
     expect(await inside("db", "cat /srv/db/data/rows; stat -c '%u %a' /srv/db/data; ls -A /srv/db; id -G")).toBe(
-      "seed\nrow\nrow\n1234 700\ndata\n1234 77\n",
+      "seed\nrow\nrow\n1234 700\nabsent\ndata\n1234 77\n",
     ),
   );
 });

@@ -5,7 +5,8 @@ import { Failure } from "../../lib/errors";
 import { readBounded } from "../../lib/streams";
 import type { ImageCopy } from "../../model/runtime";
 import type { EngineClient } from "../api/client";
-import { unlessGone } from "../api/errors";
+import { isDockerodeStatusError, unlessGone } from "../api/errors";
+import { inspectImage } from "../images/images";
 import type { HelperContainers } from "../sandbox/helper-containers";
 
 const MAX_FILE_BYTES = 2 ** 20;
@@ -41,7 +42,7 @@ export function readImageFiles(
   image: string,
   files: string[],
 ): Promise<(string | undefined)[]> {
-  return helpers.withUnstarted({ what: "reading an image", image, access: {} }, async (id) => {
+  return withImageFiles(engine, helpers, image, async (id) => {
     const texts: (string | undefined)[] = [];
     for (const file of files) texts.push(await readFile(engine, id, file));
     return texts;
@@ -52,11 +53,15 @@ export function readImageFiles(
 export function copyFromImage(engine: EngineClient, helpers: HelperContainers, copy: ImageCopy): Promise<void> {
   const what = `copying ${copy.folder} from the image`;
   const access = { Mounts: [{ Type: "bind" as const, Source: copy.volume, Target: VOLUME }] };
-  return helpers.withUnstarted({ what, image: copy.image, access: {} }, (source) =>
+  return withImageFiles(engine, helpers, copy.image, (source) =>
     helpers.withUnstarted({ what, access }, (target) =>
       engine.withDockerode({ what, timeoutMs: COPY_TIMEOUT_MS }, async (docker, abortSignal) => {
         // With the slash, a link to a folder is followed.
-        const archive = await docker.getContainer(source).getArchive({ path: `${copy.folder}/`, abortSignal });
+        const archive = await docker
+          .getContainer(source)
+          .getArchive({ path: `${copy.folder}/`, abortSignal })
+          .catch(unlessAbsent);
+        if (!archive) return;
         const options = { path: posix.join(VOLUME, copy.into), noOverwriteDirNonDir: true, abortSignal };
         try {
           await docker.getContainer(target).putArchive(archive, options);
@@ -67,4 +72,24 @@ export function copyFromImage(engine: EngineClient, helpers: HelperContainers, c
       }),
     ),
   );
+}
+
+/** A VOLUME need not exist in its image. */
+function unlessAbsent(error: unknown): undefined {
+  if (!isDockerodeStatusError(error) || error.statusCode !== 404) throw error;
+}
+
+/**
+ * A tmpfs at each VOLUME is never mounted, and keeps the engine from making volumes. It would fill each with a copy, and
+ * Docker 28.5 gives no archive of a container that has one behind an absolute link, as in /var/run.
+ */
+async function withImageFiles<T>(
+  engine: EngineClient,
+  helpers: HelperContainers,
+  image: string,
+  use: (containerId: string) => Promise<T>,
+): Promise<T> {
+  const { volumes = [] } = (await inspectImage(engine, image)) ?? {};
+  const Tmpfs = Object.fromEntries(volumes.map((path) => [posix.resolve("/", path), ""]));
+  return helpers.withUnstarted({ what: "reading an image", image, access: { Tmpfs } }, use);
 }
