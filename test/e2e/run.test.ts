@@ -173,7 +173,7 @@ test("--pause-image replaces the sandbox's image", async () => {
     const args = ["sync", "-", "--pause-image", `localhost/${node.name}:pause`];
     expect((await node.cli(args, { stdin: manifestText(pod("web", { containers: [idle()] })) })).code).toBe(0);
     expect((await node.containers()).map(({ Image }) => Image).sort()).toEqual(
-      [BUSYBOX, `localhost/${node.name}:pause`].sort(),
+      [(await docker.getImage(BUSYBOX).inspect()).Id, `localhost/${node.name}:pause`].sort(),
     );
   } finally {
     await node.cli(["sync", "--delete", "pod/web"]);
