@@ -65,7 +65,7 @@ export async function claimNode(
 
   using claim = new DisposableStack();
   claim.defer(await new StateCopies(stateDir, identity, engine).exclude());
-  if (moved && identity.owner === stored.owner) {
+  if (moved && identity.owner === stored.owner && mounted.length > 0) {
     const running = containers.filter(({ state }) => state === "running");
     const lostFiles = last?.podFiles ? last.podFiles !== home.podFiles : await mountsDeletedFiles(running, runtime);
     if (lostFiles) markLostFiles(deps, running);
