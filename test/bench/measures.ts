@@ -23,6 +23,11 @@ export const MEASURES = {
   logs: "`podwright logs`, MB/s",
   dockerLogs: "`docker logs` of the same container, MB/s",
 
+  rulesFew: "Readiness change to rules with 10 Services, ms",
+  rulesMany: "Readiness change to rules with 500 Services, ms",
+  throughAddress: "Download through a Service's address, MB/s",
+  straightToPod: "Download straight from the pod, MB/s",
+
   startCpuPerPod: "CPU to start, ms a pod",
   restart: "Exit to replacement running, ms",
   sync: "One sync after an exit, ms",

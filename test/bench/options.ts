@@ -16,7 +16,7 @@ export const CONTENDERS = [
 ] as const;
 export type ContenderName = (typeof CONTENDERS)[number];
 
-const DEFAULT_SECTIONS = ["idle", "latency", "streams", "density"] as const;
+const DEFAULT_SECTIONS = ["idle", "latency", "streams", "density", "services"] as const;
 const SECTIONS = [...DEFAULT_SECTIONS, "scale", "soak"] as const;
 export type SectionName = (typeof SECTIONS)[number];
 
@@ -49,7 +49,11 @@ const FLAGS = {
     hint: "NAME,...",
     description: `Of ${CONTENDERS.join(", ")}. scale and soak use the first podwright among them`,
   },
-  rounds: { type: "string", hint: "N", description: `Of latency, streams and status (default: ${FULL.rounds})` },
+  rounds: {
+    type: "string",
+    hint: "N",
+    description: `Of latency, streams, services and status (default: ${FULL.rounds})`,
+  },
   pods: {
     type: "string",
     hint: "N",

@@ -10,9 +10,10 @@ import { measureDensity } from "./sections/density";
 import { measureIdle } from "./sections/idle";
 import { measureLatency } from "./sections/latency";
 import { fakeColumn, measureFakeNode, measureRealNode } from "./sections/scale";
+import { measureServices } from "./sections/services";
 import { measureSoak, QUARTERS } from "./sections/soak";
 import { measureStreams } from "./sections/streams";
-import { PEER_TARGETS, scaleTargets, soakTargets, type Target } from "./targets";
+import { PEER_TARGETS, SERVICE_TARGETS, scaleTargets, soakTargets, type Target } from "./targets";
 
 /** 250 for the usual 110. */
 const REAL_SCALE = 250 / 110;
@@ -26,6 +27,7 @@ export interface Progress {
 
 /** The contenders that the chosen sections will start. */
 export function participants(options: Options): ContenderName[] {
+  if (options.sections.every((section) => section === "services")) return options.contenders.filter(isStandalone);
   const alone = options.sections.filter((section) => section === "scale" || section === "soak");
   const subjects = alone.length > 0 ? [subjectOf(options)] : [];
   return alone.length === options.sections.length ? subjects : options.contenders;
@@ -60,6 +62,15 @@ export async function runSections(equipment: Equipment, options: Options, { tabl
     }
   }
 
+  const standalone = contenders.filter(isStandalone);
+  if (sections.includes("services") && standalone.length > 0) {
+    const results = newTable("Services", SERVICE_TARGETS);
+    for (const name of standalone) {
+      step(`services: ${name}`);
+      await measureServices(equipment, name, options, results);
+    }
+  }
+
   if (sections.includes("scale")) {
     const [many, real] = [pods * FAKE_SCALE, Math.round(pods * REAL_SCALE)];
     const fake = newTable("Scale, on the fake runtime", scaleTargets(fakeColumn(pods), fakeColumn(many)));
@@ -79,8 +90,12 @@ export async function runSections(equipment: Equipment, options: Options, { tabl
   }
 }
 
+function isStandalone(name: ContenderName): boolean {
+  return isPodwright(name) && !isJoined(name);
+}
+
 function subjectOf({ contenders }: Options): ContenderName {
-  const subject = contenders.find((name) => isPodwright(name) && !isJoined(name));
+  const subject = contenders.find(isStandalone);
   if (subject) return subject;
   throw new Failure("usage", "scale and soak need podwright-cni or podwright-bridge among the --contenders");
 }

@@ -62,7 +62,9 @@ function describe(table: Table): string[] {
   const judged = verdicts.map(({ measure, column, relation, bound, against, ratio, outcome }) => [
     titleOf(measure, table).replace(/, [^,]*$/, ""),
     column,
-    `${relation} ${bound} × ${against.measure === measure ? against.column : MEASURES[against.measure].split(",")[0]}`,
+    against
+      ? `${relation} ${bound} × ${against.measure === measure ? against.column : MEASURES[against.measure].split(",")[0]}`
+      : `${relation} ${bound}`,
     ratio?.toFixed(2) ?? "",
     outcome === "met" ? outcome : `**${outcome}**`,
   ]);
@@ -71,7 +73,7 @@ function describe(table: Table): string[] {
   return [
     `### ${table.title}`,
     grid(["", ...columns], figures),
-    judged.length > 0 ? grid(["Target", "Of", "Bound", "Ratio", ""], judged) : "",
+    judged.length > 0 ? grid(["Target", "Of", "Bound", "Result", ""], judged) : "",
     table.targets.length > 0
       ? `Targets met: ${met} of ${verdicts.length}.${unjudged > 0 ? ` Not in this run: ${unjudged}.` : ""}`
       : "",

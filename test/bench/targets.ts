@@ -2,13 +2,13 @@ import type { Measure } from "./measures";
 import type { ContenderName } from "./options";
 import { median, type Results } from "./results";
 
-/** A bound on the ratio of two medians. */
+/** A bound on the ratio of two medians, or with nothing `against` on the median itself. */
 export interface Target {
   measure: Measure;
   column: string;
   relation: "≤" | "<" | "≥";
   bound: number;
-  against: { column: string; measure: Measure };
+  against?: { column: string; measure: Measure };
 }
 
 export interface Verdict extends Target {
@@ -48,6 +48,12 @@ export const PEER_TARGETS: Target[] = [
   { ...atMost("portForward", "podwright-joined", 1, "kubelet-joined"), relation: "≥" },
 ];
 
+export const SERVICE_TARGETS: Target[] = STANDALONE.flatMap((column): Target[] => [
+  { measure: "rulesFew", column, relation: "<", bound: 50 },
+  { measure: "rulesMany", column, relation: "<", bound: 250 },
+  { measure: "throughAddress", column, relation: "≥", bound: 0.9, against: { column, measure: "straightToPod" } },
+]);
+
 /** Ten times the pods may cost half as much again for each, which allows for caches and noise and for no scan. */
 export function scaleTargets(few: string, many: string): Target[] {
   return (["startCpuPerPod", "sync", "cpuPerPod", "heapPerPod"] as const).map((row) => atMost(row, many, 1.5, few));
@@ -62,7 +68,7 @@ export function soakTargets(early: string, late: string): Target[] {
 export function judge(target: Target, { cells }: Results): Verdict | undefined {
   const [ours, theirs] = [
     cells[target.measure]?.[target.column],
-    cells[target.against.measure]?.[target.against.column],
+    target.against ? cells[target.against.measure]?.[target.against.column] : { samples: [1], failures: [] },
   ];
   if (!ours || !theirs) return undefined;
   if (ours.failures.length + theirs.failures.length > 0) return { ...target, outcome: "failed" };

@@ -27,7 +27,7 @@ export async function measureStreams(lab: Lab, field: Field, { rounds }: Options
   for (let round = 0; round < rounds; round++) {
     for (const [name, source] of inTurn(sources, round)) {
       await results.measure(name, ["portForward"], async (record) => {
-        record("portForward", megabytesASecond(DOWNLOAD_BYTES, await download((await source).port)));
+        record("portForward", await downloadRate("127.0.0.1", (await source).port, DOWNLOAD_BYTES));
       });
       if (isJoined(name)) continue;
       for (const row of inTurn(["logs", "dockerLogs"] as const, round)) {
@@ -70,18 +70,18 @@ async function startSource(lab: Lab, contender: Contender, withLog: boolean): Pr
   return { port, commands };
 }
 
-/** Milliseconds until the whole body is in. The headers count as body, which they are too small to distort. */
-function download(port: number): Promise<number> {
+/** In MB/s. The headers count as body, which they are too small to distort. */
+export function downloadRate(host: string, port: number, size: number): Promise<number> {
   return new Promise((resolve, reject) => {
     const start = performance.now();
     let bytes = 0;
-    const socket = connect(port, "127.0.0.1", () => socket.write("GET /large HTTP/1.0\r\n\r\n"));
+    const socket = connect(port, host, () => socket.write("GET /large HTTP/1.0\r\n\r\n"));
     socket.setTimeout(MINUTE, () => socket.destroy()).on("error", reject);
     socket.on("data", (chunk) => {
       bytes += chunk.length;
-      if (bytes >= DOWNLOAD_BYTES) resolve(performance.now() - start);
+      if (bytes >= size) resolve(megabytesASecond(size, performance.now() - start));
     });
-    socket.on("close", () => reject(new Error(`port-forward gave ${bytes} of ${DOWNLOAD_BYTES} bytes`)));
+    socket.on("close", () => reject(new Error(`${host}:${port} gave ${bytes} of ${size} bytes`)));
   });
 }
 
