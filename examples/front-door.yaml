@@ -17,10 +17,10 @@ metadata:
 spec:
   type: LoadBalancer
   allocateLoadBalancerNodePorts: false
-  selector: {app: front}
+  selector: { app: front }
   ports:
-    - {name: http, port: 80}
-    - {name: https, port: 443}
+    - { name: http, port: 80 }
+    - { name: https, port: 443 }
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -54,36 +54,36 @@ metadata:
   name: front
 spec:
   selector:
-    matchLabels: {app: front}
+    matchLabels: { app: front }
   template:
     metadata:
-      labels: {app: front}
+      labels: { app: front }
     spec:
       containers:
         - name: nginx
           image: nginx:1.27-alpine
           command: [nginx, -c, /etc/front/nginx.conf]
           readinessProbe:
-            tcpSocket: {port: 443}
+            tcpSocket: { port: 443 }
             initialDelaySeconds: 0
             periodSeconds: 1
           volumeMounts:
-            - {name: config, mountPath: /etc/front}
-            - {name: tls, mountPath: /etc/tls}
+            - { name: config, mountPath: /etc/front }
+            - { name: tls, mountPath: /etc/tls }
       volumes:
         - name: config
-          configMap: {name: front}
+          configMap: { name: front }
         - name: tls
-          secret: {secretName: front-tls}
+          secret: { secretName: front-tls }
 ---
 apiVersion: v1
 kind: Service
 metadata:
   name: web
 spec:
-  selector: {app: web}
+  selector: { app: web }
   ports:
-    - {port: 80, targetPort: http}
+    - { port: 80, targetPort: http }
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -92,10 +92,10 @@ metadata:
 spec:
   replicas: 3
   selector:
-    matchLabels: {app: web}
+    matchLabels: { app: web }
   template:
     metadata:
-      labels: {app: web}
+      labels: { app: web }
     spec:
       containers:
         - name: web
@@ -110,8 +110,8 @@ spec:
               httpd -f -p 8080 -h /www &
               wait
           ports:
-            - {name: http, containerPort: 8080}
+            - { name: http, containerPort: 8080 }
           readinessProbe:
-            httpGet: {port: http}
+            httpGet: { port: http }
             initialDelaySeconds: 0
             periodSeconds: 1
