@@ -27,7 +27,7 @@ export async function readInputs(
   const notes: Diagnostic[] = [];
   const errors: Diagnostic[] = [];
   const add = (origin: string, bytes: Uint8Array): void => {
-    const manifest = readManifest(bytes, { ...options, origin });
+    const manifest = readManifest(bytes, { ...options, origin, ...(!byName && { nameSuffix }) });
     files.set(origin, { origin, declarations: manifest.declarations });
     notes.push(...manifest.notes);
     errors.push(...manifest.errors);
@@ -65,4 +65,10 @@ function namedObject(text: string, namespace: string): File | undefined {
   const kind = kindNamed(word);
   if (!kind || !name || /\.(ya?ml|json)$/.test(name)) return undefined;
   return { origin: text, declarations: [{ kind, namespace, name, line: 1, objects: [] }] };
+}
+
+/** Five characters, as an API server adds to `generateName`. With no vowel they spell no word. */
+function nameSuffix(): string {
+  const letters = "bcdfghjklmnpqrstvwxz2456789";
+  return Array.from(crypto.getRandomValues(new Uint8Array(5)), (byte) => letters[byte % letters.length]).join("");
 }

@@ -29,6 +29,8 @@ import { PodRecords } from "../store/pod-records";
 import { withEngineReport } from "../view/engine-report";
 import { liveState } from "../view/live-state";
 import { localView } from "../view/local-view";
+import { readFailureDetails } from "../workloads/failure-details";
+import { WorkloadManager } from "../workloads/manager";
 
 /** Long enough for a call under way to be answered. Whatever is cut off, the next start picks up. */
 const SHUTDOWN_MS = SECOND;
@@ -118,7 +120,9 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     withEngineReport({ ...resources(), agent }, runtime, pleg.outage);
   const cluster = options.joinCluster?.({ records, recordEvent, events, report, nodeChanges, signal });
   const nameSuffix = store.setting("nameSuffix") ?? "";
-  const desired = new DesiredPods({ catalog, cluster, nameSuffix, seen: (kind) => sources.seen(kind) });
+  const orphans = orphansAmong(listed, (uid) => records.get(uid) !== undefined);
+  const workloads = new WorkloadManager({ catalog, records, store, clock, logger, orphans, resident });
+  const desired = new DesiredPods({ local: workloads, cluster, nameSuffix, seen: (kind) => sources.seen(kind) });
 
   const services = new NodeServices({ proxy: options.proxy, catalog, records, store, clock, logger });
 
@@ -167,11 +171,23 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   containerChanges.listen((uid) => pods.wake(uid));
   probeResults.changes.listen((uid) => pods.wake(uid));
   services.drained.listen((uid) => pods.wake(uid));
+  workloads.failures.listen(async ({ key, failure }) => {
+    const maskSecrets = (uid: string, text: string): string => pods.maskSecrets(uid, text);
+    workloads.explain(key, failure, await readFailureDetails({ runtime, store, clock, maskSecrets }, failure));
+  });
   engineReturns.listen(() => pods.wakeAll());
   nodeChanges.listen(() => pods.nodeChanged());
 
   const changes = new Notifier();
-  for (const part of [events, records.changes, sources.changes, services.changes, pods.activity, nodeChanges])
+  for (const part of [
+    events,
+    records.changes,
+    sources.changes,
+    services.changes,
+    workloads.activity,
+    pods.activity,
+    nodeChanges,
+  ])
     part.listen(() => changes.notify());
   const state = liveState({
     node,
@@ -182,6 +198,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     store,
     sources,
     services,
+    workloads,
     pods,
     pleg,
     changes,
@@ -201,13 +218,13 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     loops.keep("does the housekeeping", signal, () =>
       runHousekeeping({ clock, logger, runtime, setup, records }, pods, signal),
     );
-    const podsHere = (): Pod[] => [...desired.all(), ...records.all()].map(({ pod }) => pod);
+    const podsHere = (): Pod[] => [...catalog.pods(), ...desired.all(), ...records.all()].map(({ pod }) => pod);
     loops.keep("collects images", signal, async () => options.imageCollector?.run(podsHere, signal));
     loops.keep("checks the node's conditions", signal, () =>
       watchConditions({ pressure, clock, logger, signal, onChange: () => nodeChanges.notify() }),
     );
   }
-  pods.start(orphansAmong(listed, (uid) => records.get(uid) !== undefined));
+  pods.start(orphans);
   pleg.start(listed, loops);
 
   return {
@@ -219,6 +236,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       records,
       catalog,
       desired,
+      workloads,
       pods,
       catchUp: () => sources.catchUp(),
     }),
@@ -231,7 +249,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     },
     async stop() {
       stopping.abort();
-      for (const part of [sources, services, pleg, pods, probes]) part.stop();
+      for (const part of [sources, workloads, services, pleg, pods, probes]) part.stop();
       const patience = new AbortController();
       await Promise.race([Promise.all([pods.idle(), services.settled()]), sleep(clock, SHUTDOWN_MS, patience.signal)]);
       patience.abort();

@@ -25,8 +25,9 @@ import { SystemContainers } from "../stats/system-containers";
 import { readIdentity } from "../store/identity";
 import { readStore } from "../store/sqlite-store";
 import { localView } from "../view/local-view";
-import { presentNode, presentPod } from "../view/snapshot";
+import { type NodeContents, presentNode, presentPod } from "../view/snapshot";
 import { createPodSetup } from "../volumes/pod-setup";
+import { offlineWorkloadViews } from "../workloads/offline";
 import { openRuntimeToRead } from "./runtime";
 
 /** The store raises no event when a sync or a new agent writes to it. */
@@ -90,17 +91,23 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
         servicesState: store.setting("services") ?? NO_SERVICES,
         problems,
         orphans: [],
+        catalog,
+        states: store.workloadStates(),
       };
     });
+    const present = (contents: NodeContents): Omit<Snapshot, "agentRunning"> => ({
+      ...presentNode(contents, presenter),
+      workloads: offlineWorkloadViews(stored.catalog, stored.states, contents.records, clock),
+    });
     try {
-      return { agentRunning: false, ...presentNode({ ...stored, ...(await refresh(stored.records)) }, presenter) };
+      return { agentRunning: false, ...present({ ...stored, ...(await refresh(stored.records)) }) };
     } catch (error) {
       if (!isFailure(error, "no-engine")) throw error;
       return {
         agentRunning: false,
         engineError: messageOf(error),
         engineErrorCode: failureCodeOf(error),
-        ...presentNode(stored, presenter),
+        ...present(stored),
       };
     }
   }

@@ -1,47 +1,44 @@
 import type { ObjectMeta } from "kubernetes-types/meta/v1";
 import type { Declaration, NodeObject } from "../model/manifest";
-import { fullName, type Metadata, type Pod } from "../model/pod";
+import { fullName, type Metadata } from "../model/pod";
 import { checkName, readLabelling } from "./checks/metadata";
 import { checkPod, type PodTemplate } from "./checks/pod";
 import { DNS_LABEL, DNS_SUBDOMAIN, SERVICE_NAME, type TextRule } from "./checks/rules";
 import { readClaim, readConfigMap, readSecret } from "./data";
 import type { Diagnostics } from "./diagnostics";
 import { Field } from "./field";
+import { expandJob, readCronJob } from "./jobs";
 import type { Kind } from "./kinds";
 import type { WrittenObject } from "./objects";
+import { PodBudget } from "./pod-budget";
 import { makePod, withoutTokens } from "./pods";
 import { readService } from "./services";
 import { readStructure, type Validation } from "./structure";
 import { checkSupport } from "./support";
-import { expandJob, expandReplicas, expandStatefulSet, PodBudget } from "./workloads";
+import { expandReplicas, expandStatefulSet } from "./workloads";
 
 interface DeclareOptions {
   namespace: string;
   validate: Validation;
+  /** Ends the name of a Pod or Job that has `generateName`. Only a manifest that is read once can have one. */
+  nameSuffix?(): string;
 }
 
 interface DeclareContext extends DeclareOptions {
   diagnostics: Diagnostics;
   budget: PodBudget;
-  /** Those of the objects read so far. */
-  pods: Pod[];
 }
 
 type Root = Field<{ metadata?: ObjectMeta; spec?: unknown }>;
 
+/** As an API server cuts `generateName`. */
+const LONGEST_NAME_PREFIX = 58;
 const NAME_RULES: Partial<Record<Kind, TextRule>> = { Service: SERVICE_NAME, StatefulSet: DNS_LABEL };
 
 /** What a file's objects stand for, in the file's order. */
 export function declare(written: WrittenObject[], diagnostics: Diagnostics, options: DeclareOptions): Declaration[] {
-  const context: DeclareContext = { ...options, diagnostics, budget: new PodBudget(), pods: [] };
-  const read = new Map<WrittenObject, Declaration | undefined>();
-  // Services go last, so that they can see the pods that they select.
-  for (const object of written.toSorted((a, b) => Number(a.kind === "Service") - Number(b.kind === "Service"))) {
-    const declaration = declareOne(object, context);
-    read.set(object, declaration);
-    context.pods.push(...(declaration?.objects.filter((made) => made.kind === "Pod") ?? []));
-  }
-  const declarations = withoutClaimsWrittenOut(written.flatMap((object) => read.get(object) ?? []));
+  const context: DeclareContext = { ...options, diagnostics, budget: new PodBudget() };
+  const declarations = withoutClaimsWrittenOut(written.flatMap((object) => declareOne(object, context) ?? []));
   reportClashes(declarations, diagnostics);
   return declarations;
 }
@@ -53,11 +50,11 @@ function declareOne({ kind, node }: WrittenObject, context: DeclareContext): Dec
   const root = place.holding(readStructure(node, place, { kind, validate })) as Root;
   if (diagnostics.errors.length > errorsBefore) return undefined;
 
-  const written = root.get("metadata");
+  const written = withGeneratedName(root.get("metadata"), kind, context);
   checkName(written, NAME_RULES[kind] ?? DNS_SUBDOMAIN);
   const name = { name: written.value?.name ?? "", namespace: written.value?.namespace || context.namespace };
   checkSupport(root, kind);
-  const objects = objectsOf(kind, root, { ...name, ...readLabelling(written) }, context);
+  const objects = objectsOf(kind, root, written, { ...name, ...readLabelling(written) }, context);
   const refusal = diagnostics.takeRefusal();
   if (diagnostics.errors.length > errorsBefore) return undefined;
   const declaration = { kind, ...name, line: node.line, objects };
@@ -73,7 +70,13 @@ function as<T>(field: Field): Field<T> {
   return field as Field<T>;
 }
 
-function objectsOf(kind: Kind, root: Root, metadata: Metadata, { budget, pods }: DeclareContext): NodeObject[] {
+function objectsOf(
+  kind: Kind,
+  root: Root,
+  written: Field<ObjectMeta>,
+  metadata: Metadata,
+  { budget }: DeclareContext,
+): NodeObject[] {
   switch (kind) {
     case "Pod": {
       const pod = as<PodTemplate>(root);
@@ -88,22 +91,33 @@ function objectsOf(kind: Kind, root: Root, metadata: Metadata, { budget, pods }:
     case "PersistentVolumeClaim":
       return [readClaim(as(root), metadata)];
     case "Service":
-      return [readService(as(root), metadata, pods)];
+      return [readService(as(root), metadata)];
   }
   const spec = root.child("spec");
   if (!spec.present) {
     spec.error("is required. Add it, with the pods' template");
     return [];
   }
-  const workload = { ...metadata, kind, budget, nameField: root.get("metadata").get("name") };
-  if (kind === "Job") return expandJob(as(spec), workload);
-  return kind === "StatefulSet" ? expandStatefulSet(as(spec), workload) : expandReplicas(as(spec), workload);
+  const generateName = root.value?.metadata?.name ? undefined : written.value?.generateName;
+  const { name, namespace, labels } = metadata;
+  const workload = { metadata: { name, namespace, labels, generateName }, budget, nameField: written.get("name") };
+  if (kind === "Job") return expandJob(as(spec), { ...workload, kind });
+  if (kind === "CronJob") return readCronJob(as(spec), { ...workload, kind });
+  if (kind === "StatefulSet") return expandStatefulSet(as(spec), { ...workload, kind });
+  return expandReplicas(as(spec), { ...workload, kind });
+}
+
+function withGeneratedName(metadata: Field<ObjectMeta>, kind: Kind, { nameSuffix }: DeclareContext): Field<ObjectMeta> {
+  const { name, generateName } = metadata.value ?? {};
+  if (name || !generateName || !nameSuffix || (kind !== "Pod" && kind !== "Job")) return metadata;
+  return metadata.holding({ ...metadata.value, name: generateName.slice(0, LONGEST_NAME_PREFIX) + nameSuffix() });
 }
 
 /** A StatefulSet uses a claim that exists already, as on a cluster. */
 function withoutClaimsWrittenOut(declarations: Declaration[]): Declaration[] {
   const written = new Set(declarations.filter(({ kind }) => kind === "PersistentVolumeClaim").map(fullName));
-  const isNeeded = ({ kind, metadata }: NodeObject): boolean => kind === "Pod" || !written.has(fullName(metadata));
+  const isNeeded = ({ kind, metadata }: NodeObject): boolean =>
+    kind !== "PersistentVolumeClaim" || !written.has(fullName(metadata));
   return declarations.map((declaration) =>
     declaration.kind === "StatefulSet"
       ? { ...declaration, objects: declaration.objects.filter(isNeeded) }

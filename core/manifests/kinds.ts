@@ -10,12 +10,21 @@ export const KINDS = {
   StatefulSet: { apiVersion: "apps/v1", shortName: "sts" },
   DaemonSet: { apiVersion: "apps/v1", shortName: "ds" },
   Job: { apiVersion: "batch/v1", shortName: undefined },
+  CronJob: { apiVersion: "batch/v1", shortName: "cj" },
 } as const;
 
 export type Kind = keyof typeof KINDS;
 
 /** The kinds that stand for pods. */
-export const POD_KINDS: readonly Kind[] = ["Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job"];
+export const POD_KINDS: readonly Kind[] = [
+  "Pod",
+  "Deployment",
+  "ReplicaSet",
+  "StatefulSet",
+  "DaemonSet",
+  "Job",
+  "CronJob",
+];
 
 export function isKind(name: string): name is Kind {
   return Object.hasOwn(KINDS, name);

@@ -16,6 +16,8 @@ export interface ReadOptions {
   namespace: string;
   /** `warn` turns unknown and repeated keys into notes. */
   validate: Validation;
+  /** Ends the name of a Pod or Job that has `generateName`. Without it, that is an error. */
+  nameSuffix?(): string;
 }
 
 /** What a YAML or JSON file declares. It never throws: whatever is wrong is among the errors. */

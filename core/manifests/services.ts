@@ -31,7 +31,7 @@ const ADDRESS_RANGE: TextRule = {
   wanted: "a range such as 192.168.1.0/24",
 };
 
-export function readService(root: Field<core.Service>, metadata: Metadata, _neighbours?: unknown): Service {
+export function readService(root: Field<core.Service>, metadata: Metadata): Service {
   const spec = root.get("spec");
   const { type = "ClusterIP", selector = {} } = spec.value ?? {};
   const clusterIP = requestedAddress({ spec: spec.value });

@@ -38,13 +38,12 @@ function unsupported(feature: string, ...quietValues: unknown[]): Rule {
 
 const NO_SCHEDULER = "has no effect: nothing is scheduled on one node";
 const NO_ACCOUNTS = "has no effect: there are no service accounts without a cluster";
-const NO_ROLLOUT = "has no effect: an edit replaces all of the pods at once";
-const NO_PROXY = "has no effect: the name resolves straight to the pods, with no proxy between";
+const ON_THE_NODE = "has no effect: a LoadBalancer opens its ports on the node's addresses";
 const LOCAL_CLAIM = "has no effect: the claim is a local volume of its own";
 const WINDOWS = rule("has no effect on Linux");
 const SELINUX = unsupported("SELinux labels are");
 const OBJECT = "apiVersion kind metadata spec";
-const ROLLOUT = { minReadySeconds: rule(NO_ROLLOUT, 0), revisionHistoryLimit: rule(NO_ROLLOUT, 10) };
+const HISTORY = { revisionHistoryLimit: rule("has no effect: to go back, put the old manifest back", 10) };
 
 /** An API server adds these to every pod. */
 const DEFAULT_TOLERATIONS = ["not-ready", "unreachable"].map((taint) => ({
@@ -227,75 +226,71 @@ export const SUPPORT: Record<string, Support> = {
 
   Service: { supported: OBJECT },
   ServiceSpec: {
-    // On one node all traffic is local. What follows from the type is covered by the one note on the type.
-    supported: `allocateLoadBalancerNodePorts clusterIP clusterIPs externalName externalTrafficPolicy
-      healthCheckNodePort internalTrafficPolicy ports publishNotReadyAddresses selector type`,
+    // On one node all traffic is local, and a client from outside keeps its address under either policy.
+    supported: `allocateLoadBalancerNodePorts clusterIP clusterIPs externalIPs externalName externalTrafficPolicy
+      healthCheckNodePort internalTrafficPolicy loadBalancerSourceRanges ports publishNotReadyAddresses selector
+      sessionAffinity sessionAffinityConfig trafficDistribution type`,
     noted: {
-      externalIPs: rule("have no effect: publish a port with hostPort on the pod"),
-      ipFamilies: rule("have no effect: the name resolves to the address that each pod has", ["IPv4"]),
-      ipFamilyPolicy: rule("has no effect: the name resolves to the address that each pod has", "SingleStack"),
-      loadBalancerClass: rule(NO_PROXY),
-      loadBalancerIP: rule(NO_PROXY),
-      loadBalancerSourceRanges: rule(NO_PROXY),
-      sessionAffinity: rule(NO_PROXY, "None"),
-      sessionAffinityConfig: rule(NO_PROXY),
-      trafficDistribution: rule(NO_PROXY),
+      ipFamilies: rule("have no effect: Services are IPv4 only", ["IPv4"]),
+      ipFamilyPolicy: rule("has no effect: Services are IPv4 only", "SingleStack"),
+      loadBalancerClass: rule(ON_THE_NODE),
+      loadBalancerIP: rule(`${ON_THE_NODE}. For another address, use externalIPs`),
     },
   },
-  ServicePort: { supported: "name nodePort port protocol targetPort", noted: { appProtocol: rule(NO_PROXY) } },
+  SessionAffinityConfig: { supported: "clientIP" },
+  ClientIPConfig: { supported: "timeoutSeconds" },
+  ServicePort: { supported: "appProtocol name nodePort port protocol targetPort" },
 
   LabelSelector: { supported: "matchExpressions matchLabels" },
   LabelSelectorRequirement: { supported: "key operator values" },
   Deployment: { supported: OBJECT },
   DeploymentSpec: {
-    supported: "replicas selector template",
-    noted: {
-      ...ROLLOUT,
-      progressDeadlineSeconds: rule(NO_ROLLOUT, 600),
-      strategy: rule(
-        NO_ROLLOUT,
-        { type: "Recreate" },
-        { type: "RollingUpdate", rollingUpdate: { maxSurge: "25%", maxUnavailable: "25%" } },
-      ),
-    },
-    refused: { paused: unsupported("pausing a rollout is", false) },
+    supported: "minReadySeconds paused progressDeadlineSeconds replicas selector strategy template",
+    noted: HISTORY,
   },
+  DeploymentStrategy: { supported: "rollingUpdate type" },
+  RollingUpdateDeployment: { supported: "maxSurge maxUnavailable" },
   ReplicaSet: { supported: OBJECT },
-  ReplicaSetSpec: { supported: "replicas selector template", noted: { minReadySeconds: ROLLOUT.minReadySeconds } },
+  ReplicaSetSpec: { supported: "minReadySeconds replicas selector template" },
   DaemonSet: { supported: OBJECT },
-  DaemonSetSpec: {
-    supported: "selector template",
-    noted: {
-      ...ROLLOUT,
-      updateStrategy: rule(NO_ROLLOUT, { type: "RollingUpdate", rollingUpdate: { maxSurge: 0, maxUnavailable: 1 } }),
-    },
-  },
+  DaemonSetSpec: { supported: "minReadySeconds selector template updateStrategy", noted: HISTORY },
+  DaemonSetUpdateStrategy: { supported: "rollingUpdate type" },
+  RollingUpdateDaemonSet: { supported: "maxSurge maxUnavailable" },
   StatefulSet: { supported: OBJECT },
   StatefulSetSpec: {
-    supported: "ordinals podManagementPolicy replicas selector serviceName template volumeClaimTemplates",
+    supported: `minReadySeconds ordinals podManagementPolicy replicas selector serviceName template updateStrategy
+      volumeClaimTemplates`,
     noted: {
-      ...ROLLOUT,
+      ...HISTORY,
       persistentVolumeClaimRetentionPolicy: rule("has no effect: only sync --delete --volumes removes a claim's data", {
         whenDeleted: "Retain",
         whenScaled: "Retain",
       }),
-      updateStrategy: rule(NO_ROLLOUT, { type: "RollingUpdate", rollingUpdate: { partition: 0, maxUnavailable: 1 } }),
     },
+  },
+  StatefulSetUpdateStrategy: { supported: "rollingUpdate type" },
+  RollingUpdateStatefulSetStrategy: {
+    supported: "partition",
+    noted: { maxUnavailable: rule("has no effect: the pods are updated one at a time", 1) },
   },
   StatefulSetOrdinals: { supported: "start" },
   Job: { supported: OBJECT },
   JobSpec: {
     supported: `activeDeadlineSeconds backoffLimit backoffLimitPerIndex completionMode completions manualSelector
-      parallelism selector suspend template`,
+      maxFailedIndexes parallelism selector suspend template ttlSecondsAfterFinished`,
     noted: {
       managedBy: rule("has no effect without a cluster", "kubernetes.io/job-controller"),
-      maxFailedIndexes: rule("has no effect: each pod runs to its own end"),
       podReplacementPolicy: rule("has no effect: a failed pod is retried in place", "TerminatingOrFailed"),
-      ttlSecondsAfterFinished: rule("has no effect: a finished pod stays until its manifest is removed"),
     },
     refused: {
       podFailurePolicy: unsupported("failure policies are"),
       successPolicy: unsupported("success policies are"),
     },
   },
+  CronJob: { supported: OBJECT },
+  CronJobSpec: {
+    supported: `concurrencyPolicy failedJobsHistoryLimit jobTemplate schedule startingDeadlineSeconds
+      successfulJobsHistoryLimit suspend timeZone`,
+  },
+  JobTemplateSpec: { supported: "metadata spec" },
 };

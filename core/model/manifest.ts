@@ -1,5 +1,6 @@
 import type * as core from "kubernetes-types/core/v1";
 import type { Metadata, ObjectName, Pod } from "./pod";
+import type { Workload } from "./workload";
 
 export type ConfigMap = core.ConfigMap & { kind: "ConfigMap"; metadata: Metadata };
 /** `stringData` is already folded into `data`, in base64. */
@@ -8,9 +9,9 @@ export type Claim = core.PersistentVolumeClaim & { kind: "PersistentVolumeClaim"
 export type Service = core.Service & { kind: "Service"; metadata: Metadata };
 
 /** The kinds that a node acts on. */
-export type NodeObject = Pod | ConfigMap | Secret | Claim | Service;
+export type NodeObject = Pod | ConfigMap | Secret | Claim | Service | Workload;
 
-/** One object as the user wrote it, and what it stands for: a Deployment stands for its pods. */
+/** One object as the user wrote it, and what it stands for: a Deployment stands for a workload and its pods. */
 export interface Declaration extends ObjectName {
   kind: string;
   line: number;

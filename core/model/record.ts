@@ -13,9 +13,12 @@ export interface DesiredPod {
   source: Source;
   /** What it needs that podwright cannot give. */
   unsupported?: string;
+  /** It is prepared, and its predecessor stopped, but it does not start yet. */
+  deferred?: boolean;
+  /** Its Job or its API server has ended it. */
+  ended?: Omit<Outcome, "at">;
   /** The rest comes only from an API server. */
   gates?: Gate[];
-  ended?: Omit<Outcome, "at">;
   deletionGraceSeconds?: number;
 }
 

@@ -4,6 +4,7 @@ import type { CniFolders } from "./node";
 import type { Policy } from "./policy";
 import type { PodRecord } from "./record";
 import type { ProxySettings, ServicesState } from "./service";
+import type { WorkloadState } from "./workload";
 
 /** The last good content of one file, URL or sync. */
 export interface StoredManifest {
@@ -72,6 +73,10 @@ export interface Store {
 
   manifests(): StoredManifest[];
   updateManifests(put: StoredManifest[], drop: Source[]): void;
+
+  /** By `objectKey`. */
+  workloadStates(): Map<string, WorkloadState>;
+  putWorkloadState(key: string, state: WorkloadState | undefined): void;
 
   /** What an API server last said of something that a pod needs. It is sealed: it may be a Secret or a token. */
   cachedObject(key: string): unknown;

@@ -19,6 +19,14 @@ export interface SyncChange extends ObjectName {
   uid?: string;
   /** Of a pod: what it will say of the first object that it needs and that is not there. */
   lacks?: string;
+  /** Of a pod: the workload that it is part of. That is what to wait for, as it decides when the pod changes. */
+  workload?: { kind: string; name: string };
+  /** Of a pod whose manifest is `unchanged`: what an earlier change is still doing to it. */
+  pending?: "create" | "replace";
+  /** Of a workload whose pods are replaced: which way that goes. */
+  strategy?: string;
+  /** Of a CronJob that was restarted: the run that this began. */
+  run?: string;
 }
 
 export interface SyncResult {
@@ -26,7 +34,16 @@ export interface SyncResult {
   notes: string[];
 }
 
+export interface RestartRequest {
+  /** Pods under the names that they run as, and workloads. */
+  targets: (ObjectName & { kind: string })[];
+  /** An earlier request has restarted them, and its process has gone. They are only taken up again. */
+  resume?: boolean;
+}
+
 /** The one way that a command changes what a node runs. */
 export interface NodeControl {
   sync(request: SyncRequest): Promise<SyncResult>;
+  /** Replaces pods by their workload's strategy, reruns a Job, or runs a CronJob now. */
+  restart(request: RestartRequest): Promise<SyncResult>;
 }

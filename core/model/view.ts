@@ -11,6 +11,7 @@ import type { ProbeOutcome, ProbeState } from "./probe";
 import type { ExecRequest, ProcessSession, PullProgress, RuntimeInfo, RuntimeVersion, StreamRequest } from "./runtime";
 import type { OpenPort } from "./service";
 import type { SystemContainer } from "./system-container";
+import type { WorkloadStatus } from "./workload";
 
 /** A pod, and what podwright knows about it beyond the Kubernetes object. */
 export interface PodView {
@@ -57,6 +58,12 @@ export interface ServiceView extends ObjectName {
   namesOnly?: string;
 }
 
+export interface WorkloadView extends ObjectName, WorkloadStatus {
+  kind: string;
+  labels?: Record<string, string>;
+  source: Source;
+}
+
 export interface Snapshot {
   /** False when nothing restarts or probes the pods. */
   agentRunning: boolean;
@@ -68,6 +75,8 @@ export interface Snapshot {
   services: ServiceView[];
   /** Manifests and sources that failed to load, or that clash. */
   problems: Diagnostic[];
+  /** Absent from an agent that is older than this command. */
+  workloads?: WorkloadView[];
 }
 
 export interface SourceView {

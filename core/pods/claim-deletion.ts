@@ -19,7 +19,7 @@ const isClaim = ({ kind }: SyncChange): boolean => kind === "PersistentVolumeCla
 
 /** Call it before a deletion changes the catalog: a sync may have brought a pod back since the user asked. */
 export function refuseIfClaimsStayInUse(deps: ClaimDeletionDeps, changes: SyncChange[]): void {
-  const leaving = new Set(changes.filter(({ kind }) => kind === "Pod").map(fullName));
+  const leaving = new Set(changes.filter(({ kind }) => kind === "Pod" || kind === "CronJob").map(fullName));
   const staying = deps.catalog.pods().filter(({ pod }) => !leaving.has(fullName(pod.metadata)));
   for (const claim of changes.filter(isClaim)) refuseIfUsed(staying, claim);
 }

@@ -1,19 +1,22 @@
-import { Failure } from "../lib/errors";
 import type { Declaration } from "../model/manifest";
-import { fullName } from "../model/pod";
-import { traitsOf } from "../model/source-traits";
-import type { NodeControl, SyncChange, SyncRequest, SyncResult } from "../model/sync";
+import type { NodeControl, SyncRequest, SyncResult } from "../model/sync";
 import type { ServicesReview } from "../services/review";
 import type { Catalog } from "../sources/catalog";
 import type { DesiredPods } from "../sources/desired-pods";
+import { type Contents, keepDeclarations, keyOf, objectKey } from "../sources/precedence";
 import { planSync } from "../sources/sync-plan";
+import type { WorkloadManager } from "../workloads/manager";
+import { withStrategies } from "../workloads/plan";
 import { deleteClaimData, leftoverClaimNotes, refuseIfClaimsStayInUse } from "./claim-deletion";
 import type { PodManager } from "./manager";
+import { adoptWorkload, restart } from "./restart";
+import { asRunning } from "./sync-changes";
 import type { WorkerDeps } from "./worker-context";
 
 export interface ControlDeps extends Pick<WorkerDeps, "policy" | "services" | "setup" | "records"> {
   catalog: Catalog;
   desired: DesiredPods;
+  workloads: WorkloadManager;
   pods: PodManager;
   /** Resolves when followed files are in the catalog as they are now. */
   catchUp(): Promise<void>;
@@ -28,6 +31,10 @@ export function nodeControl(deps: ControlDeps): NodeControl {
       await deps.services.settled();
       return result;
     },
+    async restart(request) {
+      await deps.catchUp();
+      return restart(deps, request);
+    },
   };
 }
 
@@ -37,49 +44,40 @@ async function sync(deps: ControlDeps, request: SyncRequest, reviewServices: Ser
     ...file,
     declarations: file.declarations.map((one) => asWritten(deps, one)),
   }));
+  const given = files.flatMap(({ declarations }) => declarations);
   const { contents, notes, changes: planned } = planSync(catalog, { ...request, files }, policy);
   notes.push(...reviewServices(contents));
-  const changes = planned.map((change) => (isPod(change) ? asRunning(deps, change) : change));
+  const changes = asRunning(deps, withStrategies(planned, catalog.entries, given));
   const withData = request.mode === "delete" && request.volumes;
   const claimDeps = { claims: deps.setup.claims, records: deps.records, catalog };
-  if (request.mode === "delete")
-    notes.push(
-      ...leftoverClaimNotes(
-        claimDeps,
-        files.flatMap(({ declarations }) => declarations),
-        planned,
-      ),
-    );
+  if (request.mode === "delete") notes.push(...leftoverClaimNotes(claimDeps, given, planned));
   if (request.dryRun) return { changes, notes };
 
   if (withData) refuseIfClaimsStayInUse(claimDeps, planned);
-  catalog.replace(contents);
-  for (const change of changes.filter(isPod)) {
-    if (change.action === "delete" && !desired.get(change))
-      pods.delete(change, "a sync removed it", request.graceSeconds);
+  catalog.replace(withoutExpiredRuns(deps, contents));
+  for (const change of planned) if (change.action !== "delete") adoptWorkload(deps, objectKey(change.kind, change));
+  for (const change of changes.filter(({ kind, action }) => kind === "Pod" && action === "delete")) {
+    if (!desired.get(change)) pods.delete(change, "a sync removed it", request.graceSeconds);
     pods.adopt(change);
   }
   if (withData) notes.push(...(await deleteClaimData(claimDeps, changes)));
   return { changes, notes };
 }
 
-function isPod({ kind }: SyncChange): boolean {
-  return kind === "Pod";
+/** A Job with a generated name is never named again, so nothing of it need outlast its `ttlSecondsAfterFinished`. */
+function withoutExpiredRuns({ workloads }: ControlDeps, contents: Contents[]): Contents[] {
+  const isExpired = (declaration: Declaration): boolean => {
+    const [job] = declaration.objects;
+    const status = job?.kind === "Job" && job.metadata.generateName && workloads.view(keyOf(job));
+    return !!status && status.job?.finishedAt !== undefined && status.pods.length === 0;
+  };
+  return contents.flatMap((one) =>
+    one.declarations.some(isExpired) ? keepDeclarations(one, (declaration) => !isExpired(declaration)) : one,
+  );
 }
 
 /** `pod/NAME` may be typed as `status` shows it, with the node's name at its end. */
 function asWritten({ catalog, desired }: ControlDeps, declaration: Declaration): Declaration {
   const written = declaration.kind === "Pod" && declaration.objects.length === 0 && desired.writtenName(declaration);
-  return written && catalog.pod(written) ? { ...declaration, ...written } : declaration;
-}
-
-function asRunning({ desired, pods }: ControlDeps, change: SyncChange): SyncChange {
-  const running = { ...change, ...desired.runningName(change) };
-  if (change.action !== "absent") return running;
-  // The catalog knows nothing of a pod that is already on its way out, or of an orphan.
-  const lingering = [running, change].find((name) => pods.named(name).length > 0);
-  if (!lingering) return change;
-  const wanted = desired.get(lingering);
-  if (!wanted || traitsOf(wanted).local) return { ...lingering, action: "delete" };
-  throw new Failure("failed", `pod ${fullName(lingering)} comes from the API server. Delete it with kubectl.`);
+  return written && catalog.entries.has(objectKey("Pod", written)) ? { ...declaration, ...written } : declaration;
 }

@@ -5,6 +5,7 @@ import { fullName, type ObjectName, type Pod } from "../model/pod";
 import { type DesiredPod, hasEverRun, hasStopped, holdsName, newRecord, type PodRecord } from "../model/record";
 import { traitsOf } from "../model/source-traits";
 import type { PodView } from "../model/view";
+import { isWorkloadKind } from "../model/workload";
 import { HIDDEN } from "../podspec/secret-mask";
 import type { RecordChange } from "../store/pod-records";
 import { type NodeContextDeps, nodeContextOf } from "./node-context";
@@ -54,7 +55,7 @@ export class PodManager {
     records.changes.listen((change) => this.#recordChanged(change));
     desired.changes.listen((name) => this.#desireChanged(name));
     catalog.changes.listen((objects) => {
-      if (objects.every(({ kind }) => kind === "Pod" || kind === "Service")) return;
+      if (objects.every(({ kind }) => kind === "Pod" || kind === "Service" || isWorkloadKind(kind))) return;
       for (const worker of this.#manifestWorkers()) worker.objectsChanged();
     });
     clusterObjects?.changes.listen((uid) => this.#workers.get(uid)?.objectsChanged());
@@ -237,7 +238,7 @@ export class PodManager {
   }
 
   #manages(name: ObjectName): boolean {
-    return this.options.managesAll || this.#adopted.has(fullName(name));
+    return this.options.managesAll || this.#adopted.has(fullName(name)) || this.options.desired.isAdopted(name);
   }
 
   #nameTaken({ metadata }: Pod): boolean {
@@ -245,7 +246,8 @@ export class PodManager {
     const others = records.named(metadata).filter(({ pod }) => pod.metadata.uid !== metadata.uid);
     return (
       others.some((other) => keepsName(other, records.isSaved(other.pod.metadata.uid))) ||
-      this.#orphansNamed(metadata).length > 0
+      this.#orphansNamed(metadata).length > 0 ||
+      this.options.desired.get(metadata)?.deferred === true
     );
   }
 

@@ -186,6 +186,8 @@ export class PodWorker implements PodHandle {
     const hold = rejection ? { ...rejection, refused: true } : waitingReason;
     this.#publish(advance(seen, { now, observed, hold, jointEdits, nameTaken: this.nodeContext.nameTaken(seen.pod) }));
     this.#observed = true;
+    records.markObserved(this.#record);
+
     probes.match(uid, probeAssignments(this.#record, node.ip, policy));
     const draining = this.deps.services.isDraining(this.#record);
     const { actions, tasks, wakeAt } = plan({ record: this.#record, draining, observed, now, policy });

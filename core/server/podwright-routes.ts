@@ -3,8 +3,9 @@ import { Failure } from "../lib/errors";
 import { isObject } from "../lib/json";
 import type { LogOptions } from "../model/log-options";
 import type { Probe } from "../model/pod";
-import type { NodeControl, SyncRequest } from "../model/sync";
+import type { NodeControl, RestartRequest, SyncRequest } from "../model/sync";
 import type { ContainerRef, NodeView } from "../model/view";
+import { isWorkloadKind } from "../model/workload";
 import { type Call, type Reply, type Route, readJson } from "./router";
 import { OWN_API } from "./wire";
 
@@ -53,6 +54,11 @@ export function podwrightRoutes({ view, control, clock }: PodwrightRoutesDeps): 
       if (isSyncRequest(body)) return { json: await control.sync(body) };
       throw new Failure("usage", 'the body is not a sync request. Use "podwright sync".');
     }),
+    route("POST", "restart", async ({ request }) => {
+      const body = await readJson(request);
+      if (isRestartRequest(body)) return { json: await control.restart(body) };
+      throw new Failure("usage", 'the body is not a restart request. Use "podwright restart".');
+    }),
   ];
 }
 
@@ -85,7 +91,8 @@ function isSyncRequest(body: unknown): body is SyncRequest {
   const isNodeObject = (object: unknown): boolean =>
     hasText(object, "kind") &&
     hasText(object.metadata, "namespace", "name") &&
-    (object.kind !== "Pod" || isPod(object));
+    (object.kind !== "Pod" || isPod(object)) &&
+    (!isWorkloadKind(String(object.kind)) || isObject(object.spec));
   const isDeclaration = (declaration: unknown): boolean =>
     hasText(declaration, "kind", "namespace", "name") && isListOf(declaration.objects, isNodeObject);
   return (
@@ -94,4 +101,8 @@ function isSyncRequest(body: unknown): body is SyncRequest {
     typeof body.dryRun === "boolean" &&
     isListOf(body.files, (file) => hasText(file, "origin") && isListOf(file.declarations, isDeclaration))
   );
+}
+
+function isRestartRequest(body: unknown): body is RestartRequest {
+  return isObject(body) && isListOf(body.targets, (target) => hasText(target, "kind", "namespace", "name"));
 }

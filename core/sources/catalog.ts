@@ -1,4 +1,5 @@
 import { Notifier } from "../lib/notifier";
+import { podsIn } from "../manifests/workload-pods";
 import {
   type Claim,
   type ConfigMap,
@@ -94,11 +95,7 @@ export class Catalog implements ObjectLookup {
     this.changes.notify(changedObjects(before, resolution.entries));
   }
 
-  pod(name: ObjectName): DesiredPod | undefined {
-    const entry = this.entries.get(objectKey("Pod", name));
-    return entry && desiredPod(entry);
-  }
-
+  /** As they were written, with one for each CronJob. Which of them run now is for the controllers to say. */
   pods(): DesiredPod[] {
     return [...this.entries.values()].flatMap((entry) => desiredPod(entry) ?? []);
   }
@@ -132,7 +129,8 @@ export class Catalog implements ObjectLookup {
 }
 
 export function desiredPod({ object, source, declaration: { refusal } }: Entry): DesiredPod | undefined {
-  return object.kind === "Pod" ? { pod: object, source, unsupported: refusal && formatDiagnostic(refusal) } : undefined;
+  const [pod] = podsIn(object);
+  return pod && { pod, source, unsupported: refusal && formatDiagnostic(refusal) };
 }
 
 function changedObjects(before: Map<string, Entry>, after: Map<string, Entry>): NodeObject[] {

@@ -3,10 +3,18 @@ import { type ClusterLink, isMirror } from "../model/cluster";
 import type { SourceKind } from "../model/manifest";
 import type { ObjectName, Pod } from "../model/pod";
 import type { DesiredPod } from "../model/record";
-import type { Catalog } from "./catalog";
+
+/** The pods that manifests want now, under the names that they were written with. */
+export interface LocalPods {
+  readonly changes: Notifier<ObjectName>;
+  pod(name: ObjectName): DesiredPod | undefined;
+  pods(): DesiredPod[];
+  /** Whether it belongs to a workload that a one-shot sync steers. */
+  isAdopted(name: ObjectName): boolean;
+}
 
 export interface DesiredOptions {
-  catalog: Catalog;
+  local: LocalPods;
   /** Whether files, or URLs, have been read whole. */
   seen(kind: SourceKind): boolean;
   cluster?: Pick<ClusterLink, "bound" | "unsupported">;
@@ -19,29 +27,32 @@ export class DesiredPods {
   readonly changes = new Notifier<ObjectName>();
 
   constructor(private readonly options: DesiredOptions) {
-    options.catalog.changes.listen((objects) => {
-      for (const { kind, metadata } of objects) if (kind === "Pod") this.changes.notify(this.runningName(metadata));
-    });
+    options.local.changes.listen((name) => this.changes.notify(this.runningName(name)));
     options.cluster?.bound.changes.listen((name) => this.changes.notify(name));
   }
 
   get(name: ObjectName): DesiredPod | undefined {
     const written = this.writtenName(name);
-    const local = written && this.options.catalog.pod(written);
+    const local = written && this.options.local.pod(written);
     if (local) return this.#renamed(local);
     const bound = this.options.cluster?.bound.get(name);
     return bound && !isMirror(bound) ? this.#fromApi(bound) : undefined;
   }
 
   all(): DesiredPod[] {
-    const { catalog, cluster } = this.options;
+    const { local, cluster } = this.options;
     const bound = (cluster?.bound.all() ?? []).filter((pod) => !isMirror(pod));
-    return [...catalog.pods().map((desired) => this.#renamed(desired)), ...bound.map((pod) => this.#fromApi(pod))];
+    return [...local.pods().map((desired) => this.#renamed(desired)), ...bound.map((pod) => this.#fromApi(pod))];
   }
 
   /** Whether a pod of this kind of source that is absent here is known to be unwanted. */
   seen(kind: SourceKind): boolean {
     return kind === "api" ? (this.options.cluster?.bound.seen ?? false) : this.options.seen(kind);
+  }
+
+  isAdopted(name: ObjectName): boolean {
+    const written = this.writtenName(name);
+    return written !== undefined && this.options.local.isAdopted(written);
   }
 
   runningName({ namespace, name }: ObjectName): ObjectName {

@@ -1,5 +1,6 @@
 import type { Declaration, Diagnostic, NodeObject, Source } from "../model/manifest";
 import { fullName, type ObjectName } from "../model/pod";
+import { isWorkload } from "../model/workload";
 
 /** What one file, URL or sync declares. */
 export interface Contents {
@@ -66,7 +67,9 @@ export function resolve(contents: Contents[], before: Map<string, Entry>): Resol
       winner.source.kind === "sync" ? "Remove that one with `podwright sync --delete`" : "Remove or rename one";
     for (const loser of candidates.filter((entry) => entry !== winner && isExclusive(entry.object))) {
       const message = `${describeObject(loser.object)} is also defined in ${placeOf(winner)}, which stays in force. ${wayOut}.`;
-      clashes.set(loser.declaration, { origin: loser.source.origin, line: loser.declaration.line, message });
+      // The first stands for the declaration: a workload comes before its pods.
+      if (!clashes.has(loser.declaration))
+        clashes.set(loser.declaration, { origin: loser.source.origin, line: loser.declaration.line, message });
     }
   }
   return { entries, clashes: [...clashes.values()] };
@@ -108,8 +111,13 @@ export function handOver(contents: Contents[], follows: (source: Source) => bool
     return keepDeclarations(one, (declaration) => {
       const rival = overlapOf(declaration);
       if (!rival) return true;
-      const same = origins.get(rival) === one.source.origin || Bun.deepEquals(rival.objects, declaration.objects);
+      const same = origins.get(rival) === one.source.origin || Bun.deepEquals(contentOf(rival), contentOf(declaration));
       return one.source.kind === "sync" && !same;
     });
   });
+}
+
+/** What it runs. How that is rolled out does not count: a workload that was synced under format 1 does not know. */
+function contentOf({ objects }: Declaration): NodeObject[] {
+  return objects.filter((object) => !isWorkload(object) || object.kind === "CronJob");
 }

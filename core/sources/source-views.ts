@@ -14,11 +14,12 @@ export function sourceViews(
       { location, error, state: error ? "failing" : "following", pods: 0 },
     ]),
   );
-  for (const { source } of catalog.pods()) {
+  for (const { object, source } of catalog.entries.values()) {
+    if (object.kind !== "Pod" && object.kind !== "CronJob") continue;
     const synced = source.kind === "sync";
     const location = locationOf(source) ?? (synced ? `sync of ${source.origin}` : source.origin);
     const view = views.get(location) ?? { location, state: synced ? "synced" : "idle", pods: 0 };
-    views.set(location, { ...view, pods: view.pods + 1 });
+    views.set(location, { ...view, pods: view.pods + (object.kind === "Pod" ? 1 : 0) });
   }
   return [...views.values()];
 }

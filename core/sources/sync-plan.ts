@@ -1,9 +1,12 @@
 import { checkPolicy } from "../admission/admit";
 import { Failure } from "../lib/errors";
+import { plural } from "../lib/text";
+import { podsIn } from "../manifests/workload-pods";
 import { type Declaration, formatDiagnostic, type NodeObject } from "../model/manifest";
-import { fullName } from "../model/pod";
+import { fullName, type Pod } from "../model/pod";
 import type { Policy } from "../model/policy";
 import type { SyncChange, SyncRequest, SyncResult } from "../model/sync";
+import { isWorkload } from "../model/workload";
 import { missingReference } from "../podspec/references";
 import { Catalog, desiredPod } from "./catalog";
 import { describeDifferences } from "./differences";
@@ -70,17 +73,19 @@ function planApply(catalog: Catalog, given: Contents[], prune: boolean, policy: 
 
   const after = preview(catalog, contents);
   const notes = [...staying].map((origin) => `what is in ${origin} stays with it, since the agent follows it`);
-  const unique = [...new Map(named.map(({ object }) => [keyOf(object), object])).values()];
-  const applied = unique.map((object) => {
-    const lacks = object.kind === "Pod" ? missingReference(object, after)?.message : undefined;
+  const unique = [...new Map(named.map((entry) => [keyOf(entry.object), entry])).values()];
+  const applied = unique.map((entry) => {
+    const { object } = entry;
+    const lacks = lackOf(object, after);
     if (lacks) notes.push(`${describeObject(object)} will wait: ${lacks}`);
-    return { ...applyChange(catalog.entries.get(keyOf(object))?.object, object), lacks };
+    return { ...applyChange(catalog.entries.get(keyOf(object)), entry), lacks };
   });
-  const removed = removedEntries(catalog, after).map(({ object, declaration }) => {
+  const removed = removedEntries(catalog, after).map((entry) => {
+    const { declaration } = entry;
     const reason = overlapOf(declaration)
       ? `no longer part of ${declaration.kind} ${declaration.name}`
       : "not named in this sync";
-    return change(object, "delete", reason);
+    return change(entry, "delete", reason);
   });
   return { contents, changes: [...applied, ...removed], notes };
 }
@@ -110,19 +115,18 @@ function planDelete(catalog: Catalog, given: Contents[]): SyncPlan {
     catalog.follows(one.source) ? [one] : keepDeclarations(one, stays),
   );
   const changes = new Map<string, SyncChange>();
-  for (const { kind, namespace, name, objects } of declarations) {
+  for (const declaration of declarations) {
+    const { kind, namespace, name, objects } = declaration;
     if (objects.length === 0)
       changes.set(objectKey(kind, { namespace, name }), { kind, namespace, name, action: "absent" });
-    for (const object of objects) changes.set(keyOf(object), { ...change(object, "absent"), uid: undefined });
+    for (const object of objects)
+      changes.set(keyOf(object), { ...change({ object, declaration }, "absent"), uid: undefined });
   }
   const after = preview(catalog, contents);
-  for (const { object, declaration } of removedEntries(catalog, after)) {
-    changes.delete(objectKey(declaration.kind, declaration));
-    changes.set(keyOf(object), change(object, "delete"));
-  }
+  for (const entry of removedEntries(catalog, after)) changes.set(keyOf(entry.object), change(entry, "delete"));
   const notes = [...after.entries.values()].flatMap(({ object }) => {
-    const missing = object.kind === "Pod" && !missingReference(object, catalog) && missingReference(object, after);
-    return missing ? [`${describeObject(object)} stays, and lacks this when it next starts: ${missing.message}`] : [];
+    const missing = !lackOf(object, catalog) && lackOf(object, after);
+    return missing ? [`${describeObject(object)} stays, and lacks this when it next starts: ${missing}`] : [];
   });
   return { contents, changes: [...changes.values()], notes };
 }
@@ -152,7 +156,7 @@ function followedEntry(catalog: Catalog, declaration: Declaration): Entry | unde
 }
 
 function makesPods({ objects }: Declaration): boolean {
-  return objects.length === 0 || objects.some(({ kind }) => kind === "Pod");
+  return objects.length === 0 || objects.some((object) => object.kind === "Pod" || isWorkload(object));
 }
 
 /** The catalog as it would be, stored nowhere. */
@@ -165,20 +169,48 @@ function removedEntries(before: Catalog, after: Catalog): Entry[] {
   return [...before.entries].filter(([key]) => !after.entries.has(key)).map(([, entry]) => entry);
 }
 
-function applyChange(before: NodeObject | undefined, after: NodeObject): SyncChange {
-  if (!before) return change(after, "create", "it does not exist yet");
-  if (Bun.deepEquals(before, after)) return change(after, "unchanged");
-  return change(after, after.kind === "Pod" ? "replace" : "update", describeDifferences(before, after));
+/** What a pod will say of the first object that it needs and that is not there. */
+function lackOf(object: NodeObject, catalog: Catalog): string | undefined {
+  const [pod] = podsIn(object);
+  return pod && missingReference(pod, catalog)?.message;
 }
 
-function change(object: NodeObject, action: SyncChange["action"], reason?: string): SyncChange {
-  const { namespace, name } = object.metadata;
+function applyChange(before: Entry | undefined, after: Entry): SyncChange {
+  if (!before) return change(after, "create", "it does not exist yet");
+  const [was, is] = [before.object, after.object];
+  const podEdit = isWorkload(is) ? describePodEdit(before, after) : undefined;
+  if (podEdit) return change(after, "update", podEdit);
+  if (Bun.deepEquals(was, is)) return change(after, "unchanged");
+  return change(after, is.kind === "Pod" ? "replace" : "update", describeDifferences(was, is));
+}
+
+/** A workload's pods are objects of their own, but an edit to them is an edit to it. */
+function describePodEdit(before: Entry, after: Entry): string | undefined {
+  const podsOf = ({ declaration }: Entry): Pod[] => declaration.objects.filter((object) => object.kind === "Pod");
+  const [was, is] = [podsOf(before), podsOf(after)];
+  const edits = [
+    ...(was[0] && is[0] && was[0].metadata.uid !== is[0].metadata.uid ? [describeDifferences(was[0], is[0])] : []),
+    ...(was.length !== is.length ? [`from ${was.length} to ${plural(is.length, "pod")}`] : []),
+  ];
+  return edits.join(", ") || undefined;
+}
+
+function change(
+  { object, declaration }: Omit<Entry, "source">,
+  action: SyncChange["action"],
+  reason?: string,
+): SyncChange {
+  const { kind, metadata } = object;
+  const { namespace, name } = metadata;
+  const owner = kind === "Pod" ? declaration.objects.find(isWorkload) : undefined;
+  const uid = kind === "Pod" ? metadata.uid : undefined;
   return {
-    kind: object.kind,
+    kind,
     namespace,
     name,
     action,
     reason,
-    uid: object.kind === "Pod" ? object.metadata.uid : undefined,
+    uid,
+    workload: owner && { kind: owner.kind, name: owner.metadata.name },
   };
 }

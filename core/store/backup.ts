@@ -4,7 +4,7 @@ import { STORE_FORMAT } from "./database";
 import { isWholeRow, type Row, type Table } from "./tables";
 
 /** Events are only history, and what an API server said can be asked again. */
-export const SPARED_TABLES: Table[] = ["settings", "manifests", "pods"];
+export const SPARED_TABLES: Table[] = ["settings", "manifests", "pods", "workloads"];
 
 /**
  * The database's rows once more, a file each, for what no container's label can tell: a synced manifest, or that a pod
@@ -23,7 +23,7 @@ export class Backup {
   rows(): Row[] {
     return this.#names().flatMap((name) => {
       const { format, ...row } = quietly(() => JSON.parse(this.#read(name))) ?? {};
-      return format === STORE_FORMAT && isWholeRow(row) && nameOf(row) === name ? [row] : [];
+      return format <= STORE_FORMAT && isWholeRow(row) && nameOf(row) === name ? [row] : [];
     });
   }
 

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { codeOf, Failure, messageOf } from "../lib/errors";
 
 /** Covers the tables and the JSON in them. Raise it, with a migration, when stored data would be misread. */
-export const STORE_FORMAT = 1;
+export const STORE_FORMAT = 2;
 
 const BUSY_TIMEOUT_MS = 5000;
 
@@ -15,8 +15,9 @@ const SCHEMA = `
   CREATE TABLE events (
     sequence INTEGER PRIMARY KEY, uid TEXT NOT NULL, key TEXT NOT NULL, event TEXT NOT NULL, UNIQUE (uid, key)
   );
-  PRAGMA user_version = ${STORE_FORMAT};
 `;
+/** What format 2 added. */
+const WORKLOADS = "workloads (key TEXT PRIMARY KEY, state TEXT NOT NULL)";
 
 export function databasePath(stateDir: string): string {
   return join(stateDir, "state.db");
@@ -41,19 +42,23 @@ export function asDamage(error: unknown, path: string): unknown {
   return damaged ? new Damage(path, message) : error;
 }
 
-/** Makes the file and its tables if need be. */
+/** Makes the file and its tables if need be, or brings them up to this format. */
 export function openDatabase(path: string): Database {
   return connect(path, { create: true }, (db, format) => {
     // NORMAL cannot corrupt a WAL database. A power cut loses the last commits, which the labels bring back.
     db.run("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
-    if (format === 0) db.transaction(() => db.run(SCHEMA))();
+    const upgrade = `${format === 0 ? SCHEMA : ""} CREATE TABLE ${WORKLOADS}; PRAGMA user_version = ${STORE_FORMAT}`;
+    if (format < STORE_FORMAT) db.transaction(() => db.run(upgrade))();
     return db;
   });
 }
 
 /** Returns nothing for a file that has no tables yet. */
 export function openToRead(path: string): Database | undefined {
-  return connect(path, { readonly: true }, (db, format) => (format === 0 ? void db.close() : db));
+  return connect(path, { readonly: true }, (db, format) => {
+    if (format === 1) db.run(`PRAGMA temp_store = MEMORY; CREATE TEMP TABLE ${WORKLOADS}`);
+    return format === 0 ? void db.close() : db;
+  });
 }
 
 function connect<T>(

@@ -13,15 +13,19 @@ export interface RecordChange {
 /** Holds each pod's record and status as its worker last published them. All other code reads them from here. */
 export class PodRecords {
   readonly changes = new Notifier<RecordChange>();
+  /** A record that an earlier process stored has been held against the engine. */
+  readonly firstObservations = new Notifier<PodRecord>();
   readonly #records = new Map<string, PodRecord>();
   readonly #uidsByName = new Map<string, Set<string>>();
   readonly #unsaved = new Set<string>();
+  readonly #unobserved: Set<string>;
 
   constructor(
     private readonly store: Store,
     private readonly logger: Logger,
   ) {
     for (const record of store.records()) this.#keep(record);
+    this.#unobserved = new Set(this.#records.keys());
   }
 
   get(uid: string): PodRecord | undefined {
@@ -39,6 +43,15 @@ export class PodRecords {
   /** False while the store is failing: the record is then only in memory, and is written again at the next commit. */
   isSaved(uid: string): boolean {
     return !this.#unsaved.has(uid);
+  }
+
+  /** False while the record may be as old as the last agent. */
+  isObserved(uid: string): boolean {
+    return !this.#unobserved.has(uid);
+  }
+
+  markObserved(record: PodRecord): void {
+    if (this.#unobserved.delete(record.pod.metadata.uid)) this.firstObservations.notify(record);
   }
 
   commit(after: PodRecord): void {

@@ -6,8 +6,10 @@ import type { PodEvent } from "../model/event";
 import type { Source } from "../model/manifest";
 import type { PodRecord } from "../model/record";
 import type { Settings, Store, StoredManifest } from "../model/store";
+import type { WorkloadState } from "../model/workload";
 import { Backup } from "./backup";
 import { databasePath, openDatabase, openToRead } from "./database";
+import { withWorkloads } from "./format-1";
 import { SecretCipher } from "./secret-cipher";
 import { SelfHealingTables } from "./self-healing-tables";
 import { type Row, type Tables, tablesOf } from "./tables";
@@ -68,7 +70,7 @@ class SqliteStore implements Store {
   }
 
   manifests(): StoredManifest[] {
-    return this.tables.read<StoredManifest>("manifests").map((stored) => this.#seal.open(stored));
+    return this.tables.read<StoredManifest>("manifests").map((stored) => withWorkloads(this.#seal.open(stored)));
   }
 
   updateManifests(put: StoredManifest[], drop: Source[]): void {
@@ -77,6 +79,15 @@ class SqliteStore implements Store {
       ...drop.map((source) => rowOf(source)),
       ...put.map((manifest) => rowOf(manifest.source, JSON.stringify(this.#seal.close(manifest)))),
     ]);
+  }
+
+  workloadStates(): Map<string, WorkloadState> {
+    const rows = this.tables.read<{ key: string; state: WorkloadState }>("workloads");
+    return new Map(rows.map(({ key, state }) => [key, state]));
+  }
+
+  putWorkloadState(key: string, state: WorkloadState | undefined): void {
+    this.tables.write([{ table: "workloads", key: [key], json: state && JSON.stringify({ key, state }) }]);
   }
 
   cachedObject(key: string): unknown {

@@ -6,6 +6,7 @@ const TABLES = {
   settings: { key: ["name"], column: "value", needs: [] },
   pods: { key: ["uid"], column: "record", needs: ["pod.metadata.uid", "pod.spec.containers", "source", "containers"] },
   manifests: { key: ["kind", "origin"], column: "manifest", needs: ["source", "declarations", "owns"] },
+  workloads: { key: ["key"], column: "state", needs: ["key", "state"] },
   heard: { key: ["key"], column: "sealed", needs: [] },
   events: { key: ["uid", "key"], column: "event", needs: ["reason", "message"] },
 };

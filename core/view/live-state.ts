@@ -7,6 +7,7 @@ import type { Pleg } from "../pods/pleg";
 import type { WorkerDeps } from "../pods/worker-context";
 import type { NodeServices } from "../services/node-services";
 import type { Sources } from "../sources/sources";
+import type { WorkloadManager } from "../workloads/manager";
 import { type Presenter, presentNode, presentPod } from "./snapshot";
 
 interface LiveStateDeps extends Pick<WorkerDeps, "node" | "policy" | "records" | "probeResults"> {
@@ -14,6 +15,7 @@ interface LiveStateDeps extends Pick<WorkerDeps, "node" | "policy" | "records" |
   store: Pick<Store, "events">;
   sources: Sources;
   services: Pick<NodeServices, "state" | "settled">;
+  workloads: Pick<WorkloadManager, "views">;
   pods: PodManager;
   pleg: Pick<Pleg, "outage">;
   /** Anything that a snapshot shows may have changed. */
@@ -36,8 +38,15 @@ export function liveState(deps: LiveStateDeps): Omit<NodeState, "describe"> {
       problems: sources.problems(),
       orphans: pods.orphans,
     };
+    const workloads = deps.workloads.views();
     const { error: engineError, code: engineErrorCode } = deps.pleg.outage ?? {};
-    return { agentRunning: deps.resident, engineError, engineErrorCode, ...presentNode(contents, presenter) };
+    return {
+      agentRunning: deps.resident,
+      engineError,
+      engineErrorCode,
+      ...presentNode(contents, presenter),
+      workloads,
+    };
   };
   // A pod that is shown as ready is in its Services' rules by then.
   const settledSnapshot = async (): Promise<Snapshot> => {

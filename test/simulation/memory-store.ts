@@ -2,6 +2,7 @@ import type { PodEvent } from "../../core/model/event";
 import type { Source } from "../../core/model/manifest";
 import type { PodRecord } from "../../core/model/record";
 import type { Settings, Store, StoredManifest } from "../../core/model/store";
+import type { WorkloadState } from "../../core/model/workload";
 import { sourceKey } from "../../core/sources/precedence";
 
 const EVENTS_PER_POD = 50;
@@ -13,6 +14,7 @@ export class MemoryStore implements Store {
   readonly #settings = new Map<string, string>();
   readonly #records = new Map<string, string>();
   readonly #manifests = new Map<string, string>();
+  readonly #workloads = new Map<string, string>();
   readonly #cachedObjects = new Map<string, string>();
   readonly #events = new Map<string, string[]>();
 
@@ -44,6 +46,15 @@ export class MemoryStore implements Store {
   updateManifests(put: StoredManifest[], drop: Source[]): void {
     for (const source of drop) this.#manifests.delete(sourceKey(source));
     for (const manifest of put) this.#manifests.set(sourceKey(manifest.source), JSON.stringify(manifest));
+  }
+
+  workloadStates(): Map<string, WorkloadState> {
+    return new Map([...this.#workloads].map(([key, json]) => [key, JSON.parse(json)]));
+  }
+
+  putWorkloadState(key: string, state: WorkloadState | undefined): void {
+    if (state) this.#workloads.set(key, JSON.stringify(state));
+    else this.#workloads.delete(key);
   }
 
   cachedObject(key: string): unknown {

@@ -13,7 +13,9 @@ const SERVER_ANNOTATION =
 
 export function checkName(metadata: Field<ObjectMeta>, rule: TextRule): void {
   if (!metadata.value?.name && metadata.value?.generateName) {
-    metadata.get("generateName").error("would name a new object at each reading. Use name instead");
+    metadata
+      .get("generateName")
+      .error("would name a new object at each reading. Use name instead, or run a Pod or Job with `podwright sync`");
   } else {
     requireText(metadata.get("name"), rule);
   }

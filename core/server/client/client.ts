@@ -75,6 +75,7 @@ export async function connectAgent(
       json("probe", { body: { target, probe }, timeoutMs: WORK_TIMEOUT_MS + (probe.timeoutSeconds ?? 0) * SECOND }),
     logs: (target, options, signal) =>
       stream("logs", { body: { target, options }, timeoutMs: WORK_TIMEOUT_MS, signal }),
+    restart: (request) => json("restart", { body: request, timeoutMs: WORK_TIMEOUT_MS }),
     async *watch(signal) {
       try {
         for await (const line of readLines(await stream("watch", { signal }))) yield JSON.parse(line) as Snapshot;

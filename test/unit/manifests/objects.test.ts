@@ -64,6 +64,7 @@ describe("workloads", () => {
   test.each(["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job"])("a %s has one pod by default", (kind) => {
     const annotations = { [WORKLOAD_ANNOTATION]: `${kind.toLowerCase()}/web` };
     expect(objectsOf(workload(kind))).toMatchObject([
+      { kind, metadata: { name: "web" } },
       { metadata: { name: "web-0", labels: { app: "web" }, annotations } },
     ]);
   });
@@ -72,7 +73,7 @@ describe("workloads", () => {
     const three = podsOf(workload(kind, "replicas: 3"));
     expect(three.map(({ metadata }) => metadata.name)).toEqual(["web-0", "web-1", "web-2"]);
     expect(podsOf(workload(kind, "replicas: 2"))).toEqual(three.slice(0, 2));
-    expect(read(workload(kind, "replicas: 0")).declarations).toMatchObject([{ kind, objects: [] }]);
+    expect(read(workload(kind, "replicas: 0")).declarations).toMatchObject([{ kind, objects: [{ kind }] }]);
   });
 
   const stateful = workload(
@@ -83,6 +84,7 @@ describe("workloads", () => {
 
   test("a StatefulSet's pod has its own name, labels and claims", () => {
     expect(objectsOf(stateful)).toMatchObject([
+      { kind: "StatefulSet" },
       { kind: "PersistentVolumeClaim", metadata: { name: "data-web-4", namespace: "default" } },
       {
         metadata: { labels: { "statefulset.kubernetes.io/pod-name": "web-4", "apps.kubernetes.io/pod-index": "4" } },
@@ -97,7 +99,7 @@ describe("workloads", () => {
 
   test("a StatefulSet uses a claim that is written out", () => {
     const claim = object("PersistentVolumeClaim", "").replace("web", "data-web-4");
-    expect(namesOf(`${stateful}---\n${claim}`)).toEqual(["web-4", "data-web-4"]);
+    expect(namesOf(`${stateful}---\n${claim}`)).toEqual(["web", "web-4", "data-web-4"]);
   });
 
   test.each([
@@ -114,8 +116,8 @@ describe("workloads", () => {
   });
 
   test("a Job runs its completions, or else its parallelism", () => {
-    expect(namesOf(workload("Job", "parallelism: 2"))).toEqual(["web-0", "web-1"]);
-    expect(namesOf(workload("Job", "parallelism: 5\n  completions: 2"))).toEqual(["web-0", "web-1"]);
+    expect(namesOf(workload("Job", "parallelism: 2"))).toEqual(["web", "web-0", "web-1"]);
+    expect(namesOf(workload("Job", "parallelism: 5\n  completions: 2"))).toEqual(["web", "web-0", "web-1"]);
   });
 
   test("an Indexed Job's pods know their index", () => {
@@ -126,8 +128,7 @@ describe("workloads", () => {
     });
   });
 
-  test("a suspended Job has no pods", () => {
-    expect(namesOf(workload("Job", "suspend: true"))).toEqual([]);
+  test("a suspended Job says that it has no pods", () => {
     expect(notesOf(workload("Job", "suspend: true"))).toEqual([
       "m.yaml:5: spec.suspend: the Job has no pods until this changes",
     ]);

@@ -2,6 +2,7 @@ import { describe, expect, test } from "bun:test";
 import { KINDS } from "../../../core/manifests/kinds";
 import { itemType, STRUCTS } from "../../../core/manifests/schema";
 import { SUPPORT } from "../../../core/manifests/support-table";
+import { isWorkloadKind } from "../../../core/model/workload";
 import { EVERYTHING, notesOf, object, objectsOf, pod, podsOf, read, workload } from "./support";
 
 const supportedIn = (type: string): string[] => SUPPORT[type]?.supported?.split(/\s+/) ?? [];
@@ -62,7 +63,7 @@ describe("refused", () => {
       'metadata.annotations["container.apparmor.security.beta.kubernetes.io/main"]',
     ],
     [workload("Deployment", "", "runtimeClassName: gvisor"), "spec.template.spec.runtimeClassName"],
-    [workload("Job", "completions: 3"), "spec.completions"],
+    [workload("Job", "successPolicy: {rules: [{succeededCount: 1}]}"), "spec.successPolicy"],
   ])("%#", (source, field) => {
     const { declarations } = read(`${source}---\n${pod().replace("name: web", "name: other")}`);
     expect(declarations.map(({ refusal }) => refusal?.field)).toEqual([field, undefined]);
@@ -97,7 +98,7 @@ describe("noted", () => {
     [pod({ container: "resources: {limits: {ephemeral-storage: 1Gi}}" }), "ephemeral-storage: is not enforced"],
     [pod({ container: "resources: {limits: {memory: 512m}}" }), "Did you mean 512Mi?"],
     [workload("Deployment", "replicas: 3", "nodeName: a"), "spec.template.spec.nodeName: has no effect"],
-    [workload("Deployment", "strategy: {rollingUpdate: {maxUnavailable: 0}}"), "spec.strategy: has no effect"],
+    [workload("Deployment", "revisionHistoryLimit: 3"), "spec.revisionHistoryLimit: has no effect"],
     [service("type: NodePort, clusterIP: None"), "NodePort opens no port while clusterIP is None"],
     [service("clusterIP: 'fd00::9', ports: [{port: 80}]"), "spec.clusterIP: has no effect: Services are IPv4 only"],
     [object("Service", "spec: {type: ExternalName, externalName: example.com}"), "the name will not resolve"],
@@ -129,7 +130,15 @@ describe("what an API server exported", () => {
 
   test("nothing of that cluster is left to wait for or to leak", async () => {
     const objects = objectsOf(await exported);
-    expect(objects.map(({ kind }) => kind)).toEqual(["Pod", "Secret", "Service", "Pod", "Pod", "Pod", "Pod"]);
+    expect(objects.flatMap(({ kind }) => (isWorkloadKind(kind) ? [] : kind))).toEqual([
+      "Pod",
+      "Secret",
+      "Service",
+      "Pod",
+      "Pod",
+      "Pod",
+      "Pod",
+    ]);
     const text = JSON.stringify(objects);
     expect(text).not.toMatch(/kube-api-access|kube-root-ca|last-applied|status|resourceVersion|creationTimestamp/);
   });

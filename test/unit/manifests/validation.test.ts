@@ -65,7 +65,7 @@ describe("kinds", () => {
 
   test.each([
     ["Node", "v1"],
-    ["CronJob", "batch/v1"],
+    ["HorizontalPodAutoscaler", "autoscaling/v2"],
     ["Service", "serving.knative.dev/v1"],
   ])("%s of %s is skipped", (kind, apiVersion) => {
     const source = object(kind, "spec: {anything: 1}", apiVersion);

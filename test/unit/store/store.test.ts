@@ -134,10 +134,10 @@ describe("the spare copy", () => {
 test("a newer database is refused untouched, with what its log still holds", () => {
   const { dir, path, open } = usedFolder();
   const newer = new Database(path);
-  newer.run("PRAGMA user_version = 2");
+  newer.run("PRAGMA user_version = 3");
   const files = () => [path, `${path}-wal`].map((file) => Bun.hash(readFileSync(file)));
   const before = files();
-  for (const use of [open, () => readStore(dir)]) expect(use).toThrow("written by a newer podwright (format 2;");
+  for (const use of [open, () => readStore(dir)]) expect(use).toThrow("written by a newer podwright (format 3;");
   expect(files()).toEqual(before);
   newer.close();
 });

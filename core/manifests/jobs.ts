@@ -1,0 +1,95 @@
+import type { CronJobSpec, JobSpec } from "kubernetes-types/batch/v1";
+import { messageOf } from "../lib/errors";
+import { parseSchedule } from "../lib/schedule";
+import type { NodeObject } from "../model/manifest";
+import type { CronJob, JobTemplate, PodTemplate } from "../model/workload";
+import { checkSelector } from "./checks/metadata";
+import { checkRange, checkText, DNS_LABEL, LABEL_VALUE } from "./checks/rules";
+import { quoted } from "./diagnostics";
+import type { Field } from "./field";
+import { jobPods } from "./workload-pods";
+import { checkNameFits, ordinals, readTemplate, type WorkloadContext } from "./workloads";
+
+/** The name of a run is its CronJob's, a dash and the minutes since 1970. This leaves it within a label's value. */
+const LONGEST_CRON_JOB_NAME = 52;
+const RUN_SUFFIX_LENGTH = 9;
+
+export function expandJob(spec: Field<JobSpec>, workload: WorkloadContext): NodeObject[] {
+  const { metadata } = workload;
+  const job = readJob(spec, workload, 63);
+  if (job.spec.suspend || job.spec.parallelism === 0) {
+    spec.get(job.spec.suspend ? "suspend" : "parallelism").note("the Job has no pods until this changes");
+  }
+  return [{ kind: "Job", metadata, spec: job.spec }, ...jobPods(workload, metadata.name, job)];
+}
+
+export function readCronJob(spec: Field<CronJobSpec>, workload: WorkloadContext): CronJob[] {
+  const { metadata, nameField } = workload;
+  const jobSpec = spec.get("jobTemplate").get("spec");
+  if (!jobSpec.present) jobSpec.error("is required. Add it, with the pods' template");
+  if (!spec.value || !jobSpec.present) return [];
+  if (metadata.name.length > LONGEST_CRON_JOB_NAME) {
+    nameField.error(`must have at most ${LONGEST_CRON_JOB_NAME} characters, as each run adds to it. Shorten it`);
+  }
+  checkSchedule(spec);
+  for (const name of ["startingDeadlineSeconds", "successfulJobsHistoryLimit", "failedJobsHistoryLimit"] as const) {
+    checkRange(spec.get(name), 0);
+  }
+  const jobTemplate = readJob(jobSpec, workload, 63 - RUN_SUFFIX_LENGTH);
+  return [{ kind: "CronJob", metadata, spec: { ...spec.value, jobTemplate } }];
+}
+
+function checkSchedule(spec: Field<CronJobSpec>): void {
+  const { schedule = "", timeZone } = spec.value ?? {};
+  const field = spec.get("schedule");
+  try {
+    if (timeZone !== undefined) new Intl.DateTimeFormat("en", { timeZone });
+  } catch {
+    spec
+      .get("timeZone")
+      .error(`${quoted(timeZone ?? "")} is not a time zone. Use a name such as Europe/Paris or Etc/UTC`);
+    return;
+  }
+  if (schedule.includes("TZ=")) {
+    field.error("cannot name a time zone. Use spec.timeZone");
+    return;
+  }
+  try {
+    if (parseSchedule(schedule, timeZone)(0) === undefined) field.note("names a day that never comes");
+  } catch (error) {
+    field.error(`${quoted(schedule)} is not a schedule: ${messageOf(error).replace(/^CronPattern: |\.$/g, "")}`);
+  }
+}
+
+function readJob(spec: Field<JobSpec>, workload: WorkloadContext, longestHostname: number): JobTemplate {
+  const template = readTemplate(spec.get("template"));
+  checkJob(spec, template);
+  const { template: _template, selector: _selector, ...limits } = spec.value ?? {};
+  const { completions, completionMode } = spec.value ?? {};
+  const numbers = ordinals(workload, spec.get(completions === undefined ? "parallelism" : "completions"), template);
+  // The name becomes a label's value, and in an Indexed Job part of each host name.
+  const indexed = completionMode === "Indexed";
+  checkText(workload.nameField, indexed ? DNS_LABEL : LABEL_VALUE);
+  if (indexed) checkNameFits(workload, numbers, longestHostname);
+  return { spec: limits, template };
+}
+
+function checkJob(spec: Field<JobSpec>, template: PodTemplate): void {
+  if (template.spec.restartPolicy !== "Never" && template.spec.restartPolicy !== "OnFailure") {
+    spec.get("template").get("spec").get("restartPolicy").error("must be Never or OnFailure in a Job. Set one");
+  }
+  if (spec.get("selector").present) checkSelector(spec.get("selector"), template.labels);
+  checkRange(spec.get("activeDeadlineSeconds"), 1, 2 ** 31 - 1);
+  checkRange(spec.get("backoffLimit"), 0);
+  checkRange(spec.get("backoffLimitPerIndex"), 0);
+  checkRange(spec.get("maxFailedIndexes"), 0);
+  checkRange(spec.get("ttlSecondsAfterFinished"), 0);
+  const { completionMode, completions, parallelism, backoffLimitPerIndex } = spec.value ?? {};
+  if (completions !== undefined) checkRange(spec.get("parallelism"), 0);
+  if (completionMode === "Indexed" && completions === undefined && parallelism !== undefined) {
+    spec.get("completions").error("is required with completionMode: Indexed. Add it");
+  }
+  if (completionMode !== "Indexed" && backoffLimitPerIndex !== undefined) {
+    spec.get("backoffLimitPerIndex").error("needs completionMode: Indexed. Set that, or use backoffLimit");
+  }
+}

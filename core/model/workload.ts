@@ -1,0 +1,210 @@
+import type { ContainerID } from "./container-id";
+import type { Metadata, ObjectName, PodSpec } from "./pod";
+
+export interface PodTemplate extends Pick<Metadata, "labels" | "annotations"> {
+  spec: PodSpec;
+}
+
+/** How the pods of a workload that runs for ever are replaced. What is absent has Kubernetes' default. */
+export interface RolloutSpec {
+  strategy?: "RollingUpdate" | "Recreate" | "OnDelete";
+  /** A count, or a share such as `25%`. */
+  maxSurge?: number | string;
+  maxUnavailable?: number | string;
+  minReadySeconds?: number;
+  progressDeadlineSeconds?: number;
+  paused?: boolean;
+  partition?: number;
+  podManagementPolicy?: "OrderedReady" | "Parallel";
+}
+
+export interface JobSpec {
+  completions?: number;
+  parallelism?: number;
+  completionMode?: string;
+  backoffLimit?: number;
+  backoffLimitPerIndex?: number;
+  maxFailedIndexes?: number;
+  activeDeadlineSeconds?: number;
+  ttlSecondsAfterFinished?: number;
+  suspend?: boolean;
+}
+
+export interface JobTemplate {
+  spec: JobSpec;
+  template: PodTemplate;
+}
+
+export interface CronJobSpec {
+  schedule: string;
+  timeZone?: string;
+  concurrencyPolicy?: string;
+  startingDeadlineSeconds?: number;
+  suspend?: boolean;
+  successfulJobsHistoryLimit?: number;
+  failedJobsHistoryLimit?: number;
+  jobTemplate: JobTemplate;
+}
+
+export interface ReplicatedWorkload {
+  kind: "Deployment" | "ReplicaSet" | "DaemonSet" | "StatefulSet";
+  metadata: Metadata;
+  spec: RolloutSpec;
+}
+
+export interface Job {
+  kind: "Job";
+  metadata: Metadata;
+  spec: JobSpec;
+}
+
+export interface CronJob {
+  kind: "CronJob";
+  metadata: Metadata;
+  spec: CronJobSpec;
+}
+
+/** What steers a workload's pods. The pods that its template stands for are beside it in its declaration. */
+export type Workload = ReplicatedWorkload | Job | CronJob;
+
+const WORKLOAD_KINDS = ["Deployment", "ReplicaSet", "DaemonSet", "StatefulSet", "Job", "CronJob"];
+
+export function isWorkloadKind(kind: string): kind is Workload["kind"] {
+  return WORKLOAD_KINDS.includes(kind);
+}
+
+export function isWorkload(object: { kind: string }): object is Workload {
+  return isWorkloadKind(object.kind);
+}
+
+/** `deployment/web`, as the user types it and as its pods' annotation has it. */
+export function workloadLabel({ kind, metadata }: { kind: string; metadata: Pick<ObjectName, "name"> }): string {
+  return `${kind.toLowerCase()}/${metadata.name}`;
+}
+
+/** What a controller cannot tell from its pods' records. It is stored before it is acted on. */
+export interface WorkloadState {
+  /** The UIDs of the pods that `restart` has asked to replace. */
+  restarts?: string[];
+  /** The UIDs of the pods that have been available. Another may be broken, and is never waited for. */
+  proven?: string[];
+  rollout?: Rollout;
+  /** The revision and number of pods that the last rollout ended with. */
+  completed?: string;
+  failure?: RolloutFailure;
+  job?: JobState;
+  cron?: CronJobState;
+}
+
+export interface Rollout {
+  revision: string;
+  /** The UIDs of the pods that were there before it. */
+  earlier: string[];
+  /** It replaces pods, as against only making them. */
+  replacing: boolean;
+  /** The most new pods that have been available at once, and when that last grew. A pause stops the clock. */
+  progress: number;
+  progressAt?: number;
+}
+
+/** Why the last version that failed did so. It outlasts that version's pods. */
+export interface RolloutFailure {
+  revision: string;
+  pod: string;
+  uid: string;
+  at: number;
+  reason: string;
+  message: string;
+  container?: string;
+  containerID?: ContainerID;
+  /** The pod's last warning, and the container's last lines. Absent until they have been read. */
+  warning?: string;
+  logs?: string[];
+}
+
+export interface JobState {
+  revision: string;
+  /** Counts the reruns of equal content. */
+  generation: number;
+  startedAt?: number;
+  /** The indexes that have ended, so that none runs again once its pod has gone. */
+  succeeded: number[];
+  failed: number[];
+  result?: JobResult;
+  /** `ttlSecondsAfterFinished` has passed, and the pods are removed. */
+  expired?: boolean;
+}
+
+export interface JobResult {
+  condition: "Complete" | "Failed";
+  at: number;
+  reason?: string;
+  message?: string;
+}
+
+export interface CronJobState {
+  /** The latest scheduled times that were dealt with, oldest first. Nothing before the first is ever run. */
+  handled: number[];
+  runs: CronJobRun[];
+  manualRuns: number;
+  lastRunAt?: number;
+  lastSuccessAt?: number;
+}
+
+export interface CronJobRun {
+  name: string;
+  scheduledAt: number;
+  /** Begun by `restart`. */
+  manual?: boolean;
+  /** As it was then: an edit changes only later runs. */
+  jobTemplate: JobTemplate;
+  job?: JobState;
+}
+
+export type WorkloadCondition =
+  | "Progressing"
+  | "Stalled"
+  | "Paused"
+  | "Available"
+  | "Degraded"
+  | "Running"
+  | "Suspended"
+  | "Complete"
+  | "Failed"
+  | "Scheduled";
+
+export interface WorkloadStatus {
+  condition: WorkloadCondition;
+  reason?: string;
+  message?: string;
+  /** The pods that it should have; for a Job, its completions. */
+  replicas: number;
+  ready: number;
+  upToDate: number;
+  available: number;
+  /** The pods that it wants now, surge pods and those of earlier versions included. */
+  pods: { name: string; uid: string; upToDate: boolean }[];
+  lastFailure?: RolloutFailure;
+  job?: JobStatus;
+  schedule?: ScheduleStatus;
+}
+
+export interface JobStatus {
+  startedAt?: number;
+  finishedAt?: number;
+  /** Pods that have not stopped. */
+  active: number;
+  succeeded: number;
+  /** Failed runs, which count toward `backoffLimit`. */
+  failures: number;
+}
+
+export interface ScheduleStatus {
+  schedule: string;
+  timeZone?: string;
+  lastRunAt?: number;
+  lastSuccessAt?: number;
+  nextRunAt?: number;
+  /** Those under way and those that the history keeps, oldest first. */
+  runs: (WorkloadStatus & Pick<CronJobRun, "name" | "scheduledAt" | "manual">)[];
+}

@@ -1,0 +1,62 @@
+import { Failure } from "../lib/errors";
+import { fullName, type ObjectName } from "../model/pod";
+import type { RestartRequest, SyncChange, SyncResult } from "../model/sync";
+import type { DesiredPods } from "../sources/desired-pods";
+import { objectKey } from "../sources/precedence";
+import type { Declared } from "../workloads/declared";
+import type { WorkloadManager } from "../workloads/manager";
+import { describeStrategy } from "../workloads/strategy";
+import type { PodManager } from "./manager";
+
+export interface RestartDeps {
+  desired: DesiredPods;
+  workloads: WorkloadManager;
+  pods: PodManager;
+}
+
+interface Target {
+  declared: Declared;
+  podName?: string;
+}
+
+/** Returns once the request is stored. A workload's pod is restarted through its workload, which the result names. */
+export function restart(deps: RestartDeps, { targets, resume }: RestartRequest): SyncResult {
+  const unique = new Map(targets.map((target) => [objectKey(target.kind, target), target]));
+  const found = [...unique.values()].map((target) => find(deps, target));
+  if (!resume) deps.workloads.restart(found.map(({ declared, podName }) => ({ key: declared.key, podName })));
+  const owners = [...new Set(found.map(({ declared }) => declared))];
+  for (const { key } of owners) adoptWorkload(deps, key);
+  return { changes: owners.map((declared) => changeOf(deps, declared)), notes: [] };
+}
+
+/** Takes up a workload or a Pod that a command has named, and tries its pods' failed steps again. */
+export function adoptWorkload({ desired, workloads, pods }: RestartDeps, key: string): void {
+  const names = new Map(workloads.adopt(key).map((name) => [fullName(name), name]));
+  for (const name of names.values()) pods.adopt(desired.runningName(name));
+}
+
+function find({ desired, workloads }: RestartDeps, target: ObjectName & { kind: string }): Target {
+  const subject = `${target.kind.toLowerCase()} "${target.name}"`;
+  const name = target.kind === "Pod" ? (desired.writtenName(target) ?? target) : undefined;
+  const declared = name ? workloads.ownerOf(name) : workloads.declared(objectKey(target.kind, target));
+  if (declared) return { declared, podName: declared.workload && name?.name };
+  if (name && desired.get(target)) {
+    throw new Failure("failed", `${subject} comes from the API server. Delete it with kubectl.`);
+  }
+  throw new Failure("not-found", `${subject} has no manifest in namespace "${target.namespace}".`);
+}
+
+function changeOf({ desired, workloads }: RestartDeps, declared: Declared): SyncChange {
+  const { key, kind, namespace, name, workload, pods } = declared;
+  if (!workload) {
+    const uid = workloads.pod(declared)?.pod.metadata.uid;
+    return { kind, ...desired.runningName(declared), action: "replace", uid };
+  }
+  const change: SyncChange = { kind, namespace, name, action: "update" };
+  if (workload.kind === "Job") return change;
+  if (workload.kind === "CronJob") {
+    return { ...change, run: workloads.view(key)?.schedule?.runs.findLast((run) => run.manual)?.name };
+  }
+  const atOnce = workload.spec.strategy === "OnDelete";
+  return { ...change, strategy: atOnce ? undefined : describeStrategy(workload, pods.length, pods.slice(0, 1)) };
+}

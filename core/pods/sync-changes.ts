@@ -1,0 +1,73 @@
+import { Failure } from "../lib/errors";
+import { namedPod } from "../lifecycle/pod-view";
+import { fullName } from "../model/pod";
+import { traitsOf } from "../model/source-traits";
+import type { SyncChange } from "../model/sync";
+import { workloadLabel } from "../model/workload";
+import type { DesiredPods } from "../sources/desired-pods";
+import { objectKey } from "../sources/precedence";
+import type { PodRecords } from "../store/pod-records";
+import type { WorkloadManager } from "../workloads/manager";
+import type { PodManager } from "./manager";
+
+export interface SyncChangeDeps {
+  records: Pick<PodRecords, "named">;
+  desired: DesiredPods;
+  workloads: WorkloadManager;
+  pods: PodManager;
+}
+
+/** A plan speaks of manifests. This makes it speak of the pods that run, under the names that they run as. */
+export function asRunning(deps: SyncChangeDeps, planned: SyncChange[]): SyncChange[] {
+  const named = new Set(planned.map((change) => objectKey(change.kind, change)));
+  const unlisted = planned
+    .flatMap((change) => (change.action === "delete" ? podsOfWorkload(deps, change) : []))
+    .filter((pod) => named.size < named.add(objectKey("Pod", pod)).size);
+  return [...planned, ...unlisted].map((change) => (change.kind === "Pod" ? podAsRunning(deps, change) : change));
+}
+
+/** Its manifest does not list its surge pods, nor a CronJob's runs. */
+function podsOfWorkload({ workloads }: SyncChangeDeps, { kind, namespace, name }: SyncChange): SyncChange[] {
+  const declared = workloads.declared(objectKey(kind, { namespace, name }));
+  return (declared?.workload ? workloads.recordsOf(declared) : []).map(({ pod: { metadata } }) => ({
+    kind: "Pod",
+    namespace,
+    name: metadata.name,
+    action: "delete",
+    uid: metadata.uid,
+    workload: { kind, name },
+  }));
+}
+
+function podAsRunning(deps: SyncChangeDeps, change: SyncChange): SyncChange {
+  const { desired, pods, workloads } = deps;
+  const running = { ...change, ...desired.runningName(change) };
+  if (change.action === "unchanged") return withPending(deps, running);
+  if (change.action !== "absent") return running;
+  // The catalog knows nothing of a pod that is already on its way out, or of an orphan.
+  const lingering = [running, change].find((name) => pods.named(name).length > 0);
+  if (!lingering) return change;
+  const wanted = desired.get(lingering);
+  if (wanted && !traitsOf(wanted).local) {
+    throw new Failure("failed", `pod ${fullName(lingering)} comes from the API server. Delete it with kubectl.`);
+  }
+  const owner = workloads.ownerOf(desired.writtenName(lingering) ?? lingering)?.workload;
+  if (!owner) return { ...lingering, action: "delete" };
+  const wayOut = "Delete that, or edit its manifest.";
+  throw new Failure("failed", `Pod ${fullName(lingering)} is part of ${workloadLabel(owner)} here. ${wayOut}`);
+}
+
+/** Its manifest is as it was, but an earlier change, or a restart, may not have reached the pod yet. */
+function withPending({ records, desired, workloads }: SyncChangeDeps, change: SyncChange): SyncChange {
+  const { namespace, workload } = change;
+  const wanted = desired.get(change)?.pod.metadata.uid;
+  const holder = namedPod(records.named(change))?.holder;
+  const status = workload && workloads.view(objectKey(workload.kind, { namespace, name: workload.name }));
+  const underWay = status && ["Progressing", "Stalled", "Running"].includes(status.condition);
+  const outdated = underWay && status.pods.some(({ uid, upToDate }) => uid === wanted && !upToDate);
+  const current = { ...change, uid: wanted ?? change.uid };
+  if (wanted === undefined && !underWay) return current;
+  if (!holder) return { ...current, pending: "create" };
+  if (outdated || holder.deletion || holder.pod.metadata.uid !== wanted) return { ...current, pending: "replace" };
+  return holder.stage === "waiting" ? { ...current, pending: "create" } : current;
+}

@@ -1,0 +1,15 @@
+import type { JobState, WorkloadState } from "../model/workload";
+
+/** Keeps the length of each deadline when the clock is set. Scheduled times are the clock's own, and stay. */
+export function shiftDeadlines(state: WorkloadState, byMs: number): WorkloadState {
+  const shift = (at: number | undefined): number | undefined => (at === undefined ? undefined : at + byMs);
+  const shiftJob = (job: JobState | undefined): JobState | undefined =>
+    job && !job.result ? { ...job, startedAt: shift(job.startedAt) } : job;
+  const { rollout, job, cron } = state;
+  return {
+    ...state,
+    rollout: rollout && { ...rollout, progressAt: shift(rollout.progressAt) },
+    job: shiftJob(job),
+    cron: cron && { ...cron, runs: cron.runs.map((run) => ({ ...run, job: shiftJob(run.job) })) },
+  };
+}

@@ -1,0 +1,34 @@
+import { type Clock, SECOND, withDeadline } from "../lib/clock";
+import { readBounded } from "../lib/streams";
+import { truncate } from "../lib/text";
+import type { Runtime } from "../model/runtime";
+import type { Store } from "../model/store";
+import type { RolloutFailure } from "../model/workload";
+
+const LOG_LINES = 20;
+const LOG_BYTES = 64 * 1024;
+const LONGEST_LINE = 500;
+const LOG_TIMEOUT_MS = 5 * SECOND;
+
+export interface FailureDetailsDeps {
+  runtime: Pick<Runtime, "logs">;
+  store: Pick<Store, "events">;
+  clock: Clock;
+  maskSecrets(podUid: string, text: string): string;
+}
+
+/** What a failed version's pod said, which goes with that pod when the old manifest is put back. */
+export async function readFailureDetails(
+  { runtime, store, clock, maskSecrets }: FailureDetailsDeps,
+  { uid, containerID }: RolloutFailure,
+): Promise<Pick<RolloutFailure, "warning" | "logs">> {
+  // The failure itself is recorded, so what cannot be read of it is left out.
+  const events = await Promise.try(() => store.events(uid)).catch(() => []);
+  const warning = events.findLast(({ type, reason }) => type === "Warning" && reason !== "BackOff")?.message;
+  if (!containerID) return { warning, logs: [] };
+  const text = await withDeadline(clock, { what: "reading the log", timeoutMs: LOG_TIMEOUT_MS }, async (signal) =>
+    (await readBounded(await runtime.logs(containerID, { tailLines: LOG_LINES, signal }), LOG_BYTES)).toString(),
+  ).catch(() => "");
+  const lines = text === "" ? [] : maskSecrets(uid, text).trimEnd().split(/\r?\n/);
+  return { warning, logs: lines.map((line) => truncate(line, LONGEST_LINE)) };
+}

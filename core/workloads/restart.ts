@@ -1,0 +1,44 @@
+import { Failure } from "../lib/errors";
+import type { PodRecord } from "../model/record";
+import { type WorkloadState, type WorkloadStatus, workloadLabel } from "../model/workload";
+import { uidOf } from "./controller";
+import { isActive, runNow } from "./cron-job";
+import type { Declared } from "./declared";
+import { rerun } from "./job";
+
+export interface RestartInput {
+  declared: Declared;
+  records: PodRecord[];
+  state: WorkloadState;
+  status: WorkloadStatus;
+  now: number;
+  /** One of a workload's pods, as against all. */
+  podName?: string;
+}
+
+/** The state that makes a controller restart. It throws if that cannot be done. */
+export function stateAfterRestart({ declared, records, state, status, now, podName }: RestartInput): WorkloadState {
+  const { workload } = declared;
+  const label = workloadLabel({ kind: declared.kind, metadata: declared });
+  const refuse = (why: string): Failure => new Failure("failed", why);
+  if (workload?.kind === "Job" || workload?.kind === "CronJob") {
+    if (podName) throw refuse(`pod/${podName} is part of ${label}, which runs as a whole: podwright restart ${label}`);
+    if (workload.kind === "CronJob") {
+      if (workload.spec.concurrencyPolicy === "Forbid" && state.cron?.runs.some(isActive)) {
+        throw refuse(`${label} is running, and its concurrencyPolicy is Forbid. Wait for that run to end.`);
+      }
+      return { cron: runNow(workload, state.cron, now) };
+    }
+    if (status.condition === "Suspended") throw refuse(`${label} is suspended. Change that in its manifest.`);
+    return { job: state.job && rerun(state.job) };
+  }
+  if (workload?.spec.paused) throw refuse(`${label} is paused. Remove \`paused\` from its manifest first.`);
+  const named = records.filter(({ pod }) => podName === undefined || pod.metadata.name === podName);
+  const restarts = [...new Set([...(state.restarts ?? []), ...named.map(uidOf)])];
+  // It is a new rollout: neither an earlier crash nor the time that has passed counts against it.
+  return {
+    ...state,
+    restarts,
+    rollout: state.rollout && { ...state.rollout, earlier: records.map(uidOf), progressAt: now, progress: 0 },
+  };
+}

@@ -1,0 +1,69 @@
+import { plural } from "../lib/text";
+import { allContainers, type Pod } from "../model/pod";
+import type { ReplicatedWorkload } from "../model/workload";
+import { mountedVolumes } from "../podspec/volumes";
+
+export interface RollingLimits {
+  maxSurge: number;
+  maxUnavailable: number;
+  /** Why there is no surge, although the manifest allows one. */
+  noSurge?: string;
+}
+
+/** `versions` has a pod of each version that is involved. */
+export function rollingLimits({ kind, spec }: ReplicatedWorkload, replicas: number, versions: Pod[]): RollingLimits {
+  const [surge, unavailable] = kind === "DaemonSet" ? [0, 1] : ["25%", "25%"];
+  const allowed = scaled(spec.maxSurge ?? surge, replicas, Math.ceil);
+  const asked = scaled(spec.maxUnavailable ?? unavailable, replicas, kind === "DaemonSet" ? Math.ceil : Math.floor);
+  const insists = spec.maxUnavailable === 0 || spec.maxUnavailable === "0%";
+  const noSurge =
+    allowed === 0
+      ? undefined
+      : (versions.map(hostPortUse).find(Boolean) ??
+        (replicas === 1 && !insists ? versions.map(writableVolume).find(Boolean) : undefined));
+  const maxSurge = noSurge ? 0 : Math.min(allowed, replicas);
+  return { maxSurge, maxUnavailable: maxSurge === 0 ? Math.max(1, asked) : asked, noSurge };
+}
+
+function scaled(amount: number | string, replicas: number, round: (share: number) => number): number {
+  return typeof amount === "number" ? amount : round((Number.parseInt(amount, 10) * replicas) / 100);
+}
+
+function hostPortUse(pod: Pod): string | undefined {
+  if (pod.spec.hostNetwork) return "two cannot share the host's network";
+  const port = allContainers(pod)
+    .flatMap(({ ports = [] }) => ports)
+    .find(({ hostPort }) => hostPort)?.hostPort;
+  return port ? `two cannot share the host port ${port}` : undefined;
+}
+
+function writableVolume(pod: Pod): string | undefined {
+  const mounts = allContainers(pod).flatMap(({ volumeMounts = [] }) => volumeMounts);
+  const written = mountedVolumes(pod).find(
+    (volume) =>
+      (volume.kind === "host" || (volume.kind === "claim" && !volume.readOnly)) &&
+      mounts.some(({ name, readOnly }) => name === volume.name && !readOnly),
+  );
+  return written && `two must not write to the volume "${written.name}"`;
+}
+
+/** Which way an edit will go, in words. */
+export function describeStrategy(workload: ReplicatedWorkload, replicas: number, versions: Pod[]): string {
+  const { strategy, paused, partition } = workload.spec;
+  if (paused) return "paused, so its pods stay as they are";
+  if (strategy === "OnDelete") return "OnDelete, so each pod stays as it is until `podwright restart` names it";
+  if (strategy === "Recreate") return "Recreate: the old pods stop before the new ones start";
+  if (workload.kind === "StatefulSet") {
+    return `one pod at a time, from the last${partition ? ` down to number ${partition}` : ""}`;
+  }
+  const { maxSurge, maxUnavailable, noSurge } = rollingLimits(workload, replicas, versions);
+  if (maxSurge > 0) {
+    const down = maxUnavailable === 0 ? "none" : `at most ${maxUnavailable}`;
+    return `rolling update with ${plural(maxSurge, "extra pod")} and ${down} unavailable`;
+  }
+  const how =
+    replicas === 1
+      ? "the old pod stops before the new one starts"
+      : `rolling update, ${plural(Math.min(replicas, maxUnavailable), "pod")} at a time with no extra pod`;
+  return noSurge ? `${how}, since ${noSurge}` : how;
+}

@@ -1,0 +1,187 @@
+import { describe, expect, test } from "bun:test";
+import { MINUTE, SECOND } from "../../core/lib/clock";
+import { cronJob, job } from "../support/workloads";
+import { workloadWorld } from "./workload-world";
+
+const HOUR = 60 * MINUTE;
+
+async function working(behaviour: object = { exitAfterMs: 10 * SECOND, exitCode: 0 }) {
+  const world = await workloadWorld();
+  world.runtime.behave("main", behaviour);
+  return Object.assign(world, { starts: () => world.steps().match(/(?<=\+)[^:]+/g) ?? [] });
+}
+
+describe("a Job", () => {
+  test("runs its completions in turn, each once, across crashes of the agent", async () => {
+    await using world = await working();
+    await world.sync(job("work", { completions: 5, parallelism: 2 }));
+    expect(world.pods()).toEqual(["work-0:main", "work-1:main"]);
+    for (let round = 0; round < 6; round++) {
+      await world.advance(6 * SECOND);
+      await world.restart();
+      expect(world.pods().length).toBeLessThanOrEqual(2);
+    }
+    expect(world.starts().sort()).toEqual(["work-0", "work-1", "work-2", "work-3", "work-4"]);
+    expect(await world.workload("work")).toMatchObject({ condition: "Complete", job: { succeeded: 5, active: 0 } });
+  });
+
+  test("has one backoffLimit for all its pods", async () => {
+    await using world = await working({});
+    await world.sync(job("work", { completions: 3, parallelism: 2, backoffLimit: 1 }));
+    await world.exit("work-0", "main", 1);
+    await world.exit("work-1", "main", 1);
+    await world.advance(MINUTE);
+    expect(world.starts()).toEqual(["work-0", "work-1", "work-0"]);
+    expect(await world.workload("work")).toMatchObject({ condition: "Failed", reason: "BackoffLimitExceeded" });
+    expect(await world.status("work-0")).toMatchObject({ phase: "Failed", reason: "BackoffLimitExceeded" });
+    expect(await world.names()).toEqual(["work-0", "work-1"]);
+  });
+
+  test.each([
+    [{}, "FailedIndexes", 3],
+    [{ maxFailedIndexes: 0 }, "MaxFailedIndexesExceeded", 1],
+  ])("with a limit for each index and %j ends as %s", async (more, reason, runs) => {
+    await using world = await working();
+    await world.sync(
+      job("work", { completions: 3, completionMode: "Indexed", parallelism: 1, backoffLimitPerIndex: 0, ...more }),
+    );
+    await world.exit("work-0", "main", 1);
+    await world.advance(MINUTE);
+    expect([world.starts().length, (await world.workload("work")).reason]).toEqual([runs, reason]);
+  });
+
+  test("has one deadline", async () => {
+    await using world = await working();
+    await world.sync(job("work", { completions: 3, activeDeadlineSeconds: 15 }));
+    await world.advance(15 * SECOND);
+    expect(world.steps()).toBe("+work-0:main +work-1:main -work-1:main");
+    expect(await world.workload("work")).toMatchObject({ condition: "Failed", reason: "DeadlineExceeded" });
+  });
+
+  test("that ended in time while no agent ran is complete", async () => {
+    await using world = await working();
+    await world.sync(job("work", { activeDeadlineSeconds: 15 }));
+    world.crash();
+    await world.advance(HOUR);
+    await world.start();
+    expect((await world.workload("work")).condition).toBe("Complete");
+  });
+
+  test("loses its pods after its time to live, and runs again only when it is restarted", async () => {
+    await using world = await working();
+    await world.write("work.yaml", job("work", { ttlSecondsAfterFinished: 60 }));
+    await world.advance(MINUTE);
+    expect(await world.names()).toEqual(["work-0"]);
+    await world.advance(10 * SECOND);
+    await world.restart();
+    await world.advance(MINUTE);
+    expect([await world.names(), world.starts()]).toEqual([[], ["work-0"]]);
+    expect(await world.workload("work")).toMatchObject({ condition: "Complete", job: { succeeded: 1 } });
+    await world.restartTarget("Job", "work");
+    expect([world.starts(), (await world.workload("work")).condition]).toEqual([["work-0"], "Running"]);
+  });
+
+  test("that is suspended stops its pods, keeps what is done, and goes on later", async () => {
+    await using world = await working();
+    await world.sync(job("work", { completions: 2 }));
+    await world.advance(15 * SECOND);
+    await world.sync(job("work", { completions: 2, suspend: true }));
+    expect([await world.names(), (await world.workload("work")).condition]).toEqual([["work-0"], "Suspended"]);
+    await world.sync(job("work", { completions: 2 }));
+    await world.advance(MINUTE);
+    expect(world.starts()).toEqual(["work-0", "work-1", "work-1"]);
+  });
+
+  test("runs anew when its pods are edited, or when it is deleted and put back", async () => {
+    await using world = await working();
+    for (const step of [
+      () => world.sync(job("work")),
+      () => world.sync(job("work", {}, { hostname: "other" })),
+      () => world.delete(job("work")),
+      () => world.sync(job("work", {}, { hostname: "other" })),
+    ]) {
+      await step();
+      await world.advance(MINUTE);
+    }
+    expect(world.starts()).toHaveLength(3);
+  });
+});
+
+// The clock begins at midnight on 1 January 2030, which is minute 31557600.
+const run = (minute: number) => `tick-${31557600 + minute}-0`;
+
+describe("a CronJob", () => {
+  test("runs at each time, and keeps its history short", async () => {
+    await using world = await working();
+    await world.sync(cronJob("tick", { schedule: "*/2 * * * *", successfulJobsHistoryLimit: 2 }));
+    await world.advance(9 * MINUTE);
+    expect(world.starts()).toEqual([2, 4, 6, 8].map(run));
+    expect(await world.names()).toEqual([6, 8].map(run));
+    expect((await world.workload("tick")).schedule).toMatchObject({
+      lastRunAt: Date.parse("2030-01-01T00:08:00Z"),
+      nextRunAt: Date.parse("2030-01-01T00:10:00Z"),
+    });
+  });
+
+  test.each([
+    ["Allow", `+${run(1)}:main +${run(2)}:main`],
+    ["Forbid", `+${run(1)}:main`],
+    ["Replace", `+${run(1)}:main -${run(1)}:main +${run(2)}:main`],
+  ])("with concurrencyPolicy %s", async (concurrencyPolicy, steps) => {
+    await using world = await working({});
+    await world.sync(cronJob("tick", { concurrencyPolicy }));
+    await world.advance(2 * MINUTE);
+    expect(world.steps()).toBe(steps);
+  });
+
+  test.each([
+    [{}, [run(180)]],
+    [{ startingDeadlineSeconds: 60 }, []],
+    [{ suspend: true }, []],
+  ])("with %j runs %j after downtime", async (spec, starts) => {
+    await using world = await working();
+    await world.sync(cronJob("tick", { schedule: "@hourly", ...spec }));
+    world.crash();
+    await world.advance(3.5 * HOUR);
+    await world.start();
+    await world.restart();
+    await world.advance(MINUTE);
+    expect(world.starts()).toEqual(starts);
+  });
+
+  test("repeats no run when the clock is set back, and goes on after it was far ahead", async () => {
+    await using world = await working();
+    await world.sync(cronJob("tick", { successfulJobsHistoryLimit: 0 }));
+    await world.advance(2.5 * MINUTE);
+    world.clock.step(-2 * MINUTE);
+    await world.advance(3 * MINUTE);
+    expect(world.starts()).toEqual([1, 2, 3].map(run));
+    world.clock.step(1000 * HOUR);
+    await world.advance(MINUTE);
+    world.clock.step(-1000 * HOUR);
+    await world.advance(2 * MINUTE);
+    expect(world.starts()).toEqual([60004, 5, 6].map(run));
+  });
+
+  test("begins no run that it cannot store", async () => {
+    await using world = await working();
+    await world.sync(cronJob("tick", { schedule: "5 0 * * *" }));
+    world.diskFull = true;
+    await world.advance(6 * MINUTE);
+    expect(world.starts()).toEqual([]);
+    world.diskFull = false;
+    await world.advance(MINUTE);
+    expect(world.starts()).toEqual([run(5)]);
+  });
+
+  test("runs now when it is restarted, and an edit leaves that run alone", async () => {
+    await using world = await working({});
+    await world.sync(cronJob("tick", { schedule: "@daily", concurrencyPolicy: "Forbid" }));
+    expect((await world.restartTarget("CronJob", "tick")).changes).toMatchObject([{ run: "tick-run1" }]);
+    await expect(world.restartTarget("CronJob", "tick")).rejects.toThrow("Forbid");
+    await world.sync(cronJob("tick", { schedule: "@daily" }, {}, { hostname: "other" }));
+    expect(world.steps()).toBe("+tick-run1-0:main");
+    await world.delete(cronJob("tick"));
+    expect(world.runtime.all()).toEqual([]);
+  });
+});
