@@ -1,3 +1,5 @@
+import type { Diagnostic } from "../model/manifest";
+import { fullName } from "../model/pod";
 import type { PodRecord } from "../model/record";
 import { mountedVolumes } from "../podspec/volumes";
 import { retriesFailures } from "./restart";
@@ -14,7 +16,17 @@ export function afterLosingFiles(record: PodRecord): { record: PodRecord; messag
     const rebuilt: PodRecord = { ...record, sandbox: { ...sandbox, state: "gone", pid: undefined } };
     return { record: rebuilt, message: `${CAUSE}. It is restarted on its volumes there` };
   }
-  return { record, message: `${CAUSE}. It ${consequence(record)}` };
+  return { record: { ...record, filesLostIn: sandbox?.attempt }, message: `${CAUSE}. It ${consequence(record)}` };
+}
+
+export function lostFilesDiagnostic(record: PodRecord): Diagnostic | undefined {
+  const { pod, sandbox, filesLostIn } = record;
+  if (sandbox?.state !== "running" || sandbox.attempt !== filesLostIn) return undefined;
+  const wayOut = `Replace the pod, or run: docker kill ${sandbox.id.id.slice(0, 12)}`;
+  return {
+    origin: `pod ${fullName(pod.metadata)}`,
+    message: `${consequence(record)}, as the state folder has moved. ${retriesFailures(pod) ? wayOut : "It is left to finish."}`,
+  };
 }
 
 function hasVolumes({ pod }: PodRecord): boolean {

@@ -59,6 +59,8 @@ export interface PodRecord {
   stopDeadline?: number;
   sandbox?: Sandbox;
   sandboxSetback?: StepFailure;
+  /** The attempt of a sandbox whose containers mount files that are not the state folder's any more. */
+  filesLostIn?: number;
   containers: Record<string, ContainerRecord>;
   /** Failed runs of all containers but sidecars, for a Job's limit. */
   failures: number;

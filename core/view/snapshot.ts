@@ -1,3 +1,4 @@
+import { lostFilesDiagnostic } from "../lifecycle/lost-files";
 import { manifestPods, type NamedPod, podsByName, podView } from "../lifecycle/pod-view";
 import type { Diagnostic, Service } from "../model/manifest";
 import { fullName } from "../model/pod";
@@ -38,7 +39,11 @@ export function presentNode(
   return {
     pods: podsByName(records).map((named) => presentPod(named, presenter)),
     services: services.length > 0 ? serviceViews(services, contents.servicesState, manifestPods(records)) : [],
-    problems: [...problems, ...orphans.map(orphanDiagnostic)],
+    problems: [
+      ...problems,
+      ...orphans.map(orphanDiagnostic),
+      ...records.flatMap((record) => lostFilesDiagnostic(record) ?? []),
+    ],
   };
 }
 

@@ -142,7 +142,9 @@ describe.concurrent("a node's folders", () => {
         const runsOf = (claim) => readFileSync(join(moved, "claims/default", claim, "runs"), "utf8");
         await eventually(() => runsOf("db") === "run\nrun\n", { context: () => agent.log() });
         expect(agent.log()).toMatch(/WARN default\/db StateFolderMoved: .* restarted/);
-        expect(agent.log()).toMatch(/WARN default\/job StateFolderMoved: .* has lost its volumes/);
+        const { stdout } = await node.cli(["status"], at(moved));
+        expect(stdout).toContain("pod default/job: has lost its volumes");
+        expect(stdout).not.toContain("pod default/db");
         expect([runsOf("job"), (await running(node)).filter((id) => before.includes(id)).length]).toEqual(["run\n", 2]);
       },
     );

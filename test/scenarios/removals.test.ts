@@ -29,6 +29,15 @@ function takeAway(world) {
   return () => renameSync(aside, world.folder);
 }
 
+async function expectFollowedAgain(world, bringBack) {
+  bringBack();
+  await world.settleFiles();
+  await expectUntouched(world);
+  expect(await world.problems()).toEqual([]);
+  await world.remove("web.yaml");
+  expect(await world.names()).toEqual([]);
+}
+
 describe("an empty folder in the place of a followed one", () => {
   test.each(["running", "stopped"])("deletes nothing, if it came while the agent was %s", async (agent) => {
     await using world = await webWorld();
@@ -38,12 +47,7 @@ describe("an empty folder in the place of a followed one", () => {
     await world.advance(MINUTE);
     expect(await world.problems()).toEqual([expect.stringContaining("is away")]);
     expect((await world.agent.view.report()).sources).toMatchObject([{ state: "failing", pods: 1 }]);
-    bringBack();
-    await world.settleFiles();
-    await expectUntouched(world);
-    expect(await world.problems()).toEqual([]);
-    await world.remove("web.yaml");
-    expect(await world.names()).toEqual([]);
+    await expectFollowedAgain(world, bringBack);
   });
 
   test("does not pass for the removal of a followed file", async () => {
@@ -53,12 +57,7 @@ describe("an empty folder in the place of a followed one", () => {
     const bringBack = takeAway(world);
     await world.advance(MINUTE);
     expect(await world.problems()).toEqual([expect.stringContaining("is away")]);
-    bringBack();
-    await world.settleFiles();
-    await expectUntouched(world);
-    expect(await world.problems()).toEqual([]);
-    await world.remove("web.yaml");
-    expect(await world.names()).toEqual([]);
+    await expectFollowedAgain(world, bringBack);
   });
 
   test("counts once it has the marker", async () => {
