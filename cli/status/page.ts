@@ -84,12 +84,18 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
     if (single && !query.wide) {
       const events = await node.events(single.pod.metadata.uid);
       const lines = describePod({ view: single, events, agentRunning: snapshot.agentRunning, now, paint });
-      return { lines, table, data, items, notices: siblingNotice(query, single, snapshot) };
+      return {
+        lines,
+        table,
+        data,
+        items,
+        notices: [...warningNotices(single), ...siblingNotice(query, single, snapshot)],
+      };
     }
     const notices =
       pods.length === 0
         ? [noPods(query, snapshot)]
-        : views.flatMap((view) => [...syncNotice(view), ...editNotice(view, now)]);
+        : views.flatMap((view) => [...warningNotices(view), ...syncNotice(view), ...editNotice(view, now)]);
     return { lines: formatTable(table, paint), table, data, items, notices };
   },
 
@@ -161,6 +167,10 @@ function siblingNotice({ names: [typed = ""] }: Query, { pod: { metadata } }: Po
       return `${pod.metadata.name} (${ready}/${total} ${status})`;
     });
   return others.length === 0 ? [] : [{ label: "note", text: `${workload} also has ${others.join(", ")}.` }];
+}
+
+function warningNotices({ pod, warnings = [] }: PodView): Notice[] {
+  return warnings.map((text) => ({ label: "warning", text: printable(`pod ${pod.metadata.name}: ${text}`) }));
 }
 
 function syncNotice(view: PodView): Notice[] {

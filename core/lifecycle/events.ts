@@ -3,6 +3,7 @@ import { allContainers, type Container, isReady } from "../model/pod";
 import type { Policy } from "../model/policy";
 import { containerRecord, type Instance, type PodRecord, type StepFailure } from "../model/record";
 import { podLabel } from "./container-status";
+import { hiddenPathMessage } from "./hidden-paths";
 import { lostSandbox } from "./interruption";
 import { isOutdated, pendingRestart } from "./restart";
 
@@ -51,6 +52,8 @@ function containerEvents(before: PodRecord, after: PodRecord, container: Contain
     if (reason === "ErrImagePull") events.push(normal("BackOff", pullBackOffMessage(container.image)));
     else if (step === "launch") events.push(warning(failureReason(reason), `Error: ${message}`));
   }
+  for (const path of (!earlier?.hiddenPaths && current?.hiddenPaths) || [])
+    events.push(warning("VolumeHidden", hiddenPathMessage(name, path)));
   if (current?.stop && !earlier?.stop) events.push(normal("Killing", stopMessage(after, container, current)));
   if (current?.exit && !earlier?.exit) {
     const { code, reason } = current.exit;

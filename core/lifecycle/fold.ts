@@ -113,6 +113,9 @@ function foldContainer(
     begin({ id, attempt, sandboxAttempt, image, imageID: details?.imageID ?? "", startedAt });
     if (state === "exited") end(exitOf(observedContainer, now));
   }
+  for (const { id, details } of observed) {
+    if (details?.hiddenPaths) record = withInstance(record, name, id, () => ({ hiddenPaths: details.hiddenPaths }));
+  }
   return record;
 }
 

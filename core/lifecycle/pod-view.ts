@@ -16,6 +16,7 @@ import { containerRecord, hasStopped, holdsName, type PodRecord } from "../model
 import { traitsOf } from "../model/source-traits";
 import type { PodView } from "../model/view";
 import { probeSettings } from "../podspec/probe-settings";
+import { hiddenPathWarnings } from "./hidden-paths";
 import { pendingRestart } from "./restart";
 
 /** The pod with its status and deletion, but otherwise as it was written. */
@@ -37,6 +38,7 @@ export function podView(record: PodRecord, nodeName: string, policy: Policy): Om
     ...pod.metadata.annotations,
     "kubernetes.io/config.source": traitsOf(record).configSource,
   };
+  const warnings = hiddenPathWarnings(record);
   const retries = allContainers(pod).flatMap((container) => {
     const setback = containerRecord(record, container.name).setback ?? record.sandboxSetback;
     const at = setback?.retryAt ?? pendingRestart(record, container, policy)?.at;
@@ -52,6 +54,7 @@ export function podView(record: PodRecord, nodeName: string, policy: Policy): Om
     stopped: hasStopped(record),
     sandbox: sandbox?.state === "running" ? sandbox.id : undefined,
     retryAt: Object.fromEntries(retries),
+    ...(warnings.length > 0 && { warnings }),
     jointEdits: record.jointEdits?.map(fullName),
   };
 }

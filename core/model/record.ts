@@ -116,6 +116,8 @@ export interface Instance {
   exit?: Exit;
   /** Short runs in a row before this one. */
   backoffStep: number;
+  /** Where the engine's own volumes cover a part of the pod's. */
+  hiddenPaths?: string[];
   postStartDone?: boolean;
   startupPassed?: boolean;
   readinessPassed?: boolean;

@@ -26,6 +26,8 @@ export interface PodView {
   probes: ProbeState[];
   /** By container: when the next pull, creation or restart is due. */
   retryAt: Record<string, number>;
+  /** What puts its data at risk, though it runs well. */
+  warnings?: string[];
   /** By image: pulls under way. */
   pulls: Record<string, PullProgress>;
   /** Why the agent cannot look at its containers or act on them. Its status may be out of date. */

@@ -2,6 +2,7 @@ import { afterAll, beforeAll, expect, setDefaultTimeout, test } from "bun:test";
 import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { isReady } from "../../core/model/pod";
+import { releasedBinary } from "../../scripts/released";
 import { run } from "../../scripts/tool";
 import { BUSYBOX, docker } from "../support/engine";
 import { eventuallyPasses } from "../support/eventually";
@@ -63,6 +64,23 @@ test.concurrent("an image's VOLUME below a claim is on the claim, seeded once, a
       "seed\nrow\nrow\n1234 700\nabsent\ndata\n1234 77\n",
     ),
   );
+});
+
+test.concurrent("a container from the released version, whose VOLUME hides a claim, runs on with a warning", async () => {
+  await using old = testNode();
+  const containers = [idle("main", { image, volumeMounts: [{ name: "v", mountPath: "/srv/db" }] })];
+  const db = pod("db", { containers, volumes: [{ name: "v", persistentVolumeClaim: { claimName: "db" } }] });
+  const released = { command: [await releasedBinary()], stdin: manifestText([claim("db"), db]) };
+  expect((await old.cli(["sync", "-"], released)).code).toBe(0);
+  const before = engineContainer(await old.pod("db"));
+  await old.startAgent();
+  const warning = "warning: pod db: /srv/db/data in container main is not on the volume above it";
+  for (const args of [["status"], ["status", "db"]])
+    await eventuallyPasses(async () => expect((await old.cli(args)).stderr).toContain(warning));
+  expect(engineContainer(await old.pod("db")).id).toBe(before.id);
+  await before.kill();
+  await old.waitForPod("db", ({ status }) => isReady(status) && status.containerStatuses[0].restartCount === 1);
+  expect((await old.cli(["status"])).stderr).toBe("");
 });
 
 test.concurrent("mounts in a ConfigMap's sub-folder outlast a refresh and an edit", async () => {
