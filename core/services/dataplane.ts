@@ -36,12 +36,23 @@ export interface ServiceRoute {
   affinitySeconds?: number;
 }
 
+/**
+ * A pod whose hostname is its Service's name. There the name must stay the pod's own address, as servers bind to it, so
+ * the Service's mapped ports are led on from that address.
+ */
+export interface OwnName {
+  pod: PodNetwork;
+  address: string;
+  ports: Pick<PortRoute, "port" | "protocol">[];
+}
+
 /** All that the kernel must know. */
 export interface RoutingTable {
   range: Subnet;
   /** Empty for all of the node's addresses. */
   nodePortAddresses: Subnet[];
   services: ServiceRoute[];
+  ownNames: OwnName[];
   /** Every pod that may be a client or a backend. */
   pods: PodNetwork[];
 }

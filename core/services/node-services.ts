@@ -1,5 +1,5 @@
 import { hostPortsOf } from "../admission/admit";
-import type { Clock } from "../lib/clock";
+import { type Clock, SECOND, withDeadline } from "../lib/clock";
 import { messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { Notifier } from "../lib/notifier";
@@ -91,6 +91,13 @@ export class NodeServices {
   async settled(): Promise<void> {
     await this.#loading;
     await this.#proxier?.settled();
+  }
+
+  /** As `settled`, for a reader whom a locked firewall must not keep waiting. */
+  async settledOrLate(): Promise<void> {
+    if (!this.#proxier && !this.#loading) return;
+    const deadline = { what: "writing the rules", timeoutMs: SECOND };
+    await withDeadline(this.deps.clock, deadline, () => this.settled()).catch(() => {});
   }
 
   /** Call it before a sandbox starts. One that has ended unseen leaves the rules, as its address may be given anew. */

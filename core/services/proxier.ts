@@ -10,7 +10,7 @@ import { NO_SERVICES, type ProxySettings, type ServicesState, wantsAddress } fro
 import type { PodRecords, RecordChange } from "../store/pod-records";
 import { allocate, previewAllocation } from "./allocation";
 import type { Dataplane, MachineNetwork } from "./dataplane";
-import { routedPod, servedPorts, serviceRoutes } from "./routing";
+import { ownNames, routedPod, servedPorts, serviceRoutes } from "./routing";
 
 /** How often the firewall is checked for lost rules, and the machine for ports that were taken or freed. */
 const SURVEY_MS = 5 * SECOND;
@@ -181,6 +181,7 @@ export class Proxier {
       range,
       nodePortAddresses: settings.nodePortAddresses.flatMap((text) => parseSubnet(text) ?? []),
       services: serviceRoutes(this.#services, state, pods),
+      ownNames: ownNames(this.#services, state, pods),
       pods: pods.map(({ network }) => network),
     });
     this.#noteRules(true);

@@ -1,7 +1,7 @@
 import { isIPv4 } from "node:net";
 import { parseSubnet } from "../lib/ipv4";
 import type { Service } from "../model/manifest";
-import { fullName, isReady, type Pod } from "../model/pod";
+import { allContainers, type Container, fullName, isReady, type Pod, type Probe } from "../model/pod";
 import type { PodRecord } from "../model/record";
 import {
   protocolOf,
@@ -12,7 +12,8 @@ import {
   targetPortOf,
 } from "../model/service";
 import { traitsOf } from "../model/source-traits";
-import type { Backend, PodNetwork, ServiceRoute } from "./dataplane";
+import { hostnamesOf } from "../podspec/sandbox-config";
+import type { Backend, OwnName, PodNetwork, ServiceRoute } from "./dataplane";
 
 const AFFINITY_SECONDS = { usual: 10_800, most: 86_400 };
 
@@ -68,6 +69,44 @@ function routeOf(service: Service, address: string, { open }: ServiceAllocation,
     affinitySeconds:
       spec.sessionAffinity === "ClientIP" ? Math.max(1, Math.min(seconds, AFFINITY_SECONDS.most)) : undefined,
   };
+}
+
+export function ownNames(services: Service[], { allocations }: ServicesState, pods: RoutedPod[]): OwnName[] {
+  const byName = new Map(services.map((service) => [fullName(service.metadata), service]));
+  return pods.flatMap(({ pod, network }) => {
+    const name = fullName({ namespace: pod.metadata.namespace, name: hostnamesOf(pod).short });
+    const [service, address] = [byName.get(name), allocations[name]?.address];
+    if (!service || !address || network.hostNetwork || !selectorOf(service)(pod)) return [];
+    const used = new Set([
+      ...(service.spec?.ports ?? []).map(targetPortOf),
+      ...allContainers(pod).flatMap(portsUsedBy),
+    ]);
+    const ports = (service.spec?.ports ?? [])
+      .filter(({ port }) => !used.has(port))
+      .map((port) => ({ port: port.port, protocol: protocolOf(port) }));
+    return ports.length > 0 ? [{ pod: network, address, ports }] : [];
+  });
+}
+
+/** Probes and hooks connect to the pod's address from inside it. */
+function portsUsedBy({
+  ports = [],
+  startupProbe,
+  livenessProbe,
+  readinessProbe,
+  lifecycle,
+}: Container): (number | string | undefined)[] {
+  const handlers: (Probe | undefined)[] = [
+    startupProbe,
+    livenessProbe,
+    readinessProbe,
+    lifecycle?.postStart,
+    lifecycle?.preStop,
+  ];
+  return [
+    ...ports.map(({ containerPort }) => containerPort),
+    ...handlers.map((handler) => (handler?.httpGet ?? handler?.tcpSocket ?? handler?.grpc)?.port),
+  ];
 }
 
 /** The pod's TCP ports that Services lead to. Undefined if no Service selects it. */

@@ -14,7 +14,7 @@ interface LiveStateDeps extends Pick<WorkerDeps, "node" | "policy" | "records" |
   resident: boolean;
   store: Pick<Store, "events">;
   sources: Sources;
-  services: Pick<NodeServices, "state" | "settled">;
+  services: Pick<NodeServices, "state" | "settledOrLate">;
   workloads: Pick<WorkloadManager, "views">;
   pods: PodManager;
   pleg: Pick<Pleg, "outage">;
@@ -51,7 +51,7 @@ export function liveState(deps: LiveStateDeps): Omit<NodeState, "describe"> {
   // A pod that is shown as ready is in its Services' rules by then.
   const settledSnapshot = async (): Promise<Snapshot> => {
     const taken = snapshot();
-    await deps.services.settled();
+    await deps.services.settledOrLate();
     return taken;
   };
   return {

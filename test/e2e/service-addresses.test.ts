@@ -52,7 +52,9 @@ const wget = async (from: string, url: string, times = 1, on = node) =>
 
 /** Rules and routes, and the switch that lets localhost be led to a pod. */
 async function firewall() {
-  const rules = (await run("iptables-save")).split("\n").filter((line) => /^(-A|:\S+ - )/.test(line));
+  const rules = ((await run("iptables-save", "-t", "filter")) + (await run("iptables-save", "-t", "nat")))
+    .split("\n")
+    .filter((line) => /^(-A|:\S+ - )/.test(line));
   const localnet = readFileSync("/proc/sys/net/ipv4/conf/docker0/route_localnet", "utf8");
   return [...rules, await run("ip", "route", "show", "dev", "lo"), localnet].join("\n");
 }
@@ -210,14 +212,17 @@ nginxTest("a sync with no agent serves a second node on CNI, on a bridge that th
   const second = undo.use(testNode());
   const network = cniNetwork(second.dir, { bridge: "podwright-svc", subnet: "10.232.0.0/24" });
   network.configure();
-  const objects = [service("web", { type: "NodePort" }), nginxPod("c", "web"), nginxPod("d", "web")];
+  const objects = [service("web", { type: "NodePort" }), nginxPod("c", "web"), nginxPod("web", "web")];
   const narrowed = ["--nodeport-addresses", `${far.nodeAddress}/32`];
   expect((await sync(second, objects, ...network.flags, ...narrowed)).code).toBe(0);
   const { clusterIP, portMappings } = await shown("web", second);
   expect(clusterIP).not.toBe((await shown("web")).clusterIP ?? "");
-  expect((await wget("c", "web", 2, second)).sort()).toEqual(["c", "d"]);
+  // Also in the pod whose hostname is the Service's name, and stays its own address.
+  for (const from of ["c", "web"]) expect((await wget(from, "web", 2, second)).sort()).toEqual(["c", "web"]);
+  const namesake = await second.pod("web");
+  expect(await inside(namesake, "hostname -i")).toBe(namesake.status.podIP ?? "");
   const port = portMappings[0]?.nodePort;
-  expect(await answersOf(2, `http://${far.nodeAddress}:${port}`, far)).toEqual({ c: 1, d: 1 });
+  expect(await answersOf(2, `http://${far.nodeAddress}:${port}`, far)).toEqual({ c: 1, web: 1 });
   expect(await answersOf(1, `http://127.0.0.1:${port}`)).toEqual({});
 });
 

@@ -3,6 +3,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { isReady } from "../../core/model/pod";
 import { releasedBinary } from "../../scripts/released";
+import { isRoot } from "../../scripts/tool";
 import { eventually, eventuallyPasses } from "../support/eventually";
 import { testNode } from "../support/node";
 import { configMap, IDLE, oneShot, pod, secret, shell } from "../support/pods";
@@ -152,6 +153,11 @@ test("an upgrade from the released version restarts nothing, reruns nothing and 
     const fetch = `grep -qw ${host} /etc/hosts && timeout 3 wget -qO- http://${host}:8080/`;
     await eventuallyPasses(async () => expect(await inside("synced-app", fetch)).toContain("hello"));
   }
+  // As root, a running pod's hosts file has moved from the pods to the Service's address.
+  const { clusterIP, ready } = JSON.parse(await output(["status", "--services", "synced-deploy", "-o", "json"]))
+    .items[0];
+  const resolved = await inside("synced-app", "grep -w synced-deploy /etc/hosts | cut -f1 | sort");
+  expect(resolved.trim().split("\n")).toEqual(isRoot() ? [clusterIP] : ready.map(({ ip }) => ip).sort());
   const again = await node.cli(["sync", synced]);
   expect(again.stdout).toContain("unchanged");
   expect(again.stdout).not.toMatch(/creat|replac|updat|delet/);

@@ -10,6 +10,7 @@ import { ifPresent } from "../../lib/errors";
 import { contains, type Subnet, subnetText } from "../../lib/ipv4";
 import type { Dataplane, MachineNetwork, PodNetwork, RoutingTable } from "../dataplane";
 import { emptyRuleset, otherNodesPorts, otherNodesRules, readFirewall, restoreScript, writeFirewall } from "./firewall";
+import { OwnNameRules } from "./own-names";
 import { chainPrefix, opensOnLocalhost, type PodLinks, type Ruleset, rulesFor, serviceSubnets } from "./rules";
 import { staleFlowTest, type UdpTargets, udpTargets } from "./udp-flows";
 
@@ -43,6 +44,7 @@ export async function readMachineNetwork(
 export class LinuxDataplane implements Dataplane {
   readonly #prefix: string;
   readonly #metric: number;
+  readonly #ownNames: OwnNameRules;
   #written = emptyRuleset();
   /** The firewall as it was read, until the next write. */
   #found: Ruleset | undefined;
@@ -58,6 +60,7 @@ export class LinuxDataplane implements Dataplane {
   ) {
     this.#prefix = chainPrefix(owner);
     this.#metric = routeMetric(owner);
+    this.#ownNames = new OwnNameRules(this.#prefix, clock, this.isAlive);
   }
 
   async survey(): Promise<MachineNetwork> {
@@ -86,6 +89,7 @@ export class LinuxDataplane implements Dataplane {
       if (readKernelFile(file).trim() === "0") setKernelFile(file, ON_BY_US);
     this.#removeRoutes(routes, subnets);
     if (changed) this.#forgetFlows(udpTargets(table));
+    await this.#ownNames.apply(table.ownNames);
   }
 
   async clear(): Promise<void> {
@@ -93,6 +97,7 @@ export class LinuxDataplane implements Dataplane {
     const changed = await this.#write(emptyRuleset(), []);
     this.#removeRoutes(readRoutes(), []);
     if (changed) this.#forgetFlows(new Map());
+    await this.#ownNames.apply([]);
   }
 
   isAlive({ sandbox }: PodNetwork): boolean {

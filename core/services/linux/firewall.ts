@@ -13,13 +13,20 @@ const TABLES = ["filter", "nat"] as const;
 
 export const emptyRuleset = (): Ruleset => ({ filter: new Map(), nat: new Map() });
 
-async function run(clock: Clock, program: "save" | "restore", args: string[], stdin?: string): Promise<string> {
+/** In the network of the process `pid`, if one is given. */
+async function run(
+  clock: Clock,
+  pid: number | undefined,
+  program: "save" | "restore",
+  args: string[],
+  stdin?: string,
+): Promise<string> {
   const what = `iptables-${program}`;
   const { exitCode, stdout, stderr } = await runProgram(
     clock,
     { what, timeoutMs: TIMEOUT_MS },
     {
-      command: [findIptables(what) ?? what, ...args],
+      command: [...(pid ? ["nsenter", `--net=/proc/${pid}/ns/net`] : []), findIptables(what) ?? what, ...args],
       stdin,
       captureStderr: true,
       maxOutputBytes: MAX_OUTPUT_BYTES,
@@ -31,12 +38,12 @@ async function run(clock: Clock, program: "save" | "restore", args: string[], st
 }
 
 /** Everyone's chains. */
-export async function readFirewall(clock: Clock): Promise<Ruleset> {
-  return parseFirewall(await run(clock, "save", []));
+export async function readFirewall(clock: Clock, pid?: number): Promise<Ruleset> {
+  return parseFirewall(await run(clock, pid, "save", []));
 }
 
-export async function writeFirewall(clock: Clock, script: string): Promise<void> {
-  if (script) await run(clock, "restore", ["--noflush", "--wait", LOCK_WAIT_SECONDS], script);
+export async function writeFirewall(clock: Clock, script: string, pid?: number): Promise<void> {
+  if (script) await run(clock, pid, "restore", ["--noflush", "--wait", LOCK_WAIT_SECONDS], script);
 }
 
 export function parseFirewall(text: string): Ruleset {

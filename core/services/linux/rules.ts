@@ -120,7 +120,7 @@ function chainOf(prefix: string, subject: string): string {
   return prefix + digests.getOrInsertComputed(subject, () => digest(subject).slice(0, 14));
 }
 
-function portMatch({ protocol, port }: Pick<OpenPort, "protocol" | "port">): string {
+export function portMatch({ protocol, port }: Pick<OpenPort, "protocol" | "port">): string {
   return `-p ${protocol.toLowerCase()} --dport ${port}`;
 }
 

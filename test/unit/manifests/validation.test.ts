@@ -199,6 +199,16 @@ describe("other objects", () => {
       object("Secret", "type: kubernetes.io/tls\nstringData: {tls.crt: a}"),
       "m.yaml:5: stringData: needs the key tls.key",
     ],
+    [object("Service", "spec: {ports: [{port: 1, nodePort: 30001}]}"), "m.yaml:4: spec.ports[0].nodePort: needs type"],
+    [
+      object("Service", "spec: {type: NodePort, ports: [{port: 1, nodePort: 70000}]}"),
+      "m.yaml:4: spec.ports[0].nodePort: cannot be",
+    ],
+    [object("Service", "spec: {externalIPs: [127.0.0.1], ports: [{port: 1}]}"), "m.yaml:4: spec.externalIPs[0]: "],
+    [
+      object("Service", "spec: {loadBalancerSourceRanges: [all], ports: [{port: 1}]}"),
+      "m.yaml:4: spec.loadBalancerSourceRanges[0]: ",
+    ],
     [object("Service", "spec: {selector: {a: b}}"), "m.yaml:4: spec.ports: is required"],
     [object("Service", "spec: {ports: [{name: a, port: 1}, {port: 2}]}"), "m.yaml:4: spec.ports[1].name: is required"],
     [workload("Deployment", "replicas: -1"), "m.yaml:5: spec.replicas: cannot be -1"],

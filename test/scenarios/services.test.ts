@@ -1,0 +1,178 @@
+import { expect, test } from "bun:test";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { SECOND, sleep } from "../../core/lib/clock";
+import { SANDBOX_NAME } from "../../core/model/container-config";
+import "../../core/services/proxier";
+import { FakeDataplane } from "../support/fake-dataplane";
+import { idle, pod } from "../support/pods";
+import { service } from "../support/services";
+import { World } from "../support/world";
+
+async function startServing() {
+  const world = new World();
+  const kernel = new FakeDataplane(world.runtime);
+  await world.start({ proxy: kernel.proxy() });
+  const shown = async (name = "web") => (await world.agent.view.snapshot()).services.find((one) => one.name === name);
+  const hosts = async (name) =>
+    readFileSync(join(world.stateDir, "pods", (await world.view(name)).pod.metadata.uid, "hosts"), "utf8");
+  const ipOf = async (name) => (await world.status(name)).podIP ?? "";
+  return Object.assign(world, { kernel, shown, hosts, ipOf });
+}
+
+const backend = (name, spec = {}) => pod(name, spec, { labels: { app: "web" } });
+const withHook = { containers: [idle("main", { lifecycle: { preStop: { exec: { command: ["true"] } } } })] };
+const balancer = service("web", { type: "LoadBalancer" });
+const publishing = (name) =>
+  backend(name, { containers: [idle("main", { ports: [{ containerPort: 8080, hostPort: 80 }] })] });
+
+test("a node asks nothing of the kernel before its first Service with an address, or after its last", async () => {
+  await using world = await startServing();
+  await world.sync([backend("a"), service("peers", { clusterIP: "None" })]);
+  await world.advance(60 * SECOND);
+  expect(world.kernel.calls).toBe(0);
+  await world.sync(service("web"));
+  expect(world.kernel.backends("web")).toEqual([await world.ipOf("a")]);
+  await world.delete(service("web"));
+  expect(world.kernel.table).toBeUndefined();
+  const { calls } = world.kernel;
+  await world.sync(backend("b"));
+  await world.delete(backend("a"));
+  await world.advance(60 * SECOND);
+  expect(world.kernel.calls).toBe(calls);
+});
+
+test("an address and a node port outlive edits and restarts, and a time as a name only", async () => {
+  await using world = await startServing();
+  await world.sync([service("web", { type: "NodePort" }), backend("a"), pod("client")]);
+  const { clusterIP, portMappings } = (await world.shown()) ?? {};
+  await world.sync(service("web", { type: "LoadBalancer", ports: [{ port: 81 }] }));
+  await world.restart({ proxy: world.kernel.proxy("--proxy-mode is none") });
+  expect(world.kernel.table).toBeUndefined();
+  expect(await world.hosts("client")).toContain(`${await world.ipOf("a")}\tweb.default`);
+  expect((await world.sync(service("other"))).notes).toEqual([expect.stringContaining("--proxy-mode is none, so")]);
+
+  await world.restart({ proxy: world.kernel.proxy() });
+  expect(await world.shown()).toMatchObject({ clusterIP, portMappings: [{ nodePort: portMappings?.[0]?.nodePort }] });
+  expect(await world.hosts("client")).toContain(`${clusterIP}\tweb.default`);
+  expect(await world.hosts("client")).not.toContain(await world.ipOf("a"));
+});
+
+test("names keep leading to the pods while the first rules cannot be written", async () => {
+  await using world = await startServing();
+  world.kernel.failure = "no such match";
+  await world.sync([service("web"), backend("a"), pod("client")]);
+  expect((await world.shown())?.namesOnly).toBe("no such match");
+  expect(await world.hosts("client")).toContain(`${await world.ipOf("a")}\tweb.default`);
+  world.kernel.failure = undefined;
+  await world.advance(5 * SECOND);
+  const address = (await world.shown())?.clusterIP;
+
+  // Later failures leave the addresses, whose rules are there.
+  world.kernel.failure = "the table is locked";
+  await world.sync(backend("b"));
+  expect((await world.shown())?.problems).toEqual(["the table is locked"]);
+  expect(await world.hosts("client")).toContain(`${address}\tweb.default`);
+  world.kernel.failure = undefined;
+  await world.advance(5 * SECOND);
+  expect(world.kernel.backends("web")).toHaveLength(2);
+  expect((await world.shown())?.problems).toEqual([]);
+});
+
+test("a stopping pod's hook waits for the rules, and then for its last connection", async () => {
+  await using world = await startServing();
+  await world.sync([service("web"), backend("a", withHook)]);
+  const ip = await world.ipOf("a");
+  world.kernel.connected.add(ip);
+  world.kernel.delay = () => sleep(world.clock, 300);
+  const deleted = world.delete(backend("a"));
+  await world.advance(299);
+  expect(world.kernel.backends("web")).toEqual([ip]);
+  await world.advance(700);
+  await deleted;
+  expect(world.kernel.backends("web")).toEqual([]);
+  expect([world.count("runCommand"), world.count("signal")]).toEqual([0, 0]);
+  world.kernel.connected.clear();
+  await world.advance(50);
+  expect([world.count("runCommand"), world.count("signal")]).toEqual([1, 1]);
+});
+
+test.each([
+  [30, 2000],
+  [1, 500],
+])("with a grace period of %d s, connections that stay open get %d ms, also from the next agent", async (grace, ms) => {
+  await using world = await startServing();
+  await world.sync([service("web"), backend("a")]);
+  world.kernel.connected.add(await world.ipOf("a"));
+  await world.delete(backend("a"), grace);
+  await world.restart({ proxy: world.kernel.proxy() });
+  await world.advance(ms - 1);
+  expect(world.count("signal")).toBe(0);
+  await world.advance(1);
+  expect(world.count("signal")).toBe(1);
+});
+
+test("a finished pod keeps its address until it is out of the rules", async () => {
+  await using world = await startServing();
+  await world.sync([service("web"), backend("a", { restartPolicy: "Never" })]);
+  world.kernel.delay = () => sleep(world.clock, 300);
+  await world.exit("a", "main", 0);
+  expect(world.runtime.running()).toHaveLength(1);
+  await world.advance(SECOND);
+  expect([world.kernel.backends("web"), world.runtime.running()]).toEqual([[], []]);
+});
+
+test("a sync with no agent takes out a pod that died unseen, whose record still says ready", async () => {
+  await using world = await startServing();
+  await world.sync([service("web"), backend("a")]);
+  world.crash();
+  for (const name of ["main", SANDBOX_NAME]) world.runtime.exit(world.find("a", name).id, 137);
+  await world.start({ mode: "sync", proxy: world.kernel.proxy() });
+  expect(world.kernel.backends("web")).toEqual([]);
+});
+
+test("a hostPort and a Service never take each other's port, and an edit can hand it over", async () => {
+  await using world = await startServing();
+  await world.sync(publishing("a"));
+  await expect(world.sync(balancer)).rejects.toThrow("port 80/TCP is taken by the hostPort of pod default/a");
+  await world.sync([balancer, backend("a")]);
+  await world.advance(SECOND);
+  expect((await world.shown())?.openPorts).toContainEqual({ port: 80, protocol: "TCP", servicePort: 80 });
+  await world.sync(publishing("b"));
+  expect((await world.status("b")).message).toBe("the host port 80/TCP is taken by Service default/web");
+});
+
+test("a workload's hostPort counts before it has a pod", async () => {
+  await using world = await startServing();
+  const {
+    metadata: { labels },
+    spec,
+  } = publishing("a");
+  const template = { metadata: { labels }, spec };
+  const deployment = {
+    apiVersion: "apps/v1",
+    kind: "Deployment",
+    metadata: { name: "a" },
+    spec: { selector: { matchLabels: labels }, template },
+  };
+  await expect(world.sync([balancer, deployment])).rejects.toThrow(
+    "80/TCP is taken by the hostPort of pod default/a-0",
+  );
+  await world.write("both.yaml", [balancer, deployment]);
+  expect((await world.status("a-0")).phase).toBe("Running");
+  expect((await world.shown())?.problems).toEqual([expect.stringContaining("80/TCP is taken by the hostPort")]);
+});
+
+test("a port goes to a process that opens it, and comes back when that ends", async () => {
+  await using world = await startServing();
+  await world.sync(balancer);
+  const isOpen = () => world.kernel.table?.services[0]?.open.some(({ port }) => port === 80);
+  world.kernel.machine.listeners = [{ port: 80, protocol: "TCP", holder: "a process" }];
+  await world.advance(5 * SECOND);
+  expect(isOpen()).toBe(false);
+  // A problem that it had already does not refuse the sync.
+  expect((await world.sync(balancer)).notes).toEqual([expect.stringContaining("80/TCP is taken by a process")]);
+  world.kernel.machine.listeners = [];
+  await world.advance(5 * SECOND);
+  expect(isOpen()).toBe(true);
+});

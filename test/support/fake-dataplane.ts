@@ -1,0 +1,65 @@
+import type { Dataplane, MachineNetwork, PodNetwork, RoutingTable } from "../../core/services/dataplane";
+import type { ServiceProxy } from "../../core/services/node-services";
+import type { FakeRuntime } from "./fake-runtime";
+
+/** A kernel that outlives agents. Give an agent its `proxy()`. */
+export class FakeDataplane implements Dataplane {
+  /** What connections follow now. */
+  table: RoutingTable | undefined;
+  machine: Omit<MachineNetwork, "hasRules"> = {
+    routes: [],
+    addresses: ["192.0.2.1"],
+    listeners: [],
+    otherNodesPorts: [],
+  };
+  /** The addresses of the pods that have a client. */
+  readonly connected = new Set<string>();
+  /** While set, `apply` fails with it and changes nothing. */
+  failure: string | undefined;
+  /** `apply` takes effect when this resolves. */
+  delay: () => Promise<unknown> = async () => {};
+  calls = 0;
+
+  constructor(private readonly runtime: Pick<FakeRuntime, "running">) {}
+
+  proxy(whyNamesOnly?: string): ServiceProxy {
+    return {
+      owner: "node.test",
+      settings: { mode: "iptables", nodePortAddresses: [] },
+      whyNamesOnly: () => whyNamesOnly,
+      openDataplane: async () => this,
+      removeRules: () => this.clear(),
+    };
+  }
+
+  /** The addresses behind a Service's first port. */
+  backends(name: string) {
+    const route = this.table?.services.find((service) => service.name === `default/${name}`);
+    return route?.ports[0]?.backends.map(({ pod }) => pod.ip) ?? [];
+  }
+
+  async survey() {
+    this.calls++;
+    return { ...this.machine, hasRules: this.table !== undefined };
+  }
+
+  async apply(table: RoutingTable) {
+    this.calls++;
+    await this.delay();
+    if (this.failure) throw new Error(this.failure);
+    this.table = table;
+  }
+
+  async clear() {
+    this.calls++;
+    this.table = undefined;
+  }
+
+  isAlive({ sandbox }: PodNetwork) {
+    return this.runtime.running().some(({ id }) => id.id === sandbox.id);
+  }
+
+  async hasConnections(pod: PodNetwork) {
+    return this.isAlive(pod) && this.connected.has(pod.ip);
+  }
+}

@@ -1,0 +1,98 @@
+import { expect, test } from "bun:test";
+import type { RoutingTable, ServiceRoute } from "../../../core/services/dataplane";
+import { emptyRuleset, parseFirewall, restoreScript } from "../../../core/services/linux/firewall";
+import { chainPrefix, rulesFor } from "../../../core/services/linux/rules";
+import { staleFlowTest, udpTargets } from "../../../core/services/linux/udp-flows";
+
+const prefix = chainPrefix("node");
+const podAt = (ip) => ({ uid: ip, ip, hostNetwork: false, sandbox: { id: ip, pid: 1 } });
+
+function route(name, address, ips, more: Partial<ServiceRoute> = {}): ServiceRoute {
+  const ports = [{ port: 53, protocol: "UDP", backends: ips.map((ip) => ({ pod: podAt(ip), port: 5353 })) }];
+  const open = [{ port: 30053, protocol: "UDP", servicePort: 53 }];
+  return { name, address, ports, otherPorts: ips.map((ip) => ({ pod: podAt(ip) })), open, ...more };
+}
+
+const table = (...services): RoutingTable => ({
+  range: { first: 10 << 24, prefix: 24 },
+  nodePortAddresses: [],
+  services,
+  ownNames: [],
+  pods: [],
+});
+const rules = (...services) => rulesFor(prefix, table(...services), { devices: ["docker0"], unfilteredSubnets: [] });
+const chainsIn = (script) => script.split("\n").filter((line) => line.startsWith(":"));
+const other = route("n/other", "10.0.0.2", ["172.17.0.9"], { open: [] });
+
+const DOCKER = `*filter
+:FORWARD DROP [0:0]
+:DOCKER-USER - [0:0]
+-A DOCKER-USER -s 198.51.100.0/24 -j DROP
+-A DOCKER-USER -j RETURN
+COMMIT
+*nat
+:PODW-00000000-SERVICES - [0:0]
+-A OUTPUT -j PODW-00000000-SERVICES
+COMMIT
+`;
+
+test("the first write hooks in after the administrator's rules, and names no chain but the node's", () => {
+  const script = restoreScript({ prefix, wanted: rules(other), written: emptyRuleset(), found: parseFirewall(DOCKER) });
+  expect(script).toContain(`-I DOCKER-USER 2 -j ${prefix}FORWARD\n`);
+  expect(script.split("\n").filter((line) => !line.includes(prefix))).toEqual([
+    "*filter",
+    "COMMIT",
+    "*nat",
+    "COMMIT",
+    "",
+  ]);
+  expect(Math.max(...chainsIn(script).map((line) => line.indexOf(" ") - 1))).toBeLessThanOrEqual(28);
+});
+
+test("a readiness change rewrites only its Service's chains, and no change nothing", () => {
+  const written = rules(route("n/dns", "10.0.0.1", ["172.17.0.2", "172.17.0.3"]), other);
+  const script = restoreScript({ prefix, written, wanted: rules(route("n/dns", "10.0.0.1", ["172.17.0.2"]), other) });
+  expect(chainsIn(script)).toHaveLength(2);
+  expect(script).not.toContain("172.17.0.9");
+  expect(restoreScript({ prefix, written, wanted: written })).toBe("");
+});
+
+test("a chain that someone has emptied is written again, and removal takes hooks and chains", () => {
+  const wanted = rules(other);
+  const first = restoreScript({ prefix, wanted, written: emptyRuleset(), found: emptyRuleset() });
+  const saved = first
+    .replace(/^-I (\S+) 1/gm, "-A $1")
+    .replace(/^\*.*/gm, "$&\n:INPUT -\n:OUTPUT -\n:FORWARD -\n:PREROUTING -\n:POSTROUTING -");
+  const found = parseFirewall(saved);
+  expect(restoreScript({ prefix, wanted, written: wanted, found })).toBe("");
+  found.nat.set(`${prefix}ADDRESSES`, []);
+  expect(chainsIn(restoreScript({ prefix, wanted, written: wanted, found }))).toEqual([`:${prefix}ADDRESSES - [0:0]`]);
+  const removal = restoreScript({ prefix, wanted: emptyRuleset(), written: emptyRuleset(), found });
+  expect(removal.match(/^-D /gm)).toHaveLength(6);
+  expect(removal.match(/^-X /gm)).toHaveLength(wanted.nat.size + wanted.filter.size);
+});
+
+test("source ranges that have no IPv4 range let no one in", () => {
+  const ports = (sourceRanges) =>
+    rules(route("n/dns", "10.0.0.1", [], { sourceRanges }))
+      .nat.get(`${prefix}NODEPORTS`)
+      ?.slice(1);
+  expect(ports([{ first: 10 << 24, prefix: 8 }])).toEqual([
+    expect.stringMatching(/^-s 10.0.0.0\/8 -p udp --dport 30053/),
+  ]);
+  expect(ports([])).toEqual([]);
+});
+
+test.each([
+  ["to a pod that still serves", "10.0.0.1:53", "172.17.0.2:5353", false],
+  ["to one that has left", "10.0.0.1:53", "172.17.0.3:5353", true],
+  ["to it on a port that is not listed", "10.0.0.1:99", "172.17.0.3:99", true],
+  ["that came to the node port before it opened", "192.0.2.1:30053", "192.0.2.1:30053", true],
+  ["of a Service that is gone", "10.0.0.2:53", "172.17.0.9:5353", true],
+  ["to that port of another host", "198.51.100.1:30053", "198.51.100.1:30053", false],
+])("a UDP flow %s", (_, asked, reached, stale) => {
+  const end = (text) => ({ address: text.split(":")[0], port: Number(text.split(":")[1]) });
+  const before = udpTargets(table(route("n/dns", "10.0.0.1", ["172.17.0.2", "172.17.0.3"]), other));
+  const after = udpTargets(table(route("n/dns", "10.0.0.1", ["172.17.0.2"])));
+  expect(staleFlowTest(before, after, ["192.0.2.1"])({ asked: end(asked), reached: end(reached) })).toBe(stale);
+});
