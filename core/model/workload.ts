@@ -65,7 +65,10 @@ export interface CronJob {
 }
 
 /** What steers a workload's pods. The pods that its template stands for are beside it in its declaration. */
-export type Workload = ReplicatedWorkload | Job | CronJob;
+export type Workload = (ReplicatedWorkload | Job | CronJob) & {
+  /** Its spec was made up for pods that format 1 had stored, so it says nothing of what the user wrote. */
+  recovered?: boolean;
+};
 
 const WORKLOAD_KINDS = ["Deployment", "ReplicaSet", "DaemonSet", "StatefulSet", "Job", "CronJob"];
 

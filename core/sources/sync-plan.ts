@@ -180,7 +180,7 @@ function applyChange(before: Entry | undefined, after: Entry): SyncChange {
   const [was, is] = [before.object, after.object];
   const podEdit = isWorkload(is) ? describePodEdit(before, after) : undefined;
   if (podEdit) return change(after, "update", podEdit);
-  if (Bun.deepEquals(was, is)) return change(after, "unchanged");
+  if ((isWorkload(was) && was.recovered) || Bun.deepEquals(was, is)) return change(after, "unchanged");
   return change(after, is.kind === "Pod" ? "replace" : "update", describeDifferences(was, is));
 }
 

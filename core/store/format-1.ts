@@ -12,7 +12,7 @@ export function withWorkloads(manifest: StoredManifest): StoredManifest {
     if (declaration.objects.some(({ kind, metadata }) => kind === "Pod" && owns.has(`Pod/${fullName(metadata)}`))) {
       owns.add(`${declaration.kind}/${fullName(declaration)}`);
     }
-    return { ...declaration, objects: [workload, ...declaration.objects] };
+    return { ...declaration, objects: [{ ...workload, recovered: true }, ...declaration.objects] };
   });
   return { ...manifest, declarations, owns: [...owns].sort() };
 }

@@ -38,6 +38,7 @@ export class Engine {
   /** Calls that changed something, and calls that are still on their way. */
   changes = 0;
   callsUnderWay = 0;
+  onCreate: (identity: ContainerIdentity) => void = () => {};
   #away = false;
 
   constructor(
@@ -117,6 +118,7 @@ export class Engine {
     const overtaken = () => method === "start" && target?.startedAt !== undefined;
     const takeEffect = async () => (overtaken() ? undefined : this.#takeEffect(method, label, target, apply));
     if (CHANGES.has(method) && identity) this.invariants.asked(method, identity, target, args[1]);
+    if (method === "createContainer" && identity) this.onCreate(identity);
 
     this.callsUnderWay++;
     try {

@@ -17,6 +17,7 @@ import { MemorySetup } from "./memory-setup";
 import { MemoryStore } from "./memory-store";
 import type { Random } from "./random";
 import { Trace } from "./trace";
+import { WorkloadInvariants } from "./workload-invariants";
 
 /** Far more than the few pods of a run need in one second, even if all of them start and stop in it. */
 const MAX_CALLS_PER_SECOND = 1000;
@@ -36,6 +37,7 @@ export class Machine {
   readonly trace = new Trace(this.clock);
   readonly invariants = new Invariants(this.clock, this.trace);
   readonly store = new MemoryStore();
+  readonly workloadInvariants = new WorkloadInvariants(this.clock, this.trace);
   readonly setup = new MemorySetup();
   readonly engine: Engine;
   readonly api: ApiServer;
@@ -51,6 +53,7 @@ export class Machine {
 
   constructor(private readonly random: Random) {
     this.engine = new Engine(this.clock, random.fork(), this.trace, this.invariants);
+    this.engine.onCreate = (identity) => this.workloadInvariants.creates({ identity });
     this.api = new ApiServer(this.clock, random.fork(), this.trace);
   }
 
@@ -73,7 +76,7 @@ export class Machine {
         clock: life.clock,
         random: () => random.next(),
         logger: {
-          info() {},
+          info: (message, { pod } = {}) => life.alive && !pod && trace.note("agent", message),
           warn: (message, { pod = "" } = {}) => life.alive && trace.note("agent", `warns: ${pod} ${message}`),
         },
         loops: new Loops(life.clock, { warn: (message) => life.alive && trace.note("agent", `warns: ${message}`) }),
@@ -86,6 +89,7 @@ export class Machine {
         joinCluster: (parts) => {
           records = parts.records;
           records.changes.listen(({ before, after }) => {
+            if (life.alive) this.workloadInvariants.changed({ before, after }, records.all());
             if (life.alive && after) invariants.published(after);
             else if (life.alive && before) invariants.removed(before.pod.metadata.uid);
           });
@@ -126,6 +130,13 @@ export class Machine {
       }
       apply();
       if (uid) this.#unsaved.delete(uid);
+      if (uid) this.workloadInvariants.stored(subject as PodRecord);
+      if (
+        method === "updateManifests" &&
+        !this.store.manifests().some(({ source }) => source.origin === "/work.yaml")
+      ) {
+        this.workloadInvariants.forget();
+      }
       if (isCommit) life.reaches(method, "after");
     });
   }

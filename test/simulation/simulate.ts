@@ -4,6 +4,7 @@ import { divergence } from "./convergence";
 import { type FaultRates, NO_FAULTS } from "./engine";
 import { STRANGER } from "./invariants";
 import { Machine } from "./machine";
+import { Operator } from "./operator";
 import { IMAGES } from "./pods";
 import { Random } from "./random";
 import { containerTag } from "./trace";
@@ -15,6 +16,9 @@ const SHORT_STEPS = 5;
 const CONVERGENCE_MS = 15 * MINUTE;
 /** Covers a resync of each pod. */
 const REST_MS = 70 * SECOND;
+
+/** Every third seed has workloads, and the others have single pods. */
+type Person = User | Operator;
 
 export interface Scenario {
   seed: number;
@@ -35,7 +39,7 @@ export async function simulate(scenario: Scenario): Promise<Outcome> {
   const random = new Random(seed);
   const machine = new Machine(random.fork());
   const { clock, engine, trace } = machine;
-  const user = new User(machine, random.fork());
+  const user = new (seed % 3 === 0 ? Operator : User)(machine, random.fork());
   const crashes = random.fork();
   const crashRate = random.pick([0, 0.001, 0.005]);
   machine.crashesAt = (point) => (crashAt === undefined ? crashes.chance(crashRate) : point === crashAt);
@@ -59,6 +63,7 @@ export async function simulate(scenario: Scenario): Promise<Outcome> {
   Object.assign(machine, { diskFull: false, crashesAt: () => false });
   engine.rates = NO_FAULTS;
   engine.fake.images.pullable.add(IMAGES.late);
+  user.calmDown();
   await converge(machine, user);
   await rest(machine, user);
   user.removeAll();
@@ -90,7 +95,7 @@ function randomRates(random: Random): FaultRates {
   };
 }
 
-function stepsOf(machine: Machine, user: User, random: Random): (() => void)[] {
+function stepsOf(machine: Machine, user: Person, random: Random): (() => void)[] {
   const { engine, trace, api, invariants } = machine;
   const { fake } = engine;
   const ours = () => fake.all().filter((container) => !invariants.isStrangers(container));
@@ -120,14 +125,7 @@ function stepsOf(machine: Machine, user: User, random: Random): (() => void)[] {
     });
   };
   return [
-    () => user.applyNew(),
-    () => user.applyNew(),
-    () => user.putBack(),
-    () => user.remove(),
-    () => user.retry(),
-    () => user.createInApi(),
-    () => user.editInApi(),
-    () => (random.chance(0.75) ? user.deleteInApi() : user.failInApi()),
+    ...user.steps,
     exit(false),
     exit(false),
     exit(true),
@@ -142,26 +140,31 @@ function stepsOf(machine: Machine, user: User, random: Random): (() => void)[] {
   ];
 }
 
-async function converge(machine: Machine, user: User): Promise<void> {
+async function converge(machine: Machine, user: Person): Promise<void> {
   const { clock, trace } = machine;
   const deadline = clock.now() + CONVERGENCE_MS;
   // Twice in a row, because a container that was doomed before the faults stopped looks healthy for a while.
   for (let calm = 0; calm < 2 && trace.failure === undefined; ) {
     user.retry();
     await clock.advance(calm === 0 ? 20 * SECOND : 45 * SECOND);
-    const problem = divergence(machine, user.wanted);
+    const problem = await problemOf(machine, user);
     calm = problem === undefined ? calm + 1 : 0;
     if (problem !== undefined && clock.now() > deadline) trace.fail(`the node does not converge: ${problem}`);
   }
 }
 
-async function rest(machine: Machine, user: User): Promise<void> {
+async function problemOf(machine: Machine, user: Person): Promise<string | undefined> {
+  const wanted = await user.wanted();
+  return typeof wanted === "string" ? wanted : divergence(machine, wanted);
+}
+
+async function rest(machine: Machine, user: Person): Promise<void> {
   const { clock, engine, trace } = machine;
   if (trace.failure !== undefined) return;
   trace.note("check", "the node has converged");
   const { changes } = engine;
   await clock.advance(REST_MS);
-  const problem = engine.changes > changes ? "it changed containers" : divergence(machine, user.wanted);
+  const problem = engine.changes > changes ? "it changed containers" : await problemOf(machine, user);
   if (problem !== undefined) trace.fail(`the node does not stay at rest: ${problem}`);
 }
 

@@ -3,7 +3,7 @@ import { MINUTE } from "../../core/lib/clock";
 import { type Outcome, report, simulate, sweep } from "./simulate";
 
 const SEEDS = 200;
-const SWEPT_SEEDS = [1, 2];
+const SWEPT_SEEDS = [1, 3];
 
 function expectPass(outcome: Outcome): void {
   expect(outcome.failure, outcome.failure && report(outcome)).toBeUndefined();
@@ -28,7 +28,8 @@ test(
     const states = ["Succeeded", "DeadlineExceeded", "BackoffLimitExceeded", "CrashLoopBackOff", "ImagePullBackOff"];
     const mishaps = ["Interrupted", "ContainerStatusUnknown", "StartError", "probe failed", "Hook failed", " kill"];
     const faults = ["crashes after putRecord", "hangs, and applies", "answer is lost", "cannot store"];
-    expect([...states, ...mishaps, ...faults].filter((words) => !story.includes(words))).toEqual([]);
+    const workloads = ["is rolled out", "has stalled", "begins the run", "job/work is complete"];
+    expect([...workloads, ...states, ...mishaps, ...faults].filter((words) => !story.includes(words))).toEqual([]);
   },
   2 * MINUTE,
 );

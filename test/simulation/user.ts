@@ -26,10 +26,26 @@ export class User {
   ) {}
 
   /** The pods that should be on the node. */
-  get wanted(): Pod[] {
+  async wanted(): Promise<Pod[]> {
     const manifests = [...this.#wishes.values()].filter(({ wanted }) => wanted).map(({ pod }) => pod);
     return [...manifests, ...this.machine.api.pods.values()];
   }
+
+  get steps(): (() => void)[] {
+    return [
+      () => this.applyNew(),
+      () => this.applyNew(),
+      () => this.putBack(),
+      () => this.remove(),
+      () => this.retry(),
+      () => this.createInApi(),
+      () => this.editInApi(),
+      () => (this.random.chance(0.75) ? this.deleteInApi() : this.failInApi()),
+    ];
+  }
+
+  /** Nothing of a pod's goes on for ever. */
+  calmDown(): void {}
 
   applyNew(): void {
     const pod = randomPod(this.random, this.random.pick(MANIFEST_NAMES), this.#serial++);

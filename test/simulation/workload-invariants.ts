@@ -1,0 +1,86 @@
+import { type Clock, SECOND } from "../../core/lib/clock";
+import { SANDBOX_NAME } from "../../core/model/container-config";
+import type { Declaration } from "../../core/model/manifest";
+import { isReady, WORKLOAD_ANNOTATION } from "../../core/model/pod";
+import { holdsName, type PodRecord } from "../../core/model/record";
+import type { StoredManifest } from "../../core/model/store";
+import type { RecordChange } from "../../core/store/pod-records";
+import type { FakeContainer } from "../support/fake-container";
+import { containerTag, podTag, type Trace } from "./trace";
+
+/** A pod that has been ready for this long is available under any settings that the simulation uses. */
+const SURELY_AVAILABLE_MS = 5 * SECOND;
+
+const workloadOf = ({ pod }: PodRecord) => pod.metadata.annotations?.[WORKLOAD_ANNOTATION];
+const ordinalOf = ({ pod }: PodRecord) => Number(pod.metadata.name.split("-")[1]);
+const serves = (record: PodRecord) => !record.deletion && isReady(record.status);
+
+/** Holds the controllers to their manifests, with arithmetic of its own. */
+export class WorkloadInvariants {
+  /** The runs that may not begin again: a Job's by UID, and a schedule's by name. */
+  readonly #spent = new Set<string>();
+  /** The pods that were within `replicas` at some time. Scaling down may take them whatever the others do. */
+  readonly #replicas = new Set<string>();
+  #declarations: Declaration[] = [];
+  readonly #readySince = new Map<string, number>();
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly trace: Trace,
+  ) {}
+
+  changed({ before, after }: RecordChange, all: PodRecord[]): void {
+    const record = after ?? before;
+    const label = workloadOf(record);
+    if (!label) return;
+    const { uid, name } = record.pod.metadata;
+    const fail = (message: string) => this.trace.fail(`${podTag(name, uid)} ${message}`);
+    const objects = this.#declarations.find((one) => label.endsWith(one.name))?.objects;
+    const siblings = all.filter((other) => workloadOf(other) === label && other.pod.metadata.uid !== uid);
+    if (!after && label.startsWith("cronjob") && !name.includes("run")) this.#spent.add(name);
+    if (!after) this.#replicas.delete(uid);
+    if (!after || !objects) return;
+    const [{ kind, spec }, ...pods] = objects;
+    const starts = after.stage === "active" && before?.stage === "waiting" && !after.sandbox;
+
+    if (kind === "CronJob") {
+      const rival = starts && spec.concurrencyPolicy !== "Allow" && siblings.find(holdsName);
+      if (rival) fail(`starts beside ${rival.pod.metadata.name}`);
+      return;
+    }
+    if (kind === "Job") return;
+    for (const one of [after, ...siblings]) if (ordinalOf(one) < pods.length) this.#replicas.add(one.pod.metadata.uid);
+    const readyMs = this.clock.now() - (this.#readySince.get(uid) ?? this.clock.now());
+    if (!serves(after)) this.#readySince.delete(uid);
+    else if (!this.#readySince.has(uid)) this.#readySince.set(uid, this.clock.now());
+
+    if (spec.strategy === "Recreate") return;
+    const takenDown = before && serves(before) && after.deletion && readyMs >= SURELY_AVAILABLE_MS;
+    const scaledAway = ordinalOf(after) >= pods.length && (this.#replicas.has(uid) || spec.paused);
+    const floor = pods.length - (kind === "StatefulSet" ? 1 : spec.maxUnavailable);
+    const left = siblings.filter(serves).length;
+    if (takenDown && !scaledAway && left < floor)
+      fail(`is stopped, which leaves ${left} ready of the ${floor} that must be`);
+  }
+
+  stored({ pod: { metadata }, outcome, deletion }: PodRecord): void {
+    const label = metadata.annotations?.[WORKLOAD_ANNOTATION];
+    if (label?.startsWith("job") && outcome?.phase === "Succeeded" && !deletion) this.#spent.add(metadata.uid);
+    if (label?.startsWith("cronjob") && outcome && !metadata.name.includes("run")) this.#spent.add(metadata.name);
+  }
+
+  manifestsStored(manifests: StoredManifest[]): void {
+    this.#declarations = manifests.flatMap(({ declarations }) => declarations);
+    // A Job that was deleted may run anew.
+    if (this.#declarations.some(({ kind }) => kind === "Job")) return;
+    for (const key of this.#spent) if (!key.startsWith("tick")) this.#spent.delete(key);
+  }
+
+  /** The agent asks for a container. */
+  creates({ identity }: Pick<FakeContainer, "identity">): void {
+    if (identity.container === SANDBOX_NAME) return;
+    if (this.#spent.has(identity.podUid) || this.#spent.has(identity.podName)) {
+      this.trace.fail(`${containerTag(identity)} runs an index or a scheduled time again`);
+    }
+  }
+}
