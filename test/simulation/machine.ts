@@ -131,12 +131,7 @@ export class Machine {
       apply();
       if (uid) this.#unsaved.delete(uid);
       if (uid) this.workloadInvariants.stored(subject as PodRecord);
-      if (
-        method === "updateManifests" &&
-        !this.store.manifests().some(({ source }) => source.origin === "/work.yaml")
-      ) {
-        this.workloadInvariants.forget();
-      }
+      if (method === "updateManifests") this.workloadInvariants.manifestsStored(this.store.manifests());
       if (isCommit) life.reaches(method, "after");
     });
   }
