@@ -1,18 +1,21 @@
 import { Failure } from "../core/lib/errors";
 import { nearest } from "../core/lib/text";
-import { kindNamed, POD_KINDS } from "../core/manifests/kinds";
+import { type Kind, kindNamed, POD_KINDS } from "../core/manifests/kinds";
 import {
   allContainers,
   type Container,
   containerNamed,
   containerNames,
   isReady,
+  type ObjectName,
   type Pod,
   WORKLOAD_ANNOTATION,
 } from "../core/model/pod";
 import { selectorOf } from "../core/model/service";
-import type { PodView, ServiceView, Snapshot } from "../core/model/view";
+import type { PodView, ServiceView, Snapshot, WorkloadView } from "../core/model/view";
+import { workloadLabel } from "../core/model/workload";
 import { say } from "./output";
+import { commandFor } from "./status/wording";
 
 const DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container";
 const MOST_NAMES_LISTED = 8;
@@ -29,11 +32,11 @@ export function findPod(snapshot: Snapshot, namespace: string, typed: string, on
   const local = snapshot.pods.filter(({ pod }) => pod.metadata.namespace === namespace);
   const service = findService(snapshot, namespace, typed);
   const matches = service ? podsOf(service, local) : matching(local, wanted);
-  const best = matches.toSorted((a, b) => rank(b) - rank(a))[0];
+  const best = latestRunAmong(matches, snapshot) ?? matches.toSorted((a, b) => rank(b) - rank(a))[0];
   if (!best && snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
   if (!best) throw notFound(snapshot, local, namespace, wanted);
   if (matches.length === 1) return best;
-  if (!wanted.kind) {
+  if (!wanted.kind && !matches.every((view) => workloadOf(view) === `cronjob/${typed}`)) {
     const workloads = [...new Set(matches.map(workloadOf))].join(" or ");
     throw new Failure(
       "usage",
@@ -44,10 +47,40 @@ export function findPod(snapshot: Snapshot, namespace: string, typed: string, on
   return best;
 }
 
+/** The workloads that `KIND/NAME` or `NAME` may mean. */
+export function workloadsNamed({ workloads = [] }: Snapshot, namespace: string, typed: string): WorkloadView[] {
+  const { kind, name } = parseName(typed);
+  return workloads.filter((one) => one.namespace === namespace && one.name === name && (kind ?? one.kind) === one.kind);
+}
+
+export function labelOf({ kind, name }: WorkloadView): string {
+  return workloadLabel({ kind, metadata: { name } });
+}
+
+/** Of every version, those that are stopping included. */
+export function podsOfWorkload({ pods }: Snapshot, workload: WorkloadView): PodView[] {
+  return pods.filter(
+    (view) => view.pod.metadata.namespace === workload.namespace && workloadOf(view) === labelOf(workload),
+  );
+}
+
+/** The pod or the whole workload that a name means. A pod's name comes first. */
+export function findTarget(snapshot: Snapshot, namespace: string, typed: string): ObjectName & { kind: string } {
+  const wanted = parseName(typed);
+  if (wanted.kind === "Service") throw new Failure("usage", `"${typed}" is a Service. Name a pod or a workload.`);
+  const local = snapshot.pods.filter(({ pod }) => pod.metadata.namespace === namespace);
+  if ((wanted.kind ?? "Pod") === "Pod" && local.some((view) => nameOf(view) === wanted.name))
+    return { kind: "Pod", namespace, name: wanted.name };
+  const [workload, ...others] = workloadsNamed(snapshot, namespace, typed);
+  if (!workload) throw notFound(snapshot, local, namespace, wanted);
+  if (others.length === 0) return { kind: workload.kind, namespace, name: workload.name };
+  throw new Failure("usage", `"${typed}" could be ${[workload, ...others].map(labelOf).join(" or ")}. Say which.`);
+}
+
 /** The Service that `svc/NAME` means. Undefined for a name of any other kind. */
 export function findService({ services }: Snapshot, namespace: string, typed: string): ServiceView | undefined {
   const { kind, name } = parseName(typed);
-  if (kind !== "service") return undefined;
+  if (kind !== "Service") return undefined;
   const service = services.find((one) => one.namespace === namespace && one.name === name);
   if (service) return service;
   const wayOut = "`podwright status --services -A` lists them.";
@@ -62,7 +95,7 @@ function podsOf({ namespace, name, selector }: ServiceView, local: PodView[]): P
 }
 
 interface WantedName {
-  kind?: string;
+  kind?: Kind;
   name: string;
 }
 
@@ -75,7 +108,7 @@ function parseName(typed: string): WantedName {
     .replace(/\.(v1\.)?(apps|batch)$/, "");
   const kind = kindNamed(word);
   const kinds = [...POD_KINDS, "Service"];
-  if (kind && kinds.includes(kind)) return { kind: kind.toLowerCase(), name: typed.slice(slash + 1) };
+  if (kind && kinds.includes(kind)) return { kind, name: typed.slice(slash + 1) };
   throw new Failure(
     "usage",
     `"${typed}" does not name a pod. Before the slash goes one of ${kinds.join(", ").toLowerCase()}; a namespace goes after -n.`,
@@ -83,9 +116,18 @@ function parseName(typed: string): WantedName {
 }
 
 function matching(pods: PodView[], { kind, name }: WantedName): PodView[] {
-  if (kind && kind !== "pod") return pods.filter((view) => workloadOf(view) === `${kind}/${name}`);
+  const isOfRun = (view: PodView): boolean =>
+    kind === "Job" && !!workloadOf(view)?.startsWith("cronjob/") && view.pod.metadata.labels?.["job-name"] === name;
+  if (kind && kind !== "Pod")
+    return pods.filter((view) => workloadOf(view) === `${kind.toLowerCase()}/${name}` || isOfRun(view));
   const exact = pods.filter((view) => nameOf(view) === name);
   return kind || exact.length > 0 ? exact : pods.filter((view) => workloadOf(view)?.split("/")[1] === name);
+}
+
+/** Among a CronJob's pods, the last run's is the most useful, however it went. */
+function latestRunAmong(matches: PodView[], { workloads = [] }: Snapshot): PodView | undefined {
+  const uids = workloads.flatMap(({ schedule }) => schedule?.runs ?? []).flatMap(({ pods }) => pods);
+  return uids.flatMap(({ uid }) => matches.find(({ pod }) => pod.metadata.uid === uid) ?? []).at(-1);
 }
 
 /** Among a workload's pods, the healthiest is the most useful. */
@@ -97,18 +139,21 @@ function rank({ pod: { metadata, status } }: PodView): number {
 }
 
 function notFound(snapshot: Snapshot, local: PodView[], namespace: string, wanted: WantedName): Failure {
+  const declared = (snapshot.workloads ?? []).filter((one) => one.namespace === namespace);
+  const empty = declared.find(({ kind, name }) => name === wanted.name && (wanted.kind ?? kind) === kind);
+  if (empty) return new Failure("not-found", `${labelOf(empty)} has no pod now. See: ${commandFor("status", empty)}`);
   const elsewhere = [...Map.groupBy(snapshot.pods, ({ pod }) => pod.metadata.namespace)]
     .filter(([, pods]) => matching(pods, wanted).length > 0)
     .map(([other]) => other);
-  const workloads = local.flatMap((view) => workloadOf(view) ?? []);
+  const workloads = [...local.flatMap((view) => workloadOf(view) ?? []), ...declared.map(labelOf)];
   const near =
-    wanted.kind && wanted.kind !== "pod"
+    wanted.kind && wanted.kind !== "Pod"
       ? nearest(wanted.name, workloads.map(withoutKind)).flatMap((name) => [
           ...new Set(workloads.filter((workload) => withoutKind(workload) === name)),
         ])
       : nearest(wanted.name, local.map(nameOf));
 
-  const sentences = [`${wanted.kind ?? "pod"} "${wanted.name}" not found in namespace "${namespace}".`];
+  const sentences = [`${wanted.kind?.toLowerCase() ?? "pod"} "${wanted.name}" not found in namespace "${namespace}".`];
   if (elsewhere.length > 0)
     sentences.push(`It is in ${list(elsewhere.map((name) => `"${name}"`))}: add -n ${elsewhere[0]}.`);
   if (near.length > 0) sentences.push(`Did you mean ${near.join(" or ")}?`);

@@ -5,6 +5,7 @@ import type { Command } from "./command";
 export const COMMANDS = new Map<string, () => Promise<{ default: Command }>>([
   ["run", () => import("../commands/run")],
   ["sync", () => import("../commands/sync")],
+  ["restart", () => import("../commands/restart")],
   ["status", () => import("../commands/status")],
   ["logs", () => import("../commands/logs")],
   ["probe", () => import("../commands/probe")],

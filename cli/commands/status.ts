@@ -20,7 +20,7 @@ const statusFlags = {
     type: "string",
     short: "l",
     hint: "SELECTOR",
-    description: "Only pods with these labels: app=web,tier!=db",
+    description: "Only pods or workloads with these labels: app=web,tier!=db",
   },
   output: {
     type: "string",
@@ -31,6 +31,7 @@ const statusFlags = {
   watch: { type: "boolean", short: "w", description: "Keep showing changes" },
   events: { type: "boolean", description: "Show events instead of pods" },
   services: { type: "boolean", description: "Show Services: addresses, open ports, pods, and why one has none" },
+  workloads: { type: "boolean", description: "Show Deployments, Jobs, CronJobs and the like: rollouts and runs" },
   node: { type: "boolean", description: "Show the node, check it, and say how to mend what is wrong" },
   ...commonFlags,
 } as const satisfies Flags;
@@ -40,10 +41,11 @@ type StatusFlags = FlagValues<typeof statusFlags>;
 export default defineSubcommand({
   name: "status",
   description: "List pods, or describe one and say what is wrong with it",
-  usage: "[POD...] [flags]",
+  usage: "[POD|KIND/NAME...] [flags]",
   examples: [
     ["List pods", "podwright status"],
     ["Describe one: containers, probes, events, and what is wrong", "podwright status web"],
+    ["Describe a workload: its rollout or runs, its last failure and its pods", "podwright status deployment/web"],
     ["Follow the pods of every namespace", "podwright status -A --watch"],
     ["Get Pod objects by label", "podwright status -l app=web -o json"],
     ["Start here when something is wrong: check the engine, permissions, disks and CNI", "podwright status --node"],
@@ -67,7 +69,7 @@ export default defineSubcommand({
 
 function queryOf(flags: StatusFlags, names: string[]): Query {
   const refuse = (message: string): Failure => new Failure("usage", message);
-  const [topic = "pods", second] = (["events", "services", "node"] as const).filter((each) => flags[each]);
+  const [topic = "pods", second] = (["events", "services", "workloads", "node"] as const).filter((each) => flags[each]);
   const selected = flags.selector !== undefined;
   if (second) throw refuse(`--${topic} and --${second} show different things. Choose one.`);
   if (topic === "node" && names.length > 0) throw refuse("--node takes no name: it shows this node.");
@@ -82,6 +84,7 @@ function queryOf(flags: StatusFlags, names: string[]): Query {
     namespace: flags["all-namespaces"] ? undefined : namespaceOf(flags),
     selector: flags.selector === undefined ? undefined : parseSelector(flags.selector),
     wide: flags.output === "wide",
+    asData: flags.output === "json" || flags.output === "yaml",
   };
 }
 

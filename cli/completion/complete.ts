@@ -6,13 +6,13 @@ import { allCommands, COMMANDS, commandIndex } from "../args/command-table";
 import type { Flag, Flags } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { withNode } from "../open-node";
-import { findPod } from "../pod-names";
+import { findPod, labelOf } from "../pod-names";
 import { wordsOf } from "./words";
 
 /** The shell is frozen meanwhile. */
 const PATIENCE_MS = 2 * SECOND;
 /** Whatever else a name held, a shell might read it as its own syntax. */
-const PLAIN_WORD = /^[\w.-]+$/;
+const PLAIN_WORD = /^[\w./-]+$/;
 
 type Candidate = [text: string, meaning?: string];
 type Completions = Candidate[] | ":files" | ":folders";
@@ -62,8 +62,8 @@ async function valuesOf(name: string, { choices, hint = "" }: Flag, read: () => 
   if (choices) return choices.map((choice) => [choice]);
   if (name === "container") return containers(await read());
   if (name === "namespace") {
-    const { pods, services } = await look(await read());
-    return [...pods.map(({ pod }) => pod.metadata), ...services].map(({ namespace }) => [namespace]);
+    const { pods, services, workloads = [] } = await look(await read());
+    return [...pods.map(({ pod }) => pod.metadata), ...services, ...workloads].map(({ namespace }) => [namespace]);
   }
   if (hint.startsWith("DIR")) return ":folders";
   return ["FILE", "PATH", "PROGRAM"].includes(hint) ? ":files" : [];
@@ -75,11 +75,11 @@ async function argumentsOf({ usage }: Command, typed: Typed): Promise<Completion
   if (usage.includes("PATH")) return ":files";
   if (/^[a-z|]+$/.test(usage)) return positionals.length === 0 ? usage.split("|").map((word) => [word]) : [];
   if (positionals.length === 1 && usage.includes("[CONTAINER]")) return containers(typed);
-  if (!usage.includes(positionals.length === 0 ? "POD" : "POD...") || flags.node) return [];
-  const { pods, services } = await look(typed);
-  const named = flags.services
-    ? services.map((service) => ({ ...service, phase: "" }))
-    : pods.map(({ pod }) => ({ ...pod.metadata, phase: pod.status.phase }));
+  if (!(positionals.length === 0 ? /POD/ : /POD\S*\.\.\./).test(usage) || flags.node) return [];
+  const { pods, services, workloads = [] } = await look(typed);
+  const ofWorkloads = workloads.map((one) => ({ ...one, name: labelOf(one), phase: one.condition }));
+  const ofPods = flags.workloads ? [] : pods.map(({ pod }) => ({ ...pod.metadata, phase: pod.status.phase }));
+  const named = flags.services ? services.map((service) => ({ ...service, phase: "" })) : [...ofPods, ...ofWorkloads];
   return named
     .filter(({ namespace, name }) => namespace === namespaceOf(flags) && !positionals.includes(name))
     .map(({ name, phase }) => [name, phase]);

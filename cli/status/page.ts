@@ -1,28 +1,32 @@
 import { Failure } from "../../core/lib/errors";
-import { plural, printable } from "../../core/lib/text";
+import { nearest, plural, printable } from "../../core/lib/text";
 import type { PodEvent } from "../../core/model/event";
 import { formatDiagnostic } from "../../core/model/manifest";
 import { WORKLOAD_ANNOTATION } from "../../core/model/pod";
-import type { NodeView, PodView, Snapshot } from "../../core/model/view";
+import type { NodeView, PodView, Snapshot, WorkloadView } from "../../core/model/view";
 import type { Paint } from "../output";
-import { findPod } from "../pod-names";
+import { findPod, labelOf, podsOfWorkload, workloadsNamed } from "../pod-names";
 import type { Selector } from "../selector";
 import { describeNode } from "./describe-node";
 import { describePod } from "./describe-pod";
+import { describeWorkload } from "./describe-workload";
 import { diagnose, syncProblemOf, withoutAgent } from "./diagnosis";
 import { eventTable, podTable, serviceTable, type TableOptions } from "./resource-tables";
 import { serviceNotices, withClosedPorts } from "./service-notices";
 import { summarize } from "./summary";
 import { formatTable, type Table } from "./table";
+import { workloadTable, workloadWarnings } from "./workload-table";
 
 /** What the user asked `status` for. */
 export interface Query {
-  topic: "pods" | "events" | "services" | "node";
+  topic: "pods" | "events" | "services" | "workloads" | "node";
   names: string[];
   /** Absent for all namespaces. */
   namespace: string | undefined;
   selector: Selector | undefined;
   wide: boolean;
+  /** In JSON or YAML a workload's name stands for one of its pods. */
+  asData?: boolean;
 }
 
 export interface Notice {
@@ -79,6 +83,12 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
     const pods = views.map(({ pod }) => pod);
     const table = podTable(pods, tableOptionsOf(query, now));
     const items = new Map(pods.map((pod) => [pod.metadata.uid, pod]));
+    const [workload] =
+      query.names.length === 1 ? query.names.flatMap((name) => wholeWorkload(query, snapshot, name)) : [];
+    if (workload && !query.wide) {
+      const lines = describeWorkload({ workload, views, table, agentRunning: snapshot.agentRunning, now, paint });
+      return { lines, table, data: workload, items };
+    }
     const single = query.names.length === 1 ? views[0] : undefined;
     const data = single?.pod ?? { apiVersion: "v1", kind: "PodList", metadata: {}, items: pods };
     if (single && !query.wide) {
@@ -96,7 +106,22 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
       pods.length === 0
         ? [noPods(query, snapshot)]
         : views.flatMap((view) => [...warningNotices(view), ...syncNotice(view), ...editNotice(view, now)]);
-    return { lines: formatTable(table, paint), table, data, items, notices };
+    const listed = query.names.length === 0 && !query.selector ? selectWorkloads(query, snapshot) : [];
+    const warnings = workloadWarnings(listed, snapshot.agentRunning);
+    return { lines: formatTable(table, paint), table, data, items, notices: [...notices, ...warnings] };
+  },
+
+  async workloads(query, { snapshot, now, paint }) {
+    if (!snapshot.workloads) {
+      throw new Failure(
+        "failed",
+        "the agent is an earlier podwright, which has no workloads. Restart it with this one.",
+      );
+    }
+    const workloads = selectWorkloads(query, snapshot);
+    const table = workloadTable(workloads, tableOptionsOf(query, now));
+    const content = listing(query, "workloads", workloads, table, paint);
+    return { ...content, notices: [...(content.notices ?? []), ...workloadWarnings(workloads, snapshot.agentRunning)] };
   },
 
   async events(query, { node, snapshot, now, paint }) {
@@ -140,10 +165,33 @@ function listing(query: Query, noun: string, things: unknown[], table: Table, pa
 function selectPods(query: Query, snapshot: Snapshot): PodView[] {
   const { names, namespace = "default", selector } = query;
   // The page names the pod that was chosen, so that need not be told, least of all at each redraw.
-  if (names.length > 0) return [...new Set(names.map((name) => findPod(snapshot, namespace, name, () => {})))];
+  const podsNamed = (name: string): PodView[] => {
+    const [workload] = wholeWorkload(query, snapshot, name);
+    return workload ? podsOfWorkload(snapshot, workload) : [findPod(snapshot, namespace, name, () => {})];
+  };
+  if (names.length > 0) return [...new Set(names.flatMap(podsNamed))];
   return snapshot.pods.filter(
     ({ pod }) => inScope(query, pod.metadata.namespace) && (selector?.(pod.metadata.labels) ?? true),
   );
+}
+
+/** The workload that `KIND/NAME` means, where it stands for all its pods. */
+function wholeWorkload({ namespace = "default", asData }: Query, snapshot: Snapshot, typed: string): WorkloadView[] {
+  return typed.includes("/") && !asData ? workloadsNamed(snapshot, namespace, typed) : [];
+}
+
+function selectWorkloads(query: Query, snapshot: Snapshot): WorkloadView[] {
+  const { names, namespace = "default", selector } = query;
+  const present = (snapshot.workloads ?? []).filter((one) => inScope(query, one.namespace));
+  if (names.length === 0) return present.filter(({ labels }) => selector?.(labels) ?? true);
+  const named = names.flatMap((typed) => {
+    const found = workloadsNamed(snapshot, namespace, typed);
+    if (found.length > 0) return found;
+    const [near] = nearest(typed, typed.includes("/") ? present.map(labelOf) : present.map(({ name }) => name));
+    const hint = near ? `Did you mean ${near}?` : "`podwright status --workloads -A` lists them.";
+    throw new Failure("not-found", `no workload "${typed}"${scopeOf(query)}. ${hint}`);
+  });
+  return [...new Set(named)];
 }
 
 function noPods(query: Query, { pods }: Snapshot): Notice {

@@ -1,6 +1,6 @@
-import { SECOND } from "../../core/lib/clock";
+import { SECOND, timestamp } from "../../core/lib/clock";
 import { formatAge, formatDuration } from "../../core/lib/duration";
-import { type Container, type Probe, resolvePort } from "../../core/model/pod";
+import { type Container, type ObjectName, type Probe, resolvePort } from "../../core/model/pod";
 import type { ProbeState, ProbeType } from "../../core/model/probe";
 import { probeSettings } from "../../core/podspec/probe-settings";
 
@@ -13,6 +13,20 @@ export function ago(at: number, now: number): string {
 /** `in 12s`, or `now`. */
 export function due(at: number, now: number): string {
   return at > now ? `in ${formatDuration(Math.ceil((at - now) / SECOND) * SECOND)}` : "now";
+}
+
+/** `2026-01-02T03:04:05Z (5m ago)`, or `(in 5m)`. */
+export function timeAndAge(at: number, now: number): string {
+  return `${timestamp(at)} (${relativeTime(at, now)})`;
+}
+
+export function relativeTime(at: number, now: number): string {
+  return at > now ? `in ${formatAge(at - now)}` : ago(at, now);
+}
+
+/** `podwright status deployment/web -n shop`. */
+export function commandFor(command: string, { kind, name, namespace }: ObjectName & { kind: string }): string {
+  return `podwright ${command} ${kind.toLowerCase()}/${name}${namespace === "default" ? "" : ` -n ${namespace}`}`;
 }
 
 /** A command as it would be typed into a shell. */

@@ -1,9 +1,8 @@
+import { offlinePlan } from "../../core/agent/offline-plan";
 import { offlineReview } from "../../core/agent/offline-review";
 import { agentSocket } from "../../core/host/state-folder";
 import type { SyncRequest, SyncResult } from "../../core/model/sync";
 import { connectAgent } from "../../core/server/client/client";
-import { Catalog } from "../../core/sources/catalog";
-import { planSync } from "../../core/sources/sync-plan";
 import { readIdentity } from "../../core/store/identity";
 import { readStore } from "../../core/store/sqlite-store";
 import type { NodeSettings } from "../flags/node";
@@ -21,7 +20,7 @@ export async function dryRun(
     const { policy, proxy: flags, nodeName, dockerHost } = settings;
     const { owner } = readIdentity(store, stateDir, nodeName);
     const reviewServices = await offlineReview(request, { owner, store, flags, dockerHost });
-    const plan = planSync(new Catalog(store, () => false), request, policy);
+    const plan = offlinePlan(store, request, policy);
     return { ...plan, notes: [...plan.notes, ...reviewServices(plan.contents)] };
   } finally {
     store.close();

@@ -3,6 +3,7 @@ import {
   allContainers,
   isFinished,
   isReady,
+  type Pod,
   restartPolicyOf,
   roleOf,
 } from "../../core/model/pod";
@@ -23,12 +24,8 @@ const FATAL_WAITING_REASONS = new Set(["ErrImageNeverPull", "InvalidImageName", 
 /** A container may crash a few times while what it needs comes up. */
 const RESTARTS_TOLERATED = 3;
 
-/** The version of a pod that a change is about, unless it is on its way out. */
-export function viewOf(snapshot: Snapshot, { namespace, name, uid }: SyncChange): PodView | undefined {
-  const named = snapshot.pods.find(({ pod }) => pod.metadata.namespace === namespace && pod.metadata.name === name);
-  return [named, named?.successor].find(
-    (view) => view?.pod.metadata.uid === uid && !view?.pod.metadata.deletionTimestamp,
-  );
+export function runsForEver(pod: Pod): boolean {
+  return restartPolicyOf(pod) === "Always" && pod.spec.activeDeadlineSeconds === undefined;
 }
 
 export function isGone(snapshot: Snapshot, { namespace, name }: SyncChange): boolean {
@@ -63,7 +60,11 @@ export function goalStateOf(view: PodView | undefined, goal: Goal, { agentRunnin
 }
 
 /** With no agent, nothing is left to bring the pod the ConfigMap, Secret or claim that its volume lacks. */
-export function lacksDependency({ lacks }: SyncChange, view: PodView | undefined, { agentRunning }: Snapshot): boolean {
+export function lacksDependency(
+  lacks: string | undefined,
+  view: PodView | undefined,
+  { agentRunning }: Snapshot,
+): boolean {
   if (agentRunning || lacks === undefined) return false;
   return allContainerStatuses(view?.pod.status).some(({ state }) => state?.waiting?.message === lacks);
 }

@@ -4,53 +4,64 @@ import type { PodEvent } from "../../core/model/event";
 import { allContainerStatuses, fullName } from "../../core/model/pod";
 import { formatBytes } from "../../core/model/quantity";
 import type { SyncChange } from "../../core/model/sync";
-import type { NodeView, Snapshot } from "../../core/model/view";
+import type { NodeView, PodView } from "../../core/model/view";
+import type { WorkloadStatus } from "../../core/model/workload";
 import { say } from "../output";
 import { fitTo } from "../status/fit";
 import { due } from "../status/wording";
-import { type Goal, viewOf } from "./goal";
+import { type ChangeResult, viewsOf } from "./assess";
+import type { Goal } from "./goal";
 
 const PULL_LINE_MS = SECOND;
 
-/** Tells on stderr what happens to the pods that a sync waits for. Each thing is said once. */
+/** Tells on stderr what happens to the pods and workloads that a command waits for. Each thing is said once. */
 export class ProgressPrinter {
   readonly #begun = Date.now();
   readonly #said = new Set<string>();
   readonly #pullSaidAt = new Map<string, number>();
+  /** A surge pod is still told of when its workload no longer wants it. */
+  readonly #names = new Set<string>();
+  readonly #rollouts = new Map<SyncChange, string>();
 
-  constructor(private readonly goal: Goal) {}
-
-  async show(node: Pick<NodeView, "events">, snapshot: Snapshot, changes: SyncChange[]): Promise<void> {
-    const names = new Set(changes.map(fullName));
+  async show(node: Pick<NodeView, "events">, results: ChangeResult[]): Promise<void> {
+    for (const { change, members = [] } of results)
+      for (const { name } of change.kind === "Pod" ? [change] : members) this.#names.add(fullName({ ...change, name }));
     for (const event of await node.events()) {
-      const ours = names.has(fullName({ namespace: event.namespace, name: event.podName }));
+      const ours = this.#names.has(fullName({ namespace: event.namespace, name: event.podName }));
       if (ours && event.lastAt >= this.#begun && isNews(event)) this.#say(event.podName, event.message, event.podUid);
     }
-    for (const change of changes) {
-      const view = viewOf(snapshot, change);
-      for (const [image, { doneBytes, totalBytes }] of Object.entries(view?.pulls ?? {})) {
-        if (totalBytes === 0 || Date.now() - (this.#pullSaidAt.get(image) ?? 0) < PULL_LINE_MS) continue;
-        this.#pullSaidAt.set(image, Date.now());
-        const share = `${Math.floor((100 * doneBytes) / totalBytes)}% of ${formatBytes(totalBytes)}`;
-        this.#say(change.name, `Pulling image "${image}": ${share}`);
-      }
-      for (const { name, restartCount, state } of allContainerStatuses(view?.pod.status)) {
-        const at = view?.retryAt[name];
-        if (at === undefined || state?.waiting?.reason !== "CrashLoopBackOff") continue;
-        const topic = `Restart ${restartCount + 1} of ${name}`;
-        this.#say(change.name, `${topic} is due ${due(at, Date.now())}`, change.uid, topic);
-      }
-      if (this.goal !== "ready") continue;
-      for (const { type, container, last, nextAt } of view?.probes ?? []) {
-        const seconds = Math.round(((nextAt ?? 0) - Date.now()) / SECOND);
-        if (type === "liveness" || last || seconds < 2) continue;
-        this.#say(
-          change.name,
-          `The first ${type} probe of ${container} is due in ${seconds}s`,
-          change.uid,
-          `${type} ${container}`,
-        );
-      }
+    for (const result of results) {
+      for (const view of viewsOf(result)) this.#showPod(view, result.goal);
+      this.#showWorkload(result);
+    }
+  }
+
+  #showWorkload({ change, status, goalState }: ChangeResult): void {
+    const text = status && goalState === "waiting" ? describeProgress(status) : undefined;
+    if (!text || text === this.#rollouts.get(change)) return;
+    this.#rollouts.set(change, text);
+    say(fitTo(process.stderr, `  ${change.kind.toLowerCase()}/${change.name}: ${printable(text)}`));
+  }
+
+  #showPod(view: PodView, goal: Goal): void {
+    const { name: pod, uid } = view.pod.metadata;
+    for (const [image, { doneBytes, totalBytes }] of Object.entries(view.pulls)) {
+      if (totalBytes === 0 || Date.now() - (this.#pullSaidAt.get(image) ?? 0) < PULL_LINE_MS) continue;
+      this.#pullSaidAt.set(image, Date.now());
+      const share = `${Math.floor((100 * doneBytes) / totalBytes)}% of ${formatBytes(totalBytes)}`;
+      this.#say(pod, `Pulling image "${image}": ${share}`);
+    }
+    for (const { name, restartCount, state } of allContainerStatuses(view.pod.status)) {
+      const at = view.retryAt[name];
+      if (at === undefined || state?.waiting?.reason !== "CrashLoopBackOff") continue;
+      const topic = `Restart ${restartCount + 1} of ${name}`;
+      this.#say(pod, `${topic} is due ${due(at, Date.now())}`, uid, topic);
+    }
+    if (goal !== "ready") return;
+    for (const { type, container, last, nextAt } of view.probes) {
+      const seconds = Math.round(((nextAt ?? 0) - Date.now()) / SECOND);
+      if (type === "liveness" || last || seconds < 2) continue;
+      this.#say(pod, `The first ${type} probe of ${container} is due in ${seconds}s`, uid, `${type} ${container}`);
     }
   }
 
@@ -64,4 +75,13 @@ export class ProgressPrinter {
 
 function isNews({ reason, code }: PodEvent): boolean {
   return !["Created", "Ready", "Deleting", "BackOff"].includes(reason) && code !== "image-present";
+}
+
+function describeProgress(status: WorkloadStatus): string | undefined {
+  const { condition, message, replicas, upToDate, available, pods, job } = status;
+  if (job) return replicas > 1 ? `${job.succeeded} of ${replicas} completions` : undefined;
+  if (condition === "Stalled") return `stalled earlier, and goes on if this clears: ${message}`;
+  const old = pods.filter((pod) => !pod.upToDate).length;
+  if (replicas <= 1 && pods.length <= 1) return undefined;
+  return `${upToDate} of ${replicas} up to date, ${available} available${old > 0 ? `, ${old} old` : ""}`;
 }

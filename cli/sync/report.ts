@@ -1,18 +1,12 @@
-import { SECOND, systemClock, withDeadline } from "../../core/lib/clock";
 import { printable } from "../../core/lib/text";
-import { allContainerStatuses, type ContainerStatus, isFinished } from "../../core/model/pod";
+import { allContainerStatuses, isFinished, type Pod } from "../../core/model/pod";
 import type { SyncChange } from "../../core/model/sync";
-import type { NodeView, PodView } from "../../core/model/view";
-import { complain, say } from "../output";
-import { diagnose } from "../status/diagnosis";
-import { fitTo } from "../status/fit";
-import { statusWord } from "../status/summary";
-import type { Goal } from "./goal";
-import type { ChangeResult } from "./wait";
-
-const LOG_LINES = 10;
-const LOG_BYTES = 64 * 1024;
-const LOG_TIMEOUT_MS = 5 * SECOND;
+import type { PodView } from "../../core/model/view";
+import { print, say } from "../output";
+import { toJson } from "../status/serialize";
+import { timeAndAge } from "../status/wording";
+import type { ChangeResult } from "./assess";
+import type { WaitFlags } from "./flags";
 
 const DONE = {
   create: "created",
@@ -25,59 +19,73 @@ const DONE = {
 /** These take time with a pod, and may not come off. */
 const UNDER_WAY: Partial<typeof DONE> = { replace: "replacing", delete: "deleting" };
 
+/** With -o json, stdout is for the PodList alone. */
+export function resultLine({ output }: Pick<WaitFlags, "output">, text: string): void {
+  (output ? say : print)(text);
+}
+
+export function printPodList(items: Pod[]): void {
+  print(toJson({ apiVersion: "v1", kind: "PodList", metadata: {}, items }));
+}
+
 /** `pod/web`, with its namespace if that is not the command's. */
 export function subjectOf({ kind, name, namespace }: SyncChange, usual: string): string {
   return `${kind.toLowerCase()}/${name}${namespace === usual ? "" : ` (namespace ${namespace})`}`;
 }
 
 export function describeChange(change: SyncChange, namespace: string, dryRun: boolean): string {
-  const { action, reason } = change;
+  const { action, reason, pending, strategy } = change;
+  const subject = subjectOf(change, namespace);
+  if (pending) return `${subject} is still to be ${DONE[pending]}, for an earlier change`;
   const acts = action !== "unchanged" && action !== "absent";
   const verb =
     dryRun && acts ? `would be ${DONE[action]}` : (change.kind === "Pod" && UNDER_WAY[action]) || DONE[action];
   const why = reason && (dryRun || action !== "create") ? `: ${reason}` : "";
-  return printable(`${subjectOf(change, namespace)} ${verb}${why}`);
+  return printable(`${subject} ${verb}${why}${strategy ? ` (${strategy})` : ""}`);
 }
 
-export function describeSuccess({ change, view }: ChangeResult, namespace: string, goal: Goal): string {
-  const state = change.action === "delete" ? "deleted" : isFinished(view?.pod.status) ? "completed" : goal;
-  return `${subjectOf(change, namespace)} ${state}`;
+/** A line for each pod, and then one for their workload. */
+export function describeSuccess(result: ChangeResult, namespace: string, begunAt: number): string[] {
+  const { change, goal, view, workload, members = [] } = result;
+  const subject = subjectOf(change, namespace);
+  const stateOf = (one: PodView | undefined): string => {
+    if (!isFinished(one?.pod.status)) return goal;
+    return one?.pod.status.phase === "Succeeded" ? "completed" : "failed";
+  };
+  if (!workload) return [`${subject} ${change.action === "delete" ? "deleted" : stateOf(view)}`];
+  return [
+    ...members.map(({ name, view }) => `${subjectOf({ ...change, kind: "Pod", name }, namespace)} ${stateOf(view)}`),
+    `${subject} ${workloadState(result, begunAt)}`,
+  ];
 }
 
-/** Says why a pod did not get there, with the last lines of the containers in trouble. */
-export async function explainFailure(
-  node: NodeView,
-  { change, view }: ChangeResult,
-  headline: string,
-  replacing: boolean,
-): Promise<void> {
-  complain("error", view ? `${headline} (${statusWord(view.pod)})` : headline);
-  if (!view) return;
-  for (const line of diagnose(view, Date.now(), await node.events(view.pod.metadata.uid)))
-    say(fitTo(process.stderr, `  ${line}`));
-  if (replacing) return say(`  The earlier version of ${change.name} is left as it is.`);
-  for (const status of allContainerStatuses(view.pod.status).filter(isInTrouble)) {
-    const lines = await lastLines(node, view, status);
-    if (lines.length > 0)
-      say([`  Last log lines of ${status.name}:`, ...lines.map((line) => `    ${printable(line)}`)].join("\n"));
+function workloadState(result: ChangeResult, begunAt: number): string {
+  const { change, goal, workload, status } = result;
+  if (!status) {
+    if (change.run) return "completed";
+    const next = workload?.schedule?.nextRunAt;
+    if (workload?.condition === "Suspended") return "suspended";
+    return next === undefined ? "has no time to run at" : `scheduled: next at ${timeAndAge(next, Date.now())}`;
+  }
+  switch (status.condition) {
+    case "Complete":
+      return endedEarlierAt(result, begunAt) === undefined ? "completed" : "not run again";
+    case "Running":
+      return "is still running";
+    case "Suspended":
+    case "Paused":
+      return status.condition.toLowerCase();
+    default:
+      return goal;
   }
 }
 
-function isInTrouble({ containerID, ready, state }: ContainerStatus): boolean {
-  return containerID !== undefined && !ready && state?.terminated?.exitCode !== 0;
-}
-
-async function lastLines(node: NodeView, { pod }: PodView, { name: container }: ContainerStatus): Promise<string[]> {
-  const { namespace, name } = pod.metadata;
-  const read = async (signal: AbortSignal): Promise<string> => {
-    const options = { tailLines: LOG_LINES, limitBytes: LOG_BYTES };
-    return Buffer.concat(
-      await Array.fromAsync(await node.logs({ namespace, name, container }, options, signal)),
-    ).toString();
-  };
-  // The failure itself has been told; a log that cannot be read adds nothing to it.
-  const text = await withDeadline(systemClock, { what: "reading the log", timeoutMs: LOG_TIMEOUT_MS }, read).catch(
-    () => "",
+/** When a Job or a Pod ended, if the command has found it so and has run nothing. */
+export function endedEarlierAt({ change, view, status }: ChangeResult, begunAt: number): number | undefined {
+  const isOver = change.action === "unchanged" && !change.pending && isFinished(view?.pod.status);
+  const ends = allContainerStatuses(isOver ? view?.pod.status : undefined).flatMap(
+    ({ state }) => Date.parse(state?.terminated?.finishedAt ?? "") || [],
   );
-  return text === "" ? [] : text.replace(/\r?\n$/, "").split(/\r?\n/);
+  const at = ends.length > 0 ? Math.max(...ends) : status?.job?.finishedAt;
+  return at !== undefined && at < begunAt ? at : undefined;
 }

@@ -1,11 +1,14 @@
 import { agentSocket, prepareStateFolder, syncSocket } from "../../core/host/state-folder";
 import { SECOND, sleep, systemClock } from "../../core/lib/clock";
+import { Failure } from "../../core/lib/errors";
 import type { Logger } from "../../core/lib/logger";
 import type { NodeControl } from "../../core/model/sync";
 import type { NodeView } from "../../core/model/view";
 import { connectAgent } from "../../core/server/client/client";
 import { AgentGone } from "../../core/server/client/failures";
-import type { NodeSettings } from "../flags/node";
+import { type NodeSettings, nodeFlags } from "../flags/node";
+import { complain } from "../output";
+import type { Patience } from "./flags";
 
 const LOCK_POLL_MS = 100;
 /** For work that no pod's status shows, such as a ConfigMap's new files. */
@@ -15,6 +18,7 @@ export interface SyncSession {
   node: NodeView & NodeControl;
   /** False when the work is done by this or another sync, and ends with it. */
   resident: boolean;
+  /** When an agent takes over, it aborts with `AgentGone`. */
   signal: AbortSignal;
 }
 
@@ -22,14 +26,14 @@ const silent: Logger = { info() {}, warn() {} };
 
 /**
  * Runs `work` against the agent, or against a sync that is under way, or does the agent's work in this process. When
- * the other side goes, or an agent starts, it begins again: syncing is idempotent. Returns nothing once aborted.
+ * the other side goes, or an agent starts, it begins again, so `work` must be idempotent.
  */
 export async function withSession<T>(
   path: string,
   settings: NodeSettings,
-  signal: AbortSignal,
+  { signal, cutShort }: Patience,
   work: (session: SyncSession) => Promise<T>,
-): Promise<T | undefined> {
+): Promise<T> {
   do {
     try {
       const agent = await connectAgent(agentSocket(path));
@@ -42,7 +46,14 @@ export async function withSession<T>(
     }
     await sleep(systemClock, LOCK_POLL_MS, signal);
   } while (!signal.aborted);
-  return undefined;
+  throw new Failure("failed", `${path} was still busy ${cutShort()}. Try again.`);
+}
+
+/** Variables and --config are left out: the agent most likely has the same ones. */
+export function warnOfUnused(typed: string[]): void {
+  const unused = typed.filter((name) => name in nodeFlags && name !== "validate").map((name) => `--${name}`);
+  if (unused.length > 0)
+    complain("warning", `the running agent's settings hold. Give ${unused.join(", ")} to \`podwright run\` instead.`);
 }
 
 async function workAlone<T>(
@@ -64,7 +75,7 @@ async function workAlone<T>(
   cleanUp.defer(() => agent.stop());
 
   const done = new AbortController();
-  cleanUp.defer(() => done.abort());
+  cleanUp.defer(() => done.abort(new AgentGone()));
   const ours = AbortSignal.any([signal, done.signal]);
   const giveWay = async (): Promise<never> => {
     while (!done.signal.aborted && !isLocked(stateDir, "agent")) await sleep(systemClock, LOCK_POLL_MS, done.signal);

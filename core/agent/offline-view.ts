@@ -27,7 +27,7 @@ import { readStore } from "../store/sqlite-store";
 import { localView } from "../view/local-view";
 import { type NodeContents, presentNode, presentPod } from "../view/snapshot";
 import { createPodSetup } from "../volumes/pod-setup";
-import { offlineWorkloadViews } from "../workloads/offline";
+import { offlineWorkloads } from "../workloads/offline";
 import { openRuntimeToRead } from "./runtime";
 
 /** The store raises no event when a sync or a new agent writes to it. */
@@ -97,7 +97,7 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
     });
     const present = (contents: NodeContents): Omit<Snapshot, "agentRunning"> => ({
       ...presentNode(contents, presenter),
-      workloads: offlineWorkloadViews(stored.catalog, stored.states, contents.records, clock),
+      workloads: offlineWorkloads(stored.catalog, stored.states, contents.records, clock).views(),
     });
     try {
       return { agentRunning: false, ...present({ ...stored, ...(await refresh(stored.records)) }) };

@@ -25,6 +25,8 @@ export interface SyncChange extends ObjectName {
   pending?: "create" | "replace";
   /** Of a workload whose pods are replaced: which way that goes. */
   strategy?: string;
+  /** Of a workload: the `revision` that it has after the change. */
+  revision?: string;
   /** Of a CronJob that was restarted: the run that this began. */
   run?: string;
 }

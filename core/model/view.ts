@@ -64,6 +64,8 @@ export interface WorkloadView extends ObjectName, WorkloadStatus {
   kind: string;
   labels?: Record<string, string>;
   source: Source;
+  /** Changes with its pods' template. */
+  revision?: string;
 }
 
 export interface Snapshot {

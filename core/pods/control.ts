@@ -10,7 +10,7 @@ import { withStrategies } from "../workloads/plan";
 import { deleteClaimData, leftoverClaimNotes, refuseIfClaimsStayInUse } from "./claim-deletion";
 import type { PodManager } from "./manager";
 import { adoptWorkload, restart } from "./restart";
-import { asRunning } from "./sync-changes";
+import { asApplied, asRunning } from "./sync-changes";
 import type { WorkerDeps } from "./worker-context";
 
 export interface ControlDeps extends Pick<WorkerDeps, "policy" | "services" | "setup" | "records"> {
@@ -61,7 +61,7 @@ async function sync(deps: ControlDeps, request: SyncRequest, reviewServices: Ser
     pods.adopt(change);
   }
   if (withData) notes.push(...(await deleteClaimData(claimDeps, changes)));
-  return { changes, notes };
+  return { changes: changes.map((change) => asApplied(deps, change)), notes };
 }
 
 /** A Job with a generated name is never named again, so nothing of it need outlast its `ttlSecondsAfterFinished`. */

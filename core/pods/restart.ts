@@ -52,7 +52,7 @@ function changeOf({ desired, workloads }: RestartDeps, declared: Declared): Sync
     const uid = workloads.pod(declared)?.pod.metadata.uid;
     return { kind, ...desired.runningName(declared), action: "replace", uid };
   }
-  const change: SyncChange = { kind, namespace, name, action: "update" };
+  const change: SyncChange = { kind, namespace, name, action: "update", revision: workloads.view(key)?.revision };
   if (workload.kind === "Job") return change;
   if (workload.kind === "CronJob") {
     return { ...change, run: workloads.view(key)?.schedule?.runs.findLast((run) => run.manual)?.name };

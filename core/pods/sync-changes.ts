@@ -3,10 +3,11 @@ import { namedPod } from "../lifecycle/pod-view";
 import { fullName } from "../model/pod";
 import { traitsOf } from "../model/source-traits";
 import type { SyncChange } from "../model/sync";
-import { workloadLabel } from "../model/workload";
+import { isWorkloadKind, workloadLabel } from "../model/workload";
 import type { DesiredPods } from "../sources/desired-pods";
 import { objectKey } from "../sources/precedence";
 import type { PodRecords } from "../store/pod-records";
+import { contentOf } from "../workloads/generation";
 import type { WorkloadManager } from "../workloads/manager";
 import type { PodManager } from "./manager";
 
@@ -14,7 +15,7 @@ export interface SyncChangeDeps {
   records: Pick<PodRecords, "named">;
   desired: DesiredPods;
   workloads: WorkloadManager;
-  pods: PodManager;
+  pods: Pick<PodManager, "named">;
 }
 
 /** A plan speaks of manifests. This makes it speak of the pods that run, under the names that they run as. */
@@ -24,6 +25,14 @@ export function asRunning(deps: SyncChangeDeps, planned: SyncChange[]): SyncChan
     .flatMap((change) => (change.action === "delete" ? podsOfWorkload(deps, change) : []))
     .filter((pod) => named.size < named.add(objectKey("Pod", pod)).size);
   return [...planned, ...unlisted].map((change) => (change.kind === "Pod" ? podAsRunning(deps, change) : change));
+}
+
+/** Adds what to wait for, once the catalog has the change. A pod that was restarted has another UID than its manifest. */
+export function asApplied({ desired, workloads }: SyncChangeDeps, change: SyncChange): SyncChange {
+  const { kind, action, uid } = change;
+  if (isWorkloadKind(kind)) return { ...change, revision: workloads.view(objectKey(kind, change))?.revision };
+  const isBarePod = kind === "Pod" && action !== "delete" && !change.workload;
+  return isBarePod ? { ...change, uid: desired.get(change)?.pod.metadata.uid ?? uid } : change;
 }
 
 /** Its manifest does not list its surge pods, nor a CronJob's runs. */
@@ -43,6 +52,8 @@ function podAsRunning(deps: SyncChangeDeps, change: SyncChange): SyncChange {
   const { desired, pods, workloads } = deps;
   const running = { ...change, ...desired.runningName(change) };
   if (change.action === "unchanged") return withPending(deps, running);
+  if (change.action === "replace" && alreadyRuns(deps, running))
+    return { ...running, action: "unchanged", reason: undefined };
   if (change.action !== "absent") return running;
   // The catalog knows nothing of a pod that is already on its way out, or of an orphan.
   const lingering = [running, change].find((name) => pods.named(name).length > 0);
@@ -55,6 +66,12 @@ function podAsRunning(deps: SyncChangeDeps, change: SyncChange): SyncChange {
   if (!owner) return { ...lingering, action: "delete" };
   const wayOut = "Delete that, or edit its manifest.";
   throw new Failure("failed", `Pod ${fullName(lingering)} is part of ${workloadLabel(owner)} here. ${wayOut}`);
+}
+
+/** An edit that a workload had not got to is being taken back. */
+function alreadyRuns({ records }: SyncChangeDeps, change: SyncChange): boolean {
+  const holder = change.workload && namedPod(records.named(change))?.holder;
+  return holder?.stage === "active" && contentOf(holder.pod.metadata.uid) === contentOf(change.uid ?? "");
 }
 
 /** Its manifest is as it was, but an earlier change, or a restart, may not have reached the pod yet. */

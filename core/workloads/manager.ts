@@ -34,6 +34,8 @@ export interface WorkloadManagerDeps {
 interface Controlled {
   declared: Declared;
   result?: ControllerResult;
+  /** The last failure whose details were asked for. */
+  explaining?: RolloutFailure;
   timer?: { at: number; cancel: Cancel };
 }
 
@@ -110,8 +112,9 @@ export class WorkloadManager {
     this.#flush();
     const { declared, result } = this.#controlled.get(key) ?? {};
     if (!declared?.workload || !result) return undefined;
-    const { kind, namespace, name, source, workload } = declared;
-    return { kind, namespace, name, labels: workload.metadata.labels, source, ...result.status };
+    const { kind, namespace, name, source, workload, pods } = declared;
+    const revision = pods[0]?.metadata.uid;
+    return { kind, namespace, name, labels: workload.metadata.labels, source, revision, ...result.status };
   }
 
   views(): WorkloadView[] {
@@ -263,11 +266,13 @@ export class WorkloadManager {
         deferred,
       });
     }
+    const { failure } = result.state;
+    if (steered && failure && !failure.logs && failure !== controlled.explaining) {
+      controlled.explaining = failure;
+      this.failures.notify({ key, failure });
+    }
     if (!workload || Bun.deepEquals(before?.status, result.status)) return;
     if (steered && before) logTransition(logger, workload, before.status, result.status);
-    const { failure } = result.state;
-    if (steered && failure && !failure.logs && failure !== before?.state.failure)
-      this.failures.notify({ key, failure });
     this.activity.notify();
   }
 

@@ -15,7 +15,9 @@ export function checkName(metadata: Field<ObjectMeta>, rule: TextRule): void {
   if (!metadata.value?.name && metadata.value?.generateName) {
     metadata
       .get("generateName")
-      .error("would name a new object at each reading. Use name instead, or run a Pod or Job with `podwright sync`");
+      .error(
+        "would name a new object at each reading. Use name instead, or run a Pod or Job with `podwright sync`, and delete it by the name that it got: `podwright sync --delete job/NAME`",
+      );
   } else {
     requireText(metadata.get("name"), rule);
   }

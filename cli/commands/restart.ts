@@ -1,0 +1,98 @@
+import { stateFolderPath } from "../../core/host/state-folder";
+import { Failure } from "../../core/lib/errors";
+import { printable } from "../../core/lib/text";
+import type { RestartRequest, SyncChange, SyncResult } from "../../core/model/sync";
+import type { Snapshot } from "../../core/model/view";
+import { defineSubcommand, type FlagValues } from "../args/command";
+import type { Flags } from "../args/flag";
+import { commonFlags, namespaceOf } from "../flags/common";
+import { nodeFlags, nodeSettings } from "../flags/node";
+import { findTarget } from "../pod-names";
+import { viewsOf } from "../sync/assess";
+import { conclude } from "../sync/conclude";
+import { patienceOf, waitFlags } from "../sync/flags";
+import { runsForEver } from "../sync/goal";
+import { ProgressPrinter } from "../sync/progress";
+import { printPodList, resultLine, subjectOf } from "../sync/report";
+import { type SyncSession, warnOfUnused, withSession } from "../sync/session";
+import { waitForChanges } from "../sync/wait";
+
+const restartFlags = {
+  ...waitFlags,
+  ...nodeFlags,
+  ...commonFlags,
+} as const satisfies Flags;
+
+const UNANSWERED = "the agent went before it answered. `podwright status` shows whether the restart has begun.";
+
+type RestartFlags = FlagValues<typeof restartFlags>;
+type Targets = RestartRequest["targets"];
+
+export default defineSubcommand({
+  name: "restart",
+  description: "Replace pods by a rolling update, run a Job again, or run a CronJob now",
+  usage: "POD|KIND/NAME... [flags]",
+  examples: [
+    ["Replace a Deployment's pods, with no failed request", "podwright restart deployment/web"],
+    ["Run a CronJob now, to its end", "podwright restart --wait completed cronjob/backup"],
+  ],
+  flags: restartFlags,
+  configured: Object.keys(nodeFlags),
+  async run({ flags, positionals, rest = [] }, typed) {
+    const names = [...positionals, ...rest];
+    if (names.length === 0) throw new Failure("usage", "name a pod or a workload: podwright restart deployment/NAME");
+    const settings = nodeSettings(flags);
+    const patience = patienceOf(flags, "restart")();
+    const progress = new ProgressPrinter();
+    let sent = false;
+    let first: (SyncResult & { targets: Targets; someEnd: boolean }) | undefined;
+    return withSession(stateFolderPath(flags["state-dir"]), settings, patience, async (session) => {
+      if (first) {
+        await session.node.restart({ targets: first.targets, resume: true });
+      } else {
+        // A Job that is restarted twice runs twice.
+        if (sent) throw new Failure("failed", UNANSWERED);
+        const snapshot = await session.node.snapshot();
+        const targets = await targetsOf(flags, names, session, snapshot);
+        sent = true;
+        const result = await session.node.restart({ targets });
+        first = { ...result, targets, someEnd: result.changes.some((change) => canEnd(change, snapshot)) };
+        for (const change of result.changes) resultLine(flags, describeRestart(change, namespaceOf(flags)));
+        if (session.resident) warnOfUnused(typed);
+      }
+      const expectation = {
+        goal: flags.wait === "completed" && !first.someEnd ? "ready" : flags.wait,
+        someEnd: first.someEnd,
+        begunAt: patience.begunAt,
+        dependenciesChanged: false,
+        // The new pod is there by the time of the answer.
+        stillWanted: async () => [],
+      } as const;
+      const results = await waitForChanges(session, first.changes, expectation, progress);
+      const succeeded = await conclude(flags, session, results, patience);
+      if (flags.output) printPodList(results.flatMap(viewsOf).map(({ pod }) => pod));
+      return succeeded ? 0 : 1;
+    });
+  },
+});
+
+async function targetsOf(flags: RestartFlags, names: string[], _: SyncSession, snapshot: Snapshot): Promise<Targets> {
+  if (snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
+  if (!snapshot.workloads) {
+    throw new Failure("failed", "the agent is an earlier podwright, which cannot do this. Restart it with this one.");
+  }
+  return names.map((name) => findTarget(snapshot, namespaceOf(flags), name));
+}
+
+function canEnd({ kind, namespace, name }: SyncChange, { pods }: Snapshot): boolean {
+  if (kind !== "Pod") return kind === "Job" || kind === "CronJob";
+  return pods.some(
+    ({ pod }) => pod.metadata.namespace === namespace && pod.metadata.name === name && !runsForEver(pod),
+  );
+}
+
+function describeRestart(change: SyncChange, namespace: string): string {
+  const { kind, run, strategy } = change;
+  const what = run ? `running now, as job/${run}` : kind === "Job" ? "running again" : "restarting";
+  return printable(`${subjectOf(change, namespace)} ${what}${strategy ? ` (${strategy})` : ""}`);
+}

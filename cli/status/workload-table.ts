@@ -1,0 +1,78 @@
+import { printable } from "../../core/lib/text";
+import type { WorkloadView } from "../../core/model/view";
+import type { WorkloadCondition, WorkloadStatus } from "../../core/model/workload";
+import type { Style } from "../output";
+import { labelOf } from "../pod-names";
+import type { TableOptions } from "./resource-tables";
+import type { Cell, Table } from "./table";
+import { commandFor, relativeTime } from "./wording";
+
+const STYLES: Record<WorkloadCondition, Style> = {
+  Available: "green",
+  Running: "green",
+  Scheduled: "green",
+  Progressing: "yellow",
+  Degraded: "yellow",
+  Paused: "yellow",
+  Suspended: "yellow",
+  Complete: "dim",
+  Stalled: "red",
+  Failed: "red",
+};
+
+export function conditionCell({ condition }: WorkloadStatus): Cell {
+  return { text: condition, style: STYLES[condition] };
+}
+
+/** READY counts a Job's completions. */
+export function workloadTable(workloads: WorkloadView[], { namespaces, wide, now }: TableOptions): Table {
+  const when = (at: number | undefined): string => (at === undefined ? "-" : relativeTime(at, now));
+  const rows = workloads.map((workload) => {
+    const { namespace, condition, replicas, ready, upToDate, available, job, schedule, source } = workload;
+    const counts = schedule
+      ? ["-", "-", "-"]
+      : job
+        ? [`${job.succeeded}/${replicas}`, "-", "-"]
+        : [`${ready}/${replicas}`, String(upToDate), String(available)];
+    const times = [schedule?.lastRunAt ?? job?.startedAt, schedule?.nextRunAt];
+    const extra = wide ? [schedule?.schedule ?? "-", source.origin] : [];
+    const cells = (status: Cell): Cell[] => [
+      ...(namespaces ? [namespace] : []),
+      labelOf(workload),
+      status,
+      ...counts,
+      ...times.map(when),
+      ...extra,
+    ];
+    return {
+      key: `${namespace} ${labelOf(workload)}`,
+      version: JSON.stringify([condition, counts, times, extra]),
+      cells: cells(conditionCell(workload)),
+      deletedCells: cells("Deleted"),
+    };
+  });
+  const always = ["NAME", "STATUS", "READY", "UP-TO-DATE", "AVAILABLE", "LAST RUN", "NEXT RUN"];
+  return { header: [...(namespaces ? ["NAMESPACE"] : []), ...always, ...(wide ? ["SCHEDULE", "SOURCE"] : [])], rows };
+}
+
+/** What a list of pods does not show: its pods may all look well, or be gone. */
+export function workloadWarnings(
+  workloads: WorkloadView[],
+  agentRunning: boolean,
+): { label: "warning"; text: string }[] {
+  return workloads.flatMap((workload) => {
+    const problem = problemOf(workload, agentRunning);
+    if (!problem) return [];
+    const text = `${labelOf(workload)} ${problem.replace(/\.?$/, ".")} See: ${commandFor("status", workload)}`;
+    return [{ label: "warning", text: printable(text) }];
+  });
+}
+
+function problemOf({ condition, message, pods, schedule }: WorkloadView, agentRunning: boolean): string | undefined {
+  if (condition === "Stalled") return `has stalled: ${message}`;
+  if (condition === "Progressing" && message && pods.some(({ upToDate }) => !upToDate)) return `is held up: ${message}`;
+  if (condition === "Failed") return `has failed: ${message}`;
+  const last = schedule?.runs.findLast((run) => run.condition !== "Running");
+  if (last?.condition === "Failed") return `failed in its last run, ${last.name}: ${last.message}`;
+  return schedule?.nextRunAt !== undefined && !agentRunning ? "does not run: schedules need an agent" : undefined;
+}

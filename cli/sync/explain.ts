@@ -1,0 +1,106 @@
+import { SECOND, systemClock, withDeadline } from "../../core/lib/clock";
+import { plural, printable } from "../../core/lib/text";
+import { allContainerStatuses, type ContainerStatus } from "../../core/model/pod";
+import type { NodeView, PodView } from "../../core/model/view";
+import type { RolloutFailure } from "../../core/model/workload";
+import { complain, say } from "../output";
+import { diagnose } from "../status/diagnosis";
+import { fitTo } from "../status/fit";
+import { statusWord } from "../status/summary";
+import { commandFor } from "../status/wording";
+import type { ChangeResult } from "./assess";
+import { subjectOf } from "./report";
+
+const LOG_LINES = 10;
+const LOG_BYTES = 64 * 1024;
+const LOG_TIMEOUT_MS = 5 * SECOND;
+
+/** Says why a pod did not get there, with the last lines of the containers in trouble. */
+export async function explainPod(
+  node: NodeView,
+  view: PodView | undefined,
+  headline: string,
+  replacing: boolean,
+): Promise<void> {
+  complain("error", view ? `${headline} (${statusWord(view.pod)})` : headline);
+  if (!view) return;
+  for (const line of diagnose(view, Date.now(), await node.events(view.pod.metadata.uid))) detail(line);
+  if (replacing) return detail(`The earlier version of ${view.pod.metadata.name} is left as it is.`);
+  for (const status of allContainerStatuses(view.pod.status).filter(isInTrouble))
+    showLog(status.name, await lastLines(node, view, status));
+}
+
+/** `late` says that it did not get there in time. */
+export async function explainWorkload(
+  node: NodeView,
+  { change, goalState, status, members = [] }: ChangeResult,
+  { namespace, late, resident }: { namespace: string; late: string; resident: boolean },
+): Promise<void> {
+  const { condition, reason, message, lastFailure } = status ?? {};
+  const crash = reason === "ContainerCrashed" ? lastFailure : undefined;
+  const inTrouble = members.filter(
+    (member) => member.upToDate && member.view && (member.goalState === "failed" || member.goalState === "waiting"),
+  );
+  for (const { name, view, goalState } of crash ? [] : inTrouble) {
+    const subject = subjectOf({ ...change, kind: "Pod", name }, namespace);
+    const trouble = goalState === "failed" ? "failed" : condition === "Stalled" ? "is not ready" : late;
+    await explainPod(node, view, `${subject} ${trouble}`, false);
+  }
+
+  const old = members.filter(({ upToDate }) => !upToDate);
+  const stalled = condition === "Stalled" || (goalState === "failed" && old.length > 0);
+  const trouble = stalled ? "has stalled" : condition === "Suspended" ? "is suspended, so it will not end" : "failed";
+  const headline = `${subjectOf(change, namespace)} ${goalState === "failed" ? trouble : late}`;
+  complain("error", message && (crash || inTrouble.length === 0 || status?.job) ? `${headline}: ${message}` : headline);
+  if (crash) {
+    const { warning, container = "", logs = [] } = await withDetails(node, crash);
+    if (warning) detail(printable(warning));
+    showLog(container, logs.slice(-LOG_LINES));
+  }
+  if (!status || status.job || (!stalled && old.length === 0)) return;
+  const serving = old.filter((member) => member.goalState === "reached" || member.goalState === "unproven").length;
+  if (serving > 0) detail(`${plural(serving, "old pod")} still ${serving === 1 ? "serves" : "serve"}.`);
+  if (goalState === "waiting") detail(`The rollout goes on ${resident ? "in the agent" : "at the next sync or run"}.`);
+  detail("To go back, put the old manifest back and sync it. No good pod is touched by that.");
+  detail(`To see more: ${commandFor("status", change)}`);
+}
+
+/** The agent reads them a moment after it has recorded the failure. */
+async function withDetails(node: NodeView, failure: RolloutFailure): Promise<RolloutFailure> {
+  const read = async (signal: AbortSignal): Promise<RolloutFailure> => {
+    for await (const { workloads = [] } of node.watch(signal)) {
+      const latest = workloads.find(({ lastFailure }) => lastFailure?.uid === failure.uid)?.lastFailure;
+      if (!latest || latest.logs) return latest ?? failure;
+    }
+    return failure;
+  };
+  return withDeadline(systemClock, { what: "reading the log", timeoutMs: LOG_TIMEOUT_MS }, read).catch(() => failure);
+}
+
+function detail(line: string): void {
+  say(fitTo(process.stderr, `  ${line}`));
+}
+
+function showLog(container: string, lines: string[]): void {
+  if (lines.length > 0)
+    say([`  Last log lines of ${container}:`, ...lines.map((line) => `    ${printable(line)}`)].join("\n"));
+}
+
+function isInTrouble({ containerID, ready, state }: ContainerStatus): boolean {
+  return containerID !== undefined && !ready && state?.terminated?.exitCode !== 0;
+}
+
+async function lastLines(node: NodeView, { pod }: PodView, { name: container }: ContainerStatus): Promise<string[]> {
+  const { namespace, name } = pod.metadata;
+  const read = async (signal: AbortSignal): Promise<string> => {
+    const options = { tailLines: LOG_LINES, limitBytes: LOG_BYTES };
+    return Buffer.concat(
+      await Array.fromAsync(await node.logs({ namespace, name, container }, options, signal)),
+    ).toString();
+  };
+  // The failure itself has been told; a log that cannot be read adds nothing to it.
+  const text = await withDeadline(systemClock, { what: "reading the log", timeoutMs: LOG_TIMEOUT_MS }, read).catch(
+    () => "",
+  );
+  return text === "" ? [] : text.replace(/\r?\n$/, "").split(/\r?\n/);
+}
