@@ -10,7 +10,7 @@ import { agentLogger } from "../agent-log";
 import { defineSubcommand, durationFlag, type FlagValues } from "../args/command";
 import type { Flags } from "../args/flag";
 import { commonFlags } from "../flags/common";
-import { joinFlags, joinOptions } from "../flags/join";
+import { joinFlags, joinOptions, podLogsDir } from "../flags/join";
 import { nodeFlags, nodeSettings, readingOptions } from "../flags/node";
 import { resourceFlags, resourcePolicy } from "../flags/resources";
 import { interruption } from "../interruption";
@@ -62,6 +62,7 @@ export default defineSubcommand({
   async run({ flags, positionals, rest = [] }) {
     const settings = { ...nodeSettings(flags), ...joinOptions(flags) };
     settings.policy = { ...settings.policy, ...resourcePolicy(flags) };
+    settings.podLogsDir = podLogsDir(flags["pod-logs-dir"], settings.cluster !== undefined);
     const followed = followedBy(flags, [...positionals, ...rest]);
     const stateDir = prepareStateFolder(stateFolderPath(flags["state-dir"]));
     const logger = agentLogger(flags["log-format"]);

@@ -6,8 +6,16 @@ import type { Flags } from "../args/flag";
 import { registrationFlags, registrationOptions } from "./registration";
 import { servingFlags, servingOptions } from "./serving";
 
+const CLUSTER_LOGS_DIR = "/var/log/pods";
+const NO_LOGS_DIR = "/dev/null";
+
 export const joinFlags = {
   kubeconfig: { type: "string", hint: "FILE", description: "Join the cluster of this kubeconfig as a node" },
+  "pod-logs-dir": {
+    type: "string",
+    hint: "DIR",
+    description: `Link containers' logs here, or nowhere with ${NO_LOGS_DIR} (default: ${CLUSTER_LOGS_DIR} in a cluster)`,
+  },
   ...registrationFlags,
   ...servingFlags,
 } as const satisfies Flags;
@@ -30,4 +38,10 @@ export function joinOptions(flags: FlagValues<typeof joinFlags>): Pick<NodeOptio
   const stray = NEED_A_CLUSTER.find((name) => flags[name]?.length);
   if (stray) throw flagError(`--${stray}`, "needs --kubeconfig");
   return { serving };
+}
+
+export function podLogsDir(text: string | undefined, joined: boolean): string | undefined {
+  if (text === "") throw flagError("--pod-logs-dir", `is empty. It takes a folder's path, or ${NO_LOGS_DIR} for none.`);
+  if (text === undefined) return joined ? CLUSTER_LOGS_DIR : undefined;
+  return text === NO_LOGS_DIR ? undefined : resolve(text);
 }

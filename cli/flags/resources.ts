@@ -3,6 +3,7 @@ import { truncate } from "../../core/lib/text";
 import type { ImageCollection, Policy } from "../../core/model/policy";
 import { durationFlag, type FlagValues } from "../args/command";
 import type { Flags } from "../args/flag";
+import { evictionFlags, evictionPolicy } from "./eviction";
 
 const LOW_THRESHOLD_GAP = 5;
 const DEFAULT_MINIMUM_AGE = "2m";
@@ -32,16 +33,18 @@ export const resourceFlags = {
     hint: "DURATION",
     description: `Keep an image this long after its last use (default: ${DEFAULT_MINIMUM_AGE})`,
   },
+  ...evictionFlags,
 } as const satisfies Flags;
 
 type ResourceFlags = FlagValues<typeof resourceFlags>;
 
-export function resourcePolicy(flags: ResourceFlags): Pick<Policy, "cgroups" | "imageCollection"> {
+export function resourcePolicy(flags: ResourceFlags): Pick<Policy, "cgroups" | "imageCollection" | "eviction"> {
   const cgroup = (name: `${"agent" | "runtime" | "system"}-cgroup`): string | undefined =>
     cgroupName(name, flags[name]);
   return {
     cgroups: { kubelet: cgroup("agent-cgroup"), runtime: cgroup("runtime-cgroup"), misc: cgroup("system-cgroup") },
     imageCollection: imageCollection(flags),
+    eviction: evictionPolicy(flags),
   };
 }
 

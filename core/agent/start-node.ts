@@ -30,6 +30,8 @@ export interface NodeOptions
   dockerHost?: string;
   pauseImage?: string;
   logRotation: { maxBytes: number; maxFiles: number };
+  /** Where containers' logs are linked for collectors, if anywhere. */
+  podLogsDir?: string;
   cni?: CniFolders;
   /** What the flags name. */
   proxy: Partial<ProxySettings>;

@@ -1,4 +1,5 @@
 import { SECOND } from "../lib/clock";
+import type { EvictionPolicy } from "./eviction";
 import type { ResourceList } from "./node";
 import type { SystemCgroups } from "./system-container";
 
@@ -29,6 +30,8 @@ export interface Policy {
   cgroups?: SystemCgroups;
   /** Without it no image is ever removed. */
   imageCollection?: ImageCollection;
+  /** Without it no pod is evicted for a shortage of the node's. */
+  eviction?: EvictionPolicy;
 }
 
 export const DEFAULT_POLICY: Policy = {

@@ -71,7 +71,9 @@ export async function enterIsolation(): Promise<AbortSignal> {
   const resolver = existsSync("/etc/resolv.conf") ? realpathSync("/etc/resolv.conf") : undefined;
   const resolverText = resolver?.startsWith("/run/") ? readFileSync(resolver) : undefined;
   // /run has the system's containerd, and the bus on which dockerd would rewrite the host's firewall.
-  for (const path of ["/run", ...ENGINE_FOLDERS]) await run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", path);
+  // A node that joins a cluster links its pods' logs in /var/log.
+  for (const path of ["/run", "/var/log", ...ENGINE_FOLDERS])
+    await run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", path);
   if (resolver && resolverText) {
     mkdirSync(dirname(resolver), { recursive: true });
     writeFileSync(resolver, resolverText);

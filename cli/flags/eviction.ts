@@ -1,0 +1,54 @@
+import { flagError } from "../../core/lib/errors";
+import { truncate } from "../../core/lib/text";
+import { EVICTION_SIGNALS, type EvictionPolicy, type Threshold } from "../../core/model/eviction";
+import { parseQuantity } from "../../core/model/quantity";
+import { durationFlag, type FlagValues } from "../args/command";
+import type { Flags } from "../args/flag";
+import { items } from "./registration";
+
+const EXAMPLE = "'memory.available<100Mi,nodefs.available<10%'";
+
+export const evictionFlags = {
+  "eviction-hard": {
+    type: "list",
+    hint: "THRESHOLDS",
+    description: `Evict pods while the node has less: ${EXAMPLE} (default: never)`,
+  },
+  "eviction-pressure-transition-period": {
+    type: "string",
+    hint: "DURATION",
+    default: "5m",
+    description: "How long a pressure outlasts its --eviction-hard threshold",
+  },
+} as const satisfies Flags;
+
+export function evictionPolicy(flags: FlagValues<typeof evictionFlags>): EvictionPolicy | undefined {
+  const period = "eviction-pressure-transition-period";
+  const transitionMs = durationFlag(period, flags[period]);
+  const hard: EvictionPolicy["hard"] = {};
+  for (const item of items(flags["eviction-hard"])) {
+    const [, name = "", amount = ""] = /^([^<]*)<(.*)$/.exec(item) ?? [];
+    const [signal, threshold] = [EVICTION_SIGNALS.find((known) => known === name.trim()), thresholdOf(amount.trim())];
+    if (!threshold)
+      throw flagError("--eviction-hard", `takes thresholds such as ${EXAMPLE}, not "${truncate(item, 80)}"`);
+    if (!signal) {
+      throw flagError(
+        "--eviction-hard",
+        `has no signal "${truncate(name, 80)}". It has: ${EVICTION_SIGNALS.join(", ")}`,
+      );
+    }
+    // As on the kubelet, these two turn a signal off.
+    if ("percent" in threshold && [0, 100].includes(threshold.percent)) delete hard[signal];
+    else hard[signal] = threshold;
+  }
+  return Object.keys(hard).length > 0 ? { hard, transitionMs } : undefined;
+}
+
+function thresholdOf(text: string): Threshold | undefined {
+  if (/^\d+(\.\d+)?%$/.test(text)) {
+    const percent = Number.parseFloat(text);
+    return percent <= 100 ? { percent } : undefined;
+  }
+  const quantity = parseQuantity(text) ?? 0;
+  return quantity >= 1 ? { quantity: Math.ceil(quantity) } : undefined;
+}
