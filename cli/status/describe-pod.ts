@@ -1,11 +1,11 @@
 import { printable, truncate } from "../../core/lib/text";
 import type { PodEvent } from "../../core/model/event";
 import {
-  allContainerStatuses,
-  allContainers,
   type Container,
   type ContainerState,
   type ContainerStatus,
+  containerStatusNamed,
+  containersWithEphemeral,
   restartPolicyOf,
   roleOf,
   WORKLOAD_ANNOTATION,
@@ -22,7 +22,7 @@ import { ago, commandLine, describeProbeState, probeTarget, RESULT_STYLES } from
 
 const RECENT_EVENTS = 15;
 const MAX_VALUE_CHARACTERS = 200;
-const ROLE_TITLES = { init: "Init container", sidecar: "Sidecar", app: "Container" };
+const ROLE_TITLES = { init: "Init container", sidecar: "Sidecar", app: "Container", ephemeral: "Debug container" };
 const PROBE_TITLES = { startup: "Startup", liveness: "Liveness", readiness: "Readiness" };
 
 export interface Description {
@@ -36,7 +36,7 @@ export interface Description {
 export function describePod(description: Description): string[] {
   const { view, events, now, paint } = description;
   const recent = eventTable(events.slice(-RECENT_EVENTS), { namespaces: false, pods: false, now });
-  const containers = allContainers(view.pod).flatMap((container) =>
+  const containers = containersWithEphemeral(view.pod).flatMap((container) =>
     section(
       `${ROLE_TITLES[roleOf(view.pod, container)]} ${printable(container.name)}`,
       formatFields(containerFields(description, container), paint),
@@ -82,7 +82,8 @@ function podFields({ pod, source }: PodView, now: number): LabelledValue[] {
 function containerFields(description: Description, container: Container): LabelledValue[] {
   const { view, now } = description;
   const { image, command = [], args = [], ports = [], resources, volumeMounts = [] } = container;
-  const status = allContainerStatuses(view.pod.status).find(({ name }) => name === container.name);
+  const status = containerStatusNamed(view.pod, container.name);
+  const own = roleOf(view.pod, container) === "ephemeral" ? undefined : status;
   const portTexts = ports.map(
     ({ containerPort, protocol = "TCP", name, hostPort }) =>
       `${containerPort}/${protocol}${name ? ` ${name}` : ""}${hostPort ? ` (host port ${hostPort})` : ""}`,
@@ -93,8 +94,9 @@ function containerFields(description: Description, container: Container): Labell
   return [
     ...stateFields("State", status?.state, now),
     ...stateFields("Last state", status?.lastState, now),
-    ["Ready", status && (status.ready ? "True" : "False")],
-    ["Restarts", status && String(status.restartCount)],
+    ["Target", container.targetContainerName],
+    ["Ready", own && (own.ready ? "True" : "False")],
+    ["Restarts", own && String(own.restartCount)],
     ["Image", image],
     ["ID", status?.containerID],
     [command.length > 0 ? "Command" : "Args", brief(commandLine([...command, ...args]))],

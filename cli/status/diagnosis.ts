@@ -20,7 +20,7 @@ type Terminated = NonNullable<ContainerState["terminated"]>;
 
 const MAX_QUOTE_CHARACTERS = 400;
 const LOGLESS_ENDINGS = new Set(["StartError", "ContainerStatusUnknown"]);
-const ROLE_NOUNS = { init: "Init container", sidecar: "Sidecar", app: "Container" };
+const ROLE_NOUNS = { init: "Init container", sidecar: "Sidecar", app: "Container", ephemeral: "Debug container" };
 /** What the engine's layers put before the cause. The container's state has the whole message. */
 const START_PREAMBLE =
   /^.*(unable to start container process|starting container process caused): (error during container init: )?|: unknown$/g;

@@ -2,7 +2,7 @@ import { type Clock, MINUTE, SECOND, sleep } from "../lib/clock";
 import { isFailure, messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { parseReference } from "../model/image-reference";
-import { allContainers, type Pod } from "../model/pod";
+import { containersWithEphemeral, type Pod } from "../model/pod";
 import type { ImageCollection } from "../model/policy";
 import type { Runtime } from "../model/runtime";
 import type { PulledImages } from "./pulled-images";
@@ -73,7 +73,7 @@ export class ImageCollector {
   #idFinder(pods: () => Pod[]): () => Promise<Set<string>> {
     const found = new Map<string, string | undefined>();
     return async () => {
-      for (const { image: name = "" } of pods().flatMap(allContainers)) {
+      for (const { image: name = "" } of pods().flatMap(containersWithEphemeral)) {
         if (found.has(name)) continue;
         const reference = parseReference(name);
         found.set(name, "exact" in reference ? (await this.options.runtime.image(reference.exact))?.id : undefined);

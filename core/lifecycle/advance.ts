@@ -1,5 +1,5 @@
 import { SECOND } from "../lib/clock";
-import { allContainers, type Container, graceSecondsOf, roleOf } from "../model/pod";
+import { allContainers, type Container, containersWithEphemeral, graceSecondsOf, roleOf } from "../model/pod";
 import {
   anyRunning,
   containerRecord,
@@ -13,6 +13,7 @@ import {
   withContainer,
 } from "../model/record";
 import { traitsOf } from "../model/source-traits";
+import { outstaysPod } from "./ephemeral";
 import { isCompletion, lostSandbox } from "./interruption";
 import { launchable } from "./next-instance";
 import { backoffLimitOf, isOutdated, retriesFailures, wantsRestart } from "./restart";
@@ -37,7 +38,7 @@ export function advance(start: PodRecord, situation: AdvanceInput): PodRecord {
   if (record.stage === "waiting") record = leaveWaiting({ ...record, jointEdits: undefined }, situation);
   if (record.stage === "active") record = leaveActive(record, now);
   if (record.stage === "stopping") record = tightenDeadline(record, now);
-  for (const container of allContainers(record.pod)) {
+  for (const container of containersWithEphemeral(record.pod)) {
     record = markLaunch(markStop(record, container, now), container, situation);
   }
   const quiet = !anyRunning(record) && observed.every(({ state }) => state !== "running");
@@ -132,6 +133,7 @@ function markStop(record: PodRecord, container: Container, now: number): PodReco
 
 /** The grace period of a container that must stop although its pod goes on. */
 function ownGraceSeconds(record: PodRecord, container: Container, instance: Instance): number | undefined {
+  if (outstaysPod(record, container)) return 0;
   if (record.stage !== "active") return undefined;
   const podGrace = graceSecondsOf(record.pod);
   if (instance.unhealthy === "liveness") return container.livenessProbe?.terminationGracePeriodSeconds ?? podGrace;

@@ -1,6 +1,7 @@
 import { allContainers } from "../model/pod";
 import { type DesiredPod, type PodRecord, withContainer } from "../model/record";
 import { requestDeletion } from "./advance";
+import { keepingEphemeral } from "./ephemeral";
 
 /**
  * Brings a record in line with what its source now says of the same pod: a manifest may have moved, and an API pod may
@@ -8,7 +9,7 @@ import { requestDeletion } from "./advance";
  */
 export function applyDesired(start: PodRecord, desired: DesiredPod, now: number): PodRecord {
   const { pod, source, gates, ended, deletionGraceSeconds } = desired;
-  let record: PodRecord = { ...start, pod, source, gates };
+  let record: PodRecord = { ...start, pod: keepingEphemeral(start, pod), source, gates };
   const images = new Map(allContainers(start.pod).map(({ name, image }) => [name, image]));
   for (const { name, image } of allContainers(pod)) {
     if (image !== images.get(name)) record = withContainer(record, name, { image: undefined, setback: undefined });

@@ -2,10 +2,19 @@ import { timestamp } from "../lib/clock";
 import { formatDuration } from "../lib/duration";
 import { formatContainerID } from "../model/container-id";
 import { pullBackOffMessage } from "../model/event";
-import { type Container, type ContainerState, type ContainerStatus, type Pod, requestsOf, roleOf } from "../model/pod";
+import {
+  AWAITING_ATTACH,
+  type Container,
+  type ContainerState,
+  type ContainerStatus,
+  type Pod,
+  requestsOf,
+  roleOf,
+} from "../model/pod";
 import type { WaitingReason } from "../model/pod-setup";
 import type { Policy } from "../model/policy";
 import { containerRecord, type Instance, type PodRecord } from "../model/record";
+import { awaitingAttach } from "./ephemeral";
 import { hasStarted, hasTurn, isContainerReady } from "./init-order";
 import { pendingRestart } from "./restart";
 import { PULL_ERROR_SHOWN_MS } from "./step-failures";
@@ -22,6 +31,7 @@ export function containerStatus(record: PodRecord, container: Container, now: nu
   const assumedDone = !current && ready;
   const waiting = assumedDone ? undefined : waitingState(record, container, now, policy);
   const state = current ? stateOf(current) : { terminated: { exitCode: 0, reason: "Completed" } };
+  const id = current?.id ?? awaitingAttach(record, container.name);
   const last = waiting ? current : previous;
   return {
     name: container.name,
@@ -31,7 +41,7 @@ export function containerStatus(record: PodRecord, container: Container, now: nu
     restartCount: current?.attempt ?? 0,
     image: (waiting ? undefined : current?.image) ?? container.image ?? "",
     imageID: current?.imageID ?? "",
-    containerID: current && formatContainerID(current.id),
+    containerID: id && formatContainerID(id),
     started: hasStarted(container, current),
     ...(current && resourcesOf(container)),
     volumeMounts: container.volumeMounts?.map(({ name, mountPath, readOnly }) => ({ name, mountPath, readOnly })),
@@ -63,7 +73,11 @@ function waitingState(record: PodRecord, container: Container, now: number, poli
   // The pod's own reason and message say why.
   if (record.hold?.refused) return { reason: record.hold.reason };
   if (!current) {
-    const idle = record.pod.spec.initContainers?.length ? "PodInitializing" : "ContainerCreating";
+    if (awaitingAttach(record, container.name)) return { reason: AWAITING_ATTACH };
+    const idle =
+      record.pod.spec.initContainers?.length && roleOf(record.pod, container) !== "ephemeral"
+        ? "PodInitializing"
+        : "ContainerCreating";
     return waitingReasonOf(record, container, now) ?? { reason: idle };
   }
   const restart = pendingRestart(record, container, policy);

@@ -1,5 +1,5 @@
 import { type EventNote, probeKillMessage, pullBackOffMessage } from "../model/event";
-import { allContainers, type Container, isReady } from "../model/pod";
+import { type Container, containersWithEphemeral, isReady } from "../model/pod";
 import type { Policy } from "../model/policy";
 import { containerRecord, type Instance, type PodRecord, type StepFailure } from "../model/record";
 import { podLabel } from "./container-status";
@@ -24,7 +24,7 @@ export function eventsBetween(before: PodRecord, after: PodRecord, policy: Polic
   if (after.stage === "active" && before.sandbox?.state === "running" && after.sandbox?.state === "gone") {
     events.push(normal("SandboxChanged", "Pod sandbox changed, it will be killed and re-created."));
   }
-  for (const container of allContainers(after.pod)) {
+  for (const container of containersWithEphemeral(after.pod)) {
     events.push(
       ...containerEvents(before, after, container, policy).map((note) => ({ ...note, container: container.name })),
     );

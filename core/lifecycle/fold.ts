@@ -1,6 +1,6 @@
 import { SANDBOX_NAME } from "../model/container-config";
 import { sameContainer } from "../model/container-id";
-import { allContainers, type Container, roleOf } from "../model/pod";
+import { type Container, containersWithEphemeral, roleOf } from "../model/pod";
 import type { ProbeState } from "../model/probe";
 import {
   containerRecord,
@@ -26,7 +26,7 @@ export function fold(record: PodRecord, observed: ObservedContainer[], now: numb
     observed
       .filter(({ identity }) => identity.container === name)
       .sort((a, b) => a.identity.attempt - b.identity.attempt);
-  return allContainers(record.pod).reduce(
+  return containersWithEphemeral(record.pod).reduce(
     (folded, container) => foldContainer(folded, container, named(container.name), { observed, now }),
     foldSandbox(record, named(SANDBOX_NAME), now),
   );
@@ -83,7 +83,7 @@ function foldContainer(
     if (!running) return;
     const judged = judgeExit(record, container, running, exit, whole);
     const current = { ...running, exit: markSandboxLoss(record, running, judged, whole) };
-    const counts = hasFailed(current) && roleOf(record.pod, container) !== "sidecar";
+    const counts = hasFailed(current) && ["init", "app"].includes(roleOf(record.pod, container));
     record = { ...withContainer(record, name, { current }), failures: record.failures + (counts ? 1 : 0) };
   };
   const begin = (instance: Omit<Instance, "backoffStep">): void => {

@@ -13,8 +13,9 @@ export function hasStarted(container: Container, instance: Instance | undefined)
 
 export function isContainerReady(record: PodRecord, container: Container): boolean {
   const { current } = containerRecord(record, container.name);
-  if (roleOf(record.pod, container) === "init")
-    return current ? isCompletion(current.exit) : isPassed(record, container);
+  const role = roleOf(record.pod, container);
+  if (role === "ephemeral") return false;
+  if (role === "init") return current ? isCompletion(current.exit) : isPassed(record, container);
   if (!hasStarted(container, current) || current?.stop) return false;
   return !container.readinessProbe || !!current?.readinessPassed;
 }
@@ -47,6 +48,7 @@ export function hasTurn(record: PodRecord, container: Container): boolean {
   const [next] = pendingInit(record);
   if (next?.name === container.name) return true;
   const role = roleOf(record.pod, container);
+  if (role === "ephemeral") return true;
   return role === "app" ? next === undefined : role === "sidecar" && isPassed(record, container);
 }
 

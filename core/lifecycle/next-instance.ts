@@ -1,5 +1,5 @@
 import { type ContainerIdentity, SANDBOX_NAME } from "../model/container-config";
-import { allContainers, type Container, graceSecondsOf } from "../model/pod";
+import { type Container, containersWithEphemeral, graceSecondsOf } from "../model/pod";
 import { containerRecord, type ObservedContainer, type PodRecord } from "../model/record";
 import { hasTurn } from "./init-order";
 import { wantsRestart } from "./restart";
@@ -22,7 +22,7 @@ export function nextIdentity(record: PodRecord, container: string): ContainerIde
     attempt,
     sandboxAttempt: container === SANDBOX_NAME ? attempt : (record.sandbox?.attempt ?? 0),
     graceSeconds: graceSecondsOf(record.pod),
-    image: allContainers(record.pod).find(({ name }) => name === container)?.image,
+    image: containersWithEphemeral(record.pod).find(({ name }) => name === container)?.image,
   };
 }
 

@@ -1,6 +1,6 @@
 import { type ContainerIdentity, SANDBOX_NAME } from "../model/container-config";
 import { type ContainerID, sameContainer } from "../model/container-id";
-import { allContainers, type Container, roleOf } from "../model/pod";
+import { allContainers, type Container, containersWithEphemeral, roleOf } from "../model/pod";
 import { FAILURE_SHOWN_AFTER_MS, MINIMUM_GRACE_MS, type Policy, RETRY_MS } from "../model/policy";
 import { anyRunning, containerRecord, type ObservedContainer, type PodRecord, runningInstance } from "../model/record";
 import type { ImageDetails } from "../model/runtime";
@@ -60,7 +60,7 @@ export function plan(input: PlanInput): Plan {
     },
   };
   const { record } = input;
-  for (const container of allContainers(record.pod)) {
+  for (const container of containersWithEphemeral(record.pod)) {
     planImage(draft, container);
     planRunning(draft, container);
   }
@@ -76,6 +76,16 @@ export function plan(input: PlanInput): Plan {
   // Removing its sandbox frees its address.
   if (!input.draining) planCleanUp(draft);
   return { actions: draft.actions, tasks: draft.tasks, wakeAt: draft.wakeAt };
+}
+
+/** The part of a plan that leaves the pod's own containers and its sandbox as they are. */
+export function ephemeralPart({ actions, tasks, wakeAt }: Plan, { pod }: PodRecord): Plan {
+  const own = new Set([SANDBOX_NAME, ...allContainers(pod).map(({ name }) => name)]);
+  return {
+    actions: actions.filter((action) => "identity" in action && !own.has(action.identity.container)),
+    tasks: tasks.filter(({ container }) => !own.has(container.name)),
+    wakeAt,
+  };
 }
 
 /** First images are fetched up front, so an edit has them all before it stops the old pod. */
@@ -132,8 +142,8 @@ function planSandbox(draft: Draft): void {
 
 function planLaunches(draft: Draft): void {
   const { record, observed, policy } = draft;
-  for (const container of allContainers(record.pod)) {
-    const { current, image, setback } = containerRecord(record, container.name);
+  for (const container of [...(record.pod.spec.ephemeralContainers ?? []), ...allContainers(record.pod)]) {
+    const { current, image, setback, awaitsAttach } = containerRecord(record, container.name);
     const stillRuns = observed.some((seen) => seen.identity.container === container.name && seen.state === "running");
     const due =
       needsInstance(record, container) &&
@@ -144,8 +154,8 @@ function planLaunches(draft: Draft): void {
       const reason = current ? "its restart policy asks for another run" : "it has not run yet";
       const identity = nextIdentity(record, container.name);
       const created = launchable(record, container, observed);
-      if (created) draft.actions.push({ kind: "start", container, identity, id: created.id, reason });
-      else if (image) draft.actions.push({ kind: "create", container, identity, image, reason });
+      if (created && !awaitsAttach) draft.actions.push({ kind: "start", container, identity, id: created.id, reason });
+      else if (!created && image) draft.actions.push({ kind: "create", container, identity, image, reason });
     }
     // As on the kubelet, a postStart hook holds back the containers listed after its own.
     const running = runningInstance(record, container.name);
@@ -179,6 +189,6 @@ function isInUse({ record, observed }: Draft, { id, identity }: ObservedContaine
       sameContainer(sandbox?.id, id) && (anyRunning(record) || (record.stage === "active" && sandbox?.state !== "gone"))
     );
   }
-  const container = allContainers(record.pod).find(({ name }) => name === identity.container);
+  const container = containersWithEphemeral(record.pod).find(({ name }) => name === identity.container);
   return container !== undefined && sameContainer(launchable(record, container, observed)?.id, id);
 }

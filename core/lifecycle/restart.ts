@@ -31,10 +31,11 @@ export function isOutdated(container: Container, { image }: Instance): boolean {
 /** Whether the container has ended and its policy asks for another run. */
 export function wantsRestart(record: PodRecord, container: Container): boolean {
   const { current } = containerRecord(record, container.name);
-  if (!current?.exit || record.stage !== "active") return false;
+  const role = roleOf(record.pod, container);
+  if (!current?.exit || record.stage !== "active" || role === "ephemeral") return false;
   if (hasFailed(current) && retriesFailures(record.pod)) return true;
   if (current.stop && isOutdated(container, current)) return true;
-  switch (roleOf(record.pod, container)) {
+  switch (role) {
     case "sidecar":
       return true;
     case "init":

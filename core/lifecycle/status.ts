@@ -42,6 +42,7 @@ export function deriveStatus(record: PodRecord, { now, nodeIP, policy }: StatusI
     startTime: startTime === undefined ? undefined : timestamp(startTime),
     initContainerStatuses: pod.spec.initContainers?.map(statusOf),
     containerStatuses: pod.spec.containers.map(statusOf),
+    ephemeralContainerStatuses: pod.spec.ephemeralContainers?.map(statusOf),
     qosClass: qosClassOf(pod),
   };
 }

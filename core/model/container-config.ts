@@ -78,6 +78,8 @@ export interface ContainerConfig {
   identity: ContainerIdentity;
   sandbox: ContainerID;
   namespaces: Namespaces;
+  /** The container whose processes it shares, in place of having its own. It ends with that one. */
+  pidTarget?: ContainerID;
   /** The ID of the image that was checked: its tag may have moved since. */
   image: string;
   /** Replaces the image's entrypoint, and drops its default arguments. */

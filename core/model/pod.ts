@@ -5,15 +5,17 @@ import { Failure } from "../lib/errors";
 export type { ContainerState, ContainerStatus, LifecycleHandler, Probe, Volume } from "kubernetes-types/core/v1";
 
 // The published types stop at Kubernetes 1.30; the fields added here came later.
-export type Container = core.Container & { lifecycle?: { stopSignal?: string } };
+export type Container = core.Container &
+  Pick<core.EphemeralContainer, "targetContainerName"> & { lifecycle?: { stopSignal?: string } };
 export type PodCondition = core.PodCondition & { observedGeneration?: number };
 export type PodStatus = Omit<core.PodStatus, "conditions"> & {
   observedGeneration?: number;
   conditions?: PodCondition[];
 };
-export type PodSpec = Omit<core.PodSpec, "containers" | "initContainers"> & {
+export type PodSpec = Omit<core.PodSpec, "containers" | "initContainers" | "ephemeralContainers"> & {
   containers: Container[];
   initContainers?: Container[];
+  ephemeralContainers?: Container[];
 };
 
 export interface ObjectName {
@@ -34,12 +36,15 @@ export interface Pod {
 
 export type RestartPolicy = "Always" | "OnFailure" | "Never";
 export type PullPolicy = "Always" | "IfNotPresent" | "Never";
-export type ContainerRole = "init" | "sidecar" | "app";
+export type ContainerRole = "init" | "sidecar" | "app" | "ephemeral";
 
 /** On a pod made from a template: `deployment/web`. */
 export const WORKLOAD_ANNOTATION = "podwright.io/workload";
 /** On a Job's pod: how many failures are retried, in place, before the pod fails. */
 export const BACKOFF_LIMIT_ANNOTATION = "podwright.io/backoff-limit";
+
+/** The waiting reason of an ephemeral container that starts once its client is attached. */
+export const AWAITING_ATTACH = "AwaitingAttach";
 
 const DEFAULT_GRACE_SECONDS = 30;
 export const DEFAULT_TERMINATION_MESSAGE_PATH = "/dev/termination-log";
@@ -49,14 +54,19 @@ export function fullName({ namespace, name }: ObjectName): string {
   return `${namespace}/${name}`;
 }
 
-/** Init containers and sidecars in their order, then the app's. */
+/** All that make up the pod: init containers and sidecars in their order, then the app's. */
 export function allContainers({ spec }: Pod): Container[] {
   return [...(spec.initContainers ?? []), ...spec.containers];
 }
 
+/** For running and reaching containers. Ephemeral ones have no say in a pod's phase, readiness, resources or rollout. */
+export function containersWithEphemeral(pod: Pod): Container[] {
+  return [...allContainers(pod), ...(pod.spec.ephemeralContainers ?? [])];
+}
+
 /** Throws a `not-found` Failure that lists the containers there are, and suggests a `near` name if given one. */
 export function containerNamed(pod: Pod, name: string, near?: string): Container {
-  const found = allContainers(pod).find((container) => container.name === name);
+  const found = containersWithEphemeral(pod).find((container) => container.name === name);
   if (found) return found;
   const hint = near ? ` Did you mean ${near}?` : "";
   throw new Failure(
@@ -70,11 +80,13 @@ export function containerNames({ spec }: Pod): string {
   return [
     ...spec.containers.map(({ name }) => name),
     ...(spec.initContainers ?? []).map(({ name }) => `${name} (init)`),
+    ...(spec.ephemeralContainers ?? []).map(({ name }) => `${name} (ephem)`),
   ].join(", ");
 }
 
 export function roleOf({ spec }: Pod, container: Container): ContainerRole {
   if (spec.containers.some(({ name }) => name === container.name)) return "app";
+  if (spec.ephemeralContainers?.some(({ name }) => name === container.name)) return "ephemeral";
   return container.restartPolicy === "Always" ? "sidecar" : "init";
 }
 
@@ -115,4 +127,12 @@ export function isFinished(status: PodStatus | undefined): boolean {
 
 export function allContainerStatuses(status: PodStatus | undefined): core.ContainerStatus[] {
   return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+}
+
+export function statusesWithEphemeral(status: PodStatus | undefined): core.ContainerStatus[] {
+  return [...allContainerStatuses(status), ...(status?.ephemeralContainerStatuses ?? [])];
+}
+
+export function containerStatusNamed({ status }: Pod, name: string): core.ContainerStatus | undefined {
+  return statusesWithEphemeral(status).find((one) => one.name === name);
 }

@@ -1,6 +1,6 @@
 import { type ContainerID, sameContainer } from "./container-id";
 import type { Source } from "./manifest";
-import type { ObjectName, Pod, PodStatus } from "./pod";
+import { allContainers, type ObjectName, type Pod, type PodStatus } from "./pod";
 import type { WaitingReason } from "./pod-setup";
 import type { ContainerDetails, ContainerSummary, ImageDetails } from "./runtime";
 
@@ -62,7 +62,7 @@ export interface PodRecord {
   /** The attempt of a sandbox whose containers mount files that are not the state folder's any more. */
   filesLostIn?: number;
   containers: Record<string, ContainerRecord>;
-  /** Failed runs of all containers but sidecars, for a Job's limit. */
+  /** Failed runs of all containers but sidecars and ephemeral ones, for a Job's limit. */
   failures: number;
   status?: PodStatus;
 }
@@ -93,6 +93,8 @@ export interface ContainerRecord {
   /** Found or pulled for the next instance. */
   image?: ImageDetails;
   setback?: StepFailure;
+  /** Of an ephemeral container: it is created, and not started. */
+  awaitsAttach?: boolean;
 }
 
 /** A step that failed and left nothing in the engine to inspect. */
@@ -169,7 +171,7 @@ export function anyRunning(record: PodRecord): boolean {
 }
 
 export function hasEverRun(record: PodRecord): boolean {
-  return Object.values(record.containers).some(({ current }) => current);
+  return allContainers(record.pod).some(({ name }) => containerRecord(record, name).current);
 }
 
 /** While this is true, no other pod may start under the same name. */

@@ -1,4 +1,5 @@
 import { isFailure, isUnanswered, messageOf } from "../lib/errors";
+import { targetOf } from "../lifecycle/ephemeral";
 import type { Action } from "../lifecycle/plan";
 import { nextStepFailure } from "../lifecycle/step-failures";
 import { SANDBOX_NAME } from "../model/container-config";
@@ -38,7 +39,12 @@ export async function runAction(action: Action, context: ActionContext): Promise
         if (attempt >= 0) await setup.forget({ ...identity, attempt }).catch(() => {});
         const config = await setup.containerConfig(await files.refreshForLaunch(), container, identity, image);
         secrets.giveTo(container.name);
-        await runtime.createContainer(config);
+        const pidTarget = targetOf(pod.record, container);
+        await runtime.createContainer({ ...config, pidTarget });
+        if (container.targetContainerName && !pidTarget && config.namespaces.pid === "container") {
+          const message = `Container ${container.targetContainerName} is not running, so ${container.name} sees only its own processes`;
+          pod.event({ type: "Warning", reason: "TargetNotRunning", message, container: container.name });
+        }
         pod.event({
           type: "Normal",
           reason: "Created",

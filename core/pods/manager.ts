@@ -124,6 +124,12 @@ export class PodManager {
     for (const worker of this.#workersNamed(name)) worker.retry(["pull", "launch"]);
   }
 
+  /** Returns whether the pod is still there. */
+  changeEphemeral(uid: string, change: Change): boolean {
+    this.#workers.get(uid)?.changeEphemeral(change);
+    return this.#workers.has(uid);
+  }
+
   /** The pods under a name, in any version and stage, orphans included. */
   named(name: ObjectName): Pod[] {
     return [...this.deps.records.named(name), ...this.#orphansNamed(name)].map(({ pod }) => pod);
@@ -170,6 +176,8 @@ export class PodManager {
     const before = worker.record;
     if ((before.deletion && !before.deletion.awaitsSource) || Bun.deepEquals(change(before), before)) return worker;
     worker.update(change);
+    // An ephemeral container may need more of them.
+    this.#trackObjects(worker.record);
     // Its labels and annotations may be in its files.
     worker.refreshFiles();
     return worker;
@@ -193,8 +201,12 @@ export class PodManager {
   #addWorker(record: PodRecord): PodWorker {
     const worker = new PodWorker(record, this.deps, this.#nodeContext);
     this.#workers.set(record.pod.metadata.uid, worker);
-    if (traitsOf(record).objects === "cluster" && !hasStopped(record)) this.options.clusterObjects?.track(record.pod);
+    this.#trackObjects(record);
     return worker;
+  }
+
+  #trackObjects(record: PodRecord): void {
+    if (traitsOf(record).objects === "cluster" && !hasStopped(record)) this.options.clusterObjects?.track(record.pod);
   }
 
   #recordChanged({ before, after }: RecordChange): void {

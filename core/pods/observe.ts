@@ -2,7 +2,7 @@ import { type Clock, SECOND, withDeadline } from "../lib/clock";
 import { lostAddress } from "../lifecycle/fold";
 import { SANDBOX_NAME } from "../model/container-config";
 import { sameContainer } from "../model/container-id";
-import { allContainers } from "../model/pod";
+import { containersWithEphemeral } from "../model/pod";
 import type { PodSetup } from "../model/pod-setup";
 import { containerRecord, type ObservedContainer, type PodRecord } from "../model/record";
 import type { ContainerDetails, ContainerSummary, Runtime } from "../model/runtime";
@@ -78,7 +78,7 @@ async function terminationMessageOf(
   { pod }: PodRecord,
   { id, identity, exit }: ContainerDetails,
 ): Promise<string | undefined> {
-  const container = allContainers(pod).find(({ name }) => name === identity.container);
+  const container = containersWithEphemeral(pod).find(({ name }) => name === identity.container);
   if (!container || !exit || exit.startError !== undefined) return undefined;
   // A message that cannot be read must not keep the exit from being recorded.
   const written = await setup.terminationMessage(identity).catch(() => undefined);

@@ -1,4 +1,4 @@
-import { allContainers } from "../model/pod";
+import { containersWithEphemeral } from "../model/pod";
 import { type Mask, maskSecrets, secretValuesOf } from "../podspec/secret-mask";
 import type { PodHandle } from "./worker-context";
 
@@ -17,7 +17,7 @@ export class PodSecrets {
 
   /** For containers that an earlier agent created. */
   adopt(): void {
-    for (const { name } of allContainers(this.pod.record.pod)) if (!this.#given.has(name)) this.giveTo(name);
+    for (const { name } of containersWithEphemeral(this.pod.record.pod)) if (!this.#given.has(name)) this.giveTo(name);
   }
 
   #current(): string[] {

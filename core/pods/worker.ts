@@ -4,13 +4,13 @@ import { advance } from "../lifecycle/advance";
 import { shiftTimes, withoutFuture } from "../lifecycle/clock-step";
 import { eventsBetween } from "../lifecycle/events";
 import { fold, foldProbes } from "../lifecycle/fold";
-import { type Action, plan } from "../lifecycle/plan";
+import { type Action, ephemeralPart, plan } from "../lifecycle/plan";
 import { probeAssignments } from "../lifecycle/probe-assignments";
 import { deriveStatus } from "../lifecycle/status";
 import { clearStepFailures } from "../lifecycle/step-failures";
 import type { EventNote } from "../model/event";
 import type { ObjectLookup } from "../model/manifest";
-import { allContainers, pullPolicyOf } from "../model/pod";
+import { containersWithEphemeral, pullPolicyOf } from "../model/pod";
 import { SetupError, type WaitingReason } from "../model/pod-setup";
 import { RETRY_MS } from "../model/policy";
 import {
@@ -51,6 +51,8 @@ export class PodWorker implements PodHandle {
   /** A finished pod is left alone until it is deleted. */
   #retired = false;
   #ended = false;
+  /** With no agent, a pod that is only debugged has nothing but its ephemeral containers looked after. */
+  #debugged = false;
   #busy: Promise<void> | undefined;
   /** The setting of the clock that the times in the record go by. */
   #steppedMs: number;
@@ -101,12 +103,18 @@ export class PodWorker implements PodHandle {
     this.wake();
   }
 
+  changeEphemeral(change: (record: PodRecord) => PodRecord): void {
+    this.#debugged = true;
+    this.update(change);
+  }
+
   event(note: EventNote): void {
     if (!this.#ended) this.deps.recordEvent(this.#record.pod, note);
   }
 
   wake(): void {
-    if (!this.nodeContext.manages(this.#record.pod) || (this.#retired && !this.#record.deletion)) return;
+    const lookedAfter = this.#debugged || this.nodeContext.manages(this.#record.pod);
+    if (!lookedAfter || (this.#retired && !this.#record.deletion)) return;
     this.#dirty = true;
     this.#work();
   }
@@ -188,9 +196,11 @@ export class PodWorker implements PodHandle {
     this.#observed = true;
     records.markObserved(this.#record);
 
-    probes.match(uid, probeAssignments(this.#record, node.ip, policy));
+    const managed = this.nodeContext.manages(this.#record.pod);
+    probes.match(uid, managed ? probeAssignments(this.#record, node.ip, policy) : []);
     const draining = this.deps.services.isDraining(this.#record);
-    const { actions, tasks, wakeAt } = plan({ record: this.#record, draining, observed, now, policy });
+    const whole = plan({ record: this.#record, draining, observed, now, policy });
+    const { actions, tasks, wakeAt } = managed ? whole : ephemeralPart(whole, this.#record);
     this.#tasks.match(tasks);
     this.#wakeAt(wakeAt);
 
@@ -283,7 +293,7 @@ export class PodWorker implements PodHandle {
 
   /** An image that was built or loaded by hand ends its pull back-off. */
   async #noticeNewImages(): Promise<void> {
-    for (const container of allContainers(this.#record.pod)) {
+    for (const container of containersWithEphemeral(this.#record.pod)) {
       const { name, image = "", imagePullPolicy } = container;
       if (containerRecord(this.#record, name).setback?.reason !== "ErrImagePull" || imagePullPolicy === "Always")
         continue;

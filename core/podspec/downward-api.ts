@@ -1,6 +1,6 @@
 import type { ResourceFieldSelector } from "kubernetes-types/core/v1";
 import type { NodeFacts } from "../model/node";
-import { allContainers, type Pod } from "../model/pod";
+import { containersWithEphemeral, type Pod } from "../model/pod";
 import { parseQuantity } from "../model/quantity";
 import { limitOf, requestOf } from "./qos";
 import { millis } from "./resources";
@@ -50,7 +50,7 @@ export function resourceValue(
   selector: ResourceFieldSelector,
   ownContainer?: string,
 ): string | undefined {
-  const container = allContainers(pod).find(({ name }) => name === (selector.containerName || ownContainer));
+  const container = containersWithEphemeral(pod).find(({ name }) => name === (selector.containerName || ownContainer));
   const [, bound, resource] =
     /^(limits|requests)\.(cpu|memory|ephemeral-storage|hugepages-.+)$/.exec(selector.resource) ?? [];
   if (!container || !resource) return undefined;

@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import type { VolumeMount } from "kubernetes-types/core/v1";
 import type { Mount } from "../model/container-config";
-import { allContainers, type Container, type Pod } from "../model/pod";
+import { type Container, containersWithEphemeral, type Pod } from "../model/pod";
 import { type Environment, expand } from "./environment";
 import { configError, waitingReasonFrom } from "./setup-errors";
 import { mountedVolumes, type PodVolume } from "./volumes";
@@ -77,7 +77,7 @@ export function mountPointsIn(
   environment: (container: Container) => Environment,
 ): string[] {
   const points = new Set<string>();
-  for (const container of allContainers(pod)) {
+  for (const container of containersWithEphemeral(pod)) {
     // One whose subPathExpr cannot be expanded says so when it is created.
     waitingReasonFrom(() => {
       const uses = volumeUsesOf(pod, container, () => environment(container));

@@ -1,5 +1,5 @@
 import type { ObjectLookup } from "../model/manifest";
-import { allContainers, type Pod } from "../model/pod";
+import { allContainers, containersWithEphemeral, type Pod } from "../model/pod";
 import type { WaitingReason } from "../model/pod-setup";
 import { checkEnvironmentReferences } from "./environment";
 import { type DataKind, notFound } from "./object-data";
@@ -34,7 +34,7 @@ export function referencesOf(pod: Pod): Reference[] {
       ]),
     ].map((reference) => ({ ...reference, volume: volume.name }));
   });
-  const ofEnvironment = allContainers(pod).flatMap(({ envFrom = [], env = [] }) =>
+  const ofEnvironment = containersWithEphemeral(pod).flatMap(({ envFrom = [], env = [] }) =>
     [
       ...envFrom.map(({ configMapRef, secretRef }) => [configMapRef, secretRef]),
       ...env.map(({ valueFrom }) => [valueFrom?.configMapKeyRef, valueFrom?.secretKeyRef]),

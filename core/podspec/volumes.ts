@@ -1,7 +1,7 @@
 import type { VolumeProjection } from "kubernetes-types/core/v1";
 import type { ObjectLookup } from "../model/manifest";
 import type { NodeFacts } from "../model/node";
-import { allContainers, type Pod, type Volume } from "../model/pod";
+import { containersWithEphemeral, type Pod, type Volume } from "../model/pod";
 import { parseQuantity } from "../model/quantity";
 import { podMemoryLimit } from "./resources";
 
@@ -47,7 +47,9 @@ const DEFAULT_FILE_MODE = 0o644;
 
 /** The volumes that some container mounts. As on the kubelet, the others are neither made nor waited for. */
 export function mountedVolumes(pod: Pod): PodVolume[] {
-  const mounted = new Set(allContainers(pod).flatMap(({ volumeMounts = [] }) => volumeMounts.map(({ name }) => name)));
+  const mounted = new Set(
+    containersWithEphemeral(pod).flatMap(({ volumeMounts = [] }) => volumeMounts.map(({ name }) => name)),
+  );
   return (pod.spec.volumes ?? []).filter(({ name }) => mounted.has(name)).map(classify);
 }
 

@@ -5,7 +5,7 @@ import { Failure, isFailure, messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { SANDBOX_NAME } from "../model/container-config";
 import { validateLogOptions } from "../model/log-options";
-import { allContainers } from "../model/pod";
+import { containersWithEphemeral } from "../model/pod";
 import type { Runtime } from "../model/runtime";
 import type { NodeView } from "../model/view";
 import type { Metrics } from "../stats/metrics";
@@ -92,7 +92,7 @@ async function runningPods({ runtime, view }: KubeletDeps): Promise<Reply> {
   return podList(
     [...Map.groupBy(running, ({ podUid }) => podUid)].map(([uid, identities]) => {
       const known = pods.find(({ pod }) => pod.metadata.uid === uid);
-      const specs = known ? allContainers(known.pod) : [];
+      const specs = known ? containersWithEphemeral(known.pod) : [];
       return {
         metadata: { name: identities[0]?.podName, namespace: identities[0]?.namespace, uid },
         spec: {

@@ -1,7 +1,7 @@
 import type { Clock } from "../lib/clock";
 import { isFailure } from "../lib/errors";
 import { type ContainerID, formatContainerID, parseContainerID } from "../model/container-id";
-import { allContainerStatuses } from "../model/pod";
+import { statusesWithEphemeral } from "../model/pod";
 import type { ContainerUsage, Runtime } from "../model/runtime";
 import type { NodeReport, NodeView, PodView } from "../model/view";
 import { type HostUsage, readHostUsage } from "./host";
@@ -29,7 +29,7 @@ export interface RunningContainer {
 }
 
 export function runningContainers({ pod }: PodView): RunningContainer[] {
-  return allContainerStatuses(pod.status).flatMap(({ name, state, containerID = "" }) => {
+  return statusesWithEphemeral(pod.status).flatMap(({ name, state, containerID = "" }) => {
     const id = parseContainerID(containerID);
     return id && state?.running ? { name, id, startTime: state.running.startedAt } : [];
   });

@@ -2,7 +2,7 @@ import type { Clock } from "../lib/clock";
 import { Failure, isFailure } from "../lib/errors";
 import { type ContainerID, parseContainerID } from "../model/container-id";
 import { sinceMsOf, validateLogOptions } from "../model/log-options";
-import { allContainerStatuses, containerNamed, isFinished, type Pod } from "../model/pod";
+import { containerNamed, containerStatusNamed, isFinished, type Pod } from "../model/pod";
 import type { Runtime } from "../model/runtime";
 import type { ContainerRef, NodeView, PodLocator } from "../model/view";
 
@@ -43,8 +43,7 @@ export function containerLogs({ runtime, clock, locate }: LogDeps): NodeView["lo
 /** The running or ended instance; while the container waits to run again, the one that ended last. */
 function chooseInstance(pod: Pod, container: string, previous: boolean): ContainerID {
   containerNamed(pod, container);
-  const { state, lastState, containerID } =
-    allContainerStatuses(pod.status).find(({ name }) => name === container) ?? {};
+  const { state, lastState, containerID } = containerStatusNamed(pod, container) ?? {};
   const last = lastState?.terminated?.containerID;
   const current = state?.running ? containerID : state?.terminated?.containerID;
   const id = parseContainerID((previous ? last : current || last) ?? "");

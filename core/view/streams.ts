@@ -3,10 +3,11 @@ import { codeOf, Failure, isFailure, messageOf } from "../lib/errors";
 import { Semaphore } from "../lib/semaphore";
 import { type ContainerID, parseContainerID } from "../model/container-id";
 import {
-  allContainerStatuses,
+  AWAITING_ATTACH,
   allContainers,
   type ContainerState,
   containerNamed,
+  containerStatusNamed,
   fullName,
   type ObjectName,
 } from "../model/pod";
@@ -73,8 +74,9 @@ export function podNotRunning({ metadata: { name }, status }: PodView["pod"]): F
 function runningContainer({ pod }: PodView, container: string): ContainerID {
   const { name } = pod.metadata;
   containerNamed(pod, container);
-  const status = allContainerStatuses(pod.status).find((each) => each.name === container);
-  const id = status?.state?.running && parseContainerID(status.containerID ?? "");
+  const status = containerStatusNamed(pod, container);
+  const reachable = status?.state?.running || status?.state?.waiting?.reason === AWAITING_ATTACH;
+  const id = reachable && parseContainerID(status.containerID ?? "");
   if (id) return id;
   throw new Failure(
     "failed",

@@ -3,7 +3,8 @@ import { randomBytes } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { digest } from "../../core/lib/digest";
-import { allContainerStatuses, type Pod } from "../../core/model/pod";
+import { allContainerStatuses, containerStatusNamed, isReady, type Pod } from "../../core/model/pod";
+import { TEST_IMAGE } from "../../scripts/lab/busybox";
 import { freePort, type JoinedNode, testCluster } from "../support/cluster";
 import { eventually } from "../support/eventually";
 import { IDLE, pod, shell, webServer } from "../support/pods";
@@ -61,6 +62,36 @@ beforeAll(async () => {
 afterAll(() => node?.dispose(), 60_000);
 
 describe("kubectl", () => {
+  test("debug runs an ephemeral container beside its target, with status, attach, exec and logs", async () => {
+    const read = () => admin.request<Pod>({ method: "GET", path: `${PODS}/${POD}` });
+    const before = await read();
+    const debug = ["debug", POD, "--image", TEST_IMAGE, "--profile=general"];
+    const custom = join(node.dir, "custom.json");
+    writeFileSync(custom, JSON.stringify({ envFrom: [{ configMapRef: { name: "for-debugging" } }] }));
+    await output("create", "configmap", "for-debugging", "--from-literal=WORD=late");
+    const script = "read word; ps; exit 7";
+    const eyes = cluster.spawnKubectl([...debug, "-i", "-c", "eyes", "--target", "main", "--", "sh", "-c", script]);
+    eyes.child.stdin.write("go\n");
+    const attached = await eyes.result;
+    await output(...debug, "-c", "stays", "--custom", custom, "--", "sh", "-c", `echo $WORD; ${IDLE}`);
+    expect(attached.stdout).toContain("httpd -p 127.0.0.1:8080");
+    const after = await eventually(async () => {
+      const now = await read();
+      return (
+        containerStatusNamed(now, "eyes")?.state.terminated && containerStatusNamed(now, "stays")?.state.running && now
+      );
+    });
+    expect(containerStatusNamed(after, "eyes")).toMatchObject({
+      restartCount: 0,
+      state: { terminated: { exitCode: 7 } },
+    });
+    expect(await logs("-c", "stays")).toBe("late\n");
+    expect(await output("exec", POD, "-c", "stays", "--", "wget", "-qO-", "127.0.0.1:8080")).toContain("hello");
+    expect(await output("exec", POD, "-c", "stays", "--", "ps")).not.toContain("httpd");
+    expect(after.status.containerStatuses).toEqual(before.status.containerStatuses);
+    expect(isReady(after.status)).toBe(true);
+  });
+
   test("logs, with each option", async () => {
     const [whole, tail, none, limited, stamped, recent, future, previous, all] = await Promise.all([
       logs(),

@@ -150,9 +150,9 @@ export class FakeRuntime implements Runtime {
     // A PID namespace ends with its first process.
     for (const member of this.running()) {
       const { config } = member;
-      if ("sandbox" in config && config.sandbox.id === id.id && config.namespaces.pid === "pod") {
-        this.exit(member.id, KILLED);
-      }
+      if (!("sandbox" in config)) continue;
+      const first = { pod: config.sandbox, container: config.pidTarget, host: undefined }[config.namespaces.pid];
+      if (first?.id === id.id) this.exit(member.id, KILLED);
     }
   }
 

@@ -1,6 +1,6 @@
 import { MINUTE } from "../../lib/clock";
 import type { EventNote } from "../../model/event";
-import { allContainers, type ObjectName, type Pod } from "../../model/pod";
+import type { ObjectName, Pod } from "../../model/pod";
 
 // The figures are client-go's, which clusters are sized for.
 const BURST = 25;
@@ -69,9 +69,9 @@ export class EventCorrelator {
 }
 
 function fieldPath(pod: Pod, container: string | undefined): string | undefined {
-  if (!allContainers(pod).some(({ name }) => name === container)) return undefined;
-  const list = pod.spec.containers.some(({ name }) => name === container) ? "containers" : "initContainers";
-  return `spec.${list}{${container}}`;
+  const lists = ["containers", "initContainers", "ephemeralContainers"] as const;
+  const list = lists.find((one) => pod.spec[one]?.some(({ name }) => name === container));
+  return list && `spec.${list}{${container}}`;
 }
 
 /** Finds or makes an entry, and forgets the one that was used longest ago when there are too many. */

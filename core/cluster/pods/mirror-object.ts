@@ -34,7 +34,13 @@ export function mirrorOf({ pod, source, createdAt }: PodRecord, node: { name: st
       ownerReferences: [{ apiVersion: "v1", kind: "Node", ...node, controller: true }],
     },
     // A manifest pod gets no token, so its service account means nothing, and a mirror may not name one.
-    spec: { ...pod.spec, nodeName: node.name, serviceAccountName: undefined, serviceAccount: undefined },
+    spec: {
+      ...pod.spec,
+      nodeName: node.name,
+      serviceAccountName: undefined,
+      serviceAccount: undefined,
+      ephemeralContainers: undefined,
+    },
   };
 }
 

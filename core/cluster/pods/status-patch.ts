@@ -1,5 +1,6 @@
 import { type ContainerStatus, isFinished, type PodCondition, type PodStatus } from "../../model/pod";
 import { anyRunning, type PodRecord } from "../../model/record";
+import { traitsOf } from "../../model/source-traits";
 import { REPLACE_LIST, sameOnTheWire } from "../api-objects";
 
 const OWN_CONDITIONS = ["PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled"];
@@ -15,6 +16,7 @@ const OWN_FIELDS = [
   "startTime",
   "initContainerStatuses",
   "containerStatuses",
+  "ephemeralContainerStatuses",
   "qosClass",
 ] as const;
 
@@ -22,6 +24,8 @@ const OWN_FIELDS = [
 export function statusPatch(record: PodRecord, remote: PodStatus = {}): Record<string, unknown> | undefined {
   if (!record.status || isFinished(remote)) return undefined;
   const wanted = reconciled(record.status, remote, anyRunning(record));
+  // A mirror pod cannot have ephemeral containers.
+  if (traitsOf(record).mirrored) wanted.ephemeralContainerStatuses = undefined;
   const patch: Record<string, unknown> = {};
   for (const field of OWN_FIELDS) {
     if (sameOnTheWire(wanted[field], remote[field])) continue;

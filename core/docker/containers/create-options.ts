@@ -85,7 +85,9 @@ export function containerOptions(config: ContainerConfig, settings: CreateSettin
       // Docker refuses this, and gives the hostname along with the network.
       UTSMode: settings.podman ? sandbox : undefined,
       IpcMode: namespaces.ipc === "host" ? "host" : sandbox,
-      PidMode: { container: undefined, pod: sandbox, host: "host" }[namespaces.pid],
+      PidMode: { container: config.pidTarget && `container:${config.pidTarget.id}`, pod: sandbox, host: "host" }[
+        namespaces.pid
+      ],
       // `Binds` would split a path at a colon, and create a missing one as root.
       Mounts: config.mounts.map(({ hostPath, containerPath, readOnly, propagation }) => ({
         Type: "bind",

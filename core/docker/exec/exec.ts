@@ -111,7 +111,8 @@ export async function attachSession(
   { Id, Config, State }: Inspection,
   { stdin }: StreamRequest,
 ): Promise<ProcessSession> {
-  if (!State.Running) throw new Failure("failed", "cannot attach: the container is not running");
+  if (!State.Running && State.Status !== "created")
+    throw new Failure("failed", "cannot attach: the container is not running");
   const path = `/containers/${Id}`;
   // Not dockerode's `attach`: it sends its options as a body, which can reach the container's stdin.
   const socket = await engine.hijack({
