@@ -1,23 +1,21 @@
 import { existsSync, mkdirSync } from "node:fs";
-import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { say } from "../cli/output";
 import { Failure } from "../core/lib/errors";
-import { makeScratchFolder, removeFolder } from "./lab/folders";
+import { CACHE_FOLDER, makeScratchFolder, removeFolder } from "./lab/folders";
 import { attempt, ROOT, run } from "./tool";
 
 export const UPGRADE_TESTS = ["test/e2e/upgrade.test.ts", "test/faults/state-folder.test.ts"];
 
 /** What users have installed, and whose nodes every later version must adopt. */
 const RELEASED_COMMIT = "b5131df547b97d0a2d8cb86be3e4a74dc836bfbc";
-const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "podwright");
 
 /**
  * The released executable, built once from this repository's history. It installs that commit's own dependencies, so
  * the first call needs the network.
  */
 export async function releasedBinary(): Promise<string> {
-  const binary = join(CACHE, `released-${RELEASED_COMMIT}`, "podwright");
+  const binary = join(CACHE_FOLDER, `released-${RELEASED_COMMIT}`, "podwright");
   if (existsSync(binary)) return binary;
   const folder = makeScratchFolder();
   try {

@@ -18,6 +18,7 @@ import {
 import { downloadDebianImage, NGINX } from "./lab/debian-image";
 import { makeScratchFolder } from "./lab/folders";
 import { canIsolate, enterIsolation, isolatedCgroup, runIsolated } from "./lab/isolation";
+import { chosenEngineKind, installNewerEngine } from "./lab/newer-engine";
 import { canInstall, ENGINE_PACKAGES, ensurePackages, type PackageName } from "./lab/packages";
 import { PrivateEngine } from "./lab/private-engine";
 import { summarise } from "./lab/test-report";
@@ -41,6 +42,7 @@ async function main(): Promise<number> {
       "The test suite",
     );
     if (canInstall()) await downloadDebianImage(NGINX);
+    if (chosenEngineKind() !== "system") await installNewerEngine();
     if (selectsClusterTests(args)) await installClusterPrograms();
     await prepare();
     return runIsolated();
@@ -69,7 +71,7 @@ interface TestRunResult {
 
 async function onPrivateEngine(): Promise<TestRunResult> {
   const interrupted = await enterIsolation();
-  say("Testing on a private Docker engine");
+  say(`Testing on a private Docker engine (${chosenEngineKind()})`);
   await using engine = await PrivateEngine.create();
   return await runTests(engine.host, interrupted);
 }

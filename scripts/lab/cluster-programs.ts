@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
-import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { complain, say } from "../../cli/output";
 import { ROOT } from "../tool";
+import { CACHE_FOLDER } from "./folders";
 import { findProgram } from "./packages";
 
 export const CLUSTER_TESTS = "test/cluster";
@@ -10,7 +10,7 @@ export const CLUSTER_TESTS = "test/cluster";
 const VERSION = "1.34";
 const PROGRAMS = ["etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl"];
 const PACKAGES = [`kubernetes-server=${VERSION}`, `kubernetes-client=${VERSION}`, "etcd"];
-const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "podwright", `kubernetes-${VERSION}`);
+const CACHE = join(CACHE_FOLDER, `kubernetes-${VERSION}`);
 /** An installation that was cut short lacks it. */
 const COMPLETE = join(CACHE, ".complete");
 

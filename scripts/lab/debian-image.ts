@@ -1,19 +1,10 @@
-import {
-  chmodSync,
-  copyFileSync,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  renameSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
-import { homedir } from "node:os";
+import { chmodSync, copyFileSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { digest } from "../../core/lib/digest";
 import { Failure } from "../../core/lib/errors";
 import { attempt, run } from "../tool";
 import { importBusybox } from "./busybox";
+import { CACHE_FOLDER, fillCache } from "./folders";
 import { downloadPackages } from "./packages";
 
 /** An image of busybox and some of Debian's packages. They are unpacked, never installed, so no service starts here. */
@@ -38,8 +29,7 @@ const USERS = {
 };
 
 function cacheOf({ packages }: DebianImage): string {
-  const cache = process.env.XDG_CACHE_HOME || join(homedir(), ".cache");
-  return join(cache, "podwright", `debs-${digest(packages.join(" ")).slice(0, 12)}`);
+  return join(CACHE_FOLDER, `debs-${digest(packages.join(" ")).slice(0, 12)}`);
 }
 
 export function isDownloaded(image: DebianImage): boolean {
@@ -47,15 +37,8 @@ export function isDownloaded(image: DebianImage): boolean {
 }
 
 /** Call it as root, while there is a network. The packages stay in the cache. */
-export async function downloadDebianImage(image: DebianImage): Promise<void> {
-  if (isDownloaded(image)) return;
-  const draft = `${cacheOf(image)}.${process.pid}`;
-  try {
-    await downloadPackages(image.packages, draft);
-    if (!isDownloaded(image)) renameSync(draft, cacheOf(image));
-  } finally {
-    rmSync(draft, { recursive: true, force: true });
-  }
+export function downloadDebianImage(image: DebianImage): Promise<void> {
+  return fillCache(cacheOf(image), (draft) => downloadPackages(image.packages, draft));
 }
 
 /** Makes the image from the downloaded packages, with the libraries of this machine that their programs load. */

@@ -1,10 +1,26 @@
-import { chmodSync, existsSync, mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { chmodSync, existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, renameSync, rmSync } from "node:fs";
+import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 
 const MOUNT_TABLE = "/proc/self/mountinfo";
 // A socket's path has at most 107 bytes, and the tests put theirs three folders further down.
 const MAX_PARENT_LENGTH = 32;
+
+/** What is downloaded or built once stays here. */
+export const CACHE_FOLDER = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "podwright");
+
+/** Makes the folder unless it exists. It appears whole or not at all. */
+export async function fillCache(folder: string, fill: (draft: string) => Promise<void>): Promise<void> {
+  if (existsSync(folder)) return;
+  const draft = `${folder}.${process.pid}`;
+  try {
+    mkdirSync(draft, { recursive: true });
+    await fill(draft);
+    if (!existsSync(folder)) renameSync(draft, folder);
+  } finally {
+    rmSync(draft, { recursive: true, force: true });
+  }
+}
 
 /** A new temporary folder that suits sockets, and lies outside /run, which a private engine hides. */
 export function makeScratchFolder(): string {

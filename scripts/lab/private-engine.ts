@@ -7,6 +7,15 @@ import { attempt, endProcess, run, waitUntil } from "../tool";
 import { engineRequest, listContainers, removeContainers } from "./engine-api";
 import { removeFolder } from "./folders";
 import { isolatedCgroup } from "./isolation";
+import { chosenEngineKind, dockerdCommand, type EngineKind } from "./newer-engine";
+
+interface EngineOptions {
+  kind?: EngineKind;
+  /** The path of a network namespace that it has to itself. */
+  netns?: string;
+  /** The path of a mount namespace for it to run in. */
+  mountns?: string;
+}
 
 /**
  * A dockerd with files, containers and images of its own. It starts only inside the namespaces of `npm start` and
@@ -17,7 +26,7 @@ export class PrivateEngine implements AsyncDisposable {
   readonly #name = basename(this.#folder);
   /** Its sockets' paths must be short. */
   readonly #runFolder = `/run/${this.#name}`;
-  readonly #entry: string[];
+  readonly #command: string[];
   readonly #flags: string[];
   #bridge: string | undefined;
   #daemon: Bun.Subprocess | undefined;
@@ -25,16 +34,13 @@ export class PrivateEngine implements AsyncDisposable {
   /** The value for DOCKER_HOST. */
   readonly host = `unix://${this.#folder}/docker.sock`;
 
-  /**
-   * `flags` go to dockerd: `--live-restore`, say. It has no images yet: see `importBusybox`.
-   * `netns` is the path of a network namespace that it has to itself.
-   */
-  static async create(flags: string[] = [], netns?: string): Promise<PrivateEngine> {
+  /** `flags` go to dockerd: `--live-restore`, say. It has no images yet: see `importBusybox`. */
+  static async create(flags: string[] = [], options: EngineOptions = {}): Promise<PrivateEngine> {
     const cgroup = isolatedCgroup();
     if (!cgroup) throw new Failure("failed", "a private engine starts only under `npm test` or `npm start`, as root");
-    const engine = new PrivateEngine(cgroup, flags, netns);
+    const engine = new PrivateEngine(cgroup, flags, options);
     try {
-      if (!netns) await engine.#shareNetwork();
+      if (!options.netns) await engine.#shareNetwork();
       await engine.start();
       return engine;
     } catch (error) {
@@ -43,8 +49,9 @@ export class PrivateEngine implements AsyncDisposable {
     }
   }
 
-  private constructor(cgroup: string, flags: string[], netns: string | undefined) {
-    this.#entry = netns ? ["nsenter", `--net=${netns}`] : [];
+  private constructor(cgroup: string, flags: string[], { kind = chosenEngineKind(), netns, mountns }: EngineOptions) {
+    const namespaces = [...(netns ? [`--net=${netns}`] : []), ...(mountns ? [`--mount=${mountns}`] : [])];
+    this.#command = [...(namespaces.length > 0 ? ["nsenter", ...namespaces] : []), ...dockerdCommand(kind)];
     this.#flags = [
       `--host=${this.host}`,
       "--group=root",
@@ -63,7 +70,7 @@ export class PrivateEngine implements AsyncDisposable {
     rmSync(`${this.#runFolder}.pid`, { force: true });
     const logFile = join(this.#folder, "dockerd.log");
     const log = openSync(logFile, "a");
-    const daemon = Bun.spawn([...this.#entry, "dockerd", ...this.#flags], {
+    const daemon = Bun.spawn([...this.#command, ...this.#flags], {
       stdio: ["ignore", log, log],
       detached: true,
     });

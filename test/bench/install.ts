@@ -1,14 +1,14 @@
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
-import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { complain, say } from "../../cli/output";
 import { Failure } from "../../core/lib/errors";
 import { installClusterPrograms } from "../../scripts/lab/cluster-programs";
+import { CACHE_FOLDER } from "../../scripts/lab/folders";
 import { ENGINE_PACKAGES, ensurePackages, findProgram } from "../../scripts/lab/packages";
 import { type ContenderName, isJoined } from "./options";
 
 const PODMAN_VERSION = "5.8";
-const PODMAN = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "podwright", `podman-${PODMAN_VERSION}`);
+const PODMAN = join(CACHE_FOLDER, `podman-${PODMAN_VERSION}`);
 /** An installation that was cut short lacks it. */
 const COMPLETE = join(PODMAN, ".complete");
 

@@ -31,7 +31,7 @@ nginxTest(
     await run("ip", "netns", "add", "front-door");
     cleanUp.defer(async () => void (await run("ip", "netns", "delete", "front-door")));
     await run(...entry, "ip", "link", "set", "lo", "up");
-    const engine = cleanUp.use(await PrivateEngine.create(["--live-restore", "--icc=false"], netns));
+    const engine = cleanUp.use(await PrivateEngine.create(["--live-restore", "--icc=false"], { netns }));
     await Promise.all([importBusybox(engine.host, BUSYBOX), importDebianImage(engine.host, NGINX)]);
     const far = cleanUp.use(await otherHost(netns));
     const node = cleanUp.use(new TestNode(new Docker({ socketPath: engine.host.replace("unix://", "") })));

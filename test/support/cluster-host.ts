@@ -43,7 +43,7 @@ export async function startHost(cluster: TestCluster, number: number, cleanUp: A
   cleanUp.defer(async () => void (await run("iptables", "--wait", "--delete", ...passage)));
 
   cleanUp.defer(() => cluster.forget(name));
-  const engine = cleanUp.use(await PrivateEngine.create([], netns));
+  const engine = cleanUp.use(await PrivateEngine.create([], { netns }));
   await importBusybox(engine.host, TEST_IMAGE);
   for (const end of ["-s", "-d"])
     await inside("iptables", "--wait", "-A", "FORWARD", end, CLUSTER_CIDR, "-j", "ACCEPT");
