@@ -5,11 +5,10 @@ import type { Policy } from "../model/policy";
 import type { DesiredPod } from "../model/record";
 import { portText } from "../model/service";
 import { traitsOf } from "../model/source-traits";
-import { requestOf } from "../podspec/qos";
-import { millis } from "../podspec/resources";
 import { sysctlsOf } from "../podspec/sandbox-config";
 import { waitingReasonFrom } from "../podspec/setup-errors";
 import { selects } from "./node-selector";
+import { type Amounts, describeShortage, shortagesOf, totalRequest } from "./requests";
 
 const HOST_FLAGS = {
   hostNetwork: "--host-network-sources",
@@ -56,8 +55,18 @@ export function allocatableOf(node: NodeFacts, policy: Policy): ResourceList {
   };
 }
 
+/** What a pod's requests are held against. Only a scheduler's pods are held to storage and extended resources. */
+export function admissible(list: ResourceList, extended: Amounts, scheduled: boolean): Amounts {
+  return new Map([
+    ["pods", list.pods],
+    ["cpu", list.cpuMillis],
+    ["memory", list.memoryBytes],
+    ...(scheduled ? [["ephemeral-storage", list.storageBytes] as const, ...extended] : []),
+  ]);
+}
+
 export interface NodeCapacity {
-  allocatable: ResourceList;
+  allocatable: Amounts;
   /** Absent while they are not known. */
   labels?: Record<string, string>;
   /** Which disk is low, if one is. */
@@ -106,24 +115,13 @@ function checkHostPorts(pod: Pod, { admitted }: NodeCapacity): WaitingReason | u
   return undefined;
 }
 
-const RESOURCE_NAMES = { pods: "pods", cpuMillis: "cpu", memoryBytes: "memory" } as const;
-
 function checkResources(pod: Pod, { admitted, allocatable }: NodeCapacity): WaitingReason | undefined {
-  for (const resource of ["pods", "cpuMillis", "memoryBytes"] as const) {
-    const requested = demandOf(pod)[resource];
-    const used = requested === 0 ? 0 : admitted.reduce((sum, other) => sum + demandOf(other)[resource], 0);
-    if (used + requested <= allocatable[resource]) continue;
-    const name = RESOURCE_NAMES[resource];
-    const figures = `requested: ${requested}, used: ${used}, capacity: ${allocatable[resource]}`;
-    return { reason: `OutOf${name}`, message: `Node didn't have enough resource: ${name}, ${figures}` };
-  }
-  return undefined;
+  const [shortage] = shortagesOf(pod, admitted, allocatable);
+  return shortage && { reason: `OutOf${shortage.resource}`, message: describeShortage(shortage) };
 }
 
 export function totalRequests(pods: Pod[]): Omit<ResourceList, "storageBytes"> {
-  const sum = (resource: "cpuMillis" | "memoryBytes"): number =>
-    pods.reduce((total, pod) => total + demandOf(pod)[resource], 0);
-  return { cpuMillis: sum("cpuMillis"), memoryBytes: sum("memoryBytes"), pods: pods.length };
+  return { cpuMillis: totalRequest(pods, "cpu"), memoryBytes: totalRequest(pods, "memory"), pods: pods.length };
 }
 
 export interface HostPort {
@@ -133,19 +131,11 @@ export interface HostPort {
   address?: string;
 }
 
-export function hostPortsOf(pod: Pod): HostPort[] {
-  return demandOf(pod).ports;
-}
-
-interface Demand extends Omit<ResourceList, "storageBytes"> {
-  ports: HostPort[];
-}
-
 // Each admission looks at every other pod.
-const demands = new WeakMap<Pod, Demand>();
+const knownPorts = new WeakMap<Pod, HostPort[]>();
 
-function demandOf(pod: Pod): Demand {
-  const known = demands.get(pod);
+export function hostPortsOf(pod: Pod): HostPort[] {
+  const known = knownPorts.get(pod);
   if (known) return known;
   const ports = allContainers(pod)
     .filter((container) => roleOf(pod, container) !== "init")
@@ -154,24 +144,6 @@ function demandOf(pod: Pod): Demand {
       const port = hostPort || (pod.spec.hostNetwork ? containerPort : 0);
       return port ? [{ port, protocol, address: ["", "0.0.0.0", "::"].includes(hostIP) ? undefined : hostIP }] : [];
     });
-  const demand = {
-    pods: 1,
-    cpuMillis: millis(peakRequest(pod, "cpu")),
-    memoryBytes: Math.ceil(peakRequest(pod, "memory")),
-    ports,
-  };
-  demands.set(pod, demand);
-  return demand;
-}
-
-/** An init container runs beside only the sidecars before it. */
-function peakRequest(pod: Pod, resource: "cpu" | "memory"): number {
-  let running = 0;
-  let peak = 0;
-  for (const container of allContainers(pod)) {
-    const request = requestOf(container, resource);
-    peak = Math.max(peak, running + request);
-    if (roleOf(pod, container) !== "init") running += request;
-  }
-  return peak;
+  knownPorts.set(pod, ports);
+  return ports;
 }

@@ -1,7 +1,8 @@
-import { checkFit, checkNodeAffinity, checkPolicy, type NodeCapacity } from "../admission/admit";
+import { admissible, checkFit, checkNodeAffinity, checkPolicy, type NodeCapacity } from "../admission/admit";
 import { jointEdits } from "../admission/joint-edits";
 import { NOT_JOINED } from "../cluster/objects/dependencies";
 import type { ClusterObjects } from "../model/cluster";
+import type { ResourceList } from "../model/node";
 import type { Pod } from "../model/pod";
 import { holdsName, type PodRecord } from "../model/record";
 import { traitsOf } from "../model/source-traits";
@@ -14,7 +15,7 @@ export interface NodeContextDeps {
   desired: DesiredPods;
   catalog: Catalog;
   clusterObjects?: ClusterObjects;
-  capacity(): Omit<NodeCapacity, "admitted">;
+  capacity(): Omit<NodeCapacity, "admitted" | "allocatable"> & { allocatable: ResourceList };
 }
 
 /** What the rest of the node means for a pod: whether it fits, and where its objects and Services come from. */
@@ -37,8 +38,10 @@ export function nodeContextOf(
       const wanted = desired.get(pod.metadata);
       const others = records.all().filter((other) => holdsName(other) && !sameName(other.pod, pod));
       const admitted = others.map((other) => other.pod);
-      const present = { ...capacity(), admitted };
-      const misplaced = wanted && traitsOf(wanted).scheduled ? checkNodeAffinity(pod, node.name, present) : undefined;
+      const { allocatable, ...facts } = capacity();
+      const scheduled = wanted !== undefined && traitsOf(wanted).scheduled;
+      const present = { ...facts, allocatable: admissible(allocatable, new Map(), scheduled), admitted };
+      const misplaced = scheduled ? checkNodeAffinity(pod, node.name, present) : undefined;
       const forbidden = (wanted && checkPolicy(wanted, policy)) ?? misplaced;
       const rejection = forbidden ?? checkFit(pod, present) ?? services.checkHostPorts(pod);
       const isEdit = wanted && traitsOf(wanted).local && records.named(pod.metadata).some(holdsName);

@@ -1,6 +1,7 @@
 import type { Resources } from "../model/container-config";
 import type { NodeFacts } from "../model/node";
 import { allContainers, type Container, type Pod, roleOf } from "../model/pod";
+import { isNodeCritical } from "./priority";
 import { limitOf, qosClassOf, requestOf } from "./qos";
 
 // The kernel's bounds.
@@ -25,14 +26,21 @@ export function resourcesOf(pod: Pod, container: Container, node: NodeFacts): Re
 }
 
 function oomScoreAdjust(pod: Pod, container: Container, node: NodeFacts): number {
-  switch (qosClassOf(pod)) {
+  switch (isNodeCritical(pod) ? "Guaranteed" : qosClassOf(pod)) {
     case "Guaranteed":
       // The runtime leaves it out where the engine may not go below 0.
       return -997;
     case "BestEffort":
       return 1000;
-    case "Burstable":
-      return clamp(1000 - Math.floor((1000 * requestOf(container, "memory")) / Math.max(1, node.memoryBytes)), 3, 999);
+    case "Burstable": {
+      // A sidecar is not killed before the app that needs it.
+      const apps = roleOf(pod, container) === "sidecar" ? pod.spec.containers : [container];
+      const request = Math.max(
+        requestOf(container, "memory"),
+        Math.min(...apps.map((app) => requestOf(app, "memory"))),
+      );
+      return clamp(1000 - Math.floor((1000 * request) / Math.max(1, node.memoryBytes)), 3, 999);
+    }
   }
 }
 

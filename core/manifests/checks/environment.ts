@@ -76,9 +76,7 @@ export function checkResourceFieldRef(reference: Field<ResourceFieldSelector>, c
       .get("containerName")
       .note(`no container is named ${quoted(containerName)}, so this cannot be read. ${advice}`);
   }
-  if (/^(limits|requests)\.hugepages-/.test(resource)) {
-    reference.get("resource").refuse("huge pages are not supported. Remove it");
-  } else if (!RESOURCES.includes(resource)) {
+  if (!RESOURCES.includes(resource) && !/^(limits|requests)\.hugepages-./.test(resource)) {
     reference.get("resource").error(`cannot be ${quoted(resource)}. Use one of ${RESOURCES.join(", ")}`);
   }
   // Exports write an absent divisor as "0".
