@@ -168,7 +168,7 @@ function withoutKind(workload: string): string {
   return workload.slice(workload.indexOf("/") + 1);
 }
 
-function list(names: string[]): string {
+export function list(names: string[]): string {
   const more = names.length - MOST_NAMES_LISTED;
   return `${names.slice(0, MOST_NAMES_LISTED).join(", ")}${more > 0 ? ` and ${more} more` : ""}`;
 }

@@ -7,7 +7,8 @@ import { defineSubcommand, type FlagValues } from "../args/command";
 import type { Flags } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { nodeFlags, nodeSettings } from "../flags/node";
-import { findTarget } from "../pod-names";
+import { complain } from "../output";
+import { findTarget, labelOf } from "../pod-names";
 import { viewsOf } from "../sync/assess";
 import { conclude } from "../sync/conclude";
 import { patienceOf, waitFlags } from "../sync/flags";
@@ -18,6 +19,11 @@ import { type SyncSession, warnOfUnused, withSession } from "../sync/session";
 import { waitForChanges } from "../sync/wait";
 
 const restartFlags = {
+  stale: {
+    type: "boolean",
+    description: "Only pods whose image, ConfigMap or Secret has changed; with no name, all such",
+  },
+  "all-namespaces": { type: "boolean", short: "A", description: "With --stale: in every namespace" },
   ...waitFlags,
   ...nodeFlags,
   ...commonFlags,
@@ -34,13 +40,17 @@ export default defineSubcommand({
   usage: "POD|KIND/NAME... [flags]",
   examples: [
     ["Replace a Deployment's pods, with no failed request", "podwright restart deployment/web"],
+    ["Take up rebuilt images and edited ConfigMaps and Secrets", "podwright restart --stale"],
     ["Run a CronJob now, to its end", "podwright restart --wait completed cronjob/backup"],
   ],
   flags: restartFlags,
   configured: Object.keys(nodeFlags),
   async run({ flags, positionals, rest = [] }, typed) {
     const names = [...positionals, ...rest];
-    if (names.length === 0) throw new Failure("usage", "name a pod or a workload: podwright restart deployment/NAME");
+    if (names.length === 0 && !flags.stale)
+      throw new Failure("usage", "name a pod or a workload, or give --stale: podwright restart deployment/NAME");
+    if (flags["all-namespaces"] && names.length > 0)
+      throw new Failure("usage", "a name belongs to one namespace. Use -n instead of -A.");
     const settings = nodeSettings(flags);
     const patience = patienceOf(flags, "restart")();
     const progress = new ProgressPrinter();
@@ -76,12 +86,34 @@ export default defineSubcommand({
   },
 });
 
-async function targetsOf(flags: RestartFlags, names: string[], _: SyncSession, snapshot: Snapshot): Promise<Targets> {
+async function targetsOf(
+  flags: RestartFlags,
+  names: string[],
+  { node }: SyncSession,
+  snapshot: Snapshot,
+): Promise<Targets> {
   if (snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
-  if (!snapshot.workloads) {
+  const { workloads } = snapshot;
+  if (!workloads) {
     throw new Failure("failed", "the agent is an earlier podwright, which cannot do this. Restart it with this one.");
   }
-  return names.map((name) => findTarget(snapshot, namespaceOf(flags), name));
+  const named = names.map((name) => findTarget(snapshot, namespaceOf(flags), name));
+  if (!flags.stale) return named;
+  const targets = (await node.stale()).flatMap(({ namespace, name, uid, reasons }) => {
+    const pod = { kind: "Pod", namespace, name };
+    const owner = workloads.find(({ pods }) => pods.some((one) => one.uid === uid));
+    const isNamed = named.some((target) =>
+      [pod, owner].some((one) => one?.kind === target.kind && one.name === target.name),
+    );
+    if ((!flags["all-namespaces"] && namespace !== namespaceOf(flags)) || (names.length > 0 && !isNamed)) return [];
+    const paused = owner?.condition === "Paused";
+    const text = `${subjectOf(pod, namespaceOf(flags))} is stale: ${reasons.join(", and ")}`;
+    if (paused) complain("warning", `${text}. It stays, since ${labelOf(owner)} is paused.`);
+    else resultLine(flags, printable(text));
+    return paused ? [] : pod;
+  });
+  if (targets.length === 0) complain("note", "nothing to do: there is no stale pod to restart.");
+  return targets;
 }
 
 function canEnd({ kind, namespace, name }: SyncChange, { pods }: Snapshot): boolean {

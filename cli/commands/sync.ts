@@ -8,6 +8,7 @@ import type { Flags } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { nodeFlags, nodeSettings, readingOptions } from "../flags/node";
 import { complain } from "../output";
+import { staleNotices } from "../status/stale-notices";
 import { viewsOf } from "../sync/assess";
 import { conclude } from "../sync/conclude";
 import { patienceOf, waitFlags } from "../sync/flags";
@@ -91,6 +92,11 @@ export default defineSubcommand({
       };
       const results = await waitForChanges(session, changes, expectation, progress);
       const succeeded = await conclude(flags, session, results, patience);
+      const namespaces = new Set(changes.map(({ namespace }) => namespace));
+      for (const { label, text } of flags.delete
+        ? []
+        : await staleNotices(session.node, (pod) => namespaces.has(pod.namespace)))
+        complain(label, text);
       // Only now are the claims out of use.
       if (succeeded && flags.volumes)
         for (const note of (await session.node.sync(claimDeletion(first))).notes) complain("note", note);

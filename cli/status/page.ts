@@ -13,6 +13,7 @@ import { describeWorkload } from "./describe-workload";
 import { diagnose, syncProblemOf, withoutAgent } from "./diagnosis";
 import { eventTable, podTable, serviceTable, type TableOptions } from "./resource-tables";
 import { serviceNotices, withClosedPorts } from "./service-notices";
+import { staleNotices } from "./stale-notices";
 import { summarize } from "./summary";
 import { formatTable, type Table } from "./table";
 import { workloadTable, workloadWarnings } from "./workload-table";
@@ -52,7 +53,7 @@ export interface Page {
 type Content = Omit<Page, "problems" | "notices"> & Partial<Pick<Page, "notices">>;
 
 export interface PageContext {
-  node: Pick<NodeView, "events" | "report" | "probe">;
+  node: Pick<NodeView, "events" | "report" | "probe" | "stale">;
   snapshot: Snapshot;
   now: number;
   paint: Paint;
@@ -83,11 +84,13 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
     const pods = views.map(({ pod }) => pod);
     const table = podTable(pods, tableOptionsOf(query, now));
     const items = new Map(pods.map((pod) => [pod.metadata.uid, pod]));
+    const advises = pods.length > 0 && !query.asData && !snapshot.engineError;
+    const stale = advises ? await staleNotices(node, ({ uid }) => items.has(uid)) : [];
     const [workload] =
       query.names.length === 1 ? query.names.flatMap((name) => wholeWorkload(query, snapshot, name)) : [];
     if (workload && !query.wide) {
       const lines = describeWorkload({ workload, views, table, agentRunning: snapshot.agentRunning, now, paint });
-      return { lines, table, data: workload, items };
+      return { lines, table, data: workload, items, notices: stale };
     }
     const single = query.names.length === 1 ? views[0] : undefined;
     const data = single?.pod ?? { apiVersion: "v1", kind: "PodList", metadata: {}, items: pods };
@@ -99,7 +102,7 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
         table,
         data,
         items,
-        notices: [...warningNotices(single), ...siblingNotice(query, single, snapshot)],
+        notices: [...warningNotices(single), ...siblingNotice(query, single, snapshot), ...stale],
       };
     }
     const notices =
@@ -108,7 +111,7 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
         : views.flatMap((view) => [...warningNotices(view), ...syncNotice(view), ...editNotice(view, now)]);
     const listed = query.names.length === 0 && !query.selector ? selectWorkloads(query, snapshot) : [];
     const warnings = workloadWarnings(listed, snapshot.agentRunning);
-    return { lines: formatTable(table, paint), table, data, items, notices: [...notices, ...warnings] };
+    return { lines: formatTable(table, paint), table, data, items, notices: [...notices, ...warnings, ...stale] };
   },
 
   async workloads(query, { snapshot, now, paint }) {

@@ -29,7 +29,10 @@ export function printPodList(items: Pod[]): void {
 }
 
 /** `pod/web`, with its namespace if that is not the command's. */
-export function subjectOf({ kind, name, namespace }: SyncChange, usual: string): string {
+export function subjectOf(
+  { kind, name, namespace }: Pick<SyncChange, "kind" | "name" | "namespace">,
+  usual: string,
+): string {
   return `${kind.toLowerCase()}/${name}${namespace === usual ? "" : ` (namespace ${namespace})`}`;
 }
 

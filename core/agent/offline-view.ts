@@ -26,6 +26,7 @@ import { readIdentity } from "../store/identity";
 import { readStore } from "../store/sqlite-store";
 import { localView } from "../view/local-view";
 import { type NodeContents, presentNode, presentPod } from "../view/snapshot";
+import { stalePods } from "../view/stale";
 import { createPodSetup } from "../volumes/pod-setup";
 import { offlineWorkloads } from "../workloads/offline";
 import { openRuntimeToRead } from "./runtime";
@@ -116,6 +117,11 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
     snapshot,
     watch: (signal) => watchByPolling(snapshot, runtime, clock, signal),
     events: async (uid) => read((store) => store.events(uid)),
+    async stale() {
+      const { records } = await refresh(read((store) => store.records()));
+      const store = { keyedDigest: (text: string) => read((opened) => opened.keyedDigest(text)) };
+      return stalePods(records, { objects: read(catalogOf), store, runtime });
+    },
     maskSecrets: mask,
     async pod(name) {
       const records = read((store) => store.records()).filter(({ pod }) => fullName(pod.metadata) === fullName(name));

@@ -93,6 +93,8 @@ export interface ContainerRecord {
   /** Found or pulled for the next instance. */
   image?: ImageDetails;
   setback?: StepFailure;
+  /** Of the ConfigMaps and Secrets that its last instance was created with. */
+  configDigests?: Record<string, string>;
   /** Of an ephemeral container: it is created, and not started. */
   awaitsAttach?: boolean;
 }

@@ -84,6 +84,9 @@ export interface Store {
   putCachedObject(key: string, value: unknown): void;
   dropCachedObject(key: string): void;
 
+  /** `KEY.DIGEST`, under the key that seals Secrets, so no guess can be tried against it. Nothing while there is no key. */
+  keyedDigest(text: string): string | undefined;
+
   /** Oldest first. */
   events(podUid?: string): PodEvent[];
   /** Adds to the count of an equal event. Only a pod's latest events are kept. */

@@ -68,6 +68,12 @@ export interface WorkloadView extends ObjectName, WorkloadStatus {
   revision?: string;
 }
 
+/** A pod that would differ if it were restarted. */
+export interface StalePod extends ObjectName {
+  uid: string;
+  reasons: string[];
+}
+
 export interface Snapshot {
   /** False when nothing restarts or probes the pods. */
   agentRunning: boolean;
@@ -151,6 +157,7 @@ export interface NodeView {
   /** Oldest first, of one pod or of all. */
   events(podUid?: string): Promise<PodEvent[]>;
   report(): Promise<NodeReport>;
+  stale(): Promise<StalePod[]>;
   logs(target: ContainerRef, options: LogOptions, signal: AbortSignal): Promise<AsyncIterable<Uint8Array>>;
   exec(target: ContainerRef, request: ExecRequest): Promise<ProcessSession>;
   attach(target: ContainerRef, request: StreamRequest): Promise<ProcessSession>;
@@ -161,7 +168,7 @@ export interface NodeView {
 }
 
 /** Where a local view gets its pods from: a running agent's memory, or the store and the engine. */
-export interface NodeState extends Pick<NodeView, "snapshot" | "watch" | "events"> {
+export interface NodeState extends Pick<NodeView, "snapshot" | "watch" | "events" | "stale"> {
   pod(name: ObjectName): Promise<PodView | undefined>;
   /** Hides a pod's Secret values in a text. */
   maskSecrets(pod: Pod, text: string): string;

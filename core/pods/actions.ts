@@ -6,6 +6,8 @@ import { SANDBOX_NAME } from "../model/container-config";
 import type { Container } from "../model/pod";
 import { SetupError, type WaitingReason } from "../model/pod-setup";
 import { containerRecord, withContainer, withInstance } from "../model/record";
+import { traitsOf } from "../model/source-traits";
+import { configDigests } from "../podspec/config-digests";
 import type { PodFiles } from "./pod-files";
 import type { PodSecrets } from "./pod-secrets";
 import type { PodHandle, WorkerDeps } from "./worker-context";
@@ -17,7 +19,7 @@ export interface ActionContext {
   pod: PodHandle;
   files: PodFiles;
   secrets: Pick<PodSecrets, "giveTo">;
-  deps: Pick<WorkerDeps, "runtime" | "setup" | "records" | "services" | "clock">;
+  deps: Pick<WorkerDeps, "runtime" | "setup" | "records" | "services" | "clock" | "store">;
 }
 
 /** Carries out one action. A failure to create or start is recorded in the pod; any other rejects. */
@@ -37,7 +39,11 @@ export async function runAction(action: Action, context: ActionContext): Promise
         // A run's files go with its container, unless a prune took that or its removal got no answer.
         const attempt = identity.attempt - RUNS_WITH_FILES;
         if (attempt >= 0) await setup.forget({ ...identity, attempt }).catch(() => {});
-        const config = await setup.containerConfig(await files.refreshForLaunch(), container, identity, image);
+        const launch = await files.refreshForLaunch();
+        const ofManifest = traitsOf(pod.record).objects === "catalog";
+        const digests = ofManifest && configDigests({ ...launch, store: deps.store }, container);
+        if (digests) pod.update((record) => withContainer(record, container.name, { configDigests: digests }));
+        const config = await setup.containerConfig(launch, container, identity, image);
         secrets.giveTo(container.name);
         const pidTarget = targetOf(pod.record, container);
         await runtime.createContainer({ ...config, pidTarget });

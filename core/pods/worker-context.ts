@@ -9,6 +9,7 @@ import type { HostEntry, PodSetup, WaitingReason } from "../model/pod-setup";
 import type { Policy } from "../model/policy";
 import type { PodRecord } from "../model/record";
 import type { Runtime } from "../model/runtime";
+import type { Store } from "../model/store";
 import type { Mask } from "../podspec/secret-mask";
 import type { ProbeManager } from "../probes/manager";
 import type { ProbeResults } from "../probes/results";
@@ -32,6 +33,7 @@ export interface WorkerDeps {
   probeResults: Pick<ProbeResults, "states">;
   records: PodRecords;
   recordEvent: RecordEvent;
+  store: Pick<Store, "keyedDigest">;
   services: NodeServices;
   metrics: Pick<Metrics, "podStarted" | "podSynced">;
 }

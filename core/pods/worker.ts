@@ -10,7 +10,7 @@ import { deriveStatus } from "../lifecycle/status";
 import { clearStepFailures } from "../lifecycle/step-failures";
 import type { EventNote } from "../model/event";
 import type { ObjectLookup } from "../model/manifest";
-import { containersWithEphemeral, pullPolicyOf } from "../model/pod";
+import { allContainers, containersWithEphemeral, pullPolicyOf } from "../model/pod";
 import { SetupError, type WaitingReason } from "../model/pod-setup";
 import { RETRY_MS } from "../model/policy";
 import {
@@ -21,6 +21,8 @@ import {
   withContainer,
 } from "../model/record";
 import type { PullProgress } from "../model/runtime";
+import { traitsOf } from "../model/source-traits";
+import { configDigests } from "../podspec/config-digests";
 import { ActionThrottle } from "./action-throttle";
 import { runAction } from "./actions";
 import { observe } from "./observe";
@@ -182,6 +184,7 @@ export class PodWorker implements PodHandle {
     const { clock, policy, node, probes, probeResults, records } = this.deps;
     const { uid } = this.#record.pod.metadata;
     this.#secrets.adopt();
+    this.#adoptConfig();
     const waitingReason = await this.#preflight();
     await this.#noticeNewImages();
     const observed = await this.#observe();
@@ -289,6 +292,17 @@ export class PodWorker implements PodHandle {
     const waitingReason =
       (await this.nodeContext.objectsLoaded(this.#record)) ?? (await this.deps.setup.preflight(this.#files.context));
     return waitingReason && { reason: waitingReason.reason, message: waitingReason.message };
+  }
+
+  /** What an earlier podwright gave a container is not known, so it is taken to be what there is now. */
+  #adoptConfig(): void {
+    const { pod } = this.#record;
+    for (const container of traitsOf(this.#record).objects === "catalog" ? allContainers(pod) : []) {
+      const { current, configDigests: known } = containerRecord(this.#record, container.name);
+      const digests =
+        current && !known && configDigests({ pod, objects: this.objects, store: this.deps.store }, container);
+      if (digests) this.#record = withContainer(this.#record, container.name, { configDigests: digests });
+    }
   }
 
   /** An image that was built or loaded by hand ends its pull back-off. */

@@ -41,6 +41,7 @@ export function podwrightRoutes({ view, control, clock }: PodwrightRoutesDeps): 
     route("GET", "watch", ({ signal }) => stream("application/x-ndjson", snapshotLines(signal))),
     route("GET", "events", async ({ query }) => ({ json: await view.events(query.get("podUid") ?? undefined) })),
     route("GET", "report", async () => ({ json: await view.report() })),
+    route("GET", "stale", async () => ({ json: await view.stale() })),
     route("POST", "logs", async (call) => {
       const { target, value } = await readTargeted<LogOptions>(call, "options");
       return stream("application/octet-stream", await view.logs(target, value, call.signal));

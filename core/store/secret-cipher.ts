@@ -7,6 +7,7 @@ const CIPHER = "aes-256-gcm";
 const KEY_BYTES = 32;
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
+const KEY_NAME_DIGITS = 8;
 
 type SealedSecret = Secret & { sealed?: string };
 
@@ -54,6 +55,14 @@ export class SecretCipher {
     } catch {
       return undefined;
     }
+  }
+
+  /** The first part tells which key it was made with. */
+  digest(text: string): string | undefined {
+    const key = this.#readKey();
+    if (!key) return undefined;
+    const sign = (data: string): string => new Bun.CryptoHasher("sha256", key).update(data).digest("hex");
+    return `${sign("key").slice(0, KEY_NAME_DIGITS)}.${sign(`digest ${text}`)}`;
   }
 
   #readKey(): Buffer | undefined {

@@ -107,6 +107,10 @@ class SqliteStore implements Store {
     this.tables.write([{ table: "heard", key: [key] }]);
   }
 
+  keyedDigest(text: string): string | undefined {
+    return this.#seal.digest(text);
+  }
+
   events(podUid?: string): PodEvent[] {
     if (podUid === undefined) return this.tables.read("events", "ORDER BY sequence");
     return this.tables.read("events", "WHERE uid = ? ORDER BY sequence", podUid);

@@ -9,10 +9,11 @@ import type { NodeServices } from "../services/node-services";
 import type { Sources } from "../sources/sources";
 import type { WorkloadManager } from "../workloads/manager";
 import { type Presenter, presentNode, presentPod } from "./snapshot";
+import { stalePods } from "./stale";
 
-interface LiveStateDeps extends Pick<WorkerDeps, "node" | "policy" | "records" | "probeResults"> {
+interface LiveStateDeps extends Pick<WorkerDeps, "node" | "policy" | "records" | "probeResults" | "runtime"> {
   resident: boolean;
-  store: Pick<Store, "events">;
+  store: Pick<Store, "events" | "keyedDigest">;
   sources: Sources;
   services: Pick<NodeServices, "state" | "settledOrLate">;
   workloads: Pick<WorkloadManager, "views">;
@@ -60,6 +61,7 @@ export function liveState(deps: LiveStateDeps): Omit<NodeState, "describe"> {
       for await (const _ of deps.changes.ticks(signal)) yield await settledSnapshot();
     },
     events: async (uid) => deps.store.events(uid),
+    stale: () => stalePods(records.all(), { objects: sources.catalog, store: deps.store, runtime: deps.runtime }),
     maskSecrets: ({ metadata }, text) => pods.maskSecrets(metadata.uid, text),
     async pod(name) {
       const named = namedPod(records.named(name));

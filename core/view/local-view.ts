@@ -37,6 +37,7 @@ export function localView(state: NodeState, runtime: Runtime, clock: Clock): Nod
     snapshot: state.snapshot,
     watch: state.watch,
     events: state.events,
+    stale: state.stale,
     report,
     logs: containerLogs({ runtime, clock, locate }),
     probe: probeOnce({ runtime, clock, locate, maskSecrets: state.maskSecrets }),

@@ -1,8 +1,9 @@
 import { expect, test } from "bun:test";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { BUSYBOX } from "../support/engine";
 import { testNode } from "../support/node";
-import { IDLE, idle, manifestText, oneShot, pod, shell } from "../support/pods";
+import { configMap, IDLE, idle, manifestText, oneShot, pod, shell } from "../support/pods";
 import { cronJob, job, replicated } from "../support/workloads";
 
 const piped = (content) => ({ stdin: manifestText(content) });
@@ -131,4 +132,32 @@ test.concurrent("generateName runs anew at each sync, and a CronJob runs when it
   expect(JSON.parse((await node.cli(["status", "--workloads", "nightly", "-o", "json"])).stdout)).toMatchObject({
     items: [{ kind: "CronJob", name: "nightly", condition: "Scheduled" }],
   });
+});
+
+test.concurrent("a retagged image or an edited ConfigMap makes pods stale, and restart --stale takes just those", async () => {
+  await using node = testNode();
+  const repo = `localhost/${node.name}`;
+  await node.engine.getImage(BUSYBOX).tag({ repo, tag: "1" });
+  const settings = (colour) => configMap("settings", { colour });
+  const app = web("1", { replicas: 1, envFrom: [{ configMapRef: { name: "settings" } }] });
+  const built = pod("built", { containers: [idle("main", { image: `${repo}:1` })] });
+  const first = await node.cli(["sync", "-"], piped([settings("red"), app, built, pod("plain")]));
+  expect(first).toMatchObject({ code: 0, stderr: expect.not.stringContaining("stale") });
+  const before = await uidsOf(node);
+  try {
+    const edited = await node.cli(["sync", "-"], piped(settings("blue")));
+    expect(edited.stderr).toMatch(/web-0 is stale: ConfigMap settings has changed.*podwright restart --stale/);
+    const source = await node.engine.createContainer({ Image: BUSYBOX, Cmd: ["true"] });
+    await source.commit({ repo, tag: "1" }).finally(() => source.remove());
+    expect((await node.cli(["status"])).stderr).toContain(`built is stale: ${repo}:1 now names another image`);
+
+    await node.startAgent();
+    expect((await node.cli(["restart", "--stale"])).code).toBe(0);
+    expect((await uidsOf(node)).map((uid) => before.includes(uid))).toEqual([false, true, false]);
+    expect((await node.cli(["exec", "web-0", "--", "sh", "-c", "echo $colour"])).stdout).toBe("blue\n");
+    expect(await node.cli(["restart", "--stale"])).toMatchObject({ code: 0, stdout: "" });
+  } finally {
+    await node.cli(["sync", "--delete", "pod/built"]);
+    await node.engine.getImage(`${repo}:1`).remove({ force: true });
+  }
 });

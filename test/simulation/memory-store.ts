@@ -62,6 +62,10 @@ export class MemoryStore implements Store {
     return json === undefined ? undefined : JSON.parse(json);
   }
 
+  keyedDigest(text: string): string {
+    return `memory.${Bun.hash(text)}`;
+  }
+
   cachedObjectKeys(): string[] {
     return [...this.#cachedObjects.keys()];
   }
