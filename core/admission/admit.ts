@@ -2,7 +2,7 @@ import type { NodeFacts, ResourceList } from "../model/node";
 import { allContainers, type Pod, roleOf } from "../model/pod";
 import type { WaitingReason } from "../model/pod-setup";
 import type { Policy } from "../model/policy";
-import type { DesiredPod } from "../model/record";
+import type { DesiredPod, Refusal, ResizeRefusal } from "../model/record";
 import { portText } from "../model/service";
 import { traitsOf } from "../model/source-traits";
 import { sysctlsOf } from "../podspec/sandbox-config";
@@ -17,7 +17,7 @@ const HOST_FLAGS = {
 } as const;
 
 /** Why this node will not start the pod as it is written, whatever else runs here. */
-export function checkPolicy(desired: DesiredPod, policy: Policy): WaitingReason | undefined {
+export function checkPolicy(desired: DesiredPod, policy: Policy): Refusal | undefined {
   const { pod, unsupported } = desired;
   const { scheduled, configSource: kind } = traitsOf(desired);
   const os = pod.spec.os?.name ?? pod.metadata.labels?.["kubernetes.io/os"] ?? "linux";
@@ -25,13 +25,14 @@ export function checkPolicy(desired: DesiredPod, policy: Policy): WaitingReason 
   // The kubelet's reason, which controllers' owners know. A manifest's refusal names the line instead.
   const sysctl = scheduled ? waitingReasonFrom(() => sysctlsOf(pod)) : undefined;
   if (sysctl) return sysctl;
-  if (unsupported !== undefined) return { reason: "Unsupported", message: unsupported };
+  if (unsupported !== undefined) return { reason: "Unsupported", message: unsupported, waits: true };
   for (const field of ["hostNetwork", "hostPID", "hostIPC"] as const) {
     if (!pod.spec[field] || policy.hostSources[field].includes(kind)) continue;
     const wayOut = `To allow it, start podwright with ${HOST_FLAGS[field]} ${kind}`;
     return {
       reason: "Forbidden",
       message: `spec.${field} is not allowed for pods from the source "${kind}". ${wayOut}`,
+      waits: true,
     };
   }
   return undefined;
@@ -118,6 +119,22 @@ function checkHostPorts(pod: Pod, { admitted }: NodeCapacity): WaitingReason | u
 function checkResources(pod: Pod, { admitted, allocatable }: NodeCapacity): WaitingReason | undefined {
   const [shortage] = shortagesOf(pod, admitted, allocatable);
   return shortage && { reason: `OutOf${shortage.resource}`, message: describeShortage(shortage) };
+}
+
+/** Why a pod cannot grow from its present size to this one. It can always shrink. */
+export function checkResize(
+  pod: Pod,
+  resized: Pod,
+  { admitted, allocatable }: NodeCapacity,
+): ResizeRefusal | undefined {
+  const shortages = shortagesOf(resized, admitted, allocatable).filter(
+    ({ resource, requested }) => requested > totalRequest([pod], resource),
+  );
+  const hopeless = shortages.find(({ requested, capacity }) => requested > capacity);
+  if (!hopeless) return shortages[0] && { reason: "Deferred", message: describeShortage(shortages[0]) };
+  const { resource, requested, capacity } = hopeless;
+  const message = `Node didn't have enough capacity: ${resource}, requested: ${requested}, capacity: ${capacity}`;
+  return { reason: "Infeasible", message };
 }
 
 export function totalRequests(pods: Pod[]): Omit<ResourceList, "storageBytes"> {

@@ -1,16 +1,36 @@
 import type { Pod } from "../model/pod";
+import type { Refusal } from "../model/record";
 import { isCritical, priorityOf } from "../podspec/priority";
 import { type QosClass, qosClassOf } from "../podspec/qos";
-import { type Amounts, podRequests, type Shortage, totalRequest } from "./requests";
+import { checkFit, type NodeCapacity } from "./admit";
+import { type Amounts, podRequests, type Shortage, shortagesOf, totalRequest } from "./requests";
 
 const SPARED_FIRST: QosClass[] = ["Guaranteed", "Burstable", "BestEffort"];
 
+export const PREEMPTED = {
+  reason: "Preempting",
+  message: "Preempted in order to admit critical pod",
+  disruption: "Pod was preempted by Kubelet to accommodate a critical pod.",
+};
+
 /**
- * The pods to end so that a critical one fits, chosen as the kubelet does: as few Guaranteed ones as will do, then as
- * few Burstable ones. Undefined if the pod may not preempt, or if all that it may end would not be enough.
+ * For a critical pod that lacks nothing but resources: it waits while others make room. `capacity` leaves out the pods
+ * that are stopping already.
  */
-export function preemptionVictims(pod: Pod, shortages: Shortage[], running: Pod[]): Pod[] | undefined {
-  if (!isCritical(pod)) return undefined;
+export function preemption(pod: Pod, capacity: NodeCapacity, preemptible: Pod[]): Refusal | undefined {
+  if (!isCritical(pod) || checkFit(pod, { ...capacity, allocatable: new Map() })) return undefined;
+  const victims = victimsOf(pod, shortagesOf(pod, capacity.admitted, capacity.allocatable), preemptible);
+  if (!victims) return undefined;
+  return {
+    reason: "WaitingForPreemption",
+    message: "The pod is critical, and starts once the pods that make room for it have stopped",
+    waits: true,
+    preempts: victims.map(({ metadata }) => metadata.uid),
+  };
+}
+
+/** As the kubelet chooses: as few Guaranteed pods as will do, then as few Burstable ones. Undefined if none will do. */
+function victimsOf(pod: Pod, shortages: Shortage[], running: Pod[]): Pod[] | undefined {
   const needed = new Map(shortages.map((short) => [short.resource, short.used + short.requested - short.capacity]));
   let candidates = running.filter((other) => priorityOf(other) < priorityOf(pod));
   if (without(needed, candidates).size > 0) return undefined;

@@ -76,6 +76,7 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
       containers.create(config.identity, containerOptions(config, await createSettings())),
     start: (id) => containers.start(id),
     signal: (id, signal) => containers.signal(id, signal),
+    resize: (id, resources) => containers.resize(id, resources),
     remove: (id) => containers.remove(id),
 
     image: (reference) => inspectImage(engine, reference),

@@ -1,5 +1,6 @@
 import { SECOND } from "../lib/clock";
 import { allContainers, type Container, containersWithEphemeral, graceSecondsOf, roleOf } from "../model/pod";
+import { MINIMUM_GRACE_MS } from "../model/policy";
 import {
   anyRunning,
   containerRecord,
@@ -53,7 +54,7 @@ function leaveWaiting(record: PodRecord, { now, hold, jointEdits, nameTaken }: A
   // With containers that have run, its earlier record was lost: it was admitted long ago.
   const adopted = runs || hasEverRun(record);
   if (record.deletion) return { ...record, stage: "stopping" };
-  if (!adopted && hold?.refused && now >= (rejectionTimeOf(record) ?? Number.POSITIVE_INFINITY)) {
+  if (!adopted && hold && now >= (rejectionTimeOf(record, hold) ?? Number.POSITIVE_INFINITY)) {
     const message = `Pod was rejected: ${hold.message}`;
     return {
       ...record,
@@ -69,8 +70,13 @@ function leaveWaiting(record: PodRecord, { now, hold, jointEdits, nameTaken }: A
 }
 
 /** A refused manifest pod waits for the cause to clear. An API pod fails, so that its controller can try elsewhere. */
-export function rejectionTimeOf(record: PodRecord): number | undefined {
-  return traitsOf(record).scheduled ? record.createdAt + SCHEDULER_LEAD_MS : undefined;
+export function rejectionTimeOf(record: PodRecord, { refused, waits }: PodWaitingReason): number | undefined {
+  return traitsOf(record).scheduled && refused && !waits ? record.createdAt + SCHEDULER_LEAD_MS : undefined;
+}
+
+/** An API pod that ended before the node had admitted it. */
+export function wasRejected(record: PodRecord): boolean {
+  return traitsOf(record).scheduled && record.outcome !== undefined && record.startTime === undefined;
 }
 
 export function activeDeadlineOf({ pod, startTime }: PodRecord): number | undefined {
@@ -127,7 +133,13 @@ function markStop(record: PodRecord, container: Container, now: number): PodReco
   const own = graceSeconds === undefined ? undefined : now + graceSeconds * SECOND;
   const deadlines = [instance.stop?.deadline, record.stopDeadline, own].filter((at) => at !== undefined);
   if (deadlines.length === 0) return record;
-  const stop = { ...instance.stop, deadline: Math.min(...deadlines) };
+  const owedHook = traitsOf(record).scheduled && container.lifecycle?.preStop;
+  const stop = {
+    ...(owedHook && { preStopUntil: now + MINIMUM_GRACE_MS }),
+    ...instance.stop,
+    ...(isOutdated(container, instance) && { outdated: true }),
+    deadline: Math.min(...deadlines),
+  };
   return withContainer(record, container.name, { current: { ...instance, stop } });
 }
 

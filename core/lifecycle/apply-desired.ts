@@ -1,15 +1,20 @@
 import { allContainers } from "../model/pod";
 import { type DesiredPod, type PodRecord, withContainer } from "../model/record";
+import { traitsOf } from "../model/source-traits";
 import { requestDeletion } from "./advance";
 import { keepingEphemeral } from "./ephemeral";
+import { holdingBackSizes } from "./resize";
 
 /**
  * Brings a record in line with what its source now says of the same pod: a manifest may have moved, and an API pod may
- * have a new image, labels or deadline, or have been deleted or failed from outside.
+ * have a new image, size, labels or deadline, or have been deleted or failed from outside.
  */
 export function applyDesired(start: PodRecord, desired: DesiredPod, now: number): PodRecord {
   const { pod, source, gates, ended, deletionGraceSeconds } = desired;
   let record: PodRecord = { ...start, pod: keepingEphemeral(start, pod), source, gates };
+  // A record with no status is new, though its pod may not be.
+  if (traitsOf(record).scheduled)
+    record = holdingBackSizes(record, start.status ? allContainers(start.pod) : (desired.reportedSizes ?? []));
   const images = new Map(allContainers(start.pod).map(({ name, image }) => [name, image]));
   for (const { name, image } of allContainers(pod)) {
     if (image !== images.get(name)) record = withContainer(record, name, { image: undefined, setback: undefined });

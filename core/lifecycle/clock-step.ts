@@ -15,7 +15,11 @@ export function shiftTimes(record: PodRecord, byMs: number): PodRecord {
   const failure = (setback?: StepFailure) => shift(setback, "at", "retryAt");
   const instance = (run?: Instance) =>
     shift(
-      run && { ...run, exit: shift(run.exit, "finishedAt"), stop: shift(run.stop, "deadline", "signalledAt") },
+      run && {
+        ...run,
+        exit: shift(run.exit, "finishedAt"),
+        stop: shift(run.stop, "deadline", "preStopUntil", "signalledAt"),
+      },
       "startedAt",
     );
   return {

@@ -13,10 +13,13 @@ import {
 } from "../model/pod";
 import type { WaitingReason } from "../model/pod-setup";
 import type { Policy } from "../model/policy";
-import { containerRecord, type Instance, type PodRecord } from "../model/record";
+import { anyRunning, containerRecord, type Instance, type PodRecord } from "../model/record";
+import { traitsOf } from "../model/source-traits";
+import { wasRejected } from "./advance";
 import { awaitingAttach } from "./ephemeral";
-import { hasStarted, hasTurn, isContainerReady } from "./init-order";
-import { pendingRestart } from "./restart";
+import { LOST_CODE } from "./fold";
+import { hasStarted, hasTurn, isContainerReady, pendingInit } from "./init-order";
+import { pendingRestart, terminationIsFinal } from "./restart";
 import { PULL_ERROR_SHOWN_MS } from "./step-failures";
 
 /** `web_default(uid)`, as the kubelet names a pod in messages. */
@@ -27,10 +30,9 @@ export function podLabel({ metadata }: Pod): string {
 export function containerStatus(record: PodRecord, container: Container, now: number, policy: Policy): ContainerStatus {
   const { current, previous } = containerRecord(record, container.name);
   const ready = isContainerReady(record, container);
-  // The pod is past this init container, although both its container and its record were lost.
-  const assumedDone = !current && ready;
-  const waiting = assumedDone ? undefined : waitingState(record, container, now, policy);
-  const state = current ? stateOf(current) : { terminated: { exitCode: 0, reason: "Completed" } };
+  const assumed = current ? undefined : assumedEnd(record, container, ready);
+  const waiting = assumed ? undefined : waitingState(record, container, now, policy);
+  const state = current ? stateOf(current) : { terminated: assumed };
   const id = current?.id ?? awaitingAttach(record, container.name);
   const last = waiting ? current : previous;
   return {
@@ -40,18 +42,35 @@ export function containerStatus(record: PodRecord, container: Container, now: nu
     ready,
     restartCount: current?.attempt ?? 0,
     image: (waiting ? undefined : current?.image) ?? container.image ?? "",
-    imageID: current?.imageID ?? "",
+    imageID: current?.repoDigest ? `docker-pullable://${current.repoDigest}` : (current?.imageID ?? ""),
     containerID: id && formatContainerID(id),
     started: hasStarted(container, current),
-    ...(current && resourcesOf(container)),
+    ...(current && resourcesOf(container, current)),
     volumeMounts: container.volumeMounts?.map(({ name, mountPath, readOnly }) => ({ name, mountPath, readOnly })),
   };
 }
 
-function resourcesOf(container: Container): Pick<ContainerStatus, "allocatedResources" | "resources"> {
-  const requests = requestsOf(container);
-  if (Object.keys(requests).length === 0) return { resources: {} };
-  return { allocatedResources: requests, resources: { limits: container.resources?.limits, requests } };
+/** Of a container that has no run on record. */
+function assumedEnd(record: PodRecord, container: Container, ready: boolean): ContainerState["terminated"] {
+  // The pod is past this init container, although both its container and its record were lost.
+  if (ready) return { exitCode: 0, reason: "Completed" };
+  const over = record.stage !== "waiting" && record.stage !== "active" && !anyRunning(record);
+  const hadTurn = roleOf(record.pod, container) === "app" && pendingInit(record).length === 0;
+  if (!over || !hadTurn || !traitsOf(record).scheduled || wasRejected(record)) return undefined;
+  const message = "The container could not be located when the pod was terminated";
+  return { exitCode: LOST_CODE, reason: "ContainerStatusUnknown", message };
+}
+
+function resourcesOf(
+  container: Container,
+  instance: Instance,
+): Pick<ContainerStatus, "allocatedResources" | "resources"> {
+  const applied = { ...container, resources: (!instance.exit && instance.resources) || container.resources };
+  const ifAny = (amounts: Record<string, string>) => (Object.keys(amounts).length > 0 ? amounts : undefined);
+  return {
+    allocatedResources: ifAny(requestsOf(container)),
+    resources: { limits: applied.resources?.limits, requests: ifAny(requestsOf(applied)) },
+  };
 }
 
 function stateOf({ id, startedAt = 0, exit }: Instance): ContainerState {
@@ -72,6 +91,7 @@ function waitingState(record: PodRecord, container: Container, now: number, poli
   const { current } = containerRecord(record, container.name);
   // The pod's own reason and message say why.
   if (record.hold?.refused) return { reason: record.hold.reason };
+  if (!current && wasRejected(record)) return { reason: record.outcome?.reason };
   if (!current) {
     if (awaitingAttach(record, container.name)) return { reason: AWAITING_ATTACH };
     const idle =
@@ -83,7 +103,11 @@ function waitingState(record: PodRecord, container: Container, now: number, poli
   const restart = pendingRestart(record, container, policy);
   if (!restart) return undefined;
   const waitingReason = waitingReasonOf(record, container, now);
-  if (waitingReason || restart.delayMs === 0) return waitingReason;
+  if (waitingReason) return waitingReason;
+  if (restart.delayMs === 0)
+    return terminationIsFinal(record.pod, container, current.exit?.code ?? 0)
+      ? { reason: "ContainerCreating" }
+      : undefined;
   if (current.exit?.reason === "StartError") return { reason: "RunContainerError", message: current.exit.message };
   const subject = `container=${container.name} pod=${podLabel(record.pod)}`;
   return {

@@ -5,6 +5,7 @@ import { containerRecord, type Instance, type PodRecord, type StepFailure } from
 import { podLabel } from "./container-status";
 import { hiddenPathMessage } from "./hidden-paths";
 import { lostSandbox } from "./interruption";
+import { beingResized, resizeNeedsRestart } from "./resize";
 import { isOutdated, pendingRestart } from "./restart";
 
 const normal = (reason: string, message: string): EventNote => ({ type: "Normal", reason, message });
@@ -18,7 +19,9 @@ export function eventsBetween(before: PodRecord, after: PodRecord, policy: Polic
     events.push(warning(hold.refused ? hold.reason : failureReason(hold.reason), hold.message));
   }
   if (deletion && !before.deletion) events.push(normal("Deleting", `Deleting the pod: ${deletion.reason}`));
-  if (outcome?.reason && !before.outcome) events.push(normal(outcome.reason, outcome.message ?? ""));
+  if (outcome?.reason && !before.outcome)
+    events.push((outcome.disruption ? warning : normal)(outcome.reason, outcome.message ?? ""));
+  events.push(...resizeEvents(before, after));
   if (isFresh(before.sandboxSetback, sandboxSetback))
     events.push(warning("FailedCreatePodSandBox", sandboxSetback.message));
   if (after.stage === "active" && before.sandbox?.state === "running" && after.sandbox?.state === "gone") {
@@ -31,6 +34,18 @@ export function eventsBetween(before: PodRecord, after: PodRecord, policy: Polic
   }
   if (isReady(after.status) && !isReady(before.status)) events.push(normal("Ready", "The pod is ready"));
   return events;
+}
+
+function resizeEvents(before: PodRecord, after: PodRecord): EventNote[] {
+  const { refusal } = after.resize ?? {};
+  const [was, is] = [beingResized(before).length > 0, beingResized(after).length > 0];
+  return [
+    ...(refusal && refusal.reason !== before.resize?.refusal?.reason
+      ? [warning(`Resize${refusal.reason}`, refusal.message)]
+      : []),
+    ...(is && !was ? [normal("ResizeStarted", "Pod resize started")] : []),
+    ...(was && !is && after.stage === "active" ? [normal("ResizeCompleted", "Pod resize completed")] : []),
+  ];
 }
 
 function failureReason(waitingReason: string): string {
@@ -54,6 +69,7 @@ function containerEvents(before: PodRecord, after: PodRecord, container: Contain
   }
   for (const path of (!earlier?.hiddenPaths && current?.hiddenPaths) || [])
     events.push(warning("VolumeHidden", hiddenPathMessage(name, path)));
+  if (current?.resizeError && !earlier?.resizeError) events.push(warning("ResizeError", current.resizeError));
   if (current?.stop && !earlier?.stop) events.push(normal("Killing", stopMessage(after, container, current)));
   if (current?.exit && !earlier?.exit) {
     const { code, reason } = current.exit;
@@ -69,6 +85,7 @@ function containerEvents(before: PodRecord, after: PodRecord, container: Contain
 
 function stopMessage(record: PodRecord, container: Container, instance: Instance): string {
   const { name } = container;
+  if (resizeNeedsRestart(container, instance)) return `Container ${name} resize requires restart`;
   if (isOutdated(container, instance)) return `Container ${name} definition changed, will be restarted`;
   if (instance.unhealthy === "postStart") return `Container ${name} failed its postStart hook`;
   if (instance.unhealthy) return probeKillMessage(name, instance.unhealthy);

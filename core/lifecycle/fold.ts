@@ -14,11 +14,12 @@ import {
 } from "../model/record";
 import type { ContainerSummary } from "../model/runtime";
 import { judgeExit, markSandboxLoss, type Observation } from "./interruption";
+import { createdSizeOf } from "./resize";
 import { backoffStepAfter, hasFailed } from "./restart";
 
 // The codes that the kubelet reports in these cases.
 const START_ERROR_CODE = 128;
-const LOST_CODE = 137;
+export const LOST_CODE = 137;
 
 /** Brings the record in line with what the runtime shows. What the runtime has forgotten stays in the record. */
 export function fold(record: PodRecord, observed: ObservedContainer[], now: number): PodRecord {
@@ -110,7 +111,10 @@ function foldContainer(
     if (state === "created" || identity.attempt <= (containerRecord(record, name).current?.attempt ?? -1)) continue;
     const { attempt, sandboxAttempt, image } = identity;
     const startedAt = details?.startedAt && Math.min(details.startedAt, now);
-    begin({ id, attempt, sandboxAttempt, image, imageID: details?.imageID ?? "", startedAt });
+    const imageID = details?.imageID ?? "";
+    const fetched = containerRecord(record, name).image;
+    const repoDigest = fetched?.id === imageID ? fetched.repoDigest : undefined;
+    begin({ id, attempt, sandboxAttempt, image, imageID, repoDigest, startedAt, resources: createdSizeOf(identity) });
     if (state === "exited") end(exitOf(observedContainer, now));
   }
   for (const { id, details } of observed) {

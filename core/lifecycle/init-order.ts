@@ -1,6 +1,7 @@
 import { allContainers, type Container, roleOf } from "../model/pod";
 import { containerRecord, type Instance, type PodRecord } from "../model/record";
-import { isCompletion } from "./interruption";
+import { traitsOf } from "../model/source-traits";
+import { isCompletion, lostSandbox } from "./interruption";
 
 /** Running, with its postStart hook done. */
 export function isUp(container: Container, instance: Instance | undefined): instance is Instance {
@@ -11,13 +12,18 @@ export function hasStarted(container: Container, instance: Instance | undefined)
   return isUp(container, instance) && (!container.startupProbe || !!instance.startupPassed);
 }
 
+/** Whether its readiness still counts. */
+export function isServing(record: PodRecord, instance: Instance): boolean {
+  return !instance.stop || (traitsOf(record).servesWhileStopping && !lostSandbox(record, instance));
+}
+
 export function isContainerReady(record: PodRecord, container: Container): boolean {
   const { current } = containerRecord(record, container.name);
   const role = roleOf(record.pod, container);
   if (role === "ephemeral") return false;
   if (role === "init") return current ? isCompletion(current.exit) : isPassed(record, container);
-  if (!hasStarted(container, current) || current?.stop) return false;
-  return !container.readinessProbe || !!current?.readinessPassed;
+  if (!current || !hasStarted(container, current) || !isServing(record, current)) return false;
+  return !container.readinessProbe || !!current.readinessPassed;
 }
 
 function instanceInSandbox(record: PodRecord, { name }: Container): Instance | undefined {

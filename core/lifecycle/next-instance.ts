@@ -1,7 +1,9 @@
 import { type ContainerIdentity, SANDBOX_NAME } from "../model/container-config";
 import { type Container, containersWithEphemeral, graceSecondsOf } from "../model/pod";
 import { containerRecord, type ObservedContainer, type PodRecord } from "../model/record";
+import { traitsOf } from "../model/source-traits";
 import { hasTurn } from "./init-order";
+import { createdSizeOf, unapplied } from "./resize";
 import { wantsRestart } from "./restart";
 
 function nextAttempt(record: PodRecord, name: string): number {
@@ -13,6 +15,7 @@ function nextAttempt(record: PodRecord, name: string): number {
 export function nextIdentity(record: PodRecord, container: string): ContainerIdentity {
   const { uid, name, namespace } = record.pod.metadata;
   const attempt = nextAttempt(record, container);
+  const spec = containersWithEphemeral(record.pod).find(({ name }) => name === container);
   return {
     podUid: uid,
     podName: name,
@@ -22,7 +25,8 @@ export function nextIdentity(record: PodRecord, container: string): ContainerIde
     attempt,
     sandboxAttempt: container === SANDBOX_NAME ? attempt : (record.sandbox?.attempt ?? 0),
     graceSeconds: graceSecondsOf(record.pod),
-    image: containersWithEphemeral(record.pod).find(({ name }) => name === container)?.image,
+    image: spec?.image,
+    ...(spec && traitsOf(record).scheduled && { resources: JSON.stringify(spec.resources ?? {}) }),
   };
 }
 
@@ -46,6 +50,7 @@ export function launchable(
       identity.container === container.name &&
       identity.attempt === attempt &&
       (identity.image ?? container.image) === container.image &&
+      unapplied(container, createdSizeOf(identity)).length === 0 &&
       identity.sandboxAttempt === record.sandbox?.attempt,
   );
 }

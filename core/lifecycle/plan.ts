@@ -7,6 +7,7 @@ import type { ImageDetails } from "../model/runtime";
 import { activeDeadlineOf, rejectionTimeOf, waitsForOthersToStop } from "./advance";
 import { isUp } from "./init-order";
 import { launchable, needsInstance, nextIdentity } from "./next-instance";
+import { needsResize } from "./resize";
 import { pendingRestart } from "./restart";
 import { PULL_ERROR_SHOWN_MS } from "./step-failures";
 
@@ -17,6 +18,7 @@ export type Action = { reason: string } & (
   | { kind: "create"; container: Container; identity: ContainerIdentity; image: ImageDetails }
   | { kind: "start"; container: Container; identity: ContainerIdentity; id: ContainerID }
   | { kind: "signal"; container: Container; id: ContainerID }
+  | { kind: "resize"; container: Container; id: ContainerID }
   | { kind: "kill"; id: ContainerID }
   | { kind: "remove"; identity: ContainerIdentity; id: ContainerID }
   | { kind: "purge" }
@@ -66,7 +68,7 @@ export function plan(input: PlanInput): Plan {
   }
   // What holds a pod, such as a missing host path, may clear with no event.
   if (record.hold && record.stage === "waiting") draft.due(input.now + RETRY_MS);
-  if (record.hold?.refused) draft.due(rejectionTimeOf(record));
+  if (record.hold) draft.due(rejectionTimeOf(record, record.hold));
   if (record.stage === "active") {
     draft.due(activeDeadlineOf(record));
     planSandbox(draft);
@@ -111,15 +113,21 @@ function planRunning(draft: Draft, container: Container): void {
   const { id, stop } = instance;
   if (!stop) {
     if (!isUp(container, instance)) draft.tasks.push({ kind: "postStart", container, id });
+    if (needsResize(container, instance))
+      draft.actions.push({ kind: "resize", container, id, reason: "its pod was resized" });
   } else if (stop.signalledAt !== undefined) {
     const killAt = Math.max(stop.deadline, stop.signalledAt + MINIMUM_GRACE_MS);
     if (draft.due(killAt)) draft.actions.push({ kind: "kill", id, reason: "its grace period is over" });
   } else if (draft.draining) {
     return;
+  } else if (
+    container.lifecycle?.preStop &&
+    !stop.preStopDone &&
+    !draft.due(Math.max(stop.deadline, stop.preStopUntil ?? 0))
+  ) {
+    draft.tasks.push({ kind: "preStop", container, id });
   } else if (draft.due(stop.deadline)) {
     draft.actions.push({ kind: "signal", container, id, reason: "its grace period is over" });
-  } else if (container.lifecycle?.preStop && !stop.preStopDone) {
-    draft.tasks.push({ kind: "preStop", container, id });
   } else if (!waitsForOthersToStop(draft.record, container)) {
     draft.actions.push({ kind: "signal", container, id, reason: "it must stop" });
   }

@@ -5,7 +5,7 @@ import type { HandlerTarget, ProbeAssignment, ProbeType } from "../model/probe";
 import { type PodRecord, runningInstance } from "../model/record";
 import { traitsOf } from "../model/source-traits";
 import { probeOf } from "../podspec/probe-settings";
-import { hasStarted, isUp, podIPOf } from "./init-order";
+import { hasStarted, isServing, isUp, podIPOf } from "./init-order";
 
 export function handlerTarget(record: PodRecord, container: Container, nodeIP: string): HandlerTarget | undefined {
   const instance = runningInstance(record, container.name);
@@ -13,17 +13,17 @@ export function handlerTarget(record: PodRecord, container: Container, nodeIP: s
   return { container, id: instance.id, sandbox: record.sandbox.id, podIP: podIPOf(record, nodeIP) ?? "" };
 }
 
-/** The probes that should run now. A container that is being stopped has none: it is not ready, whatever they say. */
+/** The probes that should run now. A container that is being stopped needs none but that of its readiness. */
 export function probeAssignments(record: PodRecord, nodeIP: string, policy: Policy): ProbeAssignment[] {
   return allContainers(record.pod).flatMap((container) => {
     const instance = runningInstance(record, container.name);
     const target = handlerTarget(record, container, nodeIP);
-    if (!target || !isUp(container, instance) || instance.stop) return [];
+    if (!target || !isUp(container, instance) || !isServing(record, instance)) return [];
     const verdicts = { startup: undefined, liveness: true, readiness: instance.readinessPassed ?? false };
     const types: ProbeType[] = hasStarted(container, instance) ? ["liveness", "readiness"] : ["startup"];
     return types.flatMap((type) => {
       const probe = probeOf(container, type);
-      if (!probe) return [];
+      if (!probe || (instance.stop && type !== "readiness")) return [];
       const defaultDelayMs = type === "startup" || traitsOf(record).defaulted ? 0 : policy.probeInitialDelayMs;
       const delayMs = probe.initialDelaySeconds === undefined ? defaultDelayMs : probe.initialDelaySeconds * SECOND;
       return [{ ...target, type, firstAt: (instance.startedAt ?? 0) + delayMs, verdict: verdicts[type] }];

@@ -4,6 +4,7 @@ import { BACKOFF_LIMIT_ANNOTATION, type Container, type Pod, restartPolicyOf, ro
 import { type Policy, RETRY_MS } from "../model/policy";
 import { containerRecord, type Instance, type PodRecord } from "../model/record";
 import { isCompletion } from "./interruption";
+import { resizeNeedsRestart } from "./resize";
 
 /** A run this long wipes the slate: the next restart comes at once. */
 const BACKOFF_RESET_MS = 10 * MINUTE;
@@ -23,9 +24,18 @@ export function hasFailed({ exit, unhealthy }: Instance): boolean {
   return exit !== undefined && (!isCompletion(exit) || unhealthy !== undefined);
 }
 
-/** The API server has given the container another image since this instance began. */
-export function isOutdated(container: Container, { image }: Instance): boolean {
-  return image !== undefined && container.image !== undefined && image !== container.image;
+/** Since this instance began, the API server has given the container another image, or a size that takes a restart. */
+export function isOutdated(container: Container, instance: Instance): boolean {
+  const { image } = instance;
+  const newImage = image !== undefined && container.image !== undefined && image !== container.image;
+  return newImage || resizeNeedsRestart(container, instance);
+}
+
+/** Once a status shows the container as terminated with this code, an API server refuses any that shows it otherwise. */
+export function terminationIsFinal(pod: Pod, container: Container, exitCode: number): boolean {
+  const role = roleOf(pod, container);
+  if (role === "sidecar" || role === "ephemeral") return role === "ephemeral";
+  return restartPolicyOf(pod) === "Never" || (restartPolicyOf(pod) === "OnFailure" && exitCode === 0);
 }
 
 /** Whether the container has ended and its policy asks for another run. */
@@ -34,7 +44,7 @@ export function wantsRestart(record: PodRecord, container: Container): boolean {
   const role = roleOf(record.pod, container);
   if (!current?.exit || record.stage !== "active" || role === "ephemeral") return false;
   if (hasFailed(current) && retriesFailures(record.pod)) return true;
-  if (current.stop && isOutdated(container, current)) return true;
+  if (current.stop?.outdated) return true;
   switch (role) {
     case "sidecar":
       return true;
@@ -51,7 +61,8 @@ export function backoffStepAfter(pod: Pod, container: Container, instance: Insta
   const { startedAt, exit } = instance;
   const ranLong = startedAt !== undefined && exit !== undefined && exit.finishedAt - startedAt >= BACKOFF_RESET_MS;
   const initialized = roleOf(pod, container) === "init" && exit?.code === 0;
-  return ranLong || initialized || exit?.withSandbox || isOutdated(container, instance) ? 0 : instance.backoffStep;
+  const replaced = instance.stop?.outdated || isOutdated(container, instance);
+  return ranLong || initialized || exit?.withSandbox || replaced ? 0 : instance.backoffStep;
 }
 
 export interface Restart {

@@ -6,6 +6,7 @@ import { qosClassOf } from "../podspec/qos";
 import { phaseByExits } from "./advance";
 import { containerStatus } from "./container-status";
 import { isContainerReady, pendingInit, podIPOf } from "./init-order";
+import { resizeConditions } from "./resize";
 
 export interface StatusInput {
   now: number;
@@ -74,12 +75,15 @@ function conditionsOf(record: PodRecord, outcome: Pick<Outcome, "phase"> | undef
   const ready: Verdict = outcome
     ? { status: "False", reason: completed ? "PodCompleted" : "PodFailed" }
     : unless(unready, "ContainersNotReady", "unready");
+  const message = record.outcome?.disruption;
   return [
     { type: "PodReadyToStartContainers", status: record.sandbox?.state === "running" && !outcome ? "True" : "False" },
     { type: "Initialized", ...initialized, ...(completed && { reason: "PodCompleted" }) },
     { type: "Ready", ...(ready.status === "True" ? gatesVerdict(record) : ready) },
     { type: "ContainersReady", ...ready },
     { type: "PodScheduled", status: "True" },
+    ...resizeConditions(record),
+    ...(message ? [{ type: "DisruptionTarget", status: "True", reason: "TerminationByKubelet", message }] : []),
   ];
 }
 

@@ -19,6 +19,8 @@ export interface ContainerIdentity {
   graceSeconds: number;
   /** As the spec names it. A sandbox has none. */
   image?: string;
+  /** Of a container that can be resized: the spec's `resources` when it was created, as JSON. */
+  resources?: string;
 }
 
 export interface PortMapping {
@@ -50,6 +52,8 @@ export interface SandboxConfig {
   /** The engine gives it an empty network namespace, and leaves the rest, ports included, to CNI plugins. */
   pluginNetwork?: boolean;
   sysctls: Record<string, string>;
+  /** One of the engine's runtimes; its default when absent. */
+  runtimeHandler?: string;
 }
 
 export interface Security {
@@ -65,6 +69,8 @@ export interface Security {
   seccomp?: "unconfined" | { profile: string };
   /** A profile's name or `unconfined`; the engine's default when absent. */
   appArmor?: string;
+  /** An engine without SELinux ignores it. */
+  seLinux?: Partial<Record<"user" | "role" | "type" | "level", string>>;
 }
 
 export interface Resources {
@@ -94,4 +100,6 @@ export interface ContainerConfig {
   mounts: Mount[];
   security: Security;
   resources: Resources;
+  /** Its sandbox's. */
+  runtimeHandler?: string;
 }

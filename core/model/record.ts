@@ -1,6 +1,6 @@
 import { type ContainerID, sameContainer } from "./container-id";
 import type { Source } from "./manifest";
-import { allContainers, type ObjectName, type Pod, type PodStatus } from "./pod";
+import { allContainers, type Container, type ObjectName, type Pod, type PodStatus } from "./pod";
 import type { WaitingReason } from "./pod-setup";
 import type { ContainerDetails, ContainerSummary, ImageDetails } from "./runtime";
 
@@ -20,6 +20,15 @@ export interface DesiredPod {
   /** The rest comes only from an API server. */
   gates?: Gate[];
   deletionGraceSeconds?: number;
+  /** What its containers had when a node last told the API server. */
+  reportedSizes?: Sizing[];
+}
+
+export type Sizing = Pick<Container, "name" | "resources">;
+
+export interface ResizeRefusal {
+  reason: "Deferred" | "Infeasible";
+  message: string;
 }
 
 /** A readiness gate, and the status that someone has given its condition. */
@@ -28,7 +37,15 @@ export interface Gate {
   status?: string;
 }
 
-export interface PodWaitingReason extends WaitingReason {
+/** Why the node does not admit a pod. */
+export interface Refusal extends WaitingReason {
+  /** Even an API pod waits. No scheduler knows of this cause, so each replacement would be sent here and fail in turn. */
+  waits?: boolean;
+  /** The UIDs of the pods that are to make room for it. */
+  preempts?: string[];
+}
+
+export interface PodWaitingReason extends Refusal {
   /** The node turned the pod down, as against something that the pod needs being absent. */
   refused?: boolean;
 }
@@ -45,6 +62,8 @@ export interface PodRecord {
   /** Of a waiting edit that fits only once these other edits replace their old versions too. */
   jointEdits?: (ObjectName & { uid: string })[];
   gates?: Gate[];
+  /** Sizes that its API server wants and the node has not allocated. `pod` has the allocated ones. */
+  resize?: { wanted: Sizing[]; refusal?: ResizeRefusal };
   /** Latched: putting the manifest back starts a new pod after this one has gone. */
   deletion?: {
     graceSeconds: number;
@@ -72,6 +91,8 @@ export interface Outcome {
   at: number;
   reason?: string;
   message?: string;
+  /** The node ended it through no fault of its own: the message of its DisruptionTarget condition. */
+  disruption?: string;
 }
 
 export interface Sandbox {
@@ -113,6 +134,13 @@ export interface Instance {
   attempt: number;
   sandboxAttempt: number;
   imageID: string;
+  /** `repository@digest`, if a registry knows the image. */
+  repoDigest?: string;
+  /** As the engine has applied them. When absent, they are the spec's. */
+  resources?: Container["resources"];
+  /** A resize was overtaken by another, and may or may not have reached the engine. */
+  sizeInDoubt?: boolean;
+  resizeError?: string;
   /** As the spec named it then. An API pod's may change. */
   image?: string;
   /** Absent if it failed to start. */
@@ -140,7 +168,11 @@ export interface Exit {
 
 export interface Stop {
   deadline: number;
+  /** Its preStop hook may run until then, even past the deadline, as after a forced deletion. */
+  preStopUntil?: number;
   preStopDone?: boolean;
+  /** It makes way for another image or size, so it runs again under any policy. */
+  outdated?: boolean;
   signalledAt?: number;
 }
 

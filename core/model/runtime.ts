@@ -1,6 +1,6 @@
 import type { Duplex, Readable, Writable } from "node:stream";
 import type { Exchange, ExchangeEnd } from "../lib/exchange";
-import type { ContainerConfig, ContainerIdentity, PortMapping, SandboxConfig } from "./container-config";
+import type { ContainerConfig, ContainerIdentity, PortMapping, Resources, SandboxConfig } from "./container-config";
 import type { ContainerID } from "./container-id";
 
 export interface RuntimeVersion {
@@ -58,6 +58,8 @@ export interface ImageDetails {
   user: string;
   /** False for an image that was built, loaded or imported here, and when the engine cannot tell. */
   fromRegistry: boolean;
+  /** `repository@digest`, by which a registry knows it. */
+  repoDigest?: string;
   /** The paths of its `VOLUME`s, if it has any. */
   volumes?: string[];
 }
@@ -200,6 +202,8 @@ export interface Runtime {
   start(id: ContainerID): Promise<void>;
   /** `stop` is the container's own stop signal, else its image's, else TERM. Succeeds if it has ended or is gone. */
   signal(id: ContainerID, signal: "stop" | "kill"): Promise<void>;
+  /** Changes a container's limits and CPU shares while it runs. Its OOM score stays. */
+  resize(id: ContainerID, resources: Resources): Promise<void>;
   /** Kills it if need be, and removes its anonymous volumes. Succeeds if it is gone. */
   remove(id: ContainerID): Promise<void>;
 

@@ -15,16 +15,33 @@ export interface SourceTraits {
   local: boolean;
   /** An API server has filled in its defaults, so an absent probe delay means none. */
   defaulted: boolean;
+  /** It stays ready while it stops: a cluster's proxies fall back on terminating pods that are still serving. */
+  servesWhileStopping: boolean;
 }
 
-const STATIC = { objects: "catalog", scheduled: false, mirrored: true, local: true, defaulted: false } as const;
+const STATIC = {
+  objects: "catalog",
+  scheduled: false,
+  mirrored: true,
+  local: true,
+  defaulted: false,
+  servesWhileStopping: false,
+} as const;
 
 const TRAITS: Record<SourceKind, SourceTraits> = {
   file: { ...STATIC, configSource: "file" },
   http: { ...STATIC, configSource: "http" },
   // What `sync` brings was read from a file too.
   sync: { ...STATIC, configSource: "file" },
-  api: { configSource: "api", objects: "cluster", scheduled: true, mirrored: false, local: false, defaulted: true },
+  api: {
+    configSource: "api",
+    objects: "cluster",
+    scheduled: true,
+    mirrored: false,
+    local: false,
+    defaulted: true,
+    servesWhileStopping: true,
+  },
 };
 
 export function traitsOf({ source }: { source: Pick<Source, "kind"> }): SourceTraits {

@@ -10,6 +10,7 @@ import { traitsOf } from "../model/source-traits";
 import { configDigests } from "../podspec/config-digests";
 import type { PodFiles } from "./pod-files";
 import type { PodSecrets } from "./pod-secrets";
+import { resizeContainer } from "./resize-container";
 import type { PodHandle, WorkerDeps } from "./worker-context";
 
 /** The run that is being created, and the two whose containers are kept until it has started. */
@@ -79,6 +80,8 @@ export async function runAction(action: Action, context: ActionContext): Promise
           stop: stop && { ...stop, signalledAt: clock.now() },
         })),
       );
+    case "resize":
+      return resizeContainer(action, pod, runtime, files.context.node);
     case "kill":
       return runtime.signal(action.id, "kill");
     case "remove":

@@ -1,5 +1,7 @@
+import { PREEMPTED } from "../admission/preemption";
 import { Notifier } from "../lib/notifier";
 import { applyDesired, release } from "../lifecycle/apply-desired";
+import { type EvictionCause, evict } from "../lifecycle/eviction";
 import { isPrepared, keepsName } from "../lifecycle/replacement";
 import { fullName, type ObjectName, type Pod } from "../model/pod";
 import { type DesiredPod, hasEverRun, hasStopped, holdsName, newRecord, type PodRecord } from "../model/record";
@@ -113,8 +115,14 @@ export class PodManager {
   }
 
   #wakeRefused(): void {
-    for (const worker of this.#workers.values())
-      if (worker.record.hold?.refused || worker.record.jointEdits) worker.wake();
+    for (const worker of this.#workers.values()) {
+      const { hold, jointEdits, resize } = worker.record;
+      if (hold?.refused || jointEdits || resize?.refusal) worker.wake();
+    }
+  }
+
+  evict(uid: string, cause: EvictionCause, graceSeconds?: number): void {
+    this.#workers.get(uid)?.update((record) => evict(record, cause, this.deps.clock.now(), graceSeconds));
   }
 
   /** Takes up a pod that a sync has named, and tries its failed steps again. */
@@ -220,7 +228,9 @@ export class PodManager {
       this.#workers.delete(metadata.uid);
       this.deps.logger.info("The pod is gone", { pod: fullName(metadata), reason: "Deleted" });
     }
-    if (before && holdsName(before) && !(after && holdsName(after))) this.#wakeRefused();
+    const mayHaveShrunk = before?.resize && !after?.resize;
+    if (before && holdsName(before) && (mayHaveShrunk || !(after && holdsName(after)))) this.#wakeRefused();
+    if (after?.stage === "waiting") for (const uid of after.hold?.preempts ?? []) this.evict(uid, PREEMPTED);
     for (const edit of after?.jointEdits ?? []) {
       // It may have been refused before this one came.
       if (!before?.jointEdits) this.wake(edit.uid);

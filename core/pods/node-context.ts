@@ -1,5 +1,14 @@
-import { admissible, checkFit, checkNodeAffinity, checkPolicy, type NodeCapacity } from "../admission/admit";
+import {
+  admissible,
+  checkFit,
+  checkNodeAffinity,
+  checkPolicy,
+  checkResize,
+  type NodeCapacity,
+} from "../admission/admit";
 import { jointEdits } from "../admission/joint-edits";
+import { preemption } from "../admission/preemption";
+import { amountsOf } from "../admission/requests";
 import { NOT_JOINED } from "../cluster/objects/dependencies";
 import type { ClusterObjects } from "../model/cluster";
 import type { ResourceList } from "../model/node";
@@ -15,7 +24,10 @@ export interface NodeContextDeps {
   desired: DesiredPods;
   catalog: Catalog;
   clusterObjects?: ClusterObjects;
-  capacity(): Omit<NodeCapacity, "admitted" | "allocatable"> & { allocatable: ResourceList };
+  capacity(): Omit<NodeCapacity, "admitted" | "allocatable"> & {
+    allocatable: ResourceList;
+    extended?: Record<string, string>;
+  };
 }
 
 /** What the rest of the node means for a pod: whether it fits, and where its objects and Services come from. */
@@ -23,7 +35,7 @@ export function nodeContextOf(
   { records, services, policy, node }: Pick<WorkerDeps, "records" | "services" | "policy" | "node">,
   { desired, catalog, clusterObjects, capacity }: NodeContextDeps,
   onServicesChange: () => void,
-): Pick<NodeContext, "checkAdmission" | "objects" | "objectsLoaded" | "serviceHosts"> {
+): Pick<NodeContext, "checkAdmission" | "checkResize" | "objects" | "objectsLoaded" | "serviceHosts"> {
   const directory = new ServiceDirectory(catalog, records, services, node.clusterDomain, onServicesChange);
   const usesCluster = (record: PodRecord): boolean => traitsOf(record).objects === "cluster";
   /** The version that waits for a pod's place, and lacks nothing but room. */
@@ -33,22 +45,34 @@ export function nodeContextOf(
     if (edit?.stage !== "waiting" || !wanted || !traitsOf(edit).local || checkPolicy(wanted, policy)) return undefined;
     return !edit.hold || edit.hold.refused ? edit.pod : undefined;
   };
+  const othersThan = (pod: Pod): PodRecord[] =>
+    records.all().filter((other) => holdsName(other) && !sameName(other.pod, pod));
+  const capacityBeside = (others: PodRecord[], scheduled: boolean): NodeCapacity => {
+    const { allocatable, extended = {}, ...facts } = capacity();
+    const admitted = others.map(({ pod }) => pod);
+    return { ...facts, allocatable: admissible(allocatable, amountsOf(extended), scheduled), admitted };
+  };
   return {
     checkAdmission(pod) {
       const wanted = desired.get(pod.metadata);
-      const others = records.all().filter((other) => holdsName(other) && !sameName(other.pod, pod));
-      const admitted = others.map((other) => other.pod);
-      const { allocatable, ...facts } = capacity();
       const scheduled = wanted !== undefined && traitsOf(wanted).scheduled;
-      const present = { ...facts, allocatable: admissible(allocatable, new Map(), scheduled), admitted };
+      const others = othersThan(pod);
+      const present = capacityBeside(others, scheduled);
       const misplaced = scheduled ? checkNodeAffinity(pod, node.name, present) : undefined;
       const forbidden = (wanted && checkPolicy(wanted, policy)) ?? misplaced;
-      const rejection = forbidden ?? checkFit(pod, present) ?? services.checkHostPorts(pod);
+      const portTaken = services.checkHostPorts(pod);
+      const rejection = forbidden ?? checkFit(pod, present) ?? (portTaken && { ...portTaken, waits: true });
       const isEdit = wanted && traitsOf(wanted).local && records.named(pod.metadata).some(holdsName);
       const edits = rejection && !forbidden && isEdit ? jointEdits(pod, present, editOf) : undefined;
-      if (!edits) return { rejection };
-      return { jointEdits: edits.map(({ metadata: { namespace, name, uid } }) => ({ namespace, name, uid })) };
+      if (edits)
+        return { jointEdits: edits.map(({ metadata: { namespace, name, uid } }) => ({ namespace, name, uid })) };
+      if (!rejection || forbidden || portTaken) return { rejection };
+      const staying = others.filter(({ stage, outcome, deletion }) => stage === "active" && !outcome && !deletion);
+      // Nothing would bring a manifest's pod back.
+      const preemptible = staying.filter((other) => traitsOf(other).scheduled).map((other) => other.pod);
+      return { rejection: preemption(pod, capacityBeside(staying, scheduled), preemptible) ?? rejection };
     },
+    checkResize: (pod, resized) => checkResize(pod, resized, capacityBeside(othersThan(pod), true)),
     objects: (record) => (usesCluster(record) ? (clusterObjects?.lookupFor(record.pod) ?? NOT_JOINED) : catalog),
     objectsLoaded: async (record) => (usesCluster(record) ? clusterObjects?.loaded(record.pod) : undefined),
     serviceHosts: (record) => (usesCluster(record) ? [] : directory.hostsFor(record)),

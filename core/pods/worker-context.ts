@@ -7,7 +7,7 @@ import type { NodeFacts } from "../model/node";
 import type { Pod } from "../model/pod";
 import type { HostEntry, PodSetup, WaitingReason } from "../model/pod-setup";
 import type { Policy } from "../model/policy";
-import type { PodRecord } from "../model/record";
+import type { PodRecord, Refusal, ResizeRefusal } from "../model/record";
 import type { Runtime } from "../model/runtime";
 import type { Store } from "../model/store";
 import type { Mask } from "../podspec/secret-mask";
@@ -43,7 +43,8 @@ export interface NodeContext {
   /** False for a pod that a one-shot sync did not name: only its files are kept up to date. */
   manages(pod: Pod): boolean;
   /** Why the node does not admit the pod now, or the other edits that it needs. */
-  checkAdmission(pod: Pod): { rejection?: WaitingReason } & Pick<PodRecord, "jointEdits">;
+  checkAdmission(pod: Pod): { rejection?: Refusal } & Pick<PodRecord, "jointEdits">;
+  checkResize(pod: Pod, resized: Pod): ResizeRefusal | undefined;
   nameTaken(pod: Pod): boolean;
   objects(record: PodRecord): ObjectLookup;
   /** Why it is not yet known which of its objects exist. */

@@ -6,6 +6,7 @@ import { eventsBetween } from "../lifecycle/events";
 import { fold, foldProbes } from "../lifecycle/fold";
 import { type Action, ephemeralPart, plan } from "../lifecycle/plan";
 import { probeAssignments } from "../lifecycle/probe-assignments";
+import { allocate } from "../lifecycle/resize";
 import { deriveStatus } from "../lifecycle/status";
 import { clearStepFailures } from "../lifecycle/step-failures";
 import type { EventNote } from "../model/event";
@@ -192,7 +193,10 @@ export class PodWorker implements PodHandle {
 
     // Nothing is awaited from here to the plan, so it sees the record that was stored.
     const now = clock.now();
-    const seen = foldProbes(fold(this.#recordNow(), observed, now), probeResults.states(uid));
+    const folded = foldProbes(fold(this.#recordNow(), observed, now), probeResults.states(uid));
+    const seen = allocate(folded, this.nodeContext.checkResize);
+    // Its files may tell of its resources.
+    if (seen.pod !== folded.pod) this.#files.invalidate();
     const { rejection, jointEdits } = seen.stage === "waiting" ? this.nodeContext.checkAdmission(seen.pod) : {};
     const hold = rejection ? { ...rejection, refused: true } : waitingReason;
     this.#publish(advance(seen, { now, observed, hold, jointEdits, nameTaken: this.nodeContext.nameTaken(seen.pod) }));

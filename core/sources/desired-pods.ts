@@ -1,7 +1,7 @@
 import { Notifier } from "../lib/notifier";
 import { type ClusterLink, isMirror } from "../model/cluster";
 import type { SourceKind } from "../model/manifest";
-import type { ObjectName, Pod } from "../model/pod";
+import { allContainerStatuses, type ObjectName, type Pod } from "../model/pod";
 import type { DesiredPod } from "../model/record";
 
 /** The pods that manifests want now, under the names that they were written with. */
@@ -85,6 +85,9 @@ export class DesiredPods {
       source: { kind: "api", origin: "the API server" },
       unsupported: this.options.cluster?.unsupported(pod),
       gates,
+      reportedSizes: allContainerStatuses(status).flatMap(({ name, resources }) =>
+        resources ? { name, resources } : [],
+      ),
       ended: phase === "Succeeded" || phase === "Failed" ? { phase, reason, message } : undefined,
       deletionGraceSeconds: deletionTimestamp ? (deletionGracePeriodSeconds ?? 0) : undefined,
     };

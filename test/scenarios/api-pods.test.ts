@@ -11,6 +11,8 @@ const apiPod = (name, spec = {}, metadata = {}) =>
   pod(name, spec, { namespace: "default", uid: `uid-of-${name}`, ...metadata });
 const deleting = (seconds) => ({ deletionTimestamp: "2030-01-01T00:01:00Z", deletionGracePeriodSeconds: seconds });
 
+const asking = (requests) => ({ containers: [idle("main", { resources: { requests } })] });
+
 const elsewhere = {
   nodeSelectorTerms: [{ matchFields: [{ key: "metadata.name", operator: "In", values: ["other"] }] }],
 };
@@ -202,8 +204,8 @@ describe("an API pod", () => {
       { affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: elsewhere } } },
       "nodeAffinity",
     ],
-    ["Unsupported", { volumes: [{ name: "data", nfs: { server: "nas", path: "/" } }] }, "spec.volumes[0].nfs"],
-    ["Forbidden", { hostIPC: true }, "--host-ipc-sources api"],
+    ["OutOfephemeral-storage", asking({ "ephemeral-storage": "900Ti" }), "ephemeral-storage, requested"],
+    ["OutOfhugepages-2Mi", asking({ "hugepages-2Mi": "2Mi" }), "capacity: 0"],
   ])("that is refused as %s fails", async (reason, spec, words) => {
     await using world = await joinedWorld([apiPod("web", spec)]);
     await world.advance(2 * SECOND);
@@ -212,6 +214,20 @@ describe("an API pod", () => {
       reason,
       message: expect.stringContaining(words),
     });
+  });
+
+  test.each([
+    ["Unsupported", { hostUsers: false }, "spec.hostUsers"],
+    ["Forbidden", { hostIPC: true }, "--host-ipc-sources api"],
+  ])("that is refused as %s waits, so that its controller makes no other", async (reason, spec, words) => {
+    await using world = await joinedWorld([apiPod("web", spec)]);
+    await world.advance(5 * MINUTE);
+    expect(await world.status("web")).toMatchObject({
+      phase: "Pending",
+      reason,
+      message: expect.stringContaining(words),
+    });
+    expect(world.count("createSandbox")).toBe(0);
   });
 
   test("cannot be deleted by a sync", async () => {

@@ -1,6 +1,6 @@
 import type { Cancel } from "../../core/lib/clock";
 import { Notifier } from "../../core/lib/notifier";
-import type { ContainerConfig, ContainerIdentity, SandboxConfig } from "../../core/model/container-config";
+import type { ContainerConfig, ContainerIdentity, Resources, SandboxConfig } from "../../core/model/container-config";
 import type { ContainerID } from "../../core/model/container-id";
 import type { ContainerDetails, LogRequest, RunState } from "../../core/model/runtime";
 
@@ -23,6 +23,7 @@ export class FakeContainer {
   /** As it was when the container started. */
   behaviour: Behaviour = {};
   cancelExit?: Cancel;
+  #resized?: Resources;
   /** Those that reached it while it ran. */
   readonly signals: { signal: "stop" | "kill"; at: number }[] = [];
   /** Announces a new log line or state. */
@@ -38,6 +39,14 @@ export class FakeContainer {
 
   get identity(): ContainerIdentity {
     return this.config.identity;
+  }
+
+  get resources(): Resources | undefined {
+    return this.#resized ?? ("resources" in this.config ? this.config.resources : undefined);
+  }
+
+  resize(resources: Resources): void {
+    this.#resized = { ...resources, oomScoreAdjust: this.resources?.oomScoreAdjust };
   }
 
   get addresses(): string[] | undefined {

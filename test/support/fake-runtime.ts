@@ -7,6 +7,7 @@ import { Notifier } from "../../core/lib/notifier";
 import {
   type ContainerConfig,
   type ContainerIdentity,
+  type Resources,
   SANDBOX_NAME,
   type SandboxConfig,
 } from "../../core/model/container-config";
@@ -46,6 +47,7 @@ export interface PodSeed extends Partial<Omit<ContainerIdentity, "container" | "
 
 const KILLED = 137;
 const START_FAILED = 128;
+const SMALLEST_MEMORY_LIMIT = 6 * 2 ** 20;
 
 /** An engine in memory, with no real I/O or timers. */
 export class FakeRuntime implements Runtime {
@@ -272,6 +274,15 @@ export class FakeRuntime implements Runtime {
       const { ignoresStop, exitAfterMs, exitCode = 0 } = container.behaviour;
       if (signal === "kill") this.exit(id, KILLED);
       else if (!ignoresStop) this.exit(id, exitAfterMs === undefined ? exitCode : 0);
+    });
+  }
+
+  resize(id: ContainerID, resources: Resources) {
+    return this.#call("resize", [id, resources], () => {
+      const container = this.#get(id);
+      if (resources.memoryLimitBytes < SMALLEST_MEMORY_LIMIT)
+        throw new Failure("failed", "Minimum memory limit allowed is 6MB");
+      container.resize(resources);
     });
   }
 

@@ -1,9 +1,23 @@
-import { type ContainerStatus, isFinished, type PodCondition, type PodStatus } from "../../model/pod";
+import { wasRejected } from "../../lifecycle/advance";
+import { terminationIsFinal } from "../../lifecycle/restart";
+import {
+  type ContainerStatus,
+  containerNamed,
+  isFinished,
+  type Pod,
+  type PodCondition,
+  type PodStatus,
+} from "../../model/pod";
 import { anyRunning, type PodRecord } from "../../model/record";
 import { traitsOf } from "../../model/source-traits";
 import { REPLACE_LIST, sameOnTheWire } from "../api-objects";
 
-const OWN_CONDITIONS = ["PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled"];
+/** Ours, and removed once they no longer hold. */
+const PASSING_CONDITIONS = ["PodResizePending", "PodResizeInProgress"];
+const OWN_CONDITIONS = [
+  ...["PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled", "DisruptionTarget"],
+  ...PASSING_CONDITIONS,
+];
 const OWN_FIELDS = [
   "observedGeneration",
   "phase",
@@ -23,7 +37,7 @@ const OWN_FIELDS = [
 /** The strategic patch that brings the API server's copy of a status up to date, if it needs one. */
 export function statusPatch(record: PodRecord, remote: PodStatus = {}): Record<string, unknown> | undefined {
   if (!record.status || isFinished(remote)) return undefined;
-  const wanted = reconciled(record.status, remote, anyRunning(record));
+  const wanted = reconciled(record, record.status, remote);
   // A mirror pod cannot have ephemeral containers.
   if (traitsOf(record).mirrored) wanted.ephemeralContainerStatuses = undefined;
   const patch: Record<string, unknown> = {};
@@ -33,34 +47,46 @@ export function statusPatch(record: PodRecord, remote: PodStatus = {}): Record<s
     patch[field] = merges ? [...(wanted[field] ?? []), REPLACE_LIST] : (wanted[field] ?? null);
   }
   const conditions = (wanted.conditions ?? []).flatMap((condition) => conditionPatch(condition, remote) ?? []);
-  if (conditions.length > 0) {
-    patch.conditions = conditions;
+  const has = (status: PodStatus, type: string) => status.conditions?.some((condition) => condition.type === type);
+  const passed = PASSING_CONDITIONS.filter((type) => has(remote, type) && !has(wanted, type));
+  if (conditions.length + passed.length > 0) {
+    patch.conditions = [...conditions, ...passed.map((type) => ({ type, $patch: "delete" }))];
     // Without an order, the conditions in a patch move to the front.
     const types = [...(wanted.conditions ?? []), ...(remote.conditions ?? [])].map(({ type }) => type);
-    patch["$setElementOrder/conditions"] = [...new Set(types)].map((type) => ({ type }));
+    patch["$setElementOrder/conditions"] = [...new Set(types)]
+      .filter((type) => !passed.includes(type))
+      .map((type) => ({ type }));
   }
   return Object.keys(patch).length > 0 ? patch : undefined;
 }
 
-function reconciled(local: PodStatus, remote: PodStatus, running: boolean): PodStatus {
+function reconciled(record: PodRecord, local: PodStatus, remote: PodStatus): PodStatus {
   // Controllers take a final phase to mean that the pod's resources are free, and start its replacement.
-  const premature = running && isFinished(local);
+  const premature = anyRunning(record) && isFinished(local);
+  const statuses = (field: `${"container" | "initContainer" | "ephemeralContainer"}Statuses`) =>
+    wasRejected(record) ? undefined : local[field]?.map((status) => following(record.pod, status, remote[field]));
   return {
     ...local,
     ...(premature && { phase: remote.phase, reason: remote.reason, message: remote.message }),
     conditions: local.conditions?.filter(({ type }) => OWN_CONDITIONS.includes(type)),
     startTime: remote.startTime ?? local.startTime,
     qosClass: remote.qosClass ?? local.qosClass,
-    initContainerStatuses: withHighestCounts(local.initContainerStatuses, remote.initContainerStatuses),
-    containerStatuses: withHighestCounts(local.containerStatuses, remote.containerStatuses),
+    initContainerStatuses: statuses("initContainerStatuses"),
+    containerStatuses: statuses("containerStatuses"),
+    ephemeralContainerStatuses: statuses("ephemeralContainerStatuses"),
   };
 }
 
-function withHighestCounts(local?: ContainerStatus[], remote?: ContainerStatus[]): ContainerStatus[] | undefined {
-  return local?.map((status) => {
-    const reported = remote?.find(({ name }) => name === status.name)?.restartCount ?? 0;
-    return { ...status, restartCount: Math.max(status.restartCount, reported) };
-  });
+/**
+ * A container's status as it may follow the reported one. The API server would refuse the pod's whole status for a
+ * container that leaves a final termination, as an init container does that runs again in a new sandbox.
+ */
+function following(pod: Pod, status: ContainerStatus, remote: ContainerStatus[] = []): ContainerStatus {
+  const reported = remote.find(({ name }) => name === status.name);
+  const ended = reported?.state?.terminated;
+  if (ended && !status.state?.terminated && terminationIsFinal(pod, containerNamed(pod, status.name), ended.exitCode))
+    return reported;
+  return { ...status, restartCount: Math.max(status.restartCount, reported?.restartCount ?? 0) };
 }
 
 function conditionPatch(local: PodCondition, remote: PodStatus): object | undefined {

@@ -4,11 +4,12 @@ import { SECOND, sleep, TimeoutError, withDeadline } from "../../lib/clock";
 import { Failure } from "../../lib/errors";
 import { Semaphore } from "../../lib/semaphore";
 import { printable } from "../../lib/text";
-import { type ContainerIdentity, SANDBOX_NAME } from "../../model/container-config";
+import { type ContainerIdentity, type Resources, SANDBOX_NAME } from "../../model/container-config";
 import { type ContainerID, formatContainerID } from "../../model/container-id";
 import type { ContainerDetails, ContainerSummary, RunState } from "../../model/runtime";
 import type { EngineClient } from "../api/client";
 import { EngineError, isEngineError, unlessGone } from "../api/errors";
+import { limitOptions } from "./create-options";
 import { addressesOf, detailsOf, dockerID, type Inspection, RUNTIME_NAME, runStateOf } from "./inspection";
 import { containerName, identityOf, OWNER_LABEL, POD_UID_LABEL, pluginNetworkOf } from "./labels";
 
@@ -150,6 +151,13 @@ export class Containers {
       if (isEngineError(error, 409)) return;
       if (!(error instanceof EngineError) || (await this.find(id))?.details.state === "running") throw error;
     }
+  }
+
+  async resize(id: ContainerID, resources: Resources): Promise<void> {
+    await this.requireOwn(id);
+    await this.engine.withDockerode({ what: "resizing a container" }, (docker, abortSignal) =>
+      docker.getContainer(id.id).update({ ...limitOptions(resources), abortSignal }),
+    );
   }
 
   async remove(id: ContainerID): Promise<void> {

@@ -55,6 +55,7 @@ export function sandboxOptions(config: SandboxConfig, image: string, settings: C
       PidMode: pid === "host" ? "host" : undefined,
       PortBindings: bindings,
       Sysctls: config.sysctls,
+      Runtime: config.runtimeHandler,
       CapDrop: ["ALL"],
       SecurityOpt: ["no-new-privileges"],
       OomScoreAdj: settings.mayLowerOomScore ? SANDBOX_OOM_SCORE : undefined,
@@ -65,6 +66,7 @@ export function sandboxOptions(config: SandboxConfig, image: string, settings: C
 
 export function containerOptions(config: ContainerConfig, settings: CreateSettings): ContainerCreateOptions {
   const { namespaces, security } = config;
+  const { oomScoreAdjust = 0 } = config.resources;
   const sandbox = `container:${config.sandbox.id}`;
   return {
     ...sharedOptions(config.identity, config.image, settings),
@@ -80,7 +82,9 @@ export function containerOptions(config: ContainerConfig, settings: CreateSettin
     HostConfig: {
       ...UNMANAGED,
       ...securityOptions(security),
-      ...resourceOptions(config.resources, settings),
+      ...limitOptions(config.resources),
+      OomScoreAdj: oomScoreAdjust > 0 || settings.mayLowerOomScore ? oomScoreAdjust : undefined,
+      Runtime: config.runtimeHandler,
       NetworkMode: sandbox,
       // Docker refuses this, and gives the hostname along with the network.
       UTSMode: settings.podman ? sandbox : undefined,
@@ -138,7 +142,7 @@ function portBindings(ports: PortMapping[]): Record<string, { HostIp: string; Ho
 }
 
 function securityOptions(security: Security): HostConfig {
-  const { seccomp, appArmor } = security;
+  const { seccomp, appArmor, seLinux = {} } = security;
   return {
     GroupAdd: security.groups.map(String),
     Privileged: security.privileged,
@@ -149,12 +153,13 @@ function securityOptions(security: Security): HostConfig {
       ...(security.noNewPrivileges ? ["no-new-privileges"] : []),
       ...(seccomp ? [`seccomp=${seccomp === "unconfined" ? seccomp : seccomp.profile}`] : []),
       ...(appArmor ? [`apparmor=${appArmor}`] : []),
+      ...Object.entries(seLinux).flatMap(([part, value]) => (value ? `label=${part}:${value}` : [])),
     ],
   };
 }
 
-function resourceOptions(resources: Resources, { mayLowerOomScore }: CreateSettings): HostConfig {
-  const { cpuShares, cpuLimitMillis, memoryLimitBytes, oomScoreAdjust = 0 } = resources;
+/** For creating a container, and for updating one. */
+export function limitOptions({ cpuShares, cpuLimitMillis, memoryLimitBytes }: Resources): HostConfig {
   const quota = Math.round(((cpuLimitMillis ?? 0) * CPU_PERIOD_MICROSECONDS) / 1000);
   const memory = memoryLimitBytes && Math.ceil(memoryLimitBytes);
   return {
@@ -166,6 +171,5 @@ function resourceOptions(resources: Resources, { mayLowerOomScore }: CreateSetti
     Memory: memory,
     // Memory and swap together.
     MemorySwap: memory,
-    OomScoreAdj: oomScoreAdjust > 0 || mayLowerOomScore ? oomScoreAdjust : undefined,
   };
 }

@@ -21,6 +21,7 @@ const IDENTITY_LABELS: Record<keyof ContainerIdentity, string> = {
   container: "io.podwright.container.name",
   attempt: "io.podwright.container.attempt",
   image: "io.podwright.container.image",
+  resources: "io.podwright.container.resources",
   sandboxAttempt: "io.podwright.sandbox.attempt",
 };
 
@@ -66,6 +67,7 @@ export function identityOf(
     sandboxAttempt: Number(read("sandboxAttempt")),
     graceSeconds: Number(read("graceSeconds")),
     ...(read("image") && { image: read("image") }),
+    ...(read("resources") && { resources: read("resources") }),
   };
   return names.includes(`/${containerName(owner, identity)}`) ? identity : undefined;
 }

@@ -1,5 +1,5 @@
 import { Failure } from "../../lib/errors";
-import { engineReference, parseReference } from "../../model/image-reference";
+import { engineReference, type ImageReference, parseReference } from "../../model/image-reference";
 import type { ImageDetails, PullProgress, PullRequest } from "../../model/runtime";
 import { type EngineClient, jsonLines } from "../api/client";
 import { unlessGone } from "../api/errors";
@@ -32,12 +32,23 @@ export async function inspectImage(engine: EngineClient, reference: string): Pro
   // The containerd store gives every image its own ID as a digest, which says nothing of where it came from.
   const origins = image.Identity ? image.Identity.Pull : image.RepoDigests?.filter((name) => !name.endsWith(image.Id));
   const volumes = Object.keys(image.Config?.Volumes ?? {});
+  const repoDigest = repoDigestOf(parsed, image.RepoDigests ?? []);
   return {
     id: image.Id,
     user: image.Config?.User ?? "",
     fromRegistry: Boolean(origins?.length),
+    ...(repoDigest && { repoDigest }),
     ...(volumes.length > 0 && { volumes }),
   };
+}
+
+/** An image that is in several repositories is named by the one that was asked for. */
+function repoDigestOf({ registry, repository }: ImageReference, repoDigests: string[]): string | undefined {
+  const asked = repoDigests.find((name) => {
+    const other = parseReference(name);
+    return "exact" in other && other.registry === registry && other.repository === repository;
+  });
+  return asked ?? repoDigests[0];
 }
 
 export async function pullImage(engine: EngineClient, reference: string, request: PullRequest): Promise<void> {

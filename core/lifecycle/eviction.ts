@@ -1,0 +1,12 @@
+import { SECOND } from "../lib/clock";
+import type { Outcome, PodRecord } from "../model/record";
+
+export type EvictionCause = Pick<Outcome, "reason" | "message" | "disruption">;
+
+/** Fails a running pod for the node's sake. `graceSeconds` can only shorten its own grace period. */
+export function evict(record: PodRecord, cause: EvictionCause, now: number, graceSeconds?: number): PodRecord {
+  if (record.stage !== "active" || record.outcome) return record;
+  const stopDeadline = graceSeconds === undefined ? undefined : now + graceSeconds * SECOND;
+  // A start may be under way, so the worker's next pass moves the stage on.
+  return { ...record, outcome: { ...cause, phase: "Failed", at: now }, stopDeadline };
+}

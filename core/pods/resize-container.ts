@@ -1,0 +1,34 @@
+import { Failure, isUnanswered, messageOf } from "../lib/errors";
+import type { Action } from "../lifecycle/plan";
+import type { NodeFacts } from "../model/node";
+import { type Instance, runningInstance, withInstance } from "../model/record";
+import type { Runtime } from "../model/runtime";
+import { limitOf } from "../podspec/qos";
+import { resourcesOf } from "../podspec/resources";
+import type { PodHandle } from "./worker-context";
+
+/** Applies a container's allocated size. A refusal is recorded, and rejects too, so that it is tried again later. */
+export async function resizeContainer(
+  { container, id }: Action & { kind: "resize" },
+  pod: PodHandle,
+  runtime: Pick<Runtime, "resize" | "usage">,
+  node: NodeFacts,
+): Promise<void> {
+  const { name, resources = {} } = container;
+  const note = (change: Partial<Instance>): void =>
+    pod.update((record) => withInstance(record, name, id, () => change));
+  const limits = resourcesOf(pod.record.pod, container, node);
+  const { memoryLimitBytes = Infinity } = limits;
+  const before = limitOf({ name, resources: runningInstance(pod.record, name)?.resources }, "memory") || Infinity;
+  try {
+    // The kernel would kill the container to meet the limit.
+    const used = memoryLimitBytes < before ? ((await runtime.usage(id))?.memory.usageBytes ?? 0) : 0;
+    if (used >= memoryLimitBytes)
+      throw new Failure("failed", `its new memory limit (${memoryLimitBytes}) is below its current usage (${used})`);
+    await runtime.resize(id, limits);
+  } catch (error) {
+    if (!isUnanswered(error)) note({ resizeError: `cannot resize container ${name}: ${messageOf(error)}` });
+    throw error;
+  }
+  note({ resources, sizeInDoubt: undefined, resizeError: undefined });
+}
