@@ -1,5 +1,5 @@
 import type { IncomingMessage } from "node:http";
-import { type Clock, SECOND, TimeoutError, withDeadline } from "../lib/clock";
+import { type Clock, MINUTE, SECOND, sleep, TimeoutError, withDeadline } from "../lib/clock";
 import { codeOf, Failure, messageOf } from "../lib/errors";
 import { readBounded } from "../lib/streams";
 import { printable, truncate } from "../lib/text";
@@ -12,13 +12,39 @@ import { ApiServerTransport } from "./transport";
 const REQUEST_TIMEOUT_MS = 15 * SECOND;
 const MAX_BODY_BYTES = 64 * 1024 * 1024;
 const MAX_MESSAGE_LENGTH = 2000;
+/** As in client-go. */
+const MAX_RETRIES = 10;
+const LONGEST_RETRY_AFTER_MS = 5 * MINUTE;
+
+/** The API server is busy or starting. It has done nothing, and has said when to ask again. */
+class AskLater extends ApiError {
+  constructor(
+    { status, message }: ApiError,
+    readonly afterMs: number,
+  ) {
+    super(status, message);
+  }
+}
 
 export function createClient(config: Omit<Kubeconfig, "user">, credentials: Credentials, clock: Clock): KubeClient {
   const server = config.server.href.replace(/\/+$/, "");
   const transport = new ApiServerTransport(config);
 
-  /** `read` runs under the deadline too. */
   async function exchange<T>(call: ApiCall, read: (response: IncomingMessage) => T | Promise<T>): Promise<T> {
+    for (let retries = 0; ; retries++) {
+      try {
+        return await attempt(call, read);
+      } catch (error) {
+        if (!(error instanceof AskLater)) throw error;
+        // Also after the last try, so that no caller's own retry comes early.
+        await sleep(clock, error.afterMs, call.signal);
+        if (retries === MAX_RETRIES || call.signal?.aborted) throw error;
+      }
+    }
+  }
+
+  /** `read` runs under the deadline too. */
+  async function attempt<T>(call: ApiCall, read: (response: IncomingMessage) => T | Promise<T>): Promise<T> {
     const { signal } = call;
     try {
       const deadline = { what: "the answer", timeoutMs: REQUEST_TIMEOUT_MS, signal };
@@ -30,7 +56,9 @@ export function createClient(config: Omit<Kubeconfig, "user">, credentials: Cred
         const status = response.statusCode ?? 0;
         if (status >= 200 && status < 300) return read(response);
         if (status === 401) credentials.refused?.(credential);
-        throw apiErrorOf(status, await textOf(response), credential);
+        const refusal = apiErrorOf(status, await textOf(response), credential);
+        const afterMs = retryAfterMs(response);
+        throw afterMs === undefined ? refusal : new AskLater(refusal, afterMs);
       });
     } catch (error) {
       if (error instanceof Failure) throw error;
@@ -59,6 +87,12 @@ async function textOf(response: IncomingMessage): Promise<string> {
   const body = await readBounded(response, MAX_BODY_BYTES);
   if (body.length > MAX_BODY_BYTES) throw new Failure("failed", "the API server's answer is larger than 64 MiB");
   return body.toString();
+}
+
+function retryAfterMs({ statusCode, headers }: IncomingMessage): number | undefined {
+  const seconds = headers["retry-after"] ?? "";
+  if ((statusCode !== 429 && statusCode !== 503) || !/^\d+$/.test(seconds)) return undefined;
+  return Math.min(Math.max(1, Number(seconds)) * SECOND, LONGEST_RETRY_AFTER_MS);
 }
 
 function apiErrorOf(status: number, body: string, { token }: Credential): ApiError {

@@ -29,6 +29,9 @@ interface WatchEvent {
 const PAGE_SIZE = "500";
 const FIRST_RETRY_MS = 200;
 const LONGEST_RETRY_MS = 3 * SECOND;
+/** A server that answers 429 is there, and overloaded: asking often is what harms it. */
+const FIRST_THROTTLED_RETRY_MS = 2 * SECOND;
+const LONGEST_THROTTLED_RETRY_MS = 30 * SECOND;
 /** The server is asked to end each watch after one to two times this, so one that lasts longer is dead. */
 const WATCH_SECONDS = 30;
 const WATCH_GRACE_MS = 10 * SECOND;
@@ -37,8 +40,8 @@ const STEADY_MS = SECOND;
 const MAX_EVENT_LENGTH = 16 * 1024 * 1024;
 
 /**
- * A watch that ends, breaks or goes silent is resumed. Every reported error is followed by a list: the server may have
- * come back with another history, and `onList` tells the follower that the trouble is over.
+ * A watch that ends, breaks, goes silent or is throttled is resumed. Every reported error is followed by a list: the
+ * server may have come back with another history, and `onList` tells the follower that the trouble is over.
  */
 export async function follow<T>(api: Watchable, follower: ApiFollower<T>, clock: Clock): Promise<void> {
   const { signal } = follower;
@@ -46,6 +49,7 @@ export async function follow<T>(api: Watchable, follower: ApiFollower<T>, clock:
   let failures = 0;
   while (!signal.aborted) {
     let watchedFrom = Number.POSITIVE_INFINITY;
+    let throttled = false;
     try {
       version ??= await list(api, follower);
       for await (const event of watch(api, follower, version, clock, () => (watchedFrom = steadyNow(clock)))) {
@@ -53,11 +57,17 @@ export async function follow<T>(api: Watchable, follower: ApiFollower<T>, clock:
         version = deliver(event, follower) ?? version;
       }
     } catch (error) {
-      version = undefined;
-      if (!signal.aborted && !isApiError(error, 410)) follower.onError(error);
+      throttled = isApiError(error, 429);
+      if (!throttled || version === undefined) {
+        version = undefined;
+        if (!signal.aborted && !isApiError(error, 410)) follower.onError(error);
+      }
     }
     failures = steadyNow(clock) - watchedFrom >= STEADY_MS ? 0 : failures + 1;
-    const pauseMs = backoffMs(failures, FIRST_RETRY_MS, LONGEST_RETRY_MS) * (0.5 + Math.random() / 2);
+    const longestMs = throttled
+      ? backoffMs(Math.max(1, failures), FIRST_THROTTLED_RETRY_MS, LONGEST_THROTTLED_RETRY_MS)
+      : backoffMs(failures, FIRST_RETRY_MS, LONGEST_RETRY_MS);
+    const pauseMs = longestMs * (0.5 + Math.random() / 2);
     if (pauseMs > 0) await sleep(clock, pauseMs, signal);
   }
 }

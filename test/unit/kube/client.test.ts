@@ -271,3 +271,44 @@ describe("an exec plugin", () => {
     await eventually(() => !existsSync(`/proc/${pid}`) || / Z /.test(readFileSync(`/proc/${pid}/stat`, "utf8")));
   });
 });
+
+describe("Retry-After", () => {
+  async function busyServer(statusCode: number, retryAfter: string, refusals: number) {
+    const asked: number[] = [];
+    const server = await apiServer((request, response) => {
+      if (asked.push(clock.now()) > refusals) return echo(request, response);
+      response.writeHead(statusCode, { "retry-after": retryAfter }).end();
+    });
+    // Every wait but a deadline passes by itself.
+    const sleeps: number[] = [];
+    const after = clock.after.bind(clock);
+    clock.after = (delayMs, callback) => {
+      if (delayMs !== 15 * SECOND && Number.isFinite(delayMs)) {
+        sleeps.push(delayMs);
+        void setImmediate(() => clock.advance(delayMs));
+      }
+      return after(delayMs, callback);
+    };
+    return { client: await server.connect(), asked, sleeps };
+  }
+
+  test.each([429, 503])("with %d is waited out, and the request is made again", async (statusCode) => {
+    const { client, asked } = await busyServer(statusCode, "7", 2);
+    expect(await client.request({ method: "POST", path: "/api", body: {} })).toMatchObject({ url: "/api" });
+    expect(asked.map((at) => at - (asked[0] ?? 0))).toEqual([0, 7 * SECOND, 14 * SECOND]);
+  });
+
+  test("is waited out after the last try too, and for 5 minutes at most", async () => {
+    const { client, asked, sleeps } = await busyServer(429, "99999999", 100);
+    expect(await failureOf(get(client))).toMatchObject({ status: 429 });
+    expect([asked.length, sleeps]).toEqual([11, Array(11).fill(5 * MINUTE)]);
+  });
+
+  test.each([
+    [429, "soon"],
+    [504, "1"],
+  ])("with %d and %p leaves the retry to the caller", async (status, retryAfter) => {
+    const { client, asked } = await busyServer(status, retryAfter, 1);
+    expect([await failureOf(get(client)), asked.length]).toMatchObject([{ status }, 1]);
+  });
+});

@@ -129,3 +129,25 @@ test("an abort ends it with no event after it, and no timer left", async () => {
   await done;
   expect([heard, body().destroyed, clock.pendingTimers]).toEqual([["list "], true, 0]);
 });
+
+test("a throttled watch is resumed with no list, and ever less often", async () => {
+  const { clock, heard, server, send, versions } = await following(page("5", ["a"]));
+  let refused = 0;
+  server.onWatch = () => {
+    refused++;
+    throw new ApiError(429, "too many requests");
+  };
+  send("ERROR", { code: 429, message: "too many requests" });
+  await clock.advance(2 * MINUTE);
+  expect(refused).toBeWithin(6, 13);
+  server.onWatch = () => {};
+  await clock.advance(30 * SECOND);
+  expect([heard, server.lists.length, versions()]).toEqual([["list Pod/a"], 1, ["5", "5"]]);
+});
+
+test("a throttled list is reported, and tried ever less often", async () => {
+  const { clock, heard, server } = await following(new ApiError(429, "too many requests"));
+  await clock.advance(15 * SECOND);
+  expect(server.lists.length).toBeWithin(4, 6);
+  expect(heard[0]).toBe("error too many requests");
+});
