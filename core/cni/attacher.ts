@@ -5,7 +5,7 @@ import { Failure, messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { Semaphore } from "../lib/semaphore";
 import type { Attachment, AttachmentFiles } from "./attachments";
-import { addToNetwork, deleteFromNetwork } from "./chain";
+import { addToNetwork, deleteFromNetwork, withAgreedVersion } from "./chain";
 import type { OpenNamespace } from "./namespace";
 
 /** Plugins queue for the kernel's and iptables' locks, and their deadlines would run out in that queue. */
@@ -65,9 +65,10 @@ export class Attacher {
       // An ADD that was cut short may have left an interface or an address in the way.
       await this.#release(sandbox);
       this.#failedReleases.delete(sandbox);
-      this.#put(wanted);
+      const agreed = { ...wanted, network: await withAgreedVersion(wanted, this.deps.clock) };
+      this.#put(agreed);
       try {
-        this.#put({ ...wanted, added: await addToNetwork(wanted, namespace.path, this.deps.clock) });
+        this.#put({ ...agreed, added: await addToNetwork(agreed, namespace.path, this.deps.clock) });
       } catch (error) {
         await this.#release(sandbox);
         throw error;

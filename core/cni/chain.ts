@@ -3,12 +3,30 @@ import type { Clock } from "../lib/clock";
 import { Failure } from "../lib/errors";
 import { isObject } from "../lib/json";
 import type { Attachment } from "./attachments";
-import type { Plugin } from "./config";
+import type { Network, Plugin } from "./config";
 import { callPlugin, type PluginCall } from "./plugin";
 
 const POD_INTERFACE = "eth0";
 
 type Result = Record<string, unknown>;
+
+/** Where a configuration leaves a choice of versions: the newest that all its plugins have. */
+export async function withAgreedVersion({ network, binDirs }: Attachment, clock: Clock): Promise<Network> {
+  const { cniVersion, olderVersions = [], plugins } = network;
+  if (olderVersions.length === 0) return network;
+  const types = new Set(plugins.flatMap(({ type, ipam }) => (ipam?.type ? [type, String(ipam.type)] : type)));
+  const answers = await Promise.all(
+    [...types].map((type) => {
+      const config = { type, cniVersion };
+      return callPlugin({ command: "VERSION", binDirs, config, variables: {} }, clock);
+    }),
+  );
+  const agreed = [cniVersion, ...olderVersions].find((version) =>
+    answers.every((answer) => Array.isArray(answer?.supportedVersions) && answer.supportedVersions.includes(version)),
+  );
+  // With none, ADD fails in the words of the plugin that is at odds.
+  return { ...network, cniVersion: agreed ?? cniVersion };
+}
 
 /** Runs ADD along the chain. The loopback interface needs no plugin: runc and crun bring it up. */
 export async function addToNetwork(attachment: Attachment, netns: string, clock: Clock): Promise<Attachment["added"]> {

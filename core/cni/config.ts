@@ -4,7 +4,7 @@ import { codeOf, Failure, messageOf } from "../lib/errors";
 import { isObject } from "../lib/json";
 import { printable } from "../lib/text";
 
-const VERSIONS = ["0.3.0", "0.3.1", "0.4.0", "1.0.0"];
+const VERSIONS = ["0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"];
 const MAX_CONFIG_BYTES = 2 ** 20;
 /** The specification's rule for a network's name. As a plugin's type, it cannot lead out of a folder. */
 const PLAIN_NAME = /^[a-zA-Z0-9][\w.-]*$/;
@@ -19,6 +19,8 @@ export interface Plugin {
 export interface Network {
   name: string;
   cniVersion: string;
+  /** The older versions that the configuration allows too, newest first. */
+  olderVersions?: string[];
   plugins: Plugin[];
 }
 
@@ -50,15 +52,16 @@ function firstConfigIn(confDir: string): string {
 
 function networkOf(content: unknown): Network {
   if (!isObject(content)) throw new Error("it is not a JSON object");
-  const { name, cniVersion, plugins = [content] } = content;
+  const { name, cniVersions = [], plugins = [content] } = content;
   if (typeof name !== "string" || !PLAIN_NAME.test(name)) {
     throw new Error(`it needs a "name" of letters, digits, "_", "." and "-"`);
   }
-  if (typeof cniVersion !== "string" || !VERSIONS.includes(cniVersion)) {
-    throw new Error(`its "cniVersion" must be one of ${VERSIONS.join(", ")}`);
-  }
+  if (!Array.isArray(cniVersions)) throw new Error(`"cniVersions" must be a list`);
+  const offered = [content.cniVersion, ...cniVersions];
+  const [cniVersion, ...olderVersions] = VERSIONS.filter((version) => offered.includes(version)).reverse();
+  if (!cniVersion) throw new Error(`its "cniVersion" or "cniVersions" must name one of ${VERSIONS.join(", ")}`);
   if (!Array.isArray(plugins) || plugins.length === 0) throw new Error(`"plugins" must list at least one plugin`);
-  return { name, cniVersion, plugins: plugins.map(pluginOf) };
+  return { name, cniVersion, olderVersions, plugins: plugins.map(pluginOf) };
 }
 
 function pluginOf(plugin: unknown): Plugin {

@@ -12,7 +12,7 @@ const MAX_MESSAGE_LENGTH = 500;
 const SYSTEM_FOLDERS = "/usr/local/sbin:/usr/sbin:/sbin:/usr/bin:/bin";
 
 export interface PluginCall {
-  command: "ADD" | "DEL";
+  command: "ADD" | "DEL" | "VERSION";
   binDirs: string[];
   config: { type: string };
   variables: Record<string, string>;

@@ -82,7 +82,7 @@ export class CniBench implements Disposable {
     this.configure({ cniVersion, name: "pods", plugins });
   }
 
-  script(plugin: string, command: "ADD" | "DEL", text: string) {
+  script(plugin: string, command: "ADD" | "DEL" | "VERSION", text: string) {
     writeFileSync(join(this.binDir, `${plugin}.${command}`), text);
   }
 

@@ -132,6 +132,8 @@ describe("the configuration", () => {
     [" ".repeat(2 ** 20 + 1), "at most 1 MiB"],
     [{ ...network, name: "../x", type: "first" }, `"name"`],
     [{ ...network, cniVersion: "0.2.0", type: "first" }, `"cniVersion"`],
+    [{ name: "pods", cniVersions: ["2.0.0"], type: "first" }, `"cniVersions" must name one of`],
+    [{ ...network, cniVersions: "1.1.0", type: "first" }, "must be a list"],
     [{ ...network, plugins: [] }, "at least one"],
     [{ ...network, plugins: [null] }, "must be a JSON object"],
     [{ ...network, type: "first", ipam: null }, "must be JSON objects"],
@@ -144,6 +146,22 @@ describe("the configuration", () => {
     const problem = bench.runtime().networkProblem();
     expect(problem).toContain(join(bench.confDir, "01-bad.conf"));
     expect(problem).toContain(words);
+  });
+
+  test.each<[object, string[], string]>([
+    [{ cniVersion: "1.1.0" }, [], "1.1.0"],
+    [{ cniVersion: "2.0.0", cniVersions: ["1.0.0", "2.0.0"] }, [], "1.0.0"],
+    [{ cniVersion: "0.4.0", cniVersions: ["1.1.0", "1.0.0"] }, ["0.4.0", "1.0.0", "1.1.0"], "1.1.0"],
+    [{ cniVersions: ["0.4.0", "1.0.0", "1.1.0"] }, ["0.4.0", "1.0.0"], "1.0.0"],
+  ])("with %j, and an IPAM plugin that has %j, is used in version %s", async (versions, supported, used) => {
+    const answer = (supportedVersions: string[]) => `echo '${JSON.stringify({ supportedVersions })}'; exit`;
+    bench.script("first", "VERSION", answer(["0.4.0", "1.0.0", "1.1.0"]));
+    bench.script("second", "VERSION", answer(supported));
+    bench.configure({ ...versions, name: "pods", plugins: [{ type: "first", ipam: { type: "second" } }] });
+    const runtime = bench.runtime();
+    await runtime.remove(await startSandbox(runtime));
+    const calls = bench.calls().map(({ step, config }) => `${step} ${config.cniVersion}`);
+    expect(calls.filter((call) => !call.startsWith("VERSION"))).toEqual([`ADD first ${used}`, `DEL first ${used}`]);
   });
 
   test("needs its plugins", () => {
