@@ -1,4 +1,5 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
+import { setImmediate } from "node:timers/promises";
 import { type Clock, sleep, systemClock } from "../lib/clock";
 import { Failure, messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
@@ -120,6 +121,12 @@ async function send(response: ServerResponse, reply: Reply, clock: Clock, signal
     if (!reply.failureInTrailer || signal.aborted) throw error;
     response.addTrailers({ [FAILURE_TRAILER]: encodeTrailer(asFailure(error)) });
   }
+  // An API server that passes a log on to a WebSocket drops the bytes that it reads together with the end. It reads one
+  // TLS record at a time, so the end must leave in a record of its own. Bun sends what was written as its loop
+  // turns, and only the second immediate is sure to come after that.
+  await setImmediate();
+  await setImmediate();
+  if (response.writableLength > 0) await drained(response, clock, signal);
   response.end();
 }
 

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { digest } from "../../core/lib/digest";
 import { allContainerStatuses, containerStatusNamed, isReady, type Pod } from "../../core/model/pod";
 import { TEST_IMAGE } from "../../scripts/lab/busybox";
+import { channelClient } from "../support/channel-client";
 import { freePort, type JoinedNode, testCluster } from "../support/cluster";
 import { eventually } from "../support/eventually";
 import { IDLE, pod, shell, webServer } from "../support/pods";
@@ -173,6 +174,60 @@ describe("kubectl", () => {
     const open = (uid: string) =>
       callTls(node.port, cluster.plane.admin, `POST /portForward/default/${name}/${uid}`, UPGRADE_HEADERS);
     expect([(await open(metadata.uid)).status, (await open("another")).status]).toEqual([101, 404]);
+  });
+});
+
+describe("a WebSocket through the API server", () => {
+  function open(route: string, protocol: string) {
+    const { server, authority, admin } = cluster.plane;
+    const url = `${server.replace("https", "wss")}${PODS}/${POD}/${route}`;
+    return channelClient(url, [protocol], { ca: authority.cert, cert: admin.cert, key: admin.key });
+  }
+
+  // The API server drops the last bytes of a log if it reads them together with its end.
+  test("gets the whole log every time", async () => {
+    for (let round = 0; round < 40; round++) {
+      using client = await open("log?container=main", "binary.k8s.io");
+      await client.closed;
+      expect(Buffer.concat(client.messages).toString()).toBe("one\ntwo\nthree\n");
+    }
+  });
+
+  test("gets the end of a log that is longer than all buffers on its way", async () => {
+    const script = "yes $(seq -s . 300) | head -n 6000 >/proc/1/fd/1; echo the end >/proc/1/fd/1";
+    await output("exec", POD, "-c", "flaky", "--", "sh", "-c", script);
+    await eventually(async () => (await logs("-c", "flaky", "--tail=1")) === "the end\n");
+    for (let round = 0; round < 3; round++) {
+      using client = await open("log?container=flaky", "binary.k8s.io");
+      await client.closed;
+      expect(Buffer.concat(client.messages).subarray(-8).toString()).toBe("the end\n");
+    }
+  });
+
+  test.each(["channel.k8s.io", "base64.channel.k8s.io", "v4.channel.k8s.io", "v4.base64.channel.k8s.io"])(
+    "runs a command with %s",
+    async (protocol) => {
+      const command = ["sh", "-c", "read word; echo $word; echo err >&2; exit 7"].map((word) => ["command", word]);
+      const query = `container=main&stdin=true&stdout=true&stderr=true&${new URLSearchParams(command)}`;
+      using client = await open(`exec?${query}`, protocol);
+      client.send(0, "in\n");
+      await client.closed;
+      expect([1, 2, 3].map(client.text)).toEqual(["in\n", "err\n", expect.stringContaining("exit code 7")]);
+    },
+  );
+
+  test("attaches", async () => {
+    using client = await open("attach?container=echo&stdin=true&stdout=true", "v4.channel.k8s.io");
+    client.send(0, "socket\n");
+    await eventually(() => client.text(1) === "got socket\n", { context: () => client.text(1) + client.text(3) });
+  });
+
+  test("forwards a port", async () => {
+    using client = await open("portforward?ports=8080", "v4.channel.k8s.io");
+    client.send(0, "GET / HTTP/1.0\r\n\r\n");
+    await client.closed;
+    for (const channel of [0, 1]) expect(client.bytes(channel).readUInt16LE()).toBe(8080);
+    expect([client.text(0).slice(2), client.text(1).slice(2)]).toEqual([expect.stringMatching(/^HTTP.*hello\n$/s), ""]);
   });
 });
 

@@ -1,4 +1,4 @@
-import type { Readable } from "node:stream";
+import type { Duplex, Readable } from "node:stream";
 import { finished, pipeline } from "node:stream/promises";
 import { SECOND } from "../../lib/clock";
 import { messageOf } from "../../lib/errors";
@@ -28,12 +28,12 @@ export interface CommandRequest {
   start(): Promise<ProcessSession>;
 }
 
-type Streams = Map<Channel, SpdyStream>;
+type Streams = ReadonlyMap<Channel, Duplex>;
 
 /** Waits for the client's streams, then joins them to a process. Nothing runs for a client that never opens them. */
 export async function serveCommand({ socket, head, clock }: Upgraded, request: CommandRequest): Promise<void> {
   const expected = channelsOf(request.channels, request.protocol);
-  const streams: Streams = new Map();
+  const streams = new Map<Channel, SpdyStream>();
   const missing = (): Channel[] => expected.filter((channel) => !streams.has(channel));
   const cancelTimeout = clock.after(STREAM_CREATION_TIMEOUT_MS, () => {
     const within = `${STREAM_CREATION_TIMEOUT_MS / SECOND}s`;
@@ -45,22 +45,34 @@ export async function serveCommand({ socket, head, clock }: Upgraded, request: C
     streams.set(channel, stream);
     if (missing().length > 0) return void stream.accept();
     cancelTimeout();
-    run(streams, request, session.ended).then(() => session.close());
+    const start = async (): Promise<ProcessSession> => {
+      try {
+        const process = await request.start();
+        for (const each of streams.values()) each.accept();
+        return process;
+      } catch (error) {
+        for (const each of streams.values()) each.accept(failedReply(error));
+        throw error;
+      }
+    };
+    runCommand(streams, { ...request, start }, session.ended).then(() => session.close());
   };
   const session = new SpdySession(socket, { role: "server", clock, head, onStream });
   await sessionEnd(session).finally(cancelTimeout);
 }
 
-async function run(streams: Streams, { type, protocol, start }: CommandRequest, gone: AbortSignal): Promise<void> {
+/** Joins the streams to a process, and ends them with its outcome. It never rejects. */
+export async function runCommand(
+  streams: Streams,
+  { type, protocol, start }: CommandRequest,
+  gone: AbortSignal,
+): Promise<void> {
   let outcome: CommandResult;
   try {
-    const process = await start();
-    for (const stream of streams.values()) stream.accept();
-    const exitCode = await join(streams, process, gone);
+    const exitCode = await join(streams, await start(), gone);
     // As with the kubelet, an attach succeeds however the container ends. kubectl would print the logs a second time.
     outcome = { exitCode: type === "exec" ? exitCode : 0 };
   } catch (error) {
-    for (const stream of streams.values()) stream.accept(failedReply(error));
     outcome = { error: messageOf(error) };
   }
   // Clients read the outcome only after the outputs have ended.
@@ -95,18 +107,18 @@ async function join(streams: Streams, process: ProcessSession, gone: AbortSignal
   }
 }
 
-function copy(output: Readable, stream: SpdyStream | undefined): Promise<void> {
+function copy(output: Readable, stream: Duplex | undefined): Promise<void> {
   if (!stream) return finished(output.resume());
   stream.once("error", (error) => output.destroy(error));
   return pipeline(output, stream, { end: false });
 }
 
-async function finish(stream: SpdyStream | undefined, text?: string): Promise<void> {
-  if (stream) await finished(stream.end(text), { readable: false }).catch(() => {});
+async function finish(stream: Duplex | undefined, text?: string): Promise<void> {
+  if (stream) await finished(stream.end(text || undefined), { readable: false }).catch(() => {});
 }
 
 /** The stream carries JSON objects such as `{"Width":80,"Height":24}`, cut anywhere. Nonsense ends the resizing. */
-function readSizes(stream: SpdyStream, onSize: (size: TerminalSize) => void): void {
+function readSizes(stream: Duplex, onSize: (size: TerminalSize) => void): void {
   let pending = "";
   stream.on("data", (chunk: Buffer) => {
     const messages = (pending + chunk.toString()).split("}");

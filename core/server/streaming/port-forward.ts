@@ -11,7 +11,7 @@ import { sessionEnd, type Upgraded } from "./upgraded";
 /** Less than the 30 s for which kubectl waits for a stream to be answered. */
 export const CONNECT_TIMEOUT_MS = 25 * SECOND;
 
-type Connect = (port: number, signal: AbortSignal) => Promise<Duplex>;
+export type Connect = (port: number, signal: AbortSignal) => Promise<Duplex>;
 
 /** Forwards each pair of streams that the client opens to a port of one pod. */
 export function servePortForward({ socket, head, clock }: Upgraded, connect: Connect): Promise<void> {
@@ -39,11 +39,7 @@ async function forward({ port, data, error }: StreamPair, connect: Connect, cloc
   const abandon = (): void => abandoned.abort();
   data.once("close", abandon);
   try {
-    const deadline = { what: `connecting to port ${port}`, timeoutMs: CONNECT_TIMEOUT_MS, signal: abandoned.signal };
-    const connection = await withDeadline(clock, deadline, async (signal) => {
-      const opened = await connect(port, signal);
-      return signal.aborted ? opened.destroy() : opened;
-    });
+    const connection = await connectInTime(connect, port, clock, abandoned.signal);
     data.off("close", abandon).accept();
     await splice(data, connection);
   } catch (reason) {
@@ -53,4 +49,12 @@ async function forward({ port, data, error }: StreamPair, connect: Connect, cloc
   }
   // kubectl waits for this before it lets go of the connection.
   error.leave();
+}
+
+export function connectInTime(connect: Connect, port: number, clock: Clock, signal: AbortSignal): Promise<Duplex> {
+  const deadline = { what: `connecting to port ${port}`, timeoutMs: CONNECT_TIMEOUT_MS, signal };
+  return withDeadline(clock, deadline, async (timed) => {
+    const opened = await connect(port, timed);
+    return timed.aborted ? opened.destroy() : opened;
+  });
 }

@@ -3,7 +3,7 @@ import { Failure, type FailureKind } from "../../lib/errors";
 import type { StreamHeaders } from "../../spdy/headers";
 import { STATUS_OF_KIND } from "../wire";
 
-// The vocabulary that Kubernetes puts on top of SPDY, shared by the routes and their client.
+// The vocabulary that Kubernetes puts on top of SPDY and WebSocket, shared by the routes and their client.
 
 export const UPGRADE = "SPDY/3.1";
 export const PROTOCOL_HEADER = "X-Stream-Protocol-Version";
@@ -16,6 +16,14 @@ export const COMMAND_PROTOCOLS = {
   "channel.k8s.io": 1,
 } as const;
 export type CommandProtocol = keyof typeof COMMAND_PROTOCOLS;
+/** The subprotocols of WebSocket, each with the one that it is a form of. A client may also name none. */
+export const WEBSOCKET_PROTOCOLS = {
+  "v4.channel.k8s.io": "v4.channel.k8s.io",
+  "v4.base64.channel.k8s.io": "v4.channel.k8s.io",
+  "channel.k8s.io": "channel.k8s.io",
+  "base64.channel.k8s.io": "channel.k8s.io",
+} as const satisfies Record<string, CommandProtocol>;
+export type WebSocketProtocol = keyof typeof WEBSOCKET_PROTOCOLS;
 
 export const STREAM_TYPE = "streamtype";
 export type Channel = "error" | "stdin" | "stdout" | "stderr" | "resize";

@@ -5,6 +5,7 @@ import { Failure, messageOf } from "../../lib/errors";
 import type { Logger } from "../../lib/logger";
 import { containerNamed, fullName, type ObjectName, type Pod } from "../../model/pod";
 import type { NodeView } from "../../model/view";
+import { type ChannelSocket, openChannelSocket } from "./channel-socket";
 import { serveCommand } from "./command";
 import { servePortForward } from "./port-forward";
 import {
@@ -15,8 +16,11 @@ import {
   PROTOCOL_HEADER,
   statusCodeOf,
   UPGRADE,
+  WEBSOCKET_PROTOCOLS,
+  type WebSocketProtocol,
 } from "./protocol";
 import type { Upgraded } from "./upgraded";
+import { portsIn, serveCommandOverWebSocket, servePortsOverWebSocket } from "./websocket";
 
 export interface StreamingDependencies {
   view: Pick<NodeView, "snapshot" | "exec" | "attach" | "connect">;
@@ -26,13 +30,11 @@ export interface StreamingDependencies {
 
 type PodTarget = ObjectName & { uid?: string };
 type UpgradeRoute =
-  | { type: "portForward"; pod: PodTarget }
+  | { type: "portForward"; pod: PodTarget; query: URLSearchParams }
   | { type: "exec" | "attach"; pod: PodTarget; container: string; query: URLSearchParams };
 
-interface Accepted {
-  protocol: string;
-  serve(upgraded: Upgraded): Promise<void>;
-}
+/** Answers the request with 101, and serves the socket to its end. */
+type Serve = (upgraded: Upgraded) => Promise<void>;
 
 /** An answer that only HTTP has a name for. */
 class UpgradeError extends Error {
@@ -54,12 +56,10 @@ export async function handleUpgrade(
 ): Promise<void> {
   const { view, clock, logger } = dependencies;
   socket.on("error", () => socket.destroy());
-  const accepted = await accept(request, view).catch((error) => refuse(socket, error));
-  if (!accepted) return;
-  const headers = ["Connection: Upgrade", `Upgrade: ${UPGRADE}`, `${PROTOCOL_HEADER}: ${accepted.protocol}`];
-  socket.write(responseHead(101, headers));
+  const serve = await accept(request, view).catch((error) => refuse(socket, error));
+  if (!serve) return;
   try {
-    await accepted.serve({ socket, head, clock });
+    await serve({ socket, head, clock });
   } catch (error) {
     socket.destroy();
     // The query holds the command, which may hold a password.
@@ -67,12 +67,13 @@ export async function handleUpgrade(
   }
 }
 
-async function accept(request: IncomingMessage, view: StreamingDependencies["view"]): Promise<Accepted> {
+async function accept(request: IncomingMessage, view: StreamingDependencies["view"]): Promise<Serve> {
   const route = routeOf(request.url ?? "");
   if (request.method !== "GET" && request.method !== "POST") {
     throw new UpgradeError(405, "this route takes GET or POST", ["Allow: GET, POST"]);
   }
   const { namespace, name, uid } = route.pod;
+  const isWebSocket = request.headers.upgrade?.toLowerCase() === "websocket";
   if (route.type === "portForward") {
     await findPod(view, route.pod);
     const connect = async (port: number, signal: AbortSignal): Promise<Duplex> => {
@@ -80,30 +81,41 @@ async function accept(request: IncomingMessage, view: StreamingDependencies["vie
       if (uid) await findPod(view, route.pod);
       return view.connect({ namespace, name }, port, signal);
     };
-    const protocol = negotiate(request, [PORT_FORWARD_PROTOCOL]);
-    return { protocol, serve: (upgraded) => servePortForward(upgraded, connect) };
+    if (!isWebSocket)
+      return overSpdy(request, [PORT_FORWARD_PROTOCOL], (upgraded) => servePortForward(upgraded, connect));
+    const ports = portsIn(route.query);
+    return overWebSocket(request, ["v4.channel.k8s.io", "v4.base64.channel.k8s.io"], (socket) =>
+      servePortsOverWebSocket(socket, ports, connect),
+    );
   }
   const { type, container, query } = route;
   const channels = channelsIn(query);
   const command = query.getAll("command");
   if (type === "exec" && command.length === 0) throw new Failure("usage", "you must specify a command");
   containerNamed(await findPod(view, route.pod), container);
-  const protocol = negotiate(request, Object.keys(COMMAND_PROTOCOLS) as CommandProtocol[]);
   const target = { namespace, name, container };
   const { stdin, tty } = channels;
   const start = () =>
     type === "exec" ? view.exec(target, { command, stdin, tty }) : view.attach(target, { stdin, tty });
-  return { protocol, serve: (upgraded) => serveCommand(upgraded, { type, protocol, channels, start }) };
+  if (isWebSocket) {
+    return overWebSocket(request, Object.keys(WEBSOCKET_PROTOCOLS) as WebSocketProtocol[], (socket, protocol) =>
+      serveCommandOverWebSocket(socket, { type, protocol, channels, start }),
+    );
+  }
+  return overSpdy(request, Object.keys(COMMAND_PROTOCOLS) as CommandProtocol[], (upgraded, protocol) =>
+    serveCommand(upgraded, { type, protocol, channels, start }),
+  );
 }
 
 function routeOf(url: string): UpgradeRoute {
   const [path = "", ...search] = url.split("?");
   const [type, namespace, name, ...rest] = segmentsOf(path);
+  const query = new URLSearchParams(search.join("?"));
   if (namespace && name && rest.every(Boolean)) {
-    if (type === "portForward" && rest.length <= 1) return { type, pod: { namespace, name, uid: rest[0] } };
+    if (type === "portForward" && rest.length <= 1) return { type, pod: { namespace, name, uid: rest[0] }, query };
     const container = rest.pop();
     if ((type === "exec" || type === "attach") && container && rest.length <= 1) {
-      return { type, pod: { namespace, name, uid: rest[0] }, container, query: new URLSearchParams(search.join("?")) };
+      return { type, pod: { namespace, name, uid: rest[0] }, container, query };
     }
   }
   throw new Failure(
@@ -136,14 +148,41 @@ async function findPod(view: Pick<NodeView, "snapshot">, target: PodTarget): Pro
   throw new Failure("not-found", `pod ${fullName(target)}${pod ? ` with UID ${target.uid}` : ""} does not exist`);
 }
 
-/** The client's first choice among those supported. */
-function negotiate<Protocol extends string>(request: IncomingMessage, supported: Protocol[]): Protocol {
+function overSpdy<Protocol extends string>(
+  request: IncomingMessage,
+  supported: Protocol[],
+  serve: (upgraded: Upgraded, protocol: Protocol) => Promise<void>,
+): Serve {
   if (request.headers.upgrade?.toUpperCase() !== UPGRADE) {
-    throw new Failure("usage", `unable to upgrade: this route needs the header "Upgrade: ${UPGRADE}"`);
+    const needed = `"Upgrade: ${UPGRADE}" or "Upgrade: websocket"`;
+    throw new Failure("usage", `unable to upgrade: this route needs the header ${needed}`);
   }
   const header = request.headers[PROTOCOL_HEADER.toLowerCase()];
   if (!header) throw new Failure("usage", `unable to upgrade: the header ${PROTOCOL_HEADER} is required`);
-  for (const offered of String(header).split(",")) {
+  const protocol = negotiate(String(header), supported);
+  return (upgraded) => {
+    const headers = ["Connection: Upgrade", `Upgrade: ${UPGRADE}`, `${PROTOCOL_HEADER}: ${protocol}`];
+    upgraded.socket.write(responseHead(101, headers));
+    return serve(upgraded, protocol);
+  };
+}
+
+function overWebSocket(
+  request: IncomingMessage,
+  supported: WebSocketProtocol[],
+  serve: (socket: ChannelSocket, protocol: CommandProtocol) => Promise<void>,
+): Serve {
+  const header = request.headers["sec-websocket-protocol"];
+  const protocol = header ? negotiate(header, supported) : undefined;
+  return async (upgraded) => {
+    const socket = await openChannelSocket(request, upgraded, protocol ?? "");
+    if (socket) await serve(socket, WEBSOCKET_PROTOCOLS[protocol ?? "channel.k8s.io"]);
+  };
+}
+
+/** The client's first choice among those supported. */
+function negotiate<Protocol extends string>(header: string, supported: Protocol[]): Protocol {
+  for (const offered of header.split(",")) {
     const protocol = supported.find((each) => each === offered.trim());
     if (protocol) return protocol;
   }

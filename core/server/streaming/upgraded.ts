@@ -3,7 +3,7 @@ import type { Clock } from "../../lib/clock";
 import { ProtocolError } from "../../spdy/limits";
 import type { SpdySession } from "../../spdy/session";
 
-/** A socket that has switched from HTTP to SPDY. */
+/** A socket that has switched from HTTP to SPDY, or is about to switch to WebSocket. */
 export interface Upgraded {
   socket: Duplex;
   /** What was read beyond the end of the HTTP headers. */

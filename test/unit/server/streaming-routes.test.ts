@@ -13,7 +13,8 @@ import { MAX_UNPAIRED_STREAMS } from "../../../core/server/streaming/pairing";
 import { CONNECT_TIMEOUT_MS } from "../../../core/server/streaming/port-forward";
 import { STREAM_CREATION_TIMEOUT_MS } from "../../../core/server/streaming/protocol";
 import { handleUpgrade, type StreamingDependencies } from "../../../core/server/streaming/routes";
-import { STALL_TIMEOUT_MS, TICK_MS } from "../../../core/spdy/limits";
+import { IDLE_TIMEOUT_MS, STALL_TIMEOUT_MS, TICK_MS } from "../../../core/spdy/limits";
+import { channelClient } from "../../support/channel-client";
 import { eventually } from "../../support/eventually";
 import { FakeClock } from "../../support/fake-clock";
 import { pod } from "../../support/pods";
@@ -95,6 +96,8 @@ async function setUp(overrides: Partial<StreamingDependencies["view"]> = {}) {
     sockets,
     open,
     raw,
+    webSocket: async (path: string, ...protocols: string[]) =>
+      cleanup.use(await channelClient(`ws://127.0.0.1:${(server.address() as AddressInfo).port}${path}`, protocols)),
     client: streamingClient(open, new FakeClock()),
     forwarder: (path = "/portForward/default/web") => raw(path, "portforward.k8s.io"),
     started: () => eventually(() => processes[0]),
@@ -381,5 +384,131 @@ describe("port forwarding", () => {
     await closed(socket);
     expect(warnings.join()).toContain("SPDY version");
     expect(await exchange(bystander, "fine")).toBe("fine");
+  });
+});
+
+describe("over WebSocket", () => {
+  const EXEC = "/exec/default/web/main?command=cat&input=1&output=1&error=1";
+  const FORWARD = "/portForward/default/web";
+  const prefix = (port: number) => String.fromCharCode(port & 0xff, port >> 8);
+
+  test.each([
+    [["v5.channel.k8s.io", V4], V4, '"reason":"NonZeroExitCode"'],
+    [["v4.base64.channel.k8s.io"], "v4.base64.channel.k8s.io", '"reason":"NonZeroExitCode"'],
+    [["channel.k8s.io"], "channel.k8s.io", /^command terminated with non-zero exit code 7$/],
+    [["base64.channel.k8s.io"], "base64.channel.k8s.io", /^command terminated/],
+    [[], "", /^command terminated/],
+  ])("exec with %j carries input, both outputs and the outcome", async (offered, chosen, outcome) => {
+    const { webSocket, started, allClosed } = await setUp();
+    const client = await webSocket(EXEC, ...offered);
+    for (const stray of [1, 3, 4, 9]) client.send(stray, "dropped");
+    client.socket.send("");
+    client.send(0, Buffer.of(0, 0xff));
+    const process = await started();
+    expect((await once(process.stdin, "data"))[0]).toEqual(Buffer.of(0, 0xff));
+    await process.exit(7, Buffer.of(0xfe, 0), "err");
+    expect([await client.closed, client.socket.protocol, client.messages[0]?.length]).toEqual([1000, chosen, 1]);
+    expect([client.text(1), client.text(2)]).toEqual(["\xfe\0", "err"]);
+    expect(client.text(3)).toMatch(outcome);
+    await allClosed();
+  });
+
+  test.each([
+    [EXEC, "Sec-WebSocket-Protocol: v5.channel.k8s.io", "403"],
+    [EXEC, "Sec-WebSocket-Key: short", "400"],
+    [`${FORWARD}?port=80`, "Sec-WebSocket-Protocol: channel.k8s.io", "403"],
+    ...["", "port=", "port=0", "port=80,65536", `port=${Array(41).fill(80)}`].map((query) => [
+      `${FORWARD}?${query}`,
+      "Accept: */*",
+      "400",
+    ]),
+  ])("%s with %s gets %s", async (path, header, status) => {
+    const { open, processes, allClosed } = await setUp();
+    const key = header.includes("-Key") ? [] : [`Sec-WebSocket-Key: ${randomBytes(16).toString("base64")}`];
+    const lines = ["Host: node", "Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Version: 13", ...key];
+    const socket = await open();
+    socket.write([`GET ${path} HTTP/1.1`, ...lines, header, "", ""].join("\r\n"));
+    expect(`${await readAll(socket)}`).toStartWith(`HTTP/1.1 ${status} `);
+    expect(processes).toEqual([]);
+    await allClosed();
+  });
+
+  test("attach resizes, and lets go of the process when the client leaves", async () => {
+    const { webSocket, started, allClosed } = await setUp();
+    const client = await webSocket("/attach/default/web/main?output=1&tty=1", "channel.k8s.io");
+    client.send(4, '{"Width":101,"Height":33}');
+    const process = await started();
+    expect(await eventually(() => process.sizes[0])).toEqual({ columns: 101, rows: 33 });
+    client.socket.terminate();
+    await eventually(() => process.closed);
+    await allClosed();
+  });
+
+  test("a process that cannot start is reported, and a silent socket is closed in the end", async () => {
+    const { webSocket, clock } = await setUp({ exec: () => Promise.reject(new Failure("failed", "not running")) });
+    const [failed, silent] = [await webSocket(EXEC, V4), await webSocket("/attach/default/web/main?output=1", V4)];
+    await failed.closed;
+    expect(JSON.parse(failed.text(3))).toMatchObject({ status: "Failure", message: "not running" });
+    await clock.advance(IDLE_TIMEOUT_MS);
+    expect(await silent.closed).toBe(1006);
+  });
+
+  test("each side is held up by the other, and loses nothing", async () => {
+    const { webSocket, started } = await setUp();
+    const client = await webSocket(EXEC, V4);
+    const process = await started();
+    const [chunk, count] = [randomBytes(1 << 16), 1024];
+    client.socket.pause();
+    for (let index = 0; index < count; index++) {
+      client.send(0, chunk);
+      process.stdout.write(chunk);
+    }
+    let before: number[] = [];
+    const waiting = await eventually(() => {
+      const now = [client.socket.bufferedAmount, process.stdout.writableLength];
+      const settled = Bun.deepEquals(now, before) && now;
+      before = now;
+      return settled;
+    });
+    for (const bytes of waiting) expect(bytes).toBeGreaterThan((count * chunk.length) / 2);
+
+    client.socket.resume();
+    let received = 0;
+    process.stdin.on("data", ({ length }) => (received += length));
+    await eventually(() => received === count * chunk.length);
+    await process.exit(0);
+    await client.closed;
+    expect(client.bytes(1).equals(Buffer.concat(Array(count).fill(chunk)))).toBe(true);
+  });
+
+  test("a client that leaves behind unread input is noticed", async () => {
+    const { webSocket, started, clock } = await setUp();
+    const client = await webSocket(EXEC, V4);
+    const process = await started();
+    for (let index = 0; index < 256; index++) client.send(0, Buffer.alloc(1 << 16));
+    await eventually(() => process.stdin.writableNeedDrain);
+    client.socket.terminate();
+    await eventually(() => clock.advance(TICK_MS).then(() => process.closed));
+  });
+
+  test.each([V4, "v4.base64.channel.k8s.io"])("port-forward with %s serves each port by itself", async (protocol) => {
+    const { webSocket, allClosed } = await setUp();
+    const server = cleanup.use(await listen((socket) => socket.once("data", (data) => socket.end(`got ${data}`))));
+    const client = await webSocket(`${FORWARD}?port=1,${server.port}`, protocol);
+    await eventually(() => client.text(1).includes("error forwarding port 1: "));
+    client.send(0, "for nobody");
+    client.send(2, "ping");
+    expect(await client.closed).toBe(1000);
+    const [refused, served] = [prefix(1), prefix(server.port)];
+    expect([0, 2, 3].map(client.text)).toEqual([refused, `${served}got ping`, served]);
+    await allClosed();
+  });
+
+  test("a forwarded connection ends with its client", async () => {
+    const [{ webSocket }, server] = [await setUp(), await echoServer()];
+    const client = await webSocket(`${FORWARD}?port=${server.port}`, V4);
+    await eventually(() => server.sockets.size === 1);
+    client.socket.close();
+    await eventually(() => server.sockets.size === 0);
   });
 });
