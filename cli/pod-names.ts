@@ -160,7 +160,8 @@ function notFound(snapshot: Snapshot, local: PodView[], namespace: string, wante
   if (sentences.length === 1) {
     sentences.push(local.length > 0 ? `Its pods: ${list(local.map(nameOf))}.` : "It has no pods.");
   }
-  if (snapshot.problems.length > 0) sentences.push('Some manifests failed to load: see "podwright status".');
+  if (snapshot.problems.some(({ severity }) => !severity))
+    sentences.push('Some manifests failed to load: see "podwright status".');
   return new Failure("not-found", sentences.join(" "));
 }
 

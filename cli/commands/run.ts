@@ -11,7 +11,7 @@ import { defineSubcommand, durationFlag, type FlagValues } from "../args/command
 import type { Flags } from "../args/flag";
 import { commonFlags } from "../flags/common";
 import { joinFlags, joinOptions, podLogsDir } from "../flags/join";
-import { nodeFlags, nodeSettings, readingOptions } from "../flags/node";
+import { nodeFlags, nodeSettings, readingOptions, recursiveFlag } from "../flags/node";
 import { resourceFlags, resourcePolicy } from "../flags/resources";
 import { interruption } from "../interruption";
 
@@ -20,6 +20,7 @@ const AGENT_LOCK_WAIT_MS = 300;
 const WORK_LOCK_POLL_MS = 50;
 
 const runFlags = {
+  ...recursiveFlag,
   "manifest-url": { type: "list", hint: "URL", description: "Also follow the manifests at this URL" },
   "manifest-url-header": {
     type: "list",
@@ -123,6 +124,7 @@ function followedBy(flags: FlagValues<typeof runFlags>, paths: string[]): Follow
   const options = readingOptions(flags);
   return {
     paths: [...new Set(paths.map((path) => resolve(path)))],
+    recursive: flags.recursive,
     urls,
     headers: Object.fromEntries(
       [...Map.groupBy(headers, ([name]) => name)].map(([name, all]) => [name, all.map(([, value]) => value)]),

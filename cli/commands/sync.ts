@@ -6,14 +6,14 @@ import type { NodeControl, SyncChange, SyncRequest, SyncResult } from "../../cor
 import { defineSubcommand, type FlagValues, integerFlag } from "../args/command";
 import type { Flags } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
-import { nodeFlags, nodeSettings, readingOptions } from "../flags/node";
+import { nodeFlags, nodeSettings, readingOptions, recursiveFlag } from "../flags/node";
 import { complain } from "../output";
 import { staleNotices } from "../status/stale-notices";
 import { viewsOf } from "../sync/assess";
 import { conclude } from "../sync/conclude";
 import { patienceOf, waitFlags } from "../sync/flags";
 import { runsForEver } from "../sync/goal";
-import { readInputs } from "../sync/inputs";
+import { inputFailure, moveWarnings, readInputs } from "../sync/inputs";
 import { ProgressPrinter } from "../sync/progress";
 import { describeChange, printPodList, resultLine, subjectOf } from "../sync/report";
 import { warnOfUnused, withSession } from "../sync/session";
@@ -21,6 +21,7 @@ import { waitForChanges } from "../sync/wait";
 
 const syncFlags = {
   filename: { type: "list", short: "f", hint: "FILE", description: "A PATH, as kubectl takes it" },
+  ...recursiveFlag,
   ...waitFlags,
   "dry-run": { type: "boolean", description: "Only say what would change, and why" },
   delete: { type: "boolean", description: "Remove what the manifests, or words like pod/NAME, name" },
@@ -55,16 +56,27 @@ export default defineSubcommand({
     const settings = nodeSettings(flags);
     const beginWaiting = patienceOf(flags, "sync");
     const stateDir = stateFolderPath(flags["state-dir"]);
-    const { files, notes } = await readInputs(paths, readingOptions(flags), flags.delete);
-    if (!flags.delete) for (const note of notes) complain("note", formatDiagnostic(note));
-    const request = { ...options, files };
+    const reading = readingOptions(flags);
+    const inputs = await readInputs(paths, reading, { byName: flags.delete, recursive: flags.recursive });
+    const { files, folders, skippedFiles, refusals } = inputs;
+    const request = { ...options, files, folders, skippedFiles };
+    const plan = async (): Promise<SyncResult> => (await import("../sync/dry-run")).dryRun(stateDir, request, settings);
+    // The agent runs a followed folder whatever its kustomization says, so a preview does too.
+    if (refusals.length > 0 && !(flags["dry-run"] && (await plan().catch(() => undefined))?.previewsFollowed))
+      throw inputFailure(refusals);
+    for (const note of flags.delete ? inputs.passedOver : [...inputs.notes, ...inputs.passedOver])
+      complain("note", formatDiagnostic(note));
+    const tell = (result: SyncResult): void => {
+      announce(flags, result);
+      const moves = flags.delete ? [] : moveWarnings(inputs, result.changes, reading);
+      for (const warning of [...refusals, ...moves]) complain("warning", formatDiagnostic(warning));
+    };
     const pods = files.flatMap(({ declarations }) =>
       declarations.flatMap(({ objects }) => objects.filter((one) => one.kind === "Pod")),
     );
 
     if (flags["dry-run"]) {
-      const { dryRun } = await import("../sync/dry-run");
-      announce(flags, await dryRun(stateDir, request, settings));
+      tell(await plan());
       if (flags.output) printPodList(pods);
       return;
     }
@@ -79,7 +91,7 @@ export default defineSubcommand({
     return withSession(stateDir, settings, patience, async (session) => {
       const before = flags.delete && flags.output ? await session.node.snapshot() : undefined;
       const result = await session.node.sync({ ...request, volumes: false });
-      if (!first) announce(flags, result);
+      if (!first) tell(result);
       if (!first && session.resident) warnOfUnused(typed);
       first ??= result;
       const { changes } = first;
@@ -134,16 +146,21 @@ function requestOptions(flags: SyncFlags, paths: string[]): Omit<SyncRequest, "f
 /** It names the claims alone: their workload is gone, and a pod that another sync has brought back must stay. */
 function claimDeletion({ changes }: SyncResult): SyncRequest {
   const declarations = changes
-    .filter(({ kind }) => kind === "PersistentVolumeClaim")
+    .filter(({ kind, volumePath }) => kind === "PersistentVolumeClaim" && !volumePath)
     .map(({ kind, namespace, name }) => ({ kind, namespace, name, line: 1, objects: [] }));
   return { files: [{ origin: "--volumes", declarations }], mode: "delete", dryRun: false, volumes: true };
 }
 
-function announce(flags: SyncFlags, { changes, notes }: SyncResult): void {
+function announce(flags: SyncFlags, { changes, notes, warnings = [] }: SyncResult): void {
   for (const change of changes) resultLine(flags, describeChange(change, namespaceOf(flags), flags["dry-run"]));
   for (const note of notes) complain("note", note);
+  for (const warning of warnings) complain("warning", warning);
   if (changes.length === 0) complain("note", "nothing to do: the manifests have no object that podwright runs.");
-  const claims = flags.delete ? changes.filter(({ kind }) => kind === "PersistentVolumeClaim") : [];
+  for (const { name, volumePath } of changes.filter((change) => change.volumePath))
+    complain("note", `the files of claim ${name} stay in ${volumePath}: podwright never deletes a PersistentVolume's.`);
+  const claims = changes.filter(
+    ({ kind, volumePath }) => flags.delete && kind === "PersistentVolumeClaim" && !volumePath,
+  );
   if (claims.length > 0 && !flags.volumes) complain("note", "the data of claims is kept. To remove it, add --volumes.");
   for (const claim of flags.volumes && flags["dry-run"] ? claims : [])
     resultLine(flags, `${subjectOf(claim, namespaceOf(flags))} would lose any data that it has`);

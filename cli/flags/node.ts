@@ -101,6 +101,10 @@ export const nodeFlags = {
   "host-ipc-sources": sourcesFlag("hostIPC", "none"),
 } as const satisfies Flags;
 
+export const recursiveFlag = {
+  recursive: { type: "boolean", short: "R", description: "Also read the manifests in sub-folders" },
+} as const satisfies Flags;
+
 export type NodeFlags = FlagValues<typeof nodeFlags> & CommonFlags;
 export type NodeSettings = Omit<NodeOptions, "mode" | "stateDir" | "followed" | "logger">;
 

@@ -1,3 +1,5 @@
+import { printable } from "../../core/lib/text";
+import { formatDiagnostic } from "../../core/model/manifest";
 import type { NodeReport } from "../../core/model/view";
 import type { Paint } from "../output";
 import { resourceRows, systemContainerRows } from "./node-resources";
@@ -32,6 +34,11 @@ export function describeNode(report: NodeReport, now: number, paint: Paint): str
     ...section("Resources", new Columns(paint).format(resourceRows(report)), paint),
     ...section("System containers", new Columns(paint).format(systemContainerRows(report)), paint),
     ...section("Sources", new Columns(paint).format(sources), paint),
+    ...section(
+      "Skipped",
+      (report.skipped ?? []).map((one) => printable(formatDiagnostic(one))),
+      paint,
+    ),
     ...section("Conditions", new Columns(paint).format(conditions), paint),
   ];
 }

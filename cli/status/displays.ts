@@ -21,13 +21,18 @@ export async function printPage(page: Page, format: DataFormat | undefined): Pro
   const { stdout } = process;
   const text = format ? await serialize(page.data, format) : fitTo(stdout, textOf(page, painterFor(stdout)).join("\n"));
   if (text) print(text);
-  for (const problem of format ? page.problems : []) complain("warning", problem);
+  for (const { text } of format ? page.problems : []) complain("warning", text);
   for (const { label, text } of page.notices) complain(label, text);
 }
 
 function textOf({ lines, problems }: Page, paint: Paint): string[] {
-  const failed = problems.map((problem) => paint("red", problem));
-  return [...lines, ...section("Manifests that failed to load", failed, paint).slice(lines.length === 0 ? 1 : 0)];
+  const failed = problems.flatMap(({ text, isWarning }) => (isWarning ? [] : paint("red", text)));
+  const warnings = problems.flatMap(({ text, isWarning }) => (isWarning ? paint("yellow", text) : []));
+  const sections = [
+    ...section("Manifests that failed to load", failed, paint),
+    ...section("Warnings", warnings, paint),
+  ];
+  return [...lines, ...sections.slice(lines.length === 0 ? 1 : 0)];
 }
 
 /** Redraws on the terminal's second screen, and leaves the last page behind when it is closed. */
@@ -70,7 +75,7 @@ export function streamDisplay(format: DataFormat | undefined): Display {
     async show(page) {
       const lines = await changes(page);
       if (lines.length > 0) print(lines.join("\n"));
-      const notices = [...page.problems.map((text) => ({ label: "warning" as const, text })), ...page.notices];
+      const notices = [...page.problems.map(({ text }) => ({ label: "warning" as const, text })), ...page.notices];
       for (const notice of notices) if (!told.has(keyOf(notice))) complain(notice.label, notice.text);
       told = new Set(notices.map(keyOf));
     },

@@ -45,8 +45,7 @@ export interface Page {
   /** For `-o json` and `-o yaml`: the whole, and the parts that a watch prints as they change. */
   data: unknown;
   items: Map<string, unknown>;
-  /** Manifests that failed to load. */
-  problems: string[];
+  problems: { text: string; isWarning: boolean }[];
   notices: Notice[];
 }
 
@@ -75,7 +74,13 @@ export function nodeNotices(snapshot: Snapshot, notices: Notice[]): Pick<Page, "
     });
   }
   if (engineError) all.push({ label: "error", text: `${engineError}\nPods are shown as they were last seen.` });
-  return { problems: problems.map((problem) => printable(formatDiagnostic(problem))), notices: all };
+  return {
+    problems: problems.map((one) => ({
+      text: printable(formatDiagnostic(one)),
+      isWarning: one.severity === "warning",
+    })),
+    notices: all,
+  };
 }
 
 const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => Promise<Content>> = {

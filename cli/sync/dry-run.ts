@@ -11,16 +11,17 @@ import type { NodeSettings } from "../flags/node";
 export async function dryRun(
   stateDir: string,
   request: SyncRequest,
-  settings: Pick<NodeSettings, "policy" | "proxy" | "nodeName" | "dockerHost">,
+  settings: Pick<NodeSettings, "policy" | "proxy" | "nodeName" | "dockerHost" | "labels">,
 ): Promise<SyncResult> {
   const agent = await connectAgent(agentSocket(stateDir));
   if (agent) return agent.sync(request);
   const store = readStore(stateDir);
   try {
-    const { policy, proxy: flags, nodeName, dockerHost } = settings;
-    const { owner } = readIdentity(store, stateDir, nodeName);
-    const reviewServices = await offlineReview(request, { owner, store, flags, dockerHost });
-    const plan = offlinePlan(store, request, policy);
+    const { policy, proxy: flags, labels, dockerHost = "unix://" } = settings;
+    const localEngine = /^(unix:|(tcp:\/\/)?(localhost|127\.))/.test(dockerHost);
+    const { owner, nodeName } = readIdentity(store, stateDir, settings.nodeName);
+    const reviewServices = await offlineReview(request, { owner, store, flags, localEngine });
+    const plan = await offlinePlan(store, request, { stateDir, nodeName, policy, labels, localEngine });
     return { ...plan, notes: [...plan.notes, ...reviewServices(plan.contents)] };
   } finally {
     store.close();

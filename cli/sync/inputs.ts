@@ -2,12 +2,15 @@ import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { Failure } from "../../core/lib/errors";
 import { readBounded } from "../../core/lib/streams";
-import { kindNamed } from "../../core/manifests/kinds";
+import { skipNote } from "../../core/manifests/advice";
+import { kindNamed, namespaceFor } from "../../core/manifests/kinds";
 import { MAX_MANIFEST_BYTES } from "../../core/manifests/limits";
 import { readManifest } from "../../core/manifests/read";
-import { type Diagnostic, formatDiagnostic } from "../../core/model/manifest";
-import type { SyncRequest } from "../../core/model/sync";
+import { type Diagnostic, formatDiagnostic, type Manifest } from "../../core/model/manifest";
+import type { SyncChange, SyncRequest } from "../../core/model/sync";
+import { kustomizationProblem } from "../../core/sources/kustomization";
 import { describeFileError, manifestsAt, readManifestBytes } from "../../core/sources/manifest-files";
+import { movesBelow, passedOverNote } from "../../core/sources/sub-folders";
 import type { readingOptions } from "../flags/node";
 
 type ReadingOptions = ReturnType<typeof readingOptions>;
@@ -17,19 +20,41 @@ type File = SyncRequest["files"][number];
 const URL_ADVICE =
   "sync reads no URL. Pipe it to `podwright sync -`, or follow it with `podwright run --manifest-url URL`.";
 
+export interface Inputs extends Required<Pick<SyncRequest, "files" | "folders" | "skippedFiles">> {
+  notes: Diagnostic[];
+  /** Sub-folders with manifests. */
+  passedOver: Diagnostic[];
+  /** Kustomizations whose folders, read as they are, are not what the user means to run. */
+  refusals: Diagnostic[];
+}
+
+export function inputFailure(problems: Diagnostic[]): Failure {
+  return new Failure("usage", problems.map(formatDiagnostic).join("\n"));
+}
+
 /** Reads all that was named, and refuses it whole if any of it is bad. With `byName`, `pod/NAME` stands for a manifest. */
 export async function readInputs(
   paths: string[],
   options: ReadingOptions,
-  byName: boolean,
-): Promise<{ files: File[]; notes: Diagnostic[] }> {
-  const files = new Map<string, File>();
-  const notes: Diagnostic[] = [];
+  { byName, recursive }: { byName: boolean; recursive: boolean },
+): Promise<Inputs> {
+  const inputs: Inputs = { files: [], folders: [], skippedFiles: [], notes: [], passedOver: [], refusals: [] };
   const errors: Diagnostic[] = [];
-  const add = (origin: string, bytes: Uint8Array): void => {
+  const seen = new Set<string>();
+
+  const add = (origin: string, bytes: Uint8Array, inFolder: boolean): void => {
+    seen.add(origin);
     const manifest = readManifest(bytes, { ...options, origin, ...(!byName && { nameSuffix }) });
-    files.set(origin, { origin, declarations: manifest.declarations });
-    notes.push(...manifest.notes);
+    const { declarations, skippedHooks, other } = manifest;
+    if (other && (inFolder || (other.kind === "kustomization" && origin !== "stdin"))) {
+      const problem = kustomizationProblem(origin, other, recursive);
+      if (problem) inputs.refusals.push({ origin, message: problem.replace(/ -$/, byName ? " --delete -" : " -") });
+      else inputs.notes.push(skipNote(other, origin));
+      inputs.skippedFiles.push(origin);
+      return;
+    }
+    inputs.files.push({ origin, declarations, skippedHooks });
+    inputs.notes.push(...manifest.notes);
     errors.push(...manifest.errors);
   };
   const attempt = (origin: string, read: () => void): void => {
@@ -39,32 +64,54 @@ export async function readInputs(
       errors.push({ origin, message: describeFileError(error) });
     }
   };
+  const addPath = (path: string): void => {
+    const found = manifestsAt({ path, recursive });
+    const inFolder = found[0] !== path;
+    for (const file of found) if (!seen.has(file)) attempt(file, () => add(file, readManifestBytes(file), inFolder));
+    if (!inFolder) return;
+    inputs.folders.push({ path, recursive });
+    const passedOver = recursive ? undefined : passedOverNote(path);
+    if (passedOver) inputs.passedOver.push(passedOver);
+    if (found.some((file) => !inputs.skippedFiles.includes(file))) return;
+    // With --prune, an empty reading would remove every pod.
+    errors.push(...inputs.notes.filter(({ origin }) => found.includes(origin)), ...(passedOver ? [passedOver] : []));
+    throw new Error(found.length === 0 ? "it has no .yaml, .yml or .json file" : "it has no manifest");
+  };
 
   for (const path of new Set(paths)) {
     const named = byName && !existsSync(path) ? namedObject(path, options.namespace) : undefined;
-    if (named) files.set(path, named);
-    else if (path === "-") add("stdin", await readBounded(Bun.stdin.stream(), MAX_MANIFEST_BYTES));
+    if (named) inputs.files.push(named);
+    else if (path === "-") add("stdin", await readBounded(Bun.stdin.stream(), MAX_MANIFEST_BYTES), false);
     else if (path === "") throw new Failure("usage", "a PATH is empty. For the current folder, write a dot.");
     else if (/^https?:\/\//.test(path)) throw new Failure("usage", URL_ADVICE);
     else if (byName && /^[a-z0-9-]+$/.test(path) && !existsSync(path))
       errors.push({ origin: path, message: `no such file or folder. To name an object, add its kind: pod/${path}` });
-    else {
-      attempt(path, () => {
-        const found = manifestsAt(resolve(path));
-        if (found.length === 0) throw new Error("it has no .yaml, .yml or .json file. Sub-folders are not entered.");
-        for (const file of found) if (!files.has(file)) attempt(file, () => add(file, readManifestBytes(file)));
-      });
-    }
+    else attempt(path, () => addPath(resolve(path)));
   }
-  if (errors.length > 0) throw new Failure("usage", errors.map(formatDiagnostic).join("\n"));
-  return { files: [...files.values()], notes };
+  // A kustomization's patches are not whole manifests, and their errors would mislead.
+  if (errors.length > 0) throw inputFailure(inputs.refusals.length > 0 ? inputs.refusals : errors);
+  return inputs;
+}
+
+/** For objects that a sync removes while their manifests are in a sub-folder that it has not read. */
+export function moveWarnings({ folders }: Inputs, changes: SyncChange[], options: ReadingOptions): Diagnostic[] {
+  const lost = changes
+    .filter(({ action }) => action === "delete")
+    .map(({ kind, namespace, name, workload }) => ({ kind, namespace, name, ...workload, line: 1, objects: [] }));
+  const reader = (bytes: Uint8Array, origin: string): Manifest => readManifest(bytes, { ...options, origin });
+  return folders.flatMap(({ path, recursive }) =>
+    recursive ? [] : movesBelow(path, lost, reader).map(({ warning }) => warning),
+  );
 }
 
 function namedObject(text: string, namespace: string): File | undefined {
   const [, word = "", name] = /^(\w+)(?:\.apps|\.batch)?\/([a-z0-9][a-z0-9.-]*)$/.exec(text) ?? [];
   const kind = kindNamed(word);
   if (!kind || !name || /\.(ya?ml|json)$/.test(name)) return undefined;
-  return { origin: text, declarations: [{ kind, namespace, name, line: 1, objects: [] }] };
+  return {
+    origin: text,
+    declarations: [{ kind, namespace: namespaceFor(kind, namespace), name, line: 1, objects: [] }],
+  };
 }
 
 /** Five characters, as an API server adds to `generateName`. With no vowel they spell no word. */

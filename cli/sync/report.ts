@@ -33,7 +33,7 @@ export function subjectOf(
   { kind, name, namespace }: Pick<SyncChange, "kind" | "name" | "namespace">,
   usual: string,
 ): string {
-  return `${kind.toLowerCase()}/${name}${namespace === usual ? "" : ` (namespace ${namespace})`}`;
+  return `${kind.toLowerCase()}/${name}${namespace === usual || namespace === "" ? "" : ` (namespace ${namespace})`}`;
 }
 
 export function describeChange(change: SyncChange, namespace: string, dryRun: boolean): string {

@@ -1,5 +1,7 @@
 import type { NodeSelector, NodeSelectorRequirement } from "kubernetes-types/core/v1";
 
+import type { LabelSelector } from "kubernetes-types/meta/v1";
+
 export interface NodeTraits {
   name: string;
   labels: Record<string, string>;
@@ -9,8 +11,19 @@ export function selects({ nodeSelectorTerms }: NodeSelector, { name, labels }: N
   return nodeSelectorTerms.some(
     ({ matchExpressions = [], matchFields = [] }) =>
       matchExpressions.length + matchFields.length > 0 &&
-      matchExpressions.every((rule) => meets(rule, Object.hasOwn(labels, rule.key) ? labels[rule.key] : undefined)) &&
+      matchesLabels({ matchExpressions }, labels) &&
       matchFields.every((rule) => meets(rule, name)),
+  );
+}
+
+export function matchesLabels(
+  { matchLabels = {}, matchExpressions = [] }: LabelSelector,
+  labels: NodeTraits["labels"],
+): boolean {
+  const labelOf = (key: string): string | undefined => (Object.hasOwn(labels, key) ? labels[key] : undefined);
+  return (
+    Object.entries(matchLabels).every(([key, value]) => labelOf(key) === value) &&
+    matchExpressions.every((rule) => meets(rule, labelOf(rule.key)))
   );
 }
 

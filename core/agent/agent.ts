@@ -1,4 +1,4 @@
-import { allocatableOf } from "../admission/admit";
+import { admissible, allocatableOf } from "../admission/admit";
 import type { PressureChecks } from "../host/pressure";
 import type { ImageCollector } from "../images/collector";
 import { SECOND, sleep } from "../lib/clock";
@@ -31,6 +31,7 @@ import { liveState } from "../view/live-state";
 import { localView } from "../view/local-view";
 import { readFailureDetails } from "../workloads/failure-details";
 import { WorkloadManager } from "../workloads/manager";
+import { claimBinderOf } from "./node-claims";
 
 /** Long enough for a call under way to be answered. Whatever is cut off, the next start picks up. */
 const SHUTDOWN_MS = SECOND;
@@ -96,6 +97,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const records = new PodRecords(store, logger);
   const sources = new Sources(options.followed ?? NOTHING_FOLLOWED, { clock, store, logger, loops });
   const { catalog } = sources;
+  const traits = { name: node.name, labels: options.labels };
+  const claims = claimBinderOf(catalog, { stateDir, store, node: traits, records: () => records.all() });
 
   const storeEvent = eventRecorder({ store, clock, logger });
   const recordEvent: RecordEvent = (pod, note) => {
@@ -139,6 +142,11 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     onOutcome: (type, outcome) => metrics.probed(type, outcome),
   });
 
+  const capacity = () => ({
+    allocatable: allocatableOf(node, policy),
+    labels: cluster ? cluster.labels() : options.labels,
+    lowDisk: pressure.disk(),
+  });
   const pods = new PodManager(
     {
       clock,
@@ -162,11 +170,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       catalog,
       clusterObjects: cluster?.objects,
       managesAll: resident,
-      capacity: () => ({
-        allocatable: allocatableOf(node, policy),
-        labels: cluster ? cluster.labels() : options.labels,
-        lowDisk: pressure.disk(),
-      }),
+      capacity,
     },
   );
   containerChanges.listen((uid) => pods.wake(uid));
@@ -199,6 +203,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     store,
     runtime,
     sources,
+    claims,
     services,
     workloads,
     pods,
@@ -211,6 +216,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     stateDir,
     agent,
     sources: sources.views(),
+    skipped: sources.skipped(),
     cluster: cluster?.connection(),
   });
 
@@ -232,6 +238,12 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   return {
     view: localView({ ...state, describe }, runtime, clock),
     control: nodeControl({
+      node,
+      claims,
+      capacity() {
+        const { allocatable, labels, lowDisk } = capacity();
+        return { allocatable: admissible(allocatable, new Map(), false), labels, lowDisk };
+      },
       services,
       policy,
       setup,

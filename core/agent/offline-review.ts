@@ -7,16 +7,15 @@ import { whyNamesOnly } from "../services/support";
 interface OfflineReviewOptions extends Pick<NodeIdentity, "owner"> {
   store: Pick<Store, "setting" | "records">;
   flags: Partial<ProxySettings>;
-  dockerHost?: string;
+  localEngine: boolean;
 }
 
 /** Judges the Services of a dry run with no agent. It asks neither the engine nor the firewall. */
 export async function offlineReview(request: SyncRequest, options: OfflineReviewOptions): Promise<ServicesReview> {
-  const { owner, store, flags, dockerHost = "unix://" } = options;
+  const { owner, store, flags, localEngine } = options;
   const named = servicesNamedIn(request);
   if (named.length === 0) return () => [];
   const settings = { ...(store.setting("proxy") ?? DEFAULT_PROXY_SETTINGS), ...flags };
-  const localEngine = /^(unix:|(tcp:\/\/)?(localhost|127\.))/.test(dockerHost);
   const reason = whyNamesOnly({ mode: settings.mode, joined: !!store.setting("nameSuffix"), localEngine });
   if (reason) return () => [namesOnlyNote(reason)];
   const [{ previewAllocation }, { readMachineNetwork }] = await Promise.all([

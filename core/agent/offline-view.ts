@@ -7,6 +7,7 @@ import { Notifier } from "../lib/notifier";
 import { fold } from "../lifecycle/fold";
 import { offlineStatus } from "../lifecycle/offline-status";
 import { namedPod } from "../lifecycle/pod-view";
+import { ownLabels } from "../model/node";
 import { fullName, type Pod } from "../model/pod";
 import { DEFAULT_POLICY } from "../model/policy";
 import type { PodRecord } from "../model/record";
@@ -29,6 +30,7 @@ import { type NodeContents, presentNode, presentPod } from "../view/snapshot";
 import { stalePods } from "../view/stale";
 import { createPodSetup } from "../volumes/pod-setup";
 import { offlineWorkloads } from "../workloads/offline";
+import { claimBinderOf } from "./node-claims";
 import { openRuntimeToRead } from "./runtime";
 
 /** The store raises no event when a sync or a new agent writes to it. */
@@ -85,7 +87,9 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
   async function snapshot(): Promise<Snapshot> {
     const stored = read((store) => {
       const catalog = catalogOf(store);
-      const problems = [...(store.setting("problems") ?? []), ...catalog.problems()];
+      const node = { name: identity.nodeName, labels: ownLabels(identity.nodeName, "") };
+      const claims = claimBinderOf(catalog, { stateDir, store, node, records: () => store.records() });
+      const problems = [...(store.setting("problems") ?? []), ...catalog.problems(), ...claims.warnings()];
       return {
         records: store.records(),
         services: catalog.services(),

@@ -25,6 +25,7 @@ export function lostFilesDiagnostic(record: PodRecord): Diagnostic | undefined {
   const wayOut = `Replace the pod, or run: docker kill ${sandbox.id.id.slice(0, 12)}`;
   return {
     origin: `pod ${fullName(pod.metadata)}`,
+    severity: "warning",
     message: `${consequence(record)}, as the state folder has moved. ${retriesFailures(pod) ? wayOut : "It is left to finish."}`,
   };
 }

@@ -52,14 +52,18 @@ export function readSecret(root: Field<core.Secret>, metadata: Metadata): Secret
 
 /** An API server also demands a size and an access mode. Neither decides anything for a local volume. */
 export function readClaim(root: Field<core.PersistentVolumeClaim>, metadata: Metadata): Claim {
-  for (const mode of root.get("spec").get("accessModes").items()) {
+  checkAccessModes(root.get("spec").get("accessModes"));
+  return { ...root.value, apiVersion: "v1", kind: "PersistentVolumeClaim", metadata };
+}
+
+export function checkAccessModes(modes: Field<string[]>): void {
+  for (const mode of modes.items()) {
     const { value = "" } = mode;
     if (ACCESS_MODES.includes(value)) continue;
     mode.error(
       `cannot be ${quoted(value)}. ${didYouMean(value, ACCESS_MODES, `Use one of ${ACCESS_MODES.join(", ")}`)}`,
     );
   }
-  return { ...root.value, apiVersion: "v1", kind: "PersistentVolumeClaim", metadata };
 }
 
 function checkKeys(data: Field<Data>): void {

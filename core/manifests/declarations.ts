@@ -7,9 +7,11 @@ import { DNS_LABEL, DNS_SUBDOMAIN, SERVICE_NAME, type TextRule } from "./checks/
 import { readClaim, readConfigMap, readSecret } from "./data";
 import type { Diagnostics } from "./diagnostics";
 import { Field } from "./field";
+import { readHook } from "./helm-hooks";
 import { expandJob, readCronJob } from "./jobs";
-import type { Kind } from "./kinds";
+import { type Kind, namespaceFor } from "./kinds";
 import type { WrittenObject } from "./objects";
+import { readPersistentVolume } from "./persistent-volumes";
 import { PodBudget } from "./pod-budget";
 import { makePod, withoutTokens } from "./pods";
 import { readService } from "./services";
@@ -52,7 +54,10 @@ function declareOne({ kind, node }: WrittenObject, context: DeclareContext): Dec
 
   const written = withGeneratedName(root.get("metadata"), kind, context);
   checkName(written, NAME_RULES[kind] ?? DNS_SUBDOMAIN);
-  const name = { name: written.value?.name ?? "", namespace: written.value?.namespace || context.namespace };
+  const name = {
+    name: written.value?.name ?? "",
+    namespace: namespaceFor(kind, written.value?.namespace || context.namespace),
+  };
   checkSupport(root, kind);
   const objects = objectsOf(kind, root, written, { ...name, ...readLabelling(written) }, context);
   const refusal = diagnostics.takeRefusal();
@@ -90,6 +95,8 @@ function objectsOf(
       return [readSecret(as(root), metadata)];
     case "PersistentVolumeClaim":
       return [readClaim(as(root), metadata)];
+    case "PersistentVolume":
+      return [readPersistentVolume(as(root), metadata)];
     case "Service":
       return [readService(as(root), metadata)];
   }
@@ -101,7 +108,7 @@ function objectsOf(
   const generateName = root.value?.metadata?.name ? undefined : written.value?.generateName;
   const { name, namespace, labels } = metadata;
   const workload = { metadata: { name, namespace, labels, generateName }, budget, nameField: written.get("name") };
-  if (kind === "Job") return expandJob(as(spec), { ...workload, kind });
+  if (kind === "Job") return expandJob(as(spec), { ...workload, kind }, readHook(written));
   if (kind === "CronJob") return readCronJob(as(spec), { ...workload, kind });
   if (kind === "StatefulSet") return expandStatefulSet(as(spec), { ...workload, kind });
   return expandReplicas(as(spec), { ...workload, kind });

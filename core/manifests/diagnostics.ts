@@ -15,6 +15,7 @@ export class ManifestError extends Error {
 export class Diagnostics {
   readonly errors: Diagnostic[] = [];
   readonly notes: Diagnostic[] = [];
+  readonly skipped: Diagnostic[] = [];
   #refusals: Diagnostic[] = [];
 
   constructor(readonly origin: string) {}
@@ -28,6 +29,11 @@ export class Diagnostics {
     if (this.notes.length > MAX_NOTES) return;
     const last = this.notes.length === MAX_NOTES;
     this.notes.push({ origin: this.origin, ...(last ? { message: "has more notes than are shown" } : finding) });
+  }
+
+  skip(finding: DiagnosticDraft): void {
+    this.note(finding);
+    if (this.skipped.length < MAX_NOTES) this.skipped.push({ origin: this.origin, ...finding });
   }
 
   refuse(finding: DiagnosticDraft): void {

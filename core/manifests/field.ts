@@ -83,6 +83,11 @@ export class Field<T = unknown> {
     this.#location.diagnostics.note({ line, field: this.path || undefined, message });
   }
 
+  /** A note that the whole object is left out. */
+  skip(message: string): void {
+    this.#location.diagnostics.skip({ line: this.line, field: this.path || undefined, message });
+  }
+
   /** Valid Kubernetes that cannot be honoured: only this declaration is held back. */
   refuse(message: string): void {
     this.#location.diagnostics.refuse({ line: this.line, field: this.path, message });

@@ -2,7 +2,7 @@ import type { CronJobSpec, JobSpec } from "kubernetes-types/batch/v1";
 import { messageOf } from "../lib/errors";
 import { parseSchedule } from "../lib/schedule";
 import type { NodeObject } from "../model/manifest";
-import type { CronJob, JobTemplate, PodTemplate } from "../model/workload";
+import type { CronJob, HelmHook, JobTemplate, PodTemplate } from "../model/workload";
 import { checkSelector } from "./checks/metadata";
 import { checkRange, checkText, DNS_LABEL, LABEL_VALUE } from "./checks/rules";
 import { quoted } from "./diagnostics";
@@ -14,13 +14,13 @@ import { checkNameFits, ordinals, readTemplate, type WorkloadContext } from "./w
 const LONGEST_CRON_JOB_NAME = 52;
 const RUN_SUFFIX_LENGTH = 9;
 
-export function expandJob(spec: Field<JobSpec>, workload: WorkloadContext): NodeObject[] {
+export function expandJob(spec: Field<JobSpec>, workload: WorkloadContext, hook?: HelmHook): NodeObject[] {
   const { metadata } = workload;
   const job = readJob(spec, workload, 63);
   if (job.spec.suspend || job.spec.parallelism === 0) {
     spec.get(job.spec.suspend ? "suspend" : "parallelism").note("the Job has no pods until this changes");
   }
-  return [{ kind: "Job", metadata, spec: job.spec }, ...jobPods(workload, metadata.name, job)];
+  return [{ kind: "Job", metadata, spec: job.spec, ...(hook && { hook }) }, ...jobPods(workload, metadata.name, job)];
 }
 
 export function readCronJob(spec: Field<CronJobSpec>, workload: WorkloadContext): CronJob[] {

@@ -4,6 +4,7 @@ export const KINDS = {
   ConfigMap: { apiVersion: "v1", shortName: "cm" },
   Secret: { apiVersion: "v1", shortName: undefined },
   PersistentVolumeClaim: { apiVersion: "v1", shortName: "pvc" },
+  PersistentVolume: { apiVersion: "v1", shortName: "pv" },
   Service: { apiVersion: "v1", shortName: "svc" },
   Deployment: { apiVersion: "apps/v1", shortName: "deploy" },
   ReplicaSet: { apiVersion: "apps/v1", shortName: "rs" },
@@ -25,6 +26,11 @@ export const POD_KINDS: readonly Kind[] = [
   "Job",
   "CronJob",
 ];
+
+/** A PersistentVolume is in none, whatever its manifest says. */
+export function namespaceFor(kind: Kind, given: string): string {
+  return kind === "PersistentVolume" ? "" : given;
+}
 
 export function isKind(name: string): name is Kind {
   return Object.hasOwn(KINDS, name);

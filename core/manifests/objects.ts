@@ -4,7 +4,7 @@ import { isKind, KINDS, type Kind } from "./kinds";
 import { BUILT_IN_KINDS } from "./schema";
 import { checkKeys, type Validation } from "./structure";
 import { describe } from "./values";
-import type { MapNode, Node } from "./yaml/tree";
+import { type MapNode, type Node, textAt } from "./yaml/tree";
 
 export interface WrittenObject {
   kind: Kind;
@@ -54,11 +54,6 @@ export function* objectsIn(
   reportOtherKind(root, apiVersion, kind);
 }
 
-function textAt(node: MapNode, key: string): string | undefined {
-  const value = node.entries.get(key)?.node;
-  return value?.kind === "scalar" && value.value !== null ? value.text : undefined;
-}
-
 function reportMissing(node: MapNode, root: Field, key: string, example: string): void {
   const near = node.entries.keys().find((written) => closest(written, [key]) !== undefined);
   if (near !== undefined && near !== key) root.child(near).error(`is not a field. Did you mean "${key}"?`);
@@ -82,6 +77,6 @@ function reportOtherKind(root: Field, apiVersion: string, kind: string): void {
   else if (!KIND_NAME.test(kind)) root.child("kind").error(`${quoted(kind)} is not a kind. Use one such as "Pod"`);
   else {
     const instead = kind === "Ingress" ? `. For nginx on ports 80 and 443 instead, see ${FRONT_DOOR}` : "";
-    root.child("kind").note(`${quoted(kind)} of ${quoted(apiVersion)} is skipped: it needs a cluster${instead}`);
+    root.child("kind").skip(`${quoted(kind)} of ${quoted(apiVersion)} is skipped: it needs a cluster${instead}`);
   }
 }

@@ -1,10 +1,13 @@
-import type { Declaration, Diagnostic, Manifest } from "../model/manifest";
+import type { Diagnostic, Manifest } from "../model/manifest";
 import { formatBytes } from "../model/quantity";
+import { adviceFor } from "./advice";
 import { DNS_LABEL } from "./checks/rules";
 import { declare } from "./declarations";
 import { byLine, Diagnostics, ManifestError, quoted } from "./diagnostics";
+import { withoutIdleHooks } from "./helm-hooks";
 import { MAX_MANIFEST_BYTES } from "./limits";
 import { objectsIn } from "./objects";
+import { recognise, recogniseUnparsed } from "./other-files";
 import type { Validation } from "./structure";
 import { type Decoded, decode } from "./yaml/decode";
 import { parseDocuments } from "./yaml/parse";
@@ -20,22 +23,29 @@ export interface ReadOptions {
   nameSuffix?(): string;
 }
 
+type Content = Pick<Manifest, "declarations" | "skippedHooks" | "other">;
+
 /** What a YAML or JSON file declares. It never throws: whatever is wrong is among the errors. */
 export function readManifest(bytes: Uint8Array, options: ReadOptions): Manifest {
   const { origin } = options;
   const diagnostics = new Diagnostics(origin);
   let source: Decoded | undefined;
-  let declarations: Declaration[] = [];
+  let content: Content = { declarations: [] };
   try {
     checkBounds(bytes, options);
     source = decode(bytes);
-    declarations = readDeclarations(source, diagnostics, options);
+    content = readContent(source, diagnostics, options);
   } catch (error) {
     // The words of an unexpected error could hold anything, a Secret's value included.
     const fault = { message: "could not be read, which is a fault in podwright. Please report it" };
     diagnostics.errors.push({ origin, ...(error instanceof ManifestError ? error.finding : fault) });
+    content.other = source && recogniseUnparsed(source.text, origin);
   }
-  if (diagnostics.errors.length === 0) return { declarations, notes: diagnostics.notes.sort(byLine), errors: [] };
+  const { other } = content;
+  if (other) return { declarations: [], notes: [], errors: [{ origin, message: adviceFor(other, origin) }], other };
+  const { notes, skipped } = diagnostics;
+  if (diagnostics.errors.length === 0)
+    return { ...content, notes: notes.sort(byLine), errors: [], ...(skipped.length > 0 && { skipped }) };
   const lines = source?.text.split("\n") ?? [];
   return {
     declarations: [],
@@ -55,14 +65,17 @@ function checkBounds(bytes: Uint8Array, { namespace }: ReadOptions): void {
   }
 }
 
-function readDeclarations(source: Decoded, diagnostics: Diagnostics, options: ReadOptions): Declaration[] {
+function readContent(source: Decoded, diagnostics: Diagnostics, options: ReadOptions): Content {
   const documents = parseDocuments(source);
   if (documents.length === 0) {
     const message = "is empty. To run nothing, remove the file or write {apiVersion: v1, kind: List, items: []}";
     throw new ManifestError({ line: 1, message });
   }
+  const other = recognise(documents, options.origin);
+  if (other) return { declarations: [], other };
   const written = documents.flatMap((document) => [...objectsIn(document, diagnostics, options.validate)]);
-  return declare(written, diagnostics, options);
+  const { objects, skippedHooks } = withoutIdleHooks(written, diagnostics, options.namespace);
+  return { declarations: declare(objects, diagnostics, options), ...(skippedHooks.length > 0 && { skippedHooks }) };
 }
 
 function withCause(error: Diagnostic, lines: string[]): Diagnostic {

@@ -39,7 +39,7 @@ function unsupported(feature: string, ...quietValues: unknown[]): Rule {
 const NO_SCHEDULER = "has no effect: nothing is scheduled on one node";
 const NO_ACCOUNTS = "has no effect: there are no service accounts without a cluster";
 const ON_THE_NODE = "has no effect: a LoadBalancer opens its ports on the node's addresses";
-const LOCAL_CLAIM = "has no effect: the claim is a local volume of its own";
+const NO_VOLUME_CLASSES = rule("has no effect: a volume is a folder on this node");
 const WINDOWS = rule("has no effect on Linux");
 const SELINUX = unsupported("SELinux labels are");
 const OBJECT = "apiVersion kind metadata spec";
@@ -62,6 +62,15 @@ function otherVolumeType(type: string): [string, Rule] {
   return [type, { message, quiet: () => false }];
 }
 
+const OTHER_PERSISTENT_TYPES = OTHER_VOLUME_TYPES.filter((type) => !["ephemeral", "gitRepo", "image"].includes(type));
+
+function unusableVolume(feature: string, ...quietValues: unknown[]): Rule {
+  return rule(
+    `${feature} not supported, so no pod starts on this volume. Mount it on the host, and use hostPath`,
+    ...quietValues,
+  );
+}
+
 /** By the schema's type names. A test holds that every type within a supported field is here, whole. */
 export const SUPPORT: Record<string, Support> = {
   ObjectMeta: {
@@ -76,15 +85,12 @@ export const SUPPORT: Record<string, Support> = {
   PodSpec: {
     // Services have no address of their own to put in variables, so enableServiceLinks has nothing to turn off.
     supported: `activeDeadlineSeconds containers dnsConfig dnsPolicy enableServiceLinks hostAliases hostIPC hostNetwork
-      hostPID hostname imagePullSecrets initContainers restartPolicy securityContext setHostnameAsFQDN
+      hostPID hostname imagePullSecrets initContainers nodeSelector restartPolicy securityContext setHostnameAsFQDN
       shareProcessNamespace subdomain terminationGracePeriodSeconds volumes`,
     noted: {
       affinity: rule(NO_SCHEDULER),
       automountServiceAccountToken: rule(NO_ACCOUNTS, false),
       nodeName: rule("has no effect: the pod runs on this node"),
-      nodeSelector: rule("the pod waits unless this node has these labels: see --node-labels", {
-        "kubernetes.io/os": "linux",
-      }),
       overhead: rule(NO_SCHEDULER),
       preemptionPolicy: rule(NO_SCHEDULER, "PreemptLowerPriority"),
       priority: rule(NO_SCHEDULER, 0),
@@ -207,15 +213,13 @@ export const SUPPORT: Record<string, Support> = {
 
   PersistentVolumeClaim: { supported: OBJECT },
   PersistentVolumeClaimSpec: {
+    supported: "selector storageClassName volumeName",
     noted: {
       accessModes: unlessAll("are not enforced: any pod on this node may write", (mode) =>
         ["ReadWriteOnce", "ReadWriteMany"].includes(String(mode)),
       ),
       resources: rule("the size is not enforced: the claim may use all of its disk"),
-      selector: rule(LOCAL_CLAIM),
-      storageClassName: rule(LOCAL_CLAIM),
-      volumeAttributesClassName: rule(LOCAL_CLAIM),
-      volumeName: rule(LOCAL_CLAIM),
+      volumeAttributesClassName: NO_VOLUME_CLASSES,
     },
     refused: {
       dataSource: unsupported("filling a claim from a source is"),
@@ -223,6 +227,28 @@ export const SUPPORT: Record<string, Support> = {
       volumeMode: unsupported("block volumes are", "Filesystem"),
     },
   },
+
+  PersistentVolume: { supported: OBJECT },
+  PersistentVolumeSpec: {
+    supported: "accessModes capacity claimRef hostPath local nodeAffinity storageClassName",
+    noted: {
+      ...Object.fromEntries(OTHER_PERSISTENT_TYPES.map((type) => [type, unusableVolume(`${type} volumes are`)])),
+      mountOptions: unusableVolume("mount options are"),
+      persistentVolumeReclaimPolicy: rule(
+        "has no effect: podwright never deletes a PersistentVolume's files",
+        "Retain",
+      ),
+      volumeAttributesClassName: NO_VOLUME_CLASSES,
+      volumeMode: unusableVolume("block volumes are", "Filesystem"),
+    },
+  },
+  LocalVolumeSource: { supported: "path", noted: { fsType: rule("has no effect: the path must be a folder") } },
+  // The other members of an exported claimRef tell of the cluster that it came from.
+  ObjectReference: { supported: "apiVersion fieldPath kind name namespace resourceVersion uid" },
+  VolumeNodeAffinity: { supported: "required" },
+  NodeSelector: { supported: "nodeSelectorTerms" },
+  NodeSelectorTerm: { supported: "matchExpressions matchFields" },
+  NodeSelectorRequirement: { supported: "key operator values" },
 
   Service: { supported: OBJECT },
   ServiceSpec: {

@@ -6,10 +6,12 @@ export type ConfigMap = core.ConfigMap & { kind: "ConfigMap"; metadata: Metadata
 /** `stringData` is already folded into `data`, in base64. */
 export type Secret = Omit<core.Secret, "stringData"> & { kind: "Secret"; metadata: Metadata };
 export type Claim = core.PersistentVolumeClaim & { kind: "PersistentVolumeClaim"; metadata: Metadata };
+/** It is in no namespace, so its `namespace` is empty. */
+export type PersistentVolume = core.PersistentVolume & { kind: "PersistentVolume"; metadata: Metadata };
 export type Service = core.Service & { kind: "Service"; metadata: Metadata };
 
 /** The kinds that a node acts on. */
-export type NodeObject = Pod | ConfigMap | Secret | Claim | Service | Workload;
+export type NodeObject = Pod | ConfigMap | Secret | Claim | PersistentVolume | Service | Workload;
 
 /** One object as the user wrote it, and what it stands for: a Deployment stands for a workload and its pods. */
 export interface Declaration extends ObjectName {
@@ -28,7 +30,15 @@ export interface Diagnostic {
   /** Such as `spec.containers[0].image`. */
   field?: string;
   message: string;
+  /** Among a node's problems: nothing failed to load, but the user should look. */
+  severity?: "warning";
 }
+
+/** A YAML or JSON file that is plainly not a manifest. */
+export type OtherFile =
+  | { kind: "compose" | "chart" | "unrelated" }
+  /** `changes` are the fields with which it does more than list resources. */
+  | { kind: "kustomization"; resources: string[]; changes: string[] };
 
 export interface Manifest {
   declarations: Declaration[];
@@ -36,6 +46,12 @@ export interface Manifest {
   notes: Diagnostic[];
   /** With any of these there are no declarations: a file counts whole or not at all. */
   errors: Diagnostic[];
+  /** The notes that are about a whole object that is skipped. */
+  skipped?: Diagnostic[];
+  /** The names of the Helm hooks that are skipped. They have no objects. */
+  skippedHooks?: Declaration[];
+  /** Its one error says so. In a folder it may be skipped instead. */
+  other?: OtherFile;
 }
 
 /** How a pod reached this node: a followed file or URL, `podwright sync`, or an API server. */
@@ -46,12 +62,18 @@ export interface Source {
   origin: string;
 }
 
-/** A folder or file on this node that a cluster has bound to a claim. Its data is never podwright's to delete. */
+/** A folder or file on this node that is bound to a claim. Its data is never podwright's to delete. */
 export interface ClaimedVolume {
   source: "hostPath" | "local";
   path: string;
   /** As of a hostPath volume. */
   type: string;
+}
+
+export interface Binding {
+  /** The PersistentVolume's name. */
+  volume: string;
+  location: ClaimedVolume;
 }
 
 /** A Service with an address of its own. */
@@ -69,8 +91,9 @@ export interface ObjectLookup {
   configMap(name: ObjectName): ConfigMap | undefined;
   secret(name: ObjectName): Secret | undefined;
   claim(name: ObjectName): Claim | undefined;
+  /** Of a claim in the pod's namespace. Undefined for one that has a folder of its own. */
+  claimedVolume?(claim: string): ClaimedVolume | undefined;
   // Only a cluster has these.
-  claimedVolume?(claim: string): ClaimedVolume;
   token?(projection: core.ServiceAccountTokenProjection): string;
   linkedServices?(): LinkedService[];
 }

@@ -1,5 +1,5 @@
 import type { PodEvent } from "./event";
-import type { Declaration, Diagnostic, Source } from "./manifest";
+import type { Binding, Declaration, Diagnostic, Source } from "./manifest";
 import type { CniFolders } from "./node";
 import type { Policy } from "./policy";
 import type { PodRecord } from "./record";
@@ -41,6 +41,8 @@ export interface FollowedFolder {
   identity: string;
   /** The nearest at or above it. */
   mountPoint?: string;
+  /** Those below it that manifests were read from. */
+  mountsBelow?: string[];
 }
 
 export interface Settings {
@@ -59,6 +61,8 @@ export interface Settings {
   /** As they were last chosen, for a `sync` with no agent. */
   proxy: ProxySettings;
   services: ServicesState;
+  /** By the claim's full name. */
+  volumeBindings: Record<string, Binding>;
 }
 
 /** What a node keeps across restarts. Each call is atomic. */

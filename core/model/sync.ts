@@ -2,7 +2,11 @@ import type { Declaration } from "./manifest";
 import type { ObjectName } from "./pod";
 
 export interface SyncRequest {
-  files: { origin: string; declarations: Declaration[] }[];
+  files: { origin: string; declarations: Declaration[]; skippedHooks?: Declaration[] }[];
+  /** Those that were read whole. */
+  folders?: { path: string; recursive: boolean }[];
+  /** The files in them that are no manifests. */
+  skippedFiles?: string[];
   /** `prune` applies, and also removes what earlier syncs left that is not named now. */
   mode: "apply" | "prune" | "delete";
   dryRun: boolean;
@@ -27,6 +31,8 @@ export interface SyncChange extends ObjectName {
   strategy?: string;
   /** Of a workload: the `revision` that it has after the change. */
   revision?: string;
+  /** Of a claim that is deleted: the path of its PersistentVolume, whose files stay. */
+  volumePath?: string;
   /** Of a CronJob that was restarted: the run that this began. */
   run?: string;
 }
@@ -34,6 +40,10 @@ export interface SyncChange extends ObjectName {
 export interface SyncResult {
   changes: SyncChange[];
   notes: string[];
+  /** What would not run as it is written. */
+  warnings?: string[];
+  /** Of a dry run: it tells what the agent would do if its followed files held the same. */
+  previewsFollowed?: boolean;
 }
 
 export interface RestartRequest {

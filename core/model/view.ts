@@ -83,7 +83,7 @@ export interface Snapshot {
   /** One for each name, sorted by namespace and name. */
   pods: PodView[];
   services: ServiceView[];
-  /** Manifests and sources that failed to load, or that clash. */
+  /** Manifests and sources that failed to load or that clash, and warnings. */
   problems: Diagnostic[];
   /** Absent from an agent that is older than this command. */
   workloads?: WorkloadView[];
@@ -121,6 +121,8 @@ export interface NodeReport {
   agent?: { version: string; pid: number; startedAt: number };
   engine: { version: RuntimeVersion; info: RuntimeInfo } | EngineOutage;
   sources: SourceView[];
+  /** What a running agent leaves out of the files and URLs that it follows. */
+  skipped?: Diagnostic[];
   conditions: NodeCondition[];
   capacity: ResourceList;
   allocatable: ResourceList;

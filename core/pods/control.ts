@@ -1,7 +1,9 @@
+import type { Listener } from "../host/sockets";
 import type { Declaration } from "../model/manifest";
 import type { NodeControl, SyncRequest, SyncResult } from "../model/sync";
 import type { ServicesReview } from "../services/review";
 import type { Catalog } from "../sources/catalog";
+import type { ClaimBinder } from "../sources/claim-binder";
 import type { DesiredPods } from "../sources/desired-pods";
 import { type Contents, keepDeclarations, keyOf, objectKey } from "../sources/precedence";
 import { planSync } from "../sources/sync-plan";
@@ -9,12 +11,15 @@ import type { WorkloadManager } from "../workloads/manager";
 import { withStrategies } from "../workloads/plan";
 import { deleteClaimData, leftoverClaimNotes, refuseIfClaimsStayInUse } from "./claim-deletion";
 import type { PodManager } from "./manager";
+import { admissionWarnings, listenersFor, type PlannedNode } from "./plan-admission";
 import { adoptWorkload, restart } from "./restart";
 import { asApplied, asRunning } from "./sync-changes";
 import type { WorkerDeps } from "./worker-context";
 
-export interface ControlDeps extends Pick<WorkerDeps, "policy" | "services" | "setup" | "records"> {
+export interface ControlDeps extends Pick<WorkerDeps, "node" | "policy" | "services" | "setup" | "records"> {
   catalog: Catalog;
+  claims: ClaimBinder;
+  capacity(): PlannedNode["capacity"];
   desired: DesiredPods;
   workloads: WorkloadManager;
   pods: PodManager;
@@ -27,7 +32,8 @@ export function nodeControl(deps: ControlDeps): NodeControl {
   return {
     async sync(request) {
       await deps.catchUp();
-      const result = await sync(deps, request, await deps.services.prepareReview(request));
+      const listeners = await listenersFor(request, deps.node.sharesFiles);
+      const result = await sync(deps, request, await deps.services.prepareReview(request), listeners);
       await deps.services.settled();
       return result;
     },
@@ -38,20 +44,37 @@ export function nodeControl(deps: ControlDeps): NodeControl {
   };
 }
 
-async function sync(deps: ControlDeps, request: SyncRequest, reviewServices: ServicesReview): Promise<SyncResult> {
+async function sync(
+  deps: ControlDeps,
+  request: SyncRequest,
+  reviewServices: ServicesReview,
+  listeners: Listener[],
+): Promise<SyncResult> {
   const { catalog, desired, pods, policy } = deps;
   const files = request.files.map((file) => ({
     ...file,
     declarations: file.declarations.map((one) => asWritten(deps, one)),
   }));
   const given = files.flatMap(({ declarations }) => declarations);
-  const { contents, notes, changes: planned } = planSync(catalog, { ...request, files }, policy);
+  const plan = planSync(catalog, deps.claims, { ...request, files }, policy);
+  const { contents, notes, warnings = [], changes: planned } = plan;
   notes.push(...reviewServices(contents));
-  const changes = asRunning(deps, withStrategies(planned, catalog.entries, given));
+  const written = withStrategies(planned, catalog.entries, given);
+  const changes = asRunning(deps, written);
   const withData = request.mode === "delete" && request.volumes;
   const claimDeps = { claims: deps.setup.claims, records: deps.records, catalog };
   if (request.mode === "delete") notes.push(...leftoverClaimNotes(claimDeps, given, planned));
-  if (request.dryRun) return { changes, notes };
+  if (request.dryRun) {
+    const node = {
+      capacity: deps.capacity(),
+      listeners,
+      services: deps.services.state,
+      records: deps.records.all(),
+      desired,
+    };
+    warnings.push(...admissionWarnings(written, plan.entries, node));
+    return { changes, notes, warnings, previewsFollowed: plan.previewsFollowed };
+  }
 
   if (withData) refuseIfClaimsStayInUse(claimDeps, planned);
   catalog.replace(withoutExpiredRuns(deps, contents));
@@ -61,7 +84,7 @@ async function sync(deps: ControlDeps, request: SyncRequest, reviewServices: Ser
     pods.adopt(change);
   }
   if (withData) notes.push(...(await deleteClaimData(claimDeps, changes)));
-  return { changes: changes.map((change) => asApplied(deps, change)), notes };
+  return { changes: changes.map((change) => asApplied(deps, change)), notes, warnings };
 }
 
 /** A Job with a generated name is never named again, so nothing of it need outlast its `ttlSecondsAfterFinished`. */

@@ -1,4 +1,4 @@
-import { hostPortsOf } from "../admission/admit";
+import { checkServicePorts } from "../admission/service-ports";
 import { type Clock, SECOND, withDeadline } from "../lib/clock";
 import { messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
@@ -6,14 +6,7 @@ import { Notifier } from "../lib/notifier";
 import type { Pod } from "../model/pod";
 import type { WaitingReason } from "../model/pod-setup";
 import type { PodRecord } from "../model/record";
-import {
-  NO_SERVICES,
-  namesOnlyNote,
-  type ProxySettings,
-  portText,
-  type ServicesState,
-  wantsAddress,
-} from "../model/service";
+import { NO_SERVICES, namesOnlyNote, type ProxySettings, type ServicesState, wantsAddress } from "../model/service";
 import type { Store } from "../model/store";
 import type { SyncRequest } from "../model/sync";
 import type { Catalog } from "../sources/catalog";
@@ -123,17 +116,7 @@ export class NodeServices {
 
   /** Why a new pod cannot have its hostPorts. */
   checkHostPorts(pod: Pod): WaitingReason | undefined {
-    for (const wanted of this.#state.namesOnly ? [] : hostPortsOf(pod)) {
-      const [name] =
-        Object.entries(this.#state.allocations).find(([, { open }]) =>
-          open.some(
-            (port) => portText(port) === portText(wanted) && (!port.address || port.address === wanted.address),
-          ),
-        ) ?? [];
-      if (name)
-        return { reason: "NodePorts", message: `the host port ${portText(wanted)} is taken by Service ${name}` };
-    }
-    return undefined;
+    return checkServicePorts(pod, this.#state);
   }
 
   async prepareReview(request: SyncRequest): Promise<ServicesReview> {

@@ -28,6 +28,8 @@ import {
 
 type OfKind<Kind> = Extract<NodeObject, { kind: Kind }>;
 
+const NONE: NodeObject[] = [];
+
 /**
  * What the node should run: the last good contents of every file, URL and sync, merged. It is stored, so a source that
  * is broken or away after a restart changes nothing.
@@ -37,7 +39,7 @@ export class Catalog implements ObjectLookup {
   readonly changes = new Notifier<NodeObject[]>();
   #stored: Map<string, StoredManifest>;
   #resolution: Resolution;
-  #services: Service[] | undefined;
+  #byKind: Map<string, NodeObject[]> | undefined;
 
   constructor(
     private readonly store: Pick<Store, "manifests" | "updateManifests">,
@@ -91,7 +93,7 @@ export class Catalog implements ObjectLookup {
     );
     this.#stored = stored;
     this.#resolution = resolution;
-    this.#services = undefined;
+    this.#byKind = undefined;
     this.changes.notify(changedObjects(before, resolution.entries));
   }
 
@@ -101,8 +103,15 @@ export class Catalog implements ObjectLookup {
   }
 
   services(): Service[] {
-    this.#services ??= [...this.entries.values()].flatMap(({ object }) => (object.kind === "Service" ? [object] : []));
-    return this.#services;
+    return this.all("Service");
+  }
+
+  all<Kind extends NodeObject["kind"]>(kind: Kind): OfKind<Kind>[] {
+    this.#byKind ??= Map.groupBy(
+      this.entries.values().map(({ object }) => object),
+      (object) => object.kind,
+    );
+    return (this.#byKind.get(kind) ?? NONE) as OfKind<Kind>[];
   }
 
   configMap(name: ObjectName): ConfigMap | undefined {

@@ -1,16 +1,18 @@
-import { existsSync, type FSWatcher, lstatSync, statSync, watch } from "node:fs";
+import { existsSync, lstatSync, statSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { isOpenForWriting } from "../host/open-for-writing";
 import { type Cancel, type Clock, SECOND, sleep, steadyNow } from "../lib/clock";
 import { messageOf } from "../lib/errors";
 import type { Loops } from "../lib/loops";
 import { Notifier } from "../lib/notifier";
-import type { Declaration, Source } from "../model/manifest";
+import type { Declaration, Diagnostic, Source } from "../model/manifest";
 import type { Store } from "../model/store";
 import type { Catalog } from "./catalog";
+import { FolderNotices } from "./folder-notices";
+import { FolderWatchers } from "./folder-watchers";
 import { FollowedFolders } from "./followed-folders";
 import type { ManifestCache } from "./manifest-cache";
-import { describeFileError, manifestsAt, readManifestBytes } from "./manifest-files";
+import { describeFileError, isUnder, manifestsAt, readManifestBytes } from "./manifest-files";
 import { type Contents, overlapFinder } from "./precedence";
 
 /** fs.watch misses a symlink's target, and goes silent when its folder is made anew. */
@@ -48,16 +50,13 @@ interface FileSourceDeps {
   store: Pick<Store, "setting" | "putSetting">;
 }
 
-export function isUnder(path: string, origin: string): boolean {
-  return origin === path || dirname(origin) === path;
-}
-
 const fileSource = (origin: string): Source => ({ kind: "file", origin });
 
 /** Follows files and folders, given as absolute paths, and keeps the catalog up to date with them. */
 export class FileSource {
   readonly #files = new Map<string, FileState>();
-  readonly #watchers = new Map<string, { watcher: FSWatcher; folder: string }>();
+  readonly #watchers = new Map<string, FolderWatchers>();
+  readonly #notices: FolderNotices[];
   #timer: { at: number; cancel: Cancel } | undefined;
   readonly #folders: FollowedFolders;
   /** When the first and the last of the changes were seen that are waiting for quiet. */
@@ -68,8 +67,10 @@ export class FileSource {
 
   constructor(
     private readonly paths: string[],
+    private readonly recursive: boolean,
     private readonly deps: FileSourceDeps,
   ) {
+    this.#notices = paths.map((path) => new FolderNotices({ path, recursive }, deps));
     this.#folders = new FollowedFolders(paths, deps.store);
   }
 
@@ -77,6 +78,7 @@ export class FileSource {
     if (this.paths.length === 0) return;
     const { signal } = this.#stop;
     this.#scan(true);
+    for (const note of this.passedOver()) this.deps.manifests.note(note);
     this.deps.loops.keep("reads the followed files", signal, async () => {
       for await (const _ of this.#scanDue.ticks(signal)) this.#scan();
     });
@@ -85,7 +87,12 @@ export class FileSource {
   stop(): void {
     this.#stop.abort();
     this.#timer?.cancel();
-    for (const { watcher } of this.#watchers.values()) watcher.close();
+    for (const watchers of this.#watchers.values()) watchers.watchOnly([]);
+  }
+
+  /** Sub-folders that have manifests and are not read. */
+  passedOver(): Diagnostic[] {
+    return this.#notices.flatMap((notices) => notices.passedOver());
   }
 
   /** Every path was read, and every manifest in it loaded. */
@@ -139,26 +146,31 @@ export class FileSource {
       if (due.length > 0) this.#apply(due, now);
       for (const [, state] of pending) if (removalDueAt(state) > now) this.#scanAt(removalDueAt(state));
     }
-    this.deps.manifests.setHolds(
-      [...this.#files].flatMap(([origin, { hold }]) => (hold ? [{ origin, message: hold }] : [])),
-    );
+    this.deps.manifests.setWarnings([
+      ...[...this.#files].flatMap(([origin, { hold }]) =>
+        hold ? { origin, message: hold, reason: "RemovalHeld" } : [],
+      ),
+      ...this.#notices.flatMap((notices) => notices.warnings(now)),
+    ]);
     this.#scanAt(Math.min(now + RESCAN_MS, this.#settlesAt ?? Number.POSITIVE_INFINITY));
   }
 
   /** The version of each file under a path, known ones that are gone included. */
   #look(path: string): [origin: string, version: string][] {
     const { catalog, manifests } = this.deps;
+    const followed = { path, recursive: this.recursive };
     const stored = catalog.contents.filter(({ source }) => source.kind === "file").map(({ source }) => source.origin);
-    const known = [...new Set([...this.#files.keys(), ...stored])].filter((origin) => isUnder(path, origin));
+    const known = [...new Set([...this.#files.keys(), ...stored])].filter((origin) => isUnder(followed, origin));
     let present: string[];
     try {
       const wasFile = known.includes(path);
       const removed = wasFile && isRemoved(path);
-      present = removed ? [] : manifestsAt(path);
+      present = removed ? [] : manifestsAt(followed);
       const folder = removed || present[0] === path ? dirname(path) : path;
-      const wasRead = stored.some((origin) => isUnder(path, origin));
-      this.#folders.confirm(path, { folder, hasManifests: present.length > 0, wasRead });
-      this.#watch(path, folder);
+      const wasRead = stored.some((origin) => isUnder(followed, origin));
+      const subFolders = [...new Set(present.map(dirname))].filter((one) => one !== folder);
+      this.#folders.confirm(path, { folder, subFolders, hasManifests: present.length > 0, wasRead });
+      this.#watch(path, [folder, ...subFolders], folder === path ? undefined : basename(path));
       if (folder === path) manifests.forget(path);
     } catch (error) {
       // A folder that is away says nothing about its files. They are all read anew when it is back.
@@ -178,21 +190,12 @@ export class FileSource {
     ];
   }
 
-  #watch(path: string, folder: string): void {
-    const identity = `${folder}:${statSync(folder).ino}`;
-    const last = this.#watchers.get(path);
-    if (last?.folder === identity || this.#stop.signal.aborted) return;
-    last?.watcher.close();
-    this.#watchers.delete(path);
-    try {
-      const watcher = watch(folder, (_event, name) => {
-        if (folder === path || name === basename(path)) this.#scanAt(steadyNow(this.deps.clock) + EVENT_DELAY_MS);
-      });
-      watcher.on("error", () => this.#watchers.delete(path));
-      this.#watchers.set(path, { watcher, folder: identity });
-    } catch {
-      // Out of inotify watches, say. The timer still finds every change.
-    }
+  #watch(path: string, folders: string[], fileName?: string): void {
+    if (this.#stop.signal.aborted) return;
+    const watchers =
+      this.#watchers.get(path) ?? new FolderWatchers(() => this.#scanAt(steadyNow(this.deps.clock) + EVENT_DELAY_MS));
+    this.#watchers.set(path, watchers);
+    watchers.watchOnly(folders, fileName);
   }
 
   /** New files stop nothing, so on their own they count at once. */
@@ -217,6 +220,7 @@ export class FileSource {
       const state = ready.get(source.origin);
       return state?.version === GONE && !state.hold;
     });
+    const before = put.flatMap(({ source }) => catalog.contentsOf(source) ?? []);
     try {
       catalog.update(
         put.filter((contents) => !gone.includes(contents)),
@@ -230,6 +234,7 @@ export class FileSource {
       state.applied = !state.hold;
       if (state.applied && manifests.errorsOf(origin).length === 0) state.differsSince = undefined;
     }
+    for (const notices of this.#notices) notices.noteRemovals(before, now);
     for (const { source } of gone) this.#files.delete(source.origin);
   }
 
@@ -264,7 +269,10 @@ export class FileSource {
     }
     try {
       if (!isReadable(state)) throw new Error(state.version.slice(UNREADABLE.length));
-      const declarations = manifests.read(origin, readManifestBytes(origin));
+      const declarations = manifests.read(origin, readManifestBytes(origin), {
+        before: this.#contentsOf(origin)?.declarations,
+        inFolder: !this.paths.includes(origin),
+      });
       return declarations && { source, declarations };
     } catch (error) {
       manifests.fail(origin, `cannot be read: ${describeFileError(error)}`);

@@ -1,7 +1,9 @@
 import { digest } from "../lib/digest";
 import type { Logger } from "../lib/logger";
 import { Notifier } from "../lib/notifier";
-import { type Declaration, type Diagnostic, formatDiagnostic, type Manifest } from "../model/manifest";
+import { skipNote } from "../manifests/advice";
+import { type Declaration, type Diagnostic, formatDiagnostic, type Manifest, type OtherFile } from "../model/manifest";
+import { keptHooks, keptNote } from "./skipped-hooks";
 
 export type ManifestReader = (bytes: Uint8Array, origin: string) => Manifest;
 
@@ -9,29 +11,70 @@ interface Reading {
   digest?: string;
   declarations?: Declaration[];
   errors: Diagnostic[];
+  skipped?: Diagnostic[];
+  other?: OtherFile;
+}
+
+interface ReadContext {
+  /** What the catalog has from it. */
+  before: Declaration[] | undefined;
+  /** It was found, and not named. */
+  inFolder: boolean;
+}
+
+export interface SourceWarning extends Pick<Diagnostic, "origin" | "message"> {
+  /** For the log. */
+  reason: string;
 }
 
 /** Reads the manifests that sources bring, and remembers what is wrong with each until it is mended. */
 export class ManifestCache {
   readonly changes = new Notifier();
   readonly #readings = new Map<string, Reading>();
-  #holds: Diagnostic[] = [];
+  #warnings: Diagnostic[] = [];
 
   constructor(
-    private readonly reader: ManifestReader,
+    readonly reader: ManifestReader,
     private readonly logger: Logger,
   ) {}
 
   /** Returns nothing for a manifest with errors. Content that was seen last time is not parsed or reported again. */
-  read(origin: string, bytes: Uint8Array): Declaration[] | undefined {
+  read(origin: string, bytes: Uint8Array, { before = [], inFolder }: ReadContext): Declaration[] | undefined {
     const contentDigest = digest(bytes);
     const last = this.#readings.get(origin);
     if (last?.digest === contentDigest) return last.declarations;
-    const { declarations, notes, errors } = this.reader(bytes, origin);
-    for (const note of notes) this.logger.info(formatDiagnostic(note), { reason: "ManifestNote" });
-    const reading = { digest: contentDigest, errors, declarations: errors.length === 0 ? declarations : undefined };
-    this.#record(origin, reading);
-    return reading.declarations;
+    const manifest = this.reader(bytes, origin);
+    const { other, skippedHooks = [] } = manifest;
+    // Skipping one that was a manifest would remove its pods.
+    const isSkipped = other && before.length === 0 && (inFolder || other.kind === "kustomization");
+    const kept = keptHooks(skippedHooks, before);
+    const ownNotes = isSkipped ? [skipNote(other, origin)] : kept.map((hook) => keptNote(hook, origin));
+    for (const note of [...manifest.notes, ...ownNotes]) this.note(note);
+    const errors = isSkipped ? [] : manifest.errors;
+    const declarations = errors.length === 0 ? [...manifest.declarations, ...kept] : undefined;
+    const skipped = [...(manifest.skipped ?? []), ...ownNotes];
+    this.#record(origin, {
+      digest: contentDigest,
+      errors,
+      declarations,
+      skipped,
+      other: isSkipped ? other : undefined,
+    });
+    return declarations;
+  }
+
+  note(note: Diagnostic): void {
+    this.logger.info(formatDiagnostic(note), { reason: "ManifestNote" });
+  }
+
+  /** What a file is, if it is skipped as no manifest. */
+  otherAt(origin: string): OtherFile | undefined {
+    return this.#readings.get(origin)?.other;
+  }
+
+  /** The files and objects that are left out. */
+  skipped(): Diagnostic[] {
+    return [...this.#readings.values()].flatMap(({ skipped = [] }) => skipped);
   }
 
   fail(origin: string, message: string): void {
@@ -44,13 +87,14 @@ export class ManifestCache {
     if (hadErrors) this.changes.notify();
   }
 
-  /** All removals that wait for a manifest that cannot be read. */
-  setHolds(holds: Diagnostic[]): void {
-    if (Bun.deepEquals(holds, this.#holds)) return;
-    const told = new Set(this.#holds.map(formatDiagnostic));
-    for (const text of holds.map(formatDiagnostic))
-      if (!told.has(text)) this.logger.warn(text, { reason: "RemovalHeld" });
-    this.#holds = holds;
+  /** All that there are about followed files. */
+  setWarnings(given: SourceWarning[]): void {
+    const warnings = given.map(({ origin, message }): Diagnostic => ({ origin, message, severity: "warning" }));
+    if (Bun.deepEquals(warnings, this.#warnings)) return;
+    const told = new Set(this.#warnings.map(formatDiagnostic));
+    for (const { reason, ...warning } of given)
+      if (!told.has(formatDiagnostic(warning))) this.logger.warn(formatDiagnostic(warning), { reason });
+    this.#warnings = warnings;
     this.changes.notify();
   }
 
@@ -59,7 +103,7 @@ export class ManifestCache {
   }
 
   problems(): Diagnostic[] {
-    return [...[...this.#readings.values()].flatMap(({ errors }) => errors), ...this.#holds];
+    return [...[...this.#readings.values()].flatMap(({ errors }) => errors), ...this.#warnings];
   }
 
   #record(origin: string, reading: Reading): void {

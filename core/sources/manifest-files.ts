@@ -1,22 +1,74 @@
 import { closeSync, openSync, readdirSync, readSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { codeOf, messageOf } from "../lib/errors";
 import { MAX_MANIFEST_BYTES } from "../manifests/limits";
 
 const CHUNK_BYTES = 64 * 1024;
+/** They are all listed at each rescan. */
+const MAX_FOLDERS = 1000;
+const ADVICE_FOLDERS = 200;
+const ADVICE_FILES = 500;
+const NEVER_ENTERED = ["node_modules", "lost+found"];
+const CHART_FOLDERS = ["templates", "charts", "crds"];
 
 /** Dot files and editors' backups do not count. */
 function isManifestName(name: string): boolean {
-  return /^[^.].*\.(ya?ml|json)$/is.test(name);
+  return /^[^.].*\.(ya?ml|json)$/is.test(name) || name === "Kustomization";
 }
 
-/** The manifests in a folder, or the path itself when it is not one. Sub-folders are not entered. */
-export function manifestsAt(path: string): string[] {
+/** A folder that is read for manifests. */
+export interface ManifestFolder {
+  path: string;
+  recursive: boolean;
+}
+
+export function isUnder({ path, recursive }: ManifestFolder, origin: string): boolean {
+  return origin === path || dirname(origin) === path || (recursive && origin.startsWith(join(path, "/")));
+}
+
+/** The manifests in a folder, or the path itself when it is not one. */
+export function manifestsAt({ path, recursive }: ManifestFolder): string[] {
   if (!statSync(path).isDirectory()) return [path];
-  return readdirSync(path, { withFileTypes: true })
-    .filter((entry) => isManifestName(entry.name) && (entry.isFile() || entry.isSymbolicLink()))
-    .map(({ name }) => join(path, name))
-    .sort();
+  const found: string[] = [];
+  const folders = [path];
+  for (const folder of folders) {
+    if (folders.length > MAX_FOLDERS)
+      throw new Error(`has more than ${MAX_FOLDERS} sub-folders. Name those that have manifests`);
+    const { files, subFolders } = listFolder(folder);
+    found.push(...files);
+    if (recursive) folders.push(...subFolders);
+  }
+  return found.sort();
+}
+
+/** Some of what reading the sub-folders would add, nearest first. It is for advice, so it is brief and never fails. */
+export function filesBelow(path: string): string[] {
+  const found: string[] = [];
+  const folders = [path];
+  for (const [index, folder] of folders.entries()) {
+    if (index > ADVICE_FOLDERS || found.length > ADVICE_FILES) break;
+    try {
+      const { files, subFolders } = listFolder(folder);
+      if (index > 0) found.push(...files.filter((file) => statSync(file, { throwIfNoEntry: false })?.isFile()));
+      folders.push(...subFolders);
+    } catch {
+      // It is not one of ours to read.
+    }
+  }
+  return found.slice(0, ADVICE_FILES).sort();
+}
+
+/** A link to a folder is not entered, as by kubectl. */
+function listFolder(folder: string): { files: string[]; subFolders: string[] } {
+  const entries = readdirSync(folder, { withFileTypes: true });
+  const isChart = entries.some(({ name }) => name === "Chart.yaml");
+  const isEntered = (name: string): boolean =>
+    !name.startsWith(".") && !NEVER_ENTERED.includes(name) && !(isChart && CHART_FOLDERS.includes(name));
+  const pathOf = ({ name }: { name: string }): string => join(folder, name);
+  return {
+    files: entries.filter((one) => isManifestName(one.name) && (one.isFile() || one.isSymbolicLink())).map(pathOf),
+    subFolders: entries.filter((one) => one.isDirectory() && isEntered(one.name)).map(pathOf),
+  };
 }
 
 /** Stops just past the size limit, which is enough for the reader to refuse the manifest. */

@@ -43,7 +43,7 @@ export function isExclusive({ kind }: NodeObject): boolean {
 }
 
 export function describeObject({ kind, metadata }: NodeObject): string {
-  return `${kind} ${fullName(metadata)}`;
+  return `${kind} ${metadata.namespace ? fullName(metadata) : metadata.name}`;
 }
 
 export function placeOf({ source, declaration }: Entry): string {

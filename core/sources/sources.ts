@@ -7,19 +7,22 @@ import { type Diagnostic, formatDiagnostic, type Source, type SourceKind } from 
 import type { Store } from "../model/store";
 import type { SourceView } from "../model/view";
 import { Catalog } from "./catalog";
-import { FileSource, isUnder } from "./file-source";
+import { FileSource } from "./file-source";
 import { ManifestCache, type ManifestReader } from "./manifest-cache";
+import { isUnder } from "./manifest-files";
 import { sourceViews } from "./source-views";
 import { type UrlOptions, UrlSource, urlOrigin } from "./url-source";
 
 export interface Followed extends UrlOptions {
   /** Absolute. */
   paths: string[];
+  recursive: boolean;
   reader: ManifestReader;
 }
 
 export const NOTHING_FOLLOWED: Followed = {
   paths: [],
+  recursive: false,
   urls: [],
   headers: {},
   intervalMs: 0,
@@ -43,7 +46,7 @@ export class Sources {
     this.catalog = new Catalog(deps.store, (source) => this.#locationOf(source) !== undefined);
     this.#manifests = new ManifestCache(followed.reader, deps.logger);
     const shared = { clock: deps.clock, loops: deps.loops, catalog: this.catalog, manifests: this.#manifests };
-    this.#files = new FileSource(followed.paths, { ...shared, store: deps.store });
+    this.#files = new FileSource(followed.paths, followed.recursive, { ...shared, store: deps.store });
     this.#urls = new UrlSource(followed, shared);
   }
 
@@ -81,6 +84,11 @@ export class Sources {
     return [...this.#manifests.problems(), ...this.catalog.problems()];
   }
 
+  /** The objects, files and sub-folders that are left out. */
+  skipped(): Diagnostic[] {
+    return [...this.#manifests.skipped(), ...this.#files.passedOver()];
+  }
+
   views(): SourceView[] {
     const { paths, urls } = this.followed;
     const following = [...paths, ...urls.map(urlOrigin)].map((location) => ({
@@ -91,7 +99,8 @@ export class Sources {
   }
 
   #locationOf({ kind, origin }: Source): string | undefined {
-    if (kind === "file") return this.followed.paths.find((path) => isUnder(path, origin));
+    const { paths, recursive } = this.followed;
+    if (kind === "file") return paths.find((path) => isUnder({ path, recursive }, origin));
     return kind === "http" && this.followed.urls.some((url) => urlOrigin(url) === origin) ? origin : undefined;
   }
 

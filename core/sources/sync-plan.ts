@@ -9,6 +9,7 @@ import type { SyncChange, SyncRequest, SyncResult } from "../model/sync";
 import { isWorkload } from "../model/workload";
 import { missingReference } from "../podspec/references";
 import { Catalog, desiredPod } from "./catalog";
+import type { ClaimBinder } from "./claim-binder";
 import { describeDifferences } from "./differences";
 import {
   type Contents,
@@ -23,84 +24,98 @@ import {
   placeOf,
   sourceKey,
 } from "./precedence";
+import { leaveFollowed, previewFollowed, refuseToRemoveFollowed } from "./sync-followed";
 
 export interface SyncPlan extends SyncResult {
   /** The catalog's contents after the sync. */
   contents: Contents[];
+  /** And the definitions in force then. */
+  entries: Map<string, Entry>;
 }
 
 /** What a sync would do to the catalog. It changes nothing, and refuses the request whole or not at all. */
-export function planSync(catalog: Catalog, request: SyncRequest, policy: Policy): SyncPlan {
-  const given: Contents[] = request.files.map(({ origin, declarations }) => ({
+export function planSync(catalog: Catalog, claims: ClaimBinder, request: SyncRequest, policy: Policy): SyncPlan {
+  refuseLostManifests(catalog, request);
+  const isDeletion = request.mode === "delete";
+  // A hook that is skipped may have been applied by an earlier podwright.
+  const given: Contents[] = request.files.map(({ origin, declarations, skippedHooks = [] }) => ({
     source: { kind: "sync", origin },
-    declarations,
+    declarations: [
+      ...declarations,
+      ...skippedHooks.filter((hook) => isDeletion && catalog.entries.has(objectKey(hook.kind, hook))),
+    ],
   }));
-  return request.mode === "delete"
-    ? planDelete(catalog, given)
-    : planApply(catalog, given, request.mode === "prune", policy);
+  if (isDeletion) return planDelete(catalog, claims, given);
+  refuseBadEntries(given, policy);
+  return planApply(catalog, claims, given, request);
 }
 
-function planApply(catalog: Catalog, given: Contents[], prune: boolean, policy: Policy): SyncPlan {
-  const named = given.flatMap(entriesOf);
-  refuseBadEntries(given, policy);
-  const staying = new Set<string>();
-  const additions = given.flatMap((contents) =>
-    keepDeclarations(contents, (declaration) => {
-      const followed = followedEntry(catalog, declaration);
-      if (!followed) return true;
-      const subject = `${declaration.kind} ${fullName(declaration)}`;
-      if (!Bun.deepEquals(followed.declaration.objects, declaration.objects)) {
-        throw new Failure(
-          "failed",
-          `${subject} comes from ${placeOf(followed)}, which the agent follows. Edit it there.`,
-        );
-      }
-      staying.add(followed.source.origin);
-      return false;
-    }),
-  );
+function planApply(catalog: Catalog, claims: ClaimBinder, given: Contents[], request: SyncRequest): SyncPlan {
+  const followed = request.dryRun ? previewFollowed(catalog, given, request) : leaveFollowed(catalog, given);
   const overlapOf = overlapFinder(given.flatMap(({ declarations }) => declarations));
   const kept = catalog.contents.flatMap((contents) => {
-    if (catalog.follows(contents.source)) return [contents];
+    if (catalog.follows(contents.source)) return followed.remainderOf(contents);
     const pruned = (declaration: Declaration): boolean =>
-      prune && contents.source.kind === "sync" && makesPods(declaration);
+      request.mode === "prune" && contents.source.kind === "sync" && makesPods(declaration);
     return keepDeclarations(contents, (declaration) => !overlapOf(declaration) && !pruned(declaration));
   });
-  const contents = [...Map.groupBy([...kept, ...additions], ({ source }) => sourceKey(source)).values()].flatMap(
-    (parts) =>
-      parts[0] ? [{ source: parts[0].source, declarations: parts.flatMap(({ declarations }) => declarations) }] : [],
+  const parts = Map.groupBy([...kept, ...followed.additions], ({ source }) => sourceKey(source));
+  const contents = [...parts.values()].flatMap((same) =>
+    same[0] ? [{ source: same[0].source, declarations: same.flatMap(({ declarations }) => declarations) }] : [],
   );
 
   const after = preview(catalog, contents);
-  const notes = [...staying].map((origin) => `what is in ${origin} stays with it, since the agent follows it`);
-  const unique = [...new Map(named.map((entry) => [keyOf(entry.object), entry])).values()];
-  const applied = unique.map((entry) => {
-    const { object } = entry;
-    const lacks = lackOf(object, after);
-    if (lacks) notes.push(`${describeObject(object)} will wait: ${lacks}`);
-    return { ...applyChange(catalog.entries.get(keyOf(object)), entry), lacks };
+  const claimsAfter = claims.preview(after);
+  const notes = [...followed.notes, ...bindingNotes(claims, claimsAfter)];
+  const named = new Map(given.flatMap(entriesOf).map((entry) => [keyOf(entry.object), entry]));
+  const applied = [...named].map(([key, entry]) => {
+    const lacks = lackOf(entry.object, claimsAfter);
+    if (lacks) notes.push(`${describeObject(entry.object)} will wait: ${lacks}`);
+    return { ...applyChange(catalog.entries.get(key), entry), lacks };
   });
   const removed = removedEntries(catalog, after).map((entry) => {
-    const { declaration } = entry;
-    const reason = overlapOf(declaration)
-      ? `no longer part of ${declaration.kind} ${declaration.name}`
-      : "not named in this sync";
+    const { declaration, source } = entry;
+    const absence = catalog.follows(source) ? `no longer in ${source.origin}` : "not named in this sync";
+    const reason = overlapOf(declaration) ? `no longer part of ${declaration.kind} ${declaration.name}` : absence;
     return change(entry, "delete", reason);
   });
-  return { contents, changes: [...applied, ...removed], notes };
+  const origins = new Set(given.map(({ source }) => source.origin));
+  const warnings = claimsAfter.warnings().filter(({ origin }) => origins.has(origin));
+  return {
+    contents,
+    entries: after.entries,
+    changes: [...applied, ...removed],
+    notes,
+    warnings: warnings.map(formatDiagnostic),
+    previewsFollowed: followed.isPreview,
+  };
 }
 
-function planDelete(catalog: Catalog, given: Contents[]): SyncPlan {
-  const declarations = given.flatMap((contents) => contents.declarations);
-  for (const declaration of declarations) {
-    const followed = followedEntry(catalog, declaration);
-    if (!followed) continue;
-    const subject = `${declaration.kind} ${fullName(declaration)}`;
+function bindingNotes(before: ClaimBinder, after: ClaimBinder): string[] {
+  const earlier = before.bindings();
+  return Object.entries(after.bindings()).flatMap(([claim, binding]) => {
+    if (Bun.deepEquals(earlier[claim], binding)) return [];
+    const later = earlier[claim] ? `. Containers that run keep ${earlier[claim].location.path} until they restart` : "";
+    return `the claim ${claim} uses the PersistentVolume "${binding.volume}", at ${binding.location.path}${later}`;
+  });
+}
+
+/** Skipping a file that was a manifest would hide a slip, and with --prune remove its pods. */
+function refuseLostManifests(catalog: Catalog, { skippedFiles = [] }: SyncRequest): void {
+  for (const { source, declarations } of catalog.contents) {
+    const [first] = declarations;
+    if (!first || !skippedFiles.includes(source.origin)) continue;
+    const remove = `podwright sync --delete -n ${first.namespace || "default"} ${first.kind.toLowerCase()}/${first.name}`;
     throw new Failure(
-      "failed",
-      `${subject} comes from ${placeOf(followed)}, which the agent follows. Remove it there.`,
+      "usage",
+      `${source.origin}: was a manifest, and is none now. Mend it, or remove what it had: ${remove}`,
     );
   }
+}
+
+function planDelete(catalog: Catalog, claims: ClaimBinder, given: Contents[]): SyncPlan {
+  const declarations = given.flatMap((contents) => contents.declarations);
+  refuseToRemoveFollowed(catalog, declarations);
   const overlapOf = overlapFinder(declarations);
   const stays = (declaration: Declaration): boolean => {
     const named = overlapOf(declaration);
@@ -124,11 +139,16 @@ function planDelete(catalog: Catalog, given: Contents[]): SyncPlan {
   }
   const after = preview(catalog, contents);
   for (const entry of removedEntries(catalog, after)) changes.set(keyOf(entry.object), change(entry, "delete"));
+  const claimsAfter = claims.preview(after);
   const notes = [...after.entries.values()].flatMap(({ object }) => {
-    const missing = !lackOf(object, catalog) && lackOf(object, after);
+    const missing = !lackOf(object, claims) && lackOf(object, claimsAfter);
     return missing ? [`${describeObject(object)} stays, and lacks this when it next starts: ${missing}`] : [];
   });
-  return { contents, changes: [...changes.values()], notes };
+  const withPath = (one: SyncChange): SyncChange => {
+    const binding = one.kind === "PersistentVolumeClaim" ? claims.bindingOf(one) : undefined;
+    return binding ? { ...one, volumePath: binding.location.path } : one;
+  };
+  return { contents, entries: after.entries, changes: [...changes.values()].map(withPath), notes };
 }
 
 function refuseBadEntries(given: Contents[], policy: Policy): void {
@@ -149,12 +169,6 @@ function refuseBadEntries(given: Contents[], policy: Policy): void {
   if (problems.size > 0) throw new Failure("usage", [...problems].join("\n"));
 }
 
-/** Where a followed source defines the same thing. A claim only counts when it is what was declared. */
-function followedEntry(catalog: Catalog, declaration: Declaration): Entry | undefined {
-  const overlapOf = overlapFinder([declaration]);
-  return [...catalog.entries.values()].find((entry) => overlapOf(entry.declaration) && catalog.follows(entry.source));
-}
-
 function makesPods({ objects }: Declaration): boolean {
   return objects.length === 0 || objects.some((object) => object.kind === "Pod" || isWorkload(object));
 }
@@ -170,9 +184,9 @@ function removedEntries(before: Catalog, after: Catalog): Entry[] {
 }
 
 /** What a pod will say of the first object that it needs and that is not there. */
-function lackOf(object: NodeObject, catalog: Catalog): string | undefined {
+function lackOf(object: NodeObject, claims: ClaimBinder): string | undefined {
   const [pod] = podsIn(object);
-  return pod && missingReference(pod, catalog)?.message;
+  return pod && missingReference(pod, claims.lookupIn(pod.metadata.namespace))?.message;
 }
 
 function applyChange(before: Entry | undefined, after: Entry): SyncChange {

@@ -54,9 +54,11 @@ export class UrlSource {
       try {
         const deadline = { what: "the request", timeoutMs: FETCH_TIMEOUT_MS, signal };
         const bytes = await withDeadline(clock, deadline, (abort) => download(url, this.options.headers, abort));
-        const declarations = manifests.read(origin, bytes);
+        const source = { kind: "http", origin } as const;
+        const before = catalog.contentsOf(source)?.declarations;
+        const declarations = manifests.read(origin, bytes, { before, inFolder: false });
         if (declarations) {
-          catalog.update([{ source: { kind: "http", origin }, declarations }]);
+          catalog.update([{ source, declarations }]);
           this.#loaded.add(url);
         }
       } catch (error) {

@@ -6,6 +6,7 @@ import type { PodManager } from "../pods/manager";
 import type { Pleg } from "../pods/pleg";
 import type { WorkerDeps } from "../pods/worker-context";
 import type { NodeServices } from "../services/node-services";
+import type { ClaimBinder } from "../sources/claim-binder";
 import type { Sources } from "../sources/sources";
 import type { WorkloadManager } from "../workloads/manager";
 import { type Presenter, presentNode, presentPod } from "./snapshot";
@@ -15,6 +16,7 @@ interface LiveStateDeps extends Pick<WorkerDeps, "node" | "policy" | "records" |
   resident: boolean;
   store: Pick<Store, "events" | "keyedDigest">;
   sources: Sources;
+  claims: Pick<ClaimBinder, "warnings">;
   services: Pick<NodeServices, "state" | "settledOrLate">;
   workloads: Pick<WorkloadManager, "views">;
   pods: PodManager;
@@ -36,7 +38,7 @@ export function liveState(deps: LiveStateDeps): Omit<NodeState, "describe"> {
       records: records.all(),
       services: sources.catalog.services(),
       servicesState: deps.services.state,
-      problems: sources.problems(),
+      problems: [...sources.problems(), ...deps.claims.warnings()],
       orphans: pods.orphans,
     };
     const workloads = deps.workloads.views();

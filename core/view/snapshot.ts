@@ -51,6 +51,7 @@ function orphanDiagnostic({ pod: { metadata } }: DesiredPod): Diagnostic {
   const remove = `podwright sync --delete -n ${metadata.namespace} pod/${metadata.name}`;
   return {
     origin: `pod ${fullName(metadata)}`,
+    severity: "warning",
     message: `has containers but no known manifest, so nothing restarts it. Give podwright its manifest again, or run: ${remove}`,
   };
 }

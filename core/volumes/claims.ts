@@ -71,6 +71,16 @@ export class Claims implements ClaimData {
   }
 }
 
+/** A claim's own folder, if it has one. One that cannot be entered is not known to be empty. */
+export function ownFolderOf(paths: StatePaths, claim: ObjectName): { path: string; isEmpty: boolean } | undefined {
+  const path = paths.claim(claim);
+  try {
+    return ifPresent(() => ({ path, isEmpty: readdirSync(path).length === 0 }));
+  } catch {
+    return { path, isEmpty: false };
+  }
+}
+
 /** Of folders, and of links that may lead to one. */
 function namesIn(folder: string): string[] {
   const entries = ifPresent(() => readdirSync(folder, { withFileTypes: true })) ?? [];

@@ -131,5 +131,5 @@ async function prepareClaim(context: PodFilesContext, volume: ClaimVolume): Prom
 /** As on the kubelet, a hostPath keeps its owners. */
 export function takesFsGroup({ objects }: PodFilesContext, volume: PodVolume): boolean {
   if (volume.kind !== "claim") return volume.kind !== "host";
-  return !volume.readOnly && objects.claimedVolume?.(volume.claim).source !== "hostPath";
+  return !volume.readOnly && objects.claimedVolume?.(volume.claim)?.source !== "hostPath";
 }

@@ -16,6 +16,8 @@ export interface ControllerInput {
   readOnly: boolean;
   /** Whether a schedule may start runs. Only a resident agent sees them through. */
   schedules: boolean;
+  /** Of a Helm hook: an earlier one that has not succeeded. */
+  earlierHook?: { name: string; failed: boolean };
   /** Whether another manifest has a pod of this name. */
   isTaken(name: string): boolean;
 }

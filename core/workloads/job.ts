@@ -7,7 +7,7 @@ import { Alarm, type ControllerInput, type ControllerResult, listed, uidOf, type
 import { contentOf, generationOf, sameContent, withGeneration } from "./generation";
 import { isServing } from "./pod-health";
 
-type JobInput = Pick<ControllerInput, "pods" | "records" | "now" | "unobserved" | "readOnly"> & {
+type JobInput = Pick<ControllerInput, "pods" | "records" | "now" | "unobserved" | "readOnly" | "earlierHook"> & {
   state: { job?: JobState };
 };
 
@@ -38,7 +38,9 @@ export function reconcileJob(spec: JobSpec, input: JobInput): ControllerResult {
 
   // More completions reopen a Job that is complete.
   const earlierResult = start.result?.condition === "Complete" && open.length > 0 ? undefined : start.result;
-  const suspended = !earlierResult && (spec.suspend === true || spec.parallelism === 0);
+  const hasRun = earlierResult !== undefined || start.startedAt !== undefined || records.length > 0;
+  const awaited = hasRun ? undefined : input.earlierHook;
+  const suspended = !earlierResult && (spec.suspend === true || spec.parallelism === 0 || awaited !== undefined);
   const firstStart = Math.min(now, ...records.map(({ startTime }) => startTime ?? now));
   // A suspension stops the clock, and the deadline begins anew after it.
   const resumed = input.state.job?.revision === start.revision;
@@ -76,6 +78,7 @@ export function reconcileJob(spec: JobSpec, input: JobInput): ControllerResult {
     condition: result?.condition ?? (suspended ? "Suspended" : "Running"),
     reason: result?.reason,
     message: result?.message,
+    ...(awaited && waitingStatus(awaited)),
     replicas: indexes.length,
     ready: records.filter(isServing).length,
     upToDate: records.length,
@@ -92,6 +95,14 @@ export function reconcileJob(spec: JobSpec, input: JobInput): ControllerResult {
     expired: expired || undefined,
   };
   return { pods, state: { job }, status, wakeAt: alarm.wakeAt };
+}
+
+/** It is no result: the Job still runs once the other has been mended. */
+function waitingStatus({ name, failed }: NonNullable<JobInput["earlierHook"]>): Partial<WorkloadStatus> {
+  const other = `the Helm hook job/${name}`;
+  return failed
+    ? { condition: "Failed", reason: "EarlierHookFailed", message: `It comes after ${other}, which has failed` }
+    : { condition: "Running", reason: "WaitingForHook", message: `It starts when ${other} has completed` };
 }
 
 /** Any edit to the pods makes a new Job. With no state, as after an upgrade, the pods that are there count. */

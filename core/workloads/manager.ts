@@ -11,8 +11,9 @@ import type { Catalog } from "../sources/catalog";
 import { objectKey } from "../sources/precedence";
 import type { PodRecords } from "../store/pod-records";
 import { shiftDeadlines } from "./clock-step";
-import { type ControllerResult, uidOf } from "./controller";
+import { type ControllerInput, type ControllerResult, uidOf } from "./controller";
 import { type Declared, declaredIn, ownerKeyOf, ownerKeysOf } from "./declared";
+import { hookOf, runsBefore } from "./hook-order";
 import { logTransition } from "./log";
 import { Members } from "./members";
 import { reconcile } from "./reconcile";
@@ -176,9 +177,11 @@ export class WorkloadManager {
       // A rollout's surge pod gives its name up to a manifest that asks for it.
       if (known && Bun.deepEquals(known.declared, declared) && !known.result?.state.rollout) continue;
       this.#controlled.set(key, { ...known, declared });
+      if (known) this.#wakeHooksAfter(known.declared);
       this.#markDirty(key);
     }
-    for (const [key, { result, timer }] of gone) {
+    for (const [key, { declared, result, timer }] of gone) {
+      this.#wakeHooksAfter(declared);
       timer?.cancel();
       this.#controlled.delete(key);
       this.#states.trySave(key, {});
@@ -241,6 +244,7 @@ export class WorkloadManager {
       unobserved: !steered || records.some((record) => !this.deps.records.isObserved(uidOf(record))),
       readOnly: !steered,
       schedules: resident,
+      earlierHook: this.#earlierHook(declared),
       isTaken: (name: string) => this.#isTaken(declared, name),
     };
     let result = reconcile(workload, input);
@@ -249,6 +253,7 @@ export class WorkloadManager {
       this.#states.remember(key, result.state);
     }
     controlled.result = result;
+    if (before?.status.condition !== result.status.condition) this.#wakeHooksAfter(declared);
     if (steered) this.#wakeAt(controlled, result.wakeAt);
     if (steered && !resident) {
       for (const { pod } of [...result.pods, ...records]) this.#adoptedNames.add(fullName(pod.metadata));
@@ -274,6 +279,22 @@ export class WorkloadManager {
     if (!workload || Bun.deepEquals(before?.status, result.status)) return;
     if (steered && before) logTransition(logger, workload, before.status, result.status);
     this.activity.notify();
+  }
+
+  #earlierHook(declared: Declared): ControllerInput["earlierHook"] {
+    if (!hookOf(declared)) return undefined;
+    const earlier = [...this.#controlled.values()].filter((other) => runsBefore(other.declared, declared));
+    // One that was edited in the same change is no longer complete.
+    for (const other of earlier) if (this.#dirty.delete(other.declared.key)) this.#reconcile(other);
+    const open = earlier.filter(({ result }) => !["Complete", "Suspended"].includes(result?.status.condition ?? ""));
+    const failed = open.find(({ result }) => result?.state.job?.result?.condition === "Failed");
+    const first = failed ?? open[0];
+    return first && { name: first.declared.name, failed: failed !== undefined };
+  }
+
+  #wakeHooksAfter(declared: Declared): void {
+    if (!hookOf(declared)) return;
+    for (const [key, other] of this.#controlled) if (runsBefore(declared, other.declared)) this.#markDirty(key);
   }
 
   #want(key: string, name: ObjectName, desired: DesiredPod | undefined): void {

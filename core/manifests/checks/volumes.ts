@@ -57,7 +57,7 @@ function checkEmptyDir(emptyDir: Field<core.EmptyDirVolumeSource>): void {
   else if (bytes > 0 && !medium) emptyDir.get("sizeLimit").note("is not enforced on disk, only with medium: Memory");
 }
 
-function checkHostPath(path: Field<string>): void {
+export function checkHostPath(path: Field<string>): void {
   if (path.value === undefined) return;
   if (path.value === "" || hasBackstep(path.value)) path.error('must be an absolute path with no ".." in it');
   else if (!path.value.startsWith("/")) path.refuse("a relative host path is not supported. Give the absolute path");

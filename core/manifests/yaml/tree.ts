@@ -35,6 +35,15 @@ export function isNull(node: Node): boolean {
   return node.kind === "scalar" && node.value === null;
 }
 
+export function nodeAt(node: Node | undefined, ...keys: string[]): Node | undefined {
+  return keys.reduce((parent, key) => (parent?.kind === "map" ? parent.entries.get(key)?.node : undefined), node);
+}
+
+export function textAt(node: Node, ...keys: string[]): string | undefined {
+  const value = nodeAt(node, ...keys);
+  return value?.kind === "scalar" && value.value !== null ? value.text : undefined;
+}
+
 interface Weight {
   values: number;
   bytes: number;

@@ -184,7 +184,7 @@ describe("the list", () => {
       {},
       { pods: [viewOf({ successor })], problems, agentRunning: false, engineError: "no engine" },
     );
-    expect(page.problems).toEqual(["a.yaml:3: spec: is required"]);
+    expect(page.problems).toEqual([{ text: "a.yaml:3: spec: is required", isWarning: false }]);
     expect(page.notices.map(({ text }) => text).join("|")).toMatch(
       /edit of web.*app:1.*\|no agent.*\|no engine\n.*last seen/,
     );

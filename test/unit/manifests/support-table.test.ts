@@ -26,8 +26,8 @@ test("every field within reach of a supported one is classified, once", () => {
 test("the manual names every field that is noted or refused", async () => {
   const manual = await Bun.file(new URL("../../../docs/manifests.md", import.meta.url)).text();
   const fields = Object.entries(SUPPORT)
-    .filter(([type]) => type !== "Volume")
-    .flatMap(([, { noted, refused }]) => Object.keys({ ...noted, ...refused }));
+    .flatMap(([, { noted, refused }]) => Object.keys({ ...noted, ...refused }))
+    .filter((name) => !SUPPORT.Volume?.refused?.[name]);
   expect(fields.filter((name) => !manual.includes(`\`${name}`))).toEqual([]);
 });
 
@@ -92,7 +92,7 @@ describe("noted", () => {
   const service = (spec: string): string => object("Service", `spec: {selector: {app: web}, ${spec}}`);
 
   test.each([
-    [pod({ spec: "nodeSelector: {disk: ssd}" }), "m.yaml:9: spec.nodeSelector: the pod waits unless"],
+    [object("PersistentVolume", "spec: {nfs: {server: a, path: /a}}"), "m.yaml:4: spec.nfs: nfs volumes are not"],
     [pod({ spec: "tolerations: [{operator: Exists}, {key: a}]" }), "m.yaml:9: spec.tolerations: has no effect"],
     [pod({ spec: "volumes: [{name: a, emptyDir: {sizeLimit: 1Gi}}]" }), "sizeLimit: is not enforced"],
     [pod({ container: "resources: {limits: {ephemeral-storage: 1Gi}}" }), "ephemeral-storage: is not enforced"],

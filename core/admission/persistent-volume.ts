@@ -1,0 +1,31 @@
+import type { PersistentVolume, PersistentVolumeSpec } from "kubernetes-types/core/v1";
+import type { ClaimedVolume } from "../model/manifest";
+import { type NodeTraits, selects } from "./node-selector";
+
+const SETTINGS = `accessModes capacity claimRef mountOptions nodeAffinity persistentVolumeReclaimPolicy
+  storageClassName volumeAttributesClassName volumeMode`.split(/\s+/);
+
+/** The members of a volume's spec that say where it is, such as `hostPath` or `nfs`. */
+export function volumeSourcesOf(spec: PersistentVolumeSpec): string[] {
+  return Object.keys(spec).filter((key) => !SETTINGS.includes(key));
+}
+
+/** Where a volume's data is, or why this node cannot use it. */
+export function locationOf({ metadata, spec = {} }: PersistentVolume, node: NodeTraits): ClaimedVolume | string {
+  const { hostPath, local, volumeMode, mountOptions = [], nodeAffinity } = spec;
+  const it = `the PersistentVolume "${metadata?.name}"`;
+  if (volumeMode === "Block") return `${it} is a Block volume, and podwright supports only Filesystem`;
+  const source = hostPath ?? local;
+  if (!source)
+    return `${it} is of the type ${volumeSourcesOf(spec)[0]}, and podwright supports only hostPath and local`;
+  if (mountOptions.length > 0) return `${it} has mountOptions, which podwright does not support`;
+  if (!source.path.startsWith("/")) return `${it} has a relative path, which podwright does not support`;
+  if (nodeAffinity?.required && !selects(nodeAffinity.required, node)) {
+    return `${it} has a nodeAffinity that this node does not match`;
+  }
+  return {
+    source: hostPath ? "hostPath" : "local",
+    path: source.path,
+    type: hostPath ? (hostPath.type ?? "") : "Directory",
+  };
+}

@@ -1,0 +1,129 @@
+import type { NodeTraits } from "../admission/node-selector";
+import { messageOf } from "../lib/errors";
+import type { Binding, ClaimedVolume, Diagnostic, ObjectLookup } from "../model/manifest";
+import { fullName, type ObjectName } from "../model/pod";
+import { hasEverRun, hasStopped, type PodRecord } from "../model/record";
+import { claimsOf } from "../podspec/references";
+import { sandboxError } from "../podspec/setup-errors";
+import type { Catalog } from "./catalog";
+import { bindClaims, type ClaimOutcome } from "./claim-binding";
+import { objectKey } from "./precedence";
+
+export interface ClaimBinderDeps {
+  stored: Record<string, Binding>;
+  save(bindings: Record<string, Binding>): void;
+  node: NodeTraits;
+  records(): PodRecord[];
+  /** The claim's own folder, if it has one. */
+  folderOf(claim: ObjectName): { path: string; isEmpty: boolean } | undefined;
+}
+
+/** Knows which of the catalog's claims are on PersistentVolumes. A binding is stored before a pod gets its volume. */
+export class ClaimBinder {
+  #bindings: Record<string, Binding>;
+
+  constructor(
+    private readonly catalog: Catalog,
+    private readonly deps: ClaimBinderDeps,
+  ) {
+    this.#bindings = deps.stored;
+    catalog.changes.listen(() => {
+      try {
+        this.#save(this.#outcomes());
+      } catch {
+        // A pod that needs a binding stores it, or says why it cannot.
+      }
+    });
+  }
+
+  /** For the catalog as a sync would leave it. It stores nothing. */
+  preview(after: Catalog): ClaimBinder {
+    const { node, records, folderOf } = this.deps;
+    return new ClaimBinder(after, { stored: this.#bindings, save() {}, node, records, folderOf });
+  }
+
+  /** The objects of a manifest's pod. */
+  lookupIn(namespace: string): ObjectLookup {
+    const { catalog } = this;
+    return {
+      configMap: (name) => catalog.configMap(name),
+      secret: (name) => catalog.secret(name),
+      claim: (name) => catalog.claim(name),
+      claimedVolume: (name) => this.#volumeOf({ namespace, name }),
+    };
+  }
+
+  /** As it was last stored. */
+  bindingOf(claim: ObjectName): Binding | undefined {
+    return this.#bindings[fullName(claim)];
+  }
+
+  /** By claim. */
+  bindings(): Record<string, Binding> {
+    return this.#bindingsAfter(this.#outcomes());
+  }
+
+  /** Claims that do not get their volume, because they have data of their own. */
+  warnings(): Diagnostic[] {
+    return [...this.#outcomes()].flatMap(([key, outcome]) => {
+      const entry = this.catalog.entries.get(`PersistentVolumeClaim/${key}`);
+      if (outcome.kind !== "stays" || !entry) return [];
+      const { volume, location } = outcome.binding;
+      const own = this.deps.folderOf(entry.object.metadata)?.path;
+      const wayOut = `To move it, remove its pods, move the files to ${location.path}, and bring the pods back`;
+      const message = `the claim ${key} stays in ${own}, where its data is, and does not use the PersistentVolume "${volume}". ${wayOut}`;
+      return { origin: entry.source.origin, line: entry.declaration.line, message, severity: "warning" as const };
+    });
+  }
+
+  #volumeOf(claim: ObjectName): ClaimedVolume | undefined {
+    const outcomes = this.#outcomes();
+    const outcome = outcomes.get(fullName(claim));
+    const subject = `the claim "${claim.name}"`;
+    if (outcome?.kind === "waits") throw sandboxError(`${subject} is not bound: ${outcome.reason}`);
+    try {
+      if (outcome?.kind === "bound") this.#save(outcomes);
+    } catch (error) {
+      if (!this.bindingOf(claim)) throw sandboxError(`cannot store the volume of ${subject}: ${messageOf(error)}`);
+    }
+    return this.bindingOf(claim)?.location;
+  }
+
+  #outcomes(): Map<string, ClaimOutcome> {
+    const hasOwnData = (claim: ObjectName): boolean => this.#hasOwnData(claim);
+    const [claims, volumes] = [this.catalog.all("PersistentVolumeClaim"), this.catalog.all("PersistentVolume")];
+    return bindClaims({ claims, volumes, before: this.#bindings, node: this.deps.node, hasOwnData });
+  }
+
+  /** A pod that has the folder may write to it at any time. */
+  #hasOwnData(claim: ObjectName): boolean {
+    const folder = this.deps.folderOf(claim);
+    if (!folder?.isEmpty) return folder !== undefined;
+    return this.deps
+      .records()
+      .filter((record) => hasEverRun(record) && !hasStopped(record))
+      .some(({ pod }) => pod.metadata.namespace === claim.namespace && claimsOf(pod).includes(claim.name));
+  }
+
+  /** A binding outlasts its claim or its volume, so that what is put back finds the same data. */
+  #bindingsAfter(outcomes: Map<string, ClaimOutcome>): Record<string, Binding> {
+    const { catalog } = this;
+    const bound = [...outcomes].flatMap(([key, one]) => (one.kind === "bound" ? [[key, one.binding] as const] : []));
+    const taken = new Set(bound.map(([, { volume }]) => volume));
+    const isUsed = (key: string): boolean =>
+      catalog.pods().some(({ pod }) => claimsOf(pod).some((name) => fullName({ ...pod.metadata, name }) === key));
+    const kept = Object.entries(this.#bindings).filter(([key, { volume }]) => {
+      if (outcomes.has(key)) return true;
+      const remains = catalog.entries.has(objectKey("PersistentVolume", { namespace: "", name: volume }));
+      return (remains && !taken.has(volume)) || isUsed(key);
+    });
+    return Object.fromEntries([...kept, ...bound]);
+  }
+
+  #save(outcomes: Map<string, ClaimOutcome>): void {
+    const bindings = this.#bindingsAfter(outcomes);
+    if (Bun.deepEquals(bindings, this.#bindings)) return;
+    this.deps.save(bindings);
+    this.#bindings = bindings;
+  }
+}
