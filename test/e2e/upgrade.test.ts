@@ -161,6 +161,8 @@ test("an upgrade from the released version restarts nothing, reruns nothing and 
   const again = await node.cli(["sync", synced]);
   expect(again.stdout).toContain("unchanged");
   expect(again.stdout).not.toMatch(/creat|replac|updat|delet/);
+  expect(again.stderr).toContain("job/synced-job was not run again");
+  expect(again.stderr).not.toContain("stale");
   await expectUntouched();
   expect(agent.log()).not.toMatch(/WARN (?!.*(Pressure|Unhealthy))/);
 
@@ -174,6 +176,18 @@ test("an upgrade from the released version restarts nothing, reruns nothing and 
     ({ status }) => status.containerStatuses[0].restartCount === 1 && isReady(status),
   );
   expect(await inside("synced-app", "cat /data/file /scratch/file; echo $password")).toBe("kept\nkept\nhunter2\n");
+
+  // A synced workload has no file to read again. It is there all the same, and its next edit is a rolling update.
+  const workloads = JSON.parse(await output(["status", "--workloads", "-o", "json"])).items;
+  expect(workloads.map(({ name, condition }) => `${name} ${condition}`)).toEqual(
+    everyPod(["daemon Available", "db Available", "deploy Available", "job Complete", "replicas Available"]),
+  );
+  const edited = everyKind("synced", node.dir).find(({ kind }) => kind === "Deployment");
+  edited.spec.template.metadata.labels.version = "2";
+  expect(await output(["sync", node.write("../edited.yaml", edited)])).toContain("rolling update with 1 extra pod");
+  const rerun = ["synced-app", ...[0, 1, 2].map((index) => `synced-deploy-${index}`)];
+  expect(runs()).toEqual([...everyPod([...RUNNING, ...FINISHED]), ...rerun].sort());
+
   await output(["sync", "--delete", synced]);
   expect(Object.keys(essence(await listed()))).toEqual(
     Object.keys(before.pods).filter((name) => /^followed/.test(name)),
