@@ -110,9 +110,14 @@ export class Lab implements AsyncDisposable {
     return inside;
   }
 
+  /** Those that have begun since it did. */
+  processes(): number[] {
+    return allPids().filter((pid) => !this.#earlier.has(pid) && isAlive(pid));
+  }
+
   async [Symbol.asyncDispose](): Promise<void> {
     await until("the lab's processes to end", () => {
-      const left = allPids().filter((pid) => !this.#earlier.has(pid) && isAlive(pid));
+      const left = this.processes();
       for (const pid of left) kill(pid);
       return left.length === 0;
     });

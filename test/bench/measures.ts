@@ -28,6 +28,12 @@ export const MEASURES = {
   throughAddress: "Download through a Service's address, MB/s",
   straightToPod: "Download straight from the pod, MB/s",
 
+  firstAnswer: "Apply to first answer, s",
+  update: "One rolling update, s",
+  failedRequests: "Failed requests, in all updates",
+  requests: "… out of",
+  nodeMemory: "Memory beside the pods, PSS MiB",
+
   startCpuPerPod: "CPU to start, ms a pod",
   restart: "Exit to replacement running, ms",
   sync: "One sync after an exit, ms",

@@ -16,7 +16,7 @@ export const CONTENDERS = [
 ] as const;
 export type ContenderName = (typeof CONTENDERS)[number];
 
-const DEFAULT_SECTIONS = ["idle", "latency", "streams", "density", "services"] as const;
+const DEFAULT_SECTIONS = ["idle", "latency", "streams", "density", "services", "rollout"] as const;
 const SECTIONS = [...DEFAULT_SECTIONS, "scale", "soak"] as const;
 export type SectionName = (typeof SECTIONS)[number];
 
@@ -52,7 +52,7 @@ const FLAGS = {
   rounds: {
     type: "string",
     hint: "N",
-    description: `Of latency, streams, services and status (default: ${FULL.rounds})`,
+    description: `Of latency, streams, services, rollout and status (default: ${FULL.rounds})`,
   },
   pods: {
     type: "string",

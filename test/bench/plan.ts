@@ -9,11 +9,12 @@ import { Results } from "./results";
 import { measureDensity } from "./sections/density";
 import { measureIdle } from "./sections/idle";
 import { measureLatency } from "./sections/latency";
+import { measureRollout, ONE_NODE } from "./sections/rollout";
 import { fakeColumn, measureFakeNode, measureRealNode } from "./sections/scale";
 import { measureServices } from "./sections/services";
 import { measureSoak, QUARTERS } from "./sections/soak";
 import { measureStreams } from "./sections/streams";
-import { PEER_TARGETS, SERVICE_TARGETS, scaleTargets, soakTargets, type Target } from "./targets";
+import { PEER_TARGETS, rolloutTargets, SERVICE_TARGETS, scaleTargets, soakTargets, type Target } from "./targets";
 
 /** 250 for the usual 110. */
 const REAL_SCALE = 250 / 110;
@@ -28,6 +29,8 @@ export interface Progress {
 /** The contenders that the chosen sections will start. */
 export function participants(options: Options): ContenderName[] {
   if (options.sections.every((section) => section === "services")) return options.contenders.filter(isStandalone);
+  if (options.sections.every((section) => section === "services" || section === "rollout"))
+    return options.contenders.filter(canRollOut);
   const alone = options.sections.filter((section) => section === "scale" || section === "soak");
   const subjects = alone.length > 0 ? [subjectOf(options)] : [];
   return alone.length === options.sections.length ? subjects : options.contenders;
@@ -71,6 +74,15 @@ export async function runSections(equipment: Equipment, options: Options, { tabl
     }
   }
 
+  const deployers = contenders.filter(canRollOut);
+  if (sections.includes("rollout") && deployers.length > 0) {
+    const results = newTable("Rolling updates of three replicas", rolloutTargets(ONE_NODE));
+    for (const name of deployers) {
+      step(`rollout: ${name}`);
+      await measureRollout(equipment, name, options, results);
+    }
+  }
+
   if (sections.includes("scale")) {
     const [many, real] = [pods * FAKE_SCALE, Math.round(pods * REAL_SCALE)];
     const fake = newTable("Scale, on the fake runtime", scaleTargets(fakeColumn(pods), fakeColumn(many)));
@@ -92,6 +104,10 @@ export async function runSections(equipment: Equipment, options: Options, { tabl
 
 function isStandalone(name: ContenderName): boolean {
   return isPodwright(name) && !isJoined(name);
+}
+
+function canRollOut(name: ContenderName): boolean {
+  return isStandalone(name) || name === "kubelet-joined";
 }
 
 function subjectOf({ contenders }: Options): ContenderName {

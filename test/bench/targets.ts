@@ -54,6 +54,14 @@ export const SERVICE_TARGETS: Target[] = STANDALONE.flatMap((column): Target[] =
   { measure: "throughAddress", column, relation: "≥", bound: 0.9, against: { column, measure: "straightToPod" } },
 ]);
 
+export function rolloutTargets(peer: string): Target[] {
+  return STANDALONE.flatMap((column): Target[] => [
+    atMost("update", column, 0.9, peer),
+    { measure: "failedRequests", column, relation: "≤", bound: 0 },
+    atMost("nodeMemory", column, 0.3, peer),
+  ]);
+}
+
 /** Ten times the pods may cost half as much again for each, which allows for caches and noise and for no scan. */
 export function scaleTargets(few: string, many: string): Target[] {
   return (["startCpuPerPod", "sync", "cpuPerPod", "heapPerPod"] as const).map((row) => atMost(row, many, 1.5, few));

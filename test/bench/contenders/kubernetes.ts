@@ -36,17 +36,16 @@ export function throughFolder(folder: string, agent: Endpoint): ManifestCache & 
 
 /** Pods are created already bound, which keeps the scheduler out of the figures. Resolves once the node is Ready. */
 export async function throughCluster(cluster: TestCluster, nodeName: string): Promise<Contender> {
-  const { admin, plane } = cluster;
+  const { admin } = cluster;
   await until(`node ${nodeName} to be Ready`, async () => {
     const node = await admin.request<Node>({ method: "GET", path: `/api/v1/nodes/${nodeName}` }).catch(() => undefined);
     return node?.status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True");
   });
   const query = { fieldSelector: `spec.nodeName=${nodeName}` };
-  const kubectl = ["kubectl", `--kubeconfig=${plane.admin.kubeconfig}`, `--cache-dir=${plane.folder}/cache`];
   const turns = new Semaphore(CALLS_AT_ONCE);
   return {
     ...statusFrom(async () => (await admin.request<{ items: Pod[] }>({ method: "GET", path: PODS, query })).items),
-    portForward: (pod, localPort) => [...kubectl, "port-forward", pod, `${localPort}:${APP_PORT}`],
+    portForward: (pod, localPort) => [...kubectlOf(cluster), "port-forward", pod, `${localPort}:${APP_PORT}`],
     stage: (pods) => ({
       async submit() {
         const bound = pods.map((pod) => ({ ...pod, spec: { ...pod.spec, nodeName } }));
@@ -58,6 +57,10 @@ export async function throughCluster(cluster: TestCluster, nodeName: string): Pr
       },
     }),
   };
+}
+
+export function kubectlOf({ plane }: TestCluster): string[] {
+  return ["kubectl", `--kubeconfig=${plane.admin.kubeconfig}`, `--cache-dir=${plane.folder}/cache`];
 }
 
 function statusFrom(list: () => Promise<Pod[]>): StatusInterface {
