@@ -81,7 +81,6 @@ function describeProgress(status: WorkloadStatus): string | undefined {
   const { condition, message, replicas, upToDate, available, pods, job } = status;
   if (job) return replicas > 1 ? `${job.succeeded} of ${replicas} completions` : undefined;
   if (condition === "Stalled") return `stalled earlier, and goes on if this clears: ${message}`;
-  const old = pods.filter((pod) => !pod.upToDate).length;
   if (replicas <= 1 && pods.length <= 1) return undefined;
-  return `${upToDate} of ${replicas} up to date, ${available} available${old > 0 ? `, ${old} old` : ""}`;
+  return `${upToDate} of ${replicas} up to date, ${Math.min(available, replicas)} available`;
 }

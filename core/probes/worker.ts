@@ -16,6 +16,8 @@ export interface ProbeOptions extends HandlerDeps {
 }
 
 const TRIES_ON_ERROR = 3;
+/** A new container's port is often closed for only a moment, and a whole period for each pod would slow a rollout. */
+const EARLY_LOOKS = { firstMs: 25, growth: 1.5 };
 
 /** Runs one probe of one container, until it is stopped or has nothing more to say. */
 export class ProbeWorker {
@@ -23,6 +25,8 @@ export class ProbeWorker {
   readonly #streaks = { success: 0, failure: 0, error: 0 };
   #state: ProbeState;
   #cancelTimer: Cancel | undefined;
+  /** The wait before the next look between two runs, while every connection so far was refused. */
+  #earlyMs: number | undefined;
 
   constructor(
     private readonly options: ProbeOptions,
@@ -32,6 +36,7 @@ export class ProbeWorker {
   ) {
     const { container, id, type, verdict, firstAt } = assignment;
     this.#state = { container: container.name, id, type, verdict, streak: 0 };
+    this.#earlyMs = verdict === true ? undefined : EARLY_LOOKS.firstMs;
     this.#schedule(firstAt);
   }
 
@@ -46,21 +51,31 @@ export class ProbeWorker {
     const { type, verdict } = this.#state;
     const settled = type === "startup" ? verdict !== undefined : type === "liveness" && verdict === false;
     const nextAt = Math.max(dueAt, clock.now());
-    if (!settled) this.#cancelTimer = clock.after(nextAt - clock.now(), () => void this.#turn());
+    const waitMs = nextAt - clock.now();
+    const earlyMs = this.#state.last && this.#earlyMs;
+    const steadyDueAt = nextAt - clock.steppedMs();
+    if (!settled) {
+      const early = earlyMs !== undefined && earlyMs < waitMs;
+      this.#cancelTimer = clock.after(early ? earlyMs : waitMs, () => void this.#turn(early ? steadyDueAt : undefined));
+    }
     // Last, because a listener may stop this worker.
     results.set(this.podUid, settled ? this.#state : { ...this.#state, nextAt });
   }
 
-  async #turn(): Promise<void> {
+  /** With `dueAt`, it is an early look before the run that is due then, and counts only if it passes. */
+  async #turn(dueAt: number | undefined): Promise<void> {
     const { clock } = this.options;
     const periodMs = probeSettings(this.probe).periodSeconds * SECOND;
     const startedAt = steadyNow(clock);
     // A rejection means that there is nothing to judge: see runProbe.
     const run = await this.#run().catch(() => undefined);
+    const counts = dueAt === undefined || run?.result === "success";
+    if (run?.code !== "connection-refused") this.#earlyMs = undefined;
+    else if (this.#earlyMs && !counts) this.#earlyMs *= EARLY_LOOKS.growth;
     try {
-      if (run && !this.#stopping.signal.aborted) this.#count(run);
+      if (run && counts && !this.#stopping.signal.aborted) this.#count(run);
     } finally {
-      if (!this.#stopping.signal.aborted) this.#schedule(startedAt + clock.steppedMs() + periodMs);
+      if (!this.#stopping.signal.aborted) this.#schedule((counts ? startedAt + periodMs : dueAt) + clock.steppedMs());
     }
   }
 

@@ -24,7 +24,9 @@ export async function readFailureDetails(
 ): Promise<Pick<RolloutFailure, "warning" | "logs">> {
   // The failure itself is recorded, so what cannot be read of it is left out.
   const events = await Promise.try(() => store.events(uid)).catch(() => []);
-  const warning = events.findLast(({ type, reason }) => type === "Warning" && reason !== "BackOff")?.message;
+  const warning = events.findLast(
+    ({ type, reason }) => type === "Warning" && reason !== "BackOff" && reason !== "Exited",
+  )?.message;
   if (!containerID) return { warning, logs: [] };
   const text = await withDeadline(clock, { what: "reading the log", timeoutMs: LOG_TIMEOUT_MS }, async (signal) =>
     (await readBounded(await runtime.logs(containerID, { tailLines: LOG_LINES, signal }), LOG_BYTES)).toString(),

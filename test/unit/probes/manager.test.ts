@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { PassThrough } from "node:stream";
 import { Failure } from "../../../core/lib/errors";
 import type { EventNote } from "../../../core/model/event";
 import type { Probe } from "../../../core/model/pod";
@@ -220,4 +221,32 @@ test("the overdue probes of a full node start one after another", async () => {
   expect(tries).toHaveLength(110);
   expect(tries.filter((at) => at === 0)).toHaveLength(10);
   expect(new Set(tries).size).toBe(101);
+});
+
+test.each(["readiness", "startup"] as const)(
+  "a %s probe looks again soon while a new container's port is closed, and counts only the runs that were due",
+  async (type) => {
+    const { runtime, pass, state, events, changes } = probed(type, "", { exec: undefined, tcpSocket: { port: 80 } });
+    let dials = 0;
+    runtime.onDial(() => {
+      if (++dials <= 5) throw Object.assign(new Error("refused"), { code: "ECONNREFUSED" });
+      return new PassThrough();
+    });
+    await pass(1);
+    expect([dials, events.length, state()?.verdict]).toEqual([6, 1, true]);
+    expect(changes.at(-1)?.[0]).toBeLessThan(0.4);
+  },
+);
+
+test("a port that stays closed is soon tried only once a period", async () => {
+  const { runtime, pass, events } = probed("readiness", "", { exec: undefined, tcpSocket: { port: 80 } });
+  let dials = 0;
+  runtime.onDial(() => {
+    dials++;
+    throw Object.assign(new Error("refused"), { code: "ECONNREFUSED" });
+  });
+  await pass(65);
+  const before = dials;
+  await pass(100);
+  expect([before < 30, dials - before, events.length]).toEqual([true, 10, 17]);
 });
