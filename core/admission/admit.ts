@@ -5,10 +5,14 @@ import type { Policy } from "../model/policy";
 import type { DesiredPod, Refusal, ResizeRefusal } from "../model/record";
 import { portText } from "../model/service";
 import { traitsOf } from "../model/source-traits";
+import { limitOf } from "../podspec/qos";
 import { sysctlsOf } from "../podspec/sandbox-config";
 import { waitingReasonFrom } from "../podspec/setup-errors";
 import { selects } from "./node-selector";
 import { type Amounts, describeShortage, shortagesOf, totalRequest } from "./requests";
+
+/** Docker creates no container with less. */
+const LEAST_MEMORY_LIMIT = 6 * 2 ** 20;
 
 const HOST_FLAGS = {
   hostNetwork: "--host-network-sources",
@@ -79,7 +83,12 @@ export interface NodeCapacity {
 /** Why the pod does not fit on the node as it is now. */
 export function checkFit(pod: Pod, capacity: NodeCapacity): WaitingReason | undefined {
   if (capacity.lowDisk !== undefined) return { reason: "OutOfDisk", message: capacity.lowDisk };
-  return checkNodeSelector(pod, capacity) ?? checkHostPorts(pod, capacity) ?? checkResources(pod, capacity);
+  return (
+    checkMemoryLimits(pod) ??
+    checkNodeSelector(pod, capacity) ??
+    checkHostPorts(pod, capacity) ??
+    checkResources(pod, capacity)
+  );
 }
 
 /** For a cluster's pods. A manifest's affinity is only noted, since it speaks of a choice between nodes. */
@@ -93,6 +102,15 @@ export function checkNodeAffinity(
   return { reason: "NodeAffinity", message: "the node does not match the pod's required nodeAffinity" };
 }
 
+function checkMemoryLimits(pod: Pod): WaitingReason | undefined {
+  const small = allContainers(pod).find(
+    (container) => (limitOf(container, "memory") || LEAST_MEMORY_LIMIT) < LEAST_MEMORY_LIMIT,
+  );
+  if (!small) return undefined;
+  const limit = `container "${small.name}" has a memory limit of ${small.resources?.limits?.memory}`;
+  return { reason: "MemoryLimitTooLow", message: `${limit}, and Docker needs 6Mi or more. Raise it` };
+}
+
 function checkNodeSelector({ spec }: Pod, { labels }: NodeCapacity): WaitingReason | undefined {
   const unmet = Object.entries(spec.nodeSelector ?? {}).filter(([name, value]) => labels && labels[name] !== value);
   if (unmet.length === 0) return undefined;
@@ -103,12 +121,7 @@ function checkNodeSelector({ spec }: Pod, { labels }: NodeCapacity): WaitingReas
 
 function checkHostPorts(pod: Pod, { admitted }: NodeCapacity): WaitingReason | undefined {
   for (const wanted of hostPortsOf(pod)) {
-    const holder = admitted.find((other) =>
-      hostPortsOf(other).some(
-        (port) =>
-          portText(port) === portText(wanted) && (port.address === wanted.address || !port.address || !wanted.address),
-      ),
-    );
+    const holder = admitted.find((other) => hostPortsOf(other).some((port) => portsClash(port, wanted)));
     if (!holder) continue;
     const { namespace, name } = holder.metadata;
     return { reason: "NodePorts", message: `the host port ${portText(wanted)} is taken by pod ${namespace}/${name}` };
@@ -146,6 +159,10 @@ export interface HostPort {
   protocol: string;
   /** Absent for all of the node's addresses. */
   address?: string;
+}
+
+export function portsClash(a: HostPort, b: HostPort): boolean {
+  return portText(a) === portText(b) && (a.address === b.address || !a.address || !b.address);
 }
 
 // Each admission looks at every other pod.

@@ -168,6 +168,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     {
       desired,
       catalog,
+      claims,
       clusterObjects: cluster?.objects,
       managesAll: resident,
       capacity,

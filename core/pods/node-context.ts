@@ -17,12 +17,14 @@ import { holdsName, type PodRecord } from "../model/record";
 import { traitsOf } from "../model/source-traits";
 import { ServiceDirectory } from "../services/directory";
 import type { Catalog } from "../sources/catalog";
+import type { ClaimBinder } from "../sources/claim-binder";
 import type { DesiredPods } from "../sources/desired-pods";
 import type { NodeContext, WorkerDeps } from "./worker-context";
 
 export interface NodeContextDeps {
   desired: DesiredPods;
   catalog: Catalog;
+  claims: Pick<ClaimBinder, "lookupIn">;
   clusterObjects?: ClusterObjects;
   capacity(): Omit<NodeCapacity, "admitted" | "allocatable"> & {
     allocatable: ResourceList;
@@ -33,7 +35,7 @@ export interface NodeContextDeps {
 /** What the rest of the node means for a pod: whether it fits, and where its objects and Services come from. */
 export function nodeContextOf(
   { records, services, policy, node }: Pick<WorkerDeps, "records" | "services" | "policy" | "node">,
-  { desired, catalog, clusterObjects, capacity }: NodeContextDeps,
+  { desired, catalog, claims, clusterObjects, capacity }: NodeContextDeps,
   onServicesChange: () => void,
 ): Pick<NodeContext, "checkAdmission" | "checkResize" | "objects" | "objectsLoaded" | "serviceHosts"> {
   const directory = new ServiceDirectory(catalog, records, services, node.clusterDomain, onServicesChange);
@@ -73,7 +75,10 @@ export function nodeContextOf(
       return { rejection: preemption(pod, capacityBeside(staying, scheduled), preemptible) ?? rejection };
     },
     checkResize: (pod, resized) => checkResize(pod, resized, capacityBeside(othersThan(pod), true)),
-    objects: (record) => (usesCluster(record) ? (clusterObjects?.lookupFor(record.pod) ?? NOT_JOINED) : catalog),
+    objects: (record) =>
+      usesCluster(record)
+        ? (clusterObjects?.lookupFor(record.pod) ?? NOT_JOINED)
+        : claims.lookupIn(record.pod.metadata.namespace),
     objectsLoaded: async (record) => (usesCluster(record) ? clusterObjects?.loaded(record.pod) : undefined),
     serviceHosts: (record) => (usesCluster(record) ? [] : directory.hostsFor(record)),
   };

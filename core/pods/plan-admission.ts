@@ -1,5 +1,4 @@
-import { checkFit, hostPortsOf, type NodeCapacity } from "../admission/admit";
-import { portsClash } from "../admission/host-ports";
+import { checkFit, hostPortsOf, type NodeCapacity, portsClash } from "../admission/admit";
 import { checkServicePorts } from "../admission/service-ports";
 import { type Listener, readListeners } from "../host/sockets";
 import { plural } from "../lib/text";
