@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { offlineView } from "../../core/agent/offline-view";
-import { openRuntime } from "../../core/agent/runtime";
+import { dockerContextOf, openRuntime } from "../../core/agent/runtime";
 import { isBridgeIsolated } from "../../core/docker/bridge";
 import { agentSocket, stateFolderPath } from "../../core/host/state-folder";
 import { systemClock } from "../../core/lib/clock";
@@ -14,8 +14,9 @@ import { readStore } from "../../core/store/sqlite-store";
 import { engineReport } from "../../core/view/engine-report";
 import type { CommonFlags } from "../flags/common";
 import { type Paint, painterFor } from "../output";
+import type { Check } from "./check";
 import { printPage } from "./displays";
-import { type Check, type CheckInputs, runChecks } from "./node-checks";
+import { type CheckInputs, runChecks } from "./node-checks";
 import { buildPage, type Page, type Query } from "./page";
 import type { DataFormat } from "./serialize";
 import { Columns, section } from "./table";
@@ -46,9 +47,11 @@ export async function checkNode(flags: CommonFlags, query: Query, format: DataFo
     if (attended) agentError = messageOf(error);
     else settings = { error: messageOf(error) };
   }
+  const context = "error" in settings ? dockerContextOf(undefined) : settings.dockerContext;
   // No question here is about containers, so no owner is needed.
-  const engine = report?.engine ?? (await engineReport(openRuntime({ dockerHost, owner: "" })));
-  const isolatedBridge = "info" in engine && (await isBridgeIsolated(engine.info.endpoint, systemClock));
+  const engine =
+    report?.engine ?? (await engineReport(openRuntime({ host: dockerHost, context, stateDir, owner: "" })));
+  const isolatedBridge = "info" in engine && (await isBridgeIsolated({ host: engine.info.endpoint }, systemClock));
   const checks = runChecks({ stateDir, agent: report?.agent, agentError, engine, isolatedBridge, settings });
   const lines = [...page.lines, ...describeChecks(checks, paint).slice(report ? 0 : 1)];
   // The checks say all that the notices would.
@@ -73,7 +76,7 @@ function readSettings(stateDir: string): CheckInputs["settings"] {
         mode: (store.setting("proxy") ?? DEFAULT_PROXY_SETTINGS).mode,
         joined: !!store.setting("nameSuffix"),
       };
-      return { lowDiskBytes, cni: store.setting("network")?.cni, services };
+      return { lowDiskBytes, cni: store.setting("network")?.cni, services, dockerContext: dockerContextOf(store) };
     } finally {
       store.close();
     }

@@ -8,17 +8,11 @@ import { MINIMUM_API_VERSION, type RuntimeInfo } from "../../core/model/runtime"
 import { namesOnlyNote, type ProxySettings, type ServicesState } from "../../core/model/service";
 import type { NodeReport } from "../../core/model/view";
 import { whyNamesOnly } from "../../core/services/support";
+import type { Check, CheckResult } from "./check";
+import { checkLimits, checkMounts, checkSelinux, checkUserNamespace } from "./engine-checks";
 
 /** Space for few more images, though pods are not refused yet. */
 const TIGHT_BYTES = 2 ** 30;
-
-export interface Check {
-  name: string;
-  /** `skipped`: another check's fault hides the answer. */
-  result: "ok" | "warning" | "failed" | "skipped";
-  /** What was found, and how to mend it. */
-  message: string;
-}
 
 /** What the checks judge. Each part is found out on its own, so that one fault hides no other. */
 export interface CheckInputs extends Pick<NodeReport, "stateDir" | "agent" | "engine"> {
@@ -27,7 +21,9 @@ export interface CheckInputs extends Pick<NodeReport, "stateDir" | "agent" | "en
   /** The engine keeps the containers on its bridge from reaching each other. */
   isolatedBridge?: boolean;
   /** As the last agent left them. */
-  settings: { lowDiskBytes: number; cni?: CniFolders; services?: ServiceSettings } | { error: string };
+  settings:
+    | { lowDiskBytes: number; cni?: CniFolders; services?: ServiceSettings; dockerContext?: string }
+    | { error: string };
 }
 
 export interface ServiceSettings {
@@ -35,8 +31,6 @@ export interface ServiceSettings {
   mode: ProxySettings["mode"];
   joined: boolean;
 }
-
-type CheckResult = [result: Check["result"], message: string];
 
 const NO_ENGINE: CheckResult = ["skipped", "needs the engine"];
 
@@ -50,13 +44,18 @@ export function runChecks(inputs: CheckInputs): Check[] {
     ["Live restore", checkLiveRestore(info)],
     ["State folder", checkStateFolder(inputs)],
     ["State disk", checkDisk(nearestFolder(stateDir), known?.lowDiskBytes, "Free some space there")],
-    ["Engine disk", checkEngineDisk(info, known?.lowDiskBytes)],
+    ["Engine disk", checkEngineDisk(info, info?.dataRoot, known?.lowDiskBytes)],
     ["CNI", known ? checkCni(known.cni, info) : ["skipped", "the state folder cannot be read"]],
     ["Pod network", checkPodNetwork(inputs, known?.cni)],
     [
       "Services",
       known?.services ? checkServices(known.services, info) : ["skipped", "the state folder cannot be read"],
     ],
+    ["Image disk", checkEngineDisk(info, info?.imageRoot, known?.lowDiskBytes)],
+    ["Mounts", info ? checkMounts(info, stateDir) : NO_ENGINE],
+    ["Limits", info ? checkLimits(info) : NO_ENGINE],
+    ["User namespace", info ? checkUserNamespace(info) : NO_ENGINE],
+    ["SELinux", info ? checkSelinux(info) : NO_ENGINE],
   ];
   return results.map(([name, [result, message]]) => ({ name, result, message }));
 }
@@ -120,10 +119,10 @@ function checkStateFolder({ stateDir, settings }: CheckInputs): CheckResult {
   return ["ok", `${stateDir} is writable`];
 }
 
-function checkEngineDisk(info: RuntimeInfo | undefined, lowBytes: number | undefined): CheckResult {
-  if (!info) return NO_ENGINE;
-  if (!info.local || !existsSync(info.dataRoot)) return ["skipped", `${info.dataRoot} cannot be seen from here`];
-  return checkDisk(info.dataRoot, lowBytes, "See what takes the space with `docker system df`");
+function checkEngineDisk(info: RuntimeInfo | undefined, folder: string | undefined, lowBytes?: number): CheckResult {
+  if (!info || !folder) return NO_ENGINE;
+  if (!info.local || !existsSync(folder)) return ["skipped", `${folder} cannot be seen from here`];
+  return checkDisk(folder, lowBytes, "See what takes the space with `docker system df`");
 }
 
 function checkDisk(folder: string, lowBytes = 0, wayOut: string): CheckResult {

@@ -22,7 +22,7 @@ export function nodeImages(parts: Parts, engine: RuntimeInfo): Pick<AgentOptions
     ...policy.imageCollection,
     pulled,
     runtime,
-    usedPercent: () => usedPercent(engine.dataRoot),
+    usedPercent: () => usedPercent(engine.imageRoot),
     clock,
     logger,
   });

@@ -31,7 +31,7 @@ import { stalePods } from "../view/stale";
 import { createPodSetup } from "../volumes/pod-setup";
 import { offlineWorkloads } from "../workloads/offline";
 import { claimBinderOf } from "./node-claims";
-import { openRuntimeToRead } from "./runtime";
+import { dockerContextOf, openRuntimeToRead } from "./runtime";
 
 /** The store raises no event when a sync or a new agent writes to it. */
 const POLL_MS = SECOND;
@@ -54,7 +54,12 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
     }
   };
   const identity = read((store) => readIdentity(store, stateDir, nodeName));
-  const runtime = openRuntimeToRead(stateDir, { dockerHost, owner: identity.owner });
+  const runtime = openRuntimeToRead({
+    host: dockerHost,
+    context: read(dockerContextOf),
+    stateDir,
+    owner: identity.owner,
+  });
   const observer: Observer = { runtime, clock, setup: createPodSetup({ stateDir, runtime }) };
   const presenter = {
     nodeName: identity.nodeName,

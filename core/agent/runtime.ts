@@ -1,19 +1,31 @@
 import { showingAttachments } from "../cni/addresses";
 import { AttachmentFiles } from "../cni/attachments";
+import { currentContext, DEFAULT_CONTEXT } from "../docker/api/context";
 import { createDockerRuntime, type DockerRuntimeOptions } from "../docker/runtime";
 import { systemClock } from "../lib/clock";
 import type { Runtime } from "../model/runtime";
+import type { Store } from "../model/store";
 
-export interface RuntimeOptions extends Pick<DockerRuntimeOptions, "owner" | "pauseImage" | "logRotation"> {
-  dockerHost?: string;
-}
+export type RuntimeOptions = Pick<
+  DockerRuntimeOptions,
+  "host" | "context" | "stateDir" | "owner" | "pauseImage" | "logRotation"
+>;
 
 /** The one place that chooses the container engine. It contacts nothing until it is used. */
-export function openRuntime({ dockerHost, owner, pauseImage, logRotation }: RuntimeOptions): Runtime {
-  return createDockerRuntime({ host: dockerHost, owner, clock: systemClock, pauseImage, logRotation });
+export function openRuntime(options: RuntimeOptions): Runtime {
+  return createDockerRuntime({ ...options, clock: systemClock });
 }
 
 /** For a command that only looks: it shows the addresses that CNI plugins gave, and runs no plugin. */
-export function openRuntimeToRead(stateDir: string, options: RuntimeOptions): Runtime {
-  return showingAttachments(openRuntime(options), new AttachmentFiles(stateDir));
+export function openRuntimeToRead(options: RuntimeOptions & { stateDir: string }): Runtime {
+  return showingAttachments(openRuntime(options), new AttachmentFiles(options.stateDir));
+}
+
+/**
+ * Only a new node follows `docker context use`. One that has run keeps its context, or its pods would be started again
+ * on another engine.
+ */
+export function dockerContextOf(store: Pick<Store, "setting"> | undefined, env = process.env): string {
+  if (env.DOCKER_CONTEXT) return env.DOCKER_CONTEXT;
+  return store?.setting("identity") ? (store.setting("dockerContext") ?? DEFAULT_CONTEXT) : currentContext(env);
 }

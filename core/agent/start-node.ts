@@ -7,7 +7,7 @@ import { agentSocket, syncSocket } from "../host/state-folder";
 import { systemClock as clock } from "../lib/clock";
 import { Loops } from "../lib/loops";
 import { type CniFolders, ownLabels } from "../model/node";
-import type { Runtime } from "../model/runtime";
+import { type Runtime, unseenFilesNote } from "../model/runtime";
 import type { ProxySettings } from "../model/service";
 import { serveOnSocket } from "../server/socket-server";
 import type { ServingOptions } from "../server/tls/listener";
@@ -19,7 +19,7 @@ import { type Agent, type AgentOptions, startAgent } from "./agent";
 import { claimNode } from "./claim-node";
 import { nodeImages } from "./images";
 import type { ClusterOptions } from "./join-cluster";
-import { openRuntime } from "./runtime";
+import { dockerContextOf, openRuntime } from "./runtime";
 import { nodeProxy } from "./service-proxy";
 
 export interface NodeOptions
@@ -56,7 +56,9 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const store = openDurableStore(stateDir, { clock, logger });
   cleanUp.defer(() => store.close());
   const stored = readIdentity(store, stateDir, options.nodeName);
-  const runtimeOf = (owner: string): Runtime => openRuntime({ dockerHost, owner, pauseImage, logRotation });
+  const context = dockerContextOf(store);
+  const runtimeOf = (owner: string): Runtime =>
+    openRuntime({ host: dockerHost, context, stateDir, owner, pauseImage, logRotation });
   const asStored = runtimeOf(stored.owner);
   const [engine, info] = await Promise.all([asStored.version(), asStored.info()]);
   const claim = await claimNode(
@@ -65,6 +67,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     options.nodeName,
   );
   cleanUp.defer(claim.release);
+  if (!dockerHost) store.putSetting("dockerContext", context);
   const { nodeName, owner } = claim.identity;
   const docker = owner === stored.owner ? asStored : runtimeOf(owner);
   const podCIDRs = (): string[] => membership?.podCIDRs() ?? [];
@@ -74,6 +77,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   if (mode === "run") store.putSetting("policy", policy);
   const where = `${engine.name} ${engine.version} at ${info.endpoint}, with its state in ${stateDir}`;
   logger.info(`Node ${nodeName} starts on ${where}`, { reason: "Starting" });
+  if (!info.sharesFiles) logger.warn(`Note that ${unseenFilesNote(info.local, stateDir)}`);
 
   const loops = new Loops(clock, logger);
   const reaper = cluster?.registration.reaper;

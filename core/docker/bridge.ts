@@ -1,11 +1,11 @@
 import type { Clock } from "../lib/clock";
-import { EngineClient } from "./api/client";
+import { EngineClient, type EngineTarget } from "./api/client";
 
 const TIMEOUT_MS = 5000;
 
 /** Whether the engine keeps the containers on its bridge from reaching each other. False if it does not say. */
-export function isBridgeIsolated(host: string | undefined, clock: Clock): Promise<boolean> {
-  return new EngineClient(host, clock)
+export function isBridgeIsolated(target: EngineTarget, clock: Clock): Promise<boolean> {
+  return new EngineClient(target, clock)
     .withDockerode({ what: "asking about the bridge", timeoutMs: TIMEOUT_MS }, (docker) =>
       docker.getNetwork("bridge").inspect(),
     )

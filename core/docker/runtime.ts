@@ -2,7 +2,7 @@ import { type Cgroups, containerCgroupUsage, findCgroups } from "../host/cgroups
 import type { Clock } from "../lib/clock";
 import { SANDBOX_NAME } from "../model/container-config";
 import type { ContainerUsage, Runtime } from "../model/runtime";
-import { EngineClient } from "./api/client";
+import { EngineClient, type EngineTarget } from "./api/client";
 import { factsOf, readFacts } from "./api/info";
 import { copyFromImage, readFile, readImageFiles } from "./containers/archives";
 import { Containers } from "./containers/containers";
@@ -21,9 +21,7 @@ import { emptyFolder } from "./sandbox/empty-folder";
 import { HelperContainers } from "./sandbox/helper-containers";
 import { SandboxImages } from "./sandbox/image";
 
-export interface DockerRuntimeOptions {
-  /** `unix:///path` or `tcp://host:port`. With none, the usual sockets are tried. */
-  host?: string;
+export interface DockerRuntimeOptions extends EngineTarget {
   /** Only containers labelled with it are listed or touched. */
   owner: string;
   clock: Clock;
@@ -38,13 +36,15 @@ const DEFAULT_LOG_ROTATION: LogRotation = { maxBytes: 10 * 2 ** 20, maxFiles: 5 
 /** Does no I/O until its first call. */
 export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
   const { owner, pauseImage, logRotation = DEFAULT_LOG_ROTATION, asRoot = process.geteuid?.() === 0 } = options;
-  const engine = new EngineClient(options.host, options.clock);
+  const { host, context, stateDir } = options;
+  const engine = new EngineClient({ host, context, stateDir }, options.clock);
   const images = new SandboxImages(engine);
   const helpers = new HelperContainers(engine, images, owner);
   const containers = new Containers(engine, owner, (container) => helpers.removeIfAbandoned(container));
   const createSettings = async (): Promise<CreateSettings> => {
-    const { logDriver, podman, mayLowerOomScore } = await factsOf(engine);
-    return { logDriver, podman, mayLowerOomScore, owner, logRotation };
+    const { logDriver, podman, mayLowerOomScore, info } = await factsOf(engine);
+    const { userNamespace, selinux } = info;
+    return { logDriver, podman, mayLowerOomScore, userNamespace, selinux, owner, logRotation };
   };
   let cgroups: Cgroups | undefined;
   const usageFromCgroups = (id: string, pid: number): ContainerUsage | undefined => {
@@ -61,7 +61,12 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
     ping: () => engine.ping(),
 
     list: (podUid) => containers.list(podUid),
-    inspect: async (id) => (await containers.find(id))?.details,
+    async inspect(id) {
+      const details = (await containers.find(id))?.details;
+      if (details?.state !== "running") return details;
+      const { ignoredLimits } = (await factsOf(engine)).info;
+      return ignoredLimits.length > 0 ? { ...details, ignoredLimits } : details;
+    },
     watch: (watch) => watchContainers(engine, owner, (id) => containers.podUidOf(id), watch),
 
     async createSandbox(config) {

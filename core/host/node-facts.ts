@@ -11,7 +11,7 @@ export function nodeFacts(name: string, stateDir: string, engine?: RuntimeInfo, 
     cpuMillis: (engine?.cpus ?? cpus().length) * 1000,
     memoryBytes: engine?.memoryBytes ?? totalmem(),
     storageBytes: storageBytes(stateDir),
-    sharesFiles: engine?.local ?? true,
+    sharesFiles: engine?.sharesFiles ?? true,
   };
 }
 

@@ -20,7 +20,7 @@ export function hostPressureChecks(
   engine: RuntimeInfo | undefined,
   lowDiskBytes: number,
 ): PressureChecks {
-  const folders = engine?.local ? [stateDir, engine.dataRoot] : [stateDir];
+  const folders = engine?.local ? [...new Set([stateDir, engine.dataRoot, engine.imageRoot])] : [stateDir];
   return {
     disk: () => folders.map((folder) => lowDisk(folder, lowDiskBytes)).find(Boolean),
     memory() {

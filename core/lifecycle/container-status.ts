@@ -18,6 +18,7 @@ import { traitsOf } from "../model/source-traits";
 import { wasRejected } from "./advance";
 import { awaitingAttach } from "./ephemeral";
 import { LOST_CODE } from "./fold";
+import { appliedLimits } from "./ignored-limits";
 import { hasStarted, hasTurn, isContainerReady, pendingInit } from "./init-order";
 import { pendingRestart, terminationIsFinal } from "./restart";
 import { PULL_ERROR_SHOWN_MS } from "./step-failures";
@@ -69,7 +70,7 @@ function resourcesOf(
   const ifAny = (amounts: Record<string, string>) => (Object.keys(amounts).length > 0 ? amounts : undefined);
   return {
     allocatedResources: ifAny(requestsOf(container)),
-    resources: { limits: applied.resources?.limits, requests: ifAny(requestsOf(applied)) },
+    resources: { limits: appliedLimits(applied, instance), requests: ifAny(requestsOf(applied)) },
   };
 }
 

@@ -4,6 +4,7 @@ import type { Policy } from "../model/policy";
 import { containerRecord, type Instance, type PodRecord, type StepFailure } from "../model/record";
 import { podLabel } from "./container-status";
 import { hiddenPathMessage } from "./hidden-paths";
+import { ignoredLimitWarnings } from "./ignored-limits";
 import { lostSandbox } from "./interruption";
 import { beingResized, resizeNeedsRestart } from "./resize";
 import { isOutdated, pendingRestart } from "./restart";
@@ -69,6 +70,8 @@ function containerEvents(before: PodRecord, after: PodRecord, container: Contain
   }
   for (const path of (!earlier?.hiddenPaths && current?.hiddenPaths) || [])
     events.push(warning("VolumeHidden", hiddenPathMessage(name, path)));
+  if (!earlier?.ignoredLimits)
+    events.push(...ignoredLimitWarnings(container, current).map((message) => warning("LimitIgnored", message)));
   if (current?.resizeError && !earlier?.resizeError) events.push(warning("ResizeError", current.resizeError));
   if (current?.stop && !earlier?.stop) events.push(normal("Killing", stopMessage(after, container, current)));
   if (current?.exit && !earlier?.exit) {

@@ -119,6 +119,8 @@ function foldContainer(
   }
   for (const { id, details } of observed) {
     if (details?.hiddenPaths) record = withInstance(record, name, id, () => ({ hiddenPaths: details.hiddenPaths }));
+    if (details?.ignoredLimits)
+      record = withInstance(record, name, id, () => ({ ignoredLimits: details.ignoredLimits }));
   }
   return record;
 }

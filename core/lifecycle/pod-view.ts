@@ -12,11 +12,12 @@ import {
   restartPolicyOf,
 } from "../model/pod";
 import type { Policy } from "../model/policy";
-import { containerRecord, hasStopped, holdsName, type PodRecord } from "../model/record";
+import { containerRecord, hasStopped, holdsName, type PodRecord, runningInstance } from "../model/record";
 import { traitsOf } from "../model/source-traits";
 import type { PodView } from "../model/view";
 import { probeSettings } from "../podspec/probe-settings";
 import { hiddenPathWarnings } from "./hidden-paths";
+import { ignoredLimitWarnings } from "./ignored-limits";
 import { pendingRestart } from "./restart";
 
 /** The pod with its status and deletion, but otherwise as it was written. */
@@ -38,7 +39,10 @@ export function podView(record: PodRecord, nodeName: string, policy: Policy): Om
     ...pod.metadata.annotations,
     "kubernetes.io/config.source": traitsOf(record).configSource,
   };
-  const warnings = hiddenPathWarnings(record);
+  const warnings = [
+    ...hiddenPathWarnings(record),
+    ...allContainers(pod).flatMap((one) => ignoredLimitWarnings(one, runningInstance(record, one.name))),
+  ];
   const retries = allContainers(pod).flatMap((container) => {
     const setback = containerRecord(record, container.name).setback ?? record.sandboxSetback;
     const at = setback?.retryAt ?? pendingRestart(record, container, policy)?.at;

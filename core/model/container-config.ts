@@ -35,6 +35,8 @@ export interface Mount {
   containerPath: string;
   readOnly: boolean;
   propagation?: "rslave" | "rshared";
+  /** The files are podwright's, so their SELinux label may be changed to let containers in. */
+  relabel?: boolean;
 }
 
 export interface Namespaces {

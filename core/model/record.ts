@@ -2,7 +2,7 @@ import { type ContainerID, sameContainer } from "./container-id";
 import type { Source } from "./manifest";
 import { allContainers, type Container, type ObjectName, type Pod, type PodStatus } from "./pod";
 import type { WaitingReason } from "./pod-setup";
-import type { ContainerDetails, ContainerSummary, ImageDetails } from "./runtime";
+import type { ContainerDetails, ContainerSummary, ImageDetails, LimitName } from "./runtime";
 
 /** Stages only advance. */
 export type Stage = "waiting" | "active" | "stopping" | "stopped" | "purging";
@@ -150,6 +150,8 @@ export interface Instance {
   backoffStep: number;
   /** Where the engine's own volumes cover a part of the pod's. */
   hiddenPaths?: string[];
+  /** Those that its engine does not apply. */
+  ignoredLimits?: LimitName[];
   postStartDone?: boolean;
   startupPassed?: boolean;
   readinessPassed?: boolean;

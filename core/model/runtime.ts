@@ -13,8 +13,10 @@ export interface RuntimeVersion {
 export interface RuntimeInfo {
   /** Where the engine is reached, for messages. */
   endpoint: string;
-  /** False for an engine on another machine, which cannot mount the agent's files. */
+  /** False for an engine on another machine. */
   local: boolean;
+  /** Whether it can mount the agent's files. Not every local engine can. */
+  sharesFiles: boolean;
   architecture: string;
   operatingSystem: string;
   kernelVersion: string;
@@ -22,6 +24,23 @@ export interface RuntimeInfo {
   memoryBytes: number;
   dataRoot: string;
   liveRestore: boolean;
+  /** Where images and containers' writable layers are. It may be on another disk than `dataRoot`. */
+  imageRoot: string;
+  /** It creates containers without these. */
+  ignoredLimits: LimitName[];
+  /** Absent when a container's users are the machine's. */
+  userNamespace?: "remapped" | "rootless";
+  selinux: boolean;
+}
+
+export type LimitName = "cpu" | "memory";
+
+/** For an engine that does not share files. */
+export function unseenFilesNote(local: boolean, stateDir: string): string {
+  const [cause, wayOut] = local
+    ? [`cannot see ${stateDir}`, "Choose a --state-dir that it can read: for a snap, one below your home."]
+    : ["is on another machine", "Run podwright there."];
+  return `the engine ${cause}, so pods get no volumes but hostPath, no names of Services and no DNS settings. ${wayOut}`;
 }
 
 /** A paused container counts as running; one that is dead or being removed, as exited. */
@@ -50,6 +69,8 @@ export interface ContainerDetails extends ContainerSummary {
   ip?: string;
   /** While it runs: where the engine's own volumes, which go with the container, cover a part of a writable mount. */
   hiddenPaths?: string[];
+  /** While it runs: those that the engine does not apply, if there are any. */
+  ignoredLimits?: LimitName[];
 }
 
 export interface ImageDetails {

@@ -48,6 +48,8 @@ export interface FollowedFolder {
 export interface Settings {
   identity: NodeIdentity;
   home: Home;
+  /** The Docker context that last led to the engine. */
+  dockerContext: string;
   /** As the last agent had them, for `status` when none runs. */
   policy: Policy;
   problems: Diagnostic[];

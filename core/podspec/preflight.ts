@@ -16,8 +16,8 @@ export function preflight({ pod, node, objects }: PodContext): WaitingReason | u
     const need = node.sharesFiles ? undefined : needForFiles(pod, node);
     if (need) {
       throw sandboxError(
-        `${need} needs files from podwright, which an engine on another machine cannot mount. ` +
-          "Run podwright on the engine's machine.",
+        `${need} needs files from podwright, which the engine cannot see. ` +
+          "Run podwright on the engine's machine, with a --state-dir that the engine can read.",
       );
     }
   });

@@ -21,6 +21,7 @@ import { environmentOf } from "../podspec/environment";
 import { containerPathOf, imageVolumeUsesOf, readOnlyParentOf, type VolumeUse, volumeUsesOf } from "../podspec/mounts";
 import { hasOwnResolver } from "../podspec/resolv-conf";
 import { configError } from "../podspec/setup-errors";
+import { hostVolumeOf } from "../podspec/volumes";
 import { isDiskFull, makePrivateFolder, replaceFile } from "./files";
 import { openBeneath } from "./open-beneath";
 import { type PodFilesContext, volumePath } from "./pod-volumes";
@@ -45,11 +46,12 @@ export async function prepareMounts(
   image?: ImageVolumes,
 ): Promise<Mount[]> {
   const uses = volumeUsesOf(context.pod, container, () => environmentOf(context, container));
-  const mountOf = ({ containerPath, readOnly, propagation }: VolumeUse, hostPath: string): Mount => ({
+  const mountOf = ({ volume, containerPath, readOnly, propagation }: VolumeUse, hostPath: string): Mount => ({
     hostPath,
     containerPath,
     readOnly,
     propagation,
+    relabel: !hostVolumeOf(volume, context.objects),
   });
   if (!context.node.sharesFiles) return uses.map((use) => mountOf(use, volumePath(context, use.volume)));
 
@@ -71,7 +73,8 @@ export async function prepareMounts(
     mounts.push(mountOf(use, pin));
   }
   for (const own of ownFiles(context, container, identity)) {
-    if (!mounts.some(({ containerPath }) => containerPath === own.containerPath)) mounts.push(own);
+    if (!mounts.some(({ containerPath }) => containerPath === own.containerPath))
+      mounts.push({ ...own, relabel: true });
   }
 
   const enginePoints = [...ENGINE_FILES, ...(image?.paths.map(containerPathOf) ?? [])];

@@ -12,7 +12,7 @@ export type EngineKind = (typeof ENGINE_KINDS)[number];
 /** Not runc, which needs a newer C library than a stable system has. The system's does the job. */
 const PACKAGES = ["docker.io", "containerd"];
 const PROGRAMS = ["usr/sbin/dockerd", "usr/sbin/docker-proxy", "usr/bin/containerd", "usr/bin/containerd-shim-runc-v2"];
-const KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg";
+export const DEBIAN_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg";
 const INSTALLED = join(CACHE_FOLDER, "newer-engine");
 
 /** What a private engine is, unless its test needs a certain kind. */
@@ -36,7 +36,7 @@ export function installNewerEngine(): Promise<void> {
   return fillCache(INSTALLED, async (draft) => {
     say(`Downloading Debian unstable's ${PACKAGES.join(" and ")} into ${INSTALLED}`);
     const work = join(draft, "apt");
-    const aptGet = privateApt(work, `deb [signed-by=${KEYRING}] ${await debianMirror()} unstable main`);
+    const aptGet = privateApt(work, `deb [signed-by=${DEBIAN_KEYRING}] ${await debianMirror()} unstable main`);
     await run(...aptGet, "update");
     await run("env", `--chdir=${work}`, ...aptGet, "download", ...PACKAGES);
     for (const name of readdirSync(work).filter((name) => name.endsWith(".deb")))
@@ -48,7 +48,7 @@ export function installNewerEngine(): Promise<void> {
 }
 
 /** The one that this machine has its own packages from. */
-async function debianMirror(): Promise<string> {
+export async function debianMirror(): Promise<string> {
   const listed = () => run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian");
   // A fresh machine may have no package lists yet.
   const [mirror] = ((await listed()) || (await run("apt-get", "-qq", "update").then(listed))).split("\n");

@@ -1,4 +1,4 @@
-import { closeSync, mkdtempSync, openSync, readFileSync, rmSync } from "node:fs";
+import { chmodSync, closeSync, mkdtempSync, openSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { MINUTE, SECOND } from "../../core/lib/clock";
@@ -52,6 +52,8 @@ export class PrivateEngine implements AsyncDisposable {
   private constructor(cgroup: string, flags: string[], { kind = chosenEngineKind(), netns, mountns }: EngineOptions) {
     const namespaces = [...(netns ? [`--net=${netns}`] : []), ...(mountns ? [`--mount=${mountns}`] : [])];
     this.#command = [...(namespaces.length > 0 ? ["nsenter", ...namespaces] : []), ...dockerdCommand(kind)];
+    // A remapped root must reach its files.
+    chmodSync(this.#folder, 0o711);
     this.#flags = [
       `--host=${this.host}`,
       "--group=root",

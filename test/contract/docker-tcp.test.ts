@@ -44,6 +44,17 @@ async function runtimeOver(protocol: "TCP" | "TLS", cleanUp: DisposableStack) {
   return realRuntime(owner, { host: `tcp://127.0.0.1:${(server.address() as AddressInfo).port}` });
 }
 
+test("DOCKER_TLS takes the certificate of an unknown authority, and DOCKER_TLS_VERIFY does not", async () => {
+  using cleanUp = new DisposableStack();
+  const runtime = await runtimeOver("TLS", cleanUp);
+  writeFileSync(join(process.env.DOCKER_CERT_PATH ?? "", "ca.pem"), new TestAuthority("stranger").cert);
+  await expect(runtime.version()).rejects.toThrow("Check the files in DOCKER_CERT_PATH");
+  delete process.env.DOCKER_TLS_VERIFY;
+  process.env.DOCKER_TLS = "1";
+  cleanUp.defer(() => void delete process.env.DOCKER_TLS);
+  expect((await runtime.version()).name).toBe("docker");
+});
+
 test.each(["TCP", "TLS"] as const)("a pod runs over %s, with exec, attach and logs", async (protocol) => {
   using cleanUp = new DisposableStack();
   const runtime = await runtimeOver(protocol, cleanUp);

@@ -1,7 +1,7 @@
 import { afterAll, expect, test } from "bun:test";
 import { chmodSync, existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
-import type { Check } from "../../cli/status/node-checks";
+import type { Check } from "../../cli/status/check";
 import { DEFAULT_POLICY } from "../../core/model/policy";
 import { openStore } from "../../core/store/sqlite-store";
 import { testNode } from "../support/node";
@@ -26,6 +26,7 @@ test("with no agent and no state folder, it checks the rest and creates nothing"
     "Live restore": like(/^ok|"live-restore": true/),
     "State folder": like(/^ok: .* is not there yet/),
     CNI: like(/^ok: not in use/),
+    Mounts: like(/^ok/),
   });
   expect(existsSync(node.stateDir)).toBe(false);
 });

@@ -66,6 +66,10 @@ export class FakeRuntime implements Runtime {
     memoryBytes: 8 * 2 ** 30,
     dataRoot: "/",
     liveRestore: false,
+    sharesFiles: true,
+    imageRoot: "/",
+    ignoredLimits: [],
+    selinux: false,
   };
 
   readonly #containers = new Map<string, FakeContainer>();
@@ -235,7 +239,11 @@ export class FakeRuntime implements Runtime {
   }
 
   inspect(id: ContainerID) {
-    return this.#call("inspect", [id], () => this.#lookUp(id)?.details());
+    return this.#call("inspect", [id], () => {
+      const details = this.#lookUp(id)?.details();
+      const { ignoredLimits } = this.facts;
+      return details?.state === "running" && ignoredLimits.length > 0 ? { ...details, ignoredLimits } : details;
+    });
   }
 
   watch(watch: RuntimeWatch) {

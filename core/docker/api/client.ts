@@ -37,6 +37,15 @@ export interface DockerodeCall {
   timeoutMs?: number;
 }
 
+export interface EngineTarget {
+  /** `unix:///path` or `tcp://host:port`. With none, the context decides. */
+  host?: string;
+  /** With none, the usual sockets are tried. */
+  context?: string;
+  /** The folder that containers mount from. With none, a local engine is trusted to see our files. */
+  stateDir?: string;
+}
+
 export interface EngineConnection {
   endpoint: EngineEndpoint;
   transport: EngineTransport;
@@ -55,7 +64,7 @@ export class EngineClient {
   #connection: Promise<EngineConnection> | undefined;
 
   constructor(
-    private readonly host: string | undefined,
+    readonly target: EngineTarget,
     readonly clock: Clock,
   ) {}
 
@@ -67,7 +76,7 @@ export class EngineClient {
   /** Asks afresh: an engine that comes back may be another version, or on another socket. */
   async reconnect(): Promise<EngineConnection> {
     try {
-      const connection = await connect(findEndpoint(this.host, process.env), this.clock);
+      const connection = await connect(findEndpoint(this.target.host, process.env, this.target.context), this.clock);
       this.#connection = Promise.resolve(connection);
       return connection;
     } catch (error) {

@@ -53,7 +53,7 @@ function replyOf(stream: IncomingMessage | Duplex): EngineReply {
 export function createDockerode(endpoint: EngineEndpoint, apiVersion?: string): Docker {
   const tls = endpoint.kind === "tcp" ? endpoint.tls : undefined;
   // An agent of our own uses no proxy, and keeps no idle connection for a restarted engine to break.
-  const agent = tls ? new SecureAgent() : new Agent();
+  const agent = tls ? new SecureAgent({ rejectUnauthorized: tls.verify }) : new Agent();
   // The modem formats each request for a debug log, even one that is off. That would walk all of the agent's sockets.
   Object.assign(agent, { [inspect.custom]: () => "agent" });
   const options =

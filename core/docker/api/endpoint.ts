@@ -1,24 +1,38 @@
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { codeOf, Failure, messageOf } from "../../lib/errors";
+import { codeOf, Failure, ifPresent, messageOf } from "../../lib/errors";
 import { printable } from "../../lib/text";
+import { DEFAULT_CONTEXT, type DockerContext, dockerConfigFolder, readContext } from "./context";
 
-export interface TlsFiles {
-  ca: Buffer;
+export interface TlsSettings {
+  /** Whether the engine's certificate is checked: against `ca`, else the system's authorities. */
+  verify: boolean;
+  ca?: Buffer;
   cert?: Buffer;
   key?: Buffer;
 }
 
 export type EngineEndpoint =
   | { kind: "unix"; url: string; path: string }
-  | { kind: "tcp"; url: string; hostname: string; port: number; tls?: TlsFiles };
+  | { kind: "tcp"; url: string; hostname: string; port: number; tls?: TlsSettings };
 
 const FORMS = "set --docker-host or DOCKER_HOST to unix:///path/to/docker.sock or tcp://host:port";
 
-/** The engine that `host` names, or with none the first usual socket that exists. */
-export function findEndpoint(host: string | undefined, env: NodeJS.ProcessEnv): EngineEndpoint {
-  if (!host || host === "unix://") return usualSocket(env);
+/** The engine that `host` names, else the context's, else the first usual socket that exists. */
+export function findEndpoint(
+  host: string | undefined,
+  env: NodeJS.ProcessEnv,
+  context = DEFAULT_CONTEXT,
+): EngineEndpoint {
+  if (!host && context !== DEFAULT_CONTEXT) {
+    const named = readContext(context, env);
+    return endpointAt(named.host, () => tlsOfContext(named));
+  }
+  return !host || host === "unix://" ? usualSocket(env) : endpointAt(host, () => tlsOfVariables(env));
+}
+
+function endpointAt(host: string, readTls: () => TlsSettings | undefined): EngineEndpoint {
   if (host.startsWith("unix://")) return unixSocket(host.slice("unix://".length));
   if (host.startsWith("ssh://")) {
     const tunnel = "ssh -N -L /tmp/docker.sock:/var/run/docker.sock HOST";
@@ -31,7 +45,7 @@ export function findEndpoint(host: string | undefined, env: NodeJS.ProcessEnv): 
   if (url?.protocol !== "tcp:" || url.hostname === "" || url.username !== "" || url.pathname.length > 1) {
     throw new Failure("no-engine", `"${printable(host)}" is not an engine's address: ${FORMS}`);
   }
-  const tls = env.DOCKER_TLS_VERIFY ? readTlsFiles(env) : undefined;
+  const tls = readTls();
   const port = Number(url.port || (tls ? 2376 : 2375));
   return { kind: "tcp", url: `tcp://${url.hostname}:${port}`, hostname: url.hostname, port, tls };
 }
@@ -48,7 +62,7 @@ export function unreachable({ kind, url }: EngineEndpoint, error: unknown): Fail
   } else if (code === "ECONNRESET" || code === "EPIPE") {
     advice = "it closed the connection";
   } else if (kind === "tcp" && /CERT|SSL|TLS|SIGNATURE/.test(code)) {
-    advice += ". Check the files in DOCKER_CERT_PATH";
+    advice += ". Check the files in DOCKER_CERT_PATH, or those of the context";
   }
   return new Failure("no-engine", `cannot reach the Docker engine at ${printable(url)}: ${advice}`, {
     cause: error,
@@ -78,16 +92,29 @@ function usualSocket(env: NodeJS.ProcessEnv): EngineEndpoint {
   );
 }
 
-function readTlsFiles(env: NodeJS.ProcessEnv): TlsFiles {
-  const folder = env.DOCKER_CERT_PATH || join(env.HOME ?? homedir(), ".docker");
+/** As for `docker`, DOCKER_TLS encrypts without checking who answers. */
+function tlsOfVariables(env: NodeJS.ProcessEnv): TlsSettings | undefined {
+  if (!env.DOCKER_TLS_VERIFY && !env.DOCKER_TLS) return undefined;
+  const files = readTlsFiles(env.DOCKER_CERT_PATH || dockerConfigFolder(env));
+  const verify = Boolean(env.DOCKER_TLS_VERIFY);
+  if (files.ca || !verify) return { ...files, verify };
+  throw new Failure(
+    "no-engine",
+    "DOCKER_TLS_VERIFY is set, but there is no ca.pem: set DOCKER_CERT_PATH to the folder with ca.pem, cert.pem and key.pem",
+  );
+}
+
+function tlsOfContext({ tlsFolder, skipVerify }: DockerContext): TlsSettings | undefined {
+  const files = readTlsFiles(tlsFolder);
+  return skipVerify || files.ca || files.cert ? { ...files, verify: !skipVerify } : undefined;
+}
+
+function readTlsFiles(folder: string): Omit<TlsSettings, "verify"> {
   const read = (name: string): Buffer => readFileSync(join(folder, name));
   try {
-    const ca = read("ca.pem");
-    return existsSync(join(folder, "cert.pem")) ? { ca, cert: read("cert.pem"), key: read("key.pem") } : { ca };
+    const [ca, cert] = ["ca.pem", "cert.pem"].map((name) => ifPresent(() => read(name)));
+    return { ca, cert, key: cert && read("key.pem") };
   } catch (error) {
-    throw new Failure(
-      "no-engine",
-      `DOCKER_TLS_VERIFY is set, but its files cannot be read (${printable(messageOf(error))}): set DOCKER_CERT_PATH to the folder with ca.pem, cert.pem and key.pem`,
-    );
+    throw new Failure("no-engine", `the engine's TLS files cannot be read: ${printable(messageOf(error))}`);
   }
 }

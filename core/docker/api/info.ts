@@ -2,6 +2,8 @@ import { hostname } from "node:os";
 import { readKernelFile } from "../../host/kernel-files";
 import type { RuntimeInfo } from "../../model/runtime";
 import type { EngineClient, EngineConnection } from "./client";
+import { seesFolder } from "./file-access";
+import { imageRootOf, type StorageInfo } from "./image-root";
 
 export interface EngineFacts {
   info: RuntimeInfo;
@@ -12,14 +14,15 @@ export interface EngineFacts {
   mayLowerOomScore: boolean;
 }
 
-interface SystemInfo {
+interface SystemInfo extends StorageInfo {
   Name: string;
   Architecture: string;
   OperatingSystem: string;
   KernelVersion: string;
   NCPU: number;
   MemTotal: number;
-  DockerRootDir: string;
+  MemoryLimit?: boolean;
+  CpuCfsQuota?: boolean;
   /** Only podman has it. */
   BuildahVersion?: string;
   LiveRestoreEnabled?: boolean;
@@ -31,6 +34,7 @@ const GO_ARCHITECTURES: Record<string, string> = { x86_64: "amd64", aarch64: "ar
 const CAP_SYS_RESOURCE = 1n << 24n;
 
 const known = new WeakMap<EngineConnection, EngineFacts>();
+const seen = new WeakMap<EngineClient, Promise<boolean>>();
 
 /** Asked once for each connection. */
 export async function factsOf(engine: EngineClient): Promise<EngineFacts> {
@@ -40,15 +44,21 @@ export async function factsOf(engine: EngineClient): Promise<EngineFacts> {
 export async function readFacts(engine: EngineClient): Promise<EngineFacts> {
   const connection = await engine.connection();
   const { endpoint } = connection;
-  const system = await engine.json<SystemInfo>({ what: "asking about the engine", method: "GET", path: "/info" });
-  // A loopback port may be a tunnel to another machine.
-  const local =
-    endpoint.kind === "unix" || (/^(localhost$|127\.|\[::1\])/.test(endpoint.hostname) && system.Name === hostname());
-  const rootless = system.SecurityOptions?.includes("name=rootless") ?? false;
+  const nearby = endpoint.kind === "unix" || /^(localhost$|127\.|\[::1\])/.test(endpoint.hostname);
+  const [system, seesFiles] = await Promise.all([
+    engine.json<SystemInfo>({ what: "asking about the engine", method: "GET", path: "/info" }),
+    nearby && seesStateFolder(engine),
+  ]);
+  // A socket or a loopback port may be a tunnel. An agent in a container has another host name than its engine.
+  const local = nearby && (system.Name === hostname() || (endpoint.kind === "unix" && seesFiles));
+  const has = (option: string): boolean => system.SecurityOptions?.includes(`name=${option}`) ?? false;
+  const userNamespace = has("rootless") ? "rootless" : has("userns") ? "remapped" : undefined;
+  const podman = system.BuildahVersion !== undefined;
   const facts: EngineFacts = {
     info: {
       endpoint: endpoint.url,
       local,
+      sharesFiles: local && seesFiles,
       architecture: GO_ARCHITECTURES[system.Architecture] ?? system.Architecture,
       operatingSystem: system.OperatingSystem,
       kernelVersion: system.KernelVersion,
@@ -56,17 +66,37 @@ export async function readFacts(engine: EngineClient): Promise<EngineFacts> {
       memoryBytes: system.MemTotal,
       dataRoot: system.DockerRootDir,
       liveRestore: system.LiveRestoreEnabled ?? false,
+      imageRoot: local ? imageRootOf(system) : system.DockerRootDir,
+      // Only Docker is known to drop what it says that it lacks.
+      ignoredLimits: podman ? [] : ignoredLimitsOf(system),
+      userNamespace,
+      selinux: has("selinux"),
     },
     logDriver: system.Plugins?.Log?.includes("local") ? "local" : "json-file",
-    podman: system.BuildahVersion !== undefined,
-    mayLowerOomScore: local && !rootless && machineAllows(CAP_SYS_RESOURCE),
+    podman,
+    mayLowerOomScore: local && userNamespace !== "rootless" && machineAllows(CAP_SYS_RESOURCE),
   };
   known.set(connection, facts);
   return facts;
 }
 
+/** Tried once: the pods that run were set up by the answer. */
+function seesStateFolder(engine: EngineClient): Promise<boolean> | true {
+  const { stateDir } = engine.target;
+  if (stateDir === undefined) return true;
+  const answer = seen.get(engine) ?? seesFolder(engine, stateDir);
+  seen.set(engine, answer);
+  return answer;
+}
+
+function ignoredLimitsOf({ CpuCfsQuota, MemoryLimit }: SystemInfo): RuntimeInfo["ignoredLimits"] {
+  return (["cpu", "memory"] as const).filter((name) => (name === "cpu" ? CpuCfsQuota : MemoryLimit) === false);
+}
+
 /** A machine that is itself a container withholds some capabilities from all its processes, the engine included. */
 function machineAllows(capability: bigint): boolean {
+  // In a user namespace it seems to have them all, but the kernel asks for the real one.
+  if (!/^\s*(0\s+0\s+4294967295\s*)?$/.test(readKernelFile("/proc/self/uid_map"))) return false;
   return ["/proc/1/status", "/proc/self/status"]
     .map(readKernelFile)
     .every((text) => BigInt(`0x${/^CapBnd:\s*(\w+)/m.exec(text)?.[1] ?? 0}`) & capability);

@@ -4,12 +4,15 @@ import { printable } from "../../lib/text";
 import type {
   ContainerConfig,
   ContainerIdentity,
+  Mount,
+  Namespaces,
   PortMapping,
   Resources,
   SandboxConfig,
   Security,
 } from "../../model/container-config";
 import { engineReference } from "../../model/image-reference";
+import type { RuntimeInfo } from "../../model/runtime";
 import type { EngineFacts } from "../api/info";
 import { labelsOf, PLUGIN_NETWORK_LABEL } from "./labels";
 
@@ -18,7 +21,9 @@ export interface LogRotation {
   maxFiles: number;
 }
 
-export interface CreateSettings extends Pick<EngineFacts, "logDriver" | "podman" | "mayLowerOomScore"> {
+export interface CreateSettings
+  extends Pick<EngineFacts, "logDriver" | "podman" | "mayLowerOomScore">,
+    Pick<RuntimeInfo, "userNamespace" | "selinux"> {
   owner: string;
   logRotation: LogRotation;
 }
@@ -53,6 +58,7 @@ export function sandboxOptions(config: SandboxConfig, image: string, settings: C
       NetworkMode: config.pluginNetwork ? "none" : ownNetwork ? "bridge" : "host",
       IpcMode: ipc === "host" ? "host" : "shareable",
       PidMode: pid === "host" ? "host" : undefined,
+      UsernsMode: userNamespaceMode(config.namespaces, false, settings),
       PortBindings: bindings,
       Sysctls: config.sysctls,
       Runtime: config.runtimeHandler,
@@ -92,15 +98,8 @@ export function containerOptions(config: ContainerConfig, settings: CreateSettin
       PidMode: { container: config.pidTarget && `container:${config.pidTarget.id}`, pod: sandbox, host: "host" }[
         namespaces.pid
       ],
-      // `Binds` would split a path at a colon, and create a missing one as root.
-      Mounts: config.mounts.map(({ hostPath, containerPath, readOnly, propagation }) => ({
-        Type: "bind",
-        Source: hostPath,
-        Target: containerPath,
-        ReadOnly: readOnly,
-        // From API 1.44 the engine would make the mounts below a read-only one read-only too. Kubernetes does not.
-        BindOptions: { Propagation: propagation, ReadOnlyNonRecursive: readOnly } as MountSettings["BindOptions"],
-      })),
+      UsernsMode: userNamespaceMode(namespaces, security.privileged, settings),
+      ...mountOptions(config.mounts, settings),
       LogConfig: {
         Type: settings.logDriver,
         Config: {
@@ -110,6 +109,35 @@ export function containerOptions(config: ContainerConfig, settings: CreateSettin
         },
       },
     },
+  };
+}
+
+/** An engine that remaps users gives neither privileges nor the host's namespaces to a remapped container. */
+function userNamespaceMode(namespaces: Namespaces, privileged: boolean, settings: CreateSettings): string | undefined {
+  const needsHost = privileged || Object.values(namespaces).includes("host");
+  return needsHost && settings.userNamespace === "remapped" ? "host" : undefined;
+}
+
+/** Only `Binds` can relabel. It would split a path at a colon and create a missing one as root, so the rest are `Mounts`. */
+function mountOptions(mounts: Mount[], { selinux }: CreateSettings): HostConfig {
+  const relabelled = mounts.filter(
+    (one) => selinux && one.relabel && !(one.hostPath + one.containerPath).includes(":"),
+  );
+  return {
+    // The label that all containers share: a claim serves several pods.
+    Binds: relabelled.map(({ hostPath, containerPath, readOnly, propagation }) =>
+      [`${hostPath}:${containerPath}:z`, readOnly ? "ro" : "rw", propagation ?? "rprivate"].join(","),
+    ),
+    Mounts: mounts
+      .filter((one) => !relabelled.includes(one))
+      .map(({ hostPath, containerPath, readOnly, propagation }) => ({
+        Type: "bind",
+        Source: hostPath,
+        Target: containerPath,
+        ReadOnly: readOnly,
+        // From API 1.44 the engine would make the mounts below a read-only one read-only too. Kubernetes does not.
+        BindOptions: { Propagation: propagation, ReadOnlyNonRecursive: readOnly } as MountSettings["BindOptions"],
+      })),
   };
 }
 
@@ -146,6 +174,8 @@ function securityOptions(security: Security): HostConfig {
   return {
     GroupAdd: security.groups.map(String),
     Privileged: security.privileged,
+    // On cgroup v2 the engine would give it its own, where an agent that watches the node sees only itself.
+    ...(security.privileged && { CgroupnsMode: "host" }),
     ReadonlyRootfs: security.readOnlyRoot,
     CapAdd: security.addCapabilities,
     CapDrop: security.dropCapabilities,

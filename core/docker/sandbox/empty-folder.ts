@@ -15,7 +15,7 @@ export async function emptyFolder(engine: EngineClient, helpers: HelperContainer
   const folder = resolve(path);
   if (!isAbsolute(path) || folder === "/") throw refuse("it is not the absolute path of a folder below /");
   // There the same path would be someone else's.
-  if (!(await factsOf(engine)).info.local) throw refuse("the engine is on another machine");
+  if (!(await factsOf(engine)).info.sharesFiles) throw refuse("the engine cannot see this machine's files");
   const stats = await lstat(folder).catch((error) => {
     if (codeOf(error) !== "ENOENT") throw refuse(codeOf(error) ?? "it cannot be read");
   });

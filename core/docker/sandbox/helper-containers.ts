@@ -30,7 +30,9 @@ export class HelperContainers {
 
   async run(helper: HelperRun): Promise<void> {
     const { what, timeoutMs } = helper;
-    const id = await this.images.withOwn((image) => this.#create(image, helper));
+    // A remapped root has no rights over the agent's files, nor over a privileged container's processes.
+    const access = { ...helper.access, UsernsMode: "host" };
+    const id = await this.images.withOwn((image) => this.#create(image, { ...helper, access }));
     const path = `/containers/${id}`;
     const waiting = new AbortController();
     const cancel = this.engine.clock.after(timeoutMs, () =>

@@ -13,6 +13,7 @@ import { containerName, labelsOf } from "../../../core/docker/containers/labels"
 import { createDockerRuntime } from "../../../core/docker/runtime";
 import { MINUTE, SECOND } from "../../../core/lib/clock";
 import { SANDBOX_NAME } from "../../../core/model/container-config";
+import { writeContext } from "../../support/docker-context";
 import { eventually } from "../../support/eventually";
 import { FakeClock } from "../../support/fake-clock";
 import { containerConfig, identityOf, sandboxConfig } from "../../support/runtime-configs";
@@ -77,6 +78,21 @@ describe("finding the engine", () => {
     mkdirSync(env.DOCKER_CERT_PATH);
     for (const name of ["ca", "cert", "key"]) writeFileSync(join(env.DOCKER_CERT_PATH, `${name}.pem`), name);
     expect(findEndpoint("tcp://localhost", env)).toMatchObject({ port: 2376, tls: { key: Buffer.from("key") } });
+  });
+
+  test("DOCKER_TLS alone encrypts, and needs no files", () => {
+    const env = { DOCKER_TLS: "1", DOCKER_CONFIG: scratchFolder() };
+    expect(findEndpoint("tcp://localhost", env)).toMatchObject({ port: 2376, tls: { verify: false } });
+  });
+
+  test("a context gives the address and the TLS files, and a host beats it", () => {
+    const env = { DOCKER_CONFIG: scratchFolder(), DOCKER_TLS: "1" };
+    writeContext(env.DOCKER_CONFIG, "plain", "tcp://localhost");
+    writeContext(env.DOCKER_CONFIG, "secure", "tcp://localhost", { ca: "ca", cert: "cert", key: "key" });
+    expect(findEndpoint(undefined, env, "plain")).toMatchObject({ port: 2375, tls: undefined });
+    expect(findEndpoint(undefined, env, "secure")).toMatchObject({ tls: { verify: true, key: Buffer.from("key") } });
+    expect(findEndpoint("unix:///x", env, "secure").url).toBe("unix:///x");
+    expect(() => findEndpoint(undefined, env, "absent")).toThrow(/"absent" is not in .*docker context ls/);
   });
 
   test("a socket that is not there is no engine", async () => {
@@ -259,7 +275,7 @@ describe("what is sent", () => {
 
 describe("a call through dockerode", () => {
   const update = ({ host, clock }: Awaited<ReturnType<typeof mockEngine>>) =>
-    new EngineClient(host, clock).withDockerode({ what: "updating" }, (docker, abortSignal) =>
+    new EngineClient({ host }, clock).withDockerode({ what: "updating" }, (docker, abortSignal) =>
       docker.getContainer("c").update({ Memory: 1, abortSignal }),
     );
 
@@ -279,7 +295,7 @@ describe("a call through dockerode", () => {
 
   test("a method that streams fails in the engine's words too", async () => {
     const { host, clock } = await mockEngine((_, response) => response.writeHead(409).end('{"message":"a - b"}'));
-    const start = new EngineClient(host, clock).withDockerode({ what: "starting" }, (docker, abortSignal) =>
+    const start = new EngineClient({ host }, clock).withDockerode({ what: "starting" }, (docker, abortSignal) =>
       docker.getExec("e").start({ hijack: true, abortSignal }),
     );
     expect(await failureOf(start)).toBe("failed: a - b");

@@ -1,0 +1,9 @@
+export interface Check {
+  name: string;
+  /** `skipped`: another check's fault hides the answer. */
+  result: "ok" | "warning" | "failed" | "skipped";
+  /** What was found, and how to mend it. */
+  message: string;
+}
+
+export type CheckResult = [result: Check["result"], message: string];
