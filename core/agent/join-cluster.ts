@@ -65,6 +65,7 @@ export async function prepareMembership(
       objects: clusterObjects({ client, store, clock, logger, loops, nodeName, signal }),
       unsupported: firstUnsupported,
       labels: () => (started.uid === undefined ? undefined : started.labels),
+      extendedResources: () => started.extendedResources,
       connection: () => ({ server: client.server, error: started.error }),
     };
   };

@@ -37,11 +37,11 @@ function unsupported(feature: string, ...quietValues: unknown[]): Rule {
 }
 
 const NO_SCHEDULER = "has no effect: nothing is scheduled on one node";
+const ONLY_CRITICAL = "has no effect on one node, except to mark a pod as system-critical";
 const NO_ACCOUNTS = "has no effect: there are no service accounts without a cluster";
 const ON_THE_NODE = "has no effect: a LoadBalancer opens its ports on the node's addresses";
 const NO_VOLUME_CLASSES = rule("has no effect: a volume is a folder on this node");
 const WINDOWS = rule("has no effect on Linux");
-const SELINUX = unsupported("SELinux labels are");
 const OBJECT = "apiVersion kind metadata spec";
 const HISTORY = { revisionHistoryLimit: rule("has no effect: to go back, put the old manifest back", 10) };
 
@@ -93,8 +93,8 @@ export const SUPPORT: Record<string, Support> = {
       nodeName: rule("has no effect: the pod runs on this node"),
       overhead: rule(NO_SCHEDULER),
       preemptionPolicy: rule(NO_SCHEDULER, "PreemptLowerPriority"),
-      priority: rule(NO_SCHEDULER, 0),
-      priorityClassName: rule(NO_SCHEDULER),
+      priority: rule(ONLY_CRITICAL, 0),
+      priorityClassName: rule(ONLY_CRITICAL, "system-node-critical", "system-cluster-critical"),
       readinessGates: rule("have no effect: nothing sets their conditions without a cluster"),
       schedulerName: rule(NO_SCHEDULER, "default-scheduler"),
       serviceAccount: rule(NO_ACCOUNTS, "default"),
@@ -151,7 +151,7 @@ export const SUPPORT: Record<string, Support> = {
   Lifecycle: { supported: "postStart preStop stopSignal" },
   LifecycleHandler: {
     supported: "exec httpGet sleep",
-    refused: { tcpSocket: rule("is not supported as a hook, nor by Kubernetes. Use exec, httpGet or sleep") },
+    noted: { tcpSocket: rule("always fails as a hook, as on Kubernetes. Use exec, httpGet or sleep") },
   },
   ExecAction: { supported: "command" },
   GRPCAction: { supported: "port service" },
@@ -162,19 +162,20 @@ export const SUPPORT: Record<string, Support> = {
 
   PodSecurityContext: {
     supported: `appArmorProfile fsGroup fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser seccompProfile
-      supplementalGroups sysctls`,
+      seLinuxOptions supplementalGroups sysctls`,
     noted: { seLinuxChangePolicy: rule("has no effect: volumes are not relabelled"), windowsOptions: WINDOWS },
-    refused: { seLinuxOptions: SELINUX, supplementalGroupsPolicy: unsupported("the Strict policy is", "Merge") },
+    refused: { supplementalGroupsPolicy: unsupported("the Strict policy is", "Merge") },
   },
   SecurityContext: {
     supported: `allowPrivilegeEscalation appArmorProfile capabilities privileged readOnlyRootFilesystem runAsGroup
-      runAsNonRoot runAsUser seccompProfile`,
+      runAsNonRoot runAsUser seccompProfile seLinuxOptions`,
     noted: { windowsOptions: WINDOWS },
-    refused: { procMount: unsupported("an unmasked /proc is", "Default"), seLinuxOptions: SELINUX },
+    refused: { procMount: unsupported("an unmasked /proc is", "Default") },
   },
   AppArmorProfile: { supported: "localhostProfile type" },
   Capabilities: { supported: "add drop" },
   SeccompProfile: { supported: "localhostProfile type" },
+  SELinuxOptions: { supported: "level role type user" },
   Sysctl: { supported: "name value" },
 
   Volume: {

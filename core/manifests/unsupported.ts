@@ -1,21 +1,40 @@
-import type { Pod } from "../model/pod";
+import type { Container, Pod, PodSpec } from "../model/pod";
+import { mountedVolumes } from "../podspec/volumes";
 import { checkPod, type PodTemplate } from "./checks/pod";
 import { Diagnostics } from "./diagnostics";
 import { Field } from "./field";
 import { unsupportedFields } from "./support";
 
-/** The first field of an API server's pod that a manifest would be refused for. */
+/** The first field of an API server's pod that podwright cannot honour. */
 export function firstUnsupported(pod: Pod): string | undefined {
-  // A debug container is added to a live pod, and changes nothing about the others.
-  const spec = { ...pod.spec, ephemeralContainers: undefined };
+  const spec = withoutClusterFeatures(pod);
   const diagnostics = new OnlyRefusals("the API server");
   const root = Field.root({ kind: "list", line: 0, items: [] }, diagnostics);
   for (const { field, refused } of unsupportedFields(root.holding({ spec }).child("spec"), "PodSpec")) {
     if (refused) return `${field.path} is not supported by podwright`;
   }
-  checkPod(root.holding<PodTemplate>(pod));
+  checkPod(root.holding<PodTemplate>({ ...pod, spec }));
   const refusal = diagnostics.takeRefusal();
   return refusal && `${refusal.field}: ${refusal.message}`;
+}
+
+/** Leaves out what only a manifest is refused for. The rest keeps its place, for the message. */
+function withoutClusterFeatures(pod: Pod): PodSpec {
+  const { initContainers, containers, volumes } = pod.spec;
+  const mounted = new Set(mountedVolumes(pod).map(({ name }) => name));
+  // Admission judges the amounts.
+  const unsized = (container: Container): Container => ({
+    ...container,
+    resources: { claims: container.resources?.claims },
+  });
+  return {
+    ...pod.spec,
+    initContainers: initContainers?.map(unsized),
+    containers: containers.map(unsized),
+    ephemeralContainers: undefined,
+    runtimeClassName: undefined,
+    volumes: volumes?.map((volume) => (mounted.has(volume.name) && !volume.ephemeral ? volume : { name: volume.name })),
+  };
 }
 
 /** The server has validated the pod, and its word on what is valid stands. */

@@ -90,6 +90,8 @@ export interface ClusterLink {
   unsupported(pod: Pod): string | undefined;
   /** The Node's labels, once they are known. */
   labels(): Record<string, string> | undefined;
+  /** Those that an administrator has added to the Node's capacity. */
+  extendedResources(): Record<string, string>;
   /** The API server, and why it cannot be used now. */
   connection(): { server: string; error?: string };
 }

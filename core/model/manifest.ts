@@ -95,6 +95,8 @@ export interface ObjectLookup {
   claimedVolume?(claim: string): ClaimedVolume | undefined;
   // Only a cluster has these.
   token?(projection: core.ServiceAccountTokenProjection): string;
+  /** Of the pod's RuntimeClass, if it has one. */
+  runtimeHandler?(): string | undefined;
   linkedServices?(): LinkedService[];
 }
 

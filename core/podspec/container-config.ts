@@ -33,5 +33,6 @@ export function containerConfigOf(
     mounts: facts.mounts,
     security: securityOf(pod, container, facts),
     resources: resourcesOf(pod, container, node),
+    runtimeHandler: context.objects.runtimeHandler?.(),
   };
 }

@@ -26,7 +26,7 @@ export function containerPathOf(written: string): string {
 /** The environment is asked for only by a `subPathExpr`. */
 export function volumeUsesOf(pod: Pod, container: Container, environment: () => Environment): VolumeUse[] {
   const volumes = mountedVolumes(pod);
-  return (container.volumeMounts ?? []).map((mount) => {
+  const uses = (container.volumeMounts ?? []).map((mount): VolumeUse => {
     const volume = volumes.find(({ name }) => name === mount.name);
     if (!volume) throw configError(`cannot find volume "${mount.name}" to mount into container "${container.name}"`);
     return {
@@ -37,6 +37,8 @@ export function volumeUsesOf(pod: Pod, container: Container, environment: () => 
       propagation: PROPAGATION[mount.mountPropagation ?? "None"],
     };
   });
+  // `/data` and `/data/` are both valid, and the engine takes only one. The later would hide the earlier.
+  return uses.filter((use) => uses.findLast(({ containerPath }) => containerPath === use.containerPath) === use);
 }
 
 // The messages quote the manifest, never the expanded path: a variable may come from a Secret.

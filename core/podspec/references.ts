@@ -5,7 +5,7 @@ import { checkEnvironmentReferences } from "./environment";
 import { type DataKind, notFound } from "./object-data";
 import { volumeError, waitingReasonFrom } from "./setup-errors";
 import { checkVolumeReferences } from "./volume-files";
-import { mountedVolumes } from "./volumes";
+import { claimNameOf, mountedVolumes } from "./volumes";
 
 /** An object in the pod's namespace that its spec names. */
 export interface Reference {
@@ -25,7 +25,7 @@ export function referencesOf(pod: Pod): Reference[] {
   const ofVolumes = (pod.spec.volumes ?? []).flatMap((volume) => {
     const use = mounted.has(volume.name) ? "volume" : "unused";
     return [
-      ...to("PersistentVolumeClaim", volume.persistentVolumeClaim?.claimName, use),
+      ...to("PersistentVolumeClaim", claimNameOf(pod, volume), use),
       ...to("ConfigMap", volume.configMap?.name, use),
       ...to("Secret", volume.secret?.secretName, use),
       ...(volume.projected?.sources ?? []).flatMap(({ configMap, secret }) => [

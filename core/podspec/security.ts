@@ -32,6 +32,7 @@ export function securityOf(pod: Pod, container: Container, facts: SecurityFacts)
     ...capabilitiesOf(own.capabilities),
     seccomp: seccompOf(pod, container, seccompProfile),
     appArmor: appArmorOf(pod, container),
+    seLinux: own.seLinuxOptions ?? shared.seLinuxOptions,
   };
 }
 

@@ -50,7 +50,7 @@ export function mountedVolumes(pod: Pod): PodVolume[] {
   const mounted = new Set(
     containersWithEphemeral(pod).flatMap(({ volumeMounts = [] }) => volumeMounts.map(({ name }) => name)),
   );
-  return (pod.spec.volumes ?? []).filter(({ name }) => mounted.has(name)).map(classify);
+  return (pod.spec.volumes ?? []).filter(({ name }) => mounted.has(name)).map((volume) => classify(pod, volume));
 }
 
 /** The path of the node's own that a volume stands for: a hostPath, or what a cluster has bound to a claim. */
@@ -60,8 +60,15 @@ export function hostVolumeOf(volume: PodVolume, objects: ObjectLookup): HostVolu
   return claimed && { kind: "host", name: volume.name, path: claimed.path, type: claimed.type };
 }
 
-function classify({ name, ...source }: Volume): PodVolume {
-  const { emptyDir, hostPath, persistentVolumeClaim: claim, configMap, secret, downwardAPI, projected } = source;
+/** A cluster makes a claim for each ephemeral volume, and names it after the pod. */
+export function claimNameOf({ metadata }: Pod, { name, ephemeral, persistentVolumeClaim }: Volume): string | undefined {
+  return ephemeral ? `${metadata.name}-${name}` : persistentVolumeClaim?.claimName;
+}
+
+function classify(pod: Pod, volume: Volume): PodVolume {
+  const { name, ...source } = volume;
+  const { emptyDir, hostPath, persistentVolumeClaim, configMap, secret, downwardAPI, projected } = source;
+  const claim = claimNameOf(pod, volume);
   const files = (sources: VolumeProjection[], defaultMode = DEFAULT_FILE_MODE): ProjectedVolume => ({
     kind: "projected",
     name,
@@ -74,7 +81,7 @@ function classify({ name, ...source }: Volume): PodVolume {
   if (downwardAPI) return files([{ downwardAPI }], downwardAPI.defaultMode);
   if (projected) return files(projected.sources ?? [], projected.defaultMode);
   if (hostPath) return { kind: "host", name, path: hostPath.path, type: hostPath.type ?? "" };
-  if (claim) return { kind: "claim", name, claim: claim.claimName, readOnly: claim.readOnly ?? false };
+  if (claim) return { kind: "claim", name, claim, readOnly: persistentVolumeClaim?.readOnly ?? false };
   const other = Object.entries(source).find(([type, value]) => type !== "emptyDir" && value)?.[0];
   if (other) return { kind: "unsupported", name, type: other };
   // A volume that names no source is an emptyDir.

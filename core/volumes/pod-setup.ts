@@ -101,7 +101,10 @@ export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup
   return {
     preflight: async (context) => preflight(context) ?? waitingReasonFrom(() => checkNodeFiles(context)),
 
-    sandboxConfig: async ({ pod, node }, identity) => sandboxConfigOf(pod, identity, node.clusterDomain),
+    sandboxConfig: async ({ pod, node, objects }, identity) => ({
+      ...sandboxConfigOf(pod, identity, node.clusterDomain),
+      runtimeHandler: objects.runtimeHandler?.(),
+    }),
 
     async refresh(context) {
       if (!context.node.sharesFiles) return;

@@ -43,6 +43,7 @@ async function joinedWorld(pods = []) {
       objects,
       unsupported: firstUnsupported,
       labels: () => ({}),
+      extendedResources: () => ({}),
       connection: () => ({ server: "test" }),
     };
   };

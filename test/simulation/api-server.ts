@@ -1,4 +1,5 @@
 import { BoundPodSource } from "../../core/cluster/pods/bound-pods";
+import { statusPatch } from "../../core/cluster/pods/status-patch";
 import { type Clock, SECOND, timestamp } from "../../core/lib/clock";
 import { Notifier } from "../../core/lib/notifier";
 import type { ApiFollower, ClusterLink, KubeClient } from "../../core/model/cluster";
@@ -6,11 +7,12 @@ import { isFinished, type Pod } from "../../core/model/pod";
 import type { PodRecords } from "../../core/store/pod-records";
 import type { Life } from "./life";
 import type { Random } from "./random";
+import { forbiddenTransition, patched } from "./status-rules";
 import { podTag, type Trace } from "./trace";
 
 const NO_OBJECTS = { configMap: () => undefined, secret: () => undefined, claim: () => undefined };
 
-/** The pods bound to the node. It also plays the status writer: it learns final phases and completes deletions. */
+/** The pods bound to the node. It also plays the status writer: it validates statuses and completes deletions. */
 export class ApiServer {
   readonly pods = new Map<string, Pod>();
   #link: { life: Life; follower: ApiFollower<Pod>; records: PodRecords; watching: boolean } | undefined;
@@ -30,13 +32,18 @@ export class ApiServer {
     bound.follow({ follow } as KubeClient, "node", known, life.signal);
     this.interrupt();
     records.changes.listen(({ after }) => {
-      if (after?.source.kind === "api" && isFinished(after.status)) this.#readStatusesSoon(life);
+      if (after?.source.kind !== "api") return;
+      // However short-lived a status is, it may be the one that gets written.
+      const pod = this.pods.get(after.pod.metadata.name);
+      if (pod && life.alive && this.#link?.watching && this.random.chance(0.5)) this.#writeStatus(pod);
+      this.#readStatusesSoon(life);
     });
     return {
       bound,
       objects: { changes: new Notifier(), track() {}, untrack() {}, async loaded() {}, lookupFor: () => NO_OBJECTS },
       unsupported: () => undefined,
       labels: () => ({}),
+      extendedResources: () => ({}),
       connection: () => ({ server: "simulated" }),
     };
   }
@@ -77,18 +84,30 @@ export class ApiServer {
     if (this.#link?.watching && this.#link.life.alive) this.#link.follower.onEvent(type, pod);
   }
 
+  #writeStatus(pod: Pod): Pod {
+    const { name, uid } = pod.metadata;
+    const record = this.#link?.records.get(uid);
+    const patch = record && statusPatch(record, pod.status);
+    if (!patch) return pod;
+    const written = { ...pod, status: patched(pod.status, patch) };
+    const refusal = forbiddenTransition(pod, pod.status, written.status);
+    if (refusal) this.trace.fail(`the API server refuses the status of ${podTag(name, uid)}: ${refusal}`);
+    this.pods.set(name, written);
+    return written;
+  }
+
   #readStatusesSoon(life: Life): void {
     life.clock.after(this.random.duration(5 * SECOND), () => {
-      if (!this.#link?.watching) return;
-      for (const pod of [...this.pods.values()]) {
+      for (const stored of [...this.pods.values()]) {
+        if (!life.alive || !this.#link?.watching) return;
+        const pod = this.#writeStatus(stored);
         const { name, uid, deletionTimestamp } = pod.metadata;
         const { status, stage } = this.#link.records.get(uid) ?? {};
-        if (!life.alive || !isFinished(status)) continue;
-        if (deletionTimestamp && stage === "stopped") {
+        if (deletionTimestamp && stage === "stopped" && isFinished(status)) {
           this.trace.note("agent", `completes the deletion of ${podTag(name, uid)}`);
           this.delete(pod, 0);
-        } else if (!pod.status) {
-          this.put({ ...pod, status: { phase: status?.phase, reason: status?.reason, message: status?.message } });
+        } else {
+          this.#send("MODIFIED", pod);
         }
       }
     });

@@ -1,5 +1,6 @@
 import { SANDBOX_NAME } from "../../core/model/container-config";
 import { allContainerStatuses, allContainers, isFinished, isReady, type Pod, roleOf } from "../../core/model/pod";
+import { parseQuantity } from "../../core/model/quantity";
 import type { PodRecord } from "../../core/model/record";
 import type { FakeContainer } from "../support/fake-container";
 import { STRANGER } from "./invariants";
@@ -50,23 +51,32 @@ function podDivergence(pod: Pod, record: PodRecord, own: FakeContainer[], folder
       return `keeps the folders of old runs of ${name}`;
   }
   const running = own.filter(({ state }) => state === "running");
-  if (pod.spec.restartPolicy !== "Always" || pod.spec.activeDeadlineSeconds !== undefined || pod.status) {
+  if (pod.spec.restartPolicy !== "Always" || pod.spec.activeDeadlineSeconds !== undefined || isFinished(pod.status)) {
     if (!isFinished(status) || stage !== "stopped") return "has not finished";
+    if (record.source.kind === "api" && !isFinished(pod.status))
+      return "has finished, and the API server does not know";
     if (pod.spec.restartPolicy !== "Never" && status?.phase === "Failed" && !status.reason) return "was not retried";
     return running[0] && `has finished, and ${containerTag(running[0].identity)} runs`;
   }
   if (status?.phase !== "Running" || !isReady(status)) return "is not ready";
+  if (record.source.kind === "api" && !isReady(pod.status)) return "is ready, and the API server does not know";
+  const has = (type: string) => pod.status?.conditions?.some((condition) => condition.type === type);
+  if (has("PodResizeInProgress")) return "is still being resized";
   const sandboxes = own.filter(({ identity }) => identity.container === SANDBOX_NAME);
   const [sandbox] = sandboxes;
   if (sandboxes.length !== 1 || !sandbox?.ip || status.podIP !== sandbox.ip) return "has not just one running sandbox";
   for (const container of allContainers(pod).filter((one) => roleOf(pod, one) !== "init")) {
     const { name, image } = container;
     const reported = allContainerStatuses(status).find((one) => one.name === name);
-    const { id, identity } = running.find((one) => one.identity.container === name) ?? {};
+    const { id, identity, resources } = running.find((one) => one.identity.container === name) ?? {};
     if (!id || identity?.image !== image || identity?.sandboxAttempt !== sandbox.identity.attempt)
       return `does not run ${name} as its spec says`;
     if (!reported?.containerID?.endsWith(id.id) || reported.restartCount !== identity.attempt)
       return `reports another run of ${name} than the engine has`;
+    const shown = allContainerStatuses(pod.status).find((one) => one.name === name)?.resources?.limits?.cpu;
+    if (shown !== container.resources?.limits?.cpu && !has("PodResizePending")) return `has not resized ${name}`;
+    if (shown && resources?.cpuLimitMillis !== 1000 * parseQuantity(shown))
+      return `reports another size of ${name} than the engine has`;
   }
   return undefined;
 }

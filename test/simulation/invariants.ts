@@ -4,6 +4,7 @@ import { allContainerStatuses, BACKOFF_LIMIT_ANNOTATION, isFinished, restartPoli
 import { MINIMUM_GRACE_MS } from "../../core/model/policy";
 import { containerRecord, type PodRecord } from "../../core/model/record";
 import type { FakeContainer } from "../support/fake-container";
+import { forbiddenTransition } from "./status-rules";
 import { containerTag, podTag, type Trace } from "./trace";
 
 /** A pod with our labels, from a source that this agent never reads. */
@@ -129,10 +130,8 @@ export class Invariants {
         if (this.#cutShort.has(container)) return `Succeeded, but ${name} was cut short`;
       }
       const lead = (sandbox?.exit?.finishedAt ?? Number.POSITIVE_INFINITY) - (container.exit?.finishedAt ?? 0);
-      // One that ends just as it is stopped for a new image cannot be told from one that obeyed.
-      const replaced =
-        containers[name]?.current?.stop &&
-        pod.spec.containers.some((one) => one.name === name && one.image !== container.identity.image);
+      // One that ends just as it is stopped for a new image or size cannot be told from one that obeyed.
+      const replaced = containers[name]?.current?.stop?.outdated;
       const finishedAlone = container.signals.length === 0 && lead > CLEARLY_EARLIER_MS && !replaced;
       if (finishedAlone && containerID?.endsWith(container.id.id) && state?.terminated?.reason === "Interrupted")
         return `${name} had finished well before its sandbox, and counts as interrupted`;
@@ -146,6 +145,9 @@ function regression(before: PodRecord, after: PodRecord): string | undefined {
   if (isFinished(before.status) && after.status?.phase !== before.status?.phase)
     return `its final phase changed from ${before.status?.phase} to ${after.status?.phase}`;
   if (before.startTime !== undefined && after.startTime !== before.startTime) return "its start time changed";
+  // An init container does run again, in a new sandbox. The status writer keeps that from the API server.
+  const forbidden = forbiddenTransition(after.pod, before.status, after.status, ["containerStatuses"]);
+  if (forbidden) return forbidden;
   const counts = new Map(allContainerStatuses(after.status).map(({ name, restartCount }) => [name, restartCount]));
   const fallen = allContainerStatuses(before.status).find(
     ({ name, restartCount }) => (counts.get(name) ?? 0) < restartCount,

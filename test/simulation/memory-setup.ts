@@ -2,6 +2,7 @@ import type { ContainerIdentity } from "../../core/model/container-config";
 import type { Container } from "../../core/model/pod";
 import type { ClaimData, PodContext, PodSetup, RunningPodContext } from "../../core/model/pod-setup";
 import type { ImageDetails } from "../../core/model/runtime";
+import { resourcesOf } from "../../core/podspec/resources";
 import { containerConfig, sandboxConfig } from "../support/runtime-configs";
 
 const folderOf = ({ container, attempt }: ContainerIdentity): string => `${container}#${attempt}`;
@@ -23,9 +24,15 @@ export class MemorySetup implements PodSetup {
     this.#folder(pod.metadata.uid);
   }
 
-  async containerConfig(context: RunningPodContext, _: Container, identity: ContainerIdentity, image: ImageDetails) {
+  async containerConfig(
+    context: RunningPodContext,
+    container: Container,
+    identity: ContainerIdentity,
+    image: ImageDetails,
+  ) {
     this.#folder(identity.podUid).add(folderOf(identity));
-    return containerConfig(identity, context.sandbox.id, { image: image.id });
+    const resources = resourcesOf(context.pod, container, context.node);
+    return containerConfig(identity, context.sandbox.id, { image: image.id, resources });
   }
 
   async beforeStart(_context: RunningPodContext, _container: Container, identity: ContainerIdentity) {

@@ -1,4 +1,4 @@
-import { allContainers, type Pod } from "../../core/model/pod";
+import { allContainers, isFinished, type Pod, roleOf } from "../../core/model/pod";
 import type { Machine } from "./machine";
 import { describePod, randomImage, randomPod } from "./pods";
 import type { Random } from "./random";
@@ -6,6 +6,8 @@ import { podTag } from "./trace";
 
 const MANIFEST_NAMES = ["a", "b"];
 const API_NAMES = ["x", "y"];
+
+const cpu = (amount: string) => ({ requests: { cpu: amount }, limits: { cpu: amount } });
 
 interface Wish {
   pod: Pod;
@@ -40,6 +42,7 @@ export class User {
       () => this.retry(),
       () => this.createInApi(),
       () => this.editInApi(),
+      () => this.resizeInApi(),
       () => (this.random.chance(0.75) ? this.deleteInApi() : this.failInApi()),
     ];
   }
@@ -77,6 +80,11 @@ export class User {
   createInApi(): void {
     const { api } = this.machine;
     const pod = randomPod(this.random, this.random.pick(API_NAMES), this.#serial++);
+    for (const container of allContainers(pod)) {
+      const restarts = pod.spec.restartPolicy !== "Never" && this.random.chance(0.3);
+      container.resources = cpu("100m");
+      if (restarts) container.resizePolicy = [{ resourceName: "cpu", restartPolicy: "RestartContainer" }];
+    }
     const old = api.pods.get(pod.metadata.name);
     if (old) this.#deleteFromApi(old, 0);
     this.#note(pod, `is created in the API server: ${describePod(pod)}`);
@@ -93,12 +101,23 @@ export class User {
     this.machine.api.put(pod);
   }
 
+  resizeInApi(): void {
+    const { random } = this;
+    const pod = structuredClone(random.pick([...this.machine.api.pods.values()]));
+    if (!pod) return;
+    const container = random.pick(allContainers(pod).filter((one) => roleOf(pod, one) !== "init"));
+    const amount = random.pick(["100m", "200m", "2", "3", "64"]);
+    container.resources = cpu(amount);
+    this.#note(pod, `is resized in the API server: ${container.name} to ${amount}`);
+    this.machine.api.put(pod);
+  }
+
   /** As the control plane does to the pods of a node that it has given up on. */
   failInApi(): void {
-    const pod = this.random.pick([...this.machine.api.pods.values()].filter(({ status }) => !status));
+    const pod = this.random.pick([...this.machine.api.pods.values()].filter(({ status }) => !isFinished(status)));
     if (!pod) return;
     this.#note(pod, "is failed in the API server");
-    this.machine.api.put({ ...pod, status: { phase: "Failed", reason: "NodeLost" } });
+    this.machine.api.put({ ...pod, status: { ...pod.status, phase: "Failed", reason: "NodeLost" } });
   }
 
   deleteInApi(): void {

@@ -11,7 +11,14 @@ import type { NodeRegistration, Placement } from "../../model/registration";
 import { isNewer } from "../api-objects";
 import { RENEW_INTERVAL_MS, renewLease } from "./lease";
 import { describeNode, type Identity, identityOf, identityPatch, newNode } from "./object";
-import { isUpToDate, nodeStatusPatch, type Observation, wantedStatus, withChangeTimes } from "./status";
+import {
+  extendedResourcesOf,
+  isUpToDate,
+  nodeStatusPatch,
+  type Observation,
+  wantedStatus,
+  withChangeTimes,
+} from "./status";
 
 const NODES = "/api/v1/nodes";
 const STATUS_INTERVAL_MS = 5 * MINUTE;
@@ -39,6 +46,7 @@ export interface NodeReporter {
   readonly uid: string | undefined;
   readonly podCIDRs: string[];
   readonly labels: Record<string, string>;
+  readonly extendedResources: Record<string, string>;
   /** Why the API server cannot be used now. */
   readonly error: string | undefined;
   /** One of the above has changed. */
@@ -117,6 +125,10 @@ class Reporter implements NodeReporter {
 
   get labels(): Record<string, string> {
     return this.#remote?.metadata?.labels ?? this.#identity().labels;
+  }
+
+  get extendedResources(): Record<string, string> {
+    return extendedResourcesOf(this.#remote?.status ?? {});
   }
 
   get error(): string | undefined {
@@ -264,7 +276,7 @@ class Reporter implements NodeReporter {
   }
 
   #announce(): void {
-    const state = [this.uid, this.podCIDRs, this.labels, this.error];
+    const state = [this.uid, this.podCIDRs, this.labels, this.extendedResources, this.error];
     if (Bun.deepEquals(state, this.#announced)) return;
     this.#announced = state;
     this.changes.notify();

@@ -25,15 +25,18 @@ export function withChangeTimes(present: NodeCondition[], past: ObservedConditio
   });
 }
 
+/** An administrator adds an extended resource to the capacity, and the node makes it allocatable. */
+export function extendedResourcesOf({ capacity = {} }: NodeStatus): Record<string, string> {
+  return Object.fromEntries(Object.entries(capacity).filter(([name]) => name.includes("/")));
+}
+
 /** The parts of the status that are ours, given the API server's copy. */
 export function wantedStatus({ description, conditions }: Observation, remote: NodeStatus, now: number): NodeStatus {
   const ownTypes = description.addresses?.map(({ type }) => type) ?? [];
   const othersAddresses = remote.addresses?.filter(({ type }) => !ownTypes.includes(type)) ?? [];
-  // An administrator adds an extended resource to the capacity, and the node makes it allocatable.
-  const extended = Object.entries(remote.capacity ?? {}).filter(([name]) => name.includes("/"));
   return {
     ...description,
-    allocatable: { ...Object.fromEntries(extended), ...description.allocatable },
+    allocatable: { ...extendedResourcesOf(remote), ...description.allocatable },
     addresses: [...(description.addresses ?? []), ...othersAddresses],
     conditions: conditions.map(({ changedAt, ...condition }) => ({
       ...condition,

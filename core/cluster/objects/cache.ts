@@ -18,6 +18,7 @@ import {
   describeDependency,
   pullSecretDependencies,
   requiredDependencies,
+  runtimeClassDependency,
   serviceDependencies,
   tokenDependency,
 } from "./dependencies";
@@ -110,6 +111,10 @@ class ObjectCache implements ClusterObjects {
       claim: () => undefined,
       claimedVolume: (name) => this.#answer<"claim">(claimDependency(pod, name)),
       token: (projection) => this.#answer<"token">(tokenDependency(pod, projection)).text,
+      runtimeHandler: () => {
+        const dependency = runtimeClassDependency(pod);
+        return dependency && this.#answer<"RuntimeClass">(dependency).handler;
+      },
       linkedServices: () => serviceDependencies(pod).flatMap((dependency) => this.#answer<"Services">(dependency)),
     };
   }

@@ -11,6 +11,7 @@ export type Dependency = { key: string; namespace: string } & (
   | { kind: DataKind; name: string }
   | { kind: "Services"; name?: string }
   | { kind: "claim"; name: string }
+  | { kind: "RuntimeClass"; name: string }
   | { kind: "token"; audience?: string; seconds: number }
 );
 
@@ -23,6 +24,12 @@ export function dataDependency(kind: DataKind, namespace: string, name: string):
 /** Not shared: by the time another pod asks, the name may be that of another claim. */
 export function claimDependency({ metadata: { uid, namespace } }: Pod, name: string): Dependency {
   return { key: `claim/${uid}/${name}`, kind: "claim", namespace, name };
+}
+
+/** Not shared either: a pod keeps its runtime, though its class be deleted or made anew. */
+export function runtimeClassDependency({ metadata: { uid, namespace }, spec }: Pod): Dependency | undefined {
+  const name = spec.runtimeClassName;
+  return name ? { key: `RuntimeClass/${uid}`, kind: "RuntimeClass", namespace, name } : undefined;
 }
 
 export function tokenDependency(
@@ -51,7 +58,9 @@ export function requiredDependencies(pod: Pod): Dependency[] {
   const tokens = mountedVolumes(pod)
     .flatMap((volume) => (volume.kind === "projected" ? volume.sources : []))
     .flatMap(({ serviceAccountToken: token }) => (token ? tokenDependency(pod, token) : []));
-  return [...tokens, ...referencedFor(pod, ["volume", "environment"]), ...serviceDependencies(pod)];
+  const runtimeClass = runtimeClassDependency(pod);
+  const referenced = referencedFor(pod, ["volume", "environment"]);
+  return [...tokens, ...referenced, ...(runtimeClass ? [runtimeClass] : []), ...serviceDependencies(pod)];
 }
 
 /** A pull is tried without those that cannot be had. */

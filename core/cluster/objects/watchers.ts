@@ -1,11 +1,13 @@
 import type { TokenRequest } from "kubernetes-types/authentication/v1";
 import type { Node, PersistentVolume } from "kubernetes-types/core/v1";
+import type { RuntimeClass } from "kubernetes-types/node/v1";
 import { backoffMs } from "../../lib/backoff";
 import { type Clock, MINUTE, SECOND, sleep } from "../../lib/clock";
 import { Failure } from "../../lib/errors";
 import type { KubeClient } from "../../model/cluster";
 import type { Claim, ClaimedVolume, ConfigMap, LinkedService, Secret, Service } from "../../model/manifest";
 import type { Pod } from "../../model/pod";
+import { claimNameOf } from "../../podspec/volumes";
 import { claimedVolumeOf } from "./claimed-volume";
 import type { Dependency } from "./dependencies";
 
@@ -25,6 +27,7 @@ export interface Answers {
   Secret: Secret | null;
   Services: LinkedService[];
   claim: ClaimedVolume;
+  RuntimeClass: Pick<RuntimeClass, "handler">;
   token: Token;
 }
 
@@ -53,7 +56,9 @@ export function runWatcher(dependency: Dependency, pod: Pod, watcher: Watcher): 
     case "Services":
       return followObjects<Service>("services", dependency, watcher, (services) => services.flatMap(linkOf));
     case "claim":
-      return fetchClaim(dependency, watcher);
+      return fetchClaim(dependency, pod, watcher);
+    case "RuntimeClass":
+      return fetchRuntimeClass(dependency.name, watcher);
     case "token":
       return refreshToken(dependency, pod, watcher);
   }
@@ -97,12 +102,23 @@ function linkOf({ metadata, spec }: Service): LinkedService[] {
 }
 
 /** A node may not watch claims. A binding lasts as long as a pod uses it, so one answer is enough. */
-async function fetchClaim({ namespace, name }: Dependency & { kind: "claim" }, watcher: Watcher): Promise<void> {
+async function fetchClaim(
+  { namespace, name }: Dependency & { kind: "claim" },
+  pod: Pod,
+  watcher: Watcher,
+): Promise<void> {
   const { client, nodeName, signal, stored } = watcher;
   if (stored) return watcher.onAnswer(stored);
   const get = <T>(path: string): Promise<T> => client.request<T>({ method: "GET", path: `/api/v1/${path}`, signal });
   await untilAnswered(watcher, async () => {
     const claim = await get<Claim>(`namespaces/${namespace}/persistentvolumeclaims/${encodeURIComponent(name)}`);
+    const isEphemeral = pod.spec.volumes?.some((volume) => volume.ephemeral && claimNameOf(pod, volume) === name);
+    const owner = claim.metadata.ownerReferences?.find(({ controller }) => controller);
+    if (isEphemeral && owner?.uid !== pod.metadata.uid)
+      throw new Failure(
+        "failed",
+        "the claim was not made for this pod's ephemeral volume. Delete it, or rename the volume",
+      );
     if (claim.status?.phase !== "Bound" || !claim.spec?.volumeName) {
       throw new Failure("failed", "the claim is not bound to a PersistentVolume yet");
     }
@@ -111,6 +127,16 @@ async function fetchClaim({ namespace, name }: Dependency & { kind: "claim" }, w
     const claimed = claimedVolumeOf(claim, volume, { name: nodeName, labels: node?.metadata?.labels ?? {} });
     if (typeof claimed === "string") throw new Failure("failed", claimed);
     return claimed;
+  });
+}
+
+async function fetchRuntimeClass(name: string, watcher: Watcher): Promise<void> {
+  const { client, signal, stored } = watcher;
+  if (stored) return watcher.onAnswer(stored);
+  const path = `/apis/node.k8s.io/v1/runtimeclasses/${name}`;
+  await untilAnswered(watcher, async () => {
+    const { handler } = await client.request<RuntimeClass>({ method: "GET", path, signal });
+    return { handler };
   });
 }
 

@@ -299,13 +299,20 @@ describe("an API pod's values", () => {
   test.each([
     ["workingDir", container({ workingDir: "here" })],
     ["restartPolicy", container({ restartPolicy: "Never" })],
-    ["example.com/gpu", container({ resources: { limits: { "example.com/gpu": "1" } } })],
+    ["claims", container({ resources: { claims: [{ name: "gpu" }] } })],
     ["recursiveReadOnly", container({ volumeMounts: [{ name: "v", mountPath: "/v", recursiveReadOnly: "Enabled" }] })],
     ["hostPath.path", using({ hostPath: { path: "relative" } })],
     ["medium", using({ emptyDir: { medium: "HugePages" } })],
-    ["ephemeral", using({ ephemeral: {} })],
+    ["csi", using({ csi: { driver: "disk.example.com" } })],
     ["sysctls", podWith({ securityContext: { sysctls: [{ name: "kernel.msgmax", value: "1" }] } })],
   ])("are refused for %s", (field, pod) => expect(firstUnsupported(pod)).toContain(field));
+
+  test.each([
+    ["an extended resource", container({ resources: { limits: { "example.com/gpu": "1" } } })],
+    ["an ephemeral volume", using({ ephemeral: {} })],
+    ["a volume that nothing mounts", podWith({ volumes: [{ name: "idle", nfs: { server: "nas", path: "/" } }] })],
+    ["a RuntimeClass", podWith({ runtimeClassName: "runc" })],
+  ])("may have %s", (_, pod) => expect(firstUnsupported(pod)).toBeUndefined());
 
   test("are not validated a second time", () => {
     const env = Array.from({ length: 500 }, () => ({ name: "" }));
