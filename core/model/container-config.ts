@@ -54,6 +54,8 @@ export interface SandboxConfig {
   /** The engine gives it an empty network namespace, and leaves the rest, ports included, to CNI plugins. */
   pluginNetwork?: boolean;
   sysctls: Record<string, string>;
+  /** One of its pod's containers is privileged. */
+  privileged?: boolean;
   /** One of the engine's runtimes; its default when absent. */
   runtimeHandler?: string;
 }

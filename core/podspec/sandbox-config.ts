@@ -30,6 +30,7 @@ export function sandboxConfigOf(pod: Pod, identity: ContainerIdentity, domain?: 
     hostname: kernelHostnameOf(pod, domain),
     ports: portsOf(pod),
     sysctls: sysctlsOf(pod),
+    ...(allContainers(pod).some(({ securityContext }) => securityContext?.privileged) && { privileged: true }),
   };
 }
 

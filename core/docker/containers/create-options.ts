@@ -62,6 +62,8 @@ export function sandboxOptions(config: SandboxConfig, image: string, settings: C
       PortBindings: bindings,
       Sysctls: config.sysctls,
       Runtime: config.runtimeHandler,
+      // A network's first mount of /sys decides whether any can be written to. A remapped sandbox cannot be privileged.
+      Privileged: config.privileged && ownNetwork && settings.userNamespace !== "remapped",
       CapDrop: ["ALL"],
       SecurityOpt: ["no-new-privileges"],
       OomScoreAdj: settings.mayLowerOomScore ? SANDBOX_OOM_SCORE : undefined,
