@@ -8,17 +8,20 @@ import { archiveBusybox, TEST_IMAGE } from "../../scripts/lab/busybox";
 /** It has podwright's own sandbox program, so that every contender's sandbox weighs the same. */
 export const PAUSE_IMAGE = "localhost/pause:1";
 
+/** A second name of the test image, for a pod to be updated to. */
+export const OTHER_IMAGE = "localhost/busybox:2";
+
 const architecture = process.arch === "arm64" ? "arm64" : "amd64";
 
 /** Writes the two images as `docker save` would, which all three runtimes can load, and returns the paths. */
 export async function writeImages(folder: string): Promise<string[]> {
   mkdirSync(folder);
-  const write = (name: string, tag: string, layer: Buffer, config: object): string => {
+  const write = (name: string, tags: string[], layer: Buffer, config: object): string => {
     const json = (value: object): Buffer => Buffer.from(JSON.stringify(value));
     const rootfs = { type: "layers", diff_ids: [`sha256:${digest(layer)}`] };
     const path = join(folder, name);
     const files = {
-      "manifest.json": json([{ Config: "config.json", RepoTags: [tag], Layers: ["layer.tar"] }]),
+      "manifest.json": json([{ Config: "config.json", RepoTags: tags, Layers: ["layer.tar"] }]),
       "config.json": json({ architecture, os: "linux", config, rootfs }),
       "layer.tar": layer,
     };
@@ -28,7 +31,7 @@ export async function writeImages(folder: string): Promise<string[]> {
   const pause = tar({ pause: Buffer.from(programs[architecture], "base64") });
   const busybox = readFileSync(await archiveBusybox(folder));
   return [
-    write("pause.tar", PAUSE_IMAGE, pause, { Entrypoint: ["/pause"] }),
-    write("busybox.tar", TEST_IMAGE, busybox, { Env: ["PATH=/bin"], Cmd: ["/bin/sh"] }),
+    write("pause.tar", [PAUSE_IMAGE], pause, { Entrypoint: ["/pause"] }),
+    write("busybox.tar", [TEST_IMAGE, OTHER_IMAGE], busybox, { Env: ["PATH=/bin"], Cmd: ["/bin/sh"] }),
   ];
 }

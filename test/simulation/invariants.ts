@@ -25,6 +25,8 @@ export class Invariants {
   /** By pod, oldest first. */
   readonly #runs = new Map<string, Run[]>();
   readonly #cutShort = new Set<FakeContainer>();
+  /** Those that an agent has asked to start, for as long as that can be known from the store. */
+  readonly #launched = new Set<FakeContainer>();
   readonly #signalledAt = new Map<FakeContainer, number>();
 
   constructor(
@@ -57,6 +59,7 @@ export class Invariants {
   removed(uid: string): void {
     this.#records.delete(uid);
     this.#runs.delete(uid);
+    for (const container of this.#launched) if (container.identity.podUid === uid) this.#launched.delete(container);
   }
 
   published(after: PodRecord): void {
@@ -77,6 +80,7 @@ export class Invariants {
     if (method !== "signal" && method !== "remove" && isFinished(record?.status)) fail("the pod has finished");
     const lastRun = record && containerRecord(record, identity.container).current;
     if (method === "start" && identity.attempt <= (lastRun?.attempt ?? -1)) fail("it has run already");
+    if (method === "start" && target) this.#launched.add(target);
     if (method !== "signal" || !target) return;
     const now = this.clock.now();
     if (argument === "stop") {
@@ -103,7 +107,7 @@ export class Invariants {
       const clashes = other.podUid !== identity.podUid || other.container === identity.container;
       if (clashes || ["app,init", "init,init"].includes(roles.join())) fail(`while ${containerTag(other)} runs`);
     }
-    if (!("sandbox" in config)) return;
+    if (!("sandbox" in config) || !this.#launched.has(container)) return;
     const last = this.#lastRun(identity.podUid, identity.container)?.container;
     const sandbox = all.find(({ id }) => id.id === config.sandbox.id);
     this.#runs.set(identity.podUid, [...(this.#runs.get(identity.podUid) ?? []), { container, sandbox }]);

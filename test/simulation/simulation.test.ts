@@ -3,7 +3,7 @@ import { MINUTE } from "../../core/lib/clock";
 import { type Outcome, report, simulate, sweep } from "./simulate";
 
 const SEEDS = 200;
-const SWEPT_SEEDS = [1, 3];
+const SWEPT_SEEDS = [1, 6];
 
 function expectPass(outcome: Outcome): void {
   expect(outcome.failure, outcome.failure && report(outcome)).toBeUndefined();

@@ -2,8 +2,10 @@
 import { expect, test } from "bun:test";
 import { readdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import { allContainerStatuses, type ContainerStatus, isFinished, type PodStatus } from "../../core/model/pod";
+import { parseAllDocuments } from "yaml";
+import { allContainerStatuses, type ContainerStatus, isFinished, type Pod, type PodStatus } from "../../core/model/pod";
 import expected from "../fixtures/kubelet-cases/expected.json";
+import type { TestCluster } from "./cluster";
 import { eventually } from "./eventually";
 import { rootTest } from "./needs";
 
@@ -29,6 +31,25 @@ export interface CaseRunner {
   log(pod: string, container: string): Promise<string>;
 }
 
+/** `made` gets the paths of the objects that would outlive the node. */
+export function clusterRunner(cluster: TestCluster, nodeName: () => string, made: string[] = []): CaseRunner {
+  const { admin } = cluster;
+  const namespace = "/api/v1/namespaces/default";
+  return {
+    async add(_, manifest) {
+      for (const document of parseAllDocuments(manifest, { version: "1.1" })) {
+        const body = document.toJS();
+        const path = `${namespace}/${body.kind.toLowerCase()}s`;
+        if (body.kind === "Pod") body.spec.nodeName = nodeName();
+        else made.push(`${path}/${body.metadata.name}`);
+        await admin.request({ method: "POST", path, body });
+      }
+    },
+    status: async (name) => (await admin.request<Pod>({ method: "GET", path: `${namespace}/pods/${name}` })).status,
+    log: (pod, container) => cluster.kubectlOutput(["logs", pod, "-c", container]),
+  };
+}
+
 export async function startCases(runner: CaseRunner) {
   await runner.add(FIRST, CASES.get(FIRST) ?? "");
   await statusOnce(runner, FIRST, ({ phase }) => phase !== "Pending");
@@ -38,16 +59,19 @@ export async function startCases(runner: CaseRunner) {
 /** Declares a test for each case. */
 export function testCases(runner: CaseRunner) {
   for (const [name, outcome] of Object.entries<unknown>(expected)) {
-    const check = async () => {
-      const status = await statusOnce(runner, name, hasEnded);
-      const containers = await Promise.all(
-        allContainerStatuses(status).map(async (one) => [one.name, await outcomeOf(runner, name, one)]),
-      );
-      const { phase, reason = null, qosClass } = status;
-      expect<unknown>({ phase, reason, qosClass, containers: Object.fromEntries(containers) }).toEqual(outcome);
-    };
+    const check = async () => expect<unknown>(await endingOf(runner, name)).toEqual(outcome);
     (NEED_ROOT.includes(name) ? rootTest : test)(`${name} ends as on the kubelet`, check, CASES_PATIENCE_MS);
   }
+}
+
+/** Waits for a case's pod to end, and describes that as `expected.json` does. */
+export async function endingOf(runner: CaseRunner, name: string) {
+  const status = await statusOnce(runner, name, hasEnded);
+  const containers = await Promise.all(
+    allContainerStatuses(status).map(async (one) => [one.name, await outcomeOf(runner, name, one)]),
+  );
+  const { phase, reason = null, qosClass } = status;
+  return { phase, reason, qosClass, containers: Object.fromEntries(containers) };
 }
 
 function statusOnce(runner: CaseRunner, name: string, condition: (status: PodStatus) => boolean) {

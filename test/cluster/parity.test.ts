@@ -1,0 +1,27 @@
+import { afterAll, beforeAll, expect, test } from "bun:test";
+import { CLUSTER_CASES } from "../parity/cases";
+import { PATIENCE_MS, prepareSubject, type Subject, Trial } from "../parity/trial";
+import { type JoinedNode, testCluster } from "../support/cluster";
+import { BUSYBOX, docker } from "../support/engine";
+
+const cluster = await testCluster();
+let node: JoinedNode & { agent: { log(): string } };
+let subject: Subject;
+
+beforeAll(async () => {
+  node = await cluster.joinNode();
+  await docker.getImage(BUSYBOX).tag({ repo: `localhost/${node.name}`, tag: "2" });
+  subject = { cluster, node: node.name, folder: node.dir, otherImage: `localhost/${node.name}:2` };
+  await prepareSubject(subject);
+}, PATIENCE_MS);
+
+afterAll(async () => {
+  await node?.dispose();
+  if (subject) await docker.getImage(subject.otherImage).remove({ force: true });
+}, PATIENCE_MS);
+
+for (const [name, { run, expected }] of Object.entries(CLUSTER_CASES)) {
+  test.concurrent(name, async () => expect(await run(new Trial(subject, name))).toEqual(expected), 2 * PATIENCE_MS);
+}
+
+test("the API server has refused no status", () => expect(node.agent.log()).not.toContain("refuses the pod's status"));
