@@ -7,6 +7,7 @@ import { messageOf } from "../core/lib/errors";
 import { killGroup } from "../core/lib/run-program";
 import { build } from "./build";
 import { importBusybox, TEST_IMAGE } from "./lab/busybox";
+import { IPTABLES, KUBEADM_TEST } from "./lab/cluster-images";
 import {
   CLUSTER_TESTS,
   clusterPath,
@@ -44,6 +45,11 @@ async function main(): Promise<number> {
     if (canInstall()) await downloadDebianImage(NGINX);
     if (chosenEngineKind() !== "system") await installNewerEngine();
     if (selectsClusterTests(args)) await installClusterPrograms();
+    // The other tests can do without these. That one fails, and says what it lacks.
+    if (canInstall() && clusterPath() && selectsAny(args, [KUBEADM_TEST]))
+      await installNewerEngine()
+        .then(() => downloadDebianImage(IPTABLES))
+        .catch((error) => complain("warning", messageOf(error)));
     await prepare();
     return runIsolated();
   }

@@ -10,7 +10,7 @@ import { findProgram } from "./packages";
 export const TEST_IMAGE = "localhost/busybox:1";
 
 /** Adds files beneath an image's root. */
-type Furnish = (root: string) => Promise<void>;
+export type Furnish = (root: string) => Promise<void>;
 
 /**
  * Makes an image from this machine's static busybox, unless the engine has one of that name. Disposing of the result
@@ -28,7 +28,7 @@ export async function importBusybox(host: string, reference: string, furnish?: F
     const query = new URLSearchParams([
       ["fromSrc", "-"],
       ["repo", reference],
-      ["changes", `ENV PATH=${furnish ? "/usr/sbin:/usr/bin:" : ""}/bin`],
+      ["changes", `ENV PATH=${furnish ? "/usr/local/bin:/usr/sbin:/usr/bin:" : ""}/bin`],
       ["changes", 'CMD ["/bin/sh"]'],
     ]);
     const archive = Bun.file(await archiveBusybox(folder, furnish));

@@ -8,8 +8,16 @@ import { findProgram } from "./packages";
 export const CLUSTER_TESTS = "test/cluster";
 
 const VERSION = "1.34";
-const PROGRAMS = ["etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl"];
-const PACKAGES = [`kubernetes-server=${VERSION}`, `kubernetes-client=${VERSION}`, "etcd"];
+const PROGRAMS = [
+  "etcd",
+  "kube-apiserver",
+  "kube-scheduler",
+  "kube-controller-manager",
+  "kubectl",
+  "kubeadm",
+  "kube-proxy",
+];
+const PACKAGES = [`kubernetes-server=${VERSION}`, `kubernetes-node=${VERSION}`, `kubernetes-client=${VERSION}`, "etcd"];
 const CACHE = join(CACHE_FOLDER, `kubernetes-${VERSION}`);
 /** An installation that was cut short lacks it. */
 const COMPLETE = join(CACHE, ".complete");

@@ -69,6 +69,8 @@ export class ControlPlane implements Disposable {
     this.#launch("kube-controller-manager", {
       ...common,
       "service-account-private-key-file": this.#tokenSigner.keyFile,
+      "cluster-signing-cert-file": this.caFile,
+      "cluster-signing-key-file": this.#write("ca.key", this.authority.key),
       "root-ca-file": this.caFile,
       "flex-volume-plugin-dir": join(this.folder, "flex"),
     });
@@ -90,6 +92,7 @@ export class ControlPlane implements Disposable {
       "tls-cert-file": this.#write("server.crt", serving.cert),
       "tls-private-key-file": this.#write("server.key", serving.key),
       "client-ca-file": this.caFile,
+      "enable-bootstrap-token-auth": true,
       "authorization-mode": "Node,RBAC",
       "enable-admission-plugins": "NodeRestriction",
       "service-account-issuer": "https://kubernetes.default.svc",
@@ -179,7 +182,8 @@ export class ControlPlane implements Disposable {
   }
 }
 
-async function addHostAddress(): Promise<void> {
+/** Makes the bridge that other hosts are wired to. */
+export async function addHostAddress(): Promise<void> {
   if ((await run("ip", "route", "show", "default")).trim() !== "") {
     throw new Failure("failed", "a control plane starts only in a network with no uplink. Run `npm test` as root.");
   }

@@ -1,9 +1,18 @@
-import { chmodSync, copyFileSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { digest } from "../../core/lib/digest";
 import { Failure } from "../../core/lib/errors";
 import { attempt, run } from "../tool";
-import { importBusybox } from "./busybox";
+import { type Furnish, importBusybox } from "./busybox";
 import { CACHE_FOLDER, fillCache } from "./folders";
 import { downloadPackages } from "./packages";
 
@@ -15,6 +24,8 @@ export interface DebianImage {
   folders?: string[];
   /** More files, by their path in the image. */
   files?: Record<string, string>;
+  /** Symbolic links and their targets. */
+  links?: Record<string, string>;
 }
 
 export const NGINX: DebianImage = {
@@ -28,21 +39,21 @@ const USERS = {
   "/etc/group": "root:x:0:\nnogroup:x:65534:\n",
 };
 
-function cacheOf({ packages }: DebianImage): string {
+function cacheOf({ packages }: Pick<DebianImage, "packages">): string {
   return join(CACHE_FOLDER, `debs-${digest(packages.join(" ")).slice(0, 12)}`);
 }
 
-export function isDownloaded(image: DebianImage): boolean {
+export function isDownloaded(image: Pick<DebianImage, "packages">): boolean {
   return existsSync(cacheOf(image));
 }
 
 /** Call it as root, while there is a network. The packages stay in the cache. */
-export function downloadDebianImage(image: DebianImage): Promise<void> {
+export function downloadDebianImage(image: Pick<DebianImage, "packages">): Promise<void> {
   return fillCache(cacheOf(image), (draft) => downloadPackages(image.packages, draft));
 }
 
 /** Makes the image from the downloaded packages, with the libraries of this machine that their programs load. */
-export function importDebianImage(host: string, image: DebianImage): Promise<AsyncDisposable> {
+export function importDebianImage(host: string, image: DebianImage, furnish?: Furnish): Promise<AsyncDisposable> {
   if (!isDownloaded(image)) throw new Failure("failed", `${image.packages.join(", ")} have not been downloaded`);
   return importBusybox(host, image.reference, async (root) => {
     for (const name of readdirSync(cacheOf(image)).filter((name) => name.endsWith(".deb")))
@@ -58,6 +69,8 @@ export function importDebianImage(host: string, image: DebianImage): Promise<Asy
       chmodSync(join(root, folder), 0o1777);
     }
     for (const [path, text] of Object.entries({ ...USERS, ...image.files })) writeFileSync(place(path), text);
+    for (const [path, target] of Object.entries(image.links ?? {})) symlinkSync(target, place(path));
+    await furnish?.(root);
   });
 }
 

@@ -15,22 +15,17 @@ import { TestProcess } from "./process";
 
 /** The control plane's bridge, which has its address. */
 const SWITCH = "node0";
-const CLUSTER_CIDR = "10.244.0.0/16";
+export const CLUSTER_CIDR = "10.244.0.0/16";
 
 export type ClusterHost = Awaited<ReturnType<typeof startHost>>;
 
-/**
- * A node as if on a machine of its own: a network namespace wired to the control plane's, an engine, and an agent with
- * CNI. It resolves once the Node exists, which has no podCIDR yet.
- */
-export async function startHost(cluster: TestCluster, number: number, cleanUp: AsyncDisposableStack) {
+/** A network namespace of its own, wired to the control plane's. */
+export async function wireHost(number: number, cleanUp: AsyncDisposableStack) {
   const name = `host-${number}`;
-  const [ip, podCIDR] = [HOST_IP.replace(/\d+$/, `1${number}`), `10.244.${number}.0/24`];
+  const ip = HOST_IP.replace(/\d+$/, `1${number}`);
   const netns = `/run/netns/${name}`;
   const entry = ["nsenter", `--net=${netns}`];
   const inside = (...command: string[]) => run(...entry, ...command);
-  const dir = mkdtempSync(join(tmpdir(), "host-"));
-  cleanUp.defer(() => removeFolder(dir));
 
   await run("ip", "netns", "add", name);
   cleanUp.defer(async () => void (await run("ip", "netns", "delete", name)));
@@ -41,12 +36,34 @@ export async function startHost(cluster: TestCluster, number: number, cleanUp: A
   const passage = ["FORWARD", "-i", SWITCH, "-o", SWITCH, "-j", "ACCEPT"];
   await run("iptables", "--wait", "--insert", ...passage);
   cleanUp.defer(async () => void (await run("iptables", "--wait", "--delete", ...passage)));
+  return {
+    name,
+    ip,
+    netns,
+    entry,
+    /** The host's own engine would drop the pods' traffic too. */
+    async forwardPods() {
+      for (const end of ["-s", "-d"])
+        await inside("iptables", "--wait", "-A", "FORWARD", end, CLUSTER_CIDR, "-j", "ACCEPT");
+    },
+    routeTo: (other: { podCIDR: string; ip: string }) => inside("ip", "route", "add", other.podCIDR, "via", other.ip),
+  };
+}
+
+/**
+ * A node as if on a machine of its own: a `wireHost`, an engine, and an agent with CNI. It resolves once the Node exists,
+ * which has no podCIDR yet.
+ */
+export async function startHost(cluster: TestCluster, number: number, cleanUp: AsyncDisposableStack) {
+  const dir = mkdtempSync(join(tmpdir(), "host-"));
+  cleanUp.defer(() => removeFolder(dir));
+  const { name, ip, netns, entry, forwardPods, routeTo } = await wireHost(number, cleanUp);
+  const podCIDR = `10.244.${number}.0/24`;
 
   cleanUp.defer(() => cluster.forget(name));
   const engine = cleanUp.use(await PrivateEngine.create([], { netns }));
   await importBusybox(engine.host, TEST_IMAGE);
-  for (const end of ["-s", "-d"])
-    await inside("iptables", "--wait", "-A", "FORWARD", end, CLUSTER_CIDR, "-j", "ACCEPT");
+  await forwardPods();
 
   const network = cniNetwork(dir);
   network.configure();
@@ -71,6 +88,6 @@ export async function startHost(cluster: TestCluster, number: number, cleanUp: A
     engine,
     leased: network.leased,
     readiness: async () => (await node()).status?.conditions?.find(({ type }) => type === "Ready"),
-    routeTo: (other: { podCIDR: string; ip: string }) => inside("ip", "route", "add", other.podCIDR, "via", other.ip),
+    routeTo,
   };
 }
