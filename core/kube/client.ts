@@ -6,7 +6,7 @@ import { printable, truncate } from "../lib/text";
 import { type ApiCall, ApiError, type KubeClient } from "../model/cluster";
 import type { Credential, Credentials } from "./credentials";
 import { follow, type Watchable } from "./follow";
-import type { Kubeconfig } from "./kubeconfig";
+import type { Connection } from "./kubeconfig";
 import { ApiServerTransport } from "./transport";
 
 const REQUEST_TIMEOUT_MS = 15 * SECOND;
@@ -26,7 +26,7 @@ class AskLater extends ApiError {
   }
 }
 
-export function createClient(config: Omit<Kubeconfig, "user">, credentials: Credentials, clock: Clock): KubeClient {
+export function createClient(config: Connection, credentials: Credentials, clock: Clock): KubeClient {
   const server = config.server.href.replace(/\/+$/, "");
   const transport = new ApiServerTransport(config);
 

@@ -2,7 +2,7 @@ import type { Clock } from "../lib/clock";
 import type { KubeClient } from "../model/cluster";
 import { createClient } from "./client";
 import { execCredentials } from "./exec-plugin";
-import { readKubeconfig } from "./kubeconfig";
+import { readCurrentContext } from "./kubeconfig";
 
 export interface Cluster {
   client: KubeClient;
@@ -11,8 +11,9 @@ export interface Cluster {
 }
 
 /** Checks the kubeconfig, and contacts nothing: a node must start while its API server is away. */
-export async function openCluster(kubeconfigPath: string, clock: Clock): Promise<Cluster> {
-  const { user, ...config } = readKubeconfig(kubeconfigPath);
+export async function openCluster(kubeconfigPath: string, clock: Clock, flag?: string): Promise<Cluster> {
+  const { connection, readUser } = readCurrentContext(kubeconfigPath, flag);
+  const user = readUser();
   const credentials = user.type === "exec" ? execCredentials(user.plugin, clock) : { current: user.credential };
-  return { client: createClient(config, credentials, clock), certificateAuthority: config.authority?.() };
+  return { client: createClient(connection, credentials, clock), certificateAuthority: connection.authority?.() };
 }

@@ -6,22 +6,24 @@ import { bearerToken, type Credential } from "./credentials";
 import type { ExecPlugin } from "./exec-plugin";
 import { KubeconfigFields } from "./fields";
 
-/** The current context of a kubeconfig. What comes from a file is a function, which reads it again. */
-export interface Kubeconfig {
+/** The way to an API server. What comes from a file is a function, which reads it again. */
+export interface Connection {
   server: URL;
   serverName?: string;
   insecure: boolean;
   /** Absent: the system's. */
   authority?: () => string;
-  user: { type: "static"; credential(): Credential } | { type: "exec"; plugin: ExecPlugin };
 }
+
+type User = { type: "static"; credential(): Credential } | { type: "exec"; plugin: ExecPlugin };
 
 const EXEC_VERSIONS = ["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"];
 const EXEC_EXTENSION = "client.authentication.k8s.io/exec";
 const UNSUPPORTED_USER_FIELDS = ["username", "password", "auth-provider", "as", "as-uid", "as-groups", "as-user-extra"];
 
-export function readKubeconfig(file: string): Kubeconfig {
-  const root = new KubeconfigFields(file, "", parseYaml(file, readCredentialFile("--kubeconfig", file).text));
+/** The user is read apart: a node that has lost its certificate can still find the server. `flag` named the file. */
+export function readCurrentContext(file: string, flag = "--kubeconfig"): { connection: Connection; readUser(): User } {
+  const root = new KubeconfigFields(file, "", parseYaml(file, readCredentialFile(flag, file).text));
   const folder = dirname(resolve(file));
   const entry = (kind: string, from: KubeconfigFields, key: string): KubeconfigFields => {
     const name = from.required(key);
@@ -32,18 +34,19 @@ export function readKubeconfig(file: string): Kubeconfig {
   const context = entry("context", root, "current-context");
   const cluster = entry("cluster", context, "cluster");
   const connection = connectionOf(cluster, folder);
-  const user = entry("user", context, "user");
+  const describeCluster = (): object => clusterInfo(cluster, connection);
+  return { connection, readUser: () => userOf(entry("user", context, "user"), folder, describeCluster) };
+}
+
+function userOf(user: KubeconfigFields, folder: string, describeCluster: () => object): User {
   const unsupported = UNSUPPORTED_USER_FIELDS.find((key) => user.has(key));
   if (unsupported) throw user.wrong(unsupported, "is not supported. Use a client certificate, a token or exec.");
 
   const [keyPair, token] = [keyPairFrom(user, folder), tokenFrom(user, folder)];
   // As in kubectl, these win over a plugin.
-  if (keyPair || token) {
-    return { ...connection, user: { type: "static", credential: () => ({ keyPair: keyPair?.(), token: token?.() }) } };
-  }
+  if (keyPair || token) return { type: "static", credential: () => ({ keyPair: keyPair?.(), token: token?.() }) };
   if (!user.has("exec")) throw user.wrong("client-certificate", "is missing, and there is no token, tokenFile or exec");
-  const plugin = pluginFrom(user.child("exec"), folder, () => clusterInfo(cluster, connection));
-  return { ...connection, user: { type: "exec", plugin } };
+  return { type: "exec", plugin: pluginFrom(user.child("exec"), folder, describeCluster) };
 }
 
 function parseYaml(file: string, text: string): unknown {
@@ -56,7 +59,7 @@ function parseYaml(file: string, text: string): unknown {
   }
 }
 
-function connectionOf(cluster: KubeconfigFields, folder: string): Omit<Kubeconfig, "user"> {
+function connectionOf(cluster: KubeconfigFields, folder: string): Connection {
   if (cluster.has("proxy-url")) throw cluster.wrong("proxy-url", "is not supported: connect directly");
   const address = cluster.required("server");
   const server = URL.parse(address.includes("://") ? address : `https://${address}`);
@@ -115,13 +118,17 @@ function pluginFrom(exec: KubeconfigFields, folder: string, describeCluster: () 
   };
 }
 
-function clusterInfo(cluster: KubeconfigFields, { serverName, insecure, authority }: Omit<Kubeconfig, "user">): object {
+function clusterInfo(cluster: KubeconfigFields, connection: Connection): object {
   const extension = cluster.children("extensions").find((each) => each.text("name") === EXEC_EXTENSION);
+  return { ...clusterEntry(connection), server: cluster.required("server"), config: extension?.raw("extension") };
+}
+
+/** As a kubeconfig has it, with no file to refer to. */
+export function clusterEntry({ server, serverName, insecure, authority }: Connection): object {
   return {
-    server: cluster.required("server"),
+    server: server.href.replace(/\/+$/, ""),
     "tls-server-name": serverName,
     "insecure-skip-tls-verify": insecure || undefined,
     "certificate-authority-data": authority && Buffer.from(authority()).toString("base64"),
-    config: extension?.raw("extension"),
   };
 }

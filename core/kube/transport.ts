@@ -8,7 +8,7 @@ import type { KeyPair } from "../lib/pem";
 import { VERSION } from "../lib/version";
 import type { ApiCall } from "../model/cluster";
 import type { Credential } from "./credentials";
-import type { Kubeconfig } from "./kubeconfig";
+import type { Connection } from "./kubeconfig";
 
 const PATCH_TYPES = {
   strategic: "application/strategic-merge-patch+json",
@@ -22,7 +22,7 @@ const TCP_KEEP_ALIVE_MS = 15 * SECOND;
 export class ApiServerTransport {
   #pool: { agent: Agent; ca?: string; cert?: string } | undefined;
 
-  constructor(private readonly config: Omit<Kubeconfig, "user">) {}
+  constructor(private readonly config: Connection) {}
 
   /** Resolves when the headers have come. The signal also cuts the body. */
   send(call: ApiCall, credential: Credential, signal: AbortSignal): Promise<IncomingMessage> {

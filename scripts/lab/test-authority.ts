@@ -1,6 +1,6 @@
 import { MINUTE } from "../../core/lib/clock";
 import type { KeyPair } from "../../core/lib/pem";
-import { type CertificateRequest, issueCertificate } from "../../core/server/tls/x509";
+import { type CertificateRequest, issueCertificate } from "../../core/lib/x509";
 
 const DAY = 24 * 60 * MINUTE;
 

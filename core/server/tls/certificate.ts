@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { type Clock, MINUTE } from "../../lib/clock";
 import { Failure, isFailure, messageOf } from "../../lib/errors";
 import { type KeyPair, keyPairOf, readCredentialFile, renewable } from "../../lib/pem";
-import { issueCertificate } from "./x509";
+import { issueCertificate } from "../../lib/x509";
 
 export interface CertificateOptions {
   certFile?: string;

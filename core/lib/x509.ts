@@ -1,7 +1,7 @@
-// Writes X.509 certificates (RFC 5280) with P-256 keys: node:crypto signs, but can only read certificates.
-import { generateKeyPairSync, randomBytes, sign, X509Certificate } from "node:crypto";
+// Writes certificates (RFC 5280) and requests for them (RFC 2986) with P-256 keys: node:crypto can only read the former.
+import { generateKeyPairSync, type KeyObject, randomBytes, sign, X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
-import type { KeyPair } from "../../lib/pem";
+import type { KeyPair } from "./pem";
 
 export interface CertificateSubject {
   commonName: string;
@@ -56,11 +56,26 @@ export function issueCertificate(request: CertificateRequest): KeyPair {
     publicKey.export({ type: "spki", format: "der" }),
     der(0xa3, sequence(...extensions(request))),
   );
-  const signature = sign("sha256", content, request.issuer?.key ?? privateKey);
   return {
-    cert: new X509Certificate(sequence(content, ECDSA_WITH_SHA256, der(0x03, Buffer.of(0), signature))).toString(),
+    cert: new X509Certificate(signed(content, request.issuer?.key ?? privateKey)).toString(),
     key: privateKey.export({ type: "pkcs8", format: "pem" }).toString(),
   };
+}
+
+/** In PEM. */
+export function signingRequest(
+  subject: CertificateSubject,
+  keys: Record<"publicKey" | "privateKey", KeyObject>,
+): string {
+  const [version, noAttributes] = [integer(Buffer.of(0)), der(0xa0)];
+  const publicKey = keys.publicKey.export({ type: "spki", format: "der" });
+  const request = signed(sequence(version, distinguishedName(subject), publicKey, noAttributes), keys.privateKey);
+  const lines = request.toString("base64").replace(/.{1,64}/g, "$&\n");
+  return `-----BEGIN CERTIFICATE REQUEST-----\n${lines}-----END CERTIFICATE REQUEST-----\n`;
+}
+
+function signed(content: Buffer, key: KeyObject | string): Buffer {
+  return sequence(content, ECDSA_WITH_SHA256, der(0x03, Buffer.of(0), sign("sha256", content, key)));
 }
 
 function distinguishedName({ commonName, organizations = [] }: CertificateSubject): Buffer {

@@ -1,0 +1,51 @@
+import { mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { stringify } from "yaml";
+import { digest } from "../lib/digest";
+import { isFailure } from "../lib/errors";
+import { type KeyPair, keyPairOf, readCredentialFile } from "../lib/pem";
+import { type Connection, clusterEntry } from "./kubeconfig";
+
+// The files are laid out as the kubelet's: kubeadm looks for the link, and a kubelet can take the node over.
+const CURRENT = "kubelet-client-current.pem";
+
+/** Nothing if it is missing or damaged. */
+export function readStoredCertificate(certDir: string): KeyPair | undefined {
+  try {
+    const file = readCredentialFile("--cert-dir", join(certDir, CURRENT));
+    return keyPairOf(file, file);
+  } catch (error) {
+    if (isFailure(error, "usage")) return undefined;
+    throw error;
+  }
+}
+
+export function storeCertificate(certDir: string, { cert, key }: KeyPair): void {
+  const path = join(certDir, `kubelet-client-${digest(cert).slice(0, 16)}.pem`);
+  writePrivately(path, cert + key);
+  const draft = join(certDir, `${CURRENT}~`);
+  rmSync(draft, { force: true });
+  symlinkSync(basename(path), draft);
+  renameSync(draft, join(certDir, CURRENT));
+}
+
+/** Writes a kubeconfig that follows the stored certificate. */
+export function writeKubeconfig(path: string, connection: Connection, certDir: string): void {
+  const current = join(certDir, CURRENT);
+  const config = {
+    apiVersion: "v1",
+    kind: "Config",
+    "current-context": "default",
+    contexts: [{ name: "default", context: { cluster: "default", user: "default" } }],
+    clusters: [{ name: "default", cluster: clusterEntry(connection) }],
+    users: [{ name: "default", user: { "client-certificate": current, "client-key": current } }],
+  };
+  writePrivately(path, stringify(config, { lineWidth: 0 }));
+}
+
+/** It appears whole, also after a power cut. */
+function writePrivately(path: string, content: string): void {
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  writeFileSync(`${path}~`, content, { mode: 0o600, flush: true });
+  renameSync(`${path}~`, path);
+}
