@@ -19,7 +19,7 @@ import {
 import { downloadDebianImage, NGINX } from "./lab/debian-image";
 import { makeScratchFolder } from "./lab/folders";
 import { canIsolate, enterIsolation, isolatedCgroup, runIsolated } from "./lab/isolation";
-import { chosenEngineKind, installNewerEngine } from "./lab/newer-engine";
+import { chosenEngineKind, installNewerEngine, PRIVILEGED_TESTS } from "./lab/newer-engine";
 import { canInstall, ENGINE_PACKAGES, ensurePackages, type PackageName } from "./lab/packages";
 import { PrivateEngine } from "./lab/private-engine";
 import { summarise } from "./lab/test-report";
@@ -93,6 +93,7 @@ async function runTests(host: string, interrupted: AbortSignal): Promise<TestRun
   const options = [`--timeout=${TEST_TIMEOUT_MS}`, "--reporter=junit", `--reporter-outfile=${report}`];
   const noCluster = selectsClusterTests(args) ? whyNoCluster() : undefined;
   if (noCluster) options.push(`--path-ignore-patterns=**/${CLUSTER_TESTS}/**`);
+  if (!wantsPrivilegedTests()) options.push(`--path-ignore-patterns=**/${PRIVILEGED_TESTS}/**`);
   const tests = Bun.spawn([process.execPath, "test", ...options, ...args], {
     cwd: ROOT,
     stdio: ["ignore", "inherit", "inherit"],
@@ -117,6 +118,10 @@ async function runTests(host: string, interrupted: AbortSignal): Promise<TestRun
   const notice = `The tests in ${CLUSTER_TESTS} did not run${inCI ? ", which in CI is a failure" : ""}. ${noCluster}`;
   const verdict = inCI ? code || 1 : code;
   return { code: verdict, summary: `${notice}\n${summarise(junit, verdict)}` };
+}
+
+function wantsPrivilegedTests(): boolean {
+  return chosenEngineKind() !== "system" || args.some((arg) => arg.includes(PRIVILEGED_TESTS));
 }
 
 function whyNoCluster(): string | undefined {

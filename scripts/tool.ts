@@ -58,6 +58,21 @@ export async function run(...command: string[]): Promise<string> {
   return stdout;
 }
 
+/** Runs a long command, and returns its output as well as showing it. */
+export async function showOutput(
+  command: string[],
+  env: NodeJS.ProcessEnv,
+  signal: AbortSignal,
+): Promise<{ output: string; code: number }> {
+  const child = Bun.spawn(command, { cwd: ROOT, stdio: ["ignore", "pipe", "inherit"], env, signal });
+  let output = "";
+  for await (const text of child.stdout.pipeThrough(new TextDecoderStream())) {
+    output += text;
+    process.stdout.write(text);
+  }
+  return { output, code: await child.exited };
+}
+
 /** Whether the condition came true in time. */
 export async function waitUntil(condition: () => boolean | Promise<boolean>, timeoutMs: number): Promise<boolean> {
   const deadline = systemClock.now() + timeoutMs;

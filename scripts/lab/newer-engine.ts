@@ -9,6 +9,9 @@ import { CACHE_FOLDER, fillCache } from "./folders";
 const ENGINE_KINDS = ["system", "newer", "newer-containerd"] as const;
 export type EngineKind = (typeof ENGINE_KINDS)[number];
 
+/** Docker 20.10 starts no privileged container on a machine that lacks a capability, so these run only when asked for. */
+export const PRIVILEGED_TESTS = "test/privileged";
+
 /** Not runc, which needs a newer C library than a stable system has. The system's does the job. */
 const PACKAGES = ["docker.io", "containerd"];
 const PROGRAMS = ["usr/sbin/dockerd", "usr/sbin/docker-proxy", "usr/bin/containerd", "usr/bin/containerd-shim-runc-v2"];

@@ -25,3 +25,14 @@ export function summarise(junit: string, exitCode: number): string {
     `${passed} passed, ${failed} failed`,
   ].join("\n");
 }
+
+/** Adds up the last lines of several runs. One that ended without its line counts as a failure. */
+export function totalOf(runs: { output: string; code: number }[]): string {
+  let [passed, failed] = [0, 0];
+  for (const { output, code } of runs) {
+    const [, passes = 0, failures = 1] = /(\d+) passed, (\d+) failed\s*$/.exec(output) ?? [];
+    passed += Number(passes);
+    failed += Math.max(Number(failures), code === 0 ? 0 : 1);
+  }
+  return `${passed} passed, ${failed} failed`;
+}

@@ -2,11 +2,10 @@ export interface Patience {
   /** Completes "waited 20s for ...". */
   what?: string;
   timeoutMs?: number;
+  pollMs?: number;
   /** More to show on failure, such as the agent's log. */
   context?: () => string | Promise<string>;
 }
-
-const POLL_MS = 50;
 
 /**
  * Repeats `check` until it stops throwing and returns anything but `false`, `null` or nothing, and gives that value.
@@ -14,7 +13,7 @@ const POLL_MS = 50;
  */
 export async function eventually<T>(
   check: () => T | Promise<T>,
-  { what = String(check), timeoutMs = 20_000, context }: Patience = {},
+  { what = String(check), timeoutMs = 20_000, pollMs = 50, context }: Patience = {},
 ): Promise<Exclude<T, false | null | undefined>> {
   // Made now, so that its stack shows the caller.
   const failure = new Error();
@@ -33,7 +32,7 @@ export async function eventually<T>(
       failure.message = `Waited ${timeoutMs / 1000}s for ${what}\nLast try: ${last}\n${(await context?.()) ?? ""}`;
       throw failure;
     }
-    await Bun.sleep(POLL_MS);
+    await Bun.sleep(pollMs);
   }
 }
 

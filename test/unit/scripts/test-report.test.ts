@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { summarise } from "../../../scripts/lab/test-report";
+import { summarise, totalOf } from "../../../scripts/lab/test-report";
 
 test("the summary names the tests that lacked something, and ends with the counts", () => {
   const junit = `<testsuites name="bun test" tests="5" assertions="9" failures="1" skipped="2" time="1">
@@ -12,4 +12,10 @@ test("the summary names the tests that lacked something, and ends with the count
 
 test("a run that died before its report counts as failed", () => {
   expect(summarise("", 137)).toBe("0 passed, 1 failed");
+});
+
+test("runs are added up by their last lines, and one that has none has failed", () => {
+  const good = { output: "7 passed, 7 failed\n120 passed, 0 failed\n", code: 0 };
+  expect(totalOf([good, { output: "30 passed, 2 failed\n", code: 1 }])).toBe("150 passed, 2 failed");
+  expect(totalOf([good, { output: "Interrupted\n", code: 130 }])).toBe("120 passed, 1 failed");
 });
