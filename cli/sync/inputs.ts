@@ -47,8 +47,8 @@ export async function readInputs(
     const manifest = readManifest(bytes, { ...options, origin, ...(!byName && { nameSuffix }) });
     const { declarations, skippedHooks, other } = manifest;
     if (other && (inFolder || (other.kind === "kustomization" && origin !== "stdin"))) {
-      const problem = kustomizationProblem(origin, other, recursive);
-      if (problem) inputs.refusals.push({ origin, message: problem.replace(/ -$/, byName ? " --delete -" : " -") });
+      const problem = kustomizationProblem(origin, other, { recursive, deletes: byName });
+      if (problem) inputs.refusals.push({ origin, message: problem });
       else inputs.notes.push(skipNote(other, origin));
       inputs.skippedFiles.push(origin);
       return;

@@ -4,17 +4,26 @@ import type { Diagnostic, OtherFile } from "../model/manifest";
 
 const SYNC = "| podwright sync -";
 
+function folderOf(origin: string): string {
+  return origin.startsWith("/") ? shellWord(dirname(origin)) : "FOLDER";
+}
+
+/** `what` is what it does, if that is known. */
+export function kustomizeAdvice(origin: string, { what, deletes }: { what?: string; deletes?: boolean } = {}): string {
+  const command = `kubectl kustomize ${folderOf(origin)} ${deletes ? "| podwright sync --delete -" : SYNC}`;
+  return `is a kustomization${what ? ` that ${what}` : ""}, and podwright applies none. Build it: ${command}`;
+}
+
 /** What a file that is no manifest is, and the command that makes manifests of it. */
 export function adviceFor({ kind }: Pick<OtherFile, "kind">, origin: string): string {
-  const isFile = origin.startsWith("/");
-  const folder = isFile ? shellWord(dirname(origin)) : "FOLDER";
+  const file = origin.startsWith("/") ? shellWord(origin) : "FILE";
   switch (kind) {
     case "compose":
-      return `is a Compose file, not a manifest. Convert it: kompose convert -f ${isFile ? shellWord(origin) : "FILE"} --stdout ${SYNC}`;
+      return `is a Compose file, not a manifest. Convert it: kompose convert -f ${file} --stdout ${SYNC}`;
     case "chart":
-      return `describes a Helm chart, and is not a manifest. Render it: helm template NAME ${folder} ${SYNC}`;
+      return `describes a Helm chart, and is not a manifest. Render it: helm template NAME ${folderOf(origin)} ${SYNC}`;
     case "kustomization":
-      return `is a kustomization, which podwright does not apply. Build it: kubectl kustomize ${folder} ${SYNC}`;
+      return kustomizeAdvice(origin);
     case "unrelated":
       return "is not a manifest: it has no apiVersion and kind";
   }

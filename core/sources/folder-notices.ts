@@ -43,8 +43,8 @@ export class FolderNotices {
       const other = manifests.otherAt(origin);
       if (!other || other.kind === "unrelated") return [];
       if (other.kind !== "kustomization") return runsNothing ? { origin, message: adviceFor(other, origin) } : [];
-      const problem = kustomizationProblem(origin, other, this.folder.recursive);
-      return problem ? { origin, message: `the manifests beside it run as they are written: it ${problem}` } : [];
+      const problem = kustomizationProblem(origin, other, this.folder);
+      return problem ? { origin, message: `the manifests beside it run as they are written. It ${problem}` } : [];
     });
     return [
       ...this.#moves.map(({ warning }) => ({ ...warning, reason: "ManifestMoved" })),

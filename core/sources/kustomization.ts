@@ -1,12 +1,16 @@
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { adviceFor } from "../manifests/advice";
+import { kustomizeAdvice } from "../manifests/advice";
 import { quoted } from "../manifests/diagnostics";
 import type { OtherFile } from "../model/manifest";
 import { isUnder } from "./manifest-files";
 
 /** Why reading a kustomization's folder does not give what kustomize would. Nothing if it only lists what is read. */
-export function kustomizationProblem(origin: string, other: OtherFile, recursive: boolean): string | undefined {
+export function kustomizationProblem(
+  origin: string,
+  other: OtherFile,
+  { recursive, deletes }: { recursive: boolean; deletes?: boolean },
+): string | undefined {
   if (other.kind !== "kustomization") return undefined;
   const folder = dirname(origin);
   const isRead = (path: string): boolean =>
@@ -15,5 +19,5 @@ export function kustomizationProblem(origin: string, other: OtherFile, recursive
   const [change] = other.changes;
   if (change === undefined && outside === undefined) return undefined;
   const what = change === undefined ? `lists ${quoted(outside ?? "")}` : `sets ${quoted(change)}`;
-  return `${what}, and ${adviceFor(other, origin)}`;
+  return kustomizeAdvice(origin, { what, deletes });
 }
