@@ -68,10 +68,13 @@ export class ClaimBinder {
     return [...this.#outcomes()].flatMap(([key, outcome]) => {
       const entry = this.catalog.entries.get(`PersistentVolumeClaim/${key}`);
       if (outcome.kind !== "stays" || !entry) return [];
-      const { volume, location } = outcome.binding;
-      const own = this.deps.folderOf(entry.object.metadata)?.path;
-      const wayOut = `To move it, remove its pods, move the files to ${location.path}, and bring the pods back`;
-      const message = `the claim ${key} stays in ${own}, where its data is, and does not use the PersistentVolume "${volume}". ${wayOut}`;
+      const { instead } = outcome;
+      const stays = `the claim ${key} stays in ${this.deps.folderOf(entry.object.metadata)?.path}`;
+      const message =
+        instead.kind === "waits"
+          ? `${stays}, and is not bound: ${instead.reason}`
+          : `${stays}, where its data is, and does not use the PersistentVolume "${instead.binding.volume}". ` +
+            `To move it, remove its pods, move the files to ${instead.binding.location.path}, and bring the pods back`;
       return { origin: entry.source.origin, line: entry.declaration.line, message, severity: "warning" as const };
     });
   }
@@ -90,19 +93,21 @@ export class ClaimBinder {
   }
 
   #outcomes(): Map<string, ClaimOutcome> {
-    const hasOwnData = (claim: ObjectName): boolean => this.#hasOwnData(claim);
+    const ownFolder = (claim: ObjectName) => this.#ownFolder(claim);
     const [claims, volumes] = [this.catalog.all("PersistentVolumeClaim"), this.catalog.all("PersistentVolume")];
-    return bindClaims({ claims, volumes, before: this.#bindings, node: this.deps.node, hasOwnData });
+    return bindClaims({ claims, volumes, before: this.#bindings, node: this.deps.node, ownFolder });
   }
 
   /** A pod that has the folder may write to it at any time. */
-  #hasOwnData(claim: ObjectName): boolean {
+  #ownFolder(claim: ObjectName): "absent" | "empty" | "used" {
     const folder = this.deps.folderOf(claim);
-    if (!folder?.isEmpty) return folder !== undefined;
-    return this.deps
-      .records()
-      .filter((record) => hasEverRun(record) && !hasStopped(record))
-      .some(({ pod }) => pod.metadata.namespace === claim.namespace && claimsOf(pod).includes(claim.name));
+    if (!folder) return "absent";
+    const runsOnIt = (record: PodRecord): boolean =>
+      hasEverRun(record) &&
+      !hasStopped(record) &&
+      record.pod.metadata.namespace === claim.namespace &&
+      claimsOf(record.pod).includes(claim.name);
+    return folder.isEmpty && !this.deps.records().some(runsOnIt) ? "empty" : "used";
   }
 
   /** A binding outlasts its claim or its volume, so that what is put back finds the same data. */

@@ -8,11 +8,10 @@ import { parseQuantity } from "../model/quantity";
 const PROVISIONED = /^pvc-[0-9a-f-]{36}$/;
 
 /** Of a claim that is meant for a PersistentVolume. Any other has a folder of its own. */
-export type ClaimOutcome =
-  | { kind: "bound"; binding: Binding }
-  /** It has data in its own folder. */
-  | { kind: "stays"; binding: Binding }
-  | { kind: "waits"; reason: string };
+type NewOutcome = { kind: "bound"; binding: Binding } | { kind: "waits"; reason: string };
+
+/** A claim that has used its own folder may stay there, `instead` of what a new one would do. */
+export type ClaimOutcome = NewOutcome | { kind: "stays"; instead: NewOutcome };
 
 export interface BindingInput {
   claims: Claim[];
@@ -20,11 +19,11 @@ export interface BindingInput {
   /** By the claim's full name. The claim may be gone: its volume still holds its data. */
   before: Record<string, Binding>;
   node: NodeTraits;
-  hasOwnData(claim: ObjectName): boolean;
+  ownFolder(claim: ObjectName): "absent" | "empty" | "used";
 }
 
 /** By the claim's full name. A binding lasts until a manifest names another. */
-export function bindClaims({ claims, volumes, before, node, hasOwnData }: BindingInput): Map<string, ClaimOutcome> {
+export function bindClaims({ claims, volumes, before, node, ownFolder }: BindingInput): Map<string, ClaimOutcome> {
   const outcomes = new Map<string, ClaimOutcome>();
   const byName = new Map(volumes.map((volume) => [volume.metadata.name, volume]));
   const holders = new Map(Object.entries(before).map(([claim, { volume }]) => [volume, claim]));
@@ -35,13 +34,13 @@ export function bindClaims({ claims, volumes, before, node, hasOwnData }: Bindin
   const reservedFor = (claim: string): PersistentVolume | undefined =>
     smallestFirst.find((volume) => reservationOf(volume) === claim);
 
-  function outcomeOn(volume: PersistentVolume): ClaimOutcome {
+  function outcomeOn(volume: PersistentVolume): NewOutcome {
     const location = locationOf(volume, node);
     if (typeof location === "string") return { kind: "waits", reason: location };
     return { kind: "bound", binding: { volume: volume.metadata.name, location } };
   }
 
-  function byItsName(key: string, name: string): ClaimOutcome | undefined {
+  function byItsName(key: string, name: string): NewOutcome | undefined {
     const volume = byName.get(name);
     const it = `the PersistentVolume "${name}"`;
     if (!volume) {
@@ -53,7 +52,7 @@ export function bindClaims({ claims, volumes, before, node, hasOwnData }: Bindin
     return rival === key ? outcomeOn(volume) : { kind: "waits", reason: `${it} belongs to the claim ${rival}` };
   }
 
-  function byMatch({ spec = {} }: Claim): ClaimOutcome | undefined {
+  function byMatch({ spec = {} }: Claim): NewOutcome | undefined {
     const { storageClassName = "", selector, accessModes = [], resources } = spec;
     const meant = smallestFirst.filter(
       ({ metadata, spec }) =>
@@ -88,8 +87,10 @@ export function bindClaims({ claims, volumes, before, node, hasOwnData }: Bindin
     const outcome = named ? byItsName(key, named) : byMatch(claim);
     if (!outcome) continue;
     if (outcome.kind === "bound") holders.set(outcome.binding.volume, key);
-    if (before[key] || !hasOwnData(claim.metadata)) outcomes.set(key, outcome);
-    else if (outcome.kind === "bound") outcomes.set(key, { kind: "stays", binding: outcome.binding });
+    const folder = before[key] ? "absent" : ownFolder(claim.metadata);
+    // Pods that have run on an empty folder are not made to wait for a volume that may never come.
+    const stays = folder === "used" || (folder === "empty" && outcome.kind === "waits");
+    outcomes.set(key, stays ? { kind: "stays", instead: outcome } : outcome);
   }
   return outcomes;
 }

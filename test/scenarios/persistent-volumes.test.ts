@@ -132,3 +132,11 @@ test("an empty claim moves to its volume only once no pod runs on it", async () 
   expect(pathOf(world)).toBe(join(world.dir, "media"));
   expect(await world.problems()).toEqual([]);
 });
+
+test("a claim that has run on its own folder never waits for a volume that it cannot have", async () => {
+  await using world = await startWorld();
+  mkdirSync(ownFolder(world), { recursive: true });
+  await world.write("app.yaml", [claim("data", { volumeName: "absent" }), app]);
+  expect(pathOf(world)).toBe(ownFolder(world));
+  expect(await world.problems()).toEqual([expect.stringContaining('is not bound: the PersistentVolume "absent"')]);
+});
