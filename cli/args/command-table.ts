@@ -7,10 +7,13 @@ export const COMMANDS = new Map<string, () => Promise<{ default: Command }>>([
   ["sync", () => import("../commands/sync")],
   ["restart", () => import("../commands/restart")],
   ["status", () => import("../commands/status")],
+  ["top", () => import("../commands/top")],
   ["logs", () => import("../commands/logs")],
   ["probe", () => import("../commands/probe")],
   ["port-forward", () => import("../commands/port-forward")],
   ["exec", () => import("../commands/exec")],
+  ["cp", () => import("../commands/cp")],
+  ["debug", () => import("../commands/debug")],
   ["completion", () => import("../commands/completion")],
 ]);
 

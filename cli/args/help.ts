@@ -1,9 +1,11 @@
 import { commonFlags } from "../flags/common";
+import { flow } from "../status/fit";
 import { type Command, type Help, hintOf } from "./command";
 import type { Flag, Flags } from "./flag";
 import { variableOf } from "./settings";
 
 const WIDEST = 110;
+const NARROWEST = 30;
 const LONGEST_TERM = 34;
 
 const EXAMPLES: Help["examples"] = [
@@ -15,31 +17,36 @@ const EXAMPLES: Help["examples"] = [
 
 export function overview(commands: Command[]): string {
   return [
-    "podwright keeps Kubernetes Pod manifests running on a Docker engine.",
+    wrap("podwright keeps Kubernetes Pod manifests running on a Docker engine."),
     "Usage:\n  podwright COMMAND [flags]",
     `Commands:\n${definitions(commands.map(({ name, description }) => [name, description]))}`,
     examplesSection(EXAMPLES),
     commonSection(),
-    "Exit codes: 0 done, 1 failed or timed out, 2 bad usage or manifest, 3 no usable engine.",
+    wrap("Exit codes: 0 done, 1 failed or timed out, 2 bad usage or manifest, 3 no usable engine."),
   ].join("\n\n");
 }
 
 export function commandHelp({ name, description, usage, examples, flags, configured }: Command): string {
   const own = Object.fromEntries(Object.entries(flags).filter(([flag]) => !(flag in commonFlags)));
   return [
-    description,
-    `Usage:\n  podwright ${name} ${usage}`,
+    wrap(description),
+    `Usage:\n  ${wrap(`podwright ${name} ${usage}`, "      ")}`,
     examplesSection(examples),
     Object.keys(own).length > 0 && `Flags:\n${definitions(flagRows(own))}`,
     commonSection(),
-    configured === "all" && "Each flag is also a key of --config, and a variable: --max-pods is PODWRIGHT_MAX_PODS.",
+    configured === "all" &&
+      wrap("Each flag is also a key of --config, and a variable: --max-pods is PODWRIGHT_MAX_PODS."),
   ]
     .filter(Boolean)
     .join("\n\n");
 }
 
 function examplesSection(examples: Help["examples"]): string {
-  return `Examples:\n${examples.map(([explanation, command]) => `  # ${explanation}\n  ${command}`).join("\n\n")}`;
+  // A command stays one that can be pasted.
+  const texts = examples.map(
+    ([explanation, command]) => `  # ${wrap(explanation, "  # ")}\n  ${wrap(command, "    ", " \\")}`,
+  );
+  return `Examples:\n${texts.join("\n\n")}`;
 }
 
 function commonSection(): string {
@@ -75,11 +82,19 @@ function meaningOf(name: string, flag: Flag): string {
 function definitions(rows: Definition[]): string {
   const termWidth = Math.min(LONGEST_TERM, Math.max(...rows.map(([term]) => term.length)));
   const margin = " ".repeat(termWidth + 4);
-  const room = Math.max(30, Math.min(process.stdout.columns || WIDEST, WIDEST) - margin.length);
   return rows
     .map(([term, meaning]) => {
       const lead = term.length > termWidth ? `  ${term}\n${margin}` : `  ${term.padEnd(termWidth)}  `;
-      return lead + Bun.wrapAnsi(meaning, room).replaceAll("\n", `\n${margin}`);
+      return lead + wrap(meaning, margin);
     })
     .join("\n");
+}
+
+/** Breaks between words. Each further line begins with `margin`, and the first is taken to begin as far in. */
+function wrap(text: string, margin = "", ending = ""): string {
+  const width = Math.min(process.stdout.columns || WIDEST, WIDEST);
+  const room = Math.max(NARROWEST, width - margin.length - ending.length);
+  // In a command, a quoted text is one word.
+  const words = text.match(ending ? / *(?:'[^']*'|\S)+/g : / *\S+/g) ?? [];
+  return flow("", words, "", room).join(`${ending}\n${margin}`);
 }

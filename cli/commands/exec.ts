@@ -1,9 +1,13 @@
 import { Failure } from "../../core/lib/errors";
+import type { ContainerRef, NodeView } from "../../core/model/view";
 import { defineSubcommand } from "../args/command";
 import { relayProcess, wantsTerminal } from "../exec/relay";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { withNode } from "../open-node";
+import { complain } from "../output";
 import { findContainer, findPod } from "../pod-names";
+
+const NOT_STARTED_CODES = [126, 127];
 
 export default defineSubcommand({
   name: "exec",
@@ -31,7 +35,25 @@ export default defineSubcommand({
       const { namespace, name } = pod.metadata;
       const container = findContainer(pod, flags.container).name;
       const tty = wantsTerminal(flags);
-      return relayProcess(await view.exec({ namespace, name, container }, { command, stdin: flags.stdin, tty }), tty);
+      const target = { namespace, name, container };
+      const exitCode = await relayProcess(await view.exec(target, { command, stdin: flags.stdin, tty }), tty);
+      if (NOT_STARTED_CODES.includes(exitCode) && (await lacksShell(view, target))) {
+        const where = [
+          name,
+          ...(flags.namespace ? ["-n", namespace] : []),
+          ...(flags.container ? ["-c", container] : []),
+        ];
+        complain("note", `this image has no shell. Bring one: podwright debug ${where.join(" ")} --image busybox -it`);
+      }
+      return exitCode;
     });
   },
 });
+
+async function lacksShell(view: NodeView, target: ContainerRef): Promise<boolean> {
+  const shell = await view
+    .files(target)
+    .stat("/bin/sh")
+    .catch(() => undefined);
+  return shell?.kind === "absent";
+}

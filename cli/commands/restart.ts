@@ -5,6 +5,7 @@ import type { RestartRequest, SyncChange, SyncResult } from "../../core/model/sy
 import type { Snapshot } from "../../core/model/view";
 import { defineSubcommand, type FlagValues } from "../args/command";
 import type { Flags } from "../args/flag";
+import { requireCapableNode } from "../earlier-agent";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { nodeFlags, nodeSettings } from "../flags/node";
 import { complain } from "../output";
@@ -92,11 +93,8 @@ async function targetsOf(
   { node }: SyncSession,
   snapshot: Snapshot,
 ): Promise<Targets> {
-  if (snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
-  const { workloads } = snapshot;
-  if (!workloads) {
-    throw new Failure("failed", "the agent is an earlier podwright, which cannot do this. Restart it with this one.");
-  }
+  requireCapableNode(snapshot);
+  const { workloads = [] } = snapshot;
   const named = names.map((name) => findTarget(snapshot, namespaceOf(flags), name));
   if (!flags.stale) return named;
   const targets = (await node.stale()).flatMap(({ namespace, name, uid, reasons }) => {

@@ -1,3 +1,4 @@
+import { stateFolderPath } from "../../core/host/state-folder";
 import { systemClock } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
 import { defineSubcommand, type FlagValues } from "../args/command";
@@ -8,7 +9,8 @@ import { withNode } from "../open-node";
 import { painterFor } from "../output";
 import { parseSelector } from "../selector";
 import { printPage, screenDisplay, streamDisplay } from "../status/displays";
-import { buildPage, type Query } from "../status/page";
+import { widthOf } from "../status/fit";
+import { buildPage, type Query, type Selection } from "../status/page";
 import type { DataFormat } from "../status/serialize";
 import { watchStatus } from "../status/watch";
 
@@ -25,13 +27,14 @@ const statusFlags = {
   output: {
     type: "string",
     short: "o",
-    choices: ["wide", "json", "yaml"],
-    description: "More columns, or the objects",
+    choices: ["wide", "json", "yaml", "name"],
+    description: "More columns, the objects, or only KIND/NAME",
   },
   watch: { type: "boolean", short: "w", description: "Keep showing changes" },
   events: { type: "boolean", description: "Show events instead of pods" },
   services: { type: "boolean", description: "Show Services: addresses, open ports, pods, and why one has none" },
   workloads: { type: "boolean", description: "Show Deployments, Jobs, CronJobs and the like: rollouts and runs" },
+  claims: { type: "boolean", description: "Show claims: where and how large, who uses them, and leftover data" },
   node: { type: "boolean", description: "Show the node, check it, and say how to mend what is wrong" },
   ...commonFlags,
 } as const satisfies Flags;
@@ -48,33 +51,43 @@ export default defineSubcommand({
     ["Describe a workload: its rollout or runs, its last failure and its pods", "podwright status deployment/web"],
     ["Follow the pods of every namespace", "podwright status -A --watch"],
     ["Get Pod objects by label", "podwright status -l app=web -o json"],
+    ["See how large the claims are, and what data is left over", "podwright status --claims -A"],
     ["Start here when something is wrong: check the engine, permissions, disks and CNI", "podwright status --node"],
   ],
   flags: statusFlags,
   async run({ flags, positionals, rest = [] }) {
-    const query = queryOf(flags, [...positionals, ...rest]);
-    const format = flags.output === "wide" ? undefined : flags.output;
+    const { topic, ...asked } = queryOf(flags, [...positionals, ...rest]);
+    const format = flags.output === "json" || flags.output === "yaml" ? flags.output : undefined;
+    const look = { paint: painterFor(process.stdout), width: widthOf(process.stdout) };
+    if (topic === "claims") {
+      const { claimsPage } = await import("../status/claims-page");
+      return void (await printPage(await claimsPage(asked, stateFolderPath(flags["state-dir"]), look), format));
+    }
+    const query = { ...asked, topic };
     if (flags.watch) return watch(flags, query, format);
     if (query.topic === "node") return (await import("../status/node-checks-page")).checkNode(flags, query, format);
     return withNode(flags, async (node) => {
       const snapshot = await node.snapshot();
-      await printPage(
-        await buildPage(query, { node, snapshot, now: Date.now(), paint: painterFor(process.stdout) }),
-        format,
-      );
+      await printPage(await buildPage(query, { node, snapshot, now: Date.now(), ...look }), format);
       return snapshot.engineError ? NO_ENGINE_EXIT_CODE : undefined;
     });
   },
 });
 
-function queryOf(flags: StatusFlags, names: string[]): Query {
+function queryOf(flags: StatusFlags, names: string[]): Selection & { topic: Query["topic"] | "claims" } {
   const refuse = (message: string): Failure => new Failure("usage", message);
-  const [topic = "pods", second] = (["events", "services", "workloads", "node"] as const).filter((each) => flags[each]);
+  const [topic = "pods", second] = (["events", "services", "workloads", "claims", "node"] as const).filter(
+    (each) => flags[each],
+  );
   const selected = flags.selector !== undefined;
   if (second) throw refuse(`--${topic} and --${second} show different things. Choose one.`);
   if (topic === "node" && names.length > 0) throw refuse("--node takes no name: it shows this node.");
-  if (selected && (topic === "node" || topic === "services"))
+  if (selected && (topic === "node" || topic === "services" || topic === "claims"))
     throw refuse(`-l selects pods, so it does not go with --${topic}.`);
+  if (flags.output === "name" && (topic === "node" || topic === "events"))
+    throw refuse(`-o name does not go with --${topic}.`);
+  if (flags.watch && topic === "claims")
+    throw refuse("--claims walks all of their files, so it does not go with --watch.");
   if (names.length > 0 && selected) throw refuse("give either names or -l, not both.");
   if (names.length > 0 && flags["all-namespaces"])
     throw refuse("a name belongs to one namespace. Use -n instead of -A.");
@@ -84,6 +97,7 @@ function queryOf(flags: StatusFlags, names: string[]): Query {
     namespace: flags["all-namespaces"] ? undefined : namespaceOf(flags),
     selector: flags.selector === undefined ? undefined : parseSelector(flags.selector),
     wide: flags.output === "wide",
+    namesOnly: flags.output === "name",
     asData: flags.output === "json" || flags.output === "yaml",
   };
 }
@@ -97,6 +111,7 @@ async function watch(flags: StatusFlags, query: Query, format: DataFormat | unde
       query,
       display,
       paint: painterFor(process.stdout),
+      width: () => widthOf(process.stdout),
       clock: systemClock,
       signal: watchEnd(),
       open: (use) => withNode(flags, use),

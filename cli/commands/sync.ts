@@ -2,7 +2,13 @@ import { stateFolderPath } from "../../core/host/state-folder";
 import { Failure } from "../../core/lib/errors";
 import { formatDiagnostic } from "../../core/model/manifest";
 import { fullName } from "../../core/model/pod";
-import type { NodeControl, SyncChange, SyncRequest, SyncResult } from "../../core/model/sync";
+import {
+  claimDeletion,
+  type NodeControl,
+  type SyncChange,
+  type SyncRequest,
+  type SyncResult,
+} from "../../core/model/sync";
 import { defineSubcommand, type FlagValues, integerFlag } from "../args/command";
 import type { Flags } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
@@ -25,12 +31,14 @@ const syncFlags = {
   ...waitFlags,
   "dry-run": { type: "boolean", description: "Only say what would change, and why" },
   delete: { type: "boolean", description: "Remove what the manifests, or words like pod/NAME, name" },
+  all: { type: "boolean", description: "With --delete: remove all that this node has made, in every namespace" },
+  yes: { type: "boolean", short: "y", description: "With --all: do not ask first" },
   "grace-period": {
     type: "string",
     hint: "SECONDS",
     description: "With --delete or --prune: the time that containers get to stop",
   },
-  volumes: { type: "boolean", description: "With --delete: also remove the data of the named claims" },
+  volumes: { type: "boolean", description: "With --delete: also remove the data of the named claims, or of --all" },
   prune: { type: "boolean", description: "Also remove the pods of earlier syncs that are not named now" },
   ...nodeFlags,
   ...commonFlags,
@@ -47,6 +55,7 @@ export default defineSubcommand({
     ["See what an edit would do", "podwright sync --dry-run web.yaml"],
     ["Run a job from stdin to its end", "podwright sync --wait completed - < job.yaml"],
     ["Remove a file's pods, giving them 5 seconds", "podwright sync --delete --grace-period 5 web.yaml"],
+    ["Remove all of this node but the data of its claims", "podwright sync --delete --all"],
   ],
   flags: syncFlags,
   configured: Object.keys(nodeFlags),
@@ -56,6 +65,12 @@ export default defineSubcommand({
     const settings = nodeSettings(flags);
     const beginWaiting = patienceOf(flags, "sync");
     const stateDir = stateFolderPath(flags["state-dir"]);
+    if (flags.all) {
+      if (typed.includes("namespace"))
+        throw new Failure("usage", "--all is for the whole node, so it does not go with -n.");
+      const { graceSeconds } = options;
+      return (await import("../sync/delete-all")).deleteAll({ stateDir, settings, flags, graceSeconds, beginWaiting });
+    }
     const reading = readingOptions(flags);
     const inputs = await readInputs(paths, reading, { byName: flags.delete, recursive: flags.recursive });
     const { files, folders, skippedFiles, refusals } = inputs;
@@ -111,7 +126,8 @@ export default defineSubcommand({
         complain(label, text);
       // Only now are the claims out of use.
       if (succeeded && flags.volumes)
-        for (const note of (await session.node.sync(claimDeletion(first))).notes) complain("note", note);
+        for (const note of (await session.node.sync(claimDeletion(changes.filter(hasOwnFolder)))).notes)
+          complain("note", note);
       const deleted = new Set(results.map(({ change }) => fullName(change)));
       const shown = before?.pods.filter(({ pod }) => deleted.has(fullName(pod.metadata))) ?? results.flatMap(viewsOf);
       if (flags.output) printPodList(shown.map(({ pod }) => pod));
@@ -129,7 +145,12 @@ async function stillWanted(node: NodeControl, request: SyncRequest, pods: SyncCh
 
 function requestOptions(flags: SyncFlags, paths: string[]): Omit<SyncRequest, "files"> {
   const grace = flags["grace-period"];
-  if (paths.length === 0) throw new Failure("usage", "name a file, a folder, or - for stdin: podwright sync PATH...");
+  if (flags.all && !flags.delete) throw new Failure("usage", "--all goes with --delete");
+  if (flags.yes && !flags.all) throw new Failure("usage", "--yes goes with --delete --all, which alone asks first");
+  if (flags.all && paths.length > 0)
+    throw new Failure("usage", "--all removes all of this node. Leave out either it or the names.");
+  if (paths.length === 0 && !flags.all)
+    throw new Failure("usage", "name a file, a folder, or - for stdin: podwright sync PATH...");
   if (flags.delete && flags.prune)
     throw new Failure("usage", "--delete removes what is named, and --prune what is not. Choose one.");
   if (flags.volumes && !flags.delete) throw new Failure("usage", "--volumes goes with --delete");
@@ -143,24 +164,27 @@ function requestOptions(flags: SyncFlags, paths: string[]): Omit<SyncRequest, "f
   };
 }
 
-/** It names the claims alone: their workload is gone, and a pod that another sync has brought back must stay. */
-function claimDeletion({ changes }: SyncResult): SyncRequest {
-  const declarations = changes
-    .filter(({ kind, volumePath }) => kind === "PersistentVolumeClaim" && !volumePath)
-    .map(({ kind, namespace, name }) => ({ kind, namespace, name, line: 1, objects: [] }));
-  return { files: [{ origin: "--volumes", declarations }], mode: "delete", dryRun: false, volumes: true };
+function hasOwnFolder({ kind, volumePath }: SyncChange): boolean {
+  return kind === "PersistentVolumeClaim" && !volumePath;
+}
+
+/** A claim that is only "deleted" would be taken for gone, with its data. */
+function fateOfData(flags: SyncFlags, change: SyncChange): string {
+  if (change.kind !== "PersistentVolumeClaim" || change.action !== "delete") return "";
+  if (!flags.volumes || change.volumePath)
+    return flags["dry-run"] ? ", but its data would stay" : ", but its data stays";
+  return flags["dry-run"] ? "" : "; its data goes once nothing uses it";
 }
 
 function announce(flags: SyncFlags, { changes, notes, warnings = [] }: SyncResult): void {
-  for (const change of changes) resultLine(flags, describeChange(change, namespaceOf(flags), flags["dry-run"]));
+  for (const change of changes)
+    resultLine(flags, describeChange(change, namespaceOf(flags), flags["dry-run"]) + fateOfData(flags, change));
   for (const note of notes) complain("note", note);
   for (const warning of warnings) complain("warning", warning);
   if (changes.length === 0) complain("note", "nothing to do: the manifests have no object that podwright runs.");
   for (const { name, volumePath } of changes.filter((change) => change.volumePath))
     complain("note", `the files of claim ${name} stay in ${volumePath}: podwright never deletes a PersistentVolume's.`);
-  const claims = changes.filter(
-    ({ kind, volumePath }) => flags.delete && kind === "PersistentVolumeClaim" && !volumePath,
-  );
+  const claims = flags.delete ? changes.filter(hasOwnFolder) : [];
   if (claims.length > 0 && !flags.volumes) complain("note", "the data of claims is kept. To remove it, add --volumes.");
   for (const claim of flags.volumes && flags["dry-run"] ? claims : [])
     resultLine(flags, `${subjectOf(claim, namespaceOf(flags))} would lose any data that it has`);

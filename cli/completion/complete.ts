@@ -1,5 +1,6 @@
+import { stateFolderPath } from "../../core/host/state-folder";
 import { SECOND, systemClock, withDeadline } from "../../core/lib/clock";
-import { allContainers } from "../../core/model/pod";
+import { containersWithEphemeral } from "../../core/model/pod";
 import type { Snapshot } from "../../core/model/view";
 import { type Command, configuredInvocation, type Invocation } from "../args/command";
 import { allCommands, COMMANDS, commandIndex } from "../args/command-table";
@@ -12,7 +13,7 @@ import { wordsOf } from "./words";
 /** The shell is frozen meanwhile. */
 const PATIENCE_MS = 2 * SECOND;
 /** Whatever else a name held, a shell might read it as its own syntax. */
-const PLAIN_WORD = /^[\w./-]+$/;
+const PLAIN_WORD = /^[\w./-]+:?$/;
 
 type Candidate = [text: string, meaning?: string];
 type Completions = Candidate[] | ":files" | ":folders";
@@ -48,7 +49,7 @@ async function completionsOf(before: string[], current: string, assigned: boolea
     const own = Object.entries(flags).map(([long, { description }]): Candidate => [`--${long}`, description]);
     return [...own, ["--help", "Show help"]];
   }
-  if (command) return argumentsOf(command, await read(args));
+  if (command) return argumentsOf(command, await read(args), current);
   return (await allCommands()).map((each) => [each.name, each.description]);
 }
 
@@ -70,8 +71,13 @@ async function valuesOf(name: string, { choices, hint = "" }: Flag, read: () => 
 }
 
 /** A command's usage line tells what its arguments are. */
-async function argumentsOf({ usage }: Command, typed: Typed): Promise<Completions> {
+async function argumentsOf({ usage }: Command, typed: Typed, current: string): Promise<Completions> {
   const { positionals, flags } = typed;
+  if (usage.includes("POD:PATH")) return sidesOfCopy(typed, current);
+  if (flags.claims) {
+    const claims = (await import("../../core/agent/claim-report")).listClaims(stateFolderPath(flags["state-dir"]));
+    return claims.filter(({ namespace }) => namespace === namespaceOf(flags)).map(({ name, state }) => [name, state]);
+  }
   if (usage.includes("PATH")) return ":files";
   if (/^[a-z|]+$/.test(usage)) return positionals.length === 0 ? usage.split("|").map((word) => [word]) : [];
   if (positionals.length === 1 && usage.includes("[CONTAINER]")) return containers(typed);
@@ -85,11 +91,21 @@ async function argumentsOf({ usage }: Command, typed: Typed): Promise<Completion
     .map(({ name, phase }) => [name, phase]);
 }
 
+/** A script takes either files or candidates, so pods are offered only while a name may be the beginning of one. */
+async function sidesOfCopy(typed: Typed, current: string): Promise<Completions> {
+  if (current.includes(":")) return [];
+  if (/^[./~]/.test(current) || typed.positionals.some((word) => word.includes(":"))) return ":files";
+  const pods = (await look(typed)).pods
+    .map(({ pod }) => pod.metadata)
+    .filter(({ namespace, name }) => namespace === namespaceOf(typed.flags) && name.startsWith(current));
+  return pods.length > 0 ? pods.map(({ name }) => [`${name}:`]) : ":files";
+}
+
 async function containers(typed: Typed): Promise<Candidate[]> {
-  const [name] = typed.positionals;
+  const [name] = (typed.positionals.find((word) => word.includes(":")) ?? typed.positionals[0])?.split(":") ?? [];
   if (name === undefined) return [];
   const { pod } = findPod(await look(typed), namespaceOf(typed.flags), name, () => {});
-  return allContainers(pod).map((container) => [container.name]);
+  return containersWithEphemeral(pod).map((container) => [container.name]);
 }
 
 function look({ flags }: Typed): Promise<Snapshot> {

@@ -8,6 +8,7 @@ const BASH = `_podwright() {
     case $candidate in
       :files) compopt -o default ;;
       :folders) compopt -o dirnames ;;
+      *:) compopt -o nospace; COMPREPLY+=("$candidate") ;;
       *) COMPREPLY+=("$candidate") ;;
     esac
   done < <("\${1/#\\~/$HOME}" __complete "\${COMP_LINE:0:COMP_POINT}" 2>/dev/null)
@@ -22,6 +23,7 @@ _podwright() {
   case $answer[1] in
     :files) _files ;;
     :folders) _files -/ ;;
+    *:$'\\t') compadd -S '' -- \${answer%$'\\t'} ;;
     *)
       answer=(\${\${answer%$'\\t'}/$'\\t'/:})
       _describe podwright answer

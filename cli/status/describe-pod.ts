@@ -14,6 +14,8 @@ import { PROBE_TYPES, type ProbeType } from "../../core/model/probe";
 import type { PodView } from "../../core/model/view";
 import { probeOf, probeSettings } from "../../core/podspec/probe-settings";
 import type { Paint } from "../output";
+import { describeUsage } from "../top/table";
+import type { PodUsage } from "../top/usage";
 import { diagnose, logHints } from "./diagnosis";
 import { eventTable, statusCell } from "./resource-tables";
 import { summarize } from "./summary";
@@ -28,6 +30,7 @@ const PROBE_TITLES = { startup: "Startup", liveness: "Liveness", readiness: "Rea
 export interface Description {
   view: PodView;
   events: PodEvent[];
+  usage?: PodUsage;
   agentRunning: boolean;
   now: number;
   paint: Paint;
@@ -84,6 +87,7 @@ function containerFields(description: Description, container: Container): Labell
   const { image, command = [], args = [], ports = [], resources, volumeMounts = [] } = container;
   const status = containerStatusNamed(view.pod, container.name);
   const own = roleOf(view.pod, container) === "ephemeral" ? undefined : status;
+  const usage = description.usage?.containers.find(({ name }) => name === container.name);
   const portTexts = ports.map(
     ({ containerPort, protocol = "TCP", name, hostPort }) =>
       `${containerPort}/${protocol}${name ? ` ${name}` : ""}${hostPort ? ` (host port ${hostPort})` : ""}`,
@@ -101,6 +105,7 @@ function containerFields(description: Description, container: Container): Labell
     ["ID", status?.containerID],
     [command.length > 0 ? "Command" : "Args", brief(commandLine([...command, ...args]))],
     ["Ports", portTexts.join(", ")],
+    ["Usage", usage && describeUsage(usage)],
     ["Requests", assignments(resources?.requests).join(", ")],
     ["Limits", assignments(resources?.limits).join(", ")],
     ...listField("Mounts", mounts),

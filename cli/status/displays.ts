@@ -74,7 +74,7 @@ export function streamDisplay(format: DataFormat | undefined): Display {
   return {
     async show(page) {
       const lines = await changes(page);
-      if (lines.length > 0) print(lines.join("\n"));
+      if (lines.length > 0) print(format ? lines.join("\n") : fitTo(process.stdout, lines.join("\n")));
       const notices = [...page.problems.map(({ text }) => ({ label: "warning" as const, text })), ...page.notices];
       for (const notice of notices) if (!told.has(keyOf(notice))) complain(notice.label, notice.text);
       told = new Set(notices.map(keyOf));
@@ -103,7 +103,7 @@ function rowChanges(): (page: Page) => string[] {
       deletedCells && !now.has(key) ? [deletedCells] : [],
     );
     const changed = rows.filter(({ key, version }) => before.get(key)?.version !== version).map(({ cells }) => cells);
-    const header = table && !headed && changed.length > 0 ? [table.header] : [];
+    const header = table?.header.length && !headed && changed.length > 0 ? [table.header] : [];
     headed ||= header.length > 0;
     before = now;
     return columns.format([...header, ...gone, ...changed]);

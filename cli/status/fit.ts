@@ -2,10 +2,15 @@
 const NARROWEST_COLUMN = 24;
 const HANG = 4;
 
+/** Undefined for a pipe or a file. */
+export function widthOf({ isTTY, columns }: { isTTY?: boolean; columns?: number }): number | undefined {
+  return (isTTY && columns) || undefined;
+}
+
 /** Folds long lines for a terminal. A pipe or a file gets them whole. */
 export function fitTo(stream: { isTTY?: boolean; columns?: number }, text: string): string {
-  const { isTTY, columns } = stream;
-  if (!isTTY || !columns) return text;
+  const columns = widthOf(stream);
+  if (!columns) return text;
   return text
     .split("\n")
     .flatMap((line) => wrapLine(line, columns))
@@ -19,15 +24,17 @@ function wrapLine(line: string, width: number): string[] {
   const columns = /^.* {3}(?=\S)/.exec(line)?.[0] ?? "";
   const room = columns.trim() ? width - Bun.stringWidth(columns) : Number.NEGATIVE_INFINITY;
   const below = " ".repeat(margin.length + HANG);
-  if (room >= NARROWEST_COLUMN) return flow(columns, line.slice(columns.length), " ".repeat(width - room), width);
-  if (room >= 0) return [columns.trimEnd(), ...flow(below, line.slice(columns.length), below, width)];
-  return flow(margin, line.slice(margin.length), below, width);
+  const wordsFrom = (start: number): string[] => line.slice(start).match(/ *[^ ]+/g) ?? [];
+  if (room >= NARROWEST_COLUMN) return flow(columns, wordsFrom(columns.length), " ".repeat(width - room), width);
+  if (room >= 0) return [columns.trimEnd(), ...flow(below, wordsFrom(columns.length), below, width)];
+  return flow(margin, wordsFrom(margin.length), below, width);
 }
 
-function flow(lead: string, text: string, hang: string, width: number): string[] {
+/** Each word comes with the spaces before it. */
+export function flow(lead: string, words: string[], hang: string, width: number): string[] {
   const lines: string[] = [];
   let current = lead;
-  for (const [index, word] of (text.match(/ *[^ ]+/g) ?? []).entries()) {
+  for (const [index, word] of words.entries()) {
     if (index === 0 || Bun.stringWidth(current + word) <= width) current += word;
     else {
       lines.push(current);

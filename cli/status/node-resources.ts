@@ -50,7 +50,7 @@ function cores(millis: number): string {
   return millis % 1000 === 0 ? String(millis / 1000) : `${millis}m`;
 }
 
-function roughly(bytes: number): string {
+export function roughly(bytes: number): string {
   const [unit, suffix] = bytes >= 2 ** 30 ? [2 ** 30, "Gi"] : bytes >= 2 ** 20 ? [2 ** 20, "Mi"] : [2 ** 10, "Ki"];
   return bytes === 0 ? "0" : `${Number((bytes / unit).toFixed(1))}${suffix}`;
 }

@@ -1,3 +1,4 @@
+import { SECOND, systemClock, withDeadline } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
 import { nearest, plural, printable } from "../../core/lib/text";
 import type { PodEvent } from "../../core/model/event";
@@ -7,6 +8,7 @@ import type { NodeView, PodView, Snapshot, WorkloadView } from "../../core/model
 import type { Paint } from "../output";
 import { findPod, labelOf, podsOfWorkload, workloadsNamed } from "../pod-names";
 import type { Selector } from "../selector";
+import { measure, type PodUsage } from "../top/usage";
 import { describeNode } from "./describe-node";
 import { describePod } from "./describe-pod";
 import { describeWorkload } from "./describe-workload";
@@ -18,6 +20,10 @@ import { summarize } from "./summary";
 import { formatTable, type Table } from "./table";
 import { workloadTable, workloadWarnings } from "./workload-table";
 
+/** Two of the periods in which the kernel hands out a CPU limit. */
+const USAGE_WINDOW_MS = 200;
+const USAGE_TIMEOUT_MS = 2 * SECOND;
+
 /** What the user asked `status` for. */
 export interface Query {
   topic: "pods" | "events" | "services" | "workloads" | "node";
@@ -26,9 +32,14 @@ export interface Query {
   namespace: string | undefined;
   selector: Selector | undefined;
   wide: boolean;
+  /** `-o name`. */
+  namesOnly?: boolean;
   /** In JSON or YAML a workload's name stands for one of its pods. */
   asData?: boolean;
 }
+
+/** All of a query but what it is about. */
+export type Selection = Omit<Query, "topic">;
 
 export interface Notice {
   label: "error" | "warning" | "note";
@@ -52,15 +63,24 @@ export interface Page {
 type Content = Omit<Page, "problems" | "notices"> & Partial<Pick<Page, "notices">>;
 
 export interface PageContext {
-  node: Pick<NodeView, "events" | "report" | "probe" | "stale">;
+  node: Pick<NodeView, "events" | "report" | "probe" | "stale" | "usage">;
   snapshot: Snapshot;
   now: number;
   paint: Paint;
+  /** Of a terminal. */
+  width?: number;
 }
 
 export async function buildPage(query: Query, context: PageContext): Promise<Page> {
-  const content = await CONTENTS[query.topic](query, context);
+  const content = onlyNames(query, await CONTENTS[query.topic](query, context));
   return { ...content, ...nodeNotices(context.snapshot, content.notices ?? []) };
+}
+
+/** With `-o name`, the table's rows as `KIND/NAME`, and no header. */
+export function onlyNames({ namesOnly }: Selection, content: Content): Content {
+  if (!namesOnly) return content;
+  const rows = (content.table?.rows ?? []).map(({ key, version, name = "" }) => ({ key, version, cells: [name] }));
+  return { ...content, lines: rows.map(({ cells }) => printable(cells.join(""))), table: { header: [], rows } };
 }
 
 /** The state of the node, which is worth telling whatever was asked. */
@@ -84,12 +104,12 @@ export function nodeNotices(snapshot: Snapshot, notices: Notice[]): Pick<Page, "
 }
 
 const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => Promise<Content>> = {
-  async pods(query, { node, snapshot, now, paint }) {
+  async pods(query, { node, snapshot, now, paint, width }) {
     const views = selectPods(query, snapshot).map((view) => (snapshot.agentRunning ? view : withoutAgent(view)));
     const pods = views.map(({ pod }) => pod);
     const table = podTable(pods, tableOptionsOf(query, now));
     const items = new Map(pods.map((pod) => [pod.metadata.uid, pod]));
-    const advises = pods.length > 0 && !query.asData && !snapshot.engineError;
+    const advises = pods.length > 0 && !query.asData && !query.namesOnly && !snapshot.engineError;
     const stale = advises ? await staleNotices(node, ({ uid }) => items.has(uid)) : [];
     const [workload] =
       query.names.length === 1 ? query.names.flatMap((name) => wholeWorkload(query, snapshot, name)) : [];
@@ -100,8 +120,11 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
     const single = query.names.length === 1 ? views[0] : undefined;
     const data = single?.pod ?? { apiVersion: "v1", kind: "PodList", metadata: {}, items: pods };
     if (single && !query.wide) {
-      const events = await node.events(single.pod.metadata.uid);
-      const lines = describePod({ view: single, events, agentRunning: snapshot.agentRunning, now, paint });
+      const [events, usage] = await Promise.all([
+        node.events(single.pod.metadata.uid),
+        advises ? usageOf(node, single) : undefined,
+      ]);
+      const lines = describePod({ view: single, events, usage, agentRunning: snapshot.agentRunning, now, paint });
       return {
         lines,
         table,
@@ -116,10 +139,16 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
         : views.flatMap((view) => [...warningNotices(view), ...syncNotice(view), ...editNotice(view, now)]);
     const listed = query.names.length === 0 && !query.selector ? selectWorkloads(query, snapshot) : [];
     const warnings = workloadWarnings(listed, snapshot.agentRunning);
-    return { lines: formatTable(table, paint), table, data, items, notices: [...notices, ...warnings, ...stale] };
+    return {
+      lines: formatTable(table, paint, width),
+      table,
+      data,
+      items,
+      notices: [...notices, ...warnings, ...stale],
+    };
   },
 
-  async workloads(query, { snapshot, now, paint }) {
+  async workloads(query, { snapshot, now, paint, width }) {
     if (!snapshot.workloads) {
       throw new Failure(
         "failed",
@@ -128,11 +157,11 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
     }
     const workloads = selectWorkloads(query, snapshot);
     const table = workloadTable(workloads, tableOptionsOf(query, now));
-    const content = listing(query, "workloads", workloads, table, paint);
+    const content = listing(query, "workloads", workloads, table, { paint, width });
     return { ...content, notices: [...(content.notices ?? []), ...workloadWarnings(workloads, snapshot.agentRunning)] };
   },
 
-  async events(query, { node, snapshot, now, paint }) {
+  async events(query, { node, snapshot, now, paint, width }) {
     // Unless pods are chosen, the events of those that are gone are shown too.
     const chosen = query.names.length > 0 || query.selector ? selectPods(query, snapshot) : undefined;
     const wanted = ({ namespace, podName }: PodEvent): boolean =>
@@ -140,10 +169,13 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
         ? chosen.some(({ pod }) => pod.metadata.namespace === namespace && pod.metadata.name === podName)
         : inScope(query, namespace);
     const events = (await node.events()).filter(wanted);
-    return listing(query, "events", events, eventTable(events, { ...tableOptionsOf(query, now), pods: true }), paint);
+    return listing(query, "events", events, eventTable(events, { ...tableOptionsOf(query, now), pods: true }), {
+      paint,
+      width,
+    });
   },
 
-  async services(query, { node, snapshot, now, paint }) {
+  async services(query, { node, snapshot, now, paint, width }) {
     const present = snapshot.services.filter(({ namespace }) => inScope(query, namespace));
     const missing = query.names.find((typed) => !present.some(({ name }) => name === typed));
     if (missing !== undefined) {
@@ -154,7 +186,10 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
     }
     const chosen = present.filter(({ name }) => query.names.length === 0 || query.names.includes(name));
     const services = await withClosedPorts(chosen, snapshot, node);
-    const content = listing(query, "services", services, serviceTable(services, tableOptionsOf(query, now)), paint);
+    const content = listing(query, "services", services, serviceTable(services, tableOptionsOf(query, now)), {
+      paint,
+      width,
+    });
     return { ...content, notices: [...(content.notices ?? []), ...serviceNotices(services)] };
   },
 
@@ -164,10 +199,23 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
   },
 };
 
-function listing(query: Query, noun: string, things: unknown[], table: Table, paint: Paint): Content {
+/** The rest of a description is worth more than this, so it neither fails nor waits long for it. */
+async function usageOf(node: PageContext["node"], view: PodView): Promise<PodUsage | undefined> {
+  const deadline = { what: "measuring", timeoutMs: USAGE_TIMEOUT_MS };
+  const measured = withDeadline(systemClock, deadline, () => measure(node, [view], systemClock, USAGE_WINDOW_MS));
+  return (await measured.catch(() => []))[0];
+}
+
+export function listing(
+  query: Selection,
+  noun: string,
+  things: unknown[],
+  table: Table,
+  { paint, width }: Pick<PageContext, "paint" | "width">,
+): Content {
   const items = new Map(table.rows.map(({ key }, index) => [key, things[index]]));
   const notices: Notice[] = things.length === 0 ? [{ label: "note", text: `no ${noun}${scopeOf(query)}.` }] : [];
-  return { lines: formatTable(table, paint), table, data: { items: things }, items, notices };
+  return { lines: formatTable(table, paint, width), table, data: { items: things }, items, notices };
 }
 
 function selectPods(query: Query, snapshot: Snapshot): PodView[] {
@@ -243,11 +291,11 @@ function editNotice({ pod, successor }: PodView, now: number): Notice[] {
   return [{ label: "note", text: describe(successor), key }];
 }
 
-function inScope(query: Query, namespace: string): boolean {
+export function inScope(query: Selection, namespace: string): boolean {
   return query.namespace === undefined || query.namespace === namespace;
 }
 
-function scopeOf({ namespace }: Query): string {
+export function scopeOf({ namespace }: Selection): string {
   return namespace === undefined ? "" : ` in namespace ${namespace}`;
 }
 

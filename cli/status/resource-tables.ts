@@ -41,13 +41,15 @@ export function podTable(pods: Pod[], { namespaces, wide, now }: TableOptions): 
       pick<Cell>(namespace, [name, `${readyNow}/${total}`, status, restarted, age], extra);
     return {
       key: uid,
+      name: `pod/${name}`,
       version: JSON.stringify([ready, summary.status, restarts, wide && extra]),
       cells: cells(ready, statusCell(summary)),
       deletedCells: cells(0, "Deleted"),
     };
   });
+  const spare = ["NOMINATED NODE", "READINESS GATES", "NODE"];
   const always = ["NAME", "READY", "STATUS", "RESTARTS", "AGE"];
-  return { header: pick("NAMESPACE", always, ["IP", "NODE", "NOMINATED NODE", "READINESS GATES"]), rows };
+  return { header: pick("NAMESPACE", always, ["IP", "NODE", "NOMINATED NODE", "READINESS GATES"]), rows, spare };
 }
 
 function readinessGates({ spec, status }: Pod): string {
@@ -101,10 +103,11 @@ export function serviceTable(services: ServiceView[], { namespaces }: TableOptio
       clusterIP,
       open.join(",") || NONE,
     ];
-    return { key: `${namespace}/${name}`, version: cells.join("\n"), cells };
+    return { key: `${namespace}/${name}`, name: `service/${name}`, version: cells.join("\n"), cells };
   });
   return {
     header: [...(namespaces ? ["NAMESPACE"] : []), "NAME", "PORTS", "READY", "NOT READY", "TYPE", "ADDRESS", "OPEN"],
     rows,
+    spare: ["TYPE"],
   };
 }

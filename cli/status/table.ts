@@ -34,6 +34,8 @@ export class Columns {
 export interface Row {
   /** The thing that the row is about. */
   key: string;
+  /** For `-o name`: `pod/web`. */
+  name?: string;
   /** Differs when the thing has changed, but not when it has only aged. */
   version: string;
   cells: Cell[];
@@ -44,10 +46,23 @@ export interface Row {
 export interface Table {
   header: string[];
   rows: Row[];
+  /** The columns that a terminal which is too narrow goes without, the least useful first. */
+  spare?: string[];
 }
 
-export function formatTable({ header, rows }: Table, paint: Paint): string[] {
-  return rows.length === 0 ? [] : new Columns(paint).format([header, ...rows.map(({ cells }) => cells)]);
+/** With no width, as for a pipe, every column is there. */
+export function formatTable(
+  { header, rows, spare = [] }: Table,
+  paint: Paint,
+  width = Number.POSITIVE_INFINITY,
+): string[] {
+  if (rows.length === 0) return [];
+  const all = [header, ...rows.map(({ cells }) => cells)];
+  for (let dropped = 0; ; dropped++) {
+    const isShown = (_: Cell, index: number): boolean => !spare.slice(0, dropped).includes(header[index] ?? "");
+    const lines = new Columns(paint).format(all.map((row) => row.filter(isShown)));
+    if (dropped === spare.length || lines.every((line) => Bun.stringWidth(line) <= width)) return lines;
+  }
 }
 
 export type LabelledValue = [label: string, value: Cell | undefined];

@@ -10,6 +10,8 @@ export interface Watch {
   query: Query;
   display: Display;
   paint: Paint;
+  /** Of a terminal, as it is now. */
+  width?(): number | undefined;
   clock: Clock;
   signal: AbortSignal;
   open(use: (node: NodeView) => Promise<void>): Promise<void>;
@@ -19,16 +21,18 @@ export interface Watch {
 const REFRESH_MS = SECOND;
 
 /** Shows the query's page until the signal aborts. It outlives the agent, and finds one that starts later. */
-export async function watchStatus({ query, display, paint, clock, signal, open }: Watch): Promise<void> {
+export async function watchStatus({ query, display, paint, width, clock, signal, open }: Watch): Promise<void> {
   let shown: Snapshot | undefined;
 
   const show = async (node: NodeView, snapshot: Snapshot): Promise<void> => {
-    const page = await buildPage(query, { node, snapshot, now: clock.now(), paint }).catch((error: unknown): Page => {
-      // A wrong name is an error at first. Later it means that pods have come or gone, as they may again.
-      if (!shown || !(isFailure(error, "not-found") || isFailure(error, "usage"))) throw error;
-      const around = nodeNotices(snapshot, [{ label: "note", text: error.message }]);
-      return { lines: [], data: undefined, items: new Map(), ...around };
-    });
+    const page = await buildPage(query, { node, snapshot, now: clock.now(), paint, width: width?.() }).catch(
+      (error: unknown): Page => {
+        // A wrong name is an error at first. Later it means that pods have come or gone, as they may again.
+        if (!shown || !(isFailure(error, "not-found") || isFailure(error, "usage"))) throw error;
+        const around = nodeNotices(snapshot, [{ label: "note", text: error.message }]);
+        return { lines: [], data: undefined, items: new Map(), ...around };
+      },
+    );
     await display.show(page);
     shown = snapshot;
   };

@@ -46,13 +46,18 @@ export function workloadTable(workloads: WorkloadView[], { namespaces, wide, now
     ];
     return {
       key: `${namespace} ${labelOf(workload)}`,
+      name: labelOf(workload),
       version: JSON.stringify([condition, counts, times, extra]),
       cells: cells(conditionCell(workload)),
       deletedCells: cells("Deleted"),
     };
   });
   const always = ["NAME", "STATUS", "READY", "UP-TO-DATE", "AVAILABLE", "LAST RUN", "NEXT RUN"];
-  return { header: [...(namespaces ? ["NAMESPACE"] : []), ...always, ...(wide ? ["SCHEDULE", "SOURCE"] : [])], rows };
+  return {
+    header: [...(namespaces ? ["NAMESPACE"] : []), ...always, ...(wide ? ["SCHEDULE", "SOURCE"] : [])],
+    rows,
+    spare: ["AVAILABLE", "UP-TO-DATE", "LAST RUN"],
+  };
 }
 
 /** What a list of pods does not show: its pods may all look well, or be gone. */

@@ -22,7 +22,7 @@ export interface SyncSession {
   signal: AbortSignal;
 }
 
-const silent: Logger = { info() {}, warn() {} };
+export const silent: Logger = { info() {}, warn() {} };
 
 /**
  * Runs `work` against the agent, or against a sync that is under way, or does the agent's work in this process. When
@@ -31,7 +31,7 @@ const silent: Logger = { info() {}, warn() {} };
 export async function withSession<T>(
   path: string,
   settings: NodeSettings,
-  { signal, cutShort }: Patience,
+  { signal, cutShort }: Omit<Patience, "begunAt">,
   work: (session: SyncSession) => Promise<T>,
 ): Promise<T> {
   do {

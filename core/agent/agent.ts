@@ -13,6 +13,7 @@ import type { NodeControl } from "../model/sync";
 import type { SystemContainer } from "../model/system-container";
 import type { NodeState, NodeView } from "../model/view";
 import { nodeControl } from "../pods/control";
+import { deleteAll } from "../pods/delete-all";
 import { orphansAmong, runHousekeeping } from "../pods/housekeeping";
 import { PodManager } from "../pods/manager";
 import { Pleg } from "../pods/pleg";
@@ -73,6 +74,8 @@ export interface Agent {
   metrics: Metrics;
   /** What is wrong, if anything. */
   health(): string | undefined;
+  /** Forgets every manifest, and begins to delete every pod. */
+  deleteAll(graceSeconds?: number): void;
   /** Resolves when no worker has work in hand. */
   idle(): Promise<void>;
   /** Leaves the pods running. */
@@ -257,6 +260,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     }),
     metrics,
     health: () => (pleg.error ? `the engine cannot be reached: ${pleg.error}` : loops.problem),
+    deleteAll: (graceSeconds) => deleteAll({ catalog, workloads, records, pods }, graceSeconds),
     async idle() {
       await services.settled();
       await pods.idle();

@@ -8,6 +8,7 @@ import { copyFromImage, readFile, readImageFiles } from "./containers/archives";
 import { Containers } from "./containers/containers";
 import { type CreateSettings, containerOptions, type LogRotation, sandboxOptions } from "./containers/create-options";
 import { watchContainers } from "./containers/events";
+import { containerFiles } from "./containers/files";
 import { RUNTIME_NAME } from "./containers/inspection";
 import { listMountsInUse } from "./containers/mounts-in-use";
 import { readUsage } from "./containers/usage";
@@ -16,6 +17,7 @@ import { runCommand } from "./exec/run-command";
 import { inspectImage, pullImage } from "./images/images";
 import { listImageIDs, removeImage } from "./images/removal";
 import { readLogs } from "./logs/logs";
+import { removeSandboxImages } from "./sandbox/clean-up";
 import { createDial } from "./sandbox/dial";
 import { emptyFolder } from "./sandbox/empty-folder";
 import { HelperContainers } from "./sandbox/helper-containers";
@@ -109,12 +111,17 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
       return usage || readUsage(engine, id.id, details.identity.container === SANDBOX_NAME);
     },
 
+    files: async (id) => containerFiles(engine, (await containers.get(id)).inspection),
     async readFile(id, path) {
       await containers.requireOwn(id);
       return readFile(engine, id.id, path);
     },
     readImageFiles: (imageID, paths) => readImageFiles(engine, helpers, imageID, paths),
     copyFromImage: (copy) => copyFromImage(engine, helpers, copy),
+    async removeHelpers() {
+      await helpers.removeAll();
+      return removeSandboxImages(engine);
+    },
     mountsInUse: () => listMountsInUse(engine, owner),
     emptyFolder: (path) => emptyFolder(engine, helpers, path),
   };

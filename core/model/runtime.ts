@@ -1,6 +1,7 @@
 import type { Duplex, Readable, Writable } from "node:stream";
 import type { Exchange, ExchangeEnd } from "../lib/exchange";
 import type { ContainerConfig, ContainerIdentity, PortMapping, Resources, SandboxConfig } from "./container-config";
+import type { ContainerFiles } from "./container-files";
 import type { ContainerID } from "./container-id";
 
 export interface RuntimeVersion {
@@ -250,6 +251,7 @@ export interface Runtime {
   exchange(request: DialRequest, exchange?: Exchange): Promise<ExchangeEnd>;
   usage(id: ContainerID): Promise<ContainerUsage | undefined>;
 
+  files(id: ContainerID): Promise<ContainerFiles>;
   /** A text file of at most 1 MiB, or undefined if there is none. */
   readFile(id: ContainerID, path: string): Promise<string | undefined>;
   /** The same, from an image. */
@@ -259,6 +261,8 @@ export interface Runtime {
   mountsInUse(): Promise<MountInUse[]>;
   /** Empties one of the agent's folders with the engine's rights, for files that containers own. */
   emptyFolder(path: string): Promise<void>;
+  /** Removes the containers that belong to no pod, and the sandbox image. Returns false if others still use that. */
+  removeHelpers(): Promise<boolean>;
 }
 
 export const MINIMUM_API_VERSION = "1.41";

@@ -1,5 +1,5 @@
 import type { Declaration } from "./manifest";
-import type { ObjectName } from "./pod";
+import type { Container, ObjectName } from "./pod";
 
 export interface SyncRequest {
   files: { origin: string; declarations: Declaration[]; skippedHooks?: Declaration[] }[];
@@ -53,9 +53,27 @@ export interface RestartRequest {
   resume?: boolean;
 }
 
+/** A claim's deletion with its data. It names the claims alone: a pod that another sync has brought back must stay. */
+export function claimDeletion(claims: ObjectName[]): SyncRequest {
+  const kind = "PersistentVolumeClaim";
+  const declarations = claims.map(({ namespace, name }) => ({ kind, namespace, name, line: 1, objects: [] }));
+  return { files: [{ origin: "--volumes", declarations }], mode: "delete", dryRun: false, volumes: true };
+}
+
+/** After `add` the container is created, and waits for a client to attach and ask for `start`. */
+export const DEBUG_STEPS = ["add", "start", "remove"] as const;
+
+export interface DebugRequest {
+  podUid: string;
+  container: Container;
+  step: (typeof DEBUG_STEPS)[number];
+}
+
 /** The one way that a command changes what a node runs. */
 export interface NodeControl {
   sync(request: SyncRequest): Promise<SyncResult>;
   /** Replaces pods by their workload's strategy, reruns a Job, or runs a CronJob now. */
   restart(request: RestartRequest): Promise<SyncResult>;
+  /** Changes the ephemeral containers of a manifest's pod. Each step may be repeated. */
+  debug(request: DebugRequest): Promise<void>;
 }

@@ -1,5 +1,6 @@
 import type { Duplex } from "node:stream";
 import { type FailureCode, failureCodeOf, messageOf } from "../lib/errors";
+import type { ContainerFiles } from "./container-files";
 import type { ContainerID } from "./container-id";
 import type { PodEvent } from "./event";
 import type { LogOptions } from "./log-options";
@@ -8,7 +9,15 @@ import type { NodeFacts, ResourceList } from "./node";
 import type { ObjectName, Pod, PodStatus, Probe } from "./pod";
 import type { Policy } from "./policy";
 import type { ProbeOutcome, ProbeState } from "./probe";
-import type { ExecRequest, ProcessSession, PullProgress, RuntimeInfo, RuntimeVersion, StreamRequest } from "./runtime";
+import type {
+  ContainerUsage,
+  ExecRequest,
+  ProcessSession,
+  PullProgress,
+  RuntimeInfo,
+  RuntimeVersion,
+  StreamRequest,
+} from "./runtime";
 import type { OpenPort } from "./service";
 import type { SystemContainer } from "./system-container";
 import type { WorkloadStatus } from "./workload";
@@ -165,6 +174,9 @@ export interface NodeView {
   attach(target: ContainerRef, request: StreamRequest): Promise<ProcessSession>;
   /** Connects to a port of whichever pod has this name now. Half-close works. */
   connect(pod: ObjectName, port: number, signal: AbortSignal): Promise<Duplex>;
+  files(target: ContainerRef): ContainerFiles;
+  /** One reading of each container that still runs, by its ID as a status has it. */
+  usage(ids: ContainerID[]): Promise<Record<string, ContainerUsage>>;
   /** Runs a probe once. It counts toward no threshold. */
   probe(target: ContainerRef, probe: Probe): Promise<ProbeOnceResult>;
 }

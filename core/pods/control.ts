@@ -10,6 +10,7 @@ import { planSync } from "../sources/sync-plan";
 import type { WorkloadManager } from "../workloads/manager";
 import { withStrategies } from "../workloads/plan";
 import { deleteClaimData, leftoverClaimNotes, refuseIfClaimsStayInUse } from "./claim-deletion";
+import { debug } from "./debug";
 import type { PodManager } from "./manager";
 import { admissionWarnings, listenersFor, type PlannedNode } from "./plan-admission";
 import { adoptWorkload, restart } from "./restart";
@@ -41,6 +42,7 @@ export function nodeControl(deps: ControlDeps): NodeControl {
       await deps.catchUp();
       return restart(deps, request);
     },
+    debug: async (request) => debug(deps.pods, request),
   };
 }
 

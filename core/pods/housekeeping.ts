@@ -7,8 +7,10 @@ import type { WorkerDeps } from "./worker-context";
 
 const HOUSEKEEPING_MS = 30 * SECOND;
 
-/** Anything else in the folder is not ours. */
-const UID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
+/** Anything else in the folder of pods is not ours. */
+export function isPodUid(name: string): boolean {
+  return /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/.test(name);
+}
 
 type HousekeepingDeps = Pick<WorkerDeps, "clock" | "runtime" | "setup" | "records" | "logger">;
 
@@ -38,7 +40,7 @@ async function sweep(
   // A pod that is purged while the lists are on their way is no orphan.
   const recorded = new Set(records.all().map(({ pod }) => pod.metadata.uid));
   const isKnown = (uid: string): boolean => recorded.has(uid) || records.get(uid) !== undefined;
-  const withFiles = (await setup.list()).filter((name) => UID.test(name));
+  const withFiles = (await setup.list()).filter(isPodUid);
   const summaries = await runtime.list();
   if (signal.aborted) return;
   pods.setOrphans(orphansAmong(summaries, isKnown));

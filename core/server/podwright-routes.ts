@@ -1,11 +1,13 @@
 import { type Clock, sleep } from "../lib/clock";
 import { Failure } from "../lib/errors";
 import { isObject } from "../lib/json";
+import type { ContainerID } from "../model/container-id";
 import type { LogOptions } from "../model/log-options";
 import type { Probe } from "../model/pod";
-import type { NodeControl, RestartRequest, SyncRequest } from "../model/sync";
+import { DEBUG_STEPS, type DebugRequest, type NodeControl, type RestartRequest, type SyncRequest } from "../model/sync";
 import type { ContainerRef, NodeView } from "../model/view";
 import { isWorkloadKind } from "../model/workload";
+import { fileRoutes } from "./file-routes";
 import { type Call, type Reply, type Route, readJson } from "./router";
 import { OWN_API } from "./wire";
 
@@ -49,6 +51,19 @@ export function podwrightRoutes({ view, control, clock }: PodwrightRoutesDeps): 
     route("POST", "probe", async (call) => {
       const { target, value } = await readTargeted<Probe>(call, "probe");
       return { json: await view.probe(target, value) };
+    }),
+    route("POST", "usage", async ({ request }) => {
+      const body = await readJson(request, SMALL_BODY_BYTES);
+      if (isListOf(body, (id) => hasText(id, "runtime", "id")))
+        return { json: await view.usage(body as ContainerID[]) };
+      throw new Failure("usage", "the body is not a list of container IDs (runtime, id)");
+    }),
+    ...fileRoutes(view),
+    route("POST", "debug", async ({ request }) => {
+      const body = await readJson(request, SMALL_BODY_BYTES);
+      if (!isDebugRequest(body)) throw new Failure("usage", 'the body is not a debug request. Use "podwright debug".');
+      await control.debug(body);
+      return { json: {} };
     }),
     route("POST", "sync", async ({ request }) => {
       const body = await readJson(request);
@@ -106,4 +121,12 @@ function isSyncRequest(body: unknown): body is SyncRequest {
 
 function isRestartRequest(body: unknown): body is RestartRequest {
   return isObject(body) && isListOf(body.targets, (target) => hasText(target, "kind", "namespace", "name"));
+}
+
+function isDebugRequest(body: unknown): body is DebugRequest {
+  return (
+    hasText(body, "podUid") &&
+    DEBUG_STEPS.some((step) => step === body.step) &&
+    hasText(body.container, "name", "image")
+  );
 }

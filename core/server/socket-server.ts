@@ -15,7 +15,8 @@ export type ServerDeps = KubeletDeps & PodwrightRoutesDeps;
 /** Serves every route to the socket's owner. The caller holds the state folder's lock, so a socket found there is stale. */
 export async function serveOnSocket(path: string, deps: ServerDeps): Promise<Listener> {
   const route = routeRequests([...kubeletRoutes(deps), ...podwrightRoutes(deps)], deps.logger, deps.clock);
-  const server = createServer({ maxHeaderSize: MAX_HEADER_BYTES }, route);
+  // A copy into a container is one request, however long it takes.
+  const server = createServer({ maxHeaderSize: MAX_HEADER_BYTES, requestTimeout: 0 }, route);
   server.on("upgrade", kubeletUpgrades(deps));
   const listener = listenerOf(server);
 

@@ -1,4 +1,4 @@
-import type { Clock } from "../lib/clock";
+import { type Clock, SECOND } from "../lib/clock";
 import { isFailure } from "../lib/errors";
 import { type ContainerID, formatContainerID, parseContainerID } from "../model/container-id";
 import { statusesWithEphemeral } from "../model/pod";
@@ -22,6 +22,8 @@ export interface UsageSample {
   of(id: ContainerID | undefined): ContainerUsage | undefined;
 }
 
+type CpuReading = { at: number; cpuNanoseconds?: number };
+
 export interface RunningContainer {
   name: string;
   id: ContainerID;
@@ -40,26 +42,36 @@ function partsOf(view: PodView): ContainerID[] {
   return [...(view.sandbox ? [view.sandbox] : []), ...runningContainers(view).map(({ id }) => id)];
 }
 
-export async function sampleUsage(
-  { runtime, clock }: StatsDeps,
-  { node }: NodeReport,
-  pods: PodView[],
-): Promise<UsageSample> {
-  const readings = new Map<string, ContainerUsage | undefined>();
-  const queue = pods.flatMap(partsOf);
+/** By container ID. Those that have ended are left out. */
+export async function readUsages(
+  runtime: Pick<Runtime, "usage">,
+  ids: ContainerID[],
+): Promise<Record<string, ContainerUsage>> {
+  const readings: Record<string, ContainerUsage> = {};
+  const queue = [...ids];
   const work = async (): Promise<void> => {
     for (let id = queue.pop(); id; id = queue.pop()) {
       try {
-        readings.set(formatContainerID(id), await runtime.usage(id));
+        const usage = await runtime.usage(id);
+        if (usage) readings[formatContainerID(id)] = usage;
       } catch (error) {
         if (!isFailure(error, "not-found")) throw error;
       }
     }
   };
   await Promise.all(Array.from({ length: CONCURRENT_READINGS }, work));
+  return readings;
+}
+
+export async function sampleUsage(
+  { runtime, clock }: StatsDeps,
+  { node }: NodeReport,
+  pods: PodView[],
+): Promise<UsageSample> {
+  const readings = await readUsages(runtime, pods.flatMap(partsOf));
   return {
     host: node.sharesFiles ? await readHostUsage(clock.now()) : undefined,
-    of: (id) => id && readings.get(formatContainerID(id)),
+    of: (id) => id && readings[formatContainerID(id)],
   };
 }
 
@@ -86,4 +98,11 @@ export function totalUsage(views: PodView[], sample: UsageSample): ContainerUsag
     },
     processes: sum(({ processes }) => processes),
   };
+}
+
+/** In billionths of a core. */
+export function cpuRate(before: CpuReading | undefined, after: CpuReading): number | undefined {
+  if (before?.cpuNanoseconds === undefined || after.cpuNanoseconds === undefined) return undefined;
+  const [used, elapsedMs] = [after.cpuNanoseconds - before.cpuNanoseconds, after.at - before.at];
+  return used >= 0 && elapsedMs > 0 ? Math.round((used * SECOND) / elapsedMs) : undefined;
 }

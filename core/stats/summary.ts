@@ -1,7 +1,15 @@
-import { SECOND, sleep, timestamp } from "../lib/clock";
+import { sleep, timestamp } from "../lib/clock";
 import type { NodeReport, PodView } from "../model/view";
 import { readFilesystemUsage } from "./host";
-import { podUsage, runningContainers, type StatsDeps, sampleUsage, totalUsage, type UsageSample } from "./sample";
+import {
+  cpuRate,
+  podUsage,
+  runningContainers,
+  type StatsDeps,
+  sampleUsage,
+  totalUsage,
+  type UsageSample,
+} from "./sample";
 
 /** Nothing is sampled in the background, so a CPU rate takes two readings. They lie at least this far apart. */
 export const RATE_WINDOW_MS = 500;
@@ -79,13 +87,8 @@ function cpuAndMemory(before: Reading | undefined, after: Reading): object {
   const time = timestamp(after.at);
   const total = after.cpuNanoseconds;
   return {
-    cpu: total === undefined ? undefined : { time, usageNanoCores: rate(before, after), usageCoreNanoSeconds: total },
+    cpu:
+      total === undefined ? undefined : { time, usageNanoCores: cpuRate(before, after), usageCoreNanoSeconds: total },
     memory: after.memory && { time, ...after.memory },
   };
-}
-
-function rate(before: Reading | undefined, after: Reading): number | undefined {
-  if (before?.cpuNanoseconds === undefined || after.cpuNanoseconds === undefined) return undefined;
-  const [used, elapsedMs] = [after.cpuNanoseconds - before.cpuNanoseconds, after.at - before.at];
-  return used >= 0 && elapsedMs > 0 ? Math.round((used * SECOND) / elapsedMs) : undefined;
 }

@@ -3,7 +3,9 @@ import { Failure } from "../lib/errors";
 import { nearest } from "../lib/text";
 import type { Runtime } from "../model/runtime";
 import type { NodeReport, NodeState, NodeView, PodLocator } from "../model/view";
+import { readUsages } from "../stats/sample";
 import { withEngineReport } from "./engine-report";
+import { filesOfContainers } from "./files";
 import { containerLogs } from "./logs";
 import { probeOnce } from "./probe";
 import { containerStreams } from "./streams";
@@ -41,6 +43,8 @@ export function localView(state: NodeState, runtime: Runtime, clock: Clock): Nod
     report,
     logs: containerLogs({ runtime, clock, locate }),
     probe: probeOnce({ runtime, clock, locate, maskSecrets: state.maskSecrets }),
+    usage: (ids) => readUsages(runtime, ids),
+    files: filesOfContainers(runtime, locate),
     ...containerStreams({ runtime, locate }),
   };
 }

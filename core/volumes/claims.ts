@@ -21,7 +21,7 @@ export class Claims implements ClaimData {
   ) {}
 
   list(namespace: string): string[] {
-    return namesIn(this.paths.claimsOf(namespace)).filter((name) => !name.includes("~"));
+    return claimNamesIn(this.paths, namespace);
   }
 
   async mountsOf(claim: ObjectName, hasRecord: (podUid: string) => boolean): Promise<MountInUse[]> {
@@ -79,6 +79,16 @@ export function ownFolderOf(paths: StatePaths, claim: ObjectName): { path: strin
   } catch {
     return { path, isEmpty: false };
   }
+}
+
+export function claimsWithFolders(paths: StatePaths): ObjectName[] {
+  return namesIn(paths.claims).flatMap((namespace) =>
+    claimNamesIn(paths, namespace).map((name) => ({ namespace, name })),
+  );
+}
+
+function claimNamesIn(paths: StatePaths, namespace: string): string[] {
+  return namesIn(paths.claimsOf(namespace)).filter((name) => !name.includes("~"));
 }
 
 /** Of folders, and of links that may lead to one. */

@@ -342,7 +342,7 @@ export class FakeRuntime implements Runtime {
 
   attach(id: ContainerID, request: StreamRequest) {
     return this.#call("attach", [id, request], () => {
-      this.#getRunning(id);
+      if (this.#get(id).state !== "created") this.#getRunning(id);
       return echoSession(request, { exitCode: 0, output: "" });
     });
   }

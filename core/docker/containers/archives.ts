@@ -14,6 +14,10 @@ const MAX_FILE_BYTES = 2 ** 20;
 const COPY_TIMEOUT_MS = 4 * MINUTE;
 const VOLUME = "/volume";
 
+export function pathStatOf({ headers }: IncomingMessage): { mode: number; linkTarget?: string } {
+  return JSON.parse(Buffer.from(String(headers["x-docker-container-path-stat"]), "base64").toString());
+}
+
 /** Undefined if there is no such file. */
 export function readFile(engine: EngineClient, containerId: string, file: string): Promise<string | undefined> {
   return engine
@@ -22,8 +26,7 @@ export function readFile(engine: EngineClient, containerId: string, file: string
         (await docker.getContainer(containerId).getArchive({ path, abortSignal })) as IncomingMessage;
       let reply = await open(file);
       // The engine gives a link as a link, and names the end of its chain.
-      const stat = Buffer.from(String(reply.headers["x-docker-container-path-stat"]), "base64").toString();
-      const { linkTarget } = JSON.parse(stat) as { linkTarget?: string };
+      const { linkTarget } = pathStatOf(reply);
       if (linkTarget && linkTarget !== file) {
         reply.destroy();
         reply = await open(linkTarget);
@@ -56,7 +59,7 @@ export function copyFromImage(engine: EngineClient, helpers: HelperContainers, c
   return withImageFiles(engine, helpers, copy.image, (source) =>
     helpers.withUnstarted({ what, access }, (target) =>
       engine.withDockerode({ what, timeoutMs: COPY_TIMEOUT_MS }, async (docker, abortSignal) => {
-        // With the slash, a link to a folder is followed.
+        // With the slash, a link to a folder is followed. A VOLUME need not exist in its image.
         const archive = await docker
           .getContainer(source)
           .getArchive({ path: `${copy.folder}/`, abortSignal })
@@ -74,8 +77,7 @@ export function copyFromImage(engine: EngineClient, helpers: HelperContainers, c
   );
 }
 
-/** A VOLUME need not exist in its image. */
-function unlessAbsent(error: unknown): undefined {
+export function unlessAbsent(error: unknown): undefined {
   if (!isDockerodeStatusError(error) || error.statusCode !== 404) throw error;
 }
 

@@ -78,10 +78,18 @@ export class HelperContainers {
   }
 
   /** The engine removes a helper that has run. This is for one whose agent died before starting it. */
-  removeIfAbandoned({ Id, Names, Labels, State, Created }: ContainerInfo): void {
-    const isHelper = HELPER_LABEL in Labels && Names?.some((name) => name.startsWith(`/${NAME_PREFIX}`));
+  removeIfAbandoned(container: ContainerInfo): void {
+    const { Id, State, Created } = container;
     const isOld = this.engine.clock.now() - Created * SECOND > ABANDONED_AFTER_MS;
-    if (isHelper && isOld && State !== "running") void this.#discard(Id);
+    if (isHelper(container) && isOld && State !== "running") void this.#discard(Id);
+  }
+
+  async removeAll(): Promise<void> {
+    const filters = { label: [`${OWNER_LABEL}=${this.owner}`] };
+    const listed = await this.engine.withDockerode({ what: "listing containers" }, (docker, abortSignal) =>
+      docker.listContainers({ all: true, filters, abortSignal }),
+    );
+    for (const { Id } of listed.filter(isHelper)) await removeContainer(this.engine, Id);
   }
 
   /** If this fails, a later listing finds the container again. */
@@ -114,4 +122,8 @@ export class HelperContainers {
     });
     return Id;
   }
+}
+
+function isHelper({ Labels, Names }: ContainerInfo): boolean {
+  return HELPER_LABEL in Labels && !!Names?.some((name) => name.startsWith(`/${NAME_PREFIX}`));
 }

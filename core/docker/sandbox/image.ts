@@ -11,6 +11,8 @@ import { tar } from "./tar";
 /** Where the program of `sandbox/main.c` is, in our image and in every sandbox. */
 export const PROGRAM_PATH = "/podwright-sandbox";
 
+export const OWN_REPOSITORY = "localhost/podwright-sandbox";
+
 const FETCH_TIMEOUT_MS = 5 * MINUTE;
 
 /** The images of sandboxes and helper containers. Each is fetched when a creation finds it missing, first time or not. */
@@ -90,7 +92,7 @@ function ownImage(architecture: "amd64" | "arm64"): { tag: string; archive: Buff
     config: { Entrypoint: [PROGRAM_PATH] },
     rootfs: { type: "layers", diff_ids: [`sha256:${digest(layer)}`] },
   });
-  const tag = `localhost/podwright-sandbox:${digest(config).slice(0, 12)}`;
+  const tag = `${OWN_REPOSITORY}:${digest(config).slice(0, 12)}`;
   const manifest = json([{ Config: "config.json", RepoTags: [tag], Layers: ["layer.tar"] }]);
   return { tag, archive: tar({ "manifest.json": manifest, "config.json": config, "layer.tar": layer }) };
 }

@@ -1,11 +1,13 @@
 import { type Clock, MINUTE, SECOND, systemClock, TimeoutError, withDeadline } from "../../lib/clock";
 import { Failure, isFailure } from "../../lib/errors";
 import { readLines } from "../../lib/streams";
+import { LONGEST_COPY_MS } from "../../model/container-files";
 import type { NodeControl } from "../../model/sync";
 import type { NodeView, Snapshot } from "../../model/view";
 import { socketAddress } from "../socket-path";
 import { failureFrom, KIND_HEADER, MAX_BODY_BYTES, OWN_API } from "../wire";
 import { AgentGone, socketFailure } from "./failures";
+import { filesClient } from "./files";
 
 /** For what the agent knows by heart. */
 export const ANSWER_TIMEOUT_MS = 10 * SECOND;
@@ -14,6 +16,8 @@ const WORK_TIMEOUT_MS = 5 * MINUTE;
 
 interface AgentRequest {
   body?: object;
+  /** In place of a body. */
+  upload?: AsyncIterable<Uint8Array>;
   timeoutMs?: number;
   signal?: AbortSignal;
 }
@@ -45,7 +49,7 @@ export async function connectAgent(
       const { openStream } = await import("./streams");
       return openStream(socketPath, {
         route: `${OWN_API}/${name}`,
-        body: encode(request.body),
+        body: request.upload ?? encode(request.body),
         deadline,
         signal: request.signal,
       });
@@ -77,6 +81,17 @@ export async function connectAgent(
     logs: (target, options, signal) =>
       stream("logs", { body: { target, options }, timeoutMs: WORK_TIMEOUT_MS, signal }),
     restart: (request) => json("restart", { body: request, timeoutMs: WORK_TIMEOUT_MS }),
+    usage: (ids) => json("usage", { body: ids, timeoutMs: WORK_TIMEOUT_MS }),
+    debug: (request) => json("debug", { body: request }),
+    files: (target) =>
+      filesClient(
+        {
+          json: (name) => json(name, { timeoutMs: WORK_TIMEOUT_MS }),
+          stream: (name, signal, upload) =>
+            stream(name, { upload, signal, timeoutMs: upload ? LONGEST_COPY_MS : WORK_TIMEOUT_MS }),
+        },
+        target,
+      ),
     async *watch(signal) {
       try {
         for await (const line of readLines(await stream("watch", { signal }))) yield JSON.parse(line) as Snapshot;

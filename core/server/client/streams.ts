@@ -1,5 +1,6 @@
 import { request as httpRequest, type IncomingMessage } from "node:http";
 import { connect, type Socket } from "node:net";
+import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { socketAddress } from "../socket-path";
 import { decodeTrailer, FAILURE_TRAILER, failureFrom, KIND_HEADER } from "../wire";
@@ -18,7 +19,7 @@ export async function openSocket(path: string): Promise<Socket> {
 
 export interface StreamCall {
   route: string;
-  body?: string;
+  body?: string | AsyncIterable<Uint8Array>;
   /** Gives up the wait for the response. */
   deadline: AbortSignal;
   /** Ends the stream quietly. */
@@ -36,7 +37,9 @@ export async function openStream(
   deadline.addEventListener("abort", () => socket.destroy());
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     const options = { method: body ? "POST" : "GET", path: route, createConnection: () => socket };
-    httpRequest(options, resolve).on("error", reject).end(body);
+    const request = httpRequest(options, resolve).on("error", reject);
+    if (typeof body !== "object") request.end(body);
+    else Readable.from(body, { objectMode: false }).on("error", reject).pipe(request);
   });
   if (response.statusCode !== 200) throw failureFrom(response.headers[KIND_HEADER], (await text(response)).trimEnd());
 

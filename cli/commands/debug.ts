@@ -1,0 +1,144 @@
+import { stateFolderPath } from "../../core/host/state-folder";
+import { SECOND } from "../../core/lib/clock";
+import { Failure } from "../../core/lib/errors";
+import { isFinished, type Pod } from "../../core/model/pod";
+import { traitsOf } from "../../core/model/source-traits";
+import type { NodeView } from "../../core/model/view";
+import { podNotRunning } from "../../core/view/streams";
+import { configuredInvocation, defineSubcommand, type FlagValues, integerFlag } from "../args/command";
+import type { Flags } from "../args/flag";
+import { debugContainer, whyNoTarget } from "../debug/container";
+import { launch } from "../debug/launch";
+import { requireCapableNode } from "../earlier-agent";
+import { relayProcess, wantsTerminal } from "../exec/relay";
+import { type CommonFlags, commonFlags, namespaceOf } from "../flags/common";
+import { type NodeSettings, nodeFlags, nodeSettings } from "../flags/node";
+import { interruption } from "../interruption";
+import { withNode } from "../open-node";
+import { complain } from "../output";
+import { findContainer, findPod } from "../pod-names";
+import { type SyncSession, withSession } from "../sync/session";
+
+const KILLED_CODE = 137;
+const REMOVAL_TIMEOUT_MS = 10 * SECOND;
+
+const debugFlags = {
+  image: { type: "string", hint: "IMAGE", description: "The image with your tools; pulled if the engine lacks it" },
+  container: {
+    type: "string",
+    short: "c",
+    hint: "NAME",
+    description: "The container whose processes it sees (default: the pod's main one)",
+  },
+  stdin: { type: "boolean", short: "i", description: "Pass standard input to the command" },
+  tty: { type: "boolean", short: "t", description: "Give the command a terminal; needs -i" },
+  user: {
+    type: "string",
+    hint: "UID",
+    description: "The user to run as (default: the pod's runAsUser, else the image's)",
+  },
+  "share-processes": {
+    type: "boolean",
+    default: true,
+    description: "See that container's processes, and end when it does",
+  },
+  ...commonFlags,
+} as const satisfies Flags;
+
+type DebugFlags = FlagValues<typeof debugFlags>;
+
+export default defineSubcommand({
+  name: "debug",
+  description: "Run a container with your tools in a pod, which is not restarted",
+  usage: "POD --image IMAGE [-c NAME] [-it] [-- COMMAND [ARG...]]",
+  examples: [
+    ["Open a shell beside a container that has none", "podwright debug web --image busybox -it"],
+    ["Look at its files", "podwright debug web --image busybox -- ls /proc/1/root/etc"],
+    ["Capture the pod's traffic", "podwright debug web --image nicolaka/netshoot --user 0 -- tcpdump -w - > web.pcap"],
+  ],
+  flags: debugFlags,
+  async run({ flags, positionals: [typed, ...extra], rest: command = [] }) {
+    const { image } = flags;
+    if (typed === undefined || !image)
+      throw new Failure("usage", `name a pod and an image: podwright debug ${typed ?? "POD"} --image busybox -it`);
+    if (extra.length > 0)
+      throw new Failure(
+        "usage",
+        `put the command after --: podwright debug ${typed} --image ${image} -- ${extra.join(" ")}`,
+      );
+    const user = flags.user === undefined ? undefined : integerFlag("user", flags.user);
+    const settings = await configuredSettings(flags);
+    return withNode(flags, async (view) => {
+      const pod = await debuggable(view, namespaceOf(flags), typed);
+      const tty = wantsTerminal(flags);
+      const target = targetOf(flags, pod);
+      const container = debugContainer({ image, command, stdin: flags.stdin, tty, user, target });
+      if (command.length === 0 && !flags.stdin)
+        complain("note", "the image's command gets no input. For a shell, add -it.");
+      const inSession = <T>(signal: AbortSignal, work: (session: SyncSession) => Promise<T>): Promise<T> =>
+        withSession(stateFolderPath(flags["state-dir"]), settings, { signal, cutShort: () => "for debugging" }, work);
+
+      let ended = false;
+      try {
+        const attached = await inSession(interruption(), (session) => launch(session, view, pod, container));
+        attached.exitCode.then(
+          () => {
+            ended = true;
+          },
+          () => {},
+        );
+        const exitCode = await relayProcess(attached, tty);
+        if (exitCode === KILLED_CODE && target)
+          complain(
+            "note",
+            `it was killed, as happens when ${target} ends. To outlast that, add --share-processes=false.`,
+          );
+        return exitCode;
+      } catch (error) {
+        throw error instanceof DOMException
+          ? new Failure("failed", "interrupted before the debug container started")
+          : error;
+      } finally {
+        // Nobody could reach it again, or it would start long after its user has gone.
+        if (!ended) {
+          const request = { podUid: pod.metadata.uid, container, step: "remove" } as const;
+          await inSession(AbortSignal.timeout(REMOVAL_TIMEOUT_MS), ({ node }) => node.debug(request)).catch(() =>
+            complain("warning", `container ${container.name} may stay until the pod goes.`),
+          );
+        }
+      }
+    });
+  },
+});
+
+/** With no agent this command does the node's work for a moment, as the variables and the configuration file set it. */
+async function configuredSettings(flags: CommonFlags): Promise<NodeSettings> {
+  const given = Object.entries(flags).filter(([name, value]) => name in commonFlags && value !== undefined);
+  const command = { flags: { ...nodeFlags, ...commonFlags }, configured: Object.keys(nodeFlags) };
+  const { invocation } = await configuredInvocation(
+    command,
+    given.map(([name, value]) => `--${name}=${value}`),
+  );
+  return nodeSettings(invocation.flags);
+}
+
+async function debuggable(view: NodeView, namespace: string, typed: string): Promise<Pod> {
+  const snapshot = await view.snapshot();
+  requireCapableNode(snapshot);
+  const found = findPod(snapshot, namespace, typed);
+  const { name } = found.pod.metadata;
+  if (!traitsOf(found).local)
+    throw new Failure("failed", `pod ${name} comes from the API server. Use: kubectl debug ${name}`);
+  if (!found.sandbox || isFinished(found.pod.status)) throw podNotRunning(found.pod);
+  return found.pod;
+}
+
+function targetOf(flags: DebugFlags, pod: Pod): string | undefined {
+  const { name } = findContainer(pod, flags.container);
+  if (!flags["share-processes"] || pod.spec.shareProcessNamespace || pod.spec.hostPID) return undefined;
+  const reason = whyNoTarget(pod, name, Date.now());
+  if (!reason) return name;
+  const wayOut = `For its files: podwright cp ${pod.metadata.name}:PATH . -c ${name}`;
+  complain("note", `container ${name} ${reason}, so you share the pod's network and not its processes. ${wayOut}`);
+  return undefined;
+}

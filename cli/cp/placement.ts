@@ -1,0 +1,46 @@
+import { basename, dirname, join } from "node:path/posix";
+import { Failure } from "../../core/lib/errors";
+import type { PathInfo } from "../../core/model/container-files";
+
+/** One side of a copy. */
+export interface Side {
+  /** As it was typed. */
+  path: string;
+  /** Goes before a path in messages: `web:`. */
+  prefix: string;
+  stat(path: string): Promise<PathInfo>;
+}
+
+export interface Placement {
+  source: PathInfo;
+  /** The copy's own path. Its folder exists. */
+  target: string;
+}
+
+/** Where a copy goes, by the rules of `cp -r`. */
+export async function place(from: Side, to: Side): Promise<Placement> {
+  const source = await existing(from);
+  const destination = await to.stat(to.path);
+  const name = basename(from.path);
+  const onlyContents = name === "." || name === ".." || name === "";
+  if (destination.kind === "folder")
+    return { source, target: onlyContents ? destination.path : join(destination.path, name) };
+  if (destination.kind === "file" && source.kind === "folder")
+    throw new Failure("failed", `${from.prefix}${from.path} is a folder, and ${to.prefix}${to.path} is a file`);
+  if (to.path.endsWith("/") && source.kind === "file") throw noFolder(to, to.path);
+  const parent = await to.stat(dirname(destination.path));
+  if (parent.kind !== "folder") throw noFolder(to, parent.path);
+  return { source, target: join(parent.path, basename(destination.path)) };
+}
+
+export async function existing({ path, prefix, stat }: Side): Promise<PathInfo> {
+  const found = await stat(path);
+  if (found.kind !== "absent") return found;
+  const hidden = prefix && /^\/(proc|sys|dev)\//.test(found.path);
+  const hint = hidden ? ". The engine cannot see /proc, /sys and /dev: use podwright exec" : "";
+  throw new Failure("not-found", `${prefix}${found.path}: no such file or folder${hint}`);
+}
+
+export function noFolder({ prefix }: Side, path: string): Failure {
+  return new Failure("not-found", `${prefix}${path}: no such folder`);
+}

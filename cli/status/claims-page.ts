@@ -1,0 +1,86 @@
+import { type ClaimReport, type ClaimSize, listClaims, measureFolder } from "../../core/agent/claim-report";
+import { systemClock } from "../../core/lib/clock";
+import { Failure } from "../../core/lib/errors";
+import { Semaphore } from "../../core/lib/semaphore";
+import type { Paint } from "../output";
+import { roughly } from "./node-resources";
+import { inScope, listing, type Notice, onlyNames, type Page, type Selection, scopeOf } from "./page";
+import { NONE } from "./resource-tables";
+import type { Table } from "./table";
+
+const MEASURED_AT_ONCE = 4;
+
+type MeasuredClaim = ClaimReport & { size?: ClaimSize };
+
+export async function claimsPage(
+  query: Selection,
+  stateDir: string,
+  context: { paint: Paint; width?: number },
+): Promise<Page> {
+  const present = listClaims(stateDir).filter(({ namespace }) => inScope(query, namespace));
+  const names = query.names.map((typed) => typed.replace(/^(pvc|persistentvolumeclaims?)\//, ""));
+  const missing = names.find((typed) => !present.some(({ name }) => name === typed));
+  if (missing !== undefined)
+    throw new Failure(
+      "not-found",
+      `no claim "${missing}"${scopeOf(query)}. \`podwright status --claims -A\` lists them.`,
+    );
+  const turns = new Semaphore(MEASURED_AT_ONCE);
+  const claims = await Promise.all(
+    present
+      .filter(({ name }) => names.length === 0 || names.includes(name))
+      .map(async (claim): Promise<MeasuredClaim> => {
+        const { path } = claim;
+        return path && !query.namesOnly
+          ? { ...claim, size: await turns.take(() => measureFolder(path, systemClock)) }
+          : claim;
+      }),
+  );
+  const content = listing(query, "claims", claims, claimTable(claims, query), context);
+  const notices = [...(content.notices ?? []), ...(query.namesOnly ? [] : claimNotices(claims))];
+  return { ...onlyNames(query, content), problems: [], notices };
+}
+
+function claimTable(claims: MeasuredClaim[], query: Selection): Table {
+  const namespaces = query.namespace === undefined;
+  const rows = claims.map(({ namespace, name, state, size, requested, usedBy, volume, path }) => ({
+    key: `${namespace}/${name}`,
+    name: `persistentvolumeclaim/${name}`,
+    version: "",
+    cells: [
+      ...(namespaces ? [namespace] : []),
+      name,
+      { text: state, style: state === "Leftover" ? ("yellow" as const) : undefined },
+      size ? `${size.partial ? ">" : ""}${roughly(size.bytes)}` : "-",
+      requested ?? "-",
+      usedBy.join(",") || NONE,
+      volume ?? "-",
+      path ?? "-",
+    ],
+  }));
+  const header = [
+    ...(namespaces ? ["NAMESPACE"] : []),
+    "NAME",
+    "STATUS",
+    "SIZE",
+    "REQUESTED",
+    "USED-BY",
+    "VOLUME",
+    "PATH",
+  ];
+  return { header, rows, spare: ["VOLUME", "REQUESTED"] };
+}
+
+function claimNotices(claims: MeasuredClaim[]): Notice[] {
+  const leftovers = Map.groupBy(
+    claims.filter(({ state }) => state === "Leftover"),
+    ({ namespace }) => namespace,
+  );
+  const texts = [...leftovers].map(([namespace, left]) => {
+    const words = [...(namespace === "default" ? [] : ["-n", namespace]), ...left.map(({ name }) => `pvc/${name}`)];
+    return `no manifest names the Leftover data. To remove it: podwright sync --delete --volumes ${words.join(" ")}`;
+  });
+  if (claims.some(({ size }) => size?.partial))
+    texts.push("a size with > leaves out what could not be read. Try as root.");
+  return texts.map((text) => ({ label: "note", text }));
+}

@@ -1,0 +1,108 @@
+import { existsSync, rmSync } from "node:fs";
+import { createInterface } from "node:readline/promises";
+import { listClaims } from "../../core/agent/claim-report";
+import { offlineView } from "../../core/agent/offline-view";
+import { refuseIfAgentRuns, removeNode } from "../../core/agent/remove-node";
+import { prepareStateFolder } from "../../core/host/state-folder";
+import { Failure } from "../../core/lib/errors";
+import { plural, printable } from "../../core/lib/text";
+import { fullName, type ObjectName } from "../../core/model/pod";
+import type { PodView } from "../../core/model/view";
+import type { NodeSettings } from "../flags/node";
+import { complain, outputs, say } from "../output";
+import { fitTo } from "../status/fit";
+import type { Patience, WaitFlags } from "./flags";
+import { printPodList, resultLine, subjectOf } from "./report";
+import { silent } from "./session";
+
+export interface DeleteAllOptions {
+  stateDir: string;
+  settings: NodeSettings;
+  flags: Pick<WaitFlags, "output"> & Record<"volumes" | "yes" | "dry-run", boolean>;
+  graceSeconds?: number;
+  beginWaiting(): Patience;
+}
+
+const subject = (kind: string, name: ObjectName): string => printable(subjectOf({ kind, ...name }, "default"));
+
+/** `sync --delete --all`. Returns the exit code. */
+export async function deleteAll({
+  stateDir,
+  settings,
+  flags,
+  graceSeconds,
+  beginWaiting,
+}: DeleteAllOptions): Promise<number> {
+  const existed = existsSync(stateDir);
+  if (existed) refuseIfAgentRuns(prepareStateFolder(stateDir));
+  const view = offlineView({ stateDir, nodeName: settings.nodeName, dockerHost: settings.dockerHost });
+  const [{ pods, services, workloads = [], engineError }, { node }] = await Promise.all([
+    view.snapshot(),
+    view.report(),
+  ]);
+  if (engineError) throw new Failure("no-engine", engineError);
+  const claims = listClaims(stateDir).filter(({ path, volume }) => path && !volume);
+  const doomed = flags.volumes ? claims : [];
+  const objects = [
+    ...workloads.map((one) => subject(one.kind, one)),
+    ...services.map((one) => subject("Service", one)),
+  ];
+  const finish = (): void => {
+    if (flags.output) printPodList(pods.map(({ pod }) => pod));
+    if (claims.length > doomed.length) {
+      const kept = `the data of ${plural(claims.length, "claim")} stays in ${stateDir}/claims`;
+      complain("note", `${kept}. To remove it, add --volumes.`);
+    }
+  };
+
+  if (flags["dry-run"]) {
+    for (const one of [...objects, ...pods.map(({ pod }) => subject("Pod", pod.metadata))])
+      resultLine(flags, `${one} would be deleted`);
+    for (const claim of doomed) resultLine(flags, `${subject("PersistentVolumeClaim", claim)} would lose its data`);
+    finish();
+    return 0;
+  }
+  if (process.stdin.isTTY && !flags.yes) {
+    const data =
+      doomed.length > 0
+        ? `The data of these claims goes too, for good: ${doomed.map(fullName).join(", ")}.`
+        : "No claim loses data.";
+    const counts = `${plural(pods.length, "pod")} and ${plural(services.length, "Service")}`;
+    await confirm(`This removes all of node ${node.name} (${stateDir}), in every namespace: ${counts}. ${data}`);
+  }
+
+  const patience = beginWaiting();
+  const stopping = new Map<string, string>();
+  const onProgress = (present: PodView[]): void => {
+    const now = new Map(present.map(({ pod }) => [fullName(pod.metadata), subject("Pod", pod.metadata)]));
+    for (const [key, name] of now) if (!stopping.has(key)) resultLine(flags, `${name} deleting`);
+    for (const [key, name] of stopping) if (!now.has(key)) resultLine(flags, `${name} deleted`);
+    stopping.clear();
+    for (const [key, name] of now) stopping.set(key, name);
+  };
+  const left = await removeNode(
+    { ...settings, stateDir: prepareStateFolder(stateDir), logger: silent },
+    { graceSeconds, claims: doomed, signal: patience.signal, onProgress, onNote: (text) => complain("note", text) },
+  );
+  for (const { pod, syncProblem } of left) {
+    const why = syncProblem ? `: ${syncProblem}` : "";
+    complain("error", `${subject("Pod", pod.metadata)} was still there ${patience.cutShort()}${why}`);
+  }
+  if (left.length > 0) throw new Failure("failed", "the node is not removed yet. Run the same command to go on.");
+  // It was made only to look for containers that have lost it.
+  if (!existed) rmSync(stateDir, { recursive: true });
+  for (const one of objects) resultLine(flags, `${one} deleted`);
+  resultLine(flags, `node ${node.name} has no containers, rules or mounts left`);
+  finish();
+  return 0;
+}
+
+async function confirm(warning: string): Promise<void> {
+  say(fitTo(process.stderr, warning));
+  await outputs.flush();
+  const lines = createInterface({ input: process.stdin, terminal: false });
+  process.stderr.write("Go on? [y/N] ");
+  const { value: answer = "" } = await lines[Symbol.asyncIterator]().next();
+  lines.close();
+  if (!/^y(es)?$/i.test(answer.trim())) throw new Failure("failed", "nothing was removed.");
+}

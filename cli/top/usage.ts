@@ -1,0 +1,89 @@
+import { type Clock, sleep } from "../../core/lib/clock";
+import { formatContainerID } from "../../core/model/container-id";
+import { type Container, containerNamed, type ObjectName, requestsOf, roleOf } from "../../core/model/pod";
+import { parseQuantity } from "../../core/model/quantity";
+import type { ContainerUsage } from "../../core/model/runtime";
+import type { NodeView, PodView } from "../../core/model/view";
+import { cpuRate, runningContainers } from "../../core/stats/sample";
+
+/** What is used of one resource, and what the manifest asks for. Each is absent if there is none. */
+export interface Figures {
+  used?: number;
+  request?: number;
+  limit?: number;
+}
+
+export interface Usage {
+  name: string;
+  cpuMillis: Figures;
+  /** The working set, which the kernel cannot reclaim. */
+  memoryBytes: Figures;
+}
+
+export interface PodUsage extends Usage, ObjectName {
+  /** Those that run. */
+  containers: Usage[];
+}
+
+/** By container ID. */
+export type Readings = Map<string, ContainerUsage>;
+
+export async function takeReadings(node: Pick<NodeView, "usage">, views: PodView[]): Promise<Readings> {
+  const ids = views.flatMap(runningContainers).map(({ id }) => id);
+  return new Map(ids.length === 0 ? [] : Object.entries(await node.usage(ids)));
+}
+
+/** A CPU rate takes two readings. */
+export async function measure(
+  node: Pick<NodeView, "usage">,
+  views: PodView[],
+  clock: Clock,
+  windowMs: number,
+): Promise<PodUsage[]> {
+  const before = await takeReadings(node, views);
+  if (before.size === 0) return [];
+  await sleep(clock, windowMs);
+  return usageBetween(views, before, await takeReadings(node, views));
+}
+
+/** Of the pods that have a running container. */
+export function usageBetween(views: PodView[], before: Readings, after: Readings): PodUsage[] {
+  return views.flatMap((view) => {
+    const { pod } = view;
+    const containers = runningContainers(view).flatMap(({ name, id }) => {
+      const reading = after.get(formatContainerID(id));
+      if (!reading) return [];
+      const spec = containerNamed(pod, name);
+      const nanoCores = cpuRate(before.get(formatContainerID(id)), reading);
+      return {
+        name,
+        cpuMillis: { used: nanoCores && Math.round(nanoCores / 1e6), ...boundsOf(spec, "cpu", 1000) },
+        memoryBytes: { used: reading.memory.workingSetBytes, ...boundsOf(spec, "memory", 1) },
+      };
+    });
+    // A debug container has no bounds, and must not hide those of the pod.
+    const own = containers.filter(({ name }) => roleOf(pod, containerNamed(pod, name)) !== "ephemeral");
+    if (containers.length === 0) return [];
+    const { namespace, name } = pod.metadata;
+    const totalOf = (resource: "cpuMillis" | "memoryBytes"): Figures => total(own.map((one) => one[resource]));
+    return { namespace, name, cpuMillis: totalOf("cpuMillis"), memoryBytes: totalOf("memoryBytes"), containers };
+  });
+}
+
+function boundsOf(container: Container, resource: "cpu" | "memory", scale: number): Figures {
+  const amount = (text = ""): number | undefined => Math.round((parseQuantity(text) ?? 0) * scale) || undefined;
+  return { request: amount(requestsOf(container)[resource]), limit: amount(container.resources?.limits?.[resource]) };
+}
+
+/** One container with no limit leaves the pod with none. */
+function total(parts: Figures[]): Figures {
+  const sum = (figure: keyof Figures): number | undefined =>
+    parts.some((part) => part[figure] !== undefined)
+      ? parts.reduce((all, part) => all + (part[figure] ?? 0), 0)
+      : undefined;
+  return {
+    used: sum("used"),
+    request: sum("request"),
+    limit: parts.every(({ limit }) => limit) ? sum("limit") : undefined,
+  };
+}

@@ -1,0 +1,79 @@
+import { type Clock, MINUTE } from "../lib/clock";
+import { runProgram } from "../lib/run-program";
+import { fullName, type ObjectName, WORKLOAD_ANNOTATION } from "../model/pod";
+import { traitsOf } from "../model/source-traits";
+import { claimsOf } from "../podspec/references";
+import { Catalog } from "../sources/catalog";
+import { readStore } from "../store/sqlite-store";
+import { claimsWithFolders } from "../volumes/claims";
+import { StatePaths } from "../volumes/state-paths";
+
+export interface ClaimReport extends ObjectName {
+  /** `Leftover` is data that no manifest names any more. A `Pending` claim has no folder yet. */
+  state: "InUse" | "Unused" | "Leftover" | "Pending";
+  path?: string;
+  /** The PersistentVolume that it is bound to. Without one its folder is podwright's own. */
+  volume?: string;
+  /** As the manifest has it. Nothing enforces it. */
+  requested?: string;
+  /** `pod/db-0`, and `cronjob/backup` between its runs. */
+  usedBy: string[];
+}
+
+export interface ClaimSize {
+  bytes: number;
+  /** Some of it could not be read. */
+  partial: boolean;
+}
+
+/** The claims of manifests, from the state folder alone. It needs neither an agent nor an engine. */
+export function listClaims(stateDir: string): ClaimReport[] {
+  const store = readStore(stateDir);
+  using cleanUp = new DisposableStack();
+  cleanUp.defer(() => store.close());
+  const catalog = new Catalog(store, () => false);
+  const bindings = store.setting("volumeBindings") ?? {};
+  const paths = new StatePaths(stateDir);
+  const withFolders = claimsWithFolders(paths);
+  const pods = store.records().filter((record) => traitsOf(record).objects === "catalog");
+  const users = [
+    ...pods.map(({ pod }) => ({ pod, label: `pod/${pod.metadata.name}` })),
+    ...catalog.pods().flatMap(({ pod }) => {
+      const label = pod.metadata.annotations?.[WORKLOAD_ANNOTATION];
+      return label?.startsWith("cronjob/") ? [{ pod, label }] : [];
+    }),
+  ];
+  const declared = catalog.all("PersistentVolumeClaim").map(({ metadata }) => metadata);
+  const names = new Map([...withFolders, ...declared].map((claim) => [fullName(claim), claim]));
+  return [...names]
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .map(([key, { namespace, name }]): ClaimReport => {
+      const claim = catalog.claim({ namespace, name });
+      const binding = claim && bindings[key];
+      const hasFolder = withFolders.some((one) => fullName(one) === key);
+      const path = binding?.location.path ?? (hasFolder ? paths.claim({ namespace, name }) : undefined);
+      const usedBy = users
+        .filter(({ pod }) => pod.metadata.namespace === namespace && claimsOf(pod).includes(name))
+        .map(({ label }) => label);
+      return {
+        namespace,
+        name,
+        state: path === undefined ? "Pending" : usedBy.length > 0 ? "InUse" : claim ? "Unused" : "Leftover",
+        path,
+        volume: binding?.volume,
+        requested: claim?.spec?.resources?.requests?.storage,
+        usedBy: [...new Set(usedBy)].sort(),
+      };
+    });
+}
+
+/** The room that it takes on its own disk. Undefined if that cannot be told within a minute. */
+export async function measureFolder(path: string, clock: Clock): Promise<ClaimSize | undefined> {
+  const result = await runProgram(
+    clock,
+    { what: "du", timeoutMs: MINUTE },
+    { command: ["du", "-skxH", "--", path], maxOutputBytes: 8192, onOverflow: "discard", sharesTerminal: true },
+  ).catch(() => undefined);
+  const kibibytes = Number.parseInt(result?.stdout ?? "", 10);
+  return Number.isNaN(kibibytes) ? undefined : { bytes: kibibytes * 1024, partial: result?.exitCode !== 0 };
+}

@@ -1,0 +1,96 @@
+import { type Clock, SECOND, sleep, systemClock } from "../lib/clock";
+import { Failure } from "../lib/errors";
+import type { ObjectName } from "../model/pod";
+import { claimDeletion, type NodeControl } from "../model/sync";
+import type { NodeView, PodView } from "../model/view";
+import { isPodUid } from "../pods/housekeeping";
+import { removeServiceRules } from "../services/linux/dataplane";
+import { readIdentity } from "../store/identity";
+import { isLocked, tryLock } from "../store/lock";
+import { openDurableStore } from "../store/sqlite-store";
+import { createPodSetup } from "../volumes/pod-setup";
+import { dockerContextOf, openRuntime } from "./runtime";
+import { type NodeOptions, startNode } from "./start-node";
+
+/** A `sync` that works alone gives way within this time. */
+const LOCK_WAIT_MS = 5 * SECOND;
+const POLL_MS = 100;
+
+export interface Removal {
+  graceSeconds?: number;
+  /** Those whose data goes. */
+  claims: ObjectName[];
+  signal: AbortSignal;
+  /** Told of the pods that are still there. */
+  onProgress(pods: PodView[]): void;
+  onNote(text: string): void;
+}
+
+export function refuseIfAgentRuns(stateDir: string): void {
+  if (isLocked(stateDir, "agent")) throw agentRuns(stateDir);
+}
+
+function agentRuns(stateDir: string): Failure {
+  const wayOut = "Stop it first: systemctl disable --now podwright, or Ctrl-C where it was started.";
+  return new Failure("failed", `an agent is running on ${stateDir}, and would bring its pods back. ${wayOut}`);
+}
+
+/**
+ * Removes all that a node has made outside its state folder. Returns the pods that are left if the signal aborts first.
+ * No agent can start meanwhile. Whatever is cut short, the next call goes on with.
+ */
+export async function removeNode(options: Omit<NodeOptions, "mode">, removal: Removal): Promise<PodView[]> {
+  const { stateDir, logger, dockerHost } = options;
+  const clock = systemClock;
+  await using cleanUp = new AsyncDisposableStack();
+  for (const name of ["agent", "work"] as const) {
+    const release = tryLock(stateDir, name, LOCK_WAIT_MS);
+    if (!release) throw agentRuns(stateDir);
+    cleanUp.defer(release);
+  }
+
+  const agent = await startNode({ ...options, mode: "sync" });
+  let claimsError: unknown;
+  try {
+    agent.deleteAll(removal.graceSeconds);
+    const left = await awaitNoPods(agent.view, clock, removal);
+    if (left.length > 0) return left;
+    await agent.idle();
+    await deleteClaims(agent.control, removal).catch((error) => {
+      claimsError = error;
+    });
+  } finally {
+    await agent.stop();
+  }
+
+  const store = openDurableStore(stateDir, { clock, logger });
+  cleanUp.defer(() => store.close());
+  const { owner } = readIdentity(store, stateDir, options.nodeName);
+  for (const key of store.cachedObjectKeys()) store.dropCachedObject(key);
+  store.putSetting("problems", []);
+  await removeServiceRules(owner, clock);
+  const runtime = openRuntime({ host: dockerHost, context: dockerContextOf(store), stateDir, owner });
+  // Of pods that had neither a record nor a container any more.
+  const setup = createPodSetup({ stateDir, runtime });
+  for (const uid of await setup.list()) if (isPodUid(uid)) await setup.remove(uid);
+  // Last: deleting files without root takes a container from that image.
+  if (!(await runtime.removeHelpers()))
+    removal.onNote("the sandbox image stays: other containers on this engine use it.");
+  if (claimsError) throw claimsError;
+  return [];
+}
+
+async function awaitNoPods(view: NodeView, clock: Clock, { signal, onProgress }: Removal): Promise<PodView[]> {
+  for (;;) {
+    const { pods, engineError } = await view.snapshot();
+    if (engineError) throw new Failure("no-engine", engineError);
+    onProgress(pods);
+    if (pods.length === 0 || signal.aborted) return pods;
+    await sleep(clock, POLL_MS, signal);
+  }
+}
+
+async function deleteClaims(control: NodeControl, { claims, onNote }: Removal): Promise<void> {
+  if (claims.length === 0) return;
+  for (const note of (await control.sync(claimDeletion(claims))).notes) onNote(note);
+}

@@ -1,0 +1,89 @@
+import type { IncomingMessage } from "node:http";
+import { posix } from "node:path";
+import { Readable } from "node:stream";
+import { Failure, messageOf } from "../../lib/errors";
+import { type ContainerFiles, type FileOwner, LONGEST_COPY_MS, type PathInfo } from "../../model/container-files";
+import type { EngineClient } from "../api/client";
+import { EngineError, isEngineError } from "../api/errors";
+import { pathStatOf, readFile, unlessAbsent } from "./archives";
+import type { Inspection } from "./inspection";
+
+/** Go's `os.ModeDir`. */
+const FOLDER_MODE = 2 ** 31;
+
+export function containerFiles(engine: EngineClient, { Id, Config }: Inspection): ContainerFiles {
+  async function stat(typed: string, follow = true): Promise<PathInfo> {
+    const path = posix.resolve("/", Config.WorkingDir ?? "", typed);
+    const asked = engine.withDockerode({ what: `looking at ${path}` }, async (docker, abortSignal) => {
+      const reply = (await docker.getContainer(Id).infoArchive({ path, abortSignal }).catch(unlessAbsent)) as
+        | IncomingMessage
+        | undefined;
+      return reply && pathStatOf(reply.resume());
+    });
+    // For a path below a file the engine answers 500, and this reply has no body to say why.
+    const found = await asked.catch(async (error) => {
+      if (!isEngineError(error, 500) || path === "/" || (await stat(posix.dirname(path))).kind === "folder")
+        throw error;
+    });
+    if (!found) return { path, kind: "absent" };
+    if (found.linkTarget && follow) return stat(found.linkTarget, false);
+    return { path, kind: found.mode >= FOLDER_MODE ? "folder" : "file" };
+  }
+
+  return {
+    stat: (path) => stat(path),
+    async owner() {
+      if (!Config.User) return { uid: 0, gid: 0 };
+      return ownerOf(Config.User, await readFile(engine, Id, "/etc/passwd"), await readFile(engine, Id, "/etc/group"));
+    },
+    async read(path, signal) {
+      const reply = (await engine.withDockerode({ what: `reading ${path}`, signal }, (docker, abortSignal) =>
+        docker.getContainer(Id).getArchive({ path, abortSignal }),
+      )) as IncomingMessage;
+      // The engine keeps the container locked for as long as this is open, whether or not anyone reads it.
+      const letGo = (): void => void reply.destroy();
+      reply.on("error", letGo);
+      if (signal.aborted) letGo();
+      signal.addEventListener("abort", letGo);
+      return chunksOf(reply, path);
+    },
+    write: (path, archive, signal) =>
+      engine
+        .withDockerode({ what: `writing to ${path}`, signal, timeoutMs: LONGEST_COPY_MS }, (docker, abortSignal) =>
+          docker
+            .getContainer(Id)
+            .putArchive(Readable.from(archive, { objectMode: false }), {
+              path,
+              noOverwriteDirNonDir: true,
+              abortSignal,
+            })
+            .then(() => {}),
+        )
+        .catch((error) => {
+          if (!(error instanceof EngineError)) throw error;
+          const wayOut = /read-only/.test(error.message) ? ". Copy into a volume that the container can write to" : "";
+          throw new Failure("failed", `cannot write to ${path} in the container: ${error.message}${wayOut}`);
+        }),
+  };
+}
+
+async function* chunksOf(reply: IncomingMessage, path: string): AsyncGenerator<Uint8Array> {
+  try {
+    yield* reply;
+  } catch (error) {
+    throw new Failure("failed", `the engine broke off while ${path} was read: ${messageOf(error)}`);
+  }
+}
+
+/** Of `USER[:GROUP]`, each a name or a number, as the engine reads it. */
+export function ownerOf(user: string, passwdFile = "", groupFile = ""): FileOwner {
+  const [account = "", group] = user.split(":");
+  const row = (file: string, wanted: string): string[] =>
+    file
+      .split("\n")
+      .map((line) => line.split(":"))
+      .find(([name, , id]) => name === wanted || id === wanted) ?? [];
+  const [, , uid = account, ownGid] = row(passwdFile, account);
+  const gid = group ? (row(groupFile, group)[2] ?? group) : ownGid;
+  return { uid: Number(uid) || 0, gid: Number(gid) || 0 };
+}

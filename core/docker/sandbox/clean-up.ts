@@ -1,0 +1,16 @@
+import type { EngineClient } from "../api/client";
+import { removeImage } from "../images/removal";
+import { OWN_REPOSITORY } from "./image";
+
+/** Of this and of earlier versions. Returns whether none is left: one that any container uses stays. */
+export async function removeSandboxImages(engine: EngineClient): Promise<boolean> {
+  const images = await engine.withDockerode({ what: "listing images" }, (docker, abortSignal) =>
+    docker.listImages({ filters: { reference: [OWN_REPOSITORY] }, abortSignal }),
+  );
+  let allGone = true;
+  for (const { Id, RepoTags } of images) {
+    const ours = (RepoTags ?? []).filter((tag) => tag.startsWith(`${OWN_REPOSITORY}:`));
+    if (!(await removeImage(engine, Id, ours))) allGone = false;
+  }
+  return allGone;
+}
