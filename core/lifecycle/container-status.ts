@@ -47,7 +47,12 @@ export function containerStatus(record: PodRecord, container: Container, now: nu
     containerID: id && formatContainerID(id),
     started: hasStarted(container, current),
     ...(current && resourcesOf(container, current)),
-    volumeMounts: container.volumeMounts?.map(({ name, mountPath, readOnly }) => ({ name, mountPath, readOnly })),
+    volumeMounts: container.volumeMounts?.map(({ name, mountPath, readOnly }) => ({
+      name,
+      mountPath,
+      readOnly,
+      recursiveReadOnly: readOnly ? "Disabled" : undefined,
+    })),
   };
 }
 
@@ -56,7 +61,9 @@ function assumedEnd(record: PodRecord, container: Container, ready: boolean): Co
   // The pod is past this init container, although both its container and its record were lost.
   if (ready) return { exitCode: 0, reason: "Completed" };
   const over = record.stage !== "waiting" && record.stage !== "active" && !anyRunning(record);
-  const hadTurn = roleOf(record.pod, container) === "app" && pendingInit(record).length === 0;
+  // As on the kubelet, those that were still behind an init container stay waiting.
+  const initialized = roleOf(record.pod, container) === "app" && pendingInit(record).length === 0;
+  const hadTurn = initialized || container.name === record.pod.spec.initContainers?.[0]?.name;
   if (!over || !hadTurn || !traitsOf(record).scheduled || wasRejected(record)) return undefined;
   const message = "The container could not be located when the pod was terminated";
   return { exitCode: LOST_CODE, reason: "ContainerStatusUnknown", message };

@@ -198,12 +198,13 @@ test("a pod waits for its Secret, and starts when that is made", async () => {
 });
 
 test("a pull secret opens a private registry", async () => {
-  const { byTag: image } = await registry.push("private", "1");
+  const { byTag: image, byDigest } = await registry.push("private", "1");
   const config = { ".dockerconfigjson": JSON.stringify({ auths: { [registry.host]: LOGIN } }) };
   await post(`${HERE}/secrets`, secret("pull", config, "kubernetes.io/dockerconfigjson"));
   const containers = [shell("main", "cat /version", { image })];
   await place(pod("private", { restartPolicy: "Never", containers, imagePullSecrets: [{ name: "pull" }] }));
-  expect((await statusOnce("private", isFinished)).phase).toBe("Succeeded");
+  const status = await statusOnce("private", isFinished);
+  expect([status.phase, main(status)?.imageID]).toEqual(["Succeeded", `docker-pullable://${byDigest}`]);
 });
 
 test("an unsafe sysctl fails its pod", async () => {

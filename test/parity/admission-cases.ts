@@ -1,6 +1,6 @@
 import type { PersistentVolumeClaim } from "kubernetes-types/core/v1";
 import { type Container, isFinished, isReady, type PodSpec } from "../../core/model/pod";
-import { idle, shell } from "../support/pods";
+import { shell } from "../support/pods";
 import { type Case, conditionOf, type Trial } from "./trial";
 
 const RAN = "Succeeded ran";
@@ -118,7 +118,7 @@ export const ADMISSION_CASES: Record<string, Case> = {
     async run(trial) {
       const slot = limits({ "example.com/slot": "1" });
       const name = `${trial.name}-victim`;
-      await trial.place({ containers: [idle("main", slot)] }, { name });
+      await trial.place({ containers: [shell("main", "exec sleep 3600", slot)] }, { name });
       await trial.statusOnce(isReady, name);
       const outcome = await trial.outcomeOf({ containers: echo(slot), priorityClassName: "system-node-critical" });
       const victim = await trial.statusOnce(isFinished, name);

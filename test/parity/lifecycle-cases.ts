@@ -11,17 +11,18 @@ const FINALIZER = { finalizers: ["example.com/keep"] };
 const RUNS_AGAIN = { phase: "Running", running: true, restartCount: 1 };
 
 async function afterRestart(trial: Trial) {
-  const status = await trial.statusOnce((one) => isReady(one) && mainOf(one).restartCount > 0);
+  const status = await trial.statusOnce((one) => isFinished(one) || (isReady(one) && mainOf(one).restartCount > 0));
   return { phase: status.phase, running: "running" in mainOf(status).state, restartCount: mainOf(status).restartCount };
 }
 
-function restarts(spec: PodSpec): Case {
+function restarts(spec: PodSpec, kubelet?: unknown): Case {
   return {
     async run(trial) {
       await trial.place({ restartPolicy: "OnFailure", terminationGracePeriodSeconds: 10, ...SCRATCH, ...spec });
       return afterRestart(trial);
     },
     expected: RUNS_AGAIN,
+    kubelet,
   };
 }
 
@@ -54,11 +55,14 @@ export const LIFECYCLE_CASES: Record<string, Case> = {
     ],
   }),
 
-  "failed-hook-exits-0": restarts({
-    containers: [
-      idle("main", { lifecycle: { postStart: { exec: { command: ["sh", "-c", "! mkdir /v/ran"] } } }, ...MOUNTED }),
-    ],
-  }),
+  "failed-hook-exits-0": restarts(
+    {
+      containers: [
+        idle("main", { lifecycle: { postStart: { exec: { command: ["sh", "-c", "! mkdir /v/ran"] } } }, ...MOUNTED }),
+      ],
+    },
+    { phase: "Succeeded", running: false, restartCount: 0 },
+  ),
 
   "init-runs-again-in-new-sandbox": restarts({
     shareProcessNamespace: true,
@@ -132,6 +136,6 @@ export const LIFECYCLE_CASES: Record<string, Case> = {
 
   "deleted-before-init": {
     run: (trial) => deletePending(trial, { initContainers: [absent("setup")], containers: [idle()] }),
-    expected: ["Failed", "waiting", "waiting"],
+    expected: ["Failed", "137 ContainerStatusUnknown", "waiting"],
   },
 };

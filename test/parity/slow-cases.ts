@@ -37,7 +37,8 @@ export const SLOW_CASES: Record<string, Case> = {
 
   "log-files": {
     async run(trial) {
-      const script = `until ls /logs/containers/${trial.name}_*_main-*.log /logs/pods/*_${trial.name}_*/main/0.log; do sleep 1; done`;
+      const linked = `ls /logs/containers | grep ^${trial.name}_.*_main- && ls /logs/pods/*_${trial.name}_*/main | grep 0.log`;
+      const script = `until ${linked}; do sleep 1; done`;
       await trial.place({
         containers: [shell("main", script, { volumeMounts: [{ name: "logs", mountPath: "/logs", readOnly: true }] })],
         volumes: [{ name: "logs", hostPath: { path: "/var/log" } }],

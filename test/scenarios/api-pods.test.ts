@@ -1,67 +1,14 @@
 import { describe, expect, test } from "bun:test";
-import { BoundPodSource } from "../../core/cluster/pods/bound-pods";
 import { MINUTE, SECOND } from "../../core/lib/clock";
-import { Notifier } from "../../core/lib/notifier";
-import { firstUnsupported } from "../../core/manifests/unsupported";
 import { TEST_IMAGE } from "../../scripts/lab/busybox";
 import { idle, pod } from "../support/pods";
-import { World } from "../support/world";
-
-const apiPod = (name, spec = {}, metadata = {}) =>
-  pod(name, spec, { namespace: "default", uid: `uid-of-${name}`, ...metadata });
-const deleting = (seconds) => ({ deletionTimestamp: "2030-01-01T00:01:00Z", deletionGracePeriodSeconds: seconds });
+import { apiPod, deleting, joinedWorld } from "./joined-world";
 
 const asking = (requests) => ({ containers: [idle("main", { resources: { requests } })] });
 
 const elsewhere = {
   nodeSelectorTerms: [{ matchFields: [{ key: "metadata.name", operator: "In", values: ["other"] }] }],
 };
-
-/** A world whose API server is the test. */
-async function joinedWorld(pods = []) {
-  const world = new World();
-  const followers = [];
-  const client = { follow: async (follower) => void followers.push(follower) };
-  const joinCluster = ({ records, signal }) => {
-    const bound = new BoundPodSource();
-    bound.follow(
-      client,
-      "node",
-      records.all().map((record) => record.pod.metadata),
-      signal,
-    );
-    const lookup = { configMap() {}, secret() {}, claim() {} };
-    const objects = {
-      changes: new Notifier(),
-      track() {},
-      untrack() {},
-      loaded: async () => {},
-      lookupFor: () => lookup,
-    };
-    return {
-      bound,
-      objects,
-      unsupported: firstUnsupported,
-      labels: () => ({}),
-      extendedResources: () => ({}),
-      connection: () => ({ server: "test" }),
-    };
-  };
-  const api = {
-    rejoin: () => world.restart({ joinCluster }),
-    list(items) {
-      followers.at(-1).onList(items);
-      return world.advance();
-    },
-    send(type, item) {
-      followers.at(-1).onEvent(type, item);
-      return world.advance();
-    },
-  };
-  await api.rejoin();
-  await api.list(pods);
-  return Object.assign(world, api);
-}
 
 describe("an API pod", () => {
   test("goes on restarting with the API server away, and goes once a list shows it gone", async () => {
@@ -110,6 +57,40 @@ describe("an API pod", () => {
       { restartCount: 0, ready: true },
     ]);
     expect(world.count("createSandbox")).toBe(1);
+  });
+
+  test("that was stopped for a new image runs again although the edit is taken back", async () => {
+    const version = (image) => apiPod("web", { restartPolicy: "Never", containers: [idle("main", { image })] });
+    await using world = await joinedWorld([version(TEST_IMAGE)]);
+    await world.send("MODIFIED", version("mistyped:2"));
+    expect((await world.container("web")).state.waiting.reason).toBe("ErrImagePull");
+    await world.send("MODIFIED", version(TEST_IMAGE));
+    expect(await world.container("web")).toMatchObject({ restartCount: 1, ready: true });
+  });
+
+  test("stays ready while it stops, and is probed for nothing else", async () => {
+    const probe = (name) => ({ exec: { command: [name] }, periodSeconds: 1, failureThreshold: 1 });
+    const spec = { containers: [idle("main", { readinessProbe: probe("ready"), livenessProbe: probe("alive") })] };
+    await using world = await joinedWorld();
+    world.runtime.behave("main", { ignoresStop: true });
+    await world.send("ADDED", apiPod("web", spec));
+    await world.send("MODIFIED", apiPod("web", spec, deleting(30)));
+    await world.advance(5 * SECOND);
+    expect((await world.condition("web", "Ready")).status).toBe("True");
+    const asked = new Set();
+    world.runtime.onCommand(([name]) => ({ exitCode: asked.add(name) && 1, output: "" }));
+    await world.advance(5 * SECOND);
+    expect([(await world.condition("web", "Ready")).status, ...asked]).toEqual(["False", "ready"]);
+  });
+
+  test("that is deleted by force gets 2 s of its preStop hook", async () => {
+    const spec = { containers: [idle("main", { lifecycle: { preStop: { sleep: { seconds: 20 } } } })] };
+    await using world = await joinedWorld([apiPod("web", spec)]);
+    await world.send("DELETED", apiPod("web", spec, deleting(0)));
+    await world.advance(2 * SECOND - 1);
+    expect(world.count("signal")).toBe(0);
+    await world.advance(1);
+    expect(world.running()).toEqual([]);
   });
 
   test("runs an init container again that was stopped for a new image, although it exited with 0", async () => {

@@ -72,7 +72,8 @@ function reconciled(record: PodRecord, local: PodStatus, remote: PodStatus): Pod
     startTime: remote.startTime ?? local.startTime,
     qosClass: remote.qosClass ?? local.qosClass,
     initContainerStatuses: statuses("initContainerStatuses"),
-    containerStatuses: statuses("containerStatuses"),
+    // The kubelet lists these by name.
+    containerStatuses: statuses("containerStatuses")?.sort((a, b) => (a.name < b.name ? -1 : 1)),
     ephemeralContainerStatuses: statuses("ephemeralContainerStatuses"),
   };
 }

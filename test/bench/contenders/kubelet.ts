@@ -40,6 +40,7 @@ export async function startKubelet(lab: Lab, name: ContenderName): Promise<Conte
     apiVersion: "kubelet.config.k8s.io/v1beta1",
     kind: "KubeletConfiguration",
     containerRuntimeEndpoint: "unix:///run/containerd/containerd.sock",
+    clusterDomain: "cluster.local",
     maxPods: lab.maxPods,
     port: freePort(),
     healthzPort: freePort(),

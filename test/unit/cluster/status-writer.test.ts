@@ -30,6 +30,21 @@ function writer(remote: Pod = web) {
   return { ...world, accept, publish, sent: () => world.client.take().map(({ body }) => (body as Pod)?.status) };
 }
 
+test.each([
+  ["Never", 1, false],
+  ["OnFailure", 0, false],
+  ["OnFailure", 1, true],
+  ["Always", 0, true],
+])("under %s, a container that was reported with the code %d may run again: %p", (restartPolicy, exitCode, may) => {
+  const [{ name }] = web.spec.containers;
+  const withState = (state) => ({ containerStatuses: [{ ...counted(0)[0], name, state }] });
+  const pod = { ...web, spec: { ...web.spec, restartPolicy } };
+  const patch = patchOf({ ...withState({ running: {} }), podIP: "10.0.0.2" }, withState({ terminated: { exitCode } }), {
+    pod,
+  });
+  expect(patch).toEqual({ podIP: "10.0.0.2", ...(may && withState({ running: {} })) });
+});
+
 test("a patch clears what went away, replaces addresses, and names only our conditions", () => {
   const gate = { type: "example.com/gate", status: "True" };
   const ready = { type: "Ready", status: "True" };
