@@ -1,3 +1,4 @@
+import { type PressureType, type Threshold, thresholdAmount } from "../model/eviction";
 import type { NodeFacts, ResourceList } from "../model/node";
 import { allContainers, type Pod, roleOf } from "../model/pod";
 import type { WaitingReason } from "../model/pod-setup";
@@ -46,17 +47,17 @@ export function capacityOf({ cpuMillis, memoryBytes, storageBytes }: NodeFacts, 
   return { cpuMillis, memoryBytes, storageBytes, pods: policy.maxPods };
 }
 
-/** Capacity less what is reserved for the system and for the agent and its engine. */
+/** Capacity less what is reserved for the system and for the agent and its engine, and less what eviction keeps free. */
 export function allocatableOf(node: NodeFacts, policy: Policy): ResourceList {
   const capacity = capacityOf(node, policy);
   const { system, kube } = policy.reserved;
-  const left = (name: keyof typeof system): number =>
-    Math.max(0, capacity[name] - (system[name] ?? 0) - (kube[name] ?? 0));
+  const left = (name: keyof typeof system, kept?: Threshold): number =>
+    Math.max(0, capacity[name] - (system[name] ?? 0) - (kube[name] ?? 0) - thresholdAmount(kept, capacity[name]));
   return {
     ...capacity,
     cpuMillis: left("cpuMillis"),
-    memoryBytes: left("memoryBytes"),
-    storageBytes: left("storageBytes"),
+    memoryBytes: left("memoryBytes", policy.eviction?.hard["memory.available"]),
+    storageBytes: left("storageBytes", policy.eviction?.hard["nodefs.available"]),
   };
 }
 
@@ -76,6 +77,8 @@ export interface NodeCapacity {
   labels?: Record<string, string>;
   /** Which disk is low, if one is. */
   lowDisk?: string;
+  /** The pressures under which pods are evicted. */
+  evicting?: PressureType[];
   /** The pods that have been admitted and have not stopped, apart from one that this pod replaces. */
   admitted: Pod[];
 }

@@ -1,5 +1,5 @@
 import { admissible, allocatableOf } from "../admission/admit";
-import type { PressureChecks } from "../host/pressure";
+import { EvictionManager } from "../eviction/manager";
 import type { ImageCollector } from "../images/collector";
 import { SECOND, sleep } from "../lib/clock";
 import type { Loops } from "../lib/loops";
@@ -7,6 +7,7 @@ import { Notifier } from "../lib/notifier";
 import { VERSION } from "../lib/version";
 import type { ClusterLink, NodeStatusReport } from "../model/cluster";
 import type { EventNote } from "../model/event";
+import type { Gauges } from "../model/eviction";
 import type { Pod } from "../model/pod";
 import type { Store } from "../model/store";
 import type { NodeControl } from "../model/sync";
@@ -15,6 +16,7 @@ import type { NodeState, NodeView } from "../model/view";
 import { nodeControl } from "../pods/control";
 import { deleteAll } from "../pods/delete-all";
 import { orphansAmong, runHousekeeping } from "../pods/housekeeping";
+import { linkPodLogs } from "../pods/log-links";
 import { PodManager } from "../pods/manager";
 import { Pleg } from "../pods/pleg";
 import type { WorkerDeps } from "../pods/worker-context";
@@ -23,8 +25,10 @@ import { ProbeResults } from "../probes/results";
 import { NodeServices, type ServiceProxy } from "../services/node-services";
 import { DesiredPods } from "../sources/desired-pods";
 import { type Followed, NOTHING_FOLLOWED, Sources } from "../sources/sources";
+import { DiskMeter } from "../stats/disk-meter";
 import { Metrics } from "../stats/metrics";
-import { describeResources, watchConditions } from "../stats/node-conditions";
+import { describeResources, type NodeProblems, watchConditions } from "../stats/node-conditions";
+import { NodePressure } from "../stats/node-pressure";
 import { eventRecorder, type RecordEvent } from "../store/event-recorder";
 import { PodRecords } from "../store/pod-records";
 import { withEngineReport } from "../view/engine-report";
@@ -45,7 +49,11 @@ export interface AgentOptions extends Pick<WorkerDeps, Given> {
   stateDir: string;
   store: Store;
   loops: Loops;
-  pressure: PressureChecks;
+  readGauges(): Gauges;
+  /** Why a new pod could not be given a network. */
+  networkProblem?(): string | undefined;
+  /** Where containers' logs are linked, and the label by which the node knows its own links. */
+  podLogs?: { podsDir: string; owner: string };
   /** What a nodeSelector is held against, unless a cluster has the Node. */
   labels: Record<string, string>;
   followed?: Followed;
@@ -62,6 +70,8 @@ export interface AgentParts {
   recordEvent: RecordEvent;
   /** Each event that was recorded. */
   events: Notifier<{ pod: Pod; note: EventNote }>;
+  /** Events of the node's own. */
+  nodeEvents: Notifier<EventNote>;
   report(): Promise<NodeStatusReport>;
   /** The node's conditions may have changed. */
   nodeChanges: Notifier;
@@ -72,6 +82,7 @@ export interface Agent {
   view: NodeView;
   control: NodeControl;
   metrics: Metrics;
+  disks: DiskMeter;
   /** What is wrong, if anything. */
   health(): string | undefined;
   /** Forgets every manifest, and begins to delete every pod. */
@@ -84,8 +95,7 @@ export interface Agent {
 
 /** Wires the parts of a node together, each after those that it needs, and starts them. */
 export async function startAgent(options: AgentOptions): Promise<Agent> {
-  const { mode, stateDir, node, policy, clock, random, logger, loops, store, runtime, setup, images, pressure } =
-    options;
+  const { mode, stateDir, node, policy, clock, random, logger, loops, store, runtime, setup, images } = options;
   const resident = mode === "run";
   const listed = await runtime.list();
   if (resident) store.putSetting("nameSuffix", options.joinCluster ? `-${node.name}` : "");
@@ -96,6 +106,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const containerChanges = new Notifier<string>();
   const engineReturns = new Notifier();
   const events: AgentParts["events"] = new Notifier();
+  const nodeEvents = new Notifier<EventNote>();
   const metrics = new Metrics();
   const records = new PodRecords(store, logger);
   const sources = new Sources(options.followed ?? NOTHING_FOLLOWED, { clock, store, logger, loops });
@@ -121,10 +132,16 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   });
 
   const agent = resident ? { version: VERSION, pid: process.pid, startedAt: clock.now() } : undefined;
-  const resources = () => describeResources(node, policy, pressure, records.all());
-  const report = async (): Promise<NodeStatusReport> =>
-    withEngineReport({ ...resources(), agent }, runtime, pleg.outage);
-  const cluster = options.joinCluster?.({ records, recordEvent, events, report, nodeChanges, signal });
+  const pressure = new NodePressure(options.readGauges, policy, clock);
+  const problems = (): NodeProblems => ({ ...pressure.shortages(), network: options.networkProblem?.() });
+  const resources = () => describeResources(node, policy, problems(), records.all());
+  const report = async (): Promise<NodeStatusReport> => {
+    const described = await withEngineReport({ ...resources(), agent }, runtime, pleg.outage);
+    return "error" in described.engine
+      ? described
+      : { ...described, images: await runtime.listImages().catch(() => undefined) };
+  };
+  const cluster = options.joinCluster?.({ records, recordEvent, events, nodeEvents, report, nodeChanges, signal });
   const nameSuffix = store.setting("nameSuffix") ?? "";
   const orphans = orphansAmong(listed, (uid) => records.get(uid) !== undefined);
   const workloads = new WorkloadManager({ catalog, records, store, clock, logger, orphans, resident });
@@ -142,13 +159,14 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       const record = records.get(uid);
       if (record) recordEvent(record.pod, note);
     },
-    onOutcome: (type, outcome) => metrics.probed(type, outcome),
+    onOutcome: (subject, outcome) => metrics.probed(subject, outcome),
   });
 
   const capacity = () => ({
+    ...pressure.shortages(),
     allocatable: allocatableOf(node, policy),
     labels: cluster ? cluster.labels() : options.labels,
-    lowDisk: pressure.disk(),
+    extended: cluster?.extendedResources(),
   });
   const pods = new PodManager(
     {
@@ -177,6 +195,16 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       capacity,
     },
   );
+  const disks = new DiskMeter({
+    records,
+    runtime,
+    volumeUsage: (record) => setup.volumeUsage({ pod: record.pod, node, objects: pods.objectsOf(record) }),
+    clock,
+    logger,
+  });
+  records.changes.listen(({ before, after }) => {
+    if (before && !after) metrics.podRemoved(before.pod.metadata.uid);
+  });
   containerChanges.listen((uid) => pods.wake(uid));
   probeResults.changes.listen((uid) => pods.wake(uid));
   services.drained.listen((uid) => pods.wake(uid));
@@ -233,8 +261,14 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     const podsHere = (): Pod[] => [...catalog.pods(), ...desired.all(), ...records.all()].map(({ pod }) => pod);
     loops.keep("collects images", signal, async () => options.imageCollector?.run(podsHere, signal));
     loops.keep("checks the node's conditions", signal, () =>
-      watchConditions({ pressure, clock, logger, signal, onChange: () => nodeChanges.notify() }),
+      watchConditions({ problems, clock, logger, signal, onChange: () => nodeChanges.notify() }),
     );
+    const evict = pods.evict.bind(pods);
+    const evictions = new EvictionManager({ records, pressure, disks, runtime, evict, recordEvent, clock });
+    evictions.nodeEvents.listen((note) => nodeEvents.notify(note));
+    loops.keep("enforces storage limits", signal, () => evictions.enforceLimits(signal));
+    if (policy.eviction) loops.keep("evicts under pressure", signal, () => evictions.relievePressure(signal));
+    if (options.podLogs) linkPodLogs({ ...options.podLogs, records, runtime, clock, logger, signal });
   }
   pods.start(orphans);
   pleg.start(listed, loops);
@@ -259,6 +293,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       catchUp: () => sources.catchUp(),
     }),
     metrics,
+    disks,
     health: () => (pleg.error ? `the engine cannot be reached: ${pleg.error}` : loops.problem),
     deleteAll: (graceSeconds) => deleteAll({ catalog, workloads, records, pods }, graceSeconds),
     async idle() {

@@ -6,6 +6,7 @@ import { startMirrorPods } from "../cluster/pods/mirror-pods";
 import { startStatusWriter } from "../cluster/pods/status-writer";
 import { openCluster } from "../kube/connect";
 import type { Clock } from "../lib/clock";
+import { Notifier } from "../lib/notifier";
 import { firstUnsupported } from "../manifests/unsupported";
 import type { ClusterLink, KubeClient } from "../model/cluster";
 import type { NodeRegistration } from "../model/registration";
@@ -35,8 +36,11 @@ export async function prepareMembership(
   let reporter: NodeReporter | undefined;
 
   const join: Membership["join"] = ({ node, logger, loops, store }, agent) => {
-    const { records, recordEvent, events, report, nodeChanges, signal } = agent;
+    const { records, recordEvent, events, nodeEvents, report, nodeChanges, signal } = agent;
     const nodeName = node.name;
+    const writer = eventWriter({ client, clock, nodeName, signal });
+    const reportChanges = new Notifier();
+    nodeChanges.listen(() => reportChanges.notify());
     const started = startNodeReporter({
       client,
       clock,
@@ -46,15 +50,20 @@ export async function prepareMembership(
       node,
       port,
       report,
-      changes: nodeChanges,
+      changes: reportChanges,
+      recordEvent: writer.ofNode,
       signal,
     });
     reporter = started;
     // New labels may admit a pod, and a pod range may make the network ready.
     started.changes.listen(() => nodeChanges.notify());
 
-    const writeEvent = eventWriter({ client, clock, nodeName, signal });
-    events.listen(({ pod, note }) => writeEvent(pod, note));
+    events.listen(({ pod, note }) => {
+      writer.ofPod(pod, note);
+      // The Node lists its images.
+      if (note.reason === "Pulled" && note.code !== "image-present") reportChanges.notify();
+    });
+    nodeEvents.listen(writer.ofNode);
     const bound = new BoundPodSource();
     const known = records.all().map(({ pod }) => pod.metadata);
     loops.keep("follows the cluster's pods", signal, () => bound.follow(client, nodeName, known, signal));

@@ -1,6 +1,6 @@
 import { storedSecrets } from "../cluster/objects/stored-secrets";
 import { nodeFacts } from "../host/node-facts";
-import { hostPressureChecks } from "../host/pressure";
+import { readGauges } from "../host/pressure";
 import { type Clock, SECOND, sleep, systemClock } from "../lib/clock";
 import { failureCodeOf, isFailure, messageOf } from "../lib/errors";
 import { Notifier } from "../lib/notifier";
@@ -22,6 +22,7 @@ import { maskSecrets, secretValuesOf } from "../podspec/secret-mask";
 import { Catalog } from "../sources/catalog";
 import { sourceViews } from "../sources/source-views";
 import { describeResources } from "../stats/node-conditions";
+import { NodePressure } from "../stats/node-pressure";
 import { SystemContainers } from "../stats/system-containers";
 import { readIdentity } from "../store/identity";
 import { readStore } from "../store/sqlite-store";
@@ -141,11 +142,11 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
     },
     async describe() {
       const info = await runtime.info().catch(() => undefined);
-      const pressure = hostPressureChecks(stateDir, info, presenter.policy.lowDiskBytes);
+      const pressure = new NodePressure(() => readGauges(stateDir, info), presenter.policy, clock);
       const stored = read((store) => store.records());
       const records = info ? (await refresh(stored)).records : stored;
       const node = nodeFacts(identity.nodeName, stateDir, info);
-      const resources = describeResources(node, presenter.policy, pressure, records);
+      const resources = describeResources(node, presenter.policy, pressure.shortages(), records);
       const systemContainers = new SystemContainers({ cgroups: presenter.policy.cgroups, clock }).measure(info);
       return { ...resources, systemContainers, stateDir, sources: sourceViews(read(catalogOf)) };
     },

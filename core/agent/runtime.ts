@@ -8,7 +8,7 @@ import type { Store } from "../model/store";
 
 export type RuntimeOptions = Pick<
   DockerRuntimeOptions,
-  "host" | "context" | "stateDir" | "owner" | "pauseImage" | "logRotation"
+  "host" | "context" | "stateDir" | "owner" | "pauseImage" | "logRotation" | "jsonLogs"
 >;
 
 /** The one place that chooses the container engine. It contacts nothing until it is used. */

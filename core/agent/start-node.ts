@@ -1,10 +1,11 @@
 import { checkReservations } from "../admission/reservations";
 import { withNodeNetwork } from "../cni/node-network";
 import { nodeFacts } from "../host/node-facts";
-import { hostPressureChecks } from "../host/pressure";
+import { readGauges } from "../host/pressure";
 import { withReservedInode } from "../host/reserved-inode";
 import { agentSocket, syncSocket } from "../host/state-folder";
 import { systemClock as clock } from "../lib/clock";
+import { flagError } from "../lib/errors";
 import { Loops } from "../lib/loops";
 import { type CniFolders, ownLabels } from "../model/node";
 import { type Runtime, unseenFilesNote } from "../model/runtime";
@@ -19,6 +20,7 @@ import { type Agent, type AgentOptions, startAgent } from "./agent";
 import { claimNode } from "./claim-node";
 import { nodeImages } from "./images";
 import type { ClusterOptions } from "./join-cluster";
+import { kubeletConfigOf } from "./kubelet-config";
 import { dockerContextOf, openRuntime } from "./runtime";
 import { nodeProxy } from "./service-proxy";
 
@@ -58,7 +60,15 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const stored = readIdentity(store, stateDir, options.nodeName);
   const context = dockerContextOf(store);
   const runtimeOf = (owner: string): Runtime =>
-    openRuntime({ host: dockerHost, context, stateDir, owner, pauseImage, logRotation });
+    openRuntime({
+      host: dockerHost,
+      context,
+      stateDir,
+      owner,
+      pauseImage,
+      logRotation,
+      jsonLogs: options.podLogsDir !== undefined,
+    });
   const asStored = runtimeOf(stored.owner);
   const [engine, info] = await Promise.all([asStored.version(), asStored.info()]);
   const claim = await claimNode(
@@ -74,6 +84,12 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const runtime = await withNodeNetwork(docker, { mode, stateDir, cni, store, info, clock, logger, podCIDRs });
   const node = { ...nodeFacts(nodeName, stateDir, info, options.nodeIP), ...options.dns };
   checkReservations(node, policy.reserved);
+  if (policy.eviction && !info.local)
+    throw flagError(
+      "--eviction-hard",
+      "needs the engine on this machine: its memory and disk cannot be measured from here",
+    );
+  const podLogsDir = info.local ? options.podLogsDir : undefined;
   if (mode === "run") store.putSetting("policy", policy);
   const where = `${engine.name} ${engine.version} at ${info.endpoint}, with its state in ${stateDir}`;
   logger.info(`Node ${nodeName} starts on ${where}`, { reason: "Starting" });
@@ -112,14 +128,25 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     imageCollector,
     proxy: nodeProxy({ mode, owner, flags: options.proxy, localEngine: info.local, store, clock }),
     systemContainers: () => systemContainers.measure(info),
-    pressure: { ...hostPressureChecks(stateDir, info, policy.lowDiskBytes), network: runtime.networkProblem },
+    readGauges: () => readGauges(stateDir, info),
+    networkProblem: runtime.networkProblem,
+    podLogs: podLogsDir === undefined ? undefined : { podsDir: podLogsDir, owner },
     labels: { ...ownLabels(nodeName, info.architecture), ...options.labels },
     joinCluster: membership && ((parts) => membership.join({ node, logger, loops, store }, parts)),
   });
   cleanUp.defer(() => agent.stop());
 
-  const { view, control, metrics, health } = agent;
-  const served = { view, control, metrics, health, runtime, clock, logger };
+  const { view, control, metrics, disks, health } = agent;
+  const kubeletConfig = kubeletConfigOf({
+    policy,
+    dns: options.dns,
+    logRotation,
+    podLogsDir,
+    serving,
+    joined: cluster !== undefined,
+    engineEndpoint: info.endpoint,
+  });
+  const served = { view, control, metrics, disks, kubeletConfig, health, runtime, clock, logger };
   if (serving) {
     const trust = { client: membership?.client, clusterCA: membership?.certificateAuthority };
     const port = await (await import("../server/tls/listener")).serveOnPort(

@@ -37,6 +37,10 @@ export function trafficOf(sandbox: string, pid: number): ContainerUsage["network
     .map(([, name = "", numbers = ""]) => {
       const counters = numbers.trim().split(/\s+/);
       const column = (index: number): number => Number(counters[index]);
-      return { name, rxBytes: column(0), rxErrors: column(2), txBytes: column(8), txErrors: column(10) };
+      return {
+        name,
+        ...{ rxBytes: column(0), rxPackets: column(1), rxErrors: column(2), rxDropped: column(3) },
+        ...{ txBytes: column(8), txPackets: column(9), txErrors: column(10), txDropped: column(11) },
+      };
     });
 }

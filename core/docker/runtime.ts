@@ -3,10 +3,12 @@ import type { Clock } from "../lib/clock";
 import { SANDBOX_NAME } from "../model/container-config";
 import type { ContainerUsage, Runtime } from "../model/runtime";
 import { EngineClient, type EngineTarget } from "./api/client";
+import { unlessGone } from "./api/errors";
 import { factsOf, readFacts } from "./api/info";
 import { copyFromImage, readFile, readImageFiles } from "./containers/archives";
 import { Containers } from "./containers/containers";
 import { type CreateSettings, containerOptions, type LogRotation, sandboxOptions } from "./containers/create-options";
+import { readDiskUsage } from "./containers/disk-usage";
 import { watchContainers } from "./containers/events";
 import { containerFiles } from "./containers/files";
 import { RUNTIME_NAME } from "./containers/inspection";
@@ -15,7 +17,7 @@ import { readUsage } from "./containers/usage";
 import { attachSession, execSession } from "./exec/exec";
 import { runCommand } from "./exec/run-command";
 import { inspectImage, pullImage } from "./images/images";
-import { listImageIDs, removeImage } from "./images/removal";
+import { listImages, removeImage } from "./images/removal";
 import { readLogs } from "./logs/logs";
 import { removeSandboxImages } from "./sandbox/clean-up";
 import { createDial } from "./sandbox/dial";
@@ -29,6 +31,8 @@ export interface DockerRuntimeOptions extends EngineTarget {
   clock: Clock;
   pauseImage?: string;
   logRotation?: LogRotation;
+  /** Whether new containers log in the format that collectors read, which cannot hold what is not UTF-8. */
+  jsonLogs?: boolean;
   /** Whether to enter pods' networks and kill their processes directly, not through the engine. Root does. */
   asRoot?: boolean;
 }
@@ -46,7 +50,15 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
   const createSettings = async (): Promise<CreateSettings> => {
     const { logDriver, podman, mayLowerOomScore, info } = await factsOf(engine);
     const { userNamespace, selinux } = info;
-    return { logDriver, podman, mayLowerOomScore, userNamespace, selinux, owner, logRotation };
+    return {
+      logDriver: options.jsonLogs && info.local ? "json-file" : logDriver,
+      podman,
+      mayLowerOomScore,
+      userNamespace,
+      selinux,
+      owner,
+      logRotation,
+    };
   };
   let cgroups: Cgroups | undefined;
   const usageFromCgroups = (id: string, pid: number): ContainerUsage | undefined => {
@@ -88,7 +100,7 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
 
     image: (reference) => inspectImage(engine, reference),
     pull: (reference, request) => pullImage(engine, reference, request),
-    imageIDs: () => listImageIDs(engine),
+    listImages: () => listImages(engine),
     removeImage: (id, references) => removeImage(engine, id, references),
 
     logs: async (id, request) => readLogs(engine, (await containers.get(id)).inspection, request),
@@ -109,6 +121,14 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
       const onBridge = details.ip !== undefined;
       const usage = !onBridge && details.pid && usageFromCgroups(id.id, details.pid);
       return usage || readUsage(engine, id.id, details.identity.container === SANDBOX_NAME);
+    },
+    async diskUsage(id) {
+      const container = await containers.find(id);
+      return container && readDiskUsage(engine, container.inspection).catch(unlessGone);
+    },
+    async logFile(id) {
+      const { HostConfig, LogPath } = (await containers.find(id))?.inspection ?? {};
+      return (HostConfig?.LogConfig?.Type === "json-file" && LogPath) || undefined;
     },
 
     files: async (id) => containerFiles(engine, (await containers.get(id)).inspection),

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
-import type { ContainerUsage } from "../model/runtime";
+import type { BlockIo, ContainerUsage } from "../model/runtime";
 import type { SystemUsage } from "../model/system-container";
 import { readKernelFile, unescapeMountPath } from "./kernel-files";
 
@@ -10,7 +10,10 @@ import { readKernelFile, unescapeMountPath } from "./kernel-files";
  */
 const CONTROLLERS = ["memory", "cpuacct", "cpu", "pids"] as const;
 
-export type Controller = (typeof CONTROLLERS)[number];
+/** Containers' disk traffic is read too. */
+const MEASURED = [...CONTROLLERS, "blkio"] as const;
+
+export type Controller = (typeof MEASURED)[number];
 
 /** A cgroup's name in each hierarchy. On v1 a process may be in a different one in each. */
 export type CgroupPaths = Partial<Record<Controller, string>>;
@@ -30,7 +33,7 @@ export interface Cgroups {
 /** Undefined on a machine with none. One that mounts both versions does its counting in v1. */
 export function findCgroups(proc: string): Cgroups | undefined {
   const all = readKernelFile(join(proc, "self/mountinfo")).split("\n").flatMap(parseMount);
-  const v1 = CONTROLLERS.flatMap((controller) => {
+  const v1 = MEASURED.flatMap((controller) => {
     const mount = all.find(({ type, options }) => type === "cgroup" && options.includes(controller));
     return mount ? [[controller, mount] as const] : [];
   });
@@ -46,7 +49,7 @@ function parseMount(line: string): (CgroupMount & { type: string; options: strin
 }
 
 function forEachController<T>(value: T): Partial<Record<Controller, T>> {
-  return Object.fromEntries(CONTROLLERS.map((controller) => [controller, value]));
+  return Object.fromEntries(MEASURED.map((controller) => [controller, value]));
 }
 
 /** The same name in every hierarchy. */
@@ -58,7 +61,7 @@ export function placementOf({ version }: Cgroups, proc: string, pid: number): Cg
   const lines = [...readKernelFile(join(proc, `${pid}/cgroup`)).matchAll(/^\d+:([^:]*):(.*)$/gm)];
   const nameIn = (controller: string): string | undefined =>
     lines.find(([, controllers = ""]) => controllers.split(",").includes(version === 2 ? "" : controller))?.[2];
-  return Object.fromEntries(CONTROLLERS.map((controller) => [controller, nameIn(controller)]));
+  return Object.fromEntries(MEASURED.map((controller) => [controller, nameIn(controller)]));
 }
 
 /** Undefined when the hierarchy is not mounted, or the cgroup lies outside what is. */
@@ -106,11 +109,54 @@ export function containerCgroupUsage(
   const ofProcess = placementOf(cgroups, proc, pid);
   // A process may be in a cgroup below its container's.
   const container = new RegExp(`^.*?${id}[^/]*`);
-  const placement = Object.fromEntries(CONTROLLERS.map((name) => [name, ofProcess[name]?.match(container)?.[0]]));
+  const placement = Object.fromEntries(MEASURED.map((name) => [name, ofProcess[name]?.match(container)?.[0]]));
   const { cpuNanoseconds, memory } = cgroupUsage(cgroups, placement);
   const processes = counterIn(readCgroupFile(cgroups, placement, "pids", "pids.current"));
   if (cpuNanoseconds === undefined || !memory || processes === undefined) return undefined;
-  return { at, cpuNanoseconds, memory, processes };
+  return { at, cpuNanoseconds, memory, processes, ...furtherCounters(cgroups, placement) };
+}
+
+/** Those that a kernel may lack. */
+function furtherCounters(cgroups: Cgroups, placement: CgroupPaths): Partial<ContainerUsage> {
+  const read = (controller: Controller, file: string): string => readCgroupFile(cgroups, placement, controller, file);
+  const isV1 = cgroups.version === 1;
+  const [cpu, memory] = [countersIn(read("cpu", "cpu.stat")), countersIn(read("memory", "memory.stat"))];
+  const nanoseconds = cpu.throttled_time ?? (cpu.throttled_usec ?? 0) * 1000;
+  return {
+    throttling: cpu.nr_periods
+      ? { periods: cpu.nr_periods, throttledPeriods: cpu.nr_throttled ?? 0, nanoseconds }
+      : undefined,
+    cacheBytes: memory.total_cache ?? memory.file,
+    swapBytes: isV1 ? memory.total_swap : counterIn(read("memory", "memory.swap.current")),
+    oomKills: countersIn(read("memory", isV1 ? "memory.oom_control" : "memory.events")).oom_kill,
+    io: isV1
+      ? blockIoV1(read("blkio", "blkio.throttle.io_serviced"), read("blkio", "blkio.throttle.io_service_bytes"))
+      : blockIoV2(read("blkio", "io.stat")),
+  };
+}
+
+/** Both have lines such as `8:0 Read 5`. */
+function blockIoV1(operations: string, bytes: string): BlockIo[] {
+  return [...operations.matchAll(/^(\d+:\d+) Total/gm)].map(([, device = ""]) => {
+    const figure = (text: string, kind: string): number =>
+      Number(new RegExp(`^${device} ${kind} (\\d+)`, "m").exec(text)?.[1] ?? 0);
+    return {
+      device,
+      reads: figure(operations, "Read"),
+      writes: figure(operations, "Write"),
+      readBytes: figure(bytes, "Read"),
+      writtenBytes: figure(bytes, "Write"),
+    };
+  });
+}
+
+function blockIoV2(stat: string): BlockIo[] {
+  return [...stat.matchAll(/^(\d+:\d+) rbytes=(\d+) wbytes=(\d+) rios=(\d+) wios=(\d+)/gm)].map(
+    ([, device = "", ...figures]) => {
+      const [readBytes = 0, writtenBytes = 0, reads = 0, writes = 0] = figures.map(Number);
+      return { device, reads, writes, readBytes, writtenBytes };
+    },
+  );
 }
 
 /** From the counters of `memory.stat`. Those that begin with `total_` are cgroup v1's. */

@@ -2,6 +2,7 @@ import { readFileSync, statfsSync } from "node:fs";
 import { cpus, networkInterfaces, totalmem } from "node:os";
 import type { NodeFacts } from "../model/node";
 import type { RuntimeInfo } from "../model/runtime";
+import { readKernelFile } from "./kernel-files";
 
 /** The engine's figures count when they are known, since its machine runs the pods. */
 export function nodeFacts(name: string, stateDir: string, engine?: RuntimeInfo, ip = hostAddress()): NodeFacts {
@@ -13,6 +14,16 @@ export function nodeFacts(name: string, stateDir: string, engine?: RuntimeInfo, 
     storageBytes: storageBytes(stateDir),
     sharesFiles: engine?.sharesFiles ?? true,
   };
+}
+
+export type MachineIdentity = Record<"machineID" | "systemUUID" | "bootID", string>;
+
+/** Empty when the pods run on another machine. As on the kubelet, one with no DMI goes by its machine ID. */
+export function machineIdentity({ sharesFiles }: NodeFacts): MachineIdentity {
+  const read = (path: string): string => (sharesFiles ? readKernelFile(path).trim() : "");
+  const machineID = read("/etc/machine-id") || read("/var/lib/dbus/machine-id");
+  const systemUUID = read("/sys/class/dmi/id/product_uuid") || machineID;
+  return { machineID, systemUUID, bootID: read("/proc/sys/kernel/random/boot_id") };
 }
 
 function storageBytes(folder: string): number {

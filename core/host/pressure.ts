@@ -1,71 +1,48 @@
-import { readFileSync, statfsSync } from "node:fs";
-import { formatBytes } from "../model/quantity";
+import { statfsSync, statSync } from "node:fs";
+import type { Gauge, Gauges } from "../model/eviction";
 import type { RuntimeInfo } from "../model/runtime";
+import { readKernelFile } from "./kernel-files";
 
-// The kubelet's default threshold for memory. It has none for process IDs.
-const LOW_MEMORY_BYTES = 100 * 2 ** 20;
-const LOW_PID_SHARE = 0.05;
-
-/** Each says what is running out, or nothing when there is enough or it cannot be measured. */
-export interface PressureChecks {
-  disk(): string | undefined;
-  memory(): string | undefined;
-  pids(): string | undefined;
-  /** Why a new pod could not be given a network. */
-  network?(): string | undefined;
-}
-
-export function hostPressureChecks(
-  stateDir: string,
-  engine: RuntimeInfo | undefined,
-  lowDiskBytes: number,
-): PressureChecks {
-  const folders = engine?.local ? [...new Set([stateDir, engine.dataRoot, engine.imageRoot])] : [stateDir];
+/** What the machine has left. The engine's disk counts only when it is on this machine. */
+export function readGauges(stateDir: string, engine: RuntimeInfo | undefined): Gauges {
+  const [nodefs, imagefs] = [diskGauges(stateDir), engine?.local ? diskGauges(engine.imageRoot) : {}];
+  const meminfo = readKernelFile("/proc/meminfo");
+  const memory = (name: string): number => 1024 * figure(meminfo, new RegExp(`^${name}:\\s*(\\d+)`, "m"));
+  const pids = Math.min(
+    ...["pid_max", "threads-max"].map((name) => figure(readKernelFile(`/proc/sys/kernel/${name}`), /(\d+)/)),
+  );
   return {
-    disk: () => folders.map((folder) => lowDisk(folder, lowDiskBytes)).find(Boolean),
-    memory() {
-      const available = 1024 * figure("/proc/meminfo", /^MemAvailable:\s*(\d+)/m);
-      return available < LOW_MEMORY_BYTES
-        ? `less than ${formatBytes(LOW_MEMORY_BYTES)} of memory is available`
-        : undefined;
-    },
-    pids() {
-      const limit = Math.min(
-        figure("/proc/sys/kernel/pid_max", /(\d+)/),
-        figure("/proc/sys/kernel/threads-max", /(\d+)/),
-      );
-      const free = limit - figure("/proc/loadavg", /\/(\d+)/);
-      return free < limit * LOW_PID_SHARE ? `nearly all of the ${limit} process IDs are in use` : undefined;
-    },
+    "memory.available": gauge(memory("MemAvailable"), memory("MemTotal")),
+    "nodefs.available": nodefs.bytes,
+    "nodefs.inodesFree": nodefs.inodes,
+    "imagefs.available": imagefs.bytes,
+    "imagefs.inodesFree": imagefs.inodes,
+    dataRoot: engine?.local ? diskGauges(engine.dataRoot).bytes : undefined,
+    "pid.available": gauge(pids - figure(readKernelFile("/proc/loadavg"), /\/(\d+)/), pids),
   };
-}
-
-function lowDisk(folder: string, thresholdBytes: number): string | undefined {
-  try {
-    const { bavail, bsize, blocks } = statfsSync(folder);
-    if (blocks === 0 || bavail * bsize >= thresholdBytes) return undefined;
-    const wayOut = "Free some space, or lower --low-diskspace-threshold-mb";
-    return `the file system of ${folder} has less than ${formatBytes(thresholdBytes)} free. ${wayOut}`;
-  } catch {
-    return undefined;
-  }
 }
 
 /** As on the kubelet, the room that is kept for root counts as used. */
 export function usedPercent(folder: string): number | undefined {
+  const { bytes } = diskGauges(folder);
+  return bytes && 100 * (1 - bytes.available / bytes.capacity);
+}
+
+function diskGauges(folder: string): { bytes?: Gauge; inodes?: Gauge } {
   try {
-    const { bavail, blocks } = statfsSync(folder);
-    return blocks === 0 ? undefined : 100 * (1 - bavail / blocks);
+    const { bavail, bsize, blocks, ffree, files } = statfsSync(folder);
+    const disk = { folder, device: statSync(folder).dev };
+    return { bytes: gauge(bavail * bsize, blocks * bsize, disk), inodes: gauge(ffree, files, disk) };
   } catch {
-    return undefined;
+    return {};
   }
 }
 
-/** NaN, which is below nothing, when the file is not there. */
-function figure(path: string, pattern: RegExp): number {
-  try {
-    return Number(pattern.exec(readFileSync(path, "utf8"))?.[1]);
-  } catch {
-    return Number.NaN;
-  }
+/** Some file systems say that they have no blocks or inodes at all. */
+function gauge(available: number, capacity: number, disk?: Gauge["disk"]): Gauge | undefined {
+  return capacity > 0 && !Number.isNaN(available) ? { available, capacity, disk } : undefined;
+}
+
+function figure(text: string, pattern: RegExp): number {
+  return Number(pattern.exec(text)?.[1]);
 }

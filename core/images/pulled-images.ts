@@ -6,7 +6,7 @@ import type { ImageDetails, PullRequest, Runtime } from "../model/runtime";
 import type { PulledImage, Store } from "../model/store";
 
 export interface PulledImagesOptions {
-  runtime: Pick<Runtime, "image" | "imageIDs" | "pull">;
+  runtime: Pick<Runtime, "image" | "listImages" | "pull">;
   store: Pick<Store, "setting" | "putSetting">;
   clock: Clock;
   logger: Logger;
@@ -67,7 +67,7 @@ export class PulledImages implements Pick<Runtime, "image" | "pull"> {
   async forgetMissing(): Promise<Set<string>> {
     // A pull that ends while the list is on its way is not in it.
     const known = [...this.#images.keys()];
-    const present = new Set(await this.options.runtime.imageIDs());
+    const present = new Set((await this.options.runtime.listImages()).map(({ id }) => id));
     for (const id of known) if (!present.has(id)) this.forget(id);
     return present;
   }

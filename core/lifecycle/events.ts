@@ -1,4 +1,5 @@
 import { type EventNote, probeKillMessage, pullBackOffMessage } from "../model/event";
+import { isEvicted } from "../model/eviction";
 import { type Container, containersWithEphemeral, isReady } from "../model/pod";
 import type { Policy } from "../model/policy";
 import { containerRecord, type Instance, type PodRecord, type StepFailure } from "../model/record";
@@ -21,7 +22,7 @@ export function eventsBetween(before: PodRecord, after: PodRecord, policy: Polic
   }
   if (deletion && !before.deletion) events.push(normal("Deleting", `Deleting the pod: ${deletion.reason}`));
   if (outcome?.reason && !before.outcome)
-    events.push((outcome.disruption ? warning : normal)(outcome.reason, outcome.message ?? ""));
+    events.push((outcome.disruption || isEvicted(after) ? warning : normal)(outcome.reason, outcome.message ?? ""));
   events.push(...resizeEvents(before, after));
   if (isFresh(before.sandboxSetback, sandboxSetback))
     events.push(warning("FailedCreatePodSandBox", sandboxSetback.message));

@@ -1,5 +1,6 @@
 import { type ContainerIdentity, SANDBOX_NAME } from "../model/container-config";
 import { type ContainerID, sameContainer } from "../model/container-id";
+import { isEvicted } from "../model/eviction";
 import { allContainers, type Container, containersWithEphemeral, roleOf } from "../model/pod";
 import { FAILURE_SHOWN_AFTER_MS, MINIMUM_GRACE_MS, type Policy, RETRY_MS } from "../model/policy";
 import { anyRunning, containerRecord, type ObservedContainer, type PodRecord, runningInstance } from "../model/record";
@@ -21,6 +22,7 @@ export type Action = { reason: string } & (
   | { kind: "resize"; container: Container; id: ContainerID }
   | { kind: "kill"; id: ContainerID }
   | { kind: "remove"; identity: ContainerIdentity; id: ContainerID }
+  | { kind: "reclaim" }
   | { kind: "purge" }
 );
 
@@ -174,16 +176,20 @@ function planLaunches(draft: Draft): void {
 
 function planCleanUp(draft: Draft): void {
   const { record, observed } = draft;
+  // What an evicted pod has on disk, or in a tmpfs, may be what the node is short of.
+  const evicted = record.stage === "stopped" && isEvicted(record);
   for (const observedContainer of observed) {
     const { id, identity, state } = observedContainer;
     const { current, previous } = containerRecord(record, identity.container);
     const instance = [current, previous].find((kept) => sameContainer(kept?.id, id));
-    if (record.stage === "purging" || !(instance || isInUse(draft, observedContainer))) {
+    if (record.stage === "purging" || evicted || !(instance || isInUse(draft, observedContainer))) {
       draft.actions.push({ kind: "remove", id, identity, reason: "nothing needs it any more" });
     } else if (instance?.exit && state === "running") {
       draft.actions.push({ kind: "kill", id, reason: "it had ended, and someone started it again" });
     }
   }
+  if (evicted && !record.reclaimed && observed.length === 0)
+    draft.actions.push({ kind: "reclaim", reason: "it was evicted" });
   if (record.stage === "purging" && observed.length === 0) {
     draft.actions.push({ kind: "purge", reason: "its containers are gone" });
   }

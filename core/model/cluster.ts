@@ -3,6 +3,7 @@ import type { Notifier } from "../lib/notifier";
 import type { ObjectLookup } from "./manifest";
 import type { ObjectName, Pod } from "./pod";
 import type { WaitingReason } from "./pod-setup";
+import type { ImageSummary } from "./runtime";
 import type { NodeReport } from "./view";
 
 /** The API server answered, and said no. */
@@ -80,7 +81,10 @@ export interface ClusterObjects {
 }
 
 /** What a Node's status is made from. */
-export type NodeStatusReport = Pick<NodeReport, "capacity" | "allocatable" | "conditions" | "engine">;
+export type NodeStatusReport = Pick<NodeReport, "capacity" | "allocatable" | "conditions" | "engine"> & {
+  /** Absent when the engine does not say. */
+  images?: ImageSummary[];
+};
 
 /** What the rest of an agent needs from the cluster that it has joined. */
 export interface ClusterLink {

@@ -1,5 +1,6 @@
 import type { ContainerConfig, ContainerIdentity, SandboxConfig } from "./container-config";
 import type { ContainerID } from "./container-id";
+import type { VolumeUsage } from "./disk-usage";
 import type { ObjectLookup } from "./manifest";
 import type { NodeFacts } from "./node";
 import type { Container, ObjectName, Pod } from "./pod";
@@ -80,6 +81,8 @@ export interface PodSetup {
   beforeStart(context: RunningPodContext, container: Container, identity: ContainerIdentity): Promise<void>;
   /** What the container wrote to its termination message file, bounded. */
   terminationMessage(identity: ContainerIdentity): Promise<string | undefined>;
+  /** It takes as long as the volumes have files, and holds up nothing else. */
+  volumeUsage(context: PodContext): Promise<VolumeUsage[]>;
   /** Drops the files of one removed container. */
   forget(identity: ContainerIdentity): Promise<void>;
   /** Drops all that a pod had, apart from its claims. Its containers are gone by now. */

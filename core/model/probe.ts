@@ -21,6 +21,12 @@ export interface ProbeAssignment extends HandlerTarget {
   verdict: boolean | undefined;
 }
 
+export interface ProbeSubject {
+  podUid: string;
+  container: string;
+  type: ProbeType;
+}
+
 export interface ProbeOutcome {
   /** `error`: it could not be run, which says nothing about the container. */
   result: "success" | "failure" | "error";

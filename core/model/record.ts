@@ -74,6 +74,8 @@ export interface PodRecord {
   };
   /** Why it leaves the active stage, for any cause but deletion. */
   outcome?: Outcome;
+  /** It was evicted, and its containers and files have been removed. */
+  reclaimed?: boolean;
   /** When the containers of a stopping pod are killed. It never grows. */
   stopDeadline?: number;
   sandbox?: Sandbox;

@@ -3,6 +3,7 @@ import type { Exchange, ExchangeEnd } from "../lib/exchange";
 import type { ContainerConfig, ContainerIdentity, PortMapping, Resources, SandboxConfig } from "./container-config";
 import type { ContainerFiles } from "./container-files";
 import type { ContainerID } from "./container-id";
+import type { ContainerDiskUsage } from "./disk-usage";
 
 export interface RuntimeVersion {
   /** The `runtime` of its container IDs. */
@@ -84,6 +85,13 @@ export interface ImageDetails {
   repoDigest?: string;
   /** The paths of its `VOLUME`s, if it has any. */
   volumes?: string[];
+}
+
+export interface ImageSummary {
+  id: string;
+  /** By digest, then by tag. */
+  names: string[];
+  sizeBytes: number;
 }
 
 export interface ImageCopy {
@@ -187,7 +195,27 @@ export interface ContainerUsage {
   };
   processes: number;
   /** Of a sandbox. */
-  network?: { name: string; rxBytes: number; rxErrors: number; txBytes: number; txErrors: number }[];
+  network?: InterfaceTraffic[];
+  /** Under a CPU limit. */
+  throttling?: { periods: number; throttledPeriods: number; nanoseconds: number };
+  cacheBytes?: number;
+  swapBytes?: number;
+  oomKills?: number;
+  io?: BlockIo[];
+}
+
+export type InterfaceTraffic = { name: string } & Record<
+  `${"rx" | "tx"}${"Bytes" | "Packets" | "Errors" | "Dropped"}`,
+  number
+>;
+
+export interface BlockIo {
+  /** Its major and minor number: `8:0`. */
+  device: string;
+  reads: number;
+  writes: number;
+  readBytes: number;
+  writtenBytes: number;
 }
 
 export interface RuntimeWatch {
@@ -231,8 +259,8 @@ export interface Runtime {
 
   image(reference: string): Promise<ImageDetails | undefined>;
   pull(reference: string, request: PullRequest): Promise<void>;
-  /** Of every image on the engine, whoever brought it. */
-  imageIDs(): Promise<string[]>;
+  /** Every image on the engine, whoever brought it. */
+  listImages(): Promise<ImageSummary[]>;
   /**
    * Returns whether the image is gone. It stays, with all its names, if anyone's container in any state uses it or it
    * has a name beyond `references`. A reference that now names another image is left alone.
@@ -250,6 +278,10 @@ export interface Runtime {
   /** Dials, runs the exchange if there is one, and hangs up. It costs a fraction of the CPU that a stream does. */
   exchange(request: DialRequest, exchange?: Exchange): Promise<ExchangeEnd>;
   usage(id: ContainerID): Promise<ContainerUsage | undefined>;
+  /** It takes as long as the container has files. Undefined if it is gone. */
+  diskUsage(id: ContainerID): Promise<ContainerDiskUsage | undefined>;
+  /** Its log on the engine's host, in a format that collectors read. Undefined if it has none such, or is gone. */
+  logFile(id: ContainerID): Promise<string | undefined>;
 
   files(id: ContainerID): Promise<ContainerFiles>;
   /** A text file of at most 1 MiB, or undefined if there is none. */

@@ -88,6 +88,9 @@ export async function runAction(action: Action, context: ActionContext): Promise
       await runtime.remove(action.id);
       if (action.identity.container !== SANDBOX_NAME) await setup.forget(action.identity);
       return;
+    case "reclaim":
+      await setup.remove(pod.record.pod.metadata.uid);
+      return pod.update((record) => ({ ...record, reclaimed: true }));
     case "purge":
       await setup.remove(pod.record.pod.metadata.uid);
       return records.remove(pod.record.pod.metadata.uid);

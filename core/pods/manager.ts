@@ -3,6 +3,7 @@ import { Notifier } from "../lib/notifier";
 import { applyDesired, release } from "../lifecycle/apply-desired";
 import { type EvictionCause, evict } from "../lifecycle/eviction";
 import { isPrepared, keepsName } from "../lifecycle/replacement";
+import type { ObjectLookup } from "../model/manifest";
 import { fullName, type ObjectName, type Pod } from "../model/pod";
 import { type DesiredPod, hasEverRun, hasStopped, holdsName, newRecord, type PodRecord } from "../model/record";
 import { traitsOf } from "../model/source-traits";
@@ -93,6 +94,10 @@ export class PodManager {
   progressOf(uid: string): Pick<PodView, "pulls" | "syncProblem"> {
     const { pulls = {}, syncProblem } = this.#workers.get(uid) ?? {};
     return { pulls, syncProblem };
+  }
+
+  objectsOf(record: PodRecord): ObjectLookup {
+    return this.#nodeContext.objects(record);
   }
 
   /** Hides a pod's Secret values in a text that it, or the engine, wrote. */

@@ -8,6 +8,7 @@ import {
 } from "../admission/admit";
 import { jointEdits } from "../admission/joint-edits";
 import { preemption } from "../admission/preemption";
+import { checkPressure } from "../admission/pressure";
 import { amountsOf } from "../admission/requests";
 import { NOT_JOINED } from "../cluster/objects/dependencies";
 import type { ClusterObjects } from "../model/cluster";
@@ -61,7 +62,7 @@ export function nodeContextOf(
       const others = othersThan(pod);
       const present = capacityBeside(others, scheduled);
       const misplaced = scheduled ? checkNodeAffinity(pod, node.name, present) : undefined;
-      const forbidden = (wanted && checkPolicy(wanted, policy)) ?? misplaced;
+      const forbidden = wanted && (checkPolicy(wanted, policy) ?? misplaced ?? checkPressure(wanted, present.evicting));
       const portTaken = services.checkHostPorts(pod);
       const rejection = forbidden ?? checkFit(pod, present) ?? (portTaken && { ...portTaken, waits: true });
       const isEdit = wanted && traitsOf(wanted).local && records.named(pod.metadata).some(holdsName);

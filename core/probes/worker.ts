@@ -2,7 +2,7 @@ import { type Cancel, SECOND, steadyNow } from "../lib/clock";
 import { truncate } from "../lib/text";
 import { type EventNote, probeMessage } from "../model/event";
 import type { Probe } from "../model/pod";
-import type { ProbeAssignment, ProbeOutcome, ProbeState, ProbeType } from "../model/probe";
+import type { ProbeAssignment, ProbeOutcome, ProbeState, ProbeSubject } from "../model/probe";
 import { probeSettings } from "../podspec/probe-settings";
 import { type HandlerDeps, MAX_KEPT_CHARACTERS } from "./handler";
 import type { ProbeResults } from "./results";
@@ -12,7 +12,7 @@ export interface ProbeOptions extends HandlerDeps {
   results: ProbeResults;
   maskSecrets(podUid: string, text: string): string;
   onEvent(podUid: string, note: EventNote): void;
-  onOutcome(type: ProbeType, outcome: ProbeOutcome): void;
+  onOutcome(subject: ProbeSubject, outcome: ProbeOutcome): void;
 }
 
 const TRIES_ON_ERROR = 3;
@@ -100,8 +100,8 @@ export class ProbeWorker {
     if (result === "failure" && streak >= failureThreshold) verdict = false;
     this.#state = { ...this.#state, verdict, last, streak };
 
-    const { type } = this.assignment;
-    this.options.onOutcome(type, last);
+    const { type, container } = this.assignment;
+    this.options.onOutcome({ podUid: this.podUid, container: container.name, type }, last);
     if (result === "failure") this.#warn("Unhealthy", probeMessage(type, "failed", last.output));
     else if (result === "error")
       this.#warn("Unhealthy", probeMessage(type, "errored and resulted in unknown state", last.output));

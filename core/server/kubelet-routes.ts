@@ -8,6 +8,7 @@ import { validateLogOptions } from "../model/log-options";
 import { containersWithEphemeral } from "../model/pod";
 import type { Runtime } from "../model/runtime";
 import type { NodeView } from "../model/view";
+import type { DiskMeter } from "../stats/disk-meter";
 import type { Metrics } from "../stats/metrics";
 import { decodeLogQuery, queryBoolean } from "./log-query";
 import { type Call, HttpFailure, type Reply, type Route } from "./router";
@@ -18,6 +19,9 @@ export interface KubeletDeps {
   health(): string | undefined;
   runtime: Pick<Runtime, "list" | "usage">;
   metrics: Metrics;
+  disks: Pick<DiskMeter, "read">;
+  /** The settings in force, as a KubeletConfiguration has them. */
+  kubeletConfig: object;
   clock: Clock;
   logger: Logger;
 }
@@ -51,7 +55,19 @@ export function kubeletRoutes(deps: KubeletDeps): Route[] {
         return { json: await statsSummary(deps, queryBoolean(query, "only_cpu_and_memory")) };
       },
     },
-    get("/metrics", async () => ({ type: PROMETHEUS_TEXT, text: metrics.render((await view.snapshot()).pods) })),
+    get("/metrics", async () => {
+      const [{ volumeMetrics }, { pods }] = await Promise.all([import("../stats/volume-metrics"), view.snapshot()]);
+      return { type: PROMETHEUS_TEXT, text: metrics.render(pods) + (await volumeMetrics(deps.disks, pods)) };
+    }),
+    get("/metrics/probes", async () => ({
+      type: PROMETHEUS_TEXT,
+      text: metrics.renderProbes((await view.snapshot()).pods),
+    })),
+    get("/metrics/cadvisor", async () => {
+      const { cadvisorMetrics } = await import("../stats/cadvisor-metrics");
+      return { type: PROMETHEUS_TEXT, text: await cadvisorMetrics(deps) };
+    }),
+    get("/configz", () => ({ json: { kubeletconfig: deps.kubeletConfig } })),
     get("/metrics/resource", async () => {
       const { resourceMetrics } = await import("../stats/resource-metrics");
       return { type: PROMETHEUS_TEXT, text: await resourceMetrics(deps) };

@@ -1,4 +1,4 @@
-import { readFile, statfs } from "node:fs/promises";
+import { readFile } from "node:fs/promises";
 import { NANOSECONDS_PER_TICK } from "../host/processes";
 
 export interface HostUsage {
@@ -38,29 +38,5 @@ export function parseHostUsage(stat: string, meminfo: string, at: number): HostU
       workingSetBytes,
       rssBytes: bytes("AnonPages"),
     },
-  };
-}
-
-export interface FilesystemUsage {
-  availableBytes: number;
-  capacityBytes: number;
-  usedBytes: number;
-  inodesFree: number;
-  inodes: number;
-  inodesUsed: number;
-}
-
-/** Undefined when the agent may not look at the path. */
-export async function readFilesystemUsage(path: string): Promise<FilesystemUsage | undefined> {
-  const found = await statfs(path).catch(() => undefined);
-  if (!found) return undefined;
-  const { bsize, blocks, bfree, bavail, files, ffree } = found;
-  return {
-    availableBytes: bavail * bsize,
-    capacityBytes: blocks * bsize,
-    usedBytes: (blocks - bfree) * bsize,
-    inodesFree: ffree,
-    inodes: files,
-    inodesUsed: files - ffree,
   };
 }

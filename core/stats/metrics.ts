@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
 import { SECOND } from "../lib/clock";
 import { allContainerStatuses } from "../model/pod";
-import type { ProbeOutcome, ProbeType } from "../model/probe";
+import type { ProbeOutcome, ProbeSubject, ProbeType } from "../model/probe";
 import type { PodView } from "../model/view";
 import { formatMetrics, type Labels, type MetricFamily, type Sample } from "./prometheus";
 
@@ -41,17 +41,29 @@ class Histogram {
   }
 }
 
-interface ProbeFigures {
-  durations: Histogram;
-  results: Record<ProbeOutcome["result"], number>;
+class ProbeFigures {
+  readonly durations = new Histogram(SHORT_BOUNDS);
+  readonly results = { success: 0, failure: 0, error: 0 };
+
+  count({ result, durationMs }: ProbeOutcome): void {
+    this.durations.observe(durationMs);
+    this.results[result]++;
+  }
 }
 
-/** What the agent has done since it started. No label names a pod, so the size is fixed. */
+interface ContainerProbe {
+  container: string;
+  type: ProbeType;
+  figures: ProbeFigures;
+}
+
+/** What the agent has done since it started. */
 export class Metrics {
   readonly #starts = new Histogram(START_BOUNDS);
   readonly #syncs = new Histogram(SHORT_BOUNDS);
   readonly #relists = new Histogram(SHORT_BOUNDS);
   readonly #probes = new Map<ProbeType, ProbeFigures>();
+  readonly #podProbes = new Map<string, Map<string, ContainerProbe>>();
   #failedSyncs = 0;
 
   podStarted(ms: number): void {
@@ -67,19 +79,34 @@ export class Metrics {
     this.#relists.observe(ms);
   }
 
-  probed(type: ProbeType, { result, durationMs }: ProbeOutcome): void {
-    const figures = this.#probes.get(type) ?? {
-      durations: new Histogram(SHORT_BOUNDS),
-      results: { success: 0, failure: 0, error: 0 },
-    };
-    this.#probes.set(type, figures);
-    figures.durations.observe(durationMs);
-    figures.results[result]++;
+  probed({ podUid, container, type }: ProbeSubject, outcome: ProbeOutcome): void {
+    const ofPod = this.#podProbes.get(podUid) ?? new Map<string, ContainerProbe>();
+    const key = `${type} ${container}`;
+    const own = ofPod.get(key) ?? { container, type, figures: new ProbeFigures() };
+    const ofType = this.#probes.get(type) ?? new ProbeFigures();
+    this.#podProbes.set(podUid, ofPod.set(key, own));
+    this.#probes.set(type, ofType);
+    for (const figures of [own.figures, ofType]) figures.count(outcome);
+  }
+
+  podRemoved(uid: string): void {
+    this.#podProbes.delete(uid);
+  }
+
+  /** For `/metrics/probes`: the probes of each container. */
+  renderProbes(pods: PodView[]): string {
+    const probes = pods.flatMap(({ pod: { metadata } }) =>
+      [...(this.#podProbes.get(metadata.uid)?.values() ?? [])].map(({ container, type, figures }) => ({
+        labels: { container, namespace: metadata.namespace, pod: metadata.name, probe_type: PROBE_LABELS[type] },
+        counterLabels: { pod_uid: metadata.uid },
+        figures,
+      })),
+    );
+    return formatMetrics(probeFamilies(probes));
   }
 
   /** Prometheus' text format, under the kubelet's names. */
   render(pods: PodView[]): string {
-    const probes = [...this.#probes].map(([type, figures]) => ({ probe_type: PROBE_LABELS[type], ...figures }));
     return formatMetrics([
       {
         name: "kubelet_pod_start_duration_seconds",
@@ -100,27 +127,35 @@ export class Metrics {
         help: "Time that listing all containers takes.",
         samples: this.#relists.samples(),
       },
-      {
-        name: "prober_probe_total",
-        type: "counter",
-        help: "Probes run, by type and result.",
-        samples: probes.flatMap(({ probe_type, results }) =>
-          (["success", "failure", "error"] as const).map((result) => ({
-            labels: { probe_type, result: RESULT_LABELS[result] },
-            value: results[result],
-          })),
-        ),
-      },
-      {
-        name: "prober_probe_duration_seconds",
-        type: "histogram",
-        help: "Time that a probe takes.",
-        samples: probes.flatMap(({ probe_type, durations }) => durations.samples({ probe_type })),
-      },
+      ...probeFamilies(
+        [...this.#probes].map(([type, figures]) => ({ labels: { probe_type: PROBE_LABELS[type] }, figures })),
+      ),
       ...podFamilies(pods),
       ...processFamilies(),
     ]);
   }
+}
+
+function probeFamilies(probes: { labels: Labels; counterLabels?: Labels; figures: ProbeFigures }[]): MetricFamily[] {
+  return [
+    {
+      name: "prober_probe_total",
+      type: "counter",
+      help: "Probes run, by type and result.",
+      samples: probes.flatMap(({ labels, counterLabels, figures }) =>
+        (["success", "failure", "error"] as const).map((result) => ({
+          labels: { ...labels, ...counterLabels, result: RESULT_LABELS[result] },
+          value: figures.results[result],
+        })),
+      ),
+    },
+    {
+      name: "prober_probe_duration_seconds",
+      type: "histogram",
+      help: "Time that a probe takes.",
+      samples: probes.flatMap(({ labels, figures }) => figures.durations.samples(labels)),
+    },
+  ];
 }
 
 function single(name: string, type: "counter" | "gauge", help: string, value: number | undefined): MetricFamily {

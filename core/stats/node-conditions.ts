@@ -1,19 +1,24 @@
 import { allocatableOf, capacityOf, totalRequests } from "../admission/admit";
-import type { PressureChecks } from "../host/pressure";
 import { type Clock, SECOND, sleep } from "../lib/clock";
 import type { Logger } from "../lib/logger";
 import type { NodeFacts } from "../model/node";
 import type { Policy } from "../model/policy";
 import { holdsName, type PodRecord } from "../model/record";
 import type { NodeCondition, NodeReport } from "../model/view";
+import type { Shortages } from "./node-pressure";
 
 const CHECK_MS = 5 * SECOND;
+
+export interface NodeProblems extends Shortages {
+  /** Why a new pod could not be given a network. */
+  network?: string;
+}
 
 /** What the node has, and what it is short of. */
 export function describeResources(
   node: NodeFacts,
   policy: Policy,
-  pressure: PressureChecks,
+  problems: NodeProblems,
   records: PodRecord[],
 ): Pick<NodeReport, "node" | "capacity" | "allocatable" | "reserved" | "requested" | "conditions"> {
   return {
@@ -22,13 +27,13 @@ export function describeResources(
     allocatable: allocatableOf(node, policy),
     reserved: policy.reserved,
     requested: totalRequests(records.filter(holdsName).map(({ pod }) => pod)),
-    conditions: nodeConditions(pressure),
+    conditions: nodeConditions(problems),
   };
 }
 
 /** Under the kubelet's names. The engine and the agent are taken to be running. */
-function nodeConditions(pressure: PressureChecks): NodeCondition[] {
-  const [disk, network] = [pressure.disk(), pressure.network?.()];
+function nodeConditions(problems: NodeProblems): NodeCondition[] {
+  const { network } = problems;
   const condition = (
     type: string,
     shortage: string | undefined,
@@ -42,14 +47,26 @@ function nodeConditions(pressure: PressureChecks): NodeCondition[] {
   return [
     condition(
       "MemoryPressure",
-      pressure.memory(),
+      problems.MemoryPressure,
       "KubeletHasInsufficientMemory",
       "KubeletHasSufficientMemory",
       "memory",
     ),
-    condition("DiskPressure", disk, "KubeletHasDiskPressure", "KubeletHasNoDiskPressure", "disk space"),
-    condition("OutOfDisk", disk, "KubeletOutOfDisk", "KubeletHasSufficientDisk", "disk space"),
-    condition("PIDPressure", pressure.pids(), "KubeletHasInsufficientPID", "KubeletHasSufficientPID", "process IDs"),
+    condition(
+      "DiskPressure",
+      problems.DiskPressure,
+      "KubeletHasDiskPressure",
+      "KubeletHasNoDiskPressure",
+      "disk space",
+    ),
+    condition("OutOfDisk", problems.lowDisk, "KubeletOutOfDisk", "KubeletHasSufficientDisk", "disk space"),
+    condition(
+      "PIDPressure",
+      problems.PIDPressure,
+      "KubeletHasInsufficientPID",
+      "KubeletHasSufficientPID",
+      "process IDs",
+    ),
     network === undefined
       ? { type: "Ready", status: "True", reason: "KubeletReady", message: "the node is ready for pods" }
       : {
@@ -62,7 +79,7 @@ function nodeConditions(pressure: PressureChecks): NodeCondition[] {
 }
 
 interface ConditionWatch {
-  pressure: PressureChecks;
+  problems(): NodeProblems;
   clock: Clock;
   logger: Logger;
   signal: AbortSignal;
@@ -70,11 +87,11 @@ interface ConditionWatch {
 }
 
 /** Tells when a condition turns bad, or good again. */
-export async function watchConditions({ pressure, clock, logger, signal, onChange }: ConditionWatch): Promise<void> {
+export async function watchConditions({ problems, clock, logger, signal, onChange }: ConditionWatch): Promise<void> {
   const isBad = ({ type, status }: NodeCondition): boolean => status === (type === "Ready" ? "False" : "True");
   const bad = new Set<string>();
   while (!signal.aborted) {
-    const changed = nodeConditions(pressure).filter((condition) => isBad(condition) !== bad.has(condition.type));
+    const changed = nodeConditions(problems()).filter((condition) => isBad(condition) !== bad.has(condition.type));
     for (const { type, reason, message } of changed) {
       if (!bad.delete(type)) bad.add(type);
       logger[bad.has(type) ? "warn" : "info"](message, { reason });

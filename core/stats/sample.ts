@@ -1,16 +1,22 @@
-import { type Clock, SECOND } from "../lib/clock";
+import { readFilesystemUsage } from "../host/disk-usage";
+import { type Clock, MINUTE, SECOND } from "../lib/clock";
 import { isFailure } from "../lib/errors";
 import { type ContainerID, formatContainerID, parseContainerID } from "../model/container-id";
+import type { FilesystemUsage, PodDiskUsage } from "../model/disk-usage";
 import { statusesWithEphemeral } from "../model/pod";
 import type { ContainerUsage, Runtime } from "../model/runtime";
 import type { NodeReport, NodeView, PodView } from "../model/view";
+import type { DiskMeter } from "./disk-meter";
 import { type HostUsage, readHostUsage } from "./host";
 
 const CONCURRENT_READINGS = 64;
+/** As often as the kubelet measures volumes. */
+export const DISK_FIGURES_MAX_AGE_MS = MINUTE;
 
 export interface StatsDeps {
   view: Pick<NodeView, "snapshot" | "report">;
   runtime: Pick<Runtime, "usage">;
+  disks: Pick<DiskMeter, "read">;
   clock: Clock;
 }
 
@@ -72,6 +78,27 @@ export async function sampleUsage(
   return {
     host: node.sharesFiles ? await readHostUsage(clock.now()) : undefined,
     of: (id) => id && readings[formatContainerID(id)],
+  };
+}
+
+export interface DiskSample {
+  /** The file systems of the state folder and of the images. */
+  nodefs?: FilesystemUsage;
+  imagefs?: FilesystemUsage;
+  /** By UID. */
+  pods: Map<string, PodDiskUsage>;
+}
+
+export async function sampleDisks(
+  { disks }: StatsDeps,
+  { stateDir, engine }: NodeReport,
+  pods: PodView[],
+): Promise<DiskSample> {
+  const uids = pods.map(({ pod }) => pod.metadata.uid);
+  return {
+    nodefs: await readFilesystemUsage(stateDir),
+    imagefs: "info" in engine && engine.info.local ? await readFilesystemUsage(engine.info.imageRoot) : undefined,
+    pods: await disks.read(uids, DISK_FIGURES_MAX_AGE_MS),
   };
 }
 

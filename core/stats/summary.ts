@@ -1,11 +1,14 @@
 import { sleep, timestamp } from "../lib/clock";
+import { type DiskUsage, ephemeralUsage, type FilesystemUsage } from "../model/disk-usage";
+import type { InterfaceTraffic } from "../model/runtime";
 import type { NodeReport, PodView } from "../model/view";
-import { readFilesystemUsage } from "./host";
 import {
   cpuRate,
+  type DiskSample,
   podUsage,
   runningContainers,
   type StatsDeps,
+  sampleDisks,
   sampleUsage,
   totalUsage,
   type UsageSample,
@@ -20,10 +23,14 @@ type Reading = { at: number; cpuNanoseconds?: number; memory?: object };
 export async function statsSummary(deps: StatsDeps, onlyCpuAndMemory: boolean): Promise<object> {
   const [report, { pods }] = await Promise.all([deps.view.report(), deps.view.snapshot()]);
   const before = await sampleUsage(deps, report, pods);
-  await sleep(deps.clock, RATE_WINDOW_MS);
+  const [disks] = await Promise.all([
+    onlyCpuAndMemory ? undefined : sampleDisks(deps, report, pods),
+    sleep(deps.clock, RATE_WINDOW_MS),
+  ]);
   const [after, laterReport] = await Promise.all([sampleUsage(deps, report, pods), deps.view.report()]);
   const allPods = totalUsage(pods, after);
-  const filesystem = onlyCpuAndMemory ? undefined : await readFilesystemUsage(report.stateDir);
+  const now = deps.clock.now();
+  const imageFs = disks?.imagefs && fsStats(now, disks.imagefs);
   return {
     node: {
       nodeName: report.node.name,
@@ -33,9 +40,10 @@ export async function statsSummary(deps: StatsDeps, onlyCpuAndMemory: boolean): 
       ],
       startTime: after.host && timestamp(after.host.bootedAt),
       ...(after.host && cpuAndMemory(before.host, after.host)),
-      fs: filesystem && { time: timestamp(deps.clock.now()), ...filesystem },
+      fs: disks?.nodefs && fsStats(now, disks.nodefs),
+      runtime: imageFs && { imageFs, containerFs: imageFs },
     },
-    pods: pods.flatMap((view) => podStats(view, before, after, onlyCpuAndMemory) ?? []),
+    pods: pods.flatMap((view) => podStats(view, before, after, disks) ?? []),
   };
 }
 
@@ -54,33 +62,54 @@ function systemStats(before: NodeReport, { systemContainers, reserved, agent }: 
   });
 }
 
+/** With no `disks`, only CPU and memory. */
 function podStats(
   view: PodView,
   before: UsageSample,
   after: UsageSample,
-  onlyCpuAndMemory: boolean,
+  disks: DiskSample | undefined,
 ): object | undefined {
   const total = podUsage(view, after);
   if (!total) return undefined;
   const { name, namespace, uid } = view.pod.metadata;
-  const { network } = total;
+  const network = total.network?.map(interfaceStats);
+  const onDisk = disks?.pods.get(uid);
   return {
     podRef: { name, namespace, uid },
     startTime: view.pod.status.startTime,
     containers: runningContainers(view).flatMap(({ name, id, startTime }) => {
       const usage = after.of(id);
-      return usage ? { name, startTime, ...cpuAndMemory(before.of(id), usage) } : [];
+      const own = onDisk?.containers.get(name);
+      const [rootfs, logs] = [own?.rootfs, own?.logs].map(
+        (part) => onDisk && part && fsStats(onDisk.at, disks?.imagefs, part),
+      );
+      return usage ? { name, startTime, ...cpuAndMemory(before.of(id), usage), rootfs, logs } : [];
     }),
     ...cpuAndMemory(podUsage(view, before), total),
-    ...(!onlyCpuAndMemory && {
+    ...(disks && {
       network: network?.[0] && {
         time: timestamp(total.at),
         ...(network.find(({ name }) => name === "eth0") ?? network[0]),
         interfaces: network,
       },
+      volume: onDisk?.volumes.map(({ name, claim, ephemeral: _, ...figures }) => ({
+        ...fsStats(onDisk.at, figures),
+        name,
+        pvcRef: claim && { name: claim, namespace },
+      })),
+      "ephemeral-storage": onDisk && fsStats(onDisk.at, disks.nodefs, ephemeralUsage(onDisk)),
       process_stats: { process_count: total.processes },
     }),
   };
+}
+
+/** With `own`, the used figures are those of some files, and the others those of the file system that has them. */
+function fsStats(at: number, filesystem: FilesystemUsage | undefined, own?: DiskUsage): object {
+  return { time: timestamp(at), ...filesystem, ...(own && { usedBytes: own.usedBytes, inodesUsed: own.inodesUsed }) };
+}
+
+function interfaceStats({ name, rxBytes, rxErrors, txBytes, txErrors }: InterfaceTraffic): Partial<InterfaceTraffic> {
+  return { name, rxBytes, rxErrors, txBytes, txErrors };
 }
 
 function cpuAndMemory(before: Reading | undefined, after: Reading): object {

@@ -23,6 +23,7 @@ import { refreshNetworkFiles } from "./network-files";
 import { type PodFilesContext, refreshVolumes } from "./pod-volumes";
 import { removeContainerFiles, removeEarlierRuns, removePodFiles } from "./removal";
 import { StatePaths } from "./state-paths";
+import { readVolumeUsage } from "./usage";
 
 const MAX_TERMINATION_MESSAGE_BYTES = 4096;
 
@@ -130,6 +131,8 @@ export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup
 
     terminationMessage: async (identity) =>
       readTail(paths.terminationLog(identity), MAX_TERMINATION_MESSAGE_BYTES)?.toString() || undefined,
+
+    volumeUsage: (context) => readVolumeUsage(paths, context),
 
     forget: async (identity) => removeContainerFiles(paths.container(identity)),
 

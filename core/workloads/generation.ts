@@ -6,6 +6,9 @@ import type { Pod } from "../model/pod";
 const DIGITS = 6;
 const MODULUS = 16 ** DIGITS;
 
+/** An eviction adds this many generations and a restart one, so that a Job can count both. */
+const EVICTION_STEP = 16 ** 3;
+
 const tailOf = (uid: string): number => Number.parseInt(uid.slice(-DIGITS), 16);
 
 /** The same for every generation of one pod. */
@@ -27,4 +30,15 @@ export function withGeneration(pod: Pod, generation: number): Pod {
   const { uid } = pod.metadata;
   const tail = ((tailOf(uid) + generation) % MODULUS).toString(16).padStart(DIGITS, "0");
   return { ...pod, metadata: { ...pod.metadata, uid: contentOf(uid) + tail } };
+}
+
+/** What takes an evicted pod's place. */
+export function afterEviction(pod: Pod): Pod {
+  return withGeneration(pod, EVICTION_STEP);
+}
+
+/** The generations that `later` is past `pod`, by their cause. */
+export function lineageOf(later: Pod, pod: Pod): { restarts: number; evictions: number } {
+  const generation = generationOf(later, pod);
+  return { restarts: generation % EVICTION_STEP, evictions: Math.floor(generation / EVICTION_STEP) };
 }

@@ -1,10 +1,11 @@
 import { SECOND } from "../lib/clock";
 import { DEFAULT_BACKOFF_LIMIT } from "../manifests/workload-pods";
+import { isEvicted } from "../model/eviction";
 import type { Pod } from "../model/pod";
 import { hasStopped, type PodRecord } from "../model/record";
 import type { JobResult, JobSpec, JobState, WorkloadStatus } from "../model/workload";
-import { Alarm, type ControllerInput, type ControllerResult, listed, uidOf, type WantedPod } from "./controller";
-import { contentOf, generationOf, sameContent, withGeneration } from "./generation";
+import { Alarm, type ControllerInput, type ControllerResult, listed, type WantedPod } from "./controller";
+import { afterEviction, contentOf, generationOf, lineageOf, sameContent, withGeneration } from "./generation";
 import { isServing } from "./pod-health";
 
 type JobInput = Pick<ControllerInput, "pods" | "records" | "now" | "unobserved" | "readOnly" | "earlierHook"> & {
@@ -15,6 +16,9 @@ interface Index {
   index: number;
   pod: Pod;
   record?: PodRecord;
+  /** The pod that was evicted, while it is still there. */
+  evicted?: PodRecord;
+  evictions: number;
 }
 
 /** Each index has one pod, which is retried in place. A Job's limits are kept here, across those pods. */
@@ -22,19 +26,24 @@ export function reconcileJob(spec: JobSpec, input: JobInput): ControllerResult {
   const { now, readOnly } = input;
   const alarm = new Alarm(now);
   const start = startingState(input);
-  const live = new Map(input.records.filter(({ deletion }) => !deletion).map((record) => [uidOf(record), record]));
-  const indexes = input.pods.map((written, index): Index => {
-    const pod = withGeneration(written, start.generation);
-    return { index, pod, record: live.get(pod.metadata.uid) };
-  });
+  const live = Map.groupBy(
+    input.records.filter(({ deletion }) => !deletion),
+    ({ pod }) => pod.metadata.name,
+  );
+  const indexes = input.pods.map((written, index) =>
+    indexOf(index, withGeneration(written, start.generation), live.get(written.metadata.name) ?? []),
+  );
   const records = indexes.flatMap(({ record }) => record ?? []);
   const endedAs = (phase: string, earlier: number[]): Set<number> => {
     const found = indexes.filter(({ record }) => record?.outcome?.phase === phase).map(({ index }) => index);
     return new Set([...earlier, ...found].filter((index) => index < indexes.length));
   };
   const [succeeded, failed] = [endedAs("Succeeded", start.succeeded), endedAs("Failed", start.failed)];
+  for (const { index, evictions } of indexes)
+    if (evictions > (spec.backoffLimitPerIndex ?? Infinity)) failed.add(index);
   const open = indexes.filter(({ index }) => !succeeded.has(index) && !failed.has(index));
-  const failures = records.reduce((sum, record) => sum + record.failures, 0);
+  // As in a cluster, an eviction counts against the backoffLimit.
+  const failures = indexes.reduce((sum, { record, evictions }) => sum + (record?.failures ?? 0) + evictions, 0);
 
   // More completions reopen a Job that is complete.
   const earlierResult = start.result?.condition === "Complete" && open.length > 0 ? undefined : start.result;
@@ -71,7 +80,8 @@ export function reconcileJob(spec: JobSpec, input: JobInput): ControllerResult {
       : undefined;
   const pods = indexes.flatMap((one): WantedPod[] => {
     const stays = one.record !== undefined && (result !== undefined || one.record.outcome !== undefined);
-    return !expired && (stays || next.has(one)) ? [{ pod: one.pod, upToDate: true, ended }] : [];
+    const pod = stays || next.has(one) ? one.pod : one.evicted?.pod;
+    return pod && !expired ? [{ pod, upToDate: true, ended }] : [];
   });
 
   const status: WorkloadStatus = {
@@ -105,6 +115,20 @@ function waitingStatus({ name, failed }: NonNullable<JobInput["earlierHook"]>): 
     : { condition: "Running", reason: "WaitingForHook", message: `It starts when ${other} has completed` };
 }
 
+/** `first` is the index's pod before any eviction, and `named` are the records under its name. */
+function indexOf(index: number, first: Pod, named: PodRecord[]): Index {
+  const evictionsOf = ({ pod }: PodRecord): number => lineageOf(pod, first).evictions;
+  const last = named
+    .filter(({ pod }) => sameContent(pod, first) && lineageOf(pod, first).restarts === 0)
+    .sort((a, b) => evictionsOf(a) - evictionsOf(b))
+    .at(-1);
+  if (!last) return { index, pod: first, evictions: 0 };
+  const pod = withGeneration(first, generationOf(last.pod, first));
+  return isEvicted(last)
+    ? { index, pod: afterEviction(pod), evicted: last, evictions: evictionsOf(last) + 1 }
+    : { index, pod, record: last, evictions: evictionsOf(last) };
+}
+
 /** Any edit to the pods makes a new Job. With no state, as after an upgrade, the pods that are there count. */
 function startingState({ pods: written, records, state }: JobInput): JobState {
   const revision = contentOf(written[0]?.metadata.uid ?? "");
@@ -112,7 +136,7 @@ function startingState({ pods: written, records, state }: JobInput): JobState {
   const pods = new Map(written.map((pod) => [pod.metadata.name, pod]));
   const generations = records.flatMap(({ pod, deletion }) => {
     const same = pods.get(pod.metadata.name);
-    return same && !deletion && sameContent(pod, same) ? generationOf(pod, same) : [];
+    return same && !deletion && sameContent(pod, same) ? lineageOf(pod, same).restarts : [];
   });
   return { revision, generation: Math.max(0, ...generations), succeeded: [], failed: [] };
 }

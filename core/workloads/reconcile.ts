@@ -2,6 +2,7 @@ import type { Workload } from "../model/workload";
 import { type ControllerInput, type ControllerResult, listed } from "./controller";
 import { reconcileCronJob } from "./cron-job";
 import { reconcileDeployment } from "./deployment";
+import { replacingEvicted } from "./evictions";
 import { reconcileJob } from "./job";
 import { pendingRestarts, replace, slotOf } from "./slots";
 import { reconcileStatefulSet } from "./stateful-set";
@@ -14,9 +15,9 @@ export function reconcile(workload: Workload | undefined, input: ControllerInput
     case "Deployment":
     case "ReplicaSet":
     case "DaemonSet":
-      return reconcileDeployment(workload, input);
+      return replacingEvicted(input, (seen) => reconcileDeployment(workload, seen));
     case "StatefulSet":
-      return reconcileStatefulSet(workload, input);
+      return replacingEvicted(input, (seen) => reconcileStatefulSet(workload, seen));
     case "Job":
       return reconcileJob(workload.spec, input);
     case "CronJob":

@@ -128,7 +128,7 @@ test.concurrent("removes an image only when every name and no container is left 
   expect(await runtime.removeImage(id, names).finally(() => stranger.remove())).toBe(false);
   expect((await docker.getImage(id).inspect()).RepoTags.toSorted()).toEqual(names);
   expect(await runtime.removeImage(id, names)).toBe(true);
-  expect(await runtime.imageIDs()).not.toContain(id);
+  expect((await runtime.listImages()).map((image) => image.id)).not.toContain(id);
 });
 
 test.concurrent("removes an image that was pulled by digest or has lost its tag, and leaves the tag", async () => {

@@ -72,7 +72,7 @@ describe.each([
     signal: (on, id) => on.signal(id, "kill"),
     remove: (on, id) => on.remove(id),
     image: (on) => on.image(BUSYBOX),
-    imageIDs: (on) => on.imageIDs(),
+    listImages: (on) => on.listImages(),
     removeImage: (on) => on.removeImage(`sha256:${"0".repeat(64)}`, []),
     logs: (on, id) => on.logs(id, { signal: never }),
     exec: (on, id) => on.exec(id, { command: ["true"], ...streams }),
@@ -81,6 +81,8 @@ describe.each([
     dial: (on, sandbox) => on.dial({ sandbox, host: "127.0.0.1", port: 9, signal: never }),
     exchange: (on, sandbox) => on.exchange({ sandbox, host: "127.0.0.1", port: 9, signal: never }),
     usage: (on, id) => on.usage(id),
+    diskUsage: (on, id) => on.diskUsage(id),
+    logFile: (on, id) => on.logFile(id),
   };
   const methods = Object.keys(calls) as Method[];
   const failure = async (method: Method, on: Runtime, id: ContainerID) => {

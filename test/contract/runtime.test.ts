@@ -176,7 +176,7 @@ describe.each<[string, () => Runtime]>([
   test.concurrent("lists images, keeps one that is in use, and takes a missing one as removed", async () => {
     const id = (await runtime.image(BUSYBOX))?.id ?? "";
     expect(await runtime.removeImage(id, [BUSYBOX])).toBe(false);
-    expect(await runtime.imageIDs()).toContain(id);
+    expect(await runtime.listImages()).toContainEqual({ id, names: expect.any(Array), sizeBytes: expect.any(Number) });
     expect((await runtime.image(BUSYBOX))?.id).toBe(id);
     expect(await runtime.removeImage(`sha256:${"0".repeat(64)}`, [BUSYBOX])).toBe(true);
   });

@@ -75,17 +75,20 @@ describe("admission", () => {
   test("on a low disk refuses new pods and leaves admitted ones alone, across a restart too", async () => {
     await using world = await startWorld();
     await world.sync(pod("old"));
-    world.lowDisk = "the disk is low";
+    world.leaveDiskFree(2 ** 20);
     await world.sync(pod("new"));
     await world.restart();
     await world.exit("old", "main", 1);
     await world.advance(MINUTE);
     expect(await world.container("old")).toMatchObject({ ready: true, restartCount: 1 });
-    expect(await world.status("new")).toMatchObject({ reason: "OutOfDisk", message: "the disk is low" });
+    expect(await world.status("new")).toMatchObject({
+      reason: "OutOfDisk",
+      message: expect.stringContaining("/state has less than 256Mi free"),
+    });
     const pressed = async () =>
       (await world.agent.view.report()).conditions.filter(({ status }) => status === "True").map(({ type }) => type);
     expect(await pressed()).toEqual(["DiskPressure", "OutOfDisk", "Ready"]);
-    world.lowDisk = undefined;
+    world.leaveDiskFree(2 ** 30);
     await world.advance(5 * SECOND);
     expect((await world.status("new")).phase).toBe("Running");
     expect(await pressed()).toEqual(["Ready"]);

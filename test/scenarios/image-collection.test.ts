@@ -123,7 +123,7 @@ describe("image collection", () => {
 
   test("pulls although the engine's images cannot be listed, and then does not call the image its own", async () => {
     await using node = await new Node().begin();
-    node.runtime.failNext("imageIDs");
+    node.runtime.failNext("listImages");
     await node.use("a:1");
     await node.fill();
     expect(node.has("a:1")).toEqual(["a:1"]);

@@ -5,16 +5,17 @@ import { World } from "../support/world";
 test("a background loop that dies fails the health check, and comes back", async () => {
   await using world = new World();
   let broken = false;
-  const memory = () => {
+  const readGauges = () => {
     if (broken) throw new Error("cannot read meminfo");
+    return world.gauges;
   };
-  await world.start({ pressure: { disk: () => world.lowDisk, memory, pids: () => undefined } });
+  await world.start({ readGauges });
   broken = true;
   await world.advance(MINUTE);
   expect(world.agent.health()).toBe("the loop that checks the node's conditions failed: cannot read meminfo");
   broken = false;
-  world.lowDisk = "the disk is low";
+  world.leaveDiskFree(2 ** 20);
   await world.advance(2 * MINUTE + 30 * SECOND);
   expect(world.agent.health()).toBeUndefined();
-  expect(world.log).toContain("the disk is low");
+  expect(world.log).toContainEqual(expect.stringContaining("/state has less than 256Mi free"));
 });

@@ -2,8 +2,8 @@ import { SANDBOX_NAME } from "../../core/model/container-config";
 import { startWorld } from "../support/world";
 
 /** A world that notes each start and stop. A version is told by its container's name: `web-0:v1`. */
-export async function workloadWorld() {
-  const world = await startWorld();
+export async function workloadWorld(policy = {}) {
+  const world = await startWorld(policy);
   const running = () =>
     world.runtime
       .running()

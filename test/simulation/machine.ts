@@ -84,7 +84,7 @@ export class Machine {
         setup: this.#setupFor(life),
         runtime,
         images: new ImageFetcher({ runtime, clock: life.clock, env: { DOCKER_CONFIG: "/dev/null" } }),
-        pressure: { disk: () => undefined, memory: () => undefined, pids: () => undefined },
+        readGauges: () => ({}),
         labels: {},
         joinCluster: (parts) => {
           records = parts.records;

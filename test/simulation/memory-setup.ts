@@ -43,6 +43,10 @@ export class MemorySetup implements PodSetup {
     return undefined;
   }
 
+  async volumeUsage() {
+    return [];
+  }
+
   async forget(identity: ContainerIdentity) {
     this.folders.get(identity.podUid)?.delete(folderOf(identity));
   }

@@ -22,6 +22,9 @@ export class FakeContainer {
   ip?: string;
   /** As it was when the container started. */
   behaviour: Behaviour = {};
+  /** What it uses, for a test to set. */
+  memoryBytes = 2 ** 20;
+  rootfsBytes = 0;
   cancelExit?: Cancel;
   #resized?: Resources;
   /** Those that reached it while it ran. */

@@ -45,6 +45,16 @@ export interface PodSeed extends Partial<Omit<ContainerIdentity, "container" | "
   containers?: (string | { name: string; attempt?: number; image?: string; exitCode?: number; started?: boolean })[];
 }
 
+const NO_TRAFFIC = {
+  rxBytes: 0,
+  rxPackets: 0,
+  rxErrors: 0,
+  rxDropped: 0,
+  txBytes: 0,
+  txPackets: 0,
+  txErrors: 0,
+  txDropped: 0,
+};
 const KILLED = 137;
 const START_FAILED = 128;
 const SMALLEST_MEMORY_LIMIT = 6 * 2 ** 20;
@@ -314,8 +324,12 @@ export class FakeRuntime implements Runtime {
     return this.#call("pull", [reference, request], pull, request.signal);
   }
 
-  imageIDs() {
-    return this.#call("imageIDs", [], () => this.images.ids());
+  listImages() {
+    return this.#call("listImages", [], () =>
+      this.images
+        .ids()
+        .map((id) => ({ id, names: this.images.namesOf(id).filter((name) => name !== id), sizeBytes: 1000 })),
+    );
   }
 
   removeImage(id: string, references: string[]) {
@@ -365,19 +379,30 @@ export class FakeRuntime implements Runtime {
     return this.#call("exchange", [request, exchange], run);
   }
 
+  diskUsage(id: ContainerID) {
+    return this.#call("diskUsage", [id], () => {
+      const container = this.#lookUp(id);
+      return container && { rootfs: { usedBytes: container.rootfsBytes } };
+    });
+  }
+
+  logFile(id: ContainerID) {
+    return this.#call("logFile", [id], () => this.#lookUp(id) && `/engine/${id.id}-json.log`);
+  }
+
   usage(id: ContainerID) {
     return this.#call("usage", [id], () => {
       const container = this.#lookUp(id);
       if (container?.state !== "running") return undefined;
       const at = this.clock.now();
-      const bytes = 2 ** 20;
+      const bytes = container.memoryBytes;
       return {
         at,
         // A thousandth of a core.
         cpuNanoseconds: (at - (container.startedAt ?? at)) * 1000,
         memory: { usageBytes: bytes, workingSetBytes: bytes, rssBytes: bytes, pageFaults: 0, majorPageFaults: 0 },
         processes: 1,
-        network: container.ip ? [{ name: "eth0", rxBytes: 0, rxErrors: 0, txBytes: 0, txErrors: 0 }] : undefined,
+        network: container.ip ? [{ name: "eth0", ...NO_TRAFFIC }] : undefined,
       };
     });
   }

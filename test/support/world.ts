@@ -7,6 +7,7 @@ import { SECOND } from "../../core/lib/clock";
 import { Loops } from "../../core/lib/loops";
 import { readManifest } from "../../core/manifests/read";
 import { SANDBOX_NAME } from "../../core/model/container-config";
+import type { Gauges } from "../../core/model/eviction";
 import { formatDiagnostic } from "../../core/model/manifest";
 import { allContainerStatuses } from "../../core/model/pod";
 import { DEFAULT_POLICY, type Policy } from "../../core/model/policy";
@@ -45,7 +46,7 @@ export class World {
   readonly log: string[] = [];
   /** While set, every write to the store fails. */
   diskFull = false;
-  lowDisk: string | undefined;
+  gauges: Gauges = {};
   agent!: Agent;
   #life: { alive: boolean; store: Store } | undefined;
 
@@ -85,7 +86,7 @@ export class World {
         life.alive ? this.clock.standStillFor(call()) : new Promise(() => {}),
       ),
       images: new ImageFetcher({ runtime, clock: this.clock, env: { DOCKER_CONFIG: this.dir } }),
-      pressure: { disk: () => this.lowDisk, memory: () => undefined, pids: () => undefined },
+      readGauges: () => this.gauges,
       labels: { "kubernetes.io/os": "linux" },
       store,
       runtime,
@@ -110,6 +111,12 @@ export class World {
   loseDatabase() {
     this.crash();
     for (const suffix of ["", "-wal", "-shm"]) rmSync(databasePath(this.stateDir) + suffix, { force: true });
+  }
+
+  /** The state folder and the engine's share one disk of 64Gi. */
+  leaveDiskFree(available: number) {
+    const gauge = { available, capacity: 2 ** 36, disk: { folder: "/state", device: 1 } };
+    this.gauges = { ...this.gauges, "nodefs.available": gauge, "imagefs.available": gauge };
   }
 
   advance(ms = 0) {

@@ -1,6 +1,6 @@
 import { MINUTE } from "../../lib/clock";
 import type { EventNote } from "../../model/event";
-import type { ObjectName, Pod } from "../../model/pod";
+import type { Pod } from "../../model/pod";
 
 // The figures are client-go's, which clusters are sized for.
 const BURST = 25;
@@ -9,17 +9,26 @@ const SIMILAR_LIMIT = 10;
 const SIMILAR_WINDOW_MS = 10 * MINUTE;
 const REMEMBERED = 4096;
 
+/** An Event's `involvedObject`. */
+export interface Subject {
+  kind: "Pod" | "Node";
+  namespace?: string;
+  name: string;
+  uid: string;
+  fieldPath?: string;
+}
+
 /** One Event on the API server, which stands for all repeats of a note. */
 export interface Series extends Omit<EventNote, "container"> {
   name: string;
-  subject: ObjectName & { uid: string; fieldPath?: string };
+  subject: Subject;
   count: number;
   firstAt: number;
   lastAt: number;
   created: boolean;
 }
 
-/** Counts repeats, combines similar notes, and rations each pod's writes. */
+/** Counts repeats, combines similar notes, and rations each subject's writes. */
 export class EventCorrelator {
   readonly #series = new Map<string, Series>();
   readonly #similar = new Map<string, { messages: Set<string>; lastAt: number }>();
@@ -27,13 +36,13 @@ export class EventCorrelator {
   #lastNanos = 0n;
 
   /** The note's series, if it may be written now. A note that is held back still counts in a later write. */
-  observe(pod: Pod, { type, reason, message, container }: EventNote, now: number): Series | undefined {
-    const { namespace, name, uid } = pod.metadata;
+  observe(subject: Subject, { type, reason, message, container }: EventNote, now: number): Series | undefined {
+    const { name, uid } = subject;
     const kind = `${uid} ${type} ${reason}`;
     const combined = this.#isOneOfMany(kind, message, now);
     const series = recall(this.#series, combined ? kind : `${kind} ${container} ${message}`, () => ({
       name: this.#newName(name, now),
-      subject: { namespace, name, uid, fieldPath: fieldPath(pod, container) },
+      subject,
       ...{ type, reason, message, count: 0, firstAt: now, lastAt: now, created: false },
     }));
     series.count++;
@@ -61,17 +70,18 @@ export class EventCorrelator {
   }
 
   /** Names rise, because kubectl orders the events of one second by name. */
-  #newName(podName: string, now: number): string {
+  #newName(subjectName: string, now: number): string {
     const nanos = BigInt(Math.floor(now)) * 1_000_000n;
     this.#lastNanos = nanos > this.#lastNanos ? nanos : this.#lastNanos + 1n;
-    return `${podName.slice(0, 236).replace(/[-.]+$/, "")}.${this.#lastNanos.toString(16)}`;
+    return `${subjectName.slice(0, 236).replace(/[-.]+$/, "")}.${this.#lastNanos.toString(16)}`;
   }
 }
 
-function fieldPath(pod: Pod, container: string | undefined): string | undefined {
+export function podSubject(pod: Pod, container: string | undefined): Subject {
+  const { namespace, name, uid } = pod.metadata;
   const lists = ["containers", "initContainers", "ephemeralContainers"] as const;
   const list = lists.find((one) => pod.spec[one]?.some(({ name }) => name === container));
-  return list && `spec.${list}{${container}}`;
+  return { kind: "Pod", namespace, name, uid, fieldPath: list && `spec.${list}{${container}}` };
 }
 
 /** Finds or makes an entry, and forgets the one that was used longest ago when there are too many. */

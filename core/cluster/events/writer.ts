@@ -2,9 +2,10 @@ import { backoffMs } from "../../lib/backoff";
 import { type Clock, MINUTE, SECOND, sleep, timestamp } from "../../lib/clock";
 import { truncate } from "../../lib/text";
 import { isApiError, type KubeClient } from "../../model/cluster";
+import type { EventNote } from "../../model/event";
 import type { RecordEvent } from "../../store/event-recorder";
 import { isRejectedByApi } from "../api-objects";
-import { dropOldest, EventCorrelator, type Series } from "./correlator";
+import { dropOldest, EventCorrelator, podSubject, type Series, type Subject } from "./correlator";
 
 const MAX_QUEUED = 1000;
 const MAX_MESSAGE_LENGTH = 1024;
@@ -19,11 +20,16 @@ export interface EventWriterOptions {
   signal: AbortSignal;
 }
 
+export interface EventWriter {
+  ofPod: RecordEvent;
+  ofNode(note: EventNote): void;
+}
+
 /**
  * Sends events to the API server in the background. Those of a manifest pod carry its own UID, which is what
  * `kubectl describe` looks for when it is given the mirror.
  */
-export function eventWriter({ client, clock, nodeName, signal }: EventWriterOptions): RecordEvent {
+export function eventWriter({ client, clock, nodeName, signal }: EventWriterOptions): EventWriter {
   const correlator = new EventCorrelator();
   const queued = new Set<Series>();
   let draining = false;
@@ -66,29 +72,39 @@ export function eventWriter({ client, clock, nodeName, signal }: EventWriterOpti
     const body = {
       apiVersion: "v1",
       kind: "Event",
-      metadata: { name, namespace: subject.namespace },
-      involvedObject: { apiVersion: "v1", kind: "Pod", ...subject },
+      metadata: { name, namespace: namespaceOf(subject) },
+      involvedObject: { apiVersion: "v1", ...subject },
       ...{ type, reason, message, count, firstTimestamp: timestamp(firstAt), lastTimestamp: timestamp(lastAt) },
       source: { component: "kubelet", host: nodeName },
       reportingComponent: "kubelet",
       reportingInstance: nodeName,
     };
-    return client.request({ method: "POST", path: `/api/v1/namespaces/${subject.namespace}/events`, body, signal });
+    return client.request({ method: "POST", path: `/api/v1/namespaces/${namespaceOf(subject)}/events`, body, signal });
   }
 
   function update({ name, subject, message, count, lastAt }: Series): Promise<unknown> {
-    const path = `/api/v1/namespaces/${subject.namespace}/events/${name}`;
+    const path = `/api/v1/namespaces/${namespaceOf(subject)}/events/${name}`;
     const body = { message, count, lastTimestamp: timestamp(lastAt) };
     return client.request({ method: "PATCH", path, body, signal });
   }
 
-  return (pod, note) => {
+  function write(subject: Subject, note: EventNote): void {
     const message = truncate(note.message, MAX_MESSAGE_LENGTH);
-    const series = correlator.observe(pod, { ...note, message }, clock.now());
+    const series = correlator.observe(subject, { ...note, message }, clock.now());
     if (!series) return;
     enqueue(series);
     if (draining) return;
     draining = true;
     queueMicrotask(drain);
+  }
+
+  return {
+    ofPod: (pod, note) => write(podSubject(pod, note.container), note),
+    // As on the kubelet, the name stands for the UID, which is what `kubectl describe node` looks for.
+    ofNode: (note) => write({ kind: "Node", name: nodeName, uid: nodeName }, note),
   };
+}
+
+function namespaceOf({ namespace = "default" }: Subject): string {
+  return namespace;
 }

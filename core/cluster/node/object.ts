@@ -1,10 +1,15 @@
-import { readFileSync } from "node:fs";
-import type { Node, NodeStatus, NodeSystemInfo } from "kubernetes-types/core/v1";
+import type { ContainerImage, Node, NodeStatus, NodeSystemInfo } from "kubernetes-types/core/v1";
+import { machineIdentity } from "../../host/node-facts";
 import { VERSION } from "../../lib/version";
 import type { NodeStatusReport } from "../../model/cluster";
 import { type NodeFacts, ownLabels, type ResourceList } from "../../model/node";
 import { formatBytes } from "../../model/quantity";
 import type { NodeRegistration, Placement } from "../../model/registration";
+import type { ImageSummary } from "../../model/runtime";
+
+// The kubelet's, which keep the Node small.
+const MAX_IMAGES = 50;
+const MAX_IMAGE_NAMES = 5;
 
 /** Controllers and tools read this as the Kubernetes release whose behaviour the node has. */
 const KUBELET_VERSION = `v1.34.0-podwright.${VERSION}`;
@@ -20,6 +25,7 @@ export function describeNode(node: NodeFacts, port: number, report: NodeStatusRe
     ],
     daemonEndpoints: { kubeletEndpoint: { Port: port } },
     nodeInfo: systemInfo(node, report),
+    images: report.images && largestImages(report.images),
   };
 }
 
@@ -35,11 +41,8 @@ function quantities({ cpuMillis, memoryBytes, storageBytes, pods }: ResourceList
 /** Nothing while the engine is away, which leaves the API server with what it has. */
 function systemInfo(node: NodeFacts, { engine }: NodeStatusReport): NodeSystemInfo | undefined {
   if ("error" in engine) return undefined;
-  const identifier = (path: string): string => (node.sharesFiles ? firstLine(path) : "");
   return {
-    machineID: identifier("/etc/machine-id"),
-    systemUUID: identifier("/sys/class/dmi/id/product_uuid"),
-    bootID: identifier("/proc/sys/kernel/random/boot_id"),
+    ...machineIdentity(node),
     kernelVersion: engine.info.kernelVersion,
     osImage: engine.info.operatingSystem,
     containerRuntimeVersion: `${engine.version.name}://${engine.version.version}`,
@@ -50,12 +53,13 @@ function systemInfo(node: NodeFacts, { engine }: NodeStatusReport): NodeSystemIn
   };
 }
 
-function firstLine(path: string): string {
-  try {
-    return readFileSync(path, "utf8").split("\n")[0] ?? "";
-  } catch {
-    return "";
-  }
+/** The scheduler prefers a node that has a pod's images. */
+function largestImages(images: ImageSummary[]): ContainerImage[] {
+  return images
+    .filter(({ names }) => names.length > 0)
+    .sort((a, b) => b.sizeBytes - a.sizeBytes || a.id.localeCompare(b.id))
+    .slice(0, MAX_IMAGES)
+    .map(({ names, sizeBytes }) => ({ names: names.slice(0, MAX_IMAGE_NAMES), sizeBytes }));
 }
 
 /** The labels and the provider ID that the node claims for itself. */

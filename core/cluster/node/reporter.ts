@@ -6,9 +6,11 @@ import type { Loops } from "../../lib/loops";
 import { Notifier } from "../../lib/notifier";
 import { WorkQueue } from "../../lib/work-queue";
 import { type ApiFollower, isApiError, type KubeClient, type NodeStatusReport } from "../../model/cluster";
+import type { EventNote } from "../../model/event";
 import type { NodeFacts } from "../../model/node";
 import type { NodeRegistration, Placement } from "../../model/registration";
 import { isNewer } from "../api-objects";
+import { conditionEvents, nodeEventsBetween, STARTING } from "./events";
 import { RENEW_INTERVAL_MS, renewLease } from "./lease";
 import { describeNode, type Identity, identityOf, identityPatch, newNode } from "./object";
 import {
@@ -38,6 +40,8 @@ export interface NodeReporterOptions {
   report: () => Promise<NodeStatusReport>;
   /** The report may have changed. */
   changes: Notifier;
+  /** Of the Node itself. */
+  recordEvent(note: EventNote): void;
   signal: AbortSignal;
 }
 
@@ -145,6 +149,8 @@ class Reporter implements NodeReporter {
   #see(remote: Node | undefined): void {
     const { logger, options, node, client } = this.deps;
     const isNews = !this.#listed || remote?.metadata?.uid !== this.uid;
+    for (const note of [...(this.#listed ? [] : [STARTING]), ...nodeEventsBetween(this.#remote, remote)])
+      this.deps.recordEvent(note);
     this.#listed = true;
     this.#remote = remote;
     if (isNews && remote) {
@@ -198,6 +204,8 @@ class Reporter implements NodeReporter {
       throw error;
     });
     const at = clock.now();
+    for (const note of conditionEvents(node.name, last?.conditions ?? [], present.conditions))
+      this.deps.recordEvent(note);
     const conditions = withChangeTimes(present.conditions, last?.conditions ?? [], at);
     this.#observation = { at, conditions, description: describeNode(node, port, present) };
     const architecture = this.#observation.description.nodeInfo?.architecture ?? this.#architecture;

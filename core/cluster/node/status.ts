@@ -80,6 +80,7 @@ export function isUpToDate(remote: NodeStatus, wanted: NodeStatus): boolean {
     sameOnTheWire(remote.addresses, wanted.addresses) &&
     sameOnTheWire(remote.daemonEndpoints, wanted.daemonEndpoints) &&
     sameOnTheWire(remote.nodeInfo ?? {}, { ...remote.nodeInfo, ...wanted.nodeInfo }) &&
+    (!wanted.images || sameOnTheWire(remote.images ?? [], wanted.images)) &&
     (wanted.conditions ?? []).every(hasCondition) &&
     leftOver(wanted, remote).length + withdrawn(wanted, remote).length === 0
   );

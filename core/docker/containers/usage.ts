@@ -6,10 +6,13 @@ import { timeOf } from "./inspection";
 
 interface Stats {
   read?: string;
-  cpu_stats?: { cpu_usage?: { total_usage?: number } };
+  cpu_stats?: {
+    cpu_usage?: { total_usage?: number };
+    throttling_data?: { periods: number; throttled_periods: number; throttled_time: number };
+  };
   memory_stats?: { usage?: number; stats?: Record<string, number | undefined> };
   pids_stats?: { current?: number };
-  networks?: Record<string, { rx_bytes: number; rx_errors: number; tx_bytes: number; tx_errors: number }>;
+  networks?: Record<string, Record<`${"rx" | "tx"}_${"bytes" | "packets" | "errors" | "dropped"}`, number>>;
 }
 
 export async function readUsage(
@@ -32,14 +35,27 @@ export function usageOf(stats: Stats, isSandbox: boolean): ContainerUsage | unde
   const network = Object.entries(stats.networks ?? {}).map(([name, counters]) => ({
     name,
     rxBytes: counters.rx_bytes,
+    rxPackets: counters.rx_packets,
     rxErrors: counters.rx_errors,
+    rxDropped: counters.rx_dropped,
     txBytes: counters.tx_bytes,
+    txPackets: counters.tx_packets,
     txErrors: counters.tx_errors,
+    txDropped: counters.tx_dropped,
   }));
+  const [throttled, memory = {}] = [stats.cpu_stats?.throttling_data, stats.memory_stats?.stats];
   return {
     at,
     cpuNanoseconds: stats.cpu_stats?.cpu_usage?.total_usage ?? 0,
-    memory: memoryUsage(stats.memory_stats?.usage ?? 0, stats.memory_stats?.stats ?? {}),
+    memory: memoryUsage(stats.memory_stats?.usage ?? 0, memory),
+    cacheBytes: memory.total_cache ?? memory.file,
+    throttling: throttled?.periods
+      ? {
+          periods: throttled.periods,
+          throttledPeriods: throttled.throttled_periods,
+          nanoseconds: throttled.throttled_time,
+        }
+      : undefined,
     processes: stats.pids_stats?.current ?? 0,
     network: isSandbox && network.length > 0 ? network : undefined,
   };

@@ -1,4 +1,5 @@
 import { engineReference } from "../../model/image-reference";
+import type { ImageSummary } from "../../model/runtime";
 import type { EngineClient } from "../api/client";
 import { isEngineError, unlessGone } from "../api/errors";
 
@@ -7,9 +8,13 @@ interface ImageNames {
   RepoDigests?: string[] | null;
 }
 
-export async function listImageIDs(engine: EngineClient): Promise<string[]> {
+export async function listImages(engine: EngineClient): Promise<ImageSummary[]> {
   const call = { what: "listing images", method: "GET", path: "/images/json", query: { all: true } } as const;
-  return (await engine.json<{ Id: string }[]>(call)).map(({ Id }) => Id);
+  return (await engine.json<(ImageNames & { Id: string; Size: number })[]>(call)).map((image) => ({
+    id: image.Id,
+    names: [...(image.RepoDigests ?? []), ...(image.RepoTags ?? [])].filter((name) => !name.startsWith("<none>")),
+    sizeBytes: image.Size,
+  }));
 }
 
 export async function removeImage(engine: EngineClient, id: string, references: string[]): Promise<boolean> {

@@ -88,7 +88,9 @@ function checkResources(resources: Field<ResourceRequirements>): void {
       field.note(`"m" is a thousandth of a byte. Did you mean ${field.value.slice(0, -1)}Mi?`);
     }
   }
-  amounts.find(([name]) => name === "ephemeral-storage")?.[1].note("is not enforced");
+  amounts
+    .find(([name]) => name === "ephemeral-storage")?.[1]
+    .note("is not enforced: a pod over its limit gets a warning");
   for (const [name, request] of requests.entries()) {
     const limit = limits.get(name).value;
     if (limit !== undefined && (parseQuantity(request.value ?? 0) ?? 0) > (parseQuantity(limit) ?? 0)) {

@@ -24,6 +24,7 @@ const SUBRESOURCES = new Map([
   ["metrics", ["metrics"]],
   ["logs", ["log"]],
   ["healthz", ["healthz", "proxy"]],
+  ["configz", ["configz", "proxy"]],
   ["pods", ["pods", "proxy"]],
   ["runningpods", ["pods", "proxy"]],
 ]);

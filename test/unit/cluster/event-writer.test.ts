@@ -6,7 +6,7 @@ import { away, clusterWorld, podOf, refuse } from "./support";
 
 function events() {
   const world = clusterWorld();
-  const record = eventWriter(world);
+  const record = eventWriter(world).ofPod;
   const note = (message: string, pod = "web") =>
     record(podOf(pod), { type: "Warning", reason: "BackOff", message, container: "main" });
   const emit = (message: string, pod?: string) => {

@@ -39,15 +39,37 @@ function reporter(...args: string[]) {
       allocatable: { ...room, cpuMillis: 1500 },
     } as NodeReport;
   };
-  const node = startNodeReporter({ ...world, options: optionsOf(...args), node: facts, port: 10250, report, changes });
+  const events: string[] = [];
+  const recordEvent = ({ reason }) => void events.push(reason);
+  const node = startNodeReporter({
+    ...world,
+    recordEvent,
+    options: optionsOf(...args),
+    node: facts,
+    port: 10250,
+    report,
+    changes,
+  });
   const list = (...nodes: Node[]) => {
     state.node = nodes[0] ?? {};
     world.client.follower.onList(nodes);
     return world.clock.advance();
   };
   const writes = () => world.client.take().filter(({ path }) => !path.includes("leases"));
-  return { ...world, node, state, changes, accept, list, writes };
+  return { ...world, node, state, changes, events, accept, list, writes };
 }
+
+test("events tell of the start, a reboot, a cordon and each change of a condition", async () => {
+  const { client, clock, state, changes, events, list } = reporter();
+  const copy = (resourceVersion: string, bootID: string, spec = {}) =>
+    ({ metadata: { name: "edge", uid: "u", resourceVersion }, spec, status: { nodeInfo: { bootID } } }) as Node;
+  await list(copy("100", "old"));
+  client.follower.onEvent("MODIFIED", copy("101", "new", { unschedulable: true }));
+  state.ready = "False";
+  changes.notify();
+  await clock.advance(10 * MINUTE);
+  expect(events).toEqual(["Starting", "NodeReady", "NodeNotSchedulable", "Rebooted", "NodeNotReady"]);
+});
 
 test("a new Node has its labels, taints and status, and is registered again when deleted", async () => {
   const flags = ["--zone=a", "--node-labels=disk=ssd", "--register-with-taints=edge:NoSchedule", "--provider-id=x://1"];

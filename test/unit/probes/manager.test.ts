@@ -50,7 +50,7 @@ function probed(
     results,
     maskSecrets: (_pod, text) => text,
     onEvent: (_pod, note) => events.push(note),
-    onOutcome: (kind, { result }) => outcomes.push(`${kind} ${result}`),
+    onOutcome: ({ type: kind }, { result }) => outcomes.push(`${kind} ${result}`),
   });
   const container = { name: "app", [`${type}Probe`]: { exec: { command: ["check"] }, ...probe } };
   const assignment: ProbeAssignment = {

@@ -45,6 +45,8 @@ async function serve(
     health: () => undefined,
     runtime: { list: async () => [], usage: async () => undefined },
     metrics: new Metrics(),
+    disks: { read: async () => new Map() },
+    kubeletConfig: { maxPods: 110 },
     clock: systemClock,
     logger: { info() {}, warn: (message) => warnings.push(message) },
     ...more,

@@ -82,6 +82,8 @@ async function serve(more: Partial<PortOptions>, view: Partial<NodeView> = {}) {
       health: () => undefined,
       runtime: { list: async () => [], usage: async () => undefined },
       metrics: new Metrics(),
+      disks: { read: async () => new Map() },
+      kubeletConfig: { maxPods: 110 },
       clock,
       logger: { info() {}, warn: (message) => warnings.push(message) },
     },

@@ -21,7 +21,10 @@ test("renders what was observed under the kubelet's names", () => {
   metrics.podStarted(1500);
   metrics.podSynced(10, false);
   metrics.relisted(20_000);
-  metrics.probed("liveness", { result: "failure", output: "", at: 0, durationMs: 4 });
+  metrics.probed(
+    { podUid: "uid-web", container: "main", type: "liveness" },
+    { result: "failure", output: "", at: 0, durationMs: 4 },
+  );
   expect(metrics.render(pods).split("\n")).toEqual(
     expect.arrayContaining([
       "# TYPE kubelet_pod_start_duration_seconds histogram",
@@ -39,6 +42,17 @@ test("renders what was observed under the kubelet's names", () => {
       expect.stringMatching(/^process_resident_memory_bytes \d+$/),
     ]),
   );
+});
+
+test("a container's probes are counted for as long as its pod is there", () => {
+  const metrics = new Metrics();
+  const subject = { podUid: "uid-web", container: "main", type: "readiness" } as const;
+  metrics.probed(subject, { result: "success", output: "", at: 0, durationMs: 4 });
+  expect(metrics.renderProbes(pods)).toContain(
+    'prober_probe_total{container="main",namespace="default",pod="web",probe_type="Readiness",pod_uid="uid-web",result="successful"} 1\n',
+  );
+  metrics.podRemoved("uid-web");
+  expect(metrics.renderProbes(pods)).toBe("");
 });
 
 test("escapes label values", () => {

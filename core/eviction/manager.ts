@@ -1,0 +1,140 @@
+import { isEvictable } from "../admission/pressure";
+import { type Clock, SECOND, sleep } from "../lib/clock";
+import { isUnanswered } from "../lib/errors";
+import { Notifier } from "../lib/notifier";
+import type { EvictionCause } from "../lifecycle/eviction";
+import type { EventNote } from "../model/event";
+import { EVICTED, type Gauges, isEvicted, type MetThreshold } from "../model/eviction";
+import { type PodRecord, runningInstance } from "../model/record";
+import type { Runtime } from "../model/runtime";
+import { traitsOf } from "../model/source-traits";
+import type { DiskMeter } from "../stats/disk-meter";
+import type { NodePressure } from "../stats/node-pressure";
+import { readUsages } from "../stats/sample";
+import type { RecordEvent } from "../store/event-recorder";
+import type { PodRecords } from "../store/pod-records";
+import { type Candidate, chooseVictim, diskShare, RESOURCE_OF } from "./ranking";
+import { exceededStorageLimit, hasStorageLimit } from "./storage-limits";
+
+const ROUND_MS = 5 * SECOND;
+const FIGURES_MAX_AGE_MS = 4 * SECOND;
+/** The kubelet's, for a hard threshold and for a limit alike. */
+const GRACE_SECONDS = 1;
+/** An evicted pod has this long to give back what it had, before the next one goes. */
+const RECLAIM_MS = 30 * SECOND;
+
+export interface EvictionOptions {
+  records: Pick<PodRecords, "all" | "isObserved">;
+  pressure: Pick<NodePressure, "read">;
+  disks: Pick<DiskMeter, "read" | "isBusy">;
+  runtime: Pick<Runtime, "usage">;
+  evict(uid: string, cause: EvictionCause, graceSeconds: number): void;
+  recordEvent: RecordEvent;
+  clock: Clock;
+}
+
+const uidOf = ({ pod }: Pick<PodRecord, "pod">): string => pod.metadata.uid;
+
+/** Evicts pods that are over their storage limits, and pods of a node that meets a threshold. */
+export class EvictionManager {
+  /** Events of the node's own. */
+  readonly nodeEvents = new Notifier<EventNote>();
+  /** The pods that were over a limit, and were warned of it. */
+  #warned = new Set<string>();
+
+  constructor(private readonly options: EvictionOptions) {}
+
+  enforceLimits(signal: AbortSignal): Promise<void> {
+    return this.#repeat(() => this.#checkLimits(signal), signal);
+  }
+
+  relievePressure(signal: AbortSignal): Promise<void> {
+    return this.#repeat(() => this.#checkPressure(signal), signal);
+  }
+
+  async #repeat(round: () => Promise<void>, signal: AbortSignal): Promise<void> {
+    for (;;) {
+      await sleep(this.options.clock, ROUND_MS, signal);
+      if (signal.aborted) return;
+      await round().catch((error) => {
+        if (!isUnanswered(error)) throw error;
+      });
+    }
+  }
+
+  #running(): PodRecord[] {
+    const { records } = this.options;
+    return records.all().filter((one) => one.stage === "active" && !one.outcome && records.isObserved(uidOf(one)));
+  }
+
+  async #checkLimits(signal: AbortSignal): Promise<void> {
+    const { disks, evict, recordEvent } = this.options;
+    const limited = this.#running().filter(({ pod }) => hasStorageLimit(pod));
+    const usages = limited.length > 0 ? await disks.read(limited.map(uidOf), FIGURES_MAX_AGE_MS) : undefined;
+    if (!usages || signal.aborted) return;
+    const warned = new Set<string>();
+    for (const record of this.#running()) {
+      const [uid, usage] = [uidOf(record), usages.get(uidOf(record))];
+      const message = usage && exceededStorageLimit(record.pod, usage);
+      if (!message) continue;
+      // A manifest's pod would only start again here, having lost its files.
+      if (traitsOf(record).scheduled && isEvictable(record)) {
+        evict(uid, { reason: EVICTED, message }, GRACE_SECONDS);
+        continue;
+      }
+      warned.add(uid);
+      if (!this.#warned.has(uid))
+        recordEvent(record.pod, {
+          type: "Warning",
+          reason: "StorageLimitExceeded",
+          message: `${message}It keeps running.`,
+        });
+    }
+    this.#warned = warned;
+  }
+
+  /** One pod at a time, since that may be enough. */
+  async #checkPressure(signal: AbortSignal): Promise<void> {
+    const { pressure, records, evict, clock } = this.options;
+    const { gauges, met } = pressure.read();
+    const [worst] = met;
+    const isReclaiming = (record: PodRecord): boolean =>
+      isEvicted(record) && !record.reclaimed && Math.abs(clock.now() - (record.outcome?.at ?? 0)) < RECLAIM_MS;
+    if (!worst || records.all().some(isReclaiming)) return;
+    const candidates = await this.#candidates(worst, gauges);
+    // Measuring takes time, in which the shortage may have ended, and pods too.
+    const still = pressure.read().met.find(({ signal }) => signal === worst.signal);
+    if (!candidates || !still || signal.aborted) return;
+    const running = new Set(this.#running().map(uidOf));
+    const victim = chooseVictim(
+      still,
+      candidates.filter((one) => running.has(uidOf(one))),
+    );
+    if (!victim) return;
+    const message = `Attempting to reclaim ${RESOURCE_OF[still.signal]}`;
+    this.nodeEvents.notify({ type: "Warning", reason: "EvictionThresholdMet", message });
+    evict(uidOf(victim), { reason: EVICTED, message: victim.message, disruption: victim.message }, GRACE_SECONDS);
+  }
+
+  /** Undefined while a pod is still being measured: the one with the most files takes longest. */
+  async #candidates(met: MetThreshold, gauges: Gauges): Promise<Candidate[] | undefined> {
+    const { disks } = this.options;
+    const evictable = this.#running().filter(isEvictable);
+    if (!met.disk) return Promise.all(evictable.map((record) => this.#byCgroups(record, met)));
+    const usages = await disks.read(evictable.map(uidOf), FIGURES_MAX_AGE_MS);
+    if (evictable.some((one) => !usages.has(uidOf(one)) && disks.isBusy(uidOf(one)))) return undefined;
+    return evictable.flatMap(({ pod }) => {
+      const usage = usages.get(pod.metadata.uid);
+      return usage ? { pod, used: diskShare(met, gauges, usage) } : [];
+    });
+  }
+
+  async #byCgroups(record: PodRecord, { signal }: MetThreshold): Promise<Candidate> {
+    const ids = Object.keys(record.containers).flatMap((name) => runningInstance(record, name)?.id ?? []);
+    const used = Object.values(await readUsages(this.options.runtime, ids)).reduce(
+      (sum, { memory, processes }) => sum + (signal === "pid.available" ? processes : memory.workingSetBytes),
+      0,
+    );
+    return { pod: record.pod, used };
+  }
+}

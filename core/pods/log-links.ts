@@ -1,0 +1,164 @@
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  rmdirSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { dirname, join } from "node:path";
+import { type Clock, MINUTE } from "../lib/clock";
+import { codeOf, isUnanswered, messageOf } from "../lib/errors";
+import type { Logger } from "../lib/logger";
+import { WorkQueue } from "../lib/work-queue";
+import type { Instance, PodRecord } from "../model/record";
+import type { Runtime } from "../model/runtime";
+import type { PodRecords } from "../store/pod-records";
+
+/** In each pod's folder, with the node's owner label: a kubelet or another node may have folders beside ours. */
+const OWNER_FILE = ".podwright";
+const LONGEST_NAME = 255;
+const SUFFIX = ".log";
+
+export interface LogLinksOptions {
+  /** Such as /var/log/pods. The folder `containers` is beside it. */
+  podsDir: string;
+  owner: string;
+  records: Pick<PodRecords, "all" | "changes">;
+  runtime: Pick<Runtime, "logFile">;
+  clock: Clock;
+  logger: Logger;
+  signal: AbortSignal;
+}
+
+/** One run of a container: `link` leads to the engine's file, and `alias` to `link`. */
+interface LinkedRun {
+  instance: Instance;
+  link: string;
+  alias: string;
+}
+
+/** Keeps the links by which collectors find containers' logs, laid out as the kubelet and cri-dockerd do it. */
+export function linkPodLogs({ podsDir, owner, records, runtime, clock, logger, signal }: LogLinksOptions): void {
+  const aliasDir = join(dirname(podsDir), "containers");
+  let complaint: string | undefined;
+
+  function folderOf({ pod: { metadata } }: PodRecord): string {
+    return join(
+      podsDir,
+      `${`${metadata.namespace}_${metadata.name}`.slice(0, LONGEST_NAME - metadata.uid.length - 1)}_${metadata.uid}`,
+    );
+  }
+
+  function runsOf(record: PodRecord | undefined): LinkedRun[] {
+    if (!record || record.reclaimed) return [];
+    const { namespace, name } = record.pod.metadata;
+    return Object.entries(record.containers).flatMap(([container, { current, previous }]) =>
+      [current, previous].flatMap((instance) => {
+        if (!instance) return [];
+        const alias = `${name}_${namespace}_${container}-${instance.id.id}`.slice(0, LONGEST_NAME - SUFFIX.length);
+        const link = join(folderOf(record), container, instance.attempt + SUFFIX);
+        return { instance, link, alias: join(aliasDir, alias + SUFFIX) };
+      }),
+    );
+  }
+
+  const isOurs = (folder: string): boolean => quietly(() => readFileSync(join(folder, OWNER_FILE), "utf8")) === owner;
+
+  function claim(folder: string): void {
+    if (isOurs(folder)) return;
+    makeFolder(folder);
+    if (readdirSync(folder).length > 0) throw new Error(`${folder} has files that this node did not make`);
+    writeFileSync(join(folder, OWNER_FILE), owner);
+  }
+
+  async function add(folder: string, { instance, link, alias }: LinkedRun): Promise<void> {
+    if (targetOf(alias) === link && targetOf(link) !== undefined) return;
+    const file = await runtime.logFile(instance.id);
+    if (!file) return;
+    claim(folder);
+    for (const [path, target] of [
+      [link, file],
+      [alias, link],
+    ] as const) {
+      if (targetOf(path) === target) continue;
+      makeFolder(dirname(path));
+      // A manifest that is put back has its old UID, and counts its runs anew.
+      if (path === link && targetOf(link) !== undefined) rmSync(link);
+      symlinkSync(target, path);
+    }
+  }
+
+  /** Removes only links: the folder stays if someone has put a file in it. */
+  function prune(folder: string, wanted: LinkedRun[]): void {
+    if (!isOurs(folder)) return;
+    const kept = new Set(wanted.flatMap(({ link, alias }) => [link, alias]));
+    for (const alias of pathsIn(aliasDir))
+      if (!kept.has(alias) && targetOf(alias)?.startsWith(`${folder}/`)) rmSync(alias);
+    for (const container of pathsIn(folder)) {
+      for (const link of pathsIn(container)) if (!kept.has(link) && targetOf(link) !== undefined) rmSync(link);
+      quietly(() => rmdirSync(container));
+    }
+    if (pathsIn(folder).length > 1) return;
+    rmSync(join(folder, OWNER_FILE));
+    rmdirSync(folder);
+  }
+
+  const queue = new WorkQueue({
+    clock,
+    signal,
+    concurrency: 4,
+    maxRetryMs: MINUTE,
+    async work(folder) {
+      const record = records.all().find((one) => folderOf(one) === folder);
+      const runs = runsOf(record);
+      prune(folder, runs);
+      for (const run of runs) await add(folder, run);
+      return undefined;
+    },
+    onFailure(_folder, error) {
+      // Once for each cause, and not for each pod.
+      const cause = codeOf(error) ?? messageOf(error);
+      if (isUnanswered(error) || cause === complaint) return;
+      complaint = cause;
+      const message = `Cannot link containers' logs: ${messageOf(error)}. Name another --pod-logs-dir, or /dev/null for none.`;
+      logger.warn(message, { reason: "LogLinkFailed" });
+    },
+  });
+
+  const aliasesOf = (record: PodRecord | undefined): string[] => runsOf(record).map(({ alias }) => alias);
+  records.changes.listen(({ before, after }) => {
+    if (Bun.deepEquals(aliasesOf(before), aliasesOf(after))) return;
+    for (const record of [before, after]) if (record) queue.add(folderOf(record));
+  });
+  for (const folder of [...pathsIn(podsDir).filter(isOurs), ...records.all().map(folderOf)]) queue.add(folder);
+}
+
+/** The agent's umask would keep out a collector that is not root. */
+function makeFolder(path: string): void {
+  if (existsSync(path)) return;
+  makeFolder(dirname(path));
+  mkdirSync(path);
+  chmodSync(path, 0o755);
+}
+
+function pathsIn(folder: string): string[] {
+  return (quietly(() => readdirSync(folder)) ?? []).map((name) => join(folder, name));
+}
+
+/** Undefined for what is not a link. */
+function targetOf(path: string): string | undefined {
+  return quietly(() => readlinkSync(path));
+}
+
+function quietly<T>(use: () => T): T | undefined {
+  try {
+    return use();
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,107 @@
+import { type Clock, SECOND, sleep, steadyNow } from "../lib/clock";
+import { isFailure, messageOf } from "../lib/errors";
+import type { Logger } from "../lib/logger";
+import { Semaphore } from "../lib/semaphore";
+import type { PodDiskUsage, VolumeUsage } from "../model/disk-usage";
+import { fullName } from "../model/pod";
+import { type PodRecord, runningInstance } from "../model/record";
+import type { Runtime } from "../model/runtime";
+import type { PodRecords } from "../store/pod-records";
+
+/** One pod with very many files leaves room for the others. */
+const CONCURRENT_PODS = 2;
+/** A pod is left alone this many times as long as it took to measure. */
+const REST_FACTOR = 10;
+const PATIENCE_MS = 2 * SECOND;
+
+export interface DiskMeterOptions {
+  records: Pick<PodRecords, "get" | "changes">;
+  runtime: Pick<Runtime, "diskUsage">;
+  volumeUsage(record: PodRecord): Promise<VolumeUsage[]>;
+  clock: Clock;
+  logger: Logger;
+}
+
+interface Measurement {
+  usage?: PodDiskUsage;
+  /** Of the last one that ended, however it did. */
+  timing?: { endedAt: number; tookMs: number };
+  underWay?: Promise<void>;
+  problem?: string;
+}
+
+/** Measures what pods have on disk, only when it is asked, and keeps the figures for the next who asks. */
+export class DiskMeter {
+  readonly #pods = new Map<string, Measurement>();
+  readonly #semaphore = new Semaphore(CONCURRENT_PODS);
+
+  constructor(private readonly options: DiskMeterOptions) {
+    options.records.changes.listen(({ before, after }) => {
+      if (before && after?.stage !== "active") this.#pods.delete(before.pod.metadata.uid);
+    });
+  }
+
+  /**
+   * By UID. Figures older than `maxAgeMs` are renewed. A measurement that takes long goes on in the background, and the
+   * answer has the one before it, or none.
+   */
+  async read(uids: string[], maxAgeMs: number): Promise<Map<string, PodDiskUsage>> {
+    const renewals = uids.flatMap((uid) => this.#renew(uid, maxAgeMs) ?? []);
+    const patience = new AbortController();
+    await Promise.race([Promise.all(renewals), sleep(this.options.clock, PATIENCE_MS, patience.signal)]);
+    patience.abort();
+    const known = uids.map((uid) => [uid, this.#pods.get(uid)?.usage] as const);
+    return new Map(known.flatMap(([uid, usage]) => (usage ? [[uid, usage]] : [])));
+  }
+
+  /** Whether a measurement of the pod has begun and not ended. */
+  isBusy(uid: string): boolean {
+    return this.#pods.get(uid)?.underWay !== undefined;
+  }
+
+  #renew(uid: string, maxAgeMs: number): Promise<void> | undefined {
+    const { records, clock } = this.options;
+    if (records.get(uid)?.stage !== "active") return undefined;
+    const measurement = this.#pods.get(uid) ?? {};
+    this.#pods.set(uid, measurement);
+    const { timing } = measurement;
+    if (timing && steadyNow(clock) - timing.endedAt < Math.max(maxAgeMs, REST_FACTOR * timing.tookMs)) return undefined;
+    measurement.underWay ??= this.#semaphore
+      .take(() => this.#measure(uid, measurement))
+      .finally(() => {
+        measurement.underWay = undefined;
+      });
+    return measurement.underWay;
+  }
+
+  async #measure(uid: string, measurement: Measurement): Promise<void> {
+    const { records, clock, logger } = this.options;
+    const record = records.get(uid);
+    if (!record) return;
+    const begun = steadyNow(clock);
+    try {
+      measurement.usage = await this.#usageOf(record);
+      measurement.problem = undefined;
+    } catch (error) {
+      measurement.usage = undefined;
+      // An engine that is away is reported once for the node.
+      if (isFailure(error, "no-engine")) return;
+      const problem = `cannot measure what the pod has on disk: ${messageOf(error)}`;
+      if (problem !== measurement.problem)
+        logger.warn(problem, { pod: fullName(record.pod.metadata), reason: "DiskUsageFailed" });
+      measurement.problem = problem;
+    }
+    measurement.timing = { endedAt: steadyNow(clock), tookMs: steadyNow(clock) - begun };
+  }
+
+  async #usageOf(record: PodRecord): Promise<PodDiskUsage> {
+    const { runtime, volumeUsage, clock } = this.options;
+    const containers: PodDiskUsage["containers"] = new Map();
+    for (const name of Object.keys(record.containers)) {
+      const instance = runningInstance(record, name);
+      const usage = instance && (await runtime.diskUsage(instance.id));
+      if (usage) containers.set(name, usage);
+    }
+    return { containers, volumes: await volumeUsage(record), at: clock.now() };
+  }
+}

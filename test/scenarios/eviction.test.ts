@@ -1,0 +1,204 @@
+import { describe, expect, test } from "bun:test";
+import { existsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { MINUTE, SECOND } from "../../core/lib/clock";
+import { idle, pod } from "../support/pods";
+import { cronJob, job, replicated } from "../support/workloads";
+import { startWorld } from "../support/world";
+import { workloadWorld } from "./workload-world";
+
+const [MI, GI] = [2 ** 20, 2 ** 30];
+const ROUND = 5 * SECOND;
+const eviction = {
+  hard: { "memory.available": { quantity: GI }, "nodefs.available": { percent: 10 } },
+  transitionMs: MINUTE,
+};
+
+async function evictingWorld() {
+  const world = await workloadWorld({ eviction });
+  const leaveMemory = (available: number) => {
+    world.gauges = { ...world.gauges, "memory.available": { available, capacity: 8 * GI } };
+  };
+  return Object.assign(world, {
+    leaveMemory,
+    /** Short of memory for as long as it takes to evict one pod. */
+    async squeeze() {
+      leaveMemory(GI / 2);
+      await world.advance(ROUND);
+      leaveMemory(4 * GI);
+    },
+    pressures: async () =>
+      (await world.agent.view.report()).conditions
+        .filter(({ type, status }) => type !== "Ready" && status === "True")
+        .map(({ type }) => type),
+  });
+}
+
+describe("under pressure", () => {
+  test("pods go one at a time, the greediest first, and a static or critical pod never", async () => {
+    await using world = await evictingWorld();
+    await world.sync([
+      pod("static"),
+      replicated("Deployment", "critical", {}, { priorityClassName: "system-cluster-critical" }),
+      replicated("Deployment", "small"),
+      replicated("StatefulSet", "large"),
+    ]);
+    for (const name of ["static", "critical-0", "large-0"]) world.find(name).memoryBytes = GI;
+    world.steps();
+    world.leaveMemory(GI / 2);
+    await world.advance(ROUND);
+    expect(world.steps()).toBe("-large-0:main");
+    expect(await world.status("large-0")).toMatchObject({
+      phase: "Failed",
+      reason: "Evicted",
+      message: expect.stringContaining("low on resource: memory. Threshold quantity: 1Gi, available: 512Mi."),
+    });
+    await world.advance(10 * MINUTE);
+    expect(world.steps()).toBe("-small-0:main");
+    expect(world.pods()).toEqual(["critical-0:main", "static:main"]);
+  });
+
+  test.each([
+    ["a Deployment's", replicated("Deployment", "web", { replicas: 2 })],
+    ["a paused Deployment's", replicated("Deployment", "web", { replicas: 2 }), { paused: true }],
+    ["a Recreate Deployment's", replicated("Deployment", "web", { replicas: 2, strategy: { type: "Recreate" } })],
+    ["a StatefulSet's", replicated("StatefulSet", "web", { replicas: 2 })],
+    ["a Job's", job("web", { completions: 2, parallelism: 2 })],
+  ])("%s pod returns each time that the pressure has ended, and no other is touched", async (...[, web, edit]) => {
+    await using world = await evictingWorld();
+    await world.sync(web);
+    await world.advance(ROUND);
+    if (typeof edit === "object") await world.sync({ ...web, spec: { ...web.spec, ...edit } });
+    world.steps();
+    const uids = new Set();
+    for (let round = 0; round < 2; round++) {
+      uids.add((await world.view("web-1")).pod.metadata.uid);
+      world.find("web-1").memoryBytes = GI;
+      await world.squeeze();
+      await world.advance(MINUTE / 2);
+      expect([world.steps(), await world.pressures()]).toEqual(["-web-1:main", ["MemoryPressure"]]);
+      expect((await world.view("web-1")).successor?.pod.status.reason).toBe("MemoryPressure");
+      await world.advance(MINUTE);
+      expect([world.steps(), await world.pressures()]).toEqual(["+web-1:main", []]);
+      await world.restart();
+    }
+    await world.advance(MINUTE);
+    expect([world.steps(), uids.size, await world.names()]).toEqual(["", 2, ["web-0", "web-1"]]);
+    expect((await world.workload()).condition).toMatch(/Available|Paused|Running/);
+  });
+
+  test("a pod that was evicted in a rollout that has stalled returns in its old version", async () => {
+    await using world = await evictingWorld();
+    const web = (version) => replicated("Deployment", "web", {}, { containers: [idle(version)] });
+    await world.sync(web("v1"));
+    await world.advance(ROUND);
+    world.runtime.behave("v2", { exitAfterMs: 100, exitCode: 1 });
+    await world.sync(web("v2"));
+    await world.advance(ROUND);
+    world.find("web-0", "v1").memoryBytes = GI;
+    await world.squeeze();
+    expect(world.pods()).not.toContain("web-0:v1");
+    await world.advance(3 * MINUTE);
+    expect(world.pods()).toContain("web-0:v1");
+  });
+
+  test.each([
+    [{ backoffLimit: 1 }, "BackoffLimitExceeded"],
+    [{ completionMode: "Indexed", completions: 1, backoffLimitPerIndex: 1 }, "FailedIndexes"],
+  ])("evictions count against a Job's %j, and a restart runs it anew", async (spec, reason) => {
+    await using world = await evictingWorld();
+    await world.sync(job("work", spec));
+    for (let round = 0; round < 2; round++) {
+      await world.squeeze();
+      await world.advance(2 * MINUTE);
+    }
+    expect(world.steps()).toBe("+work-0:main -work-0:main +work-0:main -work-0:main");
+    expect(await world.workload("work")).toMatchObject({ condition: "Failed", reason });
+    expect((await world.status("work-0")).reason).toBe("Evicted");
+    await world.restartTarget("Job", "work");
+    await world.exit("work-0", "main", 0);
+    expect(await world.workload("work")).toMatchObject({ condition: "Complete", job: { failures: 0 } });
+  });
+
+  test("a CronJob's run is retried too", async () => {
+    await using world = await evictingWorld();
+    await world.sync(cronJob("tick", { schedule: "0 0 1 6 *" }));
+    await world.restartTarget("CronJob", "tick");
+    await world.squeeze();
+    await world.advance(2 * MINUTE);
+    expect(world.steps()).toMatch(/^\+(\S+) -\1 \+\1$/);
+  });
+
+  test("for disk, the pod with the most on it goes, and gives it back", async () => {
+    await using world = await evictingWorld();
+    const scratch = {
+      volumes: [{ name: "v" }],
+      containers: [idle("main", { volumeMounts: [{ name: "v", mountPath: "/v" }] })],
+    };
+    await world.sync([replicated("Deployment", "a"), replicated("Deployment", "b", {}, scratch)]);
+    const folder = join(world.stateDir, "pods", (await world.view("b-0")).pod.metadata.uid);
+    writeFileSync(join(folder, "volumes/v/file"), Buffer.alloc(2 * MI, 1));
+    world.find("a-0").rootfsBytes = MI;
+    world.leaveDiskFree(GI);
+    await world.advance(ROUND);
+    expect([world.pods(), await world.pressures()]).toEqual([["a-0:main"], ["DiskPressure"]]);
+    expect([existsSync(folder), world.runtime.find("b-0", "main")]).toEqual([false, undefined]);
+    expect((await world.container("b-0")).state).toHaveProperty("terminated");
+  });
+
+  test("nothing is evicted while the engine is away, nor without a threshold", async () => {
+    await using world = await evictingWorld();
+    await using plain = await startWorld();
+    for (const one of [world, plain]) await one.sync(replicated("Deployment", "web"));
+    world.runtime.setAway(true);
+    for (const one of [world, plain]) {
+      one.gauges = { "memory.available": { available: MI, capacity: GI } };
+      await one.advance(MINUTE);
+      expect([(await one.status("web-0")).phase, one.log.filter((line) => /loop/.test(line))]).toEqual(["Running", []]);
+    }
+  });
+
+  test("what the thresholds keep free is not allocatable", async () => {
+    await using world = await evictingWorld();
+    const { capacity, allocatable } = await world.agent.view.report();
+    expect(capacity.memoryBytes - allocatable.memoryBytes).toBe(GI);
+    expect(allocatable.storageBytes / capacity.storageBytes).toBeCloseTo(0.9);
+  });
+});
+
+describe("storage limits", () => {
+  const limited = pod("limited", {
+    containers: [idle("main", { resources: { limits: { "ephemeral-storage": "5Mi" } } })],
+  });
+
+  test("a manifest's pod over its limit runs on, and is warned once", async () => {
+    await using world = await startWorld();
+    await world.sync(limited);
+    world.find("limited").rootfsBytes = 6 * MI;
+    await world.advance(MINUTE);
+    expect((await world.status("limited")).phase).toBe("Running");
+    expect((await world.agent.view.events()).filter(({ reason }) => reason === "StorageLimitExceeded")).toMatchObject([
+      { type: "Warning", count: 1 },
+    ]);
+  });
+
+  test("a pod with no limit is never measured", async () => {
+    await using world = await startWorld({ eviction });
+    await world.sync(replicated("Deployment", "web"));
+    await world.advance(10 * MINUTE);
+    expect(world.count("diskUsage")).toBe(0);
+  });
+
+  test("a measurement that hangs is not begun again, and holds up no other pod's", async () => {
+    await using world = await startWorld();
+    await world.sync([{ ...limited, metadata: { name: "a-slow" } }, limited]);
+    const slow = world.find("a-slow").id.id;
+    const isSlow = ({ method, args }) => method === "diskUsage" && args[0].id === slow;
+    world.runtime.intercept((call) => (isSlow(call) ? new Promise(() => {}) : undefined));
+    await world.advance(MINUTE);
+    world.find("limited").rootfsBytes = 6 * MI;
+    await world.advance(MINUTE);
+    expect(await world.reasons("limited")).toContain("StorageLimitExceeded");
+    expect(world.runtime.calls.filter(isSlow)).toHaveLength(1);
+  });
+});
