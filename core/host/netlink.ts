@@ -38,22 +38,31 @@ export interface NetlinkRequest {
  * within the call that asks, so nothing here waits.
  */
 export function netlink(request: NetlinkRequest, onAnswer?: (body: Buffer) => void): void {
-  const { what, protocol, type, flags = 0, body, harmless = [] } = request;
+  netlinkEach(request, [request.body], onAnswer);
+}
+
+/** The same request with each of several bodies, on one socket. */
+export function netlinkEach(
+  { what, protocol, type, flags = 0, harmless = [] }: Omit<NetlinkRequest, "body">,
+  bodies: Uint8Array[][],
+  onAnswer?: (body: Buffer) => void,
+): void {
+  if (bodies.length === 0) return;
   bound ??= bind();
   const { libc, errno } = bound;
   const failure = (number: number): Error => {
     const code = getSystemErrorName(-number);
     return Object.assign(new Error(`cannot ${what}: ${code}`), { code });
   };
-  const message = Buffer.concat([Buffer.alloc(HEADER_BYTES), ...body]);
-  message.writeUInt32LE(message.length, 0);
-  message.writeUInt16LE(type, 4);
-  message.writeUInt16LE(flags | NLM_F_REQUEST | NLM_F_ACK, 6);
   const socket = libc.socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol);
   if (socket < 0) throw failure(errno());
-  try {
+  const reply = Buffer.allocUnsafe(REPLY_BYTES);
+  const ask = (body: Uint8Array[]): void => {
+    const message = Buffer.concat([Buffer.alloc(HEADER_BYTES), ...body]);
+    message.writeUInt32LE(message.length, 0);
+    message.writeUInt16LE(type, 4);
+    message.writeUInt16LE(flags | NLM_F_REQUEST | NLM_F_ACK, 6);
     if (libc.send(socket, message, message.length, 0) < 0) throw failure(errno());
-    const reply = Buffer.allocUnsafe(REPLY_BYTES);
     for (;;) {
       const size = libc.recv(socket, reply, reply.length, MSG_DONTWAIT);
       if (size < 0) throw failure(errno());
@@ -68,6 +77,9 @@ export function netlink(request: NetlinkRequest, onAnswer?: (body: Buffer) => vo
         throw failure(number);
       }
     }
+  };
+  try {
+    for (const body of bodies) ask(body);
   } finally {
     closeSync(socket);
   }

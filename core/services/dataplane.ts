@@ -87,4 +87,9 @@ export interface Dataplane {
   isAlive(pod: PodNetwork): boolean;
   /** Whether a client has a TCP connection to the pod. On the host's network only `ports` are the pod's. */
   hasConnections(pod: PodNetwork, ports: number[]): Promise<boolean>;
+  /**
+   * For a pod that has left the rules. Docker clears what the kernel still tracks of a sandbox that goes, by the clients'
+   * ports, and so resets the connections to other pods that have taken those ports meanwhile. This leaves it none.
+   */
+  forgetClosedConnections(pod: PodNetwork): void;
 }

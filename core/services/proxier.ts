@@ -105,6 +105,8 @@ export class Proxier {
       await sleep(clock, backoffMs(polls, DRAIN_POLL_MS.first, DRAIN_POLL_MS.most), patience);
     }
     cancel();
+    // A kernel that refuses this must not keep the pod from stopping.
+    await Promise.try(() => dataplane.forgetClosedConnections(network)).catch(() => {});
   }
 
   /** What the Services would be given once these pods have replaced those of manifests. It changes nothing. */

@@ -28,7 +28,7 @@ nginxTest(
     await importDebianImage(dockerHost, NGINX);
     await using far = await otherHost();
     await using node = testNode();
-    let agent = await node.startAgent();
+    const agents = [await node.startAgent()];
     const pods = async () => JSON.parse((await node.cli(["status", "-o", "json"])).stdout).items;
     const uids = async () => (await pods()).map(({ metadata }) => metadata.uid);
     const expectRolledOut = async (result) => {
@@ -40,8 +40,10 @@ nginxTest(
 
     const options = { url: `http://${far.nodeAddress}:${NODE_PORT}/`, mostRequests: 1_000_000 };
     await using outside = startLoad(options, far);
+    await using distant = startLoad({ ...options, clients: 20, lagMs: 200 }, far);
     await using local = startLoad({ ...options, url: `http://127.0.0.1:${NODE_PORT}/`, clients: 1 });
-    await Promise.all([outside, local].map((load) => load.answered("version 0")));
+    const loads = [outside, distant, local];
+    await Promise.all(loads.map((load) => load.answered("version 0")));
 
     while (version < UPDATES) await expectRolledOut(node.cli(["sync", "-"], site(++version)));
 
@@ -61,18 +63,20 @@ nginxTest(
     for (const point of KILL_POINTS.slice(0, Math.ceil(UPDATES / 4))) {
       const syncing = node.spawn(["sync", "-"], site(++version));
       await syncing.waitFor(point);
-      await agent.stop("SIGKILL");
-      agent = await node.startAgent();
+      await agents.at(-1).stop("SIGKILL");
+      agents.push(await node.startAgent());
       await expectRolledOut(syncing.result);
     }
 
-    for (const load of [outside, local]) {
-      await load.answered(`version ${version}`);
-      const { requests, answers, failures, slowestMs } = await load.stop();
-      console.log(`${requests} requests, ${failures.length} failed, the slowest in ${slowestMs} ms`);
-      expect(failures, agent.log()).toEqual([]);
+    await Promise.all(loads.map((load) => load.answered(`version ${version}`)));
+    const results = await Promise.all(loads.map((load) => load.stop()));
+    const failures = results.flatMap((result, index) => result.failures.map((line) => `${line} (load ${index})`));
+    console.log(`${results.reduce((sum, { requests }) => sum + requests, 0)} requests, ${failures.length} failed`);
+    // Every line begins with its time, so each failure stands beside what the agent did then.
+    const timeline = [...agents.flatMap((agent) => agent.log().split("\n")), ...failures].sort();
+    expect(failures, timeline.join("\n")).toEqual([]);
+    for (const { answers } of results)
       expect(Object.keys(answers)).toEqual(Array.from({ length: version + 1 }, (_, index) => `version ${index}`));
-    }
   },
   90_000 + UPDATES * 30_000,
 );

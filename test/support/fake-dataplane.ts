@@ -59,6 +59,8 @@ export class FakeDataplane implements Dataplane {
     return this.runtime.running().some(({ id }) => id.id === sandbox.id);
   }
 
+  forgetClosedConnections() {}
+
   async hasConnections(pod: PodNetwork) {
     return this.isAlive(pod) && this.connected.has(pod.ip);
   }

@@ -9,6 +9,8 @@ export interface LoadOptions {
   clients?: number;
   /** Each client's wait between requests. */
   pauseMs?: number;
+  /** Between connecting and asking, as with a distant client. A server that stops meanwhile fails the request. */
+  lagMs?: number;
   timeoutMs?: number;
   /** It ends by itself after this many. */
   mostRequests?: number;
@@ -29,6 +31,7 @@ const {
   url,
   clients = 4,
   pauseMs = 10,
+  lagMs = 0,
   timeoutMs = 5000,
   mostRequests = 100_000,
   tls,
@@ -40,14 +43,14 @@ void Bun.stdin.text().finally(() => (ended = true));
 function ask() {
   return new Promise<string>((resolve, reject) => {
     const options = { agent: false, signal: AbortSignal.timeout(timeoutMs), ...tls };
-    (url.startsWith("https:") ? https : http)(url, options, (response) => {
+    const request = (url.startsWith("https:") ? https : http)(url, options, (response) => {
       response.toArray().then((chunks) => {
         if (response.statusCode === 200) resolve(Buffer.concat(chunks).toString().trim());
         else reject(new Error(`status ${response.statusCode}`));
       }, reject);
-    })
-      .on("error", reject)
-      .end();
+    }).on("error", reject);
+    if (lagMs === 0) request.end();
+    else request.on("socket", (socket) => socket.once("connect", () => setTimeout(() => request.end(), lagMs)));
   });
 }
 
@@ -61,7 +64,7 @@ async function client() {
       if (!result.answers[body]) console.error(`answer: ${body}`);
       result.answers[body] = (result.answers[body] ?? 0) + 1;
     } catch (error) {
-      result.failures.push(`${new Date().toISOString()} ${error}`);
+      result.failures.push(`${new Date().toISOString()} after ${Math.round(performance.now() - begun)} ms: ${error}`);
     }
     result.slowestMs = Math.max(result.slowestMs, Math.round(performance.now() - begun));
     if (pauseMs > 0) await Bun.sleep(pauseMs);

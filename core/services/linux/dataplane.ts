@@ -1,5 +1,5 @@
 import { writeFileSync } from "node:fs";
-import { forgetUdpFlows } from "../../host/conntrack";
+import { forgetClosedConnections, forgetUdpFlows } from "../../host/conntrack";
 import { readKernelFile } from "../../host/kernel-files";
 import { isInContainer, sharesNetworkWithEngine } from "../../host/processes";
 import { changeLoopbackRoute, enableHairpin, type Route, readAddresses, readRoutes } from "../../host/routes";
@@ -106,6 +106,10 @@ export class LinuxDataplane implements Dataplane {
 
   async hasConnections(pod: PodNetwork, ports: number[]): Promise<boolean> {
     return this.isAlive(pod) && hasClients(pod.sandbox.pid, pod.hostNetwork ? ports : undefined);
+  }
+
+  forgetClosedConnections({ ip, hostNetwork }: PodNetwork): void {
+    if (!hostNetwork) forgetClosedConnections(ip);
   }
 
   /** Returns whether anything had to change. */
