@@ -9,6 +9,8 @@ import {
   type SyncRequest,
   type SyncResult,
 } from "../../core/model/sync";
+import type { NodeView } from "../../core/model/view";
+import { isWorkloadKind } from "../../core/model/workload";
 import { defineSubcommand, type FlagValues, integerFlag } from "../args/command";
 import type { Flags } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
@@ -105,7 +107,7 @@ export default defineSubcommand({
     let first: SyncResult | undefined;
     return withSession(stateDir, settings, patience, async (session) => {
       const before = flags.delete && flags.output ? await session.node.snapshot() : undefined;
-      const result = await session.node.sync({ ...request, volumes: false });
+      const result = await withoutUnknown(session.node, await session.node.sync({ ...request, volumes: false }));
       if (!first) tell(result);
       if (!first && session.resident) warnOfUnused(typed);
       first ??= result;
@@ -135,6 +137,16 @@ export default defineSubcommand({
     });
   },
 });
+
+/** An earlier agent stores a workload, and acts only on its pods. */
+async function withoutUnknown(node: NodeView, result: SyncResult): Promise<SyncResult> {
+  const { changes, notes } = result;
+  const others = changes.filter(({ kind }) => !isWorkloadKind(kind));
+  if (others.length === changes.length || changes.some(({ workload }) => workload) || (await node.snapshot()).workloads)
+    return result;
+  const note = "the agent is an earlier podwright, with no rolling updates or schedules. Restart it with this one.";
+  return { ...result, changes: others, notes: [...notes, note] };
+}
 
 /** A dry run tells whether a later change has taken their place. */
 async function stillWanted(node: NodeControl, request: SyncRequest, pods: SyncChange[]): Promise<SyncChange[]> {

@@ -9,12 +9,13 @@ import {
   type ContainerStatus,
   isFinished,
   roleOf,
+  WORKLOAD_ANNOTATION,
 } from "../../core/model/pod";
 import { PROBE_TYPES } from "../../core/model/probe";
 import { formatBytes } from "../../core/model/quantity";
 import type { PodView } from "../../core/model/view";
 import { probeOf } from "../../core/podspec/probe-settings";
-import { describeProbeState, due } from "./wording";
+import { commandFor, describeProbeState, due } from "./wording";
 
 type Terminated = NonNullable<ContainerState["terminated"]>;
 
@@ -67,8 +68,14 @@ function podProblems(view: PodView, now: number, events: PodEvent[]): string[] {
       : [];
     lines.push(...problems.map((problem) => `${subject} ${problem}`));
   }
-  if (status.phase === "Failed") lines.push("A failed pod is not run again. Edit it, or delete it and add it again.");
+  if (status.phase === "Failed") lines.push(`A failed pod is not run again. ${howToRerun(view)}`);
   return lines.map(printable);
+}
+
+function howToRerun({ pod: { metadata }, source }: PodView): string {
+  if (source.kind === "api") return "Delete it and add it again.";
+  const [kind = "pod", name = metadata.name] = metadata.annotations?.[WORKLOAD_ANNOTATION]?.split("/") ?? [];
+  return `Edit it, or run: ${commandFor("restart", { ...metadata, kind, name })}`;
 }
 
 /** The pod as it stands when nothing is left running to retry or probe it. */

@@ -51,7 +51,12 @@ export async function explainWorkload(
   const stalled = condition === "Stalled" || (goalState === "failed" && old.length > 0);
   const trouble = stalled ? "has stalled" : condition === "Suspended" ? "is suspended, so it will not end" : "failed";
   const headline = `${subjectOf(change, namespace)} ${goalState === "failed" ? trouble : late}`;
-  complain("error", message && (crash || inTrouble.length === 0 || status?.job) ? `${headline}: ${message}` : headline);
+  complain(
+    "error",
+    message && (condition === "Stalled" || inTrouble.length === 0 || status?.job)
+      ? `${headline}: ${message}`
+      : headline,
+  );
   if (crash) {
     const { warning, container = "", logs = [] } = await withDetails(node, crash);
     if (warning) detail(printable(warning));

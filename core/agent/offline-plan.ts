@@ -60,5 +60,5 @@ export async function offlinePlan(store: Store, request: SyncRequest, node: Offl
     desired,
   });
   const warnings = [...(plan.warnings ?? []), ...refusals];
-  return { ...plan, warnings, changes: asRunning({ records: { named }, desired, workloads, pods }, planned) };
+  return { ...plan, warnings, changes: asRunning({ records: { named }, desired, workloads, pods }, planned, given) };
 }

@@ -62,7 +62,7 @@ async function sync(
   const { contents, notes, warnings = [], changes: planned } = plan;
   notes.push(...reviewServices(contents));
   const written = withStrategies(planned, catalog.entries, given);
-  const changes = asRunning(deps, written);
+  const changes = asRunning(deps, written, given);
   const withData = request.mode === "delete" && request.volumes;
   const claimDeps = { claims: deps.setup.claims, records: deps.records, catalog };
   if (request.mode === "delete") notes.push(...leftoverClaimNotes(claimDeps, given, planned));

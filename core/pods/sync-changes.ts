@@ -1,5 +1,6 @@
 import { Failure } from "../lib/errors";
 import { namedPod } from "../lifecycle/pod-view";
+import type { Declaration } from "../model/manifest";
 import { fullName } from "../model/pod";
 import { traitsOf } from "../model/source-traits";
 import type { SyncChange } from "../model/sync";
@@ -9,6 +10,7 @@ import { objectKey } from "../sources/precedence";
 import type { PodRecords } from "../store/pod-records";
 import { contentOf } from "../workloads/generation";
 import type { WorkloadManager } from "../workloads/manager";
+import { heldBackPods } from "../workloads/plan";
 import type { PodManager } from "./manager";
 
 export interface SyncChangeDeps {
@@ -19,12 +21,15 @@ export interface SyncChangeDeps {
 }
 
 /** A plan speaks of manifests. This makes it speak of the pods that run, under the names that they run as. */
-export function asRunning(deps: SyncChangeDeps, planned: SyncChange[]): SyncChange[] {
+export function asRunning(deps: SyncChangeDeps, planned: SyncChange[], given: Declaration[]): SyncChange[] {
+  const heldBack = heldBackPods(given);
   const named = new Set(planned.map((change) => objectKey(change.kind, change)));
   const unlisted = planned
     .flatMap((change) => (change.action === "delete" ? podsOfWorkload(deps, change) : []))
     .filter((pod) => named.size < named.add(objectKey("Pod", pod)).size);
-  return [...planned, ...unlisted].map((change) => (change.kind === "Pod" ? podAsRunning(deps, change) : change));
+  return [...planned, ...unlisted].map((change) =>
+    change.kind === "Pod" ? podAsRunning(deps, change, heldBack.has(objectKey("Pod", change))) : change,
+  );
 }
 
 /** Adds what to wait for, once the catalog has the change. A pod that was restarted has another UID than its manifest. */
@@ -48,12 +53,10 @@ function podsOfWorkload({ workloads }: SyncChangeDeps, { kind, namespace, name }
   }));
 }
 
-function podAsRunning(deps: SyncChangeDeps, change: SyncChange): SyncChange {
+function podAsRunning(deps: SyncChangeDeps, change: SyncChange, heldBack: boolean): SyncChange {
   const { desired, pods, workloads } = deps;
   const running = { ...change, ...desired.runningName(change) };
-  if (change.action === "unchanged") return withPending(deps, running);
-  if (change.action === "replace" && alreadyRuns(deps, running))
-    return { ...running, action: "unchanged", reason: undefined };
+  if (change.action === "unchanged" || change.action === "replace") return againstHolder(deps, running, heldBack);
   if (change.action !== "absent") return running;
   // The catalog knows nothing of a pod that is already on its way out, or of an orphan.
   const lingering = [running, change].find((name) => pods.named(name).length > 0);
@@ -68,10 +71,18 @@ function podAsRunning(deps: SyncChangeDeps, change: SyncChange): SyncChange {
   throw new Failure("failed", `Pod ${fullName(lingering)} is part of ${workloadLabel(owner)} here. ${wayOut}`);
 }
 
-/** An edit that a workload had not got to is being taken back. */
-function alreadyRuns({ records }: SyncChangeDeps, change: SyncChange): boolean {
-  const holder = change.workload && namedPod(records.named(change))?.holder;
-  return holder?.stage === "active" && contentOf(holder.pod.metadata.uid) === contentOf(change.uid ?? "");
+/** A workload's pod may be behind its manifest. So an edit may find it as it should be, and no edit may replace it. */
+function againstHolder(deps: SyncChangeDeps, change: SyncChange, heldBack: boolean): SyncChange {
+  const holder = change.workload && namedPod(deps.records.named(change))?.holder;
+  const runs = holder?.stage === "active" ? contentOf(holder.pod.metadata.uid) : undefined;
+  const isCurrent = runs === contentOf(change.uid ?? "");
+  const unchanged: SyncChange = { ...change, action: "unchanged", reason: undefined };
+  if (heldBack && runs) return unchanged;
+  if (change.action === "replace") return isCurrent ? unchanged : change;
+  const told = withPending(deps, change);
+  return runs && !isCurrent && !told.pending
+    ? { ...change, action: "replace", reason: "its edit was held back" }
+    : told;
 }
 
 /** Its manifest is as it was, but an earlier change, or a restart, may not have reached the pod yet. */

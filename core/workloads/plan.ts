@@ -8,28 +8,39 @@ import { describeStrategy } from "./strategy";
 const podsOf = (declaration: Declaration | undefined): Pod[] =>
   declaration?.objects.filter((object) => object.kind === "Pod") ?? [];
 
-/** Adds to a sync's plan which way each edit will go, and takes back the replacement of pods that stay as they are. */
+function replicatedIn(declaration: Declaration | undefined): ReplicatedWorkload | undefined {
+  const workload = declaration?.objects.find(isWorkload);
+  return workload?.kind === "Job" || workload?.kind === "CronJob" ? undefined : workload;
+}
+
+/** Adds to a sync's plan which way each edit will go. */
 export function withStrategies(changes: SyncChange[], before: Map<string, Entry>, given: Declaration[]): SyncChange[] {
   const strategies = new Map<string, string>();
-  const staying = new Set<string>();
   for (const declaration of given) {
-    const workload = declaration.objects.find(isWorkload);
-    if (!workload || workload.kind === "Job" || workload.kind === "CronJob") continue;
+    const workload = replicatedIn(declaration);
+    if (!workload) continue;
     const key = objectKey(workload.kind, workload.metadata);
+    const earlier = before.get(key)?.declaration;
     const pods = podsOf(declaration);
-    const [was, is] = [podsOf(before.get(key)?.declaration)[0], pods[0]];
-    if (!was || !is || was.metadata.uid === is.metadata.uid) continue;
-    strategies.set(key, describeStrategy(workload, pods.length, [is, was]));
-    for (const { metadata } of pods.slice(0, heldBack(workload))) staying.add(objectKey("Pod", metadata));
+    const [was, is] = [podsOf(earlier)[0], pods[0]];
+    const releases = heldBack(workload) < heldBack(replicatedIn(earlier));
+    if (was && is && (releases || was.metadata.uid !== is.metadata.uid))
+      strategies.set(key, describeStrategy(workload, pods.length, [is, was]));
   }
   return changes.map((change) => {
     const key = objectKey(change.kind, change);
-    if (change.action === "replace" && staying.has(key)) return { ...change, action: "unchanged", reason: undefined };
     return strategies.has(key) ? { ...change, strategy: strategies.get(key) } : change;
   });
 }
 
+/** The keys of the pods that stay as they are, whatever their template says. */
+export function heldBackPods(given: Declaration[]): Set<string> {
+  const pods = given.flatMap((declaration) => podsOf(declaration).slice(0, heldBack(replicatedIn(declaration))));
+  return new Set(pods.map(({ metadata }) => objectKey("Pod", metadata)));
+}
+
 /** How many of its first pods an edit leaves alone. */
-function heldBack({ spec }: ReplicatedWorkload): number {
-  return spec.paused || spec.strategy === "OnDelete" ? Number.POSITIVE_INFINITY : (spec.partition ?? 0);
+function heldBack(workload: ReplicatedWorkload | undefined): number {
+  const { paused, strategy, partition = 0 } = workload?.spec ?? {};
+  return paused || strategy === "OnDelete" ? Number.POSITIVE_INFINITY : partition;
 }
