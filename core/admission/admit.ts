@@ -84,7 +84,7 @@ export interface NodeCapacity {
 }
 
 /** Why the pod does not fit on the node as it is now. */
-export function checkFit(pod: Pod, capacity: NodeCapacity): WaitingReason | undefined {
+export function checkFit(pod: Pod, capacity: NodeCapacity): Refusal | undefined {
   if (capacity.lowDisk !== undefined) return { reason: "OutOfDisk", message: capacity.lowDisk };
   return (
     checkMemoryLimits(pod) ??
@@ -105,13 +105,13 @@ export function checkNodeAffinity(
   return { reason: "NodeAffinity", message: "the node does not match the pod's required nodeAffinity" };
 }
 
-function checkMemoryLimits(pod: Pod): WaitingReason | undefined {
+function checkMemoryLimits(pod: Pod): Refusal | undefined {
   const small = allContainers(pod).find(
     (container) => (limitOf(container, "memory") || LEAST_MEMORY_LIMIT) < LEAST_MEMORY_LIMIT,
   );
   if (!small) return undefined;
   const limit = `container "${small.name}" has a memory limit of ${small.resources?.limits?.memory}`;
-  return { reason: "MemoryLimitTooLow", message: `${limit}, and Docker needs 6Mi or more. Raise it` };
+  return { reason: "MemoryLimitTooLow", message: `${limit}, and Docker needs 6Mi or more. Raise it`, waits: true };
 }
 
 function checkNodeSelector({ spec }: Pod, { labels }: NodeCapacity): WaitingReason | undefined {

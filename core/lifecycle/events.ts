@@ -3,6 +3,7 @@ import { isEvicted } from "../model/eviction";
 import { type Container, containersWithEphemeral, isReady } from "../model/pod";
 import type { Policy } from "../model/policy";
 import { containerRecord, type Instance, type PodRecord, type StepFailure } from "../model/record";
+import { wasRejected } from "./advance";
 import { podLabel } from "./container-status";
 import { hiddenPathMessage } from "./hidden-paths";
 import { ignoredLimitWarnings } from "./ignored-limits";
@@ -22,7 +23,12 @@ export function eventsBetween(before: PodRecord, after: PodRecord, policy: Polic
   }
   if (deletion && !before.deletion) events.push(normal("Deleting", `Deleting the pod: ${deletion.reason}`));
   if (outcome?.reason && !before.outcome)
-    events.push((outcome.disruption || isEvicted(after) ? warning : normal)(outcome.reason, outcome.message ?? ""));
+    events.push(
+      (outcome.disruption || isEvicted(after) || wasRejected(after) ? warning : normal)(
+        outcome.reason,
+        outcome.message ?? "",
+      ),
+    );
   events.push(...resizeEvents(before, after));
   if (isFresh(before.sandboxSetback, sandboxSetback))
     events.push(warning("FailedCreatePodSandBox", sandboxSetback.message));
@@ -73,7 +79,6 @@ function containerEvents(before: PodRecord, after: PodRecord, container: Contain
     events.push(warning("VolumeHidden", hiddenPathMessage(name, path)));
   if (!earlier?.ignoredLimits)
     events.push(...ignoredLimitWarnings(container, current).map((message) => warning("LimitIgnored", message)));
-  if (current?.resizeError && !earlier?.resizeError) events.push(warning("ResizeError", current.resizeError));
   if (current?.stop && !earlier?.stop) events.push(normal("Killing", stopMessage(after, container, current)));
   if (current?.exit && !earlier?.exit) {
     const { code, reason } = current.exit;

@@ -11,11 +11,13 @@ import { preemption } from "../admission/preemption";
 import { checkPressure } from "../admission/pressure";
 import { amountsOf } from "../admission/requests";
 import { NOT_JOINED } from "../cluster/objects/dependencies";
+import { firstReference } from "../cluster/pods/mirror-object";
 import type { ClusterObjects } from "../model/cluster";
 import type { ResourceList } from "../model/node";
 import type { Pod } from "../model/pod";
 import { holdsName, type PodRecord } from "../model/record";
 import { traitsOf } from "../model/source-traits";
+import { priorityOf } from "../podspec/priority";
 import { ServiceDirectory } from "../services/directory";
 import type { Catalog } from "../sources/catalog";
 import type { ClaimBinder } from "../sources/claim-binder";
@@ -49,7 +51,7 @@ export function nodeContextOf(
     return !edit.hold || edit.hold.refused ? edit.pod : undefined;
   };
   const othersThan = (pod: Pod): PodRecord[] =>
-    records.all().filter((other) => holdsName(other) && !sameName(other.pod, pod));
+    records.all().filter((other) => takesRoomFrom(pod, other) && !sameName(other.pod, pod));
   const capacityBeside = (others: PodRecord[], scheduled: boolean): NodeCapacity => {
     const { allocatable, extended = {}, ...facts } = capacity();
     const admitted = others.map(({ pod }) => pod);
@@ -73,7 +75,10 @@ export function nodeContextOf(
       const staying = others.filter(({ stage, outcome, deletion }) => stage === "active" && !outcome && !deletion);
       // Nothing would bring a manifest's pod back.
       const preemptible = staying.filter((other) => traitsOf(other).scheduled).map((other) => other.pod);
-      return { rejection: preemption(pod, capacityBeside(staying, scheduled), preemptible) ?? rejection };
+      const preempting = preemption(pod, capacityBeside(staying, scheduled), preemptible);
+      if (preempting || !scheduled) return { rejection: preempting ?? rejection };
+      const fitsForScheduler = !checkFit(pod, capacityBeside(others.filter(isKnownToCluster), scheduled));
+      return { rejection: fitsForScheduler ? { ...rejection, waits: true } : rejection };
     },
     checkResize: (pod, resized) => checkResize(pod, resized, capacityBeside(othersThan(pod), true)),
     objects: (record) =>
@@ -83,6 +88,16 @@ export function nodeContextOf(
     objectsLoaded: async (record) => (usesCluster(record) ? clusterObjects?.loaded(record.pod) : undefined),
     serviceHosts: (record) => (usesCluster(record) ? [] : directory.hostsFor(record)),
   };
+}
+
+/** The room that a pod has preempted for is its own. */
+function takesRoomFrom(pod: Pod, other: PodRecord): boolean {
+  const preempts = other.stage === "waiting" && other.hold?.preempts !== undefined;
+  return holdsName(other) || (preempts && priorityOf(other.pod) > priorityOf(pod));
+}
+
+function isKnownToCluster(record: PodRecord): boolean {
+  return !traitsOf(record).mirrored || firstReference(record.pod) === undefined;
 }
 
 function sameName({ metadata: a }: Pod, { metadata: b }: Pod): boolean {

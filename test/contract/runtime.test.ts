@@ -75,6 +75,15 @@ describe.each<[string, () => Runtime]>([
     expect(await runtime.list("another-pod")).toEqual([]);
   });
 
+  test.concurrent("resizes a running container, but not below the least memory limit", async () => {
+    const id = await pod.start("resized", IDLE);
+    const { pid } = await runtime.inspect(id);
+    await runtime.resize(id, { cpuShares: 512, cpuLimitMillis: 500, memoryLimitBytes: 2 ** 26 });
+    await runtime.resize(id, { cpuShares: 512, cpuLimitMillis: 500, memoryLimitBytes: 2 ** 27 });
+    await expect(runtime.resize(id, { memoryLimitBytes: 2 ** 20 })).rejects.toMatchObject({ kind: "failed" });
+    expect(await runtime.inspect(id)).toMatchObject({ state: "running", pid });
+  });
+
   test.concurrent("creates an identity once, and another attempt beside it", async () => {
     const config = pod.configOf("twice", IDLE);
     const [first, second] = await Promise.all([runtime.createContainer(config), runtime.createContainer(config)]);

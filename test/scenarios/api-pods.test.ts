@@ -200,6 +200,7 @@ describe("an API pod", () => {
 
   test.each([
     ["Unsupported", { hostUsers: false }, "spec.hostUsers"],
+    ["MemoryLimitTooLow", { containers: [idle("main", { resources: { limits: { memory: "1Mi" } } })] }, "6Mi"],
     ["Forbidden", { hostIPC: true }, "--host-ipc-sources api"],
   ])("that is refused as %s waits, so that its controller makes no other", async (reason, spec, words) => {
     await using world = await joinedWorld([apiPod("web", spec)]);
@@ -210,6 +211,17 @@ describe("an API pod", () => {
       message: expect.stringContaining(words),
     });
     expect(world.count("createSandbox")).toBe(0);
+  });
+
+  test("waits for the room of a pod that has no mirror, which no scheduler knows of", async () => {
+    await using world = await joinedWorld();
+    const local = pod("local", { ...asking({ cpu: "3" }), imagePullSecrets: [{ name: "login" }] });
+    await world.sync(local);
+    await world.send("ADDED", apiPod("web", asking({ cpu: "2" })));
+    await world.advance(MINUTE);
+    expect(await world.status("web")).toMatchObject({ phase: "Pending", reason: "OutOfcpu" });
+    await world.delete(local);
+    expect((await world.status("web")).phase).toBe("Running");
   });
 
   test("cannot be deleted by a sync", async () => {
