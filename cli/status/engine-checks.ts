@@ -30,9 +30,8 @@ export function checkUserNamespace({ userNamespace }: Partial<RuntimeInfo>): Che
     case "remapped":
       return [
         "warning",
-        "the engine has userns-remap, so a pod's users are strangers to this machine's files. Pods cannot read a Secret " +
-          "or ConfigMap whose mode keeps others out, fsGroup gives them nothing, and a hostPath must be open to the " +
-          "remapped users. Privileged containers and pods in the host's namespaces are not remapped.",
+        "the engine has userns-remap, so a hostPath must be open to the remapped users. Privileged containers and pods " +
+          "in the host's namespaces are not remapped, and find their image's files owned by strangers.",
       ];
     case "rootless":
       return [

@@ -13,6 +13,7 @@ export function nodeFacts(name: string, stateDir: string, engine?: RuntimeInfo, 
     memoryBytes: engine?.memoryBytes ?? totalmem(),
     storageBytes: storageBytes(stateDir),
     sharesFiles: engine?.sharesFiles ?? true,
+    remappedRoot: engine?.remappedRoot,
   };
 }
 

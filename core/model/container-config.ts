@@ -30,6 +30,11 @@ export interface PortMapping {
   protocol: "tcp" | "udp" | "sctp";
 }
 
+export interface Owner {
+  uid: number;
+  gid: number;
+}
+
 export interface Mount {
   hostPath: string;
   containerPath: string;

@@ -1,3 +1,5 @@
+import type { Owner } from "./container-config";
+
 /** What pods may know about the node that they run on. */
 export interface NodeFacts {
   name: string;
@@ -7,6 +9,8 @@ export interface NodeFacts {
   storageBytes: number;
   /** False when the engine is on another machine and cannot mount the agent's files. */
   sharesFiles: boolean;
+  /** Who a container's root is here, under userns-remap. Its other users and groups follow. */
+  remappedRoot?: Owner;
   /** The name servers of pods whose dnsPolicy is ClusterFirst. */
   clusterDNS?: string[];
   /** `cluster.local` when absent. */

@@ -1,6 +1,13 @@
 import type { Duplex, Readable, Writable } from "node:stream";
 import type { Exchange, ExchangeEnd } from "../lib/exchange";
-import type { ContainerConfig, ContainerIdentity, PortMapping, Resources, SandboxConfig } from "./container-config";
+import type {
+  ContainerConfig,
+  ContainerIdentity,
+  Owner,
+  PortMapping,
+  Resources,
+  SandboxConfig,
+} from "./container-config";
 import type { ContainerFiles } from "./container-files";
 import type { ContainerID } from "./container-id";
 import type { ContainerDiskUsage } from "./disk-usage";
@@ -32,6 +39,8 @@ export interface RuntimeInfo {
   ignoredLimits: LimitName[];
   /** Absent when a container's users are the machine's. */
   userNamespace?: "remapped" | "rootless";
+  /** Of a remapping engine. */
+  remappedRoot?: Owner;
   selinux: boolean;
 }
 

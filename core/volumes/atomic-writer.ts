@@ -14,6 +14,7 @@ import {
 } from "node:fs";
 import { basename, dirname, join, normalize } from "node:path";
 import { codeOf, ifPresent } from "../lib/errors";
+import type { Owner } from "../model/container-config";
 import type { VolumeFile } from "../podspec/volume-files";
 import { giveToGroup, giveToUser } from "./fs-group";
 
@@ -23,6 +24,7 @@ const NEXT = "..data_tmp";
 
 interface WriteOptions {
   fsGroup: number | undefined;
+  remappedRoot?: Owner;
   /** Where containers mount something else, relative to the volume. In a sub-folder, they lie among the files. */
   mountPoints: string[];
 }
@@ -42,7 +44,7 @@ export function writeFiles(volume: string, files: VolumeFile[], options: WriteOp
   let version = old;
   if (version === undefined || !holds(join(volume, version), files, mountPoints)) {
     const moving = old === undefined ? [] : mountPoints.filter((path) => existsSync(join(volume, old, path)));
-    version = writeVersion(volume, files, options.fsGroup, moving.map(dirname));
+    version = writeVersion(volume, files, options, moving.map(dirname));
     rmSync(join(volume, NEXT), { force: true });
     symlinkSync(version, join(volume, NEXT));
     // Deleting a mount point would unmount what is on it. Renaming takes that along.
@@ -84,7 +86,12 @@ function countFiles(folder: string, except: Set<string>): number {
     .reduce((count, entry) => count + (entry.isDirectory() ? countFiles(join(folder, entry.name), except) : 1), 0);
 }
 
-function writeVersion(volume: string, files: VolumeFile[], fsGroup: number | undefined, folders: string[]): string {
+function writeVersion(
+  volume: string,
+  files: VolumeFile[],
+  { fsGroup, remappedRoot }: WriteOptions,
+  folders: string[],
+): string {
   const version = mkdtempSync(join(volume, `..${new Date().toISOString().slice(0, 19).replace(/\D/g, "_")}.`));
   const setMode = (path: string, mode: number): void => {
     chmodSync(path, mode);
@@ -102,7 +109,8 @@ function writeVersion(volume: string, files: VolumeFile[], fsGroup: number | und
       makeFolder(dirname(file));
       writeFileSync(file, content);
       // An agent that cannot give a file away lets everyone read it. On the host, the state folder keeps others out.
-      setMode(file, owner === undefined || giveToUser(file, owner) ? mode : mode | 0o044);
+      const uid = remappedRoot ? remappedRoot.uid + (owner ?? 0) : owner;
+      setMode(file, uid === undefined || giveToUser(file, uid, remappedRoot?.gid) ? mode : mode | 0o044);
     }
     for (const folder of folders) makeFolder(join(version, folder));
     setMode(version, 0o755);

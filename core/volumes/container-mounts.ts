@@ -18,11 +18,13 @@ import type { ContainerIdentity, Mount } from "../model/container-config";
 import { type Container, DEFAULT_TERMINATION_MESSAGE_PATH } from "../model/pod";
 import { SetupError } from "../model/pod-setup";
 import { environmentOf } from "../podspec/environment";
+import { remappedRootOf } from "../podspec/file-owners";
 import { containerPathOf, imageVolumeUsesOf, readOnlyParentOf, type VolumeUse, volumeUsesOf } from "../podspec/mounts";
 import { hasOwnResolver } from "../podspec/resolv-conf";
 import { configError } from "../podspec/setup-errors";
 import { hostVolumeOf } from "../podspec/volumes";
 import { isDiskFull, makePrivateFolder, replaceFile } from "./files";
+import { giveToRemappedRoot } from "./fs-group";
 import { openBeneath } from "./open-beneath";
 import { type PodFilesContext, volumePath } from "./pod-volumes";
 
@@ -136,6 +138,8 @@ async function pinSubPath(context: PodFilesContext, use: VolumeUse, pin: string)
   const volume = realpathSync(volumePath(context, use.volume));
   const opened = openBeneath(engine?.reach(volume) ?? volume, use.subPath, "folder");
   using handle = opened.handle;
+  if (handle.stats.isDirectory() && !hostVolumeOf(use.volume, context.objects))
+    giveToRemappedRoot(handle.path, remappedRootOf(context));
   if (engine) {
     if (handle.stats.isDirectory()) mkdirSync(pin);
     else writeFileSync(pin, "");

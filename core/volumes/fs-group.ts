@@ -1,6 +1,7 @@
 import { chmodSync, chownSync, statSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { codeOf, ifPresent } from "../lib/errors";
+import type { Owner } from "../model/container-config";
 import { type GroupAccess, modeForGroup } from "../podspec/volumes";
 import { Handle } from "./open-beneath";
 
@@ -30,8 +31,13 @@ export function giveToGroup(path: string, access: GroupAccess): void {
 }
 
 /** Returns whether the agent was allowed to. */
-export function giveToUser(path: string, uid: number): boolean {
-  return permitted(() => chownSync(path, uid, -1));
+export function giveToUser(path: string, uid: number, gid = -1): boolean {
+  return permitted(() => chownSync(path, uid, gid));
+}
+
+/** A remapped root can change neither the owner nor the mode of a folder that is the agent's. */
+export function giveToRemappedRoot(folder: string, root: Owner | undefined): void {
+  if (root && statSync(folder).uid === process.geteuid?.()) giveToUser(folder, root.uid, root.gid);
 }
 
 export function belongsToGroup(folder: string, access: GroupAccess): boolean {

@@ -3,6 +3,7 @@ import { posix } from "node:path";
 import { codeOf, ifPresent } from "../lib/errors";
 import { Semaphore } from "../lib/semaphore";
 import type { Runtime } from "../model/runtime";
+import { fsGroupOf } from "../podspec/file-owners";
 import type { VolumeUse } from "../podspec/mounts";
 import { giveTreeToGroup } from "./fs-group";
 import { openBeneath } from "./open-beneath";
@@ -31,7 +32,7 @@ export function volumeSeeder(runtime: Pick<Runtime, "copyFromImage">): SeedVolum
         writeFileSync(unfinished, "", { flag: "wx" });
       }
       await runtime.copyFromImage({ image, folder: use.containerPath, volume, into: opened.resolved });
-      const gid = context.pod.spec.securityContext?.fsGroup;
+      const gid = fsGroupOf(context);
       if (gid !== undefined && takesFsGroup(context, use.volume))
         await giveTreeToGroup(folder, { gid, readOnly: false });
       rmSync(unfinished);

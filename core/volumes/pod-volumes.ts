@@ -4,6 +4,7 @@ import type { EngineMounts } from "../host/engine-mounts";
 import { messageOf } from "../lib/errors";
 import { OutdatedFiles, type RunningPodContext, SetupError } from "../model/pod-setup";
 import { environmentOf } from "../podspec/environment";
+import { fsGroupOf, remappedRootOf } from "../podspec/file-owners";
 import { mountPointsIn } from "../podspec/mounts";
 import { refuseVolume } from "../podspec/preflight";
 import { volumeError } from "../podspec/setup-errors";
@@ -19,7 +20,7 @@ import {
 } from "../podspec/volumes";
 import { hasFiles, writeFiles } from "./atomic-writer";
 import { createFolder, isDiskFull, readText, replaceFile } from "./files";
-import { belongsToGroup, giveToGroup, giveTreeToGroup } from "./fs-group";
+import { belongsToGroup, giveToGroup, giveToRemappedRoot, giveTreeToGroup } from "./fs-group";
 import { prepareHostPath } from "./host-path";
 import type { StatePaths } from "./state-paths";
 
@@ -91,7 +92,8 @@ async function makeOwnFolder(context: PodFilesContext, volume: EmptyVolume | Pro
   if (engine && statSync(folder).dev === statSync(dirname(folder)).dev && readdirSync(folder).length === 0) {
     await engine.mountTmpfs(path, tmpfsBytes(context.pod, volume, context.node));
   }
-  const gid = context.pod.spec.securityContext?.fsGroup;
+  giveToRemappedRoot(folder, remappedRootOf(context));
+  const gid = fsGroupOf(context);
   const access = gid === undefined ? undefined : { gid, readOnly: volume.kind === "projected" };
   if (access && !belongsToGroup(folder, access)) giveToGroup(folder, access);
   return folder;
@@ -110,7 +112,7 @@ async function project(context: PodFilesContext, volume: ProjectedVolume): Promi
   const { pod } = context;
   const mountPoints = mountPointsIn(pod, volume, (container) => environmentOf(context, container));
   try {
-    writeFiles(folder, files, { fsGroup: pod.spec.securityContext?.fsGroup, mountPoints });
+    writeFiles(folder, files, { fsGroup: fsGroupOf(context), remappedRoot: remappedRootOf(context), mountPoints });
   } catch (error) {
     if (!isDiskFull(error) || !hasFiles(folder)) throw error;
     throw new OutdatedFiles(`the volume "${volume.name}" keeps its old files: no space left on device`);
@@ -122,7 +124,9 @@ async function prepareClaim(context: PodFilesContext, volume: ClaimVolume): Prom
   const host = hostVolumeOf(volume, context.objects);
   if (host) prepareHostPath(host);
   else if (!existsSync(path)) createFolder(path, OPEN_TO_ALL);
-  const { fsGroup: gid, fsGroupChangePolicy } = context.pod.spec.securityContext ?? {};
+  if (!host) giveToRemappedRoot(path, remappedRootOf(context));
+  const gid = fsGroupOf(context);
+  const { fsGroupChangePolicy } = context.pod.spec.securityContext ?? {};
   if (gid === undefined || !takesFsGroup(context, volume)) return;
   const access = { gid, readOnly: false };
   if (fsGroupChangePolicy !== "OnRootMismatch" || !belongsToGroup(path, access)) await giveTreeToGroup(path, access);

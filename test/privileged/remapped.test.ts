@@ -24,17 +24,30 @@ async function remappingEngine() {
   return await PrivateEngine.create(["--userns-remap=daemon"], { kind: "newer" });
 }
 
-rootTest("under userns-remap, only what needs the host's users leaves its user namespace", async () => {
+rootTest("under userns-remap, pods own their volumes, and only what needs the host's users has them", async () => {
   await using engine = await remappingEngine();
   await importBusybox(engine.host, BUSYBOX);
   await using node = new TestNode(new Docker({ socketPath: engine.host.replace("unix://", "") }));
   Object.assign(node.env, { DOCKER_HOST: engine.host });
   const script = "awk '{ print $2 }' /proc/self/uid_map";
-  const volumeMounts = [{ name: "key", mountPath: "/key" }];
+  const volumeMounts = [
+    { name: "key", mountPath: "/key" },
+    { name: "data", mountPath: "/data" },
+    { name: "data", mountPath: "/part", subPath: "part" },
+  ];
+  const volumes = [
+    { name: "key", secret: { secretName: "key", defaultMode: 0o400 } },
+    { name: "data", emptyDir: {} },
+  ];
   const pods = [
     oneShot("plain", "", {
-      containers: [shell("main", `${script}; cat /key/value`, { volumeMounts })],
-      volumes: [{ name: "key", secret: { secretName: "key" } }],
+      containers: [shell("main", `${script}; chown 70 /data /part; cat /key/value`, { volumeMounts })],
+      volumes,
+    }),
+    oneShot("grouped", "", {
+      securityContext: { runAsUser: 70, fsGroup: 80 },
+      containers: [shell("main", "stat -c %g /data; cat /key/value", { volumeMounts })],
+      volumes,
     }),
     oneShot("privileged", "", { containers: [shell("main", script, { securityContext: { privileged: true } })] }),
     ...["hostNetwork", "hostPID", "hostIPC"].map((field) => oneShot(field.toLowerCase(), script, { [field]: true })),
@@ -46,6 +59,6 @@ rootTest("under userns-remap, only what needs the host's users leaves its user n
     code: 0,
   });
   const logs = await Promise.all(pods.map(async ({ metadata }) => (await node.cli(["logs", metadata.name])).stdout));
-  expect(logs).toEqual(["200000\nhidden", "0\n", "0\n", "0\n", "0\n"]);
+  expect(logs).toEqual(["200000\nhidden", "80\nhidden", "0\n", "0\n", "0\n", "0\n"]);
   expect((await node.cli(["status", "--node"])).stdout).toMatch(/User namespace +warning +the engine has userns-remap/);
 });

@@ -70,6 +70,7 @@ export async function readFacts(engine: EngineClient): Promise<EngineFacts> {
       // Only Docker is known to drop what it says that it lacks.
       ignoredLimits: podman ? [] : ignoredLimitsOf(system),
       userNamespace,
+      remappedRoot: userNamespace === "remapped" ? ownerNamedBy(system.DockerRootDir) : undefined,
       selinux: has("selinux"),
     },
     logDriver: system.Plugins?.Log?.includes("local") ? "local" : "json-file",
@@ -87,6 +88,12 @@ function seesStateFolder(engine: EngineClient): Promise<boolean> | true {
   const answer = seen.get(engine) ?? seesFolder(engine, stateDir);
   seen.set(engine, answer);
   return answer;
+}
+
+/** A remapping engine names its data folder after its root, and tells it nowhere else. */
+function ownerNamedBy(dataRoot: string): RuntimeInfo["remappedRoot"] {
+  const [, uid, gid] = /\/(\d+)\.(\d+)$/.exec(dataRoot) ?? [];
+  return uid && gid ? { uid: Number(uid), gid: Number(gid) } : undefined;
 }
 
 function ignoredLimitsOf({ CpuCfsQuota, MemoryLimit }: SystemInfo): RuntimeInfo["ignoredLimits"] {
