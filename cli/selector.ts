@@ -50,3 +50,10 @@ function labelOf(labels: Labels, key: string): string | undefined {
 function wholeNumber(text = ""): number {
   return /^\d+$/.test(text) ? Number(text) : Number.NaN;
 }
+
+/** Names choose pods in one namespace, and exclude the other ways to choose. */
+export function refuseMixedSelection(names: string[], flags: { selector?: string; "all-namespaces": boolean }): void {
+  if (names.length === 0) return;
+  if (flags.selector !== undefined) throw new Failure("usage", "give either names or -l, not both.");
+  if (flags["all-namespaces"]) throw new Failure("usage", "a name belongs to one namespace. Use -n instead of -A.");
+}

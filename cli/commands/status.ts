@@ -7,7 +7,7 @@ import { commonFlags, namespaceOf } from "../flags/common";
 import { watchEnd } from "../interruption";
 import { withNode } from "../open-node";
 import { painterFor } from "../output";
-import { parseSelector } from "../selector";
+import { parseSelector, refuseMixedSelection } from "../selector";
 import { printPage, screenDisplay, streamDisplay } from "../status/displays";
 import { widthOf } from "../status/fit";
 import { buildPage, type Query, type Selection } from "../status/page";
@@ -88,9 +88,7 @@ function queryOf(flags: StatusFlags, names: string[]): Selection & { topic: Quer
     throw refuse(`-o name does not go with --${topic}.`);
   if (flags.watch && topic === "claims")
     throw refuse("--claims walks all of their files, so it does not go with --watch.");
-  if (names.length > 0 && selected) throw refuse("give either names or -l, not both.");
-  if (names.length > 0 && flags["all-namespaces"])
-    throw refuse("a name belongs to one namespace. Use -n instead of -A.");
+  refuseMixedSelection(names, flags);
   return {
     topic,
     names,

@@ -1,5 +1,5 @@
 import { SECOND, sleep, systemClock } from "../../core/lib/clock";
-import { Failure, isFailure } from "../../core/lib/errors";
+import { isFailure } from "../../core/lib/errors";
 import { fullName } from "../../core/model/pod";
 import type { NodeView, PodView, Snapshot } from "../../core/model/view";
 import { AgentGone } from "../../core/server/client/failures";
@@ -11,7 +11,7 @@ import { watchEnd } from "../interruption";
 import { withNode } from "../open-node";
 import { painterFor } from "../output";
 import { findPod, podsOfWorkload, workloadsNamed } from "../pod-names";
-import { parseSelector } from "../selector";
+import { parseSelector, refuseMixedSelection } from "../selector";
 import { type Display, printPage, screenDisplay } from "../status/displays";
 import { widthOf } from "../status/fit";
 import type { Page } from "../status/page";
@@ -56,10 +56,7 @@ export default defineSubcommand({
   flags: topFlags,
   async run({ flags, positionals, rest = [] }) {
     const names = [...positionals, ...rest];
-    if (names.length > 0 && flags.selector !== undefined)
-      throw new Failure("usage", "give either names or -l, not both.");
-    if (names.length > 0 && flags["all-namespaces"])
-      throw new Failure("usage", "a name belongs to one namespace. Use -n instead of -A.");
+    refuseMixedSelection(names, flags);
     const select = selectorFor(flags, names);
     const look = (windowMs: number): Promise<Page> =>
       withNode(flags, async (node) => pageOf(flags, await measureSome(node, select, windowMs)));

@@ -68,7 +68,7 @@ function claimTable(claims: MeasuredClaim[], query: Selection): Table {
     "VOLUME",
     "PATH",
   ];
-  return { header, rows, spare: ["VOLUME", "REQUESTED"] };
+  return { header, rows, narrow: "blocks" };
 }
 
 function claimNotices(claims: MeasuredClaim[]): Notice[] {

@@ -47,9 +47,9 @@ export function podTable(pods: Pod[], { namespaces, wide, now }: TableOptions): 
       deletedCells: cells(0, "Deleted"),
     };
   });
-  const spare = ["NOMINATED NODE", "READINESS GATES", "NODE"];
+  const narrow = { without: wide ? ["NOMINATED NODE", "READINESS GATES", "NODE", "AGE", "RESTARTS"] : [] };
   const always = ["NAME", "READY", "STATUS", "RESTARTS", "AGE"];
-  return { header: pick("NAMESPACE", always, ["IP", "NODE", "NOMINATED NODE", "READINESS GATES"]), rows, spare };
+  return { header: pick("NAMESPACE", always, ["IP", "NODE", "NOMINATED NODE", "READINESS GATES"]), rows, narrow };
 }
 
 function readinessGates({ spec, status }: Pod): string {
@@ -108,6 +108,6 @@ export function serviceTable(services: ServiceView[], { namespaces }: TableOptio
   return {
     header: [...(namespaces ? ["NAMESPACE"] : []), "NAME", "PORTS", "READY", "NOT READY", "TYPE", "ADDRESS", "OPEN"],
     rows,
-    spare: ["TYPE"],
+    narrow: "blocks",
   };
 }

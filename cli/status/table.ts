@@ -46,23 +46,28 @@ export interface Row {
 export interface Table {
   header: string[];
   rows: Row[];
-  /** The columns that a terminal which is too narrow goes without, the least useful first. */
-  spare?: string[];
+  /** What a terminal that is too narrow gets: it goes without these columns, the least useful first, or each row is a block. */
+  narrow?: { without: string[] } | "blocks";
 }
 
 /** With no width, as for a pipe, every column is there. */
-export function formatTable(
-  { header, rows, spare = [] }: Table,
-  paint: Paint,
-  width = Number.POSITIVE_INFINITY,
-): string[] {
+export function formatTable({ header, rows, narrow }: Table, paint: Paint, width = Number.POSITIVE_INFINITY): string[] {
   if (rows.length === 0) return [];
   const all = [header, ...rows.map(({ cells }) => cells)];
-  for (let dropped = 0; ; dropped++) {
-    const isShown = (_: Cell, index: number): boolean => !spare.slice(0, dropped).includes(header[index] ?? "");
-    const lines = new Columns(paint).format(all.map((row) => row.filter(isShown)));
-    if (dropped === spare.length || lines.every((line) => Bun.stringWidth(line) <= width)) return lines;
+  const fits = (lines: string[]): boolean => lines.every((line) => Bun.stringWidth(line) <= width);
+  let lines = new Columns(paint).format(all);
+  if (!narrow || fits(lines)) return lines;
+  if (narrow === "blocks") {
+    const fieldsOf = ({ cells }: Row): LabelledValue[] => header.map((label, index) => [label, cells[index]]);
+    return rows.flatMap((row) => ["", ...formatFields(fieldsOf(row), paint)]).slice(1);
   }
+  for (let count = 1; count <= narrow.without.length && !fits(lines); count++) {
+    const dropped = narrow.without.slice(0, count);
+    lines = new Columns(paint).format(
+      all.map((row) => row.filter((_, index) => !dropped.includes(header[index] ?? ""))),
+    );
+  }
+  return lines;
 }
 
 export type LabelledValue = [label: string, value: Cell | undefined];

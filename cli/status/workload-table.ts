@@ -56,7 +56,7 @@ export function workloadTable(workloads: WorkloadView[], { namespaces, wide, now
   return {
     header: [...(namespaces ? ["NAMESPACE"] : []), ...always, ...(wide ? ["SCHEDULE", "SOURCE"] : [])],
     rows,
-    spare: ["AVAILABLE", "UP-TO-DATE", "LAST RUN"],
+    narrow: wide ? "blocks" : { without: ["AVAILABLE", "UP-TO-DATE", "LAST RUN"] },
   };
 }
 

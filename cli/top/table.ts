@@ -37,7 +37,7 @@ export function usageTable(pods: PodUsage[], { namespaces, containers, sortBy }:
   return {
     header: [...names, "CPU", "CPU/R", "CPU/L", "%CPU/L", "MEMORY", "MEM/R", "MEM/L", "%MEM/L"],
     rows,
-    spare: ["%CPU/L", "CPU/R", "MEM/R", "%MEM/L"],
+    narrow: { without: ["%CPU/L", "CPU/R", "MEM/R", "%MEM/L"] },
   };
 }
 

@@ -93,6 +93,15 @@ describe("kubectl", () => {
     expect(isReady(after.status)).toBe(true);
   });
 
+  test("podwright debug leaves API pods to kubectl, and a manifest pod's mirror as it is", async () => {
+    const debug = (name: string) => node.cli(["debug", name, "--image", TEST_IMAGE, "--", "pidof", "httpd"]);
+    const mirror = () => admin.request<Pod>({ method: "GET", path: `${PODS}/static-${node.name}` });
+    const before = await mirror();
+    expect(await debug(POD)).toMatchObject({ code: 1, stderr: expect.stringContaining("kubectl debug") });
+    expect((await debug(`static-${node.name}`)).code).toBe(0);
+    expect(await mirror()).toEqual(before);
+  });
+
   test("logs, with each option", async () => {
     const [whole, tail, none, limited, stamped, recent, future, previous, all] = await Promise.all([
       logs(),

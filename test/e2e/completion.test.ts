@@ -101,6 +101,7 @@ for (const [shell, [flags, setUp]] of Object.entries(SHELLS)) {
         `podwright sync manifests/po\t--wait com\t--state-dir=els\t${show}`,
         "<manifests/pods.yaml><--wait><completed><--state-dir=elsewhere",
       );
+      await type(`podwright cp wor\t/etc manifests/po\t${show}`, "<cp><worker:/etc><manifests/pods.yaml>");
     } finally {
       child.kill("SIGKILL");
       await child.exited;

@@ -54,7 +54,7 @@ test("the check of command lines sees a wrong one", () => {
     "cat a | podwright sync - --wiat ready\npodwright status \\\n  -o 'a b' # c\n$ sudo podwright stats > d";
   expect(podwrightCalls(shell).map(complaintAbout)).toEqual([
     "unknown flag --wiat. Did you mean --wait?",
-    '--output is one of wide, json, yaml, not "a b"',
+    '--output is one of wide, json, yaml, name, not "a b"',
     "no such command",
   ]);
 });

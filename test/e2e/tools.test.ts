@@ -116,7 +116,7 @@ describe.each(["no agent", "an agent"])("with %s", (mode) => {
     expect((await ok(debug("crash", "--", "hostname"))).stdout).toBe("crash\n");
   });
 
-  test("exec suggests debug, whose shell shows its first prompt, and which leaves nothing when it is ended", async () => {
+  test.concurrent("exec suggests debug, whose shell shows its first prompt, and which leaves nothing when it is ended", async () => {
     expect((await node.cli(["exec", "bare", "--", "sh"])).stderr).toContain("podwright debug bare --image");
     const terminal = inTerminal(node, debug("bare", "-it", "--", "ash"));
     await terminal.waitFor(/# /);
@@ -159,13 +159,18 @@ test("status lists claims and names, and a deleted claim says that its data stay
 
 test("at 80 columns no line is too long, and a pipe has every column", async () => {
   const lines = [[], ...[...COMMANDS.keys()].map((name) => [name])].map((words) => [...words, "--help"]);
-  lines.push(["status", "--events", "-A"], ["status", "-o", "wide"], ["top", "--containers"]);
+  lines.push(
+    ["status", "--events", "-A"],
+    ["status", "-A", "-o", "wide"],
+    ["status", "--claims"],
+    ["top", "--containers"],
+  );
   for (const args of lines) {
     const { code, text } = await inTerminal(node, args).result;
     // A word that is longer than a line, such as a path, is left whole.
     const tooLong = text.split("\n").filter((line) => line.length > 80 && /\S \S/.test(line.replace(/^ *\S+/, "x")));
     expect({ args, code, tooLong }).toEqual({ args, code: 0, tooLong: [] });
-    if (args.includes("wide")) expect(text).toMatch(/^NAME .* IP.*\nbare .*\ncrash .*\nweb/);
+    if (args.includes("wide")) expect(text).toMatch(/^NAMESPACE .* IP.*\n(default .*\d\n){3}/);
   }
   expect((await ok(["status", "-o", "wide"])).stdout).toMatch(/^NAME .* IP +NODE +NOMINATED NODE +READINESS GATES$/m);
 });

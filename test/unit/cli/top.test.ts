@@ -72,3 +72,13 @@ test.each([
   const status = { containerStatuses: [{ name: "a", state: { running: { startedAt: time(1000) } }, lastState }] };
   expect(whyNoTarget({ status }, "a", (1000 + age) * 1000)).toBe(reason);
 });
+
+test("a table that can spare no column becomes blocks", () => {
+  const blocks = {
+    header: ["NAME", "PATH"],
+    rows: [{ cells: ["a", "/data/a"] }, { cells: ["b", "/data/b"] }],
+    narrow: "blocks",
+  };
+  expect(formatTable(blocks, plain, 14)).toHaveLength(3);
+  expect(formatTable(blocks, plain, 13)).toEqual(["NAME:   a", "PATH:   /data/a", "", "NAME:   b", "PATH:   /data/b"]);
+});
