@@ -20,8 +20,10 @@ afterAll(async () => {
   if (subject) await docker.getImage(subject.otherImage).remove({ force: true });
 }, PATIENCE_MS);
 
-for (const [name, { run, expected }] of Object.entries(CLUSTER_CASES)) {
-  test.concurrent(name, async () => expect(await run(new Trial(subject, name))).toEqual(expected), 2 * PATIENCE_MS);
+const cases = Object.entries(CLUSTER_CASES).sort(([, a], [, b]) => Number(a.alone ?? false) - Number(b.alone ?? false));
+for (const [name, { run, expected, alone }] of cases) {
+  const check = async () => expect(await run(new Trial(subject, name))).toEqual(expected);
+  (alone ? test : test.concurrent)(name, check, 2 * PATIENCE_MS);
 }
 
 test("the API server has refused no status", () => expect(node.agent.log()).not.toContain("refuses the pod's status"));

@@ -127,6 +127,7 @@ export const LIFECYCLE_CASES: Record<string, Case> = {
       return lines().sort();
     },
     expected: ["hook", "signal"],
+    alone: true,
   },
 
   "deleted-while-pending": {

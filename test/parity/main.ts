@@ -92,14 +92,14 @@ async function observe(equipment: Equipment, agent: ContenderName, cases: [strin
   const subject = { cluster: await lab.cluster(), node: agent, folder: lab.folder(), otherImage: OTHER_IMAGE };
   await prepareSubject(subject);
   const turns = new Semaphore(CASES_AT_ONCE);
-  const results = await Promise.all(
-    cases.map(([name, { run }]) =>
-      turns.take(() => run(new Trial(subject, name))).catch((error) => `failed: ${messageOf(error)}`),
-    ),
-  );
+  const results = new Map<string, unknown>();
+  const attempt = async ([name, { run }]: [string, Case]) =>
+    results.set(name, await run(new Trial(subject, name)).catch((error) => `failed: ${messageOf(error)}`));
+  await Promise.all(cases.filter(([, { alone }]) => !alone).map((one) => turns.take(() => attempt(one))));
+  for (const one of cases.filter(([, { alone }]) => alone)) await attempt(one);
   const detailsOf = await readDetails(subject.cluster);
-  return new Map(
-    cases.map(([name], index): [string, Observation] => [name, { result: results[index], details: detailsOf(name) }]),
+  return new Map<string, Observation>(
+    [...results].map(([name, result]) => [name, { result, details: detailsOf(name) }]),
   );
 }
 

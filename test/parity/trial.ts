@@ -24,6 +24,8 @@ export interface Case {
   expected: unknown;
   /** Where the kubelet is known to differ. docs/kubelet.md lists these. */
   kubelet?: unknown;
+  /** It races a real deadline, so it runs when the others have ended. */
+  alone?: boolean;
 }
 
 /** One of each, for the cases that compete for them. */
