@@ -18,7 +18,7 @@ export const commonFlags = {
     type: "string",
     hint: "URL",
     env: "DOCKER_HOST",
-    description: "The engine, as unix:///path or tcp://host:port (default: the usual sockets)",
+    description: "The engine, as unix:///path or tcp://host:port (default: Docker's context, else the usual sockets)",
   },
   config: { type: "string", hint: "FILE", description: "A YAML or JSON file whose keys are the flags of `run`" },
 } as const satisfies Flags;
