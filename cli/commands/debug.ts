@@ -80,7 +80,8 @@ export default defineSubcommand({
 
       let ended = false;
       try {
-        const attached = await inSession(interruption(), (session) => launch(session, view, pod, container));
+        const signal = interruption();
+        const attached = await launch((work) => inSession(signal, work), view, pod, container);
         attached.exitCode.then(
           () => {
             ended = true;

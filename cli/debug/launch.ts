@@ -8,6 +8,7 @@ import {
   type Pod,
 } from "../../core/model/pod";
 import type { ProcessSession } from "../../core/model/runtime";
+import type { DebugRequest } from "../../core/model/sync";
 import type { NodeView } from "../../core/model/view";
 import { say } from "../output";
 import type { SyncSession } from "../sync/session";
@@ -15,31 +16,35 @@ import type { SyncSession } from "../sync/session";
 const EXIT_TIMEOUT_MS = 10 * SECOND;
 const START_FAILED = "StartError";
 
+/** As `withSession`: when the other side goes, the work begins again on whatever takes its place. */
+export type InSession = (work: (session: SyncSession) => Promise<void>) => Promise<void>;
+
 /**
  * Adds the container, attaches to it and starts it, in that order, so that none of its output is missed. `view`
- * outlasts the session, which with no agent ends as soon as the container runs.
+ * outlasts the sessions, which with no agent end as soon as their step is done.
  */
 export async function launch(
-  session: SyncSession,
+  inSession: InSession,
   view: NodeView,
   pod: Pod,
   container: Container,
 ): Promise<ProcessSession> {
   const { namespace, name, uid: podUid } = pod.metadata;
   const { stdin = false, tty = false } = container;
-  await session.node.debug({ podUid, container, step: "add" });
-  await reach(session, pod, container, ({ waiting }) => waiting?.reason === AWAITING_ATTACH);
+  const take = (step: DebugRequest["step"], isReached: (state: ContainerState) => boolean): Promise<void> =>
+    inSession(async (session) => {
+      await session.node.debug({ podUid, container, step });
+      await reach(session, pod, container, isReached);
+    });
+  await take("add", ({ waiting }) => waiting?.reason === AWAITING_ATTACH);
   const attached = await view.attach({ namespace, name, container: container.name }, { stdin, tty });
-  try {
-    await session.node.debug({ podUid, container, step: "start" });
-    await reach(session, pod, container, ({ waiting }) => !waiting);
-    const exitCode = attached.exitCode.then(() => exitCodeOf(view, pod, container));
-    exitCode.catch(() => {});
-    return { ...attached, exitCode };
-  } catch (error) {
+  await take("start", ({ waiting }) => !waiting).catch((error) => {
     attached.close();
     throw error;
-  }
+  });
+  const exitCode = attached.exitCode.then(() => exitCodeOf(view, pod, container));
+  exitCode.catch(() => {});
+  return { ...attached, exitCode };
 }
 
 /** As on the kubelet, attaching through an agent gives none. */
