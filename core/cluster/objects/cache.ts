@@ -178,8 +178,8 @@ class ObjectCache implements ClusterObjects {
     const hasNewCause = entry.waiting.signal.aborted && messageOf(entry.error) !== messageOf(error);
     entry.error = error;
     if (answer === undefined && hasNewCause) this.#announce(entry);
-    // The authorizer learns of a pod a moment after its node does.
-    if (!isApiError(error, 403)) entry.waiting.abort();
+    // The authorizer and admission learn of a pod a moment after its node does, and its ephemeral claims come later.
+    if (!isApiError(error, 403, 404)) entry.waiting.abort();
   }
 
   #write(change: () => void): boolean {
