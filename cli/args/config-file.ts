@@ -3,19 +3,23 @@ import { Failure } from "../../core/lib/errors";
 import { didYouMean, ManifestError, quoted } from "../../core/manifests/diagnostics";
 import { decode } from "../../core/manifests/yaml/decode";
 import { parseDocuments } from "../../core/manifests/yaml/parse";
-import type { Node } from "../../core/manifests/yaml/tree";
+import type { MapNode, Node } from "../../core/manifests/yaml/tree";
 import { describeFileError, readManifestBytes } from "../../core/sources/manifest-files";
+import { complain } from "../output";
 import type { Flag, FlagSettings, Flags } from "./flag";
+import { isKubeletConfiguration, kubeletSettings } from "./kubelet-config";
 
 const MAX_BYTES = 2 ** 20;
 
-type Entries = Iterable<[name: string, { line: number; node: Node }]>;
-
-/** Reads the keys that are in `flags`. With `whole`, any other key is an error. */
+/** Reads the keys that are in `flags`. With `whole`, any other key is an error, or in a KubeletConfiguration a warning. */
 export function readConfigFile(path: string, flags: Flags, whole: boolean): FlagSettings {
   try {
     const settings: FlagSettings = new Map();
-    for (const [name, { line, node }] of entriesOf(readBytes(path))) {
+    const document = documentIn(readBytes(path));
+    const kubelet = document && isKubeletConfiguration(document) ? kubeletSettings(document) : undefined;
+    if (whole)
+      for (const { line, message } of kubelet?.ignored ?? []) complain("warning", `${path}:${line}: ${message}`);
+    for (const [name, { line, node }] of (kubelet ?? document)?.entries ?? []) {
       const flag = Object.hasOwn(flags, name) ? flags[name] : undefined;
       if (flag) settings.set(name, { texts: textsOf(name, flag, node, dirname(path)), origin: `${path}:${line}` });
       else if (whole) {
@@ -46,16 +50,16 @@ function readBytes(path: string): Uint8Array {
   }
 }
 
-function entriesOf(bytes: Uint8Array): Entries {
+function documentIn(bytes: Uint8Array): MapNode | undefined {
   const [document, second] = parseDocuments(decode(bytes));
-  if (!document) return [];
+  if (!document) return undefined;
   if (second)
     throw new ManifestError({ line: second.line, message: "a second document begins. Keep all keys in one." });
   if (document.kind !== "map") {
     throw new ManifestError({ line: document.line, message: "expected keys and values, such as `max-pods: 50`" });
   }
   const [repeat] = document.replaced;
-  if (!repeat) return document.entries;
+  if (!repeat) return document;
   const message = `${quoted(repeat.key)} is already set on line ${repeat.firstLine}. Keep one.`;
   throw new ManifestError({ line: repeat.line, message });
 }

@@ -3,6 +3,8 @@ import type { NodeOptions } from "../../core/agent/start-node";
 import { flagError } from "../../core/lib/errors";
 import type { FlagValues } from "../args/command";
 import type { Flags } from "../args/flag";
+import type { CommonFlags } from "./common";
+import { certificateOptions, healthPortOptions, kubeadmFlags, nodeNameOf } from "./kubeadm";
 import { registrationFlags, registrationOptions } from "./registration";
 import { servingFlags, servingOptions } from "./serving";
 
@@ -18,6 +20,7 @@ export const joinFlags = {
   },
   ...registrationFlags,
   ...servingFlags,
+  ...kubeadmFlags,
 } as const satisfies Flags;
 
 const NEED_A_CLUSTER = [
@@ -27,17 +30,23 @@ const NEED_A_CLUSTER = [
   "region",
   "cloud-provider",
   "node-reaper-kubeconfig",
+  "bootstrap-kubeconfig",
 ] as const;
 
-export function joinOptions(flags: FlagValues<typeof joinFlags>): Pick<NodeOptions, "cluster" | "serving"> {
+export function joinOptions(
+  flags: FlagValues<typeof joinFlags> & Partial<CommonFlags>,
+): Pick<NodeOptions, "nodeName" | "cluster" | "serving" | "healthPort"> {
   const { kubeconfig } = flags;
   const [registration, serving] = [registrationOptions(flags), servingOptions(flags)];
   if (kubeconfig === "") throw flagError("--kubeconfig", "is empty. It takes a file's path.");
-  if (kubeconfig && serving)
-    return { serving, cluster: { kubeconfig: resolve(kubeconfig), registration, port: serving.port } };
+  const common = { nodeName: nodeNameOf(flags), serving, healthPort: healthPortOptions(flags) };
+  if (kubeconfig && serving) {
+    const certificates = certificateOptions(flags);
+    return { ...common, cluster: { kubeconfig: resolve(kubeconfig), certificates, registration, port: serving.port } };
+  }
   const stray = NEED_A_CLUSTER.find((name) => flags[name]?.length);
   if (stray) throw flagError(`--${stray}`, "needs --kubeconfig");
-  return { serving };
+  return common;
 }
 
 export function podLogsDir(text: string | undefined, joined: boolean): string | undefined {

@@ -5,6 +5,7 @@ import { BoundPodSource } from "../cluster/pods/bound-pods";
 import { startMirrorPods } from "../cluster/pods/mirror-pods";
 import { startStatusWriter } from "../cluster/pods/status-writer";
 import { openCluster } from "../kube/connect";
+import type { CertificateSources, CertifiedCluster } from "../kube/node-certificate";
 import type { Clock } from "../lib/clock";
 import { Notifier } from "../lib/notifier";
 import { firstUnsupported } from "../manifests/unsupported";
@@ -14,6 +15,8 @@ import type { AgentOptions, AgentParts } from "./agent";
 
 export interface ClusterOptions {
   kubeconfig: string;
+  /** For a node that gets its client certificate from the cluster. */
+  certificates?: Partial<Omit<CertificateSources, "kubeconfig">>;
   registration: NodeRegistration;
   /** Where the API server reaches this node. */
   port: number;
@@ -28,16 +31,16 @@ export interface Membership {
 }
 
 /** Checks the kubeconfig and contacts nothing, so that a node starts while its API server is away. */
-export async function prepareMembership(
-  { kubeconfig, registration, port }: ClusterOptions,
-  clock: Clock,
-): Promise<Membership> {
-  const { client, certificateAuthority } = await openCluster(kubeconfig, clock);
+export async function prepareMembership(options: ClusterOptions, stateDir: string, clock: Clock): Promise<Membership> {
+  const { registration, port } = options;
+  const cluster = await open(options, stateDir, clock);
+  const { client, certificateAuthority } = cluster;
   let reporter: NodeReporter | undefined;
 
   const join: Membership["join"] = ({ node, logger, loops, store }, agent) => {
     const { records, recordEvent, events, nodeEvents, report, nodeChanges, signal } = agent;
     const nodeName = node.name;
+    loops.keep("renews the client certificate", signal, async () => cluster.keepCertified?.(nodeName, logger, signal));
     const writer = eventWriter({ client, clock, nodeName, signal });
     const reportChanges = new Notifier();
     nodeChanges.listen(() => reportChanges.notify());
@@ -80,4 +83,15 @@ export async function prepareMembership(
   };
 
   return { client, certificateAuthority, podCIDRs: () => reporter?.podCIDRs ?? [], join };
+}
+
+async function open(
+  { kubeconfig, certificates }: ClusterOptions,
+  stateDir: string,
+  clock: Clock,
+): Promise<CertifiedCluster> {
+  if (!certificates) return openCluster(kubeconfig, clock);
+  const { bootstrapKubeconfig, certDir = `${stateDir}/pki` } = certificates;
+  const { openCertifiedCluster } = await import("../kube/node-certificate");
+  return openCertifiedCluster({ kubeconfig, bootstrapKubeconfig, certDir }, clock);
 }

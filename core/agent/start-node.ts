@@ -10,6 +10,7 @@ import { Loops } from "../lib/loops";
 import { type CniFolders, ownLabels } from "../model/node";
 import { type Runtime, unseenFilesNote } from "../model/runtime";
 import type { ProxySettings } from "../model/service";
+import type { HealthPortOptions } from "../server/health-port";
 import { serveOnSocket } from "../server/socket-server";
 import type { ServingOptions } from "../server/tls/listener";
 import { SystemContainers } from "../stats/system-containers";
@@ -39,6 +40,7 @@ export interface NodeOptions
   proxy: Partial<ProxySettings>;
   cluster?: ClusterOptions;
   serving?: ServingOptions;
+  healthPort?: HealthPortOptions;
 }
 
 /**
@@ -54,7 +56,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   // The state folder may be one that others can enter.
   process.umask(0o077);
   await using cleanUp = new AsyncDisposableStack();
-  const membership = cluster && (await (await import("./join-cluster")).prepareMembership(cluster, clock));
+  const membership = cluster && (await (await import("./join-cluster")).prepareMembership(cluster, stateDir, clock));
   const store = openDurableStore(stateDir, { clock, logger });
   cleanUp.defer(() => store.close());
   const stored = readIdentity(store, stateDir, options.nodeName);
@@ -155,6 +157,10 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
       loops,
     );
     cleanUp.defer(() => port.close());
+  }
+  if (options.healthPort) {
+    const port = await (await import("../server/health-port")).serveHealth(options.healthPort, served);
+    cleanUp.defer(() => port?.close());
   }
   const socketPath = mode === "run" ? agentSocket(stateDir) : syncSocket(stateDir);
   const socket = await withReservedInode(stateDir, () => serveOnSocket(socketPath, served));

@@ -79,10 +79,18 @@ onLinux("an agent whose systemd is not there says so once, and runs on", async (
   expect([code, stderr.match(/Cannot notify systemd.*ENOENT/g)?.length]).toEqual([0, 1]);
 });
 
-testWith("systemd-analyze")("systemd-analyze finds no fault in the unit", async () => {
-  await using node = testNode();
-  const unit = readFileSync(join(ROOT, "examples/podwright.service"), "utf8");
-  const path = node.write("podwright.service", unit.replace("/usr/local/bin/podwright", podwright.join(" ")));
-  const { code, stderr } = await new TestProcess(["systemd-analyze", "verify", path]).result;
-  expect([code, stderr.split("\n").filter((line) => line.includes("podwright.service"))]).toEqual([0, []]);
-});
+testWith("systemd-analyze")(
+  "systemd-analyze finds no fault in the unit, nor in the kubelet's with the drop-in",
+  async () => {
+    await using node = testNode();
+    const example = (name: string) =>
+      readFileSync(join(ROOT, "examples", name), "utf8").replace("/usr/local/bin/podwright", podwright.join(" "));
+    node.write("kubelet.service.d/20-podwright.conf", example("20-podwright.conf"));
+    const units = [
+      node.write("podwright.service", example("podwright.service")),
+      node.write("kubelet.service", "[Service]\nExecStart=/absent/kubelet\n"),
+    ];
+    const { code, stderr } = await new TestProcess(["systemd-analyze", "verify", ...units]).result;
+    expect([code, stderr.split("\n").filter((line) => /(podwright|kubelet)\.service/.test(line))]).toEqual([0, []]);
+  },
+);

@@ -1,0 +1,162 @@
+import { ManifestError, quoted } from "../../core/manifests/diagnostics";
+import { isNull, type MapNode, type Node } from "../../core/manifests/yaml/tree";
+
+const API_VERSION = "kubelet.config.k8s.io/v1beta1";
+/** The kubelet collects images unless told not to, so its file may give the other two settings alone. */
+const KUBELET_GC_HIGH_THRESHOLD = "85";
+
+/** The settings that a flag stands for, by their paths. */
+const FLAGS: Record<string, string> = {
+  address: "address",
+  "authentication.x509.clientCAFile": "client-ca-file",
+  clusterDNS: "cluster-dns",
+  clusterDomain: "cluster-domain",
+  containerLogMaxFiles: "container-log-max-files",
+  containerLogMaxSize: "container-log-max-size",
+  "crashLoopBackOff.maxContainerRestartPeriod": "max-restart-backoff",
+  evictionHard: "eviction-hard",
+  evictionPressureTransitionPeriod: "eviction-pressure-transition-period",
+  healthzBindAddress: "healthz-bind-address",
+  healthzPort: "healthz-port",
+  httpCheckFrequency: "http-check-frequency",
+  imageGCHighThresholdPercent: "image-gc-high-threshold",
+  imageGCLowThresholdPercent: "image-gc-low-threshold",
+  imageMinimumGCAge: "minimum-image-ttl-duration",
+  kubeletCgroups: "agent-cgroup",
+  kubeReserved: "kube-reserved",
+  "logging.format": "log-format",
+  maxPods: "max-pods",
+  podLogsDir: "pod-logs-dir",
+  port: "port",
+  providerID: "provider-id",
+  registerNode: "register-node",
+  registerWithTaints: "register-with-taints",
+  rotateCertificates: "rotate-certificates",
+  staticPodPath: "paths",
+  staticPodURL: "manifest-url",
+  staticPodURLHeader: "manifest-url-header",
+  syncFrequency: "sync-frequency",
+  systemReserved: "system-reserved",
+  tlsCertFile: "tls-cert-file",
+  tlsPrivateKeyFile: "tls-private-key-file",
+};
+
+/** What podwright does whatever the file says, so these values need no word. */
+const ALWAYS: Record<string, unknown[]> = {
+  "authentication.anonymous.enabled": [false],
+  "authentication.webhook.enabled": [true],
+  "authorization.mode": ["Webhook"],
+  cpuCFSQuota: [true],
+  cpuManagerPolicy: ["none"],
+  enableDebuggingHandlers: [true],
+  enableProfilingHandler: [false],
+  enableServer: [true],
+  failSwapOn: [false],
+  memoryManagerPolicy: ["None"],
+  protectKernelDefaults: [false],
+  resolvConf: ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"],
+  serverTLSBootstrap: [false],
+  tlsMinVersion: ["VersionTLS12"],
+  topologyManagerPolicy: ["none"],
+};
+
+/** What holds in a setting's place. */
+const INSTEAD: Record<string, string> = {
+  "authentication.anonymous.enabled": "every caller needs a certificate or a token",
+  "authentication.webhook.enabled": "the API server checks every token",
+  "authorization.mode": "the API server authorizes every caller",
+  cgroupDriver: "the engine has its own",
+  containerRuntimeEndpoint: "pods run on Docker, at --docker-host",
+  enableDebuggingHandlers: "logs, exec and port-forward are served to those who are authorized",
+  readOnlyPort: "there is no port without authentication",
+  resolvConf: "pods get the machine's resolver",
+  serverTLSBootstrap: "the serving certificate is self-signed, or tlsCertFile",
+};
+
+/** Here 0 is a choice. Elsewhere it stands for the default, as do the other zero values that kubeadm writes out. */
+const ZERO_COUNTS = ["healthzPort", "imageGCLowThresholdPercent"];
+const RESERVABLE = ["cpu", "memory", "ephemeral-storage"];
+
+interface Entry {
+  line: number;
+  node: Node;
+}
+
+export interface KubeletSettings {
+  /** As a file of podwright's own would have them. */
+  entries: Map<string, Entry>;
+  ignored: { line: number; message: string }[];
+}
+
+export function isKubeletConfiguration({ entries }: MapNode): boolean {
+  return textOf(entries.get("kind")?.node) === "KubeletConfiguration";
+}
+
+export function kubeletSettings(document: MapNode): KubeletSettings {
+  if (textOf(document.entries.get("apiVersion")?.node) !== API_VERSION)
+    throw new ManifestError({
+      line: document.line,
+      message: `a KubeletConfiguration needs apiVersion: ${API_VERSION}`,
+    });
+  const { entries, ignored }: KubeletSettings = { entries: new Map(), ignored: [] };
+  const ignore = (path: string, line: number): void => {
+    const instead = Object.hasOwn(INSTEAD, path) ? INSTEAD[path] : "podwright has no such setting";
+    ignored.push({ line, message: `${quoted(path)} is ignored: ${instead}` });
+  };
+  const visit = (path: string, { line, node }: Entry): void => {
+    const flag = Object.hasOwn(FLAGS, path) ? FLAGS[path] : undefined;
+    if (isUnset(path, node)) return;
+    if (flag) entries.set(flag, { line, node: inFlagForm(path, node, (key, at) => ignore(`${path}.${key}`, at)) });
+    else if (node.kind === "map") for (const [key, entry] of node.entries) visit(`${path}.${key}`, entry);
+    else if (!(node.kind === "scalar" && Object.hasOwn(ALWAYS, path) && ALWAYS[path]?.includes(node.value)))
+      ignore(path, line);
+  };
+  for (const [key, entry] of document.entries) if (key !== "kind" && key !== "apiVersion") visit(key, entry);
+
+  const collecting = entries.get("image-gc-low-threshold") ?? entries.get("minimum-image-ttl-duration");
+  if (collecting && !entries.has("image-gc-high-threshold"))
+    entries.set("image-gc-high-threshold", { ...collecting, node: scalar(KUBELET_GC_HIGH_THRESHOLD, collecting.line) });
+  return { entries, ignored };
+}
+
+function isUnset(path: string, node: Node): boolean {
+  if (node.kind !== "scalar") return (node.kind === "list" ? node.items.length : node.entries.size) === 0;
+  // An empty one turns the resolver off.
+  if (node.text === "" && path === "resolvConf") return isNull(node);
+  return isNull(node) || (["", "0", "0s"].includes(node.text) && !ZERO_COUNTS.includes(path));
+}
+
+/** Spells the settings that have a structure as their flags do. Anything else is left for the flag to check. */
+function inFlagForm(path: string, node: Node, ignore: (key: string, line: number) => void): Node {
+  const list = (texts: string[]): Node => ({
+    kind: "list",
+    line: node.line,
+    items: texts.map((text) => scalar(text, node.line)),
+  });
+  if (node.kind === "list" && path === "registerWithTaints") return list(node.items.map(taintText));
+  if (node.kind !== "map") return node;
+  const pairs = (separator: string, isKnown: (key: string) => boolean): string[] =>
+    [...node.entries].flatMap(([key, entry]) => {
+      if (!isKnown(key)) ignore(key, entry.line);
+      const values = entry.node.kind === "list" ? entry.node.items : [entry.node];
+      return isKnown(key) ? values.map((value) => key + separator + textOf(value)) : [];
+    });
+  if (path === "staticPodURLHeader") return list(pairs(":", () => true));
+  if (path === "evictionHard") return list(pairs("<", (signal) => !signal.startsWith("containerfs.")));
+  if (!path.endsWith("Reserved")) return node;
+  // With the comma it is not empty, which would be an error, even if every resource was ignored.
+  return scalar(`${pairs("=", (resource) => RESERVABLE.includes(resource))},`, node.line);
+}
+
+function taintText(taint: Node): string {
+  const field = (name: string): string => (taint.kind === "map" ? textOf(taint.entries.get(name)?.node) : "");
+  return `${field("key")}=${field("value")}:${field("effect")}`;
+}
+
+function textOf(node: Node | undefined): string {
+  return node?.kind === "scalar" && !isNull(node) ? node.text : "";
+}
+
+function scalar(text: string, line: number): Node {
+  return { kind: "scalar", line, value: text, text, quoted: true };
+}

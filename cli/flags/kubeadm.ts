@@ -1,0 +1,69 @@
+import { isIP } from "node:net";
+import { resolve } from "node:path";
+import type { ClusterOptions } from "../../core/agent/join-cluster";
+import { flagError } from "../../core/lib/errors";
+import type { HealthPortOptions } from "../../core/server/health-port";
+import type { FlagValues } from "../args/command";
+import type { Flags } from "../args/flag";
+
+const HEALTHZ_PORT = "10248";
+
+/** What kubeadm expects of a kubelet, under the kubelet's names. */
+export const kubeadmFlags = {
+  "bootstrap-kubeconfig": {
+    type: "string",
+    hint: "FILE",
+    description:
+      "With no valid --kubeconfig, ask for a client certificate with this one. Implies --rotate-certificates",
+  },
+  "rotate-certificates": { type: "boolean", description: "Ask the cluster for a new client certificate in time" },
+  "cert-dir": {
+    type: "string",
+    hint: "DIR",
+    description: "Where those certificates are kept (default: pki in the state folder)",
+  },
+  "healthz-port": {
+    type: "string",
+    hint: "PORT",
+    description: `Serve /healthz over HTTP here, or nowhere with 0 (default: ${HEALTHZ_PORT} with --kubeconfig)`,
+  },
+  "healthz-bind-address": {
+    type: "string",
+    hint: "IP",
+    default: "127.0.0.1",
+    description: "The address that --healthz-port is on",
+  },
+  "hostname-override": { type: "string", hint: "NAME", description: "kubeadm's word for --node-name" },
+  "container-runtime-endpoint": { type: "string", hint: "URL", description: "Ignored; kubeadm may pass it" },
+  "pod-infra-container-image": { type: "string", hint: "IMAGE", description: "Ignored; kubeadm passes it" },
+} as const satisfies Flags;
+
+type Values = FlagValues<typeof kubeadmFlags> & { kubeconfig?: string; "node-name"?: string };
+
+/** Nothing for a node whose credentials someone else renews. */
+export function certificateOptions(flags: Values): ClusterOptions["certificates"] {
+  const [bootstrapKubeconfig, certDir] = (["bootstrap-kubeconfig", "cert-dir"] as const).map((name) => {
+    const path = flags[name];
+    if (path === "") throw flagError(`--${name}`, "is empty. It takes a path.");
+    return path && resolve(path);
+  });
+  if (bootstrapKubeconfig && bootstrapKubeconfig === resolve(flags.kubeconfig ?? ""))
+    throw flagError("--bootstrap-kubeconfig", "must be another file than --kubeconfig, which podwright writes");
+  return bootstrapKubeconfig || flags["rotate-certificates"] ? { bootstrapKubeconfig, certDir } : undefined;
+}
+
+export function healthPortOptions(flags: Values): HealthPortOptions | undefined {
+  const { "healthz-port": given, "healthz-bind-address": address, kubeconfig } = flags;
+  const port = given ?? (kubeconfig ? HEALTHZ_PORT : "0");
+  if (!/^\d+$/.test(port) || Number(port) > 65_535)
+    throw flagError("--healthz-port", `takes a number from 0 to 65535, not "${port}"`);
+  if (!isIP(address)) throw flagError("--healthz-bind-address", `takes an IP address, not "${address}"`);
+  return Number(port) === 0 ? undefined : { address, port: Number(port), isDefault: given === undefined };
+}
+
+export function nodeNameOf({ "node-name": name, "hostname-override": override }: Values): string | undefined {
+  const overriding = override?.trim().toLowerCase();
+  if (name && overriding && name !== overriding)
+    throw flagError("--hostname-override", "and --node-name differ. Keep one.", "--node-name");
+  return overriding || name;
+}

@@ -1,0 +1,103 @@
+import { afterAll, expect, test } from "bun:test";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { configuredInvocation, parseInvocation } from "../../../cli/args/command";
+import { kubeletSettings } from "../../../cli/args/kubelet-config";
+import run from "../../../cli/commands/run";
+import { joinFlags, joinOptions } from "../../../cli/flags/join";
+import { nodeSettings } from "../../../cli/flags/node";
+import { resourcePolicy } from "../../../cli/flags/resources";
+import { parseDocuments } from "../../../core/manifests/yaml/parse";
+import type { MapNode } from "../../../core/manifests/yaml/tree";
+
+const HEAD = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
+const folder = mkdtempSync(join(tmpdir(), "kubelet-config-"));
+const file = join(folder, "config.yaml");
+afterAll(() => rmSync(folder, { recursive: true }));
+
+async function read(text: string, ...args: string[]) {
+  writeFileSync(file, text);
+  const { invocation } = await configuredInvocation(run, ["--config", file, "--kubeconfig=/k", ...args], {});
+  const flags = invocation.flags as never;
+  return { ...invocation, ...nodeSettings(flags), ...joinOptions(flags), resources: resourcePolicy(flags) };
+}
+
+function ignoredIn(text: string) {
+  const [document] = parseDocuments({ text: HEAD + text, lossy: false });
+  return kubeletSettings(document as MapNode).ignored.map(({ line, message }) => `${line} ${message}`);
+}
+
+test("settings become flags, zero values leave the defaults, and what is typed wins", async () => {
+  const text = `${HEAD}
+staticPodPath: manifests
+staticPodURLHeader: {X-Token: [a, b]}
+authentication: {x509: {clientCAFile: /ca.crt}}
+clusterDNS: [10.96.0.10]
+maxPods: 7
+syncFrequency: 0s
+healthzPort: 0
+rotateCertificates: true
+registerWithTaints: [{key: a, effect: NoSchedule}, {key: b, value: c, effect: NoExecute}]
+systemReserved: {cpu: 500m, memory: 1Ki}
+evictionHard: {memory.available: 1Ki, nodefs.available: 0%}
+imageMinimumGCAge: 1m0s`;
+  expect(await read(text, "--max-pods=9", "--hostname-override=Edge")).toMatchObject({
+    positionals: [join(folder, "manifests")],
+    flags: { "manifest-url-header": ["X-Token:a", "X-Token:b"] },
+    nodeName: "edge",
+    healthPort: undefined,
+    serving: { clientCAFile: "/ca.crt" },
+    dns: { clusterDNS: ["10.96.0.10"] },
+    policy: { maxPods: 9, syncFrequencyMs: 60_000, reserved: { system: { cpuMillis: 500, memoryBytes: 1024 } } },
+    cluster: {
+      certificates: {},
+      registration: {
+        taints: [
+          { key: "a", effect: "NoSchedule" },
+          { key: "b", value: "c", effect: "NoExecute" },
+        ],
+      },
+    },
+    resources: {
+      eviction: { hard: { "memory.available": { quantity: 1024 } } },
+      imageCollection: { highPercent: 85, minimumAgeMs: 60_000 },
+    },
+  });
+});
+
+test("each setting that is not honoured is named with its line, and no other", () => {
+  const text = `authentication: {anonymous: {enabled: true}, webhook: {enabled: true, cacheTTL: 0s}}
+authorization: {mode: Webhook}
+featureGates: {Some: false}
+kubeReserved: {pid: 100}
+cpuCFSQuota: false
+memorySwap: {}
+constructor: [x]
+resolvConf: ""`;
+  expect(ignoredIn(text)).toEqual([
+    '3 "authentication.anonymous.enabled" is ignored: every caller needs a certificate or a token',
+    ...['5 "featureGates.Some"', '6 "kubeReserved.pid"', '7 "cpuCFSQuota"', '9 "constructor"'].map(
+      (start) => `${start} is ignored: podwright has no such setting`,
+    ),
+    `10 "resolvConf" is ignored: pods get the machine's resolver`,
+  ]);
+});
+
+test.each([
+  ["kind: KubeletConfiguration", ":1: a KubeletConfiguration needs apiVersion"],
+  [`${HEAD}maxPods: {a: 1}`, ":3: max-pods takes one value"],
+  [`${HEAD}logging: {format: xml}`, ":3: --log-format is one of"],
+])("%j is refused", async (text, message) => {
+  await expect(read(text)).rejects.toThrow(file + message);
+});
+
+test.each([
+  [["--bootstrap-kubeconfig=/b"], "needs --kubeconfig"],
+  [["--kubeconfig=/k", "--bootstrap-kubeconfig=/k"], "another file"],
+  [["--kubeconfig=/k", "--cert-dir="], "is empty"],
+  [["--healthz-port=65536"], "0 to 65535"],
+  [["--healthz-bind-address=localhost"], "an IP address"],
+])("%j is refused", (args, message) => {
+  expect(() => joinOptions(parseInvocation(joinFlags, args).flags)).toThrow(message);
+});
