@@ -18,7 +18,7 @@ import { describeUsage } from "../top/table";
 import type { PodUsage } from "../top/usage";
 import { diagnose, logHints } from "./diagnosis";
 import { eventTable, statusCell } from "./resource-tables";
-import { summarize } from "./summary";
+import { successorNoun, summarize } from "./summary";
 import { type Cell, Columns, formatFields, formatTable, indent, type LabelledValue, listField, section } from "./table";
 import { ago, commandLine, describeProbeState, probeTarget, RESULT_STYLES } from "./wording";
 
@@ -49,16 +49,18 @@ export function describePod(description: Description): string[] {
   return [
     ...formatFields(podFields(view, now), paint),
     ...section("Diagnosis", [...diagnose(view, now, events), ...logHints(view)], paint),
-    ...section("Waiting edit", view.successor ? describeEdit(view.successor, now) : [], paint),
+    ...section(`Waiting ${successorNoun(view.pod)}`, describeSuccessor(view, now), paint),
     ...containers,
     ...section("Conditions", conditionLines(description), paint),
     ...section("Events", formatTable(recent, paint), paint),
   ];
 }
 
-function describeEdit(successor: PodView, now: number): string[] {
+function describeSuccessor({ pod, successor }: PodView, now: number): string[] {
+  if (!successor) return [];
+  const what = successorNoun(pod) === "edit" ? "An edited version" : "A new pod";
   return [
-    `An edited version from ${printable(successor.source.origin)} will take this pod's place.`,
+    `${what} from ${printable(successor.source.origin)} will take this pod's place.`,
     ...indent(diagnose(successor, now)),
   ];
 }

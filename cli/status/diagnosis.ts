@@ -1,6 +1,7 @@
 import { SECOND } from "../../core/lib/clock";
 import { printable, truncate } from "../../core/lib/text";
 import { failedProbeOutput, type PodEvent, probeKillMessage, pullBackOffMessage } from "../../core/model/event";
+import { EVICTED } from "../../core/model/eviction";
 import {
   allContainerStatuses,
   allContainers,
@@ -68,7 +69,8 @@ function podProblems(view: PodView, now: number, events: PodEvent[]): string[] {
       : [];
     lines.push(...problems.map((problem) => `${subject} ${problem}`));
   }
-  if (status.phase === "Failed") lines.push(`A failed pod is not run again. ${howToRerun(view)}`);
+  const returns = status.reason === EVICTED && view.successor !== undefined;
+  if (status.phase === "Failed" && !returns) lines.push(`A failed pod is not run again. ${howToRerun(view)}`);
   return lines.map(printable);
 }
 
@@ -93,7 +95,8 @@ export function logHints({ pod }: PodView): string[] {
   if (deletionTimestamp || pod.status.phase === "Succeeded") return [];
   return allContainerStatuses(pod.status).flatMap(({ name: container, ready, state, lastState }) => {
     const run = state?.terminated ?? lastState?.terminated;
-    if (ready || !run || run.exitCode === 0 || LOGLESS_ENDINGS.has(run.reason ?? "")) return [];
+    if (ready || !run || pod.status.reason === EVICTED || run.exitCode === 0 || LOGLESS_ENDINGS.has(run.reason ?? ""))
+      return [];
     const words = [
       name,
       ...(namespace === "default" ? [] : ["-n", namespace]),

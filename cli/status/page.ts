@@ -16,7 +16,7 @@ import { diagnose, syncProblemOf, withoutAgent } from "./diagnosis";
 import { eventTable, podTable, serviceTable, type TableOptions } from "./resource-tables";
 import { serviceNotices, withClosedPorts } from "./service-notices";
 import { staleNotices } from "./stale-notices";
-import { summarize } from "./summary";
+import { successorNoun, summarize } from "./summary";
 import { formatTable, type Table } from "./table";
 import { workloadTable, workloadWarnings } from "./workload-table";
 
@@ -283,8 +283,9 @@ function syncNotice(view: PodView): Notice[] {
 
 function editNotice({ pod, successor }: PodView, now: number): Notice[] {
   if (!successor) return [];
+  const what = successorNoun(pod) === "edit" ? "an edit" : "a replacement";
   const describe = (view: PodView): string =>
-    [`an edit of ${printable(pod.metadata.name)} is waiting to take its place.`, ...diagnose(view, now)].join(" ");
+    [`${what} of ${printable(pod.metadata.name)} is waiting to take its place.`, ...diagnose(view, now)].join(" ");
   // Neither a countdown nor a pull's progress is news.
   const pulls = Object.entries(successor.pulls).map(([image, pull]) => [image, { ...pull, totalBytes: 0 }]);
   const key = describe({ ...withoutAgent(successor), pulls: Object.fromEntries(pulls) });

@@ -1,3 +1,4 @@
+import { EVICTED } from "../../core/model/eviction";
 import { type ContainerStatus, isFinished, isReady, type Pod, roleOf } from "../../core/model/pod";
 
 /** The columns that `kubectl get pods` derives from a pod. */
@@ -30,6 +31,8 @@ export function summarize(pod: Pod): PodSummary {
   let word = status?.reason || status?.phase || "Pending";
   if (blocker) word = `Init:${initWord(blocker) ?? `${step}/${pod.spec.initContainers?.length}`}`;
   if (initialized) word = appWord(pod, apps) ?? word;
+  // kubectl says Error or Completed, by the exit that the eviction caused.
+  if (status?.reason === EVICTED) word = EVICTED;
   if (pod.metadata.deletionTimestamp && !isFinished(status)) word = "Terminating";
 
   // Once the app runs, the retries of ordinary init containers no longer count.
@@ -70,4 +73,9 @@ function appWord(pod: Pod, apps: ContainerStatus[]): string | undefined {
   const failed = apps.find(({ state }) => state?.terminated && state.terminated.exitCode !== 0);
   if (failed) return stateWord(failed);
   return running ? "NotReady" : word;
+}
+
+/** What a pod's `successor` is. */
+export function successorNoun({ status }: Pod): "edit" | "replacement" {
+  return status?.reason === EVICTED ? "replacement" : "edit";
 }

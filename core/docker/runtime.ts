@@ -120,7 +120,12 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
       // Only the engine knows the traffic of a sandbox on its bridge, and it counts nothing for a network that it did not make.
       const onBridge = details.ip !== undefined;
       const usage = !onBridge && details.pid && usageFromCgroups(id.id, details.pid);
-      return usage || readUsage(engine, id.id, details.identity.container === SANDBOX_NAME);
+      if (usage) return usage;
+      return readUsage(engine, id.id, details.identity.container === SANDBOX_NAME).catch(async (error) => {
+        // The engine's reply is empty when the container is removed while it waits for a sample.
+        if ((await containers.find(id))?.details.state === "running") throw error;
+        return undefined;
+      });
     },
     async diskUsage(id) {
       const container = await containers.find(id);

@@ -93,7 +93,7 @@ export const SUPPORT: Record<string, Support> = {
       nodeName: rule("has no effect: the pod runs on this node"),
       overhead: rule(NO_SCHEDULER),
       preemptionPolicy: rule(NO_SCHEDULER, "PreemptLowerPriority"),
-      priority: rule(ONLY_CRITICAL, 0),
+      priority: rule(`${ONLY_CRITICAL} and to order evictions`, 0),
       priorityClassName: rule(ONLY_CRITICAL, "system-node-critical", "system-cluster-critical"),
       readinessGates: rule("have no effect: nothing sets their conditions without a cluster"),
       schedulerName: rule(NO_SCHEDULER, "default-scheduler"),

@@ -1,6 +1,7 @@
 import type { Clock } from "../lib/clock";
 import { Failure, isFailure } from "../lib/errors";
 import { type ContainerID, parseContainerID } from "../model/container-id";
+import { EVICTED } from "../model/eviction";
 import { sinceMsOf, validateLogOptions } from "../model/log-options";
 import { containerNamed, containerStatusNamed, isFinished, type Pod } from "../model/pod";
 import type { Runtime } from "../model/runtime";
@@ -32,9 +33,13 @@ export function containerLogs({ runtime, clock, locate }: LogDeps): NodeView["lo
       return limitBytes === undefined ? chunks : limited(chunks, { bytesLeft: limitBytes });
     } catch (error) {
       if (instance || !isFailure(error, "not-found")) throw error;
+      const cause =
+        (await locate(target)).pod.status.reason === EVICTED
+          ? "the pod was evicted, and its containers were removed"
+          : 'its container was removed from the engine, as "docker container prune" does';
       throw new Failure(
         "failed",
-        `the log of container "${target.container}" in pod "${target.name}" is gone: its container was removed from the engine, as "docker container prune" does`,
+        `the log of container "${target.container}" in pod "${target.name}" is gone: ${cause}`,
       );
     }
   };

@@ -103,6 +103,14 @@ describe.each([
     });
   });
 
+  test("usage is no error for a sandbox that is removed meanwhile", async () => {
+    const { sandbox } = await startPod(runtime, "vanishing");
+    // Docker samples once a second, so one reading is still waiting when the sandbox goes.
+    const readToTheEnd = async () => (await runtime.usage(sandbox)) && readToTheEnd();
+    const [last] = await Promise.all([readToTheEnd(), runtime.remove(sandbox)]);
+    expect(last).toBeUndefined();
+  });
+
   test.each<Method>(["start", "logs", "exec", "attach", "runCommand", "dial", "exchange"])(
     "%s on a container that is gone",
     async (method) => {

@@ -1,6 +1,8 @@
 import { describe, expect, test } from "bun:test";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { diagnose, logHints } from "../../cli/status/diagnosis";
+import { statusWord } from "../../cli/status/summary";
 import { MINUTE, SECOND } from "../../core/lib/clock";
 import { idle, pod } from "../support/pods";
 import { cronJob, job, replicated } from "../support/workloads";
@@ -144,6 +146,21 @@ describe("under pressure", () => {
     expect([world.pods(), await world.pressures()]).toEqual([["a-0:main"], ["DiskPressure"]]);
     expect([existsSync(folder), world.runtime.find("b-0", "main")]).toEqual([false, undefined]);
     expect((await world.container("b-0")).state).toHaveProperty("terminated");
+  });
+
+  test("an evicted pod shows as that, and no advice leads to its log or a restart", async () => {
+    await using world = await evictingWorld();
+    world.runtime.behave("main", { ignoresStop: true });
+    await world.sync(replicated("Deployment", "web"));
+    await world.squeeze();
+    await world.advance(ROUND);
+    const view = await world.view("web-0");
+    expect([statusWord(view.pod), logHints(view)]).toEqual(["Evicted", []]);
+    expect(diagnose(view, world.clock.now()).join(" ")).not.toContain("restart");
+    const target = { namespace: "default", name: "web-0", container: "main" };
+    await expect(world.agent.view.logs(target, {}, new AbortController().signal)).rejects.toThrow(
+      "the pod was evicted",
+    );
   });
 
   test("nothing is evicted while the engine is away, nor without a threshold", async () => {

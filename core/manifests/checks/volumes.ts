@@ -54,7 +54,8 @@ function checkEmptyDir(emptyDir: Field<core.EmptyDirVolumeSource>): void {
   }
   const bytes = parseQuantity(sizeLimit ?? 0) ?? 0;
   if (bytes < 0) emptyDir.get("sizeLimit").error("cannot be negative. Use a size such as 64Mi");
-  else if (bytes > 0 && !medium) emptyDir.get("sizeLimit").note("is not enforced on disk, only with medium: Memory");
+  else if (bytes > 0 && !medium)
+    emptyDir.get("sizeLimit").note("is not enforced on disk, only with medium: Memory. A pod over it gets a warning");
 }
 
 export function checkHostPath(path: Field<string>): void {
