@@ -8,6 +8,7 @@ import run from "../../../cli/commands/run";
 import { joinFlags, joinOptions } from "../../../cli/flags/join";
 import { nodeSettings } from "../../../cli/flags/node";
 import { resourcePolicy } from "../../../cli/flags/resources";
+import { decode } from "../../../core/manifests/yaml/decode";
 import { parseDocuments } from "../../../core/manifests/yaml/parse";
 import type { MapNode } from "../../../core/manifests/yaml/tree";
 
@@ -24,7 +25,7 @@ async function read(text: string, ...args: string[]) {
 }
 
 function ignoredIn(text: string) {
-  const [document] = parseDocuments({ text: HEAD + text, lossy: false });
+  const [document] = parseDocuments(decode(Buffer.from(HEAD + text)));
   return kubeletSettings(document as MapNode).ignored.map(({ line, message }) => `${line} ${message}`);
 }
 
