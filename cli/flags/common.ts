@@ -20,7 +20,11 @@ export const commonFlags = {
     env: "DOCKER_HOST",
     description: "The engine, as unix:///path or tcp://host:port (default: Docker's context, else the usual sockets)",
   },
-  config: { type: "string", hint: "FILE", description: "A YAML or JSON file whose keys are the flags of `run`" },
+  config: {
+    type: "string",
+    hint: "FILE",
+    description: "A YAML or JSON file whose keys are the flags of `run`, or a KubeletConfiguration",
+  },
 } as const satisfies Flags;
 
 export type CommonFlags = FlagValues<typeof commonFlags>;

@@ -453,6 +453,15 @@ describe("over WebSocket", () => {
     expect(await silent.closed).toBe(1006);
   });
 
+  test("a message of over 32 MiB closes the socket", async () => {
+    const { webSocket, started } = await setUp();
+    const client = await webSocket(EXEC, V4);
+    const process = await started();
+    client.send(0, Buffer.alloc(32 * 2 ** 20));
+    await eventually(() => process.closed);
+    expect(process.stdin.readableLength).toBe(0);
+  });
+
   test("each side is held up by the other, and loses nothing", async () => {
     const { webSocket, started } = await setUp();
     const client = await webSocket(EXEC, V4);
