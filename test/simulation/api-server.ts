@@ -16,6 +16,7 @@ const NO_OBJECTS = { configMap: () => undefined, secret: () => undefined, claim:
 export class ApiServer {
   readonly pods = new Map<string, Pod>();
   #link: { life: Life; follower: ApiFollower<Pod>; records: PodRecords; watching: boolean } | undefined;
+  #readsSoon: Life | undefined;
 
   constructor(
     private readonly clock: Clock,
@@ -97,7 +98,10 @@ export class ApiServer {
   }
 
   #readStatusesSoon(life: Life): void {
+    if (this.#readsSoon === life) return;
+    this.#readsSoon = life;
     life.clock.after(this.random.duration(5 * SECOND), () => {
+      this.#readsSoon = undefined;
       for (const stored of [...this.pods.values()]) {
         if (!life.alive || !this.#link?.watching) return;
         const pod = this.#writeStatus(stored);
