@@ -30,6 +30,8 @@ export function detailsOf(inspection: Inspection, identity: ContainerIdentity): 
     const addresses = addressesOf(identity, NetworkSettings?.Networks);
     return { ...known, state, startedAt, pid: State.Pid, ip: addresses?.[0], addresses, ...hiddenPathsOf(inspection) };
   }
+  // Newer engines give up preparing a start when its caller goes away. That says nothing of the container.
+  if (state === "created" && /context canceled/.test(State.Error)) return { ...known, state };
   // The engine leaves a container that failed to start as "created".
   if ((state === "created" || startedAt === undefined) && (State.ExitCode !== 0 || State.Error)) {
     const startError = State.Error || "the engine could not start it";
