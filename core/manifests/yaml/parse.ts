@@ -34,7 +34,8 @@ export function parseDocuments({ text, lossy }: Decoded): Node[] {
 
 function lineFinder(text: string): LineAt {
   const counter = new LineCounter();
-  for (let start = 0; start < text.length; start = text.indexOf("\n", start) + 1) counter.addNewLine(start);
+  for (let start = 0; start < text.length; start = text.indexOf("\n", start) + 1 || text.length)
+    counter.addNewLine(start);
   return (offset) => counter.linePos(offset).line;
 }
 
