@@ -11,11 +11,15 @@ import { complain, outputs, print, say } from "./output";
 const EXIT_CODES: Record<FailureKind, number> = { failed: 1, "not-found": 1, usage: 2, "no-engine": 3 };
 
 /** What users of kubectl and Compose type first. */
-const FAMILIAR_COMMANDS = new Map([
-  ...["get", "describe", "ps"].map((word) => [word, "status"] as const),
-  ...["apply", "create", "up"].map((word) => [word, "sync"] as const),
-  ...["delete", "down", "rm"].map((word) => [word, "sync --delete"] as const),
-]);
+const FAMILIAR_COMMANDS: [words: string[], hint: string][] = [
+  [["get", "describe", "ps"], "Did you mean status?"],
+  [["apply", "create", "up", "start"], "Did you mean sync?"],
+  [["delete", "down", "rm", "stop"], "Did you mean sync --delete?"],
+  [["stats"], "Did you mean top, or status?"],
+  [["events"], "Did you mean status --events?"],
+  [["scale"], "Edit replicas in the manifest, and sync it."],
+  [["rollout", "rollback"], "To go back, sync the old manifest. See also restart, and status --workloads."],
+];
 
 async function main(args: string[]): Promise<number> {
   if (args[0] === "__complete") {
@@ -49,8 +53,10 @@ async function main(args: string[]): Promise<number> {
 async function loadCommand(name: string): Promise<Command> {
   const load = COMMANDS.get(name);
   if (load) return (await load()).default;
-  const [near] = FAMILIAR_COMMANDS.has(name) ? [FAMILIAR_COMMANDS.get(name)] : nearest(name, COMMANDS.keys());
-  const hint = near ? `Did you mean ${near}?` : `The commands are ${[...COMMANDS.keys()].join(", ")}.`;
+  const [near] = nearest(name, COMMANDS.keys());
+  const hint =
+    FAMILIAR_COMMANDS.find(([words]) => words.includes(name))?.[1] ??
+    (near ? `Did you mean ${near}?` : `The commands are ${[...COMMANDS.keys()].join(", ")}.`);
   throw new Failure("usage", `unknown command "${name}". ${hint}`);
 }
 

@@ -1,6 +1,7 @@
 import { styleText } from "node:util";
 import { printableLines } from "../core/lib/text";
 import { OutputQueue } from "./output-queue";
+import { fitTo } from "./status/fit";
 
 export type Style = "red" | "green" | "yellow" | "cyan" | "bold" | "dim";
 export type Paint = (style: Style, text: string) => string;
@@ -28,5 +29,5 @@ const LABEL_STYLES = { error: "red", warning: "yellow", note: "cyan" } as const;
 
 export function complain(label: keyof typeof LABEL_STYLES, text: string): void {
   const prefix = painterFor(process.stderr)(LABEL_STYLES[label], `${label}:`);
-  outputs.write(process.stderr, `${prefix} ${printableLines(text)}\n`);
+  outputs.write(process.stderr, `${fitTo(process.stderr, `${prefix} ${printableLines(text)}`)}\n`);
 }

@@ -94,7 +94,8 @@ function readArguments(flags: Flags, args: string[]): Arguments {
       break;
     }
     if (token.kind === "positional") positionals.push(token.value);
-    else given.set(token.name, [...(given.get(token.name) ?? []), textOf(flags, token)]);
+    else if (!Object.hasOwn(flags, token.name)) throw unknownFlag(flags, token, positionals);
+    else given.set(token.name, [...(given.get(token.name) ?? []), textOf(flags[token.name] as Flag, token)]);
   }
   return { given, positionals, rest };
 }
@@ -109,12 +110,15 @@ function splitShortAssignment(arg: string): string[] {
   return /^-[a-zA-Z]=./.test(arg) ? [arg.slice(0, 2), arg.slice(3)] : [arg];
 }
 
-function textOf(flags: Flags, token: { name: string; rawName: string; value?: string; inlineValue?: boolean }): string {
-  const flag = Object.hasOwn(flags, token.name) ? flags[token.name] : undefined;
-  if (!flag) {
-    const [near] = token.rawName.startsWith("--") ? nearest(token.name, Object.keys(flags)) : [];
-    throw new Failure("usage", `unknown flag ${token.rawName}. ${near ? `Did you mean --${near}?` : "See --help."}`);
-  }
+function unknownFlag(flags: Flags, { name, rawName }: { name: string; rawName: string }, before: string[]): Failure {
+  // A command that takes a terminal runs a program, which Compose's users write straight after the pod.
+  const program = "tty" in flags ? before[1] : undefined;
+  const [near] = rawName.startsWith("--") ? nearest(name, Object.keys(flags)) : [];
+  const hint = program ? `If it is for ${program}, put -- before ${program}.` : near && `Did you mean --${near}?`;
+  return new Failure("usage", `unknown flag ${rawName}. ${hint || "See --help."}`);
+}
+
+function textOf(flag: Flag, token: { rawName: string; value?: string; inlineValue?: boolean }): string {
   if (flag.type === "boolean") return token.value ?? "true";
   if (token.value === undefined || (!token.inlineValue && token.value.startsWith("--"))) {
     throw new Failure("usage", `${token.rawName} needs a value: ${token.rawName} ${hintOf(flag)}`);

@@ -1,7 +1,7 @@
 import { Failure } from "../../core/lib/errors";
 import type { ContainerRef, NodeView } from "../../core/model/view";
 import { defineSubcommand } from "../args/command";
-import { relayProcess, wantsTerminal } from "../exec/relay";
+import { relayProcess, wantsTerminal, warnOfUnreadInput } from "../exec/relay";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { withNode } from "../open-node";
 import { complain } from "../output";
@@ -35,6 +35,7 @@ export default defineSubcommand({
       const { namespace, name } = pod.metadata;
       const container = findContainer(pod, flags.container).name;
       const tty = wantsTerminal(flags);
+      warnOfUnreadInput(flags);
       const target = { namespace, name, container };
       const exitCode = await relayProcess(await view.exec(target, { command, stdin: flags.stdin, tty }), tty);
       if (NOT_STARTED_CODES.includes(exitCode) && (await lacksShell(view, target))) {

@@ -1,3 +1,4 @@
+import { fstatSync } from "node:fs";
 import { constants } from "node:os";
 import type { Readable, Writable } from "node:stream";
 import type { Cancel } from "../../core/lib/clock";
@@ -13,6 +14,14 @@ export function wantsTerminal({ stdin, tty }: { stdin: boolean; tty: boolean }):
   const reason = stdin ? "input is not a terminal or the right kind of file" : "-t needs -i";
   complain("warning", `Unable to use a TTY - ${reason}`);
   return false;
+}
+
+/** Compose passes input on unasked. Only a person is told: a script's input may be meant for a later command. */
+export function warnOfUnreadInput({ stdin }: { stdin: boolean }): void {
+  if (stdin || !process.stderr.isTTY) return;
+  const input = fstatSync(0);
+  if (input.isFIFO() || input.isFile())
+    complain("warning", "the command gets none of this input. To pass it on, add -i");
 }
 
 /** Joins a process to this one's input and outputs. Returns its exit code, or 128 plus the signal that ended the wait. */

@@ -31,7 +31,7 @@ export function describeNode(report: NodeReport, now: number, paint: Paint): str
     ...formatFields(identity, paint),
     ...section("Engine", formatFields(engineFields(report), paint), paint),
     ...section("Cluster", formatFields(clusterFields(report), paint), paint),
-    ...section("Resources", new Columns(paint).format(resourceRows(report)), paint),
+    ...section("Resources", new Columns(paint).format(resourceRows(report, process.stdout.isTTY)), paint),
     ...section("System containers", new Columns(paint).format(systemContainerRows(report)), paint),
     ...section("Sources", new Columns(paint).format(sources), paint),
     ...section(

@@ -6,7 +6,7 @@ import type { Paint } from "../output";
 import { labelOf } from "../pod-names";
 import { diagnose, logHints } from "./diagnosis";
 import { Columns, formatFields, formatTable, indent, type LabelledValue, section, type Table } from "./table";
-import { commandFor, relativeTime, timeAndAge } from "./wording";
+import { commandFor, logLine, relativeTime, timeAndAge } from "./wording";
 import { conditionCell } from "./workload-table";
 
 interface Description {
@@ -71,7 +71,7 @@ function failureLines({ pod, at, message, warning, logs = [] }: RolloutFailure, 
   return [
     printable(`${timeAndAge(at, now)}, pod ${pod}: ${message}`),
     ...(warning && !message.includes(warning) ? [printable(warning)] : []),
-    ...(logs.length > 0 ? ["Last log lines:", ...indent(logs.map(printable))] : []),
+    ...(logs.length > 0 ? ["Last log lines:", ...indent(logs.map(logLine))] : []),
   ];
 }
 

@@ -1,6 +1,8 @@
 /** A column narrower than this is harder to read than text that hangs under the start of its line. */
 const NARROWEST_COLUMN = 24;
 const HANG = 4;
+/** A command that ends a line counts as one word, so that it can be pasted. */
+const WORDS = / *(?:(?<=: )(?:podwright|kompose|kubectl|helm) .*|[^ ]+)/g;
 
 /** Undefined for a pipe or a file. */
 export function widthOf({ isTTY, columns }: { isTTY?: boolean; columns?: number }): number | undefined {
@@ -24,7 +26,7 @@ function wrapLine(line: string, width: number): string[] {
   const columns = /^.* {3}(?=\S)/.exec(line)?.[0] ?? "";
   const room = columns.trim() ? width - Bun.stringWidth(columns) : Number.NEGATIVE_INFINITY;
   const below = " ".repeat(margin.length + HANG);
-  const wordsFrom = (start: number): string[] => line.slice(start).match(/ *[^ ]+/g) ?? [];
+  const wordsFrom = (start: number): string[] => line.slice(start).match(WORDS) ?? [];
   if (room >= NARROWEST_COLUMN) return flow(columns, wordsFrom(columns.length), " ".repeat(width - room), width);
   if (room >= 0) return [columns.trimEnd(), ...flow(below, wordsFrom(columns.length), below, width)];
   return flow(margin, wordsFrom(margin.length), below, width);

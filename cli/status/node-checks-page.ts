@@ -22,9 +22,6 @@ import type { DataFormat } from "./serialize";
 import { Columns, section } from "./table";
 
 const STYLES = { ok: "green", warning: "yellow", failed: "red", skipped: "dim" } as const;
-/** What the name and the result take of each line. */
-const MARGIN = 28;
-const NARROWEST = 30;
 
 /** `status --node`: as much of the node's page as can be had, and then the checks. Returns the exit code. */
 export async function checkNode(flags: CommonFlags, query: Query, format: DataFormat | undefined): Promise<number> {
@@ -86,12 +83,10 @@ function readSettings(stateDir: string): CheckInputs["settings"] {
 }
 
 function describeChecks(checks: Check[], paint: Paint): string[] {
-  const { columns } = process.stdout;
-  const wrap = (text: string): string => (columns ? Bun.wrapAnsi(text, Math.max(NARROWEST, columns - MARGIN)) : text);
-  const rows = checks.flatMap(({ name, result, message }) =>
-    wrap(printable(message))
-      .split("\n")
-      .map((line, index) => (index === 0 ? [name, { text: result, style: STYLES[result] }, line] : ["", "", line])),
-  );
+  const rows = checks.map(({ name, result, message }) => [
+    name,
+    { text: result, style: STYLES[result] },
+    printable(message),
+  ]);
   return section("Checks", new Columns(paint).format(rows), paint);
 }

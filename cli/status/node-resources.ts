@@ -14,15 +14,18 @@ const RESOURCES: [title: string, field: keyof ResourceList, format: (amount: num
   ["Pods", "pods", String],
 ];
 
-export function resourceRows({ capacity, reserved, allocatable, requested }: NodeReport): Cell[][] {
+/** All six columns are too wide for 80, so a terminal goes without those that are empty. */
+export function resourceRows({ capacity, reserved, allocatable, requested }: NodeReport, isTerminal = false): Cell[][] {
   const columns: Partial<ResourceList>[] = [capacity, reserved.system, reserved.kube, allocatable, requested];
-  return [
+  const rows = [
     ["RESOURCE", "CAPACITY", "SYSTEM-RESERVED", "KUBE-RESERVED", "ALLOCATABLE", "REQUESTED"],
     ...RESOURCES.map(([title, field, format]) => [
       title,
       ...columns.map(({ [field]: amount }) => (amount === undefined ? NONE : format(amount))),
     ]),
   ];
+  const isShown = (column: number): boolean => !isTerminal || rows.slice(1).some((row) => row[column] !== NONE);
+  return rows.map((row) => row.filter((_, column) => isShown(column)));
 }
 
 export function systemContainerRows({ systemContainers, reserved }: NodeReport): Cell[][] {

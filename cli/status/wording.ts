@@ -1,10 +1,16 @@
 import { SECOND, timestamp } from "../../core/lib/clock";
 import { formatAge, formatDuration } from "../../core/lib/duration";
+import { printable } from "../../core/lib/text";
 import { type Container, type ObjectName, type Probe, resolvePort } from "../../core/model/pod";
 import type { ProbeState, ProbeType } from "../../core/model/probe";
 import { probeSettings } from "../../core/podspec/probe-settings";
 
 export const RESULT_STYLES = { success: "green", failure: "red", error: "yellow" } as const;
+
+/** Stack traces and databases indent with tabs. */
+export function logLine(line: string): string {
+  return printable(line.replaceAll("\t", "    "));
+}
 
 export function ago(at: number, now: number): string {
   return `${formatAge(now - at)} ago`;

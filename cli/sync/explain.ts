@@ -7,7 +7,7 @@ import { complain, say } from "../output";
 import { diagnose } from "../status/diagnosis";
 import { fitTo } from "../status/fit";
 import { statusWord } from "../status/summary";
-import { commandFor } from "../status/wording";
+import { commandFor, logLine } from "../status/wording";
 import type { ChangeResult } from "./assess";
 import { subjectOf } from "./report";
 
@@ -88,7 +88,7 @@ function detail(line: string): void {
 
 function showLog(container: string, lines: string[]): void {
   if (lines.length > 0)
-    say([`  Last log lines of ${container}:`, ...lines.map((line) => `    ${printable(line)}`)].join("\n"));
+    say([`  Last log lines of ${container}:`, ...lines.map((line) => `    ${logLine(line)}`)].join("\n"));
 }
 
 function isInTrouble({ containerID, ready, state }: ContainerStatus): boolean {

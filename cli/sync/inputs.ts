@@ -85,7 +85,10 @@ export async function readInputs(
     else if (path === "") throw new Failure("usage", "a PATH is empty. For the current folder, write a dot.");
     else if (/^https?:\/\//.test(path)) throw new Failure("usage", URL_ADVICE);
     else if (byName && /^[a-z0-9-]+$/.test(path) && !existsSync(path))
-      errors.push({ origin: path, message: `no such file or folder. To name an object, add its kind: pod/${path}` });
+      errors.push({
+        origin: path,
+        message: `no such file or folder. To name an object, add its kind: pod/${path}, deployment/${path}`,
+      });
     else attempt(path, () => addPath(resolve(path)));
   }
   // A kustomization's patches are not whole manifests, and their errors would mislead.

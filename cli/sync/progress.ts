@@ -73,7 +73,9 @@ export class ProgressPrinter {
   }
 }
 
-function isNews({ reason, code }: PodEvent): boolean {
+export function isNews({ type, reason, code }: Pick<PodEvent, "type" | "reason" | "code">): boolean {
+  // The end of a container that was told to stop is no fault, though its code 143 is called an Error.
+  if (reason === "Exited") return type === "Warning";
   return !["Created", "Ready", "Deleting", "BackOff"].includes(reason) && code !== "image-present";
 }
 

@@ -3,6 +3,7 @@ import { allContainerStatuses, isFinished, type Pod } from "../../core/model/pod
 import type { SyncChange } from "../../core/model/sync";
 import type { PodView } from "../../core/model/view";
 import { print, say } from "../output";
+import { fitTo } from "../status/fit";
 import { toJson } from "../status/serialize";
 import { timeAndAge } from "../status/wording";
 import type { ChangeResult } from "./assess";
@@ -21,7 +22,8 @@ const UNDER_WAY: Partial<typeof DONE> = { replace: "replacing", delete: "deletin
 
 /** With -o json, stdout is for the PodList alone. */
 export function resultLine({ output }: Pick<WaitFlags, "output">, text: string): void {
-  (output ? say : print)(text);
+  if (output) say(fitTo(process.stderr, text));
+  else print(fitTo(process.stdout, text));
 }
 
 export function printPodList(items: Pod[]): void {

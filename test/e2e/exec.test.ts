@@ -3,6 +3,7 @@ import { randomBytes } from "node:crypto";
 import { eventually } from "../support/eventually";
 import { podwright, type TestNode, testNode } from "../support/node";
 import { idle, oneShot, pod } from "../support/pods";
+import { inTerminal } from "../support/terminal";
 
 setDefaultTimeout(60_000);
 
@@ -63,6 +64,18 @@ describe.each(["without an agent", "through an agent"])("exec %s", (mode) => {
   test("warns of -t without a terminal, and runs without one", async () => {
     const { code, stderr } = await exec(["-it"], "test -t 0");
     expect([code, stderr]).toEqual([1, expect.stringContaining("Unable to use a TTY")]);
+  });
+
+  test("tells a person, and no script, that input without -i is not passed on", async () => {
+    const piped = ["sh", "-c", 'echo data | "$@"', "sh", ...podwright];
+    expect((await inTerminal(node, ["exec", "box", "--", "cat"], piped).result).text).toContain("add -i");
+    expect((await inTerminal(node, ["exec", "-i", "box", "--", "cat"], piped).result).text).toBe("data\n");
+    expect((await node.cli(["exec", "box", "--", "cat"], { command: piped })).stderr).toBe("");
+  });
+
+  test("on a narrow terminal an error breaks between words", async () => {
+    const { text } = await inTerminal(node, ["exec", "box", "-c", "x".repeat(40), "--", "ls"]).result;
+    expect(text).toMatch(/^error: .{1,73}\n( {4}.{1,76}\n)+$/);
   });
 
   test("says what is wrong with a request", async () => {

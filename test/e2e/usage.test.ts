@@ -29,6 +29,9 @@ test("--version is the package's", async () => {
 test.each([
   [2, [], "Usage:"],
   [2, ["stauts"], "Did you mean status?"],
+  [2, ["stop", "web"], "Did you mean sync --delete?"],
+  [2, ["rollout", "undo"], "sync the old manifest"],
+  [2, ["exec", "db", "psql", "-U", "ann"], "unknown flag -U. If it is for psql, put -- before psql."],
   [2, ["--verbose"], "unknown flag --verbose"],
   [2, ["status", "--namespce", "x"], "Did you mean --namespace?"],
   [2, ["sync"], "podwright sync PATH"],

@@ -3,10 +3,10 @@ import { eventually } from "./eventually";
 import { podwright, type TestNode } from "./node";
 
 /** Runs a command of the node in a terminal of 80 columns. */
-export function inTerminal(node: TestNode, args: string[]) {
+export function inTerminal(node: TestNode, args: string[], command = podwright) {
   let output = "";
   const closed = Promise.withResolvers();
-  const child = Bun.spawn([...podwright, ...args], {
+  const child = Bun.spawn([...command, ...args], {
     env: { ...process.env, ...node.env, TERM: "xterm" },
     terminal: {
       cols: 80,

@@ -27,6 +27,12 @@ describe("a narrow terminal", () => {
     expect(fitTo({ columns: 40 }, "word ".repeat(30))).toBe("word ".repeat(30));
   });
 
+  test("keeps a command whole, to be pasted", () => {
+    expect(fitTo(narrow, "web-0 is stale. To take that up: podwright restart --stale --namespace shop")).toBe(
+      "web-0 is stale. To take that up:\n    podwright restart --stale --namespace shop",
+    );
+  });
+
   test("loses no word", () => {
     const wordsOf = (text: string) => text.split(/\s+/).filter(Boolean);
     const texts = fc.array(fc.constantFrom(" ", "   ", "\n", "word", "界", "x".repeat(30)), { size: "medium" });
