@@ -1,15 +1,5 @@
-# nginx on the node's ports 80 and 443, in front of three replicas of an app. It needs root.
-#
-# First give it a certificate. This one is self-signed:
-#
-#   openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout tls.key -out tls.crt
-#   printf '{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "front-tls"}, "type": "kubernetes.io/tls",
-#     "data": {"tls.crt": "%s", "tls.key": "%s"}}' "$(base64 -w0 tls.crt)" "$(base64 -w0 tls.key)" | sudo podwright sync -
-#
-# Then:
-#
-#   sudo podwright sync examples/front-door.yaml
-#   curl --insecure https://localhost/
+# nginx on the node's ports 80 and 443, in front of the Service `web`, such as that of web.yaml. It needs root, and a
+# certificate in the Secret `front-tls`: docs/guide.md makes one.
 apiVersion: v1
 kind: Service
 metadata:
@@ -75,43 +65,3 @@ spec:
           configMap: { name: front }
         - name: tls
           secret: { secretName: front-tls }
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: web
-spec:
-  selector: { app: web }
-  ports:
-    - { port: 80, targetPort: http }
----
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: web
-spec:
-  replicas: 3
-  selector:
-    matchLabels: { app: web }
-  template:
-    metadata:
-      labels: { app: web }
-    spec:
-      containers:
-        - name: web
-          image: busybox:1.37
-          command:
-            - sh
-            - -c
-            - |
-              mkdir -p /www
-              echo "version 1 on $HOSTNAME" >/www/index.html
-              trap exit TERM
-              httpd -f -p 8080 -h /www &
-              wait
-          ports:
-            - { name: http, containerPort: 8080 }
-          readinessProbe:
-            httpGet: { port: http }
-            initialDelaySeconds: 0
-            periodSeconds: 1

@@ -16,7 +16,7 @@ import {
   selectsAny,
   selectsClusterTests,
 } from "./lab/cluster-programs";
-import { downloadDebianImage, NGINX } from "./lab/debian-image";
+import { downloadDebianImage, NGINX, SERVERS } from "./lab/debian-image";
 import { makeScratchFolder } from "./lab/folders";
 import { canIsolate, enterIsolation, isolatedCgroup, runIsolated } from "./lab/isolation";
 import { chosenEngineKind, installNewerEngine, PRIVILEGED_TESTS } from "./lab/newer-engine";
@@ -31,6 +31,7 @@ import { interruption, ROOT, runTool, whenAborted } from "./tool";
 
 const TEST_TIMEOUT_MS = MINUTE;
 const COMPLETION_TEST = "test/e2e/completion.test.ts";
+const GUIDE_TEST = "test/e2e/guide.test.ts";
 const INTERRUPTED = 130;
 const args = process.argv.slice(2);
 
@@ -43,6 +44,7 @@ async function main(): Promise<number> {
       "The test suite",
     );
     if (canInstall()) await downloadDebianImage(NGINX);
+    if (canInstall() && selectsAny(args, [GUIDE_TEST])) await downloadDebianImage(SERVERS);
     if (chosenEngineKind() !== "system") await installNewerEngine();
     if (selectsClusterTests(args)) await installClusterPrograms();
     // The other tests can do without these. That one fails, and says what it lacks.

@@ -22,6 +22,8 @@ export interface DebianImage {
   packages: string[];
   /** Made for anyone to write to. */
   folders?: string[];
+  /** Globs of what is large and not needed. The libraries that only these load are left out too. */
+  omitted?: string[];
   /** More files, by their path in the image. */
   files?: Record<string, string>;
   /** Symbolic links and their targets. */
@@ -32,6 +34,20 @@ export const NGINX: DebianImage = {
   reference: "localhost/debian-nginx:1",
   packages: ["nginx", "nginx-common", "libnginx-mod-stream"],
   folders: ["/run", "/var/lib/nginx", "/var/log/nginx"],
+};
+
+/** Those of the guide's app, in one image. PostgreSQL's packages have its version in their names. */
+export const SERVERS: DebianImage = {
+  reference: "localhost/debian-servers:1",
+  packages: [
+    ...NGINX.packages,
+    "?name(^postgresql-[0-9]+$)",
+    "?name(^postgresql-client-[0-9]+$)",
+    "redis-server",
+    "redis-tools",
+  ],
+  folders: [...(NGINX.folders ?? []), "/var/run/postgresql", "/var/lib/postgresql/data"],
+  omitted: ["usr/lib/postgresql/*/lib/{llvmjit.so,bitcode}", "usr/share/locale"],
 };
 
 const USERS = {
@@ -58,7 +74,9 @@ export function importDebianImage(host: string, image: DebianImage, furnish?: Fu
   return importBusybox(host, image.reference, async (root) => {
     for (const name of readdirSync(cacheOf(image)).filter((name) => name.endsWith(".deb")))
       await run("dpkg-deb", "--extract", join(cacheOf(image), name), root);
-    rmSync(join(root, "usr/share/doc"), { recursive: true, force: true });
+    for (const glob of ["usr/share/doc", ...(image.omitted ?? [])])
+      for (const path of [...new Bun.Glob(glob).scanSync({ cwd: root, absolute: true, onlyFiles: false })])
+        rmSync(path, { recursive: true, force: true });
     const place = (path: string): string => {
       mkdirSync(dirname(join(root, path)), { recursive: true });
       return join(root, path);

@@ -16,7 +16,9 @@ import { otherHost } from "../support/other-host";
 import { secret } from "../support/pods";
 
 const example = (version: number) =>
-  readFileSync(join(ROOT, "examples/front-door.yaml"), "utf8")
+  ["front-door", "web"]
+    .map((name) => readFileSync(join(ROOT, `examples/${name}.yaml`), "utf8"))
+    .join("---\n")
     .replace(/image: nginx:\S+/, `image: ${NGINX.reference}`)
     .replace(/image: busybox:\S+/, `image: ${BUSYBOX}`)
     .replace("version 1", `version ${version}`);

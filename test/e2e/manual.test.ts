@@ -7,29 +7,37 @@ import { messageOf } from "../../core/lib/errors";
 import { importBusybox } from "../../scripts/lab/busybox";
 import { ROOT } from "../../scripts/tool";
 import { dockerHost } from "../support/engine";
-import { filesLike, podwrightCalls, readPage } from "../support/manual";
-import { testNode } from "../support/node";
+import { startLoad } from "../support/load";
+import { filesLike, outputLike, podwrightCalls, readPage, sessionSteps } from "../support/manual";
+import { rootTest } from "../support/needs";
+import { podwright, testNode } from "../support/node";
 
 const readme = readPage("README.md");
 const pages = [readme, ...filesLike("docs/*.md").map(readPage)];
 const commands = await allCommands();
 const textOf = (path: string) => readFileSync(join(ROOT, path), "utf8");
 
-test("the README's session prints what it shows", async () => {
-  const session = readme.blocks.find(({ language }) => language === "console")?.text ?? "";
-  const steps = session.split(/^\$ /m).slice(1);
-  expect(steps.length).toBeGreaterThan(2);
-  await using _image = await importBusybox(dockerHost, /image: (\S+)/.exec(textOf("examples/hello.yaml"))?.[1] ?? "");
+rootTest("the README's session prints what it shows, and its update fails no request", async () => {
+  const steps = sessionSteps(readme.blocks.find(({ language }) => language === "console")?.text ?? "");
+  expect(steps).toHaveLength(5);
+  await using _image = await importBusybox(dockerHost, /image: (\S+)/.exec(textOf("examples/web.yaml"))?.[1] ?? "");
   await using node = testNode();
-  const ageless = (text: string) => text.replace(/ {3}(\d+[smh])+$/gm, "   AGE");
-  for (const step of steps) {
-    const [typed = "", ...shown] = step.split("\n");
-    const { code, stdout, stderr } = await node.cli(podwrightCalls(typed)[0] ?? [], { cwd: ROOT });
-    expect({ code, stdout: ageless(stdout) }, `${typed}\n${stderr}`).toEqual({
-      code: 0,
-      stdout: ageless(shown.join("\n")),
-    });
-  }
+  const follow = async (some: typeof steps) => {
+    for (const { typed, shown } of some) {
+      const script = `podwright() { ${podwright.join(" ")} "$@"; }; ${typed}`;
+      const { code, stdout, stderr } = await node.cli([script], { command: ["sh", "-c"], cwd: ROOT });
+      expect({ code, stdout }, `${typed}\n${stderr}`).toEqual({
+        code: 0,
+        stdout: expect.stringMatching(outputLike(shown)),
+      });
+    }
+  };
+  await follow(steps.slice(0, 1));
+  await using load = startLoad({ url: "http://127.0.0.1:30080/", clients: 1 });
+  await load.answered("version 1 on web-0");
+  await follow(steps.slice(1, -1));
+  expect((await load.stop()).failures).toEqual([]);
+  await follow(steps.slice(-1));
 });
 
 function complaintAbout(args: string[]) {

@@ -5,7 +5,8 @@ import { ROOT } from "../../scripts/tool";
 export interface ManualPage {
   /** From the checkout's root. */
   path: string;
-  blocks: { language: string; text: string }[];
+  /** `section` is the anchor of the heading above it. */
+  blocks: { language: string; text: string; section?: string }[];
   spans: string[];
   links: string[];
   anchors: string[];
@@ -22,7 +23,8 @@ export function readPage(path: string) {
     return text;
   };
   Bun.markdown.render(readFileSync(join(ROOT, path), "utf8"), {
-    code: (text, meta) => keep(page.blocks, { language: meta?.language ?? "", text }, text),
+    code: (text, meta) =>
+      keep(page.blocks, { language: meta?.language ?? "", text, section: page.anchors.at(-1) }, text),
     codespan: (text) => keep(page.spans, text, text),
     link: (text, { href }) => keep(page.links, href, text),
     image: (text, { src }) => keep(page.links, src, text),
@@ -47,4 +49,25 @@ export function podwrightCalls(shell: string) {
     const end = words.findIndex((word) => /^[|;&<>)#]/.test(word));
     return (end < 0 ? words : words.slice(0, end)).map((word) => word.replace(/'([^']*)'|"([^"]*)"/g, "$1$2"));
   });
+}
+
+/** The commands of a `console` block, each with the lines that it is shown to print. */
+export function sessionSteps(session: string) {
+  return session
+    .split(/^\$ /m)
+    .slice(1)
+    .map((step) => {
+      const [typed = "", ...shown] = step.trimEnd().split("\n");
+      return { typed, shown };
+    });
+}
+
+/** Matches output that has just these lines. `...` stands for any lines, or the rest of one; ages and spacing may differ. */
+export function outputLike(shown: string[]) {
+  const line = (text: string) =>
+    text
+      .split(/ +/)
+      .map((word) => (word === "..." ? ".*" : /^(\d+[smh])+$/.test(word) ? "\\w+" : RegExp.escape(word)))
+      .join(" +");
+  return new RegExp(`^${shown.map((text) => (text.trim() === "..." ? "(.*\\n)*" : `${line(text)}\\n`)).join("")}$`);
 }
