@@ -28,21 +28,26 @@ export async function currentCommandsPage(): Promise<string> {
     "## Common flags",
     "Every command takes these, before or after its name, and `-h`, `--help` and `--version`.",
     flagTable(commonFlags, shared),
-    ...commands.flatMap(commandSection),
+    ...commands.flatMap((command) => commandSection(command, commands)),
   ];
   return `${parts.join("\n\n")}\n`;
 }
 
-function commandSection(command: Command): string[] {
+function commandSection(command: Command, commands: Command[]): string[] {
   const { name, description, usage, examples, flags } = command;
-  const own = Object.entries(flags).filter(([flag]) => !(flag in commonFlags));
   const settable = settableFlags(command);
+  const agentFlags = name === "run" ? {} : (commands.find((other) => other.name === "run")?.flags ?? {});
+  const { own = [], shared = [] } = Object.groupBy(Object.entries(flags), ([flag]) =>
+    flag in commonFlags ? "common" : flag in settable && flag in agentFlags ? "shared" : "own",
+  );
+  const sharedNames = shared.map(([flag]) => code(`--${flag}`)).join(", ");
   const shown = examples.map(([explanation, line]) => `# ${explanation}\n${line}`);
   return [
     `## ${name}`,
     `${prose(description)}: \`podwright ${name} ${usage}\``,
     `\`\`\`sh\n${shown.join("\n")}\n\`\`\``,
     ...(own.length > 0 ? [flagTable(Object.fromEntries(own), (flag) => flag in settable)] : []),
+    ...(shared.length > 0 ? [`It also takes these settings of [\`run\`](#run): ${sharedNames}.`] : []),
   ];
 }
 
