@@ -68,9 +68,11 @@ describe.each(["without an agent", "through an agent"])("exec %s", (mode) => {
 
   test("tells a person, and no script, that input without -i is not passed on", async () => {
     const piped = ["sh", "-c", 'echo data | "$@"', "sh", ...podwright];
-    expect((await inTerminal(node, ["exec", "box", "--", "cat"], piped).result).text).toContain("add -i");
-    expect((await inTerminal(node, ["exec", "-i", "box", "--", "cat"], piped).result).text).toBe("data\n");
-    expect((await node.cli(["exec", "box", "--", "cat"], { command: piped })).stderr).toBe("");
+    expect((await inTerminal(node, ["exec", "box", "-c", "main", "--", "cat"], piped).result).text).toContain("add -i");
+    expect((await inTerminal(node, ["exec", "-i", "box", "-c", "main", "--", "cat"], piped).result).text).toBe(
+      "data\n",
+    );
+    expect((await node.cli(["exec", "box", "-c", "main", "--", "cat"], { command: piped })).stderr).toBe("");
   });
 
   test("on a narrow terminal an error breaks between words", async () => {
