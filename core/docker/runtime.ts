@@ -48,12 +48,11 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
   const helpers = new HelperContainers(engine, images, owner);
   const containers = new Containers(engine, owner, (container) => helpers.removeIfAbandoned(container));
   const createSettings = async (): Promise<CreateSettings> => {
-    const { logDriver, podman, mayLowerOomScore, info } = await factsOf(engine);
+    const { info, logDriver, ...facts } = await factsOf(engine);
     const { userNamespace, selinux } = info;
     return {
       logDriver: options.jsonLogs && info.local ? "json-file" : logDriver,
-      podman,
-      mayLowerOomScore,
+      ...facts,
       userNamespace,
       selinux,
       owner,
@@ -92,7 +91,10 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
       return id;
     },
     createContainer: async (config) =>
-      containers.create(config.identity, containerOptions(config, await createSettings())),
+      containers.create(
+        config.identity,
+        containerOptions(config, await createSettings(), containers.shimOf(config.sandbox)),
+      ),
     start: (id) => containers.start(id),
     signal: (id, signal) => containers.signal(id, signal),
     resize: (id, resources) => containers.resize(id, resources),

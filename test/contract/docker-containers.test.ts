@@ -1,9 +1,21 @@
 import { afterAll, beforeAll, expect, setDefaultTimeout, test } from "bun:test";
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { HELPER_LABEL, OWNER_LABEL } from "../../core/docker/containers/labels";
+import { SANDBOX_SECCOMP } from "../../core/docker/sandbox/seccomp";
 import { MINUTE, systemClock } from "../../core/lib/clock";
+import type { ContainerID } from "../../core/model/container-id";
+import { compareVersions } from "../../core/model/runtime";
 import { BUSYBOX, docker } from "../support/engine";
 import { eventually } from "../support/eventually";
 import {
@@ -207,3 +219,22 @@ test("the sandbox image comes back after someone removes it", async () => {
   await runtime.createSandbox({ ...pod.config, identity: { ...pod.config.identity, attempt: 1 } });
   expect((await runtime.image(Config.Image))?.id).toBe(Image);
 });
+
+test.concurrent("a pod's containers share a shim where the engine has annotations, and no other pod's", async () => {
+  const shimOf = async (id: ContainerID) => statusOf((await runtime.inspect(id))?.pid, "PPid");
+  const other = await startPod(runtime, "other-shim");
+  const [own, others] = await Promise.all([pod.start("shim", IDLE), other.start("shim", IDLE)]);
+  const annotations = compareVersions((await runtime.version()).apiVersion, "1.43") >= 0;
+  expect((await shimOf(own)) === (await shimOf(pod.sandbox))).toBe(annotations);
+  expect(await shimOf(others)).not.toBe(await shimOf(own));
+});
+
+test.concurrent("a sandbox has a seccomp filter", async () => {
+  expect(statusOf((await runtime.inspect(pod.sandbox))?.pid, "Seccomp")).toBe("2");
+  const { HostConfig } = await docker.getContainer(pod.sandbox.id).inspect();
+  expect(HostConfig.SecurityOpt).toContain(`seccomp=${SANDBOX_SECCOMP}`);
+});
+
+function statusOf(pid: number | undefined, field: string) {
+  return new RegExp(`^${field}:\\s+(\\d+)`, "m").exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1];
+}

@@ -1,6 +1,6 @@
 import { hostname } from "node:os";
 import { readKernelFile } from "../../host/kernel-files";
-import type { RuntimeInfo } from "../../model/runtime";
+import { compareVersions, type RuntimeInfo } from "../../model/runtime";
 import type { EngineClient, EngineConnection } from "./client";
 import { seesFolder } from "./file-access";
 import { imageRootOf, type StorageInfo } from "./image-root";
@@ -12,6 +12,10 @@ export interface EngineFacts {
   podman: boolean;
   /** Otherwise a container with a negative OOM score fails to start. */
   mayLowerOomScore: boolean;
+  /** Whether it filters system calls by Docker's own profile, and not by none or its administrator's. */
+  stockSeccomp: boolean;
+  /** Whether a container's annotations reach containerd. */
+  annotations: boolean;
 }
 
 interface SystemInfo extends StorageInfo {
@@ -31,6 +35,7 @@ interface SystemInfo extends StorageInfo {
 }
 
 const GO_ARCHITECTURES: Record<string, string> = { x86_64: "amd64", aarch64: "arm64" };
+const ANNOTATIONS_API_VERSION = "1.43";
 const CAP_SYS_RESOURCE = 1n << 24n;
 
 const known = new WeakMap<EngineConnection, EngineFacts>();
@@ -76,6 +81,8 @@ export async function readFacts(engine: EngineClient): Promise<EngineFacts> {
     logDriver: system.Plugins?.Log?.includes("local") ? "local" : "json-file",
     podman,
     mayLowerOomScore: local && userNamespace !== "rootless" && machineAllows(CAP_SYS_RESOURCE),
+    stockSeccomp: !podman && (has("seccomp,profile=default") || has("seccomp,profile=builtin")),
+    annotations: !podman && compareVersions(connection.negotiatedVersion, ANNOTATIONS_API_VERSION) >= 0,
   };
   known.set(connection, facts);
   return facts;

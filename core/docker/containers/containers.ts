@@ -9,7 +9,7 @@ import { type ContainerID, formatContainerID } from "../../model/container-id";
 import type { ContainerDetails, ContainerSummary, RunState } from "../../model/runtime";
 import type { EngineClient } from "../api/client";
 import { EngineError, isEngineError, unlessGone } from "../api/errors";
-import { limitOptions } from "./create-options";
+import { limitOptions, SHIM_ANNOTATION } from "./create-options";
 import { addressesOf, detailsOf, dockerID, type Inspection, RUNTIME_NAME, runStateOf } from "./inspection";
 import { containerName, identityOf, OWNER_LABEL, POD_UID_LABEL, pluginNetworkOf } from "./labels";
 
@@ -28,8 +28,12 @@ const CONFLICT_PAUSE_MS = 100;
 /** What is remembered about a container that is known to be ours. None of it replaces asking for its state. */
 export interface CachedState {
   podUid?: string;
+  /** This process created it, and has not tried to start it. */
+  untried?: boolean;
   starting?: boolean;
   failedToStart?: boolean;
+  /** The name of the shim that it shares. */
+  shim?: string;
   /** Of a sandbox: it was stopped in place of being removed. */
   removalDeferred?: boolean;
   /** Of a sandbox: its process, or `unseen` if that is not among this machine's. It is checked at each use. */
@@ -77,6 +81,11 @@ export class Containers {
     return this.#own.get(id)?.podUid;
   }
 
+  /** Of a container that has been created or inspected. */
+  shimOf({ id }: ContainerID): string | undefined {
+    return this.#own.get(id)?.shim;
+  }
+
   async find({ runtime, id }: ContainerID): Promise<OwnContainer | undefined> {
     return runtime === RUNTIME_NAME && /^[0-9a-f]{64}$/.test(id) ? this.#inspect(id) : undefined;
   }
@@ -109,7 +118,7 @@ export class Containers {
             }),
           identity.container === SANDBOX_NAME && identity.attempt === 0 ? NEW_POD_RANK : 0,
         );
-        this.#cachedState(Id);
+        Object.assign(this.#cachedState(Id), { untried: true, shim: shimOf(body.HostConfig) });
         return dockerID(Id);
       } catch (error) {
         // Podman answers 500.
@@ -125,7 +134,7 @@ export class Containers {
   async start(id: ContainerID): Promise<void> {
     const cached = await this.requireOwn(id);
     await this.#withSlot(async () => {
-      Object.assign(cached, { starting: true, failedToStart: false });
+      Object.assign(cached, { untried: false, starting: true, failedToStart: false });
       try {
         await this.engine.send({ what: "starting a container", method: "POST", path: `/containers/${id.id}/start` });
       } catch (error) {
@@ -189,7 +198,8 @@ export class Containers {
     const identity = inspection && identityOf(this.owner, [inspection.Name], inspection.Config.Labels);
     if (!identity) return undefined;
     const details = { ...detailsOf(inspection, identity), ...pluginNetworkOf(inspection.Config.Labels) };
-    this.#cachedState(inspection.Id).failedToStart = details.exit?.startError !== undefined;
+    const failedToStart = details.exit?.startError !== undefined;
+    Object.assign(this.#cachedState(inspection.Id), { failedToStart, shim: shimOf(inspection.HostConfig) });
     return { inspection, details };
   }
 
@@ -202,7 +212,8 @@ export class Containers {
     let state: ContainerSummary["state"] | undefined = runStateOf(container.State);
     // Only inspecting tells a failed start from none. It would block for as long as a start takes.
     if (state === "created" && !cached.starting) {
-      state = cached.failedToStart ? "exited" : await (quick ? this.#quickStateOf(id) : this.#stateOf(id));
+      if (cached.failedToStart) state = "exited";
+      else if (!cached.untried) state = await (quick ? this.#quickStateOf(id) : this.#stateOf(id));
     }
     const addresses = state === "running" ? addressesOf(identity, container.NetworkSettings?.Networks) : undefined;
     return state && { id, identity, state, addresses, ...pluginNetworkOf(container.Labels) };
@@ -234,6 +245,10 @@ export class Containers {
     this.#own.set(id, cached);
     return cached;
   }
+}
+
+function shimOf(hostConfig: object | undefined): string | undefined {
+  return (hostConfig as { Annotations?: Record<string, string> } | undefined)?.Annotations?.[SHIM_ANNOTATION];
 }
 
 function hasDependentContainer({ identity: sandbox }: ContainerSummary, all: ContainerSummary[]): boolean {

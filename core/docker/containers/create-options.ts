@@ -14,7 +14,8 @@ import type {
 import { engineReference } from "../../model/image-reference";
 import type { RuntimeInfo } from "../../model/runtime";
 import type { EngineFacts } from "../api/info";
-import { labelsOf, PLUGIN_NETWORK_LABEL } from "./labels";
+import { SANDBOX_SECCOMP } from "../sandbox/seccomp";
+import { containerName, labelsOf, PLUGIN_NETWORK_LABEL } from "./labels";
 
 export interface LogRotation {
   maxBytes: number;
@@ -22,11 +23,14 @@ export interface LogRotation {
 }
 
 export interface CreateSettings
-  extends Pick<EngineFacts, "logDriver" | "podman" | "mayLowerOomScore">,
+  extends Pick<EngineFacts, "logDriver" | "podman" | "mayLowerOomScore" | "stockSeccomp" | "annotations">,
     Pick<RuntimeInfo, "userNamespace" | "selinux"> {
   owner: string;
   logRotation: LogRotation;
 }
+
+/** Containers with the same value share one of containerd's shims, which is most of what a container costs in memory. */
+export const SHIM_ANNOTATION = "io.containerd.runc.v2.group";
 
 const NOBODY = "65535:65535";
 const CPU_PERIOD_MICROSECONDS = 100_000;
@@ -65,14 +69,20 @@ export function sandboxOptions(config: SandboxConfig, image: string, settings: C
       // A network's first mount of /sys decides whether any can be written to. A remapped sandbox cannot be privileged.
       Privileged: config.privileged && ownNetwork && settings.userNamespace !== "remapped",
       CapDrop: ["ALL"],
-      SecurityOpt: ["no-new-privileges"],
+      SecurityOpt: ["no-new-privileges", ...(settings.stockSeccomp ? [`seccomp=${SANDBOX_SECCOMP}`] : [])],
+      ...(settings.annotations && inShim(containerName(settings.owner, config.identity))),
       OomScoreAdj: settings.mayLowerOomScore ? SANDBOX_OOM_SCORE : undefined,
       LogConfig: { Type: "none", Config: {} },
     },
   };
 }
 
-export function containerOptions(config: ContainerConfig, settings: CreateSettings): ContainerCreateOptions {
+/** `shim` is its sandbox's. A shim ends with its last container, so only one that a sandbox holds open is safe to join. */
+export function containerOptions(
+  config: ContainerConfig,
+  settings: CreateSettings,
+  shim?: string,
+): ContainerCreateOptions {
   const { namespaces, security } = config;
   const { oomScoreAdjust = 0 } = config.resources;
   const sandbox = `container:${config.sandbox.id}`;
@@ -89,6 +99,7 @@ export function containerOptions(config: ContainerConfig, settings: CreateSettin
     StopSignal: config.stopSignal,
     HostConfig: {
       ...UNMANAGED,
+      ...(shim && inShim(shim)),
       ...securityOptions(security),
       ...limitOptions(config.resources),
       OomScoreAdj: oomScoreAdjust > 0 || settings.mayLowerOomScore ? oomScoreAdjust : undefined,
@@ -112,6 +123,11 @@ export function containerOptions(config: ContainerConfig, settings: CreateSettin
       },
     },
   };
+}
+
+/** dockerode's types lack the field. */
+function inShim(name: string): HostConfig {
+  return { Annotations: { [SHIM_ANNOTATION]: name } } as HostConfig;
 }
 
 /** An engine that remaps users gives neither privileges nor the host's namespaces to a remapped container. */
