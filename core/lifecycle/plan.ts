@@ -12,9 +12,14 @@ import { needsResize } from "./resize";
 import { pendingRestart } from "./restart";
 import { PULL_ERROR_SHOWN_MS } from "./step-failures";
 
+export interface Launch {
+  container: Container;
+  identity: ContainerIdentity;
+}
+
 /** A short step, run under a deadline. */
 export type Action = { reason: string } & (
-  | { kind: "create-sandbox"; identity: ContainerIdentity }
+  | { kind: "create-sandbox"; identity: ContainerIdentity; first?: Launch }
   | { kind: "start-sandbox"; id: ContainerID }
   | { kind: "create"; container: Container; identity: ContainerIdentity; image: ImageDetails }
   | { kind: "start"; container: Container; identity: ContainerIdentity; id: ContainerID }
@@ -147,7 +152,15 @@ function planSandbox(draft: Draft): void {
   const diedAgain = sandbox !== undefined && sandbox.attempt > 0 && !record.sandboxSetback;
   if (diedAgain && !draft.due(sandbox.createdAt + RETRY_MS)) return;
   const reason = sandbox ? "the last sandbox has ended" : "the pod is new";
-  draft.actions.push({ kind: "create-sandbox", identity: nextIdentity(record, SANDBOX_NAME), reason });
+  const identity = nextIdentity(record, SANDBOX_NAME);
+  draft.actions.push({ kind: "create-sandbox", identity, first: firstLaunch(draft), reason });
+}
+
+/** Of a pod that nothing has happened to yet: the container that may be created while the sandbox starts. */
+function firstLaunch({ record, observed }: Draft): Launch | undefined {
+  const [container] = allContainers(record.pod);
+  if (!container || record.sandbox || record.sandboxSetback || observed.length > 0) return undefined;
+  return { container, identity: nextIdentity(record, container.name) };
 }
 
 function planLaunches(draft: Draft): void {

@@ -1,13 +1,16 @@
 import { isFailure, isUnanswered, messageOf } from "../lib/errors";
 import { targetOf } from "../lifecycle/ephemeral";
-import type { Action } from "../lifecycle/plan";
+import type { Action, Launch } from "../lifecycle/plan";
 import { nextStepFailure } from "../lifecycle/step-failures";
 import { SANDBOX_NAME } from "../model/container-config";
+import { type ContainerID, sameContainer } from "../model/container-id";
 import type { Container } from "../model/pod";
-import { SetupError, type WaitingReason } from "../model/pod-setup";
+import { type RunningPodContext, SetupError, type WaitingReason } from "../model/pod-setup";
 import { containerRecord, withContainer, withInstance } from "../model/record";
+import type { ImageDetails } from "../model/runtime";
 import { traitsOf } from "../model/source-traits";
 import { configDigests } from "../podspec/config-digests";
+import { needsRunningSandbox } from "../podspec/create-ahead";
 import type { PodFiles } from "./pod-files";
 import type { PodSecrets } from "./pod-secrets";
 import { resizeContainer } from "./resize-container";
@@ -25,41 +28,20 @@ export interface ActionContext {
 
 /** Carries out one action. A failure to create or start is recorded in the pod; any other rejects. */
 export async function runAction(action: Action, context: ActionContext): Promise<void> {
-  const { pod, files, secrets, deps } = context;
+  const { pod, files, deps } = context;
   const { runtime, setup, records, clock } = deps;
   switch (action.kind) {
     case "create-sandbox":
       return sandboxStep(context, async () => {
-        await runtime.start(await runtime.createSandbox(await setup.sandboxConfig(files.context, action.identity)));
+        const id = await runtime.createSandbox(await setup.sandboxConfig(files.context, action.identity));
+        // What the engine leaves unanswered here, the next pass finds or does again.
+        const ahead = action.first && createAhead(context, action.first, id).catch(() => {});
+        await runtime.start(id).finally(() => ahead);
       });
     case "start-sandbox":
       return sandboxStep(context, () => runtime.start(action.id));
-    case "create": {
-      const { container, identity, image } = action;
-      return launchStep(context, container, "CreateContainerError", async () => {
-        // A run's files go with its container, unless a prune took that or its removal got no answer.
-        const attempt = identity.attempt - RUNS_WITH_FILES;
-        if (attempt >= 0) await setup.forget({ ...identity, attempt }).catch(() => {});
-        const launch = await files.refreshForLaunch();
-        const ofManifest = traitsOf(pod.record).objects === "catalog";
-        const digests = ofManifest && configDigests({ ...launch, store: deps.store }, container);
-        if (digests) pod.update((record) => withContainer(record, container.name, { configDigests: digests }));
-        const config = await setup.containerConfig(launch, container, identity, image);
-        secrets.giveTo(container.name);
-        const pidTarget = targetOf(pod.record, container);
-        await runtime.createContainer({ ...config, pidTarget });
-        if (container.targetContainerName && !pidTarget && config.namespaces.pid === "container") {
-          const message = `Container ${container.targetContainerName} is not running, so ${container.name} sees only its own processes`;
-          pod.event({ type: "Warning", reason: "TargetNotRunning", message, container: container.name });
-        }
-        pod.event({
-          type: "Normal",
-          reason: "Created",
-          message: `Created container: ${container.name}`,
-          container: container.name,
-        });
-      });
-    }
+    case "create":
+      return create(context, action, action.image, () => files.refreshForLaunch());
     case "start": {
       const { container, identity, id } = action;
       return launchStep(context, container, "RunContainerError", async () => {
@@ -95,6 +77,49 @@ export async function runAction(action: Action, context: ActionContext): Promise
       await setup.remove(pod.record.pod.metadata.uid);
       return records.remove(pod.record.pod.metadata.uid);
   }
+}
+
+function create(
+  context: ActionContext,
+  { container, identity }: Launch,
+  image: ImageDetails,
+  prepareFiles: () => Promise<RunningPodContext>,
+): Promise<void> {
+  const { pod, secrets, deps } = context;
+  const { runtime, setup } = deps;
+  return launchStep(context, container, "CreateContainerError", async () => {
+    // A run's files go with its container, unless a prune took that or its removal got no answer.
+    const attempt = identity.attempt - RUNS_WITH_FILES;
+    if (attempt >= 0) await setup.forget({ ...identity, attempt }).catch(() => {});
+    const launch = await prepareFiles();
+    const ofManifest = traitsOf(pod.record).objects === "catalog";
+    const digests = ofManifest && configDigests({ ...launch, store: deps.store }, container);
+    if (digests) pod.update((record) => withContainer(record, container.name, { configDigests: digests }));
+    const config = await setup.containerConfig(launch, container, identity, image);
+    secrets.giveTo(container.name);
+    const pidTarget = targetOf(pod.record, container);
+    await runtime.createContainer({ ...config, pidTarget });
+    if (container.targetContainerName && !pidTarget && config.namespaces.pid === "container") {
+      const message = `Container ${container.targetContainerName} is not running, so ${container.name} sees only its own processes`;
+      pod.event({ type: "Warning", reason: "TargetNotRunning", message, container: container.name });
+    }
+    pod.event({
+      type: "Normal",
+      reason: "Created",
+      message: `Created container: ${container.name}`,
+      container: container.name,
+    });
+  });
+}
+
+/** Creates the container now if it can be. If not, it is planned like any other once the sandbox runs. */
+async function createAhead(context: ActionContext, launch: Launch, sandboxID: ContainerID): Promise<void> {
+  const { pod, files, deps } = context;
+  const { image } = containerRecord(pod.record, launch.container.name);
+  if (!image || pod.record.deletion || needsRunningSandbox(files.context, launch.container)) return;
+  // Inspecting would wait for the start.
+  const sandbox = (await deps.runtime.list(launch.identity.podUid)).find(({ id }) => sameContainer(id, sandboxID));
+  if (sandbox) await create(context, launch, image, () => files.draft(sandbox));
 }
 
 function waitingReasonFrom(error: unknown, reason: string, explain: (text: string) => string): WaitingReason {

@@ -1,5 +1,6 @@
 import { podIPOf } from "../lifecycle/init-order";
 import { OutdatedFiles, type PodContext, type RunningPodContext } from "../model/pod-setup";
+import type { ContainerSummary } from "../model/runtime";
 import type { NodeContext, PodHandle, WorkerDeps } from "./worker-context";
 
 /** Knows whether one pod's volumes and network files are up to date, and makes them so. */
@@ -34,6 +35,14 @@ export class PodFiles {
       if (error instanceof OutdatedFiles) return this.#runningContext();
       throw error;
     }
+  }
+
+  /** For a container that is created while its sandbox starts. They are refreshed before it runs. */
+  async draft({ id, pluginNetwork }: ContainerSummary): Promise<RunningPodContext> {
+    const sandbox = { id, pluginNetwork: pluginNetwork !== undefined };
+    const context = { ...this.context, sandbox, podIP: "", serviceHosts: [] };
+    await this.deps.setup.refresh(context);
+    return context;
   }
 
   #runningContext(): RunningPodContext {
