@@ -35,8 +35,9 @@ export class ServiceDirectory {
   hostsFor(record: PodRecord): HostEntry[] {
     const services = this.catalog.services();
     if (services.length === 0) return [];
-    this.#pods ??= manifestPods(this.records.all());
-    return serviceHosts(currentPod(record), { services, state: this.services.state, pods: this.#pods }, this.domain);
+    const { state } = this.services;
+    if (services.some((one) => namesItsPods(one, state))) this.#pods ??= manifestPods(this.records.all());
+    return serviceHosts(currentPod(record), { services, state, pods: this.#pods ?? [] }, this.domain);
   }
 }
 

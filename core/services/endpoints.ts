@@ -2,7 +2,8 @@ import { DEFAULT_DOMAIN, usesClusterNames } from "../model/dns";
 import type { Service } from "../model/manifest";
 import { fullName, isFinished, isReady, type Pod } from "../model/pod";
 import type { HostEntry } from "../model/pod-setup";
-import { requestedAddress, type ServicesState, selectorOf, wantsAddress } from "../model/service";
+import { requestedAddress, type ServicesState, wantsAddress } from "../model/service";
+import { selectionAmong } from "./selection";
 
 export interface Endpoint {
   pod: Pod;
@@ -22,7 +23,7 @@ export function serviceHosts(
   domain = DEFAULT_DOMAIN,
 ): HostEntry[] {
   if (services.length === 0 || !usesClusterNames(pod)) return [];
-  const endpoints = endpointsOf(pods);
+  const selectedBy = selectionAmong(services.some((one) => namesItsPods(one, state)) ? endpointsOf(pods) : []);
   return sortedByName(services).flatMap((service) => {
     const { namespace, name } = service.metadata;
     const spellings = (host: string): string[] => [
@@ -35,7 +36,7 @@ export function serviceHosts(
       const ip = state.allocations[fullName(service.metadata)]?.address;
       return ip ? [{ ip, names: spellings(name) }] : [];
     }
-    return selectedBy(service, endpoints)
+    return selectedBy(service)
       .filter(({ ready }) => ready || service.spec?.publishNotReadyAddresses)
       .flatMap(({ ip, pod: { spec } }) => {
         const hasOwnName = requestedAddress(service) === "None" && spec.hostname && spec.subdomain === name;
@@ -52,11 +53,6 @@ export function endpointsOf(pods: Pod[]): Endpoint[] {
     if (!ip || isFinished(pod.status)) return [];
     return [{ pod, ip, ready: isReady(pod.status) && !pod.metadata.deletionTimestamp }];
   });
-}
-
-export function selectedBy(service: Service, endpoints: Endpoint[]): Endpoint[] {
-  const selects = selectorOf(service);
-  return endpoints.filter(({ pod }) => selects(pod));
 }
 
 export function sortedByName<T extends Pod | Service>(objects: T[]): T[] {

@@ -10,7 +10,8 @@ import { NO_SERVICES, type ProxySettings, type ServicesState, wantsAddress } fro
 import type { PodRecords, RecordChange } from "../store/pod-records";
 import { allocate, previewAllocation } from "./allocation";
 import type { Dataplane, MachineNetwork } from "./dataplane";
-import { ownNames, routedPod, servedPorts, serviceRoutes } from "./routing";
+import { Router } from "./router";
+import { routedPod, servedPorts } from "./routing";
 
 /** How often the firewall is checked for lost rules, and the machine for ports that were taken or freed. */
 const SURVEY_MS = 5 * SECOND;
@@ -47,6 +48,7 @@ export class Proxier {
   #cancelTimer: Cancel | undefined;
   /** As the last survey found them. A Service that has come since has no address yet. */
   #services: Service[] = [];
+  #router: Router | undefined;
   readonly #stopping = new AbortController();
 
   constructor(private readonly deps: ProxierDeps) {
@@ -162,6 +164,7 @@ export class Proxier {
     const machine = await dataplane.survey();
     this.#machine = machine;
     this.#services = catalog.services().filter(wantsAddress);
+    this.#router = undefined;
     if (this.#services.length === 0) return NO_SERVICES;
     const running = records.all().filter(({ sandbox }) => sandbox?.state === "running");
     const pods = [...catalog.pods(), ...running].map(({ pod }) => pod);
@@ -175,16 +178,11 @@ export class Proxier {
       if (this.#machine?.hasRules || this.#state.range) await dataplane.clear();
       return this.#noteRules(false);
     }
-    const pods = records
-      .all()
-      .flatMap((record) => routedPod(record) ?? [])
-      .filter(({ network }) => dataplane.isAlive(network));
+    if (this.#router?.state !== state) this.#router = new Router(this.#services, state);
     await dataplane.apply({
       range,
       nodePortAddresses: settings.nodePortAddresses.flatMap((text) => parseSubnet(text) ?? []),
-      services: serviceRoutes(this.#services, state, pods),
-      ownNames: ownNames(this.#services, state, pods),
-      pods: pods.map(({ network }) => network),
+      ...this.#router.routes(records.all(), (pod) => dataplane.isAlive(pod)),
     });
     this.#noteRules(true);
   }

@@ -11,14 +11,15 @@ import {
   wantsAddress,
 } from "../model/service";
 import type { ServiceAddress, ServiceView } from "../model/view";
-import { type Endpoint, endpointsOf, selectedBy, sortedByName } from "./endpoints";
+import { type Endpoint, endpointsOf, sortedByName } from "./endpoints";
+import { selectionAmong } from "./selection";
 
 export function serviceViews(services: Service[], state: ServicesState, pods: Pod[]): ServiceView[] {
-  const endpoints = endpointsOf(pods);
+  const selectedBy = selectionAmong(endpointsOf(pods));
   const address = ({ ip, pod }: Endpoint): ServiceAddress => ({ ip, pod: pod.metadata.name });
   return sortedByName(services).map((service) => {
     const { metadata, spec = {} } = service;
-    const selected = selectedBy(service, endpoints);
+    const selected = selectedBy(service);
     const allocation = state.namesOnly ? undefined : state.allocations[fullName(metadata)];
     const { namesOnly, error } = wantsAddress(service) ? state : { namesOnly: undefined, error: undefined };
     return {

@@ -1,0 +1,46 @@
+import type { Service } from "../model/manifest";
+import type { PodRecord } from "../model/record";
+import type { ServicesState } from "../model/service";
+import type { OwnName, PodNetwork, RoutingTable, ServiceRoute } from "./dataplane";
+import { ownNames, type RoutedPod, routedPod, serviceRoutes } from "./routing";
+import { selectionAmong } from "./selection";
+
+type Routes = Pick<RoutingTable, "services" | "ownNames" | "pods">;
+
+/** The routes of one set of Services and addresses. It works out again only those of the pods that have changed. */
+export class Router {
+  readonly #routed = new WeakMap<PodRecord, RoutedPod | undefined>();
+  /** Each pod of the last answer, with its own names. */
+  readonly #pods = new Map<RoutedPod, OwnName[]>();
+  readonly #routes = new Map<Service, ServiceRoute[]>();
+
+  constructor(
+    private readonly services: Service[],
+    readonly state: ServicesState,
+  ) {}
+
+  routes(records: PodRecord[], isAlive: (pod: PodNetwork) => boolean): Routes {
+    const { services, state } = this;
+    const pods = records
+      .map((record) => this.#routed.getOrInsertComputed(record, routedPod))
+      .filter((pod): pod is RoutedPod => pod !== undefined && isAlive(pod.network));
+    const present = new Set(pods);
+    const come = pods.filter((pod) => !this.#pods.has(pod));
+    const gone = [...this.#pods.keys()].filter((pod) => !present.has(pod));
+
+    const names = Map.groupBy(ownNames(services, state, come), ({ pod }) => pod);
+    for (const pod of gone) this.#pods.delete(pod);
+    for (const pod of come) this.#pods.set(pod, names.get(pod.network) ?? []);
+
+    const [changedOf, podsOf] = [selectionAmong([...come, ...gone]), selectionAmong(pods)];
+    for (const service of services) {
+      if (this.#routes.has(service) && changedOf(service).length === 0) continue;
+      this.#routes.set(service, serviceRoutes([service], state, podsOf(service)));
+    }
+    return {
+      services: [...this.#routes.values()].flat(),
+      ownNames: pods.flatMap((pod) => this.#pods.get(pod) ?? []),
+      pods: pods.map(({ network }) => network),
+    };
+  }
+}
