@@ -29,9 +29,13 @@ export function chosenEngineKind(): EngineKind {
 /** What starts a dockerd of this kind, which finds its containerd on the PATH. */
 export function dockerdCommand(kind: EngineKind): string[] {
   if (kind === "system") return ["dockerd"];
+  return [...newerProgram("dockerd"), `--feature=containerd-snapshotter=${kind === "newer-containerd"}`];
+}
+
+/** What starts one of the newer engine's daemons, with the others first on its PATH. */
+export function newerProgram(name: "dockerd" | "containerd"): string[] {
   if (!existsSync(INSTALLED)) throw new Failure("failed", "the newer engine is not installed. `npm test` does that.");
-  const store = `--feature=containerd-snapshotter=${kind === "newer-containerd"}`;
-  return ["env", `PATH=${INSTALLED}:${process.env.PATH}`, "dockerd", store];
+  return ["env", `PATH=${INSTALLED}:${process.env.PATH}`, name];
 }
 
 /** Unpacks it into the cache, and changes nothing of the system. It needs the network, so it comes before isolation. */

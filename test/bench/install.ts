@@ -4,7 +4,9 @@ import { complain, say } from "../../cli/output";
 import { Failure } from "../../core/lib/errors";
 import { installClusterPrograms } from "../../scripts/lab/cluster-programs";
 import { CACHE_FOLDER } from "../../scripts/lab/folders";
+import { installNewerEngine } from "../../scripts/lab/newer-engine";
 import { ENGINE_PACKAGES, ensurePackages, findProgram } from "../../scripts/lab/packages";
+import { releasedBinary } from "../../scripts/released";
 import { type ContenderName, isJoined } from "./options";
 
 const PODMAN_VERSION = "5.8";
@@ -15,6 +17,8 @@ const COMPLETE = join(PODMAN, ".complete");
 /** It needs the network, so it comes before isolation. A peer that cannot be had fails later, in its own column. */
 export async function installPeers(contenders: ContenderName[]): Promise<void> {
   await ensurePackages([...ENGINE_PACKAGES, "containernetworking-plugins"], "The benchmark");
+  await installNewerEngine();
+  if (contenders.includes("released")) await releasedBinary();
   if (contenders.some((name) => name === "kubelet" || isJoined(name))) await installClusterPrograms();
   if (contenders.includes("podman")) await installPodman();
 }

@@ -16,6 +16,8 @@ import { allPids, isAlive, readProc } from "./processes";
 /** What all labs of a run have in common. */
 export interface Equipment {
   binary: string;
+  /** The released commit's, if it takes part. */
+  released?: string;
   /** Paths of image archives. */
   images: string[];
 }
@@ -44,7 +46,7 @@ export class Lab implements AsyncDisposable {
 
   /** The value for DOCKER_HOST. */
   engine(): Promise<string> {
-    this.#engine ??= PrivateEngine.create().then(async ({ host }) => {
+    this.#engine ??= PrivateEngine.create([], { kind: "newer" }).then(async ({ host }) => {
       for (const archive of this.equipment.images) {
         await (await engineRequest(host, "POST", "/images/load", Bun.file(archive))).text();
       }

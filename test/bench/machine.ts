@@ -1,5 +1,6 @@
 import { availableParallelism, cpus, loadavg, machine, release, totalmem } from "node:os";
 import { join } from "node:path";
+import { newerProgram } from "../../scripts/lab/newer-engine";
 import { attempt, ROOT } from "../../scripts/tool";
 import { cgroupVersion } from "./cgroups";
 import { podmanPrefix } from "./install";
@@ -17,9 +18,9 @@ export async function describeMachine(binary: string, contenders: ContenderName[
   const located = (program: string): string => Bun.which(program, { PATH: process.env.PATH }) ?? program;
   const commands: Record<string, () => string[]> = {
     podwright: () => [binary, "--version"],
-    Docker: () => ["dockerd", "--version"],
+    Docker: () => [...newerProgram("dockerd"), "--version"],
     "docker client": () => ["docker", "--version"],
-    containerd: () => ["containerd", "--version"],
+    containerd: () => [...newerProgram("containerd"), "--version"],
     runc: () => ["runc", "--version"],
     "CNI plugins": () => ["dpkg-query", "--show", "containernetworking-plugins"],
     ...(contenders.some((name) => name.startsWith("kubelet")) && { kubelet: () => [located("kubelet"), "--version"] }),

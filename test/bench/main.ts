@@ -1,14 +1,15 @@
 // `npm run bench`: installs the peers, and measures them and podwright in namespaces that end with the run.
 
-import { existsSync } from "node:fs";
+import { copyFileSync, existsSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { complain, print, say } from "../../cli/output";
 import { formatDuration } from "../../core/lib/duration";
 import { Failure, messageOf } from "../../core/lib/errors";
 import { build } from "../../scripts/build";
 import { clusterPath } from "../../scripts/lab/cluster-programs";
 import { canIsolate, enterIsolation, isolatedCgroup, removeCgroup, runIsolated } from "../../scripts/lab/isolation";
+import { releasedBinary } from "../../scripts/released";
 import { runTool, whenAborted } from "../../scripts/tool";
 import { cgroupTrees } from "./cgroups";
 import { PODMAN_CGROUP } from "./contenders/podman";
@@ -50,10 +51,13 @@ async function measure(options: Options): Promise<number> {
   const interrupted = await enterIsolation();
   process.env.PATH = clusterPath() ?? process.env.PATH;
   const given = process.env.PODWRIGHT_BINARY;
-  // A copy of its own, which no build in the checkout replaces midway.
-  const binary = given ? resolve(given) : join(tmpdir(), "podwright");
-  if (!given) await build(binary);
-  const equipment = { binary, images: await writeImages(join(tmpdir(), "images")) };
+  const built = join(tmpdir(), "built");
+  if (!given) await build(built);
+  const binary = freshCopy(given ?? built, "podwright");
+  const released = participants(options).includes("released")
+    ? freshCopy(await releasedBinary(), "released")
+    : undefined;
+  const equipment = { binary, released, images: await writeImages(join(tmpdir(), "images")) };
   const machine = await describeMachine(binary, participants(options));
   const run: Run = { startedAt: new Date(), machine, options, tables: [], finished: false };
   const save = (): string => writeFile(options.jsonFile, asJson(run));
@@ -71,6 +75,13 @@ async function measure(options: Options): Promise<number> {
   say(`\nEvery sample is in ${save()}`);
   if (interrupted.aborted) return INTERRUPTED;
   return run.finished && !run.tables.some(({ results }) => results.failed) ? 0 : 1;
+}
+
+/** How much of a file is resident depends on how it came into the page cache, so all come there the same way. */
+function freshCopy(executable: string, name: string): string {
+  const copy = join(tmpdir(), name);
+  copyFileSync(executable, copy);
+  return copy;
 }
 
 await runTool(main);

@@ -37,6 +37,7 @@ export const MEASURES = {
   startCpuPerPod: "CPU to start, ms a pod",
   restart: "Exit to replacement running, ms",
   sync: "One sync after an exit, ms",
+  snapshotPerPod: "A snapshot for `status`, ms a pod",
   cpuPerPod: "Agent CPU, ms a minute a pod",
   heapPerPod: "Live heap, KiB a pod",
 
@@ -46,6 +47,8 @@ export const MEASURES = {
   restarts: "Restarts so far",
   probes: "Probes so far",
   edits: "Edits so far",
+  rollouts: "Rollouts so far",
+  cronRuns: "Runs of the CronJob so far",
 } as const;
 
 export type Measure = keyof typeof MEASURES;

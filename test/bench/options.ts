@@ -13,6 +13,7 @@ export const CONTENDERS = [
   "docker",
   "podwright-joined",
   "kubelet-joined",
+  "released",
 ] as const;
 export type ContenderName = (typeof CONTENDERS)[number];
 
@@ -47,7 +48,7 @@ const FLAGS = {
   contenders: {
     type: "list",
     hint: "NAME,...",
-    description: `Of ${CONTENDERS.join(", ")}. scale and soak use the first podwright among them`,
+    description: `Of ${CONTENDERS.join(", ")}. scale and soak use the first podwright among them, and released is only in idle`,
   },
   rounds: {
     type: "string",
@@ -57,7 +58,7 @@ const FLAGS = {
   pods: {
     type: "string",
     hint: "N",
-    description: `Of density (default: ${FULL.pods}). scale has N and 10 N fake pods, and 250/110 N real ones`,
+    description: `Of density (default: ${FULL.pods}). scale has N and 10 N fake pods, with 3 workloads and Services for every 11, and 250/110 N real ones`,
   },
   window: { type: "string", hint: "DURATION", description: `How long CPU is measured (default: ${FULL.window})` },
   duration: { type: "string", hint: "DURATION", default: "15m", description: "Of soak (default: 15m)" },

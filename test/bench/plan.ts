@@ -33,11 +33,17 @@ export function participants(options: Options): ContenderName[] {
     return options.contenders.filter(canRollOut);
   const alone = options.sections.filter((section) => section === "scale" || section === "soak");
   const subjects = alone.length > 0 ? [subjectOf(options)] : [];
-  return alone.length === options.sections.length ? subjects : options.contenders;
+  return alone.length === options.sections.length ? subjects : peersOf(options);
+}
+
+/** The released commit is there only to be idle. */
+function peersOf({ sections, contenders }: Options): ContenderName[] {
+  return contenders.filter((name) => name !== "released" || sections.includes("idle"));
 }
 
 export async function runSections(equipment: Equipment, options: Options, { tables, step }: Progress): Promise<void> {
-  const { sections, contenders, pods } = options;
+  const { sections, pods } = options;
+  const contenders = peersOf(options);
   const newTable = (title: string, targets: Target[], podCount = pods): Results => {
     const results = new Results();
     tables.push({ title, pods: podCount, results, targets });
@@ -57,9 +63,10 @@ export async function runSections(equipment: Equipment, options: Options, { tabl
         if (section === "idle") await measureIdle(field, options, results);
         else if (section === "latency") await measureLatency(field, options, results);
         else await measureStreams(lab, field, options, results);
+        field.delete("released");
       }
     }
-    for (const name of sections.includes("density") ? contenders : []) {
+    for (const name of sections.includes("density") ? contenders.filter((name) => name !== "released") : []) {
       step(`density: ${name}`);
       await measureDensity(equipment, name, options, results);
     }

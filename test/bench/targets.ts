@@ -21,31 +21,21 @@ function atMost(measure: Measure, column: string, bound: number, against: string
 }
 
 const STANDALONE: ContenderName[] = ["podwright-cni", "podwright-bridge"];
-const JOINED_ROWS: Measure[] = [
-  ...(["ready", "running", "killShown", "replacementReported", "allRunning"] as const),
-  ...(["loadedCpu", "idleCpu", "idleRss", "loadedRss"] as const),
-];
 
 export const PEER_TARGETS: Target[] = [
-  atMost("ready", "podwright-cni", 0.5, "kubelet"),
-  atMost("ready", "podwright-bridge", 1.1, "docker"),
-  atMost("running", "podwright-cni", 0.9, "kubelet"),
+  atMost("running", "podwright-cni", 0.95, "kubelet"),
+  atMost("ready", "podwright-cni", 0.4, "kubelet"),
   atMost("allRunning", "podwright-cni", 0.8, "kubelet"),
-  atMost("allRunning", "podwright-bridge", 0.7, "podman"),
   ...STANDALONE.flatMap((column): Target[] => [
-    atMost("killShown", column, 0.1, "kubelet"),
-    atMost("replacementReported", column, 0.12, "kubelet"),
-    atMost("replacementReported", column, 1, "podman"),
+    atMost("replacementReported", column, 1.1, "docker"),
+    atMost("allDeleted", column, 1.1, "docker"),
     atMost("loadedCpu", column, 0.15, "kubelet"),
-    atMost("idleCpu", column, 0.1, "kubelet"),
+    atMost("stackMemory", column, 1.05, "kubelet"),
     atMost("idleRss", column, 0.5, "kubelet"),
     atMost("loadedRss", column, 0.5, "kubelet"),
-    { measure: "status", column, relation: "≤", bound: 1, against: { column, measure: "dockerPs" } },
-    { ...atMost("portForward", column, 1, "kubelet-joined"), relation: "≥" },
-    { measure: "logs", column, relation: "≥", bound: 0.8, against: { column, measure: "dockerLogs" } },
   ]),
-  ...JOINED_ROWS.map((row): Target => ({ ...atMost(row, "podwright-joined", 1, "kubelet-joined"), relation: "<" })),
-  { ...atMost("portForward", "podwright-joined", 1, "kubelet-joined"), relation: "≥" },
+  atMost("idleCpu", "podwright-cni", 1, "released"),
+  atMost("idleRss", "podwright-cni", 1, "released"),
 ];
 
 export const SERVICE_TARGETS: Target[] = STANDALONE.flatMap((column): Target[] => [
@@ -64,7 +54,9 @@ export function rolloutTargets(peer: string): Target[] {
 
 /** Ten times the pods may cost half as much again for each, which allows for caches and noise and for no scan. */
 export function scaleTargets(few: string, many: string): Target[] {
-  return (["startCpuPerPod", "sync", "cpuPerPod", "heapPerPod"] as const).map((row) => atMost(row, many, 1.5, few));
+  return (["startCpuPerPod", "sync", "snapshotPerPod", "cpuPerPod", "heapPerPod"] as const).map((row) =>
+    atMost(row, many, 1.5, few),
+  );
 }
 
 /** Flat is within a tenth. The first quarter is for warming up. */

@@ -1,6 +1,7 @@
 import { mkdirSync } from "node:fs";
 import { basename, join } from "node:path";
 import { freePort, HOST_IP } from "../../../scripts/lab/control-plane";
+import { newerProgram } from "../../../scripts/lab/newer-engine";
 import { CNI_PLUGINS } from "../../../scripts/lab/packages";
 import { attempt, run } from "../../../scripts/tool";
 import { answers } from "../calls";
@@ -21,7 +22,7 @@ const MACHINE_WIDE_SYSCTLS = {
   "kernel/keys/root_maxbytes": 25_000_000,
 };
 
-/** The real kubelet, on a containerd of its own. */
+/** The real kubelet, on a containerd of its own that is the same program as Docker's. */
 export async function startKubelet(lab: Lab, name: ContenderName): Promise<Contender> {
   if (!Bun.which("kubelet", { PATH: process.env.PATH })) {
     throw new Error("kubelet is not on the PATH. With micromamba there, it comes from conda-forge.");
@@ -93,7 +94,7 @@ conf_dir = ${JSON.stringify(lab.cniConfiguration())}
 `;
   await lab.daemon(
     "containerd",
-    [...inside, "containerd", "--config", writeFile(join(lab.folder(), "containerd.toml"), config)],
+    [...inside, ...newerProgram("containerd"), "--config", writeFile(join(lab.folder(), "containerd.toml"), config)],
     async () => (await attempt(...inside, "ctr", "--connect-timeout=100ms", "version")).ok,
   );
   for (const archive of lab.equipment.images) await run(...inside, "ctr", "-n", "k8s.io", "images", "import", archive);

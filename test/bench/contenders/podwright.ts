@@ -18,7 +18,9 @@ export async function startPodwright(lab: Lab, name: ContenderName, extraFlags: 
   mkdirSync(manifests);
   const socket = { socketPath: agentSocket(stateDir) };
   const common = [`--state-dir=${stateDir}`, `--node-name=${name}`, `--docker-host=${host}`];
-  const cli = (...args: string[]): string[] => [lab.equipment.binary, ...args, ...common];
+  const binary = name === "released" ? lab.equipment.released : lab.equipment.binary;
+  if (!binary) throw new Error("the released podwright was not built");
+  const cli = (...args: string[]): string[] => [binary, ...args, ...common];
 
   const source = cluster
     ? [`--kubeconfig=${cluster.nodeKubeconfig(name)}`, `--node-ip=${HOST_IP}`, `--port=${freePort()}`]

@@ -11,6 +11,7 @@ export function startContender(lab: Lab, name: ContenderName): Promise<Contender
     case "podwright-cni":
     case "podwright-bridge":
     case "podwright-joined":
+    case "released":
       return startPodwright(lab, name);
     case "kubelet":
     case "kubelet-joined":

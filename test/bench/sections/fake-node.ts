@@ -6,12 +6,16 @@ import { systemClock as clock, MINUTE } from "../../../core/lib/clock";
 import type { ContainerConfig, SandboxConfig } from "../../../core/model/container-config";
 import type { ContainerID } from "../../../core/model/container-id";
 import { DEFAULT_POLICY } from "../../../core/model/policy";
+import type { PodNetwork } from "../../../core/services/dataplane";
 import { createPodSetup } from "../../../core/volumes/pod-setup";
 import { TEST_IMAGE } from "../../../scripts/lab/busybox";
 import { settle as nextTurn } from "../../support/fake-clock";
 import type { FakeContainer } from "../../support/fake-container";
+import { FakeDataplane } from "../../support/fake-dataplane";
 import { FakeRuntime } from "../../support/fake-runtime";
 import { manifestText } from "../../support/pods";
+import { service } from "../../support/services";
+import { replicated } from "../../support/workloads";
 import { World } from "../../support/world";
 import { until } from "../calls";
 import { writeFile } from "../lab";
@@ -22,6 +26,10 @@ import { APP, benchPod, podName } from "../workload";
 import { patienceFor, settle } from "./pods";
 
 const RESTARTS = 50;
+const SNAPSHOTS = 9;
+const REPLICAS = 3;
+/** 300 among 1,100 pods. The pods that are left over stand alone. */
+const WORKLOADS_PER_POD = 3 / 11;
 
 /** Lists a pod without a scan, and logs no calls. Creating and exiting still scan, so their time is taken off. */
 class IndexedRuntime extends FakeRuntime {
@@ -76,16 +84,24 @@ class IndexedRuntime extends FakeRuntime {
   }
 }
 
+class IndexedDataplane extends FakeDataplane {
+  override isAlive({ uid, sandbox }: PodNetwork) {
+    return runtime.byPod.get(uid)?.get(sandbox.id)?.state === "running";
+  }
+}
+
 const [pods = 0, windowMs = 0] = process.argv.slice(2).map(Number);
 const samples: [Measure, number][] = [];
 const runtime = new IndexedRuntime(clock);
 runtime.images.add(TEST_IMAGE);
+const dataplane = new IndexedDataplane(runtime);
 const world = new World({ ...DEFAULT_POLICY, maxPods: pods });
 await world.start({
   clock,
   runtime,
   random: Math.random,
   logger: { info() {}, warn() {} },
+  proxy: dataplane.proxy(),
   setup: createPodSetup({ stateDir: world.stateDir, runtime }),
   images: new ImageFetcher({ runtime, clock, env: { DOCKER_CONFIG: world.dir } }),
 });
@@ -110,12 +126,19 @@ function runningApp(podUid: string): FakeContainer | undefined {
 async function startPods(): Promise<void> {
   // An exec probe, because the fake's pods have addresses that nothing answers at.
   const readinessProbe = { exec: { command: ["true"] }, initialDelaySeconds: 0, periodSeconds: 10 };
-  for (const name of Array.from({ length: pods }, podName)) {
+  const workloads = Array.from({ length: Math.floor(pods * WORKLOADS_PER_POD) }, podName);
+  for (const name of workloads) {
+    const deployment = replicated("Deployment", name, { replicas: REPLICAS }, benchPod(name, { readinessProbe }).spec);
+    writeFile(world.path(`${name}.yaml`), manifestText([service(name), deployment]));
+  }
+  for (const name of Array.from({ length: pods - workloads.length * REPLICAS }, podName)) {
     writeFile(world.path(`${name}.yaml`), manifestText(benchPod(name, { readinessProbe })));
   }
   const before = cpuMs();
   const allRun = (): boolean => runtime.byPod.size === pods && runtime.byPod.keys().every(runningApp);
   await until(`${pods} fake pods to run`, allRun, { timeoutMs: patienceFor(pods) });
+  const routed = (): number => dataplane.table?.services.flatMap(({ otherPorts }) => otherPorts).length ?? 0;
+  await until("the Services to have their pods", () => routed() === workloads.length * REPLICAS);
   await agent.idle();
   samples.push(["startCpuPerPod", (cpuMs() - before) / pods]);
 }
@@ -126,6 +149,12 @@ async function rest(): Promise<void> {
   await Bun.sleep(windowMs);
   samples.push(["cpuPerPod", (cpuMs() - before) / (windowMs / MINUTE) / pods]);
   samples.push(["rss", residentMemory(process.pid).rss]);
+}
+
+async function timeSnapshot(): Promise<void> {
+  const start = performance.now();
+  JSON.stringify(await agent.view.snapshot());
+  samples.push(["snapshotPerPod", (performance.now() - start) / pods]);
 }
 
 async function restart(podUid: string): Promise<void> {
@@ -149,6 +178,7 @@ const emptyHeap = liveHeap();
 await startPods();
 await rest();
 samples.push(["heapPerPod", (liveHeap() - emptyHeap) / 1024 / pods]);
+for (let round = 0; round < SNAPSHOTS; round++) await timeSnapshot();
 for (const podUid of [...runtime.byPod.keys()].slice(0, RESTARTS)) await restart(podUid);
 await Bun.write(Bun.stdout, JSON.stringify(samples));
 process.exit(0);

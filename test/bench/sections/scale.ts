@@ -11,7 +11,7 @@ import type { Recorder, Results } from "../results";
 import { runningApps } from "../workload";
 import { type LoadedStep, measureDensity } from "./density";
 
-const FAKE_ROWS: Measure[] = ["startCpuPerPod", "restart", "sync", "cpuPerPod", "heapPerPod", "rss"];
+const FAKE_ROWS: Measure[] = ["startCpuPerPod", "restart", "sync", "snapshotPerPod", "cpuPerPod", "heapPerPod", "rss"];
 
 export const fakeColumn = (pods: number): string => `${pods} pods`;
 

@@ -3,6 +3,9 @@ import { say } from "../../../cli/output";
 import { SECOND } from "../../../core/lib/clock";
 import type { Pod } from "../../../core/model/pod";
 import { DEFAULT_POLICY } from "../../../core/model/policy";
+import { manifestText } from "../../support/pods";
+import { service } from "../../support/services";
+import { cronJob, replicated } from "../../support/workloads";
 import { call, getJson, timeCommand, until } from "../calls";
 import type { Contender } from "../contenders/contender";
 import { startPodwright } from "../contenders/podwright";
@@ -17,7 +20,7 @@ import { waitForReady } from "./pods";
 
 export const QUARTERS = ["first quarter", "second quarter", "third quarter", "last quarter"] as const;
 
-const ROWS: Measure[] = ["rss", "anonymous", "descriptors", "restarts", "probes", "edits"];
+const ROWS: Measure[] = ["rss", "anonymous", "descriptors", "restarts", "probes", "edits", "rollouts", "cronRuns"];
 const SAMPLE_MS = 2 * SECOND;
 const EDIT_MS = 15 * SECOND;
 
@@ -35,7 +38,14 @@ function steadyPods(): BenchPod[] {
   ];
 }
 
-/** A few pods that never rest. The back-off is held at 10 s, or the crash loops would all but stop. */
+/** Three replicas behind a Service, which each version rolls out anew. */
+function site(version: number): object[] {
+  const env = [{ name: "VERSION", value: String(version) }];
+  const { spec } = benchPod("site", { env, readinessProbe: { ...HTTP_PROBE, periodSeconds: 1 } });
+  return [service("site"), replicated("Deployment", "site", { replicas: 3 }, spec)];
+}
+
+/** A few pods that never rest, a rollout with each edit, and a CronJob each minute. The back-off is held at 10 s, or the crash loops would all but stop. */
 export async function measureSoak(
   equipment: Equipment,
   name: ContenderName,
@@ -45,8 +55,10 @@ export async function measureSoak(
   await using lab = new Lab(equipment, DEFAULT_POLICY.maxPods);
   const started = startPodwright(lab, name, ["--max-restart-backoff=10s"]).then(async (contender) => {
     await contender.stage(steadyPods()).submit();
+    const run = { containers: benchPod("cron", {}, "exit 0").spec.containers };
+    writeFile(join(contender.podwright?.manifests ?? "", "cron.yaml"), manifestText(cronJob("cron", {}, {}, run)));
     await waitForReady(contender, "http");
-    return new Soak(contender);
+    return new Soak(contender, join(lab.folder(), "site.yaml"));
   });
   await started.catch(() => {});
   const start = Date.now();
@@ -61,8 +73,13 @@ export async function measureSoak(
 class Soak {
   #edits = 0;
   #editedAt = 0;
+  #rollouts = 0;
+  readonly #cronRuns = new Set<string>();
 
-  constructor(private readonly contender: Contender) {}
+  constructor(
+    private readonly contender: Contender,
+    private readonly siteFile: string,
+  ) {}
 
   async runUntil(end: number, record: Recorder): Promise<void> {
     const { agentPid, podwright } = this.contender;
@@ -82,10 +99,12 @@ class Soak {
     record("restarts", restarts);
     record("probes", metricTotal((await call(podwright.socket, "GET", "/metrics")) ?? "", "prober_probe_total"));
     record("edits", this.#edits);
+    record("rollouts", this.#rollouts);
+    record("cronRuns", this.#cronRuns.size);
   }
 
-  /** Changes one pod, breaks a file anew, and looks as its user would. */
-  async #edit({ manifests, cli }: NonNullable<Contender["podwright"]>): Promise<void> {
+  /** Changes one pod, breaks a file anew, rolls the site out, and looks as its user would. */
+  async #edit({ manifests, cli, socket }: NonNullable<Contender["podwright"]>): Promise<void> {
     this.#editedAt = Date.now();
     const env = [{ name: "EDIT", value: String(++this.#edits) }];
     await this.contender.stage([benchPod("edited", { env, readinessProbe: HTTP_PROBE })]).submit();
@@ -93,6 +112,9 @@ class Soak {
     await until("an edit to take effect", () => (runningApps().get("edited")?.startedAt ?? 0) > this.#editedAt, {
       pollMs: SECOND,
     });
+    await timeCommand(cli("sync", writeFile(this.siteFile, manifestText(site(++this.#rollouts)))));
+    for (const { metadata, status } of (await getJson<{ items: Pod[] }>(socket, "/pods"))?.items ?? [])
+      if (metadata.name.startsWith("cron") && status?.phase === "Succeeded") this.#cronRuns.add(metadata.uid);
     await timeCommand(cli("status"));
     await timeCommand(cli("logs", "http"));
   }
