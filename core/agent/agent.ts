@@ -154,7 +154,6 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     runtime,
     clock,
     results: probeResults,
-    maskSecrets: (uid, text): string => pods.maskSecrets(uid, text),
     onEvent(uid, note) {
       const record = records.get(uid);
       if (record) recordEvent(record.pod, note);

@@ -148,7 +148,7 @@ export class PodWorker implements PodHandle {
     this.#ended = true;
     this.#timer?.cancel();
     this.#tasks.match([]);
-    this.deps.probes.match(this.#record.pod.metadata.uid, []);
+    this.deps.probes.match(this.#record.pod.metadata.uid, [], this.mask);
   }
 
   #work(): void {
@@ -204,7 +204,7 @@ export class PodWorker implements PodHandle {
     records.markObserved(this.#record);
 
     const managed = this.nodeContext.manages(this.#record.pod);
-    probes.match(uid, managed ? probeAssignments(this.#record, node.ip, policy) : []);
+    probes.match(uid, managed ? probeAssignments(this.#record, node.ip, policy) : [], this.mask);
     const draining = this.deps.services.isDraining(this.#record);
     const whole = plan({ record: this.#record, draining, observed, now, policy });
     const { actions, tasks, wakeAt } = managed ? whole : ephemeralPart(whole, this.#record);

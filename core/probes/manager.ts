@@ -1,6 +1,7 @@
 import { steadyNow } from "../lib/clock";
 import type { ProbeAssignment } from "../model/probe";
 import { probeOf } from "../podspec/probe-settings";
+import { HIDDEN, type Mask } from "../podspec/secret-mask";
 import { probeKey } from "./results";
 import { type ProbeOptions, ProbeWorker } from "./worker";
 
@@ -18,7 +19,7 @@ export class ProbeManager {
   constructor(private readonly options: ProbeOptions) {}
 
   /** Starts the workers that are missing and stops those not named. The others are left as they are. */
-  match(podUid: string, assignments: ProbeAssignment[]): void {
+  match(podUid: string, assignments: ProbeAssignment[], mask: Mask): void {
     if (this.#stopped) return;
     const workers = this.#pods.get(podUid) ?? new Map<string, ProbeWorker>();
     const wanted = new Map(assignments.map((assignment) => [probeKey(assignment), assignment]));
@@ -31,7 +32,7 @@ export class ProbeManager {
       const probe = probeOf(assignment.container, assignment.type);
       if (!probe || workers.has(key)) continue;
       const firstAt = this.#firstAt(assignment);
-      workers.set(key, new ProbeWorker(this.options, podUid, { ...assignment, firstAt }, probe));
+      workers.set(key, new ProbeWorker(this.options, podUid, { ...assignment, firstAt }, probe, mask));
     }
     if (workers.size > 0) this.#pods.set(podUid, workers);
     else this.#pods.delete(podUid);
@@ -39,7 +40,7 @@ export class ProbeManager {
 
   /** For good: later calls of `match` start nothing. */
   stop(): void {
-    for (const podUid of this.#pods.keys()) this.match(podUid, []);
+    for (const podUid of this.#pods.keys()) this.match(podUid, [], () => HIDDEN);
     this.#stopped = true;
   }
 

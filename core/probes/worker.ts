@@ -4,13 +4,13 @@ import { type EventNote, probeMessage } from "../model/event";
 import type { Probe } from "../model/pod";
 import type { ProbeAssignment, ProbeOutcome, ProbeState, ProbeSubject } from "../model/probe";
 import { probeSettings } from "../podspec/probe-settings";
+import type { Mask } from "../podspec/secret-mask";
 import { type HandlerDeps, MAX_KEPT_CHARACTERS } from "./handler";
 import type { ProbeResults } from "./results";
 import { type ProbeRun, runProbe } from "./run-probe";
 
 export interface ProbeOptions extends HandlerDeps {
   results: ProbeResults;
-  maskSecrets(podUid: string, text: string): string;
   onEvent(podUid: string, note: EventNote): void;
   onOutcome(subject: ProbeSubject, outcome: ProbeOutcome): void;
 }
@@ -33,6 +33,7 @@ export class ProbeWorker {
     private readonly podUid: string,
     private readonly assignment: ProbeAssignment,
     private readonly probe: Probe,
+    private readonly mask: Mask,
   ) {
     const { container, id, type, verdict, firstAt } = assignment;
     this.#state = { container: container.name, id, type, verdict, streak: 0 };
@@ -88,7 +89,7 @@ export class ProbeWorker {
 
   #count({ result, output, at, durationMs, suspect }: ProbeRun): void {
     const { successThreshold, failureThreshold } = probeSettings(this.probe);
-    const masked = this.options.maskSecrets(this.podUid, output.trim());
+    const masked = this.mask(output.trim());
     const last = { result, output: truncate(masked, MAX_KEPT_CHARACTERS), at, durationMs };
     const streak = this.#streaks[result] + 1;
     // An error is ignored: it does not interrupt a run of successes or failures.

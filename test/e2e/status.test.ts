@@ -121,6 +121,8 @@ test(
   async () => {
     const watch = node.spawn(["status", "-n", "jobs", "--watch"]);
     await watch.waitFor(/done .*Completed/);
+    // A removal is held while a file that broke just before it is there.
+    node.remove("broken.yaml");
     node.remove("done.yaml");
     await watch.waitFor(/done .*Deleted/);
     await agent.stop();

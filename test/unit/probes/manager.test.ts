@@ -48,7 +48,6 @@ function probed(
     runtime,
     clock,
     results,
-    maskSecrets: (_pod, text) => text,
     onEvent: (_pod, note) => events.push(note),
     onOutcome: ({ type: kind }, { result }) => outcomes.push(`${kind} ${result}`),
   });
@@ -62,7 +61,7 @@ function probed(
     firstAt: start + delayMs,
     verdict,
   };
-  manager.match(POD, [assignment]);
+  manager.match(POD, [assignment], String);
   const pass = (amount: number) => clock.advance(amount * 1000);
   return { clock, runtime, results, manager, assignment, tries, signals, changes, events, outcomes, state, pass };
 }
@@ -97,7 +96,7 @@ test("thresholds count results in a row", async () => {
 test("a failed liveness probe is announced, and not run again", async () => {
   const { tries, changes, events, state, pass, manager, assignment } = probed("liveness", "f");
   await pass(25);
-  manager.match(POD, [assignment]);
+  manager.match(POD, [assignment], String);
   await pass(60);
   expect(tries).toEqual([0, 10, 20]);
   expect(changes).toEqual([[20, false]]);
@@ -179,7 +178,7 @@ test("a container that has just exited is not judged", async () => {
 test("matching again changes nothing", async () => {
   const { manager, assignment, tries, state, pass } = probed("readiness", "p");
   await pass(5);
-  manager.match(POD, [{ ...assignment, verdict: false }]);
+  manager.match(POD, [{ ...assignment, verdict: false }], String);
   await pass(5);
   expect(tries).toEqual([0, 10]);
   expect(state()).toMatchObject({ verdict: true, streak: 2 });
@@ -191,7 +190,7 @@ test("the late answer of a replaced container is dropped", async () => {
   runtime.onCommand(() => answer.promise);
   await pass(0.1);
   const id = { runtime: "fake", id: "next" };
-  manager.match(POD, [{ ...assignment, id, firstAt: clock.now() + 60_000 }]);
+  manager.match(POD, [{ ...assignment, id, firstAt: clock.now() + 60_000 }], String);
   answer.resolve({ exitCode: 0, output: "" });
   await pass(30);
   expect(results.states(POD)).toMatchObject([{ id, verdict: false, streak: 0 }]);
@@ -200,7 +199,7 @@ test("the late answer of a replaced container is dropped", async () => {
 
 test("a listener may stop the probe that it hears of", async () => {
   const { results, manager, clock, pass } = probed("readiness", "p");
-  results.changes.listen((podUid) => manager.match(podUid, []));
+  results.changes.listen((podUid) => manager.match(podUid, [], String));
   await pass(1);
   expect([results.states(POD), clock.pendingTimers]).toEqual([[], 0]);
 });
@@ -209,14 +208,14 @@ test("stopping leaves no timer, command or result, for good", async () => {
   const { manager, assignment, results, signals, clock, pass } = probed("liveness", "h");
   await pass(0.1);
   manager.stop();
-  manager.match(POD, [assignment]);
+  manager.match(POD, [assignment], String);
   await pass(0);
   expect([signals[0]?.aborted, clock.pendingTimers, results.states(POD)]).toEqual([true, 0, []]);
 });
 
 test("the overdue probes of a full node start one after another", async () => {
   const { manager, assignment, tries, pass } = probed("liveness", "p", {}, { delayMs: -60_000 });
-  for (let pod = 1; pod < 110; pod++) manager.match(`pod-${pod}`, [assignment]);
+  for (let pod = 1; pod < 110; pod++) manager.match(`pod-${pod}`, [assignment], String);
   await pass(5);
   expect(tries).toHaveLength(110);
   expect(tries.filter((at) => at === 0)).toHaveLength(10);
