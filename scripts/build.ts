@@ -9,6 +9,9 @@ import { BINARY, ROOT, runTool } from "./tool";
 /** An agent mostly waits. Compiling only what is really hot spares it the memory of the optimizing compilers. */
 const JIT_RELUCTANCE = 1000;
 
+/** With the code that runs in one place, less of the executable is resident. `npm run bytecode-order` records it. */
+export const BYTECODE_ORDER = join(import.meta.dir, "bytecode-order.generated.txt");
+
 /** dockerode loads ssh2, a native addon and gRPC for features that podwright never uses. They double its memory. */
 const withoutSshAndBuildkit: BunPlugin = {
   name: "dockerode without ssh and BuildKit",
@@ -40,7 +43,14 @@ export async function build(outfile = BINARY, more: Bun.CompileBuildOptions = {}
     const { success, logs } = await Bun.build({
       entrypoints: [join(ROOT, "cli/main.ts")],
       // With autoloading, a bunfig.toml in the user's current folder could run code in the agent.
-      compile: { ...more, outfile: compiled, autoloadDotenv: false, autoloadBunfig: false, jitPolicy: JIT_RELUCTANCE },
+      compile: {
+        ...more,
+        outfile: compiled,
+        autoloadDotenv: false,
+        autoloadBunfig: false,
+        jitPolicy: JIT_RELUCTANCE,
+        bytecodeOrder: BYTECODE_ORDER,
+      },
       format: "esm",
       minify: true,
       bytecode: true,

@@ -3,7 +3,6 @@ import { startNode } from "../../core/agent/start-node";
 import { prepareStateFolder, stateFolderPath } from "../../core/host/state-folder";
 import { type Cancel, SECOND, sleep, systemClock } from "../../core/lib/clock";
 import { Failure, flagError, messageOf } from "../../core/lib/errors";
-import { readManifest } from "../../core/manifests/read";
 import type { Followed } from "../../core/sources/sources";
 import { tryLock } from "../../core/store/lock";
 import { agentLogger } from "../agent-log";
@@ -130,9 +129,12 @@ function followedBy(flags: FlagValues<typeof runFlags>, paths: string[]): Follow
       [...Map.groupBy(headers, ([name]) => name)].map(([name, all]) => [name, all.map(([, value]) => value)]),
     ),
     intervalMs: durationFlag("http-check-frequency", flags["http-check-frequency"], SECOND),
-    reader: (bytes, origin) => readManifest(bytes, { ...options, origin }),
+    reader: (bytes, origin) => manifestReader().readManifest(bytes, { ...options, origin }),
   };
 }
+
+// Loaded on first use: it brings the YAML parser and every check, and a joined node may never read a manifest.
+const manifestReader = (): typeof import("../../core/manifests/read") => require("../../core/manifests/read");
 
 // Neither message quotes its input, which may hold a token.
 function manifestUrl(text: string): URL {
