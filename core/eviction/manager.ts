@@ -24,7 +24,7 @@ const GRACE_SECONDS = 1;
 const RECLAIM_MS = 30 * SECOND;
 
 export interface EvictionOptions {
-  records: Pick<PodRecords, "all" | "isObserved">;
+  records: Pick<PodRecords, "all" | "isObserved" | "changes">;
   pressure: Pick<NodePressure, "read">;
   disks: Pick<DiskMeter, "read" | "isBusy">;
   runtime: Pick<Runtime, "usage">;
@@ -44,8 +44,20 @@ export class EvictionManager {
 
   constructor(private readonly options: EvictionOptions) {}
 
-  enforceLimits(signal: AbortSignal): Promise<void> {
-    return this.#repeat(() => this.#checkLimits(signal), signal);
+  /** It keeps no timer until the node has a pod with a limit. */
+  async enforceLimits(signal: AbortSignal): Promise<void> {
+    const { records } = this.options;
+    if (!records.all().some(({ pod }) => hasStorageLimit(pod))) {
+      await new Promise<void>((resolve) => {
+        const cancel = records.changes.listen(({ after }) => {
+          if (!after || !hasStorageLimit(after.pod)) return;
+          cancel();
+          resolve();
+        });
+        signal.addEventListener("abort", () => resolve());
+      });
+    }
+    await this.#repeat(() => this.#checkLimits(signal), signal);
   }
 
   relievePressure(signal: AbortSignal): Promise<void> {

@@ -6,6 +6,7 @@ import { readKernelFile } from "./kernel-files";
 /** What the machine has left. The engine's disk counts only when it is on this machine. */
 export function readGauges(stateDir: string, engine: RuntimeInfo | undefined): Gauges {
   const [nodefs, imagefs] = [diskGauges(stateDir), engine?.local ? diskGauges(engine.imageRoot) : {}];
+  const dataRoot = engine?.local && engine.dataRoot !== engine.imageRoot ? diskGauges(engine.dataRoot) : imagefs;
   const meminfo = readKernelFile("/proc/meminfo");
   const memory = (name: string): number => 1024 * figure(meminfo, new RegExp(`^${name}:\\s*(\\d+)`, "m"));
   const pids = Math.min(
@@ -17,7 +18,7 @@ export function readGauges(stateDir: string, engine: RuntimeInfo | undefined): G
     "nodefs.inodesFree": nodefs.inodes,
     "imagefs.available": imagefs.bytes,
     "imagefs.inodesFree": imagefs.inodes,
-    dataRoot: engine?.local ? diskGauges(engine.dataRoot).bytes : undefined,
+    dataRoot: dataRoot.bytes,
     "pid.available": gauge(pids - figure(readKernelFile("/proc/loadavg"), /\/(\d+)/), pids),
   };
 }
