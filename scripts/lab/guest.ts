@@ -83,7 +83,8 @@ export function guestCommand(workDisk: string, consoleLog: string): string[] {
     ...["-drive", `file=${file.replaceAll(",", ",,")},format=raw,if=none,id=disk${index},snapshot=on,cache=unsafe`],
     ...["-device", `nvme-ns,drive=disk${index}`],
   ]);
-  const kernel = "root=/dev/nvme0n1 rw console=ttyS0 quiet mitigations=off init_on_alloc=0 no_timer_check";
+  // The kernel may number the disks the other way round. It then finds no init, and panic=1 has it try again.
+  const kernel = "root=/dev/nvme0n1 rw console=ttyS0 quiet mitigations=off init_on_alloc=0 no_timer_check panic=1";
   return [
     ...["unshare", "--net", "nice", "qemu-system-x86_64", "-nodefaults", "-display", "none", "-machine", "q35"],
     ...["-accel", "tcg", "-cpu", CPU, "-smp", "1", "-m", "2G", "-device", "nvme,serial=guest", ...disks],
