@@ -279,6 +279,7 @@ export interface Runtime {
   /** Stdout and stderr together, read no faster than the consumer. Following ends when the container does. */
   logs(id: ContainerID, request: LogRequest): Promise<AsyncIterable<Uint8Array>>;
   exec(id: ContainerID, request: ExecRequest): Promise<ProcessSession>;
+  /** Also to one that has yet to start, so that none of its output is missed. */
   attach(id: ContainerID, request: StreamRequest): Promise<ProcessSession>;
   /** For probes and hooks. When the signal aborts it rejects, and the command and its children are killed. */
   runCommand(id: ContainerID, command: string[], signal: AbortSignal): Promise<CommandResult>;

@@ -6,6 +6,7 @@ import type { Runtime } from "../../core/model/runtime";
 import { BUSYBOX } from "../support/engine";
 import { FakeRuntime, type Method } from "../support/fake-runtime";
 import {
+  exitOf,
   IDLE,
   never,
   newOwner,
@@ -118,10 +119,15 @@ describe.each([
     },
   );
 
-  test.each<Method>(["exec", "attach", "runCommand", "dial", "exchange"])(
-    "%s on one that does not run",
-    async (method) => {
-      expect(await failure(method, runtime, created)).toEqual({ kind: "failed", unanswered: false });
-    },
-  );
+  test.each<Method>(["exec", "runCommand", "dial", "exchange"])("%s on one that does not run", async (method) => {
+    expect(await failure(method, runtime, created)).toEqual({ kind: "failed", unanswered: false });
+  });
+
+  test("attach on one that has ended", async () => {
+    const ended = await runtime.createContainer(pod.configOf("ended", IDLE));
+    await runtime.start(ended);
+    await runtime.signal(ended, "kill");
+    await exitOf(runtime, ended);
+    expect(await failure("attach", runtime, ended)).toEqual({ kind: "failed", unanswered: false });
+  });
 });
