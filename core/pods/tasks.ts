@@ -3,7 +3,7 @@ import { isUnanswered, messageOf } from "../lib/errors";
 import type { Task } from "../lifecycle/plan";
 import { handlerTarget } from "../lifecycle/probe-assignments";
 import { nextStepFailure } from "../lifecycle/step-failures";
-import type { Container } from "../model/pod";
+import { type Container, containersWithEphemeral } from "../model/pod";
 import { SetupError } from "../model/pod-setup";
 import { containerRecord, type Instance, type PodRecord, withContainer, withInstance } from "../model/record";
 import type { PullProgress } from "../model/runtime";
@@ -14,6 +14,12 @@ const PROGRESS_INTERVAL_MS = 200;
 
 type Change = (record: PodRecord) => PodRecord;
 type HookTask = Exclude<Task, { kind: "image" }>;
+
+/** The spec may name another image before the next pass has come to abort the fetch. */
+function isOvertaken({ kind, container }: Task, { pod }: PodRecord): boolean {
+  const isAsked = ({ name, image }: Container): boolean => name === container.name && image === container.image;
+  return kind === "image" && !containersWithEphemeral(pod).some(isAsked);
+}
 
 /** One pod's pulls and hooks. They run beside the worker, so that a hung one holds up nothing else. */
 export class Tasks {
@@ -52,7 +58,7 @@ export class Tasks {
       const change = await (task.kind === "image"
         ? this.#fetchImage(task.container, signal)
         : this.#runHook(task, signal));
-      if (!signal.aborted) this.pod.update(change);
+      if (!signal.aborted) this.pod.update((record) => (isOvertaken(task, record) ? record : change(record)));
     } catch (error) {
       if (!signal.aborted) this.listener.onError(error);
     } finally {

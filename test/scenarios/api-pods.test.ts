@@ -68,6 +68,23 @@ describe("an API pod", () => {
     expect(await world.container("web")).toMatchObject({ restartCount: 1, ready: true });
   });
 
+  test("does not run an image whose pull ends just after the spec has named another", async () => {
+    const version = (image) => apiPod("web", { containers: [idle("main", { image })] });
+    await using world = await joinedWorld();
+    world.runtime.images.pullable.add("web:1");
+    world.runtime.images.add("web:2");
+    const endPull = world.runtime.hang("pull");
+    await world.send("ADDED", version("web:1"));
+    const endList = world.runtime.hang("list");
+    await world.send("MODIFIED", version("web:2"));
+    endPull();
+    await world.advance();
+    endList();
+    await world.advance();
+    const { id } = await world.runtime.image("web:2");
+    expect((await world.runtime.inspect(world.find("web").id)).imageID).toBe(id);
+  });
+
   test("stays ready while it stops, and is probed for nothing else", async () => {
     const probe = (name) => ({ exec: { command: [name] }, periodSeconds: 1, failureThreshold: 1 });
     const spec = { containers: [idle("main", { readinessProbe: probe("ready"), livenessProbe: probe("alive") })] };
