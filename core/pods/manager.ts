@@ -51,11 +51,13 @@ export class PodManager {
 
   /** The orphans found at start-up come first, so that no new pod starts under a name that one of them holds. */
   start(orphans: Orphan[]): void {
-    const { records } = this.deps;
+    const { records, services } = this.deps;
     const { desired, catalog, clusterObjects } = this.options;
     this.#orphans = orphans;
     for (const record of records.all()) this.#addWorker(record).wake();
     records.changes.listen((change) => this.#recordChanged(change));
+    // A Service may have given up a port.
+    services.changes.listen(() => this.#wakeRefused());
     desired.changes.listen((name) => this.#desireChanged(name));
     catalog.changes.listen((objects) => {
       if (objects.every(({ kind }) => kind === "Pod" || kind === "Service" || isWorkloadKind(kind))) return;

@@ -67,11 +67,11 @@ export function nodeContextOf(
       const forbidden = wanted && (checkPolicy(wanted, policy) ?? misplaced ?? checkPressure(wanted, present.evicting));
       const portTaken = services.checkHostPorts(pod);
       const rejection = forbidden ?? checkFit(pod, present) ?? (portTaken && { ...portTaken, waits: true });
+      if (!rejection || forbidden || portTaken) return { rejection };
       const isEdit = wanted && traitsOf(wanted).local && records.named(pod.metadata).some(holdsName);
-      const edits = rejection && !forbidden && isEdit ? jointEdits(pod, present, editOf) : undefined;
+      const edits = isEdit ? jointEdits(pod, present, editOf) : undefined;
       if (edits)
         return { jointEdits: edits.map(({ metadata: { namespace, name, uid } }) => ({ namespace, name, uid })) };
-      if (!rejection || forbidden || portTaken) return { rejection };
       const staying = others.filter(({ stage, outcome, deletion }) => stage === "active" && !outcome && !deletion);
       // Nothing would bring a manifest's pod back.
       const preemptible = staying.filter((other) => traitsOf(other).scheduled).map((other) => other.pod);

@@ -142,6 +142,30 @@ test("a hostPort and a Service never take each other's port, and an edit can han
   expect((await world.status("b")).message).toBe("the host port 80/TCP is taken by Service default/web");
 });
 
+test("an edit that asks for a Service's port leaves the old version running, until the Service goes", async () => {
+  await using world = await startServing();
+  await world.sync([balancer, backend("a")]);
+  const { id } = world.find("a");
+  await world.sync(publishing("a"));
+  await world.advance(60 * SECOND);
+  expect(world.runtime.running().map((one) => one.id)).toContainEqual(id);
+  expect((await world.view("a")).successor?.pod.status.reason).toBe("NodePorts");
+  await world.delete(balancer);
+  await world.advance(3 * SECOND);
+  expect((await world.view("a")).pod.spec.containers[0].ports).toHaveLength(1);
+});
+
+test("an edit takes a port at once from a Service that gives it up in the same sync", async () => {
+  await using world = await startServing();
+  await world.sync([balancer, backend("a")]);
+  await world.sync([service("web"), publishing("a")]);
+  await world.advance(3 * SECOND);
+  expect((await world.view("a")).pod).toMatchObject({
+    spec: { containers: [{ ports: [{ hostPort: 80 }] }] },
+    status: { phase: "Running" },
+  });
+});
+
 test("a workload's hostPort counts before it has a pod", async () => {
   await using world = await startServing();
   const {
