@@ -1,6 +1,6 @@
 import { type PressureType, type Threshold, thresholdAmount } from "../model/eviction";
 import type { NodeFacts, ResourceList } from "../model/node";
-import { allContainers, type Pod, roleOf } from "../model/pod";
+import { allContainers, fullName, type Pod, roleOf } from "../model/pod";
 import type { WaitingReason } from "../model/pod-setup";
 import type { Policy } from "../model/policy";
 import type { DesiredPod, Refusal, ResizeRefusal } from "../model/record";
@@ -126,8 +126,8 @@ function checkHostPorts(pod: Pod, { admitted }: NodeCapacity): WaitingReason | u
   for (const wanted of hostPortsOf(pod)) {
     const holder = admitted.find((other) => hostPortsOf(other).some((port) => portsClash(port, wanted)));
     if (!holder) continue;
-    const { namespace, name } = holder.metadata;
-    return { reason: "NodePorts", message: `the host port ${portText(wanted)} is taken by pod ${namespace}/${name}` };
+    const message = `the host port ${portText(wanted)} is taken by pod ${fullName(holder.metadata)}`;
+    return { reason: "NodePorts", message };
   }
   return undefined;
 }

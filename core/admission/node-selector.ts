@@ -1,5 +1,4 @@
 import type { NodeSelector, NodeSelectorRequirement } from "kubernetes-types/core/v1";
-
 import type { LabelSelector } from "kubernetes-types/meta/v1";
 
 export interface NodeTraits {

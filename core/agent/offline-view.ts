@@ -17,7 +17,7 @@ import { traitsOf } from "../model/source-traits";
 import type { Store } from "../model/store";
 import type { NodeState, NodeView, Snapshot } from "../model/view";
 import { type Observer, observeFromList } from "../pods/observe";
-import { podsFromLabels } from "../pods/orphans";
+import { orphansAmong } from "../pods/orphans";
 import { maskSecrets, secretValuesOf } from "../podspec/secret-mask";
 import { Catalog } from "../sources/catalog";
 import { sourceViews } from "../sources/source-views";
@@ -86,7 +86,7 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
     const known = new Set(records.map(({ pod }) => pod.metadata.uid));
     return {
       records: await Promise.all(current),
-      orphans: podsFromLabels(summaries.filter(({ identity }) => !known.has(identity.podUid))),
+      orphans: orphansAmong(summaries, (uid) => known.has(uid)),
     };
   }
 

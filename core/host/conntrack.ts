@@ -1,3 +1,4 @@
+import { ipBytes } from "../lib/ip-bytes";
 import { addressText } from "../lib/ipv4";
 import { attribute, findAttribute, NETLINK, NLM_F_DUMP, nested, netlink, netlinkEach, uint32 } from "./netlink";
 
@@ -51,7 +52,7 @@ export function forgetUdpFlows(isStale: (flow: UdpFlow) => boolean): void {
  */
 export function forgetClosedConnections(address: string): void {
   const closed: Uint8Array[][] = [];
-  const source = Uint8Array.from(address.split("."), Number);
+  const source = ipBytes(address);
   const onlyThese = [
     nested(TUPLE_REPLY, nested(TUPLE_IP, attribute(IP_SRC, source))),
     nested(FILTER, attribute(FILTER_REPLY_FLAGS, uint32(FILTER_BY_SOURCE))),

@@ -80,6 +80,7 @@ export async function unmountBelow(folder: string): Promise<void> {
   }
 }
 
+/** Unlike `mountPoints`, it throws when it cannot tell: its callers go on to delete the folder. */
 export function mountsBelow(folder: string): string[] {
   if (process.platform !== "linux") return [];
   return readFileSync("/proc/self/mountinfo", "utf8")

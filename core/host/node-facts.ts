@@ -1,4 +1,4 @@
-import { readFileSync, statfsSync } from "node:fs";
+import { statfsSync } from "node:fs";
 import { cpus, networkInterfaces, totalmem } from "node:os";
 import type { NodeFacts } from "../model/node";
 import type { RuntimeInfo } from "../model/runtime";
@@ -41,16 +41,8 @@ function hostAddress(): string {
   const addresses = Object.entries(networkInterfaces()).flatMap(([name, list = []]) =>
     list.filter(({ family, internal }) => family === "IPv4" && !internal).map(({ address }) => ({ name, address })),
   );
-  const routed = defaultRouteInterface();
+  const routed = /^(\S+)\t00000000\t/m.exec(readKernelFile("/proc/net/route"))?.[1];
   const best =
     addresses.find(({ name }) => name === routed) ?? addresses.find(({ name }) => !/^(docker|br-|cni)/.test(name));
   return best?.address ?? "127.0.0.1";
-}
-
-function defaultRouteInterface(): string | undefined {
-  try {
-    return /^(\S+)\t00000000\t/m.exec(readFileSync("/proc/net/route", "utf8"))?.[1];
-  } catch {
-    return undefined;
-  }
 }

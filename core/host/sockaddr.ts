@@ -1,6 +1,7 @@
 import { isIPv4, isIPv6 } from "node:net";
 import { getSystemErrorName } from "node:util";
 import { Failure } from "../lib/errors";
+import { ipBytes } from "../lib/ip-bytes";
 import { printable } from "../lib/text";
 
 const AF_INET = 2;
@@ -26,8 +27,7 @@ export function socketAddress(host: string, port: number): Sockaddr {
   const bytes = Buffer.alloc(v4 ? 16 : 28);
   bytes.writeUInt16LE(family, 0);
   bytes.writeUInt16BE(port, 2);
-  if (v4) bytes.set(host.split(".").map(Number), 4);
-  else for (const [index, group] of ipv6Groups(host).entries()) bytes.writeUInt16BE(group, 8 + 2 * index);
+  bytes.set(ipBytes(host), v4 ? 4 : 8);
   return { text: v4 ? `${host}:${port}` : `[${host}]:${port}`, family, bytes };
 }
 
@@ -35,12 +35,4 @@ export function socketAddress(host: string, port: number): Sockaddr {
 export function socketError(operation: string, errno: number, { text }: Sockaddr): Error {
   const code = getSystemErrorName(-errno);
   return Object.assign(new Failure("failed", `${operation} ${code} ${text}`), { code });
-}
-
-function ipv6Groups(host: string): number[] {
-  // A URL rewrites a dotted ending as two groups.
-  const halves = new URL(`http://[${host}]`).hostname.slice(1, -1).split("::");
-  const [head = [], tail = []] = halves.map((half) => (half ? half.split(":") : []));
-  const zeros = Array<string>(8 - head.length - tail.length).fill("0");
-  return [...head, ...zeros, ...tail].map((group) => Number.parseInt(group, 16));
 }

@@ -1,3 +1,4 @@
+import { isObject } from "../lib/json";
 import { DOCKER_HUB, type ImageReference } from "../model/image-reference";
 import type { RegistryCredentials } from "../model/runtime";
 
@@ -17,7 +18,7 @@ export interface KeyringEntry {
 export type JsonObject = Record<string, unknown>;
 
 export function asObject(value: unknown): JsonObject | undefined {
-  return typeof value === "object" && value !== null && !Array.isArray(value) ? (value as JsonObject) : undefined;
+  return isObject(value) ? value : undefined;
 }
 
 export function asText(value: unknown): string | undefined {

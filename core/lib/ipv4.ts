@@ -6,7 +6,7 @@ export interface Subnet {
   prefix: number;
 }
 
-export function addressNumber(address: string): number {
+function addressNumber(address: string): number {
   return address.split(".").reduce((sum, part) => sum * 256 + Number(part), 0);
 }
 

@@ -1,6 +1,7 @@
 // Writes certificates (RFC 5280) and requests for them (RFC 2986) with P-256 keys: node:crypto can only read the former.
 import { generateKeyPairSync, type KeyObject, randomBytes, sign, X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
+import { ipBytes } from "./ip-bytes";
 import type { KeyPair } from "./pem";
 
 export interface CertificateSubject {
@@ -92,7 +93,7 @@ function time(epochMs: number): Buffer {
 function extensions({ usages, hosts = [] }: CertificateRequest): Buffer[] {
   const isAuthority = usages.includes("authority");
   const purposes = usages.flatMap((usage) => (usage === "authority" ? [] : [PURPOSES[usage]]));
-  const names = hosts.map((host) => (isIP(host) ? der(0x87, addressBytes(host)) : der(0x82, Buffer.from(host))));
+  const names = hosts.map((host) => (isIP(host) ? der(0x87, ipBytes(host)) : der(0x82, Buffer.from(host))));
   const listed = (id: Buffer, items: Buffer[]): Buffer[] =>
     items.length > 0 ? [sequence(id, der(0x04, sequence(...items)))] : [];
   return [
@@ -101,14 +102,4 @@ function extensions({ usages, hosts = [] }: CertificateRequest): Buffer[] {
     ...listed(EXTENDED_KEY_USAGE, purposes),
     ...listed(ALTERNATIVE_NAMES, names),
   ];
-}
-
-function addressBytes(address: string): Buffer {
-  if (isIP(address) === 4) return Buffer.from(address.split(".").map(Number));
-  // A URL spells every IPv6 address in plain groups, with at most one gap.
-  const spelled = new URL(`http://[${address.replace(/%.*/, "")}]`).hostname.slice(1, -1);
-  const [head = "", tail = ""] = spelled
-    .split("::")
-    .map((half) => half.replace(/[0-9a-f]+/g, (group) => group.padStart(4, "0")).replaceAll(":", ""));
-  return Buffer.from(head.padEnd(32 - tail.length, "0") + tail, "hex");
 }

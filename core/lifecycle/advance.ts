@@ -33,14 +33,14 @@ export interface AdvanceInput {
 }
 
 /** Moves the pod through its stages and writes down intents, so that they are stored before they are acted on. */
-export function advance(start: PodRecord, situation: AdvanceInput): PodRecord {
-  const { now, observed } = situation;
+export function advance(start: PodRecord, input: AdvanceInput): PodRecord {
+  const { now, observed } = input;
   let record = start;
-  if (record.stage === "waiting") record = leaveWaiting({ ...record, jointEdits: undefined }, situation);
+  if (record.stage === "waiting") record = leaveWaiting({ ...record, jointEdits: undefined }, input);
   if (record.stage === "active") record = leaveActive(record, now);
   if (record.stage === "stopping") record = tightenDeadline(record, now);
   for (const container of containersWithEphemeral(record.pod)) {
-    record = markLaunch(markStop(record, container, now), container, situation);
+    record = markLaunch(markStop(record, container, now), container, input);
   }
   const quiet = !anyRunning(record) && observed.every(({ state }) => state !== "running");
   if (record.stage === "stopping" && quiet) record = { ...record, stage: "stopped" };

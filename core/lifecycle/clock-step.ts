@@ -1,6 +1,5 @@
 import { SECOND } from "../lib/clock";
-import type { Instance, PodRecord, StepFailure } from "../model/record";
-import { hasStopped } from "../model/record";
+import { hasStopped, type Instance, type PodRecord, type StepFailure } from "../model/record";
 
 /**
  * The record as it would be had the clock always been set as it is now, so that each wait keeps its length. A pod

@@ -7,13 +7,13 @@ import {
   type Container,
   type ContainerState,
   type ContainerStatus,
-  type Pod,
+  podLabel,
   requestsOf,
   roleOf,
 } from "../model/pod";
 import type { WaitingReason } from "../model/pod-setup";
 import type { Policy } from "../model/policy";
-import { anyRunning, containerRecord, type Instance, type PodRecord } from "../model/record";
+import { anyRunning, containerRecord, goesOn, type Instance, type PodRecord } from "../model/record";
 import { traitsOf } from "../model/source-traits";
 import { wasRejected } from "./advance";
 import { awaitingAttach } from "./ephemeral";
@@ -22,11 +22,6 @@ import { appliedLimits } from "./ignored-limits";
 import { hasStarted, hasTurn, isContainerReady, pendingInit } from "./init-order";
 import { pendingRestart, terminationIsFinal } from "./restart";
 import { PULL_ERROR_SHOWN_MS } from "./step-failures";
-
-/** `web_default(uid)`, as the kubelet names a pod in messages. */
-export function podLabel({ metadata }: Pod): string {
-  return `${metadata.name}_${metadata.namespace}(${metadata.uid})`;
-}
 
 export function containerStatus(record: PodRecord, container: Container, now: number, policy: Policy): ContainerStatus {
   const { current, previous } = containerRecord(record, container.name);
@@ -60,7 +55,7 @@ export function containerStatus(record: PodRecord, container: Container, now: nu
 function assumedEnd(record: PodRecord, container: Container, ready: boolean): ContainerState["terminated"] {
   // The pod is past this init container, although both its container and its record were lost.
   if (ready) return { exitCode: 0, reason: "Completed" };
-  const over = record.stage !== "waiting" && record.stage !== "active" && !anyRunning(record);
+  const over = !goesOn(record) && !anyRunning(record);
   // As on the kubelet, those that were still behind an init container stay waiting.
   const initialized = roleOf(record.pod, container) === "app" && pendingInit(record).length === 0;
   const hadTurn = initialized || container.name === record.pod.spec.initContainers?.[0]?.name;

@@ -1,10 +1,9 @@
 import { type EventNote, probeKillMessage, pullBackOffMessage } from "../model/event";
 import { isEvicted } from "../model/eviction";
-import { type Container, containersWithEphemeral, isReady } from "../model/pod";
+import { type Container, containersWithEphemeral, isReady, podLabel } from "../model/pod";
 import type { Policy } from "../model/policy";
 import { containerRecord, type Instance, type PodRecord, type StepFailure } from "../model/record";
 import { wasRejected } from "./advance";
-import { podLabel } from "./container-status";
 import { hiddenPathMessage } from "./hidden-paths";
 import { ignoredLimitWarnings } from "./ignored-limits";
 import { lostSandbox } from "./interruption";

@@ -12,7 +12,7 @@ import {
   restartPolicyOf,
 } from "../model/pod";
 import type { Policy } from "../model/policy";
-import { containerRecord, hasStopped, holdsName, type PodRecord, runningInstance } from "../model/record";
+import { containerRecord, goesOn, hasStopped, holdsName, type PodRecord, runningInstance } from "../model/record";
 import { traitsOf } from "../model/source-traits";
 import type { PodView } from "../model/view";
 import { probeSettings } from "../podspec/probe-settings";
@@ -33,7 +33,7 @@ export function manifestPods(records: PodRecord[]): Pod[] {
 }
 
 export function podView(record: PodRecord, nodeName: string, policy: Policy): Omit<PodView, "probes" | "pulls"> {
-  const { source, stage, sandbox, createdAt } = record;
+  const { source, sandbox, createdAt } = record;
   const pod = currentPod(record);
   const annotations = {
     ...pod.metadata.annotations,
@@ -46,7 +46,7 @@ export function podView(record: PodRecord, nodeName: string, policy: Policy): Om
   const retries = allContainers(pod).flatMap((container) => {
     const setback = containerRecord(record, container.name).setback ?? record.sandboxSetback;
     const at = setback?.retryAt ?? pendingRestart(record, container, policy)?.at;
-    return at !== undefined && (stage === "waiting" || stage === "active") ? [[container.name, at] as const] : [];
+    return at !== undefined && goesOn(record) ? [[container.name, at] as const] : [];
   });
   return {
     pod: {

@@ -2,6 +2,7 @@ import type { ContainerIdentity } from "../model/container-config";
 import { allContainers, type Container, type Pod, type PodCondition } from "../model/pod";
 import {
   containerRecord,
+  goesOn,
   type Instance,
   type PodRecord,
   type ResizeRefusal,
@@ -72,8 +73,8 @@ export function holdingBackSizes(record: PodRecord, allocated: Sizing[]): PodRec
 
 /** Gives the pod the sizes that it wants, unless the node refuses them. */
 export function allocate(start: PodRecord, check: (pod: Pod, resized: Pod) => ResizeRefusal | undefined): PodRecord {
-  const { resize, stage } = start;
-  if (!resize || (stage !== "waiting" && stage !== "active")) return start;
+  const { resize } = start;
+  if (!resize || !goesOn(start)) return start;
   const pod = withSizes(start.pod, resize.wanted);
   const refusal = check(start.pod, pod);
   if (refusal) return { ...start, resize: { ...resize, refusal } };
@@ -100,7 +101,7 @@ export function beingResized(record: PodRecord): Instance[] {
 }
 
 export function resizeConditions(record: PodRecord): PodCondition[] {
-  const refusal = record.stage === "waiting" || record.stage === "active" ? record.resize?.refusal : undefined;
+  const refusal = goesOn(record) ? record.resize?.refusal : undefined;
   const resizing = beingResized(record);
   const message = resizing.find(({ resizeError }) => resizeError)?.resizeError;
   return [

@@ -54,6 +54,11 @@ export function fullName({ namespace, name }: ObjectName): string {
   return `${namespace}/${name}`;
 }
 
+/** `web_default(uid)`, as the kubelet names a pod in messages. */
+export function podLabel({ metadata }: Pod): string {
+  return `${metadata.name}_${metadata.namespace}(${metadata.uid})`;
+}
+
 /** All that make up the pod: init containers and sidecars in their order, then the app's. */
 export function allContainers({ spec }: Pod): Container[] {
   return [...(spec.initContainers ?? []), ...spec.containers];

@@ -217,6 +217,11 @@ export function holdsName({ stage }: PodRecord): boolean {
   return stage === "active" || stage === "stopping";
 }
 
+/** It has not begun to stop, so its containers may yet start. */
+export function goesOn({ stage }: PodRecord): boolean {
+  return stage === "waiting" || stage === "active";
+}
+
 /** Every container has ended for good. */
 export function hasStopped({ stage }: PodRecord): boolean {
   return stage === "stopped" || stage === "purging";

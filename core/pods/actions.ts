@@ -122,7 +122,8 @@ async function createAhead(context: ActionContext, launch: Launch, sandboxID: Co
   if (sandbox) await create(context, launch, image, () => files.draft(sandbox));
 }
 
-function waitingReasonFrom(error: unknown, reason: string, explain: (text: string) => string): WaitingReason {
+/** An engine that does not answer is no fault of the pod, so that is not recorded. */
+function reasonOrRethrow(error: unknown, reason: string, explain: (text: string) => string): WaitingReason {
   if (isUnanswered(error)) throw error;
   return error instanceof SetupError ? error : { reason, message: explain(messageOf(error)) };
 }
@@ -132,7 +133,7 @@ async function sandboxStep({ pod, deps }: ActionContext, step: () => Promise<voi
     await deps.services.beforeNewAddress();
     await step();
   } catch (error) {
-    const waitingReason = waitingReasonFrom(
+    const waitingReason = reasonOrRethrow(
       error,
       "ContainerCreating",
       (text) => `Failed to create pod sandbox: ${text}`,
@@ -154,7 +155,7 @@ async function launchStep(
   try {
     await step();
   } catch (error) {
-    const waitingReason = waitingReasonFrom(error, reason, pod.mask);
+    const waitingReason = reasonOrRethrow(error, reason, pod.mask);
     // Its image or its container was removed meanwhile: no fault of the pod, so begin again at once.
     const vanished = isFailure(error, "not-found");
     pod.update((record) => {

@@ -1,8 +1,7 @@
 import { SECOND, sleep } from "../lib/clock";
 import { isFailure, messageOf } from "../lib/errors";
-import type { ContainerSummary } from "../model/runtime";
 import type { PodManager } from "./manager";
-import { type Orphan, podsFromLabels } from "./orphans";
+import { orphansAmong } from "./orphans";
 import type { WorkerDeps } from "./worker-context";
 
 const HOUSEKEEPING_MS = 30 * SECOND;
@@ -13,11 +12,6 @@ export function isPodUid(name: string): boolean {
 }
 
 type HousekeepingDeps = Pick<WorkerDeps, "clock" | "runtime" | "setup" | "records" | "logger">;
-
-/** Our pods that have containers and no record, as after the loss of the database. */
-export function orphansAmong(summaries: ContainerSummary[], isKnown: (uid: string) => boolean): Orphan[] {
-  return podsFromLabels(summaries.filter(({ identity }) => !isKnown(identity.podUid)));
-}
 
 /** Finds what has no record. It hands pods to the manager, whose workers alone remove containers. */
 export async function runHousekeeping(deps: HousekeepingDeps, pods: PodManager, signal: AbortSignal): Promise<void> {

@@ -7,9 +7,13 @@ export interface Orphan extends DesiredPod {
   neverStarted: boolean;
 }
 
-/** Pods known only from their containers' labels: enough to name them and to stop them gracefully. */
-export function podsFromLabels(summaries: ContainerSummary[]): Orphan[] {
-  return [...Map.groupBy(summaries, ({ identity }) => identity.podUid).values()].flatMap((group) => {
+/**
+ * Our pods that have containers and no record, as after the loss of the database. Their labels are enough to name them
+ * and to stop them gracefully.
+ */
+export function orphansAmong(summaries: ContainerSummary[], isKnown: (uid: string) => boolean): Orphan[] {
+  const unknown = summaries.filter(({ identity }) => !isKnown(identity.podUid));
+  return [...Map.groupBy(unknown, ({ identity }) => identity.podUid).values()].flatMap((group) => {
     const identities = group.map(({ identity }) => identity);
     const neverStarted = group.every(({ state }) => state === "created");
     return identities[0] ? [{ ...podFrom(identities[0], identities), neverStarted }] : [];

@@ -50,7 +50,7 @@ export class PodWorker implements PodHandle {
   readonly #throttle = new ActionThrottle();
   #dirty = false;
   #filesDirty = false;
-  #observed = false;
+  #hasObserved = false;
   /** A finished pod is left alone until it is deleted. */
   #retired = false;
   #ended = false;
@@ -200,7 +200,7 @@ export class PodWorker implements PodHandle {
     const { rejection, jointEdits } = seen.stage === "waiting" ? this.nodeContext.checkAdmission(seen.pod) : {};
     const hold = rejection ? { ...rejection, refused: true } : waitingReason;
     this.#publish(advance(seen, { now, observed, hold, jointEdits, nameTaken: this.nodeContext.nameTaken(seen.pod) }));
-    this.#observed = true;
+    this.#hasObserved = true;
     records.markObserved(this.#record);
 
     const managed = this.nodeContext.manages(this.#record.pod);
@@ -276,12 +276,12 @@ export class PodWorker implements PodHandle {
     this.#filesDirty = false;
     if (!this.#files.needRefresh) return;
     try {
-      if (!this.#observed) {
+      if (!this.#hasObserved) {
         // The stored sandbox may be long gone.
         const observed = await this.#observe();
         if (this.#ended) return;
         this.#publish(fold(this.#recordNow(), observed, this.deps.clock.now()));
-        this.#observed = true;
+        this.#hasObserved = true;
       }
       if (this.#files.needRefresh) await this.#files.refresh();
     } catch (error) {

@@ -1,6 +1,6 @@
 import type { Capabilities, SeccompProfile } from "kubernetes-types/core/v1";
 import type { Security } from "../model/container-config";
-import type { Container, Pod } from "../model/pod";
+import { type Container, type Pod, podLabel } from "../model/pod";
 import { isInside } from "./mounts";
 import { configError } from "./setup-errors";
 
@@ -47,11 +47,9 @@ export function accountOf(user: string): string {
   return user.split(":")[0] || "0";
 }
 
-function checkNonRoot({ metadata }: Pod, container: Container, uid: number | undefined, imageAccount: string): void {
+function checkNonRoot(pod: Pod, container: Container, uid: number | undefined, imageAccount: string): void {
   const refuse = (problem: string): never => {
-    throw configError(
-      `${problem} (pod: "${metadata.name}_${metadata.namespace}(${metadata.uid})", container: ${container.name})`,
-    );
+    throw configError(`${problem} (pod: "${podLabel(pod)}", container: ${container.name})`);
   };
   if (uid === 0) refuse("container's runAsUser breaks non-root policy");
   if (uid !== undefined) return;

@@ -30,7 +30,7 @@ async function dialling<T>(
   signal: AbortSignal,
   dial: (request: DialRequest) => Promise<T>,
 ): Promise<T> {
-  const request = { ...endpoint, host: await addressOf(endpoint.host), signal };
+  const request = { ...endpoint, host: await resolveHost(endpoint.host), signal };
   signal.throwIfAborted();
   try {
     return await dial(request);
@@ -83,7 +83,7 @@ function peerFault(cause: unknown, prefix = ""): NoResponse | undefined {
 }
 
 /** A name is looked up on the node, as the kubelet does. */
-async function addressOf(host: string): Promise<string> {
+async function resolveHost(host: string): Promise<string> {
   if (host === "") throw new Error("the pod has no IP address");
   if (isIP(host)) return host;
   const { lookup } = await import("node:dns/promises");
