@@ -1,4 +1,4 @@
-import { allContainers, type Pod, requestsOf, roleOf } from "../model/pod";
+import { allContainers, type Pod, peakOf, requestsOf } from "../model/pod";
 import { parseQuantity } from "../model/quantity";
 import { millis } from "../podspec/resources";
 
@@ -16,23 +16,17 @@ export interface Shortage {
 // Each admission looks at every other pod.
 const known = new WeakMap<Pod, Amounts>();
 
-/** What a pod takes of the node at its peak. An init container runs beside only the sidecars before it. */
+/** What a pod takes of the node at its peak. */
 export function podRequests(pod: Pod): Amounts {
   const cached = known.get(pod);
   if (cached) return cached;
-  const running = new Map<string, number>();
-  const peak = new Map([
-    ["pods", 1],
-    ["cpu", 0],
-    ["memory", 0],
-  ]);
-  for (const container of allContainers(pod)) {
-    for (const [resource, amount] of amountsOf(requestsOf(container))) {
-      const together = (running.get(resource) ?? 0) + amount;
-      peak.set(resource, Math.max(peak.get(resource) ?? 0, together));
-      if (roleOf(pod, container) !== "init") running.set(resource, together);
-    }
-  }
+  const named = allContainers(pod).flatMap((container) => Object.keys(requestsOf(container)));
+  const peak = new Map([["pods", 1]]);
+  for (const resource of new Set(["cpu", "memory", ...named]))
+    peak.set(
+      resource,
+      peakOf(pod, (container) => amountsOf(requestsOf(container)).get(resource) ?? 0),
+    );
   // Only a RuntimeClass gives a pod an overhead.
   for (const [resource, amount] of amountsOf((pod.spec.runtimeClassName && pod.spec.overhead) || {}))
     peak.set(resource, (peak.get(resource) ?? 0) + amount);

@@ -1,5 +1,5 @@
 import { ephemeralUsage, type PodDiskUsage, totalDiskUsage } from "../model/disk-usage";
-import { allContainers, type Pod, roleOf } from "../model/pod";
+import { allContainers, type Pod, peakOf } from "../model/pod";
 import { formatBytes } from "../model/quantity";
 import { limitOf } from "../podspec/qos";
 import { mountedVolumes } from "../podspec/volumes";
@@ -39,12 +39,5 @@ function limitedVolumes(pod: Pod): { name: string; sizeLimit: number }[] {
 
 /** As on the kubelet, a container with no limit adds nothing to the pod's, and yet counts against it. */
 function podLimit(pod: Pod): number {
-  let running = 0;
-  let peak = 0;
-  for (const container of allContainers(pod)) {
-    const together = running + limitOf(container, STORAGE);
-    peak = Math.max(peak, together);
-    if (roleOf(pod, container) !== "init") running = together;
-  }
-  return peak;
+  return peakOf(pod, (container) => limitOf(container, STORAGE));
 }

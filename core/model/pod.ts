@@ -95,6 +95,17 @@ export function roleOf({ spec }: Pod, container: Container): ContainerRole {
   return container.restartPolicy === "Always" ? "sidecar" : "init";
 }
 
+/** The most that a pod's containers take at one time. An init container runs beside only the sidecars before it. */
+export function peakOf(pod: Pod, amountOf: (container: Container) => number): number {
+  let [running, peak] = [0, 0];
+  for (const container of allContainers(pod)) {
+    const together = running + amountOf(container);
+    peak = Math.max(peak, together);
+    if (roleOf(pod, container) !== "init") running = together;
+  }
+  return peak;
+}
+
 export function restartPolicyOf({ spec }: Pod): RestartPolicy {
   return spec.restartPolicy === "Never" || spec.restartPolicy === "OnFailure" ? spec.restartPolicy : "Always";
 }

@@ -15,14 +15,13 @@ type HousekeepingDeps = Pick<WorkerDeps, "clock" | "runtime" | "setup" | "record
 
 /** Finds what has no record. It hands pods to the manager, whose workers alone remove containers. */
 export async function runHousekeeping(deps: HousekeepingDeps, pods: PodManager, signal: AbortSignal): Promise<void> {
+  const warn = (error: unknown): void => {
+    if (!isFailure(error, "no-engine")) deps.logger.warn(messageOf(error), { reason: "HousekeepingFailed" });
+  };
   for (;;) {
     await sleep(deps.clock, HOUSEKEEPING_MS, signal);
     if (signal.aborted) return;
-    try {
-      await sweep(deps, pods, signal);
-    } catch (error) {
-      if (!isFailure(error, "no-engine")) deps.logger.warn(messageOf(error), { reason: "HousekeepingFailed" });
-    }
+    await sweep(deps, pods, signal, warn).catch(warn);
   }
 }
 
@@ -30,6 +29,7 @@ async function sweep(
   { runtime, setup, records }: HousekeepingDeps,
   pods: PodManager,
   signal: AbortSignal,
+  warn: (error: unknown) => void,
 ): Promise<void> {
   // A pod that is purged while the lists are on their way is no orphan.
   const recorded = new Set(records.all().map(({ pod }) => pod.metadata.uid));
@@ -39,6 +39,6 @@ async function sweep(
   if (signal.aborted) return;
   pods.setOrphans(orphansAmong(summaries, isKnown));
   const withContainers = new Set(summaries.map(({ identity }) => identity.podUid));
-  for (const uid of withFiles) if (!isKnown(uid) && !withContainers.has(uid)) await setup.remove(uid);
+  for (const uid of withFiles) if (!isKnown(uid) && !withContainers.has(uid)) await setup.remove(uid).catch(warn);
   await setup.claims.finishRemovals();
 }

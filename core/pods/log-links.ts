@@ -48,10 +48,7 @@ export function linkPodLogs({ podsDir, owner, records, runtime, clock, logger, s
   let complaint: string | undefined;
 
   function folderOf({ pod: { metadata } }: PodRecord): string {
-    return join(
-      podsDir,
-      `${`${metadata.namespace}_${metadata.name}`.slice(0, LONGEST_NAME - metadata.uid.length - 1)}_${metadata.uid}`,
-    );
+    return join(podsDir, fitted(`${metadata.namespace}_${metadata.name}`, `_${metadata.uid}`));
   }
 
   function runsOf(record: PodRecord | undefined): LinkedRun[] {
@@ -60,9 +57,9 @@ export function linkPodLogs({ podsDir, owner, records, runtime, clock, logger, s
     return Object.entries(record.containers).flatMap(([container, { current, previous }]) =>
       [current, previous].flatMap((instance) => {
         if (!instance) return [];
-        const alias = `${name}_${namespace}_${container}-${instance.id.id}`.slice(0, LONGEST_NAME - SUFFIX.length);
+        const alias = fitted(`${name}_${namespace}_${container}`, `-${instance.id.id}${SUFFIX}`);
         const link = join(folderOf(record), container, instance.attempt + SUFFIX);
-        return { instance, link, alias: join(aliasDir, alias + SUFFIX) };
+        return { instance, link, alias: join(aliasDir, alias) };
       }),
     );
   }
@@ -136,6 +133,11 @@ export function linkPodLogs({ podsDir, owner, records, runtime, clock, logger, s
     for (const record of [before, after]) if (record) queue.add(folderOf(record));
   });
   for (const folder of [...pathsIn(podsDir).filter(isOurs), ...records.all().map(folderOf)]) queue.add(folder);
+}
+
+/** A file name that keeps the ending by which it is unique. */
+function fitted(name: string, ending: string): string {
+  return name.slice(0, LONGEST_NAME - ending.length) + ending;
 }
 
 /** The agent's umask would keep out a collector that is not root. */

@@ -50,6 +50,7 @@ export class PodWorker implements PodHandle {
   readonly #throttle = new ActionThrottle();
   #dirty = false;
   #filesDirty = false;
+  #filesCheckedAt: number;
   #hasObserved = false;
   /** A finished pod is left alone until it is deleted. */
   #retired = false;
@@ -69,6 +70,7 @@ export class PodWorker implements PodHandle {
   ) {
     this.#record = withoutFuture(record, deps.clock.now());
     this.#steppedMs = deps.clock.steppedMs();
+    this.#filesCheckedAt = steadyNow(deps.clock);
     this.#files = new PodFiles(this, deps, nodeContext);
     this.#tasks = new Tasks(this, deps, {
       onProgress: () => nodeContext.onActivity(),
@@ -170,6 +172,10 @@ export class PodWorker implements PodHandle {
     this.#dirty = false;
     this.#timer?.cancel();
     this.#timer = undefined;
+    if (begun - this.#filesCheckedAt >= policy.syncFrequencyMs) {
+      this.#filesCheckedAt = begun;
+      this.#files.invalidate();
+    }
     let succeeded = false;
     try {
       succeeded = await this.#pass();
@@ -178,7 +184,7 @@ export class PodWorker implements PodHandle {
     }
     metrics.podSynced(steadyNow(clock) - begun, succeeded);
     if (this.#retired) return;
-    this.#wakeAt(clock.now() + policy.syncFrequencyMs * (1 + RESYNC_JITTER * random()), () => this.#files.invalidate());
+    this.#wakeAt(clock.now() + policy.syncFrequencyMs * (1 + RESYNC_JITTER * random()));
   }
 
   async #pass(): Promise<boolean> {
@@ -345,7 +351,7 @@ export class PodWorker implements PodHandle {
   }
 
   /** The earliest time wins. */
-  #wakeAt(at: number | undefined, first?: () => void): void {
+  #wakeAt(at: number | undefined): void {
     if (at === undefined || this.#ended) return;
     const { clock } = this.deps;
     const steadyAt = at - clock.steppedMs();
@@ -353,7 +359,6 @@ export class PodWorker implements PodHandle {
     this.#timer?.cancel();
     const cancel = clock.after(at - clock.now(), () => {
       this.#timer = undefined;
-      first?.();
       this.wake();
     });
     this.#timer = { steadyAt, cancel };

@@ -64,10 +64,11 @@ function useOf(
 
 function environmentUses({ envFrom = [], env = [] }: Container): Use[] {
   const as = "environment";
-  const isSet = (name: string): boolean => env.some((variable) => variable.name === name);
+  const isOverridden = (name: string): boolean =>
+    env.some((variable) => variable.name === name) && !env.some(({ value }) => value?.includes(`$(${name})`));
   return [
     ...envFrom.flatMap(({ configMapRef, secretRef, prefix = "" }) =>
-      useOf(configMapRef, secretRef).map((use): Use => ({ ...use, as, takes: (key) => !isSet(prefix + key) })),
+      useOf(configMapRef, secretRef).map((use): Use => ({ ...use, as, takes: (key) => !isOverridden(prefix + key) })),
     ),
     ...env.flatMap(({ value, valueFrom: { configMapKeyRef, secretKeyRef } = {} }) => {
       const takes = (key: string): boolean => key === (configMapKeyRef ?? secretKeyRef)?.key;

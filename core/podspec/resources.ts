@@ -1,6 +1,6 @@
 import type { Resources } from "../model/container-config";
 import type { NodeFacts } from "../model/node";
-import { allContainers, type Container, type Pod, roleOf } from "../model/pod";
+import { type Container, type Pod, peakOf, roleOf } from "../model/pod";
 import { isNodeCritical } from "./priority";
 import { limitOf, qosClassOf, requestOf } from "./qos";
 
@@ -46,15 +46,8 @@ function oomScoreAdjust(pod: Pod, container: Container, node: NodeFacts): number
 
 /** The most memory that the pod's containers can use at one time; undefined if one of them has no limit. */
 export function podMemoryLimit(pod: Pod): number | undefined {
-  let running = 0;
-  let peak = 0;
-  for (const container of allContainers(pod)) {
-    const limit = limitOf(container, "memory");
-    if (limit === 0) return undefined;
-    peak = Math.max(peak, running + limit);
-    if (roleOf(pod, container) !== "init") running += limit;
-  }
-  return peak;
+  const peak = peakOf(pod, (container) => limitOf(container, "memory") || Number.POSITIVE_INFINITY);
+  return Number.isFinite(peak) ? peak : undefined;
 }
 
 function clamp(value: number, least: number, most: number): number {

@@ -60,7 +60,8 @@ test("a new agent removes its links that have no pod, and nothing of anyone else
 test("the longest names are cut to fit", async () => {
   await using world = await linkingWorld();
   await world.sync(pod("a".repeat(253)));
-  expect(Object.keys(world.links())).toHaveLength(2);
+  await world.exit("a".repeat(253), "main", 1);
+  expect(Object.keys(world.links())).toHaveLength(4);
 });
 
 test("a folder that cannot be made is told of once, and holds up no pod", async () => {

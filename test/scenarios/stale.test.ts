@@ -24,6 +24,7 @@ test("a pod is stale for the keys that it took once, and no longer when they are
     configMap("app", { a: "1", b: "1" }),
     using("all", all),
     using("overridden", { ...all, env: [{ name: "a", value: "mine" }] }),
+    using("extended", { ...all, env: [{ name: "a", value: "$(a):mine" }] }),
     using("key-a", variable("a")),
     using("key-b", variable("b")),
     using("optional", { envFrom: [{ configMapRef: { name: "later", optional: true } }] }),
@@ -37,7 +38,13 @@ test("a pod is stale for the keys that it took once, and no longer when they are
   await world.sync([configMap("app", { a: "2", b: "1" })]);
   await world.restart();
   const changed = "ConfigMap app has changed";
-  expect(await staleIn(world)).toEqual({ all: changed, "key-a": changed, "file-a": changed, folder: changed });
+  expect(await staleIn(world)).toEqual({
+    all: changed,
+    extended: changed,
+    "key-a": changed,
+    "file-a": changed,
+    folder: changed,
+  });
   await world.sync([configMap("app", { b: "1", a: "1" }), configMap("later", { c: "1" })]);
   expect(await staleIn(world)).toEqual({ optional: "ConfigMap later has changed" });
   await world.sync([configMap("app", {})], { mode: "delete" });

@@ -1,8 +1,9 @@
 import { describe, expect, test } from "bun:test";
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { MINUTE, SECOND } from "../../core/lib/clock";
-import { idle, pod } from "../support/pods";
+import { createPodSetup } from "../../core/volumes/pod-setup";
+import { configMap, idle, pod } from "../support/pods";
 import { startWorld } from "../support/world";
 
 /** The times at which one pod was observed, in seconds from `since`. */
@@ -243,5 +244,34 @@ describe("after the loss of the database", () => {
     for (const path of [ours, foreign]) mkdirSync(path, { recursive: true });
     await world.advance(30 * SECOND);
     expect([ours, foreign].map(existsSync)).toEqual([false, true]);
+  });
+
+  test("a folder that cannot be removed holds up no other", async () => {
+    await using world = await startWorld();
+    const [stuck, other] = ["0", "1"].map((digit) => `${digit}e0e0e0e-0000-4000-8000-000000000000`);
+    const setup = createPodSetup({ stateDir: world.stateDir, runtime: world.runtime });
+    const removed = [];
+    const remove = async (uid) => {
+      if (uid === stuck) throw new Error("it is busy");
+      removed.push(uid);
+    };
+    await world.restart({ setup: { ...setup, list: async () => [stuck, other], remove } });
+    await world.advance(30 * SECOND);
+    expect(removed).toEqual([other]);
+    expect(world.log).toContain("it is busy");
+  });
+
+  test("the files of a pod that is woken often are still checked each minute", async () => {
+    await using world = await startWorld();
+    const volumes = [{ name: "v", configMap: { name: "app" } }];
+    const web = pod("web", { containers: [idle("main", { volumeMounts: [{ name: "v", mountPath: "/v" }] })], volumes });
+    await world.sync([configMap("app", { key: "value" }), web]);
+    const folder = world.find("web").config.mounts.find(({ containerPath }) => containerPath === "/v").hostPath;
+    rmSync(join(folder, "key"));
+    for (let round = 0; round < 4; round++) {
+      await world.advance(20 * SECOND);
+      await world.sync(web);
+    }
+    expect(existsSync(join(folder, "key"))).toBe(true);
   });
 });
