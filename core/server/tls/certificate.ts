@@ -1,5 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { mkdirSync, writeFileSync } from "node:fs";
+import { isIP } from "node:net";
 import { join } from "node:path";
 import { type Clock, MINUTE } from "../../lib/clock";
 import { Failure, isFailure, messageOf } from "../../lib/errors";
@@ -36,7 +37,8 @@ function selfSigned({ stateDir, nodeName, nodeIP }: CertificateOptions, now: num
     const kept = keyPairOf(readCredentialFile(certFile, certFile), readCredentialFile(keyFile, keyFile));
     const certificate = new X509Certificate(kept.cert);
     const current = Date.parse(certificate.validFrom) <= now && now < Date.parse(certificate.validTo) - RENEW_BEFORE_MS;
-    if (current && certificate.checkHost(nodeName) && certificate.checkIP(nodeIP)) return kept;
+    const names = (host: string) => (isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host));
+    if (current && names(nodeName) && names(nodeIP)) return kept;
   } catch (error) {
     if (!isFailure(error, "usage")) throw error;
   }

@@ -267,6 +267,12 @@ describe("the listener", () => {
     expect(new X509Certificate(at(40 * 365)).validToDate.getTime()).toBeGreaterThan(Date.now() + 40 * 365 * DAY);
   });
 
+  test("keeps its self-signed certificate when the node's name is an address", () => {
+    const options = { stateDir: folder(), nodeName: "10.0.0.8", nodeIP: "10.0.0.7" };
+    const current = servingCertificate(options, new FakeClock(Date.now()));
+    expect(current().cert).toBe(current().cert);
+  });
+
   test("picks up renewed files, but not half of a pair", async () => {
     const next = new TestAuthority("next");
     const serving = (by: TestAuthority) => by.issue("edge", [], { usages: ["server"], hosts: ["127.0.0.1"] });
