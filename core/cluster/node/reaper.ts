@@ -29,7 +29,7 @@ interface Suspect extends CloudInstance {
 
 /** Deletes nodes that are not ready and whose instances are gone. It rejects if the kubeconfig is unusable. */
 export async function startNodeReaper({ options, ...rest }: ReaperDeps & { options: ReaperOptions }): Promise<void> {
-  const { client } = await openCluster(options.kubeconfig, rest.clock);
+  const { client } = await openCluster(options.kubeconfig, rest.clock, "--node-reaper-kubeconfig");
   const exists = (instance: CloudInstance) => instanceExists(options.command, instance, rest.clock, rest.signal);
   reapNodes({ ...rest, client, exists });
 }

@@ -110,9 +110,8 @@ class Reporter implements NodeReporter {
         this.#queue.add("lease");
       },
       onEvent: (type, remote) => {
-        if (type === "DELETED") {
-          if (remote.metadata?.uid === this.uid) this.#see(undefined);
-        } else if (!this.#remote || !isNewer(this.#remote, remote)) this.#see(remote);
+        if (type !== "DELETED") this.#seeUnlessOlder(remote);
+        else if (remote.metadata?.uid === this.uid) this.#see(undefined);
       },
       onError: (error) => this.#failed("list", error),
     };
@@ -144,6 +143,11 @@ class Reporter implements NodeReporter {
 
   #identity(): Identity {
     return identityOf(this.deps.node.name, this.deps.options, this.#placement ?? {}, this.#architecture);
+  }
+
+  /** Replies and the watch overtake each other. */
+  #seeUnlessOlder(copy: Node): void {
+    if (!this.#remote || !isNewer(this.#remote, copy)) this.#see(copy);
   }
 
   #see(remote: Node | undefined): void {
@@ -218,11 +222,11 @@ class Reporter implements NodeReporter {
     const { client, clock, options, node, signal } = this.deps;
     const body = newNode(node.name, this.#identity(), options, wantedStatus(observation, {}, clock.now()));
     try {
-      this.#see(await client.request<Node>({ method: "POST", path: NODES, body, signal }));
+      this.#seeUnlessOlder(await client.request<Node>({ method: "POST", path: NODES, body, signal }));
       this.#written = { observation, at: clock.now() };
     } catch (error) {
       if (!isApiError(error, 409)) throw error;
-      this.#see(await client.request<Node>({ method: "GET", path: `${NODES}/${node.name}`, signal }));
+      this.#seeUnlessOlder(await client.request<Node>({ method: "GET", path: `${NODES}/${node.name}`, signal }));
     }
   }
 

@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import type { Node } from "kubernetes-types/core/v1";
 import { parseInvocation } from "../../../cli/args/command";
 import { registrationFlags, registrationOptions } from "../../../cli/flags/registration";
-import { reapNodes } from "../../../core/cluster/node/reaper";
+import { reapNodes, startNodeReaper } from "../../../core/cluster/node/reaper";
 import { startNodeReporter } from "../../../core/cluster/node/reporter";
 import { MINUTE, SECOND } from "../../../core/lib/clock";
 import { Notifier } from "../../../core/lib/notifier";
@@ -90,6 +90,19 @@ test("a new Node has its labels, taints and status, and is registered again when
   client.follower.onEvent("DELETED", state.node);
   await clock.advance();
   expect(node.uid).toBe("uid-2");
+});
+
+test("a late reply to the registration does not undo what the watch has told since", async () => {
+  const { client, node, accept, list } = reporter();
+  client.answer = (call) => {
+    const reply = accept(call) as Node;
+    if (call.method !== "POST") return reply;
+    const metadata = { ...reply.metadata, resourceVersion: "100" };
+    client.follower.onEvent("MODIFIED", { ...reply, metadata, spec: { podCIDRs: ["10.244.1.0/24"] } });
+    return reply;
+  };
+  await list();
+  expect(node.podCIDRs).toEqual(["10.244.1.0/24"]);
 });
 
 test("an idle node renews its lease every 10 s, and asks the engine and writes status every 5 minutes", async () => {
@@ -226,4 +239,9 @@ test("only a node that is not ready and plainly gone is deleted, as it was befor
     { method: "DELETE", path: "/api/v1/nodes/back", body: { preconditions: { resourceVersion: "1" } } },
   ]);
   expect(reasons().sort()).toEqual(["DeletingNode", "NodeKept"]);
+});
+
+test("a reaper's kubeconfig that cannot be read is named by its own flag", async () => {
+  const options = { kubeconfig: "/no/such/kubeconfig", command: "true" };
+  await expect(startNodeReaper({ ...clusterWorld(), options })).rejects.toThrow("--node-reaper-kubeconfig: cannot");
 });
