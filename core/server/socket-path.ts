@@ -12,7 +12,7 @@ export interface ShortSocketPath {
 }
 
 /** A name for the socket at `path` that is short enough to bind or connect to, however deep its folder is. */
-export function socketAddress(path: string): ShortSocketPath {
+export function shortSocketPath(path: string): ShortSocketPath {
   if (Buffer.byteLength(path) <= LONGEST_ADDRESS_BYTES) return { address: path, release() {} };
   const folder = openSync(dirname(path), "r");
   if (process.platform === "linux") {

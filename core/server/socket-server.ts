@@ -7,7 +7,7 @@ import { type KubeletDeps, kubeletRoutes, kubeletUpgrades } from "./kubelet-rout
 import { type Listener, listenerOf } from "./listener";
 import { type PodwrightRoutesDeps, podwrightRoutes } from "./podwright-routes";
 import { routeRequests } from "./router";
-import { type ShortSocketPath, socketAddress } from "./socket-path";
+import { type ShortSocketPath, shortSocketPath } from "./socket-path";
 import { MAX_HEADER_BYTES } from "./wire";
 
 export type ServerDeps = KubeletDeps & PodwrightRoutesDeps;
@@ -40,7 +40,7 @@ async function listenPrivately(server: Server, path: string): Promise<ShortSocke
     rmSync(draft, { recursive: true, force: true });
     const staged = stagingPath(draft);
     try {
-      bound = socketAddress(staged);
+      bound = shortSocketPath(staged);
       await once(server.listen(bound.address), "listening");
       chmodSync(staged, 0o600);
       renameSync(staged, path);

@@ -4,7 +4,7 @@ import { readLines } from "../../lib/streams";
 import { LONGEST_COPY_MS } from "../../model/container-files";
 import type { NodeControl } from "../../model/sync";
 import type { NodeView, Snapshot } from "../../model/view";
-import { socketAddress } from "../socket-path";
+import { shortSocketPath } from "../socket-path";
 import { failureFrom, KIND_HEADER, MAX_BODY_BYTES, OWN_API } from "../wire";
 import { AgentGone, socketFailure } from "./failures";
 import { filesClient } from "./files";
@@ -117,7 +117,7 @@ function encode(body: object | undefined): string | undefined {
 
 /** `fetch` is built in, while loading node:http takes longer than all the rest of a short command. */
 async function fetchJson<T>(path: string, route: string, body: string | undefined, signal: AbortSignal): Promise<T> {
-  const { address, release } = socketAddress(path);
+  const { address, release } = shortSocketPath(path);
   const direct = { unix: address, proxy: false, keepalive: false, timeout: false } as const;
   const response = await fetch(`http://localhost${route}`, {
     ...direct,

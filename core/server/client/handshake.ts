@@ -8,6 +8,7 @@ const MAX_RESPONSE_BYTES = 64 * 1024;
 const MAX_PATH_BYTES = MAX_HEADER_BYTES - 1024;
 const END_OF_HEAD = "\r\n\r\n";
 
+/** Not an `AgentGone`: on that a caller begins again, and a command must not run twice. */
 export function agentLost(cause?: unknown): Failure {
   return new Failure("failed", "lost the connection to the agent. It may have stopped or restarted.", { cause });
 }

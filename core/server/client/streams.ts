@@ -2,13 +2,13 @@ import { request as httpRequest, type IncomingMessage } from "node:http";
 import { connect, type Socket } from "node:net";
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { socketAddress } from "../socket-path";
+import { shortSocketPath } from "../socket-path";
 import { decodeTrailer, FAILURE_TRAILER, failureFrom, KIND_HEADER } from "../wire";
 import { AgentGone, socketFailure } from "./failures";
 
 export async function openSocket(path: string): Promise<Socket> {
   try {
-    const { address, release } = socketAddress(path);
+    const { address, release } = shortSocketPath(path);
     return await new Promise<Socket>((resolve, reject) => {
       const socket = connect(address, () => resolve(socket)).on("error", reject);
     }).finally(release);

@@ -31,7 +31,7 @@ export function servePortForward({ socket, head, clock }: Upgraded, connect: Con
 }
 
 /**
- * Any text on the error stream ends a kubectl's whole session. So it gets only the reason why no connection could be
+ * Any text on the error stream ends kubectl's whole session. So it gets only the reason why no connection could be
  * made, which the user cannot learn otherwise. A connection that breaks later is just reset.
  */
 async function forward({ port, data, error }: StreamPair, connect: Connect, clock: Clock): Promise<void> {

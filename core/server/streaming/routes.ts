@@ -1,10 +1,11 @@
-import { type IncomingMessage, STATUS_CODES } from "node:http";
+import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
 import type { Clock } from "../../lib/clock";
 import { Failure, messageOf } from "../../lib/errors";
 import type { Logger } from "../../lib/logger";
 import { containerNamed, fullName, type ObjectName, type Pod } from "../../model/pod";
 import type { NodeView } from "../../model/view";
+import { refuseUpgrade, responseHead } from "../raw-response";
 import { type ChannelSocket, openChannelSocket } from "./channel-socket";
 import { serveCommand } from "./command";
 import { servePortForward } from "./port-forward";
@@ -194,17 +195,6 @@ function negotiate<Protocol extends string>(header: string, supported: Protocol[
 }
 
 function refuse(socket: Duplex, error: unknown): undefined {
-  const body = `${messageOf(error)}\n`;
-  const head = responseHead(error instanceof UpgradeError ? error.statusCode : statusCodeOf(error), [
-    "Connection: close",
-    "Content-Type: text/plain; charset=utf-8",
-    "X-Content-Type-Options: nosniff",
-    `Content-Length: ${Buffer.byteLength(body)}`,
-    ...(error instanceof UpgradeError ? error.headers : []),
-  ]);
-  socket.end(head + body, () => socket.destroy());
-}
-
-function responseHead(statusCode: number, headers: string[]): string {
-  return [`HTTP/1.1 ${statusCode} ${STATUS_CODES[statusCode]}`, ...headers, "", ""].join("\r\n");
+  if (error instanceof UpgradeError) refuseUpgrade(socket, error.statusCode, error.message, error.headers);
+  else refuseUpgrade(socket, statusCodeOf(error), messageOf(error));
 }

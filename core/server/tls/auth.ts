@@ -7,7 +7,7 @@ import { printable } from "../../lib/text";
 import { HttpFailure } from "../router";
 import type { Reviews, User } from "./reviews";
 
-export interface Denial {
+interface Denial {
   status: number;
   message: string;
 }

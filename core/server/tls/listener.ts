@@ -1,8 +1,6 @@
 import { once } from "node:events";
-import { STATUS_CODES } from "node:http";
 import { createServer, type Server } from "node:https";
 import { isIPv6 } from "node:net";
-import type { Duplex } from "node:stream";
 import { SECOND, sleep } from "../../lib/clock";
 import { codeOf, Failure, messageOf } from "../../lib/errors";
 import type { Loops } from "../../lib/loops";
@@ -10,9 +8,10 @@ import { certificatesIn, type KeyPair, readCredentialFile, renewable } from "../
 import type { KubeClient } from "../../model/cluster";
 import { type KubeletDeps, kubeletRoutes, kubeletUpgrades } from "../kubelet-routes";
 import { type Listener, listenerOf } from "../listener";
+import { refuseUpgrade } from "../raw-response";
 import { routeRequests } from "../router";
 import { MAX_HEADER_BYTES } from "../wire";
-import { createAuthorizer, type Denial } from "./auth";
+import { createAuthorizer } from "./auth";
 import { servingCertificate } from "./certificate";
 import { withOwnUid } from "./mirror-uid";
 import { clusterReviews } from "./reviews";
@@ -84,7 +83,7 @@ export async function serveOnPort(options: PortOptions, deps: KubeletDeps, loops
   server.on("upgrade", async (request, socket, head) => {
     socket.on("error", () => socket.destroy());
     const refusal = await guard(request, "upgrade");
-    if (refusal) return refuseUpgrade(socket, refusal);
+    if (refusal) return refuseUpgrade(socket, refusal.status, refusal.message);
     if (client) request.url = await withOwnUid(request.url ?? "", client);
     if (!socket.destroyed) await upgrade(request, socket, head);
   });
@@ -148,11 +147,4 @@ async function followRenewals(
       logger.warn(`The TLS port keeps its old certificates: ${messageOf(error)}`, { reason: "RenewalFailed" });
     }
   }
-}
-
-function refuseUpgrade(socket: Duplex, { status, message }: Denial): void {
-  const body = `${message}\n`;
-  const headers = Object.entries({ ...REFUSAL_HEADERS, "content-length": Buffer.byteLength(body) });
-  const head = [`HTTP/1.1 ${status} ${STATUS_CODES[status]}`, ...headers.map((header) => header.join(": "))];
-  socket.end(`${head.join("\r\n")}\r\n\r\n${body}`, () => socket.destroy());
 }
