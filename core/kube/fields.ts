@@ -1,4 +1,5 @@
 import { Failure } from "../lib/errors";
+import { isObject } from "../lib/json";
 
 /** A mapping in a kubeconfig. Complaints name a field and never quote its value, which may be a credential. */
 export class KubeconfigFields {
@@ -9,10 +10,10 @@ export class KubeconfigFields {
     private readonly path: string,
     value: unknown,
   ) {
-    if (typeof value !== "object" || value === null || Array.isArray(value)) {
+    if (!isObject(value)) {
       throw new Failure("usage", `kubeconfig ${file}: ${path || "the whole file"} must be a mapping`);
     }
-    this.#values = value as Record<string, unknown>;
+    this.#values = value;
   }
 
   nameOf(key: string): string {

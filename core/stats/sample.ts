@@ -24,7 +24,7 @@ export interface StatsDeps {
 export interface UsageSample {
   /** Absent when the engine is on another machine, whose figures these would not be. */
   host?: HostUsage;
-  /** Undefined for a container that ended or could not be read. */
+  /** Undefined for a container that has ended. */
   of(id: ContainerID | undefined): ContainerUsage | undefined;
 }
 

@@ -23,12 +23,12 @@ export class SecretCipher {
 
   constructor(private readonly keyPath: string) {}
 
-  close(manifest: StoredManifest): StoredManifest {
+  sealManifest(manifest: StoredManifest): StoredManifest {
     return mapSecrets(manifest, ({ data = {}, ...secret }): SealedSecret[] => [{ ...secret, sealed: this.seal(data) }]);
   }
 
   /** Without its key a Secret is left out, and pods report it missing until its manifest is read again. */
-  open(manifest: StoredManifest): StoredManifest {
+  unsealManifest(manifest: StoredManifest): StoredManifest {
     return mapSecrets(manifest, ({ sealed = "", ...secret }) => {
       const data = this.unseal(sealed) as Secret["data"];
       return data ? [{ ...secret, data }] : [];

@@ -36,13 +36,13 @@ export function readStore(stateDir: string): Store {
 }
 
 class SqliteStore implements Store {
-  readonly #seal: SecretCipher;
+  readonly #cipher: SecretCipher;
 
   constructor(
     private readonly tables: Tables,
     stateDir: string,
   ) {
-    this.#seal = new SecretCipher(join(stateDir, "secrets.key"));
+    this.#cipher = new SecretCipher(join(stateDir, "secrets.key"));
   }
 
   setting<Name extends keyof Settings>(name: Name): Settings[Name] | undefined {
@@ -70,14 +70,16 @@ class SqliteStore implements Store {
   }
 
   manifests(): StoredManifest[] {
-    return this.tables.read<StoredManifest>("manifests").map((stored) => withWorkloads(this.#seal.open(stored)));
+    return this.tables
+      .read<StoredManifest>("manifests")
+      .map((stored) => withWorkloads(this.#cipher.unsealManifest(stored)));
   }
 
   updateManifests(put: StoredManifest[], drop: Source[]): void {
     const rowOf = ({ kind, origin }: Source, json?: string): Row => ({ table: "manifests", key: [kind, origin], json });
     this.tables.write([
       ...drop.map((source) => rowOf(source)),
-      ...put.map((manifest) => rowOf(manifest.source, JSON.stringify(this.#seal.close(manifest)))),
+      ...put.map((manifest) => rowOf(manifest.source, JSON.stringify(this.#cipher.sealManifest(manifest)))),
     ]);
   }
 
@@ -92,7 +94,7 @@ class SqliteStore implements Store {
 
   cachedObject(key: string): unknown {
     const [sealed] = this.tables.read<string>("heard", "WHERE key = ?", key);
-    return sealed === undefined ? undefined : this.#seal.unseal(sealed);
+    return sealed === undefined ? undefined : this.#cipher.unseal(sealed);
   }
 
   cachedObjectKeys(): string[] {
@@ -100,7 +102,7 @@ class SqliteStore implements Store {
   }
 
   putCachedObject(key: string, value: unknown): void {
-    this.tables.write([{ table: "heard", key: [key], json: JSON.stringify(this.#seal.seal(value)) }]);
+    this.tables.write([{ table: "heard", key: [key], json: JSON.stringify(this.#cipher.seal(value)) }]);
   }
 
   dropCachedObject(key: string): void {
@@ -108,7 +110,7 @@ class SqliteStore implements Store {
   }
 
   keyedDigest(text: string): string | undefined {
-    return this.#seal.digest(text);
+    return this.#cipher.digest(text);
   }
 
   events(podUid?: string): PodEvent[] {

@@ -37,7 +37,7 @@ export interface ClusterObjectsOptions {
   signal: AbortSignal;
 }
 
-/** One need, and what is known of it. */
+/** One dependency, and what is known of it. */
 interface CacheEntry {
   dependency: Dependency;
   podUids: Set<string>;

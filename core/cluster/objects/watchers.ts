@@ -21,7 +21,7 @@ export interface Token {
   refreshAt: number;
 }
 
-/** By the kind of need. Null says that there is no such object. */
+/** By the kind of dependency. Null says that there is no such object. */
 export interface Answers {
   ConfigMap: ConfigMap | null;
   Secret: Secret | null;

@@ -118,7 +118,7 @@ export class Containers {
             }),
           identity.container === SANDBOX_NAME && identity.attempt === 0 ? NEW_POD_RANK : 0,
         );
-        Object.assign(this.#cachedState(Id), { untried: true, shim: shimOf(body.HostConfig) });
+        Object.assign(this.#cachedState(Id), { untried: true, shim: annotatedShim(body.HostConfig) });
         return dockerID(Id);
       } catch (error) {
         // Podman answers 500.
@@ -199,7 +199,7 @@ export class Containers {
     if (!identity) return undefined;
     const details = { ...detailsOf(inspection, identity), ...pluginNetworkOf(inspection.Config.Labels) };
     const failedToStart = details.exit?.startError !== undefined;
-    Object.assign(this.#cachedState(inspection.Id), { failedToStart, shim: shimOf(inspection.HostConfig) });
+    Object.assign(this.#cachedState(inspection.Id), { failedToStart, shim: annotatedShim(inspection.HostConfig) });
     return { inspection, details };
   }
 
@@ -247,7 +247,7 @@ export class Containers {
   }
 }
 
-function shimOf(hostConfig: object | undefined): string | undefined {
+function annotatedShim(hostConfig: object | undefined): string | undefined {
   return (hostConfig as { Annotations?: Record<string, string> } | undefined)?.Annotations?.[SHIM_ANNOTATION];
 }
 

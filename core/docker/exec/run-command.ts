@@ -22,12 +22,12 @@ export interface RunCommandDeps {
 }
 
 export async function runCommand(
-  tools: RunCommandDeps,
+  deps: RunCommandDeps,
   containerId: string,
   command: string[],
   signal: AbortSignal,
 ): Promise<CommandResult> {
-  const { engine } = tools;
+  const { engine } = deps;
   const marker = `${MARKER_VARIABLE}=${crypto.randomUUID()}`;
   const exec = await startExec(engine, containerId, { command, stdin: false, tty: false, env: [marker] }, signal);
   const hangUp = (): void => void exec.socket.destroy();
@@ -41,7 +41,7 @@ export async function runCommand(
       throw error instanceof Failure ? error : new Failure("no-engine", "lost the engine while a command ran");
     }
     // Hanging up does not end it. Killing fails when the container or the engine has gone, and the command with it.
-    await kill(tools, containerId, exec, marker).catch(() => {});
+    await kill(deps, containerId, exec, marker).catch(() => {});
     throw signal.reason;
   } finally {
     signal.removeEventListener("abort", hangUp);
@@ -57,8 +57,8 @@ async function readOutput({ socket }: Exec): Promise<string> {
   return output.subarray(0, OUTPUT_LIMIT_BYTES).toString();
 }
 
-async function kill(tools: RunCommandDeps, containerId: string, exec: Exec, marker: string): Promise<void> {
-  const { engine, helpers, asRoot } = tools;
+async function kill(deps: RunCommandDeps, containerId: string, exec: Exec, marker: string): Promise<void> {
+  const { engine, helpers, asRoot } = deps;
   const what = "killing a command";
   const { Pid, Running } = await withDeadline(engine.clock, { what, timeoutMs: KILL_TIMEOUT_MS }, (signal) =>
     awaitExecState(engine, exec.id, isLaunchOver, signal),
