@@ -83,7 +83,7 @@ export const SUPPORT: Record<string, Support> = {
   Pod: { supported: OBJECT },
   PodTemplateSpec: { supported: "metadata spec" },
   PodSpec: {
-    // Services have no address of their own to put in variables, so enableServiceLinks has nothing to turn off.
+    // A manifest's pod gets no variables for Services, so enableServiceLinks has nothing to turn off.
     supported: `activeDeadlineSeconds containers dnsConfig dnsPolicy enableServiceLinks hostAliases hostIPC hostNetwork
       hostPID hostname imagePullSecrets initContainers nodeSelector restartPolicy securityContext setHostnameAsFQDN
       shareProcessNamespace subdomain terminationGracePeriodSeconds volumes`,
@@ -214,12 +214,11 @@ export const SUPPORT: Record<string, Support> = {
 
   PersistentVolumeClaim: { supported: OBJECT },
   PersistentVolumeClaimSpec: {
-    supported: "selector storageClassName volumeName",
+    supported: "resources selector storageClassName volumeName",
     noted: {
       accessModes: unlessAll("are not enforced: any pod on this node may write", (mode) =>
         ["ReadWriteOnce", "ReadWriteMany"].includes(String(mode)),
       ),
-      resources: rule("the size is not enforced: the claim may use all of its disk"),
       volumeAttributesClassName: NO_VOLUME_CLASSES,
     },
     refused: {
@@ -227,6 +226,11 @@ export const SUPPORT: Record<string, Support> = {
       dataSourceRef: unsupported("filling a claim from a source is"),
       volumeMode: unsupported("block volumes are", "Filesystem"),
     },
+  },
+  // The request picks a PersistentVolume. That it is no limit is told once, when the claim is new.
+  VolumeResourceRequirements: {
+    supported: "requests",
+    noted: { limits: rule("are not enforced: the claim may use all of its disk") },
   },
 
   PersistentVolume: { supported: OBJECT },

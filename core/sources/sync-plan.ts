@@ -10,6 +10,7 @@ import { isWorkload } from "../model/workload";
 import { missingReference } from "../podspec/references";
 import { Catalog, desiredPod } from "./catalog";
 import type { ClaimBinder } from "./claim-binder";
+import { claimSizeNote } from "./claim-size";
 import { describeDifferences } from "./differences";
 import {
   type Contents,
@@ -52,7 +53,7 @@ export function planSync(catalog: Catalog, claims: ClaimBinder, request: SyncReq
 
 function planApply(catalog: Catalog, claims: ClaimBinder, given: Contents[], request: SyncRequest): SyncPlan {
   const followed = request.dryRun ? previewFollowed(catalog, given, request) : leaveFollowed(catalog, given);
-  const overlapOf = overlapFinder(given.flatMap(({ declarations }) => declarations));
+  const overlapOf = overlapFinder(declarationsIn(given));
   const kept = catalog.contents.flatMap((contents) => {
     if (catalog.follows(contents.source)) return followed.remainderOf(contents);
     const pruned = (declaration: Declaration): boolean =>
@@ -61,12 +62,14 @@ function planApply(catalog: Catalog, claims: ClaimBinder, given: Contents[], req
   });
   const parts = Map.groupBy([...kept, ...followed.additions], ({ source }) => sourceKey(source));
   const contents = [...parts.values()].flatMap((same) =>
-    same[0] ? [{ source: same[0].source, declarations: same.flatMap(({ declarations }) => declarations) }] : [],
+    same[0] ? [{ source: same[0].source, declarations: declarationsIn(same) }] : [],
   );
 
   const after = preview(catalog, contents);
   const claimsAfter = claims.preview(after);
   const notes = [...followed.notes, ...bindingNotes(claims, claimsAfter)];
+  const sizeNote = claimSizeNote(declarationsIn(given), declarationsIn(catalog.contents));
+  if (sizeNote) notes.push(sizeNote);
   const named = new Map(given.flatMap(entriesOf).map((entry) => [keyOf(entry.object), entry]));
   const applied = [...named].map(([key, entry]) => {
     const lacks = lackOf(entry.object, claimsAfter);
@@ -89,6 +92,10 @@ function planApply(catalog: Catalog, claims: ClaimBinder, given: Contents[], req
     warnings: warnings.map(formatDiagnostic),
     previewsFollowed: followed.isPreview,
   };
+}
+
+function declarationsIn(contents: Contents[]): Declaration[] {
+  return contents.flatMap(({ declarations }) => declarations);
 }
 
 function bindingNotes(before: ClaimBinder, after: ClaimBinder): string[] {
@@ -114,7 +121,7 @@ function refuseLostManifests(catalog: Catalog, { skippedFiles = [] }: SyncReques
 }
 
 function planDelete(catalog: Catalog, claims: ClaimBinder, given: Contents[]): SyncPlan {
-  const declarations = given.flatMap((contents) => contents.declarations);
+  const declarations = declarationsIn(given);
   refuseToRemoveFollowed(catalog, declarations);
   const overlapOf = overlapFinder(declarations);
   const stays = (declaration: Declaration): boolean => {

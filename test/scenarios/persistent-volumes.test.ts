@@ -59,7 +59,8 @@ test.each([
   const nodeSelectorTerms = [{ matchExpressions: [{ key: "rack", operator: "Exists" }] }];
   const far = volumeIn(world, "far", { storageClassName: "far", nodeAffinity: { required: { nodeSelectorTerms } } });
   const { notes } = await world.sync([...shelf(world), nfs, far, claim("data", spec), app]);
-  expect(notes).toEqual([expect.stringContaining(reason)]);
+  const ofSize = "resources" in spec ? [expect.stringContaining("is not enforced")] : [];
+  expect(notes).toEqual([...ofSize, expect.stringContaining(reason)]);
   expect((await world.container("app")).state.waiting.message).toContain(reason);
   expect(existsSync(ownFolder(world))).toBe(false);
 });
@@ -139,4 +140,18 @@ test("a claim that has run on its own folder never waits for a volume that it ca
   await world.write("app.yaml", [claim("data", { volumeName: "absent" }), app]);
   expect(pathOf(world)).toBe(ownFolder(world));
   expect(await world.problems()).toEqual([expect.stringContaining('is not bound: the PersistentVolume "absent"')]);
+});
+
+test("that a size is not enforced is told once, of the claims that are new", async () => {
+  await using world = await startWorld();
+  const sized = (...names) => names.map((name) => claim(name, { resources: { requests: { storage: "1Gi" } } }));
+  const told = (claims) => [expect.stringContaining(`the size of the claim ${claims} is not enforced`)];
+  expect((await world.sync(sized("a", "b"))).notes).toEqual(told("default/a and 1 more"));
+  expect((await world.sync(sized("a", "b"))).notes).toEqual([]);
+  expect((await world.sync(sized("a", "b", "c"))).notes).toEqual(told("default/c"));
+
+  await world.write("claims.yaml", sized("d"));
+  await world.write("claims.yaml", [...sized("d"), app]);
+  await world.restart();
+  expect(world.log.filter((line) => line.includes("not enforced"))).toEqual(told("default/d"));
 });

@@ -34,7 +34,7 @@ test("the manual names every field that is noted or refused", async () => {
 test("what is supported is neither refused nor noted", () => {
   const { declarations, notes } = read(EVERYTHING);
   expect(declarations.map(({ refusal }) => refusal)).toEqual(Array(7).fill(undefined));
-  expect(notes.map(({ field }) => field)).toEqual(["spec.volumeClaimTemplates[0].spec.resources"]);
+  expect(notes).toEqual([]);
 });
 
 describe("refused", () => {

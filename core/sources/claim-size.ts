@@ -1,0 +1,17 @@
+import type { Declaration } from "../model/manifest";
+import { fullName } from "../model/pod";
+
+function sizedClaims(declarations: Declaration[]): Set<string> {
+  const claims = declarations
+    .flatMap(({ objects }) => objects)
+    .filter((object) => object.kind === "PersistentVolumeClaim" && object.spec?.resources?.requests?.storage);
+  return new Set(claims.map(({ metadata }) => fullName(metadata)));
+}
+
+/** A cluster demands a size of every claim, so this is told only of new ones, and once for them all. */
+export function claimSizeNote(given: Declaration[], before: Declaration[]): string | undefined {
+  const [first, ...others] = sizedClaims(given).difference(sizedClaims(before));
+  if (first === undefined) return undefined;
+  const more = others.length > 0 ? ` and ${others.length} more` : "";
+  return `the size of the claim ${first}${more} is not enforced: a claim may use all of its disk`;
+}
