@@ -46,14 +46,16 @@ export function reconcileJob(spec: JobSpec, input: JobInput): ControllerResult {
   const failures = indexes.reduce((sum, { record, evictions }) => sum + (record?.failures ?? 0) + evictions, 0);
 
   // More completions reopen a Job that is complete.
-  const earlierResult = start.result?.condition === "Complete" && open.length > 0 ? undefined : start.result;
+  const reopened = start.result?.condition === "Complete" && open.length > 0;
+  const earlierResult = reopened ? undefined : start.result;
   const hasRun = earlierResult !== undefined || start.startedAt !== undefined || records.length > 0;
   const awaited = hasRun ? undefined : input.earlierHook;
   const suspended = !earlierResult && (spec.suspend === true || spec.parallelism === 0 || awaited !== undefined);
   const firstStart = Math.min(now, ...records.map(({ startTime }) => startTime ?? now));
-  // A suspension stops the clock, and the deadline begins anew after it.
+  // The deadline begins anew after a suspension, and when the Job is reopened.
   const resumed = input.state.job?.revision === start.revision;
-  const startedAt = suspended ? undefined : (start.startedAt ?? (resumed ? now : firstStart));
+  const earlierStart = reopened ? undefined : start.startedAt;
+  const startedAt = suspended ? undefined : (earlierStart ?? (resumed ? now : firstStart));
   const deadline = (startedAt ?? now) + (spec.activeDeadlineSeconds ?? Number.POSITIVE_INFINITY) * SECOND;
   // A pod may have ended in time while no agent watched.
   const overdue = !earlierResult && Number.isFinite(deadline) && !suspended && !input.unobserved && alarm.due(deadline);

@@ -9,6 +9,7 @@ export type WorkloadStore = Pick<Store, "workloadStates" | "putWorkloadState">;
 export class WorkloadStates {
   readonly #states: Map<string, WorkloadState>;
   readonly #unsaved = new Set<string>();
+  readonly #warned = new Set<string>();
 
   constructor(
     private readonly store: WorkloadStore,
@@ -31,6 +32,7 @@ export class WorkloadStates {
     this.store.putWorkloadState(key, isEmpty(state) ? undefined : state);
     this.#keep(key, state);
     this.#unsaved.delete(key);
+    this.#warned.delete(key);
   }
 
   trySave(key: string, state: WorkloadState): boolean {
@@ -38,8 +40,10 @@ export class WorkloadStates {
       this.save(key, state);
       return true;
     } catch (error) {
-      const message = `cannot store the state of ${key}, so no scheduled run begins: ${messageOf(error)}`;
-      if (!this.#unsaved.has(key)) this.logger.warn(message, { reason: "StoreFailed" });
+      const effect = state.cron ? "so no scheduled run begins" : "and carries on from memory";
+      const message = `cannot store the state of ${key}, ${effect}: ${messageOf(error)}`;
+      if (!this.#warned.has(key)) this.logger.warn(message, { reason: "StoreFailed" });
+      this.#warned.add(key);
       this.#unsaved.add(key);
       return false;
     }

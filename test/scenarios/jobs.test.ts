@@ -58,6 +58,27 @@ describe("a Job", () => {
     expect(await world.workload("work")).toMatchObject({ condition: "Failed", reason: "DeadlineExceeded" });
   });
 
+  test("that is complete and gets more completions has its whole deadline for them", async () => {
+    await using world = await working();
+    await world.sync(job("work", { completions: 1, activeDeadlineSeconds: 15 }));
+    await world.advance(MINUTE);
+    await world.sync(job("work", { completions: 2, activeDeadlineSeconds: 15 }));
+    await world.advance(MINUTE);
+    expect(world.starts()).toEqual(["work-0", "work-1"]);
+    expect(await world.workload("work")).toMatchObject({ condition: "Complete", job: { succeeded: 2 } });
+  });
+
+  test("whose state cannot be stored says so once, also when the clock has just been set", async () => {
+    await using world = await working();
+    await world.sync(job("work", { activeDeadlineSeconds: 5 }));
+    world.diskFull = true;
+    world.clock.step(HOUR);
+    await world.advance(MINUTE);
+    expect(world.log.filter((line) => line.includes("the state of"))).toEqual([
+      "cannot store the state of Job/default/work, and carries on from memory: disk is full",
+    ]);
+  });
+
   test("that ended in time while no agent ran is complete", async () => {
     await using world = await working();
     await world.sync(job("work", { activeDeadlineSeconds: 15 }));
