@@ -40,6 +40,8 @@ interface FileState {
   differsSince?: number;
   /** Why the catalog keeps something that is gone from it. */
   hold?: string;
+  /** The last read failed although the file is there. That may pass with no change to it, as on a share. */
+  readFailed?: boolean;
 }
 
 interface FileSourceDeps {
@@ -231,7 +233,7 @@ export class FileSource {
       return;
     }
     for (const [origin, state] of ready) {
-      state.applied = !state.hold;
+      state.applied = !state.hold && !state.readFailed;
       if (state.applied && manifests.errorsOf(origin).length === 0) state.differsSince = undefined;
     }
     for (const notices of this.#notices) notices.noteRemovals(before, now);
@@ -263,6 +265,7 @@ export class FileSource {
   #load(origin: string, state: FileState): Contents | undefined {
     const { manifests } = this.deps;
     const source = fileSource(origin);
+    state.readFailed = false;
     if (state.version === GONE) {
       manifests.forget(origin);
       return { source, declarations: [] };
@@ -275,6 +278,7 @@ export class FileSource {
       });
       return declarations && { source, declarations };
     } catch (error) {
+      state.readFailed = isReadable(state);
       manifests.fail(origin, `cannot be read: ${describeFileError(error)}`);
       return undefined;
     }

@@ -39,6 +39,22 @@ test("a file that never was a manifest is skipped, and one that was keeps its po
   expect(await world.names()).toEqual(["web"]);
 });
 
+test("a file whose reading fails for a while is read again, with no change to it", async () => {
+  await using world = await startWorld();
+  let failing = true;
+  const flaky = (bytes, origin) => {
+    if (failing) throw new Error("input/output error");
+    return reader(bytes, origin);
+  };
+  await world.restart({ followed: { ...NOTHING_FOLLOWED, paths: [world.folder], reader: flaky } });
+  await world.write("web.yaml", pod("web"));
+  await world.advance(MINUTE);
+  expect(world.log.filter((line) => line.includes("cannot be read"))).toHaveLength(1);
+  failing = false;
+  await world.settleFiles();
+  expect([await world.problems(), await world.names()]).toEqual([[], ["web"]]);
+});
+
 test("a folder with only a Compose file gets a warning", async () => {
   await using world = await startWorld();
   await world.write("compose.yaml", "services: {web: {image: web}}");
