@@ -9,7 +9,7 @@ import type { Diagnostics } from "./diagnostics";
 import { Field } from "./field";
 import { readHook } from "./helm-hooks";
 import { expandJob, readCronJob } from "./jobs";
-import { type Kind, namespaceFor } from "./kinds";
+import { type Kind, namespaceFor, objectLabel } from "./kinds";
 import type { WrittenObject } from "./objects";
 import { readPersistentVolume } from "./persistent-volumes";
 import { PodBudget } from "./pod-budget";
@@ -135,8 +135,8 @@ function withoutClaimsWrittenOut(declarations: Declaration[]): Declaration[] {
 function reportClashes(declarations: Declaration[], diagnostics: Diagnostics): void {
   const owners = new Map<string, Declaration>();
   for (const declaration of declarations) {
-    const made = declaration.objects.map(({ kind, metadata }) => `${kind} ${fullName(metadata)}`);
-    const keys = [`${declaration.kind} ${fullName(declaration)}`, ...made];
+    const made = declaration.objects.map(({ kind, metadata }) => objectLabel(kind, metadata));
+    const keys = [objectLabel(declaration.kind, declaration), ...made];
     const taken = keys.find((key) => owners.has(key));
     const owner = taken === undefined ? undefined : owners.get(taken);
     if (owner) {

@@ -3,6 +3,7 @@ import type { Declaration } from "../model/manifest";
 import type { HelmHook } from "../model/workload";
 import { type Diagnostics, quoted } from "./diagnostics";
 import type { Field } from "./field";
+import { namespaceFor } from "./kinds";
 import type { WrittenObject } from "./objects";
 import { textAt } from "./yaml/tree";
 
@@ -31,7 +32,7 @@ export function withoutIdleHooks(
     const events = textAt(node, "metadata", "annotations", HOOK_ANNOTATION);
     if (!events?.trim() || runningEvents(events).length > 0) return true;
     const name = textAt(node, "metadata", "name") ?? "";
-    const namespace = textAt(node, "metadata", "namespace") || defaultNamespace;
+    const namespace = namespaceFor(kind, textAt(node, "metadata", "namespace") || defaultNamespace);
     const why = `it is a Helm hook for ${quoted(events)}, and only those for installs and upgrades run`;
     diagnostics.skip({ line: node.line, message: `${kind} ${quoted(name)} is skipped: ${why}` });
     skippedHooks.push({ kind, namespace, name, line: node.line, objects: [] });

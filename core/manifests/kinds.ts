@@ -1,3 +1,5 @@
+import { fullName, type ObjectName } from "../model/pod";
+
 /** The kinds that are read, each with the short name that kubectl knows it by, if it has one. */
 export const KINDS = {
   Pod: { apiVersion: "v1", shortName: "po" },
@@ -30,6 +32,11 @@ export const POD_KINDS: readonly Kind[] = [
 /** A PersistentVolume is in none, whatever its manifest says. */
 export function namespaceFor(kind: Kind, given: string): string {
   return kind === "PersistentVolume" ? "" : given;
+}
+
+/** For a message: `Pod default/web`, or `PersistentVolume disk`. */
+export function objectLabel(kind: string, name: ObjectName): string {
+  return `${kind} ${name.namespace ? fullName(name) : name.name}`;
 }
 
 export function isKind(name: string): name is Kind {

@@ -1,3 +1,4 @@
+import { objectLabel } from "../manifests/kinds";
 import type { Declaration, Diagnostic, NodeObject, Source } from "../model/manifest";
 import { fullName, type ObjectName } from "../model/pod";
 import { isWorkload } from "../model/workload";
@@ -43,7 +44,7 @@ export function isExclusive({ kind }: NodeObject): boolean {
 }
 
 export function describeObject({ kind, metadata }: NodeObject): string {
-  return `${kind} ${metadata.namespace ? fullName(metadata) : metadata.name}`;
+  return objectLabel(kind, metadata);
 }
 
 export function placeOf({ source, declaration }: Entry): string {

@@ -1,7 +1,7 @@
 import { basename, relative } from "node:path";
 import { Failure } from "../lib/errors";
+import { objectLabel } from "../manifests/kinds";
 import type { Declaration, Source } from "../model/manifest";
-import { fullName } from "../model/pod";
 import type { SyncRequest } from "../model/sync";
 import type { Catalog } from "./catalog";
 import { isUnder } from "./manifest-files";
@@ -76,7 +76,7 @@ function isSame({ declaration }: Pick<Entry, "declaration">, other: Declaration 
 }
 
 function followedFailure(declaration: Declaration, followed: Entry, wayOut: string): Failure {
-  const subject = `${declaration.kind} ${declaration.namespace ? fullName(declaration) : declaration.name}`;
+  const subject = objectLabel(declaration.kind, declaration);
   return new Failure("failed", `${subject} comes from ${placeOf(followed)}, which the agent follows. ${wayOut}`);
 }
 

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "bun:test";
 import { BACKOFF_LIMIT_ANNOTATION, WORKLOAD_ANNOTATION } from "../../../core/model/pod";
-import { notesOf, object, objectsOf, pod, podsOf, read, workload } from "./support";
+import { errorsOf, notesOf, object, objectsOf, pod, podsOf, read, workload } from "./support";
 
 const uidOf = (source: string): string | undefined => podsOf(source)[0]?.metadata.uid;
 const namesOf = (source: string): string[] => objectsOf(source).map(({ metadata }) => metadata.name);
@@ -133,4 +133,13 @@ describe("workloads", () => {
       "m.yaml:5: spec.suspend: the Job has no pods until this changes",
     ]);
   });
+});
+
+test("a PersistentVolume is in no namespace, also in a message and as a skipped hook", () => {
+  const volume = (annotations = "{}") =>
+    `{apiVersion: v1, kind: PersistentVolume, metadata: {name: disk, annotations: ${annotations}}, spec: {hostPath: {path: /a}}}`;
+  expect(errorsOf(`${volume()}\n---\n${volume()}`)).toEqual([
+    expect.stringContaining("PersistentVolume disk is already defined"),
+  ]);
+  expect(read(volume("{helm.sh/hook: test}")).skippedHooks).toMatchObject([{ namespace: "", name: "disk" }]);
 });
