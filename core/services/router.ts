@@ -2,7 +2,7 @@ import type { Service } from "../model/manifest";
 import type { PodRecord } from "../model/record";
 import type { ServicesState } from "../model/service";
 import type { OwnName, PodNetwork, RoutingTable, ServiceRoute } from "./dataplane";
-import { ownNames, type RoutedPod, routedPod, serviceRoutes } from "./routing";
+import { ownNames, type RoutedPod, routedPod, serviceRoute } from "./routing";
 import { selectionAmong } from "./selection";
 
 type Routes = Pick<RoutingTable, "services" | "ownNames" | "pods">;
@@ -12,7 +12,7 @@ export class Router {
   readonly #routed = new WeakMap<PodRecord, RoutedPod | undefined>();
   /** Each pod of the last answer, with its own names. */
   readonly #pods = new Map<RoutedPod, OwnName[]>();
-  readonly #routes = new Map<Service, ServiceRoute[]>();
+  readonly #routes = new Map<Service, ServiceRoute | undefined>();
 
   constructor(
     private readonly services: Service[],
@@ -35,10 +35,10 @@ export class Router {
     const [changedOf, podsOf] = [selectionAmong([...come, ...gone]), selectionAmong(pods)];
     for (const service of services) {
       if (this.#routes.has(service) && changedOf(service).length === 0) continue;
-      this.#routes.set(service, serviceRoutes([service], state, podsOf(service)));
+      this.#routes.set(service, serviceRoute(service, state, podsOf(service)));
     }
     return {
-      services: [...this.#routes.values()].flat(),
+      services: [...this.#routes.values()].filter((route) => route !== undefined),
       ownNames: pods.flatMap((pod) => this.#pods.get(pod) ?? []),
       pods: pods.map(({ network }) => network),
     };

@@ -3,14 +3,7 @@ import { parseSubnet } from "../lib/ipv4";
 import type { Service } from "../model/manifest";
 import { allContainers, type Container, fullName, isReady, type Pod, type Probe } from "../model/pod";
 import type { PodRecord } from "../model/record";
-import {
-  protocolOf,
-  resolveTarget,
-  type ServiceAllocation,
-  type ServicesState,
-  selectorOf,
-  targetPortOf,
-} from "../model/service";
+import { protocolOf, resolveTarget, type ServicesState, selectorOf, targetPortOf } from "../model/service";
 import { traitsOf } from "../model/source-traits";
 import { hostnamesOf } from "../podspec/sandbox-config";
 import type { Backend, OwnName, PodNetwork, ServiceRoute } from "./dataplane";
@@ -36,18 +29,16 @@ export function routedPod(record: PodRecord | undefined): RoutedPod | undefined 
   return { pod, network, state: isReady(status) ? "ready" : "not-ready" };
 }
 
-export function serviceRoutes(services: Service[], { allocations }: ServicesState, pods: RoutedPod[]): ServiceRoute[] {
-  return services.flatMap((service) => {
-    const allocation = allocations[fullName(service.metadata)];
-    return allocation?.address ? [routeOf(service, allocation.address, allocation, pods)] : [];
-  });
-}
-
-function routeOf(service: Service, address: string, { open }: ServiceAllocation, pods: RoutedPod[]): ServiceRoute {
-  const { metadata, spec = {} } = service;
-  const selects = selectorOf(service);
-  const serving = pods.filter(
-    ({ pod, state }) => (state === "ready" || (state === "not-ready" && spec.publishNotReadyAddresses)) && selects(pod),
+/** Undefined if the Service has no address. */
+export function serviceRoute(
+  { metadata, spec = {} }: Service,
+  { allocations }: ServicesState,
+  selected: RoutedPod[],
+): ServiceRoute | undefined {
+  const { address, open = [] } = allocations[fullName(metadata)] ?? {};
+  if (!address) return undefined;
+  const serving = selected.filter(
+    ({ state }) => state === "ready" || (state === "not-ready" && spec.publishNotReadyAddresses),
   );
   const ports = (spec.ports ?? []).map((port) => ({
     port: port.port,
