@@ -1,4 +1,5 @@
 import type * as core from "kubernetes-types/core/v1";
+import { isObject } from "../lib/json";
 import type { Claim, ConfigMap, Secret } from "../model/manifest";
 import type { Metadata } from "../model/pod";
 import { formatBytes } from "../model/quantity";
@@ -50,7 +51,7 @@ export function readSecret(root: Field<core.Secret>, metadata: Metadata): Secret
   return { ...secret, apiVersion: "v1", kind: "Secret", metadata, data };
 }
 
-/** An API server also demands a size and an access mode. Neither decides anything for a local volume. */
+/** An API server also demands a size and an access mode. Here they only help to pick a PersistentVolume. */
 export function readClaim(root: Field<core.PersistentVolumeClaim>, metadata: Metadata): Claim {
   checkAccessModes(root.get("spec").get("accessModes"));
   return { ...root.value, apiVersion: "v1", kind: "PersistentVolumeClaim", metadata };
@@ -83,8 +84,7 @@ function checkSize(field: Field<Data>, bytes: number): void {
 
 function isJsonObject(text: string): boolean {
   try {
-    const value: unknown = JSON.parse(text);
-    return value instanceof Object && !Array.isArray(value);
+    return isObject(JSON.parse(text));
   } catch {
     return false;
   }

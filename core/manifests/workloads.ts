@@ -28,7 +28,7 @@ export function readTemplate(template: Field<WrittenTemplate>, claimVolumes?: st
 }
 
 /** The template of a workload whose pods run for ever. */
-function readServiceTemplate(spec: Field<ReplicatedSpec>, kind: string, claimVolumes?: string[]): PodTemplate {
+function readReplicatedTemplate(spec: Field<ReplicatedSpec>, kind: string, claimVolumes?: string[]): PodTemplate {
   const template = readTemplate(spec.get("template"), claimVolumes);
   const podSpec = spec.get("template").get("spec");
   checkSelector(spec.get("selector"), template.labels);
@@ -65,7 +65,7 @@ export function expandReplicas(
   workload: WorkloadContext & Pick<ReplicatedWorkload, "kind">,
 ): NodeObject[] {
   const { kind, metadata } = workload;
-  const template = readServiceTemplate(spec.holding<ReplicatedSpec>(spec.value), kind);
+  const template = readReplicatedTemplate(spec.holding<ReplicatedSpec>(spec.value), kind);
   const numbers = ordinals(workload, spec.get("replicas"), template);
   checkNameFits(workload, numbers, 253);
   const pods = numbers.map((ordinal) => podOf(workload, `${metadata.name}-${ordinal}`, template));
@@ -82,7 +82,7 @@ export function expandStatefulSet(spec: Field<StatefulSetSpec>, workload: Worklo
   });
   checkUnique(claimFields.map((field) => field.get("metadata").get("name")));
   const claimVolumes = claims.map(({ metadata }) => metadata.name);
-  const template = readServiceTemplate(spec.holding<ReplicatedSpec>(spec.value), workload.kind, claimVolumes);
+  const template = readReplicatedTemplate(spec.holding<ReplicatedSpec>(spec.value), workload.kind, claimVolumes);
   const { serviceName } = spec.value ?? {};
   checkText(spec.get("serviceName"), DNS_LABEL);
   const start = spec.get("ordinals").get("start");

@@ -21,7 +21,8 @@ export class FolderNotices {
   ) {}
 
   passedOver(): Diagnostic[] {
-    return [(this.folder.recursive ? undefined : passedOverNote(this.folder.path)) ?? []].flat();
+    const note = this.folder.recursive ? undefined : passedOverNote(this.folder.path);
+    return note ? [note] : [];
   }
 
   /** Call it once the catalog has changed, with what the changed files held before. */

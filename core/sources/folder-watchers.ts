@@ -4,9 +4,9 @@ import { type FSWatcher, statSync, watch } from "node:fs";
 export class FolderWatchers {
   readonly #watchers = new Map<string, FSWatcher>();
 
-  /** With a `fileName`, only that file counts. */
   constructor(private readonly onChange: () => void) {}
 
+  /** With a `fileName`, only that file counts. */
   watchOnly(folders: string[], fileName?: string): void {
     // A watcher goes silent when its folder is made anew.
     const wanted = new Map(

@@ -25,8 +25,6 @@ export class Handle {
   }
 }
 
-class EscapeError extends Error {}
-
 /**
  * Opens `path` in a volume that containers can change at any moment, one name at a time, and makes what is missing.
  * Links are followed while they stay inside. `resolved` is the same place by a path with no links.
@@ -45,7 +43,7 @@ export function openBeneath(
       if (name === "" || name === ".") continue;
       if (name === "..") {
         const left = trail.pop();
-        if (!left) throw new EscapeError("a symbolic link in it leads outside the volume");
+        if (!left) throw new Error("a symbolic link in it leads outside the volume");
         left.handle[Symbol.dispose]();
         continue;
       }
@@ -57,9 +55,9 @@ export function openBeneath(
         continue;
       }
       handle[Symbol.dispose]();
-      if (++links > MAX_LINKS) throw new EscapeError("it has too many symbolic links");
+      if (++links > MAX_LINKS) throw new Error("it has too many symbolic links");
       const target = readlinkSync(entry);
-      if (target.startsWith("/")) throw new EscapeError("a symbolic link in it leads outside the volume");
+      if (target.startsWith("/")) throw new Error("a symbolic link in it leads outside the volume");
       ahead.unshift(...target.split("/"));
     }
     const resolved = trail.map(({ name }) => name).join("/");

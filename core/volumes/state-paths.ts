@@ -32,7 +32,7 @@ export class StatePaths {
     return join(this.volumes(uid), plainName(name));
   }
 
-  /** Holds the ID of the sandbox for which a host path or a claim was last made ready. */
+  /** Holds the ID of the sandbox for which a volume, or the resolver's copy, was last made ready. */
   volumeMark(uid: string, name: string): string {
     return join(this.pod(uid), "ready", plainName(name));
   }
