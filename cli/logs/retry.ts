@@ -3,7 +3,7 @@ import { Failure, isFailure } from "../../core/lib/errors";
 import { Notifier } from "../../core/lib/notifier";
 import { type ContainerID, parseContainerID } from "../../core/model/container-id";
 import { type LogOptions, sinceMsOf } from "../../core/model/log-options";
-import { allContainerStatuses, allContainers, type ContainerStatus, isFinished, roleOf } from "../../core/model/pod";
+import { containerNamed, containerStatusNamed, isFinished, roleOf } from "../../core/model/pod";
 import type { ContainerRef, NodeView, Snapshot } from "../../core/model/view";
 import { limited } from "../../core/view/logs";
 import { LogCursor } from "./cursor";
@@ -139,7 +139,7 @@ class Follower {
     };
     this.#tracks.set(label, track);
 
-    const { state, lastState, containerID } = statusOf(target) ?? {};
+    const { state, lastState, containerID } = containerStatusNamed(target.view.pod, target.container) ?? {};
     const running = state?.running && containerID;
     const shown = [lastState?.terminated?.containerID, running ?? state?.terminated?.containerID].flatMap(
       (text) => text || [],
@@ -223,15 +223,11 @@ class Follower {
   }
 }
 
-function statusOf({ view, container }: LogTarget): ContainerStatus | undefined {
-  return allContainerStatuses(view.pod.status).find(({ name }) => name === container);
-}
-
 /** It has ended for good. A pod that is being deleted may be about to be replaced. */
-function isOver(target: LogTarget): boolean {
-  const { pod, successor } = target.view;
+function isOver({ view: { pod, successor }, container }: LogTarget): boolean {
+  const role = roleOf(pod, containerNamed(pod, container));
+  const exit = containerStatusNamed(pod, container)?.state?.terminated;
+  if (role === "ephemeral" && exit) return true;
   if (pod.metadata.deletionTimestamp || successor) return false;
-  const spec = allContainers(pod).find(({ name }) => name === target.container);
-  const initDone = spec && roleOf(pod, spec) === "init" && statusOf(target)?.state?.terminated?.exitCode === 0;
-  return initDone || isFinished(pod.status);
+  return (role === "init" && exit?.exitCode === 0) || isFinished(pod.status);
 }

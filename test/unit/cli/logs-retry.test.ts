@@ -29,16 +29,23 @@ class Stage {
     await this.#pass();
   }
 
+  async showDebugger(runs: Parameters<typeof mainStatus>[0]) {
+    const ephemeralContainerStatuses = mainStatus(runs).containerStatuses?.map((one) => ({ ...one, name: "eyes" }));
+    const spec = { ephemeralContainers: [{ name: "eyes" }] };
+    this.#pods = [viewOf("web", { spec, status: { ephemeralContainerStatuses } })];
+    await this.#pass();
+  }
+
   async away(away: boolean) {
     this.#away = away;
     await this.#pass();
   }
 
-  async follow(options: LogOptions = {}) {
+  async follow(options: LogOptions = {}, container?: string) {
     const onNotice = (text: string) => this.told.push(text);
     const plan = {
       withNode: (use: (view: Pick<NodeView, "watch" | "logs">) => Promise<void>) => use(this.#view),
-      select: targetSelector({ namespace: "default", pods: "web", allContainers: false }, onNotice),
+      select: targetSelector({ namespace: "default", pods: "web", container, allContainers: false }, onNotice),
       copy: async (_target: unknown, chunks: AsyncIterable<Uint8Array>) => {
         for await (const chunk of chunks) this.shown += Buffer.from(chunk).toString();
       },
@@ -152,4 +159,14 @@ test("says when a run was removed unread, and when a container will never start"
   await unborn.show({ waiting: "PodInitializing" }, "Failed");
   await unborn.follow();
   expect(unborn.outcome).toMatchObject({ message: expect.stringContaining("never started") });
+});
+
+test("follows a debug container, and ends with it while its pod runs on", async () => {
+  const stage = new Stage();
+  await stage.print("a", "seen");
+  await stage.showDebugger({ running: "a" });
+  await stage.follow({}, "eyes");
+  expect([stage.shown, stage.outcome]).toEqual(["seen\n", "following"]);
+  await stage.showDebugger({ ended: "a" });
+  expect([stage.shown, stage.outcome]).toEqual(["seen\n", "ended"]);
 });
