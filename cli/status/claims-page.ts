@@ -3,10 +3,10 @@ import { systemClock } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
 import { Semaphore } from "../../core/lib/semaphore";
 import type { Paint } from "../output";
-import { roughly } from "./node-resources";
 import { inScope, listing, type Notice, onlyNames, type Page, type Selection, scopeOf } from "./page";
 import { NONE } from "./resource-tables";
 import type { Table } from "./table";
+import { roughBytes } from "./wording";
 
 const MEASURED_AT_ONCE = 4;
 
@@ -51,7 +51,7 @@ function claimTable(claims: MeasuredClaim[], query: Selection): Table {
       ...(namespaces ? [namespace] : []),
       name,
       { text: state, style: state === "Leftover" ? ("yellow" as const) : undefined },
-      size ? `${size.partial ? ">" : ""}${roughly(size.bytes)}` : "-",
+      size ? `${size.partial ? ">" : ""}${roughBytes(size.bytes)}` : "-",
       requested ?? "-",
       usedBy.join(",") || NONE,
       volume ?? "-",

@@ -13,10 +13,9 @@ import {
   WORKLOAD_ANNOTATION,
 } from "../../core/model/pod";
 import { PROBE_TYPES } from "../../core/model/probe";
-import { formatBytes } from "../../core/model/quantity";
 import type { PodView } from "../../core/model/view";
 import { probeOf } from "../../core/podspec/probe-settings";
-import { commandFor, describeProbeState, due } from "./wording";
+import { commandFor, describeProbeState, due, roughBytes } from "./wording";
 
 type Terminated = NonNullable<ContainerState["terminated"]>;
 
@@ -143,7 +142,7 @@ function waitingProblem(view: PodView, container: Container, status: ContainerSt
   const { image = "" } = container;
   const pull = Object.hasOwn(view.pulls, image) ? view.pulls[image] : undefined;
   if (pull) {
-    const share = pull.totalBytes > 0 ? ` (${formatBytes(pull.doneBytes)} of ${formatBytes(pull.totalBytes)})` : "";
+    const share = pull.totalBytes > 0 ? ` (${roughBytes(pull.doneBytes)} of ${roughBytes(pull.totalBytes)})` : "";
     return `waits for its image ${image}, which is being pulled${share}.`;
   }
   const last = status.lastState?.terminated;

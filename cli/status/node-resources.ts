@@ -3,14 +3,15 @@ import type { ResourceList } from "../../core/model/node";
 import type { SystemContainer } from "../../core/model/system-container";
 import type { NodeReport } from "../../core/model/view";
 import type { Cell } from "./table";
+import { roughBytes } from "./wording";
 
 const NONE = "-";
 const TITLES = { kubelet: "agent", runtime: "engine", misc: "system" } as const;
 
 const RESOURCES: [title: string, field: keyof ResourceList, format: (amount: number) => string][] = [
   ["CPU", "cpuMillis", cores],
-  ["Memory", "memoryBytes", roughly],
-  ["Storage", "storageBytes", roughly],
+  ["Memory", "memoryBytes", roughBytes],
+  ["Storage", "storageBytes", roughBytes],
   ["Pods", "pods", String],
 ];
 
@@ -32,11 +33,11 @@ export function systemContainerRows({ systemContainers, reserved }: NodeReport):
   const rows = systemContainers.map((container) => {
     const { name, reservation, usage } = container;
     const { cpuMillis, memoryBytes } = reserved[reservation];
-    const amounts = [cpuMillis && `${cores(cpuMillis)} CPU`, memoryBytes && roughly(memoryBytes)].filter(Boolean);
+    const amounts = [cpuMillis && `${cores(cpuMillis)} CPU`, memoryBytes && roughBytes(memoryBytes)].filter(Boolean);
     return [
       TITLES[name],
       amounts.length > 0 ? `${reservation}: ${amounts.join(", ")}` : NONE,
-      usage?.memory ? roughly(usage.memory.workingSetBytes) : NONE,
+      usage?.memory ? roughBytes(usage.memory.workingSetBytes) : NONE,
       usage?.cpuNanoseconds === undefined ? NONE : formatDuration(usage.cpuNanoseconds / 1e6),
       measuredBy(container),
     ];
@@ -51,9 +52,4 @@ function measuredBy({ cgroup, pid, note }: SystemContainer): string {
 
 function cores(millis: number): string {
   return millis % 1000 === 0 ? String(millis / 1000) : `${millis}m`;
-}
-
-export function roughly(bytes: number): string {
-  const [unit, suffix] = bytes >= 2 ** 30 ? [2 ** 30, "Gi"] : bytes >= 2 ** 20 ? [2 ** 20, "Mi"] : [2 ** 10, "Ki"];
-  return bytes === 0 ? "0" : `${Number((bytes / unit).toFixed(1))}${suffix}`;
 }

@@ -30,6 +30,12 @@ export function relativeTime(at: number, now: number): string {
   return at > now ? `in ${formatAge(at - now)}` : ago(at, now);
 }
 
+/** `45.3Mi`. */
+export function roughBytes(bytes: number): string {
+  const [unit, suffix] = bytes >= 2 ** 30 ? [2 ** 30, "Gi"] : bytes >= 2 ** 20 ? [2 ** 20, "Mi"] : [2 ** 10, "Ki"];
+  return bytes === 0 ? "0" : `${Number((bytes / unit).toFixed(1))}${suffix}`;
+}
+
 /** `podwright status deployment/web -n shop`. */
 export function commandFor(command: string, { kind, name, namespace }: ObjectName & { kind: string }): string {
   return `podwright ${command} ${kind.toLowerCase()}/${name}${namespace === "default" ? "" : ` -n ${namespace}`}`;

@@ -2,13 +2,12 @@ import { SECOND } from "../../core/lib/clock";
 import { printable } from "../../core/lib/text";
 import type { PodEvent } from "../../core/model/event";
 import { allContainerStatuses, fullName } from "../../core/model/pod";
-import { formatBytes } from "../../core/model/quantity";
 import type { SyncChange } from "../../core/model/sync";
 import type { NodeView, PodView } from "../../core/model/view";
 import type { WorkloadStatus } from "../../core/model/workload";
 import { say } from "../output";
 import { fitTo } from "../status/fit";
-import { due } from "../status/wording";
+import { due, roughBytes } from "../status/wording";
 import { type ChangeResult, viewsOf } from "./assess";
 import type { Goal } from "./goal";
 
@@ -48,7 +47,7 @@ export class ProgressPrinter {
     for (const [image, { doneBytes, totalBytes }] of Object.entries(view.pulls)) {
       if (totalBytes === 0 || Date.now() - (this.#pullSaidAt.get(image) ?? 0) < PULL_LINE_MS) continue;
       this.#pullSaidAt.set(image, Date.now());
-      const share = `${Math.floor((100 * doneBytes) / totalBytes)}% of ${formatBytes(totalBytes)}`;
+      const share = `${Math.floor((100 * doneBytes) / totalBytes)}% of ${roughBytes(totalBytes)}`;
       this.#say(pod, `Pulling image "${image}": ${share}`);
     }
     for (const { name, restartCount, state } of allContainerStatuses(view.pod.status)) {

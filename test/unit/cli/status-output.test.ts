@@ -234,6 +234,10 @@ describe("the diagnosis", () => {
       "Container c0 waits for its image app:1, which is being pulled (1Mi of 4Mi).",
       { apps: [waiting("ContainerCreating")], pulls: { "app:1": { doneBytes: 2 ** 20, totalBytes: 2 ** 22 } } },
     ],
+    [
+      "Container c0 waits for its image app:1, which is being pulled (11.8Mi of 94.2Mi).",
+      { apps: [waiting("ContainerCreating")], pulls: { "app:1": { doneBytes: 12_345_678, totalBytes: 98_765_432 } } },
+    ],
     ["The pod is stopping. Whatever still runs is killed in 30s.", { metadata: { deletionTimestamp: before(-30) } }],
   ])("says %j", (words, sketch) => {
     expect(diagnose(viewOf(sketch), NOW).join("\n")).toBe(words);
