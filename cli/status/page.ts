@@ -177,14 +177,15 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
 
   async services(query, { node, snapshot, now, paint, width }) {
     const present = snapshot.services.filter(({ namespace }) => inScope(query, namespace));
-    const missing = query.names.find((typed) => !present.some(({ name }) => name === typed));
+    const names = query.names.map((typed) => typed.replace(/^(svc|services?)\//, ""));
+    const missing = names.find((typed) => !present.some(({ name }) => name === typed));
     if (missing !== undefined) {
       throw new Failure(
         "not-found",
         `no service "${missing}"${scopeOf(query)}. \`podwright status --services\` lists them.`,
       );
     }
-    const chosen = present.filter(({ name }) => query.names.length === 0 || query.names.includes(name));
+    const chosen = present.filter(({ name }) => names.length === 0 || names.includes(name));
     const services = await withClosedPorts(chosen, snapshot, node);
     const content = listing(query, "services", services, serviceTable(services, tableOptionsOf(query, now)), {
       paint,

@@ -199,6 +199,10 @@ describe("the list", () => {
       "NAME   PORTS      READY             NOT READY   TYPE       ADDRESS     OPEN",
       "db     5432/TCP   10.0.0.2 (db-0)   <none>      NodePort   10.96.0.7   30432->5432/TCP",
     ]);
+    for (const name of ["db", "svc/db", "service/db"])
+      expect((await pageOf({ topic: "services", names: [name], namesOnly: true }, { services })).lines).toEqual([
+        "service/db",
+      ]);
   });
 });
 
