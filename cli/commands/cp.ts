@@ -5,7 +5,7 @@ import { parseCopy } from "../cp/arguments";
 import { requireCapableNode } from "../earlier-agent";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { interruption } from "../interruption";
-import { withNode } from "../open-node";
+import { openNode } from "../open-node";
 import { complain } from "../output";
 import { findContainer, findPod } from "../pod-names";
 
@@ -25,24 +25,23 @@ export default defineSubcommand({
   async run({ flags, positionals, rest = [] }) {
     const request = parseCopy([...positionals, ...rest]);
     const { copy } = await import("../cp/copy");
-    return withNode(flags, async (view) => {
-      const snapshot = await view.snapshot();
-      requireCapableNode(snapshot);
-      const { pod } = findPod(snapshot, request.namespace ?? namespaceOf(flags), request.pod);
-      const { namespace, name } = pod.metadata;
-      const container = findContainer(pod, flags.container).name;
-      let complete = true;
-      const onSkipped = (message: string, harmless: boolean): void => {
-        complete &&= harmless;
-        complain(harmless ? "note" : "error", `skipped ${message}`);
-      };
-      const signal = interruption();
-      await copy(request, { files: view.files({ namespace, name, container }), signal, onSkipped }).catch((error) => {
-        throw signal.aborted ? new Failure("failed", "the copy was interrupted, and is not complete") : error;
-      });
-      if (request.direction === "to-pod" && !containerStatusNamed(pod, container)?.state?.running)
-        complain("warning", `container ${container} is not running. Its next run has only what went into a volume.`);
-      return complete ? 0 : 1;
+    const view = await openNode(flags);
+    const snapshot = await view.snapshot();
+    requireCapableNode(snapshot);
+    const { pod } = findPod(snapshot, request.namespace ?? namespaceOf(flags), request.pod);
+    const { namespace, name } = pod.metadata;
+    const container = findContainer(pod, flags.container).name;
+    let complete = true;
+    const onSkipped = (message: string, harmless: boolean): void => {
+      complete &&= harmless;
+      complain(harmless ? "note" : "error", `skipped ${message}`);
+    };
+    const signal = interruption();
+    await copy(request, { files: view.files({ namespace, name, container }), signal, onSkipped }).catch((error) => {
+      throw signal.aborted ? new Failure("failed", "the copy was interrupted, and is not complete") : error;
     });
+    if (request.direction === "to-pod" && !containerStatusNamed(pod, container)?.state?.running)
+      complain("warning", `container ${container} is not running. Its next run has only what went into a volume.`);
+    return complete ? 0 : 1;
   },
 });

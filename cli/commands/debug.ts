@@ -14,7 +14,7 @@ import { relayProcess, wantsTerminal } from "../exec/relay";
 import { type CommonFlags, commonFlags, namespaceOf } from "../flags/common";
 import { type NodeSettings, nodeFlags, nodeSettings } from "../flags/node";
 import { interruption } from "../interruption";
-import { withNode } from "../open-node";
+import { openNode } from "../open-node";
 import { complain } from "../output";
 import { findContainer, findPod } from "../pod-names";
 import { type SyncSession, withSession } from "../sync/session";
@@ -68,47 +68,46 @@ export default defineSubcommand({
       );
     const user = flags.user === undefined ? undefined : integerFlag("user", flags.user);
     const settings = await configuredSettings(flags);
-    return withNode(flags, async (view) => {
-      const pod = await debuggable(view, namespaceOf(flags), typed);
-      const tty = wantsTerminal(flags);
-      const target = targetOf(flags, pod);
-      const container = debugContainer({ image, command, stdin: flags.stdin, tty, user, target });
-      if (command.length === 0 && !flags.stdin)
-        complain("note", "the image's command gets no input. For a shell, add -it.");
-      const inSession = <T>(signal: AbortSignal, work: (session: SyncSession) => Promise<T>): Promise<T> =>
-        withSession(stateFolderPath(flags["state-dir"]), settings, { signal, cutShort: () => "for debugging" }, work);
+    const view = await openNode(flags);
+    const pod = await debuggable(view, namespaceOf(flags), typed);
+    const tty = wantsTerminal(flags);
+    const target = targetOf(flags, pod);
+    const container = debugContainer({ image, command, stdin: flags.stdin, tty, user, target });
+    if (command.length === 0 && !flags.stdin)
+      complain("note", "the image's command gets no input. For a shell, add -it.");
+    const inSession = <T>(signal: AbortSignal, work: (session: SyncSession) => Promise<T>): Promise<T> =>
+      withSession(stateFolderPath(flags["state-dir"]), settings, { signal, cutShort: () => "for debugging" }, work);
 
-      let ended = false;
-      try {
-        const signal = interruption();
-        const attached = await launch((work) => inSession(signal, work), view, pod, container);
-        attached.exitCode.then(
-          () => {
-            ended = true;
-          },
-          () => {},
+    let ended = false;
+    try {
+      const signal = interruption();
+      const attached = await launch((work) => inSession(signal, work), view, pod, container);
+      attached.exitCode.then(
+        () => {
+          ended = true;
+        },
+        () => {},
+      );
+      const exitCode = await relayProcess(attached, tty);
+      if (exitCode === KILLED_CODE && target)
+        complain(
+          "note",
+          `it was killed, as happens when ${target} ends. To outlast that, add --share-processes=false.`,
         );
-        const exitCode = await relayProcess(attached, tty);
-        if (exitCode === KILLED_CODE && target)
-          complain(
-            "note",
-            `it was killed, as happens when ${target} ends. To outlast that, add --share-processes=false.`,
-          );
-        return exitCode;
-      } catch (error) {
-        throw error instanceof DOMException
-          ? new Failure("failed", "interrupted before the debug container started")
-          : error;
-      } finally {
-        // Nobody could reach it again, or it would start long after its user has gone.
-        if (!ended) {
-          const request = { podUid: pod.metadata.uid, container, step: "remove" } as const;
-          await inSession(AbortSignal.timeout(REMOVAL_TIMEOUT_MS), ({ node }) => node.debug(request)).catch(() =>
-            complain("warning", `container ${container.name} may stay until the pod goes.`),
-          );
-        }
+      return exitCode;
+    } catch (error) {
+      throw error instanceof DOMException
+        ? new Failure("failed", "interrupted before the debug container started")
+        : error;
+    } finally {
+      // Nobody could reach it again, or it would start long after its user has gone.
+      if (!ended) {
+        const request = { podUid: pod.metadata.uid, container, step: "remove" } as const;
+        await inSession(AbortSignal.timeout(REMOVAL_TIMEOUT_MS), ({ node }) => node.debug(request)).catch(() =>
+          complain("warning", `container ${container.name} may stay until the pod goes.`),
+        );
       }
-    });
+    }
   },
 });
 

@@ -3,7 +3,7 @@ import type { ContainerRef, NodeView } from "../../core/model/view";
 import { defineSubcommand } from "../args/command";
 import { relayProcess, wantsTerminal, warnOfUnreadInput } from "../exec/relay";
 import { commonFlags, namespaceOf } from "../flags/common";
-import { withNode } from "../open-node";
+import { openNode } from "../open-node";
 import { complain } from "../output";
 import { findContainer, findPod } from "../pod-names";
 
@@ -30,24 +30,23 @@ export default defineSubcommand({
       const example = [...extra, ...command].join(" ") || "COMMAND";
       throw new Failure("usage", `put the command after --: podwright exec ${typed} -- ${example}`);
     }
-    return withNode(flags, async (view) => {
-      const { pod } = findPod(await view.snapshot(), namespaceOf(flags), typed);
-      const { namespace, name } = pod.metadata;
-      const container = findContainer(pod, flags.container).name;
-      const tty = wantsTerminal(flags);
-      warnOfUnreadInput(flags);
-      const target = { namespace, name, container };
-      const exitCode = await relayProcess(await view.exec(target, { command, stdin: flags.stdin, tty }), tty);
-      if (NOT_STARTED_CODES.includes(exitCode) && (await lacksShell(view, target))) {
-        const where = [
-          name,
-          ...(flags.namespace ? ["-n", namespace] : []),
-          ...(flags.container ? ["-c", container] : []),
-        ];
-        complain("note", `this image has no shell. Bring one: podwright debug ${where.join(" ")} --image busybox -it`);
-      }
-      return exitCode;
-    });
+    const view = await openNode(flags);
+    const { pod } = findPod(await view.snapshot(), namespaceOf(flags), typed);
+    const { namespace, name } = pod.metadata;
+    const container = findContainer(pod, flags.container).name;
+    const tty = wantsTerminal(flags);
+    warnOfUnreadInput(flags);
+    const target = { namespace, name, container };
+    const exitCode = await relayProcess(await view.exec(target, { command, stdin: flags.stdin, tty }), tty);
+    if (NOT_STARTED_CODES.includes(exitCode) && (await lacksShell(view, target))) {
+      const where = [
+        name,
+        ...(flags.namespace ? ["-n", namespace] : []),
+        ...(flags.container ? ["-c", container] : []),
+      ];
+      complain("note", `this image has no shell. Bring one: podwright debug ${where.join(" ")} --image busybox -it`);
+    }
+    return exitCode;
   },
 });
 

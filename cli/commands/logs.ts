@@ -8,7 +8,7 @@ import { commonFlags, namespaceOf } from "../flags/common";
 import { LogOutput } from "../logs/output";
 import { abortWhenReaderLeaves, stdoutWriter } from "../logs/stdout";
 import { type LogTarget, labelOf, refOf, type Selection, targetSelector } from "../logs/targets";
-import { withNode } from "../open-node";
+import { openNode } from "../open-node";
 import { complain, say } from "../output";
 import { parseSelector } from "../selector";
 
@@ -71,11 +71,10 @@ export default defineSubcommand({
       if (flags.retry) {
         const { followWithRetry } = await import("../logs/retry");
         const plan = { select, endless, options, copy, onNotice: say, clock: systemClock };
-        await followWithRetry({ ...plan, withNode: (use) => withNode(flags, use) }, finished.signal);
+        await followWithRetry({ ...plan, open: () => openNode(flags) }, finished.signal);
       } else {
-        exitCode = await withNode(flags, async (view) =>
-          printLogs(view, select(await view.snapshot()), options, copy, finished.signal),
-        );
+        const view = await openNode(flags);
+        exitCode = await printLogs(view, select(await view.snapshot()), options, copy, finished.signal);
       }
     } catch (error) {
       if (!finished.signal.aborted) throw error;

@@ -6,7 +6,7 @@ import type { NodeView } from "../../core/model/view";
 import { podNotRunning } from "../../core/view/streams";
 import { defineSubcommand } from "../args/command";
 import { commonFlags, namespaceOf } from "../flags/common";
-import { withNode } from "../open-node";
+import { openNode } from "../open-node";
 import { complain, print } from "../output";
 import { parseAddresses, parsePortPair } from "../port-forward/arguments";
 import { findDestination } from "../port-forward/destination";
@@ -38,7 +38,7 @@ export default defineSubcommand({
     }
     const pairs = ports.map(parsePortPair);
     const addresses = parseAddresses(flags.address);
-    const snapshot = await withNode(flags, (view) => view.snapshot());
+    const snapshot = await (await openNode(flags)).snapshot();
     if (snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
     const destination = findDestination(snapshot, namespaceOf(flags), typed);
     const { pod, sandbox } = destination.view;
@@ -46,7 +46,7 @@ export default defineSubcommand({
     if (!sandbox) throw podNotRunning(pod);
 
     const name = { namespace: pod.metadata.namespace, name: destination.name };
-    const node = new SharedView((use) => withNode(flags, use));
+    const node = new SharedView(() => openNode(flags));
     const listeners = new Listeners();
     const interrupted = new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
     try {
@@ -67,19 +67,23 @@ export default defineSubcommand({
       return 0;
     } finally {
       listeners.close();
-      node.close();
     }
   },
 });
 
-function forward(socket: Socket, node: SharedView, destination: ObjectName, remote: number | string): Promise<void> {
+async function forward(
+  socket: Socket,
+  node: SharedView,
+  destination: ObjectName,
+  remote: number | string,
+): Promise<void> {
   const abandoned = new AbortController();
   const abandon = (): void => abandoned.abort();
   socket.once("close", abandon);
-  return node.run(
-    async (view) => view.connect(...(await presentPort(view, destination, remote)), abandoned.signal),
-    (connection) => splice(socket.off("close", abandon), connection),
+  const connection = await node.run(async (view) =>
+    view.connect(...(await presentPort(view, destination, remote)), abandoned.signal),
   );
+  await splice(socket.off("close", abandon), connection);
 }
 
 /** A Service may have other pods by now, and a pod's successor may give a port's name to another number. */

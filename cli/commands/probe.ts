@@ -5,7 +5,7 @@ import { defineSubcommand, durationFlag, type FlagValues } from "../args/command
 import type { Flags } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { watchEnd } from "../interruption";
-import { withNode } from "../open-node";
+import { openNode } from "../open-node";
 import { complain, painterFor, print } from "../output";
 import { findPod } from "../pod-names";
 import { formatReport, type ProbeChoice, runProbes } from "../probe/report";
@@ -67,29 +67,28 @@ export default defineSubcommand({
   },
 });
 
-function probeOnce(flags: ProbeFlags, typed: string, choice: ProbeChoice): Promise<boolean> {
-  return withNode(flags, async (node) => {
-    const snapshot = await node.snapshot();
-    if (snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
-    const view = findPod(snapshot, namespaceOf(flags), typed);
-    const { namespace, name } = view.pod.metadata;
-    const probes = await runProbes(node, view, choice);
-    const passed = probes.every(({ result }) => result === "success");
+async function probeOnce(flags: ProbeFlags, typed: string, choice: ProbeChoice): Promise<boolean> {
+  const node = await openNode(flags);
+  const snapshot = await node.snapshot();
+  if (snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
+  const view = findPod(snapshot, namespaceOf(flags), typed);
+  const { namespace, name } = view.pod.metadata;
+  const probes = await runProbes(node, view, choice);
+  const passed = probes.every(({ result }) => result === "success");
 
-    const paint = painterFor(process.stdout);
-    const text = fitTo(process.stdout, probes.map((report) => formatReport(report, paint).join("\n")).join("\n\n"));
-    if (flags.output === "json") print(toJson({ namespace, pod: name, passed, probes }, flags.watch ? 0 : undefined));
-    else if (text) print(flags.watch ? `${paint("dim", timestamp(Date.now()))}\n${text}\n` : text);
+  const paint = painterFor(process.stdout);
+  const text = fitTo(process.stdout, probes.map((report) => formatReport(report, paint).join("\n")).join("\n\n"));
+  if (flags.output === "json") print(toJson({ namespace, pod: name, passed, probes }, flags.watch ? 0 : undefined));
+  else if (text) print(flags.watch ? `${paint("dim", timestamp(Date.now()))}\n${text}\n` : text);
 
-    if (probes.length === 0) {
-      const owner = choice.container === undefined ? `pod ${name}` : `container ${choice.container}`;
-      const lacking = choice.type ? `${choice.type} probe` : "probes";
-      complain("note", `${owner} has no ${lacking}. Try one with --http, --tcp, --grpc or -- COMMAND.`);
-    }
-    // What keeps a container from running is what keeps it from being ready.
-    if (view.pod.status.containerStatuses?.some(({ state }) => !state?.running)) {
-      for (const line of diagnose(view, Date.now())) complain("note", line);
-    }
-    return passed;
-  });
+  if (probes.length === 0) {
+    const owner = choice.container === undefined ? `pod ${name}` : `container ${choice.container}`;
+    const lacking = choice.type ? `${choice.type} probe` : "probes";
+    complain("note", `${owner} has no ${lacking}. Try one with --http, --tcp, --grpc or -- COMMAND.`);
+  }
+  // What keeps a container from running is what keeps it from being ready.
+  if (view.pod.status.containerStatuses?.some(({ state }) => !state?.running)) {
+    for (const line of diagnose(view, Date.now())) complain("note", line);
+  }
+  return passed;
 }

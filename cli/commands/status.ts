@@ -5,7 +5,7 @@ import { defineSubcommand, type FlagValues } from "../args/command";
 import type { Flags } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { watchEnd } from "../interruption";
-import { withNode } from "../open-node";
+import { openNode } from "../open-node";
 import { painterFor } from "../output";
 import { parseSelector, refuseMixedSelection } from "../selector";
 import { printPage, screenDisplay, streamDisplay } from "../status/displays";
@@ -66,11 +66,10 @@ export default defineSubcommand({
     const query = { ...asked, topic };
     if (flags.watch) return watch(flags, query, format);
     if (query.topic === "node") return (await import("../status/node-checks-page")).checkNode(flags, query, format);
-    return withNode(flags, async (node) => {
-      const snapshot = await node.snapshot();
-      await printPage(await buildPage(query, { node, snapshot, now: Date.now(), ...look }), format);
-      return snapshot.engineError ? NO_ENGINE_EXIT_CODE : undefined;
-    });
+    const node = await openNode(flags);
+    const snapshot = await node.snapshot();
+    await printPage(await buildPage(query, { node, snapshot, now: Date.now(), ...look }), format);
+    return snapshot.engineError ? NO_ENGINE_EXIT_CODE : undefined;
   },
 });
 
@@ -112,7 +111,7 @@ async function watch(flags: StatusFlags, query: Query, format: DataFormat | unde
       width: () => widthOf(process.stdout),
       clock: systemClock,
       signal: watchEnd(),
-      open: (use) => withNode(flags, use),
+      open: () => openNode(flags),
     });
   } finally {
     display.close?.();

@@ -8,7 +8,7 @@ import type { Flags } from "../args/flag";
 import { requireCapableNode } from "../earlier-agent";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { watchEnd } from "../interruption";
-import { withNode } from "../open-node";
+import { openNode } from "../open-node";
 import { painterFor } from "../output";
 import { findPod, podsOfWorkload, workloadsNamed } from "../pod-names";
 import { parseSelector, refuseMixedSelection } from "../selector";
@@ -58,8 +58,8 @@ export default defineSubcommand({
     const names = [...positionals, ...rest];
     refuseMixedSelection(names, flags);
     const select = selectorFor(flags, names);
-    const look = (windowMs: number): Promise<Page> =>
-      withNode(flags, async (node) => pageOf(flags, await measureSome(node, select, windowMs)));
+    const look = async (windowMs: number): Promise<Page> =>
+      pageOf(flags, await measureSome(await openNode(flags), select, windowMs));
     const first = await look(WINDOW_MS);
     if (!flags.watch) return void (await printPage(first, flags.output));
 

@@ -6,7 +6,7 @@ import { type Command, configuredInvocation, type Invocation } from "../args/com
 import { allCommands, COMMANDS, commandIndex } from "../args/command-table";
 import type { Flag, Flags } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
-import { withNode } from "../open-node";
+import { openNode } from "../open-node";
 import { findPod, labelOf } from "../pod-names";
 import { wordsOf } from "./words";
 
@@ -110,5 +110,5 @@ async function containers(typed: Typed): Promise<Candidate[]> {
 
 function look({ flags }: Typed): Promise<Snapshot> {
   const deadline = { what: "completing", timeoutMs: PATIENCE_MS };
-  return withDeadline(systemClock, deadline, () => withNode(flags, (node) => node.snapshot()));
+  return withDeadline(systemClock, deadline, async () => (await openNode(flags)).snapshot());
 }

@@ -15,7 +15,7 @@ type LogView = Pick<NodeView, "watch" | "logs">;
 
 export interface RetryPlan {
   /** Gives the agent's view if one runs at that moment, else a local one. */
-  withNode(use: (view: LogView) => Promise<void>): Promise<void>;
+  open(): Promise<LogView>;
   select: SelectTargets;
   /** More pods may come to match, so there is no end. */
   endless: boolean;
@@ -80,7 +80,7 @@ class Follower {
   async #watchForEver(): Promise<void> {
     while (!this.#stop.signal.aborted) {
       try {
-        await this.plan.withNode((view) => this.#watch(view));
+        await this.#watch(await this.plan.open());
       } catch (error) {
         // What is wrong from the outset, such as a missing permission, will not mend itself.
         if (this.#snapshots === 0) throw error;

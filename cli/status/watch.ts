@@ -14,7 +14,7 @@ export interface Watch {
   width?(): number | undefined;
   clock: Clock;
   signal: AbortSignal;
-  open(use: (node: NodeView) => Promise<void>): Promise<void>;
+  open(): Promise<NodeView>;
 }
 
 /** Ages grow and probes run without a new snapshot being announced. */
@@ -40,7 +40,8 @@ export async function watchStatus({ query, display, paint, width, clock, signal,
   while (!signal.aborted) {
     const before = shown;
     try {
-      await open((node) => follow(node, query, clock, signal, (snapshot) => show(node, snapshot)));
+      const node = await open();
+      await follow(node, query, clock, signal, (snapshot) => show(node, snapshot));
     } catch (error) {
       const agentLost = shown !== before && shown?.agentRunning;
       if (!agentLost && !signal.aborted) throw error;

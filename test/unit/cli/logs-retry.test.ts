@@ -44,7 +44,7 @@ class Stage {
   async follow(options: LogOptions = {}, container?: string) {
     const onNotice = (text: string) => this.told.push(text);
     const plan = {
-      withNode: (use: (view: Pick<NodeView, "watch" | "logs">) => Promise<void>) => use(this.#view),
+      open: async () => this.#view,
       select: targetSelector({ namespace: "default", pods: "web", container, allContainers: false }, onNotice),
       copy: async (_target: unknown, chunks: AsyncIterable<Uint8Array>) => {
         for await (const chunk of chunks) this.shown += Buffer.from(chunk).toString();

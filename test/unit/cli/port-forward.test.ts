@@ -47,49 +47,21 @@ describe("arguments", () => {
 });
 
 describe("the shared view", () => {
-  function setUp() {
-    const open = new Set<number>();
+  function numberedViews() {
     let opened = 0;
-    const shared = new SharedView<number>(async (use) => {
-      const view = ++opened;
-      open.add(view);
-      await use(view);
-      open.delete(view);
-    });
-    return { shared, open };
+    return new SharedView(async () => ++opened);
   }
 
-  test("is replaced once for all who fail on it, and closed with its last user", async () => {
-    const { shared, open } = setUp();
-    const longLived = Promise.withResolvers<void>();
-    const first = shared.run(
-      async (view) => view,
-      () => longLived.promise,
-    );
-    const used: number[] = [];
+  test("is replaced once for all who fail on it, and then kept", async () => {
+    const shared = numberedViews();
     const needsNewView = () =>
-      shared.run(
-        async (view) => (view === 1 ? Promise.reject(new Error("agent gone")) : view),
-        async (view) => void used.push(view),
-      );
-    await Promise.all([needsNewView(), needsNewView()]);
-    expect([used, [...open]]).toEqual([
-      [2, 2],
-      [1, 2],
-    ]);
-    longLived.resolve();
-    await first;
-    shared.close();
-    await settle();
-    expect([...open]).toEqual([]);
+      shared.run(async (view) => (view === 1 ? Promise.reject(new Error("agent gone")) : view));
+    expect(await Promise.all([needsNewView(), needsNewView()])).toEqual([2, 2]);
+    expect(await needsNewView()).toBe(2);
   });
 
   test("gives up after the second try", async () => {
-    const failing = setUp().shared.run(
-      (view) => Promise.reject(new Error(`view ${view}`)),
-      async () => {},
-    );
-    await expect(failing).rejects.toThrow("view 2");
+    await expect(numberedViews().run((view) => Promise.reject(new Error(`view ${view}`)))).rejects.toThrow("view 2");
   });
 });
 

@@ -315,7 +315,7 @@ test("a watch outlives its pod and its agent", async () => {
     paint: plain,
     clock,
     signal: stop.signal,
-    open: (use) => use(nodeOf(sessions.shift() ?? []) as NodeView),
+    open: async () => nodeOf(sessions.shift() ?? []) as NodeView,
   });
   await clock.advance(5000);
   await watching;
