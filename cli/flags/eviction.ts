@@ -2,9 +2,8 @@ import { flagError } from "../../core/lib/errors";
 import { truncate } from "../../core/lib/text";
 import { EVICTION_SIGNALS, type EvictionPolicy, type Threshold } from "../../core/model/eviction";
 import { parseQuantity } from "../../core/model/quantity";
-import { durationFlag, type FlagValues } from "../args/command";
+import { commaList, durationFlag, type FlagValues } from "../args/command";
 import type { Flags } from "../args/flag";
-import { items } from "./registration";
 
 const EXAMPLE = "'memory.available<100Mi,nodefs.available<10%'";
 
@@ -26,7 +25,7 @@ export function evictionPolicy(flags: FlagValues<typeof evictionFlags>): Evictio
   const period = "eviction-pressure-transition-period";
   const transitionMs = durationFlag(period, flags[period]);
   const hard: EvictionPolicy["hard"] = {};
-  for (const item of items(flags["eviction-hard"])) {
+  for (const item of commaList(flags["eviction-hard"])) {
     const [, name = "", amount = ""] = /^([^<]*)<(.*)$/.exec(item) ?? [];
     const [signal, threshold] = [EVICTION_SIGNALS.find((known) => known === name.trim()), thresholdOf(amount.trim())];
     if (!threshold)

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import type { NodeOptions } from "../../core/agent/start-node";
 import { flagError } from "../../core/lib/errors";
-import type { FlagValues } from "../args/command";
+import { type FlagValues, pathFlag } from "../args/command";
 import type { Flags } from "../args/flag";
 import type { CommonFlags } from "./common";
 import { certificateOptions, healthPortOptions, kubeadmFlags, nodeNameOf } from "./kubeadm";
@@ -36,13 +36,12 @@ const NEED_A_CLUSTER = [
 export function joinOptions(
   flags: FlagValues<typeof joinFlags> & Partial<CommonFlags>,
 ): Pick<NodeOptions, "nodeName" | "cluster" | "serving" | "healthPort"> {
-  const { kubeconfig } = flags;
   const [registration, serving] = [registrationOptions(flags), servingOptions(flags)];
-  if (kubeconfig === "") throw flagError("--kubeconfig", "is empty. It takes a file's path.");
+  const kubeconfig = pathFlag("kubeconfig", flags.kubeconfig);
   const common = { nodeName: nodeNameOf(flags), serving, healthPort: healthPortOptions(flags) };
   if (kubeconfig && serving) {
     const certificates = certificateOptions(flags);
-    return { ...common, cluster: { kubeconfig: resolve(kubeconfig), certificates, registration, port: serving.port } };
+    return { ...common, cluster: { kubeconfig, certificates, registration, port: serving.port } };
   }
   const stray = NEED_A_CLUSTER.find((name) => flags[name]?.length);
   if (stray) throw flagError(`--${stray}`, "needs --kubeconfig");

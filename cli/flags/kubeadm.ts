@@ -1,9 +1,8 @@
-import { isIP } from "node:net";
 import { resolve } from "node:path";
 import type { ClusterOptions } from "../../core/agent/join-cluster";
 import { flagError } from "../../core/lib/errors";
 import type { HealthPortOptions } from "../../core/server/health-port";
-import type { FlagValues } from "../args/command";
+import { addressFlag, type FlagValues, pathFlag, portFlag } from "../args/command";
 import type { Flags } from "../args/flag";
 
 const HEALTHZ_PORT = "10248";
@@ -42,23 +41,18 @@ type Values = FlagValues<typeof kubeadmFlags> & { kubeconfig?: string; "node-nam
 
 /** Nothing for a node whose credentials someone else renews. */
 export function certificateOptions(flags: Values): ClusterOptions["certificates"] {
-  const [bootstrapKubeconfig, certDir] = (["bootstrap-kubeconfig", "cert-dir"] as const).map((name) => {
-    const path = flags[name];
-    if (path === "") throw flagError(`--${name}`, "is empty. It takes a path.");
-    return path && resolve(path);
-  });
+  const bootstrapKubeconfig = pathFlag("bootstrap-kubeconfig", flags["bootstrap-kubeconfig"]);
+  const certDir = pathFlag("cert-dir", flags["cert-dir"]);
   if (bootstrapKubeconfig && bootstrapKubeconfig === resolve(flags.kubeconfig ?? ""))
     throw flagError("--bootstrap-kubeconfig", "must be another file than --kubeconfig, which podwright writes");
   return bootstrapKubeconfig || flags["rotate-certificates"] ? { bootstrapKubeconfig, certDir } : undefined;
 }
 
 export function healthPortOptions(flags: Values): HealthPortOptions | undefined {
-  const { "healthz-port": given, "healthz-bind-address": address, kubeconfig } = flags;
-  const port = given ?? (kubeconfig ? HEALTHZ_PORT : "0");
-  if (!/^\d+$/.test(port) || Number(port) > 65_535)
-    throw flagError("--healthz-port", `takes a number from 0 to 65535, not "${port}"`);
-  if (!isIP(address)) throw flagError("--healthz-bind-address", `takes an IP address, not "${address}"`);
-  return Number(port) === 0 ? undefined : { address, port: Number(port), isDefault: given === undefined };
+  const given = flags["healthz-port"];
+  const port = portFlag("healthz-port", given ?? (flags.kubeconfig ? HEALTHZ_PORT : "0"), 0);
+  const address = addressFlag("healthz-bind-address", flags["healthz-bind-address"]);
+  return port === 0 ? undefined : { address, port, isDefault: given === undefined };
 }
 
 export function nodeNameOf({ "node-name": name, "hostname-override": override }: Values): string | undefined {

@@ -1,15 +1,14 @@
-import { isIP } from "node:net";
 import type { NodeOptions } from "../../core/agent/start-node";
 import { SECOND } from "../../core/lib/clock";
 import { flagError } from "../../core/lib/errors";
 import { POLICY_SOURCES, type Policy, type PolicySource } from "../../core/model/policy";
 import { parseQuantity } from "../../core/model/quantity";
-import { durationFlag, type FlagValues, integerFlag } from "../args/command";
+import { addressFlag, commaList, durationFlag, type FlagValues, integerFlag } from "../args/command";
 import type { Flags } from "../args/flag";
 import { cniFlags, cniOptions } from "./cni";
 import { type CommonFlags, namespaceOf } from "./common";
 import { proxyFlags, proxyOptions } from "./proxy";
-import { items, nodeLabels, registrationFlags } from "./registration";
+import { nodeLabels, registrationFlags } from "./registration";
 
 const SMALLEST_LOG_BYTES = 1024;
 
@@ -114,9 +113,9 @@ export function nodeSettings(flags: NodeFlags): NodeSettings {
     dockerHost: flags["docker-host"],
     pauseImage: flags["pause-image"],
     labels: nodeLabels(flags["node-labels"]),
-    nodeIP: flags["node-ip"] === undefined ? undefined : address("node-ip", flags["node-ip"]),
+    nodeIP: flags["node-ip"] === undefined ? undefined : addressFlag("node-ip", flags["node-ip"]),
     dns: {
-      clusterDNS: items(flags["cluster-dns"]).map((text) => address("cluster-dns", text)),
+      clusterDNS: commaList(flags["cluster-dns"]).map((text) => addressFlag("cluster-dns", text)),
       clusterDomain: domain(flags["cluster-domain"]),
     },
     cni: cniOptions(flags),
@@ -178,11 +177,6 @@ function reservation(name: string, text = ""): Policy["reserved"]["system"] {
       throw flagError(`--${name}`, `takes amounts such as cpu=500m,memory=1Gi,ephemeral-storage=5Gi, not "${pair}"`);
     }),
   );
-}
-
-function address(name: string, text: string): string {
-  if (isIP(text)) return text;
-  throw flagError(`--${name}`, `takes an IP address, not "${text}"`);
 }
 
 function domain(text: string): string {

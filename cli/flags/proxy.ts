@@ -1,9 +1,8 @@
 import { flagError } from "../../core/lib/errors";
 import { isAssignable, parseSubnet, type Subnet, subnetText } from "../../core/lib/ipv4";
 import type { ProxySettings } from "../../core/model/service";
-import type { FlagValues } from "../args/command";
+import { commaList, type FlagValues } from "../args/command";
 import type { Flags } from "../args/flag";
-import { items } from "./registration";
 
 const RANGE_PREFIX = { widest: 12, narrowest: 29 };
 
@@ -28,7 +27,7 @@ export const proxyFlags = {
 /** Only what the flags name. */
 export function proxyOptions(flags: FlagValues<typeof proxyFlags>): Partial<ProxySettings> {
   const { "proxy-mode": mode, "service-cidr": range } = flags;
-  const addresses = items(flags["nodeport-addresses"]).map(nodeRange);
+  const addresses = commaList(flags["nodeport-addresses"]).map(nodeRange);
   return {
     ...(mode && { mode }),
     ...(range !== undefined && { serviceCIDR: subnetText(serviceRange(range)) }),

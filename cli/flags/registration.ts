@@ -8,7 +8,7 @@ import {
   type ReaperOptions,
   type Taint,
 } from "../../core/model/registration";
-import type { FlagValues } from "../args/command";
+import { commaList, type FlagValues } from "../args/command";
 import type { Flags } from "../args/flag";
 
 export const registrationFlags = {
@@ -57,7 +57,7 @@ export function registrationOptions(flags: Values): NodeRegistration {
   if (region) check("--region", region, LABEL_VALUE);
   if (providerID && !/^[^\s\p{Cc}]+$/u.test(providerID))
     throw flagError("--provider-id", "takes one word, such as aws:///eu-west-1a/i-0123456789abcdef0");
-  const taints = items(flags["register-with-taints"]).map(taint);
+  const taints = commaList(flags["register-with-taints"]).map(taint);
   const repeated = taints.find((a, at) => taints.findIndex((b) => a.key === b.key && a.effect === b.effect) < at);
   if (repeated) throw flagError("--register-with-taints", `has ${repeated.key}:${repeated.effect} twice. Keep one.`);
   if (taints.length > 0 && !register)
@@ -77,11 +77,7 @@ export function registrationOptions(flags: Values): NodeRegistration {
 }
 
 export function nodeLabels(lists: string[]): Record<string, string> {
-  return Object.fromEntries(items(lists).map(label));
-}
-
-export function items(lists: string[]): string[] {
-  return lists.flatMap((list) => list.split(",").map((item) => item.trim())).filter(Boolean);
+  return Object.fromEntries(commaList(lists).map(label));
 }
 
 function label(text: string): [key: string, value: string] {

@@ -1,8 +1,6 @@
-import { isIP } from "node:net";
-import { resolve } from "node:path";
 import { Failure, flagError } from "../../core/lib/errors";
 import type { ServingOptions } from "../../core/server/tls/listener";
-import type { FlagValues } from "../args/command";
+import { addressFlag, type FlagValues, pathFlag, portFlag } from "../args/command";
 import type { Flags } from "../args/flag";
 
 const KUBELET_PORT = "10250";
@@ -37,18 +35,11 @@ export function servingOptions(flags: ServingFlags): ServingOptions | undefined 
     if (stray) throw flagError(`--${stray}`, "needs --port or --kubeconfig");
     return undefined;
   }
-  const { port = KUBELET_PORT, address = "0.0.0.0" } = flags;
-  if (!/^\d+$/.test(port) || Number(port) < 1 || Number(port) > 65_535) {
-    throw flagError("--port", `takes a number from 1 to 65535, not "${port}"`);
-  }
-  if (!isIP(address)) throw flagError("--address", `takes an IP address, not "${address}"`);
-  const [certFile, keyFile, clientCAFile] = (["tls-cert-file", "tls-private-key-file", "client-ca-file"] as const).map(
-    (name) => {
-      const path = flags[name];
-      if (path === "") throw flagError(`--${name}`, "is empty. It takes a file's path.");
-      return path && resolve(path);
-    },
-  );
+  const port = portFlag("port", flags.port ?? KUBELET_PORT);
+  const address = addressFlag("address", flags.address ?? "0.0.0.0");
+  const certFile = pathFlag("tls-cert-file", flags["tls-cert-file"]);
+  const keyFile = pathFlag("tls-private-key-file", flags["tls-private-key-file"]);
+  const clientCAFile = pathFlag("client-ca-file", flags["client-ca-file"]);
   if (!certFile !== !keyFile)
     throw flagError("--tls-cert-file", "and --tls-private-key-file go together", "--tls-private-key-file");
   if (!joined && !clientCAFile) {
@@ -56,5 +47,5 @@ export function servingOptions(flags: ServingFlags): ServingOptions | undefined 
       flags: ["--port"],
     });
   }
-  return { address, port: Number(port), certFile, keyFile, clientCAFile };
+  return { address, port, certFile, keyFile, clientCAFile };
 }
