@@ -1,7 +1,7 @@
 import { SECOND, sleep, systemClock } from "../core/lib/clock";
 
 const SIGNALS = ["SIGINT", "SIGTERM"];
-const READER_PATIENCE_MS = 5 * SECOND;
+const READER_TIMEOUT_MS = 5 * SECOND;
 
 const interrupted = new AbortController();
 
@@ -15,9 +15,9 @@ export function interruption(): AbortSignal {
  * How long a command that is done may wait for its readers: for ever, as for a pager, unless it was told to stop. From
  * here on a signal ends it at once.
  */
-export function endOfPatience(): Promise<void> {
+export function outputDeadline(): Promise<void> {
   for (const signal of SIGNALS) process.removeAllListeners(signal);
-  return interrupted.signal.aborted ? sleep(systemClock, READER_PATIENCE_MS) : new Promise(() => {});
+  return interrupted.signal.aborted ? sleep(systemClock, READER_TIMEOUT_MS) : new Promise(() => {});
 }
 
 /** Aborts on Ctrl-C, and when nobody reads the output any more, as after `| head`. */
@@ -25,4 +25,11 @@ export function watchEnd(): AbortSignal {
   const unread = new AbortController();
   process.stdout.once("error", () => unread.abort());
   return AbortSignal.any([interruption(), unread.signal]);
+}
+
+export function whenAborted(signal: AbortSignal): Promise<undefined> {
+  return new Promise((resolve) => {
+    if (signal.aborted) resolve(undefined);
+    else signal.addEventListener("abort", () => resolve(undefined));
+  });
 }

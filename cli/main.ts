@@ -1,14 +1,13 @@
 import { runCommand } from "citty";
-import { codeOf, Failure, type FailureKind, messageOf } from "../core/lib/errors";
+import { codeOf, Failure, messageOf } from "../core/lib/errors";
 import { nearest } from "../core/lib/text";
 import { VERSION } from "../core/lib/version";
 import { type Command, parseInvocation } from "./args/command";
 import { allCommands, COMMANDS, commandIndex } from "./args/command-table";
+import { EXIT_CODES } from "./exit-codes";
 import { commonFlags } from "./flags/common";
-import { endOfPatience } from "./interruption";
+import { outputDeadline } from "./interruption";
 import { complain, outputs, print, say } from "./output";
-
-const EXIT_CODES: Record<FailureKind, number> = { failed: 1, "not-found": 1, usage: 2, "no-engine": 3 };
 
 /** What users of kubectl and Compose type first. */
 const FAMILIAR_COMMANDS: [words: string[], hint: string][] = [
@@ -79,4 +78,4 @@ async function finish(exitCode: number): Promise<number> {
 // A closed output must not end the agent, and commands that stream see it on their own writes.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 const exitCode = await main(process.argv.slice(2)).catch(report);
-process.exit(await Promise.race([finish(exitCode), endOfPatience().then(() => exitCode)]));
+process.exit(await Promise.race([finish(exitCode), outputDeadline().then(() => exitCode)]));

@@ -17,6 +17,7 @@ import { interruption } from "../interruption";
 import { openNode } from "../open-node";
 import { complain } from "../output";
 import { findContainer, findPod } from "../pod-names";
+import { namespaceOption } from "../status/wording";
 import { type SyncSession, withSession } from "../sync/session";
 
 const KILLED_CODE = 137;
@@ -128,7 +129,10 @@ async function debuggable(view: NodeView, namespace: string, typed: string): Pro
   const found = findPod(snapshot, namespace, typed);
   const { name } = found.pod.metadata;
   if (!traitsOf(found).local)
-    throw new Failure("failed", `pod ${name} comes from the API server. Use: kubectl debug ${name}`);
+    throw new Failure(
+      "failed",
+      `pod ${name} comes from the API server. Use: kubectl debug ${name}${namespaceOption(namespace)}`,
+    );
   if (!found.sandbox || isFinished(found.pod.status)) throw podNotRunning(found.pod);
   return found.pod;
 }
@@ -138,7 +142,7 @@ function targetOf(flags: DebugFlags, pod: Pod): string | undefined {
   if (!flags["share-processes"] || pod.spec.shareProcessNamespace || pod.spec.hostPID) return undefined;
   const reason = whyNoTarget(pod, name, Date.now());
   if (!reason) return name;
-  const wayOut = `For its files: podwright cp ${pod.metadata.name}:PATH . -c ${name}`;
+  const wayOut = `For its files: podwright cp ${pod.metadata.name}:PATH .${namespaceOption(pod.metadata.namespace)} -c ${name}`;
   complain("note", `container ${name} ${reason}, so you share the pod's network and not its processes. ${wayOut}`);
   return undefined;
 }

@@ -6,6 +6,7 @@ import { commonFlags, namespaceOf } from "../flags/common";
 import { openNode } from "../open-node";
 import { complain } from "../output";
 import { findContainer, findPod } from "../pod-names";
+import { namespaceOption } from "../status/wording";
 
 const NOT_STARTED_CODES = [126, 127];
 
@@ -39,12 +40,8 @@ export default defineSubcommand({
     const target = { namespace, name, container };
     const exitCode = await relayProcess(await view.exec(target, { command, stdin: flags.stdin, tty }), tty);
     if (NOT_STARTED_CODES.includes(exitCode) && (await lacksShell(view, target))) {
-      const where = [
-        name,
-        ...(flags.namespace ? ["-n", namespace] : []),
-        ...(flags.container ? ["-c", container] : []),
-      ];
-      complain("note", `this image has no shell. Bring one: podwright debug ${where.join(" ")} --image busybox -it`);
+      const where = `${name}${namespaceOption(namespace)}${flags.container ? ` -c ${container}` : ""}`;
+      complain("note", `this image has no shell. Bring one: podwright debug ${where} --image busybox -it`);
     }
     return exitCode;
   },

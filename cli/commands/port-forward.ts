@@ -6,6 +6,7 @@ import type { NodeView } from "../../core/model/view";
 import { podNotRunning } from "../../core/view/streams";
 import { defineSubcommand } from "../args/command";
 import { commonFlags, namespaceOf } from "../flags/common";
+import { interruption, whenAborted } from "../interruption";
 import { openNode } from "../open-node";
 import { complain, print } from "../output";
 import { parseAddresses, parsePortPair } from "../port-forward/arguments";
@@ -48,7 +49,7 @@ export default defineSubcommand({
     const name = { namespace: pod.metadata.namespace, name: destination.name };
     const node = new SharedView(() => openNode(flags));
     const listeners = new Listeners();
-    const interrupted = new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
+    const interrupted = whenAborted(interruption());
     try {
       const lines: string[] = [];
       for (const { local, remote, number } of forwards) {

@@ -12,7 +12,7 @@ import { commonFlags } from "../flags/common";
 import { joinFlags, joinOptions, podLogsDir } from "../flags/join";
 import { nodeFlags, nodeSettings, readingOptions, recursiveFlag } from "../flags/node";
 import { resourceFlags, resourcePolicy } from "../flags/resources";
-import { interruption } from "../interruption";
+import { interruption, whenAborted } from "../interruption";
 
 /** A sync looks at the agent lock now and then, and holds it for an instant when it does. */
 const AGENT_LOCK_WAIT_MS = 300;
@@ -81,7 +81,7 @@ export default defineSubcommand({
     if (!releaseWork) return;
     locks.defer(releaseWork);
 
-    const stopped = new Promise<undefined>((done) => interrupted.addEventListener("abort", () => done(undefined)));
+    const stopped = whenAborted(interrupted);
     const agent = await Promise.race([startNode({ ...settings, mode: "run", stateDir, followed, logger }), stopped]);
     if (agent) supervisor?.ready();
     await stopped;

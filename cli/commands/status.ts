@@ -3,18 +3,17 @@ import { systemClock } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
 import { defineSubcommand, type FlagValues } from "../args/command";
 import type { Flags } from "../args/flag";
+import { EXIT_CODES } from "../exit-codes";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { watchEnd } from "../interruption";
 import { openNode } from "../open-node";
 import { painterFor } from "../output";
 import { parseSelector, refuseMixedSelection } from "../selector";
-import { printPage, screenDisplay, streamDisplay } from "../status/displays";
+import { canRedraw, printPage, screenDisplay, streamDisplay } from "../status/displays";
 import { widthOf } from "../status/fit";
 import { buildPage, type Query, type Selection } from "../status/page";
 import type { DataFormat } from "../status/serialize";
 import { watchStatus } from "../status/watch";
-
-const NO_ENGINE_EXIT_CODE = 3;
 
 const statusFlags = {
   "all-namespaces": { type: "boolean", short: "A", description: "Every namespace" },
@@ -69,7 +68,7 @@ export default defineSubcommand({
     const node = await openNode(flags);
     const snapshot = await node.snapshot();
     await printPage(await buildPage(query, { node, snapshot, now: Date.now(), ...look }), format);
-    return snapshot.engineError ? NO_ENGINE_EXIT_CODE : undefined;
+    return snapshot.engineError ? EXIT_CODES["no-engine"] : undefined;
   },
 });
 
@@ -101,7 +100,7 @@ function queryOf(flags: StatusFlags, names: string[]): Selection & { topic: Quer
 
 async function watch(flags: StatusFlags, query: Query, format: DataFormat | undefined): Promise<undefined> {
   // Events are a log: the newest must not fall off the bottom of a screen.
-  const redraws = process.stdout.isTTY && process.env.TERM !== "dumb" && !format && query.topic !== "events";
+  const redraws = canRedraw() && !format && query.topic !== "events";
   const display = redraws ? screenDisplay() : streamDisplay(format);
   try {
     await watchStatus({

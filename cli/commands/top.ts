@@ -7,12 +7,12 @@ import { defineSubcommand, type FlagValues } from "../args/command";
 import type { Flags } from "../args/flag";
 import { requireCapableNode } from "../earlier-agent";
 import { commonFlags, namespaceOf } from "../flags/common";
-import { watchEnd } from "../interruption";
+import { watchEnd, whenAborted } from "../interruption";
 import { openNode } from "../open-node";
 import { painterFor } from "../output";
 import { findPod, podsOfWorkload, workloadsNamed } from "../pod-names";
 import { parseSelector, refuseMixedSelection } from "../selector";
-import { type Display, printPage, screenDisplay } from "../status/displays";
+import { canRedraw, type Display, printPage, screenDisplay } from "../status/displays";
 import { widthOf } from "../status/fit";
 import type { Page } from "../status/page";
 import { formatTable } from "../status/table";
@@ -63,12 +63,11 @@ export default defineSubcommand({
     const first = await look(WINDOW_MS);
     if (!flags.watch) return void (await printPage(first, flags.output));
 
-    const redraws = process.stdout.isTTY && process.env.TERM !== "dumb" && !flags.output;
+    const redraws = canRedraw() && !flags.output;
     const display: Display = redraws
       ? screenDisplay()
       : { show: (page) => printPage({ ...page, lines: [...page.lines, ""] }, flags.output) };
-    const signal = watchEnd();
-    const ended = new Promise<undefined>((resolve) => signal.addEventListener("abort", () => resolve(undefined)));
+    const ended = whenAborted(watchEnd());
     try {
       for (let page: Page | undefined = first; page; ) {
         await display.show(page);

@@ -4,7 +4,7 @@ import { codeOf, Failure, messageOf } from "../../core/lib/errors";
 import { complain } from "../output";
 import type { ListenAddress } from "./arguments";
 
-export function endpoint(host: string, port: number): string {
+function endpoint(host: string, port: number): string {
   return isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;
 }
 

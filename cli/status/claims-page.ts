@@ -6,7 +6,7 @@ import type { Paint } from "../output";
 import { inScope, listing, type Notice, onlyNames, type Page, type Selection, scopeOf } from "./page";
 import { NONE } from "./resource-tables";
 import type { Table } from "./table";
-import { roughBytes } from "./wording";
+import { namespaceOption, roughBytes } from "./wording";
 
 const MEASURED_AT_ONCE = 4;
 
@@ -77,8 +77,9 @@ function claimNotices(claims: MeasuredClaim[]): Notice[] {
     ({ namespace }) => namespace,
   );
   const texts = [...leftovers].map(([namespace, left]) => {
-    const words = [...(namespace === "default" ? [] : ["-n", namespace]), ...left.map(({ name }) => `pvc/${name}`)];
-    return `no manifest names the Leftover data. To remove it: podwright sync --delete --volumes ${words.join(" ")}`;
+    const names = left.map(({ name }) => `pvc/${name}`).join(" ");
+    const command = `podwright sync --delete --volumes${namespaceOption(namespace)} ${names}`;
+    return `no manifest names the Leftover data. To remove it: ${command}`;
   });
   if (claims.some(({ size }) => size?.partial))
     texts.push("a size with > leaves out what could not be read. Try as root.");

@@ -20,11 +20,10 @@ import { diagnose, logHints } from "./diagnosis";
 import { eventTable, statusCell } from "./resource-tables";
 import { successorNoun, summarize } from "./summary";
 import { type Cell, Columns, formatFields, formatTable, indent, type LabelledValue, listField, section } from "./table";
-import { ago, commandLine, describeProbeState, probeTarget, RESULT_STYLES } from "./wording";
+import { ago, commandLine, describeProbeState, probeTarget, RESULT_STYLES, ROLE_NOUNS } from "./wording";
 
 const RECENT_EVENTS = 15;
 const MAX_VALUE_CHARACTERS = 200;
-const ROLE_TITLES = { init: "Init container", sidecar: "Sidecar", app: "Container", ephemeral: "Debug container" };
 const PROBE_TITLES = { startup: "Startup", liveness: "Liveness", readiness: "Readiness" };
 
 export interface Description {
@@ -41,7 +40,7 @@ export function describePod(description: Description): string[] {
   const recent = eventTable(events.slice(-RECENT_EVENTS), { namespaces: false, pods: false, now });
   const containers = containersWithEphemeral(view.pod).flatMap((container) =>
     section(
-      `${ROLE_TITLES[roleOf(view.pod, container)]} ${printable(container.name)}`,
+      `${ROLE_NOUNS[roleOf(view.pod, container)]} ${printable(container.name)}`,
       formatFields(containerFields(description, container), paint),
       paint,
     ),

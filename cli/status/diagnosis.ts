@@ -15,13 +15,12 @@ import {
 import { PROBE_TYPES } from "../../core/model/probe";
 import type { PodView } from "../../core/model/view";
 import { probeOf } from "../../core/podspec/probe-settings";
-import { commandFor, describeProbeState, due, roughBytes } from "./wording";
+import { commandFor, describeProbeState, due, namespaceOption, ROLE_NOUNS, roughBytes } from "./wording";
 
 type Terminated = NonNullable<ContainerState["terminated"]>;
 
 const MAX_QUOTE_CHARACTERS = 400;
 const LOGLESS_ENDINGS = new Set(["StartError", "ContainerStatusUnknown"]);
-const ROLE_NOUNS = { init: "Init container", sidecar: "Sidecar", app: "Container", ephemeral: "Debug container" };
 /** What the engine's layers put before the cause. The container's state has the whole message. */
 const START_PREAMBLE =
   /^.*(unable to start container process|starting container process caused): (error during container init: )?|: unknown$/g;
@@ -96,13 +95,8 @@ export function logHints({ pod }: PodView): string[] {
     const run = state?.terminated ?? lastState?.terminated;
     if (ready || !run || pod.status.reason === EVICTED || run.exitCode === 0 || LOGLESS_ENDINGS.has(run.reason ?? ""))
       return [];
-    const words = [
-      name,
-      ...(namespace === "default" ? [] : ["-n", namespace]),
-      ...(allContainers(pod).length > 1 ? ["-c", container] : []),
-      ...(state?.running ? ["--previous"] : []),
-    ];
-    return [printable(`To see what it wrote: podwright logs ${words.join(" ")}`)];
+    const which = `${allContainers(pod).length > 1 ? ` -c ${container}` : ""}${state?.running ? " --previous" : ""}`;
+    return [printable(`To see what it wrote: podwright logs ${name}${namespaceOption(namespace)}${which}`)];
   });
 }
 

@@ -35,6 +35,10 @@ function textOf({ lines, problems }: Page, paint: Paint): string[] {
   return [...lines, ...sections.slice(lines.length === 0 ? 1 : 0)];
 }
 
+export function canRedraw(): boolean {
+  return process.stdout.isTTY && process.env.TERM !== "dumb";
+}
+
 /** Redraws on the terminal's second screen, and leaves the last page behind when it is closed. */
 export function screenDisplay(): Display {
   const { stdout } = process;

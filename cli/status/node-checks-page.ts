@@ -12,6 +12,7 @@ import type { NodeReport } from "../../core/model/view";
 import { connectAgent } from "../../core/server/client/client";
 import { readStore } from "../../core/store/sqlite-store";
 import { engineReport } from "../../core/view/engine-report";
+import { EXIT_CODES } from "../exit-codes";
 import type { CommonFlags } from "../flags/common";
 import { type Paint, painterFor } from "../output";
 import type { Check } from "./check";
@@ -53,8 +54,8 @@ export async function checkNode(flags: CommonFlags, query: Query, format: DataFo
   const lines = [...page.lines, ...describeChecks(checks, paint).slice(report ? 0 : 1)];
   // The checks say all that the notices would.
   await printPage({ ...page, lines, data: { ...report, checks }, notices: [] }, format);
-  if ("error" in engine) return 3;
-  return checks.some(({ result }) => result === "failed") ? 1 : 0;
+  if ("error" in engine) return EXIT_CODES["no-engine"];
+  return checks.some(({ result }) => result === "failed") ? EXIT_CODES.failed : 0;
 }
 
 function readSettings(stateDir: string): CheckInputs["settings"] {

@@ -2,21 +2,22 @@ import { SECOND, systemClock, withDeadline } from "../../core/lib/clock";
 import { printable } from "../../core/lib/text";
 import type { NodeView, StalePod } from "../../core/model/view";
 import { list } from "../pod-names";
+import { namespaceOption } from "./wording";
 
-const PATIENCE_MS = 2 * SECOND;
+const TIMEOUT_MS = 2 * SECOND;
 
 /** Tells of the stale pods among those that are `shown`. It is advice, so a slow engine or an older agent gives none. */
 export async function staleNotices(
   node: Pick<NodeView, "stale">,
   shown: (pod: StalePod) => boolean,
 ): Promise<{ label: "note"; text: string }[]> {
-  const deadline = { what: "looking for stale pods", timeoutMs: PATIENCE_MS };
+  const deadline = { what: "looking for stale pods", timeoutMs: TIMEOUT_MS };
   const stale = await withDeadline(systemClock, deadline, async () => node.stale()).catch(() => []);
   const groups = Map.groupBy(stale.filter(shown), ({ namespace, reasons }) => JSON.stringify([namespace, reasons]));
   return [...groups.values()].flatMap((pods) =>
     pods.slice(0, 1).map(({ namespace, reasons }) => {
       const subject = `${list(pods.map(({ name }) => name))} ${pods.length === 1 ? "is" : "are"} stale`;
-      const wayOut = `podwright restart --stale${namespace === "default" ? "" : ` -n ${namespace}`}`;
+      const wayOut = `podwright restart --stale${namespaceOption(namespace)}`;
       return { label: "note", text: printable(`${subject}: ${reasons.join(", and ")}. To take that up: ${wayOut}`) };
     }),
   );

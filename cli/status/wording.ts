@@ -1,10 +1,16 @@
 import { SECOND, timestamp } from "../../core/lib/clock";
 import { formatAge, formatDuration } from "../../core/lib/duration";
-import { printable } from "../../core/lib/text";
+import { printable, shellWord } from "../../core/lib/text";
 import { type Container, type ObjectName, type Probe, resolvePort } from "../../core/model/pod";
 import type { ProbeState, ProbeType } from "../../core/model/probe";
 import { probeSettings } from "../../core/podspec/probe-settings";
 
+export const ROLE_NOUNS = {
+  init: "Init container",
+  sidecar: "Sidecar",
+  app: "Container",
+  ephemeral: "Debug container",
+};
 export const RESULT_STYLES = { success: "green", failure: "red", error: "yellow" } as const;
 
 /** Stack traces and databases indent with tabs. */
@@ -36,14 +42,19 @@ export function roughBytes(bytes: number): string {
   return bytes === 0 ? "0" : `${Number((bytes / unit).toFixed(1))}${suffix}`;
 }
 
+/** What a command needs to find something in this namespace: ` -n shop`, or nothing. */
+export function namespaceOption(namespace: string): string {
+  return namespace === "default" ? "" : ` -n ${namespace}`;
+}
+
 /** `podwright status deployment/web -n shop`. */
 export function commandFor(command: string, { kind, name, namespace }: ObjectName & { kind: string }): string {
-  return `podwright ${command} ${kind.toLowerCase()}/${name}${namespace === "default" ? "" : ` -n ${namespace}`}`;
+  return `podwright ${command} ${kind.toLowerCase()}/${name}${namespaceOption(namespace)}`;
 }
 
 /** A command as it would be typed into a shell. */
 export function commandLine(words: string[]): string {
-  return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
+  return words.map(shellWord).join(" ");
 }
 
 /** What a probe does. Header values are left out: they often hold credentials. */

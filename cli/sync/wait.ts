@@ -47,7 +47,7 @@ export async function waitForChanges(
 }
 
 /** Only a container whose process lives has a usage. Where none can be read, the status has the last word. */
-export async function hasUnreportedExit(node: Pick<NodeView, "usage">, results: ChangeResult[]): Promise<boolean> {
+async function hasUnreportedExit(node: Pick<NodeView, "usage">, results: ChangeResult[]): Promise<boolean> {
   const views = results.filter(({ goalState }) => goalState === "unproven").flatMap(viewsOf);
   const readings = await takeReadings(node, views).catch(() => undefined);
   return readings !== undefined && readings.size < views.flatMap(runningContainers).length;
