@@ -28,22 +28,22 @@ export function parseSelector(text: string): Selector {
 
 function parseRequirement(text: string): Selector | undefined {
   const [, negated, present] = PRESENCE.exec(text) ?? [];
-  if (present) return (labels) => (labelOf(labels, present) === undefined) === (negated === "!");
+  if (present) return (labels) => (labelValue(labels, present) === undefined) === (negated === "!");
 
   const [, key, operator, operand = ""] = MEMBERSHIP.exec(text) ?? COMPARISON.exec(text) ?? [];
   if (!key) return undefined;
   if (operator === ">" || operator === "<") {
     const bound = wholeNumber(operand);
     if (Number.isNaN(bound)) return undefined;
-    return (labels) => Math.sign(wholeNumber(labelOf(labels, key)) - bound) === (operator === ">" ? 1 : -1);
+    return (labels) => Math.sign(wholeNumber(labelValue(labels, key)) - bound) === (operator === ">" ? 1 : -1);
   }
   const values = operand.split(",").map((value) => value.trim());
   if (!values.every((value) => VALUE.test(value))) return undefined;
   const wanted = operator !== "!=" && operator !== "notin";
-  return (labels) => values.some((value) => value === labelOf(labels, key)) === wanted;
+  return (labels) => values.some((value) => value === labelValue(labels, key)) === wanted;
 }
 
-function labelOf(labels: Labels, key: string): string | undefined {
+function labelValue(labels: Labels, key: string): string | undefined {
   return labels && Object.hasOwn(labels, key) ? labels[key] : undefined;
 }
 

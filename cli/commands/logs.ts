@@ -7,7 +7,7 @@ import type { Flags } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { LogOutput } from "../logs/output";
 import { abortWhenReaderLeaves, stdoutWriter } from "../logs/stdout";
-import { type LogTarget, labelOf, refOf, type Selection, targetSelector } from "../logs/targets";
+import { containerLabel, type LogTarget, refOf, type Selection, targetSelector } from "../logs/targets";
 import { openNode } from "../open-node";
 import { complain, say } from "../output";
 import { parseSelector } from "../selector";
@@ -63,7 +63,7 @@ export default defineSubcommand({
     const output = new LogOutput(stdoutWriter(finished), {
       merged: flags.follow && (endless || selection.allContainers),
     });
-    const copy: Copy = (target, chunks) => output.copy(chunks, flags.prefix ? `[${labelOf(target)}] ` : "");
+    const copy: Copy = (target, chunks) => output.copy(chunks, flags.prefix ? `[${containerLabel(target)}] ` : "");
     // Without this check, the next write finds out.
     if (flags.follow) abortWhenReaderLeaves(finished, systemClock).catch(() => {});
     let exitCode = 0;

@@ -12,7 +12,7 @@ import { complain } from "../output";
 import { findTarget, labelOf } from "../pod-names";
 import { viewsOf } from "../sync/assess";
 import { conclude } from "../sync/conclude";
-import { patienceOf, waitFlags } from "../sync/flags";
+import { waitFlags, waitLimitOf } from "../sync/flags";
 import { runsForEver } from "../sync/goal";
 import { ProgressPrinter } from "../sync/progress";
 import { printPodList, resultLine, subjectOf } from "../sync/report";
@@ -53,11 +53,11 @@ export default defineSubcommand({
     if (flags["all-namespaces"] && names.length > 0)
       throw new Failure("usage", "a name belongs to one namespace. Use -n instead of -A.");
     const settings = nodeSettings(flags);
-    const patience = patienceOf(flags, "restart")();
+    const limit = waitLimitOf(flags, "restart")();
     const progress = new ProgressPrinter();
     let sent = false;
     let first: (SyncResult & { targets: Targets; someEnd: boolean }) | undefined;
-    return withSession(stateFolderPath(flags["state-dir"]), settings, patience, async (session) => {
+    return withSession(stateFolderPath(flags["state-dir"]), settings, limit, async (session) => {
       if (first) {
         await session.node.restart({ targets: first.targets, resume: true });
       } else {
@@ -74,13 +74,13 @@ export default defineSubcommand({
       const expectation = {
         goal: flags.wait === "completed" && !first.someEnd ? "ready" : flags.wait,
         someEnd: first.someEnd,
-        begunAt: patience.begunAt,
+        begunAt: limit.begunAt,
         dependenciesChanged: false,
         // The new pod is there by the time of the answer.
         stillWanted: async () => [],
       } as const;
       const results = await waitForChanges(session, first.changes, expectation, progress);
-      const succeeded = await conclude(flags, session, results, patience);
+      const succeeded = await conclude(flags, session, results, limit);
       if (flags.output) printPodList(results.flatMap(viewsOf).map(({ pod }) => pod));
       return succeeded ? 0 : 1;
     });

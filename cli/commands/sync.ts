@@ -19,7 +19,7 @@ import { complain } from "../output";
 import { staleNotices } from "../status/stale-notices";
 import { viewsOf } from "../sync/assess";
 import { conclude } from "../sync/conclude";
-import { patienceOf, waitFlags } from "../sync/flags";
+import { waitFlags, waitLimitOf } from "../sync/flags";
 import { runsForEver } from "../sync/goal";
 import { inputFailure, moveWarnings, readInputs } from "../sync/inputs";
 import { ProgressPrinter } from "../sync/progress";
@@ -65,7 +65,7 @@ export default defineSubcommand({
     const paths = [...flags.filename, ...positionals, ...rest];
     const options = requestOptions(flags, paths);
     const settings = nodeSettings(flags);
-    const beginWaiting = patienceOf(flags, "sync");
+    const beginWaiting = waitLimitOf(flags, "sync");
     const stateDir = stateFolderPath(flags["state-dir"]);
     if (flags.all) {
       if (typed.includes("namespace"))
@@ -102,12 +102,12 @@ export default defineSubcommand({
       complain("warning", `pod/${pod.metadata.name} has restartPolicy Always, so it will never complete`);
     }
 
-    const patience = beginWaiting();
+    const limit = beginWaiting();
     const progress = new ProgressPrinter();
     let first: SyncResult | undefined;
-    return withSession(stateDir, settings, patience, async (session) => {
+    return withSession(stateDir, settings, limit, async (session) => {
       const before = flags.delete && flags.output ? await session.node.snapshot() : undefined;
-      const result = await withoutUnknown(session.node, await session.node.sync({ ...request, volumes: false }));
+      const result = await forEarlierAgent(session.node, await session.node.sync({ ...request, volumes: false }));
       if (!first) tell(result);
       if (!first && session.resident) warnOfUnused(typed);
       first ??= result;
@@ -115,17 +115,15 @@ export default defineSubcommand({
       const expectation = {
         goal: flags.wait,
         someEnd,
-        begunAt: patience.begunAt,
+        begunAt: limit.begunAt,
         dependenciesChanged: changes.some(({ action }) => action !== "unchanged"),
         stillWanted: (doubtful: SyncChange[]) => stillWanted(session.node, request, doubtful),
       };
       const results = await waitForChanges(session, changes, expectation, progress);
-      const succeeded = await conclude(flags, session, results, patience);
+      const succeeded = await conclude(flags, session, results, limit);
       const namespaces = new Set(changes.map(({ namespace }) => namespace));
-      for (const { label, text } of flags.delete
-        ? []
-        : await staleNotices(session.node, (pod) => namespaces.has(pod.namespace)))
-        complain(label, text);
+      const stale = flags.delete ? [] : await staleNotices(session.node, (pod) => namespaces.has(pod.namespace));
+      for (const { label, text } of stale) complain(label, text);
       // Only now are the claims out of use.
       if (succeeded && flags.volumes)
         for (const note of (await session.node.sync(claimDeletion(changes.filter(hasOwnFolder)))).notes)
@@ -138,8 +136,8 @@ export default defineSubcommand({
   },
 });
 
-/** An earlier agent stores a workload, and acts only on its pods. */
-async function withoutUnknown(node: NodeView, result: SyncResult): Promise<SyncResult> {
+/** An earlier agent stores a workload but acts only on its pods, so the workload is left out of its result. */
+async function forEarlierAgent(node: NodeView, result: SyncResult): Promise<SyncResult> {
   const { changes, notes } = result;
   const others = changes.filter(({ kind }) => !isWorkloadKind(kind));
   if (others.length === changes.length || changes.some(({ workload }) => workload) || (await node.snapshot()).workloads)

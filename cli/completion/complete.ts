@@ -11,7 +11,7 @@ import { findPod, labelOf } from "../pod-names";
 import { wordsOf } from "./words";
 
 /** The shell is frozen meanwhile. */
-const PATIENCE_MS = 2 * SECOND;
+const TIMEOUT_MS = 2 * SECOND;
 /** Whatever else a name held, a shell might read it as its own syntax. */
 const PLAIN_WORD = /^[\w./-]+:?$/;
 
@@ -109,6 +109,6 @@ async function containers(typed: Typed): Promise<Candidate[]> {
 }
 
 function look({ flags }: Typed): Promise<Snapshot> {
-  const deadline = { what: "completing", timeoutMs: PATIENCE_MS };
+  const deadline = { what: "completing", timeoutMs: TIMEOUT_MS };
   return withDeadline(systemClock, deadline, async () => (await openNode(flags)).snapshot());
 }

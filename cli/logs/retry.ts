@@ -7,7 +7,7 @@ import { containerNamed, containerStatusNamed, isFinished, roleOf } from "../../
 import type { ContainerRef, NodeView, Snapshot } from "../../core/model/view";
 import { limited } from "../../core/view/logs";
 import { LogCursor } from "./cursor";
-import { type LogTarget, labelOf, refOf, type SelectTargets } from "./targets";
+import { containerLabel, type LogTarget, refOf, type SelectTargets } from "./targets";
 
 const RETRY_MS = SECOND / 2;
 
@@ -121,7 +121,7 @@ class Follower {
       this.#targets = [];
       this.#survive(error);
     }
-    const present = new Set(this.#targets.map(labelOf));
+    const present = new Set(this.#targets.map(containerLabel));
     for (const [label, track] of this.#tracks) {
       if (!present.has(label)) for (const run of track.runs.values()) run.ended.abort();
     }
@@ -131,7 +131,7 @@ class Follower {
 
   #update(target: LogTarget, first: boolean): void {
     const { options, onNotice } = this.plan;
-    const label = labelOf(target);
+    const label = containerLabel(target);
     const track: FollowedContainer = this.#tracks.get(label) ?? {
       runs: new Map(),
       copied: Promise.resolve(),
@@ -170,11 +170,12 @@ class Follower {
 
   #endIfDone(): void {
     if (this.plan.endless || this.#copying > 0 || this.#targets.length === 0) return;
-    const done = (target: LogTarget): boolean => isOver(target) || this.#tracks.get(labelOf(target))?.bytesLeft === 0;
+    const done = (target: LogTarget): boolean =>
+      isOver(target) || this.#tracks.get(containerLabel(target))?.bytesLeft === 0;
     if (!this.#targets.every(done)) return;
-    const unborn = this.#targets.find((target) => this.#tracks.get(labelOf(target))?.runs.size === 0);
+    const unborn = this.#targets.find((target) => this.#tracks.get(containerLabel(target))?.runs.size === 0);
     if (unborn)
-      this.#outcome.reject(new Failure("failed", `${labelOf(unborn)} never started, and its pod has finished`));
+      this.#outcome.reject(new Failure("failed", `${containerLabel(unborn)} never started, and its pod has finished`));
     else this.#outcome.resolve();
   }
 
@@ -201,7 +202,9 @@ class Follower {
           if (link.signal.aborted) continue;
           if (isFailure(error, "not-found")) {
             if (!reachedEnd)
-              onNotice(`Lines may be missing: a run of ${labelOf(target)} was removed before all of it was read`);
+              onNotice(
+                `Lines may be missing: a run of ${containerLabel(target)} was removed before all of it was read`,
+              );
             return;
           }
           this.#survive(error);

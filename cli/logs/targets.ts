@@ -52,6 +52,6 @@ export function refOf({ namespace, name, container }: ContainerRef): ContainerRe
 }
 
 /** As kubectl writes it. */
-export function labelOf({ name, container }: ContainerRef): string {
+export function containerLabel({ name, container }: ContainerRef): string {
   return `pod/${name}/${container}`;
 }

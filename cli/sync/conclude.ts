@@ -6,7 +6,7 @@ import { withoutAgent } from "../status/diagnosis";
 import { commandFor, timeAndAge } from "../status/wording";
 import { type ChangeResult, viewsOf } from "./assess";
 import { explainPod, explainWorkload } from "./explain";
-import type { Patience, WaitFlags } from "./flags";
+import type { WaitFlags, WaitLimit } from "./flags";
 import { describeSuccess, endedEarlierAt, resultLine, subjectOf } from "./report";
 import type { SyncSession } from "./session";
 
@@ -15,7 +15,7 @@ export async function conclude(
   flags: WaitFlags,
   { node, resident }: SyncSession,
   all: ChangeResult[],
-  { begunAt, cutShort }: Patience,
+  { begunAt, cutShort }: WaitLimit,
 ): Promise<boolean> {
   const namespace = namespaceOf(flags);
   const results = resident ? all : all.map(leftAlone);

@@ -11,7 +11,7 @@ import type { PodView } from "../../core/model/view";
 import type { NodeSettings } from "../flags/node";
 import { complain, outputs, say } from "../output";
 import { fitTo } from "../status/fit";
-import type { Patience, WaitFlags } from "./flags";
+import type { WaitFlags, WaitLimit } from "./flags";
 import { printPodList, resultLine, subjectOf } from "./report";
 import { silent } from "./session";
 
@@ -20,7 +20,7 @@ export interface DeleteAllOptions {
   settings: NodeSettings;
   flags: Pick<WaitFlags, "output"> & Record<"volumes" | "yes" | "dry-run", boolean>;
   graceSeconds?: number;
-  beginWaiting(): Patience;
+  beginWaiting(): WaitLimit;
 }
 
 const subject = (kind: string, name: ObjectName): string => printable(subjectOf({ kind, ...name }, "default"));
@@ -71,7 +71,7 @@ export async function deleteAll({
     await confirm(`This removes all of node ${node.name} (${stateDir}), in every namespace: ${counts}. ${data}`);
   }
 
-  const patience = beginWaiting();
+  const limit = beginWaiting();
   const stopping = new Map<string, string>();
   const onProgress = (present: PodView[]): void => {
     const now = new Map(present.map(({ pod }) => [fullName(pod.metadata), subject("Pod", pod.metadata)]));
@@ -82,11 +82,11 @@ export async function deleteAll({
   };
   const left = await removeNode(
     { ...settings, stateDir: prepareStateFolder(stateDir), logger: silent },
-    { graceSeconds, claims: doomed, signal: patience.signal, onProgress, onNote: (text) => complain("note", text) },
+    { graceSeconds, claims: doomed, signal: limit.signal, onProgress, onNote: (text) => complain("note", text) },
   );
   for (const { pod, syncProblem } of left) {
     const why = syncProblem ? `: ${syncProblem}` : "";
-    complain("error", `${subject("Pod", pod.metadata)} was still there ${patience.cutShort()}${why}`);
+    complain("error", `${subject("Pod", pod.metadata)} was still there ${limit.cutShort()}${why}`);
   }
   if (left.length > 0) throw new Failure("failed", "the node is not removed yet. Run the same command to go on.");
   // It was made only to look for containers that have lost it.

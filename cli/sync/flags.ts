@@ -19,7 +19,8 @@ export const waitFlags = {
 
 export type WaitFlags = FlagValues<typeof waitFlags> & CommonFlags;
 
-export interface Patience {
+/** What ends a wait early: `--timeout`, or Ctrl-C. */
+export interface WaitLimit {
   begunAt: number;
   signal: AbortSignal;
   /** Ends "was not ready ...". */
@@ -27,7 +28,7 @@ export interface Patience {
 }
 
 /** Checks `--timeout` now. The time runs from when the result is called. */
-export function patienceOf(flags: WaitFlags, command: string): () => Patience {
+export function waitLimitOf(flags: WaitFlags, command: string): () => WaitLimit {
   const timeoutMs = durationFlag("timeout", flags.timeout);
   return () => {
     const timeout = new AbortController();

@@ -8,7 +8,7 @@ import { connectAgent } from "../../core/server/client/client";
 import { AgentGone } from "../../core/server/client/failures";
 import { type NodeSettings, nodeFlags } from "../flags/node";
 import { complain } from "../output";
-import type { Patience } from "./flags";
+import type { WaitLimit } from "./flags";
 
 const LOCK_POLL_MS = 100;
 /** For work that no pod's status shows, such as a ConfigMap's new files. */
@@ -31,7 +31,7 @@ export const silent: Logger = { info() {}, warn() {} };
 export async function withSession<T>(
   path: string,
   settings: NodeSettings,
-  { signal, cutShort }: Omit<Patience, "begunAt">,
+  { signal, cutShort }: Omit<WaitLimit, "begunAt">,
   work: (session: SyncSession) => Promise<T>,
 ): Promise<T> {
   do {
