@@ -1,12 +1,13 @@
 import { resolve } from "node:path";
 import type { NodeOptions } from "../../core/agent/start-node";
 import { flagError } from "../../core/lib/errors";
-import { type FlagValues, pathFlag } from "../args/command";
+import type { FlagValues } from "../args/command";
 import type { Flags } from "../args/flag";
 import type { CommonFlags } from "./common";
 import { certificateOptions, healthPortOptions, kubeadmFlags, nodeNameOf } from "./kubeadm";
 import { registrationFlags, registrationOptions } from "./registration";
 import { servingFlags, servingOptions } from "./serving";
+import { pathFlag } from "./values";
 
 const CLUSTER_LOGS_DIR = "/var/log/pods";
 const NO_LOGS_DIR = "/dev/null";

@@ -2,8 +2,9 @@ import { resolve } from "node:path";
 import type { ClusterOptions } from "../../core/agent/join-cluster";
 import { flagError } from "../../core/lib/errors";
 import type { HealthPortOptions } from "../../core/server/health-port";
-import { addressFlag, type FlagValues, pathFlag, portFlag } from "../args/command";
+import type { FlagValues } from "../args/command";
 import type { Flags } from "../args/flag";
+import { addressFlag, pathFlag, portFlag } from "./values";
 
 const HEALTHZ_PORT = "10248";
 

@@ -3,12 +3,13 @@ import { SECOND } from "../../core/lib/clock";
 import { flagError } from "../../core/lib/errors";
 import { POLICY_SOURCES, type Policy, type PolicySource } from "../../core/model/policy";
 import { parseQuantity } from "../../core/model/quantity";
-import { addressFlag, commaList, durationFlag, type FlagValues, integerFlag } from "../args/command";
+import { durationFlag, type FlagValues, integerFlag } from "../args/command";
 import type { Flags } from "../args/flag";
 import { cniFlags, cniOptions } from "./cni";
 import { type CommonFlags, namespaceOf } from "./common";
 import { proxyFlags, proxyOptions } from "./proxy";
 import { nodeLabels, registrationFlags } from "./registration";
+import { addressFlag, commaList } from "./values";
 
 const SMALLEST_LOG_BYTES = 1024;
 

@@ -1,8 +1,9 @@
 import { flagError } from "../../core/lib/errors";
 import { isAssignable, parseSubnet, type Subnet, subnetText } from "../../core/lib/ipv4";
 import type { ProxySettings } from "../../core/model/service";
-import { commaList, type FlagValues } from "../args/command";
+import type { FlagValues } from "../args/command";
 import type { Flags } from "../args/flag";
+import { commaList } from "./values";
 
 const RANGE_PREFIX = { widest: 12, narrowest: 29 };
 

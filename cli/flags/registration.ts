@@ -8,8 +8,9 @@ import {
   type ReaperOptions,
   type Taint,
 } from "../../core/model/registration";
-import { commaList, type FlagValues } from "../args/command";
+import type { FlagValues } from "../args/command";
 import type { Flags } from "../args/flag";
+import { commaList } from "./values";
 
 export const registrationFlags = {
   "register-node": {

@@ -1,7 +1,8 @@
 import { Failure, flagError } from "../../core/lib/errors";
 import type { ServingOptions } from "../../core/server/tls/listener";
-import { addressFlag, type FlagValues, pathFlag, portFlag } from "../args/command";
+import type { FlagValues } from "../args/command";
 import type { Flags } from "../args/flag";
+import { addressFlag, pathFlag, portFlag } from "./values";
 
 const KUBELET_PORT = "10250";
 

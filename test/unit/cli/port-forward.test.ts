@@ -5,7 +5,6 @@ import { SharedView } from "../../../cli/port-forward/shared-view";
 import { splice } from "../../../core/lib/splice";
 import type { Pod } from "../../../core/model/pod";
 import { eventually } from "../../support/eventually";
-import { settle } from "../../support/fake-clock";
 import { idle, pod } from "../../support/pods";
 import { closed, dial, exchange, listen, readAll } from "../../support/sockets";
 
