@@ -15,7 +15,7 @@ import { parseSelector } from "../selector";
 const SELECTOR_TAIL_LINES = 10;
 
 const logFlags = {
-  container: { type: "string", short: "c", hint: "NAME", description: "The container (default: the pod's first)" },
+  container: { type: "string", short: "c", hint: "NAME", description: "The container (default: the pod's main one)" },
   "all-containers": { type: "boolean", description: "Every container of the pod, init containers too" },
   selector: {
     type: "string",
