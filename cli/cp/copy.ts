@@ -4,7 +4,8 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { create } from "tar";
 import { Failure, ifPresent } from "../../core/lib/errors";
-import type { ContainerFiles, FileOwner, PathInfo } from "../../core/model/container-files";
+import type { Owner } from "../../core/model/container-config";
+import type { ContainerFiles, PathInfo } from "../../core/model/container-files";
 import type { Copy } from "./arguments";
 import { existing, noFolder, place, type Side } from "./placement";
 import { type OnSkipped, onlyFile, reportingTo, unpackFile, unpackFolder } from "./unpack";
@@ -86,12 +87,7 @@ async function upload(from: Side, to: Side, { files, signal, onSkipped }: CopyCo
 }
 
 /** Under another name, or with none only what is in it. */
-function pack(
-  path: string,
-  name: string | undefined,
-  owner: FileOwner,
-  onSkipped: OnSkipped,
-): AsyncIterable<Uint8Array> {
+function pack(path: string, name: string | undefined, owner: Owner, onSkipped: OnSkipped): AsyncIterable<Uint8Array> {
   // The library reads `@NAME` as an archive to take entries from.
   const root = `./${basename(path)}`;
   const rename = (entry: string): string => entry.replace(/^(\.\/)?[^/]*/, () => name ?? ".");

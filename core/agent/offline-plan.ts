@@ -44,7 +44,7 @@ export async function offlinePlan(store: Store, request: SyncRequest, node: Offl
   });
   const pods = { named: (name: ObjectName) => named(name).map(({ pod }) => pod) };
   const given = request.files.flatMap(({ declarations }) => declarations);
-  const planned = withStrategies(plan.changes, catalog.entries, given);
+  const planned = withStrategies(plan.changes, catalog.entries, given, workloads);
   // Only the engine knows the size of another machine.
   const size = localEngine ? {} : { cpuMillis: Number.POSITIVE_INFINITY, memoryBytes: Number.POSITIVE_INFINITY };
   const allocatable = admissible(

@@ -1,8 +1,12 @@
 import type { Declaration } from "../model/manifest";
 import type { Pod } from "../model/pod";
+import type { PodRecord } from "../model/record";
 import type { SyncChange } from "../model/sync";
 import { isWorkload, type ReplicatedWorkload } from "../model/workload";
 import { type Entry, objectKey } from "../sources/precedence";
+import { sameContent } from "./generation";
+import type { WorkloadManager } from "./manager";
+import { isServing } from "./pod-health";
 import { describeStrategy } from "./strategy";
 
 const podsOf = (declaration: Declaration | undefined): Pod[] =>
@@ -14,7 +18,12 @@ function replicatedIn(declaration: Declaration | undefined): ReplicatedWorkload 
 }
 
 /** Adds to a sync's plan which way each edit will go. */
-export function withStrategies(changes: SyncChange[], before: Map<string, Entry>, given: Declaration[]): SyncChange[] {
+export function withStrategies(
+  changes: SyncChange[],
+  before: Map<string, Entry>,
+  given: Declaration[],
+  workloads: Pick<WorkloadManager, "declared" | "recordsOf">,
+): SyncChange[] {
   const strategies = new Map<string, string>();
   for (const declaration of given) {
     const workload = replicatedIn(declaration);
@@ -24,13 +33,30 @@ export function withStrategies(changes: SyncChange[], before: Map<string, Entry>
     const pods = podsOf(declaration);
     const [was, is] = [podsOf(earlier)[0], pods[0]];
     const releases = heldBack(workload) < heldBack(replicatedIn(earlier));
-    if (was && is && (releases || was.metadata.uid !== is.metadata.uid))
-      strategies.set(key, describeStrategy(workload, pods.length, [is, was]));
+    if (!was || !is || (!releases && was.metadata.uid === is.metadata.uid)) continue;
+    const declared = workloads.declared(key);
+    const goesBack = declared && isServedBy(pods, workloads.recordsOf(declared));
+    strategies.set(
+      key,
+      goesBack
+        ? "its ready pods have this version already, and stay"
+        : describeStrategy(workload, pods.length, [is, was]),
+    );
   }
   return changes.map((change) => {
     const key = objectKey(change.kind, change);
     return strategies.has(key) ? { ...change, strategy: strategies.get(key) } : change;
   });
+}
+
+/** Whether some of these pods are ready, and no other version is under their names. */
+function isServedBy(pods: Pod[], records: PodRecord[]): boolean {
+  const byName = new Map(pods.map((pod) => [pod.metadata.name, pod]));
+  const matches = records.filter(isServing).flatMap(({ pod }) => {
+    const wanted = byName.get(pod.metadata.name);
+    return wanted ? sameContent(pod, wanted) : [];
+  });
+  return matches.length > 0 && matches.every(Boolean);
 }
 
 /** The keys of the pods that stay as they are, whatever their template says. */

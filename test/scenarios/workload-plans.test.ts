@@ -31,3 +31,19 @@ test.each([
     expect(world.pods()).toEqual(["web-0:v2", "web-1:v2"]);
   },
 );
+
+test("putting the old manifest back is a rolling update only if a ready pod is replaced", async () => {
+  await using world = await workloadWorld();
+  world.runtime.behave("bad", { exitAfterMs: SECOND, exitCode: 1 });
+  const strategyOf = async (version) => {
+    const web = replicated("Deployment", "web", { replicas: 2 }, { containers: [idle(version)] });
+    const { changes } = await world.sync(web);
+    await world.advance(20 * SECOND);
+    return changes[0].strategy;
+  };
+  await strategyOf("v1");
+  expect(await strategyOf("bad")).toStartWith("rolling update");
+  expect(await strategyOf("v1")).toBe("its ready pods have this version already, and stay");
+  expect(await strategyOf("v2")).toStartWith("rolling update");
+  expect(await strategyOf("v1")).toStartWith("rolling update");
+});

@@ -2,7 +2,8 @@ import type { IncomingMessage } from "node:http";
 import { posix } from "node:path";
 import { Readable } from "node:stream";
 import { Failure, messageOf } from "../../lib/errors";
-import { type ContainerFiles, type FileOwner, LONGEST_COPY_MS, type PathInfo } from "../../model/container-files";
+import type { Owner } from "../../model/container-config";
+import { type ContainerFiles, LONGEST_COPY_MS, type PathInfo } from "../../model/container-files";
 import type { EngineClient } from "../api/client";
 import { EngineError, isEngineError } from "../api/errors";
 import { pathStatOf, readFile, unlessAbsent } from "./archives";
@@ -76,7 +77,7 @@ async function* chunksOf(reply: IncomingMessage, path: string): AsyncGenerator<U
 }
 
 /** Of `USER[:GROUP]`, each a name or a number, as the engine reads it. */
-export function ownerOf(user: string, passwdFile = "", groupFile = ""): FileOwner {
+export function ownerOf(user: string, passwdFile = "", groupFile = ""): Owner {
   const [account = "", group] = user.split(":");
   const row = (file: string, wanted: string): string[] =>
     file
