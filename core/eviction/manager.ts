@@ -3,6 +3,7 @@ import { type Clock, SECOND, sleep } from "../lib/clock";
 import { isUnanswered } from "../lib/errors";
 import { Notifier } from "../lib/notifier";
 import type { EvictionCause } from "../lifecycle/eviction";
+import { formatContainerID } from "../model/container-id";
 import type { EventNote } from "../model/event";
 import { EVICTED, type Gauges, isEvicted, type MetThreshold } from "../model/eviction";
 import { type PodRecord, runningInstance } from "../model/record";
@@ -10,7 +11,7 @@ import type { Runtime } from "../model/runtime";
 import { traitsOf } from "../model/source-traits";
 import type { DiskMeter } from "../stats/disk-meter";
 import type { NodePressure } from "../stats/node-pressure";
-import { readUsages } from "../stats/sample";
+import { tryUsages } from "../stats/sample";
 import type { RecordEvent } from "../store/event-recorder";
 import type { PodRecords } from "../store/pod-records";
 import { type Candidate, chooseVictim, diskShare, RESOURCE_OF } from "./ranking";
@@ -26,7 +27,7 @@ const RECLAIM_MS = 30 * SECOND;
 export interface EvictionOptions {
   records: Pick<PodRecords, "all" | "isObserved" | "changes">;
   pressure: Pick<NodePressure, "read">;
-  disks: Pick<DiskMeter, "read" | "isBusy">;
+  disks: Pick<DiskMeter, "read" | "isUnmeasurable">;
   runtime: Pick<Runtime, "usage">;
   evict(uid: string, cause: EvictionCause, graceSeconds: number): void;
   recordEvent: RecordEvent;
@@ -41,6 +42,8 @@ export class EvictionManager {
   readonly nodeEvents = new Notifier<EventNote>();
   /** The pods that were over a limit, and were warned of it. */
   #warned = new Set<string>();
+  /** The pods of which the last round could read no container. */
+  #unread = new Set<string>();
 
   constructor(private readonly options: EvictionOptions) {}
 
@@ -110,10 +113,12 @@ export class EvictionManager {
     const { pressure, records, evict, clock } = this.options;
     const { gauges, met } = pressure.read();
     const [worst] = met;
+    const unreadBefore = this.#unread;
+    this.#unread = new Set();
     const isReclaiming = (record: PodRecord): boolean =>
       isEvicted(record) && !record.reclaimed && Math.abs(clock.now() - (record.outcome?.at ?? 0)) < RECLAIM_MS;
     if (!worst || records.all().some(isReclaiming)) return;
-    const candidates = await this.#candidates(worst, gauges);
+    const candidates = await (worst.disk ? this.#byDisk(worst, gauges) : this.#byCgroups(worst, unreadBefore));
     // Measuring takes time, in which the shortage may have ended, and pods too.
     const still = pressure.read().met.find(({ signal }) => signal === worst.signal);
     if (!candidates || !still || signal.aborted) return;
@@ -128,25 +133,48 @@ export class EvictionManager {
     evict(uidOf(victim), { reason: EVICTED, message: victim.message, disruption: victim.message }, GRACE_SECONDS);
   }
 
-  /** Undefined while a pod is still being measured: the one with the most files takes longest. */
-  async #candidates(met: MetThreshold, gauges: Gauges): Promise<Candidate[] | undefined> {
+  /** Undefined while a pod may yet be measured: the one with the most files takes longest. */
+  async #byDisk(met: MetThreshold, gauges: Gauges): Promise<Candidate[] | undefined> {
     const { disks } = this.options;
     const evictable = this.#running().filter(isEvictable);
-    if (!met.disk) return Promise.all(evictable.map((record) => this.#byCgroups(record, met)));
     const usages = await disks.read(evictable.map(uidOf), FIGURES_MAX_AGE_MS);
-    if (evictable.some((one) => !usages.has(uidOf(one)) && disks.isBusy(uidOf(one)))) return undefined;
-    return evictable.flatMap(({ pod }) => {
+    if (evictable.map(uidOf).some((uid) => !usages.has(uid) && !disks.isUnmeasurable(uid))) return undefined;
+    return evictable.map(({ pod }) => {
       const usage = usages.get(pod.metadata.uid);
-      return usage ? { pod, used: diskShare(met, gauges, usage) } : [];
+      return { pod, used: usage && diskShare(met, gauges, usage) };
     });
   }
 
-  async #byCgroups(record: PodRecord, { signal }: MetThreshold): Promise<Candidate> {
-    const ids = Object.keys(record.containers).flatMap((name) => runningInstance(record, name)?.id ?? []);
-    const used = Object.values(await readUsages(this.options.runtime, ids)).reduce(
-      (sum, { memory, processes }) => sum + (signal === "pid.available" ? processes : memory.workingSetBytes),
-      0,
+  /**
+   * Undefined when a pod could not be read, which may pass. The shortage cannot wait more than that one round, so the
+   * next leaves out a pod that fails only then.
+   */
+  async #byCgroups({ signal }: MetThreshold, unreadBefore: Set<string>): Promise<Candidate[] | undefined> {
+    const { runtime, clock } = this.options;
+    const pods = this.#running()
+      .filter(isEvictable)
+      .map((record) => ({
+        pod: record.pod,
+        ids: Object.keys(record.containers).flatMap((name) => runningInstance(record, name)?.id ?? []),
+      }));
+    const answers = await tryUsages(
+      runtime,
+      pods.flatMap(({ ids }) => ids),
+      clock,
     );
-    return { pod: record.pod, used };
+    const candidates = pods.map(({ pod, ids }): Candidate => {
+      const keys = ids.map(formatContainerID);
+      if (keys.length > 0 && !keys.some((key) => answers.has(key))) return { pod, used: undefined };
+      const used = keys
+        .flatMap((key) => answers.get(key) ?? [])
+        .reduce(
+          (sum, { memory, processes }) => sum + (signal === "pid.available" ? processes : memory.workingSetBytes),
+          0,
+        );
+      return { pod, used };
+    });
+    this.#unread = new Set(candidates.filter(({ used }) => used === undefined).map(uidOf));
+    if (this.#unread.size > 0 && unreadBefore.size === 0) return undefined;
+    return candidates.filter((one) => one.used !== undefined || unreadBefore.has(uidOf(one)));
   }
 }

@@ -17,8 +17,8 @@ export const RESOURCE_OF: Record<EvictionSignal, string> = {
 
 export interface Candidate {
   pod: Pod;
-  /** Of what the node is short of. */
-  used: number;
+  /** Of what the node is short of. Undefined if it cannot be measured. */
+  used: number | undefined;
 }
 
 export interface Victim {
@@ -26,25 +26,32 @@ export interface Victim {
   message: string;
 }
 
-/** The pod to evict: one that uses more than it requests, then by lowest priority, then by the most over its request. */
+/**
+ * The pod to evict: one that cannot be measured, then one that uses more than it requests, then by lowest priority, then
+ * by the most over its request. For process IDs, priority comes before all else.
+ */
 export function chooseVictim(met: MetThreshold, candidates: Candidate[]): Victim | undefined {
   const resource = RESOURCE_OF[met.signal];
   const requestable = resource === "memory" || resource === "ephemeral-storage";
   const [first] = candidates
     .map(({ pod, used }) => {
       const requested = podRequests(pod).get(resource) ?? 0;
-      return { pod, used, requested, exceeds: !requestable || used > requested };
+      const over = (used ?? 0) - requested;
+      return { pod, used, requested, over, unmeasured: used === undefined, exceeds: !requestable || over > 0 };
     })
-    .sort(
-      (a, b) =>
-        Number(b.exceeds) - Number(a.exceeds) ||
-        priorityOf(a.pod) - priorityOf(b.pod) ||
-        b.used - b.requested - (a.used - a.requested),
-    );
+    .sort((a, b) => {
+      const byPriority = priorityOf(a.pod) - priorityOf(b.pod);
+      if (resource === "pids" && byPriority !== 0) return byPriority;
+      if (a.unmeasured || b.unmeasured) return Number(b.unmeasured) - Number(a.unmeasured) || byPriority;
+      return Number(b.exceeds) - Number(a.exceeds) || byPriority || b.over - a.over;
+    });
   if (!first) return undefined;
   const amount = requestable ? formatBytes : String;
   const shortage = `Threshold quantity: ${amount(met.threshold)}, available: ${amount(met.available)}. `;
-  const share = `The pod was using ${amount(first.used)}${requestable ? `, request is ${amount(first.requested)}` : ""}. `;
+  const share =
+    first.used === undefined
+      ? "What the pod was using could not be measured. "
+      : `The pod was using ${amount(first.used)}${requestable ? `, request is ${amount(first.requested)}` : ""}. `;
   return { pod: first.pod, message: `The node was low on resource: ${resource}. ${shortage}${share}` };
 }
 

@@ -13,6 +13,8 @@ const CONCURRENT_PODS = 2;
 /** A pod is left alone this many times as long as it took to measure. */
 const REST_FACTOR = 10;
 const PATIENCE_MS = 2 * SECOND;
+/** One failure may be a passing one. */
+const TRIES = 2;
 
 export interface DiskMeterOptions {
   records: Pick<PodRecords, "get" | "changes">;
@@ -27,6 +29,8 @@ interface Measurement {
   /** Of the last one that ended, however it did. */
   timing?: { endedAt: number; tookMs: number };
   underWay?: Promise<void>;
+  /** In a row. An engine that is away ends the row. */
+  failures: number;
   problem?: string;
 }
 
@@ -54,18 +58,20 @@ export class DiskMeter {
     return new Map(known.flatMap(([uid, usage]) => (usage ? [[uid, usage]] : [])));
   }
 
-  /** Whether a measurement of the pod has begun and not ended. */
-  isBusy(uid: string): boolean {
-    return this.#pods.get(uid)?.underWay !== undefined;
+  /** Whether measuring the pod keeps failing, and no try is under way that may yet work. */
+  isUnmeasurable(uid: string): boolean {
+    const measurement = this.#pods.get(uid);
+    return measurement !== undefined && measurement.failures >= TRIES && !measurement.underWay;
   }
 
   #renew(uid: string, maxAgeMs: number): Promise<void> | undefined {
     const { records, clock } = this.options;
     if (records.get(uid)?.stage !== "active") return undefined;
-    const measurement = this.#pods.get(uid) ?? {};
+    const measurement = this.#pods.get(uid) ?? { failures: 0 };
     this.#pods.set(uid, measurement);
-    const { timing } = measurement;
-    if (timing && steadyNow(clock) - timing.endedAt < Math.max(maxAgeMs, REST_FACTOR * timing.tookMs)) return undefined;
+    const { timing, failures } = measurement;
+    const restMs = failures > 0 && failures < TRIES ? 0 : REST_FACTOR * (timing?.tookMs ?? 0);
+    if (timing && steadyNow(clock) - timing.endedAt < Math.max(maxAgeMs, restMs)) return undefined;
     measurement.underWay ??= this.#semaphore
       .take(() => this.#measure(uid, measurement))
       .finally(() => {
@@ -81,11 +87,16 @@ export class DiskMeter {
     const begun = steadyNow(clock);
     try {
       measurement.usage = await this.#usageOf(record);
+      measurement.failures = 0;
       measurement.problem = undefined;
     } catch (error) {
       measurement.usage = undefined;
       // An engine that is away is reported once for the node.
-      if (isFailure(error, "no-engine")) return;
+      if (isFailure(error, "no-engine")) {
+        measurement.failures = 0;
+        return;
+      }
+      measurement.failures++;
       const problem = `cannot measure what the pod has on disk: ${messageOf(error)}`;
       if (problem !== measurement.problem)
         logger.warn(problem, { pod: fullName(record.pod.metadata), reason: "DiskUsageFailed" });

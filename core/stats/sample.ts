@@ -1,5 +1,5 @@
 import { readFilesystemUsage } from "../host/disk-usage";
-import { type Clock, MINUTE, SECOND } from "../lib/clock";
+import { type Cancel, type Clock, MINUTE, SECOND, systemClock } from "../lib/clock";
 import { isFailure } from "../lib/errors";
 import { type ContainerID, formatContainerID, parseContainerID } from "../model/container-id";
 import type { FilesystemUsage, PodDiskUsage } from "../model/disk-usage";
@@ -10,6 +10,8 @@ import type { DiskMeter } from "./disk-meter";
 import { type HostUsage, readHostUsage } from "./host";
 
 const CONCURRENT_READINGS = 64;
+/** Counted from the latest answer, so that an engine which is slow for all is waited for. */
+const PATIENCE_MS = 3 * SECOND;
 /** As often as the kubelet measures volumes. */
 export const DISK_FIGURES_MAX_AGE_MS = MINUTE;
 
@@ -24,7 +26,7 @@ export interface StatsDeps {
 export interface UsageSample {
   /** Absent when the engine is on another machine, whose figures these would not be. */
   host?: HostUsage;
-  /** Undefined for a container that has ended. */
+  /** Undefined for a container that has ended, or could not be read. */
   of(id: ContainerID | undefined): ContainerUsage | undefined;
 }
 
@@ -48,25 +50,51 @@ function partsOf(view: PodView): ContainerID[] {
   return [...(view.sandbox ? [view.sandbox] : []), ...runningContainers(view).map(({ id }) => id)];
 }
 
-/** By container ID. Those that have ended are left out. */
+/**
+ * By container ID: undefined for one that has ended, and absent for one whose reading failed or hangs. It rejects only
+ * when the engine is away.
+ */
+export async function tryUsages(
+  runtime: Pick<Runtime, "usage">,
+  ids: ContainerID[],
+  clock: Clock,
+): Promise<Map<string, ContainerUsage | undefined>> {
+  const answers = new Map<string, ContainerUsage | undefined>();
+  const queue = [...ids];
+  const patience = Promise.withResolvers<void>();
+  let cancel: Cancel | undefined;
+  let isOver = false;
+  const read = (id: ContainerID): Promise<ContainerUsage | undefined | "failed"> =>
+    runtime.usage(id).catch((error) => {
+      if (isFailure(error, "no-engine")) throw error;
+      return isFailure(error, "not-found") ? undefined : "failed";
+    });
+  const work = async (): Promise<void> => {
+    for (let id = queue.pop(); id; id = queue.pop()) {
+      const usage = await read(id);
+      if (isOver) return;
+      if (usage !== "failed") answers.set(formatContainerID(id), usage);
+      cancel?.();
+      cancel = clock.after(PATIENCE_MS, patience.resolve);
+    }
+  };
+  try {
+    await Promise.race([Promise.all(Array.from({ length: CONCURRENT_READINGS }, work)), patience.promise]);
+    return answers;
+  } finally {
+    isOver = true;
+    cancel?.();
+  }
+}
+
+/** By container ID. Those that have ended or could not be read are left out. */
 export async function readUsages(
   runtime: Pick<Runtime, "usage">,
   ids: ContainerID[],
+  clock: Clock = systemClock,
 ): Promise<Record<string, ContainerUsage>> {
-  const readings: Record<string, ContainerUsage> = {};
-  const queue = [...ids];
-  const work = async (): Promise<void> => {
-    for (let id = queue.pop(); id; id = queue.pop()) {
-      try {
-        const usage = await runtime.usage(id);
-        if (usage) readings[formatContainerID(id)] = usage;
-      } catch (error) {
-        if (!isFailure(error, "not-found")) throw error;
-      }
-    }
-  };
-  await Promise.all(Array.from({ length: CONCURRENT_READINGS }, work));
-  return readings;
+  const answers = await tryUsages(runtime, ids, clock);
+  return Object.fromEntries([...answers].flatMap(([id, usage]) => (usage ? [[id, usage]] : [])));
 }
 
 export async function sampleUsage(
@@ -74,7 +102,7 @@ export async function sampleUsage(
   { node }: NodeReport,
   pods: PodView[],
 ): Promise<UsageSample> {
-  const readings = await readUsages(runtime, pods.flatMap(partsOf));
+  const readings = await readUsages(runtime, pods.flatMap(partsOf), clock);
   return {
     host: node.sharesFiles ? await readHostUsage(clock.now()) : undefined,
     of: (id) => id && readings[formatContainerID(id)],
@@ -125,6 +153,11 @@ export function totalUsage(views: PodView[], sample: UsageSample): ContainerUsag
     },
     processes: sum(({ processes }) => processes),
   };
+}
+
+/** The total to take a rate from. None if it lacks a part, whose whole life would count as used since. */
+export function earlierTotal(views: PodView[], before: UsageSample, after: UsageSample): ContainerUsage | undefined {
+  return views.flatMap(partsOf).some((id) => after.of(id) && !before.of(id)) ? undefined : totalUsage(views, before);
 }
 
 /** In billionths of a core. */

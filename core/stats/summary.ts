@@ -5,6 +5,7 @@ import type { NodeReport, PodView } from "../model/view";
 import {
   cpuRate,
   type DiskSample,
+  earlierTotal,
   podUsage,
   runningContainers,
   type StatsDeps,
@@ -36,7 +37,7 @@ export async function statsSummary(deps: StatsDeps, onlyCpuAndMemory: boolean): 
       nodeName: report.node.name,
       systemContainers: [
         ...systemStats(report, laterReport),
-        ...(allPods ? [{ name: "pods", ...cpuAndMemory(totalUsage(pods, before), allPods) }] : []),
+        ...(allPods ? [{ name: "pods", ...cpuAndMemory(earlierTotal(pods, before, after), allPods) }] : []),
       ],
       startTime: after.host && timestamp(after.host.bootedAt),
       ...(after.host && cpuAndMemory(before.host, after.host)),
@@ -85,7 +86,7 @@ function podStats(
       );
       return usage ? { name, startTime, ...cpuAndMemory(before.of(id), usage), rootfs, logs } : [];
     }),
-    ...cpuAndMemory(podUsage(view, before), total),
+    ...cpuAndMemory(earlierTotal([view], before, after), total),
     ...(disks && {
       network: network?.[0] && {
         time: timestamp(total.at),

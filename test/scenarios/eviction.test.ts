@@ -3,7 +3,8 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { diagnose, logHints } from "../../cli/status/diagnosis";
 import { statusWord } from "../../cli/status/summary";
-import { MINUTE, SECOND } from "../../core/lib/clock";
+import { MINUTE, SECOND, sleep } from "../../core/lib/clock";
+import { Failure } from "../../core/lib/errors";
 import { idle, pod } from "../support/pods";
 import { cronJob, job, replicated } from "../support/workloads";
 import { startWorld } from "../support/world";
@@ -35,6 +36,58 @@ async function evictingWorld() {
         .map(({ type }) => type),
   });
 }
+
+describe("a pod that cannot be measured", () => {
+  /** `large` uses the most, and the engine's answers on `odd` are up to `fault`. */
+  async function oddWorld(fault: () => void | Promise<void>) {
+    const world = await evictingWorld();
+    await world.sync(["large", "odd", "small"].map((name) => replicated("Deployment", name)));
+    Object.assign(world.find("large-0"), { memoryBytes: GI, rootfsBytes: GI });
+    const odd = world.find("odd-0").id.id;
+    world.runtime.intercept((call, phase) => {
+      const measures = call.method === "usage" || call.method === "diskUsage";
+      if (measures && phase === "before" && call.args[0].id === odd) return fault();
+    });
+    world.steps();
+    const runShort = (of: string) => (of === "disk" ? world.leaveDiskFree(GI) : world.leaveMemory(MI));
+    return Object.assign(world, { runShort });
+  }
+  const fail = () => Promise.reject(new Failure("failed", "no figures"));
+
+  test.each([
+    ["disk", fail],
+    ["memory", fail],
+    ["memory", () => new Promise<void>(() => {})],
+  ])("goes first for %s, after a second try", async (resource, fault) => {
+    await using world = await oddWorld(fault);
+    world.runShort(resource);
+    await world.advance(2 * ROUND - SECOND);
+    expect(world.steps()).toBe("");
+    for (let seconds = 0; seconds < 10 && world.pods().length === 3; seconds++) await world.advance(SECOND);
+    expect(world.steps()).toBe("-odd-0:main");
+    expect((await world.status("odd-0")).message).toContain("could not be measured");
+  });
+
+  test.each(["disk", "memory"])(
+    "is spared for %s if the second try works, however slow the first",
+    async (resource) => {
+      let tries = 0;
+      await using world = await oddWorld(async () => {
+        if (++tries === 1) await sleep(world.clock, 20 * SECOND).then(fail);
+      });
+      world.runShort(resource);
+      for (let seconds = 0; seconds < 40 && world.pods().length === 3; seconds++) await world.advance(SECOND);
+      expect([world.steps(), tries]).toEqual(["-large-0:main", 2]);
+    },
+  );
+
+  test("for want of an engine has no pod evicted", async () => {
+    await using world = await oddWorld(() => Promise.reject(new Failure("no-engine", "away")));
+    world.runShort("disk");
+    await world.advance(MINUTE);
+    expect(world.steps()).toBe("");
+  });
+});
 
 describe("under pressure", () => {
   test("pods go one at a time, the greediest first, and a static or critical pod never", async () => {

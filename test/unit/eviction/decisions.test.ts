@@ -106,3 +106,15 @@ test.each([
 ])("an API pod with %j under %s", (spec, pressure, reason) => {
   expect(checkPressure({ pod: pod("p", spec), source: { kind: "api" } }, [pressure])?.reason).toBe(reason);
 });
+
+test.each([
+  ["memory.available", "unknown"],
+  ["nodefs.inodesFree", "unknown"],
+  ["pid.available", "lowly"],
+] as const)("for %s, of an unmeasured pod and one of lower priority, the %s one goes", (signal, name) => {
+  const candidates = [
+    { pod: pod("lowly", { priority: -1 }), used: 5 },
+    { pod: pod("unknown"), used: undefined },
+  ];
+  expect(chooseVictim({ signal, threshold: 2, available: 1 }, candidates)?.pod.metadata.name).toBe(name);
+});
