@@ -4,6 +4,9 @@ import type { SourceKind } from "./manifest";
 /** The container name of a pod's sandbox. No manifest can use it: names there are lower-case. */
 export const SANDBOX_NAME = "POD";
 
+/** A CPU limit is enforced as a quota of each period of this length. */
+export const CPU_PERIOD_MICROSECONDS = 100_000;
+
 /** What the runtime remembers about a container, enough to find its pod again with no database. */
 export interface ContainerIdentity {
   podUid: string;

@@ -3,7 +3,7 @@ import { basename } from "node:path";
 import { machineIdentity } from "../host/node-facts";
 import { SECOND } from "../lib/clock";
 import { ifPresent } from "../lib/errors";
-import type { Resources } from "../model/container-config";
+import { CPU_PERIOD_MICROSECONDS, type Resources } from "../model/container-config";
 import { totalDiskUsage } from "../model/disk-usage";
 import type { NodeFacts } from "../model/node";
 import { containersWithEphemeral } from "../model/pod";
@@ -12,8 +12,6 @@ import type { PodView } from "../model/view";
 import { resourcesOf } from "../podspec/resources";
 import { formatMetrics, type Labels, type MetricFamily } from "./prometheus";
 import { podUsage, runningContainers, type StatsDeps, sampleDisks, sampleUsage, type UsageSample } from "./sample";
-
-const CPU_PERIOD_MICROSECONDS = 100_000;
 
 /** One of cAdvisor's "containers": the machine, a pod, its sandbox or one of its containers. */
 interface Subject {

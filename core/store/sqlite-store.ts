@@ -21,11 +21,6 @@ export function openDurableStore(stateDir: string, deps: { clock: Pick<Clock, "n
   return new SqliteStore(new SelfHealingTables(stateDir, deps), stateDir);
 }
 
-/** The database alone, which is quick to make. */
-export function openStore(stateDir: string): Store {
-  return new SqliteStore(tablesOf(openDatabase(databasePath(stateDir))), stateDir);
-}
-
 /** For anyone without the lock. It creates nothing: with no database it reads the spare copy, or an empty node. */
 export function readStore(stateDir: string): Store {
   const path = databasePath(stateDir);
@@ -35,7 +30,7 @@ export function readStore(stateDir: string): Store {
   return new SqliteStore(tables, stateDir);
 }
 
-class SqliteStore implements Store {
+export class SqliteStore implements Store {
   readonly #cipher: SecretCipher;
 
   constructor(

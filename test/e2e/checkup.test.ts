@@ -3,8 +3,8 @@ import { chmodSync, existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import type { Check } from "../../cli/status/check";
 import { DEFAULT_POLICY } from "../../core/model/policy";
-import { openStore } from "../../core/store/sqlite-store";
 import { testNode } from "../support/node";
+import { openStore } from "../support/store";
 
 const node = testNode();
 afterAll(() => node.dispose());

@@ -1,9 +1,9 @@
 import { expect, test } from "bun:test";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { openStore } from "../../core/store/sqlite-store";
 import { TEST_IMAGE } from "../../scripts/lab/busybox";
 import { configMap, idle, pod, secret } from "../support/pods";
+import { openStore } from "../support/store";
 import { job } from "../support/workloads";
 import { startWorld } from "../support/world";
 

@@ -15,12 +15,12 @@ import type { Store } from "../../core/model/store";
 import type { SyncRequest } from "../../core/model/sync";
 import { NOTHING_FOLLOWED } from "../../core/sources/sources";
 import { databasePath } from "../../core/store/database";
-import { openStore } from "../../core/store/sqlite-store";
 import { createPodSetup } from "../../core/volumes/pod-setup";
 import { TEST_IMAGE } from "../../scripts/lab/busybox";
 import { FakeClock } from "./fake-clock";
 import { FakeRuntime } from "./fake-runtime";
 import { manifestText } from "./pods";
+import { openStore } from "./store";
 
 type Content = string | object | object[];
 

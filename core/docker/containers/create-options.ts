@@ -1,15 +1,16 @@
 import type { ContainerCreateOptions, HostConfig, MountSettings } from "dockerode";
 import { Failure } from "../../lib/errors";
 import { printable } from "../../lib/text";
-import type {
-  ContainerConfig,
-  ContainerIdentity,
-  Mount,
-  Namespaces,
-  PortMapping,
-  Resources,
-  SandboxConfig,
-  Security,
+import {
+  type ContainerConfig,
+  type ContainerIdentity,
+  CPU_PERIOD_MICROSECONDS,
+  type Mount,
+  type Namespaces,
+  type PortMapping,
+  type Resources,
+  type SandboxConfig,
+  type Security,
 } from "../../model/container-config";
 import { engineReference } from "../../model/image-reference";
 import type { RuntimeInfo } from "../../model/runtime";
@@ -33,7 +34,6 @@ export interface CreateSettings
 export const SHIM_ANNOTATION = "io.containerd.runc.v2.group";
 
 const NOBODY = "65535:65535";
-const CPU_PERIOD_MICROSECONDS = 100_000;
 const SMALLEST_CPU_QUOTA_MICROSECONDS = 1000;
 // The last to go when memory runs out, since its pod's network goes with it.
 const SANDBOX_OOM_SCORE = -998;

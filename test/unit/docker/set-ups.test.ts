@@ -5,9 +5,9 @@ import { join } from "node:path";
 import { dockerContextOf } from "../../../core/agent/runtime";
 import { imageRootOf } from "../../../core/docker/api/image-root";
 import { type CreateSettings, containerOptions } from "../../../core/docker/containers/create-options";
-import { openStore } from "../../../core/store/sqlite-store";
 import { writeContext } from "../../support/docker-context";
 import { containerConfig, identityOf } from "../../support/runtime-configs";
+import { openStore } from "../../support/store";
 
 const folder = mkdtempSync(join(tmpdir(), "set-ups-"));
 afterAll(() => rmSync(folder, { recursive: true }));
