@@ -1,4 +1,4 @@
-import { type Clock, SECOND } from "../lib/clock";
+import { type Clock, SECOND, steadyNow } from "../lib/clock";
 import { codeOf, Failure } from "../lib/errors";
 import { keyPairOf } from "../lib/pem";
 import { runProgram } from "../lib/run-program";
@@ -18,6 +18,13 @@ interface Issued {
   expiresAt: number;
 }
 
+interface Attempt {
+  answer: Promise<Credential>;
+  issued?: Issued;
+  /** By `steadyNow`, whereas a credential expires by the wall clock. */
+  pausedUntil: number;
+}
+
 const TIMEOUT_MS = 30 * SECOND;
 /** However many requests are waiting, a plugin that fails or is refused runs no more often than this. */
 const PAUSE_MS = SECOND;
@@ -25,27 +32,28 @@ const MAX_OUTPUT_BYTES = 1024 * 1024;
 
 /** Runs the plugin when a request needs it, and keeps its answer until that expires or is refused. */
 export function execCredentials(plugin: ExecPlugin, clock: Clock): Credentials {
-  let last: { answer: Promise<Credential>; goodUntil: number; issued?: Credential; earliest?: number } | undefined;
-  const ask = (): NonNullable<typeof last> => {
-    const issuing = runPlugin(plugin, clock).then(({ credential, expiresAt }) => {
-      attempt.issued = credential;
-      attempt.earliest = clock.now() + PAUSE_MS;
-      attempt.goodUntil = Math.max(expiresAt, attempt.earliest);
-      return credential;
-    });
-    const attempt: NonNullable<typeof last> = { answer: issuing, goodUntil: Number.POSITIVE_INFINITY };
-    issuing.catch(() => {
-      attempt.goodUntil = clock.now() + PAUSE_MS;
-    });
+  let last: Attempt | undefined;
+  const ask = (): Attempt => {
+    const answer = runPlugin(plugin, clock)
+      .then((issued) => {
+        attempt.issued = issued;
+        return issued.credential;
+      })
+      .finally(() => {
+        attempt.pausedUntil = steadyNow(clock) + PAUSE_MS;
+      });
+    const attempt: Attempt = { answer, pausedUntil: Number.POSITIVE_INFINITY };
     return attempt;
   };
+  const stands = ({ issued, pausedUntil }: Attempt): boolean =>
+    steadyNow(clock) < pausedUntil || (issued !== undefined && clock.now() < issued.expiresAt);
   return {
     current() {
-      if (!last || clock.now() >= last.goodUntil) last = ask();
+      if (!last || !stands(last)) last = ask();
       return last.answer;
     },
     refused(credential) {
-      if (last?.issued === credential) last.goodUntil = last.earliest ?? 0;
+      if (last?.issued?.credential === credential) last.issued = undefined;
     },
   };
 }

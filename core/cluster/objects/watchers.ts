@@ -2,7 +2,7 @@ import type { TokenRequest } from "kubernetes-types/authentication/v1";
 import type { Node, PersistentVolume } from "kubernetes-types/core/v1";
 import type { RuntimeClass } from "kubernetes-types/node/v1";
 import { backoffMs } from "../../lib/backoff";
-import { type Clock, MINUTE, SECOND, sleep } from "../../lib/clock";
+import { type Clock, MINUTE, SECOND, sleep, steadyNow } from "../../lib/clock";
 import { Failure } from "../../lib/errors";
 import type { KubeClient } from "../../model/cluster";
 import type { Claim, ClaimedVolume, ConfigMap, LinkedService, Secret, Service } from "../../model/manifest";
@@ -15,6 +15,8 @@ const FIRST_RETRY_MS = 100;
 const LONGEST_RETRY_MS = 5 * SECOND;
 const TOKEN_LIFE_USED = 0.8;
 const LONGEST_TOKEN_USE_MS = 24 * 60 * MINUTE;
+/** Timers stand still while the machine is suspended, and take no notice when the clock is set. */
+const TOKEN_CHECK_MS = MINUTE;
 
 export interface Token {
   text: string;
@@ -159,15 +161,30 @@ async function refreshToken(
   };
   let token = watcher.stored as Token | undefined;
   if (token) watcher.onAnswer(token);
+  // The clock was set back while no agent ran, so the token's age is unknown.
+  if (token && token.refreshAt - clock.now() > tokenUseMs(seconds)) token = undefined;
   while (!signal.aborted) {
-    if (token) await sleep(clock, token.refreshAt - clock.now(), signal);
+    if (token) await untilDue(token, watcher);
     token = await untilAnswered(watcher, async () => {
       const { spec, status } = await client.request<TokenRequest>({ method: "POST", path, body, signal });
       if (!status?.token) throw new Failure("failed", "the API server's answer holds no token");
       // The server may grant less than was asked. Its clock may differ from ours, so its expiry time is not used.
-      const lifeMs = (spec.expirationSeconds ?? seconds) * SECOND;
-      return { text: status.token, refreshAt: clock.now() + Math.min(lifeMs * TOKEN_LIFE_USED, LONGEST_TOKEN_USE_MS) };
+      return { text: status.token, refreshAt: clock.now() + tokenUseMs(spec.expirationSeconds ?? seconds) };
     });
+  }
+}
+
+function tokenUseMs(lifeSeconds: number): number {
+  return Math.min(lifeSeconds * SECOND * TOKEN_LIFE_USED, LONGEST_TOKEN_USE_MS);
+}
+
+/** By the wall clock or by the time that has passed, whichever says so first. */
+async function untilDue({ refreshAt }: Token, { clock, signal }: Watcher): Promise<void> {
+  const steadyDueAt = refreshAt - clock.steppedMs();
+  while (!signal.aborted) {
+    const leftMs = Math.min(refreshAt - clock.now(), steadyDueAt - steadyNow(clock));
+    if (leftMs <= 0) return;
+    await sleep(clock, Math.min(leftMs, TOKEN_CHECK_MS), signal);
   }
 }
 

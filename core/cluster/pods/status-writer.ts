@@ -1,4 +1,4 @@
-import { type Clock, SECOND } from "../../lib/clock";
+import { type Clock, SECOND, steadyNow } from "../../lib/clock";
 import type { Logger } from "../../lib/logger";
 import { WorkQueue } from "../../lib/work-queue";
 import { type BoundPods, isApiError, isMirror, type KubeClient, MIRROR_ANNOTATION } from "../../model/cluster";
@@ -85,7 +85,7 @@ export function startStatusWriter({ client, clock, logger, records, bound, signa
     if (written?.status && written.status === record.status) {
       // What still differs is the API server's own doing: it respells quantities and drops fields that it lacks.
       if (written.resourceVersion === resourceVersion) return undefined;
-      const waitMs = Math.min(written.at + REPAIR_INTERVAL_MS - clock.now(), REPAIR_INTERVAL_MS);
+      const waitMs = written.at + REPAIR_INTERVAL_MS - steadyNow(clock);
       if (waitMs > 0) return waitMs;
     }
     // With the version as a precondition, a request that timed out cannot land after a later one.
@@ -96,7 +96,7 @@ export function startStatusWriter({ client, clock, logger, records, bound, signa
     const withheld = isFinished(record.status) && anyRunning(record);
     progress.written = withheld
       ? undefined
-      : { status: record.status, resourceVersion: copy.metadata.resourceVersion, at: clock.now() };
+      : { status: record.status, resourceVersion: copy.metadata.resourceVersion, at: steadyNow(clock) };
     return undefined;
   }
 

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import type { TLSSocket } from "node:tls";
-import { type Clock, MINUTE } from "../../lib/clock";
+import { type Clock, MINUTE, steadyNow } from "../../lib/clock";
 import { messageOf } from "../../lib/errors";
 import type { Logger } from "../../lib/logger";
 import { printable } from "../../lib/text";
@@ -47,8 +47,8 @@ export function createAuthorizer(
       return { status: 403, message: `Forbidden (user=${printable(user.username)}, ${needed})` };
     } catch (error) {
       if (error instanceof HttpFailure) return error;
-      if (clock.now() >= quietUntil) {
-        quietUntil = clock.now() + MINUTE;
+      if (steadyNow(clock) >= quietUntil) {
+        quietUntil = steadyNow(clock) + MINUTE;
         logger.warn(`Callers are refused, as they cannot be checked: ${messageOf(error)}`, { reason: "ReviewFailed" });
       }
       return { status: 500, message: "the node could not check this request with its API server" };

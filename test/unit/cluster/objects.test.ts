@@ -13,9 +13,9 @@ import type { Container, Pod, PodSpec, Volume } from "../../../core/model/pod";
 import { newRecord } from "../../../core/model/record";
 import type { Store } from "../../../core/model/store";
 import { environmentOf } from "../../../core/podspec/environment";
-import { openStore } from "../../../core/store/sqlite-store";
 import { FakeClock } from "../../support/fake-clock";
 import { appWith, contextOf, podWith } from "../../support/setup-context";
+import { openStore } from "../../support/store";
 
 const LOGIN = { namespace: "default", name: "login" };
 const AWAY = new Failure("failed", "connection refused");
@@ -200,6 +200,28 @@ test("a token is bound to its pod, renewed at 80% of the life granted, and kept 
   life.objects.untrack("a");
   await clock.advance();
   expect(clock.pendingTimers).toBe(0);
+});
+
+test.each([
+  ["jumps ahead, as after a suspend", 60 * MINUTE, false, MINUTE],
+  ["is set back", -60 * MINUTE, false, 48 * MINUTE],
+  ["was set back while no agent ran", -60 * MINUTE, true, 0],
+])("a token is renewed in time when the clock %s", async (_, stepMs, restarts, dueMs) => {
+  const projection = { path: "token", expirationSeconds: 3600 };
+  const pod = using({ projected: { sources: [{ serviceAccountToken: projection }] } });
+  let issued = 0;
+  const issue = () => ({ spec: {}, status: { token: `t${++issued}` } });
+  record(pod);
+  const life = start(issue);
+  life.objects.track(pod);
+  await clock.advance();
+  clock.step(stepMs);
+  if (restarts) {
+    life.stop();
+    start(issue).objects.track(pod);
+  }
+  await clock.advance(dueMs);
+  expect(issued).toBe(2);
 });
 
 describe("claims", () => {

@@ -148,6 +148,16 @@ test("drift is repaired, but the API server's own spelling is not fought", async
   expect(sent()).toEqual([{ message: "a" }]);
 });
 
+test("drift is repaired though the clock is set back", async () => {
+  const { clock, bound, publish, sent } = writer();
+  publish({ message: "a" });
+  await clock.advance();
+  clock.step(-60 * MINUTE);
+  bound.put({ ...podOf("web", { resourceVersion: "3" }), status: { message: "changed" } });
+  await clock.advance(2 * SECOND);
+  expect(sent()).toEqual([{ message: "a" }, { message: "a" }]);
+});
+
 test.each([200, 422])("a deleted pod is removed once it has stopped, after a last status answered %d", async (code) => {
   const deleted = podOf("web", { deletionTimestamp: "2030-01-01T00:00:30Z" });
   const { client, clock, bound, publish } = writer(deleted);

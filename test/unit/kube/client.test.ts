@@ -224,6 +224,20 @@ describe("a request", () => {
 describe("an exec plugin", () => {
   const read = (name: string) => readFileSync(join(folder.path, name), "utf8");
 
+  test.each([
+    ["fails", "exit 1"],
+    ["is refused", "cat answer"],
+  ])("that %s runs again after a second, though the clock is set back", async (_, script) => {
+    const client = await (await apiServer()).connect(folder.plugin(`[ -e mended ] && cat answer && exit; ${script}`));
+    folder.answer({ token: "revoked" });
+    await failureOf(get(client));
+    folder.write("mended", "");
+    folder.answer({ token: "good" });
+    clock.step(-60 * MINUTE);
+    await clock.advance(SECOND);
+    expect(await get(client)).toMatchObject({ token: "good" });
+  });
+
   test("runs once for many requests, and again on expiry or a 401", async () => {
     const script = 'echo "$1 $WHO" >>runs; echo "$KUBERNETES_EXEC_INFO" >info; cat answer';
     const more = { args: ["$(a b)"], env: [{ name: "WHO", value: "me" }], provideClusterInfo: true };
