@@ -1,7 +1,8 @@
 import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
+import { EngineError } from "../docker/api/errors";
 import type { Clock } from "../lib/clock";
-import { Failure, isFailure, messageOf } from "../lib/errors";
+import { Failure, isFailure, isUnanswered, messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { SANDBOX_NAME } from "../model/container-config";
 import { validateLogOptions } from "../model/log-options";
@@ -131,8 +132,13 @@ async function logs(view: NodeView, { params, query, signal }: Call): Promise<Re
   } catch (error) {
     if (isFailure(error, "usage")) throw new HttpFailure(422, error);
     // A container with no log yet is the caller's bad timing, not the node's fault.
-    throw isFailure(error, "failed") ? new HttpFailure(400, error) : error;
+    throw isFailure(error, "failed") && !isEngineFault(error) ? new HttpFailure(400, error) : error;
   }
+}
+
+/** A 501 is a refusal: the container's log driver cannot be read. */
+function isEngineFault(error: Failure): boolean {
+  return isUnanswered(error) || (error instanceof EngineError && error.status >= 500 && error.status !== 501);
 }
 
 async function refusePlain(view: NodeView, { params: [namespace, name] }: Call): Promise<never> {

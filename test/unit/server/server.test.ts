@@ -5,8 +5,9 @@ import { ServerResponse } from "node:http";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { EngineError } from "../../../core/docker/api/errors";
 import { sleep, systemClock } from "../../../core/lib/clock";
-import { Failure, type FailureKind } from "../../../core/lib/errors";
+import { engineTimeout, Failure, type FailureKind } from "../../../core/lib/errors";
 import { Notifier } from "../../../core/lib/notifier";
 import type { SyncRequest } from "../../../core/model/sync";
 import type { NodeView } from "../../../core/model/view";
@@ -175,6 +176,16 @@ describe("the kubelet's routes", () => {
   ])("decodes %s", async (query, options) => {
     const { request } = await serve({ logs: async (...args) => chunks(JSON.stringify(args.slice(0, 2))) });
     expect(await (await request(`/containerLogs/default/web/main?${query}`)).json()).toEqual([target, options]);
+  });
+
+  test.each([
+    ["fails", 500, new EngineError(500, "why")],
+    ["times out", 500, engineTimeout("why")],
+    ["has a log driver that cannot be read", 400, new EngineError(501, "why")],
+    ["is removing the container", 400, new EngineError(409, "why")],
+  ])("a log from an engine that %s is %d", async (_, status, error) => {
+    const { request } = await serve({ logs: () => Promise.reject(error) });
+    expect((await request("/containerLogs/default/web/main")).status).toBe(status);
   });
 
   test.each([
