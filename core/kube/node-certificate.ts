@@ -99,14 +99,16 @@ class NodeCertificate implements CertifiedCluster {
   async keepCertified(nodeName: string, logger: Logger, signal: AbortSignal): Promise<void> {
     for (let failures = 0; !signal.aborted; ) {
       let waitMs = CHECK_MS;
+      let complaint = "Cannot get a client certificate yet";
       try {
         if (this.#isDue()) await this.#renew(nodeName, logger, signal);
+        complaint = "Cannot store the client certificate or its kubeconfig, so a restart may need a new one";
         this.#save();
         [failures, this.#problem] = [0, undefined];
       } catch (error) {
         if (signal.aborted) return;
         if (this.#problem !== messageOf(error))
-          logger.warn(`Cannot get a client certificate yet: ${messageOf(error)}`, { reason: "CertificateFailed" });
+          logger.warn(`${complaint}: ${messageOf(error)}`, { reason: "CertificateFailed" });
         this.#problem = messageOf(error);
         this.#firstOutcome.abort();
         const isRefused = this.#request?.isDecided;

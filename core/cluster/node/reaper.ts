@@ -1,6 +1,6 @@
 import type { Node } from "kubernetes-types/core/v1";
 import { openCluster } from "../../kube/connect";
-import { type Clock, SECOND } from "../../lib/clock";
+import { type Clock, MINUTE, SECOND, steadyNow } from "../../lib/clock";
 import { messageOf } from "../../lib/errors";
 import type { Logger } from "../../lib/logger";
 import type { Loops } from "../../lib/loops";
@@ -11,6 +11,8 @@ import { type CloudInstance, instanceExists } from "../cloud/instance-check";
 
 const CHECK_INTERVAL_MS = 30 * SECOND;
 const CONCURRENCY = 2;
+/** A failure is news again after this long without it. A list that works proves nothing: the watch may be what fails. */
+const QUIET_MS = 5 * MINUTE;
 
 interface ReaperDeps {
   clock: Clock;
@@ -39,7 +41,7 @@ export function reapNodes(
 ): void {
   const { client, clock, logger, loops, exists, signal } = options;
   const suspects = new Map<string, Suspect>();
-  let followFailed = false;
+  let lastFailure: { message: string; at: number } | undefined;
 
   async function check(name: string): Promise<number | undefined> {
     const suspect = suspects.get(name);
@@ -80,20 +82,20 @@ export function reapNodes(
     path: "/api/v1/nodes",
     signal,
     onList(nodes) {
-      followFailed = false;
       const names = new Set(nodes.map(({ metadata }) => metadata?.name));
       for (const name of suspects.keys()) if (!names.has(name)) suspects.delete(name);
       for (const node of nodes) see(node);
     },
     onEvent(type, node) {
-      followFailed = false;
       if (type === "DELETED") suspects.delete(node.metadata?.name ?? "");
       else see(node);
     },
     onError(error) {
-      const message = `Cannot follow the cluster's nodes, so none is deleted: ${messageOf(error)}`;
-      if (!followFailed) logger.warn(message, { reason: "NodeKept" });
-      followFailed = true;
+      const message = `Cannot follow the cluster's nodes, so one that is lost may go unnoticed: ${messageOf(error)}`;
+      const at = steadyNow(clock);
+      if (lastFailure?.message !== message || at - lastFailure.at >= QUIET_MS)
+        logger.warn(message, { reason: "NodeKept" });
+      lastFailure = { message, at };
     },
   };
   loops.keep("follows the cluster's nodes", signal, () => client.follow(follower));

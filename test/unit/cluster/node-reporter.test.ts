@@ -241,6 +241,21 @@ test("only a node that is not ready and plainly gone is deleted, as it was befor
   expect(reasons().sort()).toEqual(["DeletingNode", "NodeKept"]);
 });
 
+test("a reaper that may list but not watch says so once, and again when the trouble returns", async () => {
+  const world = clusterWorld();
+  const { client, clock, log } = world;
+  reapNodes({ ...world, exists: async () => true });
+  for (let tries = 0; tries < 200; tries++) {
+    client.follower.onList([]);
+    client.follower.onError(new Error("may not watch"));
+    await clock.advance(3 * SECOND);
+  }
+  expect(log).toEqual([expect.stringContaining("may go unnoticed: may not watch")]);
+  await clock.advance(5 * MINUTE);
+  client.follower.onError(new Error("may not watch"));
+  expect(log).toHaveLength(2);
+});
+
 test("a reaper's kubeconfig that cannot be read is named by its own flag", async () => {
   const options = { kubeconfig: "/no/such/kubeconfig", command: "true" };
   await expect(startNodeReaper({ ...clusterWorld(), options })).rejects.toThrow("--node-reaper-kubeconfig: cannot");

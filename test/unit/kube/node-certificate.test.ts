@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test } from "bun:test";
-import { readFileSync } from "node:fs";
+import { mkdirSync, readFileSync, rmdirSync } from "node:fs";
 import { join } from "node:path";
 import { readStoredCertificate, storeCertificate } from "../../../core/kube/certificate-files";
 import { openCertifiedCluster } from "../../../core/kube/node-certificate";
@@ -62,6 +62,17 @@ test.each([
   const { kubeconfig } = await keeping(pairs.given);
   expect(readStoredCertificate(folder.path)).toEqual(pairs[winner]);
   expect(readFileSync(kubeconfig, "utf8")).toContain(base64(pairs.given.cert));
+});
+
+test("a certificate that cannot be stored is reported as that, once, and stored later", async () => {
+  const [pair, obstacle] = [issued(0), join(folder.path, "kubelet-client-current.pem~")];
+  mkdirSync(obstacle);
+  const { log } = await keeping(pair);
+  await clock.advance(MINUTE);
+  rmdirSync(obstacle);
+  await clock.advance(MINUTE);
+  expect(log).toEqual([expect.stringMatching(/^Cannot store the client certificate/)]);
+  expect(readStoredCertificate(folder.path)).toEqual(pair);
 });
 
 test("a token is left to whoever gave it, and with neither file there is a way out", async () => {
