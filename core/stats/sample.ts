@@ -1,5 +1,5 @@
 import { readFilesystemUsage } from "../host/disk-usage";
-import { type Cancel, type Clock, MINUTE, SECOND, systemClock } from "../lib/clock";
+import { type Cancel, type Clock, MINUTE, SECOND } from "../lib/clock";
 import { isFailure } from "../lib/errors";
 import { type ContainerID, formatContainerID, parseContainerID } from "../model/container-id";
 import type { FilesystemUsage, PodDiskUsage } from "../model/disk-usage";
@@ -91,7 +91,7 @@ export async function tryUsages(
 export async function readUsages(
   runtime: Pick<Runtime, "usage">,
   ids: ContainerID[],
-  clock: Clock = systemClock,
+  clock: Clock,
 ): Promise<Record<string, ContainerUsage>> {
   const answers = await tryUsages(runtime, ids, clock);
   return Object.fromEntries([...answers].flatMap(([id, usage]) => (usage ? [[id, usage]] : [])));

@@ -43,7 +43,7 @@ export function localView(state: NodeState, runtime: Runtime, clock: Clock): Nod
     report,
     logs: containerLogs({ runtime, clock, locate }),
     probe: probeOnce({ runtime, clock, locate, maskSecrets: state.maskSecrets }),
-    usage: (ids) => readUsages(runtime, ids),
+    usage: (ids) => readUsages(runtime, ids, clock),
     files: filesOfContainers(runtime, locate),
     ...containerStreams({ runtime, locate }),
   };
