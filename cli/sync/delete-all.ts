@@ -1,8 +1,8 @@
-import { existsSync, rmSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { createInterface } from "node:readline/promises";
 import { listClaims } from "../../core/agent/claim-report";
 import { offlineView } from "../../core/agent/offline-view";
-import { refuseIfAgentRuns, removeNode } from "../../core/agent/remove-node";
+import { refuseIfAgentRuns, removeNode, removeUnusedStateFolder } from "../../core/agent/remove-node";
 import { prepareStateFolder } from "../../core/host/state-folder";
 import { Failure } from "../../core/lib/errors";
 import { plural, printable } from "../../core/lib/text";
@@ -33,25 +33,26 @@ export async function deleteAll({
   graceSeconds,
   beginWaiting,
 }: DeleteAllOptions): Promise<number> {
-  const existed = existsSync(stateDir);
-  if (existed) refuseIfAgentRuns(prepareStateFolder(stateDir));
+  if (existsSync(stateDir)) refuseIfAgentRuns(prepareStateFolder(stateDir));
   const view = offlineView({ stateDir, nodeName: settings.nodeName, dockerHost: settings.dockerHost });
   const [{ pods, services, workloads = [], engineError }, { node }] = await Promise.all([
     view.snapshot(),
     view.report(),
   ]);
   if (engineError) throw new Failure("no-engine", engineError);
-  const claims = listClaims(stateDir).filter(({ path, volume }) => path && !volume);
-  const doomed = flags.volumes ? claims : [];
+  const claimsWithData = () => listClaims(stateDir).filter(({ path, volume }) => path && !volume);
+  const doomed = flags.volumes ? claimsWithData() : [];
   const objects = [
     ...workloads.map((one) => subject(one.kind, one)),
     ...services.map((one) => subject("Service", one)),
   ];
   const finish = (): void => {
     if (flags.output) printPodList(pods.map(({ pod }) => pod));
-    if (claims.length > doomed.length) {
-      const kept = `the data of ${plural(claims.length, "claim")} stays in ${stateDir}/claims`;
-      complain("note", `${kept}. To remove it, add --volumes.`);
+    // Listed anew: a sync may have made some while the question was open.
+    const spared = claimsWithData().filter((claim) => !doomed.map(fullName).includes(fullName(claim)));
+    if (spared.length > 0) {
+      const kept = `the data of ${plural(spared.length, "claim")} stays in ${stateDir}/claims`;
+      complain("note", `${kept}. To remove it, ${flags.volumes ? "run this again" : "add --volumes"}.`);
     }
   };
 
@@ -80,6 +81,7 @@ export async function deleteAll({
     stopping.clear();
     for (const [key, name] of now) stopping.set(key, name);
   };
+  const existed = existsSync(stateDir);
   const left = await removeNode(
     { ...settings, stateDir: prepareStateFolder(stateDir), logger: silent },
     { graceSeconds, claims: doomed, signal: limit.signal, onProgress, onNote: (text) => complain("note", text) },
@@ -90,7 +92,7 @@ export async function deleteAll({
   }
   if (left.length > 0) throw new Failure("failed", "the node is not removed yet. Run the same command to go on.");
   // It was made only to look for containers that have lost it.
-  if (!existed) rmSync(stateDir, { recursive: true });
+  if (!existed) removeUnusedStateFolder(stateDir);
   for (const one of objects) resultLine(flags, `${one} deleted`);
   resultLine(flags, `node ${node.name} has no containers, rules or mounts left`);
   finish();

@@ -1,5 +1,6 @@
+import { readdirSync, rmSync } from "node:fs";
 import { type Clock, SECOND, sleep, systemClock } from "../lib/clock";
-import { Failure } from "../lib/errors";
+import { Failure, ifPresent } from "../lib/errors";
 import type { ObjectName } from "../model/pod";
 import { claimDeletion, type NodeControl } from "../model/sync";
 import type { NodeView, PodView } from "../model/view";
@@ -7,8 +8,9 @@ import { isPodUid } from "../pods/housekeeping";
 import { removeServiceRules } from "../services/linux/dataplane";
 import { readIdentity } from "../store/identity";
 import { isLocked, tryLock } from "../store/lock";
-import { openDurableStore } from "../store/sqlite-store";
+import { openDurableStore, readStore } from "../store/sqlite-store";
 import { createPodSetup } from "../volumes/pod-setup";
+import { StatePaths } from "../volumes/state-paths";
 import { dockerContextOf, openRuntime } from "./runtime";
 import { type NodeOptions, startNode } from "./start-node";
 
@@ -78,6 +80,27 @@ export async function removeNode(options: Omit<NodeOptions, "mode">, removal: Re
     removal.onNote("the sandbox image stays: other containers on this engine use it.");
   if (claimsError) throw claimsError;
   return [];
+}
+
+/** Removes a state folder, unless another process works in it or has left manifests, pods or claims there. */
+export function removeUnusedStateFolder(stateDir: string): void {
+  using locks = new DisposableStack();
+  for (const name of ["agent", "work"] as const) {
+    const release = tryLock(stateDir, name);
+    if (!release) return;
+    locks.defer(release);
+  }
+  const claims = ifPresent(() => readdirSync(new StatePaths(stateDir).claims)) ?? [];
+  if (claims.length === 0 && !hasManifestsOrPods(stateDir)) rmSync(stateDir, { recursive: true });
+}
+
+function hasManifestsOrPods(stateDir: string): boolean {
+  const store = readStore(stateDir);
+  try {
+    return store.manifests().length > 0 || store.records().length > 0;
+  } finally {
+    store.close();
+  }
 }
 
 async function awaitNoPods(view: NodeView, clock: Clock, { signal, onProgress }: Removal): Promise<PodView[]> {

@@ -1,5 +1,5 @@
 import { expect } from "bun:test";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { isReady } from "../../core/model/pod";
 import { rootTest } from "../support/needs";
@@ -84,4 +84,19 @@ rootTest("sync --delete --all removes what the node made, and no more", async ()
   expect((await inTerminal(node, [...ALL, "--volumes", "--yes"]).result).code).toBe(0);
   expect(existsSync(join(node.stateDir, "claims/default/data"))).toBe(false);
   expect(JSON.parse((await node.cli(["status", "-A", "-o", "json"])).stdout).items).toEqual([]);
+});
+
+rootTest("sync --delete --all leaves no state folder of its own, and keeps one that came while it asked", async () => {
+  await using node = testNode();
+  rmSync(node.stateDir, { recursive: true, force: true });
+  expect([(await node.cli(ALL)).code, existsSync(node.stateDir)]).toEqual([0, false]);
+
+  const asking = inTerminal(node, ALL);
+  await asking.waitFor(/\[y\/N\]/);
+  const claim = join(node.stateDir, "claims/default/data");
+  mkdirSync(claim, { recursive: true });
+  writeFileSync(join(claim, "rows"), "rows");
+  asking.type("y\n");
+  expect(await asking.result).toMatchObject({ code: 0, text: expect.stringContaining("the data of 1 claim stays") });
+  expect(readFileSync(join(claim, "rows"), "utf8")).toBe("rows");
 });
