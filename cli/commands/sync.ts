@@ -22,6 +22,7 @@ import { conclude } from "../sync/conclude";
 import { waitFlags, waitLimitOf } from "../sync/flags";
 import { runsForEver } from "../sync/goal";
 import { inputFailure, moveWarnings, readInputs } from "../sync/inputs";
+import { keptDataNotes } from "../sync/kept-data";
 import { ProgressPrinter } from "../sync/progress";
 import { describeChange, printPodList, resultLine, subjectOf } from "../sync/report";
 import { warnOfUnused, withSession } from "../sync/session";
@@ -105,6 +106,8 @@ export default defineSubcommand({
     const limit = beginWaiting();
     const progress = new ProgressPrinter();
     let first: SyncResult | undefined;
+    /** The claims whose data is yet to be removed. */
+    let doomed: SyncChange[] = [];
     return withSession(stateDir, settings, limit, async (session) => {
       const before = flags.delete && flags.output ? await session.node.snapshot() : undefined;
       const result = await forEarlierAgent(session.node, await session.node.sync({ ...request, volumes: false }));
@@ -112,6 +115,7 @@ export default defineSubcommand({
       if (!first && session.resident) warnOfUnused(typed);
       first ??= result;
       const { changes } = first;
+      if (flags.volumes) doomed = changes.filter(hasOwnFolder);
       const expectation = {
         goal: flags.wait,
         someEnd,
@@ -125,13 +129,17 @@ export default defineSubcommand({
       const stale = flags.delete ? [] : await staleNotices(session.node, (pod) => namespaces.has(pod.namespace));
       for (const { label, text } of stale) complain(label, text);
       // Only now are the claims out of use.
-      if (succeeded && flags.volumes)
-        for (const note of (await session.node.sync(claimDeletion(changes.filter(hasOwnFolder)))).notes)
-          complain("note", note);
+      if (succeeded && flags.volumes) {
+        const deletion = claimDeletion(doomed);
+        doomed = [];
+        for (const note of (await session.node.sync(deletion)).notes) complain("note", note);
+      }
       const deleted = new Set(results.map(({ change }) => fullName(change)));
       const shown = before?.pods.filter(({ pod }) => deleted.has(fullName(pod.metadata))) ?? results.flatMap(viewsOf);
       if (flags.output) printPodList(shown.map(({ pod }) => pod));
       return succeeded ? 0 : 1;
+    }).finally(() => {
+      for (const note of keptDataNotes(doomed)) complain("note", note);
     });
   },
 });

@@ -132,6 +132,27 @@ test.concurrent("--delete --volumes statefulset/NAME removes the data of its cla
   expect(stderr).toContain("removed the data of claim default/data-set-0");
 });
 
+test.concurrent("--delete --volumes that times out says that the data stays, and how to remove it", async () => {
+  const containers = [shell("main", "trap '' TERM; sleep 3600", { volumeMounts: [{ name: "data", mountPath: "/d" }] })];
+  const volumes = [{ name: "data", persistentVolumeClaim: { claimName: "slow" } }];
+  await sync([claim("slow"), pod("slow", { containers, volumes })]);
+  const remove = ["sync", "--delete", "--volumes"];
+  const { code, stderr } = await node.cli([
+    ...remove,
+    "--grace-period",
+    "60",
+    "--timeout",
+    "2s",
+    "pod/slow",
+    "pvc/slow",
+  ]);
+  expect([code, existsSync(claimFolder("slow"))]).toEqual([1, true]);
+  expect(stderr).toContain("run: podwright sync --delete --volumes -n default pvc/slow");
+  await podwright(["sync", "--delete", "--grace-period", "0", "pod/slow"]);
+  await podwright([...remove, "-n", "default", "pvc/slow"]);
+  expect(existsSync(claimFolder("slow"))).toBe(false);
+});
+
 test("a claim that someone else's container mounts is kept", async () => {
   mkdirSync(claimFolder("backed-up"), { recursive: true });
   const backup = await docker.createContainer({
