@@ -45,14 +45,12 @@ export class Catalog implements ObjectLookup {
     private readonly store: Pick<Store, "manifests" | "updateManifests">,
     /** Whether this agent keeps a source up to date. */
     readonly follows: (source: Source) => boolean,
+    /** The definitions that were in force, if not those that the store says. */
+    inForce?: Map<string, Entry>,
   ) {
     const manifests = store.manifests();
     this.#stored = new Map(manifests.map((manifest) => [sourceKey(manifest.source), manifest]));
-    const owned = manifests.flatMap((manifest) => {
-      const owns = new Set(manifest.owns);
-      return entriesOf(manifest).filter(({ object }) => owns.has(keyOf(object)));
-    });
-    this.#resolution = resolve(manifests, new Map(owned.map((entry) => [keyOf(entry.object), entry])));
+    this.#resolution = resolve(manifests, inForce ?? ownedEntries(manifests));
   }
 
   get contents(): Contents[] {
@@ -140,6 +138,14 @@ export class Catalog implements ObjectLookup {
 export function desiredPod({ object, source, declaration: { refusal } }: Entry): DesiredPod | undefined {
   const [pod] = podsIn(object);
   return pod && { pod, source, unsupported: refusal && formatDiagnostic(refusal) };
+}
+
+function ownedEntries(manifests: StoredManifest[]): Map<string, Entry> {
+  const owned = manifests.flatMap((manifest) => {
+    const owns = new Set(manifest.owns);
+    return entriesOf(manifest).filter(({ object }) => owns.has(keyOf(object)));
+  });
+  return new Map(owned.map((entry) => [keyOf(entry.object), entry]));
 }
 
 function changedObjects(before: Map<string, Entry>, after: Map<string, Entry>): NodeObject[] {

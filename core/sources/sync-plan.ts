@@ -183,7 +183,7 @@ function makesPods({ objects }: Declaration): boolean {
 /** The catalog as it would be, stored nowhere. */
 function preview(catalog: Catalog, contents: Contents[]): Catalog {
   const manifests = () => contents.map((one) => ({ ...one, owns: [] }));
-  return new Catalog({ manifests, updateManifests() {} }, catalog.follows);
+  return new Catalog({ manifests, updateManifests() {} }, catalog.follows, catalog.entries);
 }
 
 function removedEntries(before: Catalog, after: Catalog): Entry[] {

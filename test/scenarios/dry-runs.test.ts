@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { idle, pod } from "../support/pods";
+import { configMap, idle, pod } from "../support/pods";
 import { cronJob, job, replicated } from "../support/workloads";
 import { startWorld } from "../support/world";
 
@@ -73,4 +73,16 @@ test("a sync does not skip a file that was a manifest", async () => {
   await world.sync(pod("web"), { origin: "/app/web.yaml" });
   const pruning = world.sync(pod("db"), { mode: "prune", skippedFiles: ["/app/web.yaml"] });
   await expect(pruning).rejects.toThrow("was a manifest");
+});
+
+test("of two definitions of a name, a plan goes by the one in force", async () => {
+  await using world = await startWorld();
+  await world.write("z.yaml", configMap("conf", { first: "1" }));
+  await world.write("a.yaml", configMap("conf", { second: "2" }));
+  const notesFor = async (key) => {
+    const env = [{ name: "X", valueFrom: { configMapKeyRef: { name: "conf", key } } }];
+    return (await world.sync(pod("web", { containers: [idle("main", { env })] }), { dryRun: true })).notes;
+  };
+  expect(await notesFor("first")).toEqual([]);
+  expect(await notesFor("second")).toEqual([expect.stringContaining("will wait")]);
 });
