@@ -2,7 +2,6 @@ import { existsSync, lstatSync, statSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { isOpenForWriting } from "../host/open-for-writing";
 import { type Cancel, type Clock, SECOND, sleep, steadyNow } from "../lib/clock";
-import { messageOf } from "../lib/errors";
 import type { Loops } from "../lib/loops";
 import { Notifier } from "../lib/notifier";
 import type { Declaration, Diagnostic, Source } from "../model/manifest";
@@ -229,9 +228,10 @@ export class FileSource {
         gone.map(({ source }) => source),
       );
     } catch (error) {
-      for (const origin of ready.keys()) manifests.fail(origin, `cannot store the change: ${messageOf(error)}`);
+      for (const { source } of put) manifests.failToStore(source.origin, error);
       return;
     }
+    for (const { source } of put) manifests.markStored(source.origin);
     for (const [origin, state] of ready) {
       state.applied = !state.hold && !state.readFailed;
       if (state.applied && manifests.errorsOf(origin).length === 0) state.differsSince = undefined;
@@ -267,7 +267,7 @@ export class FileSource {
     const source = fileSource(origin);
     state.readFailed = false;
     if (state.version === GONE) {
-      manifests.forget(origin);
+      manifests.forgetReading(origin);
       return { source, declarations: [] };
     }
     try {

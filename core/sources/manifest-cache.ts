@@ -1,4 +1,5 @@
 import { digest } from "../lib/digest";
+import { messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { Notifier } from "../lib/notifier";
 import { skipNote } from "../manifests/advice";
@@ -32,6 +33,8 @@ export interface SourceWarning extends Pick<Diagnostic, "origin" | "message"> {
 export class ManifestCache {
   readonly changes = new Notifier();
   readonly #readings = new Map<string, Reading>();
+  /** Apart from the readings: such a manifest reads well, and is tried again and again. */
+  readonly #storeErrors = new Map<string, Diagnostic>();
   #warnings: Diagnostic[] = [];
 
   constructor(
@@ -84,7 +87,27 @@ export class ManifestCache {
     this.#record(origin, { errors: [{ origin, message }] });
   }
 
+  /** The catalog could not take what was read, or that it is gone. */
+  failToStore(origin: string, cause: unknown): void {
+    const error = { origin, message: `cannot store the change: ${messageOf(cause)}. Its pods are left as they are.` };
+    if (Bun.deepEquals(error, this.#storeErrors.get(origin))) return;
+    this.#storeErrors.set(origin, error);
+    this.logger.warn(formatDiagnostic(error), { reason: "StoreFailed" });
+    this.changes.notify();
+  }
+
+  markStored(origin: string): void {
+    if (!this.#storeErrors.delete(origin)) return;
+    this.logger.info(`the change to ${origin} is stored now`, { reason: "ManifestLoaded" });
+    this.changes.notify();
+  }
+
   forget(origin: string): void {
+    this.forgetReading(origin);
+    if (this.#storeErrors.delete(origin)) this.changes.notify();
+  }
+
+  forgetReading(origin: string): void {
     const hadErrors = this.errorsOf(origin).length > 0;
     this.#readings.delete(origin);
     if (hadErrors) this.changes.notify();
@@ -101,18 +124,26 @@ export class ManifestCache {
     this.changes.notify();
   }
 
+  /** Why it cannot be read. */
   errorsOf(origin: string): Diagnostic[] {
     return this.#readings.get(origin)?.errors ?? [];
   }
 
+  /** Why the catalog does not have it as it is. */
+  problemOf(origin: string): Diagnostic | undefined {
+    return this.errorsOf(origin)[0] ?? this.#storeErrors.get(origin);
+  }
+
   problems(): Diagnostic[] {
-    return [...[...this.#readings.values()].flatMap(({ errors }) => errors), ...this.#warnings];
+    const readErrors = [...this.#readings.values()].flatMap(({ errors }) => errors);
+    return [...readErrors, ...this.#storeErrors.values(), ...this.#warnings];
   }
 
   #record(origin: string, reading: Reading): void {
     const changed = !Bun.deepEquals(reading.errors, this.errorsOf(origin));
     this.#readings.set(origin, reading);
     if (!changed) return;
+    if (reading.errors.length > 0) this.#storeErrors.delete(origin);
     for (const error of reading.errors) this.logger.warn(formatDiagnostic(error), { reason: "ManifestError" });
     if (reading.errors.length === 0) this.logger.info(`${origin} loads again`, { reason: "ManifestLoaded" });
     this.changes.notify();

@@ -93,7 +93,7 @@ export class Sources {
     const { paths, urls } = this.followed;
     const following = [...paths, ...urls.map(urlOrigin)].map((location) => ({
       location,
-      error: this.#manifests.errorsOf(location)[0]?.message,
+      error: this.#manifests.problemOf(location)?.message,
     }));
     return sourceViews(this.catalog, following, (source) => this.#locationOf(source));
   }

@@ -5,6 +5,7 @@ import { messageOf } from "../lib/errors";
 import type { Loops } from "../lib/loops";
 import { readBounded } from "../lib/streams";
 import { MAX_MANIFEST_BYTES } from "../manifests/limits";
+import type { Declaration, Source } from "../model/manifest";
 import type { Catalog } from "./catalog";
 import type { ManifestCache } from "./manifest-cache";
 
@@ -57,16 +58,25 @@ export class UrlSource {
         const source = { kind: "http", origin } as const;
         const before = catalog.contentsOf(source)?.declarations;
         const declarations = manifests.read(origin, bytes, { before, inFolder: false });
-        if (declarations) {
-          catalog.update([{ source, declarations }]);
-          this.#loaded.add(url);
-        }
+        if (declarations && this.#store(source, declarations)) this.#loaded.add(url);
       } catch (error) {
         if (!signal.aborted)
           manifests.fail(origin, `cannot be fetched: ${messageOf(error)}. Its pods are left as they are.`);
       }
       await sleep(clock, this.options.intervalMs, signal);
     }
+  }
+
+  #store(source: Source, declarations: Declaration[]): boolean {
+    const { catalog, manifests } = this.deps;
+    try {
+      catalog.update([{ source, declarations }]);
+    } catch (error) {
+      manifests.failToStore(source.origin, error);
+      return false;
+    }
+    manifests.markStored(source.origin);
+    return true;
   }
 }
 
