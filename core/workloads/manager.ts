@@ -153,10 +153,9 @@ export class WorkloadManager {
         stateAfterRestart({ declared, records, state, status: result.status, now: this.deps.clock.now(), podName }),
       );
     }
-    for (const [key, state] of states) {
-      this.#states.save(key, state);
-      this.#markDirty(key);
-    }
+    // Also if it fails: a state that was taken back only in memory has yet to be stored.
+    for (const key of states.keys()) this.#markDirty(key);
+    this.#states.saveAll(states);
   }
 
   /** Adds to a failure what its pod has said. */

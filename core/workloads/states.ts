@@ -1,4 +1,4 @@
-import { messageOf } from "../lib/errors";
+import { Failure, messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import type { Store } from "../model/store";
 import type { WorkloadState } from "../model/workload";
@@ -26,8 +26,26 @@ export class WorkloadStates {
     return this.#states.get(key) ?? {};
   }
 
+  /** Throws if one cannot be stored, and then takes back the others. */
+  saveAll(states: Map<string, WorkloadState>): void {
+    const replaced = new Map<string, WorkloadState>();
+    try {
+      for (const [key, state] of states) {
+        const before = this.get(key);
+        this.#save(key, state);
+        replaced.set(key, before);
+      }
+    } catch (error) {
+      for (const [key, before] of replaced) this.remember(key, before);
+      const stuck = [...replaced].filter(([key, before]) => !this.trySave(key, before)).map(([key]) => key);
+      if (stuck.length === 0) throw error;
+      const risk = `Nothing changes now, but the request stays stored for ${stuck.join(", ")}, and the next agent may act on it.`;
+      throw new Failure("failed", `${messageOf(error)}. ${risk}`, { cause: error });
+    }
+  }
+
   /** Throws if it cannot be stored, and then changes nothing. */
-  save(key: string, state: WorkloadState): void {
+  #save(key: string, state: WorkloadState): void {
     if (!this.#unsaved.has(key) && Bun.deepEquals(state, this.get(key))) return;
     this.store.putWorkloadState(key, isEmpty(state) ? undefined : state);
     this.#keep(key, state);
@@ -37,7 +55,7 @@ export class WorkloadStates {
 
   trySave(key: string, state: WorkloadState): boolean {
     try {
-      this.save(key, state);
+      this.#save(key, state);
       return true;
     } catch (error) {
       const effect = state.cron ? "so no scheduled run begins" : "and carries on from memory";
