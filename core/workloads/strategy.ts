@@ -2,6 +2,7 @@ import { plural } from "../lib/text";
 import { allContainers, type Pod } from "../model/pod";
 import type { ReplicatedWorkload } from "../model/workload";
 import { mountedVolumes } from "../podspec/volumes";
+import { ordinalOf } from "./slots";
 
 export interface RollingLimits {
   maxSurge: number;
@@ -47,14 +48,15 @@ function writableVolume(pod: Pod): string | undefined {
   return written && `two must not write to the volume "${written.name}"`;
 }
 
-/** Which way an edit will go, in words. */
+/** Which way an edit will go, in words. `versions` has the first pod of each, the new one first. */
 export function describeStrategy(workload: ReplicatedWorkload, replicas: number, versions: Pod[]): string {
   const { strategy, paused, partition } = workload.spec;
   if (paused) return "paused, so its pods stay as they are";
   if (strategy === "OnDelete") return "OnDelete, so each pod stays as it is until `podwright restart` names it";
   if (strategy === "Recreate") return "Recreate: the old pods stop before the new ones start";
   if (workload.kind === "StatefulSet") {
-    return `one pod at a time, from the last${partition ? ` down to number ${partition}` : ""}`;
+    const start = versions[0] ? ordinalOf(versions[0].metadata.name) : 0;
+    return `one pod at a time, from the last${partition ? ` down to number ${start + partition}` : ""}`;
   }
   const { maxSurge, maxUnavailable, noSurge } = rollingLimits(workload, replicas, versions);
   if (maxSurge > 0) {

@@ -47,3 +47,14 @@ test("putting the old manifest back is a rolling update only if a ready pod is r
   expect(await strategyOf("v2")).toStartWith("rolling update");
   expect(await strategyOf("v1")).toStartWith("rolling update");
 });
+
+test("the plan for a StatefulSet counts its partition from its first ordinal", async () => {
+  await using world = await workloadWorld();
+  const spec = { replicas: 3, ordinals: { start: 5 }, updateStrategy: { rollingUpdate: { partition: 1 } } };
+  const web = (version) => replicated("StatefulSet", "web", spec, { containers: [idle(version)] });
+  await world.sync(web("v1"));
+  await world.advance(10 * SECOND);
+  expect((await world.sync(web("v2"))).changes[0].strategy).toEndWith("down to number 6");
+  await world.advance(30 * SECOND);
+  expect(world.pods()).toEqual(["web-5:v1", "web-6:v2", "web-7:v2"]);
+});
