@@ -1,5 +1,6 @@
 import { offlinePlan } from "../../core/agent/offline-plan";
 import { offlineReview } from "../../core/agent/offline-review";
+import { engineSeemsLocal } from "../../core/agent/runtime";
 import { agentSocket } from "../../core/host/state-folder";
 import type { SyncRequest, SyncResult } from "../../core/model/sync";
 import { connectAgent } from "../../core/server/client/client";
@@ -17,8 +18,8 @@ export async function dryRun(
   if (agent) return agent.sync(request);
   const store = readStore(stateDir);
   try {
-    const { policy, proxy: flags, labels, dockerHost = "unix://" } = settings;
-    const localEngine = /^(unix:|(tcp:\/\/)?(localhost|127\.))/.test(dockerHost);
+    const { policy, proxy: flags, labels, dockerHost } = settings;
+    const localEngine = engineSeemsLocal(dockerHost, store);
     const { owner, nodeName } = readIdentity(store, stateDir, settings.nodeName);
     const reviewServices = await offlineReview(request, { owner, store, flags, localEngine });
     const plan = await offlinePlan(store, request, { stateDir, nodeName, policy, labels, localEngine });

@@ -1,6 +1,7 @@
 import { showingAttachments } from "../cni/addresses";
 import { AttachmentFiles } from "../cni/attachments";
 import { currentContext, DEFAULT_CONTEXT } from "../docker/api/context";
+import { findEndpoint } from "../docker/api/endpoint";
 import { createDockerRuntime, type DockerRuntimeOptions } from "../docker/runtime";
 import { systemClock } from "../lib/clock";
 import type { Runtime } from "../model/runtime";
@@ -28,4 +29,18 @@ export function openRuntimeToRead(options: RuntimeOptions & { stateDir: string }
 export function dockerContextOf(store: Pick<Store, "setting"> | undefined, env = process.env): string {
   if (env.DOCKER_CONTEXT) return env.DOCKER_CONTEXT;
   return store?.setting("identity") ? (store.setting("dockerContext") ?? DEFAULT_CONTEXT) : currentContext(env);
+}
+
+/** Whether the engine is on this machine, as far as its address tells. It contacts nothing. */
+export function engineSeemsLocal(host: string | undefined, store: Pick<Store, "setting">, env = process.env): boolean {
+  const context = dockerContextOf(store, env);
+  // One of the usual sockets, even if none is there yet.
+  if (host ? host === "unix://" : context === DEFAULT_CONTEXT) return true;
+  try {
+    const endpoint = findEndpoint(host, env, context);
+    return endpoint.kind === "unix" || /^(localhost$|127\.|\[::1\])/.test(endpoint.hostname);
+  } catch {
+    // As for ssh://, which the sync itself will refuse.
+    return false;
+  }
 }
