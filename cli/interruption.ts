@@ -11,12 +11,18 @@ export function interruption(): AbortSignal {
   return interrupted.signal;
 }
 
+/** As `interruption`, and when the terminal hangs up. That may be signalled twice: by the shell and by the kernel. */
+export function interruptionOrHangUp(): AbortSignal {
+  process.on("SIGHUP", () => interrupted.abort());
+  return interruption();
+}
+
 /**
  * How long a command that is done may wait for its readers: for ever, as for a pager, unless it was told to stop. From
  * here on a signal ends it at once.
  */
 export function outputDeadline(): Promise<void> {
-  for (const signal of SIGNALS) process.removeAllListeners(signal);
+  for (const signal of [...SIGNALS, "SIGHUP"]) process.removeAllListeners(signal);
   return interrupted.signal.aborted ? sleep(systemClock, READER_TIMEOUT_MS) : new Promise(() => {});
 }
 

@@ -13,7 +13,7 @@ import { requireCapableNode } from "../earlier-agent";
 import { relayProcess, wantsTerminal } from "../exec/relay";
 import { type CommonFlags, commonFlags, namespaceOf } from "../flags/common";
 import { type NodeSettings, nodeFlags, nodeSettings } from "../flags/node";
-import { interruption } from "../interruption";
+import { interruptionOrHangUp } from "../interruption";
 import { openNode } from "../open-node";
 import { complain } from "../output";
 import { findContainer, findPod } from "../pod-names";
@@ -81,7 +81,7 @@ export default defineSubcommand({
 
     let ended = false;
     try {
-      const signal = interruption();
+      const signal = interruptionOrHangUp();
       const attached = await launch((work) => inSession(signal, work), view, pod, container);
       attached.exitCode.then(
         () => {

@@ -132,6 +132,16 @@ describe.each(["no agent", "an agent"])("with %s", (mode) => {
   });
 });
 
+test("debug takes a hang-up during the pull as an interruption", async () => {
+  using registry = Bun.listen({ hostname: "127.0.0.1", port: 0, socket: { data() {} } });
+  const terminal = inTerminal(node, ["debug", "bare", "--image", `127.0.0.1:${registry.port}/silent:1`, "-it"]);
+  await terminal.waitFor(/Pulling/);
+  terminal.child.kill("SIGHUP");
+  const { code, text } = await terminal.result;
+  expect([code, text]).toEqual([1, expect.stringContaining("interrupted before the debug container started")]);
+  expect(text).not.toContain("may stay");
+});
+
 test("status lists claims and names, and a deleted claim says that its data stays", async () => {
   const old = join(node.stateDir, "claims/default/old");
   await ok(["sync", node.write("../claims.yaml", [claim("old"), claim("unborn")])]);
