@@ -1,5 +1,5 @@
 import { runCommand } from "citty";
-import { codeOf, Failure, messageOf } from "../core/lib/errors";
+import { Failure } from "../core/lib/errors";
 import { nearest } from "../core/lib/text";
 import { VERSION } from "../core/lib/version";
 import { type Command, parseInvocation } from "./args/command";
@@ -7,7 +7,8 @@ import { allCommands, COMMANDS, commandIndex } from "./args/command-table";
 import { EXIT_CODES } from "./exit-codes";
 import { commonFlags } from "./flags/common";
 import { outputDeadline } from "./interruption";
-import { complain, outputs, print, say } from "./output";
+import { outputs, print, say } from "./output";
+import { reportError } from "./report-error";
 
 /** What users of kubectl and Compose type first. */
 const FAMILIAR_COMMANDS: [words: string[], hint: string][] = [
@@ -59,23 +60,16 @@ async function loadCommand(name: string): Promise<Command> {
   throw new Failure("usage", `unknown command "${name}". ${hint}`);
 }
 
-function report(error: unknown): number {
-  // The reader has what it wanted, as with `| head`.
-  if (codeOf(error) === "EPIPE") return 0;
-  complain("error", process.env.PODWRIGHT_DEBUG ? Bun.inspect(error) : messageOf(error));
-  return error instanceof Failure ? EXIT_CODES[error.kind] : EXIT_CODES.failed;
-}
-
 /** Waits for slow readers. A command whose result could not be written has failed. */
 async function finish(exitCode: number): Promise<number> {
   const lost = await outputs.flush();
   if (!lost) return exitCode;
-  const failed = report(lost);
+  const failed = reportError(lost);
   await outputs.flush();
   return exitCode || failed;
 }
 
 // A closed output must not end the agent, and commands that stream see it on their own writes.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
-const exitCode = await main(process.argv.slice(2)).catch(report);
+const exitCode = await main(process.argv.slice(2)).catch(reportError);
 process.exit(await Promise.race([finish(exitCode), outputDeadline().then(() => exitCode)]));

@@ -6,6 +6,7 @@ import { create } from "tar";
 import { Failure, ifPresent } from "../../core/lib/errors";
 import type { Owner } from "../../core/model/container-config";
 import type { ContainerFiles, PathInfo } from "../../core/model/container-files";
+import { outputError } from "../report-error";
 import type { Copy } from "./arguments";
 import { existing, noFolder, place, type Side } from "./placement";
 import { type OnSkipped, onlyFile, reportingTo, unpackFile, unpackFolder } from "./unpack";
@@ -44,13 +45,16 @@ async function localStat(typed: string): Promise<PathInfo> {
 }
 
 async function download(from: Side, to: Side, { files, signal, onSkipped }: CopyContext): Promise<void> {
-  if (to.path === ARCHIVE)
-    return pipeline(await files.read((await existing(from)).path, signal), process.stdout, { end: false, signal });
+  const failOutput = (error: unknown) => Promise.reject(outputError(error));
+  if (to.path === ARCHIVE) {
+    const archive = await files.read((await existing(from)).path, signal);
+    return pipeline(archive, process.stdout, { end: false, signal }).catch(failOutput);
+  }
   const { source, target } = await place(from, to);
   const archive = await files.read(source.path, signal);
   if (source.kind === "folder") return unpackFolder(archive, target, onSkipped);
   if (!isStream(to.path)) return unpackFile(archive, target);
-  return pipeline((await onlyFile(archive)).body, createWriteStream(target, { flags: "a" }));
+  return pipeline((await onlyFile(archive)).body, createWriteStream(target, { flags: "a" })).catch(failOutput);
 }
 
 async function upload(from: Side, to: Side, { files, signal, onSkipped }: CopyContext): Promise<void> {

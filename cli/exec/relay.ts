@@ -4,6 +4,7 @@ import type { Readable, Writable } from "node:stream";
 import type { Cancel } from "../../core/lib/clock";
 import type { ProcessSession } from "../../core/model/runtime";
 import { complain } from "../output";
+import { outputError } from "../report-error";
 
 const ENDING_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
 
@@ -46,7 +47,9 @@ export async function relayProcess(session: ProcessSession, tty: boolean): Promi
 /** Waits for each write, so that nothing is left in a buffer when the command exits. */
 async function copy(from: Readable, to: Writable): Promise<void> {
   for await (const chunk of from) {
-    await new Promise<void>((resolve, reject) => to.write(chunk, (error) => (error ? reject(error) : resolve())));
+    await new Promise<void>((resolve, reject) =>
+      to.write(chunk, (error) => (error ? reject(outputError(error)) : resolve())),
+    );
   }
 }
 
