@@ -64,12 +64,14 @@ async function main(): Promise<number> {
 }
 
 async function prepare(): Promise<void> {
-  await Promise.all([
-    process.env.PODWRIGHT_BINARY || build(),
-    selectsAny(args, [INSTALL_TEST]) && fillNpmCache(),
-    // The other tests can do without it. These ask again, and fail.
-    selectsAny(args, UPGRADE_TESTS) && releasedBinary().catch((error) => complain("warning", messageOf(error))),
-  ]);
+  await Promise.all([process.env.PODWRIGHT_BINARY || build(), download()]);
+}
+
+/** In turn: two npm processes that fetch one package overwrite each other's entry in the cache. */
+async function download(): Promise<void> {
+  // The other tests can do without it. These ask again, and fail.
+  if (selectsAny(args, UPGRADE_TESTS)) await releasedBinary().catch((error) => complain("warning", messageOf(error)));
+  if (selectsAny(args, [INSTALL_TEST])) await fillNpmCache();
 }
 
 interface TestRunResult {
