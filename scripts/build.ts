@@ -6,11 +6,17 @@ import { say } from "../cli/output";
 import { Failure } from "../core/lib/errors";
 import { BINARY, ROOT, runTool } from "./tool";
 
-/** An agent mostly waits. Compiling only what is really hot spares it the memory of the optimizing compilers. */
-const JIT_RELUCTANCE = 1000;
+/** With the code that runs in one place, less of the executable is resident. `npm run code-order` records it. */
+export const CODE_ORDER = join(import.meta.dir, "code-order.generated.txt");
 
-/** With the code that runs in one place, less of the executable is resident. `npm run bytecode-order` records it. */
-export const BYTECODE_ORDER = join(import.meta.dir, "bytecode-order.generated.txt");
+/** Machine code takes less CPU time and half the heap. Bun's types do not have these options yet. */
+const AHEAD_OF_TIME = { aot: true, aotOrder: CODE_ORDER, functionSource: false };
+
+/** An agent mostly waits. Compiling only what is really hot spares it the memory of the optimizing compilers. */
+const AS_BYTECODE = { jitPolicy: 1000 };
+
+/** Bun calls that compiler experimental, and it builds only for the machine that it runs on. The tests run on this one. */
+const TESTED_TARGET = "bun-linux-x64";
 
 /** dockerode loads ssh2, a native addon and gRPC for features that podwright never uses. They double its memory. */
 const withoutSshAndBuildkit: BunPlugin = {
@@ -34,8 +40,12 @@ const withoutDebugLog: BunPlugin = {
   },
 };
 
+type CompileOptions = Bun.CompileBuildOptions & { trim?: boolean; aotRecordOrder?: boolean; aotOrder?: string | false };
+
 /** Compiles the executable. It appears whole or not at all, and a running copy is undisturbed. */
-export async function build(outfile = BINARY, more: Bun.CompileBuildOptions = {}): Promise<void> {
+export async function build(outfile = BINARY, more: CompileOptions = {}): Promise<void> {
+  const host = `bun-${process.platform}-${process.arch}`;
+  const aheadOfTime = host === TESTED_TARGET && (more.target ?? host) === host;
   await mkdir(dirname(outfile), { recursive: true });
   const scratch = await mkdtemp(join(dirname(outfile), ".build-"));
   try {
@@ -44,16 +54,15 @@ export async function build(outfile = BINARY, more: Bun.CompileBuildOptions = {}
       entrypoints: [join(ROOT, "cli/main.ts")],
       // With autoloading, a bunfig.toml in the user's current folder could run code in the agent.
       compile: {
+        ...(aheadOfTime ? AHEAD_OF_TIME : AS_BYTECODE),
         ...more,
         outfile: compiled,
         autoloadDotenv: false,
         autoloadBunfig: false,
-        jitPolicy: JIT_RELUCTANCE,
-        bytecodeOrder: BYTECODE_ORDER,
       },
       format: "esm",
       minify: true,
-      bytecode: true,
+      bytecode: !aheadOfTime,
       // One chunk for each lazy import, so that a command loads only its own code.
       splitting: true,
       plugins: [withoutSshAndBuildkit, withoutDebugLog],

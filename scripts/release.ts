@@ -26,7 +26,7 @@ async function main(): Promise<number> {
     const scratch = makeScratchFolder();
     try {
       const executablePath = await fetchRuntime(runtime, scratch);
-      // Trimming drops the parts of Bun that podwright never calls. Bun's types do not have the option yet.
+      // Trimming drops the parts of Bun that podwright never calls.
       const options = { target: `bun-${platform}`, executablePath, trim: true } as const;
       await build(path, options);
     } finally {

@@ -37,6 +37,8 @@ export function withCni(runtime: Runtime, options: CniOptions): CniRuntime {
   const files = new AttachmentFiles(options.stateDir);
   const attacher = new Attacher(files, { clock, logger, openNamespace: options.openNamespace ?? openNamespace });
   const shown = showingAttachments(runtime, attacher);
+  /** Created here and not yet started: they need no network of their own, so no inspection either. */
+  const newContainers = new Set<string>();
   const sweeping = new Map<string, Promise<void>>();
 
   function podCIDRs(): string[] {
@@ -68,6 +70,7 @@ export function withCni(runtime: Runtime, options: CniOptions): CniRuntime {
   }
 
   async function remove(id: ContainerID): Promise<void> {
+    newContainers.delete(id.id);
     // First, while the plugins can still look inside.
     await attacher.release(id.id);
     await runtime.remove(id);
@@ -87,8 +90,15 @@ export function withCni(runtime: Runtime, options: CniOptions): CniRuntime {
       currentNetwork(confDir, config.ports);
       return runtime.createSandbox({ ...config, pluginNetwork: true });
     },
+    async createContainer(config) {
+      const id = await shown.createContainer(config);
+      newContainers.add(id.id);
+      return id;
+    },
     async start(id) {
+      const isContainer = newContainers.delete(id.id);
       await runtime.start(id);
+      if (isContainer) return;
       const details = await runtime.inspect(id);
       if (!details?.pluginNetwork || addressOf(details, attacher.get(id.id))) return;
       // Its pod then gets a new one, on the engine's bridge.

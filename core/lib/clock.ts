@@ -21,11 +21,15 @@ const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 const SMALLEST_STEP_MS = 2 * SECOND;
 const bootTime = (): number => Date.now() - uptime() * SECOND;
 const firstBootTime = bootTime();
-let steppedMs = 0;
+const timerOrigin = (): number => Date.now() - performance.now();
+let [steppedMs, measuredOrigin] = [0, timerOrigin()];
 
 export const systemClock: Clock = {
   now: () => Date.now(),
   steppedMs() {
+    // The uptime costs a system call, and is of interest only when the clock has moved against the timers.
+    if (Math.abs(timerOrigin() - measuredOrigin) < SECOND) return steppedMs;
+    measuredOrigin = timerOrigin();
     const measured = Math.round(bootTime() - firstBootTime);
     if (Math.abs(measured - steppedMs) > SMALLEST_STEP_MS) steppedMs = measured;
     return steppedMs;
