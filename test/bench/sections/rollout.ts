@@ -57,9 +57,11 @@ export async function measureRollout(equipment: Equipment, name: ContenderName, 
     record("requests", requests);
     record("failedRequests", failures.length);
 
+    // Both sides run iptables now and then, which may end before it is measured.
+    const earlier = new Set(lab.processes());
     await settle(options.windowMs);
-    const inPods = new Set(containerPids());
-    record("nodeMemory", proportionalMemory(lab.processes().filter((pid) => !inPods.has(pid))));
+    const lasting = earlier.intersection(new Set(lab.processes()));
+    record("nodeMemory", proportionalMemory([...lasting.difference(new Set(containerPids()))]));
   });
 }
 
