@@ -40,12 +40,17 @@ const withoutDebugLog: BunPlugin = {
   },
 };
 
-type CompileOptions = Bun.CompileBuildOptions & { trim?: boolean; aotRecordOrder?: boolean; aotOrder?: string | false };
+type CompileOptions = Bun.CompileBuildOptions & {
+  aot?: false;
+  aotOrder?: string | false;
+  aotRecordOrder?: boolean;
+  trim?: boolean;
+};
 
 /** Compiles the executable. It appears whole or not at all, and a running copy is undisturbed. */
 export async function build(outfile = BINARY, more: CompileOptions = {}): Promise<void> {
   const host = `bun-${process.platform}-${process.arch}`;
-  const aheadOfTime = host === TESTED_TARGET && (more.target ?? host) === host;
+  const aheadOfTime = more.aot !== false && host === TESTED_TARGET && (more.target ?? host) === host;
   await mkdir(dirname(outfile), { recursive: true });
   const scratch = await mkdtemp(join(dirname(outfile), ".build-"));
   try {
@@ -78,11 +83,15 @@ export async function build(outfile = BINARY, more: CompileOptions = {}): Promis
 if (import.meta.main) {
   await runTool(async () => {
     const { flags, positionals } = parseInvocation(
-      { outfile: { type: "string", hint: "FILE", default: BINARY, description: "Where to write the executable" } },
+      {
+        outfile: { type: "string", hint: "FILE", default: BINARY, description: "Where to write the executable" },
+        bytecode: { type: "boolean", description: "No machine code, which needs the development dependencies" },
+      },
       process.argv.slice(2),
     );
-    if (positionals.length > 0) throw new Failure("usage", "usage: node scripts/bootstrap.js build [--outfile FILE]");
-    await build(resolve(flags.outfile));
+    if (positionals.length > 0)
+      throw new Failure("usage", "usage: node scripts/bootstrap.js build [--outfile FILE] [--bytecode]");
+    await build(resolve(flags.outfile), flags.bytecode ? { aot: false } : {});
     say(`Built ${flags.outfile}`);
     return 0;
   });

@@ -36,7 +36,7 @@ if [ -n "$compiled" ] && [ ! -e "$root/.git" ] && mkdir -p "${compiled%/*}" 2>/d
   (
     # Cut short, the build would leave its scratch folder behind.
     trap '' INT HUP TERM
-    cd "$root" && umask 022 && "$bun" scripts/build.ts --outfile "$compiled" &&
+    cd "$root" && umask 022 && "$bun" scripts/build.ts --bytecode --outfile "$compiled" &&
       { "$compiled" --version || rm -f "$compiled"; }
   ) >/dev/null 2>&1 </dev/null
   [ -x "$compiled" ] && exec "$compiled" "$@"

@@ -75,7 +75,11 @@ export class Tasks {
         container,
         objects: this.pod.objects,
         signal,
-        onEvent: (note) => this.pod.event({ ...note, container: name }),
+        onEvent: (note) => {
+          this.pod.event({ ...note, container: name });
+          // A registry may take long to name the first layer.
+          if (note.reason === "Pulling") this.#progress(reference, { doneBytes: 0, totalBytes: 0 });
+        },
         onProgress: (progress) => this.#progress(reference, progress),
       });
       return (record) => {

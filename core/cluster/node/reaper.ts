@@ -26,6 +26,7 @@ interface ReaperDeps {
 interface Suspect extends CloudInstance {
   uid?: string;
   resourceVersion?: string;
+  refusedVersion?: string;
   warned?: boolean;
 }
 
@@ -56,7 +57,11 @@ export function reapNodes(
       }
       suspect.warned = false;
     } catch (error) {
-      if (isApiError(error, 409) && suspects.get(name)?.resourceVersion !== resourceVersion) return SECOND;
+      // The watch has brought the newer version, or is about to.
+      if (isApiError(error, 409) && suspect.refusedVersion !== resourceVersion) {
+        suspect.refusedVersion = resourceVersion;
+        return SECOND;
+      }
       if (isApiError(error, 404, 409) || signal.aborted || suspect.warned) return CHECK_INTERVAL_MS;
       suspect.warned = true;
       logger.warn(`Node ${name} is not ready, and is left as it is: ${messageOf(error)}`, { reason: "NodeKept" });

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { removeUnusedStateFolder } from "../../../core/agent/remove-node";
 import { tryLock } from "../../../core/store/lock";
-import { openStore } from "../../../core/store/sqlite-store";
+import { openStore } from "../../support/store";
 
 let stateDir: string;
 beforeEach(() => {

@@ -241,6 +241,19 @@ test("only a node that is not ready and plainly gone is deleted, as it was befor
   expect(reasons().sort()).toEqual(["DeletingNode", "NodeKept"]);
 });
 
+test("a deletion that is refused before the watch tells of the change is tried again in a second", async () => {
+  const world = clusterWorld();
+  const { client, clock } = world;
+  const gone = (resourceVersion) => ({ metadata: { name: "gone", uid: "uid", resourceVersion } });
+  reapNodes({ ...world, exists: async () => false });
+  client.answer = () => refuse(409);
+  client.follower.onList([gone("1")]);
+  await clock.advance(100);
+  client.follower.onEvent("MODIFIED", gone("2"));
+  await clock.advance(20_000);
+  expect(client.calls.map(({ body }) => body.preconditions.resourceVersion)).toEqual(["1", "2", "2"]);
+});
+
 test("a reaper that may list but not watch says so once, and again when the trouble returns", async () => {
   const world = clusterWorld();
   const { client, clock, log } = world;
