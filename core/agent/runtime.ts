@@ -1,7 +1,7 @@
 import { showingAttachments } from "../cni/addresses";
 import { AttachmentFiles } from "../cni/attachments";
 import { currentContext, DEFAULT_CONTEXT } from "../docker/api/context";
-import { findEndpoint } from "../docker/api/endpoint";
+import { findEndpoint, isNearby } from "../docker/api/endpoint";
 import { createDockerRuntime, type DockerRuntimeOptions } from "../docker/runtime";
 import { systemClock } from "../lib/clock";
 import type { Runtime } from "../model/runtime";
@@ -37,8 +37,7 @@ export function engineSeemsLocal(host: string | undefined, store: Pick<Store, "s
   // One of the usual sockets, even if none is there yet.
   if (host ? host === "unix://" : context === DEFAULT_CONTEXT) return true;
   try {
-    const endpoint = findEndpoint(host, env, context);
-    return endpoint.kind === "unix" || /^(localhost$|127\.|\[::1\])/.test(endpoint.hostname);
+    return isNearby(findEndpoint(host, env, context));
   } catch {
     // As for ssh://, which the sync itself will refuse.
     return false;

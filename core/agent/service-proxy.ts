@@ -2,7 +2,7 @@ import type { Clock } from "../lib/clock";
 import { DEFAULT_PROXY_SETTINGS, type ProxySettings } from "../model/service";
 import type { Store } from "../model/store";
 import type { ServiceProxy } from "../services/node-services";
-import { explainingNsenter, whyNamesOnly } from "../services/support";
+import { whyNamesOnly } from "../services/support";
 
 interface ProxyOptions {
   mode: "run" | "sync";
@@ -24,7 +24,7 @@ export function nodeProxy({ mode, owner, flags, localEngine, store, clock }: Pro
     owner,
     settings,
     whyNamesOnly: () => whyNamesOnly({ mode: settings.mode, joined: !!store.setting("nameSuffix"), localEngine }),
-    openDataplane: async () => explainingNsenter(new (await linux()).LinuxDataplane(owner, clock)),
+    openDataplane: async () => new (await linux()).LinuxDataplane(owner, clock),
     removeRules: async () => (await linux()).removeServiceRules(owner, clock),
   };
 }

@@ -82,7 +82,8 @@ export interface Store {
 
   /** By `objectKey`. */
   workloadStates(): Map<string, WorkloadState>;
-  putWorkloadState(key: string, state: WorkloadState | undefined): void;
+  /** All or none. */
+  putWorkloadStates(states: [key: string, state: WorkloadState | undefined][]): void;
 
   /** What an API server last said of something that a pod needs. It is sealed: it may be a Secret or a token. */
   cachedObject(key: string): unknown;

@@ -83,8 +83,10 @@ export class SqliteStore implements Store {
     return new Map(rows.map(({ key, state }) => [key, state]));
   }
 
-  putWorkloadState(key: string, state: WorkloadState | undefined): void {
-    this.tables.write([{ table: "workloads", key: [key], json: state && JSON.stringify({ key, state }) }]);
+  putWorkloadStates(states: [string, WorkloadState | undefined][]): void {
+    this.tables.write(
+      states.map(([key, state]) => ({ table: "workloads", key: [key], json: state && JSON.stringify({ key, state }) })),
+    );
   }
 
   cachedObject(key: string): unknown {

@@ -153,9 +153,8 @@ export class WorkloadManager {
         stateAfterRestart({ declared, records, state, status: result.status, now: this.deps.clock.now(), podName }),
       );
     }
-    // Also if it fails: a state that was taken back only in memory has yet to be stored.
+    this.#states.save(states);
     for (const key of states.keys()) this.#markDirty(key);
-    this.#states.saveAll(states);
   }
 
   /** Adds to a failure what its pod has said. */

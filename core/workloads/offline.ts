@@ -15,7 +15,7 @@ export function offlineWorkloads(
   return new WorkloadManager({
     catalog,
     records: { all: () => records, isObserved: () => true, changes: new Notifier(), firstObservations: new Notifier() },
-    store: { workloadStates: () => states, putWorkloadState() {} },
+    store: { workloadStates: () => states, putWorkloadStates() {} },
     clock,
     logger: { info() {}, warn() {} },
     orphans: [],

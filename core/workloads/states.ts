@@ -1,9 +1,9 @@
-import { Failure, messageOf } from "../lib/errors";
+import { messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import type { Store } from "../model/store";
 import type { WorkloadState } from "../model/workload";
 
-export type WorkloadStore = Pick<Store, "workloadStates" | "putWorkloadState">;
+export type WorkloadStore = Pick<Store, "workloadStates" | "putWorkloadStates">;
 
 /** Each controller's state, by its workload's key. It is kept in memory too, for when the store fails. */
 export class WorkloadStates {
@@ -26,36 +26,23 @@ export class WorkloadStates {
     return this.#states.get(key) ?? {};
   }
 
-  /** Throws if one cannot be stored, and then takes back the others. */
-  saveAll(states: Map<string, WorkloadState>): void {
-    const replaced = new Map<string, WorkloadState>();
-    try {
-      for (const [key, state] of states) {
-        const before = this.get(key);
-        this.#save(key, state);
-        replaced.set(key, before);
-      }
-    } catch (error) {
-      for (const [key, before] of replaced) this.remember(key, before);
-      const stuck = [...replaced].filter(([key, before]) => !this.trySave(key, before)).map(([key]) => key);
-      if (stuck.length === 0) throw error;
-      const risk = `Nothing changes now, but the request stays stored for ${stuck.join(", ")}, and the next agent may act on it.`;
-      throw new Failure("failed", `${messageOf(error)}. ${risk}`, { cause: error });
+  /** Throws if they cannot be stored, and then changes none. */
+  save(states: Iterable<[string, WorkloadState]>): void {
+    const changed = [...states].filter(
+      ([key, state]) => this.#unsaved.has(key) || !Bun.deepEquals(state, this.get(key)),
+    );
+    if (changed.length === 0) return;
+    this.store.putWorkloadStates(changed.map(([key, state]) => [key, isEmpty(state) ? undefined : state]));
+    for (const [key, state] of changed) {
+      this.#keep(key, state);
+      this.#unsaved.delete(key);
+      this.#warned.delete(key);
     }
-  }
-
-  /** Throws if it cannot be stored, and then changes nothing. */
-  #save(key: string, state: WorkloadState): void {
-    if (!this.#unsaved.has(key) && Bun.deepEquals(state, this.get(key))) return;
-    this.store.putWorkloadState(key, isEmpty(state) ? undefined : state);
-    this.#keep(key, state);
-    this.#unsaved.delete(key);
-    this.#warned.delete(key);
   }
 
   trySave(key: string, state: WorkloadState): boolean {
     try {
-      this.#save(key, state);
+      this.save([[key, state]]);
       return true;
     } catch (error) {
       const effect = state.cron ? "so no scheduled run begins" : "and carries on from memory";

@@ -1,10 +1,9 @@
-import { expect, spyOn, test } from "bun:test";
+import { expect, test } from "bun:test";
 import { MINUTE, SECOND } from "../../core/lib/clock";
 import { readManifest } from "../../core/manifests/read";
 import { NOTHING_FOLLOWED } from "../../core/sources/sources";
 import { eventually } from "../support/eventually";
 import { idle, manifestText, pod } from "../support/pods";
-import { openStore } from "../support/store";
 import { replicated } from "../support/workloads";
 import { startWorld } from "../support/world";
 import { workloadWorld } from "./workload-world";
@@ -60,28 +59,15 @@ test("a URL's manifest that cannot be stored is not blamed on the fetch", async 
   await eventually(async () => (await world.problems()).length === 0);
 });
 
-test.each([
-  ["one write", 1, /^disk is full$/],
-  ["all later writes", Number.POSITIVE_INFINITY, /stays stored for Deployment\/default\/a,/],
-])("a restart of two restarts neither when the store fails between them, for %s", async (_name, failures, message) => {
+test("a restart of two restarts neither when the store fails", async () => {
   await using world = await workloadWorld();
   await world.sync([replicated("Deployment", "a"), replicated("Deployment", "b")]);
   await world.advance(MINUTE);
   world.steps();
-  const store = openStore(world.stateDir);
-  store.close();
-  const prototype = Object.getPrototypeOf(store);
-  const put = prototype.putWorkloadState;
-  let writes = 0;
-  {
-    using _ = spyOn(prototype, "putWorkloadState").mockImplementation(function (...args) {
-      if (writes++ > 0 && writes <= failures + 1) throw new Error("disk is full");
-      put.apply(this, args);
-    });
-    const targets = ["a", "b"].map((name) => ({ kind: "Deployment", namespace: "default", name }));
-    await expect(Promise.try(() => world.agent.control.restart({ targets }))).rejects.toThrow(message);
-    await world.advance(MINUTE);
-  }
+  const targets = ["a", "b"].map((name) => ({ kind: "Deployment", namespace: "default", name }));
+  world.diskFull = true;
+  await expect(Promise.try(() => world.agent.control.restart({ targets }))).rejects.toThrow(/^disk is full$/);
+  world.diskFull = false;
   await world.advance(MINUTE);
   await world.restart();
   await world.advance(MINUTE);

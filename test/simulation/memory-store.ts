@@ -52,9 +52,11 @@ export class MemoryStore implements Store {
     return new Map([...this.#workloads].map(([key, json]) => [key, JSON.parse(json)]));
   }
 
-  putWorkloadState(key: string, state: WorkloadState | undefined): void {
-    if (state) this.#workloads.set(key, JSON.stringify(state));
-    else this.#workloads.delete(key);
+  putWorkloadStates(states: [string, WorkloadState | undefined][]): void {
+    for (const [key, state] of states) {
+      if (state) this.#workloads.set(key, JSON.stringify(state));
+      else this.#workloads.delete(key);
+    }
   }
 
   cachedObject(key: string): unknown {

@@ -17,6 +17,11 @@ export type EngineEndpoint =
   | { kind: "unix"; url: string; path: string }
   | { kind: "tcp"; url: string; hostname: string; port: number; tls?: TlsSettings };
 
+/** On this machine, as far as its address tells. */
+export function isNearby(endpoint: EngineEndpoint): boolean {
+  return endpoint.kind === "unix" || /^(localhost$|127\.|\[::1\])/.test(endpoint.hostname);
+}
+
 const FORMS = "set --docker-host or DOCKER_HOST to unix:///path/to/docker.sock or tcp://host:port";
 
 /** The engine that `host` names, else the context's, else the first usual socket that exists. */

@@ -2,6 +2,7 @@ import { hostname } from "node:os";
 import { readKernelFile } from "../../host/kernel-files";
 import { compareVersions, type RuntimeInfo } from "../../model/runtime";
 import type { EngineClient, EngineConnection } from "./client";
+import { isNearby } from "./endpoint";
 import { seesFolder } from "./file-access";
 import { imageRootOf, type StorageInfo } from "./image-root";
 
@@ -49,7 +50,7 @@ export async function factsOf(engine: EngineClient): Promise<EngineFacts> {
 export async function readFacts(engine: EngineClient): Promise<EngineFacts> {
   const connection = await engine.connection();
   const { endpoint } = connection;
-  const nearby = endpoint.kind === "unix" || /^(localhost$|127\.|\[::1\])/.test(endpoint.hostname);
+  const nearby = isNearby(endpoint);
   const [system, seesFiles] = await Promise.all([
     engine.json<SystemInfo>({ what: "asking about the engine", method: "GET", path: "/info" }),
     nearby && seesStateFolder(engine),

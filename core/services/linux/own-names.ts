@@ -30,6 +30,10 @@ export class OwnNameRules {
 
   async #write({ pod, address, ports }: OwnName): Promise<void> {
     if (!this.isAlive(pod)) return;
+    if (!Bun.which("nsenter", { PATH: process.env.PATH })) {
+      const need = `a pod that is named like its Service (${address}) needs it`;
+      throw new Error(`nsenter is not installed, and ${need}. Install util-linux, or rename the pod`);
+    }
     const { prefix, clock } = this;
     const { pid } = pod.sandbox;
     const wanted = emptyRuleset();
