@@ -51,6 +51,9 @@ function isPassed(record: PodRecord, { name }: Container): boolean {
 
 /** Whether the order of init containers lets this container run now. */
 export function hasTurn(record: PodRecord, container: Container): boolean {
+  // Its start may be on its way to the engine. Removing it now could hide a run.
+  const { launching } = containerRecord(record, container.name);
+  if (launching && launching.sandboxAttempt === record.sandbox?.attempt) return true;
   const [next] = pendingInit(record);
   if (next?.name === container.name) return true;
   const role = roleOf(record.pod, container);

@@ -23,6 +23,21 @@ test("a Never pod whose start timed out, ran and was pruned does not run again",
   expect([world.count("createContainer"), (await world.status("once")).phase]).toEqual([1, "Failed"]);
 });
 
+test("a container whose start may be on its way is not removed when its sidecar ends", async () => {
+  await using world = await startWorld();
+  const undo = world.runtime.intercept((call, phase) => {
+    if (call.method !== "createContainer" || phase !== "after" || call.args[0].identity.container !== "main") return;
+    undo();
+    world.runtime.timeOutNext("start", "before");
+  });
+  await world.sync(pod("web", { initContainers: [idle("side", { restartPolicy: "Always" })] }));
+  const { id } = world.find("web");
+  expect(world.running()).toEqual(["side"]);
+  await world.exit("web", "side", 1);
+  await world.advance(MINUTE);
+  expect([world.running().sort(), world.find("web").id]).toEqual([["main", "side"], id]);
+});
+
 test("a hook whose call to the engine times out is run again, and kills nothing", async () => {
   await using world = await startWorld();
   world.runtime.timeOutNext("runCommand", "before");
