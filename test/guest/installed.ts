@@ -24,7 +24,7 @@ export async function podNamed(name: string): Promise<ShownPod> {
 
 /** The guest has one slow core, so this asks seldom and waits long. */
 export function patiently<T>(check: () => Promise<T>, what: string) {
-  const context = async () => (await attempt("journalctl", "--unit=podwright", "--lines=25", "--output=cat")).stdout;
+  const context = async () => (await attempt("journalctl", "--lines=60", "--output=cat")).stdout;
   return eventually(check, { what, context, timeoutMs: 10 * MINUTE, pollMs: 2 * SECOND });
 }
 

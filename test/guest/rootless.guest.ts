@@ -24,6 +24,8 @@ beforeAll(async () => {
   await run("useradd", "--create-home", "--uid=1000", "user");
   await run("loginctl", "enable-linger", "user");
   await run("modprobe", "tun");
+  // The guest has no udev, which would do this.
+  await run("chmod", "666", "/dev/net/tun");
   const dockerd = "/usr/share/docker.io/contrib/dockerd-rootless.sh";
   await patiently(
     () => asUser("systemd-run", "--user", "--property=Delegate=yes", "sh", "-c", `PATH=${process.env.PATH} ${dockerd}`),
