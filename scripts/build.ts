@@ -10,7 +10,7 @@ import { BINARY, ROOT, runTool } from "./tool";
 export const CODE_ORDER = join(import.meta.dir, "code-order.generated.txt");
 
 /** Machine code takes less CPU time and half the heap. Bun's types do not have these options yet. */
-const AHEAD_OF_TIME = { aot: true, aotOrder: CODE_ORDER, functionSource: false };
+const AHEAD_OF_TIME = { aot: true, aotOrder: CODE_ORDER, functionSource: false, trim: true };
 
 /** An agent mostly waits. Compiling only what is really hot spares it the memory of the optimizing compilers. */
 const AS_BYTECODE = { jitPolicy: 1000 };
