@@ -18,7 +18,8 @@ function npmTest(args: string[], settings: NodeJS.ProcessEnv, signal: AbortSigna
 
 await runTool(async () => {
   const interrupted = interruption();
-  const runs = [await npmTest([], { PODWRIGHT_TEST_ENGINE: "system" }, interrupted)];
+  // In one piece, which CI has the time for: Docker 20.10 has hung on a machine that two halves overloaded.
+  const runs = [await npmTest(["--shard=1/1"], { PODWRIGHT_TEST_ENGINE: "system" }, interrupted)];
   if (!interrupted.aborted) {
     const settings = {
       PODWRIGHT_TEST_ENGINE: "newer-containerd",

@@ -161,6 +161,8 @@ describe("an editor's save replaces no pod", () => {
       await world.advance(100);
     }
     put(world, "web.yaml", pod("web"));
+    // The folder's own event comes in real time, and may be later than the next save on the fake clock.
+    void world.agent.control.sync({ files: [], mode: "apply", dryRun: true });
     await world.advance(300);
   }
 
