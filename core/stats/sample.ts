@@ -1,6 +1,6 @@
 import { readFilesystemUsage } from "../host/disk-usage";
 import { type Cancel, type Clock, MINUTE, SECOND } from "../lib/clock";
-import { isFailure } from "../lib/errors";
+import { Failure, isFailure } from "../lib/errors";
 import { type ContainerID, formatContainerID, parseContainerID } from "../model/container-id";
 import type { FilesystemUsage, PodDiskUsage } from "../model/disk-usage";
 import { statusesWithEphemeral } from "../model/pod";
@@ -87,13 +87,28 @@ export async function tryUsages(
   }
 }
 
+/** By container ID. Only those that have ended are left out, so that `sync` can tell an exit by it. */
+export async function readEveryUsage(
+  runtime: Pick<Runtime, "usage">,
+  ids: ContainerID[],
+  clock: Clock,
+): Promise<Record<string, ContainerUsage>> {
+  const answers = await tryUsages(runtime, ids, clock);
+  const unread = ids.map(formatContainerID).find((id) => !answers.has(id));
+  if (unread) throw new Failure("failed", `the engine gave no usage for the container ${unread}. Try again.`);
+  return ofRunning(answers);
+}
+
 /** By container ID. Those that have ended or could not be read are left out. */
 export async function readUsages(
   runtime: Pick<Runtime, "usage">,
   ids: ContainerID[],
   clock: Clock,
 ): Promise<Record<string, ContainerUsage>> {
-  const answers = await tryUsages(runtime, ids, clock);
+  return ofRunning(await tryUsages(runtime, ids, clock));
+}
+
+function ofRunning(answers: Map<string, ContainerUsage | undefined>): Record<string, ContainerUsage> {
   return Object.fromEntries([...answers].flatMap(([id, usage]) => (usage ? [[id, usage]] : [])));
 }
 

@@ -3,7 +3,7 @@ import { Failure } from "../lib/errors";
 import { nearest } from "../lib/text";
 import type { Runtime } from "../model/runtime";
 import type { NodeReport, NodeState, NodeView, PodLocator } from "../model/view";
-import { readUsages } from "../stats/sample";
+import { readEveryUsage } from "../stats/sample";
 import { withEngineReport } from "./engine-report";
 import { filesOfContainers } from "./files";
 import { containerLogs } from "./logs";
@@ -43,7 +43,7 @@ export function localView(state: NodeState, runtime: Runtime, clock: Clock): Nod
     report,
     logs: containerLogs({ runtime, clock, locate }),
     probe: probeOnce({ runtime, clock, locate, maskSecrets: state.maskSecrets }),
-    usage: (ids) => readUsages(runtime, ids, clock),
+    usage: (ids) => readEveryUsage(runtime, ids, clock),
     files: filesOfContainers(runtime, locate),
     ...containerStreams({ runtime, locate }),
   };

@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { SECOND, sleep } from "../../../core/lib/clock";
 import { engineTimeout, Failure } from "../../../core/lib/errors";
 import type { ContainerID } from "../../../core/model/container-id";
-import { readUsages, type StatsDeps } from "../../../core/stats/sample";
+import { readEveryUsage, readUsages, type StatsDeps } from "../../../core/stats/sample";
 import { statsSummary } from "../../../core/stats/summary";
 import { FakeClock } from "../../support/fake-clock";
 import { mainStatus, snapshotOf, viewOf } from "../../support/pod-views";
@@ -32,6 +32,12 @@ test.each([
   );
   await clock.advance(3 * SECOND);
   expect([read, clock.pendingTimers]).toEqual([["fake://good"], 0]);
+});
+
+test("for a command, a reading that fails does not pass for an exit", async () => {
+  const { clock, runtime } = engine((id) => id !== "good" && Promise.reject(new Failure(id, "no figures")));
+  expect(Object.keys(await readEveryUsage(runtime, ["good", "not-found"].map(idOf), clock))).toEqual(["fake://good"]);
+  await expect(readEveryUsage(runtime, ["good", "failed"].map(idOf), clock)).rejects.toThrow("fake://failed");
 });
 
 test("an engine that is slow for all is waited for", async () => {
