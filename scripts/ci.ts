@@ -18,7 +18,7 @@ function npmTest(args: string[], settings: NodeJS.ProcessEnv, signal: AbortSigna
 
 await runTool(async () => {
   const interrupted = interruption();
-  // In one piece, which CI has the time for: Docker 20.10 has hung on a machine that two halves overloaded.
+  // In one piece, which CI has the time for: on an overloaded machine a half's engine can stop answering.
   const runs = [await npmTest(["--shard=1/1"], { PODWRIGHT_TEST_ENGINE: "system" }, interrupted)];
   if (!interrupted.aborted) {
     const settings = {

@@ -2,6 +2,7 @@
 import { copyFileSync, mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "yaml";
+import { whenAborted } from "../cli/interruption";
 import { complain, print, say } from "../cli/output";
 import { MINUTE, SECOND } from "../core/lib/clock";
 import { Failure } from "../core/lib/errors";
@@ -15,7 +16,7 @@ import { canInstall, ENGINE_PACKAGES, ensurePackages, findProgram } from "./lab/
 import { PrivateEngine } from "./lab/private-engine";
 import { ensurePulled, findUserEngine, sweep, withInstallAdvice } from "./lab/user-engine";
 import { withoutUserSettings } from "./lab/user-settings";
-import { attempt, BINARY, endProcess, interruption, ROOT, runTool, waitUntil, whenAborted } from "./tool";
+import { attempt, BINARY, endProcess, interruption, ROOT, runTool, waitUntil } from "./tool";
 
 const EXAMPLE = join(ROOT, "examples/hello.yaml");
 const example: Pod = parse(readFileSync(EXAMPLE, "utf8"));

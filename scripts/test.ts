@@ -1,6 +1,7 @@
 // `npm test`: builds, sets up an engine, and runs `bun test` with the given arguments.
 
 import { join } from "node:path";
+import { whenAborted } from "../cli/interruption";
 import { complain, print, say } from "../cli/output";
 import { MINUTE } from "../core/lib/clock";
 import { messageOf } from "../core/lib/errors";
@@ -27,7 +28,7 @@ import { findUserEngine, sweep, withInstallAdvice } from "./lab/user-engine";
 import { withoutUserSettings } from "./lab/user-settings";
 import { fillNpmCache, INSTALL_TEST } from "./npm-cache";
 import { releasedBinary, UPGRADE_TESTS } from "./released";
-import { interruption, ROOT, runTool, whenAborted } from "./tool";
+import { interruption, ROOT, runTool } from "./tool";
 
 const TEST_TIMEOUT_MS = MINUTE;
 const COMPLETION_TEST = "test/e2e/completion.test.ts";

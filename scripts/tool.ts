@@ -33,11 +33,6 @@ export function interruption(): AbortSignal {
   return controller.signal;
 }
 
-export function whenAborted(signal: AbortSignal): Promise<void> {
-  if (signal.aborted) return Promise.resolve();
-  return new Promise((resolve) => signal.addEventListener("abort", () => resolve()));
-}
-
 /** Runs a short command out of Ctrl-C's reach. */
 export async function attempt(...command: string[]): Promise<{ ok: boolean; stdout: string; stderr: string }> {
   const env = { ...process.env, PATH: SYSTEM_PATH };

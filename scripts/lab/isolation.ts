@@ -1,9 +1,10 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, rmdirSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { whenAborted } from "../../cli/interruption";
 import { complain, outputs } from "../../cli/output";
 import { SECOND, systemClock } from "../../core/lib/clock";
 import { codeOf } from "../../core/lib/errors";
-import { attempt, interruption, isRoot, run, SYSTEM_PATH, waitUntil, whenAborted } from "../tool";
+import { attempt, interruption, isRoot, run, SYSTEM_PATH, waitUntil } from "../tool";
 import { makeScratchFolder, removeFolder } from "./folders";
 
 /** Set inside the namespaces, to the name of the cgroup that engines put their containers under. */

@@ -3,6 +3,7 @@
 import { copyFileSync, existsSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { whenAborted } from "../../cli/interruption";
 import { complain, print, say } from "../../cli/output";
 import { formatDuration } from "../../core/lib/duration";
 import { Failure, messageOf } from "../../core/lib/errors";
@@ -10,7 +11,7 @@ import { build } from "../../scripts/build";
 import { clusterPath } from "../../scripts/lab/cluster-programs";
 import { canIsolate, enterIsolation, isolatedCgroup, removeCgroup, runIsolated } from "../../scripts/lab/isolation";
 import { releasedBinary } from "../../scripts/released";
-import { runTool, whenAborted } from "../../scripts/tool";
+import { runTool } from "../../scripts/tool";
 import { cgroupTrees } from "./cgroups";
 import { PODMAN_CGROUP } from "./contenders/podman";
 import { writeImages } from "./images";

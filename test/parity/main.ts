@@ -2,6 +2,7 @@
 
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { whenAborted } from "../../cli/interruption";
 import { print, say } from "../../cli/output";
 import { Failure, messageOf } from "../../core/lib/errors";
 import { Semaphore } from "../../core/lib/semaphore";
@@ -9,7 +10,7 @@ import type { Pod } from "../../core/model/pod";
 import { build } from "../../scripts/build";
 import { clusterPath } from "../../scripts/lab/cluster-programs";
 import { canIsolate, enterIsolation, isolatedCgroup, runIsolated } from "../../scripts/lab/isolation";
-import { runTool, whenAborted } from "../../scripts/tool";
+import { runTool } from "../../scripts/tool";
 import { startContender } from "../bench/contenders/start";
 import { OTHER_IMAGE, writeImages } from "../bench/images";
 import { installPeers } from "../bench/install";
