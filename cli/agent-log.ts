@@ -32,6 +32,7 @@ export function agentLogger(format: LogFormat): Logger {
     reporters: [{ log: (entry) => outputs.write(process.stderr, `${line(entry)}\n`) }],
   });
   return {
+    debug: (message, fields) => consola.debug(message, fields),
     info: (message, fields) => consola.info(message, fields),
     warn: (message, fields) => consola.warn(message, fields),
   };

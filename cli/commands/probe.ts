@@ -35,7 +35,7 @@ export default defineSubcommand({
   usage: "POD [flags] [-- COMMAND...]",
   examples: [
     ["Why is it not ready?", "podwright probe web"],
-    ["Repeat one probe while you mend the app", "podwright probe web -c app --type readiness --watch"],
+    ["Repeat one probe while you fix the app", "podwright probe web -c app --type readiness --watch"],
     ["Try a probe before writing it into the manifest", "podwright probe web --http 8080/healthz"],
     ["Try a command", "podwright probe db -- pg_isready"],
   ],

@@ -34,7 +34,7 @@ const statusFlags = {
   services: { type: "boolean", description: "Show Services: addresses, open ports, pods, and why one has none" },
   workloads: { type: "boolean", description: "Show Deployments, Jobs, CronJobs and the like: rollouts and runs" },
   claims: { type: "boolean", description: "Show claims: where and how large, who uses them, and leftover data" },
-  node: { type: "boolean", description: "Show the node, check it, and say how to mend what is wrong" },
+  node: { type: "boolean", description: "Show the node, check it, and say how to fix what is wrong" },
   ...commonFlags,
 } as const satisfies Flags;
 

@@ -82,7 +82,7 @@ class Follower {
       try {
         await this.#watch(await this.plan.open());
       } catch (error) {
-        // What is wrong from the outset, such as a missing permission, will not mend itself.
+        // What is wrong from the outset, such as a missing permission, will not fix itself.
         if (this.#snapshots === 0) throw error;
         this.#survive(error);
       }

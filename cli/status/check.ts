@@ -2,7 +2,7 @@ export interface Check {
   name: string;
   /** `skipped`: another check's fault hides the answer. */
   result: "ok" | "warning" | "failed" | "skipped";
-  /** What was found, and how to mend it. */
+  /** What was found, and how to fix it. */
   message: string;
 }
 

@@ -5,6 +5,7 @@ import { offlineView } from "../../core/agent/offline-view";
 import { refuseIfAgentRuns, removeNode, removeUnusedStateFolder } from "../../core/agent/remove-node";
 import { prepareStateFolder } from "../../core/host/state-folder";
 import { Failure } from "../../core/lib/errors";
+import { silentLogger } from "../../core/lib/logger";
 import { plural, printable } from "../../core/lib/text";
 import { fullName, type ObjectName } from "../../core/model/pod";
 import type { PodView } from "../../core/model/view";
@@ -13,7 +14,6 @@ import { complain, outputs, say } from "../output";
 import { fitTo } from "../status/fit";
 import type { WaitFlags, WaitLimit } from "./flags";
 import { printPodList, resultLine, subjectOf } from "./report";
-import { silent } from "./session";
 
 export interface DeleteAllOptions {
   stateDir: string;
@@ -83,7 +83,7 @@ export async function deleteAll({
   };
   const existed = existsSync(stateDir);
   const left = await removeNode(
-    { ...settings, stateDir: prepareStateFolder(stateDir), logger: silent },
+    { ...settings, stateDir: prepareStateFolder(stateDir), logger: silentLogger },
     { graceSeconds, claims: doomed, signal: limit.signal, onProgress, onNote: (text) => complain("note", text) },
   );
   for (const { pod, syncProblem } of left) {

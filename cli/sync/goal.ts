@@ -19,7 +19,7 @@ export type Goal = (typeof GOALS)[number];
  */
 export type GoalState = "waiting" | "unproven" | "reached" | "failed" | "superseded";
 
-/** Waiting cannot mend these. */
+/** Waiting cannot fix these. */
 const FATAL_WAITING_REASONS = new Set(["ErrImageNeverPull", "InvalidImageName", "ErrImagePull", "ImagePullBackOff"]);
 /** A container may crash a few times while what it needs comes up. */
 const RESTARTS_TOLERATED = 3;

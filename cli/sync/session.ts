@@ -1,7 +1,7 @@
 import { agentSocket, prepareStateFolder, syncSocket } from "../../core/host/state-folder";
 import { SECOND, sleep, systemClock } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
-import type { Logger } from "../../core/lib/logger";
+import { silentLogger } from "../../core/lib/logger";
 import type { NodeControl } from "../../core/model/sync";
 import type { NodeView } from "../../core/model/view";
 import { connectAgent } from "../../core/server/client/client";
@@ -21,8 +21,6 @@ export interface SyncSession {
   /** When an agent takes over, it aborts with `AgentGone`. */
   signal: AbortSignal;
 }
-
-export const silent: Logger = { info() {}, warn() {} };
 
 /**
  * Runs `work` against the agent, or against a sync that is under way, or does the agent's work in this process. When
@@ -71,7 +69,7 @@ async function workAlone<T>(
   const release = isLocked(stateDir, "agent") ? undefined : tryLock(stateDir, "work");
   if (!release) throw new AgentGone();
   cleanUp.defer(release);
-  const agent = await startNode({ ...settings, mode: "sync", stateDir, logger: silent });
+  const agent = await startNode({ ...settings, mode: "sync", stateDir, logger: silentLogger });
   cleanUp.defer(() => agent.stop());
 
   const done = new AbortController();

@@ -1,4 +1,6 @@
 import { admissible, allocatableOf } from "../admission/admit";
+import { nodeControl } from "../control/control";
+import { deleteAll } from "../control/delete-all";
 import { EvictionManager } from "../eviction/manager";
 import type { ImageCollector } from "../images/collector";
 import { SECOND, sleep } from "../lib/clock";
@@ -13,8 +15,6 @@ import type { Store } from "../model/store";
 import type { NodeControl } from "../model/sync";
 import type { SystemContainer } from "../model/system-container";
 import type { NodeState, NodeView } from "../model/view";
-import { nodeControl } from "../pods/control";
-import { deleteAll } from "../pods/delete-all";
 import { runHousekeeping } from "../pods/housekeeping";
 import { linkPodLogs } from "../pods/log-links";
 import { PodManager } from "../pods/manager";

@@ -1,4 +1,6 @@
 import { admissible, allocatableOf } from "../admission/admit";
+import { admissionWarnings, listenersFor } from "../control/plan-admission";
+import { asRunning } from "../control/sync-changes";
 import { nodeFacts } from "../host/node-facts";
 import { systemClock } from "../lib/clock";
 import { ownLabels } from "../model/node";
@@ -8,8 +10,6 @@ import type { PodRecord } from "../model/record";
 import { NO_SERVICES } from "../model/service";
 import type { Store } from "../model/store";
 import type { SyncRequest } from "../model/sync";
-import { admissionWarnings, listenersFor } from "../pods/plan-admission";
-import { asRunning } from "../pods/sync-changes";
 import { Catalog } from "../sources/catalog";
 import { DesiredPods } from "../sources/desired-pods";
 import { planSync, type SyncPlan } from "../sources/sync-plan";

@@ -13,7 +13,7 @@ const PINGS_PER_TIMEOUT = 3;
 
 /** The service manager that started this process, as sd_notify(3) speaks to it. */
 export interface Supervisor {
-  /** From now until `stopping`, the watchdog is fed whenever the event loop turns: restarting mends no engine. */
+  /** From now until `stopping`, the watchdog is fed whenever the event loop turns: restarting fixes no engine. */
   ready(): void;
   stopping(): void;
 }

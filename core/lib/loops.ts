@@ -5,7 +5,7 @@ import type { Logger } from "./logger";
 
 const FIRST_RESTART_MS = SECOND;
 const LONGEST_RESTART_MS = 30 * SECOND;
-/** Longer than any loop's round, so that one that dies in every round never passes for mended. */
+/** Longer than any loop's round, so that one that dies in every round never passes for fixed. */
 const STEADY_MS = 2 * MINUTE;
 
 /** Keeps a node's background loops running, and knows which of them are not. */

@@ -26,7 +26,7 @@ export interface AdvanceInput {
   now: number;
   observed: ObservedContainer[];
   /** Only asked of a waiting pod. */
-  hold?: PodWaitingReason;
+  blockedBy?: PodWaitingReason;
   jointEdits?: PodRecord["jointEdits"];
   /** Another pod still runs under this name. */
   nameTaken: boolean;
@@ -49,24 +49,24 @@ export function advance(start: PodRecord, input: AdvanceInput): PodRecord {
   return record;
 }
 
-function leaveWaiting(record: PodRecord, { now, hold, jointEdits, nameTaken }: AdvanceInput): PodRecord {
+function leaveWaiting(record: PodRecord, { now, blockedBy, jointEdits, nameTaken }: AdvanceInput): PodRecord {
   const runs = record.sandbox?.state === "running" || anyRunning(record);
   // With containers that have run, its earlier record was lost: it was admitted long ago.
   const adopted = runs || hasEverRun(record);
   if (record.deletion) return { ...record, stage: "stopping" };
-  if (!adopted && hold && now >= (rejectionTimeOf(record, hold) ?? Number.POSITIVE_INFINITY)) {
-    const message = `Pod was rejected: ${hold.message}`;
+  if (!adopted && blockedBy && now >= (rejectionTimeOf(record, blockedBy) ?? Number.POSITIVE_INFINITY)) {
+    const message = `Pod was rejected: ${blockedBy.message}`;
     return {
       ...record,
       stage: "stopping",
-      hold: undefined,
-      outcome: { phase: "Failed", at: now, reason: hold.reason, message },
+      blockedBy: undefined,
+      outcome: { phase: "Failed", at: now, reason: blockedBy.reason, message },
     };
   }
-  if (!adopted && hold) return { ...record, hold };
-  if (!runs && nameTaken) return { ...record, hold: undefined, jointEdits };
+  if (!adopted && blockedBy) return { ...record, blockedBy };
+  if (!runs && nameTaken) return { ...record, blockedBy: undefined, jointEdits };
   const startTime = (adopted ? record.sandbox?.createdAt : undefined) ?? now;
-  return { ...record, stage: "active", hold: undefined, startTime };
+  return { ...record, stage: "active", blockedBy: undefined, startTime };
 }
 
 /** A refused manifest pod waits for the cause to clear. An API pod fails, so that its controller can try elsewhere. */
@@ -154,8 +154,8 @@ function ownGraceSeconds(record: PodRecord, container: Container, instance: Inst
 }
 
 function markLaunch(record: PodRecord, container: Container, { now, observed }: AdvanceInput): PodRecord {
-  const { setback, launching } = containerRecord(record, container.name);
-  const created = (setback?.retryAt ?? now) <= now ? launchable(record, container, observed) : undefined;
+  const { stepFailure, launching } = containerRecord(record, container.name);
+  const created = (stepFailure?.retryAt ?? now) <= now ? launchable(record, container, observed) : undefined;
   if (!created) return launching ? withContainer(record, container.name, { launching: undefined }) : record;
   const { attempt, sandboxAttempt } = created.identity;
   const imageID = created.details?.imageID ?? "";

@@ -17,11 +17,11 @@ export function applyDesired(start: PodRecord, desired: DesiredPod, now: number)
     record = holdingBackSizes(record, start.status ? allContainers(start.pod) : (desired.reportedSizes ?? []));
   const images = new Map(allContainers(start.pod).map(({ name, image }) => [name, image]));
   for (const { name, image } of allContainers(pod)) {
-    if (image !== images.get(name)) record = withContainer(record, name, { image: undefined, setback: undefined });
+    if (image !== images.get(name)) record = withContainer(record, name, { image: undefined, stepFailure: undefined });
   }
   if (ended && !record.outcome) {
     const outcome = { ...ended, at: now };
-    if (record.stage === "waiting") record = { ...record, stage: "stopping", hold: undefined, outcome };
+    if (record.stage === "waiting") record = { ...record, stage: "stopping", blockedBy: undefined, outcome };
     // A start may be under way, so the worker's next pass moves the stage on.
     else if (record.stage === "active") record = { ...record, outcome };
   }

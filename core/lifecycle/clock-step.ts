@@ -11,7 +11,7 @@ export function shiftTimes(record: PodRecord, byMs: number): PodRecord {
     const set = times.filter((key) => owner?.[key] !== undefined);
     return owner && { ...owner, ...Object.fromEntries(set.map((key) => [key, Number(owner[key]) + byMs])) };
   };
-  const failure = (setback?: StepFailure) => shift(setback, "at", "retryAt");
+  const failure = (stepFailure?: StepFailure) => shift(stepFailure, "at", "retryAt");
   const instance = (run?: Instance) =>
     shift(
       run && {
@@ -27,11 +27,16 @@ export function shiftTimes(record: PodRecord, byMs: number): PodRecord {
     deletion: shift(record.deletion, "deadline"),
     outcome: shift(record.outcome, "at"),
     sandbox: shift(record.sandbox, "createdAt"),
-    sandboxSetback: failure(record.sandboxSetback),
+    sandboxFailure: failure(record.sandboxFailure),
     containers: Object.fromEntries(
       Object.entries(record.containers).map(([name, one]) => [
         name,
-        { ...one, current: instance(one.current), previous: instance(one.previous), setback: failure(one.setback) },
+        {
+          ...one,
+          current: instance(one.current),
+          previous: instance(one.previous),
+          stepFailure: failure(one.stepFailure),
+        },
       ]),
     ),
   };
@@ -39,13 +44,13 @@ export function shiftTimes(record: PodRecord, byMs: number): PodRecord {
 
 /** For a stored record. If it tells of something that has yet to happen, the clock was set back at least that far. */
 export function withoutFuture(record: PodRecord, now: number): PodRecord {
-  const { createdAt, startTime, deletion, outcome, sandbox, sandboxSetback, containers } = record;
+  const { createdAt, startTime, deletion, outcome, sandbox, sandboxFailure, containers } = record;
   const past = [
-    ...[createdAt, startTime, outcome?.at, sandbox?.createdAt, sandboxSetback?.at],
+    ...[createdAt, startTime, outcome?.at, sandbox?.createdAt, sandboxFailure?.at],
     deletion && deletion.deadline - deletion.graceSeconds * SECOND,
-    ...Object.values(containers).flatMap(({ current, setback }) => [
+    ...Object.values(containers).flatMap(({ current, stepFailure }) => [
       ...[current?.startedAt, current?.exit?.finishedAt, current?.stop?.signalledAt],
-      setback?.at,
+      stepFailure?.at,
     ]),
   ];
   return shiftTimes(record, now - Math.max(now, ...past.filter((at) => at !== undefined)));

@@ -13,7 +13,7 @@ import {
 } from "../model/pod";
 import type { WaitingReason } from "../model/pod-setup";
 import type { Policy } from "../model/policy";
-import { anyRunning, containerRecord, goesOn, type Instance, type PodRecord } from "../model/record";
+import { anyRunning, containerRecord, type Instance, isBeforeStop, type PodRecord } from "../model/record";
 import { traitsOf } from "../model/source-traits";
 import { wasRejected } from "./advance";
 import { awaitingAttach } from "./ephemeral";
@@ -55,7 +55,7 @@ export function containerStatus(record: PodRecord, container: Container, now: nu
 function assumedEnd(record: PodRecord, container: Container, ready: boolean): ContainerState["terminated"] {
   // The pod is past this init container, although both its container and its record were lost.
   if (ready) return { exitCode: 0, reason: "Completed" };
-  const over = !goesOn(record) && !anyRunning(record);
+  const over = !isBeforeStop(record) && !anyRunning(record);
   // As on the kubelet, those that were still behind an init container stay waiting.
   const initialized = roleOf(record.pod, container) === "app" && pendingInit(record).length === 0;
   const hadTurn = initialized || container.name === record.pod.spec.initContainers?.[0]?.name;
@@ -93,7 +93,7 @@ function stateOf({ id, startedAt = 0, exit }: Instance): ContainerState {
 function waitingState(record: PodRecord, container: Container, now: number, policy: Policy): ContainerState["waiting"] {
   const { current } = containerRecord(record, container.name);
   // The pod's own reason and message say why.
-  if (record.hold?.refused) return { reason: record.hold.reason };
+  if (record.blockedBy?.refused) return { reason: record.blockedBy.reason };
   if (!current && wasRejected(record)) return { reason: record.outcome?.reason };
   if (!current) {
     if (awaitingAttach(record, container.name)) return { reason: AWAITING_ATTACH };
@@ -120,15 +120,15 @@ function waitingState(record: PodRecord, container: Container, now: number, poli
 }
 
 function waitingReasonOf(record: PodRecord, container: Container, now: number): WaitingReason | undefined {
-  const { setback } = containerRecord(record, container.name);
+  const { stepFailure } = containerRecord(record, container.name);
   // Images are fetched early, but a running pod reports the trouble only when the container's turn has come.
   const relevant =
     record.stage === "waiting" || roleOf(record.pod, container) === "sidecar" || hasTurn(record, container);
-  const own = relevant ? setback : undefined;
-  if (!record.hold && own?.reason === "ErrImagePull" && now >= own.at + PULL_ERROR_SHOWN_MS) {
+  const own = relevant ? stepFailure : undefined;
+  if (!record.blockedBy && own?.reason === "ErrImagePull" && now >= own.at + PULL_ERROR_SHOWN_MS) {
     const message = pullBackOffMessage(container.image, own.message);
     return { reason: "ImagePullBackOff", message };
   }
-  const waitingReason = record.hold ?? own ?? record.sandboxSetback;
+  const waitingReason = record.blockedBy ?? own ?? record.sandboxFailure;
   return waitingReason && { reason: waitingReason.reason, message: waitingReason.message };
 }

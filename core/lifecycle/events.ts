@@ -16,9 +16,9 @@ const warning = (reason: string, message: string): EventNote => ({ type: "Warnin
 /** What happened between two versions of a record, as events. */
 export function eventsBetween(before: PodRecord, after: PodRecord, policy: Policy): EventNote[] {
   const events: EventNote[] = [];
-  const { hold, deletion, outcome, sandboxSetback } = after;
-  if (hold && hold.message !== before.hold?.message) {
-    events.push(warning(hold.refused ? hold.reason : failureReason(hold.reason), hold.message));
+  const { blockedBy, deletion, outcome, sandboxFailure } = after;
+  if (blockedBy && blockedBy.message !== before.blockedBy?.message) {
+    events.push(warning(blockedBy.refused ? blockedBy.reason : failureReason(blockedBy.reason), blockedBy.message));
   }
   if (deletion && !before.deletion) events.push(normal("Deleting", `Deleting the pod: ${deletion.reason}`));
   if (outcome?.reason && !before.outcome)
@@ -29,8 +29,8 @@ export function eventsBetween(before: PodRecord, after: PodRecord, policy: Polic
       ),
     );
   events.push(...resizeEvents(before, after));
-  if (isFresh(before.sandboxSetback, sandboxSetback))
-    events.push(warning("FailedCreatePodSandBox", sandboxSetback.message));
+  if (isFresh(before.sandboxFailure, sandboxFailure))
+    events.push(warning("FailedCreatePodSandBox", sandboxFailure.message));
   if (after.stage === "active" && before.sandbox?.state === "running" && after.sandbox?.state === "gone") {
     events.push(normal("SandboxChanged", "Pod sandbox changed, it will be killed and re-created."));
   }
@@ -66,11 +66,11 @@ function isFresh(before: StepFailure | undefined, after: StepFailure | undefined
 function containerEvents(before: PodRecord, after: PodRecord, container: Container, policy: Policy): EventNote[] {
   const { name } = container;
   const was = containerRecord(before, name);
-  const { current, setback } = containerRecord(after, name);
+  const { current, stepFailure } = containerRecord(after, name);
   const earlier = was.current?.attempt === current?.attempt ? was.current : undefined;
   const events: EventNote[] = [];
-  if (isFresh(was.setback, setback)) {
-    const { reason, message, step } = setback;
+  if (isFresh(was.stepFailure, stepFailure)) {
+    const { reason, message, step } = stepFailure;
     if (reason === "ErrImagePull") events.push(normal("BackOff", pullBackOffMessage(container.image)));
     else if (step === "launch") events.push(warning(failureReason(reason), `Error: ${message}`));
   }

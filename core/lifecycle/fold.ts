@@ -58,7 +58,7 @@ function foldSandbox(record: PodRecord, observed: ObservedContainer[], now: numb
       ip: disconnected ? undefined : ip,
       ...(seen.pluginNetwork && { pluginNetwork: true }),
     },
-    sandboxSetback: state === "running" ? undefined : record.sandboxSetback,
+    sandboxFailure: state === "running" ? undefined : record.sandboxFailure,
   };
 }
 
@@ -92,7 +92,7 @@ function foldContainer(
     const previous = containerRecord(record, name).current;
     const backoffStep =
       previous && !previous.exit?.withSandbox ? backoffStepAfter(record.pod, container, previous) + 1 : 0;
-    const cleared = { launching: undefined, image: undefined, setback: undefined };
+    const cleared = { launching: undefined, image: undefined, stepFailure: undefined };
     record = withContainer(record, name, { ...cleared, current: { ...instance, backoffStep }, previous });
   };
 

@@ -1,7 +1,7 @@
 import { SECOND } from "../lib/clock";
 import { SANDBOX_NAME } from "../model/container-config";
 import { type Container, graceSecondsOf, restartPolicyOf, roleOf } from "../model/pod";
-import { type Exit, goesOn, type Instance, type ObservedContainer, type PodRecord } from "../model/record";
+import { type Exit, type Instance, isBeforeStop, type ObservedContainer, type PodRecord } from "../model/record";
 import type { ContainerDetails } from "../model/runtime";
 
 const INTERRUPTED = "Interrupted";
@@ -52,7 +52,7 @@ export function judgeExit(
 ): Exit {
   const role = roleOf(record.pod, container);
   const runsToAnEnd = role === "init" || (role === "app" && restartPolicyOf(record.pod) !== "Always");
-  if (exit.code !== 0 || !runsToAnEnd || !goesOn(record) || instance.unhealthy) return exit;
+  if (exit.code !== 0 || !runsToAnEnd || !isBeforeStop(record) || instance.unhealthy) return exit;
   if (!instance.stop && !endedWithSandbox(record, instance, exit, observation)) return exit;
   const cause = instance.stop ? "was stopped" : "ended with its sandbox, as when the engine or the machine restarts";
   return {

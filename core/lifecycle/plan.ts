@@ -74,8 +74,8 @@ export function plan(input: PlanInput): Plan {
     planRunning(draft, container);
   }
   // What holds a pod, such as a missing host path, may clear with no event.
-  if (record.hold && record.stage === "waiting") draft.due(input.now + RETRY_MS);
-  if (record.hold) draft.due(rejectionTimeOf(record, record.hold));
+  if (record.blockedBy && record.stage === "waiting") draft.due(input.now + RETRY_MS);
+  if (record.blockedBy) draft.due(rejectionTimeOf(record, record.blockedBy));
   if (record.stage === "active") {
     draft.due(activeDeadlineOf(record));
     planSandbox(draft);
@@ -100,15 +100,15 @@ export function ephemeralPart({ actions, tasks, wakeAt }: Plan, { pod }: PodReco
 /** First images are fetched up front, so an edit has them all before it stops the old pod. */
 function planImage(draft: Draft, container: Container): void {
   const { record, policy, now } = draft;
-  const { current, image, setback } = containerRecord(record, container.name);
-  const mayStart = record.stage === "active" || (record.stage === "waiting" && !record.hold);
+  const { current, image, stepFailure } = containerRecord(record, container.name);
+  const mayStart = record.stage === "active" || (record.stage === "waiting" && !record.blockedBy);
   if (image || !mayStart) return;
   if (current && !(needsInstance(record, container) && draft.due(pendingRestart(record, container, policy)?.at)))
     return;
-  if (draft.due(setback?.retryAt)) {
+  if (draft.due(stepFailure?.retryAt)) {
     draft.tasks.push({ kind: "image", container });
-  } else if (setback?.step === "pull") {
-    draft.due(setback.at + PULL_ERROR_SHOWN_MS);
+  } else if (stepFailure?.step === "pull") {
+    draft.due(stepFailure.at + PULL_ERROR_SHOWN_MS);
     // Meanwhile the image may be built or loaded by hand.
     draft.due(now + RETRY_MS);
   }
@@ -143,13 +143,13 @@ function planRunning(draft: Draft, container: Container): void {
 function planSandbox(draft: Draft): void {
   const { record } = draft;
   const { sandbox } = record;
-  if (sandbox?.state === "running" || anyRunning(record) || !draft.due(record.sandboxSetback?.retryAt)) return;
+  if (sandbox?.state === "running" || anyRunning(record) || !draft.due(record.sandboxFailure?.retryAt)) return;
   if (sandbox?.state === "created") {
     draft.actions.push({ kind: "start-sandbox", id: sandbox.id, reason: "it was created and never started" });
     return;
   }
   // A sandbox that dies as soon as it starts must not be rebuilt in a tight loop.
-  const diedAgain = sandbox !== undefined && sandbox.attempt > 0 && !record.sandboxSetback;
+  const diedAgain = sandbox !== undefined && sandbox.attempt > 0 && !record.sandboxFailure;
   if (diedAgain && !draft.due(sandbox.createdAt + RETRY_MS)) return;
   const reason = sandbox ? "the last sandbox has ended" : "the pod is new";
   const identity = nextIdentity(record, SANDBOX_NAME);
@@ -159,19 +159,19 @@ function planSandbox(draft: Draft): void {
 /** Of a pod that nothing has happened to yet: the container that may be created while the sandbox starts. */
 function firstLaunch({ record, observed }: Draft): Launch | undefined {
   const [container] = allContainers(record.pod);
-  if (!container || record.sandbox || record.sandboxSetback || observed.length > 0) return undefined;
+  if (!container || record.sandbox || record.sandboxFailure || observed.length > 0) return undefined;
   return { container, identity: nextIdentity(record, container.name) };
 }
 
 function planLaunches(draft: Draft): void {
   const { record, observed, policy } = draft;
   for (const container of [...(record.pod.spec.ephemeralContainers ?? []), ...allContainers(record.pod)]) {
-    const { current, image, setback, awaitsAttach } = containerRecord(record, container.name);
+    const { current, image, stepFailure, awaitsAttach } = containerRecord(record, container.name);
     const stillRuns = observed.some((seen) => seen.identity.container === container.name && seen.state === "running");
     const due =
       needsInstance(record, container) &&
       !stillRuns &&
-      draft.due(setback?.retryAt) &&
+      draft.due(stepFailure?.retryAt) &&
       draft.due(pendingRestart(record, container, policy)?.at);
     if (due) {
       const reason = current ? "its restart policy asks for another run" : "it has not run yet";
@@ -182,7 +182,7 @@ function planLaunches(draft: Draft): void {
     }
     // As on the kubelet, a postStart hook holds back the containers listed after its own.
     const running = runningInstance(record, container.name);
-    const hookAhead = running ? !running.postStartDone && !running.stop : due && !setback;
+    const hookAhead = running ? !running.postStartDone && !running.stop : due && !stepFailure;
     if (container.lifecycle?.postStart && hookAhead && roleOf(record.pod, container) === "app") return;
   }
 }

@@ -12,7 +12,7 @@ import {
   restartPolicyOf,
 } from "../model/pod";
 import type { Policy } from "../model/policy";
-import { containerRecord, goesOn, hasStopped, holdsName, type PodRecord, runningInstance } from "../model/record";
+import { containerRecord, hasStopped, holdsName, isBeforeStop, type PodRecord, runningInstance } from "../model/record";
 import { traitsOf } from "../model/source-traits";
 import type { PodView } from "../model/view";
 import { probeSettings } from "../podspec/probe-settings";
@@ -44,9 +44,9 @@ export function podView(record: PodRecord, nodeName: string, policy: Policy): Om
     ...allContainers(pod).flatMap((one) => ignoredLimitWarnings(one, runningInstance(record, one.name))),
   ];
   const retries = allContainers(pod).flatMap((container) => {
-    const setback = containerRecord(record, container.name).setback ?? record.sandboxSetback;
-    const at = setback?.retryAt ?? pendingRestart(record, container, policy)?.at;
-    return at !== undefined && goesOn(record) ? [[container.name, at] as const] : [];
+    const stepFailure = containerRecord(record, container.name).stepFailure ?? record.sandboxFailure;
+    const at = stepFailure?.retryAt ?? pendingRestart(record, container, policy)?.at;
+    return at !== undefined && isBeforeStop(record) ? [[container.name, at] as const] : [];
   });
   return {
     pod: {

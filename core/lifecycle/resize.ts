@@ -2,8 +2,8 @@ import type { ContainerIdentity } from "../model/container-config";
 import { allContainers, type Container, type Pod, type PodCondition } from "../model/pod";
 import {
   containerRecord,
-  goesOn,
   type Instance,
+  isBeforeStop,
   type PodRecord,
   type ResizeRefusal,
   runningInstance,
@@ -74,7 +74,7 @@ export function holdingBackSizes(record: PodRecord, allocated: Sizing[]): PodRec
 /** Gives the pod the sizes that it wants, unless the node refuses them. */
 export function allocate(start: PodRecord, check: (pod: Pod, resized: Pod) => ResizeRefusal | undefined): PodRecord {
   const { resize } = start;
-  if (!resize || !goesOn(start)) return start;
+  if (!resize || !isBeforeStop(start)) return start;
   const pod = withSizes(start.pod, resize.wanted);
   const refusal = check(start.pod, pod);
   if (refusal) return { ...start, resize: { ...resize, refusal } };
@@ -101,7 +101,7 @@ export function beingResized(record: PodRecord): Instance[] {
 }
 
 export function resizeConditions(record: PodRecord): PodCondition[] {
-  const refusal = goesOn(record) ? record.resize?.refusal : undefined;
+  const refusal = isBeforeStop(record) ? record.resize?.refusal : undefined;
   const resizing = beingResized(record);
   const message = resizing.find(({ resizeError }) => resizeError)?.resizeError;
   return [

@@ -1,7 +1,7 @@
 import { timestamp } from "../lib/clock";
 import { allContainers, type Container, isFinished, type PodCondition, type PodStatus, roleOf } from "../model/pod";
 import { FAILURE_SHOWN_AFTER_MS, type Policy } from "../model/policy";
-import { anyRunning, containerRecord, goesOn, type Outcome, type PodRecord } from "../model/record";
+import { anyRunning, containerRecord, isBeforeStop, type Outcome, type PodRecord } from "../model/record";
 import { qosClassOf } from "../podspec/qos";
 import { phaseByExits } from "./advance";
 import { containerStatus } from "./container-status";
@@ -19,7 +19,7 @@ export function deriveStatus(record: PodRecord, { now, nodeIP, policy }: StatusI
   const { pod, startTime } = record;
   const outcome = finalOutcome(record, now);
   const launched = pod.spec.containers.every(({ name }) => containerRecord(record, name).current);
-  const cause = outcome ?? (record.hold?.refused ? record.hold : undefined);
+  const cause = outcome ?? (record.blockedBy?.refused ? record.blockedBy : undefined);
   const podIP = podIPOf(record, nodeIP);
   const observedGeneration = pod.metadata.generation ?? 1;
   const statusOf = (container: Container) => containerStatus(record, container, now, policy);
@@ -53,7 +53,7 @@ export function deriveStatus(record: PodRecord, { now, nodeIP, policy }: StatusI
  * pod does not wait out a long grace period.
  */
 function finalOutcome(record: PodRecord, now: number): Omit<Outcome, "at"> | undefined {
-  if (goesOn(record)) return undefined;
+  if (isBeforeStop(record)) return undefined;
   const { outcome } = record;
   const overdue = outcome?.reason !== undefined && now >= outcome.at + FAILURE_SHOWN_AFTER_MS;
   if (anyRunning(record) && !overdue && !isFinished(record.status)) return undefined;

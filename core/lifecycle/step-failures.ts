@@ -25,9 +25,9 @@ export function nextStepFailure(
 /** Forgets the failures of some steps, so that they are tried again at once. */
 export function clearStepFailures(record: PodRecord, steps: StepFailure["step"][]): PodRecord {
   return Object.entries(record.containers)
-    .filter(([, { setback }]) => setback && steps.includes(setback.step))
+    .filter(([, { stepFailure }]) => stepFailure && steps.includes(stepFailure.step))
     .reduce<PodRecord>(
-      (cleared, [name]) => withContainer(cleared, name, { setback: undefined }),
-      steps.includes("launch") ? { ...record, sandboxSetback: undefined } : record,
+      (cleared, [name]) => withContainer(cleared, name, { stepFailure: undefined }),
+      steps.includes("launch") ? { ...record, sandboxFailure: undefined } : record,
     );
 }

@@ -21,7 +21,7 @@ export class Diagnostics {
   constructor(readonly origin: string) {}
 
   error(finding: DiagnosticDraft): void {
-    if (this.errors.length === MAX_ERRORS) throw new ManifestError({ message: "has more errors: mend these first" });
+    if (this.errors.length === MAX_ERRORS) throw new ManifestError({ message: "has more errors: fix these first" });
     this.errors.push({ origin: this.origin, ...finding });
   }
 

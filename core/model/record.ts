@@ -58,7 +58,7 @@ export interface PodRecord {
   createdAt: number;
   startTime?: number;
   /** Why a waiting pod cannot start. */
-  hold?: PodWaitingReason;
+  blockedBy?: PodWaitingReason;
   /** Of a waiting edit that fits only once these other edits replace their old versions too. */
   jointEdits?: (ObjectName & { uid: string })[];
   gates?: Gate[];
@@ -79,7 +79,7 @@ export interface PodRecord {
   /** When the containers of a stopping pod are killed. It never grows. */
   stopDeadline?: number;
   sandbox?: Sandbox;
-  sandboxSetback?: StepFailure;
+  sandboxFailure?: StepFailure;
   /** The attempt of a sandbox whose containers mount files that are not the state folder's any more. */
   filesLostIn?: number;
   containers: Record<string, ContainerRecord>;
@@ -115,7 +115,7 @@ export interface ContainerRecord {
   launching?: Pick<Instance, "id" | "attempt" | "sandboxAttempt" | "imageID">;
   /** Found or pulled for the next instance. */
   image?: ImageDetails;
-  setback?: StepFailure;
+  stepFailure?: StepFailure;
   /** Of the ConfigMaps and Secrets that its last instance was created with. */
   configDigests?: Record<string, string>;
   /** Of an ephemeral container: it is created, and not started. */
@@ -218,7 +218,7 @@ export function holdsName({ stage }: PodRecord): boolean {
 }
 
 /** It has not begun to stop, so its containers may yet start. */
-export function goesOn({ stage }: PodRecord): boolean {
+export function isBeforeStop({ stage }: PodRecord): boolean {
   return stage === "waiting" || stage === "active";
 }
 

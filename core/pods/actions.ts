@@ -141,7 +141,7 @@ async function sandboxStep({ pod, deps }: ActionContext, step: () => Promise<voi
     const now = deps.clock.now();
     pod.update((record) => ({
       ...record,
-      sandboxSetback: nextStepFailure(record.sandboxSetback, "launch", waitingReason, now),
+      sandboxFailure: nextStepFailure(record.sandboxFailure, "launch", waitingReason, now),
     }));
   }
 }
@@ -159,12 +159,17 @@ async function launchStep(
     // Its image or its container was removed meanwhile: no fault of the pod, so begin again at once.
     const vanished = isFailure(error, "not-found");
     pod.update((record) => {
-      const setback = nextStepFailure(containerRecord(record, name).setback, "launch", waitingReason, deps.clock.now());
-      const retryAt = vanished && setback.failures === 1 ? setback.at : setback.retryAt;
+      const stepFailure = nextStepFailure(
+        containerRecord(record, name).stepFailure,
+        "launch",
+        waitingReason,
+        deps.clock.now(),
+      );
+      const retryAt = vanished && stepFailure.failures === 1 ? stepFailure.at : stepFailure.retryAt;
       return withContainer(record, name, {
-        setback: { ...setback, retryAt },
+        stepFailure: { ...stepFailure, retryAt },
         launching: undefined,
-        // The image may be at fault, and be mended by the next try.
+        // The image may be at fault, and be fixed by the next try.
         image: undefined,
       });
     });

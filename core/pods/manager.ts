@@ -118,13 +118,13 @@ export class PodManager {
   /** The node's labels, room or network have changed. */
   nodeChanged(): void {
     this.#wakeRefused();
-    for (const worker of this.#workers.values()) if (worker.record.sandboxSetback) worker.retry(["launch"]);
+    for (const worker of this.#workers.values()) if (worker.record.sandboxFailure) worker.retry(["launch"]);
   }
 
   #wakeRefused(): void {
     for (const worker of this.#workers.values()) {
-      const { hold, jointEdits, resize } = worker.record;
-      if (hold?.refused || jointEdits || resize?.refusal) worker.wake();
+      const { blockedBy, jointEdits, resize } = worker.record;
+      if (blockedBy?.refused || jointEdits || resize?.refusal) worker.wake();
     }
   }
 
@@ -175,7 +175,11 @@ export class PodManager {
       const unwanted = desired ? replaceable : neverStarted || this.options.desired.seen(source.kind);
       if (unwanted) this.#delete(pod, "no source wants it");
     }
-    if (successor?.record.stage === "waiting" && !successor.record.hold && !this.#nameTaken(successor.record.pod)) {
+    if (
+      successor?.record.stage === "waiting" &&
+      !successor.record.blockedBy &&
+      !this.#nameTaken(successor.record.pod)
+    ) {
       successor.wake();
     }
   }
@@ -237,7 +241,7 @@ export class PodManager {
     }
     const mayHaveShrunk = before?.resize && !after?.resize;
     if (before && holdsName(before) && (mayHaveShrunk || !(after && holdsName(after)))) this.#wakeRefused();
-    if (after?.stage === "waiting") for (const uid of after.hold?.preempts ?? []) this.evict(uid, PREEMPTED);
+    if (after?.stage === "waiting") for (const uid of after.blockedBy?.preempts ?? []) this.evict(uid, PREEMPTED);
     for (const edit of after?.jointEdits ?? []) {
       // It may have been refused before this one came.
       if (!before?.jointEdits) this.wake(edit.uid);

@@ -48,7 +48,7 @@ export function nodeContextOf(
     const wanted = desired.get(metadata);
     const edit = wanted && records.get(wanted.pod.metadata.uid);
     if (edit?.stage !== "waiting" || !wanted || !traitsOf(edit).local || checkPolicy(wanted, policy)) return undefined;
-    return !edit.hold || edit.hold.refused ? edit.pod : undefined;
+    return !edit.blockedBy || edit.blockedBy.refused ? edit.pod : undefined;
   };
   const othersThan = (pod: Pod): PodRecord[] =>
     records.all().filter((other) => takesRoomFrom(pod, other) && !sameName(other.pod, pod));
@@ -92,7 +92,7 @@ export function nodeContextOf(
 
 /** The room that a pod has preempted for is its own. */
 function takesRoomFrom(pod: Pod, other: PodRecord): boolean {
-  const preempts = other.stage === "waiting" && other.hold?.preempts !== undefined;
+  const preempts = other.stage === "waiting" && other.blockedBy?.preempts !== undefined;
   return holdsName(other) || (preempts && priorityOf(other.pod) > priorityOf(pod));
 }
 

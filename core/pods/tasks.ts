@@ -83,8 +83,11 @@ export class Tasks {
         onProgress: (progress) => this.#progress(reference, progress),
       });
       return (record) => {
-        const { setback } = containerRecord(record, name);
-        return withContainer(record, name, { image, setback: setback?.step === "pull" ? undefined : setback });
+        const { stepFailure } = containerRecord(record, name);
+        return withContainer(record, name, {
+          image,
+          stepFailure: stepFailure?.step === "pull" ? undefined : stepFailure,
+        });
       };
     } catch (error) {
       if (isUnanswered(error)) throw error;
@@ -92,7 +95,7 @@ export class Tasks {
         error instanceof SetupError ? error : { reason: "ImageInspectError", message: messageOf(error) };
       return (record) =>
         withContainer(record, name, {
-          setback: nextStepFailure(containerRecord(record, name).setback, "pull", waitingReason, clock.now()),
+          stepFailure: nextStepFailure(containerRecord(record, name).stepFailure, "pull", waitingReason, clock.now()),
         });
     } finally {
       this.pulls.delete(reference);

@@ -141,8 +141,9 @@ export class PodWorker implements PodHandle {
   objectsChanged(): void {
     this.refreshFiles();
     const { stage, containers } = this.#record;
-    // Also with no hold yet: a pass under way may be about to record one that has just cleared.
-    if (stage === "waiting" || Object.values(containers).some(({ setback }) => setback)) this.retry(["pull", "launch"]);
+    // Also while nothing blocks it: a pass under way may be about to record a cause that has just cleared.
+    if (stage === "waiting" || Object.values(containers).some(({ stepFailure }) => stepFailure))
+      this.retry(["pull", "launch"]);
   }
 
   /** Lets go of the pod and leaves it as it is. An action under way is not waited for. */
@@ -204,8 +205,10 @@ export class PodWorker implements PodHandle {
     // Its files may tell of its resources.
     if (seen.pod !== folded.pod) this.#files.invalidate();
     const { rejection, jointEdits } = seen.stage === "waiting" ? this.nodeContext.checkAdmission(seen.pod) : {};
-    const hold = rejection ? { ...rejection, refused: true } : waitingReason;
-    this.#publish(advance(seen, { now, observed, hold, jointEdits, nameTaken: this.nodeContext.nameTaken(seen.pod) }));
+    const blockedBy = rejection ? { ...rejection, refused: true } : waitingReason;
+    this.#publish(
+      advance(seen, { now, observed, blockedBy, jointEdits, nameTaken: this.nodeContext.nameTaken(seen.pod) }),
+    );
     this.#hasObserved = true;
     records.markObserved(this.#record);
 
@@ -319,11 +322,11 @@ export class PodWorker implements PodHandle {
   async #noticeNewImages(): Promise<void> {
     for (const container of containersWithEphemeral(this.#record.pod)) {
       const { name, image = "", imagePullPolicy } = container;
-      if (containerRecord(this.#record, name).setback?.reason !== "ErrImagePull" || imagePullPolicy === "Always")
+      if (containerRecord(this.#record, name).stepFailure?.reason !== "ErrImagePull" || imagePullPolicy === "Always")
         continue;
       const found = await this.deps.runtime.image(image);
       if (!found || (found.fromRegistry && pullPolicyOf(container) === "Always")) continue;
-      this.#record = withContainer(this.#record, name, { setback: undefined });
+      this.#record = withContainer(this.#record, name, { stepFailure: undefined });
     }
   }
 

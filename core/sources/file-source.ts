@@ -302,7 +302,7 @@ function describeHold(lost: Declaration[], unread: string[]): string {
   const [first] = lost.map(({ kind, name }) => `${kind} ${name}`);
   const subject = lost.length > 1 ? `${first} and ${lost.length - 1} more are` : `${first} is`;
   const files = unread.length > 1 ? `${unread[0]} and ${unread.length - 1} more` : unread[0];
-  return `${subject} gone from here but kept, in case of a move to ${files}, which cannot be read. Mend or remove that.`;
+  return `${subject} gone from here but kept, in case of a move to ${files}, which cannot be read. Fix or remove that.`;
 }
 
 function isReadable({ version }: FileState): boolean {

@@ -29,7 +29,7 @@ export interface SourceWarning extends Pick<Diagnostic, "origin" | "message"> {
   reason: string;
 }
 
-/** Reads the manifests that sources bring, and remembers what is wrong with each until it is mended. */
+/** Reads the manifests that sources bring, and remembers what is wrong with each until it is fixed. */
 export class ManifestCache {
   readonly changes = new Notifier();
   readonly #readings = new Map<string, Reading>();

@@ -115,7 +115,7 @@ function refuseLostManifests(catalog: Catalog, { skippedFiles = [] }: SyncReques
     const remove = `podwright sync --delete -n ${first.namespace || "default"} ${first.kind.toLowerCase()}/${first.name}`;
     throw new Failure(
       "usage",
-      `${source.origin}: was a manifest, and is none now. Mend it, or remove what it had: ${remove}`,
+      `${source.origin}: was a manifest, and is none now. Fix it, or remove what it had: ${remove}`,
     );
   }
 }

@@ -4,7 +4,7 @@ import { STORE_FORMAT } from "./database";
 import { isWholeRow, type Row, type Table } from "./tables";
 
 /** Events are only history, and what an API server said can be asked again. */
-export const SPARED_TABLES: Table[] = ["settings", "manifests", "pods", "workloads"];
+export const BACKED_UP_TABLES: Table[] = ["settings", "manifests", "pods", "workloads"];
 
 /**
  * The database's rows once more, a file each, for what no container's label can tell: a synced manifest, or that a pod
@@ -28,7 +28,7 @@ export class Backup {
   }
 
   write(rows: Row[]): void {
-    for (const row of rows.filter(({ table }) => SPARED_TABLES.includes(table))) {
+    for (const row of rows.filter(({ table }) => BACKED_UP_TABLES.includes(table))) {
       if (row.json === undefined) this.#drop(row);
       else this.#put(row);
     }

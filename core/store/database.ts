@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { codeOf, Failure, messageOf } from "../lib/errors";
 
 /** Covers the tables and the JSON in them. Raise it, with a migration, when stored data would be misread. */
-export const STORE_FORMAT = 2;
+export const STORE_FORMAT = 3;
 
 const BUSY_TIMEOUT_MS = 5000;
 
@@ -47,7 +47,7 @@ export function openDatabase(path: string): Database {
   return connect(path, { create: true }, (db, format) => {
     // NORMAL cannot corrupt a WAL database. A power cut loses the last commits, which the labels bring back.
     db.run("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
-    const upgrade = `${format === 0 ? SCHEMA : ""} CREATE TABLE ${WORKLOADS}; PRAGMA user_version = ${STORE_FORMAT}`;
+    const upgrade = `${format === 0 ? SCHEMA : ""} CREATE TABLE IF NOT EXISTS ${WORKLOADS}; PRAGMA user_version = ${STORE_FORMAT}`;
     if (format < STORE_FORMAT) db.transaction(() => db.run(upgrade))();
     return db;
   });

@@ -3,7 +3,7 @@ import { existsSync, renameSync, rmSync } from "node:fs";
 import { type Clock, timestamp } from "../lib/clock";
 import { Failure, messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
-import { Backup, SPARED_TABLES } from "./backup";
+import { BACKED_UP_TABLES, Backup } from "./backup";
 import { asDamage, Damage, databasePath, NewerFormat, openDatabase, openToRead } from "./database";
 import { ReservedSpace } from "./reserved-space";
 import { checkWhole, type Row, rowsOf, type Table, type Tables, tablesOf } from "./tables";
@@ -16,7 +16,7 @@ interface Opened {
 /** Tables that outlast a full disk, and the loss of their file or damage to it, at the start or later. */
 export class SelfHealingTables implements Tables {
   readonly #path: string;
-  readonly #spare: Backup;
+  readonly #backup: Backup;
   /** Absent after a rebuild that failed. The next call tries again. */
   #opened: Opened | undefined;
   #closed = false;
@@ -26,7 +26,7 @@ export class SelfHealingTables implements Tables {
     private readonly deps: { clock: Pick<Clock, "now">; logger: Logger },
   ) {
     this.#path = databasePath(stateDir);
-    this.#spare = new Backup(stateDir);
+    this.#backup = new Backup(stateDir);
     const damage = findDamage(this.#path);
     if (damage) this.#setAside(damage);
     this.#use(() => {});
@@ -42,7 +42,7 @@ export class SelfHealingTables implements Tables {
 
   write(rows: Row[], more?: (db: Database) => void): void {
     this.#use((opened) => writeWithRoom(opened, rows, more));
-    this.#spare.write(rows);
+    this.#backup.write(rows);
   }
 
   close(): void {
@@ -68,9 +68,9 @@ export class SelfHealingTables implements Tables {
     const db = openDatabase(this.#path);
     try {
       const opened = { tables: tablesOf(db), reservedSpace: new ReservedSpace(db) };
-      const rows = SPARED_TABLES.flatMap((table) => rowsOf(db, table));
+      const rows = BACKED_UP_TABLES.flatMap((table) => rowsOf(db, table));
       // A database in use has at least its node's identity.
-      if (rows.length > 0) this.#spare.match(rows);
+      if (rows.length > 0) this.#backup.match(rows);
       else this.#restore(opened);
       this.#opened = opened;
       return opened;
@@ -81,7 +81,7 @@ export class SelfHealingTables implements Tables {
   }
 
   #restore(opened: Opened): void {
-    const rows = this.#spare.rows();
+    const rows = this.#backup.rows();
     if (rows.length === 0) return;
     try {
       writeWithRoom(opened, rows);

@@ -10,6 +10,7 @@ import type { WorkloadState } from "../model/workload";
 import { Backup } from "./backup";
 import { databasePath, openDatabase, openToRead } from "./database";
 import { withWorkloads } from "./format-1";
+import { migrateRecord } from "./migrations";
 import { SecretCipher } from "./secret-cipher";
 import { SelfHealingTables } from "./self-healing-tables";
 import { type Row, type Tables, tablesOf } from "./tables";
@@ -51,7 +52,7 @@ export class SqliteStore implements Store {
   }
 
   records(): PodRecord[] {
-    return this.tables.read("pods");
+    return this.tables.read<PodRecord>("pods").map(migrateRecord);
   }
 
   putRecord(record: PodRecord): void {

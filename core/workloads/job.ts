@@ -109,7 +109,7 @@ export function reconcileJob(spec: JobSpec, input: JobInput): ControllerResult {
   return { pods, state: { job }, status, wakeAt: alarm.wakeAt };
 }
 
-/** It is no result: the Job still runs once the other has been mended. */
+/** It is no result: the Job still runs once the other has been fixed. */
 function waitingStatus({ name, failed }: NonNullable<JobInput["earlierHook"]>): Partial<WorkloadStatus> {
   const other = `the Helm hook job/${name}`;
   return failed

@@ -58,8 +58,8 @@ export function lastCrash(record: PodRecord): (Trouble & { forgivenAt?: number }
 
 /** What keeps a pod from starting, if it says. */
 export function whyWaiting(record: PodRecord): Trouble | undefined {
-  const { hold, status } = record;
-  if (hold) return { reason: hold.reason, message: hold.message };
+  const { blockedBy, status } = record;
+  if (blockedBy) return { reason: blockedBy.reason, message: blockedBy.message };
   const waiting = allContainerStatuses(status).find(({ state }) => state?.waiting?.message);
   if (!waiting) return undefined;
   const { reason = "", message = "" } = waiting.state?.waiting ?? {};

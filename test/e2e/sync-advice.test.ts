@@ -77,7 +77,7 @@ test.concurrent("sync tells once what an agent keeps, and a link to a folder tha
   expect((await node.pod("web")).metadata.deletionTimestamp).toBeUndefined();
 });
 
-test.concurrent("a sync that mends a crash loop's ConfigMap waits for the next run, and a delete names who needs it", async () => {
+test.concurrent("a sync that fixes a crash loop's ConfigMap waits for the next run, and a delete names who needs it", async () => {
   await using node = testNode();
   const main = {
     ...shell("main", `[ "$MODE" = good ] || exit 1; ${IDLE}`),

@@ -19,7 +19,7 @@ test("a container is made from the image that was checked, though its tag has mo
   expect((await world.container("web")).image).toBe("app:1");
 });
 
-test("a pod that was refused for its image starts once the image is mended", async () => {
+test("a pod that was refused for its image starts once the image is fixed", async () => {
   await using world = await startWorld();
   world.runtime.images.add("app:1", { id: ROOT });
   await world.sync(web);

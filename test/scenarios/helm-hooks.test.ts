@@ -34,7 +34,7 @@ test("hook Jobs run one at a time: pre before post, then by weight", async () =>
   }
 });
 
-test("a failed hook holds back the next until it is mended, and edited hooks keep their order", async () => {
+test("a failed hook holds back the next until it is fixed, and edited hooks keep their order", async () => {
   await using world = await workloadWorld();
   const release = (version) => [hook("a", "pre-upgrade", 2, version), hook("b", "pre-upgrade", 1, version)];
   await world.sync(release("v1"));

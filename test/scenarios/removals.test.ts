@@ -79,7 +79,7 @@ describe("a removal in the same change as a file that cannot be read", () => {
     return world;
   }
 
-  test("is held through restarts, edits and absences, until the file is mended", async () => {
+  test("is held through restarts, edits and absences, until the file is fixed", async () => {
     await using world = await renamedWithTypo();
     const problems = [
       expect.stringMatching(/app\.yaml:\d+: /),
@@ -103,7 +103,7 @@ describe("a removal in the same change as a file that cannot be read", () => {
 
   test.each([
     ["removed", (world) => world.remove("app.yaml"), []],
-    ["mended without the pod", (world) => world.write("app.yaml", pod("other")), ["other"]],
+    ["fixed without the pod", (world) => world.write("app.yaml", pod("other")), ["other"]],
   ])("goes ahead when the file is %s", async (_, change, names) => {
     await using world = await renamedWithTypo();
     await expectUntouched(world);

@@ -76,6 +76,7 @@ export class Machine {
         clock: life.clock,
         random: () => random.next(),
         logger: {
+          debug() {},
           info: (message, { pod } = {}) => life.alive && !pod && trace.note("agent", message),
           warn: (message, { pod = "" } = {}) => life.alive && trace.note("agent", `warns: ${pod} ${message}`),
         },

@@ -45,7 +45,7 @@ export class CniBench implements Disposable {
       binDirs: [join(this.dir, "absent"), this.binDir],
       stateDir: this.dir,
       clock: this.clock,
-      logger: { info() {}, warn: (message) => this.warnings.push(message) },
+      logger: { debug() {}, info() {}, warn: (message) => this.warnings.push(message) },
       podCIDRs: () => this.podCIDRs,
       openNamespace: (sandbox) =>
         this.visible && this.#running.has(sandbox) ? { path: "/netns", [Symbol.dispose]() {} } : undefined,

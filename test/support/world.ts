@@ -80,7 +80,7 @@ export class World {
       followed: { ...NOTHING_FOLLOWED, paths: [this.folder], reader },
       clock: this.clock,
       random: () => 0.5,
-      logger: { info: note, warn: note },
+      logger: { debug() {}, info: note, warn: note },
       loops: new Loops(this.clock, { warn: note }),
       setup: guarded(createPodSetup({ stateDir: this.stateDir, runtime }), (_name, call) =>
         life.alive ? this.clock.standStillFor(call()) : new Promise(() => {}),

@@ -15,7 +15,7 @@ const ROWS = [
   ["sources", "images", "probes", "volumes", "stats", "cluster"],
   ["services", "workloads", "eviction"],
   ["pods"],
-  ["view"],
+  ["view", "control"],
   ["server"],
   ["agent"],
   ["cli"],

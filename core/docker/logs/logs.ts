@@ -31,20 +31,20 @@ export async function readLogs(
     const chunks = await openLog(engine, Id, range, signal);
     return Config.Tty ? terminalRecords(chunks) : framedRecords(chunks, joinLines);
   };
-  const mend = (records: Records): Records => (faulty ? restoreNewlines(records) : records);
+  const fix = (records: Records): Records => (faulty ? restoreNewlines(records) : records);
 
   const since = sinceMs > 0 ? (sinceMs / SECOND).toFixed(3) : undefined;
   let tail = tailLines < LONGEST_TAIL ? tailLines : undefined;
   if (tail && !(await factsOf(engine)).podman) {
-    tail = await recordsInTail(async (tail) => mend(await open({ tail })), tail);
+    tail = await recordsInTail(async (tail) => fix(await open({ tail })), tail);
   }
   if (!follow || !faulty)
-    return joinRecords(mend(await open({ tail, since, follow }, { joinLines: !timestamps })), timestamps);
+    return joinRecords(fix(await open({ tail, since, follow }, { joinLines: !timestamps })), timestamps);
   const log: FollowedLog = {
     read: (tail) => open({ tail, since }),
     watch: (onGrowth, signal) => watchGrowth(engine, Id, onGrowth, signal),
   };
-  return joinRecords(mend(await followByRereading(log, tail, engine.clock, signal)), timestamps);
+  return joinRecords(fix(await followByRereading(log, tail, engine.clock, signal)), timestamps);
 }
 
 function openLog(engine: EngineClient, id: string, range: Range, signal: AbortSignal): Promise<AsyncIterable<Buffer>> {

@@ -47,7 +47,7 @@ function start(answer: (call: ApiCall) => unknown = () => Promise.reject(AWAY)) 
     follow: async (follower) => void followers.push(follower as ApiFollower<unknown>),
   };
   const stopping = new AbortController();
-  const logger = { info() {}, warn: (message: string) => warnings.push(message) };
+  const logger = { debug() {}, info() {}, warn: (message: string) => warnings.push(message) };
   const objects = clusterObjects({
     client,
     store,

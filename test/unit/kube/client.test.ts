@@ -228,10 +228,10 @@ describe("an exec plugin", () => {
     ["fails", "exit 1"],
     ["is refused", "cat answer"],
   ])("that %s runs again after a second, though the clock is set back", async (_, script) => {
-    const client = await (await apiServer()).connect(folder.plugin(`[ -e mended ] && cat answer && exit; ${script}`));
+    const client = await (await apiServer()).connect(folder.plugin(`[ -e fixed ] && cat answer && exit; ${script}`));
     folder.answer({ token: "revoked" });
     await failureOf(get(client));
-    folder.write("mended", "");
+    folder.write("fixed", "");
     folder.answer({ token: "good" });
     clock.step(-60 * MINUTE);
     await clock.advance(SECOND);

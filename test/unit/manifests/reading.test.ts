@@ -152,7 +152,7 @@ describe("limits", () => {
 
   test("a flood of errors is cut short", () => {
     const errors = errorsOf(pod({ container: `args: [${"1,".repeat(500)}]` }));
-    expect(errors.slice(MAX_ERRORS)).toEqual(["m.yaml: has more errors: mend these first"]);
+    expect(errors.slice(MAX_ERRORS)).toEqual(["m.yaml: has more errors: fix these first"]);
   });
 });
 

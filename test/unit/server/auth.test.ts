@@ -7,7 +7,7 @@ import { FakeClock } from "../../support/fake-clock";
 test("failed reviews are logged once a minute, though the clock is set back", async () => {
   const [clock, log] = [new FakeClock(), [] as string[]];
   const away = () => Promise.reject(new Error("away"));
-  const logger = { info() {}, warn: (message: string) => log.push(message) };
+  const logger = { debug() {}, info() {}, warn: (message: string) => log.push(message) };
   const authorize = createAuthorizer({ userOf: away, allows: away }, { clock, logger });
   const socket = { getPeerCertificate: () => ({}) };
   const request = { headers: { authorization: "Bearer a" }, socket } as unknown as IncomingMessage;

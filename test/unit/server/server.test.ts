@@ -49,7 +49,7 @@ async function serve(
     disks: { read: async () => new Map() },
     kubeletConfig: { maxPods: 110 },
     clock: systemClock,
-    logger: { info() {}, warn: (message) => warnings.push(message) },
+    logger: { debug() {}, info() {}, warn: (message) => warnings.push(message) },
     ...more,
   });
   cleanUps.push(server.close);

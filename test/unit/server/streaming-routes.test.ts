@@ -74,7 +74,11 @@ async function setUp(overrides: Partial<StreamingDependencies["view"]> = {}) {
     connect: (_pod, port) => dial(port),
     ...overrides,
   };
-  const logger = { info() {}, warn: (_message: string, fields?: object) => warnings.push(JSON.stringify(fields)) };
+  const logger = {
+    debug() {},
+    info() {},
+    warn: (_message: string, fields?: object) => warnings.push(JSON.stringify(fields)),
+  };
   const sockets = new Set<Duplex>();
   const server = createServer().on("upgrade", (request, socket, head) => {
     sockets.add(socket.on("close", () => sockets.delete(socket)));

@@ -85,7 +85,7 @@ async function serve(more: Partial<PortOptions>, view: Partial<NodeView> = {}) {
       disks: { read: async () => new Map() },
       kubeletConfig: { maxPods: 110 },
       clock,
-      logger: { info() {}, warn: (message) => warnings.push(message) },
+      logger: { debug() {}, info() {}, warn: (message) => warnings.push(message) },
     },
     new Loops(clock, console),
   );

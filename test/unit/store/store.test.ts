@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { readManifest } from "../../../core/manifests/read";
 import { newRecord } from "../../../core/model/record";
 import type { Store } from "../../../core/model/store";
-import { databasePath } from "../../../core/store/database";
+import { databasePath, STORE_FORMAT } from "../../../core/store/database";
 import { openDurableStore, readStore } from "../../../core/store/sqlite-store";
 import { DAMAGES, runSql } from "../../support/damage";
 import { configMap, manifestText, pod, secret } from "../../support/pods";
@@ -33,7 +33,7 @@ function usedFolder() {
   const dir = mkdtempSync(join(tmpdir(), "store-"));
   folders.push(dir);
   const reasons: unknown[] = [];
-  const logger = { info() {}, warn: (_, fields) => void reasons.push(fields?.reason) };
+  const logger = { debug() {}, info() {}, warn: (_, fields) => void reasons.push(fields?.reason) };
   const open = () => openDurableStore(dir, { clock: { now: () => 0 }, logger });
   const store = open();
   store.putSetting("identity", { nodeName: "node", owner: "node.1" });
@@ -134,10 +134,11 @@ describe("the spare copy", () => {
 test("a newer database is refused untouched, with what its log still holds", () => {
   const { dir, path, open } = usedFolder();
   const newer = new Database(path);
-  newer.run("PRAGMA user_version = 3");
+  newer.run(`PRAGMA user_version = ${STORE_FORMAT + 1}`);
   const files = () => [path, `${path}-wal`].map((file) => Bun.hash(readFileSync(file)));
   const before = files();
-  for (const use of [open, () => readStore(dir)]) expect(use).toThrow("written by a newer podwright (format 3;");
+  for (const use of [open, () => readStore(dir)])
+    expect(use).toThrow(`written by a newer podwright (format ${STORE_FORMAT + 1};`);
   expect(files()).toEqual(before);
   newer.close();
 });

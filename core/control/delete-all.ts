@@ -1,7 +1,7 @@
+import type { PodManager } from "../pods/manager";
 import type { Catalog } from "../sources/catalog";
 import type { PodRecords } from "../store/pod-records";
 import type { WorkloadManager } from "../workloads/manager";
-import type { PodManager } from "./manager";
 
 interface DeleteAllDeps {
   catalog: Pick<Catalog, "entries" | "replace">;

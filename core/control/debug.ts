@@ -2,7 +2,7 @@ import { Failure } from "../lib/errors";
 import { addEphemeral, removeEphemeral, startEphemeral } from "../lifecycle/ephemeral";
 import type { PodRecord } from "../model/record";
 import type { DebugRequest } from "../model/sync";
-import type { PodManager } from "./manager";
+import type { PodManager } from "../pods/manager";
 
 /** Returns once the step is stored. The pod's worker does the rest. */
 export function debug(pods: Pick<PodManager, "changeEphemeral">, { podUid, step, container }: DebugRequest): void {

@@ -37,7 +37,7 @@ interface Arrival {
 export function admissionWarnings(changes: SyncChange[], after: Map<string, Entry>, node: PlannedNode): string[] {
   const nameOf = (written: ObjectName): string => fullName(node.desired.runningName(written));
   const present = node.records.filter(holdsName).map(({ pod }) => pod);
-  const refused = new Set(node.records.flatMap(({ pod, hold }) => (hold?.refused ? pod.metadata.uid : [])));
+  const refused = new Set(node.records.flatMap(({ pod, blockedBy }) => (blockedBy?.refused ? pod.metadata.uid : [])));
   const moving = changes.filter(({ action, uid = "" }) => action !== "unchanged" || refused.has(uid));
   const leaving = new Set(moving.filter(({ kind }) => kind === "Pod").map(nameOf));
   const staying = present.filter(({ metadata }) => !leaving.has(fullName(metadata)));

@@ -1,6 +1,8 @@
 import type { Listener } from "../host/sockets";
 import type { Declaration } from "../model/manifest";
 import type { NodeControl, SyncRequest, SyncResult } from "../model/sync";
+import type { PodManager } from "../pods/manager";
+import type { WorkerDeps } from "../pods/worker-context";
 import type { ServicesReview } from "../services/review";
 import type { Catalog } from "../sources/catalog";
 import type { ClaimBinder } from "../sources/claim-binder";
@@ -11,11 +13,9 @@ import type { WorkloadManager } from "../workloads/manager";
 import { withStrategies } from "../workloads/plan";
 import { deleteClaimData, leftoverClaimNotes, refuseIfClaimsStayInUse } from "./claim-deletion";
 import { debug } from "./debug";
-import type { PodManager } from "./manager";
 import { admissionWarnings, listenersFor, type PlannedNode } from "./plan-admission";
 import { adoptWorkload, restart } from "./restart";
 import { asApplied, asRunning } from "./sync-changes";
-import type { WorkerDeps } from "./worker-context";
 
 export interface ControlDeps extends Pick<WorkerDeps, "node" | "policy" | "services" | "setup" | "records"> {
   catalog: Catalog;

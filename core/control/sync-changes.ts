@@ -5,13 +5,13 @@ import { fullName } from "../model/pod";
 import { traitsOf } from "../model/source-traits";
 import type { SyncChange } from "../model/sync";
 import { isWorkloadKind, workloadLabel } from "../model/workload";
+import type { PodManager } from "../pods/manager";
 import type { DesiredPods } from "../sources/desired-pods";
 import { objectKey } from "../sources/precedence";
 import type { PodRecords } from "../store/pod-records";
 import { contentOf } from "../workloads/generation";
 import type { WorkloadManager } from "../workloads/manager";
 import { heldBackPods } from "../workloads/plan";
-import type { PodManager } from "./manager";
 
 export interface SyncChangeDeps {
   records: Pick<PodRecords, "named">;

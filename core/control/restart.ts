@@ -1,12 +1,12 @@
 import { Failure } from "../lib/errors";
 import { fullName, type ObjectName } from "../model/pod";
 import type { RestartRequest, SyncChange, SyncResult } from "../model/sync";
+import type { PodManager } from "../pods/manager";
 import type { DesiredPods } from "../sources/desired-pods";
 import { objectKey } from "../sources/precedence";
 import type { Declared } from "../workloads/declared";
 import type { WorkloadManager } from "../workloads/manager";
 import { describeStrategy } from "../workloads/strategy";
-import type { PodManager } from "./manager";
 
 export interface RestartDeps {
   desired: DesiredPods;

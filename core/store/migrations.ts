@@ -1,0 +1,19 @@
+import type { PodRecord } from "../model/record";
+
+// Rows are converted as they are read, so a reader without the lock and the spare copy need no migration of their own.
+
+function renamed<T extends object>(stored: T, names: Record<string, string>): T {
+  return Object.fromEntries(Object.entries(stored).map(([name, value]) => [names[name] ?? name, value])) as T;
+}
+
+/** Formats 1 and 2 had other names for three fields of a record. */
+export function migrateRecord(stored: PodRecord): PodRecord {
+  const containers = Object.entries(stored.containers).map(([name, container]) => [
+    name,
+    renamed(container, { setback: "stepFailure" }),
+  ]);
+  return {
+    ...renamed(stored, { hold: "blockedBy", sandboxSetback: "sandboxFailure" }),
+    containers: Object.fromEntries(containers),
+  };
+}
