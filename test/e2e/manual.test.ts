@@ -13,7 +13,7 @@ import { rootTest } from "../support/needs";
 import { podwright, testNode } from "../support/node";
 
 const readme = readPage("README.md");
-const pages = [readme, ...filesLike("docs/*.md").map(readPage)];
+const pages = [readme, ...filesLike("docs/*.md").map(readPage), readPage("CHANGELOG.md")];
 const commands = await allCommands();
 const textOf = (path: string) => readFileSync(join(ROOT, path), "utf8");
 
