@@ -1,4 +1,5 @@
 import { Failure } from "../../core/lib/errors";
+import { NOT_STARTED_CODES } from "../../core/model/runtime";
 import type { ContainerRef, NodeView } from "../../core/model/view";
 import { defineSubcommand } from "../args/command";
 import { relayProcess, wantsTerminal, warnOfUnreadInput } from "../exec/relay";
@@ -7,8 +8,6 @@ import { openNode } from "../open-node";
 import { complain } from "../output";
 import { findContainer, findPod } from "../pod-names";
 import { namespaceOption } from "../status/wording";
-
-const NOT_STARTED_CODES = [126, 127];
 
 export default defineSubcommand({
   name: "exec",

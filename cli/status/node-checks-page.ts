@@ -1,7 +1,6 @@
 import { readdirSync } from "node:fs";
 import { offlineView } from "../../core/agent/offline-view";
-import { dockerContextOf, openRuntime } from "../../core/agent/runtime";
-import { isBridgeIsolated } from "../../core/docker/bridge";
+import { dockerContextOf, isBridgeIsolated, openRuntime } from "../../core/agent/runtime";
 import { agentSocket, stateFolderPath } from "../../core/host/state-folder";
 import { systemClock } from "../../core/lib/clock";
 import { codeOf, isFailure, messageOf } from "../../core/lib/errors";

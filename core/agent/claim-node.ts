@@ -7,7 +7,7 @@ import { Failure } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { afterLosingFiles } from "../lifecycle/lost-files";
 import { sameContainer } from "../model/container-id";
-import type { ContainerSummary, Runtime } from "../model/runtime";
+import type { ContainerReader, ContainerSummary, EngineHost } from "../model/runtime";
 import { NO_SERVICES } from "../model/service";
 import type { NodeIdentity, Store } from "../model/store";
 import { eventRecorder } from "../store/event-recorder";
@@ -21,7 +21,7 @@ interface ClaimDeps {
   stateDir: string;
   store: Store;
   /** As the stored identity's owner sees it. */
-  runtime: Pick<Runtime, "list" | "inspect" | "mountsInUse">;
+  runtime: ContainerReader & EngineHost;
   /** Where the engine is reached. */
   engine: string;
   clock: Clock;

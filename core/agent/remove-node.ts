@@ -71,7 +71,7 @@ export async function removeNode(options: Omit<NodeOptions, "mode">, removal: Re
   for (const key of store.cachedObjectKeys()) store.dropCachedObject(key);
   store.putSetting("problems", []);
   await removeServiceRules(owner, clock);
-  const runtime = openRuntime({ host: dockerHost, context: dockerContextOf(store), stateDir, owner });
+  const runtime = openRuntime({ host: dockerHost, context: dockerContextOf(store), stateDir, owner, logger });
   // Of pods that had neither a record nor a container any more.
   const setup = createPodSetup({ stateDir, runtime });
   for (const uid of await setup.list()) if (isPodUid(uid)) await setup.remove(uid);

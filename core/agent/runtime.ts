@@ -7,9 +7,11 @@ import { systemClock } from "../lib/clock";
 import type { Runtime } from "../model/runtime";
 import type { Store } from "../model/store";
 
+export { isBridgeIsolated } from "../docker/bridge";
+
 export type RuntimeOptions = Pick<
   DockerRuntimeOptions,
-  "host" | "context" | "stateDir" | "owner" | "pauseImage" | "logRotation" | "jsonLogs"
+  "host" | "context" | "stateDir" | "owner" | "pauseImage" | "logRotation" | "jsonLogs" | "logger"
 >;
 
 /** The one place that chooses the container engine. It contacts nothing until it is used. */

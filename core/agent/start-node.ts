@@ -69,6 +69,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
       owner,
       pauseImage,
       logRotation,
+      logger,
       jsonLogs: options.podLogsDir !== undefined,
     });
   const asStored = runtimeOf(stored.owner);

@@ -1,5 +1,6 @@
 import { type Cgroups, containerCgroupUsage, findCgroups } from "../host/cgroups";
 import type { Clock } from "../lib/clock";
+import type { Logger } from "../lib/logger";
 import { SANDBOX_NAME } from "../model/container-config";
 import type { ContainerUsage, Runtime } from "../model/runtime";
 import { EngineClient, type EngineTarget } from "./api/client";
@@ -29,6 +30,8 @@ export interface DockerRuntimeOptions extends EngineTarget {
   /** Only containers labelled with it are listed or touched. */
   owner: string;
   clock: Clock;
+  /** `logger` gets a debug line for each call to the engine. */
+  logger?: Logger;
   pauseImage?: string;
   logRotation?: LogRotation;
   /** Whether new containers log in the format that collectors read, which cannot hold what is not UTF-8. */
@@ -42,8 +45,7 @@ const DEFAULT_LOG_ROTATION: LogRotation = { maxBytes: 10 * 2 ** 20, maxFiles: 5 
 /** Does no I/O until its first call. */
 export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
   const { owner, pauseImage, logRotation = DEFAULT_LOG_ROTATION, asRoot = process.geteuid?.() === 0 } = options;
-  const { host, context, stateDir } = options;
-  const engine = new EngineClient({ host, context, stateDir }, options.clock);
+  const engine = new EngineClient(options, options.clock, options.logger);
   const images = new SandboxImages(engine);
   const helpers = new HelperContainers(engine, images, owner);
   const containers = new Containers(engine, owner, (container) => helpers.removeIfAbandoned(container));

@@ -7,7 +7,7 @@ import { formatContainerID } from "../model/container-id";
 import type { EventNote } from "../model/event";
 import { EVICTED, type Gauges, isEvicted, type MetThreshold } from "../model/eviction";
 import { type PodRecord, runningInstance } from "../model/record";
-import type { Runtime } from "../model/runtime";
+import type { ContainerStats } from "../model/runtime";
 import { traitsOf } from "../model/source-traits";
 import type { DiskMeter } from "../stats/disk-meter";
 import type { NodePressure } from "../stats/node-pressure";
@@ -28,7 +28,7 @@ export interface EvictionOptions {
   records: Pick<PodRecords, "all" | "isObserved" | "changes">;
   pressure: Pick<NodePressure, "read">;
   disks: Pick<DiskMeter, "read" | "isUnmeasurable">;
-  runtime: Pick<Runtime, "usage">;
+  runtime: ContainerStats;
   evict(uid: string, cause: EvictionCause, graceSeconds: number): void;
   recordEvent: RecordEvent;
   clock: Clock;

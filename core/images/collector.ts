@@ -4,7 +4,7 @@ import type { Logger } from "../lib/logger";
 import { parseReference } from "../model/image-reference";
 import { containersWithEphemeral, type Pod } from "../model/pod";
 import type { ImageCollection } from "../model/policy";
-import type { Runtime } from "../model/runtime";
+import type { ImageStore } from "../model/runtime";
 import type { PulledImages } from "./pulled-images";
 
 /** Lets the sources say first which pods are wanted. */
@@ -13,7 +13,7 @@ const ROUND_MS = MINUTE;
 
 export interface CollectorOptions extends ImageCollection {
   pulled: PulledImages;
-  runtime: Pick<Runtime, "image" | "removeImage">;
+  runtime: ImageStore;
   /** Of the file system that holds the images. Undefined when it cannot be measured. */
   usedPercent(): number | undefined;
   clock: Clock;

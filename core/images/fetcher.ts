@@ -7,7 +7,7 @@ import { type ImageReference, parseReference } from "../model/image-reference";
 import type { ObjectLookup } from "../model/manifest";
 import { type Container, type Pod, pullPolicyOf } from "../model/pod";
 import { SetupError } from "../model/pod-setup";
-import type { ImageDetails, PullProgress, Runtime } from "../model/runtime";
+import type { ImageDetails, ImageSource, PullProgress } from "../model/runtime";
 import { HIDDEN } from "../podspec/secret-mask";
 import { dockerConfigLogins } from "./docker-config";
 import { type Login, matchingLogins } from "./keyring";
@@ -24,7 +24,7 @@ export interface FetchRequest {
 }
 
 export interface FetcherOptions {
-  runtime: Pick<Runtime, "image" | "pull">;
+  runtime: ImageSource;
   clock: Clock;
   /** Locates Docker's config.json and its credential helpers. */
   env?: NodeJS.ProcessEnv;

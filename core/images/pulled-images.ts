@@ -2,11 +2,11 @@ import type { Clock } from "../lib/clock";
 import { messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { parseReference } from "../model/image-reference";
-import type { ImageDetails, PullRequest, Runtime } from "../model/runtime";
+import type { ImageDetails, ImageSource, ImageStore, PullRequest } from "../model/runtime";
 import type { PulledImage, Store } from "../model/store";
 
 export interface PulledImagesOptions {
-  runtime: Pick<Runtime, "image" | "listImages" | "pull">;
+  runtime: ImageStore;
   store: Pick<Store, "setting" | "putSetting">;
   clock: Clock;
   logger: Logger;
@@ -16,7 +16,7 @@ export interface PulledImagesOptions {
  * Stands between the fetcher and the runtime, and remembers the images that podwright brought to the engine and when it
  * last needed each. In any doubt an image is not remembered, and so is never collected.
  */
-export class PulledImages implements Pick<Runtime, "image" | "pull"> {
+export class PulledImages implements ImageSource {
   readonly #images: Map<string, PulledImage>;
 
   constructor(private readonly options: PulledImagesOptions) {

@@ -2,7 +2,7 @@ import { type Cancel, type Clock, MINUTE, TimeoutError } from "../lib/clock";
 import { formatDuration } from "../lib/duration";
 import { Notifier } from "../lib/notifier";
 import type { ImageReference } from "../model/image-reference";
-import type { PullProgress, PullRequest, RegistryCredentials, Runtime } from "../model/runtime";
+import type { ImageSource, PullProgress, PullRequest, RegistryCredentials } from "../model/runtime";
 
 /** A slow pull may take any time, but a silent one has hung. */
 export const STALL_TIMEOUT_MS = 5 * MINUTE;
@@ -21,7 +21,7 @@ export class SharedPulls {
   readonly #pulls = new Map<string, Pull>();
 
   constructor(
-    private readonly runtime: Pick<Runtime, "pull">,
+    private readonly runtime: ImageSource,
     private readonly clock: Clock,
   ) {}
 

@@ -4,7 +4,7 @@
  */
 export type FailureKind = "failed" | "not-found" | "usage" | "no-engine";
 
-const FAILURE_CODES = ["engine-denied", "engine-too-old", "engine-timeout"] as const;
+const FAILURE_CODES = ["engine-denied", "engine-too-old", "engine-timeout", "engine-fault"] as const;
 
 /**
  * Tells one cause from others of its kind. An error response carries only kind and message, so a report has a field

@@ -180,8 +180,10 @@ export interface ProcessSession {
 
 export interface CommandResult {
   exitCode: number;
-  /** The beginning of stdout and stderr together. */
+  /** `output` holds the beginning of stdout and stderr together. */
   output: string;
+  /** `notStarted` is set if the command never ran. `output` then has the engine's explanation. */
+  notStarted?: "no-such-command" | "other";
 }
 
 export interface DialRequest {
@@ -236,76 +238,137 @@ export interface RuntimeWatch {
 }
 
 /**
- * The container engine, as one owner sees it: other containers are never listed or touched.
+ * A `Runtime` is the container engine as one owner sees it: it never changes another owner's containers. It is made of
+ * the parts below, and a caller asks only for the parts that it uses.
  *
- * Every call but a stream has a deadline. A call rejects with a `no-engine` Failure when the engine cannot be reached,
- * with an `engineTimeout` at its deadline, with a `not-found` Failure when its container or image is gone, unless it
- * says otherwise, and with a `failed` one when the engine refuses.
+ * Every call but a stream has a deadline. Unless its comment says otherwise, a call rejects with:
+ * - a `no-engine` Failure when the engine cannot be reached;
+ * - a `not-found` Failure when its container or image is gone;
+ * - a `failed` Failure when the engine refuses. Its code is `engine-timeout` if the deadline passed, and
+ *   `engine-fault` if the engine reported an internal error.
  */
-export interface Runtime {
+export type Runtime = EngineStatus &
+  ContainerReader &
+  ContainerLifecycle &
+  ImageStore &
+  ContainerLogs &
+  ContainerStreams &
+  ContainerStats &
+  FileAccess &
+  EngineHost;
+
+/** `EngineStatus` tells what the engine is and whether it answers. */
+export interface EngineStatus {
+  /** `version` connects afresh and returns the engine's name and versions. */
   version(): Promise<RuntimeVersion>;
+  /** `info` describes the engine's machine and settings. */
   info(): Promise<RuntimeInfo>;
-  /** Cheap. Rejects if the engine is gone or answers nothing for 3 s, and not if it is only busy. */
+  /** `ping` is a cheap check. It rejects if the engine is gone or answers nothing for 3 s, but not if it is only busy. */
   ping(): Promise<void>;
+}
 
-  /** Sandboxes and containers in every state, of one pod or of all. */
+/** `ContainerReader` reads the state of sandboxes and containers. A sandbox is a container named `SANDBOX_NAME`. */
+export interface ContainerReader {
+  /** `list` returns the sandboxes and containers of one pod, or of all pods, in every state. */
   list(podUid?: string): Promise<ContainerSummary[]>;
+  /** `inspect` returns the details of a container, or undefined if it is gone. */
   inspect(id: ContainerID): Promise<ContainerDetails | undefined>;
-  /** Settles when the stream of changes ends or the signal aborts. */
+  /** `watch` reports changes, and settles when the engine ends the stream or the signal aborts. */
   watch(watch: RuntimeWatch): Promise<void>;
+}
 
-  /** An identity is created once: creating it again succeeds and changes nothing. */
+/** `ContainerLifecycle` creates, starts, stops and removes sandboxes and containers. Each call is safe to repeat. */
+export interface ContainerLifecycle {
+  /** `createSandbox` creates a pod's sandbox without starting it. If that identity exists, it returns the existing ID. */
   createSandbox(config: SandboxConfig): Promise<ContainerID>;
+  /** `createContainer` creates a container without starting it. If that identity exists, it returns the existing ID. */
   createContainer(config: ContainerConfig): Promise<ContainerID>;
-  /** Succeeds if it already runs. */
+  /** `start` starts a sandbox or a container. It succeeds if that already runs. */
   start(id: ContainerID): Promise<void>;
-  /** `stop` is the container's own stop signal, else its image's, else TERM. Succeeds if it has ended or is gone. */
+  /**
+   * `signal` sends a signal and does not wait for the exit. `stop` means the container's own stop signal, else its
+   * image's, else TERM. It succeeds if the container has ended or is gone.
+   */
   signal(id: ContainerID, signal: "stop" | "kill"): Promise<void>;
-  /** Changes a container's limits and CPU shares while it runs. Its OOM score stays. */
+  /** `resize` changes a running container's limits and CPU shares. It does not change the OOM score. */
   resize(id: ContainerID, resources: Resources): Promise<void>;
-  /** Kills it if need be, and removes its anonymous volumes. Succeeds if it is gone. */
+  /** `remove` kills a container if it runs, and removes it with its anonymous volumes. It succeeds if it is gone. */
   remove(id: ContainerID): Promise<void>;
+}
 
+/** `ImageSource` finds and pulls the image that a container needs. */
+export interface ImageSource {
+  /** `image` returns the details of an image that the engine has, or undefined if it has none of that name or ID. */
   image(reference: string): Promise<ImageDetails | undefined>;
+  /** `pull` fetches an image from its registry, and resolves once the engine has all of it. */
   pull(reference: string, request: PullRequest): Promise<void>;
-  /** Every image on the engine, whoever brought it. */
+}
+
+/** `ImageStore` adds the calls that image collection needs. */
+export interface ImageStore extends ImageSource {
+  /** `listImages` returns every image on the engine, whoever brought it. */
   listImages(): Promise<ImageSummary[]>;
   /**
-   * Returns whether the image is gone. It stays, with all its names, if anyone's container in any state uses it or it
-   * has a name beyond `references`. A reference that now names another image is left alone.
+   * `removeImage` removes an image and returns whether it is gone. The image keeps all its names if any container uses
+   * it, or if it has a name that is not in `references`. A reference that now names another image is left alone.
    */
   removeImage(id: string, references: string[]): Promise<boolean>;
+}
 
-  /** Stdout and stderr together, read no faster than the consumer. Following ends when the container does. */
+/** `ContainerLogs` gives access to what containers have printed. */
+export interface ContainerLogs {
+  /** `logs` streams stdout and stderr together, no faster than they are read. Following ends when the container does. */
   logs(id: ContainerID, request: LogRequest): Promise<AsyncIterable<Uint8Array>>;
-  exec(id: ContainerID, request: ExecRequest): Promise<ProcessSession>;
-  /** Also to one that has yet to start, so that none of its output is missed. */
-  attach(id: ContainerID, request: StreamRequest): Promise<ProcessSession>;
-  /** For probes and hooks. When the signal aborts it rejects, and the command and its children are killed. */
-  runCommand(id: ContainerID, command: string[], signal: AbortSignal): Promise<CommandResult>;
-  /** Connects from inside the pod's network. Half-close works; a refusal rejects with the code `ECONNREFUSED`. */
-  dial(request: DialRequest): Promise<Duplex>;
-  /** Dials, runs the exchange if there is one, and hangs up. It costs a fraction of the CPU that a stream does. */
-  exchange(request: DialRequest, exchange?: Exchange): Promise<ExchangeEnd>;
-  usage(id: ContainerID): Promise<ContainerUsage | undefined>;
-  /** It takes as long as the container has files. Undefined if it is gone. */
-  diskUsage(id: ContainerID): Promise<ContainerDiskUsage | undefined>;
-  /** Its log on the engine's host, in a format that collectors read. Undefined if it has none such, or is gone. */
+  /** `logFile` returns the log's path on the engine's host, or undefined if it is gone or collectors cannot read it. */
   logFile(id: ContainerID): Promise<string | undefined>;
+}
 
+/** `ContainerStreams` reaches the processes and ports of a running pod, for users, probes and hooks. */
+export interface ContainerStreams {
+  /** `exec` starts a command. One that cannot start says why in its output, and ends with one of `NOT_STARTED_CODES`. */
+  exec(id: ContainerID, request: ExecRequest): Promise<ProcessSession>;
+  /** `attach` connects to a container's first process. It may be called before `start`, so that no output is missed. */
+  attach(id: ContainerID, request: StreamRequest): Promise<ProcessSession>;
+  /** `runCommand` runs a probe's or a hook's command. If the signal aborts, it kills the command's tree and rejects. */
+  runCommand(id: ContainerID, command: string[], signal: AbortSignal): Promise<CommandResult>;
+  /** `dial` connects from inside the pod's network. Half-close works. A refusal rejects with the code `ECONNREFUSED`. */
+  dial(request: DialRequest): Promise<Duplex>;
+  /** `exchange` dials, runs the exchange if one is given, and hangs up. It takes far less CPU than `dial`'s stream. */
+  exchange(request: DialRequest, exchange?: Exchange): Promise<ExchangeEnd>;
+}
+
+/** `ContainerStats` measures what containers use. */
+export interface ContainerStats {
+  /** `usage` returns a container's CPU, memory and network counters, or undefined if it does not run. */
+  usage(id: ContainerID): Promise<ContainerUsage | undefined>;
+  /** `diskUsage` measures a container's files and logs, which is slow if it has many. It returns undefined if it is gone. */
+  diskUsage(id: ContainerID): Promise<ContainerDiskUsage | undefined>;
+}
+
+/** `FileAccess` reads and writes the files of containers and images. No container has to run for it. */
+export interface FileAccess {
+  /** `files` opens a container's file system for copying in and out. */
   files(id: ContainerID): Promise<ContainerFiles>;
-  /** A text file of at most 1 MiB, or undefined if there is none. */
+  /** `readFile` returns a container's text file of at most 1 MiB, or undefined if there is no such file. */
   readFile(id: ContainerID, path: string): Promise<string | undefined>;
-  /** The same, from an image. */
+  /** `readImageFiles` reads text files as `readFile` does, but from an image. */
   readImageFiles(imageID: string, paths: string[]): Promise<(string | undefined)[]>;
+  /** `copyFromImage` copies one of an image's folders into a volume. */
   copyFromImage(copy: ImageCopy): Promise<void>;
-  /** Of all running containers, whoever made them. */
+}
+
+/** `EngineHost` has the calls that concern the engine's machine as a whole, which other owners may share. */
+export interface EngineHost {
+  /** `mountsInUse` lists the host paths that running containers mount, whoever made those containers. */
   mountsInUse(): Promise<MountInUse[]>;
-  /** Empties one of the agent's folders with the engine's rights, for files that containers own. */
+  /** `emptyFolder` empties one of the agent's folders with the engine's rights, since containers own the files in it. */
   emptyFolder(path: string): Promise<void>;
-  /** Removes the containers that belong to no pod, and the sandbox image. Returns false if others still use that. */
+  /** `removeHelpers` removes this owner's helper containers and the sandbox image. It returns false if the image is in use. */
   removeHelpers(): Promise<boolean>;
 }
+
+/** A command that could not be started ends with one of these exit codes, as it does in a shell. */
+export const NOT_STARTED_CODES = [126, 127];
 
 export const MINIMUM_API_VERSION = "1.41";
 

@@ -16,7 +16,7 @@ import { codeOf, isUnanswered, messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { WorkQueue } from "../lib/work-queue";
 import type { Instance, PodRecord } from "../model/record";
-import type { Runtime } from "../model/runtime";
+import type { ContainerLogs } from "../model/runtime";
 import type { PodRecords } from "../store/pod-records";
 
 /** In each pod's folder, with the node's owner label: a kubelet or another node may have folders beside ours. */
@@ -29,7 +29,7 @@ export interface LogLinksOptions {
   podsDir: string;
   owner: string;
   records: Pick<PodRecords, "all" | "changes">;
-  runtime: Pick<Runtime, "logFile">;
+  runtime: ContainerLogs;
   clock: Clock;
   logger: Logger;
   signal: AbortSignal;

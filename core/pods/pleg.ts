@@ -1,7 +1,7 @@
 import { type Clock, MINUTE, SECOND, sleep, steadyNow } from "../lib/clock";
 import { isFailure } from "../lib/errors";
 import type { Loops } from "../lib/loops";
-import type { ContainerSummary, Runtime } from "../model/runtime";
+import type { ContainerReader, ContainerSummary, EngineStatus } from "../model/runtime";
 import { type EngineOutage, engineOutage } from "../model/view";
 
 const RELIST_MS = SECOND;
@@ -30,7 +30,7 @@ export class Pleg {
   readonly #stop = new AbortController();
 
   constructor(
-    private readonly runtime: Pick<Runtime, "list" | "watch" | "ping">,
+    private readonly runtime: ContainerReader & EngineStatus,
     private readonly clock: Clock,
     private readonly listener: PlegListener,
   ) {}

@@ -2,7 +2,7 @@ import { Failure, isUnanswered, messageOf } from "../lib/errors";
 import type { Action } from "../lifecycle/plan";
 import type { NodeFacts } from "../model/node";
 import { type Instance, runningInstance, withInstance } from "../model/record";
-import type { Runtime } from "../model/runtime";
+import type { ContainerLifecycle, ContainerStats } from "../model/runtime";
 import { limitOf } from "../podspec/qos";
 import { resourcesOf } from "../podspec/resources";
 import type { PodHandle } from "./worker-context";
@@ -11,7 +11,7 @@ import type { PodHandle } from "./worker-context";
 export async function resizeContainer(
   { container, id }: Action & { kind: "resize" },
   pod: PodHandle,
-  runtime: Pick<Runtime, "resize" | "usage">,
+  runtime: ContainerLifecycle & ContainerStats,
   node: NodeFacts,
 ): Promise<void> {
   const { name, resources = {} } = container;

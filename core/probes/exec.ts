@@ -3,9 +3,6 @@ import type { HandlerTarget } from "../model/probe";
 import { expand } from "../podspec/environment";
 import { type HandlerDeps, MAX_OUTPUT_BYTES, type ProbeResult } from "./handler";
 
-/** Docker and podman report a command that they could not start as if it had run: by this output and code 126 or 127. */
-const NOT_STARTED = /^(OCI runtime exec failed|Error: .*: OCI (runtime|permission))/;
-
 /** As on the kubelet, `$(VAR)` sees only values written in the manifest: one from `valueFrom` is empty. */
 export function commandOf({ command = [] }: ExecAction, { container }: HandlerTarget): string[] {
   const variables = new Map(container.env?.map(({ name, value }) => [name, value ?? ""]));
@@ -18,9 +15,13 @@ export async function probeExec(
   target: HandlerTarget,
   signal: AbortSignal,
 ): Promise<ProbeResult> {
-  const { exitCode, output: whole } = await runtime.runCommand(target.id, commandOf(action, target), signal);
+  const {
+    exitCode,
+    output: whole,
+    notStarted,
+  } = await runtime.runCommand(target.id, commandOf(action, target), signal);
   const output = whole.slice(0, MAX_OUTPUT_BYTES);
   if (exitCode === 0) return { result: "success", output };
-  if (exitCode >= 126 && NOT_STARTED.test(output)) return { result: "error", output };
+  if (notStarted) return { result: "error", output, code: notStarted === "other" ? undefined : notStarted };
   return { result: "failure", output: output.trim() === "" ? `command exited with ${exitCode}` : output };
 }

@@ -1,10 +1,10 @@
 import type { Clock } from "../lib/clock";
 import { type Container, resolvePort } from "../model/pod";
 import type { ProbeOutcome } from "../model/probe";
-import type { Runtime } from "../model/runtime";
+import type { ContainerReader, ContainerStreams } from "../model/runtime";
 
 export interface HandlerDeps {
-  runtime: Pick<Runtime, "dial" | "exchange" | "inspect" | "runCommand">;
+  runtime: ContainerReader & ContainerStreams;
   clock: Clock;
 }
 
@@ -13,10 +13,10 @@ export interface ProbeResult extends Pick<ProbeOutcome, "result" | "output"> {
   suspect?: boolean;
   /** The body of a failed HTTP reply. It may hold anything, so it stays out of events and status. */
   body?: string;
-  code?: NoResponseCode;
+  /** `code` names the cause, if it is one that `podwright probe` has advice for. */
+  code?: NoResponseCode | "no-such-command";
 }
 
-/** The causes that `podwright probe` has advice for. */
 export type NoResponseCode = "connection-refused" | "not-tls";
 
 /** The container was asked and did not answer as it should. Any other error means that it could not be asked. */

@@ -1,13 +1,12 @@
 import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
-import { EngineError } from "../docker/api/errors";
 import type { Clock } from "../lib/clock";
-import { Failure, isFailure, isUnanswered, messageOf } from "../lib/errors";
+import { Failure, failureCodeOf, isFailure, messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { SANDBOX_NAME } from "../model/container-config";
 import { validateLogOptions } from "../model/log-options";
 import { containersWithEphemeral } from "../model/pod";
-import type { Runtime } from "../model/runtime";
+import type { ContainerReader, ContainerStats } from "../model/runtime";
 import type { NodeView } from "../model/view";
 import type { DiskMeter } from "../stats/disk-meter";
 import type { Metrics } from "../stats/metrics";
@@ -18,7 +17,7 @@ export interface KubeletDeps {
   view: NodeView;
   /** What is wrong, if anything. */
   health(): string | undefined;
-  runtime: Pick<Runtime, "list" | "usage">;
+  runtime: ContainerReader & ContainerStats;
   metrics: Metrics;
   disks: Pick<DiskMeter, "read">;
   /** The settings in force, as a KubeletConfiguration has them. */
@@ -131,14 +130,9 @@ async function logs(view: NodeView, { params, query, signal }: Call): Promise<Re
     return { type: "text/plain", stream: await view.logs({ namespace, name, container }, options, signal) };
   } catch (error) {
     if (isFailure(error, "usage")) throw new HttpFailure(422, error);
-    // A container with no log yet is the caller's bad timing, not the node's fault.
-    throw isFailure(error, "failed") && !isEngineFault(error) ? new HttpFailure(400, error) : error;
+    // A failure with a code is the engine's fault. Any other is the caller's, such as asking before there is a log.
+    throw isFailure(error, "failed") && !failureCodeOf(error) ? new HttpFailure(400, error) : error;
   }
-}
-
-/** A 501 is a refusal: the container's log driver cannot be read. */
-function isEngineFault(error: Failure): boolean {
-  return isUnanswered(error) || (error instanceof EngineError && error.status >= 500 && error.status !== 501);
 }
 
 async function refusePlain(view: NodeView, { params: [namespace, name] }: Call): Promise<never> {

@@ -5,7 +5,7 @@ import { Semaphore } from "../lib/semaphore";
 import type { PodDiskUsage, VolumeUsage } from "../model/disk-usage";
 import { fullName } from "../model/pod";
 import { type PodRecord, runningInstance } from "../model/record";
-import type { Runtime } from "../model/runtime";
+import type { ContainerStats } from "../model/runtime";
 import type { PodRecords } from "../store/pod-records";
 
 /** One pod with very many files leaves room for the others. */
@@ -18,7 +18,7 @@ const TRIES = 2;
 
 export interface DiskMeterOptions {
   records: Pick<PodRecords, "get" | "changes">;
-  runtime: Pick<Runtime, "diskUsage">;
+  runtime: ContainerStats;
   volumeUsage(record: PodRecord): Promise<VolumeUsage[]>;
   clock: Clock;
   logger: Logger;

@@ -4,7 +4,7 @@ import { Failure, isFailure } from "../lib/errors";
 import { type ContainerID, formatContainerID, parseContainerID } from "../model/container-id";
 import type { FilesystemUsage, PodDiskUsage } from "../model/disk-usage";
 import { statusesWithEphemeral } from "../model/pod";
-import type { ContainerUsage, Runtime } from "../model/runtime";
+import type { ContainerStats, ContainerUsage } from "../model/runtime";
 import type { NodeReport, NodeView, PodView } from "../model/view";
 import type { DiskMeter } from "./disk-meter";
 import { type HostUsage, readHostUsage } from "./host";
@@ -17,7 +17,7 @@ export const DISK_FIGURES_MAX_AGE_MS = MINUTE;
 
 export interface StatsDeps {
   view: Pick<NodeView, "snapshot" | "report">;
-  runtime: Pick<Runtime, "usage">;
+  runtime: ContainerStats;
   disks: Pick<DiskMeter, "read">;
   clock: Clock;
 }
@@ -55,7 +55,7 @@ function partsOf(view: PodView): ContainerID[] {
  * when the engine is away.
  */
 export async function tryUsages(
-  runtime: Pick<Runtime, "usage">,
+  runtime: ContainerStats,
   ids: ContainerID[],
   clock: Clock,
 ): Promise<Map<string, ContainerUsage | undefined>> {
@@ -89,7 +89,7 @@ export async function tryUsages(
 
 /** By container ID. Only those that have ended are left out, so that `sync` can tell an exit by it. */
 export async function readEveryUsage(
-  runtime: Pick<Runtime, "usage">,
+  runtime: ContainerStats,
   ids: ContainerID[],
   clock: Clock,
 ): Promise<Record<string, ContainerUsage>> {
@@ -101,7 +101,7 @@ export async function readEveryUsage(
 
 /** By container ID. Those that have ended or could not be read are left out. */
 export async function readUsages(
-  runtime: Pick<Runtime, "usage">,
+  runtime: ContainerStats,
   ids: ContainerID[],
   clock: Clock,
 ): Promise<Record<string, ContainerUsage>> {

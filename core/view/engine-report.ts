@@ -1,10 +1,10 @@
-import type { Runtime } from "../model/runtime";
+import type { EngineStatus } from "../model/runtime";
 import { type EngineOutage, engineOutage, type NodeCondition, type NodeReport } from "../model/view";
 
 /** Adds the engine's own account to a description of the node, and what that means for its readiness. */
 export async function withEngineReport<Description extends Pick<NodeReport, "agent" | "conditions">>(
   description: Description,
-  runtime: Pick<Runtime, "version" | "info">,
+  runtime: EngineStatus,
   knownOutage: EngineOutage | undefined,
 ): Promise<Description & Pick<NodeReport, "engine">> {
   // An engine that is known to be frozen is not waited for again.
@@ -15,7 +15,7 @@ export async function withEngineReport<Description extends Pick<NodeReport, "age
   return { ...description, engine, conditions };
 }
 
-export function engineReport(runtime: Pick<Runtime, "version" | "info">): Promise<NodeReport["engine"]> {
+export function engineReport(runtime: EngineStatus): Promise<NodeReport["engine"]> {
   return Promise.all([runtime.version(), runtime.info()]).then(([version, info]) => ({ version, info }), engineOutage);
 }
 

@@ -2,11 +2,11 @@ import { Failure } from "../lib/errors";
 import { lazyFiles } from "../model/container-files";
 import { parseContainerID } from "../model/container-id";
 import { containerNamed, containerStatusNamed } from "../model/pod";
-import type { Runtime } from "../model/runtime";
+import type { FileAccess } from "../model/runtime";
 import type { NodeView, PodLocator } from "../model/view";
 
 /** The files of a container's present run, or of its last one when it has ended. */
-export function filesOfContainers(runtime: Pick<Runtime, "files">, locate: PodLocator): NodeView["files"] {
+export function filesOfContainers(runtime: FileAccess, locate: PodLocator): NodeView["files"] {
   return (target) =>
     lazyFiles(async () => {
       const { name, container } = target;

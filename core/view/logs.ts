@@ -4,11 +4,11 @@ import { type ContainerID, parseContainerID } from "../model/container-id";
 import { EVICTED } from "../model/eviction";
 import { sinceMsOf, validateLogOptions } from "../model/log-options";
 import { containerNamed, containerStatusNamed, isFinished, type Pod } from "../model/pod";
-import type { Runtime } from "../model/runtime";
+import type { ContainerLogs, ContainerReader } from "../model/runtime";
 import type { ContainerRef, NodeView, PodLocator } from "../model/view";
 
 export interface LogDeps {
-  runtime: Pick<Runtime, "logs" | "inspect">;
+  runtime: ContainerLogs & ContainerReader;
   clock: Clock;
   locate: PodLocator;
 }

@@ -40,12 +40,10 @@ async function hintFor(
   tools: HandlerDeps,
   probe: Probe,
   target: HandlerTarget,
-  { result, output, code }: ProbeResult,
+  { code }: ProbeResult,
 ): Promise<string | undefined> {
-  if (probe.exec) {
-    const missing = result === "error" && /executable file not found|no such file/.test(output);
-    return missing ? "The image has no such command. It is run without a shell: for a script, use sh -c." : undefined;
-  }
+  if (code === "no-such-command")
+    return "The image has no such command. It is run without a shell: for a script, use sh -c.";
   if (code === "connection-refused") return refusalHint(tools, probe, target);
   if (code === "not-tls") return "The server speaks plain HTTP. Use scheme: HTTP.";
   return undefined;

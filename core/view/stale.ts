@@ -1,7 +1,7 @@
 import type { ObjectLookup } from "../model/manifest";
 import { allContainers, roleOf, WORKLOAD_ANNOTATION } from "../model/pod";
 import { containerRecord, type PodRecord } from "../model/record";
-import type { Runtime } from "../model/runtime";
+import type { ImageSource } from "../model/runtime";
 import { traitsOf } from "../model/source-traits";
 import type { Store } from "../model/store";
 import type { StalePod } from "../model/view";
@@ -10,7 +10,7 @@ import { changedObjects, configDigests } from "../podspec/config-digests";
 export interface StaleDeps {
   objects: ObjectLookup;
   store: Pick<Store, "keyedDigest">;
-  runtime: Pick<Runtime, "image">;
+  runtime: ImageSource;
 }
 
 /** It looks only when it is asked, and asks the engine once for each image name. */

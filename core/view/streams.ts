@@ -11,14 +11,14 @@ import {
   fullName,
   type ObjectName,
 } from "../model/pod";
-import type { Runtime } from "../model/runtime";
+import type { ContainerStreams } from "../model/runtime";
 import type { ContainerRef, NodeView, PodLocator, PodView } from "../model/view";
 
 /** Without root each dial is a `docker exec`, and a hundred at once swamp the engine until none gets through. */
 const DIALS_AT_ONCE = 4;
 
 interface StreamDeps {
-  runtime: Pick<Runtime, "exec" | "attach" | "dial">;
+  runtime: ContainerStreams;
   locate: PodLocator;
 }
 

@@ -4,7 +4,7 @@ import { mountsBelow } from "../host/engine-mounts";
 import { Failure, ifPresent } from "../lib/errors";
 import { fullName, type ObjectName } from "../model/pod";
 import type { ClaimData } from "../model/pod-setup";
-import type { MountInUse, Runtime } from "../model/runtime";
+import type { EngineHost, MountInUse } from "../model/runtime";
 import { removeData } from "./removal";
 import type { StatePaths } from "./state-paths";
 
@@ -17,7 +17,7 @@ export class Claims implements ClaimData {
 
   constructor(
     private readonly paths: StatePaths,
-    private readonly runtime: Pick<Runtime, "emptyFolder" | "mountsInUse">,
+    private readonly runtime: EngineHost,
   ) {}
 
   list(namespace: string): string[] {

@@ -2,7 +2,7 @@ import { lstatSync, opendirSync, realpathSync, rmSync, writeFileSync } from "nod
 import { posix } from "node:path";
 import { codeOf, ifPresent } from "../lib/errors";
 import { Semaphore } from "../lib/semaphore";
-import type { Runtime } from "../model/runtime";
+import type { FileAccess } from "../model/runtime";
 import { fsGroupOf } from "../podspec/file-owners";
 import type { VolumeUse } from "../podspec/mounts";
 import { giveTreeToGroup } from "./fs-group";
@@ -12,7 +12,7 @@ import { type PodFilesContext, takesFsGroup, volumePath } from "./pod-volumes";
 /** Fills the folder that stands in for an image's VOLUME, as the engine would fill a new volume. */
 export type SeedVolume = (context: PodFilesContext, use: VolumeUse, imageID: string) => Promise<void>;
 
-export function volumeSeeder(runtime: Pick<Runtime, "copyFromImage">): SeedVolume {
+export function volumeSeeder(runtime: FileAccess): SeedVolume {
   // Pods that share a claim must not start on half a copy, nor copy over each other's work.
   const turns = new Semaphore(1);
   return async (context, use, image) => {

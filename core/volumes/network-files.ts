@@ -1,6 +1,6 @@
 import { closeSync, existsSync, ftruncateSync, openSync, readSync, writeSync } from "node:fs";
 import { OutdatedFiles } from "../model/pod-setup";
-import type { Runtime } from "../model/runtime";
+import type { FileAccess } from "../model/runtime";
 import { hostsLines, hostsPatches } from "../podspec/hosts-file";
 import { extendsEngineResolver, hasOwnResolver, resolverFile } from "../podspec/resolv-conf";
 import { isDiskFull, readTail, readText, replaceFile } from "./files";
@@ -14,10 +14,7 @@ const MAX_ADDED_HOSTS_BYTES = 64 * 1024;
 const ENGINE_RESOLVER = { name: "resolv.conf" };
 
 /** Returns the files that a full disk has left as they were. */
-export async function refreshNetworkFiles(
-  context: PodFilesContext,
-  runtime: Pick<Runtime, "readFile">,
-): Promise<OutdatedFiles[]> {
+export async function refreshNetworkFiles(context: PodFilesContext, runtime: FileAccess): Promise<OutdatedFiles[]> {
   const { paths, pod, node, podIP, serviceHosts, sandbox } = context;
   const outdated: OutdatedFiles[] = [];
   const refresh = async (name: string, path: string, write: (path: string) => unknown): Promise<void> => {
@@ -41,7 +38,7 @@ export async function refreshNetworkFiles(
   return outdated;
 }
 
-async function inheritedResolvers(context: PodFilesContext, runtime: Pick<Runtime, "readFile">): Promise<string[]> {
+async function inheritedResolvers(context: PodFilesContext, runtime: FileAccess): Promise<string[]> {
   const { paths, pod, node, sandbox } = context;
   if (!sandbox.pluginNetwork && extendsEngineResolver(pod, node)) {
     const copy = paths.engineResolver(pod.metadata.uid);

@@ -5,7 +5,7 @@ import { codeOf, ifPresent } from "../lib/errors";
 import type { ContainerIdentity, Mount } from "../model/container-config";
 import { allContainers, type Container, type Pod } from "../model/pod";
 import { OutdatedFiles, type PodContext, type PodSetup, type RunningPodContext } from "../model/pod-setup";
-import type { ImageDetails, Runtime } from "../model/runtime";
+import type { ContainerReader, EngineHost, FileAccess, ImageDetails } from "../model/runtime";
 import { containerConfigOf } from "../podspec/container-config";
 import { accountWithGroup, groupsOf } from "../podspec/image-groups";
 import type { VolumeUse } from "../podspec/mounts";
@@ -29,7 +29,7 @@ const MAX_TERMINATION_MESSAGE_BYTES = 4096;
 
 export interface PodSetupOptions {
   stateDir: string;
-  runtime: Pick<Runtime, "inspect" | "emptyFolder" | "mountsInUse" | "readFile" | "readImageFiles" | "copyFromImage">;
+  runtime: ContainerReader & FileAccess & EngineHost;
 }
 
 /** The files are the whole state, so a restart of the agent changes nothing. */

@@ -4,13 +4,13 @@ import { join } from "node:path";
 import { unmountBelow } from "../host/engine-mounts";
 import { ifPresent } from "../lib/errors";
 import type { ContainerIdentity } from "../model/container-config";
-import type { Runtime } from "../model/runtime";
+import type { EngineHost } from "../model/runtime";
 import { releaseSubPaths } from "./container-mounts";
 import type { StatePaths } from "./state-paths";
 
 const SYSTEM = { PATH: `/usr/bin:/bin:${process.env.PATH ?? "/sbin"}` };
 
-type Cleaner = Pick<Runtime, "emptyFolder">;
+type Cleaner = EngineHost;
 
 export async function removeContainerFiles(folder: string): Promise<void> {
   await releaseSubPaths(join(folder, "subpaths"));

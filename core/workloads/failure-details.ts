@@ -1,7 +1,7 @@
 import { type Clock, SECOND, withDeadline } from "../lib/clock";
 import { readBounded } from "../lib/streams";
 import { truncate } from "../lib/text";
-import type { Runtime } from "../model/runtime";
+import type { ContainerLogs } from "../model/runtime";
 import type { Store } from "../model/store";
 import type { RolloutFailure } from "../model/workload";
 
@@ -11,7 +11,7 @@ const LONGEST_LINE = 500;
 const LOG_TIMEOUT_MS = 5 * SECOND;
 
 export interface FailureDetailsDeps {
-  runtime: Pick<Runtime, "logs">;
+  runtime: ContainerLogs;
   store: Pick<Store, "events">;
   clock: Clock;
   maskSecrets(podUid: string, text: string): string;

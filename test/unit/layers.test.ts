@@ -56,6 +56,12 @@ test.each([
   expect([...new Set(users.map(({ file }) => folderOf(file)))]).toEqual([folder]);
 });
 
+test("of the product's files, only core/agent/runtime.ts imports from core/docker", () => {
+  const users = imports.filter(({ file, target }) => folderOf(target) === "docker" && folderOf(file) !== "docker");
+  const inProduct = users.map(({ file }) => file).filter((file) => !file.startsWith("scripts/"));
+  expect([...new Set(inProduct)]).toEqual(["core/agent/runtime.ts"]);
+});
+
 test("no files import each other in a circle, even for types alone", () => {
   const importsOf = Map.groupBy(imports, ({ file }) => file);
   const circles: string[] = [];

@@ -1,7 +1,8 @@
 import type { Duplex } from "node:stream";
 import type Docker from "dockerode";
-import { type Clock, type Deadline, MINUTE, SECOND, TimeoutError, withDeadline } from "../../lib/clock";
+import { type Clock, type Deadline, MINUTE, SECOND, steadyNow, TimeoutError, withDeadline } from "../../lib/clock";
 import { engineTimeout, Failure, isFailure } from "../../lib/errors";
+import { type Logger, silentLogger } from "../../lib/logger";
 import { readLines } from "../../lib/streams";
 import { printable } from "../../lib/text";
 import { compareVersions, MINIMUM_API_VERSION } from "../../model/runtime";
@@ -66,6 +67,7 @@ export class EngineClient {
   constructor(
     readonly target: EngineTarget,
     readonly clock: Clock,
+    private readonly logger: Logger = silentLogger,
   ) {}
 
   connection(): Promise<EngineConnection> {
@@ -76,7 +78,8 @@ export class EngineClient {
   /** Asks afresh: an engine that comes back may be another version, or on another socket. */
   async reconnect(): Promise<EngineConnection> {
     try {
-      const connection = await connect(findEndpoint(this.target.host, process.env, this.target.context), this.clock);
+      const endpoint = findEndpoint(this.target.host, process.env, this.target.context);
+      const connection = await this.#timed({ what: "asking for its version" }, connect(endpoint, this.clock));
       this.#connection = Promise.resolve(connection);
       return connection;
     } catch (error) {
@@ -145,7 +148,7 @@ export class EngineClient {
 
   #exchange<T>(call: EngineCall, read: (reply: EngineReply, endpoint: EngineEndpoint) => Promise<T>): Promise<T> {
     const timeoutMs = call.method === "GET" ? READ_TIMEOUT_MS : CHANGE_TIMEOUT_MS;
-    const deadline = { what: call.what, timeoutMs, signal: call.signal };
+    const deadline = { what: call.what, path: call.path, timeoutMs, signal: call.signal };
     return this.#underDeadline(deadline, async ({ endpoint, transport, negotiatedVersion }, signal) => {
       const reply = await transport({ ...call, path: `/v${negotiatedVersion}${call.path}` }, signal);
       await checkStatus(reply, endpoint);
@@ -154,15 +157,16 @@ export class EngineClient {
   }
 
   async #underDeadline<T>(
-    deadline: Deadline,
+    deadline: Deadline & { path?: string },
     work: (connection: EngineConnection, signal: AbortSignal) => Promise<T>,
   ): Promise<T> {
     try {
-      return await withDeadline(this.clock, deadline, async (signal) => {
+      const call = withDeadline(this.clock, deadline, async (signal) => {
         const connection = await this.connection();
         signal.throwIfAborted();
         return work(connection, signal);
       });
+      return await this.#timed(deadline, call);
     } catch (error) {
       if (deadline.signal?.aborted) throw deadline.signal.reason;
       // A 400 is also how an upgraded engine refuses the old version.
@@ -172,6 +176,18 @@ export class EngineClient {
       await this.reconnect();
       throw engineTimeout(error.message);
     }
+  }
+
+  /** Logs a call at debug level when it ends. Queries, bodies and error messages are left out: they may hold Secrets. */
+  #timed<T>({ what, path }: { what: string; path?: string }, call: Promise<T>): Promise<T> {
+    const begun = steadyNow(this.clock);
+    const log = (result: string): void =>
+      this.logger.debug(`Engine call: ${what}`, { path, result, ms: Math.round(steadyNow(this.clock) - begun) });
+    call.then(
+      () => log("ok"),
+      (error) => log(error instanceof Failure ? error.kind : error instanceof TimeoutError ? "timeout" : "cancelled"),
+    );
+    return call;
   }
 }
 

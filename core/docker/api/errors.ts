@@ -1,13 +1,15 @@
 import { Failure, isFailure } from "../../lib/errors";
 import { printable, truncate } from "../../lib/text";
 
-/** The engine answered, and said no. */
+/** An `EngineError` is a reply with an error status. Outside `core/docker`, only its kind and code count. */
 export class EngineError extends Failure {
   constructor(
     readonly status: number,
     message: string,
   ) {
-    super(status === 404 ? "not-found" : "failed", message);
+    // A 501 is a refusal, such as for a log driver that cannot be read.
+    const code = status >= 500 && status !== 501 ? "engine-fault" : undefined;
+    super(status === 404 ? "not-found" : "failed", message, { code });
   }
 }
 

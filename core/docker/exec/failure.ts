@@ -1,10 +1,18 @@
 import { printable, truncate } from "../../lib/text";
+import { type CommandResult, NOT_STARTED_CODES } from "../../model/runtime";
 
 const ENGINE_WORDS = Buffer.from("OCI runtime exec failed: ");
+const ANY_ENGINES_WORDS = /^(OCI runtime exec failed|Error: .*: OCI (runtime|permission))/;
 
 /** Docker tells of a command that it could not start on the command's own stdout. A command could print the same. */
 export function looksLikeStartFailure(output: Buffer): boolean {
   return output.subarray(0, ENGINE_WORDS.length).equals(ENGINE_WORDS);
+}
+
+/** Recognizes a command that Docker or podman could not start. Both report it as if it had run and printed an error. */
+export function notStartedCause(exitCode: number, output: string): CommandResult["notStarted"] {
+  if (!NOT_STARTED_CODES.includes(exitCode) || !ANY_ENGINES_WORDS.test(output)) return undefined;
+  return /executable file not found|no such file/.test(output) ? "no-such-command" : "other";
 }
 
 export function explainStartFailure(program: string, output: Buffer): string {

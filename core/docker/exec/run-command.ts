@@ -8,6 +8,7 @@ import { readFrames } from "../api/frames";
 import { factsOf } from "../api/info";
 import type { HelperContainers } from "../sandbox/helper-containers";
 import { awaitExecState, type Exec, execExitCode, isLaunchOver, startExec } from "./exec";
+import { notStartedCause } from "./failure";
 
 /** As much as the kubelet keeps of a probe's output. */
 const OUTPUT_LIMIT_BYTES = 10 * 1024;
@@ -35,7 +36,8 @@ export async function runCommand(
   try {
     signal.throwIfAborted();
     const output = await readOutput(exec);
-    return { exitCode: await execExitCode(engine, exec.id, signal), output };
+    const exitCode = await execExitCode(engine, exec.id, signal);
+    return { exitCode, output, notStarted: notStartedCause(exitCode, output) };
   } catch (error) {
     if (!signal.aborted) {
       throw error instanceof Failure ? error : new Failure("no-engine", "lost the engine while a command ran");

@@ -273,6 +273,29 @@ describe("what is sent", () => {
   });
 });
 
+test("the debug log has each call with its time, and nothing that was sent or answered", async () => {
+  const engine = await mockEngine(async ({ url }, response) => {
+    if (url.includes("/containers/create")) return engine.clock.advance(250).then(() => response.end(`{"Id":"${id}"}`));
+    response.writeHead(500).end('{"message":"cannot take hunter2"}');
+  });
+  const id = "a".repeat(64);
+  const lines = [];
+  const logger = { debug: (message, fields) => lines.push({ message, ...fields }) };
+  const runtime = createDockerRuntime({ host: engine.host, owner: "me", clock: engine.clock, logger });
+  const { signal } = new AbortController();
+  const container = await runtime.createContainer(app("app", [["TOKEN", "hunter2"]]));
+  await failureOf(runtime.runCommand(container, ["login", "hunter2"], signal));
+  await failureOf(runtime.pull("app", { credentials: { server: "r", password: "hunter2" }, signal, onProgress() {} }));
+  expect(lines).toMatchObject([
+    { message: "Engine call: asking for its version", result: "ok", ms: 0 },
+    { message: "Engine call: asking about the engine", path: "/info", result: "ok" },
+    { message: expect.stringContaining("creating the container podwright_default_web_app_0"), result: "ok", ms: 250 },
+    { message: "Engine call: starting a command", path: `/containers/${id}/exec`, result: "failed" },
+    { message: expect.stringMatching(/pull .*app/), result: "failed" },
+  ]);
+  expect(JSON.stringify(lines)).not.toContain("hunter2");
+});
+
 describe("a call through dockerode", () => {
   const update = ({ host, clock }: Awaited<ReturnType<typeof mockEngine>>) =>
     new EngineClient({ host }, clock).withDockerode({ what: "updating" }, (docker, abortSignal) =>

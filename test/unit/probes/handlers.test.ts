@@ -316,7 +316,8 @@ test("exec expands literal variables, and tells a failed command from one that d
     result: "failure",
     output: "80|$(PORT)||$(date)",
   });
-  expect((await probe({ exec: { command: ["OCI runtime exec failed: not found"] } })).result).toBe("error");
+  runtime.onCommand(() => ({ exitCode: 126, output: "any words", notStarted: "no-such-command" }));
+  expect(await probe({ exec: { command: ["missing"] } })).toMatchObject({ result: "error", code: "no-such-command" });
 });
 
 describe("hooks", () => {
