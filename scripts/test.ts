@@ -22,12 +22,12 @@ import { makeScratchFolder } from "./lab/folders";
 import { canIsolate, enterIsolation, isolatedCgroup, runIsolated, runIsolatedSideBySide } from "./lab/isolation";
 import { chosenEngineKind, installNewerEngine, PRIVILEGED_TESTS } from "./lab/newer-engine";
 import { canInstall, ENGINE_PACKAGES, ensurePackages, type PackageName } from "./lab/packages";
+import { RELEASED_VERSIONS, releasedBinary, UPGRADE_TESTS } from "./lab/past-releases";
 import { PrivateEngine } from "./lab/private-engine";
 import { summarise, totalOf } from "./lab/test-report";
 import { findUserEngine, sweep, withInstallAdvice } from "./lab/user-engine";
 import { withoutUserSettings } from "./lab/user-settings";
 import { fillNpmCache, INSTALL_TEST } from "./npm-cache";
-import { releasedBinary, UPGRADE_TESTS } from "./released";
 import { interruption, ROOT, runTool } from "./tool";
 
 const TEST_TIMEOUT_MS = MINUTE;
@@ -77,8 +77,10 @@ async function prepare(): Promise<void> {
 
 /** In turn: two npm processes that fetch one package overwrite each other's entry in the cache. */
 async function download(): Promise<void> {
-  // The other tests can do without it. These ask again, and fail.
-  if (selectsAny(args, UPGRADE_TESTS)) await releasedBinary().catch((error) => complain("warning", messageOf(error)));
+  // A failure is only a warning here, as other tests need no past release. The upgrade tests try again, and fail.
+  if (selectsAny(args, UPGRADE_TESTS))
+    for (const version of RELEASED_VERSIONS)
+      await releasedBinary(version).catch((error) => complain("warning", messageOf(error)));
   if (selectsAny(args, [INSTALL_TEST])) await fillNpmCache();
 }
 

@@ -6,7 +6,7 @@ import { installClusterPrograms } from "../../scripts/lab/cluster-programs";
 import { CACHE_FOLDER } from "../../scripts/lab/folders";
 import { installNewerEngine } from "../../scripts/lab/newer-engine";
 import { ENGINE_PACKAGES, ensurePackages, findProgram } from "../../scripts/lab/packages";
-import { releasedBinary } from "../../scripts/released";
+import { LATEST_RELEASE, releasedBinary } from "../../scripts/lab/past-releases";
 import { type ContenderName, isJoined } from "./options";
 
 const PODMAN_VERSION = "5.8";
@@ -18,7 +18,7 @@ const COMPLETE = join(PODMAN, ".complete");
 export async function installPeers(contenders: ContenderName[]): Promise<void> {
   await ensurePackages([...ENGINE_PACKAGES, "containernetworking-plugins"], "The benchmark");
   await installNewerEngine();
-  if (contenders.includes("released")) await releasedBinary();
+  if (contenders.includes("released")) await releasedBinary(LATEST_RELEASE);
   if (contenders.some((name) => name === "kubelet" || isJoined(name))) await installClusterPrograms();
   if (contenders.includes("podman")) await installPodman();
 }

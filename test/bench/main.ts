@@ -10,7 +10,7 @@ import { Failure, messageOf } from "../../core/lib/errors";
 import { build } from "../../scripts/build";
 import { clusterPath } from "../../scripts/lab/cluster-programs";
 import { canIsolate, enterIsolation, isolatedCgroup, removeCgroup, runIsolated } from "../../scripts/lab/isolation";
-import { releasedBinary } from "../../scripts/released";
+import { LATEST_RELEASE, releasedBinary } from "../../scripts/lab/past-releases";
 import { runTool } from "../../scripts/tool";
 import { cgroupTrees } from "./cgroups";
 import { PODMAN_CGROUP } from "./contenders/podman";
@@ -56,7 +56,7 @@ async function measure(options: Options): Promise<number> {
   if (!given) await build(built);
   const binary = freshCopy(given ?? built, "podwright");
   const released = participants(options).includes("released")
-    ? freshCopy(await releasedBinary(), "released")
+    ? freshCopy(await releasedBinary(LATEST_RELEASE), "released")
     : undefined;
   const equipment = { binary, released, images: await writeImages(join(tmpdir(), "images")) };
   const machine = await describeMachine(binary, participants(options));

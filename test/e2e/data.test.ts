@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect, setDefaultTimeout, test } from "bun:test";
 import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { isReady } from "../../core/model/pod";
-import { releasedBinary } from "../../scripts/released";
+import { releasedBinary } from "../../scripts/lab/past-releases";
 import { run } from "../../scripts/tool";
 import { BUSYBOX, docker } from "../support/engine";
 import { eventuallyPasses } from "../support/eventually";
@@ -70,7 +70,7 @@ test.concurrent("a container from the released version, whose VOLUME hides a cla
   await using old = testNode();
   const containers = [idle("main", { image, volumeMounts: [{ name: "v", mountPath: "/srv/db" }] })];
   const db = pod("db", { containers, volumes: [{ name: "v", persistentVolumeClaim: { claimName: "db" } }] });
-  const released = { command: [await releasedBinary()], stdin: manifestText([claim("db"), db]) };
+  const released = { command: [await releasedBinary("0.1.0")], stdin: manifestText([claim("db"), db]) };
   expect((await old.cli(["sync", "-"], released)).code).toBe(0);
   const before = engineContainer(await old.pod("db"));
   await old.startAgent();

@@ -2,200 +2,256 @@ import { expect, test } from "bun:test";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { isReady } from "../../core/model/pod";
-import { releasedBinary } from "../../scripts/released";
+import { type ReleasedVersion, releasedBinary } from "../../scripts/lab/past-releases";
 import { isRoot } from "../../scripts/tool";
 import { eventually, eventuallyPasses } from "../support/eventually";
-import { testNode } from "../support/node";
-import { configMap, IDLE, oneShot, pod, secret, shell } from "../support/pods";
+import { type TestNode, testNode } from "../support/node";
+import { oneShot } from "../support/pods";
+import { format1Objects, format2Objects, stallingDeployment } from "../support/upgrade-manifests";
 
+const TIMEOUT_MS = 180_000;
+const SOURCES = ["followed", "synced"];
 const RUNNING = ["app", "deploy-0", "deploy-1", "replicas-0", "db-0", "daemon-0"];
 const FINISHED = ["job-0", "once", "failed"];
-const SOURCES = ["followed", "synced"];
-const everyPod = (names) => SOURCES.flatMap((source) => names.map((name) => `${source}-${name}`)).sort();
+const WORKLOADS = ["daemon Available", "db Available", "deploy Available", "job Complete", "replicas Available"];
 
-/** One of every kind. Each run of a container adds its pod's name to the file `runs`. */
-function everyKind(prefix, folder) {
-  const log = { name: "log", hostPath: { path: folder } };
-  const main = (script, mounts = [], more = {}) =>
-    shell("main", `hostname >>/log/runs; ${script}`, {
-      volumeMounts: ["log", ...mounts].map((name) => ({ name, mountPath: `/${name}` })),
-      ...more,
-    });
-  const spec = (script, mounts) => ({ containers: [main(script, mounts)], volumes: [log] });
-  const workload = (kind, name, podSpec, more = {}) => ({
-    apiVersion: kind === "Job" ? "batch/v1" : "apps/v1",
-    kind,
-    metadata: { name: `${prefix}-${name}` },
-    spec: {
-      ...(kind !== "Job" && { selector: { matchLabels: { app: `${prefix}-${name}` } } }),
-      template: { metadata: { labels: { app: `${prefix}-${name}` } }, spec: podSpec },
-      ...more,
-    },
-  });
-  const service = (name, more = {}) => ({
-    apiVersion: "v1",
-    kind: "Service",
-    metadata: { name: `${prefix}-${name}` },
-    spec: { selector: { app: `${prefix}-${name}` }, ports: [{ port: 8080 }], ...more },
-  });
-  const server = `httpd -p 8080 -h /www; ${IDLE}`;
-  const storage = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Mi" } } };
-  return [
-    configMap(prefix, { colour: "blue" }),
-    secret(prefix, { password: "hunter2" }),
-    { apiVersion: "v1", kind: "PersistentVolumeClaim", metadata: { name: prefix }, spec: storage },
-    service("deploy"),
-    service("db", { clusterIP: "None" }),
-    pod(`${prefix}-app`, {
-      containers: [
-        main(IDLE, ["data", "scratch", "config", "secret"], {
-          envFrom: [{ secretRef: { name: prefix } }],
-          readinessProbe: { exec: { command: ["true"] } },
-        }),
-      ],
-      volumes: [
-        log,
-        { name: "data", persistentVolumeClaim: { claimName: prefix } },
-        { name: "scratch", emptyDir: {} },
-        { name: "config", configMap: { name: prefix } },
-        { name: "secret", secret: { secretName: prefix } },
-      ],
-    }),
-    workload("Deployment", "deploy", spec(server), { replicas: 2 }),
-    workload("ReplicaSet", "replicas", spec(IDLE)),
-    workload("StatefulSet", "db", spec(`echo rows >>/data/table; ${server}`, ["data"]), {
-      serviceName: `${prefix}-db`,
-      volumeClaimTemplates: [{ metadata: { name: "data" }, spec: storage }],
-    }),
-    workload("DaemonSet", "daemon", spec(IDLE)),
-    workload("Job", "job", { ...spec("echo done"), restartPolicy: "Never" }),
-    oneShot(`${prefix}-once`, "", spec("echo done")),
-    oneShot(`${prefix}-failed`, "", spec("exit 3")),
-  ];
-}
+const inBothSources = (names) => SOURCES.flatMap((source) => names.map((name) => `${source}-${name}`)).sort();
+const engineId = (containerID) => containerID.replace("docker://", "");
 
-test("an upgrade from the released version restarts nothing, reruns nothing and keeps all data", async () => {
-  const released = { command: [await releasedBinary()] };
-  await using node = testNode();
-  const output = async (args, options = {}) => {
-    const { code, stdout, stderr } = await node.cli(args, options);
+/** The parts of each pod that a restart would change. */
+const essence = (pods) =>
+  Object.fromEntries(
+    pods.map(({ metadata: { name, uid, deletionTimestamp }, status }) => {
+      const runs = status.containerStatuses.map(({ containerID, restartCount, state }) => ({
+        containerID,
+        restartCount,
+        state,
+      }));
+      return [name, { uid, deletionTimestamp, phase: status.phase, podIP: status.podIP, runs }];
+    }),
+  );
+
+/** The commands of a released podwright on the node, or of today's if no version is given. */
+async function commandsOf(node: TestNode, version?: ReleasedVersion) {
+  const options = version ? { command: [await releasedBinary(version)] } : {};
+  const cli = (...args) => node.cli(args, options);
+  const output = async (...args) => {
+    const { code, stdout, stderr } = await cli(...args);
     if (code !== 0) throw new Error(`${args.join(" ")} ended with code ${code}: ${stderr}`);
     return stdout;
   };
-  const inside = (name, script, options) => output(["exec", name, "--", "sh", "-c", script], options);
-  // One at a time, as the released version cuts a long result short.
-  const podsIn = (names, options) =>
-    Promise.all(everyPod(names).map(async (name) => JSON.parse(await output(["status", name, "-o", "json"], options))));
-  const listed = async () => JSON.parse(await output(["status", "-o", "json"])).items;
-  const essence = (pods) =>
-    Object.fromEntries(
-      pods.map(({ metadata: { name, uid, deletionTimestamp }, status }) => {
-        const runs = status.containerStatuses.map(({ containerID, restartCount, state }) => ({
-          containerID,
-          restartCount,
-          state,
-        }));
-        return [name, { uid, deletionTimestamp, phase: status.phase, podIP: status.podIP, runs }];
-      }),
-    );
-  const containers = async () => (await node.containers()).map(({ Id, State }) => `${Id} ${State}`).sort();
-  const runs = () => readFileSync(join(node.dir, "runs"), "utf8").trim().split("\n").sort();
+  const json = async (...args) => JSON.parse(await output("status", ...args, "-o", "json"));
+  return {
+    cli,
+    output,
+    json,
+    startAgent: () => node.startAgent([], options),
+    inside: (name, script) => output("exec", name, "--", "sh", "-c", script),
+    pods: async () => (await json()).items,
+    workloads: async () => (await json("--workloads")).items,
+  };
+}
 
-  node.write("all.yaml", everyKind("followed", node.dir));
-  const synced = node.write("../synced.yaml", everyKind("synced", node.dir));
-  const oldAgent = await node.startAgent([], released);
-  // It ends with 1, for the pod that fails.
-  await node.cli(["sync", synced], released);
-  await eventuallyPasses(
+const conditionsOf = (workloads) => workloads.map(({ name, condition }) => `${name} ${condition}`).sort();
+const containersOf = async (node) => (await node.containers()).map(({ Id, State }) => `${Id} ${State}`).sort();
+const runsOn = (node) => readFileSync(join(node.dir, "runs"), "utf8").trim().split("\n").sort();
+
+/** Waits until the released agent has nothing left to do. */
+function settled(node, released, agent, { ready, unready = [], finished }) {
+  return eventuallyPasses(
     async () => {
-      const table = await output(["status"], released);
-      expect(table.match(/1\/1 +Running/g)).toHaveLength(everyPod(RUNNING).length);
-      expect(table.match(/Completed|Error/g)).toHaveLength(everyPod(FINISHED).length);
+      const table = await released.output("status");
+      expect(table.match(/1\/1 +Running/g)).toHaveLength(inBothSources(ready).length);
+      expect(table.match(/Completed|Error/g)).toHaveLength(inBothSources(finished).length);
       // A finished pod's sandbox is the last thing to go.
-      expect(await containers()).toHaveLength(2 * everyPod(RUNNING).length + everyPod(FINISHED).length);
+      const containers = 2 * inBothSources([...ready, ...unready]).length + inBothSources(finished).length;
+      expect(await containersOf(node)).toHaveLength(containers);
     },
-    { timeoutMs: 60_000, context: () => oldAgent.log() },
+    { timeoutMs: 90_000, pollMs: 250, context: () => agent.log() },
   );
-  for (const source of SOURCES) await inside(`${source}-app`, "echo kept | tee /data/file >/scratch/file", released);
-  const before = { pods: essence(await podsIn([...RUNNING, ...FINISHED], released)), containers: await containers() };
+}
+
+/**
+ * Stops the released agent, and takes today's podwright through an upgrade: with no agent, at adoption, after a sync of
+ * the same manifests, and after a restart of the agent. At each stage `pods` must be as they were, and `check` must pass.
+ */
+async function expectUpgradeTouchesNothing(node, { released, oldAgent, synced, pods, check = async () => {} }) {
+  const today = await commandsOf(node);
+  for (const source of SOURCES) await released.inside(`${source}-app`, "echo kept | tee /data/file >/scratch/file");
   await oldAgent.stop();
   // Only its record says that this one has finished.
-  const pruned = before.pods["synced-job-0"].runs[0].containerID.replace("docker://", "");
-  await node.engine.getContainer(pruned).remove();
-  before.containers = before.containers.filter((line) => !line.startsWith(pruned));
+  await node.engine.getContainer(engineId(essence(pods)["synced-job-0"].runs[0].containerID)).remove();
+  const before = { pods: essence(pods), containers: await containersOf(node), runs: runsOn(node) };
 
   async function expectUntouched() {
-    expect({ pods: essence(await listed()), containers: await containers() }).toEqual(before);
-    expect(runs()).toEqual(everyPod([...RUNNING, ...FINISHED]));
+    const now = { pods: essence(await today.pods()), containers: await containersOf(node), runs: runsOn(node) };
+    expect(now).toEqual(before);
+    const files = "cat /data/file /scratch/file /config/colour /secret/password; echo $password";
     for (const source of SOURCES) {
-      const files = "cat /data/file /scratch/file /config/colour /secret/password; echo $password";
-      expect(await inside(`${source}-app`, files)).toBe("kept\nkept\nbluehunter2hunter2\n");
-      expect(await inside(`${source}-db-0`, "cat /data/table")).toBe("rows\n");
-      expect(await output(["logs", `${source}-once`])).toBe("done\n");
+      const seen = await Promise.all([
+        today.inside(`${source}-app`, files),
+        today.inside(`${source}-db-0`, "cat /data/table"),
+        today.output("logs", `${source}-once`),
+      ]);
+      expect(seen).toEqual(["kept\nkept\nbluehunter2hunter2\n", "rows\n", "done\n"]);
     }
+    await check();
+  }
+
+  async function startAgent() {
+    const agent = await today.startAgent();
+    // A new pod that comes and goes shows that the agent has got round to its work.
+    await today.output("sync", "--wait", "completed", node.write("../new.yaml", oneShot("new", "true")));
+    await today.output("sync", "--delete", "pod/new");
+    const countReady = (some) => some.filter(({ status }) => isReady(status)).length;
+    await eventually(async () => countReady(await today.pods()) === countReady(pods));
+    return agent;
   }
 
   // With no agent, today's commands only read.
   const database = () => readFileSync(join(node.stateDir, "state.db"));
   const stored = database();
   await expectUntouched();
-  expect(await output(["status", "--services"])).toContain("synced-deploy");
-  expect(await output(["sync", "--dry-run", synced])).not.toContain("would be");
+  expect(await today.output("status", "--services")).toContain("synced-deploy");
+  expect(await today.output("sync", "--dry-run", synced)).not.toContain("would be");
   expect(database().equals(stored)).toBe(true);
 
-  const agent = await node.startAgent();
-  // A new pod that comes and goes shows that the agent has got round to its work.
-  await output(["sync", "--wait", "completed", node.write("../new.yaml", oneShot("new", "true"))]);
-  await output(["sync", "--delete", "pod/new"]);
-  await eventually(async () => (await listed()).filter(({ status }) => isReady(status)).length === 2 * RUNNING.length);
+  const agent = await startAgent();
   await expectUntouched();
   for (const host of ["followed-deploy", "synced-deploy", "synced-db", "followed-db-0.followed-db"]) {
     const fetch = `grep -qw ${host} /etc/hosts && timeout 3 wget -qO- http://${host}:8080/`;
-    await eventuallyPasses(async () => expect(await inside("synced-app", fetch)).toContain("hello"));
+    await eventuallyPasses(async () => expect(await today.inside("synced-app", fetch)).toContain("hello"));
   }
-  // As root, a running pod's hosts file has moved from the pods to the Service's address.
-  const { clusterIP, ready } = JSON.parse(await output(["status", "--services", "synced-deploy", "-o", "json"]))
-    .items[0];
-  const resolved = await inside("synced-app", "grep -w synced-deploy /etc/hosts | cut -f1 | sort");
+  // As root, a running pod's hosts file has the Service's address, where 0.1.0 wrote the pods' own.
+  const { clusterIP, ready } = (await today.json("--services", "synced-deploy")).items[0];
+  const resolved = await today.inside("synced-app", "grep -w synced-deploy /etc/hosts | cut -f1 | sort");
   expect(resolved.trim().split("\n")).toEqual(isRoot() ? [clusterIP] : ready.map(({ ip }) => ip).sort());
-  const again = await node.cli(["sync", synced]);
-  expect(again.stdout).toContain("unchanged");
-  expect(again.stdout).not.toMatch(/creat|replac|updat|delet/);
+
+  const again = await today.cli("sync", synced);
+  expect(again.stdout).toContain("deployment/synced-deploy unchanged");
+  expect(again.stdout).not.toMatch(/creat|replac|updat|delet|configur/);
   expect(again.stderr).toContain("job/synced-job was not run again");
   expect(again.stderr).not.toContain("stale");
   await expectUntouched();
   expect(agent.log()).not.toMatch(/WARN (?!.*(Pressure|Unhealthy))/);
 
-  // What it has stored in its turn opens too, and the adopted pods are looked after.
+  // What today's agent has stored in its turn opens too.
   await agent.stop();
-  await node.startAgent();
+  await startAgent();
   await expectUntouched();
-  await node.engine.getContainer(before.pods["synced-app"].runs[0].containerID.replace("docker://", "")).kill();
+  return expectUntouched;
+}
+
+/** The adopted pods are looked after: one is restarted when it dies, a workload rolls, and a deletion keeps the claims. */
+async function expectLookedAfter(node, synced) {
+  const today = await commandsOf(node);
+  const [runs, pods] = [runsOn(node), essence(await today.pods())];
+  await node.engine.getContainer(engineId(pods["synced-app"].runs[0].containerID)).kill();
   await node.waitForPod(
     "synced-app",
     ({ status }) => status.containerStatuses[0].restartCount === 1 && isReady(status),
   );
-  expect(await inside("synced-app", "cat /data/file /scratch/file; echo $password")).toBe("kept\nkept\nhunter2\n");
-
-  // A synced workload has no file to read again. It is there all the same, and its next edit is a rolling update.
-  const workloads = JSON.parse(await output(["status", "--workloads", "-o", "json"])).items;
-  expect(workloads.map(({ name, condition }) => `${name} ${condition}`)).toEqual(
-    everyPod(["daemon Available", "db Available", "deploy Available", "job Complete", "replicas Available"]),
+  expect(await today.inside("synced-app", "cat /data/file /scratch/file; echo $password")).toBe(
+    "kept\nkept\nhunter2\n",
   );
-  const edited = everyKind("synced", node.dir).find(({ kind }) => kind === "Deployment");
-  edited.spec.template.metadata.labels.version = "2";
-  expect(await output(["sync", node.write("../edited.yaml", edited)])).toContain("rolling update with 1 extra pod");
-  const rerun = ["synced-app", ...[0, 1, 2].map((index) => `synced-deploy-${index}`)];
-  expect(runs()).toEqual([...everyPod([...RUNNING, ...FINISHED]), ...rerun].sort());
 
-  await output(["sync", "--delete", synced]);
-  expect(Object.keys(essence(await listed()))).toEqual(
-    Object.keys(before.pods).filter((name) => /^followed/.test(name)),
-  );
+  const edited = format1Objects("synced", node.dir).find(({ kind }) => kind === "Deployment");
+  edited.spec.template.metadata.labels = { ...edited.spec.template.metadata.labels, version: "2" };
+  expect(await today.output("sync", node.write("../edited.yaml", edited))).toContain("rolling update with 1 extra pod");
+  expect(runsOn(node)).toEqual([...runs, "synced-app", ...[0, 1, 2].map((index) => `synced-deploy-${index}`)].sort());
+
+  await today.output("sync", "--delete", ...synced);
+  expect(Object.keys(essence(await today.pods()))).toEqual(Object.keys(pods).filter((name) => /^followed/.test(name)));
   expect(readdirSync(join(node.stateDir, "claims/default")).sort()).toEqual([
     "data-followed-db-0",
     "data-synced-db-0",
     "followed",
     "synced",
   ]);
-}, 180_000);
+}
+
+test(
+  "an upgrade from 0.1.0 restarts nothing, reruns nothing and keeps all data",
+  async () => {
+    await using node = testNode();
+    const [released, today] = [await commandsOf(node, "0.1.0"), await commandsOf(node)];
+    node.write("all.yaml", format1Objects("followed", node.dir));
+    const synced = node.write("../synced.yaml", format1Objects("synced", node.dir));
+    const oldAgent = await released.startAgent();
+    // It ends with 1, for the pod that fails.
+    await released.cli("sync", synced);
+    await settled(node, released, oldAgent, { ready: RUNNING, finished: FINISHED });
+    const names = inBothSources([...RUNNING, ...FINISHED]);
+    expect(runsOn(node)).toEqual(names);
+    // One at a time, as 0.1.0 cuts a long result short.
+    const pods = await Promise.all(names.map((name) => released.json(name)));
+
+    await expectUpgradeTouchesNothing(node, { released, oldAgent, synced, pods });
+    // Format 1 stored only a synced workload's pods. The workload is there all the same.
+    expect(conditionsOf(await today.workloads())).toEqual(inBothSources(WORKLOADS));
+    await expectLookedAfter(node, [synced]);
+  },
+  TIMEOUT_MS,
+);
+
+test(
+  "an upgrade from 0.2.0 also keeps a stalled rollout, Jobs' results, a CronJob's runs and claims' volumes",
+  async () => {
+    await using node = testNode();
+    const [released, today] = [await commandsOf(node, "0.2.0"), await commandsOf(node)];
+    const objects = (prefix) => [...format1Objects(prefix, node.dir), ...format2Objects(prefix, node.dir)];
+    const writeStalling = (version) => {
+      node.write("stalled.yaml", stallingDeployment("followed", node.dir, version));
+      return node.write("../stalled.yaml", stallingDeployment("synced", node.dir, version));
+    };
+    node.write("all.yaml", objects("followed"));
+    const [synced, stalled] = [node.write("../synced.yaml", objects("synced")), writeStalling("good")];
+    const oldAgent = await released.startAgent();
+    await released.cli("sync", synced, stalled);
+    const ready = [...RUNNING, "bound", "stalled-0"];
+    const finished = [...FINISHED, "indexed-0", "indexed-1", "hook-0"];
+    await settled(node, released, oldAgent, { ready, finished });
+
+    // A restart is counted in the new pod's UID, which the manifest alone would not give.
+    const restarted = ["job/synced-job", "job/followed-job", "synced-replicas-0", "followed-replicas-0"];
+    await released.output("restart", ...restarted, "cronjob/synced-cron", "cronjob/followed-cron");
+    await released.cli("sync", writeStalling("bad"));
+    finished.push("cron-run1-0");
+    await settled(node, released, oldAgent, { ready, unready: ["stalled-1"], finished });
+    const conditions = inBothSources([
+      ...WORKLOADS,
+      ...["zero Available", "stalled Stalled", "cron Scheduled"],
+      ...["indexed Complete", "expired Complete", "hook Complete"],
+    ]);
+    await eventuallyPasses(async () => expect(conditionsOf(await released.workloads())).toEqual(conditions));
+    expect(runsOn(node)).toEqual(
+      inBothSources([...ready, ...finished, "stalled-1", "expired-0", "job-0", "replicas-0"]),
+    );
+
+    const progressOf = (workloads) =>
+      workloads.map(({ name, condition, replicas, upToDate, pods, job, schedule }) => {
+        const runs = schedule?.runs.map((run) => `${run.name} ${run.condition}`);
+        return { name, condition, replicas, upToDate, pods, job, runs };
+      });
+    const progress = progressOf(await released.workloads());
+    const check = async () => {
+      expect(progressOf(await today.workloads())).toEqual(progress);
+      for (const source of SOURCES) expect(readFileSync(join(node.dir, `${source}-disk/table`), "utf8")).toBe("rows\n");
+      expect(await today.output("sync", "--dry-run", stalled)).not.toContain("would be");
+    };
+    const pods = await released.pods();
+    const expectUntouched = await expectUpgradeTouchesNothing(node, { released, oldAgent, synced, pods, check });
+    const again = await today.cli("sync", stalled);
+    expect(again).toMatchObject({ code: 1, stderr: expect.stringContaining("deployment/synced-stalled has stalled") });
+    expect(again.stdout).not.toMatch(/updated|configured/);
+    await expectUntouched();
+
+    // Putting the old manifest back takes only the bad pod away.
+    const good = (await node.pod("synced-stalled-0")).metadata.uid;
+    await today.output("sync", node.write("../stalled.yaml", stallingDeployment("synced", node.dir, "good")));
+    const left = (await today.pods()).filter(({ metadata }) => metadata.name.startsWith("synced-stalled"));
+    expect(left.map(({ metadata }) => metadata.uid)).toEqual([good]);
+    await expectLookedAfter(node, [synced, stalled]);
+  },
+  TIMEOUT_MS,
+);

@@ -2,7 +2,7 @@ import { describe, expect, test } from "bun:test";
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { isReady } from "../../core/model/pod";
-import { releasedBinary } from "../../scripts/released";
+import { RELEASED_VERSIONS, releasedBinary } from "../../scripts/lab/past-releases";
 import { run } from "../../scripts/tool";
 import { eventually } from "../support/eventually";
 import { rootTest } from "../support/needs";
@@ -115,11 +115,11 @@ describe.concurrent("a node's folders", () => {
     expect(await running(other)).not.toEqual([]);
   });
 
-  for (const version of ["today's", "the released"]) {
+  for (const version of [undefined, ...RELEASED_VERSIONS]) {
     rootTest(
-      `a folder of ${version} version moves: a rename restarts nothing, and another disk is told of`,
+      `a folder of ${version ?? "today's version"} moves: a rename restarts nothing, and another disk is told of`,
       async () => {
-        const first = version === "today's" ? {} : { command: [await releasedBinary()] };
+        const first = version ? { command: [await releasedBinary(version)] } : {};
         await using node = testNode();
         const file = node.write("all.yaml", [...onClaim("db"), ...onClaim("job", { restartPolicy: "Never" })]);
         await node.cli(["sync", file], first);
