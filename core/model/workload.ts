@@ -99,8 +99,8 @@ export function workloadLabel({ kind, metadata }: { kind: string; metadata: Pick
 export interface WorkloadState {
   /** The UIDs of the pods that `restart` has asked to replace. */
   restarts?: string[];
-  /** The UIDs of the pods that have been available. Another may be broken, and is never waited for. */
-  proven?: string[];
+  /** These pods (by UID) have been available at some time. A rollout does not wait for any other old pod to recover. */
+  everAvailable?: string[];
   rollout?: Rollout;
   /** The revision and number of pods that the last rollout ended with. */
   completed?: string;

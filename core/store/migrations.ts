@@ -1,4 +1,5 @@
 import type { PodRecord } from "../model/record";
+import type { WorkloadState } from "../model/workload";
 
 // Rows are converted as they are read, so a reader without the lock and the spare copy need no migration of their own.
 
@@ -16,4 +17,9 @@ export function migrateRecord(stored: PodRecord): PodRecord {
     ...renamed(stored, { hold: "blockedBy", sandboxSetback: "sandboxFailure" }),
     containers: Object.fromEntries(containers),
   };
+}
+
+/** Format 2 had another name for `everAvailable`. */
+export function migrateWorkloadState(stored: WorkloadState): WorkloadState {
+  return renamed(stored, { proven: "everAvailable" });
 }

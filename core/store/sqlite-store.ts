@@ -10,7 +10,7 @@ import type { WorkloadState } from "../model/workload";
 import { Backup } from "./backup";
 import { databasePath, openDatabase, openToRead } from "./database";
 import { withWorkloads } from "./format-1";
-import { migrateRecord } from "./migrations";
+import { migrateRecord, migrateWorkloadState } from "./migrations";
 import { SecretCipher } from "./secret-cipher";
 import { SelfHealingTables } from "./self-healing-tables";
 import { type Row, type Tables, tablesOf } from "./tables";
@@ -81,7 +81,7 @@ export class SqliteStore implements Store {
 
   workloadStates(): Map<string, WorkloadState> {
     const rows = this.tables.read<{ key: string; state: WorkloadState }>("workloads");
-    return new Map(rows.map(({ key, state }) => [key, state]));
+    return new Map(rows.map(({ key, state }) => [key, migrateWorkloadState(state)]));
   }
 
   putWorkloadStates(states: [string, WorkloadState | undefined][]): void {

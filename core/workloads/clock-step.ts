@@ -1,6 +1,6 @@
 import type { JobState, WorkloadState } from "../model/workload";
 
-/** Keeps the length of each deadline when the clock is set. Scheduled times are the clock's own, and stay. */
+/** shiftDeadlines keeps the time left to each deadline when the clock is set. A CronJob's scheduled times stay. */
 export function shiftDeadlines(state: WorkloadState, byMs: number): WorkloadState {
   const shift = (at: number | undefined): number | undefined => (at === undefined ? undefined : at + byMs);
   const shiftJob = (job: JobState | undefined): JobState | undefined =>

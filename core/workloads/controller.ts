@@ -2,23 +2,29 @@ import type { Pod } from "../model/pod";
 import type { DesiredPod, PodRecord } from "../model/record";
 import type { WorkloadState, WorkloadStatus } from "../model/workload";
 
-/** All that a controller may know. Pods have the names that they were written with. */
+// A controller is a pure function that returns the pods that should exist now. It never stops a pod itself:
+//   - A pod whose name is not in the result is stopped.
+//   - A pod whose name is in the result with another UID is replaced. The pod manager prepares the new pod (its images,
+//     for one), then stops the old pod, then starts the new one.
+// The controller runs again when the manifest or one of its pods' records changes, and at `wakeAt`.
+
+/** ControllerInput is all that a controller may know. Pod names lack the node's name, which a cluster appends. */
 export interface ControllerInput {
-  /** What the manifest stands for now, in order. */
+  /** These are the pods that the manifest describes now, lowest ordinal first. */
   pods: Pod[];
-  /** The workload's pods, of every version and stage. */
+  /** These are the workload's existing pods, of every version and stage. */
   records: PodRecord[];
   state: WorkloadState;
   now: number;
-  /** A record may be out of date, so no pod is given up on the word of another. */
+  /** Some records are not yet checked against the engine, so no pod is stopped because another one looks Ready. */
   unobserved: boolean;
-  /** The state will not be stored, so nothing is done that must not be done twice. */
+  /** The returned state will not be stored, so no CronJob run starts and no finished pod is cleaned up. */
   readOnly: boolean;
-  /** Whether a schedule may start runs. Only a resident agent sees them through. */
+  /** A CronJob may start scheduled runs. Only `podwright run` stays long enough to see them end. */
   schedules: boolean;
-  /** Of a Helm hook: an earlier one that has not succeeded. */
+  /** A Job that is a Helm hook waits for this earlier hook, which has not succeeded. */
   earlierHook?: { name: string; failed: boolean };
-  /** Whether another manifest has a pod of this name. */
+  /** Another manifest has a pod of this name, so a surge pod cannot use it. */
   isTaken(name: string): boolean;
 }
 
@@ -28,11 +34,11 @@ export interface ControllerResult {
   pods: WantedPod[];
   state: WorkloadState;
   status: WorkloadStatus;
-  /** When time alone changes the result. */
+  /** The result may change at this time even if nothing else happens. */
   wakeAt?: number;
 }
 
-/** Tells whether times have come, and remembers the first that has not. */
+/** Alarm tells whether a time has come, and keeps the earliest one that has not as `wakeAt`. */
 export class Alarm {
   wakeAt: number | undefined;
 
@@ -45,7 +51,7 @@ export class Alarm {
   }
 }
 
-export function listed(pods: WantedPod[]): WorkloadStatus["pods"] {
+export function podSummaries(pods: WantedPod[]): WorkloadStatus["pods"] {
   return pods.map(({ pod: { metadata }, upToDate }) => ({ name: metadata.name, uid: metadata.uid, upToDate }));
 }
 

@@ -5,103 +5,142 @@ import type { ReplicatedWorkload } from "../model/workload";
 import type { ControllerInput, ControllerResult } from "./controller";
 import { sameContent } from "./generation";
 import { followRollout, type RolloutView, type Step } from "./rollout";
-import { goalOnDelete, holderOf, keep, replace, type Slot, slotOf, slotsOf } from "./slots";
+import { desiredOnDelete, existingPod, keep, replace, type Slot, slotOf, slotsOf } from "./slots";
 import { rollingLimits } from "./strategy";
 
-/** For a Deployment, a ReplicaSet or a DaemonSet. */
+/** reconcileDeployment is the controller of Deployments, ReplicaSets and DaemonSets. */
 export function reconcileDeployment(workload: ReplicatedWorkload, input: ControllerInput): ControllerResult {
   const { strategy, paused } = workload.spec;
-  const { slots, extras } = slotsOf(input, (pod, incumbent) =>
-    strategy === "OnDelete" ? goalOnDelete(input.state, pod, incumbent) : pod,
+  const { slots, surplus } = slotsOf(input, (pod, existing) =>
+    strategy === "OnDelete" ? desiredOnDelete(input.state, pod, existing) : pod,
   );
   return followRollout(workload, input, slots, (view) => {
-    if (paused) return pause(view, extras);
+    if (paused) return pause(view, surplus);
+    // No surplus pod is wanted here. That is how a plain scale-down happens, and how surge pods go after a rollout.
     if (!view.replacing || strategy === "OnDelete") return { pods: slots.map(replace) };
-    return strategy === "Recreate" ? recreate(view, input) : rollingUpdate(workload, input, view, extras);
+    return strategy === "Recreate" ? recreate(view, input) : rollingUpdate(workload, input, view, surplus);
   });
 }
 
-/** Scaling goes on, with the version that runs. */
-function pause({ slots, replacing }: RolloutView, extras: Slot[]): Step {
-  const surge = replacing ? extras.filter(({ old, current }) => current && !old) : [];
-  const running = slots.find(({ old }) => old)?.old ?? slots.map(holderOf).find(Boolean);
-  return running ? keepAll([...slots, ...surge], running.pod) : { pods: [] };
+/** A paused Deployment replaces no pod and keeps its surge pods. It still scales, with the version that runs. */
+function pause({ slots, replacing }: RolloutView, surplus: Slot[]): Step {
+  const surge = replacing ? surplus.filter(({ old, updated }) => updated && !old) : [];
+  const running = slots.find(({ old }) => old)?.old ?? slots.map(existingPod).find(Boolean);
+  return running ? keepAndFill([...slots, ...surge], running.pod) : { pods: [] };
 }
 
-/** A name that has no pod gets a copy of `model`. */
-function keepAll(slots: Slot[], model: Pod): Step {
-  const copies = new Map(slots.filter((slot) => !holderOf(slot)).map((slot) => [slot, replicaOf(model, slot.name)]));
+/** Keeps the pod in each slot, and fills each empty slot with a copy of `model`. */
+function keepAndFill(slots: Slot[], model: Pod): Step {
+  const copies = new Map(slots.filter((slot) => !existingPod(slot)).map((slot) => [slot, replicaOf(model, slot.name)]));
   const pods = slots.map((slot) => {
     const pod = copies.get(slot);
-    return pod ? { pod, upToDate: sameContent(pod, slot.next) } : keep(slot);
+    return pod ? { pod, upToDate: sameContent(pod, slot.desired) } : keep(slot);
   });
-  return { pods, proven: [...copies.values()] };
+  return { pods, copies: [...copies.values()] };
 }
 
-/** The new pods fetch what they need while the old ones run, and start when the last of those has stopped. */
+/** Recreate replaces all pods at once. The new ones pull their images first, and start when no old pod runs any more. */
 function recreate({ slots }: RolloutView, { records }: ControllerInput): Step {
-  const current = new Set(slots.map((slot) => slot.current));
-  const deferred = records.some((record) => holdsName(record) && !current.has(record));
+  const updated = new Set(slots.map((slot) => slot.updated));
+  const deferred = records.some((record) => holdsName(record) && !updated.has(record));
   return { pods: slots.map((slot) => ({ ...replace(slot), deferred })) };
 }
 
 /**
- * Surge pods start on the next free ordinals, and the others are replaced in place, so the names end as they began.
- * The choice is made anew each time: an old pod whose successor is still pulling is kept if it has become needed.
+ * rollingUpdate starts up to maxSurge new pods on the next free ordinals, and replaces the old pods under their own
+ * names while at least `minAvailable = replicas - maxUnavailable` pods stay available. The surge pods go at the end, so
+ * the names end as they began.
+ *
+ * Example: 4 replicas, maxSurge 1 and maxUnavailable 1, so minAvailable is 3. The template changes.
+ *
+ *   What has happened            Available          Above 3   Decision
+ *   The edit                     old 0 1 2 3        1         Start the surge pod web-4, and replace web-3
+ *   web-3 and web-4 start        old 0 1 2          0         Wait. A bad version gets no further than this
+ *   web-4 is available           old 0 1 2, new 4   1         Replace web-2
+ *   web-2, web-3 are available   old 0 1, new 2-4   2         Replace web-1 and web-0
+ *   web-0, web-1 are available   new 0-4                      The rollout has ended: stop web-4
+ *
+ * Each reconcile chooses afresh. If web-0 fails in the third row while the new web-2 is still pulling its image, the old
+ * web-2 is needed again and stays, and web-0 is replaced instead.
  */
-function rollingUpdate(workload: ReplicatedWorkload, input: ControllerInput, view: RolloutView, extras: Slot[]): Step {
-  const { slots, held, isAvailable, isExpendable } = view;
+function rollingUpdate(workload: ReplicatedWorkload, input: ControllerInput, view: RolloutView, surplus: Slot[]): Step {
+  const { slots } = view;
   const outdated = slots.filter(({ old }) => old);
   const versions = [...input.pods.slice(0, 1), ...outdated.flatMap(({ old }) => old?.pod ?? [])];
   const { maxSurge, maxUnavailable } = rollingLimits(workload, slots.length, versions);
-  const surge = surgeSlots(workload, input, extras, maxSurge).filter(
-    (slot, index) => holderOf(slot) || index < outdated.length,
-  );
-  const serves = (slot: Slot): boolean => isAvailable(holderOf(slot));
-  const beyond = extras.filter((slot) => holderOf(slot) && !surge.includes(slot));
   const minAvailable = slots.length - maxUnavailable;
-  let spare = [...slots, ...surge, ...beyond].filter(serves).length - minAvailable;
 
-  const lingering = beyond.filter((slot) => {
-    const goes = !serves(slot) || (!input.unobserved && spare > 0);
-    if (goes && serves(slot)) spare--;
-    return !goes;
-  });
+  // A surge pod that exists stays, but no more are started than there are old pods to replace.
+  const surge = surgeSlots(workload, input, surplus, maxSurge).filter(
+    (slot, index) => existingPod(slot) || index < outdated.length,
+  );
+  const needed = surplusStillNeeded(input, view, surge, surplus, minAvailable);
+  const replaced = outdated.length > 0 ? chooseOldPods(view, surge, needed, minAvailable) : new Set<Slot>();
 
-  // An old pod that is not ready may be again, as after a reboot. So it too goes only for a new pod that is available.
-  const candidates = outdated.length > 0 ? [...slots, ...surge].filter(({ old }) => old).reverse() : [];
-  const chosen = new Set(candidates.filter(isExpendable));
-  const counted = [...slots, ...surge, ...lingering].filter((slot) => !chosen.has(slot) && (slot.old || serves(slot)));
-  let budget = held ? 0 : counted.length - minAvailable;
-  const urgency = (slot: Slot): number => (!serves(slot) ? 2 : slot.current ? 1 : 0);
-  for (const slot of candidates.toSorted((a, b) => urgency(b) - urgency(a))) {
-    if (chosen.has(slot) || budget <= 0 || (serves(slot) && spare <= 0)) continue;
-    chosen.add(slot);
-    budget--;
-    if (serves(slot)) spare--;
-  }
-
-  // Scaling up beside a version that fails must add pods that work.
-  const good = view.failing ? outdated.find(serves)?.old : undefined;
-  const staying = slots.filter((slot) => !chosen.has(slot));
-  const kept: Step = good ? keepAll(staying, good.pod) : { pods: staying.map(keep) };
-  const others = [...surge, ...lingering].filter((slot) => !chosen.has(slot));
-  return { ...kept, pods: [...kept.pods, ...others.map(keep), ...[...chosen].map(replace)] };
+  // Scaling up while the new version fails adds pods of an old version that works.
+  const working = view.failing ? outdated.find(({ old }) => view.isAvailable(old))?.old : undefined;
+  const staying = slots.filter((slot) => !replaced.has(slot));
+  const kept: Step = working ? keepAndFill(staying, working.pod) : { pods: staying.map(keep) };
+  const others = [...surge, ...needed].filter((slot) => !replaced.has(slot));
+  return { ...kept, pods: [...kept.pods, ...others.map(keep), ...[...replaced].map(replace)] };
 }
 
+/** Returns `count` slots for surge pods, on the first ordinals after the replicas that no other manifest uses. */
 function surgeSlots(
   { metadata }: ReplicatedWorkload,
   { pods, isTaken }: ControllerInput,
-  extras: Slot[],
+  surplus: Slot[],
   count: number,
 ): Slot[] {
   const [model] = pods;
   const own = new Set(pods.map((pod) => pod.metadata.name));
-  const used = new Map(extras.map((slot) => [slot.name, slot]));
+  const used = new Map(surplus.map((slot) => [slot.name, slot]));
   const surge: Slot[] = [];
   for (let ordinal = pods.length; model && surge.length < count; ordinal++) {
     const name = `${metadata.name}-${ordinal}`;
     if (!own.has(name) && !isTaken(name)) surge.push(used.get(name) ?? slotOf(replicaOf(model, name), []));
   }
   return surge;
+}
+
+/**
+ * A scale-down during a rollout leaves pods that are neither replicas nor surge pods. Those that are unavailable stop at
+ * once. The others stop from the highest ordinal down, as far as minAvailable allows, and this returns the rest.
+ */
+function surplusStillNeeded(
+  { unobserved }: ControllerInput,
+  view: RolloutView,
+  surge: Slot[],
+  surplus: Slot[],
+  minAvailable: number,
+): Slot[] {
+  const isAvailable = (slot: Slot): boolean => view.isAvailable(existingPod(slot));
+  const available = surplus.filter((slot) => !surge.includes(slot) && isAvailable(slot));
+  const aboveMinimum = [...view.slots, ...surge].filter(isAvailable).length + available.length - minAvailable;
+  return unobserved ? available : available.slice(Math.max(0, aboveMinimum));
+}
+
+/**
+ * chooseOldPods returns the slots whose old pod is replaced now. Those that are `isFreeToReplace` always are. For the
+ * others there are two limits:
+ *
+ *   mayStop          = old pods, available or not + available new pods - minAvailable   (0 while the rollout is halted)
+ *   mayStopAvailable = available pods, old or new - minAvailable
+ *
+ * The first limit counts an unavailable old pod because it may become Ready again. After a reboot no pod is Ready, and
+ * without that limit every old pod would be replaced at once by a version that nobody has seen work.
+ */
+function chooseOldPods(view: RolloutView, surge: Slot[], surplus: Slot[], minAvailable: number): Set<Slot> {
+  const isAvailable = (slot: Slot): boolean => view.isAvailable(existingPod(slot));
+  const candidates = [...view.slots, ...surge].filter(({ old }) => old).reverse();
+  const chosen = new Set(candidates.filter(view.isFreeToReplace));
+  const rest = [...view.slots, ...surge, ...surplus].filter((slot) => !chosen.has(slot));
+  const mayStop = view.halted ? 0 : rest.filter((slot) => slot.old || isAvailable(slot)).length - minAvailable;
+  const mayStopAvailable = rest.filter(isAvailable).length - minAvailable;
+
+  // Unavailable pods go first, then those whose replacement is already being prepared, then the highest ordinal.
+  const unavailable = candidates.filter((slot) => !chosen.has(slot) && !isAvailable(slot));
+  const available = candidates.filter(isAvailable).sort((a, b) => Number(!a.updated) - Number(!b.updated));
+  const inOrder = [...unavailable, ...available.slice(0, Math.max(0, mayStopAvailable))];
+  return new Set([...chosen, ...inOrder.slice(0, Math.max(0, mayStop))]);
 }

@@ -17,12 +17,12 @@ export interface FailureDetailsDeps {
   maskSecrets(podUid: string, text: string): string;
 }
 
-/** What a failed version's pod said, which goes with that pod when the old manifest is put back. */
+/** Reads a failed pod's last warning and log lines, which would be lost with the pod at a rollback. */
 export async function readFailureDetails(
   { runtime, store, clock, maskSecrets }: FailureDetailsDeps,
   { uid, containerID }: RolloutFailure,
 ): Promise<Pick<RolloutFailure, "warning" | "logs">> {
-  // The failure itself is recorded, so what cannot be read of it is left out.
+  // The failure is already recorded, so details that cannot be read are simply left out.
   const events = await Promise.try(() => store.events(uid)).catch(() => []);
   const warning = events.findLast(
     ({ type, reason }) => type === "Warning" && reason !== "BackOff" && reason !== "Exited",

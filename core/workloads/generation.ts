@@ -1,7 +1,8 @@
 import type { Pod } from "../model/pod";
 
-// A pod's UID is a digest of its content, and a restart of equal content needs another. The generation is added to
-// the UID's last digits, so that both can still be read from a container's labels when all else is lost.
+// A pod's UID is a digest of its content, but a pod that is restarted or evicted needs a new UID for the same content.
+// So a counter, the generation, is added to the UID's last six hex digits: ...000a00 is ...000a01 after a restart, and
+// ...001a01 after an eviction too. Content and generation can then be read from a container's labels, with no database.
 
 const DIGITS = 6;
 const MODULUS = 16 ** DIGITS;
@@ -11,7 +12,7 @@ const EVICTION_STEP = 16 ** 3;
 
 const tailOf = (uid: string): number => Number.parseInt(uid.slice(-DIGITS), 16);
 
-/** The same for every generation of one pod. */
+/** contentOf returns the part of a UID that all generations of a pod share. */
 export function contentOf(uid: string): string {
   return uid.slice(0, -DIGITS);
 }
@@ -20,7 +21,7 @@ export function sameContent(a: Pod, b: Pod): boolean {
   return contentOf(a.metadata.uid) === contentOf(b.metadata.uid);
 }
 
-/** How many generations `later` is past `pod`. */
+/** Returns how many generations `later` is past `pod`. */
 export function generationOf(later: Pod, pod: Pod): number {
   return (tailOf(later.metadata.uid) - tailOf(pod.metadata.uid) + MODULUS) % MODULUS;
 }
@@ -32,12 +33,12 @@ export function withGeneration(pod: Pod, generation: number): Pod {
   return { ...pod, metadata: { ...pod.metadata, uid: contentOf(uid) + tail } };
 }
 
-/** What takes an evicted pod's place. */
+/** Returns the pod that replaces an evicted one. */
 export function afterEviction(pod: Pod): Pod {
   return withGeneration(pod, EVICTION_STEP);
 }
 
-/** The generations that `later` is past `pod`, by their cause. */
+/** Returns how many restarts and evictions lie between `pod` and `later`. */
 export function lineageOf(later: Pod, pod: Pod): { restarts: number; evictions: number } {
   const generation = generationOf(later, pod);
   return { restarts: generation % EVICTION_STEP, evictions: Math.floor(generation / EVICTION_STEP) };

@@ -4,7 +4,7 @@ import { isEvicted } from "../model/eviction";
 import type { Pod } from "../model/pod";
 import { hasStopped, type PodRecord } from "../model/record";
 import type { JobResult, JobSpec, JobState, WorkloadStatus } from "../model/workload";
-import { Alarm, type ControllerInput, type ControllerResult, listed, type WantedPod } from "./controller";
+import { Alarm, type ControllerInput, type ControllerResult, podSummaries, type WantedPod } from "./controller";
 import { afterEviction, contentOf, generationOf, lineageOf, sameContent, withGeneration } from "./generation";
 import { isServing } from "./pod-health";
 
@@ -12,104 +12,144 @@ type JobInput = Pick<ControllerInput, "pods" | "records" | "now" | "unobserved" 
   state: { job?: JobState };
 };
 
+/** An Index is one of a Job's completions. It has one pod, whose containers are retried in place. */
 interface Index {
   index: number;
   pod: Pod;
   record?: PodRecord;
-  /** The pod that was evicted, while it is still there. */
+  /** This is the evicted pod that `pod` replaces, for as long as its record exists. */
   evicted?: PodRecord;
   evictions: number;
 }
 
-/** Each index has one pod, which is retried in place. A Job's limits are kept here, across those pods. */
+/** Tally says how a Job's indexes stand. */
+interface Tally {
+  indexes: Index[];
+  records: PodRecord[];
+  succeeded: Set<number>;
+  failed: Set<number>;
+  /** These indexes have neither succeeded nor failed. */
+  unfinished: Index[];
+  /** This counts the failed container runs and the evictions of all indexes, as a cluster does for backoffLimit. */
+  failures: number;
+}
+
+/**
+ * reconcileJob runs one pod for each index, `parallelism` at a time, and applies the limits that span those pods.
+ *
+ * Example: completions 4, parallelism 2 and backoffLimit 2.
+ *
+ *   What has happened       Succeeded   Failures   Decision
+ *   The Job is created      none        0          Run job-0 and job-1
+ *   job-0 succeeds          0           0          Start job-2. job-0 is kept for its logs
+ *   job-1 fails twice       0           2          Nothing: its worker retries it in place, and 2 is within the limit
+ *   job-2 fails once        0           3          3 > backoffLimit, so the Job has failed. End job-1 and job-2, and
+ *                                                  never start job-3
+ */
 export function reconcileJob(spec: JobSpec, input: JobInput): ControllerResult {
-  const { now, readOnly } = input;
-  const alarm = new Alarm(now);
-  const start = startingState(input);
+  const alarm = new Alarm(input.now);
+  const stored = startingState(input);
+  const tally = tallyOf(spec, input, stored);
+  // Raising `completions` reopens a Job that is complete.
+  const reopened = stored.result?.condition === "Complete" && tally.unfinished.length > 0;
+  const earlierResult = reopened ? undefined : stored.result;
+  const hasRun = earlierResult !== undefined || stored.startedAt !== undefined || tally.records.length > 0;
+  const awaitedHook = hasRun ? undefined : input.earlierHook;
+  const suspended = !earlierResult && (spec.suspend === true || spec.parallelism === 0 || awaitedHook !== undefined);
+
+  const startedAt = suspended ? undefined : activeSince(input, stored, tally, reopened);
+  const overdue = !earlierResult && isPastDeadline(spec, input, startedAt, alarm);
+  // A suspended Job gets a result only if it has pods and all of them have finished.
+  const mayFinish = !suspended || (tally.unfinished.length === 0 && tally.indexes.length > 0);
+  const result = earlierResult ?? (mayFinish ? resultOf(spec, tally, overdue, input.now) : undefined);
+  const expired = result && (stored.expired || isPastTtl(spec, input, result, alarm)) ? true : undefined;
+
+  const job = { ...stored, startedAt, succeeded: [...tally.succeeded], failed: [...tally.failed], result, expired };
+  const pods = expired ? [] : wantedPods(tally, result || suspended ? [] : indexesToRun(spec, tally), result);
+  const status = { ...statusOf(input, job, tally, pods, suspended), ...(awaitedHook && waitingStatus(awaitedHook)) };
+  return { pods, state: { job }, status, wakeAt: alarm.wakeAt };
+}
+
+function tallyOf(spec: JobSpec, input: JobInput, stored: JobState): Tally {
   const live = Map.groupBy(
     input.records.filter(({ deletion }) => !deletion),
     ({ pod }) => pod.metadata.name,
   );
   const indexes = input.pods.map((written, index) =>
-    indexOf(index, withGeneration(written, start.generation), live.get(written.metadata.name) ?? []),
+    indexOf(index, withGeneration(written, stored.generation), live.get(written.metadata.name) ?? []),
   );
-  const records = indexes.flatMap(({ record }) => record ?? []);
   const endedAs = (phase: string, earlier: number[]): Set<number> => {
     const found = indexes.filter(({ record }) => record?.outcome?.phase === phase).map(({ index }) => index);
     return new Set([...earlier, ...found].filter((index) => index < indexes.length));
   };
-  const [succeeded, failed] = [endedAs("Succeeded", start.succeeded), endedAs("Failed", start.failed)];
+  const [succeeded, failed] = [endedAs("Succeeded", stored.succeeded), endedAs("Failed", stored.failed)];
   for (const { index, evictions } of indexes)
     if (evictions > (spec.backoffLimitPerIndex ?? Infinity)) failed.add(index);
-  const open = indexes.filter(({ index }) => !succeeded.has(index) && !failed.has(index));
-  // As in a cluster, an eviction counts against the backoffLimit.
+  const records = indexes.flatMap(({ record }) => record ?? []);
+  const unfinished = indexes.filter(({ index }) => !succeeded.has(index) && !failed.has(index));
   const failures = indexes.reduce((sum, { record, evictions }) => sum + (record?.failures ?? 0) + evictions, 0);
+  return { indexes, records, succeeded, failed, unfinished, failures };
+}
 
-  // More completions reopen a Job that is complete.
-  const reopened = start.result?.condition === "Complete" && open.length > 0;
-  const earlierResult = reopened ? undefined : start.result;
-  const hasRun = earlierResult !== undefined || start.startedAt !== undefined || records.length > 0;
-  const awaited = hasRun ? undefined : input.earlierHook;
-  const suspended = !earlierResult && (spec.suspend === true || spec.parallelism === 0 || awaited !== undefined);
-  const firstStart = Math.min(now, ...records.map(({ startTime }) => startTime ?? now));
-  // The deadline begins anew after a suspension, and when the Job is reopened.
-  const resumed = input.state.job?.revision === start.revision;
-  const earlierStart = reopened ? undefined : start.startedAt;
-  const startedAt = suspended ? undefined : (earlierStart ?? (resumed ? now : firstStart));
-  const deadline = (startedAt ?? now) + (spec.activeDeadlineSeconds ?? Number.POSITIVE_INFINITY) * SECOND;
-  // A pod may have ended in time while no agent watched.
-  const overdue = !earlierResult && Number.isFinite(deadline) && !suspended && !input.unobserved && alarm.due(deadline);
-  const result =
-    earlierResult ??
-    (suspended && (open.length > 0 || indexes.length === 0)
-      ? undefined
-      : resultOf(spec, { records, open: open.length, failed: failed.size, failures, now }, overdue));
+/** Returns the time that activeDeadlineSeconds counts from. A Job that is resumed or reopened counts from now. */
+function activeSince({ state, now }: JobInput, stored: JobState, { records }: Tally, reopened: boolean): number {
+  if (state.job?.revision === stored.revision) return reopened ? now : (stored.startedAt ?? now);
+  // Nothing is stored for this revision, but its pods may already run, as after an upgrade.
+  return Math.min(now, ...records.map(({ startTime }) => startTime ?? now));
+}
 
-  const active = input.records.filter((record) => !hasStopped(record)).length;
-  const ttlMs = (spec.ttlSecondsAfterFinished ?? Number.POSITIVE_INFINITY) * SECOND;
-  const mayExpire = result !== undefined && active === 0 && Number.isFinite(ttlMs) && !readOnly;
-  const expired = result !== undefined && (start.expired || (mayExpire && alarm.due(result.at + ttlMs)));
+function isPastDeadline(spec: JobSpec, input: JobInput, startedAt: number | undefined, alarm: Alarm): boolean {
+  // An unobserved pod may have finished in time while no agent ran.
+  if (startedAt === undefined || spec.activeDeadlineSeconds === undefined || input.unobserved) return false;
+  return alarm.due(startedAt + spec.activeDeadlineSeconds * SECOND);
+}
 
+function isPastTtl(spec: JobSpec, { records, readOnly }: JobInput, result: JobResult, alarm: Alarm): boolean {
+  if (spec.ttlSecondsAfterFinished === undefined || readOnly || !records.every(hasStopped)) return false;
+  return alarm.due(result.at + spec.ttlSecondsAfterFinished * SECOND);
+}
+
+/** Returns the indexes that already run, and as many more as `parallelism` has room for. */
+function indexesToRun({ parallelism = 1 }: JobSpec, { unfinished }: Tally): Index[] {
   const hasBegun = ({ record }: Index): boolean => record !== undefined && record.stage !== "waiting";
-  const running = open.filter(hasBegun);
-  // One that has a record may have containers too, as after the loss of the database.
-  const waiting = open.filter((one) => !hasBegun(one)).sort((a, b) => Number(!a.record) - Number(!b.record));
-  const room = Math.max(0, (spec.parallelism ?? 1) - running.length);
-  const next = new Set(result || suspended ? [] : [...running, ...waiting.slice(0, room)]);
+  const running = unfinished.filter(hasBegun);
+  // An index with a record goes first, because it may have containers too, as after the loss of the database.
+  const waiting = unfinished.filter((one) => !hasBegun(one)).sort((a, b) => Number(!a.record) - Number(!b.record));
+  return [...running, ...waiting.slice(0, Math.max(0, parallelism - running.length))];
+}
+
+/** A Job wants the pods in `toRun`, and keeps finished and evicted pods. A failed Job ends the pods that still run. */
+function wantedPods({ indexes }: Tally, toRun: Index[], result: JobResult | undefined): WantedPod[] {
+  const running = new Set(toRun);
   const ended =
     result?.condition === "Failed"
       ? { phase: "Failed" as const, reason: result.reason, message: result.message }
       : undefined;
-  const pods = indexes.flatMap((one): WantedPod[] => {
-    const stays = one.record !== undefined && (result !== undefined || one.record.outcome !== undefined);
-    const pod = stays || next.has(one) ? one.pod : one.evicted?.pod;
-    return pod && !expired ? [{ pod, upToDate: true, ended }] : [];
+  return indexes.flatMap((one) => {
+    const finished = one.record !== undefined && (result !== undefined || one.record.outcome !== undefined);
+    const pod = finished || running.has(one) ? one.pod : one.evicted?.pod;
+    return pod ? [{ pod, upToDate: true, ended }] : [];
   });
+}
 
-  const status: WorkloadStatus = {
+function statusOf(input: JobInput, job: JobState, tally: Tally, pods: WantedPod[], suspended: boolean): WorkloadStatus {
+  const { startedAt, result } = job;
+  const { indexes, records, succeeded, failures } = tally;
+  const active = input.records.filter((record) => !hasStopped(record)).length;
+  return {
     condition: result?.condition ?? (suspended ? "Suspended" : "Running"),
     reason: result?.reason,
     message: result?.message,
-    ...(awaited && waitingStatus(awaited)),
     replicas: indexes.length,
     ready: records.filter(isServing).length,
     upToDate: records.length,
     available: records.filter(isServing).length,
-    pods: listed(pods),
+    pods: podSummaries(pods),
     job: { startedAt, finishedAt: result?.at, active, succeeded: succeeded.size, failures },
   };
-  const job = {
-    ...start,
-    startedAt,
-    succeeded: [...succeeded],
-    failed: [...failed],
-    result,
-    expired: expired || undefined,
-  };
-  return { pods, state: { job }, status, wakeAt: alarm.wakeAt };
 }
 
-/** It is no result: the Job still runs once the other has been fixed. */
+/** This status is only shown, and not stored as a result: the Job still starts once the earlier Helm hook succeeds. */
 function waitingStatus({ name, failed }: NonNullable<JobInput["earlierHook"]>): Partial<WorkloadStatus> {
   const other = `the Helm hook job/${name}`;
   return failed
@@ -131,7 +171,7 @@ function indexOf(index: number, first: Pod, named: PodRecord[]): Index {
     : { index, pod, record: last, evictions: evictionsOf(last) };
 }
 
-/** Any edit to the pods makes a new Job. With no state, as after an upgrade, the pods that are there count. */
+/** Returns the stored state, or a fresh one if the pods were edited. A fresh state continues with any matching pods. */
 function startingState({ pods: written, records, state }: JobInput): JobState {
   const revision = contentOf(written[0]?.metadata.uid ?? "");
   if (state.job?.revision === revision) return state.job;
@@ -143,34 +183,28 @@ function startingState({ pods: written, records, state }: JobInput): JobState {
   return { revision, generation: Math.max(0, ...generations), succeeded: [], failed: [] };
 }
 
-/** The state of the next run of the same Job. */
+/** Returns the state that runs the same Job again from the start. */
 export function rerun({ revision, generation }: JobState): JobState {
   return { revision, generation: generation + 1, succeeded: [], failed: [] };
 }
 
-interface Tally {
-  records: PodRecord[];
-  open: number;
-  failed: number;
-  failures: number;
-  now: number;
-}
-
-function resultOf(spec: JobSpec, tally: Tally, overdue: boolean): JobResult | undefined {
-  const { records, open, failed, failures, now } = tally;
+/** Returns how the Job has ended, or nothing if it has not. The first rule that applies gives the reason. */
+function resultOf(spec: JobSpec, tally: Tally, overdue: boolean, now: number): JobResult | undefined {
+  const { records, failures } = tally;
+  const [unfinished, failed] = [tally.unfinished.length, tally.failed.size];
   const exits = records.flatMap(({ containers }) =>
     Object.values(containers).flatMap(({ current }) => current?.exit ?? []),
   );
-  const at = open === 0 && exits.length > 0 ? Math.max(...exits.map(({ finishedAt }) => finishedAt)) : now;
+  const at = unfinished === 0 && exits.length > 0 ? Math.max(...exits.map(({ finishedAt }) => finishedAt)) : now;
   const failure = (reason: string, message: string): JobResult => ({ condition: "Failed", at, reason, message });
-  if (open === 0 && failed === 0) return { condition: "Complete", at };
+  if (unfinished === 0 && failed === 0) return { condition: "Complete", at };
   if (spec.backoffLimitPerIndex === undefined) {
     const outcome = records.find((record) => record.outcome?.phase === "Failed")?.outcome;
     if (outcome?.reason) return failure(outcome.reason, outcome.message ?? "");
     if (failed > 0) return failure("PodFailed", "Job has a pod that failed");
   } else if (failed > (spec.maxFailedIndexes ?? Number.POSITIVE_INFINITY)) {
     return failure("MaxFailedIndexesExceeded", "Job has exceeded the specified maximal number of failed indexes");
-  } else if (open === 0) {
+  } else if (unfinished === 0) {
     return failure("FailedIndexes", "Job has failed indexes");
   }
   const limit = spec.backoffLimit ?? (spec.backoffLimitPerIndex === undefined ? DEFAULT_BACKOFF_LIMIT : undefined);

@@ -1,40 +1,55 @@
 import { MINUTE, SECOND } from "../lib/clock";
 import { allContainerStatuses, allContainers, type Container, isReady, roleOf } from "../model/pod";
 import { containerRecord, type PodRecord } from "../model/record";
-import type { RolloutFailure } from "../model/workload";
+import type { RolloutFailure, RolloutSpec } from "../model/workload";
+import type { Alarm } from "./controller";
 
-/** With no readiness probe to vouch for it, a container must stay up this long before another pod is given up for it. */
-const UNPROBED_PROOF_MS = 2 * SECOND;
-/** A crash is forgiven once the container has run this long since, and twice as long as it did before. */
+/** A pod with no readiness probe is Ready as soon as it starts. In a rollout it must also stay up for this long. */
+const UNPROBED_UPTIME_MS = 2 * SECOND;
+/** A container has recovered from a crash once it stays up this long, or twice its last run if that is longer. */
 const STABLE_MS = MINUTE;
 
-export type Trouble = Pick<RolloutFailure, "reason" | "message" | "container" | "containerID">;
+export type Problem = Pick<RolloutFailure, "reason" | "message" | "container" | "containerID">;
 
 function servingContainers({ pod }: PodRecord): Container[] {
   return allContainers(pod).filter((container) => roleOf(pod, container) !== "init");
 }
 
+/** A pod is serving when it is Ready and is not being deleted. */
 export function isServing(record: PodRecord): boolean {
   return !record.deletion && isReady(record.status);
 }
 
-/** When a pod that is ready counts as available. */
-export function availableAt(record: PodRecord, now: number, minReadyMs: number, needsProof: boolean): number {
+/** A pod is available when it has been serving for minReadySeconds. `needsUptime` applies UNPROBED_UPTIME_MS too. */
+export function isAvailable(
+  record: PodRecord | undefined,
+  { minReadySeconds = 0 }: RolloutSpec,
+  needsUptime: boolean,
+  alarm: Alarm,
+): boolean {
+  if (!record || !isServing(record)) return false;
+  return alarm.due(availableAt(record, alarm.now, minReadySeconds * SECOND, needsUptime));
+}
+
+function availableAt(record: PodRecord, now: number, minReadyMs: number, needsUptime: boolean): number {
   const ready = record.status?.conditions?.find(({ type }) => type === "Ready");
   const starts = servingContainers(record).map((container) => ({
     at: containerRecord(record, container.name).current?.startedAt ?? 0,
     probed: container.readinessProbe !== undefined,
   }));
   // The condition's time is cut to whole seconds, and stays as it was when the clock is set back.
-  const turned = Date.parse(ready?.lastTransitionTime ?? "");
-  const readyAt = Math.max(turned <= now ? turned : 0, ...starts.map(({ at }) => at));
-  const proofs =
-    needsProof && !starts.some(({ probed }) => probed) ? starts.map(({ at }) => at + UNPROBED_PROOF_MS) : [];
-  return Math.max(minReadyMs > 0 ? readyAt + minReadyMs : 0, ...proofs);
+  const transitionAt = Date.parse(ready?.lastTransitionTime ?? "");
+  const readyAt = Math.max(transitionAt <= now ? transitionAt : 0, ...starts.map(({ at }) => at));
+  const uptimes =
+    needsUptime && !starts.some(({ probed }) => probed) ? starts.map(({ at }) => at + UNPROBED_UPTIME_MS) : [];
+  return Math.max(minReadyMs > 0 ? readyAt + minReadyMs : 0, ...uptimes);
 }
 
-/** A container's last crash, and when it is forgiven. An end that came with its sandbox's, as at a reboot, is none. */
-export function lastCrash(record: PodRecord): (Trouble & { forgivenAt?: number }) | undefined {
+/**
+ * lastCrash returns the crash that the pod will recover from last. `recoveredAt` is absent while the container is down.
+ * A container that ended together with its sandbox, as at a reboot, has not crashed.
+ */
+export function lastCrash(record: PodRecord): (Problem & { recoveredAt?: number }) | undefined {
   const crashes = servingContainers(record).flatMap(({ name }) => {
     const { current, previous } = containerRecord(record, name);
     const ended = current?.exit ? current : previous;
@@ -50,14 +65,14 @@ export function lastCrash(record: PodRecord): (Trouble & { forgivenAt?: number }
       message: `container ${name} ${how}`,
       container: name,
       containerID: ended.id,
-      forgivenAt: ended === current ? undefined : (current?.startedAt ?? finishedAt) + Math.max(STABLE_MS, 2 * ranMs),
+      recoveredAt: ended === current ? undefined : (current?.startedAt ?? finishedAt) + Math.max(STABLE_MS, 2 * ranMs),
     };
   });
-  return crashes.sort((a, b) => (a.forgivenAt ?? Number.MAX_VALUE) - (b.forgivenAt ?? Number.MAX_VALUE)).at(-1);
+  return crashes.sort((a, b) => (a.recoveredAt ?? Number.MAX_VALUE) - (b.recoveredAt ?? Number.MAX_VALUE)).at(-1);
 }
 
-/** What keeps a pod from starting, if it says. */
-export function whyWaiting(record: PodRecord): Trouble | undefined {
+/** Returns what keeps a pod from starting, such as a failed pull, if its record or status gives a message. */
+export function whyWaiting(record: PodRecord): Problem | undefined {
   const { blockedBy, status } = record;
   if (blockedBy) return { reason: blockedBy.reason, message: blockedBy.message };
   const waiting = allContainerStatuses(status).find(({ state }) => state?.waiting?.message);
@@ -66,8 +81,8 @@ export function whyWaiting(record: PodRecord): Trouble | undefined {
   return { reason, message, container: waiting.name, containerID: containerRecord(record, waiting.name).current?.id };
 }
 
-/** The first container that runs and is not ready. */
-export function whyUnready(record: PodRecord): Trouble | undefined {
+/** Names the first container that runs and is not Ready. */
+export function whyUnready(record: PodRecord): Problem | undefined {
   const name = allContainerStatuses(record.status).find(({ ready, state }) => !ready && state?.running)?.name;
   if (name === undefined) return undefined;
   const containerID = containerRecord(record, name).current?.id;

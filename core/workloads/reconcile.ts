@@ -1,5 +1,5 @@
 import type { Workload } from "../model/workload";
-import { type ControllerInput, type ControllerResult, listed } from "./controller";
+import { type ControllerInput, type ControllerResult, podSummaries } from "./controller";
 import { reconcileCronJob } from "./cron-job";
 import { reconcileDeployment } from "./deployment";
 import { replacingEvicted } from "./evictions";
@@ -32,6 +32,6 @@ function reconcilePod({ pods: written, records, state }: ControllerInput): Contr
   return {
     pods,
     state: { restarts: pendingRestarts(state, records) },
-    status: { condition: "Running", ...counts, pods: listed(pods) },
+    status: { condition: "Running", ...counts, pods: podSummaries(pods) },
   };
 }

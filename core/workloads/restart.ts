@@ -12,11 +12,11 @@ export interface RestartInput {
   state: WorkloadState;
   status: WorkloadStatus;
   now: number;
-  /** One of a workload's pods, as against all. */
+  /** Only this pod of the workload is restarted. By default all are. */
   podName?: string;
 }
 
-/** The state that makes a controller restart. It throws if that cannot be done. */
+/** Returns the state that makes the controller carry out `podwright restart`. It throws if the restart is refused. */
 export function stateAfterRestart({ declared, records, state, status, now, podName }: RestartInput): WorkloadState {
   const { workload } = declared;
   const label = workloadLabel({ kind: declared.kind, metadata: declared });
@@ -35,7 +35,7 @@ export function stateAfterRestart({ declared, records, state, status, now, podNa
   if (workload?.spec.paused) throw refuse(`${label} is paused. Remove \`paused\` from its manifest first.`);
   const named = records.filter(({ pod }) => podName === undefined || pod.metadata.name === podName);
   const restarts = [...new Set([...(state.restarts ?? []), ...named.map(uidOf)])];
-  // It is a new rollout: neither an earlier crash nor the time that has passed counts against it.
+  // A restart begins a new rollout, so earlier crashes are ignored and the progress deadline starts again.
   return {
     ...state,
     restarts,

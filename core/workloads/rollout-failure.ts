@@ -2,41 +2,55 @@ import { SECOND } from "../lib/clock";
 import { sameContainer } from "../model/container-id";
 import type { PodRecord } from "../model/record";
 import type { Rollout, RolloutFailure } from "../model/workload";
-import { type Trouble, whyUnready } from "./pod-health";
+import type { ControllerInput } from "./controller";
+import { type Problem, whyUnready } from "./pod-health";
 
-/** A version that is given up sooner than this, with nothing else wrong, has not failed. */
-const FAIR_CHANCE_MS = 5 * SECOND;
+/** A pod that is not Ready when its version is replaced counts as a failure only if it is at least this old. */
+const MIN_AGE_TO_FAIL_MS = 5 * SECOND;
 
-export type PodTrouble = Trouble & Pick<RolloutFailure, "pod" | "uid">;
+export type PodProblem = Problem & Pick<RolloutFailure, "pod" | "uid">;
 
-export function firstTrouble(
+export function firstProblem(
   records: PodRecord[],
-  troubleOf: (record: PodRecord) => Trouble | undefined,
-): PodTrouble | undefined {
+  problemOf: (record: PodRecord) => Problem | undefined,
+): PodProblem | undefined {
   for (const record of records) {
-    const trouble = troubleOf(record);
-    if (!trouble) continue;
-    const { reason, message, container, containerID } = trouble;
+    const problem = problemOf(record);
+    if (!problem) continue;
+    const { reason, message, container, containerID } = problem;
     return { pod: record.pod.metadata.name, uid: record.pod.metadata.uid, reason, message, container, containerID };
   }
   return undefined;
 }
 
-/** The same failure stays as it is, with the log lines that have been read for it. */
-export function failureOf(
-  trouble: PodTrouble,
+/** Returns why the last bad version failed. That survives a rollback, and is dropped if the version succeeds after all. */
+export function lastFailure(
+  { state, records, now }: ControllerInput,
+  { rollout: { revision, replacing }, problem, done }: { rollout: Rollout; problem?: PodProblem; done: boolean },
+): RolloutFailure | undefined {
+  let { failure } = state;
+  if (state.rollout && state.rollout.revision !== revision) {
+    failure = failureOfAbandoned(state.rollout, records, failure, now);
+  }
+  if (replacing && problem) failure = failureOf(problem, revision, failure, now);
+  return done && failure?.revision === revision ? undefined : failure;
+}
+
+/** Returns `last` if it is the same failure, so that the log lines that were read for it are kept. */
+function failureOf(
+  problem: PodProblem,
   revision: string,
   last: RolloutFailure | undefined,
   now: number,
 ): RolloutFailure {
-  const sameRun = trouble.containerID ? sameContainer(trouble.containerID, last?.containerID) : !last?.containerID;
-  return last?.uid === trouble.uid && last.message === trouble.message && sameRun
+  const sameRun = problem.containerID ? sameContainer(problem.containerID, last?.containerID) : !last?.containerID;
+  return last?.uid === problem.uid && last.message === problem.message && sameRun
     ? last
-    : { ...trouble, revision, at: now };
+    : { ...problem, revision, at: now };
 }
 
-/** A version that never became ready shows no error. That it failed is known only when it is given up. */
-export function failureOfAbandoned(
+/** A pod that runs and never turns Ready reports no error. Its failure is recorded when an edit abandons its rollout. */
+function failureOfAbandoned(
   { revision, earlier, replacing }: Rollout,
   records: PodRecord[],
   last: RolloutFailure | undefined,
@@ -44,8 +58,8 @@ export function failureOfAbandoned(
 ): RolloutFailure | undefined {
   if (!replacing || last?.revision === revision) return last;
   const tried = records.filter(
-    ({ pod, createdAt }) => !earlier.includes(pod.metadata.uid) && now - createdAt >= FAIR_CHANCE_MS,
+    ({ pod, createdAt }) => !earlier.includes(pod.metadata.uid) && now - createdAt >= MIN_AGE_TO_FAIL_MS,
   );
-  const trouble = firstTrouble(tried, whyUnready);
-  return trouble ? failureOf(trouble, revision, last, now) : last;
+  const problem = firstProblem(tried, whyUnready);
+  return problem ? failureOf(problem, revision, last, now) : last;
 }

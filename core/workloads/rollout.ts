@@ -1,147 +1,141 @@
-import { SECOND } from "../lib/clock";
 import { formatDuration } from "../lib/duration";
 import type { Pod } from "../model/pod";
-import type { PodRecord } from "../model/record";
-import type { ReplicatedWorkload, WorkloadStatus } from "../model/workload";
-import { Alarm, type ControllerInput, type ControllerResult, listed, uidOf, type WantedPod } from "./controller";
+import type { ReplicatedWorkload, RolloutSpec, WorkloadStatus } from "../model/workload";
+import { Alarm, type ControllerInput, type ControllerResult, podSummaries, uidOf, type WantedPod } from "./controller";
 import { contentOf, sameContent } from "./generation";
-import { availableAt, isServing, lastCrash, whyUnready, whyWaiting } from "./pod-health";
-import { failureOf, failureOfAbandoned, firstTrouble, type PodTrouble } from "./rollout-failure";
+import { isAvailable, isServing } from "./pod-health";
+import { lastFailure } from "./rollout-failure";
+import { assessProgress, type RolloutProgress } from "./rollout-progress";
 import { pendingRestarts, type Slot } from "./slots";
 
-const DEFAULT_PROGRESS_DEADLINE_SECONDS = 600;
-
-/** A rollout as it stands, for a strategy to take its next step from. */
-export interface RolloutView {
-  /** The names that the manifest has, in order. */
+/** RolloutView is what a strategy knows when it chooses the pods. */
+export interface RolloutView extends Pick<RolloutProgress, "isAvailable" | "isNew"> {
+  /** There is one slot for each replica, lowest ordinal first. */
   slots: Slot[];
-  /** Old pods are being replaced, or the last of the new ones have yet to prove themselves. */
+  /** Old pods remain, or the pods that replaced them are not all available yet. Mere scaling does not set this. */
   replacing: boolean;
-  /** No pod that may be good is given up now. */
-  held: boolean;
-  /** The new version is known to be in trouble. */
+  /**
+   * A new pod has crashed, or the records are not yet checked against the engine. While this is true, a rolling update
+   * stops only the old pods that are `isFreeToReplace`.
+   */
+  halted: boolean;
+  /** A new pod has crashed or cannot start, or the progress deadline has passed. */
   failing: boolean;
-  isAvailable(record: PodRecord | undefined): boolean;
-  /** Made since this rollout began. */
-  isNew(record: PodRecord): boolean;
-  /** Nothing is lost with its old pod: that is not ready, and never was or is only being restarted. */
-  isExpendable(slot: Slot): boolean;
+  /**
+   * The slot's old pod is not Ready, and either was never available or has the same spec as its replacement (a
+   * restart). Replacing it costs no availability, so no limit applies. This is how a fixed manifest ends a stuck rollout.
+   */
+  isFreeToReplace(slot: Slot): boolean;
 }
 
+/** Step is a strategy's answer. */
 export interface Step {
   pods: WantedPod[];
-  /** Copies of a version that has proven itself. */
-  proven?: Pod[];
+  /** These new pods are copies of a version that already runs, so they count as `everAvailable` from the start. */
+  copies?: Pod[];
 }
 
-/** What Deployments and StatefulSets share: follows a rollout, lets `strategy` choose the pods, and reports. */
+/**
+ * followRollout is the part that Deployments and StatefulSets share. It assesses the rollout, lets `strategy` choose the
+ * pods, and works out the next state and the status. Only the strategy decides which pod stops.
+ */
 export function followRollout(
   { spec }: ReplicatedWorkload,
-  { pods, records, state, now, unobserved }: ControllerInput,
+  input: ControllerInput,
   slots: Slot[],
   strategy: (view: RolloutView) => Step,
 ): ControllerResult {
+  const { records, state, now } = input;
   const alarm = new Alarm(now);
-  const revision = contentOf(pods[0]?.metadata.uid ?? "");
-  const goal = `${revision}*${pods.length}`;
-  const continued = state.rollout?.revision === revision ? state.rollout : undefined;
-  const live = records.filter(({ deletion }) => !deletion);
-  const earlier = new Set(live.map(uidOf)).intersection(new Set(continued?.earlier ?? live.map(uidOf)));
-  const replacing = slots.some(({ old }) => old) || (state.rollout?.replacing ?? false);
-
-  const hasPassed = (record: PodRecord | undefined, needsProof: boolean): boolean =>
-    record !== undefined &&
-    isServing(record) &&
-    alarm.due(availableAt(record, now, (spec.minReadySeconds ?? 0) * SECOND, needsProof));
-  const isAvailable = (record: PodRecord | undefined): boolean => hasPassed(record, replacing);
-  const isNew = (record: PodRecord): boolean => !record.deletion && !earlier.has(uidOf(record));
-  const updated = slots.flatMap(({ old, current }) => (current && !old ? current : []));
-  const newPods = replacing ? records.filter(isNew) : updated;
-  const crash = firstTrouble(replacing ? newPods : [], (record) => {
-    const last = lastCrash(record);
-    return last && (last.forgivenAt === undefined || !alarm.due(last.forgivenAt)) ? last : undefined;
-  });
-
-  const done = updated.filter(isAvailable).length === slots.length && !crash && !(unobserved && replacing);
-  const underWay = !done && (replacing || state.completed !== goal);
-  const progress = Math.max(newPods.filter(isAvailable).length, continued?.progress ?? 0);
-  const progressAt = spec.paused ? undefined : ((progress === continued?.progress ? continued.progressAt : now) ?? now);
-  const deadlineMs = (spec.progressDeadlineSeconds ?? DEFAULT_PROGRESS_DEADLINE_SECONDS) * SECOND;
-  const overdue = underWay && progressAt !== undefined && alarm.due(progressAt + deadlineMs);
-  const trouble = crash ?? firstTrouble(newPods, whyWaiting) ?? firstTrouble(overdue ? newPods : [], whyUnready);
-
-  const proven = new Set(state.proven);
-  const step = strategy({
-    slots,
-    replacing: replacing && underWay,
-    held: unobserved || crash !== undefined,
-    failing: replacing && (trouble !== undefined || overdue),
-    isAvailable,
-    isNew,
-    isExpendable: ({ old, next }) =>
-      old !== undefined && !unobserved && !isServing(old) && (!proven.has(uidOf(old)) || sameContent(old.pod, next)),
-  });
-  for (const record of records) if (!proven.has(uidOf(record)) && hasPassed(record, true)) proven.add(uidOf(record));
-  for (const pod of step.proven ?? []) proven.add(pod.metadata.uid);
-
-  let { failure } = state;
-  if (state.rollout && !continued) failure = failureOfAbandoned(state.rollout, records, failure, now);
-  if (replacing && trouble) failure = failureOf(trouble, revision, failure, now);
-  if (done && failure?.revision === revision) failure = undefined;
-
-  const wanted = new Set(step.pods.map(uidOf));
-  const settled = !underWay && step.pods.length === slots.length && records.every((one) => wanted.has(uidOf(one)));
-  const condition = conditionOf({ paused: spec.paused, crash, trouble, overdue, deadlineMs, settled, done });
-  const manifestContents = new Set(pods.map(({ metadata }) => contentOf(metadata.uid)));
-  const stillProven = [...proven].filter(
-    (uid) => wanted.has(uid) || slots.some(({ old }) => old && uidOf(old) === uid),
-  );
+  const progress = assessProgress(spec, input, slots, alarm);
+  const step = strategy(viewOf(input, slots, progress));
+  const failure = lastFailure(input, progress);
   return {
     pods: step.pods,
     state: {
       restarts: pendingRestarts(state, records),
-      proven: stillProven.length > 0 ? stillProven : undefined,
-      rollout: underWay ? { revision, earlier: [...earlier], replacing, progress, progressAt } : undefined,
-      completed: done ? goal : state.completed,
+      everAvailable: nextEverAvailable(spec, input, slots, step, alarm),
+      rollout: progress.underWay ? progress.rollout : undefined,
+      completed: progress.done ? progress.goal : state.completed,
       failure,
     },
-    status: {
-      ...condition,
-      replicas: slots.length,
-      ready: records.filter(isServing).length,
-      upToDate: updated.filter((record) => manifestContents.has(contentOf(uidOf(record)))).length,
-      available: records.filter(isAvailable).length,
-      pods: listed(step.pods),
-      lastFailure: failure,
-    },
+    status: { ...statusOf(spec, input, slots, progress, step), lastFailure: failure },
     wakeAt: alarm.wakeAt,
   };
 }
 
-interface Signs {
-  paused?: boolean;
-  crash?: PodTrouble;
-  trouble?: PodTrouble;
-  overdue: boolean;
-  deadlineMs: number;
-  /** No pod is still to come or to go. */
-  settled: boolean;
-  done: boolean;
+function viewOf({ state, unobserved }: ControllerInput, slots: Slot[], progress: RolloutProgress): RolloutView {
+  const { rollout, underWay, crash, problem, overdue } = progress;
+  const everAvailable = new Set(state.everAvailable);
+  return {
+    slots,
+    replacing: rollout.replacing && underWay,
+    halted: unobserved || crash !== undefined,
+    failing: rollout.replacing && (problem !== undefined || overdue),
+    isAvailable: progress.isAvailable,
+    isNew: progress.isNew,
+    isFreeToReplace: ({ old, desired }) => {
+      if (!old || unobserved || isServing(old)) return false;
+      return !everAvailable.has(uidOf(old)) || sameContent(old.pod, desired);
+    },
+  };
 }
 
-function conditionOf(signs: Signs): Pick<WorkloadStatus, "condition" | "reason" | "message"> {
-  const { trouble } = signs;
-  const message = trouble && `pod ${trouble.pod}: ${trouble.message}`;
-  if (signs.paused) return { condition: "Paused" };
-  if (signs.crash) return { condition: "Stalled", reason: signs.crash.reason, message };
-  if (signs.overdue) {
-    const stall = `no progress for ${formatDuration(signs.deadlineMs)}`;
+/** Adds the pods that have become available to `everAvailable`, and drops those that are neither wanted nor old. */
+function nextEverAvailable(
+  spec: RolloutSpec,
+  { state, records }: ControllerInput,
+  slots: Slot[],
+  { pods, copies = [] }: Step,
+  alarm: Alarm,
+): string[] | undefined {
+  const uids = new Set(state.everAvailable);
+  for (const record of records) {
+    if (!uids.has(uidOf(record)) && isAvailable(record, spec, true, alarm)) uids.add(uidOf(record));
+  }
+  for (const pod of copies) uids.add(pod.metadata.uid);
+  const inUse = new Set([...pods, ...slots.flatMap(({ old }) => old ?? [])].map(uidOf));
+  const kept = [...uids].filter((uid) => inUse.has(uid));
+  return kept.length > 0 ? kept : undefined;
+}
+
+function statusOf(
+  { paused }: RolloutSpec,
+  { pods, records }: ControllerInput,
+  slots: Slot[],
+  progress: RolloutProgress,
+  step: Step,
+): WorkloadStatus {
+  const wanted = new Set(step.pods.map(uidOf));
+  const settled =
+    !progress.underWay && step.pods.length === slots.length && records.every((record) => wanted.has(uidOf(record)));
+  // A partition or OnDelete leaves pods on an earlier template. Their slots are updated, but they are not up to date.
+  const latest = new Set(pods.map(({ metadata }) => contentOf(metadata.uid)));
+  return {
+    ...(paused ? { condition: "Paused" } : conditionOf(progress, settled)),
+    replicas: slots.length,
+    ready: records.filter(isServing).length,
+    upToDate: progress.updated.filter((record) => latest.has(contentOf(uidOf(record)))).length,
+    available: records.filter(progress.isAvailable).length,
+    pods: podSummaries(step.pods),
+  };
+}
+
+/** `settled` is true when no pod is still to be created or removed. */
+function conditionOf(
+  { crash, problem, overdue, deadlineMs, done }: RolloutProgress,
+  settled: boolean,
+): Pick<WorkloadStatus, "condition" | "reason" | "message"> {
+  const message = problem && `pod ${problem.pod}: ${problem.message}`;
+  if (crash) return { condition: "Stalled", reason: crash.reason, message };
+  if (overdue) {
+    const stall = `no progress for ${formatDuration(deadlineMs)}`;
     return {
       condition: "Stalled",
       reason: "ProgressDeadlineExceeded",
       message: message ? `${stall}: ${message}` : stall,
     };
   }
-  const condition = !signs.settled ? "Progressing" : signs.done ? "Available" : "Degraded";
-  return { condition, reason: trouble?.reason, message };
+  const condition = !settled ? "Progressing" : done ? "Available" : "Degraded";
+  return { condition, reason: problem?.reason, message };
 }

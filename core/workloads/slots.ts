@@ -5,81 +5,86 @@ import type { WorkloadState } from "../model/workload";
 import { type ControllerInput, uidOf, type WantedPod } from "./controller";
 import { generationOf, sameContent, withGeneration } from "./generation";
 
-/** One pod name of a workload, and the versions that are under it. */
+/** A Slot is one pod name of a workload, such as `web-2`, with the old and new pods that have that name. */
 export interface Slot {
   name: string;
-  /** What should come to run here. */
-  next: Pod;
-  /** The record of `next`. */
-  current?: PodRecord;
-  /** What has yet to make way for it. */
+  /** This pod should run under the name in the end. */
+  desired: Pod;
+  /** This is the record of `desired`, once that pod has been created. It may still be waiting for `old` to stop. */
+  updated?: PodRecord;
+  /** This pod has another version, or `restart` has named it, so it is still to be replaced. */
   old?: PodRecord;
-  /** Those that are being deleted. */
+  /** These pods are being deleted. */
   terminating: PodRecord[];
 }
 
-/** `records` are those under the goal's name. */
-export function slotOf(goal: Pod, records: PodRecord[], restarts: string[] = []): Slot {
-  const equal = records.filter(({ pod }) => sameContent(pod, goal));
-  const current = equal.find((record) => !record.deletion && !restarts.includes(uidOf(record)));
+/** slotOf sorts the `records` of one name into a Slot. A pod that is in `restarts` is old, though its spec is the same. */
+export function slotOf(desired: Pod, records: PodRecord[], restarts: string[] = []): Slot {
+  const equal = records.filter(({ pod }) => sameContent(pod, desired));
+  const updated = equal.find((record) => !record.deletion && !restarts.includes(uidOf(record)));
   const restarted = equal.filter((record) => restarts.includes(uidOf(record)));
-  const generation = Math.max(-1, ...restarted.map(({ pod }) => generationOf(pod, goal))) + 1;
-  const others = records.filter((record) => record !== current);
+  const generation = Math.max(-1, ...restarted.map(({ pod }) => generationOf(pod, desired))) + 1;
+  const others = records.filter((record) => record !== updated);
   return {
-    name: goal.metadata.name,
-    next: current?.pod ?? withGeneration(goal, generation),
-    current,
-    old: current && current.stage !== "waiting" ? undefined : incumbentOf(others),
+    name: desired.metadata.name,
+    desired: updated?.pod ?? withGeneration(desired, generation),
+    updated,
+    old: updated && updated.stage !== "waiting" ? undefined : liveRecord(others),
     terminating: records.filter(({ deletion }) => deletion),
   };
 }
 
-/** The version that has the name, or else one that waits for it. */
-function incumbentOf(records: PodRecord[]): PodRecord | undefined {
+/** Returns the pod that runs under the name, or else one that waits to start. */
+function liveRecord(records: PodRecord[]): PodRecord | undefined {
   const live = records.filter(({ deletion }) => !deletion);
   return live.find(({ stage }) => stage !== "waiting") ?? live[0];
 }
 
-export function holderOf({ old, current }: Slot): PodRecord | undefined {
-  return old ?? current;
+/** Returns the pod that has the slot now, which is the old one for as long as there is one. */
+export function existingPod({ old, updated }: Slot): PodRecord | undefined {
+  return old ?? updated;
 }
 
-/** The pod manager prepares the new version, and only then stops the old. */
-export function replace({ next }: Slot): WantedPod {
-  return { pod: next, upToDate: true };
+/** replace asks for the desired pod. The pod manager prepares it, and only then stops the old pod, if there is one. */
+export function replace({ desired }: Slot): WantedPod {
+  return { pod: desired, upToDate: true };
 }
 
+/** keep asks for the slot's old pod to stay. A slot with no old pod gets the desired one. */
 export function keep(slot: Slot): WantedPod {
   return slot.old ? { pod: slot.old.pod, upToDate: false } : replace(slot);
 }
 
-/** A request to restart a pod is over when that pod has gone. */
+/** A request to restart a pod is pending until that pod's record has gone. */
 export function pendingRestarts({ restarts = [] }: WorkloadState, records: PodRecord[]): string[] | undefined {
   const pending = restarts.filter((uid) => records.some((record) => uidOf(record) === uid));
   return pending.length > 0 ? pending : undefined;
 }
 
-/** A slot for each pod of the manifest, in order, and one for each other name that has a pod, highest first. */
+/**
+ * slotsOf returns a slot for each replica, lowest ordinal first. `surplus` has a slot for each other name that has a
+ * pod, highest first: those are surge pods, and pods that a scale-down has left over.
+ */
 export function slotsOf(
   { pods, records, state }: ControllerInput,
-  goalOf: (pod: Pod, incumbent: PodRecord | undefined, index: number) => Pod = (pod) => pod,
-): { slots: Slot[]; extras: Slot[] } {
+  desiredOf: (pod: Pod, existing: PodRecord | undefined, index: number) => Pod = (pod) => pod,
+): { slots: Slot[]; surplus: Slot[] } {
   const byName = Map.groupBy(records, ({ pod }) => pod.metadata.name);
   const slots = pods.map((pod, index) => {
     const named = byName.get(pod.metadata.name) ?? [];
     byName.delete(pod.metadata.name);
-    return slotOf(goalOf(pod, incumbentOf(named), index), named, state.restarts);
+    return slotOf(desiredOf(pod, liveRecord(named), index), named, state.restarts);
   });
-  const extras = [...byName].flatMap(([name, named]) => {
+  const surplus = [...byName].flatMap(([name, named]) => {
     const model = pods[0] ?? named[0]?.pod;
     return model ? slotOf(replicaOf(model, name), named, state.restarts) : [];
   });
-  return { slots, extras: extras.sort((a, b) => ordinalOf(b.name) - ordinalOf(a.name)) };
+  return { slots, surplus: surplus.sort((a, b) => ordinalOf(b.name) - ordinalOf(a.name)) };
 }
 
 /** Under OnDelete a pod stays as it is until it is restarted. */
-export function goalOnDelete({ restarts }: WorkloadState, pod: Pod, incumbent: PodRecord | undefined): Pod {
-  return incumbent && !restarts?.includes(uidOf(incumbent)) ? incumbent.pod : pod;
+export function desiredOnDelete({ restarts }: WorkloadState, pod: Pod, existing: PodRecord | undefined): Pod {
+  return existing && !restarts?.includes(uidOf(existing)) ? existing.pod : pod;
 }
 
 export function ordinalOf(podName: string): number {

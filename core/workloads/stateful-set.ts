@@ -2,42 +2,57 @@ import { hasStopped } from "../model/record";
 import type { ReplicatedWorkload } from "../model/workload";
 import type { ControllerInput, ControllerResult, WantedPod } from "./controller";
 import { followRollout, type RolloutView } from "./rollout";
-import { goalOnDelete, holderOf, keep, replace, type Slot, slotsOf } from "./slots";
+import { desiredOnDelete, existingPod, keep, replace, type Slot, slotsOf } from "./slots";
 
+/**
+ * reconcileStatefulSet replaces one pod at a time, from the highest ordinal down to `partition`, and has no surge pods.
+ * Under OrderedReady it also creates a pod only when all lower ones are available, and removes pods one at a time.
+ *
+ * Example: 3 replicas, OrderedReady and partition 1. The template changes.
+ *
+ *   What has happened        db-0   db-1   db-2            Decision
+ *   The edit                 old    old    old             All are available: replace db-2
+ *   db-2 starts              old    old    new, starting   Wait. A bad version gets no further than this
+ *   db-2 is available        old    old    new             Replace db-1
+ *   db-1 is available        old    new    new             The rollout has ended: db-0 is below the partition
+ *
+ * If db-1 were down at the edit, it would be replaced first, and db-2 only once the new db-1 was available.
+ */
 export function reconcileStatefulSet(workload: ReplicatedWorkload, input: ControllerInput): ControllerResult {
   const { strategy, partition = 0, podManagementPolicy } = workload.spec;
-  const { slots, extras } = slotsOf(input, (pod, incumbent, index) => {
-    if (strategy === "OnDelete") return goalOnDelete(input.state, pod, incumbent);
-    return index < partition && incumbent ? incumbent.pod : pod;
+  const { slots, surplus } = slotsOf(input, (pod, existing, index) => {
+    if (strategy === "OnDelete") return desiredOnDelete(input.state, pod, existing);
+    return index < partition && existing ? existing.pod : pod;
   });
   const ordered = podManagementPolicy !== "Parallel";
   return followRollout(workload, input, slots, (view) => {
-    const chosen = new Set(strategy === "OnDelete" ? slots : nextToUpdate(view, extras));
-    const firstUnavailable = slots.findIndex((slot) => !view.isAvailable(holderOf(slot)));
+    const replaced = new Set(strategy === "OnDelete" ? slots : nextToUpdate(view, surplus));
+    const firstUnavailable = slots.findIndex((slot) => !view.isAvailable(existingPod(slot)));
     const mayStart = (index: number): boolean => !ordered || (index <= firstUnavailable && !input.unobserved);
-    const present = slots.filter((slot, index) => holderOf(slot) || mayStart(index));
-    const pods = present.map((slot) => (chosen.has(slot) ? replace(slot) : keep(slot)));
-    return { pods: [...pods, ...(ordered ? awaitingRemoval(extras) : [])] };
+    const present = slots.filter((slot, index) => existingPod(slot) || mayStart(index));
+    const pods = present.map((slot) => (replaced.has(slot) ? replace(slot) : keep(slot)));
+    return { pods: [...pods, ...(ordered ? awaitingRemoval(surplus) : [])] };
   });
 }
 
-/** One pod at a time from the last, while all others are available. One that is down anyway goes first. */
-function nextToUpdate({ slots, held, isAvailable, isNew, isExpendable }: RolloutView, extras: Slot[]): Slot[] {
+/** Returns the slots whose old pod is replaced now. The first rule that applies decides. */
+function nextToUpdate({ slots, halted, isAvailable, isNew, isFreeToReplace }: RolloutView, surplus: Slot[]): Slot[] {
   const outdated = slots.filter(({ old }) => old);
-  const expendable = outdated.filter(isExpendable);
-  const unproven = slots.some(({ old, current }) => !old && current && isNew(current) && !isAvailable(current));
-  if (expendable.length > 0 || held || unproven) return expendable;
-  // The first of them: the later ones may be down only because they need it.
+  const free = outdated.filter(isFreeToReplace);
+  const awaitsNewPod = slots.some(({ old, updated }) => !old && updated && isNew(updated) && !isAvailable(updated));
+  if (free.length > 0 || halted || awaitsNewPod) return free;
+  // The lowest unavailable pod goes first, because the higher ones may be down only for lack of it.
   const down = outdated.find(({ old }) => !isAvailable(old));
   if (down) return [down];
-  return extras.length === 0 && slots.every((slot) => isAvailable(holderOf(slot))) ? outdated.slice(-1) : [];
+  // An available pod goes only when all replicas are available and a scale-down has finished.
+  return surplus.length === 0 && slots.every((slot) => isAvailable(existingPod(slot))) ? outdated.slice(-1) : [];
 }
 
-/** Scaling down stops the last pod, and the next once that has ended. */
-function awaitingRemoval(extras: Slot[]): WantedPod[] {
-  return extras
-    .filter((slot) => holderOf(slot) || !slot.terminating.every(hasStopped))
+/** Returns the surplus pods that keep running for now. The highest is left out, and the next once that has stopped. */
+function awaitingRemoval(surplus: Slot[]): WantedPod[] {
+  return surplus
+    .filter((slot) => existingPod(slot) || !slot.terminating.every(hasStopped))
     .slice(1)
-    .flatMap((slot) => holderOf(slot) ?? [])
+    .flatMap((slot) => existingPod(slot) ?? [])
     .map(({ pod }) => ({ pod, upToDate: false }));
 }

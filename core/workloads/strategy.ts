@@ -7,21 +7,27 @@ import { ordinalOf } from "./slots";
 export interface RollingLimits {
   maxSurge: number;
   maxUnavailable: number;
-  /** Why there is no surge, although the manifest allows one. */
+  /** This says why maxSurge is 0 although the manifest allows a surge. */
   noSurge?: string;
 }
 
-/** `versions` has a pod of each version that is involved. */
+/**
+ * rollingLimits turns maxSurge and maxUnavailable into numbers of pods. Of 10 replicas, the default 25% gives a maxSurge
+ * of 3 (rounded up) and a maxUnavailable of 2 (rounded down). `versions` has a pod of each version in the rollout.
+ *
+ * There is no surge if two pods would share a host port, or if a lone replica writes to a volume and the manifest does
+ * not say `maxUnavailable: 0`. Without a surge, maxUnavailable is at least 1, or the rollout could never begin.
+ */
 export function rollingLimits({ kind, spec }: ReplicatedWorkload, replicas: number, versions: Pod[]): RollingLimits {
   const [surge, unavailable] = kind === "DaemonSet" ? [0, 1] : ["25%", "25%"];
   const allowed = scaled(spec.maxSurge ?? surge, replicas, Math.ceil);
   const asked = scaled(spec.maxUnavailable ?? unavailable, replicas, kind === "DaemonSet" ? Math.ceil : Math.floor);
-  const insists = spec.maxUnavailable === 0 || spec.maxUnavailable === "0%";
+  const forbidsDowntime = spec.maxUnavailable === 0 || spec.maxUnavailable === "0%";
   const noSurge =
     allowed === 0
       ? undefined
       : (versions.map(hostPortUse).find(Boolean) ??
-        (replicas === 1 && !insists ? versions.map(writableVolume).find(Boolean) : undefined));
+        (replicas === 1 && !forbidsDowntime ? versions.map(writableVolume).find(Boolean) : undefined));
   const maxSurge = noSurge ? 0 : Math.min(allowed, replicas);
   return { maxSurge, maxUnavailable: maxSurge === 0 ? Math.max(1, asked) : asked, noSurge };
 }
@@ -48,7 +54,7 @@ function writableVolume(pod: Pod): string | undefined {
   return written && `two must not write to the volume "${written.name}"`;
 }
 
-/** Which way an edit will go, in words. `versions` has the first pod of each, the new one first. */
+/** describeStrategy tells the user how an edit will roll out. `versions` has the first pod of each, newest first. */
 export function describeStrategy(workload: ReplicatedWorkload, replicas: number, versions: Pod[]): string {
   const { strategy, paused, partition } = workload.spec;
   if (paused) return "paused, so its pods stay as they are";
