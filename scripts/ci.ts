@@ -1,11 +1,11 @@
-// The tests of `.ci/run`: all of them on the system's engine, then those that lean hardest on the engine on the newest.
+// The tests of `.ci/run`: all of them on the system's engine, then those that lean hardest on the engine on the newer.
 
 import { print } from "../cli/output";
 import { PRIVILEGED_TESTS } from "./lab/newer-engine";
 import { totalOf } from "./lab/test-report";
 import { BINARY, interruption, runTool, showOutput } from "./tool";
 
-const ON_NEWEST_ENGINE = [
+const ON_NEWER_ENGINE = [
   "test/contract",
   "test/faults",
   PRIVILEGED_TESTS,
@@ -18,14 +18,13 @@ function npmTest(args: string[], settings: NodeJS.ProcessEnv, signal: AbortSigna
 
 await runTool(async () => {
   const interrupted = interruption();
-  // In one piece, which CI has the time for: on an overloaded machine a half's engine can stop answering.
-  const runs = [await npmTest(["--shard=1/1"], { PODWRIGHT_TEST_ENGINE: "system" }, interrupted)];
+  const runs = [await npmTest([], { PODWRIGHT_TEST_ENGINE: "system" }, interrupted)];
   if (!interrupted.aborted) {
     const settings = {
       PODWRIGHT_TEST_ENGINE: "newer-containerd",
       PODWRIGHT_BINARY: process.env.PODWRIGHT_BINARY || BINARY,
     };
-    runs.push(await npmTest(ON_NEWEST_ENGINE, settings, interrupted));
+    runs.push(await npmTest(ON_NEWER_ENGINE, settings, interrupted));
   }
   print(`On both engines:\n${totalOf(runs)}`);
   return interrupted.aborted || runs.some(({ code }) => code !== 0) ? 1 : 0;

@@ -19,12 +19,12 @@ import {
 } from "./lab/cluster-programs";
 import { downloadDebianImage, NGINX, SERVERS } from "./lab/debian-image";
 import { makeScratchFolder } from "./lab/folders";
-import { canIsolate, enterIsolation, isolatedCgroup, runIsolated, runIsolatedSideBySide } from "./lab/isolation";
+import { canIsolate, enterIsolation, isolatedCgroup, runIsolated } from "./lab/isolation";
 import { chosenEngineKind, installNewerEngine, PRIVILEGED_TESTS } from "./lab/newer-engine";
 import { canInstall, ENGINE_PACKAGES, ensurePackages, type PackageName } from "./lab/packages";
 import { RELEASED_VERSIONS, releasedBinary, UPGRADE_TESTS } from "./lab/past-releases";
 import { PrivateEngine } from "./lab/private-engine";
-import { summarise, totalOf } from "./lab/test-report";
+import { summarise } from "./lab/test-report";
 import { findUserEngine, sweep, withInstallAdvice } from "./lab/user-engine";
 import { withoutUserSettings } from "./lab/user-settings";
 import { fillNpmCache, INSTALL_TEST } from "./npm-cache";
@@ -54,7 +54,7 @@ async function main(): Promise<number> {
         .then(() => downloadDebianImage(IPTABLES))
         .catch((error) => complain("warning", messageOf(error)));
     await prepare();
-    return args.length === 0 ? inTwoHalves() : runIsolated();
+    return runIsolated();
   }
   const host = await findUserEngine();
   if (typeof host !== "string") throw withInstallAdvice(host);
@@ -62,13 +62,6 @@ async function main(): Promise<number> {
   await prepare();
   say(`Testing on your engine at ${host}, under node names of the tests' own`);
   return printLast(await runTests(host, interruption()));
-}
-
-/** The tests mostly wait. Each half has namespaces and an engine of its own. */
-async function inTwoHalves(): Promise<number> {
-  const runs = await runIsolatedSideBySide(["--shard=1/2", "--shard=2/2"]);
-  for (const [index, { output }] of runs.entries()) print(`Half ${index + 1}: ${output.trim()}`);
-  return printLast({ code: Math.max(...runs.map(({ code }) => code)), summary: totalOf(runs) });
 }
 
 async function prepare(): Promise<void> {

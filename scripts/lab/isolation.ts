@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, rmdirSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { whenAborted } from "../../cli/interruption";
-import { complain, outputs } from "../../cli/output";
+import { complain } from "../../cli/output";
 import { SECOND, systemClock } from "../../core/lib/clock";
 import { codeOf } from "../../core/lib/errors";
 import { attempt, interruption, isRoot, run, SYSTEM_PATH, waitUntil } from "../tool";
@@ -41,48 +41,26 @@ export function isolatedCgroup(): string | undefined {
  * process, mount and interface with it, which leaves only cgroups and files to remove.
  */
 export async function runIsolated(): Promise<number> {
-  using _ = mountPoints();
-  return (await isolate([], "inherit", "inherit")).code;
-}
-
-/** Like `runIsolated`, once with each further argument, all at once. Only the first one's stderr shows meanwhile. */
-export async function runIsolatedSideBySide(furtherArgs: string[]): Promise<{ output: string; code: number }[]> {
-  using _ = mountPoints();
-  const runs = await Promise.all(furtherArgs.map((arg, index) => isolate([arg], "pipe", index ? "pipe" : "inherit")));
-  for (const { errors } of runs) outputs.write(process.stderr, errors);
-  return runs;
-}
-
-/** Removing one would take its mount from every namespace, so they outlast all runs. */
-function mountPoints(): Disposable {
-  const made = ENGINE_FOLDERS.filter((path) => !existsSync(path));
-  for (const path of made) mkdirSync(path, { recursive: true });
-  return { [Symbol.dispose]: () => made.forEach(removeIfEmpty) };
-}
-
-async function isolate(
-  args: string[],
-  stdout: "inherit" | "pipe",
-  stderr: "inherit" | "pipe",
-): Promise<{ output: string; errors: string; code: number }> {
   const interrupted = interruption();
+  const mountPoints = ENGINE_FOLDERS.filter((path) => !existsSync(path));
+  for (const path of mountPoints) mkdirSync(path, { recursive: true });
   const folder = makeScratchFolder();
   const cgroup = basename(folder);
   try {
-    const child = Bun.spawn([...UNSHARE, ...INIT, process.execPath, ...process.argv.slice(1), ...args], {
-      stdio: ["pipe", stdout, stderr],
+    const child = Bun.spawn([...UNSHARE, ...INIT, process.execPath, ...process.argv.slice(1)], {
+      stdio: ["pipe", "inherit", "inherit"],
       detached: true,
       env: { ...process.env, PATH: SYSTEM_PATH, TMPDIR: folder, [MARKER]: cgroup },
     });
-    const [output, errors] = [new Response(child.stdout).text(), new Response(child.stderr).text()];
     await Promise.race([child.exited, whenAborted(interrupted)]);
     // The end of its input tells it to stop. That comes even if this process is killed.
     await child.stdin.end();
     const cancel = systemClock.after(CLEANUP_TIMEOUT_MS, () => child.kill("SIGKILL"));
-    return { code: await child.exited.finally(cancel), output: await output, errors: await errors };
+    return await child.exited.finally(cancel);
   } finally {
     await removeCgroup(cgroup);
     removeFolder(folder);
+    mountPoints.forEach(removeIfEmpty);
   }
 }
 
