@@ -153,6 +153,7 @@ function waitingProblem(view: PodView, container: Container, status: ContainerSt
     case "":
     case "PodInitializing":
     case "ContainerCreating":
+    case "VolumeInUse":
       return message && `cannot start yet: ${quote(message)}`;
     default:
       return `cannot start (${reason})${message ? `: ${quote(message)}` : "."}`;

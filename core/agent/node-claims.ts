@@ -15,11 +15,13 @@ interface NodeClaims {
 
 /** Binds the claims of a state folder. */
 export function claimBinderOf(catalog: Catalog, { stateDir, store, node, records }: NodeClaims): ClaimBinder {
+  const paths = new StatePaths(stateDir);
   return new ClaimBinder(catalog, {
     stored: store.setting("volumeBindings") ?? {},
     save: (bindings) => store.putSetting("volumeBindings", bindings),
     node,
     records,
-    folderOf: (claim) => ownFolderOf(new StatePaths(stateDir), claim),
+    ownPathOf: (claim) => paths.claim(claim),
+    folderOf: (claim) => ownFolderOf(paths, claim),
   });
 }

@@ -44,7 +44,7 @@ export async function offlinePlan(store: Store, request: SyncRequest, node: Offl
   });
   const pods = { named: (name: ObjectName) => named(name).map(({ pod }) => pod) };
   const given = request.files.flatMap(({ declarations }) => declarations);
-  const planned = withStrategies(plan.changes, catalog.entries, given, workloads);
+  const planned = withStrategies(plan.changes, catalog.entries, given, workloads, plan.claims);
   // Only the engine knows the size of another machine.
   const size = localEngine ? {} : { cpuMillis: Number.POSITIVE_INFINITY, memoryBytes: Number.POSITIVE_INFINITY };
   const allocatable = admissible(
@@ -57,6 +57,7 @@ export async function offlinePlan(store: Store, request: SyncRequest, node: Offl
     listeners: await listenersFor(request, localEngine),
     services: store.setting("services") ?? NO_SERVICES,
     records,
+    claims: plan.claims,
     desired,
   });
   const warnings = [...(plan.warnings ?? []), ...refusals];

@@ -61,7 +61,7 @@ async function sync(
   const plan = planSync(catalog, deps.claims, { ...request, files }, policy);
   const { contents, notes, warnings = [], changes: planned } = plan;
   notes.push(...reviewServices(contents));
-  const written = withStrategies(planned, catalog.entries, given, deps.workloads);
+  const written = withStrategies(planned, catalog.entries, given, deps.workloads, plan.claims);
   const changes = asRunning(deps, written, given);
   const withData = request.mode === "delete" && request.volumes;
   const claimDeps = { claims: deps.setup.claims, records: deps.records, catalog };
@@ -72,6 +72,7 @@ async function sync(
       listeners,
       services: deps.services.state,
       records: deps.records.all(),
+      claims: plan.claims,
       desired,
     };
     warnings.push(...admissionWarnings(written, plan.entries, node));

@@ -1,4 +1,5 @@
 import { checkFit, hostPortsOf, type NodeCapacity, portsClash } from "../admission/admit";
+import type { ClaimLookup } from "../admission/one-writer";
 import { checkServicePorts } from "../admission/service-ports";
 import { type Listener, readListeners } from "../host/sockets";
 import { plural } from "../lib/text";
@@ -18,6 +19,8 @@ export interface PlannedNode {
   listeners: Listener[];
   services: ServicesState;
   records: PodRecord[];
+  /** They are the claims as the plan leaves them. */
+  claims: ClaimLookup;
   desired: Pick<DesiredPods, "runningName">;
 }
 
@@ -82,7 +85,7 @@ export function admissionWarnings(changes: SyncChange[], after: Map<string, Entr
     const names = new Set(pods.map(({ metadata }) => nameOf(metadata)));
     const old = present.filter(({ metadata }) => names.has(fullName(metadata)));
     const beside = [...lasting.filter((pod) => !pods.includes(pod)), ...old];
-    const { why } = admit(surgeOf(workload, pods, old), beside);
+    const { why } = admit(surgeOf(workload, pods, old, node.claims), beside);
     return why ? `${label} has no room for the extra pods of its rollout: ${why}. Set maxSurge: 0, or make room` : [];
   });
   return [...refusals.map(({ text }) => text), ...stalls];
@@ -106,8 +109,11 @@ function parallelismOf(workload: Workload | undefined): number | undefined {
   return workload.spec.suspend ? 0 : (workload.spec.parallelism ?? 1);
 }
 
-function surgeOf(workload: Workload, pods: Pod[], old: Pod[]): Pod[] {
+function surgeOf(workload: Workload, pods: Pod[], old: Pod[], claims: ClaimLookup): Pod[] {
   if (workload.kind === "Job" || workload.kind === "CronJob" || workload.kind === "StatefulSet") return [];
   if (old.length === 0 || (workload.spec.strategy ?? "RollingUpdate") !== "RollingUpdate") return [];
-  return pods.slice(0, rollingLimits(workload, pods.length, [...pods.slice(0, 1), ...old.slice(0, 1)]).maxSurge);
+  return pods.slice(
+    0,
+    rollingLimits(workload, pods.length, [...pods.slice(0, 1), ...old.slice(0, 1)], claims).maxSurge,
+  );
 }

@@ -1,3 +1,4 @@
+import type { ClaimLookup } from "../admission/one-writer";
 import { Failure } from "../lib/errors";
 import { fullName, type ObjectName } from "../model/pod";
 import type { RestartRequest, SyncChange, SyncResult } from "../model/sync";
@@ -9,6 +10,7 @@ import type { WorkloadManager } from "../workloads/manager";
 import { describeStrategy } from "../workloads/strategy";
 
 export interface RestartDeps {
+  catalog: ClaimLookup;
   desired: DesiredPods;
   workloads: WorkloadManager;
   pods: PodManager;
@@ -46,7 +48,7 @@ function find({ desired, workloads }: RestartDeps, target: ObjectName & { kind: 
   throw new Failure("not-found", `${subject} has no manifest in namespace "${target.namespace}".`);
 }
 
-function changeOf({ desired, workloads }: RestartDeps, declared: Declared): SyncChange {
+function changeOf({ catalog, desired, workloads }: RestartDeps, declared: Declared): SyncChange {
   const { key, kind, namespace, name, workload, pods } = declared;
   if (!workload) {
     const uid = workloads.pod(declared)?.pod.metadata.uid;
@@ -58,5 +60,8 @@ function changeOf({ desired, workloads }: RestartDeps, declared: Declared): Sync
     return { ...change, run: workloads.view(key)?.schedule?.runs.findLast((run) => run.manual)?.name };
   }
   const atOnce = workload.spec.strategy === "OnDelete";
-  return { ...change, strategy: atOnce ? undefined : describeStrategy(workload, pods.length, pods.slice(0, 1)) };
+  return {
+    ...change,
+    strategy: atOnce ? undefined : describeStrategy(workload, pods.length, pods.slice(0, 1), catalog),
+  };
 }

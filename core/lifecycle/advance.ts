@@ -63,7 +63,7 @@ function leaveWaiting(record: PodRecord, { now, blockedBy, jointEdits, nameTaken
       outcome: { phase: "Failed", at: now, reason: blockedBy.reason, message },
     };
   }
-  if (!adopted && blockedBy) return { ...record, blockedBy };
+  if (!adopted && blockedBy) return { ...record, blockedBy, ...(blockedBy.awaits && { jointEdits }) };
   if (!runs && nameTaken) return { ...record, blockedBy: undefined, jointEdits };
   const startTime = (adopted ? record.sandbox?.createdAt : undefined) ?? now;
   return { ...record, stage: "active", blockedBy: undefined, startTime };

@@ -125,10 +125,12 @@ function waitingReasonOf(record: PodRecord, container: Container, now: number): 
   const relevant =
     record.stage === "waiting" || roleOf(record.pod, container) === "sidecar" || hasTurn(record, container);
   const own = relevant ? stepFailure : undefined;
-  if (!record.blockedBy && own?.reason === "ErrImagePull" && now >= own.at + PULL_ERROR_SHOWN_MS) {
+  // A pod that awaits a volume pulls its images, and a pull that fails is the worse news.
+  const blockedBy = own && record.blockedBy?.awaits ? undefined : record.blockedBy;
+  if (!blockedBy && own?.reason === "ErrImagePull" && now >= own.at + PULL_ERROR_SHOWN_MS) {
     const message = pullBackOffMessage(container.image, own.message);
     return { reason: "ImagePullBackOff", message };
   }
-  const waitingReason = record.blockedBy ?? own ?? record.sandboxFailure;
+  const waitingReason = blockedBy ?? own ?? record.sandboxFailure;
   return waitingReason && { reason: waitingReason.reason, message: waitingReason.message };
 }

@@ -18,7 +18,8 @@ export function eventsBetween(before: PodRecord, after: PodRecord, policy: Polic
   const events: EventNote[] = [];
   const { blockedBy, deletion, outcome, sandboxFailure } = after;
   if (blockedBy && blockedBy.message !== before.blockedBy?.message) {
-    events.push(warning(blockedBy.refused ? blockedBy.reason : failureReason(blockedBy.reason), blockedBy.message));
+    const { reason, message, refused, awaits } = blockedBy;
+    events.push(awaits ? normal(reason, message) : warning(refused ? reason : failureReason(reason), message));
   }
   if (deletion && !before.deletion) events.push(normal("Deleting", `Deleting the pod: ${deletion.reason}`));
   if (outcome?.reason && !before.outcome)

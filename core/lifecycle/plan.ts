@@ -101,7 +101,8 @@ export function ephemeralPart({ actions, tasks, wakeAt }: Plan, { pod }: PodReco
 function planImage(draft: Draft, container: Container): void {
   const { record, policy, now } = draft;
   const { current, image, stepFailure } = containerRecord(record, container.name);
-  const mayStart = record.stage === "active" || (record.stage === "waiting" && !record.blockedBy);
+  const mayStart =
+    record.stage === "active" || (record.stage === "waiting" && (!record.blockedBy || record.blockedBy.awaits));
   if (image || !mayStart) return;
   if (current && !(needsInstance(record, container) && draft.due(pendingRestart(record, container, policy)?.at)))
     return;

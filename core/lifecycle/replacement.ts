@@ -12,7 +12,7 @@ export function keepsName(record: PodRecord, saved: boolean): boolean {
 
 /** An edited pod may stop its predecessor once nothing known would keep it from starting. */
 export function isPrepared(record: PodRecord): boolean {
-  if (record.deletion || record.blockedBy) return false;
+  if (record.deletion || (record.blockedBy && record.blockedBy.awaits !== "leaving pod")) return false;
   if (record.stage !== "waiting" || hasEverRun(record)) return true;
   return allContainers(record.pod).every(({ name }) => containerRecord(record, name).image);
 }

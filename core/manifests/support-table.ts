@@ -216,8 +216,9 @@ export const SUPPORT: Record<string, Support> = {
   PersistentVolumeClaimSpec: {
     supported: "resources selector storageClassName volumeName",
     noted: {
-      accessModes: unlessAll("are not enforced: any pod on this node may write", (mode) =>
-        ["ReadWriteOnce", "ReadWriteMany"].includes(String(mode)),
+      accessModes: unlessAll(
+        "ReadOnlyMany is not enforced: any pod on this node may write",
+        (mode) => mode !== "ReadOnlyMany",
       ),
       volumeAttributesClassName: NO_VOLUME_CLASSES,
     },

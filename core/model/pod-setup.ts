@@ -54,6 +54,8 @@ export interface ClaimData {
   list(namespace: string): string[];
   /** Those of anyone's running containers that reach the claim, or may. */
   mountsOf(claim: ObjectName, hasRecord: (podUid: string) => boolean): Promise<MountInUse[]>;
+  /** isSubPath tells whether a mount is a `subPath` of one of our pods. Its path does not say of which volume. */
+  isSubPath(mount: MountInUse): boolean;
   /**
    * Resolves with whether it had any data. That leaves its place whole before the call returns, and is deleted
    * afterwards. It rejects for a folder that the user has mounted or linked there.

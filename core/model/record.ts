@@ -48,6 +48,11 @@ export interface Refusal extends WaitingReason {
 export interface PodWaitingReason extends Refusal {
   /** The node turned the pod down, as against something that the pod needs being absent. */
   refused?: boolean;
+  /**
+   * The pod lacks only a volume that another pod has, so it fetches its images. Its predecessor is stopped for it only
+   * if that other pod is leaving.
+   */
+  awaits?: "leaving pod" | "running pod";
 }
 
 /** All that the engine forgets about a pod. It is stored as JSON and never holds a Secret's values. */
@@ -118,6 +123,8 @@ export interface ContainerRecord {
   stepFailure?: StepFailure;
   /** Of the ConfigMaps and Secrets that its last instance was created with. */
   configDigests?: Record<string, string>;
+  /** These are the real paths that its last instance was created to write to. */
+  folders?: string[];
   /** Of an ephemeral container: it is created, and not started. */
   awaitsAttach?: boolean;
 }

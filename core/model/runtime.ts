@@ -117,6 +117,7 @@ export interface ImageCopy {
 /** A path of the engine's host that a running container mounts. */
 export interface MountInUse {
   hostPath: string;
+  readOnly: boolean;
   /** As the engine names it. */
   container: string;
   /** If it is one of ours. */

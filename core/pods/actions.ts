@@ -95,6 +95,8 @@ function create(
     const ofManifest = traitsOf(pod.record).objects === "catalog";
     const digests = ofManifest && configDigests({ ...launch, store: deps.store }, container);
     if (digests) pod.update((record) => withContainer(record, container.name, { configDigests: digests }));
+    const folders = pod.foldersOf(container);
+    if (folders.length > 0) pod.update((record) => withContainer(record, container.name, { folders }));
     const config = await setup.containerConfig(launch, container, identity, image);
     secrets.giveTo(container.name);
     const pidTarget = targetOf(pod.record, container);

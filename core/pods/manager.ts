@@ -11,6 +11,7 @@ import type { PodView } from "../model/view";
 import { isWorkloadKind } from "../model/workload";
 import { HIDDEN } from "../podspec/secret-mask";
 import type { RecordChange } from "../store/pod-records";
+import { FolderWriters } from "./folder-writers";
 import { type NodeContextDeps, nodeContextOf } from "./node-context";
 import type { Orphan } from "./orphans";
 import { PodWorker } from "./worker";
@@ -29,6 +30,7 @@ export class PodManager {
   readonly activity = new Notifier();
   readonly #workers = new Map<string, PodWorker>();
   readonly #nodeContext: NodeContext;
+  readonly #writers: FolderWriters;
   readonly #adopted = new Set<string>();
   readonly #pending = new Map<string, ObjectName>();
   /** Pods of ours that have containers and no record. */
@@ -39,12 +41,19 @@ export class PodManager {
     private readonly deps: WorkerDeps,
     private readonly options: ManagerOptions,
   ) {
+    this.#writers = new FolderWriters({
+      ...deps,
+      ...options,
+      wake: (uid) => this.wake(uid),
+      lookAfter: (name) => this.#manages(name) || queueMicrotask(() => this.adopt(name)),
+    });
     this.#nodeContext = {
       ...nodeContextOf(deps, options, () => {
         for (const worker of this.#manifestWorkers()) worker.refreshFiles();
       }),
       manages: ({ metadata }) => this.#manages(metadata),
       nameTaken: (pod) => this.#nameTaken(pod),
+      writers: this.#writers,
       onActivity: () => this.activity.notify(),
     };
   }
@@ -54,6 +63,7 @@ export class PodManager {
     const { records, services } = this.deps;
     const { desired, catalog, clusterObjects } = this.options;
     this.#orphans = orphans;
+    this.#writers.setOrphans(orphans);
     for (const record of records.all()) this.#addWorker(record).wake();
     records.changes.listen((change) => this.#recordChanged(change));
     // A Service may have given up a port.
@@ -90,6 +100,7 @@ export class PodManager {
   setOrphans(orphans: Orphan[]): void {
     for (const { pod } of [...this.#orphans, ...orphans]) this.#reconcileSoon(pod.metadata);
     this.#orphans = orphans;
+    this.#writers.setOrphans(orphans);
   }
 
   /** What only a pod's worker knows. */

@@ -27,7 +27,7 @@ import type { NodeContext, WorkerDeps } from "./worker-context";
 export interface NodeContextDeps {
   desired: DesiredPods;
   catalog: Catalog;
-  claims: Pick<ClaimBinder, "lookupIn">;
+  claims: Pick<ClaimBinder, "lookupIn" | "folders">;
   clusterObjects?: ClusterObjects;
   capacity(): Omit<NodeCapacity, "admitted" | "allocatable"> & {
     allocatable: ResourceList;
@@ -48,7 +48,7 @@ export function nodeContextOf(
     const wanted = desired.get(metadata);
     const edit = wanted && records.get(wanted.pod.metadata.uid);
     if (edit?.stage !== "waiting" || !wanted || !traitsOf(edit).local || checkPolicy(wanted, policy)) return undefined;
-    return !edit.blockedBy || edit.blockedBy.refused ? edit.pod : undefined;
+    return !edit.blockedBy || edit.blockedBy.refused || edit.blockedBy.awaits ? edit.pod : undefined;
   };
   const othersThan = (pod: Pod): PodRecord[] =>
     records.all().filter((other) => takesRoomFrom(pod, other) && !sameName(other.pod, pod));

@@ -2,6 +2,8 @@ import { type ContainerIdentity, SANDBOX_NAME } from "../model/container-config"
 import type { DesiredPod } from "../model/record";
 import type { ContainerSummary } from "../model/runtime";
 
+const ORIGIN = "its containers' labels";
+
 export interface Orphan extends DesiredPod {
   /** Nothing is lost with it. An engine leaves such containers when it completes a create after the pod has gone. */
   neverStarted: boolean;
@@ -20,6 +22,11 @@ export function orphansAmong(summaries: ContainerSummary[], isKnown: (uid: strin
   });
 }
 
+/** isFromLabels tells whether a pod's spec was made up from its containers' labels, and so names no volumes. */
+export function isFromLabels({ source }: Pick<DesiredPod, "source">): boolean {
+  return source.origin === ORIGIN;
+}
+
 function podFrom(first: ContainerIdentity, identities: ContainerIdentity[]): DesiredPod {
   const { podUid: uid, podName: name, namespace, source: kind, graceSeconds } = first;
   const names = new Set(identities.map(({ container }) => container).filter((container) => container !== SANDBOX_NAME));
@@ -29,6 +36,6 @@ function podFrom(first: ContainerIdentity, identities: ContainerIdentity[]): Des
   };
   return {
     pod: { apiVersion: "v1", kind: "Pod", metadata: { uid, name, namespace }, spec },
-    source: { kind, origin: "its containers' labels" },
+    source: { kind, origin: ORIGIN },
   };
 }

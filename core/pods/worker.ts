@@ -11,7 +11,7 @@ import { deriveStatus } from "../lifecycle/status";
 import { clearStepFailures } from "../lifecycle/step-failures";
 import type { EventNote } from "../model/event";
 import type { ObjectLookup } from "../model/manifest";
-import { allContainers, containersWithEphemeral, pullPolicyOf } from "../model/pod";
+import { allContainers, type Container, containersWithEphemeral, pullPolicyOf } from "../model/pod";
 import { SetupError, type WaitingReason } from "../model/pod-setup";
 import { RETRY_MS } from "../model/policy";
 import {
@@ -98,6 +98,10 @@ export class PodWorker implements PodHandle {
   /** Set while it has work in hand. */
   get busy(): Promise<void> | undefined {
     return this.#busy;
+  }
+
+  foldersOf(container: Container): string[] {
+    return this.nodeContext.writers.foldersOf(this.#record, container);
   }
 
   update(change: (record: PodRecord) => PodRecord): void {
@@ -195,6 +199,7 @@ export class PodWorker implements PodHandle {
     this.#adoptConfig();
     const waitingReason = await this.#preflight();
     await this.#noticeNewImages();
+    const mounts = await this.nodeContext.writers.mountsInDoubt(this.#record);
     const observed = await this.#observe();
     if (this.#ended) return true;
 
@@ -205,7 +210,9 @@ export class PodWorker implements PodHandle {
     // Its files may tell of its resources.
     if (seen.pod !== folded.pod) this.#files.invalidate();
     const { rejection, jointEdits } = seen.stage === "waiting" ? this.nodeContext.checkAdmission(seen.pod) : {};
-    const blockedBy = rejection ? { ...rejection, refused: true } : waitingReason;
+    const blockedBy = rejection
+      ? { ...rejection, refused: true }
+      : (waitingReason ?? this.nodeContext.writers.check(seen, mounts));
     this.#publish(
       advance(seen, { now, observed, blockedBy, jointEdits, nameTaken: this.nodeContext.nameTaken(seen.pod) }),
     );

@@ -1,4 +1,6 @@
 import type { NodeTraits } from "../admission/node-selector";
+import type { FolderLookup } from "../admission/one-writer";
+import { realPath } from "../host/real-path";
 import { messageOf } from "../lib/errors";
 import type { Binding, ClaimedVolume, Diagnostic, ObjectLookup } from "../model/manifest";
 import { fullName, type ObjectName } from "../model/pod";
@@ -14,6 +16,7 @@ export interface ClaimBinderDeps {
   save(bindings: Record<string, Binding>): void;
   node: NodeTraits;
   records(): PodRecord[];
+  ownPathOf(claim: ObjectName): string;
   /** The claim's own folder, if it has one. */
   folderOf(claim: ObjectName): { path: string; isEmpty: boolean } | undefined;
 }
@@ -38,8 +41,7 @@ export class ClaimBinder {
 
   /** For the catalog as a sync would leave it. It stores nothing. */
   preview(after: Catalog): ClaimBinder {
-    const { node, records, folderOf } = this.deps;
-    return new ClaimBinder(after, { stored: this.#bindings, save() {}, node, records, folderOf });
+    return new ClaimBinder(after, { ...this.deps, stored: this.#bindings, save() {} });
   }
 
   /** The objects of a manifest's pod. */
@@ -50,6 +52,20 @@ export class ClaimBinder {
       secret: (name) => catalog.secret(name),
       claim: (name) => catalog.claim(name),
       claimedVolume: (name) => this.#volumeOf({ namespace, name }),
+    };
+  }
+
+  /** folders returns a lookup for one decision: it reads each path from disk only once. */
+  folders(): FolderLookup {
+    const real = new Map<string, string>();
+    return {
+      claim: (name) => this.catalog.claim(name),
+      pathOfClaim: (name) => this.bindingOf(name)?.location.path ?? this.deps.ownPathOf(name),
+      realPath(path) {
+        const found = real.get(path) ?? realPath(path);
+        real.set(path, found);
+        return found;
+      },
     };
   }
 

@@ -1,4 +1,5 @@
 import { checkPolicy } from "../admission/admit";
+import type { ClaimLookup } from "../admission/one-writer";
 import { Failure } from "../lib/errors";
 import { plural } from "../lib/text";
 import { podsIn } from "../manifests/workload-pods";
@@ -32,6 +33,7 @@ export interface SyncPlan extends SyncResult {
   contents: Contents[];
   /** And the definitions in force then. */
   entries: Map<string, Entry>;
+  claims: ClaimLookup;
 }
 
 /** What a sync would do to the catalog. It changes nothing, and refuses the request whole or not at all. */
@@ -87,6 +89,7 @@ function planApply(catalog: Catalog, claims: ClaimBinder, given: Contents[], req
   return {
     contents,
     entries: after.entries,
+    claims: after,
     changes: [...applied, ...removed],
     notes,
     warnings: warnings.map(formatDiagnostic),
@@ -155,7 +158,7 @@ function planDelete(catalog: Catalog, claims: ClaimBinder, given: Contents[]): S
     const binding = one.kind === "PersistentVolumeClaim" ? claims.bindingOf(one) : undefined;
     return binding ? { ...one, volumePath: binding.location.path } : one;
   };
-  return { contents, entries: after.entries, changes: [...changes.values()].map(withPath), notes };
+  return { contents, entries: after.entries, claims: after, changes: [...changes.values()].map(withPath), notes };
 }
 
 function refuseBadEntries(given: Contents[], policy: Policy): void {

@@ -1,5 +1,6 @@
 import { lstatSync, readdirSync, realpathSync, renameSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { isWithin } from "../admission/one-writer";
 import { mountsBelow } from "../host/engine-mounts";
 import { Failure, ifPresent } from "../lib/errors";
 import { fullName, type ObjectName } from "../model/pod";
@@ -28,12 +29,17 @@ export class Claims implements ClaimData {
     const path = this.paths.claim(claim);
     const real = ifPresent(() => realpathSync(path));
     if (real === undefined) return [];
-    return (await this.runtime.mountsInUse()).filter(({ hostPath, identity }) => {
+    return (await this.runtime.mountsInUse()).filter((mount) => {
+      const { hostPath, identity } = mount;
       if (isWithin(hostPath, path) || isWithin(hostPath, real)) return true;
       // Only its record would tell which volume a subPath is a part of.
       const unknown = identity?.namespace === claim.namespace && !hasRecord(identity.podUid);
-      return unknown && isWithin(hostPath, this.paths.subPaths(identity));
+      return unknown && this.isSubPath(mount);
     });
+  }
+
+  isSubPath({ hostPath, identity }: MountInUse): boolean {
+    return identity !== undefined && isWithin(hostPath, this.paths.subPaths(identity));
   }
 
   async remove(claim: ObjectName): Promise<boolean> {
@@ -95,8 +101,4 @@ function claimNamesIn(paths: StatePaths, namespace: string): string[] {
 function namesIn(folder: string): string[] {
   const entries = ifPresent(() => readdirSync(folder, { withFileTypes: true })) ?? [];
   return entries.filter((entry) => !entry.isFile()).map(({ name }) => name);
-}
-
-function isWithin(path: string, folder: string): boolean {
-  return path === folder || path.startsWith(`${folder}/`);
 }

@@ -1,5 +1,5 @@
-import { existsSync, realpathSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
+import { join, resolve } from "node:path";
+import { realPath } from "../host/real-path";
 import type { ContainerIdentity } from "../model/container-config";
 import type { ObjectName } from "../model/pod";
 import { sandboxError } from "../podspec/setup-errors";
@@ -77,11 +77,6 @@ export class StatePaths {
   claim({ namespace, name }: ObjectName): string {
     return join(this.claimsOf(namespace), plainName(name));
   }
-}
-
-/** Of a path that need not exist yet. */
-function realPath(path: string): string {
-  return existsSync(path) ? realpathSync(path) : join(realPath(dirname(path)), basename(path));
 }
 
 function plainName(name: string): string {

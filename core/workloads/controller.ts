@@ -1,3 +1,4 @@
+import type { ClaimLookup } from "../admission/one-writer";
 import type { Pod } from "../model/pod";
 import type { DesiredPod, PodRecord } from "../model/record";
 import type { WorkloadState, WorkloadStatus } from "../model/workload";
@@ -15,6 +16,7 @@ export interface ControllerInput {
   /** These are the workload's existing pods, of every version and stage. */
   records: PodRecord[];
   state: WorkloadState;
+  claims: ClaimLookup;
   now: number;
   /** Some records are not yet checked against the engine, so no pod is stopped because another one looks Ready. */
   unobserved: boolean;

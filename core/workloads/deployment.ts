@@ -67,7 +67,7 @@ function rollingUpdate(workload: ReplicatedWorkload, input: ControllerInput, vie
   const { slots } = view;
   const outdated = slots.filter(({ old }) => old);
   const versions = [...input.pods.slice(0, 1), ...outdated.flatMap(({ old }) => old?.pod ?? [])];
-  const { maxSurge, maxUnavailable } = rollingLimits(workload, slots.length, versions);
+  const { maxSurge, maxUnavailable } = rollingLimits(workload, slots.length, versions, input.claims);
   const minAvailable = slots.length - maxUnavailable;
 
   // A surge pod that exists stays, but no more are started than there are old pods to replace.

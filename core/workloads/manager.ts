@@ -21,7 +21,7 @@ import { stateAfterRestart } from "./restart";
 import { WorkloadStates, type WorkloadStore } from "./states";
 
 export interface WorkloadManagerDeps {
-  catalog: Pick<Catalog, "entries" | "changes">;
+  catalog: Pick<Catalog, "entries" | "changes" | "claim">;
   records: Pick<PodRecords, "all" | "changes" | "isObserved" | "firstObservations">;
   store: WorkloadStore;
   clock: Clock;
@@ -238,6 +238,7 @@ export class WorkloadManager {
       pods,
       records,
       state,
+      claims: this.deps.catalog,
       now: clock.now(),
       unobserved: !steered || records.some((record) => !this.deps.records.isObserved(uidOf(record))),
       readOnly: !steered,

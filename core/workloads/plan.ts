@@ -1,3 +1,4 @@
+import type { ClaimLookup } from "../admission/one-writer";
 import type { Declaration } from "../model/manifest";
 import type { Pod } from "../model/pod";
 import type { PodRecord } from "../model/record";
@@ -23,6 +24,7 @@ export function withStrategies(
   before: Map<string, Entry>,
   given: Declaration[],
   workloads: Pick<WorkloadManager, "declared" | "recordsOf">,
+  claimsAfter: ClaimLookup,
 ): SyncChange[] {
   const strategies = new Map<string, string>();
   for (const declaration of given) {
@@ -40,7 +42,7 @@ export function withStrategies(
       key,
       goesBack
         ? "its ready pods have this version already, and stay"
-        : describeStrategy(workload, pods.length, [is, was]),
+        : describeStrategy(workload, pods.length, [is, was], claimsAfter),
     );
   }
   return changes.map((change) => {

@@ -1,3 +1,4 @@
+import { type ClaimLookup, exclusiveClaims } from "../admission/one-writer";
 import { plural } from "../lib/text";
 import { allContainers, type Pod } from "../model/pod";
 import type { ReplicatedWorkload } from "../model/workload";
@@ -15,10 +16,16 @@ export interface RollingLimits {
  * rollingLimits turns maxSurge and maxUnavailable into numbers of pods. Of 10 replicas, the default 25% gives a maxSurge
  * of 3 (rounded up) and a maxUnavailable of 2 (rounded down). `versions` has a pod of each version in the rollout.
  *
- * There is no surge if two pods would share a host port, or if a lone replica writes to a volume and the manifest does
- * not say `maxUnavailable: 0`. Without a surge, maxUnavailable is at least 1, or the rollout could never begin.
+ * There is no surge if two pods would share a host port or a ReadWriteOncePod claim, or if a lone replica writes to a
+ * volume and the manifest does not say `maxUnavailable: 0`. Without a surge, maxUnavailable is at least 1, or the
+ * rollout could never begin.
  */
-export function rollingLimits({ kind, spec }: ReplicatedWorkload, replicas: number, versions: Pod[]): RollingLimits {
+export function rollingLimits(
+  { kind, spec }: ReplicatedWorkload,
+  replicas: number,
+  versions: Pod[],
+  claims: ClaimLookup,
+): RollingLimits {
   const [surge, unavailable] = kind === "DaemonSet" ? [0, 1] : ["25%", "25%"];
   const allowed = scaled(spec.maxSurge ?? surge, replicas, Math.ceil);
   const asked = scaled(spec.maxUnavailable ?? unavailable, replicas, kind === "DaemonSet" ? Math.ceil : Math.floor);
@@ -26,7 +33,7 @@ export function rollingLimits({ kind, spec }: ReplicatedWorkload, replicas: numb
   const noSurge =
     allowed === 0
       ? undefined
-      : (versions.map(hostPortUse).find(Boolean) ??
+      : (versions.map((pod) => hostPortUse(pod) ?? exclusiveClaimUse(pod, claims)).find(Boolean) ??
         (replicas === 1 && !forbidsDowntime ? versions.map(writableVolume).find(Boolean) : undefined));
   const maxSurge = noSurge ? 0 : Math.min(allowed, replicas);
   return { maxSurge, maxUnavailable: maxSurge === 0 ? Math.max(1, asked) : asked, noSurge };
@@ -44,6 +51,11 @@ function hostPortUse(pod: Pod): string | undefined {
   return port ? `two cannot share the host port ${port}` : undefined;
 }
 
+function exclusiveClaimUse(pod: Pod, claims: ClaimLookup): string | undefined {
+  const [claim] = exclusiveClaims(pod, claims);
+  return claim && `the claim "${claim.name}" is ReadWriteOncePod`;
+}
+
 function writableVolume(pod: Pod): string | undefined {
   const mounts = allContainers(pod).flatMap(({ volumeMounts = [] }) => volumeMounts);
   const written = mountedVolumes(pod).find(
@@ -55,7 +67,12 @@ function writableVolume(pod: Pod): string | undefined {
 }
 
 /** describeStrategy tells the user how an edit will roll out. `versions` has the first pod of each, newest first. */
-export function describeStrategy(workload: ReplicatedWorkload, replicas: number, versions: Pod[]): string {
+export function describeStrategy(
+  workload: ReplicatedWorkload,
+  replicas: number,
+  versions: Pod[],
+  claims: ClaimLookup,
+): string {
   const { strategy, paused, partition } = workload.spec;
   if (paused) return "paused, so its pods stay as they are";
   if (strategy === "OnDelete") return "OnDelete, so each pod stays as it is until `podwright restart` names it";
@@ -64,7 +81,7 @@ export function describeStrategy(workload: ReplicatedWorkload, replicas: number,
     const start = versions[0] ? ordinalOf(versions[0].metadata.name) : 0;
     return `one pod at a time, from the last${partition ? ` down to number ${start + partition}` : ""}`;
   }
-  const { maxSurge, maxUnavailable, noSurge } = rollingLimits(workload, replicas, versions);
+  const { maxSurge, maxUnavailable, noSurge } = rollingLimits(workload, replicas, versions, claims);
   if (maxSurge > 0) {
     const down = maxUnavailable === 0 ? "none" : `at most ${maxUnavailable}`;
     return `rolling update with ${plural(maxSurge, "extra pod")} and ${down} unavailable`;

@@ -62,6 +62,7 @@ export class MemorySetup implements PodSetup {
   readonly claims: ClaimData = {
     list: () => [],
     mountsOf: async () => [],
+    isSubPath: () => false,
     remove: async () => false,
     finishRemovals: async () => {},
   };

@@ -426,7 +426,12 @@ export class FakeRuntime implements Runtime {
   mountsInUse() {
     return this.#call("mountsInUse", [], () =>
       this.running().flatMap(({ id, identity, config }) =>
-        ("mounts" in config ? config.mounts : []).map(({ hostPath }) => ({ hostPath, container: id.id, identity })),
+        ("mounts" in config ? config.mounts : []).map(({ hostPath, readOnly }) => ({
+          hostPath,
+          readOnly,
+          container: id.id,
+          identity,
+        })),
       ),
     );
   }

@@ -8,6 +8,8 @@ export async function listMountsInUse(engine: EngineClient, owner: string): Prom
   );
   return running.flatMap(({ Id, Names, Labels, Mounts }) => {
     const user = { container: Names?.[0]?.slice(1) ?? Id, identity: identityOf(owner, Names ?? [], Labels) };
-    return (Mounts ?? []).filter(({ Type }) => Type === "bind").map(({ Source }) => ({ ...user, hostPath: Source }));
+    return (Mounts ?? [])
+      .filter(({ Type }) => Type === "bind")
+      .map(({ Source, RW }) => ({ ...user, hostPath: Source, readOnly: !RW }));
   });
 }
