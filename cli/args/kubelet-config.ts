@@ -89,11 +89,11 @@ export interface KubeletSettings {
 }
 
 export function isKubeletConfiguration({ entries }: MapNode): boolean {
-  return textOf(entries.get("kind")?.node) === "KubeletConfiguration";
+  return scalarText(entries.get("kind")?.node) === "KubeletConfiguration";
 }
 
 export function kubeletSettings(document: MapNode): KubeletSettings {
-  if (textOf(document.entries.get("apiVersion")?.node) !== API_VERSION)
+  if (scalarText(document.entries.get("apiVersion")?.node) !== API_VERSION)
     throw new ManifestError({
       line: document.line,
       message: `a KubeletConfiguration needs apiVersion: ${API_VERSION}`,
@@ -139,7 +139,7 @@ function inFlagForm(path: string, node: Node, ignore: (key: string, line: number
     [...node.entries].flatMap(([key, entry]) => {
       if (!isKnown(key)) ignore(key, entry.line);
       const values = entry.node.kind === "list" ? entry.node.items : [entry.node];
-      return isKnown(key) ? values.map((value) => key + separator + textOf(value)) : [];
+      return isKnown(key) ? values.map((value) => key + separator + scalarText(value)) : [];
     });
   if (path === "staticPodURLHeader") return list(pairs(":", () => true));
   if (path === "evictionHard") return list(pairs("<", (signal) => !signal.startsWith("containerfs.")));
@@ -149,11 +149,11 @@ function inFlagForm(path: string, node: Node, ignore: (key: string, line: number
 }
 
 function taintText(taint: Node): string {
-  const field = (name: string): string => (taint.kind === "map" ? textOf(taint.entries.get(name)?.node) : "");
+  const field = (name: string): string => (taint.kind === "map" ? scalarText(taint.entries.get(name)?.node) : "");
   return `${field("key")}=${field("value")}:${field("effect")}`;
 }
 
-function textOf(node: Node | undefined): string {
+function scalarText(node: Node | undefined): string {
   return node?.kind === "scalar" && !isNull(node) ? node.text : "";
 }
 

@@ -19,13 +19,15 @@ const ERASE_BELOW = "\x1b[J";
 
 export async function printPage(page: Page, format: DataFormat | undefined): Promise<void> {
   const { stdout } = process;
-  const text = format ? await serialize(page.data, format) : fitTo(stdout, textOf(page, painterFor(stdout)).join("\n"));
+  const text = format
+    ? await serialize(page.data, format)
+    : fitTo(stdout, pageLines(page, painterFor(stdout)).join("\n"));
   if (text) print(text);
   for (const { text } of format ? page.problems : []) complain("warning", text);
   for (const { label, text } of page.notices) complain(label, text);
 }
 
-function textOf({ lines, problems }: Page, paint: Paint): string[] {
+function pageLines({ lines, problems }: Page, paint: Paint): string[] {
   const failed = problems.flatMap(({ text, isWarning }) => (isWarning ? [] : paint("red", text)));
   const warnings = problems.flatMap(({ text, isWarning }) => (isWarning ? paint("yellow", text) : []));
   const sections = [
@@ -60,7 +62,7 @@ export function screenDisplay(): Display {
   return {
     show(page) {
       if (!lines) outputs.write(stdout.on("resize", onResize), ENTER_SCREEN);
-      const text = textOf(page, paint);
+      const text = pageLines(page, paint);
       const notices = page.notices.map(({ label, text }) => `${paint("bold", `${label}:`)} ${printableLines(text)}`);
       lines = [...text, ...(text.length > 0 && notices.length > 0 ? [""] : []), ...notices];
       draw();

@@ -56,7 +56,7 @@ export function createClient(config: Connection, credentials: Credentials, clock
         const status = response.statusCode ?? 0;
         if (status >= 200 && status < 300) return read(response);
         if (status === 401) credentials.refused?.(credential);
-        const refusal = apiErrorOf(status, await textOf(response), credential);
+        const refusal = apiErrorOf(status, await readBody(response), credential);
         const afterMs = retryAfterMs(response);
         throw afterMs === undefined ? refusal : new AskLater(refusal, afterMs);
       });
@@ -70,7 +70,7 @@ export function createClient(config: Connection, credentials: Credentials, clock
   const api: Watchable = {
     request: <T>(call: ApiCall) =>
       exchange(call, async (response) => {
-        const text = await textOf(response);
+        const text = await readBody(response);
         try {
           return (text === "" ? undefined : JSON.parse(text)) as T;
         } catch {
@@ -83,7 +83,7 @@ export function createClient(config: Connection, credentials: Credentials, clock
   return { server, request: api.request, follow: (follower) => follow(api, follower, clock) };
 }
 
-async function textOf(response: IncomingMessage): Promise<string> {
+async function readBody(response: IncomingMessage): Promise<string> {
   const body = await readBounded(response, MAX_BODY_BYTES);
   if (body.length > MAX_BODY_BYTES) throw new Failure("failed", "the API server's answer is larger than 64 MiB");
   return body.toString();

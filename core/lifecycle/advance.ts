@@ -19,13 +19,16 @@ import { isCompletion, lostSandbox } from "./interruption";
 import { launchable } from "./next-instance";
 import { backoffLimitOf, isOutdated, retriesFailures, wantsRestart } from "./restart";
 
-/** The scheduler may know of a new label, or of room, a moment before the node does. */
+/**
+ * An API pod is refused for this long before it fails, since the scheduler may learn of a label or of room before the
+ * node.
+ */
 const SCHEDULER_LEAD_MS = 2 * SECOND;
 
 export interface AdvanceInput {
   now: number;
   observed: ObservedContainer[];
-  /** Only asked of a waiting pod. */
+  /** `blockedBy` and `jointEdits` are given only for a waiting pod. */
   blockedBy?: PodWaitingReason;
   jointEdits?: PodRecord["jointEdits"];
   /** Another pod still runs under this name. */
@@ -51,10 +54,11 @@ export function advance(start: PodRecord, input: AdvanceInput): PodRecord {
 
 function leaveWaiting(record: PodRecord, { now, blockedBy, jointEdits, nameTaken }: AdvanceInput): PodRecord {
   const runs = record.sandbox?.state === "running" || anyRunning(record);
-  // With containers that have run, its earlier record was lost: it was admitted long ago.
-  const adopted = runs || hasEverRun(record);
+  // A waiting pod whose containers have run has lost its earlier record. It was admitted then, and is not checked
+  // again.
+  const alreadyAdmitted = runs || hasEverRun(record);
   if (record.deletion) return { ...record, stage: "stopping" };
-  if (!adopted && blockedBy && now >= (rejectionTimeOf(record, blockedBy) ?? Number.POSITIVE_INFINITY)) {
+  if (!alreadyAdmitted && blockedBy && now >= (rejectionTimeOf(record, blockedBy) ?? Number.POSITIVE_INFINITY)) {
     const message = `Pod was rejected: ${blockedBy.message}`;
     return {
       ...record,
@@ -63,18 +67,20 @@ function leaveWaiting(record: PodRecord, { now, blockedBy, jointEdits, nameTaken
       outcome: { phase: "Failed", at: now, reason: blockedBy.reason, message },
     };
   }
-  if (!adopted && blockedBy) return { ...record, blockedBy, ...(blockedBy.awaits && { jointEdits }) };
+  if (!alreadyAdmitted && blockedBy) return { ...record, blockedBy, ...(blockedBy.awaits && { jointEdits }) };
   if (!runs && nameTaken) return { ...record, blockedBy: undefined, jointEdits };
-  const startTime = (adopted ? record.sandbox?.createdAt : undefined) ?? now;
+  const startTime = (alreadyAdmitted ? record.sandbox?.createdAt : undefined) ?? now;
   return { ...record, stage: "active", blockedBy: undefined, startTime };
 }
 
-/** A refused manifest pod waits for the cause to clear. An API pod fails, so that its controller can try elsewhere. */
+/**
+ * Returns when a refused API pod fails, so that its controller can try elsewhere. A refused manifest pod waits instead.
+ */
 export function rejectionTimeOf(record: PodRecord, { refused, waits }: PodWaitingReason): number | undefined {
   return traitsOf(record).scheduled && refused && !waits ? record.createdAt + SCHEDULER_LEAD_MS : undefined;
 }
 
-/** An API pod that ended before the node had admitted it. */
+/** A pod was rejected if it is an API pod that ended before the node had admitted it. */
 export function wasRejected(record: PodRecord): boolean {
   return traitsOf(record).scheduled && record.outcome !== undefined && record.startTime === undefined;
 }
@@ -143,7 +149,7 @@ function markStop(record: PodRecord, container: Container, now: number): PodReco
   return withContainer(record, container.name, { current: { ...instance, stop } });
 }
 
-/** The grace period of a container that must stop although its pod goes on. */
+/** Returns the grace period of a container that must stop for a cause of its own, such as a failed liveness probe. */
 function ownGraceSeconds(record: PodRecord, container: Container, instance: Instance): number | undefined {
   if (outstaysPod(record, container)) return 0;
   if (record.stage !== "active") return undefined;
@@ -162,7 +168,7 @@ function markLaunch(record: PodRecord, container: Container, { now, observed }: 
   return withContainer(record, container.name, { launching: { id: created.id, attempt, sandboxAttempt, imageID } });
 }
 
-/** Latches a deletion. Once set, its grace period can only shrink. */
+/** Marks the pod as deleted, for good. A later call can only shorten the grace period. */
 export function requestDeletion(record: PodRecord, reason: string, now: number, seconds?: number): PodRecord {
   const { deletion } = record;
   if (deletion && (seconds === undefined || seconds >= deletion.graceSeconds)) return record;

@@ -12,7 +12,7 @@ import { holdingBackSizes } from "./resize";
 export function applyDesired(start: PodRecord, desired: DesiredPod, now: number): PodRecord {
   const { pod, source, gates, ended, deletionGraceSeconds } = desired;
   let record: PodRecord = { ...start, pod: keepingEphemeral(start, pod), source, gates };
-  // A record with no status is new, though its pod may not be.
+  // A record with no status is new, but its pod may already run. The API server then knows the sizes that it has.
   if (traitsOf(record).scheduled)
     record = holdingBackSizes(record, start.status ? allContainers(start.pod) : (desired.reportedSizes ?? []));
   const images = new Map(allContainers(start.pod).map(({ name, image }) => [name, image]));
@@ -22,7 +22,7 @@ export function applyDesired(start: PodRecord, desired: DesiredPod, now: number)
   if (ended && !record.outcome) {
     const outcome = { ...ended, at: now };
     if (record.stage === "waiting") record = { ...record, stage: "stopping", blockedBy: undefined, outcome };
-    // A start may be under way, so the worker's next pass moves the stage on.
+    // Only the outcome is set. A start may be under way, so the worker's next pass changes the stage.
     else if (record.stage === "active") record = { ...record, outcome };
   }
   if (deletionGraceSeconds === undefined) return record;
@@ -30,7 +30,7 @@ export function applyDesired(start: PodRecord, desired: DesiredPod, now: number)
   return { ...deleted, deletion: deleted.deletion && { ...deleted.deletion, awaitsSource: true } };
 }
 
-/** The source has let go of the pod, so its record may go too. */
+/** Deletes a pod that its source no longer has, so that its record is purged once it has stopped. */
 export function release(record: PodRecord, reason: string, now: number, graceSeconds?: number): PodRecord {
   const deleted = requestDeletion(record, reason, now, graceSeconds);
   return { ...deleted, deletion: deleted.deletion && { ...deleted.deletion, awaitsSource: undefined } };

@@ -2,8 +2,8 @@ import { SECOND } from "../lib/clock";
 import { hasStopped, type Instance, type PodRecord, type StepFailure } from "../model/record";
 
 /**
- * The record as it would be had the clock always been set as it is now, so that each wait keeps its length. A pod
- * that has stopped waits for nothing, and keeps the times that it has reported.
+ * Shifts a record's times after the clock was set by `byMs`, so that each wait keeps its length. A pod that has stopped
+ * waits for nothing, and keeps the times that it has reported.
  */
 export function shiftTimes(record: PodRecord, byMs: number): PodRecord {
   if (byMs === 0 || hasStopped(record)) return record;
@@ -42,7 +42,7 @@ export function shiftTimes(record: PodRecord, byMs: number): PodRecord {
   };
 }
 
-/** For a stored record. If it tells of something that has yet to happen, the clock was set back at least that far. */
+/** Corrects a stored record whose past events lie in the future. The clock was then set back by at least that much. */
 export function withoutFuture(record: PodRecord, now: number): PodRecord {
   const { createdAt, startTime, deletion, outcome, sandbox, sandboxFailure, containers } = record;
   const past = [

@@ -51,12 +51,12 @@ export function containerStatus(record: PodRecord, container: Container, now: nu
   };
 }
 
-/** Of a container that has no run on record. */
+/** Returns the terminated state to report for a container that has no run on record, if it should have one. */
 function assumedEnd(record: PodRecord, container: Container, ready: boolean): ContainerState["terminated"] {
   // The pod is past this init container, although both its container and its record were lost.
   if (ready) return { exitCode: 0, reason: "Completed" };
   const over = !isBeforeStop(record) && !anyRunning(record);
-  // As on the kubelet, those that were still behind an init container stay waiting.
+  // As on the kubelet, containers that were still waiting for an init container keep their waiting state.
   const initialized = roleOf(record.pod, container) === "app" && pendingInit(record).length === 0;
   const hadTurn = initialized || container.name === record.pod.spec.initContainers?.[0]?.name;
   if (!over || !hadTurn || !traitsOf(record).scheduled || wasRejected(record)) return undefined;
@@ -92,7 +92,7 @@ function stateOf({ id, startedAt = 0, exit }: Instance): ContainerState {
 
 function waitingState(record: PodRecord, container: Container, now: number, policy: Policy): ContainerState["waiting"] {
   const { current } = containerRecord(record, container.name);
-  // The pod's own reason and message say why.
+  // No message is needed, because the pod's own status has it.
   if (record.blockedBy?.refused) return { reason: record.blockedBy.reason };
   if (!current && wasRejected(record)) return { reason: record.outcome?.reason };
   if (!current) {
@@ -121,7 +121,7 @@ function waitingState(record: PodRecord, container: Container, now: number, poli
 
 function waitingReasonOf(record: PodRecord, container: Container, now: number): WaitingReason | undefined {
   const { stepFailure } = containerRecord(record, container.name);
-  // Images are fetched early, but a running pod reports the trouble only when the container's turn has come.
+  // Images are fetched early, but a running pod reports a failed pull only when the container's turn has come.
   const relevant =
     record.stage === "waiting" || roleOf(record.pod, container) === "sidecar" || hasTurn(record, container);
   const own = relevant ? stepFailure : undefined;

@@ -5,7 +5,7 @@ import { containerRecord, type PodRecord, runningInstance, withContainer } from 
 import { traitsOf } from "../model/source-traits";
 import { lostSandbox } from "./interruption";
 
-/** Of a manifest's pod, for their logs. An API server keeps all of its own. */
+/** A manifest's pod keeps this many ephemeral containers that have ended, for their logs. An API pod keeps all. */
 const IDLE_KEPT = 3;
 
 function withEphemeralList(pod: Pod, containers: Container[] = []): Pod {
@@ -13,7 +13,7 @@ function withEphemeralList(pod: Pod, containers: Container[] = []): Pod {
   return { ...pod, spec: containers.length > 0 ? { ...spec, ephemeralContainers: containers } : spec };
 }
 
-/** A manifest has no ephemeral containers: only the record does. */
+/** Copies the record's ephemeral containers into `desired`, because a manifest never has any. */
 export function keepingEphemeral(record: PodRecord, desired: Pod): Pod {
   const { ephemeralContainers } = record.pod.spec;
   return ephemeralContainers && traitsOf(record).local ? withEphemeralList(desired, ephemeralContainers) : desired;
@@ -42,7 +42,7 @@ export function startEphemeral(record: PodRecord, name: string): PodRecord {
   return isAddedHere(record, name) ? withContainer(record, name, { awaitsAttach: undefined }) : record;
 }
 
-/** The plan then finds a container that nothing needs. */
+/** Removes an ephemeral container from the record. The next plan then removes it from the engine, as unused. */
 export function removeEphemeral(record: PodRecord, name: string): PodRecord {
   if (!isAddedHere(record, name)) return record;
   const others = record.pod.spec.ephemeralContainers?.filter((one) => one.name !== name);
@@ -50,12 +50,15 @@ export function removeEphemeral(record: PodRecord, name: string): PodRecord {
   return { ...record, pod: withEphemeralList(record.pod, others), containers };
 }
 
-/** The running container whose processes this one is to see. */
+/** Returns the running container whose processes an ephemeral container is to see. */
 export function targetOf(record: PodRecord, { targetContainerName }: Container): ContainerID | undefined {
   return targetContainerName ? runningInstance(record, targetContainerName)?.id : undefined;
 }
 
-/** A forgotten shell ignores the stop signal. It must not hold up a manifest's rollout, Job or new sandbox. */
+/**
+ * An ephemeral container of a manifest's pod gets no grace period once it is the last to run in a pod or sandbox that
+ * must stop. A forgotten shell ignores the stop signal, and would hold up a rollout, a Job or a new sandbox.
+ */
 export function outstaysPod(record: PodRecord, container: Container): boolean {
   if (roleOf(record.pod, container) !== "ephemeral" || !traitsOf(record).local) return false;
   const instance = runningInstance(record, container.name);
@@ -63,7 +66,7 @@ export function outstaysPod(record: PodRecord, container: Container): boolean {
   return mustStop && !allContainers(record.pod).some(({ name }) => runningInstance(record, name));
 }
 
-/** The container that has been created, and that a client is to attach to before it starts. */
+/** Returns the ID of a container that is created and waits for a client to attach before it starts. */
 export function awaitingAttach(record: PodRecord, name: string): ContainerID | undefined {
   const { awaitsAttach, launching } = containerRecord(record, name);
   return awaitsAttach ? launching?.id : undefined;

@@ -13,7 +13,7 @@ import { isOutdated, pendingRestart } from "./restart";
 const normal = (reason: string, message: string): EventNote => ({ type: "Normal", reason, message });
 const warning = (reason: string, message: string): EventNote => ({ type: "Warning", reason, message });
 
-/** What happened between two versions of a record, as events. */
+/** Returns the events that describe the change between two versions of a record. */
 export function eventsBetween(before: PodRecord, after: PodRecord, policy: Policy): EventNote[] {
   const events: EventNote[] = [];
   const { blockedBy, deletion, outcome, sandboxFailure } = after;

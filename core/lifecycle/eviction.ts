@@ -3,10 +3,10 @@ import type { Outcome, PodRecord } from "../model/record";
 
 export type EvictionCause = Pick<Outcome, "reason" | "message" | "disruption">;
 
-/** Fails a running pod for the node's sake. `graceSeconds` can only shorten its own grace period. */
+/** Fails a running pod to free the node's resources. `graceSeconds` can only shorten the pod's own grace period. */
 export function evict(record: PodRecord, cause: EvictionCause, now: number, graceSeconds?: number): PodRecord {
   if (record.stage !== "active" || record.outcome) return record;
   const stopDeadline = graceSeconds === undefined ? undefined : now + graceSeconds * SECOND;
-  // A start may be under way, so the worker's next pass moves the stage on.
+  // Only the outcome is set. A start may be under way, so the worker's next pass changes the stage.
   return { ...record, outcome: { ...cause, phase: "Failed", at: now }, stopDeadline };
 }

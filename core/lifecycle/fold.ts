@@ -17,7 +17,7 @@ import { judgeExit, markSandboxLoss, type Observation } from "./interruption";
 import { createdSizeOf } from "./resize";
 import { backoffStepAfter, hasFailed } from "./restart";
 
-// The codes that the kubelet reports in these cases.
+// The kubelet reports these exit codes for a container that could not start, and for one that vanished.
 const START_ERROR_CODE = 128;
 export const LOST_CODE = 137;
 
@@ -40,11 +40,12 @@ function foldSandbox(record: PodRecord, observed: ObservedContainer[], now: numb
   if (!isNew && (!known || known.state === "gone")) return record;
   const seen = isNew ? latest : observed.find(({ id }) => sameContainer(id, known?.id));
   if (!seen) return { ...record, sandbox: known && { ...known, state: "gone", pid: undefined } };
-  // Restarted by hand, it has a new network that the pod's containers are not in.
+  // A new PID means that someone restarted the sandbox by hand. Its new network is not the one that the containers are
+  // in.
   const restarted = !isNew && known?.pid !== undefined && (seen.details?.pid ?? known.pid) !== known.pid;
   const knownIP = isNew ? undefined : known?.ip;
   const disconnected = seen.details !== undefined && lostAddress(seen.details, knownIP);
-  // Joining a second network changes no address.
+  // The pod keeps its address when the sandbox joins a second network.
   const ip = knownIP && seen.details?.addresses?.includes(knownIP) ? knownIP : (seen.details?.ip ?? knownIP);
   const state = seen.state === "exited" || restarted || disconnected ? "gone" : seen.state;
   return {
@@ -62,7 +63,7 @@ function foldSandbox(record: PodRecord, observed: ObservedContainer[], now: numb
   };
 }
 
-/** As after `docker network disconnect`. */
+/** Tells whether the sandbox no longer has `ip`, as after `docker network disconnect`. */
 export function lostAddress({ addresses, pluginNetwork }: ContainerSummary, ip: string | undefined): boolean {
   return ip !== undefined && addresses !== undefined && !pluginNetwork && !addresses.includes(ip);
 }

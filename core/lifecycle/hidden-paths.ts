@@ -8,7 +8,10 @@ export function hiddenPathMessage(container: string, path: string): string {
   );
 }
 
-/** Of containers that were made with the engine's own volume there. Restarting one would lose the very data. */
+/**
+ * Warns of each running container in which an anonymous volume hides a part of the pod's volume. Such a container is
+ * not restarted to fix that, because the restart would delete the data there.
+ */
 export function hiddenPathWarnings(record: PodRecord): string[] {
   return allContainers(record.pod).flatMap(({ name }) =>
     (runningInstance(record, name)?.hiddenPaths ?? []).map((path) => hiddenPathMessage(name, path)),

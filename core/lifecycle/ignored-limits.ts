@@ -1,7 +1,7 @@
 import type { Container } from "../model/pod";
 import type { Instance } from "../model/record";
 
-/** The limits that hold for the instance, of those that it was given. */
+/** Returns the container's limits without those that the engine ignores. */
 export function appliedLimits(
   { resources }: Container,
   { ignoredLimits }: Instance,

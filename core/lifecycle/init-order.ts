@@ -3,7 +3,7 @@ import { containerRecord, type Instance, type PodRecord } from "../model/record"
 import { traitsOf } from "../model/source-traits";
 import { isCompletion, lostSandbox } from "./interruption";
 
-/** Running, with its postStart hook done. */
+/** A container is up when it runs and its postStart hook is done. */
 export function isUp(container: Container, instance: Instance | undefined): instance is Instance {
   return instance !== undefined && !instance.exit && (!container.lifecycle?.postStart || !!instance.postStartDone);
 }
@@ -12,7 +12,7 @@ export function hasStarted(container: Container, instance: Instance | undefined)
   return isUp(container, instance) && (!container.startupProbe || !!instance.startupPassed);
 }
 
-/** Whether its readiness still counts. */
+/** Tells whether the container's readiness still counts. Once it is stopping, it counts only in an API pod. */
 export function isServing(record: PodRecord, instance: Instance): boolean {
   return !instance.stop || (traitsOf(record).servesWhileStopping && !lostSandbox(record, instance));
 }
@@ -32,8 +32,8 @@ function instanceInSandbox(record: PodRecord, { name }: Container): Instance | u
 }
 
 /**
- * The init containers and sidecars that the pod's present sandbox still has to get past, in order. Whatever comes
- * before a container that has run is behind it for good, so nothing is initialized again under a live app.
+ * Returns the init containers and sidecars that have yet to finish or start in the current sandbox, in order. All that
+ * come before a container that has run count as done, so nothing is initialized again under a running app.
  */
 export function pendingInit(record: PodRecord): Container[] {
   const furthest = allContainers(record.pod).findLastIndex((container) => instanceInSandbox(record, container));
@@ -49,9 +49,9 @@ function isPassed(record: PodRecord, { name }: Container): boolean {
   return !pendingInit(record).some((container) => container.name === name);
 }
 
-/** Whether the order of init containers lets this container run now. */
+/** Tells whether the order of init containers lets this container run now. */
 export function hasTurn(record: PodRecord, container: Container): boolean {
-  // Its start may be on its way to the engine. Removing it now could hide a run.
+  // A launching container keeps its turn. Its start may be on its way to the engine, and removing it could hide a run.
   const { launching } = containerRecord(record, container.name);
   if (launching && launching.sandboxAttempt === record.sandbox?.attempt) return true;
   const [next] = pendingInit(record);
@@ -61,7 +61,7 @@ export function hasTurn(record: PodRecord, container: Container): boolean {
   return role === "app" ? next === undefined : role === "sidecar" && isPassed(record, container);
 }
 
-/** The pod's address: its sandbox's, or the node's when it shares the host's network. */
+/** Returns the sandbox's address, or the node's when the pod shares the host's network. */
 export function podIPOf(record: PodRecord, nodeIP: string): string | undefined {
   return record.pod.spec.hostNetwork ? nodeIP : record.sandbox?.ip;
 }

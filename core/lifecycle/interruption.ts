@@ -9,16 +9,16 @@ const KILLED_CODE = 137;
 
 /** An engine that shuts down signals all its containers at about the same time. */
 const SPREAD_MS = 5 * SECOND;
-/** What it gives those that it finds still running when it starts, whatever their own grace period. */
+/** A starting engine gives this long to containers that it finds still running, whatever their own grace period is. */
 const ENGINE_GRACE_SECONDS = 10;
 
-/** All of a pod's containers, as seen at one time. */
+/** An Observation is all of a pod's containers, as seen at one time. */
 export interface Observation {
   observed: ObservedContainer[];
   now: number;
 }
 
-/** Whether a run did its work. */
+/** A run has completed its work if it exited with 0 and was not interrupted. */
 export function isCompletion(exit: Exit | undefined): boolean {
   return exit?.code === 0 && exit.reason !== INTERRUPTED;
 }
@@ -27,7 +27,10 @@ export function lostSandbox({ sandbox }: PodRecord, instance: Instance): boolean
   return sandbox?.state !== "running" || sandbox.attempt !== instance.sandboxAttempt;
 }
 
-/** Marks an exit that came no earlier than the end of its sandbox. In doubt it does, which costs one early restart. */
+/**
+ * Sets `withSandbox` on an exit that came no earlier than the end of its sandbox. In doubt it is set, which costs one
+ * restart without back-off.
+ */
 export function markSandboxLoss(record: PodRecord, instance: Instance, exit: Exit, observation: Observation): Exit {
   if (!lostSandbox(record, instance) || instance.unhealthy) return exit;
   const sandboxEnd = sandboxExitOf(instance, observation)?.finishedAt ?? 0;
@@ -40,8 +43,8 @@ function sandboxExitOf({ sandboxAttempt }: Instance, { observed }: Observation):
 }
 
 /**
- * Many programs exit with 0 when they are told to stop, and an engine may report 0 for a process that it has lost.
- * Where 0 would mean that the work is done, such an exit is marked.
+ * judgeExit marks an exit with code 0 as Interrupted if the container should run to completion and was cut short. Many
+ * programs exit with 0 when they are told to stop, and an engine may report 0 for a process that it has lost.
  */
 export function judgeExit(
   record: PodRecord,
@@ -72,7 +75,7 @@ function endedWithSandbox(
   const sandboxExit = sandboxExitOf(instance, observation);
   if (!sandboxExit) return false;
   const lagMs = finishedAt - Math.min(sandboxExit.finishedAt ?? now, now);
-  // That is how the agent removes the sandbox of a finished pod. An engine that shuts down asks first.
+  // The agent kills the sandbox after a pod has finished. An engine that shuts down would send the stop signal first.
   if (lagMs < 0 && sandboxExit.code === KILLED_CODE) return false;
   return lagMs >= -SPREAD_MS && lagMs <= Math.max(graceSecondsOf(pod), ENGINE_GRACE_SECONDS) * SECOND + SPREAD_MS;
 }

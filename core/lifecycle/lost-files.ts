@@ -7,8 +7,8 @@ import { retriesFailures } from "./restart";
 const CAUSE = "The state folder was replaced by a copy, or moved to another file system, while the pod ran";
 
 /**
- * For a running pod whose containers still mount the files of an earlier state folder. One with volumes there is
- * rebuilt, if it may run again: what it writes would be lost. Any other is left running.
+ * Handles a running pod whose containers still mount the files of an earlier state folder. A pod with volumes there is
+ * restarted if its policy allows, because what it writes would be lost. Any other pod is left running.
  */
 export function afterLosingFiles(record: PodRecord): { record: PodRecord; message: string } {
   const { pod, sandbox } = record;

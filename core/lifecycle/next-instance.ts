@@ -11,7 +11,7 @@ function nextAttempt(record: PodRecord, name: string): number {
   return last ? last.attempt + 1 : 0;
 }
 
-/** The identity of the next sandbox, or of a container's next instance. */
+/** Returns the identity of the next sandbox, or of a container's next instance. */
 export function nextIdentity(record: PodRecord, container: string): ContainerIdentity {
   const { uid, name, namespace } = record.pod.metadata;
   const attempt = nextAttempt(record, container);
@@ -30,13 +30,13 @@ export function nextIdentity(record: PodRecord, container: string): ContainerIde
   };
 }
 
-/** Whether the container needs a new instance in the running sandbox, back-off aside. */
+/** Tells whether the container needs a new instance in the running sandbox. Back-off is not considered. */
 export function needsInstance(record: PodRecord, container: Container): boolean {
   if (record.stage !== "active" || record.sandbox?.state !== "running" || !hasTurn(record, container)) return false;
   return !containerRecord(record, container.name).current || wantsRestart(record, container);
 }
 
-/** The container's next instance, if it has been created and not yet started. */
+/** Returns the container's next instance, if it has been created and not yet started. */
 export function launchable(
   record: PodRecord,
   container: Container,

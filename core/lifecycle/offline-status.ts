@@ -5,8 +5,8 @@ import { advance } from "./advance";
 import { deriveStatus } from "./status";
 
 /**
- * The status of a pod that no worker looks after. A pod whose containers have all ended shows how it ended; one that
- * still runs is shown as running, since nothing is there to stop it.
+ * Derives the status of a pod that has no worker. A pod whose containers have all ended shows how it ended. One that
+ * still runs past a deadline or limit is shown as running, since nothing is there to stop it.
  */
 export function offlineStatus(
   folded: PodRecord,

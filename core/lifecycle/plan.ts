@@ -17,7 +17,7 @@ export interface Launch {
   identity: ContainerIdentity;
 }
 
-/** A short step, run under a deadline. */
+/** An Action is a short step, which runs under a deadline. */
 export type Action = { reason: string } & (
   | { kind: "create-sandbox"; identity: ContainerIdentity; first?: Launch }
   | { kind: "start-sandbox"; id: ContainerID }
@@ -31,32 +31,32 @@ export type Action = { reason: string } & (
   | { kind: "purge" }
 );
 
-/** A step of unknown length. It runs beside the worker for as long as the plan lists it. */
+/** A Task is a step of unknown length. It runs beside the worker for as long as the plan lists it. */
 export type Task =
   { kind: "image"; container: Container } | { kind: "postStart" | "preStop"; container: Container; id: ContainerID };
 
 export interface Plan {
   actions: Action[];
   tasks: Task[];
-  /** When time alone changes the plan or the status. */
+  /** The plan or the status may change at this time even if nothing else happens. */
   wakeAt?: number;
 }
 
 export interface PlanInput {
   record: PodRecord;
   observed: ObservedContainer[];
-  /** The pod is on its way out, and Services still send it connections or it has some left to answer. */
+  /** The pod is about to stop, but Services still send it connections or it has some left to answer. */
   draining: boolean;
   now: number;
   policy: Policy;
 }
 
 interface Draft extends PlanInput, Plan {
-  /** Whether a time has come. If not, the worker is woken then. */
+  /** Tells whether a time has come. If it has not, the worker is woken then. */
   due(at: number | undefined): boolean;
 }
 
-/** What to do next for one pod. It is pure: the record and the observed containers decide everything. */
+/** plan decides what to do next for one pod. It is pure: the record and the observed containers decide everything. */
 export function plan(input: PlanInput): Plan {
   const draft: Draft = {
     ...input,
@@ -73,7 +73,7 @@ export function plan(input: PlanInput): Plan {
     planImage(draft, container);
     planRunning(draft, container);
   }
-  // What holds a pod, such as a missing host path, may clear with no event.
+  // A blocked pod is polled, because a cause such as a missing host path may clear with no event.
   if (record.blockedBy && record.stage === "waiting") draft.due(input.now + RETRY_MS);
   if (record.blockedBy) draft.due(rejectionTimeOf(record, record.blockedBy));
   if (record.stage === "active") {
@@ -82,12 +82,12 @@ export function plan(input: PlanInput): Plan {
     planLaunches(draft);
   }
   if (record.stage === "stopping" && record.outcome) draft.due(record.outcome.at + FAILURE_SHOWN_AFTER_MS);
-  // Removing its sandbox frees its address.
+  // Clean-up waits for the drain, because removing the sandbox frees the pod's address.
   if (!input.draining) planCleanUp(draft);
   return { actions: draft.actions, tasks: draft.tasks, wakeAt: draft.wakeAt };
 }
 
-/** The part of a plan that leaves the pod's own containers and its sandbox as they are. */
+/** Keeps only the part of a plan that concerns ephemeral containers. */
 export function ephemeralPart({ actions, tasks, wakeAt }: Plan, { pod }: PodRecord): Plan {
   const own = new Set([SANDBOX_NAME, ...allContainers(pod).map(({ name }) => name)]);
   return {
@@ -97,7 +97,7 @@ export function ephemeralPart({ actions, tasks, wakeAt }: Plan, { pod }: PodReco
   };
 }
 
-/** First images are fetched up front, so an edit has them all before it stops the old pod. */
+/** The images for a pod's first run are fetched up front, so that an edit has them all before it stops the old pod. */
 function planImage(draft: Draft, container: Container): void {
   const { record, policy, now } = draft;
   const { current, image, stepFailure } = containerRecord(record, container.name);
@@ -110,7 +110,7 @@ function planImage(draft: Draft, container: Container): void {
     draft.tasks.push({ kind: "image", container });
   } else if (stepFailure?.step === "pull") {
     draft.due(stepFailure.at + PULL_ERROR_SHOWN_MS);
-    // Meanwhile the image may be built or loaded by hand.
+    // The worker also wakes during the back-off, to notice an image that was built or loaded by hand.
     draft.due(now + RETRY_MS);
   }
 }
@@ -157,7 +157,7 @@ function planSandbox(draft: Draft): void {
   draft.actions.push({ kind: "create-sandbox", identity, first: firstLaunch(draft), reason });
 }
 
-/** Of a pod that nothing has happened to yet: the container that may be created while the sandbox starts. */
+/** Returns the container that may be created while the sandbox starts. Only a pod with no history has one. */
 function firstLaunch({ record, observed }: Draft): Launch | undefined {
   const [container] = allContainers(record.pod);
   if (!container || record.sandbox || record.sandboxFailure || observed.length > 0) return undefined;
@@ -190,7 +190,8 @@ function planLaunches(draft: Draft): void {
 
 function planCleanUp(draft: Draft): void {
   const { record, observed } = draft;
-  // What an evicted pod has on disk, or in a tmpfs, may be what the node is short of.
+  // An evicted pod's containers and files are removed at once, since the node may be short of that disk space or
+  // memory.
   const evicted = record.stage === "stopped" && isEvicted(record);
   for (const observedContainer of observed) {
     const { id, identity, state } = observedContainer;

@@ -20,14 +20,14 @@ import { hiddenPathWarnings } from "./hidden-paths";
 import { ignoredLimitWarnings } from "./ignored-limits";
 import { pendingRestart } from "./restart";
 
-/** The pod with its status and deletion, but otherwise as it was written. */
+/** Returns the pod as it was written, plus its status and deletion time. */
 export function currentPod({ pod, status = { phase: "Pending" }, deletion }: PodRecord): PodView["pod"] {
   if (!deletion) return { ...pod, status };
   const ending = { deletionTimestamp: timestamp(deletion.deadline), deletionGracePeriodSeconds: deletion.graceSeconds };
   return { ...pod, metadata: { ...pod.metadata, ...ending }, status };
 }
 
-/** The pods that a manifest's Service can select. A cluster's pods have the cluster's Services. */
+/** Returns the pods that a manifest's Service can select. API pods are left to the cluster's Services. */
 export function manifestPods(records: PodRecord[]): Pod[] {
   return records.filter((record) => traitsOf(record).objects === "catalog").map(currentPod);
 }
@@ -96,7 +96,7 @@ export interface NamedPod {
   successor?: PodRecord;
 }
 
-/** For each name, in order, the pod that has it now and the edited version that waits for it. */
+/** Returns, sorted by name, the pod that has each name now and the edited version that waits for it. */
 export function podsByName(records: Iterable<PodRecord>): NamedPod[] {
   const groups = Map.groupBy(records, ({ pod }) => fullName(pod.metadata));
   const key = ({ holder }: NamedPod): string => `${holder.pod.metadata.namespace} ${holder.pod.metadata.name}`;

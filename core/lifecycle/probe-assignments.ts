@@ -13,7 +13,7 @@ export function handlerTarget(record: PodRecord, container: Container, nodeIP: s
   return { container, id: instance.id, sandbox: record.sandbox.id, podIP: podIPOf(record, nodeIP) ?? "" };
 }
 
-/** The probes that should run now. A container that is being stopped needs none but that of its readiness. */
+/** Returns the probes that should run now. A container that is being stopped has at most its readiness probe. */
 export function probeAssignments(record: PodRecord, nodeIP: string, policy: Policy): ProbeAssignment[] {
   return allContainers(record.pod).flatMap((container) => {
     const instance = runningInstance(record, container.name);

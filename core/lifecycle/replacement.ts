@@ -2,8 +2,9 @@ import { allContainers } from "../model/pod";
 import { containerRecord, hasEverRun, holdsName, type PodRecord } from "../model/record";
 
 /**
- * A finished pod keeps its name until it is replaced, and a deleted one until it is known to have no containers. One
- * whose end is not stored keeps it too: after a crash it would come back beside its successor.
+ * Tells whether a new pod of the same name must wait for this one. A finished pod keeps its name until it is replaced,
+ * and a deleted one until it is known to have no containers. So does a pod whose end is not stored yet, because after a
+ * crash it would come back beside its successor.
  */
 export function keepsName(record: PodRecord, saved: boolean): boolean {
   if (!saved && record.startTime !== undefined) return true;

@@ -21,7 +21,7 @@ function differences(a: Sizing, b: Sizing): string[] {
   return RESIZABLE.filter((name) => requestOf(a, name) !== requestOf(b, name) || limitOf(a, name) !== limitOf(b, name));
 }
 
-/** The resources in which a container that was given `applied` is not as its spec says. */
+/** Returns the names of the resources in which `applied` differs from the container's spec. */
 export function unapplied(container: Container, applied: Instance["resources"]): string[] {
   return applied ? differences(container, { name: container.name, resources: applied }) : [];
 }
@@ -53,7 +53,9 @@ function withSizes(pod: Pod, sizes: Sizing[]): Pod {
   };
 }
 
-/** Of a record that has just taken a new spec: new sizes wait for `allocate`, and the pod keeps those that it had. */
+/**
+ * Moves the changed resources of a new spec into `record.resize`. The pod keeps its `allocated` ones until `allocate`.
+ */
 export function holdingBackSizes(record: PodRecord, allocated: Sizing[]): PodRecord {
   const changed = allContainers(record.pod).flatMap((container) => {
     const had = allocated.find(({ name }) => name === container.name);
@@ -91,7 +93,7 @@ export function allocate(start: PodRecord, check: (pod: Pod, resized: Pod) => Re
   return record;
 }
 
-/** The running containers that do not have their allocated size yet. */
+/** Returns the running containers that do not have their allocated size yet. */
 export function beingResized(record: PodRecord): Instance[] {
   if (record.stage !== "active") return [];
   return allContainers(record.pod).flatMap((container) => {

@@ -6,7 +6,7 @@ import { containerRecord, type Instance, type PodRecord } from "../model/record"
 import { isCompletion } from "./interruption";
 import { resizeNeedsRestart } from "./resize";
 
-/** A run this long wipes the slate: the next restart comes at once. */
+/** A run this long resets the back-off, so the next restart comes at once. */
 const BACKOFF_RESET_MS = 10 * MINUTE;
 
 export function backoffLimitOf({ metadata }: Pod): number | undefined {
@@ -19,12 +19,15 @@ export function retriesFailures(pod: Pod): boolean {
   return restartPolicyOf(pod) !== "Never" || backoffLimitOf(pod) !== undefined;
 }
 
-/** One that was stopped for being unhealthy has failed, whatever its exit code. */
+/** A run that was stopped for being unhealthy has failed, whatever its exit code. */
 export function hasFailed({ exit, unhealthy }: Instance): boolean {
   return exit !== undefined && (!isCompletion(exit) || unhealthy !== undefined);
 }
 
-/** Since this instance began, the API server has given the container another image, or a size that takes a restart. */
+/**
+ * An instance is outdated if the API server has since given its container another image, or a size that needs a
+ * restart.
+ */
 export function isOutdated(container: Container, instance: Instance): boolean {
   const { image } = instance;
   const newImage = image !== undefined && container.image !== undefined && image !== container.image;
@@ -38,7 +41,7 @@ export function terminationIsFinal(pod: Pod, container: Container, exitCode: num
   return restartPolicyOf(pod) === "Never" || (restartPolicyOf(pod) === "OnFailure" && exitCode === 0);
 }
 
-/** Whether the container has ended and its policy asks for another run. */
+/** Tells whether the container has ended and its policy asks for another run. */
 export function wantsRestart(record: PodRecord, container: Container): boolean {
   const { current } = containerRecord(record, container.name);
   const role = roleOf(record.pod, container);
@@ -49,14 +52,14 @@ export function wantsRestart(record: PodRecord, container: Container): boolean {
     case "sidecar":
       return true;
     case "init":
-      // A new sandbox is initialized anew.
+      // Init containers run again in a new sandbox.
       return isCompletion(current.exit) && current.sandboxAttempt !== record.sandbox?.attempt;
     case "app":
       return restartPolicyOf(record.pod) === "Always";
   }
 }
 
-/** The short runs in a row that the restart after this ended instance has to wait for. */
+/** Returns the back-off step for the restart after this ended instance. Step 0 restarts at once. */
 export function backoffStepAfter(pod: Pod, container: Container, instance: Instance): number {
   const { startedAt, exit } = instance;
   const ranLong = startedAt !== undefined && exit !== undefined && exit.finishedAt - startedAt >= BACKOFF_RESET_MS;
@@ -70,7 +73,7 @@ export interface Restart {
   at: number;
 }
 
-/** The restart that a container is due, if any. */
+/** Returns when an ended container restarts, if it does. */
 export function pendingRestart(record: PodRecord, container: Container, policy: Policy): Restart | undefined {
   const { current } = containerRecord(record, container.name);
   if (!current?.exit || !wantsRestart(record, container)) return undefined;

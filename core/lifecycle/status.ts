@@ -14,7 +14,7 @@ export interface StatusInput {
   policy: Policy;
 }
 
-/** The pod's status as the kubelet reports it. The record's last status supplies the conditions' transition times. */
+/** Builds the pod's status as the kubelet would. The record's last status supplies the conditions' transition times. */
 export function deriveStatus(record: PodRecord, { now, nodeIP, policy }: StatusInput): PodStatus {
   const { pod, startTime } = record;
   const outcome = finalOutcome(record, now);
@@ -49,8 +49,8 @@ export function deriveStatus(record: PodRecord, { now, nodeIP, policy }: StatusI
 }
 
 /**
- * A final phase waits for the containers to end, so that it comes with their exits. A failure that was imposed on the
- * pod does not wait out a long grace period.
+ * Returns the outcome once the status may show it. It normally waits for the containers to end, so that it comes with
+ * their exits. A failure with a `reason`, such as an eviction, waits only for FAILURE_SHOWN_AFTER_MS.
  */
 function finalOutcome(record: PodRecord, now: number): Omit<Outcome, "at"> | undefined {
   if (isBeforeStop(record)) return undefined;

@@ -6,10 +6,10 @@ import { type PodRecord, type StepFailure, withContainer } from "../model/record
 
 const MAX_PULL_BACKOFF_MS = 300 * SECOND;
 
-/** A failed pull shows as such for this long, and then as the wait that follows it. */
+/** A failed pull shows as ErrImagePull for this long, and then as ImagePullBackOff. */
 export const PULL_ERROR_SHOWN_MS = 3 * SECOND;
 
-/** Only pulls back off further and further: they cost a registry something. */
+/** Records one more failure of a step. Only pulls back off exponentially, because they put load on a registry. */
 export function nextStepFailure(
   last: StepFailure | undefined,
   step: StepFailure["step"],

@@ -6,7 +6,7 @@ import type { WaitingReason } from "./pod-setup";
 import type { ImageSummary } from "./runtime";
 import type { NodeReport } from "./view";
 
-/** The API server answered, and said no. */
+/** ApiError means that the API server answered with an error status. */
 export class ApiError extends Failure {
   constructor(
     readonly status: number,
@@ -22,80 +22,87 @@ export function isApiError(error: unknown, ...statuses: number[]): error is ApiE
 
 export interface ApiCall {
   method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
-  /** Such as `/api/v1/nodes/edge`. */
+  /** The path looks like `/api/v1/nodes/edge`. */
   path: string;
   query?: Record<string, string>;
   body?: unknown;
-  /** Of a PATCH; `strategic` when absent. */
+  /** A PATCH is `strategic` unless this says otherwise. */
   patchType?: "strategic" | "merge" | "json";
   signal?: AbortSignal;
 }
 
 export interface ApiFollower<T> {
-  /** Of a collection. */
+  /** The path names a collection, such as `/api/v1/pods`. */
   path: string;
   fieldSelector?: string;
   signal: AbortSignal;
-  /** The whole truth, at first and after each relist. */
+  /** onList gets the complete list, at first and after each relist. */
   onList(items: T[]): void;
   onEvent(type: "ADDED" | "MODIFIED" | "DELETED", item: T): void;
-  /** Following goes on, with back-off. */
+  /** onError reports a failed list or watch, which is then retried with back-off. */
   onError(error: unknown): void;
 }
 
 export interface KubeClient {
   /** The API server's address, for messages. */
   readonly server: string;
-  /** One try, under a deadline. Rejects with an ApiError, or with another Failure when no answer came. */
+  /**
+   * request makes one attempt, with a deadline. It rejects with an ApiError, or with another Failure if no answer came.
+   */
   request<T>(call: ApiCall): Promise<T>;
   /** Lists, then watches, resuming and relisting as needed. Resolves when the signal aborts. */
   follow<T>(follower: ApiFollower<T>): Promise<void>;
 }
 
-/** The pods that the API server has bound to this node, mirror pods included, as last heard. */
+/** BoundPods is the last known set of pods that the API server has bound to this node, mirror pods included. */
 export interface BoundPods {
-  /** False until the first list has come. Until then, a pod that is absent here may well exist. */
+  /** `seen` is false until the first list has come. Until then, a pod that is absent here may well exist. */
   readonly seen: boolean;
   readonly changes: Notifier<ObjectName>;
   get(name: ObjectName): Pod | undefined;
   all(): Pod[];
 }
 
-/** On a mirror pod: the UID of the manifest pod that it stands for. */
+/** This annotation of a mirror pod holds the UID of the manifest pod that it mirrors. */
 export const MIRROR_ANNOTATION = "kubernetes.io/config.mirror";
 
 export function isMirror({ metadata }: Pod): boolean {
   return metadata.annotations?.[MIRROR_ANNOTATION] !== undefined;
 }
 
-/** The Secrets, ConfigMaps, volumes, tokens and Services that API pods use. They are kept for when the server is away. */
+/**
+ * ClusterObjects caches the Secrets, ConfigMaps, volumes, tokens and Services that API pods use, so that they are
+ * available while the API server is unreachable.
+ */
 export interface ClusterObjects {
-  /** The UID of a pod whose objects have changed. */
+  /** `changes` gives the UID of each pod whose objects have changed. */
   readonly changes: Notifier<string>;
-  /** Keeps a pod's objects up to date from now on. It may be repeated. */
+  /** track keeps a pod's objects up to date from now on. Calling it again is harmless. */
   track(pod: Pod): void;
   untrack(podUid: string): void;
-  /** Of a tracked pod. Resolves once the first answers are in, or soon with why they are not. */
+  /**
+   * loaded resolves once a tracked pod's objects have first been fetched. If that is slow, it resolves with the reason.
+   */
   loaded(pod: Pod): Promise<WaitingReason | undefined>;
   lookupFor(pod: Pod): ObjectLookup;
 }
 
-/** What a Node's status is made from. */
+/** NodeStatusReport holds the facts that a Node's status is built from. */
 export type NodeStatusReport = Pick<NodeReport, "capacity" | "allocatable" | "conditions" | "engine"> & {
-  /** Absent when the engine does not say. */
+  /** The list is absent when the engine does not give it. */
   images?: ImageSummary[];
 };
 
-/** What the rest of an agent needs from the cluster that it has joined. */
+/** ClusterLink is what the rest of an agent needs from the cluster that it has joined. */
 export interface ClusterLink {
   bound: BoundPods;
   objects: ClusterObjects;
   /** Names what a pod needs and podwright cannot give. */
   unsupported(pod: Pod): string | undefined;
-  /** The Node's labels, once they are known. */
+  /** Returns the Node's labels, once they are known. */
   labels(): Record<string, string> | undefined;
-  /** Those that an administrator has added to the Node's capacity. */
+  /** Returns the extended resources that an administrator has added to the Node's capacity. */
   extendedResources(): Record<string, string>;
-  /** The API server, and why it cannot be used now. */
+  /** Returns the API server's address, and the error if it cannot be used now. */
   connection(): { server: string; error?: string };
 }

@@ -7,22 +7,22 @@ export const SANDBOX_NAME = "POD";
 /** A CPU limit is enforced as a quota of each period of this length. */
 export const CPU_PERIOD_MICROSECONDS = 100_000;
 
-/** What the runtime remembers about a container, enough to find its pod again with no database. */
+/** ContainerIdentity is stored with each container in the runtime. It is enough to find the pod without a database. */
 export interface ContainerIdentity {
   podUid: string;
   podName: string;
   namespace: string;
   source: SourceKind;
   container: string;
-  /** Counts from 0. A container's attempt is its restart count. */
+  /** A container's attempt is its restart count, and begins at 0. */
   attempt: number;
-  /** The attempt of the sandbox that it runs in; for a sandbox, its own. */
+  /** This is the attempt of the sandbox that the container runs in. A sandbox gives its own attempt. */
   sandboxAttempt: number;
-  /** So that a pod with no record can still be stopped gracefully. */
+  /** The grace period is kept here so that a pod with no record can still be stopped gracefully. */
   graceSeconds: number;
-  /** As the spec names it. A sandbox has none. */
+  /** The image is named as in the spec. A sandbox has none. */
   image?: string;
-  /** Of a container that can be resized: the spec's `resources` when it was created, as JSON. */
+  /** A container that can be resized keeps here, as JSON, the `resources` that it was created with. */
   resources?: string;
 }
 
@@ -56,20 +56,20 @@ export interface Namespaces {
 export interface SandboxConfig {
   identity: ContainerIdentity;
   namespaces: Namespaces;
-  /** Unused on the host's network. */
+  /** The hostname is not used on the host's network. */
   hostname: string;
   ports: PortMapping[];
-  /** The engine gives it an empty network namespace, and leaves the rest, ports included, to CNI plugins. */
+  /** The engine gives the sandbox an empty network namespace, and CNI plugins do the rest, ports included. */
   pluginNetwork?: boolean;
   sysctls: Record<string, string>;
-  /** One of its pod's containers is privileged. */
+  /** One of the pod's containers is privileged. */
   privileged?: boolean;
-  /** One of the engine's runtimes; its default when absent. */
+  /** This names one of the engine's runtimes. Without it the engine uses its default. */
   runtimeHandler?: string;
 }
 
 export interface Security {
-  /** `uid` or `uid:gid`; the image's own user when absent. */
+  /** The user is `uid` or `uid:gid`. Without it the container runs as the image's user. */
   user?: string;
   groups: number[];
   privileged: boolean;
@@ -77,9 +77,9 @@ export interface Security {
   readOnlyRoot: boolean;
   addCapabilities: string[];
   dropCapabilities: string[];
-  /** The engine's default when absent. */
+  /** The engine's default profile applies when this is absent. */
   seccomp?: "unconfined" | { profile: string };
-  /** A profile's name or `unconfined`; the engine's default when absent. */
+  /** This is a profile's name or `unconfined`. The engine's default applies when it is absent. */
   appArmor?: string;
   /** An engine without SELinux ignores it. */
   seLinux?: Partial<Record<"user" | "role" | "type" | "level", string>>;
@@ -96,11 +96,11 @@ export interface ContainerConfig {
   identity: ContainerIdentity;
   sandbox: ContainerID;
   namespaces: Namespaces;
-  /** The container whose processes it shares, in place of having its own. It ends with that one. */
+  /** The container joins the PID namespace of this other container, and so ends when that one does. */
   pidTarget?: ContainerID;
-  /** The ID of the image that was checked: its tag may have moved since. */
+  /** The image is given by the ID that was checked, because its tag may have moved since. */
   image: string;
-  /** Replaces the image's entrypoint, and drops its default arguments. */
+  /** The command replaces the image's entrypoint, and drops its default arguments. */
   command?: string[];
   args?: string[];
   env: [name: string, value: string][];
@@ -112,6 +112,6 @@ export interface ContainerConfig {
   mounts: Mount[];
   security: Security;
   resources: Resources;
-  /** Its sandbox's. */
+  /** The runtime handler is the same as the sandbox's. */
   runtimeHandler?: string;
 }

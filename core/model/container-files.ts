@@ -1,29 +1,35 @@
 import { MINUTE } from "../lib/clock";
 import type { Owner } from "./container-config";
 
-/** A copy takes as long as its size asks. Its user is who ends one that hangs. */
+/** A copy may take very long, so it has almost no deadline. The user interrupts one that hangs. */
 export const LONGEST_COPY_MS = 24 * 60 * MINUTE;
 
-/** A path in a container, with its links followed. */
+/** PathInfo describes a path in a container, after following symbolic links. */
 export interface PathInfo {
-  /** Absolute. */
+  /** The path is absolute. */
   path: string;
   kind: "file" | "folder" | "absent";
 }
 
-/** A container's files, through its engine: it need not run, nor have any program. Archives are tar streams. */
+/**
+ * ContainerFiles reaches a container's files through the engine, so the container need not run or contain any program.
+ * Archives are tar streams.
+ */
 export interface ContainerFiles {
   /** A relative path begins at the container's working directory. */
   stat(path: string): Promise<PathInfo>;
-  /** The user that the container runs as. */
+  /** Returns the user that the container runs as. */
   owner(): Promise<Owner>;
-  /** Its entries begin with the last part of the path. The container cannot be inspected until it has been read. */
+  /**
+   * read returns an archive whose entry names begin with the last part of `path`. The container cannot be inspected
+   * until the archive has been read.
+   */
   read(path: string, signal: AbortSignal): Promise<AsyncIterable<Uint8Array>>;
-  /** Unpacks into a folder that exists. Neither a file nor a folder replaces one of the other kind. */
+  /** write unpacks into a folder that exists. It never replaces a file with a folder, or a folder with a file. */
   write(folder: string, archive: AsyncIterable<Uint8Array>, signal: AbortSignal): Promise<void>;
 }
 
-/** Opens them anew for each call. */
+/** lazyFiles calls `open` afresh for each operation. */
 export function lazyFiles(open: () => Promise<ContainerFiles>): ContainerFiles {
   return {
     stat: async (path) => (await open()).stat(path),

@@ -1,10 +1,10 @@
-/** Names a container in one runtime. It is never passed as a bare string. */
+/** A ContainerID names a container in one runtime. It is never passed as a bare string. */
 export interface ContainerID {
   readonly runtime: string;
   readonly id: string;
 }
 
-/** `docker://<id>`, as a pod's status shows it. */
+/** Returns `docker://<id>`, as a pod's status shows it. */
 export function formatContainerID({ runtime, id }: ContainerID): string {
   return `${runtime}://${id}`;
 }

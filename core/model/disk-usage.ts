@@ -7,31 +7,31 @@ export interface FilesystemUsage {
   inodesUsed: number;
 }
 
-/** What some files take of their file system. */
+/** DiskUsage says how much of their file system some files take. */
 export interface DiskUsage {
   usedBytes: number;
-  /** Absent when only the engine could count, which tells only of bytes. */
+  /** The count is absent when only the engine could measure the files, since it reports only bytes. */
   inodesUsed?: number;
 }
 
 export interface ContainerDiskUsage {
-  /** What it has written over its image. */
+  /** `rootfs` is the container's writable layer. */
   rootfs: DiskUsage;
-  /** Absent when the agent may not look into the engine's folder. */
+  /** `logs` is absent when the agent may not read the engine's folder. */
   logs?: DiskUsage;
 }
 
 export interface VolumeUsage extends FilesystemUsage {
   name: string;
-  /** It is in the pod's own folder and on disk, so it counts as ephemeral storage. */
+  /** The volume is on disk in the pod's own folder, so it counts as ephemeral storage. */
   ephemeral: boolean;
-  /** Of a claim, whose figures are those of its whole file system. */
+  /** The volume is this claim. Its figures are then those of the claim's whole file system. */
   claim?: string;
 }
 
 export interface PodDiskUsage {
   at: number;
-  /** By name: those that run. */
+  /** The map has the running containers, by name. */
   containers: Map<string, ContainerDiskUsage>;
   volumes: VolumeUsage[];
 }
@@ -41,7 +41,10 @@ export function totalDiskUsage(parts: (DiskUsage | undefined)[]): Required<DiskU
   return { usedBytes: sum("usedBytes"), inodesUsed: sum("inodesUsed") };
 }
 
-/** What counts against a pod's `ephemeral-storage`: under the engine's folder, and under the state folder. */
+/**
+ * Returns what counts against a pod's `ephemeral-storage`: `imagefs` in the engine's folder, `nodefs` in the state
+ * folder.
+ */
 export function ephemeralParts({ containers, volumes }: PodDiskUsage): Record<"imagefs" | "nodefs", DiskUsage[]> {
   return {
     imagefs: [...containers.values()].flatMap(({ rootfs, logs }) => (logs ? [rootfs, logs] : [rootfs])),

@@ -2,15 +2,18 @@ import type { ProbeType } from "./probe";
 
 export interface EventNote {
   type: "Normal" | "Warning";
-  /** CamelCase. */
+  /** The reason is one CamelCase word, such as `BackOff`. */
   reason: string;
   message: string;
   container?: string;
-  /** Tells apart events of one reason. `image-present`: nothing was pulled, and nothing more needs saying. */
+  /**
+   * The code tells apart events of one reason. `image-present` means that nothing was pulled, so the event need not be
+   * shown.
+   */
   code?: "image-present";
 }
 
-/** Repeats of one note are one event with a count. */
+/** A PodEvent is a stored EventNote. Repeats of the same note raise its `count`. */
 export interface PodEvent extends EventNote {
   podUid: string;
   namespace: string;
@@ -20,7 +23,8 @@ export interface PodEvent extends EventNote {
   lastAt: number;
 }
 
-// The kubelet's own messages, which are stored as text and nothing else. Writers and readers both take them from here.
+// The messages below are the kubelet's. They are stored only as text, so code that writes or parses them uses these
+// functions.
 
 const PROBE_TITLES: Record<ProbeType, string> = { startup: "Startup", liveness: "Liveness", readiness: "Readiness" };
 
@@ -32,7 +36,7 @@ export function probeMessage(
   return `${PROBE_TITLES[type]} probe ${what}: ${output}`;
 }
 
-/** What the probe said, if the event is a failure of a probe of this type. */
+/** Returns the probe's output, if the event is a failure of a probe of this type. */
 export function failedProbeOutput({ reason, message }: EventNote, type: ProbeType): string | undefined {
   const prefix = probeMessage(type, "failed", "");
   return reason === "Unhealthy" && message.startsWith(prefix) ? message.slice(prefix.length) : undefined;
@@ -42,7 +46,7 @@ export function probeKillMessage(container: string, type: ProbeType): string {
   return `Container ${container} failed ${type} probe, will be restarted`;
 }
 
-/** With a cause, it is the message of the waiting state ImagePullBackOff. */
+/** Returns the BackOff event's message or, given a `cause`, that of the waiting state ImagePullBackOff. */
 export function pullBackOffMessage(image: string | undefined, cause?: string): string {
   return `Back-off pulling image "${image}"${cause === undefined ? "" : `: ErrImagePull: ${cause}`}`;
 }

@@ -9,34 +9,39 @@ export const EVICTION_SIGNALS = [
   "pid.available",
 ] as const;
 
-/** Something that a node can run out of, by the kubelet's name. `nodefs` has the state folder, `imagefs` the images. */
+/**
+ * An EvictionSignal is a resource that a node can run out of, by the kubelet's name. `nodefs` is the file system of the
+ * state folder, and `imagefs` that of the images.
+ */
 export type EvictionSignal = (typeof EVICTION_SIGNALS)[number];
 
-/** In bytes, inodes or process IDs, or as a part of all that there are. */
+/** A Threshold is a number of bytes, inodes or process IDs, or a percentage of the capacity. */
 export type Threshold = { quantity: number } | { percent: number };
 
 export interface EvictionPolicy {
-  /** With less available than this, pods are evicted. */
+  /** Pods are evicted when less than this is available. */
   hard: Partial<Record<EvictionSignal, Threshold>>;
-  /** How long a pressure lasts beyond the last time that its threshold was met. */
+  /** A pressure condition lasts this long after its threshold was last met. */
   transitionMs: number;
 }
 
-/** 0, which nothing is below, when there is no threshold. */
+/** Returns 0 when there is no threshold, so that it is never met. */
 export function thresholdAmount(threshold: Threshold | undefined, capacity: number): number {
   if (!threshold) return 0;
   return "quantity" in threshold ? threshold.quantity : Math.floor((capacity * threshold.percent) / 100);
 }
 
-/** How much there is of one thing. */
+/** A Gauge is one measurement of a resource. */
 export interface Gauge {
   available: number;
   capacity: number;
-  /** Of a file system: the folder that it was measured at, and its number. */
+  /** A file system's gauge also has the folder that was measured, and its device number. */
   disk?: { folder: string; device: number };
 }
 
-/** What cannot be measured is absent. `dataRoot` has the containers' logs, and as a rule their images too. */
+/**
+ * Gauges lacks what cannot be measured. `dataRoot` is the engine's folder, with containers' logs and usually images.
+ */
 export type Gauges = Partial<Record<EvictionSignal | "dataRoot", Gauge>>;
 
 export type PressureType = "MemoryPressure" | "DiskPressure" | "PIDPressure";
@@ -55,7 +60,7 @@ export interface MetThreshold extends Gauge {
   threshold: number;
 }
 
-/** Memory comes first, as on the kubelet. */
+/** Returns the thresholds that are met. Memory comes first, as on the kubelet. */
 export function metThresholds(gauges: Gauges, hard: EvictionPolicy["hard"] = {}): MetThreshold[] {
   return EVICTION_SIGNALS.flatMap((signal) => {
     const gauge = gauges[signal];
@@ -64,12 +69,12 @@ export function metThresholds(gauges: Gauges, hard: EvictionPolicy["hard"] = {})
   });
 }
 
-/** As `--eviction-hard` takes it. */
+/** Formats a threshold as `--eviction-hard` takes it. */
 export function formatThreshold(threshold: Threshold): string {
   return "quantity" in threshold ? formatBytes(threshold.quantity) : `${threshold.percent}%`;
 }
 
-/** The `reason` of an evicted pod, and of an API pod that is turned down under pressure. */
+/** This is the `reason` of an evicted pod, and of an API pod that is rejected while the node is under pressure. */
 export const EVICTED = "Evicted";
 
 export function isEvicted({ outcome }: { outcome?: { reason?: string } }): boolean {

@@ -4,16 +4,17 @@ import { printable, truncate } from "../lib/text";
 export const DOCKER_HUB = "docker.io";
 
 export interface ImageReference {
-  /** A host, perhaps with a port. */
+  /** The registry is a host, perhaps with a port. */
   registry: string;
-  /** Such as `library/busybox`. */
+  /** The repository looks like `library/busybox`. */
   repository: string;
   /**
-   * What to ask the engine for. With no tag it would pull every tag, or take the name for an image ID. It is safe in a
-   * URL's path, where escaping would not help: the engine decodes a path before it picks the route.
+   * `exact` is the reference to send to the engine. It always has a tag or digest, or the engine would pull every tag,
+   * or take the name for an image ID. It is also safe in a URL's path, where escaping would not help: the engine
+   * decodes a path before it picks the route.
    */
   exact: string;
-  /** The same for every spelling of one image. */
+  /** `canonical` is the same for every spelling of one image. */
   canonical: string;
 }
 
@@ -48,7 +49,10 @@ export function parseReference(text: string): ImageReference | { problem: string
   return { registry, repository, exact: name + version, canonical: `${registry}/${repository}${version}` };
 }
 
-/** The `exact` form of a reference that must be valid. An image's ID, `sha256:...`, passes as a name and a tag. */
+/**
+ * Returns the `exact` form of a reference, and throws if it is invalid. An image ID, `sha256:...`, passes as a name and
+ * a tag.
+ */
 export function engineReference(text: string): string {
   const image = parseReference(text);
   if ("exact" in image) return image.exact;

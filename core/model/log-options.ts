@@ -7,16 +7,16 @@ export interface LogOptions {
   previous?: boolean;
   timestamps?: boolean;
   sinceSeconds?: number;
-  /** RFC 3339. */
+  /** The time is in RFC 3339 format. */
   sinceTime?: string;
-  /** 0 means no backlog; absent means all of it. */
+  /** 0 shows no earlier lines, and by default all are shown. */
   tailLines?: number;
   limitBytes?: number;
-  /** One run of the container, instead of the one that the pod's status points to. Not a Kubernetes option. */
+  /** This selects one run of the container, instead of the one in the pod's status. Kubernetes has no such option. */
   instance?: ContainerID;
 }
 
-/** What the user calls each option, where that differs from its name in the API. */
+/** LogOptionNames gives the user's name for each option, where that differs from its name in the API. */
 export type LogOptionNames = Partial<Record<keyof LogOptions, string>>;
 
 const MINIMUMS = { sinceSeconds: 1, tailLines: 0, limitBytes: 1 } as const;
@@ -24,7 +24,7 @@ export const NUMERIC_LOG_OPTIONS = ["sinceSeconds", "tailLines", "limitBytes"] a
 
 const RFC_3339 = /^(\d{4}-\d\d-\d\d)T([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/;
 
-/** Milliseconds since the epoch, or a `usage` Failure that names the option. */
+/** Returns milliseconds since the epoch, or throws a `usage` Failure that names the option. */
 export function parseLogTime(text: string, name = "sinceTime"): number {
   const day = RFC_3339.exec(text)?.[1];
   const ms = Date.parse(text);
@@ -51,7 +51,7 @@ export function validateLogOptions(options: LogOptions, names: LogOptionNames = 
   }
 }
 
-/** The time before which lines are left out, if any. */
+/** Returns the time before which lines are left out, if there is one. */
 export function sinceMsOf({ sinceSeconds, sinceTime }: LogOptions, now: number): number | undefined {
   if (sinceTime !== undefined) return Math.max(0, parseLogTime(sinceTime));
   return sinceSeconds === undefined ? undefined : Math.max(0, now - sinceSeconds * 1000);

@@ -1,19 +1,21 @@
 import type { Owner } from "./container-config";
 
-/** What pods may know about the node that they run on. */
+/** NodeFacts is what pods may know about the node that they run on. */
 export interface NodeFacts {
   name: string;
   ip: string;
   cpuMillis: number;
   memoryBytes: number;
   storageBytes: number;
-  /** False when the engine is on another machine and cannot mount the agent's files. */
+  /** This is false when the engine is on another machine and cannot mount the agent's files. */
   sharesFiles: boolean;
-  /** Who a container's root is here, under userns-remap. Its other users and groups follow. */
+  /**
+   * Under userns-remap, a container's root has these IDs on the node. Its other users and groups count up from them.
+   */
   remappedRoot?: Owner;
-  /** The name servers of pods whose dnsPolicy is ClusterFirst. */
+  /** Pods whose dnsPolicy is ClusterFirst use these name servers. */
   clusterDNS?: string[];
-  /** `cluster.local` when absent. */
+  /** The default is `cluster.local`. */
   clusterDomain?: string;
 }
 
@@ -22,7 +24,7 @@ export interface CniFolders {
   binDirs: string[];
 }
 
-/** An amount of each thing that pods compete for. */
+/** A ResourceList has an amount of each resource that pods compete for. */
 export interface ResourceList {
   cpuMillis: number;
   memoryBytes: number;
@@ -30,10 +32,10 @@ export interface ResourceList {
   pods: number;
 }
 
-/** The labels that every node has. */
+/** Returns the labels that every node has. */
 export function ownLabels(nodeName: string, architecture: string): Record<string, string> {
   return {
-    // A name may be longer than a label's value.
+    // A node's name may be longer than the 63 characters that a label's value can have.
     "kubernetes.io/hostname": nodeName.slice(0, 63).replace(/[-.]+$/, ""),
     "kubernetes.io/os": "linux",
     "kubernetes.io/arch": architecture,

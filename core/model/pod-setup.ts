@@ -6,7 +6,7 @@ import type { NodeFacts } from "./node";
 import type { Container, ObjectName, Pod } from "./pod";
 import type { ImageDetails, MountInUse } from "./runtime";
 
-/** A line of a hosts file. */
+/** A HostEntry is one line of a hosts file. */
 export interface HostEntry {
   ip: string;
   names: string[];
@@ -21,13 +21,13 @@ export interface PodContext {
 export interface RunningPodContext extends PodContext {
   sandbox: { id: ContainerID; pid?: number; pluginNetwork?: boolean };
   podIP: string;
-  /** The names that Services give this pod to resolve. */
+  /** These are the Services' names that go in this pod's hosts file. */
   serviceHosts: HostEntry[];
 }
 
-/** Why a pod or a container cannot go on yet, as its status shows it. */
+/** A WaitingReason says why a pod or a container cannot start yet, as its status shows it. */
 export interface WaitingReason {
-  /** CamelCase. */
+  /** The reason is one CamelCase word, such as `ContainerCreating`. */
   reason: string;
   message: string;
 }
@@ -41,55 +41,62 @@ export class SetupError extends Error implements WaitingReason {
   }
 }
 
-/** A full disk kept files from being brought up to date. Containers can start on those that are there. */
+/**
+ * OutdatedFiles means that a full disk kept a pod's files from being updated. Containers can start on the old files.
+ */
 export class OutdatedFiles extends SetupError {
   constructor(message: string) {
     super("ContainerCreating", message);
   }
 }
 
-/** The data of the claims that manifests declare. */
+/** ClaimData manages the folders of the PersistentVolumeClaims that manifests declare. */
 export interface ClaimData {
-  /** The names of those that have a folder. */
+  /** Returns the names of the claims that have a folder. */
   list(namespace: string): string[];
-  /** Those of anyone's running containers that reach the claim, or may. */
+  /** Returns the mounts that reach the claim's folder, or may, in any running container, ours or not. */
   mountsOf(claim: ObjectName, hasRecord: (podUid: string) => boolean): Promise<MountInUse[]>;
   /** isSubPath tells whether a mount is a `subPath` of one of our pods. Its path does not say of which volume. */
   isSubPath(mount: MountInUse): boolean;
   /**
-   * Resolves with whether it had any data. That leaves its place whole before the call returns, and is deleted
-   * afterwards. It rejects for a folder that the user has mounted or linked there.
+   * remove resolves with whether the claim had any data. The folder is moved away synchronously and in one step,
+   * and deleted afterwards. It rejects for a folder that the user has mounted or linked there.
    */
   remove(claim: ObjectName): Promise<boolean>;
-  /** Deletes what removals that were cut short have left. */
+  /** Deletes what interrupted calls of `remove` have left. */
   finishRemovals(): Promise<void>;
 }
 
-/** A pod's files and volumes, and the runtime configuration that uses them. Every call may be repeated. */
+/**
+ * PodSetup makes a pod's files and volumes, and the runtime configuration that uses them. Every call may be repeated.
+ */
 export interface PodSetup {
-  /** What would keep this pod from starting, found without changing anything: a missing Secret or host path. */
+  /**
+   * preflight changes nothing, and returns what would keep the pod from starting, such as a missing Secret or host
+   * path.
+   */
   preflight(context: PodContext): Promise<WaitingReason | undefined>;
   sandboxConfig(context: PodContext, identity: ContainerIdentity): Promise<SandboxConfig>;
-  /** Makes the volumes and network files, or brings them up to date. Cheap when nothing changed. */
+  /** refresh creates or updates the volumes and network files. It is cheap when nothing has changed. */
   refresh(context: RunningPodContext): Promise<void>;
-  /** Call it after `refresh`. */
+  /** Call containerConfig after `refresh`. */
   containerConfig(
     context: RunningPodContext,
     container: Container,
     identity: ContainerIdentity,
     image: ImageDetails,
   ): Promise<ContainerConfig>;
-  /** Call it just before each start, which may come long after the container was created. */
+  /** Call beforeStart just before each start, which may come long after the container was created. */
   beforeStart(context: RunningPodContext, container: Container, identity: ContainerIdentity): Promise<void>;
-  /** What the container wrote to its termination message file, bounded. */
+  /** Returns what the container wrote to its termination message file, up to a size limit. */
   terminationMessage(identity: ContainerIdentity): Promise<string | undefined>;
-  /** It takes as long as the volumes have files, and holds up nothing else. */
+  /** volumeUsage walks every file of the volumes, which may be slow. It blocks no other call. */
   volumeUsage(context: PodContext): Promise<VolumeUsage[]>;
-  /** Drops the files of one removed container. */
+  /** Deletes the files of one removed container. */
   forget(identity: ContainerIdentity): Promise<void>;
-  /** Drops all that a pod had, apart from its claims. Its containers are gone by now. */
+  /** Deletes all of a pod's files except its claims. Call it once the pod's containers are gone. */
   remove(podUid: string): Promise<void>;
-  /** The UIDs of all pods that have files. */
+  /** Returns the UIDs of all pods that have files. */
   list(): Promise<string[]>;
   readonly claims: ClaimData;
 }

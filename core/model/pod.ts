@@ -25,7 +25,7 @@ export interface ObjectName {
 
 export type Metadata = ObjectMeta & ObjectName;
 
-/** A pod as it was written. Defaults are read through the functions below, and filled in only to show it. */
+/** A Pod is kept as it was written. The functions below apply the defaults, which are filled in only for display. */
 export interface Pod {
   apiVersion: "v1";
   kind: "Pod";
@@ -38,9 +38,9 @@ export type RestartPolicy = "Always" | "OnFailure" | "Never";
 export type PullPolicy = "Always" | "IfNotPresent" | "Never";
 export type ContainerRole = "init" | "sidecar" | "app" | "ephemeral";
 
-/** On a pod made from a template: `deployment/web`. */
+/** This annotation names the workload whose template made the pod, such as `deployment/web`. */
 export const WORKLOAD_ANNOTATION = "podwright.io/workload";
-/** On a Job's pod: how many failures are retried, in place, before the pod fails. */
+/** This annotation of a Job's pod says how many failures are retried in place before the pod fails. */
 export const BACKOFF_LIMIT_ANNOTATION = "podwright.io/backoff-limit";
 
 /** The waiting reason of an ephemeral container that starts once its client is attached. */
@@ -49,27 +49,30 @@ export const AWAITING_ATTACH = "AwaitingAttach";
 const DEFAULT_GRACE_SECONDS = 30;
 export const DEFAULT_TERMINATION_MESSAGE_PATH = "/dev/termination-log";
 
-/** `namespace/name`. Only one pod runs under it at a time. */
+/** Returns `namespace/name`. Only one pod runs under that name at a time. */
 export function fullName({ namespace, name }: ObjectName): string {
   return `${namespace}/${name}`;
 }
 
-/** `web_default(uid)`, as the kubelet names a pod in messages. */
+/** Returns `web_default(uid)`, as the kubelet names a pod in messages. */
 export function podLabel({ metadata }: Pod): string {
   return `${metadata.name}_${metadata.namespace}(${metadata.uid})`;
 }
 
-/** All that make up the pod: init containers and sidecars in their order, then the app's. */
+/** Returns the init containers and sidecars in their order, then the app containers. Ephemeral ones are left out. */
 export function allContainers({ spec }: Pod): Container[] {
   return [...(spec.initContainers ?? []), ...spec.containers];
 }
 
-/** For running and reaching containers. Ephemeral ones have no say in a pod's phase, readiness, resources or rollout. */
+/**
+ * Code that runs or reaches containers uses this list. Other code uses `allContainers`, because ephemeral containers do
+ * not affect a pod's phase, readiness, resources or rollout.
+ */
 export function containersWithEphemeral(pod: Pod): Container[] {
   return [...allContainers(pod), ...(pod.spec.ephemeralContainers ?? [])];
 }
 
-/** Throws a `not-found` Failure that lists the containers there are, and suggests a `near` name if given one. */
+/** Returns the container, or throws a `not-found` Failure that lists the pod's containers and suggests `near`. */
 export function containerNamed(pod: Pod, name: string, near?: string): Container {
   const found = containersWithEphemeral(pod).find((container) => container.name === name);
   if (found) return found;
@@ -80,7 +83,7 @@ export function containerNamed(pod: Pod, name: string, near?: string): Container
   );
 }
 
-/** As kubectl lists them: `web, setup (init)`. */
+/** Lists the containers as kubectl does: `web, setup (init)`. */
 export function containerNames({ spec }: Pod): string {
   return [
     ...spec.containers.map(({ name }) => name),
@@ -95,7 +98,9 @@ export function roleOf({ spec }: Pod, container: Container): ContainerRole {
   return container.restartPolicy === "Always" ? "sidecar" : "init";
 }
 
-/** The most that a pod's containers take at one time. An init container runs beside only the sidecars before it. */
+/**
+ * Returns the most that a pod's containers need at one time. An init container runs beside only the sidecars before it.
+ */
 export function peakOf(pod: Pod, amountOf: (container: Container) => number): number {
   let [running, peak] = [0, 0];
   for (const container of allContainers(pod)) {
@@ -121,12 +126,12 @@ export function pullPolicyOf({ image = "", imagePullPolicy: policy }: Container)
   return tag === "latest" || (tag === undefined && digest === undefined) ? "Always" : "IfNotPresent";
 }
 
-/** A limit with no request is also the request. */
+/** A resource that has a limit and no request is requested at its limit. */
 export function requestsOf({ resources }: Container): Record<string, string> {
   return { ...resources?.limits, ...resources?.requests };
 }
 
-/** The number behind a port given by number or by name. */
+/** Returns the number of a port that is given by number or by name. */
 export function resolvePort(containers: Container[], port: number | string): number | undefined {
   if (typeof port === "number") return port;
   const named = containers.flatMap(({ ports }) => ports ?? []).find(({ name }) => name === port);

@@ -6,31 +6,31 @@ import type { SystemCgroups } from "./system-container";
 export const POLICY_SOURCES = ["file", "http", "api"] as const;
 export type PolicySource = (typeof POLICY_SOURCES)[number];
 
-/** Images are removed from a disk that is `highPercent` full, until it is down to `lowPercent`. */
+/** Images are removed once their disk is `highPercent` full, until it is down to `lowPercent`. */
 export interface ImageCollection {
   highPercent: number;
   lowPercent: number;
-  /** Counted from an image's last use. */
+  /** An image is kept for at least this long after its last use. */
   minimumAgeMs: number;
 }
 
-/** What the operator decides for all pods of a node. */
+/** Policy is what the operator decides for all pods of a node. */
 export interface Policy {
   syncFrequencyMs: number;
   maxRestartBackoffMs: number;
-  /** For a manifest's liveness and readiness probes that name no delay. */
+  /** This is the default initialDelaySeconds of the liveness and readiness probes in a manifest. */
   probeInitialDelayMs: number;
-  /** The sources whose pods may share each of the host's namespaces. */
+  /** Only pods from these sources may share each of the host's namespaces. */
   hostSources: Record<"hostNetwork" | "hostPID" | "hostIPC", readonly PolicySource[]>;
   maxPods: number;
-  /** With less free than this, new pods are refused. */
+  /** New pods are refused while less than this is free. */
   lowDiskBytes: number;
-  /** What pods may not ask for: `kube` is for the agent and the engine, `system` for all else. */
+  /** Pods cannot request these amounts: `kube` is reserved for the agent and the engine, `system` for all else. */
   reserved: Record<"system" | "kube", Partial<Omit<ResourceList, "pods">>>;
   cgroups?: SystemCgroups;
-  /** Without it no image is ever removed. */
+  /** No image is ever removed if this is absent. */
   imageCollection?: ImageCollection;
-  /** Without it no pod is evicted for a shortage of the node's. */
+  /** No pod is evicted for node pressure if this is absent. */
   eviction?: EvictionPolicy;
 }
 
@@ -44,11 +44,13 @@ export const DEFAULT_POLICY: Policy = {
   reserved: { system: {}, kube: {} },
 };
 
-/** The first back-off, and the wait after any other failed step. */
+/** RETRY_MS is the first back-off, and the wait after any other failed step. */
 export const RETRY_MS = 10 * SECOND;
 
 /** A container gets this long between its stop signal and KILL, even when the grace period is used up. */
 export const MINIMUM_GRACE_MS = 2 * SECOND;
 
-/** A failure that was imposed on a pod shows this soon, even while its containers are still stopping. */
+/**
+ * A pod that was made to fail, as by a deadline or an eviction, shows as Failed this soon even if it is still stopping.
+ */
 export const FAILURE_SHOWN_AFTER_MS = 5 * SECOND;

@@ -4,7 +4,7 @@ import type { Container } from "./pod";
 export const PROBE_TYPES = ["startup", "liveness", "readiness"] as const;
 export type ProbeType = (typeof PROBE_TYPES)[number];
 
-/** Where a probe or a hook acts. */
+/** A HandlerTarget is the container that a probe or a hook runs against. */
 export interface HandlerTarget {
   container: Container;
   id: ContainerID;
@@ -12,12 +12,12 @@ export interface HandlerTarget {
   podIP: string;
 }
 
-/** One probe that should be running now. */
+/** A ProbeAssignment is one probe that should be running now. */
 export interface ProbeAssignment extends HandlerTarget {
   type: ProbeType;
-  /** When the initial delay ends. It may be past. */
+  /** The initial delay ends at this time, which may be in the past. */
   firstAt: number;
-  /** The recorded verdict, which stands until a threshold is crossed. Undefined for a startup probe. */
+  /** This is the recorded verdict, which holds until a threshold is crossed. A startup probe has none. */
   verdict: boolean | undefined;
 }
 
@@ -28,7 +28,7 @@ export interface ProbeSubject {
 }
 
 export interface ProbeOutcome {
-  /** `error`: it could not be run, which says nothing about the container. */
+  /** `error` means that the probe could not be run, which says nothing about the container. */
   result: "success" | "failure" | "error";
   output: string;
   at: number;
@@ -39,11 +39,11 @@ export interface ProbeState {
   container: string;
   id: ContainerID;
   type: ProbeType;
-  /** Undefined while a startup probe has neither passed nor run out of tries. */
+  /** The verdict is undefined while a startup probe has neither passed nor run out of tries. */
   verdict: boolean | undefined;
   last?: ProbeOutcome;
-  /** How many times in a row the last result came. */
+  /** The last result has come this many times in a row. */
   streak: number;
-  /** Absent once the probe has nothing more to say. */
+  /** The time is absent once the probe will not run again. */
   nextAt?: number;
 }

@@ -2,7 +2,7 @@ const QUANTITY = /^([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:([KMGTPE]i)|([numkMGTPE])|[e
 const BINARY_SUFFIXES = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 const DECIMAL_EXPONENTS: Record<string, number> = { n: -9, u: -6, m: -3, k: 3, M: 6, G: 9, T: 12, P: 15, E: 18 };
 
-/** A Kubernetes quantity such as `250m`, `1.5Gi` or `129e6`, in base units: cores or bytes. */
+/** Parses a Kubernetes quantity such as `250m`, `1.5Gi` or `129e6` into base units: cores or bytes. */
 export function parseQuantity(quantity: string | number): number | undefined {
   const [, amount, binary, decimal, exponent] = QUANTITY.exec(String(quantity).trim()) ?? [];
   if (amount === undefined) return undefined;
@@ -13,7 +13,7 @@ export function parseQuantity(quantity: string | number): number | undefined {
   return Number.isFinite(value) ? value : undefined;
 }
 
-/** An exact quantity with the largest binary suffix that divides it: `64Mi`, `1500`. */
+/** Returns an exact quantity with the largest binary suffix that divides it: `64Mi`, `1500`. */
 export function formatBytes(bytes: number): string {
   const whole = Math.ceil(bytes);
   const power = whole === 0 ? 0 : BINARY_SUFFIXES.findLastIndex((_, index) => whole % 1024 ** (index + 1) === 0) + 1;

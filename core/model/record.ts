@@ -4,23 +4,23 @@ import { allContainers, type Container, type ObjectName, type Pod, type PodStatu
 import type { WaitingReason } from "./pod-setup";
 import type { ContainerDetails, ContainerSummary, ImageDetails, LimitName } from "./runtime";
 
-/** Stages only advance. */
+/** A pod passes through the stages in this order, and never goes back. */
 export type Stage = "waiting" | "active" | "stopping" | "stopped" | "purging";
 
-/** A pod that some source wants on this node. */
+/** A DesiredPod is a pod that some source wants on this node. */
 export interface DesiredPod {
   pod: Pod;
   source: Source;
-  /** What it needs that podwright cannot give. */
+  /** This names a feature that the pod needs and podwright lacks. */
   unsupported?: string;
-  /** It is prepared, and its predecessor stopped, but it does not start yet. */
+  /** The pod is prepared and its predecessor is stopped, but it does not start yet. */
   deferred?: boolean;
-  /** Its Job or its API server has ended it. */
+  /** The pod's Job or its API server has ended it with this outcome. */
   ended?: Omit<Outcome, "at">;
-  /** The rest comes only from an API server. */
+  /** This field and those below come only from an API server. */
   gates?: Gate[];
   deletionGraceSeconds?: number;
-  /** What its containers had when a node last told the API server. */
+  /** The containers had these resources in the last status that the API server got. */
   reportedSizes?: Sizing[];
 }
 
@@ -31,22 +31,25 @@ export interface ResizeRefusal {
   message: string;
 }
 
-/** A readiness gate, and the status that someone has given its condition. */
+/** A Gate is a readiness gate, with the status that someone has given its condition. */
 export interface Gate {
   type: string;
   status?: string;
 }
 
-/** Why the node does not admit a pod. */
+/** A Refusal says why the node does not admit a pod. */
 export interface Refusal extends WaitingReason {
-  /** Even an API pod waits. No scheduler knows of this cause, so each replacement would be sent here and fail in turn. */
+  /**
+   * An API pod waits too, instead of failing. The scheduler does not know of this cause, so it would send each
+   * replacement here to fail in turn.
+   */
   waits?: boolean;
-  /** The UIDs of the pods that are to make room for it. */
+  /** These pods (by UID) are to be preempted to make room for the pod. */
   preempts?: string[];
 }
 
 export interface PodWaitingReason extends Refusal {
-  /** The node turned the pod down, as against something that the pod needs being absent. */
+  /** Admission refused the pod. Otherwise the pod lacks something that it needs, such as a Secret. */
   refused?: boolean;
   /**
    * The pod lacks only a volume that another pod has, so it fetches its images. Its predecessor is stopped for it only
@@ -55,40 +58,42 @@ export interface PodWaitingReason extends Refusal {
   awaits?: "leaving pod" | "running pod";
 }
 
-/** All that the engine forgets about a pod. It is stored as JSON and never holds a Secret's values. */
+/**
+ * A PodRecord holds all that the engine forgets about a pod. It is stored as JSON and never holds a Secret's values.
+ */
 export interface PodRecord {
   pod: Pod;
   source: Source;
   stage: Stage;
   createdAt: number;
   startTime?: number;
-  /** Why a waiting pod cannot start. */
+  /** This says why a waiting pod cannot start. */
   blockedBy?: PodWaitingReason;
-  /** Of a waiting edit that fits only once these other edits replace their old versions too. */
+  /** This pod is a waiting edit that fits on the node only if these other edits replace their old versions too. */
   jointEdits?: (ObjectName & { uid: string })[];
   gates?: Gate[];
-  /** Sizes that its API server wants and the node has not allocated. `pod` has the allocated ones. */
+  /** The API server wants these resources, and the node has not allocated them yet. `pod` has the allocated ones. */
   resize?: { wanted: Sizing[]; refusal?: ResizeRefusal };
-  /** Latched: putting the manifest back starts a new pod after this one has gone. */
+  /** A deletion cannot be undone. Putting the manifest back starts a new pod after this one has gone. */
   deletion?: {
     graceSeconds: number;
     deadline: number;
     reason: string;
-    /** The API server still has the pod, and is owed its last status. */
+    /** The API server still has the pod, so the record stays until the pod's last status has been reported. */
     awaitsSource?: boolean;
   };
-  /** Why it leaves the active stage, for any cause but deletion. */
+  /** The outcome says why the pod ends, for any cause but deletion. */
   outcome?: Outcome;
-  /** It was evicted, and its containers and files have been removed. */
+  /** The pod was evicted, and its containers and files have been removed. */
   reclaimed?: boolean;
-  /** When the containers of a stopping pod are killed. It never grows. */
+  /** The containers of a stopping pod are killed at this time. It never moves later. */
   stopDeadline?: number;
   sandbox?: Sandbox;
   sandboxFailure?: StepFailure;
-  /** The attempt of a sandbox whose containers mount files that are not the state folder's any more. */
+  /** The containers in the sandbox of this attempt mount files of an earlier state folder, which has since moved. */
   filesLostIn?: number;
   containers: Record<string, ContainerRecord>;
-  /** Failed runs of all containers but sidecars and ephemeral ones, for a Job's limit. */
+  /** This counts the failed runs of init and app containers, for a Job's backoffLimit. */
   failures: number;
   status?: PodStatus;
 }
@@ -98,7 +103,7 @@ export interface Outcome {
   at: number;
   reason?: string;
   message?: string;
-  /** The node ended it through no fault of its own: the message of its DisruptionTarget condition. */
+  /** The node ended the pod through no fault of the pod. This is the message of its DisruptionTarget condition. */
   disruption?: string;
 }
 
@@ -109,27 +114,27 @@ export interface Sandbox {
   createdAt: number;
   pid?: number;
   ip?: string;
-  /** CNI plugins network it, so the engine writes no resolv.conf for it. */
+  /** CNI plugins set up the sandbox's network, so the engine writes no resolv.conf for it. */
   pluginNetwork?: boolean;
 }
 
 export interface ContainerRecord {
   current?: Instance;
   previous?: Instance;
-  /** Created and about to be started. If it vanishes it may have run, so it counts as a run. */
+  /** This container is created and about to be started. If it vanishes it may have run, so it then counts as a run. */
   launching?: Pick<Instance, "id" | "attempt" | "sandboxAttempt" | "imageID">;
-  /** Found or pulled for the next instance. */
+  /** This image was found or pulled for the next instance. */
   image?: ImageDetails;
   stepFailure?: StepFailure;
-  /** Of the ConfigMaps and Secrets that its last instance was created with. */
+  /** These are digests of the ConfigMap and Secret values that the last instance was created with. */
   configDigests?: Record<string, string>;
   /** These are the real paths that its last instance was created to write to. */
   folders?: string[];
-  /** Of an ephemeral container: it is created, and not started. */
+  /** This ephemeral container is created, but not started until a client has attached. */
   awaitsAttach?: boolean;
 }
 
-/** A step that failed and left nothing in the engine to inspect. */
+/** A StepFailure records a failed pull, create or start, since those leave nothing in the engine to inspect. */
 export interface StepFailure extends WaitingReason {
   step: "pull" | "launch";
   at: number;
@@ -137,29 +142,29 @@ export interface StepFailure extends WaitingReason {
   retryAt: number;
 }
 
-/** One run of a container. It is running until it has an `exit`. */
+/** An Instance is one run of a container. It is running until it has an `exit`. */
 export interface Instance {
   id: ContainerID;
   attempt: number;
   sandboxAttempt: number;
   imageID: string;
-  /** `repository@digest`, if a registry knows the image. */
+  /** This is `repository@digest`, if a registry knows the image. */
   repoDigest?: string;
-  /** As the engine has applied them. When absent, they are the spec's. */
+  /** The engine has applied these resources. When this is absent, it has applied the spec's. */
   resources?: Container["resources"];
-  /** A resize was overtaken by another, and may or may not have reached the engine. */
+  /** A second resize came before the first was confirmed, so it is not known which size the engine has. */
   sizeInDoubt?: boolean;
   resizeError?: string;
-  /** As the spec named it then. An API pod's may change. */
+  /** The spec named this image when the run began. An API pod's image may change later. */
   image?: string;
-  /** Absent if it failed to start. */
+  /** The time is absent if the container failed to start. */
   startedAt?: number;
   exit?: Exit;
-  /** Short runs in a row before this one. */
+  /** This counts the short runs in a row before this one, and sets the length of the restart back-off. */
   backoffStep: number;
-  /** Where the engine's own volumes cover a part of the pod's. */
+  /** An anonymous volume of the engine hides a part of the pod's own volume at these paths. */
   hiddenPaths?: string[];
-  /** Those that its engine does not apply. */
+  /** The engine does not apply these limits. */
   ignoredLimits?: LimitName[];
   postStartDone?: boolean;
   startupPassed?: boolean;
@@ -173,21 +178,23 @@ export interface Exit {
   reason: string;
   message?: string;
   finishedAt: number;
-  /** It ended with its sandbox, or for the loss of it, as in a reboot. That is no crash. */
+  /** The container ended with its sandbox or because that was lost, as in a reboot. That does not count as a crash. */
   withSandbox?: boolean;
 }
 
 export interface Stop {
   deadline: number;
-  /** Its preStop hook may run until then, even past the deadline, as after a forced deletion. */
+  /** The preStop hook may run until this time even if `deadline` has passed, as after a forced deletion. */
   preStopUntil?: number;
   preStopDone?: boolean;
-  /** It makes way for another image or size, so it runs again under any policy. */
+  /** The container stops to get another image or size, so it restarts whatever its restartPolicy is. */
   outdated?: boolean;
   signalledAt?: number;
 }
 
-/** A container as just seen in the runtime. One whose exit is already recorded is not inspected again. */
+/**
+ * An ObservedContainer is a container as just seen in the runtime. It has no `details` if its exit is already recorded.
+ */
 export interface ObservedContainer extends ContainerSummary {
   details?: ContainerDetails;
   terminationMessage?: string;
@@ -198,7 +205,7 @@ export function newRecord({ pod, source }: DesiredPod, now: number): PodRecord {
 }
 
 export function containerRecord(record: PodRecord, name: string): ContainerRecord {
-  // "constructor" is a valid container name.
+  // "constructor" is a valid container name, so inherited properties must not count.
   return (Object.hasOwn(record.containers, name) ? record.containers[name] : undefined) ?? {};
 }
 
@@ -224,7 +231,7 @@ export function holdsName({ stage }: PodRecord): boolean {
   return stage === "active" || stage === "stopping";
 }
 
-/** It has not begun to stop, so its containers may yet start. */
+/** The pod has not begun to stop, so its containers may yet start. */
 export function isBeforeStop({ stage }: PodRecord): boolean {
   return stage === "waiting" || stage === "active";
 }

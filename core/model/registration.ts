@@ -3,11 +3,11 @@ export type CloudProvider = (typeof CLOUD_PROVIDERS)[number];
 
 export interface CloudOptions {
   provider: CloudProvider;
-  /** In place of the provider's own metadata service. */
+  /** This URL replaces that of the provider's own metadata service. */
   metadataUrl?: string;
 }
 
-/** Where a machine is and what it is, as far as known. */
+/** Placement says where a machine is and of what type, as far as that is known. */
 export interface Placement {
   providerID?: string;
   zone?: string;
@@ -22,19 +22,19 @@ export interface Taint {
 }
 
 export interface ReaperOptions {
-  /** Of an identity that may list, watch and delete nodes. */
+  /** The kubeconfig's user must be allowed to list, watch and delete nodes. */
   kubeconfig: string;
-  /** The program that says whether an instance exists. */
+  /** This program says whether an instance exists. */
   command: string;
 }
 
-/** How this node presents itself to a cluster. */
+/** NodeRegistration is how this node presents itself to a cluster. */
 export interface NodeRegistration {
-  /** False: someone else creates the Node. */
+  /** This is false when someone else creates the Node. */
   register: boolean;
   labels: Record<string, string>;
   taints: Taint[];
-  /** Given by hand. It wins over what the cloud says. */
+  /** The operator gave this placement. It wins over what the cloud says. */
   placement: Placement;
   cloud?: CloudOptions;
   reaper?: ReaperOptions;

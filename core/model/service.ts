@@ -4,42 +4,44 @@ import type { Pod } from "./pod";
 
 export interface ProxySettings {
   mode: "iptables" | "none";
-  /** With none, a free range is chosen. */
+  /** A free range is chosen if none is given. */
   serviceCIDR?: string;
-  /** The ranges of the node's addresses on which ports open. Empty for all. */
+  /** Ports open on the node's addresses in these ranges, or on all of them if the list is empty. */
   nodePortAddresses: string[];
 }
 
 export const DEFAULT_PROXY_SETTINGS: ProxySettings = { mode: "iptables", nodePortAddresses: [] };
 
-/** A port that answers from outside the pods' network. */
+/** An OpenPort is a port that answers from outside the pods' network. */
 export interface OpenPort {
   port: number;
   protocol: string;
-  /** An external IP. With none, it is open on the node's addresses. */
+  /** The port is open on this external IP or, by default, on the node's addresses. */
   address?: string;
-  /** The Service's `port` that it leads to. */
+  /** Connections go to this `port` of the Service. */
   servicePort: number;
 }
 
-/** What a Service has been given. It keeps these for as long as it asks for nothing else. */
+/**
+ * A ServiceAllocation is the address and ports that a Service has been given. It keeps them until it asks for others.
+ */
 export interface ServiceAllocation {
-  /** Absent when the range is full. */
+  /** The address is absent when the range is full. */
   address?: string;
-  /** By `portKey`. */
+  /** The keys come from `portKey`. */
   nodePorts: Record<string, number>;
   open: OpenPort[];
-  /** What it asks for and cannot have. */
+  /** These messages say what the Service asks for and cannot have. */
   problems: string[];
 }
 
 export interface ServicesState {
   range?: string;
-  /** By `namespace/name`. */
+  /** The keys are `namespace/name`. */
   allocations: Record<string, ServiceAllocation>;
-  /** Why Services are only names for their pods, if so. */
+  /** When this is set, Services are only names for their pods, and this says why. */
   namesOnly?: string;
-  /** Why the last change has not reached the firewall. */
+  /** This says why the last change has not reached the firewall. */
   error?: string;
 }
 
@@ -50,7 +52,7 @@ export function namesOnlyNote(reason: string): string {
   return `${reason}, so a Service is only a name for its ready pods, with ${lacking}`;
 }
 
-/** False for a headless Service and for an ExternalName. */
+/** Every Service wants an address, except a headless one and an ExternalName. */
 export function wantsAddress({ spec }: Service): boolean {
   return spec?.type !== "ExternalName" && requestedAddress({ spec }) !== "None";
 }
@@ -63,12 +65,12 @@ export function protocolOf({ protocol }: Pick<ServicePort, "protocol">): string 
   return protocol || "TCP";
 }
 
-/** `80/TCP`. */
+/** Returns text such as `80/TCP`. */
 export function portText(port: Pick<ServicePort, "port" | "protocol">): string {
   return `${port.port}/${protocolOf(port)}`;
 }
 
-/** What a port is known by across edits. Only a Service's sole port may lack a name. */
+/** portKey identifies a port across edits, by its name. Only a Service's sole port may lack a name. */
 export function portKey({ name = "" }: ServicePort): string {
   return `:${name}`;
 }
@@ -77,7 +79,7 @@ export function targetPortOf({ port, targetPort }: ServicePort): number | string
   return targetPort || port;
 }
 
-/** The pod's port that a Service's port leads to. A name counts only on a port of the same protocol. */
+/** Returns the pod's port number for a Service's targetPort. A name matches only a port of the same protocol. */
 export function resolveTarget({ spec }: Pod, target: number | string, protocol: string): number | undefined {
   if (typeof target === "number") return target;
   return [...spec.containers, ...(spec.initContainers ?? []).filter(({ restartPolicy }) => restartPolicy === "Always")]

@@ -1,21 +1,26 @@
 import type { Source, SourceKind } from "./manifest";
 import type { PolicySource } from "./policy";
 
-/** What follows for a pod from where it came from. */
+/** SourceTraits lists what differs between pods according to their source. */
 export interface SourceTraits {
-  /** The kubelet's name for it, as in `kubernetes.io/config.source` and the `--host-*-sources` flags. */
+  /**
+   * This is the kubelet's name for the source, as in `kubernetes.io/config.source` and the `--host-*-sources` flags.
+   */
   configSource: PolicySource;
-  /** Where its ConfigMaps, Secrets, claims and Services are. */
+  /** The pod's ConfigMaps, Secrets, claims and Services are looked up here. */
   objects: "catalog" | "cluster";
-  /** A scheduler placed it: its node affinity binds, and a rejection is final, so that it can be tried elsewhere. */
+  /**
+   * A scheduler placed the pod. Its node affinity is enforced, and a rejection is final so that it can be tried
+   * elsewhere.
+   */
   scheduled: boolean;
-  /** A cluster knows it only through a mirror pod. */
+  /** A cluster knows the pod only through a mirror pod. */
   mirrored: boolean;
-  /** `sync` may delete it, and an edit makes a successor that is prepared before it is stopped. */
+  /** `sync` may delete the pod, and after an edit the new pod is prepared before the old one is stopped. */
   local: boolean;
-  /** An API server has filled in its defaults, so an absent probe delay means none. */
+  /** An API server has filled in the pod's defaults, so a probe with no initialDelaySeconds has no delay. */
   defaulted: boolean;
-  /** It stays ready while it stops: a cluster's proxies fall back on terminating pods that are still serving. */
+  /** The pod stays Ready while it stops, because a cluster's proxies fall back on terminating pods that still serve. */
   servesWhileStopping: boolean;
 }
 

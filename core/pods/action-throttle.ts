@@ -2,7 +2,7 @@ import { SECOND } from "../lib/clock";
 import type { Action } from "../lifecycle/plan";
 import { RETRY_MS } from "../model/policy";
 
-/** An action that succeeded and is planned again has not shown its effect yet. */
+/** An action that succeeded and is planned again has not shown its effect yet, so it waits this long. */
 const REPEAT_MS = SECOND;
 
 function keyOf(action: Action): string {
@@ -10,11 +10,11 @@ function keyOf(action: Action): string {
   return "identity" in action ? `${action.kind} ${action.identity.container} ${action.identity.attempt}` : action.kind;
 }
 
-/** Keeps a worker from repeating one action in a tight loop, whatever the engine does. */
+/** ActionThrottle keeps a worker from repeating one action in a tight loop, whatever the engine does. */
 export class ActionThrottle {
   readonly #notBefore = new Map<string, number>();
 
-  /** The actions that may run now, and when the first of the others may. */
+  /** Returns the actions that may run now, and the time at which the first of the others may. */
   admit(actions: Action[], now: number): { ready: Action[]; nextAt?: number } {
     for (const [key, at] of this.#notBefore) if (at <= now) this.#notBefore.delete(key);
     const waits = actions.flatMap((action) => this.#notBefore.get(keyOf(action)) ?? []);

@@ -16,7 +16,7 @@ import type { PodSecrets } from "./pod-secrets";
 import { resizeContainer } from "./resize-container";
 import type { PodHandle, WorkerDeps } from "./worker-context";
 
-/** The run that is being created, and the two whose containers are kept until it has started. */
+/** Three runs keep their files: the one being created, and the two whose containers are kept until it has started. */
 const RUNS_WITH_FILES = 3;
 
 export interface ActionContext {
@@ -34,7 +34,7 @@ export async function runAction(action: Action, context: ActionContext): Promise
     case "create-sandbox":
       return sandboxStep(context, async () => {
         const id = await runtime.createSandbox(await setup.sandboxConfig(files.context, action.identity));
-        // What the engine leaves unanswered here, the next pass finds or does again.
+        // Errors are ignored here, because the next pass finds the container or creates it again.
         const ahead = action.first && createAhead(context, action.first, id).catch(() => {});
         await runtime.start(id).finally(() => ahead);
       });
@@ -88,7 +88,7 @@ function create(
   const { pod, secrets, deps } = context;
   const { runtime, setup } = deps;
   return launchStep(context, container, "CreateContainerError", async () => {
-    // A run's files go with its container, unless a prune took that or its removal got no answer.
+    // A run's files normally go with its container. They are left if that was pruned, or its removal got no answer.
     const attempt = identity.attempt - RUNS_WITH_FILES;
     if (attempt >= 0) await setup.forget({ ...identity, attempt }).catch(() => {});
     const launch = await prepareFiles();
@@ -114,17 +114,17 @@ function create(
   });
 }
 
-/** Creates the container now if it can be. If not, it is planned like any other once the sandbox runs. */
+/** Creates the first container while the sandbox starts, if it can. Otherwise it is planned once the sandbox runs. */
 async function createAhead(context: ActionContext, launch: Launch, sandboxID: ContainerID): Promise<void> {
   const { pod, files, deps } = context;
   const { image } = containerRecord(pod.record, launch.container.name);
   if (!image || pod.record.deletion || needsRunningSandbox(files.context, launch.container)) return;
-  // Inspecting would wait for the start.
+  // The sandbox is listed and not inspected, because an inspect would wait for its start to finish.
   const sandbox = (await deps.runtime.list(launch.identity.podUid)).find(({ id }) => sameContainer(id, sandboxID));
   if (sandbox) await create(context, launch, image, () => files.draft(sandbox));
 }
 
-/** An engine that does not answer is no fault of the pod, so that is not recorded. */
+/** Turns an error into a waiting reason. An engine that does not answer is no fault of the pod, so that is rethrown. */
 function reasonOrRethrow(error: unknown, reason: string, explain: (text: string) => string): WaitingReason {
   if (isUnanswered(error)) throw error;
   return error instanceof SetupError ? error : { reason, message: explain(messageOf(error)) };
@@ -158,7 +158,7 @@ async function launchStep(
     await step();
   } catch (error) {
     const waitingReason = reasonOrRethrow(error, reason, pod.mask);
-    // Its image or its container was removed meanwhile: no fault of the pod, so begin again at once.
+    // The image or the container was removed meanwhile. That is no fault of the pod, so the first retry comes at once.
     const vanished = isFailure(error, "not-found");
     pod.update((record) => {
       const stepFailure = nextStepFailure(
@@ -171,7 +171,7 @@ async function launchStep(
       return withContainer(record, name, {
         stepFailure: { ...stepFailure, retryAt },
         launching: undefined,
-        // The image may be at fault, and be fixed by the next try.
+        // The image is fetched again, since it may be at fault and have been fixed by the next try.
         image: undefined,
       });
     });

@@ -6,14 +6,17 @@ import type { WorkerDeps } from "./worker-context";
 
 const HOUSEKEEPING_MS = 30 * SECOND;
 
-/** Anything else in the folder of pods is not ours. */
+/** An entry in the `pods` folder is ours only if its name is a UID. */
 export function isPodUid(name: string): boolean {
   return /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/.test(name);
 }
 
 type HousekeepingDeps = Pick<WorkerDeps, "clock" | "runtime" | "setup" | "records" | "logger">;
 
-/** Finds what has no record. It hands pods to the manager, whose workers alone remove containers. */
+/**
+ * runHousekeeping finds containers and files that have no record. It deletes the files, and hands the containers to the
+ * pod manager as orphans, because only workers remove containers.
+ */
 export async function runHousekeeping(deps: HousekeepingDeps, pods: PodManager, signal: AbortSignal): Promise<void> {
   const warn = (error: unknown): void => {
     if (!isFailure(error, "no-engine")) deps.logger.warn(messageOf(error), { reason: "HousekeepingFailed" });
@@ -31,7 +34,7 @@ async function sweep(
   signal: AbortSignal,
   warn: (error: unknown) => void,
 ): Promise<void> {
-  // A pod that is purged while the lists are on their way is no orphan.
+  // The records are read first, so that a pod that is purged during the listing is not taken for an orphan.
   const recorded = new Set(records.all().map(({ pod }) => pod.metadata.uid));
   const isKnown = (uid: string): boolean => recorded.has(uid) || records.get(uid) !== undefined;
   const withFiles = (await setup.list()).filter(isPodUid);

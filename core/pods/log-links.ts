@@ -19,13 +19,16 @@ import type { Instance, PodRecord } from "../model/record";
 import type { ContainerLogs } from "../model/runtime";
 import type { PodRecords } from "../store/pod-records";
 
-/** In each pod's folder, with the node's owner label: a kubelet or another node may have folders beside ours. */
+/**
+ * This file in each pod's folder holds the node's owner label, since a kubelet or another node may have folders there
+ * too.
+ */
 const OWNER_FILE = ".podwright";
 const LONGEST_NAME = 255;
 const SUFFIX = ".log";
 
 export interface LogLinksOptions {
-  /** Such as /var/log/pods. The folder `containers` is beside it. */
+  /** This is a folder such as /var/log/pods. The folder `containers` is beside it. */
   podsDir: string;
   owner: string;
   records: Pick<PodRecords, "all" | "changes">;
@@ -35,7 +38,7 @@ export interface LogLinksOptions {
   signal: AbortSignal;
 }
 
-/** One run of a container: `link` leads to the engine's file, and `alias` to `link`. */
+/** A LinkedRun is one run of a container: `link` points to the engine's log file, and `alias` to `link`. */
 interface LinkedRun {
   instance: Instance;
   link: string;
@@ -84,13 +87,13 @@ export function linkPodLogs({ podsDir, owner, records, runtime, clock, logger, s
     ] as const) {
       if (targetOf(path) === target) continue;
       makeFolder(dirname(path));
-      // A manifest that is put back has its old UID, and counts its runs anew.
+      // The link may be left from an earlier pod: a manifest that is put back has its old UID, and counts runs from 0.
       if (path === link && targetOf(link) !== undefined) rmSync(link);
       symlinkSync(target, path);
     }
   }
 
-  /** Removes only links: the folder stays if someone has put a file in it. */
+  /** prune removes only links, so the folder stays if someone has put a file in it. */
   function prune(folder: string, wanted: LinkedRun[]): void {
     if (!isOurs(folder)) return;
     const kept = new Set(wanted.flatMap(({ link, alias }) => [link, alias]));
@@ -118,7 +121,7 @@ export function linkPodLogs({ podsDir, owner, records, runtime, clock, logger, s
       return undefined;
     },
     onFailure(_folder, error) {
-      // Once for each cause, and not for each pod.
+      // The warning is given once for each cause, and not for each pod.
       const cause = codeOf(error) ?? messageOf(error);
       if (isUnanswered(error) || cause === complaint) return;
       complaint = cause;
@@ -135,12 +138,12 @@ export function linkPodLogs({ podsDir, owner, records, runtime, clock, logger, s
   for (const folder of [...pathsIn(podsDir).filter(isOurs), ...records.all().map(folderOf)]) queue.add(folder);
 }
 
-/** A file name that keeps the ending by which it is unique. */
+/** Shortens a file name to the longest allowed, and keeps the `ending` that makes it unique. */
 function fitted(name: string, ending: string): string {
   return name.slice(0, LONGEST_NAME - ending.length) + ending;
 }
 
-/** The agent's umask would keep out a collector that is not root. */
+/** makeFolder sets the mode itself, because the agent's umask would keep out a collector that is not root. */
 function makeFolder(path: string): void {
   if (existsSync(path)) return;
   makeFolder(dirname(path));
@@ -152,7 +155,7 @@ function pathsIn(folder: string): string[] {
   return (quietly(() => readdirSync(folder)) ?? []).map((name) => join(folder, name));
 }
 
-/** Undefined for what is not a link. */
+/** Returns undefined if the path is not a symbolic link. */
 function targetOf(path: string): string | undefined {
   return quietly(() => readlinkSync(path));
 }

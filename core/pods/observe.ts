@@ -8,7 +8,7 @@ import { containerRecord, type ObservedContainer, type PodRecord } from "../mode
 import type { ContainerDetails, ContainerSummary, Runtime } from "../model/runtime";
 import type { Mask } from "../podspec/secret-mask";
 
-// The kubelet's bounds for a termination message taken from the log.
+// These are the kubelet's limits for a termination message that is taken from the log.
 const LOG_MESSAGE_LINES = 80;
 const LOG_MESSAGE_BYTES = 2048;
 const LOG_TIMEOUT_MS = 5 * SECOND;
@@ -26,11 +26,14 @@ export async function observe(observer: Observer, record: PodRecord, mask: Mask)
   const summaries = await observer.runtime.list(record.pod.metadata.uid);
   const observed = await inspectAll(observer, record, summaries, needsDetails, mask);
   if (observed.length === summaries.length) return observed;
-  // A prune came in between, and half a picture misleads: an exit may be there without the sandbox that explains it.
+  // A container vanished between the list and its inspect, as in a prune, so look again. A partial result could show an
+  // exit without the lost sandbox that explains it.
   return inspectAll(observer, record, await observer.runtime.list(record.pod.metadata.uid), needsDetails, mask);
 }
 
-/** Like `observe` from a list at hand, and cheaper: it takes the list's word for what has not changed. */
+/**
+ * observeFromList is a cheaper `observe` for a list at hand. It inspects only containers that differ from the record.
+ */
 export function observeFromList(
   observer: Observer,
   record: PodRecord,
@@ -68,7 +71,7 @@ async function inspectAll(
   };
   const isSandbox = ({ identity }: ContainerSummary): boolean => identity.container === SANDBOX_NAME;
   const containers = await Promise.all(summaries.filter((summary) => !isSandbox(summary)).map(inspect));
-  // Last, so that a sandbox that is seen running has outlived every exit that is seen with it.
+  // Sandboxes are inspected last, so that one that is seen running is known to have outlived every exit seen here.
   const sandboxes = await Promise.all(summaries.filter(isSandbox).map(inspect));
   return [...containers, ...sandboxes].filter((observedContainer) => observedContainer !== undefined);
 }

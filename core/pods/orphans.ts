@@ -5,13 +5,16 @@ import type { ContainerSummary } from "../model/runtime";
 const ORIGIN = "its containers' labels";
 
 export interface Orphan extends DesiredPod {
-  /** Nothing is lost with it. An engine leaves such containers when it completes a create after the pod has gone. */
+  /**
+   * None of the pod's containers ever started, so removing it loses nothing. An engine leaves such containers when it
+   * completes a create after the pod has gone.
+   */
   neverStarted: boolean;
 }
 
 /**
- * Our pods that have containers and no record, as after the loss of the database. Their labels are enough to name them
- * and to stop them gracefully.
+ * Returns our pods that have containers and no record, as after the loss of the database. The containers' labels are
+ * enough to name the pods and to stop them gracefully.
  */
 export function orphansAmong(summaries: ContainerSummary[], isKnown: (uid: string) => boolean): Orphan[] {
   const unknown = summaries.filter(({ identity }) => !isKnown(identity.podUid));

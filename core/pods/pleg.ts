@@ -8,14 +8,19 @@ const RELIST_MS = SECOND;
 /** While events flow, relisting only catches the ones that were lost. */
 const RELIST_WITH_EVENTS_MS = 20 * SECOND;
 const REWATCH_MS = SECOND;
-/** A frozen engine breaks no stream. With a ping's own deadline, this finds one within 5 s. */
+/**
+ * A frozen engine does not close the event stream, so only a ping notices it. With the ping's deadline that takes up to
+ * 5 s.
+ */
 const PING_MS = 1.5 * SECOND;
-/** An engine that answers, but cannot list, may just be busy. The kubelet gives it as long. */
+/**
+ * An engine that answers pings but cannot list may just be busy. It counts as down after this long, as on the kubelet.
+ */
 const LIST_PATIENCE_MS = 3 * MINUTE;
 
 export interface PlegListener {
   onChange(podUid: string): void;
-  /** The engine went away, with the cause, or came back. */
+  /** onEngine gets the cause when the engine becomes unreachable, and undefined when it is back. */
   onEngine(error: string | undefined): void;
   onRelist(durationMs: number): void;
 }
@@ -35,7 +40,7 @@ export class Pleg {
     private readonly listener: PlegListener,
   ) {}
 
-  /** Why the engine counts as away, if it does. */
+  /** Returns why the engine counts as unreachable, if it does. */
   get outage(): EngineOutage | undefined {
     return this.#errors.ping ?? this.#errors.list;
   }

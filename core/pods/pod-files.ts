@@ -3,9 +3,9 @@ import { OutdatedFiles, type PodContext, type RunningPodContext } from "../model
 import type { ContainerSummary } from "../model/runtime";
 import type { NodeContext, PodHandle, WorkerDeps } from "./worker-context";
 
-/** Knows whether one pod's volumes and network files are up to date, and makes them so. */
+/** PodFiles tracks whether one pod's volumes and network files are up to date, and refreshes them. */
 export class PodFiles {
-  /** The sandbox attempt that they were last written for. */
+  /** The files were last written for this sandbox attempt. */
   #freshFor: number | undefined;
 
   constructor(
@@ -27,7 +27,7 @@ export class PodFiles {
     this.#freshFor = undefined;
   }
 
-  /** A container starts on outdated files rather than stay down. */
+  /** Refreshes the files before a container starts. On a full disk it starts on the old files rather than stay down. */
   async refreshForLaunch(): Promise<RunningPodContext> {
     try {
       return await this.refresh();
@@ -37,7 +37,10 @@ export class PodFiles {
     }
   }
 
-  /** For a container that is created while its sandbox starts. They are refreshed before it runs. */
+  /**
+   * Writes the files without the pod's address, for a container that is created while its sandbox starts. They are
+   * refreshed before it runs.
+   */
   async draft({ id, pluginNetwork }: ContainerSummary): Promise<RunningPodContext> {
     const sandbox = { id, pluginNetwork: pluginNetwork !== undefined };
     const context = { ...this.context, sandbox, podIP: "", serviceHosts: [] };
@@ -59,7 +62,7 @@ export class PodFiles {
   async refresh(): Promise<RunningPodContext> {
     const context = this.#runningContext();
     if (!this.needRefresh) return context;
-    // Set first, so that a change during the refresh is not lost.
+    // This is set before the refresh, so that an `invalidate` during the refresh is not lost.
     this.#freshFor = this.pod.record.sandbox?.attempt;
     try {
       await this.deps.setup.refresh(context);

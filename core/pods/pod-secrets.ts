@@ -2,7 +2,9 @@ import { containersWithEphemeral } from "../model/pod";
 import { type Mask, maskSecrets, secretValuesOf } from "../podspec/secret-mask";
 import type { PodHandle } from "./worker-context";
 
-/** The Secret values that one pod may know: today's, and those that each container was created with. */
+/**
+ * PodSecrets masks the Secret values that one pod may know: the current ones, and those that each container was given.
+ */
 export class PodSecrets {
   readonly #given = new Map<string, string[]>();
 
@@ -10,13 +12,13 @@ export class PodSecrets {
 
   readonly mask: Mask = (text) => text && maskSecrets(text, [this.#current(), ...this.#given.values()].flat());
 
-  /** A container keeps its variables when the Secret is edited or deleted. */
+  /** Remembers the values that a new container gets, because it keeps them when the Secret is edited or deleted. */
   giveTo(container: string): void {
     this.#given.set(container, this.#current());
   }
 
-  /** For containers that an earlier agent created. */
-  adopt(): void {
+  /** Assumes that each container that this process did not create was given the Secrets' current values. */
+  assumeCurrentGiven(): void {
     for (const { name } of containersWithEphemeral(this.pod.record.pod)) if (!this.#given.has(name)) this.giveTo(name);
   }
 

@@ -7,7 +7,7 @@ import { limitOf } from "../podspec/qos";
 import { resourcesOf } from "../podspec/resources";
 import type { PodHandle } from "./worker-context";
 
-/** Applies a container's allocated size. A refusal is recorded, and rejects too, so that it is tried again later. */
+/** Applies a container's allocated size. If the engine refuses, that is recorded and thrown, so that it is retried. */
 export async function resizeContainer(
   { container, id }: Action & { kind: "resize" },
   pod: PodHandle,
@@ -21,7 +21,7 @@ export async function resizeContainer(
   const { memoryLimitBytes = Infinity } = limits;
   const before = limitOf({ name, resources: runningInstance(pod.record, name)?.resources }, "memory") || Infinity;
   try {
-    // The kernel would kill the container to meet the limit.
+    // A limit below the current usage is refused, because the kernel would kill the container to meet it.
     const used = memoryLimitBytes < before ? ((await runtime.usage(id))?.memory.usageBytes ?? 0) : 0;
     if (used >= memoryLimitBytes)
       throw new Failure("failed", `its new memory limit (${memoryLimitBytes}) is below its current usage (${used})`);

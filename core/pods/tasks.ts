@@ -15,15 +15,15 @@ const PROGRESS_INTERVAL_MS = 200;
 type Change = (record: PodRecord) => PodRecord;
 type HookTask = Exclude<Task, { kind: "image" }>;
 
-/** The spec may name another image before the next pass has come to abort the fetch. */
+/** A pull is out of date if the spec now names another image. That can happen before the next pass aborts the pull. */
 function isOvertaken({ kind, container }: Task, { pod }: PodRecord): boolean {
   const isAsked = ({ name, image }: Container): boolean => name === container.name && image === container.image;
   return kind === "image" && !containersWithEphemeral(pod).some(isAsked);
 }
 
-/** One pod's pulls and hooks. They run beside the worker, so that a hung one holds up nothing else. */
+/** Tasks runs one pod's pulls and hooks. They run beside the worker, so that a hung one holds up nothing else. */
 export class Tasks {
-  /** By image. */
+  /** The keys are image references. */
   readonly pulls = new Map<string, PullProgress>();
   readonly #running = new Map<string, AbortController>();
   #reportedAt = 0;
@@ -77,7 +77,7 @@ export class Tasks {
         signal,
         onEvent: (note) => {
           this.pod.event({ ...note, container: name });
-          // A registry may take long to name the first layer.
+          // The pull is shown at once, because a registry may take long to name the first layer.
           if (note.reason === "Pulling") this.#progress(reference, { doneBytes: 0, totalBytes: 0 });
         },
         onProgress: (progress) => this.#progress(reference, progress),

@@ -18,10 +18,10 @@ import type { Metrics } from "../stats/metrics";
 import type { RecordEvent } from "../store/event-recorder";
 import type { PodRecords } from "../store/pod-records";
 
-/** What all workers of a node share. */
+/** WorkerDeps is what all workers of a node share. */
 export interface WorkerDeps {
   clock: Clock;
-  /** In [0, 1), for jitter. */
+  /** Returns a number in [0, 1), for jitter. */
   random(): number;
   logger: Logger;
   policy: Policy;
@@ -48,28 +48,31 @@ export interface Writers {
   check(record: PodRecord, mounts: MountInUse[]): PodWaitingReason | undefined;
 }
 
-/** What a worker cannot tell from its own pod. */
+/** NodeContext answers what a worker cannot tell from its own pod. */
 export interface NodeContext {
-  /** False for a pod that a one-shot sync did not name: only its files are kept up to date. */
+  /** Returns false for a pod that a one-shot sync did not name. Only the files of such a pod are kept up to date. */
   manages(pod: Pod): boolean;
-  /** Why the node does not admit the pod now, or the other edits that it needs. */
+  /** Returns why the node does not admit the pod now, or the other edits that must go ahead for it to fit. */
   checkAdmission(pod: Pod): { rejection?: Refusal } & Pick<PodRecord, "jointEdits">;
   checkResize(pod: Pod, resized: Pod): ResizeRefusal | undefined;
   nameTaken(pod: Pod): boolean;
   writers: Writers;
   objects(record: PodRecord): ObjectLookup;
-  /** Why it is not yet known which of its objects exist. */
+  /** Resolves with a reason while the pod's ConfigMaps, Secrets and claims have not been fetched yet. */
   objectsLoaded(record: PodRecord): Promise<WaitingReason | undefined>;
   serviceHosts(record: PodRecord): HostEntry[];
-  /** Something that a view shows, and that is in no record, has changed. */
+  /**
+   * A worker calls onActivity when something changes that `status` shows and no record holds, such as a pull's
+   * progress.
+   */
   onActivity(): void;
 }
 
-/** A worker, as its actions and tasks see it. */
+/** PodHandle is the part of a worker that its actions and tasks use. */
 export interface PodHandle {
   readonly record: PodRecord;
   readonly objects: ObjectLookup;
-  /** For every text that a container or the engine wrote. */
+  /** `mask` hides Secret values. Apply it to every text that a container or the engine wrote. */
   readonly mask: Mask;
   foldersOf(container: Container): string[];
   /** Stores a change to the record and wakes the worker. */

@@ -34,12 +34,15 @@ import type { NodeContext, PodHandle, WorkerDeps } from "./worker-context";
 
 /** Spreads the resyncs of pods that started together. */
 const RESYNC_JITTER = 0.1;
-/** Far longer than a busy engine takes to tell of one pod, and well before the call gives up. */
+/**
+ * A pod's status warns of a slow engine after this long. A busy engine answers far sooner, and the call times out
+ * later.
+ */
 const SLOW_ENGINE_MS = 10 * SECOND;
 
 /**
- * Looks after one pod, and alone changes its record and containers. Events, probes and timers only mark it dirty; each
- * pass then observes, records, plans and acts.
+ * A PodWorker manages one pod, and nothing else changes that pod's record and containers. Events, probes and timers
+ * only mark the worker dirty; each pass then observes, records, plans and acts.
  */
 export class PodWorker implements PodHandle {
   #record: PodRecord;
@@ -55,10 +58,13 @@ export class PodWorker implements PodHandle {
   /** A finished pod is left alone until it is deleted. */
   #retired = false;
   #ended = false;
-  /** With no agent, a pod that is only debugged has nothing but its ephemeral containers looked after. */
+  /**
+   * `debug` has changed this pod. If this process does not manage the pod, it then manages just its ephemeral
+   * containers.
+   */
   #debugged = false;
   #busy: Promise<void> | undefined;
-  /** The setting of the clock that the times in the record go by. */
+  /** The record's times were last shifted for this value of `clock.steppedMs()`. */
   #steppedMs: number;
   #syncProblem: string | undefined;
   #timer: { steadyAt: number; cancel: Cancel } | undefined;
@@ -90,12 +96,12 @@ export class PodWorker implements PodHandle {
     return Object.fromEntries(this.#tasks.pulls);
   }
 
-  /** Why the record may be out of date, or its plan is not being carried out. */
+  /** Returns why the record may be out of date, or why its plan is not being carried out. */
   get syncProblem(): string | undefined {
     return this.#syncProblem;
   }
 
-  /** Set while it has work in hand. */
+  /** Returns a promise while the worker is running passes, which resolves when it is idle. */
   get busy(): Promise<void> | undefined {
     return this.#busy;
   }
@@ -107,7 +113,7 @@ export class PodWorker implements PodHandle {
   update(change: (record: PodRecord) => PodRecord): void {
     if (this.#ended) return;
     this.#publish(change(this.#recordNow()));
-    // Only a pass tries the store again.
+    // A record that could not be stored needs another pass, because only a pass tries the store again.
     this.#retired &&= this.deps.records.isSaved(this.#record.pod.metadata.uid);
     this.wake();
   }
@@ -128,29 +134,33 @@ export class PodWorker implements PodHandle {
     this.#work();
   }
 
-  /** Tries failed steps again now, because their cause may be gone. Crash back-off stands. */
+  /** Retries failed steps now, because their cause may be gone. The back-off after a crash is not cut short. */
   retry(steps: StepFailure["step"][]): void {
     this.#throttle.reset();
     this.update((record) => clearStepFailures(record, steps));
   }
 
-  /** Something that the pod's files are made from has changed. */
+  /** Call refreshFiles when something that the pod's files are made from has changed. */
   refreshFiles(): void {
     this.#files.invalidate();
     this.#filesDirty = true;
     this.#work();
   }
 
-  /** A ConfigMap, Secret or claim has changed. It may be the one that the pod lacked, or a pull's login. */
+  /**
+   * Call objectsChanged when a ConfigMap, Secret or claim has changed. The pod may have lacked it, or a pull may need
+   * it.
+   */
   objectsChanged(): void {
     this.refreshFiles();
     const { stage, containers } = this.#record;
-    // Also while nothing blocks it: a pass under way may be about to record a cause that has just cleared.
+    // A waiting pod is retried even if nothing blocks it: a pass under way may be about to record a cause that has
+    // cleared.
     if (stage === "waiting" || Object.values(containers).some(({ stepFailure }) => stepFailure))
       this.retry(["pull", "launch"]);
   }
 
-  /** Lets go of the pod and leaves it as it is. An action under way is not waited for. */
+  /** Stops the worker and leaves the pod as it is. It does not wait for an action that is under way. */
   end(): void {
     this.#ended = true;
     this.#timer?.cancel();
@@ -195,19 +205,19 @@ export class PodWorker implements PodHandle {
   async #pass(): Promise<boolean> {
     const { clock, policy, node, probes, probeResults, records } = this.deps;
     const { uid } = this.#record.pod.metadata;
-    this.#secrets.adopt();
-    this.#adoptConfig();
+    this.#secrets.assumeCurrentGiven();
+    this.#backfillConfigDigests();
     const waitingReason = await this.#preflight();
     await this.#noticeNewImages();
     const mounts = await this.nodeContext.writers.mountsInDoubt(this.#record);
     const observed = await this.#observe();
     if (this.#ended) return true;
 
-    // Nothing is awaited from here to the plan, so it sees the record that was stored.
+    // Nothing is awaited from here to `plan`, so that the plan is made from the record that was just stored.
     const now = clock.now();
     const folded = foldProbes(fold(this.#recordNow(), observed, now), probeResults.states(uid));
     const seen = allocate(folded, this.nodeContext.checkResize);
-    // Its files may tell of its resources.
+    // A resize changes the downward API files that show the pod's resources.
     if (seen.pod !== folded.pod) this.#files.invalidate();
     const { rejection, jointEdits } = seen.stage === "waiting" ? this.nodeContext.checkAdmission(seen.pod) : {};
     const blockedBy = rejection
@@ -229,7 +239,7 @@ export class PodWorker implements PodHandle {
 
     const saved = records.isSaved(uid);
     if (!saved) this.#wakeAt(now + RETRY_MS);
-    // An exit that is not stored yet lives on only in its container.
+    // No container is removed while the record is not stored, because it may hold the only trace of an exit.
     const safe = saved || this.#record.deletion ? actions : actions.filter(({ kind }) => kind !== "remove");
     const { ready, nextAt } = this.#throttle.admit(safe, steadyNow(clock));
     this.#wakeAt(nextAt && nextAt + clock.steppedMs());
@@ -250,7 +260,10 @@ export class PodWorker implements PodHandle {
     }
   }
 
-  /** The record by the clock as it is set now. Nothing may write a new time into any other. */
+  /**
+   * Returns the record with its times shifted for any clock step since the last call. Always call it before adding a
+   * time.
+   */
   #recordNow(): PodRecord {
     const before = this.#steppedMs;
     this.#steppedMs = this.deps.clock.steppedMs();
@@ -263,7 +276,7 @@ export class PodWorker implements PodHandle {
     this.nodeContext.onActivity();
   }
 
-  /** Containers are launched in their order; stops and removals do not wait for each other. */
+  /** Runs the actions. Creates and starts run one after another, in order, and all others in parallel. */
   async #act(actions: Action[]): Promise<boolean> {
     let launches = Promise.resolve(true);
     const results = actions.map((action) => {
@@ -293,7 +306,7 @@ export class PodWorker implements PodHandle {
     if (!this.#files.needRefresh) return;
     try {
       if (!this.#hasObserved) {
-        // The stored sandbox may be long gone.
+        // The pod is observed first, because the sandbox in the stored record may be long gone.
         const observed = await this.#observe();
         if (this.#ended) return;
         this.#publish(fold(this.#recordNow(), observed, this.deps.clock.now()));
@@ -314,8 +327,11 @@ export class PodWorker implements PodHandle {
     return waitingReason && { reason: waitingReason.reason, message: waitingReason.message };
   }
 
-  /** What an earlier podwright gave a container is not known, so it is taken to be what there is now. */
-  #adoptConfig(): void {
+  /**
+   * Version 0.1.0 stored no `configDigests`. Its containers are assumed to have the current ConfigMap and Secret
+   * values.
+   */
+  #backfillConfigDigests(): void {
     const { pod } = this.#record;
     for (const container of traitsOf(this.#record).objects === "catalog" ? allContainers(pod) : []) {
       const { current, configDigests: known } = containerRecord(this.#record, container.name);
@@ -352,7 +368,7 @@ export class PodWorker implements PodHandle {
   #failed(error: unknown, prefix = ""): void {
     if (this.#ended) return;
     this.#wakeAt(this.deps.clock.now() + RETRY_MS);
-    // An engine that is away is reported once for the node, and its return wakes every worker.
+    // An unreachable engine is reported once for the node, and its return wakes every worker.
     if (!isFailure(error, "no-engine") && !(error instanceof SetupError)) {
       const message = prefix + this.mask(messageOf(error));
       this.#setSyncProblem(message);
@@ -360,7 +376,7 @@ export class PodWorker implements PodHandle {
     }
   }
 
-  /** The earliest time wins. */
+  /** Sets the timer for the next pass, unless it is already set for an earlier time. */
   #wakeAt(at: number | undefined): void {
     if (at === undefined || this.#ended) return;
     const { clock } = this.deps;

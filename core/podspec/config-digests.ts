@@ -6,7 +6,7 @@ import type { Store } from "../model/store";
 import { type DataKind, objectData } from "./object-data";
 import { mountedVolumes } from "./volumes";
 
-/** By `ConfigMap NAME` or `Secret NAME`: a digest of the values that a container took from it. */
+/** ConfigDigests maps `ConfigMap NAME` or `Secret NAME` to a digest of the values that a container took from it. */
 export type ConfigDigests = Record<string, string>;
 
 export interface ConfigScope {
@@ -23,8 +23,8 @@ interface Use {
 }
 
 /**
- * Of what a container gets once, as it is created: variables and subPath mounts. An object that is required and absent
- * is left out, since a new container could not start. Nothing if the container takes nothing so.
+ * Digests the values that a container gets only when it is created: variables and subPath mounts. It returns nothing if
+ * there are none. An object that is required and absent is left out, since a new container could not start.
  */
 export function configDigests({ pod, objects, store }: ConfigScope, container: Container): ConfigDigests | undefined {
   const uses = [...environmentUses(container), ...subPathUses(pod, container)];
@@ -44,7 +44,7 @@ export function configDigests({ pod, objects, store }: ConfigScope, container: C
   return digests;
 }
 
-/** The objects that are known to differ. Digests under two keys tell nothing. */
+/** Returns the objects that are known to differ. Digests that were made with different keys cannot be compared. */
 export function changedObjects(before: ConfigDigests, now: ConfigDigests): string[] {
   const keyOf = (text: string): string | undefined => /^(\w+)\./.exec(text)?.[1];
   return Object.entries(before).flatMap(([label, was]) => {
@@ -77,7 +77,7 @@ function environmentUses({ envFrom = [], env = [] }: Container): Use[] {
   ];
 }
 
-/** Any key may be behind a `subPathExpr`. */
+/** A `subPathExpr` is not expanded here, so it counts as mounting every key. */
 function subPathUses(pod: Pod, { volumeMounts = [] }: Container): Use[] {
   return volumeMounts.flatMap(({ name, subPath = "", subPathExpr }) => {
     const volume = subPath || subPathExpr ? mountedVolumes(pod).find((one) => one.name === name) : undefined;

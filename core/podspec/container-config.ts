@@ -13,7 +13,7 @@ export function containerConfigOf(
   facts: SecurityFacts & { imageID: string; mounts: Mount[] },
 ): ContainerConfig {
   const { pod, node, sandbox } = context;
-  // The engine adds HOSTNAME, beneath the image's variables and these, just as a cluster's runtime does.
+  // HOSTNAME is left to the engine. As in a cluster, the image's variables and these override it.
   const environment = environmentOf(context, container);
   const expanded = (words: string[] | undefined): string[] | undefined =>
     words?.length ? words.map((word) => expand(word, environment)) : undefined;

@@ -3,8 +3,9 @@ import type { PodContext } from "../model/pod-setup";
 import { extendsEngineResolver } from "./resolv-conf";
 
 /**
- * Whether a container can be created only once its sandbox runs: volumes are mounted through the sandbox's process, and
- * variables may hold its address. The hosts file can take the address later, as its last line, which aliases would precede.
+ * Tells whether a container can be created only once its sandbox runs. Volumes are mounted through the sandbox's
+ * process, and variables may hold its address. The hosts file can get the address later as its last line, but not if
+ * hostAliases must follow that line.
  */
 export function needsRunningSandbox({ pod, node }: PodContext, { env = [] }: Container): boolean {
   const { volumes = [], hostAliases = [] } = pod.spec;

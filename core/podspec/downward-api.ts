@@ -11,7 +11,7 @@ export interface DownwardFacts {
   podIP: string;
 }
 
-/** What a `fieldRef` selects; undefined for a path that Kubernetes does not offer. */
+/** Returns what a `fieldRef` selects, or undefined for a path that Kubernetes does not offer. */
 export function fieldValue({ pod: { metadata, spec }, node, podIP }: DownwardFacts, path: string): string | undefined {
   const [, map, key] = /^metadata\.(labels|annotations)(?:\['(.+)'\])?$/.exec(path) ?? [];
   if (map) {
@@ -44,7 +44,7 @@ export function fieldValue({ pod: { metadata, spec }, node, podIP }: DownwardFac
   }
 }
 
-/** What a `resourceFieldRef` selects, rounded up. A limit that is not set is the node's size. */
+/** Returns what a `resourceFieldRef` selects, rounded up. A limit that is not set is the node's size. */
 export function resourceValue(
   { pod, node }: DownwardFacts,
   selector: ResourceFieldSelector,
@@ -77,7 +77,7 @@ const ESCAPES: Record<string, string> = {
   "\v": "\\v",
 };
 
-/** A Go string literal, which is what programs that read these files parse. */
+/** Quotes text as a Go string literal, which is what programs that read these files parse. */
 function quoted(text: string): string {
   const escaped = text.replace(/["\\]|[^\p{L}\p{M}\p{N}\p{P}\p{S} ]/gu, (character) => {
     const code = character.codePointAt(0) ?? 0;

@@ -14,7 +14,7 @@ interface Scope {
   objects: ObjectLookup;
 }
 
-// More than Linux passes to a program. Variables that double each other would otherwise fill the memory.
+// This is more than Linux passes to a program. Without a limit, variables that double each other would fill the memory.
 const MAX_EXPANDED_LENGTH = 2 * 1024 * 1024;
 
 /** Replaces `$(NAME)` where NAME is known and leaves it otherwise. `$$` is one `$`. */
@@ -32,11 +32,14 @@ export function expand(text: string, variables: Environment): string {
   return expanded + text.slice(end).replaceAll("$$", () => "$");
 }
 
-/** Services' variables, `envFrom` in order, then `env` in order: a later value wins, and may refer to earlier ones. */
+/**
+ * Sets the Services' variables, then `envFrom`, then `env`, each in order. A later value wins, and may refer to earlier
+ * ones.
+ */
 export function environmentOf(context: Scope & DownwardFacts, container: Container): Environment {
   const variables = serviceVariables(context.objects.linkedServices?.() ?? []);
   const set = (name: string, value: string | Buffer | undefined): void => {
-    if (value !== undefined) variables.set(name, textOf(name, value));
+    if (value !== undefined) variables.set(name, requireTextValue(name, value));
   };
   for (const source of container.envFrom ?? []) {
     for (const [key, read] of importedData(context, source) ?? []) set(`${source.prefix ?? ""}${key}`, read());
@@ -92,8 +95,8 @@ function requiredData(
   return data;
 }
 
-/** The engine would refuse binary data with an error that quotes it. */
-function textOf(name: string, value: string | Buffer): string {
+/** Binary data is refused here, because the engine's own error would quote the value. */
+function requireTextValue(name: string, value: string | Buffer): string {
   const text = value.toString();
   if (!text.includes("\0") && (typeof value === "string" || isUtf8(value))) return text;
   throw configError(`the value of the variable ${name} is not text. Mount binary data as a volume instead.`);

@@ -6,7 +6,7 @@ export interface HostsFacts {
   pod: Pod;
   podIP: string;
   serviceHosts: HostEntry[];
-  /** The text of the node's own file, which a pod on the host's network starts from. */
+  /** This is the text of the node's own hosts file, which a pod on the host's network starts from. */
   nodeHosts: string;
   domain?: string;
 }
@@ -20,7 +20,7 @@ const STANDARD_LINES = [
   "fe00::2\tip6-allrouters",
 ];
 
-/** The kubelet's hosts file, then the Services' names. As with DNS, a name that the file has already wins. */
+/** Returns the kubelet's hosts file, then the Services' names. As with DNS, a name that the file already has wins. */
 export function hostsLines({ pod, podIP, serviceHosts, nodeHosts, domain }: HostsFacts): string[] {
   const { short, full } = hostnamesOf(pod, domain);
   const own = podIP ? [hostsLine({ ip: podIP, names: full ? [full, short] : [short] })] : [];
@@ -49,10 +49,10 @@ export interface Patch {
 }
 
 /**
- * The writes that turn the lines `before` into the lines `after` in a file that others are reading. A mounted file
- * cannot be replaced, so each write leaves it valid: a line that stays never moves, a new one is written as a comment
- * and switched on by its first byte, and only then are old ones switched off the same way. Their room is reused by a
- * later change. Lines that a container added itself stay. One character stands for one byte.
+ * hostsPatches returns the writes that turn the lines `before` into the lines `after` in a file that others are
+ * reading. A mounted file cannot be replaced, so each write leaves it valid: a line that stays never moves, a new one
+ * is written as a comment and switched on by its first byte, and only then are old ones switched off the same way.
+ * Their room is reused by a later change. Lines that a container added itself stay. One character stands for one byte.
  */
 export function hostsPatches(file: string, before: string[], after: string[]): Patch[] {
   let end = 0;

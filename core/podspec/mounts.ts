@@ -8,13 +8,13 @@ import { mountedVolumes, type PodVolume } from "./volumes";
 
 export interface VolumeUse extends Omit<Mount, "hostPath"> {
   volume: PodVolume;
-  /** Empty for the whole volume. */
+  /** The subPath is empty when the whole volume is mounted. */
   subPath: string;
 }
 
 const PROPAGATION: Record<string, Mount["propagation"]> = { HostToContainer: "rslave", Bidirectional: "rshared" };
 
-/** Whether a path, as written, stays below the folder that it is relative to. */
+/** Tells whether a path, as written, stays below the folder that it is relative to. */
 export function isInside(path: string): boolean {
   return !path.startsWith("/") && !path.split("/").includes("..");
 }
@@ -23,7 +23,7 @@ export function containerPathOf(written: string): string {
   return posix.resolve("/", written);
 }
 
-/** The environment is asked for only by a `subPathExpr`. */
+/** Returns a container's mounts. `environment` is called only if one has a `subPathExpr`. */
 export function volumeUsesOf(pod: Pod, container: Container, environment: () => Environment): VolumeUse[] {
   const volumes = mountedVolumes(pod);
   const uses = (container.volumeMounts ?? []).map((mount): VolumeUse => {
@@ -37,7 +37,8 @@ export function volumeUsesOf(pod: Pod, container: Container, environment: () => 
       propagation: PROPAGATION[mount.mountPropagation ?? "None"],
     };
   });
-  // `/data` and `/data/` are both valid, and the engine takes only one. The later would hide the earlier.
+  // `/data` and `/data/` may both be mounted, but the engine takes only one. The later is kept, as it would hide the
+  // other.
   return uses.filter((use) => uses.findLast(({ containerPath }) => containerPath === use.containerPath) === use);
 }
 
@@ -55,7 +56,7 @@ function expandFully(expression: string, variables: Environment): string {
   return expand(expression, variables);
 }
 
-/** The volume that `containerPath` lies below, if any, and its path in there. */
+/** Returns the volume that `containerPath` lies below, if any, and its path in that volume. */
 function parentOf(containerPath: string, uses: VolumeUse[]): { use: VolumeUse; path: string } | undefined {
   const [use] = uses
     .filter((candidate) => containerPath.startsWith(`${candidate.containerPath}/`))
@@ -64,15 +65,15 @@ function parentOf(containerPath: string, uses: VolumeUse[]): { use: VolumeUse; p
 }
 
 /**
- * Where `containerPath` lies in a read-only volume, if it does. The engine cannot make a mount point there, so it must
- * exist beforehand. A host path is not ours to add to.
+ * Returns where `containerPath` lies in a read-only volume, if it does. The engine cannot make a mount point there, so
+ * it must exist beforehand. Host paths are left out, because podwright must not add to them.
  */
 export function readOnlyParentOf(containerPath: string, uses: VolumeUse[]): ReturnType<typeof parentOf> {
   const parent = parentOf(containerPath, uses);
   return parent?.use.readOnly && parent.use.volume.kind !== "host" ? parent : undefined;
 }
 
-/** The paths in a volume at which the pod's containers mount another, outermost first. */
+/** Returns the paths in a volume at which the pod's containers mount another volume, outermost first. */
 export function mountPointsIn(
   pod: Pod,
   volume: PodVolume,
@@ -80,7 +81,7 @@ export function mountPointsIn(
 ): string[] {
   const points = new Set<string>();
   for (const container of containersWithEphemeral(pod)) {
-    // One whose subPathExpr cannot be expanded says so when it is created.
+    // A container whose subPathExpr cannot be expanded is skipped. It reports that error when it is created.
     waitingReasonFrom(() => {
       const uses = volumeUsesOf(pod, container, () => environment(container));
       for (const { containerPath } of uses) {
@@ -93,13 +94,13 @@ export function mountPointsIn(
 }
 
 /**
- * The engine would put a volume of its own at each of an image's VOLUMEs, which hides that part of a mounted volume and
- * goes with the container. So that part is mounted there again. Outermost first.
+ * Returns extra mounts, outermost first, for the image's VOLUMEs that lie inside a mounted volume. The engine would put
+ * an anonymous volume at each, which hides that part of the pod's volume and is deleted with the container.
  */
 export function imageVolumeUsesOf(imageVolumes: string[], uses: VolumeUse[]): VolumeUse[] {
   return [...new Set(imageVolumes.map(containerPathOf))].sort().flatMap((containerPath) => {
     const parent = parentOf(containerPath, uses);
-    // A part of a ConfigMap that was mounted apart would no longer follow its edits.
+    // A ConfigMap or Secret volume is skipped, because a part that was mounted separately would not follow edits.
     if (!parent || parent.use.volume.kind === "projected") return [];
     if (uses.some((use) => use.containerPath === containerPath)) return [];
     return [{ ...parent.use, containerPath, subPath: parent.path }];

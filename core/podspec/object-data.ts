@@ -6,7 +6,7 @@ export type DataKind = "ConfigMap" | "Secret";
 /** A value is decoded only when it is used. */
 export type ObjectData = Map<string, () => Buffer>;
 
-/** The keys of a ConfigMap or a Secret, if it exists. A ConfigMap's `binaryData` is for files alone. */
+/** Returns the keys of a ConfigMap or a Secret, if it exists. A ConfigMap's `binaryData` is only for files. */
 export function objectData(
   objects: ObjectLookup,
   kind: DataKind,

@@ -7,7 +7,7 @@ import { kernelHostnameOf, sysctlsOf } from "./sandbox-config";
 import { sandboxError, volumeError, waitingReasonFrom } from "./setup-errors";
 import { mountedVolumes, type UnsupportedVolume } from "./volumes";
 
-/** What keeps a pod from starting, as far as that can be told without looking at the node's files. */
+/** Returns what keeps a pod from starting, as far as that can be told without looking at the node's files. */
 export function preflight({ pod, node, objects }: PodContext): WaitingReason | undefined {
   const lasting = waitingReasonFrom(() => {
     sysctlsOf(pod);

@@ -2,7 +2,7 @@ import type { Pod } from "../model/pod";
 
 const SYSTEM_CRITICAL = 2_000_000_000;
 
-/** The two classes that every cluster has. */
+/** Every cluster has these two priority classes. */
 const SYSTEM_CLASSES = new Map([
   ["system-cluster-critical", SYSTEM_CRITICAL],
   ["system-node-critical", SYSTEM_CRITICAL + 1000],

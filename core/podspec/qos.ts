@@ -3,12 +3,12 @@ import { parseQuantity } from "../model/quantity";
 
 export type QosClass = "Guaranteed" | "Burstable" | "BestEffort";
 
-/** In cores or bytes; 0 when there is none. */
+/** Returns the request in cores or bytes, or 0 when there is none. */
 export function requestOf(container: Container, resource: string): number {
   return parseQuantity(requestsOf(container)[resource] ?? 0) ?? 0;
 }
 
-/** In cores or bytes; 0 when there is none. */
+/** Returns the limit in cores or bytes, or 0 when there is none. */
 export function limitOf({ resources }: Container, resource: string): number {
   return parseQuantity(resources?.limits?.[resource] ?? 0) ?? 0;
 }

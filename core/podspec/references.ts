@@ -7,17 +7,20 @@ import { volumeError, waitingReasonFrom } from "./setup-errors";
 import { checkVolumeReferences } from "./volume-files";
 import { claimNameOf, mountedVolumes } from "./volumes";
 
-/** An object in the pod's namespace that its spec names. */
+/** A Reference is an object in the pod's namespace that its spec names. */
 export interface Reference {
   kind: DataKind | "PersistentVolumeClaim";
   name: string;
   /** A volume that no container mounts is `unused`. */
   use: "volume" | "environment" | "pull" | "unused";
-  /** Of a volume. */
+  /** This is the name of the volume that holds the reference, if one does. */
   volume?: string;
 }
 
-/** Those of the volumes, then of the variables, then the logins for pulls. An object may come several times. */
+/**
+ * Returns the references of the volumes, then of the variables, then imagePullSecrets. An object may come several
+ * times.
+ */
 export function referencesOf(pod: Pod): Reference[] {
   const mounted = new Set(mountedVolumes(pod).map(({ name }) => name));
   const to = (kind: Reference["kind"], name: string | undefined, use: Reference["use"]): Reference[] =>
@@ -47,7 +50,7 @@ export function referencesOf(pod: Pod): Reference[] {
   return [...ofVolumes, ...ofEnvironment, ...ofPulls];
 }
 
-/** The first ConfigMap, Secret, key or claim that the pod requires and that is not there. */
+/** Reports the first ConfigMap, Secret, key or claim that the pod requires and that is not there. */
 export function missingReference(pod: Pod, objects: ObjectLookup): WaitingReason | undefined {
   return waitingReasonFrom(() => {
     for (const volume of mountedVolumes(pod)) {
@@ -61,7 +64,7 @@ export function missingReference(pod: Pod, objects: ObjectLookup): WaitingReason
   });
 }
 
-/** The names of the pod's claims, which are in its namespace. */
+/** Returns the names of the pod's claims, which are in its namespace. */
 export function claimsOf(pod: Pod): string[] {
   return [...new Set(referencesOf(pod).flatMap(({ kind, name }) => (kind === "PersistentVolumeClaim" ? name : [])))];
 }

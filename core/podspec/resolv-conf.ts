@@ -4,11 +4,11 @@ import type { Pod } from "../model/pod";
 
 type ClusterNames = Pick<NodeFacts, "clusterDNS" | "clusterDomain">;
 
-// Resolvers read no more.
+// Resolvers ignore name servers and search domains beyond these counts.
 const MAX_NAMESERVERS = 3;
 const MAX_SEARCHES = 32;
 
-/** Otherwise the pod keeps the engine's resolv.conf. */
+/** Tells whether podwright writes the pod's resolv.conf. Otherwise the pod keeps the engine's. */
 export function hasOwnResolver(pod: Pod, cluster: ClusterNames = {}): boolean {
   if (clusterServers(pod, cluster).length > 0) return true;
   const { dnsPolicy, dnsConfig } = pod.spec;
@@ -16,14 +16,14 @@ export function hasOwnResolver(pod: Pod, cluster: ClusterNames = {}): boolean {
   return dnsPolicy === "None" || nameservers.length + searches.length + options.length > 0;
 }
 
-/** Whether its `dnsConfig` adds to what the engine would give it, which may come from `dockerd --dns`. */
+/** Tells whether the pod's `dnsConfig` adds to the engine's settings, which may come from `dockerd --dns`. */
 export function extendsEngineResolver(pod: Pod, cluster: ClusterNames): boolean {
   return hasOwnResolver(pod) && pod.spec.dnsPolicy !== "None" && clusterServers(pod, cluster).length === 0;
 }
 
 /**
- * The pod's resolv.conf: its `dnsConfig` on top of the cluster's settings or the node's. The node's are those of the
- * first of `nodeFiles` with a server that the pod can reach.
+ * Returns the pod's resolv.conf: its `dnsConfig` on top of the cluster's settings or the node's. The node's settings
+ * come from the first of `nodeFiles` that names a server that the pod can reach.
  */
 export function resolverFile(pod: Pod, nodeFiles: string[], cluster: ClusterNames = {}): string {
   const { spec, metadata } = pod;
@@ -57,7 +57,7 @@ export function resolverFile(pod: Pod, nodeFiles: string[], cluster: ClusterName
   ].join("");
 }
 
-/** With none, ClusterFirst falls back to Default. */
+/** Returns the cluster's name servers for this pod. If there are none, ClusterFirst falls back to Default. */
 function clusterServers(pod: Pod, { clusterDNS = [] }: ClusterNames): string[] {
   return usesClusterNames(pod) ? clusterDNS : [];
 }

@@ -4,12 +4,15 @@ import { type Container, type Pod, peakOf, roleOf } from "../model/pod";
 import { isNodeCritical } from "./priority";
 import { limitOf, qosClassOf, requestOf } from "./qos";
 
-// The kernel's bounds.
+// The kernel sets these bounds.
 const MIN_CPU_SHARES = 2;
 const MAX_CPU_SHARES = 262_144;
 const MIN_CPU_LIMIT_MILLIS = 10;
 
-/** Rounded up, as Kubernetes does, but not for the error in a binary fraction: 2.007 cores are 2007. */
+/**
+ * Converts cores to millicores, rounded up as Kubernetes does. Floating-point error is not rounded up: 2.007 gives
+ * 2007.
+ */
 export function millis(cores: number): number {
   return Math.ceil(Number((cores * 1000).toFixed(6)));
 }
@@ -28,7 +31,7 @@ export function resourcesOf(pod: Pod, container: Container, node: NodeFacts): Re
 function oomScoreAdjust(pod: Pod, container: Container, node: NodeFacts): number {
   switch (isNodeCritical(pod) ? "Guaranteed" : qosClassOf(pod)) {
     case "Guaranteed":
-      // The runtime leaves it out where the engine may not go below 0.
+      // The runtime drops a negative score if the engine is not allowed to set one.
       return -997;
     case "BestEffort":
       return 1000;
@@ -44,7 +47,7 @@ function oomScoreAdjust(pod: Pod, container: Container, node: NodeFacts): number
   }
 }
 
-/** The most memory that the pod's containers can use at one time; undefined if one of them has no limit. */
+/** Returns the most memory that the pod's containers can use at one time, or undefined if one of them has no limit. */
 export function podMemoryLimit(pod: Pod): number | undefined {
   const peak = peakOf(pod, (container) => limitOf(container, "memory") || Number.POSITIVE_INFINITY);
   return Number.isFinite(peak) ? peak : undefined;

@@ -7,7 +7,7 @@ import { sandboxError } from "./setup-errors";
 const MAX_LABEL_LENGTH = 63;
 const MAX_KERNEL_HOSTNAME_LENGTH = 64;
 
-/** Those that Kubernetes 1.34 allows on every node: they cannot affect another pod. */
+/** Kubernetes 1.34 allows these sysctls on every node, because they cannot affect another pod. */
 export const SAFE_SYSCTLS = new Set([
   "kernel.shm_rmid_forced",
   "net.ipv4.ip_local_port_range",

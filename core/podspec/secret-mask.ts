@@ -9,14 +9,16 @@ export type Mask = (text: string) => string;
 
 export const HIDDEN = "[hidden]";
 
-/** Hiding every "1" or "yes" would garble a message, and give the value away by doing so. */
+/**
+ * Shorter values are not hidden. Hiding every "1" or "yes" would garble a message, and give the value away by doing so.
+ */
 const SHORTEST_VALUE = 4;
-/** Of one line of a value, or of what is left of a value where a text was cut. */
+/** A part of a value is hidden from this length on: one line of it, or what is left where a text was cut. */
 const SHORTEST_PART = 8;
 
 type Range = [start: number, end: number];
 
-/** In base64: the values of every Secret that the pod names, and its tokens. What cannot be had now is left out. */
+/** Returns, in base64, the values of every Secret that the pod names, and its tokens. Unavailable ones are left out. */
 export function secretValuesOf(pod: Pod, objects: Pick<ObjectLookup, "secret" | "token">): string[] {
   const values: string[] = [];
   const names = referencesOf(pod).flatMap(({ kind, name }) => (kind === "Secret" ? name : []));
@@ -52,7 +54,7 @@ export function maskSecrets(text: string, values: string[]): string {
   return masked + text.slice(done);
 }
 
-/** As it is, line by line, and as programs quote it. */
+/** Returns the forms in which a value may appear: whole, line by line, JSON-quoted, URL-encoded and in base64. */
 function spellingsOf(base64: string): string[] {
   const value = Buffer.from(base64, "base64").toString().trim();
   if (value.length < SHORTEST_VALUE) return [];
@@ -62,7 +64,7 @@ function spellingsOf(base64: string): string[] {
   return [...new Set([...plain, ...quoted, encodeURIComponent(value), base64])];
 }
 
-/** Output is read within bounds, so a text may begin or end in the middle of a value. */
+/** Finds a value in a text. Output is cut to a size limit, so the text may begin or end in the middle of the value. */
 function rangesOf(text: string, value: string): Range[] {
   const ranges: Range[] = [];
   const head = value.slice(0, SHORTEST_PART);

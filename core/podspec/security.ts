@@ -7,11 +7,11 @@ import { configError } from "./setup-errors";
 const APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/";
 
 export interface SecurityFacts {
-  /** The image's `USER`. */
+  /** This is the image's `USER`. */
   imageUser: string;
-  /** Those that the image gives the user, where the engine would not. */
+  /** The image's /etc/group gives the user these groups. They are set only where the engine would not look them up. */
   imageGroups?: number[];
-  /** The text of the file that `seccompFileOf` names. */
+  /** This is the text of the file that `seccompFileOf` names. */
   seccompProfile?: string;
 }
 
@@ -36,7 +36,7 @@ export function securityOf(pod: Pod, container: Container, facts: SecurityFacts)
   };
 }
 
-/** Undefined leaves the image's own. */
+/** Returns `uid` or `uid:gid`, or undefined to keep the image's user. */
 export function userOf({ spec }: Pod, { securityContext: own }: Container, imageUser: string): string | undefined {
   const uid = own?.runAsUser ?? spec.securityContext?.runAsUser;
   const gid = own?.runAsGroup ?? spec.securityContext?.runAsGroup;
@@ -75,7 +75,7 @@ function seccompSetting({ spec }: Pod, container: Container): SeccompProfile | u
   return container.securityContext?.seccompProfile ?? spec.securityContext?.seccompProfile;
 }
 
-/** The container's Localhost profile, relative to the node's folder of profiles. */
+/** Returns the path of the container's Localhost seccomp profile, relative to the node's folder of profiles. */
 export function seccompFileOf(pod: Pod, container: Container): string | undefined {
   const { type, localhostProfile = "" } = seccompSetting(pod, container) ?? {};
   if (type !== "Localhost") return undefined;
@@ -83,7 +83,7 @@ export function seccompFileOf(pod: Pod, container: Container): string | undefine
   throw configError(`localhostProfile "${localhostProfile}" must be a relative path with no '..'`);
 }
 
-/** With no setting Kubernetes applies no filter, unlike Docker. */
+/** Kubernetes applies no seccomp filter by default, unlike Docker. */
 function seccompOf(pod: Pod, container: Container, profile: string | undefined): Security["seccomp"] {
   if (profile !== undefined) return { profile };
   return (seccompSetting(pod, container)?.type ?? "Unconfined") === "Unconfined" ? "unconfined" : undefined;

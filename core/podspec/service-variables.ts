@@ -1,6 +1,6 @@
 import type { LinkedService } from "../model/manifest";
 
-/** The variables by which Kubernetes tells containers of Services, Docker's old link variables included. */
+/** Returns the variables by which Kubernetes tells containers of Services, Docker's old link variables included. */
 export function serviceVariables(services: LinkedService[]): Map<string, string> {
   const latest = new Map(services.map((service) => [service.name, service]));
   return new Map([...latest.values()].flatMap(variablesOf));

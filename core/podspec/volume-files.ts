@@ -7,11 +7,11 @@ import { volumeError } from "./setup-errors";
 import type { ProjectedVolume } from "./volumes";
 
 export interface VolumeFile {
-  /** Relative and clean. */
+  /** The path is relative and normalized. */
   path: string;
   content: Buffer;
   mode: number;
-  /** The user who alone may read it, beside the pod's `fsGroup`. */
+  /** Only this user and the pod's `fsGroup` may read the file. */
   owner?: number;
 }
 
@@ -27,7 +27,9 @@ interface Item {
   read(): Buffer;
 }
 
-/** What a ConfigMap, Secret, downward API or projected volume holds now. Of two files at one path the later wins. */
+/**
+ * Returns the files of a ConfigMap, Secret, downward API or projected volume. Of two files at one path the later wins.
+ */
 export function filesOf(context: Scope & DownwardFacts, volume: ProjectedVolume): VolumeFile[] {
   const items = volume.sources.flatMap((source) => [
     ...objectItems(context, volume, source),
@@ -66,7 +68,9 @@ function objectItems({ pod, objects }: Scope, volume: ProjectedVolume, source: V
   });
 }
 
-/** A token is private when it is known who reads it. Without a cluster it is left out. */
+/**
+ * A token's file gets mode 0600 if the pod has an fsGroup or a single runAsUser. Without a cluster there is no file.
+ */
 function tokenItems({ pod, objects }: Scope, { serviceAccountToken: projection }: VolumeProjection): Item[] {
   const token = projection && objects.token?.(projection);
   if (!projection || token === undefined) return [];
@@ -86,7 +90,7 @@ function downwardItem(facts: DownwardFacts, volume: ProjectedVolume, item: Downw
   return { path, mode, read: () => Buffer.from(value) };
 }
 
-/** Names that begin with two dots are the volume's own: `..data`. */
+/** Names that begin with two dots are refused, because the volume uses them itself, as in `..data`. */
 function cleanPath(volume: ProjectedVolume, path: string): string {
   const parts = path.split("/").filter((part) => part !== "" && part !== ".");
   if (path.startsWith("/") || parts.includes("..") || (parts[0] ?? "..").startsWith("..")) {

@@ -12,7 +12,7 @@ export interface EmptyVolume {
   sizeLimit?: number;
 }
 
-/** Files that the agent writes and keeps up to date. Containers cannot change them. */
+/** A ProjectedVolume has files that the agent writes and keeps up to date. Containers cannot change them. */
 export interface ProjectedVolume {
   kind: "projected";
   name: string;
@@ -45,7 +45,7 @@ export type PodVolume = EmptyVolume | ProjectedVolume | HostVolume | ClaimVolume
 
 const DEFAULT_FILE_MODE = 0o644;
 
-/** The volumes that some container mounts. As on the kubelet, the others are neither made nor waited for. */
+/** Returns the volumes that some container mounts. As on the kubelet, the others are neither made nor waited for. */
 export function mountedVolumes(pod: Pod): PodVolume[] {
   const mounted = new Set(
     containersWithEphemeral(pod).flatMap(({ volumeMounts = [] }) => volumeMounts.map(({ name }) => name)),
@@ -53,7 +53,7 @@ export function mountedVolumes(pod: Pod): PodVolume[] {
   return (pod.spec.volumes ?? []).filter(({ name }) => mounted.has(name)).map((volume) => classify(pod, volume));
 }
 
-/** The path of the node's own that a volume stands for: a hostPath, or what a cluster has bound to a claim. */
+/** Returns the path on the node behind a volume: a hostPath, or what a cluster has bound to a claim. */
 export function hostVolumeOf(volume: PodVolume, objects: ObjectLookup): HostVolume | undefined {
   if (volume.kind === "host") return volume;
   const claimed = volume.kind === "claim" ? objects.claimedVolume?.(volume.claim) : undefined;
@@ -95,7 +95,7 @@ function classify(pod: Pod, volume: Volume): PodVolume {
   };
 }
 
-/** The least of the volume's limit, the pod's memory limit and the node's memory. */
+/** A tmpfs is sized to the least of the volume's limit, the pod's memory limit and the node's memory. */
 export function tmpfsBytes(pod: Pod, volume: EmptyVolume | ProjectedVolume, node: NodeFacts): number {
   const sizeLimit = volume.kind === "empty" ? volume.sizeLimit : undefined;
   return Math.ceil(Math.min(node.memoryBytes, podMemoryLimit(pod) ?? Infinity, sizeLimit ?? Infinity));
@@ -107,8 +107,8 @@ export interface GroupAccess {
 }
 
 /**
- * The mode of a file or folder in a volume that belongs to the pod's `fsGroup`. An agent that could not give it to that
- * group grants the same to everyone; on the host, the state folder keeps others out.
+ * Returns the mode of a file or folder in a volume that belongs to the pod's `fsGroup`. If the agent could not chown it
+ * to that group, everyone gets the group's rights. On the host, the state folder keeps others out.
  */
 export function modeForGroup(
   mode: number,

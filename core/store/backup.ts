@@ -39,7 +39,7 @@ export class Backup {
   match(rows: Row[]): void {
     const wanted = new Set(rows.map(nameOf));
     for (const name of this.#names()) if (!wanted.has(name)) quietly(() => rmSync(join(this.#folder, name)));
-    this.write(rows.filter((row) => quietly(() => this.#read(nameOf(row))) !== textOf(row)));
+    this.write(rows.filter((row) => quietly(() => this.#read(nameOf(row))) !== serializeRow(row)));
   }
 
   #names(): string[] {
@@ -57,7 +57,7 @@ export class Backup {
       const size = statSync(path, { throwIfNoEntry: false })?.size;
       if (size === undefined) mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
       // In place, and in one write: a rename over the old file would go to the disk at once, and hold up the engine.
-      const text = textOf(row);
+      const text = serializeRow(row);
       const padding = " ".repeat(Math.max(0, (size ?? 0) - Buffer.byteLength(text)));
       writeFileSync(path, text + padding, { mode: 0o600, flag: size === undefined ? "w" : "r+" });
       this.#owed.delete(name);
@@ -80,7 +80,7 @@ function nameOf({ table, key }: Row): string {
   return `${table}-${Bun.hash.xxHash64(JSON.stringify(key)).toString(36)}.json`;
 }
 
-function textOf({ table, key, json }: Row): string {
+function serializeRow({ table, key, json }: Row): string {
   return JSON.stringify({ format: STORE_FORMAT, table, key, json });
 }
 
