@@ -35,5 +35,6 @@ export function agentLogger(format: LogFormat): Logger {
     debug: (message, fields) => consola.debug(message, fields),
     info: (message, fields) => consola.info(message, fields),
     warn: (message, fields) => consola.warn(message, fields),
+    error: (message, fields) => consola.error(message, fields),
   };
 }

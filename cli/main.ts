@@ -1,8 +1,8 @@
-import { runCommand } from "citty";
+import { defineCommand, runCommand } from "citty";
 import { Failure } from "../core/lib/errors";
 import { nearest } from "../core/lib/text";
 import { VERSION } from "../core/lib/version";
-import { type Command, parseInvocation } from "./args/command";
+import { parseInvocation } from "./args/command";
 import { allCommands, COMMANDS, commandIndex } from "./args/command-table";
 import { EXIT_CODES } from "./exit-codes";
 import { commonFlags } from "./flags/common";
@@ -21,43 +21,49 @@ const FAMILIAR_COMMANDS: [words: string[], hint: string][] = [
   [["rollout", "rollback"], "To go back, sync the old manifest. See also restart, and status --workloads."],
 ];
 
-async function main(args: string[]): Promise<number> {
-  if (args[0] === "__complete") {
-    outputs.write(process.stdout, await (await import("./completion/complete")).complete(args[1] ?? ""));
-    return 0;
-  }
-  const own = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
-  if (own.includes("--version") || args[0] === "version") {
-    print(`podwright ${VERSION}`);
-    return 0;
-  }
-  const index = commandIndex(own);
-  const asksHelp = own.includes("--help") || own.includes("-h") || own[index] === "help";
-  const name = own[index] === "help" ? own[index + 1] : own[index];
-  if (name === undefined) {
+/** Answers a command line that names no command. */
+const overview = defineCommand({
+  async run({ rawArgs }) {
+    if (rawArgs.includes("--version")) return print(`podwright ${VERSION}`);
+    const asked = rawArgs.includes("--help") || rawArgs.includes("-h");
     // It throws for an unknown flag.
-    if (!asksHelp) parseInvocation(commonFlags, own);
-    const { overview } = await import("./args/help");
-    (asksHelp ? print : say)(overview(await allCommands()));
-    return asksHelp ? 0 : EXIT_CODES.usage;
-  }
-  const command = await loadCommand(name);
-  if (asksHelp) {
-    print((await import("./args/help")).commandHelp(command));
-    return 0;
-  }
-  const { result } = await runCommand(command, { rawArgs: args.toSpliced(index, 1) });
-  return typeof result === "number" ? result : 0;
-}
+    if (!asked) parseInvocation(commonFlags, rawArgs);
+    (asked ? print : say)((await import("./args/help")).overview(await allCommands()));
+    process.exitCode = asked ? 0 : EXIT_CODES.usage;
+  },
+});
 
-async function loadCommand(name: string): Promise<Command> {
-  const load = COMMANDS.get(name);
-  if (load) return (await load()).default;
-  const [near] = nearest(name, COMMANDS.keys());
+const podwright = defineCommand({
+  args: commonFlags,
+  subCommands: {
+    ...COMMANDS,
+    __complete: () => import("./completion/complete").then((module) => module.default),
+    help: overview,
+  },
+  default: "help",
+});
+
+/** Moves the command's name to the front, because citty gives a subcommand only the words after its name. */
+function commandFirst(args: string[]): string[] {
+  const index = commandIndex(args);
+  const name = args[index];
+  if (name === undefined) return args;
+  const others = args.toSpliced(index, 1);
+  if (name === "version") return ["--version"];
+  if (name === "help") return commandFirst(["--help", ...others]);
+  if (name === "__complete" || Object.hasOwn(COMMANDS, name)) return [name, ...others];
+  const names = Object.keys(COMMANDS);
+  const [near] = nearest(name, names);
   const hint =
     FAMILIAR_COMMANDS.find(([words]) => words.includes(name))?.[1] ??
-    (near ? `Did you mean ${near}?` : `The commands are ${[...COMMANDS.keys()].join(", ")}.`);
+    (near ? `Did you mean ${near}?` : `The commands are ${names.join(", ")}.`);
   throw new Failure("usage", `unknown command "${name}". ${hint}`);
+}
+
+/** Returns the exit code. citty's `runMain` is not used: it exits with 1 on every error, and cuts off queued output. */
+async function main(args: string[]): Promise<number> {
+  await runCommand(podwright, { rawArgs: commandFirst(args) });
+  return Number(process.exitCode ?? 0);
 }
 
 /** Waits for slow readers. A command whose result could not be written has failed. */

@@ -84,7 +84,7 @@ if (import.meta.main) {
   await runTool(async () => {
     const { flags, positionals } = parseInvocation(
       {
-        outfile: { type: "string", hint: "FILE", default: BINARY, description: "Where to write the executable" },
+        outfile: { type: "string", path: "file", default: BINARY, description: "Where to write the executable" },
         bytecode: { type: "boolean", description: "No machine code, which needs the development dependencies" },
       },
       process.argv.slice(2),

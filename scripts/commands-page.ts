@@ -1,9 +1,9 @@
 // `npm run docs`: rewrites the generated part of docs/commands.md from the command table.
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { type Command, hintOf } from "../cli/args/command";
+import type { Command } from "../cli/args/command";
 import { allCommands } from "../cli/args/command-table";
-import type { Flag, Flags } from "../cli/args/flag";
+import { type Flag, type Flags, hintOf } from "../cli/args/flag";
 import { settableFlags, variableOf } from "../cli/args/settings";
 import { commonFlags } from "../cli/flags/common";
 import { say } from "../cli/output";
@@ -19,8 +19,8 @@ export async function currentCommandsPage(): Promise<string> {
   const [written = "", generated] = readFileSync(COMMANDS_PAGE, "utf8").split(MARK);
   if (generated === undefined) throw new Failure("failed", `${COMMANDS_PAGE} has lost the line ${MARK}`);
   const commands = await allCommands();
-  const shared = (name: string): boolean => name === "config" || name in settableFlags({ flags: commonFlags });
-  const overview = commands.map(({ name, description }) => [`[\`${name}\`](#${name})`, prose(description)]);
+  const shared = (name: string): boolean => name === "config" || name in settableFlags({ args: commonFlags });
+  const overview = commands.map(({ meta: { name, description } }) => [`[\`${name}\`](#${name})`, prose(description)]);
   const parts = [
     written + MARK,
     "## The commands",
@@ -34,9 +34,10 @@ export async function currentCommandsPage(): Promise<string> {
 }
 
 function commandSection(command: Command, commands: Command[]): string[] {
-  const { name, description, usage, examples, flags } = command;
+  const { meta, usage, examples, args: flags } = command;
+  const { name, description } = meta;
   const settable = settableFlags(command);
-  const agentFlags = name === "run" ? {} : (commands.find((other) => other.name === "run")?.flags ?? {});
+  const agentFlags = name === "run" ? {} : (commands.find((other) => other.meta.name === "run")?.args ?? {});
   const { own = [], shared = [] } = Object.groupBy(Object.entries(flags), ([flag]) =>
     flag in commonFlags ? "common" : flag in settable && flag in agentFlags ? "shared" : "own",
   );
@@ -54,8 +55,8 @@ function commandSection(command: Command, commands: Command[]): string[] {
 function flagTable(flags: Flags, hasVariable: (name: string) => boolean): string {
   const columns = Object.keys(flags).some(hasVariable) ? 4 : 3;
   const rows = Object.entries(flags).map(([name, flag]) => [
-    code(`${flag.short ? `-${flag.short}, ` : ""}--${name} ${hintOf(flag)}`.trimEnd()),
-    prose(flag.description) + (flag.type === "list" ? ". Repeatable" : ""),
+    code(`${flag.alias ? `-${flag.alias}, ` : ""}--${name} ${hintOf(flag)}`.trimEnd()),
+    prose(flag.description) + (flag.multiple ? ". Repeatable" : ""),
     flag.default === undefined ? "" : code(String(flag.default)),
     hasVariable(name) ? variablesOf(name, flag) : "",
   ]);

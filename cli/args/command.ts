@@ -1,15 +1,17 @@
 import { parseArgs } from "node:util";
-import { type ArgsDef, type CommandDef, defineCommand } from "citty";
+import type { CommandDef } from "citty";
 import { parseDuration } from "../../core/lib/duration";
 import { Failure, flagError } from "../../core/lib/errors";
-import { nearest } from "../../core/lib/text";
-import type { Flag, FlagSettings, Flags } from "./flag";
+import { nearest, shellWord } from "../../core/lib/text";
+import { VERSION } from "../../core/lib/version";
+import { print } from "../output";
+import { type Flag, type FlagSettings, type Flags, hintOf } from "./flag";
 import { type Configurable, findSettings, PATHS, withOrigin } from "./settings";
 
 type TextOf<F extends Flag> = F extends { choices: readonly (infer Choice)[] } ? Choice : string;
 type ValueOf<F extends Flag> = F["type"] extends "boolean"
   ? boolean
-  : F["type"] extends "list"
+  : F extends { multiple: true }
     ? string[]
     : TextOf<F> | (F extends { default: string } ? never : undefined);
 export type FlagValues<F extends Flags> = { [Name in keyof F]: ValueOf<F[Name]> };
@@ -21,38 +23,61 @@ export interface Invocation<F extends Flags> {
   rest: string[] | undefined;
 }
 
-export interface Help {
+/**
+ * Says what a positional argument is, for completion. "pods", "paths" and "copy-sides" may be repeated. A "program"
+ * runs in a container, and must come after `--`.
+ */
+export type Positional = "pod" | "pods" | "container" | "paths" | "copy-sides" | "program" | { choices: string[] };
+
+/** Describes a subcommand for citty, the help, the manual and completion. */
+export interface Declaration<F extends Flags = Flags> extends Configurable {
+  meta: { name: string; description: string };
   /** What follows the command's name: `POD [flags]`. */
   usage: string;
   examples: [explanation: string, command: string][];
+  positionals: Positional[];
+  args: F;
 }
 
-export interface Subcommand<F extends Flags> extends Help {
-  name: string;
-  description: string;
-  flags: F;
-  configured?: Configurable["configured"];
+export interface Subcommand<F extends Flags> extends Declaration<F> {
   /** Returns the exit code, or nothing for 0. Throws a Failure to end with a message. `typed` names the flags given. */
   run(invocation: Invocation<F>, typed: string[]): Promise<number | undefined>;
 }
 
-export type Command = CommandDef & Omit<Subcommand<Flags>, "run">;
+export type Command = Declaration & Pick<CommandDef, "run">;
 
-/** A citty command with strict flags: citty alone accepts unknown ones and drops repeated ones. */
+/** Makes a citty command with strict flags: citty alone accepts unknown ones, and keeps only the last of a repeated one. */
 export function defineSubcommand<const F extends Flags>(subcommand: Subcommand<F>): Command {
-  const { name, description, flags, configured, usage, examples } = subcommand;
-  const command = defineCommand<ArgsDef>({
-    meta: { name, description },
+  return {
+    ...subcommand,
     async run({ rawArgs }) {
-      const { invocation, settings } = await configuredInvocation(subcommand, rawArgs);
-      const typed = [...readArguments(flags, rawArgs).given.keys()];
-      return subcommand.run(invocation, typed).catch((error) => Promise.reject(withOrigin(error, settings)));
+      const own = ownWords(subcommand, rawArgs);
+      if (own.includes("--version")) return print(`podwright ${VERSION}`);
+      if (own.includes("--help") || own.includes("-h")) return print((await import("./help")).commandHelp(subcommand));
+      const { invocation, settings, typed } = await configuredInvocation(subcommand, rawArgs);
+      // citty drops what a subcommand returns.
+      process.exitCode = await subcommand
+        .run(invocation, typed)
+        .catch((error) => Promise.reject(withOrigin(error, settings)));
     },
-  });
-  return { ...command, name, description, flags, configured, usage, examples };
+  };
 }
 
-/** What was typed, and nothing else. */
+/** Returns the words before `--`. It refuses a program that comes earlier, whose flags would be taken for podwright's. */
+function ownWords({ meta, args, positionals }: Declaration, words: string[]): string[] {
+  const own = words.includes("--") ? words.slice(0, words.indexOf("--")) : words;
+  const position = positionals.indexOf("program");
+  const program = position < 0 ? undefined : tokensOf(args, own).filter(({ kind }) => kind === "positional")[position];
+  if (!program) return own;
+  const before = own.slice(0, program.index);
+  if (before.includes("--help") || before.includes("-h")) return before;
+  // An unknown flag is reported first, since the word may be that flag's value.
+  readArguments(args, before);
+  const line = words.toSpliced(program.index, 0, "--").map(shellWord).join(" ");
+  throw new Failure("usage", `put the command after --: podwright ${meta.name} ${line}`);
+}
+
+/** Reads only what was typed, with no variable or configuration file. */
 export function parseInvocation<F extends Flags>(flags: F, args: string[]): Invocation<F> {
   const { given, ...words } = readArguments(flags, args);
   return { flags: flagValues(flags, (name) => given.get(name)), ...words };
@@ -60,16 +85,16 @@ export function parseInvocation<F extends Flags>(flags: F, args: string[]): Invo
 
 /** A flag beats a variable, which beats the configuration file. Lists are replaced, never joined. */
 export async function configuredInvocation<F extends Flags>(
-  command: Configurable & { flags: F },
+  command: Configurable & { args: F },
   args: string[],
   env = process.env,
-): Promise<{ invocation: Invocation<F>; settings: FlagSettings }> {
-  const { given, positionals, rest } = readArguments(command.flags, args);
+): Promise<{ invocation: Invocation<F>; settings: FlagSettings; typed: string[] }> {
+  const { given, positionals, rest } = readArguments(command.args, args);
   const settings = await findSettings(command, given, env);
   const paths = positionals.length > 0 || rest?.length ? undefined : settings.get(PATHS)?.texts;
   try {
-    const flags = flagValues(command.flags, (name) => given.get(name) ?? settings.get(name)?.texts);
-    return { invocation: { flags, positionals: paths ?? positionals, rest }, settings };
+    const flags = flagValues(command.args, (name) => given.get(name) ?? settings.get(name)?.texts);
+    return { invocation: { flags, positionals: paths ?? positionals, rest }, settings, typed: [...given.keys()] };
   } catch (error) {
     throw withOrigin(error, settings);
   }
@@ -78,26 +103,28 @@ export async function configuredInvocation<F extends Flags>(
 type Arguments = Omit<Invocation<Flags>, "flags"> & { given: Map<string, string[]> };
 
 function readArguments(flags: Flags, args: string[]): Arguments {
-  const options = Object.fromEntries(
-    Object.entries(flags).map(([name, { type, short }]) => [
-      name,
-      { type: type === "boolean" ? ("boolean" as const) : ("string" as const), ...(short && { short }) },
-    ]),
-  );
-  const { tokens } = parseArgs({ args: args.flatMap(splitShortAssignment), options, strict: false, tokens: true });
   const given = new Map<string, string[]>();
   const positionals: string[] = [];
-  let rest: string[] | undefined;
-  for (const token of tokens) {
-    if (token.kind === "option-terminator") {
-      rest = args.slice(args.indexOf("--") + 1);
-      break;
-    }
+  for (const token of tokensOf(flags, args)) {
+    if (token.kind === "option-terminator") return { given, positionals, rest: args.slice(token.index + 1) };
     if (token.kind === "positional") positionals.push(token.value);
-    else if (!Object.hasOwn(flags, token.name)) throw unknownFlag(flags, token, positionals);
-    else given.set(token.name, [...(given.get(token.name) ?? []), textOf(flags[token.name] as Flag, token)]);
+    else if (!Object.hasOwn(flags, token.name)) throw unknownFlag(flags, token);
+    else given.set(token.name, [...(given.get(token.name) ?? []), flagText(flags[token.name] as Flag, token)]);
   }
-  return { given, positionals, rest };
+  return { given, positionals, rest: undefined };
+}
+
+function tokensOf(flags: Flags, words: string[]): NonNullable<ReturnType<typeof parseArgs>["tokens"]> {
+  const entries = Object.entries(flags);
+  const options = Object.fromEntries(
+    entries.map(([name, { type, alias }]) => [name, { type, ...(alias && { short: alias }) }]),
+  );
+  // kubectl's users type `-o=json`, which parseArgs would read as the value "=json".
+  const args = words.map((word) => {
+    const name = /^-[a-zA-Z]=./.test(word) && entries.find(([, { alias }]) => alias === word[1])?.[0];
+    return name ? `--${name}${word.slice(2)}` : word;
+  });
+  return parseArgs({ args, options, strict: false, tokens: true }).tokens;
 }
 
 function flagValues<F extends Flags>(flags: F, textsOf: (name: string) => string[] | undefined): FlagValues<F> {
@@ -105,20 +132,12 @@ function flagValues<F extends Flags>(flags: F, textsOf: (name: string) => string
   return Object.fromEntries(values) as FlagValues<F>;
 }
 
-/** kubectl users type `-o=json`. */
-function splitShortAssignment(arg: string): string[] {
-  return /^-[a-zA-Z]=./.test(arg) ? [arg.slice(0, 2), arg.slice(3)] : [arg];
-}
-
-function unknownFlag(flags: Flags, { name, rawName }: { name: string; rawName: string }, before: string[]): Failure {
-  // A command that takes a terminal runs a program, which Compose's users write straight after the pod.
-  const program = "tty" in flags ? before[1] : undefined;
+function unknownFlag(flags: Flags, { name, rawName }: { name: string; rawName: string }): Failure {
   const [near] = rawName.startsWith("--") ? nearest(name, Object.keys(flags)) : [];
-  const hint = program ? `If it is for ${program}, put -- before ${program}.` : near && `Did you mean --${near}?`;
-  return new Failure("usage", `unknown flag ${rawName}. ${hint || "See --help."}`);
+  return new Failure("usage", `unknown flag ${rawName}. ${near ? `Did you mean --${near}?` : "See --help."}`);
 }
 
-function textOf(flag: Flag, token: { rawName: string; value?: string; inlineValue?: boolean }): string {
+function flagText(flag: Flag, token: { rawName: string; value?: string; inlineValue?: boolean }): string {
   if (flag.type === "boolean") return token.value ?? "true";
   if (token.value === undefined || (!token.inlineValue && token.value.startsWith("--"))) {
     throw new Failure("usage", `${token.rawName} needs a value: ${token.rawName} ${hintOf(flag)}`);
@@ -130,17 +149,13 @@ function flagValue(name: string, flag: Flag, texts: string[]): boolean | string 
   const choices = flag.type === "boolean" ? ["true", "false"] : flag.choices;
   const wrong = texts.find((text) => choices && !choices.includes(text));
   if (wrong !== undefined) throw flagError(`--${name}`, `is one of ${choices?.join(", ")}, not "${wrong}"`);
-  if (flag.type === "list") return texts;
+  if (flag.multiple) return texts;
   const last = texts.at(-1);
   if (flag.type === "boolean") return last === undefined ? flag.default === true : last === "true";
   return last ?? flag.default;
 }
 
-export function hintOf(flag: Flag): string {
-  return flag.type === "boolean" ? "" : (flag.hint ?? flag.choices?.join("|") ?? "VALUE");
-}
-
-/** Milliseconds. */
+/** Returns milliseconds. */
 export function durationFlag(name: string, text: string, minimumMs = 0): number {
   const ms = parseDuration(text);
   if (ms === undefined) throw flagError(`--${name}`, `takes a duration such as 30s, 5m or 1h30m, not "${text}"`);

@@ -6,7 +6,7 @@ import { parseDocuments } from "../../core/manifests/yaml/parse";
 import type { MapNode, Node } from "../../core/manifests/yaml/tree";
 import { describeFileError, readManifestBytes } from "../../core/sources/manifest-files";
 import { complain } from "../output";
-import type { Flag, FlagSettings, Flags } from "./flag";
+import { type Flag, type FlagSettings, type Flags, hintOf } from "./flag";
 import { isKubeletConfiguration, kubeletSettings } from "./kubelet-config";
 
 const MAX_BYTES = 2 ** 20;
@@ -66,14 +66,12 @@ function documentIn(bytes: Uint8Array): MapNode | undefined {
 
 // No message quotes a value, which may hold a token.
 function textsOf(name: string, flag: Flag, node: Node, folder: string): string[] {
-  return (flag.type === "list" && node.kind === "list" ? node.items : [node]).map((item) => {
+  return (flag.multiple && node.kind === "list" ? node.items : [node]).map((item) => {
     const refuse = (problem: string) => new ManifestError({ line: item.line, message: `${name} ${problem}` });
     if (item.kind !== "scalar") {
-      const form = flag.type === "boolean" ? "true or false" : (flag.hint ?? flag.choices?.join("|"));
+      const form = flag.type === "boolean" ? "true or false" : hintOf(flag);
       const quoting = item.kind === "map" ? '. Text with ": " in it needs quotes.' : "";
-      throw refuse(
-        `takes ${flag.type === "list" ? "a list of values" : "one value"} (${form}), not a ${item.kind}${quoting}`,
-      );
+      throw refuse(`takes ${flag.multiple ? "a list of values" : "one value"} (${form}), not a ${item.kind}${quoting}`);
     }
     if (item.value === null || item.text === "") throw refuse("has no value. Give it one, or remove it.");
     if (flag.type === "boolean") return typeof item.value === "boolean" ? String(item.value) : item.text;
@@ -85,8 +83,8 @@ function textsOf(name: string, flag: Flag, node: Node, folder: string): string[]
   });
 }
 
-/** A flag's hint tells whether its value is a path. */
-function anchored(text: string, { hint = "" }: Flag, anchor: (path: string) => string): string {
-  if (["PATH", "FILE", "DIR"].includes(hint) || (hint === "PROGRAM" && text.includes("/"))) return anchor(text);
-  return hint === "DIR,..." ? text.replace(/[^,:]+/g, anchor) : text;
+/** Applies `anchor` to each path in a flag's value. A program's bare name is left for the PATH. */
+function anchored(text: string, { path }: Flag, anchor: (path: string) => string): string {
+  if (!path || (path === "program" && !text.includes("/"))) return text;
+  return path === "folders" ? text.replace(/[^,:]+/g, anchor) : anchor(text);
 }

@@ -1,14 +1,26 @@
-/** A `list` may be repeated. Flags that take a value arrive as text: see the `*Flag` functions. */
-export interface Flag {
-  type: "boolean" | "string" | "list";
+import type { BooleanArgDef, StringArgDef } from "citty";
+
+/** A flag is one of citty's `args`, with what citty cannot express. Values arrive as text: see the `*Flag` functions. */
+export type Flag = (BooleanArgDef | StringArgDef) & {
+  type: "boolean" | "string";
   description: string;
-  short?: string;
-  /** The value's name in the help. FILE, DIR and PROGRAM also mark it as a path, for --config and completion. */
-  hint?: string;
+  /** The short form, one letter. */
+  alias?: string;
+  /** The flag may be repeated, and its value is a list. */
+  multiple?: true;
+  /** The values that are allowed. Unlike citty's enum, this also checks a variable or a key of --config. */
   choices?: readonly string[];
-  default?: string | boolean;
-  /** Another program's variable that sets it when PODWRIGHT_NAME_OF_THE_FLAG does not. */
+  /** The value is a path: shells complete it, and in --config a relative one starts at that file. */
+  path?: keyof typeof PATH_HINTS;
+  /** Another program's variable, which sets the flag when PODWRIGHT_NAME_OF_THE_FLAG does not. */
   env?: string;
+};
+
+const PATH_HINTS = { file: "FILE", folder: "DIR", folders: "DIR,...", program: "PROGRAM" };
+
+/** Returns the name that the help gives to a flag's value. */
+export function hintOf({ type, valueHint, path, choices }: Flag): string {
+  return type === "boolean" ? "" : (valueHint ?? (path ? PATH_HINTS[path] : choices?.join("|")) ?? "VALUE");
 }
 
 export type Flags = Record<string, Flag>;

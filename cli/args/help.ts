@@ -1,36 +1,36 @@
 import { commonFlags } from "../flags/common";
 import { flow } from "../status/fit";
-import { type Command, type Help, hintOf } from "./command";
-import type { Flag, Flags } from "./flag";
+import type { Declaration } from "./command";
+import { type Flag, type Flags, hintOf } from "./flag";
 import { variableOf } from "./settings";
 
 const WIDEST = 110;
 const NARROWEST = 30;
 const LONGEST_TERM = 34;
 
-const EXAMPLES: Help["examples"] = [
+const EXAMPLES: Declaration["examples"] = [
   ["Keep a folder of manifests running", "podwright run ./pods"],
   ["Start one file's pods and wait until they are ready", "podwright sync web.yaml"],
   ["See what runs, and what is wrong", "podwright status"],
   ["Learn about one command", "podwright logs --help"],
 ];
 
-export function overview(commands: Command[]): string {
+export function overview(commands: Declaration[]): string {
   return [
     wrap("podwright keeps Kubernetes Pod manifests running on a Docker engine."),
     "Usage:\n  podwright COMMAND [flags]",
-    `Commands:\n${definitions(commands.map(({ name, description }) => [name, description]))}`,
+    `Commands:\n${definitions(commands.map(({ meta }) => [meta.name, meta.description]))}`,
     examplesSection(EXAMPLES),
     commonSection(),
     wrap("Exit codes: 0 done, 1 failed or timed out, 2 bad usage or manifest, 3 no usable engine."),
   ].join("\n\n");
 }
 
-export function commandHelp({ name, description, usage, examples, flags, configured }: Command): string {
-  const own = Object.fromEntries(Object.entries(flags).filter(([flag]) => !(flag in commonFlags)));
+export function commandHelp({ meta, usage, examples, args, configured }: Declaration): string {
+  const own = Object.fromEntries(Object.entries(args).filter(([flag]) => !(flag in commonFlags)));
   return [
-    wrap(description),
-    `Usage:\n  ${wrap(`podwright ${name} ${usage}`, "      ")}`,
+    wrap(meta.description),
+    `Usage:\n  ${wrap(`podwright ${meta.name} ${usage}`, "      ")}`,
     examplesSection(examples),
     Object.keys(own).length > 0 && `Flags:\n${definitions(flagRows(own))}`,
     commonSection(),
@@ -41,8 +41,8 @@ export function commandHelp({ name, description, usage, examples, flags, configu
     .join("\n\n");
 }
 
-function examplesSection(examples: Help["examples"]): string {
-  // A command stays one that can be pasted.
+function examplesSection(examples: Declaration["examples"]): string {
+  // A wrapped command gets backslashes, so that it can still be pasted.
   const texts = examples.map(
     ([explanation, command]) => `  # ${wrap(explanation, "  # ")}\n  ${wrap(command, "    ", " \\")}`,
   );
@@ -62,7 +62,7 @@ type Definition = [term: string, meaning: string];
 
 function flagRows(flags: Flags): Definition[] {
   return Object.entries(flags).map(([name, flag]) => [
-    `${flag.short ? `-${flag.short}, ` : "    "}--${name} ${hintOf(flag)}`.trimEnd(),
+    `${flag.alias ? `-${flag.alias}, ` : "    "}--${name} ${hintOf(flag)}`.trimEnd(),
     meaningOf(name, flag),
   ]);
 }
@@ -70,12 +70,12 @@ function flagRows(flags: Flags): Definition[] {
 function meaningOf(name: string, flag: Flag): string {
   // Only `run` takes its namespace from a variable.
   const common = name !== "namespace" && Object.hasOwn(commonFlags, name);
-  const diagnostics = [
+  const notes = [
     flag.default && `default: ${flag.default}`,
-    flag.type === "list" && "repeatable",
+    flag.multiple && "repeatable",
     common && `or $${flag.env ?? variableOf(name)}`,
   ];
-  const said = diagnostics.filter(Boolean).join("; ");
+  const said = notes.filter(Boolean).join("; ");
   return said ? `${flag.description} (${said})` : flag.description;
 }
 
@@ -90,7 +90,7 @@ function definitions(rows: Definition[]): string {
     .join("\n");
 }
 
-/** Breaks between words. Each further line begins with `margin`, and the first is taken to begin as far in. */
+/** Wraps text between words. Later lines begin with `margin`; the caller has indented the first by as much. */
 function wrap(text: string, margin = "", ending = ""): string {
   const width = Math.min(process.stdout.columns || WIDEST, WIDEST);
   const room = Math.max(NARROWEST, width - margin.length - ending.length);

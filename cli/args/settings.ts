@@ -4,7 +4,7 @@ import { complain } from "../output";
 import type { FlagSettings, Flags } from "./flag";
 
 export interface Configurable {
-  flags: Flags;
+  args: Flags;
   /**
    * The flags that variables and the configuration file set, besides those that find the node. The command with "all"
    * is the one that the file is written for: it takes `paths` too, and refuses other keys.
@@ -22,10 +22,19 @@ export function variableOf(name: string): string {
   return PREFIX + name.toUpperCase().replaceAll("-", "_");
 }
 
-export function settableFlags({ flags, configured = [] }: Configurable): Flags {
+export function settableFlags({ args: flags, configured = [] }: Configurable): Flags {
   if (configured === "all") {
     const { config: _, ...others } = flags;
-    return { [PATHS]: { type: "list", hint: "PATH", description: "The files and folders to follow" }, ...others };
+    return {
+      [PATHS]: {
+        type: "string",
+        multiple: true,
+        valueHint: "PATH",
+        path: "file",
+        description: "The files and folders to follow",
+      },
+      ...others,
+    };
   }
   const names = [...FIND_THE_NODE, ...configured];
   return Object.fromEntries(Object.entries(flags).filter(([name]) => names.includes(name)));
@@ -47,8 +56,7 @@ export async function findSettings(
     const text = origin && env[origin];
     // A URL or a header may hold a comma.
     const separator = name === PATHS ? /[:\n]/ : "\n";
-    if (text)
-      settings.set(name, { origin, texts: flag.type === "list" ? text.split(separator).filter(Boolean) : [text] });
+    if (text) settings.set(name, { origin, texts: flag.multiple ? text.split(separator).filter(Boolean) : [text] });
     if (typed.has(name)) settings.delete(name);
   }
   if (whole) warnOfSlips(["config", ...Object.keys(flags)].map(variableOf), env);

@@ -4,21 +4,21 @@ import { SCRIPTS } from "../completion/scripts";
 import { commonFlags } from "../flags/common";
 import { print } from "../output";
 
-const SHELLS = [...SCRIPTS.keys()].join("|");
+const SHELLS = [...SCRIPTS.keys()];
 
 export default defineSubcommand({
-  name: "completion",
-  description: "Print the script with which a shell completes commands, flags and names",
-  usage: SHELLS,
+  meta: { name: "completion", description: "Print the script with which a shell completes commands, flags and names" },
+  usage: SHELLS.join("|"),
   examples: [
     ["Complete in this bash", "source <(podwright completion bash)"],
     ["Complete in this zsh, after compinit", "source <(podwright completion zsh)"],
     ["Complete in every fish", "podwright completion fish > ~/.config/fish/completions/podwright.fish"],
   ],
-  flags: commonFlags,
+  positionals: [{ choices: SHELLS }],
+  args: commonFlags,
   async run({ positionals: [shell = "", ...extra] }) {
     const script = extra.length === 0 && SCRIPTS.get(shell);
-    if (!script) throw new Failure("usage", `name one shell: podwright completion ${SHELLS}`);
+    if (!script) throw new Failure("usage", `name one shell: podwright completion ${SHELLS.join("|")}`);
     print(script);
   },
 });

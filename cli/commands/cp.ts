@@ -10,16 +10,21 @@ import { complain } from "../output";
 import { findContainer, findPod } from "../pod-names";
 
 export default defineSubcommand({
-  name: "cp",
-  description: "Copy files and folders to or from a container, which needs no tar or shell",
+  meta: { name: "cp", description: "Copy files and folders to or from a container, which needs no tar or shell" },
   usage: "POD:PATH PATH | PATH POD:PATH [-c NAME]",
   examples: [
     ["Fetch a file", "podwright cp db-0:/tmp/dump.sql ."],
     ["Put a folder's contents into a container", "podwright cp ./site/. web:/www -c app"],
     ["Fetch a folder as a tar archive", "podwright cp db-0:/data - | gzip > data.tgz"],
   ],
-  flags: {
-    container: { type: "string", short: "c", hint: "NAME", description: "The container (default: the pod's main one)" },
+  positionals: ["copy-sides"],
+  args: {
+    container: {
+      type: "string",
+      alias: "c",
+      valueHint: "NAME",
+      description: "The container (default: the pod's main one)",
+    },
     ...commonFlags,
   },
   async run({ flags, positionals, rest = [] }) {

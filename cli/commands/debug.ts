@@ -24,18 +24,22 @@ const KILLED_CODE = 137;
 const REMOVAL_TIMEOUT_MS = 10 * SECOND;
 
 const debugFlags = {
-  image: { type: "string", hint: "IMAGE", description: "The image with your tools; pulled if the engine lacks it" },
+  image: {
+    type: "string",
+    valueHint: "IMAGE",
+    description: "The image with your tools; pulled if the engine lacks it",
+  },
   container: {
     type: "string",
-    short: "c",
-    hint: "NAME",
+    alias: "c",
+    valueHint: "NAME",
     description: "The container whose processes it sees (default: the pod's main one)",
   },
-  stdin: { type: "boolean", short: "i", description: "Pass standard input to the command" },
-  tty: { type: "boolean", short: "t", description: "Give the command a terminal; needs -i" },
+  stdin: { type: "boolean", alias: "i", description: "Pass standard input to the command" },
+  tty: { type: "boolean", alias: "t", description: "Give the command a terminal; needs -i" },
   user: {
     type: "string",
-    hint: "UID",
+    valueHint: "UID",
     description: "The user to run as (default: the pod's runAsUser, else the image's)",
   },
   "share-processes": {
@@ -49,24 +53,19 @@ const debugFlags = {
 type DebugFlags = FlagValues<typeof debugFlags>;
 
 export default defineSubcommand({
-  name: "debug",
-  description: "Run a container with your tools in a pod, which is not restarted",
+  meta: { name: "debug", description: "Run a container with your tools in a pod, which is not restarted" },
   usage: "POD --image IMAGE [-c NAME] [-it] [-- COMMAND [ARG...]]",
   examples: [
     ["Open a shell beside a container that has none", "podwright debug web --image busybox -it"],
     ["Look at its files", "podwright debug web --image busybox -- ls /proc/1/root/etc"],
     ["Capture the pod's traffic", "podwright debug web --image nicolaka/netshoot --user 0 -- tcpdump -w - > web.pcap"],
   ],
-  flags: debugFlags,
-  async run({ flags, positionals: [typed, ...extra], rest: command = [] }) {
+  positionals: ["pod", "program"],
+  args: debugFlags,
+  async run({ flags, positionals: [typed], rest: command = [] }) {
     const { image } = flags;
     if (typed === undefined || !image)
       throw new Failure("usage", `name a pod and an image: podwright debug ${typed ?? "POD"} --image busybox -it`);
-    if (extra.length > 0)
-      throw new Failure(
-        "usage",
-        `put the command after --: podwright debug ${typed} --image ${image} -- ${extra.join(" ")}`,
-      );
     const user = flags.user === undefined ? undefined : integerFlag("user", flags.user);
     const settings = await configuredSettings(flags);
     const view = await openNode(flags);
@@ -115,7 +114,7 @@ export default defineSubcommand({
 /** With no agent this command does the node's work for a moment, as the variables and the configuration file set it. */
 async function configuredSettings(flags: CommonFlags): Promise<NodeSettings> {
   const given = Object.entries(flags).filter(([name, value]) => name in commonFlags && value !== undefined);
-  const command = { flags: { ...nodeFlags, ...commonFlags }, configured: Object.keys(nodeFlags) };
+  const command = { args: { ...nodeFlags, ...commonFlags }, configured: Object.keys(nodeFlags) };
   const { invocation } = await configuredInvocation(
     command,
     given.map(([name, value]) => `--${name}=${value}`),

@@ -15,25 +15,30 @@ import { parseSelector } from "../selector";
 const SELECTOR_TAIL_LINES = 10;
 
 const logFlags = {
-  container: { type: "string", short: "c", hint: "NAME", description: "The container (default: the pod's main one)" },
+  container: {
+    type: "string",
+    alias: "c",
+    valueHint: "NAME",
+    description: "The container (default: the pod's main one)",
+  },
   "all-containers": { type: "boolean", description: "Every container of the pod, init containers too" },
   selector: {
     type: "string",
-    short: "l",
-    hint: "SELECTOR",
+    alias: "l",
+    valueHint: "SELECTOR",
     description: "Every pod with these labels, such as app=web",
   },
-  follow: { type: "boolean", short: "f", description: "Keep printing until the container ends" },
+  follow: { type: "boolean", alias: "f", description: "Keep printing until the container ends" },
   retry: { type: "boolean", description: "With -f: wait for the container, and follow it through restarts and edits" },
-  previous: { type: "boolean", short: "p", description: "The container's run before its last restart" },
+  previous: { type: "boolean", alias: "p", description: "The container's run before its last restart" },
   tail: {
     type: "string",
-    hint: "N",
+    valueHint: "N",
     description: `Begin with the last N lines; -1 is all (default: all, with -l ${SELECTOR_TAIL_LINES})`,
   },
-  since: { type: "string", hint: "DURATION", description: "Only lines newer than this, such as 5m" },
-  "since-time": { type: "string", hint: "TIME", description: "Only lines from this RFC 3339 time on" },
-  "limit-bytes": { type: "string", hint: "N", description: "Stop after N bytes of each container's log" },
+  since: { type: "string", valueHint: "DURATION", description: "Only lines newer than this, such as 5m" },
+  "since-time": { type: "string", valueHint: "TIME", description: "Only lines from this RFC 3339 time on" },
+  "limit-bytes": { type: "string", valueHint: "N", description: "Stop after N bytes of each container's log" },
   timestamps: { type: "boolean", description: "Begin each line with its time" },
   prefix: { type: "boolean", description: "Begin each line with its pod and container" },
   ...commonFlags,
@@ -43,8 +48,7 @@ type LogFlags = FlagValues<typeof logFlags>;
 type Copy = (target: ContainerRef, chunks: AsyncIterable<Uint8Array>) => Promise<void>;
 
 export default defineSubcommand({
-  name: "logs",
-  description: "Print a container's log",
+  meta: { name: "logs", description: "Print a container's log" },
   usage: "(POD | KIND/NAME | -l SELECTOR) [CONTAINER] [flags]",
   examples: [
     ["Print a pod's log", "podwright logs web"],
@@ -52,7 +56,8 @@ export default defineSubcommand({
     ["Follow it through restarts and edits", "podwright logs web -f --retry"],
     ["Follow all pods of an app", "podwright logs -l app=web -f --all-containers --prefix"],
   ],
-  flags: logFlags,
+  positionals: ["pod", "container"],
+  args: logFlags,
   async run({ flags, positionals, rest = [] }) {
     const selection = selectionOf(flags, [...positionals, ...rest]);
     const options = optionsOf(flags);

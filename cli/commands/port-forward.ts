@@ -15,8 +15,7 @@ import { Listeners } from "../port-forward/listeners";
 import { SharedView } from "../port-forward/shared-view";
 
 export default defineSubcommand({
-  name: "port-forward",
-  description: "Forward local ports to a pod",
+  meta: { name: "port-forward", description: "Forward local ports to a pod" },
   usage: "(POD | svc/NAME) [LOCAL:]REMOTE... [--address ADDRESS]",
   examples: [
     ["Reach the pod's port 80 at localhost:8080", "podwright port-forward web 8080:80"],
@@ -24,10 +23,12 @@ export default defineSubcommand({
     ["Reach a Service's port 80, on whichever pod is ready", "podwright port-forward svc/web 8080:80"],
     ["Let other machines in", "podwright port-forward web 8080:80 --address 0.0.0.0"],
   ],
-  flags: {
+  positionals: ["pod"],
+  args: {
     address: {
-      type: "list",
-      hint: "ADDRESS",
+      type: "string",
+      multiple: true,
+      valueHint: "ADDRESS",
       description: "Where to listen: IP addresses or localhost, separated by commas (default: localhost)",
     },
     ...commonFlags,

@@ -17,21 +17,20 @@ import { toJson } from "../status/serialize";
 const SHORTEST_INTERVAL_MS = 100;
 
 const probeFlags = {
-  container: { type: "string", short: "c", hint: "NAME", description: "Only this container" },
+  container: { type: "string", alias: "c", valueHint: "NAME", description: "Only this container" },
   type: { type: "string", choices: PROBE_TYPES, description: "Only this probe" },
   ...trialFlags,
-  timeout: { type: "string", hint: "DURATION", description: "In place of the probe's timeoutSeconds" },
-  watch: { type: "boolean", short: "w", description: "Repeat until interrupted" },
-  interval: { type: "string", hint: "DURATION", default: "2s", description: "The pause between repeats" },
-  output: { type: "string", short: "o", choices: ["json"], description: "Print JSON; with --watch, a line each time" },
+  timeout: { type: "string", valueHint: "DURATION", description: "In place of the probe's timeoutSeconds" },
+  watch: { type: "boolean", alias: "w", description: "Repeat until interrupted" },
+  interval: { type: "string", valueHint: "DURATION", default: "2s", description: "The pause between repeats" },
+  output: { type: "string", alias: "o", choices: ["json"], description: "Print JSON; with --watch, a line each time" },
   ...commonFlags,
 } as const satisfies Flags;
 
 type ProbeFlags = FlagValues<typeof probeFlags>;
 
 export default defineSubcommand({
-  name: "probe",
-  description: "Run a pod's probes now and show why they fail, or try a new one",
+  meta: { name: "probe", description: "Run a pod's probes now and show why they fail, or try a new one" },
   usage: "POD [flags] [-- COMMAND...]",
   examples: [
     ["Why is it not ready?", "podwright probe web"],
@@ -39,11 +38,10 @@ export default defineSubcommand({
     ["Try a probe before writing it into the manifest", "podwright probe web --http 8080/healthz"],
     ["Try a command", "podwright probe db -- pg_isready"],
   ],
-  flags: probeFlags,
-  async run({ flags, positionals: [pod, extra], rest }) {
+  positionals: ["pod", "program"],
+  args: probeFlags,
+  async run({ flags, positionals: [pod], rest }) {
     if (pod === undefined) throw new Failure("usage", "name the pod to probe: podwright probe POD");
-    if (extra !== undefined)
-      throw new Failure("usage", `one pod at a time. To try a command: podwright probe ${pod} -- ${extra}`);
     const trial = parseTrial(flags, rest);
     if (trial && flags.type)
       throw new Failure("usage", "--type chooses among the pod's own probes. Leave it out to try a new one.");

@@ -24,7 +24,7 @@ const restartFlags = {
     type: "boolean",
     description: "Only pods whose image, ConfigMap or Secret has changed; with no name, all such",
   },
-  "all-namespaces": { type: "boolean", short: "A", description: "With --stale: in every namespace" },
+  "all-namespaces": { type: "boolean", alias: "A", description: "With --stale: in every namespace" },
   ...waitFlags,
   ...nodeFlags,
   ...commonFlags,
@@ -36,15 +36,15 @@ type RestartFlags = FlagValues<typeof restartFlags>;
 type Targets = RestartRequest["targets"];
 
 export default defineSubcommand({
-  name: "restart",
-  description: "Replace pods by a rolling update, run a Job again, or run a CronJob now",
+  meta: { name: "restart", description: "Replace pods by a rolling update, run a Job again, or run a CronJob now" },
   usage: "POD|KIND/NAME... [flags]",
   examples: [
     ["Replace a Deployment's pods, with no failed request", "podwright restart deployment/web"],
     ["Take up rebuilt images and edited ConfigMaps and Secrets", "podwright restart --stale"],
     ["Run a CronJob now, to its end", "podwright restart --wait completed cronjob/backup"],
   ],
-  flags: restartFlags,
+  positionals: ["pods"],
+  args: restartFlags,
   configured: Object.keys(nodeFlags),
   async run({ flags, positionals, rest = [] }, typed) {
     const names = [...positionals, ...rest];

@@ -20,15 +20,21 @@ const WORK_LOCK_POLL_MS = 50;
 
 const runFlags = {
   ...recursiveFlag,
-  "manifest-url": { type: "list", hint: "URL", description: "Also follow the manifests at this URL" },
+  "manifest-url": {
+    type: "string",
+    multiple: true,
+    valueHint: "URL",
+    description: "Also follow the manifests at this URL",
+  },
   "manifest-url-header": {
-    type: "list",
-    hint: "NAME:VALUE",
+    type: "string",
+    multiple: true,
+    valueHint: "NAME:VALUE",
     description: "A header to send with each request for a URL",
   },
   "http-check-frequency": {
     type: "string",
-    hint: "DURATION",
+    valueHint: "DURATION",
     default: "10s",
     description: "How often URLs are fetched",
   },
@@ -45,8 +51,7 @@ const runFlags = {
 } as const satisfies Flags;
 
 export default defineSubcommand({
-  name: "run",
-  description: "Run the agent: keep the pods of files, folders and URLs running",
+  meta: { name: "run", description: "Run the agent: keep the pods of files, folders and URLs running" },
   usage: "[PATH...] [flags]",
   examples: [
     ["Follow a folder: add, edit or remove a file to change its pods", "podwright run /etc/podwright/pods"],
@@ -57,7 +62,8 @@ export default defineSubcommand({
     ["Join a cluster as a node", "podwright run --kubeconfig /etc/podwright/kubeconfig"],
     ["Look after only what `podwright sync` brings", "podwright run"],
   ],
-  flags: runFlags,
+  positionals: ["paths"],
+  args: runFlags,
   configured: "all",
   async run({ flags, positionals, rest = [] }) {
     const settings = { ...nodeSettings(flags), ...joinOptions(flags) };
@@ -72,7 +78,7 @@ export default defineSubcommand({
       : undefined;
     // One stray error must not take down the node's other pods.
     for (const event of ["uncaughtException", "unhandledRejection"]) {
-      process.on(event, (error) => logger.warn(messageOf(error), { reason: "InternalError" }));
+      process.on(event, (error) => logger.error(messageOf(error), { reason: "InternalError" }));
     }
 
     using locks = new DisposableStack();

@@ -16,20 +16,20 @@ import type { DataFormat } from "../status/serialize";
 import { watchStatus } from "../status/watch";
 
 const statusFlags = {
-  "all-namespaces": { type: "boolean", short: "A", description: "Every namespace" },
+  "all-namespaces": { type: "boolean", alias: "A", description: "Every namespace" },
   selector: {
     type: "string",
-    short: "l",
-    hint: "SELECTOR",
+    alias: "l",
+    valueHint: "SELECTOR",
     description: "Only pods or workloads with these labels: app=web,tier!=db",
   },
   output: {
     type: "string",
-    short: "o",
+    alias: "o",
     choices: ["wide", "json", "yaml", "name"],
     description: "More columns, the objects, or only KIND/NAME",
   },
-  watch: { type: "boolean", short: "w", description: "Keep showing changes" },
+  watch: { type: "boolean", alias: "w", description: "Keep showing changes" },
   events: { type: "boolean", description: "Show events instead of pods" },
   services: { type: "boolean", description: "Show Services: addresses, open ports, pods, and why one has none" },
   workloads: { type: "boolean", description: "Show Deployments, Jobs, CronJobs and the like: rollouts and runs" },
@@ -41,8 +41,7 @@ const statusFlags = {
 type StatusFlags = FlagValues<typeof statusFlags>;
 
 export default defineSubcommand({
-  name: "status",
-  description: "List pods, or describe one and say what is wrong with it",
+  meta: { name: "status", description: "List pods, or describe one and say what is wrong with it" },
   usage: "[POD|KIND/NAME...] [flags]",
   examples: [
     ["List pods", "podwright status"],
@@ -53,7 +52,8 @@ export default defineSubcommand({
     ["See how large the claims are, and what data is left over", "podwright status --claims -A"],
     ["Start here when something is wrong: check the engine, permissions, disks and CNI", "podwright status --node"],
   ],
-  flags: statusFlags,
+  positionals: ["pods"],
+  args: statusFlags,
   async run({ flags, positionals, rest = [] }) {
     const { topic, ...asked } = queryOf(flags, [...positionals, ...rest]);
     const format = flags.output === "json" || flags.output === "yaml" ? flags.output : undefined;

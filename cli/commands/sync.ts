@@ -29,16 +29,16 @@ import { warnOfUnused, withSession } from "../sync/session";
 import { waitForChanges } from "../sync/wait";
 
 const syncFlags = {
-  filename: { type: "list", short: "f", hint: "FILE", description: "A PATH, as kubectl takes it" },
+  filename: { type: "string", multiple: true, alias: "f", path: "file", description: "A PATH, as kubectl takes it" },
   ...recursiveFlag,
   ...waitFlags,
   "dry-run": { type: "boolean", description: "Only say what would change, and why" },
   delete: { type: "boolean", description: "Remove what the manifests, or words like pod/NAME, name" },
   all: { type: "boolean", description: "With --delete: remove all that this node has made, in every namespace" },
-  yes: { type: "boolean", short: "y", description: "With --all: do not ask first" },
+  yes: { type: "boolean", alias: "y", description: "With --all: do not ask first" },
   "grace-period": {
     type: "string",
-    hint: "SECONDS",
+    valueHint: "SECONDS",
     description: "With --delete or --prune: the time that containers get to stop",
   },
   volumes: { type: "boolean", description: "With --delete: also remove the data of the named claims, or of --all" },
@@ -50,8 +50,7 @@ const syncFlags = {
 type SyncFlags = FlagValues<typeof syncFlags>;
 
 export default defineSubcommand({
-  name: "sync",
-  description: "Make the node match some manifests once, and wait for the result",
+  meta: { name: "sync", description: "Make the node match some manifests once, and wait for the result" },
   usage: "PATH... [flags]",
   examples: [
     ["Start a folder's pods and wait until they are ready", "podwright sync ./pods"],
@@ -60,7 +59,8 @@ export default defineSubcommand({
     ["Remove a file's pods, giving them 5 seconds", "podwright sync --delete --grace-period 5 web.yaml"],
     ["Remove all of this node but the data of its claims", "podwright sync --delete --all"],
   ],
-  flags: syncFlags,
+  positionals: ["paths"],
+  args: syncFlags,
   configured: Object.keys(nodeFlags),
   async run({ flags, positionals, rest = [] }, typed) {
     const paths = [...flags.filename, ...positionals, ...rest];

@@ -23,11 +23,11 @@ const WINDOW_MS = SECOND;
 const WATCH_WINDOW_MS = 2 * SECOND;
 
 const topFlags = {
-  "all-namespaces": { type: "boolean", short: "A", description: "Every namespace" },
+  "all-namespaces": { type: "boolean", alias: "A", description: "Every namespace" },
   selector: {
     type: "string",
-    short: "l",
-    hint: "SELECTOR",
+    alias: "l",
+    valueHint: "SELECTOR",
     description: "Only pods with these labels: app=web,tier!=db",
   },
   containers: { type: "boolean", description: "A row for each container" },
@@ -37,23 +37,23 @@ const topFlags = {
     default: "name",
     description: "The order; of CPU and memory, the most first",
   },
-  watch: { type: "boolean", short: "w", description: "Keep measuring" },
-  output: { type: "string", short: "o", choices: ["json"], description: "Print the figures, in millicores and bytes" },
+  watch: { type: "boolean", alias: "w", description: "Keep measuring" },
+  output: { type: "string", alias: "o", choices: ["json"], description: "Print the figures, in millicores and bytes" },
   ...commonFlags,
 } as const satisfies Flags;
 
 type TopFlags = FlagValues<typeof topFlags>;
 
 export default defineSubcommand({
-  name: "top",
-  description: "Show pods' CPU and memory, against their requests (/R) and limits (/L)",
+  meta: { name: "top", description: "Show pods' CPU and memory, against their requests (/R) and limits (/L)" },
   usage: "[POD|KIND/NAME...] [flags]",
   examples: [
     ["See what the pods use", "podwright top"],
     ["Keep an eye on the hungriest, in every namespace", "podwright top -A --sort-by memory --watch"],
     ["See each container of a Deployment", "podwright top deployment/web --containers"],
   ],
-  flags: topFlags,
+  positionals: ["pods"],
+  args: topFlags,
   async run({ flags, positionals, rest = [] }) {
     const names = [...positionals, ...rest];
     refuseMixedSelection(names, flags);

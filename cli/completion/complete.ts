@@ -1,3 +1,4 @@
+import { defineCommand } from "citty";
 import { stateFolderPath } from "../../core/host/state-folder";
 import { SECOND, systemClock, withDeadline } from "../../core/lib/clock";
 import { containersWithEphemeral } from "../../core/model/pod";
@@ -7,20 +8,26 @@ import { allCommands, COMMANDS, commandIndex } from "../args/command-table";
 import type { Flag, Flags } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { openNode } from "../open-node";
+import { outputs } from "../output";
 import { findPod, labelOf } from "../pod-names";
 import { wordsOf } from "./words";
 
-/** The shell is frozen meanwhile. */
+/** The shell is frozen while it waits for the answer. */
 const TIMEOUT_MS = 2 * SECOND;
-/** Whatever else a name held, a shell might read it as its own syntax. */
+/** Only such words are offered: a shell might read any other character as its own syntax. */
 const PLAIN_WORD = /^[\w./-]+:?$/;
 
 type Candidate = [text: string, meaning?: string];
 type Completions = Candidate[] | ":files" | ":folders";
 type Typed = Invocation<typeof commonFlags> & { flags: Record<string, unknown> };
 
-/** What could come at the end of a command line, in the form that the scripts read. A faulty line gets nothing. */
-export async function complete(line: string): Promise<string> {
+/** The shells' scripts run `podwright __complete LINE`. */
+export default defineCommand({
+  run: async ({ rawArgs: [line = ""] }) => outputs.write(process.stdout, await complete(line)),
+});
+
+/** Lists what could come at the end of a command line, in the form that the scripts read. A faulty line gets nothing. */
+async function complete(line: string): Promise<string> {
   const words = wordsOf(line).slice(1);
   const current = words.pop() ?? "";
   const [, flag, value = current] = /^(-[^=]+)=(.*)$/s.exec(current) ?? [];
@@ -36,11 +43,11 @@ async function completionsOf(before: string[], current: string, assigned: boolea
   if (before.includes("--")) return [];
   const index = commandIndex(before);
   const name = before[index];
-  const command = (await COMMANDS.get(name ?? "")?.())?.default;
+  const command = name && Object.hasOwn(COMMANDS, name) ? await COMMANDS[name]?.() : undefined;
   if (name !== undefined && name !== "help" && !command) return [];
-  const flags: Flags = command?.flags ?? commonFlags;
+  const flags: Flags = command?.args ?? commonFlags;
   const args = index < 0 ? before : before.toSpliced(index, 1);
-  const read = async (words: string[]) => (await configuredInvocation({ flags }, words)).invocation as Typed;
+  const read = async (words: string[]) => (await configuredInvocation({ args: flags }, words)).invocation as Typed;
 
   const [flagName, flag] = flagEnding(flags, args.at(-1) ?? "") ?? [];
   if (flag?.type === "boolean" && assigned) return [["true"], ["false"]];
@@ -50,39 +57,40 @@ async function completionsOf(before: string[], current: string, assigned: boolea
     return [...own, ["--help", "Show help"]];
   }
   if (command) return argumentsOf(command, await read(args), current);
-  return (await allCommands()).map((each) => [each.name, each.description]);
+  return (await allCommands()).map(({ meta }) => [meta.name, meta.description]);
 }
 
-/** The flag that a word such as `--output`, `-o` or `-itc` ends in. */
+/** Returns the flag that a word such as `--output`, `-o` or `-itc` ends in. */
 function flagEnding(flags: Flags, word: string): [string, Flag] | undefined {
   const letter = /^-[a-zA-Z]+$/.test(word) ? word.at(-1) : undefined;
-  return Object.entries(flags).find(([name, { short }]) => word === `--${name}` || (letter && letter === short));
+  return Object.entries(flags).find(([name, { alias }]) => word === `--${name}` || (letter && letter === alias));
 }
 
-async function valuesOf(name: string, { choices, hint = "" }: Flag, read: () => Promise<Typed>): Promise<Completions> {
+async function valuesOf(name: string, { choices, path }: Flag, read: () => Promise<Typed>): Promise<Completions> {
   if (choices) return choices.map((choice) => [choice]);
   if (name === "container") return containers(await read());
   if (name === "namespace") {
-    const { pods, services, workloads = [] } = await look(await read());
+    const { pods, services, workloads } = await look(await read());
     return [...pods.map(({ pod }) => pod.metadata), ...services, ...workloads].map(({ namespace }) => [namespace]);
   }
-  if (hint.startsWith("DIR")) return ":folders";
-  return ["FILE", "PATH", "PROGRAM"].includes(hint) ? ":files" : [];
+  if (path === "folder" || path === "folders") return ":folders";
+  return path ? ":files" : [];
 }
 
-/** A command's usage line tells what its arguments are. */
-async function argumentsOf({ usage }: Command, typed: Typed, current: string): Promise<Completions> {
+async function argumentsOf(command: Command, typed: Typed, current: string): Promise<Completions> {
   const { positionals, flags } = typed;
-  if (usage.includes("POD:PATH")) return sidesOfCopy(typed, current);
+  const last = command.positionals.at(-1);
+  if (last === "paths") return ":files";
+  if (last === "copy-sides") return sidesOfCopy(typed, current);
+  const wanted = last === "pods" ? "pod" : command.positionals[positionals.length];
+  if (typeof wanted === "object") return wanted.choices.map((choice) => [choice]);
+  if (wanted === "container") return containers(typed);
+  if (wanted !== "pod" || flags.node) return [];
   if (flags.claims) {
     const claims = (await import("../../core/agent/claim-report")).listClaims(stateFolderPath(flags["state-dir"]));
     return claims.filter(({ namespace }) => namespace === namespaceOf(flags)).map(({ name, state }) => [name, state]);
   }
-  if (usage.includes("PATH")) return ":files";
-  if (/^[a-z|]+$/.test(usage)) return positionals.length === 0 ? usage.split("|").map((word) => [word]) : [];
-  if (positionals.length === 1 && usage.includes("[CONTAINER]")) return containers(typed);
-  if (!(positionals.length === 0 ? /POD/ : /POD\S*\.\.\./).test(usage) || flags.node) return [];
-  const { pods, services, workloads = [] } = await look(typed);
+  const { pods, services, workloads } = await look(typed);
   const ofWorkloads = workloads.map((one) => ({ ...one, name: labelOf(one), phase: one.condition }));
   const ofPods = flags.workloads ? [] : pods.map(({ pod }) => ({ ...pod.metadata, phase: pod.status.phase }));
   const named = flags.services ? services.map((service) => ({ ...service, phase: "" })) : [...ofPods, ...ofWorkloads];
@@ -91,7 +99,7 @@ async function argumentsOf({ usage }: Command, typed: Typed, current: string): P
     .map(({ name, phase }) => [name, phase]);
 }
 
-/** A script takes either files or candidates, so pods are offered only while a name may be the beginning of one. */
+/** Completes an argument of `cp`. A script shows files or candidates, not both, so pods are offered only if one matches. */
 async function sidesOfCopy(typed: Typed, current: string): Promise<Completions> {
   if (current.includes(":")) return [];
   if (/^[./~]/.test(current) || typed.positionals.some((word) => word.includes(":"))) return ":files";

@@ -10,12 +10,13 @@ const USUAL_BIN_DIRS = ["/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"];
 export const cniFlags = {
   "cni-conf-dir": {
     type: "string",
-    hint: "DIR",
+    path: "folder",
     description: "Network pods by the first CNI configuration in this folder (default: Docker's bridge)",
   },
   "cni-bin-dir": {
-    type: "list",
-    hint: "DIR,...",
+    type: "string",
+    multiple: true,
+    path: "folders",
     description: `Where the CNI plugins are (default: ${USUAL_BIN_DIRS.join(", ")})`,
   },
 } as const satisfies Flags;

@@ -3,26 +3,26 @@ import type { Flags } from "../args/flag";
 
 /** The flags of every command. */
 export const commonFlags = {
-  namespace: { type: "string", short: "n", hint: "NAME", description: "The namespace (default: default)" },
+  namespace: { type: "string", alias: "n", valueHint: "NAME", description: "The namespace (default: default)" },
   "state-dir": {
     type: "string",
-    hint: "DIR",
+    path: "folder",
     description: "Where the node keeps its state (default: /var/lib/podwright for root, else ~/.local/state/podwright)",
   },
   "node-name": {
     type: "string",
-    hint: "NAME",
+    valueHint: "NAME",
     description: "The node's name (default: the one that the state folder has, else the host name)",
   },
   "docker-host": {
     type: "string",
-    hint: "URL",
+    valueHint: "URL",
     env: "DOCKER_HOST",
     description: "The engine, as unix:///path or tcp://host:port (default: Docker's context, else the usual sockets)",
   },
   config: {
     type: "string",
-    hint: "FILE",
+    path: "file",
     description: "A YAML or JSON file whose keys are the flags of `run`, or a KubeletConfiguration",
   },
 } as const satisfies Flags;

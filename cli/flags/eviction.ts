@@ -10,13 +10,14 @@ const EXAMPLE = "'memory.available<100Mi,nodefs.available<10%'";
 
 export const evictionFlags = {
   "eviction-hard": {
-    type: "list",
-    hint: "THRESHOLDS",
+    type: "string",
+    multiple: true,
+    valueHint: "THRESHOLDS",
     description: `Evict pods while the node has less: ${EXAMPLE} (default: never)`,
   },
   "eviction-pressure-transition-period": {
     type: "string",
-    hint: "DURATION",
+    valueHint: "DURATION",
     default: "5m",
     description: "How long a pressure outlasts its --eviction-hard threshold",
   },

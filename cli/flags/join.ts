@@ -13,10 +13,10 @@ const CLUSTER_LOGS_DIR = "/var/log/pods";
 const NO_LOGS_DIR = "/dev/null";
 
 export const joinFlags = {
-  kubeconfig: { type: "string", hint: "FILE", description: "Join the cluster of this kubeconfig as a node" },
+  kubeconfig: { type: "string", path: "file", description: "Join the cluster of this kubeconfig as a node" },
   "pod-logs-dir": {
     type: "string",
-    hint: "DIR",
+    path: "folder",
     description: `Link containers' logs here, or nowhere with ${NO_LOGS_DIR} (default: ${CLUSTER_LOGS_DIR} in a cluster)`,
   },
   ...registrationFlags,

@@ -12,30 +12,30 @@ const HEALTHZ_PORT = "10248";
 export const kubeadmFlags = {
   "bootstrap-kubeconfig": {
     type: "string",
-    hint: "FILE",
+    path: "file",
     description:
       "With no valid --kubeconfig, ask for a client certificate with this one. Implies --rotate-certificates",
   },
   "rotate-certificates": { type: "boolean", description: "Ask the cluster for a new client certificate in time" },
   "cert-dir": {
     type: "string",
-    hint: "DIR",
+    path: "folder",
     description: "Where those certificates are kept (default: pki in the state folder)",
   },
   "healthz-port": {
     type: "string",
-    hint: "PORT",
+    valueHint: "PORT",
     description: `Serve /healthz over HTTP here, or nowhere with 0 (default: ${HEALTHZ_PORT} with --kubeconfig)`,
   },
   "healthz-bind-address": {
     type: "string",
-    hint: "IP",
+    valueHint: "IP",
     default: "127.0.0.1",
     description: "The address that --healthz-port is on",
   },
-  "hostname-override": { type: "string", hint: "NAME", description: "kubeadm's word for --node-name" },
-  "container-runtime-endpoint": { type: "string", hint: "URL", description: "Ignored; kubeadm may pass it" },
-  "pod-infra-container-image": { type: "string", hint: "IMAGE", description: "Ignored; kubeadm passes it" },
+  "hostname-override": { type: "string", valueHint: "NAME", description: "kubeadm's word for --node-name" },
+  "container-runtime-endpoint": { type: "string", valueHint: "URL", description: "Ignored; kubeadm may pass it" },
+  "pod-infra-container-image": { type: "string", valueHint: "IMAGE", description: "Ignored; kubeadm passes it" },
 } as const satisfies Flags;
 
 type Values = FlagValues<typeof kubeadmFlags> & { kubeconfig?: string; "node-name"?: string };

@@ -16,7 +16,7 @@ const SMALLEST_LOG_BYTES = 1024;
 const sourcesFlag = (field: string, fallback: string) =>
   ({
     type: "string",
-    hint: "LIST",
+    valueHint: "LIST",
     default: fallback,
     description: `Sources whose pods may use ${field}: file, http, api, * or none`,
   }) as const;
@@ -31,69 +31,74 @@ export const nodeFlags = {
   },
   "pause-image": {
     type: "string",
-    hint: "IMAGE",
+    valueHint: "IMAGE",
     description: "The sandbox's image (default: one that podwright imports itself)",
   },
   "sync-frequency": {
     type: "string",
-    hint: "DURATION",
+    valueHint: "DURATION",
     default: "60s",
     description: "How often an unchanged pod is checked",
   },
   "max-restart-backoff": {
     type: "string",
-    hint: "DURATION",
+    valueHint: "DURATION",
     default: "300s",
     description: "The longest wait before a restart",
   },
   "probe-initial-delay": {
     type: "string",
-    hint: "DURATION",
+    valueHint: "DURATION",
     default: "10s",
     description: "For liveness and readiness probes with no initialDelaySeconds",
   },
   "container-log-max-size": {
     type: "string",
-    hint: "SIZE",
+    valueHint: "SIZE",
     default: "10Mi",
     description: "The size at which a log is rotated",
   },
   "container-log-max-files": {
     type: "string",
-    hint: "N",
+    valueHint: "N",
     default: "5",
     description: "How many files a container's log may have",
   },
-  "node-ip": { type: "string", hint: "IP", description: "The node's address (default: that of the default route)" },
+  "node-ip": {
+    type: "string",
+    valueHint: "IP",
+    description: "The node's address (default: that of the default route)",
+  },
   "node-labels": registrationFlags["node-labels"],
   "cluster-dns": {
-    type: "list",
-    hint: "IP,...",
+    type: "string",
+    multiple: true,
+    valueHint: "IP,...",
     description: "The name servers of pods whose dnsPolicy is ClusterFirst",
   },
   "cluster-domain": {
     type: "string",
-    hint: "DOMAIN",
+    valueHint: "DOMAIN",
     default: "cluster.local",
     description: "The domain of Services' names",
   },
   ...cniFlags,
   ...proxyFlags,
-  "max-pods": { type: "string", hint: "N", default: "110", description: "How many pods may run at once" },
+  "max-pods": { type: "string", valueHint: "N", default: "110", description: "How many pods may run at once" },
   "low-diskspace-threshold-mb": {
     type: "string",
-    hint: "N",
+    valueHint: "N",
     default: "256",
     description: "With less disk free, new pods are refused",
   },
   "system-reserved": {
     type: "string",
-    hint: "AMOUNTS",
+    valueHint: "AMOUNTS",
     description: "Kept for the system: cpu=500m,memory=1Gi,ephemeral-storage=5Gi",
   },
   "kube-reserved": {
     type: "string",
-    hint: "AMOUNTS",
+    valueHint: "AMOUNTS",
     description: "Kept for the agent and the engine, in the same form",
   },
   "host-network-sources": sourcesFlag("hostNetwork", "*"),
@@ -102,7 +107,7 @@ export const nodeFlags = {
 } as const satisfies Flags;
 
 export const recursiveFlag = {
-  recursive: { type: "boolean", short: "R", description: "Also read the manifests in sub-folders" },
+  recursive: { type: "boolean", alias: "R", description: "Also read the manifests in sub-folders" },
 } as const satisfies Flags;
 
 export type NodeFlags = FlagValues<typeof nodeFlags> & CommonFlags;

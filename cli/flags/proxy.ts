@@ -15,12 +15,13 @@ export const proxyFlags = {
   },
   "service-cidr": {
     type: "string",
-    hint: "CIDR",
+    valueHint: "CIDR",
     description: "Where new Services get their addresses (default: a free /20 of 10.96.0.0/12)",
   },
   "nodeport-addresses": {
-    type: "list",
-    hint: "CIDR,...",
+    type: "string",
+    multiple: true,
+    valueHint: "CIDR,...",
     description: "The node's addresses on which NodePorts and LoadBalancers open (default: all)",
   },
 } as const satisfies Flags;

@@ -13,24 +13,24 @@ const LONGEST_CGROUP = 1024;
 export const resourceFlags = {
   "agent-cgroup": {
     type: "string",
-    hint: "/NAME",
+    valueHint: "/NAME",
     description: "Move the agent into this cgroup, which is made if need be",
   },
-  "runtime-cgroup": { type: "string", hint: "/NAME", description: "Measure the engine by this cgroup" },
-  "system-cgroup": { type: "string", hint: "/NAME", description: "Measure the rest of the system by this cgroup" },
+  "runtime-cgroup": { type: "string", valueHint: "/NAME", description: "Measure the engine by this cgroup" },
+  "system-cgroup": { type: "string", valueHint: "/NAME", description: "Measure the rest of the system by this cgroup" },
   "image-gc-high-threshold": {
     type: "string",
-    hint: "PERCENT",
+    valueHint: "PERCENT",
     description: "On a disk this full, remove unused images that podwright pulled (default: never)",
   },
   "image-gc-low-threshold": {
     type: "string",
-    hint: "PERCENT",
+    valueHint: "PERCENT",
     description: `Stop removing images here (default: ${LOW_THRESHOLD_GAP} below the high threshold)`,
   },
   "minimum-image-ttl-duration": {
     type: "string",
-    hint: "DURATION",
+    valueHint: "DURATION",
     description: `Keep an image this long after its last use (default: ${DEFAULT_MINIMUM_AGE})`,
   },
   ...evictionFlags,

@@ -9,19 +9,19 @@ const KUBELET_PORT = "10250";
 export const servingFlags = {
   port: {
     type: "string",
-    hint: "PORT",
+    valueHint: "PORT",
     description: `Serve the kubelet's routes over TLS here (default: ${KUBELET_PORT} with --kubeconfig, else no port)`,
   },
-  address: { type: "string", hint: "IP", description: "The address that --port is on (default: 0.0.0.0)" },
+  address: { type: "string", valueHint: "IP", description: "The address that --port is on (default: 0.0.0.0)" },
   "tls-cert-file": {
     type: "string",
-    hint: "FILE",
+    path: "file",
     description: "The certificate to serve with (default: a self-signed one)",
   },
-  "tls-private-key-file": { type: "string", hint: "FILE", description: "The key of --tls-cert-file" },
+  "tls-private-key-file": { type: "string", path: "file", description: "The key of --tls-cert-file" },
   "client-ca-file": {
     type: "string",
-    hint: "FILE",
+    path: "file",
     description: "The authorities that sign callers' certificates (default: the kubeconfig's)",
   },
 } as const satisfies Flags;

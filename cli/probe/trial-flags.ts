@@ -8,13 +8,23 @@ import type { Flags } from "../args/flag";
 export const trialFlags = {
   http: {
     type: "string",
-    hint: "[PORT]/PATH",
+    valueHint: "[PORT]/PATH",
     description: "Try a GET (default port: the container's first, else 80)",
   },
-  https: { type: "string", hint: "[PORT]/PATH", description: "The same over TLS (default port: the first, else 443)" },
-  header: { type: "list", short: "H", hint: "'NAME: VALUE'", description: "A header for --http or --https" },
-  tcp: { type: "string", hint: "PORT", description: "Try a connection" },
-  grpc: { type: "string", hint: "PORT[/SERVICE]", description: "Try a gRPC health check" },
+  https: {
+    type: "string",
+    valueHint: "[PORT]/PATH",
+    description: "The same over TLS (default port: the first, else 443)",
+  },
+  header: {
+    type: "string",
+    multiple: true,
+    alias: "H",
+    valueHint: "'NAME: VALUE'",
+    description: "A header for --http or --https",
+  },
+  tcp: { type: "string", valueHint: "PORT", description: "Try a connection" },
+  grpc: { type: "string", valueHint: "PORT[/SERVICE]", description: "Try a gRPC health check" },
 } as const satisfies Flags;
 
 type TrialFlags = FlagValues<typeof trialFlags>;

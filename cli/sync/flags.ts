@@ -13,8 +13,8 @@ export const waitFlags = {
     default: "ready",
     description: "What to wait for; a pod that has succeeded counts",
   },
-  timeout: { type: "string", hint: "DURATION", default: "5m", description: "How long to wait; 0 is for ever" },
-  output: { type: "string", short: "o", choices: ["json"], description: "Print the pods as a PodList" },
+  timeout: { type: "string", valueHint: "DURATION", default: "5m", description: "How long to wait; 0 is for ever" },
+  output: { type: "string", alias: "o", choices: ["json"], description: "Print the pods as a PodList" },
 } as const satisfies Flags;
 
 export type WaitFlags = FlagValues<typeof waitFlags> & CommonFlags;

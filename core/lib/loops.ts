@@ -14,7 +14,7 @@ export class Loops {
 
   constructor(
     private readonly clock: Clock,
-    private readonly logger: Pick<Logger, "warn">,
+    private readonly logger: Pick<Logger, "error">,
   ) {}
 
   /** Names a loop that is down, or that keeps dying. */
@@ -43,7 +43,7 @@ export class Loops {
         const [name, cause] = [key.description, messageOf(error)];
         const problem = `the loop that ${name} failed: ${cause}`;
         if (this.#problems.get(key) !== problem)
-          logger.warn(`The loop that ${name} failed, and is started again: ${cause}`, { reason: "LoopFailed" });
+          logger.error(`The loop that ${name} failed, and is started again: ${cause}`, { reason: "LoopFailed" });
         this.#problems.set(key, problem);
       } finally {
         endProbation?.();

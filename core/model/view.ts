@@ -94,8 +94,7 @@ export interface Snapshot {
   services: ServiceView[];
   /** Manifests and sources that failed to load or that clash, and warnings. */
   problems: Diagnostic[];
-  /** Absent from an agent that is older than this command. */
-  workloads?: WorkloadView[];
+  workloads: WorkloadView[];
 }
 
 export interface SourceView {

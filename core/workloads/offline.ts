@@ -17,7 +17,7 @@ export function offlineWorkloads(
     records: { all: () => records, isObserved: () => true, changes: new Notifier(), firstObservations: new Notifier() },
     store: { workloadStates: () => states, putWorkloadStates() {} },
     clock,
-    logger: { debug() {}, info() {}, warn() {} },
+    logger: { debug() {}, info() {}, warn() {}, error() {} },
     orphans: [],
     resident: false,
   });

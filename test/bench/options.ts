@@ -41,29 +41,31 @@ const QUICK = { rounds: "1", pods: "3", window: "2s" };
 const FLAGS = {
   quick: { type: "boolean", description: "1 round, 3 pods, a 2s window and no cluster: under two minutes" },
   only: {
-    type: "list",
-    hint: "SECTION,...",
+    type: "string",
+    multiple: true,
+    valueHint: "SECTION,...",
     description: `Of ${SECTIONS.join(", ")} (default: ${DEFAULT_SECTIONS.join(", ")})`,
   },
   contenders: {
-    type: "list",
-    hint: "NAME,...",
+    type: "string",
+    multiple: true,
+    valueHint: "NAME,...",
     description: `Of ${CONTENDERS.join(", ")}. scale and soak use the first podwright among them, and released is only in idle`,
   },
   rounds: {
     type: "string",
-    hint: "N",
+    valueHint: "N",
     description: `Of latency, streams, services, rollout and status (default: ${FULL.rounds})`,
   },
   pods: {
     type: "string",
-    hint: "N",
+    valueHint: "N",
     description: `Of density (default: ${FULL.pods}). scale has N and 10 N fake pods, with 3 workloads and Services for every 11, and 250/110 N real ones`,
   },
-  window: { type: "string", hint: "DURATION", description: `How long CPU is measured (default: ${FULL.window})` },
-  duration: { type: "string", hint: "DURATION", default: "15m", description: "Of soak (default: 15m)" },
-  json: { type: "string", hint: "FILE", description: "Where every sample goes (default: dist/bench.json)" },
-  help: { type: "boolean", short: "h", description: "Show this" },
+  window: { type: "string", valueHint: "DURATION", description: `How long CPU is measured (default: ${FULL.window})` },
+  duration: { type: "string", valueHint: "DURATION", default: "15m", description: "Of soak (default: 15m)" },
+  json: { type: "string", path: "file", description: "Where every sample goes (default: dist/bench.json)" },
+  help: { type: "boolean", alias: "h", description: "Show this" },
 } as const satisfies Flags;
 
 export const HELP = [

@@ -42,13 +42,13 @@ rootTest("the README's session prints what it shows, and its update fails no req
 
 function complaintAbout(args: string[]) {
   const index = commandIndex(args);
-  const command = commands.find(({ name }) => name === args[index]);
+  const command = commands.find(({ meta }) => meta.name === args[index]);
   const isMeta = (arg: string) => ["--help", "-h", "--version"].includes(arg);
   // COMMAND and its like stand for any.
   if (!command) return args.every(isMeta) || /^[A-Z]+$/.test(args[index] ?? "") ? undefined : "no such command";
   try {
     parseInvocation(
-      command.flags,
+      command.args,
       args.toSpliced(index, 1).filter((arg) => !isMeta(arg)),
     );
     return undefined;
@@ -75,7 +75,7 @@ test("every command line in the manual, the help and the examples parses", () =>
       ),
       ...spans.map((text) => [path, text]),
     ]),
-    ...commands.flatMap(({ name, examples }) => examples.map(([, line]) => [`${name} --help`, line])),
+    ...commands.flatMap(({ meta, examples }) => examples.map(([, line]) => [`${meta.name} --help`, line])),
     ...filesLike("examples/*.{yaml,service}").map((path) => [path, textOf(path)]),
   ];
   const calls = texts.flatMap(([place, text = ""]) => podwrightCalls(text).map((args) => ({ place, args })));

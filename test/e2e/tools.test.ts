@@ -168,7 +168,7 @@ test("status lists claims and names, and a deleted claim says that its data stay
 });
 
 test("at 80 columns no line is too long, and a pipe has every column", async () => {
-  const lines = [[], ...[...COMMANDS.keys()].map((name) => [name])].map((words) => [...words, "--help"]);
+  const lines = [[], ...Object.keys(COMMANDS).map((name) => [name])].map((words) => [...words, "--help"]);
   lines.push(
     ["status", "--events", "-A"],
     ["status", "-A", "-o", "wide"],

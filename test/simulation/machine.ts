@@ -80,7 +80,7 @@ export class Machine {
           info: (message, { pod } = {}) => life.alive && !pod && trace.note("agent", message),
           warn: (message, { pod = "" } = {}) => life.alive && trace.note("agent", `warns: ${pod} ${message}`),
         },
-        loops: new Loops(life.clock, { warn: (message) => life.alive && trace.note("agent", `warns: ${message}`) }),
+        loops: new Loops(life.clock, { error: (message) => life.alive && trace.note("agent", `warns: ${message}`) }),
         store: this.#storeFor(life),
         setup: this.#setupFor(life),
         runtime,

@@ -80,8 +80,8 @@ export class World {
       followed: { ...NOTHING_FOLLOWED, paths: [this.folder], reader },
       clock: this.clock,
       random: () => 0.5,
-      logger: { debug() {}, info: note, warn: note },
-      loops: new Loops(this.clock, { warn: note }),
+      logger: { debug() {}, info: note, warn: note, error: note },
+      loops: new Loops(this.clock, { error: note }),
       setup: guarded(createPodSetup({ stateDir: this.stateDir, runtime }), (_name, call) =>
         life.alive ? this.clock.standStillFor(call()) : new Promise(() => {}),
       ),

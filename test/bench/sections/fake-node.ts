@@ -100,7 +100,7 @@ await world.start({
   clock,
   runtime,
   random: Math.random,
-  logger: { debug() {}, info() {}, warn() {} },
+  logger: { debug() {}, info() {}, warn() {}, error() {} },
   proxy: dataplane.proxy(),
   setup: createPodSetup({ stateDir: world.stateDir, runtime }),
   images: new ImageFetcher({ runtime, clock, env: { DOCKER_CONFIG: world.dir } }),

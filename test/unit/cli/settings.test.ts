@@ -23,7 +23,7 @@ async function read(text: string, args: string[] = [], env = {}, command: Comman
 
 test("a variable and a key each set every flag of run as the flag does", async () => {
   const sample = (flag: Flag) => (flag.type === "boolean" ? String(!flag.default) : (flag.choices?.at(-1) ?? "/x"));
-  const all = Object.entries(run.flags).filter(([name]) => name !== "config");
+  const all = Object.entries(run.args).filter(([name]) => name !== "config");
   const typed = await read(
     "",
     all.map(([name, flag]) => `--${name}=${sample(flag)}`),

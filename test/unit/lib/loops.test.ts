@@ -7,7 +7,7 @@ function sweeper() {
   const clock = new FakeClock();
   const stop = new AbortController();
   const log: string[] = [];
-  const loops = new Loops(clock, { warn: (message) => log.push(message) });
+  const loops = new Loops(clock, { error: (message) => log.push(message) });
   const state = { broken: false, rounds: 0 };
   loops.keep("sweeps", stop.signal, async () => {
     while (!stop.signal.aborted) {
