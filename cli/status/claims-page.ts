@@ -1,4 +1,5 @@
 import { type ClaimReport, type ClaimSize, listClaims, measureFolder } from "../../core/agent/claim-report";
+import { keptForVolume } from "../../core/control/claim-deletion";
 import { systemClock } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
 import { Semaphore } from "../../core/lib/semaphore";
@@ -81,6 +82,7 @@ function claimNotices(claims: MeasuredClaim[]): Notice[] {
     const command = `podwright sync --delete --volumes${namespaceOption(namespace)} ${names}`;
     return `no manifest names the Leftover data. To remove it: ${command}`;
   });
+  for (const claim of claims) if (claim.keptFor) texts.push(`${keptForVolume(claim, claim.keptFor)}.`);
   if (claims.some(({ size }) => size?.partial))
     texts.push("a size with > leaves out what could not be read. Try as root.");
   return texts.map((text) => ({ label: "note", text }));

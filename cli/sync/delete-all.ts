@@ -3,6 +3,7 @@ import { createInterface } from "node:readline/promises";
 import { listClaims } from "../../core/agent/claim-report";
 import { offlineView } from "../../core/agent/offline-view";
 import { refuseIfAgentRuns, removeNode, removeUnusedStateFolder } from "../../core/agent/remove-node";
+import { keptForVolume } from "../../core/control/claim-deletion";
 import { prepareStateFolder } from "../../core/host/state-folder";
 import { Failure } from "../../core/lib/errors";
 import { silentLogger } from "../../core/lib/logger";
@@ -40,7 +41,7 @@ export async function deleteAll({
     view.report(),
   ]);
   if (engineError) throw new Failure("no-engine", engineError);
-  const claimsWithData = () => listClaims(stateDir).filter(({ path, volume }) => path && !volume);
+  const claimsWithData = () => listClaims(stateDir).filter(({ path, volume, keptFor }) => path && !volume && !keptFor);
   const doomed = flags.volumes ? claimsWithData() : [];
   const objects = [
     ...workloads.map((one) => subject(one.kind, one)),
@@ -48,6 +49,8 @@ export async function deleteAll({
   ];
   const finish = (): void => {
     if (flags.output) printPodList(pods.map(({ pod }) => pod));
+    for (const claim of listClaims(stateDir))
+      if (claim.keptFor) complain("note", `${keptForVolume(claim, claim.keptFor)}.`);
     // Listed anew: a sync may have made some while the question was open.
     const spared = claimsWithData().filter((claim) => !doomed.map(fullName).includes(fullName(claim)));
     if (spared.length > 0) {

@@ -10,6 +10,12 @@ export function volumeSourcesOf(spec: PersistentVolumeSpec): string[] {
   return Object.keys(spec).filter((key) => !SETTINGS.includes(key));
 }
 
+/** pathOfVolume returns the absolute path that a volume names, whether or not this node can use it. */
+export function pathOfVolume({ spec }: PersistentVolume): string | undefined {
+  const path = (spec?.hostPath ?? spec?.local)?.path;
+  return path?.startsWith("/") ? path : undefined;
+}
+
 /** Where a volume's data is, or why this node cannot use it. */
 export function locationOf({ metadata, spec = {} }: PersistentVolume, node: NodeTraits): ClaimedVolume | string {
   const { hostPath, local, volumeMode, mountOptions = [], nodeAffinity } = spec;

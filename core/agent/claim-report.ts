@@ -7,6 +7,7 @@ import { Catalog } from "../sources/catalog";
 import { readStore } from "../store/sqlite-store";
 import { claimsWithFolders } from "../volumes/claims";
 import { StatePaths } from "../volumes/state-paths";
+import { claimBinderOf } from "./node-claims";
 
 export interface ClaimReport extends ObjectName {
   /** `Leftover` is data that no manifest names any more. A `Pending` claim has no folder yet. */
@@ -14,6 +15,8 @@ export interface ClaimReport extends ObjectName {
   path?: string;
   /** The PersistentVolume that it is bound to. Without one its folder is podwright's own. */
   volume?: string;
+  /** This PersistentVolume has named its own folder, a part of it or a folder above, so `--volumes` leaves that alone. */
+  keptFor?: string;
   /** As the manifest has it. Nothing enforces it. */
   requested?: string;
   /** `pod/db-0`, and `cronjob/backup` between its runs. */
@@ -32,7 +35,8 @@ export function listClaims(stateDir: string): ClaimReport[] {
   using cleanUp = new DisposableStack();
   cleanUp.defer(() => store.close());
   const catalog = new Catalog(store, () => false);
-  const bindings = store.setting("volumeBindings") ?? {};
+  // Only stored bindings are read, so the node's name and labels do not matter.
+  const binder = claimBinderOf(catalog, { stateDir, store, node: { name: "", labels: {} }, records: () => [] });
   const paths = new StatePaths(stateDir);
   const withFolders = claimsWithFolders(paths);
   const pods = store.records().filter((record) => traitsOf(record).objects === "catalog");
@@ -49,7 +53,8 @@ export function listClaims(stateDir: string): ClaimReport[] {
     .sort(([a], [b]) => (a < b ? -1 : 1))
     .map(([key, { namespace, name }]): ClaimReport => {
       const claim = catalog.claim({ namespace, name });
-      const binding = claim && bindings[key];
+      const binding = claim && binder.bindingOf({ namespace, name });
+      const keptFor = binding ? undefined : binder.volumeOverOwnFolder({ namespace, name });
       const hasFolder = withFolders.some((one) => fullName(one) === key);
       const path = binding?.location.path ?? (hasFolder ? paths.claim({ namespace, name }) : undefined);
       const usedBy = users
@@ -58,9 +63,10 @@ export function listClaims(stateDir: string): ClaimReport[] {
       return {
         namespace,
         name,
-        state: path === undefined ? "Pending" : usedBy.length > 0 ? "InUse" : claim ? "Unused" : "Leftover",
+        state: path === undefined ? "Pending" : usedBy.length > 0 ? "InUse" : claim || keptFor ? "Unused" : "Leftover",
         path,
         volume: binding?.volume,
+        keptFor,
         requested: claim?.spec?.resources?.requests?.storage,
         usedBy: [...new Set(usedBy)].sort(),
       };

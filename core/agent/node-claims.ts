@@ -3,7 +3,7 @@ import type { PodRecord } from "../model/record";
 import type { Store } from "../model/store";
 import type { Catalog } from "../sources/catalog";
 import { ClaimBinder } from "../sources/claim-binder";
-import { ownFolderOf } from "../volumes/claims";
+import { claimsWithFolders, isEmptyFolder } from "../volumes/claims";
 import { StatePaths } from "../volumes/state-paths";
 
 interface NodeClaims {
@@ -13,15 +13,14 @@ interface NodeClaims {
   records(): PodRecord[];
 }
 
-/** Binds the claims of a state folder. */
+/** claimBinderOf binds the claims of a state folder. */
 export function claimBinderOf(catalog: Catalog, { stateDir, store, node, records }: NodeClaims): ClaimBinder {
   const paths = new StatePaths(stateDir);
-  return new ClaimBinder(catalog, {
-    stored: store.setting("volumeBindings") ?? {},
-    save: (bindings) => store.putSetting("volumeBindings", bindings),
+  return new ClaimBinder(catalog, store, {
     node,
     records,
+    withOwnFolders: () => claimsWithFolders(paths),
     ownPathOf: (claim) => paths.claim(claim),
-    folderOf: (claim) => ownFolderOf(paths, claim),
+    isEmpty: isEmptyFolder,
   });
 }

@@ -7,10 +7,12 @@ import { traitsOf } from "../model/source-traits";
 import type { SyncChange } from "../model/sync";
 import { claimsOf } from "../podspec/references";
 import type { Catalog } from "../sources/catalog";
+import type { ClaimBinder } from "../sources/claim-binder";
 import type { PodRecords } from "../store/pod-records";
 
 export interface ClaimDeletionDeps {
   claims: ClaimData;
+  binder: Pick<ClaimBinder, "volumeOverOwnFolder">;
   records: Pick<PodRecords, "all" | "get">;
   catalog: Pick<Catalog, "pods" | "claim">;
 }
@@ -26,7 +28,7 @@ export function refuseIfClaimsStayInUse(deps: ClaimDeletionDeps, changes: SyncCh
 
 /** Removes the data of the claims among the changes, or of none if one is in use. Returns what to tell the user. */
 export async function deleteClaimData(deps: ClaimDeletionDeps, changes: SyncChange[]): Promise<string[]> {
-  const { claims, records, catalog } = deps;
+  const { claims, binder, records, catalog } = deps;
   const named = changes.filter(isClaim);
   const mounts = await Promise.all(
     named.map((claim) => claims.mountsOf(claim, (uid) => records.get(uid) !== undefined)),
@@ -41,15 +43,17 @@ export async function deleteClaimData(deps: ClaimDeletionDeps, changes: SyncChan
   }
   let failed = false;
   const outcomes = await Promise.all(
-    named.map((claim) =>
-      claims.remove(claim).then(
+    named.map((claim) => {
+      const volume = binder.volumeOverOwnFolder(claim);
+      if (volume !== undefined) return [keptForVolume(claim, volume)];
+      return claims.remove(claim).then(
         (removed) => (removed ? [`removed the data of claim ${fullName(claim)}`] : []),
         (error: unknown) => {
           failed = true;
           return [messageOf(error)];
         },
-      ),
-    ),
+      );
+    }),
   );
   if (failed) throw new Failure("failed", outcomes.flat().join("\n"));
   await claims.finishRemovals();
@@ -74,6 +78,12 @@ export function leftoverClaimNotes(
       const command = `podwright sync --delete --volumes -n ${namespace} ${left.map((name) => `pvc/${name}`).join(" ")}`;
       return `data that may be of earlier replicas of statefulset/${set} is kept. To remove it, run: ${command}`;
     });
+}
+
+/** keptForVolume tells why `--volumes` leaves a claim's own folder alone. */
+export function keptForVolume(claim: ObjectName, volume: string): string {
+  const kept = `the data of claim ${fullName(claim)} is kept, because the PersistentVolume "${volume}" has named that folder`;
+  return `${kept}. podwright never deletes a PersistentVolume's files`;
 }
 
 function refuseIfUsed(pods: Pick<DesiredPod, "pod" | "source">[], claim: ObjectName): void {

@@ -64,7 +64,7 @@ async function sync(
   const written = withStrategies(planned, catalog.entries, given, deps.workloads, plan.claims);
   const changes = asRunning(deps, written, given);
   const withData = request.mode === "delete" && request.volumes;
-  const claimDeps = { claims: deps.setup.claims, records: deps.records, catalog };
+  const claimDeps = { claims: deps.setup.claims, binder: deps.claims, records: deps.records, catalog };
   if (request.mode === "delete") notes.push(...leftoverClaimNotes(claimDeps, given, planned));
   if (request.dryRun) {
     const node = {

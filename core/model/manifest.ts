@@ -74,6 +74,12 @@ export interface Binding {
   /** The PersistentVolume's name. */
   volume: string;
   location: ClaimedVolume;
+  /** The claim has moved on from these real paths, which volumes still name. They may hold its data. */
+  earlierPaths?: string[];
+  /** Another claim took the path while this one was away. This one gets it back when that has gone. */
+  displaced?: true;
+  /** The volume was gone while the claim was, or its name passed to another claim's path. That name leads nowhere now. */
+  volumeGone?: true;
 }
 
 /** A Service with an address of its own. */

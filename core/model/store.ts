@@ -65,6 +65,8 @@ export interface Settings {
   services: ServicesState;
   /** By the claim's full name. */
   volumeBindings: Record<string, Binding>;
+  /** These claims' own folders are never deleted. Each value names a PersistentVolume whose path overlapped one. */
+  foldersOfVolumes: Record<string, string>;
 }
 
 /** What a node keeps across restarts. Each call is atomic. */

@@ -1,50 +1,70 @@
 import type { NodeTraits } from "../admission/node-selector";
-import type { FolderLookup } from "../admission/one-writer";
+import { type FolderLookup, overlaps } from "../admission/one-writer";
+import { pathOfVolume } from "../admission/persistent-volume";
 import { realPath } from "../host/real-path";
 import { messageOf } from "../lib/errors";
 import type { Binding, ClaimedVolume, Diagnostic, ObjectLookup } from "../model/manifest";
-import { fullName, type ObjectName } from "../model/pod";
+import { fullName, type ObjectName, type Pod } from "../model/pod";
 import { hasEverRun, hasStopped, type PodRecord } from "../model/record";
+import type { Store } from "../model/store";
 import { claimsOf } from "../podspec/references";
 import { sandboxError } from "../podspec/setup-errors";
 import type { Catalog } from "./catalog";
-import { bindClaims, type ClaimOutcome } from "./claim-binding";
-import { objectKey } from "./precedence";
+import { type BindingResult, bindClaims, type ClaimOutcome } from "./claim-binding";
 
 export interface ClaimBinderDeps {
-  stored: Record<string, Binding>;
-  save(bindings: Record<string, Binding>): void;
   node: NodeTraits;
   records(): PodRecord[];
+  /** withOwnFolders lists the claims that have a folder in the state folder. */
+  withOwnFolders(): ObjectName[];
   ownPathOf(claim: ObjectName): string;
-  /** The claim's own folder, if it has one. */
-  folderOf(claim: ObjectName): { path: string; isEmpty: boolean } | undefined;
+  /** isEmpty tells whether a folder is missing or known to be empty. */
+  isEmpty(path: string): boolean;
 }
 
-/** Knows which of the catalog's claims are on PersistentVolumes. A binding is stored before a pod gets its volume. */
+/** The binder keeps two settings: `volumeBindings` and `foldersOfVolumes`. */
+interface Stored {
+  bindings: Record<string, Binding>;
+  foldersOfVolumes: Record<string, string>;
+}
+
+interface VolumePath {
+  volume: string;
+  path: string;
+}
+
+/** ClaimBinder knows which claims are on PersistentVolumes. A binding is stored before a pod gets its volume. */
 export class ClaimBinder {
-  #bindings: Record<string, Binding>;
+  #stored: Stored;
+  /** These are the volumes as they were when `foldersOfVolumes` was last stored. */
+  #lastVolumes: VolumePath[];
 
   constructor(
     private readonly catalog: Catalog,
+    private readonly store: Pick<Store, "setting" | "putSetting">,
     private readonly deps: ClaimBinderDeps,
   ) {
-    this.#bindings = deps.stored;
+    this.#stored = {
+      bindings: store.setting("volumeBindings") ?? {},
+      foldersOfVolumes: store.setting("foldersOfVolumes") ?? {},
+    };
+    this.#lastVolumes = this.#volumePaths();
     catalog.changes.listen(() => {
       try {
-        this.#save(this.#outcomes());
+        this.#saveFoldersOfVolumes();
+        this.#saveBindings(this.#bind().bindings);
       } catch {
         // A pod that needs a binding stores it, or says why it cannot.
       }
     });
   }
 
-  /** For the catalog as a sync would leave it. It stores nothing. */
+  /** preview returns a binder for the catalog as a sync would leave it. That stores nothing. */
   preview(after: Catalog): ClaimBinder {
-    return new ClaimBinder(after, { ...this.deps, stored: this.#bindings, save() {} });
+    return new ClaimBinder(after, { setting: (name) => this.store.setting(name), putSetting() {} }, this.deps);
   }
 
-  /** The objects of a manifest's pod. */
+  /** lookupIn returns the objects that a manifest's pod may refer to. */
   lookupIn(namespace: string): ObjectLookup {
     const { catalog } = this;
     return {
@@ -69,82 +89,129 @@ export class ClaimBinder {
     };
   }
 
-  /** As it was last stored. */
+  /** bindingOf returns a claim's binding as it was last stored, unless another claim has taken its path. */
   bindingOf(claim: ObjectName): Binding | undefined {
-    return this.#bindings[fullName(claim)];
+    const binding = this.#stored.bindings[fullName(claim)];
+    return binding?.displaced ? undefined : binding;
   }
 
-  /** By claim. */
+  /** bindings returns the volume and path of each declared claim that is bound, by the claim's full name. */
   bindings(): Record<string, Binding> {
-    return this.#bindingsAfter(this.#outcomes());
+    const bound = [...this.#bind().outcomes].flatMap(([key, outcome]) =>
+      outcome.kind === "bound" ? [[key, { volume: outcome.binding.volume, location: outcome.binding.location }]] : [],
+    );
+    return Object.fromEntries(bound);
   }
 
-  /** Claims that do not get their volume, because they have data of their own. */
+  /** volumeOverOwnFolder names a PersistentVolume whose path is, or was, at, in or above the claim's own folder. */
+  volumeOverOwnFolder(claim: ObjectName): string | undefined {
+    return this.#foldersOfVolumes()[fullName(claim)];
+  }
+
+  /** volumePathOf returns where a claim's data is, if that is a PersistentVolume's and so is never deleted. */
+  volumePathOf(claim: ObjectName): string | undefined {
+    const own = this.volumeOverOwnFolder(claim) === undefined ? undefined : this.deps.ownPathOf(claim);
+    return this.bindingOf(claim)?.location.path ?? own;
+  }
+
+  /** warnings tells of claims that stay with their data, and do not go where the manifests say. */
   warnings(): Diagnostic[] {
-    return [...this.#outcomes()].flatMap(([key, outcome]) => {
+    return [...this.#bind().outcomes].flatMap(([key, outcome]) => {
       const entry = this.catalog.entries.get(`PersistentVolumeClaim/${key}`);
-      if (outcome.kind !== "stays" || !entry) return [];
-      const { instead } = outcome;
-      const stays = `the claim ${key} stays in ${this.deps.folderOf(entry.object.metadata)?.path}`;
-      const message =
-        instead.kind === "waits"
-          ? `${stays}, and is not bound: ${instead.reason}`
-          : `${stays}, where its data is, and does not use the PersistentVolume "${instead.binding.volume}". ` +
-            `To move it, remove its pods, move the files to ${instead.binding.location.path}, and bring the pods back`;
+      const message = entry && describeStay(key, outcome, this.deps.ownPathOf(entry.object.metadata));
+      if (!entry || !message) return [];
       return { origin: entry.source.origin, line: entry.declaration.line, message, severity: "warning" as const };
     });
   }
 
   #volumeOf(claim: ObjectName): ClaimedVolume | undefined {
-    const outcomes = this.#outcomes();
+    const { outcomes, bindings } = this.#bind();
     const outcome = outcomes.get(fullName(claim));
     const subject = `the claim "${claim.name}"`;
     if (outcome?.kind === "waits") throw sandboxError(`${subject} is not bound: ${outcome.reason}`);
     try {
-      if (outcome?.kind === "bound") this.#save(outcomes);
+      this.#saveBindings(bindings);
     } catch (error) {
-      if (!this.bindingOf(claim)) throw sandboxError(`cannot store the volume of ${subject}: ${messageOf(error)}`);
+      if (outcome?.kind === "bound" && !this.bindingOf(claim))
+        throw sandboxError(`cannot store the volume of ${subject}: ${messageOf(error)}`);
     }
     return this.bindingOf(claim)?.location;
   }
 
-  #outcomes(): Map<string, ClaimOutcome> {
-    const ownFolder = (claim: ObjectName) => this.#ownFolder(claim);
-    const [claims, volumes] = [this.catalog.all("PersistentVolumeClaim"), this.catalog.all("PersistentVolume")];
-    return bindClaims({ claims, volumes, before: this.#bindings, node: this.deps.node, ownFolder });
-  }
-
-  /** A pod that has the folder may write to it at any time. */
-  #ownFolder(claim: ObjectName): "absent" | "empty" | "used" {
-    const folder = this.deps.folderOf(claim);
-    if (!folder) return "absent";
-    const runsOnIt = (record: PodRecord): boolean =>
-      hasEverRun(record) &&
-      !hasStopped(record) &&
-      record.pod.metadata.namespace === claim.namespace &&
-      claimsOf(record.pod).includes(claim.name);
-    return folder.isEmpty && !this.deps.records().some(runsOnIt) ? "empty" : "used";
-  }
-
-  /** A binding outlasts its claim or its volume, so that what is put back finds the same data. */
-  #bindingsAfter(outcomes: Map<string, ClaimOutcome>): Record<string, Binding> {
-    const { catalog } = this;
-    const bound = [...outcomes].flatMap(([key, one]) => (one.kind === "bound" ? [[key, one.binding] as const] : []));
-    const taken = new Set(bound.map(([, { volume }]) => volume));
-    const isUsed = (key: string): boolean =>
-      catalog.pods().some(({ pod }) => claimsOf(pod).some((name) => fullName({ ...pod.metadata, name }) === key));
-    const kept = Object.entries(this.#bindings).filter(([key, { volume }]) => {
-      if (outcomes.has(key)) return true;
-      const remains = catalog.entries.has(objectKey("PersistentVolume", { namespace: "", name: volume }));
-      return (remains && !taken.has(volume)) || isUsed(key);
+  #bind(): BindingResult {
+    const { catalog, deps } = this;
+    const [claims, volumes] = [catalog.all("PersistentVolumeClaim"), catalog.all("PersistentVolume")];
+    const before = this.#stored.bindings;
+    const declared = new Set(claims.map(({ metadata }) => fullName(metadata)));
+    let mounted: Set<string> | undefined;
+    const isMounted = (key: string): boolean => {
+      mounted ??= new Set(catalog.pods().flatMap(claimKeysOf));
+      return mounted.has(key);
+    };
+    return bindClaims({
+      ...deps,
+      claims,
+      volumes,
+      before,
+      realPath: this.folders().realPath,
+      isPresent: (key) => declared.has(key) || isMounted(key),
+      runsOn: (key) =>
+        deps.records().some((one) => hasEverRun(one) && !hasStopped(one) && claimKeysOf(one).includes(key)),
     });
-    return Object.fromEntries([...kept, ...bound]);
   }
 
-  #save(outcomes: Map<string, ClaimOutcome>): void {
-    const bindings = this.#bindingsAfter(outcomes);
-    if (Bun.deepEquals(bindings, this.#bindings)) return;
-    this.deps.save(bindings);
-    this.#bindings = bindings;
+  #saveBindings(bindings: Record<string, Binding>): void {
+    if (Bun.deepEquals(bindings, this.#stored.bindings)) return;
+    this.store.putSetting("volumeBindings", bindings);
+    this.#stored.bindings = bindings;
   }
+
+  /** volumePaths includes the path that a claim keeps after its volume's manifest has gone. */
+  #volumePaths(): VolumePath[] {
+    const declared = this.catalog.all("PersistentVolume").flatMap((volume) => {
+      const path = pathOfVolume(volume);
+      return path ? { volume: volume.metadata.name, path } : [];
+    });
+    const bound = Object.values(this.#stored.bindings).filter(({ volumeGone }) => !volumeGone);
+    return [...declared, ...bound.map(({ volume, location }) => ({ volume, path: location.path }))];
+  }
+
+  /** foldersOfVolumes remembers a folder for as long as it exists, because one command may delete its volume and its claim. */
+  #foldersOfVolumes(): Record<string, string> {
+    const volumes = [...this.#volumePaths(), ...this.#lastVolumes];
+    const { foldersOfVolumes: known } = this.#stored;
+    if (volumes.length + Object.keys(known).length === 0) return {};
+    const lookup = this.folders();
+    const found = this.deps.withOwnFolders().flatMap((claim) => {
+      const own = lookup.realPath(this.deps.ownPathOf(claim));
+      const volume = volumes.find(({ path }) => overlaps(lookup.realPath(path), own))?.volume ?? known[fullName(claim)];
+      return volume === undefined ? [] : [[fullName(claim), volume]];
+    });
+    return Object.fromEntries(found);
+  }
+
+  #saveFoldersOfVolumes(): void {
+    const folders = this.#foldersOfVolumes();
+    if (!Bun.deepEquals(folders, this.#stored.foldersOfVolumes)) this.store.putSetting("foldersOfVolumes", folders);
+    this.#stored.foldersOfVolumes = folders;
+    this.#lastVolumes = this.#volumePaths();
+  }
+}
+
+function claimKeysOf({ pod }: { pod: Pod }): string[] {
+  return claimsOf(pod).map((name) => fullName({ namespace: pod.metadata.namespace, name }));
+}
+
+function describeStay(claim: string, outcome: ClaimOutcome, ownPath: string): string | undefined {
+  if (outcome.kind === "bound")
+    return (
+      outcome.warning &&
+      `the claim ${claim} stays in ${outcome.binding.location.path}, where its data is: ${outcome.warning}`
+    );
+  if (outcome.kind !== "stays") return undefined;
+  const { instead } = outcome;
+  const stays = `the claim ${claim} stays in ${ownPath}`;
+  if (instead.kind === "waits") return `${stays}, and is not bound: ${instead.reason}`;
+  const wayOut = `To move it, remove its pods, move the files to ${instead.binding.location.path}, and bring the pods back`;
+  return `${stays}, where its data is, and does not use the PersistentVolume "${instead.binding.volume}". ${wayOut}`;
 }

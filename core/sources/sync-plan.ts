@@ -105,7 +105,8 @@ function bindingNotes(before: ClaimBinder, after: ClaimBinder): string[] {
   const earlier = before.bindings();
   return Object.entries(after.bindings()).flatMap(([claim, binding]) => {
     if (Bun.deepEquals(earlier[claim], binding)) return [];
-    const later = earlier[claim] ? `. Containers that run keep ${earlier[claim].location.path} until they restart` : "";
+    const was = earlier[claim]?.location.path ?? binding.location.path;
+    const later = was === binding.location.path ? "" : `. Containers that run keep ${was} until they restart`;
     return `the claim ${claim} uses the PersistentVolume "${binding.volume}", at ${binding.location.path}${later}`;
   });
 }
@@ -155,8 +156,8 @@ function planDelete(catalog: Catalog, claims: ClaimBinder, given: Contents[]): S
     return missing ? [`${describeObject(object)} stays, and lacks this when it next starts: ${missing}`] : [];
   });
   const withPath = (one: SyncChange): SyncChange => {
-    const binding = one.kind === "PersistentVolumeClaim" ? claims.bindingOf(one) : undefined;
-    return binding ? { ...one, volumePath: binding.location.path } : one;
+    const volumePath = one.kind === "PersistentVolumeClaim" ? claims.volumePathOf(one) : undefined;
+    return volumePath ? { ...one, volumePath } : one;
   };
   return { contents, entries: after.entries, claims: after, changes: [...changes.values()].map(withPath), notes };
 }

@@ -77,13 +77,12 @@ export class Claims implements ClaimData {
   }
 }
 
-/** A claim's own folder, if it has one. One that cannot be entered is not known to be empty. */
-export function ownFolderOf(paths: StatePaths, claim: ObjectName): { path: string; isEmpty: boolean } | undefined {
-  const path = paths.claim(claim);
+/** isEmptyFolder tells whether a folder is missing or empty. One that cannot be entered is not known to be empty. */
+export function isEmptyFolder(path: string): boolean {
   try {
-    return ifPresent(() => ({ path, isEmpty: readdirSync(path).length === 0 }));
+    return ifPresent(() => readdirSync(path).length === 0) ?? true;
   } catch {
-    return { path, isEmpty: false };
+    return false;
   }
 }
 

@@ -26,7 +26,7 @@ import { hostVolumeOf } from "../podspec/volumes";
 import { isDiskFull, makePrivateFolder, replaceFile } from "./files";
 import { giveToRemappedRoot } from "./fs-group";
 import { openBeneath } from "./open-beneath";
-import { type PodFilesContext, volumePath } from "./pod-volumes";
+import { type PodFilesContext, prepareMovedClaim, volumePath } from "./pod-volumes";
 
 /** The engine mounts these into every container. */
 const ENGINE_FILES = ["/etc/hostname", "/etc/resolv.conf"];
@@ -60,6 +60,7 @@ export async function prepareMounts(
   const pins = context.paths.subPaths(identity);
   const mounts: Mount[] = [];
   for (const [index, use] of uses.entries()) {
+    if (use.volume.kind === "claim") await prepareMovedClaim(context, use.volume);
     const pin = join(pins, String(index));
     if (use.subPath)
       await explaining(`subPath for volumeMount "${use.volume.name}"`, container, () => pinSubPath(context, use, pin));

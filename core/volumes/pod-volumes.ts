@@ -119,12 +119,36 @@ async function project(context: PodFilesContext, volume: ProjectedVolume): Promi
   }
 }
 
+/**
+ * prepareMovedClaim makes a PersistentVolume's path ready if it was edited since the pod started. It is called when a
+ * container is launched and not before, so that the user can move the old folder there meanwhile.
+ */
+export async function prepareMovedClaim(context: PodFilesContext, volume: ClaimVolume): Promise<void> {
+  const host = hostVolumeOf(volume, context.objects);
+  if (!host || readText(context.paths.claimMark(context.pod.metadata.uid, volume.name)) === host.path) return;
+  try {
+    await prepareClaim(context, volume);
+  } catch (error) {
+    throw error instanceof SetupError ? error : volumeError(volume.name, messageOf(error));
+  }
+}
+
 async function prepareClaim(context: PodFilesContext, volume: ClaimVolume): Promise<void> {
   const path = volumePath(context, volume);
   const host = hostVolumeOf(volume, context.objects);
   if (host) prepareHostPath(host);
   else if (!existsSync(path)) createFolder(path, OPEN_TO_ALL);
   if (!host) giveToRemappedRoot(path, remappedRootOf(context));
+  await applyFsGroup(context, volume, path);
+  try {
+    if (host) replaceFile(context.paths.claimMark(context.pod.metadata.uid, volume.name), path, 0o600);
+  } catch (error) {
+    // Without the mark, the next launch prepares the path again.
+    if (!isDiskFull(error)) throw error;
+  }
+}
+
+async function applyFsGroup(context: PodFilesContext, volume: ClaimVolume, path: string): Promise<void> {
   const gid = fsGroupOf(context);
   const { fsGroupChangePolicy } = context.pod.spec.securityContext ?? {};
   if (gid === undefined || !takesFsGroup(context, volume)) return;

@@ -37,6 +37,11 @@ export class StatePaths {
     return join(this.pod(uid), "ready", plainName(name));
   }
 
+  /** claimMark holds the PersistentVolume's path that was last made ready for a claim. No volume's name has a dot. */
+  claimMark(uid: string, name: string): string {
+    return `${this.volumeMark(uid, name)}.path`;
+  }
+
   hosts(uid: string): string {
     return join(this.pod(uid), "hosts");
   }
