@@ -20,7 +20,7 @@ import {
 import { downloadDebianImage, NGINX, SERVERS } from "./lab/debian-image";
 import { makeScratchFolder } from "./lab/folders";
 import { canIsolate, enterIsolation, isolatedCgroup, runIsolated } from "./lab/isolation";
-import { chosenEngineKind, installNewerEngine, PRIVILEGED_TESTS } from "./lab/newer-engine";
+import { chosenEngineKind, dockerdCommand, installNewerEngine, PRIVILEGED_TESTS } from "./lab/newer-engine";
 import { canInstall, ENGINE_PACKAGES, ensurePackages, type PackageName } from "./lab/packages";
 import { RELEASED_VERSIONS, releasedBinary, UPGRADE_TESTS } from "./lab/past-releases";
 import { PrivateEngine } from "./lab/private-engine";
@@ -28,7 +28,7 @@ import { summarise } from "./lab/test-report";
 import { findUserEngine, sweep, withInstallAdvice } from "./lab/user-engine";
 import { withoutUserSettings } from "./lab/user-settings";
 import { fillNpmCache, INSTALL_TEST } from "./npm-cache";
-import { interruption, ROOT, runTool } from "./tool";
+import { interruption, ROOT, run, runTool } from "./tool";
 
 const TEST_TIMEOUT_MS = MINUTE;
 const COMPLETION_TEST = "test/e2e/completion.test.ts";
@@ -84,7 +84,8 @@ interface TestRunResult {
 
 async function onPrivateEngine(): Promise<TestRunResult> {
   const interrupted = await enterIsolation();
-  say(`Testing on a private Docker engine (${chosenEngineKind()})`);
+  const version = await run(...dockerdCommand(chosenEngineKind()), "--version");
+  say(`Testing on a private engine (${chosenEngineKind()}): ${version.trim()}`);
   await using engine = await PrivateEngine.create();
   return await runTests(engine.host, interrupted);
 }

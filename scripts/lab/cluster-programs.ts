@@ -8,6 +8,7 @@ import { findProgram } from "./packages";
 export const CLUSTER_TESTS = "test/cluster";
 
 const VERSION = "1.34";
+const ETCD_VERSION = "3.4";
 const PROGRAMS = [
   "etcd",
   "kube-apiserver",
@@ -17,8 +18,11 @@ const PROGRAMS = [
   "kubeadm",
   "kube-proxy",
 ];
-const PACKAGES = [`kubernetes-server=${VERSION}`, `kubernetes-node=${VERSION}`, `kubernetes-client=${VERSION}`, "etcd"];
-const CACHE = join(CACHE_FOLDER, `kubernetes-${VERSION}`);
+const PACKAGES = [
+  ...["server", "node", "client"].map((part) => `kubernetes-${part}=${VERSION}`),
+  `etcd=${ETCD_VERSION}`,
+];
+const CACHE = join(CACHE_FOLDER, `kubernetes-${VERSION}-etcd-${ETCD_VERSION}`);
 /** An installation that was cut short lacks it. */
 const COMPLETE = join(CACHE, ".complete");
 

@@ -1,22 +1,36 @@
 import { existsSync, mkdirSync, readdirSync, renameSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { say } from "../../cli/output";
-import { Failure } from "../../core/lib/errors";
+import { basename, join } from "node:path";
+import { complain, say } from "../../cli/output";
+import { Failure, messageOf } from "../../core/lib/errors";
 import { run } from "../tool";
 import { CACHE_FOLDER, fillCache } from "./folders";
 
-/** The system's Docker, or Debian unstable's with its usual image store or with containerd's. */
+/** A private engine is the system's Docker, or a newer one with its usual image store or with containerd's. */
 const ENGINE_KINDS = ["system", "newer", "newer-containerd"] as const;
 export type EngineKind = (typeof ENGINE_KINDS)[number];
 
 /** Docker 20.10 starts no privileged container on a machine that lacks a capability, so these run only when asked for. */
 export const PRIVILEGED_TESTS = "test/privileged";
 
-/** Not runc, which needs a newer C library than a stable system has. The system's does the job. */
-const PACKAGES = ["docker.io", "containerd"];
+/** Names the upstream versions to take from one release of Debian. Any patch release of them will do. */
+interface EnginePin {
+  suite: string;
+  docker: string;
+  containerd: string;
+}
+
+/**
+ * The newer engine is the first of these that Debian still has. Its testing release drops a version when it takes the
+ * next, so the last pin names a stable release, whose versions stay.
+ */
+const PINS: EnginePin[] = [
+  { suite: "forky", docker: "28.5", containerd: "2.1" },
+  { suite: "trixie", docker: "26.1", containerd: "1.7" },
+];
+
+/** The list leaves out runc: Debian's newer builds need a newer C library, and the system's runc does the job. */
 const PROGRAMS = ["usr/sbin/dockerd", "usr/sbin/docker-proxy", "usr/bin/containerd", "usr/bin/containerd-shim-runc-v2"];
 export const DEBIAN_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg";
-const INSTALLED = join(CACHE_FOLDER, "newer-engine");
 
 /** What a private engine is, unless its test needs a certain kind. */
 export function chosenEngineKind(): EngineKind {
@@ -26,32 +40,68 @@ export function chosenEngineKind(): EngineKind {
   throw new Failure("usage", `PODWRIGHT_TEST_ENGINE is one of ${ENGINE_KINDS.join(", ")}, not "${wanted}"`);
 }
 
-/** What starts a dockerd of this kind, which finds its containerd on the PATH. */
+/** Returns the pins to try. PODWRIGHT_TEST_DOCKER narrows them to the one with that version of Docker. */
+function chosenPins(): EnginePin[] {
+  const wanted = process.env.PODWRIGHT_TEST_DOCKER;
+  const pins = PINS.filter(({ docker }) => !wanted || docker === wanted);
+  if (pins.length > 0) return pins;
+  const versions = PINS.map(({ docker }) => docker).join(", ");
+  throw new Failure("usage", `PODWRIGHT_TEST_DOCKER is one of ${versions}, not "${wanted}"`);
+}
+
+function folderOf({ docker, containerd }: EnginePin): string {
+  return join(CACHE_FOLDER, `docker-${docker}-containerd-${containerd}`);
+}
+
+/** Returns the command that starts a dockerd of this kind. */
 export function dockerdCommand(kind: EngineKind): string[] {
   if (kind === "system") return ["dockerd"];
-  return [...newerProgram("dockerd"), `--feature=containerd-snapshotter=${kind === "newer-containerd"}`];
+  return [...newerProgram("dockerd"), `--config-file=${join(installedFolder(), `${kind}.json`)}`];
 }
 
-/** What starts one of the newer engine's daemons, with the others first on its PATH. */
+/** Returns the command that starts one of the newer engine's daemons, with the others first on its PATH. */
 export function newerProgram(name: "dockerd" | "containerd"): string[] {
-  if (!existsSync(INSTALLED)) throw new Failure("failed", "the newer engine is not installed. `npm test` does that.");
-  return ["env", `PATH=${INSTALLED}:${process.env.PATH}`, name];
+  return ["env", `PATH=${installedFolder()}:${process.env.PATH}`, name];
 }
 
-/** Unpacks it into the cache, and changes nothing of the system. It needs the network, so it comes before isolation. */
-export function installNewerEngine(): Promise<void> {
-  return fillCache(INSTALLED, async (draft) => {
-    say(`Downloading Debian unstable's ${PACKAGES.join(" and ")} into ${INSTALLED}`);
-    const work = join(draft, "apt");
-    const aptGet = privateApt(work, `deb [signed-by=${DEBIAN_KEYRING}] ${await debianMirror()} unstable main`);
-    await run(...aptGet, "update");
-    await run("env", `--chdir=${work}`, ...aptGet, "download", ...PACKAGES);
-    for (const name of readdirSync(work).filter((name) => name.endsWith(".deb")))
-      await run("dpkg-deb", "--extract", join(work, name), join(work, "root"));
-    for (const path of PROGRAMS) renameSync(join(work, "root", path), join(draft, path.replace(/.*\//, "")));
-    await run("rm", "-r", work);
-    await run(join(draft, "dockerd"), "--version");
-  });
+function installedFolder(): string {
+  const folder = chosenPins().map(folderOf).find(existsSync);
+  if (folder) return folder;
+  throw new Failure("failed", "the newer engine is not installed. `npm test` does that.");
+}
+
+/** Unpacks the newer engine into the cache, and changes nothing of the system. It needs the network. */
+export async function installNewerEngine(): Promise<void> {
+  for (const pin of chosenPins()) {
+    try {
+      return await fillCache(folderOf(pin), (draft) => unpackEngine(pin, draft));
+    } catch (error) {
+      complain("warning", `cannot get Docker ${pin.docker} from Debian ${pin.suite}: ${messageOf(error)}`);
+    }
+  }
+  throw new Failure("failed", "no newer engine could be installed. Its versions are in scripts/lab/newer-engine.ts.");
+}
+
+async function unpackEngine(pin: EnginePin, folder: string): Promise<void> {
+  say(
+    `Downloading Docker ${pin.docker} and containerd ${pin.containerd} from Debian ${pin.suite} into ${folderOf(pin)}`,
+  );
+  const work = join(folder, "apt");
+  const aptGet = privateApt(work, `deb [signed-by=${DEBIAN_KEYRING}] ${await debianMirror()} ${pin.suite} main`);
+  await run(...aptGet, "update");
+  const packages = [`docker.io=${pin.docker}.*`, `containerd=${pin.containerd}.*`];
+  await run("env", `--chdir=${work}`, ...aptGet, "download", ...packages);
+  for (const name of readdirSync(work).filter((name) => name.endsWith(".deb")))
+    await run("dpkg-deb", "--extract", join(work, name), join(work, "root"));
+  for (const path of PROGRAMS) renameSync(join(work, "root", path), join(folder, basename(path)));
+  await run("rm", "-r", work);
+  // A later build of the same version may need a newer C library than this machine has.
+  for (const name of ["dockerd", "containerd", "containerd-shim-runc-v2"]) await run(join(folder, name), "-v");
+  // Docker 26 has no flag for this setting.
+  for (const kind of ["newer", "newer-containerd"]) {
+    const features = { "containerd-snapshotter": kind === "newer-containerd" };
+    writeFileSync(join(folder, `${kind}.json`), JSON.stringify({ features }));
+  }
 }
 
 /** The one that this machine has its own packages from. */
