@@ -1,0 +1,101 @@
+import { expect, test } from "bun:test";
+import { idle } from "../../support/pods";
+import { job } from "../../support/workloads";
+import { Bench } from "./bench";
+
+/** `pods("02")` is job-0 and job-2. */
+const pods = (indexes: string) => [...indexes].map((index) => `job-${index}:main`).join(" ");
+const INDEXED = { completionMode: "Indexed", completions: 3, parallelism: 2, backoffLimitPerIndex: 0 };
+
+function started(spec: object) {
+  const bench = new Bench(job("job", spec));
+  bench.step();
+  return bench;
+}
+
+test("the example at reconcileJob", () => {
+  const bench = new Bench(job("job", { completions: 4, parallelism: 2, backoffLimit: 2 }));
+  const rows: [() => unknown, string, number, number, string][] = [
+    [() => {}, "01", 0, 0, "Running"],
+    [() => bench.finish("Succeeded", 0), "012", 1, 0, "Running"],
+    [() => bench.crash(1, 1), "012", 1, 2, "Running"],
+    [() => bench.crash(2), "012", 1, 3, "Failed"],
+  ];
+  for (const [happen, wanted, succeeded, failures, condition] of rows) {
+    happen();
+    expect(bench.step()).toBe(pods(wanted));
+    expect(bench.result.status).toMatchObject({ condition, job: { succeeded, failures } });
+  }
+  expect(bench.result.pods.map(({ ended }) => ended?.reason)).toEqual(Array(3).fill("BackoffLimitExceeded"));
+});
+
+test.each([
+  [{}, "0", "Running"],
+  [{ parallelism: 3 }, "012", "Running"],
+  [{ completions: 2, parallelism: 5 }, "01", "Running"],
+  [{ completions: 0 }, "", "Complete"],
+  [{ suspend: true }, "", "Suspended"],
+  [{ completions: 2, parallelism: 0 }, "", "Suspended"],
+])("a new Job with %j", (spec, wanted, condition) => {
+  const bench = new Bench(job("job", spec));
+  expect([bench.step(), bench.result.status.condition]).toEqual([pods(wanted), condition]);
+});
+
+// biome-ignore format: one case a line
+test.each([
+  ["all pods succeed", { parallelism: 2 }, (b) => b.finish("Succeeded", 0, 1), "01", "Complete", undefined],
+  ["a pod fails", { completions: 2 }, (b) => b.finish("Failed", 0), "0", "Failed", "PodFailed"],
+  ["the deadline is near", { activeDeadlineSeconds: 60 }, (b) => b.wait(59), "0", "Running", undefined],
+  ["the deadline comes", { activeDeadlineSeconds: 60 }, (b) => b.wait(60), "0", "Failed", "DeadlineExceeded"],
+  ["an eviction is within backoffLimit", { backoffLimit: 1 }, (b) => b.finish("Evicted", 0), "0", "Running", undefined],
+  ["an eviction is over it", { backoffLimit: 0 }, (b) => b.finish("Evicted", 0), "0", "Failed", "BackoffLimitExceeded"],
+  ["one index fails", INDEXED, (b) => b.finish("Failed", 0), "012", "Running", undefined],
+  ["too many do", { ...INDEXED, maxFailedIndexes: 1 }, (b) => b.finish("Failed", 0, 1), "01", "Failed", "MaxFailedIndexesExceeded"],
+  ["the others end", { ...INDEXED, completions: 2 }, (b) => b.finish("Failed", 0).finish("Succeeded", 1), "01", "Failed", "FailedIndexes"],
+])("%s", (_, spec, happen, wanted, condition, reason) => {
+  const bench = happen(started(spec));
+  expect([bench.step(), bench.result.status.condition, bench.result.status.reason]).toEqual([pods(wanted), condition, reason]);
+});
+
+test("the deadline waits until the pods have been observed", () => {
+  const bench = started({ activeDeadlineSeconds: 60 }).wait(600);
+  bench.step({ unobserved: true });
+  expect(bench.result.status.condition).toBe("Running");
+});
+
+test("suspend stops the running pods, keeps the finished ones, and starts the deadline again", () => {
+  const spec = { parallelism: 2, activeDeadlineSeconds: 60 };
+  const bench = started(spec).finish("Succeeded", 0).wait(50);
+  expect(bench.edit(job("job", { ...spec, suspend: true })).step()).toBe(pods("0"));
+  expect(bench.wait(600).edit(job("job", spec)).step()).toBe(pods("01"));
+  expect(bench.result.wakeAt).toBe(bench.now + 60_000);
+});
+
+test.each([
+  ["nothing", {}, {}, "0", "Complete"],
+  ["more completions", { completions: 2 }, {}, "01", "Running"],
+  ["suspend", { suspend: true }, {}, "0", "Complete"],
+  ["the template", {}, { containers: [idle("main", { image: "other" })] }, "0", "Running"],
+])("a complete Job after a change of %s", (_, spec, podSpec, wanted, condition) => {
+  const bench = started({ completions: 1 }).finish("Succeeded", 0);
+  bench.step();
+  bench.edit(job("job", { completions: 1, ...spec }, podSpec));
+  expect([bench.step(), bench.result.status.condition]).toEqual([pods(wanted), condition]);
+});
+
+test("ttlSecondsAfterFinished removes the pods, and the Job does not run again", () => {
+  const bench = started({ ttlSecondsAfterFinished: 60 }).finish("Succeeded", 0);
+  const steps = [bench.step(), bench.wait(60).step({ readOnly: true }), bench.step(), bench.step()];
+  expect(steps).toEqual([pods("0"), pods("0"), "", ""]);
+  expect(bench.result.status.condition).toBe("Complete");
+});
+
+test.each([
+  [false, "Running", "WaitingForHook"],
+  [true, "Failed", "EarlierHookFailed"],
+])("a Helm hook runs only after the earlier one has succeeded (failed: %p)", (failed, condition, reason) => {
+  const bench = new Bench(job("job"));
+  expect(bench.step({ earlierHook: { name: "first", failed } })).toBe("");
+  expect(bench.result.status).toMatchObject({ condition, reason });
+  expect(bench.step()).toBe(pods("0"));
+});
