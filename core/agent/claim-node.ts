@@ -20,17 +20,29 @@ const POD_FILE = /^(.+)\/pods\/[0-9a-f-]{36}\//;
 interface ClaimDeps {
   stateDir: string;
   store: Store;
-  /** As the stored identity's owner sees it. */
+  /** The runtime lists the containers that have the stored identity's owner label. */
   runtime: ContainerReader & EngineHost;
-  /** Where the engine is reached. */
+  /** This is the engine's address. */
   engine: string;
   clock: Clock;
   logger: Logger;
 }
 
+/** Whereabouts says what has happened to a state folder since it was last used. */
+interface Whereabouts {
+  /** The folder is at another path, or is a copy at the same path. */
+  moved: boolean;
+  /** This other state folder is the same node on the same engine, so ours is a copy of it. */
+  original?: string;
+  /** The node's containers are listed only if the folder may have moved or the node is renamed. */
+  containers: ContainerSummary[];
+  /** The node's containers mount files from these state folders. */
+  mounted: string[];
+}
+
 /**
- * Decides, and stores, which node a state folder is: it may have been moved, copied or restored since it was last used.
- * No copy of it can start until `release`.
+ * claimNode decides, and stores, which node a state folder is: it may have been moved, copied or restored since it was
+ * last used. No copy of the folder can start until `release` is called.
  */
 export async function claimNode(
   deps: ClaimDeps,
@@ -41,32 +53,14 @@ export async function claimNode(
   const last = store.setting("home");
   const home = { path: stateDir, podFiles: podFilesIdentity(stateDir), engine };
   const renamed = nodeName !== undefined && nodeName.toLowerCase() !== stored.nodeName;
-  const inPlace = last ? last.path === home.path && last.podFiles === home.podFiles : isFirstPath(stored, stateDir);
-  const containers = inPlace && !renamed ? [] : await runtime.list();
-  const mounted = inPlace ? [] : await mountedStateFolders(runtime);
-  // With no home stored, only its containers can tell that it has been here for long.
-  const moved = !inPlace && (last !== undefined || !mounted.includes(stateDir));
-
-  const copies = new StateCopies(stateDir, stored, engine);
-  const sharesEngine = last?.engine === engine || containers.length > 0;
-  const original = moved ? copies.among([...(last && sharesEngine ? [last.path] : []), ...mounted]) : undefined;
-  if (original && !renamed) throw copies.refusal(original);
-
-  let identity = renamed ? newIdentity(stateDir, nodeName) : stored;
-  if (renamed && (original ?? (await copies.inUse()))) {
-    forgetAddresses(deps);
-  } else if (renamed && containers.length > 0 && store.records().length > 0) {
-    if (!moved) throw wrongName(stateDir, stored, nodeName);
-    // A container's label cannot change, and its pod must not run twice.
-    identity = { ...identity, owner: stored.owner };
-  } else if (renamed && store.setting("services")?.range) {
-    await (await import("../services/linux/dataplane")).removeServiceRules(stored.owner, deps.clock);
-  }
+  const found = await whereabouts(deps, stored, home.podFiles, renamed);
+  if (found.original && !renamed) throw new StateCopies(stateDir, stored, engine).refusal(found.original);
+  const identity = renamed ? await renameNode(deps, stored, nodeName, found) : stored;
 
   using claim = new DisposableStack();
   claim.defer(await new StateCopies(stateDir, identity, engine).exclude());
-  if (moved && identity.owner === stored.owner && mounted.length > 0) {
-    const running = containers.filter(({ state }) => state === "running");
+  if (found.moved && identity.owner === stored.owner && found.mounted.length > 0) {
+    const running = found.containers.filter(({ state }) => state === "running");
     const lostFiles = last?.podFiles ? last.podFiles !== home.podFiles : await mountsDeletedFiles(running, runtime);
     if (lostFiles) markLostFiles(deps, running);
   }
@@ -76,13 +70,52 @@ export async function claimNode(
   return { identity, release: () => held.dispose() };
 }
 
+async function whereabouts(
+  { stateDir, store, runtime, engine }: ClaimDeps,
+  stored: NodeIdentity,
+  podFiles: string | undefined,
+  renamed: boolean,
+): Promise<Whereabouts> {
+  const last = store.setting("home");
+  const inPlace = last ? last.path === stateDir && last.podFiles === podFiles : isFirstPath(stored, stateDir);
+  const containers = inPlace && !renamed ? [] : await runtime.list();
+  const mounted = inPlace ? [] : await mountedStateFolders(runtime);
+  // If no `home` is stored, the folder has not moved provided that its containers mount files from it.
+  const moved = !inPlace && (last !== undefined || !mounted.includes(stateDir));
+  const sharesEngine = last?.engine === engine || containers.length > 0;
+  const earlierPaths = [...(last && sharesEngine ? [last.path] : []), ...mounted];
+  const original = moved ? new StateCopies(stateDir, stored, engine).among(earlierPaths) : undefined;
+  return { moved, original, containers, mounted };
+}
+
+/** Returns the identity for another --node-name. A copy becomes a new node, and a folder that has moved keeps its pods. */
+async function renameNode(
+  deps: ClaimDeps,
+  stored: NodeIdentity,
+  nodeName: string,
+  found: Whereabouts,
+): Promise<NodeIdentity> {
+  const { stateDir, store, engine } = deps;
+  const identity = newIdentity(stateDir, nodeName);
+  if (found.original ?? (await new StateCopies(stateDir, stored, engine).inUse())) {
+    forgetAddresses(deps);
+  } else if (found.containers.length > 0 && store.records().length > 0) {
+    if (!found.moved) throw wrongName(stateDir, stored, nodeName);
+    // The owner label stays, because a container's labels cannot change and its pod must not run twice.
+    return { ...identity, owner: stored.owner };
+  } else if (store.setting("services")?.range) {
+    await (await import("../services/linux/dataplane")).removeServiceRules(stored.owner, deps.clock);
+  }
+  return identity;
+}
+
 function podFilesIdentity(stateDir: string): string | undefined {
   const { pods } = new StatePaths(stateDir);
   try {
     mkdirSync(pods, { recursive: true, mode: 0o700 });
     return folderIdentity(pods);
   } catch {
-    // On a full disk. No pod has files then.
+    // The folder cannot be made on a full disk. No pod has files then.
     return undefined;
   }
 }
@@ -92,7 +125,7 @@ async function mountedStateFolders(runtime: ClaimDeps["runtime"]): Promise<strin
   return ours.flatMap(({ hostPath }) => POD_FILE.exec(hostPath)?.[1] ?? []);
 }
 
-/** They are the original's, which a new node must neither release nor answer for. */
+/** A copy's pod and Service addresses are the original's, so the new node must neither release them nor answer on them. */
 function forgetAddresses({ stateDir, store }: ClaimDeps): void {
   const attachments = new AttachmentFiles(stateDir);
   for (const sandbox of attachments.sandboxes()) attachments.delete(sandbox);

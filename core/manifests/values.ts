@@ -7,47 +7,49 @@ import type { Node, ScalarNode } from "./yaml/tree";
 const INT32_LIMIT = 2 ** 31;
 const FILE_CONTENT = /^(data|stringData)\b/;
 
-/** What a value is, without saying what it holds. */
+/** Says what kind of value a node is, without quoting the value, which may be a Secret's. */
 export function describe(node: Node): string {
   if (node.kind !== "scalar") return `a ${node.kind}`;
   if (node.value === null) return "empty";
   return typeof node.value === "string" ? "text" : `a bare ${typeof node.value}`;
 }
 
-/** A value of one of the schema's simple types. Undefined after an error, and for a choice left empty. */
+/** Reads a value of one of the schema's simple types. It returns undefined after an error, and for an empty choice. */
 export function readScalar(node: Node, type: string, field: Field): ScalarValue | undefined {
-  const fail = (message: string): undefined => void field.error(message);
   if (node.kind !== "scalar") {
-    return fail(`must be a single value, not ${describe(node)}. If it is text, put it in quotes`);
+    return fail(field, `must be a single value, not ${describe(node)}. If it is text, put it in quotes`);
   }
   const { value } = node;
-  if (type === "boolean") {
-    return typeof value === "boolean" ? value : fail("must be true or false, without quotes");
-  }
-  if (type === "quantity") {
-    const text = String(value).trim();
-    return parseQuantity(text) === undefined ? fail(quantityAdvice(text)) : text;
-  }
+  if (type === "boolean")
+    return typeof value === "boolean" ? value : fail(field, "must be true or false, without quotes");
+  if (type === "quantity") return readQuantity(String(value).trim(), field);
   if (type === "int32" || type === "int64" || (type === "intOrString" && typeof value === "number")) {
-    if (typeof value !== "number" || !Number.isInteger(value)) return fail(integerAdvice(node));
-    const fits = type === "int64" ? Number.isSafeInteger(value) : value >= -INT32_LIMIT && value < INT32_LIMIT;
-    return fits ? value : fail("is too large. Use a smaller number");
+    return readInteger(node, type, field);
   }
-  if (typeof value !== "string") return fail(`must be text, not ${describe(node)}. Put it in quotes`);
-  if (type.startsWith("=")) {
-    const choices = type.slice(1).split("|");
-    if (choices.includes(value)) return value;
-    return value === "" ? undefined : fail(choiceAdvice(value, choices.filter(Boolean)));
-  }
-  if (type === "base64") {
-    const joined = value.replace(/[\r\n]/g, "");
-    if (joined.length % 4 === 0 && /^[A-Za-z0-9+/]*={0,2}$/.test(joined)) return joined;
-    return fail(
-      `is not base64. Encode it, or put plain text under ${field.path.startsWith("data") ? "stringData" : "data"}`,
-    );
-  }
+  if (typeof value !== "string") return fail(field, `must be text, not ${describe(node)}. Put it in quotes`);
+  if (type.startsWith("=")) return readChoice(value, type.slice(1).split("|"), field);
+  return type === "base64" ? readBase64(value, field) : readText(value, node, field);
+}
+
+const fail = (field: Field, message: string): undefined => void field.error(message);
+
+function readInteger(node: ScalarNode, type: string, field: Field): number | undefined {
+  const { value } = node;
+  if (typeof value !== "number" || !Number.isInteger(value)) return fail(field, integerAdvice(node));
+  const fits = type === "int64" ? Number.isSafeInteger(value) : value >= -INT32_LIMIT && value < INT32_LIMIT;
+  return fits ? value : fail(field, "is too large. Use a smaller number");
+}
+
+function readBase64(value: string, field: Field): string | undefined {
+  const joined = value.replace(/[\r\n]/g, "");
+  if (joined.length % 4 === 0 && /^[A-Za-z0-9+/]*={0,2}$/.test(joined)) return joined;
+  const plain = field.path.startsWith("data") ? "stringData" : "data";
+  return fail(field, `is not base64. Encode it, or put plain text under ${plain}`);
+}
+
+function readText(value: string, node: ScalarNode, field: Field): string | undefined {
   if (value.includes("\0") && !FILE_CONTENT.test(field.path)) {
-    return fail("holds a NUL character, which no name, path, argument or variable can carry. Remove it");
+    return fail(field, "holds a NUL character, which no name, path, argument or variable can carry. Remove it");
   }
   if (!node.quoted && /^[\u2018\u201c\u201e].*[\u2019\u201c\u201d]$/.test(value)) {
     field.note("is in curly quotes, which become part of the value. Retype them as straight ones");
@@ -60,14 +62,18 @@ function integerAdvice({ value, quoted: inQuotes }: ScalarNode): string {
   return "must be a whole number, with no unit";
 }
 
-function choiceAdvice(value: string, choices: string[]): string {
+function readChoice(value: string, allowed: string[], field: Field): string | undefined {
+  if (allowed.includes(value)) return value;
+  if (value === "") return undefined;
+  const choices = allowed.filter(Boolean);
   const near = closest(value, choices);
   const advice = near ? `Did you mean "${near}"?` : `Use one of ${choices.slice(0, 40).join(", ")}`;
-  return `cannot be ${quoted(value)}. ${advice}`;
+  return fail(field, `cannot be ${quoted(value)}. ${advice}`);
 }
 
-function quantityAdvice(text: string): string {
+function readQuantity(text: string, field: Field): string | undefined {
+  if (parseQuantity(text) !== undefined) return text;
   const [, amount, prefix] = /^(\d{1,20}(?:\.\d{1,20})?) ?([kmgt])i?b?$/i.exec(text) ?? [];
   const advice = prefix ? `For bytes, write ${amount}${prefix.toUpperCase()}i` : "Write it like 250m, 0.5, 64Mi or 1G";
-  return `${quoted(text)} is not a quantity. ${advice}`;
+  return fail(field, `${quoted(text)} is not a quantity. ${advice}`);
 }

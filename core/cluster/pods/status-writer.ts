@@ -43,6 +43,16 @@ export function startStatusWriter({ client, clock, logger, records, bound, signa
     return record && (isMirror(remote) ? standsFor(remote, record) : !traitsOf(record).mirrored) ? record : undefined;
   }
 
+  function progressOf(key: string, watched: Pod): Progress {
+    const { uid } = watched.metadata;
+    const known = progressByName.get(key);
+    const progress = known?.uid === uid ? known : { uid };
+    progressByName.set(key, progress);
+    if (progress.copy && !isNewer(progress.copy, watched)) progress.copy = undefined;
+    return progress;
+  }
+
+  /** Writes one pod's status, and then removes the pod if it is deleted and has ended. It may return a delay to retry. */
   async function sync(key: string, conflicts = 0): Promise<number | undefined> {
     const watched = bound.get(nameFrom(key));
     const record = watched && recordOf(watched);
@@ -50,31 +60,28 @@ export function startStatusWriter({ client, clock, logger, records, bound, signa
       progressByName.delete(key);
       return undefined;
     }
-    const { uid } = watched.metadata;
-    const known = progressByName.get(key);
-    const progress = known?.uid === uid ? known : { uid };
-    progressByName.set(key, progress);
-    if (progress.copy && !isNewer(progress.copy, watched)) progress.copy = undefined;
+    const progress = progressOf(key, watched);
     const remote = progress.copy ?? watched;
-    const over = !isMirror(remote) && remote.metadata.deletionTimestamp !== undefined && hasEnded(record);
-
+    const removable = isRemovable(remote, record);
     try {
       const delayMs = await write(record, remote, progress);
       if (delayMs !== undefined) return delayMs;
     } catch (error) {
       if (isApiError(error, 404)) return undefined;
-      if (isApiError(error, 409) && conflicts < CONFLICTS_PER_TURN) {
-        progress.copy = await client.request<Pod>({ method: "GET", path: podPath(remote.metadata), signal });
-        return progress.copy.metadata.uid === uid ? sync(key, conflicts + 1) : undefined;
-      }
+      if (isApiError(error, 409) && conflicts < CONFLICTS_PER_TURN) return rereadAndSync(key, progress, conflicts + 1);
       // A last status that will never be accepted must not leave the pod terminating for ever.
-      if (!(over && isApiError(error, 422))) throw error;
+      if (!(removable && isApiError(error, 422))) throw error;
     }
-    if (over && !progress.removed) {
+    if (removable && !progress.removed) {
       await removePod(client, remote, signal);
       progress.removed = true;
     }
     return undefined;
+  }
+
+  async function rereadAndSync(key: string, progress: Progress, conflicts: number): Promise<number | undefined> {
+    progress.copy = await client.request<Pod>({ method: "GET", path: podPath(nameFrom(key)), signal });
+    return progress.copy.metadata.uid === progress.uid ? sync(key, conflicts) : undefined;
   }
 
   async function write(record: PodRecord, remote: Pod, progress: Progress): Promise<number | undefined> {
@@ -120,6 +127,8 @@ export function startStatusWriter({ client, clock, logger, records, bound, signa
   for (const { metadata } of bound.all()) queue.add(fullName(metadata));
 }
 
-function hasEnded(record: PodRecord): boolean {
+/** The node removes a pod from the API server once it has been deleted there, and has ended here. */
+function isRemovable(remote: Pod, record: PodRecord): boolean {
+  if (isMirror(remote) || remote.metadata.deletionTimestamp === undefined) return false;
   return hasStopped(record) && isFinished(record.status) && !anyRunning(record);
 }
