@@ -19,7 +19,7 @@ import { exceededStorageLimit, hasStorageLimit } from "./storage-limits";
 
 const ROUND_MS = 5 * SECOND;
 const FIGURES_MAX_AGE_MS = 4 * SECOND;
-/** The kubelet's, for a hard threshold and for a limit alike. */
+/** An evicted pod gets this grace period, as on the kubelet, for a hard threshold and for a limit alike. */
 const GRACE_SECONDS = 1;
 /** An evicted pod has this long to give back what it had, before the next one goes. */
 const RECLAIM_MS = 30 * SECOND;
@@ -36,18 +36,18 @@ export interface EvictionOptions {
 
 const uidOf = ({ pod }: Pick<PodRecord, "pod">): string => pod.metadata.uid;
 
-/** Evicts pods that are over their storage limits, and pods of a node that meets a threshold. */
+/** EvictionManager evicts pods that are over their storage limits, and pods of a node that meets a threshold. */
 export class EvictionManager {
-  /** Events of the node's own. */
+  /** These events are about the node, and not about a pod. */
   readonly nodeEvents = new Notifier<EventNote>();
-  /** The pods that were over a limit, and were warned of it. */
+  /** These pods were over a limit in the last round, and have had their warning. */
   #warned = new Set<string>();
-  /** The pods of which the last round could read no container. */
+  /** The last round could read the usage of none of these pods' containers. */
   #unread = new Set<string>();
 
   constructor(private readonly options: EvictionOptions) {}
 
-  /** It keeps no timer until the node has a pod with a limit. */
+  /** Checks storage limits until the signal aborts. It sets no timer until the node has a pod with a limit. */
   async enforceLimits(signal: AbortSignal): Promise<void> {
     const { records } = this.options;
     if (!records.all().some(({ pod }) => hasStorageLimit(pod))) {
@@ -92,7 +92,7 @@ export class EvictionManager {
       const [uid, usage] = [uidOf(record), usages.get(uidOf(record))];
       const message = usage && exceededStorageLimit(record.pod, usage);
       if (!message) continue;
-      // A manifest's pod would only start again here, having lost its files.
+      // A manifest's pod is only warned, because it would start again here, having lost its files.
       if (traitsOf(record).scheduled && isEvictable(record)) {
         evict(uid, { reason: EVICTED, message }, GRACE_SECONDS);
         continue;
@@ -108,7 +108,7 @@ export class EvictionManager {
     this.#warned = warned;
   }
 
-  /** One pod at a time, since that may be enough. */
+  /** Evicts at most one pod in each round, since that may be enough. */
   async #checkPressure(signal: AbortSignal): Promise<void> {
     const { pressure, records, evict, clock } = this.options;
     const { gauges, met } = pressure.read();
@@ -133,7 +133,10 @@ export class EvictionManager {
     evict(uidOf(victim), { reason: EVICTED, message: victim.message, disruption: victim.message }, GRACE_SECONDS);
   }
 
-  /** Undefined while a pod may yet be measured: the one with the most files takes longest. */
+  /**
+   * Returns undefined while a pod is still being measured. The slowest pod has the most files, so it must not be left
+   * out.
+   */
   async #byDisk(met: MetThreshold, gauges: Gauges): Promise<Candidate[] | undefined> {
     const { disks } = this.options;
     const evictable = this.#running().filter(isEvictable);
@@ -146,8 +149,8 @@ export class EvictionManager {
   }
 
   /**
-   * Undefined when a pod could not be read, which may pass. The shortage cannot wait more than that one round, so the
-   * next leaves out a pod that fails only then.
+   * Returns undefined when a pod could not be read, which may pass. The shortage cannot wait more than that one round.
+   * In the next, a pod that failed both times counts as unmeasured, and one that fails only then is left out.
    */
   async #byCgroups({ signal }: MetThreshold, unreadBefore: Set<string>): Promise<Candidate[] | undefined> {
     const { runtime, clock } = this.options;

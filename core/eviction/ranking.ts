@@ -5,7 +5,7 @@ import type { Pod } from "../model/pod";
 import { formatBytes } from "../model/quantity";
 import { priorityOf } from "../podspec/priority";
 
-/** The kubelet's names, in requests and in messages. */
+/** These are the kubelet's resource names, in requests and in messages. */
 export const RESOURCE_OF: Record<EvictionSignal, string> = {
   "memory.available": "memory",
   "nodefs.available": "ephemeral-storage",
@@ -17,7 +17,7 @@ export const RESOURCE_OF: Record<EvictionSignal, string> = {
 
 export interface Candidate {
   pod: Pod;
-  /** Of what the node is short of. Undefined if it cannot be measured. */
+  /** The pod uses this much of what the node is short of. It is undefined if it cannot be measured. */
   used: number | undefined;
 }
 
@@ -27,8 +27,8 @@ export interface Victim {
 }
 
 /**
- * The pod to evict: one that cannot be measured, then one that uses more than it requests, then by lowest priority, then
- * by the most over its request. For process IDs, priority comes before all else.
+ * Chooses the pod to evict: one that cannot be measured, then one that uses more than it requests, then by lowest
+ * priority, then by the most over its request. For process IDs, priority comes before all else.
  */
 export function chooseVictim(met: MetThreshold, candidates: Candidate[]): Victim | undefined {
   const resource = RESOURCE_OF[met.signal];
@@ -55,7 +55,7 @@ export function chooseVictim(met: MetThreshold, candidates: Candidate[]): Victim
   return { pod: first.pod, message: `The node was low on resource: ${resource}. ${shortage}${share}` };
 }
 
-/** What a pod has on the file system that is short, in bytes or inodes. */
+/** Returns what a pod has on the file system that is short, in bytes or inodes. */
 export function diskShare({ signal, disk }: MetThreshold, gauges: Gauges, usage: PodDiskUsage): number {
   const parts = ephemeralParts(usage);
   const there = (["nodefs", "imagefs"] as const).filter(

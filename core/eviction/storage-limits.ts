@@ -6,12 +6,12 @@ import { mountedVolumes } from "../podspec/volumes";
 
 const STORAGE = "ephemeral-storage";
 
-/** Only such a pod is measured unasked. */
+/** Only a pod with a storage limit has its disk usage measured all the time. */
 export function hasStorageLimit(pod: Pod): boolean {
   return podLimit(pod) > 0 || limitedVolumes(pod).length > 0;
 }
 
-/** The first limit that the pod is over, in the kubelet's order and words. */
+/** Returns a message for the first limit that the pod is over, in the kubelet's order and words. */
 export function exceededStorageLimit(pod: Pod, usage: PodDiskUsage): string | undefined {
   for (const { name, sizeLimit } of limitedVolumes(pod)) {
     const used = usage.volumes.find((volume) => volume.name === name)?.usedBytes ?? 0;
@@ -28,7 +28,7 @@ export function exceededStorageLimit(pod: Pod, usage: PodDiskUsage): string | un
   return undefined;
 }
 
-/** One in memory cannot outgrow its tmpfs. */
+/** Returns the emptyDirs on disk that have a sizeLimit. One in memory cannot outgrow its tmpfs. */
 function limitedVolumes(pod: Pod): { name: string; sizeLimit: number }[] {
   return mountedVolumes(pod).flatMap((volume) =>
     volume.kind === "empty" && !volume.inMemory && volume.sizeLimit

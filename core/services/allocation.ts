@@ -22,23 +22,28 @@ import { allocatePorts } from "./open-ports";
 import { firstFree } from "./placement";
 import { routedPod } from "./routing";
 
-/** Kubernetes' usual range, which networks tend to leave alone, and one that is set aside for benchmarks. */
+/**
+ * A free range is sought in Kubernetes' usual range, which networks tend to avoid, then in one set aside for
+ * benchmarks.
+ */
 const POOLS = ["10.96.0.0/12", "198.18.0.0/15"].flatMap((text) => parseSubnet(text) ?? []);
 const RANGE_PREFIX = 20;
-/** Wider routes are default routes, or a VPN's halves of one. */
+/** Wider routes are ignored: they are default routes, or a VPN's halves of one. */
 const WIDEST_ROUTE = 8;
 
 export interface AllocationInput {
   owner: string;
   settings: ProxySettings;
   services: Service[];
-  /** Those whose hostPorts count. */
+  /** The hostPorts of these pods are not free for Services. */
   pods: Pod[];
   machine: MachineNetwork;
   before: ServicesState;
 }
 
-/** Gives each Service its address and ports. What one has, it keeps: a later claim gets a problem instead. */
+/**
+ * Gives each Service its address and ports. A Service keeps what it has, and a later one that wants it gets a problem.
+ */
 export function allocate(input: AllocationInput): ServicesState {
   const { owner, settings, pods, machine, before } = input;
   const services = sortedByName(input.services.filter(wantsAddress));
@@ -76,15 +81,18 @@ export function allocate(input: AllocationInput): ServicesState {
   return { range: subnetText(range), allocations: Object.fromEntries(allocations) };
 }
 
-/** As `allocate`, for when the input's pods have replaced those of the records. */
+/** previewAllocation is `allocate` for the moment when the input's pods have replaced those in `records`. */
 export function previewAllocation(input: AllocationInput, records: PodRecord[]): ServicesState {
-  // The engine listens on a running pod's hostPorts.
+  // The engine listens on a running pod's hostPorts, and stops when that pod is replaced.
   const freed = new Set(records.flatMap((record) => (routedPod(record) ? hostPortsOf(record.pod).map(portText) : [])));
   const listeners = input.machine.listeners.filter((port) => !freed.has(portText(port)));
   return allocate({ ...input, machine: { ...input.machine, listeners } });
 }
 
-/** Each node begins its search elsewhere, and a node's range is one of the machine's routes for the next. */
+/**
+ * Finds a range that the machine does not use. The search begins at a place that depends on the owner, and another
+ * node's range counts as used because it is one of the machine's routes.
+ */
 function freeRange(owner: string, used: Subnet[]): Subnet | undefined {
   const size = subnetSize({ prefix: RANGE_PREFIX });
   for (const pool of POOLS) {
@@ -130,7 +138,7 @@ function allocateAddresses(
   }
   for (const name of services.map(({ metadata }) => fullName(metadata))) {
     if (given.get(name)?.address) continue;
-    // Neither the first address of the range nor the last.
+    // The first and last addresses of the range are not given out.
     const nth = (index: number): string => addressText(range.first + 1 + index);
     const index = firstFree(digest(name), subnetSize(range) - 2, (index) => !holders.has(nth(index)));
     if (index !== undefined) give(name, nth(index));

@@ -1,7 +1,7 @@
 import type { Subnet } from "../lib/ipv4";
 import type { OpenPort } from "../model/service";
 
-/** A pod's running sandbox. */
+/** A PodNetwork is a pod's running sandbox and its address. */
 export interface PodNetwork {
   uid: string;
   ip: string;
@@ -11,7 +11,7 @@ export interface PodNetwork {
 
 export interface Backend {
   pod: PodNetwork;
-  /** With none, a connection keeps its port. */
+  /** A connection keeps its destination port if this is absent. */
   port?: number;
 }
 
@@ -21,24 +21,24 @@ export interface PortRoute {
   backends: Backend[];
 }
 
-/** Where one Service's connections go now. */
+/** A ServiceRoute says where one Service's connections go now. */
 export interface ServiceRoute {
-  /** `namespace/name`. */
+  /** The name is `namespace/name`. */
   name: string;
   address: string;
   ports: PortRoute[];
-  /** For the ports that the Service does not list. */
+  /** These backends get the connections to ports that the Service does not list. */
   otherPorts: Backend[];
   open: OpenPort[];
-  /** The clients that may use the open ports. With none, all may. */
+  /** Only these clients may use the open ports. By default all may. */
   sourceRanges?: Subnet[];
-  /** How long a client stays with its pod. */
+  /** A client stays with its pod for this long. */
   affinitySeconds?: number;
 }
 
 /**
- * A pod whose hostname is its Service's name. There the name must stay the pod's own address, as servers bind to it, so
- * the Service's mapped ports are led on from that address.
+ * An OwnName is a pod whose hostname is its Service's name. Inside that pod the name must resolve to the pod's own
+ * address, because servers bind to it. So rules in the pod forward the Service's mapped ports to the Service's address.
  */
 export interface OwnName {
   pod: PodNetwork;
@@ -46,50 +46,51 @@ export interface OwnName {
   ports: Pick<PortRoute, "port" | "protocol">[];
 }
 
-/** All that the kernel must know. */
+/** A RoutingTable is all that the kernel must know to route Services. */
 export interface RoutingTable {
   range: Subnet;
-  /** Empty for all of the node's addresses. */
+  /** An empty list stands for all of the node's addresses. */
   nodePortAddresses: Subnet[];
   services: ServiceRoute[];
   ownNames: OwnName[];
-  /** Every pod that may be a client or a backend. */
+  /** This lists every pod that may be a client or a backend. */
   pods: PodNetwork[];
 }
 
-/** A port that something other than this node's Services has. */
+/** A TakenPort is a port that something other than this node's Services has. */
 export interface TakenPort extends Omit<OpenPort, "servicePort"> {
-  /** Completes "is taken by ...". */
+  /** The holder completes the sentence "The port is taken by ...". */
   holder: string;
 }
 
-/** What the machine's network has apart from this node's Services. */
+/** MachineNetwork is what the machine's network has apart from this node's Services. */
 export interface MachineNetwork {
   routes: Subnet[];
   addresses: string[];
-  /** Those of its processes, which are never taken from them. */
+  /** The machine's processes listen on these ports, and a Service never takes one from them. */
   listeners: TakenPort[];
-  /** Those of other nodes' Services. */
+  /** The Services of other podwright nodes on the machine have these ports. */
   otherNodesPorts: TakenPort[];
-  /** Whether some of this node's rules are in the firewall. */
+  /** Some of this node's rules are in the firewall. */
   hasRules: boolean;
 }
 
-/** The kernel's side of Services. Only one of `survey`, `apply` and `clear` is under way at a time. */
+/** Dataplane is the kernel's side of Services. Only one of `survey`, `apply` and `clear` is under way at a time. */
 export interface Dataplane {
-  /** Rejects if Services cannot work here. The next `apply` puts back any rules that it finds missing. */
+  /** survey rejects if Services cannot work here. The next `apply` puts back any rules that it finds missing. */
   survey(): Promise<MachineNetwork>;
-  /** From when it resolves, new connections follow the table. Cheap when nothing has changed. */
+  /** Once `apply` resolves, new connections follow the table. It is cheap when nothing has changed. */
   apply(table: RoutingTable): Promise<void>;
   /** Removes all of this node's rules and routes. */
   clear(): Promise<void>;
-  /** False once the sandbox has ended, whatever its record says: its address may be another's by now. */
+  /** Returns false once the sandbox has ended, whatever its record says. Its address may be another pod's by now. */
   isAlive(pod: PodNetwork): boolean;
-  /** Whether a client has a TCP connection to the pod. On the host's network only `ports` are the pod's. */
+  /** Tells whether a client has a TCP connection to the pod. On the host's network only `ports` count as the pod's. */
   hasConnections(pod: PodNetwork, ports: number[]): Promise<boolean>;
   /**
-   * For a pod that has left the rules. Docker clears what the kernel still tracks of a sandbox that goes, by the clients'
-   * ports, and so resets the connections to other pods that have taken those ports meanwhile. This leaves it none.
+   * Deletes the conntrack entries of the closed connections to a pod that has left the rules. Otherwise Docker deletes
+   * them when the sandbox goes. It matches them by the clients' ports, and so resets connections to other pods that
+   * have reused those ports.
    */
   forgetClosedConnections(pod: PodNetwork): void;
 }

@@ -8,7 +8,7 @@ import type { PodRecords } from "../store/pod-records";
 import { namesItsPods, serviceHosts } from "./endpoints";
 import type { NodeServices } from "./node-services";
 
-/** Tells pods what Services' names resolve to, and says when that may have changed. */
+/** ServiceDirectory tells pods what Services' names resolve to, and says when that may have changed. */
 export class ServiceDirectory {
   #pods: Pod[] | undefined;
 
@@ -41,7 +41,7 @@ export class ServiceDirectory {
   }
 }
 
-/** All that a Service cares about in a pod. */
+/** Returns the parts of a record that a Service depends on. */
 function endpointOf(record: PodRecord | undefined): unknown[] | undefined {
   const status = record?.status;
   return status?.podIP ? [status.podIP, status.phase, isReady(status), record?.deletion !== undefined] : undefined;

@@ -11,12 +11,12 @@ export interface Endpoint {
   ready: boolean;
 }
 
-/** Whether the Service's names stand for its pods, as against an address of its own. */
+/** Tells whether the Service's names resolve to its pods' addresses, and not to an address of its own. */
 export function namesItsPods(service: Service, { namesOnly }: ServicesState): boolean {
   return namesOnly !== undefined || !wantsAddress(service);
 }
 
-/** The names that a cluster's DNS would answer for this pod, as lines for its hosts file. */
+/** Returns the names that a cluster's DNS would answer for this pod, as lines for its hosts file. */
 export function serviceHosts(
   pod: Pod,
   { services, state, pods }: { services: Service[]; state: ServicesState; pods: Pod[] },

@@ -15,13 +15,13 @@ import type { Dataplane } from "./dataplane";
 import type { Proxier } from "./proxier";
 import { problemsOf, reviewOf, type ServicesReview, servicesNamedIn } from "./review";
 
-/** How a node gives its Services addresses. Nothing of it is called while it has none. */
+/** ServiceProxy is how a node gives its Services addresses. It is not used while the node has no Service. */
 export interface ServiceProxy {
   owner: string;
   settings: ProxySettings;
   whyNamesOnly(): string | undefined;
   openDataplane(): Promise<Dataplane>;
-  /** For a node that had addresses, and has only names now. */
+  /** removeRules cleans up a node whose Services had addresses, and are only names now. */
   removeRules(): Promise<void>;
 }
 
@@ -34,11 +34,11 @@ interface NodeServicesDeps {
   logger: Logger;
 }
 
-/** What the rest of the agent knows of Services' addresses. It loads the proxier when the first Service needs one. */
+/** NodeServices is what the rest of the agent knows of Services' addresses. It loads the proxier when first needed. */
 export class NodeServices {
   /** The state has changed, and the rules with it. */
   readonly changes = new Notifier();
-  /** The UID of a pod whose drain is over. */
+  /** `drained` gives the UID of each pod whose drain is over. */
   readonly drained = new Notifier<string>();
   #state: ServicesState;
   #stored: ServicesState;
@@ -86,20 +86,25 @@ export class NodeServices {
     await this.#proxier?.settled();
   }
 
-  /** As `settled`, for a reader whom a locked firewall must not keep waiting. */
+  /** Waits like `settled`, but for at most a second, so that a locked firewall does not hold up a reader. */
   async settledOrLate(): Promise<void> {
     if (!this.#proxier && !this.#loading) return;
     const deadline = { what: "writing the rules", timeoutMs: SECOND };
     await withDeadline(this.deps.clock, deadline, () => this.settled()).catch(() => {});
   }
 
-  /** Call it before a sandbox starts. One that has ended unseen leaves the rules, as its address may be given anew. */
+  /**
+   * Call this before a sandbox starts. It takes ended sandboxes out of the rules, since the new one may get their
+   * address.
+   */
   async beforeNewAddress(): Promise<void> {
     await this.#loading;
     if (this.#state.range) await this.#proxier?.sync();
   }
 
-  /** Whether a pod that is on its way out must wait for the rules or its connections. The first call begins the drain. */
+  /**
+   * Tells whether a stopping pod must still wait for the rules or for its connections. The first call begins the drain.
+   */
   isDraining(record: PodRecord): boolean {
     const { stage, sandbox, pod } = record;
     const { uid } = pod.metadata;
@@ -114,7 +119,7 @@ export class NodeServices {
     return this.#drains.get(uid) === "under way";
   }
 
-  /** Why a new pod cannot have its hostPorts. */
+  /** Returns why a new pod cannot have its hostPorts, if a Service has one of them. */
   checkHostPorts(pod: Pod): WaitingReason | undefined {
     return checkServicePorts(pod, this.#state);
   }
@@ -143,7 +148,7 @@ export class NodeServices {
     }
   }
 
-  /** The allocations stay, for when the node has addresses again. */
+  /** Makes Services only names. Their allocations are kept, for when the node can give addresses again. */
   #keepNamesOnly(namesOnly: string): void {
     const { range, allocations } = this.#state;
     const state = this.deps.catalog.services().some(wantsAddress) ? { range, allocations, namesOnly } : NO_SERVICES;

@@ -29,7 +29,7 @@ interface PortsInput {
   nodePortAddresses: string[];
 }
 
-/** Who has which port. One with no address is on all of the node's. */
+/** PortClaims records who has which port. A claim with no address covers all of the node's addresses. */
 class PortClaims {
   readonly #byPort = new Map<string, TakenPort[]>();
 
@@ -52,7 +52,7 @@ class PortClaims {
   }
 }
 
-/** By Service: its node ports, and which of the ports that it asks for open. */
+/** Returns for each Service its node ports, and those of the ports that it asks for that can be opened. */
 export function allocatePorts(input: PortsInput): Map<string, PortAllocation> {
   const { owner, services, pods, machine, before } = input;
   const ranges = input.nodePortAddresses.flatMap((text) => parseSubnet(text) ?? []);
@@ -82,7 +82,7 @@ export function allocatePorts(input: PortsInput): Map<string, PortAllocation> {
   for (const { wanted, allocation, name, take } of drafts) {
     for (const port of wanted.filter((port) => !allocation.open.includes(port))) {
       const holder = holderOf(port);
-      // An external IP that is the node's own is covered by a LoadBalancer's port.
+      // A LoadBalancer's port does not clash with the same Service's port on an external IP that is the node's own.
       const covered = allocation.open.some(
         (own) => portText(own) === portText(port) && own.servicePort === port.servicePort,
       );

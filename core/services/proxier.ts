@@ -13,7 +13,7 @@ import type { Dataplane, MachineNetwork } from "./dataplane";
 import { Router } from "./router";
 import { routedPod, servedPorts } from "./routing";
 
-/** How often the firewall is checked for lost rules, and the machine for ports that were taken or freed. */
+/** This often, the firewall is checked for lost rules, and the machine for ports that were taken or freed. */
 const SURVEY_MS = 5 * SECOND;
 const DRAIN_MS = 2 * SECOND;
 const DRAIN_POLL_MS = { first: 4, most: 50 };
@@ -25,28 +25,28 @@ export interface ProxierDeps {
   clock: Clock;
   records: Pick<PodRecords, "all">;
   catalog: { services(): Service[]; pods(): { pod: Pod }[] };
-  /** As it was stored. */
+  /** The proxier starts from this stored state. */
   state: ServicesState;
-  /** Called before the rules follow it. */
+  /** The proxier calls `store` before it writes the rules for a state. */
   store(state: ServicesState): void;
-  /** Called once the rules follow it. */
+  /** The proxier calls `publish` once it has written the rules for a state. */
   publish(state: ServicesState): void;
 }
 
 /**
- * Keeps the kernel's rules in line with the Services and the pods' records. Each pass takes all records as they are at
- * one moment, so a pod that has turned ready is in the rules no later than one that began to stop after it leaves them.
+ * The Proxier keeps the kernel's rules in line with the Services and the pods' records. Each pass takes all records as
+ * they are at one moment, so a new pod that has turned Ready enters the rules no later than the old pod leaves them.
  */
 export class Proxier {
   #state: ServicesState;
   #machine: MachineNetwork | undefined;
   #surveyError: string | undefined;
   #surveyDue = true;
-  /** The last pass that was asked for. */
+  /** This resolves when the last pass that was asked for has ended. */
   #latest: Promise<void> = Promise.resolve();
   #queued = false;
   #cancelTimer: Cancel | undefined;
-  /** As the last survey found them. A Service that has come since has no address yet. */
+  /** The last survey found these Services. One that has come since has no address yet. */
   #services: Service[] = [];
   #router: Router | undefined;
   readonly #stopping = new AbortController();
@@ -68,12 +68,12 @@ export class Proxier {
   recordChanged({ before, after }: RecordChange): void {
     const [was, is] = [routedPod(before), routedPod(after)];
     if (Bun.deepEquals(was, is)) return;
-    // A Service may be waiting for one of its hostPorts.
+    // A pod has freed its hostPorts, and a Service may be waiting for one.
     if (was && !is && hostPortsOf(was.pod).length > 0 && this.#services.length > 0) this.#surveyDue = true;
     void this.sync();
   }
 
-  /** Asks for a pass. Those asked for while one waits to begin are the same one. */
+  /** Asks for a pass. All requests that come before it begins share that one pass. */
   sync(): Promise<void> {
     if (this.#queued) return this.#latest;
     this.#queued = true;
@@ -84,13 +84,13 @@ export class Proxier {
     return this.#latest;
   }
 
-  /** Leaves the rules as they are. */
+  /** Stops the proxier, and leaves the rules as they are. */
   stop(): void {
     this.#stopping.abort();
     this.#cancelTimer?.();
   }
 
-  /** Resolves when a stopping pod is out of the rules, and its connections have ended or had their time. */
+  /** Resolves when a stopping pod is out of the rules, and its connections have ended or DRAIN_MS has passed. */
   async drain(record: PodRecord): Promise<void> {
     const { clock, dataplane } = this.deps;
     const { signal } = this.#stopping;
@@ -98,7 +98,7 @@ export class Proxier {
     await this.settled();
     const network = routedPod(record)?.network;
     if (!network || !ports || hasStopped(record) || this.#state.namesOnly) return;
-    // The hook and the signal keep at least half of the grace period.
+    // The preStop hook and the stop signal keep at least half of the grace period.
     const left = (record.stopDeadline ?? Number.POSITIVE_INFINITY) - clock.now();
     const over = new AbortController();
     const cancel = clock.after(Math.min(DRAIN_MS, left / 2), () => over.abort());
@@ -111,7 +111,9 @@ export class Proxier {
     await Promise.try(() => dataplane.forgetClosedConnections(network)).catch(() => {});
   }
 
-  /** What the Services would be given once these pods have replaced those of manifests. It changes nothing. */
+  /**
+   * Returns what the Services would be given once `pods` have replaced the manifests' current pods. It changes nothing.
+   */
   preview(services: Service[], pods: Pod[]): ServicesState {
     if (!this.#machine) return { ...this.#state, namesOnly: this.#surveyError };
     const { owner, settings, records } = this.deps;
@@ -121,7 +123,7 @@ export class Proxier {
     );
   }
 
-  /** Looks at the machine for a `preview`, also if there is no Service yet. */
+  /** Surveys the machine for a `preview`, even if there is no Service yet. */
   look(): Promise<void> {
     this.#latest = this.#latest.then(async () => {
       try {
@@ -142,12 +144,13 @@ export class Proxier {
     try {
       if (surveying) state = await this.#survey();
       if (this.#stopping.signal.aborted) return;
-      // What is stored tells the next agent that there may be rules, so it comes before them and goes after them.
+      // A stored range tells the next agent that there may be rules. So it is stored before them, and cleared after
+      // them.
       if (surveying && state.range) store(state);
       if (!state.namesOnly) await this.#apply(state);
       if (surveying) store(state);
     } catch (error) {
-      // Names that already lead to addresses keep doing so: the rules that are there still work.
+      // If rules are already in place they still work, so Services keep their addresses and only report the error.
       const works = this.#machine?.hasRules ?? (state.range !== undefined && !state.namesOnly);
       state = { ...state, [works ? "error" : "namesOnly"]: messageOf(error) };
       this.#surveyDue = true;

@@ -5,14 +5,17 @@ import { namesOnlyNote, type ServicesState, wantsAddress } from "../model/servic
 import type { SyncRequest } from "../model/sync";
 import type { Contents } from "../sources/precedence";
 
-/** Judges a sync by the manifests that it would leave. Throws if a Service cannot have what it newly asks for. Returns notes. */
+/**
+ * A ServicesReview checks the manifests that a sync would leave, and returns notes. It throws if a Service cannot have
+ * what it newly asks for.
+ */
 export type ServicesReview = (after: Contents[]) => string[];
 
 function objectsIn(manifests: Pick<Contents, "declarations">[]): NodeObject[] {
   return manifests.flatMap(({ declarations }) => declarations.flatMap(({ objects }) => objects));
 }
 
-/** Those that want an address. */
+/** Returns the Services in a sync that want an address. */
 export function servicesNamedIn({ files, mode }: SyncRequest): Service[] {
   return objectsIn(mode === "delete" ? [] : files)
     .filter((object) => object.kind === "Service")
@@ -35,7 +38,7 @@ export function reviewOf(
     if (planned.namesOnly) return [namesOnlyNote(planned.namesOnly)];
     const names = named.map(({ metadata }) => fullName(metadata));
     const problems = new Set(problemsOf(planned, names));
-    // One that it had already must not keep the rest of its manifest from being edited.
+    // A problem that a Service already had must not keep the rest of its manifest from being edited.
     const fresh = problems.difference(new Set(problemsOf(before, names)));
     if (fresh.size > 0) throw new Failure("failed", [...fresh].join("\n"));
     return [...problems, ...(planned.error ? [planned.error] : [])];

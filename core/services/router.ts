@@ -7,10 +7,12 @@ import { selectionAmong } from "./selection";
 
 type Routes = Pick<RoutingTable, "services" | "ownNames" | "pods">;
 
-/** The routes of one set of Services and addresses. It works out again only those of the pods that have changed. */
+/**
+ * A Router computes the routes for one set of Services and addresses. It recomputes only those whose pods have changed.
+ */
 export class Router {
   readonly #routed = new WeakMap<PodRecord, RoutedPod | undefined>();
-  /** Each pod of the last answer, with its own names. */
+  /** This has each pod from the last call of `routes`, with its OwnNames. */
   readonly #pods = new Map<RoutedPod, OwnName[]>();
   readonly #routes = new Map<Service, ServiceRoute | undefined>();
 

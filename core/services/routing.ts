@@ -10,14 +10,14 @@ import type { Backend, OwnName, PodNetwork, ServiceRoute } from "./dataplane";
 
 const AFFINITY_SECONDS = { usual: 10_800, most: 86_400 };
 
-/** All that routing takes from a pod's record. */
+/** A RoutedPod is all that routing takes from a pod's record. */
 export interface RoutedPod {
   pod: Pod;
   network: PodNetwork;
   state: "ready" | "not-ready" | "stopping";
 }
 
-/** Undefined unless it is a manifest's pod, with a running sandbox. */
+/** Returns undefined unless the record is a manifest's pod with a running sandbox. */
 export function routedPod(record: PodRecord | undefined): RoutedPod | undefined {
   if (record?.sandbox?.state !== "running" || traitsOf(record).objects !== "catalog") return undefined;
   const { pod, sandbox, status, stage, deletion } = record;
@@ -29,7 +29,7 @@ export function routedPod(record: PodRecord | undefined): RoutedPod | undefined 
   return { pod, network, state: isReady(status) ? "ready" : "not-ready" };
 }
 
-/** Undefined if the Service has no address. */
+/** Returns undefined if the Service has no address. */
 export function serviceRoute(
   { metadata, spec = {} }: Service,
   { allocations }: ServicesState,
@@ -79,7 +79,9 @@ export function ownNames(services: Service[], { allocations }: ServicesState, po
   });
 }
 
-/** Probes and hooks connect to the pod's address from inside it. */
+/**
+ * Returns the ports that a container declares or probes. Probes and hooks connect to the pod's address from inside it.
+ */
 function portsUsedBy({
   ports = [],
   startupProbe,
@@ -100,7 +102,7 @@ function portsUsedBy({
   ];
 }
 
-/** The pod's TCP ports that Services lead to. Undefined if no Service selects it. */
+/** Returns the pod's TCP ports that Services lead to, or undefined if no Service selects it. */
 export function servedPorts(pod: Pod, services: Service[]): number[] | undefined {
   const selecting = services.filter((service) => selectorOf(service)(pod));
   if (selecting.length === 0) return undefined;

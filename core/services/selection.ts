@@ -2,10 +2,10 @@ import type { Service } from "../model/manifest";
 import type { Pod } from "../model/pod";
 import { selectorOf } from "../model/service";
 
-/** Those that a Service selects, in their order. */
+/** A Selection returns the members that a Service selects, in their order. */
 export type Selection<Member> = (service: Service) => Member[];
 
-/** Each Service looks only at the pods that have its rarest label, so all of them together cost no more than the pods. */
+/** Indexes pods by label. Each Service then looks only at the pods that have its rarest label, and not at all pods. */
 export function selectionAmong<Member extends { pod: Pod }>(members: Member[]): Selection<Member> {
   const byLabel = new Map<string, Map<string | undefined, Member[]>>();
   const labelled = ([label, value]: [string, string]): Member[] => {

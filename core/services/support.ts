@@ -10,7 +10,7 @@ export interface ProxyCircumstances {
   localEngine: boolean;
 }
 
-/** Why this process cannot give Services addresses, as far as can be told without trying. */
+/** Returns why this process cannot give Services addresses, as far as can be told without trying. */
 export function whyNamesOnly({ mode, joined, localEngine }: ProxyCircumstances): string | undefined {
   if (mode === "none") return "--proxy-mode is none";
   if (joined) return "the node has joined a cluster";

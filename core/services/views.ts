@@ -49,7 +49,7 @@ export function serviceViews(services: Service[], state: ServicesState, pods: Po
   });
 }
 
-/** Why connections find no pod. */
+/** Explains why connections to the Service find no pod. */
 function endpointProblems(service: Service, selected: Endpoint[], pods: Pod[]): string[] {
   const { metadata, spec = {} } = service;
   const labels = Object.entries(spec.selector ?? {}).map(([label, value]) => `${label}=${value}`);

@@ -3,23 +3,24 @@ import { join } from "node:path";
 import { STORE_FORMAT } from "./database";
 import { isWholeRow, type Row, type Table } from "./tables";
 
-/** Events are only history, and what an API server said can be asked again. */
+/** Events are not backed up because they are only history, nor cached objects because the API server has them. */
 export const BACKED_UP_TABLES: Table[] = ["settings", "manifests", "pods", "workloads"];
 
 /**
- * The database's rows once more, a file each, for what no container's label can tell: a synced manifest, or that a pod
- * has finished. Secrets are sealed here as they are there. No call throws, as the node can do without the copy.
+ * Backup keeps a second copy of the database's rows in the folder `spare`, one file each. It preserves what no
+ * container's label can tell, such as a synced manifest or that a pod has finished. Secrets are encrypted as in the
+ * database. No call throws, because the node can do without the copy.
  */
 export class Backup {
   readonly #folder: string;
-  /** By file name: the rows that did not fit on the disk. Each write tries them again. */
+  /** These rows, by file name, did not fit on the disk. Each write tries them again. */
   readonly #owed = new Map<string, Row>();
 
   constructor(stateDir: string) {
     this.#folder = join(stateDir, "spare");
   }
 
-  /** Leaves out any file that is damaged too. */
+  /** Returns the rows of all files that are not damaged. */
   rows(): Row[] {
     return this.#names().flatMap((name) => {
       const { format, ...row } = quietly(() => JSON.parse(this.#read(name))) ?? {};
@@ -35,7 +36,7 @@ export class Backup {
     for (const row of this.#owed.values()) if (!this.#put(row)) return;
   }
 
-  /** Catches up with the database, after a crash between the two or a full disk. */
+  /** Makes the backup equal to the database, which it may not be after a crash or a full disk. */
   match(rows: Row[]): void {
     const wanted = new Set(rows.map(nameOf));
     for (const name of this.#names()) if (!wanted.has(name)) quietly(() => rmSync(join(this.#folder, name)));
@@ -56,7 +57,8 @@ export class Backup {
     try {
       const size = statSync(path, { throwIfNoEntry: false })?.size;
       if (size === undefined) mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
-      // In place, and in one write: a rename over the old file would go to the disk at once, and hold up the engine.
+      // The file is overwritten in place, in one write. A rename over it would flush to the disk at once, and hold up
+      // the engine.
       const text = serializeRow(row);
       const padding = " ".repeat(Math.max(0, (size ?? 0) - Buffer.byteLength(text)));
       writeFileSync(path, text + padding, { mode: 0o600, flag: size === undefined ? "w" : "r+" });

@@ -2,7 +2,9 @@ import { Database } from "bun:sqlite";
 import { join } from "node:path";
 import { codeOf, Failure, messageOf } from "../lib/errors";
 
-/** Covers the tables and the JSON in them. Raise it, with a migration, when stored data would be misread. */
+/**
+ * STORE_FORMAT covers the tables and the JSON in them. Raise it, with a migration, when stored data would be misread.
+ */
 export const STORE_FORMAT = 3;
 
 const BUSY_TIMEOUT_MS = 5000;
@@ -16,14 +18,14 @@ const SCHEMA = `
     sequence INTEGER PRIMARY KEY, uid TEXT NOT NULL, key TEXT NOT NULL, event TEXT NOT NULL, UNIQUE (uid, key)
   );
 `;
-/** What format 2 added. */
+/** Format 2 added this table. */
 const WORKLOADS = "workloads (key TEXT PRIMARY KEY, state TEXT NOT NULL)";
 
 export function databasePath(stateDir: string): string {
   return join(stateDir, "state.db");
 }
 
-/** The file is not what podwright wrote. */
+/** Damage means that the database file is not what podwright wrote. */
 export class Damage extends Failure {
   constructor(
     path: string,
@@ -45,7 +47,7 @@ export function asDamage(error: unknown, path: string): unknown {
 /** Makes the file and its tables if need be, or brings them up to this format. */
 export function openDatabase(path: string): Database {
   return connect(path, { create: true }, (db, format) => {
-    // NORMAL cannot corrupt a WAL database. A power cut loses the last commits, which the labels bring back.
+    // NORMAL cannot corrupt a WAL database. A power cut loses the last commits, which containers' labels bring back.
     db.run("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
     const upgrade = `${format === 0 ? SCHEMA : ""} CREATE TABLE IF NOT EXISTS ${WORKLOADS}; PRAGMA user_version = ${STORE_FORMAT}`;
     if (format < STORE_FORMAT) db.transaction(() => db.run(upgrade))();
@@ -90,7 +92,7 @@ export class NewerFormat extends Failure {
   }
 }
 
-/** The value of a pragma that is one number. */
+/** Returns the value of a pragma that is one number. */
 export function pragma(db: Database, name: string): number {
   return Number(db.query(`PRAGMA ${name}`).values()[0]?.[0]);
 }

@@ -9,7 +9,7 @@ const MAX_MESSAGE_LENGTH = 2048;
 
 export type RecordEvent = (pod: Pod, note: EventNote) => void;
 
-/** Each event becomes a line of the log and an entry in the store. */
+/** Returns a function that writes each event to the log and to the store. */
 export function eventRecorder({ store, clock, logger }: { store: Store; clock: Clock; logger: Logger }): RecordEvent {
   return ({ metadata }, { code, ...note }) => {
     const { type, reason, container } = note;
@@ -27,7 +27,7 @@ export function eventRecorder({ store, clock, logger }: { store: Store; clock: C
         ...(code && { code }),
       });
     } catch {
-      // It is in the log, and PodRecords reports a failing store.
+      // The event is in the log, and PodRecords reports a failing store.
     }
   };
 }

@@ -8,7 +8,7 @@ const NODE_NAME = /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/;
 
 /**
  * The owner label names the state folder as well as the node, so two users of one engine with one host name never take
- * each other's containers for orphans. It comes out the same after the loss of the database.
+ * each other's containers for orphans. The label comes out the same after the loss of the database.
  */
 export function newIdentity(stateDir: string, given: string | undefined): NodeIdentity {
   const nodeName =
@@ -27,12 +27,12 @@ export function newIdentity(stateDir: string, given: string | undefined): NodeId
   return { nodeName, owner: nodeName + ownerSuffix(stateDir) };
 }
 
-/** The stored identity holds, so neither a new host name nor a moved folder loses the pods. */
+/** A stored identity wins, so neither a new host name nor a moved folder loses the pods. */
 export function readIdentity(store: Store, stateDir: string, nodeName: string | undefined): NodeIdentity {
   return store.setting("identity") ?? newIdentity(stateDir, nodeName);
 }
 
-/** Whether the state folder has the path that the identity was made for. */
+/** Tells whether the state folder has the path that the identity was made for. */
 export function isFirstPath({ owner }: NodeIdentity, stateDir: string): boolean {
   return owner.endsWith(ownerSuffix(stateDir));
 }

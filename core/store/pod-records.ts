@@ -10,10 +10,12 @@ export interface RecordChange {
   after?: PodRecord;
 }
 
-/** Holds each pod's record and status as its worker last published them. All other code reads them from here. */
+/**
+ * PodRecords holds each pod's record and status as its worker last published them. All other code reads them from here.
+ */
 export class PodRecords {
   readonly changes = new Notifier<RecordChange>();
-  /** A record that an earlier process stored has been held against the engine. */
+  /** This fires when a record that an earlier process stored has first been checked against the engine. */
   readonly firstObservations = new Notifier<PodRecord>();
   readonly #records = new Map<string, PodRecord>();
   readonly #uidsByName = new Map<string, Set<string>>();
@@ -40,12 +42,15 @@ export class PodRecords {
     return [...(this.#uidsByName.get(fullName(name)) ?? [])].flatMap((uid) => this.#records.get(uid) ?? []);
   }
 
-  /** False while the store is failing: the record is then only in memory, and is written again at the next commit. */
+  /**
+   * Returns false while the store is failing. The record is then only in memory, and is written again at the next
+   * commit.
+   */
   isSaved(uid: string): boolean {
     return !this.#unsaved.has(uid);
   }
 
-  /** False while the record may be as old as the last agent. */
+  /** Returns false for a record that an earlier process stored, until a worker has checked it against the engine. */
   isObserved(uid: string): boolean {
     return !this.#unobserved.has(uid);
   }

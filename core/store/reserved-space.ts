@@ -4,13 +4,14 @@ import { pragma } from "./database";
 
 const FREE_BYTES = 2 ** 20;
 const LOG_BYTES = 3 * 2 ** 20;
-/** The rest of the log is for the transaction that crosses the line. */
+/** The WAL is checkpointed at this size. The rest of LOG_BYTES is room for the transaction that crosses it. */
 const CHECKPOINT_AT_BYTES = 2 * 2 ** 20;
 const SMALLEST_STEP_BYTES = 64 * 1024;
 
 /**
- * Keeps the database writable on a full disk, by owning its space in advance: free pages in the file, and a log that
- * already has its full length. A file to delete in need would not do, since whatever filled the disk takes that too.
+ * ReservedSpace keeps the database writable on a full disk, by allocating its space in advance: free pages in the file,
+ * and a WAL that already has its full length. A ballast file to delete would not do, since whatever filled the disk
+ * takes that space too.
  */
 export class ReservedSpace {
   readonly #pageBytes: number;
@@ -28,7 +29,7 @@ export class ReservedSpace {
     const free = pragma(db, "freelist_count") * this.#pageBytes;
     if (free >= bytes + FREE_BYTES / 2) return;
     const { bavail, bsize } = statfsSync(db.filename);
-    // The padding is written to the log as well as to the file.
+    // Only a part of the free space is used, because the padding is written to the WAL as well as to the file.
     const affordable = Math.floor((bavail * bsize) / 4);
     const padding = Math.min(bytes + FREE_BYTES, affordable);
     if (padding < free + SMALLEST_STEP_BYTES) return;
@@ -36,7 +37,7 @@ export class ReservedSpace {
       db.run(`PRAGMA max_page_count = ${2 ** 30}; DROP TABLE IF EXISTS padding`);
       db.run(`CREATE TABLE padding AS SELECT zeroblob(${padding})`);
       db.run("PRAGMA wal_checkpoint; DROP TABLE padding; PRAGMA shrink_memory");
-      // SQLite reads a log only as far as its checksums hold.
+      // Appending zeros is safe, because SQLite reads a WAL only as far as its checksums hold.
       const log = `${db.filename}-wal`;
       appendFileSync(log, Buffer.alloc(Math.max(0, Math.min(affordable, LOG_BYTES - statSync(log).size))));
     } catch {
@@ -46,7 +47,10 @@ export class ReservedSpace {
     }
   }
 
-  /** A page that fits the log and not the file would block every checkpoint, and in the end even deletions. */
+  /**
+   * The database may not grow by itself. A page that fits the WAL and not the file would block every checkpoint, and in
+   * the end even deletions.
+   */
   #forbidGrowth(): void {
     this.db.run(`PRAGMA max_page_count = ${pragma(this.db, "page_count")}`);
   }

@@ -11,7 +11,7 @@ const KEY_NAME_DIGITS = 8;
 
 type SealedSecret = Secret & { sealed?: string };
 
-// Loaded on first use: most nodes have no Secret, and the module costs memory.
+// `node:crypto` is loaded on first use, because most nodes have no Secret and the module costs memory.
 const crypto = (): typeof import("node:crypto") => require("node:crypto");
 
 /**
@@ -27,7 +27,7 @@ export class SecretCipher {
     return mapSecrets(manifest, ({ data = {}, ...secret }): SealedSecret[] => [{ ...secret, sealed: this.seal(data) }]);
   }
 
-  /** Without its key a Secret is left out, and pods report it missing until its manifest is read again. */
+  /** A Secret that cannot be decrypted is left out, and pods report it missing until its manifest is read again. */
   unsealManifest(manifest: StoredManifest): StoredManifest {
     return mapSecrets(manifest, ({ sealed = "", ...secret }) => {
       const data = this.unseal(sealed) as Secret["data"];
@@ -42,7 +42,7 @@ export class SecretCipher {
     return Buffer.concat([nonce, cipher.getAuthTag(), text]).toString("base64");
   }
 
-  /** Undefined when the key is gone or is another. */
+  /** Returns undefined when the key is gone, or is not the one that sealed the text. */
   unseal(sealed: string): unknown {
     const key = this.#readKey();
     if (!key) return undefined;
@@ -57,7 +57,7 @@ export class SecretCipher {
     }
   }
 
-  /** The first part tells which key it was made with. */
+  /** Returns a keyed digest. The part before the dot tells which key it was made with. */
   digest(text: string): string | undefined {
     const key = this.#readKey();
     if (!key) return undefined;

@@ -13,11 +13,11 @@ interface Opened {
   reservedSpace: ReservedSpace;
 }
 
-/** Tables that outlast a full disk, and the loss of their file or damage to it, at the start or later. */
+/** SelfHealingTables survive a full disk, and the loss of their file or damage to it, at the start or later. */
 export class SelfHealingTables implements Tables {
   readonly #path: string;
   readonly #backup: Backup;
-  /** Absent after a rebuild that failed. The next call tries again. */
+  /** This is absent after a rebuild that failed. The next call tries again. */
   #opened: Opened | undefined;
   #closed = false;
 
@@ -51,7 +51,7 @@ export class SelfHealingTables implements Tables {
   }
 
   #use<T>(work: (opened: Opened) => T): T {
-    // The state folder's lock may be someone else's by now.
+    // The database must not be reopened, because another process may have the state folder's lock by now.
     if (this.#closed) throw new Error("the store is closed");
     try {
       return work(this.#open());
@@ -69,7 +69,7 @@ export class SelfHealingTables implements Tables {
     try {
       const opened = { tables: tablesOf(db), reservedSpace: new ReservedSpace(db) };
       const rows = BACKED_UP_TABLES.flatMap((table) => rowsOf(db, table));
-      // A database in use has at least its node's identity.
+      // A database in use has at least its node's identity, so an empty one is new and gets the backup's rows.
       if (rows.length > 0) this.#backup.match(rows);
       else this.#restore(opened);
       this.#opened = opened;
@@ -98,7 +98,7 @@ export class SelfHealingTables implements Tables {
     const stem = `${this.#path}.damaged-${timestamp(this.deps.clock.now()).replace(/[-:]/g, "")}`;
     let aside = stem;
     for (let serial = 2; existsSync(aside); serial++) aside = `${stem}-${serial}`;
-    // The file first: without its log it could pass for whole.
+    // The database is moved before its WAL file, because without the WAL it could pass for undamaged after a crash.
     for (const suffix of ["", "-wal"])
       if (existsSync(this.#path + suffix)) renameSync(this.#path + suffix, aside + suffix);
     rmSync(`${this.#path}-shm`, { force: true });
@@ -108,12 +108,12 @@ export class SelfHealingTables implements Tables {
 }
 
 function writeWithRoom({ tables, reservedSpace }: Opened, rows: Row[], more?: (db: Database) => void): void {
-  // Twice, as pages are seldom full.
+  // Twice the rows' size is reserved, because pages are seldom full.
   reservedSpace.prepare(2 * rows.reduce((bytes, { json = "" }) => bytes + Buffer.byteLength(json), 0));
   tables.write(rows, more);
 }
 
-/** It only reads, so a file that is refused or set aside stays as it was. */
+/** findDamage only reads, so a file that is refused or set aside stays as it was. */
 function findDamage(path: string): Damage | undefined {
   try {
     using db = existsSync(path) ? openToRead(path) : undefined;
@@ -121,7 +121,7 @@ function findDamage(path: string): Damage | undefined {
   } catch (error) {
     if (error instanceof Damage) return error;
     if (error instanceof NewerFormat) throw error;
-    // Opening it to write either gets past any other failure, or explains it.
+    // Any other failure is left to the open for writing, which gets past it or explains it.
   }
   return undefined;
 }

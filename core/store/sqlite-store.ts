@@ -17,12 +17,17 @@ import { type Row, type Tables, tablesOf } from "./tables";
 
 const EVENTS_PER_POD = 50;
 
-/** For the holder of the state folder's lock. It has room for a full disk, and is rebuilt if it is damaged or lost. */
+/**
+ * Opens the store for the holder of the state folder's lock. It reserves space against a full disk, and is rebuilt if
+ * it is damaged or lost.
+ */
 export function openDurableStore(stateDir: string, deps: { clock: Pick<Clock, "now">; logger: Logger }): Store {
   return new SqliteStore(new SelfHealingTables(stateDir, deps), stateDir);
 }
 
-/** For anyone without the lock. It creates nothing: with no database it reads the spare copy, or an empty node. */
+/**
+ * Opens the store to read, without the lock. It creates nothing: with no database it reads the backup, if there is one.
+ */
 export function readStore(stateDir: string): Store {
   const path = databasePath(stateDir);
   const db = existsSync(path) ? openToRead(path) : undefined;
@@ -47,7 +52,7 @@ export class SqliteStore implements Store {
 
   putSetting<Name extends keyof Settings>(name: Name, value: Settings[Name]): void {
     const json = JSON.stringify(value);
-    // So an agent that starts as it did last time needs no write, whatever the state of the disk.
+    // An unchanged setting is not written, so that an agent can start again even if the disk takes no writes.
     if (json !== JSON.stringify(this.setting(name))) this.tables.write([{ table: "settings", key: [name], json }]);
   }
 

@@ -1,7 +1,7 @@
 import type { Database } from "bun:sqlite";
 import { asDamage, Damage } from "./database";
 
-/** Each table holds one JSON value a row. `needs` are the paths in it without which it cannot be used. */
+/** Each table holds one JSON value a row. A value counts as damaged if it lacks one of the paths in `needs`. */
 const TABLES = {
   settings: { key: ["name"], column: "value", needs: [] },
   pods: { key: ["uid"], column: "record", needs: ["pod.metadata.uid", "pod.spec.containers", "source", "containers"] },
@@ -16,15 +16,15 @@ export type Table = keyof typeof TABLES;
 export interface Row {
   table: Table;
   key: string[];
-  /** Absent to delete the row. */
+  /** Writing a row without `json` deletes it. */
   json?: string;
 }
 
-/** The database's rows, as the store reads and writes them. A call throws a `Damage` if it meets any. */
+/** Tables gives the store the database's rows. A call throws a `Damage` if it finds the database damaged. */
 export interface Tables {
   read<T>(table: Table, clause?: string, ...values: string[]): T[];
   keys(table: Table): string[][];
-  /** One transaction, which ends with `more`. */
+  /** Writes the rows and then calls `more`, all in one transaction. */
   write(rows: Row[], more?: (db: Database) => void): void;
   close(): void;
 }
@@ -67,21 +67,21 @@ function writeRow(db: Database, { table, key, json }: Row): void {
   else db.query(`REPLACE INTO ${table} (${names}, ${column}) VALUES (${marks}, ?)`).run(...key, json);
 }
 
-/** Every row of a table, unparsed. */
+/** Returns every row of a table, unparsed. */
 export function rowsOf(db: Database, table: Table): Row[] {
   const { key, column } = TABLES[table];
   const found = db.query(`SELECT ${column}, ${key} FROM ${table}`).values() as string[][];
   return found.map(([json, ...key]) => ({ table, key, json }));
 }
 
-/** Whether something that came from a file is a row that can be put in a table. */
+/** Tells whether something that came from a file is a valid row. */
 export function isWholeRow({ table, key, json }: Partial<Row>): boolean {
   if (table === undefined || !Object.hasOwn(TABLES, table) || !Array.isArray(key)) return false;
   const isKey = key.length === TABLES[table].key.length && key.every((part) => typeof part === "string");
   return isKey && parseRow(table, json) !== undefined;
 }
 
-/** Reads every page and every row. */
+/** Reads every page and every row, and throws a `Damage` if one is bad. */
 export function checkWhole(db: Database): void {
   try {
     if (db.query("PRAGMA integrity_check(1)").values()[0]?.[0] !== "ok") {

@@ -7,13 +7,13 @@ const MAX_OUTPUT_BYTES = 4096;
 
 export interface CloudInstance {
   nodeName: string;
-  /** Empty when the Node has none. */
+  /** The ID is empty when the Node has none. */
   providerID: string;
 }
 
 /**
  * Runs `COMMAND NODE PROVIDER_ID`. The only answers are `exists` and `gone` on stdout, with exit code 0; all else
- * rejects. An exit code alone could not be told from a script's accident.
+ * rejects. An exit code alone is no answer, because a script's bug could produce it.
  */
 export async function instanceExists(
   command: string,
@@ -21,7 +21,7 @@ export async function instanceExists(
   clock: Clock,
   signal: AbortSignal,
 ): Promise<boolean> {
-  // A node chooses its own provider ID.
+  // The provider ID is not trusted, because a node chooses its own.
   if (providerID.startsWith("-")) throw new Error("the node's provider ID would be read as a flag");
   const deadline = { what: command, timeoutMs: TIMEOUT_MS, signal };
   const { exitCode, signalCode, stdout, stderr, overflowed } = await runProgram(clock, deadline, {

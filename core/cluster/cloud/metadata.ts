@@ -22,7 +22,7 @@ export async function readPlacement(cloud: CloudOptions, clock: Clock, signal: A
   }
 }
 
-// Not fetch: that would go through HTTP_PROXY, and follow redirects.
+// This does not use fetch, which would go through HTTP_PROXY and follow redirects.
 async function ask(base: string, { method, path, headers }: MetadataRequest, signal: AbortSignal): Promise<string> {
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     request(`${base}${path}`, { method, headers, signal, agent: false }, resolve).on("error", reject).end();

@@ -9,7 +9,7 @@ const SIMILAR_LIMIT = 10;
 const SIMILAR_WINDOW_MS = 10 * MINUTE;
 const REMEMBERED = 4096;
 
-/** An Event's `involvedObject`. */
+/** A Subject is an Event's `involvedObject`. */
 export interface Subject {
   kind: "Pod" | "Node";
   namespace?: string;
@@ -18,7 +18,7 @@ export interface Subject {
   fieldPath?: string;
 }
 
-/** One Event on the API server, which stands for all repeats of a note. */
+/** A Series is one Event on the API server, which stands for all repeats of a note. */
 export interface Series extends Omit<EventNote, "container"> {
   name: string;
   subject: Subject;
@@ -28,14 +28,14 @@ export interface Series extends Omit<EventNote, "container"> {
   created: boolean;
 }
 
-/** Counts repeats, combines similar notes, and rations each subject's writes. */
+/** EventCorrelator counts repeats, combines similar notes, and rate-limits each subject's writes. */
 export class EventCorrelator {
   readonly #series = new Map<string, Series>();
   readonly #similar = new Map<string, { messages: Set<string>; lastAt: number }>();
   readonly #budgets = new Map<string, { tokens: number; at: number }>();
   #lastNanos = 0n;
 
-  /** The note's series, if it may be written now. A note that is held back still counts in a later write. */
+  /** Returns the note's series, if it may be written now. A note that is rate-limited still counts in a later write. */
   observe(subject: Subject, { type, reason, message, container }: EventNote, now: number): Series | undefined {
     const { name, uid } = subject;
     const kind = `${uid} ${type} ${reason}`;
@@ -69,7 +69,7 @@ export class EventCorrelator {
     return true;
   }
 
-  /** Names rise, because kubectl orders the events of one second by name. */
+  /** Each name sorts after the last, because kubectl orders the events of one second by name. */
   #newName(subjectName: string, now: number): string {
     const nanos = BigInt(Math.floor(now)) * 1_000_000n;
     this.#lastNanos = nanos > this.#lastNanos ? nanos : this.#lastNanos + 1n;

@@ -100,7 +100,7 @@ export function eventWriter({ client, clock, nodeName, signal }: EventWriterOpti
 
   return {
     ofPod: (pod, note) => write(podSubject(pod, note.container), note),
-    // As on the kubelet, the name stands for the UID, which is what `kubectl describe node` looks for.
+    // As on the kubelet, the node's name is given as the UID, because `kubectl describe node` looks for that.
     ofNode: (note) => write({ kind: "Node", name: nodeName, uid: nodeName }, note),
   };
 }

@@ -2,7 +2,7 @@ import type { Node } from "kubernetes-types/core/v1";
 import type { EventNote } from "../../model/event";
 import type { NodeCondition } from "../../model/view";
 
-/** The kubelet's reasons, for each status. */
+/** These are the kubelet's event reasons for each condition and status. */
 const REASONS: Record<string, Record<NodeCondition["status"], string>> = {
   MemoryPressure: { True: "NodeHasInsufficientMemory", False: "NodeHasSufficientMemory" },
   DiskPressure: { True: "NodeHasDiskPressure", False: "NodeHasNoDiskPressure" },
@@ -24,7 +24,7 @@ export function conditionEvents(nodeName: string, past: NodeCondition[], present
   });
 }
 
-/** What happened between two of the API server's copies of the Node. */
+/** Returns the events that describe the change between two of the API server's copies of the Node. */
 export function nodeEventsBetween(before: Node | undefined, after: Node | undefined): EventNote[] {
   const name = after?.metadata?.name;
   if (!name) return [];

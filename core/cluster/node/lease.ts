@@ -5,7 +5,7 @@ const LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
 const DURATION_SECONDS = 40;
 export const RENEW_INTERVAL_MS = (DURATION_SECONDS / 4) * SECOND;
 
-/** The heartbeat by which the control plane knows that the node is alive. */
+/** Renews the Lease, which is the heartbeat by which the control plane knows that the node is alive. */
 export async function renewLease(
   client: KubeClient,
   { name, uid }: { name: string; uid: string },

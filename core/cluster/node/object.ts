@@ -7,14 +7,14 @@ import { formatBytes } from "../../model/quantity";
 import type { NodeRegistration, Placement } from "../../model/registration";
 import type { ImageSummary } from "../../model/runtime";
 
-// The kubelet's, which keep the Node small.
+// These limits are the kubelet's, and keep the Node small.
 const MAX_IMAGES = 50;
 const MAX_IMAGE_NAMES = 5;
 
 /** Controllers and tools read this as the Kubernetes release whose behaviour the node has. */
 const KUBELET_VERSION = `v1.34.0-podwright.${VERSION}`;
 
-/** All of a Node's status but its conditions. */
+/** Returns all of a Node's status but its conditions. */
 export function describeNode(node: NodeFacts, port: number, report: NodeStatusReport): NodeStatus {
   return {
     capacity: quantities(report.capacity),
@@ -38,7 +38,7 @@ function quantities({ cpuMillis, memoryBytes, storageBytes, pods }: ResourceList
   };
 }
 
-/** Nothing while the engine is away, which leaves the API server with what it has. */
+/** Returns nothing while the engine is unreachable, so that the API server keeps what it has. */
 function systemInfo(node: NodeFacts, { engine }: NodeStatusReport): NodeSystemInfo | undefined {
   if ("error" in engine) return undefined;
   return {
@@ -53,7 +53,7 @@ function systemInfo(node: NodeFacts, { engine }: NodeStatusReport): NodeSystemIn
   };
 }
 
-/** The scheduler prefers a node that has a pod's images. */
+/** A Node lists its images because the scheduler prefers a node that has a pod's images. */
 function largestImages(images: ImageSummary[]): ContainerImage[] {
   return images
     .filter(({ names }) => names.length > 0)
@@ -62,7 +62,7 @@ function largestImages(images: ImageSummary[]): ContainerImage[] {
     .map(({ names, sizeBytes }) => ({ names: names.slice(0, MAX_IMAGE_NAMES), sizeBytes }));
 }
 
-/** The labels and the provider ID that the node claims for itself. */
+/** Identity is the labels and the provider ID that the node claims for itself. */
 export interface Identity {
   labels: Record<string, string>;
   providerID?: string;
@@ -94,7 +94,10 @@ export function newNode(name: string, identity: Identity, { taints }: NodeRegist
   };
 }
 
-/** What a Node that exists lacks. A node may not change its taints, and a provider ID can be set only once. */
+/**
+ * Returns a patch with what an existing Node lacks. A node may not change its taints, and can set its provider ID only
+ * once.
+ */
 export function identityPatch({ metadata, spec }: Node, { labels, providerID }: Identity): object | undefined {
   const missing = Object.entries(labels).filter(([key, value]) => metadata?.labels?.[key] !== value);
   const gainsID = providerID !== undefined && !spec?.providerID;

@@ -11,14 +11,17 @@ import { type CloudInstance, instanceExists } from "../cloud/instance-check";
 
 const CHECK_INTERVAL_MS = 30 * SECOND;
 const CONCURRENCY = 2;
-/** A failure is news again after this long without it. A list that works proves nothing: the watch may be what fails. */
+/**
+ * The same failure is logged again only after this long without it. A list that works does not reset this, because the
+ * watch may be what fails.
+ */
 const QUIET_MS = 5 * MINUTE;
 
 interface ReaperDeps {
   clock: Clock;
   logger: Logger;
   loops: Loops;
-  /** This node, which evidently exists. */
+  /** This is our own node, which is never deleted. */
   nodeName: string;
   signal: AbortSignal;
 }
@@ -50,14 +53,14 @@ export function reapNodes(
     const { nodeName, providerID, uid, resourceVersion } = suspect;
     try {
       if (!(await exists({ nodeName, providerID }))) {
-        // The version is the one from before the question: a node that has come back since then is spared.
+        // The resourceVersion is from before the check, so a node that has come back since then is not deleted.
         const body = { apiVersion: "v1", kind: "DeleteOptions", preconditions: { uid, resourceVersion } };
         await client.request({ method: "DELETE", path: `/api/v1/nodes/${name}`, body, signal });
         logger.info(`Deleted node ${name}: it is not ready, and its instance is gone`, { reason: "DeletingNode" });
       }
       suspect.warned = false;
     } catch (error) {
-      // The watch has brought the newer version, or is about to.
+      // The Node has changed. The watch has brought the newer version or is about to, so check again soon.
       if (isApiError(error, 409) && suspect.refusedVersion !== resourceVersion) {
         suspect.refusedVersion = resourceVersion;
         return SECOND;

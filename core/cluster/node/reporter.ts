@@ -24,9 +24,12 @@ import {
 
 const NODES = "/api/v1/nodes";
 const STATUS_INTERVAL_MS = 5 * MINUTE;
-/** The least time between two questions to the engine, and between two repairs of what someone else has changed. */
+/**
+ * At least this long passes between two queries of the engine, and between two repairs of what someone else has
+ * changed.
+ */
 const PACE_MS = SECOND;
-/** Several tries fit into the time for which a lease holds. */
+/** Retries are at most this far apart, so that several fit into a Lease's duration. */
 const MAX_RETRY_MS = 7 * SECOND;
 
 export interface NodeReporterOptions {
@@ -38,22 +41,22 @@ export interface NodeReporterOptions {
   node: NodeFacts;
   port: number;
   report: () => Promise<NodeStatusReport>;
-  /** The report may have changed. */
+  /** `changes` fires when the report may have changed. */
   changes: Notifier;
-  /** Of the Node itself. */
+  /** Records an event of the Node itself. */
   recordEvent(note: EventNote): void;
   signal: AbortSignal;
 }
 
 export interface NodeReporter {
-  /** Of the Node, while it is known to exist. */
+  /** This is the Node's UID, while the Node is known to exist. */
   readonly uid: string | undefined;
   readonly podCIDRs: string[];
   readonly labels: Record<string, string>;
   readonly extendedResources: Record<string, string>;
-  /** Why the API server cannot be used now. */
+  /** This says why the API server cannot be used now. */
   readonly error: string | undefined;
-  /** One of the above has changed. */
+  /** `changes` fires when one of the fields above has changed. */
   readonly changes: Notifier;
 }
 
@@ -70,7 +73,7 @@ class Reporter implements NodeReporter {
   readonly #failures = new Map<Task | "list", string>();
   #remote: Node | undefined;
   #listed = false;
-  /** Absent until the cloud has answered. */
+  /** The placement is absent until the cloud has answered. */
   #placement: Placement | undefined;
   #cloudError: string | undefined;
   #architecture: string | undefined;
@@ -106,7 +109,7 @@ class Reporter implements NodeReporter {
       onList: ([remote]) => {
         this.#see(remote);
         this.#succeeded("list");
-        // A list also marks the end of an outage.
+        // A list may mark the end of an outage, so the Lease is renewed at once.
         this.#queue.add("lease");
       },
       onEvent: (type, remote) => {
@@ -145,7 +148,7 @@ class Reporter implements NodeReporter {
     return identityOf(this.deps.node.name, this.deps.options, this.#placement ?? {}, this.#architecture);
   }
 
-  /** Replies and the watch overtake each other. */
+  /** An older copy is ignored, because replies and watch events can arrive out of order. */
   #seeUnlessOlder(copy: Node): void {
     if (!this.#remote || !isNewer(this.#remote, copy)) this.#see(copy);
   }
@@ -239,7 +242,7 @@ class Reporter implements NodeReporter {
     if (complete) this.#labelledUid = remote.metadata?.uid;
   }
 
-  /** Gives the time until the next write is due. */
+  /** Writes the status if that is due, and returns the time until the next write. */
   async #writeStatus(observation: Observation): Promise<number> {
     const now = this.deps.clock.now();
     if (!this.#remote) return STATUS_INTERVAL_MS;

@@ -8,7 +8,7 @@ import { REPLACE_LIST, sameOnTheWire } from "../api-objects";
 const AGENT_CONDITIONS = ["MemoryPressure", "DiskPressure", "PIDPressure"];
 
 export interface ObservedCondition extends NodeCondition {
-  /** When this process saw the status change, which may be long before the API server hears of it. */
+  /** This process saw the status change at this time, which may be long before the API server learns of it. */
   changedAt?: string;
 }
 
@@ -30,7 +30,7 @@ export function extendedResourcesOf({ capacity = {} }: NodeStatus): Record<strin
   return Object.fromEntries(Object.entries(capacity).filter(([name]) => name.includes("/")));
 }
 
-/** The parts of the status that are ours, given the API server's copy. */
+/** Returns the parts of the status that are ours, given the API server's copy. */
 export function wantedStatus({ description, conditions }: Observation, remote: NodeStatus, now: number): NodeStatus {
   const ownTypes = description.addresses?.map(({ type }) => type) ?? [];
   const othersAddresses = remote.addresses?.filter(({ type }) => !ownTypes.includes(type)) ?? [];
@@ -63,7 +63,7 @@ function withdrawn(wanted: NodeStatus, remote: NodeStatus): string[] {
   return Object.keys(remote.allocatable ?? {}).filter((name) => name.includes("/") && !wanted.allocatable?.[name]);
 }
 
-/** Heartbeat times aside. */
+/** Tells whether the API server's copy has the wanted status, apart from heartbeat times. */
 export function isUpToDate(remote: NodeStatus, wanted: NodeStatus): boolean {
   const hasAmounts = (field: "capacity" | "allocatable"): boolean =>
     Object.entries(wanted[field] ?? {}).every(
@@ -86,7 +86,7 @@ export function isUpToDate(remote: NodeStatus, wanted: NodeStatus): boolean {
   );
 }
 
-/** A strategic patch: conditions merge by type, so those of others stay. */
+/** Returns a strategic patch. Conditions merge by type, so those that others have set stay. */
 export function nodeStatusPatch(remote: NodeStatus, wanted: NodeStatus): object {
   const removals = leftOver(wanted, remote).map((type) => ({ type, $patch: "delete" }));
   return {

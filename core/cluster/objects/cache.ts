@@ -24,7 +24,7 @@ import {
 } from "./dependencies";
 import { type Answer, type Answers, runWatcher } from "./watchers";
 
-/** How long a new pod's worker waits for a first answer before its status says what it is waiting for. */
+/** A new pod's worker waits this long for a first answer before its status says what it is waiting for. */
 const PATIENCE_MS = 2 * SECOND;
 
 export interface ClusterObjectsOptions {
@@ -37,16 +37,16 @@ export interface ClusterObjectsOptions {
   signal: AbortSignal;
 }
 
-/** One dependency, and what is known of it. */
+/** A CacheEntry is one dependency, and what is known of it. */
 interface CacheEntry {
   dependency: Dependency;
   podUids: Set<string>;
-  /** Undefined until it is heard. It outlasts any error. */
+  /** The answer is undefined until the first one comes. A later error does not clear it. */
   answer: Answer | undefined;
-  /** Of the last try. */
+  /** The last request failed with this error. */
   error?: unknown;
   unsaved?: boolean;
-  /** Aborts when a pod should wait no longer for the first answer. */
+  /** This aborts when a pod should wait no longer for the first answer. */
   waiting: AbortController;
   waited: Promise<void>;
   watching: AbortController;
@@ -158,7 +158,7 @@ class ObjectCache implements ClusterObjects {
     entry.waiting.abort();
     if (changed || entry.unsaved)
       entry.unsaved = !this.#write(() => this.options.store.putCachedObject(dependency.key, answer));
-    // Variables are read when a container is created, so only a pod that lacked the list need hear of it.
+    // Services' variables are read when a container is created, so only a pod that still lacked the list is notified.
     if (!changed || (dependency.kind === "Services" && before !== undefined)) return;
     this.#announce(entry);
   }
@@ -169,7 +169,7 @@ class ObjectCache implements ClusterObjects {
 
   #failed(entry: CacheEntry, pod: Pod, error: unknown): void {
     const { dependency, answer } = entry;
-    // A pod with no answer shows why in its status, and an outage is told of once for the node.
+    // Only a refused refresh is logged. A pod with no answer shows why in its status, and the node reports an outage.
     if (answer !== undefined && error instanceof ApiError && !(entry.error instanceof ApiError)) {
       const message = `cannot refresh ${describeDependency(dependency)}, and keeps the last one: ${error.message}`;
       const owner = dependency.kind === "token" ? { pod: fullName(pod.metadata) } : { namespace: dependency.namespace };
@@ -178,7 +178,8 @@ class ObjectCache implements ClusterObjects {
     const hasNewCause = entry.waiting.signal.aborted && messageOf(entry.error) !== messageOf(error);
     entry.error = error;
     if (answer === undefined && hasNewCause) this.#announce(entry);
-    // The authorizer and admission learn of a pod a moment after its node does, and its ephemeral claims come later.
+    // A 403 or 404 does not end the wait. The authorizer and admission learn of a pod a moment after its node does, and
+    // its ephemeral claims come later.
     if (!isApiError(error, 403, 404)) entry.waiting.abort();
   }
 

@@ -6,7 +6,7 @@ import { type Reference, referencesOf } from "../../podspec/references";
 import { sandboxError } from "../../podspec/setup-errors";
 import { mountedVolumes } from "../../podspec/volumes";
 
-/** Something that a pod needs from its API server. Pods that need the same key share the answer. */
+/** A Dependency is something that a pod needs from its API server. Pods that need the same key share the answer. */
 export type Dependency = { key: string; namespace: string } & (
   | { kind: DataKind; name: string }
   | { kind: "Services"; name?: string }
@@ -21,12 +21,14 @@ export function dataDependency(kind: DataKind, namespace: string, name: string):
   return { key: `${kind}/${namespace}/${name}`, kind, namespace, name };
 }
 
-/** Not shared: by the time another pod asks, the name may be that of another claim. */
+/** Pods do not share a claim's answer, because by the time another pod asks, the name may be that of another claim. */
 export function claimDependency({ metadata: { uid, namespace } }: Pod, name: string): Dependency {
   return { key: `claim/${uid}/${name}`, kind: "claim", namespace, name };
 }
 
-/** Not shared either: a pod keeps its runtime, though its class be deleted or made anew. */
+/**
+ * Pods do not share a RuntimeClass's answer, because a pod keeps its runtime even if the class is deleted or recreated.
+ */
 export function runtimeClassDependency({ metadata: { uid, namespace }, spec }: Pod): Dependency | undefined {
   const name = spec.runtimeClassName;
   return name ? { key: `RuntimeClass/${uid}`, kind: "RuntimeClass", namespace, name } : undefined;
@@ -40,7 +42,7 @@ export function tokenDependency(
   return { key: `token/${uid}/${seconds}/${audience ?? ""}`, kind: "token", namespace, audience, seconds };
 }
 
-/** The API server's own Service, then the namespace's, which win where they share its name. */
+/** Returns the API server's own Service, then the namespace's Services, which win if one has the same name. */
 export function serviceDependencies({ metadata: { namespace }, spec }: Pod): Dependency[] {
   const all: Dependency = { key: `Services/${namespace}`, kind: "Services", namespace };
   const api: Dependency = {
@@ -53,7 +55,7 @@ export function serviceDependencies({ metadata: { namespace }, spec }: Pod): Dep
   return namespace === "default" ? [all] : [api, all];
 }
 
-/** What a pod cannot start without having heard of. Even an optional Secret must be known to be absent. */
+/** Returns what must be fetched before a pod can start. Even an optional Secret must be known to be absent. */
 export function requiredDependencies(pod: Pod): Dependency[] {
   const tokens = mountedVolumes(pod)
     .flatMap((volume) => (volume.kind === "projected" ? volume.sources : []))
@@ -63,7 +65,7 @@ export function requiredDependencies(pod: Pod): Dependency[] {
   return [...tokens, ...referenced, ...(runtimeClass ? [runtimeClass] : []), ...serviceDependencies(pod)];
 }
 
-/** A pull is tried without those that cannot be had. */
+/** Returns the imagePullSecrets. They are not required: a pull is tried without those that cannot be fetched. */
 export function pullSecretDependencies(pod: Pod): Dependency[] {
   return referencedFor(pod, ["pull"]);
 }
@@ -95,7 +97,9 @@ function notJoined(): never {
   throw sandboxError("the pod came from a cluster that this agent has not joined. Run podwright with --kubeconfig.");
 }
 
-/** For an API pod that an agent finds when it has no cluster. Its files stay as they are. */
+/**
+ * NOT_JOINED is the lookup for an API pod that an agent finds when it has no cluster. The pod's files stay as they are.
+ */
 export const NOT_JOINED: ObjectLookup = {
   configMap: notJoined,
   secret: notJoined,

@@ -4,7 +4,7 @@ import type { Store } from "../../model/store";
 import { dataDependency, tokenDependency } from "./dependencies";
 import type { Answers } from "./watchers";
 
-/** A pod's Secrets and tokens as an agent last stored them, for a process that has no API server. */
+/** Looks up a pod's Secrets and tokens as an agent last stored them, for a process that has no API server. */
 export function storedSecrets(store: Pick<Store, "cachedObject">, pod: Pod): Pick<ObjectLookup, "secret" | "token"> {
   return {
     secret: ({ namespace, name }) =>

@@ -15,7 +15,7 @@ const FIRST_RETRY_MS = 100;
 const LONGEST_RETRY_MS = 5 * SECOND;
 const TOKEN_LIFE_USED = 0.8;
 const LONGEST_TOKEN_USE_MS = 24 * 60 * MINUTE;
-/** Timers stand still while the machine is suspended, and take no notice when the clock is set. */
+/** A token is checked this often, because timers stand still during a suspend and do not follow a clock that is set. */
 const TOKEN_CHECK_MS = MINUTE;
 
 export interface Token {
@@ -23,7 +23,7 @@ export interface Token {
   refreshAt: number;
 }
 
-/** By the kind of dependency. Null says that there is no such object. */
+/** Answers gives the type of answer for each kind of dependency. Null says that there is no such object. */
 export interface Answers {
   ConfigMap: ConfigMap | null;
   Secret: Secret | null;
@@ -40,10 +40,10 @@ export interface Watcher {
   clock: Clock;
   nodeName: string;
   signal: AbortSignal;
-  /** What an earlier agent heard. */
+  /** An earlier agent stored this answer. */
   stored: Answer | undefined;
   onAnswer(answer: Answer): void;
-  /** The watcher tries again. */
+  /** onError reports a failed request, which the watcher then retries. */
   onError(error: unknown): void;
 }
 
@@ -76,7 +76,7 @@ function followObjects<T extends ConfigMap | Secret | Service>(
   const answer = (): void => onAnswer(answerOf([...objects.values()]));
   return client.follow<T>({
     path: `/api/v1/namespaces/${namespace}/${resource}`,
-    // A volume's reference is not validated as a name.
+    // The name is escaped, because the API server does not validate a volume's reference as a name.
     fieldSelector: name && `metadata.name=${name.replace(/[\\,=]/g, "\\$&")}`,
     signal,
     onError,
@@ -92,7 +92,7 @@ function followObjects<T extends ConfigMap | Secret | Service>(
   });
 }
 
-/** Without what changes at every write, and means nothing to a pod. */
+/** Drops all metadata but the name. It changes at every write, and means nothing to a pod. */
 function essenceOf<T extends ConfigMap | Secret>(object: T): T {
   return { ...object, metadata: { namespace: object.metadata.namespace, name: object.metadata.name } };
 }
@@ -178,7 +178,7 @@ function tokenUseMs(lifeSeconds: number): number {
   return Math.min(lifeSeconds * SECOND * TOKEN_LIFE_USED, LONGEST_TOKEN_USE_MS);
 }
 
-/** By the wall clock or by the time that has passed, whichever says so first. */
+/** Waits until the token is due for a refresh, by the wall clock or by elapsed time, whichever comes first. */
 async function untilDue({ refreshAt }: Token, { clock, signal }: Watcher): Promise<void> {
   const steadyDueAt = refreshAt - clock.steppedMs();
   while (!signal.aborted) {

@@ -2,13 +2,13 @@ import { Notifier } from "../../lib/notifier";
 import type { BoundPods, KubeClient } from "../../model/cluster";
 import { fullName, type ObjectName, type Pod } from "../../model/pod";
 
-/** Follows the pods that the API server has bound to this node. */
+/** BoundPodSource follows the pods that the API server has bound to this node. */
 export class BoundPodSource implements BoundPods {
   readonly changes = new Notifier<ObjectName>();
   readonly #pods = new Map<string, Pod>();
   #seen = false;
 
-  /** `known` names the pods that an earlier agent heard of, so that the first list can show them to be gone. */
+  /** `known` names the pods that an earlier agent had, so that the first list can show them to be gone. */
   follow(client: KubeClient, nodeName: string, known: ObjectName[], signal: AbortSignal): Promise<void> {
     return client.follow<Pod>({
       path: "/api/v1/pods",
@@ -29,7 +29,7 @@ export class BoundPodSource implements BoundPods {
         this.#pods.delete(fullName(pod.metadata));
         this.changes.notify(pod.metadata);
       },
-      // The node reporter tells of an outage, once.
+      // The node reporter logs an outage, so it is not logged here too.
       onError() {},
     });
   }

@@ -6,7 +6,10 @@ import { referencesOf } from "../../podspec/references";
 
 const SEEN_ANNOTATION = "kubernetes.io/config.seen";
 
-/** A manifest that is removed and put back gives a new pod with the old UID. The time tells the two apart. */
+/**
+ * Tells whether a mirror pod is this record's. A manifest that is removed and put back gives a new pod with the old
+ * UID, so the creation time is compared too.
+ */
 export function standsFor({ metadata: { annotations } }: Pod, { pod, source, createdAt }: PodRecord): boolean {
   return (
     traitsOf({ source }).mirrored &&
@@ -44,7 +47,7 @@ export function mirrorOf({ pod, source, createdAt }: PodRecord, node: { name: st
   };
 }
 
-/** The first object that the pod refers to, such as `Secret "db"`. A mirror pod may refer to none. */
+/** Returns the first object that the pod refers to, such as `Secret "db"`. A mirror pod may refer to none. */
 export function firstReference(pod: Pod): string | undefined {
   const references = referencesOf(pod);
   return ["ConfigMap", "Secret", "PersistentVolumeClaim"].flatMap((kind) =>

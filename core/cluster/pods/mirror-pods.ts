@@ -13,10 +13,10 @@ import { firstReference, mirrorOf, standsFor } from "./mirror-object";
 
 const CONCURRENCY = 4;
 const MAX_RETRY_MS = 10 * SECOND;
-/** A refusal may end, when someone makes the namespace or lifts a quota. */
+/** A refused mirror pod is tried again, because someone may create the namespace or lift a quota. */
 const FIRST_REFUSAL_WAITS_MS = [SECOND, 10 * SECOND, MINUTE];
 const REFUSAL_WAIT_MS = 5 * MINUTE;
-/** How long the watch gets to show a new mirror before it is made again. */
+/** The watch gets this long to show a new mirror pod before it is created again. */
 const ECHO_WAIT_MS = 10 * SECOND;
 
 export interface MirrorOptions {
@@ -30,7 +30,7 @@ export interface MirrorOptions {
   signal: AbortSignal;
 }
 
-/** The tries to give one pod a mirror. */
+/** Attempts tracks the tries to give one pod a mirror pod. */
 interface Attempts {
   podUid: string;
   refusals: number;
@@ -79,7 +79,7 @@ export function startMirrorPods(options: MirrorOptions): void {
       if (!isRejectedByApi(error)) throw error;
       const waitMs = FIRST_REFUSAL_WAITS_MS[attempts.refusals++] ?? REFUSAL_WAIT_MS;
       attempts.notBefore = steadyNow(clock) + waitMs;
-      // The first may only mean that a cache, ours or the API server's, is a moment behind.
+      // The first refusal may only mean that a cache, ours or the API server's, is a moment behind.
       if (attempts.refusals > 1) explain(record, attempts, `the API server refuses it: ${error.message}`);
       return waitMs;
     }
@@ -114,7 +114,7 @@ export function startMirrorPods(options: MirrorOptions): void {
 function isCurrent(mirror: Pod, record: PodRecord, nodeUid: string | undefined): boolean {
   const { deletionTimestamp, ownerReferences } = mirror.metadata;
   const owned = nodeUid === undefined || ownerReferences?.[0]?.uid === nodeUid;
-  // A final phase cannot be taken back, so a mirror that was given one by someone else is of no more use.
+  // A final phase cannot be taken back, so a mirror pod that someone else has ended must be replaced.
   const endedAlone = isFinished(mirror.status) && !isFinished(record.status);
   return standsFor(mirror, record) && owned && !deletionTimestamp && !endedAlone;
 }

@@ -12,7 +12,7 @@ import { anyRunning, type PodRecord } from "../../model/record";
 import { traitsOf } from "../../model/source-traits";
 import { REPLACE_LIST, sameOnTheWire } from "../api-objects";
 
-/** Ours, and removed once they no longer hold. */
+/** The node owns these conditions, and removes them once they no longer hold. */
 const PASSING_CONDITIONS = ["PodResizePending", "PodResizeInProgress"];
 const OWN_CONDITIONS = [
   ...["PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled", "DisruptionTarget"],
@@ -34,7 +34,7 @@ const OWN_FIELDS = [
   "qosClass",
 ] as const;
 
-/** The strategic patch that brings the API server's copy of a status up to date, if it needs one. */
+/** Returns the strategic patch that brings the API server's copy of a status up to date, if it needs one. */
 export function statusPatch(record: PodRecord, remote: PodStatus = {}): Record<string, unknown> | undefined {
   if (!record.status || isFinished(remote)) return undefined;
   const wanted = reconciled(record, record.status, remote);
@@ -61,7 +61,7 @@ export function statusPatch(record: PodRecord, remote: PodStatus = {}): Record<s
 }
 
 function reconciled(record: PodRecord, local: PodStatus, remote: PodStatus): PodStatus {
-  // Controllers take a final phase to mean that the pod's resources are free, and start its replacement.
+  // A final phase is withheld while a container runs. Controllers take it to mean that the pod's resources are free.
   const premature = anyRunning(record) && isFinished(local);
   const statuses = (field: `${"container" | "initContainer" | "ephemeralContainer"}Statuses`) =>
     wasRejected(record) ? undefined : local[field]?.map((status) => following(record.pod, status, remote[field]));
@@ -79,8 +79,8 @@ function reconciled(record: PodRecord, local: PodStatus, remote: PodStatus): Pod
 }
 
 /**
- * A container's status as it may follow the reported one. The API server would refuse the pod's whole status for a
- * container that leaves a final termination, as an init container does that runs again in a new sandbox.
+ * Adjusts a container's status so that the API server accepts it after the reported one. It would refuse the pod's
+ * whole status if a container left a final termination, as an init container does that runs again in a new sandbox.
  */
 function following(pod: Pod, status: ContainerStatus, remote: ContainerStatus[] = []): ContainerStatus {
   const reported = remote.find(({ name }) => name === status.name);

@@ -25,10 +25,10 @@ export interface StatusWriterOptions {
   signal: AbortSignal;
 }
 
-/** What we know of a pod on the API server, beyond what the watch has told. */
+/** Progress is what we know of a pod on the API server, beyond what the watch has told. */
 interface Progress {
   uid: string;
-  /** From a reply, until the watch catches up. */
+  /** This copy came in a reply, and is used until the watch catches up. */
   copy?: Pod;
   written?: { status?: PodStatus; resourceVersion?: string; at: number };
   removed?: boolean;
@@ -95,7 +95,7 @@ export function startStatusWriter({ client, clock, logger, records, bound, signa
       const waitMs = written.at + REPAIR_INTERVAL_MS - steadyNow(clock);
       if (waitMs > 0) return waitMs;
     }
-    // With the version as a precondition, a request that timed out cannot land after a later one.
+    // The resourceVersion is a precondition, so that a request that timed out cannot land after a later one.
     const body = { metadata: { uid, resourceVersion }, status };
     const path = `${podPath(remote.metadata)}/status`;
     const copy = await client.request<Pod>({ method: "PATCH", path, body, signal });

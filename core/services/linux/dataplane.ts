@@ -14,7 +14,7 @@ import { OwnNameRules } from "./own-names";
 import { chainPrefix, opensOnLocalhost, type PodLinks, type Ruleset, rulesFor, serviceSubnets } from "./rules";
 import { staleFlowTest, type UdpTargets, udpTargets } from "./udp-flows";
 
-/** The kernel takes any number but 0 for "on". This one tells that podwright turned it on, and may turn it off. */
+/** The kernel takes any number but 0 for "on". The value 2 shows that podwright turned it on, and may turn it off. */
 const ON_BY_US = "2";
 
 const localnetFile = (device: string): string => `/proc/sys/net/ipv4/conf/${device}/route_localnet`;
@@ -24,9 +24,9 @@ function routeMetric(owner: string): number {
   return 2 ** 28 + Number.parseInt(digest(owner).slice(0, 7), 16);
 }
 
-/** Removes all that a node's Services have put in the kernel. It runs no program if they have put nothing there. */
+/** Removes all that a node's Services have put in the kernel. If there is nothing, it does not run iptables. */
 export async function removeServiceRules(owner: string, clock: Clock): Promise<void> {
-  // The routes come before the rules, and go after them.
+  // Routes are added before the rules and removed after them, so a node without routes has no rules.
   if (readRoutes().some(({ metric }) => metric === routeMetric(owner))) await new LinuxDataplane(owner, clock).clear();
 }
 
@@ -40,15 +40,18 @@ export async function readMachineNetwork(
   };
 }
 
-/** Services as iptables chains, and a route that lets the node itself reach their addresses and keeps those on it. */
+/**
+ * LinuxDataplane implements Services as iptables chains. A loopback route lets the node itself reach their addresses,
+ * and keeps traffic to them from leaving the machine.
+ */
 export class LinuxDataplane implements Dataplane {
   readonly #prefix: string;
   readonly #metric: number;
   readonly #ownNames: OwnNameRules;
   #written = emptyRuleset();
-  /** The firewall as it was read, until the next write. */
+  /** The firewall was read in this state. It is forgotten at the next write. */
   #found: Ruleset | undefined;
-  /** False while it is not known which chains the firewall has. */
+  /** This is false while it is not known which chains the firewall has. */
   #inStep = false;
   #engineSeen = false;
   #udp: UdpTargets = new Map();
@@ -138,7 +141,7 @@ export class LinuxDataplane implements Dataplane {
     return script !== "";
   }
 
-  /** Without it, a pod's connection that is sent back to the pod is dropped by the bridge. */
+  /** Without hairpin mode, the bridge drops a pod's connection that a Service sends back to the same pod. */
   #enableHairpins({ services, pods }: RoutingTable): void {
     const backends = new Set(services.flatMap(({ otherPorts }) => otherPorts.map(({ pod }) => pod)));
     for (const { sandbox, hostNetwork } of backends)

@@ -8,12 +8,12 @@ import { type Chains, HOOKS, type Ruleset, type TableName } from "./rules";
 const TIMEOUT_MS = 20 * SECOND;
 const LOCK_WAIT_SECONDS = "5";
 const MAX_OUTPUT_BYTES = 64 * 2 ** 20;
-/** Filter first, so that no connection is translated and then dropped. */
+/** The filter table is written first, so that no connection is translated and then dropped. */
 const TABLES = ["filter", "nat"] as const;
 
 export const emptyRuleset = (): Ruleset => ({ filter: new Map(), nat: new Map() });
 
-/** In the network of the process `pid`, if one is given. */
+/** Runs iptables-save or iptables-restore, in the network namespace of the process `pid` if one is given. */
 async function run(
   clock: Clock,
   pid: number | undefined,
@@ -37,7 +37,7 @@ async function run(
   throw new Error(`${what} failed: ${printable(stderr.trim().split("\n").slice(0, 3).join(" ").slice(0, 400))}`);
 }
 
-/** Everyone's chains. */
+/** Reads all chains of the filter and nat tables, not only ours. */
 export async function readFirewall(clock: Clock, pid?: number): Promise<Ruleset> {
   return parseFirewall(await run(clock, pid, "save", []));
 }
@@ -63,15 +63,16 @@ export function parseFirewall(text: string): Ruleset {
 export interface FirewallChange {
   prefix: string;
   wanted: Ruleset;
-  /** What this process last wrote. */
+  /** This process last wrote these rules. */
   written: Ruleset;
-  /** The firewall, if it has been read since. */
+  /** This is the whole firewall, if it has been read since the last write. */
   found?: Ruleset;
 }
 
 /**
- * The input for one `iptables-restore --noflush`: only the chains that differ, and the hooks that are missing or no
- * longer wanted. iptables respells rules, so a chain that was read counts as intact while it has as many as were written.
+ * Returns the input for one `iptables-restore --noflush`: only the chains that differ, and the hooks that are missing
+ * or no longer wanted. iptables respells rules, so a chain that was read counts as intact if it has as many as were
+ * written.
  */
 export function restoreScript({ prefix, wanted, written, found }: FirewallChange): string {
   const scripts = TABLES.map((table) => {
@@ -100,13 +101,13 @@ function hookChanges(prefix: string, table: TableName, wanted: Chains, found: Ch
     const present = rules?.filter((rule) => rule === jump) ?? [];
     if (!wanted.has(prefix + to)) return present.map(() => `-D ${from} ${jump}`);
     if (!rules || present.length > 0) return [];
-    // After the administrator's rules, which may narrow who gets in, and before the end that Docker gives the chain.
+    // The jump goes after the administrator's rules, which may restrict access, and before Docker's final RETURN.
     const index = place === "first" ? 0 : rules.indexOf("-j RETURN");
     return [index < 0 ? `-A ${from} ${jump}` : `-I ${from} ${index + 1} ${jump}`];
   });
 }
 
-/** The rules in the chain of this name that other nodes on the machine have. */
+/** Returns the rules that the other podwright nodes on this machine have in their chains called `name`. */
 export function otherNodesRules(chains: Chains, prefix: string, name: string): string[] {
   const pattern = new RegExp(`^PODW-\\w{8}-${name}$`);
   return [...chains].flatMap(([chain, rules]) => (pattern.test(chain) && !chain.startsWith(prefix) ? rules : []));

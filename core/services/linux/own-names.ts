@@ -3,9 +3,9 @@ import type { OwnName, PodNetwork } from "../dataplane";
 import { emptyRuleset, readFirewall, restoreScript, writeFirewall } from "./firewall";
 import { portMatch } from "./rules";
 
-/** The rules inside the pods that have a Service's name as their hostname. */
+/** OwnNameRules keeps the iptables rules inside each pod that has a Service's name as its hostname. See `OwnName`. */
 export class OwnNameRules {
-  /** By sandbox. */
+  /** The keys are sandbox IDs. */
   readonly #written = new Map<string, OwnName>();
 
   constructor(

@@ -4,35 +4,38 @@ import { type OpenPort, portText } from "../../model/service";
 import type { Backend, RoutingTable, ServiceRoute } from "../dataplane";
 
 export type TableName = "filter" | "nat";
-/** The rules of each chain. */
+/** Chains maps a chain's name to its rules. */
 export type Chains = Map<string, string[]>;
 export type Ruleset = Record<TableName, Chains>;
 
-/** How the machine reaches its pods. */
+/** PodLinks says how the machine reaches its pods. */
 export interface PodLinks {
   devices: string[];
-  /** The pods' subnets, if the firewall does not see what crosses a bridge. A reply would then not be translated back. */
+  /**
+   * These are the pods' subnets if the firewall does not see bridged traffic. Connections within them are masqueraded,
+   * or their replies would not be translated back.
+   */
   unfilteredSubnets: Subnet[];
 }
 
-/** Begins the names of a node's chains, which may have 28 characters. */
+/** Returns the prefix of a node's chain names. It is short because a chain's name has at most 28 characters. */
 export function chainPrefix(owner: string): string {
   return `PODW-${digest(owner).slice(0, 8)}-`;
 }
 
-/** Where the machine's chains lead to ours. */
+/** HOOKS lists the jumps from the machine's chains to ours. */
 export const HOOKS = [
   { table: "nat", from: "PREROUTING", to: "ARRIVING", place: "last" },
   { table: "nat", from: "OUTPUT", to: "SERVICES", place: "last" },
   { table: "nat", from: "POSTROUTING", to: "SNAT", place: "first" },
   { table: "filter", from: "INPUT", to: "INPUT", place: "first" },
   { table: "filter", from: "OUTPUT", to: "REFUSE", place: "first" },
-  // Docker keeps this one ahead of its own rules, which would drop what it did not publish.
+  // Docker keeps DOCKER-USER ahead of its own rules, which would drop what it did not publish.
   { table: "filter", from: "DOCKER-USER", to: "FORWARD", place: "last" },
   { table: "filter", from: "FORWARD", to: "FORWARD", place: "last" },
 ] as const;
 
-/** The range, and the addresses that Services have outside it. */
+/** Returns the Service range, and the addresses that Services have outside it. */
 export function serviceSubnets({ range, services }: RoutingTable): Subnet[] {
   return [
     range,
@@ -45,7 +48,7 @@ export function opensOnLocalhost({ services, nodePortAddresses: ranges }: Routin
   return allowed && services.some(({ open }) => open.some(({ address }) => !address));
 }
 
-/** All of a node's chains. They use no packet marks, which belong to whoever else uses the firewall. */
+/** Returns all of a node's chains. They use no packet marks, which are left to other users of the firewall. */
 export function rulesFor(prefix: string, table: RoutingTable, links: PodLinks): Ruleset {
   const subnets = serviceSubnets(table).map(subnetText);
   const open = table.services.flatMap((service) => service.open);
@@ -81,7 +84,8 @@ export function rulesFor(prefix: string, table: RoutingTable, links: PodLinks): 
     // The other loopback addresses have servers of their own, such as systemd-resolved.
     NODEPORTS: ["-m iprange --dst-range 127.0.0.2-127.255.255.255 -j RETURN", ...opened(false)],
     SNAT: [untranslated, ...[...toAddress, ...toOpenPort].map((ours) => `${ours} -j ${prefix}MASQUERADE`)],
-    // Only where the reply would not come back through the machine. Every other client keeps its address.
+    // Only connections whose reply would not come back through the machine are masqueraded. Other clients keep their
+    // address.
     MASQUERADE: [
       "-s 127.0.0.0/8 ! -o lo",
       ...links.unfilteredSubnets.map(subnetText).map((subnet) => `-s ${subnet} -d ${subnet}`),
@@ -90,7 +94,7 @@ export function rulesFor(prefix: string, table: RoutingTable, links: PodLinks): 
   });
 
   const filter = named({
-    // These devices route loopback addresses, and that must not open the machine's loopback servers to pods.
+    // These devices have route_localnet on, and that must not open the machine's loopback servers to pods.
     INPUT: (opensOnLocalhost(table) ? links.devices : []).flatMap((device) => [
       `-i ${device} -d 127.0.0.0/8 -m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT -j DROP`,
       `-i ${device} -s 127.0.0.0/8 -j DROP`,
@@ -98,11 +102,11 @@ export function rulesFor(prefix: string, table: RoutingTable, links: PodLinks): 
     FORWARD: [
       `-j ${prefix}REFUSE`,
       untranslated,
-      // Another host that routes the range here is not let in.
+      // Only pods are forwarded to a Service's address. Another host that routes the range here is not let in.
       ...links.devices.flatMap((device) => toAddress.map((ours) => `-i ${device} ${ours} -j ACCEPT`)),
       ...toOpenPort.map((ours) => `${ours} -j ACCEPT`),
     ],
-    // What is still meant for a Service has found no pod.
+    // A packet that still has a Service's address here was not translated, so the Service has no pod for it.
     REFUSE: subnets.map((subnet) => `-d ${subnet} -g ${prefix}REJECT`),
     REJECT: ["-p tcp -j REJECT --reject-with tcp-reset", "-j REJECT"],
   });
@@ -143,7 +147,7 @@ function serviceChains(prefix: string, service: ServiceRoute): [string, string[]
     ],
     ...service.ports.map((port): [string, string[]] => [
       chainFor(port),
-      // With no pod, what came to an open port goes to the Service's address, where it is refused.
+      // If there is no backend, a connection to an open port is sent to the Service's address, where it is refused.
       port.backends.length === 0
         ? [`-j DNAT --to-destination ${service.address}`]
         : balance(prefix, service, port.backends, `-p ${port.protocol.toLowerCase()} `),
@@ -151,7 +155,9 @@ function serviceChains(prefix: string, service: ServiceRoute): [string, string[]
   ];
 }
 
-/** Takes the backends in turn. With affinity, the kernel keeps a list of each one's recent clients. */
+/**
+ * Returns rules that take the backends in turn. With session affinity, the kernel keeps each backend's recent clients.
+ */
 function balance(
   prefix: string,
   { name, affinitySeconds }: ServiceRoute,

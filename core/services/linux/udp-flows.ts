@@ -1,7 +1,10 @@
 import type { UdpFlow } from "../../host/conntrack";
 import type { Backend, RoutingTable } from "../dataplane";
 
-/** Where UDP may go: by `ADDRESS:PORT` for a listed port, `:PORT` on the node, and `ADDRESS:` for any other port. */
+/**
+ * UdpTargets maps a destination to its backends. The key is `ADDRESS:PORT` for a listed port, `:PORT` for a port on the
+ * node, and `ADDRESS:` for any other port.
+ */
 export type UdpTargets = Map<string, Backend[]>;
 
 export function udpTargets({ services }: Pick<RoutingTable, "services">): UdpTargets {
@@ -22,7 +25,9 @@ export function udpTargets({ services }: Pick<RoutingTable, "services">): UdpTar
   );
 }
 
-/** Whether a flow was meant for a Service, as it was or is, and does not reach one of its backends. */
+/**
+ * Returns a test for stale flows: those that were sent to a current or former Service, and reach none of its backends.
+ */
 export function staleFlowTest(
   before: UdpTargets,
   after: UdpTargets,
