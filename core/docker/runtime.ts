@@ -6,6 +6,7 @@ import type { ContainerUsage, Runtime } from "../model/runtime";
 import { EngineClient, type EngineTarget } from "./api/client";
 import { unlessGone } from "./api/errors";
 import { factsOf, readFacts } from "./api/info";
+import { listForeignPods, listMountsInUse } from "./containers/all-owners";
 import { copyFromImage, readFile, readImageFiles } from "./containers/archives";
 import { Containers } from "./containers/containers";
 import { type CreateSettings, containerOptions, type LogRotation, sandboxOptions } from "./containers/create-options";
@@ -13,7 +14,6 @@ import { readDiskUsage } from "./containers/disk-usage";
 import { watchContainers } from "./containers/events";
 import { containerFiles } from "./containers/files";
 import { RUNTIME_NAME } from "./containers/inspection";
-import { listMountsInUse } from "./containers/mounts-in-use";
 import { readUsage } from "./containers/usage";
 import { attachSession, execSession } from "./exec/exec";
 import { runCommand } from "./exec/run-command";
@@ -152,6 +152,7 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
       return removeSandboxImages(engine);
     },
     mountsInUse: () => listMountsInUse(engine, owner),
+    foreignPods: () => listForeignPods(engine, owner),
     emptyFolder: (path) => emptyFolder(engine, helpers, path),
   };
 }

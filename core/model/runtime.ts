@@ -124,6 +124,20 @@ export interface MountInUse {
   identity?: ContainerIdentity;
 }
 
+/** A `ForeignPod` belongs to another node on the same engine, such as one with another state folder. */
+export interface ForeignPod {
+  owner: string;
+  /** `nodeName` is the name that the owner label was made from. It is absent if the label has another form. */
+  nodeName?: string;
+  namespace: string;
+  podName: string;
+}
+
+export function foreignPod(owner: string, { namespace, podName }: ContainerIdentity): ForeignPod {
+  // `newIdentity` makes the label from the node's name and a digest of its state folder's path.
+  return { owner, nodeName: /^(.+)\.[0-9a-f]{8}$/.exec(owner)?.[1], namespace, podName };
+}
+
 export interface RegistryCredentials {
   server: string;
   username?: string;
@@ -362,6 +376,8 @@ export interface FileAccess {
 export interface EngineHost {
   /** `mountsInUse` lists the host paths that running containers mount, whoever made those containers. */
   mountsInUse(): Promise<MountInUse[]>;
+  /** `foreignPods` lists the pods that other podwright nodes run on this engine: those with a running sandbox. */
+  foreignPods(): Promise<ForeignPod[]>;
   /** `emptyFolder` empties one of the agent's folders with the engine's rights, since containers own the files in it. */
   emptyFolder(path: string): Promise<void>;
   /** `removeHelpers` removes this owner's helper containers and the sandbox image. It returns false if the image is in use. */

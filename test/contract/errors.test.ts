@@ -84,6 +84,10 @@ describe.each([
     usage: (on, id) => on.usage(id),
     diskUsage: (on, id) => on.diskUsage(id),
     logFile: (on, id) => on.logFile(id),
+    files: (on, id) => on.files(id),
+    mountsInUse: (on) => on.mountsInUse(),
+    foreignPods: (on) => on.foreignPods(),
+    removeHelpers: (on) => on.removeHelpers(),
   };
   const methods = Object.keys(calls) as Method[];
   const failure = async (method: Method, on: Runtime, id: ContainerID) => {
@@ -112,7 +116,7 @@ describe.each([
     expect(last).toBeUndefined();
   });
 
-  test.each<Method>(["start", "logs", "exec", "attach", "runCommand", "dial", "exchange"])(
+  test.each<Method>(["start", "logs", "exec", "attach", "runCommand", "dial", "exchange", "files"])(
     "%s on a container that is gone",
     async (method) => {
       expect(await failure(method, runtime, removed)).toEqual({ kind: "not-found", unanswered: false });

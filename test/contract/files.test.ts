@@ -2,7 +2,7 @@ import { afterAll, describe, expect, test } from "bun:test";
 import { systemClock } from "../../core/lib/clock";
 import { BUSYBOX } from "../support/engine";
 import { FakeRuntime } from "../support/fake-runtime";
-import { IDLE, newOwner, realRuntime, removeAll, startPod } from "./bench";
+import { IDLE, never, newOwner, realRuntime, removeAll, startPod } from "./bench";
 
 const ABSENT_IMAGE = `sha256:${"0".repeat(64)}`;
 
@@ -25,6 +25,17 @@ describe.each([
     await expect(runtime.readImageFiles(ABSENT_IMAGE, ["/etc/group"])).rejects.toMatchObject({ kind: "not-found" });
     const copy = { image: ABSENT_IMAGE, folder: "/www", volume: "/nowhere", into: "" };
     await expect(runtime.copyFromImage(copy)).rejects.toMatchObject({ kind: "not-found" });
+  });
+
+  test("opens the files of a container that has not started, and refuses paths that it lacks", async () => {
+    const config = (await startPod(runtime, "copying")).configOf("app", IDLE, { workingDir: "/work" });
+    const id = await runtime.createContainer({ ...config, security: { ...config.security, user: "12:34" } });
+    const files = await runtime.files(id);
+    expect(await files.stat("/")).toEqual({ path: "/", kind: "folder" });
+    expect(await files.stat("absent")).toEqual({ path: "/work/absent", kind: "absent" });
+    expect(await files.owner()).toEqual({ uid: 12, gid: 34 });
+    await expect(files.read("/absent", never)).rejects.toMatchObject({ kind: "not-found" });
+    await expect(files.write("/absent", [Buffer.alloc(1024)], never)).rejects.toMatchObject({ kind: "failed" });
   });
 
   test("lists what a container mounts while it runs", async () => {

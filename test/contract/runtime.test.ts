@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, setDefaultTimeout, test } from "bun:test";
 import { systemClock } from "../../core/lib/clock";
-import { compareVersions, MINIMUM_API_VERSION, type Runtime } from "../../core/model/runtime";
+import { compareVersions, MINIMUM_API_VERSION, NOT_STARTED_CODES, type Runtime } from "../../core/model/runtime";
 import { BUSYBOX } from "../support/engine";
 import { eventually } from "../support/eventually";
 import { FakeRuntime } from "../support/fake-runtime";
@@ -32,6 +32,8 @@ function fakeRuntime() {
   fake.behave("broken", { startError: 'exec: "/missing": no such file or directory' });
   fake.onCommand(([name]) => {
     if (name === "sleep") return new Promise(() => {});
+    if (name === "missing") return { exitCode: 127, output: "not found", notStarted: "no-such-command" };
+    if (name === "/bin") return { exitCode: 126, output: "is a directory", notStarted: "other" };
     return name === "cat" ? { exitCode: 0, output: "" } : { exitCode: 7, output: "said\n" };
   });
   fake.intercept((call, phase) => {
@@ -42,10 +44,18 @@ function fakeRuntime() {
   return fake;
 }
 
-describe.each<[string, () => Runtime]>([
-  ["the fake runtime", fakeRuntime],
-  ["the Docker runtime", () => realRuntime(newOwner())],
-])("%s", (_, create) => {
+// Tests are not type-checked. The Docker runtime is an object of the type `Runtime`, so tsc keeps its keys complete.
+test("the fake has every method of Runtime", () => {
+  const methods = Object.keys(realRuntime(newOwner()));
+  const fake = fakeRuntime();
+  expect(methods).toContain("inspect");
+  expect(methods.filter((method) => typeof fake[method] !== "function")).toEqual([]);
+});
+
+describe.each([
+  ["the fake runtime", fakeRuntime, (fake, owner) => fake.addNeighbour(owner)],
+  ["the Docker runtime", () => realRuntime(newOwner()), (_, owner) => realRuntime(owner)],
+])("%s", (_, create: () => Runtime, neighbourOf) => {
   const runtime = create();
   let pod: TestPod;
   let idle: Awaited<ReturnType<TestPod["start"]>>;
@@ -206,6 +216,39 @@ describe.each<[string, () => Runtime]>([
     const running = rejectionOf(runtime.runCommand(idle, ["sleep", "600"], controller.signal));
     controller.abort(new Error("given up"));
     expect((await running).message).toBe("given up");
+  });
+
+  test.concurrent("tells a command that could not start from one that failed", async () => {
+    expect((await runtime.runCommand(idle, ["missing"], never)).notStarted).toBe("no-such-command");
+    expect((await runtime.runCommand(idle, ["/bin"], never)).notStarted).toBe("other");
+    expect((await runtime.runCommand(idle, ["sh", "-c", "missing"], never)).notStarted).toBeUndefined();
+    const { code } = await outcomeOf(await runtime.exec(idle, { command: ["missing"], stdin: false, tty: false }));
+    expect(NOT_STARTED_CODES).toContain(code);
+  });
+
+  test.concurrent("lists the running pods of other owners, and not its own", async () => {
+    const nodeName = `${newOwner()}.example`;
+    const owner = `${nodeName}.0123abcd`;
+    const neighbour = neighbourOf(runtime, owner);
+    neighbour.images?.add(BUSYBOX);
+    const podsOfOwner = async (asker) => (await asker.foreignPods()).filter((one) => one.owner === owner);
+    try {
+      const theirs = await startPod(neighbour, "mailer");
+      await theirs.start("app", IDLE);
+      expect(await podsOfOwner(runtime)).toEqual([{ owner, nodeName, namespace: "default", podName: "mailer" }]);
+      expect(await podsOfOwner(neighbour)).toEqual([]);
+      expect(await runtime.list(theirs.uid)).toEqual([]);
+      await neighbour.signal(theirs.sandbox, "kill");
+      await exitOf(neighbour, theirs.sandbox);
+      await eventually(async () => (await podsOfOwner(runtime)).length === 0);
+    } finally {
+      await removeAll(neighbour);
+    }
+  });
+
+  test("keeps the sandbox image while a sandbox uses it", async () => {
+    expect(await runtime.removeHelpers()).toBe(false);
+    expect((await runtime.inspect(pod.sandbox))?.state).toBe("running");
   });
 
   test.concurrent("passes input and its end to an exec", async () => {

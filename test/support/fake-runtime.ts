@@ -1,3 +1,4 @@
+import { posix } from "node:path";
 import { type Duplex, PassThrough, Readable } from "node:stream";
 import type { Cancel, Clock } from "../../core/lib/clock";
 import { digest } from "../../core/lib/digest";
@@ -11,6 +12,7 @@ import {
   SANDBOX_NAME,
   type SandboxConfig,
 } from "../../core/model/container-config";
+import type { ContainerFiles } from "../../core/model/container-files";
 import type { ContainerID } from "../../core/model/container-id";
 import type {
   CommandResult,
@@ -25,6 +27,7 @@ import type {
   RuntimeWatch,
   StreamRequest,
 } from "../../core/model/runtime";
+import { foreignPod } from "../../core/model/runtime";
 import { type Behaviour, FakeContainer } from "./fake-container";
 import { FakeImages } from "./fake-images";
 import { containerConfig, identityOf, sandboxConfig } from "./runtime-configs";
@@ -94,9 +97,21 @@ export class FakeRuntime implements Runtime {
     throw Object.assign(new Error(`connect ECONNREFUSED ${host}:${port}`), { code: "ECONNREFUSED" });
   };
 
-  constructor(private readonly clock: Clock) {}
+  constructor(
+    private readonly clock: Clock,
+    readonly owner = "fake",
+    /** `neighbours` holds every runtime on this engine, this one included. */
+    private readonly neighbours: FakeRuntime[] = [],
+  ) {
+    neighbours.push(this);
+  }
 
   // Controls
+
+  /** Returns the runtime of another node on this engine. The two share no images, behaviours or faults. */
+  addNeighbour(owner: string): FakeRuntime {
+    return new FakeRuntime(this.clock, owner, this.neighbours);
+  }
 
   intercept(interceptor: Interceptor): Cancel {
     this.#interceptors.add(interceptor);
@@ -407,7 +422,23 @@ export class FakeRuntime implements Runtime {
     });
   }
 
-  /** Its containers and images have no files. */
+  /** The fake's containers and images have no files: their root is an empty folder that takes no writes. */
+  files(id: ContainerID) {
+    return this.#call("files", [id], (): ContainerFiles => {
+      const { config } = this.#get(id);
+      const [uid = 0, gid = 0] = (config.security?.user ?? "0").split(":").map(Number);
+      return {
+        async stat(typed) {
+          const path = posix.resolve("/", config.workingDir ?? "", typed);
+          return { path, kind: path === "/" ? "folder" : "absent" };
+        },
+        owner: async () => ({ uid, gid }),
+        read: (path) => Promise.reject(new Failure("not-found", `Could not find the file ${path} in container`)),
+        write: (path) => Promise.reject(new Failure("failed", `cannot write to ${path} in the container`)),
+      };
+    });
+  }
+
   readFile(id: ContainerID, path: string) {
     return this.#call("readFile", [id, path], () => void this.#get(id));
   }
@@ -434,6 +465,20 @@ export class FakeRuntime implements Runtime {
         })),
       ),
     );
+  }
+
+  foreignPods() {
+    const podsOf = (other: FakeRuntime) =>
+      other
+        .running()
+        .flatMap(({ identity }) => (identity.container === SANDBOX_NAME ? foreignPod(other.owner, identity) : []));
+    return this.#call("foreignPods", [], () => this.neighbours.filter((other) => other !== this).flatMap(podsOf));
+  }
+
+  /** The sandbox image stays for as long as any owner has a sandbox. */
+  removeHelpers() {
+    const hasSandbox = (one: FakeRuntime) => one.all().some(({ identity }) => identity.container === SANDBOX_NAME);
+    return this.#call("removeHelpers", [], () => !this.neighbours.some(hasSandbox));
   }
 
   emptyFolder(path: string) {

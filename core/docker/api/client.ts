@@ -1,42 +1,33 @@
-import type { Duplex } from "node:stream";
+import type { Readable } from "node:stream";
 import type Docker from "dockerode";
 import { type Clock, type Deadline, MINUTE, SECOND, steadyNow, TimeoutError, withDeadline } from "../../lib/clock";
 import { engineTimeout, Failure, isFailure } from "../../lib/errors";
 import { type Logger, silentLogger } from "../../lib/logger";
-import { readLines } from "../../lib/streams";
 import { printable } from "../../lib/text";
 import { compareVersions, MINIMUM_API_VERSION } from "../../model/runtime";
 import { type EngineEndpoint, findEndpoint, unreachable } from "./endpoint";
-import {
-  engineErrorFromBody,
-  engineErrorFromDockerode,
-  isDockerodeStatusError,
-  isEngineError,
-  upgradeNotPassed,
-} from "./errors";
+import { isEngineError } from "./errors";
 import { EngineLiveness } from "./liveness";
-import type { EngineReply, EngineRequest, EngineTransport } from "./request";
+import { checkStatus, type EngineReply, parseJson, readChunks, readText, replyOf } from "./reply";
+import type { EngineRequest, EngineTransport } from "./request";
 import { openTransport } from "./transport";
 
 /** The newest API whose documentation this code follows. A newer engine is asked to speak it. */
 const NEWEST_API_VERSION = "1.53";
 /** To tell its version, a busy engine has to start several programs. */
 const VERSION_TIMEOUT_MS = 20 * SECOND;
-const READ_TIMEOUT_MS = 30 * SECOND;
+export const READ_TIMEOUT_MS = 30 * SECOND;
 const CHANGE_TIMEOUT_MS = 2 * MINUTE;
 
-export interface EngineCall extends EngineRequest {
-  /** Completes "... took longer than 30s". */
+interface Call {
+  /** `what` names the call in the debug log and in "... took longer than 30s". It must hold no Secret. */
   what: string;
   signal?: AbortSignal;
 }
 
-export interface DockerodeCall {
-  /** Completes "... took longer than 120s". */
-  what: string;
-  signal?: AbortSignal;
-  timeoutMs?: number;
-}
+export type EngineCall = Call & EngineRequest;
+export type DockerodeCall = Call & { timeoutMs?: number };
+type DockerodeUse<T> = (docker: Docker, abortSignal: AbortSignal) => Promise<T>;
 
 export interface EngineTarget {
   /** `unix:///path` or `tcp://host:port`. With none, the context decides. */
@@ -100,49 +91,31 @@ export class EngineClient {
     await this.#exchange(call, readText);
   }
 
-  /** The deadline covers only the opening. The stream ends in silence when the call's signal aborts. */
-  async stream(call: EngineCall): Promise<AsyncIterable<Buffer>> {
-    const { signal } = call;
-    return this.#exchange(call, async (reply, endpoint) => {
-      // Here and not in the generator, so that it holds whether or not anyone has begun to read.
-      signal?.addEventListener("abort", reply.close);
-      return readChunks(reply, endpoint, signal);
-    });
+  /** Opens a streaming reply. The deadline covers only the opening, and an abort ends the stream with no error. */
+  stream(call: EngineCall): Promise<AsyncIterable<Buffer>> {
+    return this.#exchange(call, async (reply, endpoint) => readChunks(reply, endpoint, call.signal));
   }
 
-  hijack(call: EngineCall): Promise<Duplex> {
-    return this.#exchange({ ...call, hijack: true }, async (reply) => {
-      if (reply.connection) return reply.connection;
-      reply.close();
-      throw upgradeNotPassed(call.what);
-    });
-  }
-
-  /**
-   * Lends dockerode for a call, under a deadline and with our errors. Pass `abortSignal` to the method, and read its
-   * reply inside `use` if the deadline should cover that: dockerode waits for ever on one that is cut off.
-   */
-  withDockerode<T>(
-    { what, signal, timeoutMs = CHANGE_TIMEOUT_MS }: DockerodeCall,
-    use: (docker: Docker, abortSignal: AbortSignal) => Promise<T>,
-  ): Promise<T> {
+  /** Lends dockerode to `use`, under a deadline, and loads it the first time. Pass `abortSignal` on to its method. */
+  withDockerode<T>({ what, signal, timeoutMs = CHANGE_TIMEOUT_MS }: DockerodeCall, use: DockerodeUse<T>): Promise<T> {
     return this.#underDeadline({ what, signal, timeoutMs }, async (connection, abortSignal) => {
       const { endpoint, liveness, negotiatedVersion } = connection;
-      connection.dockerode ??= import("./dockerode").then(({ createDockerode }) =>
-        createDockerode(endpoint, negotiatedVersion),
+      connection.dockerode ??= import("./dockerode").then(({ openDockerode }) =>
+        openDockerode(endpoint, negotiatedVersion, () => liveness.noteReply()),
       );
       const docker = await connection.dockerode;
       abortSignal.throwIfAborted();
-      try {
-        const result = await use(docker, abortSignal);
-        liveness.noteReply();
-        return result;
-      } catch (error) {
-        if (error instanceof Failure) throw error;
-        if (!isDockerodeStatusError(error)) throw unreachable(endpoint, error);
-        liveness.noteReply();
-        throw engineErrorFromDockerode(error);
-      }
+      return use(docker, abortSignal).catch((error) => {
+        throw error instanceof Failure ? error : unreachable(endpoint, error);
+      });
+    });
+  }
+
+  /** Does what `stream` does, for one of dockerode's methods. */
+  streamWithDockerode(call: DockerodeCall, open: DockerodeUse<unknown>): Promise<AsyncIterable<Buffer>> {
+    return this.withDockerode(call, async (docker, abortSignal) => {
+      const { endpoint } = await this.connection();
+      return readChunks(replyOf((await open(docker, abortSignal)) as Readable), endpoint, call.signal);
     });
   }
 
@@ -220,44 +193,4 @@ async function connect(endpoint: EngineEndpoint, clock: Clock): Promise<EngineCo
     apiVersion: ApiVersion,
     negotiatedVersion,
   };
-}
-
-async function checkStatus(reply: EngineReply, endpoint: EngineEndpoint): Promise<void> {
-  const { status } = reply;
-  // 304 means "already so".
-  if (status < 300 || status === 304) return;
-  throw engineErrorFromBody(status, await readText(reply, endpoint));
-}
-
-async function* readChunks(reply: EngineReply, endpoint: EngineEndpoint, signal?: AbortSignal): AsyncGenerator<Buffer> {
-  try {
-    for await (const { buffer, byteOffset, length } of reply.chunks()) yield Buffer.from(buffer, byteOffset, length);
-  } catch (error) {
-    if (!signal?.aborted) throw cutOff(endpoint, error);
-  } finally {
-    signal?.removeEventListener("abort", reply.close);
-    reply.close();
-  }
-}
-
-function readText(reply: EngineReply, endpoint: EngineEndpoint): Promise<string> {
-  return reply.text().catch((error) => Promise.reject(cutOff(endpoint, error)));
-}
-
-function cutOff(endpoint: EngineEndpoint, cause: unknown): Failure {
-  return unreachable(endpoint, new Error("its reply was cut off", { cause }));
-}
-
-function parseJson<T>(text: string): T {
-  try {
-    return JSON.parse(text);
-  } catch {
-    // Not quoted: it may hold a container's environment.
-    throw new Failure("failed", "the engine's reply is not JSON");
-  }
-}
-
-/** The objects of a stream that ends a line after each. */
-export async function* jsonLines<T>(chunks: AsyncIterable<Buffer>): AsyncGenerator<T> {
-  for await (const line of readLines(chunks)) yield parseJson<T>(line);
 }

@@ -30,24 +30,3 @@ export function engineErrorFromBody(status: number, body: string): EngineError {
     return new EngineError(status, `HTTP ${status}: ${printable(truncate(body.trim(), 200))}`);
   }
 }
-
-interface DockerodeStatusError extends Error {
-  statusCode: number;
-  /** The body: bytes if it is not JSON, and null for a method that streams. */
-  json: object | null;
-}
-
-export function isDockerodeStatusError(error: unknown): error is DockerodeStatusError {
-  return error instanceof Error && "statusCode" in error && typeof error.statusCode === "number";
-}
-
-export function engineErrorFromDockerode({ statusCode, json, message }: DockerodeStatusError): EngineError {
-  if (json) return engineErrorFromBody(statusCode, Buffer.isBuffer(json) ? json.toString() : JSON.stringify(json));
-  // The engine's words follow dockerode's guess at what the status means.
-  const words = message.replace(/^\(HTTP code \d+\) .*? - /, "").trim();
-  return new EngineError(statusCode, printable(truncate(words, 1000)) || `HTTP ${statusCode}`);
-}
-
-export function upgradeNotPassed(what: string): Failure {
-  return new Failure("failed", `${what} failed: something between here and the engine does not pass upgrades`);
-}

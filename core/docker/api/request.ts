@@ -1,4 +1,4 @@
-import type { Duplex } from "node:stream";
+import type { EngineReply } from "./reply";
 
 export interface EngineRequest {
   method: "GET" | "POST" | "PUT" | "DELETE";
@@ -7,22 +7,9 @@ export interface EngineRequest {
   query?: Record<string, string | number | boolean | object | undefined>;
   /** Bytes are sent as a tar archive, anything else as JSON. */
   body?: object;
-  credentials?: object;
-  /** Asks for the connection itself, to talk to a process. */
-  hijack?: boolean;
 }
 
-export interface EngineReply {
-  status: number;
-  /** Use this or `chunks`, once, and `close` after `chunks`. */
-  text(): Promise<string>;
-  chunks(): AsyncIterable<Uint8Array>;
-  close(): void;
-  /** Of a request that hijacked it. */
-  connection?: Duplex;
-}
-
-/** Resolves once the reply's headers are in, whatever its status. */
+/** An `EngineTransport` sends a request. It resolves once the reply's headers are in, whatever its status. */
 export type EngineTransport = (request: EngineRequest, signal: AbortSignal) => Promise<EngineReply>;
 
 export function queryOf({ query = {} }: EngineRequest): Record<string, string> {

@@ -1,19 +1,20 @@
 import { type EngineEndpoint, unreachable } from "./endpoint";
-import { bodyOf, type EngineReply, type EngineRequest, type EngineTransport, queryOf } from "./request";
+import type { EngineReply } from "./reply";
+import { bodyOf, type EngineRequest, type EngineTransport, queryOf } from "./request";
 
-/** `fetch` has 256 places for a whole process, and holds back what comes when they are taken. */
+/** Bun runs at most 256 `fetch` requests in a process, and queues the rest. The engine gets half of them. */
 export const MOST_FETCHES = 128;
 const fetches = new Set<AbortController>();
 
 /**
- * Requests to a socket go by `fetch`, for a fifth of the CPU time. dockerode has TCP, hijacked connections and the
- * overflow, and is loaded on first use.
+ * Sends requests to a Unix socket by `fetch`, which takes a fifth of the CPU time of dockerode's modem. The modem is
+ * loaded only for TCP, and for requests beyond `MOST_FETCHES`, so that stalled logs or calls hold up no others.
  */
 export function openTransport(endpoint: EngineEndpoint): EngineTransport {
   let modem: Promise<EngineTransport> | undefined;
   return async (request, signal) => {
     try {
-      if (endpoint.kind === "unix" && !request.hijack && fetches.size < MOST_FETCHES)
+      if (endpoint.kind === "unix" && fetches.size < MOST_FETCHES)
         return await fetchReply(endpoint.path, request, signal);
       modem ??= import("./dockerode").then(({ openModem }) => openModem(endpoint));
       return await (await modem)(request, signal);
@@ -24,7 +25,7 @@ export function openTransport(endpoint: EngineEndpoint): EngineTransport {
 }
 
 async function fetchReply(socket: string, request: EngineRequest, signal: AbortSignal): Promise<EngineReply> {
-  const { method, path, credentials } = request;
+  const { method, path } = request;
   const body = bodyOf(request);
   signal.throwIfAborted();
   const closing = new AbortController();
@@ -37,10 +38,7 @@ async function fetchReply(socket: string, request: EngineRequest, signal: AbortS
     // No idle connection is kept for a restarted engine to break.
     ...{ unix: socket, proxy: false, keepalive: false, timeout: false, redirect: "manual", decompress: false },
     method,
-    headers: {
-      ...(body && { "content-type": body.contentType }),
-      ...(credentials && { "x-registry-auth": paddedBase64url(JSON.stringify(credentials)) }),
-    },
+    headers: body && { "content-type": body.contentType },
     body: body?.content,
     signal: closing.signal,
   }).catch((error) => {
@@ -53,8 +51,4 @@ async function fetchReply(socket: string, request: EngineRequest, signal: AbortS
     chunks: () => response.body ?? new Blob().stream(),
     close,
   };
-}
-
-function paddedBase64url(text: string): string {
-  return Buffer.from(text).toBase64({ alphabet: "base64url" });
 }

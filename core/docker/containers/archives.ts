@@ -5,7 +5,7 @@ import { Failure } from "../../lib/errors";
 import { readBounded } from "../../lib/streams";
 import type { ImageCopy } from "../../model/runtime";
 import type { EngineClient } from "../api/client";
-import { isDockerodeStatusError, unlessGone } from "../api/errors";
+import { unlessGone } from "../api/errors";
 import { inspectImage } from "../images/images";
 import type { HelperContainers } from "../sandbox/helper-containers";
 
@@ -63,7 +63,7 @@ export function copyFromImage(engine: EngineClient, helpers: HelperContainers, c
         const archive = await docker
           .getContainer(source)
           .getArchive({ path: `${copy.folder}/`, abortSignal })
-          .catch(unlessAbsent);
+          .catch(unlessGone);
         if (!archive) return;
         const options = { path: posix.join(VOLUME, copy.into), noOverwriteDirNonDir: true, abortSignal };
         try {
@@ -75,10 +75,6 @@ export function copyFromImage(engine: EngineClient, helpers: HelperContainers, c
       }),
     ),
   );
-}
-
-export function unlessAbsent(error: unknown): undefined {
-  if (!isDockerodeStatusError(error) || error.statusCode !== 404) throw error;
 }
 
 /**

@@ -1,7 +1,8 @@
 import { SECOND } from "../../lib/clock";
 import { isFailure } from "../../lib/errors";
 import type { RuntimeWatch } from "../../model/runtime";
-import { type EngineClient, jsonLines } from "../api/client";
+import type { EngineClient } from "../api/client";
+import { jsonLines } from "../api/reply";
 import { type ContainerLabels, OWNER_LABEL, POD_UID_LABEL } from "./labels";
 
 /** "remove" is podman's word for "destroy". */

@@ -5,8 +5,8 @@ import { Failure, messageOf } from "../../lib/errors";
 import type { Owner } from "../../model/container-config";
 import { type ContainerFiles, LONGEST_COPY_MS, type PathInfo } from "../../model/container-files";
 import type { EngineClient } from "../api/client";
-import { EngineError, isEngineError } from "../api/errors";
-import { pathStatOf, readFile, unlessAbsent } from "./archives";
+import { EngineError, isEngineError, unlessGone } from "../api/errors";
+import { pathStatOf, readFile } from "./archives";
 import type { Inspection } from "./inspection";
 
 /** Go's `os.ModeDir`. */
@@ -16,7 +16,7 @@ export function containerFiles(engine: EngineClient, { Id, Config }: Inspection)
   async function stat(typed: string, follow = true): Promise<PathInfo> {
     const path = posix.resolve("/", Config.WorkingDir ?? "", typed);
     const asked = engine.withDockerode({ what: `looking at ${path}` }, async (docker, abortSignal) => {
-      const reply = (await docker.getContainer(Id).infoArchive({ path, abortSignal }).catch(unlessAbsent)) as
+      const reply = (await docker.getContainer(Id).infoArchive({ path, abortSignal }).catch(unlessGone)) as
         | IncomingMessage
         | undefined;
       return reply && pathStatOf(reply.resume());

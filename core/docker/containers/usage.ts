@@ -1,6 +1,6 @@
 import { memoryUsage } from "../../host/cgroups";
 import type { ContainerUsage } from "../../model/runtime";
-import type { EngineClient } from "../api/client";
+import { type EngineClient, READ_TIMEOUT_MS } from "../api/client";
 import { unlessGone } from "../api/errors";
 import { timeOf } from "./inspection";
 
@@ -21,11 +21,12 @@ export async function readUsage(
   isSandbox: boolean,
 ): Promise<ContainerUsage | undefined> {
   // Without `one-shot` the engine waits a second for a second sample.
-  const query = { stream: false, "one-shot": true };
+  const query = { stream: false, "one-shot": true } as const;
+  const call = { what: "reading a container's usage", timeoutMs: READ_TIMEOUT_MS };
   const stats = await engine
-    .json<Stats>({ what: "reading a container's usage", method: "GET", path: `/containers/${id}/stats`, query })
+    .withDockerode(call, (docker, abortSignal) => docker.getContainer(id).stats({ ...query, ...{ abortSignal } }))
     .catch(unlessGone);
-  return stats && usageOf(stats, isSandbox);
+  return stats && usageOf(stats as unknown as Stats, isSandbox);
 }
 
 export function usageOf(stats: Stats, isSandbox: boolean): ContainerUsage | undefined {

@@ -1,10 +1,11 @@
-import { Duplex, type Readable } from "node:stream";
+import type { Duplex } from "node:stream";
+import type Docker from "dockerode";
 import { backoffMs } from "../../lib/backoff";
 import { sleep } from "../../lib/clock";
 import { Failure } from "../../lib/errors";
 import type { ExecRequest, ProcessSession, StreamRequest, TerminalSize } from "../../model/runtime";
-import { type EngineClient, jsonLines } from "../api/client";
-import { upgradeNotPassed } from "../api/errors";
+import type { EngineClient } from "../api/client";
+import { jsonLines } from "../api/reply";
 import type { Inspection } from "../containers/inspection";
 import { explainStartFailure, looksLikeStartFailure } from "./failure";
 import { openSession } from "./session";
@@ -52,14 +53,9 @@ export async function startExec(
     },
     signal,
   });
-  const socket = await engine.withDockerode({ what }, async (docker, abortSignal) => {
-    const stream: Readable = await docker.getExec(Id).start({ Detach: false, Tty: tty, hijack: true, abortSignal });
-    // Whoever reads it meets the error again. Until then it must not count as unhandled.
-    stream.on("error", () => {});
-    if (stream instanceof Duplex) return stream;
-    stream.destroy();
-    throw upgradeNotPassed(what);
-  });
+  const socket = await engine.withDockerode({ what }, (docker, abortSignal) =>
+    docker.getExec(Id).start({ Detach: false, Tty: tty, hijack: true, abortSignal }),
+  );
   return { id: Id, socket };
 }
 
@@ -93,7 +89,7 @@ export async function execSession(
   return openSession(
     {
       socket,
-      resize: (size) => resize(engine, `/exec/${id}`, size),
+      resize: (size) => resize(engine, (docker) => docker.getExec(id), size),
       async startFailure(output, signal) {
         if (!looksLikeStartFailure(output)) return undefined;
         const { Pid } = await awaitExecState(engine, id, isLaunchOver, signal);
@@ -113,30 +109,32 @@ export async function attachSession(
 ): Promise<ProcessSession> {
   if (!State.Running && State.Status !== "created")
     throw new Failure("failed", "cannot attach: the container is not running");
-  const path = `/containers/${Id}`;
-  // Not dockerode's `attach`: it sends its options as a body, which can reach the container's stdin.
-  const socket = await engine.hijack({
-    what: "attaching to a container",
-    method: "POST",
-    path: `${path}/attach`,
-    query: { stream: true, stdin, stdout: true, stderr: true, detachKeys: DETACH_KEYS },
-  });
+  const options = { stream: true, stdin, stdout: true, stderr: true, detachKeys: DETACH_KEYS, hijack: true };
+  const socket = (await engine.withDockerode({ what: "attaching to a container" }, (docker, abortSignal) =>
+    docker.getContainer(Id).attach({ ...options, abortSignal }),
+  )) as Duplex;
   const exitCode = async (signal: AbortSignal): Promise<number> => {
     // A container that keeps its stdin for the next caller runs on when this one's ends.
     if (session.stdin?.writableEnded && (Config.Tty || !Config.StdinOnce)) return 0;
-    const end = await engine.stream({ what: "waiting for a container", method: "POST", path: `${path}/wait`, signal });
+    const path = `/containers/${Id}/wait`;
+    const end = await engine.stream({ what: "waiting for a container", method: "POST", path, signal });
     const [result] = await Array.fromAsync(jsonLines<{ StatusCode: number }>(end));
     if (!result) throw new Failure("failed", "the engine gave no exit code");
     return result.StatusCode;
   };
   const session = openSession(
-    { socket, resize: (size) => resize(engine, path, size), exitCode },
+    { socket, resize: (size) => resize(engine, (docker) => docker.getContainer(Id), size), exitCode },
     { stdin, tty: Config.Tty },
   );
   return session;
 }
 
-function resize(engine: EngineClient, path: string, { columns, rows }: TerminalSize): Promise<void> {
-  const query = { w: columns, h: rows };
-  return engine.send({ what: "resizing a terminal", method: "POST", path: `${path}/resize`, query });
+function resize(
+  engine: EngineClient,
+  target: (docker: Docker) => Docker.Exec | Docker.Container,
+  size: TerminalSize,
+): Promise<void> {
+  return engine.withDockerode({ what: "resizing a terminal" }, (docker, abortSignal) =>
+    target(docker).resize({ w: size.columns, h: size.rows, abortSignal }),
+  );
 }

@@ -1,8 +1,9 @@
 import { Failure } from "../../lib/errors";
 import { engineReference, type ImageReference, parseReference } from "../../model/image-reference";
 import type { ImageDetails, PullProgress, PullRequest } from "../../model/runtime";
-import { type EngineClient, jsonLines } from "../api/client";
+import type { EngineClient } from "../api/client";
 import { unlessGone } from "../api/errors";
+import { jsonLines } from "../api/reply";
 
 interface InspectedImage {
   Id: string;
@@ -54,19 +55,16 @@ function repoDigestOf({ registry, repository }: ImageReference, repoDigests: str
 export async function pullImage(engine: EngineClient, reference: string, request: PullRequest): Promise<void> {
   const { credentials, signal } = request;
   const fromImage = engineReference(reference);
-  const chunks = await engine.stream({
-    what: `beginning to pull ${fromImage}`,
-    method: "POST",
-    path: "/images/create",
-    query: { fromImage },
-    credentials: credentials && {
-      serveraddress: credentials.server,
-      username: credentials.username,
-      password: credentials.password,
-      identitytoken: credentials.identityToken,
-    },
-    signal,
-  });
+  const login = credentials && {
+    serveraddress: credentials.server,
+    username: credentials.username,
+    password: credentials.password,
+    identitytoken: credentials.identityToken,
+  };
+  const call = { what: `beginning to pull ${fromImage}`, signal };
+  const chunks = await engine.streamWithDockerode(call, (docker, abortSignal) =>
+    docker.createImage(login, { fromImage, abortSignal }),
+  );
   const layers = new Map<string, PullProgress>();
   for await (const line of progressLines(chunks)) {
     if (noteLayer(layers, line)) request.onProgress(sum(layers.values()));

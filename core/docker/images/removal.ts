@@ -1,26 +1,32 @@
+import type Docker from "dockerode";
 import { engineReference } from "../../model/image-reference";
 import type { ImageSummary } from "../../model/runtime";
 import type { EngineClient } from "../api/client";
 import { isEngineError, unlessGone } from "../api/errors";
 
-interface ImageNames {
-  RepoTags?: string[] | null;
-  RepoDigests?: string[] | null;
-}
-
+/** The node's status has this list, so it is asked for again and again, and must not load dockerode. */
 export async function listImages(engine: EngineClient): Promise<ImageSummary[]> {
   const call = { what: "listing images", method: "GET", path: "/images/json", query: { all: true } } as const;
-  return (await engine.json<(ImageNames & { Id: string; Size: number })[]>(call)).map((image) => ({
+  return (await engine.json<Docker.ImageInfo[]>(call)).map((image) => ({
     id: image.Id,
     names: [...(image.RepoDigests ?? []), ...(image.RepoTags ?? [])].filter((name) => !name.startsWith("<none>")),
     sizeBytes: image.Size,
   }));
 }
 
-export async function removeImage(engine: EngineClient, id: string, references: string[]): Promise<boolean> {
-  const what = `removing the image ${id}`;
-  const path = `/images/${engineReference(id)}/json`;
-  const image = await engine.json<ImageNames>({ what, method: "GET", path }).catch(unlessGone);
+export function removeImage(engine: EngineClient, id: string, references: string[]): Promise<boolean> {
+  return engine.withDockerode({ what: `removing the image ${id}` }, (docker, abortSignal) =>
+    removeIfOnlyOurs(docker, id, references, abortSignal),
+  );
+}
+
+async function removeIfOnlyOurs(
+  docker: Docker,
+  id: string,
+  references: string[],
+  abortSignal: AbortSignal,
+): Promise<boolean> {
+  const image = await docker.getImage(engineReference(id)).inspect().catch(unlessGone);
   if (!image) return true;
 
   const ours = references.map((reference) => shortName(engineReference(reference)));
@@ -33,14 +39,13 @@ export async function removeImage(engine: EngineClient, id: string, references: 
   if (!onlyOurs) return false;
 
   // The engine would refuse the last step, but not the untagging before it. Podman takes only the bare ID here.
-  const query = { all: true, filters: { ancestor: [id.replace("sha256:", "")] } };
-  if ((await engine.json<unknown[]>({ what, method: "GET", path: "/containers/json", query })).length > 0) return false;
+  const filters = { ancestor: [id.replace("sha256:", "")] };
+  if ((await docker.listContainers({ all: true, filters, abortSignal })).length > 0) return false;
 
   try {
     // By ID the engine removes only an image with one name, so a tag that is added or moved at this moment is safe.
     for (const name of [...[...tags, ...digests].slice(1), id]) {
-      const path = `/images/${engineReference(name)}`;
-      await engine.send({ what, method: "DELETE", path, query: { noprune: true } }).catch(unlessGone);
+      await docker.getImage(engineReference(name)).remove({ noprune: true, abortSignal }).catch(unlessGone);
     }
     return true;
   } catch (error) {

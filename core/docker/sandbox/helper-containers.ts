@@ -2,7 +2,8 @@ import { getSystemErrorMap } from "node:util";
 import type { ContainerInfo, HostConfig } from "dockerode";
 import { MINUTE, SECOND } from "../../lib/clock";
 import { Failure } from "../../lib/errors";
-import { type EngineClient, jsonLines } from "../api/client";
+import type { EngineClient } from "../api/client";
+import { jsonLines } from "../api/reply";
 import { removeContainer } from "../containers/containers";
 import { HELPER_LABEL, OWNER_LABEL } from "../containers/labels";
 import type { SandboxImages } from "./image";
@@ -28,38 +29,28 @@ export class HelperContainers {
     private readonly owner: string,
   ) {}
 
-  async run(helper: HelperRun): Promise<void> {
-    const { what, timeoutMs } = helper;
+  async run({ what, args, access, timeoutMs }: HelperRun): Promise<void> {
     // A remapped root has no rights over the agent's files, nor over a privileged container's processes.
-    const access = { ...helper.access, UsernsMode: "host" };
-    const id = await this.images.withOwn((image) => this.#create(image, { ...helper, access }));
-    const path = `/containers/${id}`;
-    const waiting = new AbortController();
-    const cancel = this.engine.clock.after(timeoutMs, () =>
-      waiting.abort(new Failure("failed", `${what} took longer than ${timeoutMs / SECOND}s`)),
-    );
+    const helper = { what, args, access: { ...access, UsernsMode: "host" } };
+    const id = await this.images.withOwn((image) => this.#create(image, helper));
+    const over = new AbortController();
     try {
-      // Asked before the start, since the container may be gone right after it.
-      const query = { condition: "removed" };
-      const end = await this.engine.stream({
-        what,
-        method: "POST",
-        path: `${path}/wait`,
-        query,
-        signal: waiting.signal,
+      const code = await this.engine.withDockerode({ what, timeoutMs }, async (docker, abortSignal) => {
+        // The wait must be open before the start, since the container may be gone right after it. dockerode's `wait`
+        // does not tell when it is open.
+        const wait = { method: "POST", path: `/containers/${id}/wait`, query: { condition: "removed" } } as const;
+        const end = await this.engine.stream({ ...wait, what, signal: over.signal });
+        await docker.getContainer(id).start({ abortSignal });
+        return (await Array.fromAsync(jsonLines<{ StatusCode: number }>(end)))[0]?.StatusCode;
       });
-      await this.engine.send({ what, method: "POST", path: `${path}/start` });
-      const [result] = await Array.fromAsync(jsonLines<{ StatusCode: number }>(end));
-      waiting.signal.throwIfAborted();
-      if (result?.StatusCode === 0) return;
-      const [, cause = `exit code ${result?.StatusCode}`] = getSystemErrorMap().get(-(result?.StatusCode ?? 0)) ?? [];
+      if (code === 0) return;
+      const [, cause = `exit code ${code}`] = getSystemErrorMap().get(-(code ?? 0)) ?? [];
       throw new Failure("failed", `${what} failed: ${cause}`);
     } catch (error) {
       await this.#discard(id);
       throw error;
     } finally {
-      cancel();
-      waiting.abort();
+      over.abort();
     }
   }
 
@@ -98,15 +89,12 @@ export class HelperContainers {
   }
 
   async #create(image: string, { what, args, access }: Omit<HelperRun, "timeoutMs">): Promise<string> {
-    const { Id } = await this.engine.json<{ Id: string }>({
-      what,
-      method: "POST",
-      path: "/containers/create",
-      query: { name: NAME_PREFIX + crypto.randomUUID() },
-      body: {
+    const { id } = await this.engine.withDockerode({ what }, (docker, abortSignal) =>
+      docker.createContainer({
+        name: NAME_PREFIX + crypto.randomUUID(),
         Image: image,
         Cmd: args,
-        Labels: { [OWNER_LABEL]: this.owner, [HELPER_LABEL]: args[0] },
+        Labels: { [OWNER_LABEL]: this.owner, [HELPER_LABEL]: args[0] ?? "" },
         NetworkDisabled: true,
         HostConfig: {
           AutoRemove: true,
@@ -118,9 +106,10 @@ export class HelperContainers {
           LogConfig: { Type: "none", Config: {} },
           ...access,
         },
-      },
-    });
-    return Id;
+        abortSignal,
+      }),
+    );
+    return id;
   }
 }
 

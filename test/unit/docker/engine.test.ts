@@ -324,16 +324,42 @@ describe("a call through dockerode", () => {
     expect(await failureOf(start)).toBe("failed: a - b");
   });
 
-  test("a closed connection is no engine, and a reply that is cut off ends at the deadline", async () => {
+  test("a closed connection is no engine, and so is a reply that is cut off", async () => {
     const closing = await mockEngine((_, response) => response.destroy());
     expect(await failureOf(update(closing))).toStartWith("no-engine: ");
 
-    const cut = Promise.withResolvers<void>();
-    const engine = await mockEngine((_, response) => response.write("{", () => cut.resolve(void response.destroy())));
+    const cutting = await mockEngine((_, response) => response.write("{", () => response.destroy()));
+    expect(await failureOf(update(cutting))).toMatch(/^no-engine: .*its reply was cut off/);
+  });
+
+  test("a reply that stalls ends at the deadline", async () => {
+    const engine = await mockEngine((_, response) => response.write("{"));
     const failure = failureOf(update(engine));
-    await cut.promise;
+    await eventually(() => engine.urls.length === 1);
     await engine.clock.advance(2 * MINUTE);
     expect(await failure).toBe("failed: updating took longer than 120s");
+  });
+
+  test("a pull that is cut off has not succeeded, and a long refusal stays whole so that a login in it is masked", async () => {
+    const request = { signal: new AbortController().signal, onProgress() {} };
+    const cutting = await mockEngine((_, response) => response.write("{}\n", () => response.destroy()));
+    expect(await failureOf(cutting.runtime.pull("app", request))).toStartWith("no-engine: ");
+    const message = "x".repeat(3000);
+    const refusing = await mockEngine((_, response) => response.writeHead(500).end(JSON.stringify({ message })));
+    await expect(refusing.runtime.pull("app", request)).rejects.toMatchObject({ message, code: "engine-fault" });
+  });
+
+  test("an attach sends no body, and fails if its upgrade is not passed", async () => {
+    let headers = {};
+    const { host, clock } = await mockEngine((request, response) => {
+      headers = request.headers;
+      response.end();
+    });
+    const attach = new EngineClient({ host }, clock).withDockerode({ what: "attaching" }, (docker) =>
+      docker.getContainer("c").attach({ stream: true, stdin: true, hijack: true }),
+    );
+    expect(await failureOf(attach)).toEndWith("does not pass upgrades");
+    expect(headers).toMatchObject({ "content-length": "0", upgrade: "tcp" });
   });
 });
 
