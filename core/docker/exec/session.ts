@@ -66,15 +66,19 @@ export function openSession(remote: RemoteProcess, { stdin, tty }: StreamRequest
   // A caller that closes the session need not wait for this.
   exitCode.catch(() => {});
 
-  let resizing = Promise.resolve();
+  let resizing: Promise<void> | undefined;
   return {
     stdin: stdin ? inputOf(socket) : undefined,
     stdout,
     stderr,
     exitCode,
     resize(size) {
-      // In order, so that the last size stays. It fails only once the process has ended.
-      if (tty) resizing = resizing.then(() => remote.resize(size)).catch(() => {});
+      if (!tty) return;
+      // Input waits for the first size, or a command that is typed at once would find a terminal with none.
+      if (!resizing) socket.cork();
+      // Sizes are sent in order, so that the last one stays. A resize fails only once the process has ended.
+      const send = (): Promise<void> => remote.resize(size).catch(() => {});
+      resizing = resizing ? resizing.then(send) : send().then(() => socket.uncork());
     },
     close() {
       closing.abort(new Failure("failed", "the connection to the process was closed"));
