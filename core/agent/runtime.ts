@@ -14,34 +14,36 @@ export type RuntimeOptions = Pick<
   "host" | "context" | "stateDir" | "owner" | "pauseImage" | "logRotation" | "jsonLogs" | "logger"
 >;
 
-/** The one place that chooses the container engine. It contacts nothing until it is used. */
+/** `openRuntime` is the one place that chooses the container engine. It contacts nothing until the runtime is used. */
 export function openRuntime(options: RuntimeOptions): Runtime {
   return createDockerRuntime({ ...options, clock: systemClock });
 }
 
-/** For a command that only looks: it shows the addresses that CNI plugins gave, and runs no plugin. */
+/**
+ * Opens the runtime for a command that only reads. It shows the addresses that CNI plugins gave, and runs no plugin.
+ */
 export function openRuntimeToRead(options: RuntimeOptions & { stateDir: string }): Runtime {
   return showingAttachments(openRuntime(options), new AttachmentFiles(options.stateDir));
 }
 
 /**
- * Only a new node follows `docker context use`. One that has run keeps its context, or its pods would be started again
- * on another engine.
+ * Returns the node's Docker context. Only a new node follows `docker context use`: one that has run keeps its context,
+ * or its pods would be started again on another engine.
  */
 export function dockerContextOf(store: Pick<Store, "setting"> | undefined, env = process.env): string {
   if (env.DOCKER_CONTEXT) return env.DOCKER_CONTEXT;
   return store?.setting("identity") ? (store.setting("dockerContext") ?? DEFAULT_CONTEXT) : currentContext(env);
 }
 
-/** Whether the engine is on this machine, as far as its address tells. It contacts nothing. */
+/** Tells from its address alone whether the engine is on this machine. */
 export function engineSeemsLocal(host: string | undefined, store: Pick<Store, "setting">, env = process.env): boolean {
   const context = dockerContextOf(store, env);
-  // One of the usual sockets, even if none is there yet.
+  // The default is one of the usual local sockets, even if none exists yet.
   if (host ? host === "unix://" : context === DEFAULT_CONTEXT) return true;
   try {
     return isNearby(findEndpoint(host, env, context));
   } catch {
-    // As for ssh://, which the sync itself will refuse.
+    // The address cannot be used, such as an ssh:// one. The sync itself will say so.
     return false;
   }
 }

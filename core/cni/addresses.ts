@@ -7,8 +7,8 @@ export function addressOf({ pid, startedAt }: ContainerDetails, attachment?: Att
 }
 
 /**
- * Shows a sandbox that plugins network with its address. Until it has one it shows as `created`, so whoever looks after
- * its pod starts it again. This changes nothing, and needs no plugins.
+ * Wraps a runtime so that a sandbox shows the address that CNI plugins gave it. Until it has one it shows as `created`,
+ * so that its pod's worker starts it again. The wrapper only reads, and needs no plugins.
  */
 export function showingAttachments(
   runtime: Runtime,

@@ -12,7 +12,7 @@ import type { OpenNamespace } from "./namespace";
 const CONCURRENT_CHAINS = Math.max(8, 2 * availableParallelism());
 const FIRST_RETRY_MS = 5 * SECOND;
 const LONGEST_RETRY_MS = 5 * MINUTE;
-/** A configuration so wrong that ADD failed may never pass DEL either. */
+/** DEL is tried only this often after a failed ADD, since a wrong configuration may never pass either. */
 const TRIES_AFTER_FAILED_ADD = 5;
 
 /** Attaches sandboxes and releases them, one step at a time for each. It alone writes the files. */
@@ -37,7 +37,7 @@ export class Attacher {
     return this.#attachments.get(sandbox);
   }
 
-  /** All but those whose release has failed a moment ago. */
+  /** Returns the attachments that may be released now: all but those whose release failed a moment ago. */
   releasable(): Attachment[] {
     const now = steadyNow(this.deps.clock);
     return [...this.#attachments.values()].filter(
@@ -45,7 +45,7 @@ export class Attacher {
     );
   }
 
-  /** Whether its release has failed before, and so is not worth waiting for. */
+  /** Tells whether the sandbox's release has failed before, and so is not worth waiting for. */
   isOverdue(sandbox: string): boolean {
     return this.#failedReleases.has(sandbox);
   }
@@ -76,7 +76,7 @@ export class Attacher {
     });
   }
 
-  /** Never rejects: what cannot be released stays stored, for another try. */
+  /** Runs DEL for a sandbox. It never rejects: an attachment that cannot be released stays stored for another try. */
   release(sandbox: string): Promise<void> {
     const known = this.#attachments.has(sandbox) || this.#busy.has(sandbox);
     return known ? this.#inTurn(sandbox, () => this.#release(sandbox)) : Promise.resolve();

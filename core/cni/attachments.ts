@@ -4,7 +4,10 @@ import { ifPresent } from "../lib/errors";
 import type { ContainerIdentity } from "../model/container-config";
 import type { Network } from "./config";
 
-/** All that DEL needs, whatever has become of the sandbox and the configuration. It is stored before ADD runs. */
+/**
+ * An `Attachment` holds all that DEL needs, even if the sandbox and the configuration are gone. It is stored before ADD
+ * runs.
+ */
 export interface Attachment {
   sandbox: string;
   identity: ContainerIdentity;
@@ -13,13 +16,13 @@ export interface Attachment {
   startedAt?: number;
   binDirs: string[];
   network: Network;
-  /** Once ADD has succeeded. */
+  /** `added` is set once ADD has succeeded. */
   added?: { result: Record<string, unknown>; ip: string };
 }
 
 const SUFFIX = ".attachment";
 
-/** What a node remembers of its pods' networks: a file for each sandbox, and the node's last podCIDRs. */
+/** `AttachmentFiles` stores the pods' networks: a file for each sandbox, and the node's last podCIDRs. */
 export class AttachmentFiles {
   readonly #folder: string;
 

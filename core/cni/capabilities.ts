@@ -3,13 +3,13 @@ import { printable } from "../lib/text";
 import type { PortMapping } from "../model/container-config";
 import type { Network, Plugin } from "./config";
 
-/** As a `subnet`, each stands for the node's range of one family. */
+/** Each of these words, given as a `subnet`, stands for the node's pod range of one IP family. */
 const PLACEHOLDERS = new Map([
   ["usePodCidr", (cidr: string) => !cidr.includes(":")],
   ["usePodCidrIPv6", (cidr: string) => cidr.includes(":")],
 ]);
 
-/** The network as one pod gets it: each plugin with the `runtimeConfig` that its capabilities ask for. */
+/** Returns the network for one pod: each plugin gets the `runtimeConfig` that its capabilities ask for. */
 export function networkFor(network: Network, podCIDRs: string[], ports: PortMapping[]): Network {
   const refuse = (why: string): never => {
     throw new Failure("failed", `the CNI network "${network.name}" ${why}`);

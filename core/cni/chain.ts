@@ -10,7 +10,7 @@ const POD_INTERFACE = "eth0";
 
 type Result = Record<string, unknown>;
 
-/** Where a configuration leaves a choice of versions: the newest that all its plugins have. */
+/** If the configuration allows several CNI versions, this picks the newest that all its plugins support. */
 export async function withAgreedVersion({ network, binDirs }: Attachment, clock: Clock): Promise<Network> {
   const { cniVersion, olderVersions = [], plugins } = network;
   if (olderVersions.length === 0) return network;
@@ -24,7 +24,7 @@ export async function withAgreedVersion({ network, binDirs }: Attachment, clock:
   const agreed = [cniVersion, ...olderVersions].find((version) =>
     answers.every((answer) => Array.isArray(answer?.supportedVersions) && answer.supportedVersions.includes(version)),
   );
-  // With none, ADD fails in the words of the plugin that is at odds.
+  // If they share no version, ADD fails with the message of the plugin that disagrees.
   return { ...network, cniVersion: agreed ?? cniVersion };
 }
 
@@ -42,7 +42,7 @@ export async function addToNetwork(attachment: Attachment, netns: string, clock:
   throw new Failure("failed", `the CNI network "${name}" gave the pod no IP address: check its "ipam"`);
 }
 
-/** Runs DEL against the chain. One plugin's failure does not keep the others from letting go. */
+/** Runs DEL on the plugins in reverse order. One plugin's failure does not stop the others. */
 export async function deleteFromNetwork(attachment: Attachment, netns: string, clock: Clock): Promise<void> {
   const { cniVersion, plugins } = attachment.network;
   const prevResult = cniVersion.startsWith("0.3.") ? undefined : attachment.added?.result;
@@ -81,7 +81,7 @@ function callOf(
   return { command, binDirs, config, variables };
 }
 
-/** IPv4 first. A result may also list addresses of interfaces on the host. */
+/** Returns the pod's address, preferring IPv4. A result may also list addresses of the host's interfaces. */
 function podAddressIn({ ips, interfaces }: Result): string | undefined {
   const onHost = (index: unknown): boolean => {
     const owner: unknown = typeof index === "number" && Array.isArray(interfaces) && interfaces[index];

@@ -6,7 +6,10 @@ import { printable } from "../lib/text";
 
 const VERSIONS = ["0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"];
 const MAX_CONFIG_BYTES = 2 ** 20;
-/** The specification's rule for a network's name. As a plugin's type, it cannot lead out of a folder. */
+/**
+ * The CNI specification has this rule for a network's name. It also keeps a plugin's `type` from leading out of a
+ * folder.
+ */
 const PLAIN_NAME = /^[a-zA-Z0-9][\w.-]*$/;
 
 export interface Plugin {
@@ -19,12 +22,15 @@ export interface Plugin {
 export interface Network {
   name: string;
   cniVersion: string;
-  /** The older versions that the configuration allows too, newest first. */
+  /** `olderVersions` lists the other versions that the configuration allows, newest first. */
   olderVersions?: string[];
   plugins: Plugin[];
 }
 
-/** The network of the first file by name. A broken one is not passed over: the next may be another network. */
+/**
+ * Reads the network from the first file by name. A broken file is an error, since the next one may describe another
+ * network.
+ */
 export function readNetwork(confDir: string): Network {
   const path = join(confDir, firstConfigIn(confDir));
   try {

@@ -8,13 +8,16 @@ import type { CniOptions, CniRuntime } from "./runtime";
 
 export interface NodeNetworkOptions extends Pick<CniOptions, "stateDir" | "clock" | "logger" | "podCIDRs"> {
   mode: "run" | "sync";
-  /** As the flags name them. */
+  /** `cni` has the folders that the flags name, if any. */
   cni?: CniFolders;
   store: Pick<Store, "setting" | "putSetting">;
   info: Pick<RuntimeInfo, "local" | "endpoint">;
 }
 
-/** The runtime with the node's network. An agent's flags choose it, and a sync with none keeps the last choice. */
+/**
+ * Wraps the runtime with the node's network. An agent's flags choose the network, and a sync without them keeps the
+ * last choice.
+ */
 export async function withNodeNetwork(runtime: Runtime, options: NodeNetworkOptions): Promise<CniRuntime> {
   const { mode, store, info, stateDir, clock, logger, podCIDRs } = options;
   const stored = store.setting("network")?.cni;

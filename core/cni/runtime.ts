@@ -12,19 +12,22 @@ import { type Network, readNetwork, requirePlugins } from "./config";
 import { type OpenNamespace, openNamespace } from "./namespace";
 
 export interface CniOptions {
-  /** With none, new pods go on the engine's bridge, and only those that plugins networked earlier are looked after. */
+  /**
+   * If `confDir` is absent, new pods go on the engine's bridge. Pods that plugins networked earlier are still looked
+   * after.
+   */
   confDir?: string;
   binDirs: string[];
   stateDir: string;
   clock: Clock;
   logger: Logger;
-  /** Empty while the cluster has not said. The last that it said then holds. */
+  /** `podCIDRs` is empty until the cluster assigns ranges. Until then the stored ranges apply. */
   podCIDRs(): string[];
   openNamespace?: OpenNamespace;
 }
 
 export interface CniRuntime extends Runtime {
-  /** Why a new pod could not get a network now, if so. */
+  /** `networkProblem` says why a new pod could not get a network now, or returns undefined. */
   networkProblem(): string | undefined;
 }
 
@@ -37,7 +40,7 @@ export function withCni(runtime: Runtime, options: CniOptions): CniRuntime {
   const files = new AttachmentFiles(options.stateDir);
   const attacher = new Attacher(files, { clock, logger, openNamespace: options.openNamespace ?? openNamespace });
   const shown = showingAttachments(runtime, attacher);
-  /** Created here and not yet started: they need no network of their own, so no inspection either. */
+  /** These containers were created here and are not sandboxes, so `start` need not inspect them. */
   const newContainers = new Set<string>();
   const sweeping = new Map<string, Promise<void>>();
 
@@ -48,14 +51,14 @@ export function withCni(runtime: Runtime, options: CniOptions): CniRuntime {
     return current;
   }
 
-  /** Read each time, which costs less than watching the folder and is never stale. */
+  /** Reads the configuration on each call, which costs less than watching the folder and is never stale. */
   function currentNetwork(folder: string, ports: PortMapping[]): Network {
     const network = readNetwork(folder);
     requirePlugins(network, binDirs);
     return networkFor(network, podCIDRs(), ports);
   }
 
-  /** Releases what vanished sandboxes had, once no container is left running in their networks. */
+  /** Releases the addresses and ports of sandboxes that have vanished, once no container runs in their networks. */
   function sweep(candidates: Attachment[], listed: ContainerSummary[]): void {
     const byPod = Map.groupBy(listed, ({ identity }) => identity.podUid);
     for (const { sandbox, identity } of candidates) {
@@ -71,7 +74,7 @@ export function withCni(runtime: Runtime, options: CniOptions): CniRuntime {
 
   async function remove(id: ContainerID): Promise<void> {
     newContainers.delete(id.id);
-    // First, while the plugins can still look inside.
+    // The release comes first, while the plugins can still enter the sandbox's network namespace.
     await attacher.release(id.id);
     await runtime.remove(id);
   }
@@ -79,7 +82,7 @@ export function withCni(runtime: Runtime, options: CniOptions): CniRuntime {
   return {
     ...shown,
     async list(podUid) {
-      // Taken before asking, so that a sandbox made meanwhile does not pass for a vanished one.
+      // This is read before the list, so that a sandbox made meanwhile does not pass for a vanished one.
       const known = attacher.releasable().filter(({ identity }) => podUid === undefined || identity.podUid === podUid);
       const listed = await shown.list(podUid);
       sweep(known, listed);
@@ -101,7 +104,7 @@ export function withCni(runtime: Runtime, options: CniOptions): CniRuntime {
       if (isContainer) return;
       const details = await runtime.inspect(id);
       if (!details?.pluginNetwork || addressOf(details, attacher.get(id.id))) return;
-      // Its pod then gets a new one, on the engine's bridge.
+      // The node no longer uses CNI. Once this sandbox is removed, its pod gets a new one on the engine's bridge.
       if (confDir === undefined) return remove(id);
       const { identity, pid, startedAt, pluginNetwork } = details;
       if (!pid) throw new Failure("failed", "the sandbox ended before it had a network");

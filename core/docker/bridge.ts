@@ -3,7 +3,9 @@ import { EngineClient, type EngineTarget } from "./api/client";
 
 const TIMEOUT_MS = 5000;
 
-/** Whether the engine keeps the containers on its bridge from reaching each other. False if it does not say. */
+/**
+ * Tells whether containers on the engine's bridge cannot reach each other (`--icc=false`). If asking fails, it says no.
+ */
 export function isBridgeIsolated(target: EngineTarget, clock: Clock): Promise<boolean> {
   return new EngineClient(target, clock)
     .withDockerode({ what: "asking about the bridge", timeoutMs: TIMEOUT_MS }, (docker) =>

@@ -27,22 +27,24 @@ import { HelperContainers } from "./sandbox/helper-containers";
 import { SandboxImages } from "./sandbox/image";
 
 export interface DockerRuntimeOptions extends EngineTarget {
-  /** Only containers labelled with it are listed or touched. */
+  /** Only containers that are labelled with `owner` are listed or changed. */
   owner: string;
   clock: Clock;
   /** `logger` gets a debug line for each call to the engine. */
   logger?: Logger;
   pauseImage?: string;
   logRotation?: LogRotation;
-  /** Whether new containers log in the format that collectors read, which cannot hold what is not UTF-8. */
+  /**
+   * `jsonLogs` makes new containers log in the format that collectors read, which cannot hold bytes that are not UTF-8.
+   */
   jsonLogs?: boolean;
-  /** Whether to enter pods' networks and kill their processes directly, not through the engine. Root does. */
+  /** With `asRoot`, podwright enters pods' networks and kills their processes itself, not through the engine. */
   asRoot?: boolean;
 }
 
 const DEFAULT_LOG_ROTATION: LogRotation = { maxBytes: 10 * 2 ** 20, maxFiles: 5 };
 
-/** Does no I/O until its first call. */
+/** Returns the `Runtime` for Docker, and for podman's Docker API. It does no I/O until its first call. */
 export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
   const { owner, pauseImage, logRotation = DEFAULT_LOG_ROTATION, asRoot = process.geteuid?.() === 0 } = options;
   const engine = new EngineClient(options, options.clock, options.logger);
@@ -121,7 +123,7 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
     async usage(id) {
       const details = (await containers.find(id))?.details;
       if (details?.state !== "running") return undefined;
-      // Only the engine knows the traffic of a sandbox on its bridge, and it counts nothing for a network that it did not make.
+      // The cgroup is the cheaper source. A sandbox on the engine's bridge needs the engine, which counts its traffic.
       const onBridge = details.ip !== undefined;
       const usage = !onBridge && details.pid && usageFromCgroups(id.id, details.pid);
       if (usage) return usage;

@@ -43,7 +43,7 @@ export interface Mount {
   containerPath: string;
   readOnly: boolean;
   propagation?: "rslave" | "rshared";
-  /** The files are podwright's, so their SELinux label may be changed to let containers in. */
+  /** `relabel` lets the engine change the files' SELinux label. It is set only for podwright's own files. */
   relabel?: boolean;
 }
 
@@ -81,7 +81,7 @@ export interface Security {
   seccomp?: "unconfined" | { profile: string };
   /** This is a profile's name or `unconfined`. The engine's default applies when it is absent. */
   appArmor?: string;
-  /** An engine without SELinux ignores it. */
+  /** An engine without SELinux ignores `seLinux`. */
   seLinux?: Partial<Record<"user" | "role" | "type" | "level", string>>;
 }
 

@@ -16,7 +16,7 @@ export interface PathInfo {
  * Archives are tar streams.
  */
 export interface ContainerFiles {
-  /** A relative path begins at the container's working directory. */
+  /** `stat` looks up a path. A relative one begins at the container's working directory. */
   stat(path: string): Promise<PathInfo>;
   /** Returns the user that the container runs as. */
   owner(): Promise<Owner>;

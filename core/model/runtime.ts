@@ -13,18 +13,18 @@ import type { ContainerID } from "./container-id";
 import type { ContainerDiskUsage } from "./disk-usage";
 
 export interface RuntimeVersion {
-  /** The `runtime` of its container IDs. */
+  /** `name` is the `runtime` field of this engine's container IDs. */
   name: string;
   version: string;
   apiVersion: string;
 }
 
 export interface RuntimeInfo {
-  /** Where the engine is reached, for messages. */
+  /** `endpoint` is the engine's address, as messages show it. */
   endpoint: string;
-  /** False for an engine on another machine. */
+  /** `local` is false for an engine on another machine. */
   local: boolean;
-  /** Whether it can mount the agent's files. Not every local engine can. */
+  /** `sharesFiles` tells whether the engine can mount the agent's files. Not every local engine can. */
   sharesFiles: boolean;
   architecture: string;
   operatingSystem: string;
@@ -33,20 +33,20 @@ export interface RuntimeInfo {
   memoryBytes: number;
   dataRoot: string;
   liveRestore: boolean;
-  /** Where images and containers' writable layers are. It may be on another disk than `dataRoot`. */
+  /** `imageRoot` holds images and containers' writable layers. It may be on another disk than `dataRoot`. */
   imageRoot: string;
-  /** It creates containers without these. */
+  /** The engine cannot enforce these limits, and creates containers without them. */
   ignoredLimits: LimitName[];
-  /** Absent when a container's users are the machine's. */
+  /** `userNamespace` is absent when a container's user IDs are those of the machine. */
   userNamespace?: "remapped" | "rootless";
-  /** Of a remapping engine. */
+  /** `remappedRoot` is the host's user and group that a container's root maps to, under `userns-remap`. */
   remappedRoot?: Owner;
   selinux: boolean;
 }
 
 export type LimitName = "cpu" | "memory";
 
-/** For an engine that does not share files. */
+/** Explains what pods lack on an engine whose `sharesFiles` is false, and the way out. */
 export function unseenFilesNote(local: boolean, stateDir: string): string {
   const [cause, wayOut] = local
     ? [`cannot see ${stateDir}`, "Choose a --state-dir that it can read: for a snap, one below your home."]
@@ -61,9 +61,9 @@ export interface ContainerSummary {
   id: ContainerID;
   identity: ContainerIdentity;
   state: RunState;
-  /** Of a running sandbox: those that it has on the engine's networks, the bridge's first. */
+  /** A running sandbox has these addresses on the engine's networks, with the bridge's first. */
   addresses?: string[];
-  /** Of a sandbox that was created for CNI plugins to network. */
+  /** `pluginNetwork` is set on a sandbox whose network comes from CNI plugins. */
   pluginNetwork?: { ports: PortMapping[] };
 }
 
@@ -74,43 +74,46 @@ export interface ContainerDetails extends ContainerSummary {
   startedAt?: number;
   /** A container that failed to start is `exited`, with `startError`, no `startedAt`, and `finishedAt` if known. */
   exit?: { code: number; finishedAt?: number; oomKilled: boolean; startError?: string };
-  /** While it runs: its first process, as the engine's host numbers it. */
+  /** `pid` is a running container's first process, as the engine's host numbers it. */
   pid?: number;
-  /** Of a running sandbox that has a network of its own. */
+  /** `ip` is the address of a running sandbox, unless it is on the host's network. */
   ip?: string;
-  /** While it runs: where the engine's own volumes, which go with the container, cover a part of a writable mount. */
+  /**
+   * `hiddenPaths` are where an image's `VOLUME` covers part of a running container's writable mount. Data written there
+   * is removed with the container.
+   */
   hiddenPaths?: string[];
-  /** While it runs: those that the engine does not apply, if there are any. */
+  /** `ignoredLimits` names the limits that the engine does not enforce on a running container, if there are any. */
   ignoredLimits?: LimitName[];
 }
 
 export interface ImageDetails {
   id: string;
-  /** The image's `USER`; empty for root. */
+  /** `user` is the image's `USER`. It is empty for root. */
   user: string;
-  /** False for an image that was built, loaded or imported here, and when the engine cannot tell. */
+  /** `fromRegistry` is false for an image that was built, loaded or imported here, and when the engine cannot tell. */
   fromRegistry: boolean;
-  /** `repository@digest`, by which a registry knows it. */
+  /** `repoDigest` is the `repository@digest` by which a registry knows the image. */
   repoDigest?: string;
-  /** The paths of its `VOLUME`s, if it has any. */
+  /** `volumes` has the paths of the image's `VOLUME`s, if it has any. */
   volumes?: string[];
 }
 
 export interface ImageSummary {
   id: string;
-  /** By digest, then by tag. */
+  /** `names` lists the references by digest first, and then those by tag. */
   names: string[];
   sizeBytes: number;
 }
 
 export interface ImageCopy {
-  /** An ID. */
+  /** `image` is an image's ID. */
   image: string;
-  /** In the image. The copy has its name, owners and modes. */
+  /** `folder` is a path in the image. The copy keeps its name, owners and modes. */
   folder: string;
-  /** A folder on the engine's host, which the copy cannot leave. */
+  /** `volume` is a folder on the engine's host. Nothing is written outside it. */
   volume: string;
-  /** A folder that exists, relative to the volume. */
+  /** `into` is an existing folder, relative to `volume`. */
   into: string;
 }
 
@@ -118,9 +121,9 @@ export interface ImageCopy {
 export interface MountInUse {
   hostPath: string;
   readOnly: boolean;
-  /** As the engine names it. */
+  /** `container` is the engine's name for the container. */
   container: string;
-  /** If it is one of ours. */
+  /** `identity` is set if the container is this owner's. */
   identity?: ContainerIdentity;
 }
 
@@ -158,7 +161,7 @@ export interface PullRequest {
 
 export interface LogRequest {
   follow?: boolean;
-  /** Each line, however long, begins with one RFC 3339 time and a space. */
+  /** With `timestamps`, each line begins with one RFC 3339 time and a space, however long the line is. */
   timestamps?: boolean;
   sinceMs?: number;
   tailLines?: number;
@@ -179,17 +182,17 @@ export interface TerminalSize {
   rows: number;
 }
 
-/** A live connection to a process. Read both outputs: one that is not read holds up the other. */
+/** A `ProcessSession` is a live connection to a process. Read both outputs: one that is not read holds up the other. */
 export interface ProcessSession {
-  /** Present when asked for. Ending it gives the process end-of-file. */
+  /** `stdin` is present if the request asked for it. Ending it gives the process end-of-file. */
   stdin?: Writable;
   stdout: Readable;
-  /** Empty on a terminal, which has one output. */
+  /** `stderr` is empty on a terminal, which has one output. */
   stderr: Readable;
   resize(size: TerminalSize): void;
-  /** Settles after the outputs have ended. Rejects when the connection breaks or is closed first. */
+  /** `exitCode` settles after the outputs have ended. It rejects if the connection breaks or is closed first. */
   exitCode: Promise<number>;
-  /** Lets go of the process, which keeps running. */
+  /** `close` disconnects from the process, which keeps running. */
   close(): void;
 }
 
@@ -203,7 +206,7 @@ export interface CommandResult {
 
 export interface DialRequest {
   sandbox: ContainerID;
-  /** An IP address as the pod sees it: its own, or 127.0.0.1. */
+  /** `host` is an IP address as the pod sees it: its own, or 127.0.0.1. */
   host: string;
   port: number;
   signal: AbortSignal;
@@ -220,9 +223,9 @@ export interface ContainerUsage {
     majorPageFaults: number;
   };
   processes: number;
-  /** Of a sandbox. */
+  /** Only a sandbox has `network`. */
   network?: InterfaceTraffic[];
-  /** Under a CPU limit. */
+  /** Only a container with a CPU limit has `throttling`. */
   throttling?: { periods: number; throttledPeriods: number; nanoseconds: number };
   cacheBytes?: number;
   swapBytes?: number;
@@ -236,7 +239,7 @@ export type InterfaceTraffic = { name: string } & Record<
 >;
 
 export interface BlockIo {
-  /** Its major and minor number: `8:0`. */
+  /** `device` is the major and minor number, such as `8:0`. */
   device: string;
   reads: number;
   writes: number;
@@ -246,9 +249,9 @@ export interface BlockIo {
 
 export interface RuntimeWatch {
   signal: AbortSignal;
-  /** From here on no change is missed. */
+  /** `onOpen` is called once the subscription is in place. No later change is missed. */
   onOpen(): void;
-  /** One of this pod's containers started, ended, was removed or left a network. */
+  /** `onChange` is called when one of the pod's containers starts, ends, is removed or leaves a network. */
   onChange(podUid: string): void;
 }
 

@@ -12,7 +12,10 @@ export interface DialTarget {
   port: number;
 }
 
-/** What the network can say about a peer, in the kubelet's words. Other codes, such as EMFILE, are our own trouble. */
+/**
+ * These error codes are the peer's fault, and get the kubelet's words. Others, such as EMFILE, are the agent's own
+ * trouble.
+ */
 const PEER_FAULTS: Record<string, string> = {
   ECONNREFUSED: "connection refused",
   ECONNRESET: "connection reset by peer",
@@ -39,7 +42,7 @@ async function dialling<T>(
   }
 }
 
-/** With no exchange, it only connects. */
+/** Connects and runs the exchange. If none is given, it only connects. */
 export function exchangeWith(
   { runtime }: HandlerDeps,
   endpoint: DialTarget,
@@ -70,7 +73,10 @@ export async function withConnection<T>(
   }
 }
 
-/** For an error on an open connection. A Failure comes from the engine that carries it, not from the peer. */
+/**
+ * Turns an error on an open connection into a `NoResponse`. A Failure stays as it is: it comes from the engine, not the
+ * peer.
+ */
 export function asNoResponse(error: unknown): Error {
   if (error instanceof Failure || error instanceof NoResponse) return error;
   return peerFault(error) ?? new NoResponse(messageOf(error), { cause: error });

@@ -9,7 +9,7 @@ export interface HandlerDeps {
 }
 
 export interface ProbeResult extends Pick<ProbeOutcome, "result" | "output"> {
-  /** A success that the user should hear about. */
+  /** `suspect` marks a success that the user should be warned about. */
   suspect?: boolean;
   /** The body of a failed HTTP reply. It may hold anything, so it stays out of events and status. */
   body?: string;
@@ -35,7 +35,7 @@ export const HOOK_USER_AGENT = "kube-lifecycle/1.34";
 
 /** The most of a command's output or a reply's body that is read. */
 export const MAX_OUTPUT_BYTES = 10 * 1024;
-/** The most of it that events and status keep. */
+/** Events and status keep at most this much of the output. */
 export const MAX_KEPT_CHARACTERS = 1024;
 
 export function portOf(container: Container, port: number | string): number {

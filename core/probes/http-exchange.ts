@@ -7,11 +7,11 @@ import { NoResponse } from "./handler";
 import { type HttpReply, NOT_IN_VALUE, type ReplyHead, ReplyReader } from "./http-reply";
 
 export interface HttpRequest {
-  /** The `Host` header. */
+  /** `authority` is the value of the `Host` header. */
   authority: string;
-  /** With its query. */
+  /** `path` includes the query. */
   path: string;
-  /** By lower-case name. */
+  /** The keys of `headers` are lower-case names. */
   headers: Map<string, string[]>;
   wantsBody(head: ReplyHead): boolean;
 }
@@ -45,7 +45,7 @@ function encodeRequest({ authority, path, headers }: HttpRequest): Buffer {
   let text = `GET ${path} HTTP/1.1\r\n`;
   for (const [name, values] of new Map([["host", [authority]], ["connection", ["close"]], ...headers])) {
     if (!HEADER_NAME.test(name)) throw new Error(`invalid header name ${JSON.stringify(name)}`);
-    // Not quoted: it may be a token.
+    // The value is not quoted, since it may be a token.
     if (values.some((value) => NOT_IN_VALUE.test(asBytes(value))))
       throw new Error(`invalid value for the header ${canonical(name)}`);
     for (const value of values) text += `${canonical(name)}: ${value}\r\n`;

@@ -1,6 +1,6 @@
 import { MAX_OUTPUT_BYTES, NoResponse } from "./handler";
 
-/** For all that is not body: the headers, the 1xx replies before them, and the lines between chunks. */
+/** This limit covers all but the body: the headers, the 1xx replies before them, and the lines between chunks. */
 const MAX_FRAMING_BYTES = 1024 * 1024;
 const MAX_INTERIM_REPLIES = 100;
 
@@ -17,7 +17,7 @@ export interface ReplyHead {
 }
 
 export interface HttpReply extends ReplyHead {
-  /** Its beginning. Empty if it was not wanted. */
+  /** `body` holds the beginning of the body. It is empty if the body was not wanted. */
   body: string;
 }
 
@@ -57,7 +57,7 @@ export class ReplyReader {
     return this.#reply !== undefined;
   }
 
-  /** Nothing more will come. */
+  /** Call `end` when no more input will come. It returns the reply. */
   end(): HttpReply {
     this.#ended = true;
     this.take(Buffer.alloc(0));
@@ -90,7 +90,7 @@ export class ReplyReader {
       const colon = line.indexOf(":");
       const name = line.slice(0, Math.max(0, colon));
       const folded = line[0] === " " || line[0] === "\t";
-      // Not quoted: it may be a cookie.
+      // The line is not quoted, since it may hold a cookie.
       if (NOT_IN_VALUE.test(line) || !(folded ? values : HEADER_NAME.test(name)))
         throw this.#fault("malformed HTTP response: a header line is invalid");
       if (folded) {
@@ -164,7 +164,7 @@ function asUtf8(bytes: string): string {
   return Buffer.from(bytes, "latin1").toString();
 }
 
-/** Neither escaped nor cut short, so that a Secret in it is still found and masked. */
+/** Quotes text without escaping or shortening it, so that a Secret in it is still found and masked. */
 function quote(bytes: string): string {
   return `"${asUtf8(bytes.slice(0, MAX_OUTPUT_BYTES))}"`;
 }

@@ -79,7 +79,7 @@ function requestUrlOf(
   { scheme, host, port, path = "" }: HTTPGetAction,
   { container, podIP }: HandlerTarget,
 ): RequestUrl {
-  // Of a whole URL only the path and the query count.
+  // If the probe's path is a whole URL, only its path and query count.
   const written = path.replace(/#.*/s, "").replace(/^(https?:)?\/\/[^/?]*/i, "");
   return {
     secure: scheme?.toUpperCase() === "HTTPS",
@@ -93,7 +93,7 @@ function formatUrl(current: RequestUrl): string {
   return `${current.secure ? "https" : "http"}://${hostAndPort(current)}${current.path}`;
 }
 
-/** Where a reply redirects to, if that is within the host. */
+/** Returns the URL that a reply redirects to, if that is on the same host. */
 function nextUrl(from: RequestUrl, { status, location }: ReplyHead): RequestUrl | undefined {
   if (!location || !REDIRECTS.includes(status)) return undefined;
   const url = URL.parse(location, formatUrl(from));

@@ -6,7 +6,7 @@ import { NoResponse } from "./handler";
 
 export interface Http2Reply {
   headers: IncomingHttpHeaders;
-  /** Filled in by the time the body has been read. */
+  /** `trailers` is filled in by the time the body has been read. */
   trailers: IncomingHttpHeaders;
   body: Promise<Buffer>;
 }

@@ -38,7 +38,7 @@ export class ProbeManager {
     else this.#pods.delete(podUid);
   }
 
-  /** For good: later calls of `match` start nothing. */
+  /** Stops every worker for good: later calls of `match` start nothing. */
   stop(): void {
     for (const podUid of this.#pods.keys()) this.match(podUid, [], () => HIDDEN);
     this.#stopped = true;

@@ -8,7 +8,7 @@ export function probeKey({ id, type }: ProbeName): string {
   return `${type} ${formatContainerID(id)}`;
 }
 
-/** What the probes have found, by container ID. Probe workers write it and pod workers read it. */
+/** `ProbeResults` holds the probes' verdicts by container ID. Probe workers write it, and pod workers read it. */
 export class ProbeResults {
   /** Announces the pod's UID when a verdict changes. */
   readonly changes = new Notifier<string>();

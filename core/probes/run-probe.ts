@@ -90,7 +90,7 @@ async function runHandler(
   return { result: "success", output: "" };
 }
 
-/** Where a probe other than exec connects. */
+/** Returns the host and port that an HTTP, TCP or gRPC probe connects to. */
 export function addressOf(probe: Probe, { container, podIP }: HandlerTarget): { host: string; port: number } {
   const action = probe.httpGet ?? probe.tcpSocket;
   return { host: action?.host || podIP, port: portOf(container, action?.port ?? probe.grpc?.port ?? 0) };

@@ -16,7 +16,10 @@ export interface ProbeOptions extends HandlerDeps {
 }
 
 const TRIES_ON_ERROR = 3;
-/** A new container's port is often closed for only a moment, and a whole period for each pod would slow a rollout. */
+/**
+ * While a new container refuses connections, it is tried again sooner than its period. Waiting a whole period for each
+ * pod would slow a rollout.
+ */
 const EARLY_LOOKS = { firstMs: 25, growth: 1.5 };
 
 /** Runs one probe of one container, until it is stopped or has nothing more to say. */
@@ -25,7 +28,7 @@ export class ProbeWorker {
   readonly #streaks = { success: 0, failure: 0, error: 0 };
   #state: ProbeState;
   #cancelTimer: Cancel | undefined;
-  /** The wait before the next look between two runs, while every connection so far was refused. */
+  /** `#earlyMs` is the wait before the next early try. It is set only while every connection so far was refused. */
   #earlyMs: number | undefined;
 
   constructor(
@@ -59,11 +62,13 @@ export class ProbeWorker {
       const early = earlyMs !== undefined && earlyMs < waitMs;
       this.#cancelTimer = clock.after(early ? earlyMs : waitMs, () => void this.#turn(early ? steadyDueAt : undefined));
     }
-    // Last, because a listener may stop this worker.
+    // This comes last, because a listener may stop this worker.
     results.set(this.podUid, settled ? this.#state : { ...this.#state, nextAt });
   }
 
-  /** With `dueAt`, it is an early look before the run that is due then, and counts only if it passes. */
+  /**
+   * Runs the probe once. With `dueAt` it is an early try before the run that is due then, and counts only if it passes.
+   */
   async #turn(dueAt: number | undefined): Promise<void> {
     const { clock } = this.options;
     const periodMs = probeSettings(this.probe).periodSeconds * SECOND;

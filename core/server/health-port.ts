@@ -8,7 +8,7 @@ import { routeRequests } from "./router";
 export interface HealthPortOptions {
   address: string;
   port: number;
-  /** Nobody asked for this port, so the node does without it if need be. */
+  /** `isDefault` means that no flag asked for this port, so the node runs without it if it cannot be opened. */
   isDefault: boolean;
 }
 

@@ -15,12 +15,12 @@ import { type Call, HttpFailure, type Reply, type Route } from "./router";
 
 export interface KubeletDeps {
   view: NodeView;
-  /** What is wrong, if anything. */
+  /** `health` says what is wrong with the node, or returns undefined. */
   health(): string | undefined;
   runtime: ContainerReader & ContainerStats;
   metrics: Metrics;
   disks: Pick<DiskMeter, "read">;
-  /** The settings in force, as a KubeletConfiguration has them. */
+  /** `kubeletConfig` has the settings in force, in the form of a KubeletConfiguration. */
   kubeletConfig: object;
   clock: Clock;
   logger: Logger;
@@ -28,7 +28,7 @@ export interface KubeletDeps {
 
 const PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8";
 
-// Each also has a form with the pod's UID after its name.
+// Each of these routes also has a form with the pod's UID after its name.
 const STREAMING_PATHS = ["/exec/*/*/*", "/attach/*/*/*", "/portForward/*/*"].flatMap((path) => [path, `${path}/*`]);
 
 /** The routes that an API server, metrics-server or Prometheus expects of a kubelet. */
@@ -78,7 +78,7 @@ export function kubeletRoutes(deps: KubeletDeps): Route[] {
   ];
 }
 
-/** For a listener's `upgrade` event: exec, attach and port forwarding. */
+/** Returns the handler of a listener's `upgrade` event, which serves exec, attach and port forwarding. */
 export function kubeletUpgrades({
   view,
   clock,
@@ -101,7 +101,7 @@ function podList(items: object[]): Reply {
   return { json: { kind: "PodList", apiVersion: "v1", metadata: {}, items } };
 }
 
-/** What the engine runs now, whether or not it should. */
+/** Lists the pods that the engine runs now, whether or not they should run. */
 async function runningPods({ runtime, view }: KubeletDeps): Promise<Reply> {
   const [containers, { pods }] = await Promise.all([runtime.list(), view.snapshot()]);
   const running = containers.filter(({ state }) => state === "running").map(({ identity }) => identity);

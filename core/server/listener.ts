@@ -2,11 +2,11 @@ import type { Server } from "node:net";
 import type { Duplex } from "node:stream";
 
 export interface Listener {
-  /** Also ends every open stream. */
+  /** `close` stops listening, and ends every open stream. */
   close(): Promise<void>;
 }
 
-/** Call it before the server listens. `closeAllConnections` would miss the upgraded ones. */
+/** Tracks a server's sockets, because `closeAllConnections` misses upgraded ones. Call it before the server listens. */
 export function listenerOf(server: Server): Listener {
   const sockets = new Set<Duplex>();
   server.on("connection", (socket) => {

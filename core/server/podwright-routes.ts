@@ -22,7 +22,10 @@ const SMALL_BODY_BYTES = 1024 * 1024;
 // A snapshot costs more the more pods it has, so a busy node folds more changes into each.
 const WATCH_PAUSE_MS_PER_POD = 1;
 
-/** What podwright's commands need beyond the kubelet's routes. They change what runs: serve them to the owner only. */
+/**
+ * Returns the routes that podwright's commands need beyond the kubelet's. They change what runs: serve them to the
+ * owner only.
+ */
 export function podwrightRoutes({ view, control, clock }: PodwrightRoutesDeps): Route[] {
   const route = (method: string, name: string, handle: Route["handle"]): Route => ({
     methods: [method],
@@ -100,7 +103,10 @@ async function readTargeted<T>({ request }: Call, field: string): Promise<{ targ
   throw new Failure("usage", `the body needs "target" (namespace, name, container) and "${field}"`);
 }
 
-/** The outline only: the command that sends it has validated the manifests, and has the agent's own rights. */
+/**
+ * Checks only the request's outline: the command that sends it has validated the manifests, and has the agent's own
+ * rights.
+ */
 function isSyncRequest(body: unknown): body is SyncRequest {
   const isPod = ({ metadata, spec }: JsonObject): boolean =>
     hasText(metadata, "uid") && isObject(spec) && isListOf(spec.containers, (container) => hasText(container, "name"));

@@ -11,7 +11,7 @@ export interface Call {
   query: URLSearchParams;
   /** The decoded segments that stood for `*` in the route's path. */
   params: string[];
-  /** Aborts when the reply is complete or the client has gone. */
+  /** `signal` aborts when the reply is complete or the client has gone. */
   signal: AbortSignal;
 }
 
@@ -21,7 +21,7 @@ export type Reply =
   | {
       stream: AsyncIterable<Uint8Array | string>;
       type: string;
-      /** For a client that reads trailers. Any other learns of a late failure by a broken connection. */
+      /** `failureInTrailer` reports a late failure in a trailer. Without it, a late failure breaks the connection. */
       failureInTrailer?: boolean;
     };
 
@@ -45,7 +45,7 @@ export class HttpFailure extends Failure {
 const DRAIN_CHECK_MS = 100;
 const PLAIN_TEXT = "text/plain; charset=utf-8";
 
-/** Knows nothing of the listener or of who may call, so any listener can serve any set of routes. */
+/** Returns a request handler for the routes. It checks no rights, so any listener can serve any set of routes. */
 export function routeRequests(routes: Route[], logger: Logger, clock: Clock = systemClock): RequestListener {
   return async (request, response) => {
     const finished = new AbortController();

@@ -6,7 +6,7 @@ import { Failure } from "../lib/errors";
 const LONGEST_ADDRESS_BYTES = 103;
 
 export interface ShortSocketPath {
-  /** Good until `release`. */
+  /** `address` is valid until `release` is called. */
   address: string;
   release(): void;
 }

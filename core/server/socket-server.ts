@@ -55,7 +55,10 @@ async function listenPrivately(server: Server, path: string): Promise<ShortSocke
   }
 }
 
-/** Under a lax umask it takes a private folder, for which a full disk has no room. Other threads share the umask. */
+/**
+ * Returns where to bind the socket before it is moved. Under a lax umask that is a private folder, made only then
+ * because a full disk has no room for one. The umask is not changed, since other threads share it.
+ */
 function stagingPath(draft: string): string {
   if ((process.umask() & 0o077) === 0o077) return draft;
   mkdirSync(draft, { mode: 0o700 });

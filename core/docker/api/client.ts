@@ -30,11 +30,13 @@ export type DockerodeCall = Call & { timeoutMs?: number };
 type DockerodeUse<T> = (docker: Docker, abortSignal: AbortSignal) => Promise<T>;
 
 export interface EngineTarget {
-  /** `unix:///path` or `tcp://host:port`. With none, the context decides. */
+  /** `host` is `unix:///path` or `tcp://host:port`. If it is absent, `context` decides. */
   host?: string;
-  /** With none, the usual sockets are tried. */
+  /** `context` names a Docker context. If it is absent too, the usual sockets are tried. */
   context?: string;
-  /** The folder that containers mount from. With none, a local engine is trusted to see our files. */
+  /**
+   * `stateDir` is the folder that containers mount from. If it is absent, a local engine is assumed to see our files.
+   */
   stateDir?: string;
 }
 
@@ -43,15 +45,18 @@ export interface EngineConnection {
   transport: EngineTransport;
   liveness: EngineLiveness;
   engineVersion: string;
-  /** The engine's newest. */
+  /** `apiVersion` is the newest version that the engine speaks. */
   apiVersion: string;
-  /** The one that requests use. */
+  /** `negotiatedVersion` is the version that requests use. */
   negotiatedVersion: string;
-  /** Loaded on first use. */
+  /** `dockerode` is loaded on first use. */
   dockerode?: Promise<Docker>;
 }
 
-/** Calls to the Engine API: connected on first use, each under a deadline, failing only with a `Failure`. */
+/**
+ * `EngineClient` makes calls to the Engine API. It connects on first use, gives each call a deadline, and rejects with
+ * a `Failure`.
+ */
 export class EngineClient {
   #connection: Promise<EngineConnection> | undefined;
 
@@ -66,7 +71,9 @@ export class EngineClient {
     return this.#connection;
   }
 
-  /** Asks afresh: an engine that comes back may be another version, or on another socket. */
+  /**
+   * Finds the engine and asks for its version again: one that comes back may be another version, or on another socket.
+   */
   async reconnect(): Promise<EngineConnection> {
     try {
       const endpoint = findEndpoint(this.target.host, process.env, this.target.context);
@@ -145,7 +152,7 @@ export class EngineClient {
       // A 400 is also how an upgraded engine refuses the old version.
       if (isFailure(error, "no-engine") || isEngineError(error, 400)) this.#connection = undefined;
       if (!(error instanceof TimeoutError)) throw error;
-      // Tells one stuck call from an engine that has frozen.
+      // If the whole engine has frozen, this throws `no-engine`. Otherwise only this one call is stuck.
       await this.reconnect();
       throw engineTimeout(error.message);
     }

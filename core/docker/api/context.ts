@@ -5,14 +5,14 @@ import { digest } from "../../lib/digest";
 import { codeOf, Failure } from "../../lib/errors";
 import { printable } from "../../lib/text";
 
-/** Stands for the usual sockets, and has no files. */
+/** The default context stands for the usual sockets, and has no files. */
 export const DEFAULT_CONTEXT = "default";
 
 /** An engine that `docker context create` has named. */
 export interface DockerContext {
   host: string;
   skipVerify: boolean;
-  /** It need not exist. */
+  /** `tlsFolder` need not exist. */
   tlsFolder: string;
 }
 
@@ -20,7 +20,7 @@ export function dockerConfigFolder(env: NodeJS.ProcessEnv): string {
   return env.DOCKER_CONFIG || join(env.HOME || homedir(), ".docker");
 }
 
-/** What `docker context use` last chose. Like `docker`, this does without a file that it cannot read. */
+/** Returns the context that `docker context use` last chose. Like `docker`, it ignores a file that it cannot read. */
 export function currentContext(env: NodeJS.ProcessEnv): string {
   try {
     const { currentContext } = JSON.parse(readFileSync(join(dockerConfigFolder(env), "config.json"), "utf8"));

@@ -6,7 +6,7 @@ import { printable } from "../../lib/text";
 import { DEFAULT_CONTEXT, type DockerContext, dockerConfigFolder, readContext } from "./context";
 
 export interface TlsSettings {
-  /** Whether the engine's certificate is checked: against `ca`, else the system's authorities. */
+  /** With `verify`, the engine's certificate is checked against `ca`, or else against the system's authorities. */
   verify: boolean;
   ca?: Buffer;
   cert?: Buffer;
@@ -17,14 +17,14 @@ export type EngineEndpoint =
   | { kind: "unix"; url: string; path: string }
   | { kind: "tcp"; url: string; hostname: string; port: number; tls?: TlsSettings };
 
-/** On this machine, as far as its address tells. */
+/** Tells whether the address is on this machine. It may still be a tunnel to another. */
 export function isNearby(endpoint: EngineEndpoint): boolean {
   return endpoint.kind === "unix" || /^(localhost$|127\.|\[::1\])/.test(endpoint.hostname);
 }
 
 const FORMS = "set --docker-host or DOCKER_HOST to unix:///path/to/docker.sock or tcp://host:port";
 
-/** The engine that `host` names, else the context's, else the first usual socket that exists. */
+/** Returns the engine that `host` names, else the context's, else the first of the usual sockets that exists. */
 export function findEndpoint(
   host: string | undefined,
   env: NodeJS.ProcessEnv,
@@ -55,7 +55,7 @@ function endpointAt(host: string, readTls: () => TlsSettings | undefined): Engin
   return { kind: "tcp", url: `tcp://${url.hostname}:${port}`, hostname: url.hostname, port, tls };
 }
 
-/** What to tell the user when a connection to the engine fails. */
+/** Turns a connection's error into a `no-engine` Failure that tells the user what to do. */
 export function unreachable({ kind, url }: EngineEndpoint, error: unknown): Failure {
   const code = codeOf(error) ?? "";
   let advice = messageOf(error);

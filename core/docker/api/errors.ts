@@ -17,7 +17,7 @@ export function isEngineError(error: unknown, status: number): error is EngineEr
   return error instanceof EngineError && error.status === status;
 }
 
-/** For `catch`, where a thing that is gone is no error. */
+/** Pass `unlessGone` to `catch` to turn a `not-found` Failure into undefined. */
 export function unlessGone(error: unknown): undefined {
   if (!isFailure(error, "not-found")) throw error;
 }
@@ -26,7 +26,7 @@ export function engineErrorFromBody(status: number, body: string): EngineError {
   try {
     return new EngineError(status, JSON.parse(body).message.trim());
   } catch {
-    // A proxy's answer, or another server's.
+    // The body is not the engine's JSON, so it comes from a proxy or another server.
     return new EngineError(status, `HTTP ${status}: ${printable(truncate(body.trim(), 200))}`);
   }
 }

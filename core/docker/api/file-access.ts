@@ -8,9 +8,9 @@ const NO_SUCH_IMAGE = `sha256:${"0".repeat(64)}`;
 const TIMEOUT_MS = 5 * SECOND;
 
 /**
- * Whether the engine finds what we put in a folder. A socket proves nothing: it may be forwarded, or a snap's. The engine
- * checks a container's mounts before it looks for its image, so asking for one with no image makes nothing. An engine that
- * gives no verdict is trusted.
+ * Tells whether the engine sees our files in `folder`. A local socket does not prove that: it may be forwarded, or a
+ * snap's. So this asks for a container that mounts the folder and has no image. The engine checks mounts first, so its
+ * error gives the answer and nothing is created. Any other error counts as yes.
  */
 export async function seesFolder(engine: EngineClient, folder: string): Promise<boolean> {
   using witness = witnessIn(folder);
@@ -25,7 +25,10 @@ export async function seesFolder(engine: EngineClient, folder: string): Promise<
   );
 }
 
-/** Another machine may have a folder of the same name, but not this in it. Where we cannot write, the folder must do. */
+/**
+ * Makes a subfolder with a random name, since another machine may have a folder at the same path. If that fails, it
+ * returns the folder itself or its nearest existing parent.
+ */
 function witnessIn(folder: string): Disposable & { path: string } {
   try {
     const path = mkdtempSync(join(folder, ".mount-"));

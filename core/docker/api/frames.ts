@@ -6,9 +6,9 @@ export interface StreamFrame {
   payload: Buffer;
 }
 
-/** 2 is stderr. */
+/** Frames of kind 1 are stdout, and those of kind 2 are stderr. */
 export const STDOUT = 1;
-/** The engine's own report of a failure. */
+/** Frames of this kind hold the engine's own error message. */
 export const ENGINE_ERROR = 3;
 
 interface Span {
@@ -20,7 +20,7 @@ interface Span {
 const HEADER_BYTES = 8;
 const NEWLINE = 0x0a;
 const SPACE = 0x20;
-/** Far above the 16 to 64 KiB that engines send. */
+/** A larger frame means a garbled stream: engines send 16 to 64 KiB. */
 const LARGEST_PAYLOAD = 16 * 2 ** 20;
 
 export function encodeFrame({ kind, payload }: StreamFrame): Buffer {

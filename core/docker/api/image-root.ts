@@ -8,11 +8,14 @@ const DEFAULT_ROOT = "/var/lib/containerd";
 export interface StorageInfo {
   DockerRootDir: string;
   DriverStatus?: [string, string][] | null;
-  /** From API 1.46. */
+  /** Engines report `Containerd` from API 1.46. */
   Containerd?: { Address?: string };
 }
 
-/** Where a local engine keeps images and writable layers. The containerd image store has them in containerd's folder. */
+/**
+ * Returns where a local engine keeps images and writable layers. With the containerd image store, that is containerd's
+ * folder.
+ */
 export function imageRootOf({ DockerRootDir, DriverStatus, Containerd }: StorageInfo, config = SYSTEM_CONFIG): string {
   if (!DriverStatus?.some(([, value]) => value.startsWith("io.containerd.snapshotter"))) return DockerRootDir;
   const socket = Containerd?.Address ?? (existsSync(SYSTEM_SOCKET) ? SYSTEM_SOCKET : undefined);

@@ -11,11 +11,11 @@ export interface EngineFacts {
   /** `local` keeps bytes as they are, where `json-file` replaces all that is not UTF-8. Podman has only the latter. */
   logDriver: "local" | "json-file";
   podman: boolean;
-  /** Otherwise a container with a negative OOM score fails to start. */
+  /** Unless `mayLowerOomScore` is true, a container with a negative OOM score fails to start. */
   mayLowerOomScore: boolean;
-  /** Whether it filters system calls by Docker's own profile, and not by none or its administrator's. */
+  /** `stockSeccomp` is true if the engine uses Docker's own seccomp profile, and not a custom one or none. */
   stockSeccomp: boolean;
-  /** Whether a container's annotations reach containerd. */
+  /** `annotations` is true if the engine passes a container's annotations to containerd. */
   annotations: boolean;
 }
 
@@ -28,7 +28,7 @@ interface SystemInfo extends StorageInfo {
   MemTotal: number;
   MemoryLimit?: boolean;
   CpuCfsQuota?: boolean;
-  /** Only podman has it. */
+  /** Only podman reports `BuildahVersion`. */
   BuildahVersion?: string;
   LiveRestoreEnabled?: boolean;
   SecurityOptions?: string[] | null;
@@ -42,7 +42,7 @@ const CAP_SYS_RESOURCE = 1n << 24n;
 const known = new WeakMap<EngineConnection, EngineFacts>();
 const seen = new WeakMap<EngineClient, Promise<boolean>>();
 
-/** Asked once for each connection. */
+/** Returns the engine's facts, which are read once for each connection. */
 export async function factsOf(engine: EngineClient): Promise<EngineFacts> {
   return known.get(await engine.connection()) ?? readFacts(engine);
 }
@@ -73,7 +73,7 @@ export async function readFacts(engine: EngineClient): Promise<EngineFacts> {
       dataRoot: system.DockerRootDir,
       liveRestore: system.LiveRestoreEnabled ?? false,
       imageRoot: local ? imageRootOf(system) : system.DockerRootDir,
-      // Only Docker is known to drop what it says that it lacks.
+      // Only Docker is known to drop the limits that it reports as unsupported.
       ignoredLimits: podman ? [] : ignoredLimitsOf(system),
       userNamespace,
       remappedRoot: userNamespace === "remapped" ? ownerNamedBy(system.DockerRootDir) : undefined,
@@ -89,7 +89,7 @@ export async function readFacts(engine: EngineClient): Promise<EngineFacts> {
   return facts;
 }
 
-/** Tried once: the pods that run were set up by the answer. */
+/** The check runs only once, because running pods were set up according to its answer. */
 function seesStateFolder(engine: EngineClient): Promise<boolean> | true {
   const { stateDir } = engine.target;
   if (stateDir === undefined) return true;
@@ -98,7 +98,7 @@ function seesStateFolder(engine: EngineClient): Promise<boolean> | true {
   return answer;
 }
 
-/** A remapping engine names its data folder after its root, and tells it nowhere else. */
+/** Reads the remapped root's IDs from the name of the engine's data folder, the only place that tells them. */
 function ownerNamedBy(dataRoot: string): RuntimeInfo["remappedRoot"] {
   const [, uid, gid] = /\/(\d+)\.(\d+)$/.exec(dataRoot) ?? [];
   return uid && gid ? { uid: Number(uid), gid: Number(gid) } : undefined;
@@ -110,7 +110,7 @@ function ignoredLimitsOf({ CpuCfsQuota, MemoryLimit }: SystemInfo): RuntimeInfo[
 
 /** A machine that is itself a container withholds some capabilities from all its processes, the engine included. */
 function machineAllows(capability: bigint): boolean {
-  // In a user namespace it seems to have them all, but the kernel asks for the real one.
+  // In a user namespace a process seems to have every capability, but the kernel checks the host's.
   if (!/^\s*(0\s+0\s+4294967295\s*)?$/.test(readKernelFile("/proc/self/uid_map"))) return false;
   return ["/proc/1/status", "/proc/self/status"]
     .map(readKernelFile)

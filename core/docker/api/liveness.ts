@@ -3,7 +3,8 @@ import { type EngineEndpoint, unreachable } from "./endpoint";
 import { pingSocket } from "./ping-socket";
 import type { EngineRequest, EngineTransport } from "./request";
 
-// In steps, so that a process that was itself held up reads what came meanwhile before it blames the engine.
+// Silence is counted in short steps, not by one timer. If this process was itself held up, it then reads the replies
+// that came meanwhile before it blames the engine.
 const STEP_MS = SECOND / 2;
 const SILENT_STEPS = 6;
 
@@ -17,7 +18,7 @@ export class EngineLiveness {
     private readonly clock: Clock,
   ) {}
 
-  /** For every request, so that each reply counts as a sign of life. */
+  /** All requests go through `transport`, so that each reply counts as a sign of life. */
   readonly transport: EngineTransport = async (request, signal) => {
     const reply = await this.send(request, signal);
     this.noteReply();
@@ -28,7 +29,10 @@ export class EngineLiveness {
     this.#replies++;
   }
 
-  /** The engine answers this route without taking a lock or starting a program. */
+  /**
+   * Pings the engine, which takes no lock to answer. It rejects if neither that nor any other call gets a reply for 3
+   * s.
+   */
   check(): Promise<void> {
     const { promise, resolve, reject } = Promise.withResolvers<void>();
     const giveUp = new AbortController();

@@ -3,8 +3,8 @@ import type { Socket } from "bun";
 const REQUEST = "HEAD /_ping HTTP/1.1\r\nHost: engine\r\n\r\n";
 
 /**
- * A kept connection that only pings. Pinging is most of what an idle agent does, and a whole HTTP request costs about
- * ten times the CPU. Any bytes that come back are the answer.
+ * `PingSocket` keeps one connection open for pings. Pinging is most of what an idle agent does, and a whole HTTP
+ * request costs about ten times the CPU. Any bytes that come back count as the answer.
  */
 class PingSocket {
   #socket: Promise<Socket> | undefined;
@@ -12,7 +12,10 @@ class PingSocket {
 
   constructor(private readonly path: string) {}
 
-  /** False when the connection is broken, which says nothing yet about the engine. Pending while the engine is silent. */
+  /**
+   * Resolves with true on an answer, and with false if the connection broke. It stays pending while the engine is
+   * silent.
+   */
   ping(): Promise<boolean> {
     if (this.#answer) return this.#answer.promise;
     const answer = Promise.withResolvers<boolean>();
@@ -47,7 +50,7 @@ class PingSocket {
 
 const sockets = new Map<string, PingSocket>();
 
-/** One for each socket, however often the client reconnects. */
+/** Returns the one `PingSocket` for a path, however often the client reconnects. */
 export function pingSocket(path: string): PingSocket {
   const socket = sockets.get(path) ?? new PingSocket(path);
   sockets.set(path, socket);

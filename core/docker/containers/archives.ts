@@ -10,7 +10,7 @@ import { inspectImage } from "../images/images";
 import type { HelperContainers } from "../sandbox/helper-containers";
 
 const MAX_FILE_BYTES = 2 ** 20;
-/** Less than the age at which a helper counts as abandoned. */
+/** A copy must end before its helper container counts as abandoned (`ABANDONED_AFTER_MS`). */
 const COPY_TIMEOUT_MS = 4 * MINUTE;
 const VOLUME = "/volume";
 
@@ -18,7 +18,7 @@ export function pathStatOf({ headers }: IncomingMessage): { mode: number; linkTa
   return JSON.parse(Buffer.from(String(headers["x-docker-container-path-stat"]), "base64").toString());
 }
 
-/** Undefined if there is no such file. */
+/** Returns the text of a container's file, or undefined if there is no such file. */
 export function readFile(engine: EngineClient, containerId: string, file: string): Promise<string | undefined> {
   return engine
     .withDockerode({ what: `reading ${file}` }, async (docker, abortSignal) => {
@@ -78,8 +78,9 @@ export function copyFromImage(engine: EngineClient, helpers: HelperContainers, c
 }
 
 /**
- * A tmpfs at each VOLUME is never mounted, and keeps the engine from making volumes. It would fill each with a copy, and
- * Docker 28.5 gives no archive of a container that has one behind an absolute link, as in /var/run.
+ * Lends `use` an unstarted container of the image. Each `VOLUME` is declared as a tmpfs, so that the engine makes no
+ * volume for it: filling one takes a copy, and Docker 28.5 gives no archive of a container with a volume behind an
+ * absolute link, as in /var/run.
  */
 async function withImageFiles<T>(
   engine: EngineClient,

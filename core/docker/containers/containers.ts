@@ -13,30 +13,32 @@ import { limitOptions, SHIM_ANNOTATION } from "./create-options";
 import { addressesOf, detailsOf, dockerID, type Inspection, RUNTIME_NAME, runStateOf } from "./inspection";
 import { containerName, identityOf, OWNER_LABEL, POD_UID_LABEL, pluginNetworkOf } from "./labels";
 
-/** The engine is no faster with more at once, and each call would come nearer to its deadline. */
+/**
+ * At most this many creations, starts and removals run at once. More would be no faster, and nearer to their deadlines.
+ */
 export const CONCURRENT_CHANGES = Math.min(16, Math.max(8, 2 * availableParallelism()));
-/** Pods that have begun come first, so a crowd of new ones starts one after another and holds up no restart. */
+/** A new pod's sandbox waits behind all other changes, so that a crowd of new pods holds up no restart. */
 const NEW_POD_RANK = 1;
-/** A call that takes longer goes on, and gives its slot to the next: calls on wedged containers must not take them all. */
+/** A call gives up its slot after this long and runs on, so that calls on stuck containers cannot take every slot. */
 const LONGEST_SLOT_MS = 10 * SECOND;
-/** A list of all pods waits no longer for one container. */
+/** A list of all pods waits this long for the inspection of any one container. */
 const QUICK_INSPECT_TIMEOUT_MS = 2 * SECOND;
-/** How long to wait for a creation or removal that someone else has under way. */
+/** A creation or removal that conflicts with another in progress is tried this often. */
 const CONFLICT_TRIES = 50;
 const CONFLICT_PAUSE_MS = 100;
 
-/** What is remembered about a container that is known to be ours. None of it replaces asking for its state. */
+/** `CachedState` is what is remembered about one of our containers. Its run state is still read from the engine. */
 export interface CachedState {
   podUid?: string;
   /** This process created it, and has not tried to start it. */
   untried?: boolean;
   starting?: boolean;
   failedToStart?: boolean;
-  /** The name of the shim that it shares. */
+  /** `shim` names the containerd shim that the container shares with its pod. */
   shim?: string;
-  /** Of a sandbox: it was stopped in place of being removed. */
+  /** The sandbox was only stopped, because podman would not remove it yet. See `#deferRemoval`. */
   removalDeferred?: boolean;
-  /** Of a sandbox: its process, or `unseen` if that is not among this machine's. It is checked at each use. */
+  /** `process` is the sandbox's PID, or `unseen` if this machine has no such process. It is checked at each use. */
   process?: number | "unseen";
 }
 
@@ -45,7 +47,7 @@ export interface OwnContainer {
   details: ContainerDetails;
 }
 
-/** One owner's containers. Every call on a container passes through here first, so no other is ever touched. */
+/** `Containers` manages one owner's containers. Every call on a container checks its owner here first. */
 export class Containers {
   readonly #own = new Map<string, CachedState>();
   readonly #semaphore = new Semaphore(CONCURRENT_CHANGES);
@@ -53,7 +55,7 @@ export class Containers {
   constructor(
     private readonly engine: EngineClient,
     private readonly owner: string,
-    /** Told of listed containers that have our owner label but are part of no pod. */
+    /** `onNonPodContainer` is called for each listed container that has our owner label but belongs to no pod. */
     private readonly onNonPodContainer: (container: ContainerInfo) => void,
   ) {}
 
@@ -70,18 +72,19 @@ export class Containers {
     for (const id of gone) this.#own.delete(id);
     const found = await Promise.all(listed.map((container) => this.#summarize(container, podUid === undefined)));
     const summaries = found.filter((summary) => summary !== undefined);
-    // A sandbox whose removal was deferred shows again once it can go, and is then removed like any other that is left over.
+    // A sandbox whose removal was deferred is hidden until its containers are gone. Then it is removed like any
+    // leftover.
     return summaries.filter(
       (one) => !(this.#own.get(one.id.id)?.removalDeferred && hasDependentContainer(one, summaries)),
     );
   }
 
-  /** Of a container that has been listed. */
+  /** Returns the pod's UID, if the container has been listed. */
   podUidOf(id: string): string | undefined {
     return this.#own.get(id)?.podUid;
   }
 
-  /** Of a container that has been created or inspected. */
+  /** Returns the container's shim, if the container has been created or inspected. */
   shimOf({ id }: ContainerID): string | undefined {
     return this.#own.get(id)?.shim;
   }
@@ -121,7 +124,7 @@ export class Containers {
         Object.assign(this.#cachedState(Id), { untried: true, shim: annotatedShim(body.HostConfig) });
         return dockerID(Id);
       } catch (error) {
-        // Podman answers 500.
+        // A name conflict is told by its message, because podman answers it with 500 and not 409.
         if (!(error instanceof EngineError && /already in use/.test(error.message))) throw error;
         const existing = await this.#inspect(name);
         if (existing) return existing.details.id;
@@ -140,7 +143,7 @@ export class Containers {
       } catch (error) {
         if (!(error instanceof EngineError)) throw error;
         if ((await this.get(id)).details.state === "running") return;
-        // Not "not-found": this one exists, so what is missing is its sandbox.
+        // The container exists, so a 404 was about its sandbox. It must not become `not-found`.
         throw new Failure("failed", error.message);
       } finally {
         cached.starting = false;
@@ -210,7 +213,8 @@ export class Containers {
     const cached = this.#cachedState(container.Id);
     cached.podUid = identity.podUid;
     let state: ContainerSummary["state"] | undefined = runStateOf(container.State);
-    // Only inspecting tells a failed start from none. It would block for as long as a start takes.
+    // The list shows a failed start as "created" too, and only an inspection tells them apart. That would block during
+    // a start.
     if (state === "created" && !cached.starting) {
       if (cached.failedToStart) state = "exited";
       else if (!cached.untried) state = await (quick ? this.#quickStateOf(id) : this.#stateOf(id));
@@ -223,7 +227,10 @@ export class Containers {
     return (await this.find(id))?.details.state;
   }
 
-  /** One whose start hangs in the engine cannot be inspected. Its own pod's list still waits for the truth. */
+  /**
+   * Inspects with a short deadline, since a container whose start hangs cannot be inspected. A list of one pod does
+   * wait.
+   */
   #quickStateOf(id: ContainerID): Promise<RunState | undefined> {
     const deadline = { what: "inspecting a container", timeoutMs: QUICK_INSPECT_TIMEOUT_MS };
     return withDeadline(this.engine.clock, deadline, () => this.#stateOf(id)).catch((error) => {

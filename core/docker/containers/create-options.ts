@@ -35,7 +35,7 @@ export const SHIM_ANNOTATION = "io.containerd.runc.v2.group";
 
 const NOBODY = "65535:65535";
 const SMALLEST_CPU_QUOTA_MICROSECONDS = 1000;
-// The last to go when memory runs out, since its pod's network goes with it.
+// The OOM killer should take a sandbox last, since its pod's network goes with it.
 const SANDBOX_OOM_SCORE = -998;
 const SMALLEST_CPU_SHARES = 2;
 
@@ -66,7 +66,8 @@ export function sandboxOptions(config: SandboxConfig, image: string, settings: C
       PortBindings: bindings,
       Sysctls: config.sysctls,
       Runtime: config.runtimeHandler,
-      // A network's first mount of /sys decides whether any can be written to. A remapped sandbox cannot be privileged.
+      // The first mount of /sys in a network namespace decides whether later ones are writable, so a privileged
+      // container needs a privileged sandbox. A remapped sandbox cannot be privileged.
       Privileged: config.privileged && ownNetwork && settings.userNamespace !== "remapped",
       CapDrop: ["ALL"],
       SecurityOpt: ["no-new-privileges", ...(settings.stockSeccomp ? [`seccomp=${SANDBOX_SECCOMP}`] : [])],
@@ -77,7 +78,10 @@ export function sandboxOptions(config: SandboxConfig, image: string, settings: C
   };
 }
 
-/** `shim` is its sandbox's. A shim ends with its last container, so only one that a sandbox holds open is safe to join. */
+/**
+ * Returns a container's create options. `shim` must be its sandbox's: any other shim may exit while this container
+ * starts.
+ */
 export function containerOptions(
   config: ContainerConfig,
   settings: CreateSettings,
@@ -105,7 +109,7 @@ export function containerOptions(
       OomScoreAdj: oomScoreAdjust > 0 || settings.mayLowerOomScore ? oomScoreAdjust : undefined,
       Runtime: config.runtimeHandler,
       NetworkMode: sandbox,
-      // Docker refuses this, and gives the hostname along with the network.
+      // Podman needs this to share the hostname. Docker refuses it, and shares the hostname along with the network.
       UTSMode: settings.podman ? sandbox : undefined,
       IpcMode: namespaces.ipc === "host" ? "host" : sandbox,
       PidMode: { container: config.pidTarget && `container:${config.pidTarget.id}`, pod: sandbox, host: "host" }[
@@ -125,7 +129,7 @@ export function containerOptions(
   };
 }
 
-/** dockerode's types lack the field. */
+/** Puts a container in a shared shim. dockerode's types lack `Annotations`. */
 function inShim(name: string): HostConfig {
   return { Annotations: { [SHIM_ANNOTATION]: name } } as HostConfig;
 }
@@ -136,13 +140,16 @@ function userNamespaceMode(namespaces: Namespaces, privileged: boolean, settings
   return needsHost && settings.userNamespace === "remapped" ? "host" : undefined;
 }
 
-/** Only `Binds` can relabel. It would split a path at a colon and create a missing one as root, so the rest are `Mounts`. */
+/**
+ * Uses `Binds` only for mounts that need an SELinux label, which `Mounts` cannot set. `Binds` would split a path at a
+ * colon, and create a missing one as root.
+ */
 function mountOptions(mounts: Mount[], { selinux }: CreateSettings): HostConfig {
   const relabelled = mounts.filter(
     (one) => selinux && one.relabel && !(one.hostPath + one.containerPath).includes(":"),
   );
   return {
-    // The label that all containers share: a claim serves several pods.
+    // `z` is the label that all containers share, since a claim may serve several pods.
     Binds: relabelled.map(({ hostPath, containerPath, readOnly, propagation }) =>
       [`${hostPath}:${containerPath}:z`, readOnly ? "ro" : "rw", propagation ?? "rprivate"].join(","),
     ),
@@ -164,12 +171,12 @@ function sharedOptions(identity: ContainerIdentity, image: string, { owner }: Cr
     Image: engineReference(image),
     Labels: labelsOf(owner, identity),
     Healthcheck: { Test: ["NONE"] },
-    // Used when the engine itself shuts down.
+    // The engine uses `StopTimeout` when it shuts down.
     StopTimeout: identity.graceSeconds,
   };
 }
 
-/** The engine refuses the same entries, but quotes their values. */
+/** Refuses a variable that the engine would refuse too, because the engine's error would quote the value. */
 function environmentEntry([name, value]: [string, string]): string {
   if (!/^[^=\0]+$/.test(name)) throw new Failure("failed", `"${printable(name)}" cannot name an environment variable`);
   if (value.includes("\0")) {
@@ -192,7 +199,7 @@ function securityOptions(security: Security): HostConfig {
   return {
     GroupAdd: security.groups.map(String),
     Privileged: security.privileged,
-    // On cgroup v2 the engine would give it its own, where an agent that watches the node sees only itself.
+    // On cgroup v2 it would get a cgroup namespace of its own, in which a node monitor sees only itself.
     ...(security.privileged && { CgroupnsMode: "host" }),
     ReadonlyRootfs: security.readOnlyRoot,
     CapAdd: security.addCapabilities,
@@ -206,7 +213,7 @@ function securityOptions(security: Security): HostConfig {
   };
 }
 
-/** For creating a container, and for updating one. */
+/** Returns the limits in the form that both creating and updating a container take. */
 export function limitOptions({ cpuShares, cpuLimitMillis, memoryLimitBytes }: Resources): HostConfig {
   const quota = Math.round(((cpuLimitMillis ?? 0) * CPU_PERIOD_MICROSECONDS) / 1000);
   const memory = memoryLimitBytes && Math.ceil(memoryLimitBytes);
@@ -217,7 +224,7 @@ export function limitOptions({ cpuShares, cpuLimitMillis, memoryLimitBytes }: Re
       CpuQuota: Math.max(SMALLEST_CPU_QUOTA_MICROSECONDS, quota),
     }),
     Memory: memory,
-    // Memory and swap together.
+    // `MemorySwap` limits memory and swap together, so this allows no swap.
     MemorySwap: memory,
   };
 }

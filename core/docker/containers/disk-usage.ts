@@ -9,12 +9,15 @@ import type { Inspection } from "./inspection";
 
 const SIZE_TIMEOUT_MS = 2 * MINUTE;
 
-/** The agent counts where it can see the files: the engine counts no inodes, and takes a sparse file for a full one. */
+/**
+ * Measures the files directly if they are visible, because the engine counts no inodes and takes a sparse file for a
+ * full one.
+ */
 export async function readDiskUsage(engine: EngineClient, inspection: Inspection): Promise<ContainerDiskUsage> {
   const { local, dataRoot } = (await factsOf(engine)).info;
   const upper = (inspection.GraphDriver?.Data as { UpperDir?: string } | null)?.UpperDir;
   const rootfs = (local && upper && (await readFolderUsage(upper))) || (await askEngine(engine, inspection.Id));
-  // Beside the log and its rotated parts it holds only a few small files.
+  // The container's folder holds its log, the rotated logs and only a few small files.
   const logs = local ? await readFolderUsage(join(dataRoot, "containers", inspection.Id)) : undefined;
   return { rootfs, logs };
 }
@@ -24,6 +27,6 @@ async function askEngine(engine: EngineClient, id: string): Promise<DiskUsage> {
   const { SizeRw = 0 } = (await engine.withDockerode(call, (docker, abortSignal) =>
     docker.getContainer(id).inspect({ size: true, abortSignal } as ContainerInspectOptions),
   )) as { SizeRw?: number };
-  // It says -1 when it could not count.
+  // The engine reports -1 when it could not count.
   return { usedBytes: Math.max(0, SizeRw) };
 }

@@ -22,9 +22,9 @@ export async function watchContainers(
       method: "GET",
       path: "/events",
       query: {
-        // The engine answers a moment before it subscribes. This has it replay that moment.
+        // The engine replies a moment before it subscribes. `since` makes it replay the events of that moment.
         since: (engine.clock.now() / SECOND).toFixed(3),
-        // Not by label: a network's events have none.
+        // Events are not filtered by label, because network events have none.
         filters: { type: ["container", "network"], event: CHANGES },
       },
       signal,

@@ -76,7 +76,7 @@ async function* chunksOf(reply: IncomingMessage, path: string): AsyncGenerator<U
   }
 }
 
-/** Of `USER[:GROUP]`, each a name or a number, as the engine reads it. */
+/** Resolves `USER[:GROUP]` to IDs as the engine does. Each part is a name or a number. */
 export function ownerOf(user: string, passwdFile = "", groupFile = ""): Owner {
   const [account = "", group] = user.split(":");
   const row = (file: string, wanted: string): string[] =>

@@ -38,7 +38,7 @@ export function detailsOf(inspection: Inspection, identity: ContainerIdentity): 
     const code = State.ExitCode > 0 ? State.ExitCode : START_FAILED;
     return { ...known, state: "exited", exit: { code, finishedAt, oomKilled: false, startError } };
   }
-  // One that is removed before it ever ran must not pass for a success.
+  // A container that is being removed and never ran has exit code 0, which must not pass for a success.
   if (state === "created" || startedAt === undefined) return { ...known, state: "created" };
   return { ...known, state, startedAt, exit: { code: State.ExitCode, finishedAt, oomKilled: State.OOMKilled } };
 }
@@ -54,7 +54,7 @@ function hiddenPathsOf({ Mounts }: Inspection): Pick<ContainerDetails, "hiddenPa
   return hiddenPaths.length > 0 ? { hiddenPaths } : {};
 }
 
-/** Of a running container. */
+/** Returns a running sandbox's addresses, with the bridge's first. Other containers have none of their own. */
 export function addressesOf(
   { container }: ContainerIdentity,
   networks?: Record<string, { IPAddress: string }>,

@@ -7,9 +7,12 @@ export type ContainerLabels = Record<string, string>;
 
 export const OWNER_LABEL = "io.podwright.owner";
 export const POD_UID_LABEL = "io.podwright.pod.uid";
-/** On a short-lived container that does a job for the agent, and belongs to no pod. */
+/** `HELPER_LABEL` marks a short-lived container that does a job for the agent, and belongs to no pod. */
 export const HELPER_LABEL = "io.podwright.errand";
-/** On a sandbox that the engine does not network. Its value is the pod's host ports, as JSON. */
+/**
+ * `PLUGIN_NETWORK_LABEL` marks a sandbox whose network comes from CNI plugins. Its value is the pod's host ports, as
+ * JSON.
+ */
 export const PLUGIN_NETWORK_LABEL = "io.podwright.sandbox.plugin-network";
 
 const IDENTITY_LABELS: Record<keyof ContainerIdentity, string> = {
@@ -26,7 +29,7 @@ const IDENTITY_LABELS: Record<keyof ContainerIdentity, string> = {
 };
 
 export function labelsOf(owner: string, identity: ContainerIdentity): ContainerLabels {
-  // Empty rather than absent, so that an image's label cannot take its place.
+  // An unused label is set to "", because an absent one would be inherited from the image.
   const labels: ContainerLabels = { [OWNER_LABEL]: owner, [PLUGIN_NETWORK_LABEL]: "" };
   for (const [field, label] of Object.entries(IDENTITY_LABELS)) {
     labels[label] = String(identity[field as keyof ContainerIdentity] ?? "");
@@ -39,7 +42,7 @@ export function pluginNetworkOf(labels: ContainerLabels | null): Pick<ContainerS
   return ports ? { pluginNetwork: { ports: JSON.parse(ports) } } : {};
 }
 
-/** The same for the same identity, so that the engine itself refuses a duplicate. */
+/** Derives a container's name from its identity, so that the engine itself refuses a duplicate. */
 export function containerName(owner: string, identity: ContainerIdentity): string {
   const { podUid, podName, namespace, container, attempt } = identity;
   const unique = digest(JSON.stringify([owner, podUid, container])).slice(0, 12);
@@ -47,8 +50,8 @@ export function containerName(owner: string, identity: ContainerIdentity): strin
 }
 
 /**
- * Undefined unless the container is this owner's. The name counts too, because labels alone pass to whatever is run
- * from a `docker commit` of one of ours.
+ * Returns the container's identity, or undefined if it is not this owner's. The name is checked too, because a
+ * container that is run from a `docker commit` of one of ours inherits the labels.
  */
 export function identityOf(
   owner: string,

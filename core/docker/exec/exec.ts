@@ -21,16 +21,16 @@ export interface Exec {
 export interface ExecState {
   Running: boolean;
   ExitCode: number | null;
-  /** As the engine's host numbers it; 0 until it has started. */
+  /** `Pid` is the process as the engine's host numbers it. It is 0 until the command has started. */
   Pid: number;
 }
 
-/** It has started, or never will. */
+/** Tells whether the command has started, or has failed to. */
 export function isLaunchOver({ Pid, ExitCode }: ExecState): boolean {
   return Pid > 0 || ExitCode !== null;
 }
 
-/** The signal counts only until the command is started, so that a caller always learns of one that runs. */
+/** Starts a command. The signal can cancel only the creation, so that a caller always learns of a command that runs. */
 export async function startExec(
   engine: EngineClient,
   containerId: string,
@@ -59,7 +59,9 @@ export async function startExec(
   return { id: Id, socket };
 }
 
-/** Polls, since the engine has no call that waits for an exec. It is nearly always there at the first look. */
+/**
+ * Polls until `isReached`, since the engine has no call that waits for an exec. The first poll is nearly always enough.
+ */
 export async function awaitExecState(
   engine: EngineClient,
   id: string,
@@ -101,7 +103,7 @@ export async function execSession(
   );
 }
 
-/** Whether there is a terminal was settled when the container was created. */
+/** Attaches to a container. The request's `tty` is ignored: that was settled when the container was created. */
 export async function attachSession(
   engine: EngineClient,
   { Id, Config, State }: Inspection,
@@ -114,7 +116,7 @@ export async function attachSession(
     docker.getContainer(Id).attach({ ...options, abortSignal }),
   )) as Duplex;
   const exitCode = async (signal: AbortSignal): Promise<number> => {
-    // A container that keeps its stdin for the next caller runs on when this one's ends.
+    // Our input has ended, but the container keeps its stdin open and runs on. There is no exit to wait for.
     if (session.stdin?.writableEnded && (Config.Tty || !Config.StdinOnce)) return 0;
     const path = `/containers/${Id}/wait`;
     const end = await engine.stream({ what: "waiting for a container", method: "POST", path, signal });

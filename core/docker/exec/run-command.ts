@@ -10,10 +10,10 @@ import type { HelperContainers } from "../sandbox/helper-containers";
 import { awaitExecState, type Exec, execExitCode, isLaunchOver, startExec } from "./exec";
 import { notStartedCause } from "./failure";
 
-/** As much as the kubelet keeps of a probe's output. */
+/** The kubelet keeps this much of a probe's output. */
 const OUTPUT_LIMIT_BYTES = 10 * 1024;
 const KILL_TIMEOUT_MS = 30 * SECOND;
-/** Children inherit it, so they can be found even after they leave their parent and session. */
+/** A command's children inherit this variable, so they can be found even after they leave their parent and session. */
 const MARKER_VARIABLE = "PODWRIGHT_COMMAND_ID";
 
 export interface RunCommandDeps {
@@ -42,7 +42,7 @@ export async function runCommand(
     if (!signal.aborted) {
       throw error instanceof Failure ? error : new Failure("no-engine", "lost the engine while a command ran");
     }
-    // Hanging up does not end it. Killing fails when the container or the engine has gone, and the command with it.
+    // Hanging up does not end the command. If killing fails, the container or the engine has gone, and the command too.
     await kill(deps, containerId, exec, marker).catch(() => {});
     throw signal.reason;
   } finally {
@@ -70,13 +70,13 @@ async function kill(deps: RunCommandDeps, containerId: string, exec: Exec, marke
     try {
       return await killCommandTree(containerId, Pid, marker);
     } catch {
-      // Root without the capability to signal others. The engine has it.
+      // This root lacks the capability to signal other users' processes. A helper container has it.
     }
   }
   await helpers.run({
     what,
     args: ["kill", marker, String((visible && innerPid(Pid)) || 0)],
-    // Reading another user's environment takes the last two.
+    // `SYS_PTRACE` and `DAC_READ_SEARCH` are needed to read another user's environment.
     access: { PidMode: `container:${containerId}`, CapAdd: ["KILL", "SYS_PTRACE", "DAC_READ_SEARCH"] },
     timeoutMs: KILL_TIMEOUT_MS,
   });

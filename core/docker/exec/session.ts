@@ -6,12 +6,15 @@ import type { ProcessSession, StreamRequest, TerminalSize } from "../../model/ru
 import { readFrames, STDOUT } from "../api/frames";
 
 export interface RemoteProcess {
-  /** A connection that the engine has handed over. */
+  /** `socket` is the connection that the engine has handed over. */
   socket: Duplex;
   resize(size: TerminalSize): Promise<void>;
-  /** Asked about the first output. An answer means that the engine wrote it, and replaces it. */
+  /**
+   * `startFailure` gets the first output. If that is the engine's report of a failed start, it returns the text to show
+   * instead.
+   */
   startFailure?(output: Buffer, signal: AbortSignal): Promise<string | undefined>;
-  /** Asked once the output has ended. */
+  /** `exitCode` is called once the output has ended. */
   exitCode(signal: AbortSignal): Promise<number>;
 }
 
@@ -87,7 +90,7 @@ export function openSession(remote: RemoteProcess, { stdin, tty }: StreamRequest
   };
 }
 
-/** Input that comes after the process has ended is dropped: the exit code tells the story. */
+/** Wraps the socket as stdin. Input that comes after the process has ended is dropped with no error. */
 function inputOf(socket: Duplex): Writable {
   return new Writable({
     write(chunk, _, done) {

@@ -9,7 +9,7 @@ interface InspectedImage {
   Id: string;
   RepoDigests?: string[] | null;
   Config?: { User?: string; Volumes?: object | null } | null;
-  /** From API 1.53, with the containerd image store. */
+  /** Engines report `Identity` from API 1.53, with the containerd image store. */
   Identity?: { Pull?: unknown[] };
 }
 
@@ -72,7 +72,10 @@ export async function pullImage(engine: EngineClient, reference: string, request
   signal.throwIfAborted();
 }
 
-/** The status is sent before the work is done, so a failure midway comes as a line. */
+/**
+ * Yields progress lines, and throws on one with an error. The HTTP status comes first, so it cannot tell of a later
+ * failure.
+ */
 export async function* progressLines(chunks: AsyncIterable<Buffer>): AsyncGenerator<ProgressLine> {
   for await (const line of jsonLines<ProgressLine>(chunks)) {
     const error = line.errorDetail?.message ?? line.error;

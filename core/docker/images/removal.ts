@@ -38,12 +38,13 @@ async function removeIfOnlyOurs(
     digests.every((digest) => ours.some((reference) => sameRepository(reference, digest)));
   if (!onlyOurs) return false;
 
-  // The engine would refuse the last step, but not the untagging before it. Podman takes only the bare ID here.
+  // The engine would refuse to remove an image in use, but only after its tags were gone. Podman takes only the bare
+  // ID.
   const filters = { ancestor: [id.replace("sha256:", "")] };
   if ((await docker.listContainers({ all: true, filters, abortSignal })).length > 0) return false;
 
   try {
-    // By ID the engine removes only an image with one name, so a tag that is added or moved at this moment is safe.
+    // All names but one are removed, and then the ID. The engine refuses that if someone has added a tag meanwhile.
     for (const name of [...[...tags, ...digests].slice(1), id]) {
       await docker.getImage(engineReference(name)).remove({ noprune: true, abortSignal }).catch(unlessGone);
     }

@@ -8,13 +8,15 @@ const PAUSE_MS = 20;
 const SMALLEST_WINDOW = 64;
 
 export interface FollowedLog {
-  /** What the log holds now: its last `tail` records, or all. */
+  /** `read` returns the log's last `tail` records, or all of them. */
   read(tail: number | undefined): Promise<AsyncIterable<LogRecord[]>>;
   /** Calls back after records are added, and resolves when the container has ended or the signal aborts. */
   watch(onGrowth: () => void, signal: AbortSignal): Promise<void>;
 }
 
-/** The latest record that was seen. The pieces of a long line look alike, so they are counted. */
+/**
+ * `LogPosition` remembers the latest record that was seen. The pieces of a long line look alike, so they are counted.
+ */
 class LogPosition {
   readonly #runs = new Map<number, { record: LogRecord; count: number }>();
   latest: { record: LogRecord; count: number } | undefined;
@@ -47,7 +49,9 @@ export async function followByRereading(
   let delivered = new LogPosition();
   let expected = 0;
 
-  /** Yields what comes after `delivered`, or with `all` everything. Tells if it found the place. */
+  /**
+   * Yields the records after `delivered`, or every record if `all` is set. It returns whether it found that position.
+   */
   async function* deliver(
     batches: AsyncIterable<LogRecord[]>,
     all: boolean,
@@ -80,7 +84,7 @@ export async function followByRereading(
       if (window === undefined || total < window) break;
       window *= 8;
     }
-    // Nothing was delivered yet, or that has all been rotated away.
+    // Either nothing was delivered yet, or the last delivered record has been rotated away.
     if (!signal.aborted) yield* deliver(await log.read(undefined), true);
   }
 

@@ -9,7 +9,7 @@ import { endsLine, framedRecords, type LogRecord, restoreNewlines, terminalRecor
 /** Engines before this API version get the workarounds for the faults of Docker 20.10's `local` driver. */
 const SOUND_LOGS_API_VERSION = "1.44";
 const REOPEN_PAUSE_MS = 100;
-/** More lines than any log has, and few enough for the engine's integers. */
+/** A tail this long stands for the whole log, and still fits the engine's integers. */
 const LONGEST_TAIL = 2 ** 30;
 
 interface Range {
@@ -48,14 +48,14 @@ export async function readLogs(
 }
 
 function openLog(engine: EngineClient, id: string, range: Range, signal: AbortSignal): Promise<AsyncIterable<Buffer>> {
-  // Without its time, the empty last piece of a long line would not be sent at all.
+  // Timestamps are always asked for: without one, the empty last piece of a long line would not be sent.
   const query = { stdout: true, stderr: true, timestamps: true, ...range };
   return engine.stream({ what: "opening a log", method: "GET", path: `/containers/${id}/logs`, query, signal });
 }
 
 async function watchGrowth(engine: EngineClient, id: string, onGrowth: () => void, signal: AbortSignal): Promise<void> {
   for (;;) {
-    // One record of backlog stands for those that came while this was being opened.
+    // `tail: 1` gives one record at once, which signals any that were written while the stream was opened.
     for await (const _ of await openLog(engine, id, { follow: true, tail: 1 }, signal)) onGrowth();
     // The engine also ends the stream when it trips over a record that is half written.
     const path = `/containers/${id}/json`;
@@ -65,7 +65,10 @@ async function watchGrowth(engine: EngineClient, id: string, onGrowth: () => voi
   }
 }
 
-/** Docker's `tail` counts records, so long lines need more. Undefined means the whole log. */
+/**
+ * Returns how many records hold the last `lines` lines, or undefined for the whole log. Docker's `tail` counts records,
+ * and a long line has several.
+ */
 async function recordsInTail(read: (tail: number) => Promise<Records>, lines: number): Promise<number | undefined> {
   for (let tail = lines + 16; ; tail *= 4) {
     const unfinished = new Set<number>();

@@ -4,7 +4,7 @@ import { ENGINE_ERROR, readFrames, STDOUT } from "../api/frames";
 /** The engine stores a line as one record, or if it is long as several pieces that have the same time. */
 export interface LogRecord {
   stream: number;
-  /** With the space after it. */
+  /** `time` includes the space after it. */
   time: Buffer;
   text: Buffer;
 }
@@ -21,12 +21,12 @@ export function endsLine({ text }: LogRecord): boolean {
   return text.at(-1) === NEWLINE[0];
 }
 
-/** Whether more of its line is to come. */
+/** Tells whether the record is a piece of a long line that continues in a later record. */
 export function isPiece(record: LogRecord): boolean {
   return record.text.length >= PIECE_BYTES && !endsLine(record);
 }
 
-/** The records of a log that was asked for with timestamps. With `joinLines`, one record may hold many lines. */
+/** Parses a log that was asked for with timestamps. With `joinLines`, one record may hold many lines. */
 export async function* framedRecords(chunks: AsyncIterable<Buffer>, joinLines: boolean): AsyncGenerator<LogRecord[]> {
   for await (const frames of readFrames(chunks, { joinLines })) {
     const failure = frames.find(({ kind }) => kind === ENGINE_ERROR);
@@ -40,7 +40,7 @@ export async function* framedRecords(chunks: AsyncIterable<Buffer>, joinLines: b
   }
 }
 
-/** The same for a container with a terminal, whose log has no frames: only the times show where records begin. */
+/** Parses the log of a container with a terminal. It has no frames, so only the timestamps show where records begin. */
 export async function* terminalRecords(chunks: AsyncIterable<Buffer>): AsyncGenerator<LogRecord[]> {
   // Latin-1 keeps one character for each byte.
   let rest = "";
@@ -72,8 +72,8 @@ export async function* terminalRecords(chunks: AsyncIterable<Buffer>): AsyncGene
 }
 
 /**
- * Docker 20.10's `local` driver drops the newline after a long line's last piece. That makes it look just like a long
- * line that the container never finished, which is rarer, and so gains a newline.
+ * Puts back the newline that Docker 20.10's `local` driver drops after a long line's last piece. A long line that the
+ * container never finished looks the same, and gains a newline too, but that is rarer.
  */
 export async function* restoreNewlines(batches: AsyncIterable<LogRecord[]>): AsyncGenerator<LogRecord[]> {
   const open = new Map<number, "piece" | "short">();

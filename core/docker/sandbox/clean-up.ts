@@ -2,7 +2,10 @@ import type { EngineClient } from "../api/client";
 import { removeImage } from "../images/removal";
 import { OWN_REPOSITORY } from "./image";
 
-/** Of this and of earlier versions. Returns whether none is left: one that any container uses stays. */
+/**
+ * Removes the sandbox images of all podwright versions, and returns whether none is left. One that a container uses
+ * stays.
+ */
 export async function removeSandboxImages(engine: EngineClient): Promise<boolean> {
   const images = await engine.withDockerode({ what: "listing images" }, (docker, abortSignal) =>
     docker.listImages({ filters: { reference: [OWN_REPOSITORY] }, abortSignal }),

@@ -9,14 +9,14 @@ import { HELPER_LABEL, OWNER_LABEL } from "../containers/labels";
 import type { SandboxImages } from "./image";
 
 const NAME_PREFIX = "podwright-errand-";
-/** Longer than creating and starting may take. */
+/** A helper that does not run at this age was abandoned: creating and starting one take less. */
 const ABANDONED_AFTER_MS = 5 * MINUTE;
 
 export interface HelperRun {
-  /** Completes "... failed". */
+  /** `what` names the job in "... failed". */
   what: string;
   args: string[];
-  /** The rights and the reach that it needs. It has no others. */
+  /** `access` gives the helper its capabilities, mounts and namespaces. It has no others. */
   access: HostConfig;
   timeoutMs: number;
 }
@@ -68,7 +68,7 @@ export class HelperContainers {
     }
   }
 
-  /** The engine removes a helper that has run. This is for one whose agent died before starting it. */
+  /** Removes a helper whose agent died before starting it. The engine itself removes one that has run. */
   removeIfAbandoned(container: ContainerInfo): void {
     const { Id, State, Created } = container;
     const isOld = this.engine.clock.now() - Created * SECOND > ABANDONED_AFTER_MS;

@@ -8,14 +8,17 @@ import { progressLines, pullImage } from "../images/images";
 import programs from "./programs.generated.json";
 import { tar } from "./tar";
 
-/** Where the program of `sandbox/main.c` is, in our image and in every sandbox. */
+/** The program of `sandbox/main.c` has this path in our image, and in every sandbox. */
 export const PROGRAM_PATH = "/podwright-sandbox";
 
 export const OWN_REPOSITORY = "localhost/podwright-sandbox";
 
 const FETCH_TIMEOUT_MS = 5 * MINUTE;
 
-/** The images of sandboxes and helper containers. Each is fetched when a creation finds it missing, first time or not. */
+/**
+ * `SandboxImages` provides the images of sandboxes and helper containers. It fetches one whenever a creation finds it
+ * missing.
+ */
 export class SandboxImages {
   readonly #fetching = new Map<string, Promise<void>>();
 
@@ -39,7 +42,7 @@ export class SandboxImages {
     );
   }
 
-  /** Gives a sandbox that was made from another image the program, for the relay. */
+  /** Copies our program into a sandbox that was made from `--pause-image`, so that the relay works there too. */
   async copyProgramInto(id: string): Promise<void> {
     await this.engine.send({
       what: "copying the relay into a sandbox",
@@ -82,7 +85,10 @@ function programLayer(architecture: "amd64" | "arm64"): Buffer {
   return tar({ [PROGRAM_PATH.slice(1)]: Buffer.from(programs[architecture], "base64") });
 }
 
-/** As `docker save` writes it. Loading gives the same image every time, so agents that race leave no stray copy. */
+/**
+ * Builds the image's archive in the format of `docker save`. It is reproducible, so agents that race leave no stray
+ * copy.
+ */
 function ownImage(architecture: "amd64" | "arm64"): { tag: string; archive: Buffer } {
   const json = (value: object): Buffer => Buffer.from(JSON.stringify(value));
   const layer = programLayer(architecture);

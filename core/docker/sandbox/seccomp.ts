@@ -1,7 +1,7 @@
 const ENOSYS = 38;
 const CLONE_NEWUSER = 0x10000000;
 
-/** What the engine's own profile refuses, and a process with no capabilities could otherwise reach in the kernel. */
+/** The engine's own profile refuses these calls, which a process with no capabilities could otherwise make. */
 const REFUSED = [
   ...["unshare", "setns", "mount", "bpf", "perf_event_open", "userfaultfd", "personality"],
   ...["keyctl", "add_key", "request_key", "io_uring_setup"],
@@ -10,8 +10,8 @@ const REFUSED = [
 ];
 
 /**
- * For the sandbox, which runs only our own program. The engine's profile lists some 400 calls for three architectures, and
- * compiling it takes a sixth of a start.
+ * The sandbox runs only our own program, so it gets this short profile. The engine's lists some 400 calls for three
+ * architectures, and compiling it takes a sixth of a start.
  */
 export const SANDBOX_SECCOMP = JSON.stringify({
   defaultAction: "SCMP_ACT_ALLOW",
@@ -22,7 +22,7 @@ export const SANDBOX_SECCOMP = JSON.stringify({
       action: "SCMP_ACT_ERRNO",
       args: [{ index: 0, op: "SCMP_CMP_MASKED_EQ", value: CLONE_NEWUSER, valueTwo: CLONE_NEWUSER }],
     },
-    // A filter cannot read its flags. With this error a C library falls back to `clone`.
+    // A filter cannot read the flags of `clone3`. On ENOSYS a C library falls back to `clone`.
     { names: ["clone3"], action: "SCMP_ACT_ERRNO", errnoRet: ENOSYS },
   ],
 });

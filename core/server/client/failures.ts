@@ -8,7 +8,7 @@ export class AgentGone extends Failure {
   }
 }
 
-/** What an error on the agent's socket means to the user. */
+/** Turns an error on the agent's socket into a Failure for the user. */
 export function socketFailure(path: string, error: unknown): Failure {
   if (error instanceof Failure) return error;
   const code = codeOf(error) ?? "";

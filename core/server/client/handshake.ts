@@ -4,18 +4,18 @@ import { failureOf, PROTOCOL_HEADER, UPGRADE } from "../streaming/protocol";
 import { MAX_HEADER_BYTES } from "../wire";
 
 const MAX_RESPONSE_BYTES = 64 * 1024;
-/** Leaves room for the headers. */
+/** The path's limit leaves room for the other headers. */
 const MAX_PATH_BYTES = MAX_HEADER_BYTES - 1024;
 const END_OF_HEAD = "\r\n\r\n";
 
-/** Not an `AgentGone`: on that a caller begins again, and a command must not run twice. */
+/** Reports a lost agent. It is not an `AgentGone`, on which callers retry, because a command must not run twice. */
 export function agentLost(cause?: unknown): Failure {
   return new Failure("failed", "lost the connection to the agent. It may have stopped or restarted.", { cause });
 }
 
 /** Asks to switch to SPDY. Resolves with the socket paused, and with what was read beyond the response. */
 export function requestUpgrade(socket: Duplex, path: string, protocol: string): Promise<Buffer> {
-  // The agent would hang up in the middle of it, and its answer could be lost.
+  // The agent would hang up in the middle of a longer request, and its answer could be lost.
   if (path.length > MAX_PATH_BYTES) {
     const wayOut = "Send it as input instead: exec -i POD -- sh";
     return Promise.reject(

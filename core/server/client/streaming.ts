@@ -21,7 +21,7 @@ import {
 import { agentLost, requestUpgrade } from "./handshake";
 
 const COMMAND_PROTOCOL: CommandProtocol = "v4.channel.k8s.io";
-/** Longer than the agent's own deadlines, whose messages say more. */
+/** This is longer than the agent's own deadlines, so that its more exact message arrives first. */
 const SETUP_TIMEOUT_MS = MINUTE;
 
 /**
@@ -76,7 +76,7 @@ function pathOf(route: string, { namespace, name }: ObjectName): string {
 
 async function beginCommand(session: SpdySession, { stdin, tty }: StreamRequest): Promise<ProcessSession> {
   const open = (channel: Channel): SpdyStream => session.open(new Map([[STREAM_TYPE, channel]]));
-  // Ending our half of the streams that only the agent writes to lets them outlive the socket until they are read.
+  // Only the agent writes to these streams. Ending our half lets them be read even after the socket has closed.
   const errors = open("error").end();
   const others = channelsOf({ stdin, tty, stdout: true, stderr: true }, COMMAND_PROTOCOL).slice(1);
   const streams = new Map(others.map((channel) => [channel, open(channel)]));
@@ -107,7 +107,7 @@ async function beginCommand(session: SpdySession, { stdin, tty }: StreamRequest)
   };
 }
 
-/** It just ends when the connection breaks: the exit code carries the error. */
+/** Returns a stream's output, which ends with no error if the connection breaks. `exitCode` rejects instead. */
 function outputOf(stream: SpdyStream | undefined): Readable {
   if (!stream) return Readable.from([]);
   const output = new PassThrough();

@@ -20,9 +20,9 @@ export async function openSocket(path: string): Promise<Socket> {
 export interface StreamCall {
   route: string;
   body?: string | AsyncIterable<Uint8Array>;
-  /** Gives up the wait for the response. */
+  /** `deadline` cancels the wait for the response. */
   deadline: AbortSignal;
-  /** Ends the stream quietly. */
+  /** `signal` ends the stream with no error. */
   signal: AbortSignal;
 }
 
@@ -43,7 +43,7 @@ export async function openStream(
   });
   if (response.statusCode !== 200) throw failureFrom(response.headers[KIND_HEADER], (await text(response)).trimEnd());
 
-  // Outside the generator, so that it holds whether or not anyone has begun to read.
+  // This is set up outside the generator, so that an abort works even before the first read.
   const letGo = (): void => void response.destroy();
   signal.addEventListener("abort", letGo);
   response.on("error", letGo).once("close", () => signal.removeEventListener("abort", letGo));

@@ -10,7 +10,10 @@ const MAX_MESSAGE_BYTES = 32 * 2 ** 20;
 const BASE64_FIRST_CHANNEL = "0".charCodeAt(0);
 const NORMAL_CLOSURE = 1000;
 
-/** Answers the handshake, and gives nothing if that was malformed. An empty `protocol` is a client's that named none. */
+/**
+ * Answers the WebSocket handshake, and gives undefined if it was malformed. `protocol` is empty if the client named
+ * none.
+ */
 export function openChannelSocket(
   request: IncomingMessage,
   { socket, head, clock }: Upgraded,
@@ -33,7 +36,7 @@ export function openChannelSocket(
 /** Kubernetes' streams over a WebSocket: each message begins with its channel's number. None can be closed alone. */
 export class ChannelSocket {
   readonly #channels = new Map<number, Duplex>();
-  /** While one has more input than it takes, the socket is not read. */
+  /** `#full` holds the channels whose input buffer is full. The socket is not read while there are any. */
   readonly #full = new Set<Duplex>();
   readonly #ending = new AbortController();
   #quietMs = 0;

@@ -2,7 +2,7 @@ import type { Cancel, Clock } from "../../lib/clock";
 import type { SpdyStream } from "../../spdy/stream";
 import { STREAM_CREATION_TIMEOUT_MS, STREAM_TYPE } from "./protocol";
 
-/** On one socket. kubectl has one for each connection that it is in the middle of opening. */
+/** One socket may have this many unpaired streams. kubectl has one for each connection that it is still opening. */
 export const MAX_UNPAIRED_STREAMS = 256;
 
 /** The two streams of one forwarded connection. */
@@ -53,11 +53,11 @@ export class StreamPairing {
 
 function connectionIdOf({ id, headers }: SpdyStream): string {
   const named = headers.get("requestid") || headers.get("connectionid");
-  // Old clients name none, but open the data stream right after the error stream.
+  // Old clients send no request ID, but open the data stream right after the error stream.
   return named ? `named ${named}` : `pseudo ${headers.get(STREAM_TYPE) === "data" ? id - 2 : id}`;
 }
 
-/** 0 for none that is valid. */
+/** Returns the stream's port, or 0 if it names no valid one. */
 function portOf({ headers }: SpdyStream): number {
   const text = headers.get("port") ?? "";
   return /^\d{1,5}$/.test(text) && Number(text) <= 0xffff ? Number(text) : 0;

@@ -8,7 +8,7 @@ import { type StreamPair, StreamPairing } from "./pairing";
 import { failedReply } from "./protocol";
 import { sessionEnd, type Upgraded } from "./upgraded";
 
-/** Less than the 30 s for which kubectl waits for a stream to be answered. */
+/** This must be less than the 30 s that kubectl waits for a stream to be answered. */
 export const CONNECT_TIMEOUT_MS = 25 * SECOND;
 
 export type Connect = (port: number, signal: AbortSignal) => Promise<Duplex>;

@@ -16,7 +16,7 @@ export const COMMAND_PROTOCOLS = {
   "channel.k8s.io": 1,
 } as const;
 export type CommandProtocol = keyof typeof COMMAND_PROTOCOLS;
-/** The subprotocols of WebSocket, each with the one that it is a form of. A client may also name none. */
+/** This maps each WebSocket subprotocol to the one that it is a form of. A client may also name none. */
 export const WEBSOCKET_PROTOCOLS = {
   "v4.channel.k8s.io": "v4.channel.k8s.io",
   "v4.base64.channel.k8s.io": "v4.channel.k8s.io",
@@ -28,7 +28,7 @@ export type WebSocketProtocol = keyof typeof WEBSOCKET_PROTOCOLS;
 export const STREAM_TYPE = "streamtype";
 export type Channel = "error" | "stdin" | "stdout" | "stderr" | "resize";
 
-/** For a client to open all the streams of a command, or both of a forwarded connection. */
+/** A client has this long to open all the streams of a command, or both streams of a forwarded connection. */
 export const STREAM_CREATION_TIMEOUT_MS = 30 * SECOND;
 
 /** Which of a process's streams a client asks for. */
@@ -39,7 +39,7 @@ export interface Channels {
   tty: boolean;
 }
 
-/** In the order in which clients open them. */
+/** Returns the requested channels, in the order in which clients open them. */
 export function channelsOf({ stdin, stdout, stderr, tty }: Channels, protocol: CommandProtocol): Channel[] {
   const resize = tty && COMMAND_PROTOCOLS[protocol] >= 3;
   const wanted: Record<Channel, boolean> = { error: true, stdin, stdout, stderr: stderr && !tty, resize };
@@ -63,7 +63,7 @@ export function failedReply(error: unknown): StreamHeaders {
   return new Map([[FAILURE_HEADER, String(statusCodeOf(error))]]);
 }
 
-/** The status code in a `failedReply`. */
+/** Returns the status code that `failedReply` put in a reply, if any. */
 export function failureIn(reply: StreamHeaders): number | undefined {
   return reply.has(FAILURE_HEADER) ? Number(reply.get(FAILURE_HEADER)) : undefined;
 }
@@ -77,7 +77,9 @@ interface Status {
   details?: { causes?: { reason?: string; message?: string }[] };
 }
 
-/** What ends a command's error stream: a Status object or, before version 4, the text of a failure. */
+/**
+ * Encodes the outcome that ends a command's error stream: a Status object or, before version 4, the text of a failure.
+ */
 export function encodeResult(outcome: CommandResult, protocol: CommandProtocol): string {
   const status = statusOf(outcome);
   return COMMAND_PROTOCOLS[protocol] >= 4 ? JSON.stringify({ metadata: {}, ...status }) : (status.message ?? "");

@@ -37,7 +37,7 @@ type UpgradeRoute =
 /** Answers the request with 101, and serves the socket to its end. */
 type Serve = (upgraded: Upgraded) => Promise<void>;
 
-/** An answer that only HTTP has a name for. */
+/** An `UpgradeError` refuses an upgrade with an HTTP status that no `Failure` kind has. */
 class UpgradeError extends Error {
   constructor(
     readonly statusCode: number,
@@ -181,7 +181,7 @@ function overWebSocket(
   };
 }
 
-/** The client's first choice among those supported. */
+/** Returns the client's first choice among the supported protocols. */
 function negotiate<Protocol extends string>(header: string, supported: Protocol[]): Protocol {
   for (const offered of header.split(",")) {
     const protocol = supported.find((each) => each === offered.trim());

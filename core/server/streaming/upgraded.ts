@@ -6,7 +6,7 @@ import type { SpdySession } from "../../spdy/session";
 /** A socket that has switched from HTTP to SPDY, or is about to switch to WebSocket. */
 export interface Upgraded {
   socket: Duplex;
-  /** What was read beyond the end of the HTTP headers. */
+  /** `head` holds the bytes that were read beyond the HTTP headers. */
   head: Buffer;
   clock: Clock;
 }

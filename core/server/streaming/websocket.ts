@@ -8,11 +8,11 @@ import { type Connect, connectInTime } from "./port-forward";
 import { type Channel, channelsOf } from "./protocol";
 
 const CHANNEL_NUMBERS: Record<Channel, number> = { stdin: 0, stdout: 1, stderr: 2, error: 3, resize: 4 };
-/** Each takes two channels, and a channel's number in base64 form must stay one byte of UTF-8. */
+/** Each port takes two channels, and a channel's number in base64 form must stay one byte of UTF-8. */
 const MAX_PORTS = 40;
 
 export async function serveCommandOverWebSocket(socket: ChannelSocket, request: CommandRequest): Promise<void> {
-  // Here every version can resize.
+  // Over WebSocket, every version of the protocol has the resize channel.
   const channels = channelsOf(request.channels, "v4.channel.k8s.io");
   const streams = new Map(channels.map((channel) => [channel, socket.channel(CHANNEL_NUMBERS[channel])]));
   // Clients take an empty message on the first output as the sign that they may begin.

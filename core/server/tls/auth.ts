@@ -12,13 +12,19 @@ interface Denial {
   message: string;
 }
 
-/** Resolves with nothing for a caller who may go on. It never rejects. */
+/**
+ * An `Authorizer` resolves with undefined for a caller who is allowed, and with the refusal for any other. It never
+ * rejects.
+ */
 export type Authorizer = (request: IncomingMessage, kind: "plain" | "upgrade") => Promise<Denial | undefined>;
 
 const UNAUTHORIZED: Denial = { status: 401, message: "Unauthorized" };
 const VERBS: Record<string, string> = { GET: "get", HEAD: "get", PUT: "update", PATCH: "patch", DELETE: "delete" };
 const STREAMING = ["exec", "attach", "portForward"];
-/** By a path's first segment: any one of these lets a caller in. Every other path, containers' logs too, needs `proxy`. */
+/**
+ * This maps a path's first segment to subresources, any one of which lets a caller in. Every other path needs `proxy`,
+ * and so do containers' logs.
+ */
 const SUBRESOURCES = new Map([
   ["stats", ["stats"]],
   ["metrics", ["metrics"]],

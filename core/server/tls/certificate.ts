@@ -29,7 +29,7 @@ export function servingCertificate(options: CertificateOptions, clock: Clock): (
   );
 }
 
-/** It is kept, so that a caller who trusts it still does after a restart. */
+/** The self-signed certificate is stored, so that a caller who trusts it still does after a restart. */
 function selfSigned({ stateDir, nodeName, nodeIP }: CertificateOptions, now: number): KeyPair {
   const folder = join(stateDir, "tls");
   const [certFile, keyFile] = [join(folder, "serving.crt"), join(folder, "serving.key")];

@@ -16,7 +16,7 @@ import { servingCertificate } from "./certificate";
 import { withOwnUid } from "./mirror-uid";
 import { clusterReviews } from "./reviews";
 
-/** What the flags say. */
+/** `ServingOptions` holds the flags of the TLS port. */
 export interface ServingOptions {
   address: string;
   port: number;
@@ -26,12 +26,12 @@ export interface ServingOptions {
 }
 
 export interface PortOptions extends ServingOptions {
-  /** In PEM. It stands in for `clientCAFile`. */
+  /** `clusterCA` is the cluster's authority in PEM. It stands in for `clientCAFile`. */
   clusterCA?: string;
   stateDir: string;
   nodeName: string;
   nodeIP: string;
-  /** Absent on a node with no cluster. */
+  /** `client` is absent on a node with no cluster. */
   client?: Pick<KubeClient, "request">;
 }
 
@@ -62,9 +62,9 @@ export async function serveOnPort(options: PortOptions, deps: KubeletDeps, loops
   const server = createServer({
     ...first,
     minVersion: "TLSv1.2",
-    // With no authority of its own, TLS would trust the system's.
+    // Certificates are asked for only with an authority to check them against, or TLS would trust the system's.
     requestCert: authorities !== undefined,
-    // The guard refuses instead, since a caller may have a token.
+    // The authorizer refuses callers, not TLS, since one with no certificate may have a token.
     rejectUnauthorized: false,
     handshakeTimeout: GREETING_TIMEOUT_MS,
     headersTimeout: GREETING_TIMEOUT_MS,

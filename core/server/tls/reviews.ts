@@ -11,7 +11,7 @@ export interface User {
 }
 
 export interface Reviews {
-  /** Nobody, for a token that the cluster does not know. */
+  /** `userOf` returns undefined for a token that the cluster does not know. */
   userOf(token: string): Promise<User | undefined>;
   allows(user: User, verb: string, subresource: string): Promise<boolean>;
 }
