@@ -16,7 +16,11 @@ interface NodeClaims {
 /** claimBinderOf binds the claims of a state folder. */
 export function claimBinderOf(catalog: Catalog, { stateDir, store, node, records }: NodeClaims): ClaimBinder {
   const paths = new StatePaths(stateDir);
-  return new ClaimBinder(catalog, store, {
+  const stored = {
+    volumeBindings: store.setting("volumeBindings") ?? {},
+    foldersOfVolumes: store.setting("foldersOfVolumes") ?? {},
+  };
+  return new ClaimBinder(catalog, store, stored, {
     node,
     records,
     withOwnFolders: () => claimsWithFolders(paths),

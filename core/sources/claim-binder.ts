@@ -6,7 +6,7 @@ import { messageOf } from "../lib/errors";
 import type { Binding, ClaimedVolume, Diagnostic, ObjectLookup } from "../model/manifest";
 import { fullName, type ObjectName, type Pod } from "../model/pod";
 import { hasEverRun, hasStopped, type PodRecord } from "../model/record";
-import type { Store } from "../model/store";
+import type { Settings, Store } from "../model/store";
 import { claimsOf } from "../podspec/references";
 import { sandboxError } from "../podspec/setup-errors";
 import type { Catalog } from "./catalog";
@@ -22,11 +22,7 @@ export interface ClaimBinderDeps {
   isEmpty(path: string): boolean;
 }
 
-/** The binder keeps two settings: `volumeBindings` and `foldersOfVolumes`. */
-interface Stored {
-  bindings: Record<string, Binding>;
-  foldersOfVolumes: Record<string, string>;
-}
+type Stored = Pick<Settings, "volumeBindings" | "foldersOfVolumes">;
 
 interface VolumePath {
   volume: string;
@@ -35,19 +31,17 @@ interface VolumePath {
 
 /** ClaimBinder knows which claims are on PersistentVolumes. A binding is stored before a pod gets its volume. */
 export class ClaimBinder {
-  #stored: Stored;
+  readonly #stored: Stored;
   /** These are the volumes as they were when `foldersOfVolumes` was last stored. */
   #lastVolumes: VolumePath[];
 
   constructor(
     private readonly catalog: Catalog,
-    private readonly store: Pick<Store, "setting" | "putSetting">,
+    private readonly store: Pick<Store, "putSetting">,
+    stored: Stored,
     private readonly deps: ClaimBinderDeps,
   ) {
-    this.#stored = {
-      bindings: store.setting("volumeBindings") ?? {},
-      foldersOfVolumes: store.setting("foldersOfVolumes") ?? {},
-    };
+    this.#stored = { ...stored };
     this.#lastVolumes = this.#volumePaths();
     catalog.changes.listen(() => {
       try {
@@ -61,7 +55,7 @@ export class ClaimBinder {
 
   /** preview returns a binder for the catalog as a sync would leave it. That stores nothing. */
   preview(after: Catalog): ClaimBinder {
-    return new ClaimBinder(after, { setting: (name) => this.store.setting(name), putSetting() {} }, this.deps);
+    return new ClaimBinder(after, { putSetting() {} }, this.#stored, this.deps);
   }
 
   /** lookupIn returns the objects that a manifest's pod may refer to. */
@@ -91,7 +85,7 @@ export class ClaimBinder {
 
   /** bindingOf returns a claim's binding as it was last stored, unless another claim has taken its path. */
   bindingOf(claim: ObjectName): Binding | undefined {
-    const binding = this.#stored.bindings[fullName(claim)];
+    const binding = this.#stored.volumeBindings[fullName(claim)];
     return binding?.displaced ? undefined : binding;
   }
 
@@ -141,7 +135,7 @@ export class ClaimBinder {
   #bind(): BindingResult {
     const { catalog, deps } = this;
     const [claims, volumes] = [catalog.all("PersistentVolumeClaim"), catalog.all("PersistentVolume")];
-    const before = this.#stored.bindings;
+    const before = this.#stored.volumeBindings;
     const declared = new Set(claims.map(({ metadata }) => fullName(metadata)));
     let mounted: Set<string> | undefined;
     const isMounted = (key: string): boolean => {
@@ -161,9 +155,9 @@ export class ClaimBinder {
   }
 
   #saveBindings(bindings: Record<string, Binding>): void {
-    if (Bun.deepEquals(bindings, this.#stored.bindings)) return;
+    if (Bun.deepEquals(bindings, this.#stored.volumeBindings)) return;
     this.store.putSetting("volumeBindings", bindings);
-    this.#stored.bindings = bindings;
+    this.#stored.volumeBindings = bindings;
   }
 
   /** volumePaths includes the path that a claim keeps after its volume's manifest has gone. */
@@ -172,7 +166,7 @@ export class ClaimBinder {
       const path = pathOfVolume(volume);
       return path ? { volume: volume.metadata.name, path } : [];
     });
-    const bound = Object.values(this.#stored.bindings).filter(({ volumeGone }) => !volumeGone);
+    const bound = Object.values(this.#stored.volumeBindings).filter(({ volumeGone }) => !volumeGone);
     return [...declared, ...bound.map(({ volume, location }) => ({ volume, path: location.path }))];
   }
 

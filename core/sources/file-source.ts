@@ -10,6 +10,7 @@ import type { Catalog } from "./catalog";
 import { FolderNotices } from "./folder-notices";
 import { FolderWatchers } from "./folder-watchers";
 import { FollowedFolders } from "./followed-folders";
+import { whyUnread } from "./linked-folders";
 import type { ManifestCache } from "./manifest-cache";
 import { describeFileError, isUnder, manifestsAt, readManifestBytes } from "./manifest-files";
 import { type Contents, overlapFinder } from "./precedence";
@@ -125,7 +126,7 @@ export class FileSource {
 
   #scan(atOnce = false): void {
     const now = steadyNow(this.deps.clock);
-    for (const [origin, version] of this.paths.flatMap((path) => this.#look(path))) {
+    for (const [origin, version] of this.#lookAtAll()) {
       const last = this.#files.get(origin);
       if (last?.version === version) continue;
       this.#files.set(origin, {
@@ -154,6 +155,20 @@ export class FileSource {
       ...this.#notices.flatMap((notices) => notices.warnings(now)),
     ]);
     this.#scanAt(Math.min(now + RESCAN_MS, this.#settlesAt ?? Number.POSITIVE_INFINITY));
+  }
+
+  /** lookAtAll returns the version of each file. One that is behind a link counts as unreadable, and not as gone. */
+  #lookAtAll(): Map<string, string> {
+    const all = this.paths.flatMap((path) => this.#look(path));
+    const versions = new Map(all.filter(([, version]) => version !== GONE));
+    const present = [...versions.keys()];
+    const folders = this.paths.map((path) => ({ path, recursive: this.recursive }));
+    for (const [origin] of all) {
+      if (versions.has(origin)) continue;
+      const why = whyUnread(origin, folders, present);
+      versions.set(origin, why ? UNREADABLE + why : GONE);
+    }
+    return versions;
   }
 
   /** The version of each file under a path, known ones that are gone included. */

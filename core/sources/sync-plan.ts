@@ -13,6 +13,7 @@ import { Catalog, desiredPod } from "./catalog";
 import type { ClaimBinder } from "./claim-binder";
 import { claimSizeNote } from "./claim-size";
 import { describeDifferences } from "./differences";
+import { refuseRemovalsBehindLinks } from "./linked-folders";
 import {
   type Contents,
   describeObject,
@@ -68,6 +69,8 @@ function planApply(catalog: Catalog, claims: ClaimBinder, given: Contents[], req
   );
 
   const after = preview(catalog, contents);
+  const lostFrom = removedEntries(catalog, after).map(({ source }) => source.origin);
+  refuseRemovalsBehindLinks(request, lostFrom);
   const claimsAfter = claims.preview(after);
   const notes = [...followed.notes, ...bindingNotes(claims, claimsAfter)];
   const sizeNote = claimSizeNote(declarationsIn(given), declarationsIn(catalog.contents));

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
-import { mkdirSync, renameSync, rmSync } from "node:fs";
-import { dirname } from "node:path";
+import { mkdirSync, renameSync, rmSync, symlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { MINUTE } from "../../core/lib/clock";
 import { readManifest } from "../../core/manifests/read";
 import { formatDiagnostic } from "../../core/model/manifest";
@@ -94,6 +94,50 @@ test("with -R a move changes nothing, dropping -R deletes nothing, and a removed
   rmSync(world.path("apps"), { recursive: true });
   await world.settleFiles();
   expect(await world.names()).toEqual([]);
+});
+
+/** Moves pods/app to `target`, and leaves a link to it. */
+async function replaceWithLink(world, target) {
+  renameSync(world.path("app"), target);
+  symlinkSync(target, world.path("app"));
+  await world.settleFiles();
+}
+
+test("a sub-folder that becomes a link keeps its pods and says so, until the link is named or removed", async () => {
+  await using world = await startWorld();
+  await world.restart(recursively(world));
+  await writeBelow(world, "app/deep/web.yaml", pod("web"));
+  await replaceWithLink(world, join(world.dir, "release-1"));
+  await world.restart(recursively(world));
+  await world.advance(MINUTE);
+  expect(await world.problems()).toEqual([expect.stringContaining(`${world.path("app")} has become a link`)]);
+  await world.restart({ followed: { ...recursively(world).followed, paths: [world.path("app"), world.folder] } });
+  await world.advance(MINUTE);
+  expect([await world.names(), await world.problems(), world.count("signal")]).toEqual([["web"], [], 0]);
+  await world.restart(recursively(world));
+  await world.remove("app");
+  expect([await world.names(), await world.problems()]).toEqual([[], []]);
+});
+
+test("a link to a folder that -R reads anyway is only a move", async () => {
+  await using world = await startWorld();
+  await world.restart(recursively(world));
+  await writeBelow(world, "app/web.yaml", pod("web"));
+  await replaceWithLink(world, world.path("release-1"));
+  expect([await world.names(), await world.problems(), world.count("signal")]).toEqual([["web"], [], 0]);
+  await world.remove("release-1/web.yaml");
+  expect(await world.names()).toEqual([]);
+});
+
+test("sync -R --prune refuses to remove what is now behind a link", async () => {
+  await using world = await startWorld();
+  const folders = [{ path: world.folder, recursive: true }];
+  mkdirSync(world.path("app"));
+  await world.sync(pod("web"), { origin: world.path("app/web.yaml"), folders });
+  await replaceWithLink(world, join(world.dir, "release-1"));
+  const pruning = world.sync(pod("other"), { origin: world.path("other.yaml"), folders, mode: "prune" });
+  await expect(pruning).rejects.toThrow("has become a link");
+  expect(await world.names()).toEqual(["web"]);
 });
 
 test("-R stays out of dot folders, node_modules and a chart's templates", async () => {
