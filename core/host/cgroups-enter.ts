@@ -28,11 +28,11 @@ export function enterCgroup(cgroups: Cgroups, name: string): void {
   }
 }
 
-/** Returns whether it had to. */
+/** Creates a cgroup and its parents, and returns false if it existed. */
 function create(cgroups: Cgroups, folder: string): boolean {
   if (existsSync(folder)) return false;
   const parent = dirname(folder);
-  // On v2 memory is counted only where the parent asks for it. A parent that someone else made is theirs to set.
+  // On cgroup v2, memory is counted only if the parent enables it. A parent that someone else made is left as it is.
   if (create(cgroups, parent) && cgroups.version === 2) {
     const offered = readKernelFile(join(parent, "cgroup.controllers")).split(/\s+/);
     if (offered.includes("memory")) writeFileSync(join(parent, "cgroup.subtree_control"), "+memory");

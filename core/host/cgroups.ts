@@ -5,8 +5,8 @@ import type { SystemUsage } from "../model/system-container";
 import { readKernelFile, unescapeMountPath } from "./kernel-files";
 
 /**
- * The hierarchies that count and limit. The others stay out of it: systemd tracks its services in `name=systemd` or in
- * the v2 mount of a v1 machine, and a new cpuset has no CPUs.
+ * Only these hierarchies, which count and limit, are entered. systemd tracks its services in `name=systemd` or in the
+ * v2 mount of a v1 machine, and a new cpuset has no CPUs.
  */
 const CONTROLLERS = ["memory", "cpuacct", "cpu", "pids"] as const;
 
@@ -15,22 +15,22 @@ const MEASURED = [...CONTROLLERS, "blkio"] as const;
 
 export type Controller = (typeof MEASURED)[number];
 
-/** A cgroup's name in each hierarchy. On v1 a process may be in a different one in each. */
+/** CgroupPaths has a cgroup's name in each hierarchy. On v1 a process may be in a different cgroup in each. */
 export type CgroupPaths = Partial<Record<Controller, string>>;
 
 interface CgroupMount {
   point: string;
-  /** The cgroup at the mount point: not `/` inside some containers. */
+  /** This cgroup is at the mount point. Inside some containers it is not `/`. */
   root: string;
 }
 
-/** The cgroup file systems of a machine. On v2 all controllers have the same mount. */
+/** Cgroups describes the cgroup file systems of a machine. On v2 all controllers have the same mount. */
 export interface Cgroups {
   version: 1 | 2;
   mounts: Partial<Record<Controller, CgroupMount>>;
 }
 
-/** Undefined on a machine with none. One that mounts both versions does its counting in v1. */
+/** Returns undefined on a machine without cgroups. A machine that mounts both versions does its counting in v1. */
 export function findCgroups(proc: string): Cgroups | undefined {
   const all = readKernelFile(join(proc, "self/mountinfo")).split("\n").flatMap(parseMount);
   const v1 = MEASURED.flatMap((controller) => {
@@ -52,7 +52,7 @@ function forEachController<T>(value: T): Partial<Record<Controller, T>> {
   return Object.fromEntries(MEASURED.map((controller) => [controller, value]));
 }
 
-/** The same name in every hierarchy. */
+/** Returns paths with the same name in every hierarchy. */
 export function named(cgroup: string): CgroupPaths {
   return forEachController(cgroup);
 }
@@ -64,7 +64,7 @@ export function placementOf({ version }: Cgroups, proc: string, pid: number): Cg
   return Object.fromEntries(MEASURED.map((controller) => [controller, nameIn(controller)]));
 }
 
-/** Undefined when the hierarchy is not mounted, or the cgroup lies outside what is. */
+/** Returns undefined when the hierarchy is not mounted, or the cgroup lies outside the part that is. */
 export function folderOf({ mounts }: Cgroups, placement: CgroupPaths, controller: Controller): string | undefined {
   const [mount, name] = [mounts[controller], placement[controller]];
   // The kernel writes a cgroup outside the reader's cgroup namespace as /../name.
@@ -73,7 +73,7 @@ export function folderOf({ mounts }: Cgroups, placement: CgroupPaths, controller
   return below.split("/")[0] === ".." ? undefined : join(mount.point, below);
 }
 
-/** Its folder in each hierarchy, whether or not it exists. */
+/** Returns the cgroup's folder in each hierarchy, whether or not it exists. */
 export function foldersOf(cgroups: Cgroups, placement: CgroupPaths): string[] {
   return [...new Set(CONTROLLERS.flatMap((controller) => folderOf(cgroups, placement, controller) ?? []))];
 }
@@ -82,12 +82,12 @@ export function cgroupExists(cgroups: Cgroups, name: string): boolean {
   return foldersOf(cgroups, named(name)).some((folder) => existsSync(join(folder, "cgroup.procs")));
 }
 
-/** The processes that are directly in the cgroup of one hierarchy. */
+/** Returns the processes that are directly in the cgroup of one hierarchy. */
 export function membersOf(cgroups: Cgroups, placement: CgroupPaths, controller: Controller): number[] {
   return (readCgroupFile(cgroups, placement, controller, "cgroup.procs").match(/\d+/g) ?? []).map(Number);
 }
 
-/** What a cgroup and all below it use. */
+/** Returns what a cgroup and all below it use. */
 export function cgroupUsage(cgroups: Cgroups, placement: CgroupPaths): SystemUsage {
   const read = (controller: Controller, file: string): string => readCgroupFile(cgroups, placement, controller, file);
   const isV1 = cgroups.version === 1;
@@ -99,7 +99,7 @@ export function cgroupUsage(cgroups: Cgroups, placement: CgroupPaths): SystemUsa
   };
 }
 
-/** Undefined when a counter cannot be read, or `pid` is not in the container. */
+/** Returns undefined when a counter cannot be read, or `pid` is not in the container. */
 export function containerCgroupUsage(
   cgroups: Cgroups,
   proc: string,
@@ -116,7 +116,7 @@ export function containerCgroupUsage(
   return { at, cpuNanoseconds, memory, processes, ...furtherCounters(cgroups, placement) };
 }
 
-/** Those that a kernel may lack. */
+/** Reads the counters that a kernel may lack. */
 function furtherCounters(cgroups: Cgroups, placement: CgroupPaths): Partial<ContainerUsage> {
   const read = (controller: Controller, file: string): string => readCgroupFile(cgroups, placement, controller, file);
   const isV1 = cgroups.version === 1;
@@ -135,7 +135,7 @@ function furtherCounters(cgroups: Cgroups, placement: CgroupPaths): Partial<Cont
   };
 }
 
-/** Both have lines such as `8:0 Read 5`. */
+/** Both files have lines such as `8:0 Read 5`. */
 function blockIoV1(operations: string, bytes: string): BlockIo[] {
   return [...operations.matchAll(/^(\d+:\d+) Total/gm)].map(([, device = ""]) => {
     const figure = (text: string, kind: string): number =>
@@ -159,7 +159,7 @@ function blockIoV2(stat: string): BlockIo[] {
   );
 }
 
-/** From the counters of `memory.stat`. Those that begin with `total_` are cgroup v1's. */
+/** Derives the figures from the counters of `memory.stat`. Those that begin with `total_` are cgroup v1's. */
 export function memoryUsage(usageBytes: number, stat: Record<string, number | undefined>): ContainerUsage["memory"] {
   return {
     usageBytes,

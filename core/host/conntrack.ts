@@ -10,10 +10,10 @@ const [PROTO_NUM, PROTO_SRC_PORT, PROTO_DST_PORT] = [1, 2, 3];
 const [FILTER_ORIG_FLAGS, FILTER_BY_PROTOCOL] = [1, 1 << 3];
 const [FILTER_REPLY_FLAGS, FILTER_BY_SOURCE] = [2, 1 << 0];
 const [PROTOINFO_TCP, TCP_STATE] = [1, 1];
-/** TIME_WAIT and CLOSE. */
+/** These are the conntrack states TIME_WAIT and CLOSE. */
 const CLOSED_STATES = [7, 8];
 const UDP = 17;
-/** IPv4, and version 0 of the messages. */
+/** The header selects IPv4, and version 0 of the messages. */
 const HEADER = Uint8Array.of(2, 0, 0, 0);
 
 export interface SocketAddress {
@@ -22,9 +22,9 @@ export interface SocketAddress {
 }
 
 export interface UdpFlow {
-  /** Where the client sends to. */
+  /** The client sends to this address. */
   asked: SocketAddress;
-  /** Where that arrives. */
+  /** The packets arrive at this address, after translation. */
   reached: SocketAddress;
 }
 

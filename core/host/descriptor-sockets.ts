@@ -8,7 +8,9 @@ export function streamOnDescriptor(fd: number): Socket {
   return new Socket({ fd, readable: true, writable: true, allowHalfOpen: true }).setNoDelay(true);
 }
 
-/** Like `exchangeOnStream`, on Bun's own sockets: setting up a stream costs more CPU than all the rest of a probe. */
+/**
+ * This is `exchangeOnStream` on Bun's own sockets, because setting up a stream costs more CPU than the rest of a probe.
+ */
 export async function exchangeOnDescriptor(
   fd: number,
   exchange: Exchange | undefined,

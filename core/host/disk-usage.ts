@@ -7,7 +7,7 @@ const BLOCK_BYTES = 512;
 const BATCH = 64;
 const SLASH = Buffer.from("/");
 
-/** Undefined when the agent may not look at the path. */
+/** Returns undefined when the agent may not look at the path. */
 export async function readFilesystemUsage(path: string): Promise<FilesystemUsage | undefined> {
   const found = await statfs(path).catch(() => undefined);
   if (!found) return undefined;
@@ -23,15 +23,15 @@ export async function readFilesystemUsage(path: string): Promise<FilesystemUsage
 }
 
 /**
- * As `du -sx` counts: blocks, a file with several names once, and nothing beyond a link or a mount. What vanishes
- * meanwhile or may not be read is left out. Undefined when that is the folder itself.
+ * Counts as `du -sx` does: in blocks, a hard-linked file once, and nothing beyond a symbolic link or a mount. What
+ * vanishes meanwhile or may not be read is left out. If that is the folder itself, it returns undefined.
  */
 export async function readFolderUsage(folder: string): Promise<Required<DiskUsage> | undefined> {
   const root = await statOf(folder);
   if (!root?.isDirectory()) return undefined;
   const usage = { usedBytes: Number(root.blocks) * BLOCK_BYTES, inodesUsed: 1 };
   const linked = new Set<bigint>();
-  // As bytes, since a name need not be UTF-8.
+  // Paths are kept as bytes, since a name need not be UTF-8.
   const pending: Buffer[] = [Buffer.from(folder)];
   const count = async (path: Buffer): Promise<void> => {
     const stats = await statOf(path);

@@ -9,13 +9,14 @@ const MS_BIND = 0x1000;
 const MS_SLAVE = 0x80000;
 
 /**
- * The mount namespace in which the engine looks up what it mounts into containers. It may not be ours, and then it would
- * see an empty folder where we had mounted something. So mounts are made there, and reached through /proc.
+ * EngineMounts is the mount namespace in which the engine looks up what it mounts into containers. If that is not ours,
+ * the engine would see an empty folder where we had mounted something. So mounts are made there, and reached through
+ * /proc.
  */
 export interface EngineMounts {
-  /** A path by which we reach what the engine has at `path`. */
+  /** Returns a path by which we reach what the engine has at `path`. */
   reach(path: string): string;
-  /** These two return false when the system forbids it. */
+  /** `mountTmpfs` and `bind` return false when the system forbids the mount. */
   mountTmpfs(path: string, bytes: number): Promise<boolean>;
   /** Mounts an open file or folder, which must have been opened through `reach`. */
   bind(descriptor: number, path: string, propagation: "receive" | "share"): Promise<boolean>;
@@ -28,8 +29,8 @@ export function mayMount(): boolean {
 }
 
 /**
- * Finds it through a running container, whose parent process is the engine's. Undefined when that process is out of our
- * sight, or has something else than we have at `sharedFolder`.
+ * Finds the engine's mount namespace through a running container, whose parent process is the engine's. It returns
+ * undefined when we cannot see that process, or it has another folder than ours at `sharedFolder`.
  */
 export function findEngineMounts(
   container: { id: string; pid: number },
@@ -75,12 +76,15 @@ function engineProcess({ id, pid }: { id: string; pid: number }, sharedFolder: s
 export async function unmountBelow(folder: string): Promise<void> {
   for (let left = mountsBelow(folder); left.length > 0; left = mountsBelow(folder)) {
     const { unmount } = await import("./mount-calls");
-    // The outermost takes those inside it along.
+    // Unmounting the outermost mount also unmounts those inside it.
     unmount(left.reduce((a, b) => (b.length < a.length ? b : a)));
   }
 }
 
-/** Unlike `mountPoints`, it throws when it cannot tell: its callers go on to delete the folder. */
+/**
+ * Lists the mounts at or below a folder. Unlike `mountPoints` it throws if it cannot tell, since callers delete the
+ * folder.
+ */
 export function mountsBelow(folder: string): string[] {
   if (process.platform !== "linux") return [];
   return readFileSync("/proc/self/mountinfo", "utf8")

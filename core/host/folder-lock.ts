@@ -7,8 +7,8 @@ const LOCK_NB = 4;
 const EWOULDBLOCK = 11;
 
 /**
- * Locks the folder itself, which unlike a lock file cannot be tidied away. Returns nothing if it is held. Where folders
- * cannot be locked, as on NFS, it holds nothing.
+ * Locks the folder itself, which unlike a lock file cannot be tidied away. It returns nothing if another process has
+ * the lock. Where folders cannot be locked, as on NFS, it succeeds without a lock.
  */
 export function tryLockFolder(path: string): Cancel | undefined {
   if (process.platform !== "linux") return () => {};

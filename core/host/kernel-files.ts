@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 
-/** Empty for a file of /proc or of a cgroup that is gone or hidden. */
+/** Reads a file of /proc or of a cgroup, and returns "" if it is gone or hidden. */
 export function readKernelFile(path: string): string {
   try {
     return readFileSync(path, "utf8");
@@ -14,7 +14,7 @@ export function unescapeMountPath(path: string): string {
   return path.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(Number.parseInt(octal, 8)));
 }
 
-/** Of this process's mount namespace. None on other systems than Linux. */
+/** Returns the mount points of this process's mount namespace. There are none on systems other than Linux. */
 export function mountPoints(): string[] {
   const lines = readKernelFile("/proc/self/mountinfo").split("\n");
   return lines.flatMap((line) => line.split(" ")[4] ?? []).map(unescapeMountPath);

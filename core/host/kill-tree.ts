@@ -34,7 +34,7 @@ function send(pid: number, containerId: string, signal: NodeJS.Signals): void {
   }
 }
 
-/** Not read synchronously: it is the process's own memory, which may have to be paged in. */
+/** The read is asynchronous, because it comes from the process's own memory, which may have to be paged in. */
 async function hasVariable(pid: number, variable: string): Promise<boolean> {
   const environment = await readFile(`/proc/${pid}/environ`, "latin1").catch(() => "");
   return environment.split("\0").includes(variable);

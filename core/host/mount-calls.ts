@@ -35,7 +35,10 @@ export function unmount(path: string): void {
   check(`unmount ${path}`, libc.umount2(cString(path), MNT_DETACH | UMOUNT_NOFOLLOW));
 }
 
-/** This thread alone goes there, for one system call: `work` must start nothing that could outlast it. */
+/**
+ * Moves this thread alone into the mount namespace of `pid`, for one system call. `work` must start nothing that could
+ * outlast it.
+ */
 function inMountNamespace(pid: number, work: () => void): void {
   const opened: number[] = [];
   const open = (path: string): number => {
@@ -60,7 +63,7 @@ function inMountNamespace(pid: number, work: () => void): void {
       work();
     } finally {
       enter(home);
-      // Entering a namespace resets both.
+      // Entering a namespace resets the root and the working folder, so both are restored.
       check("fchdir", libc.fchdir(root));
       check("chroot", libc.chroot(here));
       check("fchdir", libc.fchdir(workingFolder));

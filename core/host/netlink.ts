@@ -23,13 +23,13 @@ let bound: ReturnType<typeof bind> | undefined;
 const aligned = (length: number): number => (length + 3) & ~3;
 
 export interface NetlinkRequest {
-  /** Completes "cannot ...". */
+  /** `what` completes the message "cannot ...". */
   what: string;
   protocol: number;
   type: number;
   flags?: number;
   body: Uint8Array[];
-  /** System codes that mean that there was nothing to do. */
+  /** These error codes mean that there was nothing to do, and are ignored. */
   harmless?: string[];
 }
 
@@ -41,7 +41,7 @@ export function netlink(request: NetlinkRequest, onAnswer?: (body: Buffer) => vo
   netlinkEach(request, [request.body], onAnswer);
 }
 
-/** The same request with each of several bodies, on one socket. */
+/** Sends the same request with each of several bodies, on one socket. */
 export function netlinkEach(
   { what, protocol, type, flags = 0, harmless = [] }: Omit<NetlinkRequest, "body">,
   bodies: Uint8Array[][],
@@ -101,7 +101,7 @@ export function uint32(value: number): Uint8Array {
   return new Uint8Array(Uint32Array.of(value).buffer);
 }
 
-/** The value that a path of types leads to, through nested attributes. */
+/** Returns the value that a path of types leads to, through nested attributes. */
 export function findAttribute(bytes: Buffer, type: number, ...deeper: number[]): Buffer | undefined {
   for (let at = 0; at + 4 <= bytes.length; at += aligned(bytes.readUInt16LE(at))) {
     if ((bytes.readUInt16LE(at + 2) & ~NLA_F_NESTED) !== type) continue;

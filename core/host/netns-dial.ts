@@ -10,7 +10,10 @@ const CLONE_NEWNET = 0x40000000;
 const [SOCK_STREAM, SOCK_NONBLOCK, SOCK_CLOEXEC] = [1, 0o4000, 0o2000000];
 const { EINPROGRESS, EALREADY, EISCONN } = constants.errno;
 
-/** The descriptor of a connected socket. Undefined when `pid` is not the sandbox's process, or its network may not be entered. */
+/**
+ * A DirectDial returns the descriptor of a connected socket. It returns undefined when `pid` is not the sandbox's
+ * process, or its network may not be entered.
+ */
 export type DirectDial = (
   sandbox: { id: string; pid: number },
   address: Sockaddr,
@@ -40,13 +43,13 @@ export function createDirectDial(clock: Clock): DirectDial {
       return undefined;
     }
     try {
-      // Checked after opening, so that the number cannot pass to another process in between.
+      // The PID is checked after the open, so that it cannot pass to another process in between.
       if (!isInContainer(pid, id)) return undefined;
       // Nothing else may run in here: a thread that Bun started now would stay in the pod for good.
       if (libc.setns(pod, CLONE_NEWNET) !== 0) return undefined;
       const fd = libc.socket(address.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
       const failure = errno();
-      // Going on would send all of the agent's traffic through this pod.
+      // The agent aborts if it cannot return, because all of its traffic would then go through this pod.
       if (libc.setns(home, CLONE_NEWNET) !== 0) process.abort();
       if (fd < 0) throw socketError("socket", failure, address);
       return fd;

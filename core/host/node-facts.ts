@@ -19,7 +19,10 @@ export function nodeFacts(name: string, stateDir: string, engine?: RuntimeInfo, 
 
 export type MachineIdentity = Record<"machineID" | "systemUUID" | "bootID", string>;
 
-/** Empty when the pods run on another machine. As on the kubelet, one with no DMI goes by its machine ID. */
+/**
+ * The IDs are empty when the pods run on another machine. As on the kubelet, the machine ID stands in for a missing DMI
+ * UUID.
+ */
 export function machineIdentity({ sharesFiles }: NodeFacts): MachineIdentity {
   const read = (path: string): string => (sharesFiles ? readKernelFile(path).trim() : "");
   const machineID = read("/etc/machine-id") || read("/var/lib/dbus/machine-id");
@@ -36,7 +39,7 @@ function storageBytes(folder: string): number {
   }
 }
 
-/** The address of the default route's interface, else of any that is not one of Docker's, else loopback. */
+/** Returns the address of the default route's interface, else of any that is not one of Docker's, else loopback. */
 function hostAddress(): string {
   const addresses = Object.entries(networkInterfaces()).flatMap(([name, list = []]) =>
     list.filter(({ family, internal }) => family === "IPv4" && !internal).map(({ address }) => ({ name, address })),

@@ -11,8 +11,9 @@ const bindFcntl = () => openLibc({ fcntl: { args: ["i32", "i32", "i32"], returns
 let bound: ReturnType<typeof bindFcntl> | undefined;
 
 /**
- * Whether some process is still writing the file, which may be valid YAML at any point. The kernel tells by refusing a
- * read lease. False when it cannot tell: for another user's file, or on a file system without leases.
+ * Tells whether some process is still writing the file, since a half-written manifest may be valid YAML. The kernel
+ * shows that by refusing a read lease. The answer is false for another user's file, and on a file system without
+ * leases.
  */
 export function isOpenForWriting(path: string): boolean {
   if (process.platform !== "linux") return false;

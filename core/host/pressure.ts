@@ -3,7 +3,7 @@ import type { Gauge, Gauges } from "../model/eviction";
 import type { RuntimeInfo } from "../model/runtime";
 import { readKernelFile } from "./kernel-files";
 
-/** What the machine has left. The engine's disk counts only when it is on this machine. */
+/** Measures what the machine has left. The engine's disk counts only when it is on this machine. */
 export function readGauges(stateDir: string, engine: RuntimeInfo | undefined): Gauges {
   const [nodefs, imagefs] = [diskGauges(stateDir), engine?.local ? diskGauges(engine.imageRoot) : {}];
   const dataRoot = engine?.local && engine.dataRoot !== engine.imageRoot ? diskGauges(engine.dataRoot) : imagefs;

@@ -23,21 +23,21 @@ export function parentOf(proc: string, pid: number): number | undefined {
   return readStat(proc, pid)?.("parent");
 }
 
-/** Its parent, and the leader of its session. */
+/** Returns a process's parent and the leader of its session. */
 export function relativesOf(pid: number): number[] {
   const stat = readStat("/proc", pid);
   return stat ? [stat("parent"), stat("session")] : [];
 }
 
 /**
- * Whether this machine's process `pid` is in the container. The engine's word is not enough: it may number processes
- * in another namespace or on another machine, and a number is reused once its process has ended.
+ * Tells whether this machine's process `pid` is in the container. A PID from the engine needs this check: it may be
+ * from another namespace or another machine, and is reused once its process has ended.
  */
 export function isInContainer(pid: number, containerId: string): boolean {
   return readKernelFile(`/proc/${pid}/cgroup`).includes(containerId);
 }
 
-/** The number that a process has inside its container. */
+/** Returns the PID that a process has inside its container. */
 export function innerPid(pid: number): number | undefined {
   const last = /^NSpid:.*\t(\d+)$/m.exec(readKernelFile(`/proc/${pid}/status`))?.[1];
   return last === undefined ? undefined : Number(last);
@@ -65,8 +65,8 @@ export function isEngineProcess(proc: string, pid: number): boolean {
 }
 
 /**
- * The engine that was told to listen on `endpoint`, else the only one that was told no address. Asking the socket would
- * not do: under socket activation its peer is systemd.
+ * Finds the engine whose arguments name `endpoint`, or else the only one that names no other socket. Asking the socket
+ * for its peer would not do, because under socket activation that is systemd.
  */
 export function findEngineProcess(proc: string, endpoint: string): number | undefined {
   const engines = enginePids(proc).map((pid) => ({
@@ -78,12 +78,15 @@ export function findEngineProcess(proc: string, endpoint: string): number | unde
   return likely.length === 1 ? likely[0]?.pid : undefined;
 }
 
-/** The usual socket has two spellings, and a TCP port is mostly served beside it. */
+/**
+ * Tells whether an address is a Unix socket other than the default one. TCP is usually served beside the default
+ * socket.
+ */
 function isOtherSocket(address: string): boolean {
   return address.startsWith("unix://") && !/^unix:\/\/((\/var)?\/run\/docker\.sock)?$/.test(address);
 }
 
-/** Whether an engine runs in this process's network, and in sight of it. A rootless one has a network of its own. */
+/** Tells whether an engine that this process can see runs in its network namespace. A rootless one has its own. */
 export function sharesNetworkWithEngine(): boolean {
   const networkOf = (pid: number | "self"): string | undefined => ifPresent(() => readlinkSync(`/proc/${pid}/ns/net`));
   return enginePids("/proc").some((pid) => networkOf(pid) === networkOf("self"));

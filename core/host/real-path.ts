@@ -1,7 +1,7 @@
 import { readlinkSync, realpathSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 
-/** Linux gives up after as many. */
+/** Linux also follows at most this many links. */
 const MAX_LINKS = 40;
 
 /**

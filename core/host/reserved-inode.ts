@@ -13,7 +13,7 @@ export async function withReservedInode(stateDir: string, listen: () => Promise<
     try {
       writeFileSync(path, "");
     } catch {
-      // The socket has the last one, and gives it back when it closes.
+      // The socket has the last inode, and gives it back when it closes.
     }
   };
   // The caller holds the work lock, so either socket is stale.
@@ -21,7 +21,7 @@ export async function withReservedInode(stateDir: string, listen: () => Promise<
   const listener = await listen().finally(reserve);
   return {
     close() {
-      // Its file goes at once, and its connections later.
+      // Closing removes the socket's file at once, so its inode is reserved without waiting for the connections.
       const closed = listener.close();
       reserve();
       return closed;

@@ -14,7 +14,7 @@ export interface Route extends Subnet {
   metric: number;
 }
 
-/** The IPv4 routes of the main table. */
+/** Reads the IPv4 routes of the main table. */
 export function readRoutes(): Route[] {
   const number = (hex = ""): number => Buffer.from(hex, "hex").readUInt32LE();
   return readKernelFile("/proc/net/route")
@@ -27,7 +27,9 @@ export function readRoutes(): Route[] {
     });
 }
 
-/** The machine's IPv4 addresses. Unlike `os.networkInterfaces`, with those of a bridge that has no port. */
+/**
+ * Reads the machine's IPv4 addresses. Unlike `os.networkInterfaces`, it includes those of a bridge that has no port.
+ */
 export function readAddresses(): string[] {
   const addresses: string[] = [];
   const body = [Uint8Array.of(AF_INET, 0, 0, 0), uint32(0)];
@@ -71,7 +73,7 @@ export function enableHairpin(pid: number): void {
       new Uint8Array(8),
       nested(IFLA_PROTINFO, attribute(IFLA_BRPORT_MODE, Uint8Array.of(1))),
     ],
-    // It is on no bridge, or has just gone.
+    // These errors mean that the interface is on no bridge, or has just gone.
     harmless: ["EOPNOTSUPP", "ENOTSUP", "ENODEV"],
   });
 }

@@ -8,10 +8,10 @@ const AF_INET = 2;
 const AF_INET6 = 10;
 
 export interface Sockaddr {
-  /** For messages. */
+  /** The text is for messages. */
   text: string;
   family: number;
-  /** Linux's `struct sockaddr_in` or `sockaddr_in6`. */
+  /** The bytes are Linux's `struct sockaddr_in` or `sockaddr_in6`. */
   bytes: Buffer;
 }
 
@@ -31,7 +31,7 @@ export function socketAddress(host: string, port: number): Sockaddr {
   return { text: v4 ? `${host}:${port}` : `[${host}]:${port}`, family, bytes };
 }
 
-/** Shaped like Node's own, from Linux's error number. */
+/** Turns Linux's error number into an error that looks like Node's own. */
 export function socketError(operation: string, errno: number, { text }: Sockaddr): Error {
   const code = getSystemErrorName(-errno);
   return Object.assign(new Failure("failed", `${operation} ${code} ${text}`), { code });

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { addressText } from "../lib/ipv4";
 
-/** As /proc/net/tcp numbers them. */
+/** The numbers are those of /proc/net/tcp. */
 const STATE = {
   established: 1,
   synReceived: 3,
@@ -12,7 +12,7 @@ const STATE = {
   listen: 10,
   closing: 11,
 };
-/** Those in which the server may have something left to read, or sent something that has not arrived. */
+/** In these states the server may have something left to read, or may have sent something that has not arrived. */
 const UNFINISHED = [
   STATE.established,
   STATE.synReceived,
@@ -23,7 +23,7 @@ const UNFINISHED = [
 ];
 
 interface SocketRow {
-  /** In hexadecimal, as the kernel writes it. */
+  /** The address is in hexadecimal, as the kernel writes it. */
   address: string;
   port: number;
   state: number;
@@ -32,11 +32,11 @@ interface SocketRow {
 export interface Listener {
   protocol: "TCP" | "UDP";
   port: number;
-  /** Absent for all addresses. */
+  /** The address is absent for a listener on all addresses. */
   address?: string;
 }
 
-/** Of a process's network namespace, for both IP versions. Empty once the process has gone. */
+/** Reads the IPv4 and IPv6 sockets in a process's network namespace. There are none once the process has gone. */
 async function readSockets(pid: number | "self", table: "tcp" | "udp", states: number[]): Promise<SocketRow[]> {
   const texts = await Promise.all(
     [table, `${table}6`].map((file) => readFile(`/proc/${pid}/net/${file}`, "latin1").catch(() => "")),
@@ -51,13 +51,13 @@ async function readSockets(pid: number | "self", table: "tcp" | "udp", states: n
   );
 }
 
-/** The IPv4 address that it is or stands for, if any. `::` takes IPv4 clients too. */
+/** Returns the IPv4 address that a kernel address is or stands for, if any. `::` takes IPv4 clients too. */
 function ipv4Of(hex: string): string | undefined {
   const digits = /^(?:0{16}FFFF0000|0{24}(?=0{8}))?(\w{8})$/.exec(hex)?.[1];
   return digits && addressText(Buffer.from(digits, "hex").readUInt32LE());
 }
 
-/** The ports on which this machine's processes take IPv4 clients. */
+/** Returns the ports on which this machine's processes take IPv4 clients. */
 export async function readListeners(): Promise<Listener[]> {
   const [tcp, udp] = await Promise.all([
     readSockets("self", "tcp", [STATE.listen]),
@@ -71,11 +71,13 @@ export async function readListeners(): Promise<Listener[]> {
   return [...listeners("TCP", tcp), ...listeners("UDP", udp)];
 }
 
-/** Whether a client is connected to one of `ports` in the process's network, or with none to any that listens there. */
+/**
+ * Tells whether a client is connected to one of `ports` in the process's network. By default any listening port counts.
+ */
 export async function hasClients(pid: number, ports?: number[]): Promise<boolean> {
   const rows = await readSockets(pid, "tcp", [STATE.listen, ...UNFINISHED]);
   const served = new Set(ports ?? rows.filter(({ state }) => state === STATE.listen).map(({ port }) => port));
-  // A pod's containers may keep connections to each other for good.
+  // Connections over loopback are ignored, because a pod's containers may keep those to each other for good.
   const isInternal = (hex: string): boolean => hex === `${"0".repeat(24)}01000000` || !!ipv4Of(hex)?.startsWith("127.");
   return rows.some(
     ({ state, port, address }) => state !== STATE.listen && served.has(port) && !(!ports && isInternal(address)),

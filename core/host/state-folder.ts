@@ -14,7 +14,7 @@ export function agentSocket(stateDir: string): string {
   return join(stateDir, "agent.sock");
 }
 
-/** Served by a one-shot sync, so that a second sync can join it. */
+/** A one-shot sync serves this socket, so that a second sync can join it. */
 export function syncSocket(stateDir: string): string {
   return join(stateDir, "sync.sock");
 }

@@ -8,12 +8,15 @@ const SOCK_DGRAM = 2;
 const SOCK_NONBLOCK = 0o4000;
 const SOCK_CLOEXEC = 0o2000000;
 const LONGEST_PATH = 107;
-/** So that one late or lost ping does no harm. */
+/** The watchdog gets several pings in each timeout, so that one late or lost ping does no harm. */
 const PINGS_PER_TIMEOUT = 3;
 
-/** The service manager that started this process, as sd_notify(3) speaks to it. */
+/** Supervisor is the service manager that started this process, as sd_notify(3) speaks to it. */
 export interface Supervisor {
-  /** From now until `stopping`, the watchdog is fed whenever the event loop turns: restarting fixes no engine. */
+  /**
+   * From `ready` until `stopping`, the watchdog is fed as long as the event loop runs. A restart would not fix an
+   * engine.
+   */
   ready(): void;
   stopping(): void;
 }
@@ -66,7 +69,7 @@ function datagramSender(path: string): (message: string) => string | undefined {
     socket: { args: ["i32", "i32", "i32"], returns: "i32" },
     sendto: { args: ["i32", "ptr", "usize", "i32", "ptr", "u32"], returns: "i64" },
   });
-  // Kept open, so that the pings go on when the process has run out of descriptors.
+  // The socket is kept open, so that the pings continue when the process has run out of descriptors.
   let descriptor = -1;
   return (message) => {
     const bytes = Buffer.from(message);

@@ -7,20 +7,20 @@ import type { ImageCollection } from "../model/policy";
 import type { ImageStore } from "../model/runtime";
 import type { PulledImages } from "./pulled-images";
 
-/** Lets the sources say first which pods are wanted. */
+/** The first round waits this long, so that the sources can first say which pods are wanted. */
 const FIRST_ROUND_MS = 5 * SECOND;
 const ROUND_MS = MINUTE;
 
 export interface CollectorOptions extends ImageCollection {
   pulled: PulledImages;
   runtime: ImageStore;
-  /** Of the file system that holds the images. Undefined when it cannot be measured. */
+  /** Returns how full the images' file system is, or undefined when it cannot be measured. */
   usedPercent(): number | undefined;
   clock: Clock;
   logger: Logger;
 }
 
-/** Frees a filling disk of images that podwright pulled and no longer needs. */
+/** ImageCollector frees a filling disk of images that podwright pulled and no longer needs. */
 export class ImageCollector {
   #complaint: string | undefined;
 
@@ -40,7 +40,7 @@ export class ImageCollector {
     }
   }
 
-  /** Returns what kept it from its goal. */
+  /** Runs one round of collection, and returns a message if it could not free enough. */
   async #round(pods: () => Pod[], signal: AbortSignal): Promise<string | undefined> {
     const { pulled, runtime, clock, logger, usedPercent, highPercent, lowPercent, minimumAgeMs } = this.options;
     const neededIDs = this.#idFinder(pods);
@@ -52,7 +52,7 @@ export class ImageCollector {
 
     let failure: string | undefined;
     for (const image of pulled.all()) {
-      // Asked again for each, as a pod may have come meanwhile.
+      // The needed images are listed again for each image, because a pod may have come meanwhile.
       if ((await neededIDs()).has(image.id) || clock.now() - image.lastUsedAt < minimumAgeMs) continue;
       if (signal.aborted || (usedPercent() ?? 0) <= lowPercent) return undefined;
       const name = image.references.join(", ");
@@ -69,7 +69,10 @@ export class ImageCollector {
     return `The engine's disk is over ${highPercent}% full, and no more of the images that podwright pulled can go`;
   }
 
-  /** By ID, since a pod may name an image otherwise than the pull did. Each name is looked up once. */
+  /**
+   * Returns a function that lists the IDs of the pods' images, and looks each name up once. IDs are compared because a
+   * pod may name an image differently than the pull did.
+   */
   #idFinder(pods: () => Pod[]): () => Promise<Set<string>> {
     const found = new Map<string, string | undefined>();
     return async () => {

@@ -20,7 +20,7 @@ export interface ConfigLookup {
   clock: Clock;
   env: NodeJS.ProcessEnv;
   signal: AbortSignal;
-  /** A broken file or helper stops no pull: the image may be public. */
+  /** onProblem reports a broken file or helper. The pull is still tried, because the image may be public. */
   onProblem(message: string): void;
 }
 
@@ -28,7 +28,9 @@ export interface ConfigLookup {
 export const HELPER_TIMEOUT_MS = 30 * SECOND;
 const MAX_BYTES = 1024 * 1024;
 
-/** What `docker login` left for this image's registry: its credential helper's answer, then the file's own logins. */
+/**
+ * Returns the logins that `docker login` left for this image's registry: its credential helper's, then the file's own.
+ */
 export async function dockerConfigLogins(image: ImageReference, lookup: ConfigLookup): Promise<Login[]> {
   const { env, signal, onProblem } = lookup;
   const orReport = (error: unknown): undefined => {
@@ -40,7 +42,7 @@ export async function dockerConfigLogins(image: ImageReference, lookup: ConfigLo
   if (!config) return [];
   const server = serverOf(image);
   const helpers = asObject(config.credHelpers) ?? {};
-  // An empty name for one registry turns the general store off for it.
+  // An empty name in `credHelpers` turns `credsStore` off for that registry.
   const helper = asText(helpers[server] ?? helpers[image.registry] ?? config.credsStore);
   const fromHelper = helper
     ? await askHelper(`docker-credential-${helper}`, server, lookup).catch(orReport)

@@ -26,14 +26,14 @@ export interface FetchRequest {
 export interface FetcherOptions {
   runtime: ImageSource;
   clock: Clock;
-  /** Locates Docker's config.json and its credential helpers. */
+  /** The environment locates Docker's config.json and its credential helpers. */
   env?: NodeJS.ProcessEnv;
 }
 
-// A registry may answer with a whole web page.
+// Errors are cut to this length, because a registry may answer with a whole web page.
 const MAX_ERROR_LENGTH = 1000;
 
-/** Makes a container's image present, as its pull policy says. Backing off after a failure is the caller's job. */
+/** ImageFetcher makes a container's image present, as its pull policy says. The caller backs off after a failure. */
 export class ImageFetcher {
   readonly #options: FetcherOptions;
   readonly #pulls: SharedPulls;
@@ -102,7 +102,7 @@ export class ImageFetcher {
       try {
         return await this.#pulls.pull(image, { credentials: login?.credentials, signal, onProgress });
       } catch (error) {
-        // No other login would fare better.
+        // No other login is tried after an error that has nothing to do with the login.
         if (signal.aborted || isUnanswered(error) || error instanceof TimeoutError) throw error;
         const message = truncate(withoutSecrets(messageOf(error), login), MAX_ERROR_LENGTH);
         failures.push(login ? `${message} (with the login from ${login.origin})` : message);
@@ -111,7 +111,10 @@ export class ImageFetcher {
     throw new Error(failures.join("; "));
   }
 
-  /** The pod's logins, then the node's, or else an anonymous try. A credential helper runs only if it is needed. */
+  /**
+   * Yields the pod's logins, then the node's, or else undefined for an anonymous pull. A credential helper runs only if
+   * it is needed.
+   */
   async *#logins(image: ImageReference, request: FetchRequest): AsyncGenerator<Login | undefined> {
     const { clock, env = process.env } = this.#options;
     const { entries, problems } = readPullSecrets(request.pod, request.objects);
@@ -135,7 +138,7 @@ function report(
   onEvent({ type, reason, message, container: container.name, ...(code && { code }) });
 }
 
-/** A registry may quote what it was sent, and the engine passes its words on. */
+/** Hides the login in an error message. A registry may quote what it was sent, and the engine passes its words on. */
 function withoutSecrets(message: string, login: Login | undefined): string {
   const { username = "", password, identityToken } = login?.credentials ?? {};
   const basicAuth = password && Buffer.from(`${username}:${password}`).toString("base64");

@@ -3,12 +3,14 @@ import { DOCKER_HUB, type ImageReference } from "../model/image-reference";
 import type { RegistryCredentials } from "../model/runtime";
 
 export interface Login {
-  /** Where it came from, for messages: `secret "regcred"`. */
+  /** The origin says where the login came from, for messages: `secret "regcred"`. */
   origin: string;
   credentials: RegistryCredentials;
 }
 
-/** A login, and the images that it is for: `registry.example.com`, `*.example.com:5000/team`. */
+/**
+ * A KeyringEntry is a login for the images in its `scope`, such as `registry.example.com` or `*.example.com:5000/team`.
+ */
 export interface KeyringEntry {
   scope: string;
   origin: string;
@@ -25,7 +27,7 @@ export function asText(value: unknown): string | undefined {
   return typeof value === "string" && value !== "" ? value : undefined;
 }
 
-/** Drops the parser's own error, which quotes the text. */
+/** The parser's own error is dropped, because it quotes the text, which may hold a password. */
 export function parseJsonObject(text: string): JsonObject | undefined {
   try {
     return asObject(JSON.parse(text));
@@ -34,7 +36,7 @@ export function parseJsonObject(text: string): JsonObject | undefined {
   }
 }
 
-/** The name that Docker keeps a registry's login under. */
+/** Returns the name that Docker keeps a registry's login under. */
 export function serverOf({ registry }: ImageReference): string {
   return registry === DOCKER_HUB ? "https://index.docker.io/v1/" : registry;
 }
@@ -53,11 +55,11 @@ export function readAuths(auths: JsonObject, origin: string): KeyringEntry[] {
   });
 }
 
-/** The logins for an image by the kubelet's rules, the most specific first. */
+/** Returns the logins for an image by the kubelet's rules, the most specific first. */
 export function matchingLogins(entries: KeyringEntry[], image: ImageReference): Login[] {
   const covering = entries.filter(({ scope }) => covers(scope, image));
   const forHub = image.registry === DOCKER_HUB ? entries.filter(({ scope }) => scope === `index.${DOCKER_HUB}`) : [];
-  // Backwards, a longer path comes before its prefix and a name before a wildcard.
+  // In descending order, a longer path comes before its prefix and a name before a wildcard.
   covering.sort((a, b) => Number(a.scope < b.scope) - Number(a.scope > b.scope));
   return [...covering, ...forHub].map(({ origin, credentials }) => ({
     origin,

@@ -5,7 +5,9 @@ import { asObject, type JsonObject, type KeyringEntry, parseJsonObject, readAuth
 const CONFIG_JSON = "kubernetes.io/dockerconfigjson";
 const LEGACY_CONFIG = "kubernetes.io/dockercfg";
 
-/** The logins in a pod's `imagePullSecrets`. A secret that is missing or unusable stops no pull: it is a problem. */
+/**
+ * Returns the logins in a pod's `imagePullSecrets`. A Secret that is missing or unusable is only listed in `problems`.
+ */
 export function readPullSecrets(pod: Pod, objects: ObjectLookup): { entries: KeyringEntry[]; problems: string[] } {
   const entries: KeyringEntry[] = [];
   const problems: string[] = [];
@@ -26,7 +28,7 @@ export function readPullSecrets(pod: Pod, objects: ObjectLookup): { entries: Key
   return { entries, problems };
 }
 
-/** The logins by registry, or what is wrong with the secret. */
+/** Returns the logins by registry, or a message that says what is wrong with the Secret. */
 function authsOf({ type = "Opaque", data }: Secret): JsonObject | string {
   const read = (key: string): JsonObject | undefined =>
     parseJsonObject(Buffer.from(data?.[key] ?? "", "base64").toString());

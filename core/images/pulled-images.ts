@@ -13,8 +13,8 @@ export interface PulledImagesOptions {
 }
 
 /**
- * Stands between the fetcher and the runtime, and remembers the images that podwright brought to the engine and when it
- * last needed each. In any doubt an image is not remembered, and so is never collected.
+ * PulledImages wraps the runtime for the fetcher. It remembers the images that podwright pulled, and when it last
+ * needed each. In any doubt an image is not remembered, and so is never collected.
  */
 export class PulledImages implements ImageSource {
   readonly #images: Map<string, PulledImage>;
@@ -23,7 +23,7 @@ export class PulledImages implements ImageSource {
     this.#images = new Map(options.store.setting("pulledImages")?.map((image) => [image.id, image]));
   }
 
-  /** Least recently used first. */
+  /** Returns the images, least recently used first. */
   all(): PulledImage[] {
     return [...this.#images.values()].sort((a, b) => a.lastUsedAt - b.lastUsedAt);
   }
@@ -32,7 +32,7 @@ export class PulledImages implements ImageSource {
     const image = await this.options.runtime.image(reference);
     if (!image || !this.#images.has(image.id)) return image;
     this.markUsed([image.id]);
-    // Not every engine can tell.
+    // An image that we pulled came from a registry, though not every engine can tell that.
     return { ...image, fromRegistry: true };
   }
 
@@ -44,7 +44,7 @@ export class PulledImages implements ImageSource {
     await runtime.pull(reference, request);
     const pulled = await runtime.image(reference);
     if (!pulled || !idsBefore) return;
-    // A tag that was someone's stays theirs, though the pull has moved it.
+    // A tag that existed and was not ours stays its owner's, even if the pull has moved it.
     if (before && !this.#images.get(before.id)?.references.some((ours) => sameName(ours, reference))) return;
     const known = this.#images.get(pulled.id);
     if (!known && idsBefore.has(pulled.id)) return;
@@ -63,9 +63,12 @@ export class PulledImages implements ImageSource {
     if (this.#images.delete(id)) this.#save();
   }
 
-  /** An image that has gone is no longer ours, should someone bring it back. Returns the IDs that the engine has. */
+  /**
+   * Forgets the images that have gone, so that one that someone else brings back is not ours. It returns the engine's
+   * image IDs.
+   */
   async forgetMissing(): Promise<Set<string>> {
-    // A pull that ends while the list is on its way is not in it.
+    // The known images are read first, because a pull that ends during the listing may not be in the list.
     const known = [...this.#images.keys()];
     const present = new Set((await this.options.runtime.listImages()).map(({ id }) => id));
     for (const id of known) if (!present.has(id)) this.forget(id);

@@ -16,7 +16,7 @@ interface Pull {
   abandon(reason: unknown): void;
 }
 
-/** Runs one pull at a time for an image. It lasts as long as anyone waits for it. */
+/** SharedPulls runs one pull at a time for an image. The pull lasts as long as anyone waits for it. */
 export class SharedPulls {
   readonly #pulls = new Map<string, Pull>();
 

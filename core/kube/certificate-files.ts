@@ -9,7 +9,7 @@ import { type Connection, clusterEntry } from "./kubeconfig";
 // The files are laid out as the kubelet's: kubeadm looks for the link, and a kubelet can take the node over.
 const CURRENT = "kubelet-client-current.pem";
 
-/** Nothing if it is missing or damaged. */
+/** Returns nothing if the certificate is missing or damaged. */
 export function readStoredCertificate(certDir: string): KeyPair | undefined {
   try {
     const file = readCredentialFile("--cert-dir", join(certDir, CURRENT));
@@ -43,7 +43,7 @@ export function writeKubeconfig(path: string, connection: Connection, certDir: s
   writePrivately(path, stringify(config, { lineWidth: 0 }));
 }
 
-/** It appears whole, also after a power cut. */
+/** Writes a file that only its owner can read. It appears whole or not at all, even after a power cut. */
 function writePrivately(path: string, content: string): void {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   writeFileSync(`${path}~`, content, { mode: 0o600, flush: true });

@@ -12,7 +12,7 @@ import { ApiServerTransport } from "./transport";
 const REQUEST_TIMEOUT_MS = 15 * SECOND;
 const MAX_BODY_BYTES = 64 * 1024 * 1024;
 const MAX_MESSAGE_LENGTH = 2000;
-/** As in client-go. */
+/** client-go retries as often. */
 const MAX_RETRIES = 10;
 const LONGEST_RETRY_AFTER_MS = 5 * MINUTE;
 
@@ -36,7 +36,7 @@ export function createClient(config: Connection, credentials: Credentials, clock
         return await attempt(call, read);
       } catch (error) {
         if (!(error instanceof AskLater)) throw error;
-        // Also after the last try, so that no caller's own retry comes early.
+        // The wait comes after the last try too, so that the caller's own retry does not come early.
         await sleep(clock, error.afterMs, call.signal);
         if (retries === MAX_RETRIES || call.signal?.aborted) throw error;
       }
@@ -106,7 +106,7 @@ function apiErrorOf(status: number, body: string, { token }: Credential): ApiErr
   );
 }
 
-/** Any other body is a proxy's, and may repeat the request. */
+/** Only a Status object's message is shown. Any other body is a proxy's, and may repeat the request. */
 function statusMessage(body: string): string | undefined {
   try {
     const { kind, message } = JSON.parse(body);

@@ -6,7 +6,7 @@ import { readCurrentContext } from "./kubeconfig";
 
 export interface Cluster {
   client: KubeClient;
-  /** In PEM, if the kubeconfig names one. */
+  /** The certificate is in PEM, and is present if the kubeconfig names one. */
   certificateAuthority?: string;
 }
 

@@ -8,7 +8,7 @@ export interface Credential {
 
 export interface Credentials {
   current(): Credential | Promise<Credential>;
-  /** The API server answered 401 to this one. */
+  /** `refused` is called when the API server answers 401 to a credential. */
   refused?(credential: Credential): void;
 }
 

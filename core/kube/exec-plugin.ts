@@ -5,7 +5,7 @@ import { runProgram } from "../lib/run-program";
 import { bearerToken, type Credential, type Credentials } from "./credentials";
 
 export interface ExecPlugin {
-  /** Its field in the kubeconfig, for messages. */
+  /** The name is the plugin's field in the kubeconfig, for messages. */
   name: string;
   apiVersion: string;
   command: string[];
@@ -21,7 +21,7 @@ interface Issued {
 interface Attempt {
   answer: Promise<Credential>;
   issued?: Issued;
-  /** By `steadyNow`, whereas a credential expires by the wall clock. */
+  /** This time is by `steadyNow`, whereas a credential expires by the wall clock. */
   pausedUntil: number;
 }
 

@@ -1,7 +1,10 @@
 import { Failure } from "../lib/errors";
 import { isObject } from "../lib/json";
 
-/** A mapping in a kubeconfig. Complaints name a field and never quote its value, which may be a credential. */
+/**
+ * KubeconfigFields is a mapping in a kubeconfig. Errors name a field and never quote its value, which may be a
+ * credential.
+ */
 export class KubeconfigFields {
   readonly #values: Record<string, unknown>;
 

@@ -29,10 +29,10 @@ interface WatchEvent {
 const PAGE_SIZE = "500";
 const FIRST_RETRY_MS = 200;
 const LONGEST_RETRY_MS = 3 * SECOND;
-/** A server that answers 429 is there, and overloaded: asking often is what harms it. */
+/** Retries after a 429 are slower, because the server is overloaded and asking often would harm it. */
 const FIRST_THROTTLED_RETRY_MS = 2 * SECOND;
 const LONGEST_THROTTLED_RETRY_MS = 30 * SECOND;
-/** The server is asked to end each watch after one to two times this, so one that lasts longer is dead. */
+/** The server is asked to end each watch after one to two times this long, so a watch that lasts longer is dead. */
 const WATCH_SECONDS = 30;
 const WATCH_GRACE_MS = 10 * SECOND;
 /** A watch that lasted this long worked, however it ended. */
@@ -41,7 +41,7 @@ const MAX_EVENT_LENGTH = 16 * 1024 * 1024;
 
 /**
  * A watch that ends, breaks, goes silent or is throttled is resumed. Every reported error is followed by a list: the
- * server may have come back with another history, and `onList` tells the follower that the trouble is over.
+ * server may have come back with another history, and `onList` tells the follower that the outage is over.
  */
 export async function follow<T>(api: Watchable, follower: ApiFollower<T>, clock: Clock): Promise<void> {
   const { signal } = follower;
@@ -83,7 +83,7 @@ async function list<T>(api: Watchable, follower: ApiFollower<T>): Promise<string
     if (!page?.metadata?.resourceVersion || !(page.items === null || Array.isArray(page.items))) {
       throw new Failure("failed", `the API server's answer for ${path} is not a list`);
     }
-    // Watched objects have these two fields, and listed ones do not.
+    // Watched objects have apiVersion and kind, and listed ones do not.
     const type = { apiVersion: page.apiVersion, kind: page.kind?.replace(/List$/, "") };
     for (const item of page.items ?? []) items.push({ ...type, ...item });
     next = page.metadata.continue;
@@ -125,7 +125,7 @@ async function* watch<T>(
   }
 }
 
-/** A broken connection just ends them. */
+/** Yields the lines of a watch. A broken connection ends them without an error. */
 async function* eventLines(body: Readable): AsyncGenerator<string> {
   const tooLong = (): Failure => new Failure("failed", "a watch event is larger than 16 MiB");
   try {

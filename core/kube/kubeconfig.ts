@@ -6,12 +6,12 @@ import { bearerToken, type Credential } from "./credentials";
 import type { ExecPlugin } from "./exec-plugin";
 import { KubeconfigFields } from "./fields";
 
-/** The way to an API server. What comes from a file is a function, which reads it again. */
+/** A Connection says how to reach an API server. What comes from a file is a function, which reads the file again. */
 export interface Connection {
   server: URL;
   serverName?: string;
   insecure: boolean;
-  /** Absent: the system's. */
+  /** The system's certificate authorities are used if this is absent. */
   authority?: () => string;
 }
 
@@ -21,7 +21,10 @@ const EXEC_VERSIONS = ["client.authentication.k8s.io/v1", "client.authentication
 const EXEC_EXTENSION = "client.authentication.k8s.io/exec";
 const UNSUPPORTED_USER_FIELDS = ["username", "password", "auth-provider", "as", "as-uid", "as-groups", "as-user-extra"];
 
-/** The user is read apart: a node that has lost its certificate can still find the server. `flag` named the file. */
+/**
+ * Reads a kubeconfig's current context. The user is read separately, so that a node that has lost its certificate can
+ * still find the server. `flag` is the flag that named the file.
+ */
 export function readCurrentContext(file: string, flag = "--kubeconfig"): { connection: Connection; readUser(): User } {
   const root = new KubeconfigFields(file, "", parseYaml(file, readCredentialFile(flag, file).text));
   const folder = dirname(resolve(file));
@@ -43,7 +46,7 @@ function userOf(user: KubeconfigFields, folder: string, describeCluster: () => o
   if (unsupported) throw user.wrong(unsupported, "is not supported. Use a client certificate, a token or exec.");
 
   const [keyPair, token] = [keyPairFrom(user, folder), tokenFrom(user, folder)];
-  // As in kubectl, these win over a plugin.
+  // As in kubectl, a key pair or a token wins over a plugin.
   if (keyPair || token) return { type: "static", credential: () => ({ keyPair: keyPair?.(), token: token?.() }) };
   if (!user.has("exec")) throw user.wrong("client-certificate", "is missing, and there is no token, tokenFile or exec");
   return { type: "exec", plugin: pluginFrom(user.child("exec"), folder, describeCluster) };
@@ -53,7 +56,7 @@ function parseYaml(file: string, text: string): unknown {
   try {
     return parse(text, { logLevel: "error", merge: true });
   } catch (error) {
-    // The parser's own message quotes the line.
+    // The parser's own message is dropped, because it quotes the line, which may hold a credential.
     const line = error instanceof YAMLError ? error.linePos?.[0].line : undefined;
     throw new Failure("usage", `kubeconfig ${file} is not valid YAML${line ? ` at line ${line}` : ""}`);
   }
@@ -123,7 +126,7 @@ function clusterInfo(cluster: KubeconfigFields, connection: Connection): object 
   return { ...clusterEntry(connection), server: cluster.required("server"), config: extension?.raw("extension") };
 }
 
-/** As a kubeconfig has it, with no file to refer to. */
+/** Returns the connection as a kubeconfig's `cluster` entry that refers to no file. */
 export function clusterEntry({ server, serverName, insecure, authority }: Connection): object {
   return {
     server: server.href.replace(/\/+$/, ""),

@@ -14,9 +14,12 @@ import { type Connection, readCurrentContext } from "./kubeconfig";
 import { NodeSigningRequest } from "./signing-request";
 
 export interface CertificateSources {
-  /** It is written if it does not exist. */
+  /** The kubeconfig is written if it does not exist. */
   kubeconfig: string;
-  /** For a node with no valid certificate. It is read for each try, as kubeadm deletes it and a user may put it back. */
+  /**
+   * A node with no valid certificate uses this file. It is read for each try, as kubeadm deletes it and a user may put
+   * it back.
+   */
   bootstrapKubeconfig?: string;
   certDir: string;
 }
@@ -29,16 +32,16 @@ export interface CertifiedCluster extends Cluster {
 const BOOTSTRAP_FLAG = "--bootstrap-kubeconfig";
 /** Certificates go by the wall clock, which may be set during a long wait. */
 const CHECK_MS = MINUTE;
-/** However short-lived a certificate is, or however wrong the clock. */
+/** Renewals are at least this far apart, however short-lived a certificate is or however wrong the clock. */
 const LEAST_RENEWAL_GAP_MS = MINUTE;
 const FIRST_RETRY_MS = SECOND;
 const LONGEST_RETRY_MS = 30 * SECOND;
-/** Each try after a refusal leaves another request for an administrator to look at. */
+/** The wait after a refusal is long, because each try leaves another request for an administrator to look at. */
 const REFUSED_RETRY_MS = 5 * MINUTE;
-/** A usual approval takes less, and is no reason for the first calls to fail. */
+/** The first calls wait this long for a certificate before they fail. An approval usually takes less. */
 const APPROVAL_PATIENCE_MS = 10 * SECOND;
 
-/** Like `openCluster`, for a node that gets its certificate from the cluster. It contacts nothing either. */
+/** This is `openCluster` for a node that gets its certificate from the cluster. It contacts nothing either. */
 export async function openCertifiedCluster(sources: CertificateSources, clock: Clock): Promise<CertifiedCluster> {
   const { kubeconfig, bootstrapKubeconfig, certDir } = sources;
   const canBootstrap = bootstrapKubeconfig !== undefined && existsSync(bootstrapKubeconfig);
@@ -49,7 +52,7 @@ export async function openCertifiedCluster(sources: CertificateSources, clock: C
     }
     const { connection, readUser } = readCurrentContext(bootstrapKubeconfig, BOOTSTRAP_FLAG);
     readUser();
-    // A stored certificate may be that of a cluster which the node has left.
+    // A stored certificate is ignored here, because it may be from a cluster that the node has left.
     return new NodeCertificate(sources, connection, clock, { writesKubeconfig: true });
   }
   const { connection, readUser } = readCurrentContext(kubeconfig);
@@ -67,7 +70,7 @@ export async function openCertifiedCluster(sources: CertificateSources, clock: C
 
 interface Beginning {
   stored?: KeyPair;
-  /** The kubeconfig's. */
+  /** Returns the kubeconfig's own key pair. */
   given?(): KeyPair | undefined;
   writesKubeconfig?: boolean;
 }
@@ -75,7 +78,7 @@ interface Beginning {
 class NodeCertificate implements CertifiedCluster {
   readonly client: KubeClient;
   readonly certificateAuthority: string | undefined;
-  /** As on the kubelet, 70 to 90% of its life, so that nodes which joined together do not all ask at once. */
+  /** As on the kubelet, a certificate is renewed at 70 to 90% of its life, so that nodes do not all ask at once. */
   readonly #renewalShare = 0.7 + 0.2 * Math.random();
   readonly #firstOutcome = new AbortController();
   #own: KeyPair | undefined;
@@ -119,7 +122,7 @@ class NodeCertificate implements CertifiedCluster {
     }
   }
 
-  /** The one that was issued last, so that a user can always replace it through the kubeconfig. */
+  /** Returns the certificate that was issued last, so that a user can always replace it through the kubeconfig. */
   #current(): KeyPair | undefined {
     const [own, given] = [this.#own, this.beginning.given?.()];
     if (!own || !given || own.cert === given.cert) return own ?? given;
@@ -173,7 +176,10 @@ class NodeCertificate implements CertifiedCluster {
     throw new Failure("failed", `${cause}. ${advice}.`);
   }
 
-  /** Also the kubeconfig's own certificate: `kubeadm init` takes a stored one as the sign that the node renews it. */
+  /**
+   * Stores the current certificate, even the kubeconfig's own: `kubeadm init` takes that as the sign that the node
+   * renews it.
+   */
   #save(): void {
     const { kubeconfig, certDir } = this.sources;
     const current = this.#current();

@@ -8,7 +8,7 @@ import { isApiError, type KubeClient } from "../model/cluster";
 
 const REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 
-/** A new key, and the request for a node's client certificate for it. */
+/** A NodeSigningRequest is a new key, and the CertificateSigningRequest for a node's client certificate for it. */
 export class NodeSigningRequest {
   readonly name = `node-csr-${crypto.randomUUID()}`;
   readonly #keys = generateKeyPairSync("ec", { namedCurve: "prime256v1" });
@@ -17,7 +17,7 @@ export class NodeSigningRequest {
 
   constructor(private readonly nodeName: string) {}
 
-  /** Submits it, and waits for as long as its approval takes. After a failure it may be called again. */
+  /** Submits the request, and waits for as long as its approval takes. After a failure it may be called again. */
   async signed(client: KubeClient, signal: AbortSignal): Promise<KeyPair> {
     const subject = { commonName: `system:node:${this.nodeName}`, organizations: ["system:nodes"] };
     const body: CertificateSigningRequest = {

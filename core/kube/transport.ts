@@ -18,7 +18,7 @@ const PATCH_TYPES = {
 const MAX_IDLE_CONNECTIONS = 4;
 const TCP_KEEP_ALIVE_MS = 15 * SECOND;
 
-/** Kept-alive connections to an API server. They are made anew when a certificate changes. */
+/** ApiServerTransport keeps connections to an API server alive. It makes new ones when a certificate changes. */
 export class ApiServerTransport {
   #pool: { agent: Agent; ca?: string; cert?: string } | undefined;
 
@@ -51,12 +51,12 @@ export class ApiServerTransport {
     let answered = false;
     outgoing.once("response", (response) => {
       answered = true;
-      // Whoever reads the body hears of its errors.
+      // Errors of the body are reported to whoever reads it.
       response.on("error", () => {});
       resolve(response);
     });
     outgoing.on("error", (error) => {
-      // The server closed an idle connection just as it was picked. Reading twice does no harm.
+      // The server may close an idle connection just as it is picked. A GET is safe to send again.
       const stale = outgoing.reusedSocket && codeOf(error) === "ECONNRESET" && call.method === "GET";
       if (!stale || answered || signal.aborted) return reject(error);
       this.reset();
@@ -66,7 +66,7 @@ export class ApiServerTransport {
     return promise;
   }
 
-  /** When one connection has died unnoticed, the idle ones probably have too. Those in use are left to finish. */
+  /** Closes the idle connections, since they have probably died if one has. Those in use are left to finish. */
   reset(): void {
     if (!this.#pool) return;
     const { agent } = this.#pool;

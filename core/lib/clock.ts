@@ -4,9 +4,9 @@ export type Cancel = () => void;
 
 /** All waiting goes through a clock, so that tests can move time by hand. */
 export interface Clock {
-  /** Milliseconds since the epoch. */
+  /** Returns milliseconds since the epoch. */
   now(): number;
-  /** How far `now` has been set forward, or back, since this process began. Timers take no notice of that. */
+  /** Returns how far `now` has been set forward, or back, since this process began. Timers are not affected by that. */
   steppedMs(): number;
   after(delayMs: number, callback: () => void): Cancel;
 }
@@ -17,7 +17,7 @@ export const MINUTE = 60 * SECOND;
 // setTimeout fires at once for anything longer.
 const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 
-/** The machine's uptime comes in whole seconds. It counts a suspension, which is time that has really passed. */
+/** Smaller steps are ignored, because uptime comes in whole seconds. Uptime counts a suspend, so that is not a step. */
 const SMALLEST_STEP_MS = 2 * SECOND;
 const bootTime = (): number => Date.now() - uptime() * SECOND;
 const firstBootTime = bootTime();
@@ -47,7 +47,7 @@ export const systemClock: Clock = {
   },
 };
 
-/** For waits and ages that stay in memory: it goes on evenly when the clock is set. */
+/** steadyNow does not jump when the clock is set. Use it for waits and ages that stay in memory. */
 export function steadyNow(clock: Clock): number {
   return clock.now() - clock.steppedMs();
 }
@@ -69,7 +69,7 @@ export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Prom
 export class TimeoutError extends Error {}
 
 export interface Deadline {
-  /** Completes "... took longer than 5s". */
+  /** `what` completes the message "... took longer than 5s". */
   what: string;
   timeoutMs: number;
   signal?: AbortSignal;
@@ -100,7 +100,7 @@ export function withDeadline<T>(
   });
 }
 
-/** RFC 3339 in whole seconds, as Kubernetes writes times. */
+/** Formats a time as Kubernetes does: RFC 3339 in whole seconds. */
 export function timestamp(epochMs: number): string {
   return `${new Date(epochMs).toISOString().slice(0, 19)}Z`;
 }

@@ -5,7 +5,7 @@ const DAY = 24 * HOUR;
 const UNITS: Record<string, number> = { ms: 1, s: SECOND, m: MINUTE, h: HOUR };
 const PART = /(\d+(?:\.\d+)?)(ms|s|m|h)/g;
 
-/** Milliseconds in `90s`, `1h30m` or `250ms`. A bare number is seconds. */
+/** Parses `90s`, `1h30m` or `250ms` into milliseconds. A bare number is seconds. */
 export function parseDuration(text: string): number | undefined {
   if (/^\d+(\.\d+)?$/.test(text)) return Number(text) * SECOND;
   if (text === "" || text.replace(PART, "") !== "") return undefined;
@@ -14,7 +14,7 @@ export function parseDuration(text: string): number | undefined {
   return total;
 }
 
-/** Exact to the second, as Go prints it: `10s`, `1m20s`, `5m0s`. */
+/** Formats a duration to the second, as Go prints it: `10s`, `1m20s`, `5m0s`. */
 export function formatDuration(ms: number): string {
   if (ms > 0 && ms < SECOND) return `${Math.round(ms)}ms`;
   const seconds = Math.max(0, Math.round(ms / SECOND));
@@ -23,7 +23,7 @@ export function formatDuration(ms: number): string {
   return m > 0 ? `${m}m${s}s` : `${s}s`;
 }
 
-/** Coarser as it grows, like the AGE column of kubectl. */
+/** Formats an age like the AGE column of kubectl, more coarsely as it grows. */
 export function formatAge(ms: number): string {
   const whole = (unit: number): number => Math.floor(Math.max(0, ms) / unit);
   const rest = (amount: number, unit: string): string => (amount > 0 ? `${amount}${unit}` : "");

@@ -1,13 +1,13 @@
 import type { Duplex } from "node:stream";
 
-/** One request on a connection, and the reader of its reply. */
+/** An Exchange is one request on a connection, and the reader of its reply. */
 export interface Exchange {
   send: Buffer;
   /** Returns true when it has read enough. What it throws ends the exchange. */
   receive(chunk: Buffer): boolean;
 }
 
-/** `broken` is why the connection ended, if the peer did not end it in order. */
+/** `broken` is the error that ended the connection, if the peer did not close it cleanly. */
 export interface ExchangeEnd {
   broken?: Error;
 }
@@ -44,7 +44,7 @@ export function runExchange(
   return promise.finally(() => signal.removeEventListener("abort", onAbort));
 }
 
-/** Closes the stream afterwards. With no exchange, that is all. */
+/** Runs the exchange, if there is one, and then closes the stream. */
 export async function exchangeOnStream(
   stream: Duplex,
   exchange: Exchange | undefined,

@@ -1,6 +1,6 @@
 import { isIPv4 } from "node:net";
 
-/** The 4 or 16 bytes of a valid IP address, as they go on the wire. An IPv6 zone is left out. */
+/** Returns the 4 or 16 bytes of a valid IP address, as they go on the wire. An IPv6 zone is left out. */
 export function ipBytes(address: string): Buffer {
   if (isIPv4(address)) return Buffer.from(address.split(".").map(Number));
   // A URL spells every IPv6 address in plain groups, with at most one gap.

@@ -1,6 +1,6 @@
 import { isIPv4 } from "node:net";
 
-/** A block of IPv4 addresses. `first` is its lowest, as a number. */
+/** A Subnet is a block of IPv4 addresses. `first` is its lowest, as a number. */
 export interface Subnet {
   first: number;
   prefix: number;
@@ -18,7 +18,7 @@ export function subnetSize({ prefix }: Pick<Subnet, "prefix">): number {
   return 2 ** (32 - prefix);
 }
 
-/** The block that `10.1.2.3/16` lies in. An address alone is a block of one. */
+/** Parses text such as `10.1.2.3/16` into the block that the address lies in. An address alone is a block of one. */
 export function parseSubnet(text: string): Subnet | undefined {
   const [, address = "", bits = "32"] = /^([\d.]+)(?:\/(\d\d?))?$/.exec(text.trim()) ?? [];
   const prefix = Number(bits);
@@ -43,10 +43,10 @@ export function contains(subnet: Subnet, address: string): boolean {
   return overlaps(subnet, singleAddress(address));
 }
 
-/** Unspecified, loopback, link-local, multicast and reserved. */
+/** These ranges are unspecified, loopback, link-local, and multicast or reserved. */
 const SPECIAL = ["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3"];
 
-/** Whether all of it may be given to hosts. */
+/** Tells whether all of a subnet's addresses may be given to hosts. */
 export function isAssignable(subnet: Subnet): boolean {
   return !SPECIAL.flatMap((text) => parseSubnet(text) ?? []).some((special) => overlaps(special, subnet));
 }

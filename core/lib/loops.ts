@@ -5,10 +5,13 @@ import type { Logger } from "./logger";
 
 const FIRST_RESTART_MS = SECOND;
 const LONGEST_RESTART_MS = 30 * SECOND;
-/** Longer than any loop's round, so that one that dies in every round never passes for fixed. */
+/**
+ * A restarted loop counts as healthy after this long. That is longer than any loop's round, so one that dies in every
+ * round never does.
+ */
 const STEADY_MS = 2 * MINUTE;
 
-/** Keeps a node's background loops running, and knows which of them are not. */
+/** Loops keeps a node's background loops running, and knows which of them are not. */
 export class Loops {
   readonly #problems = new Map<symbol, string>();
 

@@ -1,6 +1,6 @@
 import type { Cancel } from "./clock";
 
-/** A typed, synchronous announcement to any number of listeners. */
+/** A Notifier calls any number of listeners, synchronously, with a typed value. */
 export class Notifier<T = void> {
   readonly #listeners = new Set<(value: T) => void>();
 

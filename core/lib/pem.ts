@@ -6,7 +6,7 @@ const MAX_FILE_BYTES = 4 * 1024 * 1024;
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
 const REASONS: Record<string, string> = { ENOENT: "it does not exist", EACCES: "permission denied" };
 
-/** Text that may be secret, with the flag or field that it came from. Messages show only the latter. */
+/** Named is text that may be secret, with the flag or field that it came from. Messages show only the `name`. */
 export interface Named {
   name: string;
   text: string;
@@ -32,7 +32,7 @@ export function readCredentialFile(name: string, path: string): Named {
   throw new Failure("usage", `${name}: cannot read ${path}: ${reason}`, { flags: [name] });
 }
 
-/** The certificates alone: a key may share their file. */
+/** Returns only the certificates in a text, since a key may share their file. */
 export function certificatesIn({ name, text }: Named): string {
   const blocks = text.match(CERTIFICATE) ?? [];
   if (blocks.length === 0) throw flagError(name, "holds no PEM certificate");

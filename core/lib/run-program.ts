@@ -3,28 +3,28 @@ import { readBounded } from "./streams";
 
 export interface ProgramRun {
   command: string[];
-  /** The whole environment. By default, this process's. */
+  /** This is the program's whole environment. By default it gets this process's. */
   env?: Record<string, string | undefined>;
   stdin?: string;
-  /** Otherwise it is dropped. */
+  /** stderr is dropped unless this is set. */
   captureStderr?: boolean;
-  /** For stdout and for stderr. */
+  /** The limit applies to stdout and to stderr, each. */
   maxOutputBytes: number;
   onOverflow: "kill" | "discard";
   /**
-   * For a program that may prompt. Any other gets a process group of its own: Ctrl-C does not cut it short, and a kill
-   * ends its children too.
+   * Set this for a program that may prompt. Any other gets a process group of its own, so that Ctrl-C does not cut it
+   * short and a kill ends its children too.
    */
   sharesTerminal?: boolean;
 }
 
 export interface ProgramResult {
-  /** 128 and the signal's number, if a signal ended it. */
+  /** The code is 128 plus the signal's number if a signal ended the program. */
   exitCode: number;
   signalCode: string | number | null;
   stdout: string;
   stderr: string;
-  /** `stdout` is only the beginning of what it printed. */
+  /** The program printed more than the limit, so `stdout` is only the beginning. */
   overflowed: boolean;
 }
 
@@ -68,6 +68,6 @@ export function killGroup(leader: number): void {
   try {
     process.kill(-leader, "SIGKILL");
   } catch {
-    // It has just ended.
+    // The group has just ended.
   }
 }

@@ -1,7 +1,7 @@
 import { MINUTE } from "./clock";
 import { parseDuration } from "./duration";
 
-/** The first time after a moment, or nothing if none will come. */
+/** A Schedule returns its first time after a moment, or nothing if none will come. */
 export type Schedule = (after: number) => number | undefined;
 
 const MACROS = ["@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly"];
@@ -20,13 +20,16 @@ export function parseSchedule(text: string, timeZone?: string): Schedule {
   if (words.length !== 5 && !MACROS.includes(text.trim())) {
     throw new Error("it needs five fields (minute, hour, day, month, weekday), or a word such as @daily");
   }
-  // Loaded on first use: most nodes have no CronJob.
+  // croner is loaded on first use, because most nodes have no CronJob.
   const { Cron }: typeof import("croner") = require("croner");
   const cron = new Cron(words.join(" "), { timezone: timeZone, sloppyRanges: true });
   return (after) => cron.nextRun(new Date(after))?.getTime();
 }
 
-/** The last time in `(after, until]`. It looks back in growing steps, so a year of downtime costs little. */
+/**
+ * Returns the last scheduled time in `(after, until]`. It looks back in growing steps, so a year of downtime costs
+ * little.
+ */
 export function latestTime(schedule: Schedule, after: number, until: number): number | undefined {
   if ((schedule(after) ?? Number.POSITIVE_INFINITY) > until) return undefined;
   for (let spanMs = MINUTE; ; spanMs *= 2) {

@@ -1,4 +1,6 @@
-/** Lets a fixed number of jobs run at once. Those that wait go by their rank, lowest first, then as they came. */
+/**
+ * A Semaphore lets a fixed number of jobs run at once. Waiting jobs go by rank, lowest first, then in order of arrival.
+ */
 export class Semaphore {
   readonly #waiting: { rank: number; begin(): void }[] = [];
 

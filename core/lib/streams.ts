@@ -1,8 +1,8 @@
 type Chunks = AsyncIterable<Uint8Array>;
 
 /**
- * The whole of a stream, or its beginning: reading stops at the chunk that passes `maxBytes`. So the result is longer
- * than `maxBytes` exactly when the stream is, and the caller says in its own words that it is too large.
+ * Reads a stream to its end, or to the chunk that passes `maxBytes`. So the result is longer than `maxBytes` exactly
+ * when the stream is, and the caller can report that in its own words.
  */
 export async function readBounded(chunks: Chunks, maxBytes: number): Promise<Buffer> {
   const kept: Uint8Array[] = [];
@@ -15,7 +15,7 @@ export async function readBounded(chunks: Chunks, maxBytes: number): Promise<Buf
   return Buffer.concat(kept);
 }
 
-/** The lines that are complete and not blank. `limit` bounds what is held while waiting for a line's end. */
+/** Yields the lines that are complete and not blank. `limit` bounds what is buffered while waiting for a line's end. */
 export async function* readLines(
   chunks: Chunks,
   limit?: { maxLength: number; tooLong(): Error },

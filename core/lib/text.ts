@@ -1,10 +1,10 @@
 import { distance } from "fastest-levenshtein";
 
-// Control characters, and the marks that reorder the text around them.
+// This matches control characters, and the marks that reorder the text around them.
 const UNPRINTABLE = /[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
 const SHORT_ESCAPES: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
 
-/** One line that is safe to show on a terminal, whatever a pod or a manifest put in it. */
+/** Escapes text into one line that is safe to show on a terminal, whatever a pod or a manifest put in it. */
 export function printable(text: string): string {
   return text.replace(UNPRINTABLE, (character) => {
     const code = character.charCodeAt(0).toString(16);
@@ -12,7 +12,7 @@ export function printable(text: string): string {
   });
 }
 
-/** Like `printable`, but line breaks stay. */
+/** Escapes like `printable`, but keeps line breaks. */
 export function printableLines(text: string): string {
   return text.split("\n").map(printable).join("\n");
 }
@@ -21,7 +21,7 @@ export function truncate(text: string, limit: number): string {
   return text.length > limit ? `${text.slice(0, limit - 1)}…` : text;
 }
 
-/** Up to three candidates that `word` may be a misspelling or the beginning of, best first. */
+/** Returns up to three candidates that `word` may be a misspelling or the beginning of, best first. */
 export function nearest(word: string, candidates: Iterable<string>): string[] {
   const typed = word.toLowerCase();
   const tolerance = Math.max(2, Math.floor(typed.length / 3));
@@ -35,7 +35,7 @@ export function nearest(word: string, candidates: Iterable<string>): string[] {
     .map(({ candidate }) => candidate);
 }
 
-/** Two letters swapped are one slip of the hand, and a likely one. */
+/** Two swapped letters count as one typo, since that is a likely one. */
 function slipCost(typed: string, meant: string): number {
   const cost = distance(typed, meant);
   return cost === 2 && [...typed].sort().join() === [...meant].sort().join() ? 1 : cost;
@@ -45,7 +45,7 @@ export function plural(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/** As one word of a command that the user may paste. */
+/** Quotes text as one word of a shell command that the user may paste. */
 export function shellWord(text: string): string {
   return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }

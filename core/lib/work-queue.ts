@@ -8,12 +8,14 @@ export interface WorkQueueOptions<Key> {
   signal: AbortSignal;
   concurrency: number;
   maxRetryMs: number;
-  /** Looks at the present state of things. It may give a delay after which it wants another turn. */
+  /** `work` should act on the key's present state. It may return a delay after which it wants another turn. */
   work(key: Key): Promise<number | undefined>;
   onFailure?(key: Key, error: unknown, failuresInARow: number): void;
 }
 
-/** Works on each key one turn at a time. Any number of additions before a turn count as one; a failure is retried. */
+/**
+ * A WorkQueue works on each key one turn at a time. All additions before a turn count as one, and a failure is retried.
+ */
 export class WorkQueue<Key extends string = string> {
   readonly #due = new Set<Key>();
   readonly #busy = new Set<Key>();

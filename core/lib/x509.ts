@@ -1,4 +1,5 @@
-// Writes certificates (RFC 5280) and requests for them (RFC 2986) with P-256 keys: node:crypto can only read the former.
+// This file writes certificates (RFC 5280) and signing requests (RFC 2986) with P-256 keys, which node:crypto cannot
+// do.
 import { generateKeyPairSync, type KeyObject, randomBytes, sign, X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
 import { ipBytes } from "./ip-bytes";
@@ -12,11 +13,11 @@ export interface CertificateSubject {
 
 export interface CertificateRequest extends CertificateSubject {
   usages: ("server" | "client" | "authority")[];
-  /** DNS names and IP addresses. */
+  /** A host is a DNS name or an IP address. */
   hosts?: string[];
   notBefore: number;
   notAfter: number;
-  /** Absent: it signs itself. */
+  /** A certificate with no issuer is self-signed. */
   issuer?: CertificateSubject & { key: string };
 }
 
@@ -63,7 +64,7 @@ export function issueCertificate(request: CertificateRequest): KeyPair {
   };
 }
 
-/** In PEM. */
+/** Returns a certificate signing request in PEM. */
 export function signingRequest(
   subject: CertificateSubject,
   keys: Record<"publicKey" | "privateKey", KeyObject>,

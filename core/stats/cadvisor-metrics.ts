@@ -13,7 +13,7 @@ import { resourcesOf } from "../podspec/resources";
 import { formatMetrics, type Labels, type MetricFamily } from "./prometheus";
 import { podUsage, runningContainers, type StatsDeps, sampleDisks, sampleUsage, type UsageSample } from "./sample";
 
-/** One of cAdvisor's "containers": the machine, a pod, its sandbox or one of its containers. */
+/** A Subject is one of cAdvisor's "containers": the machine, a pod, its sandbox or one of its containers. */
 interface Subject {
   labels: Labels;
   usage: Pick<ContainerUsage, "at" | "cpuNanoseconds"> &
@@ -95,7 +95,7 @@ const SERIES: Series[] = [
   ["last_seen", "When it was measured, in seconds.", ({ usage }) => Math.floor(usage.at / SECOND)],
 ];
 
-/** What dashboards and alerts written for the kubelet's cAdvisor ask for, under its names and labels. */
+/** Renders what dashboards and alerts written for the kubelet's cAdvisor ask for, under its names and labels. */
 export async function cadvisorMetrics(deps: StatsDeps): Promise<string> {
   const [report, { pods }] = await Promise.all([deps.view.report(), deps.view.snapshot()]);
   const [sample, disks] = await Promise.all([sampleUsage(deps, report, pods), sampleDisks(deps, report, pods)]);
@@ -120,7 +120,10 @@ function labelsOf(labels: Labels): Labels {
   return { container: "", id: "", image: "", name: "", namespace: "", pod: "", ...labels };
 }
 
-/** Queries tell the three apart by `container` and `image`, so that nothing is counted twice. */
+/**
+ * Returns the pod, its sandbox and its containers. Queries tell them apart by `container` and `image`, to count nothing
+ * twice.
+ */
 function podSubjects(view: PodView, node: NodeFacts, sample: UsageSample): Subject[] {
   const { pod, sandbox } = view;
   const { namespace, name, uid } = pod.metadata;
@@ -166,7 +169,7 @@ function machineFamilies(node: NodeFacts): MetricFamily[] {
   ];
 }
 
-/** `/dev/vda` for `254:0`. */
+/** Returns a name such as `/dev/vda` for `254:0`. */
 function deviceName(numbers: string): string {
   const link = ifPresent(() => readlinkSync(`/sys/dev/block/${numbers}`));
   return link ? `/dev/${basename(link)}` : numbers;

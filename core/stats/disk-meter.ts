@@ -8,12 +8,12 @@ import { type PodRecord, runningInstance } from "../model/record";
 import type { ContainerStats } from "../model/runtime";
 import type { PodRecords } from "../store/pod-records";
 
-/** One pod with very many files leaves room for the others. */
+/** Two pods are measured at a time, so that one with very many files does not hold up the others. */
 const CONCURRENT_PODS = 2;
-/** A pod is left alone this many times as long as it took to measure. */
+/** A pod is not measured again until this many times the duration of its last measurement has passed. */
 const REST_FACTOR = 10;
 const PATIENCE_MS = 2 * SECOND;
-/** One failure may be a passing one. */
+/** A pod counts as unmeasurable after this many failures, since one may be transient. */
 const TRIES = 2;
 
 export interface DiskMeterOptions {
@@ -26,15 +26,15 @@ export interface DiskMeterOptions {
 
 interface Measurement {
   usage?: PodDiskUsage;
-  /** Of the last one that ended, however it did. */
+  /** This is the timing of the last measurement that ended, whether or not it failed. */
   timing?: { endedAt: number; tookMs: number };
   underWay?: Promise<void>;
-  /** In a row. An engine that is away ends the row. */
+  /** This counts failures in a row. An unreachable engine resets it. */
   failures: number;
   problem?: string;
 }
 
-/** Measures what pods have on disk, only when it is asked, and keeps the figures for the next who asks. */
+/** DiskMeter measures what pods have on disk, only when it is asked, and caches the figures. */
 export class DiskMeter {
   readonly #pods = new Map<string, Measurement>();
   readonly #semaphore = new Semaphore(CONCURRENT_PODS);
@@ -46,8 +46,8 @@ export class DiskMeter {
   }
 
   /**
-   * By UID. Figures older than `maxAgeMs` are renewed. A measurement that takes long goes on in the background, and the
-   * answer has the one before it, or none.
+   * Returns each pod's usage by UID, and renews figures older than `maxAgeMs`. A measurement that takes long continues
+   * in the background, and the answer then has the earlier figures, or none.
    */
   async read(uids: string[], maxAgeMs: number): Promise<Map<string, PodDiskUsage>> {
     const renewals = uids.flatMap((uid) => this.#renew(uid, maxAgeMs) ?? []);
@@ -58,7 +58,7 @@ export class DiskMeter {
     return new Map(known.flatMap(([uid, usage]) => (usage ? [[uid, usage]] : [])));
   }
 
-  /** Whether measuring the pod keeps failing, and no try is under way that may yet work. */
+  /** Tells whether measuring the pod keeps failing, and no try is under way that may yet work. */
   isUnmeasurable(uid: string): boolean {
     const measurement = this.#pods.get(uid);
     return measurement !== undefined && measurement.failures >= TRIES && !measurement.underWay;
@@ -91,7 +91,7 @@ export class DiskMeter {
       measurement.problem = undefined;
     } catch (error) {
       measurement.usage = undefined;
-      // An engine that is away is reported once for the node.
+      // An unreachable engine is reported once for the node.
       if (isFailure(error, "no-engine")) {
         measurement.failures = 0;
         return;

@@ -8,7 +8,7 @@ export interface HostUsage {
   memory: { availableBytes: number; usageBytes: number; workingSetBytes: number; rssBytes: number };
 }
 
-/** Undefined where there is no /proc to read. */
+/** Returns undefined where there is no /proc to read. */
 export async function readHostUsage(at: number): Promise<HostUsage | undefined> {
   try {
     return parseHostUsage(await readFile("/proc/stat", "utf8"), await readFile("/proc/meminfo", "utf8"), at);
@@ -26,7 +26,7 @@ export function parseHostUsage(stat: string, meminfo: string, at: number): HostU
   const bytes = (key: string): number => (numbers(meminfo, `${key}:`)[0] ?? 0) * 1024;
   const [user = 0, nice = 0, system = 0, , , irq = 0, softirq = 0] = numbers(stat, "cpu");
   const usageBytes = bytes("MemTotal") - bytes("MemFree");
-  // As Kubernetes defines it: all but the cache that is first to be dropped.
+  // Kubernetes defines the working set as all used memory but the inactive file cache.
   const workingSetBytes = usageBytes - bytes("Inactive(file)");
   return {
     at,

@@ -5,7 +5,7 @@ import type { ProbeOutcome, ProbeSubject, ProbeType } from "../model/probe";
 import type { PodView } from "../model/view";
 import { formatMetrics, type Labels, type MetricFamily, type Sample } from "./prometheus";
 
-// In seconds. They include the kubelet's bounds, so that queries written for it keep working.
+// The bounds are in seconds. They include the kubelet's, so that queries written for it keep working.
 const SHORT_BOUNDS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10];
 const START_BOUNDS = [
   0.25, 0.5, 1, 2, 3, 4, 5, 6, 8, 10, 20, 30, 45, 60, 120, 180, 240, 300, 360, 480, 600, 900, 1200, 1800, 2700, 3600,
@@ -57,7 +57,7 @@ interface ContainerProbe {
   figures: ProbeFigures;
 }
 
-/** What the agent has done since it started. */
+/** Metrics counts what the agent has done since it started. */
 export class Metrics {
   readonly #starts = new Histogram(START_BOUNDS);
   readonly #syncs = new Histogram(SHORT_BOUNDS);
@@ -93,7 +93,7 @@ export class Metrics {
     this.#podProbes.delete(uid);
   }
 
-  /** For `/metrics/probes`: the probes of each container. */
+  /** Renders `/metrics/probes`, which has the probes of each container. */
   renderProbes(pods: PodView[]): string {
     const probes = pods.flatMap(({ pod: { metadata } }) =>
       [...(this.#podProbes.get(metadata.uid)?.values() ?? [])].map(({ container, type, figures }) => ({
@@ -105,7 +105,7 @@ export class Metrics {
     return formatMetrics(probeFamilies(probes));
   }
 
-  /** Prometheus' text format, under the kubelet's names. */
+  /** Renders `/metrics` in Prometheus' text format, under the kubelet's names. */
   render(pods: PodView[]): string {
     return formatMetrics([
       {
@@ -199,7 +199,7 @@ function processFamilies(): MetricFamily[] {
 
 function openDescriptors(): number | undefined {
   try {
-    // Less the one that the listing itself holds.
+    // The listing itself holds one descriptor.
     return readdirSync("/dev/fd").length - 1;
   } catch {
     return undefined;

@@ -10,11 +10,11 @@ import type { Shortages } from "./node-pressure";
 const CHECK_MS = 5 * SECOND;
 
 export interface NodeProblems extends Shortages {
-  /** Why a new pod could not be given a network. */
+  /** This says why a new pod could not be given a network. */
   network?: string;
 }
 
-/** What the node has, and what it is short of. */
+/** Describes what the node has, and what it is short of. */
 export function describeResources(
   node: NodeFacts,
   policy: Policy,
@@ -31,7 +31,7 @@ export function describeResources(
   };
 }
 
-/** Under the kubelet's names. The engine and the agent are taken to be running. */
+/** Returns the conditions under the kubelet's names. It assumes that the engine and the agent are running. */
 function nodeConditions(problems: NodeProblems): NodeCondition[] {
   const { network } = problems;
   const condition = (

@@ -11,19 +11,22 @@ import {
 import type { Policy } from "../model/policy";
 import { formatBytes } from "../model/quantity";
 
-// The kubelet's default threshold for memory. It has none for process IDs.
+// The memory threshold is the kubelet's default. The kubelet has none for process IDs.
 const LOW_MEMORY_BYTES = 100 * 2 ** 20;
 const LOW_PID_PERCENT = 5;
 
-/** What the node is short of. The texts have no figure that moves, as each change of one is written to the Node. */
+/**
+ * Shortages says what the node is short of. The texts have no changing figures, because each change is written to the
+ * Node.
+ */
 export interface Shortages extends Partial<Record<PressureType, string>> {
   /** `--low-diskspace-threshold-mb` is met. */
   lowDisk?: string;
-  /** The pressures that come from `--eviction-hard`. */
+  /** These pressures come from `--eviction-hard`. */
   evicting: PressureType[];
 }
 
-/** Holds the node's gauges against its thresholds, and remembers when each was last met. */
+/** NodePressure compares the node's gauges with its thresholds, and remembers when each threshold was last met. */
 export class NodePressure {
   readonly #lastMet = new Map<EvictionSignal, number>();
 
@@ -33,7 +36,7 @@ export class NodePressure {
     private readonly clock: Clock,
   ) {}
 
-  /** The gauges, and the eviction thresholds that they meet at this moment. */
+  /** Returns the gauges, and the eviction thresholds that they meet at this moment. */
   read(): { gauges: Gauges; met: MetThreshold[] } {
     const gauges = this.readGauges();
     const met = metThresholds(gauges, this.policy.eviction?.hard);
@@ -57,7 +60,7 @@ export class NodePressure {
   }
 }
 
-/** The shortages that every node reports, and that evict nothing. */
+/** Returns the shortages that every node reports, and that evict nothing. */
 function warningsOf(gauges: Gauges, lowDiskBytes: number): Omit<Shortages, "evicting"> {
   const low = metThresholds(gauges, {
     "memory.available": { quantity: LOW_MEMORY_BYTES },

@@ -3,9 +3,9 @@ export type Labels = Record<string, string>;
 export interface Sample {
   value: number;
   labels?: Labels;
-  /** Added to the family's name: `_bucket`. */
+  /** The suffix, such as `_bucket`, is added to the family's name. */
   suffix?: string;
-  /** When it was measured, in milliseconds since the epoch. */
+  /** The sample was measured at this time, in milliseconds since the epoch. */
   at?: number;
 }
 
@@ -16,7 +16,7 @@ export interface MetricFamily {
   samples: Sample[];
 }
 
-/** Prometheus' text format. A family with no samples is left out. */
+/** Writes Prometheus' text format. A family with no samples is left out. */
 export function formatMetrics(families: MetricFamily[]): string {
   return families
     .filter(({ samples }) => samples.length > 0)

@@ -7,7 +7,7 @@ interface Subject {
   usage: { at: number; cpuNanoseconds: number; memory: { workingSetBytes: number } } | undefined;
 }
 
-/** What metrics-server scrapes: CPU and memory of the node, of each pod and of each container. */
+/** Renders what metrics-server scrapes: CPU and memory of the node, of each pod and of each container. */
 export async function resourceMetrics(deps: StatsDeps): Promise<string> {
   const [report, { pods: views }] = await Promise.all([deps.view.report(), deps.view.snapshot()]);
   const sample = await sampleUsage(deps, report, views);

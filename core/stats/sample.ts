@@ -10,9 +10,11 @@ import type { DiskMeter } from "./disk-meter";
 import { type HostUsage, readHostUsage } from "./host";
 
 const CONCURRENT_READINGS = 64;
-/** Counted from the latest answer, so that an engine which is slow for all is waited for. */
+/**
+ * Readings are abandoned this long after the latest answer, so an engine that is slow for all containers is waited for.
+ */
 const PATIENCE_MS = 3 * SECOND;
-/** As often as the kubelet measures volumes. */
+/** Disk figures are renewed as often as the kubelet measures volumes. */
 export const DISK_FIGURES_MAX_AGE_MS = MINUTE;
 
 export interface StatsDeps {
@@ -22,11 +24,11 @@ export interface StatsDeps {
   clock: Clock;
 }
 
-/** One reading of the node and of everything that runs on it. */
+/** A UsageSample is one reading of the node and of everything that runs on it. */
 export interface UsageSample {
-  /** Absent when the engine is on another machine, whose figures these would not be. */
+  /** `host` is absent when the engine is on another machine, since only this machine can be read. */
   host?: HostUsage;
-  /** Undefined for a container that has ended, or could not be read. */
+  /** Returns undefined for a container that has ended, or could not be read. */
   of(id: ContainerID | undefined): ContainerUsage | undefined;
 }
 
@@ -45,14 +47,14 @@ export function runningContainers({ pod }: PodView): RunningContainer[] {
   });
 }
 
-/** The sandbox and the running containers. */
+/** Returns the IDs of a pod's sandbox and running containers. */
 function partsOf(view: PodView): ContainerID[] {
   return [...(view.sandbox ? [view.sandbox] : []), ...runningContainers(view).map(({ id }) => id)];
 }
 
 /**
- * By container ID: undefined for one that has ended, and absent for one whose reading failed or hangs. It rejects only
- * when the engine is away.
+ * Returns the usage by container ID. The value is undefined for a container that has ended, and absent for one whose
+ * reading failed or hangs. It rejects only when the engine is unreachable.
  */
 export async function tryUsages(
   runtime: ContainerStats,
@@ -87,7 +89,7 @@ export async function tryUsages(
   }
 }
 
-/** By container ID. Only those that have ended are left out, so that `sync` can tell an exit by it. */
+/** Returns the usage by container ID, or throws if one cannot be read. So `sync` can take a missing one for an exit. */
 export async function readEveryUsage(
   runtime: ContainerStats,
   ids: ContainerID[],
@@ -99,7 +101,7 @@ export async function readEveryUsage(
   return ofRunning(answers);
 }
 
-/** By container ID. Those that have ended or could not be read are left out. */
+/** Returns the usage by container ID. Containers that have ended or could not be read are left out. */
 export async function readUsages(
   runtime: ContainerStats,
   ids: ContainerID[],
@@ -125,10 +127,10 @@ export async function sampleUsage(
 }
 
 export interface DiskSample {
-  /** The file systems of the state folder and of the images. */
+  /** `nodefs` is the file system of the state folder, and `imagefs` that of the images. */
   nodefs?: FilesystemUsage;
   imagefs?: FilesystemUsage;
-  /** By UID. */
+  /** The keys are pod UIDs. */
   pods: Map<string, PodDiskUsage>;
 }
 
@@ -145,7 +147,7 @@ export async function sampleDisks(
   };
 }
 
-/** The sum over a pod's parts, or undefined when none was read. */
+/** Returns the sum over a pod's sandbox and containers, or undefined when none was read. */
 export function podUsage(view: PodView, sample: UsageSample): ContainerUsage | undefined {
   const total = totalUsage([view], sample);
   return total && { ...total, network: sample.of(view.sandbox)?.network };
@@ -170,12 +172,15 @@ export function totalUsage(views: PodView[], sample: UsageSample): ContainerUsag
   };
 }
 
-/** The total to take a rate from. None if it lacks a part, whose whole life would count as used since. */
+/**
+ * Returns the earlier total for a CPU rate. There is none if `before` lacks a container, because all the CPU time of
+ * that container's life would then count as recent.
+ */
 export function earlierTotal(views: PodView[], before: UsageSample, after: UsageSample): ContainerUsage | undefined {
   return views.flatMap(partsOf).some((id) => after.of(id) && !before.of(id)) ? undefined : totalUsage(views, before);
 }
 
-/** In billionths of a core. */
+/** Returns the CPU rate in billionths of a core. */
 export function cpuRate(before: CpuReading | undefined, after: CpuReading): number | undefined {
   if (before?.cpuNanoseconds === undefined || after.cpuNanoseconds === undefined) return undefined;
   const [used, elapsedMs] = [after.cpuNanoseconds - before.cpuNanoseconds, after.at - before.at];

@@ -20,7 +20,7 @@ export const RATE_WINDOW_MS = 500;
 
 type Reading = { at: number; cpuNanoseconds?: number; memory?: object };
 
-/** The kubelet's Summary, with only the figures that were measured. Undefined fields drop out of the JSON. */
+/** Builds the kubelet's Summary, with only the figures that were measured. Undefined fields drop out of the JSON. */
 export async function statsSummary(deps: StatsDeps, onlyCpuAndMemory: boolean): Promise<object> {
   const [report, { pods }] = await Promise.all([deps.view.report(), deps.view.snapshot()]);
   const before = await sampleUsage(deps, report, pods);
@@ -48,7 +48,9 @@ export async function statsSummary(deps: StatsDeps, onlyCpuAndMemory: boolean): 
   };
 }
 
-/** `reserved` is podwright's addition. The agent and the engine show the same one, which they share. */
+/**
+ * `reserved` is podwright's addition to the Summary. The agent and the engine share one reservation, and both show it.
+ */
 function systemStats(before: NodeReport, { systemContainers, reserved, agent }: NodeReport): object[] {
   return systemContainers.flatMap(({ name, reservation, usage }) => {
     const amounts = reserved[reservation];
@@ -63,7 +65,7 @@ function systemStats(before: NodeReport, { systemContainers, reserved, agent }: 
   });
 }
 
-/** With no `disks`, only CPU and memory. */
+/** Without `disks`, the result has only CPU and memory. */
 function podStats(
   view: PodView,
   before: UsageSample,
@@ -104,7 +106,7 @@ function podStats(
   };
 }
 
-/** With `own`, the used figures are those of some files, and the others those of the file system that has them. */
+/** If `own` is given, the used figures are its own, and the others are those of the whole file system. */
 function fsStats(at: number, filesystem: FilesystemUsage | undefined, own?: DiskUsage): object {
   return { time: timestamp(at), ...filesystem, ...(own && { usedBytes: own.usedBytes, inodesUsed: own.inodesUsed }) };
 }

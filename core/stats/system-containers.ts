@@ -16,7 +16,7 @@ const KINDS = [
 export interface SystemContainersOptions {
   cgroups?: SystemCgroups;
   clock: Clock;
-  /** Absent when no agent runs. */
+  /** The PID is absent when no agent runs. */
   agentPid?: number;
   proc?: string;
 }
@@ -24,7 +24,10 @@ export interface SystemContainersOptions {
 type Engine = Pick<RuntimeInfo, "endpoint" | "local">;
 type SystemContainerSource = Pick<SystemContainer, "cgroup" | "pid" | "note"> & { usage?: SystemUsage };
 
-/** Looks after the system's own containers. Each is the cgroup that was named for it, or else where its process is. */
+/**
+ * SystemContainers measures the agent, the engine and the rest of the system. Each is measured by the cgroup that was
+ * named for it, or else by its process.
+ */
 export class SystemContainers {
   readonly #proc: string;
   readonly #cgroups: Cgroups | undefined;
@@ -35,7 +38,7 @@ export class SystemContainers {
     this.#cgroups = findCgroups(this.#proc);
   }
 
-  /** Checks the names, and moves the agent if one is for it. */
+  /** Checks that the named cgroups exist, and moves the agent into its own if one is named. */
   start(): void {
     const names = this.options.cgroups ?? {};
     const cgroups = this.#cgroups;
@@ -43,7 +46,7 @@ export class SystemContainers {
       const cgroup = names[name];
       if (cgroup === undefined) continue;
       if (!cgroups) throw flagError(flag, "needs cgroups, and none are mounted here");
-      // The agent's cgroup is about to be made, and those above it.
+      // The agent's cgroup and those above it need not exist, because they are about to be made.
       if (`${names.kubelet}/`.startsWith(`${cgroup}/`) || cgroupExists(cgroups, cgroup)) continue;
       throw new Failure("usage", `${flag}: there is no cgroup ${cgroup}. /proc/PID/cgroup tells where a process is.`, {
         flags: [flag],
@@ -73,7 +76,7 @@ export class SystemContainers {
     return pid === undefined ? { note: `name its cgroup with ${flag}` } : this.#around(cgroups, pid);
   }
 
-  /** A cgroup that also holds strangers, such as a login session, says nothing about the process. */
+  /** Measures the process's cgroup, or only the process if the cgroup also holds others, as a login session does. */
   #around(cgroups: Cgroups, pid: number): SystemContainerSource {
     const placement = placementOf(cgroups, this.#proc, pid);
     const isOwn = (["memory", "cpuacct"] as const).every((controller) => {

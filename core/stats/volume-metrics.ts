@@ -13,7 +13,7 @@ const SERIES: [name: string, figure: keyof FilesystemUsage, help: string][] = [
   ["inodes_used", "inodesUsed", "The used inodes"],
 ];
 
-/** For `/metrics`: the claims that pods use, each once. */
+/** Renders the volume series of `/metrics`, once for each claim that pods use. */
 export async function volumeMetrics(disks: StatsDeps["disks"], views: PodView[]): Promise<string> {
   const pods = views.map(({ pod }) => pod).filter((pod) => mountedVolumes(pod).some(({ kind }) => kind === "claim"));
   const usages = await disks.read(

@@ -19,7 +19,7 @@ import {
 import { checkContainerSecurity } from "./security";
 import { checkMounts } from "./volumes";
 
-/** What a container's checks need to know of its pod. */
+/** ContainerScope is what a container's checks need to know of its pod. */
 export interface ContainerScope {
   containerNames: string[];
   volumeNames: ReadonlySet<string>;
@@ -29,7 +29,8 @@ export interface ContainerScope {
 
 const RESOURCE_NAMES = ["cpu", "memory", "ephemeral-storage"];
 
-// Only what marks a placeholder or a paste. The rest of a reference is judged when it is pulled, as in Kubernetes.
+// This rule only catches a placeholder or a bad paste. The rest of a reference is checked at the pull, as in
+// Kubernetes.
 const IMAGE: TextRule = {
   test: (text) => /^[!-~]+$/.test(text) && !/[{}]/.test(text),
   wanted: "an image reference such as nginx:1.27",

@@ -71,7 +71,7 @@ export function checkResourceFieldRef(reference: Field<ResourceFieldSelector>, c
   const { containerName, resource, divisor = "0" } = reference.value;
   if (containerName && !containerNames.includes(containerName)) {
     const advice = didYouMean(containerName, containerNames, "Name one of this pod's containers");
-    // An API server lets this pass, and the pod then waits.
+    // This is only a note, because an API server accepts it too. The pod then waits.
     reference
       .get("containerName")
       .note(`no container is named ${quoted(containerName)}, so this cannot be read. ${advice}`);
@@ -79,7 +79,7 @@ export function checkResourceFieldRef(reference: Field<ResourceFieldSelector>, c
   if (!RESOURCES.includes(resource) && !/^(limits|requests)\.hugepages-./.test(resource)) {
     reference.get("resource").error(`cannot be ${quoted(resource)}. Use one of ${RESOURCES.join(", ")}`);
   }
-  // Exports write an absent divisor as "0".
+  // An exported manifest has "0" for an absent divisor.
   const divisors = resource.endsWith(".cpu") ? CPU_DIVISORS : BYTE_DIVISORS;
   if (!["0", ...divisors].some((allowed) => parseQuantity(allowed) === parseQuantity(divisor))) {
     reference.get("divisor").error(`cannot be ${quoted(divisor)}. Use one of ${divisors.join(", ")}`);

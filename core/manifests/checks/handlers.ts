@@ -13,7 +13,7 @@ const PROBE_COUNTS = [
   "failureThreshold",
 ] as const;
 
-/** A container's probes and hooks. */
+/** Checks a container's probes and hooks. */
 export function checkHandlers(container: Field<Container>, runsToEnd: boolean, graceSeconds: number): void {
   const portNames = (container.value?.ports ?? []).flatMap(({ name }) => name || []);
   const probes = PROBE_TYPES.map((type) => [type, container.get(`${type}Probe`)] as const);

@@ -7,7 +7,7 @@ import { checkText, DNS_LABEL, LABEL_VALUE, QUALIFIED_NAME, requireText, type Te
 
 type Labels = Record<string, string>;
 
-// The last applied configuration of a Secret holds its values.
+// These annotations are set by tools and dropped. A Secret's last-applied-configuration would hold its values.
 const SERVER_ANNOTATION =
   /^(kubectl\.kubernetes\.io\/last-applied-configuration|kubernetes\.io\/config\.(source|seen|hash|mirror))$/;
 

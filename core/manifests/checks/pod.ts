@@ -31,10 +31,10 @@ const SEARCH_DOMAIN: TextRule = {
   wanted: "a lower-case domain such as example.com",
 };
 
-/** It goes into resolv.conf, where a space or a line break would begin something else. */
+/** A resolver option goes into resolv.conf, where a space or a line break would begin something else. */
 const RESOLVER_WORD: TextRule = { test: (text) => /^[!-~]+$/.test(text), wanted: "one word with no spaces" };
 
-/** A pod or a workload's template. `claimVolumes` are those that a StatefulSet adds. */
+/** Checks a pod or a workload's template. `claimVolumes` are the volumes that a StatefulSet adds. */
 export function checkPod(template: Field<PodTemplate>, claimVolumes: string[] = []): void {
   const spec = template.get("spec");
   if (!spec.value) {
@@ -102,7 +102,7 @@ function checkNaming(spec: Field<PodSpec>): void {
   }
 }
 
-/** The annotations that change how a pod runs. */
+/** Checks the annotations that change how a pod runs. */
 function checkAnnotations(annotations: Field<Record<string, string>>, spec: PodSpec): void {
   const backoffLimit = annotations.get(BACKOFF_LIMIT_ANNOTATION);
   checkText(backoffLimit, { test: (text) => /^\d{1,10}$/.test(text), wanted: "a whole number in quotes" });

@@ -4,7 +4,7 @@ import type { Field } from "../field";
 
 export interface TextRule {
   test(text: string): boolean;
-  /** Completes "Use ...". */
+  /** `wanted` completes the message "Use ...". */
   wanted: string;
 }
 
@@ -46,7 +46,7 @@ export const PORT_NAME: TextRule = {
   wanted: 'up to 15 lower-case letters, digits and single "-" between them, with at least one letter',
 };
 
-/** A key of a ConfigMap or a Secret. It becomes a file's name. */
+/** A key of a ConfigMap or a Secret must be valid as a file's name. */
 export const DATA_KEY: TextRule = {
   test: (text) => /^[-\w.]{1,253}$/.test(text) && text !== "." && !text.startsWith(".."),
   wanted: 'up to 253 letters, digits, "-", "_" and ".", other than "." and not beginning with ".."',
@@ -77,7 +77,7 @@ export const ITEM_PATH: TextRule = {
   wanted: 'the relative path of a file, with no ".." in it or at its start',
 };
 
-/** Absent and empty are the same to an API server. */
+/** Empty text is not checked, because an API server treats it as absent. */
 export function checkText(field: Field<string>, rule: TextRule): void {
   if (field.value && !rule.test(field.value)) field.error(`${quoted(field.value)} is not valid. Use ${rule.wanted}`);
 }

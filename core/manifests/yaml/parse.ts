@@ -15,7 +15,7 @@ const OPTIONS = {
   resolveKnownTags: false,
 } as const;
 
-/** The documents of a YAML or JSON file, without the empty ones. */
+/** Returns the documents of a YAML or JSON file, without the empty ones. */
 export function parseDocuments({ text, lossy }: Decoded): Node[] {
   const lineAt = lineFinder(text);
   const source = { text, starts: jsonStarts(text) ?? [0], lineAt };
@@ -39,7 +39,7 @@ function lineFinder(text: string): LineAt {
   return (offset) => counter.linePos(offset).line;
 }
 
-/** Where each object begins, if the text is JSON objects in a row, as `jq` prints them. */
+/** Returns where each object begins, if the text is JSON objects in a row, as `jq` prints them. */
 function jsonStarts(text: string): number[] | undefined {
   if (!text.trimStart().startsWith("{")) return undefined;
   const starts: number[] = [];
@@ -101,7 +101,10 @@ interface ComposerInternals {
   onError(source: unknown, code: string, message: string, warning?: boolean): void;
 }
 
-/** The library makes an Error, stack and all, for each fault and warning: gigabytes for a hostile file. One is enough. */
+/**
+ * terseComposer keeps only the first error. The library makes an Error with a stack for each fault and warning, which
+ * takes gigabytes for a hostile file.
+ */
 function terseComposer(): Composer {
   const composer = new Composer(OPTIONS);
   const internals = composer as unknown as ComposerInternals;
@@ -122,8 +125,8 @@ interface LexerInternals {
 }
 
 /**
- * kubectl lets quoted text and [...] go on at any indentation, and real manifests rely on it. The library has no option
- * for that, so this lifts its demand while it is inside either. A test holds it across upgrades.
+ * kubectl lets quoted text and [...] continue at any indentation, and real manifests rely on it. The library has no
+ * option for that, so this turns off its indentation check inside either. A test guards this against library upgrades.
  */
 function tolerantLexer(): Lexer {
   const lexer = new Lexer();

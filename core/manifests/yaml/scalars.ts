@@ -8,7 +8,7 @@ const PREFIXED_INTEGER = /^([+-]?)(?:(0x[\da-f]+|0o[0-7]+|0b[01]+)|0([0-7]+))$/i
 const DECIMAL = /^[+-]?(?:\.\d+|\d+(?:\.\d*)?)(?:e[+-]?\d+)?$/i;
 
 /**
- * What kubectl makes of an unquoted value. That is neither YAML 1.1 nor 1.2: `0644` and `0o644` are both octal and
+ * Resolves an unquoted value as kubectl does. That is neither YAML 1.1 nor 1.2: `0644` and `0o644` are both octal and
  * `yes` is true, but dates and `1:30` stay text.
  */
 export function resolvePlain(text: string): ScalarValue {
@@ -23,7 +23,7 @@ export function resolvePlain(text: string): ScalarValue {
   return DECIMAL.test(digits) && Number.isFinite(Number(digits)) ? Number(digits) : text;
 }
 
-/** With a tag such as `!!str`. kubectl reads a value under a tag that it does not know as text. */
+/** Resolves a value with a tag such as `!!str`. kubectl reads a value under a tag that it does not know as text. */
 export function resolveTagged(tag: string, text: string): ScalarValue {
   const name = tag.replace("tag:yaml.org,2002:", "");
   if (name === "binary") return Buffer.from(text, "base64").toString();

@@ -36,7 +36,9 @@ export function describeSyntaxError(
   return { line, field, message: `not valid YAML or JSON: ${cause}` };
 }
 
-/** The library reports an open quote where it gave up, which may be many lines on. */
+/**
+ * Finds the start of an unclosed quote. The library reports it where parsing stopped, which may be many lines later.
+ */
 function lastQuoteBefore(contents: ParsedNode | null, offset: number): number {
   let found = offset;
   visit(contents, {
@@ -47,7 +49,10 @@ function lastQuoteBefore(contents: ParsedNode | null, offset: number): number {
   return found;
 }
 
-/** The field around an offset. It follows only Kubernetes' own field names: in broken YAML a key may be a value. */
+/**
+ * Returns the path of the field at an offset. It follows only Kubernetes' own field names, because in broken YAML a key
+ * may really be a value, such as a Secret's.
+ */
 function pathAt(node: ParsedNode | null, offset: number): string {
   if (isSeq(node)) {
     const index = node.items.findLastIndex((item) => (item?.range?.[0] ?? offset + 1) <= offset);
@@ -73,7 +78,7 @@ const LOOKALIKES: [RegExp, string][] = [
   [/\$\{\w+/, "Variables like this one are not filled in: run envsubst or the like first"],
 ];
 
-/** What a line with an error may owe to copy and paste, or to a step that was skipped. */
+/** Suggests a cause for a line with an error, such as a bad paste or a template that was not rendered. */
 export function likelyCause(line: string): string | undefined {
   const [code = ""] = line.split(" #", 1);
   return LOOKALIKES.find(([pattern]) => pattern.test(code))?.[1];

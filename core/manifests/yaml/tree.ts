@@ -8,7 +8,7 @@ export interface ScalarNode {
   kind: "scalar";
   line: number;
   value: ScalarValue;
-  /** As it was typed: `010`, not 8. */
+  /** The text is as it was typed: `010`, not 8. */
   text: string;
   quoted: boolean;
 }
@@ -22,13 +22,13 @@ export interface ListNode {
 export interface MapNode {
   kind: "map";
   line: number;
-  /** `respelt`: the key is not what was typed, as `on` becomes `true`. */
+  /** `respelt` means that the key is not what was typed, as `on` becomes `true`. */
   entries: Map<string, { line: number; node: Node; respelt: boolean }>;
-  /** Keys whose value was replaced at `line`: by the same key again, or by a `<<` below it. */
+  /** These keys had their value replaced at `line`, by the same key again or by a `<<` below it. */
   replaced: { key: string; firstLine: number; line: number; by: "repeat" | "merge" }[];
 }
 
-/** A document with aliases and merge keys resolved, and a line for each value. */
+/** A Node is a value in a document, with its line, and with aliases and merge keys resolved. */
 export type Node = ScalarNode | ListNode | MapNode;
 
 export function isNull(node: Node): boolean {
@@ -49,7 +49,9 @@ interface Weight {
   bytes: number;
 }
 
-/** Builds the documents of one file. An alias shares its anchor's node, and is charged what a copy would weigh. */
+/**
+ * TreeBuilder builds the documents of one file. An alias shares its anchor's node, but counts as a copy for the limits.
+ */
 export class TreeBuilder {
   readonly #anchors = new Map<string, Weight & { node: Node }>();
   readonly #total: Weight = { values: 0, bytes: 0 };
@@ -124,7 +126,8 @@ export class TreeBuilder {
       const merging = keyNode.text === "<<" && !keyNode.quoted;
       const ownKey = String(keyNode.value);
       const own = [ownKey, { line, node, respelt: ownKey !== keyNode.text }] as const;
-      // Whatever comes later wins, even a merge over a key that is written out. That is not YAML, but it is kubectl.
+      // Whatever comes later wins, even a merge over a key that is written out. kubectl does that, although YAML does
+      // not.
       for (const [key, entry] of merging ? mergedEntries(node, line) : [own]) {
         const firstLine = ownKeys.get(key);
         if (firstLine !== undefined) map.replaced.push({ key, firstLine, line, by: merging ? "merge" : "repeat" });
@@ -136,7 +139,7 @@ export class TreeBuilder {
   }
 }
 
-/** Of several maps, the first one wins. */
+/** If several maps are merged, the first one wins. */
 function mergedEntries(node: Node, line: number): MapNode["entries"] {
   const entries = (node.kind === "list" ? node.items.toReversed() : [node]).flatMap((source) => {
     if (source.kind === "map") return [...source.entries];
