@@ -189,7 +189,7 @@ test.each([
   );
 });
 
-test("a pod waits for its Secret, and starts when that is made", async () => {
+test.concurrent("a pod waits for its Secret, and starts when that is made", async () => {
   const containers = [shell("main", 'test "$word" = here', { envFrom: [{ secretRef: { name: "late" } }] })];
   await place(pod("late", { restartPolicy: "Never", containers }));
   await statusOnce("late", (status) => main(status)?.state?.waiting?.message === 'secret "late" not found');
@@ -197,7 +197,7 @@ test("a pod waits for its Secret, and starts when that is made", async () => {
   expect((await statusOnce("late", isFinished)).phase).toBe("Succeeded");
 });
 
-test("a pull secret opens a private registry", async () => {
+test.concurrent("a pull secret opens a private registry", async () => {
   const { byTag: image, byDigest } = await registry.push("private", "1");
   const config = { ".dockerconfigjson": JSON.stringify({ auths: { [registry.host]: LOGIN } }) };
   await post(`${HERE}/secrets`, secret("pull", config, "kubernetes.io/dockerconfigjson"));
@@ -207,14 +207,14 @@ test("a pull secret opens a private registry", async () => {
   expect([status.phase, main(status)?.imageID]).toEqual(["Succeeded", `docker-pullable://${byDigest}`]);
 });
 
-test("an unsafe sysctl fails its pod", async () => {
+test.concurrent("an unsafe sysctl fails its pod", async () => {
   await place(
     oneShot("sysctl", "true", { securityContext: { sysctls: [{ name: "net.core.somaxconn", value: "9" }] } }),
   );
   expect(await statusOnce("sysctl", isFinished)).toMatchObject({ phase: "Failed", reason: "SysctlForbidden" });
 });
 
-test(
+test.concurrent(
   "a live pod follows its readiness gate, a new image and a new deadline",
   async () => {
     const type = "example.com/open";
@@ -236,7 +236,7 @@ test(
   SLOW_MS,
 );
 
-test(
+test.concurrent(
   "a forced deletion ends a container that ignores its signal, and leaves the claim's data",
   async () => {
     const volumes = [{ name: "local", persistentVolumeClaim: { claimName: "local" } }];

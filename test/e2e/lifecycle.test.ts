@@ -104,13 +104,13 @@ test.concurrent("the image's stop signal is sent once, and the deadline survives
     const agent = await own.startAgent();
     await sync();
     await eventually(() => lines().includes("up"));
-    const deleting = sync("--delete", "--grace-period", "8");
+    const deleting = sync("--delete", "--grace-period", "600");
     await eventually(() => lines().includes("USR1"));
     const { deletionTimestamp } = (await own.pod("stop")).metadata;
     await agent.stop("SIGKILL");
     await own.startAgent();
     expect((await own.pod("stop")).metadata.deletionTimestamp).toBe(deletionTimestamp);
-    await deleting;
+    await Promise.all([deleting, sync("--delete", "--grace-period", "1")]);
     expect(lines()).toEqual(["up", "USR1"]);
   } finally {
     await docker.getImage(image).remove({ force: true });

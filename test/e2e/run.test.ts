@@ -109,7 +109,7 @@ describe("an agent on a folder", () => {
   });
 });
 
-test("a URL is followed with its header, and deletes nothing when it fails", async () => {
+test.concurrent("a URL is followed with its header, and deletes nothing when it fails", async () => {
   await using node = testNode();
   let reply = () => new Response(manifestText(pod("remote")));
   using server = Bun.serve({
@@ -141,7 +141,7 @@ test("a URL is followed with its header, and deletes nothing when it fails", asy
   expect(agent.log() + (await node.cli(["status", "--node"])).stdout).not.toContain("hush");
 });
 
-test("a hostPort reaches the pod, and an edit of it hands the port over", async () => {
+test.concurrent("a hostPort reaches the pod, and an edit of it hands the port over", async () => {
   await using node = testNode();
   const free = Bun.listen({ hostname: "127.0.0.1", port: 0, socket: { data() {} } });
   const hostPort = free.port;
@@ -164,7 +164,7 @@ test("a hostPort reaches the pod, and an edit of it hands the port over", async 
   expect((await node.cli(["status", "--events"])).stdout).not.toContain("Warning");
 });
 
-test("--pause-image replaces the sandbox's image", async () => {
+test.concurrent("--pause-image replaces the sandbox's image", async () => {
   await using node = testNode();
   const source = await docker.createContainer({ Image: BUSYBOX, Cmd: ["sh", "-c", IDLE] });
   await source.commit({ repo: `localhost/${node.name}`, tag: "pause" });

@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { IDLE } from "../support/pods";
 import { AuditedNode, idOf, job } from "./audited-node";
 
-test("a killed sandbox is rebuilt by the restart policy", async () => {
+test.concurrent("a killed sandbox is rebuilt by the restart policy", async () => {
   await using node = new AuditedNode();
   await node.startHousehold([job("once", IDLE)]);
   await node.until("once", () => node.lines("once").length === 1);
@@ -13,7 +13,7 @@ test("a killed sandbox is rebuilt by the restart policy", async () => {
   await node.finish();
 }, 90_000);
 
-test("a second agent is refused, and two nodes with the same pods on one engine keep to their own", async () => {
+test.concurrent("a second agent is refused, and two nodes with the same pods on one engine keep to their own", async () => {
   await using one = new AuditedNode();
   await using other = new AuditedNode();
   const keeper = await one.startHousehold();

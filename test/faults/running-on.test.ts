@@ -6,7 +6,7 @@ import { IDLE, idle, manifestText, pod, shell } from "../support/pods";
 
 const ready = ({ status }) => isReady(status);
 
-test("a pod that is taken off the bridge gets a new sandbox, and one that joins a second network runs on", async () => {
+test.concurrent("a pod that is taken off the bridge gets a new sandbox, and one that joins a second network runs on", async () => {
   await using node = testNode();
   const agent = await node.startAgent();
   node.write("db.yaml", pod("db"));
@@ -41,7 +41,7 @@ test("a pod that is taken off the bridge gets a new sandbox, and one that joins 
   }
 });
 
-test("two pods swap their host ports in one sync", async () => {
+test.concurrent("two pods swap their host ports in one sync", async () => {
   await using node = testNode();
   const onPort = (name: string, hostPort: number) =>
     pod(name, {
@@ -62,7 +62,7 @@ test("two pods swap their host ports in one sync", async () => {
   }
 });
 
-test("a reply that only Go's client took passes a probe", async () => {
+test.concurrent("a reply that only Go's client took passes a probe", async () => {
   await using node = testNode();
   const reply = String.raw`HTTP/1.1 200 OK\r\nContent-Length: 2\r\nContent-Length: 2\r\nX-A : b\r\n\r\nok`;
   const script = `printf '${reply}' > /tmp/reply; nc -ll -p 80 -e sh -c 'head -n 1 >/dev/null; cat /tmp/reply; cat >/dev/null' & ${IDLE}`;

@@ -146,6 +146,19 @@ describe("pulling", () => {
     expect(pulls.map(({ at }) => (at - since) / SECOND)).toEqual([0, 10, 30, 70, 150, 310, 610, 910]);
   });
 
+  test("names the image while it backs off, and runs the pod once the image is pushed", async () => {
+    await using world = await startWorld();
+    await world.sync(web());
+    await world.advance(5 * SECOND);
+    expect((await world.container("web")).state.waiting).toMatchObject({
+      reason: "ImagePullBackOff",
+      message: expect.stringContaining('Back-off pulling image "web:1"'),
+    });
+    world.runtime.images.pullable.add("web:1");
+    await world.advance(5 * SECOND);
+    expect(world.running()).toEqual(["main"]);
+  });
+
   test("stops backing off when the image is built by hand", async () => {
     await using world = await startWorld();
     await world.sync(web());
