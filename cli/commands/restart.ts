@@ -69,7 +69,7 @@ export default defineSubcommand({
         const result = await session.node.restart({ targets });
         first = { ...result, targets, someEnd: result.changes.some((change) => canEnd(change, snapshot)) };
         for (const change of result.changes) resultLine(flags, describeRestart(change, namespaceOf(flags)));
-        if (session.resident) warnOfUnused(typed);
+        if (session.agentRunning) warnOfUnused(typed);
       }
       const expectation = {
         goal: flags.wait === "completed" && !first.someEnd ? "ready" : flags.wait,

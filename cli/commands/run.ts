@@ -88,7 +88,10 @@ export default defineSubcommand({
     locks.defer(releaseWork);
 
     const stopped = whenAborted(interrupted);
-    const agent = await Promise.race([startNode({ ...settings, mode: "run", stateDir, followed, logger }), stopped]);
+    const agent = await Promise.race([
+      startNode({ ...settings, agentRunning: true, stateDir, followed, logger }),
+      stopped,
+    ]);
     if (agent) supervisor?.ready();
     await stopped;
     supervisor?.stopping();

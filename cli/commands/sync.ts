@@ -1,5 +1,6 @@
 import { stateFolderPath } from "../../core/host/state-folder";
 import { Failure } from "../../core/lib/errors";
+import { podsOf } from "../../core/manifests/workload-pods";
 import { formatDiagnostic } from "../../core/model/manifest";
 import { fullName } from "../../core/model/pod";
 import {
@@ -9,8 +10,8 @@ import {
   type SyncRequest,
   type SyncResult,
 } from "../../core/model/sync";
-import type { NodeView } from "../../core/model/view";
-import { isWorkloadKind } from "../../core/model/workload";
+import { isWorkload } from "../../core/model/workload";
+import { declarationsIn } from "../../core/sources/entry";
 import { defineSubcommand, type FlagValues, integerFlag } from "../args/command";
 import type { Flags } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
@@ -89,8 +90,8 @@ export default defineSubcommand({
       const moves = flags.delete ? [] : moveWarnings(inputs, result.changes, reading);
       for (const warning of [...refusals, ...moves]) complain("warning", formatDiagnostic(warning));
     };
-    const pods = files.flatMap(({ declarations }) =>
-      declarations.flatMap(({ objects }) => objects.filter((one) => one.kind === "Pod")),
+    const pods = declarationsIn(files).flatMap(({ object }) =>
+      object?.kind === "Pod" ? object : object && isWorkload(object) ? podsOf(object) : [],
     );
 
     if (flags["dry-run"]) {
@@ -99,8 +100,9 @@ export default defineSubcommand({
       return;
     }
     const someEnd = !pods.every(runsForEver);
-    for (const pod of flags.wait === "completed" && !flags.delete && !someEnd ? pods : []) {
-      complain("warning", `pod/${pod.metadata.name} has restartPolicy Always, so it will never complete`);
+    if (flags.wait === "completed" && !flags.delete && !someEnd) {
+      for (const { metadata } of pods)
+        complain("warning", `pod/${metadata.name} has restartPolicy Always, so it will never complete`);
     }
 
     const limit = beginWaiting();
@@ -110,9 +112,9 @@ export default defineSubcommand({
     let doomed: SyncChange[] = [];
     return withSession(stateDir, settings, limit, async (session) => {
       const before = flags.delete && flags.output ? await session.node.snapshot() : undefined;
-      const result = await forEarlierAgent(session.node, await session.node.sync({ ...request, volumes: false }));
+      const result = await session.node.sync({ ...request, volumes: false });
       if (!first) tell(result);
-      if (!first && session.resident) warnOfUnused(typed);
+      if (!first && session.agentRunning) warnOfUnused(typed);
       first ??= result;
       const { changes } = first;
       if (flags.volumes) doomed = changes.filter(hasOwnFolder);
@@ -143,16 +145,6 @@ export default defineSubcommand({
     });
   },
 });
-
-/** An earlier agent stores a workload but acts only on its pods, so the workload is left out of its result. */
-async function forEarlierAgent(node: NodeView, result: SyncResult): Promise<SyncResult> {
-  const { changes, notes } = result;
-  const others = changes.filter(({ kind }) => !isWorkloadKind(kind));
-  if (others.length === changes.length || changes.some(({ workload }) => workload) || (await node.snapshot()).workloads)
-    return result;
-  const note = "the agent is an earlier podwright, with no rolling updates or schedules. Restart it with this one.";
-  return { ...result, changes: others, notes: [...notes, note] };
-}
 
 /** A dry run tells whether a later change has taken their place. */
 async function stillWanted(node: NodeControl, request: SyncRequest, pods: SyncChange[]): Promise<SyncChange[]> {

@@ -111,7 +111,7 @@ export const recursiveFlag = {
 } as const satisfies Flags;
 
 export type NodeFlags = FlagValues<typeof nodeFlags> & CommonFlags;
-export type NodeSettings = Omit<NodeOptions, "mode" | "stateDir" | "followed" | "logger">;
+export type NodeSettings = Omit<NodeOptions, "agentRunning" | "stateDir" | "followed" | "logger">;
 
 export function nodeSettings(flags: NodeFlags): NodeSettings {
   return {

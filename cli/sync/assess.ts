@@ -51,7 +51,7 @@ export class Assessor {
     const views: Views = new Map(
       live.filter(({ pod }) => !pod.metadata.deletionTimestamp).map((view) => [view.pod.metadata.uid, view]),
     );
-    const awaited = this.changes.filter((change) => isAwaited(change, snapshot));
+    const awaited = this.changes.filter(isAwaited);
     const superseded = await this.#superseded(awaited, views);
     const { goal } = this.expectation;
     return awaited.map((change): ChangeResult => {
@@ -98,7 +98,7 @@ export class Assessor {
     const { kind, namespace, name, revision, run } = change;
     const ends = kind === "Job" || kind === "CronJob";
     const goal = ends ? this.expectation.goal : this.#goalOfEndless();
-    const workload = snapshot.workloads?.find(
+    const workload = snapshot.workloads.find(
       (one) => one.kind === kind && one.namespace === namespace && one.name === name,
     );
     if (!workload || workload.revision !== revision) return { change, goal, goalState: "superseded" };
@@ -109,9 +109,7 @@ export class Assessor {
       const succeeded = (workload.schedule?.lastSuccessAt ?? 0) >= this.expectation.begunAt;
       return { change, goal, workload, goalState: succeeded ? "reached" : "failed" };
     }
-    const lacks = this.changes.find(
-      (pod) => pod.namespace === namespace && pod.workload?.kind === kind && pod.workload.name === name,
-    )?.lacks;
+    const { lacks } = change;
     const members = status.pods.map(({ name, uid, upToDate }): Member => {
       const view = views.get(uid);
       const goalState = this.#podState({ uid, lacks }, view, goal, snapshot);
@@ -136,9 +134,9 @@ export class Assessor {
   }
 }
 
-/** A workload decides when its pods change, so it is awaited in their place. An older agent knows only pods. */
-function isAwaited({ kind, action, workload }: SyncChange, { workloads }: Snapshot): boolean {
+/** A workload decides when its pods change, so it is awaited in their place. */
+function isAwaited({ kind, action, workload }: SyncChange): boolean {
   if (action === "absent") return false;
   if (kind === "Pod") return action === "delete" || !workload;
-  return isWorkloadKind(kind) && action !== "delete" && workloads !== undefined;
+  return isWorkloadKind(kind) && action !== "delete";
 }

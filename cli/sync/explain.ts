@@ -34,7 +34,7 @@ export async function explainPod(
 export async function explainWorkload(
   node: NodeView,
   { change, goalState, status, members = [] }: ChangeResult,
-  { namespace, late, resident }: { namespace: string; late: string; resident: boolean },
+  { namespace, late, agentRunning }: { namespace: string; late: string; agentRunning: boolean },
 ): Promise<void> {
   const { condition, reason, message, lastFailure } = status ?? {};
   const crash = reason === "ContainerCrashed" ? lastFailure : undefined;
@@ -65,7 +65,8 @@ export async function explainWorkload(
   if (!status || status.job || (!stalled && old.length === 0)) return;
   const serving = old.filter((member) => member.goalState === "reached" || member.goalState === "unproven").length;
   if (serving > 0) detail(`${plural(serving, "old pod")} still ${serving === 1 ? "serves" : "serve"}.`);
-  if (goalState === "waiting") detail(`The rollout goes on ${resident ? "in the agent" : "at the next sync or run"}.`);
+  if (goalState === "waiting")
+    detail(`The rollout goes on ${agentRunning ? "in the agent" : "at the next sync or run"}.`);
   detail("To go back, put the old manifest back and sync it. No good pod is touched by that.");
   detail(`To see more: ${commandFor("status", change)}`);
 }
@@ -73,7 +74,7 @@ export async function explainWorkload(
 /** The agent reads them a moment after it has recorded the failure. */
 async function withDetails(node: NodeView, failure: RolloutFailure): Promise<RolloutFailure> {
   const read = async (signal: AbortSignal): Promise<RolloutFailure> => {
-    for await (const { workloads = [] } of node.watch(signal)) {
+    for await (const { workloads } of node.watch(signal)) {
       const latest = workloads.find(({ lastFailure }) => lastFailure?.uid === failure.uid)?.lastFailure;
       if (!latest || latest.logs) return latest ?? failure;
     }

@@ -100,7 +100,7 @@ export async function readInputs(
 export function moveWarnings({ folders }: Inputs, changes: SyncChange[], options: ReadingOptions): Diagnostic[] {
   const lost = changes
     .filter(({ action }) => action === "delete")
-    .map(({ kind, namespace, name, workload }) => ({ kind, namespace, name, ...workload, line: 1, objects: [] }));
+    .map(({ kind, namespace, name, workload }) => ({ kind, namespace, name, ...workload, line: 1 }));
   const reader = (bytes: Uint8Array, origin: string): Manifest => readManifest(bytes, { ...options, origin });
   return folders.flatMap(({ path, recursive }) =>
     recursive ? [] : movesBelow(path, lost, reader).map(({ warning }) => warning),
@@ -113,7 +113,7 @@ function namedObject(text: string, namespace: string): File | undefined {
   if (!kind || !name || /\.(ya?ml|json)$/.test(name)) return undefined;
   return {
     origin: text,
-    declarations: [{ kind, namespace: namespaceFor(kind, namespace), name, line: 1, objects: [] }],
+    declarations: [{ kind, namespace: namespaceFor(kind, namespace), name, line: 1 }],
   };
 }
 

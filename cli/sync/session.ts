@@ -17,7 +17,7 @@ const FINISH_MS = 10 * SECOND;
 export interface SyncSession {
   node: NodeView & NodeControl;
   /** False when the work is done by this or another sync, and ends with it. */
-  resident: boolean;
+  agentRunning: boolean;
   /** When an agent takes over, it aborts with `AgentGone`. */
   signal: AbortSignal;
 }
@@ -37,7 +37,7 @@ export async function withSession<T>(
       const agent = await connectAgent(agentSocket(path));
       const node = agent ?? (await connectAgent(syncSocket(path)));
       return await (node
-        ? work({ node, resident: agent !== undefined, signal })
+        ? work({ node, agentRunning: agent !== undefined, signal })
         : workAlone(path, settings, signal, work));
     } catch (error) {
       if (!(error instanceof AgentGone)) throw error;
@@ -69,7 +69,7 @@ async function workAlone<T>(
   const release = isLocked(stateDir, "agent") ? undefined : tryLock(stateDir, "work");
   if (!release) throw new AgentGone();
   cleanUp.defer(release);
-  const agent = await startNode({ ...settings, mode: "sync", stateDir, logger: silentLogger });
+  const agent = await startNode({ ...settings, agentRunning: false, stateDir, logger: silentLogger });
   cleanUp.defer(() => agent.stop());
 
   const done = new AbortController();
@@ -80,7 +80,7 @@ async function workAlone<T>(
     throw new AgentGone();
   };
   const result = await Promise.race([
-    work({ node: { ...agent.view, ...agent.control }, resident: false, signal: ours }),
+    work({ node: { ...agent.view, ...agent.control }, agentRunning: false, signal: ours }),
     giveWay(),
   ]);
   await Promise.race([agent.idle(), sleep(systemClock, FINISH_MS, ours)]);

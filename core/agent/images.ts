@@ -4,7 +4,7 @@ import { ImageFetcher } from "../images/fetcher";
 import { PulledImages } from "../images/pulled-images";
 import { flagError } from "../lib/errors";
 import type { RuntimeInfo } from "../model/runtime";
-import type { AgentOptions } from "./agent";
+import type { AgentOptions } from "./options";
 
 type Parts = Pick<AgentOptions, "runtime" | "store" | "clock" | "logger" | "policy">;
 

@@ -11,7 +11,7 @@ import { Notifier } from "../lib/notifier";
 import { firstUnsupported } from "../manifests/unsupported";
 import type { ClusterLink, KubeClient } from "../model/cluster";
 import type { NodeRegistration } from "../model/registration";
-import type { AgentOptions, AgentParts } from "./agent";
+import type { AgentOptions, AgentParts } from "./options";
 
 export interface ClusterOptions {
   kubeconfig: string;

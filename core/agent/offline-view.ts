@@ -7,12 +7,10 @@ import { Notifier } from "../lib/notifier";
 import { fold } from "../lifecycle/fold";
 import { offlineStatus } from "../lifecycle/offline-status";
 import { namedPod } from "../lifecycle/pod-view";
-import { ownLabels } from "../model/node";
 import { fullName, type Pod } from "../model/pod";
 import { DEFAULT_POLICY } from "../model/policy";
-import type { PodRecord } from "../model/record";
+import type { DesiredPod, PodRecord } from "../model/record";
 import type { Runtime } from "../model/runtime";
-import { NO_SERVICES } from "../model/service";
 import { traitsOf } from "../model/source-traits";
 import type { Store } from "../model/store";
 import type { NodeState, NodeView, Snapshot } from "../model/view";
@@ -27,12 +25,11 @@ import { SystemContainers } from "../stats/system-containers";
 import { readIdentity } from "../store/identity";
 import { readStore } from "../store/sqlite-store";
 import { localView } from "../view/local-view";
-import { type NodeContents, presentNode, presentPod } from "../view/snapshot";
+import { presentNode, presentPod } from "../view/snapshot";
 import { stalePods } from "../view/stale";
 import { createPodSetup } from "../volumes/pod-setup";
-import { offlineWorkloads } from "../workloads/offline";
-import { claimBinderOf } from "./node-claims";
 import { dockerContextOf, openRuntimeToRead } from "./runtime";
+import { readStoredNode } from "./stored-node";
 
 /** The store raises no event when a sync or a new agent writes to it. */
 const POLL_MS = SECOND;
@@ -91,35 +88,18 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
   }
 
   async function snapshot(): Promise<Snapshot> {
-    const stored = read((store) => {
-      const catalog = catalogOf(store);
-      const node = { name: identity.nodeName, labels: ownLabels(identity.nodeName, "") };
-      const claims = claimBinderOf(catalog, { stateDir, store, node, records: () => store.records() });
-      const problems = [...(store.setting("problems") ?? []), ...catalog.problems(), ...claims.warnings()];
-      return {
-        records: store.records(),
-        services: catalog.services(),
-        servicesState: store.setting("services") ?? NO_SERVICES,
-        problems,
-        orphans: [],
-        catalog,
-        states: store.workloadStates(),
-      };
-    });
-    const present = (contents: NodeContents): Omit<Snapshot, "agentRunning"> => ({
-      ...presentNode(contents, presenter),
-      workloads: offlineWorkloads(stored.catalog, stored.states, contents.records, clock).views(),
-    });
+    const present = (records?: PodRecord[], orphans: DesiredPod[] = []): Snapshot =>
+      read((store) => {
+        const node = readStoredNode(store, { stateDir, nodeName, dockerHost, policy: presenter.policy }, records);
+        const readErrors = store.setting("problems") ?? [];
+        return { agentRunning: false, ...presentNode(node, presenter, { readErrors, orphans }) };
+      });
     try {
-      return { agentRunning: false, ...present({ ...stored, ...(await refresh(stored.records)) }) };
+      const { records, orphans } = await refresh(read((store) => store.records()));
+      return present(records, orphans);
     } catch (error) {
       if (!isFailure(error, "no-engine")) throw error;
-      return {
-        agentRunning: false,
-        engineError: messageOf(error),
-        engineErrorCode: failureCodeOf(error),
-        ...present(stored),
-      };
+      return { ...present(), engineError: messageOf(error), engineErrorCode: failureCodeOf(error) };
     }
   }
 

@@ -41,7 +41,7 @@ function agentRuns(stateDir: string): Failure {
  * Removes all that a node has made outside its state folder. Returns the pods that are left if the signal aborts first.
  * No agent can start meanwhile. Whatever is cut short, the next call goes on with.
  */
-export async function removeNode(options: Omit<NodeOptions, "mode">, removal: Removal): Promise<PodView[]> {
+export async function removeNode(options: Omit<NodeOptions, "agentRunning">, removal: Removal): Promise<PodView[]> {
   const { stateDir, logger, dockerHost } = options;
   const clock = systemClock;
   await using cleanUp = new AsyncDisposableStack();
@@ -51,7 +51,7 @@ export async function removeNode(options: Omit<NodeOptions, "mode">, removal: Re
     cleanUp.defer(release);
   }
 
-  const agent = await startNode({ ...options, mode: "sync" });
+  const agent = await startNode({ ...options, agentRunning: false });
   let claimsError: unknown;
   try {
     agent.deleteAll(removal.graceSeconds);

@@ -7,9 +7,9 @@ import { agentSocket, syncSocket } from "../host/state-folder";
 import { systemClock as clock } from "../lib/clock";
 import { flagError } from "../lib/errors";
 import { Loops } from "../lib/loops";
-import { type CniFolders, ownLabels } from "../model/node";
+import type { CniFolders } from "../model/node";
 import { type Runtime, unseenFilesNote } from "../model/runtime";
-import type { ProxySettings } from "../model/service";
+import { DEFAULT_PROXY_SETTINGS, type ProxySettings } from "../model/service";
 import type { HealthPortOptions } from "../server/health-port";
 import { serveOnSocket } from "../server/socket-server";
 import type { ServingOptions } from "../server/tls/listener";
@@ -17,16 +17,17 @@ import { SystemContainers } from "../stats/system-containers";
 import { readIdentity } from "../store/identity";
 import { openDurableStore } from "../store/sqlite-store";
 import { createPodSetup } from "../volumes/pod-setup";
-import { type Agent, type AgentOptions, startAgent } from "./agent";
+import { type Agent, startAgent } from "./agent";
 import { claimNode } from "./claim-node";
 import { nodeImages } from "./images";
 import type { ClusterOptions } from "./join-cluster";
 import { kubeletConfigOf } from "./kubelet-config";
+import { labelsOf, nodeProxy } from "./node-settings";
+import type { AgentOptions } from "./options";
 import { dockerContextOf, openRuntime } from "./runtime";
-import { nodeProxy } from "./service-proxy";
 
 export interface NodeOptions
-  extends Pick<AgentOptions, "mode" | "stateDir" | "policy" | "followed" | "logger" | "labels"> {
+  extends Pick<AgentOptions, "agentRunning" | "stateDir" | "policy" | "followed" | "logger" | "labels"> {
   nodeName?: string;
   nodeIP?: string;
   dns: { clusterDNS: string[]; clusterDomain: string };
@@ -48,8 +49,19 @@ export interface NodeOptions
  * some nodes use is loaded only by them.
  */
 export async function startNode(options: NodeOptions): Promise<Agent> {
-  const { mode, stateDir, policy, followed, logger, dockerHost, pauseImage, logRotation, cni, cluster, serving } =
-    options;
+  const {
+    agentRunning,
+    stateDir,
+    policy,
+    followed,
+    logger,
+    dockerHost,
+    pauseImage,
+    logRotation,
+    cni,
+    cluster,
+    serving,
+  } = options;
   // First of all: memory stays charged to the cgroup in which it was first used.
   const systemContainers = new SystemContainers({ cgroups: policy.cgroups, clock, agentPid: process.pid });
   systemContainers.start();
@@ -84,7 +96,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const { nodeName, owner } = claim.identity;
   const docker = owner === stored.owner ? asStored : runtimeOf(owner);
   const podCIDRs = (): string[] => membership?.podCIDRs() ?? [];
-  const runtime = await withNodeNetwork(docker, { mode, stateDir, cni, store, info, clock, logger, podCIDRs });
+  const runtime = await withNodeNetwork(docker, { agentRunning, stateDir, cni, store, info, clock, logger, podCIDRs });
   const node = { ...nodeFacts(nodeName, stateDir, info, options.nodeIP), ...options.dns };
   checkReservations(node, policy.reserved);
   if (policy.eviction && !info.local)
@@ -93,7 +105,12 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
       "needs the engine on this machine: its memory and disk cannot be measured from here",
     );
   const podLogsDir = info.local ? options.podLogsDir : undefined;
-  if (mode === "run") store.putSetting("policy", policy);
+  const labels = labelsOf({ agentRunning, nodeName, architecture: info.architecture, flags: options.labels, store });
+  const proxy = nodeProxy({ agentRunning, owner, flags: options.proxy, localEngine: info.local, store, clock });
+  if (!Bun.deepEquals(proxy.settings, store.setting("proxy") ?? DEFAULT_PROXY_SETTINGS))
+    store.putSetting("proxy", proxy.settings);
+  if (agentRunning) store.putSetting("policy", policy);
+  if (agentRunning) store.putSetting("labels", labels);
   const where = `${engine.name} ${engine.version} at ${info.endpoint}, with its state in ${stateDir}`;
   logger.info(`Node ${nodeName} starts on ${where}`, { reason: "Starting" });
   if (!info.sharesFiles) logger.warn(`Note that ${unseenFilesNote(info.local, stateDir)}`);
@@ -115,7 +132,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
 
   const { images, imageCollector } = nodeImages({ runtime, store, clock, logger, policy }, info);
   const agent = await startAgent({
-    mode,
+    agentRunning,
     stateDir,
     node,
     policy,
@@ -129,12 +146,12 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     setup: createPodSetup({ stateDir, runtime }),
     images,
     imageCollector,
-    proxy: nodeProxy({ mode, owner, flags: options.proxy, localEngine: info.local, store, clock }),
+    proxy,
     systemContainers: () => systemContainers.measure(info),
     readGauges: () => readGauges(stateDir, info),
     networkProblem: runtime.networkProblem,
     podLogs: podLogsDir === undefined ? undefined : { podsDir: podLogsDir, owner },
-    labels: { ...ownLabels(nodeName, info.architecture), ...options.labels },
+    labels,
     joinCluster: membership && ((parts) => membership.join({ node, logger, loops, store }, parts)),
   });
   cleanUp.defer(() => agent.stop());
@@ -163,7 +180,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     const port = await (await import("../server/health-port")).serveHealth(options.healthPort, served);
     cleanUp.defer(() => port?.close());
   }
-  const socketPath = mode === "run" ? agentSocket(stateDir) : syncSocket(stateDir);
+  const socketPath = agentRunning ? agentSocket(stateDir) : syncSocket(stateDir);
   const socket = await withReservedInode(stateDir, () => serveOnSocket(socketPath, served));
   cleanUp.defer(() => socket.close());
 

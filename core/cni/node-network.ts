@@ -7,7 +7,7 @@ import { AttachmentFiles } from "./attachments";
 import type { CniOptions, CniRuntime } from "./runtime";
 
 export interface NodeNetworkOptions extends Pick<CniOptions, "stateDir" | "clock" | "logger" | "podCIDRs"> {
-  mode: "run" | "sync";
+  agentRunning: boolean;
   /** `cni` has the folders that the flags name, if any. */
   cni?: CniFolders;
   store: Pick<Store, "setting" | "putSetting">;
@@ -19,9 +19,9 @@ export interface NodeNetworkOptions extends Pick<CniOptions, "stateDir" | "clock
  * last choice.
  */
 export async function withNodeNetwork(runtime: Runtime, options: NodeNetworkOptions): Promise<CniRuntime> {
-  const { mode, store, info, stateDir, clock, logger, podCIDRs } = options;
+  const { agentRunning, store, info, stateDir, clock, logger, podCIDRs } = options;
   const stored = store.setting("network")?.cni;
-  const cni = options.cni ?? (mode === "sync" ? stored : undefined);
+  const cni = options.cni ?? (agentRunning ? undefined : stored);
   if (cni) requireSupport(info);
   if (!Bun.deepEquals(cni, stored)) store.putSetting("network", { cni });
   if (!cni && !new AttachmentFiles(stateDir).exist()) return { ...runtime, networkProblem: () => undefined };

@@ -20,10 +20,8 @@ export interface ClaimDeletionDeps {
 const isClaim = ({ kind }: SyncChange): boolean => kind === "PersistentVolumeClaim";
 
 /** Call it before a deletion changes the catalog: a sync may have brought a pod back since the user asked. */
-export function refuseIfClaimsStayInUse(deps: ClaimDeletionDeps, changes: SyncChange[]): void {
-  const leaving = new Set(changes.filter(({ kind }) => kind === "Pod" || kind === "CronJob").map(fullName));
-  const staying = deps.catalog.pods().filter(({ pod }) => !leaving.has(fullName(pod.metadata)));
-  for (const claim of changes.filter(isClaim)) refuseIfUsed(staying, claim);
+export function refuseIfClaimsStayInUse(after: Pick<Catalog, "pods">, changes: SyncChange[]): void {
+  for (const claim of changes.filter(isClaim)) refuseIfUsed(after.pods(), claim);
 }
 
 /** Removes the data of the claims among the changes, or of none if one is in use. Returns what to tell the user. */
@@ -62,7 +60,7 @@ export async function deleteClaimData(deps: ClaimDeletionDeps, changes: SyncChan
 
 /** Replicas that were scaled away, or deleted earlier, leave claims that only their names tie to a StatefulSet. */
 export function leftoverClaimNotes(
-  { claims, catalog }: ClaimDeletionDeps,
+  { claims, catalog }: { claims: Pick<ClaimData, "list">; catalog: Pick<Catalog, "claim"> },
   deleted: Declaration[],
   changes: SyncChange[],
 ): string[] {

@@ -1,42 +1,34 @@
-import type { Listener } from "../host/sockets";
+import type { Logger } from "../lib/logger";
 import type { Declaration } from "../model/manifest";
-import type { NodeControl, SyncRequest, SyncResult } from "../model/sync";
+import type { ClaimData } from "../model/pod-setup";
+import type { NodeControl, SyncChange, SyncRequest, SyncResult } from "../model/sync";
 import type { PodManager } from "../pods/manager";
-import type { WorkerDeps } from "../pods/worker-context";
-import type { ServicesReview } from "../services/review";
-import type { Catalog } from "../sources/catalog";
-import type { ClaimBinder } from "../sources/claim-binder";
-import type { DesiredPods } from "../sources/desired-pods";
-import { type Contents, keepDeclarations, keyOf, objectKey } from "../sources/precedence";
-import { planSync } from "../sources/sync-plan";
-import type { WorkloadManager } from "../workloads/manager";
-import { withStrategies } from "../workloads/plan";
-import { deleteClaimData, leftoverClaimNotes, refuseIfClaimsStayInUse } from "./claim-deletion";
+import type { NodeServices } from "../services/node-services";
+import { type Contents, describeObject, keepDeclarations, keyOf } from "../sources/entry";
+import type { SyncPlan } from "../sources/sync-plan";
+import { deleteClaimData, refuseIfClaimsStayInUse } from "./claim-deletion";
 import { debug } from "./debug";
-import { admissionWarnings, listenersFor, type PlannedNode } from "./plan-admission";
-import { adoptWorkload, restart } from "./restart";
-import { asApplied, asRunning } from "./sync-changes";
+import { type PlanningNode, previewSync, readMachine } from "./preview";
+import { addToScope, restart } from "./restart";
 
-export interface ControlDeps extends Pick<WorkerDeps, "node" | "policy" | "services" | "setup" | "records"> {
-  catalog: Catalog;
-  claims: ClaimBinder;
-  capacity(): PlannedNode["capacity"];
-  desired: DesiredPods;
-  workloads: WorkloadManager;
+export interface ControlDeps extends PlanningNode {
+  services: NodeServices;
+  claimData: ClaimData;
   pods: PodManager;
+  logger: Logger;
   /** Resolves when followed files are in the catalog as they are now. */
   catchUp(): Promise<void>;
 }
 
-/** Applies what `podwright sync` asks for. It returns once the request is stored; the workers do the rest. */
+/** nodeControl carries out commands. Each call returns once its request is stored; the workers do the rest. */
 export function nodeControl(deps: ControlDeps): NodeControl {
   return {
     async sync(request) {
       await deps.catchUp();
-      const listeners = await listenersFor(request, deps.node.sharesFiles);
-      const result = await sync(deps, request, await deps.services.prepareReview(request), listeners);
+      const { plan, result } = previewSync(deps, request, await readMachine(deps, request));
+      const applied = request.dryRun ? result : await apply(deps, request, plan, result);
       await deps.services.settled();
-      return result;
+      return applied;
     },
     async restart(request) {
       await deps.catchUp();
@@ -46,64 +38,39 @@ export function nodeControl(deps: ControlDeps): NodeControl {
   };
 }
 
-async function sync(
-  deps: ControlDeps,
-  request: SyncRequest,
-  reviewServices: ServicesReview,
-  listeners: Listener[],
-): Promise<SyncResult> {
-  const { catalog, desired, pods, policy } = deps;
-  const files = request.files.map((file) => ({
-    ...file,
-    declarations: file.declarations.map((one) => asWritten(deps, one)),
-  }));
-  const given = files.flatMap(({ declarations }) => declarations);
-  const plan = planSync(catalog, deps.claims, { ...request, files }, policy);
-  const { contents, notes, warnings = [], changes: planned } = plan;
-  notes.push(...reviewServices(contents));
-  const written = withStrategies(planned, catalog.entries, given, deps.workloads, plan.claims);
-  const changes = asRunning(deps, written, given);
+async function apply(deps: ControlDeps, request: SyncRequest, plan: SyncPlan, result: SyncResult): Promise<SyncResult> {
+  const { catalog, desired, pods, logger } = deps;
   const withData = request.mode === "delete" && request.volumes;
-  const claimDeps = { claims: deps.setup.claims, binder: deps.claims, records: deps.records, catalog };
-  if (request.mode === "delete") notes.push(...leftoverClaimNotes(claimDeps, given, planned));
-  if (request.dryRun) {
-    const node = {
-      capacity: deps.capacity(),
-      listeners,
-      services: deps.services.state,
-      records: deps.records.all(),
-      claims: plan.claims,
-      desired,
-    };
-    warnings.push(...admissionWarnings(written, plan.entries, node));
-    return { changes, notes, warnings, previewsFollowed: plan.previewsFollowed };
+  const claimDeps = { ...deps, claims: deps.claimData, binder: deps.claims };
+  if (withData) refuseIfClaimsStayInUse(plan.after, result.changes);
+  catalog.replace(withoutExpiredRuns(deps, plan.after.contents));
+  for (const { declaration, action, reason, after } of plan.changes) {
+    logger.debug(`${describeObject(declaration)}: ${action}${reason ? `, ${reason}` : ""}`, { reason: "Synced" });
+    if (after) addToScope(deps, after.key);
   }
-
-  if (withData) refuseIfClaimsStayInUse(claimDeps, planned);
-  catalog.replace(withoutExpiredRuns(deps, contents));
-  for (const change of planned) if (change.action !== "delete") adoptWorkload(deps, objectKey(change.kind, change));
-  for (const change of changes.filter(({ kind, action }) => kind === "Pod" && action === "delete")) {
+  for (const change of result.changes.filter(({ kind, action }) => kind === "Pod" && action === "delete")) {
     if (!desired.get(change)) pods.delete(change, "a sync removed it", request.graceSeconds);
-    pods.adopt(change);
+    pods.addToScope(change);
   }
-  if (withData) notes.push(...(await deleteClaimData(claimDeps, changes)));
-  return { changes: changes.map((change) => asApplied(deps, change)), notes, warnings };
+  const changes = result.changes.map((change) => withAwaitedUid(deps, change));
+  const removedData = withData ? await deleteClaimData(claimDeps, changes) : [];
+  return { ...result, changes, notes: [...result.notes, ...removedData] };
+}
+
+/** A Pod that was restarted has another UID than its manifest, and the command must wait for that one. */
+function withAwaitedUid({ desired }: ControlDeps, change: SyncChange): SyncChange {
+  const isBarePod = change.kind === "Pod" && change.action !== "delete" && !change.workload;
+  return isBarePod ? { ...change, uid: desired.get(change)?.pod.metadata.uid ?? change.uid } : change;
 }
 
 /** A Job with a generated name is never named again, so nothing of it need outlast its `ttlSecondsAfterFinished`. */
 function withoutExpiredRuns({ workloads }: ControlDeps, contents: Contents[]): Contents[] {
   const isExpired = (declaration: Declaration): boolean => {
-    const [job] = declaration.objects;
-    const status = job?.kind === "Job" && job.metadata.generateName && workloads.view(keyOf(job));
+    const status =
+      declaration.kind === "Job" && declaration.object?.metadata.generateName && workloads.view(keyOf(declaration));
     return !!status && status.job?.finishedAt !== undefined && status.pods.length === 0;
   };
   return contents.flatMap((one) =>
     one.declarations.some(isExpired) ? keepDeclarations(one, (declaration) => !isExpired(declaration)) : one,
   );
-}
-
-/** `pod/NAME` may be typed as `status` shows it, with the node's name at its end. */
-function asWritten({ catalog, desired }: ControlDeps, declaration: Declaration): Declaration {
-  const written = declaration.kind === "Pod" && declaration.objects.length === 0 && desired.writtenName(declaration);
-  return written && catalog.entries.has(objectKey("Pod", written)) ? { ...declaration, ...written } : declaration;
 }

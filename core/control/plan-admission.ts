@@ -1,32 +1,36 @@
-import { checkFit, hostPortsOf, type NodeCapacity, portsClash } from "../admission/admit";
+import { admissible, checkFit, hostPortsOf, type NodeCapacity, portsClash } from "../admission/admit";
 import type { ClaimLookup } from "../admission/one-writer";
 import { checkServicePorts } from "../admission/service-ports";
 import { type Listener, readListeners } from "../host/sockets";
 import { plural } from "../lib/text";
-import { podsIn } from "../manifests/workload-pods";
+import { templatePodOf } from "../manifests/workload-pods";
+import type { ResourceList } from "../model/node";
 import { fullName, type ObjectName, type Pod } from "../model/pod";
 import { holdsName, type PodRecord } from "../model/record";
 import { portText, type ServicesState } from "../model/service";
 import type { SyncChange, SyncRequest } from "../model/sync";
-import { isWorkload, type Workload, workloadLabel } from "../model/workload";
+import { isWorkload, strategyOf, type Workload, workloadLabel } from "../model/workload";
 import type { DesiredPods } from "../sources/desired-pods";
-import { type Entry, objectKey } from "../sources/precedence";
+import { declarationsIn } from "../sources/entry";
+import type { SyncPlan } from "../sources/sync-plan";
 import { rollingLimits } from "../workloads/strategy";
 
 export interface PlannedNode {
-  capacity: Omit<NodeCapacity, "admitted">;
-  /** Of the machine that the pods run on. */
+  capacity: Pick<NodeCapacity, "labels" | "lowDisk"> & { allocatable: ResourceList };
+  /** The ports that are in use on the machine that the pods run on. */
   listeners: Listener[];
   services: ServicesState;
   records: PodRecord[];
-  /** They are the claims as the plan leaves them. */
+  /** The claims as the plan leaves them. */
   claims: ClaimLookup;
   desired: Pick<DesiredPods, "runningName">;
 }
 
-/** Only a dry run with a host port needs them, and only the engine's own machine knows them. */
+/** Reads the machine's listening ports, but only for a dry run with a host port and an engine on this machine. */
 export async function listenersFor({ dryRun, files }: SyncRequest, localEngine: boolean): Promise<Listener[]> {
-  const pods = files.flatMap(({ declarations }) => declarations.flatMap(({ objects }) => objects.flatMap(podsIn)));
+  const pods = declarationsIn(files).flatMap(({ object }) =>
+    object?.kind === "Pod" ? object : object && isWorkload(object) ? templatePodOf(object) : [],
+  );
   return dryRun && localEngine && pods.some((pod) => hostPortsOf(pod).length > 0) ? readListeners() : [];
 }
 
@@ -36,13 +40,13 @@ interface Arrival {
   pods: Pod[];
 }
 
-/** What admission would say to the pods of a plan, one line for each Pod or workload. `after` is the catalog then. */
-export function admissionWarnings(changes: SyncChange[], after: Map<string, Entry>, node: PlannedNode): string[] {
+/** admissionWarnings says what admission would refuse of a plan, in one line for each Pod or workload. */
+export function admissionWarnings(plan: SyncPlan, changes: SyncChange[], node: PlannedNode): string[] {
   const nameOf = (written: ObjectName): string => fullName(node.desired.runningName(written));
   const present = node.records.filter(holdsName).map(({ pod }) => pod);
   const refused = new Set(node.records.flatMap(({ pod, blockedBy }) => (blockedBy?.refused ? pod.metadata.uid : [])));
   const moving = changes.filter(({ action, uid = "" }) => action !== "unchanged" || refused.has(uid));
-  const leaving = new Set(moving.filter(({ kind }) => kind === "Pod").map(nameOf));
+  const leaving = new Set(moving.filter(({ kind }) => kind === "Pod").map(fullName));
   const staying = present.filter(({ metadata }) => !leaving.has(fullName(metadata)));
   // What listens on the ports of this node's pods and Services goes with them.
   const ours = [
@@ -50,15 +54,20 @@ export function admissionWarnings(changes: SyncChange[], after: Map<string, Entr
     ...Object.values(node.services.allocations).flatMap(({ open }) => open),
   ];
   const listeners = node.listeners.filter((listener) => !ours.some((port) => portsClash(port, listener)));
-  const allocations = Object.entries(node.services.allocations).filter(([name]) => after.has(`Service/${name}`));
+  const allocations = Object.entries(node.services.allocations).filter(([name]) =>
+    plan.after.entries.has(`Service/${name}`),
+  );
   const services = { ...node.services, allocations: Object.fromEntries(allocations) };
 
-  /** Adds them to `admitted` until one is refused. */
+  const { labels, lowDisk } = node.capacity;
+  const capacity = { labels, lowDisk, allocatable: admissible(node.capacity.allocatable, new Map(), false) };
+
+  /** Adds the pods to `admitted` until one is refused. */
   function admit(pods: Pod[], admitted: Pod[]): { count: number; why?: string } {
     for (const [count, pod] of pods.entries()) {
       const taken = hostPortsOf(pod).find((port) => listeners.some((listener) => portsClash(port, listener)));
       const why =
-        (checkFit(pod, { ...node.capacity, admitted }) ?? checkServicePorts(pod, services))?.message ??
+        (checkFit(pod, { ...capacity, admitted }) ?? checkServicePorts(pod, services))?.message ??
         (taken && `the host port ${portText(taken)} is taken by a process on this machine`);
       if (why) return { count, why };
       admitted.push(pod);
@@ -66,7 +75,7 @@ export function admissionWarnings(changes: SyncChange[], after: Map<string, Entr
     return { count: pods.length };
   }
 
-  const arrivals = arrivalsOf(moving, after);
+  const arrivals = arrivalsOf(plan, (pod) => leaving.has(nameOf(pod.metadata)));
   const ends = ({ workload }: Arrival): boolean => workload?.kind === "Job" || workload?.kind === "CronJob";
   const lasting = [...staying];
   const refusals = [...arrivals.filter((one) => !ends(one)), ...arrivals.filter(ends)].flatMap((arrival) => {
@@ -91,13 +100,13 @@ export function admissionWarnings(changes: SyncChange[], after: Map<string, Entr
   return [...refusals.map(({ text }) => text), ...stalls];
 }
 
-function arrivalsOf(changes: SyncChange[], after: Map<string, Entry>): Arrival[] {
-  const entries = changes.flatMap((change) => after.get(objectKey(change.kind, change)) ?? []);
-  return [...Map.groupBy(entries, ({ declaration }) => declaration)].map(([declaration, own]) => ({
-    label: workloadLabel({ kind: declaration.kind, metadata: declaration }),
-    workload: declaration.objects.find(isWorkload),
-    pods: own.flatMap(({ object }) => podsIn(object)),
-  }));
+function arrivalsOf({ changes }: SyncPlan, isComing: (pod: Pod) => boolean): Arrival[] {
+  return changes.flatMap(({ action, after }) => {
+    if (!after?.template) return [];
+    const { object, template } = after;
+    const pods = object.kind === "CronJob" && action !== "unchanged" ? [template] : after.pods.filter(isComing);
+    return { label: workloadLabel(object), workload: isWorkload(object) ? object : undefined, pods };
+  });
 }
 
 function isOfJob({ metadata }: Pod): boolean {
@@ -111,7 +120,7 @@ function parallelismOf(workload: Workload | undefined): number | undefined {
 
 function surgeOf(workload: Workload, pods: Pod[], old: Pod[], claims: ClaimLookup): Pod[] {
   if (workload.kind === "Job" || workload.kind === "CronJob" || workload.kind === "StatefulSet") return [];
-  if (old.length === 0 || (workload.spec.strategy ?? "RollingUpdate") !== "RollingUpdate") return [];
+  if (old.length === 0 || strategyOf(workload).type !== "RollingUpdate") return [];
   return pods.slice(
     0,
     rollingLimits(workload, pods.length, [...pods.slice(0, 1), ...old.slice(0, 1)], claims).maxSurge,

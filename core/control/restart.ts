@@ -2,9 +2,10 @@ import type { ClaimLookup } from "../admission/one-writer";
 import { Failure } from "../lib/errors";
 import { fullName, type ObjectName } from "../model/pod";
 import type { RestartRequest, SyncChange, SyncResult } from "../model/sync";
+import { strategyOf } from "../model/workload";
 import type { PodManager } from "../pods/manager";
 import type { DesiredPods } from "../sources/desired-pods";
-import { objectKey } from "../sources/precedence";
+import { objectKey } from "../sources/entry";
 import type { Declared } from "../workloads/declared";
 import type { WorkloadManager } from "../workloads/manager";
 import { describeStrategy } from "../workloads/strategy";
@@ -27,14 +28,14 @@ export function restart(deps: RestartDeps, { targets, resume }: RestartRequest):
   const found = [...unique.values()].map((target) => find(deps, target));
   if (!resume) deps.workloads.restart(found.map(({ declared, podName }) => ({ key: declared.key, podName })));
   const owners = [...new Set(found.map(({ declared }) => declared))];
-  for (const { key } of owners) adoptWorkload(deps, key);
+  for (const { key } of owners) addToScope(deps, key);
   return { changes: owners.map((declared) => changeOf(deps, declared)), notes: [] };
 }
 
-/** Takes up a workload or a Pod that a command has named, and tries its pods' failed steps again. */
-export function adoptWorkload({ desired, workloads, pods }: RestartDeps, key: string): void {
-  const names = new Map(workloads.adopt(key).map((name) => [fullName(name), name]));
-  for (const name of names.values()) pods.adopt(desired.runningName(name));
+/** Adds a workload or a Pod that a command has named to the scope, and tries its pods' failed steps again. */
+export function addToScope({ desired, workloads, pods }: RestartDeps, key: string): void {
+  const names = new Map(workloads.addToScope(key).map((name) => [fullName(name), name]));
+  for (const name of names.values()) pods.addToScope(desired.runningName(name));
 }
 
 function find({ desired, workloads }: RestartDeps, target: ObjectName & { kind: string }): Target {
@@ -59,7 +60,7 @@ function changeOf({ catalog, desired, workloads }: RestartDeps, declared: Declar
   if (workload.kind === "CronJob") {
     return { ...change, run: workloads.view(key)?.schedule?.runs.findLast((run) => run.manual)?.name };
   }
-  const atOnce = workload.spec.strategy === "OnDelete";
+  const atOnce = strategyOf(workload).type === "OnDelete";
   return {
     ...change,
     strategy: atOnce ? undefined : describeStrategy(workload, pods.length, pods.slice(0, 1), catalog),

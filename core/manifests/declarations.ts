@@ -1,6 +1,6 @@
 import type { ObjectMeta } from "kubernetes-types/meta/v1";
 import type { Declaration, NodeObject } from "../model/manifest";
-import { fullName, type Metadata } from "../model/pod";
+import type { Metadata } from "../model/pod";
 import { checkName, readLabelling } from "./checks/metadata";
 import { checkPod, type PodTemplate } from "./checks/pod";
 import { DNS_LABEL, DNS_SUBDOMAIN, SERVICE_NAME, type TextRule } from "./checks/rules";
@@ -8,7 +8,7 @@ import { readClaim, readConfigMap, readSecret } from "./data";
 import type { Diagnostics } from "./diagnostics";
 import { Field } from "./field";
 import { readHook } from "./helm-hooks";
-import { expandJob, readCronJob } from "./jobs";
+import { readCronJob, readJob } from "./jobs";
 import { type Kind, namespaceFor, objectLabel } from "./kinds";
 import type { WrittenObject } from "./objects";
 import { readPersistentVolume } from "./persistent-volumes";
@@ -17,7 +17,7 @@ import { makePod, withoutTokens } from "./pods";
 import { readService } from "./services";
 import { readStructure, type Validation } from "./structure";
 import { checkSupport } from "./support";
-import { expandReplicas, expandStatefulSet } from "./workloads";
+import { readReplicated } from "./workloads";
 
 interface DeclareOptions {
   namespace: string;
@@ -37,11 +37,11 @@ type Root = Field<{ metadata?: ObjectMeta; spec?: unknown }>;
 const LONGEST_NAME_PREFIX = 58;
 const NAME_RULES: Partial<Record<Kind, TextRule>> = { Service: SERVICE_NAME, StatefulSet: DNS_LABEL };
 
-/** What a file's objects stand for, in the file's order. */
+/** Checks a file's objects, and returns them in the file's order. */
 export function declare(written: WrittenObject[], diagnostics: Diagnostics, options: DeclareOptions): Declaration[] {
   const context: DeclareContext = { ...options, diagnostics, budget: new PodBudget() };
-  const declarations = withoutClaimsWrittenOut(written.flatMap((object) => declareOne(object, context) ?? []));
-  reportClashes(declarations, diagnostics);
+  const declarations = written.flatMap((object) => declareOne(object, context) ?? []);
+  reportRepeats(declarations, diagnostics);
   return declarations;
 }
 
@@ -59,59 +59,56 @@ function declareOne({ kind, node }: WrittenObject, context: DeclareContext): Dec
     namespace: namespaceFor(kind, written.value?.namespace || context.namespace),
   };
   checkSupport(root, kind);
-  const objects = objectsOf(kind, root, written, { ...name, ...readLabelling(written) }, context);
+  const object = objectOf(kind, root, written, { ...name, ...readLabelling(written) }, context);
   const refusal = diagnostics.takeRefusal();
   if (diagnostics.errors.length > errorsBefore) return undefined;
-  const declaration = { kind, ...name, line: node.line, objects };
+  const declaration = { kind, ...name, line: node.line, object };
   if (!refusal) return declaration;
   if (kind !== "PersistentVolumeClaim") return { ...declaration, refusal };
   // A refusal holds back only pods, and those that use this claim would start on an empty volume.
   diagnostics.note({ ...refusal, message: `the claim is not made, so its pods will wait: ${refusal.message}` });
-  return { ...declaration, refusal, objects: [] };
+  return { ...declaration, refusal, object: undefined };
 }
 
-/** The schema has vouched for the value, so it has the type that its kind's reader expects. */
+/** The schema has checked the value, so it has the type that its kind's reader expects. */
 function as<T>(field: Field): Field<T> {
   return field as Field<T>;
 }
 
-function objectsOf(
+function objectOf(
   kind: Kind,
   root: Root,
   written: Field<ObjectMeta>,
   metadata: Metadata,
   { budget }: DeclareContext,
-): NodeObject[] {
+): NodeObject | undefined {
   switch (kind) {
     case "Pod": {
       const pod = as<PodTemplate>(root);
       budget.spend(1, pod.value, root);
       checkPod(pod);
-      return [makePod(metadata, withoutTokens(pod.get("spec")))];
+      return makePod(metadata, withoutTokens(pod.get("spec")));
     }
     case "ConfigMap":
-      return [readConfigMap(as(root), metadata)];
+      return readConfigMap(as(root), metadata);
     case "Secret":
-      return [readSecret(as(root), metadata)];
+      return readSecret(as(root), metadata);
     case "PersistentVolumeClaim":
-      return [readClaim(as(root), metadata)];
+      return readClaim(as(root), metadata);
     case "PersistentVolume":
-      return [readPersistentVolume(as(root), metadata)];
+      return readPersistentVolume(as(root), metadata);
     case "Service":
-      return [readService(as(root), metadata)];
+      return readService(as(root), metadata);
   }
   const spec = root.child("spec");
   if (!spec.present) {
     spec.error("is required. Add it, with the pods' template");
-    return [];
+    return undefined;
   }
   const generateName = root.value?.metadata?.name ? undefined : written.value?.generateName;
-  const { name, namespace, labels } = metadata;
-  const workload = { metadata: { name, namespace, labels, generateName }, budget, nameField: written.get("name") };
-  if (kind === "Job") return expandJob(as(spec), { ...workload, kind }, readHook(written));
-  if (kind === "CronJob") return readCronJob(as(spec), { ...workload, kind });
-  if (kind === "StatefulSet") return expandStatefulSet(as(spec), { ...workload, kind });
-  return expandReplicas(as(spec), { ...workload, kind });
+  const context = { metadata: { ...metadata, generateName }, budget, nameField: written.get("name") };
+  if (kind === "Job") return readJob(as(spec), context, readHook(written));
+  return kind === "CronJob" ? readCronJob(as(spec), context) : readReplicated(kind, as(spec), context);
 }
 
 function withGeneratedName(metadata: Field<ObjectMeta>, kind: Kind, { nameSuffix }: DeclareContext): Field<ObjectMeta> {
@@ -120,29 +117,15 @@ function withGeneratedName(metadata: Field<ObjectMeta>, kind: Kind, { nameSuffix
   return metadata.holding({ ...metadata.value, name: generateName.slice(0, LONGEST_NAME_PREFIX) + nameSuffix() });
 }
 
-/** A StatefulSet uses a claim that exists already, as on a cluster. */
-function withoutClaimsWrittenOut(declarations: Declaration[]): Declaration[] {
-  const written = new Set(declarations.filter(({ kind }) => kind === "PersistentVolumeClaim").map(fullName));
-  const isNeeded = ({ kind, metadata }: NodeObject): boolean =>
-    kind !== "PersistentVolumeClaim" || !written.has(fullName(metadata));
-  return declarations.map((declaration) =>
-    declaration.kind === "StatefulSet"
-      ? { ...declaration, objects: declaration.objects.filter(isNeeded) }
-      : declaration,
-  );
-}
-
-function reportClashes(declarations: Declaration[], diagnostics: Diagnostics): void {
-  const owners = new Map<string, Declaration>();
-  for (const declaration of declarations) {
-    const made = declaration.objects.map(({ kind, metadata }) => objectLabel(kind, metadata));
-    const keys = [objectLabel(declaration.kind, declaration), ...made];
-    const taken = keys.find((key) => owners.has(key));
-    const owner = taken === undefined ? undefined : owners.get(taken);
-    if (owner) {
-      const message = `${taken} is already defined by the ${owner.kind} on line ${owner.line}. Rename or remove one`;
-      diagnostics.error({ line: declaration.line, field: "metadata.name", message });
+function reportRepeats(declarations: Declaration[], diagnostics: Diagnostics): void {
+  const firstLines = new Map<string, number>();
+  for (const { kind, line, ...name } of declarations) {
+    const label = objectLabel(kind, name);
+    const first = firstLines.get(label);
+    if (first === undefined) firstLines.set(label, line);
+    else {
+      const message = `${label} is already defined by the ${kind} on line ${first}. Rename or remove one`;
+      diagnostics.error({ line, field: "metadata.name", message });
     }
-    for (const key of keys) owners.set(key, declaration);
   }
 }

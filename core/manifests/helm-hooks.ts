@@ -35,7 +35,7 @@ export function withoutIdleHooks(
     const namespace = namespaceFor(kind, textAt(node, "metadata", "namespace") || defaultNamespace);
     const why = `it is a Helm hook for ${quoted(events)}, and only those for installs and upgrades run`;
     diagnostics.skip({ line: node.line, message: `${kind} ${quoted(name)} is skipped: ${why}` });
-    skippedHooks.push({ kind, namespace, name, line: node.line, objects: [] });
+    skippedHooks.push({ kind, namespace, name, line: node.line });
     return false;
   });
   return { objects, skippedHooks };

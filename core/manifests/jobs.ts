@@ -1,33 +1,29 @@
 import type { CronJobSpec, JobSpec } from "kubernetes-types/batch/v1";
 import { messageOf } from "../lib/errors";
 import { parseSchedule } from "../lib/schedule";
-import type { NodeObject } from "../model/manifest";
-import type { CronJob, HelmHook, JobTemplate, PodTemplate } from "../model/workload";
+import type { CronJob, HelmHook, Job, PodTemplate } from "../model/workload";
 import { checkSelector } from "./checks/metadata";
 import { checkRange, checkText, DNS_LABEL, LABEL_VALUE } from "./checks/rules";
 import { quoted } from "./diagnostics";
 import type { Field } from "./field";
-import { jobPods } from "./workload-pods";
-import { checkNameFits, ordinals, readTemplate, type WorkloadContext } from "./workloads";
+import { checkNameFits, countPods, readTemplate, type WorkloadContext } from "./workloads";
 
 /** The name of a run is its CronJob's, a dash and the minutes since 1970. This leaves it within a label's value. */
 const LONGEST_CRON_JOB_NAME = 52;
 const RUN_SUFFIX_LENGTH = 9;
 
-export function expandJob(spec: Field<JobSpec>, workload: WorkloadContext, hook?: HelmHook): NodeObject[] {
-  const { metadata } = workload;
-  const job = readJob(spec, workload, 63);
-  if (job.spec.suspend || job.spec.parallelism === 0) {
-    spec.get(job.spec.suspend ? "suspend" : "parallelism").note("the Job has no pods until this changes");
-  }
-  return [{ kind: "Job", metadata, spec: job.spec, ...(hook && { hook }) }, ...jobPods(workload, metadata.name, job)];
+export function readJob(spec: Field<JobSpec>, context: WorkloadContext, hook?: HelmHook): Job {
+  const job = readJobSpec(spec, context, 63);
+  if (job.suspend || job.parallelism === 0)
+    spec.get(job.suspend ? "suspend" : "parallelism").note("the Job has no pods until this changes");
+  return { kind: "Job", metadata: context.metadata, spec: job, ...(hook && { hook }) };
 }
 
-export function readCronJob(spec: Field<CronJobSpec>, workload: WorkloadContext): CronJob[] {
+export function readCronJob(spec: Field<CronJobSpec>, workload: WorkloadContext): CronJob | undefined {
   const { metadata, nameField } = workload;
   const jobSpec = spec.get("jobTemplate").get("spec");
   if (!jobSpec.present) jobSpec.error("is required. Add it, with the pods' template");
-  if (!spec.value || !jobSpec.present) return [];
+  if (!spec.value || !jobSpec.present) return undefined;
   if (metadata.name.length > LONGEST_CRON_JOB_NAME) {
     nameField.error(`must have at most ${LONGEST_CRON_JOB_NAME} characters, as each run adds to it. Shorten it`);
   }
@@ -35,8 +31,8 @@ export function readCronJob(spec: Field<CronJobSpec>, workload: WorkloadContext)
   for (const name of ["startingDeadlineSeconds", "successfulJobsHistoryLimit", "failedJobsHistoryLimit"] as const) {
     checkRange(spec.get(name), 0);
   }
-  const jobTemplate = readJob(jobSpec, workload, 63 - RUN_SUFFIX_LENGTH);
-  return [{ kind: "CronJob", metadata, spec: { ...spec.value, jobTemplate } }];
+  const jobTemplate = { ...spec.value.jobTemplate, spec: readJobSpec(jobSpec, workload, 63 - RUN_SUFFIX_LENGTH) };
+  return { kind: "CronJob", metadata, spec: { ...spec.value, jobTemplate } };
 }
 
 function checkSchedule(spec: Field<CronJobSpec>): void {
@@ -61,24 +57,23 @@ function checkSchedule(spec: Field<CronJobSpec>): void {
   }
 }
 
-function readJob(spec: Field<JobSpec>, workload: WorkloadContext, longestHostname: number): JobTemplate {
+function readJobSpec(spec: Field<JobSpec>, workload: WorkloadContext, longestHostname: number): Job["spec"] {
   const template = readTemplate(spec.get("template"));
   checkJob(spec, template);
-  const { template: _template, selector: _selector, ...limits } = spec.value ?? {};
   const { completions, completionMode } = spec.value ?? {};
-  const numbers = ordinals(workload, spec.get(completions === undefined ? "parallelism" : "completions"), template);
+  const count = countPods(workload, spec.get(completions === undefined ? "parallelism" : "completions"), template);
   // The name becomes a label's value, and in an Indexed Job part of each host name.
   const indexed = completionMode === "Indexed";
   checkText(workload.nameField, indexed ? DNS_LABEL : LABEL_VALUE);
-  if (indexed) checkNameFits(workload, numbers, longestHostname);
-  return { spec: limits, template };
+  if (indexed) checkNameFits(workload, count - 1, longestHostname);
+  return { ...spec.value, template };
 }
 
 function checkJob(spec: Field<JobSpec>, template: PodTemplate): void {
   if (template.spec.restartPolicy !== "Never" && template.spec.restartPolicy !== "OnFailure") {
     spec.get("template").get("spec").get("restartPolicy").error("must be Never or OnFailure in a Job. Set one");
   }
-  if (spec.get("selector").present) checkSelector(spec.get("selector"), template.labels);
+  if (spec.get("selector").present) checkSelector(spec.get("selector"), template.metadata?.labels);
   checkRange(spec.get("activeDeadlineSeconds"), 1, 2 ** 31 - 1);
   checkRange(spec.get("backoffLimit"), 0);
   checkRange(spec.get("backoffLimitPerIndex"), 0);

@@ -1,27 +1,18 @@
-import type { ReplicatedWorkload, RolloutSpec } from "../model/workload";
+import type { ReplicatedSpec, ReplicatedWorkload } from "../model/workload";
 import { checkRange } from "./checks/rules";
 import type { Field } from "./field";
 
-type RollingUpdate = Pick<RolloutSpec, "maxSurge" | "maxUnavailable" | "partition">;
+type RolloutFields = Pick<
+  ReplicatedSpec,
+  "strategy" | "updateStrategy" | "minReadySeconds" | "progressDeadlineSeconds"
+>;
 
-interface Strategy {
-  type?: string;
-  rollingUpdate?: RollingUpdate;
-}
-
-/** The fields that the four kinds have between them. The schema has turned down those of another kind. */
-interface Written extends Omit<RolloutSpec, "strategy" | "podManagementPolicy"> {
-  podManagementPolicy?: string;
-  strategy?: Strategy;
-  updateStrategy?: Strategy;
-}
-
-export function readRollout(spec: Field<Written>, kind: ReplicatedWorkload["kind"]): RolloutSpec {
+export function checkRollout(spec: Field<RolloutFields>, kind: ReplicatedWorkload["kind"]): void {
   const strategy = spec.get(kind === "Deployment" ? "strategy" : "updateStrategy");
   const rolling = strategy.get("rollingUpdate");
   const { type } = strategy.value ?? {};
-  const { maxSurge, maxUnavailable, partition } = rolling.value ?? {};
-  const { minReadySeconds, progressDeadlineSeconds, paused, podManagementPolicy } = spec.value ?? {};
+  const { maxSurge, maxUnavailable } = rolling.value ?? {};
+  const { minReadySeconds, progressDeadlineSeconds } = spec.value ?? {};
   if (rolling.present && kind !== "DaemonSet" && (type ?? "RollingUpdate") !== "RollingUpdate") {
     rolling.error(`does not go with type: ${type}. Remove it`);
   }
@@ -35,17 +26,6 @@ export function readRollout(spec: Field<Written>, kind: ReplicatedWorkload["kind
   if (progressDeadlineSeconds !== undefined && progressDeadlineSeconds <= (minReadySeconds ?? 0)) {
     spec.get("progressDeadlineSeconds").error(`must be more than minReadySeconds, which is ${minReadySeconds ?? 0}`);
   }
-  return {
-    // The schema has checked the words.
-    strategy: type as RolloutSpec["strategy"],
-    maxSurge,
-    maxUnavailable,
-    partition,
-    minReadySeconds,
-    progressDeadlineSeconds,
-    paused,
-    podManagementPolicy: podManagementPolicy as RolloutSpec["podManagementPolicy"],
-  };
 }
 
 function isZero(amount: number | string | undefined): boolean {

@@ -1,20 +1,89 @@
-import type { NodeObject } from "../model/manifest";
-import { BACKOFF_LIMIT_ANNOTATION, type Container, type ObjectName, type Pod, WORKLOAD_ANNOTATION } from "../model/pod";
-import { type JobSpec, type JobTemplate, type PodTemplate, workloadLabel } from "../model/workload";
+import type { Claim } from "../model/manifest";
+import { BACKOFF_LIMIT_ANNOTATION, type Container, type Pod, WORKLOAD_ANNOTATION } from "../model/pod";
+import {
+  type CronJob,
+  type JobSpec,
+  type PodTemplate,
+  type ReplicatedWorkload,
+  type Workload,
+  workloadLabel,
+} from "../model/workload";
 import { makePod } from "./pods";
 
 // A pod's UID is a digest of what these functions make, so any change to that would restart every workload.
 
 export const DEFAULT_BACKOFF_LIMIT = 6;
-const COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index";
+export const COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index";
+export const POD_INDEX_LABEL = "apps.kubernetes.io/pod-index";
 
-interface Owner {
-  kind: string;
-  metadata: ObjectName;
+/** The numbers that end the names of a workload's pods. A CronJob has pods only through its runs. */
+export function ordinalsOf(workload: Workload): number[] {
+  if (workload.kind === "CronJob") return [];
+  const length = workload.kind === "Job" ? podCountOf(workload.spec) : (workload.spec.replicas ?? 1);
+  return Array.from({ length }, (_, index) => firstOrdinalOf(workload) + index);
+}
+
+function firstOrdinalOf(workload: Workload): number {
+  return (workload.kind === "StatefulSet" && workload.spec.ordinals?.start) || 0;
+}
+
+/** A Job with no `completions` is a pool of workers that each run to their end. */
+function podCountOf({ completions, parallelism = 1 }: JobSpec): number {
+  return completions ?? parallelism;
+}
+
+/** Makes the pods that a workload's manifest asks for, named `PREFIX-0`, `PREFIX-1` and so on. */
+export function podsOf(workload: Workload, prefix = workload.metadata.name): Pod[] {
+  return ordinalsOf(workload).map((ordinal) => podAt(workload, prefix, ordinal));
+}
+
+/**
+ * Makes the first pod of a workload's template, also if the workload has no replicas. That pod stands for the template
+ * in checks, and its UID is the workload's revision.
+ */
+export function templatePodOf(workload: Workload, prefix = workload.metadata.name): Pod {
+  return podAt(workload, prefix, firstOrdinalOf(workload));
+}
+
+/** Makes the pods of one run of a CronJob. */
+export function podsOfRun(cronJob: CronJob, runName: string, spec: JobSpec): Pod[] {
+  return Array.from({ length: podCountOf(spec) }, (_, index) =>
+    podOf(cronJob, `${runName}-${index}`, jobTemplate(runName, spec, index)),
+  );
+}
+
+/** Makes the claims `TEMPLATE-NAME-N` that a StatefulSet's `volumeClaimTemplates` stand for. */
+export function templateClaimsOf(workload: Workload): Claim[] {
+  const templates = (workload.kind === "StatefulSet" && workload.spec.volumeClaimTemplates) || [];
+  return ordinalsOf(workload).flatMap((ordinal) =>
+    templates.map((claim): Claim => {
+      const name = `${claim.metadata.name}-${workload.metadata.name}-${ordinal}`;
+      return { ...claim, kind: "PersistentVolumeClaim", metadata: { ...claim.metadata, name } };
+    }),
+  );
+}
+
+/** Makes another replica of the same version. */
+export function replicaOf({ metadata: { uid: _, ...metadata }, spec }: Pod, name: string): Pod {
+  return makePod({ ...metadata, name }, spec);
+}
+
+function podAt(workload: Workload, prefix: string, ordinal: number): Pod {
+  const name = `${prefix}-${ordinal}`;
+  switch (workload.kind) {
+    case "CronJob":
+      return podOf(workload, prefix, workload.spec.jobTemplate.spec.template);
+    case "Job":
+      return podOf(workload, name, jobTemplate(workload.metadata.name, workload.spec, ordinal));
+    case "StatefulSet":
+      return podOf(workload, name, statefulTemplate(workload, ordinal));
+    default:
+      return podOf(workload, name, workload.spec.template);
+  }
 }
 
 /** Nothing in a pod depends on how many there are, so scaling leaves the others alone. */
-export function podOf(owner: Owner, name: string, { labels, annotations, spec }: PodTemplate): Pod {
+function podOf(owner: Workload, name: string, { metadata: { labels, annotations } = {}, spec }: PodTemplate): Pod {
   const metadata = {
     name,
     namespace: owner.metadata.namespace,
@@ -24,46 +93,54 @@ export function podOf(owner: Owner, name: string, { labels, annotations, spec }:
   return makePod(metadata, spec);
 }
 
-/** Another replica of the same version. */
-export function replicaOf({ metadata: { uid: _, ...metadata }, spec }: Pod, name: string): Pod {
-  return makePod({ ...metadata, name }, spec);
+/** Gives a StatefulSet's pod its own host name, labels and claims. */
+function statefulTemplate({ metadata, spec }: ReplicatedWorkload, ordinal: number): PodTemplate {
+  const { template, serviceName, volumeClaimTemplates = [] } = spec;
+  const hostname = `${metadata.name}-${ordinal}`;
+  const claimVolumes = volumeClaimTemplates.map((claim) => claim.metadata.name);
+  const volumes = [
+    ...claimVolumes.map((name) => ({ name, persistentVolumeClaim: { claimName: `${name}-${hostname}` } })),
+    ...(template.spec.volumes ?? []).filter(({ name }) => !claimVolumes.includes(name)),
+  ];
+  const ownLabels = { "statefulset.kubernetes.io/pod-name": hostname, [POD_INDEX_LABEL]: String(ordinal) };
+  return {
+    metadata: { ...template.metadata, labels: { ...template.metadata?.labels, ...ownLabels } },
+    spec: {
+      ...template.spec,
+      hostname,
+      ...(serviceName && { subdomain: serviceName }),
+      ...(volumes.length > 0 && { volumes }),
+    },
+  };
 }
 
-/** With no completions, a Job is a pool of workers that each run to their end. */
-function podCountOf({ completions, parallelism = 1 }: JobSpec): number {
-  return Math.max(0, completions ?? parallelism);
-}
-
-/** One for each index. `name` is the Job's, which for a CronJob is that of one run. */
-export function jobPods(owner: Owner, name: string, { spec, template: written }: JobTemplate): Pod[] {
-  const deadlines = [spec.activeDeadlineSeconds ?? [], written.spec.activeDeadlineSeconds ?? []].flat();
+/** Gives a Job's pod its labels and its limits. `jobName` is, for a CronJob, the name of one run. */
+function jobTemplate(jobName: string, spec: JobSpec, index: number): PodTemplate {
+  const { metadata: { labels, annotations } = {}, spec: podSpec } = spec.template;
+  const deadlines = [spec.activeDeadlineSeconds ?? [], podSpec.activeDeadlineSeconds ?? []].flat();
   const retries = spec.backoffLimitPerIndex ?? spec.backoffLimit ?? DEFAULT_BACKOFF_LIMIT;
   const template: PodTemplate = {
-    labels: { "job-name": name, "batch.kubernetes.io/job-name": name, ...written.labels },
-    annotations: { ...written.annotations, [BACKOFF_LIMIT_ANNOTATION]: String(retries) },
-    spec: { ...written.spec, ...(deadlines.length > 0 && { activeDeadlineSeconds: Math.min(...deadlines) }) },
+    metadata: {
+      labels: { "job-name": jobName, "batch.kubernetes.io/job-name": jobName, ...labels },
+      annotations: { ...annotations, [BACKOFF_LIMIT_ANNOTATION]: String(retries) },
+    },
+    spec: { ...podSpec, ...(deadlines.length > 0 && { activeDeadlineSeconds: Math.min(...deadlines) }) },
   };
-  return Array.from({ length: podCountOf(spec) }, (_, index) =>
-    podOf(owner, `${name}-${index}`, spec.completionMode === "Indexed" ? withIndex(template, name, index) : template),
-  );
-}
-
-/** A pod, or one like those of a CronJob's runs: to check it, or to see what it uses. */
-export function podsIn(object: NodeObject): Pod[] {
-  if (object.kind === "CronJob") return [podOf(object, object.metadata.name, object.spec.jobTemplate.template)];
-  return object.kind === "Pod" ? [object] : [];
+  return spec.completionMode === "Indexed" ? withIndex(template, jobName, index) : template;
 }
 
 /** An Indexed Job's pod learns its number in the same four ways as on a cluster. */
-function withIndex({ labels, annotations, spec }: PodTemplate, jobName: string, index: number): PodTemplate {
+function withIndex({ metadata, spec }: PodTemplate, jobName: string, index: number): PodTemplate {
   const variable = { name: "JOB_COMPLETION_INDEX", value: String(index) };
   const tell = (container: Container): Container =>
     container.env?.some(({ name }) => name === variable.name)
       ? container
       : { ...container, env: [...(container.env ?? []), variable] };
   return {
-    labels: { ...labels, [COMPLETION_INDEX]: variable.value },
-    annotations: { ...annotations, [COMPLETION_INDEX]: variable.value },
+    metadata: {
+      labels: { ...metadata?.labels, [COMPLETION_INDEX]: variable.value },
+      annotations: { ...metadata?.annotations, [COMPLETION_INDEX]: variable.value },
+    },
     spec: {
       ...spec,
       hostname: `${jobName}-${index}`,

@@ -13,13 +13,20 @@ export type Service = core.Service & { kind: "Service"; metadata: Metadata };
 /** The kinds that a node acts on. */
 export type NodeObject = Pod | ConfigMap | Secret | Claim | PersistentVolume | Service | Workload;
 
-/** One object as the user wrote it, and what it stands for: a Deployment stands for a workload and its pods. */
-export interface Declaration extends ObjectName {
+/** An object's identity. Objects of different kinds may share a name. */
+export interface ObjectRef extends ObjectName {
   kind: string;
+}
+
+/** One object as the user wrote it, with its place in its file. */
+export interface Declaration extends ObjectRef {
   line: number;
-  objects: NodeObject[];
+  /** Absent when only the name is known, as for `sync --delete pod/NAME` or a Secret whose key is lost. */
+  object?: NodeObject;
   /** Set when its pods need something that podwright cannot give. They are not started. */
   refusal?: Diagnostic;
+  /** This store format kept only a workload's pods. The template was rebuilt from them, and other fields are missing. */
+  recoveredFrom?: 1 | 2;
 }
 
 /** Something to tell the user about a place in a manifest. It never quotes a Secret's values. */
@@ -30,7 +37,7 @@ export interface Diagnostic {
   /** Such as `spec.containers[0].image`. */
   field?: string;
   message: string;
-  /** Among a node's problems: nothing failed to load, but the user should look. */
+  /** Marks a problem of the node where nothing failed to load, but the user should look. */
   severity?: "warning";
 }
 
@@ -44,13 +51,13 @@ export interface Manifest {
   declarations: Declaration[];
   /** Harmless: fields with no meaning on one node, skipped kinds. */
   notes: Diagnostic[];
-  /** With any of these there are no declarations: a file counts whole or not at all. */
+  /** A file with an error has no declarations: it counts whole or not at all. */
   errors: Diagnostic[];
   /** The notes that are about a whole object that is skipped. */
   skipped?: Diagnostic[];
-  /** The names of the Helm hooks that are skipped. They have no objects. */
+  /** The names of the Helm hooks that are skipped. They have no object. */
   skippedHooks?: Declaration[];
-  /** Its one error says so. In a folder it may be skipped instead. */
+  /** Set for a file that is no manifest. `errors` says so too, but a reader of a folder may skip the file instead. */
   other?: OtherFile;
 }
 
@@ -66,7 +73,7 @@ export interface Source {
 export interface ClaimedVolume {
   source: "hostPath" | "local";
   path: string;
-  /** As of a hostPath volume. */
+  /** Has the meaning of a hostPath volume's `type`. */
   type: string;
 }
 
@@ -97,11 +104,11 @@ export interface ObjectLookup {
   configMap(name: ObjectName): ConfigMap | undefined;
   secret(name: ObjectName): Secret | undefined;
   claim(name: ObjectName): Claim | undefined;
-  /** Of a claim in the pod's namespace. Undefined for one that has a folder of its own. */
+  /** Finds the volume of a claim in the pod's namespace. Undefined for a claim that has a folder of its own. */
   claimedVolume?(claim: string): ClaimedVolume | undefined;
   // Only a cluster has these.
   token?(projection: core.ServiceAccountTokenProjection): string;
-  /** Of the pod's RuntimeClass, if it has one. */
+  /** Gives the handler of the pod's RuntimeClass, if it has one. */
   runtimeHandler?(): string | undefined;
   linkedServices?(): LinkedService[];
 }

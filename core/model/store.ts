@@ -12,6 +12,8 @@ export interface StoredManifest {
   declarations: Declaration[];
   /** The objects for which this manifest is the one in force, should another define them too. */
   owns: string[];
+  /** By `objectKey`: how the names of a workload's pods begin, where that is not the workload's own name. */
+  podPrefixes?: Record<string, string>;
 }
 
 export interface NodeIdentity {
@@ -53,6 +55,8 @@ export interface Settings {
   /** As the last agent had them, for `status` when none runs. */
   policy: Policy;
   problems: Diagnostic[];
+  /** The node's labels as the last agent had them, for a `sync` or `status` with no agent. */
+  labels: Record<string, string>;
   /** By followed path. */
   followedFolders: Record<string, FollowedFolder>;
   /** As it was last chosen, for a `sync` with no agent. With no `cni`, it is the engine's bridge. */

@@ -1,4 +1,4 @@
-import type { Declaration } from "./manifest";
+import type { Declaration, ObjectRef } from "./manifest";
 import type { Container, ObjectName } from "./pod";
 
 export interface SyncRequest {
@@ -15,25 +15,25 @@ export interface SyncRequest {
   volumes?: boolean;
 }
 
-export interface SyncChange extends ObjectName {
-  kind: string;
+/** SyncChange says what a command does to one object, or to one of a workload's pods or claims. */
+export interface SyncChange extends ObjectRef {
   action: "create" | "replace" | "update" | "unchanged" | "delete" | "absent";
   reason?: string;
-  /** Of a pod: the one to wait for. */
+  /** The command waits for the pod with this UID. */
   uid?: string;
-  /** Of a pod: what it will say of the first object that it needs and that is not there. */
+  /** The pod or workload needs an object that is not there, and its pods will wait with this message. */
   lacks?: string;
-  /** Of a pod: the workload that it is part of. That is what to wait for, as it decides when the pod changes. */
+  /** The pod is part of this workload. The command waits for the workload, which decides when the pod changes. */
   workload?: { kind: string; name: string };
-  /** Of a pod whose manifest is `unchanged`: what an earlier change is still doing to it. */
+  /** The pod's manifest is `unchanged`, but an earlier change has yet to do this to it. */
   pending?: "create" | "replace";
-  /** Of a workload whose pods are replaced: which way that goes. */
+  /** This says in words how the workload's pods are replaced. */
   strategy?: string;
-  /** Of a workload: the `revision` that it has after the change. */
+  /** The workload has this `revision` after the change. */
   revision?: string;
-  /** Of a claim that is deleted: the path of its PersistentVolume, whose files stay. */
+  /** The claim that is deleted has a PersistentVolume with this path, whose files stay. */
   volumePath?: string;
-  /** Of a CronJob that was restarted: the run that this began. */
+  /** `restart` of a CronJob has begun this run. */
   run?: string;
 }
 
@@ -48,7 +48,7 @@ export interface SyncResult {
 
 export interface RestartRequest {
   /** Pods under the names that they run as, and workloads. */
-  targets: (ObjectName & { kind: string })[];
+  targets: ObjectRef[];
   /** An earlier request has restarted them, and its process has gone. They are only taken up again. */
   resume?: boolean;
 }
@@ -56,7 +56,7 @@ export interface RestartRequest {
 /** A claim's deletion with its data. It names the claims alone: a pod that another sync has brought back must stay. */
 export function claimDeletion(claims: ObjectName[]): SyncRequest {
   const kind = "PersistentVolumeClaim";
-  const declarations = claims.map(({ namespace, name }) => ({ kind, namespace, name, line: 1, objects: [] }));
+  const declarations = claims.map(({ namespace, name }) => ({ kind, namespace, name, line: 1 }));
   return { files: [{ origin: "--volumes", declarations }], mode: "delete", dryRun: false, volumes: true };
 }
 

@@ -1,24 +1,49 @@
+import type { PersistentVolumeClaim } from "kubernetes-types/core/v1";
+import type { LabelSelector } from "kubernetes-types/meta/v1";
 import type { ContainerID } from "./container-id";
 import type { Metadata, ObjectName, PodSpec } from "./pod";
 
-export interface PodTemplate extends Pick<Metadata, "labels" | "annotations"> {
+// Workloads have the shape that the user wrote. A field that is absent has Kubernetes' default.
+
+export interface PodTemplate {
+  metadata?: Pick<Metadata, "labels" | "annotations">;
   spec: PodSpec;
 }
 
-/** How the pods of a workload that runs for ever are replaced. What is absent has Kubernetes' default. */
-export interface RolloutSpec {
-  strategy?: "RollingUpdate" | "Recreate" | "OnDelete";
+export interface RollingUpdate {
   /** A count, or a share such as `25%`. */
   maxSurge?: number | string;
   maxUnavailable?: number | string;
+  partition?: number;
+}
+
+export interface Strategy {
+  /** `RollingUpdate`, `Recreate` or `OnDelete`. */
+  type?: string;
+  rollingUpdate?: RollingUpdate;
+}
+
+export type ClaimTemplate = PersistentVolumeClaim & { metadata: Metadata };
+
+/** The fields that the four kinds have between them. The schema refuses those of another kind. */
+export interface ReplicatedSpec {
+  replicas?: number;
+  selector?: LabelSelector;
+  template: PodTemplate;
+  strategy?: Strategy;
+  updateStrategy?: Strategy;
   minReadySeconds?: number;
   progressDeadlineSeconds?: number;
   paused?: boolean;
-  partition?: number;
-  podManagementPolicy?: "OrderedReady" | "Parallel";
+  podManagementPolicy?: string;
+  serviceName?: string;
+  ordinals?: { start?: number };
+  volumeClaimTemplates?: ClaimTemplate[];
 }
 
 export interface JobSpec {
+  template: PodTemplate;
+  selector?: LabelSelector;
   completions?: number;
   parallelism?: number;
   completionMode?: string;
@@ -32,7 +57,6 @@ export interface JobSpec {
 
 export interface JobTemplate {
   spec: JobSpec;
-  template: PodTemplate;
 }
 
 export interface CronJobSpec {
@@ -46,10 +70,11 @@ export interface CronJobSpec {
   jobTemplate: JobTemplate;
 }
 
+/** A workload whose pods run for ever. */
 export interface ReplicatedWorkload {
   kind: "Deployment" | "ReplicaSet" | "DaemonSet" | "StatefulSet";
   metadata: Metadata;
-  spec: RolloutSpec;
+  spec: ReplicatedSpec;
 }
 
 /** What orders a Job among the other hooks of its Helm release. */
@@ -74,11 +99,8 @@ export interface CronJob {
   spec: CronJobSpec;
 }
 
-/** What steers a workload's pods. The pods that its template stands for are beside it in its declaration. */
-export type Workload = (ReplicatedWorkload | Job | CronJob) & {
-  /** Its spec was made up for pods that format 1 had stored, so it says nothing of what the user wrote. */
-  recovered?: boolean;
-};
+/** An object that stands for pods. `manifests/workload-pods` makes them from its template. */
+export type Workload = ReplicatedWorkload | Job | CronJob;
 
 const WORKLOAD_KINDS = ["Deployment", "ReplicaSet", "DaemonSet", "StatefulSet", "Job", "CronJob"];
 
@@ -88,6 +110,16 @@ export function isWorkloadKind(kind: string): kind is Workload["kind"] {
 
 export function isWorkload(object: { kind: string }): object is Workload {
   return isWorkloadKind(object.kind);
+}
+
+export function isReplicated(object: { kind: string }): object is ReplicatedWorkload {
+  return isWorkload(object) && object.kind !== "Job" && object.kind !== "CronJob";
+}
+
+/** Reads a Deployment's `strategy` and the other kinds' `updateStrategy` alike. */
+export function strategyOf({ spec }: ReplicatedWorkload): RollingUpdate & { type: string } {
+  const { type = "RollingUpdate", rollingUpdate } = spec.strategy ?? spec.updateStrategy ?? {};
+  return { type, ...rollingUpdate };
 }
 
 /** `deployment/web`, as the user types it and as its pods' annotation has it. */

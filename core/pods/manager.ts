@@ -10,6 +10,7 @@ import { traitsOf } from "../model/source-traits";
 import type { PodView } from "../model/view";
 import { isWorkloadKind } from "../model/workload";
 import { HIDDEN } from "../podspec/secret-mask";
+import type { Scope } from "../sources/scope";
 import type { RecordChange } from "../store/pod-records";
 import { FolderWriters } from "./folder-writers";
 import { type NodeContextDeps, nodeContextOf } from "./node-context";
@@ -18,20 +19,18 @@ import { PodWorker } from "./worker";
 import type { NodeContext, WorkerDeps } from "./worker-context";
 
 export interface ManagerOptions extends NodeContextDeps {
-  /** A one-shot sync looks after only the pods that it is told to `adopt`. */
-  managesAll: boolean;
+  scope: Scope;
 }
 
 type Change = (record: PodRecord) => PodRecord;
 
-/** Gives each pod a worker, and decides which version of a pod has its name. It touches no container itself. */
+/** PodManager gives each pod a worker, and decides which version of a pod has its name. It touches no container itself. */
 export class PodManager {
   /** Something that a view shows, and that is in no record, has changed. */
   readonly activity = new Notifier();
   readonly #workers = new Map<string, PodWorker>();
   readonly #nodeContext: NodeContext;
   readonly #writers: FolderWriters;
-  readonly #adopted = new Set<string>();
   readonly #pending = new Map<string, ObjectName>();
   /** Pods of ours that have containers and no record. */
   #orphans: Orphan[] = [];
@@ -45,13 +44,13 @@ export class PodManager {
       ...deps,
       ...options,
       wake: (uid) => this.wake(uid),
-      lookAfter: (name) => this.#manages(name) || queueMicrotask(() => this.adopt(name)),
+      lookAfter: (name) => this.#inScope(name) || queueMicrotask(() => this.addToScope(name)),
     });
     this.#nodeContext = {
       ...nodeContextOf(deps, options, () => {
         for (const worker of this.#manifestWorkers()) worker.refreshFiles();
       }),
-      manages: ({ metadata }) => this.#manages(metadata),
+      inScope: ({ metadata }) => this.#inScope(metadata),
       nameTaken: (pod) => this.#nameTaken(pod),
       writers: this.#writers,
       onActivity: () => this.activity.notify(),
@@ -74,7 +73,7 @@ export class PodManager {
       for (const worker of this.#manifestWorkers()) worker.objectsChanged();
     });
     clusterObjects?.changes.listen((uid) => this.#workers.get(uid)?.objectsChanged());
-    // The wanted ones first: joining a cluster renames a manifest's pod, and must not end it.
+    // The desired pods come first, because joining a cluster renames a manifest's pod, and must not end it.
     for (const { pod } of [...desired.all(), ...records.all(), ...orphans]) this.#reconcileSoon(pod.metadata);
   }
 
@@ -103,7 +102,7 @@ export class PodManager {
     this.#writers.setOrphans(orphans);
   }
 
-  /** What only a pod's worker knows. */
+  /** Returns what only a pod's worker knows. */
   progressOf(uid: string): Pick<PodView, "pulls" | "syncProblem"> {
     const { pulls = {}, syncProblem } = this.#workers.get(uid) ?? {};
     return { pulls, syncProblem };
@@ -143,9 +142,9 @@ export class PodManager {
     this.#workers.get(uid)?.update((record) => evict(record, cause, this.deps.clock.now(), graceSeconds));
   }
 
-  /** Takes up a pod that a sync has named, and tries its failed steps again. */
-  adopt(name: ObjectName): void {
-    if (!this.options.managesAll) this.#adopted.add(fullName(name));
+  /** Adds a pod that a command has named to the scope, and tries its failed steps again. */
+  addToScope(name: ObjectName): void {
+    this.options.scope.add("Pod", this.options.desired.writtenName(name) ?? name);
     this.#reconcile(name);
     for (const worker of this.#workersNamed(name)) worker.retry(["pull", "launch"]);
   }
@@ -156,43 +155,38 @@ export class PodManager {
     return this.#workers.has(uid);
   }
 
-  /** The pods under a name, in any version and stage, orphans included. */
-  named(name: ObjectName): Pod[] {
-    return [...this.deps.records.named(name), ...this.#orphansNamed(name)].map(({ pod }) => pod);
-  }
-
   /** Deletes every version of a pod that is no longer desired, or shortens a stop under way. */
   delete(name: ObjectName, reason: string, graceSeconds?: number): void {
-    for (const pod of this.named(name)) this.#delete(pod, reason, graceSeconds);
+    for (const { pod } of [...this.deps.records.named(name), ...this.#orphansNamed(name)])
+      this.#delete(pod, reason, graceSeconds);
   }
 
-  /** Brings the workers of one name in line with what is desired. */
+  /** Gives the desired pod of this name a worker, and deletes the other pods of that name once they may go. */
   #reconcile(name: ObjectName): void {
-    if (this.#stopped || !this.#manages(name)) return;
+    if (this.#stopped || !this.#inScope(name)) return;
     const desired = this.options.desired.get(name);
     const successor = desired && this.#workerFor(desired);
-    const replaceable =
+    const canStart =
       successor !== undefined && isPrepared(successor.record) && this.#jointEditsPrepared(successor.record);
     for (const { record } of this.#workersNamed(name)) {
-      const { pod, source, deletion } = record;
-      if (record === successor?.record || (deletion && !deletion.awaitsSource)) continue;
-      if (!traitsOf(record).local) {
-        if (desired || this.options.desired.seen(source.kind)) this.#delete(pod, "it is gone from the API server");
-      } else if (!desired || replaceable || !hasEverRun(record)) {
-        this.#delete(pod, desired ? "its manifest changed" : "its manifest is gone");
-      }
+      const reason = record === successor?.record ? undefined : this.#whyDelete(record, desired, canStart);
+      if (reason) this.#delete(record.pod, reason);
     }
     for (const { pod, source, neverStarted } of this.#orphansNamed(name)) {
-      const unwanted = desired ? replaceable : neverStarted || this.options.desired.seen(source.kind);
+      const unwanted = desired ? canStart : neverStarted || this.options.desired.seen(source.kind);
       if (unwanted) this.#delete(pod, "no source wants it");
     }
-    if (
-      successor?.record.stage === "waiting" &&
-      !successor.record.blockedBy &&
-      !this.#nameTaken(successor.record.pod)
-    ) {
-      successor.wake();
-    }
+    const waiting = successor?.record;
+    if (waiting?.stage === "waiting" && !waiting.blockedBy && !this.#nameTaken(waiting.pod)) successor?.wake();
+  }
+
+  /** Judges a pod that is not the desired one. A manifest's old pod stays until its successor can start. */
+  #whyDelete(record: PodRecord, desired: DesiredPod | undefined, successorCanStart: boolean): string | undefined {
+    if (record.deletion && !record.deletion.awaitsSource) return undefined;
+    if (!traitsOf(record).local)
+      return desired || this.options.desired.seen(record.source.kind) ? "it is gone from the API server" : undefined;
+    if (!desired) return "its manifest is gone";
+    return successorCanStart || !hasEverRun(record) ? "its manifest changed" : undefined;
   }
 
   #jointEditsPrepared({ jointEdits = [] }: PodRecord): boolean {
@@ -206,7 +200,7 @@ export class PodManager {
     const before = worker.record;
     if ((before.deletion && !before.deletion.awaitsSource) || Bun.deepEquals(change(before), before)) return worker;
     worker.update(change);
-    // An ephemeral container may need more of them.
+    // A new ephemeral container may need more ConfigMaps or Secrets.
     this.#trackObjects(worker.record);
     // Its labels and annotations may be in its files.
     worker.refreshFiles();
@@ -269,7 +263,7 @@ export class PodManager {
     else this.#reconcileSoon(name);
   }
 
-  /** Not at once: a worker may be in the middle of publishing, or a sync about to give a grace period. */
+  /** Reconciles in a microtask. Right now a worker may be publishing, or a sync may be about to give a grace period. */
   #reconcileSoon(name: ObjectName): void {
     if (this.#pending.size === 0) {
       queueMicrotask(() => {
@@ -281,8 +275,8 @@ export class PodManager {
     this.#pending.set(fullName(name), name);
   }
 
-  #manages(name: ObjectName): boolean {
-    return this.options.managesAll || this.#adopted.has(fullName(name)) || this.options.desired.isAdopted(name);
+  #inScope(name: ObjectName): boolean {
+    return this.options.scope.includes("Pod", this.options.desired.writtenName(name) ?? name);
   }
 
   #nameTaken({ metadata }: Pod): boolean {

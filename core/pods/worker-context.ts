@@ -50,8 +50,8 @@ export interface Writers {
 
 /** NodeContext answers what a worker cannot tell from its own pod. */
 export interface NodeContext {
-  /** Returns false for a pod that a one-shot sync did not name. Only the files of such a pod are kept up to date. */
-  manages(pod: Pod): boolean;
+  /** Returns false for a pod that a `sync` with no agent did not name. Only that pod's files are kept up to date. */
+  inScope(pod: Pod): boolean;
   /** Returns why the node does not admit the pod now, or the other edits that must go ahead for it to fit. */
   checkAdmission(pod: Pod): { rejection?: Refusal } & Pick<PodRecord, "jointEdits">;
   checkResize(pod: Pod, resized: Pod): ResizeRefusal | undefined;

@@ -128,7 +128,7 @@ export class PodWorker implements PodHandle {
   }
 
   wake(): void {
-    const lookedAfter = this.#debugged || this.nodeContext.manages(this.#record.pod);
+    const lookedAfter = this.#debugged || this.nodeContext.inScope(this.#record.pod);
     if (!lookedAfter || (this.#retired && !this.#record.deletion)) return;
     this.#dirty = true;
     this.#work();
@@ -229,7 +229,7 @@ export class PodWorker implements PodHandle {
     this.#hasObserved = true;
     records.markObserved(this.#record);
 
-    const managed = this.nodeContext.manages(this.#record.pod);
+    const managed = this.nodeContext.inScope(this.#record.pod);
     probes.match(uid, managed ? probeAssignments(this.#record, node.ip, policy) : [], this.mask);
     const draining = this.deps.services.isDraining(this.#record);
     const whole = plan({ record: this.#record, draining, observed, now, policy });

@@ -116,7 +116,7 @@ function isSyncRequest(body: unknown): body is SyncRequest {
     (object.kind !== "Pod" || isPod(object)) &&
     (!isWorkloadKind(String(object.kind)) || isObject(object.spec));
   const isDeclaration = (declaration: unknown): boolean =>
-    hasText(declaration, "kind", "namespace", "name") && isListOf(declaration.objects, isNodeObject);
+    hasText(declaration, "kind", "namespace", "name") && (!declaration.object || isNodeObject(declaration.object));
   return (
     isObject(body) &&
     (body.mode === "apply" || body.mode === "prune" || body.mode === "delete") &&

@@ -26,7 +26,7 @@ export interface ServiceProxy {
 }
 
 interface NodeServicesDeps {
-  proxy: ServiceProxy | undefined;
+  proxy?: ServiceProxy;
   catalog: Catalog;
   records: PodRecords;
   store: Pick<Store, "setting" | "putSetting">;

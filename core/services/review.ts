@@ -1,25 +1,22 @@
 import { Failure } from "../lib/errors";
-import type { NodeObject, Service } from "../model/manifest";
+import type { Service } from "../model/manifest";
 import { fullName, type Pod } from "../model/pod";
 import { namesOnlyNote, type ServicesState, wantsAddress } from "../model/service";
 import type { SyncRequest } from "../model/sync";
-import type { Contents } from "../sources/precedence";
+import type { Catalog } from "../sources/catalog";
+import { declarationsIn } from "../sources/entry";
 
 /**
- * A ServicesReview checks the manifests that a sync would leave, and returns notes. It throws if a Service cannot have
+ * A ServicesReview checks the catalog that a sync would leave, and returns notes. It throws if a Service cannot have
  * what it newly asks for.
  */
-export type ServicesReview = (after: Contents[]) => string[];
+export type ServicesReview = (after: Catalog) => string[];
 
-function objectsIn(manifests: Pick<Contents, "declarations">[]): NodeObject[] {
-  return manifests.flatMap(({ declarations }) => declarations.flatMap(({ objects }) => objects));
-}
-
-/** Returns the Services in a sync that want an address. */
+/** Returns the Services of a request that want an address. */
 export function servicesNamedIn({ files, mode }: SyncRequest): Service[] {
-  return objectsIn(mode === "delete" ? [] : files)
-    .filter((object) => object.kind === "Service")
-    .filter(wantsAddress);
+  return declarationsIn(mode === "delete" ? [] : files).flatMap(({ object }) =>
+    object?.kind === "Service" && wantsAddress(object) ? object : [],
+  );
 }
 
 export function reviewOf(
@@ -28,12 +25,9 @@ export function reviewOf(
   preview: (services: Service[], pods: Pod[]) => ServicesState,
 ): ServicesReview {
   return (after) => {
-    const objects = objectsIn(after);
-    const services = [...objects.filter((object) => object.kind === "Service"), ...named];
-    const byName = new Map(services.map((service) => [fullName(service.metadata), service]));
     const planned = preview(
-      [...byName.values()],
-      objects.filter((object) => object.kind === "Pod"),
+      after.services(),
+      after.pods().map(({ pod }) => pod),
     );
     if (planned.namesOnly) return [namesOnlyNote(planned.namesOnly)];
     const names = named.map(({ metadata }) => fullName(metadata));

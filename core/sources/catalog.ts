@@ -1,5 +1,5 @@
 import { Notifier } from "../lib/notifier";
-import { podsIn } from "../manifests/workload-pods";
+import { templateClaimsOf } from "../manifests/workload-pods";
 import {
   type Claim,
   type ConfigMap,
@@ -11,20 +11,13 @@ import {
   type Service,
   type Source,
 } from "../model/manifest";
-import type { ObjectName } from "../model/pod";
+import { fullName, type ObjectName } from "../model/pod";
 import type { DesiredPod } from "../model/record";
 import type { Store, StoredManifest } from "../model/store";
-import {
-  type Contents,
-  type Entry,
-  entriesOf,
-  handOver,
-  keyOf,
-  objectKey,
-  type Resolution,
-  resolve,
-  sourceKey,
-} from "./precedence";
+import { isWorkload } from "../model/workload";
+import { type Contents, definitionsOf, type Entry, objectKey, sourceKey } from "./entry";
+import type { Previous } from "./pod-names";
+import { handOver, type Resolution, resolve } from "./precedence";
 
 type OfKind<Kind> = Extract<NodeObject, { kind: Kind }>;
 
@@ -40,6 +33,7 @@ export class Catalog implements ObjectLookup {
   #stored: Map<string, StoredManifest>;
   #resolution: Resolution;
   #byKind: Map<string, NodeObject[]> | undefined;
+  #claims: Map<string, { claim: Claim; entry: Entry }> | undefined;
 
   constructor(
     private readonly store: Pick<Store, "manifests" | "updateManifests">,
@@ -50,7 +44,7 @@ export class Catalog implements ObjectLookup {
   ) {
     const manifests = store.manifests();
     this.#stored = new Map(manifests.map((manifest) => [sourceKey(manifest.source), manifest]));
-    this.#resolution = resolve(manifests, inForce ?? ownedEntries(manifests));
+    this.#resolution = resolve(manifests, inForce ?? storedInForce(manifests));
   }
 
   get contents(): Contents[] {
@@ -75,12 +69,9 @@ export class Catalog implements ObjectLookup {
   replace(contents: Contents[]): void {
     const before = this.entries;
     const resolution = resolve(contents, before);
-    const owners = Map.groupBy(resolution.entries.values(), ({ source }) => sourceKey(source));
+    const owned = Map.groupBy(resolution.entries.values(), ({ source }) => sourceKey(source));
     const stored = new Map(
-      contents.map(({ source, declarations }) => {
-        const owns = (owners.get(sourceKey(source)) ?? []).map(({ object }) => keyOf(object)).sort();
-        return [sourceKey(source), { source, declarations, owns }];
-      }),
+      contents.map((one) => [sourceKey(one.source), toStore(one, owned.get(sourceKey(one.source)))]),
     );
     const put = [...stored].filter(([key, manifest]) => !Bun.deepEquals(manifest, this.#stored.get(key)));
     const drop = [...this.#stored].filter(([key]) => !stored.has(key));
@@ -92,12 +83,31 @@ export class Catalog implements ObjectLookup {
     this.#stored = stored;
     this.#resolution = resolution;
     this.#byKind = undefined;
+    this.#claims = undefined;
     this.changes.notify(changedObjects(before, resolution.entries));
   }
 
-  /** As they were written, with one for each CronJob. Which of them run now is for the controllers to say. */
+  /** Returns the catalog as it would be with these contents. That one stores nothing. */
+  preview(contents: Contents[]): Catalog {
+    const manifests = () => contents.map((one) => ({ ...one, owns: [] }));
+    return new Catalog({ manifests, updateManifests() {} }, this.follows, this.entries);
+  }
+
+  /** The pods that the manifests ask for, and one for each CronJob. The controllers decide which of them run now. */
   pods(): DesiredPod[] {
-    return [...this.entries.values()].flatMap((entry) => desiredPod(entry) ?? []);
+    return [...this.entries.values()].flatMap(desiredPodsOf);
+  }
+
+  /** By full name: the claims that are written out, and the others that StatefulSets' templates stand for. */
+  get claims(): Map<string, { claim: Claim; entry: Entry }> {
+    this.#claims ??= new Map(
+      [...this.entries.values()]
+        .sort((a, b) => Number(isWorkload(b.object)) - Number(isWorkload(a.object)))
+        .flatMap((entry) =>
+          claimsIn(entry.object).map((claim) => [fullName(claim.metadata), { claim, entry }] as const),
+        ),
+    );
+    return this.#claims;
   }
 
   services(): Service[] {
@@ -108,6 +118,9 @@ export class Catalog implements ObjectLookup {
     this.#byKind ??= Map.groupBy(
       this.entries.values().map(({ object }) => object),
       (object) => object.kind,
+    ).set(
+      "PersistentVolumeClaim",
+      [...this.claims.values()].map(({ claim }) => claim),
     );
     return (this.#byKind.get(kind) ?? NONE) as OfKind<Kind>[];
   }
@@ -121,13 +134,17 @@ export class Catalog implements ObjectLookup {
   }
 
   claim(name: ObjectName): Claim | undefined {
-    return this.#find("PersistentVolumeClaim", name);
+    return this.claims.get(fullName(name))?.claim;
   }
 
-  /** Objects defined twice, and pods that need what podwright cannot give. */
+  get podNameClashes(): Diagnostic[] {
+    return this.#resolution.podNameClashes;
+  }
+
+  /** Lists objects that are defined twice, and pods that need what podwright cannot give. */
   problems(): Diagnostic[] {
     const refusals = this.contents.flatMap(({ declarations }) => declarations.flatMap(({ refusal }) => refusal ?? []));
-    return [...this.#resolution.clashes, ...refusals];
+    return [...this.#resolution.clashes, ...this.podNameClashes, ...refusals];
   }
 
   #find<Kind extends NodeObject["kind"]>(kind: Kind, name: ObjectName): OfKind<Kind> | undefined {
@@ -135,22 +152,40 @@ export class Catalog implements ObjectLookup {
   }
 }
 
-export function desiredPod({ object, source, declaration: { refusal } }: Entry): DesiredPod | undefined {
-  const [pod] = podsIn(object);
-  return pod && { pod, source, unsupported: refusal && formatDiagnostic(refusal) };
+/** The claim that an object is, or the claims that it stands for. */
+export function claimsIn(object: NodeObject): Claim[] {
+  if (object.kind === "PersistentVolumeClaim") return [object];
+  return isWorkload(object) ? templateClaimsOf(object) : [];
 }
 
-function ownedEntries(manifests: StoredManifest[]): Map<string, Entry> {
-  const owned = manifests.flatMap((manifest) => {
-    const owns = new Set(manifest.owns);
-    return entriesOf(manifest).filter(({ object }) => owns.has(keyOf(object)));
-  });
-  return new Map(owned.map((entry) => [keyOf(entry.object), entry]));
+export function desiredPodsOf({ object, pods, template, source, declaration: { refusal } }: Entry): DesiredPod[] {
+  const unsupported = refusal && formatDiagnostic(refusal);
+  return (object.kind === "CronJob" && template ? [template] : pods).map((pod) => ({ pod, source, unsupported }));
+}
+
+function toStore({ source, declarations }: Contents, owned: Entry[] = []): StoredManifest {
+  const renamed = owned.flatMap(({ key, podPrefix, declaration }) =>
+    podPrefix && podPrefix !== declaration.name ? [[key, podPrefix]] : [],
+  );
+  const podPrefixes = renamed.length > 0 ? Object.fromEntries(renamed) : undefined;
+  return { source, declarations, owns: owned.map(({ key }) => key).sort(), podPrefixes };
+}
+
+function storedInForce(manifests: StoredManifest[]): Previous {
+  return new Map(
+    manifests.flatMap((manifest) => {
+      const owns = new Set(manifest.owns);
+      return definitionsOf(manifest)
+        .filter(({ key }) => owns.has(key))
+        .map((definition) => [definition.key, { ...definition, podPrefix: manifest.podPrefixes?.[definition.key] }]);
+    }),
+  );
 }
 
 function changedObjects(before: Map<string, Entry>, after: Map<string, Entry>): NodeObject[] {
-  const essence = (entry: Entry | undefined) => entry && [entry.object, entry.source, entry.declaration.refusal];
+  const essence = (entry: Entry | undefined) =>
+    entry && [entry.object, entry.source, entry.declaration.refusal, entry.pods.length];
   return [...new Map([...before, ...after])]
     .filter(([key]) => !Bun.deepEquals(essence(before.get(key)), essence(after.get(key))))
-    .map(([, { object }]) => object);
+    .flatMap(([, { object }]) => [object, ...(isWorkload(object) ? templateClaimsOf(object) : [])]);
 }

@@ -111,8 +111,8 @@ export class ClaimBinder {
   /** warnings tells of claims that stay with their data, and do not go where the manifests say. */
   warnings(): Diagnostic[] {
     return [...this.#bind().outcomes].flatMap(([key, outcome]) => {
-      const entry = this.catalog.entries.get(`PersistentVolumeClaim/${key}`);
-      const message = entry && describeStay(key, outcome, this.deps.ownPathOf(entry.object.metadata));
+      const { claim, entry } = this.catalog.claims.get(key) ?? {};
+      const message = claim && describeStay(key, outcome, this.deps.ownPathOf(claim.metadata));
       if (!entry || !message) return [];
       return { origin: entry.source.origin, line: entry.declaration.line, message, severity: "warning" as const };
     });

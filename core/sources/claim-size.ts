@@ -1,10 +1,11 @@
 import type { Declaration } from "../model/manifest";
 import { fullName } from "../model/pod";
+import { claimsIn } from "./catalog";
 
 function sizedClaims(declarations: Declaration[]): Set<string> {
   const claims = declarations
-    .flatMap(({ objects }) => objects)
-    .filter((object) => object.kind === "PersistentVolumeClaim" && object.spec?.resources?.requests?.storage);
+    .flatMap(({ object }) => (object ? claimsIn(object) : []))
+    .filter(({ spec }) => spec?.resources?.requests?.storage);
   return new Set(claims.map(({ metadata }) => fullName(metadata)));
 }
 

@@ -9,8 +9,6 @@ export interface LocalPods {
   readonly changes: Notifier<ObjectName>;
   pod(name: ObjectName): DesiredPod | undefined;
   pods(): DesiredPod[];
-  /** Whether it belongs to a workload that a one-shot sync steers. */
-  isAdopted(name: ObjectName): boolean;
 }
 
 export interface DesiredOptions {
@@ -45,14 +43,9 @@ export class DesiredPods {
     return [...local.pods().map((desired) => this.#renamed(desired)), ...bound.map((pod) => this.#fromApi(pod))];
   }
 
-  /** Whether a pod of this kind of source that is absent here is known to be unwanted. */
+  /** Returns true once all sources of this kind have been read. Until then, a pod that is absent may still be wanted. */
   seen(kind: SourceKind): boolean {
     return kind === "api" ? (this.options.cluster?.bound.seen ?? false) : this.options.seen(kind);
-  }
-
-  isAdopted(name: ObjectName): boolean {
-    const written = this.writtenName(name);
-    return written !== undefined && this.options.local.isAdopted(written);
   }
 
   runningName({ namespace, name }: ObjectName): ObjectName {

@@ -7,13 +7,13 @@ import { Notifier } from "../lib/notifier";
 import type { Declaration, Diagnostic, Source } from "../model/manifest";
 import type { Store } from "../model/store";
 import type { Catalog } from "./catalog";
+import { type Contents, finderOf } from "./entry";
 import { FolderNotices } from "./folder-notices";
 import { FolderWatchers } from "./folder-watchers";
 import { FollowedFolders } from "./followed-folders";
 import { whyUnread } from "./linked-folders";
 import type { ManifestCache } from "./manifest-cache";
 import { describeFileError, isUnder, manifestsAt, readManifestBytes } from "./manifest-files";
-import { type Contents, overlapFinder } from "./precedence";
 
 /** fs.watch misses a symlink's target, and goes silent when its folder is made anew. */
 const RESCAN_MS = 2 * SECOND;
@@ -265,7 +265,7 @@ export class FileSource {
     const others = [...this.#files.keys()].flatMap((origin) =>
       ready.has(origin) ? [] : (this.#contentsOf(origin) ?? []),
     );
-    const successorOf = overlapFinder([...read, ...others].flatMap(({ declarations }) => declarations));
+    const successorOf = finderOf([...read, ...others].flatMap(({ declarations }) => declarations));
     return read.map(({ source, declarations }) => {
       const state = ready.get(source.origin);
       const since = (state?.differsSince ?? 0) - SAME_CHANGE_MS;

@@ -2,10 +2,10 @@ import { MINUTE } from "../lib/clock";
 import { adviceFor } from "../manifests/advice";
 import type { Declaration, Diagnostic } from "../model/manifest";
 import type { Catalog } from "./catalog";
+import { type Contents, objectKey } from "./entry";
 import { kustomizationProblem } from "./kustomization";
 import type { ManifestCache, SourceWarning } from "./manifest-cache";
 import { isUnder, type ManifestFolder } from "./manifest-files";
-import { type Contents, objectKey } from "./precedence";
 import { type Move, movesBelow, passedOverNote } from "./sub-folders";
 
 /** A move may be meant to switch a pod off, so it is not held against the folder for ever. */

@@ -1,41 +1,24 @@
-import { objectLabel } from "../manifests/kinds";
-import type { Declaration, Diagnostic, NodeObject, Source } from "../model/manifest";
-import { fullName, type ObjectName } from "../model/pod";
-import { isWorkload } from "../model/workload";
-
-/** What one file, URL or sync declares. */
-export interface Contents {
-  source: Source;
-  declarations: Declaration[];
-}
-
-/** An object, and where it was declared. */
-export interface Entry {
-  object: NodeObject;
-  source: Source;
-  declaration: Declaration;
-}
+import type { Diagnostic, NodeObject, Source } from "../model/manifest";
+import { isSameObject } from "./differences";
+import {
+  type Contents,
+  type Definition,
+  definitionsOf,
+  describeObject,
+  type Entry,
+  keepDeclarations,
+  keyOf,
+  placeOf,
+  sourceKey,
+} from "./entry";
+import { namePods, type Previous } from "./pod-names";
 
 export interface Resolution {
   /** By `objectKey`: the definition in force. */
   entries: Map<string, Entry>;
+  /** Objects that are defined twice. */
   clashes: Diagnostic[];
-}
-
-export function sourceKey({ kind, origin }: Source): string {
-  return `${kind}:${origin}`;
-}
-
-export function objectKey(kind: string, name: ObjectName): string {
-  return `${kind}/${fullName(name)}`;
-}
-
-export function keyOf({ kind, metadata }: NodeObject): string {
-  return objectKey(kind, metadata);
-}
-
-export function entriesOf({ source, declarations }: Contents): Entry[] {
-  return declarations.flatMap((declaration) => declaration.objects.map((object) => ({ object, source, declaration })));
+  podNameClashes: Diagnostic[];
 }
 
 /** A claim is only a name for its data, so any number of manifests may declare it. */
@@ -43,58 +26,28 @@ export function isExclusive({ kind }: NodeObject): boolean {
   return kind !== "PersistentVolumeClaim";
 }
 
-export function describeObject({ kind, metadata }: NodeObject): string {
-  return objectLabel(kind, metadata);
-}
-
-export function placeOf({ source, declaration }: Entry): string {
-  return `${source.origin}:${declaration.line}`;
-}
-
-/** Picks one definition of each object. The one in force stays, also when its file was renamed. */
-export function resolve(contents: Contents[], before: Map<string, Entry>): Resolution {
-  const entries = new Map<string, Entry>();
-  const clashes = new Map<Declaration, Diagnostic>();
+/** Picks one definition of each object. The one that was in force `before` stays, also when its file was renamed. */
+export function resolve(contents: Contents[], before: Previous): Resolution {
+  const winners: Definition[] = [];
+  const clashes: Diagnostic[] = [];
   const sorted = contents.toSorted((a, b) => (sourceKey(a.source) < sourceKey(b.source) ? -1 : 1));
-  for (const [key, candidates] of Map.groupBy(sorted.flatMap(entriesOf), ({ object }) => keyOf(object))) {
+  for (const [key, candidates] of Map.groupBy(sorted.flatMap(definitionsOf), ({ key }) => key)) {
     const last = before.get(key);
     const winner =
       candidates.find(({ source }) => last && sourceKey(source) === sourceKey(last.source)) ??
       candidates.find(({ object }) => Bun.deepEquals(object, last?.object)) ??
       candidates[0];
     if (!winner) continue;
-    entries.set(key, winner);
+    winners.push(winner);
     const wayOut =
       winner.source.kind === "sync" ? "Remove that one with `podwright sync --delete`" : "Remove or rename one";
-    for (const loser of candidates.filter((entry) => entry !== winner && isExclusive(entry.object))) {
-      const message = `${describeObject(loser.object)} is also defined in ${placeOf(winner)}, which stays in force. ${wayOut}.`;
-      // The first stands for the declaration: a workload comes before its pods.
-      if (!clashes.has(loser.declaration))
-        clashes.set(loser.declaration, { origin: loser.source.origin, line: loser.declaration.line, message });
+    for (const { source, declaration } of candidates.filter((one) => one !== winner && isExclusive(one.object))) {
+      const message = `${describeObject(declaration)} is also defined in ${placeOf(winner)}, which stays in force. ${wayOut}.`;
+      clashes.push({ origin: source.origin, line: declaration.line, message });
     }
   }
-  return { entries, clashes: [...clashes.values()] };
-}
-
-/** Finds which of some declarations another one stands in the way of: by its own name, or by a pod's. */
-export function overlapFinder(declarations: Declaration[]): (other: Declaration) => Declaration | undefined {
-  const keysOf = (declaration: Declaration): string[] => [
-    objectKey(declaration.kind, declaration),
-    ...declaration.objects.filter(isExclusive).map(keyOf),
-  ];
-  const byKey = new Map(
-    declarations.flatMap((declaration) => keysOf(declaration).map((key) => [key, declaration] as const)),
-  );
-  return (other) =>
-    keysOf(other)
-      .map((key) => byKey.get(key))
-      .find(Boolean);
-}
-
-/** Keeps the declarations that pass. Contents left with none are dropped. */
-export function keepDeclarations(contents: Contents, keep: (declaration: Declaration) => boolean): Contents[] {
-  const declarations = contents.declarations.filter(keep);
-  return declarations.length > 0 ? [{ source: contents.source, declarations }] : [];
+  const named = namePods(winners, before);
+  return { entries: named.entries, clashes, podNameClashes: named.clashes };
 }
 
 /**
@@ -102,23 +55,15 @@ export function keepDeclarations(contents: Contents, keep: (declaration: Declara
  * content. So `sync` and then `run` on one folder is a handover and not a clash.
  */
 export function handOver(contents: Contents[], follows: (source: Source) => boolean): Contents[] {
-  const followed = contents.filter(({ source }) => follows(source));
-  const origins = new Map(
-    followed.flatMap(({ source, declarations }) => declarations.map((one) => [one, source.origin] as const)),
-  );
-  const overlapOf = overlapFinder([...origins.keys()]);
+  const followed = contents.filter(({ source }) => follows(source)).flatMap(definitionsOf);
+  const rivals = new Map(followed.map((definition) => [definition.key, definition]));
   return contents.flatMap((one) => {
     if (follows(one.source)) return [one];
     return keepDeclarations(one, (declaration) => {
-      const rival = overlapOf(declaration);
+      const rival = rivals.get(keyOf(declaration));
       if (!rival) return true;
-      const same = origins.get(rival) === one.source.origin || Bun.deepEquals(contentOf(rival), contentOf(declaration));
+      const same = rival.source.origin === one.source.origin || isSameObject(declaration, rival.declaration);
       return one.source.kind === "sync" && !same;
     });
   });
-}
-
-/** What it runs. How that is rolled out does not count: a workload that was synced under format 1 does not know. */
-function contentOf({ objects }: Declaration): NodeObject[] {
-  return objects.filter((object) => !isWorkload(object) || object.kind === "CronJob");
 }

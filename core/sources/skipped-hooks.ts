@@ -1,5 +1,5 @@
 import type { Declaration, Diagnostic } from "../model/manifest";
-import { objectKey } from "./precedence";
+import { objectKey } from "./entry";
 
 /** What a file had in force before it was skipped as a hook stays as it was: nobody asked for its pods to go. */
 export function keptHooks(skipped: Declaration[], before: Declaration[] = []): Declaration[] {

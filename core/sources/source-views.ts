@@ -2,7 +2,7 @@ import type { Source } from "../model/manifest";
 import type { SourceView } from "../model/view";
 import type { Catalog } from "./catalog";
 
-/** Each followed location, then each other place that pods came from, with its number of pods. */
+/** Lists each followed location, then each other place that pods came from, with its number of pods. */
 export function sourceViews(
   catalog: Catalog,
   following: { location: string; error?: string }[] = [],
@@ -14,12 +14,12 @@ export function sourceViews(
       { location, error, state: error ? "failing" : "following", pods: 0 },
     ]),
   );
-  for (const { object, source } of catalog.entries.values()) {
-    if (object.kind !== "Pod" && object.kind !== "CronJob") continue;
+  for (const { template, pods, source } of catalog.entries.values()) {
+    if (!template) continue;
     const synced = source.kind === "sync";
     const location = locationOf(source) ?? (synced ? `sync of ${source.origin}` : source.origin);
     const view = views.get(location) ?? { location, state: synced ? "synced" : "idle", pods: 0 };
-    views.set(location, { ...view, pods: view.pods + (object.kind === "Pod" ? 1 : 0) });
+    views.set(location, { ...view, pods: view.pods + pods.length });
   }
   return [...views.values()];
 }

@@ -75,13 +75,13 @@ export class Sources {
     return this.#files.catchUp();
   }
 
-  /** Whether a pod of this kind of source that is not in the catalog is known to be unwanted. */
+  /** Returns true once all sources of this kind have been read without an error. */
   seen(kind: SourceKind): boolean {
     return kind === "file" ? this.#files.complete : kind === "http" && this.#urls.complete;
   }
 
-  problems(): Diagnostic[] {
-    return [...this.#manifests.problems(), ...this.catalog.problems()];
+  readErrors(): Diagnostic[] {
+    return this.#manifests.problems();
   }
 
   /** The objects, files and sub-folders that are left out. */

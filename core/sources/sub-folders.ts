@@ -1,9 +1,9 @@
 import { dirname, relative } from "node:path";
 import { plural } from "../lib/text";
 import type { Declaration, Diagnostic } from "../model/manifest";
+import { finderOf } from "./entry";
 import type { ManifestReader } from "./manifest-cache";
 import { filesBelow, readManifestBytes } from "./manifest-files";
-import { overlapFinder } from "./precedence";
 
 const MOST_NAMED = 3;
 
@@ -37,7 +37,7 @@ export interface Move {
 /** Those of the `lost` declarations that are now in a sub-folder, where they do not count. */
 export function movesBelow(folder: string, lost: Declaration[], reader: ManifestReader): Move[] {
   if (lost.length === 0) return [];
-  const lostAs = overlapFinder(lost);
+  const lostAs = finderOf(lost);
   return filesBelow(folder).flatMap((origin) => {
     const bytes = bytesOf(origin);
     if (!lost.some(({ name }) => bytes.includes(name))) return [];

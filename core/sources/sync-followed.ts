@@ -1,11 +1,20 @@
 import { basename, relative } from "node:path";
 import { Failure } from "../lib/errors";
-import { objectLabel } from "../manifests/kinds";
 import type { Declaration, Source } from "../model/manifest";
 import type { SyncRequest } from "../model/sync";
 import type { Catalog } from "./catalog";
+import { isSameObject } from "./differences";
+import {
+  type Contents,
+  declarationsIn,
+  describeObject,
+  type Entry,
+  finderOf,
+  keepDeclarations,
+  keyOf,
+  placeOf,
+} from "./entry";
 import { isUnder } from "./manifest-files";
-import { type Contents, type Entry, keepDeclarations, overlapFinder, placeOf } from "./precedence";
 import { keptHooks } from "./skipped-hooks";
 
 /** How a sync meets the sources that the agent follows. */
@@ -24,7 +33,8 @@ export function leaveFollowed(catalog: Catalog, given: Contents[]): FollowedPlan
     keepDeclarations(contents, (declaration) => {
       const followed = followedEntry(catalog, declaration);
       if (!followed) return true;
-      if (!isSame(followed, declaration)) throw followedFailure(declaration, followed, "Edit it there.");
+      if (!isSameObject(followed.declaration, declaration))
+        throw followedFailure(declaration, followed, "Edit it there.");
       staying.add(followed.source.origin);
       return false;
     }),
@@ -34,15 +44,18 @@ export function leaveFollowed(catalog: Catalog, given: Contents[]): FollowedPlan
 
 /** A dry run tells what the agent would do if the followed files held the same. */
 export function previewFollowed(catalog: Catalog, given: Contents[], request: SyncRequest): FollowedPlan {
-  const declarations = given.flatMap((contents) => contents.declarations);
-  const overlapOf = overlapFinder(declarations);
+  const findGiven = finderOf(declarationsIn(given));
   const replaced = new Set(replacedSources(catalog, request));
   const skippedHooks = request.files.flatMap((file) => file.skippedHooks ?? []);
   const remainderOf = (contents: Contents): Contents[] => {
     const staying = replaced.has(contents.source)
       ? keptHooks(skippedHooks, contents.declarations)
       : contents.declarations;
-    return keepDeclarations({ ...contents, declarations: staying }, (declaration) => !overlapOf(declaration));
+    return keepDeclarations({ ...contents, declarations: staying }, (declaration) => !findGiven(declaration));
+  };
+  const isUnchanged = (declaration: Declaration): boolean => {
+    const next = findGiven(declaration);
+    return next !== undefined && isSameObject(declaration, next);
   };
   const notes = catalog.contents
     .filter(({ source }) => catalog.follows(source))
@@ -51,7 +64,7 @@ export function previewFollowed(catalog: Catalog, given: Contents[], request: Sy
       const remainder = new Set(remainderOf(contents).flatMap((one) => one.declarations));
       const touched = contents.declarations.filter((declaration) => !remainder.has(declaration));
       if (touched.length === 0) return [];
-      return touched.every((declaration) => isSame({ declaration }, overlapOf(declaration)))
+      return touched.every(isUnchanged)
         ? stayNote(origin)
         : `the agent follows ${origin}, so this is a preview: the change happens when you make it there`;
     });
@@ -65,18 +78,13 @@ export function refuseToRemoveFollowed(catalog: Catalog, declarations: Declarati
   }
 }
 
-/** Where a followed source defines the same thing. A claim only counts when it is what was declared. */
 function followedEntry(catalog: Catalog, declaration: Declaration): Entry | undefined {
-  const overlapOf = overlapFinder([declaration]);
-  return [...catalog.entries.values()].find((entry) => overlapOf(entry.declaration) && catalog.follows(entry.source));
-}
-
-function isSame({ declaration }: Pick<Entry, "declaration">, other: Declaration | undefined): boolean {
-  return Bun.deepEquals(declaration.objects, other?.objects);
+  const entry = catalog.entries.get(keyOf(declaration));
+  return entry && catalog.follows(entry.source) ? entry : undefined;
 }
 
 function followedFailure(declaration: Declaration, followed: Entry, wayOut: string): Failure {
-  const subject = objectLabel(declaration.kind, declaration);
+  const subject = describeObject(declaration);
   return new Failure("failed", `${subject} comes from ${placeOf(followed)}, which the agent follows. ${wayOut}`);
 }
 
@@ -85,15 +93,15 @@ function stayNote(origin: string): string {
 }
 
 /**
- * The followed files that those of a dry run are another version of, as another checkout is. A file stands for the one
- * with its name and an object of its own, and its folder for that one's folder.
+ * Finds the followed files that a dry run's files would replace, as when they come from another checkout. A file replaces
+ * the followed one that has the same name and an object in common. Its folder then replaces that file's folder.
  */
 function replacedSources(catalog: Catalog, { files, folders = [] }: SyncRequest): Source[] {
   const followed = catalog.contents.filter(({ source }) => source.kind === "file" && catalog.follows(source));
   const byName = Map.groupBy(followed, ({ source }) => basename(source.origin));
   const twins = files.flatMap(({ origin, declarations }) => {
-    const overlapOf = overlapFinder(declarations);
-    const isTwin = (one: Contents): boolean => one.source.origin === origin || one.declarations.some(overlapOf);
+    const find = finderOf(declarations);
+    const isTwin = (one: Contents): boolean => one.source.origin === origin || one.declarations.some(find);
     return (byName.get(basename(origin)) ?? []).filter(isTwin).map(({ source }) => ({ origin, twin: source.origin }));
   });
   const roots = folders.flatMap((folder) => [

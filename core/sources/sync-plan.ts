@@ -1,117 +1,117 @@
 import { checkPolicy } from "../admission/admit";
-import type { ClaimLookup } from "../admission/one-writer";
 import { Failure } from "../lib/errors";
-import { plural } from "../lib/text";
-import { podsIn } from "../manifests/workload-pods";
-import { type Declaration, formatDiagnostic, type NodeObject } from "../model/manifest";
-import { fullName, type Pod } from "../model/pod";
+import { type Declaration, formatDiagnostic } from "../model/manifest";
 import type { Policy } from "../model/policy";
-import type { SyncChange, SyncRequest, SyncResult } from "../model/sync";
-import { isWorkload } from "../model/workload";
-import { missingReference } from "../podspec/references";
-import { Catalog, desiredPod } from "./catalog";
-import type { ClaimBinder } from "./claim-binder";
-import { claimSizeNote } from "./claim-size";
-import { describeDifferences } from "./differences";
-import { refuseRemovalsBehindLinks } from "./linked-folders";
+import type { SyncRequest } from "../model/sync";
+import { isWorkloadKind } from "../model/workload";
+import { type Catalog, desiredPodsOf } from "./catalog";
+import { describeEdit } from "./differences";
 import {
   type Contents,
+  type Definition,
+  declarationsIn,
+  definitionsOf,
   describeObject,
   type Entry,
-  entriesOf,
-  isExclusive,
+  finderOf,
   keepDeclarations,
   keyOf,
-  objectKey,
-  overlapFinder,
   placeOf,
   sourceKey,
-} from "./precedence";
+} from "./entry";
+import { refuseRemovalsBehindLinks } from "./linked-folders";
+import { isExclusive } from "./precedence";
 import { leaveFollowed, previewFollowed, refuseToRemoveFollowed } from "./sync-followed";
 
-export interface SyncPlan extends SyncResult {
-  /** The catalog's contents after the sync. */
-  contents: Contents[];
-  /** And the definitions in force then. */
-  entries: Map<string, Entry>;
-  claims: ClaimLookup;
+/** What a sync does to one object. */
+export interface ObjectChange {
+  action: "create" | "update" | "unchanged" | "delete" | "absent";
+  reason?: string;
+  /** As the request has it. For an object that the request does not name, it is the stored one. */
+  declaration: Declaration;
+  before?: Entry;
+  after?: Entry;
 }
 
-/** What a sync would do to the catalog. It changes nothing, and refuses the request whole or not at all. */
-export function planSync(catalog: Catalog, claims: ClaimBinder, request: SyncRequest, policy: Policy): SyncPlan {
+export interface SyncPlan {
+  /** The catalog as the sync would leave it. */
+  after: Catalog;
+  changes: ObjectChange[];
+  notes: string[];
+  previewsFollowed?: boolean;
+}
+
+/** Works out what a sync would do to the catalog. It changes nothing, and refuses the request whole or not at all. */
+export function planSync(catalog: Catalog, request: SyncRequest, policy: Policy): SyncPlan {
   refuseLostManifests(catalog, request);
   const isDeletion = request.mode === "delete";
   // A hook that is skipped may have been applied by an earlier podwright.
   const given: Contents[] = request.files.map(({ origin, declarations, skippedHooks = [] }) => ({
     source: { kind: "sync", origin },
-    declarations: [
-      ...declarations,
-      ...skippedHooks.filter((hook) => isDeletion && catalog.entries.has(objectKey(hook.kind, hook))),
-    ],
+    declarations: [...declarations, ...skippedHooks.filter((hook) => isDeletion && catalog.entries.has(keyOf(hook)))],
   }));
-  if (isDeletion) return planDelete(catalog, claims, given);
-  refuseBadEntries(given, policy);
-  return planApply(catalog, claims, given, request);
+  if (isDeletion) return planDelete(catalog, given);
+  const plan = planApply(catalog, given, request);
+  refuseWhatCannotRun(catalog, plan, given, policy);
+  return plan;
 }
 
-function planApply(catalog: Catalog, claims: ClaimBinder, given: Contents[], request: SyncRequest): SyncPlan {
+function planApply(catalog: Catalog, given: Contents[], request: SyncRequest): SyncPlan {
   const followed = request.dryRun ? previewFollowed(catalog, given, request) : leaveFollowed(catalog, given);
-  const overlapOf = overlapFinder(declarationsIn(given));
+  const findGiven = finderOf(declarationsIn(given));
   const kept = catalog.contents.flatMap((contents) => {
     if (catalog.follows(contents.source)) return followed.remainderOf(contents);
-    const pruned = (declaration: Declaration): boolean =>
-      request.mode === "prune" && contents.source.kind === "sync" && makesPods(declaration);
-    return keepDeclarations(contents, (declaration) => !overlapOf(declaration) && !pruned(declaration));
+    const pruned = ({ kind }: Declaration): boolean =>
+      request.mode === "prune" && contents.source.kind === "sync" && (kind === "Pod" || isWorkloadKind(kind));
+    return keepDeclarations(contents, (declaration) => !findGiven(declaration) && !pruned(declaration));
   });
-  const parts = Map.groupBy([...kept, ...followed.additions], ({ source }) => sourceKey(source));
-  const contents = [...parts.values()].flatMap((same) =>
-    same[0] ? [{ source: same[0].source, declarations: declarationsIn(same) }] : [],
+  const after = catalog.preview(mergeBySource([...kept, ...followed.additions]));
+
+  const named = new Map(given.flatMap(definitionsOf).map(({ key, declaration }) => [key, declaration]));
+  const applied = [...named].map(([key, declaration]) =>
+    changeOf(declaration, catalog.entries.get(key), after.entries.get(key)),
   );
-
-  const after = preview(catalog, contents);
-  const lostFrom = removedEntries(catalog, after).map(({ source }) => source.origin);
-  refuseRemovalsBehindLinks(request, lostFrom);
-  const claimsAfter = claims.preview(after);
-  const notes = [...followed.notes, ...bindingNotes(claims, claimsAfter)];
-  const sizeNote = claimSizeNote(declarationsIn(given), declarationsIn(catalog.contents));
-  if (sizeNote) notes.push(sizeNote);
-  const named = new Map(given.flatMap(entriesOf).map((entry) => [keyOf(entry.object), entry]));
-  const applied = [...named].map(([key, entry]) => {
-    const lacks = lackOf(entry.object, claimsAfter);
-    if (lacks) notes.push(`${describeObject(entry.object)} will wait: ${lacks}`);
-    return { ...applyChange(catalog.entries.get(key), entry), lacks };
-  });
-  const removed = removedEntries(catalog, after).map((entry) => {
-    const { declaration, source } = entry;
-    const absence = catalog.follows(source) ? `no longer in ${source.origin}` : "not named in this sync";
-    const reason = overlapOf(declaration) ? `no longer part of ${declaration.kind} ${declaration.name}` : absence;
-    return change(entry, "delete", reason);
-  });
-  const origins = new Set(given.map(({ source }) => source.origin));
-  const warnings = claimsAfter.warnings().filter(({ origin }) => origins.has(origin));
-  return {
-    contents,
-    entries: after.entries,
-    claims: after,
-    changes: [...applied, ...removed],
-    notes,
-    warnings: warnings.map(formatDiagnostic),
-    previewsFollowed: followed.isPreview,
-  };
+  const removed = [...catalog.entries.values()]
+    .filter(({ key }) => !after.entries.has(key))
+    .map((before): ObjectChange => {
+      const { declaration, source } = before;
+      const reason = catalog.follows(source) ? `no longer in ${source.origin}` : "not named in this sync";
+      return { action: "delete", reason, declaration, before };
+    });
+  refuseRemovalsBehindLinks(
+    request,
+    removed.flatMap(({ before }) => before?.source.origin ?? []),
+  );
+  return { after, changes: [...applied, ...removed], notes: followed.notes, previewsFollowed: followed.isPreview };
 }
 
-function declarationsIn(contents: Contents[]): Declaration[] {
-  return contents.flatMap(({ declarations }) => declarations);
+function planDelete(catalog: Catalog, given: Contents[]): SyncPlan {
+  const named = new Map(declarationsIn(given).map((declaration) => [keyOf(declaration), declaration]));
+  refuseToRemoveFollowed(catalog, [...named.values()]);
+  const after = catalog.preview(
+    catalog.contents.flatMap((one) =>
+      catalog.follows(one.source) ? [one] : keepDeclarations(one, (declaration) => !named.has(keyOf(declaration))),
+    ),
+  );
+  const changes = [...named].map(([key, declaration]): ObjectChange => {
+    const before = catalog.entries.get(key);
+    return before && !after.entries.has(key)
+      ? { action: "delete", declaration, before }
+      : { action: "absent", declaration };
+  });
+  return { after, changes, notes: [] };
 }
 
-function bindingNotes(before: ClaimBinder, after: ClaimBinder): string[] {
-  const earlier = before.bindings();
-  return Object.entries(after.bindings()).flatMap(([claim, binding]) => {
-    if (Bun.deepEquals(earlier[claim], binding)) return [];
-    const was = earlier[claim]?.location.path ?? binding.location.path;
-    const later = was === binding.location.path ? "" : `. Containers that run keep ${was} until they restart`;
-    return `the claim ${claim} uses the PersistentVolume "${binding.volume}", at ${binding.location.path}${later}`;
-  });
+function changeOf(declaration: Declaration, before: Entry | undefined, after: Entry | undefined): ObjectChange {
+  if (!before) return { action: "create", reason: "it does not exist yet", declaration, after };
+  const reason = describeEdit(before.declaration, declaration) || undefined;
+  return { action: reason ? "update" : "unchanged", reason, declaration, before, after };
+}
+
+function mergeBySource(parts: Contents[]): Contents[] {
+  return [...Map.groupBy(parts, ({ source }) => sourceKey(source)).values()].flatMap((same) =>
+    same[0] ? { source: same[0].source, declarations: declarationsIn(same) } : [],
+  );
 }
 
 /** Skipping a file that was a manifest would hide a slip, and with --prune remove its pods. */
@@ -127,118 +127,22 @@ function refuseLostManifests(catalog: Catalog, { skippedFiles = [] }: SyncReques
   }
 }
 
-function planDelete(catalog: Catalog, claims: ClaimBinder, given: Contents[]): SyncPlan {
-  const declarations = declarationsIn(given);
-  refuseToRemoveFollowed(catalog, declarations);
-  const overlapOf = overlapFinder(declarations);
-  const stays = (declaration: Declaration): boolean => {
-    const named = overlapOf(declaration);
-    if (!named || named.kind === declaration.kind) return !named;
-    const whole = `${declaration.kind.toLowerCase()}/${declaration.name}`;
-    throw new Failure(
-      "failed",
-      `${named.kind} ${fullName(named)} is part of ${whole} here. Delete that, or edit its manifest.`,
-    );
-  };
-  const contents = catalog.contents.flatMap((one) =>
-    catalog.follows(one.source) ? [one] : keepDeclarations(one, stays),
-  );
-  const changes = new Map<string, SyncChange>();
-  for (const declaration of declarations) {
-    const { kind, namespace, name, objects } = declaration;
-    if (objects.length === 0)
-      changes.set(objectKey(kind, { namespace, name }), { kind, namespace, name, action: "absent" });
-    for (const object of objects)
-      changes.set(keyOf(object), { ...change({ object, declaration }, "absent"), uid: undefined });
+/** Refuses unsupported fields, an object that is given twice, a pod's name that is taken, and what the policy forbids. */
+function refuseWhatCannotRun(catalog: Catalog, { after, changes }: SyncPlan, given: Contents[], policy: Policy): void {
+  const problems = new Set(declarationsIn(given).flatMap(({ refusal }) => (refusal ? formatDiagnostic(refusal) : [])));
+  const firsts = new Map<string, Definition>();
+  for (const one of given.flatMap(definitionsOf).filter(({ object }) => isExclusive(object))) {
+    const first = firsts.get(one.key);
+    const subject = `${placeOf(one)}: ${describeObject(one.declaration)}`;
+    if (first) problems.add(`${subject} is also defined in ${placeOf(first)}. Remove or rename one.`);
+    else firsts.set(one.key, one);
   }
-  const after = preview(catalog, contents);
-  for (const entry of removedEntries(catalog, after)) changes.set(keyOf(entry.object), change(entry, "delete"));
-  const claimsAfter = claims.preview(after);
-  const notes = [...after.entries.values()].flatMap(({ object }) => {
-    const missing = !lackOf(object, claims) && lackOf(object, claimsAfter);
-    return missing ? [`${describeObject(object)} stays, and lacks this when it next starts: ${missing}`] : [];
-  });
-  const withPath = (one: SyncChange): SyncChange => {
-    const volumePath = one.kind === "PersistentVolumeClaim" ? claims.volumePathOf(one) : undefined;
-    return volumePath ? { ...one, volumePath } : one;
-  };
-  return { contents, entries: after.entries, claims: after, changes: [...changes.values()].map(withPath), notes };
-}
-
-function refuseBadEntries(given: Contents[], policy: Policy): void {
-  const refusals = given.flatMap(({ declarations }) => declarations.flatMap(({ refusal }) => refusal ?? []));
-  const problems = new Set(refusals.map(formatDiagnostic));
-  const firsts = new Map<string, Entry>();
-  for (const entry of given.flatMap(entriesOf).filter(({ object }) => isExclusive(object))) {
-    const first = firsts.get(keyOf(entry.object));
-    if (first)
-      problems.add(
-        `${placeOf(entry)}: ${describeObject(entry.object)} is also defined in ${placeOf(first)}. Remove or rename one.`,
-      );
-    else firsts.set(keyOf(entry.object), entry);
-    const pod = desiredPod(entry);
+  for (const { after: entry } of changes) {
+    const [pod] = entry ? desiredPodsOf(entry) : [];
     const refusal = pod && checkPolicy(pod, policy);
-    if (refusal) problems.add(pod.unsupported ?? `${placeOf(entry)}: ${refusal.message}`);
+    if (entry && refusal) problems.add(pod.unsupported ?? `${placeOf(entry)}: ${refusal.message}`);
   }
+  const known = new Set(catalog.podNameClashes.map(({ message }) => message));
+  for (const clash of after.podNameClashes) if (!known.has(clash.message)) problems.add(formatDiagnostic(clash));
   if (problems.size > 0) throw new Failure("usage", [...problems].join("\n"));
-}
-
-function makesPods({ objects }: Declaration): boolean {
-  return objects.length === 0 || objects.some((object) => object.kind === "Pod" || isWorkload(object));
-}
-
-/** The catalog as it would be, stored nowhere. */
-function preview(catalog: Catalog, contents: Contents[]): Catalog {
-  const manifests = () => contents.map((one) => ({ ...one, owns: [] }));
-  return new Catalog({ manifests, updateManifests() {} }, catalog.follows, catalog.entries);
-}
-
-function removedEntries(before: Catalog, after: Catalog): Entry[] {
-  return [...before.entries].filter(([key]) => !after.entries.has(key)).map(([, entry]) => entry);
-}
-
-/** What a pod will say of the first object that it needs and that is not there. */
-function lackOf(object: NodeObject, claims: ClaimBinder): string | undefined {
-  const [pod] = podsIn(object);
-  return pod && missingReference(pod, claims.lookupIn(pod.metadata.namespace))?.message;
-}
-
-function applyChange(before: Entry | undefined, after: Entry): SyncChange {
-  if (!before) return change(after, "create", "it does not exist yet");
-  const [was, is] = [before.object, after.object];
-  const podEdit = isWorkload(is) ? describePodEdit(before, after) : undefined;
-  if (podEdit) return change(after, "update", podEdit);
-  if ((isWorkload(was) && was.recovered) || Bun.deepEquals(was, is)) return change(after, "unchanged");
-  return change(after, is.kind === "Pod" ? "replace" : "update", describeDifferences(was, is));
-}
-
-/** A workload's pods are objects of their own, but an edit to them is an edit to it. */
-function describePodEdit(before: Entry, after: Entry): string | undefined {
-  const podsOf = ({ declaration }: Entry): Pod[] => declaration.objects.filter((object) => object.kind === "Pod");
-  const [was, is] = [podsOf(before), podsOf(after)];
-  const edits = [
-    ...(was[0] && is[0] && was[0].metadata.uid !== is[0].metadata.uid ? [describeDifferences(was[0], is[0])] : []),
-    ...(was.length !== is.length ? [`from ${was.length} to ${plural(is.length, "pod")}`] : []),
-  ];
-  return edits.join(", ") || undefined;
-}
-
-function change(
-  { object, declaration }: Omit<Entry, "source">,
-  action: SyncChange["action"],
-  reason?: string,
-): SyncChange {
-  const { kind, metadata } = object;
-  const { namespace, name } = metadata;
-  const owner = kind === "Pod" ? declaration.objects.find(isWorkload) : undefined;
-  const uid = kind === "Pod" ? metadata.uid : undefined;
-  return {
-    kind,
-    namespace,
-    name,
-    action,
-    reason,
-    uid,
-    workload: owner && { kind: owner.kind, name: owner.metadata.name },
-  };
 }

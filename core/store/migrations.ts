@@ -1,5 +1,6 @@
 import type { PodRecord } from "../model/record";
 import type { WorkloadState } from "../model/workload";
+import { migrateJobTemplate } from "./migrate-manifest";
 
 // Rows are converted as they are read, so a reader without the lock and the spare copy need no migration of their own.
 
@@ -19,7 +20,8 @@ export function migrateRecord(stored: PodRecord): PodRecord {
   };
 }
 
-/** Format 2 had another name for `everAvailable`. */
-export function migrateWorkloadState(stored: WorkloadState): WorkloadState {
-  return renamed(stored, { proven: "everAvailable" });
+/** Format 2 had another name for `everAvailable`, and another shape for the templates of a CronJob's runs. */
+export function migrateWorkloadState({ cron, ...stored }: WorkloadState): WorkloadState {
+  const runs = cron?.runs.map((run) => ({ ...run, jobTemplate: migrateJobTemplate(run.jobTemplate) })) ?? [];
+  return { ...renamed(stored, { proven: "everAvailable" }), ...(cron && { cron: { ...cron, runs } }) };
 }

@@ -25,8 +25,9 @@ export class PodRecords {
   constructor(
     private readonly store: Store,
     private readonly logger: Logger,
+    records = store.records(),
   ) {
-    for (const record of store.records()) this.#keep(record);
+    for (const record of records) this.#keep(record);
     this.#unobserved = new Set(this.#records.keys());
   }
 

@@ -1,6 +1,6 @@
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { codeOf } from "../lib/errors";
-import type { NodeObject, Secret } from "../model/manifest";
+import type { Secret } from "../model/manifest";
 import type { StoredManifest } from "../model/store";
 
 const CIPHER = "aes-256-gcm";
@@ -24,14 +24,14 @@ export class SecretCipher {
   constructor(private readonly keyPath: string) {}
 
   sealManifest(manifest: StoredManifest): StoredManifest {
-    return mapSecrets(manifest, ({ data = {}, ...secret }): SealedSecret[] => [{ ...secret, sealed: this.seal(data) }]);
+    return mapSecrets(manifest, ({ data = {}, ...secret }): SealedSecret => ({ ...secret, sealed: this.seal(data) }));
   }
 
   /** A Secret that cannot be decrypted is left out, and pods report it missing until its manifest is read again. */
   unsealManifest(manifest: StoredManifest): StoredManifest {
     return mapSecrets(manifest, ({ sealed = "", ...secret }) => {
       const data = this.unseal(sealed) as Secret["data"];
-      return data ? [{ ...secret, data }] : [];
+      return data && { ...secret, data };
     });
   }
 
@@ -83,12 +83,9 @@ export class SecretCipher {
   }
 }
 
-function mapSecrets(manifest: StoredManifest, change: (secret: SealedSecret) => Secret[]): StoredManifest {
-  const declarations = manifest.declarations.map((declaration) => ({
-    ...declaration,
-    objects: declaration.objects.flatMap((object): NodeObject[] =>
-      object.kind === "Secret" ? change(object) : [object],
-    ),
-  }));
+function mapSecrets(manifest: StoredManifest, change: (secret: SealedSecret) => Secret | undefined): StoredManifest {
+  const declarations = manifest.declarations.map((declaration) =>
+    declaration.object?.kind === "Secret" ? { ...declaration, object: change(declaration.object) } : declaration,
+  );
   return { ...manifest, declarations };
 }

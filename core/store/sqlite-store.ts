@@ -9,7 +9,7 @@ import type { Settings, Store, StoredManifest } from "../model/store";
 import type { WorkloadState } from "../model/workload";
 import { Backup } from "./backup";
 import { databasePath, openDatabase, openToRead } from "./database";
-import { withWorkloads } from "./format-1";
+import { migrateManifest } from "./migrate-manifest";
 import { migrateRecord, migrateWorkloadState } from "./migrations";
 import { SecretCipher } from "./secret-cipher";
 import { SelfHealingTables } from "./self-healing-tables";
@@ -73,7 +73,7 @@ export class SqliteStore implements Store {
   manifests(): StoredManifest[] {
     return this.tables
       .read<StoredManifest>("manifests")
-      .map((stored) => withWorkloads(this.#cipher.unsealManifest(stored)));
+      .map((stored) => this.#cipher.unsealManifest(migrateManifest(stored)));
   }
 
   updateManifests(put: StoredManifest[], drop: Source[]): void {

@@ -1,12 +1,16 @@
 import { lostFilesDiagnostic } from "../lifecycle/lost-files";
 import { manifestPods, type NamedPod, podsByName, podView } from "../lifecycle/pod-view";
-import type { Diagnostic, Service } from "../model/manifest";
+import type { Diagnostic } from "../model/manifest";
 import { fullName } from "../model/pod";
 import type { Policy } from "../model/policy";
 import type { DesiredPod, PodRecord } from "../model/record";
-import type { ServicesState } from "../model/service";
 import type { PodView, Snapshot } from "../model/view";
+import type { NodeServices } from "../services/node-services";
 import { serviceViews } from "../services/views";
+import type { Catalog } from "../sources/catalog";
+import type { ClaimBinder } from "../sources/claim-binder";
+import type { PodRecords } from "../store/pod-records";
+import type { WorkloadManager } from "../workloads/manager";
 
 export interface Presenter {
   nodeName: string;
@@ -24,23 +28,29 @@ export function presentPod({ holder, successor }: NamedPod, { nodeName, policy, 
 }
 
 export interface NodeContents {
-  records: PodRecord[];
-  services: Service[];
-  servicesState: ServicesState;
-  problems: Diagnostic[];
-  orphans: DesiredPod[];
+  catalog: Pick<Catalog, "services" | "problems">;
+  claims: Pick<ClaimBinder, "warnings">;
+  workloads: Pick<WorkloadManager, "views">;
+  records: Pick<PodRecords, "all">;
+  services: Pick<NodeServices, "state">;
 }
 
+/** presentNode makes a snapshot, with an agent or without. `readErrors` are those of followed files and URLs. */
 export function presentNode(
-  contents: NodeContents,
+  { catalog, claims, workloads, services, ...node }: NodeContents,
   presenter: Presenter,
-): Pick<Snapshot, "pods" | "services" | "problems"> {
-  const { records, services, problems, orphans } = contents;
+  { readErrors, orphans }: { readErrors: Diagnostic[]; orphans: DesiredPod[] },
+): Pick<Snapshot, "pods" | "services" | "workloads" | "problems"> {
+  const records = node.records.all();
   return {
     pods: podsByName(records).map((named) => presentPod(named, presenter)),
-    services: services.length > 0 ? serviceViews(services, contents.servicesState, manifestPods(records)) : [],
+    services:
+      catalog.services().length > 0 ? serviceViews(catalog.services(), services.state, manifestPods(records)) : [],
+    workloads: workloads.views(),
     problems: [
-      ...problems,
+      ...readErrors,
+      ...catalog.problems(),
+      ...claims.warnings(),
       ...orphans.map(orphanDiagnostic),
       ...records.flatMap((record) => lostFilesDiagnostic(record) ?? []),
     ],

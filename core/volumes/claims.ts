@@ -92,7 +92,7 @@ export function claimsWithFolders(paths: StatePaths): ObjectName[] {
   );
 }
 
-function claimNamesIn(paths: StatePaths, namespace: string): string[] {
+export function claimNamesIn(paths: StatePaths, namespace: string): string[] {
   return namesIn(paths.claimsOf(namespace)).filter((name) => !name.includes("~"));
 }
 

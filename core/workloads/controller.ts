@@ -11,6 +11,8 @@ import type { WorkloadState, WorkloadStatus } from "../model/workload";
 
 /** ControllerInput is all that a controller may know. Pod names lack the node's name, which a cluster appends. */
 export interface ControllerInput {
+  /** This pod stands for the template, also when there are no replicas. Its content is the revision. */
+  template: Pod;
   /** These are the pods that the manifest describes now, lowest ordinal first. */
   pods: Pod[];
   /** These are the workload's existing pods, of every version and stage. */
@@ -22,11 +24,11 @@ export interface ControllerInput {
   unobserved: boolean;
   /** The returned state will not be stored, so no CronJob run starts and no finished pod is cleaned up. */
   readOnly: boolean;
-  /** A CronJob may start scheduled runs. Only `podwright run` stays long enough to see them end. */
-  schedules: boolean;
+  /** A CronJob starts scheduled runs only under `podwright run`, which stays long enough to see them end. */
+  agentRunning: boolean;
   /** A Job that is a Helm hook waits for this earlier hook, which has not succeeded. */
   earlierHook?: { name: string; failed: boolean };
-  /** Another manifest has a pod of this name, so a surge pod cannot use it. */
+  /** A Pod's manifest has this name, so a surge pod cannot use it. */
   isTaken(name: string): boolean;
 }
 

@@ -1,6 +1,6 @@
 import { MINUTE, SECOND } from "../lib/clock";
 import { latestTime, parseSchedule, type Schedule } from "../lib/schedule";
-import { jobPods } from "../manifests/workload-pods";
+import { podsOfRun } from "../manifests/workload-pods";
 import { holdsName } from "../model/record";
 import type { CronJob, CronJobRun, CronJobSpec, CronJobState, JobResult, WorkloadStatus } from "../model/workload";
 import { Alarm, type ControllerInput, type ControllerResult, podSummaries, uidOf, type WantedPod } from "./controller";
@@ -47,8 +47,8 @@ export function reconcileCronJob(cronJob: CronJob, input: ControllerInput): Cont
     .filter(({ run, result }) => readOnly || result.status.job?.active || isInHistory(spec, run, cron.runs));
 
   const nextRunAt = spec.suspend ? undefined : nextTime(schedule, cron, now);
-  if (nextRunAt !== undefined && input.schedules) alarm.due(Math.min(nextRunAt, now + LONGEST_SLEEP_MS));
-  const pods = runs.flatMap(({ result }) => podsOfRun(spec, input, result));
+  if (nextRunAt !== undefined && input.agentRunning) alarm.due(Math.min(nextRunAt, now + LONGEST_SLEEP_MS));
+  const pods = runs.flatMap(({ result }) => wantedPods(spec, input, result));
   return {
     pods,
     state: { cron: { ...cron, runs: runs.map(({ run }) => run) } },
@@ -58,10 +58,16 @@ export function reconcileCronJob(cronJob: CronJob, input: ControllerInput): Cont
 }
 
 function reconcileRun(cronJob: CronJob, input: ControllerInput, run: CronJobRun, alarm: Alarm): ReconciledRun {
-  const pods = jobPods(cronJob, run.name, run.jobTemplate);
+  const pods = podsOfRun(cronJob, run.name, run.jobTemplate.spec);
   const names = new Set(pods.map(({ metadata }) => metadata.name));
   const records = input.records.filter(({ pod }) => names.has(pod.metadata.name));
-  const result = reconcileJob(run.jobTemplate.spec, { ...input, pods, records, state: run });
+  const result = reconcileJob(run.jobTemplate.spec, {
+    ...input,
+    template: pods[0] ?? input.template,
+    pods,
+    records,
+    state: run,
+  });
   if (result.wakeAt !== undefined) alarm.due(result.wakeAt);
   return { run: { ...run, job: result.state.job }, result };
 }
@@ -75,7 +81,7 @@ function withLastSuccess(cron: CronJobState): CronJobState {
 function withDueRun(cronJob: CronJob, input: ControllerInput, schedule: Schedule, cron: CronJobState): CronJobState {
   const { spec, metadata } = cronJob;
   // An unobserved run may have ended while no agent ran, so it is not yet known what the concurrencyPolicy demands.
-  if (!input.schedules || input.readOnly || input.unobserved || spec.suspend) return cron;
+  if (!input.agentRunning || input.readOnly || input.unobserved || spec.suspend) return cron;
   if (spec.concurrencyPolicy === "Forbid" && cron.runs.some(isActive)) return cron;
   const due = dueTime(spec, schedule, cron, input.now);
   if (due === undefined) return cron;
@@ -85,7 +91,7 @@ function withDueRun(cronJob: CronJob, input: ControllerInput, schedule: Schedule
 }
 
 /** Under Forbid and Replace, a run's pods do not start while those of a replaced or failed run are still stopping. */
-function podsOfRun(spec: CronJobSpec, { records }: ControllerInput, { pods }: ControllerResult): WantedPod[] {
+function wantedPods(spec: CronJobSpec, { records }: ControllerInput, { pods }: ControllerResult): WantedPod[] {
   const own = new Set(pods.map(uidOf));
   const exclusive = (spec.concurrencyPolicy ?? "Allow") !== "Allow";
   const deferred = exclusive && records.some((record) => holdsName(record) && !own.has(uidOf(record)));

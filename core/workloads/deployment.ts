@@ -1,7 +1,7 @@
 import { replicaOf } from "../manifests/workload-pods";
 import type { Pod } from "../model/pod";
 import { holdsName } from "../model/record";
-import type { ReplicatedWorkload } from "../model/workload";
+import { type ReplicatedWorkload, strategyOf } from "../model/workload";
 import type { ControllerInput, ControllerResult } from "./controller";
 import { sameContent } from "./generation";
 import { followRollout, type RolloutView, type Step } from "./rollout";
@@ -10,12 +10,12 @@ import { rollingLimits } from "./strategy";
 
 /** reconcileDeployment is the controller of Deployments, ReplicaSets and DaemonSets. */
 export function reconcileDeployment(workload: ReplicatedWorkload, input: ControllerInput): ControllerResult {
-  const { strategy, paused } = workload.spec;
+  const strategy = strategyOf(workload).type;
   const { slots, surplus } = slotsOf(input, (pod, existing) =>
     strategy === "OnDelete" ? desiredOnDelete(input.state, pod, existing) : pod,
   );
   return followRollout(workload, input, slots, (view) => {
-    if (paused) return pause(view, surplus);
+    if (workload.spec.paused) return pause(view, surplus);
     // No surplus pod is wanted here. That is how a plain scale-down happens, and how surge pods go after a rollout.
     if (!view.replacing || strategy === "OnDelete") return { pods: slots.map(replace) };
     return strategy === "Recreate" ? recreate(view, input) : rollingUpdate(workload, input, view, surplus);
@@ -66,12 +66,12 @@ function recreate({ slots }: RolloutView, { records }: ControllerInput): Step {
 function rollingUpdate(workload: ReplicatedWorkload, input: ControllerInput, view: RolloutView, surplus: Slot[]): Step {
   const { slots } = view;
   const outdated = slots.filter(({ old }) => old);
-  const versions = [...input.pods.slice(0, 1), ...outdated.flatMap(({ old }) => old?.pod ?? [])];
+  const versions = [input.template, ...outdated.flatMap(({ old }) => old?.pod ?? [])];
   const { maxSurge, maxUnavailable } = rollingLimits(workload, slots.length, versions, input.claims);
   const minAvailable = slots.length - maxUnavailable;
 
   // A surge pod that exists stays, but no more are started than there are old pods to replace.
-  const surge = surgeSlots(workload, input, surplus, maxSurge).filter(
+  const surge = surgeSlots(input, surplus, maxSurge).filter(
     (slot, index) => existingPod(slot) || index < outdated.length,
   );
   const needed = surplusStillNeeded(input, view, surge, surplus, minAvailable);
@@ -86,19 +86,13 @@ function rollingUpdate(workload: ReplicatedWorkload, input: ControllerInput, vie
 }
 
 /** Returns `count` slots for surge pods, on the first ordinals after the replicas that no other manifest uses. */
-function surgeSlots(
-  { metadata }: ReplicatedWorkload,
-  { pods, isTaken }: ControllerInput,
-  surplus: Slot[],
-  count: number,
-): Slot[] {
-  const [model] = pods;
+function surgeSlots({ template, pods, isTaken }: ControllerInput, surplus: Slot[], count: number): Slot[] {
   const own = new Set(pods.map((pod) => pod.metadata.name));
   const used = new Map(surplus.map((slot) => [slot.name, slot]));
   const surge: Slot[] = [];
-  for (let ordinal = pods.length; model && surge.length < count; ordinal++) {
-    const name = `${metadata.name}-${ordinal}`;
-    if (!own.has(name) && !isTaken(name)) surge.push(used.get(name) ?? slotOf(replicaOf(model, name), []));
+  for (let ordinal = pods.length; surge.length < count; ordinal++) {
+    const name = template.metadata.name.replace(/\d+$/, String(ordinal));
+    if (!own.has(name) && !isTaken(name)) surge.push(used.get(name) ?? slotOf(replicaOf(template, name), []));
   }
   return surge;
 }

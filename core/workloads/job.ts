@@ -8,7 +8,10 @@ import { Alarm, type ControllerInput, type ControllerResult, podSummaries, type 
 import { afterEviction, contentOf, generationOf, lineageOf, sameContent, withGeneration } from "./generation";
 import { isServing } from "./pod-health";
 
-type JobInput = Pick<ControllerInput, "pods" | "records" | "now" | "unobserved" | "readOnly" | "earlierHook"> & {
+type JobInput = Pick<
+  ControllerInput,
+  "template" | "pods" | "records" | "now" | "unobserved" | "readOnly" | "earlierHook"
+> & {
   state: { job?: JobState };
 };
 
@@ -78,9 +81,11 @@ function tallyOf(spec: JobSpec, input: JobInput, stored: JobState): Tally {
   const indexes = input.pods.map((written, index) =>
     indexOf(index, withGeneration(written, stored.generation), live.get(written.metadata.name) ?? []),
   );
+  // With `parallelism: 0` a Job may have no index for now. Those that ended earlier must not run again afterwards.
+  const count = indexes.length || Number.POSITIVE_INFINITY;
   const endedAs = (phase: string, earlier: number[]): Set<number> => {
     const found = indexes.filter(({ record }) => record?.outcome?.phase === phase).map(({ index }) => index);
-    return new Set([...earlier, ...found].filter((index) => index < indexes.length));
+    return new Set([...earlier, ...found].filter((index) => index < count));
   };
   const [succeeded, failed] = [endedAs("Succeeded", stored.succeeded), endedAs("Failed", stored.failed)];
   for (const { index, evictions } of indexes)
@@ -171,9 +176,9 @@ function indexOf(index: number, first: Pod, named: PodRecord[]): Index {
     : { index, pod, record: last, evictions: evictionsOf(last) };
 }
 
-/** Returns the stored state, or a fresh one if the pods were edited. A fresh state continues with any matching pods. */
-function startingState({ pods: written, records, state }: JobInput): JobState {
-  const revision = contentOf(written[0]?.metadata.uid ?? "");
+/** Returns the stored state, or a fresh one if the template was edited. A fresh state continues with any matching pods. */
+function startingState({ template, pods: written, records, state }: JobInput): JobState {
+  const revision = contentOf(template.metadata.uid);
   if (state.job?.revision === revision) return state.job;
   const pods = new Map(written.map((pod) => [pod.metadata.name, pod]));
   const generations = records.flatMap(({ pod, deletion }) => {

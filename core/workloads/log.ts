@@ -1,10 +1,20 @@
 import type { Logger } from "../lib/logger";
 import { type Workload, type WorkloadStatus, workloadLabel } from "../model/workload";
 
-/** Tells the agent's log of the turns that matter. A pod's own events tell the rest. */
-export function logTransition(logger: Logger, workload: Workload, before: WorkloadStatus, after: WorkloadStatus): void {
+/** logStatus logs each new status at debug level, and the changes of condition that an operator should see. */
+export function logStatus(
+  logger: Logger,
+  workload: Workload,
+  before: WorkloadStatus | undefined,
+  after: WorkloadStatus,
+): void {
   const { namespace } = workload.metadata;
   const label = workloadLabel(workload);
+  const wanted = after.pods.map(({ name, upToDate }) => (upToDate ? name : `${name} (old)`)).join(", ") || "no pod";
+  const counts = `${after.available} available and ${after.upToDate} up to date of ${after.replicas}`;
+  const why = [after.condition, after.reason, counts].filter(Boolean).join(", ");
+  logger.debug(`${label} wants ${wanted}: ${why}`, { namespace, reason: "Reconciled" });
+  if (!before) return;
   const tell = (
     subject: string,
     last: WorkloadStatus | undefined,

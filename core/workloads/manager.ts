@@ -8,14 +8,15 @@ import type { DesiredPod, PodRecord } from "../model/record";
 import type { WorkloadView } from "../model/view";
 import type { RolloutFailure, WorkloadState } from "../model/workload";
 import type { Catalog } from "../sources/catalog";
-import { objectKey } from "../sources/precedence";
+import { objectKey } from "../sources/entry";
+import type { Scope } from "../sources/scope";
 import type { PodRecords } from "../store/pod-records";
 import { shiftDeadlines } from "./clock-step";
-import { type ControllerInput, type ControllerResult, uidOf } from "./controller";
-import { type Declared, declaredIn, ownerKeyOf, ownerKeysOf } from "./declared";
+import { type ControllerInput, type ControllerResult, uidOf, type WantedPod } from "./controller";
+import { type Declared, declaredOf } from "./declared";
 import { hookOf, runsBefore } from "./hook-order";
-import { logTransition } from "./log";
-import { Members } from "./members";
+import { logStatus } from "./log";
+import { Members, ownerKeyOf, ownerKeysOf } from "./members";
 import { reconcile } from "./reconcile";
 import { stateAfterRestart } from "./restart";
 import { WorkloadStates, type WorkloadStore } from "./states";
@@ -26,10 +27,9 @@ export interface WorkloadManagerDeps {
   store: WorkloadStore;
   clock: Clock;
   logger: Logger;
-  /** Those found at start-up. */
+  /** The pods that had containers and no record at start-up. */
   orphans: { pod: Pod }[];
-  /** Otherwise it only looks at the workloads that it has not been told to `adopt`, and keeps no schedule. */
-  resident: boolean;
+  scope: Scope;
 }
 
 interface Controlled {
@@ -40,20 +40,21 @@ interface Controlled {
   timer?: { at: number; cancel: Cancel };
 }
 
-/** Runs the controllers, and so turns the catalog into the pods that should run now. Names are as they were written. */
+/**
+ * WorkloadManager runs the controllers, and so turns the catalog into the pods that should run now. The pod manager
+ * reads them through `pod` and `pods`, and stops every pod that is not among them. Names are as they were written.
+ */
 export class WorkloadManager {
-  /** A pod is wanted, is not, or is wanted otherwise. */
+  /** The pod that is wanted under this name has changed, or none is wanted any more. */
   readonly changes = new Notifier<ObjectName>();
   /** A workload's status has changed. */
   readonly activity = new Notifier();
-  /** A failure has yet to be explained. */
+  /** A rollout has failed, and its pod's last warning and log lines should be read and given to `explain`. */
   readonly failures = new Notifier<{ key: string; failure: RolloutFailure }>();
   readonly #controlled = new Map<string, Controlled>();
-  readonly #keysByOwner = new Map<string, string>();
+  #byOwner = new Map<string, Declared[]>();
   readonly #wanted = new Map<string, { key: string; desired: DesiredPod }>();
   readonly #dirty = new Set<string>();
-  readonly #adoptedKeys = new Set<string>();
-  readonly #adoptedNames = new Set<string>();
   readonly #states: WorkloadStates;
   readonly #members: Members;
   #steppedMs: number;
@@ -75,7 +76,7 @@ export class WorkloadManager {
     records.firstObservations.listen((record) => this.#podChanged(record));
     this.#readCatalog();
     // An agent may have been killed between a manifest's removal and that of its state.
-    if (deps.resident)
+    if (deps.scope.agentRunning)
       for (const key of this.#states.keys()) if (!this.#controlled.has(key)) this.#states.trySave(key, {});
   }
 
@@ -94,7 +95,7 @@ export class WorkloadManager {
     return [...this.#wanted.values()].map(({ desired }) => desired);
   }
 
-  /** The workload or Pod that wants this pod. */
+  /** Returns the workload or Pod that wants this pod. */
   ownerOf(name: ObjectName): Declared | undefined {
     this.#flush();
     return this.declared(this.#wanted.get(fullName(name))?.key ?? "");
@@ -104,7 +105,7 @@ export class WorkloadManager {
     return this.#controlled.get(key)?.declared;
   }
 
-  /** Its pods, of every version and stage. A pod that another manifest has is not its own, whatever it says. */
+  /** Returns a workload's pods, of every version and stage, apart from any whose name a Pod's manifest has. */
   recordsOf(declared: Declared): PodRecord[] {
     return this.#members.of(declared).filter(({ pod }) => !this.#isTaken(declared, pod.metadata.name));
   }
@@ -113,8 +114,8 @@ export class WorkloadManager {
     this.#flush();
     const { declared, result } = this.#controlled.get(key) ?? {};
     if (!declared?.workload || !result) return undefined;
-    const { kind, namespace, name, source, workload, pods } = declared;
-    const revision = pods[0]?.metadata.uid;
+    const { kind, namespace, name, source, workload, template } = declared;
+    const revision = template.metadata.uid;
     return { kind, namespace, name, labels: workload.metadata.labels, source, revision, ...result.status };
   }
 
@@ -125,19 +126,15 @@ export class WorkloadManager {
       .sort((a, b) => (order(a) < order(b) ? -1 : 1));
   }
 
-  /** From now on a one-shot sync steers this workload, and looks after its pods. Returns those that it has or wants. */
-  adopt(key: string): ObjectName[] {
-    if (!this.deps.resident && !this.#adoptedKeys.has(key)) {
-      this.#adoptedKeys.add(key);
-      this.#markDirty(key);
-    }
+  /** Adds a workload or Pod to the scope, and returns the names of the pods that it has or wants. */
+  addToScope(key: string): ObjectName[] {
+    const controlled = this.#controlled.get(key);
+    if (!controlled) return [];
+    const { declared } = controlled;
+    this.deps.scope.add(declared.kind, declared);
+    this.#markDirty(key);
     this.#flush();
-    const { declared, result } = this.#controlled.get(key) ?? {};
-    return declared && result ? [...result.pods, ...this.recordsOf(declared)].map(({ pod }) => pod.metadata) : [];
-  }
-
-  isAdopted(pod: ObjectName): boolean {
-    return this.#adoptedNames.has(fullName(pod));
+    return [...(controlled.result?.pods ?? []), ...this.recordsOf(declared)].map(({ pod }) => pod.metadata);
   }
 
   /** Restarts all of them, or throws and restarts none. */
@@ -157,7 +154,7 @@ export class WorkloadManager {
     for (const key of states.keys()) this.#markDirty(key);
   }
 
-  /** Adds to a failure what its pod has said. */
+  /** Adds the last warning and log lines of a failure's pod to that failure. */
   explain(key: string, { uid, at }: RolloutFailure, details: Pick<RolloutFailure, "warning" | "logs">): void {
     const state = this.#states.get(key);
     if (this.#stopped || state.failure?.uid !== uid || state.failure.at !== at) return;
@@ -166,11 +163,11 @@ export class WorkloadManager {
   }
 
   #readCatalog(): void {
-    const all = declaredIn(this.deps.catalog.entries);
-    const gone = [...this.#controlled].filter(([key]) => !all.has(key));
-    this.#keysByOwner.clear();
-    for (const [key, declared] of all) {
-      this.#keysByOwner.set(ownerKeyOf(declared), key);
+    const all = [...this.deps.catalog.entries.values()].flatMap((entry) => declaredOf(entry) ?? []);
+    const gone = [...this.#controlled].filter(([key]) => !this.deps.catalog.entries.has(key));
+    this.#byOwner = Map.groupBy(all, ownerKeyOf);
+    for (const declared of all) {
+      const { key } = declared;
       const known = this.#controlled.get(key);
       // A rollout's surge pod gives its name up to a manifest that asks for it.
       if (known && Bun.deepEquals(known.declared, declared) && !known.result?.state.rollout) continue;
@@ -190,10 +187,7 @@ export class WorkloadManager {
   }
 
   #podChanged({ pod }: PodRecord): void {
-    for (const owner of ownerKeysOf(pod)) {
-      const key = this.#keysByOwner.get(owner);
-      if (key !== undefined) this.#markDirty(key);
-    }
+    for (const owner of ownerKeysOf(pod)) for (const { key } of this.#byOwner.get(owner) ?? []) this.#markDirty(key);
   }
 
   #markDirty(key: string): void {
@@ -201,7 +195,7 @@ export class WorkloadManager {
     this.#dirty.add(key);
   }
 
-  /** Every answer comes after this, so that no pod is stopped on the strength of what was true a moment ago. */
+  /** Runs the dirty controllers. Every query calls this first, so no pod is stopped because of an outdated result. */
   #flush(): void {
     if (this.#dirty.size === 0 || this.#flushing || this.#stopped) return;
     this.#followClock();
@@ -227,57 +221,64 @@ export class WorkloadManager {
     }
   }
 
+  /** Outside the scope, a controller runs only to give its status: nothing is stored, timed or logged. */
   #reconcile(controlled: Controlled): void {
-    const { clock, logger, resident } = this.deps;
+    const { scope, logger } = this.deps;
     const { declared, result: before } = controlled;
-    const { key, workload, pods, source } = declared;
-    const steered = resident || this.#adoptedKeys.has(key);
-    const records = this.recordsOf(declared);
-    const state = this.#states.get(key);
-    const input = {
-      pods,
-      records,
-      state,
-      claims: this.deps.catalog,
-      now: clock.now(),
-      unobserved: !steered || records.some((record) => !this.deps.records.isObserved(uidOf(record))),
-      readOnly: !steered,
-      schedules: resident,
-      earlierHook: this.#earlierHook(declared),
-      isTaken: (name: string) => this.#isTaken(declared, name),
-    };
-    let result = reconcile(workload, input);
-    if (steered && !this.#states.trySave(key, result.state)) {
-      result = { ...reconcile(workload, { ...input, readOnly: true }), wakeAt: input.now + RETRY_MS };
-      this.#states.remember(key, result.state);
-    }
+    const inScope = scope.includes(declared.kind, declared);
+    const input = this.#inputFor(declared, inScope);
+    const result = inScope ? this.#reconcileAndStore(declared, input) : reconcile(declared.workload, input);
     controlled.result = result;
     if (before?.status.condition !== result.status.condition) this.#wakeHooksAfter(declared);
-    if (steered) this.#wakeAt(controlled, result.wakeAt);
-    if (steered && !resident) {
-      for (const { pod } of [...result.pods, ...records]) this.#adoptedNames.add(fullName(pod.metadata));
+    if (inScope) {
+      this.#wakeAt(controlled, result.wakeAt);
+      for (const { pod } of [...result.pods, ...input.records]) scope.add("Pod", pod.metadata);
     }
-
-    const names = new Set(result.pods.map(({ pod }) => pod.metadata.name));
-    for (const { pod } of before?.pods ?? [])
-      if (!names.has(pod.metadata.name)) this.#want(key, pod.metadata, undefined);
-    for (const { pod, ended, deferred, upToDate } of result.pods) {
-      this.#want(key, pod.metadata, {
-        pod,
-        source,
-        unsupported: upToDate ? declared.unsupported : undefined,
-        ended,
-        deferred,
-      });
-    }
-    const { failure } = result.state;
-    if (steered && failure && !failure.logs && failure !== controlled.explaining) {
-      controlled.explaining = failure;
-      this.failures.notify({ key, failure });
-    }
-    if (!workload || Bun.deepEquals(before?.status, result.status)) return;
-    if (steered && before) logTransition(logger, workload, before.status, result.status);
+    this.#handOverPods(declared, before?.pods ?? [], result.pods);
+    if (inScope) this.#askForExplanation(controlled, result.state.failure);
+    if (!declared.workload || Bun.deepEquals(before?.status, result.status)) return;
+    if (inScope) logStatus(logger, declared.workload, before?.status, result.status);
     this.activity.notify();
+  }
+
+  #inputFor(declared: Declared, inScope: boolean): ControllerInput {
+    const { clock, scope } = this.deps;
+    const records = this.recordsOf(declared);
+    return {
+      template: declared.template,
+      pods: declared.pods,
+      records,
+      state: this.#states.get(declared.key),
+      claims: this.deps.catalog,
+      now: clock.now(),
+      unobserved: !inScope || records.some((record) => !this.deps.records.isObserved(uidOf(record))),
+      readOnly: !inScope,
+      agentRunning: scope.agentRunning,
+      earlierHook: this.#earlierHook(declared),
+      isTaken: (name) => this.#isTaken(declared, name),
+    };
+  }
+
+  /** If the state cannot be stored, the controller runs again as `readOnly`, and storing is retried later. */
+  #reconcileAndStore({ key, workload }: Declared, input: ControllerInput): ControllerResult {
+    const result = reconcile(workload, input);
+    if (this.#states.trySave(key, result.state)) return result;
+    const cautious = { ...reconcile(workload, { ...input, readOnly: true }), wakeAt: input.now + RETRY_MS };
+    this.#states.remember(key, cautious.state);
+    return cautious;
+  }
+
+  #handOverPods({ key, source, unsupported }: Declared, before: WantedPod[], after: WantedPod[]): void {
+    const names = new Set(after.map(({ pod }) => pod.metadata.name));
+    for (const { pod } of before) if (!names.has(pod.metadata.name)) this.#want(key, pod.metadata, undefined);
+    for (const { pod, ended, deferred, upToDate } of after)
+      this.#want(key, pod.metadata, { pod, source, unsupported: upToDate ? unsupported : undefined, ended, deferred });
+  }
+
+  #askForExplanation(controlled: Controlled, failure: RolloutFailure | undefined): void {
+    if (!failure || failure.logs || failure === controlled.explaining) return;
+    controlled.explaining = failure;
+    this.failures.notify({ key: controlled.declared.key, failure });
   }
 
   #earlierHook(declared: Declared): ControllerInput["earlierHook"] {
@@ -304,10 +305,8 @@ export class WorkloadManager {
     if (!Bun.deepEquals(before?.desired, desired)) this.changes.notify(name);
   }
 
-  #isTaken({ kind, namespace, name, workload }: Declared, podName: string): boolean {
-    const owner =
-      workload && this.deps.catalog.entries.get(objectKey("Pod", { namespace, name: podName }))?.declaration;
-    return owner !== undefined && (owner.kind !== kind || owner.name !== name);
+  #isTaken({ namespace, workload }: Declared, podName: string): boolean {
+    return workload !== undefined && this.deps.catalog.entries.has(objectKey("Pod", { namespace, name: podName }));
   }
 
   #wakeAt(controlled: Controlled, at: number | undefined): void {

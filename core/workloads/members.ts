@@ -1,10 +1,10 @@
-import type { Pod } from "../model/pod";
+import { type Pod, WORKLOAD_ANNOTATION } from "../model/pod";
 import { newRecord, type PodRecord } from "../model/record";
 import { uidOf } from "./controller";
-import { asWritten, type Declared, ownerKeyOf, ownerKeysOf } from "./declared";
+import type { Declared } from "./declared";
 import { contentOf } from "./generation";
 
-/** Finds the pods that belong to a workload. */
+/** Members finds the pods that belong to a workload or to a Pod's manifest. */
 export class Members {
   readonly #byOwner = new Map<string, Map<string, PodRecord>>();
   /** By content: the UIDs of pods that have containers and no record, as after the loss of the database. */
@@ -15,7 +15,7 @@ export class Members {
     for (const record of records) this.update(record, record);
   }
 
-  /** With no `after`, the record has gone. */
+  /** `after` is absent when the record has gone. */
   update(record: PodRecord, after: PodRecord | undefined): void {
     const uid = uidOf(record);
     this.#orphans.delete(contentOf(uid));
@@ -28,7 +28,7 @@ export class Members {
     }
   }
 
-  /** An orphan with the content of one of its pods is that pod, so it is not held back and then removed. */
+  /** An orphan with the same content as a declared pod counts as that pod. Otherwise a controller could stop it. */
   of(declared: Declared): PodRecord[] {
     const recorded = [...(this.#byOwner.get(ownerKeyOf(declared))?.values() ?? [])];
     const orphans = (this.#orphans.size > 0 ? declared.pods : []).flatMap((pod) => {
@@ -37,4 +37,28 @@ export class Members {
     });
     return [...recorded.flatMap((record) => asWritten(declared, record) ?? []), ...orphans];
   }
+}
+
+/** ownerKeyOf returns the key that a declaration's pods are found by: a workload's annotation, or a Pod's content. */
+export function ownerKeyOf({ workload, template }: Declared): string {
+  return ownerKeysOf(template)[workload ? 1 : 0] ?? "";
+}
+
+/**
+ * The kinds that run for ever share one key. So when a Deployment becomes a StatefulSet of the same name, the new
+ * controller finds the old pods, and replaces them as in any other update.
+ */
+export function ownerKeysOf({ metadata: { uid, namespace, annotations } }: Pod): string[] {
+  const owner = annotations?.[WORKLOAD_ANNOTATION]?.replace(/^(deployment|replicaset|daemonset|statefulset)\//, "");
+  return owner === undefined ? [contentOf(uid)] : [contentOf(uid), `${namespace} ${owner}`];
+}
+
+/** Drops the node's name, which ends a pod's name in a cluster. Returns nothing if the pod's name is not the owner's. */
+function asWritten({ podPrefix, workload }: Declared, record: PodRecord): PodRecord | undefined {
+  const { pod } = record;
+  const ordinal = workload?.kind === "CronJob" ? /^-(run)?\d+-\d+/ : /^-\d+/;
+  const suffix = workload ? ordinal.exec(pod.metadata.name.slice(podPrefix.length))?.[0] : "";
+  if (suffix === undefined || !pod.metadata.name.startsWith(podPrefix)) return undefined;
+  const name = podPrefix + suffix;
+  return pod.metadata.name === name ? record : { ...record, pod: { ...pod, metadata: { ...pod.metadata, name } } };
 }

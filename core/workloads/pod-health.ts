@@ -1,7 +1,7 @@
 import { MINUTE, SECOND } from "../lib/clock";
 import { allContainerStatuses, allContainers, type Container, isReady, roleOf } from "../model/pod";
 import { containerRecord, type PodRecord } from "../model/record";
-import type { RolloutFailure, RolloutSpec } from "../model/workload";
+import type { ReplicatedSpec, RolloutFailure } from "../model/workload";
 import type { Alarm } from "./controller";
 
 /** A pod with no readiness probe is Ready as soon as it starts. In a rollout it must also stay up for this long. */
@@ -23,7 +23,7 @@ export function isServing(record: PodRecord): boolean {
 /** A pod is available when it has been serving for minReadySeconds. `needsUptime` applies UNPROBED_UPTIME_MS too. */
 export function isAvailable(
   record: PodRecord | undefined,
-  { minReadySeconds = 0 }: RolloutSpec,
+  { minReadySeconds = 0 }: ReplicatedSpec,
   needsUptime: boolean,
   alarm: Alarm,
 ): boolean {

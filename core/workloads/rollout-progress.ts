@@ -1,6 +1,6 @@
 import { SECOND } from "../lib/clock";
 import type { PodRecord } from "../model/record";
-import type { Rollout, RolloutSpec } from "../model/workload";
+import type { ReplicatedSpec, Rollout } from "../model/workload";
 import { type Alarm, type ControllerInput, uidOf } from "./controller";
 import { contentOf } from "./generation";
 import { isAvailable, lastCrash, type Problem, whyUnready, whyWaiting } from "./pod-health";
@@ -34,13 +34,13 @@ export interface RolloutProgress {
 }
 
 export function assessProgress(
-  spec: RolloutSpec,
+  spec: ReplicatedSpec,
   input: ControllerInput,
   slots: Slot[],
   alarm: Alarm,
 ): RolloutProgress {
-  const { pods, records, state, now, unobserved } = input;
-  const revision = contentOf(pods[0]?.metadata.uid ?? "");
+  const { template, pods, records, state, now, unobserved } = input;
+  const revision = contentOf(template.metadata.uid);
   const goal = `${revision}*${pods.length}`;
   const continued = state.rollout?.revision === revision ? state.rollout : undefined;
   const earlier = earlierPods(records, continued);
@@ -79,7 +79,7 @@ function unresolvedCrash(record: PodRecord, alarm: Alarm): Problem | undefined {
  * and not Ready does not put off the progress deadline. The deadline starts again after a pause.
  */
 function lastProgress(
-  { paused }: RolloutSpec,
+  { paused }: ReplicatedSpec,
   continued: Rollout | undefined,
   availableNewPods: number,
   now: number,

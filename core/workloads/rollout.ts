@@ -1,6 +1,6 @@
 import { formatDuration } from "../lib/duration";
 import type { Pod } from "../model/pod";
-import type { ReplicatedWorkload, RolloutSpec, WorkloadStatus } from "../model/workload";
+import type { ReplicatedSpec, ReplicatedWorkload, WorkloadStatus } from "../model/workload";
 import { Alarm, type ControllerInput, type ControllerResult, podSummaries, uidOf, type WantedPod } from "./controller";
 import { contentOf, sameContent } from "./generation";
 import { isAvailable, isServing } from "./pod-health";
@@ -83,7 +83,7 @@ function viewOf({ state, unobserved }: ControllerInput, slots: Slot[], progress:
 
 /** Adds the pods that have become available to `everAvailable`, and drops those that are neither wanted nor old. */
 function nextEverAvailable(
-  spec: RolloutSpec,
+  spec: ReplicatedSpec,
   { state, records }: ControllerInput,
   slots: Slot[],
   { pods, copies = [] }: Step,
@@ -100,7 +100,7 @@ function nextEverAvailable(
 }
 
 function statusOf(
-  { paused }: RolloutSpec,
+  { paused }: ReplicatedSpec,
   { pods, records }: ControllerInput,
   slots: Slot[],
   progress: RolloutProgress,

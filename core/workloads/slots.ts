@@ -66,7 +66,7 @@ export function pendingRestarts({ restarts = [] }: WorkloadState, records: PodRe
  * pod, highest first: those are surge pods, and pods that a scale-down has left over.
  */
 export function slotsOf(
-  { pods, records, state }: ControllerInput,
+  { template, pods, records, state }: ControllerInput,
   desiredOf: (pod: Pod, existing: PodRecord | undefined, index: number) => Pod = (pod) => pod,
 ): { slots: Slot[]; surplus: Slot[] } {
   const byName = Map.groupBy(records, ({ pod }) => pod.metadata.name);
@@ -75,10 +75,7 @@ export function slotsOf(
     byName.delete(pod.metadata.name);
     return slotOf(desiredOf(pod, liveRecord(named), index), named, state.restarts);
   });
-  const surplus = [...byName].flatMap(([name, named]) => {
-    const model = pods[0] ?? named[0]?.pod;
-    return model ? slotOf(replicaOf(model, name), named, state.restarts) : [];
-  });
+  const surplus = [...byName].map(([name, named]) => slotOf(replicaOf(template, name), named, state.restarts));
   return { slots, surplus: surplus.sort((a, b) => ordinalOf(b.name) - ordinalOf(a.name)) };
 }
 

@@ -1,5 +1,5 @@
 import { hasStopped } from "../model/record";
-import type { ReplicatedWorkload } from "../model/workload";
+import { type ReplicatedWorkload, strategyOf } from "../model/workload";
 import type { ControllerInput, ControllerResult, WantedPod } from "./controller";
 import { followRollout, type RolloutView } from "./rollout";
 import { desiredOnDelete, existingPod, keep, replace, type Slot, slotsOf } from "./slots";
@@ -19,12 +19,12 @@ import { desiredOnDelete, existingPod, keep, replace, type Slot, slotsOf } from 
  * If db-1 were down at the edit, it would be replaced first, and db-2 only once the new db-1 was available.
  */
 export function reconcileStatefulSet(workload: ReplicatedWorkload, input: ControllerInput): ControllerResult {
-  const { strategy, partition = 0, podManagementPolicy } = workload.spec;
+  const { type: strategy, partition = 0 } = strategyOf(workload);
   const { slots, surplus } = slotsOf(input, (pod, existing, index) => {
     if (strategy === "OnDelete") return desiredOnDelete(input.state, pod, existing);
     return index < partition && existing ? existing.pod : pod;
   });
-  const ordered = podManagementPolicy !== "Parallel";
+  const ordered = workload.spec.podManagementPolicy !== "Parallel";
   return followRollout(workload, input, slots, (view) => {
     const replaced = new Set(strategy === "OnDelete" ? slots : nextToUpdate(view, surplus));
     const firstUnavailable = slots.findIndex((slot) => !view.isAvailable(existingPod(slot)));

@@ -1,9 +1,8 @@
 import { type ClaimLookup, exclusiveClaims } from "../admission/one-writer";
 import { plural } from "../lib/text";
 import { allContainers, type Pod } from "../model/pod";
-import type { ReplicatedWorkload } from "../model/workload";
+import { type ReplicatedWorkload, strategyOf } from "../model/workload";
 import { mountedVolumes } from "../podspec/volumes";
-import { ordinalOf } from "./slots";
 
 export interface RollingLimits {
   maxSurge: number;
@@ -21,15 +20,17 @@ export interface RollingLimits {
  * rollout could never begin.
  */
 export function rollingLimits(
-  { kind, spec }: ReplicatedWorkload,
+  workload: ReplicatedWorkload,
   replicas: number,
   versions: Pod[],
   claims: ClaimLookup,
 ): RollingLimits {
+  const { kind } = workload;
+  const written = strategyOf(workload);
   const [surge, unavailable] = kind === "DaemonSet" ? [0, 1] : ["25%", "25%"];
-  const allowed = scaled(spec.maxSurge ?? surge, replicas, Math.ceil);
-  const asked = scaled(spec.maxUnavailable ?? unavailable, replicas, kind === "DaemonSet" ? Math.ceil : Math.floor);
-  const forbidsDowntime = spec.maxUnavailable === 0 || spec.maxUnavailable === "0%";
+  const allowed = scaled(written.maxSurge ?? surge, replicas, Math.ceil);
+  const asked = scaled(written.maxUnavailable ?? unavailable, replicas, kind === "DaemonSet" ? Math.ceil : Math.floor);
+  const forbidsDowntime = written.maxUnavailable === 0 || written.maxUnavailable === "0%";
   const noSurge =
     allowed === 0
       ? undefined
@@ -73,12 +74,12 @@ export function describeStrategy(
   versions: Pod[],
   claims: ClaimLookup,
 ): string {
-  const { strategy, paused, partition } = workload.spec;
-  if (paused) return "paused, so its pods stay as they are";
+  const { type: strategy, partition } = strategyOf(workload);
+  if (workload.spec.paused) return "paused, so its pods stay as they are";
   if (strategy === "OnDelete") return "OnDelete, so each pod stays as it is until `podwright restart` names it";
   if (strategy === "Recreate") return "Recreate: the old pods stop before the new ones start";
   if (workload.kind === "StatefulSet") {
-    const start = versions[0] ? ordinalOf(versions[0].metadata.name) : 0;
+    const start = workload.spec.ordinals?.start ?? 0;
     return `one pod at a time, from the last${partition ? ` down to number ${start + partition}` : ""}`;
   }
   const { maxSurge, maxUnavailable, noSurge } = rollingLimits(workload, replicas, versions, claims);
@@ -91,4 +92,10 @@ export function describeStrategy(
       ? "the old pod stops before the new one starts"
       : `rolling update, ${plural(Math.min(replicas, maxUnavailable), "pod")} at a time with no extra pod`;
   return noSurge ? `${how}, since ${noSurge}` : how;
+}
+
+/** heldBackCount returns how many of a workload's first pods an edit leaves as they are. */
+export function heldBackCount(workload: ReplicatedWorkload): number {
+  const { type, partition = 0 } = strategyOf(workload);
+  return workload.spec.paused || type === "OnDelete" ? Number.POSITIVE_INFINITY : partition;
 }

@@ -84,7 +84,7 @@ test("deleting a StatefulSet names the data that its earlier replicas left", asy
   await using world = await startWorld();
   for (const name of ["data-db-2", "data-other-0"])
     mkdirSync(join(world.stateDir, "claims/default", name), { recursive: true });
-  const declarations = [{ kind: "StatefulSet", namespace: "default", name: "db", line: 1, objects: [] }];
+  const declarations = [{ kind: "StatefulSet", namespace: "default", name: "db", line: 1 }];
   const { notes } = await world.agent.control.sync({ files: [{ origin: "x", declarations }], mode: "delete" });
   expect(notes).toEqual([expect.stringMatching(/podwright sync --delete --volumes -n default pvc\/data-db-2$/)]);
 });

@@ -74,7 +74,7 @@ test("its failure is not a Job's, and one that ignores the stop signal does not 
 test("with no agent it restarts nothing, not even a container that is due", async () => {
   await using world = await workloadWorld();
   await world.sync(pod("web"));
-  await world.restart({ mode: "sync" });
+  await world.restart({ agentRunning: false });
   await world.exit("web", "main", 1);
   const container = await debug(world, "web");
   await world.advance(MINUTE);

@@ -89,9 +89,7 @@ describe("a rolling update", () => {
   test("that is deleted takes its surge pod along, which cannot be deleted alone", async () => {
     await using world = await serving();
     await world.sync(web("v2"));
-    const files = [
-      { origin: "", declarations: [{ kind: "Pod", namespace: "default", name: "web-3", line: 1, objects: [] }] },
-    ];
+    const files = [{ origin: "", declarations: [{ kind: "Pod", namespace: "default", name: "web-3", line: 1 }] }];
     await expect(world.agent.control.sync({ files, mode: "delete", dryRun: false })).rejects.toThrow(
       "part of deployment/web",
     );

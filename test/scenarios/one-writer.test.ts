@@ -70,7 +70,7 @@ test("the waiting pod fetches its image, and tells of one that cannot be had", a
 test.each([
   ["the same agent", () => {}],
   ["an agent that was killed", (world) => world.restart()],
-  ["a sync with no agent", (world) => world.restart({ mode: "sync" })],
+  ["a sync with no agent", (world) => world.restart({ agentRunning: false })],
 ])("a pod that is added after a deletion waits, under %s", async (_, interrupt) => {
   await using world = await slowWorld();
   await world.sync([data, deployment("old")]);

@@ -127,7 +127,7 @@ test("a sync with no agent takes out a pod that died unseen, whose record still 
   await world.sync([service("web"), backend("a")]);
   world.crash();
   for (const name of ["main", SANDBOX_NAME]) world.runtime.exit(world.find("a", name).id, 137);
-  await world.start({ mode: "sync", proxy: world.kernel.proxy() });
+  await world.start({ agentRunning: false, proxy: world.kernel.proxy() });
   expect(world.kernel.backends("web")).toEqual([]);
 });
 

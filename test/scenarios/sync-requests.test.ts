@@ -87,7 +87,7 @@ describe("a sync", () => {
   test("with no agent looks after only the pods that it names", async () => {
     await using world = await startWorld();
     await world.write("web.yaml", pod("web"));
-    await world.restart({ mode: "sync", followed: undefined });
+    await world.restart({ agentRunning: false, followed: undefined });
     await world.exit("web", "main", 1);
     await world.sync(pod("other", { containers: [idle("other")] }));
     await world.advance(2 * MINUTE);

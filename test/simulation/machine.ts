@@ -69,7 +69,7 @@ export class Machine {
     let records!: PodRecords;
     try {
       const agent = await startAgent({
-        mode: "run",
+        agentRunning: true,
         stateDir: "/state",
         node: NODE,
         policy: { ...DEFAULT_POLICY, maxRestartBackoffMs: 40 * SECOND },

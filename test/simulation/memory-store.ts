@@ -3,7 +3,7 @@ import type { Source } from "../../core/model/manifest";
 import type { PodRecord } from "../../core/model/record";
 import type { Settings, Store, StoredManifest } from "../../core/model/store";
 import type { WorkloadState } from "../../core/model/workload";
-import { sourceKey } from "../../core/sources/precedence";
+import { sourceKey } from "../../core/sources/entry";
 
 const EVENTS_PER_POD = 50;
 

@@ -140,7 +140,7 @@ export class User {
       pod,
       wanted ? `is synced: ${describePod(pod)}` : `is deleted by a sync, grace ${graceSeconds ?? "unset"}`,
     );
-    const declarations = [{ kind: "Pod", name, namespace, line: 1, objects: [pod] }];
+    const declarations = [{ kind: "Pod", name, namespace, line: 1, object: pod }];
     const files = [{ origin: `/${name}.yaml`, declarations }];
     running.agent.control.sync({ files, mode: wanted ? "apply" : "delete", dryRun: false, graceSeconds }).then(
       () => {

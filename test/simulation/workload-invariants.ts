@@ -35,12 +35,13 @@ export class WorkloadInvariants {
     if (!label) return;
     const { uid, name } = record.pod.metadata;
     const fail = (message: string) => this.trace.fail(`${podTag(name, uid)} ${message}`);
-    const objects = this.#declarations.find((one) => label.endsWith(one.name))?.objects;
+    const workload = this.#declarations.find((one) => label === `${one.kind.toLowerCase()}/${one.name}`)?.object;
     const siblings = all.filter((other) => workloadOf(other) === label && other.pod.metadata.uid !== uid);
     if (!after && label.startsWith("cronjob") && !name.includes("run")) this.#spent.add(name);
     if (!after) this.#replicas.delete(uid);
-    if (!after || !objects) return;
-    const [{ kind, spec }, ...pods] = objects;
+    if (!after || !workload) return;
+    const { kind, spec } = workload;
+    const replicas = spec.replicas ?? 1;
     const starts = after.stage === "active" && before?.stage === "waiting" && !after.sandbox;
 
     if (kind === "CronJob") {
@@ -49,15 +50,15 @@ export class WorkloadInvariants {
       return;
     }
     if (kind === "Job") return;
-    for (const one of [after, ...siblings]) if (ordinalOf(one) < pods.length) this.#replicas.add(one.pod.metadata.uid);
+    for (const one of [after, ...siblings]) if (ordinalOf(one) < replicas) this.#replicas.add(one.pod.metadata.uid);
     const readyMs = this.clock.now() - (this.#readySince.get(uid) ?? this.clock.now());
     if (!serves(after)) this.#readySince.delete(uid);
     else if (!this.#readySince.has(uid)) this.#readySince.set(uid, this.clock.now());
 
-    if (spec.strategy === "Recreate") return;
+    if (spec.strategy?.type === "Recreate") return;
     const takenDown = before && serves(before) && after.deletion && readyMs >= SURELY_AVAILABLE_MS;
-    const scaledAway = ordinalOf(after) >= pods.length && (this.#replicas.has(uid) || spec.paused);
-    const floor = pods.length - (kind === "StatefulSet" ? 1 : spec.maxUnavailable);
+    const scaledAway = ordinalOf(after) >= replicas && (this.#replicas.has(uid) || spec.paused);
+    const floor = replicas - (kind === "StatefulSet" ? 1 : spec.strategy?.rollingUpdate?.maxUnavailable);
     const left = siblings.filter(serves).length;
     if (takenDown && !scaledAway && left < floor)
       fail(`is stopped, which leaves ${left} ready of the ${floor} that must be`);

@@ -1,7 +1,8 @@
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { type Agent, type AgentOptions, startAgent } from "../../core/agent/agent";
+import { type Agent, startAgent } from "../../core/agent/agent";
+import type { AgentOptions } from "../../core/agent/options";
 import { ImageFetcher } from "../../core/images/fetcher";
 import { SECOND } from "../../core/lib/clock";
 import { Loops } from "../../core/lib/loops";
@@ -66,7 +67,7 @@ export class World {
     });
     const note = (message: string) => void this.log.push(message);
     this.agent = await startAgent({
-      mode: "run",
+      agentRunning: true,
       stateDir: this.stateDir,
       node: {
         name: "node",

@@ -53,14 +53,16 @@ export class LinuxDataplane implements Dataplane {
   #found: Ruleset | undefined;
   /** This is false while it is not known which chains the firewall has. */
   #inStep = false;
-  #engineSeen = false;
+  #engineSeen: boolean;
   #udp: UdpTargets = new Map();
   #hairpins = new Set<string>();
 
   constructor(
     private readonly owner: string,
     private readonly clock: Clock,
+    needsEngine = true,
   ) {
+    this.#engineSeen = !needsEngine;
     this.#prefix = chainPrefix(owner);
     this.#metric = routeMetric(owner);
     this.#ownNames = new OwnNameRules(this.#prefix, clock, this.isAlive);

@@ -21,7 +21,7 @@ async function outcome(usage: () => Promise<object>) {
     },
   };
   const [result] = await waitForChanges(
-    { node: node as never, resident: true, signal: new AbortController().signal },
+    { node: node as never, agentRunning: true, signal: new AbortController().signal },
     [{ kind: "Pod", namespace: "default", name: "job", uid: "uid-job", action: "create" }],
     { goal: "ready", someEnd: true, begunAt: 0, dependenciesChanged: false, stillWanted: async (all) => all },
     new ProgressPrinter(),

@@ -311,7 +311,7 @@ describe("changing the network", () => {
   test("is refused for an engine on another machine, and not remembered", async () => {
     const putSetting = () => expect.unreachable();
     const network = withNodeNetwork(bench.engine, {
-      mode: "run",
+      agentRunning: true,
       cni: { confDir: bench.confDir, binDirs: [bench.binDir] },
       store: { setting: () => undefined, putSetting },
       info: { local: false, endpoint: "tcp://far:2375" },

@@ -16,7 +16,7 @@ describe("a pod", () => {
         name: "web",
         namespace: "default",
         line: 2,
-        objects: [{ apiVersion: "v1", kind: "Pod", metadata: { name: "web", namespace: "default", uid }, spec }],
+        object: { apiVersion: "v1", kind: "Pod", metadata: { name: "web", namespace: "default", uid }, spec },
       },
     ]);
   });
@@ -73,7 +73,7 @@ describe("workloads", () => {
     const three = podsOf(workload(kind, "replicas: 3"));
     expect(three.map(({ metadata }) => metadata.name)).toEqual(["web-0", "web-1", "web-2"]);
     expect(podsOf(workload(kind, "replicas: 2"))).toEqual(three.slice(0, 2));
-    expect(read(workload(kind, "replicas: 0")).declarations).toMatchObject([{ kind, objects: [{ kind }] }]);
+    expect(objectsOf(workload(kind, "replicas: 0"))).toMatchObject([{ kind, spec: { replicas: 0, template: {} } }]);
   });
 
   const stateful = workload(
@@ -95,11 +95,6 @@ describe("workloads", () => {
         },
       },
     ]);
-  });
-
-  test("a StatefulSet uses a claim that is written out", () => {
-    const claim = object("PersistentVolumeClaim", "").replace("web", "data-web-4");
-    expect(namesOf(`${stateful}---\n${claim}`)).toEqual(["web", "web-4", "data-web-4"]);
   });
 
   test.each([

@@ -81,7 +81,7 @@ describe("refused", () => {
     const [claim] = read(
       object("PersistentVolumeClaim", "spec: {dataSource: {kind: VolumeSnapshot, name: a}}"),
     ).declarations;
-    expect(claim).toMatchObject({ objects: [], refusal: { field: "spec.dataSource" } });
+    expect(claim).toMatchObject({ object: undefined, refusal: { field: "spec.dataSource" } });
     expect(notesOf(object("PersistentVolumeClaim", "spec: {volumeMode: Block}"))).toEqual([
       expect.stringContaining("m.yaml:4: spec.volumeMode: the claim is not made"),
     ]);

@@ -1,8 +1,10 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { type ReadOptions, readManifest } from "../../../core/manifests/read";
+import { podsOf as expand, templateClaimsOf } from "../../../core/manifests/workload-pods";
 import { formatDiagnostic, type Manifest, type NodeObject } from "../../../core/model/manifest";
 import type { Pod } from "../../../core/model/pod";
+import { isWorkload } from "../../../core/model/workload";
 
 export const EVERYTHING = readFileSync(join(import.meta.dir, "../../fixtures/manifests/everything.yaml"), "utf8");
 
@@ -25,8 +27,12 @@ export function notesOf(source: string, options?: Partial<ReadOptions>): string[
   return readSound(source, options).notes.map(formatDiagnostic);
 }
 
+/** Each workload is followed by the claims and pods that it stands for. */
 export function objectsOf(source: string | Uint8Array, options?: Partial<ReadOptions>): NodeObject[] {
-  return readSound(source, options).declarations.flatMap(({ objects }) => objects);
+  return readSound(source, options).declarations.flatMap(({ object }) => {
+    if (!object || !isWorkload(object)) return object ?? [];
+    return [object, ...templateClaimsOf(object), ...expand(object)];
+  });
 }
 
 export function podsOf(source: string, options?: Partial<ReadOptions>): Pod[] {

@@ -82,7 +82,7 @@ describe("kinds", () => {
     expect(errorsOf(`${pod()}---\n${pod()}`)).toEqual([
       "m.yaml:11: metadata.name: Pod default/web is already defined by the Pod on line 1. Rename or remove one",
     ]);
-    expect(errorsOf(`${workload("Deployment")}---\n${workload("Job")}`)[0]).toContain("Pod default/web-0 is already");
+    expect(errorsOf(`${workload("Deployment")}---\n${workload("Job")}`)).toEqual([]);
   });
 });
 

@@ -28,7 +28,7 @@ test("how a workload is rolled out is no part of its pods", () => {
   const spec = "strategy: {type: Recreate}\n  minReadySeconds: 3\n  paused: true";
   expect(podsOf(workload("Deployment", spec))).toEqual(podsOf(workload("Deployment")));
   expect(objectsOf(workload("Deployment", spec))[0]).toMatchObject({
-    spec: { strategy: "Recreate", minReadySeconds: 3, paused: true },
+    spec: { strategy: { type: "Recreate" }, minReadySeconds: 3, paused: true },
   });
 });
 

@@ -1,5 +1,6 @@
 import { SECOND, timestamp } from "../../../core/lib/clock";
 import { readManifest } from "../../../core/manifests/read";
+import { podsOf, templatePodOf } from "../../../core/manifests/workload-pods";
 import { EVICTED } from "../../../core/model/eviction";
 import { newRecord, type PodRecord } from "../../../core/model/record";
 import { isWorkload, type WorkloadState } from "../../../core/model/workload";
@@ -15,13 +16,14 @@ function run(manifest: object, rest: Pick<ControllerInput, "records" | "state" |
   const options = { origin: source.origin, namespace: "default", validate: "strict" } as const;
   const { declarations, errors } = readManifest(Buffer.from(manifestText(manifest)), options);
   if (errors.length > 0) throw new Error(JSON.stringify(errors));
-  const objects = declarations.flatMap((declaration) => declaration.objects);
-  return reconcile(objects.find(isWorkload), {
-    pods: objects.filter((object) => object.kind === "Pod"),
+  const workload = declarations.map(({ object }) => object).find(isWorkload);
+  return reconcile(workload, {
+    template: templatePodOf(workload),
+    pods: podsOf(workload),
     claims: { claim: () => undefined },
     unobserved: false,
     readOnly: false,
-    schedules: true,
+    agentRunning: true,
     isTaken: () => false,
     ...rest,
   });

@@ -59,7 +59,7 @@ test.each([
   ["09:00:10.999", { startingDeadlineSeconds: 10 }, {}, "09:00"],
   ["09:00:11", { startingDeadlineSeconds: 10 }, {}, ""],
   ["09:00", { suspend: true }, {}, ""],
-  ["09:00", {}, { schedules: false }, ""],
+  ["09:00", {}, { agentRunning: false }, ""],
   ["09:00", {}, { readOnly: true }, ""],
   ["09:00", {}, { unobserved: true }, ""],
 ])("at %s, with %j and %j, the active run is %j", (clock, spec, input, active) => {

@@ -1,0 +1,33 @@
+import type { NodeTraits } from "../admission/node-selector";
+import type { NodeObjects } from "../control/node-objects";
+import type { Clock } from "../lib/clock";
+import type { Logger } from "../lib/logger";
+import type { Pod } from "../model/pod";
+import type { Store } from "../model/store";
+import type { Catalog } from "../sources/catalog";
+import { type DesiredOptions, DesiredPods } from "../sources/desired-pods";
+import type { Scope } from "../sources/scope";
+import type { PodRecords } from "../store/pod-records";
+import { WorkloadManager } from "../workloads/manager";
+import { claimBinderOf } from "./node-claims";
+
+interface ObjectsOptions extends Pick<DesiredOptions, "cluster" | "seen"> {
+  stateDir: string;
+  store: Store;
+  clock: Clock;
+  logger: Logger;
+  traits: NodeTraits;
+  scope: Scope;
+  catalog: Catalog;
+  records: PodRecords;
+  orphans: { pod: Pod }[];
+}
+
+/** loadObjects puts the claims' bindings, the controllers and the desired pods on top of the catalog and the records. */
+export function loadObjects(options: ObjectsOptions): NodeObjects {
+  const { stateDir, store, traits, catalog, records, cluster, seen } = options;
+  const claims = claimBinderOf(catalog, { stateDir, store, node: traits, records: () => records.all() });
+  const workloads = new WorkloadManager(options);
+  const desired = new DesiredPods({ local: workloads, cluster, seen, nameSuffix: store.setting("nameSuffix") ?? "" });
+  return { catalog, claims, workloads, desired, records };
+}

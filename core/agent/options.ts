@@ -1,0 +1,51 @@
+import type { ImageCollector } from "../images/collector";
+import type { Loops } from "../lib/loops";
+import type { Notifier } from "../lib/notifier";
+import type { ClusterLink, NodeStatusReport } from "../model/cluster";
+import type { EventNote } from "../model/event";
+import type { Gauges } from "../model/eviction";
+import type { Pod } from "../model/pod";
+import type { Store } from "../model/store";
+import type { SystemContainer } from "../model/system-container";
+import type { WorkerDeps } from "../pods/worker-context";
+import type { ServiceProxy } from "../services/node-services";
+import type { Followed } from "../sources/sources";
+import type { RecordEvent } from "../store/event-recorder";
+import type { PodRecords } from "../store/pod-records";
+
+type Given = "clock" | "random" | "logger" | "policy" | "node" | "runtime" | "setup" | "images";
+
+export interface AgentOptions extends Pick<WorkerDeps, Given> {
+  /** True under `podwright run`. A `sync` with no agent starts the same parts, for only the pods that it names. */
+  agentRunning: boolean;
+  stateDir: string;
+  store: Store;
+  loops: Loops;
+  readGauges(): Gauges;
+  /** Says why a new pod could not be given a network. */
+  networkProblem?(): string | undefined;
+  /** Where containers' logs are linked, and the label by which the node knows its own links. */
+  podLogs?: { podsDir: string; owner: string };
+  /** What a nodeSelector is held against, unless a cluster has the Node. */
+  labels: Record<string, string>;
+  followed?: Followed;
+  systemContainers?(): SystemContainer[];
+  /** Without a proxy, Services are only names. */
+  proxy?: ServiceProxy;
+  imageCollector?: ImageCollector;
+  joinCluster?(parts: AgentParts): ClusterLink;
+}
+
+/** What an agent lends to the code that links it to a cluster. */
+export interface AgentParts {
+  records: PodRecords;
+  recordEvent: RecordEvent;
+  /** Each event that was recorded. */
+  events: Notifier<{ pod: Pod; note: EventNote }>;
+  /** Events of the node's own. */
+  nodeEvents: Notifier<EventNote>;
+  report(): Promise<NodeStatusReport>;
+  /** The node's conditions may have changed. */
+  nodeChanges: Notifier;
+  signal: AbortSignal;
+}

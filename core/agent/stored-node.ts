@@ -1,0 +1,64 @@
+import { allocatableOf } from "../admission/admit";
+import type { PlanningNode } from "../control/preview";
+import { nodeFacts } from "../host/node-facts";
+import { readGauges } from "../host/pressure";
+import { systemClock as clock } from "../lib/clock";
+import { silentLogger as logger } from "../lib/logger";
+import type { PodRecord } from "../model/record";
+import type { Store } from "../model/store";
+import { NodeServices } from "../services/node-services";
+import { Catalog } from "../sources/catalog";
+import { Scope } from "../sources/scope";
+import { NodePressure } from "../stats/node-pressure";
+import { readIdentity } from "../store/identity";
+import { PodRecords } from "../store/pod-records";
+import { claimNamesIn } from "../volumes/claims";
+import { StatePaths } from "../volumes/state-paths";
+import { labelsOf, nodeProxy } from "./node-settings";
+import { loadObjects } from "./objects";
+import { engineSeemsLocal } from "./runtime";
+import type { NodeOptions } from "./start-node";
+
+export type StoredNodeOptions = Pick<NodeOptions, "stateDir" | "nodeName" | "dockerHost" | "policy"> &
+  Partial<Pick<NodeOptions, "labels" | "proxy">>;
+
+/**
+ * readStoredNode loads the same parts as an agent does, for `status` and dry runs with no agent. Its scope is empty, so
+ * no controller stores anything or sets a timer. `current` replaces the stored records with ones that the engine has confirmed.
+ */
+export function readStoredNode(store: Store, options: StoredNodeOptions, current?: PodRecord[]): PlanningNode {
+  const { stateDir, policy, proxy: flags = {} } = options;
+  const { nodeName, owner } = readIdentity(store, stateDir, options.nodeName);
+  const localEngine = engineSeemsLocal(options.dockerHost, store);
+  const architecture =
+    store.setting("labels")?.["kubernetes.io/arch"] ?? (process.arch === "x64" ? "amd64" : process.arch);
+  const labels = labelsOf({ agentRunning: false, nodeName, architecture, flags: options.labels, store });
+  const objects = loadObjects({
+    stateDir,
+    store,
+    clock,
+    logger,
+    traits: { name: nodeName, labels },
+    scope: new Scope(false),
+    catalog: new Catalog(store, () => false),
+    records: new PodRecords(store, logger, current),
+    orphans: [],
+    seen: () => true,
+  });
+  const proxy = nodeProxy({ agentRunning: false, owner, flags, localEngine, store, clock, needsEngine: false });
+  // Only the engine knows the size of another machine.
+  const size = localEngine ? {} : { cpuMillis: Number.POSITIVE_INFINITY, memoryBytes: Number.POSITIVE_INFINITY };
+  return {
+    ...objects,
+    policy,
+    localEngine,
+    claimData: { list: (namespace) => claimNamesIn(new StatePaths(stateDir), namespace) },
+    services: new NodeServices({ ...objects, proxy, store, clock, logger }),
+    capacity: () => ({
+      ...new NodePressure(() => readGauges(stateDir, undefined), policy, clock).shortages(),
+      allocatable: allocatableOf({ ...nodeFacts(nodeName, stateDir), ...size }, policy),
+      labels,
+    }),
+    orphans: () => [],
+  };
+}

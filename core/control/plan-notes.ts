@@ -1,0 +1,41 @@
+import { missingReference } from "../podspec/references";
+import type { ClaimBinder } from "../sources/claim-binder";
+import { claimSizeNote } from "../sources/claim-size";
+import { declarationsIn, describeObject, type Entry } from "../sources/entry";
+import type { SyncPlan } from "../sources/sync-plan";
+import type { NodeObjects } from "./node-objects";
+
+/** planNotes tells of new claims and bindings, and of pods that will lack a ConfigMap, a Secret or a claim. */
+export function planNotes({ catalog, claims }: NodeObjects, plan: SyncPlan, claimsAfter: ClaimBinder): string[] {
+  const applied = plan.changes.flatMap(({ after }) => after ?? []);
+  const sizeNote = claimSizeNote(
+    applied.map(({ declaration }) => declaration),
+    declarationsIn(catalog.contents),
+  );
+  const waiting = applied.flatMap((entry) => {
+    const lacks = lackOf(entry, claimsAfter);
+    return lacks ? `${describeObject(entry.declaration)} will wait: ${lacks}` : [];
+  });
+  const removes = plan.changes.some(({ action }) => action === "delete");
+  const deprived = (removes ? [...plan.after.entries.values()] : []).flatMap((entry) => {
+    const lacks = !applied.includes(entry) && !lackOf(entry, claims) && lackOf(entry, claimsAfter);
+    return lacks ? `${describeObject(entry.declaration)} stays, and lacks this when it next starts: ${lacks}` : [];
+  });
+  return [...bindingNotes(claims, claimsAfter), ...(sizeNote ? [sizeNote] : []), ...waiting, ...deprived];
+}
+
+/** Returns the message that an entry's pods will show for the first object that they need and that is not there. */
+export function lackOf({ object, pods, template }: Entry, claims: ClaimBinder): string | undefined {
+  const pod = object.kind === "CronJob" ? template : pods[0];
+  return pod && missingReference(pod, claims.lookupIn(pod.metadata.namespace))?.message;
+}
+
+function bindingNotes(before: ClaimBinder, after: ClaimBinder): string[] {
+  const earlier = before.bindings();
+  return Object.entries(after.bindings()).flatMap(([claim, binding]) => {
+    if (Bun.deepEquals(earlier[claim], binding)) return [];
+    const was = earlier[claim]?.location.path ?? binding.location.path;
+    const later = was === binding.location.path ? "" : `. Containers that run keep ${was} until they restart`;
+    return `the claim ${claim} uses the PersistentVolume "${binding.volume}", at ${binding.location.path}${later}`;
+  });
+}
