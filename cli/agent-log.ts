@@ -1,40 +1,40 @@
-import { createConsola, type LogObject } from "consola/core";
-import type { LogFields, Logger } from "../core/lib/logger";
+import { LogLevels } from "consola/core";
+import { type LogFields, type Logger, silentLogger } from "../core/lib/logger";
 import { printable } from "../core/lib/text";
-import { outputs, painterFor } from "./output";
+import { type LogEntry, lineReporter, log, painterFor } from "./output";
 
-export type LogFormat = "text" | "json";
+/** Returns the agent's log, which writes one line for each entry to stderr. */
+export function agentLogger(format: "text" | "json"): Logger {
+  const reporters = [lineReporter(format === "json" ? jsonLine : textLine)];
+  // The error that ends the agent goes through `complain`, and must be JSON too.
+  if (format === "json") log.setReporters(reporters);
+  return log.create({ reporters });
+}
 
-const INFO_LEVEL = 3;
+/**
+ * Returns the log of a command that does the agent's work itself. It prints its own progress, so only debug shows more.
+ */
+export function standInLogger(): Logger {
+  return log.level >= LogLevels.debug ? agentLogger("text") : silentLogger;
+}
 
-/** One line for each entry, on stderr. */
-export function agentLogger(format: LogFormat): Logger {
+function jsonLine({ type, date, args: [message, fields] }: LogEntry): string {
+  return JSON.stringify({ time: date.toISOString(), level: type, ...fields, message });
+}
+
+function textLine({ type, date, args: [message, fields = {}] }: LogEntry): string {
   const paint = painterFor(process.stderr);
-  const line = ({ type, date, args }: LogObject): string => {
-    const [message, fields = {}] = args as [string, LogFields | undefined];
-    if (format === "json") return JSON.stringify({ time: date.toISOString(), level: type, ...fields, message });
-    const { pod, container: _, reason, ...rest } = fields;
-    return [
-      paint("dim", date.toISOString()),
-      type === "warn" ? paint("yellow", "WARN") : "INFO",
-      pod && paint("bold", printable(String(pod))),
-      reason && `${reason}:`,
-      printable(message),
-      ...Object.entries(rest).map(([name, value]) => printable(`${name}=${value}`)),
-    ]
-      .filter(Boolean)
-      .join(" ");
-  };
-  // By default consola folds repeats, and hides info in some environments.
-  const consola = createConsola({
-    level: INFO_LEVEL,
-    throttle: 0,
-    reporters: [{ log: (entry) => outputs.write(process.stderr, `${line(entry)}\n`) }],
-  });
-  return {
-    debug: (message, fields) => consola.debug(message, fields),
-    info: (message, fields) => consola.info(message, fields),
-    warn: (message, fields) => consola.warn(message, fields),
-    error: (message, fields) => consola.error(message, fields),
-  };
+  const { pod, container: _, reason, ...rest } = fields as LogFields;
+  return [
+    paint("dim", date.toISOString()),
+    type === "error" || type === "warn"
+      ? paint(type === "warn" ? "yellow" : "red", type.toUpperCase())
+      : type.toUpperCase(),
+    pod && paint("bold", printable(String(pod))),
+    reason && `${reason}:`,
+    printable(message),
+    ...Object.entries(rest).map(([name, value]) => value !== undefined && printable(`${name}=${value}`)),
+  ]
+    .filter(Boolean)
+    .join(" ");
 }

@@ -11,15 +11,15 @@ export function interruption(): AbortSignal {
   return interrupted.signal;
 }
 
-/** As `interruption`, and when the terminal hangs up. That may be signalled twice: by the shell and by the kernel. */
+/** Aborts as `interruption` does, and also on SIGHUP, which may come twice: from the shell and from the kernel. */
 export function interruptionOrHangUp(): AbortSignal {
   process.on("SIGHUP", () => interrupted.abort());
   return interruption();
 }
 
 /**
- * How long a command that is done may wait for its readers: for ever, as for a pager, unless it was told to stop. From
- * here on a signal ends it at once.
+ * Resolves when a finished command must stop waiting for its readers: never, as for a pager, unless it was interrupted.
+ * After this call a signal ends the process at once.
  */
 export function outputDeadline(): Promise<void> {
   for (const signal of [...SIGNALS, "SIGHUP"]) process.removeAllListeners(signal);

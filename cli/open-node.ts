@@ -1,5 +1,6 @@
 import { agentSocket, stateFolderPath } from "../core/host/state-folder";
-import type { NodeView } from "../core/model/view";
+import { Failure } from "../core/lib/errors";
+import type { NodeView, Snapshot } from "../core/model/view";
 import { connectAgent } from "../core/server/client/client";
 import type { CommonFlags } from "./flags/common";
 
@@ -10,4 +11,11 @@ export async function openNode(flags: CommonFlags): Promise<NodeView> {
   if (agent) return agent;
   const { offlineView } = await import("../core/agent/offline-view");
   return offlineView({ stateDir, nodeName: flags["node-name"], dockerHost: flags["docker-host"] });
+}
+
+/** Takes a snapshot for a command that cannot work without the engine. */
+export async function liveSnapshot(node: Pick<NodeView, "snapshot">): Promise<Snapshot> {
+  const snapshot = await node.snapshot();
+  if (snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
+  return snapshot;
 }

@@ -1,5 +1,6 @@
 import { styleText } from "node:util";
-import { printableLines } from "../core/lib/text";
+import { type ConsolaReporter, createConsola, LogLevels, type LogObject } from "consola/core";
+import { plural, printableLines } from "../core/lib/text";
 import { OutputQueue } from "./output-queue";
 import { fitTo } from "./status/fit";
 
@@ -12,22 +13,43 @@ export function painterFor(stream: { isTTY?: boolean }, env = process.env): Pain
   return (style, text) => styleText(style, text, { validateStream: false });
 }
 
-/** All text goes through it. Streams of a pod's bytes do not, as they wait for each write. */
+/** All text is written through `outputs`. A container's bytes bypass it, since those streams wait for each write. */
 export const outputs = new OutputQueue();
 
-/** A result, on stdout. The caller has made it printable. */
+/** Writes a result to stdout. The caller must have made it printable. */
 export function print(text: string): void {
   outputs.write(process.stdout, `${text}\n`);
 }
 
-/** A diagnostic, on stderr. */
+/** Writes progress or a notice to stderr, at any log level. */
 export function say(text: string): void {
   outputs.write(process.stderr, `${printableLines(text)}\n`);
 }
 
-const LABEL_STYLES = { error: "red", warning: "yellow", note: "cyan" } as const;
+export type LogEntry = Pick<LogObject, "type" | "date" | "args">;
 
-export function complain(label: keyof typeof LABEL_STYLES, text: string): void {
-  const prefix = painterFor(process.stderr)(LABEL_STYLES[label], `${label}:`);
-  outputs.write(process.stderr, `${fitTo(process.stderr, `${prefix} ${printableLines(text)}`)}\n`);
+/** Makes a consola reporter that writes each entry to stderr, as the line that `format` returns. */
+export function lineReporter(format: (entry: LogEntry) => string): ConsolaReporter {
+  const notice = (count: number): string => {
+    const message = `dropped ${plural(count, "log line")}, because stderr was not being read`;
+    return `${format({ type: "warn", date: new Date(), args: [message, { reason: "LogDropped" }] })}\n`;
+  };
+  return { log: (entry) => outputs.log(`${format(entry)}\n`, entry.type === "error", notice) };
+}
+
+function complaintLine({ type, args: [text] }: LogEntry): string {
+  const paint = painterFor(process.stderr);
+  const label =
+    type === "error" ? paint("red", "error:") : type === "warn" ? paint("yellow", "warning:") : paint("cyan", "note:");
+  return fitTo(process.stderr, `${label} ${printableLines(text)}`);
+}
+
+/** Carries the commands' warnings, and holds `--log-level`. With no throttle, consola does not fold repeated lines. */
+export const log = createConsola({ level: LogLevels.info, throttle: 0, reporters: [lineReporter(complaintLine)] });
+
+const LOG_TYPES = { error: "error", warning: "warn", note: "info" } as const;
+
+/** Writes `label: text` to stderr, unless `--log-level` hides it. */
+export function complain(label: keyof typeof LOG_TYPES, text: string): void {
+  log[LOG_TYPES[label]](text);
 }

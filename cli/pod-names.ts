@@ -20,13 +20,13 @@ import { commandFor } from "./status/wording";
 const DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container";
 const MOST_NAMES_LISTED = 8;
 
-/** Hears of a choice that was made for the user. */
+/** Is called when a pod or container was chosen for the user. */
 export type OnNotice = (text: string) => void;
 
 const nameOf = ({ pod }: PodView): string => pod.metadata.name;
 const workloadOf = ({ pod }: PodView): string | undefined => pod.metadata.annotations?.[WORKLOAD_ANNOTATION];
 
-/** The pod that `NAME`, `pod/NAME`, a workload's `NAME`, `deployment/NAME` or `svc/NAME` means. */
+/** Finds the pod that `NAME`, `pod/NAME`, a workload's `NAME`, `deployment/NAME` or `svc/NAME` means. */
 export function findPod(snapshot: Snapshot, namespace: string, typed: string, onNotice: OnNotice = say): PodView {
   const wanted = parseName(typed);
   const local = snapshot.pods.filter(({ pod }) => pod.metadata.namespace === namespace);
@@ -47,8 +47,8 @@ export function findPod(snapshot: Snapshot, namespace: string, typed: string, on
   return best;
 }
 
-/** The workloads that `KIND/NAME` or `NAME` may mean. */
-export function workloadsNamed({ workloads = [] }: Snapshot, namespace: string, typed: string): WorkloadView[] {
+/** Returns the workloads that `KIND/NAME` or `NAME` may mean. */
+export function workloadsNamed({ workloads }: Snapshot, namespace: string, typed: string): WorkloadView[] {
   const { kind, name } = parseName(typed);
   return workloads.filter((one) => one.namespace === namespace && one.name === name && (kind ?? one.kind) === one.kind);
 }
@@ -57,14 +57,14 @@ export function labelOf({ kind, name }: WorkloadView): string {
   return workloadLabel({ kind, metadata: { name } });
 }
 
-/** Of every version, those that are stopping included. */
+/** Returns a workload's pods of every revision, including those that are stopping. */
 export function podsOfWorkload({ pods }: Snapshot, workload: WorkloadView): PodView[] {
   return pods.filter(
     (view) => view.pod.metadata.namespace === workload.namespace && workloadOf(view) === labelOf(workload),
   );
 }
 
-/** The pod or the whole workload that a name means. A pod's name comes first. */
+/** Finds the pod or the whole workload that a name means. A pod wins over a workload of the same name. */
 export function findTarget(snapshot: Snapshot, namespace: string, typed: string): ObjectName & { kind: string } {
   const wanted = parseName(typed);
   if (wanted.kind === "Service") throw new Failure("usage", `"${typed}" is a Service. Name a pod or a workload.`);
@@ -77,7 +77,7 @@ export function findTarget(snapshot: Snapshot, namespace: string, typed: string)
   throw new Failure("usage", `"${typed}" could be ${[workload, ...others].map(labelOf).join(" or ")}. Say which.`);
 }
 
-/** The Service that `svc/NAME` means. Undefined for a name of any other kind. */
+/** Finds the Service that `svc/NAME` means. Returns undefined for a name of any other kind. */
 export function findService({ services }: Snapshot, namespace: string, typed: string): ServiceView | undefined {
   const { kind, name } = parseName(typed);
   if (kind !== "Service") return undefined;
@@ -124,13 +124,13 @@ function matching(pods: PodView[], { kind, name }: WantedName): PodView[] {
   return kind || exact.length > 0 ? exact : pods.filter((view) => workloadOf(view)?.split("/")[1] === name);
 }
 
-/** Among a CronJob's pods, the last run's is the most useful, however it went. */
-function latestRunAmong(matches: PodView[], { workloads = [] }: Snapshot): PodView | undefined {
+/** Picks the pod of a CronJob's latest run, whether it succeeded or not. */
+function latestRunAmong(matches: PodView[], { workloads }: Snapshot): PodView | undefined {
   const uids = workloads.flatMap(({ schedule }) => schedule?.runs ?? []).flatMap(({ pods }) => pods);
   return uids.flatMap(({ uid }) => matches.find(({ pod }) => pod.metadata.uid === uid) ?? []).at(-1);
 }
 
-/** Among a workload's pods, the healthiest is the most useful. */
+/** Ranks a pod by health, so that a workload's name stands for its healthiest pod. */
 function rank({ pod: { metadata, status } }: PodView): number {
   if (metadata.deletionTimestamp) return 0;
   if (isReady(status)) return 4;
@@ -139,7 +139,7 @@ function rank({ pod: { metadata, status } }: PodView): number {
 }
 
 function notFound(snapshot: Snapshot, local: PodView[], namespace: string, wanted: WantedName): Failure {
-  const declared = (snapshot.workloads ?? []).filter((one) => one.namespace === namespace);
+  const declared = snapshot.workloads.filter((one) => one.namespace === namespace);
   const empty = declared.find(({ kind, name }) => name === wanted.name && (wanted.kind ?? kind) === kind);
   if (empty) return new Failure("not-found", `${labelOf(empty)} has no pod now. See: ${commandFor("status", empty)}`);
   const elsewhere = [...Map.groupBy(snapshot.pods, ({ pod }) => pod.metadata.namespace)]
@@ -174,7 +174,7 @@ export function list(names: string[]): string {
   return `${names.slice(0, MOST_NAMES_LISTED).join(", ")}${more > 0 ? ` and ${more} more` : ""}`;
 }
 
-/** The named container; with no name, the one that the pod's annotation names, else its first. */
+/** Finds the named container. With no name it takes the pod's default-container annotation, or else the first one. */
 export function findContainer(pod: Pod, typed: string | undefined, onNotice: OnNotice = say): Container {
   const containers = allContainers(pod);
   const names = containers.map(({ name }) => name);

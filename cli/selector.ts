@@ -51,7 +51,7 @@ function wholeNumber(text = ""): number {
   return /^\d+$/.test(text) ? Number(text) : Number.NaN;
 }
 
-/** Names choose pods in one namespace, and exclude the other ways to choose. */
+/** Refuses names together with `-l` or `-A`. */
 export function refuseMixedSelection(names: string[], flags: { selector?: string; "all-namespaces": boolean }): void {
   if (names.length === 0) return;
   if (flags.selector !== undefined) throw new Failure("usage", "give either names or -l, not both.");

@@ -14,7 +14,7 @@ export const COMMANDS_PAGE = join(ROOT, "docs/commands.md");
 
 const MARK = "<!-- `npm run docs` writes all that follows, from the command table. -->";
 
-/** The page as it should be: what is above the mark stays. */
+/** Returns the page as it should be. The text above MARK is kept. */
 export async function currentCommandsPage(): Promise<string> {
   const [written = "", generated] = readFileSync(COMMANDS_PAGE, "utf8").split(MARK);
   if (generated === undefined) throw new Failure("failed", `${COMMANDS_PAGE} has lost the line ${MARK}`);
@@ -77,7 +77,7 @@ function code(text: string): string {
   return `\`${text}\``;
 }
 
-/** Help is plain text, apart from its backquotes. */
+/** Escapes help text for Markdown. Only its backquotes are markup. */
 function prose(text: string): string {
   return text.replace(/`[^`]*`|[*_<~]/g, (match) => (match.length > 1 ? match : `\\${match}`));
 }

@@ -1,42 +1,20 @@
 import { parseArgs } from "node:util";
 import type { CommandDef } from "citty";
+import { LogLevels, type LogType } from "consola/core";
 import { parseDuration } from "../../core/lib/duration";
 import { Failure, flagError } from "../../core/lib/errors";
 import { nearest, shellWord } from "../../core/lib/text";
 import { VERSION } from "../../core/lib/version";
-import { print } from "../output";
-import { type Flag, type FlagSettings, type Flags, hintOf } from "./flag";
+import { log, print } from "../output";
+import type { Declaration } from "./declaration";
+import { type Flag, type FlagSettings, type Flags, type FlagValues, hintOf } from "./flag";
 import { type Configurable, findSettings, PATHS, withOrigin } from "./settings";
-
-type TextOf<F extends Flag> = F extends { choices: readonly (infer Choice)[] } ? Choice : string;
-type ValueOf<F extends Flag> = F["type"] extends "boolean"
-  ? boolean
-  : F extends { multiple: true }
-    ? string[]
-    : TextOf<F> | (F extends { default: string } ? never : undefined);
-export type FlagValues<F extends Flags> = { [Name in keyof F]: ValueOf<F[Name]> };
 
 export interface Invocation<F extends Flags> {
   flags: FlagValues<F>;
   positionals: string[];
   /** The words after `--`, if it was given. */
   rest: string[] | undefined;
-}
-
-/**
- * Says what a positional argument is, for completion. "pods", "paths" and "copy-sides" may be repeated. A "program"
- * runs in a container, and must come after `--`.
- */
-export type Positional = "pod" | "pods" | "container" | "paths" | "copy-sides" | "program" | { choices: string[] };
-
-/** Describes a subcommand for citty, the help, the manual and completion. */
-export interface Declaration<F extends Flags = Flags> extends Configurable {
-  meta: { name: string; description: string };
-  /** What follows the command's name: `POD [flags]`. */
-  usage: string;
-  examples: [explanation: string, command: string][];
-  positionals: Positional[];
-  args: F;
 }
 
 export interface Subcommand<F extends Flags> extends Declaration<F> {
@@ -46,7 +24,9 @@ export interface Subcommand<F extends Flags> extends Declaration<F> {
 
 export type Command = Declaration & Pick<CommandDef, "run">;
 
-/** Makes a citty command with strict flags: citty alone accepts unknown ones, and keeps only the last of a repeated one. */
+/**
+ * Makes a citty command with strict flags: citty alone accepts unknown ones, and keeps only the last of a repeated one.
+ */
 export function defineSubcommand<const F extends Flags>(subcommand: Subcommand<F>): Command {
   return {
     ...subcommand,
@@ -54,7 +34,14 @@ export function defineSubcommand<const F extends Flags>(subcommand: Subcommand<F
       const own = ownWords(subcommand, rawArgs);
       if (own.includes("--version")) return print(`podwright ${VERSION}`);
       if (own.includes("--help") || own.includes("-h")) return print((await import("./help")).commandHelp(subcommand));
-      const { invocation, settings, typed } = await configuredInvocation(subcommand, rawArgs);
+      // Warnings about the configuration are held back until it has given the log level.
+      log.pauseLogs();
+      const { invocation, settings, typed } = await configuredInvocation(subcommand, rawArgs)
+        .then((read) => {
+          log.level = LogLevels[read.invocation.flags["log-level"] as LogType];
+          return read;
+        })
+        .finally(() => log.resumeLogs());
       // citty drops what a subcommand returns.
       process.exitCode = await subcommand
         .run(invocation, typed)
@@ -63,7 +50,9 @@ export function defineSubcommand<const F extends Flags>(subcommand: Subcommand<F
   };
 }
 
-/** Returns the words before `--`. It refuses a program that comes earlier, whose flags would be taken for podwright's. */
+/**
+ * Returns the words before `--`. It refuses a program that comes earlier, whose flags would be taken for podwright's.
+ */
 function ownWords({ meta, args, positionals }: Declaration, words: string[]): string[] {
   const own = words.includes("--") ? words.slice(0, words.indexOf("--")) : words;
   const position = positionals.indexOf("program");

@@ -11,7 +11,9 @@ import { isKubeletConfiguration, kubeletSettings } from "./kubelet-config";
 
 const MAX_BYTES = 2 ** 20;
 
-/** Reads the keys that are in `flags`. With `whole`, any other key is an error, or in a KubeletConfiguration a warning. */
+/**
+ * Reads the keys that are in `flags`. With `whole`, any other key is an error, or in a KubeletConfiguration a warning.
+ */
 export function readConfigFile(path: string, flags: Flags, whole: boolean): FlagSettings {
   try {
     const settings: FlagSettings = new Map();

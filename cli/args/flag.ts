@@ -1,6 +1,8 @@
 import type { BooleanArgDef, StringArgDef } from "citty";
 
-/** A flag is one of citty's `args`, with what citty cannot express. Values arrive as text: see the `*Flag` functions. */
+/**
+ * A flag is one of citty's `args`, with what citty cannot express. Values arrive as text: see the `*Flag` functions.
+ */
 export type Flag = (BooleanArgDef | StringArgDef) & {
   type: "boolean" | "string";
   description: string;
@@ -24,6 +26,14 @@ export function hintOf({ type, valueHint, path, choices }: Flag): string {
 }
 
 export type Flags = Record<string, Flag>;
+
+type TextOf<F extends Flag> = F extends { choices: readonly (infer Choice)[] } ? Choice : string;
+type ValueOf<F extends Flag> = F["type"] extends "boolean"
+  ? boolean
+  : F extends { multiple: true }
+    ? string[]
+    : TextOf<F> | (F extends { default: string } ? never : undefined);
+export type FlagValues<F extends Flags> = { [Name in keyof F]: ValueOf<F[Name]> };
 
 /** A value for a flag that was not typed. */
 export interface FlagSetting {

@@ -1,6 +1,6 @@
 import { commonFlags } from "../flags/common";
 import { flow } from "../status/fit";
-import type { Declaration } from "./command";
+import type { Declaration } from "./declaration";
 import { type Flag, type Flags, hintOf } from "./flag";
 import { variableOf } from "./settings";
 

@@ -2,10 +2,10 @@ import { ManifestError, quoted } from "../../core/manifests/diagnostics";
 import { isNull, type MapNode, type Node } from "../../core/manifests/yaml/tree";
 
 const API_VERSION = "kubelet.config.k8s.io/v1beta1";
-/** The kubelet collects images unless told not to, so its file may give the other two settings alone. */
+/** The kubelet collects images by default, so its file may tune that without a high threshold. This is its default. */
 const KUBELET_GC_HIGH_THRESHOLD = "85";
 
-/** The settings that a flag stands for, by their paths. */
+/** FLAGS maps each path in a KubeletConfiguration to podwright's flag. */
 const FLAGS: Record<string, string> = {
   address: "address",
   "authentication.x509.clientCAFile": "client-ca-file",
@@ -41,7 +41,7 @@ const FLAGS: Record<string, string> = {
   tlsPrivateKeyFile: "tls-private-key-file",
 };
 
-/** What podwright does whatever the file says, so these values need no word. */
+/** ALWAYS lists values that match what podwright does anyway, so ignoring them needs no warning. */
 const ALWAYS: Record<string, unknown[]> = {
   "authentication.anonymous.enabled": [false],
   "authentication.webhook.enabled": [true],
@@ -60,7 +60,7 @@ const ALWAYS: Record<string, unknown[]> = {
   topologyManagerPolicy: ["none"],
 };
 
-/** What holds in a setting's place. */
+/** INSTEAD says, in the warning about an ignored setting, what podwright does. */
 const INSTEAD: Record<string, string> = {
   "authentication.anonymous.enabled": "every caller needs a certificate or a token",
   "authentication.webhook.enabled": "the API server checks every token",
@@ -73,7 +73,9 @@ const INSTEAD: Record<string, string> = {
   serverTLSBootstrap: "the serving certificate is self-signed, or tlsCertFile",
 };
 
-/** Here 0 is a choice. Elsewhere it stands for the default, as do the other zero values that kubeadm writes out. */
+/**
+ * For these settings 0 is a real value. For the others it means the default, as do all zero values that kubeadm writes.
+ */
 const ZERO_COUNTS = ["healthzPort", "imageGCLowThresholdPercent"];
 const RESERVABLE = ["cpu", "memory", "ephemeral-storage"];
 
@@ -83,7 +85,7 @@ interface Entry {
 }
 
 export interface KubeletSettings {
-  /** As a file of podwright's own would have them. */
+  /** The settings by flag name, as in a configuration file of podwright's own. */
   entries: Map<string, Entry>;
   ignored: { line: number; message: string }[];
 }
@@ -121,7 +123,7 @@ export function kubeletSettings(document: MapNode): KubeletSettings {
 
 function isUnset(path: string, node: Node): boolean {
   if (node.kind !== "scalar") return (node.kind === "list" ? node.items.length : node.entries.size) === 0;
-  // An empty one turns the resolver off.
+  // An empty resolvConf is a real value: it turns the resolver off.
   if (node.text === "" && path === "resolvConf") return isNull(node);
   return isNull(node) || (["", "0", "0s"].includes(node.text) && !ZERO_COUNTS.includes(path));
 }
@@ -144,7 +146,7 @@ function inFlagForm(path: string, node: Node, ignore: (key: string, line: number
   if (path === "staticPodURLHeader") return list(pairs(":", () => true));
   if (path === "evictionHard") return list(pairs("<", (signal) => !signal.startsWith("containerfs.")));
   if (!path.endsWith("Reserved")) return node;
-  // With the comma it is not empty, which would be an error, even if every resource was ignored.
+  // The comma keeps the value from being empty, which is an error, when every resource was ignored.
   return scalar(`${pairs("=", (resource) => RESERVABLE.includes(resource))},`, node.line);
 }
 

@@ -6,17 +6,17 @@ import type { FlagSettings, Flags } from "./flag";
 export interface Configurable {
   args: Flags;
   /**
-   * The flags that variables and the configuration file set, besides those that find the node. The command with "all"
+   * The flags that variables and the configuration file set, besides ALWAYS_SETTABLE. The command with "all"
    * is the one that the file is written for: it takes `paths` too, and refuses other keys.
    */
   configured?: "all" | readonly string[];
 }
 
-/** Stands for the positional arguments. */
+/** PATHS is the name under which a variable or the file gives the positional arguments of `run`. */
 export const PATHS = "paths";
 
 const PREFIX = "PODWRIGHT_";
-const FIND_THE_NODE = ["state-dir", "node-name", "docker-host"];
+const ALWAYS_SETTABLE = ["state-dir", "node-name", "docker-host", "log-level"];
 
 export function variableOf(name: string): string {
   return PREFIX + name.toUpperCase().replaceAll("-", "_");
@@ -36,11 +36,11 @@ export function settableFlags({ args: flags, configured = [] }: Configurable): F
       ...others,
     };
   }
-  const names = [...FIND_THE_NODE, ...configured];
+  const names = [...ALWAYS_SETTABLE, ...configured];
   return Object.fromEntries(Object.entries(flags).filter(([name]) => names.includes(name)));
 }
 
-/** What fills in for the flags that were not typed: a variable, or else the file. */
+/** Finds values for the flags that were not typed: from a variable, or else from the configuration file. */
 export async function findSettings(
   command: Configurable,
   typed: Map<string, string[]>,
@@ -49,12 +49,14 @@ export async function findSettings(
   const flags = settableFlags(command);
   const whole = command.configured === "all";
   const file = typed.get("config")?.at(-1) ?? env[variableOf("config")];
-  // The YAML library is slow to load, so it waits for a file.
+  // The YAML library is slow to load, so it is imported only when there is a file.
   const settings: FlagSettings = file ? (await import("./config-file")).readConfigFile(file, flags, whole) : new Map();
+  // The file's level is the agent's. It must not hide the warnings of a command that only finds the node by that file.
+  if (!whole) settings.delete("log-level");
   for (const [name, flag] of Object.entries(flags)) {
     const origin = [variableOf(name), flag.env].find((variable) => variable && env[variable]);
     const text = origin && env[origin];
-    // A URL or a header may hold a comma.
+    // Line breaks separate a list's items, because a URL or a header may hold a comma.
     const separator = name === PATHS ? /[:\n]/ : "\n";
     if (text) settings.set(name, { origin, texts: flag.multiple ? text.split(separator).filter(Boolean) : [text] });
     if (typed.has(name)) settings.delete(name);
@@ -63,7 +65,7 @@ export async function findSettings(
   return settings;
 }
 
-/** Other programs may use the prefix too, so only a near miss is worth a word. */
+/** Warns of misspelt PODWRIGHT_ variables. Other programs may use the prefix too, so only a near miss counts. */
 function warnOfSlips(known: string[], env: NodeJS.ProcessEnv): void {
   const endings = known.map((variable) => variable.slice(PREFIX.length));
   for (const variable of Object.keys(env).filter((name) => name.startsWith(PREFIX) && !known.includes(name))) {
@@ -72,7 +74,7 @@ function warnOfSlips(known: string[], env: NodeJS.ProcessEnv): void {
   }
 }
 
-/** Commands check their own values, and name the flag when one is wrong. This adds where that flag was set. */
+/** Adds to a usage error the variable, or the file and line, that set the flag which the error is about. */
 export function withOrigin(error: unknown, settings: FlagSettings): unknown {
   if (!isFailure(error, "usage")) return error;
   for (const flag of error.flags ?? []) {

@@ -2,10 +2,9 @@ import { Failure } from "../../core/lib/errors";
 import { containerStatusNamed } from "../../core/model/pod";
 import { defineSubcommand } from "../args/command";
 import { parseCopy } from "../cp/arguments";
-import { requireCapableNode } from "../earlier-agent";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { interruption } from "../interruption";
-import { openNode } from "../open-node";
+import { liveSnapshot, openNode } from "../open-node";
 import { complain } from "../output";
 import { findContainer, findPod } from "../pod-names";
 
@@ -31,8 +30,7 @@ export default defineSubcommand({
     const request = parseCopy([...positionals, ...rest]);
     const { copy } = await import("../cp/copy");
     const view = await openNode(flags);
-    const snapshot = await view.snapshot();
-    requireCapableNode(snapshot);
+    const snapshot = await liveSnapshot(view);
     const { pod } = findPod(snapshot, request.namespace ?? namespaceOf(flags), request.pod);
     const { namespace, name } = pod.metadata;
     const container = findContainer(pod, flags.container).name;

@@ -5,16 +5,15 @@ import { isFinished, type Pod } from "../../core/model/pod";
 import { traitsOf } from "../../core/model/source-traits";
 import type { NodeView } from "../../core/model/view";
 import { podNotRunning } from "../../core/view/streams";
-import { configuredInvocation, defineSubcommand, type FlagValues, integerFlag } from "../args/command";
-import type { Flags } from "../args/flag";
+import { configuredInvocation, defineSubcommand, integerFlag } from "../args/command";
+import type { Flags, FlagValues } from "../args/flag";
 import { debugContainer, whyNoTarget } from "../debug/container";
 import { launch } from "../debug/launch";
-import { requireCapableNode } from "../earlier-agent";
 import { relayProcess, wantsTerminal } from "../exec/relay";
 import { type CommonFlags, commonFlags, namespaceOf } from "../flags/common";
 import { type NodeSettings, nodeFlags, nodeSettings } from "../flags/node";
 import { interruptionOrHangUp } from "../interruption";
-import { openNode } from "../open-node";
+import { liveSnapshot, openNode } from "../open-node";
 import { complain } from "../output";
 import { findContainer, findPod } from "../pod-names";
 import { namespaceOption } from "../status/wording";
@@ -100,7 +99,8 @@ export default defineSubcommand({
         ? new Failure("failed", "interrupted before the debug container started")
         : error;
     } finally {
-      // Nobody could reach it again, or it would start long after its user has gone.
+      // A debug container that has not ended is removed: nobody could attach again, or it would start after its user
+      // left.
       if (!ended) {
         const request = { podUid: pod.metadata.uid, container, step: "remove" } as const;
         await inSession(AbortSignal.timeout(REMOVAL_TIMEOUT_MS), ({ node }) => node.debug(request)).catch(() =>
@@ -111,7 +111,7 @@ export default defineSubcommand({
   },
 });
 
-/** With no agent this command does the node's work for a moment, as the variables and the configuration file set it. */
+/** Reads the node's settings from the variables and --config, for when no agent runs and `debug` does its work. */
 async function configuredSettings(flags: CommonFlags): Promise<NodeSettings> {
   const given = Object.entries(flags).filter(([name, value]) => name in commonFlags && value !== undefined);
   const command = { args: { ...nodeFlags, ...commonFlags }, configured: Object.keys(nodeFlags) };
@@ -123,8 +123,7 @@ async function configuredSettings(flags: CommonFlags): Promise<NodeSettings> {
 }
 
 async function debuggable(view: NodeView, namespace: string, typed: string): Promise<Pod> {
-  const snapshot = await view.snapshot();
-  requireCapableNode(snapshot);
+  const snapshot = await liveSnapshot(view);
   const found = findPod(snapshot, namespace, typed);
   const { name } = found.pod.metadata;
   if (!traitsOf(found).local)

@@ -2,8 +2,8 @@ import { SECOND, systemClock } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
 import { type LogOptions, validateLogOptions } from "../../core/model/log-options";
 import type { ContainerRef, NodeView } from "../../core/model/view";
-import { defineSubcommand, durationFlag, type FlagValues, integerFlag } from "../args/command";
-import type { Flags } from "../args/flag";
+import { defineSubcommand, durationFlag, integerFlag } from "../args/command";
+import type { Flags, FlagValues } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { LogOutput } from "../logs/output";
 import { abortWhenReaderLeaves, stdoutWriter } from "../logs/stdout";
@@ -69,7 +69,7 @@ export default defineSubcommand({
       merged: flags.follow && (endless || selection.allContainers),
     });
     const copy: Copy = (target, chunks) => output.copy(chunks, flags.prefix ? `[${containerLabel(target)}] ` : "");
-    // Without this check, the next write finds out.
+    // If this check fails, the next write notices that the reader has left.
     if (flags.follow) abortWhenReaderLeaves(finished, systemClock).catch(() => {});
     let exitCode = 0;
     try {
@@ -127,7 +127,7 @@ function optionsOf(flags: LogFlags): LogOptions {
   return options;
 }
 
-/** Of several logs, one that cannot be read does not keep the others back. Returns the exit code. */
+/** Prints the logs, and returns the exit code. One that cannot be read does not stop the others. */
 async function printLogs(
   view: NodeView,
   targets: LogTarget[],

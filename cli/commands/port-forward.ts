@@ -7,9 +7,9 @@ import { podNotRunning } from "../../core/view/streams";
 import { defineSubcommand } from "../args/command";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { interruption, whenAborted } from "../interruption";
-import { openNode } from "../open-node";
+import { liveSnapshot, openNode } from "../open-node";
 import { complain, print } from "../output";
-import { parseAddresses, parsePortPair } from "../port-forward/arguments";
+import { parseAddresses, parsePortPair, remotePortOf } from "../port-forward/arguments";
 import { findDestination } from "../port-forward/destination";
 import { Listeners } from "../port-forward/listeners";
 import { SharedView } from "../port-forward/shared-view";
@@ -40,8 +40,7 @@ export default defineSubcommand({
     }
     const pairs = ports.map(parsePortPair);
     const addresses = parseAddresses(flags.address);
-    const snapshot = await (await openNode(flags)).snapshot();
-    if (snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
+    const snapshot = await liveSnapshot(await openNode(flags));
     const destination = findDestination(snapshot, namespaceOf(flags), typed);
     const { pod, sandbox } = destination.view;
     const forwards = pairs.map((pair) => ({ ...pair, number: destination.portOf(pair.remote) }));
@@ -63,7 +62,7 @@ export default defineSubcommand({
         });
         lines.push(...bound.map((endpoint) => `Forwarding from ${endpoint} -> ${number}`));
       }
-      // Only now, so that a script which reads the first line can use every port.
+      // The lines are printed once all ports listen, so that a script which reads the first line can use every port.
       print(lines.join("\n"));
       await interrupted;
       return 0;
@@ -88,13 +87,17 @@ async function forward(
   await splice(socket.off("close", abandon), connection);
 }
 
-/** A Service may have other pods by now, and a pod's successor may give a port's name to another number. */
+/**
+ * Resolves the pod and port anew for each connection: a Service may have other pods, and a named port another number.
+ */
 async function presentPort(
   node: NodeView,
   { namespace, name }: ObjectName,
   remote: number | string,
 ): Promise<[ObjectName, number]> {
   if (typeof remote === "number" && !name.includes("/")) return [{ namespace, name }, remote];
+  const found = name.includes("/") ? undefined : await node.pod({ namespace, name });
+  if (found) return [{ namespace, name }, remotePortOf(found.pod, remote)];
   const { view, portOf } = findDestination(await node.snapshot(), namespace, name, () => {});
   return [{ namespace, name: view.pod.metadata.name }, portOf(remote)];
 }

@@ -1,11 +1,11 @@
 import { sleep, systemClock, timestamp } from "../../core/lib/clock";
 import { Failure, messageOf } from "../../core/lib/errors";
 import { PROBE_TYPES } from "../../core/model/probe";
-import { defineSubcommand, durationFlag, type FlagValues } from "../args/command";
-import type { Flags } from "../args/flag";
+import { defineSubcommand, durationFlag } from "../args/command";
+import type { Flags, FlagValues } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { watchEnd } from "../interruption";
-import { openNode } from "../open-node";
+import { liveSnapshot, openNode } from "../open-node";
 import { complain, painterFor, print } from "../output";
 import { findPod } from "../pod-names";
 import { formatReport, type ProbeChoice, runProbes } from "../probe/report";
@@ -67,8 +67,7 @@ export default defineSubcommand({
 
 async function probeOnce(flags: ProbeFlags, typed: string, choice: ProbeChoice): Promise<boolean> {
   const node = await openNode(flags);
-  const snapshot = await node.snapshot();
-  if (snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
+  const snapshot = await liveSnapshot(node);
   const view = findPod(snapshot, namespaceOf(flags), typed);
   const { namespace, name } = view.pod.metadata;
   const probes = await runProbes(node, view, choice);
@@ -84,7 +83,7 @@ async function probeOnce(flags: ProbeFlags, typed: string, choice: ProbeChoice):
     const lacking = choice.type ? `${choice.type} probe` : "probes";
     complain("note", `${owner} has no ${lacking}. Try one with --http, --tcp, --grpc or -- COMMAND.`);
   }
-  // What keeps a container from running is what keeps it from being ready.
+  // A container that does not run cannot pass a probe, so say why it does not run.
   if (view.pod.status.containerStatuses?.some(({ state }) => !state?.running)) {
     for (const line of diagnose(view, Date.now())) complain("note", line);
   }

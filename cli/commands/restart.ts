@@ -3,11 +3,11 @@ import { Failure } from "../../core/lib/errors";
 import { printable } from "../../core/lib/text";
 import type { RestartRequest, SyncChange, SyncResult } from "../../core/model/sync";
 import type { Snapshot } from "../../core/model/view";
-import { defineSubcommand, type FlagValues } from "../args/command";
-import type { Flags } from "../args/flag";
-import { requireCapableNode } from "../earlier-agent";
+import { defineSubcommand } from "../args/command";
+import type { Flags, FlagValues } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { nodeFlags, nodeSettings } from "../flags/node";
+import { liveSnapshot } from "../open-node";
 import { complain } from "../output";
 import { findTarget, labelOf } from "../pod-names";
 import { viewsOf } from "../sync/assess";
@@ -63,7 +63,7 @@ export default defineSubcommand({
       } else {
         // A Job that is restarted twice runs twice.
         if (sent) throw new Failure("failed", UNANSWERED);
-        const snapshot = await session.node.snapshot();
+        const snapshot = await liveSnapshot(session.node);
         const targets = await targetsOf(flags, names, session, snapshot);
         sent = true;
         const result = await session.node.restart({ targets });
@@ -93,8 +93,7 @@ async function targetsOf(
   { node }: SyncSession,
   snapshot: Snapshot,
 ): Promise<Targets> {
-  requireCapableNode(snapshot);
-  const { workloads = [] } = snapshot;
+  const { workloads } = snapshot;
   const named = names.map((name) => findTarget(snapshot, namespaceOf(flags), name));
   if (!flags.stale) return named;
   const targets = (await node.stale()).flatMap(({ namespace, name, uid, reasons }) => {

@@ -6,15 +6,15 @@ import { Failure, flagError, messageOf } from "../../core/lib/errors";
 import type { Followed } from "../../core/sources/sources";
 import { tryLock } from "../../core/store/lock";
 import { agentLogger } from "../agent-log";
-import { defineSubcommand, durationFlag, type FlagValues } from "../args/command";
-import type { Flags } from "../args/flag";
+import { defineSubcommand, durationFlag } from "../args/command";
+import type { Flags, FlagValues } from "../args/flag";
 import { commonFlags } from "../flags/common";
 import { joinFlags, joinOptions, podLogsDir } from "../flags/join";
 import { nodeFlags, nodeSettings, readingOptions, recursiveFlag } from "../flags/node";
 import { resourceFlags, resourcePolicy } from "../flags/resources";
 import { interruption, whenAborted } from "../interruption";
 
-/** A sync looks at the agent lock now and then, and holds it for an instant when it does. */
+/** The agent waits this long for its lock, because a sync holds that lock for an instant each time it checks it. */
 const AGENT_LOCK_WAIT_MS = 300;
 const WORK_LOCK_POLL_MS = 50;
 
@@ -109,7 +109,7 @@ function lockAgent(stateDir: string): Cancel {
   );
 }
 
-/** A one-shot sync may hold it, and gives way on seeing the agent lock. */
+/** Waits for the work lock. A one-shot sync may hold it, and releases it when it sees the agent lock. */
 async function lockWork(stateDir: string, signal: AbortSignal): Promise<Cancel | undefined> {
   while (!signal.aborted) {
     const release = tryLock(stateDir, "work");
@@ -142,7 +142,8 @@ function followedBy(flags: FlagValues<typeof runFlags>, paths: string[]): Follow
   };
 }
 
-// Loaded on first use: it brings the YAML parser and every check, and a joined node may never read a manifest.
+// The reader is loaded on first use: it brings the YAML parser and every check, and a joined node may never read a
+// manifest.
 const manifestReader = (): typeof import("../../core/manifests/read") => require("../../core/manifests/read");
 
 // Neither message quotes its input, which may hold a token.

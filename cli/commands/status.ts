@@ -1,8 +1,8 @@
 import { stateFolderPath } from "../../core/host/state-folder";
 import { systemClock } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
-import { defineSubcommand, type FlagValues } from "../args/command";
-import type { Flags } from "../args/flag";
+import { defineSubcommand } from "../args/command";
+import type { Flags, FlagValues } from "../args/flag";
 import { EXIT_CODES } from "../exit-codes";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { watchEnd } from "../interruption";
@@ -99,7 +99,7 @@ function queryOf(flags: StatusFlags, names: string[]): Selection & { topic: Quer
 }
 
 async function watch(flags: StatusFlags, query: Query, format: DataFormat | undefined): Promise<undefined> {
-  // Events are a log: the newest must not fall off the bottom of a screen.
+  // Events are streamed, not redrawn, or the newest would fall off the bottom of the screen.
   const redraws = canRedraw() && !format && query.topic !== "events";
   const display = redraws ? screenDisplay() : streamDisplay(format);
   try {

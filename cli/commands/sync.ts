@@ -12,8 +12,8 @@ import {
 } from "../../core/model/sync";
 import { isWorkload } from "../../core/model/workload";
 import { declarationsIn } from "../../core/sources/entry";
-import { defineSubcommand, type FlagValues, integerFlag } from "../args/command";
-import type { Flags } from "../args/flag";
+import { defineSubcommand, integerFlag } from "../args/command";
+import type { Flags, FlagValues } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { nodeFlags, nodeSettings, readingOptions, recursiveFlag } from "../flags/node";
 import { complain } from "../output";

@@ -1,14 +1,13 @@
 import { SECOND, sleep, systemClock } from "../../core/lib/clock";
 import { isFailure } from "../../core/lib/errors";
 import { fullName } from "../../core/model/pod";
-import type { NodeView, PodView, Snapshot } from "../../core/model/view";
+import type { PodView, Snapshot } from "../../core/model/view";
 import { AgentGone } from "../../core/server/client/failures";
-import { defineSubcommand, type FlagValues } from "../args/command";
-import type { Flags } from "../args/flag";
-import { requireCapableNode } from "../earlier-agent";
+import { defineSubcommand } from "../args/command";
+import type { Flags, FlagValues } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { watchEnd, whenAborted } from "../interruption";
-import { openNode } from "../open-node";
+import { liveSnapshot, openNode } from "../open-node";
 import { painterFor } from "../output";
 import { findPod, podsOfWorkload, workloadsNamed } from "../pod-names";
 import { parseSelector, refuseMixedSelection } from "../selector";
@@ -58,8 +57,10 @@ export default defineSubcommand({
     const names = [...positionals, ...rest];
     refuseMixedSelection(names, flags);
     const select = selectorFor(flags, names);
-    const look = async (windowMs: number): Promise<Page> =>
-      pageOf(flags, await measureSome(await openNode(flags), select, windowMs));
+    const look = async (windowMs: number): Promise<Page> => {
+      const node = await openNode(flags);
+      return pageOf(flags, await measure(node, select(await liveSnapshot(node)), systemClock, windowMs));
+    };
     const first = await look(WINDOW_MS);
     if (!flags.watch) return void (await printPage(first, flags.output));
 
@@ -111,12 +112,6 @@ function selectorFor(flags: TopFlags, typed: string[]): Select {
       return (flags["all-namespaces"] || metadata.namespace === namespace) && (selector?.(metadata.labels) ?? true);
     });
   };
-}
-
-async function measureSome(node: NodeView, select: Select, windowMs: number): Promise<PodUsage[]> {
-  const snapshot = await node.snapshot();
-  requireCapableNode(snapshot);
-  return measure(node, select(snapshot), systemClock, windowMs);
 }
 
 function pageOf(flags: TopFlags, pods: PodUsage[]): Page {

@@ -26,7 +26,9 @@ export default defineCommand({
   run: async ({ rawArgs: [line = ""] }) => outputs.write(process.stdout, await complete(line)),
 });
 
-/** Lists what could come at the end of a command line, in the form that the scripts read. A faulty line gets nothing. */
+/**
+ * Lists what could come at the end of a command line, in the form that the scripts read. A faulty line gets nothing.
+ */
 async function complete(line: string): Promise<string> {
   const words = wordsOf(line).slice(1);
   const current = words.pop() ?? "";
@@ -99,7 +101,9 @@ async function argumentsOf(command: Command, typed: Typed, current: string): Pro
     .map(({ name, phase }) => [name, phase]);
 }
 
-/** Completes an argument of `cp`. A script shows files or candidates, not both, so pods are offered only if one matches. */
+/**
+ * Completes an argument of `cp`. A script shows files or candidates, not both, so pods are offered only if one matches.
+ */
 async function sidesOfCopy(typed: Typed, current: string): Promise<Completions> {
   if (current.includes(":")) return [];
   if (/^[./~]/.test(current) || typed.positionals.some((word) => word.includes(":"))) return ":files";

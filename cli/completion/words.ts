@@ -1,7 +1,7 @@
 const WORD = /(?:'[^']*'?|"(?:\\.|[^"\\])*"?|\\.|[^\s'"\\])+/gs;
 const PART = /'([^']*)'?|"((?:\\.|[^"\\])*)"?|\\(.)|([^'"\\]+)/gs;
 
-/** A line's words much as a shell would pass them, though nothing is run. The last is the one being typed. */
+/** Splits a line into words much as a shell would, but runs nothing. The last word is the one being typed. */
 export function wordsOf(line: string, env = process.env): string[] {
   const expand = (text: string): string =>
     text.replace(/\\(.)|\$\{?(\w+)\}?/gs, (_, escaped?: string, name = "") => escaped ?? env[name] ?? "");

@@ -3,7 +3,7 @@ import { kindNamed } from "../../core/manifests/kinds";
 
 export interface Copy {
   direction: "from-pod" | "to-pod";
-  /** As `findPod` takes it. */
+  /** The pod's or workload's name as typed, for `findPod`. */
   pod: string;
   namespace?: string;
   remote: string;
@@ -30,7 +30,7 @@ export function parseCopy(words: string[]): Copy {
   const [prefix = "", pod] = name.split("/");
   return {
     direction: from ? "from-pod" : "to-pod",
-    // kubectl's NAMESPACE/POD, unless the first word is a kind.
+    // A name with a slash is kubectl's NAMESPACE/POD, unless its first word is a kind.
     ...(pod && !kindNamed(prefix.toLowerCase().split(".")[0] ?? "") ? { namespace: prefix, pod } : { pod: name }),
     remote: remote || ".",
     local: from ? destination : source,

@@ -29,7 +29,7 @@ export async function copy({ direction, pod, remote, local }: Copy, context: Cop
   return direction === "from-pod" ? download(there, here, context) : upload(here, there, context);
 }
 
-/** A pipe, a device, or a name for one of this process's descriptors. */
+/** Tells whether a path is a pipe, a device, or one of this process's file descriptors. */
 function isStream(path: string): boolean {
   const stats = ifPresent(() => statSync(path));
   return /^\/dev\/(std|fd\/)/.test(path) || (stats !== undefined && !stats.isFile() && !stats.isDirectory());
@@ -59,7 +59,7 @@ async function download(from: Side, to: Side, { files, signal, onSkipped }: Copy
 
 async function upload(from: Side, to: Side, { files, signal, onSkipped }: CopyContext): Promise<void> {
   const send: ContainerFiles["write"] = async (folder, archive, until) => {
-    // A folder that is read-only is refused at once, not after all has been sent.
+    // An empty archive goes first, so that a read-only folder is refused before everything has been sent.
     await files.write(folder, Readable.from([EMPTY_ARCHIVE]), until);
     await files.write(folder, archive, until);
   };
@@ -72,12 +72,12 @@ async function upload(from: Side, to: Side, { files, signal, onSkipped }: CopyCo
   if (isStream(from.path))
     throw new Failure("usage", `${from.path} is no file or folder. Send a stream with: podwright exec -i`);
   const [owner, present] = await Promise.all([files.owner(), to.stat(target)]);
-  // A folder that is there keeps its owner and mode, and may be a volume in a root that cannot be written to.
+  // Only the contents go into an existing folder: it keeps its owner and mode, and its parent may be read-only.
   const merges = source.kind === "folder" && present.kind === "folder";
   if (merges && readdirSync(source.path).length === 0) return;
   const archive = pack(source.path, merges ? undefined : basename(target), owner, onSkipped);
 
-  // The other side can only tell that the archive broke off. Why is known here.
+  // If a local file cannot be read, the receiver sees only a broken archive. This keeps the real cause.
   const unreadable = new AbortController();
   async function* chunks(): AsyncGenerator<Uint8Array> {
     try {
@@ -90,7 +90,7 @@ async function upload(from: Side, to: Side, { files, signal, onSkipped }: CopyCo
   await send(merges ? present.path : dirname(target), chunks(), ended).finally(() => ended.throwIfAborted());
 }
 
-/** Under another name, or with none only what is in it. */
+/** Packs `path` into a tar archive under `name`. With no name, it packs only the folder's contents. */
 function pack(path: string, name: string | undefined, owner: Owner, onSkipped: OnSkipped): AsyncIterable<Uint8Array> {
   // The library reads `@NAME` as an archive to take entries from.
   const root = `./${basename(path)}`;

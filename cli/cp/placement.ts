@@ -4,7 +4,7 @@ import type { PathInfo } from "../../core/model/container-files";
 
 /** One side of a copy. */
 export interface Side {
-  /** As it was typed. */
+  /** The path as the user typed it. */
   path: string;
   /** Goes before a path in messages: `web:`. */
   prefix: string;
@@ -13,11 +13,11 @@ export interface Side {
 
 export interface Placement {
   source: PathInfo;
-  /** The copy's own path. Its folder exists. */
+  /** The path that the copy will have. Its parent folder exists. */
   target: string;
 }
 
-/** Where a copy goes, by the rules of `cp -r`. */
+/** Decides where a copy goes, by the rules of `cp -r`. */
 export async function place(from: Side, to: Side): Promise<Placement> {
   const source = await existing(from);
   const destination = await to.stat(to.path);

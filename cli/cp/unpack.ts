@@ -15,7 +15,7 @@ import { Failure, ifPresent, messageOf } from "../../core/lib/errors";
 
 type Archive = AsyncIterable<Uint8Array>;
 
-/** Hears of each entry that is left out. `harmless` ones are those that no copy has: sockets, pipes and devices. */
+/** Is called for each entry that is left out. Sockets, pipes and devices are `harmless`: no copy includes them. */
 export type OnSkipped = (message: string, harmless: boolean) => void;
 
 export function reportingTo(onSkipped: OnSkipped): (code: string, message: string, data: unknown) => void {
@@ -26,7 +26,7 @@ export function reportingTo(onSkipped: OnSkipped): (code: string, message: strin
   };
 }
 
-/** An earlier copy may have left a link there, and a container chose where it leads. */
+/** Refuses to write through a symbolic link: an earlier copy may have left one, whose target a container chose. */
 function refuseLink(path: string): void {
   if (ifPresent(() => lstatSync(path))?.isSymbolicLink())
     throw new Failure(
@@ -60,7 +60,7 @@ export async function onlyFile(archive: Archive): Promise<ReadEntry> {
 export async function unpackFolder(archive: Archive, target: string, onSkipped: OnSkipped): Promise<void> {
   refuseLink(target);
   const links: [path: string, linkpath: string][] = [];
-  // It is private until the archive has told its mode.
+  // A new folder stays private until the archive gives its mode.
   let lacksMode = mkdirSync(target, { recursive: true, mode: 0o700 }) !== undefined;
   await extract({
     input: archive,
@@ -86,7 +86,9 @@ export async function unpackFolder(archive: Archive, target: string, onSkipped: 
   }
 }
 
-/** Links come last, so no file is written through one. Nor is another link. */
+/**
+ * Creates a symbolic link. Links are made last, so that no file is written through one; a link under a link is refused.
+ */
 function makeLink(root: string, entryPath: string, linkpath: string): void {
   const parts = entryPath.split("/").slice(1);
   const path = join(root, ...parts);

@@ -1,9 +1,9 @@
 import { MINUTE, SECOND } from "../../core/lib/clock";
 import { type Container, containerStatusNamed, type Pod } from "../../core/model/pod";
 
-/** A container that lasted less the last time will hardly outlast a look at it. */
+/** A container whose last run was shorter than this will probably end during the debugging. */
 const SHORT_RUN_MS = MINUTE;
-/** Unless this run has lasted that much longer. */
+/** The container counts as recovered once its present run has outlasted the last one by this much. */
 const RECOVERED_AFTER_MS = 10 * SECOND;
 
 export interface DebugOptions {
@@ -20,7 +20,7 @@ export function debugContainer({ image, command, stdin, tty, user, target }: Deb
     name: `debugger-${crypto.randomUUID().slice(0, 5)}`,
     image,
     imagePullPolicy: "IfNotPresent",
-    // A manifest's `$(VAR)` is replaced, and a command line's `$(...)` and `$$` are for its shell.
+    // Each `$` is escaped, or `$(...)` and `$$` would be expanded as in a manifest before the shell sees them.
     ...(command.length > 0 && { command: command.map((word) => word.replaceAll("$", () => "$$")) }),
     stdin,
     stdinOnce: stdin,
@@ -35,7 +35,7 @@ export function debugContainer({ image, command, stdin, tty, user, target }: Deb
   };
 }
 
-/** Why a container's processes should not be shared, if so: whatever shares them is killed when it ends. */
+/** Returns why a container's PID namespace should not be joined, if so: the debug container would die when it ends. */
 export function whyNoTarget(pod: Pod, container: string, now: number): string | undefined {
   const { state, lastState } = containerStatusNamed(pod, container) ?? {};
   if (!state?.running) return "is not running";

@@ -16,12 +16,12 @@ import type { SyncSession } from "../sync/session";
 const EXIT_TIMEOUT_MS = 10 * SECOND;
 const START_FAILED = "StartError";
 
-/** As `withSession`: when the other side goes, the work begins again on whatever takes its place. */
+/** Runs `work` as `withSession` does: if the agent stops or starts meanwhile, `work` runs again. */
 export type InSession = (work: (session: SyncSession) => Promise<void>) => Promise<void>;
 
 /**
  * Adds the container, attaches to it and starts it, in that order, so that none of its output is missed. `view`
- * outlasts the sessions, which with no agent end as soon as their step is done.
+ * carries the attachment, because with no agent a session ends as soon as its step is done.
  */
 export async function launch(
   inSession: InSession,
@@ -47,7 +47,7 @@ export async function launch(
   return { ...attached, exitCode };
 }
 
-/** As on the kubelet, attaching through an agent gives none. */
+/** Reads the exit code from the pod's status. As on the kubelet, an attachment through the agent does not carry it. */
 async function exitCodeOf(view: NodeView, { metadata }: Pod, { name }: Container): Promise<number> {
   for await (const { pods } of view.watch(AbortSignal.timeout(EXIT_TIMEOUT_MS))) {
     const pod = pods.find((one) => one.pod.metadata.uid === metadata.uid)?.pod;

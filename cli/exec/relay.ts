@@ -8,7 +8,7 @@ import { outputError } from "../report-error";
 
 const ENDING_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
 
-/** As with kubectl, `-t` counts only with `-i` and with a terminal for input. */
+/** Decides whether the command gets a terminal. As with kubectl, `-t` needs `-i`, and stdin must be a terminal. */
 export function wantsTerminal({ stdin, tty }: { stdin: boolean; tty: boolean }): boolean {
   if (!tty) return false;
   if (stdin && process.stdin.isTTY) return true;
@@ -17,7 +17,10 @@ export function wantsTerminal({ stdin, tty }: { stdin: boolean; tty: boolean }):
   return false;
 }
 
-/** Compose passes input on unasked. Only a person is told: a script's input may be meant for a later command. */
+/**
+ * Warns of input without `-i`, which Compose does not need. A script is not warned: its input may be for a later
+ * command.
+ */
 export function warnOfUnreadInput({ stdin }: { stdin: boolean }): void {
   if (stdin || !process.stderr.isTTY) return;
   const input = fstatSync(0);
@@ -25,7 +28,9 @@ export function warnOfUnreadInput({ stdin }: { stdin: boolean }): void {
     complain("warning", "the command gets none of this input. To pass it on, add -i");
 }
 
-/** Joins a process to this one's input and outputs. Returns its exit code, or 128 plus the signal that ended the wait. */
+/**
+ * Joins a process to this one's input and outputs. Returns its exit code, or 128 plus the signal that ended the wait.
+ */
 export async function relayProcess(session: ProcessSession, tty: boolean): Promise<number> {
   const interrupted = Promise.withResolvers<number>();
   const interrupt = (signal: NodeJS.Signals): void => interrupted.resolve(128 + constants.signals[signal]);

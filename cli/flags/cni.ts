@@ -1,8 +1,7 @@
 import { resolve } from "node:path";
 import { flagError } from "../../core/lib/errors";
 import type { CniFolders } from "../../core/model/node";
-import type { FlagValues } from "../args/command";
-import type { Flags } from "../args/flag";
+import type { Flags, FlagValues } from "../args/flag";
 
 /** Where the plugins' own releases, Debian and Fedora put them. */
 const USUAL_BIN_DIRS = ["/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"];

@@ -1,5 +1,4 @@
-import type { FlagValues } from "../args/command";
-import type { Flags } from "../args/flag";
+import type { Flags, FlagValues } from "../args/flag";
 
 /** The flags of every command. */
 export const commonFlags = {
@@ -24,6 +23,12 @@ export const commonFlags = {
     type: "string",
     path: "file",
     description: "A YAML or JSON file whose keys are the flags of `run`, or a KubeletConfiguration",
+  },
+  "log-level": {
+    type: "string",
+    choices: ["error", "warn", "info", "debug"],
+    default: "info",
+    description: "How much goes to stderr; debug adds each decision and engine call",
   },
 } as const satisfies Flags;
 

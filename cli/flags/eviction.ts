@@ -2,8 +2,8 @@ import { flagError } from "../../core/lib/errors";
 import { truncate } from "../../core/lib/text";
 import { EVICTION_SIGNALS, type EvictionPolicy, type Threshold } from "../../core/model/eviction";
 import { parseQuantity } from "../../core/model/quantity";
-import { durationFlag, type FlagValues } from "../args/command";
-import type { Flags } from "../args/flag";
+import { durationFlag } from "../args/command";
+import type { Flags, FlagValues } from "../args/flag";
 import { commaList } from "./values";
 
 const EXAMPLE = "'memory.available<100Mi,nodefs.available<10%'";

@@ -1,8 +1,7 @@
 import { resolve } from "node:path";
 import type { NodeOptions } from "../../core/agent/start-node";
 import { flagError } from "../../core/lib/errors";
-import type { FlagValues } from "../args/command";
-import type { Flags } from "../args/flag";
+import type { Flags, FlagValues } from "../args/flag";
 import type { CommonFlags } from "./common";
 import { certificateOptions, healthPortOptions, kubeadmFlags, nodeNameOf } from "./kubeadm";
 import { registrationFlags, registrationOptions } from "./registration";

@@ -2,13 +2,12 @@ import { resolve } from "node:path";
 import type { ClusterOptions } from "../../core/agent/join-cluster";
 import { flagError } from "../../core/lib/errors";
 import type { HealthPortOptions } from "../../core/server/health-port";
-import type { FlagValues } from "../args/command";
-import type { Flags } from "../args/flag";
+import type { Flags, FlagValues } from "../args/flag";
 import { addressFlag, pathFlag, portFlag } from "./values";
 
 const HEALTHZ_PORT = "10248";
 
-/** What kubeadm expects of a kubelet, under the kubelet's names. */
+/** kubeadm expects a kubelet to take these flags, so they have the kubelet's names. */
 export const kubeadmFlags = {
   "bootstrap-kubeconfig": {
     type: "string",
@@ -40,7 +39,7 @@ export const kubeadmFlags = {
 
 type Values = FlagValues<typeof kubeadmFlags> & { kubeconfig?: string; "node-name"?: string };
 
-/** Nothing for a node whose credentials someone else renews. */
+/** Returns how to get and renew the client certificate, or undefined if someone else renews it. */
 export function certificateOptions(flags: Values): ClusterOptions["certificates"] {
   const bootstrapKubeconfig = pathFlag("bootstrap-kubeconfig", flags["bootstrap-kubeconfig"]);
   const certDir = pathFlag("cert-dir", flags["cert-dir"]);

@@ -3,8 +3,8 @@ import { SECOND } from "../../core/lib/clock";
 import { flagError } from "../../core/lib/errors";
 import { POLICY_SOURCES, type Policy, type PolicySource } from "../../core/model/policy";
 import { parseQuantity } from "../../core/model/quantity";
-import { durationFlag, type FlagValues, integerFlag } from "../args/command";
-import type { Flags } from "../args/flag";
+import { durationFlag, integerFlag } from "../args/command";
+import type { Flags, FlagValues } from "../args/flag";
 import { cniFlags, cniOptions } from "./cni";
 import { type CommonFlags, namespaceOf } from "./common";
 import { proxyFlags, proxyOptions } from "./proxy";
@@ -21,7 +21,7 @@ const sourcesFlag = (field: string, fallback: string) =>
     description: `Sources whose pods may use ${field}: file, http, api, * or none`,
   }) as const;
 
-/** The flags of the commands that start pods. While an agent runs, its own hold, and a sync's are not used. */
+/** The commands that start pods take these flags. While an agent runs, its values apply and a sync's are ignored. */
 export const nodeFlags = {
   validate: {
     type: "string",
@@ -196,7 +196,7 @@ function logSize(text: string): number {
   throw flagError("--container-log-max-size", `takes a size of 1Ki or more, such as 10Mi, not "${text}"`);
 }
 
-/** How manifests are read. The namespace is for objects that name none. */
+/** Returns the options for reading manifests. The namespace is for objects that name none. */
 export function readingOptions(flags: NodeFlags): { namespace: string; validate: NodeFlags["validate"] } {
   const namespace = namespaceOf(flags);
   if (/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(namespace)) return { namespace, validate: flags.validate };

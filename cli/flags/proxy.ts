@@ -1,8 +1,7 @@
 import { flagError } from "../../core/lib/errors";
 import { isAssignable, parseSubnet, type Subnet, subnetText } from "../../core/lib/ipv4";
 import type { ProxySettings } from "../../core/model/service";
-import type { FlagValues } from "../args/command";
-import type { Flags } from "../args/flag";
+import type { Flags, FlagValues } from "../args/flag";
 import { commaList } from "./values";
 
 const RANGE_PREFIX = { widest: 12, narrowest: 29 };
@@ -26,7 +25,7 @@ export const proxyFlags = {
   },
 } as const satisfies Flags;
 
-/** Only what the flags name. */
+/** Returns only the proxy settings that were given. */
 export function proxyOptions(flags: FlagValues<typeof proxyFlags>): Partial<ProxySettings> {
   const { "proxy-mode": mode, "service-cidr": range } = flags;
   const addresses = commaList(flags["nodeport-addresses"]).map(nodeRange);

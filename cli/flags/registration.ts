@@ -8,8 +8,7 @@ import {
   type ReaperOptions,
   type Taint,
 } from "../../core/model/registration";
-import type { FlagValues } from "../args/command";
-import type { Flags } from "../args/flag";
+import type { Flags, FlagValues } from "../args/flag";
 import { commaList } from "./values";
 
 export const registrationFlags = {
@@ -54,7 +53,7 @@ export const registrationFlags = {
 type Values = FlagValues<typeof registrationFlags>;
 
 const EFFECTS = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
-/** Of the labels under kubernetes.io and k8s.io, NodeRestriction lets a node set these, and two prefixes. */
+/** Under kubernetes.io and k8s.io, NodeRestriction lets a node set only these labels and those with two prefixes. */
 const OWN_LABELS = [
   /^kubernetes\.io\/(hostname|os|arch)$/,
   /^beta\.kubernetes\.io\/(os|arch|instance-type)$/,

@@ -1,15 +1,15 @@
 import { type Failure, flagError } from "../../core/lib/errors";
 import { truncate } from "../../core/lib/text";
 import type { ImageCollection, Policy } from "../../core/model/policy";
-import { durationFlag, type FlagValues } from "../args/command";
-import type { Flags } from "../args/flag";
+import { durationFlag } from "../args/command";
+import type { Flags, FlagValues } from "../args/flag";
 import { evictionFlags, evictionPolicy } from "./eviction";
 
 const LOW_THRESHOLD_GAP = 5;
 const DEFAULT_MINIMUM_AGE = "2m";
 const LONGEST_CGROUP = 1024;
 
-/** The flags for what only a resident agent does about the machine. */
+/** Only `run` takes these flags: a one-shot sync does not watch the machine's resources. */
 export const resourceFlags = {
   "agent-cgroup": {
     type: "string",

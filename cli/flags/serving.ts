@@ -1,7 +1,6 @@
 import { Failure, flagError } from "../../core/lib/errors";
 import type { ServingOptions } from "../../core/server/tls/listener";
-import type { FlagValues } from "../args/command";
-import type { Flags } from "../args/flag";
+import type { Flags, FlagValues } from "../args/flag";
 import { addressFlag, pathFlag, portFlag } from "./values";
 
 const KUBELET_PORT = "10250";
@@ -28,7 +27,7 @@ export const servingFlags = {
 
 export type ServingFlags = FlagValues<typeof servingFlags> & { kubeconfig?: string };
 
-/** Nothing, for a node that neither joins a cluster nor was given a port. */
+/** Returns the TLS port's options, or undefined for a node that neither joins a cluster nor was given a port. */
 export function servingOptions(flags: ServingFlags): ServingOptions | undefined {
   const joined = flags.kubeconfig !== undefined;
   if (!joined && flags.port === undefined) {

@@ -5,11 +5,12 @@ const NEWLINE = 0x0a;
 const SPACE = 0x20;
 const LONGEST_STAMP_BYTES = 40;
 
-// Stdout and stderr are stamped apart, so a line may carry a slightly earlier time than the one before it.
+// Stdout and stderr get their timestamps separately, so a line may carry a slightly earlier time than the one before
+// it.
 const DISORDER_MS = SECOND;
 
 interface CursorPosition {
-  /** Of the line that was begun last. */
+  /** The timestamp of the last line that was begun. */
   time: string;
   /** How many lines in a row had that time. */
   lines: number;
@@ -33,7 +34,9 @@ export class LogCursor {
   async *advance(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
     const known = this.#knownBytesOfLines();
     let stamp = "";
-    /** Of the line being read: how many more bytes to leave out. Undefined while in its stamp. */
+    /**
+     * `skip` counts the bytes of the present line that are still to be left out. It is undefined within the timestamp.
+     */
     let skip: number | undefined;
     for await (const bytes of chunks) {
       const chunk = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
@@ -65,11 +68,14 @@ export class LogCursor {
     }
   }
 
-  /** For one read: given each line's time in turn, how much of that line was passed on before. */
+  /**
+   * Returns a function for one read. Given each line's time in turn, it says how many of that line's bytes were
+   * printed.
+   */
   #knownBytesOfLines(): (time: string) => number {
     let sought = this.#position && { ...this.#position };
     return (time) => {
-      // A time past all that were seen is new, even if rotation has taken the line that is sought.
+      // A line later than all that were seen is new, even if rotation has removed the line at which reading stopped.
       if (sought && time <= this.#newest) {
         if (time !== sought.time || --sought.lines > 0) return Number.POSITIVE_INFINITY;
         const { bytes } = sought;
@@ -84,7 +90,7 @@ export class LogCursor {
   }
 }
 
-/** With all nine digits, UTC times compare as text. */
+/** Pads a UTC timestamp to nine decimals, so that timestamps compare as text. */
 function sortable(stamp: string): string {
   const [seconds, fraction = ""] = stamp.slice(0, -"Z ".length).split(".");
   return `${seconds}.${fraction.padEnd(9, "0")}Z`;

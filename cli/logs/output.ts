@@ -11,7 +11,7 @@ export interface OutputStyle {
   merged: boolean;
 }
 
-/** One output for several logs. A log alone and without a prefix passes byte for byte. */
+/** Writes several logs to one output. A single log with no prefix passes through byte for byte. */
 export class LogOutput {
   /** The log whose last line has been begun but not ended. */
   #midLine: symbol | undefined;
@@ -46,7 +46,7 @@ async function* wholeLines(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Ui
     for await (const chunk of chunks) {
       const end = chunk.lastIndexOf(NEWLINE) + 1;
       if (end > 0) yield release(chunk.subarray(0, end));
-      // A copy, so that a few bytes do not keep a large buffer alive.
+      // The bytes are copied, so that a few of them do not keep a large buffer alive.
       held.push(Buffer.from(chunk.subarray(end)));
       heldBytes += chunk.length - end;
       if (heldBytes > LONGEST_HELD_LINE_BYTES) yield release();

@@ -17,7 +17,7 @@ export interface RetryPlan {
   /** Gives the agent's view if one runs at that moment, else a local one. */
   open(): Promise<LogView>;
   select: SelectTargets;
-  /** More pods may come to match, so there is no end. */
+  /** With a selector the following never ends, since more pods may come to match. */
   endless: boolean;
   options: LogOptions;
   copy(target: ContainerRef, chunks: AsyncIterable<Uint8Array>): Promise<void>;
@@ -30,7 +30,7 @@ interface FollowedInstance {
   id: ContainerID;
   /** Aborted once the pod's status says that it no longer runs. */
   ended: AbortController;
-  /** `--tail` is about the past, so it holds only for a run that was there at the start. */
+  /** `--tail` applies only to a run that existed when the command began. Later runs are shown whole. */
   tailLines?: number;
 }
 
@@ -40,7 +40,7 @@ interface FollowedContainer {
   /** Settles when the runs so far have been copied, one after another. */
   copied: Promise<void>;
   bytesLeft: number;
-  /** What it was last said to be waiting for. */
+  /** The waiting reason that was last printed, so that it is not repeated. */
   waitingFor?: string;
 }
 
@@ -82,7 +82,7 @@ class Follower {
       try {
         await this.#watch(await this.plan.open());
       } catch (error) {
-        // What is wrong from the outset, such as a missing permission, will not fix itself.
+        // An error before the first snapshot, such as a missing permission, will not fix itself.
         if (this.#snapshots === 0) throw error;
         this.#survive(error);
       }
@@ -98,7 +98,7 @@ class Follower {
     try {
       for await (const snapshot of view.watch(signal)) {
         this.#see(snapshot);
-        // An empty node may get another name from its next agent, which this view would not learn.
+        // The view is reopened while the node is empty, because its next agent may give it another name.
         if (!snapshot.agentRunning && snapshot.pods.length === 0 && this.#copying === 0) return;
       }
     } finally {
@@ -179,9 +179,12 @@ class Follower {
     else this.#outcome.resolve();
   }
 
-  /** A stream may end for other reasons than its container's end, so the last read begins after that end is known. */
+  /**
+   * Yields one run's log. A stream can end while its container runs, so reading repeats until one begins after the
+   * exit.
+   */
   async *#read(target: ContainerRef, run: FollowedInstance): AsyncGenerator<Uint8Array> {
-    const { clock, options, onNotice } = this.plan;
+    const { clock, options } = this.plan;
     const cursor = new LogCursor(options.timestamps ?? false);
     let opened = false;
     let reachedEnd = false;
@@ -200,13 +203,7 @@ class Follower {
           await sleep(clock, RETRY_MS, AbortSignal.any([run.ended.signal, link.signal]));
         } catch (error) {
           if (link.signal.aborted) continue;
-          if (isFailure(error, "not-found")) {
-            if (!reachedEnd)
-              onNotice(
-                `Lines may be missing: a run of ${containerLabel(target)} was removed before all of it was read`,
-              );
-            return;
-          }
+          if (isFailure(error, "not-found")) return this.#noteRemoval(target, reachedEnd);
           this.#survive(error);
           await sleep(clock, RETRY_MS, link.signal);
         }
@@ -214,10 +211,15 @@ class Follower {
     }
   }
 
+  #noteRemoval(target: ContainerRef, reachedEnd: boolean): void {
+    const notice = `Lines may be missing: a run of ${containerLabel(target)} was removed before all of it was read`;
+    if (!reachedEnd) this.plan.onNotice(notice);
+  }
+
   #start({ tailLines }: FollowedInstance, cursor: LogCursor, opened: boolean): LogOptions {
     if (cursor.resumeTime) return { sinceTime: cursor.resumeTime };
     const asked = sinceMsOf(this.plan.options, this.#startedAt);
-    // With no backlog and no line yet, only the time tells the old lines from the new.
+    // With `--tail 0` and no line seen yet, a second read must skip the old lines by their time.
     const sinceMs = opened && tailLines === 0 ? Math.max(asked ?? 0, this.#startedAt) : asked;
     return {
       tailLines: opened ? undefined : tailLines,
@@ -226,7 +228,7 @@ class Follower {
   }
 }
 
-/** It has ended for good. A pod that is being deleted may be about to be replaced. */
+/** Tells whether a container will never run again. A pod that is being deleted does not count: it may be replaced. */
 function isOver({ view: { pod, successor }, container }: LogTarget): boolean {
   const role = roleOf(pod, containerNamed(pod, container));
   const exit = containerStatusNamed(pod, container)?.state?.terminated;

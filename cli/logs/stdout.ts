@@ -4,7 +4,7 @@ import type { Write } from "./output";
 
 const READER_CHECK_MS = SECOND;
 
-/** Aborts `finished` when stdout takes no more: with a Failure, unless its reader has just gone. */
+/** Returns a writer for stdout. A failed write aborts `finished`: with a Failure, unless the reader closed the pipe. */
 export function stdoutWriter(finished: AbortController): Write {
   return (bytes) =>
     new Promise((resolve, reject) => {
@@ -18,7 +18,9 @@ export function stdoutWriter(finished: AbortController): Write {
     });
 }
 
-/** So that `logs -f | grep -m1 ready` ends even if the container never writes again. */
+/**
+ * Aborts when stdout's reader leaves, so that `logs -f | grep -m1 ready` ends even if the container never writes again.
+ */
 export async function abortWhenReaderLeaves(finished: AbortController, clock: Clock): Promise<void> {
   if (process.platform !== "linux" || process.stdout.isTTY) return;
   const { hangUpCheck } = await import("../../core/host/hang-up");

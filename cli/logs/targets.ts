@@ -51,7 +51,7 @@ export function refOf({ namespace, name, container }: ContainerRef): ContainerRe
   return { namespace, name, container };
 }
 
-/** As kubectl writes it. */
+/** Labels a container as `kubectl logs --prefix` does. */
 export function containerLabel({ name, container }: ContainerRef): string {
   return `pod/${name}/${container}`;
 }

@@ -5,9 +5,11 @@ import { remotePortOf } from "./arguments";
 
 export interface Destination {
   view: PodView;
-  /** What to ask for at each connection: a Service finds another pod, and a workload stays with its first. */
+  /**
+   * The name to look up for each connection: a Service's, so that it can move to another pod, or else the chosen pod's.
+   */
   name: string;
-  /** The pod's port that a typed one means. */
+  /** Translates a typed port into the pod's port number. */
   portOf(remote: number | string): number;
   /** The local port if none is typed. */
   usualLocalPort(remote: number | string): number;
@@ -31,7 +33,9 @@ export function findDestination(
   };
 }
 
-/** As at the Service's address, a number that it does not list passes unchanged. */
+/**
+ * Finds a Service's port by number or name. An unlisted number passes unchanged, as it does at the Service's address.
+ */
 function mappingOf(service: ServiceView, remote: number | string): { port: number; targetPort: number | string } {
   const named = service.portMappings.filter(({ port, name }) => port === remote || name === remote);
   const mapping = named.find(({ protocol }) => protocol === "TCP");

@@ -1,12 +1,12 @@
 import type { NodeView } from "../../core/model/view";
 
-/** One view for many connections, over a time in which an agent may start, stop or restart. */
+/** Shares one NodeView among many connections, and opens another when an agent has started, stopped or restarted. */
 export class SharedView<View = NodeView> {
   #current: Promise<View> | undefined;
 
   constructor(private readonly open: () => Promise<View>) {}
 
-  /** What fails is tried once more, with a new view. */
+  /** Calls `use` with the view. If that fails, it tries once more with a new view. */
   async run<T>(use: (view: View) => Promise<T>): Promise<T> {
     for (let attempt = 1; ; attempt++) {
       this.#current ??= this.open();

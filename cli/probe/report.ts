@@ -13,7 +13,7 @@ import { consequenceOf, describeProbeState, probeTarget, RESULT_STYLES } from ".
 export interface ProbeChoice {
   container?: string;
   type?: ProbeType;
-  /** In place of the pod's own probes. */
+  /** Builds a probe to run in place of the pod's own. */
   trial?: (container: Container) => Probe;
   timeoutSeconds?: number;
 }
@@ -42,7 +42,7 @@ const RESULT_WORDS = { success: "passed", failure: "failed", error: "could not b
 /** Runs the chosen probes side by side, as the agent would. */
 export function runProbes(node: Pick<NodeView, "probe">, view: PodView, choice: ProbeChoice): Promise<ProbeReport[]> {
   if (choice.trial) {
-    // The report names the container that was chosen.
+    // No notice is needed, since the report names the chosen container.
     const container = findContainer(view.pod, choice.container, () => {});
     return Promise.all([runOne(node, view, container, "trial", choice.trial(container), choice)]);
   }

@@ -1,8 +1,8 @@
 import { SECOND } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
 import { type Container, type Probe, resolvePort } from "../../core/model/pod";
-import { durationFlag, type FlagValues } from "../args/command";
-import type { Flags } from "../args/flag";
+import { durationFlag } from "../args/command";
+import type { Flags, FlagValues } from "../args/flag";
 
 /** The flags that describe a probe which is in no manifest yet. */
 export const trialFlags = {
@@ -31,7 +31,7 @@ type TrialFlags = FlagValues<typeof trialFlags>;
 
 const HEADER = /^([-\w!#$%&'*+.^`|~]+):[ \t]*(\P{Cc}*)$/u;
 
-/** The probe that the command line describes, if any. Ports may be names, so it needs the container. */
+/** Parses the probe that the command line describes, if any. The result takes the container, to resolve named ports. */
 export function parseTrial(
   flags: TrialFlags,
   command: string[] | undefined,

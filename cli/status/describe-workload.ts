@@ -90,7 +90,7 @@ function durationOf(job: JobStatus | undefined, now: number): string {
   return job?.startedAt === undefined ? "-" : formatDuration((job.finishedAt ?? now) - job.startedAt);
 }
 
-/** While two versions run, each pod says which it is. */
+/** Adds a VERSION column while pods of two revisions run. */
 function withVersions({ workload, table }: Description): Table {
   if (workload.pods.every(({ upToDate }) => upToDate)) return table;
   const updated = new Set(workload.pods.filter(({ upToDate }) => upToDate).map(({ uid }) => uid));

@@ -1,6 +1,6 @@
 import { SECOND } from "../../core/lib/clock";
 import { printable, truncate } from "../../core/lib/text";
-import { failedProbeOutput, type PodEvent, probeKillMessage, pullBackOffMessage } from "../../core/model/event";
+import type { PodEvent } from "../../core/model/event";
 import { EVICTED } from "../../core/model/eviction";
 import {
   allContainerStatuses,
@@ -21,7 +21,9 @@ type Terminated = NonNullable<ContainerState["terminated"]>;
 
 const MAX_QUOTE_CHARACTERS = 400;
 const LOGLESS_ENDINGS = new Set(["StartError", "ContainerStatusUnknown"]);
-/** What the engine's layers put before the cause. The container's state has the whole message. */
+/**
+ * The engine and runc wrap a start error in these words, which are cut for brevity. The container's state keeps them.
+ */
 const START_PREAMBLE =
   /^.*(unable to start container process|starting container process caused): (error during container init: )?|: unknown$/g;
 const EXIT_MEANINGS: Record<number, string> = {
@@ -33,7 +35,7 @@ const EXIT_MEANINGS: Record<number, string> = {
   143: "it was told to stop",
 };
 
-/** What is wrong with a pod or holds it up, and when the next attempt comes: printable lines, none if all is well. */
+/** Says what is wrong with a pod or holds it up, and when the next attempt comes. A healthy pod gets no lines. */
 export function diagnose(view: PodView, now: number, events: PodEvent[] = []): string[] {
   return [...syncProblemOf(view, "The pod"), ...podProblems(view, now, events)];
 }
@@ -78,7 +80,7 @@ function howToRerun({ pod: { metadata }, source }: PodView): string {
   return `Edit it, or run: ${commandFor("restart", { ...metadata, kind, name })}`;
 }
 
-/** The pod as it stands when nothing is left running to retry or probe it. */
+/** Removes the times of the next retries and probes, which will not happen when no agent runs. */
 export function withoutAgent(view: PodView): PodView {
   return {
     ...view,
@@ -87,7 +89,7 @@ export function withoutAgent(view: PodView): PodView {
   };
 }
 
-/** Where to read on about each container that ran and failed. */
+/** Suggests the `podwright logs` command for each container that ran and failed. */
 export function logHints({ pod }: PodView): string[] {
   const { name, namespace, deletionTimestamp } = pod.metadata;
   if (deletionTimestamp || pod.status.phase === "Succeeded") return [];
@@ -100,20 +102,21 @@ export function logHints({ pod }: PodView): string[] {
   });
 }
 
-/** An exit code does not tell that a probe was behind it. The events of the container's last run do. */
+/** Says so if a failed probe ended the container's last run. Only that run's events show this, not its exit code. */
 function probeKill({ name, state, lastState, ready }: ContainerStatus, events: PodEvent[]): string[] {
   const run = state?.terminated ?? lastState?.terminated;
   if (ready || !run?.startedAt || !run.finishedAt) return [];
   const [from, until] = [Date.parse(run.startedAt), Date.parse(run.finishedAt) + SECOND];
   const own = events.filter(({ container, lastAt }) => container === name && lastAt >= from);
   const killing = own.findLast(({ reason, lastAt }) => reason === "Killing" && lastAt <= until);
-  const type = PROBE_TYPES.find((each) => killing?.message === probeKillMessage(name, each));
+  const type = killing?.failedProbe?.type;
   if (!type) return [];
-  const output = own.map((event) => failedProbeOutput(event, type)).findLast((text) => text !== undefined);
+  const output = own.findLast(({ reason, failedProbe }) => reason === "Unhealthy" && failedProbe?.type === type)
+    ?.failedProbe?.output;
   return [`was stopped because its ${type} probe failed${output === undefined ? "." : `: ${quote(output)}`}`];
 }
 
-/** Each completes "Container web ...". */
+/** Returns a container's problems, each as the end of the sentence "Container web ...". */
 function containerProblems(view: PodView, container: Container, status: ContainerStatus, now: number): string[] {
   const { running, terminated } = status.state ?? {};
   if (running) return runningProblems(view, container, status, now);
@@ -131,7 +134,7 @@ function containerProblems(view: PodView, container: Container, status: Containe
 
 function waitingProblem(view: PodView, container: Container, status: ContainerStatus): string | undefined {
   const { reason = "", message } = status.state?.waiting ?? {};
-  // The node has refused the whole pod, which has been told.
+  // The node has refused the whole pod, and podProblems has said so already.
   if (reason === view.pod.status.reason) return undefined;
   const { image = "" } = container;
   const pull = Object.hasOwn(view.pulls, image) ? view.pulls[image] : undefined;
@@ -149,7 +152,7 @@ function waitingProblem(view: PodView, container: Container, status: ContainerSt
       return `needs the image ${image}, which is not here, and its imagePullPolicy is Never. Build or load the image.`;
     case "ErrImagePull":
     case "ImagePullBackOff":
-      return `cannot get its image ${image}: ${quote(message?.replace(pullBackOffMessage(image, ""), "") || reason)}`;
+      return `cannot get its image ${image}: ${quote(view.pullErrors?.[container.name] || message || reason)}`;
     case "":
     case "PodInitializing":
     case "ContainerCreating":
@@ -191,7 +194,7 @@ function runningProblems(view: PodView, container: Container, status: ContainerS
   });
 }
 
-/** Someone else's words, as the end of a sentence. */
+/** Fits text from a container or the engine on one line, as the end of a sentence. */
 function quote(text: string): string {
   const line = truncate(text.trim().replace(/\s*\n\s*/g, " "), MAX_QUOTE_CHARACTERS);
   return /[.!?…]$/.test(line) ? line : `${line}.`;

@@ -1,19 +1,13 @@
 import { type RuntimeInfo, unseenFilesNote } from "../../core/model/runtime";
 import type { CheckResult } from "./check";
 
-// What the engine's own set-up takes away from pods. An agent of an earlier version reports none of these facts.
+// These checks report what the engine's own set-up takes away from pods.
 
-const UNKNOWN: CheckResult = ["skipped", "the agent does not say"];
-
-export function checkMounts({ local, sharesFiles }: Partial<RuntimeInfo>, stateDir: string): CheckResult {
-  if (sharesFiles === undefined) return UNKNOWN;
-  return sharesFiles
-    ? ["ok", "the engine can mount podwright's files"]
-    : ["warning", unseenFilesNote(!!local, stateDir)];
+export function checkMounts({ local, sharesFiles }: RuntimeInfo, stateDir: string): CheckResult {
+  return sharesFiles ? ["ok", "the engine can mount podwright's files"] : ["warning", unseenFilesNote(local, stateDir)];
 }
 
-export function checkLimits({ ignoredLimits, userNamespace }: Partial<RuntimeInfo>): CheckResult {
-  if (!ignoredLimits) return UNKNOWN;
+export function checkLimits({ ignoredLimits, userNamespace }: RuntimeInfo): CheckResult {
   if (ignoredLimits.length === 0) return ["ok", "the engine applies cpu and memory limits"];
   const names = ignoredLimits.join(" and ");
   const wayOut =
@@ -23,7 +17,7 @@ export function checkLimits({ ignoredLimits, userNamespace }: Partial<RuntimeInf
   return ["warning", `the engine cannot apply ${names} limits, so pods run without them. ${wayOut}`];
 }
 
-export function checkUserNamespace({ userNamespace }: Partial<RuntimeInfo>): CheckResult {
+export function checkUserNamespace({ userNamespace }: RuntimeInfo): CheckResult {
   switch (userNamespace) {
     case undefined:
       return ["ok", "the engine does not remap users"];
@@ -42,7 +36,7 @@ export function checkUserNamespace({ userNamespace }: Partial<RuntimeInfo>): Che
   }
 }
 
-export function checkSelinux({ selinux }: Partial<RuntimeInfo>): CheckResult {
+export function checkSelinux({ selinux }: RuntimeInfo): CheckResult {
   if (!selinux) return ["ok", "the engine does not use it"];
   const wayOut = "Label it with `chcon -R -t container_file_t`, or give the pod seLinuxOptions with the type spc_t.";
   return ["warning", `podwright labels its own volumes for containers, but no hostPath. ${wayOut}`];

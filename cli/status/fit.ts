@@ -19,7 +19,7 @@ export function fitTo(stream: { isTTY?: boolean; columns?: number }, text: strin
     .join("\n");
 }
 
-/** Breaks between words, and goes on under the line's last column. A word is never cut: it may be a path to copy. */
+/** Wraps a line between words, and continues under its last column. A word is never cut: it may be a path to copy. */
 function wrapLine(line: string, width: number): string[] {
   if (Bun.stringWidth(line) <= width) return [line];
   const margin = /^ */.exec(line)?.[0] ?? "";
@@ -32,7 +32,7 @@ function wrapLine(line: string, width: number): string[] {
   return flow(margin, wordsFrom(margin.length), below, width);
 }
 
-/** Each word comes with the spaces before it. */
+/** Fills lines with words. Each of `words` includes the spaces before it. */
 export function flow(lead: string, words: string[], hang: string, width: number): string[] {
   const lines: string[] = [];
   let current = lead;

@@ -23,7 +23,7 @@ import { Columns, section } from "./table";
 
 const STYLES = { ok: "green", warning: "yellow", failed: "red", skipped: "dim" } as const;
 
-/** `status --node`: as much of the node's page as can be had, and then the checks. Returns the exit code. */
+/** Runs `status --node`: prints what can be learned about the node, and then the checks. Returns the exit code. */
 export async function checkNode(flags: CommonFlags, query: Query, format: DataFormat | undefined): Promise<number> {
   const stateDir = stateFolderPath(flags["state-dir"]);
   const dockerHost = flags["docker-host"];
@@ -45,7 +45,7 @@ export async function checkNode(flags: CommonFlags, query: Query, format: DataFo
     else settings = { error: messageOf(error) };
   }
   const context = "error" in settings ? dockerContextOf(undefined) : settings.dockerContext;
-  // No question here is about containers, so no owner is needed.
+  // The engine is not asked about containers, so the owner label can be empty.
   const engine =
     report?.engine ?? (await engineReport(openRuntime({ host: dockerHost, context, stateDir, owner: "" })));
   const isolatedBridge = "info" in engine && (await isBridgeIsolated({ host: engine.info.endpoint }, systemClock));

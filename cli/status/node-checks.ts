@@ -2,7 +2,6 @@ import { accessSync, constants, existsSync, statfsSync, statSync } from "node:fs
 import { dirname } from "node:path";
 import { readNetwork, requirePlugins } from "../../core/cni/config";
 import { codeOf, messageOf } from "../../core/lib/errors";
-import { VERSION } from "../../core/lib/version";
 import type { CniFolders } from "../../core/model/node";
 import { MINIMUM_API_VERSION, type RuntimeInfo } from "../../core/model/runtime";
 import { namesOnlyNote, type ProxySettings, type ServicesState } from "../../core/model/service";
@@ -11,16 +10,16 @@ import { whyNamesOnly } from "../../core/services/support";
 import type { Check, CheckResult } from "./check";
 import { checkLimits, checkMounts, checkSelinux, checkUserNamespace } from "./engine-checks";
 
-/** Space for few more images, though pods are not refused yet. */
+/** With less free space than this the check warns: few more images fit, though pods are not refused yet. */
 const TIGHT_BYTES = 2 ** 30;
 
-/** What the checks judge. Each part is found out on its own, so that one fault hides no other. */
+/** The checks judge these facts. Each is gathered separately, so that one fault hides no other. */
 export interface CheckInputs extends Pick<NodeReport, "stateDir" | "agent" | "engine"> {
   /** Why an agent that may be there could not be asked. */
   agentError?: string;
   /** The engine keeps the containers on its bridge from reaching each other. */
   isolatedBridge?: boolean;
-  /** As the last agent left them. */
+  /** The settings that the last agent stored. */
   settings:
     | { lowDiskBytes: number; cni?: CniFolders; services?: ServiceSettings; dockerContext?: string }
     | { error: string };
@@ -62,15 +61,12 @@ export function runChecks(inputs: CheckInputs): Check[] {
 
 function checkAgent({ agent, agentError }: CheckInputs): CheckResult {
   if (agentError) return ["failed", agentError];
-  if (!agent) {
-    const wayOut = "Start one with `podwright run`, or give the --config or --state-dir of the one that runs.";
-    return ["warning", `none runs, so nothing restarts or probes pods. ${wayOut}`];
-  }
-  if (agent.version === VERSION) return ["ok", "it answers"];
-  return ["warning", `it is podwright ${agent.version}, and this is ${VERSION}. Restart it: its pods keep running.`];
+  if (agent) return ["ok", "it answers"];
+  const wayOut = "Start one with `podwright run`, or give the --config or --state-dir of the one that runs.";
+  return ["warning", `none runs, so nothing restarts or probes pods. ${wayOut}`];
 }
 
-/** The engine's error has its own way out. It goes under the step at which connecting failed. */
+/** Returns the three engine checks. An error, which includes its own advice, goes under the step that failed. */
 function checkEngine(engine: CheckInputs["engine"]): [string, CheckResult][] {
   const rows = (reach: CheckResult, access: CheckResult, api: CheckResult): [string, CheckResult][] => [
     ["Engine", reach],

@@ -15,7 +15,9 @@ const RESOURCES: [title: string, field: keyof ResourceList, format: (amount: num
   ["Pods", "pods", String],
 ];
 
-/** All six columns are too wide for 80, so a terminal goes without those that are empty. */
+/**
+ * Builds the node's resource table. Six columns do not fit in 80 characters, so on a terminal empty ones are left out.
+ */
 export function resourceRows({ capacity, reserved, allocatable, requested }: NodeReport, isTerminal = false): Cell[][] {
   const columns: Partial<ResourceList>[] = [capacity, reserved.system, reserved.kube, allocatable, requested];
   const rows = [

@@ -20,7 +20,7 @@ import { successorNoun, summarize } from "./summary";
 import { formatTable, type Table } from "./table";
 import { workloadTable, workloadWarnings } from "./workload-table";
 
-/** Two of the periods in which the kernel hands out a CPU limit. */
+/** Usage is measured over two CFS periods, the time in which the kernel enforces a CPU limit. */
 const USAGE_WINDOW_MS = 200;
 const USAGE_TIMEOUT_MS = 2 * SECOND;
 
@@ -38,20 +38,20 @@ export interface Query {
   asData?: boolean;
 }
 
-/** All of a query but what it is about. */
+/** A Selection is a Query without its topic. */
 export type Selection = Omit<Query, "topic">;
 
 export interface Notice {
   label: "error" | "warning" | "note";
   text: string;
-  /** For a text that changes without being news. A watch repeats it only when this changes. */
+  /** A watch prints the notice again only when `key` changes, so a countdown in `text` does not repeat it. */
   key?: string;
 }
 
 /** One answer to a query, in each of the forms that it can be shown in. */
 export interface Page {
   lines: string[];
-  /** For a watch that prints what changed. */
+  /** A watch compares tables to print only the rows that changed. */
   table?: Table;
   /** For `-o json` and `-o yaml`: the whole, and the parts that a watch prints as they change. */
   data: unknown;
@@ -67,7 +67,7 @@ export interface PageContext {
   snapshot: Snapshot;
   now: number;
   paint: Paint;
-  /** Of a terminal. */
+  /** The terminal's width. It is absent for a pipe. */
   width?: number;
 }
 
@@ -76,14 +76,14 @@ export async function buildPage(query: Query, context: PageContext): Promise<Pag
   return { ...content, ...nodeNotices(context.snapshot, content.notices ?? []) };
 }
 
-/** With `-o name`, the table's rows as `KIND/NAME`, and no header. */
+/** With `-o name`, reduces the table's rows to `KIND/NAME` and drops its header. */
 export function onlyNames({ namesOnly }: Selection, content: Content): Content {
   if (!namesOnly) return content;
   const rows = (content.table?.rows ?? []).map(({ key, version, name = "" }) => ({ key, version, cells: [name] }));
   return { ...content, lines: rows.map(({ cells }) => printable(cells.join(""))), table: { header: [], rows } };
 }
 
-/** The state of the node, which is worth telling whatever was asked. */
+/** Adds what every page says: that no agent runs, that the engine is away, and which manifests have problems. */
 export function nodeNotices(snapshot: Snapshot, notices: Notice[]): Pick<Page, "problems" | "notices"> {
   const { agentRunning, engineError, problems } = snapshot;
   const all = [...notices];
@@ -149,12 +149,6 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
   },
 
   async workloads(query, { snapshot, now, paint, width }) {
-    if (!snapshot.workloads) {
-      throw new Failure(
-        "failed",
-        "the agent is an earlier podwright, which has no workloads. Restart it with this one.",
-      );
-    }
     const workloads = selectWorkloads(query, snapshot);
     const table = workloadTable(workloads, tableOptionsOf(query, now));
     const content = listing(query, "workloads", workloads, table, { paint, width });
@@ -200,7 +194,7 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
   },
 };
 
-/** The rest of a description is worth more than this, so it neither fails nor waits long for it. */
+/** Measures a pod's usage for its description. On an error or a timeout the description goes without it. */
 async function usageOf(node: PageContext["node"], view: PodView): Promise<PodUsage | undefined> {
   const deadline = { what: "measuring", timeoutMs: USAGE_TIMEOUT_MS };
   const measured = withDeadline(systemClock, deadline, () => measure(node, [view], systemClock, USAGE_WINDOW_MS));
@@ -221,7 +215,7 @@ export function listing(
 
 function selectPods(query: Query, snapshot: Snapshot): PodView[] {
   const { names, namespace = "default", selector } = query;
-  // The page names the pod that was chosen, so that need not be told, least of all at each redraw.
+  // findPod's notice is silenced: the page names the chosen pod, and a watch would repeat the notice at each redraw.
   const podsNamed = (name: string): PodView[] => {
     const [workload] = wholeWorkload(query, snapshot, name);
     return workload ? podsOfWorkload(snapshot, workload) : [findPod(snapshot, namespace, name, () => {})];
@@ -232,14 +226,14 @@ function selectPods(query: Query, snapshot: Snapshot): PodView[] {
   );
 }
 
-/** The workload that `KIND/NAME` means, where it stands for all its pods. */
+/** Returns the workload that `KIND/NAME` means, except for JSON and YAML, where that name stands for one pod. */
 function wholeWorkload({ namespace = "default", asData }: Query, snapshot: Snapshot, typed: string): WorkloadView[] {
   return typed.includes("/") && !asData ? workloadsNamed(snapshot, namespace, typed) : [];
 }
 
 function selectWorkloads(query: Query, snapshot: Snapshot): WorkloadView[] {
   const { names, namespace = "default", selector } = query;
-  const present = (snapshot.workloads ?? []).filter((one) => inScope(query, one.namespace));
+  const present = snapshot.workloads.filter((one) => inScope(query, one.namespace));
   if (names.length === 0) return present.filter(({ labels }) => selector?.(labels) ?? true);
   const named = names.flatMap((typed) => {
     const found = workloadsNamed(snapshot, namespace, typed);
@@ -257,7 +251,7 @@ function noPods(query: Query, { pods }: Snapshot): Notice {
   return { label: "note", text: `no ${query.selector ? "matching " : ""}pods${scopeOf(query)}.${hint}` };
 }
 
-/** A workload's name stands for its healthiest pod, which must not hide the others. */
+/** Lists a workload's other pods when its name was resolved to the healthiest one, which would hide their problems. */
 function siblingNotice({ names: [typed = ""] }: Query, { pod: { metadata } }: PodView, { pods }: Snapshot): Notice[] {
   const workload = metadata.annotations?.[WORKLOAD_ANNOTATION];
   if (!workload || typed.split("/").at(-1) === metadata.name) return [];
@@ -287,7 +281,7 @@ function editNotice({ pod, successor }: PodView, now: number): Notice[] {
   const what = successorNoun(pod) === "edit" ? "an edit" : "a replacement";
   const describe = (view: PodView): string =>
     [`${what} of ${printable(pod.metadata.name)} is waiting to take its place.`, ...diagnose(view, now)].join(" ");
-  // Neither a countdown nor a pull's progress is news.
+  // The key leaves out countdowns and pull progress, so that a watch does not repeat the notice.
   const pulls = Object.entries(successor.pulls).map(([image, pull]) => [image, { ...pull, totalBytes: 0 }]);
   const key = describe({ ...withoutAgent(successor), pulls: Object.fromEntries(pulls) });
   return [{ label: "note", text: describe(successor), key }];

@@ -88,7 +88,7 @@ export function serviceTable(services: ServiceView[], { namespaces }: TableOptio
   const list = (addresses: ServiceAddress[]): string =>
     addresses.map(({ ip, pod }) => `${ip} (${pod})`).join(", ") || NONE;
   const rows = services.map((service) => {
-    const { namespace, name, ports, ready, notReady, type = "", clusterIP = NONE, openPorts = [] } = service;
+    const { namespace, name, ports, ready, notReady, type, clusterIP = NONE, openPorts } = service;
     const open = openPorts.map(
       (port) =>
         `${port.address ? `${port.address}:` : ""}${port.port}->${portText({ ...port, port: port.servicePort })}`,

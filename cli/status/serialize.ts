@@ -11,7 +11,7 @@ export function toJson(value: unknown, indent = 4): string {
   return escapeTreacherous(JSON.stringify(value, null, indent));
 }
 
-/** Text that kubectl reads back as the same value. It has no final line break. */
+/** Writes JSON or YAML that kubectl reads back as the same value, with no final line break. */
 export async function serialize(value: unknown, format: DataFormat): Promise<string> {
   if (format === "json") return toJson(value);
   const { Document, visit } = await import("yaml");

@@ -2,7 +2,7 @@ import { fullName } from "../../core/model/pod";
 import { namesOnlyNote, resolveTarget } from "../../core/model/service";
 import type { NodeView, PodView, ServiceView, Snapshot } from "../../core/model/view";
 
-/** The Services with one more kind of problem, which only a try can find: a TCP `targetPort` that refuses. */
+/** Connects to each Service's TCP `targetPort` on one of its pods, and adds a problem where that is refused. */
 export async function withClosedPorts(
   services: ServiceView[],
   snapshot: Snapshot,
@@ -12,8 +12,7 @@ export async function withClosedPorts(
   const hints = new Map<string, string | undefined>();
   const checked: ServiceView[] = [];
   for (const service of services) {
-    // An agent of an earlier version sends neither.
-    const { namespace, ready, notReady, portMappings = [], problems = [] } = service;
+    const { namespace, ready, notReady, portMappings, problems } = service;
     const view = pods.get(fullName({ namespace, name: [...ready, ...notReady][0]?.pod ?? "" }));
     const closed: string[] = [];
     for (const { port, protocol, targetPort } of portMappings) {

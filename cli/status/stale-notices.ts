@@ -6,7 +6,9 @@ import { namespaceOption } from "./wording";
 
 const TIMEOUT_MS = 2 * SECOND;
 
-/** Tells of the stale pods among those that are `shown`. It is advice, so a slow engine or an older agent gives none. */
+/**
+ * Returns notes on the stale pods among those `shown`. They are only advice, so an error or a slow engine gives none.
+ */
 export async function staleNotices(
   node: Pick<NodeView, "stale">,
   shown: (pod: StalePod) => boolean,

@@ -64,7 +64,7 @@ function initWord(init: ContainerStatus): string | undefined {
   return word === "PodInitializing" ? undefined : word;
 }
 
-/** The first container that does not run speaks for the pod, unless it merely completed. */
+/** Takes the pod's status word from the first container that does not run, unless that has only completed. */
 function appWord(pod: Pod, apps: ContainerStatus[]): string | undefined {
   const word = apps.map(stateWord).find(Boolean);
   if (word !== "Completed") return word;
@@ -75,7 +75,7 @@ function appWord(pod: Pod, apps: ContainerStatus[]): string | undefined {
   return running ? "NotReady" : word;
 }
 
-/** What a pod's `successor` is. */
+/** Returns the noun that messages use for a pod's `successor`. */
 export function successorNoun({ status }: Pod): "edit" | "replacement" {
   return status?.reason === EVICTED ? "replacement" : "edit";
 }

@@ -32,11 +32,11 @@ export class Columns {
 }
 
 export interface Row {
-  /** The thing that the row is about. */
+  /** Identifies the object in this row from one page to the next. */
   key: string;
   /** For `-o name`: `pod/web`. */
   name?: string;
-  /** Differs when the thing has changed, but not when it has only aged. */
+  /** Changes when the object does, but not when only its age does. */
   version: string;
   cells: Cell[];
   /** What to print when the thing is gone, if anything. */
@@ -46,11 +46,11 @@ export interface Row {
 export interface Table {
   header: string[];
   rows: Row[];
-  /** What a terminal that is too narrow gets: it goes without these columns, the least useful first, or each row is a block. */
+  /** On a narrow terminal, either these columns are dropped in this order, or each row is printed as a block. */
   narrow?: { without: string[] } | "blocks";
 }
 
-/** With no width, as for a pipe, every column is there. */
+/** Lays out a table. With no width, as for a pipe, it keeps every column. */
 export function formatTable({ header, rows, narrow }: Table, paint: Paint, width = Number.POSITIVE_INFINITY): string[] {
   if (rows.length === 0) return [];
   const all = [header, ...rows.map(({ cells }) => cells)];

@@ -10,14 +10,14 @@ export interface Watch {
   query: Query;
   display: Display;
   paint: Paint;
-  /** Of a terminal, as it is now. */
+  /** Returns the terminal's present width. */
   width?(): number | undefined;
   clock: Clock;
   signal: AbortSignal;
   open(): Promise<NodeView>;
 }
 
-/** Ages grow and probes run without a new snapshot being announced. */
+/** The page is redrawn this often, because ages and probe results change without a new snapshot. */
 const REFRESH_MS = SECOND;
 
 /** Shows the query's page until the signal aborts. It outlives the agent, and finds one that starts later. */
@@ -27,7 +27,7 @@ export async function watchStatus({ query, display, paint, width, clock, signal,
   const show = async (node: NodeView, snapshot: Snapshot): Promise<void> => {
     const page = await buildPage(query, { node, snapshot, now: clock.now(), paint, width: width?.() }).catch(
       (error: unknown): Page => {
-        // A wrong name is an error at first. Later it means that pods have come or gone, as they may again.
+        // A name that does not resolve is an error only for the first page. Later, its pod may be about to come back.
         if (!shown || !(isFailure(error, "not-found") || isFailure(error, "usage"))) throw error;
         const around = nodeNotices(snapshot, [{ label: "note", text: error.message }]);
         return { lines: [], data: undefined, items: new Map(), ...around };
@@ -50,7 +50,7 @@ export async function watchStatus({ query, display, paint, width, clock, signal,
   }
 }
 
-/** Ends when the node's snapshots do, or when an agent has come or gone, since the node is then reached another way. */
+/** Shows each snapshot until they end, or until an agent starts or stops. The caller must then open the node again. */
 async function follow(
   node: NodeView,
   query: Query,

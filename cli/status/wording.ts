@@ -13,7 +13,7 @@ export const ROLE_NOUNS = {
 };
 export const RESULT_STYLES = { success: "green", failure: "red", error: "yellow" } as const;
 
-/** Stack traces and databases indent with tabs. */
+/** Makes a log line printable. Tabs become spaces, since stack traces and databases indent with them. */
 export function logLine(line: string): string {
   return printable(line.replaceAll("\t", "    "));
 }
@@ -42,7 +42,7 @@ export function roughBytes(bytes: number): string {
   return bytes === 0 ? "0" : `${Number((bytes / unit).toFixed(1))}${suffix}`;
 }
 
-/** What a command needs to find something in this namespace: ` -n shop`, or nothing. */
+/** Returns ` -n shop` for a suggested command, or nothing for the default namespace. */
 export function namespaceOption(namespace: string): string {
   return namespace === "default" ? "" : ` -n ${namespace}`;
 }
@@ -57,7 +57,7 @@ export function commandLine(words: string[]): string {
   return words.map(shellWord).join(" ");
 }
 
-/** What a probe does. Header values are left out: they often hold credentials. */
+/** Describes what a probe does. Header values are left out: they often hold credentials. */
 export function probeTarget({ exec, httpGet, tcpSocket, grpc }: Probe, container: Container, podIP = ""): string {
   const address = (port: number | string, host?: string): string => {
     const name = host || podIP;
@@ -77,7 +77,7 @@ export function consequenceOf(type: ProbeType): string {
   return type === "readiness" ? "the container is not ready" : "the container is killed";
 }
 
-/** How the agent's own runs of a probe stand against its thresholds. */
+/** Describes the agent's recent results of a probe, against its thresholds. */
 export function describeProbeState(
   { type, verdict, last, streak, nextAt }: ProbeState,
   probe: Probe,

@@ -60,7 +60,7 @@ export function workloadTable(workloads: WorkloadView[], { namespaces, wide, now
   };
 }
 
-/** What a list of pods does not show: its pods may all look well, or be gone. */
+/** Warns of workloads in trouble, which a list of pods can hide: their pods may all look healthy, or be gone. */
 export function workloadWarnings(
   workloads: WorkloadView[],
   agentRunning: boolean,

@@ -6,10 +6,10 @@ import { refuseIfAgentRuns, removeNode, removeUnusedStateFolder } from "../../co
 import { keptForVolume } from "../../core/control/claim-deletion";
 import { prepareStateFolder } from "../../core/host/state-folder";
 import { Failure } from "../../core/lib/errors";
-import { silentLogger } from "../../core/lib/logger";
 import { plural, printable } from "../../core/lib/text";
 import { fullName, type ObjectName } from "../../core/model/pod";
 import type { PodView } from "../../core/model/view";
+import { standInLogger } from "../agent-log";
 import type { NodeSettings } from "../flags/node";
 import { complain, outputs, say } from "../output";
 import { fitTo } from "../status/fit";
@@ -86,7 +86,7 @@ export async function deleteAll({
   };
   const existed = existsSync(stateDir);
   const left = await removeNode(
-    { ...settings, stateDir: prepareStateFolder(stateDir), logger: silentLogger },
+    { ...settings, stateDir: prepareStateFolder(stateDir), logger: standInLogger() },
     { graceSeconds, claims: doomed, signal: limit.signal, onProgress, onNote: (text) => complain("note", text) },
   );
   for (const { pod, syncProblem } of left) {

@@ -1,6 +1,6 @@
 import { systemClock } from "../../core/lib/clock";
-import { durationFlag, type FlagValues } from "../args/command";
-import type { Flags } from "../args/flag";
+import { durationFlag } from "../args/command";
+import type { Flags, FlagValues } from "../args/flag";
 import type { CommonFlags } from "../flags/common";
 import { interruption } from "../interruption";
 import { GOALS } from "./goal";

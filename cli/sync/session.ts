@@ -1,11 +1,11 @@
 import { agentSocket, prepareStateFolder, syncSocket } from "../../core/host/state-folder";
 import { SECOND, sleep, systemClock } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
-import { silentLogger } from "../../core/lib/logger";
 import type { NodeControl } from "../../core/model/sync";
 import type { NodeView } from "../../core/model/view";
 import { connectAgent } from "../../core/server/client/client";
 import { AgentGone } from "../../core/server/client/failures";
+import { standInLogger } from "../agent-log";
 import { type NodeSettings, nodeFlags } from "../flags/node";
 import { complain } from "../output";
 import type { WaitLimit } from "./flags";
@@ -69,7 +69,7 @@ async function workAlone<T>(
   const release = isLocked(stateDir, "agent") ? undefined : tryLock(stateDir, "work");
   if (!release) throw new AgentGone();
   cleanUp.defer(release);
-  const agent = await startNode({ ...settings, agentRunning: false, stateDir, logger: silentLogger });
+  const agent = await startNode({ ...settings, agentRunning: false, stateDir, logger: standInLogger() });
   cleanUp.defer(() => agent.stop());
 
   const done = new AbortController();

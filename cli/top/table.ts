@@ -10,7 +10,7 @@ const NEAR_LIMIT_PERCENT = 90;
 const millis = (amount: number): string => `${amount}m`;
 const mebibytes = (amount: number): string => `${Math.ceil(amount / 2 ** 20)}Mi`;
 
-/** The largest first. Pods come sorted by name. */
+/** Sorts by CPU or memory, the largest first. Pods arrive sorted by name already. */
 export function sorted<T extends Usage>(usages: T[], key: SortKey): T[] {
   const used = (usage: Usage): number => (key === "cpu" ? usage.cpuMillis : usage.memoryBytes).used ?? -1;
   return key === "name" ? usages : usages.toSorted((a, b) => used(b) - used(a));
@@ -22,7 +22,7 @@ export interface TopColumns {
   sortBy: SortKey;
 }
 
-/** No cell has a space or a changing unit, so that `sort` and `awk` can read it. */
+/** Builds the table of `top`. No cell has a space or a changing unit, so that `sort` and `awk` can read it. */
 export function usageTable(pods: PodUsage[], { namespaces, containers, sortBy }: TopColumns): Table {
   const entries = pods.flatMap((pod) => {
     const lead = [...(namespaces ? [pod.namespace] : []), ...(containers ? [pod.name] : [])];
@@ -53,7 +53,7 @@ function cellsOf(figures: Figures, format: (amount: number) => string): Cell[] {
   ];
 }
 
-/** `cpu=12m, memory=30Mi (47% of its limit)`, to stand beside a container's requests and limits. */
+/** Describes a container's usage for `status`: `cpu=12m, memory=30Mi (47% of its limit)`. */
 export function describeUsage({ cpuMillis, memoryBytes }: Usage): string {
   const describe = (resource: string, figures: Figures, format: (amount: number) => string): string[] => {
     const percent = percentOf(figures);

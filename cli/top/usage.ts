@@ -6,7 +6,7 @@ import type { ContainerUsage } from "../../core/model/runtime";
 import type { NodeView, PodView } from "../../core/model/view";
 import { cpuRate, runningContainers } from "../../core/stats/sample";
 
-/** What is used of one resource, and what the manifest asks for. Each is absent if there is none. */
+/** Holds the usage, request and limit of one resource. Each may be absent. */
 export interface Figures {
   used?: number;
   request?: number;
@@ -21,7 +21,7 @@ export interface Usage {
 }
 
 export interface PodUsage extends Usage, ObjectName {
-  /** Those that run. */
+  /** Only running containers are listed. */
   containers: Usage[];
 }
 
@@ -33,7 +33,7 @@ export async function takeReadings(node: Pick<NodeView, "usage">, views: PodView
   return new Map(ids.length === 0 ? [] : Object.entries(await node.usage(ids)));
 }
 
-/** A CPU rate takes two readings. */
+/** Reads the containers' usage twice, since a CPU rate needs two readings. */
 export async function measure(
   node: Pick<NodeView, "usage">,
   views: PodView[],
@@ -46,7 +46,7 @@ export async function measure(
   return usageBetween(views, before, await takeReadings(node, views));
 }
 
-/** Of the pods that have a running container. */
+/** Computes the usage between two readings, for each pod that has a running container. */
 export function usageBetween(views: PodView[], before: Readings, after: Readings): PodUsage[] {
   return views.flatMap((view) => {
     const { pod } = view;
@@ -61,7 +61,7 @@ export function usageBetween(views: PodView[], before: Readings, after: Readings
         memoryBytes: { used: reading.memory.workingSetBytes, ...boundsOf(spec, "memory", 1) },
       };
     });
-    // A debug container has no bounds, and must not hide those of the pod.
+    // A debug container has no request or limit. Counting it would leave the pod's total without one.
     const own = containers.filter(({ name }) => roleOf(pod, containerNamed(pod, name)) !== "ephemeral");
     if (containers.length === 0) return [];
     const { namespace, name } = pod.metadata;
@@ -75,7 +75,7 @@ function boundsOf(container: Container, resource: "cpu" | "memory", scale: numbe
   return { request: amount(requestsOf(container)[resource]), limit: amount(container.resources?.limits?.[resource]) };
 }
 
-/** One container with no limit leaves the pod with none. */
+/** Adds up containers' figures. If one container has no limit, the pod has none. */
 function total(parts: Figures[]): Figures {
   const sum = (figure: keyof Figures): number | undefined =>
     parts.some((part) => part[figure] !== undefined)

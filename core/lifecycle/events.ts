@@ -1,4 +1,4 @@
-import { type EventNote, probeKillMessage, pullBackOffMessage } from "../model/event";
+import { type EventNote, pullBackOffMessage } from "../model/event";
 import { isEvicted } from "../model/eviction";
 import { type Container, containersWithEphemeral, isReady, podLabel } from "../model/pod";
 import type { Policy } from "../model/policy";
@@ -79,7 +79,8 @@ function containerEvents(before: PodRecord, after: PodRecord, container: Contain
     events.push(warning("VolumeHidden", hiddenPathMessage(name, path)));
   if (!earlier?.ignoredLimits)
     events.push(...ignoredLimitWarnings(container, current).map((message) => warning("LimitIgnored", message)));
-  if (current?.stop && !earlier?.stop) events.push(normal("Killing", stopMessage(after, container, current)));
+  if (current?.stop && !earlier?.stop)
+    events.push({ type: "Normal", reason: "Killing", ...stopCause(after, container, current) });
   if (current?.exit && !earlier?.exit) {
     const { code, reason } = current.exit;
     const report = code === 0 || current.stop ? normal : warning;
@@ -92,13 +93,17 @@ function containerEvents(before: PodRecord, after: PodRecord, container: Contain
   return events;
 }
 
-function stopMessage(record: PodRecord, container: Container, instance: Instance): string {
+function stopCause(
+  record: PodRecord,
+  container: Container,
+  instance: Instance,
+): Pick<EventNote, "message" | "failedProbe"> {
   const { name } = container;
-  if (resizeNeedsRestart(container, instance)) return `Container ${name} resize requires restart`;
-  if (isOutdated(container, instance)) return `Container ${name} definition changed, will be restarted`;
-  if (instance.unhealthy === "postStart") return `Container ${name} failed its postStart hook`;
-  if (instance.unhealthy) return probeKillMessage(name, instance.unhealthy);
-  if (record.stage === "active" && lostSandbox(record, instance))
-    return `Stopping container ${name}: its sandbox has ended`;
-  return `Stopping container ${name}`;
+  const { unhealthy: type } = instance;
+  if (resizeNeedsRestart(container, instance)) return { message: `Container ${name} resize requires restart` };
+  if (isOutdated(container, instance)) return { message: `Container ${name} definition changed, will be restarted` };
+  if (type === "postStart") return { message: `Container ${name} failed its postStart hook` };
+  if (type) return { message: `Container ${name} failed ${type} probe, will be restarted`, failedProbe: { type } };
+  const why = record.stage === "active" && lostSandbox(record, instance) ? ": its sandbox has ended" : "";
+  return { message: `Stopping container ${name}${why}` };
 }

@@ -48,6 +48,10 @@ export function podView(record: PodRecord, nodeName: string, policy: Policy): Om
     const at = stepFailure?.retryAt ?? pendingRestart(record, container, policy)?.at;
     return at !== undefined && isBeforeStop(record) ? [[container.name, at] as const] : [];
   });
+  const pullErrors = allContainers(pod).flatMap(({ name }) => {
+    const { stepFailure } = containerRecord(record, name);
+    return stepFailure?.reason === "ErrImagePull" ? [[name, stepFailure.message] as const] : [];
+  });
   return {
     pod: {
       ...pod,
@@ -58,6 +62,7 @@ export function podView(record: PodRecord, nodeName: string, policy: Policy): Om
     stopped: hasStopped(record),
     sandbox: sandbox?.state === "running" ? sandbox.id : undefined,
     retryAt: Object.fromEntries(retries),
+    ...(pullErrors.length > 0 && { pullErrors: Object.fromEntries(pullErrors) }),
     ...(warnings.length > 0 && { warnings }),
     jointEdits: record.jointEdits?.map(fullName),
   };

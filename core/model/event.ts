@@ -11,6 +11,8 @@ export interface EventNote {
    * shown.
    */
   code?: "image-present";
+  /** `failedProbe` names the probe behind an Unhealthy or Killing event. Events stored before 0.3.0 lack it. */
+  failedProbe?: { type: ProbeType; output?: string };
 }
 
 /** A PodEvent is a stored EventNote. Repeats of the same note raise its `count`. */
@@ -23,30 +25,7 @@ export interface PodEvent extends EventNote {
   lastAt: number;
 }
 
-// The messages below are the kubelet's. They are stored only as text, so code that writes or parses them uses these
-// functions.
-
-const PROBE_TITLES: Record<ProbeType, string> = { startup: "Startup", liveness: "Liveness", readiness: "Readiness" };
-
-export function probeMessage(
-  type: ProbeType,
-  what: "failed" | "errored and resulted in unknown state" | "warning",
-  output: string,
-): string {
-  return `${PROBE_TITLES[type]} probe ${what}: ${output}`;
-}
-
-/** Returns the probe's output, if the event is a failure of a probe of this type. */
-export function failedProbeOutput({ reason, message }: EventNote, type: ProbeType): string | undefined {
-  const prefix = probeMessage(type, "failed", "");
-  return reason === "Unhealthy" && message.startsWith(prefix) ? message.slice(prefix.length) : undefined;
-}
-
-export function probeKillMessage(container: string, type: ProbeType): string {
-  return `Container ${container} failed ${type} probe, will be restarted`;
-}
-
-/** Returns the BackOff event's message or, given a `cause`, that of the waiting state ImagePullBackOff. */
+/** Returns the kubelet's message for a BackOff event. With a cause, it is that of the waiting state ImagePullBackOff. */
 export function pullBackOffMessage(image: string | undefined, cause?: string): string {
   return `Back-off pulling image "${image}"${cause === undefined ? "" : `: ErrImagePull: ${cause}`}`;
 }

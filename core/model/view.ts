@@ -35,6 +35,8 @@ export interface PodView {
   probes: ProbeState[];
   /** By container: when the next pull, creation or restart is due. */
   retryAt: Record<string, number>;
+  /** `pullErrors` says, by container, why the last pull of its image failed. */
+  pullErrors?: Record<string, string>;
   /** What puts its data at risk, though it runs well. */
   warnings?: string[];
   /** By image: pulls under way. */
@@ -162,6 +164,8 @@ export interface ProbeOnceResult {
  */
 export interface NodeView {
   snapshot(): Promise<Snapshot>;
+  /** Returns one pod without the cost of a whole snapshot, or undefined if no pod has that name. */
+  pod(name: ObjectName): Promise<PodView | undefined>;
   /** The present snapshot, then another after each change. */
   watch(signal: AbortSignal): AsyncIterable<Snapshot>;
   /** Oldest first, of one pod or of all. */
@@ -181,8 +185,7 @@ export interface NodeView {
 }
 
 /** Where a local view gets its pods from: a running agent's memory, or the store and the engine. */
-export interface NodeState extends Pick<NodeView, "snapshot" | "watch" | "events" | "stale"> {
-  pod(name: ObjectName): Promise<PodView | undefined>;
+export interface NodeState extends Pick<NodeView, "snapshot" | "pod" | "watch" | "events" | "stale"> {
   /** Hides a pod's Secret values in a text. */
   maskSecrets(pod: Pod, text: string): string;
   describe(): Promise<Omit<NodeReport, "engine" | "podCount">>;

@@ -3,7 +3,7 @@ import { isUnanswered, messageOf } from "../lib/errors";
 import type { Task } from "../lifecycle/plan";
 import { handlerTarget } from "../lifecycle/probe-assignments";
 import { nextStepFailure } from "../lifecycle/step-failures";
-import { type Container, containersWithEphemeral } from "../model/pod";
+import { type Container, containersWithEphemeral, fullName } from "../model/pod";
 import { SetupError } from "../model/pod-setup";
 import { containerRecord, type Instance, type PodRecord, withContainer, withInstance } from "../model/record";
 import type { PullProgress } from "../model/runtime";
@@ -11,6 +11,11 @@ import { runHook } from "../probes/hooks";
 import type { PodHandle, WorkerDeps } from "./worker-context";
 
 const PROGRESS_INTERVAL_MS = 200;
+const TASK_REASONS: Record<Task["kind"], string> = {
+  image: "its next run needs the image",
+  postStart: "it has started",
+  preStop: "it must stop",
+};
 
 type Change = (record: PodRecord) => PodRecord;
 type HookTask = Exclude<Task, { kind: "image" }>;
@@ -30,7 +35,7 @@ export class Tasks {
 
   constructor(
     private readonly pod: PodHandle,
-    private readonly deps: Pick<WorkerDeps, "runtime" | "clock" | "images" | "node">,
+    private readonly deps: Pick<WorkerDeps, "runtime" | "clock" | "images" | "node" | "logger">,
     private readonly listener: { onProgress(): void; onError(error: unknown): void },
   ) {}
 
@@ -46,6 +51,7 @@ export class Tasks {
       if (wanted.has(key)) continue;
       this.#running.delete(key);
       controller.abort();
+      this.#debug(`abort ${key}, because the plan no longer has it`);
     }
     for (const [key, task] of wanted) if (!this.#running.has(key)) void this.#run(key, task);
   }
@@ -54,6 +60,7 @@ export class Tasks {
     const controller = new AbortController();
     const { signal } = controller;
     this.#running.set(key, controller);
+    this.#debug(`start ${task.kind} for ${task.container.name}, because ${TASK_REASONS[task.kind]}`);
     try {
       const change = await (task.kind === "image"
         ? this.#fetchImage(task.container, signal)
@@ -64,6 +71,10 @@ export class Tasks {
     } finally {
       if (!signal.aborted) this.#running.delete(key);
     }
+  }
+
+  #debug(message: string): void {
+    this.deps.logger.debug(message, { pod: fullName(this.pod.record.pod.metadata), reason: "Task" });
   }
 
   async #fetchImage(container: Container, signal: AbortSignal): Promise<Change> {

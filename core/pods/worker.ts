@@ -11,7 +11,7 @@ import { deriveStatus } from "../lifecycle/status";
 import { clearStepFailures } from "../lifecycle/step-failures";
 import type { EventNote } from "../model/event";
 import type { ObjectLookup } from "../model/manifest";
-import { allContainers, type Container, containersWithEphemeral, pullPolicyOf } from "../model/pod";
+import { allContainers, type Container, containersWithEphemeral, fullName, pullPolicyOf } from "../model/pod";
 import { SetupError, type WaitingReason } from "../model/pod-setup";
 import { RETRY_MS } from "../model/policy";
 import {
@@ -289,6 +289,8 @@ export class PodWorker implements PodHandle {
 
   async #run(action: Action): Promise<boolean> {
     if (this.#ended) return true;
+    const pod = fullName(this.#record.pod.metadata);
+    this.deps.logger.debug(`${describeAction(action)}, because ${action.reason}`, { pod, reason: "Action" });
     let succeeded = false;
     try {
       await runAction(action, { pod: this, files: this.#files, secrets: this.#secrets, deps: this.deps });
@@ -389,4 +391,9 @@ export class PodWorker implements PodHandle {
     });
     this.#timer = { steadyAt, cancel };
   }
+}
+
+function describeAction(action: Action): string {
+  if ("container" in action) return `${action.kind} ${action.container.name}`;
+  return "id" in action ? `${action.kind} ${action.id.id.slice(0, 12)}` : action.kind;
 }

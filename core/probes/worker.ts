@@ -1,6 +1,6 @@
 import { type Cancel, SECOND, steadyNow } from "../lib/clock";
 import { truncate } from "../lib/text";
-import { type EventNote, probeMessage } from "../model/event";
+import type { EventNote } from "../model/event";
 import type { Probe } from "../model/pod";
 import type { ProbeAssignment, ProbeOutcome, ProbeState, ProbeSubject } from "../model/probe";
 import { probeSettings } from "../podspec/probe-settings";
@@ -8,6 +8,9 @@ import type { Mask } from "../podspec/secret-mask";
 import { type HandlerDeps, MAX_KEPT_CHARACTERS } from "./handler";
 import type { ProbeResults } from "./results";
 import { type ProbeRun, runProbe } from "./run-probe";
+
+const PROBE_TITLES = { startup: "Startup", liveness: "Liveness", readiness: "Readiness" };
+const EVENT_OUTPUT_CHARACTERS = 400;
 
 export interface ProbeOptions extends HandlerDeps {
   results: ProbeResults;
@@ -108,14 +111,15 @@ export class ProbeWorker {
 
     const { type, container } = this.assignment;
     this.options.onOutcome({ podUid: this.podUid, container: container.name, type }, last);
-    if (result === "failure") this.#warn("Unhealthy", probeMessage(type, "failed", last.output));
-    else if (result === "error")
-      this.#warn("Unhealthy", probeMessage(type, "errored and resulted in unknown state", last.output));
-    else if (suspect) this.#warn("ProbeWarning", probeMessage(type, "warning", last.output));
+    const failedProbe = { type, output: truncate(last.output, EVENT_OUTPUT_CHARACTERS) };
+    if (result === "failure") this.#warn("Unhealthy", `failed: ${last.output}`, { failedProbe });
+    else if (result === "error") this.#warn("Unhealthy", `errored and resulted in unknown state: ${last.output}`);
+    else if (suspect) this.#warn("ProbeWarning", `warning: ${last.output}`);
   }
 
-  #warn(reason: string, message: string): void {
-    const { container } = this.assignment;
-    this.options.onEvent(this.podUid, { type: "Warning", reason, message, container: container.name });
+  #warn(reason: string, what: string, facts?: Pick<EventNote, "failedProbe">): void {
+    const { type, container } = this.assignment;
+    const message = `${PROBE_TITLES[type]} probe ${what}`;
+    this.options.onEvent(this.podUid, { type: "Warning", reason, message, container: container.name, ...facts });
   }
 }

@@ -135,10 +135,8 @@ async function logs(view: NodeView, { params, query, signal }: Call): Promise<Re
   }
 }
 
-async function refusePlain(view: NodeView, { params: [namespace, name] }: Call): Promise<never> {
-  const { pods } = await view.snapshot();
-  if (!pods.some(({ pod: { metadata } }) => metadata.namespace === namespace && metadata.name === name)) {
+async function refusePlain(view: NodeView, { params: [namespace = "", name = ""] }: Call): Promise<never> {
+  if (!(await view.pod({ namespace, name })))
     throw new Failure("not-found", `pod "${name}" not found in namespace "${namespace}"`);
-  }
   throw new Failure("usage", 'this route streams: ask with "Connection: Upgrade" and "Upgrade: SPDY/3.1"');
 }

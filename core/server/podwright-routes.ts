@@ -1,6 +1,7 @@
 import { type Clock, sleep } from "../lib/clock";
 import { Failure } from "../lib/errors";
 import { isObject } from "../lib/json";
+import { VERSION } from "../lib/version";
 import type { ContainerID } from "../model/container-id";
 import type { LogOptions } from "../model/log-options";
 import type { Probe } from "../model/pod";
@@ -41,8 +42,11 @@ export function podwrightRoutes({ view, control, clock }: PodwrightRoutesDeps): 
   }
 
   return [
-    route("GET", "ping", () => ({ json: {} })),
+    route("GET", "ping", () => ({ json: { version: VERSION } })),
     route("GET", "snapshot", async () => ({ json: await view.snapshot() })),
+    route("GET", "pod", async ({ query }) => ({
+      json: { view: await view.pod({ namespace: query.get("namespace") ?? "", name: query.get("name") ?? "" }) },
+    })),
     route("GET", "watch", ({ signal }) => stream("application/x-ndjson", snapshotLines(signal))),
     route("GET", "events", async ({ query }) => ({ json: await view.events(query.get("podUid") ?? undefined) })),
     route("GET", "report", async () => ({ json: await view.report() })),

@@ -1,6 +1,6 @@
 import { Failure, type FailureKind } from "../lib/errors";
 
-/** Where podwright's own routes live. A change that an older peer would misread gets a new version. */
+/** podwright's own routes live under this path. Their JSON may change, so `connectAgent` checks the agent's version. */
 export const OWN_API = "/podwright/v1";
 
 /** Carries a Failure's kind beside an error response, whose body is the message. */
@@ -17,7 +17,7 @@ export const STATUS_OF_KIND: Record<FailureKind, number> = {
   "no-engine": 503,
 };
 
-// Well within the limit on header sizes, even with every character escaped.
+// A message of this length fits the limit on header sizes, even with every character escaped.
 const LONGEST_TRAILER_MESSAGE = 1000;
 
 export function failureFrom(kind: unknown, message: string): Failure {
@@ -34,5 +34,5 @@ export function decodeTrailer(text: string): Failure {
   return failureFrom(kind, decodeURIComponent(message));
 }
 
-/** As on the kubelet. The words of an exec travel in its URL. */
+/** The limit is as high as the kubelet's, because an exec's command travels in its URL. */
 export const MAX_HEADER_BYTES = 2 ** 20;

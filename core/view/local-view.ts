@@ -37,6 +37,7 @@ export function localView(state: NodeState, runtime: Runtime, clock: Clock): Nod
 
   return {
     snapshot: state.snapshot,
+    pod: state.pod,
     watch: state.watch,
     events: state.events,
     stale: state.stale,

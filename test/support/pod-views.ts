@@ -26,7 +26,7 @@ export function viewOf(name: string, { metadata, spec, status }: Shape = {}): Po
 }
 
 export function snapshotOf(...pods: PodView[]): Snapshot {
-  return { agentRunning: true, pods, services: [], problems: [] };
+  return { agentRunning: true, pods, services: [], problems: [], workloads: [] };
 }
 
 interface Runs {

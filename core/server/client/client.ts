@@ -1,28 +1,31 @@
 import { type Clock, MINUTE, SECOND, systemClock, TimeoutError, withDeadline } from "../../lib/clock";
 import { Failure, isFailure } from "../../lib/errors";
 import { readLines } from "../../lib/streams";
+import { VERSION } from "../../lib/version";
 import { LONGEST_COPY_MS } from "../../model/container-files";
 import type { NodeControl } from "../../model/sync";
-import type { NodeView, Snapshot } from "../../model/view";
+import type { NodeView, PodView, Snapshot } from "../../model/view";
 import { shortSocketPath } from "../socket-path";
 import { failureFrom, KIND_HEADER, MAX_BODY_BYTES, OWN_API } from "../wire";
 import { AgentGone, socketFailure } from "./failures";
 import { filesClient } from "./files";
 
-/** For what the agent knows by heart. */
+/** This limits requests that the agent answers from memory. */
 export const ANSWER_TIMEOUT_MS = 10 * SECOND;
-/** For what it may have to ask the engine: longer than the engine's own deadlines, whose messages say more. */
+/** This limits requests that may reach the engine. It exceeds the engine calls' deadlines, whose errors say more. */
 const WORK_TIMEOUT_MS = 5 * MINUTE;
 
 interface AgentRequest {
   body?: object;
-  /** In place of a body. */
+  /** A stream to send in place of `body`. */
   upload?: AsyncIterable<Uint8Array>;
   timeoutMs?: number;
   signal?: AbortSignal;
 }
 
-/** The view of the agent that listens on this socket, or undefined when none does. */
+/**
+ * Returns a view through the agent on this socket, or undefined if none listens. Rejects for another version's agent.
+ */
 export async function connectAgent(
   socketPath: string,
   clock: Clock = systemClock,
@@ -60,18 +63,16 @@ export async function connectAgent(
   };
 
   try {
-    await json("ping");
+    if ((await json<{ version?: string }>("ping")).version !== VERSION) throw otherVersion(socketPath);
   } catch (error) {
     if (error instanceof AgentGone) return undefined;
-    if (!isFailure(error, "not-found")) throw error;
-    throw new Failure(
-      "failed",
-      `the agent on ${socketPath} is another version of podwright. Restart it with this one.`,
-    );
+    throw isFailure(error, "not-found") ? otherVersion(socketPath) : error;
   }
 
   return {
     snapshot: () => json("snapshot"),
+    pod: async ({ namespace, name }) =>
+      (await json<{ view?: PodView }>(`pod?${new URLSearchParams({ namespace, name })}`)).view,
     events: (podUid) => json(podUid === undefined ? "events" : `events?${new URLSearchParams({ podUid })}`),
     report: () => json("report", { timeoutMs: WORK_TIMEOUT_MS }),
     stale: () => json("stale", { timeoutMs: WORK_TIMEOUT_MS }),
@@ -104,6 +105,11 @@ export async function connectAgent(
     attach: async (target, request) => (await streaming()).attach(target, request),
     connect: async (pod, port, signal) => (await streaming()).connect(pod, port, signal),
   };
+}
+
+function otherVersion(socketPath: string): Failure {
+  const problem = `the agent on ${socketPath} is another version of podwright than this command, which is ${VERSION}`;
+  return new Failure("failed", `${problem}. Restart the agent with this version: its pods keep running.`);
 }
 
 function encode(body: object | undefined): string | undefined {

@@ -24,7 +24,7 @@ import type { Upgraded } from "./upgraded";
 import { portsIn, serveCommandOverWebSocket, servePortsOverWebSocket } from "./websocket";
 
 export interface StreamingDependencies {
-  view: Pick<NodeView, "snapshot" | "exec" | "attach" | "connect">;
+  view: Pick<NodeView, "pod" | "exec" | "attach" | "connect">;
   clock: Clock;
   logger: Logger;
 }
@@ -142,9 +142,8 @@ function channelsIn(query: URLSearchParams): Channels {
   throw new Failure("usage", "you must specify at least 1 of stdin, stdout, stderr: input=1, output=1 or error=1");
 }
 
-async function findPod(view: Pick<NodeView, "snapshot">, target: PodTarget): Promise<Pod> {
-  const { pods } = await view.snapshot();
-  const pod = pods.find((each) => fullName(each.pod.metadata) === fullName(target))?.pod;
+async function findPod(view: Pick<NodeView, "pod">, target: PodTarget): Promise<Pod> {
+  const pod = (await view.pod(target))?.pod;
   if (pod && (target.uid === undefined || target.uid === pod.metadata.uid)) return pod;
   throw new Failure("not-found", `pod ${fullName(target)}${pod ? ` with UID ${target.uid}` : ""} does not exist`);
 }

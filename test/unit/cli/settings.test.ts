@@ -3,7 +3,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type Command, configuredInvocation } from "../../../cli/args/command";
-import type { Flag } from "../../../cli/args/flag";
+import { type Flag, hintOf } from "../../../cli/args/flag";
 import { variableOf, withOrigin } from "../../../cli/args/settings";
 import portForward from "../../../cli/commands/port-forward";
 import run from "../../../cli/commands/run";
@@ -64,6 +64,20 @@ test("relative paths start at the file, and other values stay as written", async
       zone: "no",
     },
   });
+});
+
+test("a flag whose value is a path declares it", () => {
+  const named = Object.entries({ ...run.args, ...sync.args }).filter(([, flag]) =>
+    /^(FILE|DIR|PATH)/.test(hintOf(flag)),
+  );
+  expect(named.length).toBeGreaterThan(10);
+  expect(named.filter(([, flag]) => !flag.path)).toEqual([]);
+});
+
+test("the file's log level is the agent's, and the variable is for every command", async () => {
+  const level = async (command, env = {}) => (await read("log-level: error", [], env, command)).flags["log-level"];
+  expect([await level(run), await level(sync)]).toEqual(["error", "info"]);
+  expect(await level(sync, { PODWRIGHT_LOG_LEVEL: "debug" })).toBe("debug");
 });
 
 test("other commands take what finds the node, and not a flag that only shares its name", async () => {

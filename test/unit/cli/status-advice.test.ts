@@ -53,13 +53,37 @@ describe("a diagnosis", () => {
 
   test("goes straight to the cause", () => {
     const pull = 'Back-off pulling image "app:1": ErrImagePull: manifest unknown';
-    expect(diagnose(inState({ waiting: { reason: "ImagePullBackOff", message: pull } }), 0)).toEqual([
+    const backingOff = inState({ waiting: { reason: "ImagePullBackOff", message: pull } });
+    expect(diagnose({ ...backingOff, pullErrors: { main: "manifest unknown" } }, 0)).toEqual([
       "Container main cannot get its image app:1: manifest unknown.",
     ]);
     const message = 'OCI runtime create failed: unable to start container process: exec: "x": not found: unknown';
     const unstarted = inState({ terminated: { reason: "StartError", exitCode: 128, message } });
     expect(diagnose(unstarted, 0)).toEqual(['Container main could not be started: exec: "x": not found.']);
     expect(logHints(unstarted)).toEqual([]);
+  });
+
+  test("blames a probe by the events' fields, and does without for events that lack them", () => {
+    const times = { startedAt: "2026-01-01T00:00:00Z", finishedAt: "2026-01-01T00:01:00Z" };
+    const killed = inState({ terminated: { exitCode: 1, ...times } });
+    const event = (reason, failedProbe?) => ({
+      reason,
+      message: "any words",
+      container: "main",
+      lastAt: Date.parse(times.finishedAt),
+      failedProbe,
+    });
+    const events = [
+      event("Unhealthy", { type: "liveness", output: "sick" }),
+      event("Unhealthy", { type: "readiness", output: "busy" }),
+      event("Killing", { type: "liveness" }),
+    ];
+    const exited = "Container main exited with code 1.";
+    expect(diagnose(killed, 0, events)).toEqual([
+      "Container main was stopped because its liveness probe failed: sick.",
+      exited,
+    ]);
+    expect(diagnose(killed, 0, [event("Unhealthy"), event("Killing")])).toEqual([exited]);
   });
 
   test("tells a refusal once", () => {

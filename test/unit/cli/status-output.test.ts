@@ -95,6 +95,7 @@ const snapshotOf = (more: Partial<Snapshot>): Snapshot => ({
   agentRunning: true,
   pods: [],
   services: [],
+  workloads: [],
   problems: [],
   ...more,
 });

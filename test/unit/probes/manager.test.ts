@@ -102,7 +102,7 @@ test("a failed liveness probe is announced, and not run again", async () => {
   expect(changes).toEqual([[20, false]]);
   expect(state()?.nextAt).toBeUndefined();
   const event = { type: "Warning", reason: "Unhealthy", message: "Liveness probe failed: not well", container: "app" };
-  expect(events).toEqual(Array(3).fill(event));
+  expect(events).toEqual(Array(3).fill({ ...event, failedProbe: { type: "liveness", output: "not well" } }));
 });
 
 test.each([

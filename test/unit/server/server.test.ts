@@ -41,7 +41,11 @@ async function serve(
 ) {
   const warnings: string[] = [];
   const server = await serveOnSocket(path, {
-    view: { snapshot: async () => snapshot, ...view } as NodeView,
+    view: {
+      snapshot: async () => snapshot,
+      pod: async ({ name }) => snapshot.pods.find(({ pod }) => pod.metadata.name === name),
+      ...view,
+    } as NodeView,
     control: { sync: async () => ({ changes: [], notes: [] }) },
     health: () => undefined,
     runtime: { list: async () => [], usage: async () => undefined },
@@ -97,6 +101,8 @@ describe("the socket", () => {
     mkdirSync(dir, { recursive: true });
     const { agent } = await serve({}, {}, join(dir, "agent.sock"));
     expect(await agent.snapshot()).toEqual(snapshot);
+    expect(await agent.pod(target)).toEqual(snapshot.pods[0]);
+    expect(await agent.pod({ ...target, name: "a&b" })).toBeUndefined();
   });
 
   test("says why it cannot listen", async () => {
@@ -308,6 +314,20 @@ describe("the client", () => {
     const leaving = createServer((socket) => socket.destroy()).listen(path);
     cleanUps.push(() => leaving.close());
     expect(await connectAgent(path)).toBeUndefined();
+  });
+
+  test.each([
+    ["0.1.0 or 0.2.0, which name no version", () => Response.json({})],
+    ["a later version", () => Response.json({ version: "99.0.0" })],
+    [
+      "a version with other routes",
+      () => new Response("no", { status: 404, headers: { "podwright-failure": "not-found" } }),
+    ],
+  ])("refuses an agent of %s", async (_, fetch) => {
+    const path = join(folder(), "agent.sock");
+    const other = Bun.serve({ unix: path, fetch });
+    cleanUps.push(() => other.stop(true));
+    await expect(connectAgent(path)).rejects.toThrow(/is another version of podwright.*Restart the agent/);
   });
 
   test("says so when the agent does not answer", async () => {

@@ -6,8 +6,9 @@ import type { AddressInfo } from "node:net";
 import { type Duplex, PassThrough } from "node:stream";
 import { finished } from "node:stream/promises";
 import { Failure } from "../../../core/lib/errors";
+import { fullName } from "../../../core/model/pod";
 import type { ProcessSession, StreamRequest, TerminalSize } from "../../../core/model/runtime";
-import type { ContainerRef, Snapshot } from "../../../core/model/view";
+import type { ContainerRef } from "../../../core/model/view";
 import { streamingClient } from "../../../core/server/client/streaming";
 import { MAX_UNPAIRED_STREAMS } from "../../../core/server/streaming/pairing";
 import { CONNECT_TIMEOUT_MS } from "../../../core/server/streaming/port-forward";
@@ -68,7 +69,7 @@ async function setUp(overrides: Partial<StreamingDependencies["view"]> = {}) {
   };
   const metadata = { ...WEB, uid: "uid-1" };
   const view: StreamingDependencies["view"] = {
-    snapshot: async () => ({ pods: [{ pod: { ...pod("web"), metadata } }] }) as Snapshot,
+    pod: async (name) => (fullName(name) === fullName(WEB) ? { pod: { ...pod("web"), metadata } } : undefined),
     exec: start,
     attach: start,
     connect: (_pod, port) => dial(port),

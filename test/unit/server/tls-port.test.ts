@@ -78,7 +78,11 @@ async function serve(more: Partial<PortOptions>, view: Partial<NodeView> = {}) {
   const server = await serveOnPort(
     options,
     {
-      view: { snapshot: async () => snapshotOf(viewOf("web")), ...view } as NodeView,
+      view: {
+        snapshot: async () => snapshotOf(viewOf("web")),
+        pod: async ({ name }) => (name === "web" ? viewOf("web") : undefined),
+        ...view,
+      } as NodeView,
       health: () => undefined,
       runtime: { list: async () => [], usage: async () => undefined },
       metrics: new Metrics(),
