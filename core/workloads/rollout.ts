@@ -16,7 +16,7 @@ export interface RolloutView extends Pick<RolloutProgress, "isAvailable" | "isNe
   replacing: boolean;
   /**
    * A new pod has crashed, or the records are not yet checked against the engine. While this is true, a rolling update
-   * stops only the old pods that are `isFreeToReplace`.
+   * replaces only the old pods that are `isFreeToReplace`.
    */
   halted: boolean;
   /** A new pod has crashed or cannot start, or the progress deadline has passed. */
