@@ -156,9 +156,9 @@ function withRun(
 }
 
 /**
- * dueTime returns the latest scheduled time that has come and has had no run, unless startingDeadlineSeconds has passed.
- * `handled` keeps several times and not only the last. So a clock that is set back repeats no run, and a clock that was
- * briefly far ahead does not block all runs until that date.
+ * dueTime returns the latest scheduled time that has come and has had no run, unless startingDeadlineSeconds has
+ * passed. `handled` keeps several times and not only the last. So a clock that is set back repeats no run, and a clock
+ * that was briefly far ahead does not block all runs until that date.
  */
 function dueTime(spec: CronJobSpec, schedule: Schedule, { handled }: CronJobState, now: number): number | undefined {
   const last = handled.findLast((at) => at <= now);

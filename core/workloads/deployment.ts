@@ -39,7 +39,9 @@ function keepAndFill(slots: Slot[], model: Pod): Step {
   return { pods, copies: [...copies.values()] };
 }
 
-/** Recreate replaces all pods at once. The new ones pull their images first, and start when no old pod runs any more. */
+/**
+ * Recreate replaces all pods at once. The new ones pull their images first, and start when no old pod runs any more.
+ */
 function recreate({ slots }: RolloutView, { records }: ControllerInput): Step {
   const updated = new Set(slots.map((slot) => slot.updated));
   const deferred = records.some((record) => holdsName(record) && !updated.has(record));
@@ -60,8 +62,8 @@ function recreate({ slots }: RolloutView, { records }: ControllerInput): Step {
  *   web-2, web-3 are available   old 0 1, new 2-4   2         Replace web-1 and web-0
  *   web-0, web-1 are available   new 0-4                      The rollout has ended: stop web-4
  *
- * Each reconcile chooses afresh. If web-0 fails in the third row while the new web-2 is still pulling its image, the old
- * web-2 is needed again and stays, and web-0 is replaced instead.
+ * Each reconcile chooses afresh. If web-0 fails in the third row while the new web-2 is still pulling its image, the
+ * old web-2 is needed again and stays, and web-0 is replaced instead.
  */
 function rollingUpdate(workload: ReplicatedWorkload, input: ControllerInput, view: RolloutView, surplus: Slot[]): Step {
   const { slots } = view;
@@ -98,8 +100,8 @@ function surgeSlots({ template, pods, isTaken }: ControllerInput, surplus: Slot[
 }
 
 /**
- * A scale-down during a rollout leaves pods that are neither replicas nor surge pods. Those that are unavailable stop at
- * once. The others stop from the highest ordinal down, as far as minAvailable allows, and this returns the rest.
+ * A scale-down during a rollout leaves pods that are neither replicas nor surge pods. Those that are unavailable stop
+ * at once. The others stop from the highest ordinal down, as far as minAvailable allows, and this returns the rest.
  */
 function surplusStillNeeded(
   { unobserved }: ControllerInput,
@@ -116,13 +118,13 @@ function surplusStillNeeded(
 
 /**
  * chooseOldPods returns the slots whose old pod is replaced now. Those that are `isFreeToReplace` always are. For the
- * others there are two limits:
+ * others the limit is:
  *
- *   mayStop          = old pods, available or not + available new pods - minAvailable   (0 while the rollout is halted)
- *   mayStopAvailable = available pods, old or new - minAvailable
+ *   mayStop = old pods, available or not + available new pods - minAvailable   (0 while the rollout is halted)
  *
- * The first limit counts an unavailable old pod because it may become Ready again. After a reboot no pod is Ready, and
- * without that limit every old pod would be replaced at once by a version that nobody has seen work.
+ * Unavailable old pods are chosen first, so what is left of mayStop for the available ones never takes the Deployment
+ * below minAvailable. An unavailable old pod counts at all because it may become Ready again. After a reboot no pod is
+ * Ready, and every old pod would otherwise be replaced at once by a version that nobody has seen work.
  */
 function chooseOldPods(view: RolloutView, surge: Slot[], surplus: Slot[], minAvailable: number): Set<Slot> {
   const isAvailable = (slot: Slot): boolean => view.isAvailable(existingPod(slot));
@@ -130,11 +132,9 @@ function chooseOldPods(view: RolloutView, surge: Slot[], surplus: Slot[], minAva
   const chosen = new Set(candidates.filter(view.isFreeToReplace));
   const rest = [...view.slots, ...surge, ...surplus].filter((slot) => !chosen.has(slot));
   const mayStop = view.halted ? 0 : rest.filter((slot) => slot.old || isAvailable(slot)).length - minAvailable;
-  const mayStopAvailable = rest.filter(isAvailable).length - minAvailable;
 
   // Unavailable pods go first, then those whose replacement is already being prepared, then the highest ordinal.
   const unavailable = candidates.filter((slot) => !chosen.has(slot) && !isAvailable(slot));
   const available = candidates.filter(isAvailable).sort((a, b) => Number(!a.updated) - Number(!b.updated));
-  const inOrder = [...unavailable, ...available.slice(0, Math.max(0, mayStopAvailable))];
-  return new Set([...chosen, ...inOrder.slice(0, Math.max(0, mayStop))]);
+  return new Set([...chosen, ...[...unavailable, ...available].slice(0, Math.max(0, mayStop))]);
 }

@@ -4,9 +4,9 @@ import { type ControllerInput, type ControllerResult, podSummaries, uidOf } from
 import { afterEviction } from "./generation";
 
 /**
- * replacingEvicted runs a controller, and swaps each evicted pod in its result for a copy with a new UID. The controller
- * only sees a pod that is not Ready. So an eviction starts no rollout, and the pod comes back in the version that it
- * had, even while a rollout is paused.
+ * replacingEvicted runs a controller, and swaps each evicted pod in its result for a copy with a new UID. The
+ * controller only sees a pod that is not Ready. So an eviction starts no rollout, and the pod comes back in the version
+ * that it had, even while a rollout is paused.
  */
 export function replacingEvicted(
   input: ControllerInput,

@@ -176,7 +176,9 @@ function indexOf(index: number, first: Pod, named: PodRecord[]): Index {
     : { index, pod, record: last, evictions: evictionsOf(last) };
 }
 
-/** Returns the stored state, or a fresh one if the template was edited. A fresh state continues with any matching pods. */
+/**
+ * Returns the stored state, or a fresh one if the template was edited. A fresh state continues with any matching pods.
+ */
 function startingState({ template, pods: written, records, state }: JobInput): JobState {
   const revision = contentOf(template.metadata.uid);
   if (state.job?.revision === revision) return state.job;

@@ -23,7 +23,9 @@ export function firstProblem(
   return undefined;
 }
 
-/** Returns why the last bad version failed. That survives a rollback, and is dropped if the version succeeds after all. */
+/**
+ * Returns why the last bad version failed. That survives a rollback, and is dropped if the version succeeds after all.
+ */
 export function lastFailure(
   { state, records, now }: ControllerInput,
   { rollout: { revision, replacing }, problem, done }: { rollout: Rollout; problem?: PodProblem; done: boolean },
@@ -49,7 +51,9 @@ function failureOf(
     : { ...problem, revision, at: now };
 }
 
-/** A pod that runs and never turns Ready reports no error. Its failure is recorded when an edit abandons its rollout. */
+/**
+ * A pod that runs and never turns Ready reports no error. Its failure is recorded when an edit abandons its rollout.
+ */
 function failureOfAbandoned(
   { revision, earlier, replacing }: Rollout,
   records: PodRecord[],

@@ -23,7 +23,8 @@ export interface RolloutView extends Pick<RolloutProgress, "isAvailable" | "isNe
   failing: boolean;
   /**
    * The slot's old pod is not Ready, and either was never available or has the same spec as its replacement (a
-   * restart). Replacing it costs no availability, so no limit applies. This is how a fixed manifest ends a stuck rollout.
+   * restart). Replacing it costs no availability, so no limit applies. This is how a fixed manifest ends a stuck
+   * rollout.
    */
   isFreeToReplace(slot: Slot): boolean;
 }
@@ -36,8 +37,8 @@ export interface Step {
 }
 
 /**
- * followRollout is the part that Deployments and StatefulSets share. It assesses the rollout, lets `strategy` choose the
- * pods, and works out the next state and the status. Only the strategy decides which pod stops.
+ * followRollout is the part that Deployments and StatefulSets share. It assesses the rollout, lets `strategy` choose
+ * the pods, and works out the next state and the status. Only the strategy decides which pod stops.
  */
 export function followRollout(
   { spec }: ReplicatedWorkload,

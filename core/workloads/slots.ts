@@ -18,7 +18,9 @@ export interface Slot {
   terminating: PodRecord[];
 }
 
-/** slotOf sorts the `records` of one name into a Slot. A pod that is in `restarts` is old, though its spec is the same. */
+/**
+ * slotOf sorts the `records` of one name into a Slot. A pod that is in `restarts` is old, though its spec is the same.
+ */
 export function slotOf(desired: Pod, records: PodRecord[], restarts: string[] = []): Slot {
   const equal = records.filter(({ pod }) => sameContent(pod, desired));
   const updated = equal.find((record) => !record.deletion && !restarts.includes(uidOf(record)));

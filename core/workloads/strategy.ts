@@ -12,8 +12,9 @@ export interface RollingLimits {
 }
 
 /**
- * rollingLimits turns maxSurge and maxUnavailable into numbers of pods. Of 10 replicas, the default 25% gives a maxSurge
- * of 3 (rounded up) and a maxUnavailable of 2 (rounded down). `versions` has a pod of each version in the rollout.
+ * rollingLimits turns maxSurge and maxUnavailable into numbers of pods. Of 10 replicas, the default 25% gives a
+ * maxSurge of 3 (rounded up) and a maxUnavailable of 2 (rounded down). `versions` has a pod of each version in the
+ * rollout.
  *
  * There is no surge if two pods would share a host port or a ReadWriteOncePod claim, or if a lone replica writes to a
  * volume and the manifest does not say `maxUnavailable: 0`. Without a surge, maxUnavailable is at least 1, or the

@@ -121,6 +121,12 @@ describe("a bad version", () => {
   });
 });
 
+test("a scale-down during a rollout keeps a surplus pod that is needed for minAvailable", () => {
+  const bench = Bench.settled(web("v1")).edit(web("v2", { replicas: 2, ...rolling(1, 0) }));
+  expect(bench.unready(0, 1).step()).toBe(pods("2211"));
+  expect(bench.ready(0).step()).toBe(pods("221"));
+});
+
 test("Recreate defers the new pods while an old one runs", () => {
   const bench = Bench.settled(web("v1")).edit(web("v2", { strategy: { type: "Recreate" } }));
   const deferred = () => bench.step() && bench.result.pods.map((pod) => pod.deferred);

@@ -51,6 +51,12 @@ test("a fixed manifest frees an update that is stuck on a broken pod", () => {
   expect(bench.edit(db("v3")).step()).toBe(pods("113"));
 });
 
+test("an old pod that goes down is not replaced while a new one is still starting", () => {
+  const bench = Bench.settled(db("v1")).edit(db("v2"));
+  bench.step();
+  expect([bench.unready(0).step(), bench.ready(2).step()]).toEqual([pods("112"), pods("212")]);
+});
+
 test("unobserved records cost no pod", () => {
   expect(Bench.settled(db("v1")).edit(db("v2")).step({ unobserved: true })).toBe(pods("111"));
 });
