@@ -27,6 +27,25 @@ export function hintOf({ type, valueHint, path, choices }: Flag): string {
 
 export type Flags = Record<string, Flag>;
 
+type ArgWith<More> = { type: "string"; description: string } & More;
+
+/** Declares a flag that takes text, which the help calls `valueHint`. */
+export function textArg<const More extends Partial<Flag>>(
+  valueHint: string,
+  description: string,
+  more?: More,
+): ArgWith<More> {
+  return { type: "string", valueHint, description, ...more } as ArgWith<More>;
+}
+
+export function pathArg<const More extends Partial<Flag>>(
+  path: Flag["path"],
+  description: string,
+  more?: More,
+): ArgWith<More> {
+  return { type: "string", path, description, ...more } as ArgWith<More>;
+}
+
 type TextOf<F extends Flag> = F extends { choices: readonly (infer Choice)[] } ? Choice : string;
 type ValueOf<F extends Flag> = F["type"] extends "boolean"
   ? boolean

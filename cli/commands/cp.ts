@@ -2,7 +2,7 @@ import { Failure } from "../../core/lib/errors";
 import { containerStatusNamed } from "../../core/model/pod";
 import { defineSubcommand } from "../args/command";
 import { parseCopy } from "../cp/arguments";
-import { commonFlags, namespaceOf } from "../flags/common";
+import { commonFlags, containerFlag, namespaceOf } from "../flags/common";
 import { interruption } from "../interruption";
 import { liveSnapshot, openNode } from "../open-node";
 import { complain } from "../output";
@@ -18,12 +18,7 @@ export default defineSubcommand({
   ],
   positionals: ["copy-sides"],
   args: {
-    container: {
-      type: "string",
-      alias: "c",
-      valueHint: "NAME",
-      description: "The container (default: the pod's main one)",
-    },
+    ...containerFlag,
     ...commonFlags,
   },
   async run({ flags, positionals, rest = [] }) {

@@ -6,11 +6,11 @@ import { traitsOf } from "../../core/model/source-traits";
 import type { NodeView } from "../../core/model/view";
 import { podNotRunning } from "../../core/view/streams";
 import { configuredInvocation, defineSubcommand, integerFlag } from "../args/command";
-import type { Flags, FlagValues } from "../args/flag";
+import { type Flags, type FlagValues, textArg } from "../args/flag";
 import { debugContainer, whyNoTarget } from "../debug/container";
 import { launch } from "../debug/launch";
 import { relayProcess, wantsTerminal } from "../exec/relay";
-import { type CommonFlags, commonFlags, namespaceOf } from "../flags/common";
+import { type CommonFlags, commonFlags, namespaceOf, terminalFlags } from "../flags/common";
 import { type NodeSettings, nodeFlags, nodeSettings } from "../flags/node";
 import { interruptionOrHangUp } from "../interruption";
 import { liveSnapshot, openNode } from "../open-node";
@@ -23,24 +23,10 @@ const KILLED_CODE = 137;
 const REMOVAL_TIMEOUT_MS = 10 * SECOND;
 
 const debugFlags = {
-  image: {
-    type: "string",
-    valueHint: "IMAGE",
-    description: "The image with your tools; pulled if the engine lacks it",
-  },
-  container: {
-    type: "string",
-    alias: "c",
-    valueHint: "NAME",
-    description: "The container whose processes it sees (default: the pod's main one)",
-  },
-  stdin: { type: "boolean", alias: "i", description: "Pass standard input to the command" },
-  tty: { type: "boolean", alias: "t", description: "Give the command a terminal; needs -i" },
-  user: {
-    type: "string",
-    valueHint: "UID",
-    description: "The user to run as (default: the pod's runAsUser, else the image's)",
-  },
+  image: textArg("IMAGE", "The image with your tools; pulled if the engine lacks it"),
+  container: textArg("NAME", "The container whose processes it sees (default: the pod's main one)", { alias: "c" }),
+  ...terminalFlags,
+  user: textArg("UID", "The user to run as (default: the pod's runAsUser, else the image's)"),
   "share-processes": {
     type: "boolean",
     default: true,

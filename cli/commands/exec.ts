@@ -3,7 +3,7 @@ import { NOT_STARTED_CODES } from "../../core/model/runtime";
 import type { ContainerRef, NodeView } from "../../core/model/view";
 import { defineSubcommand } from "../args/command";
 import { relayProcess, wantsTerminal, warnOfUnreadInput } from "../exec/relay";
-import { commonFlags, namespaceOf } from "../flags/common";
+import { commonFlags, containerFlag, namespaceOf, terminalFlags } from "../flags/common";
 import { openNode } from "../open-node";
 import { complain } from "../output";
 import { findContainer, findPod } from "../pod-names";
@@ -19,14 +19,8 @@ export default defineSubcommand({
   ],
   positionals: ["pod", "program"],
   args: {
-    container: {
-      type: "string",
-      alias: "c",
-      valueHint: "NAME",
-      description: "The container (default: the pod's main one)",
-    },
-    stdin: { type: "boolean", alias: "i", description: "Pass standard input to the command" },
-    tty: { type: "boolean", alias: "t", description: "Give the command a terminal; needs -i" },
+    ...containerFlag,
+    ...terminalFlags,
     ...commonFlags,
   },
   async run({ flags, positionals: [typed], rest: command = [] }) {

@@ -3,8 +3,8 @@ import { Failure } from "../../core/lib/errors";
 import { type LogOptions, validateLogOptions } from "../../core/model/log-options";
 import type { ContainerRef, NodeView } from "../../core/model/view";
 import { defineSubcommand, durationFlag, integerFlag } from "../args/command";
-import type { Flags, FlagValues } from "../args/flag";
-import { commonFlags, namespaceOf } from "../flags/common";
+import { type Flags, type FlagValues, textArg } from "../args/flag";
+import { commonFlags, containerFlag, namespaceOf } from "../flags/common";
 import { LogOutput } from "../logs/output";
 import { abortWhenReaderLeaves, stdoutWriter } from "../logs/stdout";
 import { containerLabel, type LogTarget, refOf, type Selection, targetSelector } from "../logs/targets";
@@ -15,30 +15,16 @@ import { parseSelector } from "../selector";
 const SELECTOR_TAIL_LINES = 10;
 
 const logFlags = {
-  container: {
-    type: "string",
-    alias: "c",
-    valueHint: "NAME",
-    description: "The container (default: the pod's main one)",
-  },
+  ...containerFlag,
   "all-containers": { type: "boolean", description: "Every container of the pod, init containers too" },
-  selector: {
-    type: "string",
-    alias: "l",
-    valueHint: "SELECTOR",
-    description: "Every pod with these labels, such as app=web",
-  },
+  selector: textArg("SELECTOR", "Every pod with these labels, such as app=web", { alias: "l" }),
   follow: { type: "boolean", alias: "f", description: "Keep printing until the container ends" },
   retry: { type: "boolean", description: "With -f: wait for the container, and follow it through restarts and edits" },
   previous: { type: "boolean", alias: "p", description: "The container's run before its last restart" },
-  tail: {
-    type: "string",
-    valueHint: "N",
-    description: `Begin with the last N lines; -1 is all (default: all, with -l ${SELECTOR_TAIL_LINES})`,
-  },
-  since: { type: "string", valueHint: "DURATION", description: "Only lines newer than this, such as 5m" },
-  "since-time": { type: "string", valueHint: "TIME", description: "Only lines from this RFC 3339 time on" },
-  "limit-bytes": { type: "string", valueHint: "N", description: "Stop after N bytes of each container's log" },
+  tail: textArg("N", `Begin with the last N lines; -1 is all (default: all, with -l ${SELECTOR_TAIL_LINES})`),
+  since: textArg("DURATION", "Only lines newer than this, such as 5m"),
+  "since-time": textArg("TIME", "Only lines from this RFC 3339 time on"),
+  "limit-bytes": textArg("N", "Stop after N bytes of each container's log"),
   timestamps: { type: "boolean", description: "Begin each line with its time" },
   prefix: { type: "boolean", description: "Begin each line with its pod and container" },
   ...commonFlags,

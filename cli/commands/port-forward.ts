@@ -5,6 +5,7 @@ import type { ObjectName } from "../../core/model/pod";
 import type { NodeView } from "../../core/model/view";
 import { podNotRunning } from "../../core/view/streams";
 import { defineSubcommand } from "../args/command";
+import { textArg } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { interruption, whenAborted } from "../interruption";
 import { liveSnapshot, openNode } from "../open-node";
@@ -25,12 +26,11 @@ export default defineSubcommand({
   ],
   positionals: ["pod"],
   args: {
-    address: {
-      type: "string",
-      multiple: true,
-      valueHint: "ADDRESS",
-      description: "Where to listen: IP addresses or localhost, separated by commas (default: localhost)",
-    },
+    address: textArg(
+      "ADDRESS",
+      "Where to listen: IP addresses or localhost, separated by commas (default: localhost)",
+      { multiple: true },
+    ),
     ...commonFlags,
   },
   async run({ flags, positionals, rest = [] }) {

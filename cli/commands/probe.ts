@@ -2,7 +2,7 @@ import { sleep, systemClock, timestamp } from "../../core/lib/clock";
 import { Failure, messageOf } from "../../core/lib/errors";
 import { PROBE_TYPES } from "../../core/model/probe";
 import { defineSubcommand, durationFlag } from "../args/command";
-import type { Flags, FlagValues } from "../args/flag";
+import { type Flags, type FlagValues, textArg } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { watchEnd } from "../interruption";
 import { liveSnapshot, openNode } from "../open-node";
@@ -17,12 +17,12 @@ import { toJson } from "../status/serialize";
 const SHORTEST_INTERVAL_MS = 100;
 
 const probeFlags = {
-  container: { type: "string", alias: "c", valueHint: "NAME", description: "Only this container" },
+  container: textArg("NAME", "Only this container", { alias: "c" }),
   type: { type: "string", choices: PROBE_TYPES, description: "Only this probe" },
   ...trialFlags,
-  timeout: { type: "string", valueHint: "DURATION", description: "In place of the probe's timeoutSeconds" },
+  timeout: textArg("DURATION", "In place of the probe's timeoutSeconds"),
   watch: { type: "boolean", alias: "w", description: "Repeat until interrupted" },
-  interval: { type: "string", valueHint: "DURATION", default: "2s", description: "The pause between repeats" },
+  interval: textArg("DURATION", "The pause between repeats", { default: "2s" }),
   output: { type: "string", alias: "o", choices: ["json"], description: "Print JSON; with --watch, a line each time" },
   ...commonFlags,
 } as const satisfies Flags;

@@ -7,7 +7,7 @@ import type { Followed } from "../../core/sources/sources";
 import { tryLock } from "../../core/store/lock";
 import { agentLogger } from "../agent-log";
 import { defineSubcommand, durationFlag } from "../args/command";
-import type { Flags, FlagValues } from "../args/flag";
+import { type Flags, type FlagValues, textArg } from "../args/flag";
 import { commonFlags } from "../flags/common";
 import { joinFlags, joinOptions, podLogsDir } from "../flags/join";
 import { nodeFlags, nodeSettings, readingOptions, recursiveFlag } from "../flags/node";
@@ -20,24 +20,9 @@ const WORK_LOCK_POLL_MS = 50;
 
 const runFlags = {
   ...recursiveFlag,
-  "manifest-url": {
-    type: "string",
-    multiple: true,
-    valueHint: "URL",
-    description: "Also follow the manifests at this URL",
-  },
-  "manifest-url-header": {
-    type: "string",
-    multiple: true,
-    valueHint: "NAME:VALUE",
-    description: "A header to send with each request for a URL",
-  },
-  "http-check-frequency": {
-    type: "string",
-    valueHint: "DURATION",
-    default: "10s",
-    description: "How often URLs are fetched",
-  },
+  "manifest-url": textArg("URL", "Also follow the manifests at this URL", { multiple: true }),
+  "manifest-url-header": textArg("NAME:VALUE", "A header to send with each request for a URL", { multiple: true }),
+  "http-check-frequency": textArg("DURATION", "How often URLs are fetched", { default: "10s" }),
   "log-format": {
     type: "string",
     choices: ["text", "json"],

@@ -2,7 +2,7 @@ import { stateFolderPath } from "../../core/host/state-folder";
 import { systemClock } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
 import { defineSubcommand } from "../args/command";
-import type { Flags, FlagValues } from "../args/flag";
+import { type Flags, type FlagValues, textArg } from "../args/flag";
 import { EXIT_CODES } from "../exit-codes";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { watchEnd } from "../interruption";
@@ -17,12 +17,7 @@ import { watchStatus } from "../status/watch";
 
 const statusFlags = {
   "all-namespaces": { type: "boolean", alias: "A", description: "Every namespace" },
-  selector: {
-    type: "string",
-    alias: "l",
-    valueHint: "SELECTOR",
-    description: "Only pods or workloads with these labels: app=web,tier!=db",
-  },
+  selector: textArg("SELECTOR", "Only pods or workloads with these labels: app=web,tier!=db", { alias: "l" }),
   output: {
     type: "string",
     alias: "o",

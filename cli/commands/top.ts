@@ -4,7 +4,7 @@ import { fullName } from "../../core/model/pod";
 import type { PodView, Snapshot } from "../../core/model/view";
 import { AgentGone } from "../../core/server/client/failures";
 import { defineSubcommand } from "../args/command";
-import type { Flags, FlagValues } from "../args/flag";
+import { type Flags, type FlagValues, textArg } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { watchEnd, whenAborted } from "../interruption";
 import { liveSnapshot, openNode } from "../open-node";
@@ -23,12 +23,7 @@ const WATCH_WINDOW_MS = 2 * SECOND;
 
 const topFlags = {
   "all-namespaces": { type: "boolean", alias: "A", description: "Every namespace" },
-  selector: {
-    type: "string",
-    alias: "l",
-    valueHint: "SELECTOR",
-    description: "Only pods with these labels: app=web,tier!=db",
-  },
+  selector: textArg("SELECTOR", "Only pods with these labels: app=web,tier!=db", { alias: "l" }),
   containers: { type: "boolean", description: "A row for each container" },
   "sort-by": {
     type: "string",

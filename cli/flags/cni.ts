@@ -1,23 +1,19 @@
 import { resolve } from "node:path";
 import { flagError } from "../../core/lib/errors";
 import type { CniFolders } from "../../core/model/node";
-import type { Flags, FlagValues } from "../args/flag";
+import { type Flags, type FlagValues, pathArg } from "../args/flag";
 
 /** Where the plugins' own releases, Debian and Fedora put them. */
 const USUAL_BIN_DIRS = ["/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"];
 
 export const cniFlags = {
-  "cni-conf-dir": {
-    type: "string",
-    path: "folder",
-    description: "Network pods by the first CNI configuration in this folder (default: Docker's bridge)",
-  },
-  "cni-bin-dir": {
-    type: "string",
+  "cni-conf-dir": pathArg(
+    "folder",
+    "Network pods by the first CNI configuration in this folder (default: Docker's bridge)",
+  ),
+  "cni-bin-dir": pathArg("folders", `Where the CNI plugins are (default: ${USUAL_BIN_DIRS.join(", ")})`, {
     multiple: true,
-    path: "folders",
-    description: `Where the CNI plugins are (default: ${USUAL_BIN_DIRS.join(", ")})`,
-  },
+  }),
 } as const satisfies Flags;
 
 /** Undefined when pods go on Docker's bridge. */

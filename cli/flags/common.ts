@@ -1,35 +1,34 @@
-import type { Flags, FlagValues } from "../args/flag";
+import { type Flags, type FlagValues, pathArg, textArg } from "../args/flag";
 
 /** The flags of every command. */
 export const commonFlags = {
-  namespace: { type: "string", alias: "n", valueHint: "NAME", description: "The namespace (default: default)" },
-  "state-dir": {
-    type: "string",
-    path: "folder",
-    description: "Where the node keeps its state (default: /var/lib/podwright for root, else ~/.local/state/podwright)",
-  },
-  "node-name": {
-    type: "string",
-    valueHint: "NAME",
-    description: "The node's name (default: the one that the state folder has, else the host name)",
-  },
-  "docker-host": {
-    type: "string",
-    valueHint: "URL",
-    env: "DOCKER_HOST",
-    description: "The engine, as unix:///path or tcp://host:port (default: Docker's context, else the usual sockets)",
-  },
-  config: {
-    type: "string",
-    path: "file",
-    description: "A YAML or JSON file whose keys are the flags of `run`, or a KubeletConfiguration",
-  },
+  namespace: textArg("NAME", "The namespace (default: default)", { alias: "n" }),
+  "state-dir": pathArg(
+    "folder",
+    "Where the node keeps its state (default: /var/lib/podwright for root, else ~/.local/state/podwright)",
+  ),
+  "node-name": textArg("NAME", "The node's name (default: the one that the state folder has, else the host name)"),
+  "docker-host": textArg(
+    "URL",
+    "The engine, as unix:///path or tcp://host:port (default: Docker's context, else the usual sockets)",
+    { env: "DOCKER_HOST" },
+  ),
+  config: pathArg("file", "A YAML or JSON file whose keys are the flags of `run`, or a KubeletConfiguration"),
   "log-level": {
     type: "string",
     choices: ["error", "warn", "info", "debug"],
     default: "info",
     description: "How much goes to stderr; debug adds each decision and engine call",
   },
+} as const satisfies Flags;
+
+export const containerFlag = {
+  container: textArg("NAME", "The container (default: the pod's main one)", { alias: "c" }),
+} as const satisfies Flags;
+
+export const terminalFlags = {
+  stdin: { type: "boolean", alias: "i", description: "Pass standard input to the command" },
+  tty: { type: "boolean", alias: "t", description: "Give the command a terminal; needs -i" },
 } as const satisfies Flags;
 
 export type CommonFlags = FlagValues<typeof commonFlags>;

@@ -3,24 +3,20 @@ import { truncate } from "../../core/lib/text";
 import { EVICTION_SIGNALS, type EvictionPolicy, type Threshold } from "../../core/model/eviction";
 import { parseQuantity } from "../../core/model/quantity";
 import { durationFlag } from "../args/command";
-import type { Flags, FlagValues } from "../args/flag";
+import { type Flags, type FlagValues, textArg } from "../args/flag";
 import { commaList } from "./values";
 
 const EXAMPLE = "'memory.available<100Mi,nodefs.available<10%'";
 
 export const evictionFlags = {
-  "eviction-hard": {
-    type: "string",
+  "eviction-hard": textArg("THRESHOLDS", `Evict pods while the node has less: ${EXAMPLE} (default: never)`, {
     multiple: true,
-    valueHint: "THRESHOLDS",
-    description: `Evict pods while the node has less: ${EXAMPLE} (default: never)`,
-  },
-  "eviction-pressure-transition-period": {
-    type: "string",
-    valueHint: "DURATION",
-    default: "5m",
-    description: "How long a pressure outlasts its --eviction-hard threshold",
-  },
+  }),
+  "eviction-pressure-transition-period": textArg(
+    "DURATION",
+    "How long a pressure outlasts its --eviction-hard threshold",
+    { default: "5m" },
+  ),
 } as const satisfies Flags;
 
 export function evictionPolicy(flags: FlagValues<typeof evictionFlags>): EvictionPolicy | undefined {

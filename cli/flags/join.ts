@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import type { NodeOptions } from "../../core/agent/start-node";
 import { flagError } from "../../core/lib/errors";
-import type { Flags, FlagValues } from "../args/flag";
+import { type Flags, type FlagValues, pathArg } from "../args/flag";
 import type { CommonFlags } from "./common";
 import { certificateOptions, healthPortOptions, kubeadmFlags, nodeNameOf } from "./kubeadm";
 import { registrationFlags, registrationOptions } from "./registration";
@@ -12,12 +12,11 @@ const CLUSTER_LOGS_DIR = "/var/log/pods";
 const NO_LOGS_DIR = "/dev/null";
 
 export const joinFlags = {
-  kubeconfig: { type: "string", path: "file", description: "Join the cluster of this kubeconfig as a node" },
-  "pod-logs-dir": {
-    type: "string",
-    path: "folder",
-    description: `Link containers' logs here, or nowhere with ${NO_LOGS_DIR} (default: ${CLUSTER_LOGS_DIR} in a cluster)`,
-  },
+  kubeconfig: pathArg("file", "Join the cluster of this kubeconfig as a node"),
+  "pod-logs-dir": pathArg(
+    "folder",
+    `Link containers' logs here, or nowhere with ${NO_LOGS_DIR} (default: ${CLUSTER_LOGS_DIR} in a cluster)`,
+  ),
   ...registrationFlags,
   ...servingFlags,
   ...kubeadmFlags,

@@ -2,39 +2,27 @@ import { resolve } from "node:path";
 import type { ClusterOptions } from "../../core/agent/join-cluster";
 import { flagError } from "../../core/lib/errors";
 import type { HealthPortOptions } from "../../core/server/health-port";
-import type { Flags, FlagValues } from "../args/flag";
+import { type Flags, type FlagValues, pathArg, textArg } from "../args/flag";
 import { addressFlag, pathFlag, portFlag } from "./values";
 
 const HEALTHZ_PORT = "10248";
 
 /** kubeadm expects a kubelet to take these flags, so they have the kubelet's names. */
 export const kubeadmFlags = {
-  "bootstrap-kubeconfig": {
-    type: "string",
-    path: "file",
-    description:
-      "With no valid --kubeconfig, ask for a client certificate with this one. Implies --rotate-certificates",
-  },
+  "bootstrap-kubeconfig": pathArg(
+    "file",
+    "With no valid --kubeconfig, ask for a client certificate with this one. Implies --rotate-certificates",
+  ),
   "rotate-certificates": { type: "boolean", description: "Ask the cluster for a new client certificate in time" },
-  "cert-dir": {
-    type: "string",
-    path: "folder",
-    description: "Where those certificates are kept (default: pki in the state folder)",
-  },
-  "healthz-port": {
-    type: "string",
-    valueHint: "PORT",
-    description: `Serve /healthz over HTTP here, or nowhere with 0 (default: ${HEALTHZ_PORT} with --kubeconfig)`,
-  },
-  "healthz-bind-address": {
-    type: "string",
-    valueHint: "IP",
-    default: "127.0.0.1",
-    description: "The address that --healthz-port is on",
-  },
-  "hostname-override": { type: "string", valueHint: "NAME", description: "kubeadm's word for --node-name" },
-  "container-runtime-endpoint": { type: "string", valueHint: "URL", description: "Ignored; kubeadm may pass it" },
-  "pod-infra-container-image": { type: "string", valueHint: "IMAGE", description: "Ignored; kubeadm passes it" },
+  "cert-dir": pathArg("folder", "Where those certificates are kept (default: pki in the state folder)"),
+  "healthz-port": textArg(
+    "PORT",
+    `Serve /healthz over HTTP here, or nowhere with 0 (default: ${HEALTHZ_PORT} with --kubeconfig)`,
+  ),
+  "healthz-bind-address": textArg("IP", "The address that --healthz-port is on", { default: "127.0.0.1" }),
+  "hostname-override": textArg("NAME", "kubeadm's word for --node-name"),
+  "container-runtime-endpoint": textArg("URL", "Ignored; kubeadm may pass it"),
+  "pod-infra-container-image": textArg("IMAGE", "Ignored; kubeadm passes it"),
 } as const satisfies Flags;
 
 type Values = FlagValues<typeof kubeadmFlags> & { kubeconfig?: string; "node-name"?: string };

@@ -4,7 +4,7 @@ import { flagError } from "../../core/lib/errors";
 import { POLICY_SOURCES, type Policy, type PolicySource } from "../../core/model/policy";
 import { parseQuantity } from "../../core/model/quantity";
 import { durationFlag, integerFlag } from "../args/command";
-import type { Flags, FlagValues } from "../args/flag";
+import { type Flags, type FlagValues, textArg } from "../args/flag";
 import { cniFlags, cniOptions } from "./cni";
 import { type CommonFlags, namespaceOf } from "./common";
 import { proxyFlags, proxyOptions } from "./proxy";
@@ -14,12 +14,7 @@ import { addressFlag, commaList } from "./values";
 const SMALLEST_LOG_BYTES = 1024;
 
 const sourcesFlag = (field: string, fallback: string) =>
-  ({
-    type: "string",
-    valueHint: "LIST",
-    default: fallback,
-    description: `Sources whose pods may use ${field}: file, http, api, * or none`,
-  }) as const;
+  textArg("LIST", `Sources whose pods may use ${field}: file, http, api, * or none`, { default: fallback });
 
 /** The commands that start pods take these flags. While an agent runs, its values apply and a sync's are ignored. */
 export const nodeFlags = {
@@ -29,78 +24,24 @@ export const nodeFlags = {
     default: "strict",
     description: "Whether an unknown field is an error or a note",
   },
-  "pause-image": {
-    type: "string",
-    valueHint: "IMAGE",
-    description: "The sandbox's image (default: one that podwright imports itself)",
-  },
-  "sync-frequency": {
-    type: "string",
-    valueHint: "DURATION",
-    default: "60s",
-    description: "How often an unchanged pod is checked",
-  },
-  "max-restart-backoff": {
-    type: "string",
-    valueHint: "DURATION",
-    default: "300s",
-    description: "The longest wait before a restart",
-  },
-  "probe-initial-delay": {
-    type: "string",
-    valueHint: "DURATION",
+  "pause-image": textArg("IMAGE", "The sandbox's image (default: one that podwright imports itself)"),
+  "sync-frequency": textArg("DURATION", "How often an unchanged pod is checked", { default: "60s" }),
+  "max-restart-backoff": textArg("DURATION", "The longest wait before a restart", { default: "300s" }),
+  "probe-initial-delay": textArg("DURATION", "For liveness and readiness probes with no initialDelaySeconds", {
     default: "10s",
-    description: "For liveness and readiness probes with no initialDelaySeconds",
-  },
-  "container-log-max-size": {
-    type: "string",
-    valueHint: "SIZE",
-    default: "10Mi",
-    description: "The size at which a log is rotated",
-  },
-  "container-log-max-files": {
-    type: "string",
-    valueHint: "N",
-    default: "5",
-    description: "How many files a container's log may have",
-  },
-  "node-ip": {
-    type: "string",
-    valueHint: "IP",
-    description: "The node's address (default: that of the default route)",
-  },
+  }),
+  "container-log-max-size": textArg("SIZE", "The size at which a log is rotated", { default: "10Mi" }),
+  "container-log-max-files": textArg("N", "How many files a container's log may have", { default: "5" }),
+  "node-ip": textArg("IP", "The node's address (default: that of the default route)"),
   "node-labels": registrationFlags["node-labels"],
-  "cluster-dns": {
-    type: "string",
-    multiple: true,
-    valueHint: "IP,...",
-    description: "The name servers of pods whose dnsPolicy is ClusterFirst",
-  },
-  "cluster-domain": {
-    type: "string",
-    valueHint: "DOMAIN",
-    default: "cluster.local",
-    description: "The domain of Services' names",
-  },
+  "cluster-dns": textArg("IP,...", "The name servers of pods whose dnsPolicy is ClusterFirst", { multiple: true }),
+  "cluster-domain": textArg("DOMAIN", "The domain of Services' names", { default: "cluster.local" }),
   ...cniFlags,
   ...proxyFlags,
-  "max-pods": { type: "string", valueHint: "N", default: "110", description: "How many pods may run at once" },
-  "low-diskspace-threshold-mb": {
-    type: "string",
-    valueHint: "N",
-    default: "256",
-    description: "With less disk free, new pods are refused",
-  },
-  "system-reserved": {
-    type: "string",
-    valueHint: "AMOUNTS",
-    description: "Kept for the system: cpu=500m,memory=1Gi,ephemeral-storage=5Gi",
-  },
-  "kube-reserved": {
-    type: "string",
-    valueHint: "AMOUNTS",
-    description: "Kept for the agent and the engine, in the same form",
-  },
+  "max-pods": textArg("N", "How many pods may run at once", { default: "110" }),
+  "low-diskspace-threshold-mb": textArg("N", "With less disk free, new pods are refused", { default: "256" }),
+  "system-reserved": textArg("AMOUNTS", "Kept for the system: cpu=500m,memory=1Gi,ephemeral-storage=5Gi"),
+  "kube-reserved": textArg("AMOUNTS", "Kept for the agent and the engine, in the same form"),
   "host-network-sources": sourcesFlag("hostNetwork", "*"),
   "host-pid-sources": sourcesFlag("hostPID", "*"),
   "host-ipc-sources": sourcesFlag("hostIPC", "none"),

@@ -1,7 +1,7 @@
 import { flagError } from "../../core/lib/errors";
 import { isAssignable, parseSubnet, type Subnet, subnetText } from "../../core/lib/ipv4";
 import type { ProxySettings } from "../../core/model/service";
-import type { Flags, FlagValues } from "../args/flag";
+import { type Flags, type FlagValues, textArg } from "../args/flag";
 import { commaList } from "./values";
 
 const RANGE_PREFIX = { widest: 12, narrowest: 29 };
@@ -12,17 +12,12 @@ export const proxyFlags = {
     choices: ["iptables", "none"],
     description: "With none, Services are only names and the firewall is left alone (default: iptables)",
   },
-  "service-cidr": {
-    type: "string",
-    valueHint: "CIDR",
-    description: "Where new Services get their addresses (default: a free /20 of 10.96.0.0/12)",
-  },
-  "nodeport-addresses": {
-    type: "string",
-    multiple: true,
-    valueHint: "CIDR,...",
-    description: "The node's addresses on which NodePorts and LoadBalancers open (default: all)",
-  },
+  "service-cidr": textArg("CIDR", "Where new Services get their addresses (default: a free /20 of 10.96.0.0/12)"),
+  "nodeport-addresses": textArg(
+    "CIDR,...",
+    "The node's addresses on which NodePorts and LoadBalancers open (default: all)",
+    { multiple: true },
+  ),
 } as const satisfies Flags;
 
 /** Returns only the proxy settings that were given. */

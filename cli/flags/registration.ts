@@ -8,7 +8,7 @@ import {
   type ReaperOptions,
   type Taint,
 } from "../../core/model/registration";
-import type { Flags, FlagValues } from "../args/flag";
+import { type Flags, type FlagValues, pathArg, textArg } from "../args/flag";
 import { commaList } from "./values";
 
 export const registrationFlags = {
@@ -17,37 +17,25 @@ export const registrationFlags = {
     default: true,
     description: "Create the Node; with --register-node=false, wait for someone else to",
   },
-  "node-labels": {
-    type: "string",
-    multiple: true,
-    valueHint: "KEY=VALUE,...",
-    description: "The node's labels, for nodeSelector",
-  },
-  "register-with-taints": {
-    type: "string",
-    multiple: true,
-    valueHint: "KEY=VALUE:EFFECT,...",
-    description: "Taints for a new Node",
-  },
-  "provider-id": { type: "string", valueHint: "ID", description: "The machine's ID at its cloud provider" },
-  zone: { type: "string", valueHint: "NAME", description: "The node's zone (default: the cloud provider's word)" },
-  region: { type: "string", valueHint: "NAME", description: "The node's region (default: the cloud provider's word)" },
+  "node-labels": textArg("KEY=VALUE,...", "The node's labels, for nodeSelector", { multiple: true }),
+  "register-with-taints": textArg("KEY=VALUE:EFFECT,...", "Taints for a new Node", { multiple: true }),
+  "provider-id": textArg("ID", "The machine's ID at its cloud provider"),
+  zone: textArg("NAME", "The node's zone (default: the cloud provider's word)"),
+  region: textArg("NAME", "The node's region (default: the cloud provider's word)"),
   "cloud-provider": {
     type: "string",
     choices: CLOUD_PROVIDERS,
     description: "Read zone, region, instance type and provider ID from this cloud's metadata service",
   },
-  "cloud-metadata-url": { type: "string", valueHint: "URL", description: "Another address for the metadata service" },
-  "node-reaper-kubeconfig": {
-    type: "string",
-    path: "file",
-    description: "With these credentials, delete nodes that are not ready and whose instances are gone",
-  },
-  "instance-exists-command": {
-    type: "string",
-    path: "program",
-    description: 'Is given a node\'s name and provider ID, and prints "exists" or "gone"',
-  },
+  "cloud-metadata-url": textArg("URL", "Another address for the metadata service"),
+  "node-reaper-kubeconfig": pathArg(
+    "file",
+    "With these credentials, delete nodes that are not ready and whose instances are gone",
+  ),
+  "instance-exists-command": pathArg(
+    "program",
+    'Is given a node\'s name and provider ID, and prints "exists" or "gone"',
+  ),
 } as const satisfies Flags;
 
 type Values = FlagValues<typeof registrationFlags>;

@@ -2,7 +2,7 @@ import { type Failure, flagError } from "../../core/lib/errors";
 import { truncate } from "../../core/lib/text";
 import type { ImageCollection, Policy } from "../../core/model/policy";
 import { durationFlag } from "../args/command";
-import type { Flags, FlagValues } from "../args/flag";
+import { type Flags, type FlagValues, textArg } from "../args/flag";
 import { evictionFlags, evictionPolicy } from "./eviction";
 
 const LOW_THRESHOLD_GAP = 5;
@@ -11,28 +11,21 @@ const LONGEST_CGROUP = 1024;
 
 /** Only `run` takes these flags: a one-shot sync does not watch the machine's resources. */
 export const resourceFlags = {
-  "agent-cgroup": {
-    type: "string",
-    valueHint: "/NAME",
-    description: "Move the agent into this cgroup, which is made if need be",
-  },
-  "runtime-cgroup": { type: "string", valueHint: "/NAME", description: "Measure the engine by this cgroup" },
-  "system-cgroup": { type: "string", valueHint: "/NAME", description: "Measure the rest of the system by this cgroup" },
-  "image-gc-high-threshold": {
-    type: "string",
-    valueHint: "PERCENT",
-    description: "On a disk this full, remove unused images that podwright pulled (default: never)",
-  },
-  "image-gc-low-threshold": {
-    type: "string",
-    valueHint: "PERCENT",
-    description: `Stop removing images here (default: ${LOW_THRESHOLD_GAP} below the high threshold)`,
-  },
-  "minimum-image-ttl-duration": {
-    type: "string",
-    valueHint: "DURATION",
-    description: `Keep an image this long after its last use (default: ${DEFAULT_MINIMUM_AGE})`,
-  },
+  "agent-cgroup": textArg("/NAME", "Move the agent into this cgroup, which is made if need be"),
+  "runtime-cgroup": textArg("/NAME", "Measure the engine by this cgroup"),
+  "system-cgroup": textArg("/NAME", "Measure the rest of the system by this cgroup"),
+  "image-gc-high-threshold": textArg(
+    "PERCENT",
+    "On a disk this full, remove unused images that podwright pulled (default: never)",
+  ),
+  "image-gc-low-threshold": textArg(
+    "PERCENT",
+    `Stop removing images here (default: ${LOW_THRESHOLD_GAP} below the high threshold)`,
+  ),
+  "minimum-image-ttl-duration": textArg(
+    "DURATION",
+    `Keep an image this long after its last use (default: ${DEFAULT_MINIMUM_AGE})`,
+  ),
   ...evictionFlags,
 } as const satisfies Flags;
 

@@ -1,28 +1,19 @@
 import { Failure, flagError } from "../../core/lib/errors";
 import type { ServingOptions } from "../../core/server/tls/listener";
-import type { Flags, FlagValues } from "../args/flag";
+import { type Flags, type FlagValues, pathArg, textArg } from "../args/flag";
 import { addressFlag, pathFlag, portFlag } from "./values";
 
 const KUBELET_PORT = "10250";
 
 export const servingFlags = {
-  port: {
-    type: "string",
-    valueHint: "PORT",
-    description: `Serve the kubelet's routes over TLS here (default: ${KUBELET_PORT} with --kubeconfig, else no port)`,
-  },
-  address: { type: "string", valueHint: "IP", description: "The address that --port is on (default: 0.0.0.0)" },
-  "tls-cert-file": {
-    type: "string",
-    path: "file",
-    description: "The certificate to serve with (default: a self-signed one)",
-  },
-  "tls-private-key-file": { type: "string", path: "file", description: "The key of --tls-cert-file" },
-  "client-ca-file": {
-    type: "string",
-    path: "file",
-    description: "The authorities that sign callers' certificates (default: the kubeconfig's)",
-  },
+  port: textArg(
+    "PORT",
+    `Serve the kubelet's routes over TLS here (default: ${KUBELET_PORT} with --kubeconfig, else no port)`,
+  ),
+  address: textArg("IP", "The address that --port is on (default: 0.0.0.0)"),
+  "tls-cert-file": pathArg("file", "The certificate to serve with (default: a self-signed one)"),
+  "tls-private-key-file": pathArg("file", "The key of --tls-cert-file"),
+  "client-ca-file": pathArg("file", "The authorities that sign callers' certificates (default: the kubeconfig's)"),
 } as const satisfies Flags;
 
 export type ServingFlags = FlagValues<typeof servingFlags> & { kubeconfig?: string };

@@ -2,29 +2,15 @@ import { SECOND } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
 import { type Container, type Probe, resolvePort } from "../../core/model/pod";
 import { durationFlag } from "../args/command";
-import type { Flags, FlagValues } from "../args/flag";
+import { type Flags, type FlagValues, textArg } from "../args/flag";
 
 /** The flags that describe a probe which is in no manifest yet. */
 export const trialFlags = {
-  http: {
-    type: "string",
-    valueHint: "[PORT]/PATH",
-    description: "Try a GET (default port: the container's first, else 80)",
-  },
-  https: {
-    type: "string",
-    valueHint: "[PORT]/PATH",
-    description: "The same over TLS (default port: the first, else 443)",
-  },
-  header: {
-    type: "string",
-    multiple: true,
-    alias: "H",
-    valueHint: "'NAME: VALUE'",
-    description: "A header for --http or --https",
-  },
-  tcp: { type: "string", valueHint: "PORT", description: "Try a connection" },
-  grpc: { type: "string", valueHint: "PORT[/SERVICE]", description: "Try a gRPC health check" },
+  http: textArg("[PORT]/PATH", "Try a GET (default port: the container's first, else 80)"),
+  https: textArg("[PORT]/PATH", "The same over TLS (default port: the first, else 443)"),
+  header: textArg("'NAME: VALUE'", "A header for --http or --https", { multiple: true, alias: "H" }),
+  tcp: textArg("PORT", "Try a connection"),
+  grpc: textArg("PORT[/SERVICE]", "Try a gRPC health check"),
 } as const satisfies Flags;
 
 type TrialFlags = FlagValues<typeof trialFlags>;

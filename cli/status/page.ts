@@ -125,13 +125,8 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
         advises ? usageOf(node, single) : undefined,
       ]);
       const lines = describePod({ view: single, events, usage, agentRunning: snapshot.agentRunning, now, paint });
-      return {
-        lines,
-        table,
-        data,
-        items,
-        notices: [...warningNotices(single), ...siblingNotice(query, single, snapshot), ...stale],
-      };
+      const notices = [...warningNotices(single), ...siblingNotice(query, single, snapshot), ...stale];
+      return { lines, table, data, items, notices };
     }
     const notices =
       pods.length === 0
@@ -148,14 +143,14 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
     };
   },
 
-  async workloads(query, { snapshot, now, paint, width }) {
+  async workloads(query, { snapshot, now, ...look }) {
     const workloads = selectWorkloads(query, snapshot);
     const table = workloadTable(workloads, tableOptionsOf(query, now));
-    const content = listing(query, "workloads", workloads, table, { paint, width });
+    const content = listing(query, "workloads", workloads, table, look);
     return { ...content, notices: [...(content.notices ?? []), ...workloadWarnings(workloads, snapshot.agentRunning)] };
   },
 
-  async events(query, { node, snapshot, now, paint, width }) {
+  async events(query, { node, snapshot, now, ...look }) {
     // Unless pods are chosen, the events of those that are gone are shown too.
     const chosen = query.names.length > 0 || query.selector ? selectPods(query, snapshot) : undefined;
     const wanted = ({ namespace, podName }: PodEvent): boolean =>
@@ -163,13 +158,10 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
         ? chosen.some(({ pod }) => pod.metadata.namespace === namespace && pod.metadata.name === podName)
         : inScope(query, namespace);
     const events = (await node.events()).filter(wanted);
-    return listing(query, "events", events, eventTable(events, { ...tableOptionsOf(query, now), pods: true }), {
-      paint,
-      width,
-    });
+    return listing(query, "events", events, eventTable(events, { ...tableOptionsOf(query, now), pods: true }), look);
   },
 
-  async services(query, { node, snapshot, now, paint, width }) {
+  async services(query, { node, snapshot, now, ...look }) {
     const present = snapshot.services.filter(({ namespace }) => inScope(query, namespace));
     const names = query.names.map((typed) => typed.replace(/^(svc|services?)\//, ""));
     const missing = names.find((typed) => !present.some(({ name }) => name === typed));
@@ -181,10 +173,7 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
     }
     const chosen = present.filter(({ name }) => names.length === 0 || names.includes(name));
     const services = await withClosedPorts(chosen, snapshot, node);
-    const content = listing(query, "services", services, serviceTable(services, tableOptionsOf(query, now)), {
-      paint,
-      width,
-    });
+    const content = listing(query, "services", services, serviceTable(services, tableOptionsOf(query, now)), look);
     return { ...content, notices: [...(content.notices ?? []), ...serviceNotices(services)] };
   },
 
