@@ -39,6 +39,7 @@ export class Engine {
   changes = 0;
   callsUnderWay = 0;
   onCreate: (identity: ContainerIdentity) => void = () => {};
+  onStart: (container: FakeContainer) => void = () => {};
   #away = false;
 
   constructor(
@@ -169,6 +170,7 @@ export class Engine {
   #started(container: FakeContainer): void {
     const { random, rates } = this;
     this.invariants.started(container, this.fake.all());
+    this.onStart(container);
     const crashes = container.identity.container !== SANDBOX_NAME && random.chance(rates.misbehave);
     if (!crashes && !this.finishes(container.identity)) return;
     const code = crashes ? random.pick([0, 1, 1]) : 0;

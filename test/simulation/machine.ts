@@ -18,6 +18,7 @@ import { MemoryStore } from "./memory-store";
 import type { Random } from "./random";
 import { Trace } from "./trace";
 import { WorkloadInvariants } from "./workload-invariants";
+import { WriterInvariants } from "./writer-invariants";
 
 /** Far more than the few pods of a run need in one second, even if all of them start and stop in it. */
 const MAX_CALLS_PER_SECOND = 1000;
@@ -38,6 +39,7 @@ export class Machine {
   readonly invariants = new Invariants(this.clock, this.trace);
   readonly store = new MemoryStore();
   readonly workloadInvariants = new WorkloadInvariants(this.clock, this.trace);
+  readonly writerInvariants = new WriterInvariants(this.trace);
   readonly setup = new MemorySetup();
   readonly engine: Engine;
   readonly api: ApiServer;
@@ -54,6 +56,7 @@ export class Machine {
   constructor(private readonly random: Random) {
     this.engine = new Engine(this.clock, random.fork(), this.trace, this.invariants);
     this.engine.onCreate = (identity) => this.workloadInvariants.creates({ identity });
+    this.engine.onStart = (container) => this.writerInvariants.started(container, this.engine.fake.running());
     this.api = new ApiServer(this.clock, random.fork(), this.trace);
   }
 
@@ -91,6 +94,7 @@ export class Machine {
           records = parts.records;
           records.changes.listen(({ before, after }) => {
             if (life.alive) this.workloadInvariants.changed({ before, after }, records.all());
+            if (life.alive && after) this.writerInvariants.published(after);
             if (life.alive && after) invariants.published(after);
             else if (life.alive && before) invariants.removed(before.pod.metadata.uid);
           });
@@ -133,6 +137,7 @@ export class Machine {
       if (uid) this.#unsaved.delete(uid);
       if (uid) this.workloadInvariants.stored(subject as PodRecord);
       if (method === "updateManifests") this.workloadInvariants.manifestsStored(this.store.manifests());
+      if (method === "updateManifests") this.writerInvariants.manifestsStored();
       if (isCommit) life.reaches(method, "after");
     });
   }

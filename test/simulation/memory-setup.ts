@@ -1,4 +1,4 @@
-import type { ContainerIdentity } from "../../core/model/container-config";
+import type { ContainerIdentity, Mount } from "../../core/model/container-config";
 import type { Container } from "../../core/model/pod";
 import type { ClaimData, PodContext, PodSetup, RunningPodContext } from "../../core/model/pod-setup";
 import type { ImageDetails } from "../../core/model/runtime";
@@ -6,6 +6,14 @@ import { resourcesOf } from "../../core/podspec/resources";
 import { containerConfig, sandboxConfig } from "../support/runtime-configs";
 
 const folderOf = ({ container, attempt }: ContainerIdentity): string => `${container}#${attempt}`;
+
+/** Each claim has a folder of its own. */
+function mountsOf({ pod }: PodContext, { volumeMounts = [] }: Container): Mount[] {
+  return volumeMounts.map(({ name, mountPath, readOnly = false }) => {
+    const claim = pod.spec.volumes.find((volume) => volume.name === name).persistentVolumeClaim.claimName;
+    return { hostPath: `/state/claims/default/${claim}`, containerPath: mountPath, readOnly };
+  });
+}
 
 /** Knows only which folders would exist. */
 export class MemorySetup implements PodSetup {
@@ -32,7 +40,11 @@ export class MemorySetup implements PodSetup {
   ) {
     this.#folder(identity.podUid).add(folderOf(identity));
     const resources = resourcesOf(context.pod, container, context.node);
-    return containerConfig(identity, context.sandbox.id, { image: image.id, resources });
+    return containerConfig(identity, context.sandbox.id, {
+      image: image.id,
+      resources,
+      mounts: mountsOf(context, container),
+    });
   }
 
   async beforeStart(_context: RunningPodContext, _container: Container, identity: ContainerIdentity) {

@@ -4,6 +4,7 @@ import { divergence } from "./convergence";
 import { type FaultRates, NO_FAULTS } from "./engine";
 import { STRANGER } from "./invariants";
 import { Machine } from "./machine";
+import { Mover } from "./mover";
 import { Operator } from "./operator";
 import { IMAGES } from "./pods";
 import { Random } from "./random";
@@ -17,8 +18,13 @@ const CONVERGENCE_MS = 15 * MINUTE;
 /** Covers a resync of each pod. */
 const REST_MS = 70 * SECOND;
 
-/** Every third seed has workloads, and the others have single pods. */
-type Person = User | Operator;
+type Person = User | Operator | Mover;
+
+/** A third of the seeds have workloads, a sixth have claims that change hands, and the others have single pods. */
+function personOf(seed: number) {
+  if (seed % 3 === 0) return Operator;
+  return seed % 6 === 4 ? Mover : User;
+}
 
 export interface Scenario {
   seed: number;
@@ -39,7 +45,7 @@ export async function simulate(scenario: Scenario): Promise<Outcome> {
   const random = new Random(seed);
   const machine = new Machine(random.fork());
   const { clock, engine, trace } = machine;
-  const user = new (seed % 3 === 0 ? Operator : User)(machine, random.fork());
+  const user = new (personOf(seed))(machine, random.fork());
   const crashes = random.fork();
   const crashRate = random.pick([0, 0.001, 0.005]);
   machine.crashesAt = (point) => (crashAt === undefined ? crashes.chance(crashRate) : point === crashAt);
