@@ -126,6 +126,20 @@ test("two workloads can trade their claims", async () => {
   expect(world.pods()).toEqual(["a-0:new", "b-0:new"]);
 });
 
+test("workloads with several replicas that trade claims keep their old pods, until Recreate is asked for", async () => {
+  await using world = await workloadWorld();
+  const on = (name, claimName, container, spec = {}) =>
+    deployment(name, mounting(claimName, idle(container)), { replicas: 2, ...spec });
+  await world.sync([claim("x"), claim("y"), on("a", "x", "v1"), on("b", "y", "v1")]);
+  await world.sync([on("a", "y", "v2"), on("b", "x", "v2")]);
+  await world.advance(MINUTE);
+  expect(world.pods()).toEqual(["a-0:v1", "a-1:v1", "b-0:v1", "b-1:v1"]);
+  const recreate = { strategy: { type: "Recreate" } };
+  await world.sync([on("a", "y", "v2", recreate), on("b", "x", "v2", recreate)]);
+  await world.advance(MINUTE);
+  expect(world.pods()).toEqual(["a-0:v2", "a-1:v2", "b-0:v2", "b-1:v2"]);
+});
+
 test.each([{}, { subPath: "part" }])("a pod waits for an orphan that mounts %j, also across a kill", async (mount) => {
   await using world = await slowWorld();
   await world.write("db.yaml", deployment("old", onHost(world.dir, "old", mount)));
