@@ -72,8 +72,14 @@ export function podwrightRoutes({ view, control, clock }: PodwrightRoutesDeps): 
       await control.debug(body);
       return { json: {} };
     }),
-    route("POST", "sync", async ({ request }) => {
+    route("POST", "sync", async ({ request, query }) => {
       const body = await readJson(request);
+      // Commands before 0.3.0 do not check the agent's version, and their requests would be misread as deletions.
+      if (query.get("version") !== VERSION)
+        throw new Failure(
+          "usage",
+          `the agent is podwright ${VERSION}. Sync with that version, or restart it with yours.`,
+        );
       if (isSyncRequest(body)) return { json: await control.sync(body) };
       throw new Failure("usage", 'the body is not a sync request. Use "podwright sync".');
     }),

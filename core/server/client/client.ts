@@ -76,7 +76,8 @@ export async function connectAgent(
     events: (podUid) => json(podUid === undefined ? "events" : `events?${new URLSearchParams({ podUid })}`),
     report: () => json("report", { timeoutMs: WORK_TIMEOUT_MS }),
     stale: () => json("stale", { timeoutMs: WORK_TIMEOUT_MS }),
-    sync: (request) => json("sync", { body: request, timeoutMs: WORK_TIMEOUT_MS }),
+    sync: (request) =>
+      json(`sync?${new URLSearchParams({ version: VERSION })}`, { body: request, timeoutMs: WORK_TIMEOUT_MS }),
     probe: (target, probe) =>
       json("probe", { body: { target, probe }, timeoutMs: WORK_TIMEOUT_MS + (probe.timeoutSeconds ?? 0) * SECOND }),
     logs: (target, options, signal) =>

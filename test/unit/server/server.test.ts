@@ -9,6 +9,7 @@ import { EngineError } from "../../../core/docker/api/errors";
 import { sleep, systemClock } from "../../../core/lib/clock";
 import { engineTimeout, Failure, type FailureKind } from "../../../core/lib/errors";
 import { Notifier } from "../../../core/lib/notifier";
+import { VERSION } from "../../../core/lib/version";
 import type { SyncRequest } from "../../../core/model/sync";
 import type { NodeView } from "../../../core/model/view";
 import { ANSWER_TIMEOUT_MS, connectAgent } from "../../../core/server/client/client";
@@ -345,10 +346,12 @@ describe("the client", () => {
   });
 
   test.each([
-    ["sync", "{"],
-    ["sync", "null"],
-    ["sync", '{"mode":"wipe","dryRun":false,"files":[]}'],
-    ["sync", '{"mode":"apply","dryRun":false,"files":[{"origin":"a","declarations":[{}]}]}'],
+    ["sync", '{"mode":"apply","dryRun":false,"files":[]}'],
+    ["sync?version=0.2.0", '{"mode":"apply","dryRun":false,"files":[]}'],
+    [`sync?version=${VERSION}`, "{"],
+    [`sync?version=${VERSION}`, "null"],
+    [`sync?version=${VERSION}`, '{"mode":"wipe","dryRun":false,"files":[]}'],
+    [`sync?version=${VERSION}`, '{"mode":"apply","dryRun":false,"files":[{"origin":"a","declarations":[{}]}]}'],
     ["probe", '{"target":{}}'],
     ["logs", "[]"],
   ])("%s refuses the body %s", async (route, body) => {
