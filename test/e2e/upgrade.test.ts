@@ -56,16 +56,18 @@ const conditionsOf = (workloads) => workloads.map(({ name, condition }) => `${na
 const containersOf = async (node) => (await node.containers()).map(({ Id, State }) => `${Id} ${State}`).sort();
 const runsOn = (node) => readFileSync(join(node.dir, "runs"), "utf8").trim().split("\n").sort();
 
-/** Waits until the released agent has nothing left to do. */
-function settled(node, released, agent, { ready, unready = [], finished }) {
+/** Waits until the released agent has nothing left to do. `gone` names the runs of pods that are no longer there. */
+function settled(node, released, agent, { ready, unready = [], finished, gone = [] }) {
   return eventuallyPasses(
     async () => {
       const table = await released.output("status");
       expect(table.match(/1\/1 +Running/g)).toHaveLength(inBothSources(ready).length);
+      expect(table.match(/0\/1 +Running/g) ?? []).toHaveLength(inBothSources(unready).length);
       expect(table.match(/Completed|Error/g)).toHaveLength(inBothSources(finished).length);
       // A finished pod's sandbox is the last thing to go.
       const containers = 2 * inBothSources([...ready, ...unready]).length + inBothSources(finished).length;
       expect(await containersOf(node)).toHaveLength(containers);
+      expect(runsOn(node)).toEqual(inBothSources([...ready, ...unready, ...finished, ...gone]));
     },
     { timeoutMs: 90_000, pollMs: 250, context: () => agent.log() },
   );
@@ -182,7 +184,6 @@ test(
     await released.cli("sync", synced);
     await settled(node, released, oldAgent, { ready: RUNNING, finished: FINISHED });
     const names = inBothSources([...RUNNING, ...FINISHED]);
-    expect(runsOn(node)).toEqual(names);
     // One at a time, as 0.1.0 cuts a long result short.
     const pods = await Promise.all(names.map((name) => released.json(name)));
 
@@ -210,23 +211,21 @@ test(
     await released.cli("sync", synced, stalled);
     const ready = [...RUNNING, "bound", "stalled-0"];
     const finished = [...FINISHED, "indexed-0", "indexed-1", "hook-0"];
-    await settled(node, released, oldAgent, { ready, finished });
+    await settled(node, released, oldAgent, { ready, finished, gone: ["expired-0"] });
 
     // A restart is counted in the new pod's UID, which the manifest alone would not give.
     const restarted = ["job/synced-job", "job/followed-job", "synced-replicas-0", "followed-replicas-0"];
     await released.output("restart", ...restarted, "cronjob/synced-cron", "cronjob/followed-cron");
     await released.cli("sync", writeStalling("bad"));
     finished.push("cron-run1-0");
-    await settled(node, released, oldAgent, { ready, unready: ["stalled-1"], finished });
+    const gone = ["expired-0", "job-0", "replicas-0"];
+    await settled(node, released, oldAgent, { ready, unready: ["stalled-1"], finished, gone });
     const conditions = inBothSources([
       ...WORKLOADS,
       ...["zero Available", "stalled Stalled", "cron Scheduled"],
       ...["indexed Complete", "expired Complete", "hook Complete"],
     ]);
     await eventuallyPasses(async () => expect(conditionsOf(await released.workloads())).toEqual(conditions));
-    expect(runsOn(node)).toEqual(
-      inBothSources([...ready, ...finished, "stalled-1", "expired-0", "job-0", "replicas-0"]),
-    );
 
     const progressOf = (workloads) =>
       workloads.map(({ name, condition, replicas, upToDate, pods, job, schedule }) => {
