@@ -46,7 +46,7 @@ function agedConfig({ name }: JoinedNode, leftMs: number) {
   return plane.kubeconfig({ "client-certificate-data": base64(cert), "client-key-data": base64(key) });
 }
 
-test("a node runs its own pods while it waits for approval, and then writes its kubeconfig and joins", async () => {
+test.concurrent("a node runs its own pods while it waits for approval, and then writes its kubeconfig and joins", async () => {
   await using node = await cluster.prepareNode();
   const [kubeconfig, port] = [join(node.dir, "new/kubeconfig"), freePort()];
   node.write("early.yaml", pod("early"));
@@ -66,7 +66,7 @@ test("a node runs its own pods while it waits for approval, and then writes its 
   expect(agent.log() + readFileSync(kubeconfig)).not.toContain(SECRET);
 });
 
-test("a denied request is told of", async () => {
+test.concurrent("a denied request is told of", async () => {
   await using node = await cluster.prepareNode();
   const agent = await node.startAgent(["--kubeconfig=absent", "--bootstrap-kubeconfig", tokenConfig(UNTRUSTED)]);
   const [request = ""] = await agent.waitFor(/node-csr-[\w-]+/);
@@ -75,7 +75,7 @@ test("a denied request is told of", async () => {
   await eventually(async () => (await node.cli(["status", "--node"])).stdout.includes("was denied"));
 });
 
-test("an aged certificate is renewed in the node's own name, and the new one outlasts a restart", async () => {
+test.concurrent("an aged certificate is renewed in the node's own name, and the new one outlasts a restart", async () => {
   await using node = await cluster.prepareNode();
   const flags = ["--kubeconfig", agedConfig(node, 5 * MINUTE), "--rotate-certificates"];
   const first = await node.startAgent(flags);
@@ -92,7 +92,7 @@ test("an aged certificate is renewed in the node's own name, and the new one out
   expect(second.log()).not.toContain("Asking for");
 });
 
-test("a node whose certificate has expired says so, and recovers when it is given a token", async () => {
+test.concurrent("a node whose certificate has expired says so, and recovers when it is given a token", async () => {
   await using node = await cluster.prepareNode();
   const bootstrap = join(node.dir, "bootstrap");
   const agent = await node.startAgent(["--kubeconfig", agedConfig(node, -MINUTE), "--bootstrap-kubeconfig", bootstrap]);
@@ -101,7 +101,7 @@ test("a node whose certificate has expired says so, and recovers when it is give
   await agent.waitFor(/is registered with/);
 });
 
-test("/healthz is on port 10248, and only a port that was asked for must be free", async () => {
+test.concurrent("/healthz is on port 10248, and only a port that was asked for must be free", async () => {
   await using node = await cluster.prepareNode();
   // Another loopback address than that of the other tests' nodes.
   const address = "--healthz-bind-address=127.0.0.48";

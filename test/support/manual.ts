@@ -16,13 +16,21 @@ export function filesLike(pattern: string) {
   return [...new Bun.Glob(pattern).scanSync(ROOT)].sort();
 }
 
+export function readText(path: string) {
+  return readFileSync(join(ROOT, path), "utf8");
+}
+
+export function readManual() {
+  return ["README.md", "CHANGELOG.md", ...filesLike("docs/*.md")].map(readPage);
+}
+
 export function readPage(path: string) {
   const page: ManualPage = { path, blocks: [], spans: [], links: [], anchors: [] };
   const keep = <T>(list: T[], item: T, text: string) => {
     list.push(item);
     return text;
   };
-  Bun.markdown.render(readFileSync(join(ROOT, path), "utf8"), {
+  Bun.markdown.render(readText(path), {
     code: (text, meta) =>
       keep(page.blocks, { language: meta?.language ?? "", text, section: page.anchors.at(-1) }, text),
     codespan: (text) => keep(page.spans, text, text),
