@@ -52,16 +52,9 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
   const helpers = new HelperContainers(engine, images, owner);
   const containers = new Containers(engine, owner, (container) => helpers.removeIfAbandoned(container));
   const createSettings = async (): Promise<CreateSettings> => {
-    const { info, logDriver, ...facts } = await factsOf(engine);
-    const { userNamespace, selinux } = info;
-    return {
-      logDriver: options.jsonLogs && info.local ? "json-file" : logDriver,
-      ...facts,
-      userNamespace,
-      selinux,
-      owner,
-      logRotation,
-    };
+    const { info, ...facts } = await factsOf(engine);
+    const logDriver = options.jsonLogs && info.local ? "json-file" : facts.logDriver;
+    return { ...facts, logDriver, userNamespace: info.userNamespace, selinux: info.selinux, owner, logRotation };
   };
   let cgroups: Cgroups | undefined;
   const usageFromCgroups = (id: string, pid: number): ContainerUsage | undefined => {

@@ -15,24 +15,16 @@ export async function watchContainers(
   watch: RuntimeWatch,
 ): Promise<void> {
   const { signal } = watch;
-  let events: AsyncIterable<Buffer>;
-  try {
-    events = await engine.stream({
-      what: "subscribing to the engine's events",
-      method: "GET",
-      path: "/events",
-      query: {
-        // The engine replies a moment before it subscribes. `since` makes it replay the events of that moment.
-        since: (engine.clock.now() / SECOND).toFixed(3),
-        // Events are not filtered by label, because network events have none.
-        filters: { type: ["container", "network"], event: CHANGES },
-      },
-      signal,
-    });
-  } catch (error) {
-    if (signal.aborted) return;
-    throw error;
-  }
+  const query = {
+    // The engine replies a moment before it subscribes. `since` makes it replay the events of that moment.
+    since: (engine.clock.now() / SECOND).toFixed(3),
+    // Events are not filtered by label, because network events have none.
+    filters: { type: ["container", "network"], event: CHANGES },
+  };
+  const events = await engine
+    .stream({ what: "subscribing to the engine's events", method: "GET", path: "/events", query, signal })
+    .catch((error) => (signal.aborted ? undefined : Promise.reject(error)));
+  if (!events) return;
   watch.onOpen();
   try {
     for await (const { Actor } of jsonLines<{ Actor?: { Attributes?: ContainerLabels } }>(events)) {

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import { posix } from "node:path";
 import { Readable } from "node:stream";
-import { Failure, messageOf } from "../../lib/errors";
+import { Failure } from "../../lib/errors";
 import type { Owner } from "../../model/container-config";
 import { type ContainerFiles, LONGEST_COPY_MS, type PathInfo } from "../../model/container-files";
 import type { EngineClient } from "../api/client";
@@ -38,15 +38,11 @@ export function containerFiles(engine: EngineClient, { Id, Config }: Inspection)
       return ownerOf(Config.User, await readFile(engine, Id, "/etc/passwd"), await readFile(engine, Id, "/etc/group"));
     },
     async read(path, signal) {
-      const reply = (await engine.withDockerode({ what: `reading ${path}`, signal }, (docker, abortSignal) =>
+      // The engine keeps the container locked while the archive is open, so an abort closes it even if it is unread.
+      const archive = await engine.streamWithDockerode({ what: `reading ${path}`, signal }, (docker, abortSignal) =>
         docker.getContainer(Id).getArchive({ path, abortSignal }),
-      )) as IncomingMessage;
-      // The engine keeps the container locked for as long as this is open, whether or not anyone reads it.
-      const letGo = (): void => void reply.destroy();
-      reply.on("error", letGo);
-      if (signal.aborted) letGo();
-      signal.addEventListener("abort", letGo);
-      return chunksOf(reply, path);
+      );
+      return failingOnAbort(archive, signal);
     },
     write: (path, archive, signal) =>
       engine
@@ -68,12 +64,10 @@ export function containerFiles(engine: EngineClient, { Id, Config }: Inspection)
   };
 }
 
-async function* chunksOf(reply: IncomingMessage, path: string): AsyncGenerator<Uint8Array> {
-  try {
-    yield* reply;
-  } catch (error) {
-    throw new Failure("failed", `the engine broke off while ${path} was read: ${messageOf(error)}`);
-  }
+/** An abort ends the engine's stream with no error, and half an archive must not pass for a whole one. */
+async function* failingOnAbort(archive: AsyncIterable<Buffer>, signal: AbortSignal): AsyncGenerator<Uint8Array> {
+  yield* archive;
+  signal.throwIfAborted();
 }
 
 /** Resolves `USER[:GROUP]` to IDs as the engine does. Each part is a name or a number. */
