@@ -7,15 +7,15 @@ import { type LogEntry, lineReporter, log, painterFor } from "./output";
 export function agentLogger(format: "text" | "json"): Logger {
   const reporters = [lineReporter(format === "json" ? jsonLine : textLine)];
   // The error that ends the agent goes through `complain`, and must be JSON too.
-  if (format === "json") log.setReporters(reporters);
-  return log.create({ reporters });
+  if (format === "json") log().setReporters(reporters);
+  return log().create({ reporters });
 }
 
 /**
  * Returns the log of a command that does the agent's work itself. It prints its own progress, so only debug shows more.
  */
 export function standInLogger(): Logger {
-  return log.level >= LogLevels.debug ? agentLogger("text") : silentLogger;
+  return log().level >= LogLevels.debug ? agentLogger("text") : silentLogger;
 }
 
 function jsonLine({ type, date, args: [message, fields] }: LogEntry): string {

@@ -33,23 +33,22 @@ const overview = defineCommand({
   },
 });
 
+/** The root has no `args` of its own: each subcommand declares the common flags. */
 const podwright = defineCommand({
-  args: commonFlags,
   subCommands: {
     ...COMMANDS,
     __complete: () => import("./completion/complete").then((module) => module.default),
     help: overview,
   },
-  default: "help",
 });
 
 /** Moves the command's name to the front, because citty gives a subcommand only the words after its name. */
 function commandFirst(args: string[]): string[] {
   const index = commandIndex(args);
   const name = args[index];
-  if (name === undefined) return args;
+  if (name === undefined) return ["help", ...args];
   const others = args.toSpliced(index, 1);
-  if (name === "version") return ["--version"];
+  if (name === "version") return ["help", "--version"];
   if (name === "help") return commandFirst(["--help", ...others]);
   if (name === "__complete" || Object.hasOwn(COMMANDS, name)) return [name, ...others];
   const names = Object.keys(COMMANDS);

@@ -1,4 +1,3 @@
-import { fstatSync } from "node:fs";
 import { codeOf, Failure, messageOf } from "../core/lib/errors";
 
 type Output = NodeJS.WriteStream;
@@ -75,6 +74,8 @@ export class OutputQueue {
 }
 
 function areOneFile(): boolean {
+  // Importing node:fs would slow the start of every command.
+  const { fstatSync }: typeof import("node:fs") = require("node:fs");
   const [stdout, stderr] = [fstatSync(1), fstatSync(2)];
   return stdout.dev === stderr.dev && stdout.ino === stderr.ino;
 }

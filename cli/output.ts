@@ -1,5 +1,5 @@
 import { styleText } from "node:util";
-import { type ConsolaReporter, createConsola, LogLevels, type LogObject } from "consola/core";
+import { type ConsolaInstance, type ConsolaReporter, createConsola, LogLevels, type LogObject } from "consola/core";
 import { plural, printableLines } from "../core/lib/text";
 import { OutputQueue } from "./output-queue";
 import { fitTo } from "./status/fit";
@@ -44,12 +44,18 @@ function complaintLine({ type, args: [text] }: LogEntry): string {
   return fitTo(process.stderr, `${label} ${printableLines(text)}`);
 }
 
-/** Carries the commands' warnings, and holds `--log-level`. With no throttle, consola does not fold repeated lines. */
-export const log = createConsola({ level: LogLevels.info, throttle: 0, reporters: [lineReporter(complaintLine)] });
+let consola: ConsolaInstance | undefined;
+
+/** Returns the consola that carries warnings and holds `--log-level`. Most commands never need it, so it is made late. */
+export function log(): ConsolaInstance {
+  // With no throttle, consola does not fold repeated lines.
+  consola ??= createConsola({ level: LogLevels.info, throttle: 0, reporters: [lineReporter(complaintLine)] });
+  return consola;
+}
 
 const LOG_TYPES = { error: "error", warning: "warn", note: "info" } as const;
 
 /** Writes `label: text` to stderr, unless `--log-level` hides it. */
 export function complain(label: keyof typeof LOG_TYPES, text: string): void {
-  log[LOG_TYPES[label]](text);
+  log()[LOG_TYPES[label]](text);
 }

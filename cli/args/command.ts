@@ -34,14 +34,7 @@ export function defineSubcommand<const F extends Flags>(subcommand: Subcommand<F
       const own = ownWords(subcommand, rawArgs);
       if (own.includes("--version")) return print(`podwright ${VERSION}`);
       if (own.includes("--help") || own.includes("-h")) return print((await import("./help")).commandHelp(subcommand));
-      // Warnings about the configuration are held back until it has given the log level.
-      log.pauseLogs();
-      const { invocation, settings, typed } = await configuredInvocation(subcommand, rawArgs)
-        .then((read) => {
-          log.level = LogLevels[read.invocation.flags["log-level"] as LogType];
-          return read;
-        })
-        .finally(() => log.resumeLogs());
+      const { invocation, settings, typed } = await withLogLevel(subcommand, rawArgs);
       // citty drops what a subcommand returns.
       process.exitCode = await subcommand
         .run(invocation, typed)
@@ -64,6 +57,23 @@ function ownWords({ meta, args, positionals }: Declaration, words: string[]): st
   readArguments(args, before);
   const line = words.toSpliced(program.index, 0, "--").map(shellWord).join(" ");
   throw new Failure("usage", `put the command after --: podwright ${meta.name} ${line}`);
+}
+
+/** Reads the flags and applies `--log-level`. The warnings of `run` about its configuration wait for that level. */
+async function withLogLevel<F extends Flags>(
+  command: Declaration<F>,
+  args: string[],
+): ReturnType<typeof configuredInvocation<F>> {
+  const paused = command.configured === "all" ? log() : undefined;
+  paused?.pauseLogs();
+  try {
+    const read = await configuredInvocation(command, args);
+    const level = read.invocation.flags["log-level"] as LogType;
+    if (level !== "info") log().level = LogLevels[level];
+    return read;
+  } finally {
+    paused?.resumeLogs();
+  }
 }
 
 /** Reads only what was typed, with no variable or configuration file. */

@@ -19,7 +19,7 @@ test.each([
   [3, "INFO i, INFO i, WARN w, ERROR e, note: n, warning: w, error: e"],
   [4, "DEBUG d, INFO i, INFO i, WARN w, ERROR e, note: n, warning: w, error: e, INFO s"],
 ])("consola's level %d shows %s", async (level, lines) => {
-  const child = start(`log.level = ${level};
+  const child = start(`log().level = ${level};
     const agent = agentLogger("text");
     for (const type of ["debug", "info", "info", "warn", "error"]) agent[type](type[0]);
     for (const label of ["note", "warning", "error"]) complain(label, label[0]);
