@@ -122,7 +122,7 @@ export default defineSubcommand({
         goal: flags.wait,
         someEnd,
         begunAt: limit.begunAt,
-        dependenciesChanged: changes.some(({ action }) => action !== "unchanged"),
+        dependenciesChanged: changes.some(({ action, pending }) => action !== "unchanged" && !pending),
         stillWanted: (doubtful: SyncChange[]) => stillWanted(session.node, request, doubtful),
       };
       const results = await waitForChanges(session, changes, expectation, progress);

@@ -58,6 +58,8 @@ function podProblems(view: PodView, now: number, events: PodEvent[]): string[] {
     const cause = [status.reason, status.message].filter(Boolean).join(": ");
     lines.push(`The pod ${status.phase === "Failed" ? "has failed" : "is waiting"}: ${quote(cause)}`);
   }
+  if (view.lingering)
+    lines.push(`Its manifest is gone. It runs on until Service ${view.lingering.service} has an available new pod.`);
   if (view.jointEdits)
     lines.push(`It needs room that the edit of ${view.jointEdits.join(", ")} makes, and starts together with that.`);
   const statuses = allContainerStatuses(status);

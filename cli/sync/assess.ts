@@ -2,6 +2,7 @@ import type { SyncChange } from "../../core/model/sync";
 import type { PodView, Snapshot, WorkloadView } from "../../core/model/view";
 import { isWorkloadKind, type WorkloadStatus } from "../../core/model/workload";
 import { awaitsRetry, type Goal, type GoalState, goalStateOf, isGone, lacksDependency, runsForEver } from "./goal";
+import { lingeringPod, successorsHaveFailed } from "./old-pods";
 import { isRetrying, jobState, type Member, rolloutState, stallOf } from "./workload-goal";
 
 export interface Expectation {
@@ -21,6 +22,8 @@ export interface ChangeResult {
   goalState: GoalState;
   /** Of a pod. */
   view?: PodView;
+  /** Of a pod that is to be deleted, while it runs on for a Service. */
+  lingerer?: PodView;
   /** Of a pod: an earlier version still has its name. */
   replacing?: boolean;
   workload?: WorkloadView;
@@ -54,7 +57,7 @@ export class Assessor {
     const awaited = this.changes.filter(isAwaited);
     const superseded = await this.#superseded(awaited, views);
     const { goal } = this.expectation;
-    return awaited.map((change): ChangeResult => {
+    const results = awaited.map((change): ChangeResult => {
       if (change.action === "delete")
         return { change, goal, goalState: isGone(snapshot, change) ? "reached" : "waiting" };
       if (superseded.includes(change)) return { change, goal, goalState: "superseded" };
@@ -64,6 +67,7 @@ export class Assessor {
       const replacing = view !== undefined && !snapshot.pods.includes(view);
       return { change, goal: own, view, replacing, goalState: this.#podState(change, view, own, snapshot) };
     });
+    return results.map((result) => withLingering(result, results, snapshot));
   }
 
   #goalOfEndless(): Goal {
@@ -132,6 +136,22 @@ export class Assessor {
     if (this.#oldStalls.get(change) !== stallOf(status)) this.#oldStalls.set(change, undefined);
     return this.#oldStalls.get(change) !== undefined;
   }
+}
+
+/** withLingering fails the deletion of a pod that lingers, once the command waits for nothing else and no successor can come. */
+function withLingering(result: ChangeResult, results: ChangeResult[], snapshot: Snapshot): ChangeResult {
+  const lingerer = result.change.action === "delete" ? lingeringPod(snapshot, result.change) : undefined;
+  if (!lingerer?.lingering) return result;
+  const others = results.filter(({ change }) => change.action !== "delete");
+  const failed = others.filter(({ goalState }) => goalState === "failed" || goalState === "superseded");
+  const givesUp =
+    !others.some(({ goalState }) => goalState === "waiting") &&
+    successorsHaveFailed(
+      lingerer.lingering,
+      snapshot,
+      failed.map(({ change }) => change),
+    );
+  return { ...result, lingerer, goalState: givesUp ? "failed" : "waiting" };
 }
 
 /** A workload decides when its pods change, so it is awaited in their place. */

@@ -5,7 +5,7 @@ import { complain } from "../output";
 import { withoutAgent } from "../status/diagnosis";
 import { commandFor, timeAndAge } from "../status/wording";
 import { type ChangeResult, viewsOf } from "./assess";
-import { explainPod, explainWorkload } from "./explain";
+import { describeOldPods, explainPod, explainWorkload } from "./explain";
 import type { WaitFlags, WaitLimit } from "./flags";
 import { describeSuccess, endedEarlierAt, resultLine, subjectOf } from "./report";
 import type { SyncSession } from "./session";
@@ -22,7 +22,7 @@ export async function conclude(
   const missed = results.filter(({ goalState }) => goalState !== "reached" && goalState !== "unproven");
   for (const result of results.filter((one) => !missed.includes(one)))
     for (const line of describeSuccess(result, namespace, begunAt)) resultLine(flags, line);
-  for (const result of missed) {
+  for (const result of missed.filter(({ lingerer }) => !lingerer)) {
     const { change, goal, goalState, view, replacing = false } = result;
     const subject = subjectOf(change, namespace);
     const late = `was not ${change.action === "delete" ? "gone" : goal} ${cutShort()}`;
@@ -30,6 +30,8 @@ export async function conclude(
     else if (result.workload) await explainWorkload(node, result, { namespace, late, agentRunning });
     else await explainPod(node, view, `${subject} ${goalState === "failed" ? "failed" : late}`, replacing);
   }
+  const lingerers = missed.flatMap(({ lingerer }) => lingerer ?? []);
+  for (const line of describeOldPods(lingerers, namespace, agentRunning)) complain("error", line);
   for (const result of results) {
     const endedAt = endedEarlierAt(result, begunAt);
     if (endedAt === undefined) continue;

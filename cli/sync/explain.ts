@@ -1,6 +1,6 @@
 import { SECOND, systemClock, withDeadline } from "../../core/lib/clock";
 import { plural, printable } from "../../core/lib/text";
-import { allContainerStatuses, type ContainerStatus } from "../../core/model/pod";
+import { allContainerStatuses, type ContainerStatus, isReady } from "../../core/model/pod";
 import type { NodeView, PodView } from "../../core/model/view";
 import type { RolloutFailure } from "../../core/model/workload";
 import { complain, say } from "../output";
@@ -109,4 +109,24 @@ async function lastLines(node: NodeView, { pod }: PodView, { name: container }: 
     () => "",
   );
   return text === "" ? [] : text.replace(/\r?\n$/, "").split(/\r?\n/);
+}
+
+/** describeOldPods says, in one line for each Service, why these pods are not deleted and whether they serve. */
+export function describeOldPods(views: PodView[], namespace: string, agentRunning: boolean): string[] {
+  const byService = Map.groupBy(views, ({ pod, lingering }) =>
+    subjectOf({ kind: "Service", namespace: pod.metadata.namespace, name: lingering?.service ?? "" }, namespace),
+  );
+  return [...byService].map(([service, pods]) => {
+    const names = pods.map(({ pod }) => pod.metadata.name).join(", ");
+    const serving = pods.filter(({ pod }) => isReady(pod.status)).length;
+    const state =
+      serving > 0
+        ? `${plural(serving, "old pod")} still ${serving === 1 ? "serves" : "serve"}`
+        : "No old pod is ready either";
+    const remover = agentRunning ? "The agent" : "The next sync or run";
+    return [
+      `${names} ${pods.length === 1 ? "is" : "are"} not deleted, because ${service} has no available new pod. ${state}.`,
+      `${remover} deletes ${pods.length === 1 ? "it" : "them"} once a new one is available. To go back, put the old manifest back and sync it.`,
+    ].join(" ");
+  });
 }

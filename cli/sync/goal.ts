@@ -28,9 +28,11 @@ export function runsForEver(pod: Pod): boolean {
   return restartPolicyOf(pod) === "Always" && pod.spec.activeDeadlineSeconds === undefined;
 }
 
+/** A pod is gone when it neither stops nor lingers. A later change may have given its name to another pod. */
 export function isGone(snapshot: Snapshot, { namespace, name }: SyncChange): boolean {
   return !snapshot.pods.some(
-    ({ pod: { metadata } }) => metadata.namespace === namespace && metadata.name === name && metadata.deletionTimestamp,
+    ({ pod: { metadata }, lingering }) =>
+      metadata.namespace === namespace && metadata.name === name && (metadata.deletionTimestamp || lingering),
   );
 }
 

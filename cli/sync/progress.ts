@@ -32,6 +32,8 @@ export class ProgressPrinter {
     for (const result of results) {
       for (const view of viewsOf(result)) this.#showPod(view, result.goal);
       this.#showWorkload(result);
+      const service = result.lingerer?.lingering?.service;
+      if (service) this.#say(result.change.name, `Runs on until Service ${service} has an available new pod`);
     }
   }
 

@@ -13,6 +13,7 @@ import { Metrics } from "../stats/metrics";
 import { eventRecorder } from "../store/event-recorder";
 import { PodRecords } from "../store/pod-records";
 import { localView } from "../view/local-view";
+import { retainForOldPods } from "../workloads/retention";
 import { startBackground } from "./background";
 import { liveState } from "./live-state";
 import { NodeMonitor } from "./monitor";
@@ -63,6 +64,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     cluster,
     seen: (kind) => sources.seen(kind),
   });
+  retainForOldPods({ ...options, ...objects });
   const services = new NodeServices({ ...options, ...objects });
   const parts = { ...shared, ...objects, scope, metrics, monitor, cluster, sources, services };
   const { pods, probes, probeResults, disks, capacity } = createPods(options, parts);

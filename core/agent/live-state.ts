@@ -48,7 +48,11 @@ export function liveState(options: AgentOptions, parts: LiveParts): NodeState {
       for await (const _ of changes.ticks(signal)) yield await snapshot();
     },
     events: async (uid) => store.events(uid),
-    stale: () => stalePods(records.all(), { objects: catalog, store, runtime }),
+    stale: () =>
+      stalePods(
+        records.all().filter(({ pod }) => parts.desired.get(pod.metadata)),
+        { objects: catalog, store, runtime },
+      ),
     maskSecrets: ({ metadata }, text) => pods.maskSecrets(metadata.uid, text),
     async pod(name) {
       const named = namedPod(records.named(name));

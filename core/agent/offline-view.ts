@@ -1,3 +1,4 @@
+import { admissible } from "../admission/admit";
 import { storedSecrets } from "../cluster/objects/stored-secrets";
 import { nodeFacts } from "../host/node-facts";
 import { readGauges } from "../host/pressure";
@@ -28,6 +29,9 @@ import { localView } from "../view/local-view";
 import { presentNode, presentPod } from "../view/snapshot";
 import { stalePods } from "../view/stale";
 import { createPodSetup } from "../volumes/pod-setup";
+import { Alarm } from "../workloads/controller";
+import { lingeringPods } from "../workloads/lingering";
+import { withRetained } from "../workloads/retention";
 import { dockerContextOf, openRuntimeToRead } from "./runtime";
 import { readStoredNode } from "./stored-node";
 
@@ -69,7 +73,9 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
     read((store) => {
       const record = store.records().find((one) => one.pod.metadata.uid === pod.metadata.uid);
       const ofCluster = record && traitsOf(record).objects === "cluster";
-      return maskSecrets(text, secretValuesOf(pod, ofCluster ? storedSecrets(store, pod) : catalogOf(store)));
+      if (ofCluster) return maskSecrets(text, secretValuesOf(pod, storedSecrets(store, pod)));
+      const catalog = catalogOf(store);
+      return maskSecrets(text, secretValuesOf(pod, withRetained(catalog, catalog, pod)));
     });
 
   async function refresh(records: PodRecord[], podUid?: string) {
@@ -92,7 +98,10 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
       read((store) => {
         const node = readStoredNode(store, { stateDir, nodeName, dockerHost, policy: presenter.policy }, records);
         const readErrors = store.setting("problems") ?? [];
-        return { agentRunning: false, ...presentNode(node, presenter, { readErrors, orphans }) };
+        const allocatable = () => admissible(node.capacity().allocatable, new Map(), false);
+        const lingering = lingeringPods({ ...node, allocatable }, new Alarm(clock.now()));
+        const live = (uid: string) => ({ probes: [], pulls: {}, lingering: lingering.get(uid) });
+        return { agentRunning: false, ...presentNode(node, { ...presenter, live }, { readErrors, orphans }) };
       });
     try {
       const { records, orphans } = await refresh(read((store) => store.records()));

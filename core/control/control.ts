@@ -1,6 +1,8 @@
+import type { Clock } from "../lib/clock";
 import type { Logger } from "../lib/logger";
 import type { Declaration } from "../model/manifest";
 import type { ClaimData } from "../model/pod-setup";
+import type { EngineHost } from "../model/runtime";
 import type { NodeControl, SyncChange, SyncRequest, SyncResult } from "../model/sync";
 import type { PodManager } from "../pods/manager";
 import type { NodeServices } from "../services/node-services";
@@ -8,6 +10,7 @@ import { type Contents, describeObject, keepDeclarations, keyOf } from "../sourc
 import type { SyncPlan } from "../sources/sync-plan";
 import { deleteClaimData, refuseIfClaimsStayInUse } from "./claim-deletion";
 import { debug } from "./debug";
+import { otherNodeWarnings } from "./other-nodes";
 import { type PlanningNode, previewSync, readMachine } from "./preview";
 import { addToScope, restart } from "./restart";
 
@@ -16,6 +19,8 @@ export interface ControlDeps extends PlanningNode {
   claimData: ClaimData;
   pods: PodManager;
   logger: Logger;
+  clock: Clock;
+  runtime: Pick<EngineHost, "foreignPods">;
   /** Resolves when followed files are in the catalog as they are now. */
   catchUp(): Promise<void>;
 }
@@ -27,8 +32,8 @@ export function nodeControl(deps: ControlDeps): NodeControl {
       await deps.catchUp();
       const { plan, result } = previewSync(deps, request, await readMachine(deps, request));
       const applied = request.dryRun ? result : await apply(deps, request, plan, result);
-      await deps.services.settled();
-      return applied;
+      const [twins] = await Promise.all([otherNodeWarnings(deps, result.changes), deps.services.settled()]);
+      return { ...applied, warnings: [...(applied.warnings ?? []), ...twins] };
     },
     async restart(request) {
       await deps.catchUp();
@@ -43,13 +48,15 @@ async function apply(deps: ControlDeps, request: SyncRequest, plan: SyncPlan, re
   const withData = request.mode === "delete" && request.volumes;
   const claimDeps = { ...deps, claims: deps.claimData, binder: deps.claims };
   if (withData) refuseIfClaimsStayInUse(plan.after, result.changes);
-  catalog.replace(withoutExpiredRuns(deps, plan.after.contents));
+  const deleted = new Set(request.mode === "delete" ? result.changes.map(keyOf) : []);
+  catalog.replace(withoutExpiredRuns(deps, plan.after.contents), (key) => deleted.has(key));
   for (const { declaration, action, reason, after } of plan.changes) {
     logger.debug(`${describeObject(declaration)}: ${action}${reason ? `, ${reason}` : ""}`, { reason: "Synced" });
     if (after) addToScope(deps, after.key);
   }
   for (const change of result.changes.filter(({ kind, action }) => kind === "Pod" && action === "delete")) {
-    if (!desired.get(change)) pods.delete(change, "a sync removed it", request.graceSeconds);
+    const removal = request.mode === "delete" && !change.pending ? "delete" : "withdraw";
+    if (!desired.get(change)) pods[removal](change, "a sync removed it", request.graceSeconds);
     pods.addToScope(change);
   }
   const changes = result.changes.map((change) => withAwaitedUid(deps, change));

@@ -10,7 +10,7 @@ interface DeleteAllDeps {
 
 /** Forgets every manifest and deletes every pod, whatever its source. The workers do the rest. */
 export function deleteAll({ catalog, records, pods }: DeleteAllDeps, graceSeconds?: number): void {
-  catalog.replace([]);
+  catalog.replace([], () => true);
   for (const { pod } of [...records.all(), ...pods.orphans]) {
     pods.delete(pod.metadata, "all of the node is being removed", graceSeconds);
     pods.addToScope(pod.metadata);

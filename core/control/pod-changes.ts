@@ -1,7 +1,7 @@
 import { Failure } from "../lib/errors";
 import { namedPod } from "../lifecycle/pod-view";
 import { podsOf } from "../manifests/workload-pods";
-import { fullName, type ObjectName, type Pod } from "../model/pod";
+import { fullName, type ObjectName, type Pod, WORKLOAD_ANNOTATION } from "../model/pod";
 import { traitsOf } from "../model/source-traits";
 import type { SyncChange } from "../model/sync";
 import { isReplicated, isWorkload, workloadLabel } from "../model/workload";
@@ -10,6 +10,7 @@ import { describeDifferences } from "../sources/differences";
 import { keyOf } from "../sources/entry";
 import type { ObjectChange } from "../sources/sync-plan";
 import { sameContent } from "../workloads/generation";
+import { abandonedPods } from "../workloads/lingering";
 import { heldBackCount } from "../workloads/strategy";
 import type { NodeObjects } from "./node-objects";
 
@@ -65,8 +66,13 @@ function outcomeFor(
   earlier: Pod | undefined,
   heldBack: boolean,
 ): Outcome {
-  if (!earlier) return { action: "create", reason: "it does not exist yet" };
   const holder = namedPod(node.records.named(node.desired.runningName(pod.metadata)))?.holder;
+  if (!earlier) {
+    // A pod that lingers is taken up again when its manifest comes back.
+    const lingers = holder?.stage === "active" && !holder.deletion && !node.desired.get(holder.pod.metadata);
+    if (lingers && sameContent(holder.pod, pod)) return { action: "unchanged", uid: holder.pod.metadata.uid };
+    return { action: "create", reason: "it does not exist yet" };
+  }
   const running = change.declaration.kind !== "Pod" && holder?.stage === "active" ? holder.pod : undefined;
   const isCurrent = running !== undefined && sameContent(running, pod);
   if (running && heldBack) return { action: "unchanged" };
@@ -95,10 +101,16 @@ function unchangedOutcome({ records, desired, workloads }: PodChangeDeps, change
 function absentPods(node: PodChangeDeps, { declaration }: ObjectChange): SyncChange[] {
   const { kind, namespace, name, object } = declaration;
   if (kind === "Pod") return [absentPod(node, { namespace, name })];
-  const pods = object && isWorkload(object) ? podsOf(object) : [];
-  return pods
-    .filter(({ metadata }) => !node.workloads.ownerOf(metadata))
-    .map(({ metadata }) => ({ ...absentPod(node, { namespace, name: metadata.name }), workload: { kind, name } }));
+  const label = workloadLabel({ kind, metadata: { name } });
+  const left = abandonedPods(node)
+    .map(({ pod }) => pod.metadata)
+    .filter((one) => one.namespace === namespace && one.annotations?.[WORKLOAD_ANNOTATION] === label)
+    .map((one) => node.desired.writtenName(one) ?? one);
+  const written = object && isWorkload(object) ? podsOf(object).map(({ metadata }) => metadata) : [];
+  return [...new Set([...written, ...left].map((one) => one.name))]
+    .map((podName) => ({ namespace, name: podName }))
+    .filter((pod) => !node.workloads.ownerOf(pod))
+    .map((pod) => ({ ...absentPod(node, pod), workload: { kind, name } }));
 }
 
 function absentPod({ desired, records, workloads, orphans }: PodChangeDeps, written: ObjectName): SyncChange {

@@ -12,6 +12,7 @@ import { leftoverClaimNotes } from "./claim-deletion";
 import type { NodeObjects } from "./node-objects";
 import { admissionWarnings, listenersFor, type PlannedNode } from "./plan-admission";
 import { planNotes } from "./plan-notes";
+import { serviceWarnings } from "./plan-services";
 import { syncChanges } from "./sync-changes";
 
 /** PlanningNode is all that a sync is planned from. An agent and a dry run with no agent both provide it. */
@@ -60,6 +61,7 @@ export function previewSync(
     .warnings()
     .filter(({ origin }) => origins.has(origin))
     .map(formatDiagnostic);
+  warnings.push(...serviceWarnings(node, plan));
   if (request.dryRun) {
     const planned = { ...node, capacity: node.capacity(), listeners, services: node.services.state };
     warnings.push(...admissionWarnings(plan, changes, { ...planned, records: node.records.all(), claims: plan.after }));

@@ -4,18 +4,21 @@ import type { SyncChange } from "../model/sync";
 import { isReplicated, isWorkload } from "../model/workload";
 import type { ClaimBinder } from "../sources/claim-binder";
 import { keyOf } from "../sources/entry";
+import { keyOfObject } from "../sources/retained";
 import type { ObjectChange, SyncPlan } from "../sources/sync-plan";
 import { sameContent } from "../workloads/generation";
 import { isServing } from "../workloads/pod-health";
 import { describeStrategy, heldBackCount } from "../workloads/strategy";
 import { lackOf } from "./plan-notes";
+import { pendingDeletions } from "./plan-services";
 import { type PodChangeDeps, podChanges, reasonToGo } from "./pod-changes";
 
 /** syncChanges lists each object of a plan, and after a workload the claims and pods that it stands for. */
 export function syncChanges(node: PodChangeDeps, plan: SyncPlan, claimsAfter: ClaimBinder): SyncChange[] {
   const named = new Set(plan.changes.map(({ declaration }) => keyOf(declaration)));
   const podsOf = podChanges(node, plan.after);
-  return plan.changes
+  const retained = new Set(node.catalog.retained.map(keyOfObject));
+  const changes = plan.changes
     .flatMap((change): SyncChange[] => {
       const { declaration, action, reason, after } = change;
       const { kind, namespace, name } = declaration;
@@ -26,7 +29,7 @@ export function syncChanges(node: PodChangeDeps, plan: SyncPlan, claimsAfter: Cl
         kind,
         namespace,
         name,
-        action,
+        action: action === "absent" && retained.has(keyOf(declaration)) ? "delete" : action,
         reason,
         lacks,
         revision,
@@ -42,6 +45,7 @@ export function syncChanges(node: PodChangeDeps, plan: SyncPlan, claimsAfter: Cl
       const isRemovedClaim = change.kind === "PersistentVolumeClaim" && !plan.after.claim(change);
       return isRemovedClaim ? { ...change, volumePath: node.claims.volumePathOf(change) } : change;
     });
+  return [...changes, ...pendingDeletions(node, plan, changes)];
 }
 
 /** Lists the claims that a StatefulSet's templates stand for, before or after the change. */

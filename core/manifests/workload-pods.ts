@@ -14,6 +14,7 @@ import { makePod } from "./pods";
 
 export const DEFAULT_BACKOFF_LIMIT = 6;
 export const COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index";
+export const POD_NAME_LABEL = "statefulset.kubernetes.io/pod-name";
 export const POD_INDEX_LABEL = "apps.kubernetes.io/pod-index";
 
 /** The numbers that end the names of a workload's pods. A CronJob has pods only through its runs. */
@@ -102,7 +103,7 @@ function statefulTemplate({ metadata, spec }: ReplicatedWorkload, ordinal: numbe
     ...claimVolumes.map((name) => ({ name, persistentVolumeClaim: { claimName: `${name}-${hostname}` } })),
     ...(template.spec.volumes ?? []).filter(({ name }) => !claimVolumes.includes(name)),
   ];
-  const ownLabels = { "statefulset.kubernetes.io/pod-name": hostname, [POD_INDEX_LABEL]: String(ordinal) };
+  const ownLabels = { [POD_NAME_LABEL]: hostname, [POD_INDEX_LABEL]: String(ordinal) };
   return {
     metadata: { ...template.metadata, labels: { ...template.metadata?.labels, ...ownLabels } },
     spec: {

@@ -8,7 +8,8 @@ import type { WorkloadState } from "./workload";
 
 /** The last good content of one file, URL or sync. */
 export interface StoredManifest {
-  source: Source;
+  /** The row of the kind `retained` is no manifest. It holds removed objects that old pods still use. */
+  source: Source | { kind: "retained"; origin: string };
   declarations: Declaration[];
   /** The objects for which this manifest is the one in force, should another define them too. */
   owns: string[];
@@ -84,7 +85,7 @@ export interface Store {
   deleteRecord(podUid: string): void;
 
   manifests(): StoredManifest[];
-  updateManifests(put: StoredManifest[], drop: Source[]): void;
+  updateManifests(put: StoredManifest[], drop: StoredManifest["source"][]): void;
 
   /** By `objectKey`. */
   workloadStates(): Map<string, WorkloadState>;

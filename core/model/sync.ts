@@ -25,8 +25,8 @@ export interface SyncChange extends ObjectRef {
   lacks?: string;
   /** The pod is part of this workload. The command waits for the workload, which decides when the pod changes. */
   workload?: { kind: string; name: string };
-  /** The pod's manifest is `unchanged`, but an earlier change has yet to do this to it. */
-  pending?: "create" | "replace";
+  /** This command does not change the pod's manifest, but an earlier change has yet to do this to the pod. */
+  pending?: "create" | "replace" | "delete";
   /** This says in words how the workload's pods are replaced. */
   strategy?: string;
   /** The workload has this `revision` after the change. */

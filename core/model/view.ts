@@ -4,7 +4,7 @@ import type { ContainerFiles } from "./container-files";
 import type { ContainerID } from "./container-id";
 import type { PodEvent } from "./event";
 import type { LogOptions } from "./log-options";
-import type { Diagnostic, Source } from "./manifest";
+import type { Diagnostic, ObjectRef, Source } from "./manifest";
 import type { NodeFacts, ResourceList } from "./node";
 import type { ObjectName, Pod, PodStatus, Probe } from "./pod";
 import type { Policy } from "./policy";
@@ -47,6 +47,15 @@ export interface PodView {
   jointEdits?: string[];
   /** An edited version that has not taken over the name yet. */
   successor?: PodView;
+  lingering?: Lingering;
+}
+
+/** Lingering says why a pod runs on although its manifest is gone: a Service has no available pod to replace it. */
+export interface Lingering {
+  service: string;
+  /** The old pod goes when a pod of one of these workloads or Pods is available. */
+  awaits: ObjectRef[];
+  successorUids: string[];
 }
 
 export interface ServiceAddress {

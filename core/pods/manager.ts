@@ -1,3 +1,4 @@
+import { admissible } from "../admission/admit";
 import { PREEMPTED } from "../admission/preemption";
 import { Notifier } from "../lib/notifier";
 import { applyDesired, release } from "../lifecycle/apply-desired";
@@ -12,7 +13,9 @@ import { isWorkloadKind } from "../model/workload";
 import { HIDDEN } from "../podspec/secret-mask";
 import type { Scope } from "../sources/scope";
 import type { RecordChange } from "../store/pod-records";
+import type { WorkloadManager } from "../workloads/manager";
 import { FolderWriters } from "./folder-writers";
+import { LingeringPods } from "./lingering-pods";
 import { type NodeContextDeps, nodeContextOf } from "./node-context";
 import type { Orphan } from "./orphans";
 import { PodWorker } from "./worker";
@@ -20,6 +23,7 @@ import type { NodeContext, WorkerDeps } from "./worker-context";
 
 export interface ManagerOptions extends NodeContextDeps {
   scope: Scope;
+  workloads: Pick<WorkloadManager, "pods" | "ownerOf">;
 }
 
 type Change = (record: PodRecord) => PodRecord;
@@ -31,6 +35,9 @@ export class PodManager {
   readonly #workers = new Map<string, PodWorker>();
   readonly #nodeContext: NodeContext;
   readonly #writers: FolderWriters;
+  readonly #lingering: LingeringPods;
+  /** By UID, the grace periods that a sync has given to pods that linger. */
+  readonly #laterGrace = new Map<string, number | undefined>();
   readonly #pending = new Map<string, ObjectName>();
   /** Pods of ours that have containers and no record. */
   #orphans: Orphan[] = [];
@@ -40,11 +47,22 @@ export class PodManager {
     private readonly deps: WorkerDeps,
     private readonly options: ManagerOptions,
   ) {
+    const lookAfter = (name: ObjectName): void => {
+      if (!this.#inScope(name)) queueMicrotask(() => this.addToScope(name));
+    };
     this.#writers = new FolderWriters({
       ...deps,
       ...options,
       wake: (uid) => this.wake(uid),
-      lookAfter: (name) => this.#inScope(name) || queueMicrotask(() => this.addToScope(name)),
+      lookAfter,
+    });
+    this.#lingering = new LingeringPods({
+      ...deps,
+      ...options,
+      allocatable: () => admissible(options.capacity().allocatable, new Map(), false),
+      release: (name) => this.#reconcile(name),
+      lookAfter,
+      onChange: () => this.activity.notify(),
     });
     this.#nodeContext = {
       ...nodeContextOf(deps, options, () => {
@@ -65,6 +83,8 @@ export class PodManager {
     this.#writers.setOrphans(orphans);
     for (const record of records.all()) this.#addWorker(record).wake();
     records.changes.listen((change) => this.#recordChanged(change));
+    for (const cause of [records.changes, records.firstObservations, desired.changes, catalog.changes])
+      cause.listen(() => this.#lingering.reviewSoon());
     // A Service may have given up a port.
     services.changes.listen(() => this.#wakeRefused());
     desired.changes.listen((name) => this.#desireChanged(name));
@@ -79,6 +99,7 @@ export class PodManager {
 
   stop(): void {
     this.#stopped = true;
+    this.#lingering.stop();
     for (const worker of this.#workers.values()) worker.end();
   }
 
@@ -102,10 +123,10 @@ export class PodManager {
     this.#writers.setOrphans(orphans);
   }
 
-  /** Returns what only a pod's worker knows. */
-  progressOf(uid: string): Pick<PodView, "pulls" | "syncProblem"> {
+  /** progressOf returns what a view shows of a pod, and what is not in its record. */
+  progressOf(uid: string): Pick<PodView, "pulls" | "syncProblem" | "lingering"> {
     const { pulls = {}, syncProblem } = this.#workers.get(uid) ?? {};
-    return { pulls, syncProblem };
+    return { pulls, syncProblem, lingering: this.#lingering.get(uid) };
   }
 
   objectsOf(record: PodRecord): ObjectLookup {
@@ -161,16 +182,26 @@ export class PodManager {
       this.#delete(pod, reason, graceSeconds);
   }
 
+  /** withdraw is like `delete`, but a pod that a Service still needs lingers until its successor is available. */
+  withdraw(name: ObjectName, reason: string, graceSeconds?: number): void {
+    for (const record of [...this.deps.records.named(name), ...this.#orphansNamed(name)]) {
+      const { uid } = record.pod.metadata;
+      if (this.#lingering.spares(uid)) this.#laterGrace.set(uid, graceSeconds ?? this.#laterGrace.get(uid));
+      else this.#delete(record.pod, reason, graceSeconds);
+    }
+  }
+
   /** Gives the desired pod of this name a worker, and deletes the other pods of that name once they may go. */
   #reconcile(name: ObjectName): void {
     if (this.#stopped || !this.#inScope(name)) return;
     const desired = this.options.desired.get(name);
+    if (desired) this.#laterGrace.delete(desired.pod.metadata.uid);
     const successor = desired && this.#workerFor(desired);
     const canStart =
       successor !== undefined && isPrepared(successor.record) && this.#jointEditsPrepared(successor.record);
     for (const { record } of this.#workersNamed(name)) {
       const reason = record === successor?.record ? undefined : this.#whyDelete(record, desired, canStart);
-      if (reason) this.#delete(record.pod, reason);
+      if (reason) this.#delete(record.pod, reason, this.#laterGrace.get(record.pod.metadata.uid));
     }
     for (const { pod, source, neverStarted } of this.#orphansNamed(name)) {
       const unwanted = desired ? canStart : neverStarted || this.options.desired.seen(source.kind);
@@ -185,7 +216,7 @@ export class PodManager {
     if (record.deletion && !record.deletion.awaitsSource) return undefined;
     if (!traitsOf(record).local)
       return desired || this.options.desired.seen(record.source.kind) ? "it is gone from the API server" : undefined;
-    if (!desired) return "its manifest is gone";
+    if (!desired) return this.#lingering.spares(record.pod.metadata.uid) ? undefined : "its manifest is gone";
     return successorCanStart || !hasEverRun(record) ? "its manifest changed" : undefined;
   }
 
@@ -242,6 +273,7 @@ export class PodManager {
     if (!after) {
       this.#workers.get(metadata.uid)?.end();
       this.#workers.delete(metadata.uid);
+      this.#laterGrace.delete(metadata.uid);
       this.deps.logger.info("The pod is gone", { pod: fullName(metadata), reason: "Deleted" });
     }
     const mayHaveShrunk = before?.resize && !after?.resize;

@@ -22,6 +22,7 @@ import { ServiceDirectory } from "../services/directory";
 import type { Catalog } from "../sources/catalog";
 import type { ClaimBinder } from "../sources/claim-binder";
 import type { DesiredPods } from "../sources/desired-pods";
+import { withRetained } from "../workloads/retention";
 import type { NodeContext, WorkerDeps } from "./worker-context";
 
 export interface NodeContextDeps {
@@ -84,7 +85,7 @@ export function nodeContextOf(
     objects: (record) =>
       usesCluster(record)
         ? (clusterObjects?.lookupFor(record.pod) ?? NOT_JOINED)
-        : claims.lookupIn(record.pod.metadata.namespace),
+        : withRetained(claims.lookupIn(record.pod.metadata.namespace), catalog, record.pod),
     objectsLoaded: async (record) => (usesCluster(record) ? clusterObjects?.loaded(record.pod) : undefined),
     serviceHosts: (record) => (usesCluster(record) ? [] : directory.hostsFor(record)),
   };

@@ -4,7 +4,6 @@ import {
   portKey,
   portText,
   protocolOf,
-  resolveTarget,
   type ServicesState,
   selectorOf,
   targetPortOf,
@@ -13,6 +12,7 @@ import {
 import type { ServiceAddress, ServiceView } from "../model/view";
 import { type Endpoint, endpointsOf, sortedByName } from "./endpoints";
 import { selectionAmong } from "./selection";
+import { namedPortProblems, noPodProblem } from "./target-problems";
 
 export function serviceViews(services: Service[], state: ServicesState, pods: Pod[]): ServiceView[] {
   const selectedBy = selectionAmong(endpointsOf(pods));
@@ -52,22 +52,16 @@ export function serviceViews(services: Service[], state: ServicesState, pods: Po
 /** Explains why connections to the Service find no pod. */
 function endpointProblems(service: Service, selected: Endpoint[], pods: Pod[]): string[] {
   const { metadata, spec = {} } = service;
-  const labels = Object.entries(spec.selector ?? {}).map(([label, value]) => `${label}=${value}`);
   if (spec.type === "ExternalName") return ["an ExternalName does not resolve. Use the outside name, or hostAliases"];
-  if (labels.length === 0) return ["it has no selector, so it leads to no pod"];
+  if (Object.keys(spec.selector ?? {}).length === 0) return ["it has no selector, so it leads to no pod"];
   const serving = selected.filter(({ ready }) => ready || spec.publishNotReadyAddresses);
   if (serving.length === 0) {
     const matching = pods.filter(selectorOf(service)).map((pod) => pod.metadata.name);
-    if (matching.length === 0)
-      return [`its selector ${labels.join(",")} matches no pod in namespace ${metadata.namespace}`];
+    if (matching.length === 0) return [noPodProblem(service)];
     return [`none of its pods is ready. See why with \`podwright status -n ${metadata.namespace} ${matching[0]}\``];
   }
-  return (spec.ports ?? [])
-    .filter((port) =>
-      serving.every(({ pod }) => resolveTarget(pod, targetPortOf(port), protocolOf(port)) === undefined),
-    )
-    .map(
-      (port) =>
-        `none of its pods has a ${protocolOf(port)} port named "${port.targetPort}", the targetPort of ${port.port}`,
-    );
+  return namedPortProblems(
+    service,
+    serving.map(({ pod }) => pod),
+  );
 }

@@ -18,8 +18,11 @@ import { isWorkload } from "../model/workload";
 import { type Contents, definitionsOf, type Entry, objectKey, sourceKey } from "./entry";
 import type { Previous } from "./pod-names";
 import { handOver, type Resolution, resolve } from "./precedence";
+import { isRetainable, keyOfObject, RETAINED_SOURCE, type RetainedObject, retainedIn, retainedRow } from "./retained";
 
 type OfKind<Kind> = Extract<NodeObject, { kind: Kind }>;
+
+type StoredContents = StoredManifest & Contents;
 
 const NONE: NodeObject[] = [];
 
@@ -30,7 +33,9 @@ const NONE: NodeObject[] = [];
 export class Catalog implements ObjectLookup {
   /** The objects that appeared, changed, moved or went. */
   readonly changes = new Notifier<NodeObject[]>();
-  #stored: Map<string, StoredManifest>;
+  #stored: Map<string, StoredContents>;
+  #retained: RetainedObject[];
+  #usedByOldPods: (entries: Map<string, Entry>) => Set<string> = () => new Set();
   #resolution: Resolution;
   #byKind: Map<string, NodeObject[]> | undefined;
   #claims: Map<string, { claim: Claim; entry: Entry }> | undefined;
@@ -42,7 +47,9 @@ export class Catalog implements ObjectLookup {
     /** The definitions that were in force, if not those that the store says. */
     inForce?: Map<string, Entry>,
   ) {
-    const manifests = store.manifests();
+    const rows = store.manifests();
+    const manifests = rows.filter((row): row is StoredContents => row.source.kind !== RETAINED_SOURCE.kind);
+    this.#retained = retainedIn(rows);
     this.#stored = new Map(manifests.map((manifest) => [sourceKey(manifest.source), manifest]));
     this.#resolution = resolve(manifests, inForce ?? storedInForce(manifests));
   }
@@ -53,6 +60,21 @@ export class Catalog implements ObjectLookup {
 
   get entries(): Map<string, Entry> {
     return this.#resolution.entries;
+  }
+
+  /** These objects are in no manifest any more, and old pods still use them. No other query here returns them. */
+  get retained(): RetainedObject[] {
+    return this.#retained;
+  }
+
+  /** `usedByOldPods` returns the keys of the objects to retain, given the entries that are about to be in force. */
+  retainWhile(usedByOldPods: (entries: Map<string, Entry>) => Set<string>): void {
+    this.#usedByOldPods = usedByOldPods;
+  }
+
+  /** releaseUnused forgets the retained objects whose last pod has gone. */
+  releaseUnused(): void {
+    this.#write([], [], this.#toRetain(this.#retained, this.entries));
   }
 
   contentsOf(source: Source): Contents | undefined {
@@ -66,7 +88,8 @@ export class Catalog implements ObjectLookup {
     this.replace(handOver([...others, ...put], this.follows));
   }
 
-  replace(contents: Contents[]): void {
+  /** An object for whose key `isDeleted` is true is not retained, whatever uses it. */
+  replace(contents: Contents[], isDeleted: (key: string) => boolean = () => false): void {
     const before = this.entries;
     const resolution = resolve(contents, before);
     const owned = Map.groupBy(resolution.entries.values(), ({ source }) => sourceKey(source));
@@ -75,16 +98,36 @@ export class Catalog implements ObjectLookup {
     );
     const put = [...stored].filter(([key, manifest]) => !Bun.deepEquals(manifest, this.#stored.get(key)));
     const drop = [...this.#stored].filter(([key]) => !stored.has(key));
-    if (put.length + drop.length === 0) return;
-    this.store.updateManifests(
+    const known = [...this.#retained, ...retainableIn(before)].filter((object) => !isDeleted(keyOfObject(object)));
+    const retained = this.#toRetain(known, resolution.entries);
+    const released = this.#retained.filter((object) => !retained.includes(object));
+    if (put.length + drop.length + released.length === 0) return;
+    this.#write(
       put.map(([, manifest]) => manifest),
       drop.map(([, { source }]) => source),
+      retained,
     );
     this.#stored = stored;
     this.#resolution = resolution;
     this.#byKind = undefined;
     this.#claims = undefined;
-    this.changes.notify(changedObjects(before, resolution.entries));
+    this.changes.notify([...changedObjects(before, resolution.entries), ...released]);
+  }
+
+  #toRetain(known: RetainedObject[], entries: Map<string, Entry>): RetainedObject[] {
+    const declared = new Set(retainableIn(entries).map(keyOfObject));
+    const removed = [...new Map(known.map((one) => [keyOfObject(one), one]))].filter(([key]) => !declared.has(key));
+    const used = removed.length > 0 ? this.#usedByOldPods(entries) : undefined;
+    return removed.flatMap(([key, object]) => (used?.has(key) ? object : []));
+  }
+
+  #write(put: StoredManifest[], drop: StoredManifest["source"][], retained: RetainedObject[]): void {
+    if (!Bun.deepEquals(retained, this.#retained)) {
+      if (retained.length > 0) put.push(retainedRow(retained));
+      else drop.push(RETAINED_SOURCE);
+    }
+    if (put.length + drop.length > 0) this.store.updateManifests(put, drop);
+    this.#retained = retained;
   }
 
   /** Returns the catalog as it would be with these contents. That one stores nothing. */
@@ -158,12 +201,16 @@ export function claimsIn(object: NodeObject): Claim[] {
   return isWorkload(object) ? templateClaimsOf(object) : [];
 }
 
+function retainableIn(entries: Map<string, Entry>): RetainedObject[] {
+  return [...entries.values()].flatMap(({ object }) => (isRetainable(object) ? object : claimsIn(object)));
+}
+
 export function desiredPodsOf({ object, pods, template, source, declaration: { refusal } }: Entry): DesiredPod[] {
   const unsupported = refusal && formatDiagnostic(refusal);
   return (object.kind === "CronJob" && template ? [template] : pods).map((pod) => ({ pod, source, unsupported }));
 }
 
-function toStore({ source, declarations }: Contents, owned: Entry[] = []): StoredManifest {
+function toStore({ source, declarations }: Contents, owned: Entry[] = []): StoredContents {
   const renamed = owned.flatMap(({ key, podPrefix, declaration }) =>
     podPrefix && podPrefix !== declaration.name ? [[key, podPrefix]] : [],
   );
@@ -171,7 +218,7 @@ function toStore({ source, declarations }: Contents, owned: Entry[] = []): Store
   return { source, declarations, owns: owned.map(({ key }) => key).sort(), podPrefixes };
 }
 
-function storedInForce(manifests: StoredManifest[]): Previous {
+function storedInForce(manifests: StoredContents[]): Previous {
   return new Map(
     manifests.flatMap((manifest) => {
       const owns = new Set(manifest.owns);

@@ -3,7 +3,6 @@ import { join } from "node:path";
 import type { Clock } from "../lib/clock";
 import type { Logger } from "../lib/logger";
 import type { PodEvent } from "../model/event";
-import type { Source } from "../model/manifest";
 import type { PodRecord } from "../model/record";
 import type { Settings, Store, StoredManifest } from "../model/store";
 import type { WorkloadState } from "../model/workload";
@@ -76,8 +75,12 @@ export class SqliteStore implements Store {
       .map((stored) => this.#cipher.unsealManifest(migrateManifest(stored)));
   }
 
-  updateManifests(put: StoredManifest[], drop: Source[]): void {
-    const rowOf = ({ kind, origin }: Source, json?: string): Row => ({ table: "manifests", key: [kind, origin], json });
+  updateManifests(put: StoredManifest[], drop: StoredManifest["source"][]): void {
+    const rowOf = ({ kind, origin }: StoredManifest["source"], json?: string): Row => ({
+      table: "manifests",
+      key: [kind, origin],
+      json,
+    });
     this.tables.write([
       ...drop.map((source) => rowOf(source)),
       ...put.map((manifest) => rowOf(manifest.source, JSON.stringify(this.#cipher.sealManifest(manifest)))),

@@ -1,10 +1,11 @@
 import { lostFilesDiagnostic } from "../lifecycle/lost-files";
 import { manifestPods, type NamedPod, podsByName, podView } from "../lifecycle/pod-view";
 import type { Diagnostic } from "../model/manifest";
-import { fullName } from "../model/pod";
+import { fullName, type ObjectName } from "../model/pod";
 import type { Policy } from "../model/policy";
 import type { DesiredPod, PodRecord } from "../model/record";
 import type { PodView, Snapshot } from "../model/view";
+import { workloadLabel } from "../model/workload";
 import type { NodeServices } from "../services/node-services";
 import { serviceViews } from "../services/views";
 import type { Catalog } from "../sources/catalog";
@@ -15,8 +16,8 @@ import type { WorkloadManager } from "../workloads/manager";
 export interface Presenter {
   nodeName: string;
   policy: Policy;
-  /** What only a running worker knows. */
-  live?(uid: string): Pick<PodView, "probes" | "pulls" | "syncProblem">;
+  /** This adds what is in no record. */
+  live?(uid: string): Pick<PodView, "probes" | "pulls" | "syncProblem" | "lingering">;
 }
 
 export function presentPod({ holder, successor }: NamedPod, { nodeName, policy, live }: Presenter): PodView {
@@ -42,8 +43,9 @@ export function presentNode(
   { readErrors, orphans }: { readErrors: Diagnostic[]; orphans: DesiredPod[] },
 ): Pick<Snapshot, "pods" | "services" | "workloads" | "problems"> {
   const records = node.records.all();
+  const pods = podsByName(records).map((named) => presentPod(named, presenter));
   return {
-    pods: podsByName(records).map((named) => presentPod(named, presenter)),
+    pods,
     services:
       catalog.services().length > 0 ? serviceViews(catalog.services(), services.state, manifestPods(records)) : [],
     workloads: workloads.views(),
@@ -52,16 +54,28 @@ export function presentNode(
       ...catalog.problems(),
       ...claims.warnings(),
       ...orphans.map(orphanDiagnostic),
+      ...pods.flatMap(lingeringDiagnostics),
       ...records.flatMap((record) => lostFilesDiagnostic(record) ?? []),
     ],
   };
 }
 
+function lingeringDiagnostics({ pod: { metadata }, lingering }: PodView): Diagnostic[] {
+  if (!lingering) return [];
+  const successors = lingering.awaits.map((one) => workloadLabel({ kind: one.kind, metadata: one })).join(" or ");
+  const stays = `is in no manifest any more, and runs on until Service ${lingering.service} has an available pod of ${successors}`;
+  const message = `${stays}. To remove it now, run: ${deleteCommand(metadata)}`;
+  return [{ origin: `pod ${fullName(metadata)}`, severity: "warning", message }];
+}
+
+function deleteCommand({ namespace, name }: ObjectName): string {
+  return `podwright sync --delete -n ${namespace} pod/${name}`;
+}
+
 function orphanDiagnostic({ pod: { metadata } }: DesiredPod): Diagnostic {
-  const remove = `podwright sync --delete -n ${metadata.namespace} pod/${metadata.name}`;
   return {
     origin: `pod ${fullName(metadata)}`,
     severity: "warning",
-    message: `has containers but no known manifest, so nothing restarts it. Give podwright its manifest again, or run: ${remove}`,
+    message: `has containers but no known manifest, so nothing restarts it. Give podwright its manifest again, or run: ${deleteCommand(metadata)}`,
   };
 }

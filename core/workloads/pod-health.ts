@@ -23,7 +23,7 @@ export function isServing(record: PodRecord): boolean {
 /** A pod is available when it has been serving for minReadySeconds. `needsUptime` applies UNPROBED_UPTIME_MS too. */
 export function isAvailable(
   record: PodRecord | undefined,
-  { minReadySeconds = 0 }: ReplicatedSpec,
+  { minReadySeconds = 0 }: Pick<ReplicatedSpec, "minReadySeconds">,
   needsUptime: boolean,
   alarm: Alarm,
 ): boolean {
