@@ -7,6 +7,7 @@ const defaultExport = (module: { default: Command }): Command => module.default;
 export const COMMANDS: Record<string, () => Promise<Command>> = {
   run: () => import("../commands/run").then(defaultExport),
   sync: () => import("../commands/sync").then(defaultExport),
+  rollback: () => import("../commands/rollback").then(defaultExport),
   restart: () => import("../commands/restart").then(defaultExport),
   status: () => import("../commands/status").then(defaultExport),
   top: () => import("../commands/top").then(defaultExport),

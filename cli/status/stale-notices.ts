@@ -17,7 +17,12 @@ export async function staleNotices(
   const stale = await withDeadline(systemClock, deadline, async () => node.stale()).catch(() => []);
   const groups = Map.groupBy(stale.filter(shown), ({ namespace, reasons }) => JSON.stringify([namespace, reasons]));
   return [...groups.values()].flatMap((pods) =>
-    pods.slice(0, 1).map(({ namespace, reasons }) => {
+    pods.slice(0, 1).map(({ namespace, reasons, failing }) => {
+      if (failing) {
+        const names = `${list(pods.map(({ name }) => name))} still ${pods.length === 1 ? "runs" : "run"} ${failing.runs}`;
+        const text = `${names}. ${failing.image} now names another image, which is not working in pod ${failing.failsIn}.`;
+        return { label: "note", text: printable(text) };
+      }
       const subject = `${list(pods.map(({ name }) => name))} ${pods.length === 1 ? "is" : "are"} stale`;
       const wayOut = `podwright restart --stale${namespaceOption(namespace)}`;
       return { label: "note", text: printable(`${subject}: ${reasons.join(", and ")}. To take that up: ${wayOut}`) };

@@ -7,12 +7,12 @@ import { isRetrying, jobState, type Member, rolloutState, stallOf } from "./work
 
 export interface Expectation {
   goal: Goal;
-  /** Something that the command names can end. What cannot need then only be ready. */
+  /** The command has a Job or another pod that ends. `--wait completed` then only waits for the other pods to be ready. */
   someEnd: boolean;
   begunAt: number;
   /** The command has changed what pods may depend on, so a failure from before it proves nothing. */
   dependenciesChanged: boolean;
-  /** Those of these pods that are still to come. */
+  /** Returns those of these pods that are still wanted, though they have not appeared or have a successor. */
   stillWanted(doubtful: SyncChange[]): Promise<SyncChange[]>;
 }
 
@@ -20,14 +20,14 @@ export interface ChangeResult {
   change: SyncChange;
   goal: Goal;
   goalState: GoalState;
-  /** Of a pod. */
+  /** A change to a Pod has this, and a change to a workload has `members`. */
   view?: PodView;
-  /** Of a pod that is to be deleted, while it runs on for a Service. */
+  /** The pod is to be deleted, but still runs for a Service. */
   lingerer?: PodView;
-  /** Of a pod: an earlier version still has its name. */
+  /** An earlier version of the pod still has its name. */
   replacing?: boolean;
   workload?: WorkloadView;
-  /** The workload's, or that of the run that was begun. */
+  /** This is the workload's status, or that of the CronJob's run that was begun. */
   status?: WorkloadStatus;
   members?: Member[];
 }
@@ -39,7 +39,7 @@ export function viewsOf({ view, members = [] }: ChangeResult): PodView[] {
 /** By UID, the pods and waiting edits that are not on their way out. */
 type Views = Map<string | undefined, PodView>;
 
-/** Holds snapshots against what a command has changed. It remembers what was wrong when it first looked. */
+/** Assessor compares snapshots with what a command has changed. It remembers what was wrong when it first looked. */
 export class Assessor {
   readonly #firstViews = new Map<string | undefined, PodView | undefined>();
   readonly #oldStalls = new Map<SyncChange, string | undefined>();
@@ -63,7 +63,7 @@ export class Assessor {
       if (superseded.includes(change)) return { change, goal, goalState: "superseded" };
       if (change.kind !== "Pod") return this.#workloadResult(change, snapshot, views);
       const view = views.get(change.uid);
-      const own = view && runsForEver(view.pod) ? this.#goalOfEndless() : goal;
+      const own = change.hook ? "completed" : view && runsForEver(view.pod) ? this.#goalOfEndless() : goal;
       const replacing = view !== undefined && !snapshot.pods.includes(view);
       return { change, goal: own, view, replacing, goalState: this.#podState(change, view, own, snapshot) };
     });
@@ -86,22 +86,22 @@ export class Assessor {
   }
 
   #podState(
-    { uid, lacks }: Pick<SyncChange, "uid" | "lacks">,
+    { uid, lacksObject }: Pick<SyncChange, "uid" | "lacksObject">,
     view: PodView | undefined,
     goal: Goal,
     snapshot: Snapshot,
   ): GoalState {
     if (!this.#firstViews.has(uid)) this.#firstViews.set(uid, view);
-    if (lacksDependency(lacks, view, snapshot)) return "failed";
+    if (lacksDependency(lacksObject, view, snapshot)) return "failed";
     const goalState = goalStateOf(view, goal, snapshot);
-    const mayMend = this.expectation.dependenciesChanged && awaitsRetry(this.#firstViews.get(uid), view);
-    return goalState === "failed" && mayMend ? "waiting" : goalState;
+    const mayBeFixed = this.expectation.dependenciesChanged && awaitsRetry(this.#firstViews.get(uid), view);
+    return goalState === "failed" && mayBeFixed ? "waiting" : goalState;
   }
 
   #workloadResult(change: SyncChange, snapshot: Snapshot, views: Views): ChangeResult {
     const { kind, namespace, name, revision, run } = change;
     const ends = kind === "Job" || kind === "CronJob";
-    const goal = ends ? this.expectation.goal : this.#goalOfEndless();
+    const goal = change.hook ? "completed" : ends ? this.expectation.goal : this.#goalOfEndless();
     const workload = snapshot.workloads.find(
       (one) => one.kind === kind && one.namespace === namespace && one.name === name,
     );
@@ -113,10 +113,10 @@ export class Assessor {
       const succeeded = (workload.schedule?.lastSuccessAt ?? 0) >= this.expectation.begunAt;
       return { change, goal, workload, goalState: succeeded ? "reached" : "failed" };
     }
-    const { lacks } = change;
+    const { lacksObject } = change;
     const members = status.pods.map(({ name, uid, upToDate }): Member => {
       const view = views.get(uid);
-      const goalState = this.#podState({ uid, lacks }, view, goal, snapshot);
+      const goalState = this.#podState({ uid, lacksObject }, view, goal, snapshot);
       return { name: view?.pod.metadata.name ?? name, upToDate, view, goalState };
     });
     const stallIsOld = this.#isOldStall(change, status, members);

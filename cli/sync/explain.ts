@@ -2,7 +2,7 @@ import { SECOND, systemClock, withDeadline } from "../../core/lib/clock";
 import { plural, printable } from "../../core/lib/text";
 import { allContainerStatuses, type ContainerStatus, isReady } from "../../core/model/pod";
 import type { NodeView, PodView } from "../../core/model/view";
-import type { RolloutFailure } from "../../core/model/workload";
+import type { RolloutFailure, WorkloadStatus } from "../../core/model/workload";
 import { complain, say } from "../output";
 import { diagnose } from "../status/diagnosis";
 import { fitTo } from "../status/fit";
@@ -10,6 +10,7 @@ import { statusWord } from "../status/summary";
 import { commandFor, logLine } from "../status/wording";
 import type { ChangeResult } from "./assess";
 import { subjectOf } from "./report";
+import type { Member } from "./workload-goal";
 
 const LOG_LINES = 10;
 const LOG_BYTES = 64 * 1024;
@@ -30,32 +31,35 @@ export async function explainPod(
     showLog(status.name, await lastLines(node, view, status));
 }
 
-/** `late` says that it did not get there in time. */
+interface Circumstances {
+  namespace: string;
+  /** This says that something did not get there in time, such as "was not ready after 5m". */
+  late: string;
+  agentRunning: boolean;
+}
+
+/** explainWorkload says why a workload did not get there: first its pods in trouble, then itself, then the way back. */
 export async function explainWorkload(
   node: NodeView,
-  { change, goalState, status, members = [] }: ChangeResult,
-  { namespace, late, agentRunning }: { namespace: string; late: string; agentRunning: boolean },
+  result: ChangeResult,
+  { namespace, late, agentRunning }: Circumstances,
 ): Promise<void> {
-  const { condition, reason, message, lastFailure } = status ?? {};
-  const crash = reason === "ContainerCrashed" ? lastFailure : undefined;
+  const { change, goalState, status, members = [] } = result;
+  const crash = status?.reason === "ContainerCrashed" ? status.lastFailure : undefined;
   const inTrouble = members.filter(
     (member) => member.upToDate && member.view && (member.goalState === "failed" || member.goalState === "waiting"),
   );
   for (const { name, view, goalState } of crash ? [] : inTrouble) {
     const subject = subjectOf({ ...change, kind: "Pod", name }, namespace);
-    const trouble = goalState === "failed" ? "failed" : condition === "Stalled" ? "is not ready" : late;
+    const trouble = goalState === "failed" ? "failed" : status?.condition === "Stalled" ? "is not ready" : late;
     await explainPod(node, view, `${subject} ${trouble}`, false);
   }
 
   const old = members.filter(({ upToDate }) => !upToDate);
-  const stalled = condition === "Stalled" || (goalState === "failed" && old.length > 0);
-  const trouble = stalled ? "has stalled" : condition === "Suspended" ? "is suspended, so it will not end" : "failed";
-  const headline = `${subjectOf(change, namespace)} ${goalState === "failed" ? trouble : late}`;
+  const stalled = status?.condition === "Stalled" || (goalState === "failed" && old.length > 0);
   complain(
     "error",
-    message && (condition === "Stalled" || inTrouble.length === 0 || status?.job)
-      ? `${headline}: ${message}`
-      : headline,
+    `${subjectOf(change, namespace)} ${goalState === "failed" ? failureWords(status, stalled) : late}${causeOf(status, inTrouble)}`,
   );
   if (crash) {
     const { warning, container = "", logs = [] } = await withDetails(node, crash);
@@ -66,9 +70,36 @@ export async function explainWorkload(
   const serving = old.filter((member) => member.goalState === "reached" || member.goalState === "unproven").length;
   if (serving > 0) detail(`${plural(serving, "old pod")} still ${serving === 1 ? "serves" : "serve"}.`);
   if (goalState === "waiting")
-    detail(`The rollout goes on ${agentRunning ? "in the agent" : "at the next sync or run"}.`);
-  detail("To go back, put the old manifest back and sync it. No good pod is touched by that.");
+    detail(`The rollout continues ${agentRunning ? "in the agent" : "at the next sync or run"}.`);
+  detail(printable(wayBack(result)));
   detail(`To see more: ${commandFor("status", change)}`);
+}
+
+function failureWords(status: WorkloadStatus | undefined, stalled: boolean): string {
+  return stalled ? "has stalled" : status?.condition === "Suspended" ? "is suspended, so it will not end" : "failed";
+}
+
+/** The workload's own message is left out if it only repeats what its pods have said. */
+function causeOf(status: WorkloadStatus | undefined, explained: Member[]): string {
+  return status?.message && (status.condition === "Stalled" || explained.length === 0 || status.job)
+    ? `: ${status.message}`
+    : "";
+}
+
+/** A restart onto a rebuilt image has no old manifest to put back, so the advice names the image that worked. */
+function wayBack({ workload, members = [] }: ChangeResult): string {
+  const rollback = workload?.app && workload.source.kind === "sync" ? `podwright rollback ${workload.app}` : undefined;
+  const statusesOf = (upToDate: boolean): ContainerStatus[] =>
+    members.filter((one) => one.upToDate === upToDate).flatMap(({ view }) => allContainerStatuses(view?.pod.status));
+  const rebuilt = statusesOf(false).find(({ image, imageID }) =>
+    statusesOf(true).some((other) => other.image === image && other.imageID && imageID && other.imageID !== imageID),
+  );
+  if (rebuilt) {
+    const id = rebuilt.imageID.replace(/^[\w-]+:\/\//, "");
+    return `The old pods run ${rebuilt.image} as ${id}. To go back to that: ${rollback ?? `docker tag ${id} ${rebuilt.image}`}`;
+  }
+  const how = rollback ? `run \`${rollback}\`, or put the old manifest back and sync it` : "put the old manifest back";
+  return `To go back, ${how}. No good pod is touched by that.`;
 }
 
 /** The agent reads them a moment after it has recorded the failure. */

@@ -61,14 +61,13 @@ export function goalStateOf(view: PodView | undefined, goal: Goal, { agentRunnin
   return serving.every(isUp) ? "unproven" : "waiting";
 }
 
-/** With no agent, nothing is left to bring the pod the ConfigMap, Secret or claim that its volume lacks. */
+/** A pod has failed if it waits for an object that is not there, and no agent runs that could still be given it. */
 export function lacksDependency(
-  lacks: string | undefined,
+  lacksObject: boolean | undefined,
   view: PodView | undefined,
   { agentRunning }: Snapshot,
 ): boolean {
-  if (agentRunning || lacks === undefined) return false;
-  return allContainerStatuses(view?.pod.status).some(({ state }) => state?.waiting?.message === lacks);
+  return !agentRunning && lacksObject === true && view?.setupBlocked === true;
 }
 
 /** An attempt was due when the pod was `first` seen, and none has failed since. */

@@ -1,20 +1,21 @@
 import { existsSync } from "node:fs";
-import { resolve } from "node:path";
+import { dirname, resolve } from "node:path";
+import { pipedProject, projectOf } from "../../core/apps/project";
 import { Failure } from "../../core/lib/errors";
 import { readBounded } from "../../core/lib/streams";
 import { skipNote } from "../../core/manifests/advice";
 import { kindNamed, namespaceFor } from "../../core/manifests/kinds";
 import { MAX_MANIFEST_BYTES } from "../../core/manifests/limits";
-import { readManifest } from "../../core/manifests/read";
+import { type ReadOptions, readManifest } from "../../core/manifests/read";
+import type { Project } from "../../core/model/app";
 import { type Diagnostic, formatDiagnostic, type Manifest } from "../../core/model/manifest";
-import type { SyncChange, SyncRequest } from "../../core/model/sync";
+import { STDIN, type SyncChange, type SyncFile, type SyncRequest } from "../../core/model/sync";
 import { kustomizationProblem } from "../../core/sources/kustomization";
 import { describeFileError, manifestsAt, readManifestBytes } from "../../core/sources/manifest-files";
 import { movesBelow, passedOverNote } from "../../core/sources/sub-folders";
 import type { readingOptions } from "../flags/node";
 
-type ReadingOptions = ReturnType<typeof readingOptions>;
-type File = SyncRequest["files"][number];
+type ReadingOptions = ReturnType<typeof readingOptions> & Pick<ReadOptions, "onlyNamespace">;
 
 // It does not quote the URL, which may hold a token.
 const URL_ADVICE =
@@ -42,18 +43,18 @@ export async function readInputs(
   const errors: Diagnostic[] = [];
   const seen = new Set<string>();
 
-  const add = (origin: string, bytes: Uint8Array, inFolder: boolean): void => {
+  const add = (origin: string, bytes: Uint8Array, inFolder: boolean, project?: Project): void => {
     seen.add(origin);
     const manifest = readManifest(bytes, { ...options, origin, ...(!byName && { nameSuffix }) });
     const { declarations, skippedHooks, other } = manifest;
-    if (other && (inFolder || (other.kind === "kustomization" && origin !== "stdin"))) {
+    if (other && (inFolder || (other.kind === "kustomization" && origin !== STDIN))) {
       const problem = kustomizationProblem(origin, other, { recursive, deletes: byName });
       if (problem) inputs.refusals.push({ origin, message: problem });
       else inputs.notes.push(skipNote(other, origin));
       inputs.skippedFiles.push(origin);
       return;
     }
-    inputs.files.push({ origin, declarations, skippedHooks });
+    inputs.files.push({ origin, declarations, skippedHooks, project });
     inputs.notes.push(...manifest.notes);
     errors.push(...manifest.errors);
   };
@@ -67,7 +68,9 @@ export async function readInputs(
   const addPath = (path: string): void => {
     const found = manifestsAt({ path, recursive });
     const inFolder = found[0] !== path;
-    for (const file of found) if (!seen.has(file)) attempt(file, () => add(file, readManifestBytes(file), inFolder));
+    const project = projectOf(inFolder ? path : dirname(path));
+    for (const file of found)
+      if (!seen.has(file)) attempt(file, () => add(file, readManifestBytes(file), inFolder, project));
     if (!inFolder) return;
     inputs.folders.push({ path, recursive });
     const passedOver = recursive ? undefined : passedOverNote(path);
@@ -81,7 +84,7 @@ export async function readInputs(
   for (const path of new Set(paths)) {
     const named = byName && !existsSync(path) ? namedObject(path, options.namespace) : undefined;
     if (named) inputs.files.push(named);
-    else if (path === "-") add("stdin", await readBounded(Bun.stdin.stream(), MAX_MANIFEST_BYTES), false);
+    else if (path === "-") add(STDIN, await readBounded(Bun.stdin.stream(), MAX_MANIFEST_BYTES), false);
     else if (path === "") throw new Failure("usage", "a PATH is empty. For the current folder, write a dot.");
     else if (/^https?:\/\//.test(path)) throw new Failure("usage", URL_ADVICE);
     else if (byName && /^[a-z0-9-]+$/.test(path) && !existsSync(path))
@@ -93,6 +96,8 @@ export async function readInputs(
   }
   // A kustomization's patches are not whole manifests, and their errors would mislead.
   if (errors.length > 0) throw inputFailure(inputs.refusals.length > 0 ? inputs.refusals : errors);
+  const piped = inputs.files.find(({ origin }) => origin === STDIN);
+  if (piped) piped.project = projectBeside(inputs.files) ?? pipedProject(process.cwd());
   return inputs;
 }
 
@@ -107,7 +112,13 @@ export function moveWarnings({ folders }: Inputs, changes: SyncChange[], options
   );
 }
 
-function namedObject(text: string, namespace: string): File | undefined {
+/** Stdin belongs to the project of the paths that are given with it, if they have only one. */
+function projectBeside(files: SyncFile[]): Project | undefined {
+  const projects = files.flatMap(({ project }) => project ?? []);
+  return new Set(projects.map(({ name }) => name)).size === 1 ? projects[0] : undefined;
+}
+
+function namedObject(text: string, namespace: string): SyncFile | undefined {
   const [, word = "", name] = /^(\w+)(?:\.apps|\.batch)?\/([a-z0-9][a-z0-9.-]*)$/.exec(text) ?? [];
   const kind = kindNamed(word);
   if (!kind || !name || /\.(ya?ml|json)$/.test(name)) return undefined;

@@ -45,8 +45,9 @@ export function describeChange(change: SyncChange, namespace: string, dryRun: bo
   const acts = action !== "unchanged" && action !== "absent";
   const verb =
     dryRun && acts ? `would be ${DONE[action]}` : (change.kind === "Pod" && UNDER_WAY[action]) || DONE[action];
+  const hook = change.hook ? ` (${change.hook} hook)` : "";
   const why = reason && (dryRun || action !== "create") ? `: ${reason}` : "";
-  return printable(`${subject} ${verb}${why}${strategy ? ` (${strategy})` : ""}`);
+  return printable(`${subject} ${verb}${why}${hook}${strategy ? ` (${strategy})` : ""}`);
 }
 
 /** A line for each pod, and then one for their workload. */

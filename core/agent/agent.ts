@@ -7,7 +7,7 @@ import type { NodeView } from "../model/view";
 import { orphansAmong } from "../pods/orphans";
 import { NodeServices } from "../services/node-services";
 import { Scope } from "../sources/scope";
-import { NOTHING_FOLLOWED, Sources } from "../sources/sources";
+import { locationOf } from "../sources/sources";
 import type { DiskMeter } from "../stats/disk-meter";
 import { Metrics } from "../stats/metrics";
 import { eventRecorder } from "../store/event-recorder";
@@ -15,6 +15,7 @@ import { PodRecords } from "../store/pod-records";
 import { localView } from "../view/local-view";
 import { retainForOldPods } from "../workloads/retention";
 import { startBackground } from "./background";
+import { createFollowing } from "./following";
 import { liveState } from "./live-state";
 import { NodeMonitor } from "./monitor";
 import { loadObjects } from "./objects";
@@ -53,18 +54,18 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const monitor = new NodeMonitor(options, records, metrics);
   const shared = sharedParts(options, records, monitor, stopping.signal);
   const cluster = options.joinCluster?.(shared);
-  const sources = new Sources(options.followed ?? NOTHING_FOLLOWED, options);
   const objects = loadObjects({
     ...options,
     traits: { name: node.name, labels: options.labels },
     scope,
-    catalog: sources.catalog,
+    follows: (source) => options.followed !== undefined && locationOf(options.followed, source) !== undefined,
     records,
     orphans,
     cluster,
-    seen: (kind) => sources.seen(kind),
+    seen: (kind): boolean => sources.seen(kind),
   });
   retainForOldPods({ ...options, ...objects });
+  const { sources, followedApps, start: startFollowing } = createFollowing(options, objects);
   const services = new NodeServices({ ...options, ...objects });
   const parts = { ...shared, ...objects, scope, metrics, monitor, cluster, sources, services };
   const { pods, probes, probeResults, disks, capacity } = createPods(options, parts);
@@ -74,13 +75,14 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     ...parts,
     pods,
     capacity,
+    followedApps,
     localEngine: node.sharesFiles,
     claimData: options.setup.claims,
     orphans: () => pods.orphans,
     catchUp: () => sources.catchUp(),
   });
 
-  if (agentRunning) sources.start();
+  if (agentRunning) startFollowing(stopping.signal);
   await services.start();
   if (agentRunning) startBackground(options, { ...parts, pods, disks });
   pods.start(orphans);

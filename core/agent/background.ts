@@ -1,3 +1,4 @@
+import { imagesOfRevisions } from "../apps/revisions";
 import type { NodeObjects } from "../control/node-objects";
 import { EvictionManager } from "../eviction/manager";
 import type { Pod } from "../model/pod";
@@ -35,7 +36,9 @@ export function startBackground(options: AgentOptions, parts: BackgroundParts): 
   loops.keep("does the housekeeping", signal, () =>
     runHousekeeping({ clock, logger, runtime, setup, records }, pods, signal),
   );
-  loops.keep("collects images", signal, async () => options.imageCollector?.run(podsHere, signal));
+  loops.keep("collects images", signal, async () =>
+    options.imageCollector?.run({ pods: podsHere, spared: () => imagesOfRevisions(catalog) }, signal),
+  );
   loops.keep("checks the node's conditions", signal, () =>
     watchConditions({
       problems: () => monitor.problems(),

@@ -2,9 +2,10 @@ import type { NodeTraits } from "../admission/node-selector";
 import type { NodeObjects } from "../control/node-objects";
 import type { Clock } from "../lib/clock";
 import type { Logger } from "../lib/logger";
+import type { Source } from "../model/manifest";
 import type { Pod } from "../model/pod";
 import type { Store } from "../model/store";
-import type { Catalog } from "../sources/catalog";
+import { Catalog } from "../sources/catalog";
 import { type DesiredOptions, DesiredPods } from "../sources/desired-pods";
 import type { Scope } from "../sources/scope";
 import type { PodRecords } from "../store/pod-records";
@@ -18,16 +19,17 @@ interface ObjectsOptions extends Pick<DesiredOptions, "cluster" | "seen"> {
   logger: Logger;
   traits: NodeTraits;
   scope: Scope;
-  catalog: Catalog;
+  follows(source: Source): boolean;
   records: PodRecords;
   orphans: { pod: Pod }[];
 }
 
-/** loadObjects puts the claims' bindings, the controllers and the desired pods on top of the catalog and the records. */
+/** loadObjects loads the catalog, and puts the claims' bindings, the controllers and the desired pods on top of it. */
 export function loadObjects(options: ObjectsOptions): NodeObjects {
-  const { stateDir, store, traits, catalog, records, cluster, seen } = options;
+  const { stateDir, store, traits, records, cluster, seen } = options;
+  const catalog = new Catalog(store, options.follows);
   const claims = claimBinderOf(catalog, { stateDir, store, node: traits, records: () => records.all() });
-  const workloads = new WorkloadManager(options);
+  const workloads = new WorkloadManager({ ...options, catalog });
   const desired = new DesiredPods({ local: workloads, cluster, seen, nameSuffix: store.setting("nameSuffix") ?? "" });
   return { catalog, claims, workloads, desired, records };
 }

@@ -7,7 +7,6 @@ import { silentLogger as logger } from "../lib/logger";
 import type { PodRecord } from "../model/record";
 import type { Store } from "../model/store";
 import { NodeServices } from "../services/node-services";
-import { Catalog } from "../sources/catalog";
 import { Scope } from "../sources/scope";
 import { NodePressure } from "../stats/node-pressure";
 import { readIdentity } from "../store/identity";
@@ -40,7 +39,7 @@ export function readStoredNode(store: Store, options: StoredNodeOptions, current
     logger,
     traits: { name: nodeName, labels },
     scope: new Scope(false),
-    catalog: new Catalog(store, () => false),
+    follows: () => false,
     records: new PodRecords(store, logger, current),
     orphans: [],
     seen: () => true,
@@ -51,6 +50,7 @@ export function readStoredNode(store: Store, options: StoredNodeOptions, current
   return {
     ...objects,
     policy,
+    clock,
     localEngine,
     claimData: { list: (namespace) => claimNamesIn(new StatePaths(stateDir), namespace) },
     services: new NodeServices({ ...objects, proxy, store, clock, logger }),

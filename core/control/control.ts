@@ -1,28 +1,30 @@
-import type { Clock } from "../lib/clock";
+import type { FollowedApps } from "../apps/followed-apps";
+import type { SyncPlan } from "../apps/plan";
 import type { Logger } from "../lib/logger";
 import type { Declaration } from "../model/manifest";
 import type { ClaimData } from "../model/pod-setup";
-import type { EngineHost } from "../model/runtime";
+import type { EngineHost, ImageSource } from "../model/runtime";
 import type { NodeControl, SyncChange, SyncRequest, SyncResult } from "../model/sync";
 import type { PodManager } from "../pods/manager";
 import type { NodeServices } from "../services/node-services";
-import { type Contents, describeObject, keepDeclarations, keyOf } from "../sources/entry";
-import type { SyncPlan } from "../sources/sync-plan";
+import { type Contents, declarationsIn, describeObject, type Entry, keepDeclarations, keyOf } from "../sources/entry";
+import { appFacts } from "./app-facts";
 import { deleteClaimData, refuseIfClaimsStayInUse } from "./claim-deletion";
 import { debug } from "./debug";
 import { otherNodeWarnings } from "./other-nodes";
 import { type PlanningNode, previewSync, readMachine } from "./preview";
-import { addToScope, restart } from "./restart";
+import { addToScope, restart, restartedKeys } from "./restart";
+import { noteRestart, readEngineImages } from "./restart-images";
 
 export interface ControlDeps extends PlanningNode {
   services: NodeServices;
   claimData: ClaimData;
   pods: PodManager;
   logger: Logger;
-  clock: Clock;
-  runtime: Pick<EngineHost, "foreignPods">;
   /** Resolves when followed files are in the catalog as they are now. */
   catchUp(): Promise<void>;
+  followedApps: FollowedApps;
+  runtime: EngineHost & ImageSource;
 }
 
 /** nodeControl carries out commands. Each call returns once its request is stored; the workers do the rest. */
@@ -30,6 +32,8 @@ export function nodeControl(deps: ControlDeps): NodeControl {
   return {
     async sync(request) {
       await deps.catchUp();
+      deps.followedApps.advance();
+      if (request.newSecrets && !request.dryRun) deps.followedApps.takeNewSecrets(declarationsIn(request.files));
       const { plan, result } = previewSync(deps, request, await readMachine(deps, request));
       const applied = request.dryRun ? result : await apply(deps, request, plan, result);
       const [twins] = await Promise.all([otherNodeWarnings(deps, result.changes), deps.services.settled()]);
@@ -37,7 +41,15 @@ export function nodeControl(deps: ControlDeps): NodeControl {
     },
     async restart(request) {
       await deps.catchUp();
-      return restart(deps, request);
+      const facts = appFacts(deps, deps.claimData);
+      const entries = (): Entry[] =>
+        request.resume ? [] : restartedKeys(deps, request).flatMap((key) => deps.catalog.entries.get(key) ?? []);
+      const images = entries().flatMap((entry) => [facts.imagesOf(entry), entry.declaration.pinnedImages ?? {}]);
+      const engine = await readEngineImages(deps.runtime, images);
+      const restarted = entries();
+      const result = restart(deps, request);
+      noteRestart(facts, restarted, engine, deps.clock.now());
+      return result;
     },
     debug: async (request) => debug(deps.pods, request),
   };
@@ -49,9 +61,10 @@ async function apply(deps: ControlDeps, request: SyncRequest, plan: SyncPlan, re
   const claimDeps = { ...deps, claims: deps.claimData, binder: deps.claims };
   if (withData) refuseIfClaimsStayInUse(plan.after, result.changes);
   const deleted = new Set(request.mode === "delete" ? result.changes.map(keyOf) : []);
-  catalog.replace(withoutExpiredRuns(deps, plan.after.contents), (key) => deleted.has(key));
-  for (const { declaration, action, reason, after } of plan.changes) {
+  catalog.replace(withoutExpiredRuns(deps, plan.after.contents), plan.apps, (key) => deleted.has(key));
+  for (const { declaration, action, reason, after, offImages } of plan.changes) {
     logger.debug(`${describeObject(declaration)}: ${action}${reason ? `, ${reason}` : ""}`, { reason: "Synced" });
+    if (after && offImages) deps.workloads.replacePods(after.key, offImages);
     if (after) addToScope(deps, after.key);
   }
   for (const change of result.changes.filter(({ kind, action }) => kind === "Pod" && action === "delete")) {

@@ -1,6 +1,7 @@
 import { admissible, checkFit, hostPortsOf, type NodeCapacity, portsClash } from "../admission/admit";
 import type { ClaimLookup } from "../admission/one-writer";
 import { checkServicePorts } from "../admission/service-ports";
+import type { SyncPlan } from "../apps/plan";
 import { type Listener, readListeners } from "../host/sockets";
 import { plural } from "../lib/text";
 import { templatePodOf } from "../manifests/workload-pods";
@@ -12,7 +13,6 @@ import type { SyncChange, SyncRequest } from "../model/sync";
 import { isWorkload, strategyOf, type Workload, workloadLabel } from "../model/workload";
 import type { DesiredPods } from "../sources/desired-pods";
 import { declarationsIn } from "../sources/entry";
-import type { SyncPlan } from "../sources/sync-plan";
 import { rollingLimits } from "../workloads/strategy";
 
 export interface PlannedNode {

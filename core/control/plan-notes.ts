@@ -1,8 +1,8 @@
+import type { SyncPlan } from "../apps/plan";
 import { missingReference } from "../podspec/references";
 import type { ClaimBinder } from "../sources/claim-binder";
 import { claimSizeNote } from "../sources/claim-size";
 import { declarationsIn, describeObject, type Entry } from "../sources/entry";
-import type { SyncPlan } from "../sources/sync-plan";
 import type { NodeObjects } from "./node-objects";
 
 /** planNotes tells of new claims and bindings, and of pods that will lack a ConfigMap, a Secret or a claim. */

@@ -1,3 +1,4 @@
+import type { ObjectChange, SyncPlan } from "../apps/plan";
 import type { Service } from "../model/manifest";
 import { fullName } from "../model/pod";
 import { selectorOf } from "../model/service";
@@ -5,7 +6,6 @@ import { traitsOf } from "../model/source-traits";
 import type { SyncChange } from "../model/sync";
 import { declaredProblems, selectedIn } from "../services/target-problems";
 import { describeObject } from "../sources/entry";
-import type { ObjectChange, SyncPlan } from "../sources/sync-plan";
 import { abandonedPods } from "../workloads/lingering";
 import type { NodeObjects } from "./node-objects";
 

@@ -1,3 +1,4 @@
+import type { ObjectChange } from "../apps/plan";
 import { Failure } from "../lib/errors";
 import { namedPod } from "../lifecycle/pod-view";
 import { podsOf } from "../manifests/workload-pods";
@@ -8,7 +9,6 @@ import { isReplicated, isWorkload, workloadLabel } from "../model/workload";
 import type { Catalog } from "../sources/catalog";
 import { describeDifferences } from "../sources/differences";
 import { keyOf } from "../sources/entry";
-import type { ObjectChange } from "../sources/sync-plan";
 import { sameContent } from "../workloads/generation";
 import { abandonedPods } from "../workloads/lingering";
 import { heldBackCount } from "../workloads/strategy";
@@ -76,8 +76,11 @@ function outcomeFor(
   const running = change.declaration.kind !== "Pod" && holder?.stage === "active" ? holder.pod : undefined;
   const isCurrent = running !== undefined && sameContent(running, pod);
   if (running && heldBack) return { action: "unchanged" };
+  if (change.hook && change.action === "update") return { action: "replace", reason: change.reason };
   if (!sameContent(earlier, pod))
     return isCurrent ? { action: "unchanged" } : { action: "replace", reason: describeDifferences(earlier, pod) };
+  if (holder && change.offImages?.includes(holder.pod.metadata.uid))
+    return { action: "replace", reason: change.reason };
   const outcome = unchangedOutcome(node, change, pod);
   return running && !isCurrent && !outcome.pending ? { action: "replace", reason: "its edit was held back" } : outcome;
 }

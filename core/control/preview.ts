@@ -1,23 +1,34 @@
+import type { SyncPlan } from "../apps/plan";
+import { type EngineImages, targetRevision } from "../apps/rollback";
+import { planSync } from "../apps/sync-plan";
 import type { Listener } from "../host/sockets";
+import type { Clock } from "../lib/clock";
+import type { App } from "../model/app";
 import { type Declaration, formatDiagnostic } from "../model/manifest";
 import type { Pod } from "../model/pod";
 import type { ClaimData } from "../model/pod-setup";
 import type { Policy } from "../model/policy";
+import type { ImageSource } from "../model/runtime";
 import type { SyncRequest, SyncResult } from "../model/sync";
 import type { NodeServices } from "../services/node-services";
 import type { ServicesReview } from "../services/review";
 import { objectKey } from "../sources/entry";
-import { planSync, type SyncPlan } from "../sources/sync-plan";
+import { appFacts } from "./app-facts";
 import { leftoverClaimNotes } from "./claim-deletion";
 import type { NodeObjects } from "./node-objects";
 import { admissionWarnings, listenersFor, type PlannedNode } from "./plan-admission";
 import { planNotes } from "./plan-notes";
 import { serviceWarnings } from "./plan-services";
+import { readEngineImages } from "./restart-images";
+import { refuseSecondWriter } from "./second-writer";
 import { syncChanges } from "./sync-changes";
 
 /** PlanningNode is all that a sync is planned from. An agent and a dry run with no agent both provide it. */
 export interface PlanningNode extends NodeObjects {
   policy: Policy;
+  clock: Clock;
+  /** It is absent for a dry run with no agent, which asks no engine. */
+  runtime?: Pick<ImageSource, "image">;
   localEngine: boolean;
   claimData: Pick<ClaimData, "list">;
   services: Pick<NodeServices, "state" | "prepareReview">;
@@ -29,12 +40,18 @@ export interface PlanningNode extends NodeObjects {
 interface Machine {
   listeners: Listener[];
   reviewServices: ServicesReview;
+  engineImages?: EngineImages;
 }
 
 export async function readMachine(node: PlanningNode, request: SyncRequest): Promise<Machine> {
+  const { catalog, runtime } = node;
+  const target = request.mode === "rollback" ? targetRevision(catalog, request) : undefined;
+  const contents = target && catalog.revision(request.app ?? "", target.number);
+  const files = contents?.map(({ source, declarations }) => ({ origin: source.origin, declarations })) ?? request.files;
   return {
-    listeners: await listenersFor(request, node.localEngine),
-    reviewServices: await node.services.prepareReview(request),
+    listeners: await listenersFor({ ...request, files }, node.localEngine),
+    reviewServices: await node.services.prepareReview({ ...request, files }),
+    engineImages: target && runtime && (await readEngineImages(runtime, Object.values(target.images))),
   };
 }
 
@@ -42,35 +59,49 @@ export async function readMachine(node: PlanningNode, request: SyncRequest): Pro
 export function previewSync(
   node: PlanningNode,
   request: SyncRequest,
-  { listeners, reviewServices }: Machine,
+  { listeners, reviewServices, engineImages }: Machine,
 ): { plan: SyncPlan; result: SyncResult } {
   const files = request.files.map((file) => ({
     ...file,
     declarations: file.declarations.map((one) => withWrittenName(node, one)),
   }));
-  const plan = planSync(node.catalog, { ...request, files }, node.policy);
+  const context = { ...appFacts(node, node.claimData), policy: node.policy, now: node.clock.now(), engineImages };
+  const plan = planSync(context, { ...request, files });
   const claimsAfter = node.claims.preview(plan.after);
+  const { whole = plan } = plan;
+  refuseSecondWriter(request, whole, (whole === plan ? claimsAfter : node.claims.preview(whole.after)).folders());
   const changes = syncChanges(node, plan, claimsAfter);
-  const notes = [...plan.notes, ...planNotes(node, plan, claimsAfter), ...reviewServices(plan.after)];
+  const notes = [...plan.notes, ...planNotes(node, plan, claimsAfter), ...reviewServices(whole.after)];
   if (request.mode === "delete") {
     const deleted = plan.changes.map(({ declaration }) => declaration);
     notes.push(...leftoverClaimNotes({ ...node, claims: node.claimData }, deleted, changes));
   }
   const origins = new Set(request.mode === "delete" ? [] : files.map(({ origin }) => origin));
-  const warnings = claimsAfter
-    .warnings()
-    .filter(({ origin }) => origins.has(origin))
-    .map(formatDiagnostic);
-  warnings.push(...serviceWarnings(node, plan));
+  const ofClaims = claimsAfter.warnings().filter(({ origin }) => origins.has(origin));
+  const warnings = [...(plan.warnings ?? []), ...ofClaims.map(formatDiagnostic), ...serviceWarnings(node, plan)];
   if (request.dryRun) {
     const planned = { ...node, capacity: node.capacity(), listeners, services: node.services.state };
     warnings.push(...admissionWarnings(plan, changes, { ...planned, records: node.records.all(), claims: plan.after }));
   }
-  return { plan, result: { changes, notes, warnings, previewsFollowed: plan.previewsFollowed } };
+  const { previewsFollowed, rolledBackTo, steps } = plan;
+  return {
+    plan,
+    result: { changes, notes, warnings, previewsFollowed, rolledBackTo, steps, revisions: newRevisions(node, plan) },
+  };
 }
 
 /** A user may type `pod/NAME` as `status` shows it, with the node's name at its end. */
 function withWrittenName({ catalog, desired }: NodeObjects, declaration: Declaration): Declaration {
   const written = declaration.kind === "Pod" && !declaration.object && desired.writtenName(declaration);
   return written && catalog.entries.has(objectKey("Pod", written)) ? { ...declaration, ...written } : declaration;
+}
+
+function newRevisions({ catalog }: NodeObjects, { apps }: SyncPlan): Record<string, number> {
+  const numberOf = (app: App | undefined): number | undefined => app?.revisions.at(-1)?.number;
+  return Object.fromEntries(
+    apps.flatMap(({ name, app }) => {
+      const number = numberOf(app);
+      return number && number !== numberOf(catalog.apps.get(name)) ? [[name, number]] : [];
+    }),
+  );
 }

@@ -32,6 +32,11 @@ export function restart(deps: RestartDeps, { targets, resume }: RestartRequest):
   return { changes: owners.map((declared) => changeOf(deps, declared)), notes: [] };
 }
 
+/** Returns the keys of the workloads and Pods that a request restarts, in whole or in part. */
+export function restartedKeys(deps: RestartDeps, { targets }: RestartRequest): string[] {
+  return [...new Set(targets.map((target) => find(deps, target).declared.key))];
+}
+
 /** Adds a workload or a Pod that a command has named to the scope, and tries its pods' failed steps again. */
 export function addToScope({ desired, workloads, pods }: RestartDeps, key: string): void {
   const names = new Map(workloads.addToScope(key).map((name) => [fullName(name), name]));

@@ -1,3 +1,4 @@
+import type { ObjectChange, SyncPlan } from "../apps/plan";
 import { templateClaimsOf } from "../manifests/workload-pods";
 import { fullName } from "../model/pod";
 import type { SyncChange } from "../model/sync";
@@ -5,7 +6,6 @@ import { isReplicated, isWorkload } from "../model/workload";
 import type { ClaimBinder } from "../sources/claim-binder";
 import { keyOf } from "../sources/entry";
 import { keyOfObject } from "../sources/retained";
-import type { ObjectChange, SyncPlan } from "../sources/sync-plan";
 import { sameContent } from "../workloads/generation";
 import { isServing } from "../workloads/pod-health";
 import { describeStrategy, heldBackCount } from "../workloads/strategy";
@@ -20,10 +20,10 @@ export function syncChanges(node: PodChangeDeps, plan: SyncPlan, claimsAfter: Cl
   const retained = new Set(node.catalog.retained.map(keyOfObject));
   const changes = plan.changes
     .flatMap((change): SyncChange[] => {
-      const { declaration, action, reason, after } = change;
+      const { declaration, action, reason, after, hook } = change;
       const { kind, namespace, name } = declaration;
-      const lacks = after && lackOf(after, claimsAfter);
-      if (kind === "Pod") return podsOf(change).map((pod) => ({ ...pod, lacks }));
+      const lacksObject = after && lackOf(after, claimsAfter) !== undefined;
+      if (kind === "Pod") return podsOf(change).map((pod) => ({ ...pod, lacksObject, hook }));
       const revision = after?.template?.metadata.uid;
       const own = {
         kind,
@@ -31,7 +31,8 @@ export function syncChanges(node: PodChangeDeps, plan: SyncPlan, claimsAfter: Cl
         name,
         action: action === "absent" && retained.has(keyOf(declaration)) ? "delete" : action,
         reason,
-        lacks,
+        lacksObject,
+        hook,
         revision,
         strategy: strategyNote(node, plan, change),
       };

@@ -20,19 +20,25 @@ export interface CollectorOptions extends ImageCollection {
   logger: Logger;
 }
 
+export interface ImageNeeds {
+  /** Returns every pod that is on the node or should be. */
+  pods(): Pod[];
+  /** Returns the IDs of other images that must stay, such as those that a rollback would use. */
+  spared(): string[];
+}
+
 /** ImageCollector frees a filling disk of images that podwright pulled and no longer needs. */
 export class ImageCollector {
   #complaint: string | undefined;
 
   constructor(private readonly options: CollectorOptions) {}
 
-  /** `pods` gives every pod that is on the node or should be. */
-  async run(pods: () => Pod[], signal: AbortSignal): Promise<void> {
+  async run(needs: ImageNeeds, signal: AbortSignal): Promise<void> {
     const { clock, logger } = this.options;
     for (let delay = FIRST_ROUND_MS; ; delay = ROUND_MS) {
       await sleep(clock, delay, signal);
       if (signal.aborted) return;
-      const complaint = await this.#round(pods, signal).catch((error) =>
+      const complaint = await this.#round(needs, signal).catch((error) =>
         isFailure(error, "no-engine") ? this.#complaint : messageOf(error),
       );
       if (complaint && complaint !== this.#complaint) logger.warn(complaint, { reason: "ImageGCFailed" });
@@ -41,9 +47,9 @@ export class ImageCollector {
   }
 
   /** Runs one round of collection, and returns a message if it could not free enough. */
-  async #round(pods: () => Pod[], signal: AbortSignal): Promise<string | undefined> {
+  async #round(needs: ImageNeeds, signal: AbortSignal): Promise<string | undefined> {
     const { pulled, runtime, clock, logger, usedPercent, highPercent, lowPercent, minimumAgeMs } = this.options;
-    const neededIDs = this.#idFinder(pods);
+    const neededIDs = this.#idFinder(needs);
     await pulled.forgetMissing();
     pulled.markUsed(await neededIDs());
     const used = usedPercent();
@@ -73,15 +79,15 @@ export class ImageCollector {
    * Returns a function that lists the IDs of the pods' images, and looks each name up once. IDs are compared because a
    * pod may name an image differently than the pull did.
    */
-  #idFinder(pods: () => Pod[]): () => Promise<Set<string>> {
+  #idFinder(needs: ImageNeeds): () => Promise<Set<string>> {
     const found = new Map<string, string | undefined>();
     return async () => {
-      for (const { image: name = "" } of pods().flatMap(containersWithEphemeral)) {
+      for (const { image: name = "" } of needs.pods().flatMap(containersWithEphemeral)) {
         if (found.has(name)) continue;
         const reference = parseReference(name);
         found.set(name, "exact" in reference ? (await this.options.runtime.image(reference.exact))?.id : undefined);
       }
-      return new Set([...found.values()].filter((id) => id !== undefined));
+      return new Set([...needs.spared(), ...found.values()].filter((id) => id !== undefined));
     };
   }
 }

@@ -3,6 +3,7 @@ import { formatDuration } from "../lib/duration";
 import { isFailure, isUnanswered, messageOf } from "../lib/errors";
 import { truncate } from "../lib/text";
 import type { EventNote } from "../model/event";
+import type { ExactImage } from "../model/exact-image";
 import { type ImageReference, parseReference } from "../model/image-reference";
 import type { ObjectLookup } from "../model/manifest";
 import { type Container, type Pod, pullPolicyOf } from "../model/pod";
@@ -17,6 +18,8 @@ import { SharedPulls } from "./shared-pulls";
 export interface FetchRequest {
   pod: Pod;
   container: Container;
+  /** A rollback has chosen this image in place of what the container's image name stands for. */
+  pinned?: ExactImage;
   objects: ObjectLookup;
   signal: AbortSignal;
   onEvent(note: EventNote): void;
@@ -45,7 +48,8 @@ export class ImageFetcher {
 
   /** Rejects with a SetupError, with the signal's reason, or with the runtime's own error if it cannot be asked. */
   async fetch(request: FetchRequest): Promise<ImageDetails> {
-    const { container } = request;
+    const { container, pinned } = request;
+    if (pinned) return this.#fetchPinned(request, pinned);
     const name = container.image ?? "";
     const image = parseReference(name);
     if ("problem" in image) {
@@ -74,6 +78,21 @@ export class ImageFetcher {
       throw new SetupError("ErrImageNeverPull", message);
     }
     return this.#pullAndReport(image, request);
+  }
+
+  async #fetchPinned(request: FetchRequest, { id, repoDigest }: ExactImage): Promise<ImageDetails> {
+    const { container } = request;
+    const subject = `Container image "${container.image}" is rolled back to ${id}`;
+    const present = await this.#options.runtime.image(id);
+    if (present) {
+      report(request, "Normal", "Pulled", subject, "image-present");
+      return present;
+    }
+    if (repoDigest)
+      return this.fetch({ ...request, pinned: undefined, container: { ...container, image: repoDigest } });
+    const message = `${subject}, which has been removed. Build or load it again, or run \`podwright restart\` to use the name`;
+    report(request, "Warning", "ErrImageNeverPull", message);
+    throw new SetupError("ErrImageNeverPull", message);
   }
 
   async #pullAndReport(image: ImageReference, request: FetchRequest): Promise<ImageDetails> {

@@ -60,12 +60,20 @@ export function podView(record: PodRecord, nodeName: string, policy: Policy): Om
     },
     source,
     stopped: hasStopped(record),
+    ...(isSetupBlocked(record) && { setupBlocked: true }),
     sandbox: sandbox?.state === "running" ? sandbox.id : undefined,
     retryAt: Object.fromEntries(retries),
     ...(pullErrors.length > 0 && { pullErrors: Object.fromEntries(pullErrors) }),
     ...(warnings.length > 0 && { warnings }),
     jointEdits: record.jointEdits?.map(fullName),
   };
+}
+
+function isSetupBlocked({ blockedBy, sandboxFailure, containers }: PodRecord): boolean {
+  if (blockedBy) return !blockedBy.refused && !blockedBy.awaits;
+  return (
+    sandboxFailure !== undefined || Object.values(containers).some(({ stepFailure }) => stepFailure?.step === "launch")
+  );
 }
 
 function defaultedSpec(pod: Pod, nodeName: string): Pod["spec"] {

@@ -5,9 +5,9 @@ import { checkName, readLabelling } from "./checks/metadata";
 import { checkPod, type PodTemplate } from "./checks/pod";
 import { DNS_LABEL, DNS_SUBDOMAIN, SERVICE_NAME, type TextRule } from "./checks/rules";
 import { readClaim, readConfigMap, readSecret } from "./data";
-import type { Diagnostics } from "./diagnostics";
+import { type Diagnostics, quoted } from "./diagnostics";
 import { Field } from "./field";
-import { readHook } from "./helm-hooks";
+import { readHook, releaseOf } from "./helm-hooks";
 import { readCronJob, readJob } from "./jobs";
 import { type Kind, namespaceFor, objectLabel } from "./kinds";
 import type { WrittenObject } from "./objects";
@@ -21,6 +21,7 @@ import { readReplicated } from "./workloads";
 
 interface DeclareOptions {
   namespace: string;
+  onlyNamespace?: boolean;
   validate: Validation;
   /** Ends the name of a Pod or Job that has `generateName`. Only a manifest that is read once can have one. */
   nameSuffix?(): string;
@@ -58,11 +59,16 @@ function declareOne({ kind, node }: WrittenObject, context: DeclareContext): Dec
     name: written.value?.name ?? "",
     namespace: namespaceFor(kind, written.value?.namespace || context.namespace),
   };
+  if (context.onlyNamespace && name.namespace && name.namespace !== context.namespace) {
+    const wayOut = "Leave out -n, or remove the namespace from the manifest";
+    written.get("namespace").error(`is ${quoted(name.namespace)}, but -n says ${quoted(context.namespace)}. ${wayOut}`);
+  }
   checkSupport(root, kind);
   const object = objectOf(kind, root, written, { ...name, ...readLabelling(written) }, context);
+  const helm = { release: releaseOf(written.value), hook: readHook(written) };
   const refusal = diagnostics.takeRefusal();
   if (diagnostics.errors.length > errorsBefore) return undefined;
-  const declaration = { kind, ...name, line: node.line, object };
+  const declaration = { kind, ...name, line: node.line, object, ...helm };
   if (!refusal) return declaration;
   if (kind !== "PersistentVolumeClaim") return { ...declaration, refusal };
   // A refusal holds back only pods, and those that use this claim would start on an empty volume.
@@ -107,7 +113,7 @@ function objectOf(
   }
   const generateName = root.value?.metadata?.name ? undefined : written.value?.generateName;
   const context = { metadata: { ...metadata, generateName }, budget, nameField: written.get("name") };
-  if (kind === "Job") return readJob(as(spec), context, readHook(written));
+  if (kind === "Job") return readJob(as(spec), context);
   return kind === "CronJob" ? readCronJob(as(spec), context) : readReplicated(kind, as(spec), context);
 }
 
@@ -118,14 +124,15 @@ function withGeneratedName(metadata: Field<ObjectMeta>, kind: Kind, { nameSuffix
 }
 
 function reportRepeats(declarations: Declaration[], diagnostics: Diagnostics): void {
-  const firstLines = new Map<string, number>();
-  for (const { kind, line, ...name } of declarations) {
-    const label = objectLabel(kind, name);
-    const first = firstLines.get(label);
-    if (first === undefined) firstLines.set(label, line);
-    else {
-      const message = `${label} is already defined by the ${kind} on line ${first}. Rename or remove one`;
-      diagnostics.error({ line, field: "metadata.name", message });
-    }
+  const firsts = new Map<string, Declaration>();
+  for (const declaration of declarations) {
+    const label = objectLabel(declaration.kind, declaration);
+    // Helm applies hooks at other times than the release, so each event may have an object of this name.
+    const times = (declaration.hook?.events ?? [""]).map((event) => `${label} ${event}`);
+    const first = times.map((time) => firsts.get(time)).find(Boolean);
+    if (first) {
+      const message = `${label} is already defined by the ${first.kind} on line ${first.line}. Rename or remove one`;
+      diagnostics.error({ line: declaration.line, field: "metadata.name", message });
+    } else for (const time of times) firsts.set(time, declaration);
   }
 }

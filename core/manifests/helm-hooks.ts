@@ -1,6 +1,5 @@
 import type { ObjectMeta } from "kubernetes-types/meta/v1";
-import type { Declaration } from "../model/manifest";
-import type { HelmHook } from "../model/workload";
+import type { Declaration, HelmHook } from "../model/manifest";
 import { type Diagnostics, quoted } from "./diagnostics";
 import type { Field } from "./field";
 import { namespaceFor } from "./kinds";
@@ -41,20 +40,22 @@ export function withoutIdleHooks(
   return { objects, skippedHooks };
 }
 
-/** Of a Job. It notes where the Job is not treated as Helm would treat it. */
+/** Reads an object's hook annotations, and notes where the object is not treated as Helm would treat it. */
 export function readHook(metadata: Field<ObjectMeta>): HelmHook | undefined {
   const annotations = metadata.get("annotations");
   const events = runningEvents(annotations.value?.[HOOK_ANNOTATION] ?? "");
   if (events.length === 0) return undefined;
-  const early = events.some((event) => event.startsWith("pre-")) ? ", and other pods do not wait for it" : "";
-  annotations.get(HOOK_ANNOTATION).note(`the Job runs when it is new or edited${early}`);
   const policy = annotations.get(DELETE_POLICY_ANNOTATION);
   if (wordsOf(policy.value).some((word) => word === "hook-succeeded" || word === "hook-failed"))
-    policy.note("the Job stays when it has ended. To remove its pods and logs, set ttlSecondsAfterFinished");
+    policy.note("the hook stays until it next runs. To remove a Job's pods and logs, set ttlSecondsAfterFinished");
   const weight = annotations.get(WEIGHT_ANNOTATION);
   const isNumber = /^[-+]?\d+$/.test(weight.value ?? "0");
   if (!isNumber) weight.note("is not a whole number, so it counts as 0");
-  const labels = metadata.value?.labels ?? {};
-  const release = labels["app.kubernetes.io/instance"] ?? labels.release;
-  return { events, weight: isNumber ? Number(weight.value ?? 0) : 0, ...(release && { release }) };
+  return { events, weight: isNumber ? Number(weight.value ?? 0) : 0 };
+}
+
+/** Returns the name of the Helm release that an object's labels give, in today's form or in that of older charts. */
+export function releaseOf({ labels = {} }: ObjectMeta = {}): string | undefined {
+  if (labels["app.kubernetes.io/managed-by"] === "Helm") return labels["app.kubernetes.io/instance"] || undefined;
+  return (labels.heritage === "Helm" && labels.release) || undefined;
 }

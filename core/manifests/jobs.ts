@@ -1,7 +1,7 @@
 import type { CronJobSpec, JobSpec } from "kubernetes-types/batch/v1";
 import { messageOf } from "../lib/errors";
 import { parseSchedule } from "../lib/schedule";
-import type { CronJob, HelmHook, Job, PodTemplate } from "../model/workload";
+import type { CronJob, Job, PodTemplate } from "../model/workload";
 import { checkSelector } from "./checks/metadata";
 import { checkRange, checkText, DNS_LABEL, LABEL_VALUE } from "./checks/rules";
 import { quoted } from "./diagnostics";
@@ -12,11 +12,11 @@ import { checkNameFits, countPods, readTemplate, type WorkloadContext } from "./
 const LONGEST_CRON_JOB_NAME = 52;
 const RUN_SUFFIX_LENGTH = 9;
 
-export function readJob(spec: Field<JobSpec>, context: WorkloadContext, hook?: HelmHook): Job {
+export function readJob(spec: Field<JobSpec>, context: WorkloadContext): Job {
   const job = readJobSpec(spec, context, 63);
   if (job.suspend || job.parallelism === 0)
     spec.get(job.suspend ? "suspend" : "parallelism").note("the Job has no pods until this changes");
-  return { kind: "Job", metadata: context.metadata, spec: job, ...(hook && { hook }) };
+  return { kind: "Job", metadata: context.metadata, spec: job };
 }
 
 export function readCronJob(spec: Field<CronJobSpec>, workload: WorkloadContext): CronJob | undefined {

@@ -17,6 +17,8 @@ export interface ReadOptions {
   origin: string;
   /** For objects that name none. */
   namespace: string;
+  /** An object that names another namespace is an error, as with `kubectl -n`. */
+  onlyNamespace?: boolean;
   /** `warn` turns unknown and repeated keys into notes. */
   validate: Validation;
   /** Ends the name of a Pod or Job that has `generateName`. Without it, that is an error. */

@@ -204,12 +204,10 @@ export const SUPPORT: Record<string, Support> = {
   KeyToPath: { supported: "key mode path" },
 
   ConfigMap: {
-    supported: "apiVersion binaryData data kind metadata",
-    noted: { immutable: rule("is not enforced: an edit takes effect", false) },
+    supported: "apiVersion binaryData data kind metadata immutable",
   },
   Secret: {
-    supported: "apiVersion data kind metadata stringData type",
-    noted: { immutable: rule("is not enforced: an edit takes effect", false) },
+    supported: "apiVersion data kind metadata stringData type immutable",
   },
 
   PersistentVolumeClaim: { supported: OBJECT },

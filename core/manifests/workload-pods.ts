@@ -1,5 +1,5 @@
-import type { Claim } from "../model/manifest";
-import { BACKOFF_LIMIT_ANNOTATION, type Container, type Pod, WORKLOAD_ANNOTATION } from "../model/pod";
+import type { Claim, NodeObject } from "../model/manifest";
+import { BACKOFF_LIMIT_ANNOTATION, type Container, type Metadata, type Pod, WORKLOAD_ANNOTATION } from "../model/pod";
 import {
   type CronJob,
   type JobSpec,
@@ -13,7 +13,8 @@ import { makePod } from "./pods";
 // A pod's UID is a digest of what these functions make, so any change to that would restart every workload.
 
 export const DEFAULT_BACKOFF_LIMIT = 6;
-export const COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index";
+const HOOK_RUN_ANNOTATION = "podwright.io/hook-run";
+const COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index";
 export const POD_NAME_LABEL = "statefulset.kubernetes.io/pod-name";
 export const POD_INDEX_LABEL = "apps.kubernetes.io/pod-index";
 
@@ -62,6 +63,20 @@ export function templateClaimsOf(workload: Workload): Claim[] {
       return { ...claim, kind: "PersistentVolumeClaim", metadata: { ...claim.metadata, name } };
     }),
   );
+}
+
+/** Writes a Helm hook's `run` into its pods. They get new UIDs from that, so an unchanged hook runs again. */
+export function withRun(object: NodeObject, run: number | undefined): NodeObject {
+  if (run === undefined) return object;
+  const stamp = (annotations: Metadata["annotations"]) => ({ ...annotations, [HOOK_RUN_ANNOTATION]: String(run) });
+  if (object.kind === "Pod") {
+    const { uid: _, ...metadata } = object.metadata;
+    return makePod({ ...metadata, annotations: stamp(metadata.annotations) }, object.spec);
+  }
+  if (object.kind !== "Job") return object;
+  const { metadata, spec } = object.spec.template;
+  const template = { metadata: { ...metadata, annotations: stamp(metadata?.annotations) }, spec };
+  return { ...object, spec: { ...object.spec, template } };
 }
 
 /** Makes another replica of the same version. */

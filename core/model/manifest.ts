@@ -1,4 +1,5 @@
 import type * as core from "kubernetes-types/core/v1";
+import type { ImagesByName } from "./exact-image";
 import type { Metadata, ObjectName, Pod } from "./pod";
 import type { Workload } from "./workload";
 
@@ -25,8 +26,23 @@ export interface Declaration extends ObjectRef {
   object?: NodeObject;
   /** Set when its pods need something that podwright cannot give. They are not started. */
   refusal?: Diagnostic;
+  /** The object belongs to this app. It is absent until the object is stored, and in what formats 1 and 2 stored. */
+  app?: string;
+  /** The object is part of this Helm release. */
+  release?: string;
+  hook?: HelmHook;
+  /** A hook gets a new number each time that it is to run. The number goes into its pods, and so into their UIDs. */
+  run?: number;
+  /** A rollback has chosen these images in place of what their names stand for now. */
+  pinnedImages?: ImagesByName;
   /** This store format kept only a workload's pods. The template was rebuilt from them, and other fields are missing. */
   recoveredFrom?: 1 | 2;
+}
+
+export interface HelmHook {
+  /** These are its events for installs and upgrades, such as `pre-install`. */
+  events: string[];
+  weight: number;
 }
 
 /** Something to tell the user about a place in a manifest. It never quotes a Secret's values. */

@@ -1,4 +1,5 @@
 import { type ContainerID, sameContainer } from "./container-id";
+import type { ImagesByName } from "./exact-image";
 import type { Source } from "./manifest";
 import { allContainers, type Container, type ObjectName, type Pod, type PodStatus } from "./pod";
 import type { WaitingReason } from "./pod-setup";
@@ -13,6 +14,8 @@ export interface DesiredPod {
   source: Source;
   /** This names a feature that the pod needs and podwright lacks. */
   unsupported?: string;
+  /** A rollback has chosen these images. It is absent for a pod of an earlier version, which keeps those that it has. */
+  pinnedImages?: ImagesByName;
   /** The pod is prepared and its predecessor is stopped, but it does not start yet. */
   deferred?: boolean;
   /** The pod's Job or its API server has ended it with this outcome. */
@@ -72,6 +75,8 @@ export interface PodRecord {
   /** This pod is a waiting edit that fits on the node only if these other edits replace their old versions too. */
   jointEdits?: (ObjectName & { uid: string })[];
   gates?: Gate[];
+  /** The containers are created from these images, in place of what their names stand for now. */
+  pinnedImages?: ImagesByName;
   /** The API server wants these resources, and the node has not allocated them yet. `pod` has the allocated ones. */
   resize?: { wanted: Sizing[]; refusal?: ResizeRefusal };
   /** A deletion cannot be undone. Putting the manifest back starts a new pod after this one has gone. */

@@ -1,3 +1,4 @@
+import type { App, AppUpdate, RevisionContents } from "./app";
 import type { PodEvent } from "./event";
 import type { Binding, Declaration, Diagnostic, Source } from "./manifest";
 import type { CniFolders } from "./node";
@@ -85,7 +86,10 @@ export interface Store {
   deleteRecord(podUid: string): void;
 
   manifests(): StoredManifest[];
-  updateManifests(put: StoredManifest[], drop: StoredManifest["source"][]): void;
+  updateManifests(put: StoredManifest[], drop: StoredManifest["source"][], apps?: AppUpdate[]): void;
+
+  apps(): App[];
+  revision(app: string, number: number): RevisionContents | undefined;
 
   /** By `objectKey`. */
   workloadStates(): Map<string, WorkloadState>;

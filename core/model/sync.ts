@@ -1,17 +1,45 @@
+import type { HookEvent, Project } from "./app";
 import type { Declaration, ObjectRef } from "./manifest";
 import type { Container, ObjectName } from "./pod";
 
+/** This is the origin of what a command reads from its standard input. */
+export const STDIN = "stdin";
+
+export interface SyncFile {
+  origin: string;
+  declarations: Declaration[];
+  skippedHooks?: Declaration[];
+  /** The project names the app of the file's objects, unless something else does. A word like `pod/NAME` has none. */
+  project?: Project;
+}
+
 export interface SyncRequest {
-  files: { origin: string; declarations: Declaration[]; skippedHooks?: Declaration[] }[];
-  /** Those that were read whole. */
+  files: SyncFile[];
+  /** These folders were read whole. */
   folders?: { path: string; recursive: boolean }[];
-  /** The files in them that are no manifests. */
+  /** These files in those folders are no manifests. */
   skippedFiles?: string[];
-  /** `prune` applies, and also removes what earlier syncs left that is not named now. */
-  mode: "apply" | "prune" | "delete";
+  /**
+   * `prune` applies the files, and also removes what their app no longer has. With no files, `delete` removes `app`,
+   * and `rollback` returns it to `revision`.
+   */
+  mode: "apply" | "prune" | "delete" | "rollback";
   dryRun: boolean;
+  app?: string;
+  /** The default is the revision before the app's last change. */
+  revision?: number;
+  /** The user gave this namespace with -n. */
+  namespace?: string;
+  /** Objects of other apps are moved to the request's app, and not refused. */
+  takeOver?: boolean;
+  /** A release's Secrets get the given values, even those that may be generated. */
+  newSecrets?: boolean;
+  /** These hooks run, whether or not the release is installed. */
+  hooks?: HookEvent;
+  /** This continues a sync with Helm hooks. It is the `steps` of the last result, once those have succeeded. */
+  afterSteps?: Record<string, number>;
   graceSeconds?: number;
-  /** With `delete`: also the data of the named claims. */
+  /** `delete` also removes the data of the named claims. */
   volumes?: boolean;
 }
 
@@ -21,8 +49,8 @@ export interface SyncChange extends ObjectRef {
   reason?: string;
   /** The command waits for the pod with this UID. */
   uid?: string;
-  /** The pod or workload needs an object that is not there, and its pods will wait with this message. */
-  lacks?: string;
+  /** The pod or workload needs a ConfigMap, a Secret or a claim that is not there. */
+  lacksObject?: boolean;
   /** The pod is part of this workload. The command waits for the workload, which decides when the pod changes. */
   workload?: { kind: string; name: string };
   /** This command does not change the pod's manifest, but an earlier change has yet to do this to the pod. */
@@ -33,6 +61,8 @@ export interface SyncChange extends ObjectRef {
   revision?: string;
   /** The claim that is deleted has a PersistentVolume with this path, whose files stay. */
   volumePath?: string;
+  /** The Job or Pod is a Helm hook that runs for this event, such as `pre-upgrade`. The command waits for its end. */
+  hook?: string;
   /** `restart` of a CronJob has begun this run. */
   run?: string;
 }
@@ -40,10 +70,16 @@ export interface SyncChange extends ObjectRef {
 export interface SyncResult {
   changes: SyncChange[];
   notes: string[];
-  /** What would not run as it is written. */
+  /** These say what will not run as it is written. */
   warnings?: string[];
-  /** Of a dry run: it tells what the agent would do if its followed files held the same. */
+  /** The dry run tells what the agent would do if its followed files held the same. */
   previewsFollowed?: boolean;
+  /** The sync has made these revisions, by app. */
+  revisions?: Record<string, number>;
+  /** The rollback returns to this revision. */
+  rolledBackTo?: number;
+  /** By app: only this step of the Helm release was applied. Wait for `changes`, then ask again with `afterSteps`. */
+  steps?: Record<string, number>;
 }
 
 export interface RestartRequest {

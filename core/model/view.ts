@@ -29,6 +29,8 @@ export interface PodView {
   source: Source;
   /** Every container has ended for good. */
   stopped: boolean;
+  /** Its volumes or variables cannot be set up. */
+  setupBlocked?: boolean;
   /** While it runs. */
   sandbox?: ContainerID;
   /** Of the probes that run now. Empty with no agent. */
@@ -84,6 +86,7 @@ export interface WorkloadView extends ObjectName, WorkloadStatus {
   kind: string;
   labels?: Record<string, string>;
   source: Source;
+  app?: string;
   /** Changes with its pods' template. */
   revision?: string;
 }
@@ -92,6 +95,8 @@ export interface WorkloadView extends ObjectName, WorkloadStatus {
 export interface StalePod extends ObjectName {
   uid: string;
   reasons: string[];
+  /** The image that the name now stands for does not work in the pod `failsIn`. This pod `runs` the one with this ID. */
+  failing?: { image: string; runs: string; failsIn: string };
 }
 
 export interface Snapshot {

@@ -77,20 +77,10 @@ export interface ReplicatedWorkload {
   spec: ReplicatedSpec;
 }
 
-/** What orders a Job among the other hooks of its Helm release. */
-export interface HelmHook {
-  /** Such as `pre-install`. */
-  events: string[];
-  weight: number;
-  /** From its labels. */
-  release?: string;
-}
-
 export interface Job {
   kind: "Job";
   metadata: Metadata;
   spec: JobSpec;
-  hook?: HelmHook;
 }
 
 export interface CronJob {

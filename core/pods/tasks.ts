@@ -84,6 +84,7 @@ export class Tasks {
       const image = await images.fetch({
         pod: this.pod.record.pod,
         container,
+        pinned: this.pod.record.pinnedImages?.[reference],
         objects: this.pod.objects,
         signal,
         onEvent: (note) => {

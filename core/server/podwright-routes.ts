@@ -129,7 +129,7 @@ function isSyncRequest(body: unknown): body is SyncRequest {
     hasText(declaration, "kind", "namespace", "name") && (!declaration.object || isNodeObject(declaration.object));
   return (
     isObject(body) &&
-    (body.mode === "apply" || body.mode === "prune" || body.mode === "delete") &&
+    ["apply", "prune", "delete", "rollback"].some((mode) => mode === body.mode) &&
     typeof body.dryRun === "boolean" &&
     isListOf(body.files, (file) => hasText(file, "origin") && isListOf(file.declarations, isDeclaration))
   );

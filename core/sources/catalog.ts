@@ -1,5 +1,6 @@
 import { Notifier } from "../lib/notifier";
 import { templateClaimsOf } from "../manifests/workload-pods";
+import type { App, AppUpdate, RevisionContents } from "../model/app";
 import {
   type Claim,
   type ConfigMap,
@@ -24,6 +25,13 @@ type OfKind<Kind> = Extract<NodeObject, { kind: Kind }>;
 
 type StoredContents = StoredManifest & Contents;
 
+/** FollowedTarget takes what followed sources declare, and puts into the catalog what may be applied of it. */
+export interface FollowedTarget {
+  readonly changes: Notifier;
+  update(put: Contents[], drop?: Source[]): void;
+  problems(): Diagnostic[];
+}
+
 const NONE: NodeObject[] = [];
 
 /**
@@ -37,11 +45,12 @@ export class Catalog implements ObjectLookup {
   #retained: RetainedObject[];
   #usedByOldPods: (entries: Map<string, Entry>) => Set<string> = () => new Set();
   #resolution: Resolution;
+  #apps: Map<string, App> | undefined;
   #byKind: Map<string, NodeObject[]> | undefined;
   #claims: Map<string, { claim: Claim; entry: Entry }> | undefined;
 
   constructor(
-    private readonly store: Pick<Store, "manifests" | "updateManifests">,
+    private readonly store: Pick<Store, "manifests" | "updateManifests" | "apps" | "revision">,
     /** Whether this agent keeps a source up to date. */
     readonly follows: (source: Source) => boolean,
     /** The definitions that were in force, if not those that the store says. */
@@ -77,19 +86,29 @@ export class Catalog implements ObjectLookup {
     this.#write([], [], this.#toRetain(this.#retained, this.entries));
   }
 
+  /** The apps that have a history or a release, by name. An app that is only followed may have neither. */
+  get apps(): Map<string, App> {
+    this.#apps ??= new Map(this.store.apps().map((app) => [app.name, app]));
+    return this.#apps;
+  }
+
+  revision(app: string, number: number): RevisionContents | undefined {
+    return this.store.revision(app, number);
+  }
+
   contentsOf(source: Source): Contents | undefined {
     return this.#stored.get(sourceKey(source));
   }
 
   /** Sets and drops followed sources in one step, so that a pod that moves between two is never unwanted. */
-  update(put: Contents[], drop: Source[] = []): void {
+  update(put: Contents[], drop: Source[] = [], apps: AppUpdate[] = []): void {
     const replaced = new Set([...put.map(({ source }) => source), ...drop].map(sourceKey));
     const others = this.contents.filter(({ source }) => !replaced.has(sourceKey(source)));
-    this.replace(handOver([...others, ...put], this.follows));
+    this.replace(handOver([...others, ...put], this.follows), apps);
   }
 
   /** An object for whose key `isDeleted` is true is not retained, whatever uses it. */
-  replace(contents: Contents[], isDeleted: (key: string) => boolean = () => false): void {
+  replace(contents: Contents[], apps: AppUpdate[] = [], isDeleted: (key: string) => boolean = () => false): void {
     const before = this.entries;
     const resolution = resolve(contents, before);
     const owned = Map.groupBy(resolution.entries.values(), ({ source }) => sourceKey(source));
@@ -101,13 +120,15 @@ export class Catalog implements ObjectLookup {
     const known = [...this.#retained, ...retainableIn(before)].filter((object) => !isDeleted(keyOfObject(object)));
     const retained = this.#toRetain(known, resolution.entries);
     const released = this.#retained.filter((object) => !retained.includes(object));
-    if (put.length + drop.length + released.length === 0) return;
+    if (put.length + drop.length + released.length + apps.length === 0) return;
     this.#write(
       put.map(([, manifest]) => manifest),
       drop.map(([, { source }]) => source),
       retained,
+      apps,
     );
     this.#stored = stored;
+    this.#apps = undefined;
     this.#resolution = resolution;
     this.#byKind = undefined;
     this.#claims = undefined;
@@ -121,19 +142,28 @@ export class Catalog implements ObjectLookup {
     return removed.flatMap(([key, object]) => (used?.has(key) ? object : []));
   }
 
-  #write(put: StoredManifest[], drop: StoredManifest["source"][], retained: RetainedObject[]): void {
+  #write(
+    put: StoredManifest[],
+    drop: StoredManifest["source"][],
+    retained: RetainedObject[],
+    apps: AppUpdate[] = [],
+  ): void {
     if (!Bun.deepEquals(retained, this.#retained)) {
       if (retained.length > 0) put.push(retainedRow(retained));
       else drop.push(RETAINED_SOURCE);
     }
-    if (put.length + drop.length > 0) this.store.updateManifests(put, drop);
+    if (put.length + drop.length + apps.length > 0) this.store.updateManifests(put, drop, apps);
     this.#retained = retained;
   }
 
   /** Returns the catalog as it would be with these contents. That one stores nothing. */
   preview(contents: Contents[]): Catalog {
     const manifests = () => contents.map((one) => ({ ...one, owns: [] }));
-    return new Catalog({ manifests, updateManifests() {} }, this.follows, this.entries);
+    return new Catalog(
+      { manifests, updateManifests() {}, apps: () => [], revision: () => undefined },
+      this.follows,
+      this.entries,
+    );
   }
 
   /** The pods that the manifests ask for, and one for each CronJob. The controllers decide which of them run now. */
@@ -231,7 +261,7 @@ function storedInForce(manifests: StoredContents[]): Previous {
 
 function changedObjects(before: Map<string, Entry>, after: Map<string, Entry>): NodeObject[] {
   const essence = (entry: Entry | undefined) =>
-    entry && [entry.object, entry.source, entry.declaration.refusal, entry.pods.length];
+    entry && [entry.object, entry.source, entry.declaration.refusal, entry.declaration.run, entry.pods.length];
   return [...new Map([...before, ...after])]
     .filter(([key]) => !Bun.deepEquals(essence(before.get(key)), essence(after.get(key))))
     .flatMap(([, { object }]) => [object, ...(isWorkload(object) ? templateClaimsOf(object) : [])]);

@@ -6,7 +6,7 @@ import type { Loops } from "../lib/loops";
 import { Notifier } from "../lib/notifier";
 import type { Declaration, Diagnostic, Source } from "../model/manifest";
 import type { Store } from "../model/store";
-import type { Catalog } from "./catalog";
+import type { Catalog, FollowedTarget } from "./catalog";
 import { type Contents, finderOf } from "./entry";
 import { FolderNotices } from "./folder-notices";
 import { FolderWatchers } from "./folder-watchers";
@@ -48,6 +48,7 @@ interface FileSourceDeps {
   clock: Clock;
   loops: Loops;
   catalog: Catalog;
+  target: FollowedTarget;
   manifests: ManifestCache;
   store: Pick<Store, "setting" | "putSetting">;
 }
@@ -238,7 +239,7 @@ export class FileSource {
     });
     const before = put.flatMap(({ source }) => catalog.contentsOf(source) ?? []);
     try {
-      catalog.update(
+      this.deps.target.update(
         put.filter((contents) => !gone.includes(contents)),
         gone.map(({ source }) => source),
       );

@@ -1,4 +1,4 @@
-import { ordinalsOf, podsOf, templatePodOf } from "../manifests/workload-pods";
+import { ordinalsOf, podsOf, templatePodOf, withRun } from "../manifests/workload-pods";
 import type { Diagnostic } from "../model/manifest";
 import { isWorkload, type Workload, workloadLabel } from "../model/workload";
 import { type Definition, describeObject, type Entry, objectKey, placeOf } from "./entry";
@@ -38,7 +38,7 @@ export function namePods(
 }
 
 function withPods(definition: Definition, podPrefix: string | undefined, last: Partial<Entry> | undefined): Entry {
-  const { object } = definition;
+  const object = withRun(definition.object, definition.declaration.run);
   if (object.kind === "Pod") return { ...definition, pods: [object], template: object };
   if (!isWorkload(object)) return { ...definition, pods: [] };
   // Each pod costs a digest, so those of an unchanged workload are not made again.

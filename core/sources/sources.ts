@@ -6,7 +6,7 @@ import { Notifier } from "../lib/notifier";
 import { type Diagnostic, formatDiagnostic, type Source, type SourceKind } from "../model/manifest";
 import type { Store } from "../model/store";
 import type { SourceView } from "../model/view";
-import { Catalog } from "./catalog";
+import type { Catalog, FollowedTarget } from "./catalog";
 import { FileSource } from "./file-source";
 import { ManifestCache, type ManifestReader } from "./manifest-cache";
 import { isUnder } from "./manifest-files";
@@ -29,9 +29,23 @@ export const NOTHING_FOLLOWED: Followed = {
   reader: () => ({ declarations: [], notes: [], errors: [] }),
 };
 
-/** The files and URLs that an agent follows, and the catalog that they fill. */
+/** Returns the followed path or URL that a source is found under, if it is followed. */
+export function locationOf({ paths, recursive, urls }: Followed, { kind, origin }: Source): string | undefined {
+  if (kind === "file") return paths.find((path) => isUnder({ path, recursive }, origin));
+  return kind === "http" && urls.some((url) => urlOrigin(url) === origin) ? origin : undefined;
+}
+
+interface SourcesDeps {
+  clock: Clock;
+  store: Store;
+  logger: Logger;
+  loops: Loops;
+  catalog: Catalog;
+  target: FollowedTarget;
+}
+
+/** Sources reads the files and URLs that an agent follows, and hands what they declare to its `target`. */
 export class Sources {
-  readonly catalog: Catalog;
   /** The problems may have changed. */
   readonly changes = new Notifier();
   readonly #manifests: ManifestCache;
@@ -41,19 +55,19 @@ export class Sources {
 
   constructor(
     private readonly followed: Followed,
-    private readonly deps: { clock: Clock; store: Store; logger: Logger; loops: Loops },
+    private readonly deps: SourcesDeps,
   ) {
-    this.catalog = new Catalog(deps.store, (source) => this.#locationOf(source) !== undefined);
     this.#manifests = new ManifestCache(followed.reader, deps.logger);
-    const shared = { clock: deps.clock, loops: deps.loops, catalog: this.catalog, manifests: this.#manifests };
-    this.#files = new FileSource(followed.paths, followed.recursive, { ...shared, store: deps.store });
+    const shared = { ...deps, manifests: this.#manifests };
+    this.#files = new FileSource(followed.paths, followed.recursive, shared);
     this.#urls = new UrlSource(followed, shared);
   }
 
   /** The files are in the catalog when this returns. */
   start(): void {
     this.#manifests.changes.listen(() => this.#announce());
-    this.catalog.changes.listen(() => this.#announce());
+    this.deps.catalog.changes.listen(() => this.#announce());
+    this.deps.target.changes.listen(() => this.#announce());
     this.#files.start();
     this.#urls.start();
     this.#announce();
@@ -81,7 +95,7 @@ export class Sources {
   }
 
   readErrors(): Diagnostic[] {
-    return this.#manifests.problems();
+    return [...this.#manifests.problems(), ...this.deps.target.problems()];
   }
 
   /** The objects, files and sub-folders that are left out. */
@@ -95,22 +109,16 @@ export class Sources {
       location,
       error: this.#manifests.problemOf(location)?.message,
     }));
-    return sourceViews(this.catalog, following, (source) => this.#locationOf(source));
-  }
-
-  #locationOf({ kind, origin }: Source): string | undefined {
-    const { paths, recursive } = this.followed;
-    if (kind === "file") return paths.find((path) => isUnder({ path, recursive }, origin));
-    return kind === "http" && this.followed.urls.some((url) => urlOrigin(url) === origin) ? origin : undefined;
+    return sourceViews(this.deps.catalog, following, (source) => locationOf(this.followed, source));
   }
 
   #announce(): void {
     const { store, logger } = this.deps;
-    const current = new Set(this.catalog.problems().map(formatDiagnostic));
+    const current = new Set([...this.deps.catalog.problems(), ...this.deps.target.problems()].map(formatDiagnostic));
     for (const problem of current.difference(this.#reported)) logger.warn(problem, { reason: "ManifestError" });
     this.#reported = current;
     try {
-      store.putSetting("problems", this.#manifests.problems());
+      store.putSetting("problems", this.readErrors());
     } catch (error) {
       logger.warn(`cannot store the manifests' problems: ${messageOf(error)}`, { reason: "StoreFailed" });
     }

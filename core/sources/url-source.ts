@@ -6,7 +6,7 @@ import type { Loops } from "../lib/loops";
 import { readBounded } from "../lib/streams";
 import { MAX_MANIFEST_BYTES } from "../manifests/limits";
 import type { Declaration, Source } from "../model/manifest";
-import type { Catalog } from "./catalog";
+import type { Catalog, FollowedTarget } from "./catalog";
 import type { ManifestCache } from "./manifest-cache";
 
 const FETCH_TIMEOUT_MS = 10 * SECOND;
@@ -30,7 +30,13 @@ export class UrlSource {
 
   constructor(
     private readonly options: UrlOptions,
-    private readonly deps: { clock: Clock; loops: Loops; catalog: Catalog; manifests: ManifestCache },
+    private readonly deps: {
+      clock: Clock;
+      loops: Loops;
+      catalog: Catalog;
+      target: FollowedTarget;
+      manifests: ManifestCache;
+    },
   ) {}
 
   start(): void {
@@ -68,9 +74,9 @@ export class UrlSource {
   }
 
   #store(source: Source, declarations: Declaration[]): boolean {
-    const { catalog, manifests } = this.deps;
+    const { manifests } = this.deps;
     try {
-      catalog.update([{ source, declarations }]);
+      this.deps.target.update([{ source, declarations }]);
     } catch (error) {
       manifests.failToStore(source.origin, error);
       return false;

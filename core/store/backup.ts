@@ -4,7 +4,7 @@ import { STORE_FORMAT } from "./database";
 import { isWholeRow, type Row, type Table } from "./tables";
 
 /** Events are not backed up because they are only history, nor cached objects because the API server has them. */
-export const BACKED_UP_TABLES: Table[] = ["settings", "manifests", "pods", "workloads"];
+export const BACKED_UP_TABLES: Table[] = ["settings", "manifests", "pods", "workloads", "apps", "revisions"];
 
 /**
  * Backup keeps a second copy of the database's rows in the folder `spare`, one file each. It preserves what no

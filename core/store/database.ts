@@ -18,8 +18,16 @@ const SCHEMA = `
     sequence INTEGER PRIMARY KEY, uid TEXT NOT NULL, key TEXT NOT NULL, event TEXT NOT NULL, UNIQUE (uid, key)
   );
 `;
-/** Format 2 added this table. */
-const WORKLOADS = "workloads (key TEXT PRIMARY KEY, state TEXT NOT NULL)";
+/** Formats 2 and 3 added these tables, each beside the format that it came with. */
+const LATER_TABLES: [format: number, table: string][] = [
+  [2, "workloads (key TEXT PRIMARY KEY, state TEXT NOT NULL)"],
+  [3, "apps (name TEXT PRIMARY KEY, app TEXT NOT NULL)"],
+  [3, "revisions (app TEXT, number TEXT, contents TEXT NOT NULL, PRIMARY KEY (app, number))"],
+];
+
+function createTablesAfter(format: number, create: string): string {
+  return LATER_TABLES.flatMap(([since, table]) => (since > format ? `${create} ${table};` : [])).join(" ");
+}
 
 export function databasePath(stateDir: string): string {
   return join(stateDir, "state.db");
@@ -49,7 +57,7 @@ export function openDatabase(path: string): Database {
   return connect(path, { create: true }, (db, format) => {
     // NORMAL cannot corrupt a WAL database. A power cut loses the last commits, which containers' labels bring back.
     db.run("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
-    const upgrade = `${format === 0 ? SCHEMA : ""} CREATE TABLE IF NOT EXISTS ${WORKLOADS}; PRAGMA user_version = ${STORE_FORMAT}`;
+    const upgrade = `${format === 0 ? SCHEMA : ""} ${createTablesAfter(format, "CREATE TABLE")} PRAGMA user_version = ${STORE_FORMAT}`;
     if (format < STORE_FORMAT) db.transaction(() => db.run(upgrade))();
     return db;
   });
@@ -58,7 +66,8 @@ export function openDatabase(path: string): Database {
 /** Returns nothing for a file that has no tables yet. */
 export function openToRead(path: string): Database | undefined {
   return connect(path, { readonly: true }, (db, format) => {
-    if (format === 1) db.run(`PRAGMA temp_store = MEMORY; CREATE TEMP TABLE ${WORKLOADS}`);
+    if (format > 0 && format < STORE_FORMAT)
+      db.run(`PRAGMA temp_store = MEMORY; ${createTablesAfter(format, "CREATE TEMP TABLE")}`);
     return format === 0 ? void db.close() : db;
   });
 }

@@ -1,4 +1,4 @@
-import type { Claim, Declaration, NodeObject } from "../model/manifest";
+import type { Claim, Declaration, HelmHook, NodeObject } from "../model/manifest";
 import { BACKOFF_LIMIT_ANNOTATION, type Container, fullName, type Pod } from "../model/pod";
 import type { StoredManifest } from "../model/store";
 import {
@@ -9,33 +9,45 @@ import {
   type ReplicatedSpec,
   type RollingUpdate,
   type Workload,
+  type WorkloadState,
 } from "../model/workload";
 
 // Formats 1 and 2 stored a workload as the pods and claims that it stood for, and a synced one has no file to read
 // again. This file rebuilds a template that makes the same pods, so their UIDs stay.
 
-type OldDeclaration = Declaration & { objects?: (NodeObject & { recovered?: boolean })[] };
+type OldDeclaration = Declaration & { objects?: (NodeObject & { recovered?: boolean; hook?: HelmHook })[] };
 /** Format 2 had these fields side by side in a workload's spec. */
 type OldRollout = Omit<ReplicatedSpec, "strategy"> & RollingUpdate & { strategy?: string };
 type OldJobTemplate = JobTemplate & { template?: PodTemplate["metadata"] & Pick<PodTemplate, "spec"> };
 
 const NO_TEMPLATE: PodTemplate = { spec: { containers: [] } };
 
-export function migrateManifest(manifest: StoredManifest): StoredManifest {
+export function migrateManifest(
+  manifest: StoredManifest,
+  stateOf: (key: string) => WorkloadState | undefined,
+): StoredManifest {
   const owns = new Set(manifest.owns);
-  const declarations = manifest.declarations.map(({ objects, ...declaration }: OldDeclaration): Declaration => {
-    if (!objects) return declaration;
-    const { kind } = declaration;
-    const stored = objects.find((object) => object.kind === kind);
-    if (!isWorkloadKind(kind)) return { ...declaration, object: stored };
-    const pods = objects.filter((object) => object.kind === "Pod");
-    if (!stored && pods.some(({ metadata }) => owns.has(`Pod/${fullName(metadata)}`)))
-      owns.add(`${kind}/${fullName(declaration)}`);
-    const claims = objects.filter((object) => object.kind === "PersistentVolumeClaim");
-    const { recovered, ...workload } = stored ?? formatOneWorkload(declaration, pods);
-    const object = withTemplate(workload as Workload, pods, claims);
-    return { ...declaration, object, recoveredFrom: recovered ? 1 : 2 };
-  });
+  const declarations = manifest.declarations.flatMap(
+    ({ objects, ...declaration }: OldDeclaration): Declaration | [] => {
+      if (!objects) return declaration;
+      const { kind } = declaration;
+      const stored = objects.find((object) => object.kind === kind);
+      if (!isWorkloadKind(kind)) return { ...declaration, object: stored };
+      const hook = stored?.hook;
+      const job = hook && stateOf(`Job/${fullName(declaration)}`)?.job;
+      // Format 2 stored a hook while it still waited for an earlier one. Now a hook is stored only when its turn comes.
+      if (job && job.startedAt === undefined && !job.result) return [];
+      const pods = objects.filter((object) => object.kind === "Pod");
+      if (!stored && pods.some(({ metadata }) => owns.has(`Pod/${fullName(metadata)}`)))
+        owns.add(`${kind}/${fullName(declaration)}`);
+      const claims = objects.filter((object) => object.kind === "PersistentVolumeClaim");
+      const { metadata, spec, recovered } = (stored ?? formatOneWorkload(declaration, pods)) as Workload & {
+        recovered?: boolean;
+      };
+      const object = withTemplate({ kind, metadata, spec } as Workload, pods, claims);
+      return { ...declaration, object, hook, recoveredFrom: recovered ? 1 : 2 };
+    },
+  );
   return { ...manifest, declarations, owns: [...owns].sort() };
 }
 

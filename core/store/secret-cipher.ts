@@ -9,6 +9,7 @@ const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 const KEY_NAME_DIGITS = 8;
 
+type Declaring = Pick<StoredManifest, "declarations">;
 type SealedSecret = Secret & { sealed?: string };
 
 // `node:crypto` is loaded on first use, because most nodes have no Secret and the module costs memory.
@@ -23,12 +24,12 @@ export class SecretCipher {
 
   constructor(private readonly keyPath: string) {}
 
-  sealManifest(manifest: StoredManifest): StoredManifest {
+  sealManifest<T extends Declaring>(manifest: T): T {
     return mapSecrets(manifest, ({ data = {}, ...secret }): SealedSecret => ({ ...secret, sealed: this.seal(data) }));
   }
 
   /** A Secret that cannot be decrypted is left out, and pods report it missing until its manifest is read again. */
-  unsealManifest(manifest: StoredManifest): StoredManifest {
+  unsealManifest<T extends Declaring>(manifest: T): T {
     return mapSecrets(manifest, ({ sealed = "", ...secret }) => {
       const data = this.unseal(sealed) as Secret["data"];
       return data && { ...secret, data };
@@ -83,7 +84,7 @@ export class SecretCipher {
   }
 }
 
-function mapSecrets(manifest: StoredManifest, change: (secret: SealedSecret) => Secret | undefined): StoredManifest {
+function mapSecrets<T extends Declaring>(manifest: T, change: (secret: SealedSecret) => Secret | undefined): T {
   const declarations = manifest.declarations.map((declaration) =>
     declaration.object?.kind === "Secret" ? { ...declaration, object: change(declaration.object) } : declaration,
   );

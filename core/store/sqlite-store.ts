@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Clock } from "../lib/clock";
 import type { Logger } from "../lib/logger";
+import type { App, AppUpdate, RevisionContents } from "../model/app";
 import type { PodEvent } from "../model/event";
 import type { PodRecord } from "../model/record";
 import type { Settings, Store, StoredManifest } from "../model/store";
@@ -72,10 +73,10 @@ export class SqliteStore implements Store {
   manifests(): StoredManifest[] {
     return this.tables
       .read<StoredManifest>("manifests")
-      .map((stored) => this.#cipher.unsealManifest(migrateManifest(stored)));
+      .map((stored) => this.#cipher.unsealManifest(migrateManifest(stored, (key) => this.workloadStates().get(key))));
   }
 
-  updateManifests(put: StoredManifest[], drop: StoredManifest["source"][]): void {
+  updateManifests(put: StoredManifest[], drop: StoredManifest["source"][], apps: AppUpdate[] = []): void {
     const rowOf = ({ kind, origin }: StoredManifest["source"], json?: string): Row => ({
       table: "manifests",
       key: [kind, origin],
@@ -84,7 +85,28 @@ export class SqliteStore implements Store {
     this.tables.write([
       ...drop.map((source) => rowOf(source)),
       ...put.map((manifest) => rowOf(manifest.source, JSON.stringify(this.#cipher.sealManifest(manifest)))),
+      ...apps.flatMap(({ name, app, revisions }): Row[] => [
+        { table: "apps", key: [name], json: app && JSON.stringify(app) },
+        ...revisions.map(([number, contents]): Row => {
+          const json = contents && JSON.stringify(contents.map((one) => this.#cipher.sealManifest(one)));
+          return { table: "revisions", key: [name, String(number)], json };
+        }),
+      ]),
     ]);
+  }
+
+  apps(): App[] {
+    return this.tables.read("apps");
+  }
+
+  revision(app: string, number: number): RevisionContents | undefined {
+    const [contents] = this.tables.read<RevisionContents>(
+      "revisions",
+      "WHERE app = ? AND number = ?",
+      app,
+      String(number),
+    );
+    return contents?.map((one) => this.#cipher.unsealManifest(one));
   }
 
   workloadStates(): Map<string, WorkloadState> {

@@ -7,6 +7,8 @@ const TABLES = {
   pods: { key: ["uid"], column: "record", needs: ["pod.metadata.uid", "pod.spec.containers", "source", "containers"] },
   manifests: { key: ["kind", "origin"], column: "manifest", needs: ["source", "declarations", "owns"] },
   workloads: { key: ["key"], column: "state", needs: ["key", "state"] },
+  apps: { key: ["name"], column: "app", needs: ["name", "revisions"] },
+  revisions: { key: ["app", "number"], column: "contents", needs: ["length"] },
   heard: { key: ["key"], column: "sealed", needs: [] },
   events: { key: ["uid", "key"], column: "event", needs: ["reason", "message"] },
 };

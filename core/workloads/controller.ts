@@ -26,8 +26,6 @@ export interface ControllerInput {
   readOnly: boolean;
   /** A CronJob starts scheduled runs only under `podwright run`, which stays long enough to see them end. */
   agentRunning: boolean;
-  /** A Job that is a Helm hook waits for this earlier hook, which has not succeeded. */
-  earlierHook?: { name: string; failed: boolean };
   /** A Pod's manifest has this name, so a surge pod cannot use it. */
   isTaken(name: string): boolean;
 }

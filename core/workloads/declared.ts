@@ -1,3 +1,4 @@
+import type { ImagesByName } from "../model/exact-image";
 import { formatDiagnostic, type ObjectRef, type Source } from "../model/manifest";
 import { isWorkload, type Workload } from "../model/workload";
 import type { Entry } from "../sources/entry";
@@ -8,6 +9,8 @@ export interface Declared extends ObjectRef, Required<Pick<Entry, "key" | "pods"
   workload?: Workload;
   source: Source;
   unsupported?: string;
+  app?: string;
+  pinnedImages?: ImagesByName;
 }
 
 export function declaredOf({
@@ -19,7 +22,7 @@ export function declaredOf({
   source,
   declaration,
 }: Entry): Declared | undefined {
-  const { kind, namespace, name, refusal } = declaration;
+  const { kind, namespace, name, refusal, app, pinnedImages } = declaration;
   const workload = isWorkload(object) ? object : undefined;
   const unsupported = refusal && formatDiagnostic(refusal);
   return (
@@ -33,6 +36,8 @@ export function declaredOf({
       template,
       podPrefix: podPrefix ?? name,
       source,
+      app,
+      pinnedImages,
       unsupported,
     }
   );

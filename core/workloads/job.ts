@@ -8,10 +8,7 @@ import { Alarm, type ControllerInput, type ControllerResult, podSummaries, type 
 import { afterEviction, contentOf, generationOf, lineageOf, sameContent, withGeneration } from "./generation";
 import { isServing } from "./pod-health";
 
-type JobInput = Pick<
-  ControllerInput,
-  "template" | "pods" | "records" | "now" | "unobserved" | "readOnly" | "earlierHook"
-> & {
+type JobInput = Pick<ControllerInput, "template" | "pods" | "records" | "now" | "unobserved" | "readOnly"> & {
   state: { job?: JobState };
 };
 
@@ -56,9 +53,7 @@ export function reconcileJob(spec: JobSpec, input: JobInput): ControllerResult {
   // Raising `completions` reopens a Job that is complete.
   const reopened = stored.result?.condition === "Complete" && tally.unfinished.length > 0;
   const earlierResult = reopened ? undefined : stored.result;
-  const hasRun = earlierResult !== undefined || stored.startedAt !== undefined || tally.records.length > 0;
-  const awaitedHook = hasRun ? undefined : input.earlierHook;
-  const suspended = !earlierResult && (spec.suspend === true || spec.parallelism === 0 || awaitedHook !== undefined);
+  const suspended = !earlierResult && (spec.suspend === true || spec.parallelism === 0);
 
   const startedAt = suspended ? undefined : activeSince(input, stored, tally, reopened);
   const overdue = !earlierResult && isPastDeadline(spec, input, startedAt, alarm);
@@ -69,7 +64,7 @@ export function reconcileJob(spec: JobSpec, input: JobInput): ControllerResult {
 
   const job = { ...stored, startedAt, succeeded: [...tally.succeeded], failed: [...tally.failed], result, expired };
   const pods = expired ? [] : wantedPods(tally, result || suspended ? [] : indexesToRun(spec, tally), result);
-  const status = { ...statusOf(input, job, tally, pods, suspended), ...(awaitedHook && waitingStatus(awaitedHook)) };
+  const status = statusOf(input, job, tally, pods, suspended);
   return { pods, state: { job }, status, wakeAt: alarm.wakeAt };
 }
 
@@ -152,14 +147,6 @@ function statusOf(input: JobInput, job: JobState, tally: Tally, pods: WantedPod[
     pods: podSummaries(pods),
     job: { startedAt, finishedAt: result?.at, active, succeeded: succeeded.size, failures },
   };
-}
-
-/** This status is only shown, and not stored as a result: the Job still starts once the earlier Helm hook succeeds. */
-function waitingStatus({ name, failed }: NonNullable<JobInput["earlierHook"]>): Partial<WorkloadStatus> {
-  const other = `the Helm hook job/${name}`;
-  return failed
-    ? { condition: "Failed", reason: "EarlierHookFailed", message: `It comes after ${other}, which has failed` }
-    : { condition: "Running", reason: "WaitingForHook", message: `It starts when ${other} has completed` };
 }
 
 /** `first` is the index's pod before any eviction, and `named` are the records under its name. */

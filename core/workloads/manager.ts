@@ -14,11 +14,10 @@ import type { PodRecords } from "../store/pod-records";
 import { shiftDeadlines } from "./clock-step";
 import { type ControllerInput, type ControllerResult, uidOf, type WantedPod } from "./controller";
 import { type Declared, declaredOf } from "./declared";
-import { hookOf, runsBefore } from "./hook-order";
 import { logStatus } from "./log";
 import { Members, ownerKeyOf, ownerKeysOf } from "./members";
 import { reconcile } from "./reconcile";
-import { stateAfterRestart } from "./restart";
+import { stateAfterRestart, withRestarts } from "./restart";
 import { WorkloadStates, type WorkloadStore } from "./states";
 
 export interface WorkloadManagerDeps {
@@ -114,9 +113,9 @@ export class WorkloadManager {
     this.#flush();
     const { declared, result } = this.#controlled.get(key) ?? {};
     if (!declared?.workload || !result) return undefined;
-    const { kind, namespace, name, source, workload, template } = declared;
+    const { kind, namespace, name, source, app, workload, template } = declared;
     const revision = template.metadata.uid;
-    return { kind, namespace, name, labels: workload.metadata.labels, source, revision, ...result.status };
+    return { kind, namespace, name, labels: workload.metadata.labels, source, app, revision, ...result.status };
   }
 
   views(): WorkloadView[] {
@@ -154,6 +153,16 @@ export class WorkloadManager {
     for (const key of states.keys()) this.#markDirty(key);
   }
 
+  /** Replaces exactly these pods of a workload or Pod, and withdraws any restart of its others. */
+  replacePods(key: string, uids: string[]): void {
+    this.#flush();
+    const state = this.#states.get(key);
+    const declared = this.declared(key);
+    if (!declared || uids.length + (state.restarts?.length ?? 0) === 0) return;
+    this.#states.save([[key, withRestarts(state, uids, this.recordsOf(declared), this.deps.clock.now())]]);
+    this.#markDirty(key);
+  }
+
   /** Adds the last warning and log lines of a failure's pod to that failure. */
   explain(key: string, { uid, at }: RolloutFailure, details: Pick<RolloutFailure, "warning" | "logs">): void {
     const state = this.#states.get(key);
@@ -172,11 +181,9 @@ export class WorkloadManager {
       // A rollout's surge pod gives its name up to a manifest that asks for it.
       if (known && Bun.deepEquals(known.declared, declared) && !known.result?.state.rollout) continue;
       this.#controlled.set(key, { ...known, declared });
-      if (known) this.#wakeHooksAfter(known.declared);
       this.#markDirty(key);
     }
-    for (const [key, { declared, result, timer }] of gone) {
-      this.#wakeHooksAfter(declared);
+    for (const [key, { result, timer }] of gone) {
       timer?.cancel();
       this.#controlled.delete(key);
       this.#states.trySave(key, {});
@@ -229,7 +236,6 @@ export class WorkloadManager {
     const input = this.#inputFor(declared, inScope);
     const result = inScope ? this.#reconcileAndStore(declared, input) : reconcile(declared.workload, input);
     controlled.result = result;
-    if (before?.status.condition !== result.status.condition) this.#wakeHooksAfter(declared);
     if (inScope) {
       this.#wakeAt(controlled, result.wakeAt);
       for (const { pod } of [...result.pods, ...input.records]) scope.add("Pod", pod.metadata);
@@ -254,7 +260,6 @@ export class WorkloadManager {
       unobserved: !inScope || records.some((record) => !this.deps.records.isObserved(uidOf(record))),
       readOnly: !inScope,
       agentRunning: scope.agentRunning,
-      earlierHook: this.#earlierHook(declared),
       isTaken: (name) => this.#isTaken(declared, name),
     };
   }
@@ -268,33 +273,21 @@ export class WorkloadManager {
     return cautious;
   }
 
-  #handOverPods({ key, source, unsupported }: Declared, before: WantedPod[], after: WantedPod[]): void {
+  #handOverPods(
+    { key, source, unsupported, pinnedImages = {} }: Declared,
+    before: WantedPod[],
+    after: WantedPod[],
+  ): void {
     const names = new Set(after.map(({ pod }) => pod.metadata.name));
     for (const { pod } of before) if (!names.has(pod.metadata.name)) this.#want(key, pod.metadata, undefined);
     for (const { pod, ended, deferred, upToDate } of after)
-      this.#want(key, pod.metadata, { pod, source, unsupported: upToDate ? unsupported : undefined, ended, deferred });
+      this.#want(key, pod.metadata, { pod, source, ended, deferred, ...(upToDate && { unsupported, pinnedImages }) });
   }
 
   #askForExplanation(controlled: Controlled, failure: RolloutFailure | undefined): void {
     if (!failure || failure.logs || failure === controlled.explaining) return;
     controlled.explaining = failure;
     this.failures.notify({ key: controlled.declared.key, failure });
-  }
-
-  #earlierHook(declared: Declared): ControllerInput["earlierHook"] {
-    if (!hookOf(declared)) return undefined;
-    const earlier = [...this.#controlled.values()].filter((other) => runsBefore(other.declared, declared));
-    // One that was edited in the same change is no longer complete.
-    for (const other of earlier) if (this.#dirty.delete(other.declared.key)) this.#reconcile(other);
-    const open = earlier.filter(({ result }) => !["Complete", "Suspended"].includes(result?.status.condition ?? ""));
-    const failed = open.find(({ result }) => result?.state.job?.result?.condition === "Failed");
-    const first = failed ?? open[0];
-    return first && { name: first.declared.name, failed: failed !== undefined };
-  }
-
-  #wakeHooksAfter(declared: Declared): void {
-    if (!hookOf(declared)) return;
-    for (const [key, other] of this.#controlled) if (runsBefore(declared, other.declared)) this.#markDirty(key);
   }
 
   #want(key: string, name: ObjectName, desired: DesiredPod | undefined): void {

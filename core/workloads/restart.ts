@@ -35,7 +35,16 @@ export function stateAfterRestart({ declared, records, state, status, now, podNa
   if (workload?.spec.paused) throw refuse(`${label} is paused. Remove \`paused\` from its manifest first.`);
   const named = records.filter(({ pod }) => podName === undefined || pod.metadata.name === podName);
   const restarts = [...new Set([...(state.restarts ?? []), ...named.map(uidOf)])];
-  // A restart begins a new rollout, so earlier crashes are ignored and the progress deadline starts again.
+  return withRestarts(state, restarts, records, now);
+}
+
+/** A restart begins a new rollout, so earlier crashes are ignored and the progress deadline starts again. */
+export function withRestarts(
+  state: WorkloadState,
+  restarts: string[],
+  records: PodRecord[],
+  now: number,
+): WorkloadState {
   return {
     ...state,
     restarts,

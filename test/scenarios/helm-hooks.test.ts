@@ -1,10 +1,11 @@
-import { expect, test } from "bun:test";
-import { MINUTE } from "../../core/lib/clock";
+import { describe, expect, test } from "bun:test";
+import { MINUTE, SECOND } from "../../core/lib/clock";
 import { readManifest } from "../../core/manifests/read";
 import { formatDiagnostic } from "../../core/model/manifest";
 import { NOTHING_FOLLOWED } from "../../core/sources/sources";
-import { idle, pod } from "../support/pods";
+import { configMap, idle, oneShot, pod, secret } from "../support/pods";
 import { job } from "../support/workloads";
+import { actionsOf, appWorld, claim, web, writer } from "./app-world";
 import { workloadWorld } from "./workload-world";
 
 function hook(name, events, weight = 0, container = "main") {
@@ -23,30 +24,205 @@ test("hooks for tests, deletion and rollback are skipped unread, and the report 
   expect(skipped.map((text) => /"(.*?)"/.exec(text)[1])).toEqual(["Ingress", "app-test", "wipe", "undo"]);
 });
 
-test("hook Jobs run one at a time: pre before post, then by weight", async () => {
-  await using world = await workloadWorld();
-  await world.sync([hook("a", "post-install", -9), hook("b", "pre-install", 10), hook("c", "pre-install", 2)]);
-  expect(await world.workload("a")).toMatchObject({ condition: "Running", reason: "WaitingForHook" });
-  for (const name of ["c-0", "b-0", "a-0"]) {
-    await world.restart();
-    expect(world.pods()).toEqual([`${name}:main`]);
-    await world.exit(name, "main", 0);
-  }
+const LABELS = { "app.kubernetes.io/managed-by": "Helm", "app.kubernetes.io/instance": "shop" };
+const labelled = (object) => ({ ...object, metadata: { ...object.metadata, labels: LABELS } });
+const asHook = (object, events) => ({
+  ...object,
+  metadata: { ...object.metadata, annotations: { "helm.sh/hook": events } },
 });
 
-test("a failed hook holds back the next until it is fixed, and edited hooks keep their order", async () => {
-  await using world = await workloadWorld();
-  const release = (version) => [hook("a", "pre-upgrade", 2, version), hook("b", "pre-upgrade", 1, version)];
-  await world.sync(release("v1"));
-  await world.exit("b-0", "v1", 1);
-  expect(await world.workload("a")).toMatchObject({ condition: "Failed", reason: "EarlierHookFailed" });
-  for (const version of ["v2", "v3"]) {
-    await world.sync(release(version));
-    for (const name of ["b-0", "a-0"]) {
-      expect(world.pods()).toEqual([`${name}:${version}`]);
-      await world.exit(name, version, 0);
+/** Does what `podwright sync` does with a chart's output. Each hook ends with its code in `codes`, or else with 0. */
+async function release(world, content, codes = {}, options = {}) {
+  const ran: string[] = [];
+  for (let afterSteps: object | undefined; ; ) {
+    const { changes, steps } = await world.pipe("ci", content, { ...options, afterSteps });
+    const awaited = changes.find((change) => change.hook);
+    if (awaited) {
+      const name = awaited.kind === "Job" ? `${awaited.name}-0` : awaited.name;
+      ran.push(
+        `${awaited.name} beside ${
+          world
+            .pods()
+            .filter((one) => !one.startsWith(name))
+            .join() || "nothing"
+        }`,
+      );
+      // The agent's death between two steps changes nothing.
+      await world.restart();
+      await world.exit(name, "main", codes[awaited.name] ?? 0);
+      if (codes[awaited.name]) return ran;
     }
+    if (!steps) return ran;
+    afterSteps = steps;
   }
+}
+
+const chart = (version, ...more) => [
+  labelled(web(version)),
+  hook("seed", "post-install"),
+  hook("create", "pre-install"),
+  hook("migrate", "pre-upgrade", 10),
+  asHook(oneShot("backup", ""), "pre-upgrade"),
+  hook("smoke", "post-install,post-upgrade", 1),
+  ...more,
+];
+const UPGRADE = ["backup beside web-0:v1", "migrate beside web-0:v1", "smoke beside web-0:v2"];
+
+test("a release is installed once, and each later change is an upgrade with its own hooks, one at a time", async () => {
+  await using world = await appWorld();
+  expect(await release(world, chart("v1"))).toEqual([
+    "create beside nothing",
+    "seed beside web-0:v1",
+    "smoke beside web-0:v1",
+  ]);
+  expect(await release(world, chart("v2"), {}, { mode: "prune" })).toEqual(UPGRADE);
+  expect(await release(world, chart("v2"))).toEqual([]);
+  expect(await release(world, chart("v3"))).toHaveLength(3);
+  expect(await world.workload("seed")).toMatchObject({ app: "shop", condition: "Complete" });
+  expect(await release(world, chart("v3"), {}, { hooks: "install" })).toHaveLength(3);
+});
+
+test.each(["backup", "migrate"])(
+  "if the pre- hook %s fails, nothing else changes, and the next sync is free",
+  async (name) => {
+    await using world = await appWorld();
+    await release(world, chart("v1", pod("old")));
+    const failed = await release(world, chart("v2"), { [name]: 1 }, { mode: "prune" });
+    await world.advance(10 * MINUTE);
+    expect([failed.at(-1), world.pods()]).toEqual([`${name} beside old:main,web-0:v1`, ["old:main", "web-0:v1"]]);
+    await world.pipe("ci", pod("old"), { mode: "delete", app: "shop" });
+    expect(await release(world, chart("v2"))).toEqual(UPGRADE.slice(name === "backup" ? 0 : 1));
+  },
+);
+
+test("a failed hook of an earlier sync holds back no later one", async () => {
+  await using world = await appWorld();
+  expect(await release(world, hook("migrate-1", "pre-upgrade"), { "migrate-1": 1 })).toHaveLength(1);
+  expect(await release(world, hook("migrate-2", "pre-upgrade"))).toHaveLength(1);
+});
+
+test("hooks for different events, and the release, may each have an object of one name", async () => {
+  await using world = await appWorld();
+  const env = [{ name: "FROM", valueFrom: { configMapKeyRef: { name: "conf", key: "from" } } }];
+  const setUp = (events, hostname) =>
+    asHook(job("set-up", {}, { hostname, containers: [idle("main", { env })] }), events);
+  const twins = (version) => [
+    labelled(web(version, {}, { env })),
+    configMap("conf", { from: "release" }),
+    asHook(configMap("conf", { from: "hook" }), "pre-install,pre-upgrade"),
+    setUp("pre-install", "install"),
+    setUp("pre-upgrade", "upgrade"),
+  ];
+  for (const [version, event] of [
+    ["v1", "install"],
+    ["v2", "upgrade"],
+  ]) {
+    await release(world, twins(version));
+    expect((await world.view("set-up-0")).pod.spec.hostname).toBe(event);
+    expect(world.find("set-up-0").config.env).toContainEqual(["FROM", "hook"]);
+    expect(world.find("web-0", version).config.env).toContainEqual(["FROM", "release"]);
+  }
+  expect(await release(world, twins("v2"))).toEqual([]);
+});
+
+test("a release that cannot be applied is refused before its first hook runs, and a dry run shows all its steps", async () => {
+  await using world = await appWorld();
+  const frozen = (value) => ({ ...configMap("frozen", { value }), immutable: true });
+  await release(world, chart("v1", frozen("1")));
+  world.steps();
+  await expect(release(world, chart("v2", frozen("2")))).rejects.toThrow("it is immutable");
+  expect(actionsOf(await world.pipe("ci", chart("v2"), { dryRun: true }))).toEqual([
+    "create pod/backup",
+    "create job/migrate",
+    "update deployment/web",
+    "update job/smoke",
+  ]);
+  expect(world.steps()).toBe("");
+});
+
+test("a sync that a later one has overtaken takes no further step", async () => {
+  await using world = await appWorld();
+  const { steps } = await world.pipe("ci", chart("v1"));
+  await world.pipe("ci", chart("v2"));
+  await expect(world.pipe("ci", chart("v1"), { afterSteps: steps })).rejects.toThrow("by a later change");
+});
+
+test("a followed release takes the same steps, and says when a hook holds it back", async () => {
+  await using world = await appWorld();
+  const end = async (name, code = 0) => {
+    await world.restart();
+    expect(world.pods().filter((one) => !one.startsWith("web"))).toEqual([`${name}:main`]);
+    await world.exit(name, "main", code);
+    await world.advance(10 * SECOND);
+  };
+  await world.write("shop.yaml", chart("v1", pod("web-old")));
+  for (const name of ["create-0", "seed-0", "smoke-0"]) await end(name);
+  await world.restart();
+  await world.write("shop.yaml", chart("v2"));
+  await end("backup");
+  await end("migrate-0", 1);
+  await world.restart();
+  expect(world.pods()).toEqual(["web-0:v1", "web-old:main"]);
+  expect(await world.problems()).toEqual([expect.stringContaining("the pre-upgrade hook job/migrate has failed")]);
+  await world.restartTarget("Job", "migrate");
+  for (const name of ["migrate-0", "smoke-0"]) await end(name);
+  await world.restart();
+  expect([world.pods(), await world.problems()]).toEqual([["web-0:v2"], []]);
+});
+
+describe("a release's Secret", () => {
+  const rendered = (password, more = {}) => [
+    labelled(secret("db", { password, url: `postgres://shop:${password}@db/shop`, ...more })),
+    claim("data"),
+    writer("db"),
+    pod("reader", { containers: [idle("main", { envFrom: [{ secretRef: { name: "db" } }] })] }),
+  ];
+  const valuesIn = async (world) => {
+    await world.restartTarget("Pod", "reader");
+    return Object.fromEntries(world.find("reader").config.env);
+  };
+  const [FIRST, SECOND_ONE] = ["x7Gq2LpVb9", "Kd83nWz0Qa"];
+
+  test("keeps a value that may be generated, names its keys, and takes the rest", async () => {
+    await using world = await appWorld();
+    await world.pipe("ci", rendered(FIRST, { level: "info" }));
+    const { warnings } = await world.pipe("ci", rendered(SECOND_ONE, { level: "warn" }));
+    expect(warnings).toEqual([
+      expect.stringMatching(/default\/db keeps its stored value of password, url,.*--new-secrets/),
+    ]);
+    expect(await valuesIn(world)).toMatchObject({
+      password: FIRST,
+      url: `postgres://shop:${FIRST}@db/shop`,
+      level: "warn",
+    });
+    await world.pipe("ci", rendered(SECOND_ONE), { newSecrets: true });
+    expect((await valuesIn(world)).password).toBe(SECOND_ONE);
+  });
+
+  test("outlasts the release for as long as its data does", async () => {
+    await using world = await appWorld();
+    await world.pipe("ci", rendered(FIRST));
+    await world.deleteApp("shop");
+    await world.pipe("ci", rendered(SECOND_ONE));
+    expect((await valuesIn(world)).password).toBe(FIRST);
+    await world.deleteApp("shop");
+    await world.deleteApp("shop", { volumes: true });
+    await world.pipe("ci", rendered(SECOND_ONE));
+    expect((await valuesIn(world)).password).toBe(SECOND_ONE);
+  });
+
+  test("is kept in a followed file too, until a sync of that file takes the new one", async () => {
+    await using world = await appWorld();
+    await world.write("shop.yaml", rendered(FIRST));
+    await world.write("shop.yaml", rendered(SECOND_ONE));
+    expect([await world.problems(), (await valuesIn(world)).password]).toEqual([
+      [expect.stringContaining("--new-secrets")],
+      FIRST,
+    ]);
+    await world.sync(rendered(SECOND_ONE), { origin: world.path("shop.yaml"), newSecrets: true });
+    await world.restart();
+    expect([await world.problems(), (await valuesIn(world)).password]).toEqual([[], SECOND_ONE]);
+  });
 });
 
 test("an upgrade leaves the hooks that an earlier podwright started, until their file drops them", async () => {

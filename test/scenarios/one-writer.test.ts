@@ -167,7 +167,7 @@ test("a pod waits for one whose claim has left the folder, until that is restart
   await using world = await workloadWorld();
   const [one, two] = ["one", "two"].map((name) => join(world.dir, name));
   await world.sync([hostVolume("disk", one), data, deployment("old")]);
-  await world.sync([hostVolume("disk", two), deployment("new", onHost(one, "new"))]);
+  await world.sync([hostVolume("disk", two), deployment("old"), deployment("new", onHost(one, "new"))]);
   expect((await world.status("new-0")).message).toEndWith("podwright restart -n default pod/old-0");
   await world.restartTarget("Pod", "old-0");
   expect(world.pods()).toEqual(["new-0:new", "old-0:old"]);
@@ -213,7 +213,7 @@ test("a second pod on a ReadWriteOncePod claim fails, names the first, and start
   const reader = pod("reader", onData("new"));
   reader.spec.volumes[0].persistentVolumeClaim.readOnly = true;
   await world.sync([sole, pod("first", onData())]);
-  await world.sync(reader);
+  await world.sync([pod("first", onData()), reader]);
   await world.restart();
   expect((await world.status("reader")).message).toContain("is ReadWriteOncePod, and pod first uses it");
   expect(await goalOf(world, "reader")).toBe("failed");

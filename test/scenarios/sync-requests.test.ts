@@ -38,7 +38,7 @@ describe("a sync", () => {
     expect(world.count("createContainer")).toBe(1);
   });
 
-  test("prunes only the pods of earlier syncs", async () => {
+  test("prunes only what earlier syncs brought", async () => {
     await using world = await startWorld();
     await world.write("followed.yaml", pod("followed"));
     await world.sync([pod("a"), pod("b"), configMap("settings", {})]);
@@ -47,6 +47,7 @@ describe("a sync", () => {
     expect(summary(await world.sync(pod("a"), { mode: "prune" }))).toEqual([
       "unchanged a",
       "delete b not named in this sync",
+      "delete settings not named in this sync",
     ]);
     expect(await world.names()).toEqual(["a", "followed"]);
   });

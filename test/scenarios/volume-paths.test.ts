@@ -195,12 +195,12 @@ test("a claim's own folder goes to another claim only by name, and only while th
     "state/claims/default/matching",
     OWN,
   ]);
-  await world.sync(user("old"));
+  await world.sync([...user("new", { volumeName: "kept" }), ...user("old")]);
   expect(await world.whyWaiting("old")).toContain("belongs to the claim default/new");
   await world.delete(user("new"));
   expect(await world.nextPathOf("old")).toBe(OWN);
   for (const name of ["new", "third"]) {
-    await world.sync(user(name, { volumeName: "kept" }));
+    await world.sync([...user("old"), ...user(name, { volumeName: "kept" })]);
     expect(await world.whyWaiting(name)).toContain("belongs to the claim default/old");
   }
 });

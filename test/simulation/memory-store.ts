@@ -1,3 +1,4 @@
+import type { App, AppUpdate, RevisionContents } from "../../core/model/app";
 import type { PodEvent } from "../../core/model/event";
 import type { Source } from "../../core/model/manifest";
 import type { PodRecord } from "../../core/model/record";
@@ -14,6 +15,8 @@ export class MemoryStore implements Store {
   readonly #settings = new Map<string, string>();
   readonly #records = new Map<string, string>();
   readonly #manifests = new Map<string, string>();
+  readonly #apps = new Map<string, string>();
+  readonly #revisions = new Map<string, string>();
   readonly #workloads = new Map<string, string>();
   readonly #cachedObjects = new Map<string, string>();
   readonly #events = new Map<string, string[]>();
@@ -43,9 +46,23 @@ export class MemoryStore implements Store {
     return parseAll(this.#manifests.values());
   }
 
-  updateManifests(put: StoredManifest[], drop: Source[]): void {
+  updateManifests(put: StoredManifest[], drop: Source[], apps: AppUpdate[] = []): void {
+    const write = (rows: Map<string, string>, key: string, value: unknown) =>
+      value ? rows.set(key, JSON.stringify(value)) : rows.delete(key);
+    for (const { name, app, revisions } of apps) {
+      write(this.#apps, name, app);
+      for (const [number, contents] of revisions) write(this.#revisions, `${name} ${number}`, contents);
+    }
     for (const source of drop) this.#manifests.delete(sourceKey(source));
     for (const manifest of put) this.#manifests.set(sourceKey(manifest.source), JSON.stringify(manifest));
+  }
+
+  apps(): App[] {
+    return parseAll(this.#apps.values());
+  }
+
+  revision(app: string, number: number): RevisionContents | undefined {
+    return JSON.parse(this.#revisions.get(`${app} ${number}`) ?? "null") ?? undefined;
   }
 
   workloadStates(): Map<string, WorkloadState> {

@@ -7,6 +7,7 @@ import { ImageFetcher } from "../../core/images/fetcher";
 import { SECOND } from "../../core/lib/clock";
 import { Loops } from "../../core/lib/loops";
 import { readManifest } from "../../core/manifests/read";
+import type { Project } from "../../core/model/app";
 import { SANDBOX_NAME } from "../../core/model/container-config";
 import type { Gauges } from "../../core/model/eviction";
 import { formatDiagnostic } from "../../core/model/manifest";
@@ -125,12 +126,12 @@ export class World {
   }
 
   /** As `podwright sync` would. No time passes. */
-  async sync(content: Content, options: Partial<SyncRequest> & { origin?: string } = {}) {
-    const { origin = "/synced.yaml" } = options;
+  async sync(content: Content, options: Partial<SyncRequest> & { origin?: string; project?: Project } = {}) {
+    const { origin = "/synced.yaml", project } = options;
     const { declarations, errors } = reader(Buffer.from(manifestText(content)), origin);
     if (errors.length > 0) throw new Error(errors.map(formatDiagnostic).join("\n"));
     const result = await this.agent.control.sync({
-      files: [{ origin, declarations }],
+      files: [{ origin, declarations, project }],
       mode: "apply",
       dryRun: false,
       ...options,

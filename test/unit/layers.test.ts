@@ -13,7 +13,7 @@ const ROWS = [
   ["host"],
   ["docker", "cni", "store", "kube", "spdy", "manifests"],
   ["sources", "images", "probes", "volumes", "stats", "cluster"],
-  ["services", "workloads", "eviction"],
+  ["services", "workloads", "eviction", "apps"],
   ["pods"],
   ["view", "control"],
   ["server"],

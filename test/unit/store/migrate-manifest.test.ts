@@ -17,7 +17,7 @@ const editsTo = ({ declarations }, text) =>
 describe.each([1, 2])("what format %d stored of a workload", (format) => {
   const stored = JSON.parse(fixture(`format-${format}.json`));
   const migrated = migrateManifest(stored);
-  const catalog = new Catalog({ manifests: () => [migrated], updateManifests() {} }, () => false);
+  const catalog = new Catalog({ manifests: () => [migrated], apps: () => [], updateManifests() {} }, () => false);
   const storedOf = (kind) => stored.declarations.flatMap(({ objects }) => objects.filter((one) => one.kind === kind));
 
   test("stands for the same pods, under the same UIDs", () => {

@@ -22,6 +22,7 @@ const contentsOf = (store: Store) => ({
   identity: store.setting("identity"),
   records: store.records().toSorted((a, b) => a.pod.metadata.uid.localeCompare(b.pod.metadata.uid)),
   manifests: store.manifests(),
+  history: [store.apps(), store.revision("shop", 1)],
 });
 
 function manifestOf(objects: object[]) {
@@ -37,7 +38,9 @@ function usedFolder() {
   const open = () => openDurableStore(dir, { clock: { now: () => 0 }, logger });
   const store = open();
   store.putSetting("identity", { nodeName: "node", owner: "node.1" });
-  store.updateManifests([manifestOf([pod("a"), secret("keys", { word: "swordfish" })])], []);
+  const manifest = manifestOf([pod("a"), secret("keys", { word: "swordfish" })]);
+  const app = { name: "shop", revisions: [{ number: 1, at: 0, cause: "sync", images: {} }] };
+  store.updateManifests([manifest], [], [{ name: "shop", app, revisions: [[1, [manifest]]] }]);
   for (const uid of ["a", "b", "deleted"]) store.putRecord(recordOf(uid));
   store.deleteRecord("deleted");
   const contents = contentsOf(store);

@@ -89,13 +89,3 @@ test("ttlSecondsAfterFinished removes the pods, and the Job does not run again",
   expect(steps).toEqual([pods("0"), pods("0"), "", ""]);
   expect(bench.result.status.condition).toBe("Complete");
 });
-
-test.each([
-  [false, "Running", "WaitingForHook"],
-  [true, "Failed", "EarlierHookFailed"],
-])("a Helm hook runs only after the earlier one has succeeded (failed: %p)", (failed, condition, reason) => {
-  const bench = new Bench(job("job"));
-  expect(bench.step({ earlierHook: { name: "first", failed } })).toBe("");
-  expect(bench.result.status).toMatchObject({ condition, reason });
-  expect(bench.step()).toBe(pods("0"));
-});

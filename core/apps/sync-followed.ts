@@ -2,8 +2,8 @@ import { basename, relative } from "node:path";
 import { Failure } from "../lib/errors";
 import type { Declaration, Source } from "../model/manifest";
 import type { SyncRequest } from "../model/sync";
-import type { Catalog } from "./catalog";
-import { isSameObject } from "./differences";
+import type { Catalog } from "../sources/catalog";
+import { isSameObject } from "../sources/differences";
 import {
   type Contents,
   declarationsIn,
@@ -13,9 +13,9 @@ import {
   keepDeclarations,
   keyOf,
   placeOf,
-} from "./entry";
-import { isUnder } from "./manifest-files";
-import { keptHooks } from "./skipped-hooks";
+} from "../sources/entry";
+import { isUnder } from "../sources/manifest-files";
+import { keptHooks } from "../sources/skipped-hooks";
 
 /** How a sync meets the sources that the agent follows. */
 export interface FollowedPlan {

@@ -1,0 +1,82 @@
+import type { Release } from "../model/app";
+import type { Declaration, Secret } from "../model/manifest";
+import type { Catalog } from "../sources/catalog";
+import { isSameObject } from "../sources/differences";
+import { declarationsIn, keyOf } from "../sources/entry";
+import { keepGenerated } from "./generated-secrets";
+import { isRelease, nextReleaseStep, type ReleaseInput, type ReleaseStep } from "./release";
+import { entriesOfApp } from "./revisions";
+
+export interface StepOptions extends Pick<ReleaseInput, "outcomeOf" | "isReady" | "retries" | "event" | "allSteps"> {
+  newSecrets?: boolean;
+}
+
+/** AppStep is what a sync or a followed file applies of one app now. */
+export interface AppStep extends Omit<ReleaseStep, "release"> {
+  /** The release is absent if the objects are not a chart's. */
+  release?: Release;
+  /** The release was like this before. */
+  lastRelease?: Release;
+  /** These are the app's `releases` after this step. */
+  releases?: Record<string, Release>;
+  /** Each line names a Secret whose stored values were kept. */
+  keptSecrets: string[];
+}
+
+/** nextAppStep decides what to apply of the objects that were given for one app. Only a chart's output takes several steps. */
+export function nextAppStep(catalog: Catalog, app: string, given: Declaration[], options: StepOptions): AppStep {
+  const { releases } = catalog.apps.get(app) ?? {};
+  const stored = (declaration: Declaration): Declaration | undefined =>
+    catalog.entries.get(keyOf(declaration))?.declaration;
+  // The images that a rollback chose stay until the object is edited.
+  const withPins = (declaration: Declaration): Declaration => {
+    const before = stored(declaration);
+    return before?.pinnedImages && isSameObject(before, declaration)
+      ? { ...declaration, pinnedImages: before.pinnedImages }
+      : declaration;
+  };
+  if (!isRelease(given)) {
+    return {
+      apply: given.map(withPins),
+      hasOwnObjects: true,
+      holdsOwnObjects: false,
+      awaited: new Map(),
+      releases,
+      keptSecrets: [],
+    };
+  }
+  const secrets = options.newSecrets
+    ? { declarations: given, kept: [] }
+    : keepGenerated(given, storedSecrets(catalog, app));
+  const [namespace = ""] = given.flatMap((one) => one.namespace || []).sort();
+  const step = nextReleaseStep({ ...options, given: secrets.declarations, release: releases?.[namespace], stored });
+  return {
+    ...step,
+    lastRelease: releases?.[namespace],
+    apply: step.apply.map(withPins),
+    releases: { ...releases, [namespace]: step.release },
+    keptSecrets: secrets.kept,
+  };
+}
+
+/** An app that was deleted and left its data has its Secrets only in the revision before that. */
+function storedSecrets(catalog: Catalog, app: string): (declaration: Declaration) => Secret | undefined {
+  const { revisions = [], keptClaims } = catalog.apps.get(app) ?? {};
+  const wasDeleted = keptClaims && entriesOfApp(catalog, app).every(({ declaration }) => declaration.hook);
+  const earlier = wasDeleted
+    ? revisions.toReversed().flatMap(({ number }) => declarationsIn(catalog.revision(app, number) ?? []))
+    : [];
+  return (declaration) => {
+    const { object } =
+      catalog.entries.get(keyOf(declaration)) ?? earlier.find((one) => keyOf(one) === keyOf(declaration)) ?? {};
+    return object?.kind === "Secret" ? object : undefined;
+  };
+}
+
+/** Returns a function that finds what the steps apply of a given declaration. Its line tells two hooks of one name apart. */
+export function appliedBy(steps: Iterable<AppStep>): (given: Declaration) => Declaration | undefined {
+  const placeOf = (declaration: Declaration): string =>
+    `${keyOf(declaration)}:${declaration.line}:${declaration.hook?.events}`;
+  const applied = new Map([...steps].flatMap(({ apply }) => apply.map((one) => [placeOf(one), one] as const)));
+  return (given) => applied.get(placeOf(given));
+}

@@ -1,0 +1,61 @@
+import type { App, AppUpdate } from "../model/app";
+import type { SyncRequest } from "../model/sync";
+import type { Catalog } from "../sources/catalog";
+import { namedApps, projectOfApp } from "./ownership";
+import type { ObjectChange } from "./plan";
+import { describeCause, type History, isInRevisions, keptClaimsAfter, recordChange } from "./revisions";
+
+const PAST_TENSE = { create: "created", update: "updated", delete: "deleted", unchanged: "moved away", absent: "" };
+
+export interface Applied {
+  after: Catalog;
+  changes: ObjectChange[];
+  /** By app: the state of its releases after this step. */
+  releases?: Map<string, App["releases"]>;
+  /** This begins the cause of each new revision. */
+  command: string;
+}
+
+/** appUpdates returns what a sync stores of each app that it touches: a revision, a release's step, the data that it leaves. */
+export function appUpdates(history: History, request: SyncRequest, applied: Applied): AppUpdate[] {
+  const { catalog } = history;
+  const { after, releases, command } = applied;
+  const changes = applied.changes.filter(({ before }) => !before || !catalog.follows(before.source));
+  const [firstApp] = namedApps(request);
+  // An object that formats 1 and 2 stored has no app. If it is removed, the app that removed it can bring it back.
+  const appOf = ({ before, after }: ObjectChange): string | undefined =>
+    after?.declaration.app ?? (before && (before.declaration.app ?? (request.mode === "prune" ? firstApp : undefined)));
+  const touched = new Set(changes.flatMap((change) => [appOf(change), change.before?.declaration.app]));
+  const names = new Set([...touched, ...(releases?.keys() ?? []), ...catalog.apps.keys()]);
+
+  return [...names].flatMap((name) => {
+    if (name === undefined) return [];
+    const known = catalog.apps.get(name) ?? { name, revisions: [] };
+    const app: App = {
+      ...known,
+      project: projectAfter(request, known),
+      releases: releases?.get(name) ?? known.releases,
+      keptClaims: keptClaimsAfter(history, after, known),
+    };
+    if (!touched.has(name) && Bun.deepEquals(app, known)) return [];
+    const own = changes.filter((change) => appOf(change) === name);
+    const lost = changes.filter((change) => change.before?.declaration.app === name && appOf(change) !== name);
+    const joined = own.flatMap(({ before }) => (before && before.declaration.app !== name ? before : []));
+    const edits = [
+      ...own.filter(({ action, declaration }) => action !== "unchanged" && !declaration.hook),
+      ...lost.map((change) => ({ ...change, action: "unchanged" as const })),
+    ];
+    const summary = edits.map(({ declaration, action }) => ({ declaration, action: PAST_TENSE[action] }));
+    const cause = edits.length > 0 ? describeCause(command, summary) : undefined;
+    const onlyJobs = edits.every(({ declaration }) => !isInRevisions(declaration)) || undefined;
+    const update = recordChange(history, { app, after, joined, cause, onlyJobs });
+    return update.revisions.length === 0 && Bun.deepEquals(update.app, catalog.apps.get(name)) ? [] : update;
+  });
+}
+
+/** An app's project is the last one that named it outright. A folder counts for more than where stdin was typed. */
+function projectAfter(request: SyncRequest, { name, project }: App): App["project"] {
+  const given = request.mode === "delete" ? undefined : projectOfApp(request, name);
+  if (!given || !project) return project ?? given;
+  return namedApps(request).has(name) && (project.piped || !given.piped) ? given : project;
+}

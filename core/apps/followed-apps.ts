@@ -1,0 +1,199 @@
+import { dirname } from "node:path";
+import { Notifier } from "../lib/notifier";
+import type { AppUpdate } from "../model/app";
+import type { Declaration, Diagnostic, Source } from "../model/manifest";
+import { workloadLabel } from "../model/workload";
+import { type Contents, declarationsIn, describeObject, keyOf, sourceKey } from "../sources/entry";
+import { type AppStep, appliedBy, nextAppStep } from "./app-steps";
+import { refusedEdit } from "./immutable";
+import { withReleases } from "./ownership";
+import type { AppFacts } from "./plan";
+import { appNameFrom, projectOf } from "./project";
+
+/**
+ * FollowedApps stands between the followed files and the catalog, and applies the same rules to them as to a sync: each
+ * object gets its app, immutable fields stay, and a Helm release goes step by step. Followed apps have no revisions.
+ */
+export class FollowedApps {
+  /** The problems may have changed. */
+  readonly changes = new Notifier();
+  /** By `sourceKey`: what each source has said since the agent started. The catalog may have only a part of that. */
+  #written = new Map<string, Contents & { gone?: boolean }>();
+  #problems: Diagnostic[] = [];
+  #underWay = false;
+
+  constructor(
+    private readonly facts: AppFacts,
+    /** Returns the followed path or URL that a source was found under. */
+    private readonly locationOf: (source: Source) => string | undefined,
+  ) {}
+
+  /** These are the refused edits, failed hooks and kept Secrets of the followed files. */
+  problems(): Diagnostic[] {
+    return this.#problems;
+  }
+
+  /** Takes what some sources now say, in one step. It throws if the catalog cannot store that. */
+  update(put: Contents[], drop: Source[] = []): void {
+    const written = new Map(this.#written);
+    for (const contents of put) written.set(sourceKey(contents.source), contents);
+    for (const source of drop) written.set(sourceKey(source), { source, declarations: [], gone: true });
+    this.#apply(written);
+  }
+
+  /** Takes the next step of any release whose hook has ended, or whose workloads are ready. */
+  advance(): void {
+    if (this.#underWay) this.#apply(this.#written);
+  }
+
+  /** Gives these Secrets the values that their files have, though those may be generated. */
+  takeNewSecrets(secrets: Declaration[]): void {
+    this.#apply(this.#written, new Set(secrets.map(keyOf)));
+  }
+
+  #apply(written: Map<string, Contents & { gone?: boolean }>, newSecrets = new Set<string>()): void {
+    const { catalog } = this.facts;
+    const unread = catalog.contents.filter(({ source }) => catalog.follows(source) && !written.has(sourceKey(source)));
+    const files = this.#withApps([...written.values(), ...unread]);
+    const problems: Diagnostic[] = [];
+    const refused = this.#refusedSources(files, newSecrets, problems);
+    const accepted = files.map((file) => (refused.has(file) ? { ...file, declarations: this.#storedIn(file) } : file));
+    const steps = this.#stepsOf(accepted, newSecrets);
+
+    // What a refused file declares may have moved there from another file, which must keep it meanwhile.
+    const awaitsFile = new Set(declarationsIn([...refused]).map(keyOf));
+    const next = accepted.map((file) => {
+      const declarations = this.#inForce(file, steps, awaitsFile);
+      return {
+        source: file.source,
+        declarations,
+        gone: written.get(sourceKey(file.source))?.gone && declarations.length === 0,
+      };
+    });
+    catalog.update(
+      next.filter(({ gone }) => !gone).map(({ source, declarations }) => ({ source, declarations })),
+      next.filter(({ gone }) => gone).map(({ source }) => source),
+      this.#appUpdates(steps),
+    );
+    for (const { source, gone } of next) if (gone) written.delete(sourceKey(source));
+    this.#written = written;
+    this.#underWay = [...steps.values()].some(({ release }) => release?.step !== undefined);
+    this.#setProblems([...problems, ...this.#stepProblems(accepted, steps)]);
+  }
+
+  #withApps(files: Contents[]): Contents[] {
+    const names = new Map<string, string>();
+    const appAt = (source: Source): string => {
+      const location = this.locationOf(source) ?? source.origin;
+      const name =
+        names.get(location) ??
+        (source.kind === "http"
+          ? appNameFrom(new URL(location).hostname)
+          : projectOf(location === source.origin ? dirname(location) : location).name);
+      names.set(location, name);
+      return name;
+    };
+    return withReleases(files).map(({ source, declarations }) => ({
+      source,
+      declarations: declarations.map((one) => ({ ...one, app: one.release ?? appAt(source) })),
+    }));
+  }
+
+  /** A file with an edit of an immutable field counts not at all, like any other file with an error. */
+  #refusedSources(files: Contents[], newSecrets: Set<string>, problems: Diagnostic[]): Set<Contents> {
+    const { catalog } = this.facts;
+    const refused = new Set<Contents>();
+    const applied = appliedBy(this.#stepsOf(files, newSecrets, true).values());
+    for (const file of files) {
+      for (const declaration of file.declarations) {
+        const before = catalog.entries.get(keyOf(declaration));
+        const why =
+          before &&
+          catalog.follows(before.source) &&
+          refusedEdit(before.declaration, applied(declaration) ?? declaration);
+        // An object that is still declared where it came from has a rival here, which is a clash and no edit.
+        const home = why && files.find(({ source }) => sourceKey(source) === sourceKey(before.source));
+        if (home && home !== file && home.declarations.some((one) => keyOf(one) === keyOf(declaration))) continue;
+        if (!why) continue;
+        const wayOut =
+          "Undo the edit, or give it a new name, or remove it from the file and add it again once it has gone";
+        problems.push({
+          origin: file.source.origin,
+          line: declaration.line,
+          message: `${describeObject(declaration)}: ${why}. ${wayOut}`,
+        });
+        refused.add(file);
+      }
+    }
+    return refused;
+  }
+
+  #stepsOf(files: Contents[], newSecrets: Set<string>, allSteps = false): Map<string, AppStep> {
+    const { catalog, outcomeOf, isReady } = this.facts;
+    return new Map(
+      [...Map.groupBy(declarationsIn(files), ({ app = "" }) => app)].map(([app, given]) => [
+        app,
+        nextAppStep(catalog, app, given, {
+          outcomeOf,
+          isReady: () => given.every((one) => one.hook || isReady(one)),
+          retries: false,
+          allSteps,
+          newSecrets: given.some((one) => newSecrets.has(keyOf(one))),
+        }),
+      ]),
+    );
+  }
+
+  /** Returns what the catalog gets of one file: what this step applies, and the stored version of all that waits. */
+  #inForce(file: Contents, steps: Map<string, AppStep>, awaitsFile: Set<string>): Declaration[] {
+    const stored = this.#storedIn(file);
+    const written = new Set(file.declarations.map(keyOf));
+    const kept = stored.filter(
+      (one) => !written.has(keyOf(one)) && (steps.get(one.app ?? "")?.holdsOwnObjects || awaitsFile.has(keyOf(one))),
+    );
+    const current = file.declarations.flatMap((declaration) => {
+      const step = steps.get(declaration.app ?? "");
+      if (!step?.release) return declaration;
+      if (step.apply.some((one) => keyOf(one) === keyOf(declaration))) return appliedBy([step])(declaration) ?? [];
+      return this.facts.catalog.entries.get(keyOf(declaration))?.declaration ?? [];
+    });
+    return [...new Map([...kept, ...current].map((one) => [keyOf(one), one])).values()];
+  }
+
+  #storedIn({ source }: Contents): Declaration[] {
+    return this.facts.catalog.contentsOf(source)?.declarations ?? [];
+  }
+
+  #appUpdates(steps: Map<string, AppStep>): AppUpdate[] {
+    return [...steps].flatMap(([name, { releases }]) => {
+      const known = this.facts.catalog.apps.get(name);
+      if (Bun.deepEquals(releases, known?.releases)) return [];
+      return { name, app: { name, revisions: [], ...known, releases }, revisions: [] };
+    });
+  }
+
+  #stepProblems(files: Contents[], steps: Map<string, AppStep>): Diagnostic[] {
+    return [...steps].flatMap(([app, { apply, awaited, holdsOwnObjects, keptSecrets }]) => {
+      const origin =
+        files.find(({ declarations }) => declarations.some((one) => one.app === app))?.source.origin ?? app;
+      const secrets = keptSecrets.map(
+        (line) =>
+          `${line}, since a chart may generate a new one each time. If you changed it yourself, run \`podwright sync --new-secrets\` on its file`,
+      );
+      const hooks = apply
+        .filter((one) => awaited.has(keyOf(one)) && this.facts.outcomeOf(one) === "failed")
+        .map((one) => {
+          const label = workloadLabel({ kind: one.kind, metadata: one });
+          const held = holdsOwnObjects ? "the release is not changed" : "its later hooks do not run";
+          return `the ${awaited.get(keyOf(one))} hook ${label} has failed, so ${held}. Edit the file, or run: podwright restart -n ${one.namespace} ${label}`;
+        });
+      return [...hooks, ...secrets].map((message): Diagnostic => ({ origin, message, severity: "warning" }));
+    });
+  }
+
+  #setProblems(problems: Diagnostic[]): void {
+    if (Bun.deepEquals(problems, this.#problems)) return;
+    this.#problems = problems;
+    this.changes.notify();
+  }
+}

@@ -1,0 +1,67 @@
+import type { Declaration, Secret } from "../model/manifest";
+import { describeObject } from "../sources/entry";
+
+// `helm template` cannot look into a cluster, so a chart makes up a new password each time that it is rendered. The data
+// in the app's claims still expects the first one.
+
+/** A shorter value counts as generated only if it mixes cases or digits, so `info` may become `warn`. */
+const SHORTEST_PLAIN_WORD = 8;
+
+export interface KeptSecrets {
+  declarations: Declaration[];
+  /** Each line names a Secret and the keys whose stored values were kept. */
+  kept: string[];
+}
+
+/** keepGenerated puts the stored value in place of each new one of a release's Secrets that may have been generated. */
+export function keepGenerated(
+  declarations: Declaration[],
+  stored: (secret: Declaration) => Secret | undefined,
+): KeptSecrets {
+  const secrets = declarations.flatMap((declaration) => {
+    const { object, release, hook } = declaration;
+    const before = object?.kind === "Secret" && (release || hook) ? stored(declaration)?.data : undefined;
+    return before && object?.kind === "Secret" ? { declaration, object, before } : [];
+  });
+  // A chart may write one generated value into several keys, such as a password and a URL that has it.
+  const swaps = secrets
+    .flatMap(({ object, before }) =>
+      Object.entries(object.data ?? {}).map(([key, value]) => [decode(value), decode(before[key] ?? value)] as const),
+    )
+    .filter(([given, old]) => given !== old && mayBeGenerated(given, old))
+    .sort(([a], [b]) => b.length - a.length);
+  if (swaps.length === 0) return { declarations, kept: [] };
+
+  const kept: string[] = [];
+  const replaced = new Map(
+    secrets.map(({ declaration, object }) => {
+      const given = Object.entries(object.data ?? {});
+      const data = Object.fromEntries(given.map(([key, value]) => [key, withStoredValues(value, swaps)]));
+      const keys = given.filter(([key, value]) => data[key] !== value).map(([key]) => key);
+      if (keys.length > 0) kept.push(`${describeObject(declaration)} keeps its stored value of ${keys.join(", ")}`);
+      return [declaration, { ...declaration, object: { ...object, data } }];
+    }),
+  );
+  return { declarations: declarations.map((declaration) => replaced.get(declaration) ?? declaration), kept };
+}
+
+/** Helm's generators give a certificate or key, or else a random text that has the same length each time. */
+function mayBeGenerated(given: string, old: string): boolean {
+  if (given.startsWith("-----BEGIN ")) return old.startsWith("-----BEGIN ");
+  const looksRandom = [/[a-z]/, /[A-Z]/, /\d/].filter((kind) => kind.test(given)).length > 1;
+  // A chart's next version may generate a longer word.
+  if (given.length !== old.length) return old !== "" && looksRandom && /^[\w+/=-]{10,}$/.test(given);
+  const isTextFile = /^[\t\n\r -~]*$/.test(given) && given.trim().includes("\n");
+  return given.length < SHORTEST_PLAIN_WORD ? looksRandom : !isTextFile;
+}
+
+function withStoredValues(value: string, swaps: (readonly [given: string, old: string])[]): string {
+  const given = decode(value);
+  const text = swaps.reduce((text, [generated, old]) => text.split(generated).join(old), given);
+  return text === given ? value : Buffer.from(text, "latin1").toString("base64");
+}
+
+/** Latin-1 has one character for each byte, so a binary value survives. */
+function decode(value: string): string {
+  return Buffer.from(value, "base64").toString("latin1");
+}

@@ -1,0 +1,178 @@
+import { uidOf } from "../manifests/identity";
+import type { HookEvent, Release } from "../model/app";
+import type { Declaration } from "../model/manifest";
+import { restartPolicyOf } from "../model/pod";
+import { isSameObject } from "../sources/differences";
+import { keyOf } from "../sources/entry";
+
+// A chart's output is applied in steps, as Helm does it. Each step ends with something to wait for:
+//
+//   Step   What is applied                                    What the next step waits for
+//   0      The pre-upgrade Secret, and the Job `migrate`      `migrate` has completed
+//   1      The release's own objects                          Its workloads are ready
+//   2      The post-upgrade Pod `smoke-test`                  `smoke-test` has succeeded
+//
+// `Release.step` is stored with each step. The caller asks again when what it waits for has happened.
+
+export type HookOutcome = "running" | "succeeded" | "failed";
+
+export interface ReleaseInput {
+  /** These are all the objects that were given for one app. */
+  given: Declaration[];
+  release: Release | undefined;
+  stored(declaration: Declaration): Declaration | undefined;
+  /** Returns nothing for a hook that is not stored. */
+  outcomeOf(hook: Declaration): HookOutcome | undefined;
+  /** Tells whether the workloads of this step, which has the release's own objects, are ready. */
+  isReady(step: number): boolean;
+  /** A new sync runs again what has failed or never ran. A sync that continues, and a followed file, do not. */
+  retries: boolean;
+  /** The user has chosen which hooks run. */
+  event?: HookEvent;
+  /** A dry run takes all remaining steps at once. */
+  allSteps?: boolean;
+}
+
+export interface ReleaseStep {
+  /** These objects are applied now. A hook that is to run has a new `run`. */
+  apply: Declaration[];
+  /** The release's own objects are among them. Until that step, nothing of the app is pruned. */
+  hasOwnObjects: boolean;
+  /** The release's own objects are still to come. */
+  holdsOwnObjects: boolean;
+  /** The Jobs and Pods among `apply` that must end before the next step, with their events such as `pre-upgrade`. */
+  awaited: Map<string, string>;
+  release: Release;
+}
+
+interface Step {
+  objects: Declaration[];
+  /** The step ends with this hook. Without one, it has the release's own objects or the last hooks. */
+  awaited?: Declaration;
+  phase: "pre" | "own" | "post";
+}
+
+export function isRelease(given: Declaration[]): boolean {
+  return given.some(({ release, hook }) => release || hook);
+}
+
+/** Helm waits for a hook only if it is a Job or a Pod. A Pod that is restarted for ever would never end. */
+export function runsToEnd({ kind, object }: Declaration): boolean {
+  return kind === "Job" || (object?.kind === "Pod" && restartPolicyOf(object) !== "Always");
+}
+
+/** nextReleaseStep says what to apply of a release now. It is pure. */
+export function nextReleaseStep(input: ReleaseInput): ReleaseStep {
+  const { given, release: last } = input;
+  const digest = digestOf(given);
+  if (last?.step !== undefined && last.digest === digest && canContinue(last.step, last, input))
+    return continueAt(last.step, last, input);
+  const installed = isInstalled(input);
+  const event = input.event ?? (installed ? "upgrade" : "install");
+  const release: Release = { digest, event, installed, runs: last?.runs ?? 0 };
+  const steps = stepsOf(given, event);
+  if (!installed || input.event || hasChanges(steps, digest, input)) return applyFrom(0, steps, release, input, true);
+  const apply = lastOfEach(steps).filter((one) => !one.hook || (!runsToEnd(one) && input.stored(one)));
+  return { apply, hasOwnObjects: true, holdsOwnObjects: false, awaited: new Map(), release };
+}
+
+/** After a rollback or a deletion, the steps that were taken no longer count. */
+function canContinue(index: number, { event }: Release, input: ReleaseInput): boolean {
+  const steps = stepsOf(input.given, event).slice(0, index + 1);
+  const own = steps.at(-1)?.phase === "post" ? lastOfEach(steps).filter(({ hook }) => !hook) : [];
+  return (input.event ?? event) === event && own.every((one) => !differs(one, input));
+}
+
+function differs(declaration: Declaration, { stored }: ReleaseInput): boolean {
+  const before = stored(declaration);
+  return !before || !isSameObject(before, declaration);
+}
+
+function continueAt(index: number, release: Release, input: ReleaseInput): ReleaseStep {
+  const steps = stepsOf(input.given, release.event);
+  const { awaited, phase } = steps[index] ?? {};
+  const outcome = awaited && input.outcomeOf(awaited);
+  // An install's last hooks write to data that may be in use by now, so one that was deleted does not run again.
+  const isOver = outcome === "succeeded" || (!outcome && phase === "post" && release.event === "install");
+  if (awaited ? isOver : input.isReady(index)) return applyFrom(index + 1, steps, release, input, true);
+  return applyFrom(index, steps, release, input, !outcome || (outcome === "failed" && input.retries));
+}
+
+/** Applies one step, or for a dry run all from it on. `starts` is false if its hook has been started already. */
+function applyFrom(index: number, steps: Step[], last: Release, input: ReleaseInput, starts: boolean): ReleaseStep {
+  const taken = steps.slice(index, input.allSteps ? undefined : index + 1);
+  const awaited = new Map<string, string>();
+  let { runs } = last;
+  const apply = lastOfEach(taken).map((declaration) => {
+    const step = taken.find((one) => one.awaited === declaration);
+    if (!step) return declaration;
+    awaited.set(keyOf(declaration), `${step.phase}-${last.event}`);
+    const earlier = input.stored(declaration)?.run;
+    if (!starts && step === taken[0]) return { ...declaration, run: earlier };
+    runs = Math.max(runs, earlier ?? 0) + 1;
+    return { ...declaration, run: runs };
+  });
+  const hasOwnObjects = taken.some(({ phase }) => phase === "own");
+  const holdsOwnObjects = !hasOwnObjects && taken[0]?.phase === "pre";
+  const isLast = input.allSteps || (index >= steps.length - 1 && awaited.size === 0);
+  const release = { ...last, runs, installed: last.installed || hasOwnObjects, step: isLast ? undefined : index };
+  return { apply, hasOwnObjects, holdsOwnObjects, awaited, release };
+}
+
+function stepsOf(given: Declaration[], event: HookEvent): Step[] {
+  const steps: Step[] = [];
+  let objects: Declaration[] = [];
+  for (const phase of ["pre", "post"] as const) {
+    for (const hook of hooksFor(given, `${phase}-${event}`)) {
+      objects.push(hook);
+      if (!runsToEnd(hook)) continue;
+      steps.push({ objects, awaited: hook, phase });
+      objects = [];
+    }
+    if (phase === "pre") steps.push({ objects: [...objects, ...given.filter(({ hook }) => !hook)], phase: "own" });
+    else if (objects.length > 0) steps.push({ objects, phase });
+    objects = [];
+  }
+  return steps;
+}
+
+/** Hooks go by weight and then by name. At equal weight a Job comes after the ConfigMaps and Secrets that it may need. */
+function hooksFor(given: Declaration[], event: string): Declaration[] {
+  const weightOf = ({ hook }: Declaration): number => hook?.weight ?? 0;
+  return given
+    .filter(({ hook }) => hook?.events.includes(event))
+    .sort(
+      (a, b) => weightOf(a) - weightOf(b) || Number(runsToEnd(a)) - Number(runsToEnd(b)) || (a.name < b.name ? -1 : 1),
+    );
+}
+
+/** A hook may have the name of another hook, or of one of the release's own objects. The later one replaces it. */
+function lastOfEach(steps: Step[]): Declaration[] {
+  return [...new Map(steps.flatMap(({ objects }) => objects.map((one) => [keyOf(one), one] as const))).values()];
+}
+
+/**
+ * A release with no `Release` is installed if some of it is stored, as after an upgrade of podwright. Upgrade hooks that
+ * come with no other object are meant to run, so they count as an upgrade too.
+ */
+function isInstalled({ given, release, stored }: ReleaseInput): boolean {
+  if (release?.installed || given.some((one) => (!one.hook || !release) && stored(one))) return true;
+  return given.every(({ hook }) => hook?.events.some((event) => event.endsWith("-upgrade")));
+}
+
+/** A sync that changes nothing is no upgrade, and runs no hook. */
+function hasChanges(steps: Step[], digest: string, input: ReleaseInput): boolean {
+  const { release, retries, stored, outcomeOf } = input;
+  // A followed file is read again at each start of the agent, and that is no new upgrade.
+  const isNewInput = retries || (release ? release.digest !== digest : !input.given.some(stored));
+  return lastOfEach(steps).some((one) => {
+    if (!one.hook) return differs(one, input);
+    return isNewInput && (differs(one, input) || (runsToEnd(one) && outcomeOf(one) === "failed"));
+  });
+}
+
+/** The values of Secrets stay out, because this digest is stored in the clear. */
+function digestOf(given: Declaration[]): string {
+  const objects = given.map(({ object }) => (object?.kind === "Secret" ? { ...object, data: undefined } : object));
+  return uidOf(objects.map((object) => uidOf(object ?? {})).sort());
+}

@@ -1,0 +1,79 @@
+import type { AppFacts } from "../apps/plan";
+import type { HookOutcome } from "../apps/release";
+import type { ExactImage, ImagesByName } from "../model/exact-image";
+import type { Declaration } from "../model/manifest";
+import { allContainers, isReady } from "../model/pod";
+import type { ClaimData } from "../model/pod-setup";
+import { containerRecord, hasStopped, type PodRecord } from "../model/record";
+import { type Entry, keyOf } from "../sources/entry";
+import { sameContent } from "../workloads/generation";
+import type { NodeObjects } from "./node-objects";
+
+/** appFacts answers a plan's questions from the records and the controllers. */
+export function appFacts(node: NodeObjects, claimData: Pick<ClaimData, "list">): AppFacts {
+  const { catalog, claims, workloads, records } = node;
+  const recordsOf = (key: string): PodRecord[] => {
+    const declared = workloads.declared(key);
+    return declared ? workloads.recordsOf(declared).filter(({ deletion }) => !deletion) : [];
+  };
+  const recordOfPod = (pod: Declaration): PodRecord | undefined =>
+    records.get(workloads.pod(pod)?.pod.metadata.uid ?? "");
+
+  function outcomeOf(declaration: Declaration): HookOutcome | undefined {
+    if (!catalog.entries.has(keyOf(declaration))) return undefined;
+    if (declaration.kind === "Pod") {
+      const record = recordOfPod(declaration);
+      return !record?.outcome || !hasStopped(record)
+        ? "running"
+        : record.outcome.phase === "Succeeded"
+          ? "succeeded"
+          : "failed";
+    }
+    const condition = declaration.kind === "Job" ? workloads.view(keyOf(declaration))?.condition : undefined;
+    if (condition === "Failed") return "failed";
+    return condition === "Complete" || condition === "Suspended" ? "succeeded" : "running";
+  }
+
+  return {
+    catalog,
+    outcomeOf,
+    isReady(declaration) {
+      if (declaration.kind === "Pod")
+        return isReady(recordOfPod(declaration)?.status) || outcomeOf(declaration) === "succeeded";
+      const { condition } = workloads.view(keyOf(declaration)) ?? {};
+      return condition !== "Progressing" && condition !== "Stalled" && condition !== "Degraded";
+    },
+    hasData: (claim) => claims.bindingOf(claim) !== undefined || claimData.list(claim.namespace).includes(claim.name),
+    imagesOf: (entry) => imagesThatRan(entry, recordsOf(entry.key)),
+    podsOffImages: (declaration, images) =>
+      recordsOf(keyOf(declaration))
+        .filter(
+          (record) =>
+            declaration.kind !== "CronJob" &&
+            imagesIn(record).some(([name, { id }]) => images[name] && images[name].id !== id),
+        )
+        .map(({ pod }) => pod.metadata.uid),
+  };
+}
+
+/** Where the pods of one version run several images under a name, that of the oldest ready pod counts. */
+function imagesThatRan({ object, pods, template }: Entry, records: PodRecord[]): ImagesByName {
+  const names = new Set(template ? allContainers(template).map(({ image }) => image) : []);
+  const current = records.filter(
+    ({ pod, startTime }) =>
+      startTime !== undefined && (object.kind === "CronJob" || pods.some((one) => sameContent(one, pod))),
+  );
+  const worstFirst = current.sort(
+    (a, b) => Number(isReady(a.status)) - Number(isReady(b.status)) || b.createdAt - a.createdAt,
+  );
+  return Object.fromEntries(worstFirst.flatMap(imagesIn).filter(([name]) => names.has(name)));
+}
+
+/** Lists the image that each container of a pod runs, or has fetched to run. */
+function imagesIn(record: PodRecord): [name: string, image: ExactImage][] {
+  return allContainers(record.pod).flatMap(({ name, image: reference = "" }): [string, ExactImage][] => {
+    const { current, image } = containerRecord(record, name);
+    const id = current?.imageID || image?.id;
+    return id ? [[reference, { id, repoDigest: (current ?? image)?.repoDigest }]] : [];
+  });
+}
