@@ -117,14 +117,14 @@ function surplusStillNeeded(
 }
 
 /**
- * chooseOldPods returns the slots whose old pod is replaced now. Those that are `isFreeToReplace` always are. For the
- * others the limit is:
+ * chooseOldPods returns the slots whose old pod is replaced now. Those that are `isFreeToReplace` always are. Of the
+ * other old pods, this many may stop:
  *
- *   mayStop = old pods, available or not + available new pods - minAvailable   (0 while the rollout is halted)
+ *   mayStop = other old pods, available or not + available new pods - minAvailable   (0 while the rollout is halted)
  *
- * Unavailable old pods are chosen first, so what is left of mayStop for the available ones never takes the Deployment
- * below minAvailable. An unavailable old pod counts at all because it may become Ready again. After a reboot no pod is
- * Ready, and every old pod would otherwise be replaced at once by a version that nobody has seen work.
+ * The unavailable ones are chosen first, so an available pod stops only if minAvailable still holds afterwards. They use
+ * up mayStop too, because they may become Ready again. Otherwise, after a reboot, every old pod would be replaced at
+ * once by a version that nobody has seen work.
  */
 function chooseOldPods(view: RolloutView, surge: Slot[], surplus: Slot[], minAvailable: number): Set<Slot> {
   const isAvailable = (slot: Slot): boolean => view.isAvailable(existingPod(slot));

@@ -118,8 +118,8 @@ function excludes({ pod: old, containers }: PodRecord, successor: Pod, folders: 
 }
 
 /**
- * withRoomMade lets old pods go if the node has room for none of their successors: as few as let one start, from the
- * last. If that one would not fit even without them all, they all stay.
+ * withRoomMade stops some old pods early if the node has no room for any new pod. It takes the highest ordinals, and only
+ * as many as the first new pod needs. If that pod would not fit even with all the old pods gone, they all stay.
  */
 function withRoomMade(handovers: Handover[], { records, allocatable }: LingeringInput): Handover[] {
   const leaving = new Set<PodRecord>();

@@ -41,7 +41,8 @@ interface Controlled {
 
 /**
  * WorkloadManager runs the controllers, and so turns the catalog into the pods that should run now. The pod manager
- * reads them through `pod` and `pods`, and stops every pod that is not among them. Names are as they were written.
+ * reads them through `pod` and `pods`. It stops every other pod, unless `lingeringPods` says that a Service still needs
+ * it. Names are as they were written.
  */
 export class WorkloadManager {
   /** The pod that is wanted under this name has changed, or none is wanted any more. */

@@ -15,7 +15,7 @@ export interface RolloutProgress {
   rollout: Rollout;
   /** The revision and the number of replicas that the rollout ends with. */
   goal: string;
-  /** The records that run the version that their slot should have. */
+  /** These are the updated pods of the slots that have no old pod any more. */
   updated: PodRecord[];
   /** Every slot has an updated, available pod, and no new pod has an unresolved crash. */
   done: boolean;

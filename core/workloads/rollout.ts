@@ -23,8 +23,7 @@ export interface RolloutView extends Pick<RolloutProgress, "isAvailable" | "isNe
   failing: boolean;
   /**
    * The slot's old pod is not Ready, and either was never available or has the same spec as its replacement (a
-   * restart). Replacing it costs no availability, so no limit applies. This is how a fixed manifest ends a stuck
-   * rollout.
+   * restart). Replacing it costs no availability, so no limit applies, not even while the rollout is `halted`.
    */
   isFreeToReplace(slot: Slot): boolean;
 }

@@ -31,6 +31,7 @@ export function slotOf(desired: Pod, records: PodRecord[], restarts: string[] = 
     name: desired.metadata.name,
     desired: updated?.pod ?? withGeneration(desired, generation),
     updated,
+    // Once the updated pod has started, it has the name, so any other is already on its way out.
     old: updated && updated.stage !== "waiting" ? undefined : liveRecord(others),
     terminating: records.filter(({ deletion }) => deletion),
   };
