@@ -117,7 +117,16 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
     watch: (signal) => watchByPolling(snapshot, runtime, clock, signal),
     events: async (uid) => read((store) => store.events(uid)),
     async stale() {
-      const { records } = await refresh(read((store) => store.records()));
+      const wanted = read((store) => {
+        const { records, desired } = readStoredNode(store, {
+          stateDir,
+          nodeName,
+          dockerHost,
+          policy: presenter.policy,
+        });
+        return records.all().filter(({ pod }) => desired.get(pod.metadata));
+      });
+      const { records } = await refresh(wanted);
       const store = { keyedDigest: (text: string) => read((opened) => opened.keyedDigest(text)) };
       return stalePods(records, { objects: read(catalogOf), store, runtime });
     },

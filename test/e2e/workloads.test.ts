@@ -85,10 +85,12 @@ test.concurrent("a rollout's sync ends when a later one supersedes it, and resta
 test.concurrent("a Job that has ended is not run again, and sync says so; restart runs it", async () => {
   await using node = testNode();
   const { spec, runs } = counted(node);
-  const mixed = [job("backup", { completions: 2 }, spec), oneShot("once", "true"), web("1", { replicas: 1 })];
+  // The nodes of the other tests run a `web` on this engine, which sync would warn of.
+  const site = { ...web("1", { replicas: 1 }), metadata: { name: "site" } };
+  const mixed = [job("backup", { completions: 2 }, spec), oneShot("once", "true"), site];
   const sync = () => node.cli(["sync", "--wait", "completed", "-"], piped(mixed));
   const first = await sync();
-  expect(first).toMatchObject({ code: 0, stdout: expect.stringMatching(/job\/backup completed\n[\s\S]*web ready/) });
+  expect(first).toMatchObject({ code: 0, stdout: expect.stringMatching(/job\/backup completed\n[\s\S]*site ready/) });
   expect(first.stderr).not.toContain("warning");
   const again = await sync();
   expect(again).toMatchObject({ code: 0, stdout: expect.stringContaining("job/backup not run again") });
