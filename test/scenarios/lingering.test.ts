@@ -5,6 +5,7 @@ import { claim, mounting } from "../support/claims";
 import { idle, pod } from "../support/pods";
 import { service } from "../support/services";
 import { job, replicated } from "../support/workloads";
+import { joinedWorld } from "./joined-world";
 import { workloadWorld } from "./workload-world";
 
 const labels = { app: "web" };
@@ -166,6 +167,15 @@ test.each([
   expect(world.pods()).toEqual(OLD);
   await world.sync(web, named(kind, name));
   expect(world.pods()).toEqual(left);
+});
+
+test("on a joined node, old pods linger and are deleted under the names that they run as", async () => {
+  await using world = await joinedWorld();
+  await world.sync([web, backend("old")]);
+  await world.sync([web, broken], prune);
+  expect(world.running()).toEqual(["old", "old"]);
+  await world.sync(web, named("Deployment", "old"));
+  expect(world.running()).toEqual([]);
 });
 
 test("--delete spares no pod for a Service", async () => {

@@ -6,6 +6,7 @@ import { idle, pod } from "../support/pods";
 import { service } from "../support/services";
 import { replicated } from "../support/workloads";
 import { startWorld } from "../support/world";
+import { apiPod, joinedWorld } from "./joined-world";
 
 const http = { ports: [{ name: "http", containerPort: 8080 }] };
 const web = (container = http, spec = {}, kind = "Deployment") =>
@@ -38,6 +39,11 @@ test.each([
 ])("sync does not warn of %s", async (_case, objects) => {
   await using world = await startWorld();
   expect((await world.sync(objects)).warnings).toEqual([]);
+});
+
+test("sync does not warn of a Service that selects a cluster's pod", async () => {
+  await using world = await joinedWorld([apiPod("web", {}, { labels: { app: "web" } })]);
+  expect((await world.sync(service("web"))).warnings).toEqual([]);
 });
 
 test("a Service that the sync does not name counts only if its pods change", async () => {
