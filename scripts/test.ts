@@ -32,7 +32,7 @@ import { interruption, ROOT, run, runTool } from "./tool";
 
 const TEST_TIMEOUT_MS = MINUTE;
 const COMPLETION_TEST = "test/e2e/completion.test.ts";
-const GUIDE_TEST = "test/e2e/guide.test.ts";
+const POSTGRES_TESTS = ["test/e2e/guide.test.ts", "test/e2e/three-apps.test.ts"];
 const INTERRUPTED = 130;
 const args = process.argv.slice(2);
 
@@ -45,7 +45,7 @@ async function main(): Promise<number> {
       "The test suite",
     );
     if (canInstall()) await downloadDebianImage(NGINX);
-    if (canInstall() && selectsAny(args, [GUIDE_TEST])) await downloadDebianImage(SERVERS);
+    if (canInstall() && selectsAny(args, POSTGRES_TESTS)) await downloadDebianImage(SERVERS);
     if (chosenEngineKind() !== "system") await installNewerEngine();
     if (selectsClusterTests(args)) await installClusterPrograms();
     // The other tests can do without these. That one fails, and says what it lacks.

@@ -65,6 +65,7 @@ async function client() {
       result.answers[body] = (result.answers[body] ?? 0) + 1;
     } catch (error) {
       result.failures.push(`${new Date().toISOString()} after ${Math.round(performance.now() - begun)} ms: ${error}`);
+      console.error(`failure: ${result.failures.at(-1)}`);
     }
     result.slowestMs = Math.max(result.slowestMs, Math.round(performance.now() - begun));
     if (pauseMs > 0) await Bun.sleep(pauseMs);

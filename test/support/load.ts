@@ -12,7 +12,11 @@ export function startLoad(options: LoadOptions, from?: Pick<OtherHost, "entry">)
     if (code !== 0) throw new Error(`The load ended with code ${code}: ${stderr}`);
     return JSON.parse(stdout);
   };
+  const reported = (label: string) => client.stderr().match(new RegExp(`(?<=^${label}: ).*(?=\\n)`, "gm")) ?? [];
   return {
+    /** Lists each different body that a request has got. */
+    answersSoFar: () => reported("answer"),
+    failuresSoFar: () => reported("failure"),
     /** Waits until a request has got this body. */
     answered: (body: string) => client.waitFor(new RegExp(`^answer: ${RegExp.escape(body)}$`, "m")),
     /** Waits for `mostRequests`. */
