@@ -14,12 +14,14 @@ export interface Applied {
   releases?: Map<string, App["releases"]>;
   /** This begins the cause of each new revision. */
   command: string;
+  /** The command is a rollback to the revision with this number. */
+  restores?: number;
 }
 
 /** appUpdates returns what a sync stores of each app that it touches: a revision, a release's step, the data that it leaves. */
 export function appUpdates(history: History, request: SyncRequest, applied: Applied): AppUpdate[] {
   const { catalog } = history;
-  const { after, releases, command } = applied;
+  const { after, releases, command, restores } = applied;
   const changes = applied.changes.filter(({ before }) => !before || !catalog.follows(before.source));
   const [firstApp] = namedApps(request);
   // An object that formats 1 and 2 stored has no app. If it is removed, the app that removed it can bring it back.
@@ -48,7 +50,7 @@ export function appUpdates(history: History, request: SyncRequest, applied: Appl
     const summary = edits.map(({ declaration, action }) => ({ declaration, action: PAST_TENSE[action] }));
     const cause = edits.length > 0 ? describeCause(command, summary) : undefined;
     const onlyJobs = edits.every(({ declaration }) => !isInRevisions(declaration)) || undefined;
-    const update = recordChange(history, { app, after, joined, cause, onlyJobs });
+    const update = recordChange(history, { app, after, joined, cause, onlyJobs, restores });
     return update.revisions.length === 0 && Bun.deepEquals(update.app, catalog.apps.get(name)) ? [] : update;
   });
 }

@@ -18,7 +18,7 @@ export interface History {
   hasData(claim: ObjectName): boolean;
 }
 
-export interface AppChange {
+export interface AppChange extends Pick<Revision, "onlyJobs" | "restores"> {
   /** The app has this record apart from its revisions. */
   app: App;
   /** The catalog is left like this. */
@@ -27,7 +27,6 @@ export interface AppChange {
   joined: Entry[];
   /** This is the new revision's cause. Without one, no revision is made. */
   cause?: string;
-  onlyJobs?: boolean;
 }
 
 export function entriesOfApp(catalog: Catalog, app: string): Entry[] {
@@ -45,7 +44,7 @@ export function forgetApp({ name, revisions }: App): AppUpdate {
 
 /** recordChange returns what to store of an app after a change: its record, a new revision, and those that go. */
 export function recordChange({ catalog, now, imagesOf }: History, change: AppChange): AppUpdate {
-  const { app, after, joined, cause, onlyJobs } = change;
+  const { app, after, joined, cause, onlyJobs, restores } = change;
   const { name } = app;
   if (entriesOfApp(after, name).length === 0 && !app.keptClaims) return forgetApp(app);
   const before = [...entriesOfApp(catalog, name), ...joined];
@@ -62,7 +61,8 @@ export function recordChange({ catalog, now, imagesOf }: History, change: AppCha
   if (cause) {
     const images = Object.fromEntries(before.flatMap((entry) => entryImages(entry, imagesOf)));
     const last = revisions.at(-1);
-    const next: Revision = { number: (last?.number ?? 0) + 1, at: now, cause, onlyJobs, images: {} };
+    const pins = Object.fromEntries(entriesOfApp(after, name).flatMap((entry) => entryImages(entry, () => ({}))));
+    const next: Revision = { number: (last?.number ?? 0) + 1, at: now, cause, onlyJobs, restores, images: pins };
     revisions = [
       ...revisions.slice(0, -1),
       ...(last ? [{ ...last, images: { ...last.images, ...images } }] : []),
@@ -74,8 +74,9 @@ export function recordChange({ catalog, now, imagesOf }: History, change: AppCha
   return { name, app: { ...app, revisions: revisions.slice(-REVISIONS_KEPT) }, revisions: [...contents] };
 }
 
+/** A pinned image counts for more than one that runs, since the rollback that chose it may not have ended. */
 function entryImages(entry: Entry, imagesOf: History["imagesOf"]): [string, ImagesByName][] {
-  const images = isInRevisions(entry.declaration) ? { ...entry.declaration.pinnedImages, ...imagesOf(entry) } : {};
+  const images = isInRevisions(entry.declaration) ? { ...imagesOf(entry), ...entry.declaration.pinnedImages } : {};
   return Object.keys(images).length > 0 ? [[entry.key, images]] : [];
 }
 

@@ -44,6 +44,9 @@ export function targetRevision(catalog: Catalog, { app: name = "", revision: num
   const target = number === undefined ? revisions[lastChange - 1] : revisions.find((one) => one.number === number);
   if (target) return target;
   if (number === undefined) throw new Failure("failed", `the app ${name} has no earlier revision to go back to.`);
+  // A rollback to the oldest revision pushes that one out of the history, and may then be sent again.
+  const last = revisions.at(-1);
+  if (last?.restores === number) return last;
   const known = revisions.map((one) => one.number).join(", ") || "none";
   throw new Failure("not-found", `the app ${name} has no revision ${number}. It has: ${known}.`);
 }

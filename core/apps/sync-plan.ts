@@ -82,18 +82,21 @@ function planReturn(context: PlanContext, request: SyncRequest): SyncPlan {
   const { revision, files, removed, notes } = planRollback(context.catalog, request, context.engineImages);
   const plan = replaceObjects(context, { ...request, files }, removed, `not in revision ${revision.number}`);
   const changes = plan.changes.map((change): ObjectChange => {
-    const { declaration, action } = change;
+    const { declaration, action, before } = change;
     const { pinnedImages = {} } = declaration;
     const offImages = context.podsOffImages(declaration, pinnedImages);
-    if (action !== "unchanged" || offImages.length === 0) return { ...change, offImages };
+    // An image that is pinned already is no change, though an earlier rollback may still have pods to replace.
     const moved = Object.entries(pinnedImages).filter(
-      ([name, image]) => context.podsOffImages(declaration, { [name]: image }).length > 0,
+      ([name, image]) =>
+        image.id !== before?.declaration.pinnedImages?.[name]?.id &&
+        context.podsOffImages(declaration, { [name]: image }).length > 0,
     );
+    if (action !== "unchanged" || moved.length === 0) return { ...change, offImages };
     const reason = moved.map(([name, { id }]) => `${name} goes back to ${id.slice(0, SHORT_ID)}`).join(", ");
     return { ...change, offImages, action: "update", reason };
   });
   const command = `rollback to ${revision.number}`;
-  const apps = appUpdates(context, request, { after: plan.after, changes, command });
+  const apps = appUpdates(context, request, { after: plan.after, changes, command, restores: revision.number });
   const result = { ...plan, changes, apps, notes: [...plan.notes, ...notes], rolledBackTo: revision.number };
   refuseWhatCannotRun(context, { ...request, files }, result);
   return result;

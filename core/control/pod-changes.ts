@@ -80,7 +80,9 @@ function outcomeFor(
   if (!sameContent(earlier, pod))
     return isCurrent ? { action: "unchanged" } : { action: "replace", reason: describeDifferences(earlier, pod) };
   if (holder && change.offImages?.includes(holder.pod.metadata.uid))
-    return { action: "replace", reason: change.reason };
+    return change.action === "unchanged"
+      ? { action: "unchanged", pending: "replace" }
+      : { action: "replace", reason: change.reason };
   const outcome = unchangedOutcome(node, change, pod);
   return running && !isCurrent && !outcome.pending ? { action: "replace", reason: "its edit was held back" } : outcome;
 }

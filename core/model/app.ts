@@ -33,7 +33,9 @@ export interface Revision {
   cause: string;
   /** The revision changed only Jobs, which a rollback leaves alone. */
   onlyJobs?: boolean;
-  /** By `objectKey`: the images that the object's pods ran. They are noted when the next revision is made. */
+  /** A rollback to the revision with this number made this one. */
+  restores?: number;
+  /** By `objectKey`: the images that the object's pods ran. Pinned ones are noted at once, and others at the next revision. */
   images: Record<string, ImagesByName>;
 }
 

@@ -171,3 +171,61 @@ test("a followed app is rolled back by reverting its file", async () => {
   await expect(world.rollback("shop")).rejects.toThrow("has no earlier revision");
   await expect(world.rollback("shpo")).rejects.toThrow("Did you mean shop?");
 });
+
+/** Revision 1 ran `good`, and revision 2 is a restart onto `sha256:bad`. A rollback's first pod is not ready yet. */
+async function duringRollback(world) {
+  await world.deploy("shop", web("v1", { replicas: 2 }));
+  const good = rebuild(world, "sha256:bad");
+  await world.restartTarget("Deployment", "web");
+  await world.advance(MINUTE);
+  await world.agent.control.sync({ files: [], mode: "rollback", dryRun: false, app: "shop", revision: 1 });
+  await world.advance(SECOND);
+  expect(imagesOf(world)).toContain("sha256:bad");
+  return good;
+}
+
+test("a rollback that is sent again while it is under way makes no second revision, so the next one undoes it", async () => {
+  await using world = await appWorld();
+  const good = await duringRollback(world);
+  await world.restart();
+  expect((await world.rollback("shop", { revision: 1 })).revisions).toEqual({});
+  await world.advance(MINUTE);
+  expect([imagesOf(world), numbersOf(world)]).toEqual([
+    [good, good],
+    [1, 2, 3],
+  ]);
+  await world.rollback("shop");
+  await world.advance(MINUTE);
+  expect(imagesOf(world)).toEqual(["sha256:bad", "sha256:bad"]);
+});
+
+test("a rollback's revision has the images that it chose, also if the next change comes before they run", async () => {
+  await using world = await appWorld();
+  const good = await duringRollback(world);
+  await world.deploy("shop", web("v2", { replicas: 2 }));
+  await world.advance(MINUTE);
+  await world.rollback("shop");
+  await world.advance(MINUTE);
+  expect(imagesOf(world)).toEqual([good, good]);
+});
+
+test("a rollback to the present revision keeps the images that an earlier one chose", async () => {
+  await using world = await appWorld();
+  const good = await duringRollback(world);
+  await world.advance(MINUTE);
+  await world.rollback("shop", { revision: 3 });
+  await world.exit("web-0", "v1", 1);
+  await world.advance(MINUTE);
+  expect([imagesOf(world), await world.agent.view.stale()]).toEqual([[good, good], []]);
+});
+
+test("a rollback to the oldest revision can be sent again, although it has pushed that one out of the history", async () => {
+  await using world = await appWorld();
+  for (let version = 1; version <= 10; version++) await world.deploy("shop", web(`v${version}`));
+  await world.rollback("shop", { revision: 1 });
+  await world.restart();
+  expect(actionsOf(await world.rollback("shop", { revision: 1 }))).toEqual([]);
+  expect([world.pods(), numbersOf(world).at(-1)]).toEqual([["web-0:v1"], 11]);
+  await world.deploy("shop", web("v12"));
+  await expect(world.rollback("shop", { revision: 1 })).rejects.toThrow("has no revision 1");
+});
