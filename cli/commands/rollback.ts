@@ -43,12 +43,15 @@ export default defineSubcommand({
     const preview = await dryRun(stateDir, asked, settings);
     // The request names its revision, so that it means the same if it must be sent again.
     const request = { ...asked, revision: preview.rolledBackTo, dryRun: flags["dry-run"] };
+    // Names are shown without their namespace if the app has only one.
+    const namespaces = new Set(preview.changes.map(({ namespace }) => namespace).filter(Boolean));
+    const shown = namespaces.size === 1 ? { ...flags, namespace: [...namespaces][0] as string } : flags;
     const tell = (result: SyncResult): void => {
-      resultLine(flags, `app ${app} ${request.dryRun ? "would go" : "goes"} back to revision ${request.revision}`);
-      announce(flags, request, result);
+      resultLine(shown, `app ${app} ${request.dryRun ? "would go" : "goes"} back to revision ${request.revision}`);
+      announce(shown, request, result);
     };
     if (request.dryRun) return void tell(preview);
-    const options = { stateDir, settings, flags, typed, limit: beginWaiting(), someEnd: true, announce: tell };
+    const options = { stateDir, settings, flags: shown, typed, limit: beginWaiting(), someEnd: true, announce: tell };
     return applyAndWait(request, options);
   },
 });

@@ -122,5 +122,5 @@ function unfinishedRelease(changes: SyncChange[]): string {
   const effect = hook?.startsWith("pre-")
     ? `its ${hook} hook has not succeeded, so the rest of the release is as it was`
     : "the release has hooks that have not succeeded yet";
-  return `${effect}. The same sync goes on from here.`;
+  return `${effect}. Repeat the sync to continue.`;
 }

@@ -49,7 +49,16 @@ export function nextAppStep(catalog: Catalog, app: string, given: Declaration[],
     ? { declarations: given, kept: [] }
     : keepGenerated(given, storedSecrets(catalog, app));
   const [namespace = ""] = given.flatMap((one) => one.namespace || []).sort();
-  const step = nextReleaseStep({ ...options, given: secrets.declarations, release: releases?.[namespace], stored });
+  const hasOwnObjects = entriesOfApp(catalog, app).some(
+    ({ declaration }) => !declaration.hook && declaration.namespace === namespace,
+  );
+  const step = nextReleaseStep({
+    ...options,
+    given: secrets.declarations,
+    release: releases?.[namespace],
+    stored,
+    hasOwnObjects,
+  });
   return {
     ...step,
     lastRelease: releases?.[namespace],

@@ -21,6 +21,8 @@ export interface ReleaseInput {
   given: Declaration[];
   release: Release | undefined;
   stored(declaration: Declaration): Declaration | undefined;
+  /** The app has objects on the node that are no hooks. */
+  hasOwnObjects: boolean;
   /** Returns nothing for a hook that is not stored. */
   outcomeOf(hook: Declaration): HookOutcome | undefined;
   /** Tells whether the workloads of this step, which has the release's own objects, are ready. */
@@ -69,16 +71,20 @@ export function nextReleaseStep(input: ReleaseInput): ReleaseStep {
     return continueAt(last.step, last, input);
   const installed = isInstalled(input);
   const event = input.event ?? (installed ? "upgrade" : "install");
-  const release: Release = { digest, event, installed, runs: last?.runs ?? 0 };
-  const steps = stepsOf(given, event);
+  const own = given.filter(({ hook }) => !hook);
+  const restores =
+    (event === "upgrade" && own.length > 0 && !own.some(input.stored) && !input.hasOwnObjects) || undefined;
+  const release: Release = { digest, event, installed, restores, runs: last?.runs ?? 0 };
+  const steps = stepsOf(given, release);
   if (!installed || input.event || hasChanges(steps, digest, input)) return applyFrom(0, steps, release, input, true);
   const apply = lastOfEach(steps).filter((one) => !one.hook || (!runsToEnd(one) && input.stored(one)));
   return { apply, hasOwnObjects: true, holdsOwnObjects: false, awaited: new Map(), release };
 }
 
 /** After a rollback or a deletion, the steps that were taken no longer count. */
-function canContinue(index: number, { event }: Release, input: ReleaseInput): boolean {
-  const steps = stepsOf(input.given, event).slice(0, index + 1);
+function canContinue(index: number, release: Release, input: ReleaseInput): boolean {
+  const { event } = release;
+  const steps = stepsOf(input.given, release).slice(0, index + 1);
   const own = steps.at(-1)?.phase === "post" ? lastOfEach(steps).filter(({ hook }) => !hook) : [];
   return (input.event ?? event) === event && own.every((one) => !differs(one, input));
 }
@@ -89,7 +95,7 @@ function differs(declaration: Declaration, { stored }: ReleaseInput): boolean {
 }
 
 function continueAt(index: number, release: Release, input: ReleaseInput): ReleaseStep {
-  const steps = stepsOf(input.given, release.event);
+  const steps = stepsOf(input.given, release);
   const { awaited, phase } = steps[index] ?? {};
   const outcome = awaited && input.outcomeOf(awaited);
   // An install's last hooks write to data that may be in use by now, so one that was deleted does not run again.
@@ -119,9 +125,13 @@ function applyFrom(index: number, steps: Step[], last: Release, input: ReleaseIn
   return { apply, hasOwnObjects, holdsOwnObjects, awaited, release };
 }
 
-function stepsOf(given: Declaration[], event: HookEvent): Step[] {
+/**
+ * If the release `restores`, its upgrade hooks have no old version to work on, and would wait for its claims and database.
+ * So its own objects come with the first step, and so do the Secrets and ConfigMaps that only an install would make.
+ */
+function stepsOf(given: Declaration[], { event, restores }: Release): Step[] {
   const steps: Step[] = [];
-  let objects: Declaration[] = [];
+  let objects = restores ? given.filter((one) => !one.hook || !runsToEnd(one)) : [];
   for (const phase of ["pre", "post"] as const) {
     for (const hook of hooksFor(given, `${phase}-${event}`)) {
       objects.push(hook);

@@ -6,6 +6,7 @@ import { workloadLabel } from "../model/workload";
 import { declarationsIn, type Entry, keyOf } from "../sources/entry";
 import { type AppStep, appliedBy, nextAppStep } from "./app-steps";
 import type { PlanContext } from "./plan";
+import { runsToEnd } from "./release";
 
 export interface SyncSteps extends Pick<SyncResult, "notes" | "warnings" | "steps"> {
   /** The request's files have only what is applied now. */
@@ -109,12 +110,13 @@ function skippedHooksNote(
   { catalog }: PlanContext,
   { app, given, release }: AppStep & { app: string; given: Declaration[] },
 ): string[] {
-  const skipped = given.filter(
-    ({ hook }) => hook && !hook.events.some((event) => event.endsWith(`-${release?.event}`)),
-  );
+  const isForEvent = ({ hook }: Declaration): boolean =>
+    !hook || hook.events.some((one) => one.endsWith(`-${release?.event}`));
+  const skipped = given.filter((one) => !isForEvent(one) && !(release?.restores && !runsToEnd(one)));
   if (!release || skipped.length === 0) return [];
   const names = skipped.map((one) => workloadLabel({ kind: one.kind, metadata: one })).join(", ");
   const neverRan = release.event === "upgrade" && skipped.some((one) => !catalog.entries.has(keyOf(one)));
   const wayOut = neverRan ? ". To run an install's hooks, add --hooks install" : "";
-  return [`this is an ${release.event} of ${app}, so these hooks are not applied: ${names}${wayOut}`];
+  const why = release.event === "install" ? `this installs ${app}` : `${app} has been installed before`;
+  return [`${why}, so these hooks are not applied: ${names}${wayOut}`];
 }

@@ -50,6 +50,8 @@ export interface Release {
   step?: number;
   /** The release's own objects have been applied once, so what comes next is an upgrade. */
   installed: boolean;
+  /** The upgrade began with none of the release's own objects on the node, but only its data. */
+  restores?: boolean;
   /** This counts the hooks that were started, and gives each its `run`. */
   runs: number;
 }

@@ -95,6 +95,18 @@ test.each(["backup", "migrate"])(
   },
 );
 
+test("a release that comes back to its data runs no install Job, and its upgrade hooks find its objects", async () => {
+  await using world = await appWorld();
+  const { volumes, containers } = writer("db").spec.template.spec;
+  const migrate = asHook(job("migrate", {}, { volumes, containers }), "pre-upgrade");
+  const login = asHook(secret("login", { word: "x" }), "pre-install");
+  const shop = [labelled(writer("db")), claim("data"), login, migrate, hook("seed", "post-install")];
+  expect(await release(world, shop)).toEqual(["seed beside db-0:main"]);
+  await world.deleteApp("shop");
+  expect(await release(world, shop)).toEqual(["migrate beside db-0:main"]);
+  expect(actionsOf(await world.deleteApp("shop"))).toContain("delete secret/login");
+});
+
 test("a failed hook of an earlier sync holds back no later one", async () => {
   await using world = await appWorld();
   expect(await release(world, hook("migrate-1", "pre-upgrade"), { "migrate-1": 1 })).toHaveLength(1);
