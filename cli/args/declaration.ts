@@ -5,7 +5,8 @@ import type { Configurable } from "./settings";
  * Says what a positional argument is, for completion. "pods", "paths" and "copy-sides" may be repeated. A "program"
  * runs in a container, and must come after `--`.
  */
-export type Positional = "pod" | "pods" | "container" | "paths" | "copy-sides" | "program" | { choices: string[] };
+export type Positional =
+  "pod" | "pods" | "app" | "container" | "paths" | "copy-sides" | "program" | { choices: string[] };
 
 /** Describes a subcommand for citty, the help, the manual and completion. */
 export interface Declaration<F extends Flags = Flags> extends Configurable {

@@ -26,7 +26,7 @@ export default defineSubcommand({
     ["Undo the last deploy", "podwright rollback shop"],
     ["See what going back to revision 3 would change", "podwright rollback shop --to 3 --dry-run"],
   ],
-  positionals: [],
+  positionals: ["app"],
   args: rollbackFlags,
   configured: Object.keys(nodeFlags),
   async run({ flags, positionals, rest = [] }, typed) {

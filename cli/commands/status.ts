@@ -11,8 +11,10 @@ import { painterFor } from "../output";
 import { parseSelector, refuseMixedSelection } from "../selector";
 import { canRedraw, printPage, screenDisplay, streamDisplay } from "../status/displays";
 import { widthOf } from "../status/fit";
-import { buildPage, type Query, type Selection } from "../status/page";
+import { buildPage } from "../status/page";
+import type { Query, Selection } from "../status/query";
 import type { DataFormat } from "../status/serialize";
+import { chooseTopic, TOPIC_FLAGS, type Topic } from "../status/topics";
 import { watchStatus } from "../status/watch";
 
 const statusFlags = {
@@ -28,6 +30,9 @@ const statusFlags = {
   events: { type: "boolean", description: "Show events instead of pods" },
   services: { type: "boolean", description: "Show Services: addresses, open ports, pods, and why one has none" },
   workloads: { type: "boolean", description: "Show Deployments, Jobs, CronJobs and the like: rollouts and runs" },
+  apps: { type: "boolean", description: "Show apps: source, revision, health and addresses; with a name, its history" },
+  configmaps: { type: "boolean", description: "Show ConfigMaps: their keys, and who uses them" },
+  secrets: { type: "boolean", description: "Show Secrets: their keys, and who uses them. Values are never shown" },
   claims: { type: "boolean", description: "Show claims: where and how large, who uses them, and leftover data" },
   node: { type: "boolean", description: "Show the node, check it, and say how to fix what is wrong" },
   ...commonFlags,
@@ -42,6 +47,9 @@ export default defineSubcommand({
     ["List pods", "podwright status"],
     ["Describe one: containers, probes, events, and what is wrong", "podwright status web"],
     ["Describe a workload: its rollout or runs, its last failure and its pods", "podwright status deployment/web"],
+    ["List the apps of every namespace", "podwright status --apps"],
+    ["Describe an app: its objects, addresses, problems and revisions", "podwright status --apps shop"],
+    ["See a Secret's keys, and who uses it", "podwright status secret/db"],
     ["Follow the pods of every namespace", "podwright status -A --watch"],
     ["Get Pod objects by label", "podwright status -l app=web -o json"],
     ["See how large the claims are, and what data is left over", "podwright status --claims -A"],
@@ -49,8 +57,8 @@ export default defineSubcommand({
   ],
   positionals: ["pods"],
   args: statusFlags,
-  async run({ flags, positionals, rest = [] }) {
-    const { topic, ...asked } = queryOf(flags, [...positionals, ...rest]);
+  async run({ flags, positionals, rest = [] }, typed) {
+    const { topic, ...asked } = queryOf(flags, [...positionals, ...rest], typed);
     const format = flags.output === "json" || flags.output === "yaml" ? flags.output : undefined;
     const look = { paint: painterFor(process.stdout), width: widthOf(process.stdout) };
     if (topic === "claims") {
@@ -67,25 +75,27 @@ export default defineSubcommand({
   },
 });
 
-function queryOf(flags: StatusFlags, names: string[]): Selection & { topic: Query["topic"] | "claims" } {
+function queryOf(flags: StatusFlags, words: string[], typed: string[]): Selection & { topic: Topic } {
   const refuse = (message: string): Failure => new Failure("usage", message);
-  const [topic = "pods", second] = (["events", "services", "workloads", "claims", "node"] as const).filter(
-    (each) => flags[each],
+  const { topic, names } = chooseTopic(
+    TOPIC_FLAGS.filter((each) => flags[each]),
+    words,
   );
   const selected = flags.selector !== undefined;
-  if (second) throw refuse(`--${topic} and --${second} show different things. Choose one.`);
   if (topic === "node" && names.length > 0) throw refuse("--node takes no name: it shows this node.");
-  if (selected && (topic === "node" || topic === "services" || topic === "claims"))
+  if (selected && topic !== "pods" && topic !== "workloads" && topic !== "events")
     throw refuse(`-l selects pods, so it does not go with --${topic}.`);
   if (flags.output === "name" && (topic === "node" || topic === "events"))
     throw refuse(`-o name does not go with --${topic}.`);
   if (flags.watch && topic === "claims")
     throw refuse("--claims walks all of their files, so it does not go with --watch.");
-  refuseMixedSelection(names, flags);
+  // An app may span namespaces, so only a typed -n narrows the list.
+  const everywhere = flags["all-namespaces"] || (topic === "apps" && !typed.includes("namespace"));
+  if (topic !== "apps") refuseMixedSelection(names, flags);
   return {
     topic,
     names,
-    namespace: flags["all-namespaces"] ? undefined : namespaceOf(flags),
+    namespace: everywhere ? undefined : namespaceOf(flags),
     selector: flags.selector === undefined ? undefined : parseSelector(flags.selector),
     wide: flags.output === "wide",
     namesOnly: flags.output === "name",

@@ -13,7 +13,7 @@ import { findPod, podsOfWorkload, workloadsNamed } from "../pod-names";
 import { parseSelector, refuseMixedSelection } from "../selector";
 import { canRedraw, type Display, printPage, screenDisplay } from "../status/displays";
 import { widthOf } from "../status/fit";
-import type { Page } from "../status/page";
+import type { Page } from "../status/query";
 import { formatTable } from "../status/table";
 import { SORT_KEYS, sorted, usageTable } from "../top/table";
 import { measure, type PodUsage } from "../top/usage";

@@ -1,8 +1,9 @@
 import { defineCommand } from "citty";
 import { stateFolderPath } from "../../core/host/state-folder";
 import { SECOND, systemClock, withDeadline } from "../../core/lib/clock";
+import { kindNamed } from "../../core/manifests/kinds";
 import { containersWithEphemeral } from "../../core/model/pod";
-import type { Snapshot } from "../../core/model/view";
+import type { NodeView, Snapshot } from "../../core/model/view";
 import { type Command, configuredInvocation, type Invocation } from "../args/command";
 import { allCommands, COMMANDS, commandIndex } from "../args/command-table";
 import type { Flag, Flags } from "../args/flag";
@@ -71,6 +72,7 @@ function flagEnding(flags: Flags, word: string): [string, Flag] | undefined {
 async function valuesOf(name: string, { choices, path }: Flag, read: () => Promise<Typed>): Promise<Completions> {
   if (choices) return choices.map((choice) => [choice]);
   if (name === "container") return containers(await read());
+  if (name === "app") return apps(await read());
   if (name === "namespace") {
     const { pods, services, workloads } = await look(await read());
     return [...pods.map(({ pod }) => pod.metadata), ...services, ...workloads].map(({ namespace }) => [namespace]);
@@ -87,7 +89,12 @@ async function argumentsOf(command: Command, typed: Typed, current: string): Pro
   const wanted = last === "pods" ? "pod" : command.positionals[positionals.length];
   if (typeof wanted === "object") return wanted.choices.map((choice) => [choice]);
   if (wanted === "container") return containers(typed);
+  if (wanted === "app" || flags.apps) return apps(typed);
   if (wanted !== "pod" || flags.node) return [];
+  if (flags.configmaps || flags.secrets) return configs(typed, flags.secrets ? "Secret" : "ConfigMap", "");
+  const [prefix = "", kindWord = ""] = /^([^/]+)\//.exec(current) ?? [];
+  const kind = kindNamed(kindWord);
+  if (command.args.secrets && (kind === "ConfigMap" || kind === "Secret")) return configs(typed, kind, prefix);
   if (flags.claims) {
     const claims = (await import("../../core/agent/claim-report")).listClaims(stateFolderPath(flags["state-dir"]));
     return claims.filter(({ namespace }) => namespace === namespaceOf(flags)).map(({ name, state }) => [name, state]);
@@ -120,7 +127,24 @@ async function containers(typed: Typed): Promise<Candidate[]> {
   return containersWithEphemeral(pod).map((container) => [container.name]);
 }
 
-function look({ flags }: Typed): Promise<Snapshot> {
+async function apps(typed: Typed): Promise<Candidate[]> {
+  const { apps } = await ask(typed, (node) => node.inventory());
+  return apps.filter(({ name }) => !typed.flags.apps || !typed.positionals.includes(name)).map(({ name }) => [name]);
+}
+
+async function configs(typed: Typed, kind: string, prefix: string): Promise<Candidate[]> {
+  const { configs } = await ask(typed, (node) => node.inventory());
+  return configs
+    .filter((one) => one.kind === kind && one.namespace === namespaceOf(typed.flags))
+    .map(({ name, state }): Candidate => [prefix + name, state])
+    .filter(([word]) => !typed.positionals.includes(word));
+}
+
+function look(typed: Typed): Promise<Snapshot> {
+  return ask(typed, (node) => node.snapshot());
+}
+
+function ask<T>({ flags }: Typed, question: (node: NodeView) => Promise<T>): Promise<T> {
   const deadline = { what: "completing", timeoutMs: TIMEOUT_MS };
-  return withDeadline(systemClock, deadline, async () => (await openNode(flags)).snapshot());
+  return withDeadline(systemClock, deadline, async () => question(await openNode(flags)));
 }

@@ -1,10 +1,9 @@
 import { type ClaimReport, type ClaimSize, listClaims, measureFolder } from "../../core/agent/claim-report";
 import { keptForVolume } from "../../core/control/claim-deletion";
 import { systemClock } from "../../core/lib/clock";
-import { Failure } from "../../core/lib/errors";
 import { Semaphore } from "../../core/lib/semaphore";
 import type { Paint } from "../output";
-import { inScope, listing, type Notice, onlyNames, type Page, type Selection, scopeOf } from "./page";
+import { chooseNamed, inScope, listing, type Notice, onlyNames, type Page, type Selection } from "./query";
 import { NONE } from "./resource-tables";
 import type { Table } from "./table";
 import { namespaceOption, roughBytes } from "./wording";
@@ -18,27 +17,27 @@ export async function claimsPage(
   stateDir: string,
   context: { paint: Paint; width?: number },
 ): Promise<Page> {
-  const present = listClaims(stateDir).filter(({ namespace }) => inScope(query, namespace));
-  const names = query.names.map((typed) => typed.replace(/^(pvc|persistentvolumeclaims?)\//, ""));
-  const missing = names.find((typed) => !present.some(({ name }) => name === typed));
-  if (missing !== undefined)
-    throw new Failure(
-      "not-found",
-      `no claim "${missing}"${scopeOf(query)}. \`podwright status --claims -A\` lists them.`,
-    );
+  const all = listClaims(stateDir);
+  const present = all.filter(({ namespace }) => inScope(query, namespace));
+  const chosen = chooseNamed(query, present, { noun: "claim", listedBy: "podwright status --claims -A" });
   const turns = new Semaphore(MEASURED_AT_ONCE);
   const claims = await Promise.all(
-    present
-      .filter(({ name }) => names.length === 0 || names.includes(name))
-      .map(async (claim): Promise<MeasuredClaim> => {
-        const { path } = claim;
-        return path && !query.namesOnly
-          ? { ...claim, size: await turns.take(() => measureFolder(path, systemClock)) }
-          : claim;
-      }),
+    chosen.map(async (claim): Promise<MeasuredClaim> => {
+      const { path } = claim;
+      return path && !query.namesOnly
+        ? { ...claim, size: await turns.take(() => measureFolder(path, systemClock)) }
+        : claim;
+    }),
+  );
+  // `sync` sends the user here with no -n, whichever namespace it has left data in.
+  const elsewhere = all.filter(
+    (claim) => query.names.length === 0 && claim.state === "Leftover" && !present.includes(claim),
   );
   const content = listing(query, "claims", claims, claimTable(claims, query), context);
-  const notices = [...(content.notices ?? []), ...(query.namesOnly ? [] : claimNotices(claims))];
+  const notices = [
+    ...(content.notices ?? []),
+    ...(query.namesOnly ? [] : claimNotices([...claims, ...elsewhere], query)),
+  ];
   return { ...onlyNames(query, content), problems: [], notices };
 }
 
@@ -72,7 +71,7 @@ function claimTable(claims: MeasuredClaim[], query: Selection): Table {
   return { header, rows, narrow: "blocks" };
 }
 
-function claimNotices(claims: MeasuredClaim[]): Notice[] {
+function claimNotices(claims: MeasuredClaim[], query: Selection): Notice[] {
   const leftovers = Map.groupBy(
     claims.filter(({ state }) => state === "Leftover"),
     ({ namespace }) => namespace,
@@ -80,7 +79,10 @@ function claimNotices(claims: MeasuredClaim[]): Notice[] {
   const texts = [...leftovers].map(([namespace, left]) => {
     const names = left.map(({ name }) => `pvc/${name}`).join(" ");
     const command = `podwright sync --delete --volumes${namespaceOption(namespace)} ${names}`;
-    return `no manifest names the Leftover data. To remove it: ${command}`;
+    const fact = inScope(query, namespace)
+      ? "no manifest names the Leftover data"
+      : `namespace ${namespace} has Leftover data, which no manifest names`;
+    return `${fact}. To remove it: ${command}`;
   });
   for (const claim of claims) if (claim.keptFor) texts.push(`${keptForVolume(claim, claim.keptFor)}.`);
   if (claims.some(({ size }) => size?.partial))

@@ -28,6 +28,7 @@ const PROBE_TITLES = { startup: "Startup", liveness: "Liveness", readiness: "Rea
 
 export interface Description {
   view: PodView;
+  app?: string;
   events: PodEvent[];
   usage?: PodUsage;
   agentRunning: boolean;
@@ -46,7 +47,7 @@ export function describePod(description: Description): string[] {
     ),
   );
   return [
-    ...formatFields(podFields(view, now), paint),
+    ...formatFields(podFields(description), paint),
     ...section("Diagnosis", [...diagnose(view, now, events), ...logHints(view)], paint),
     ...section(`Waiting ${successorNoun(view.pod)}`, describeSuccessor(view, now), paint),
     ...containers,
@@ -64,7 +65,7 @@ function describeSuccessor({ pod, successor }: PodView, now: number): string[] {
   ];
 }
 
-function podFields({ pod, source }: PodView, now: number): LabelledValue[] {
+function podFields({ view: { pod, source }, app, now }: Description): LabelledValue[] {
   const { metadata, spec, status } = pod;
   const summary = summarize(pod);
   return [
@@ -75,6 +76,7 @@ function podFields({ pod, source }: PodView, now: number): LabelledValue[] {
     ["IP", status.podIP],
     ["Node", spec.nodeName],
     ["Started", status.startTime && `${status.startTime} (${since(status.startTime, now)})`],
+    ["App", app],
     ["Source", `${source.origin} (${source.kind})`],
     ["Part of", metadata.annotations?.[WORKLOAD_ANNOTATION]],
     ...listField("Labels", assignments(metadata.labels)),

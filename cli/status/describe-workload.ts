@@ -46,6 +46,7 @@ function workloadFields({ workload, now }: Description): LabelledValue[] {
     ["Namespace", namespace],
     ["Status", conditionCell(workload)],
     ["", message],
+    ["App", workload.app],
     ["Source", `${source.origin} (${source.kind})`],
     ["Replicas", job || schedule ? undefined : counts],
     ["Completions", job && `${job.succeeded} of ${replicas}; ${job.active} running, ${job.failures} failed tries`],

@@ -1,7 +1,7 @@
 import { printableLines } from "../../core/lib/text";
 import { complain, outputs, type Paint, painterFor, print } from "../output";
 import { fitTo } from "./fit";
-import type { Notice, Page } from "./page";
+import type { Notice, Page } from "./query";
 import { type DataFormat, serialize } from "./serialize";
 import { Columns, type Row, section } from "./table";
 

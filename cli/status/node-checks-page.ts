@@ -17,7 +17,8 @@ import { type Paint, painterFor } from "../output";
 import type { Check } from "./check";
 import { printPage } from "./displays";
 import { type CheckInputs, runChecks } from "./node-checks";
-import { buildPage, type Page, type Query } from "./page";
+import { buildPage } from "./page";
+import type { Page, Query } from "./query";
 import type { DataFormat } from "./serialize";
 import { Columns, section } from "./table";
 

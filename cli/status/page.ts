@@ -4,83 +4,39 @@ import { nearest, plural, printable } from "../../core/lib/text";
 import type { PodEvent } from "../../core/model/event";
 import { formatDiagnostic } from "../../core/model/manifest";
 import { WORKLOAD_ANNOTATION } from "../../core/model/pod";
-import type { NodeView, PodView, Snapshot, WorkloadView } from "../../core/model/view";
-import type { Paint } from "../output";
+import type { PodView, Snapshot, WorkloadView } from "../../core/model/view";
 import { findPod, labelOf, podsOfWorkload, workloadsNamed } from "../pod-names";
-import type { Selector } from "../selector";
 import { measure, type PodUsage } from "../top/usage";
 import { describeNode } from "./describe-node";
 import { describePod } from "./describe-pod";
 import { describeWorkload } from "./describe-workload";
 import { diagnose, syncProblemOf, withoutAgent } from "./diagnosis";
+import {
+  type Content,
+  chooseNamed,
+  inScope,
+  listing,
+  type Notice,
+  onlyNames,
+  type Page,
+  type PageContext,
+  type Query,
+  scopeOf,
+} from "./query";
 import { eventTable, podTable, serviceTable, type TableOptions } from "./resource-tables";
 import { serviceNotices, withClosedPorts } from "./service-notices";
 import { staleNotices } from "./stale-notices";
 import { successorNoun, summarize } from "./summary";
-import { formatTable, type Table } from "./table";
+import { formatTable } from "./table";
 import { workloadTable, workloadWarnings } from "./workload-table";
 
 /** Usage is measured over two CFS periods, the time in which the kernel enforces a CPU limit. */
 const USAGE_WINDOW_MS = 200;
 const USAGE_TIMEOUT_MS = 2 * SECOND;
 
-/** What the user asked `status` for. */
-export interface Query {
-  topic: "pods" | "events" | "services" | "workloads" | "node";
-  names: string[];
-  /** Absent for all namespaces. */
-  namespace: string | undefined;
-  selector: Selector | undefined;
-  wide: boolean;
-  /** `-o name`. */
-  namesOnly?: boolean;
-  /** In JSON or YAML a workload's name stands for one of its pods. */
-  asData?: boolean;
-}
-
-/** A Selection is a Query without its topic. */
-export type Selection = Omit<Query, "topic">;
-
-export interface Notice {
-  label: "error" | "warning" | "note";
-  text: string;
-  /** A watch prints the notice again only when `key` changes, so a countdown in `text` does not repeat it. */
-  key?: string;
-}
-
-/** One answer to a query, in each of the forms that it can be shown in. */
-export interface Page {
-  lines: string[];
-  /** A watch compares tables to print only the rows that changed. */
-  table?: Table;
-  /** For `-o json` and `-o yaml`: the whole, and the parts that a watch prints as they change. */
-  data: unknown;
-  items: Map<string, unknown>;
-  problems: { text: string; isWarning: boolean }[];
-  notices: Notice[];
-}
-
-type Content = Omit<Page, "problems" | "notices"> & Partial<Pick<Page, "notices">>;
-
-export interface PageContext {
-  node: Pick<NodeView, "events" | "report" | "probe" | "stale" | "usage">;
-  snapshot: Snapshot;
-  now: number;
-  paint: Paint;
-  /** The terminal's width. It is absent for a pipe. */
-  width?: number;
-}
-
 export async function buildPage(query: Query, context: PageContext): Promise<Page> {
   const content = onlyNames(query, await CONTENTS[query.topic](query, context));
   return { ...content, ...nodeNotices(context.snapshot, content.notices ?? []) };
-}
-
-/** With `-o name`, reduces the table's rows to `KIND/NAME` and drops its header. */
-export function onlyNames({ namesOnly }: Selection, content: Content): Content {
-  if (!namesOnly) return content;
-  const rows = (content.table?.rows ?? []).map(({ key, version, name = "" }) => ({ key, version, cells: [name] }));
-  return { ...content, lines: rows.map(({ cells }) => printable(cells.join(""))), table: { header: [], rows } };
 }
 
 /** Adds what every page says: that no agent runs, that the engine is away, and which manifests have problems. */
@@ -120,11 +76,12 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
     const single = query.names.length === 1 ? views[0] : undefined;
     const data = single?.pod ?? { apiVersion: "v1", kind: "PodList", metadata: {}, items: pods };
     if (single && !query.wide) {
-      const [events, usage] = await Promise.all([
+      const [events, usage, app] = await Promise.all([
         node.events(single.pod.metadata.uid),
         advises ? usageOf(node, single) : undefined,
+        query.asData || query.namesOnly ? undefined : appOf(node, single),
       ]);
-      const lines = describePod({ view: single, events, usage, agentRunning: snapshot.agentRunning, now, paint });
+      const lines = describePod({ view: single, app, events, usage, agentRunning: snapshot.agentRunning, now, paint });
       const notices = [...warningNotices(single), ...siblingNotice(query, single, snapshot), ...stale];
       return { lines, table, data, items, notices };
     }
@@ -164,18 +121,18 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
   async services(query, { node, snapshot, now, ...look }) {
     const present = snapshot.services.filter(({ namespace }) => inScope(query, namespace));
     const names = query.names.map((typed) => typed.replace(/^(svc|services?)\//, ""));
-    const missing = names.find((typed) => !present.some(({ name }) => name === typed));
-    if (missing !== undefined) {
-      throw new Failure(
-        "not-found",
-        `no service "${missing}"${scopeOf(query)}. \`podwright status --services\` lists them.`,
-      );
-    }
-    const chosen = present.filter(({ name }) => names.length === 0 || names.includes(name));
+    const chosen = chooseNamed({ ...query, names }, present, {
+      noun: "service",
+      listedBy: "podwright status --services",
+    });
     const services = await withClosedPorts(chosen, snapshot, node);
     const content = listing(query, "services", services, serviceTable(services, tableOptionsOf(query, now)), look);
     return { ...content, notices: [...(content.notices ?? []), ...serviceNotices(services)] };
   },
+
+  apps: async (query, context) => (await import("./apps-page")).appsContent(query, context),
+  configmaps: async (query, context) => (await import("./configs-page")).configsContent(query, context),
+  secrets: (query, context) => CONTENTS.configmaps(query, context),
 
   async node(_query, { node, now, paint }) {
     const report = await node.report();
@@ -183,23 +140,15 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
   },
 };
 
+async function appOf(node: PageContext["node"], { pod }: PodView): Promise<string | undefined> {
+  return (await node.inventory()).objects.find(({ podUids }) => podUids.includes(pod.metadata.uid))?.app;
+}
+
 /** Measures a pod's usage for its description. On an error or a timeout the description goes without it. */
 async function usageOf(node: PageContext["node"], view: PodView): Promise<PodUsage | undefined> {
   const deadline = { what: "measuring", timeoutMs: USAGE_TIMEOUT_MS };
   const measured = withDeadline(systemClock, deadline, () => measure(node, [view], systemClock, USAGE_WINDOW_MS));
   return (await measured.catch(() => []))[0];
-}
-
-export function listing(
-  query: Selection,
-  noun: string,
-  things: unknown[],
-  table: Table,
-  { paint, width }: Pick<PageContext, "paint" | "width">,
-): Content {
-  const items = new Map(table.rows.map(({ key }, index) => [key, things[index]]));
-  const notices: Notice[] = things.length === 0 ? [{ label: "note", text: `no ${noun}${scopeOf(query)}.` }] : [];
-  return { lines: formatTable(table, paint, width), table, data: { items: things }, items, notices };
 }
 
 function selectPods(query: Query, snapshot: Snapshot): PodView[] {
@@ -274,14 +223,6 @@ function editNotice({ pod, successor }: PodView, now: number): Notice[] {
   const pulls = Object.entries(successor.pulls).map(([image, pull]) => [image, { ...pull, totalBytes: 0 }]);
   const key = describe({ ...withoutAgent(successor), pulls: Object.fromEntries(pulls) });
   return [{ label: "note", text: describe(successor), key }];
-}
-
-export function inScope(query: Selection, namespace: string): boolean {
-  return query.namespace === undefined || query.namespace === namespace;
-}
-
-export function scopeOf({ namespace }: Selection): string {
-  return namespace === undefined ? "" : ` in namespace ${namespace}`;
 }
 
 function tableOptionsOf({ namespace, wide }: Query, now: number): TableOptions {

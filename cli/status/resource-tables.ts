@@ -17,8 +17,13 @@ export interface TableOptions {
   now: number;
 }
 
+/** Tells whether a pod's status word means that it is starting or stopping. */
+export function isUnderWay(status: string): boolean {
+  return UNDER_WAY.test(status);
+}
+
 export function statusCell({ status, ready, total }: PodSummary): Cell {
-  let style: Style = UNDER_WAY.test(status) ? "yellow" : "red";
+  let style: Style = isUnderWay(status) ? "yellow" : "red";
   if (status === "Running") style = ready === total ? "green" : "yellow";
   if (status === "Completed" || status === "Succeeded") style = "dim";
   return { text: status, style };

@@ -4,7 +4,8 @@ import { Notifier } from "../../core/lib/notifier";
 import type { NodeView, Snapshot } from "../../core/model/view";
 import type { Paint } from "../output";
 import type { Display } from "./displays";
-import { buildPage, nodeNotices, type Page, type Query } from "./page";
+import { buildPage, nodeNotices } from "./page";
+import type { Page, Query } from "./query";
 
 export interface Watch {
   query: Query;

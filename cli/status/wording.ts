@@ -3,6 +3,7 @@ import { formatAge, formatDuration } from "../../core/lib/duration";
 import { printable, shellWord } from "../../core/lib/text";
 import { type Container, type ObjectName, type Probe, resolvePort } from "../../core/model/pod";
 import type { ProbeState, ProbeType } from "../../core/model/probe";
+import { STDIN } from "../../core/model/sync";
 import { probeSettings } from "../../core/podspec/probe-settings";
 
 export const ROLE_NOUNS = {
@@ -47,9 +48,19 @@ export function namespaceOption(namespace: string): string {
   return namespace === "default" ? "" : ` -n ${namespace}`;
 }
 
+/** `deployment/web`, as the user types it. */
+export function objectLabel({ kind, name }: { kind: string; name: string }): string {
+  return `${kind.toLowerCase()}/${name}`;
+}
+
+/** `web.yaml:7`. A line of stdin cannot be looked up, so it is left out. */
+export function placeText(origin: string, line: number | undefined): string {
+  return origin === STDIN || line === undefined ? origin : `${origin}:${line}`;
+}
+
 /** `podwright status deployment/web -n shop`. */
-export function commandFor(command: string, { kind, name, namespace }: ObjectName & { kind: string }): string {
-  return `podwright ${command} ${kind.toLowerCase()}/${name}${namespaceOption(namespace)}`;
+export function commandFor(command: string, object: ObjectName & { kind: string }): string {
+  return `podwright ${command} ${objectLabel(object)}${namespaceOption(object.namespace)}`;
 }
 
 /** A command as it would be typed into a shell. */

@@ -73,7 +73,10 @@ export function workloadWarnings(
   });
 }
 
-function problemOf({ condition, message, pods, schedule }: WorkloadView, agentRunning: boolean): string | undefined {
+export function problemOf(
+  { condition, message, pods, schedule }: WorkloadView,
+  agentRunning: boolean,
+): string | undefined {
   if (condition === "Stalled") return `has stalled: ${message}`;
   if (condition === "Progressing" && message && pods.some(({ upToDate }) => !upToDate)) return `is held up: ${message}`;
   if (condition === "Failed") return `has failed: ${message}`;

@@ -1,3 +1,4 @@
+import { appFacts } from "../control/app-facts";
 import type { NodeObjects } from "../control/node-objects";
 import { Notifier } from "../lib/notifier";
 import { namedPod } from "../lifecycle/pod-view";
@@ -53,6 +54,8 @@ export function liveState(options: AgentOptions, parts: LiveParts): NodeState {
         records.all().filter(({ pod }) => parts.desired.get(pod.metadata)),
         { objects: catalog, store, runtime },
       ),
+    inventory: async () =>
+      (await import("../view/inventory")).presentInventory(parts, appFacts(parts, options.setup.claims)),
     maskSecrets: ({ metadata }, text) => pods.maskSecrets(metadata.uid, text),
     async pod(name) {
       const named = namedPod(records.named(name));

@@ -1,5 +1,6 @@
 import { admissible } from "../admission/admit";
 import { storedSecrets } from "../cluster/objects/stored-secrets";
+import { appFacts } from "../control/app-facts";
 import { nodeFacts } from "../host/node-facts";
 import { readGauges } from "../host/pressure";
 import { type Clock, SECOND, sleep, systemClock } from "../lib/clock";
@@ -25,6 +26,7 @@ import { NodePressure } from "../stats/node-pressure";
 import { SystemContainers } from "../stats/system-containers";
 import { readIdentity } from "../store/identity";
 import { readStore } from "../store/sqlite-store";
+import { presentInventory } from "../view/inventory";
 import { localView } from "../view/local-view";
 import { presentNode, presentPod } from "../view/snapshot";
 import { stalePods } from "../view/stale";
@@ -67,6 +69,7 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
     nodeName: identity.nodeName,
     policy: { ...DEFAULT_POLICY, ...read((store) => store.setting("policy")) },
   };
+  const nodeOptions = { stateDir, nodeName, dockerHost, policy: presenter.policy };
   const catalogOf = (store: Store): Catalog => new Catalog(store, () => false);
 
   const mask = (pod: Pod, text: string): string =>
@@ -96,7 +99,7 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
   async function snapshot(): Promise<Snapshot> {
     const present = (records?: PodRecord[], orphans: DesiredPod[] = []): Snapshot =>
       read((store) => {
-        const node = readStoredNode(store, { stateDir, nodeName, dockerHost, policy: presenter.policy }, records);
+        const node = readStoredNode(store, nodeOptions, records);
         const readErrors = store.setting("problems") ?? [];
         const allocatable = () => admissible(node.capacity().allocatable, new Map(), false);
         const lingering = lingeringPods({ ...node, allocatable }, new Alarm(clock.now()));
@@ -130,6 +133,11 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
       const store = { keyedDigest: (text: string) => read((opened) => opened.keyedDigest(text)) };
       return stalePods(records, { objects: read(catalogOf), store, runtime });
     },
+    inventory: async () =>
+      read((store) => {
+        const node = readStoredNode(store, nodeOptions);
+        return presentInventory(node, appFacts(node, node.claimData));
+      }),
     maskSecrets: mask,
     async pod(name) {
       const records = read((store) => store.records()).filter(({ pod }) => fullName(pod.metadata) === fullName(name));

@@ -3,6 +3,7 @@ import { type FailureCode, failureCodeOf, messageOf } from "../lib/errors";
 import type { ContainerFiles } from "./container-files";
 import type { ContainerID } from "./container-id";
 import type { PodEvent } from "./event";
+import type { Inventory } from "./inventory";
 import type { LogOptions } from "./log-options";
 import type { Diagnostic, ObjectRef, Source } from "./manifest";
 import type { NodeFacts, ResourceList } from "./node";
@@ -186,6 +187,8 @@ export interface NodeView {
   events(podUid?: string): Promise<PodEvent[]>;
   report(): Promise<NodeReport>;
   stale(): Promise<StalePod[]>;
+  /** Lists the apps and their objects. It needs no engine. */
+  inventory(): Promise<Inventory>;
   logs(target: ContainerRef, options: LogOptions, signal: AbortSignal): Promise<AsyncIterable<Uint8Array>>;
   exec(target: ContainerRef, request: ExecRequest): Promise<ProcessSession>;
   attach(target: ContainerRef, request: StreamRequest): Promise<ProcessSession>;
@@ -199,7 +202,7 @@ export interface NodeView {
 }
 
 /** Where a local view gets its pods from: a running agent's memory, or the store and the engine. */
-export interface NodeState extends Pick<NodeView, "snapshot" | "pod" | "watch" | "events" | "stale"> {
+export interface NodeState extends Pick<NodeView, "snapshot" | "pod" | "watch" | "events" | "stale" | "inventory"> {
   /** Hides a pod's Secret values in a text. */
   maskSecrets(pod: Pod, text: string): string;
   describe(): Promise<Omit<NodeReport, "engine" | "podCount">>;

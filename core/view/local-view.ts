@@ -41,6 +41,7 @@ export function localView(state: NodeState, runtime: Runtime, clock: Clock): Nod
     watch: state.watch,
     events: state.events,
     stale: state.stale,
+    inventory: state.inventory,
     report,
     logs: containerLogs({ runtime, clock, locate }),
     probe: probeOnce({ runtime, clock, locate, maskSecrets: state.maskSecrets }),

@@ -5,7 +5,7 @@ import { wordsOf } from "../../cli/completion/words";
 import { eventually } from "../support/eventually";
 import { testWith } from "../support/needs";
 import { podwright, testNode } from "../support/node";
-import { idle, pod } from "../support/pods";
+import { idle, pod, secret } from "../support/pods";
 
 const node = testNode();
 afterAll(() => node.dispose());
@@ -20,7 +20,7 @@ beforeAll(async () => {
     pod("worker", { containers }),
     pod("db", { containers }, { namespace: "prod" }),
   ];
-  await node.cli(["sync", node.write("pods.yaml", pods)]);
+  await node.cli(["sync", "--app", "shop", node.write("pods.yaml", [secret("login", {}), ...pods])]);
   chmodSync(
     node.write("../bin/podwright", `#!/bin/sh\nexec ${podwright.map((word) => `'${word}'`).join(" ")} "$@"\n`),
     0o755,
@@ -42,6 +42,13 @@ test.concurrent.each([
   ["exec pod/web -itc ", "app sidecar"],
   ["status --namespace ", "default prod"],
   ["status --state-dir elsewhere ", ""],
+  ["rollback ", "shop"],
+  ["rollback shop ", ""],
+  ["sync --app s", "shop"],
+  ["status --apps ", "shop"],
+  ["status --secrets ", "login"],
+  ["status secret/", "secret/login"],
+  ["status cm/", ""],
   ["exec web -- ", ""],
   ["port-forward web ", ""],
   ["logs --nonsense ", ""],

@@ -3,7 +3,8 @@ import fc from "fast-check";
 import { painterFor } from "../../../cli/output";
 import { diagnose, logHints } from "../../../cli/status/diagnosis";
 import { fitTo } from "../../../cli/status/fit";
-import { buildPage, type PageContext } from "../../../cli/status/page";
+import { buildPage } from "../../../cli/status/page";
+import type { PageContext } from "../../../cli/status/query";
 import { type ContainerState, WORKLOAD_ANNOTATION } from "../../../core/model/pod";
 import { mainStatus, snapshotOf, viewOf } from "../../support/pod-views";
 
@@ -107,7 +108,7 @@ test("describing a workload names its other pods", async () => {
     viewOf("web-0", { metadata }),
     viewOf("web-1", { metadata, status: mainStatus({ waiting: "CrashLoopBackOff", last: "a" }) }),
   );
-  const node = { events: async () => [] } as unknown as PageContext["node"];
+  const node = { events: async () => [], inventory: async () => ({ objects: [] }) } as unknown as PageContext["node"];
   const noticesFor = async (name: string) => {
     const query = { topic: "pods" as const, names: [name], namespace: "default", selector: undefined, wide: false };
     return (await buildPage(query, { node, snapshot, now: 0, paint: painterFor({}) })).notices.map(({ text }) => text);

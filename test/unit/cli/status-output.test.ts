@@ -5,7 +5,8 @@ import { painterFor } from "../../../cli/output";
 import { parseTrial } from "../../../cli/probe/trial-flags";
 import { parseSelector } from "../../../cli/selector";
 import { diagnose } from "../../../cli/status/diagnosis";
-import { buildPage, type Page, type Query } from "../../../cli/status/page";
+import { buildPage } from "../../../cli/status/page";
+import type { Page, Query } from "../../../cli/status/query";
 import { serialize } from "../../../cli/status/serialize";
 import { summarize } from "../../../cli/status/summary";
 import { watchStatus } from "../../../cli/status/watch";
@@ -109,7 +110,11 @@ const queryOf = (more: Partial<Query>): Query => ({
 });
 
 function pageOf(query: Partial<Query>, snapshot: Partial<Snapshot>, events: PodEvent[] = [], paint = plain) {
-  const node = { events: async () => events, report: () => Promise.reject(new Error("not asked for")) };
+  const node = {
+    inventory: async () => ({ objects: [] }),
+    events: async () => events,
+    report: () => Promise.reject(new Error("not asked for")),
+  };
   return buildPage(queryOf(query), { node, snapshot: snapshotOf(snapshot), now: NOW, paint });
 }
 
@@ -301,6 +306,7 @@ test("a watch outlives its pod and its agent", async () => {
   ];
   const nodeOf = (snapshots: Snapshot[]): Partial<NodeView> => ({
     events: async () => [],
+    inventory: async () => ({ objects: [] }),
     async *watch() {
       for (const snapshot of snapshots) {
         yield snapshot;

@@ -1,0 +1,94 @@
+import { printable } from "../../core/lib/text";
+import { fullName } from "../../core/model/pod";
+import { STDIN } from "../../core/model/sync";
+import type { Paint } from "../output";
+import { list } from "../pod-names";
+import { healthCell } from "./app-health";
+import { type AppView, addressText, type Image, labelIn, sourceText } from "./app-view";
+import { Columns, formatFields, formatTable, listField, section } from "./table";
+import { objectLabel, placeText, relativeTime, timeAndAge } from "./wording";
+
+const REACH_WORDS = { open: "from outside", cluster: "from pods and this node", name: "from pods" };
+
+export function describeApp(app: AppView, now: number, paint: Paint, width?: number): string[] {
+  const { name, namespaces, health, sources, project, revisions, problems, keptClaims, pinnedImages } = app;
+  const last = revisions.at(-1);
+  const addresses = app.addresses.map((one) => [
+    addressText(one),
+    `${labelIn(app, one.to)}, ${REACH_WORDS[one.reach]}`,
+  ]);
+  return [
+    ...formatFields(
+      [
+        ["Name", name],
+        [namespaces.length > 1 ? "Namespaces" : "Namespace", namespaces.join(", ")],
+        ["Health", healthCell(health)],
+        ...listField("Source", sources.map(sourceText)),
+        ["Project", project],
+        ["Revision", last && `${last.number}, ${timeAndAge(last.at, now)}`],
+        ["Images", pinnedImages.length > 0 ? pinnedMessage(pinnedImages) : undefined],
+        ...listField(
+          "Kept data",
+          keptClaims.map((claim) => `claim ${fullName(claim)}`),
+        ),
+      ],
+      paint,
+    ),
+    ...section(
+      "Problems",
+      problems.map(({ message }) => printable(message)),
+      paint,
+    ),
+    ...section("Addresses", new Columns(paint).format(addresses), paint),
+    ...section("Objects", objectLines(app, paint, width), paint),
+    ...section("Revisions", [...revisionLines(app, now, paint), ...rollbackLines(app).map(printable)], paint),
+  ];
+}
+
+export function pinnedMessage(images: Image[]): string {
+  return `a rollback has pinned ${list(images.map(imageText))}. A sync keeps that until it edits the workload.`;
+}
+
+function imageText({ name, id }: Image): string {
+  return `${name} (${id.replace(/^sha256:/, "").slice(0, 12)})`;
+}
+
+/** On a narrow terminal a file is shown by its path below the app's source. */
+function objectLines(
+  { objects, namespaces, sources }: AppView,
+  paint: Paint,
+  width = Number.POSITIVE_INFINITY,
+): string[] {
+  const lines = (shorten: (origin: string) => string): string[] => {
+    const rows = objects.map((object) => {
+      const status = `${object.status ?? "-"}${object.hook ? " (hook)" : ""}`;
+      const place = placeText(shorten(object.origin), object.line);
+      const cells = [...(namespaces.length > 1 ? [object.namespace || "-"] : []), objectLabel(object), status, place];
+      return { key: "", version: "", cells };
+    });
+    return formatTable(
+      { header: [...(namespaces.length > 1 ? ["NAMESPACE"] : []), "NAME", "STATUS", "FILE"], rows },
+      paint,
+    );
+  };
+  const whole = lines((origin) => origin);
+  const [only, ...others] = sources.filter(({ location }) => location !== STDIN).map(({ location }) => location);
+  if (!only || others.length > 0 || whole.every((line) => Bun.stringWidth(line) + 2 <= width)) return whole;
+  return lines((origin) =>
+    origin.startsWith(`${only}/`) ? origin.slice(only.length + 1) : origin.replace(/.*\//, ""),
+  );
+}
+
+function revisionLines({ revisions }: AppView, now: number, paint: Paint): string[] {
+  const rows = revisions.flatMap(({ number, at, cause, images }) => [
+    [String(number), relativeTime(at, now), cause],
+    ...images.map((image) => ["", "", { text: imageText(image), style: "dim" } as const]),
+  ]);
+  return rows.length === 0 ? [] : new Columns(paint).format([["#", "WHEN", "CAUSE AND IMAGES"], ...rows]);
+}
+
+function rollbackLines({ name, sources, revisions }: AppView): string[] {
+  if (sources.some(({ state }) => state !== "synced")) return ["To go back, revert the followed file."];
+  const earlier = revisions[revisions.findLastIndex(({ onlyJobs }) => !onlyJobs) - 1];
+  return earlier ? [`To go back: podwright rollback ${name} --to ${earlier.number}`] : [];
+}
