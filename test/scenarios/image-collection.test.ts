@@ -6,6 +6,7 @@ import { MINUTE } from "../../core/lib/clock";
 import type { Container } from "../../core/model/pod";
 import type { Settings, Store } from "../../core/model/store";
 import { idle, pod } from "../support/pods";
+import { replicated } from "../support/workloads";
 import { World } from "../support/world";
 
 const podOf = (image: string, more: Partial<Container> = {}, spec = {}) =>
@@ -90,6 +91,19 @@ describe("image collection", () => {
     expect(node.log.filter((line) => line.includes("over 85% full"))).toHaveLength(1);
     await node.advance(2 * MINUTE);
     expect(node.has("runs:1", "waits:1")).toEqual([]);
+  });
+
+  test("keeps the images of an app's revisions, until those are dropped", async () => {
+    await using node = await new Node().begin();
+    const deploy = async (image) => {
+      node.runtime.images.pullable.add(image);
+      await node.sync(replicated("Deployment", "web", {}, { containers: [idle("main", { image })] }), { app: "shop" });
+      await node.advance(MINUTE);
+    };
+    const images = Array.from({ length: 11 }, (_, index) => `shop:${index}`);
+    for (const image of images) await deploy(image);
+    await node.fill();
+    expect(node.has(...images)).toEqual(images.slice(1));
   });
 
   test("never takes an image that was there before its pull, under that name or another", async () => {
