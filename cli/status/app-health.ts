@@ -79,7 +79,7 @@ function releaseProblem({ revisions }: AppEntry, release: Release, members: Memb
   );
   // A rollback abandons the steps that remain, and leaves `step` as it is.
   const last = revisions.at(-1);
-  if (last?.cause.startsWith("rollback") && !(hook && startOf(hook) > last.at)) return undefined;
+  if (last?.restores !== undefined && !(hook && startOf(hook) > last.at)) return undefined;
 
   const isSynced = members.some(({ object }) => object.source.kind === "sync");
   const outcome = hook && outcomeOf(hook);

@@ -1,6 +1,6 @@
 import type { SyncChange, SyncRequest, SyncResult } from "../../core/model/sync";
 import { namespaceOf } from "../flags/common";
-import { complain } from "../output";
+import { complain, say } from "../output";
 import type { WaitFlags } from "./flags";
 import { describeChange, resultLine, subjectOf } from "./report";
 
@@ -17,8 +17,9 @@ export function announce(flags: WaitFlags, request: SyncRequest, result: SyncRes
   // An app's deletion also lists the claims that it removed earlier, for their data.
   for (const change of changes.filter(({ action }) => !isAppDeletion || action !== "absent"))
     resultLine(flags, describeChange(change, namespace, dryRun) + fateOfData(request, change));
+  // Scripts read stdout as one line for each object, so the revision goes to stderr.
   for (const [name, number] of mode === "delete" ? [] : Object.entries(revisions))
-    resultLine(flags, `app ${name} ${dryRun ? "would be" : "is"} at revision ${number}`);
+    say(`app ${name} ${dryRun ? "would be" : "is"} at revision ${number}`);
   for (const note of notes) complain("note", note);
   for (const warning of warnings) complain("warning", warning);
   if (changes.length === 0 && !result.steps && result.rolledBackTo === undefined)

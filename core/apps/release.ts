@@ -1,7 +1,9 @@
 import { uidOf } from "../manifests/identity";
+import { templatePodOf } from "../manifests/workload-pods";
 import type { HookEvent, Release } from "../model/app";
 import type { Declaration } from "../model/manifest";
 import { restartPolicyOf } from "../model/pod";
+import { referencesOf } from "../podspec/references";
 import { isSameObject } from "../sources/differences";
 import { keyOf } from "../sources/entry";
 
@@ -109,7 +111,7 @@ function applyFrom(index: number, steps: Step[], last: Release, input: ReleaseIn
   const taken = steps.slice(index, input.allSteps ? undefined : index + 1);
   const awaited = new Map<string, string>();
   let { runs } = last;
-  const apply = lastOfEach(taken).map((declaration) => {
+  const apply = lastOfEach(taken.map((step) => withNeeds(step, last, input))).map((declaration) => {
     const step = taken.find((one) => one.awaited === declaration);
     if (!step) return declaration;
     awaited.set(keyOf(declaration), `${step.phase}-${last.event}`);
@@ -123,6 +125,28 @@ function applyFrom(index: number, steps: Step[], last: Release, input: ReleaseIn
   const isLast = input.allSteps || (index >= steps.length - 1 && awaited.size === 0);
   const release = { ...last, runs, installed: last.installed || hasOwnObjects, step: isLast ? undefined : index };
   return { apply, hasOwnObjects, holdsOwnObjects, awaited, release };
+}
+
+/**
+ * A `pre-` hook gets the release's claims, ConfigMaps and Secrets that it uses, if no old version has them. Without those
+ * it could never start. Claims come together with all new PersistentVolumes, so that each binds as it would have later.
+ */
+function withNeeds(step: Step, { installed }: Release, { given, stored }: ReleaseInput): Step {
+  const { object } = step.awaited ?? {};
+  if (step.phase !== "pre" || (object?.kind !== "Job" && object?.kind !== "Pod")) return step;
+  const references = referencesOf(object.kind === "Pod" ? object : templatePodOf(object));
+  const hookKeys = new Set(given.filter(({ hook }) => hook).map(keyOf));
+  const fresh = given.filter((one) => !hookKeys.has(keyOf(one)) && (!installed || !stored(one)));
+  const used = fresh.filter(
+    (one) =>
+      one.namespace === step.awaited?.namespace &&
+      references.some(({ kind, name }) => kind === one.kind && name === one.name),
+  );
+  const storage = fresh.filter(({ kind }) => kind === "PersistentVolumeClaim" || kind === "PersistentVolume");
+  return {
+    ...step,
+    objects: [...used, ...(used.some((one) => storage.includes(one)) ? storage : []), ...step.objects],
+  };
 }
 
 /**
@@ -166,7 +190,7 @@ function lastOfEach(steps: Step[]): Declaration[] {
  * come with no other object are meant to run, so they count as an upgrade too.
  */
 function isInstalled({ given, release, stored }: ReleaseInput): boolean {
-  if (release?.installed || given.some((one) => (!one.hook || !release) && stored(one))) return true;
+  if (release ? release.installed : given.some(stored)) return true;
   return given.every(({ hook }) => hook?.events.some((event) => event.endsWith("-upgrade")));
 }
 

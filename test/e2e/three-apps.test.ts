@@ -23,7 +23,7 @@ function expectResult({ code, stdout, stderr }: ProcessResult, command: Command,
   if (rollsBackTo) expect(stdout).toContain(`app ${app.name} goes back to revision ${rollsBackTo}\n`);
   // An agent may be killed after it has stored the revision and before it answers.
   if (args[0] !== "restart" && !agentWasKilled)
-    expect(stdout).toContain(`app ${app.name} is at revision ${revision}\n`);
+    expect(stderr).toContain(`app ${app.name} is at revision ${revision}\n`);
 }
 
 testNeeding("root on Debian or Ubuntu", isRoot() && isDownloaded(SERVERS))(

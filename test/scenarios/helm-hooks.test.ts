@@ -107,6 +107,31 @@ test("a release that comes back to its data runs no install Job, and its upgrade
   expect(actionsOf(await world.deleteApp("shop"))).toContain("delete secret/login");
 });
 
+test("a pre- hook gets the release's new objects that it uses, and a failed install stays an install", async () => {
+  await using world = await appWorld();
+  const { volumes, containers } = writer("db").spec.template.spec;
+  const using = (name, event, settings) => {
+    const envFrom = [{ configMapRef: { name: settings } }];
+    return asHook(job(name, { backoffLimit: 0 }, { volumes, containers: [{ ...containers[0], envFrom }] }), event);
+  };
+  const shop = (version, ...more) => [
+    labelled(web(version)),
+    claim("data"),
+    configMap("settings", { version }),
+    using("create", "pre-install", "settings"),
+    ...more,
+  ];
+  expect(await release(world, shop("v0"), { create: 1 })).toEqual(["create beside nothing"]);
+  expect(await release(world, shop("v1"))).toEqual(["create beside nothing"]);
+
+  const more = [configMap("new", {}), configMap("unused", {}), using("migrate", "pre-upgrade", "new")];
+  const first = await world.pipe("ci", shop("v2", ...more, using("check", "pre-upgrade", "settings")));
+  expect(actionsOf(first)).toEqual(["create job/check"]);
+  await world.exit("check-0", "main", 0);
+  const next = await world.pipe("ci", shop("v2", ...more, using("check", "pre-upgrade", "settings")));
+  expect(actionsOf(next)).toEqual(["create configmap/new", "create job/migrate"]);
+});
+
 test("a failed hook of an earlier sync holds back no later one", async () => {
   await using world = await appWorld();
   expect(await release(world, hook("migrate-1", "pre-upgrade"), { "migrate-1": 1 })).toHaveLength(1);
