@@ -1,6 +1,6 @@
 import { uidOf } from "../manifests/identity";
 import { templatePodOf } from "../manifests/workload-pods";
-import type { HookEvent, Release } from "../model/app";
+import type { App, HookEvent, Release } from "../model/app";
 import type { Declaration } from "../model/manifest";
 import { restartPolicyOf } from "../model/pod";
 import { referencesOf } from "../podspec/references";
@@ -46,6 +46,8 @@ export interface ReleaseStep {
   holdsOwnObjects: boolean;
   /** The Jobs and Pods among `apply` that must end before the next step, with their events such as `pre-upgrade`. */
   awaited: Map<string, string>;
+  /** This is the first step of a new install or upgrade. */
+  begins?: boolean;
   release: Release;
 }
 
@@ -78,12 +80,22 @@ export function nextReleaseStep(input: ReleaseInput): ReleaseStep {
     (event === "upgrade" && own.length > 0 && !own.some(input.stored) && !input.hasOwnObjects) || undefined;
   const release: Release = { digest, event, installed, restores, runs: last?.runs ?? 0 };
   const steps = stepsOf(given, release);
-  if (!installed || input.event || hasChanges(steps, digest, input)) return applyFrom(0, steps, release, input, true);
+  if (!installed || input.event || hasChanges(steps, digest, input))
+    return { ...applyFrom(0, steps, release, input, true), begins: true };
   const apply = lastOfEach(steps).filter((one) => !one.hook || (!runsToEnd(one) && input.stored(one)));
   return { apply, hasOwnObjects: true, holdsOwnObjects: false, awaited: new Map(), release };
 }
 
-/** After a rollback or a deletion, the steps that were taken no longer count. */
+/** abandonReleases makes an app's releases in the chosen namespaces refuse a sync that is still taking their steps. */
+export function abandonReleases({ releases }: App, isChosen: (namespace: string) => boolean): App["releases"] {
+  const all = Object.entries(releases ?? {}).map(([namespace, release]) => [
+    namespace,
+    isChosen(namespace) ? { ...release, digest: "", step: undefined } : release,
+  ]);
+  return releases && Object.fromEntries(all);
+}
+
+/** Once the release's own objects have been edited or deleted, the steps that were taken no longer count. */
 function canContinue(index: number, release: Release, input: ReleaseInput): boolean {
   const { event } = release;
   const steps = stepsOf(input.given, release).slice(0, index + 1);

@@ -15,11 +15,13 @@ import {
   sourceKey,
 } from "../sources/entry";
 import { refuseRemovalsBehindLinks } from "../sources/linked-folders";
-import { appUpdates } from "./app-updates";
+import { type Applied, appUpdates } from "./app-updates";
 import { refuseOtherApps, withApps } from "./ownership";
 import type { ObjectChange, PlanContext, SyncPlan } from "./plan";
 import { isPipedBeside, leftBehindNotes, refuseBlindPrune, unnamedObjects, userOf } from "./prune";
 import { refuseImmutableEdits, refuseLostManifests, refuseWhatCannotRun } from "./refusals";
+import { abandonReleases } from "./release";
+import { entriesOfApp } from "./revisions";
 import { planRollback } from "./rollback";
 import { leaveFollowed, previewFollowed, refuseToRemoveFollowed } from "./sync-followed";
 import { syncSteps } from "./sync-steps";
@@ -96,7 +98,14 @@ function planReturn(context: PlanContext, request: SyncRequest): SyncPlan {
     return { ...change, offImages, action: "update", reason };
   });
   const command = `rollback to ${revision.number}`;
-  const apps = appUpdates(context, request, { after: plan.after, changes, command, restores: revision.number });
+  const releases = releasesAbandoned(context.catalog, (app) => app === request.app);
+  const apps = appUpdates(context, request, {
+    after: plan.after,
+    changes,
+    releases,
+    command,
+    restores: revision.number,
+  });
   const result = { ...plan, changes, apps, notes: [...plan.notes, ...notes], rolledBackTo: revision.number };
   refuseWhatCannotRun(context, { ...request, files }, result);
   return result;
@@ -173,12 +182,25 @@ function planDelete(context: PlanContext, request: SyncRequest): SyncPlan {
   const losesData = (claim: ObjectName): boolean =>
     !!request.volumes && named.has(objectKey("PersistentVolumeClaim", claim));
   const history = { ...context, hasData: (claim: ObjectName) => !losesData(claim) && context.hasData(claim) };
+  const releases = releasesAbandoned(catalog, (app, namespace) =>
+    entriesOfApp(after, app).every(({ declaration }) => declaration.namespace !== namespace),
+  );
   return {
     after,
     changes,
     notes: [],
-    apps: appUpdates(history, request, { after, changes, command: "sync --delete" }),
+    apps: appUpdates(history, request, { after, changes, releases, command: "sync --delete" }),
   };
+}
+
+/** A sync may still be waiting for a hook. Its next step must not undo a rollback or a deletion that has come meanwhile. */
+function releasesAbandoned(
+  catalog: Catalog,
+  isChosen: (app: string, namespace: string) => boolean,
+): Applied["releases"] {
+  return new Map(
+    [...catalog.apps].map(([name, app]) => [name, abandonReleases(app, (namespace) => isChosen(name, namespace))]),
+  );
 }
 
 /** Lists an app's objects for `--delete --app`, and the claims that it has removed earlier, whose data `--volumes` takes too. */

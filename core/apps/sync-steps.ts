@@ -78,7 +78,7 @@ function ownStep(
     allSteps,
     newSecrets,
   });
-  if (afterSteps && step.release?.digest !== step.lastRelease?.digest)
+  if (afterSteps && step.release && (step.begins || step.release.digest !== step.lastRelease?.digest))
     throw new Failure(
       "failed",
       `the app ${app} was replaced or deleted by a later change, so its other hooks do not run`,

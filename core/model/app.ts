@@ -43,7 +43,7 @@ export type HookEvent = "install" | "upgrade";
 
 /** Release is the state of the last install or upgrade of a chart's output. */
 export interface Release {
-  /** This identifies the objects that were given, apart from the values of Secrets. */
+  /** This identifies the objects that were given, apart from the values of Secrets. A rollback or deletion empties it. */
   digest: string;
   event: HookEvent;
   /** The step with this index has been applied. It is absent once the last step has succeeded. */

@@ -184,6 +184,31 @@ test("a sync that a later one has overtaken takes no further step", async () => 
   await expect(world.pipe("ci", chart("v1"), { afterSteps: steps })).rejects.toThrow("by a later change");
 });
 
+test.each([
+  ["rollback", "pre"],
+  ["rollback", "post"],
+  ["deletion", "pre"],
+  ["deletion", "post"],
+  ["edit", "post"],
+])("a %s that comes while a sync waits for a %s- hook is not undone by that sync", async (change, phase) => {
+  await using world = await appWorld();
+  const version = (name) => [labelled(web(name)), claim("data"), writer("db"), hook("check", `${phase}-upgrade`)];
+  await release(world, version("v1"));
+  await release(world, version("v2"));
+  let { steps } = await world.pipe("ci", version("v3"));
+  if (phase === "post") ({ steps } = await world.pipe("ci", version("v3"), { afterSteps: steps }));
+  await world.exit("check-0", "main", 0);
+  if (change === "rollback") await world.rollback("shop", { revision: 1 });
+  else if (change === "deletion") await world.deleteApp("shop");
+  else await world.pipe("ci", web("v1"), { app: "shop" });
+  const pods = world.pods();
+  expect(pods).toEqual(change === "deletion" ? [] : ["db-0:main", "web-0:v1"]);
+  await expect(world.pipe("ci", version("v3"), { afterSteps: steps })).rejects.toThrow("by a later change");
+  expect(world.pods()).toEqual(pods);
+  expect(await release(world, version("v3"))).toHaveLength(1);
+  expect(world.pods()).toEqual(["db-0:main", "web-0:v3"]);
+});
+
 test("a followed release takes the same steps, and says when a hook holds it back", async () => {
   await using world = await appWorld();
   const end = async (name, code = 0) => {
