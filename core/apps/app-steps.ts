@@ -68,16 +68,17 @@ export function nextAppStep(catalog: Catalog, app: string, given: Declaration[],
   };
 }
 
-/** An app that was deleted and left its data has its Secrets only in the revision before that. */
+/** A Secret that was deleted, pruned or rolled away is found in the revisions, for as long as the app has data. */
 function storedSecrets(catalog: Catalog, app: string): (declaration: Declaration) => Secret | undefined {
   const { revisions = [], keptClaims } = catalog.apps.get(app) ?? {};
-  const wasDeleted = keptClaims && entriesOfApp(catalog, app).every(({ declaration }) => declaration.hook);
-  const earlier = wasDeleted
-    ? revisions.toReversed().flatMap(({ number }) => declarationsIn(catalog.revision(app, number) ?? []))
-    : [];
+  const hasData = keptClaims || [...catalog.claims.values()].some(({ entry }) => entry.declaration.app === app);
+  const inRevisions = (key: string): Declaration | undefined =>
+    (hasData ? revisions.toReversed() : [])
+      .values()
+      .flatMap(({ number }) => declarationsIn(catalog.revision(app, number) ?? []))
+      .find((one) => keyOf(one) === key);
   return (declaration) => {
-    const { object } =
-      catalog.entries.get(keyOf(declaration)) ?? earlier.find((one) => keyOf(one) === keyOf(declaration)) ?? {};
+    const { object } = catalog.entries.get(keyOf(declaration)) ?? inRevisions(keyOf(declaration)) ?? {};
     return object?.kind === "Secret" ? object : undefined;
   };
 }

@@ -40,9 +40,9 @@ export interface ReleaseInput {
 export interface ReleaseStep {
   /** These objects are applied now. A hook that is to run has a new `run`. */
   apply: Declaration[];
-  /** The release's own objects are among them. Until that step, nothing of the app is pruned. */
+  /** The release's own objects are among them. */
   hasOwnObjects: boolean;
-  /** The release's own objects are still to come. */
+  /** The release's own objects are still to come. Until then, nothing of the app is pruned. */
   holdsOwnObjects: boolean;
   /** The Jobs and Pods among `apply` that must end before the next step, with their events such as `pre-upgrade`. */
   awaited: Map<string, string>;

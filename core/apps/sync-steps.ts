@@ -16,7 +16,7 @@ export interface SyncSteps extends Pick<SyncResult, "notes" | "warnings" | "step
   /** Sorts the objects in the order in which they are applied. */
   rankOf(declaration: Declaration): number;
   releases: Map<string, App["releases"]>;
-  /** An app is pruned in the step that applies its own objects. */
+  /** An app is pruned in the step that applies its own objects, or at once if an earlier sync has applied those. */
   mayPrune(entry: Entry): boolean;
 }
 
@@ -37,7 +37,9 @@ export function syncSteps(context: PlanContext, request: SyncRequest, allSteps: 
   const pending = steps.flatMap(({ app, release }) => (release?.step === undefined ? [] : [[app, release.step]]));
   const ranks = new Map(steps.flatMap(({ apply }) => apply).map((one, index) => [keyOf(one), index + 1]));
   const hasHooks = steps.some(({ awaited }) => awaited.size > 0);
-  const pruning = new Map(steps.map(({ app, hasOwnObjects }) => [app, hasOwnObjects]));
+  const pruning = new Map(
+    steps.map(({ app, hasOwnObjects, holdsOwnObjects }) => [app, hasOwnObjects || !(holdsOwnObjects || afterSteps)]),
+  );
   const wayOut = "since a chart may generate a new one each time. If you changed it yourself, add --new-secrets";
   return {
     files: request.files.map((file) => ({

@@ -209,6 +209,13 @@ test.each([
   expect(world.pods()).toEqual(["db-0:main", "web-0:v3"]);
 });
 
+test("a sync that takes up a release at its post- hook prunes too", async () => {
+  await using world = await appWorld();
+  await release(world, chart("v1", pod("old")));
+  await release(world, chart("v2"), { smoke: 1 });
+  expect(await release(world, chart("v2"), {}, { mode: "prune" })).toEqual(["smoke beside web-0:v2"]);
+});
+
 test("a followed release takes the same steps, and says when a hook holds it back", async () => {
   await using world = await appWorld();
   const end = async (name, code = 0) => {
@@ -271,6 +278,14 @@ describe("a release's Secret", () => {
     await world.deleteApp("shop", { volumes: true });
     await world.pipe("ci", rendered(SECOND_ONE));
     expect((await valuesIn(world)).password).toBe(SECOND_ONE);
+  });
+
+  test("outlasts its Secret while the release has data, whatever else is left", async () => {
+    await using world = await appWorld();
+    await world.pipe("ci", rendered(FIRST));
+    await world.pipe("ci", secret("db", {}), { mode: "delete", app: "shop" });
+    await world.pipe("ci", rendered(SECOND_ONE));
+    expect((await valuesIn(world)).password).toBe(FIRST);
   });
 
   test("is kept in a followed file too, until a sync of that file takes the new one", async () => {
