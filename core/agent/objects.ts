@@ -29,7 +29,7 @@ export function loadObjects(options: ObjectsOptions): NodeObjects {
   const { stateDir, store, traits, records, cluster, seen } = options;
   const catalog = new Catalog(store, options.follows);
   const claims = claimBinderOf(catalog, { stateDir, store, node: traits, records: () => records.all() });
-  const workloads = new WorkloadManager({ ...options, catalog });
+  const workloads = new WorkloadManager({ ...options, catalog, claims });
   const desired = new DesiredPods({ local: workloads, cluster, seen, nameSuffix: store.setting("nameSuffix") ?? "" });
   return { catalog, claims, workloads, desired, records };
 }

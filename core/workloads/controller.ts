@@ -28,6 +28,8 @@ export interface ControllerInput {
   agentRunning: boolean;
   /** A Pod's manifest has this name, so a surge pod cannot use it. */
   isTaken(name: string): boolean;
+  /** The two pods cannot run together unless they are of one workload. */
+  writeToOneFolder(a: Pod, b: Pod): boolean;
 }
 
 export type WantedPod = Pick<DesiredPod, "pod" | "ended" | "deferred"> & { upToDate: boolean };

@@ -18,7 +18,9 @@ export function reconcileDeployment(workload: ReplicatedWorkload, input: Control
     if (workload.spec.paused) return pause(view, surplus);
     // No surplus pod is wanted here. That is how a plain scale-down happens, and how surge pods go after a rollout.
     if (!view.replacing || strategy === "OnDelete") return { pods: slots.map(replace) };
-    return strategy === "Recreate" ? recreate(view, input) : rollingUpdate(workload, input, view, surplus);
+    return strategy === "Recreate" || view.awaitsOldWriters
+      ? recreate(view, input)
+      : rollingUpdate(workload, input, view, surplus);
   });
 }
 

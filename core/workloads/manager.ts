@@ -1,3 +1,4 @@
+import { writeToOneFolder } from "../admission/one-writer";
 import type { Cancel, Clock } from "../lib/clock";
 import { Failure } from "../lib/errors";
 import type { Logger } from "../lib/logger";
@@ -8,6 +9,7 @@ import type { DesiredPod, PodRecord } from "../model/record";
 import type { WorkloadView } from "../model/view";
 import type { RolloutFailure, WorkloadState } from "../model/workload";
 import type { Catalog } from "../sources/catalog";
+import type { ClaimBinder } from "../sources/claim-binder";
 import { objectKey } from "../sources/entry";
 import type { Scope } from "../sources/scope";
 import type { PodRecords } from "../store/pod-records";
@@ -22,6 +24,7 @@ import { WorkloadStates, type WorkloadStore } from "./states";
 
 export interface WorkloadManagerDeps {
   catalog: Pick<Catalog, "entries" | "changes" | "claim">;
+  claims: Pick<ClaimBinder, "folders">;
   records: Pick<PodRecords, "all" | "changes" | "isObserved" | "firstObservations">;
   store: WorkloadStore;
   clock: Clock;
@@ -262,6 +265,7 @@ export class WorkloadManager {
       readOnly: !inScope,
       agentRunning: scope.agentRunning,
       isTaken: (name) => this.#isTaken(declared, name),
+      writeToOneFolder: (a, b) => writeToOneFolder(a, b, this.deps.claims.folders()),
     };
   }
 

@@ -1,5 +1,5 @@
 import { formatDuration } from "../lib/duration";
-import type { Pod } from "../model/pod";
+import { type Pod, WORKLOAD_ANNOTATION } from "../model/pod";
 import type { ReplicatedSpec, ReplicatedWorkload, WorkloadStatus } from "../model/workload";
 import { Alarm, type ControllerInput, type ControllerResult, podSummaries, uidOf, type WantedPod } from "./controller";
 import { contentOf, sameContent } from "./generation";
@@ -26,6 +26,11 @@ export interface RolloutView extends Pick<RolloutProgress, "isAvailable" | "isNe
    * restart). Replacing it costs no availability, so no limit applies, not even while the rollout is `halted`.
    */
   isFreeToReplace(slot: Slot): boolean;
+  /**
+   * The workload has changed its kind, and pods of the old kind write to a folder that the new ones need. No new pod
+   * starts until they have all ended, so a rolling update would wait for ever.
+   */
+  awaitsOldWriters: boolean;
 }
 
 /** Step is a strategy's answer. */
@@ -64,7 +69,9 @@ export function followRollout(
   };
 }
 
-function viewOf({ state, unobserved }: ControllerInput, slots: Slot[], progress: RolloutProgress): RolloutView {
+function viewOf(input: ControllerInput, slots: Slot[], progress: RolloutProgress): RolloutView {
+  const { state, unobserved, records, template } = input;
+  const labelOf = ({ metadata }: Pod): string | undefined => metadata.annotations?.[WORKLOAD_ANNOTATION];
   const { rollout, underWay, crash, problem, overdue } = progress;
   const everAvailable = new Set(state.everAvailable);
   return {
@@ -74,6 +81,12 @@ function viewOf({ state, unobserved }: ControllerInput, slots: Slot[], progress:
     failing: rollout.replacing && (problem !== undefined || overdue),
     isAvailable: progress.isAvailable,
     isNew: progress.isNew,
+    awaitsOldWriters: records.some(
+      ({ pod, deletion }) =>
+        !deletion &&
+        labelOf(pod) !== labelOf(template) &&
+        slots.some(({ desired }) => input.writeToOneFolder(pod, desired)),
+    ),
     isFreeToReplace: ({ old, desired }) => {
       if (!old || unobserved || isServing(old)) return false;
       return !everAvailable.has(uidOf(old)) || sameContent(old.pod, desired);

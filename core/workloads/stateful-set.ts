@@ -26,7 +26,7 @@ export function reconcileStatefulSet(workload: ReplicatedWorkload, input: Contro
   });
   const ordered = workload.spec.podManagementPolicy !== "Parallel";
   return followRollout(workload, input, slots, (view) => {
-    const replaced = new Set(strategy === "OnDelete" ? slots : nextToUpdate(view, surplus));
+    const replaced = new Set(strategy === "OnDelete" || view.awaitsOldWriters ? slots : nextToUpdate(view, surplus));
     const firstUnavailable = slots.findIndex((slot) => !view.isAvailable(existingPod(slot)));
     const mayStart = (index: number): boolean => !ordered || (index <= firstUnavailable && !input.unobserved);
     const present = slots.filter((slot, index) => existingPod(slot) || mayStart(index));

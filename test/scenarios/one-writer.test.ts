@@ -46,6 +46,27 @@ async function expectHandOver(world, from, to) {
 }
 
 test.each([
+  ["StatefulSet", "Deployment", 1],
+  ["StatefulSet", "Deployment", 2],
+  ["Deployment", "StatefulSet", 2],
+])(
+  "a %s that becomes a %s of the same name, with %d replicas, ends all its old writers first",
+  async (from, to, replicas) => {
+    await using world = await slowWorld();
+    const db = (kind, version) =>
+      replicated(kind, "db", { replicas, ...(kind === "Deployment" && surging) }, onData(version));
+    const pods = (version) => Array.from({ length: replicas }, (_, ordinal) => `db-${ordinal}:${version}`);
+    await world.sync([data, db(from, "old")]);
+    await world.advance(MINUTE);
+    await world.sync([data, db(to, "new")], { mode: "prune" });
+    await world.advance(GRACE_MS / 2);
+    expect(world.pods()).toEqual(pods("old"));
+    await world.advance(MINUTE);
+    expect(world.pods()).toEqual(pods("new"));
+  },
+);
+
+test.each([
   ["a rename", deployment("old"), deployment("new"), "old-0:old", "new-0:new"],
   ["a new kind", deployment("old"), replicated("StatefulSet", "db", {}, onData("new")), "old-0:old", "db-0:new"],
   ["a Pod that becomes a Deployment", pod("db", onData()), deployment("db", onData("new")), "db:old", "db-0:new"],

@@ -25,6 +25,7 @@ function run(manifest: object, rest: Pick<ControllerInput, "records" | "state" |
     readOnly: false,
     agentRunning: true,
     isTaken: () => false,
+    writeToOneFolder: () => false,
     ...rest,
   });
 }
