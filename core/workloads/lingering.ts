@@ -15,7 +15,7 @@ import type { PodRecords } from "../store/pod-records";
 import { type Alarm, uidOf } from "./controller";
 import { type Declared, declaredOf } from "./declared";
 import type { WorkloadManager } from "./manager";
-import { ownerKeyOf, ownerKeysOf } from "./members";
+import { isMember, ownerKeyOf, ownerKeysOf } from "./members";
 import { isAvailable } from "./pod-health";
 
 export interface LingeringInput {
@@ -75,8 +75,13 @@ export function abandonedPods({
 }: Pick<LingeringInput, "catalog" | "desired" | "records">): PodRecord[] {
   const unwanted = records.all().filter((record) => traitsOf(record).local && !desired.get(record.pod.metadata));
   if (unwanted.length === 0) return [];
-  const owners = new Set([...catalog.entries.values()].flatMap((entry) => declaredOf(entry) ?? []).map(ownerKeyOf));
-  return unwanted.filter(({ pod }) => !ownerKeysOf(pod).some((owner) => owners.has(owner)));
+  const byKey = Map.groupBy(
+    [...catalog.entries.values()].flatMap((entry) => declaredOf(entry) ?? []),
+    ownerKeyOf,
+  );
+  const isOwned = (record: PodRecord): boolean =>
+    ownerKeysOf(record.pod).some((key) => byKey.get(key)?.some((owner) => isMember(owner, record)));
+  return unwanted.filter((record) => !isOwned(record));
 }
 
 function canLinger(record: PodRecord): boolean {

@@ -53,6 +53,11 @@ export function ownerKeysOf({ metadata: { uid, namespace, annotations } }: Pod):
   return owner === undefined ? [contentOf(uid)] : [contentOf(uid), `${namespace} ${owner}`];
 }
 
+/** isMember tells whether a pod is this workload's or Pod's. Of two workloads with one name, the pod's name tells which. */
+export function isMember(declared: Declared, record: PodRecord): boolean {
+  return ownerKeysOf(record.pod).includes(ownerKeyOf(declared)) && asWritten(declared, record) !== undefined;
+}
+
 /** Drops the node's name, which ends a pod's name in a cluster. Returns nothing if the pod's name is not the owner's. */
 function asWritten({ podPrefix, workload }: Declared, record: PodRecord): PodRecord | undefined {
   const { pod } = record;

@@ -46,7 +46,7 @@ export function assessProgress(
   const earlier = earlierPods(records, continued);
   const isNew = (record: PodRecord): boolean => !record.deletion && !earlier.has(uidOf(record));
   // `replacing` stays true after the last old pod has gone, until the new pods are available.
-  const replacing = slots.some(({ old }) => old) || (state.rollout?.replacing ?? false);
+  const replacing = slots.some(({ old }) => old) || (state.rollout?.replacing ?? inheritsSurplus(input));
   const available = (record: PodRecord | undefined): boolean => isAvailable(record, spec, replacing, alarm);
 
   const updated = slots.flatMap(({ old, updated }) => (updated && !old ? updated : []));
@@ -61,6 +61,16 @@ export function assessProgress(
   const problem = crash ?? firstProblem(newPods, whyWaiting) ?? firstProblem(overdue ? newPods : [], whyUnready);
   const rollout = { revision, earlier: [...earlier], replacing, progress, progressAt };
   return { rollout, goal, updated, done, underWay, overdue, deadlineMs, crash, problem, isAvailable: available, isNew };
+}
+
+/**
+ * A workload that is put back, as when a rename is undone, may find pods that have lingered since its last rollout. Those
+ * beyond its replicas may be the only ones that serve, so they go as in a rollout, and not at once as in a scale-down.
+ */
+function inheritsSurplus({ state, pods, records }: ControllerInput): boolean {
+  const isSurplus = ({ pod, deletion }: PodRecord): boolean =>
+    !deletion && !pods.some(({ metadata }) => metadata.name === pod.metadata.name);
+  return state.completed === undefined && records.some(isSurplus);
 }
 
 /** Returns the UIDs of the pods that existed when the rollout began and still do. */

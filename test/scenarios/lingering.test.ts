@@ -199,3 +199,28 @@ test("with no agent, the next sync finishes a prune that was cut short", async (
   await world.advance(2 * SECOND);
   expect(await world.names()).toEqual(["new-0", "new-1"]);
 });
+
+test("a Deployment that is put back keeps its lingering surge pod until a replica is available", async () => {
+  const old = (version) => backend("old", { containers: [idle(version)] }, { replicas: 1 });
+  await using world = await serving([]);
+  world.runtime.behave("v1", { ignoresStop: true });
+  await world.sync([web, old("v1")]);
+  await world.advance(MINUTE);
+  await world.sync([web, old("v2")]);
+  await world.advance(5 * SECOND);
+  await world.sync([web, broken], prune);
+  await world.advance(MINUTE);
+  expect(world.pods()).toEqual(["old-1:v2"]);
+  await world.sync([web, backend("old", having("v3", { image: "nowhere/old:3" }), { replicas: 1 })], prune);
+  await world.advance(MINUTE);
+  expect(world.pods()).toEqual(["old-1:v2"]);
+});
+
+test("old pods also linger for a workload of another kind that has their name, and has been running beside them", async () => {
+  await using world = await serving([backend("old", {}, {}, "StatefulSet")]);
+  const next = backend("old", having("new", { image: "nowhere/new:1" }));
+  await world.sync([web, next]);
+  await world.sync([web, next], prune);
+  await world.advance(MINUTE);
+  expect(world.pods()).toEqual(OLD);
+});
