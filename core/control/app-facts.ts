@@ -1,8 +1,9 @@
 import type { AppFacts } from "../apps/plan";
 import type { HookOutcome } from "../apps/release";
+import { replicaOf } from "../manifests/workload-pods";
 import type { ExactImage, ImagesByName } from "../model/exact-image";
 import type { Declaration } from "../model/manifest";
-import { allContainers, isReady } from "../model/pod";
+import { allContainers, isReady, type Pod } from "../model/pod";
 import type { ClaimData } from "../model/pod-setup";
 import { containerRecord, hasStopped, type PodRecord } from "../model/record";
 import { type Entry, keyOf } from "../sources/entry";
@@ -59,9 +60,11 @@ export function appFacts(node: NodeObjects, claimData: Pick<ClaimData, "list">):
 /** Where the pods of one version run several images under a name, that of the oldest ready pod counts. */
 function imagesThatRan({ object, pods, template }: Entry, records: PodRecord[]): ImagesByName {
   const names = new Set(template ? allContainers(template).map(({ image }) => image) : []);
+  // A surge pod is not among `pods`, and may be the only one of this version.
+  const isCurrent = (pod: Pod): boolean =>
+    [...pods, ...(template ? [replicaOf(template, pod.metadata.name)] : [])].some((one) => sameContent(one, pod));
   const current = records.filter(
-    ({ pod, startTime }) =>
-      startTime !== undefined && (object.kind === "CronJob" || pods.some((one) => sameContent(one, pod))),
+    ({ pod, startTime }) => startTime !== undefined && (object.kind === "CronJob" || isCurrent(pod)),
   );
   const worstFirst = current.sort(
     (a, b) => Number(isReady(a.status)) - Number(isReady(b.status)) || b.createdAt - a.createdAt,

@@ -20,10 +20,14 @@ const TASK_REASONS: Record<Task["kind"], string> = {
 type Change = (record: PodRecord) => PodRecord;
 type HookTask = Exclude<Task, { kind: "image" }>;
 
-/** A pull is out of date if the spec now names another image. That can happen before the next pass aborts the pull. */
-function isOvertaken({ kind, container }: Task, { pod }: PodRecord): boolean {
+/**
+ * A pull is out of date if the spec now names another image, which can happen before the next pass aborts the pull, or
+ * if a rollback has chosen one since the pull began.
+ */
+function isOvertaken({ kind, container }: Task, begun: PodRecord, { pod, pinnedImages }: PodRecord): boolean {
   const isAsked = ({ name, image }: Container): boolean => name === container.name && image === container.image;
-  return kind === "image" && !containersWithEphemeral(pod).some(isAsked);
+  const isRepinned = begun.pinnedImages?.[container.image ?? ""]?.id !== pinnedImages?.[container.image ?? ""]?.id;
+  return kind === "image" && (isRepinned || !containersWithEphemeral(pod).some(isAsked));
 }
 
 /** Tasks runs one pod's pulls and hooks. They run beside the worker, so that a hung one holds up nothing else. */
@@ -59,13 +63,14 @@ export class Tasks {
   async #run(key: string, task: Task): Promise<void> {
     const controller = new AbortController();
     const { signal } = controller;
+    const begun = this.pod.record;
     this.#running.set(key, controller);
     this.#debug(`start ${task.kind} for ${task.container.name}, because ${TASK_REASONS[task.kind]}`);
     try {
       const change = await (task.kind === "image"
         ? this.#fetchImage(task.container, signal)
         : this.#runHook(task, signal));
-      if (!signal.aborted) this.pod.update((record) => (isOvertaken(task, record) ? record : change(record)));
+      if (!signal.aborted) this.pod.update((record) => (isOvertaken(task, begun, record) ? record : change(record)));
     } catch (error) {
       if (!signal.aborted) this.listener.onError(error);
     } finally {

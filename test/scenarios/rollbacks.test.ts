@@ -229,3 +229,28 @@ test("a rollback to the oldest revision can be sent again, although it has pushe
   await world.deploy("shop", web("v12"));
   await expect(world.rollback("shop", { revision: 1 })).rejects.toThrow("has no revision 1");
 });
+
+test("a revision keeps the image that only its surge pod has run", async () => {
+  await using world = await appWorld();
+  await world.deploy("shop", web("v0"));
+  await world.sync(web("v1"), { app: "shop" });
+  const good = rebuild(world, "sha256:bad");
+  await world.deploy("shop", web("v2"));
+  await world.rollback("shop");
+  expect(imagesOf(world)).toEqual([good]);
+});
+
+test("a container that is fetching a rebuilt image at a rollback does not run it", async () => {
+  await using world = await appWorld();
+  await world.deploy("shop", web("v1"));
+  await world.deploy("shop", [web("v1"), configMap("new", {})]);
+  const good = rebuild(world, "sha256:bad");
+  const held = Promise.withResolvers<void>();
+  const undo = world.runtime.intercept(({ method }) => (method === "image" ? held.promise : undefined));
+  await world.exit("web-0", "v1", 1);
+  undo();
+  await world.rollback("shop");
+  held.resolve();
+  await world.advance(5 * MINUTE);
+  expect(imagesOf(world)).toEqual([good]);
+});
