@@ -25,7 +25,7 @@ export interface AppStep extends Omit<ReleaseStep, "release"> {
 
 /** nextAppStep decides what to apply of the objects that were given for one app. Only a chart's output takes several steps. */
 export function nextAppStep(catalog: Catalog, app: string, given: Declaration[], options: StepOptions): AppStep {
-  const { releases } = catalog.apps.get(app) ?? {};
+  const { releases, revisions } = catalog.apps.get(app) ?? {};
   const stored = (declaration: Declaration): Declaration | undefined =>
     catalog.entries.get(keyOf(declaration))?.declaration;
   // The images that a rollback chose stay until the object is edited.
@@ -59,11 +59,12 @@ export function nextAppStep(catalog: Catalog, app: string, given: Declaration[],
     stored,
     hasOwnObjects,
   });
+  const heldAt = step.holdsOwnObjects ? revisions?.at(-1)?.number : undefined;
   return {
     ...step,
     lastRelease: releases?.[namespace],
     apply: step.apply.map(withPins),
-    releases: { ...releases, [namespace]: step.release },
+    releases: { ...releases, [namespace]: { ...step.release, heldAt } },
     keptSecrets: secrets.kept,
   };
 }

@@ -1,9 +1,9 @@
 import type { App, AppUpdate } from "../model/app";
 import type { SyncRequest } from "../model/sync";
 import type { Catalog } from "../sources/catalog";
-import { namedApps, projectOfApp } from "./ownership";
+import { isForPart, namedApps, projectOfApp } from "./ownership";
 import type { ObjectChange } from "./plan";
-import { describeCause, type History, isInRevisions, keptClaimsAfter, recordChange } from "./revisions";
+import { describeCause, entriesOfApp, type History, isInRevisions, keptClaimsAfter, recordChange } from "./revisions";
 
 const PAST_TENSE = { create: "created", update: "updated", delete: "deleted", unchanged: "moved away", absent: "" };
 
@@ -36,9 +36,10 @@ export function appUpdates(history: History, request: SyncRequest, applied: Appl
     const app: App = {
       ...known,
       project: projectAfter(request, known),
-      releases: releases?.get(name) ?? known.releases,
+      folders: foldersAfter(request, known),
       keptClaims: keptClaimsAfter(history, after, known),
     };
+    app.releases = releasesLeft(releases?.get(name) ?? known.releases, [catalog, known], [after, app]);
     if (!touched.has(name) && Bun.deepEquals(app, known)) return [];
     const own = changes.filter((change) => appOf(change) === name);
     const lost = changes.filter((change) => change.before?.declaration.app === name && appOf(change) !== name);
@@ -53,6 +54,23 @@ export function appUpdates(history: History, request: SyncRequest, applied: Appl
     const update = recordChange(history, { app, after, joined, cause, onlyJobs, restores });
     return update.revisions.length === 0 && Bun.deepEquals(update.app, catalog.apps.get(name)) ? [] : update;
   });
+}
+
+/** releasesLeft drops a release whose last object or data in its namespace goes, so that it is next installed anew. */
+function releasesLeft(releases: App["releases"], before: [Catalog, App], after: [Catalog, App]): App["releases"] {
+  const isIn = (namespace: string, [catalog, { name, keptClaims = [] }]: [Catalog, App]): boolean =>
+    keptClaims.some((claim) => claim.startsWith(`${namespace}/`)) ||
+    entriesOfApp(catalog, name).some(({ declaration }) => declaration.namespace === namespace);
+  const left = Object.entries(releases ?? {}).filter(
+    ([namespace]) => isIn(namespace, after) || !isIn(namespace, before),
+  );
+  return left.length > 0 ? Object.fromEntries(left) : undefined;
+}
+
+function foldersAfter(request: SyncRequest, app: App): App["folders"] {
+  const { mode, folders = [] } = request;
+  const isForWhole = mode !== "delete" && folders.length > 0 && namedApps(request).has(app.name);
+  return isForWhole && !isForPart(request, app) ? folders.map(({ path }) => path) : app.folders;
 }
 
 /** An app's project is the last one that named it outright. A folder counts for more than where stdin was typed. */

@@ -5,6 +5,7 @@ import type { Declaration, Diagnostic, Source } from "../model/manifest";
 import { workloadLabel } from "../model/workload";
 import { type Contents, declarationsIn, describeObject, keyOf, sourceKey } from "../sources/entry";
 import { type AppStep, appliedBy, nextAppStep } from "./app-steps";
+import { claimConflicts } from "./followed-claims";
 import { refusedEdit } from "./immutable";
 import { withReleases } from "./ownership";
 import type { AppFacts } from "./plan";
@@ -99,7 +100,7 @@ export class FollowedApps {
     }));
   }
 
-  /** A file with an edit of an immutable field counts not at all, like any other file with an error. */
+  /** A file that edits an immutable field or takes another app's claim counts not at all, like any other file with an error. */
   #refusedSources(files: Contents[], newSecrets: Set<string>, problems: Diagnostic[]): Set<Contents> {
     const { catalog } = this.facts;
     const refused = new Set<Contents>();
@@ -124,6 +125,10 @@ export class FollowedApps {
         });
         refused.add(file);
       }
+    }
+    for (const [file, problem] of claimConflicts(catalog, files)) {
+      problems.push(problem);
+      refused.add(file);
     }
     return refused;
   }

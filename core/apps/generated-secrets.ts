@@ -7,6 +7,8 @@ import { describeObject } from "../sources/entry";
 /** A shorter value counts as generated only if it mixes cases or digits, so `info` may become `warn`. */
 const SHORTEST_PLAIN_WORD = 8;
 
+type Swap = readonly [given: string, old: string];
+
 export interface KeptSecrets {
   declarations: Declaration[];
   /** Each line names a Secret and the keys whose stored values were kept. */
@@ -34,9 +36,9 @@ export function keepGenerated(
 
   const kept: string[] = [];
   const replaced = new Map(
-    secrets.map(({ declaration, object }) => {
+    secrets.map(({ declaration, object, before }) => {
       const given = Object.entries(object.data ?? {});
-      const data = Object.fromEntries(given.map(([key, value]) => [key, withStoredValues(value, swaps)]));
+      const data = Object.fromEntries(given.map(([key, value]) => [key, withStoredValues(value, before[key], swaps)]));
       const keys = given.filter(([key, value]) => data[key] !== value).map(([key]) => key);
       if (keys.length > 0) kept.push(`${describeObject(declaration)} keeps its stored value of ${keys.join(", ")}`);
       return [declaration, { ...declaration, object: { ...object, data } }];
@@ -55,10 +57,25 @@ function mayBeGenerated(given: string, old: string): boolean {
   return given.length < SHORTEST_PLAIN_WORD ? looksRandom : !isTextFile;
 }
 
-function withStoredValues(value: string, swaps: (readonly [given: string, old: string])[]): string {
+/** A short value may be part of another by chance, so it is replaced there only if that gives the stored one. */
+function withStoredValues(value: string, stored: string | undefined, swaps: Swap[]): string {
+  if (value === stored) return value;
   const given = decode(value);
-  const text = swaps.reduce((text, [generated, old]) => text.split(generated).join(old), given);
+  const long = swaps.filter(([generated]) => generated === given || generated.length >= SHORTEST_PLAIN_WORD);
+  if (stored !== undefined) {
+    const old = decode(stored);
+    const isOwnSwap = swaps.some(([generated, was]) => generated === given && was === old);
+    if (isOwnSwap || swapped(given, swaps) === old) return stored;
+  }
+  const text = swapped(given, long);
   return text === given ? value : Buffer.from(text, "latin1").toString("base64");
+}
+
+/** The text that one swap puts in is not searched by the next. */
+function swapped(text: string, [first, ...rest]: Swap[]): string {
+  if (!first) return text;
+  const parts = text.split(first[0]);
+  return parts.map((part) => swapped(part, rest)).join(first[1]);
 }
 
 /** Latin-1 has one character for each byte, so a binary value survives. */

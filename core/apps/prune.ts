@@ -7,7 +7,7 @@ import { missingReference, referencesOf } from "../podspec/references";
 import type { Catalog } from "../sources/catalog";
 import { declarationsIn, describeObject, type Entry, keyOf } from "../sources/entry";
 import { isUnder } from "../sources/manifest-files";
-import { namedApps } from "./ownership";
+import { isForPart, namedApps } from "./ownership";
 
 const MOST_NAMED = 5;
 
@@ -22,8 +22,9 @@ export interface Unnamed {
 export function unnamedObjects(catalog: Catalog, request: SyncRequest): Unnamed {
   const given = declarationsIn(request.files);
   const named = new Set([...given, ...request.files.flatMap(({ skippedHooks = [] }) => skippedHooks)].map(keyOf));
-  const wholeApps = namedApps(request);
-  const apps = new Set([...wholeApps, ...given.map(({ app }) => app)]);
+  const outright = [...namedApps(request)];
+  const wholeApps = new Set(outright.filter((app) => request.app || !isForPart(request, catalog.apps.get(app))));
+  const apps = new Set([...outright, ...given.map(({ app }) => app)]);
   const candidates = [...catalog.entries.values()].filter(({ key, source, declaration: { app } }) => {
     if (named.has(key) || source.kind !== "sync") return false;
     // Formats 1 and 2 stored no app, so only its file tells where such an object belongs.

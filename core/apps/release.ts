@@ -90,7 +90,7 @@ export function nextReleaseStep(input: ReleaseInput): ReleaseStep {
 export function abandonReleases({ releases }: App, isChosen: (namespace: string) => boolean): App["releases"] {
   const all = Object.entries(releases ?? {}).map(([namespace, release]) => [
     namespace,
-    isChosen(namespace) ? { ...release, digest: "", step: undefined } : release,
+    isChosen(namespace) ? { ...release, digest: "", step: undefined, heldAt: undefined } : release,
   ]);
   return releases && Object.fromEntries(all);
 }

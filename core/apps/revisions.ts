@@ -18,6 +18,8 @@ export interface History {
   hasData(claim: ObjectName): boolean;
 }
 
+export type DataFacts = Pick<History, "catalog" | "hasData">;
+
 export interface AppChange extends Pick<Revision, "onlyJobs" | "restores"> {
   /** The app has this record apart from its revisions. */
   app: App;

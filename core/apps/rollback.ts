@@ -2,10 +2,13 @@ import { Failure } from "../lib/errors";
 import { nearest } from "../lib/text";
 import type { Revision } from "../model/app";
 import type { ImagesByName } from "../model/exact-image";
+import { fullName } from "../model/pod";
 import type { SyncFile, SyncRequest } from "../model/sync";
-import type { Catalog } from "../sources/catalog";
+import { claimsOf } from "../podspec/references";
+import { type Catalog, claimsIn } from "../sources/catalog";
 import { declarationsIn, describeObject, type Entry, keyOf } from "../sources/entry";
-import { entriesOfApp, isInRevisions } from "./revisions";
+import { appThatLeft } from "./ownership";
+import { type DataFacts, entriesOfApp, isInRevisions } from "./revisions";
 
 /** By image name or ID: the ID that the engine has for it. It is absent for a dry run that has no engine. */
 export type EngineImages = Map<string, string | undefined>;
@@ -17,6 +20,8 @@ export interface Rollback {
   /** The app has got these objects since. */
   removed: Entry[];
   notes: string[];
+  /** By full name: the revision's claims that are another app's now, with that app. */
+  lostClaims: Map<string, string>;
 }
 
 /** Throws a `not-found` Failure, which lists the apps, unless this one has objects or a history. */
@@ -39,9 +44,12 @@ export function targetRevision(catalog: Catalog, { app: name = "", revision: num
       `the app ${name} comes from ${followed.source.origin}, which the agent follows. ${wayOut}.`,
     );
   }
-  const { revisions = [] } = catalog.apps.get(name) ?? {};
+  const { revisions = [], releases = {} } = catalog.apps.get(name) ?? {};
   const lastChange = revisions.findLastIndex(({ onlyJobs }) => !onlyJobs);
-  const target = number === undefined ? revisions[lastChange - 1] : revisions.find((one) => one.number === number);
+  // An upgrade that a `pre-` hook holds back has made no revision, so the one before it is the present one.
+  const isHeld = Object.values(releases).some(({ heldAt = 0 }) => heldAt >= (revisions[lastChange]?.number ?? 1));
+  const previous = isHeld ? revisions.at(-1) : revisions[lastChange - 1];
+  const target = number === undefined ? previous : revisions.find((one) => one.number === number);
   if (target) return target;
   if (number === undefined) throw new Failure("failed", `the app ${name} has no earlier revision to go back to.`);
   // A rollback to the oldest revision pushes that one out of the history, and may then be sent again.
@@ -52,7 +60,8 @@ export function targetRevision(catalog: Catalog, { app: name = "", revision: num
 }
 
 /** planRollback turns a rollback into the objects to apply and to remove. */
-export function planRollback(catalog: Catalog, request: SyncRequest, engine: EngineImages | undefined): Rollback {
+export function planRollback(facts: DataFacts, request: SyncRequest, engine: EngineImages | undefined): Rollback {
+  const { catalog } = facts;
   const { app = "" } = request;
   const revision = targetRevision(catalog, request);
   const subject = `revision ${revision.number} of the app ${app}`;
@@ -67,10 +76,19 @@ export function planRollback(catalog: Catalog, request: SyncRequest, engine: Eng
     );
 
   const notes = ["data is not rolled back: claims keep what has been written to them, and no Job runs again."];
+  const lostClaims = new Map(
+    declarationsIn(contents)
+      .flatMap(({ object }) => (object ? claimsIn(object) : []))
+      .flatMap(({ metadata }): [string, string][] => {
+        const owner = catalog.claims.get(fullName(metadata))?.entry.declaration.app ?? appThatLeft(facts, metadata);
+        return owner && owner !== app ? [[fullName(metadata), owner]] : [];
+      }),
+  );
   const files = contents.map(({ source, declarations }) => ({
     origin: source.origin,
     declarations: declarations.flatMap((declaration) => {
-      const owner = catalog.entries.get(keyOf(declaration))?.declaration.app ?? app;
+      const ofData = declaration.kind === "PersistentVolumeClaim" ? lostClaims.get(fullName(declaration)) : undefined;
+      const owner = catalog.entries.get(keyOf(declaration))?.declaration.app ?? ofData ?? app;
       if (owner === app)
         return { ...declaration, pinnedImages: pinsOf(revision.images[keyOf(declaration)], engine, subject) };
       notes.push(`${describeObject(declaration)} is left as it is: it belongs to the app ${owner} now.`);
@@ -81,7 +99,25 @@ export function planRollback(catalog: Catalog, request: SyncRequest, engine: Eng
   const removed = entriesOfApp(catalog, app).filter(
     ({ key, declaration }) => !named.has(key) && isInRevisions(declaration),
   );
-  return { revision, files, removed, notes };
+  return { revision, files, removed, notes, lostClaims };
+}
+
+/** refuseLostClaims throws if a rollback would give a workload a claim that was its app's, and is another's now. */
+export function refuseLostClaims(
+  { revision, lostClaims }: Rollback,
+  changes: { before?: Entry; after?: Entry }[],
+): void {
+  const claimsUsedBy = (entry: Entry | undefined): string[] =>
+    (entry?.template ? [entry.template, ...entry.pods] : []).flatMap((pod) =>
+      claimsOf(pod).map((name) => fullName({ namespace: pod.metadata.namespace, name })),
+    );
+  for (const { before, after } of changes) {
+    const claim = claimsUsedBy(after).find((one) => lostClaims.has(one) && !claimsUsedBy(before).includes(one));
+    if (!after || !claim) continue;
+    const use = `${describeObject(after.declaration)} of revision ${revision.number} would use the claim ${claim}`;
+    const wayOut = "Choose another revision with --to, or take the claim back with `podwright sync --take-over`";
+    throw new Failure("failed", `${use}, whose data belongs to the app ${lostClaims.get(claim)} now. ${wayOut}.`);
+  }
 }
 
 function pinsOf(

@@ -22,7 +22,7 @@ import { isPipedBeside, leftBehindNotes, refuseBlindPrune, unnamedObjects, userO
 import { refuseImmutableEdits, refuseLostManifests, refuseWhatCannotRun } from "./refusals";
 import { abandonReleases } from "./release";
 import { entriesOfApp } from "./revisions";
-import { planRollback } from "./rollback";
+import { planRollback, refuseLostClaims } from "./rollback";
 import { leaveFollowed, previewFollowed, refuseToRemoveFollowed } from "./sync-followed";
 import { syncSteps } from "./sync-steps";
 
@@ -35,7 +35,7 @@ export function planSync(context: PlanContext, written: SyncRequest): SyncPlan {
   if (written.mode === "rollback") return planReturn(context, written);
   refuseLostManifests(catalog, written);
   const request = { ...written, files: withApps(catalog, written) };
-  refuseOtherApps(catalog, request, context.hasData);
+  refuseOtherApps(context, request);
   if (request.mode === "delete") return planDelete(context, request);
   // All steps of a release are checked before the first hook runs.
   const whole = planApply(context, request, true);
@@ -81,8 +81,10 @@ function planApply(context: PlanContext, request: SyncRequest, allSteps: boolean
 }
 
 function planReturn(context: PlanContext, request: SyncRequest): SyncPlan {
-  const { revision, files, removed, notes } = planRollback(context.catalog, request, context.engineImages);
+  const rollback = planRollback(context, request, context.engineImages);
+  const { revision, files, removed, notes } = rollback;
   const plan = replaceObjects(context, { ...request, files }, removed, `not in revision ${revision.number}`);
+  refuseLostClaims(rollback, plan.changes);
   const changes = plan.changes.map((change): ObjectChange => {
     const { declaration, action, before } = change;
     const { pinnedImages = {} } = declaration;
@@ -161,9 +163,13 @@ function replaceObjects(
 function planDelete(context: PlanContext, request: SyncRequest): SyncPlan {
   const { catalog } = context;
   // A hook that is skipped may have been applied by an earlier podwright.
-  const skipped = request.files.flatMap(({ skippedHooks = [] }) =>
-    skippedHooks.filter((hook) => catalog.entries.has(keyOf(hook))),
-  );
+  const apps = new Set([undefined, ...declarationsIn(request.files).map(({ app }) => app)]);
+  const skipped = request.files
+    .flatMap(({ skippedHooks = [] }) => skippedHooks)
+    .filter((hook) => {
+      const stored = catalog.entries.get(keyOf(hook));
+      return stored && apps.has(stored.declaration.app);
+    });
   const declarations =
     request.files.length > 0 ? [...declarationsIn(request.files), ...skipped] : objectsOfApp(catalog, request);
   refuseToRemoveFollowed(catalog, declarations);

@@ -6,6 +6,8 @@ export interface App {
   name: string;
   /** The app was last synced from this project. */
   project?: Project;
+  /** The app was last synced from these folders. A sync of their sub-folders is for only a part of it. */
+  folders?: string[];
   /** The last revisions, oldest first. Their objects are stored apart, and are read only for a rollback. */
   revisions: Revision[];
   /** By namespace: how far the app's Helm release there has come. */
@@ -48,6 +50,8 @@ export interface Release {
   event: HookEvent;
   /** The step with this index has been applied. It is absent once the last step has succeeded. */
   step?: number;
+  /** The step is a `pre-` hook's, and the app's last revision had this number when it was taken. */
+  heldAt?: number;
   /** The release's own objects have been applied once, so what comes next is an upgrade. */
   installed: boolean;
   /** The upgrade began with none of the release's own objects on the node, but only its data. */

@@ -5,7 +5,7 @@ import { formatDiagnostic } from "../../core/model/manifest";
 import { NOTHING_FOLLOWED } from "../../core/sources/sources";
 import { configMap, idle, oneShot, pod, secret } from "../support/pods";
 import { job } from "../support/workloads";
-import { actionsOf, appWorld, claim, web, writer } from "./app-world";
+import { actionsOf, appWorld, claim, inNamespace, web, writer } from "./app-world";
 import { workloadWorld } from "./workload-world";
 
 function hook(name, events, weight = 0, container = "main") {
@@ -130,6 +130,23 @@ test("a pre- hook gets the release's new objects that it uses, and a failed inst
   await world.exit("check-0", "main", 0);
   const next = await world.pipe("ci", shop("v2", ...more, using("check", "pre-upgrade", "settings")));
   expect(actionsOf(next)).toEqual(["create configmap/new", "create job/migrate"]);
+});
+
+test("a rollback of an upgrade that a pre- hook holds back ends it, and keeps the version that runs", async () => {
+  await using world = await appWorld();
+  for (const version of ["v0", "v1"]) await release(world, chart(version));
+  await release(world, chart("v2"), { migrate: 1 });
+  expect([(await world.rollback("shop")).rolledBackTo, world.pods()]).toEqual([2, ["web-0:v1"]]);
+  expect((await world.rollback("shop", { dryRun: true })).rolledBackTo).toBe(1);
+  expect(await release(world, chart("v2"))).toEqual(UPGRADE);
+});
+
+test("a release that has left nothing in one namespace is installed anew there", async () => {
+  await using world = await appWorld();
+  await world.pipe("ci", inNamespace("other", [labelled(pod("twin"))]));
+  await release(world, chart("v1"));
+  await world.deleteApp("shop", { namespace: "default" });
+  expect(await release(world, chart("v1"))).toContainEqual(expect.stringContaining("seed"));
 });
 
 test("a failed hook of an earlier sync holds back no later one", async () => {
@@ -286,6 +303,25 @@ describe("a release's Secret", () => {
     await world.pipe("ci", secret("db", {}), { mode: "delete", app: "shop" });
     await world.pipe("ci", rendered(SECOND_ONE));
     expect((await valuesIn(world)).password).toBe(FIRST);
+  });
+
+  test.each(["a rollback", "--prune", "--delete -n"])("outlasts %s that removes only the database", async (way) => {
+    await using world = await appWorld();
+    const rest = way === "--delete -n" ? inNamespace("other", [labelled(web("v1"))]) : [labelled(web("v1"))];
+    await world.pipe("ci", rest);
+    await world.pipe("ci", rendered(FIRST));
+    if (way === "a rollback") await world.rollback("shop");
+    else if (way === "--prune") await world.pipe("ci", rest, { mode: "prune" });
+    else await world.deleteApp("shop", { namespace: "default" });
+    await world.pipe("ci", rendered(SECOND_ONE));
+    expect((await valuesIn(world)).password).toBe(FIRST);
+  });
+
+  test("is not garbled by a short kept value that happens to be part of another", async () => {
+    await using world = await appWorld();
+    await world.pipe("ci", rendered(FIRST, { pool: "q1", fixed: "my q2 phrase" }));
+    await world.pipe("ci", rendered(SECOND_ONE, { pool: "q2", fixed: "my q2 phrase", added: "faq2" }));
+    expect(await valuesIn(world)).toMatchObject({ password: FIRST, fixed: "my q2 phrase", added: "faq2" });
   });
 
   test("is kept in a followed file too, until a sync of that file takes the new one", async () => {

@@ -254,3 +254,15 @@ test("a container that is fetching a rebuilt image at a rollback does not run it
   await world.advance(5 * MINUTE);
   expect(imagesOf(world)).toEqual([good]);
 });
+
+test("a rollback's dry run names a claim whose PersistentVolume goes back to another path", async () => {
+  await using world = await appWorld();
+  const app = (folder) => {
+    const spec = { hostPath: { path: join(world.stateDir, "..", folder), type: "DirectoryOrCreate" } };
+    const volume = { apiVersion: "v1", kind: "PersistentVolume", metadata: { name: "disk" }, spec };
+    return [volume, { ...claim("data"), spec: { volumeName: "disk" } }];
+  };
+  for (const folder of ["first-disk", "second-disk"]) await world.deploy("shop", app(folder));
+  const { notes } = await world.rollback("shop", { dryRun: true });
+  expect(notes).toContainEqual(expect.stringMatching(/claim default\/data uses .*first-disk/));
+});
