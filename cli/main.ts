@@ -18,7 +18,7 @@ const FAMILIAR_COMMANDS: [words: string[], hint: string][] = [
   [["stats"], "Did you mean top, or status?"],
   [["events"], "Did you mean status --events?"],
   [["scale"], "Edit replicas in the manifest, and sync it."],
-  [["rollout", "rollback"], "To go back, sync the old manifest. See also restart, and status --workloads."],
+  [["rollout"], "Did you mean rollback, restart, or status --workloads?"],
 ];
 
 /** Answers a command line that names no command. */

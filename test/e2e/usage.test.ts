@@ -30,7 +30,7 @@ test.each([
   [2, [], "Usage:"],
   [2, ["stauts"], "Did you mean status?"],
   [2, ["stop", "web"], "Did you mean sync --delete?"],
-  [2, ["rollout", "undo"], "sync the old manifest"],
+  [2, ["rollout", "undo"], "Did you mean rollback"],
   [2, ["exec", "db", "psql", "-U", "ann"], "put the command after --: podwright exec db -- psql -U ann"],
   [2, ["exec", "web", "node", "--version"], "podwright exec web -- node --version"],
   [2, ["exec", "web", "df", "-h"], "podwright exec web -- df -h"],
