@@ -10,7 +10,7 @@ const REPLY_BYTES = 64 * 1024;
 
 export const NLM_F_DUMP = 0x300;
 export const NLM_F_CREATE = 0x400;
-export const NETLINK = { route: 0, netfilter: 12 };
+export const NETLINK = { route: 0, sockDiag: 4, netfilter: 12 };
 
 const bind = () =>
   openLibc({
@@ -31,6 +31,8 @@ export interface NetlinkRequest {
   body: Uint8Array[];
   /** These error codes mean that there was nothing to do, and are ignored. */
   harmless?: string[];
+  /** This makes the socket in another network namespace. If it returns undefined, there is nobody to ask. */
+  openSocket?(family: number, type: number, protocol: number): number | undefined;
 }
 
 /**
@@ -43,7 +45,7 @@ export function netlink(request: NetlinkRequest, onAnswer?: (body: Buffer) => vo
 
 /** Sends the same request with each of several bodies, on one socket. */
 export function netlinkEach(
-  { what, protocol, type, flags = 0, harmless = [] }: Omit<NetlinkRequest, "body">,
+  { what, protocol, type, flags = 0, harmless = [], openSocket }: Omit<NetlinkRequest, "body">,
   bodies: Uint8Array[][],
   onAnswer?: (body: Buffer) => void,
 ): void {
@@ -54,7 +56,8 @@ export function netlinkEach(
     const code = getSystemErrorName(-number);
     return Object.assign(new Error(`cannot ${what}: ${code}`), { code });
   };
-  const socket = libc.socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol);
+  const socket = (openSocket ?? libc.socket)(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol);
+  if (socket === undefined) return;
   if (socket < 0) throw failure(errno());
   const reply = Buffer.allocUnsafe(REPLY_BYTES);
   const ask = (body: Uint8Array[]): void => {

@@ -1,3 +1,5 @@
+import type { TcpConnection } from "../host/tcp-connections";
+
 import type { Subnet } from "../lib/ipv4";
 import type { OpenPort } from "../model/service";
 
@@ -85,8 +87,8 @@ export interface Dataplane {
   clear(): Promise<void>;
   /** Returns false once the sandbox has ended, whatever its record says. Its address may be another pod's by now. */
   isAlive(pod: PodNetwork): boolean;
-  /** Tells whether a client has a TCP connection to the pod. On the host's network only `ports` count as the pod's. */
-  hasConnections(pod: PodNetwork, ports: number[]): Promise<boolean>;
+  /** Lists the pod's open TCP connections. On the host's network only those on `ports` count as the pod's. */
+  connections(pod: PodNetwork, ports: number[]): TcpConnection[];
   /**
    * Deletes the conntrack entries of the closed connections to a pod that has left the rules. Otherwise Docker deletes
    * them when the sandbox goes. It matches them by the clients' ports, and so resets connections to other pods that

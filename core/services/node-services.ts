@@ -3,9 +3,9 @@ import { type Clock, SECOND, withDeadline } from "../lib/clock";
 import { messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { Notifier } from "../lib/notifier";
-import type { Pod } from "../model/pod";
+import { fullName, type Pod } from "../model/pod";
 import type { WaitingReason } from "../model/pod-setup";
-import type { PodRecord } from "../model/record";
+import { anyRunning, type PodRecord } from "../model/record";
 import { NO_SERVICES, namesOnlyNote, type ProxySettings, type ServicesState, wantsAddress } from "../model/service";
 import type { Store } from "../model/store";
 import type { SyncRequest } from "../model/sync";
@@ -45,7 +45,7 @@ export class NodeServices {
   #proxier: Proxier | undefined;
   #loading: Promise<void> | undefined;
   #stopped = false;
-  readonly #drains = new Map<string, "under way" | "over">();
+  readonly #drains = new Map<string, { containersRun: boolean; isOver: boolean }>();
 
   constructor(private readonly deps: NodeServicesDeps) {
     this.#stored = deps.store.setting("services") ?? NO_SERVICES;
@@ -103,20 +103,29 @@ export class NodeServices {
   }
 
   /**
-   * Tells whether a stopping pod must still wait for the rules or for its connections. The first call begins the drain.
+   * Tells whether a stopping pod must still wait for the rules or for its clients. The first call begins the drain, and so
+   * does the first call after its containers have ended.
    */
   isDraining(record: PodRecord): boolean {
     const { stage, sandbox, pod } = record;
     const { uid } = pod.metadata;
     if (!this.#proxier || stage === "waiting" || stage === "active" || sandbox?.state !== "running") return false;
-    if (!this.#drains.has(uid)) {
-      this.#drains.set(uid, "under way");
-      void this.#proxier.drain(record).finally(() => {
-        if (this.#drains.has(uid)) this.#drains.set(uid, "over");
+    const containersRun = anyRunning(record);
+    const last = this.#drains.get(uid);
+    if (last?.containersRun === containersRun) return !last.isOver;
+    const drain = { containersRun, isOver: false };
+    this.#drains.set(uid, drain);
+    // A kernel that refuses to tell of connections must not keep the pod from stopping.
+    const warn = (error: unknown): void =>
+      this.deps.logger.warn(`cannot drain ${fullName(pod.metadata)}: ${messageOf(error)}`, { reason: "DrainFailed" });
+    void this.#proxier
+      .drain(record)
+      .catch(warn)
+      .finally(() => {
+        drain.isOver = true;
         this.drained.notify(uid);
       });
-    }
-    return this.#drains.get(uid) === "under way";
+    return true;
   }
 
   /** Returns why a new pod cannot have its hostPorts, if a Service has one of them. */

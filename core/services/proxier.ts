@@ -1,29 +1,27 @@
 import { hostPortsOf } from "../admission/admit";
-import { backoffMs } from "../lib/backoff";
-import { type Cancel, type Clock, SECOND, sleep } from "../lib/clock";
+import { type Cancel, type Clock, SECOND } from "../lib/clock";
 import { messageOf } from "../lib/errors";
 import { parseSubnet } from "../lib/ipv4";
 import type { Service } from "../model/manifest";
 import type { Pod } from "../model/pod";
-import { hasStopped, type PodRecord } from "../model/record";
+import { anyRunning, type PodRecord } from "../model/record";
 import { NO_SERVICES, type ProxySettings, type ServicesState, wantsAddress } from "../model/service";
 import type { PodRecords, RecordChange } from "../store/pod-records";
 import { allocate, previewAllocation } from "./allocation";
 import type { Dataplane, MachineNetwork } from "./dataplane";
+import { awaitDelivery, awaitRequests, type Drain } from "./drain";
 import { Router } from "./router";
 import { routedPod, servedPorts } from "./routing";
 
 /** This often, the firewall is checked for lost rules, and the machine for ports that were taken or freed. */
 const SURVEY_MS = 5 * SECOND;
-const DRAIN_MS = 2 * SECOND;
-const DRAIN_POLL_MS = { first: 4, most: 50 };
 
 export interface ProxierDeps {
   owner: string;
   settings: ProxySettings;
   dataplane: Dataplane;
   clock: Clock;
-  records: Pick<PodRecords, "all">;
+  records: Pick<PodRecords, "all" | "get">;
   catalog: { services(): Service[]; pods(): { pod: Pod }[] };
   /** The proxier starts from this stored state. */
   state: ServicesState;
@@ -90,25 +88,26 @@ export class Proxier {
     this.#cancelTimer?.();
   }
 
-  /** Resolves when a stopping pod is out of the rules, and its connections have ended or DRAIN_MS has passed. */
+  /**
+   * Resolves when a stopping pod is out of the rules and has served its clients. While its containers run, that means their
+   * requests. Once they have ended, it means the replies that are still on their way.
+   */
   async drain(record: PodRecord): Promise<void> {
-    const { clock, dataplane } = this.deps;
-    const { signal } = this.#stopping;
+    const { clock, dataplane, records } = this.deps;
     const ports = servedPorts(record.pod, this.#services);
     await this.settled();
     const network = routedPod(record)?.network;
-    if (!network || !ports || hasStopped(record) || this.#state.namesOnly) return;
-    // The preStop hook and the stop signal keep at least half of the grace period.
-    const left = (record.stopDeadline ?? Number.POSITIVE_INFINITY) - clock.now();
-    const over = new AbortController();
-    const cancel = clock.after(Math.min(DRAIN_MS, left / 2), () => over.abort());
-    const patience = AbortSignal.any([over.signal, signal]);
-    for (let polls = 1; !patience.aborted && (await dataplane.hasConnections(network, ports)); polls++) {
-      await sleep(clock, backoffMs(polls, DRAIN_POLL_MS.first, DRAIN_POLL_MS.most), patience);
-    }
-    cancel();
-    // A kernel that refuses this must not keep the pod from stopping.
-    await Promise.try(() => dataplane.forgetClosedConnections(network)).catch(() => {});
+    if (!network || !ports || this.#state.namesOnly) return;
+    const drain: Drain = {
+      clock,
+      signal: this.#stopping.signal,
+      record: () => records.get(record.pod.metadata.uid),
+      connections: () => dataplane.connections(network, ports),
+    };
+    if (anyRunning(record)) return awaitRequests(drain);
+    // The host's network outlasts the pod.
+    if (!network.hostNetwork) await awaitDelivery(drain);
+    dataplane.forgetClosedConnections(network);
   }
 
   /**

@@ -83,7 +83,7 @@ test("a stopping pod's hook waits for the rules, and then for its last connectio
   await using world = await startServing();
   await world.sync([service("web"), backend("a", withHook)]);
   const ip = await world.ipOf("a");
-  world.kernel.connected.add(ip);
+  world.kernel.connected.set(ip, {});
   world.kernel.delay = () => sleep(world.clock, 300);
   const deleted = world.delete(backend("a"));
   await world.advance(299);
@@ -97,19 +97,49 @@ test("a stopping pod's hook waits for the rules, and then for its last connectio
   expect([world.count("runCommand"), world.count("signal")]).toEqual([1, 1]);
 });
 
+const UNANSWERED = { sentMsAgo: Number.POSITIVE_INFINITY, receivedMsAgo: 100 };
+
 test.each([
-  [30, 2000],
-  [1, 500],
-])("with a grace period of %d s, connections that stay open get %d ms, also from the next agent", async (grace, ms) => {
+  ["an idle connection", 30, 2000, {}],
+  ["an idle connection", 1, 500, {}],
+  ["a request in flight", 30, 15_000, UNANSWERED],
+])("%s, with a grace period of %d s, gets %d ms, also from the next agent", async (_, grace, ms, connection) => {
   await using world = await startServing();
   await world.sync([service("web"), backend("a")]);
-  world.kernel.connected.add(await world.ipOf("a"));
+  world.kernel.connected.set(await world.ipOf("a"), connection);
   await world.delete(backend("a"), grace);
   await world.restart({ proxy: world.kernel.proxy() });
   await world.advance(ms - 1);
   expect(world.count("signal")).toBe(0);
   await world.advance(1);
   expect(world.count("signal")).toBe(1);
+});
+
+test("a second deletion shortens the wait for a request", async () => {
+  await using world = await startServing();
+  await world.sync([service("web"), backend("a")]);
+  world.kernel.connected.set(await world.ipOf("a"), UNANSWERED);
+  await world.delete(backend("a"));
+  await world.advance(5 * SECOND);
+  expect(world.count("signal")).toBe(0);
+  await world.delete(backend("a"), 1);
+  await world.advance(50);
+  expect(world.count("signal")).toBe(1);
+});
+
+test.each([
+  ["until its reply has arrived", 10 * SECOND, true],
+  ["no longer than its grace period", 30 * SECOND, false],
+])("a pod whose containers have ended keeps its network and its name %s", async (_, ms, arrives) => {
+  await using world = await startServing();
+  await world.sync([service("web"), backend("a")]);
+  world.kernel.connected.set(await world.ipOf("a"), { isServed: false, isSending: true });
+  await world.sync(backend("a", { containers: [idle("v2")] }));
+  await world.advance(ms - 100);
+  expect(world.runtime.running().map(({ identity }) => identity.container)).toEqual([SANDBOX_NAME]);
+  if (arrives) world.kernel.connected.clear();
+  await world.advance(200);
+  expect(world.running()).toContain("v2");
 });
 
 test("a finished pod keeps its address until it is out of the rules", async () => {

@@ -1,6 +1,18 @@
+import type { TcpConnection } from "../../core/host/tcp-connections";
+
 import type { Dataplane, MachineNetwork, PodNetwork, RoutingTable } from "../../core/services/dataplane";
 import type { ServiceProxy } from "../../core/services/node-services";
 import type { FakeRuntime } from "./fake-runtime";
+
+export const IDLE_CONNECTION: TcpConnection = {
+  port: 80,
+  isServed: true,
+  isLoopback: false,
+  sentMsAgo: 60_000,
+  receivedMsAgo: 60_000,
+  isSending: false,
+  isBackedUp: false,
+};
 
 /** A kernel that outlives agents. Give an agent its `proxy()`. */
 export class FakeDataplane implements Dataplane {
@@ -12,8 +24,8 @@ export class FakeDataplane implements Dataplane {
     listeners: [],
     otherNodesPorts: [],
   };
-  /** The addresses of the pods that have a client. */
-  readonly connected = new Set<string>();
+  /** By the pod's address: its client's connection, as far as it differs from an idle one. */
+  readonly connected = new Map<string, Partial<TcpConnection>>();
   /** While set, `apply` fails with it and changes nothing. */
   failure: string | undefined;
   /** `apply` takes effect when this resolves. */
@@ -61,7 +73,8 @@ export class FakeDataplane implements Dataplane {
 
   forgetClosedConnections() {}
 
-  async hasConnections(pod: PodNetwork) {
-    return this.isAlive(pod) && this.connected.has(pod.ip);
+  connections(pod: PodNetwork) {
+    const connection = this.isAlive(pod) && this.connected.get(pod.ip);
+    return connection ? [{ ...IDLE_CONNECTION, ...connection }] : [];
   }
 }

@@ -3,7 +3,8 @@ import { forgetClosedConnections, forgetUdpFlows } from "../../host/conntrack";
 import { readKernelFile } from "../../host/kernel-files";
 import { isInContainer, sharesNetworkWithEngine } from "../../host/processes";
 import { changeLoopbackRoute, enableHairpin, type Route, readAddresses, readRoutes } from "../../host/routes";
-import { hasClients, readListeners } from "../../host/sockets";
+import { readListeners } from "../../host/sockets";
+import { readConnections, type TcpConnection } from "../../host/tcp-connections";
 import type { Clock } from "../../lib/clock";
 import { digest } from "../../lib/digest";
 import { ifPresent } from "../../lib/errors";
@@ -109,8 +110,11 @@ export class LinuxDataplane implements Dataplane {
     return isInContainer(sandbox.pid, sandbox.id);
   }
 
-  async hasConnections(pod: PodNetwork, ports: number[]): Promise<boolean> {
-    return this.isAlive(pod) && hasClients(pod.sandbox.pid, pod.hostNetwork ? ports : undefined);
+  connections({ sandbox, hostNetwork }: PodNetwork, ports: number[]): TcpConnection[] {
+    // Connections over loopback are ignored, because a pod's containers may keep those to each other for good.
+    return readConnections(sandbox).filter(({ port, isLoopback }) =>
+      hostNetwork ? ports.includes(port) : !isLoopback,
+    );
   }
 
   forgetClosedConnections({ ip, hostNetwork }: PodNetwork): void {
