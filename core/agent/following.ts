@@ -7,8 +7,10 @@ import type { AgentOptions } from "./options";
 
 /** createFollowing connects the followed files and URLs to the catalog. `start` begins to read them. */
 export function createFollowing(options: AgentOptions, objects: NodeObjects) {
-  const { followed = NOTHING_FOLLOWED, setup, loops } = options;
-  const followedApps = new FollowedApps(appFacts(objects, setup.claims), (source) => locationOf(followed, source));
+  const { followed = NOTHING_FOLLOWED, setup, loops, clock } = options;
+  const followedApps = new FollowedApps(appFacts(objects, setup.claims), clock, (source) =>
+    locationOf(followed, source),
+  );
   const sources = new Sources(followed, { ...options, catalog: objects.catalog, target: followedApps });
 
   function start(signal: AbortSignal): void {

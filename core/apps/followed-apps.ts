@@ -1,11 +1,14 @@
 import { dirname } from "node:path";
+import type { Clock } from "../lib/clock";
 import { Notifier } from "../lib/notifier";
 import type { AppUpdate } from "../model/app";
 import type { Declaration, Diagnostic, Source } from "../model/manifest";
 import { workloadLabel } from "../model/workload";
+import type { Catalog } from "../sources/catalog";
 import { type Contents, declarationsIn, describeObject, keyOf, sourceKey } from "../sources/entry";
 import { type AppStep, appliedBy, nextAppStep } from "./app-steps";
 import { claimConflicts } from "./followed-claims";
+import { followedReleaseUpdate } from "./followed-history";
 import { refusedEdit } from "./immutable";
 import { withReleases } from "./ownership";
 import type { AppFacts } from "./plan";
@@ -13,7 +16,7 @@ import { appNameFrom, projectOf } from "./project";
 
 /**
  * FollowedApps stands between the followed files and the catalog, and applies the same rules to them as to a sync: each
- * object gets its app, immutable fields stay, and a Helm release goes step by step. Followed apps have no revisions.
+ * object gets its app, immutable fields stay, and a Helm release goes step by step.
  */
 export class FollowedApps {
   /** The problems may have changed. */
@@ -25,6 +28,7 @@ export class FollowedApps {
 
   constructor(
     private readonly facts: AppFacts,
+    private readonly clock: Clock,
     /** Returns the followed path or URL that a source was found under. */
     private readonly locationOf: (source: Source) => string | undefined,
   ) {}
@@ -71,11 +75,9 @@ export class FollowedApps {
         gone: written.get(sourceKey(file.source))?.gone && declarations.length === 0,
       };
     });
-    catalog.update(
-      next.filter(({ gone }) => !gone).map(({ source, declarations }) => ({ source, declarations })),
-      next.filter(({ gone }) => gone).map(({ source }) => source),
-      this.#appUpdates(steps),
-    );
+    const put = next.filter(({ gone }) => !gone).map(({ source, declarations }) => ({ source, declarations }));
+    const drop = next.filter(({ gone }) => gone).map(({ source }) => source);
+    catalog.update(put, drop, this.#appUpdates(steps, put));
     for (const { source, gone } of next) if (gone) written.delete(sourceKey(source));
     this.#written = written;
     this.#underWay = [...steps.values()].some(({ release }) => release?.step !== undefined);
@@ -169,11 +171,22 @@ export class FollowedApps {
     return this.facts.catalog.contentsOf(source)?.declarations ?? [];
   }
 
-  #appUpdates(steps: Map<string, AppStep>): AppUpdate[] {
-    return [...steps].flatMap(([name, { releases }]) => {
-      const known = this.facts.catalog.apps.get(name);
-      if (Bun.deepEquals(releases, known?.releases)) return [];
-      return { name, app: { name, revisions: [], ...known, releases }, revisions: [] };
+  /** Only Helm releases have anything to store besides their objects. `put` is all that is followed from now on. */
+  #appUpdates(steps: Map<string, AppStep>, put: Contents[]): AppUpdate[] {
+    const { catalog } = this.facts;
+    const { followed = [], others = [] } = Object.groupBy(catalog.contents, ({ source }) =>
+      catalog.follows(source) ? "followed" : "others",
+    );
+    const names = new Set([...steps.keys(), ...declarationsIn(followed).flatMap(({ app }) => app ?? [])]);
+    let after: Catalog | undefined;
+    return [...names].flatMap((name) => {
+      const known = catalog.apps.get(name);
+      const releases = (steps.get(name) ?? known)?.releases;
+      if (!releases) return [];
+      after ??= catalog.preview([...others, ...put]);
+      const app = { name, revisions: [], ...known, releases };
+      const update = followedReleaseUpdate(this.facts, after, app, this.clock.now());
+      return Bun.deepEquals(update.app, known) ? [] : update;
     });
   }
 

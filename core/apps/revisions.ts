@@ -60,20 +60,24 @@ export function recordChange({ catalog, now, imagesOf }: History, change: AppCha
     // They ran all along, so a rollback must not take them for newer than its revision, and remove them.
     for (const { number } of revisions) contents.set(number, withMissing(catalog.revision(name, number), joined, name));
   }
-  if (cause) {
-    const images = Object.fromEntries(before.flatMap((entry) => entryImages(entry, imagesOf)));
-    const last = revisions.at(-1);
-    const pins = Object.fromEntries(entriesOfApp(after, name).flatMap((entry) => entryImages(entry, () => ({}))));
-    const next: Revision = { number: (last?.number ?? 0) + 1, at: now, cause, onlyJobs, restores, images: pins };
-    revisions = [
-      ...revisions.slice(0, -1),
-      ...(last ? [{ ...last, images: { ...last.images, ...images } }] : []),
-      next,
-    ];
-    contents.set(next.number, contentsOf(entriesOfApp(after, name), name));
-  }
-  for (const { number } of revisions.slice(0, -REVISIONS_KEPT)) contents.set(number, undefined);
-  return { name, app: { ...app, revisions: revisions.slice(-REVISIONS_KEPT) }, revisions: [...contents] };
+  if (!cause) return { name, app: { ...app, revisions }, revisions: [...contents] };
+  const ran = Object.fromEntries(before.flatMap((entry) => entryImages(entry, imagesOf)));
+  revisions = revisions.map((one) => (one === revisions.at(-1) ? { ...one, images: { ...one.images, ...ran } } : one));
+  const next = withRevision({ ...app, revisions }, { at: now, cause, onlyJobs, restores }, entriesOfApp(after, name));
+  return { ...next, revisions: [...new Map([...contents, ...next.revisions])] };
+}
+
+/** withRevision adds a revision that has these objects to an app, and drops the oldest if there are too many. */
+export function withRevision(app: App, made: Omit<Revision, "number" | "images">, entries: Entry[]): AppUpdate {
+  const number = (app.revisions.at(-1)?.number ?? 0) + 1;
+  const images = Object.fromEntries(entries.flatMap((entry) => entryImages(entry, () => ({}))));
+  const revisions = [...app.revisions, { ...made, number, images }];
+  const dropped = forgetApp({ ...app, revisions: revisions.slice(0, -REVISIONS_KEPT) }).revisions;
+  return {
+    name: app.name,
+    app: { ...app, revisions: revisions.slice(-REVISIONS_KEPT) },
+    revisions: [[number, contentsOf(entries, app.name)], ...dropped],
+  };
 }
 
 /** A pinned image counts for more than one that runs, since the rollback that chose it may not have ended. */
@@ -113,7 +117,7 @@ export function describeCause(command: string, changes: { declaration: Declarati
 }
 
 /** keptClaimsAfter lists the claims that an app has removed and whose data stays. That data is still the app's own. */
-export function keptClaimsAfter({ catalog, hasData }: History, after: Catalog, app: App): string[] | undefined {
+export function keptClaimsAfter({ catalog, hasData }: DataFacts, after: Catalog, app: App): string[] | undefined {
   const had = [...catalog.claims].filter(([, { entry }]) => entry.declaration.app === app.name).map(([name]) => name);
   const kept = [...new Set([...(app.keptClaims ?? []), ...had])].filter((claim) => {
     const [namespace = "", name = ""] = claim.split("/");

@@ -120,3 +120,18 @@ test("followed files cannot declare the claim of a synced app, unless they take 
   expect([await world.problems(), world.steps()]).toEqual([[], ""]);
   expect((await world.workload("db")).app).not.toBe("shop");
 });
+
+test("of two followed apps that declare one claim, the second is refused, but may use the first one's", async () => {
+  await using world = await appWorld();
+  const release = (name) => {
+    const labels = { "app.kubernetes.io/managed-by": "Helm", "app.kubernetes.io/instance": name };
+    return [{ ...claim("data"), metadata: { name: "data", labels } }, writer(name)];
+  };
+  await world.write("wiki.yaml", release("wiki"));
+  await world.write("blog.yaml", release("blog"));
+  await world.restart();
+  expect(await world.problems()).toEqual([expect.stringContaining("belongs to the app wiki")]);
+  expect(world.pods()).toEqual(["wiki-0:main"]);
+  await world.write("blog.yaml", release("blog").slice(1));
+  expect([await world.problems(), world.pods()]).toEqual([[], ["blog-0:main", "wiki-0:main"]]);
+});

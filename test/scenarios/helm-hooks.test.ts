@@ -324,6 +324,20 @@ describe("a release's Secret", () => {
     expect(await valuesIn(world)).toMatchObject({ password: FIRST, fixed: "my q2 phrase", added: "faq2" });
   });
 
+  test("outlasts its followed file, for as long as the data does", async () => {
+    await using world = await appWorld();
+    await world.write("shop.yaml", rendered(FIRST));
+    await world.remove("shop.yaml");
+    await world.restart();
+    await world.write("shop.yaml", rendered(SECOND_ONE));
+    expect((await valuesIn(world)).password).toBe(FIRST);
+    await world.remove("shop.yaml");
+    await world.advance(MINUTE);
+    await world.deleteApp("shop", { volumes: true });
+    await world.write("shop.yaml", rendered(SECOND_ONE));
+    expect((await valuesIn(world)).password).toBe(SECOND_ONE);
+  });
+
   test("is kept in a followed file too, until a sync of that file takes the new one", async () => {
     await using world = await appWorld();
     await world.write("shop.yaml", rendered(FIRST));
