@@ -4,6 +4,7 @@ import { currentContext, DEFAULT_CONTEXT } from "../docker/api/context";
 import { findEndpoint, isNearby } from "../docker/api/endpoint";
 import { createDockerRuntime, type DockerRuntimeOptions } from "../docker/runtime";
 import { systemClock } from "../lib/clock";
+import { quietly } from "../lib/errors";
 import type { Runtime } from "../model/runtime";
 import type { Store } from "../model/store";
 
@@ -40,10 +41,6 @@ export function engineSeemsLocal(host: string | undefined, store: Pick<Store, "s
   const context = dockerContextOf(store, env);
   // The default is one of the usual local sockets, even if none exists yet.
   if (host ? host === "unix://" : context === DEFAULT_CONTEXT) return true;
-  try {
-    return isNearby(findEndpoint(host, env, context));
-  } catch {
-    // The address cannot be used, such as an ssh:// one. The sync itself will say so.
-    return false;
-  }
+  // An address that cannot be used, such as an ssh:// one, is not local. The sync itself will say what is wrong.
+  return quietly(() => isNearby(findEndpoint(host, env, context))) ?? false;
 }

@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { ifPresent } from "../lib/errors";
+import { ifPresent, quietly } from "../lib/errors";
 import type { ContainerIdentity } from "../model/container-config";
 import type { Network } from "./config";
 
@@ -61,12 +61,8 @@ export class AttachmentFiles {
 
   #read<T>(name: string): T | undefined {
     const text = ifPresent(() => readFileSync(join(this.#folder, name), "utf8"));
-    try {
-      return text === undefined ? undefined : JSON.parse(text);
-    } catch {
-      // A power cut can leave a new file empty.
-      return undefined;
-    }
+    // A power cut can leave a new file empty.
+    return text === undefined ? undefined : quietly(() => JSON.parse(text));
   }
 
   #write(name: string, content: unknown): void {

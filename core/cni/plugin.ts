@@ -1,5 +1,5 @@
 import { type Clock, SECOND, TimeoutError } from "../lib/clock";
-import { Failure, messageOf } from "../lib/errors";
+import { Failure, messageOf, quietly } from "../lib/errors";
 import { isObject } from "../lib/json";
 import { runProgram } from "../lib/run-program";
 import { printable, truncate } from "../lib/text";
@@ -59,10 +59,6 @@ async function execute(
 }
 
 function parseObject(text: string): Record<string, unknown> | undefined {
-  try {
-    const value: unknown = JSON.parse(text);
-    return isObject(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
+  const value: unknown = quietly(() => JSON.parse(text));
+  return isObject(value) ? value : undefined;
 }

@@ -1,12 +1,9 @@
 import { readFileSync } from "node:fs";
+import { quietly } from "../lib/errors";
 
 /** Reads a file of /proc or of a cgroup, and returns "" if it is gone or hidden. */
 export function readKernelFile(path: string): string {
-  try {
-    return readFileSync(path, "utf8");
-  } catch {
-    return "";
-  }
+  return quietly(() => readFileSync(path, "utf8")) ?? "";
 }
 
 /** `mountinfo` writes spaces and the like in octal. */

@@ -1,5 +1,6 @@
 import { statfsSync } from "node:fs";
 import { cpus, networkInterfaces, totalmem } from "node:os";
+import { quietly } from "../lib/errors";
 import type { NodeFacts } from "../model/node";
 import type { RuntimeInfo } from "../model/runtime";
 import { readKernelFile } from "./kernel-files";
@@ -31,12 +32,8 @@ export function machineIdentity({ sharesFiles }: NodeFacts): MachineIdentity {
 }
 
 function storageBytes(folder: string): number {
-  try {
-    const { blocks, bsize } = statfsSync(folder);
-    return blocks * bsize;
-  } catch {
-    return 0;
-  }
+  const stats = quietly(() => statfsSync(folder));
+  return stats ? stats.blocks * stats.bsize : 0;
 }
 
 /** Returns the address of the default route's interface, else of any that is not one of Docker's, else loopback. */

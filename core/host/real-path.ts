@@ -1,5 +1,6 @@
 import { readlinkSync, realpathSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
+import { quietly } from "../lib/errors";
 
 /** Linux also follows at most this many links. */
 const MAX_LINKS = 40;
@@ -9,16 +10,11 @@ const MAX_LINKS = 40;
  * link may lead to a folder that is still to be made.
  */
 export function realPath(path: string, linksLeft = MAX_LINKS): string {
-  try {
-    return realpathSync(path);
-  } catch {
-    if (dirname(path) === path) return path;
-  }
+  const real = quietly(() => realpathSync(path));
+  if (real !== undefined) return real;
+  if (dirname(path) === path) return path;
   const parent = realPath(dirname(path), linksLeft);
   const entry = join(parent, basename(path));
-  try {
-    return linksLeft > 0 ? realPath(resolve(parent, readlinkSync(entry)), linksLeft - 1) : entry;
-  } catch {
-    return entry;
-  }
+  const target = linksLeft > 0 ? quietly(() => readlinkSync(entry)) : undefined;
+  return target === undefined ? entry : realPath(resolve(parent, target), linksLeft - 1);
 }

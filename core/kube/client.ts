@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import { type Clock, MINUTE, SECOND, sleep, TimeoutError, withDeadline } from "../lib/clock";
-import { codeOf, Failure, messageOf } from "../lib/errors";
+import { codeOf, Failure, messageOf, quietly } from "../lib/errors";
 import { readBounded } from "../lib/streams";
 import { printable, truncate } from "../lib/text";
 import { type ApiCall, ApiError, type KubeClient } from "../model/cluster";
@@ -108,12 +108,8 @@ function apiErrorOf(status: number, body: string, { token }: Credential): ApiErr
 
 /** Only a Status object's message is shown. Any other body is a proxy's, and may repeat the request. */
 function statusMessage(body: string): string | undefined {
-  try {
-    const { kind, message } = JSON.parse(body);
-    return kind === "Status" && typeof message === "string" ? message : undefined;
-  } catch {
-    return undefined;
-  }
+  const { kind, message } = quietly(() => JSON.parse(body)) ?? {};
+  return kind === "Status" && typeof message === "string" ? message : undefined;
 }
 
 function reasonOf(error: unknown): string {

@@ -77,3 +77,12 @@ export function ifPresent<T>(use: () => T): T | undefined {
     throw error;
   }
 }
+
+/** Returns what `use` returns, or undefined if it throws anything at all. Use it where the cause makes no difference. */
+export function quietly<T>(use: () => T): T | undefined {
+  try {
+    return use();
+  } catch {
+    return undefined;
+  }
+}

@@ -1,23 +1,13 @@
-import {
-  chmodSync,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  readlinkSync,
-  rmdirSync,
-  rmSync,
-  symlinkSync,
-  writeFileSync,
-} from "node:fs";
+import { readdirSync, readFileSync, readlinkSync, rmdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type Clock, MINUTE } from "../lib/clock";
-import { codeOf, isUnanswered, messageOf } from "../lib/errors";
+import { codeOf, isUnanswered, messageOf, quietly } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { WorkQueue } from "../lib/work-queue";
 import type { Instance, PodRecord } from "../model/record";
 import type { ContainerLogs } from "../model/runtime";
 import type { PodRecords } from "../store/pod-records";
+import { makePublicFolder } from "../volumes/files";
 
 /**
  * This file in each pod's folder holds the node's owner label, since a kubelet or another node may have folders there
@@ -71,7 +61,7 @@ export function linkPodLogs({ podsDir, owner, records, runtime, clock, logger, s
 
   function claim(folder: string): void {
     if (isOurs(folder)) return;
-    makeFolder(folder);
+    makePublicFolder(folder);
     if (readdirSync(folder).length > 0) throw new Error(`${folder} has files that this node did not make`);
     writeFileSync(join(folder, OWNER_FILE), owner);
   }
@@ -86,7 +76,7 @@ export function linkPodLogs({ podsDir, owner, records, runtime, clock, logger, s
       [alias, link],
     ] as const) {
       if (targetOf(path) === target) continue;
-      makeFolder(dirname(path));
+      makePublicFolder(dirname(path));
       // The link may be left from an earlier pod: a manifest that is put back has its old UID, and counts runs from 0.
       if (path === link && targetOf(link) !== undefined) rmSync(link);
       symlinkSync(target, path);
@@ -143,14 +133,6 @@ function fitted(name: string, ending: string): string {
   return name.slice(0, LONGEST_NAME - ending.length) + ending;
 }
 
-/** makeFolder sets the mode itself, because the agent's umask would keep out a collector that is not root. */
-function makeFolder(path: string): void {
-  if (existsSync(path)) return;
-  makeFolder(dirname(path));
-  mkdirSync(path);
-  chmodSync(path, 0o755);
-}
-
 function pathsIn(folder: string): string[] {
   return (quietly(() => readdirSync(folder)) ?? []).map((name) => join(folder, name));
 }
@@ -158,12 +140,4 @@ function pathsIn(folder: string): string[] {
 /** Returns undefined if the path is not a symbolic link. */
 function targetOf(path: string): string | undefined {
   return quietly(() => readlinkSync(path));
-}
-
-function quietly<T>(use: () => T): T | undefined {
-  try {
-    return use();
-  } catch {
-    return undefined;
-  }
 }

@@ -1,7 +1,7 @@
 import { lstatSync } from "node:fs";
 import { dirname } from "node:path";
 import { realPath } from "../host/real-path";
-import { Failure } from "../lib/errors";
+import { Failure, quietly } from "../lib/errors";
 import type { SyncRequest } from "../model/sync";
 import { isUnder, type ManifestFolder } from "./manifest-files";
 
@@ -29,11 +29,8 @@ export function refuseRemovalsBehindLinks({ files, folders = [] }: SyncRequest, 
 
 function linkBetween(top: string, file: string): string | undefined {
   for (let folder = dirname(file); folder.length > top.length; folder = dirname(folder)) {
-    try {
-      if (lstatSync(folder).isSymbolicLink()) return folder;
-    } catch {
-      // It is gone, but a folder above it may be a link.
-    }
+    // The folder may be gone, and a folder above it may still be a link.
+    if (quietly(() => lstatSync(folder))?.isSymbolicLink()) return folder;
   }
   return undefined;
 }

@@ -1,4 +1,5 @@
 import { dirname, relative } from "node:path";
+import { quietly } from "../lib/errors";
 import { plural } from "../lib/text";
 import type { Declaration, Diagnostic } from "../model/manifest";
 import { finderOf } from "./entry";
@@ -9,11 +10,7 @@ const MOST_NAMED = 3;
 
 /** Only for advice, so a file that cannot be read says nothing. */
 function bytesOf(file: string): Buffer {
-  try {
-    return Buffer.from(readManifestBytes(file));
-  } catch {
-    return Buffer.alloc(0);
-  }
+  return quietly(() => Buffer.from(readManifestBytes(file))) ?? Buffer.alloc(0);
 }
 
 /** The note for a folder that is read without its sub-folders, if they have manifests. */

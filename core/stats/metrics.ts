@@ -1,5 +1,6 @@
 import { readdirSync } from "node:fs";
 import { SECOND } from "../lib/clock";
+import { quietly } from "../lib/errors";
 import { allContainerStatuses } from "../model/pod";
 import type { ProbeOutcome, ProbeSubject, ProbeType } from "../model/probe";
 import type { PodView } from "../model/view";
@@ -198,10 +199,6 @@ function processFamilies(): MetricFamily[] {
 }
 
 function openDescriptors(): number | undefined {
-  try {
-    // The listing itself holds one descriptor.
-    return readdirSync("/dev/fd").length - 1;
-  } catch {
-    return undefined;
-  }
+  // The listing itself holds one descriptor.
+  return quietly(() => readdirSync("/dev/fd").length - 1);
 }

@@ -1,5 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { quietly } from "../lib/errors";
 import { STORE_FORMAT } from "./database";
 import { isWholeRow, type Row, type Table } from "./tables";
 
@@ -84,12 +85,4 @@ function nameOf({ table, key }: Row): string {
 
 function serializeRow({ table, key, json }: Row): string {
   return JSON.stringify({ format: STORE_FORMAT, table, key, json });
-}
-
-function quietly<T>(use: () => T): T | undefined {
-  try {
-    return use();
-  } catch {
-    return undefined;
-  }
 }

@@ -29,6 +29,14 @@ export function makePrivateFolder(path: string): void {
   mkdirSync(path, { recursive: true, mode: 0o700 });
 }
 
+/** Makes a folder and its missing parents. It sets their mode, as the agent's umask would keep out all but root. */
+export function makePublicFolder(path: string): void {
+  if (existsSync(path)) return;
+  makePublicFolder(dirname(path));
+  mkdirSync(path, { recursive: true });
+  chmodSync(path, 0o755);
+}
+
 /** Makes a folder appear with exactly this mode, whatever the umask. It must not exist yet. */
 export function createFolder(path: string, mode: number): void {
   makePrivateFolder(dirname(path));

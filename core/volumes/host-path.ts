@@ -1,8 +1,9 @@
-import { chmodSync, existsSync, mkdirSync, type Stats, statSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, type Stats, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { codeOf, messageOf } from "../lib/errors";
 import { volumeError } from "../podspec/setup-errors";
 import type { HostVolume } from "../podspec/volumes";
+import { makePublicFolder } from "./files";
 
 const DIRECTORY = { noun: "directory", matches: (stats: Stats) => stats.isDirectory() };
 const FILE = { noun: "file", matches: (stats: Stats) => stats.isFile() };
@@ -37,19 +38,12 @@ export function prepareHostPath(volume: HostVolume): void {
       chmodSync(path, 0o644);
     } else {
       // With no type, a cluster's runtime makes a folder too.
-      makeFolders(path);
+      makePublicFolder(path);
     }
   } catch (error) {
     // The engine may well reach a path that an agent without root cannot.
     if (type !== "" || codeOf(error) !== "EACCES") throw error;
   }
-}
-
-function makeFolders(path: string): void {
-  if (existsSync(path)) return;
-  makeFolders(dirname(path));
-  mkdirSync(path, { recursive: true });
-  chmodSync(path, 0o755);
 }
 
 function look(volume: string, path: string): Stats | undefined {

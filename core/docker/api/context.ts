@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { digest } from "../../lib/digest";
-import { codeOf, Failure } from "../../lib/errors";
+import { codeOf, Failure, quietly } from "../../lib/errors";
 import { printable } from "../../lib/text";
 
 /** The default context stands for the usual sockets, and has no files. */
@@ -22,12 +22,9 @@ export function dockerConfigFolder(env: NodeJS.ProcessEnv): string {
 
 /** Returns the context that `docker context use` last chose. Like `docker`, it ignores a file that it cannot read. */
 export function currentContext(env: NodeJS.ProcessEnv): string {
-  try {
-    const { currentContext } = JSON.parse(readFileSync(join(dockerConfigFolder(env), "config.json"), "utf8"));
-    return (typeof currentContext === "string" && currentContext) || DEFAULT_CONTEXT;
-  } catch {
-    return DEFAULT_CONTEXT;
-  }
+  const file = join(dockerConfigFolder(env), "config.json");
+  const { currentContext } = quietly(() => JSON.parse(readFileSync(file, "utf8"))) ?? {};
+  return (typeof currentContext === "string" && currentContext) || DEFAULT_CONTEXT;
 }
 
 export function readContext(name: string, env: NodeJS.ProcessEnv): DockerContext {

@@ -1,5 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { quietly } from "../../lib/errors";
 
 const SYSTEM_SOCKET = "/run/containerd/containerd.sock";
 const SYSTEM_CONFIG = "/etc/containerd/config.toml";
@@ -28,10 +29,6 @@ function isEnginesOwn(socket: string): boolean {
 }
 
 function rootIn(config: string): string {
-  try {
-    const { root } = Bun.TOML.parse(readFileSync(config, "utf8")) as { root?: string };
-    return root || DEFAULT_ROOT;
-  } catch {
-    return DEFAULT_ROOT;
-  }
+  const settings = quietly(() => Bun.TOML.parse(readFileSync(config, "utf8")) as { root?: string });
+  return settings?.root || DEFAULT_ROOT;
 }

@@ -1,7 +1,7 @@
 import type { Duplex, Readable } from "node:stream";
 import { finished, pipeline } from "node:stream/promises";
 import { SECOND } from "../../lib/clock";
-import { messageOf } from "../../lib/errors";
+import { messageOf, quietly } from "../../lib/errors";
 import type { ProcessSession, TerminalSize } from "../../model/runtime";
 import { ProtocolError } from "../../spdy/limits";
 import { SpdySession } from "../../spdy/session";
@@ -132,10 +132,6 @@ function readSizes(stream: Duplex, onSize: (size: TerminalSize) => void): void {
 
 function parseSize(message: string): TerminalSize | undefined {
   const fits = (value: number): boolean => Number.isInteger(value) && value >= 0 && value <= 0xffff;
-  try {
-    const { Width: columns, Height: rows } = JSON.parse(message);
-    return fits(columns) && fits(rows) ? { columns, rows } : undefined;
-  } catch {
-    return undefined;
-  }
+  const { Width: columns, Height: rows } = quietly(() => JSON.parse(message)) ?? {};
+  return fits(columns) && fits(rows) ? { columns, rows } : undefined;
 }
