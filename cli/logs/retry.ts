@@ -132,12 +132,11 @@ class Follower {
   #update(target: LogTarget, first: boolean): void {
     const { options, onNotice } = this.plan;
     const label = containerLabel(target);
-    const track: FollowedContainer = this.#tracks.get(label) ?? {
+    const track = this.#tracks.getOrInsert(label, {
       runs: new Map(),
       copied: Promise.resolve(),
       bytesLeft: options.limitBytes ?? Number.POSITIVE_INFINITY,
-    };
-    this.#tracks.set(label, track);
+    });
 
     const { state, lastState, containerID } = containerStatusNamed(target.view.pod, target.container) ?? {};
     const running = state?.running && containerID;

@@ -66,18 +66,14 @@ function readSettings(stateDir: string): CheckInputs["settings"] {
     if (codeOf(error) === "EACCES") return { error: `permission denied on ${stateDir}. Use sudo.` };
   }
   try {
-    const store = readStore(stateDir);
-    try {
-      const { lowDiskBytes } = { ...DEFAULT_POLICY, ...store.setting("policy") };
-      const services = {
-        state: store.setting("services") ?? NO_SERVICES,
-        mode: (store.setting("proxy") ?? DEFAULT_PROXY_SETTINGS).mode,
-        joined: !!store.setting("nameSuffix"),
-      };
-      return { lowDiskBytes, cni: store.setting("network")?.cni, services, dockerContext: dockerContextOf(store) };
-    } finally {
-      store.close();
-    }
+    using store = readStore(stateDir);
+    const { lowDiskBytes } = { ...DEFAULT_POLICY, ...store.setting("policy") };
+    const services = {
+      state: store.setting("services") ?? NO_SERVICES,
+      mode: (store.setting("proxy") ?? DEFAULT_PROXY_SETTINGS).mode,
+      joined: !!store.setting("nameSuffix"),
+    };
+    return { lowDiskBytes, cni: store.setting("network")?.cni, services, dockerContext: dockerContextOf(store) };
   } catch (error) {
     return { error: messageOf(error) };
   }

@@ -31,9 +31,7 @@ export interface ClaimSize {
 
 /** The claims of manifests, from the state folder alone. It needs neither an agent nor an engine. */
 export function listClaims(stateDir: string): ClaimReport[] {
-  const store = readStore(stateDir);
-  using cleanUp = new DisposableStack();
-  cleanUp.defer(() => store.close());
+  using store = readStore(stateDir);
   const catalog = new Catalog(store, () => false);
   // Only stored bindings are read, so the node's name and labels do not matter.
   const binder = claimBinderOf(catalog, { stateDir, store, node: { name: "", labels: {} }, records: () => [] });

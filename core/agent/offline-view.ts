@@ -50,12 +50,8 @@ export interface OfflineViewOptions {
 export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptions): NodeView {
   const clock = systemClock;
   const read = <T>(use: (store: Store) => T): T => {
-    const store = readStore(stateDir);
-    try {
-      return use(store);
-    } finally {
-      store.close();
-    }
+    using store = readStore(stateDir);
+    return use(store);
   };
   const identity = read((store) => readIdentity(store, stateDir, nodeName));
   const runtime = openRuntimeToRead({

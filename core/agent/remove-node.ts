@@ -95,12 +95,8 @@ export function removeUnusedStateFolder(stateDir: string): void {
 }
 
 function hasManifestsOrPods(stateDir: string): boolean {
-  const store = readStore(stateDir);
-  try {
-    return store.manifests().length > 0 || store.records().length > 0;
-  } finally {
-    store.close();
-  }
+  using store = readStore(stateDir);
+  return store.manifests().length > 0 || store.records().length > 0;
 }
 
 async function awaitNoPods(view: NodeView, clock: Clock, { signal, onProgress }: Removal): Promise<PodView[]> {

@@ -52,12 +52,8 @@ export class StateCopies {
       if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) return false;
       if (folderIdentity(path) === folderIdentity(this.stateDir)) return false;
       accessSync(path, constants.R_OK | constants.X_OK);
-      const store = readStore(path);
-      try {
-        return store.setting("identity")?.owner === this.identity.owner;
-      } finally {
-        store.close();
-      }
+      using store = readStore(path);
+      return store.setting("identity")?.owner === this.identity.owner;
     } catch {
       return undefined;
     }

@@ -40,36 +40,28 @@ export function unmount(path: string): void {
  * outlast it.
  */
 function inMountNamespace(pid: number, work: () => void): void {
-  const opened: number[] = [];
-  const open = (path: string): number => {
-    const descriptor = openSync(path, "r");
-    opened.push(descriptor);
-    return descriptor;
-  };
+  using opened = new DisposableStack();
+  const open = (path: string): number => opened.adopt(openSync(path, "r"), closeSync);
   const enter = (namespace: number): void => {
     // The kernel refuses a thread that shares its root and working folder with others.
     check("unshare", libc.unshare(CLONE_FS));
     check("setns", libc.setns(namespace, CLONE_NEWNS));
   };
+  const [home, away] = [open("/proc/self/ns/mnt"), open(`/proc/${pid}/ns/mnt`)];
+  if (fstatSync(home).ino === fstatSync(away).ino) {
+    work();
+    return;
+  }
+  const [root, workingFolder, here] = [open("/"), open("."), cString(".")];
+  enter(away);
   try {
-    const [home, away] = [open("/proc/self/ns/mnt"), open(`/proc/${pid}/ns/mnt`)];
-    if (fstatSync(home).ino === fstatSync(away).ino) {
-      work();
-      return;
-    }
-    const [root, workingFolder, here] = [open("/"), open("."), cString(".")];
-    enter(away);
-    try {
-      work();
-    } finally {
-      enter(home);
-      // Entering a namespace resets the root and the working folder, so both are restored.
-      check("fchdir", libc.fchdir(root));
-      check("chroot", libc.chroot(here));
-      check("fchdir", libc.fchdir(workingFolder));
-    }
+    work();
   } finally {
-    for (const descriptor of opened) closeSync(descriptor);
+    enter(home);
+    // Entering a namespace resets the root and the working folder, so both are restored.
+    check("fchdir", libc.fchdir(root));
+    check("chroot", libc.chroot(here));
+    check("fchdir", libc.fchdir(workingFolder));
   }
 }
 

@@ -209,9 +209,8 @@ export class FolderWriters implements Writers {
     return (pod) => {
       const owner = this.#ownerOf(pod);
       byOwner ??= Map.groupBy(this.deps.catalog.pods(), (declared) => ownerOf(declared.pod));
-      const folders = known.get(owner) ?? (byOwner.get(owner) ?? []).flatMap((one) => writtenFolders(one.pod, lookup));
-      known.set(owner, folders);
-      return folders;
+      const declared = byOwner.get(owner) ?? [];
+      return known.getOrInsertComputed(owner, () => declared.flatMap((one) => writtenFolders(one.pod, lookup)));
     };
   }
 

@@ -110,9 +110,7 @@ function nextUrl(from: RequestUrl, { status, location }: ReplyHead): RequestUrl 
 /** An empty `User-Agent` or `Accept` removes the default. */
 function headersOf({ httpHeaders = [] }: HTTPGetAction, userAgent: string): Map<string, string[]> {
   const headers = new Map<string, string[]>();
-  for (const { name, value = "" } of httpHeaders) {
-    headers.set(name.toLowerCase(), [...(headers.get(name.toLowerCase()) ?? []), value]);
-  }
+  for (const { name, value = "" } of httpHeaders) headers.getOrInsert(name.toLowerCase(), []).push(value);
   for (const [name, fallback] of Object.entries({ "user-agent": userAgent, accept: "*/*" })) {
     if (!headers.has(name)) headers.set(name, [fallback]);
     else if (headers.get(name)?.[0] === "") headers.delete(name);

@@ -75,11 +75,7 @@ export class ClaimBinder {
     return {
       claim: (name) => this.catalog.claim(name),
       pathOfClaim: (name) => this.bindingOf(name)?.location.path ?? this.deps.ownPathOf(name),
-      realPath(path) {
-        const found = real.get(path) ?? realPath(path);
-        real.set(path, found);
-        return found;
-      },
+      realPath: (path) => real.getOrInsertComputed(path, realPath),
     };
   }
 

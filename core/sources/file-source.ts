@@ -209,10 +209,8 @@ export class FileSource {
 
   #watch(path: string, folders: string[], fileName?: string): void {
     if (this.#stop.signal.aborted) return;
-    const watchers =
-      this.#watchers.get(path) ?? new FolderWatchers(() => this.#scanAt(steadyNow(this.deps.clock) + EVENT_DELAY_MS));
-    this.#watchers.set(path, watchers);
-    watchers.watchOnly(folders, fileName);
+    const scanSoon = (): void => this.#scanAt(steadyNow(this.deps.clock) + EVENT_DELAY_MS);
+    this.#watchers.getOrInsertComputed(path, () => new FolderWatchers(scanSoon)).watchOnly(folders, fileName);
   }
 
   /** New files stop nothing, so on their own they count at once. */

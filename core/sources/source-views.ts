@@ -18,8 +18,7 @@ export function sourceViews(
     if (!template) continue;
     const synced = source.kind === "sync";
     const location = locationOf(source) ?? (synced ? `sync of ${source.origin}` : source.origin);
-    const view = views.get(location) ?? { location, state: synced ? "synced" : "idle", pods: 0 };
-    views.set(location, { ...view, pods: view.pods + pods.length });
+    views.getOrInsert(location, { location, state: synced ? "synced" : "idle", pods: 0 }).pods += pods.length;
   }
   return [...views.values()];
 }

@@ -67,8 +67,7 @@ export class DiskMeter {
   #renew(uid: string, maxAgeMs: number): Promise<void> | undefined {
     const { records, clock } = this.options;
     if (records.get(uid)?.stage !== "active") return undefined;
-    const measurement = this.#pods.get(uid) ?? { failures: 0 };
-    this.#pods.set(uid, measurement);
+    const measurement = this.#pods.getOrInsert(uid, { failures: 0 });
     const { timing, failures } = measurement;
     const restMs = failures > 0 && failures < TRIES ? 0 : REST_FACTOR * (timing?.tookMs ?? 0);
     if (timing && steadyNow(clock) - timing.endedAt < Math.max(maxAgeMs, restMs)) return undefined;

@@ -81,12 +81,10 @@ export class Metrics {
   }
 
   probed({ podUid, container, type }: ProbeSubject, outcome: ProbeOutcome): void {
-    const ofPod = this.#podProbes.get(podUid) ?? new Map<string, ContainerProbe>();
+    const ofPod = this.#podProbes.getOrInsertComputed(podUid, () => new Map());
     const key = `${type} ${container}`;
-    const own = ofPod.get(key) ?? { container, type, figures: new ProbeFigures() };
-    const ofType = this.#probes.get(type) ?? new ProbeFigures();
-    this.#podProbes.set(podUid, ofPod.set(key, own));
-    this.#probes.set(type, ofType);
+    const own = ofPod.getOrInsertComputed(key, () => ({ container, type, figures: new ProbeFigures() }));
+    const ofType = this.#probes.getOrInsertComputed(type, () => new ProbeFigures());
     for (const figures of [own.figures, ofType]) figures.count(outcome);
   }
 

@@ -90,8 +90,7 @@ export class PodRecords {
   #keep(record: PodRecord): void {
     const { metadata } = record.pod;
     this.#records.set(metadata.uid, record);
-    const name = fullName(metadata);
-    this.#uidsByName.set(name, (this.#uidsByName.get(name) ?? new Set<string>()).add(metadata.uid));
+    this.#uidsByName.getOrInsert(fullName(metadata), new Set()).add(metadata.uid);
   }
 
   #save(record: PodRecord): void {

@@ -28,7 +28,7 @@ export function openDurableStore(stateDir: string, deps: { clock: Pick<Clock, "n
 /**
  * Opens the store to read, without the lock. It creates nothing: with no database it reads the backup, if there is one.
  */
-export function readStore(stateDir: string): Store {
+export function readStore(stateDir: string): Store & Disposable {
   const path = databasePath(stateDir);
   const db = existsSync(path) ? openToRead(path) : undefined;
   const tables = tablesOf(db ?? openDatabase(":memory:"));
@@ -159,5 +159,9 @@ export class SqliteStore implements Store {
 
   close(): void {
     this.tables.close();
+  }
+
+  [Symbol.dispose](): void {
+    this.close();
   }
 }

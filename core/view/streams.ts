@@ -32,8 +32,7 @@ export function containerStreams({ runtime, locate }: StreamDeps): Pick<NodeView
 
   async function connect(name: ObjectName, port: number, signal: AbortSignal): Promise<Duplex> {
     const key = `${fullName(name)}:${port}`;
-    const queue = queues.get(key) ?? { turns: new Semaphore(DIALS_AT_ONCE), users: 0 };
-    queues.set(key, queue);
+    const queue = queues.getOrInsertComputed(key, () => ({ turns: new Semaphore(DIALS_AT_ONCE), users: 0 }));
     queue.users++;
     try {
       return await queue.turns.take(() => dial(name, port, signal));

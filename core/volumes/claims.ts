@@ -70,10 +70,9 @@ export class Claims implements ClaimData {
   }
 
   #delete(folder: string): Promise<void> {
-    const removal =
-      this.#removals.get(folder) ?? removeData(folder, this.runtime).finally(() => this.#removals.delete(folder));
-    this.#removals.set(folder, removal);
-    return removal;
+    return this.#removals.getOrInsertComputed(folder, () =>
+      removeData(folder, this.runtime).finally(() => this.#removals.delete(folder)),
+    );
   }
 }
 

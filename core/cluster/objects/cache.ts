@@ -73,10 +73,9 @@ class ObjectCache implements ClusterObjects {
   track(pod: Pod): void {
     const { uid } = pod.metadata;
     if (this.options.signal.aborted) return;
-    const entries = this.#byPod.get(uid) ?? new Set();
+    const entries = this.#byPod.getOrInsert(uid, new Set());
     for (const dependency of dependenciesOf(pod))
       entries.add(this.#entries.get(dependency.key) ?? this.#open(dependency, pod));
-    this.#byPod.set(uid, entries);
     for (const { podUids } of entries) podUids.add(uid);
   }
 

@@ -93,9 +93,7 @@ export async function readFacts(engine: EngineClient): Promise<EngineFacts> {
 function seesStateFolder(engine: EngineClient): Promise<boolean> | true {
   const { stateDir } = engine.target;
   if (stateDir === undefined) return true;
-  const answer = seen.get(engine) ?? seesFolder(engine, stateDir);
-  seen.set(engine, answer);
-  return answer;
+  return seen.getOrInsertComputed(engine, () => seesFolder(engine, stateDir));
 }
 
 /** Reads the remapped root's IDs from the name of the engine's data folder, the only place that tells them. */

@@ -52,7 +52,5 @@ const sockets = new Map<string, PingSocket>();
 
 /** Returns the one `PingSocket` for a path, however often the client reconnects. */
 export function pingSocket(path: string): PingSocket {
-  const socket = sockets.get(path) ?? new PingSocket(path);
-  sockets.set(path, socket);
-  return socket;
+  return sockets.getOrInsertComputed(path, () => new PingSocket(path));
 }

@@ -248,9 +248,7 @@ export class Containers {
   }
 
   #cachedState(id: string): CachedState {
-    const cached = this.#own.get(id) ?? {};
-    this.#own.set(id, cached);
-    return cached;
+    return this.#own.getOrInsert(id, {});
   }
 }
 

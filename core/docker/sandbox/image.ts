@@ -64,10 +64,9 @@ export class SandboxImages {
       if (!isFailure(error, "not-found")) throw error;
     }
     const deadline = { what: `fetching the image ${printable(image)}`, timeoutMs: FETCH_TIMEOUT_MS };
-    const fetching =
-      this.#fetching.get(image) ??
-      withDeadline(this.engine.clock, deadline, fetch).finally(() => this.#fetching.delete(image));
-    this.#fetching.set(image, fetching);
+    const fetching = this.#fetching.getOrInsertComputed(image, () =>
+      withDeadline(this.engine.clock, deadline, fetch).finally(() => this.#fetching.delete(image)),
+    );
     await fetching.catch((error) => {
       throw error instanceof TimeoutError ? new Failure("failed", error.message) : error;
     });
