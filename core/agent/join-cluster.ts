@@ -1,6 +1,6 @@
 import { eventWriter } from "../cluster/events/writer";
-import { type NodeReporter, startNodeReporter } from "../cluster/node/reporter";
-import { clusterObjects } from "../cluster/objects/cache";
+import { NodeReporter } from "../cluster/node/reporter";
+import { ObjectCache } from "../cluster/objects/cache";
 import { BoundPodSource } from "../cluster/pods/bound-pods";
 import { startMirrorPods } from "../cluster/pods/mirror-pods";
 import { startStatusWriter } from "../cluster/pods/status-writer";
@@ -41,21 +41,18 @@ export async function prepareMembership(options: ClusterOptions, stateDir: strin
     const { records, recordEvent, events, nodeEvents, report, nodeChanges, signal } = agent;
     const nodeName = node.name;
     loops.keep("renews the client certificate", signal, async () => cluster.keepCertified?.(nodeName, logger, signal));
-    const writer = eventWriter({ client, clock, nodeName, signal });
+    const deps = { client, clock, logger, loops, nodeName, signal };
+    const writer = eventWriter(deps);
     const reportChanges = new Notifier();
     nodeChanges.listen(() => reportChanges.notify());
-    const started = startNodeReporter({
-      client,
-      clock,
-      logger,
-      loops,
+    const started = new NodeReporter({
+      ...deps,
       options: registration,
       node,
       port,
       report,
       changes: reportChanges,
       recordEvent: writer.ofNode,
-      signal,
     });
     reporter = started;
     // New labels may admit a pod, and a pod range may make the network ready.
@@ -70,11 +67,11 @@ export async function prepareMembership(options: ClusterOptions, stateDir: strin
     const bound = new BoundPodSource();
     const known = records.all().map(({ pod }) => pod.metadata);
     loops.keep("follows the cluster's pods", signal, () => bound.follow(client, nodeName, known, signal));
-    startStatusWriter({ client, clock, logger, records, bound, signal });
-    startMirrorPods({ client, clock, records, bound, nodeName, node: started, recordEvent, signal });
+    startStatusWriter({ ...deps, records, bound });
+    startMirrorPods({ ...deps, records, bound, node: started, recordEvent });
     return {
       bound,
-      objects: clusterObjects({ client, store, clock, logger, loops, nodeName, signal }),
+      objects: new ObjectCache({ ...deps, store }),
       unsupported: firstUnsupported,
       labels: () => (started.uid === undefined ? undefined : started.labels),
       extendedResources: () => started.extendedResources,

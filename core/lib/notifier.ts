@@ -4,9 +4,12 @@ import type { Cancel } from "./clock";
 export class Notifier<T = void> {
   readonly #listeners = new Set<(value: T) => void>();
 
-  listen(listener: (value: T) => void): Cancel {
+  /** Adds a listener, which stays until it is cancelled or `signal` aborts. */
+  listen(listener: (value: T) => void, signal?: AbortSignal): Cancel {
     this.#listeners.add(listener);
-    return () => this.#listeners.delete(listener);
+    const cancel: Cancel = () => this.#listeners.delete(listener);
+    signal?.addEventListener("abort", cancel);
+    return cancel;
   }
 
   notify(value: T): void {

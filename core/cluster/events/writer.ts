@@ -1,10 +1,11 @@
 import { backoffMs } from "../../lib/backoff";
-import { type Clock, MINUTE, SECOND, sleep, timestamp } from "../../lib/clock";
+import { MINUTE, SECOND, sleep, timestamp } from "../../lib/clock";
 import { truncate } from "../../lib/text";
-import { isApiError, type KubeClient } from "../../model/cluster";
+import { isApiError } from "../../model/cluster";
 import type { EventNote } from "../../model/event";
 import type { RecordEvent } from "../../store/event-recorder";
 import { isRejectedByApi } from "../api-objects";
+import type { ClusterDeps } from "../deps";
 import { dropOldest, EventCorrelator, podSubject, type Series, type Subject } from "./correlator";
 
 const MAX_QUEUED = 1000;
@@ -13,12 +14,7 @@ const MAX_RETRY_MS = 10 * SECOND;
 /** An API server keeps events no longer than this by default. */
 const MAX_AGE_MS = 60 * MINUTE;
 
-export interface EventWriterOptions {
-  client: KubeClient;
-  clock: Clock;
-  nodeName: string;
-  signal: AbortSignal;
-}
+export type EventWriterOptions = Omit<ClusterDeps, "logger" | "loops">;
 
 export interface EventWriter {
   ofPod: RecordEvent;

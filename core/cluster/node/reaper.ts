@@ -1,13 +1,12 @@
 import type { Node } from "kubernetes-types/core/v1";
 import { openCluster } from "../../kube/connect";
-import { type Clock, MINUTE, SECOND, steadyNow } from "../../lib/clock";
+import { MINUTE, SECOND, steadyNow } from "../../lib/clock";
 import { messageOf } from "../../lib/errors";
-import type { Logger } from "../../lib/logger";
-import type { Loops } from "../../lib/loops";
 import { WorkQueue } from "../../lib/work-queue";
-import { type ApiFollower, isApiError, type KubeClient } from "../../model/cluster";
+import { type ApiFollower, isApiError } from "../../model/cluster";
 import type { ReaperOptions } from "../../model/registration";
 import { type CloudInstance, instanceExists } from "../cloud/instance-check";
+import type { ClusterDeps } from "../deps";
 
 const CHECK_INTERVAL_MS = 30 * SECOND;
 const CONCURRENCY = 2;
@@ -17,13 +16,9 @@ const CONCURRENCY = 2;
  */
 const QUIET_MS = 5 * MINUTE;
 
-interface ReaperDeps {
-  clock: Clock;
-  logger: Logger;
-  loops: Loops;
+interface ReaperDeps extends Omit<ClusterDeps, "client"> {
   /** This is our own node, which is never deleted. */
   nodeName: string;
-  signal: AbortSignal;
 }
 
 interface Suspect extends CloudInstance {
@@ -40,9 +35,7 @@ export async function startNodeReaper({ options, ...rest }: ReaperDeps & { optio
   reapNodes({ ...rest, client, exists });
 }
 
-export function reapNodes(
-  options: ReaperDeps & { client: KubeClient; exists(instance: CloudInstance): Promise<boolean> },
-): void {
+export function reapNodes(options: ClusterDeps & { exists(instance: CloudInstance): Promise<boolean> }): void {
   const { client, clock, logger, loops, exists, signal } = options;
   const suspects = new Map<string, Suspect>();
   let lastFailure: { message: string; at: number } | undefined;

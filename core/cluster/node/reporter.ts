@@ -1,15 +1,14 @@
 import type { Node } from "kubernetes-types/core/v1";
-import { type Clock, MINUTE, SECOND } from "../../lib/clock";
+import { MINUTE, SECOND } from "../../lib/clock";
 import { messageOf } from "../../lib/errors";
-import type { Logger } from "../../lib/logger";
-import type { Loops } from "../../lib/loops";
 import { Notifier } from "../../lib/notifier";
 import { WorkQueue } from "../../lib/work-queue";
-import { type ApiFollower, isApiError, type KubeClient, type NodeStatusReport } from "../../model/cluster";
+import { type ApiFollower, isApiError, type NodeStatusReport } from "../../model/cluster";
 import type { EventNote } from "../../model/event";
 import type { NodeFacts } from "../../model/node";
 import type { NodeRegistration, Placement } from "../../model/registration";
 import { isNewer } from "../api-objects";
+import type { ClusterDeps } from "../deps";
 import { conditionEvents, nodeEventsBetween, STARTING } from "./events";
 import { RENEW_INTERVAL_MS, renewLease } from "./lease";
 import { describeNode, type Identity, identityOf, identityPatch, newNode } from "./object";
@@ -32,11 +31,7 @@ const PACE_MS = SECOND;
 /** Retries are at most this far apart, so that several fit into a Lease's duration. */
 const MAX_RETRY_MS = 7 * SECOND;
 
-export interface NodeReporterOptions {
-  client: KubeClient;
-  clock: Clock;
-  logger: Logger;
-  loops: Loops;
+export interface NodeReporterOptions extends Omit<ClusterDeps, "nodeName"> {
   options: NodeRegistration;
   node: NodeFacts;
   port: number;
@@ -45,29 +40,13 @@ export interface NodeReporterOptions {
   changes: Notifier;
   /** Records an event of the Node itself. */
   recordEvent(note: EventNote): void;
-  signal: AbortSignal;
-}
-
-export interface NodeReporter {
-  /** This is the Node's UID, while the Node is known to exist. */
-  readonly uid: string | undefined;
-  readonly podCIDRs: string[];
-  readonly labels: Record<string, string>;
-  readonly extendedResources: Record<string, string>;
-  /** This says why the API server cannot be used now. */
-  readonly error: string | undefined;
-  /** `changes` fires when one of the fields above has changed. */
-  readonly changes: Notifier;
-}
-
-/** Registers the Node, follows it, and keeps its status and its Lease fresh, all in the background. */
-export function startNodeReporter(options: NodeReporterOptions): NodeReporter {
-  return new Reporter(options);
 }
 
 type Task = "cloud" | "node" | "lease";
 
-class Reporter implements NodeReporter {
+/** Registers the Node, follows it, and keeps its status and its Lease fresh, all in the background. */
+export class NodeReporter {
+  /** `changes` fires when the value of one of the getters has changed. */
   readonly changes = new Notifier();
   readonly #queue: WorkQueue<Task>;
   readonly #failures = new Map<Task | "list", string>();
@@ -94,11 +73,11 @@ class Reporter implements NodeReporter {
       work: (task) => ({ cloud: this.#askCloud, node: this.#syncNode, lease: this.#renew })[task].call(this),
       onFailure: (task, error) => (task === "cloud" ? this.#cloudFailed(error) : this.#failed(task, error)),
     });
-    const stopListening = changes.listen(() => {
+    const reportChanged = (): void => {
       this.#observationIsStale = true;
       this.#queue.add("node");
-    });
-    signal.addEventListener("abort", stopListening);
+    };
+    changes.listen(reportChanged, signal);
     if (options.cloud) this.#queue.add("cloud");
     else this.#placement = {};
 
@@ -121,6 +100,7 @@ class Reporter implements NodeReporter {
     loops.keep("follows this Node", signal, () => client.follow(follower));
   }
 
+  /** This is the Node's UID, while the Node is known to exist. */
   get uid(): string | undefined {
     return this.#remote?.metadata?.uid;
   }
@@ -137,6 +117,7 @@ class Reporter implements NodeReporter {
     return extendedResourcesOf(this.#remote?.status ?? {});
   }
 
+  /** This says why the API server cannot be used now. */
   get error(): string | undefined {
     const [failure] = this.#failures.values();
     if (failure !== undefined || !this.#listed || this.#remote) return failure;

@@ -1,9 +1,7 @@
-import { type Clock, SECOND, sleep } from "../../lib/clock";
+import { SECOND, sleep } from "../../lib/clock";
 import { messageOf } from "../../lib/errors";
-import type { Logger } from "../../lib/logger";
-import type { Loops } from "../../lib/loops";
 import { Notifier } from "../../lib/notifier";
-import { ApiError, type ClusterObjects, isApiError, type KubeClient } from "../../model/cluster";
+import { ApiError, type ClusterObjects, isApiError } from "../../model/cluster";
 import type { ObjectLookup } from "../../model/manifest";
 import { fullName, type Pod } from "../../model/pod";
 import type { WaitingReason } from "../../model/pod-setup";
@@ -11,6 +9,7 @@ import { hasStopped } from "../../model/record";
 import { traitsOf } from "../../model/source-traits";
 import type { Store } from "../../model/store";
 import { sandboxError, waitingReasonFrom } from "../../podspec/setup-errors";
+import type { ClusterDeps } from "../deps";
 import {
   claimDependency,
   type Dependency,
@@ -27,14 +26,8 @@ import { type Answer, type Answers, runWatcher } from "./watchers";
 /** A new pod's worker waits this long for a first answer before its status says what it is waiting for. */
 const PATIENCE_MS = 2 * SECOND;
 
-export interface ClusterObjectsOptions {
-  client: KubeClient;
+export interface ClusterObjectsOptions extends ClusterDeps {
   store: Pick<Store, "records" | "cachedObject" | "cachedObjectKeys" | "putCachedObject" | "dropCachedObject">;
-  clock: Clock;
-  logger: Logger;
-  loops: Loops;
-  nodeName: string;
-  signal: AbortSignal;
 }
 
 /** A CacheEntry is one dependency, and what is known of it. */
@@ -52,11 +45,7 @@ interface CacheEntry {
   watching: AbortController;
 }
 
-export function clusterObjects(options: ClusterObjectsOptions): ClusterObjects {
-  return new ObjectCache(options);
-}
-
-class ObjectCache implements ClusterObjects {
+export class ObjectCache implements ClusterObjects {
   readonly changes = new Notifier<string>();
   readonly #entries = new Map<string, CacheEntry>();
   readonly #byPod = new Map<string, Set<CacheEntry>>();

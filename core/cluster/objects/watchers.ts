@@ -2,12 +2,12 @@ import type { TokenRequest } from "kubernetes-types/authentication/v1";
 import type { Node, PersistentVolume } from "kubernetes-types/core/v1";
 import type { RuntimeClass } from "kubernetes-types/node/v1";
 import { backoffMs } from "../../lib/backoff";
-import { type Clock, MINUTE, SECOND, sleep, steadyNow } from "../../lib/clock";
+import { MINUTE, SECOND, sleep, steadyNow } from "../../lib/clock";
 import { Failure } from "../../lib/errors";
-import type { KubeClient } from "../../model/cluster";
 import type { Claim, ClaimedVolume, ConfigMap, LinkedService, Secret, Service } from "../../model/manifest";
 import type { Pod } from "../../model/pod";
 import { claimNameOf } from "../../podspec/volumes";
+import type { ClusterDeps } from "../deps";
 import { claimedVolumeOf } from "./claimed-volume";
 import type { Dependency } from "./dependencies";
 
@@ -35,11 +35,7 @@ export interface Answers {
 
 export type Answer = Answers[Dependency["kind"]];
 
-export interface Watcher {
-  client: KubeClient;
-  clock: Clock;
-  nodeName: string;
-  signal: AbortSignal;
+export interface Watcher extends Omit<ClusterDeps, "logger" | "loops"> {
   /** An earlier agent stored this answer. */
   stored: Answer | undefined;
   onAnswer(answer: Answer): void;

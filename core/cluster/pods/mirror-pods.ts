@@ -1,14 +1,15 @@
-import { type Clock, MINUTE, SECOND, steadyNow } from "../../lib/clock";
+import { MINUTE, SECOND, steadyNow } from "../../lib/clock";
 import type { Notifier } from "../../lib/notifier";
 import { WorkQueue } from "../../lib/work-queue";
 import { namedPod } from "../../lifecycle/pod-view";
-import { type BoundPods, isMirror, type KubeClient } from "../../model/cluster";
+import { type BoundPods, isMirror } from "../../model/cluster";
 import { fullName, isFinished, type Pod } from "../../model/pod";
 import type { PodRecord } from "../../model/record";
 import { traitsOf } from "../../model/source-traits";
 import type { RecordEvent } from "../../store/event-recorder";
 import type { PodRecords } from "../../store/pod-records";
 import { isRejectedByApi, nameFrom, removePod } from "../api-objects";
+import type { ClusterDeps } from "../deps";
 import { firstReference, mirrorOf, standsFor } from "./mirror-object";
 
 const CONCURRENCY = 4;
@@ -19,15 +20,11 @@ const REFUSAL_WAIT_MS = 5 * MINUTE;
 /** The watch gets this long to show a new mirror pod before it is created again. */
 const ECHO_WAIT_MS = 10 * SECOND;
 
-export interface MirrorOptions {
-  client: KubeClient;
-  clock: Clock;
+export interface MirrorOptions extends Omit<ClusterDeps, "logger" | "loops"> {
   records: PodRecords;
   bound: BoundPods;
-  nodeName: string;
   node: { readonly uid: string | undefined; readonly changes: Notifier };
   recordEvent: RecordEvent;
-  signal: AbortSignal;
 }
 
 /** Attempts tracks the tries to give one pod a mirror pod. */
@@ -97,17 +94,14 @@ export function startMirrorPods(options: MirrorOptions): void {
     for (const record of records.all()) if (traitsOf(record).mirrored) queue.add(fullName(record.pod.metadata));
     for (const pod of bound.all()) if (isMirror(pod)) queue.add(fullName(pod.metadata));
   }
-  const listeners = [
-    node.changes.listen(syncAll),
-    bound.changes.listen((name) => queue.add(fullName(name))),
-    records.changes.listen(({ before, after }) => {
-      const record = after ?? before;
-      const mayChangeHolder = before?.stage !== after?.stage || !before?.deletion !== !after?.deletion;
-      const reborn = before?.createdAt !== after?.createdAt;
-      if (record && (mayChangeHolder || reborn)) queue.add(fullName(record.pod.metadata));
-    }),
-  ];
-  for (const cancel of listeners) signal.addEventListener("abort", cancel);
+  node.changes.listen(syncAll, signal);
+  bound.changes.listen((name) => queue.add(fullName(name)), signal);
+  records.changes.listen(({ before, after }) => {
+    const record = after ?? before;
+    const mayChangeHolder = before?.stage !== after?.stage || !before?.deletion !== !after?.deletion;
+    const reborn = before?.createdAt !== after?.createdAt;
+    if (record && (mayChangeHolder || reborn)) queue.add(fullName(record.pod.metadata));
+  }, signal);
   syncAll();
 }
 

@@ -1,12 +1,12 @@
-import { type Clock, SECOND, steadyNow } from "../../lib/clock";
-import type { Logger } from "../../lib/logger";
+import { SECOND, steadyNow } from "../../lib/clock";
 import { WorkQueue } from "../../lib/work-queue";
-import { type BoundPods, isApiError, isMirror, type KubeClient, MIRROR_ANNOTATION } from "../../model/cluster";
+import { type BoundPods, isApiError, isMirror, MIRROR_ANNOTATION } from "../../model/cluster";
 import { fullName, isFinished, type Pod, type PodStatus } from "../../model/pod";
 import { anyRunning, hasStopped, type PodRecord } from "../../model/record";
 import { traitsOf } from "../../model/source-traits";
 import type { PodRecords } from "../../store/pod-records";
 import { isNewer, isRejectedByApi, nameFrom, podPath, removePod } from "../api-objects";
+import type { ClusterDeps } from "../deps";
 import { standsFor } from "./mirror-object";
 import { statusPatch } from "./status-patch";
 
@@ -16,13 +16,9 @@ const CONFLICTS_PER_TURN = 3;
 /** Someone who keeps undoing our writes must not cause a tight loop. */
 const REPAIR_INTERVAL_MS = 2 * SECOND;
 
-export interface StatusWriterOptions {
-  client: KubeClient;
-  clock: Clock;
-  logger: Logger;
+export interface StatusWriterOptions extends Omit<ClusterDeps, "loops" | "nodeName"> {
   records: PodRecords;
   bound: BoundPods;
-  signal: AbortSignal;
 }
 
 /** Progress is what we know of a pod on the API server, beyond what the watch has told. */
@@ -119,11 +115,8 @@ export function startStatusWriter({ client, clock, logger, records, bound, signa
       logger.warn(`The API server refuses the pod's status: ${error.message}`, { pod, reason: "StatusRefused" });
     },
   });
-  const listeners = [
-    bound.changes.listen((name) => queue.add(fullName(name))),
-    records.changes.listen(({ after }) => after && queue.add(fullName(after.pod.metadata))),
-  ];
-  for (const cancel of listeners) signal.addEventListener("abort", cancel);
+  bound.changes.listen((name) => queue.add(fullName(name)), signal);
+  records.changes.listen(({ after }) => after && queue.add(fullName(after.pod.metadata)), signal);
   for (const { metadata } of bound.all()) queue.add(fullName(metadata));
 }
 

@@ -3,7 +3,7 @@ import type { Node } from "kubernetes-types/core/v1";
 import { parseInvocation } from "../../../cli/args/command";
 import { registrationFlags, registrationOptions } from "../../../cli/flags/registration";
 import { reapNodes, startNodeReaper } from "../../../core/cluster/node/reaper";
-import { startNodeReporter } from "../../../core/cluster/node/reporter";
+import { NodeReporter } from "../../../core/cluster/node/reporter";
 import { MINUTE, SECOND } from "../../../core/lib/clock";
 import { Notifier } from "../../../core/lib/notifier";
 import type { ApiCall } from "../../../core/model/cluster";
@@ -41,7 +41,7 @@ function reporter(...args: string[]) {
   };
   const events: string[] = [];
   const recordEvent = ({ reason }) => void events.push(reason);
-  const node = startNodeReporter({
+  const node = new NodeReporter({
     ...world,
     recordEvent,
     options: optionsOf(...args),

@@ -2,7 +2,7 @@ import { afterEach, beforeEach, describe, expect, test } from "bun:test";
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { clusterObjects } from "../../../core/cluster/objects/cache";
+import { ObjectCache } from "../../../core/cluster/objects/cache";
 import { claimedVolumeOf } from "../../../core/cluster/objects/claimed-volume";
 import { MINUTE, SECOND } from "../../../core/lib/clock";
 import { Failure } from "../../../core/lib/errors";
@@ -48,7 +48,7 @@ function start(answer: (call: ApiCall) => unknown = () => Promise.reject(AWAY)) 
   };
   const stopping = new AbortController();
   const logger = { debug() {}, info() {}, warn: (message: string) => warnings.push(message) };
-  const objects = clusterObjects({
+  const objects = new ObjectCache({
     client,
     store,
     clock,
