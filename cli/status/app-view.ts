@@ -1,5 +1,5 @@
 import { dirname } from "node:path";
-import { hostPortsOf } from "../../core/admission/admit";
+import { type HostPort, hostPortsOf } from "../../core/admission/admit";
 import { isWithin } from "../../core/admission/one-writer";
 import type { Revision } from "../../core/model/app";
 import type { ImagesByName } from "../../core/model/exact-image";
@@ -130,15 +130,7 @@ export function locationsOf(origins: string[]): string[] {
 
 function addressesOf({ object, service, pods }: Member): AppAddress[] {
   const to = refOf(object);
-  const open = ({
-    address = "*",
-    port,
-    protocol,
-  }: {
-    address?: string;
-    port: number;
-    protocol: string;
-  }): AppAddress => ({
+  const open = ({ address = "*", port, protocol }: HostPort): AppAddress => ({
     reach: "open",
     host: address,
     port,

@@ -3,6 +3,7 @@ import type { WorkloadView } from "../../core/model/view";
 import type { WorkloadCondition, WorkloadStatus } from "../../core/model/workload";
 import type { Style } from "../output";
 import { labelOf } from "../pod-names";
+import type { Notice } from "./query";
 import type { TableOptions } from "./resource-tables";
 import type { Cell, Table } from "./table";
 import { commandFor, relativeTime } from "./wording";
@@ -61,10 +62,7 @@ export function workloadTable(workloads: WorkloadView[], { namespaces, wide, now
 }
 
 /** Warns of workloads in trouble, which a list of pods can hide: their pods may all look healthy, or be gone. */
-export function workloadWarnings(
-  workloads: WorkloadView[],
-  agentRunning: boolean,
-): { label: "warning"; text: string }[] {
+export function workloadWarnings(workloads: WorkloadView[], agentRunning: boolean): Notice[] {
   return workloads.flatMap((workload) => {
     const problem = problemOf(workload, agentRunning);
     if (!problem) return [];

@@ -117,12 +117,7 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
     events: async (uid) => read((store) => store.events(uid)),
     async stale() {
       const wanted = read((store) => {
-        const { records, desired } = readStoredNode(store, {
-          stateDir,
-          nodeName,
-          dockerHost,
-          policy: presenter.policy,
-        });
+        const { records, desired } = readStoredNode(store, nodeOptions);
         return records.all().filter(({ pod }) => desired.get(pod.metadata));
       });
       const { records } = await refresh(wanted);

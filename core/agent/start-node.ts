@@ -49,19 +49,7 @@ export interface NodeOptions
  * some nodes use is loaded only by them.
  */
 export async function startNode(options: NodeOptions): Promise<Agent> {
-  const {
-    agentRunning,
-    stateDir,
-    policy,
-    followed,
-    logger,
-    dockerHost,
-    pauseImage,
-    logRotation,
-    cni,
-    cluster,
-    serving,
-  } = options;
+  const { agentRunning, stateDir, policy, followed, logger, dockerHost, cni, cluster, serving } = options;
   // First of all: memory stays charged to the cgroup in which it was first used.
   const systemContainers = new SystemContainers({ cgroups: policy.cgroups, clock, agentPid: process.pid });
   systemContainers.start();
@@ -74,16 +62,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const stored = readIdentity(store, stateDir, options.nodeName);
   const context = dockerContextOf(store);
   const runtimeOf = (owner: string): Runtime =>
-    openRuntime({
-      host: dockerHost,
-      context,
-      stateDir,
-      owner,
-      pauseImage,
-      logRotation,
-      logger,
-      jsonLogs: options.podLogsDir !== undefined,
-    });
+    openRuntime({ ...options, host: dockerHost, context, owner, jsonLogs: options.podLogsDir !== undefined });
   const asStored = runtimeOf(stored.owner);
   const [engine, info] = await Promise.all([asStored.version(), asStored.info()]);
   const claim = await claimNode(
@@ -158,11 +137,8 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
 
   const { view, control, metrics, disks, health } = agent;
   const kubeletConfig = kubeletConfigOf({
-    policy,
-    dns: options.dns,
-    logRotation,
+    ...options,
     podLogsDir,
-    serving,
     joined: cluster !== undefined,
     engineEndpoint: info.endpoint,
   });

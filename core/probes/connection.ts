@@ -2,15 +2,10 @@ import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { codeOf, Failure, messageOf } from "../lib/errors";
 import type { Exchange, ExchangeEnd } from "../lib/exchange";
-import type { ContainerID } from "../model/container-id";
 import type { DialRequest } from "../model/runtime";
 import { type HandlerDeps, NoResponse } from "./handler";
 
-export interface DialTarget {
-  sandbox: ContainerID;
-  host: string;
-  port: number;
-}
+export type DialTarget = Omit<DialRequest, "signal">;
 
 /**
  * These error codes are the peer's fault, and get the kubelet's words. Others, such as EMFILE, are the agent's own

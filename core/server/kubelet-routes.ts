@@ -79,19 +79,17 @@ export function kubeletRoutes(deps: KubeletDeps): Route[] {
 }
 
 /** Returns the handler of a listener's `upgrade` event, which serves exec, attach and port forwarding. */
-export function kubeletUpgrades({
-  view,
-  clock,
-  logger,
-}: KubeletDeps): (request: IncomingMessage, socket: Duplex, head: Buffer) => Promise<void> {
+export function kubeletUpgrades(
+  deps: KubeletDeps,
+): (request: IncomingMessage, socket: Duplex, head: Buffer) => Promise<void> {
   return async (request, socket, head) => {
     // Until the handler has loaded, nothing else listens, and an unheard error would end the agent.
     socket.on("error", () => socket.destroy());
     try {
       const { handleUpgrade } = await import("./streaming/routes");
-      await handleUpgrade(request, socket, head, { view, clock, logger });
+      await handleUpgrade(request, socket, head, deps);
     } catch (error) {
-      logger.warn("A streaming request failed", { error: messageOf(error) });
+      deps.logger.warn("A streaming request failed", { error: messageOf(error) });
       socket.destroy();
     }
   };

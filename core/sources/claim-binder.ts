@@ -1,4 +1,3 @@
-import type { NodeTraits } from "../admission/node-selector";
 import { type FolderLookup, overlaps } from "../admission/one-writer";
 import { pathOfVolume } from "../admission/persistent-volume";
 import { realPath } from "../host/real-path";
@@ -10,16 +9,10 @@ import type { Settings, Store } from "../model/store";
 import { claimsOf } from "../podspec/references";
 import { sandboxError } from "../podspec/setup-errors";
 import type { Catalog } from "./catalog";
-import { type BindingResult, bindClaims, type ClaimOutcome } from "./claim-binding";
+import { type BindingInput, type BindingResult, bindClaims, type ClaimOutcome } from "./claim-binding";
 
-export interface ClaimBinderDeps {
-  node: NodeTraits;
+export interface ClaimBinderDeps extends Pick<BindingInput, "node" | "withOwnFolders" | "ownPathOf" | "isEmpty"> {
   records(): PodRecord[];
-  /** withOwnFolders lists the claims that have a folder in the state folder. */
-  withOwnFolders(): ObjectName[];
-  ownPathOf(claim: ObjectName): string;
-  /** isEmpty tells whether a folder is missing or known to be empty. */
-  isEmpty(path: string): boolean;
 }
 
 type Stored = Pick<Settings, "volumeBindings" | "foldersOfVolumes">;

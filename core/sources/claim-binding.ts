@@ -28,6 +28,7 @@ export interface BindingInput {
   /** withOwnFolders lists the claims that have a folder of their own, whether or not a manifest declares them. */
   withOwnFolders(): ObjectName[];
   ownPathOf(claim: ObjectName): string;
+  /** isEmpty tells whether a folder is missing or known to be empty. */
   isEmpty(path: string): boolean;
   realPath(path: string): string;
   /** isPresent tells whether a manifest declares the claim, or a pod that mounts it. */

@@ -44,7 +44,7 @@ interface FileState {
   readFailed?: boolean;
 }
 
-interface FileSourceDeps {
+export interface FileSourceDeps {
   clock: Clock;
   loops: Loops;
   catalog: Catalog;

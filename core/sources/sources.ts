@@ -1,13 +1,9 @@
-import type { Clock } from "../lib/clock";
 import { messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
-import type { Loops } from "../lib/loops";
 import { Notifier } from "../lib/notifier";
 import { type Diagnostic, formatDiagnostic, type Source, type SourceKind } from "../model/manifest";
-import type { Store } from "../model/store";
 import type { SourceView } from "../model/view";
-import type { Catalog, FollowedTarget } from "./catalog";
-import { FileSource } from "./file-source";
+import { FileSource, type FileSourceDeps } from "./file-source";
 import { ManifestCache, type ManifestReader } from "./manifest-cache";
 import { isUnder } from "./manifest-files";
 import { sourceViews } from "./source-views";
@@ -35,13 +31,8 @@ export function locationOf({ paths, recursive, urls }: Followed, { kind, origin 
   return kind === "http" && urls.some((url) => urlOrigin(url) === origin) ? origin : undefined;
 }
 
-interface SourcesDeps {
-  clock: Clock;
-  store: Store;
+interface SourcesDeps extends Omit<FileSourceDeps, "manifests"> {
   logger: Logger;
-  loops: Loops;
-  catalog: Catalog;
-  target: FollowedTarget;
 }
 
 /** Sources reads the files and URLs that an agent follows, and hands what they declare to its `target`. */

@@ -1,13 +1,11 @@
 import type { IncomingMessage } from "node:http";
-import { type Clock, SECOND, sleep, withDeadline } from "../lib/clock";
+import { SECOND, sleep, withDeadline } from "../lib/clock";
 import { digest } from "../lib/digest";
 import { messageOf } from "../lib/errors";
-import type { Loops } from "../lib/loops";
 import { readBounded } from "../lib/streams";
 import { MAX_MANIFEST_BYTES } from "../manifests/limits";
 import type { Declaration, Source } from "../model/manifest";
-import type { Catalog, FollowedTarget } from "./catalog";
-import type { ManifestCache } from "./manifest-cache";
+import type { FileSourceDeps } from "./file-source";
 
 const FETCH_TIMEOUT_MS = 10 * SECOND;
 const MAX_REDIRECTS = 5;
@@ -30,13 +28,7 @@ export class UrlSource {
 
   constructor(
     private readonly options: UrlOptions,
-    private readonly deps: {
-      clock: Clock;
-      loops: Loops;
-      catalog: Catalog;
-      target: FollowedTarget;
-      manifests: ManifestCache;
-    },
+    private readonly deps: Omit<FileSourceDeps, "store">,
   ) {}
 
   start(): void {

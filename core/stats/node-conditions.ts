@@ -1,6 +1,7 @@
 import { allocatableOf, capacityOf, totalRequests } from "../admission/admit";
 import { type Clock, SECOND, sleep } from "../lib/clock";
 import type { Logger } from "../lib/logger";
+import type { PressureType } from "../model/eviction";
 import type { NodeFacts } from "../model/node";
 import type { Policy } from "../model/policy";
 import { holdsName, type PodRecord } from "../model/record";
@@ -8,6 +9,14 @@ import type { NodeCondition, NodeReport } from "../model/view";
 import type { Shortages } from "./node-pressure";
 
 const CHECK_MS = 5 * SECOND;
+
+/** Each row is a condition that is True while the node has `problem`. `bad` and `good` are its two reasons. */
+const SHORTAGES: [type: string, problem: PressureType | "lowDisk", bad: string, good: string, noun: string][] = [
+  ["MemoryPressure", "MemoryPressure", "KubeletHasInsufficientMemory", "KubeletHasSufficientMemory", "memory"],
+  ["DiskPressure", "DiskPressure", "KubeletHasDiskPressure", "KubeletHasNoDiskPressure", "disk space"],
+  ["OutOfDisk", "lowDisk", "KubeletOutOfDisk", "KubeletHasSufficientDisk", "disk space"],
+  ["PIDPressure", "PIDPressure", "KubeletHasInsufficientPID", "KubeletHasSufficientPID", "process IDs"],
+];
 
 export interface NodeProblems extends Shortages {
   /** This says why a new pod could not be given a network. */
@@ -34,39 +43,13 @@ export function describeResources(
 /** Returns the conditions under the kubelet's names. It assumes that the engine and the agent are running. */
 function nodeConditions(problems: NodeProblems): NodeCondition[] {
   const { network } = problems;
-  const condition = (
-    type: string,
-    shortage: string | undefined,
-    bad: string,
-    good: string,
-    noun: string,
-  ): NodeCondition =>
-    shortage === undefined
-      ? { type, status: "False", reason: good, message: `the node has enough ${noun}` }
-      : { type, status: "True", reason: bad, message: shortage };
   return [
-    condition(
-      "MemoryPressure",
-      problems.MemoryPressure,
-      "KubeletHasInsufficientMemory",
-      "KubeletHasSufficientMemory",
-      "memory",
-    ),
-    condition(
-      "DiskPressure",
-      problems.DiskPressure,
-      "KubeletHasDiskPressure",
-      "KubeletHasNoDiskPressure",
-      "disk space",
-    ),
-    condition("OutOfDisk", problems.lowDisk, "KubeletOutOfDisk", "KubeletHasSufficientDisk", "disk space"),
-    condition(
-      "PIDPressure",
-      problems.PIDPressure,
-      "KubeletHasInsufficientPID",
-      "KubeletHasSufficientPID",
-      "process IDs",
-    ),
+    ...SHORTAGES.map(([type, problem, bad, good, noun]): NodeCondition => {
+      const shortage = problems[problem];
+      return shortage === undefined
+        ? { type, status: "False", reason: good, message: `the node has enough ${noun}` }
+        : { type, status: "True", reason: bad, message: shortage };
+    }),
     network === undefined
       ? { type: "Ready", status: "True", reason: "KubeletReady", message: "the node is ready for pods" }
       : {

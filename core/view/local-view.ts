@@ -11,7 +11,7 @@ import { probeOnce } from "./probe";
 import { containerStreams } from "./streams";
 
 /** The view of a node from a process that talks to its engine itself. */
-export function localView(state: NodeState, runtime: Runtime, clock: Clock): NodeView {
+export function localView({ describe, maskSecrets, ...state }: NodeState, runtime: Runtime, clock: Clock): NodeView {
   const locate: PodLocator = async (name) => {
     const found = await state.pod(name);
     if (found) return found;
@@ -27,24 +27,16 @@ export function localView(state: NodeState, runtime: Runtime, clock: Clock): Nod
   };
 
   async function report(): Promise<NodeReport> {
-    const [description, { pods, engineError, engineErrorCode }] = await Promise.all([
-      state.describe(),
-      state.snapshot(),
-    ]);
+    const [description, { pods, engineError, engineErrorCode }] = await Promise.all([describe(), state.snapshot()]);
     const outage = engineError ? { error: engineError, code: engineErrorCode } : undefined;
     return { ...(await withEngineReport(description, runtime, outage)), podCount: pods.length };
   }
 
   return {
-    snapshot: state.snapshot,
-    pod: state.pod,
-    watch: state.watch,
-    events: state.events,
-    stale: state.stale,
-    inventory: state.inventory,
+    ...state,
     report,
     logs: containerLogs({ runtime, clock, locate }),
-    probe: probeOnce({ runtime, clock, locate, maskSecrets: state.maskSecrets }),
+    probe: probeOnce({ runtime, clock, locate, maskSecrets }),
     usage: (ids) => readEveryUsage(runtime, ids, clock),
     files: filesOfContainers(runtime, locate),
     ...containerStreams({ runtime, locate }),
