@@ -130,7 +130,7 @@ function isInTrouble({ containerID, ready, state }: ContainerStatus): boolean {
 async function lastLines(node: NodeView, { pod }: PodView, { name: container }: ContainerStatus): Promise<string[]> {
   const { namespace, name } = pod.metadata;
   const read = async (signal: AbortSignal): Promise<string> => {
-    const options = { tailLines: LOG_LINES, limitBytes: LOG_BYTES };
+    const options = { tailLines: LOG_LINES, limitBytes: LOG_BYTES, hideSecrets: true };
     return Buffer.concat(
       await Array.fromAsync(await node.logs({ namespace, name, container }, options, signal)),
     ).toString();

@@ -18,7 +18,8 @@ import type { Store } from "../model/store";
 import type { NodeState, NodeView, Snapshot } from "../model/view";
 import { type Observer, observeFromList } from "../pods/observe";
 import { orphansAmong } from "../pods/orphans";
-import { maskSecrets, secretValuesOf } from "../podspec/secret-mask";
+import { PodSecrets } from "../pods/pod-secrets";
+import { HIDDEN } from "../podspec/secret-mask";
 import { Catalog } from "../sources/catalog";
 import { sourceViews } from "../sources/source-views";
 import { describeResources } from "../stats/node-conditions";
@@ -71,10 +72,10 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
   const mask = (pod: Pod, text: string): string =>
     read((store) => {
       const record = store.records().find((one) => one.pod.metadata.uid === pod.metadata.uid);
-      const ofCluster = record && traitsOf(record).objects === "cluster";
-      if (ofCluster) return maskSecrets(text, secretValuesOf(pod, storedSecrets(store, pod)));
-      const catalog = catalogOf(store);
-      return maskSecrets(text, secretValuesOf(pod, withRetained(catalog, catalog, pod)));
+      if (!record) return HIDDEN;
+      const catalog = traitsOf(record).objects === "catalog" && catalogOf(store);
+      const objects = catalog ? withRetained(catalog, catalog, pod) : storedSecrets(store, pod);
+      return new PodSecrets({ record, objects }, store).mask(text);
     });
 
   async function refresh(records: PodRecord[], podUid?: string) {

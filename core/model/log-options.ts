@@ -14,6 +14,8 @@ export interface LogOptions {
   limitBytes?: number;
   /** This selects one run of the container, instead of the one in the pod's status. Kubernetes has no such option. */
   instance?: ContainerID;
+  /** The pod's Secret values are hidden, for a message that quotes the log. Such a log cannot be followed. */
+  hideSecrets?: boolean;
 }
 
 /** LogOptionNames gives the user's name for each option, where that differs from its name in the API. */

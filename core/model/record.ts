@@ -62,7 +62,7 @@ export interface PodWaitingReason extends Refusal {
 }
 
 /**
- * A PodRecord holds all that the engine forgets about a pod. It is stored as JSON and never holds a Secret's values.
+ * A PodRecord holds all that the engine forgets about a pod. It is stored as JSON, with no Secret's value in the clear.
  */
 export interface PodRecord {
   pod: Pod;
@@ -100,6 +100,8 @@ export interface PodRecord {
   containers: Record<string, ContainerRecord>;
   /** This counts the failed runs of init and app containers, for a Job's backoffLimit. */
   failures: number;
+  /** These are the Secret values that the pod has had, encrypted. `PodSecrets` hides them in what the pod wrote. */
+  sealedSecrets?: string;
   status?: PodStatus;
 }
 

@@ -102,6 +102,11 @@ export interface Store {
   putCachedObject(key: string, value: unknown): void;
   dropCachedObject(key: string): void;
 
+  /** Encrypts a value under the key that seals Secrets. */
+  seal(value: unknown): string;
+  /** Returns undefined if the key that sealed the text is gone. */
+  unseal(sealed: string): unknown;
+
   /** `KEY.DIGEST`, under the key that seals Secrets, so no guess can be tried against it. Nothing while there is no key. */
   keyedDigest(text: string): string | undefined;
 

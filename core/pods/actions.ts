@@ -98,7 +98,8 @@ function create(
     const folders = pod.foldersOf(container);
     if (folders.length > 0) pod.update((record) => withContainer(record, container.name, { folders }));
     const config = await setup.containerConfig(launch, container, identity, image);
-    secrets.giveTo(container.name);
+    // The update stores the values before the container exists, so they stay hidden if this process ends.
+    if (secrets.giveTo(container.name)) pod.update((record) => record);
     const pidTarget = targetOf(pod.record, container);
     await runtime.createContainer({ ...config, pidTarget });
     if (container.targetContainerName && !pidTarget && config.namespaces.pid === "container") {

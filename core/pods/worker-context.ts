@@ -33,7 +33,7 @@ export interface WorkerDeps {
   probeResults: Pick<ProbeResults, "states">;
   records: PodRecords;
   recordEvent: RecordEvent;
-  store: Pick<Store, "keyedDigest">;
+  store: Pick<Store, "keyedDigest" | "seal" | "unseal">;
   services: NodeServices;
   metrics: Pick<Metrics, "podStarted" | "podSynced">;
 }

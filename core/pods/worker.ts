@@ -24,6 +24,7 @@ import {
 import type { PullProgress } from "../model/runtime";
 import { traitsOf } from "../model/source-traits";
 import { configDigests } from "../podspec/config-digests";
+import type { Mask } from "../podspec/secret-mask";
 import { ActionThrottle } from "./action-throttle";
 import { runAction } from "./actions";
 import { observe } from "./observe";
@@ -47,8 +48,8 @@ const SLOW_ENGINE_MS = 10 * SECOND;
 export class PodWorker implements PodHandle {
   #record: PodRecord;
   readonly #files: PodFiles;
-  readonly #secrets = new PodSecrets(this);
-  readonly mask = this.#secrets.mask;
+  readonly #secrets: PodSecrets;
+  readonly mask: Mask;
   readonly #tasks: Tasks;
   readonly #throttle = new ActionThrottle();
   #dirty = false;
@@ -77,6 +78,10 @@ export class PodWorker implements PodHandle {
     this.#record = withoutFuture(record, deps.clock.now());
     this.#steppedMs = deps.clock.steppedMs();
     this.#filesCheckedAt = steadyNow(deps.clock);
+    this.#secrets = new PodSecrets(this, deps.store);
+    this.mask = this.#secrets.mask;
+    // A record of version 0.2.0 has no `sealedSecrets`, so the values are taken before a sync or a file changes them.
+    if (traitsOf(record).objects === "catalog") this.#secrets.remember();
     this.#files = new PodFiles(this, deps, nodeContext);
     this.#tasks = new Tasks(this, deps, {
       onProgress: () => nodeContext.onActivity(),
@@ -205,7 +210,7 @@ export class PodWorker implements PodHandle {
   async #pass(): Promise<boolean> {
     const { clock, policy, node, probes, probeResults, records } = this.deps;
     const { uid } = this.#record.pod.metadata;
-    this.#secrets.assumeCurrentGiven();
+    this.#secrets.remember();
     this.#backfillConfigDigests();
     const waitingReason = await this.#preflight();
     await this.#noticeNewImages();
@@ -314,6 +319,7 @@ export class PodWorker implements PodHandle {
         this.#publish(fold(this.#recordNow(), observed, this.deps.clock.now()));
         this.#hasObserved = true;
       }
+      if (this.#secrets.remember()) this.#publish(this.#recordNow());
       if (this.#files.needRefresh) await this.#files.refresh();
     } catch (error) {
       if (error instanceof SetupError) this.event({ type: "Warning", reason: "FailedMount", message: error.message });
@@ -359,7 +365,8 @@ export class PodWorker implements PodHandle {
     const { clock, node, policy, records, metrics } = this.deps;
     const before = this.#record;
     const now = clock.now();
-    const after = { ...record, status: deriveStatus(record, { now, nodeIP: node.ip, policy }) };
+    const status = deriveStatus(record, { now, nodeIP: node.ip, policy });
+    const after = { ...record, sealedSecrets: this.#secrets.sealed(), status };
     this.#record = after;
     records.commit(after);
     for (const note of eventsBetween(before, after, policy)) this.event(note);

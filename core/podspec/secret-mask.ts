@@ -18,8 +18,8 @@ const SHORTEST_PART = 8;
 
 type Range = [start: number, end: number];
 
-/** Returns, in base64, the values of every Secret that the pod names, and its tokens. Unavailable ones are left out. */
-export function secretValuesOf(pod: Pod, objects: Pick<ObjectLookup, "secret" | "token">): string[] {
+/** Returns, in base64, the values of every Secret that the pod names. Unavailable ones are left out. */
+export function secretValuesOf(pod: Pod, objects: Pick<ObjectLookup, "secret">): string[] {
   const values: string[] = [];
   const names = referencesOf(pod).flatMap(({ kind, name }) => (kind === "Secret" ? name : []));
   for (const name of new Set(names)) {
@@ -28,6 +28,12 @@ export function secretValuesOf(pod: Pod, objects: Pick<ObjectLookup, "secret" | 
       for (const value of Object.values(data)) if (value) values.push(value);
     });
   }
+  return values;
+}
+
+/** Returns the pod's service account tokens, in base64. */
+export function tokensOf(pod: Pod, objects: Pick<ObjectLookup, "token">): string[] {
+  const values: string[] = [];
   const sources = mountedVolumes(pod).flatMap((volume) => (volume.kind === "projected" ? volume.sources : []));
   for (const { serviceAccountToken } of sources) {
     waitingReasonFrom(() => {
@@ -38,7 +44,7 @@ export function secretValuesOf(pod: Pod, objects: Pick<ObjectLookup, "secret" | 
   return values;
 }
 
-/** Replaces each of `secretValuesOf` in a text that a container or the engine wrote. */
+/** Replaces each value, given in base64, in a text that a container or the engine wrote. */
 export function maskSecrets(text: string, values: string[]): string {
   if (text.length < SHORTEST_VALUE) return text;
   const ranges = [...new Set(values)]

@@ -137,6 +137,14 @@ export class SqliteStore implements Store {
     this.tables.write([{ table: "heard", key: [key] }]);
   }
 
+  seal(value: unknown): string {
+    return this.#cipher.seal(value);
+  }
+
+  unseal(sealed: string): unknown {
+    return this.#cipher.unseal(sealed);
+  }
+
   keyedDigest(text: string): string | undefined {
     return this.#cipher.digest(text);
   }

@@ -35,7 +35,7 @@ export function localView({ describe, maskSecrets, ...state }: NodeState, runtim
   return {
     ...state,
     report,
-    logs: containerLogs({ runtime, clock, locate }),
+    logs: containerLogs({ runtime, clock, locate, maskSecrets }),
     probe: probeOnce({ runtime, clock, locate, maskSecrets }),
     usage: (ids) => readEveryUsage(runtime, ids, clock),
     files: filesOfContainers(runtime, locate),

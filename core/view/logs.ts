@@ -5,15 +5,15 @@ import { EVICTED } from "../model/eviction";
 import { sinceMsOf, validateLogOptions } from "../model/log-options";
 import { containerNamed, containerStatusNamed, isFinished, type Pod } from "../model/pod";
 import type { ContainerLogs, ContainerReader } from "../model/runtime";
-import type { ContainerRef, NodeView, PodLocator } from "../model/view";
+import type { ContainerRef, NodeState, NodeView, PodLocator } from "../model/view";
 
-export interface LogDeps {
+export interface LogDeps extends Pick<NodeState, "maskSecrets"> {
   runtime: ContainerLogs & ContainerReader;
   clock: Clock;
   locate: PodLocator;
 }
 
-export function containerLogs({ runtime, clock, locate }: LogDeps): NodeView["logs"] {
+export function containerLogs({ runtime, clock, locate, maskSecrets }: LogDeps): NodeView["logs"] {
   /** A run that is asked for by ID may belong to a pod that has been replaced, so the runtime vouches for it. */
   async function confirm(id: ContainerID, { namespace, name, container }: ContainerRef): Promise<ContainerID> {
     const identity = (await runtime.inspect(id))?.identity;
@@ -21,7 +21,7 @@ export function containerLogs({ runtime, clock, locate }: LogDeps): NodeView["lo
     throw new Failure("not-found", `that run of container "${container}" in pod "${name}" is gone`);
   }
 
-  return async (target, options, signal) => {
+  const open: NodeView["logs"] = async (target, options, signal) => {
     validateLogOptions(options);
     const { follow, timestamps, tailLines, limitBytes, instance, previous = false } = options;
     const id = instance
@@ -42,6 +42,19 @@ export function containerLogs({ runtime, clock, locate }: LogDeps): NodeView["lo
         `the log of container "${target.container}" in pod "${target.name}" is gone: ${cause}`,
       );
     }
+  };
+
+  async function* masked(pod: Pod, chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+    // The log is masked as a whole, because a value may lie across two chunks.
+    yield Buffer.from(maskSecrets(pod, Buffer.concat(await Array.fromAsync(chunks)).toString()));
+  }
+
+  return async (target, options, signal) => {
+    if (!options.hideSecrets) return open(target, options, signal);
+    const { pod } = await locate(target);
+    // The run is named, so that the log is this pod's even if another pod takes the name meanwhile.
+    const instance = options.instance ?? chooseInstance(pod, target.container, options.previous ?? false);
+    return masked(pod, await open(target, { ...options, instance, follow: false }, signal));
   };
 }
 

@@ -3,6 +3,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { SECOND } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
+import { readStore } from "../../core/store/sqlite-store";
 import { idle, pod, secret } from "../support/pods";
 import { startWorld } from "../support/world";
 
@@ -64,6 +65,47 @@ test.each([false, true])("the value that a container had before an edit (adopted
   await world.sync(manifests(more, "another one"));
   world.runtime.onCommand(() => ({ exitCode: 1, output: `denied ${VALUE}` }));
   await expectMasked(world, "denied [hidden]");
+});
+
+test.each([
+  ["it was created with", [VALUE, "another one"]],
+  ["only its files had, for a while", ["the first one", VALUE, "the first one"]],
+])("a value that %s, when the agent has restarted since the edit", async (_, values) => {
+  await using world = await startWorld();
+  for (const value of values) {
+    const [login] = manifests({}, value);
+    const main = idle("main", { readinessProbe: { exec }, volumeMounts: [{ name: "login", mountPath: "/login" }] });
+    const volumes = [{ name: "login", secret: { secretName: "login" } }];
+    await world.sync([login, pod("web", { containers: [main], volumes })]);
+  }
+  await world.restart();
+  world.runtime.onCommand(() => ({ exitCode: 1, output: `denied ${VALUE}` }));
+  await expectMasked(world, "denied [hidden]");
+});
+
+test("the value that a container was created with, after more rotations than are remembered", async () => {
+  await using world = await startWorld();
+  const more = { readinessProbe: { exec } };
+  for (const value of [VALUE, ...[..."abcde"].map((letter) => letter.repeat(600_000))])
+    await world.sync(manifests(more, value));
+  await world.restart();
+  world.runtime.onCommand(() => ({ exitCode: 1, output: `denied ${VALUE}` }));
+  await expectMasked(world, "denied [hidden]");
+  expect(readStore(world.stateDir).records()[0]?.sealedSecrets?.length).toBeLessThan(3 * 2 ** 20);
+});
+
+test("a log that a message quotes, but not one that the user asks for", async () => {
+  await using world = await startWorld();
+  await world.sync(manifests());
+  world.runtime.writeLog(world.find("web").id, `bad password ${VALUE}\n`);
+  await world.sync(manifests({}, "another one"));
+  const read = async (options) => {
+    const target = { namespace: "default", name: "web", container: "main" };
+    const chunks = await world.agent.view.logs(target, options, new AbortController().signal);
+    return Buffer.concat(await Array.fromAsync(chunks)).toString();
+  };
+  expect(await read({ hideSecrets: true })).toBe("bad password [hidden]\n");
+  expect(await read({})).toContain(VALUE);
 });
 
 test("the output of `podwright probe`", async () => {

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { NOT_JOINED } from "../../../core/cluster/objects/dependencies";
-import { maskSecrets, secretValuesOf } from "../../../core/podspec/secret-mask";
+import { maskSecrets, secretValuesOf, tokensOf } from "../../../core/podspec/secret-mask";
 import { appWith, lookupOf, podWith } from "../../support/setup-context";
 
 const encoded = (value) => Buffer.from(value).toString("base64");
@@ -38,10 +38,10 @@ const pod = podWith({
 
 test("a pod's values are those of the Secrets that it names, and its tokens", () => {
   const secrets = { pull: { a: "one" }, env: { a: "two" }, file: { a: "three" }, other: { a: "four" } };
-  const values = secretValuesOf(pod, { ...lookupOf({ secrets }), token: () => "token" });
-  expect(values.sort()).toEqual(["one", "two", "three", "token"].map(encoded).sort());
+  expect(secretValuesOf(pod, lookupOf({ secrets })).sort()).toEqual(["one", "two", "three"].map(encoded).sort());
+  expect(tokensOf(pod, { token: () => "token" })).toEqual([encoded("token")]);
 });
 
 test("what a cluster has not said is left out", () => {
-  expect(secretValuesOf(pod, NOT_JOINED)).toEqual([]);
+  expect([...secretValuesOf(pod, NOT_JOINED), ...tokensOf(pod, NOT_JOINED)]).toEqual([]);
 });
