@@ -32,6 +32,7 @@ const FLAGS: Record<string, string> = {
   registerNode: "register-node",
   registerWithTaints: "register-with-taints",
   rotateCertificates: "rotate-certificates",
+  seccompDefault: "seccomp-default",
   staticPodPath: "paths",
   staticPodURL: "manifest-url",
   staticPodURLHeader: "manifest-url-header",

@@ -52,7 +52,7 @@ export default defineSubcommand({
   configured: "all",
   async run({ flags, positionals, rest = [] }) {
     const settings = { ...nodeSettings(flags), ...joinOptions(flags) };
-    settings.policy = { ...settings.policy, ...resourcePolicy(flags) };
+    settings.policy = { ...settings.policy, ...resourcePolicy(flags), seccompDefault: flags["seccomp-default"] };
     settings.podLogsDir = podLogsDir(flags["pod-logs-dir"], settings.cluster !== undefined);
     const followed = followedBy(flags, [...positionals, ...rest]);
     const stateDir = prepareStateFolder(stateFolderPath(flags["state-dir"]));

@@ -17,6 +17,10 @@ export const joinFlags = {
     "folder",
     `Link containers' logs here, or nowhere with ${NO_LOGS_DIR} (default: ${CLUSTER_LOGS_DIR} in a cluster)`,
   ),
+  "seccomp-default": {
+    type: "boolean",
+    description: "Give the cluster's pods with no seccompProfile the engine's default filter, as manifests' pods have",
+  },
   ...registrationFlags,
   ...servingFlags,
   ...kubeadmFlags,

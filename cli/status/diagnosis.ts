@@ -15,6 +15,7 @@ import {
 import { PROBE_TYPES } from "../../core/model/probe";
 import type { PodView } from "../../core/model/view";
 import { probeOf } from "../../core/podspec/probe-settings";
+import { seccompHints } from "./seccomp-hint";
 import { commandFor, describeProbeState, due, namespaceOption, ROLE_NOUNS, roughBytes } from "./wording";
 
 type Terminated = NonNullable<ContainerState["terminated"]>;
@@ -70,6 +71,8 @@ function podProblems(view: PodView, now: number, events: PodEvent[]): string[] {
       ? [...probeKill(current, events), ...containerProblems(view, container, current, now)]
       : [];
     lines.push(...problems.map((problem) => `${subject} ${problem}`));
+    const { message = "" } = current?.state?.terminated ?? current?.lastState?.terminated ?? {};
+    if (problems.length > 0) lines.push(...seccompHints(view, container.name, message.split("\n")));
   }
   const returns = status.reason === EVICTED && view.successor !== undefined;
   if (status.phase === "Failed" && !returns) lines.push(`A failed pod is not run again. ${howToRerun(view)}`);

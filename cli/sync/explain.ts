@@ -6,6 +6,7 @@ import type { RolloutFailure, WorkloadStatus } from "../../core/model/workload";
 import { complain, say } from "../output";
 import { diagnose } from "../status/diagnosis";
 import { fitTo } from "../status/fit";
+import { seccompHints } from "../status/seccomp-hint";
 import { statusWord } from "../status/summary";
 import { commandFor, logLine } from "../status/wording";
 import type { ChangeResult } from "./assess";
@@ -25,10 +26,14 @@ export async function explainPod(
 ): Promise<void> {
   complain("error", view ? `${headline} (${statusWord(view.pod)})` : headline);
   if (!view) return;
-  for (const line of diagnose(view, Date.now(), await node.events(view.pod.metadata.uid))) detail(line);
+  const diagnosis = diagnose(view, Date.now(), await node.events(view.pod.metadata.uid));
+  for (const line of diagnosis) detail(line);
   if (replacing) return detail(`The earlier version of ${view.pod.metadata.name} is left as it is.`);
-  for (const status of allContainerStatuses(view.pod.status).filter(isInTrouble))
-    showLog(status.name, await lastLines(node, view, status));
+  for (const status of allContainerStatuses(view.pod.status).filter(isInTrouble)) {
+    const lines = await lastLines(node, view, status);
+    showLog(status.name, lines);
+    for (const hint of seccompHints(view, status.name, lines)) if (!diagnosis.includes(hint)) detail(hint);
+  }
 }
 
 interface Circumstances {
@@ -65,6 +70,8 @@ export async function explainWorkload(
     const { warning, container = "", logs = [] } = await withDetails(node, crash);
     if (warning) detail(printable(warning));
     showLog(container, logs.slice(-LOG_LINES));
+    const crashed = members.find(({ view }) => view?.pod.metadata.uid === crash.uid)?.view;
+    for (const hint of crashed ? seccompHints(crashed, container, logs) : []) detail(hint);
   }
   if (!status || status.job || (!stalled && old.length === 0)) return;
   const serving = old.filter((member) => member.goalState === "reached" || member.goalState === "unproven").length;

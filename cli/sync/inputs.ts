@@ -6,6 +6,7 @@ import { readBounded } from "../../core/lib/streams";
 import { skipNote } from "../../core/manifests/advice";
 import { kindNamed, namespaceFor } from "../../core/manifests/kinds";
 import { MAX_MANIFEST_BYTES } from "../../core/manifests/limits";
+import { withoutOwnedDeclarations } from "../../core/manifests/owned-objects";
 import { type ReadOptions, readManifest } from "../../core/manifests/read";
 import type { Project } from "../../core/model/app";
 import { type Diagnostic, formatDiagnostic, type Manifest } from "../../core/model/manifest";
@@ -96,6 +97,7 @@ export async function readInputs(
   }
   // A kustomization's patches are not whole manifests, and their errors would mislead.
   if (errors.length > 0) throw inputFailure(inputs.refusals.length > 0 ? inputs.refusals : errors);
+  inputs.files = withoutOwnedDeclarations(inputs.files, ({ origin }, note) => inputs.notes.push({ origin, ...note }));
   const piped = inputs.files.find(({ origin }) => origin === STDIN);
   if (piped) piped.project = projectBeside(inputs.files) ?? pipedProject(process.cwd());
   return inputs;

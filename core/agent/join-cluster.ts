@@ -3,6 +3,7 @@ import { NodeReporter } from "../cluster/node/reporter";
 import { ObjectCache } from "../cluster/objects/cache";
 import { BoundPodSource } from "../cluster/pods/bound-pods";
 import { startMirrorPods } from "../cluster/pods/mirror-pods";
+import { warnOfNewerFields } from "../cluster/pods/newer-fields";
 import { startStatusWriter } from "../cluster/pods/status-writer";
 import { openCluster } from "../kube/connect";
 import type { CertificateSources, CertifiedCluster } from "../kube/node-certificate";
@@ -67,6 +68,7 @@ export async function prepareMembership(options: ClusterOptions, stateDir: strin
     const bound = new BoundPodSource();
     const known = records.all().map(({ pod }) => pod.metadata);
     loops.keep("follows the cluster's pods", signal, () => bound.follow(client, nodeName, known, signal));
+    warnOfNewerFields(records, recordEvent);
     startStatusWriter({ ...deps, records, bound });
     startMirrorPods({ ...deps, records, bound, node: started, recordEvent });
     return {

@@ -34,6 +34,7 @@ export function kubeletConfigOf(input: ConfigzInput): object {
     clusterDomain: dns.clusterDomain,
     clusterDNS: dns.clusterDNS,
     maxPods: policy.maxPods,
+    seccompDefault: policy.seccompDefault ?? false,
     syncFrequency: formatDuration(policy.syncFrequencyMs),
     crashLoopBackOff: { maxContainerRestartPeriod: formatDuration(policy.maxRestartBackoffMs) },
     podLogsDir,

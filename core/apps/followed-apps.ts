@@ -1,6 +1,7 @@
 import { dirname } from "node:path";
 import type { Clock } from "../lib/clock";
 import { Notifier } from "../lib/notifier";
+import { withoutOwnedDeclarations } from "../manifests/owned-objects";
 import type { AppUpdate } from "../model/app";
 import type { Declaration, Diagnostic, Source } from "../model/manifest";
 import { workloadLabel } from "../model/workload";
@@ -59,7 +60,7 @@ export class FollowedApps {
   #apply(written: Map<string, Contents & { gone?: boolean }>, newSecrets = new Set<string>()): void {
     const { catalog } = this.facts;
     const unread = catalog.contents.filter(({ source }) => catalog.follows(source) && !written.has(sourceKey(source)));
-    const files = this.#withApps([...written.values(), ...unread]);
+    const files = this.#withApps(withoutOwnedDeclarations([...written.values(), ...unread]));
     const problems: Diagnostic[] = [];
     const refused = this.#refusedSources(files, newSecrets, problems);
     const accepted = files.map((file) => (refused.has(file) ? { ...file, declarations: this.#storedIn(file) } : file));

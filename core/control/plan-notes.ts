@@ -1,14 +1,14 @@
 import type { SyncPlan } from "../apps/plan";
 import { missingReference } from "../podspec/references";
 import type { ClaimBinder } from "../sources/claim-binder";
-import { claimSizeNote } from "../sources/claim-size";
+import { newClaimNotes } from "../sources/claim-notes";
 import { declarationsIn, describeObject, type Entry } from "../sources/entry";
 import type { NodeObjects } from "./node-objects";
 
 /** planNotes tells of new claims and bindings, and of pods that will lack a ConfigMap, a Secret or a claim. */
 export function planNotes({ catalog, claims }: NodeObjects, plan: SyncPlan, claimsAfter: ClaimBinder): string[] {
   const applied = plan.changes.flatMap(({ after }) => after ?? []);
-  const sizeNote = claimSizeNote(
+  const claimNotes = newClaimNotes(
     applied.map(({ declaration }) => declaration),
     declarationsIn(catalog.contents),
   );
@@ -21,7 +21,7 @@ export function planNotes({ catalog, claims }: NodeObjects, plan: SyncPlan, clai
     const lacks = !applied.includes(entry) && !lackOf(entry, claims) && lackOf(entry, claimsAfter);
     return lacks ? `${describeObject(entry.declaration)} stays, and lacks this when it next starts: ${lacks}` : [];
   });
-  return [...bindingNotes(claims, claimsAfter), ...(sizeNote ? [sizeNote] : []), ...waiting, ...deprived];
+  return [...bindingNotes(claims, claimsAfter), ...claimNotes, ...waiting, ...deprived];
 }
 
 /** Returns the message that an entry's pods will show for the first object that they need and that is not there. */

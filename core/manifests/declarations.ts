@@ -11,6 +11,7 @@ import { readHook, releaseOf } from "./helm-hooks";
 import { readCronJob, readJob } from "./jobs";
 import { type Kind, namespaceFor, objectLabel } from "./kinds";
 import type { WrittenObject } from "./objects";
+import { makersOf } from "./owned-objects";
 import { readPersistentVolume } from "./persistent-volumes";
 import { PodBudget } from "./pod-budget";
 import { makePod, withoutTokens } from "./pods";
@@ -68,7 +69,8 @@ function declareOne({ kind, node }: WrittenObject, context: DeclareContext): Dec
   const helm = { release: releaseOf(written.value), hook: readHook(written) };
   const refusal = diagnostics.takeRefusal();
   if (diagnostics.errors.length > errorsBefore) return undefined;
-  const declaration = { kind, ...name, line: node.line, object, ...helm };
+  const madeBy = makersOf({ kind, node });
+  const declaration = { kind, ...name, line: node.line, object, ...helm, ...(madeBy && { madeBy }) };
   if (!refusal) return declaration;
   if (kind !== "PersistentVolumeClaim") return { ...declaration, refusal };
   // A refusal holds back only pods, and those that use this claim would start on an empty volume.

@@ -4,7 +4,7 @@ import { type Diagnostics, quoted } from "./diagnostics";
 import type { Field } from "./field";
 import { namespaceFor } from "./kinds";
 import type { WrittenObject } from "./objects";
-import { textAt } from "./yaml/tree";
+import { type Node, textAt } from "./yaml/tree";
 
 const HOOK_ANNOTATION = "helm.sh/hook";
 const WEIGHT_ANNOTATION = "helm.sh/hook-weight";
@@ -52,6 +52,13 @@ export function readHook(metadata: Field<ObjectMeta>): HelmHook | undefined {
   const isNumber = /^[-+]?\d+$/.test(weight.value ?? "0");
   if (!isNumber) weight.note("is not a whole number, so it counts as 0");
   return { events, weight: isNumber ? Number(weight.value ?? 0) : 0 };
+}
+
+/** Tells whether Helm rendered a file, by the comment that it puts above each object or by the labels that charts set. */
+export function isChartOutput(text: string, documents: Node[]): boolean {
+  const isLabelled = (node: Node): boolean =>
+    ["app.kubernetes.io/managed-by", "heritage"].some((key) => textAt(node, "metadata", "labels", key) === "Helm");
+  return /^# Source: \S+\/templates\//m.test(text) || documents.some(isLabelled);
 }
 
 /** Returns the name of the Helm release that an object's labels give, in today's form or in that of older charts. */

@@ -2,6 +2,7 @@ import { closest, type Diagnostics, quoted } from "./diagnostics";
 import { Field } from "./field";
 import { isKind, KINDS, type Kind } from "./kinds";
 import { BUILT_IN_KINDS } from "./schema";
+import { hasEncryptedKind, isEncrypted, reportEncrypted } from "./sops";
 import { checkKeys, type Validation } from "./structure";
 import { describe } from "./values";
 import { type MapNode, type Node, textAt } from "./yaml/tree";
@@ -33,6 +34,9 @@ export function* objectsIn(
     return root.error(`is ${describe(node)}, not a Kubernetes object. ${advice}`);
   }
   const kind = textAt(node, "kind") ?? implied.kind;
+  // An operator's own kind may be encrypted on purpose, and is skipped like any other.
+  const isRead = kind !== undefined && (isKind(kind) || kind.endsWith("List"));
+  if (hasEncryptedKind(node) || (isRead && isEncrypted(node))) return reportEncrypted(node, diagnostics);
   const apiVersion = textAt(node, "apiVersion") ?? implied.apiVersion;
   if (!kind) return reportMissing(node, root, "kind", "Pod");
   if (!apiVersion) return reportMissing(node, root, "apiVersion", isKind(kind) ? KINDS[kind].apiVersion : "v1");

@@ -4,10 +4,11 @@ import { adviceFor } from "./advice";
 import { DNS_LABEL } from "./checks/rules";
 import { declare } from "./declarations";
 import { byLine, Diagnostics, ManifestError, quoted } from "./diagnostics";
-import { withoutIdleHooks } from "./helm-hooks";
+import { isChartOutput, withoutIdleHooks } from "./helm-hooks";
 import { MAX_MANIFEST_BYTES } from "./limits";
 import { objectsIn } from "./objects";
 import { recognise, recogniseUnparsed } from "./other-files";
+import { withoutOwnedObjects } from "./owned-objects";
 import type { Validation } from "./structure";
 import { type Decoded, decode } from "./yaml/decode";
 import { parseDocuments } from "./yaml/parse";
@@ -75,9 +76,12 @@ function readContent(source: Decoded, diagnostics: Diagnostics, options: ReadOpt
   }
   const other = recognise(documents, options.origin);
   if (other) return { declarations: [], other };
-  const written = documents.flatMap((document) => [...objectsIn(document, diagnostics, options.validate)]);
-  const { objects, skippedHooks } = withoutIdleHooks(written, diagnostics, options.namespace);
-  return { declarations: declare(objects, diagnostics, options), ...(skippedHooks.length > 0 && { skippedHooks }) };
+  const validate = options.validate === "strict" && isChartOutput(source.text, documents) ? "chart" : options.validate;
+  const written = documents.flatMap((document) => [...objectsIn(document, diagnostics, validate)]);
+  const unowned = withoutOwnedObjects(written, diagnostics, options.namespace);
+  const { objects, skippedHooks } = withoutIdleHooks(unowned, diagnostics, options.namespace);
+  const declarations = declare(objects, diagnostics, { ...options, validate });
+  return { declarations, ...(skippedHooks.length > 0 && { skippedHooks }) };
 }
 
 function withCause(error: Diagnostic, lines: string[]): Diagnostic {

@@ -5,7 +5,8 @@ import { type Suggestion, suggestFor } from "./suggestions";
 import { describe, readScalar } from "./values";
 import { isNull, type MapNode, type Node } from "./yaml/tree";
 
-export type Validation = "strict" | "warn";
+/** `warn` turns unknown and repeated keys into notes. `chart` does that only for repeated keys, as Helm takes those. */
+export type Validation = "strict" | "chart" | "warn";
 
 interface StructureContext {
   kind: string;
@@ -59,7 +60,7 @@ function readStruct(node: MapNode, name: string, struct: StructType, field: Fiel
     const type = fieldType(struct, key);
     if (type === undefined) {
       const suggestion = suggestFor(key, struct, context.kind, field.path);
-      if (suggestion?.kind === "misspelt" && context.validate === "strict") accountedFor.add(suggestion.name);
+      if (suggestion?.kind === "misspelt" && context.validate !== "warn") accountedFor.add(suggestion.name);
       reportUnknownKey(field.child(key), `is not a field of ${name}`, suggestion, context.validate);
     } else if (type !== "dropped" && !isNull(value)) {
       const member =
@@ -111,7 +112,7 @@ function reportReplacedKeys({ replaced }: MapNode, parent: Field, validate: Vali
     } else if (parent.path === "" && key === "kind") {
       // Letting this pass would drop a whole object.
       field.error(`is also on line ${firstLine}. Put a line of --- between objects`, line);
-    } else if (validate === "warn") {
+    } else if (validate !== "strict") {
       field.note(`is also on line ${firstLine}; the last one counts`, line);
     } else {
       const advice = key === "name" ? ', or begin a new item with "- "' : "";

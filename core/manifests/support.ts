@@ -1,5 +1,5 @@
 import type { Field } from "./field";
-import { itemType, STRUCTS } from "./schema";
+import { fieldType, itemType, STRUCTS } from "./schema";
 import { SUPPORT } from "./support-table";
 
 export interface UnsupportedField {
@@ -7,6 +7,25 @@ export interface UnsupportedField {
   /** Otherwise it is only noted. */
   refused: boolean;
   message: string;
+}
+
+export const NEWER_FIELD = "is newer than podwright";
+
+/** These fields of a newer API change what runs, and are refused. The value, if any, is what podwright does anyway. */
+const NEWER_REFUSED = new Map<string, string | undefined>([
+  ["GRPCAction.mode", "Plaintext"],
+  ["HTTPGetAction.protocol", "HTTP1"],
+  ["EmptyDirVolumeSource.mode", undefined],
+  ["VolumeMount.bindMountOptions", undefined],
+]);
+/** A newer API names the owners of a volume's files with these keys, in several types. */
+const NEWER_OWNER_KEYS = ["user", "defaultUser"];
+
+/** Judges a field that the schema lacks. Only a newer API server's pod has one. */
+function* newerField(field: Field, type: string, key: string): Generator<UnsupportedField> {
+  const name = `${type}.${key}`;
+  if (field.value === null || field.value === NEWER_REFUSED.get(name)) return;
+  yield { field, refused: NEWER_REFUSED.has(name) || NEWER_OWNER_KEYS.includes(key), message: NEWER_FIELD };
 }
 
 /** Each field of a sound value that podwright does not act on. */
@@ -22,7 +41,9 @@ export function* unsupportedFields(parent: Field, type: string): Generator<Unsup
   for (const key of Object.keys(value)) {
     const field = parent.child(key);
     const rule = noted[key] ?? refused[key];
-    if (!rule) yield* unsupportedFields(field, struct.fields[key] ?? "");
+    const inner = fieldType(struct, key);
+    if (inner === undefined) yield* newerField(field, type, key);
+    else if (!rule) yield* unsupportedFields(field, inner);
     else if (field.present && !rule.quiet(field.value))
       yield { field, refused: !(key in noted), message: rule.message };
   }

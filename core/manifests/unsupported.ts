@@ -3,19 +3,29 @@ import { mountedVolumes } from "../podspec/volumes";
 import { checkPod, type PodTemplate } from "./checks/pod";
 import { Diagnostics } from "./diagnostics";
 import { Field } from "./field";
-import { unsupportedFields } from "./support";
+import { NEWER_FIELD, unsupportedFields } from "./support";
 
 /** The first field of an API server's pod that podwright cannot honour. */
 export function firstUnsupported(pod: Pod): string | undefined {
   const spec = withoutClusterFeatures(pod);
-  const diagnostics = new OnlyRefusals("the API server");
-  const root = Field.root({ kind: "list", line: 0, items: [] }, diagnostics);
+  const diagnostics = new OnlyRefusals();
+  const root = rootFor(diagnostics);
   for (const { field, refused } of unsupportedFields(root.holding({ spec }).child("spec"), "PodSpec")) {
     if (refused) return `${field.path} is not supported by podwright`;
   }
   checkPod(root.holding<PodTemplate>({ ...pod, spec }));
   const refusal = diagnostics.takeRefusal();
   return refusal && `${refusal.field}: ${refusal.message}`;
+}
+
+/** Returns the paths of an API server's pod that the schema lacks, and that do not keep the pod from running. */
+export function newerFieldsOf({ spec }: Pod): string[] {
+  const found = unsupportedFields(rootFor(new OnlyRefusals()).holding({ spec }).child("spec"), "PodSpec");
+  return [...found].flatMap(({ field, refused, message }) => (message === NEWER_FIELD && !refused ? field.path : []));
+}
+
+function rootFor(diagnostics: Diagnostics): Field {
+  return Field.root({ kind: "list", line: 0, items: [] }, diagnostics);
 }
 
 /** Leaves out what only a manifest is refused for. The rest keeps its place, for the message. */
@@ -39,5 +49,9 @@ function withoutClusterFeatures(pod: Pod): PodSpec {
 
 /** The server has validated the pod, and its word on what is valid stands. */
 class OnlyRefusals extends Diagnostics {
+  constructor() {
+    super("the API server");
+  }
+
   override error(): void {}
 }

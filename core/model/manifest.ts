@@ -31,6 +31,8 @@ export interface Declaration extends ObjectRef {
   /** The object is part of this Helm release. */
   release?: string;
   hook?: HelmHook;
+  /** In an export, these workloads of its namespace made the object: its controller, and then the one above that. */
+  madeBy?: { kind: string; name: string }[];
   /** A hook gets a new number each time that it is to run. The number goes into its pods, and so into their UIDs. */
   run?: number;
   /** A rollback has chosen these images in place of what their names stand for now. */

@@ -16,6 +16,8 @@ export interface PodContext {
   pod: Pod;
   node: NodeFacts;
   objects: ObjectLookup;
+  /** A container that names no seccomp profile gets the engine's default one, instead of none. */
+  seccompDefault?: boolean;
 }
 
 export interface RunningPodContext extends PodContext {

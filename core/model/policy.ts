@@ -22,6 +22,8 @@ export interface Policy {
   probeInitialDelayMs: number;
   /** Only pods from these sources may share each of the host's namespaces. */
   hostSources: Record<"hostNetwork" | "hostPID" | "hostIPC", readonly PolicySource[]>;
+  /** An API pod's container that has no seccompProfile gets the engine's default filter, as a manifest's always does. */
+  seccompDefault?: boolean;
   maxPods: number;
   /** New pods are refused while less than this is free. */
   lowDiskBytes: number;

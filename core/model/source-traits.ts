@@ -22,6 +22,8 @@ export interface SourceTraits {
   defaulted: boolean;
   /** The pod stays Ready while it stops, because a cluster's proxies fall back on terminating pods that still serve. */
   servesWhileStopping: boolean;
+  /** A container with no seccompProfile gets the engine's default filter, whatever `--seccomp-default` says. */
+  seccompDefault: boolean;
 }
 
 const STATIC = {
@@ -31,6 +33,7 @@ const STATIC = {
   local: true,
   defaulted: false,
   servesWhileStopping: false,
+  seccompDefault: true,
 } as const;
 
 const TRAITS: Record<SourceKind, SourceTraits> = {
@@ -46,6 +49,7 @@ const TRAITS: Record<SourceKind, SourceTraits> = {
     local: false,
     defaulted: true,
     servesWhileStopping: true,
+    seccompDefault: false,
   },
 };
 

@@ -1,6 +1,7 @@
 import { podIPOf } from "../lifecycle/init-order";
 import { OutdatedFiles, type PodContext, type RunningPodContext } from "../model/pod-setup";
 import type { ContainerSummary } from "../model/runtime";
+import { traitsOf } from "../model/source-traits";
 import type { NodeContext, PodHandle, WorkerDeps } from "./worker-context";
 
 /** PodFiles tracks whether one pod's volumes and network files are up to date, and refreshes them. */
@@ -10,12 +11,14 @@ export class PodFiles {
 
   constructor(
     private readonly pod: PodHandle,
-    private readonly deps: Pick<WorkerDeps, "setup" | "node">,
+    private readonly deps: Pick<WorkerDeps, "setup" | "node" | "policy">,
     private readonly nodeContext: Pick<NodeContext, "serviceHosts">,
   ) {}
 
   get context(): PodContext {
-    return { pod: this.pod.record.pod, node: this.deps.node, objects: this.pod.objects };
+    const { record, objects } = this.pod;
+    const seccompDefault = traitsOf(record).seccompDefault || this.deps.policy.seccompDefault;
+    return { pod: record.pod, node: this.deps.node, objects, seccompDefault };
   }
 
   get needRefresh(): boolean {

@@ -31,7 +31,7 @@ export function containerConfigOf(
     tty: container.tty ?? false,
     stopSignal: container.lifecycle?.stopSignal,
     mounts: facts.mounts,
-    security: securityOf(pod, container, facts),
+    security: securityOf(pod, container, { ...facts, seccompDefault: context.seccompDefault }),
     resources: resourcesOf(pod, container, node),
     runtimeHandler: context.objects.runtimeHandler?.(),
   };

@@ -13,11 +13,13 @@ export interface SecurityFacts {
   imageGroups?: number[];
   /** This is the text of the file that `seccompFileOf` names. */
   seccompProfile?: string;
+  /** A container that names no seccomp profile gets the engine's default one, instead of none. */
+  seccompDefault?: boolean;
 }
 
 /** A container's own setting wins over the pod's. */
 export function securityOf(pod: Pod, container: Container, facts: SecurityFacts): Security {
-  const { imageUser, imageGroups = [], seccompProfile } = facts;
+  const { imageUser, imageGroups = [], seccompProfile, seccompDefault } = facts;
   const shared = pod.spec.securityContext ?? {};
   const own = container.securityContext ?? {};
   const uid = own.runAsUser ?? shared.runAsUser;
@@ -30,7 +32,7 @@ export function securityOf(pod: Pod, container: Container, facts: SecurityFacts)
     noNewPrivileges: own.allowPrivilegeEscalation === false,
     readOnlyRoot: own.readOnlyRootFilesystem ?? false,
     ...capabilitiesOf(own.capabilities),
-    seccomp: seccompOf(pod, container, seccompProfile),
+    seccomp: seccompOf(seccompTypeOf(pod, container, seccompDefault), seccompProfile),
     appArmor: appArmorOf(pod, container),
     seLinux: own.seLinuxOptions ?? shared.seLinuxOptions,
   };
@@ -83,10 +85,13 @@ export function seccompFileOf(pod: Pod, container: Container): string | undefine
   throw configError(`localhostProfile "${localhostProfile}" must be a relative path with no '..'`);
 }
 
-/** Kubernetes applies no seccomp filter by default, unlike Docker. */
-function seccompOf(pod: Pod, container: Container, profile: string | undefined): Security["seccomp"] {
+export function seccompTypeOf(pod: Pod, container: Container, seccompDefault = false): string {
+  return seccompSetting(pod, container)?.type ?? (seccompDefault ? "RuntimeDefault" : "Unconfined");
+}
+
+function seccompOf(type: string, profile: string | undefined): Security["seccomp"] {
   if (profile !== undefined) return { profile };
-  return (seccompSetting(pod, container)?.type ?? "Unconfined") === "Unconfined" ? "unconfined" : undefined;
+  return type === "Unconfined" ? "unconfined" : undefined;
 }
 
 function appArmorOf({ metadata, spec }: Pod, container: Container): string | undefined {

@@ -5,6 +5,7 @@ import type { Binding, Claim, PersistentVolume } from "../model/manifest";
 import { fullName, type ObjectName } from "../model/pod";
 import { parseQuantity } from "../model/quantity";
 import { describeHolder, type PathHolder, PathHolders } from "./path-holders";
+import { networkClassProblem } from "./storage-class";
 
 /** A provisioner's name for a volume, as in an exported claim. Here the claim's own folder stands for it. */
 const PROVISIONED = /^pvc-[0-9a-f-]{36}$/;
@@ -53,7 +54,8 @@ export interface BindingResult {
  */
 export function bindClaims(input: BindingInput): BindingResult {
   const { claims, volumes, before } = input;
-  const asksForVolume = ({ spec }: Claim): boolean => Boolean(spec?.volumeName || spec?.selector);
+  const asksForVolume = (claim: Claim): boolean =>
+    Boolean(claim.spec?.volumeName || claim.spec?.selector || networkClassProblem(claim));
   // Most nodes have no volume, and need not look at the disk.
   if (volumes.length + Object.keys(before).length === 0 && !claims.some(asksForVolume))
     return { outcomes: new Map(), bindings: {} };
@@ -93,7 +95,7 @@ class BindingRound {
     // Those that say most about their volume choose first.
     undecided.sort((a, b) => a.rank - b.rank || a.key.localeCompare(b.key, "en", { numeric: true }));
     for (const { claim, key, named } of undecided) {
-      const outcome = named ? this.#byName(key, named) : this.#byMatch(key, claim);
+      const outcome = (named ? this.#byName(key, named) : this.#byMatch(key, claim)) ?? waitForShare(claim);
       if (!outcome) continue;
       this.#decide(key, outcome);
       if (!this.#before.has(key) && this.#staysInOwnFolder(claim.metadata, outcome))
@@ -274,6 +276,11 @@ class BindingRound {
   #ownPath(claim: ObjectName): string {
     return this.input.realPath(this.input.ownPathOf(claim));
   }
+}
+
+function waitForShare(claim: Claim): NewOutcome | undefined {
+  const reason = networkClassProblem(claim);
+  return reason === undefined ? undefined : { kind: "waits", reason };
 }
 
 function reservationOf({ spec }: PersistentVolume): string | undefined {

@@ -4,7 +4,7 @@ import type { Logger } from "../lib/logger";
 import { Notifier } from "../lib/notifier";
 import { skipNote } from "../manifests/advice";
 import { type Declaration, type Diagnostic, formatDiagnostic, type Manifest, type OtherFile } from "../model/manifest";
-import { claimSizeNote } from "./claim-size";
+import { newClaimNotes } from "./claim-notes";
 import { keptHooks, keptNote } from "./skipped-hooks";
 
 export type ManifestReader = (bytes: Uint8Array, origin: string) => Manifest;
@@ -54,8 +54,7 @@ export class ManifestCache {
     const kept = keptHooks(skippedHooks, before);
     const ownNotes = isSkipped ? [skipNote(other, origin)] : kept.map((hook) => keptNote(hook, origin));
     for (const note of [...manifest.notes, ...ownNotes]) this.note(note);
-    const sizeNote = claimSizeNote(manifest.declarations, before);
-    if (sizeNote) this.note({ origin, message: sizeNote });
+    for (const message of newClaimNotes(manifest.declarations, before)) this.note({ origin, message });
     const errors = isSkipped ? [] : manifest.errors;
     const declarations = errors.length === 0 ? [...manifest.declarations, ...kept] : undefined;
     const skipped = [...(manifest.skipped ?? []), ...ownNotes];

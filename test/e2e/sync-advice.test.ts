@@ -3,7 +3,8 @@ import { mkdirSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { eventually } from "../support/eventually";
 import { testNode } from "../support/node";
-import { IDLE, idle, manifestText, pod, shell } from "../support/pods";
+import { IDLE, idle, manifestText, pod, secret, shell } from "../support/pods";
+import { job, replicated } from "../support/workloads";
 
 const piped = (content) => ({ stdin: manifestText(content) });
 const object = (kind, name) => ({ apiVersion: "v1", kind, metadata: { name } });
@@ -36,6 +37,34 @@ test.concurrent("a crash loop shows its next restart, and no attempt is promised
   const { stdout } = await node.cli(["status", "web"]);
   expect(stdout).toContain("To see what it wrote: podwright logs web\n");
   expect(stdout + stderr).not.toContain("Next attempt");
+});
+
+test.concurrent("a call that the default seccomp filter denies is explained, and the quoted log has no Secret", async () => {
+  await using node = testNode();
+  const script = "echo password $PW; grep Seccomp: /proc/self/status; unshare -U true";
+  const envFrom = [{ secretRef: { name: "login" } }];
+  const objects = (name, securityContext) => [
+    secret("login", { PW: "SEKRET-value" }),
+    job(name, { backoffLimit: 0 }, { securityContext, containers: [shell("main", script, { envFrom })] }),
+  ];
+  const { code, stderr } = await node.cli(["sync", "-"], piped(objects("plain", {})));
+  expect(code).toBe(1);
+  expect(stderr).toContain("password [hidden]");
+  expect(stderr).not.toContain("SEKRET");
+  expect(stderr).toContain("default seccomp filter may have denied container main");
+  await node.cli(["sync", "-"], piped(objects("open", { seccompProfile: { type: "Unconfined" } })));
+  expect((await node.cli(["logs", "job/open"])).stdout).toMatch(/Seccomp:\s0/);
+});
+
+test.concurrent("a pod in one file is left to its Deployment in another", async () => {
+  await using node = testNode();
+  const ownerReferences = [{ apiVersion: "apps/v1", kind: "ReplicaSet", name: "web-5d9c7", controller: true }];
+  const made = pod("web-5d9c7-x2k4q", {}, { labels: { "pod-template-hash": "5d9c7" }, ownerReferences });
+  const files = [node.write("pods.yaml", made), node.write("web.yaml", replicated("Deployment", "web"))];
+  const { stdout, stderr } = await node.cli(["sync", "--dry-run", ...files]);
+  expect(stdout).toContain("deployment/web");
+  expect(stdout).not.toContain("x2k4q");
+  expect(stderr).toContain('is left to the Deployment "web"');
 });
 
 test.concurrent("kubectl's forms work, and a wrong word gets the right one", async () => {

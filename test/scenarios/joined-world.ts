@@ -42,7 +42,7 @@ export async function joinedWorld(pods = []) {
     };
   };
   const api = {
-    rejoin: () => world.restart({ joinCluster }),
+    rejoin: (options = {}) => world.restart({ ...options, joinCluster }),
     list(items) {
       followers.at(-1).onList(items);
       return world.advance();

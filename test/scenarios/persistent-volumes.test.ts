@@ -49,6 +49,8 @@ test.each([
   [{ selector: { matchLabels: { tier: "hot" } } }, "of its class and selector"],
   [{ storageClassName: "share" }, "is of the type nfs"],
   [{ storageClassName: "far" }, "nodeAffinity"],
+  [{ storageClassName: "nfs-client" }, 'its class "nfs-client" is network storage'],
+  [{ storageClassName: "efs-sc", volumeName: "pvc-0b1c2d3e-1111-2222-3333-444455556666" }, "is network storage"],
 ])("the claim %j keeps its pod from starting on an empty folder", async (spec, reason) => {
   await using world = await startWorld();
   const nfs = volumeIn(world, "nfs", {
@@ -63,6 +65,31 @@ test.each([
   expect(notes).toEqual([...ofSize, expect.stringContaining(reason)]);
   expect((await world.container("app")).state.waiting.message).toContain(reason);
   expect(existsSync(ownFolder(world))).toBe(false);
+});
+
+test("a claim of a network class waits for a volume of that class", async () => {
+  await using world = await startWorld();
+  await world.sync([claim("data", { storageClassName: "nfs" }), app]);
+  expect(world.running()).toEqual([]);
+  await world.sync(volumeIn(world, "share", { storageClassName: "nfs" }));
+  expect(pathOf(world)).toBe(join(world.dir, "share"));
+});
+
+test("a claim of a network class that has a folder keeps it, with a warning", async () => {
+  await using world = await startWorld();
+  mkdirSync(ownFolder(world), { recursive: true });
+  writeFileSync(join(ownFolder(world), "rows"), "1");
+  await world.sync([claim("data", { storageClassName: "nfs" }), app]);
+  await restartContainer(world);
+  expect(pathOf(world)).toBe(ownFolder(world));
+  expect(JSON.stringify(await world.agent.view.snapshot())).toContain("is network storage");
+});
+
+test("a new claim of any other class is told that it is a local folder", async () => {
+  await using world = await startWorld();
+  const objects = [claim("data", { storageClassName: "longhorn" }), app];
+  expect((await world.sync(objects)).notes).toEqual([expect.stringContaining("a folder on this machine's disk")]);
+  expect((await world.sync(objects)).notes).toEqual([]);
 });
 
 test("a pod starts when the volume that its claim names arrives", async () => {

@@ -4,9 +4,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { ObjectCache } from "../../../core/cluster/objects/cache";
 import { claimedVolumeOf } from "../../../core/cluster/objects/claimed-volume";
+import { warnOfNewerFields } from "../../../core/cluster/pods/newer-fields";
 import { MINUTE, SECOND } from "../../../core/lib/clock";
 import { Failure } from "../../../core/lib/errors";
 import { Loops } from "../../../core/lib/loops";
+import { Notifier } from "../../../core/lib/notifier";
 import { firstUnsupported } from "../../../core/manifests/unsupported";
 import { type ApiCall, ApiError, type ApiFollower, type KubeClient } from "../../../core/model/cluster";
 import type { Container, Pod, PodSpec, Volume } from "../../../core/model/pod";
@@ -325,16 +327,33 @@ describe("an API pod's values", () => {
     ["recursiveReadOnly", container({ volumeMounts: [{ name: "v", mountPath: "/v", recursiveReadOnly: "Enabled" }] })],
     ["hostPath.path", using({ hostPath: { path: "relative" } })],
     ["medium", using({ emptyDir: { medium: "HugePages" } })],
+    ["grpc.mode", container({ readinessProbe: { grpc: { port: 1, mode: "TLS" } } })],
+    ["httpGet.protocol", container({ readinessProbe: { httpGet: { port: 1, protocol: "HTTP2" } } })],
+    ["emptyDir.mode", using({ emptyDir: { mode: 0o700 } })],
+    ["secret.defaultUser", using({ secret: { secretName: "s", defaultUser: 0 } })],
     ["csi", using({ csi: { driver: "disk.example.com" } })],
     ["sysctls", podWith({ securityContext: { sysctls: [{ name: "kernel.msgmax", value: "1" }] } })],
   ])("are refused for %s", (field, pod) => expect(firstUnsupported(pod)).toContain(field));
 
   test.each([
     ["an extended resource", container({ resources: { limits: { "example.com/gpu": "1" } } })],
+    ["a newer field's default", container({ readinessProbe: { httpGet: { port: 1, protocol: "HTTP1" } } })],
+    ["an unknown field", podWith({ schedulingGroup: { podGroupName: "a" } })],
     ["an ephemeral volume", using({ ephemeral: {} })],
     ["a volume that nothing mounts", podWith({ volumes: [{ name: "idle", nfs: { server: "nas", path: "/" } }] })],
     ["a RuntimeClass", podWith({ runtimeClassName: "runc" })],
   ])("may have %s", (_, pod) => expect(firstUnsupported(pod)).toBeUndefined());
+
+  test("get one warning if they are newer than the schema", () => {
+    const [changes, messages] = [new Notifier(), []];
+    warnOfNewerFields({ changes }, (_, { message }) => messages.push(message));
+    const recordOf = (pod) => ({ pod, source: { kind: "api" } });
+    const newer = recordOf(podWith({ tomorrow: true, containers: [appWith({ securityContext: { later: {} } })] }));
+    for (const change of [{ after: recordOf(container({})) }, { after: newer }, { before: newer, after: newer }])
+      changes.notify(change);
+    expect(messages).toEqual([expect.stringContaining("spec.containers[0].securityContext.later")]);
+    expect(messages[0]).toContain("spec.tomorrow");
+  });
 
   test("are not validated a second time", () => {
     const env = Array.from({ length: 500 }, () => ({ name: "" }));
