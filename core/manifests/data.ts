@@ -11,6 +11,7 @@ import { MAX_DATA_BYTES } from "./limits";
 type Data = Record<string, string>;
 
 const ACCESS_MODES = ["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"];
+const COPY_ANNOTATION = /\/(original|applied|last-applied[\w-]*)$/;
 const KEYS_BY_SECRET_TYPE = new Map([
   ["kubernetes.io/dockerconfigjson", [".dockerconfigjson"]],
   ["kubernetes.io/dockercfg", [".dockercfg"]],
@@ -48,7 +49,13 @@ export function readSecret(root: Field<core.Secret>, metadata: Metadata): Secret
   if (secret.type === "kubernetes.io/service-account-token" && !data.token) {
     root.get("type").note("no token is filled in: there are no service accounts without a cluster");
   }
-  return { ...secret, apiVersion: "v1", kind: "Secret", metadata, data };
+  return { ...secret, apiVersion: "v1", kind: "Secret", metadata: withoutCopies(metadata), data };
+}
+
+/** Drops the annotations in which a deployment tool keeps a copy of a Secret. Only its data is stored encrypted. */
+function withoutCopies({ annotations, ...metadata }: Metadata): Metadata {
+  const kept = Object.entries(annotations ?? {}).filter(([key]) => !COPY_ANNOTATION.test(key));
+  return kept.length > 0 ? { ...metadata, annotations: Object.fromEntries(kept) } : metadata;
 }
 
 /** An API server also demands a size and an access mode. Here they only help to pick a PersistentVolume. */

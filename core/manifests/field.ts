@@ -1,4 +1,5 @@
 import { type Diagnostics, quoted } from "./diagnostics";
+import { isFieldName } from "./schema";
 import type { Node } from "./yaml/tree";
 
 interface FieldLocation {
@@ -57,7 +58,7 @@ export class Field<T = unknown> {
       return new Field(value, { ...this.#location, path: `${path}[${key}]`, line: item?.line ?? line, node: item });
     }
     const entry = node?.kind === "map" ? node.entries.get(key) : undefined;
-    const bare = entry?.node.kind === "scalar" && entry.node.value === null;
+    const bare = entry?.node.kind === "scalar" && entry.node.value === null && !isFieldName(key);
     const shown = secret && (bare || !DATA_KEY.test(key)) ? path : pathTo(path, key);
     return new Field(value, { ...this.#location, path: shown, line: entry?.line ?? line, node: entry?.node });
   }

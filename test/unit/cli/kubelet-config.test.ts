@@ -36,6 +36,7 @@ staticPodURLHeader: {X-Token: [a, b]}
 authentication: {x509: {clientCAFile: /ca.crt}}
 clusterDNS: [10.96.0.10]
 maxPods: 7
+seccompDefault: true
 syncFrequency: 0s
 healthzPort: 0
 rotateCertificates: true
@@ -45,7 +46,7 @@ evictionHard: {memory.available: 1Ki, nodefs.available: 0%}
 imageMinimumGCAge: 1m0s`;
   expect(await read(text, "--max-pods=9", "--hostname-override=Edge")).toMatchObject({
     positionals: [join(folder, "manifests")],
-    flags: { "manifest-url-header": ["X-Token:a", "X-Token:b"] },
+    flags: { "manifest-url-header": ["X-Token:a", "X-Token:b"], "seccomp-default": true },
     nodeName: "edge",
     healthPort: undefined,
     serving: { clientCAFile: "/ca.crt" },

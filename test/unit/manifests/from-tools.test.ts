@@ -41,6 +41,14 @@ describe("an export", () => {
     expect(skipped).toHaveLength(items.length - names.length);
   });
 
+  test("of a Secret loses the annotations that hold a copy of it", () => {
+    const annotations = { "kapp.k14s.io/original": '{"stringData":{"a":"SEKRET"}}', "example.com/owner": "shop" };
+    const [secret] = objectsOf(
+      JSON.stringify({ apiVersion: "v1", kind: "Secret", metadata: { name: "a", annotations } }),
+    );
+    expect(secret?.metadata.annotations).toEqual({ "example.com/owner": "shop" });
+  });
+
   test("says who made an object", () => {
     const notes = (...items) => notesOf(items.map((one) => JSON.stringify(one)).join("\n"));
     expect(notes(cron, run)).toEqual([
@@ -48,6 +56,12 @@ describe("an export", () => {
     ]);
     expect(notes(run)).toEqual([expect.stringContaining("runs on its own")]);
   });
+});
+
+test("a Secret's field that a template left empty is named", () => {
+  expect(errorsOf("apiVersion: v1\nkind: Secret\nmetadata:\n  name:\n")).toEqual([
+    expect.stringContaining("metadata.name: is required"),
+  ]);
 });
 
 describe("a chart's output", () => {
