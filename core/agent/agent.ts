@@ -44,7 +44,6 @@ export interface Agent {
 export async function startAgent(options: AgentOptions): Promise<Agent> {
   const { agentRunning, node, clock, loops, store, runtime } = options;
   const listed = await runtime.list();
-  if (agentRunning) store.putSetting("nameSuffix", options.joinCluster ? `-${node.name}` : "");
 
   const stopping = new AbortController();
   const scope = new Scope(agentRunning);
@@ -54,6 +53,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const monitor = new NodeMonitor(options, records, metrics);
   const shared = sharedParts(options, records, monitor, stopping.signal);
   const cluster = options.joinCluster?.(shared);
+  if (agentRunning) store.putSetting("nameSuffix", cluster ? `-${node.name}` : "");
   const objects = loadObjects({
     ...options,
     traits: { name: node.name, labels: options.labels },

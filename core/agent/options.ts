@@ -33,7 +33,8 @@ export interface AgentOptions extends Pick<WorkerDeps, Given> {
   /** Without a proxy, Services are only names. */
   proxy?: ServiceProxy;
   imageCollector?: ImageCollector;
-  joinCluster?(parts: AgentParts): ClusterLink;
+  /** The node is a lone one unless this returns a link. */
+  joinCluster?(parts: AgentParts): ClusterLink | undefined;
 }
 
 /** What an agent lends to the code that links it to a cluster. */

@@ -40,6 +40,8 @@ export class Engine {
   callsUnderWay = 0;
   onCreate: (identity: ContainerIdentity) => void = () => {};
   onStart: (container: FakeContainer) => void = () => {};
+  /** By container ID: the image that it has started with. This outlasts the container. */
+  readonly imageIDs = new Map<string, string>();
   #away = false;
 
   constructor(
@@ -170,6 +172,7 @@ export class Engine {
   #started(container: FakeContainer): void {
     const { random, rates } = this;
     this.invariants.started(container, this.fake.all());
+    this.imageIDs.set(container.id.id, container.imageID);
     this.onStart(container);
     const crashes = container.identity.container !== SANDBOX_NAME && random.chance(rates.misbehave);
     if (!crashes && !this.finishes(container.identity)) return;

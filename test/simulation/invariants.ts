@@ -14,6 +14,8 @@ const STAGES = ["waiting", "active", "stopping", "stopped", "purging"];
 /** An exit this long before the sandbox's had nothing to do with it. */
 const CLEARLY_EARLIER_MS = 10 * SECOND;
 
+const nameOf = ({ namespace, podName }: ContainerIdentity): string => `${namespace}/${podName}`;
+
 interface Run {
   container: FakeContainer;
   sandbox?: FakeContainer;
@@ -100,7 +102,7 @@ export class Invariants {
     const { identity, config } = container;
     const fail = (message: string): void => this.trace.fail(`${containerTag(identity)} starts ${message}`);
     const namesakes = all.filter(
-      (other) => other !== container && other.state === "running" && other.identity.podName === identity.podName,
+      (other) => other !== container && other.state === "running" && nameOf(other.identity) === nameOf(identity),
     );
     for (const { identity: other } of namesakes) {
       const roles = [other.container, identity.container].map((name) => name.replace(/\d+$/, "")).sort();

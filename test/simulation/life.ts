@@ -49,6 +49,16 @@ export class Life {
     return this.alive;
   }
 
+  /** unlessCrashed resolves with undefined if the process ends before it has answered a client. */
+  unlessCrashed<T>(answer: Promise<T>): Promise<T | undefined> {
+    return new Promise((resolve, reject) => {
+      const giveUp = () => resolve(undefined);
+      if (!this.alive) giveUp();
+      this.signal.addEventListener("abort", giveUp);
+      answer.then(resolve, reject).finally(() => this.signal.removeEventListener("abort", giveUp));
+    });
+  }
+
   answered<T>(call: string, answer: Promise<T>): Promise<T> {
     return new Promise((resolve, reject) =>
       answer.then(

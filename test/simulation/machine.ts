@@ -3,12 +3,17 @@ import { ImageFetcher } from "../../core/images/fetcher";
 import { SECOND, sleep } from "../../core/lib/clock";
 import { messageOf } from "../../core/lib/errors";
 import { Loops } from "../../core/lib/loops";
+import { Notifier } from "../../core/lib/notifier";
 import { type PodSetup, SetupError } from "../../core/model/pod-setup";
 import { DEFAULT_POLICY } from "../../core/model/policy";
 import type { PodRecord } from "../../core/model/record";
 import type { Store } from "../../core/model/store";
-import type { PodRecords } from "../../core/store/pod-records";
+import type { ServiceProxy } from "../../core/services/node-services";
+import type { PodRecords, RecordChange } from "../../core/store/pod-records";
 import { FakeClock } from "../support/fake-clock";
+import { FakeDataplane } from "../support/fake-dataplane";
+// An agent loads this when it first needs it, and the simulated clock would not wait for the disk.
+import "../../core/services/proxier";
 import { ApiServer } from "./api-server";
 import { Engine } from "./engine";
 import { Invariants } from "./invariants";
@@ -43,8 +48,13 @@ export class Machine {
   readonly setup = new MemorySetup();
   readonly engine: Engine;
   readonly api: ApiServer;
+  readonly dataplane: FakeDataplane;
+  readonly manifestsStored = new Notifier();
+  readonly recordChanges = new Notifier<RecordChange>();
   /** Set while one runs. */
   running: { agent: Agent; records: PodRecords; life: Life } | undefined;
+  /** These are the last agent's records, also while it is still starting. */
+  records: PodRecords | undefined;
   /** The moments so far at which an agent could have crashed: before and after each runtime call and commit. */
   points = 0;
   crashesAt: (point: number) => boolean = () => false;
@@ -53,10 +63,15 @@ export class Machine {
   #life: Life | undefined;
   #pace = { second: 0, points: 0 };
 
-  constructor(private readonly random: Random) {
+  constructor(
+    private readonly random: Random,
+    /** A lone node is in no cluster, so its Services have addresses. */
+    private readonly isLone = false,
+  ) {
     this.engine = new Engine(this.clock, random.fork(), this.trace, this.invariants);
     this.engine.onCreate = (identity) => this.workloadInvariants.creates({ identity });
     this.engine.onStart = (container) => this.writerInvariants.started(container, this.engine.fake.running());
+    this.dataplane = new FakeDataplane(this.engine.fake);
     this.api = new ApiServer(this.clock, random.fork(), this.trace);
   }
 
@@ -90,15 +105,17 @@ export class Machine {
         images: new ImageFetcher({ runtime, clock: life.clock, env: { DOCKER_CONFIG: "/dev/null" } }),
         readGauges: () => ({}),
         labels: {},
+        proxy: this.isLone ? this.#proxyFor(life) : undefined,
         joinCluster: (parts) => {
-          records = parts.records;
+          records = this.records = parts.records;
           records.changes.listen(({ before, after }) => {
             if (life.alive) this.workloadInvariants.changed({ before, after }, records.all());
             if (life.alive && after) this.writerInvariants.published(after);
             if (life.alive && after) invariants.published(after);
             else if (life.alive && before) invariants.removed(before.pod.metadata.uid);
+            if (life.alive) this.recordChanges.notify({ before, after });
           });
-          return this.api.join(life, records);
+          return this.isLone ? undefined : this.api.join(life, records);
         },
       });
       if (life.alive) this.running = { agent, records, life };
@@ -136,10 +153,20 @@ export class Machine {
       apply();
       if (uid) this.#unsaved.delete(uid);
       if (uid) this.workloadInvariants.stored(subject as PodRecord);
+      if (method === "updateManifests") this.manifestsStored.notify();
       if (method === "updateManifests") this.workloadInvariants.manifestsStored(this.store.manifests());
       if (method === "updateManifests") this.writerInvariants.manifestsStored();
       if (isCommit) life.reaches(method, "after");
     });
+  }
+
+  /** A write to the kernel is a point to crash at. */
+  #proxyFor(life: Life): ServiceProxy {
+    const dataplane = guarded(this.dataplane, (method, [table], apply) => {
+      const writes = method === "clear" || (method === "apply" && !Bun.deepEquals(table, this.dataplane.table));
+      return (writes ? life.reaches(`${method} of rules`) : life.alive) ? apply() : new Promise(() => {});
+    });
+    return { ...this.dataplane.proxy(), openDataplane: async () => dataplane };
   }
 
   #setupFor(life: Life): PodSetup {

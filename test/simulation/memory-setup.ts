@@ -1,7 +1,11 @@
+import { basename, dirname } from "node:path";
+import { Notifier } from "../../core/lib/notifier";
 import type { ContainerIdentity, Mount } from "../../core/model/container-config";
-import type { Container } from "../../core/model/pod";
+import type { Container, Pod } from "../../core/model/pod";
 import type { ClaimData, PodContext, PodSetup, RunningPodContext } from "../../core/model/pod-setup";
+import { SetupError } from "../../core/model/pod-setup";
 import type { ImageDetails } from "../../core/model/runtime";
+import { missingReference } from "../../core/podspec/references";
 import { resourcesOf } from "../../core/podspec/resources";
 import { containerConfig, sandboxConfig } from "../support/runtime-configs";
 
@@ -11,7 +15,7 @@ const folderOf = ({ container, attempt }: ContainerIdentity): string => `${conta
 function mountsOf({ pod }: PodContext, { volumeMounts = [] }: Container): Mount[] {
   return volumeMounts.map(({ name, mountPath, readOnly = false }) => {
     const claim = pod.spec.volumes.find((volume) => volume.name === name).persistentVolumeClaim.claimName;
-    return { hostPath: `/state/claims/default/${claim}`, containerPath: mountPath, readOnly };
+    return { hostPath: `/state/claims/${pod.metadata.namespace}/${claim}`, containerPath: mountPath, readOnly };
   });
 }
 
@@ -20,8 +24,12 @@ export class MemorySetup implements PodSetup {
   /** Each pod's folder, with those of its containers' runs. */
   readonly folders = new Map<string, Set<string>>();
 
-  async preflight() {
-    return undefined;
+  /** A pod's ConfigMaps, Secrets and claims were looked up. `missing` says which was not there. */
+  readonly lookups = new Notifier<{ pod: Pod; missing?: string }>();
+  readonly #claimFolders = new Set<string>();
+
+  async preflight({ pod, objects }: PodContext) {
+    return missingReference(pod, objects);
   }
 
   async sandboxConfig(_context: PodContext, identity: ContainerIdentity) {
@@ -38,12 +46,17 @@ export class MemorySetup implements PodSetup {
     identity: ContainerIdentity,
     image: ImageDetails,
   ) {
+    const missing = missingReference(context.pod, context.objects);
+    this.lookups.notify({ pod: context.pod, missing: missing?.message });
+    if (missing) throw new SetupError(missing.reason, missing.message);
+    const mounts = mountsOf(context, container);
+    for (const { hostPath } of mounts) this.#claimFolders.add(hostPath);
     this.#folder(identity.podUid).add(folderOf(identity));
     const resources = resourcesOf(context.pod, container, context.node);
     return containerConfig(identity, context.sandbox.id, {
       image: image.id,
       resources,
-      mounts: mountsOf(context, container),
+      mounts,
     });
   }
 
@@ -72,7 +85,8 @@ export class MemorySetup implements PodSetup {
   }
 
   readonly claims: ClaimData = {
-    list: () => [],
+    list: (namespace) =>
+      [...this.#claimFolders].flatMap((path) => (dirname(path) === `/state/claims/${namespace}` ? basename(path) : [])),
     mountsOf: async () => [],
     isSubPath: () => false,
     remove: async () => false,

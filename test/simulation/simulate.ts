@@ -1,6 +1,7 @@
 import { MINUTE, SECOND } from "../../core/lib/clock";
 import { SANDBOX_NAME } from "../../core/model/container-config";
 import { divergence } from "./convergence";
+import { Deployer } from "./deployer";
 import { type FaultRates, NO_FAULTS } from "./engine";
 import { STRANGER } from "./invariants";
 import { Machine } from "./machine";
@@ -18,13 +19,15 @@ const CONVERGENCE_MS = 15 * MINUTE;
 /** Covers a resync of each pod. */
 const REST_MS = 70 * SECOND;
 
-type Person = User | Operator | Mover;
+type Person = User | Operator | Mover | Deployer;
 
-/** A third of the seeds have workloads, a sixth have claims that change hands, and the others have single pods. */
+/** A third of the seeds have workloads, a sixth have claims that change hands, a sixth apps, and a third single pods. */
 function personOf(seed: number) {
   if (seed % 3 === 0) return Operator;
-  return seed % 6 === 4 ? Mover : User;
+  return { 4: Mover, 5: Deployer }[seed % 6] ?? User;
 }
+
+export const hasApps = (seed: number): boolean => personOf(seed) === Deployer;
 
 export interface Scenario {
   seed: number;
@@ -43,7 +46,7 @@ export interface Outcome extends Scenario {
 export async function simulate(scenario: Scenario): Promise<Outcome> {
   const { seed, crashAt } = scenario;
   const random = new Random(seed);
-  const machine = new Machine(random.fork());
+  const machine = new Machine(random.fork(), hasApps(seed));
   const { clock, engine, trace } = machine;
   const user = new (personOf(seed))(machine, random.fork());
   const crashes = random.fork();

@@ -1,24 +1,28 @@
 import { type Clock, SECOND } from "../../core/lib/clock";
 import { SANDBOX_NAME } from "../../core/model/container-config";
 import type { Declaration } from "../../core/model/manifest";
-import { isReady, WORKLOAD_ANNOTATION } from "../../core/model/pod";
+import { isReady, type Pod, WORKLOAD_ANNOTATION } from "../../core/model/pod";
 import { holdsName, type PodRecord } from "../../core/model/record";
 import type { StoredManifest } from "../../core/model/store";
 import type { RecordChange } from "../../core/store/pod-records";
 import type { FakeContainer } from "../support/fake-container";
+import { keyOf, ordinalOf as ordinalOfPod, ownerOf, podSpecOf } from "./app-model";
 import { containerTag, podTag, type Trace } from "./trace";
 
 /** A pod that has been ready for this long is available under any settings that the simulation uses. */
 const SURELY_AVAILABLE_MS = 5 * SECOND;
 
 const workloadOf = ({ pod }: PodRecord) => pod.metadata.annotations?.[WORKLOAD_ANNOTATION];
-const ordinalOf = ({ pod }: PodRecord) => Number(pod.metadata.name.split("-")[1]);
+const ordinalOf = ({ pod }: PodRecord) => ordinalOfPod(pod);
+/** A Deployment takes over the pods of a StatefulSet with its name, and the other way round. */
+const familyOf = ({ pod }: PodRecord) => ownerOf(pod).replace(/^(deployment|statefulset)\//, "");
+const versionOf = (key: string, { subdomain }: Pod["spec"]) => `${key} ${subdomain}`;
 const serves = (record: PodRecord) => !record.deletion && isReady(record.status);
 
 /** Holds the controllers to their manifests, with arithmetic of its own. */
 export class WorkloadInvariants {
-  /** The runs that may not begin again: a Job's by UID, and a schedule's by name. */
-  readonly #spent = new Set<string>();
+  /** The runs that may not begin again: a Job's by UID, with its version, and a schedule's by name. */
+  readonly #spent = new Map<string, string | undefined>();
   /** The pods that were within `replicas` at some time. Scaling down may take them whatever the others do. */
   readonly #replicas = new Set<string>();
   #declarations: Declaration[] = [];
@@ -35,9 +39,9 @@ export class WorkloadInvariants {
     if (!label) return;
     const { uid, name } = record.pod.metadata;
     const fail = (message: string) => this.trace.fail(`${podTag(name, uid)} ${message}`);
-    const workload = this.#declarations.find((one) => label === `${one.kind.toLowerCase()}/${one.name}`)?.object;
-    const siblings = all.filter((other) => workloadOf(other) === label && other.pod.metadata.uid !== uid);
-    if (!after && label.startsWith("cronjob") && !name.includes("run")) this.#spent.add(name);
+    const workload = this.#declarations.find((one) => keyOf(one) === ownerOf(record.pod))?.object;
+    const siblings = all.filter((other) => familyOf(other) === familyOf(record) && other.pod.metadata.uid !== uid);
+    if (!after && label.startsWith("cronjob") && !name.includes("run")) this.#spent.set(name, undefined);
     if (!after) this.#replicas.delete(uid);
     if (!after || !workload) return;
     const { kind, spec } = workload;
@@ -64,17 +68,23 @@ export class WorkloadInvariants {
       fail(`is stopped, which leaves ${left} ready of the ${floor} that must be`);
   }
 
-  stored({ pod: { metadata }, outcome, deletion }: PodRecord): void {
+  stored({ pod, outcome, deletion }: PodRecord): void {
+    const { metadata } = pod;
     const label = metadata.annotations?.[WORKLOAD_ANNOTATION];
-    if (label?.startsWith("job") && outcome?.phase === "Succeeded" && !deletion) this.#spent.add(metadata.uid);
-    if (label?.startsWith("cronjob") && outcome && !metadata.name.includes("run")) this.#spent.add(metadata.name);
+    if (label?.startsWith("job") && outcome?.phase === "Succeeded" && !deletion)
+      this.#spent.set(metadata.uid, versionOf(ownerOf(pod), pod.spec));
+    if (label?.startsWith("cronjob") && outcome && !metadata.name.includes("run"))
+      this.#spent.set(metadata.name, undefined);
   }
 
   manifestsStored(manifests: StoredManifest[]): void {
+    const jobs = () =>
+      this.#declarations.filter(({ kind }) => kind === "Job").map((one) => versionOf(keyOf(one), podSpecOf(one)));
+    const before = jobs();
     this.#declarations = manifests.flatMap(({ declarations }) => declarations);
-    // A Job that was deleted may run anew.
-    if (this.#declarations.some(({ kind }) => kind === "Job")) return;
-    for (const key of this.#spent) if (!key.startsWith("tick")) this.#spent.delete(key);
+    // A Job that was deleted or replaced may run anew when it is put back.
+    const added = jobs().filter((version) => !before.includes(version));
+    for (const [uid, version] of this.#spent) if (added.includes(version)) this.#spent.delete(uid);
   }
 
   /** The agent asks for a container. */

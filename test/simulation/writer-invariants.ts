@@ -12,8 +12,8 @@ export interface Grant {
   claim: string;
 }
 
-const claimsWrittenBy = ({ config }: FakeContainer): string[] =>
-  (config.mounts ?? []).filter(({ readOnly }) => !readOnly).map(({ hostPath }) => hostPath.split("/").at(-1));
+const foldersWrittenBy = ({ config }: FakeContainer): string[] =>
+  (config.mounts ?? []).filter(({ readOnly }) => !readOnly).map(({ hostPath }) => hostPath);
 
 /**
  * WriterInvariants checks that no folder has two writers by the agent's action. It goes by what running containers mount,
@@ -40,12 +40,13 @@ export class WriterInvariants {
 
   started(container: FakeContainer, running: FakeContainer[]): void {
     const { podUid } = container.identity;
-    for (const claim of claimsWrittenBy(container)) {
+    for (const folder of foldersWrittenBy(container)) {
+      const claim = folder.split("/").at(-1);
       const isAllowed = (other: FakeContainer): boolean =>
         claim !== SOLE_CLAIM &&
         this.#shared.has(`${claim} ${this.#owners.get(podUid)} ${this.#owners.get(other.identity.podUid)}`);
       const rival = running.find(
-        (other) => other.identity.podUid !== podUid && claimsWrittenBy(other).includes(claim) && !isAllowed(other),
+        (other) => other.identity.podUid !== podUid && foldersWrittenBy(other).includes(folder) && !isAllowed(other),
       );
       if (rival)
         this.trace.fail(
