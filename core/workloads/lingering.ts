@@ -93,12 +93,25 @@ function isOfJob({ metadata }: Pod): boolean {
 }
 
 /** A workload with the strategy Recreate asks never to run beside the version before it. */
-function possibleSuccessors({ workloads, records }: LingeringInput): Successor[] {
-  return workloads.pods().flatMap(({ pod }) => {
-    const [owner, record] = [workloads.ownerOf(pod.metadata), records.get(pod.metadata.uid)];
+function possibleSuccessors(input: LingeringInput): Successor[] {
+  return comingPods(input).flatMap(({ pod, owner }) => {
+    const record = input.records.get(pod.metadata.uid);
     const recreates = owner?.workload && isReplicated(owner.workload) && strategyOf(owner.workload).type === "Recreate";
     return !owner || recreates || isOfJob(pod) || record?.outcome?.phase === "Succeeded" ? [] : { pod, owner, record };
   });
+}
+
+/** comingPods returns the wanted pods, and the first pod of each StatefulSet that waits to ask for it. */
+function comingPods({ catalog, workloads }: LingeringInput): { pod: Pod; owner: Declared | undefined }[] {
+  const wanted = workloads.pods().map(({ pod }) => ({ pod, owner: workloads.ownerOf(pod.metadata) }));
+  const busy = new Set(wanted.map(({ owner }) => owner?.key));
+  const waiting = [...catalog.entries.values()].filter(
+    ({ key, object }) => object.kind === "StatefulSet" && !busy.has(key),
+  );
+  return [
+    ...wanted,
+    ...waiting.flatMap((entry) => entry.pods.slice(0, 1).map((pod) => ({ pod, owner: declaredOf(entry) }))),
+  ];
 }
 
 /** routesTo returns the Services' ports that lead to a pod. A named targetPort leads only to pods that have it. */

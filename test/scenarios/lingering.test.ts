@@ -224,3 +224,22 @@ test("old pods also linger for a workload of another kind that has their name, a
   await world.advance(MINUTE);
   expect(world.pods()).toEqual(OLD);
 });
+
+test.each(["StatefulSet", "Deployment"])(
+  "pods linger for a %s that is put back while its earlier pods are still being removed",
+  async (kind) => {
+    const old = backend("old", {}, {}, kind);
+    await using world = await serving([old]);
+    const release = world.runtime.hang("remove");
+    await world.sync([web, backend("new")], prune);
+    await world.advance(10 * SECOND);
+    await world.sync([web, old], prune);
+    await world.advance(10 * SECOND);
+    expect(world.pods()).toEqual(NEW);
+    await world.restart();
+    expect(world.pods()).toEqual(NEW);
+    release();
+    await world.advance(MINUTE);
+    expect(world.pods()).toEqual(OLD);
+  },
+);
