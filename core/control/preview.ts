@@ -70,7 +70,7 @@ export function previewSync(
   const claimsAfter = node.claims.preview(plan.after);
   const { whole = plan } = plan;
   refuseSecondWriter(request, whole, (whole === plan ? claimsAfter : node.claims.preview(whole.after)).folders());
-  const changes = syncChanges(node, plan, claimsAfter);
+  const changes = syncChanges(node, request, plan, claimsAfter);
   const notes = [...plan.notes, ...planNotes(node, plan, claimsAfter), ...reviewServices(whole.after)];
   if (request.mode === "delete") {
     const deleted = plan.changes.map(({ declaration }) => declaration);

@@ -1,7 +1,7 @@
 import type { ObjectChange, SyncPlan } from "../apps/plan";
 import { templateClaimsOf } from "../manifests/workload-pods";
 import { fullName } from "../model/pod";
-import type { SyncChange } from "../model/sync";
+import type { SyncChange, SyncRequest } from "../model/sync";
 import { isReplicated, isWorkload } from "../model/workload";
 import type { ClaimBinder } from "../sources/claim-binder";
 import { keyOf } from "../sources/entry";
@@ -14,7 +14,12 @@ import { pendingDeletions } from "./plan-services";
 import { type PodChangeDeps, podChanges, reasonToGo } from "./pod-changes";
 
 /** syncChanges lists each object of a plan, and after a workload the claims and pods that it stands for. */
-export function syncChanges(node: PodChangeDeps, plan: SyncPlan, claimsAfter: ClaimBinder): SyncChange[] {
+export function syncChanges(
+  node: PodChangeDeps,
+  request: SyncRequest,
+  plan: SyncPlan,
+  claimsAfter: ClaimBinder,
+): SyncChange[] {
   const named = new Set(plan.changes.map(({ declaration }) => keyOf(declaration)));
   const podsOf = podChanges(node, plan.after);
   const retained = new Set(node.catalog.retained.map(keyOfObject));
@@ -46,7 +51,7 @@ export function syncChanges(node: PodChangeDeps, plan: SyncPlan, claimsAfter: Cl
       const isRemovedClaim = change.kind === "PersistentVolumeClaim" && !plan.after.claim(change);
       return isRemovedClaim ? { ...change, volumePath: node.claims.volumePathOf(change) } : change;
     });
-  return [...changes, ...pendingDeletions(node, plan, changes)];
+  return [...changes, ...pendingDeletions(node, request, plan, changes)];
 }
 
 /** Lists the claims that a StatefulSet's templates stand for, before or after the change. */

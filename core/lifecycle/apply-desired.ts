@@ -12,6 +12,7 @@ import { holdingBackSizes } from "./resize";
 export function applyDesired(start: PodRecord, desired: DesiredPod, now: number): PodRecord {
   const { pod, source, gates, ended, deletionGraceSeconds } = desired;
   let record: PodRecord = { ...start, pod: keepingEphemeral(start, pod), source, gates };
+  if (desired.app) record.app = desired.app;
   if (desired.pinnedImages)
     record.pinnedImages = Object.keys(desired.pinnedImages).length > 0 ? desired.pinnedImages : undefined;
   // A record with no status is new, but its pod may already run. The API server then knows the sizes that it has.

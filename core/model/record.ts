@@ -12,6 +12,7 @@ export type Stage = "waiting" | "active" | "stopping" | "stopped" | "purging";
 export interface DesiredPod {
   pod: Pod;
   source: Source;
+  app?: string;
   /** This names a feature that the pod needs and podwright lacks. */
   unsupported?: string;
   /** A rollback has chosen these images. It is absent for a pod of an earlier version, which keeps those that it has. */
@@ -67,6 +68,8 @@ export interface PodWaitingReason extends Refusal {
 export interface PodRecord {
   pod: Pod;
   source: Source;
+  /** The pod's manifest belongs to this app, or did when it was removed. */
+  app?: string;
   stage: Stage;
   createdAt: number;
   startTime?: number;

@@ -279,14 +279,21 @@ export class WorkloadManager {
   }
 
   #handOverPods(
-    { key, source, unsupported, pinnedImages = {} }: Declared,
+    { key, source, app, unsupported, pinnedImages = {} }: Declared,
     before: WantedPod[],
     after: WantedPod[],
   ): void {
     const names = new Set(after.map(({ pod }) => pod.metadata.name));
     for (const { pod } of before) if (!names.has(pod.metadata.name)) this.#want(key, pod.metadata, undefined);
     for (const { pod, ended, deferred, upToDate } of after)
-      this.#want(key, pod.metadata, { pod, source, ended, deferred, ...(upToDate && { unsupported, pinnedImages }) });
+      this.#want(key, pod.metadata, {
+        pod,
+        source,
+        app,
+        ended,
+        deferred,
+        ...(upToDate && { unsupported, pinnedImages }),
+      });
   }
 
   #askForExplanation(controlled: Controlled, failure: RolloutFailure | undefined): void {

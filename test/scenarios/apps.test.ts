@@ -215,3 +215,22 @@ test("a rename without --prune is refused if both workloads would write to one f
   await world.deploy("shop", renamed, PRUNE);
   expect(world.steps()).toBe("-db-0:main +postgres-0:main");
 });
+
+test.each([
+  ["a prune", (world) => world.deploy("shop", [claim("data"), writer("db")], { mode: "prune" })],
+  ["a rollback", (world) => world.rollback("shop", { revision: 1 })],
+  ["a deletion of the app", (world) => world.deleteApp("shop")],
+])("%s that is sent again still waits for the pods that it removed, and not for another app's", async (_, remove) => {
+  await using world = await appWorld();
+  const slowToStop = (name) =>
+    replicated("Deployment", name, {}, { containers: [idle("slow")], terminationGracePeriodSeconds: 100 });
+  world.runtime.behave("slow", { ignoresStop: true });
+  await world.deploy("shop", [claim("data"), writer("db")]);
+  await world.deploy("shop", [slowToStop("admin"), service("admin")]);
+  await world.deploy("blog", slowToStop("editor"));
+  await world.deleteApp("blog");
+  await remove(world);
+  await world.restart();
+  const { changes } = await remove(world);
+  expect(changes.filter(({ action }) => action === "delete")).toMatchObject([{ name: "admin-0", pending: "delete" }]);
+});
