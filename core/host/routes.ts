@@ -3,10 +3,10 @@ import { readKernelFile } from "./kernel-files";
 import { attribute, findAttribute, NETLINK, NLM_F_CREATE, NLM_F_DUMP, nested, netlink, uint32 } from "./netlink";
 
 const [AF_INET, AF_BRIDGE] = [2, 7];
-const [RTM_SETLINK, RTM_GETADDR, RTM_NEWROUTE, RTM_DELROUTE] = [19, 22, 24, 25];
+const [RTM_GETLINK, RTM_SETLINK, RTM_GETADDR, RTM_NEWROUTE, RTM_DELROUTE] = [18, 19, 22, 24, 25];
 const [RTA_DST, RTA_OIF, RTA_PRIORITY] = [1, 4, 6];
 const [RT_TABLE_MAIN, RTPROT_STATIC, RT_SCOPE_LINK, RTN_UNICAST] = [254, 4, 253, 1];
-const [IFA_LOCAL, IFLA_PROTINFO, IFLA_BRPORT_MODE] = [2, 12, 4];
+const [IFA_LOCAL, IFLA_IFNAME, IFLA_PROTINFO, IFLA_BRPORT_MODE] = [2, 3, 12, 4];
 const LOOPBACK_INDEX = 1;
 
 export interface Route extends Subnet {
@@ -58,10 +58,41 @@ export function changeLoopbackRoute(change: "add" | "remove", subnet: Subnet, me
   });
 }
 
+/** A PodCable is what tells a pod's packets from those of a later container with the same IP address. */
+export interface PodCable {
+  mac: string;
+  /** This is the machine's end of the pod's veth pair. */
+  hostDevice?: string;
+}
+
+const readEth0 = (pid: number, file: string): string =>
+  readKernelFile(`/proc/${pid}/root/sys/class/net/eth0/${file}`).trim();
+
+/** Reads the cable of the container that has the process `pid`. There is none once the process has gone. */
+export function readCable(pid: number): PodCable | undefined {
+  const [mac, peer] = [readEth0(pid, "address"), Number(readEth0(pid, "iflink"))];
+  if (!/^(\w\w:){5}\w\w$/.test(mac) || !peer) return undefined;
+  return { mac, hostDevice: findLink(peer)?.name };
+}
+
+/** Looks up a network device by its index or its name. */
+export function findLink(key: number | string): { index: number; name?: string } | undefined {
+  let link: ReturnType<typeof findLink>;
+  const body = [uint32(0), uint32(typeof key === "number" ? key : 0), new Uint8Array(8)];
+  if (typeof key === "string") body.push(attribute(IFLA_IFNAME, Buffer.from(`${key}\0`)));
+  netlink(
+    { what: "find a device", protocol: NETLINK.route, type: RTM_GETLINK, body, harmless: ["ENODEV"] },
+    (answer) => {
+      const name = findAttribute(answer.subarray(16), IFLA_IFNAME)?.toString().slice(0, -1);
+      link = { index: answer.readUInt32LE(4), name };
+    },
+  );
+  return link;
+}
+
 /** Lets a bridge send frames back to the port that they came from. `pid` is a process in the container behind it. */
 export function enableHairpin(pid: number): void {
-  const link = (file: string): number => Number(readKernelFile(`/proc/${pid}/root/sys/class/net/eth0/${file}`));
-  const peer = link("iflink");
+  const peer = Number(readEth0(pid, "iflink"));
   if (!peer) return;
   netlink({
     what: "turn on hairpin mode",

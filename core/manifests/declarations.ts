@@ -3,7 +3,7 @@ import type { Declaration, NodeObject } from "../model/manifest";
 import type { Metadata } from "../model/pod";
 import { checkName, readLabelling } from "./checks/metadata";
 import { checkPod, type PodTemplate } from "./checks/pod";
-import { DNS_LABEL, DNS_SUBDOMAIN, SERVICE_NAME, type TextRule } from "./checks/rules";
+import { DNS_LABEL, DNS_SUBDOMAIN, type TextRule } from "./checks/rules";
 import { readClaim, readConfigMap, readSecret } from "./data";
 import { type Diagnostics, quoted } from "./diagnostics";
 import { Field } from "./field";
@@ -37,7 +37,7 @@ type Root = Field<{ metadata?: ObjectMeta; spec?: unknown }>;
 
 /** As an API server cuts `generateName`. */
 const LONGEST_NAME_PREFIX = 58;
-const NAME_RULES: Partial<Record<Kind, TextRule>> = { Service: SERVICE_NAME, StatefulSet: DNS_LABEL };
+const NAME_RULES: Partial<Record<Kind, TextRule>> = { Service: DNS_LABEL, StatefulSet: DNS_LABEL };
 
 /** Checks a file's objects, and returns them in the file's order. */
 export function declare(written: WrittenObject[], diagnostics: Diagnostics, options: DeclareOptions): Declaration[] {

@@ -3,7 +3,7 @@ import type * as core from "kubernetes-types/core/v1";
 import { isAssignable, parseSubnet, singleAddress } from "../lib/ipv4";
 import type { Service } from "../model/manifest";
 import type { Metadata } from "../model/pod";
-import { portText, protocolOf, requestedAddress } from "../model/service";
+import { annotationItems, portText, protocolOf, requestedAddress, SOURCE_RANGES_ANNOTATION } from "../model/service";
 import { checkLabels } from "./checks/metadata";
 import {
   checkPort,
@@ -59,6 +59,9 @@ export function readService(root: Field<core.Service>, metadata: Metadata): Serv
   }
   for (const address of spec.get("externalIPs").items()) checkAddress(address, HOST_ADDRESS);
   for (const range of spec.get("loadBalancerSourceRanges").items()) requireText(range, ADDRESS_RANGE);
+  const annotation = root.get("metadata").get("annotations").get(SOURCE_RANGES_ANNOTATION);
+  for (const range of annotationItems({ metadata }, SOURCE_RANGES_ANNOTATION))
+    checkText(annotation.holding(range), ADDRESS_RANGE);
   checkRange(spec.get("sessionAffinityConfig").get("clientIP").get("timeoutSeconds"), 1, MOST_AFFINITY_SECONDS);
   checkNodePorts(
     spec

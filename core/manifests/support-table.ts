@@ -39,7 +39,6 @@ function unsupported(feature: string, ...quietValues: unknown[]): Rule {
 const NO_SCHEDULER = "has no effect: nothing is scheduled on one node";
 const ONLY_CRITICAL = "has no effect on one node, except to mark a pod as system-critical";
 const NO_ACCOUNTS = "has no effect: there are no service accounts without a cluster";
-const ON_THE_NODE = "has no effect: a LoadBalancer opens its ports on the node's addresses";
 const NO_VOLUME_CLASSES = rule("has no effect: a volume is a folder on this node");
 const WINDOWS = rule("has no effect on Linux");
 const OBJECT = "apiVersion kind metadata spec";
@@ -258,13 +257,11 @@ export const SUPPORT: Record<string, Support> = {
   ServiceSpec: {
     // On one node all traffic is local, and a client from outside keeps its address under either policy.
     supported: `allocateLoadBalancerNodePorts clusterIP clusterIPs externalIPs externalName externalTrafficPolicy
-      healthCheckNodePort internalTrafficPolicy loadBalancerSourceRanges ports publishNotReadyAddresses selector
-      sessionAffinity sessionAffinityConfig trafficDistribution type`,
+      healthCheckNodePort internalTrafficPolicy loadBalancerClass loadBalancerIP loadBalancerSourceRanges ports
+      publishNotReadyAddresses selector sessionAffinity sessionAffinityConfig trafficDistribution type`,
     noted: {
       ipFamilies: rule("have no effect: Services are IPv4 only", ["IPv4"]),
       ipFamilyPolicy: rule("has no effect: Services are IPv4 only", "SingleStack"),
-      loadBalancerClass: rule(ON_THE_NODE),
-      loadBalancerIP: rule(`${ON_THE_NODE}. For another address, use externalIPs`),
     },
   },
   SessionAffinityConfig: { supported: "clientIP" },

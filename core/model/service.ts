@@ -8,6 +8,8 @@ export interface ProxySettings {
   serviceCIDR?: string;
   /** Ports open on the node's addresses in these ranges, or on all of them if the list is empty. */
   nodePortAddresses: string[];
+  /** A LoadBalancer with a `loadBalancerClass` opens on the node's addresses in its class's ranges, and no others. */
+  loadBalancerClasses?: { name: string; range: string }[];
 }
 
 export const DEFAULT_PROXY_SETTINGS: ProxySettings = { mode: "iptables", nodePortAddresses: [] };
@@ -16,8 +18,10 @@ export const DEFAULT_PROXY_SETTINGS: ProxySettings = { mode: "iptables", nodePor
 export interface OpenPort {
   port: number;
   protocol: string;
-  /** The port is open on this external IP or, by default, on the node's addresses. */
+  /** The port is open on this address or, by default, on all of the node's. */
   address?: string;
+  /** A process has since taken the port on these addresses of the node. */
+  except?: string[];
   /** Connections go to this `port` of the Service. */
   servicePort: number;
 }
@@ -33,6 +37,8 @@ export interface ServiceAllocation {
   open: OpenPort[];
   /** These messages say what the Service asks for and cannot have. */
   problems: string[];
+  /** These messages say why a LoadBalancer is not open yet. Unlike problems, they do not fail a sync. */
+  notes?: string[];
 }
 
 export interface ServicesState {
@@ -63,6 +69,13 @@ export function requestedAddress({ spec }: Pick<Service, "spec">): string | unde
 
 export function protocolOf({ protocol }: Pick<ServicePort, "protocol">): string {
   return protocol || "TCP";
+}
+
+export const SOURCE_RANGES_ANNOTATION = "service.beta.kubernetes.io/load-balancer-source-ranges";
+
+/** Returns the items of an annotation that is a list with commas. */
+export function annotationItems({ metadata }: Pick<Service, "metadata">, key: string): string[] {
+  return (metadata.annotations?.[key] ?? "").split(",").flatMap((item) => item.trim() || []);
 }
 
 /** Returns text such as `80/TCP`. */

@@ -64,21 +64,24 @@ export function allocate(input: AllocationInput): ServicesState {
     return { ...fallback, error: `${complaint}. Meanwhile addresses come from ${fallback.range ?? "nowhere"}` };
   }
   const addresses = allocateAddresses(services, before, range, used);
-  const ports = allocatePorts({
-    owner,
-    services,
-    pods,
-    machine,
-    before,
-    nodePortAddresses: settings.nodePortAddresses,
-  });
+  const ports = allocatePorts({ owner, services, pods, machine, before, settings });
   const allocations = services.map(({ metadata }) => {
     const name = fullName(metadata);
     const { address, problem } = addresses.get(name) ?? {};
-    const { nodePorts = {}, open = [], problems = [] } = ports.get(name) ?? {};
-    return [name, { address, nodePorts, open, problems: problem ? [problem, ...problems] : problems }];
+    const { nodePorts = {}, open = [], problems = [], notes = [] } = ports.get(name) ?? {};
+    return [
+      name,
+      {
+        address,
+        nodePorts,
+        open,
+        problems: problem ? [problem, ...problems] : problems,
+        ...(notes.length > 0 && { notes }),
+      },
+    ];
   });
-  return { range: subnetText(range), allocations: Object.fromEntries(allocations) };
+  const error = machine.obstacle;
+  return { range: subnetText(range), allocations: Object.fromEntries(allocations), ...(error && { error }) };
 }
 
 /** previewAllocation is `allocate` for the moment when the input's pods have replaced those in `records`. */

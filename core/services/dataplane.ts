@@ -75,6 +75,8 @@ export interface MachineNetwork {
   otherNodesPorts: TakenPort[];
   /** Some of this node's rules are in the firewall. */
   hasRules: boolean;
+  /** This says what on the machine keeps the rules from working in full. */
+  obstacle?: string;
 }
 
 /** Dataplane is the kernel's side of Services. Only one of `survey`, `apply` and `clear` is under way at a time. */

@@ -13,7 +13,7 @@ import type { Catalog } from "../sources/catalog";
 import type { PodRecords } from "../store/pod-records";
 import type { Dataplane } from "./dataplane";
 import type { Proxier } from "./proxier";
-import { problemsOf, reviewOf, type ServicesReview, servicesNamedIn } from "./review";
+import { notesOf, problemsOf, reviewOf, type ServicesReview, servicesNamedIn } from "./review";
 
 /** ServiceProxy is how a node gives its Services addresses. It is not used while the node has no Service. */
 export interface ServiceProxy {
@@ -206,5 +206,5 @@ export class NodeServices {
 
 function complaintsOf(state: ServicesState): Set<string> {
   if (state.namesOnly) return new Set([namesOnlyNote(state.namesOnly)]);
-  return new Set([...(state.error ? [state.error] : []), ...problemsOf(state)]);
+  return new Set([...(state.error ? [state.error] : []), ...problemsOf(state), ...notesOf(state)]);
 }

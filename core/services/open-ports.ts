@@ -7,6 +7,7 @@ import type { Service } from "../model/manifest";
 import { fullName, type Pod } from "../model/pod";
 import {
   type OpenPort,
+  type ProxySettings,
   portKey,
   portText,
   protocolOf,
@@ -14,6 +15,7 @@ import {
   type ServicesState,
 } from "../model/service";
 import type { MachineNetwork, TakenPort } from "./dataplane";
+import { openingOf } from "./load-balancer";
 import { firstFree } from "./placement";
 
 const NODE_PORTS = { first: 30000, count: 2768 };
@@ -26,7 +28,7 @@ interface PortsInput {
   pods: Pod[];
   machine: MachineNetwork;
   before: ServicesState;
-  nodePortAddresses: string[];
+  settings: ProxySettings;
 }
 
 /** PortClaims records who has which port. A claim with no address covers all of the node's addresses. */
@@ -45,17 +47,22 @@ class PortClaims {
   }
 
   holderOf(wanted: Omit<TakenPort, "holder">): string | undefined {
+    return this.against(wanted)[0]?.holder;
+  }
+
+  /** Returns all the claims that collide with a port. */
+  against(wanted: Omit<TakenPort, "holder">): TakenPort[] {
     const collides = ({ address }: TakenPort): boolean =>
       address === wanted.address ||
       (!(address && wanted.address) && this.isNodeAddress(address ?? wanted.address ?? ""));
-    return this.#byPort.get(portText(wanted))?.find(collides)?.holder;
+    return this.#byPort.get(portText(wanted))?.filter(collides) ?? [];
   }
 }
 
 /** Returns for each Service its node ports, and those of the ports that it asks for that can be opened. */
 export function allocatePorts(input: PortsInput): Map<string, PortAllocation> {
-  const { owner, services, pods, machine, before } = input;
-  const ranges = input.nodePortAddresses.flatMap((text) => parseSubnet(text) ?? []);
+  const { owner, services, pods, machine, before, settings } = input;
+  const ranges = settings.nodePortAddresses.flatMap((text) => parseSubnet(text) ?? []);
   const isNodeAddress = (address: string): boolean =>
     machine.addresses.includes(address) && (ranges.length === 0 || ranges.some((range) => contains(range, address)));
   const claims = new PortClaims(isNodeAddress);
@@ -66,17 +73,25 @@ export function allocatePorts(input: PortsInput): Map<string, PortAllocation> {
     const name = fullName(service.metadata);
     const had = before.allocations[name];
     const nodePorts = knownNodePorts(service, had);
-    const allocation: PortAllocation = { nodePorts, open: [], problems: [] };
+    const { addresses, notes } = openingOf(service, { settings, addresses: machine.addresses, isNodeAddress });
+    const onNode = (port: OpenPort): OpenPort[] => addresses?.map((address) => ({ ...port, address })) ?? [port];
+    const allocation: PortAllocation = { nodePorts, open: [], problems: [], notes };
     const take = (port: OpenPort): void => {
       claims.add({ ...port, holder: `Service ${name}` });
       allocation.open.push(port);
     };
-    return { service, name, had, allocation, take, wanted: wantedPorts(service, nodePorts) };
+    return { service, name, had, allocation, take, onNode, wanted: wantedPorts(service, nodePorts, onNode) };
   });
   for (const { wanted, had, take } of drafts) {
     const wasOpen = (port: OpenPort): boolean =>
       had?.open.some((old) => portText(old) === portText(port) && old.address === port.address) ?? false;
-    for (const port of wanted) if (wasOpen(port) && !holderOf(port)) take(port);
+    for (const port of wanted.filter((one) => wasOpen(one) && !claims.holderOf(one))) {
+      // A process that binds the port on one address gets it there, and the Service keeps it on the others.
+      const bound = listeners.against(port).map(({ address }) => address);
+      if (bound.length === 0) take(port);
+      else if (!port.address && bound.every((address) => address !== undefined))
+        take(Object.assign(port, { except: [...new Set(bound)].sort() }));
+    }
   }
   for (const claim of [...pods.flatMap(hostPortClaims), ...machine.otherNodesPorts]) claims.add(claim);
   for (const { wanted, allocation, name, take } of drafts) {
@@ -90,7 +105,7 @@ export function allocatePorts(input: PortsInput): Map<string, PortAllocation> {
       else allocation.problems.push(describeClash(port, holder));
     }
   }
-  for (const { service, allocation, name, take } of drafts) {
+  for (const { service, allocation, name, take, onNode } of drafts) {
     for (const port of portsWithNodePort(service).filter((port) => !allocation.nodePorts[portKey(port)])) {
       const nth = (index: number): OpenPort => leadingTo(port, NODE_PORTS.first + index);
       const index = firstFree(
@@ -103,7 +118,7 @@ export function allocatePorts(input: PortsInput): Map<string, PortAllocation> {
         continue;
       }
       allocation.nodePorts[portKey(port)] = nth(index).port;
-      take(nth(index));
+      onNode(nth(index)).forEach(take);
     }
   }
   const inOrder = (a: OpenPort, b: OpenPort): number =>
@@ -142,14 +157,17 @@ function leadingTo(port: ServicePort, number: number, address?: string): OpenPor
   return { port: number, protocol: protocolOf(port), servicePort: port.port, ...(address && { address }) };
 }
 
-function wantedPorts({ spec }: Service, nodePorts: Record<string, number>): OpenPort[] {
+function wantedPorts(
+  { spec }: Service,
+  nodePorts: Record<string, number>,
+  onNode: (port: OpenPort) => OpenPort[],
+): OpenPort[] {
   const externalIPs = new Set(spec?.externalIPs?.filter((ip) => isIPv4(ip) && isAssignable(singleAddress(ip))));
   return (spec?.ports ?? []).flatMap((port) => {
-    const onNode = new Set([spec?.type === "LoadBalancer" ? port.port : undefined, nodePorts[portKey(port)]]);
-    return [
-      ...[...onNode].flatMap((number) => (number ? [leadingTo(port, number)] : [])),
-      ...[...externalIPs].map((address) => leadingTo(port, port.port, address)),
-    ];
+    const numbers = new Set([spec?.type === "LoadBalancer" ? port.port : undefined, nodePorts[portKey(port)]]);
+    const own = [...numbers].flatMap((number) => (number ? onNode(leadingTo(port, number)) : []));
+    const external = [...externalIPs].map((address) => leadingTo(port, port.port, address));
+    return [...own, ...external.filter((one) => !own.some((other) => Bun.deepEquals(one, other)))];
   });
 }
 

@@ -35,8 +35,12 @@ export function reviewOf(
     // A problem that a Service already had must not keep the rest of its manifest from being edited.
     const fresh = problems.difference(new Set(problemsOf(before, names)));
     if (fresh.size > 0) throw new Failure("failed", [...fresh].join("\n"));
-    return [...problems, ...(planned.error ? [planned.error] : [])];
+    return [...problems, ...notesOf(planned, names), ...(planned.error ? [planned.error] : [])];
   };
+}
+
+export function notesOf({ allocations }: ServicesState, names = Object.keys(allocations)): string[] {
+  return names.flatMap((name) => (allocations[name]?.notes ?? []).map((note) => `Service ${name}: ${note}`));
 }
 
 export function problemsOf({ allocations }: ServicesState, names = Object.keys(allocations)): string[] {

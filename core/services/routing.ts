@@ -1,5 +1,4 @@
 import { isIPv4 } from "node:net";
-import { parseSubnet } from "../lib/ipv4";
 import type { Service } from "../model/manifest";
 import { allContainers, type Container, fullName, isReady, type Pod, type Probe } from "../model/pod";
 import type { PodRecord } from "../model/record";
@@ -7,6 +6,7 @@ import { protocolOf, resolveTarget, type ServicesState, selectorOf, targetPortOf
 import { traitsOf } from "../model/source-traits";
 import { hostnamesOf } from "../podspec/sandbox-config";
 import type { Backend, OwnName, PodNetwork, ServiceRoute } from "./dataplane";
+import { allowedClients } from "./load-balancer";
 
 const AFFINITY_SECONDS = { usual: 10_800, most: 86_400 };
 
@@ -49,14 +49,13 @@ export function serviceRoute(
     }),
   }));
   const seconds = spec.sessionAffinityConfig?.clientIP?.timeoutSeconds ?? AFFINITY_SECONDS.usual;
-  const ranges = spec.loadBalancerSourceRanges ?? [];
   return {
     name: fullName(metadata),
     address,
     ports,
     otherPorts: serving.map(({ network }) => ({ pod: network })),
     open,
-    sourceRanges: ranges.length === 0 ? undefined : ranges.flatMap((text) => parseSubnet(text) ?? []),
+    sourceRanges: allowedClients({ metadata, spec }),
     affinitySeconds:
       spec.sessionAffinity === "ClientIP" ? Math.max(1, Math.min(seconds, AFFINITY_SECONDS.most)) : undefined,
   };

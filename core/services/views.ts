@@ -42,6 +42,7 @@ export function serviceViews(services: Service[], state: ServicesState, pods: Po
       problems: [
         ...(error ? [error] : []),
         ...(allocation?.problems ?? []),
+        ...(allocation?.notes ?? []),
         ...endpointProblems(service, selected, pods),
       ],
       namesOnly,

@@ -17,7 +17,12 @@ export const RELEASED_VERSIONS = Object.keys(RELEASES) as ReleasedVersion[];
 export const LATEST_RELEASE: ReleasedVersion = "0.2.0";
 
 /** These tests call `releasedBinary` where there is no network, so `npm test` calls it first. */
-export const UPGRADE_TESTS = ["test/e2e/upgrade.test.ts", "test/e2e/data.test.ts", "test/faults/state-folder.test.ts"];
+export const UPGRADE_TESTS = [
+  "test/e2e/upgrade.test.ts",
+  "test/e2e/data.test.ts",
+  "test/e2e/reach.test.ts",
+  "test/faults/state-folder.test.ts",
+];
 
 /**
  * Returns the path of a release's executable, which is built once from this repository's history. The build installs

@@ -156,7 +156,7 @@ describe.concurrent("serving another host", () => {
         ...entry,
         "sh",
         "-ec",
-        "for table in filter nat; do iptables -t $table -F; iptables -t $table -X; done",
+        "for table in filter mangle nat; do iptables -t $table -F; iptables -t $table -X; done",
       );
       await expectAllReplicas(2, 10_000);
       expect(await frontContainers()).toEqual(front);

@@ -52,11 +52,13 @@ const wget = async (from: string, url: string, times = 1, on = node) =>
 
 /** Rules and routes, and the switch that lets localhost be led to a pod. */
 async function firewall() {
-  const rules = ((await run("iptables-save", "-t", "filter")) + (await run("iptables-save", "-t", "nat")))
+  const rules = (await Promise.all(["filter", "mangle", "nat"].map((table) => run("iptables-save", "-t", table))))
+    .join("")
     .split("\n")
     .filter((line) => /^(-A|:\S+ - )/.test(line));
   const localnet = readFileSync("/proc/sys/net/ipv4/conf/docker0/route_localnet", "utf8");
-  return [...rules, await run("ip", "route", "show", "dev", "lo"), localnet].join("\n");
+  const filters = await run("tc", "filter", "show", "dev", "docker0", "ingress");
+  return [...rules, filters, await run("ip", "route", "show", "dev", "lo"), localnet].join("\n");
 }
 
 beforeAll(async () => {

@@ -22,11 +22,6 @@ export const DNS_SUBDOMAIN: TextRule = {
   wanted: `up to 253 lower-case letters, digits, "-" and ".", ${ENDS}`,
 };
 
-export const SERVICE_NAME: TextRule = {
-  test: (text) => DNS_LABEL.test(text) && /^[a-z]/.test(text),
-  wanted: 'up to 63 lower-case letters, digits and "-", beginning with a letter and not ending in "-"',
-};
-
 export const QUALIFIED_NAME: TextRule = {
   test(text) {
     const slash = text.indexOf("/");

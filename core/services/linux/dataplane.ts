@@ -1,8 +1,18 @@
 import { writeFileSync } from "node:fs";
 import { forgetClosedConnections, forgetUdpFlows } from "../../host/conntrack";
 import { readKernelFile } from "../../host/kernel-files";
+import { addLoopbackFilter, removeLoopbackFilter } from "../../host/loopback-filter";
+import { hasNftTable } from "../../host/nftables";
 import { isInContainer, sharesNetworkWithEngine } from "../../host/processes";
-import { changeLoopbackRoute, enableHairpin, type Route, readAddresses, readRoutes } from "../../host/routes";
+import {
+  changeLoopbackRoute,
+  enableHairpin,
+  type PodCable,
+  type Route,
+  readAddresses,
+  readCable,
+  readRoutes,
+} from "../../host/routes";
 import { readListeners } from "../../host/sockets";
 import { readConnections, type TcpConnection } from "../../host/tcp-connections";
 import type { Clock } from "../../lib/clock";
@@ -10,9 +20,25 @@ import { digest } from "../../lib/digest";
 import { ifPresent } from "../../lib/errors";
 import { contains, type Subnet, subnetText } from "../../lib/ipv4";
 import type { Dataplane, MachineNetwork, PodNetwork, RoutingTable } from "../dataplane";
-import { emptyRuleset, otherNodesPorts, otherNodesRules, readFirewall, restoreScript, writeFirewall } from "./firewall";
+import {
+  emptyRuleset,
+  type Firewall,
+  otherNodesPorts,
+  otherNodesRules,
+  readFirewall,
+  restoreScript,
+  writeFirewall,
+} from "./firewall";
 import { OwnNameRules } from "./own-names";
-import { chainPrefix, opensOnLocalhost, type PodLinks, type Ruleset, rulesFor, serviceSubnets } from "./rules";
+import {
+  chainPrefix,
+  opensOnLocalhost,
+  type PodLinks,
+  type Ruleset,
+  rulesFor,
+  serviceSubnets,
+  USER_CHAIN,
+} from "./rules";
 import { staleFlowTest, type UdpTargets, udpTargets } from "./udp-flows";
 
 /** The kernel takes any number but 0 for "on". The value 2 shows that podwright turned it on, and may turn it off. */
@@ -51,12 +77,17 @@ export class LinuxDataplane implements Dataplane {
   readonly #ownNames: OwnNameRules;
   #written = emptyRuleset();
   /** The firewall was read in this state. It is forgotten at the next write. */
-  #found: Ruleset | undefined;
+  #found: Firewall | undefined;
   /** This is false while it is not known which chains the firewall has. */
   #inStep = false;
   #engineSeen: boolean;
   #udp: UdpTargets = new Map();
   #hairpins = new Set<string>();
+  /** The keys are sandbox IDs. */
+  #cables = new Map<string, PodCable | undefined>();
+  #hasUserChain = false;
+  /** These devices have been given the loopback filter since the last survey. */
+  readonly #filtered = new Set<string>();
 
   constructor(
     private readonly owner: string,
@@ -74,16 +105,23 @@ export class LinuxDataplane implements Dataplane {
     if (!this.#engineSeen) throw new Error("the engine is rootless, or runs in another network or PID namespace");
     const [found, network] = await Promise.all([readFirewall(this.clock), readMachineNetwork(this.owner)]);
     this.#found = found;
+    this.#hasUserChain = found.filter.has(USER_CHAIN);
+    this.#filtered.clear();
     return {
       ...network,
       otherNodesPorts: otherNodesPorts(found, this.#prefix),
       hasRules: found.nat.has(`${this.#prefix}SERVICES`),
+      obstacle: obstacleIn(found),
     };
   }
 
   async apply(table: RoutingTable): Promise<void> {
     const routes = readRoutes();
-    const links = podLinks(table.pods, routes);
+    const links = {
+      ...podDevices(table.pods, routes),
+      cables: this.#readCables(table.pods),
+      hasUserChain: this.#hasUserChain,
+    };
     const subnets = serviceSubnets(table);
     const present = new Set(routes.filter(({ metric }) => metric === this.#metric).map(subnetText));
     for (const subnet of subnets)
@@ -91,8 +129,7 @@ export class LinuxDataplane implements Dataplane {
     this.#enableHairpins(table);
     const localnet = opensOnLocalhost(table) ? links.devices : [];
     const changed = await this.#write(rulesFor(this.#prefix, table, links), localnet);
-    for (const file of localnet.map(localnetFile))
-      if (readKernelFile(file).trim() === "0") setKernelFile(file, ON_BY_US);
+    for (const device of localnet) this.#allowLocalhost(device);
     this.#removeRoutes(routes, subnets);
     if (changed) this.#forgetFlows(udpTargets(table));
     await this.#ownNames.apply(table.ownNames);
@@ -128,8 +165,11 @@ export class LinuxDataplane implements Dataplane {
     const released = guarded.filter((device) => !localnet.includes(device));
     const found = this.#found ?? (this.#inStep && released.length === 0 ? undefined : await readFirewall(this.clock));
     const shared = guardedDevices(found ? otherNodesRules(found.filter, prefix, "INPUT") : []);
-    for (const file of released.filter((device) => !shared.includes(device)).map(localnetFile))
-      if (readKernelFile(file).trim() === ON_BY_US) setKernelFile(file, "0");
+    for (const device of released.filter((one) => !shared.includes(one))) {
+      if (readKernelFile(localnetFile(device)).trim() === ON_BY_US) setKernelFile(localnetFile(device), "0");
+      removeLoopbackFilter(device);
+      this.#filtered.delete(device);
+    }
 
     const script = restoreScript({ prefix, wanted, written: this.#written, found });
     this.#found = undefined;
@@ -145,6 +185,29 @@ export class LinuxDataplane implements Dataplane {
     this.#written = wanted;
     this.#inStep = true;
     return script !== "";
+  }
+
+  /** Turns on route_localnet. A flush of the firewall leaves that on, so it comes with a filter that a flush leaves too. */
+  #allowLocalhost(device: string): void {
+    const value = readKernelFile(localnetFile(device)).trim();
+    if (value !== "0" && (value !== ON_BY_US || this.#filtered.has(device))) return;
+    addLoopbackFilter(device);
+    this.#filtered.add(device);
+    if (value === "0") setKernelFile(localnetFile(device), ON_BY_US);
+  }
+
+  #readCables(pods: PodNetwork[]): PodLinks["cables"] {
+    const known = this.#cables;
+    const cabled = pods.filter(({ hostNetwork }) => !hostNetwork);
+    this.#cables = new Map(cabled.map(({ sandbox: { id, pid } }) => [id, known.get(id) ?? readCable(pid)]));
+    // The physdev match loads br_netfilter, which would change how all of the machine's bridges are filtered.
+    const seesPorts = filtersBridges();
+    return new Map(
+      cabled.flatMap(({ ip, sandbox }) => {
+        const cable = this.#cables.get(sandbox.id);
+        return cable ? [[ip, seesPorts ? cable : { mac: cable.mac }]] : [];
+      }),
+    );
   }
 
   /** Without hairpin mode, the bridge drops a pod's connection that a Service sends back to the same pod. */
@@ -174,19 +237,30 @@ function setKernelFile(path: string, value: string): void {
 }
 
 function guardedDevices(rules: string[]): string[] {
-  return [...new Set(rules.flatMap((rule) => /-i (\S+)/.exec(rule)?.[1] ?? []))];
+  return [...new Set(rules.flatMap((rule) => /^(?:-[sd] \S+ )?-i (\S+)/.exec(rule)?.[1] ?? []))];
 }
 
-function podLinks(pods: PodNetwork[], routes: Route[]): PodLinks {
+function obstacleIn({ unlisted: [table] = [] }: Firewall): string | undefined {
+  if (table) {
+    const cause = `the firewall's table "ip ${table}" has an nft rule that iptables cannot list`;
+    return `${cause}, so Services may not answer. Move that rule to a table of its own`;
+  }
+  if (!hasNftTable("docker-bridges")) return undefined;
+  const cause = "Docker runs with firewall-backend nftables, and drops what other hosts send to Services' open ports";
+  return `${cause}. Set "firewall-backend": "iptables" in its daemon.json`;
+}
+
+const filtersBridges = (): boolean => readKernelFile("/proc/sys/net/bridge/bridge-nf-call-iptables").trim() === "1";
+
+function podDevices(pods: PodNetwork[], routes: Route[]): Pick<PodLinks, "devices" | "unfilteredSubnets"> {
   const narrowestFirst = routes.filter(({ prefix }) => prefix > 0).sort((a, b) => b.prefix - a.prefix);
   const used = new Set(
     pods.flatMap(({ ip, hostNetwork }) =>
       hostNetwork ? [] : (narrowestFirst.find((route) => contains(route, ip)) ?? []),
     ),
   );
-  const filtered = readKernelFile("/proc/sys/net/bridge/bridge-nf-call-iptables").trim() === "1";
   return {
     devices: [...new Set([...used].map(({ device }) => device))].sort(),
-    unfilteredSubnets: filtered ? [] : [...used].filter(({ prefix }) => prefix < 32),
+    unfilteredSubnets: filtersBridges() ? [] : [...used].filter(({ prefix }) => prefix < 32),
   };
 }

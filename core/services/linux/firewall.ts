@@ -3,15 +3,21 @@ import { runProgram } from "../../lib/run-program";
 import { printable } from "../../lib/text";
 import type { TakenPort } from "../dataplane";
 import { findIptables } from "../support";
-import { type Chains, HOOKS, type Ruleset, type TableName } from "./rules";
+import { type Chains, HOOKS, type Ruleset, type TableName, USER_CHAIN } from "./rules";
 
 const TIMEOUT_MS = 20 * SECOND;
 const LOCK_WAIT_SECONDS = "5";
 const MAX_OUTPUT_BYTES = 64 * 2 ** 20;
-/** The filter table is written first, so that no connection is translated and then dropped. */
-const TABLES = ["filter", "nat"] as const;
+/** The nat table is written last, so that no connection is translated and then dropped. */
+const TABLES = ["filter", "mangle", "nat"] as const;
 
-export const emptyRuleset = (): Ruleset => ({ filter: new Map(), nat: new Map() });
+export const emptyRuleset = (): Ruleset => ({ filter: new Map(), mangle: new Map(), nat: new Map() });
+
+/** A Firewall is what iptables-save lists. */
+export interface Firewall extends Ruleset {
+  /** These tables hold a rule of nft's that iptables cannot show, so it lists none of their chains. */
+  unlisted?: TableName[];
+}
 
 /** Runs iptables-save or iptables-restore, in the network namespace of the process `pid` if one is given. */
 async function run(
@@ -37,8 +43,8 @@ async function run(
   throw new Error(`${what} failed: ${printable(stderr.trim().split("\n").slice(0, 3).join(" ").slice(0, 400))}`);
 }
 
-/** Reads all chains of the filter and nat tables, not only ours. */
-export async function readFirewall(clock: Clock, pid?: number): Promise<Ruleset> {
+/** Reads all chains of the tables that we use, not only ours. */
+export async function readFirewall(clock: Clock, pid?: number): Promise<Firewall> {
   return parseFirewall(await run(clock, pid, "save", []));
 }
 
@@ -46,18 +52,19 @@ export async function writeFirewall(clock: Clock, script: string, pid?: number):
   if (script) await run(clock, pid, "restore", ["--noflush", "--wait", LOCK_WAIT_SECONDS], script);
 }
 
-export function parseFirewall(text: string): Ruleset {
+export function parseFirewall(text: string): Firewall {
   const ruleset = emptyRuleset();
+  const unlisted = TABLES.filter((table) => new RegExp(`^# Table .${table}. is incompatible`, "m").test(text));
   let chains: Chains | undefined;
   for (const line of text.split("\n")) {
-    if (line.startsWith("*")) chains = line === "*nat" ? ruleset.nat : line === "*filter" ? ruleset.filter : undefined;
+    if (line.startsWith("*")) chains = TABLES.flatMap((table) => (line === `*${table}` ? [ruleset[table]] : []))[0];
     else if (line.startsWith(":")) chains?.set(line.slice(1, line.indexOf(" ")), []);
     else if (line.startsWith("-A ")) {
       const end = line.indexOf(" ", 3);
       chains?.get(line.slice(3, end))?.push(line.slice(end + 1));
     }
   }
-  return ruleset;
+  return { ...ruleset, unlisted };
 }
 
 export interface FirewallChange {
@@ -66,44 +73,59 @@ export interface FirewallChange {
   /** This process last wrote these rules. */
   written: Ruleset;
   /** This is the whole firewall, if it has been read since the last write. */
-  found?: Ruleset;
+  found?: Firewall;
 }
 
 /**
- * Returns the input for one `iptables-restore --noflush`: only the chains that differ, and the hooks that are missing
- * or no longer wanted. iptables respells rules, so a chain that was read counts as intact if it has as many as were
- * written.
+ * Returns the input for one `iptables-restore --noflush`: only the chains that differ, and the hooks that are missing,
+ * misplaced or no longer wanted. iptables respells rules, so a chain that was read counts as intact if it has as many as
+ * were written. The hooks of an unlisted table are left alone, since each pass would add them again.
  */
 export function restoreScript({ prefix, wanted, written, found }: FirewallChange): string {
   const scripts = TABLES.map((table) => {
+    const isUnlisted = found?.unlisted?.includes(table);
+    const listed = isUnlisted ? undefined : found?.[table];
     const isIntact = (name: string, rules: string[]): boolean =>
-      Bun.deepEquals(written[table].get(name), rules) && (!found || found[table].get(name)?.length === rules.length);
+      Bun.deepEquals(written[table].get(name), rules) && (!listed || listed.get(name)?.length === rules.length);
     const changed = [...wanted[table]].filter(([name, rules]) => !isIntact(name, rules));
-    const stale = [...(found ?? written)[table].keys()].filter(
+    const stale = [...(listed ?? written[table]).keys()].filter(
       (name) => name.startsWith(prefix) && !wanted[table].has(name),
     );
     const lines = [
       ...[...changed.map(([name]) => name), ...stale].map((name) => `:${name} - [0:0]`),
       ...changed.flatMap(([name, rules]) => rules.map((rule) => `-A ${name} ${rule}`)),
-      ...(found ? hookChanges(prefix, table, wanted[table], found[table]) : []),
-      ...stale.map((name) => `-X ${name}`),
+      ...(listed ? hookChanges(prefix, table, wanted[table], listed) : []),
+      ...(isUnlisted ? [] : stale).map((name) => `-X ${name}`),
     ];
     return lines.length === 0 ? "" : `*${table}\n${lines.join("\n")}\nCOMMIT\n`;
   });
   return scripts.join("");
 }
 
+/** Returns the commands that leave each wanted hook once and in its place, and no other jump to our chains. */
 function hookChanges(prefix: string, table: TableName, wanted: Chains, found: Chains): string[] {
-  return HOOKS.filter((hook) => hook.table === table).flatMap(({ from, to, place }) => {
-    // A built-in chain is not listed until its table is in use.
-    const rules = found.get(from) ?? (from === "DOCKER-USER" ? undefined : []);
-    const jump = `-j ${prefix}${to}`;
-    const present = rules?.filter((rule) => rule === jump) ?? [];
-    if (!wanted.has(prefix + to)) return present.map(() => `-D ${from} ${jump}`);
-    if (!rules || present.length > 0) return [];
-    // The jump goes after the administrator's rules, which may restrict access, and before Docker's final RETURN.
-    const index = place === "first" ? 0 : rules.indexOf("-j RETURN");
-    return [index < 0 ? `-A ${from} ${jump}` : `-I ${from} ${index + 1} ${jump}`];
+  const hooks = HOOKS.filter((hook) => hook.table === table && wanted.has(prefix + hook.to));
+  // A built-in chain is not listed until its table is in use.
+  const chains = new Set(
+    [...found.keys(), ...hooks.map(({ from }) => from)].filter((name) => !name.startsWith(prefix)),
+  );
+  return [...chains].flatMap((from) => {
+    const rules = found.get(from) ?? [];
+    const ours = rules.filter((rule) => rule.startsWith(`-j ${prefix}`));
+    const removals = ours.map((jump) => `-D ${from} ${jump}`);
+    const hook = hooks.find((one) => one.from === from);
+    if (!hook) return removals;
+    const jump = `-j ${prefix}${hook.to}`;
+    const userJump = (among: string[]): number =>
+      hook.place === "after DOCKER-USER" ? among.indexOf(`-j ${USER_CHAIN}`) : -1;
+    // Other nodes' jumps want the same place, so they may come between.
+    const [after, at] = [userJump(rules), rules.indexOf(jump)];
+    const isPlaced =
+      after < 0 || (after < at && rules.slice(after + 1, at).every((rule) => rule.startsWith("-j PODW-")));
+    if (ours.length === 1 && at >= 0 && isPlaced) return [];
+    const before = userJump(rules.filter((rule) => !ours.includes(rule)));
+    const isLast = hook.place !== "first" && before < 0;
+    return [...removals, isLast ? `-A ${from} ${jump}` : `-I ${from} ${before + 2} ${jump}`];
   });
 }
 

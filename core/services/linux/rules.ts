@@ -1,9 +1,11 @@
+import { LOCALHOST_REPLY_MARK } from "../../host/loopback-filter";
+import type { PodCable } from "../../host/routes";
 import { digest } from "../../lib/digest";
 import { contains, type Subnet, singleAddress, subnetText } from "../../lib/ipv4";
 import { type OpenPort, portText } from "../../model/service";
 import type { Backend, RoutingTable, ServiceRoute } from "../dataplane";
 
-export type TableName = "filter" | "nat";
+export type TableName = "filter" | "mangle" | "nat";
 /** Chains maps a chain's name to its rules. */
 export type Chains = Map<string, string[]>;
 export type Ruleset = Record<TableName, Chains>;
@@ -16,6 +18,10 @@ export interface PodLinks {
    * or their replies would not be translated back.
    */
   unfilteredSubnets: Subnet[];
+  /** The keys are the pods' addresses. */
+  cables: Map<string, PodCable>;
+  /** The firewall has Docker's chain for the administrator's rules. */
+  hasUserChain: boolean;
 }
 
 /** Returns the prefix of a node's chain names. It is short because a chain's name has at most 28 characters. */
@@ -23,16 +29,18 @@ export function chainPrefix(owner: string): string {
   return `PODW-${digest(owner).slice(0, 8)}-`;
 }
 
+export const USER_CHAIN = "DOCKER-USER";
+
 /** HOOKS lists the jumps from the machine's chains to ours. */
 export const HOOKS = [
   { table: "nat", from: "PREROUTING", to: "ARRIVING", place: "last" },
   { table: "nat", from: "OUTPUT", to: "SERVICES", place: "last" },
   { table: "nat", from: "POSTROUTING", to: "SNAT", place: "first" },
+  { table: "mangle", from: "PREROUTING", to: "REPLIES", place: "first" },
   { table: "filter", from: "INPUT", to: "INPUT", place: "first" },
   { table: "filter", from: "OUTPUT", to: "REFUSE", place: "first" },
-  // Docker keeps DOCKER-USER ahead of its own rules, which would drop what it did not publish.
-  { table: "filter", from: "DOCKER-USER", to: "FORWARD", place: "last" },
-  { table: "filter", from: "FORWARD", to: "FORWARD", place: "last" },
+  // The jump follows all of the administrator's rules, and precedes Docker's, which drop what Docker did not publish.
+  { table: "filter", from: "FORWARD", to: "FORWARD", place: "after DOCKER-USER" },
 ] as const;
 
 /** Returns the Service range, and the addresses that Services have outside it. */
@@ -45,20 +53,25 @@ export function serviceSubnets({ range, services }: RoutingTable): Subnet[] {
 
 export function opensOnLocalhost({ services, nodePortAddresses: ranges }: RoutingTable): boolean {
   const allowed = ranges.length === 0 || ranges.some((range) => contains(range, "127.0.0.1"));
-  return allowed && services.some(({ open }) => open.some(({ address }) => !address));
+  return services.some(({ open }) => open.some(({ address }) => (address ? address === "127.0.0.1" : allowed)));
 }
 
-/** Returns all of a node's chains. They use no packet marks, which are left to other users of the firewall. */
+/** Returns a match for the connections that were made to an open port, and translated. */
+function cameTo({ protocol, port, address }: OpenPort): string {
+  return `-p ${protocol.toLowerCase()} -m conntrack --ctstate DNAT${address ? ` --ctorigdst ${address}` : ""} --ctorigdstport ${port}`;
+}
+
+const cameToAddress = (subnet: string): string => `-m conntrack --ctstate DNAT --ctorigdst ${subnet}`;
+
+/** Returns all of a node's chains. They mark no connection, and no packet that the machine forwards or sends. */
 export function rulesFor(prefix: string, table: RoutingTable, links: PodLinks): Ruleset {
   const subnets = serviceSubnets(table).map(subnetText);
   const open = table.services.flatMap((service) => service.open);
   const named = (chains: Record<string, string[]>): [string, string[]][] =>
     Object.entries(chains).map(([name, rules]) => [prefix + name, rules]);
-  const toAddress = subnets.map((subnet) => `-m conntrack --ctstate DNAT --ctorigdst ${subnet}`);
-  const toOpenPort = open.map(
-    ({ protocol, port, address }) =>
-      `-p ${protocol.toLowerCase()} -m conntrack --ctstate DNAT${address ? ` --ctorigdst ${address}` : ""} --ctorigdstport ${port}`,
-  );
+  const toAddress = subnets.map(cameToAddress);
+  const toOpenPort = open.map(cameTo);
+  const localnet = opensOnLocalhost(table) ? links.devices : [];
   const untranslated = "-m conntrack ! --ctstate DNAT -j RETURN";
   const opened = (address: boolean): string[] =>
     table.services.flatMap((service) =>
@@ -69,20 +82,29 @@ export function rulesFor(prefix: string, table: RoutingTable, links: PodLinks): 
   const onNode = (
     table.nodePortAddresses.length === 0 ? [""] : table.nodePortAddresses.map((one) => `-d ${subnetText(one)} `)
   ).map((range) => `${range}-m addrtype --dst-type LOCAL -j ${prefix}NODEPORTS`);
+  const toOpenChains = [`-j ${prefix}EXTERNAL`, ...onNode];
 
   const nat = named({
     ARRIVING: [
+      // Translation comes before the kernel's check that a packet for 127.0.0.1 is the machine's own.
+      "-d 127.0.0.0/8 -j RETURN",
+      // Only pods are led from a Service's address. Another host that routes the range here is refused.
+      ...links.devices.flatMap((device) => subnets.map((subnet) => `-i ${device} -d ${subnet} -j ${prefix}ADDRESSES`)),
       // A process of the machine keeps its port, even one that it opens while no agent runs.
       ...(open.length > 0 ? ["-m addrtype --dst-type LOCAL -m socket --nowildcard -j RETURN"] : []),
-      `-j ${prefix}SERVICES`,
+      ...toOpenChains,
     ],
-    SERVICES: [...subnets.map((subnet) => `-d ${subnet} -j ${prefix}ADDRESSES`), `-j ${prefix}EXTERNAL`, ...onNode],
+    SERVICES: [...subnets.map((subnet) => `-d ${subnet} -j ${prefix}ADDRESSES`), ...toOpenChains],
     ADDRESSES: table.services.map(
       ({ name, address }) => `-d ${address} -m comment --comment ${name} -g ${chainOf(prefix, name)}`,
     ),
     EXTERNAL: opened(true),
-    // The other loopback addresses have servers of their own, such as systemd-resolved.
-    NODEPORTS: ["-m iprange --dst-range 127.0.0.2-127.255.255.255 -j RETURN", ...opened(false)],
+    NODEPORTS: [
+      // The other loopback addresses have servers of their own, such as systemd-resolved.
+      "-m iprange --dst-range 127.0.0.2-127.255.255.255 -j RETURN",
+      ...open.flatMap((port) => (port.except ?? []).map((address) => `-d ${address} ${portMatch(port)} -j RETURN`)),
+      ...opened(false),
+    ],
     SNAT: [untranslated, ...[...toAddress, ...toOpenPort].map((ours) => `${ours} -j ${prefix}MASQUERADE`)],
     // Only connections whose reply would not come back through the machine are masqueraded. Other clients keep their
     // address.
@@ -93,25 +115,58 @@ export function rulesFor(prefix: string, table: RoutingTable, links: PodLinks): 
     ].map((match) => `${match} -j MASQUERADE --random-fully`),
   });
 
-  const filter = named({
-    // These devices have route_localnet on, and that must not open the machine's loopback servers to pods.
-    INPUT: (opensOnLocalhost(table) ? links.devices : []).flatMap((device) => [
-      `-i ${device} -d 127.0.0.0/8 -m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT -j DROP`,
-      `-i ${device} -s 127.0.0.0/8 -j DROP`,
+  const mangle = named({
+    REPLIES: [
+      ...localnet.map(
+        (device) =>
+          `-i ${device} -m conntrack --ctdir REPLY --ctorigsrc 127.0.0.0/8 -j MARK --or-mark ${LOCALHOST_REPLY_MARK}`,
+      ),
+      `-p tcp -m conntrack --ctstate INVALID -g ${prefix}INVALID`,
+      "-p tcp ! --tcp-flags SYN SYN -j RETURN",
+      untranslated,
+      ...[...toAddress, ...toOpenPort].map((ours) => `${ours} --ctdir REPLY -g ${prefix}SENDER`),
+    ],
+    // A packet that conntrack calls invalid is not translated back, and the client's answer to it resets the connection.
+    INVALID: [...links.cables.keys()].map((ip) => `-s ${ip} -j DROP`),
+    // While no agent runs, a pod's address may go to another container. That one must not answer for the Service.
+    SENDER: [...links.cables].flatMap(([ip, { mac, hostDevice }]) => [
+      `-s ${ip} -m mac ! --mac-source ${mac} -j DROP`,
+      // Docker before 28 derives the MAC address from the IP address, so only the bridge's port tells the two apart.
+      ...(hostDevice ? [`-s ${ip} -m physdev --physdev-is-in ! --physdev-in ${hostDevice} -j DROP`] : []),
     ]),
+  });
+
+  const toHostNetwork = table.services
+    .filter(({ otherPorts }) => otherPorts.some(({ pod }) => pod.hostNetwork))
+    .flatMap((service) => [cameToAddress(service.address), ...service.open.map(cameTo)]);
+  const filter = named({
+    INPUT: [
+      // These devices have route_localnet on, and that must not open the machine's loopback servers to pods.
+      ...localnet.flatMap((device) => [
+        `-i ${device} -d 127.0.0.0/8 -m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT -j DROP`,
+        `-i ${device} -s 127.0.0.0/8 -j DROP`,
+      ]),
+      ...toHostNetwork.map((ours) => `! -i lo ${ours} --ctdir ORIGINAL -g ${prefix}HOSTNETWORK`),
+    ],
+    // Connections to a pod on the host's network are not forwarded, yet the same rules decide on them.
+    HOSTNETWORK: toHostNetwork.length === 0 ? [] : [...(links.hasUserChain ? [`-j ${USER_CHAIN}`] : []), "-j ACCEPT"],
     FORWARD: [
       `-j ${prefix}REFUSE`,
       untranslated,
-      // Only pods are forwarded to a Service's address. Another host that routes the range here is not let in.
-      ...links.devices.flatMap((device) => toAddress.map((ours) => `-i ${device} ${ours} -j ACCEPT`)),
-      ...toOpenPort.map((ours) => `${ours} -j ACCEPT`),
+      // The device tells our connections from someone else's forward of the same port, such as one to a VM.
+      ...links.devices.flatMap((device) => [
+        `-o ${device} -m conntrack --ctdir ORIGINAL -j ${prefix}ACCEPT`,
+        `-i ${device} -m conntrack --ctdir REPLY -j ${prefix}ACCEPT`,
+      ]),
     ],
+    ACCEPT: [...toAddress, ...toOpenPort].map((ours) => `${ours} -j ACCEPT`),
     // A packet that still has a Service's address here was not translated, so the Service has no pod for it.
     REFUSE: subnets.map((subnet) => `-d ${subnet} -g ${prefix}REJECT`),
     REJECT: ["-p tcp -j REJECT --reject-with tcp-reset", "-j REJECT"],
   });
   return {
     filter: new Map(filter),
+    mangle: new Map(mangle),
     nat: new Map([...nat, ...table.services.flatMap((service) => serviceChains(prefix, service))]),
   };
 }

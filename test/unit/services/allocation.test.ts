@@ -113,3 +113,50 @@ test("an allocated node port avoids those that are asked for or listened on", ()
   const machine = { listeners: [{ port: usual + 1, protocol: "TCP", holder: "a process" }] };
   expect(portOf(given([open, rival], { machine }))).toBe(usual + 2);
 });
+
+test("a process that binds an open port on one address takes it there alone", () => {
+  const services = [opening("a", 80)];
+  const openBeside = (address) => {
+    const machine = { listeners: [{ port: 80, protocol: "TCP", address, holder: "a process" }] };
+    return given(services, { before: given(services), machine }).allocations["n/a"]?.open;
+  };
+  expect(openBeside("127.0.0.1")).toEqual([{ port: 80, protocol: "TCP", servicePort: 80, except: ["127.0.0.1"] }]);
+  expect(openBeside(undefined)).toEqual([]);
+});
+
+const AWS = "service.beta.kubernetes.io/aws-load-balancer";
+const PRIVATE = ["10.1.1.1", "100.64.0.1"];
+
+test.each<[object, object, (string | undefined)[], string?]>([
+  [{ loadBalancerIP: "192.0.2.1" }, {}, ["192.0.2.1"]],
+  [{ loadBalancerIP: "192.0.2.1", externalIPs: ["192.0.2.1"] }, {}, ["192.0.2.1"]],
+  [{ loadBalancerIP: "192.0.2.9" }, {}, [], "ip address add 192.0.2.9/32"],
+  [{}, { "metallb.io/loadBalancerIPs": "10.1.1.1, fd00::1" }, ["10.1.1.1"], "IPv4 only"],
+  [{}, { "kube-vip.io/loadbalancerIPs": "0.0.0.0" }, [], "name one of the node's"],
+  [{}, { "lbipam.cilium.io/ips": "10.1.1.1" }, ["10.1.1.1"]],
+  [{}, { [`${AWS}-internal`]: "0.0.0.0/0" }, PRIVATE],
+  [{}, { [`${AWS}-internal`]: "false" }, [undefined]],
+  [{}, { [`${AWS}-scheme`]: "internal" }, PRIVATE],
+  [{}, { [`${AWS}-scheme`]: "internet-facing" }, [undefined]],
+  [{}, { "service.beta.kubernetes.io/azure-load-balancer-internal": "true" }, PRIVATE],
+  [{ loadBalancerIP: "192.0.2.1" }, { "cloud.google.com/load-balancer-type": "Internal" }, [], "it is not private"],
+  [{ loadBalancerClass: "vpn" }, {}, ["100.64.0.1"]],
+  [{ loadBalancerClass: "tailscale" }, {}, [], "--load-balancer-class tailscale=CIDR"],
+])("a LoadBalancer with %j and %j opens on %j", (spec, annotations, addresses, note = undefined) => {
+  const declared = { ...opening("a", 80, spec), metadata: { namespace: "n", name: "a", annotations } };
+  const settings = { loadBalancerClasses: [{ name: "vpn", range: "100.64.0.0/10" }] };
+  const allocation = given([declared], { settings, machine: { addresses: ["192.0.2.1", ...PRIVATE] } }).allocations[
+    "n/a"
+  ];
+  expect(allocation?.open.map(({ address }) => address)).toEqual(addresses);
+  expect(allocation?.notes).toEqual(note ? [expect.stringContaining(note)] : undefined);
+  expect(allocation?.problems).toEqual([]);
+});
+
+test("LoadBalancers on different addresses share a port", () => {
+  const services = ["10.1.1.1", "10.1.1.2"].map((loadBalancerIP, index) =>
+    opening(`s${index}`, 80, { loadBalancerIP }),
+  );
+  const { allocations } = given(services, { machine: { addresses: ["10.1.1.1", "10.1.1.2"] } });
+  expect(Object.values(allocations).map(({ open }) => open.length)).toEqual([1, 1]);
+});

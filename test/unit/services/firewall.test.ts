@@ -20,13 +20,21 @@ const table = (...services): RoutingTable => ({
   ownNames: [],
   pods: [],
 });
-const rules = (...services) => rulesFor(prefix, table(...services), { devices: ["docker0"], unfilteredSubnets: [] });
+const rules = (...services) =>
+  rulesFor(prefix, table(...services), {
+    devices: ["docker0"],
+    unfilteredSubnets: [],
+    cables: new Map(),
+    hasUserChain: true,
+  });
 const chainsIn = (script) => script.split("\n").filter((line) => line.startsWith(":"));
 const other = route("n/other", "10.0.0.2", ["172.17.0.9"], { open: [] });
 
 const DOCKER = `*filter
 :FORWARD DROP [0:0]
 :DOCKER-USER - [0:0]
+-A FORWARD -j DOCKER-USER
+-A FORWARD -j DOCKER-FORWARD
 -A DOCKER-USER -s 198.51.100.0/24 -j DROP
 -A DOCKER-USER -j RETURN
 COMMIT
@@ -38,15 +46,44 @@ COMMIT
 
 test("the first write hooks in after the administrator's rules, and names no chain but the node's", () => {
   const script = restoreScript({ prefix, wanted: rules(other), written: emptyRuleset(), found: parseFirewall(DOCKER) });
-  expect(script).toContain(`-I DOCKER-USER 2 -j ${prefix}FORWARD\n`);
+  expect(script).toContain(`-I FORWARD 2 -j ${prefix}FORWARD\n`);
   expect(script.split("\n").filter((line) => !line.includes(prefix))).toEqual([
     "*filter",
+    "COMMIT",
+    "*mangle",
     "COMMIT",
     "*nat",
     "COMMIT",
     "",
   ]);
   expect(Math.max(...chainsIn(script).map((line) => line.indexOf(" ") - 1))).toBeLessThanOrEqual(28);
+});
+
+const OURS = `${prefix}FORWARD`;
+const [REMOVE, PLACE] = [`-D FORWARD -j ${OURS}`, `-I FORWARD 2 -j ${OURS}`];
+
+test.each([
+  ["in its place", ["DOCKER-USER", OURS, "DOCKER-FORWARD"], []],
+  ["behind another node's", ["DOCKER-USER", "PODW-00000000-FORWARD", OURS], []],
+  ["behind Docker's, after the engine restarted", ["DOCKER-USER", "DOCKER-FORWARD", OURS], [REMOVE, PLACE]],
+  ["ahead of the administrator's rules", [OURS, "DOCKER-USER"], [REMOVE, PLACE]],
+  ["there twice", ["DOCKER-USER", OURS, OURS], [REMOVE, REMOVE, PLACE]],
+  ["missing, with no Docker rules", ["ufw"], [`-A FORWARD -j ${OURS}`]],
+])("the jump from FORWARD is %s", (_, targets, commands) => {
+  const found = emptyRuleset();
+  found.filter.set(
+    "FORWARD",
+    targets.map((target) => `-j ${target}`),
+  );
+  const script = restoreScript({ prefix, wanted: rules(other), written: emptyRuleset(), found });
+  expect(script.split("\n").filter((line) => /^-. FORWARD /.test(line))).toEqual(commands);
+});
+
+test("a table that iptables cannot list gets no more jumps", () => {
+  const found = parseFirewall("# Table `filter' is incompatible, use 'nft' tool.\n");
+  const script = restoreScript({ prefix, wanted: rules(other), written: rules(other), found });
+  expect(found.unlisted).toEqual(["filter"]);
+  expect(script).not.toContain("*filter");
 });
 
 test("a readiness change rewrites only its Service's chains, and no change nothing", () => {
@@ -68,8 +105,8 @@ test("a chain that someone has emptied is written again, and removal takes hooks
   found.nat.set(`${prefix}ADDRESSES`, []);
   expect(chainsIn(restoreScript({ prefix, wanted, written: wanted, found }))).toEqual([`:${prefix}ADDRESSES - [0:0]`]);
   const removal = restoreScript({ prefix, wanted: emptyRuleset(), written: emptyRuleset(), found });
-  expect(removal.match(/^-D /gm)).toHaveLength(6);
-  expect(removal.match(/^-X /gm)).toHaveLength(wanted.nat.size + wanted.filter.size);
+  expect(removal.match(/^-D /gm)).toHaveLength(7);
+  expect(removal.match(/^-X /gm)).toHaveLength(wanted.nat.size + wanted.mangle.size + wanted.filter.size);
 });
 
 test("source ranges that have no IPv4 range let no one in", () => {
