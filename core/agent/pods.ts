@@ -55,6 +55,7 @@ export function createPods(options: AgentOptions, parts: PodParts) {
   for (const wakes of [monitor.containerChanges, probeResults.changes, services.drained])
     wakes.listen((uid) => pods.wake(uid));
   monitor.engineReturns.listen(() => pods.wakeAll());
+  monitor.engineReturns.listen(() => services.checkRules());
   monitor.changes.listen(() => pods.nodeChanged());
   records.changes.listen(({ before, after }) => {
     if (before && !after) metrics.podRemoved(before.pod.metadata.uid);

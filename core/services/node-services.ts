@@ -80,6 +80,11 @@ export class NodeServices {
     this.#proxier?.stop();
   }
 
+  /** Reads the firewall now, and mends it. An engine that restarts puts its own rules ahead of the node's. */
+  checkRules(): void {
+    this.#proxier?.servicesChanged();
+  }
+
   /** Resolves when the rules follow all that has happened so far, or have failed to. */
   async settled(): Promise<void> {
     await this.#loading;

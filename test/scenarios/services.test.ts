@@ -1,4 +1,4 @@
-import { expect, test } from "bun:test";
+import { expect, spyOn, test } from "bun:test";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { SECOND, sleep } from "../../core/lib/clock";
@@ -140,6 +140,19 @@ test.each([
   if (arrives) world.kernel.connected.clear();
   await world.advance(200);
   expect(world.running()).toContain("v2");
+});
+
+test("the rules are checked as soon as the engine is back", async () => {
+  await using world = await startServing();
+  await world.sync([service("web"), backend("a")]);
+  world.runtime.setAway(true);
+  await world.advance(6 * SECOND);
+  const survey = spyOn(world.kernel, "survey");
+  // The next regular check is 5 s after this one.
+  while (survey.mock.calls.length === 0) await world.advance(100);
+  world.runtime.setAway(false);
+  await world.advance(4 * SECOND);
+  expect(survey).toHaveBeenCalledTimes(2);
 });
 
 test("a finished pod keeps its address until it is out of the rules", async () => {
