@@ -20,7 +20,7 @@ export interface Placement {
 /** Decides where a copy goes, by the rules of `cp -r`. */
 export async function place(from: Side, to: Side): Promise<Placement> {
   const source = await existing(from);
-  const destination = await to.stat(to.path);
+  const destination = visible(to, await to.stat(to.path));
   const name = basename(from.path);
   const onlyContents = name === "." || name === ".." || name === "";
   if (destination.kind === "folder")
@@ -33,12 +33,17 @@ export async function place(from: Side, to: Side): Promise<Placement> {
   return { source, target: join(parent.path, basename(destination.path)) };
 }
 
-export async function existing({ path, prefix, stat }: Side): Promise<PathInfo> {
-  const found = await stat(path);
+export async function existing(side: Side): Promise<PathInfo> {
+  const found = visible(side, await side.stat(side.path));
   if (found.kind !== "absent") return found;
-  const hidden = prefix && /^\/(proc|sys|dev)\//.test(found.path);
-  const hint = hidden ? ". The engine cannot see /proc, /sys and /dev: use podwright exec" : "";
-  throw new Failure("not-found", `${prefix}${found.path}: no such file or folder${hint}`);
+  throw new Failure("not-found", `${side.prefix}${found.path}: no such file or folder`);
+}
+
+/** Refuses a hidden path. The engine would copy to or from a folder of that name which the container never sees. */
+export function visible({ prefix }: Side, found: PathInfo): PathInfo {
+  if (!found.hidden) return found;
+  const wayOut = "Pipe the data through `podwright exec -i`, or use a volume.";
+  throw new Failure("failed", `${prefix}${found.path}: the engine cannot reach /proc, /sys and /dev. ${wayOut}`);
 }
 
 export function noFolder({ prefix }: Side, path: string): Failure {

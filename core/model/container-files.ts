@@ -9,6 +9,13 @@ export interface PathInfo {
   /** The path is absolute. */
   path: string;
   kind: "file" | "folder" | "absent";
+  /** The container has a file system of the kernel's here, and the engine sees only what that covers. */
+  hidden?: boolean;
+}
+
+/** Tells whether an absolute path is hidden, unless a volume is mounted there. */
+export function isKernelPath(path: string): boolean {
+  return /^\/(proc|sys|dev)(\/|$)/.test(path);
 }
 
 /**

@@ -97,6 +97,31 @@ describe.each(["no agent", "an agent"])("with %s", (mode) => {
     );
   });
 
+  test.concurrent("cp keeps names that are not UTF-8, and fails on a broken archive or a path that the engine cannot see", async () => {
+    const [source, back] = [join(node.dir, `${folder}-odd`), join(node.dir, `${folder}-odd-back`)];
+    const names = ["caf\xe8", "caf\xe9", "notes", "x:notes"];
+    const at = (parent, name) => Buffer.from(join(parent, name), "latin1");
+    mkdirSync(join(source, "dev/shm"), { recursive: true });
+    for (const name of [...names, "dev/shm/note"]) writeFileSync(at(source, name), name);
+    await ok(["cp", source, `bare:/tmp/${folder}-odd`]);
+    await ok(["cp", `bare:/tmp/${folder}-odd`, back]);
+    expect(names.map((name) => readFileSync(at(back, name), "utf8"))).toEqual(names);
+
+    const { bytes } = await ok(["cp", `bare:/tmp/${folder}-odd`, "-"]);
+    const failures = await Promise.all([
+      node.cli(["cp", "-", "bare:/tmp"], { stdin: bytes.subarray(0, 512) }),
+      node.cli(["cp", join(source, "notes"), "bare:/dev/shm/"]),
+      node.cli(["cp", join(source, "dev"), "bare:/"]),
+      node.cli(["cp", "bare:/dev/shm", back]),
+    ]);
+    expect(failures).toMatchObject(
+      ["breaks off", "cannot reach", "cannot reach", "cannot reach"].map((text) => ({
+        code: 1,
+        stderr: expect.stringContaining(text),
+      })),
+    );
+  });
+
   test.concurrent("debug sees the target's processes, files and network, and restarts nothing", async () => {
     const before = await node.pod(WEB);
     const script = "cat; ps; ls -d /proc/1/root/data; wget -qO- 127.0.0.1:8080; echo $((6 * 7)) >&2; exit 3";

@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import { Readable } from "node:stream";
 import { Failure } from "../../lib/errors";
 import type { Owner } from "../../model/container-config";
-import { type ContainerFiles, LONGEST_COPY_MS, type PathInfo } from "../../model/container-files";
+import { type ContainerFiles, isKernelPath, LONGEST_COPY_MS, type PathInfo } from "../../model/container-files";
 import type { EngineClient } from "../api/client";
 import { EngineError, isEngineError, unlessGone } from "../api/errors";
 import { pathStatOf, readFile } from "./archives";
@@ -12,7 +12,7 @@ import type { Inspection } from "./inspection";
 /** Go's `os.ModeDir`. */
 const FOLDER_MODE = 2 ** 31;
 
-export function containerFiles(engine: EngineClient, { Id, Config }: Inspection): ContainerFiles {
+export function containerFiles(engine: EngineClient, { Id, Config, Mounts }: Inspection): ContainerFiles {
   async function stat(typed: string, follow = true): Promise<PathInfo> {
     const path = posix.resolve("/", Config.WorkingDir ?? "", typed);
     const asked = engine.withDockerode({ what: `looking at ${path}` }, async (docker, abortSignal) => {
@@ -26,9 +26,10 @@ export function containerFiles(engine: EngineClient, { Id, Config }: Inspection)
       if (!isEngineError(error, 500) || path === "/" || (await stat(posix.dirname(path))).kind === "folder")
         throw error;
     });
-    if (!found) return { path, kind: "absent" };
-    if (found.linkTarget && follow) return stat(found.linkTarget, false);
-    return { path, kind: found.mode >= FOLDER_MODE ? "folder" : "file" };
+    if (found?.linkTarget && follow) return stat(found.linkTarget, false);
+    const kind = !found ? "absent" : found.mode >= FOLDER_MODE ? "folder" : "file";
+    const isMounted = Mounts?.some(({ Destination }) => `${path}/`.startsWith(`${Destination}/`));
+    return { path, kind, ...(isKernelPath(path) && !isMounted && { hidden: true }) };
   }
 
   return {

@@ -1,5 +1,7 @@
-import { afterEach, beforeEach, expect, test } from "bun:test";
+import { afterEach, beforeEach, describe, expect, test } from "bun:test";
 import {
+  chmodSync,
+  linkSync,
   mkdirSync,
   mkdtempSync,
   readdirSync,
@@ -9,12 +11,15 @@ import {
   rmSync,
   statSync,
   symlinkSync,
+  truncateSync,
   writeFileSync,
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Header } from "tar";
+import { checked } from "../../../cli/cp/archive";
 import { parseCopy } from "../../../cli/cp/arguments";
+import { pack } from "../../../cli/cp/pack";
 import { place } from "../../../cli/cp/placement";
 import { unpackFile, unpackFolder } from "../../../cli/cp/unpack";
 import { ownerOf } from "../../../core/docker/containers/files";
@@ -37,7 +42,7 @@ function bytesOf(entries) {
   return Buffer.concat([...blocks, Buffer.alloc(1024)]);
 }
 async function* streamOf(bytes) {
-  yield bytes;
+  for (let at = 0; at < bytes.length; at += 700) yield bytes.subarray(at, at + 700);
 }
 const link = (path, linkpath) => ({ type: "SymbolicLink", path, linkpath });
 const TOP = { type: "Directory", path: "d/", mode: 0o755 };
@@ -98,6 +103,96 @@ test("an archive that breaks off fails, and an earlier copy of a file stays whol
   await expect(
     unpackFolder(streamOf(bytesOf([TOP, file]).subarray(0, 2000)), join(dir, "target"), () => {}),
   ).rejects.toThrow();
+});
+
+test("nothing takes the place of something of another kind, or of another entry", async () => {
+  const at = (name) => join(dir, "target", name);
+  await unpack({ path: "d/a", text: "mine" }, { path: "d/b", text: "mine" }, link("d/c", "a"), {
+    ...TOP,
+    path: "d/e/",
+  });
+  const others = [{ ...TOP, path: "d/a/" }, link("d/b", "x"), { path: "d/c" }, { path: "d/e" }];
+  const skipped = await unpack(...others, { path: "d/f", text: "first" }, { path: "d/f", text: "second" });
+  expect(skipped.map((message) => message.replace(`${at("")}/`, ""))).toEqual([
+    "d/a/: a is a file, which a folder does not replace",
+    "d/b: b is a file, which a link does not replace",
+    "d/c: c is a link, which a file does not replace",
+    "d/e: e is a folder, which a file does not replace",
+    "d/f: another entry of this copy has taken its place",
+  ]);
+  expect(["a", "b", "c", "f"].map((name) => readFileSync(at(name), "utf8"))).toEqual(["mine", "mine", "mine", "first"]);
+});
+
+describe("a folder with odd names, links and modes", () => {
+  const tar = (...args) => Bun.spawnSync(["tar", ...args], { cwd: dir });
+  const listing = (folder) => tar("-c", "--sort=name", "--format=gnu", "-C", folder, ".").stdout.toString("latin1");
+  const packed = () => pack(join(dir, "d"), "d", { uid: process.getuid(), gid: process.getgid() }, expect.unreachable);
+  beforeEach(() => {
+    const at = (name) => Buffer.from(join(dir, "d", name), "latin1");
+    const deep = "s".repeat(80);
+    for (const name of ["", deep, "shared", "closed"]) mkdirSync(at(name));
+    const names = [
+      "caf\xe9",
+      "caf\xe8",
+      "notes",
+      "x:notes",
+      "a\\b",
+      "@a",
+      "a\nb",
+      `${deep}/${deep}`,
+      "\xff".repeat(200),
+    ];
+    for (const name of [...names, "closed/in"]) writeFileSync(at(name), name.repeat(9));
+    symlinkSync(Buffer.from("\xff".repeat(200), "latin1"), at("link"));
+    linkSync(at("caf\xe9"), at("hard"));
+    for (const [name, mode] of Object.entries({ shared: 0o1777, closed: 0o555, notes: 0o666 }))
+      chmodSync(at(name), mode);
+  });
+  afterEach(() => Bun.spawnSync(["chmod", "-R", "u+w", dir]));
+  /** A link's own time is not kept. */
+  const expectCopyAt = (folder) => {
+    Bun.spawnSync(["touch", "-h", "-d", "@0", "d/link", `${folder}/link`], { cwd: dir });
+    expect(listing(folder)).toBe(listing("d"));
+    expect(listing(folder)).toContain("./caf\xe8\0");
+  };
+
+  test.each(["gnu", "pax"])("arrives as it is from tar's %s format", async (format) => {
+    await unpackFolder(streamOf(tar("-c", `--format=${format}`, "d").stdout), join(dir, "copy"), expect.unreachable);
+    expectCopyAt("copy");
+  });
+
+  test("is packed so that tar gets it back", async () => {
+    writeFileSync(join(dir, "d.tar"), Buffer.concat(await Array.fromAsync(packed())));
+    expect(tar("-xpf", "d.tar", "-C", "outside").exitCode).toBe(0);
+    expectCopyAt("outside/d");
+  });
+
+  test("is passed on whole or compressed, and fails wherever it is cut", async () => {
+    const whole = Buffer.concat(await Array.fromAsync(packed()));
+    const passed = async (bytes) => Buffer.concat(await Array.fromAsync(checked(streamOf(bytes))));
+    for (const bytes of [whole, Bun.gzipSync(whole)]) expect((await passed(bytes)).equals(bytes)).toBe(true);
+    for (let end = 0; end <= whole.length - 1024; end += 256)
+      await expect(passed(whole.subarray(0, end))).rejects.toThrow("breaks off");
+    await expect(passed(Buffer.concat([whole, whole]))).rejects.toThrow("more data after its end");
+    await expect(passed(Buffer.alloc(2048, "text"))).rejects.toThrow("no tar archive");
+  });
+});
+
+test("a file whose short name ends in a slash is still a file", async () => {
+  await unpack({ type: "ExtendedHeader", path: "pax", text: "12 path=d/f\n" }, { path: "d/", text: "kept" });
+  expect(readFileSync(join(dir, "target/f"), "utf8")).toBe("kept");
+});
+
+test("a single file arrives whole from many chunks", async () => {
+  await unpackFile(streamOf(bytesOf([{ path: "f", text: "x".repeat(4000) }])), join(dir, "f"));
+  expect(readFileSync(join(dir, "f"), "utf8")).toBe("x".repeat(4000));
+});
+
+test("a local file that shrinks while it is packed ends the copy", async () => {
+  const archive = pack(join(dir, "outside/kept"), "kept", { uid: 0, gid: 0 }, expect.unreachable);
+  await archive.next();
+  truncateSync(join(dir, "outside/kept"));
+  await expect(archive.next()).rejects.toThrow("kept: it shrank");
 });
 
 test.each([
