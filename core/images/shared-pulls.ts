@@ -4,7 +4,10 @@ import { Notifier } from "../lib/notifier";
 import type { ImageReference } from "../model/image-reference";
 import type { ImageSource, PullProgress, PullRequest, RegistryCredentials } from "../model/runtime";
 
-/** A slow pull may take any time, but a silent one has hung. */
+/**
+ * A slow pull may take any time, but one has hung once no pull at all has made progress for this long. The engine
+ * downloads three layers at a time, so a pull may be silent only because it waits for the others.
+ */
 export const STALL_TIMEOUT_MS = 5 * MINUTE;
 
 interface Pull {
@@ -13,6 +16,7 @@ interface Pull {
   progress: Notifier<PullProgress>;
   latest?: PullProgress;
   waiters: number;
+  restartTimer(): void;
   abandon(reason: unknown): void;
 }
 
@@ -57,11 +61,11 @@ export class SharedPulls {
     };
     const onProgress = (progress: PullProgress): void => {
       if (!isCurrent()) return;
-      restartTimer();
+      for (const one of this.#pulls.values()) one.restartTimer();
       pull.latest = progress;
       pull.progress.notify(progress);
     };
-    const pull: Pull = { credentials, done, progress: new Notifier(), waiters: 0, abandon };
+    const pull: Pull = { credentials, done, progress: new Notifier(), waiters: 0, restartTimer, abandon };
     this.#pulls.set(image.canonical, pull);
     restartTimer();
     this.runtime

@@ -225,6 +225,21 @@ describe("one pull at a time", () => {
     expect(pulls().map(({ image }) => image)).toContainAllValues([APP, "other:1"]);
   });
 
+  test("a pull that is silent behind another waits while that one makes progress", async () => {
+    for (const _ of [1, 2]) runtime.hang("pull");
+    start();
+    const busy = await pulling(1);
+    const { outcome } = start({ image: "other:1" });
+    const queued = await pulling(2);
+    for (let step = 0; step < 3; step++) {
+      await clock.advance(STALL_TIMEOUT_MS - 1);
+      busy.onProgress({ doneBytes: step, totalBytes: 9 });
+    }
+    expect(queued.signal.aborted).toBe(false);
+    await clock.advance(STALL_TIMEOUT_MS);
+    expect(await outcome).toMatchObject({ reason: "ErrImagePull" });
+  });
+
   test("a slow pull goes on, and a silent one fails", async () => {
     runtime.hang("pull");
     const { outcome } = start();
