@@ -1,13 +1,14 @@
 import { stateFolderPath } from "../../core/host/state-folder";
 import { SECOND } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
-import { isFinished, type Pod } from "../../core/model/pod";
+import type { Owner } from "../../core/model/container-config";
+import { containerStatusNamed, isFinished, type Pod } from "../../core/model/pod";
 import { traitsOf } from "../../core/model/source-traits";
 import type { NodeView } from "../../core/model/view";
 import { podNotRunning } from "../../core/view/streams";
 import { configuredInvocation, defineSubcommand, integerFlag } from "../args/command";
 import { type Flags, type FlagValues, textArg } from "../args/flag";
-import { debugContainer, whyNoTarget } from "../debug/container";
+import { debugContainer, userFor, whyNoTarget } from "../debug/container";
 import { launch } from "../debug/launch";
 import { relayProcess, wantsTerminal } from "../exec/relay";
 import { type CommonFlags, commonFlags, namespaceOf, terminalFlags } from "../flags/common";
@@ -26,7 +27,7 @@ const debugFlags = {
   image: textArg("IMAGE", "The image with your tools; pulled if the engine lacks it"),
   container: textArg("NAME", "The container whose processes it sees (default: the pod's main one)", { alias: "c" }),
   ...terminalFlags,
-  user: textArg("UID", "The user to run as (default: the pod's runAsUser, else the image's)"),
+  user: textArg("UID", "The user to run as (default: that container's if the pod has a runAsUser, else root)"),
   "share-processes": {
     type: "boolean",
     default: true,
@@ -50,13 +51,20 @@ export default defineSubcommand({
   async run({ flags, positionals: [typed], rest: command = [] }) {
     const { image } = flags;
     if (typed === undefined || !image)
-      throw new Failure("usage", `name a pod and an image: podwright debug ${typed ?? "POD"} --image busybox -it`);
-    const user = flags.user === undefined ? undefined : integerFlag("user", flags.user);
+      throw new Failure("usage", "name a pod and an image: podwright debug POD --image IMAGE [-it] [-- COMMAND]");
+    const asked = flags.user === undefined ? undefined : integerFlag("user", flags.user);
     const settings = await configuredSettings(flags);
     const view = await openNode(flags);
     const pod = await debuggable(view, namespaceOf(flags), typed);
     const tty = wantsTerminal(flags);
     const target = targetOf(flags, pod);
+    const { name: main } = findContainer(pod, flags.container);
+    const { namespace, name } = pod.metadata;
+    const seesProcesses = target || pod.spec.shareProcessNamespace || pod.spec.hostPID;
+    const user: Partial<Owner> =
+      seesProcesses && containerStatusNamed(pod, main)?.state?.running
+        ? await userFor(pod, asked, () => view.files({ namespace, name, container: main }).owner())
+        : { uid: asked };
     const container = debugContainer({ image, command, stdin: flags.stdin, tty, user, target });
     if (command.length === 0 && !flags.stdin)
       complain("note", "the image's command gets no input. For a shell, add -it.");
@@ -79,6 +87,8 @@ export default defineSubcommand({
           "note",
           `it was killed, as happens when ${target} ends. To outlast that, add --share-processes=false.`,
         );
+      else if (exitCode !== 0 && user.uid && asked === undefined)
+        complain("note", `it ran as user ${user.uid}, like container ${main}. If it was denied access, add --user 0.`);
       return exitCode;
     } catch (error) {
       throw error instanceof DOMException

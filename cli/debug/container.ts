@@ -1,17 +1,13 @@
-import { MINUTE, SECOND } from "../../core/lib/clock";
+import type { Owner } from "../../core/model/container-config";
+import { keepsEnding } from "../../core/model/crashing";
 import { type Container, containerStatusNamed, type Pod } from "../../core/model/pod";
-
-/** A container whose last run was shorter than this will probably end during the debugging. */
-const SHORT_RUN_MS = MINUTE;
-/** The container counts as recovered once its present run has outlasted the last one by this much. */
-const RECOVERED_AFTER_MS = 10 * SECOND;
 
 export interface DebugOptions {
   image: string;
   command: string[];
   stdin: boolean;
   tty: boolean;
-  user?: number;
+  user: Partial<Owner>;
   target?: string;
 }
 
@@ -30,17 +26,29 @@ export function debugContainer({ image, command, stdin, tty, user, target }: Deb
     securityContext: {
       runAsNonRoot: false,
       capabilities: { add: ["SYS_PTRACE"] },
-      ...(user !== undefined && { runAsUser: user }),
+      ...(user.uid !== undefined && { runAsUser: user.uid }),
+      ...(user.gid !== undefined && { runAsGroup: user.gid }),
     },
   };
 }
 
 /** Returns why a container's PID namespace should not be joined, if so: the debug container would die when it ends. */
 export function whyNoTarget(pod: Pod, container: string, now: number): string | undefined {
-  const { state, lastState } = containerStatusNamed(pod, container) ?? {};
-  if (!state?.running) return "is not running";
-  const { startedAt = "", finishedAt = "" } = lastState?.terminated ?? {};
-  const lastRunMs = Date.parse(finishedAt) - Date.parse(startedAt);
-  const thisRunMs = now - Date.parse(state.running.startedAt ?? "");
-  return lastRunMs < SHORT_RUN_MS && thisRunMs < lastRunMs + RECOVERED_AFTER_MS ? "keeps ending" : undefined;
+  if (!containerStatusNamed(pod, container)?.state?.running) return "is not running";
+  return keepsEnding(pod, container, now) ? "keeps ending" : undefined;
+}
+
+/**
+ * Chooses a user that can open /proc/PID/root of the target: root, by SYS_PTRACE, or one with both of the target's IDs.
+ * A pod with a `runAsUser` gets the second. A user that was `asked` for wins, and gets the target's group if it is the
+ * target's user.
+ */
+export async function userFor(
+  { spec }: Pod,
+  asked: number | undefined,
+  targetOwner: () => Promise<Owner>,
+): Promise<Partial<Owner>> {
+  if ((asked ?? spec.securityContext?.runAsUser ?? 0) === 0) return { uid: 0 };
+  const owner = await targetOwner();
+  return asked === undefined || asked === owner.uid ? owner : { uid: asked };
 }

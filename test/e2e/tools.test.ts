@@ -157,6 +157,21 @@ describe.each(["no agent", "an agent"])("with %s", (mode) => {
   });
 });
 
+test("debug reaches the files of a target that has a user and group of its own", async () => {
+  const containers = [
+    shell("group", IDLE, { securityContext: { runAsGroup: 55 } }),
+    shell("user", IDLE, { securityContext: { runAsUser: 1234 } }),
+    shell("root", IDLE, { securityContext: { runAsUser: 0 } }),
+  ];
+  await ok(["sync", node.write("../users.yaml", pod("users", { containers, securityContext: { runAsUser: 1000 } }))]);
+  const script = "cat /proc/1/root/www/index.html >/dev/null && echo $(id -u):$(id -g)";
+  const seen = await Promise.all(
+    containers.map(({ name }) => ok(debug("users", "-c", name, "--", "sh", "-c", script))),
+  );
+  expect(seen.map(({ stdout }) => stdout)).toEqual(["1000:55\n", "1234:0\n", "0:0\n"]);
+  await ok(["sync", "--delete", "pod/users"]);
+});
+
 test("debug takes a hang-up during the pull as an interruption", async () => {
   using registry = Bun.listen({ hostname: "127.0.0.1", port: 0, socket: { data() {} } });
   const terminal = inTerminal(node, ["debug", "bare", "--image", `127.0.0.1:${registry.port}/silent:1`, "-it"]);
