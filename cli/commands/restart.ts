@@ -10,6 +10,7 @@ import { nodeFlags, nodeSettings } from "../flags/node";
 import { liveSnapshot } from "../open-node";
 import { complain } from "../output";
 import { findTarget, labelOf } from "../pod-names";
+import { namespaceOption } from "../status/wording";
 import { viewsOf } from "../sync/assess";
 import { conclude } from "../sync/conclude";
 import { waitFlags, waitLimitOf } from "../sync/flags";
@@ -33,7 +34,12 @@ const restartFlags = {
 const UNANSWERED = "the agent went before it answered. `podwright status` shows whether the restart has begun.";
 
 type RestartFlags = FlagValues<typeof restartFlags>;
-type Targets = RestartRequest["targets"];
+
+interface Selection {
+  targets: RestartRequest["targets"];
+  /** Some stale pods are left out, because their new image does not work. */
+  refused: boolean;
+}
 
 export default defineSubcommand({
   meta: { name: "restart", description: "Replace pods by a rolling update, run a Job again, or run a CronJob now" },
@@ -56,7 +62,7 @@ export default defineSubcommand({
     const limit = waitLimitOf(flags, "restart")();
     const progress = new ProgressPrinter();
     let sent = false;
-    let first: (SyncResult & { targets: Targets; someEnd: boolean }) | undefined;
+    let first: (SyncResult & Selection & { someEnd: boolean }) | undefined;
     return withSession(stateFolderPath(flags["state-dir"]), settings, limit, async (session) => {
       if (first) {
         await session.node.restart({ targets: first.targets, resume: true });
@@ -64,10 +70,10 @@ export default defineSubcommand({
         // A Job that is restarted twice runs twice.
         if (sent) throw new Failure("failed", UNANSWERED);
         const snapshot = await liveSnapshot(session.node);
-        const targets = await targetsOf(flags, names, session, snapshot);
+        const { targets, refused } = await targetsOf(flags, names, session, snapshot);
         sent = true;
         const result = await session.node.restart({ targets });
-        first = { ...result, targets, someEnd: result.changes.some((change) => canEnd(change, snapshot)) };
+        first = { ...result, targets, refused, someEnd: result.changes.some((change) => canEnd(change, snapshot)) };
         for (const change of result.changes) resultLine(flags, describeRestart(change, namespaceOf(flags)));
         if (session.agentRunning) warnOfUnused(typed);
       }
@@ -82,7 +88,7 @@ export default defineSubcommand({
       const results = await waitForChanges(session, first.changes, expectation, progress);
       const succeeded = await conclude(flags, session, results, limit);
       if (flags.output) printPodList(results.flatMap(viewsOf).map(({ pod }) => pod));
-      return succeeded ? 0 : 1;
+      return succeeded && !first.refused ? 0 : 1;
     });
   },
 });
@@ -92,11 +98,12 @@ async function targetsOf(
   names: string[],
   { node }: SyncSession,
   snapshot: Snapshot,
-): Promise<Targets> {
+): Promise<Selection> {
   const { workloads } = snapshot;
   const named = names.map((name) => findTarget(snapshot, namespaceOf(flags), name));
-  if (!flags.stale) return named;
-  const targets = (await node.stale()).flatMap(({ namespace, name, uid, reasons }) => {
+  if (!flags.stale) return { targets: named, refused: false };
+  let refused = false;
+  const targets = (await node.stale()).flatMap(({ namespace, name, uid, reasons, failing }) => {
     const pod = { kind: "Pod", namespace, name };
     const owner = workloads.find(({ pods }) => pods.some((one) => one.uid === uid));
     const isNamed = named.some((target) =>
@@ -106,11 +113,16 @@ async function targetsOf(
     const paused = owner?.condition === "Paused";
     const text = `${subjectOf(pod, namespaceOf(flags))} is stale: ${reasons.join(", and ")}`;
     if (paused) complain("warning", `${text}. It stays, since ${labelOf(owner)} is paused.`);
-    else resultLine(flags, printable(text));
-    return paused ? [] : pod;
+    else if (failing) {
+      refused = true;
+      const force = `podwright restart ${owner ? labelOf(owner) : name}${namespaceOption(namespace)}`;
+      const why = `that image is not working in pod ${failing.failsIn}`;
+      complain("error", `${text}. It stays, since ${why}. Mend the image, or restart all the same: ${force}`);
+    } else resultLine(flags, printable(text));
+    return paused || failing ? [] : pod;
   });
-  if (targets.length === 0) complain("note", "nothing to do: there is no stale pod to restart.");
-  return targets;
+  if (targets.length === 0 && !refused) complain("note", "nothing to do: there is no stale pod to restart.");
+  return { targets, refused };
 }
 
 function canEnd({ kind, namespace, name }: SyncChange, { pods }: Snapshot): boolean {

@@ -15,7 +15,9 @@ export async function staleNotices(
 ): Promise<{ label: "note"; text: string }[]> {
   const deadline = { what: "looking for stale pods", timeoutMs: TIMEOUT_MS };
   const stale = await withDeadline(systemClock, deadline, async () => node.stale()).catch(() => []);
-  const groups = Map.groupBy(stale.filter(shown), ({ namespace, reasons }) => JSON.stringify([namespace, reasons]));
+  const groups = Map.groupBy(stale.filter(shown), ({ namespace, reasons, failing }) =>
+    JSON.stringify([namespace, reasons, failing]),
+  );
   return [...groups.values()].flatMap((pods) =>
     pods.slice(0, 1).map(({ namespace, reasons, failing }) => {
       if (failing) {

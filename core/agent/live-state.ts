@@ -52,7 +52,7 @@ export function liveState(options: AgentOptions, parts: LiveParts): NodeState {
     stale: () =>
       stalePods(
         records.all().filter(({ pod }) => parts.desired.get(pod.metadata)),
-        { objects: catalog, store, runtime },
+        { objects: catalog, store, runtime, clock: options.clock },
       ),
     inventory: async () =>
       (await import("../view/inventory")).presentInventory(parts, appFacts(parts, options.setup.claims)),

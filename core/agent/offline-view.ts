@@ -123,7 +123,7 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
       });
       const { records } = await refresh(wanted);
       const store = { keyedDigest: (text: string) => read((opened) => opened.keyedDigest(text)) };
-      return stalePods(records, { objects: read(catalogOf), store, runtime });
+      return stalePods(records, { objects: read(catalogOf), store, runtime, clock });
     },
     inventory: async () =>
       read((store) => {

@@ -59,6 +59,7 @@ export class PodWorker implements PodHandle {
   /** A finished pod is left alone until it is deleted. */
   #retired = false;
   #ended = false;
+  #digestsBackfilled = false;
   /**
    * `debug` has changed this pod. If this process does not manage the pod, it then manages just its ephemeral
    * containers.
@@ -336,16 +337,18 @@ export class PodWorker implements PodHandle {
   }
 
   /**
-   * Version 0.1.0 stored no `configDigests`. Its containers are assumed to have the current ConfigMap and Secret
-   * values.
+   * Version 0.1.0 stored no `configDigests`, and 0.2.0 none for whole mounts. Where one is missing, the container is
+   * assumed to have the current ConfigMap and Secret values.
    */
   #backfillConfigDigests(): void {
+    if (this.#digestsBackfilled) return;
+    this.#digestsBackfilled = true;
     const { pod } = this.#record;
     for (const container of traitsOf(this.#record).objects === "catalog" ? allContainers(pod) : []) {
       const { current, configDigests: known } = containerRecord(this.#record, container.name);
-      const digests =
-        current && !known && configDigests({ pod, objects: this.objects, store: this.deps.store }, container);
-      if (digests) this.#record = withContainer(this.#record, container.name, { configDigests: digests });
+      const digests = current && configDigests({ pod, objects: this.objects, store: this.deps.store }, container);
+      if (digests && Object.keys(digests).some((label) => !known?.[label]))
+        this.#record = withContainer(this.#record, container.name, { configDigests: { ...digests, ...known } });
     }
   }
 

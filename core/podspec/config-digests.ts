@@ -6,8 +6,13 @@ import type { Store } from "../model/store";
 import { type DataKind, objectData } from "./object-data";
 import { mountedVolumes } from "./volumes";
 
-/** ConfigDigests maps `ConfigMap NAME` or `Secret NAME` to a digest of the values that a container took from it. */
+/**
+ * ConfigDigests maps `ConfigMap NAME` or `Secret NAME` to a digest of the values that a container took from it. Whole
+ * mounts have entries of their own, which begin with MOUNTED: the stored digests of 0.2.0 do not cover them.
+ */
 export type ConfigDigests = Record<string, string>;
+
+const MOUNTED = "mounted ";
 
 export interface ConfigScope {
   pod: Pod;
@@ -19,18 +24,21 @@ interface Use {
   kind: DataKind;
   reference: { name?: string; optional?: boolean };
   as: "files" | "environment";
+  isWholeMount?: boolean;
   takes(key: string): boolean;
 }
 
 /**
- * Digests the values that a container gets only when it is created: variables and subPath mounts. It returns nothing if
- * there are none. An object that is required and absent is left out, since a new container could not start.
+ * Digests the values that a container starts with, in variables and files. A whole mount follows later edits, but most
+ * programs read it only once. It returns nothing if there are no such values. An object that is required and absent is
+ * left out, since a new container could not start.
  */
 export function configDigests({ pod, objects, store }: ConfigScope, container: Container): ConfigDigests | undefined {
-  const uses = [...environmentUses(container), ...subPathUses(pod, container)];
+  const uses = [...environmentUses(container), ...mountUses(pod, container)];
   if (uses.length === 0) return undefined;
   const digests: ConfigDigests = {};
-  for (const [label, group] of Map.groupBy(uses, ({ kind, reference }) => `${kind} ${reference.name}`)) {
+  const labelOf = (use: Use): string => `${use.isWholeMount ? MOUNTED : ""}${use.kind} ${use.reference.name}`;
+  for (const [label, group] of Map.groupBy(uses, labelOf)) {
     const taken = group.map(({ kind, reference: { name = "", optional }, as, takes }) => {
       const data = objectData(objects, kind, { namespace: pod.metadata.namespace, name }, as);
       const values = [...(data ?? [])].filter(([key]) => takes(key)).map(([key, read]) => `${key}=${digest(read())}`);
@@ -50,7 +58,7 @@ export function changedObjects(before: ConfigDigests, now: ConfigDigests): strin
   return Object.entries(before).flatMap(([label, was]) => {
     const is = now[label] ?? was;
     const rekeyed = keyOf(was) && keyOf(is) && keyOf(was) !== keyOf(is);
-    return is === was || rekeyed ? [] : label;
+    return is === was || rekeyed ? [] : label.replace(MOUNTED, "");
   });
 }
 
@@ -78,16 +86,18 @@ function environmentUses({ envFrom = [], env = [] }: Container): Use[] {
 }
 
 /** A `subPathExpr` is not expanded here, so it counts as mounting every key. */
-function subPathUses(pod: Pod, { volumeMounts = [] }: Container): Use[] {
+function mountUses(pod: Pod, { volumeMounts = [] }: Container): Use[] {
   return volumeMounts.flatMap(({ name, subPath = "", subPathExpr }) => {
-    const volume = subPath || subPathExpr ? mountedVolumes(pod).find((one) => one.name === name) : undefined;
+    const volume = mountedVolumes(pod).find((one) => one.name === name);
     if (volume?.kind !== "projected") return [];
     const isMounted = (path: string): boolean => !posix.relative(`/${subPath}`, `/${path}`).startsWith("..");
     return volume.sources.flatMap(({ configMap, secret }) => {
       const { items = [] } = configMap ?? secret ?? {};
       const takes = (key: string): boolean =>
         items.length === 0 ? isMounted(key) : items.some((item) => item.key === key && isMounted(item.path));
-      return useOf(configMap, secret).map((use): Use => ({ ...use, as: "files", takes }));
+      return useOf(configMap, secret).map(
+        (use): Use => ({ ...use, as: "files", isWholeMount: !subPath && !subPathExpr, takes }),
+      );
     });
   });
 }

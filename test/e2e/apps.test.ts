@@ -122,6 +122,11 @@ nginxTest(
       const advice = stalled.stderr + (await node.cli(["status"])).stderr;
       expect(advice).toContain(first);
       expect(advice).not.toMatch(/old manifest|restart --stale/);
+      expect(await node.cli(["restart", "--stale"])).toMatchObject({
+        code: 1,
+        stdout: "",
+        stderr: expect.stringContaining("It stays, since that image is not working in pod web-2"),
+      });
       expect(await node.cli(["rollback", "shop"])).toMatchObject({ code: 0 });
       expect(await versions()).toEqual(["one", "one"]);
       expect((await load.stop()).failures).toEqual([]);
