@@ -8,6 +8,8 @@ import { containerRecord, hasEverRun, holdsName, type PodRecord } from "../model
  */
 export function keepsName(record: PodRecord, saved: boolean): boolean {
   if (!saved && record.startTime !== undefined) return true;
+  // A start that an earlier agent asked for may still reach a sandbox that is only created, until that is removed.
+  if (record.stage === "purging" && record.sandbox?.state === "created") return true;
   return holdsName(record) || record.stage === (record.deletion ? "waiting" : "stopped");
 }
 
