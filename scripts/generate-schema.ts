@@ -26,6 +26,8 @@ interface OpenApi {
 
 const OUTPUT = join(import.meta.dir, "../core/manifests/schema.generated.json");
 const SPECIAL_TYPES: Record<string, string> = { Quantity: "quantity", IntOrString: "intOrString" };
+/** The OpenAPI document calls these required, but the API server gives them a default. */
+const DEFAULTED = ["PodFailurePolicyOnPodConditionsPattern.status"];
 const METADATA_SET_BY_SERVER = [
   "creationTimestamp",
   "deletionGracePeriodSeconds",
@@ -59,7 +61,8 @@ function condense({ definitions }: OpenApi): { kinds: string[]; types: Map<strin
       field,
       isSetByServer(name, definition, field) ? "dropped" : typeOf(property),
     ]);
-    types.set(name, { fields: Object.fromEntries(fields), required: definition.required });
+    const required = definition.required?.filter((field) => !DEFAULTED.includes(`${name}.${field}`));
+    types.set(name, { fields: Object.fromEntries(fields), required });
     return name;
   }
 

@@ -40,6 +40,7 @@ export function describeWorkload(description: Description): string[] {
 function workloadFields({ workload, now }: Description): LabelledValue[] {
   const { namespace, source, message, replicas, ready, upToDate, available, job, schedule } = workload;
   const time = (at: number | undefined): string | undefined => (at === undefined ? undefined : timeAndAge(at, now));
+  const failedRun = schedule?.failedRun;
   const counts = `${replicas} wanted, ${ready} ready, ${upToDate} up to date, ${available} available`;
   return [
     ["Name", labelOf(workload)],
@@ -55,6 +56,7 @@ function workloadFields({ workload, now }: Description): LabelledValue[] {
     ["Schedule", schedule && `${schedule.schedule}${schedule.timeZone ? ` (${schedule.timeZone})` : ""}`],
     ["Last run", schedule && (time(schedule.lastRunAt) ?? "never")],
     ["Last success", time(schedule?.lastSuccessAt)],
+    ["Last failure", failedRun && `${time(failedRun.at)}, ${failedRun.name}: ${failedRun.message}`],
     ["Next run", time(schedule?.nextRunAt)],
   ];
 }

@@ -78,7 +78,9 @@ export function problemOf(
   if (condition === "Stalled") return `has stalled: ${message}`;
   if (condition === "Progressing" && message && pods.some(({ upToDate }) => !upToDate)) return `is held up: ${message}`;
   if (condition === "Failed") return `has failed: ${message}`;
-  const last = schedule?.runs.findLast((run) => run.condition !== "Running");
-  if (last?.condition === "Failed") return `failed in its last run, ${last.name}: ${last.message}`;
+  if (condition === "Running" && message) return `cannot start: ${message}`;
+  const stuck = schedule?.runs.findLast((run) => run.condition === "Running" && run.message);
+  if (stuck) return `cannot start its run ${stuck.name}: ${stuck.message}`;
+  if (schedule?.failedRun) return `failed in its last run, ${schedule.failedRun.name}: ${schedule.failedRun.message}`;
   return schedule?.nextRunAt !== undefined && !agentRunning ? "does not run: schedules need an agent" : undefined;
 }

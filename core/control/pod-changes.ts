@@ -74,10 +74,10 @@ function outcomeFor(
     return { action: "create", reason: "it does not exist yet" };
   }
   const running = change.declaration.kind !== "Pod" && holder?.stage === "active" ? holder.pod : undefined;
-  const isCurrent = running !== undefined && sameContent(running, pod);
+  const isCurrent = running !== undefined && isSameVersion(running, pod);
   if (running && heldBack) return { action: "unchanged" };
   if (change.hook && change.action === "update") return { action: "replace", reason: change.reason };
-  if (!sameContent(earlier, pod))
+  if (!isSameVersion(earlier, pod))
     return isCurrent ? { action: "unchanged" } : { action: "replace", reason: describeDifferences(earlier, pod) };
   if (holder && change.offImages?.includes(holder.pod.metadata.uid))
     return change.action === "unchanged"
@@ -85,6 +85,11 @@ function outcomeFor(
       : { action: "replace", reason: change.reason };
   const outcome = unchangedOutcome(node, change, pod);
   return running && !isCurrent && !outcome.pending ? { action: "replace", reason: "its edit was held back" } : outcome;
+}
+
+/** An edit to a Job's limits changes the UIDs in the catalog, but neither the pods' content nor the pods that run. */
+function isSameVersion(a: Pod, b: Pod): boolean {
+  return sameContent(a, b) || describeDifferences(a, b) === "";
 }
 
 /** The pod's manifest is as it was, but an earlier change or a restart may not have reached the pod yet. */

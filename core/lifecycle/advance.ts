@@ -17,7 +17,7 @@ import { traitsOf } from "../model/source-traits";
 import { outstaysPod } from "./ephemeral";
 import { isCompletion, lostSandbox } from "./interruption";
 import { launchable } from "./next-instance";
-import { backoffLimitOf, isOutdated, retriesFailures, wantsRestart } from "./restart";
+import { isOutdated, retriesFailures, wantsRestart } from "./restart";
 
 /**
  * An API pod is refused for this long before it fails, since the scheduler may learn of a label or of room before the
@@ -101,17 +101,12 @@ function outcomeOf(record: PodRecord, now: number): Outcome | undefined {
   const finalExit = (container: Container) =>
     wantsRestart(record, container) ? undefined : containerRecord(record, container.name).current?.exit;
   const exits = pod.spec.containers.map(finalExit);
-  const limit = backoffLimitOf(pod);
 
   // A pod that finished in time while no agent watched has not exceeded its deadline.
   if (exits.every((exit) => exit && exit.finishedAt <= deadline)) return { phase: phaseByExits(record), at: now };
   if (now >= deadline) {
     const message = "Pod was active on the node longer than the specified deadline";
     return { phase: "Failed", at: now, reason: "DeadlineExceeded", message };
-  }
-  if (limit !== undefined && record.failures > limit) {
-    const message = "Job has reached the specified backoff limit";
-    return { phase: "Failed", at: now, reason: "BackoffLimitExceeded", message };
   }
   const initFailed = (pod.spec.initContainers ?? []).map(finalExit).some((exit) => exit && !isCompletion(exit));
   const strandedByPolicy =

@@ -1,6 +1,6 @@
 import { backoffMs } from "../lib/backoff";
 import { MINUTE } from "../lib/clock";
-import { BACKOFF_LIMIT_ANNOTATION, type Container, type Pod, restartPolicyOf, roleOf } from "../model/pod";
+import { type Container, type Pod, restartPolicyOf, roleOf } from "../model/pod";
 import { type Policy, RETRY_MS } from "../model/policy";
 import { containerRecord, type Instance, type PodRecord } from "../model/record";
 import { isCompletion } from "./interruption";
@@ -9,14 +9,8 @@ import { resizeNeedsRestart } from "./resize";
 /** A run this long resets the back-off, so the next restart comes at once. */
 const BACKOFF_RESET_MS = 10 * MINUTE;
 
-export function backoffLimitOf({ metadata }: Pod): number | undefined {
-  const limit = metadata.annotations?.[BACKOFF_LIMIT_ANNOTATION];
-  return limit !== undefined && /^\d+$/.test(limit) ? Number(limit) : undefined;
-}
-
-/** A Job would replace a failed pod; with no cluster its pod is retried in place instead. */
 export function retriesFailures(pod: Pod): boolean {
-  return restartPolicyOf(pod) !== "Never" || backoffLimitOf(pod) !== undefined;
+  return restartPolicyOf(pod) !== "Never";
 }
 
 /** A run that was stopped for being unhealthy has failed, whatever its exit code. */

@@ -1,11 +1,12 @@
 import type { CronJobSpec, JobSpec } from "kubernetes-types/batch/v1";
 import { messageOf } from "../lib/errors";
-import { parseSchedule } from "../lib/schedule";
+import { hasOversizedStep, parseSchedule } from "../lib/schedule";
 import type { CronJob, Job, PodTemplate } from "../model/workload";
 import { checkSelector } from "./checks/metadata";
 import { checkRange, checkText, DNS_LABEL, LABEL_VALUE } from "./checks/rules";
 import { quoted } from "./diagnostics";
 import type { Field } from "./field";
+import { checkJobPolicies } from "./job-policies";
 import { checkNameFits, countPods, readTemplate, type WorkloadContext } from "./workloads";
 
 /** The name of a run is its CronJob's, a dash and the minutes since 1970. This leaves it within a label's value. */
@@ -52,6 +53,11 @@ function checkSchedule(spec: Field<CronJobSpec>): void {
   }
   try {
     if (parseSchedule(schedule, timeZone)(0) === undefined) field.note("names a day that never comes");
+    if (hasOversizedStep(schedule)) {
+      field.note(
+        "has a step that is larger than its field, so only the first value counts. For an interval, use @every",
+      );
+    }
   } catch (error) {
     field.error(`${quoted(schedule)} is not a schedule: ${messageOf(error).replace(/^CronPattern: |\.$/g, "")}`);
   }
@@ -60,6 +66,7 @@ function checkSchedule(spec: Field<CronJobSpec>): void {
 function readJobSpec(spec: Field<JobSpec>, workload: WorkloadContext, longestHostname: number): Job["spec"] {
   const template = readTemplate(spec.get("template"));
   checkJob(spec, template);
+  checkJobPolicies(spec);
   const { completions, completionMode } = spec.value ?? {};
   const count = countPods(workload, spec.get(completions === undefined ? "parallelism" : "completions"), template);
   // The name becomes a label's value, and in an Indexed Job part of each host name.

@@ -303,17 +303,19 @@ export const SUPPORT: Record<string, Support> = {
   StatefulSetOrdinals: { supported: "start" },
   Job: { supported: OBJECT },
   JobSpec: {
+    // A pod is replaced once it has stopped, which either podReplacementPolicy allows.
     supported: `activeDeadlineSeconds backoffLimit backoffLimitPerIndex completionMode completions manualSelector
-      maxFailedIndexes parallelism selector suspend template ttlSecondsAfterFinished`,
+      maxFailedIndexes parallelism podFailurePolicy podReplacementPolicy selector successPolicy suspend template ttlSecondsAfterFinished`,
     noted: {
       managedBy: rule("has no effect without a cluster", "kubernetes.io/job-controller"),
-      podReplacementPolicy: rule("has no effect: a failed pod is retried in place", "TerminatingOrFailed"),
-    },
-    refused: {
-      podFailurePolicy: unsupported("failure policies are"),
-      successPolicy: unsupported("success policies are"),
     },
   },
+  PodFailurePolicy: { supported: "rules" },
+  PodFailurePolicyRule: { supported: "action onExitCodes onPodConditions" },
+  PodFailurePolicyOnExitCodesRequirement: { supported: "containerName operator values" },
+  PodFailurePolicyOnPodConditionsPattern: { supported: "status type" },
+  SuccessPolicy: { supported: "rules" },
+  SuccessPolicyRule: { supported: "succeededCount succeededIndexes" },
   CronJob: { supported: OBJECT },
   CronJobSpec: {
     supported: `concurrencyPolicy failedJobsHistoryLimit jobTemplate schedule startingDeadlineSeconds

@@ -2,6 +2,7 @@ import type { Claim, NodeObject } from "../model/manifest";
 import { BACKOFF_LIMIT_ANNOTATION, type Container, type Metadata, type Pod, WORKLOAD_ANNOTATION } from "../model/pod";
 import {
   type CronJob,
+  type JobLimits,
   type JobSpec,
   type PodTemplate,
   type ReplicatedWorkload,
@@ -50,7 +51,7 @@ export function templatePodOf(workload: Workload, prefix = workload.metadata.nam
 /** Makes the pods of one run of a CronJob. */
 export function podsOfRun(cronJob: CronJob, runName: string, spec: JobSpec): Pod[] {
   return Array.from({ length: podCountOf(spec) }, (_, index) =>
-    podOf(cronJob, `${runName}-${index}`, jobTemplate(runName, spec, index)),
+    withLimitsInUid(podOf(cronJob, `${runName}-${index}`, jobTemplate(runName, spec, index)), limitsOf(spec)),
   );
 }
 
@@ -81,7 +82,34 @@ export function withRun(object: NodeObject, run: number | undefined): NodeObject
 
 /** Makes another replica of the same version. */
 export function replicaOf({ metadata: { uid: _, ...metadata }, spec }: Pod, name: string): Pod {
-  return makePod({ ...metadata, name }, spec);
+  const { ephemeralContainers: _debuggers, ...written } = spec;
+  return makePod({ ...metadata, name }, written);
+}
+
+/** Makes the pod that a StatefulSet has under `name`, in the version of `model`. */
+export function statefulReplicaOf(workload: ReplicatedWorkload, model: Pod, name: string, ordinal: number): Pod {
+  const template = replicaOf(model, name);
+  const spec = { ...workload.spec, template, serviceName: model.spec.subdomain };
+  return podOf(workload, name, statefulTemplate({ ...workload, spec }, ordinal));
+}
+
+export function limitsOf({ backoffLimit, backoffLimitPerIndex, activeDeadlineSeconds }: JobSpec): JobLimits {
+  const retries = backoffLimitPerIndex ?? backoffLimit ?? DEFAULT_BACKOFF_LIMIT;
+  return { retries, deadlineSeconds: activeDeadlineSeconds };
+}
+
+/**
+ * withLimitsInUid gives a Job's pod the UID that it would have with the Job's limits written into it. Stored pods have
+ * such UIDs. The pod itself stays as it is, because only the controller applies those limits.
+ */
+export function withLimitsInUid(pod: Pod, { retries, deadlineSeconds }: JobLimits): Pod {
+  const { uid: _, ...metadata } = pod.metadata;
+  const deadlines = [deadlineSeconds ?? [], pod.spec.activeDeadlineSeconds ?? []].flat();
+  const { uid } = makePod(
+    { ...metadata, annotations: { ...metadata.annotations, [BACKOFF_LIMIT_ANNOTATION]: String(retries) } },
+    { ...pod.spec, ...(deadlines.length > 0 && { activeDeadlineSeconds: Math.min(...deadlines) }) },
+  ).metadata;
+  return { ...pod, metadata: { ...metadata, uid } };
 }
 
 function podAt(workload: Workload, prefix: string, ordinal: number): Pod {
@@ -89,8 +117,10 @@ function podAt(workload: Workload, prefix: string, ordinal: number): Pod {
   switch (workload.kind) {
     case "CronJob":
       return podOf(workload, prefix, workload.spec.jobTemplate.spec.template);
-    case "Job":
-      return podOf(workload, name, jobTemplate(workload.metadata.name, workload.spec, ordinal));
+    case "Job": {
+      const { metadata, spec } = workload;
+      return withLimitsInUid(podOf(workload, name, jobTemplate(metadata.name, spec, ordinal)), limitsOf(spec));
+    }
     case "StatefulSet":
       return podOf(workload, name, statefulTemplate(workload, ordinal));
     default:
@@ -130,18 +160,11 @@ function statefulTemplate({ metadata, spec }: ReplicatedWorkload, ordinal: numbe
   };
 }
 
-/** Gives a Job's pod its labels and its limits. `jobName` is, for a CronJob, the name of one run. */
+/** Gives a Job's pod its labels. `jobName` is, for a CronJob, the name of one run. */
 function jobTemplate(jobName: string, spec: JobSpec, index: number): PodTemplate {
-  const { metadata: { labels, annotations } = {}, spec: podSpec } = spec.template;
-  const deadlines = [spec.activeDeadlineSeconds ?? [], podSpec.activeDeadlineSeconds ?? []].flat();
-  const retries = spec.backoffLimitPerIndex ?? spec.backoffLimit ?? DEFAULT_BACKOFF_LIMIT;
-  const template: PodTemplate = {
-    metadata: {
-      labels: { "job-name": jobName, "batch.kubernetes.io/job-name": jobName, ...labels },
-      annotations: { ...annotations, [BACKOFF_LIMIT_ANNOTATION]: String(retries) },
-    },
-    spec: { ...podSpec, ...(deadlines.length > 0 && { activeDeadlineSeconds: Math.min(...deadlines) }) },
-  };
+  const { [BACKOFF_LIMIT_ANNOTATION]: _, ...annotations } = spec.template.metadata?.annotations ?? {};
+  const labels = { "job-name": jobName, "batch.kubernetes.io/job-name": jobName, ...spec.template.metadata?.labels };
+  const template = { metadata: { labels, annotations }, spec: spec.template.spec };
   return spec.completionMode === "Indexed" ? withIndex(template, jobName, index) : template;
 }
 

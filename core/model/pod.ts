@@ -40,7 +40,7 @@ export type ContainerRole = "init" | "sidecar" | "app" | "ephemeral";
 
 /** This annotation names the workload whose template made the pod, such as `deployment/web`. */
 export const WORKLOAD_ANNOTATION = "podwright.io/workload";
-/** This annotation of a Job's pod says how many failures are retried in place before the pod fails. */
+/** Up to 0.2.0 a Job's pod had its backoffLimit in this annotation. Its UID is still made as if it had. */
 export const BACKOFF_LIMIT_ANNOTATION = "podwright.io/backoff-limit";
 
 /** The waiting reason of an ephemeral container that starts once its client is attached. */

@@ -1,7 +1,8 @@
+import type { PodFailurePolicy, SuccessPolicy } from "kubernetes-types/batch/v1";
 import type { PersistentVolumeClaim } from "kubernetes-types/core/v1";
 import type { LabelSelector } from "kubernetes-types/meta/v1";
 import type { ContainerID } from "./container-id";
-import type { Metadata, ObjectName, PodSpec } from "./pod";
+import type { Metadata, ObjectName, Pod, PodSpec } from "./pod";
 
 // Workloads have the shape that the user wrote. A field that is absent has Kubernetes' default.
 
@@ -50,6 +51,8 @@ export interface JobSpec {
   backoffLimit?: number;
   backoffLimitPerIndex?: number;
   maxFailedIndexes?: number;
+  podFailurePolicy?: PodFailurePolicy;
+  successPolicy?: SuccessPolicy;
   activeDeadlineSeconds?: number;
   ttlSecondsAfterFinished?: number;
   suspend?: boolean;
@@ -127,6 +130,8 @@ export interface WorkloadState {
   /** The revision and number of pods that the last rollout ended with. */
   completed?: string;
   failure?: RolloutFailure;
+  /** A pod that is added during a pause, or below a partition, is a copy of this one. */
+  currentVersion?: Pod;
   job?: JobState;
   cron?: CronJobState;
 }
@@ -161,13 +166,29 @@ export interface JobState {
   revision: string;
   /** Counts the reruns of equal content. */
   generation: number;
+  /** The Job began with these limits. Its pods' UIDs keep them, so a later edit to a limit replaces no pod. */
+  limits?: JobLimits;
   startedAt?: number;
+  /** By index, the pods that have failed. */
+  tries?: Record<number, FailedTries>;
   /** The indexes that have ended, so that none runs again once its pod has gone. */
   succeeded: number[];
   failed: number[];
   result?: JobResult;
   /** `ttlSecondsAfterFinished` has passed, and the pods are removed. */
   expired?: boolean;
+}
+
+/** JobLimits are the limits of a Job that its pods' UIDs depend on. */
+export interface JobLimits {
+  retries: number;
+  deadlineSeconds?: number;
+}
+
+export interface FailedTries {
+  pods: number;
+  /** This many failures of those pods count toward `backoffLimit`. */
+  failures: number;
 }
 
 export interface JobResult {
@@ -178,12 +199,24 @@ export interface JobResult {
 }
 
 export interface CronJobState {
-  /** The latest scheduled times that were dealt with, oldest first. Nothing before the first is ever run. */
+  /** Only scheduled times after this one are due. */
+  since?: number;
+  /** `since` holds for this schedule and time zone. */
+  schedule?: string;
+  /** These scheduled times were the last to run, and do not run again when the clock is set back. */
   handled: number[];
   runs: CronJobRun[];
   manualRuns: number;
   lastRunAt?: number;
   lastSuccessAt?: number;
+  failedRun?: FailedRun;
+}
+
+/** FailedRun is a CronJob's last run that failed. It outlasts the history, and goes when a run succeeds. */
+export interface FailedRun {
+  name: string;
+  at: number;
+  message?: string;
 }
 
 export interface CronJobRun {
@@ -239,6 +272,7 @@ export interface ScheduleStatus {
   timeZone?: string;
   lastRunAt?: number;
   lastSuccessAt?: number;
+  failedRun?: FailedRun;
   nextRunAt?: number;
   /** Those under way and those that the history keeps, oldest first. */
   runs: (WorkloadStatus & Pick<CronJobRun, "name" | "scheduledAt" | "manual">)[];

@@ -16,8 +16,12 @@ export function describeEdit({ object: was, recoveredFrom }: Declaration, { obje
   const [had, has] = [ordinalsOf(was).length, ordinalsOf(is).length];
   // A CronJob's template is shown where it was written. A recovered one is not known if it had no pods.
   const comparesPods = is.kind !== "CronJob" && !(recoveredFrom && had === 0);
+  const [old, next] = [templatePodOf(was), templatePodOf(is)];
+  // Format 1 kept a Job's limits only in its pods, whose UIDs still depend on them.
+  const otherEdit = recoveredFrom === 1 ? "its limits changed" : "";
+  const isSamePod = recoveredFrom !== undefined && old.metadata.uid === next.metadata.uid;
   const podEdits = [
-    comparesPods ? describeDifferences(templatePodOf(was), templatePodOf(is)) : "",
+    comparesPods && !isSamePod ? describeDifferences(old, next) || otherEdit : "",
     had === has ? "" : `from ${had} to ${plural(has, "pod")}`,
   ].filter(Boolean);
   if (podEdits.length > 0 || recoveredFrom === 1) return podEdits.join(", ");

@@ -62,7 +62,9 @@ export function migrateJobTemplate({ template, ...jobTemplate }: OldJobTemplate)
 function formatOneWorkload({ kind, namespace, name }: Declaration, pods: Pod[]) {
   const limit = Number(pods[0]?.metadata.annotations?.[BACKOFF_LIMIT_ANNOTATION] ?? 0);
   const job = {
+    completions: pods.length,
     parallelism: pods.length,
+    activeDeadlineSeconds: pods[0]?.spec.activeDeadlineSeconds,
     [pods.length > 1 ? "backoffLimitPerIndex" : "backoffLimit"]: limit,
     completionMode: pods[0]?.metadata.annotations?.["batch.kubernetes.io/job-completion-index"] && "Indexed",
   };
@@ -76,7 +78,7 @@ function withTemplate(workload: Workload, pods: Pod[], claims: Claim[]): Workloa
   const [first] = pods;
   const { labels, annotations } = first?.metadata ?? {};
   const template = first ? { metadata: { labels, annotations }, spec: first.spec } : NO_TEMPLATE;
-  if (workload.kind === "Job") return { ...workload, spec: withoutIndex({ ...workload.spec, template }) };
+  if (workload.kind === "Job") return { ...workload, spec: withoutIndex(withoutDeadline({ ...workload.spec, template })) };
   const { strategy: type, maxSurge, maxUnavailable, partition, ...rest } = workload.spec as OldRollout;
   const strategy = { type, rollingUpdate: { maxSurge, maxUnavailable, partition } };
   const spec = {
@@ -87,6 +89,12 @@ function withTemplate(workload: Workload, pods: Pod[], claims: Claim[]): Workloa
     ...(workload.kind === "StatefulSet" && first && statefulFields(first, pods[1], claims)),
   };
   return { ...workload, spec };
+}
+
+/** A stored pod has its Job's deadline, unless its own was earlier. */
+function withoutDeadline(job: JobSpec): JobSpec {
+  const { activeDeadlineSeconds, ...spec } = job.template.spec;
+  return activeDeadlineSeconds === job.activeDeadlineSeconds ? { ...job, template: { ...job.template, spec } } : job;
 }
 
 /** Takes away the variable that the first pod of an Indexed Job was given, so that each pod gets its own. */

@@ -1,5 +1,5 @@
 import type { PodRecord } from "../model/record";
-import type { WorkloadState } from "../model/workload";
+import type { JobLimits, WorkloadState } from "../model/workload";
 import { migrateJobTemplate } from "./migrate-manifest";
 
 // Rows are converted as they are read, so a reader without the lock and the spare copy need no migration of their own.
@@ -24,4 +24,9 @@ export function migrateRecord(stored: PodRecord): PodRecord {
 export function migrateWorkloadState({ cron, ...stored }: WorkloadState): WorkloadState {
   const runs = cron?.runs.map((run) => ({ ...run, jobTemplate: migrateJobTemplate(run.jobTemplate) })) ?? [];
   return { ...renamed(stored, { proven: "everAvailable" }), ...(cron && { cron: { ...cron, runs } }) };
+}
+
+/** Format 2 did not store the limits that a Job began with. They are those of its manifest, until that is edited. */
+export function migrateJobLimits(state: WorkloadState, limits: JobLimits): WorkloadState {
+  return state.job && !state.job.limits ? { ...state, job: { ...state.job, limits } } : state;
 }

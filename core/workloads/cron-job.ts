@@ -39,19 +39,27 @@ export function reconcileCronJob(cronJob: CronJob, input: ControllerInput): Cont
   schedules.set(spec, schedule);
 
   // The existing runs are reconciled first, because Forbid and Replace need to know which of them have ended.
-  const stored = input.state.cron ?? newState(now);
-  const existing = stored.runs.map((run) => reconcileRun(cronJob, input, run, alarm).run);
-  const cron = withDueRun(cronJob, input, schedule, withLastSuccess({ ...stored, runs: existing }));
-  const runs = cron.runs
-    .map((run) => reconcileRun(cronJob, input, run, alarm))
-    .filter(({ run, result }) => readOnly || result.status.job?.active || isInHistory(spec, run, cron.runs));
+  const stored = input.state.cron ?? newState();
+  const existing = stored.runs.map((run) => endIfOutdated(spec, input, reconcileRun(cronJob, input, run, alarm)));
+  const started = withDueRun(cronJob, input, schedule, withSince(spec, withResults(stored, existing), now));
+  const all = started.runs.map((run) => reconcileRun(cronJob, input, run, alarm));
+  const runs = all.filter(
+    ({ run, result }) => readOnly || result.status.job?.active || isInHistory(spec, run, started.runs),
+  );
+  const cron = {
+    ...withResults(
+      started,
+      all.map(({ run }) => run),
+    ),
+    runs: runs.map(({ run }) => run),
+  };
 
   const nextRunAt = spec.suspend ? undefined : nextTime(schedule, cron, now);
   if (nextRunAt !== undefined && input.agentRunning) alarm.due(Math.min(nextRunAt, now + LONGEST_SLEEP_MS));
   const pods = runs.flatMap(({ result }) => wantedPods(spec, input, result));
   return {
     pods,
-    state: { cron: { ...cron, runs: runs.map(({ run }) => run) } },
+    state: { cron },
     status: statusOf(spec, cron, runs, pods, nextRunAt),
     wakeAt: alarm.wakeAt,
   };
@@ -72,9 +80,40 @@ function reconcileRun(cronJob: CronJob, input: ControllerInput, run: CronJobRun,
   return { run: { ...run, job: result.state.job }, result };
 }
 
-function withLastSuccess(cron: CronJobState): CronJobState {
-  const successes = cron.runs.flatMap(({ job }) => (job?.result?.condition === "Complete" ? job.result.at : []));
-  return successes.length > 0 ? { ...cron, lastSuccessAt: Math.max(cron.lastSuccessAt ?? 0, ...successes) } : cron;
+/**
+ * endIfOutdated fails a run that cannot start, once the pods' template has been edited. The run would otherwise wait for
+ * ever with the old template, and under Forbid keep every later run from beginning.
+ */
+function endIfOutdated(spec: CronJobSpec, input: ControllerInput, { run, result }: ReconciledRun): CronJobRun {
+  const { condition, reason, message } = result.status;
+  if (!run.job || condition !== "Running" || !message || input.unobserved) return run;
+  if (Bun.deepEquals(run.jobTemplate.spec.template, spec.jobTemplate.spec.template)) return run;
+  const failure: JobResult = { condition: "Failed", at: input.now, reason, message: `it could not start: ${message}` };
+  return { ...run, job: { ...run.job, result: failure } };
+}
+
+/** Puts the reconciled `runs` into the state, and notes the results that are new, since the history may drop them. */
+function withResults(cron: CronJobState, runs: CronJobRun[]): CronJobState {
+  // A state that 0.2.0 stored has no `schedule`, and has noted no failure.
+  const noted = new Set(cron.runs.filter((run) => cron.schedule && !isActive(run)).map(({ name }) => name));
+  const results = runs.flatMap(({ name, job }) => (job?.result && !noted.has(name) ? { name, ...job.result } : []));
+  let { lastSuccessAt, failedRun } = cron;
+  for (const { name, condition, at, message } of results.sort((a, b) => a.at - b.at)) {
+    if (condition === "Complete") lastSuccessAt = at;
+    failedRun = condition === "Failed" ? { name, at, message } : undefined;
+  }
+  return { ...cron, runs, lastSuccessAt, failedRun };
+}
+
+/**
+ * withSince sets the time after which scheduled times are due. A new or edited schedule counts from now, so it begins no
+ * run for a time that has passed. A clock that was set back takes `since` with it, or no run would begin until then.
+ */
+function withSince(spec: CronJobSpec, cron: CronJobState, now: number): CronJobState {
+  const schedule = `${spec.schedule} ${spec.timeZone ?? ""}`;
+  const since = schedule === (cron.schedule ?? schedule) ? (cron.since ?? cron.handled.at(-1) ?? now) : now;
+  // The clock may have been set at any time since the CronJob last woke.
+  return { ...cron, schedule, since: since > now + LONGEST_SLEEP_MS ? now - LONGEST_SLEEP_MS : since };
 }
 
 /** Adds a run for the scheduled time that is due, if there is one and a run may start now. */
@@ -83,11 +122,14 @@ function withDueRun(cronJob: CronJob, input: ControllerInput, schedule: Schedule
   // An unobserved run may have ended while no agent ran, so it is not yet known what the concurrencyPolicy demands.
   if (!input.agentRunning || input.readOnly || input.unobserved || spec.suspend) return cron;
   if (spec.concurrencyPolicy === "Forbid" && cron.runs.some(isActive)) return cron;
-  const due = dueTime(spec, schedule, cron, input.now);
+  const due = latestTime(schedule, cron.since ?? input.now, input.now);
   if (due === undefined) return cron;
-  const handled = [...cron.handled, due].sort((a, b) => a - b).slice(-HANDLED_KEPT);
   const run = { name: `${metadata.name}-${Math.floor(due / MINUTE)}`, scheduledAt: due };
-  return withRun(cronJob, { ...cron, handled }, run, input.now);
+  // The delay is rounded down to whole seconds, because a timer is never exactly on time.
+  const tooLate = Math.floor((input.now - due) / SECOND) > (spec.startingDeadlineSeconds ?? Infinity);
+  if (tooLate || hasRun(cron, due)) return { ...cron, since: due };
+  const handled = [...cron.handled, due].slice(-HANDLED_KEPT);
+  return withRun(cronJob, { ...cron, since: due, handled }, run, input.now);
 }
 
 /** Under Forbid and Replace, a run's pods do not start while those of a replaced or failed run are still stopping. */
@@ -100,7 +142,7 @@ function wantedPods(spec: CronJobSpec, { records }: ControllerInput, { pods }: C
 
 function statusOf(
   { suspend, schedule, timeZone }: CronJobSpec,
-  { lastRunAt, lastSuccessAt }: CronJobState,
+  { lastRunAt, lastSuccessAt, failedRun }: CronJobState,
   reconciled: ReconciledRun[],
   pods: WantedPod[],
   nextRunAt: number | undefined,
@@ -120,12 +162,12 @@ function statusOf(
     upToDate: active,
     available: ready,
     pods: podSummaries(pods),
-    schedule: { schedule, timeZone, lastRunAt, lastSuccessAt, nextRunAt, runs },
+    schedule: { schedule, timeZone, lastRunAt, lastSuccessAt, failedRun, nextRunAt, runs },
   };
 }
 
-function newState(now: number): CronJobState {
-  return { handled: [now], runs: [], manualRuns: 0 };
+function newState(): CronJobState {
+  return { handled: [], runs: [], manualRuns: 0 };
 }
 
 export function isActive({ job }: CronJobRun): boolean {
@@ -134,7 +176,7 @@ export function isActive({ job }: CronJobRun): boolean {
 
 /** runNow adds the run that `podwright restart` asks for. The schedule is not affected. */
 export function runNow(cronJob: CronJob, state: CronJobState | undefined, now: number): CronJobState {
-  const cron = state ?? newState(now);
+  const cron = state ?? newState();
   const manualRuns = cron.manualRuns + 1;
   return withRun(
     cronJob,
@@ -155,22 +197,13 @@ function withRun(
   return { ...cron, runs: [...others, { ...run, jobTemplate: spec.jobTemplate }], lastRunAt: now };
 }
 
-/**
- * dueTime returns the latest scheduled time that has come and has had no run, unless startingDeadlineSeconds has
- * passed. `handled` keeps several times and not only the last. So a clock that is set back repeats no run, and a clock
- * that was briefly far ahead does not block all runs until that date.
- */
-function dueTime(spec: CronJobSpec, schedule: Schedule, { handled }: CronJobState, now: number): number | undefined {
-  const last = handled.findLast((at) => at <= now);
-  const due = last === undefined ? undefined : latestTime(schedule, last, now);
-  // The delay is rounded down to whole seconds, because a timer is never exactly on time.
-  const tooLate = due !== undefined && Math.floor((now - due) / SECOND) > (spec.startingDeadlineSeconds ?? Infinity);
-  return tooLate ? undefined : due;
+function hasRun({ handled, runs }: CronJobState, time: number): boolean {
+  return handled.includes(time) || runs.some(({ scheduledAt, manual }) => !manual && scheduledAt === time);
 }
 
-function nextTime(schedule: Schedule, { handled }: CronJobState, now: number): number | undefined {
-  let next = schedule(Math.max(now, handled[0] ?? now));
-  while (next !== undefined && handled.includes(next)) next = schedule(next);
+function nextTime(schedule: Schedule, cron: CronJobState, now: number): number | undefined {
+  let next = schedule(Math.max(now, cron.since ?? now));
+  while (next !== undefined && hasRun(cron, next)) next = schedule(next);
   return next;
 }
 

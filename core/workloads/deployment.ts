@@ -14,21 +14,29 @@ export function reconcileDeployment(workload: ReplicatedWorkload, input: Control
   const { slots, surplus } = slotsOf(input, (pod, existing) =>
     strategy === "OnDelete" ? desiredOnDelete(input.state, pod, existing) : pod,
   );
-  return followRollout(workload, input, slots, (view) => {
-    if (workload.spec.paused) return pause(view, surplus);
+  const currentVersion = workload.spec.paused ? pausedVersion(input, slots, surplus) : input.template;
+  const result = followRollout(workload, input, slots, (view) => {
+    if (workload.spec.paused) return pause(view, surplus, currentVersion);
     // No surplus pod is wanted here. That is how a plain scale-down happens, and how surge pods go after a rollout.
     if (!view.replacing || strategy === "OnDelete") return { pods: slots.map(replace) };
     return strategy === "Recreate" || view.awaitsOldWriters
       ? recreate(view, input)
       : rollingUpdate(workload, input, view, surplus);
   });
+  return { ...result, state: { ...result.state, currentVersion } };
+}
+
+/** Returns the version that runs, or else the one that ran last. A Deployment that was created paused has none. */
+function pausedVersion({ state }: ControllerInput, slots: Slot[], surplus: Slot[]): Pod | undefined {
+  const all = [...slots, ...surplus.toReversed()];
+  const running = slots.find(({ old }) => old)?.old ?? all.map(existingPod).find(Boolean);
+  return running?.pod ?? state.currentVersion;
 }
 
 /** A paused Deployment replaces no pod and keeps its surge pods. It still scales, with the version that runs. */
-function pause({ slots, replacing }: RolloutView, surplus: Slot[]): Step {
+function pause({ slots, replacing }: RolloutView, surplus: Slot[], version: Pod | undefined): Step {
   const surge = replacing ? surplus.filter(({ old, updated }) => updated && !old) : [];
-  const running = slots.find(({ old }) => old)?.old ?? slots.map(existingPod).find(Boolean);
-  return running ? keepAndFill([...slots, ...surge], running.pod) : { pods: [] };
+  return version ? keepAndFill([...slots, ...surge], version) : { pods: [] };
 }
 
 /** Keeps the pod in each slot, and fills each empty slot with a copy of `model`. */

@@ -1,7 +1,7 @@
 import { isEvicted } from "../model/eviction";
 import type { PodRecord } from "../model/record";
 import { type ControllerInput, type ControllerResult, podSummaries, uidOf } from "./controller";
-import { afterEviction } from "./generation";
+import { afterFailure } from "./generation";
 
 /**
  * replacingEvicted runs a controller, and swaps each evicted pod in its result for a copy with a new UID. The
@@ -22,7 +22,7 @@ export function replacingEvicted(
   const everAvailable = new Set(result.state.everAvailable);
   const pods = result.pods.map((wanted) => {
     let { pod } = wanted;
-    while (evicted.has(pod.metadata.uid)) pod = afterEviction(pod);
+    while (evicted.has(pod.metadata.uid)) pod = afterFailure(pod);
     // The copy inherits `everAvailable`. Otherwise a failing rollout would be free to replace it while it starts.
     if (everAvailable.has(uidOf(wanted))) everAvailable.add(pod.metadata.uid);
     return { ...wanted, pod };

@@ -1,14 +1,14 @@
 import type { Pod } from "../model/pod";
 
-// A pod's UID is a digest of its content, but a pod that is restarted or evicted needs a new UID for the same content.
+// A pod's UID is a digest of its content, but a pod that is restarted or has failed needs a new UID for the same content.
 // So a counter, the generation, is added to the UID's last six hex digits: ...000a00 is ...000a01 after a restart, and
-// ...001a01 after an eviction too. Content and generation can then be read from a container's labels, with no database.
+// ...001a01 after a failure too. Content and generation can then be read from a container's labels, with no database.
 
 const DIGITS = 6;
 const MODULUS = 16 ** DIGITS;
 
-/** An eviction adds this many generations and a restart one, so that a Job can count both. */
-const EVICTION_STEP = 16 ** 3;
+/** A failure, such as an eviction, adds this many generations and a restart one, so that a Job can count both. */
+const FAILURE_STEP = 16 ** 3;
 
 const tailOf = (uid: string): number => Number.parseInt(uid.slice(-DIGITS), 16);
 
@@ -33,13 +33,13 @@ export function withGeneration(pod: Pod, generation: number): Pod {
   return { ...pod, metadata: { ...pod.metadata, uid: contentOf(uid) + tail } };
 }
 
-/** Returns the pod that replaces an evicted one. */
-export function afterEviction(pod: Pod): Pod {
-  return withGeneration(pod, EVICTION_STEP);
+/** Returns the pod that replaces a failed one, or that runs after `count` have failed. */
+export function afterFailure(pod: Pod, count = 1): Pod {
+  return withGeneration(pod, count * FAILURE_STEP);
 }
 
-/** Returns how many restarts and evictions lie between `pod` and `later`. */
-export function lineageOf(later: Pod, pod: Pod): { restarts: number; evictions: number } {
+/** Returns how many restarts and failed pods lie between `pod` and `later`. */
+export function lineageOf(later: Pod, pod: Pod): { restarts: number; failedPods: number } {
   const generation = generationOf(later, pod);
-  return { restarts: generation % EVICTION_STEP, evictions: Math.floor(generation / EVICTION_STEP) };
+  return { restarts: generation % FAILURE_STEP, failedPods: Math.floor(generation / FAILURE_STEP) };
 }

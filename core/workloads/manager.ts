@@ -3,6 +3,7 @@ import type { Cancel, Clock } from "../lib/clock";
 import { Failure } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { Notifier } from "../lib/notifier";
+import { limitsOf } from "../manifests/workload-pods";
 import { fullName, type ObjectName, type Pod } from "../model/pod";
 import { RETRY_MS } from "../model/policy";
 import type { DesiredPod, PodRecord } from "../model/record";
@@ -12,6 +13,7 @@ import type { Catalog } from "../sources/catalog";
 import type { ClaimBinder } from "../sources/claim-binder";
 import { objectKey } from "../sources/entry";
 import type { Scope } from "../sources/scope";
+import { migrateJobLimits } from "../store/migrations";
 import type { PodRecords } from "../store/pod-records";
 import { shiftDeadlines } from "./clock-step";
 import { type ControllerInput, type ControllerResult, uidOf, type WantedPod } from "./controller";
@@ -78,6 +80,10 @@ export class WorkloadManager {
     });
     records.firstObservations.listen((record) => this.#podChanged(record));
     this.#readCatalog();
+    for (const [key, { declared }] of this.#controlled) {
+      if (declared.workload?.kind === "Job")
+        this.#states.remember(key, migrateJobLimits(this.#states.get(key), limitsOf(declared.workload.spec)));
+    }
     // An agent may have been killed between a manifest's removal and that of its state.
     if (deps.scope.agentRunning)
       for (const key of this.#states.keys()) if (!this.#controlled.has(key)) this.#states.trySave(key, {});

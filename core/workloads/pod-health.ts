@@ -81,6 +81,14 @@ export function whyWaiting(record: PodRecord): Problem | undefined {
   return { reason, message, container: waiting.name, containerID: containerRecord(record, waiting.name).current?.id };
 }
 
+/** whyCannotStart is like `whyWaiting`, but leaves out what passes by itself: a back-off, or a wait for a folder. */
+export function whyCannotStart(record: PodRecord): Problem | undefined {
+  const { blockedBy, sandboxFailure, containers } = record;
+  const failure = sandboxFailure ?? Object.values(containers).find(({ stepFailure }) => stepFailure)?.stepFailure;
+  const cause = blockedBy && !blockedBy.awaits ? blockedBy : failure;
+  return cause && { reason: cause.reason, message: cause.message };
+}
+
 /** Names the first container that runs and is not Ready. */
 export function whyUnready(record: PodRecord): Problem | undefined {
   const name = allContainerStatuses(record.status).find(({ ready, state }) => !ready && state?.running)?.name;

@@ -1,8 +1,10 @@
+import { statefulReplicaOf } from "../manifests/workload-pods";
+import type { Pod } from "../model/pod";
 import { hasStopped } from "../model/record";
 import { type ReplicatedWorkload, strategyOf } from "../model/workload";
 import type { ControllerInput, ControllerResult, WantedPod } from "./controller";
 import { followRollout, type RolloutView } from "./rollout";
-import { desiredOnDelete, existingPod, keep, replace, type Slot, slotsOf } from "./slots";
+import { desiredOnDelete, existingPod, keep, ordinalOf, replace, type Slot, slotsOf } from "./slots";
 
 /**
  * reconcileStatefulSet replaces one pod at a time, from the highest ordinal down to `partition`, and has no surge pods.
@@ -20,12 +22,14 @@ import { desiredOnDelete, existingPod, keep, replace, type Slot, slotsOf } from 
  */
 export function reconcileStatefulSet(workload: ReplicatedWorkload, input: ControllerInput): ControllerResult {
   const { type: strategy, partition = 0 } = strategyOf(workload);
+  const current = input.state.currentVersion ?? firstVersion(input);
   const { slots, surplus } = slotsOf(input, (pod, existing, index) => {
     if (strategy === "OnDelete") return desiredOnDelete(input.state, pod, existing);
-    return index < partition && existing ? existing.pod : pod;
+    if (index >= partition) return pod;
+    return existing?.pod ?? statefulReplicaOf(workload, current, pod.metadata.name, ordinalOf(pod.metadata.name));
   });
   const ordered = workload.spec.podManagementPolicy !== "Parallel";
-  return followRollout(workload, input, slots, (view) => {
+  const result = followRollout(workload, input, slots, (view) => {
     const replaced = new Set(strategy === "OnDelete" || view.awaitsOldWriters ? slots : nextToUpdate(view, surplus));
     const firstUnavailable = slots.findIndex((slot) => !view.isAvailable(existingPod(slot)));
     const mayStart = (index: number): boolean => !ordered || (index <= firstUnavailable && !input.unobserved);
@@ -33,6 +37,16 @@ export function reconcileStatefulSet(workload: ReplicatedWorkload, input: Contro
     const pods = present.map((slot) => (replaced.has(slot) ? replace(slot) : keep(slot)));
     return { pods: [...pods, ...(ordered ? awaitingRemoval(surplus) : [])] };
   });
+  // The template becomes the current version once every replica has it and is available.
+  const { replicas, upToDate, available } = result.status;
+  const currentVersion = upToDate === replicas && available >= replicas ? input.template : current;
+  return { ...result, state: { ...result.state, currentVersion } };
+}
+
+/** With no version stored, that of the lowest pod is the current one. */
+function firstVersion({ template, records }: ControllerInput): Pod {
+  const pods = records.filter(({ deletion }) => !deletion).map(({ pod }) => pod);
+  return pods.sort((a, b) => ordinalOf(a.metadata.name) - ordinalOf(b.metadata.name))[0] ?? template;
 }
 
 /** Returns the slots whose old pod is replaced now. The first rule that applies decides. */

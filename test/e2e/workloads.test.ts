@@ -1,6 +1,7 @@
 import { expect, test } from "bun:test";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { claim } from "../support/claims";
 import { BUSYBOX } from "../support/engine";
 import { testNode } from "../support/node";
 import { configMap, IDLE, idle, manifestText, oneShot, pod, shell } from "../support/pods";
@@ -110,6 +111,21 @@ test.concurrent("a Job that has ended is not run again, and sync says so; restar
     stderr: expect.stringMatching(/disk full\nerror: job\/bad failed: .*limit/),
   });
   expect((await node.cli(["status"])).stderr).toContain("job/bad has failed");
+});
+
+test.concurrent("each try of a Job has a new emptyDir, and podFailurePolicy reads its exit code", async () => {
+  await using node = testNode();
+  // The first try exits with 1 and the second with 42. One that found the first's file would succeed.
+  const script = "[ -e /scratch/half ] && exit 0; touch /scratch/half; mkdir /data/tried && exit 1; exit 42";
+  const volumeMounts = ["scratch", "data"].map((name) => ({ name, mountPath: `/${name}` }));
+  const volumes = [{ name: "scratch" }, { name: "data", persistentVolumeClaim: { claimName: "data" } }];
+  const rules = [{ action: "FailJob", onExitCodes: { operator: "In", values: [42] } }];
+  const containers = [shell("main", script, { volumeMounts })];
+  const manifests = [claim("data"), job("export", { podFailurePolicy: { rules } }, { containers, volumes })];
+  expect(await node.cli(["sync", "--wait", "completed", "-"], piped(manifests))).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("job/export failed: pod export-0 ended with code 42"),
+  });
 });
 
 test.concurrent("generateName runs anew at each sync, and a CronJob runs when it is restarted", async () => {

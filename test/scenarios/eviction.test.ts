@@ -175,6 +175,16 @@ describe("under pressure", () => {
     expect(await world.workload("work")).toMatchObject({ condition: "Complete", job: { failures: 0 } });
   });
 
+  test("podFailurePolicy can ignore evictions", async () => {
+    await using world = await evictingWorld();
+    const rules = [{ action: "Ignore", onPodConditions: [{ type: "DisruptionTarget" }] }];
+    await world.sync(job("work", { backoffLimit: 0, podFailurePolicy: { rules } }));
+    await world.squeeze();
+    await world.advance(2 * MINUTE);
+    expect(world.steps()).toBe("+work-0:main -work-0:main +work-0:main");
+    expect(await world.workload("work")).toMatchObject({ condition: "Running", job: { failures: 0 } });
+  });
+
   test("a CronJob's run is retried too", async () => {
     await using world = await evictingWorld();
     await world.sync(cronJob("tick", { schedule: "0 0 1 6 *" }));

@@ -1,5 +1,7 @@
 import { describe, expect, test } from "bun:test";
+import { problemOf } from "../../cli/status/workload-table";
 import { MINUTE, SECOND } from "../../core/lib/clock";
+import { idle } from "../support/pods";
 import { cronJob, job } from "../support/workloads";
 import { workloadWorld } from "./workload-world";
 
@@ -48,6 +50,24 @@ describe("a Job", () => {
     await world.exit("work-0", "main", 1);
     await world.advance(MINUTE);
     expect([world.starts().length, (await world.workload("work")).reason]).toEqual([runs, reason]);
+  });
+
+  test("gives each try its own init containers and deadline", async () => {
+    await using world = await working({});
+    world.runtime.behave("init", { exitAfterMs: 100, exitCode: 0 });
+    await world.sync(job("work", { backoffLimit: 1 }, { initContainers: [idle("init")], activeDeadlineSeconds: 15 }));
+    await world.advance(2 * MINUTE);
+    expect(world.steps()).toBe(Array(2).fill("+work-0:init +work-0:main -work-0:main").join(" "));
+    expect(await world.workload("work")).toMatchObject({ reason: "BackoffLimitExceeded", job: { failures: 2 } });
+  });
+
+  test("says that an edit to a limit leaves its pod as it is", async () => {
+    await using world = await working();
+    await world.sync(job("work"));
+    await world.advance(MINUTE);
+    const { changes } = await world.sync(job("work", { backoffLimit: 1 }));
+    expect(changes).toMatchObject([{ reason: "spec.backoffLimit added" }, { name: "work-0", action: "unchanged" }]);
+    expect(world.starts()).toEqual(["work-0"]);
   });
 
   test("has one deadline", async () => {
@@ -132,6 +152,20 @@ describe("a Job", () => {
 const run = (minute: number) => `tick-${31557600 + minute}-0`;
 
 describe("a CronJob", () => {
+  test("shows a run that cannot start, and fails it when the template is mended", async () => {
+    await using world = await working();
+    const backup = (image: object) =>
+      cronJob("tick", { concurrencyPolicy: "Forbid" }, {}, { containers: [idle("main", image)] });
+    const problem = async () => problemOf(await world.workload("tick"), true);
+    await world.sync(backup({ image: "localhost/misspelt:1", imagePullPolicy: "Never" }));
+    await world.advance(2.5 * MINUTE);
+    expect(await problem()).toMatch(/^cannot start its run .*misspelt/);
+    await world.sync(backup({}));
+    expect(await problem()).toMatch(/^failed in its last run, .*could not start/);
+    await world.advance(20 * SECOND);
+    expect([world.starts(), await problem()]).toEqual([[run(2)], undefined]);
+  });
+
   test("runs at each time, and keeps its history short", async () => {
     await using world = await working();
     await world.sync(cronJob("tick", { schedule: "*/2 * * * *", successfulJobsHistoryLimit: 2 }));

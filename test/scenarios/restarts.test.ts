@@ -265,9 +265,11 @@ describe("a Job", () => {
     await world.advance(MINUTE);
     expect(await world.status("sum-0")).toMatchObject({
       phase: "Failed",
-      reason: "BackoffLimitExceeded",
-      containerStatuses: [{ restartCount: limit, state: { terminated: { exitCode: 1 } } }],
+      containerStatuses: [{ restartCount: 0, state: { terminated: { exitCode: 1 } } }],
     });
+    expect((await world.agent.view.snapshot()).workloads).toMatchObject([
+      { reason: "BackoffLimitExceeded", job: { failures: limit + 1 } },
+    ]);
   });
 
   test("succeeds on a retry", async () => {

@@ -1,6 +1,6 @@
 import { type Clock, SECOND } from "../../core/lib/clock";
 import { type ContainerIdentity, SANDBOX_NAME } from "../../core/model/container-config";
-import { allContainerStatuses, BACKOFF_LIMIT_ANNOTATION, isFinished, restartPolicyOf } from "../../core/model/pod";
+import { allContainerStatuses, isFinished, restartPolicyOf } from "../../core/model/pod";
 import { MINIMUM_GRACE_MS } from "../../core/model/policy";
 import { containerRecord, type PodRecord } from "../../core/model/record";
 import type { FakeContainer } from "../support/fake-container";
@@ -116,7 +116,7 @@ export class Invariants {
     const pod = this.#records.get(identity.podUid)?.pod;
     if (!last || !pod) return;
     if (last.identity.attempt >= identity.attempt) fail(`after ${containerTag(last.identity)} has run`);
-    const runsOnce = restartPolicyOf(pod) === "Never" && !pod.metadata.annotations?.[BACKOFF_LIMIT_ANNOTATION];
+    const runsOnce = restartPolicyOf(pod) === "Never";
     // An API pod's container is replaced when its image changes.
     if (runsOnce && identity.container.startsWith("app") && identity.source !== "api") fail("again under Never");
   }

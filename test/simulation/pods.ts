@@ -1,5 +1,5 @@
 import { uidOf } from "../../core/manifests/identity";
-import { allContainers, BACKOFF_LIMIT_ANNOTATION, type Container, type Pod } from "../../core/model/pod";
+import { allContainers, type Container, type Pod } from "../../core/model/pod";
 import type { Random } from "./random";
 
 /** `late` is in no registry until someone pushes it. */
@@ -8,7 +8,6 @@ export const IMAGES = { local: "local:1", remote: "remote:1", late: "late:1" };
 /** Its containers are named for their roles: `init0`, `side1`, `app0`. */
 export function randomPod(random: Random, name: string, serial: number): Pod {
   const restartPolicy = random.pick(["Always", "Always", "OnFailure", "Never"]);
-  const isJob = restartPolicy !== "Always" && random.chance(0.3);
   const initContainers = Array.from({ length: random.pick([0, 0, 1, 2, 3]) }, (_, index) =>
     random.chance(0.5)
       ? { name: `init${index}`, image: randomImage(random) }
@@ -21,7 +20,6 @@ export function randomPod(random: Random, name: string, serial: number): Pod {
       name,
       namespace: "default",
       uid: uidOf({ name, serial }),
-      annotations: isJob ? { [BACKOFF_LIMIT_ANNOTATION]: String(random.below(4)) } : undefined,
     },
     spec: {
       restartPolicy,
@@ -55,12 +53,11 @@ function randomContainer(random: Random, name: string): Container {
 
 export function describePod(pod: Pod): string {
   const { restartPolicy, terminationGracePeriodSeconds: grace, activeDeadlineSeconds: deadline } = pod.spec;
-  const limit = pod.metadata.annotations?.[BACKOFF_LIMIT_ANNOTATION];
   const containers = allContainers(pod).map(({ name, image, lifecycle, ...rest }) => {
     const extras = [...Object.keys(rest).filter((key) => key.endsWith("Probe")), ...Object.keys(lifecycle ?? {})];
     return `${name}[${[image, ...extras].join(" ")}]`;
   });
-  return [restartPolicy, `grace=${grace}`, deadline && `deadline=${deadline}`, limit && `backoffLimit=${limit}`]
+  return [restartPolicy, `grace=${grace}`, deadline && `deadline=${deadline}`]
     .filter(Boolean)
     .concat(containers)
     .join(" ");

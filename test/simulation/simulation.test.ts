@@ -29,10 +29,16 @@ test(
       story += outcome.trace.join("\n");
     }
     // A simulation in which nothing happens would pass too.
-    const states = ["Succeeded", "DeadlineExceeded", "BackoffLimitExceeded", "CrashLoopBackOff", "ImagePullBackOff"];
+    const states = ["Succeeded", "DeadlineExceeded", "CrashLoopBackOff", "ImagePullBackOff"];
     const mishaps = ["Interrupted", "ContainerStatusUnknown", "StartError", "probe failed", "Hook failed", " kill"];
     const faults = ["crashes after putRecord", "hangs, and applies", "answer is lost", "cannot store"];
-    const workloads = ["is rolled out", "has stalled", "begins the run", "job/work is complete"];
+    const workloads = [
+      "is rolled out",
+      "has stalled",
+      "begins the run",
+      "job/work is complete",
+      "specified backoff limit",
+    ];
     const apps = ["is rolled back", "belongs to the app", "takeOver", "job/migrate is complete", "by a later change"];
     expect([...apps, ...workloads, ...states, ...mishaps, ...faults].filter((words) => !story.includes(words))).toEqual(
       [],

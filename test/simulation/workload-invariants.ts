@@ -41,7 +41,9 @@ export class WorkloadInvariants {
     const fail = (message: string) => this.trace.fail(`${podTag(name, uid)} ${message}`);
     const workload = this.#declarations.find((one) => keyOf(one) === ownerOf(record.pod))?.object;
     const siblings = all.filter((other) => familyOf(other) === familyOf(record) && other.pod.metadata.uid !== uid);
-    if (!after && label.startsWith("cronjob") && !name.includes("run")) this.#spent.set(name, undefined);
+    // A failed pod's next try has the same name.
+    const isOver = !after && !all.some(({ pod }) => pod.metadata.name === name && pod.metadata.uid !== uid);
+    if (isOver && label.startsWith("cronjob") && !name.includes("run")) this.#spent.set(name, undefined);
     if (!after) this.#replicas.delete(uid);
     if (!after || !workload) return;
     const { kind, spec } = workload;
@@ -74,7 +76,7 @@ export class WorkloadInvariants {
     if (label?.startsWith("job") && outcome?.phase === "Succeeded" && !deletion)
       this.#spent.set(metadata.uid, versionOf(ownerOf(pod), pod.spec));
     if (label?.startsWith("cronjob") && outcome && !metadata.name.includes("run"))
-      this.#spent.set(metadata.name, undefined);
+      this.#spent.set(outcome.phase === "Succeeded" ? metadata.name : metadata.uid, undefined);
   }
 
   manifestsStored(manifests: StoredManifest[]): void {

@@ -1,5 +1,5 @@
 import type { ObjectMeta } from "kubernetes-types/meta/v1";
-import { BACKOFF_LIMIT_ANNOTATION, type Container, graceSecondsOf, type Pod, type PodSpec } from "../../model/pod";
+import { type Container, graceSecondsOf, type Pod, type PodSpec } from "../../model/pod";
 import type { Field } from "../field";
 import { type ContainerScope, checkContainer } from "./container";
 import {
@@ -104,8 +104,6 @@ function checkNaming(spec: Field<PodSpec>): void {
 
 /** Checks the annotations that change how a pod runs. */
 function checkAnnotations(annotations: Field<Record<string, string>>, spec: PodSpec): void {
-  const backoffLimit = annotations.get(BACKOFF_LIMIT_ANNOTATION);
-  checkText(backoffLimit, { test: (text) => /^\d{1,10}$/.test(text), wanted: "a whole number in quotes" });
   for (const { name, securityContext } of [...(spec.initContainers ?? []), ...spec.containers]) {
     const profile = annotations.get(`${APPARMOR_ANNOTATION}${name}`);
     const inField = securityContext?.appArmorProfile ?? spec.securityContext?.appArmorProfile;

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { BACKOFF_LIMIT_ANNOTATION, WORKLOAD_ANNOTATION } from "../../../core/model/pod";
+import { WORKLOAD_ANNOTATION } from "../../../core/model/pod";
 import { errorsOf, notesOf, object, objectsOf, pod, podsOf, read, workload } from "./support";
 
 const uidOf = (source: string): string | undefined => podsOf(source)[0]?.metadata.uid;
@@ -97,17 +97,9 @@ describe("workloads", () => {
     ]);
   });
 
-  test.each([
-    ["", "6"],
-    ["backoffLimit: 0", "0"],
-    ["completionMode: Indexed\n  backoffLimitPerIndex: 2", "2"],
-  ])("a Job with %p retries %s times", (spec, limit) => {
-    expect(podsOf(workload("Job", spec))[0]?.metadata.annotations?.[BACKOFF_LIMIT_ANNOTATION]).toBe(limit);
-  });
-
-  test("a Job's pod gets the earlier deadline", () => {
+  test("a Job's pod has its own deadline, and not the Job's", () => {
     const source = workload("Job", "activeDeadlineSeconds: 9", "restartPolicy: Never\n      activeDeadlineSeconds: 20");
-    expect(podsOf(source)[0]?.spec.activeDeadlineSeconds).toBe(9);
+    expect(podsOf(source)[0]?.spec.activeDeadlineSeconds).toBe(20);
   });
 
   test("a Job runs its completions, or else its parallelism", () => {

@@ -63,7 +63,6 @@ describe("refused", () => {
       'metadata.annotations["container.apparmor.security.beta.kubernetes.io/main"]',
     ],
     [workload("Deployment", "", "runtimeClassName: gvisor"), "spec.template.spec.runtimeClassName"],
-    [workload("Job", "successPolicy: {rules: [{succeededCount: 1}]}"), "spec.successPolicy"],
   ])("%#", (source, field) => {
     const { declarations } = read(`${source}---\n${pod().replace("name: web", "name: other")}`);
     expect(declarations.map(({ refusal }) => refusal?.field)).toEqual([field, undefined]);

@@ -22,7 +22,13 @@ describe.each([1, 2])("what format %d stored of a workload", (format) => {
 
   test("stands for the same pods, under the same UIDs", () => {
     expect(storedOf("Pod")).toHaveLength(9);
-    expect([...catalog.entries.values()].flatMap(({ pods }) => pods)).toEqual(storedOf("Pod"));
+    const expected = structuredClone(storedOf("Pod"));
+    // A Job's limits are in its pods' UIDs, and no longer in their content.
+    for (const { metadata, spec } of expected.filter((pod) => pod.metadata.labels?.["job-name"])) {
+      delete metadata.annotations["podwright.io/backoff-limit"];
+      delete spec.activeDeadlineSeconds;
+    }
+    expect([...catalog.entries.values()].flatMap(({ pods }) => pods)).toEqual(expected);
   });
 
   test("stands for the same claims, and no others", () => {

@@ -5,8 +5,8 @@ import { Bench, START } from "./bench";
 const timeOf = (clock: string) => Date.parse(`${new Date(START).toISOString().slice(0, 11)}${clock}Z`);
 
 /** Makes an hourly CronJob at 08:30. `at` reconciles it, and returns the scheduled times of its active runs. */
-function hourly(spec: object = {}) {
-  const bench = new Bench(cronJob("backup", { schedule: "0 * * * *", ...spec }));
+function hourly(spec: object = {}, jobSpec: object = {}) {
+  const bench = new Bench(cronJob("backup", { schedule: "0 * * * *", ...spec }, { backoffLimit: 0, ...jobSpec }));
   bench.step();
   const runs = (condition: string) =>
     bench.result.status.schedule.runs
@@ -88,4 +88,43 @@ test.each([
   at("14:30");
   expect([runs("Complete"), runs("Failed")]).toEqual([complete, failed]);
   expect(bench.result.status.schedule.lastSuccessAt).toBe(timeOf("14:30"));
+});
+
+test.each([
+  [{ schedule: "45 * * * *" }, "09:45"],
+  [{ schedule: "0 * * * *", timeZone: "Asia/Kathmandu" }, "10:15"],
+])("an edit to %j begins no run for a time that has passed", (spec, next) => {
+  const { bench, at } = hourly({ schedule: "0 0 * * *" });
+  bench.edit(cronJob("backup", spec));
+  expect([at("09:20"), at("09:21"), at(next)]).toEqual(["", "", next]);
+});
+
+test("taking startingDeadlineSeconds away does not begin the run that was too late", () => {
+  const { bench, at } = hourly({ startingDeadlineSeconds: 10 });
+  at("09:10");
+  bench.edit(cronJob("backup", { schedule: "0 * * * *" }));
+  expect(at("09:11")).toBe("");
+});
+
+test("a CronJob that was added while the clock was ahead runs once that is corrected, and not because of it", () => {
+  const { at } = hourly();
+  expect([at("02:30"), at("03:00")]).toEqual(["", "03:00"]);
+});
+
+test.each([
+  [{ failedJobsHistoryLimit: 0, successfulJobsHistoryLimit: 0 }, {}],
+  [{}, { ttlSecondsAfterFinished: 0 }],
+])("with %j and %j a failure shows until a run succeeds", (spec, jobSpec) => {
+  const { bench, at, end, runs } = hourly(spec, jobSpec);
+  at("09:00");
+  end("09:00", "Failed");
+  at("09:30");
+  at("10:00");
+  expect([runs("Failed"), bench.result.status.schedule.failedRun?.name]).toEqual([
+    "",
+    `backup-${timeOf("09:00") / 60_000}`,
+  ]);
+  end("10:00");
+  at("10:30");
+  expect(bench.result.status.schedule.failedRun).toBeUndefined();
 });

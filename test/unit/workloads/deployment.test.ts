@@ -144,3 +144,9 @@ test("an evicted pod comes back under a new UID, and no other pod changes", () =
     true,
   ]);
 });
+
+test("a paused Deployment that is scaled to 0 and back has the version that ran", () => {
+  const bench = Bench.settled(web("v1"));
+  const steps = [0, 0, 2].map((replicas) => bench.edit(web("v2", { paused: true, replicas })).step());
+  expect(steps).toEqual(["", "", pods("11")]);
+});

@@ -7,6 +7,21 @@ import { Bench } from "./bench";
 const pods = (indexes: string) => [...indexes].map((index) => `job-${index}:main`).join(" ");
 const INDEXED = { completionMode: "Indexed", completions: 3, parallelism: 2, backoffLimitPerIndex: 0 };
 
+const onExit = (action: string, operator: string, ...values: number[]) => ({
+  podFailurePolicy: { rules: [{ action, onExitCodes: { operator, values } }] },
+});
+const until = (rule: object) => ({
+  completionMode: "Indexed",
+  completions: 3,
+  parallelism: 3,
+  successPolicy: { rules: [rule] },
+});
+const exit = (bench: Bench, code: number, index: number) =>
+  bench.finish("Failed", index).change([index], ({ containers: { main } }) => ({
+    containers: { main: { current: { ...main.current, exit: { code, reason: "Error", finishedAt: bench.now } } } },
+  }));
+const uids = (bench: Bench) => bench.result.pods.map(({ pod }) => pod.metadata.uid);
+
 function started(spec: object) {
   const bench = new Bench(job("job", spec));
   bench.step();
@@ -18,8 +33,9 @@ test("the example at reconcileJob", () => {
   const rows: [() => unknown, string, number, number, string][] = [
     [() => {}, "01", 0, 0, "Running"],
     [() => bench.finish("Succeeded", 0), "012", 1, 0, "Running"],
-    [() => bench.crash(1, 1), "012", 1, 2, "Running"],
-    [() => bench.crash(2), "012", 1, 3, "Failed"],
+    [() => bench.finish("Failed", 1), "012", 1, 1, "Running"],
+    [() => bench.finish("Failed", 1), "012", 1, 2, "Running"],
+    [() => bench.finish("Failed", 2), "012", 1, 3, "Failed"],
   ];
   for (const [happen, wanted, succeeded, failures, condition] of rows) {
     happen();
@@ -44,7 +60,18 @@ test.each([
 // biome-ignore format: one case a line
 test.each([
   ["all pods succeed", { parallelism: 2 }, (b) => b.finish("Succeeded", 0, 1), "01", "Complete", undefined],
-  ["a pod fails", { completions: 2 }, (b) => b.finish("Failed", 0), "0", "Failed", "PodFailed"],
+  ["a pod fails", { completions: 2 }, (b) => b.finish("Failed", 0), "0", "Running", undefined],
+  ["one worker succeeds", { parallelism: 2 }, (b) => b.finish("Succeeded", 1), "01", "Running", undefined],
+  ["and the other fails", { parallelism: 2 }, (b) => b.finish("Succeeded", 1).finish("Failed", 0), "01", "Complete", undefined],
+  ["a rule fails the Job", onExit("FailJob", "In", 42), (b) => exit(b, 42, 0), "0", "Failed", "PodFailurePolicy"],
+  ["it names another code", onExit("FailJob", "In", 42), (b) => exit(b, 1, 0), "0", "Running", undefined],
+  ["it names all others", onExit("FailJob", "NotIn", 42), (b) => exit(b, 1, 0), "0", "Failed", "PodFailurePolicy"],
+  ["a rule ignores a failure", { ...onExit("Ignore", "In", 1), backoffLimit: 0 }, (b) => exit(b, 1, 0), "0", "Running", undefined],
+  ["a rule fails an index", { ...onExit("FailIndex", "In", 1), ...INDEXED, completions: 1, backoffLimitPerIndex: 5 }, (b) => exit(b, 1, 0), "0", "Failed", "FailedIndexes"],
+  ["the leader succeeds", until({ succeededIndexes: "0" }), (b) => b.finish("Succeeded", 0), "0", "Complete", "SuccessPolicy"],
+  ["another does", until({ succeededIndexes: "0" }), (b) => b.finish("Succeeded", 1), "012", "Running", undefined],
+  ["enough do", until({ succeededCount: 2 }), (b) => b.finish("Succeeded", 0, 2), "02", "Complete", "SuccessPolicy"],
+  ["too few of those named do", until({ succeededIndexes: "1-2", succeededCount: 2 }), (b) => b.finish("Succeeded", 0, 2), "012", "Running", undefined],
   ["the deadline is near", { activeDeadlineSeconds: 60 }, (b) => b.wait(59), "0", "Running", undefined],
   ["the deadline comes", { activeDeadlineSeconds: 60 }, (b) => b.wait(60), "0", "Failed", "DeadlineExceeded"],
   ["an eviction is within backoffLimit", { backoffLimit: 1 }, (b) => b.finish("Evicted", 0), "0", "Running", undefined],
@@ -64,7 +91,7 @@ test("the deadline waits until the pods have been observed", () => {
 });
 
 test("suspend stops the running pods, keeps the finished ones, and starts the deadline again", () => {
-  const spec = { parallelism: 2, activeDeadlineSeconds: 60 };
+  const spec = { completions: 2, parallelism: 2, activeDeadlineSeconds: 60 };
   const bench = started(spec).finish("Succeeded", 0).wait(50);
   expect(bench.edit(job("job", { ...spec, suspend: true })).step()).toBe(pods("0"));
   expect(bench.wait(600).edit(job("job", spec)).step()).toBe(pods("01"));
@@ -74,6 +101,8 @@ test("suspend stops the running pods, keeps the finished ones, and starts the de
 test.each([
   ["nothing", {}, {}, "0", "Complete"],
   ["more completions", { completions: 2 }, {}, "01", "Running"],
+  ["backoffLimit", { backoffLimit: 1 }, {}, "0", "Complete"],
+  ["the deadline", { activeDeadlineSeconds: 5 }, {}, "0", "Complete"],
   ["suspend", { suspend: true }, {}, "0", "Complete"],
   ["the template", {}, { containers: [idle("main", { image: "other" })] }, "0", "Running"],
 ])("a complete Job after a change of %s", (_, spec, podSpec, wanted, condition) => {
@@ -88,4 +117,56 @@ test("ttlSecondsAfterFinished removes the pods, and the Job does not run again",
   const steps = [bench.step(), bench.wait(60).step({ readOnly: true }), bench.step(), bench.step()];
   expect(steps).toEqual([pods("0"), pods("0"), "", ""]);
   expect(bench.result.status.condition).toBe("Complete");
+});
+
+test("a failed pod is replaced at once, and then after a back-off that doubles", () => {
+  const bench = started({});
+  const waits = [0, 1, 2].map(() => {
+    const failed = uids(bench);
+    bench.finish("Failed", 0).step();
+    const seconds = ((bench.result.wakeAt ?? bench.now) - bench.now) / 1000;
+    if (seconds > 0) expect(uids(bench)).toEqual(failed);
+    bench.wait(seconds).step();
+    expect(uids(bench)).not.toEqual(failed);
+    return seconds;
+  });
+  expect(waits).toEqual([0, 10, 20]);
+});
+
+test("under OnFailure each failed run counts, and an index that is over its limit is ended", () => {
+  const bench = new Bench(job("job", { ...INDEXED, backoffLimitPerIndex: 1 }, { restartPolicy: "OnFailure" }));
+  bench.step();
+  bench.crash(0, 0, 1).step();
+  expect(bench.result.status.job.failures).toBe(3);
+  expect(bench.result.pods.map(({ ended }) => ended?.reason)).toEqual(["BackoffLimitExceeded", undefined, undefined]);
+});
+
+test.each([
+  [{ parallelism: 0 }, { parallelism: 3 }],
+  [{ completions: 1 }, { completions: 2 }],
+])("a complete Job of two pods does not run again after %j and %j", (...edits) => {
+  const bench = started({ parallelism: 2 }).finish("Succeeded", 0, 1);
+  bench.step();
+  for (const spec of edits) bench.edit(job("job", spec)).step();
+  expect(bench.result.status.condition).toBe("Complete");
+  expect(bench.records.filter(({ outcome }) => !outcome)).toEqual([]);
+});
+
+test("an edit to a limit replaces no running pod, applies at once, and does not revive the Job", () => {
+  const bench = started({ backoffLimit: 3 });
+  const before = uids(bench);
+  bench.edit(job("job", { backoffLimit: 0, activeDeadlineSeconds: 60 })).step();
+  expect(uids(bench)).toEqual(before);
+  bench.finish("Failed", 0).step();
+  bench.edit(job("job", { backoffLimit: 9 })).step();
+  expect([uids(bench), bench.result.status.reason]).toEqual([before, "BackoffLimitExceeded"]);
+});
+
+test("failures are remembered through a suspension", () => {
+  const bench = started({ backoffLimit: 1 });
+  bench.finish("Failed", 0).step();
+  bench.edit(job("job", { backoffLimit: 1, suspend: true })).step();
+  bench.edit(job("job", { backoffLimit: 1 })).step();
+  bench.finish("Failed", 0).step();
+  expect(bench.result.status.reason).toBe("BackoffLimitExceeded");
 });

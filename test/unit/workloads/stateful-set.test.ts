@@ -66,3 +66,12 @@ test("OnDelete gives the new version to the pod that is restarted", () => {
   bench.state.restarts = [bench.records[1].pod.metadata.uid];
   expect(bench.step()).toBe(pods("121"));
 });
+
+test("a pod that is added below the partition gets the version of the last complete update", () => {
+  const spec = { ...PARALLEL, serviceName: "db", updateStrategy: { rollingUpdate: { partition: 2 } } };
+  const bench = Bench.settled(db("v1", spec));
+  const before = bench.records[1].pod;
+  bench.edit(db("v2", { ...spec, replicas: 1 })).step();
+  expect(bench.edit(db("v2", spec)).step()).toBe(pods("112"));
+  expect(bench.records[1].pod).toEqual(before);
+});

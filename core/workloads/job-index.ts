@@ -1,0 +1,64 @@
+import { isEvicted } from "../model/eviction";
+import { BACKOFF_LIMIT_ANNOTATION, type Pod, restartPolicyOf } from "../model/pod";
+import { hasStopped, type PodRecord } from "../model/record";
+import type { FailedTries, JobSpec, JobState } from "../model/workload";
+import { afterFailure, lineageOf, sameContent } from "./generation";
+import { judgeFailure, type Verdict } from "./job-policies";
+
+/** An Index is one of a Job's completions. Each try is a new pod under the same name. */
+export interface Index {
+  index: number;
+  /** This is the pod of the current try, which has a `record` once it has been created. */
+  pod: Pod;
+  record?: PodRecord;
+  /** This is the failed pod that `pod` replaces, for as long as its record exists. */
+  previous?: PodRecord;
+  tries: FailedTries;
+  /** This counts the failures of all its pods, as a cluster does for backoffLimit. */
+  failures: number;
+  /** This is set only in the reconcile that first sees `previous` as failed. */
+  verdict?: Verdict;
+}
+
+/** indexOf finds an index's current try. `first` is the pod of its first try, and `named` are the records of that name. */
+export function indexOf(spec: JobSpec, job: JobState, index: number, first: Pod, named: PodRecord[]): Index {
+  const tryOf = ({ pod }: PodRecord): number => lineageOf(pod, first).failedPods;
+  const own = named
+    .filter(({ pod }) => sameContent(pod, first) && lineageOf(pod, first).restarts === 0)
+    .sort((a, b) => tryOf(a) - tryOf(b));
+  const last = own.at(-1);
+
+  // The UID tells of tries that the state does not, as after the loss of the database.
+  const stored = job.tries?.[index] ?? { pods: 0, failures: 0 };
+  const untold = Math.max(0, (last ? tryOf(last) : 0) - stored.pods);
+  let tries = { pods: stored.pods + untold, failures: stored.failures + untold };
+
+  const isOpen = !job.result && !job.failed.includes(index);
+  const failed = last && isOpen && tryOf(last) === tries.pods && isFailedTry(last) ? last : undefined;
+  const verdict = failed && judgeFailure(spec, failed);
+  if (failed) {
+    const failures = verdict?.action === "Ignore" ? 0 : Math.max(1, retriesInPlace(failed));
+    tries = { pods: tries.pods + 1, failures: tries.failures + failures };
+  }
+
+  const record = last && tryOf(last) === tries.pods ? last : undefined;
+  const failures = tries.failures + (!record ? 0 : record.outcome ? record.failures : retriesInPlace(record));
+  const previous = record ? undefined : last;
+  return { index, pod: afterFailure(first, tries.pods), record, previous, tries, failures, verdict };
+}
+
+/** A failed pod is judged once it has stopped, because only then are all its exit codes known. */
+function isFailedTry(record: PodRecord): boolean {
+  return record.outcome?.phase === "Failed" && hasStopped(record) && !hasUsedAllTries(record);
+}
+
+/** Up to 0.2.0 a Job's pod had the limit in an annotation, and failed only after its last try. */
+export function hasUsedAllTries(record: PodRecord): boolean {
+  const hasLimit = record.pod.metadata.annotations?.[BACKOFF_LIMIT_ANNOTATION] !== undefined;
+  return hasLimit && record.outcome?.phase === "Failed" && !isEvicted(record);
+}
+
+/** Under OnFailure each failed run of a container counts. Under Never a pod counts once, when it has failed. */
+function retriesInPlace({ pod, failures }: PodRecord): number {
+  return restartPolicyOf(pod) === "Never" ? 0 : failures;
+}
