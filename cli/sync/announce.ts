@@ -33,15 +33,16 @@ export function announce(flags: WaitFlags, request: SyncRequest, result: SyncRes
   const claims = changes.filter(hasOwnFolder).filter(({ action }) => mode === "delete" || action === "delete");
   if (claims.length > 0 && mode === "delete" && !volumes)
     complain("note", "the data of claims is kept. To remove it, add --volumes.");
-  if (claims.length > 0 && mode !== "delete")
+  if (claims.some(({ losesData }) => !losesData) && mode !== "delete")
     complain("note", "the data of claims is kept. `podwright status --claims` says how to remove it.");
-  for (const claim of volumes && dryRun ? claims : [])
+  for (const claim of dryRun ? claims.filter(({ losesData }) => volumes || losesData) : [])
     resultLine(flags, `${subjectOf(claim, namespace)} would lose any data that it has`);
 }
 
 /** A claim that is only "deleted" would be taken for gone, with its data. */
 function fateOfData({ volumes, dryRun }: SyncRequest, change: SyncChange): string {
   if (change.kind !== "PersistentVolumeClaim" || change.action !== "delete") return "";
-  if (!volumes || change.volumePath) return dryRun ? ", but its data would stay" : ", but its data stays";
+  if (!(volumes || change.losesData) || change.volumePath)
+    return dryRun ? ", but its data would stay" : ", but its data stays";
   return dryRun ? "" : "; its data goes once nothing uses it";
 }

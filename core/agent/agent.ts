@@ -1,5 +1,6 @@
 import { nodeControl } from "../control/control";
 import { deleteAll } from "../control/delete-all";
+import { deleteScaledClaims } from "../control/scaled-claim-deletion";
 import { SECOND, sleep } from "../lib/clock";
 import { Notifier } from "../lib/notifier";
 import type { NodeControl } from "../model/sync";
@@ -65,6 +66,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     seen: (kind): boolean => sources.seen(kind),
   });
   retainForOldPods({ ...options, ...objects });
+  deleteScaledClaims({ ...options, ...objects, claimData: options.setup.claims }, stopping.signal);
   const { sources, followedApps, start: startFollowing } = createFollowing(options, objects);
   const services = new NodeServices({ ...options, ...objects });
   const parts = { ...shared, ...objects, scope, metrics, monitor, cluster, sources, services };

@@ -62,12 +62,16 @@ function templateClaimChanges({ catalog }: PodChangeDeps, plan: SyncPlan, change
       .flatMap((object) => (object && isWorkload(object) ? templateClaimsOf(object) : []))
       .map((claim) => [fullName(claim.metadata), claim]),
   );
+  const set = change.after?.object;
+  const losesData =
+    (set?.kind === "StatefulSet" && set.spec.persistentVolumeClaimRetentionPolicy?.whenScaled === "Delete") ||
+    undefined;
   return [...claims.values()].flatMap(({ kind, metadata: { namespace, name } }): SyncChange | [] => {
     const ref = { kind, namespace, name };
     const [was, is] = [catalog.claim(ref), plan.after.claim(ref)];
     if (!change.after && is) return [];
     if (!change.after && !was) return { ...ref, action: "absent" };
-    if (!is) return { ...ref, action: "delete", reason: reasonToGo(change) };
+    if (!is) return { ...ref, action: "delete", reason: reasonToGo(change), losesData };
     return was ? { ...ref, action: "unchanged" } : { ...ref, action: "create", reason: "it does not exist yet" };
   });
 }

@@ -285,15 +285,13 @@ export const SUPPORT: Record<string, Support> = {
   RollingUpdateDaemonSet: { supported: "maxSurge maxUnavailable" },
   StatefulSet: { supported: OBJECT },
   StatefulSetSpec: {
-    supported: `minReadySeconds ordinals podManagementPolicy replicas selector serviceName template updateStrategy
-      volumeClaimTemplates`,
-    noted: {
-      ...HISTORY,
-      persistentVolumeClaimRetentionPolicy: rule("has no effect: only sync --delete --volumes removes a claim's data", {
-        whenDeleted: "Retain",
-        whenScaled: "Retain",
-      }),
-    },
+    supported: `minReadySeconds ordinals persistentVolumeClaimRetentionPolicy podManagementPolicy replicas selector
+      serviceName template updateStrategy volumeClaimTemplates`,
+    noted: HISTORY,
+  },
+  StatefulSetPersistentVolumeClaimRetentionPolicy: {
+    supported: "whenScaled",
+    noted: { whenDeleted: rule("has no effect: add --volumes to sync --delete to remove the claims' data", "Retain") },
   },
   StatefulSetUpdateStrategy: { supported: "rollingUpdate type" },
   RollingUpdateStatefulSetStrategy: {

@@ -66,6 +66,11 @@ export function templateClaimsOf(workload: Workload): Claim[] {
   );
 }
 
+/** Names the claims that a StatefulSet's replica has from its templates. */
+export function claimNamesOf({ metadata, spec }: ReplicatedWorkload, ordinal: number): string[] {
+  return (spec.volumeClaimTemplates ?? []).map((claim) => `${claim.metadata.name}-${metadata.name}-${ordinal}`);
+}
+
 /** Writes a Helm hook's `run` into its pods. They get new UIDs from that, so an unchanged hook runs again. */
 export function withRun(object: NodeObject, run: number | undefined): NodeObject {
   if (run === undefined) return object;

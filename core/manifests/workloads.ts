@@ -10,6 +10,8 @@ import type { PodBudget } from "./pod-budget";
 import { withoutTokens } from "./pods";
 import { checkRollout } from "./rollout";
 
+const RETENTION = { test: (text: string) => text === "Retain" || text === "Delete", wanted: "Retain or Delete" };
+
 export interface WorkloadContext {
   metadata: Metadata;
   /** Where the name was written. */
@@ -59,6 +61,8 @@ export function readReplicated(
   const count = countPods(context, spec.get("replicas"), [template, claims]);
   checkNameFits(context, (start.value ?? 0) + count - 1, kind === "StatefulSet" ? 63 : 253);
   checkRollout(spec, kind);
+  for (const when of ["whenDeleted", "whenScaled"] as const)
+    checkText(spec.get("persistentVolumeClaimRetentionPolicy").get(when), RETENTION);
   const volumeClaimTemplates = claims.length > 0 ? claims : undefined;
   return { kind, metadata: context.metadata, spec: { ...spec.value, template, volumeClaimTemplates } };
 }

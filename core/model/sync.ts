@@ -61,6 +61,8 @@ export interface SyncChange extends ObjectRef {
   revision?: string;
   /** The claim that is deleted has a PersistentVolume with this path, whose files stay. */
   volumePath?: string;
+  /** The claim is of a replica that is scaled away under `whenScaled: Delete`, so its own folder goes too. */
+  losesData?: boolean;
   /** The Job or Pod is a Helm hook that runs for this event, such as `pre-upgrade`. The command waits for its end. */
   hook?: string;
   /** `restart` of a CronJob has begun this run. */

@@ -40,6 +40,7 @@ export interface ReplicatedSpec {
   serviceName?: string;
   ordinals?: { start?: number };
   volumeClaimTemplates?: ClaimTemplate[];
+  persistentVolumeClaimRetentionPolicy?: { whenDeleted?: string; whenScaled?: string };
 }
 
 export interface JobSpec {
@@ -132,6 +133,8 @@ export interface WorkloadState {
   failure?: RolloutFailure;
   /** A pod that is added during a pause, or below a partition, is a copy of this one. */
   currentVersion?: Pod;
+  /** These claims were of replicas that were scaled away under `whenScaled: Delete`, and still have their data. */
+  claimsToDelete?: string[];
   job?: JobState;
   cron?: CronJobState;
 }

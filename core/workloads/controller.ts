@@ -38,6 +38,8 @@ export interface ControllerResult {
   pods: WantedPod[];
   state: WorkloadState;
   status: WorkloadStatus;
+  /** The data of these claims is to be deleted now, since their pods have gone. */
+  claimsToDelete?: string[];
   /** The result may change at this time even if nothing else happens. */
   wakeAt?: number;
 }

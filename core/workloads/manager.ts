@@ -56,6 +56,8 @@ export class WorkloadManager {
   readonly activity = new Notifier();
   /** A rollout has failed, and its pod's last warning and log lines should be read and given to `explain`. */
   readonly failures = new Notifier<{ key: string; failure: RolloutFailure }>();
+  /** A StatefulSet wants this claim's data deleted, and then to be told through `claimDeleted`. */
+  readonly claimDeletions = new Notifier<{ key: string; claim: ObjectName }>();
   readonly #controlled = new Map<string, Controlled>();
   #byOwner = new Map<string, Declared[]>();
   readonly #wanted = new Map<string, { key: string; desired: DesiredPod }>();
@@ -181,6 +183,20 @@ export class WorkloadManager {
     this.#markDirty(key);
   }
 
+  awaitsDeletion(key: string, claim: ObjectName): boolean {
+    this.#flush();
+    return !this.#stopped && (this.#controlled.get(key)?.result?.claimsToDelete?.includes(claim.name) ?? false);
+  }
+
+  /** Lets a replica use the claim again. It throws if that cannot be stored, or a crash could cost the new data. */
+  claimDeleted(key: string, claim: ObjectName): void {
+    if (this.#stopped) return;
+    const state = this.#states.get(key);
+    const left = state.claimsToDelete?.filter((name) => name !== claim.name);
+    this.#states.save([[key, { ...state, claimsToDelete: left?.length ? left : undefined }]]);
+    this.#markDirty(key);
+  }
+
   #readCatalog(): void {
     const all = [...this.deps.catalog.entries.values()].flatMap((entry) => declaredOf(entry) ?? []);
     const gone = [...this.#controlled].filter(([key]) => !this.deps.catalog.entries.has(key));
@@ -252,6 +268,8 @@ export class WorkloadManager {
     }
     this.#handOverPods(declared, before?.pods ?? [], result.pods);
     if (inScope) this.#askForExplanation(controlled, result.state.failure);
+    for (const name of result.claimsToDelete ?? [])
+      this.claimDeletions.notify({ key: declared.key, claim: { namespace: declared.namespace, name } });
     if (!declared.workload || Bun.deepEquals(before?.status, result.status)) return;
     if (inScope) logStatus(logger, declared.workload, before?.status, result.status);
     this.activity.notify();

@@ -4,6 +4,7 @@ import { reconcileCronJob } from "./cron-job";
 import { reconcileDeployment } from "./deployment";
 import { replacingEvicted } from "./evictions";
 import { reconcileJob } from "./job";
+import { deletingScaledClaims } from "./scaled-claims";
 import { pendingRestarts, replace, slotOf } from "./slots";
 import { reconcileStatefulSet } from "./stateful-set";
 
@@ -17,7 +18,9 @@ export function reconcile(workload: Workload | undefined, input: ControllerInput
     case "DaemonSet":
       return replacingEvicted(input, (seen) => reconcileDeployment(workload, seen));
     case "StatefulSet":
-      return replacingEvicted(input, (seen) => reconcileStatefulSet(workload, seen));
+      return replacingEvicted(input, (seen) =>
+        deletingScaledClaims(workload, seen, reconcileStatefulSet(workload, seen)),
+      );
     case "Job":
       return reconcileJob(workload.spec, input);
     case "CronJob":

@@ -214,6 +214,10 @@ describe("other objects", () => {
     [workload("Deployment", "replicas: -1"), "m.yaml:5: spec.replicas: cannot be -1"],
     [workload("Deployment").replace("app: web", "app: db"), "m.yaml:6: spec.selector.matchLabels.app: is not among"],
     [workload("DaemonSet", "", "restartPolicy: Never"), "m.yaml:11: spec.template.spec.restartPolicy: must be Always"],
+    [
+      workload("StatefulSet", "persistentVolumeClaimRetentionPolicy: {whenScaled: delete}"),
+      "m.yaml:5: spec.persistentVolumeClaimRetentionPolicy.whenScaled:",
+    ],
     [workload("Job", "", ""), "m.yaml:9: spec.template.spec.restartPolicy: must be Never or OnFailure"],
     [
       workload("StatefulSet").replace("name: web", `name: ${"a".repeat(62)}`),
