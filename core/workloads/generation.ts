@@ -43,3 +43,9 @@ export function lineageOf(later: Pod, pod: Pod): { restarts: number; failedPods:
   const generation = generationOf(later, pod);
   return { restarts: generation % FAILURE_STEP, failedPods: Math.floor(generation / FAILURE_STEP) };
 }
+
+/** The count of failed pods in a UID wraps around. failedPodsNear returns the value that is closest to `expected`. */
+export function failedPodsNear(later: Pod, pod: Pod, expected: number): number {
+  const [{ failedPods }, period] = [lineageOf(later, pod), MODULUS / FAILURE_STEP];
+  return failedPods + period * Math.max(0, Math.round((expected - failedPods) / period));
+}

@@ -2,7 +2,7 @@ import { isEvicted } from "../model/eviction";
 import { BACKOFF_LIMIT_ANNOTATION, type Pod, restartPolicyOf } from "../model/pod";
 import { hasStopped, type PodRecord } from "../model/record";
 import type { FailedTries, JobSpec, JobState } from "../model/workload";
-import { afterFailure, lineageOf, sameContent } from "./generation";
+import { afterFailure, failedPodsNear, lineageOf, sameContent } from "./generation";
 import { judgeFailure, type Verdict } from "./job-policies";
 
 /** An Index is one of a Job's completions. Each try is a new pod under the same name. */
@@ -22,14 +22,14 @@ export interface Index {
 
 /** indexOf finds an index's current try. `first` is the pod of its first try, and `named` are the records of that name. */
 export function indexOf(spec: JobSpec, job: JobState, index: number, first: Pod, named: PodRecord[]): Index {
-  const tryOf = ({ pod }: PodRecord): number => lineageOf(pod, first).failedPods;
+  const stored = job.tries?.[index] ?? { pods: 0, failures: 0 };
+  const tryOf = ({ pod }: PodRecord): number => failedPodsNear(pod, first, stored.pods);
   const own = named
     .filter(({ pod }) => sameContent(pod, first) && lineageOf(pod, first).restarts === 0)
     .sort((a, b) => tryOf(a) - tryOf(b));
   const last = own.at(-1);
 
   // The UID tells of tries that the state does not, as after the loss of the database.
-  const stored = job.tries?.[index] ?? { pods: 0, failures: 0 };
   const untold = Math.max(0, (last ? tryOf(last) : 0) - stored.pods);
   let tries = { pods: stored.pods + untold, failures: stored.failures + untold };
 

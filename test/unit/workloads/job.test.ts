@@ -170,3 +170,13 @@ test("failures are remembered through a suspension", () => {
   bench.finish("Failed", 0).step();
   expect(bench.result.status.reason).toBe("BackoffLimitExceeded");
 });
+
+test("tries are still told apart when their count wraps around in the UID", () => {
+  const bench = started({ backoffLimit: 9999 });
+  bench.state.job.tries = { 0: { pods: 4095, failures: 4095 } };
+  bench.records = [];
+  bench.step();
+  bench.finish("Failed", 0).wait(600).step();
+  bench.finish("Succeeded", 0).step();
+  expect(bench.result.status).toMatchObject({ condition: "Complete", job: { failures: 4096 } });
+});
