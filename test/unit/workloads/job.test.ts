@@ -180,3 +180,14 @@ test("tries are still told apart when their count wraps around in the UID", () =
   bench.finish("Succeeded", 0).step();
   expect(bench.result.status).toMatchObject({ condition: "Complete", job: { failures: 4096 } });
 });
+
+test("a pod that failed under a release that retried in place gets no further try", () => {
+  const bench = started({});
+  const before = uids(bench);
+  bench.state = {};
+  bench.finish("Failed", 0).change([0], ({ pod }) => ({
+    pod: { ...pod, metadata: { ...pod.metadata, annotations: { "podwright.io/backoff-limit": "6" } } },
+  }));
+  bench.step();
+  expect([uids(bench), bench.result.status.condition]).toEqual([before, "Failed"]);
+});
