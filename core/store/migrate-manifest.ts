@@ -78,7 +78,8 @@ function withTemplate(workload: Workload, pods: Pod[], claims: Claim[]): Workloa
   const [first] = pods;
   const { labels, annotations } = first?.metadata ?? {};
   const template = first ? { metadata: { labels, annotations }, spec: first.spec } : NO_TEMPLATE;
-  if (workload.kind === "Job") return { ...workload, spec: withoutIndex(withoutDeadline({ ...workload.spec, template })) };
+  if (workload.kind === "Job")
+    return { ...workload, spec: withoutIndex(withoutDeadline({ ...workload.spec, template })) };
   const { strategy: type, maxSurge, maxUnavailable, partition, ...rest } = workload.spec as OldRollout;
   const strategy = { type, rollingUpdate: { maxSurge, maxUnavailable, partition } };
   const spec = {
