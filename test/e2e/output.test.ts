@@ -49,10 +49,11 @@ test.concurrent("many lines arrive whole and in order, on stderr too", async () 
   const lines = names.map((name) => `configmap/${name} would be created: it does not exist yet\n`).join("");
   const [plain, withJson] = await Promise.all([
     slowStdout(node, ["sync", "--dry-run", file]),
-    inShell(node, `"$@" 2>&1 >/dev/null | ${SLOW_READER}`, ["sync", "--dry-run", "-o", "json", file]),
+    inShell(node, `"$@" 2>&1 >/dev/null | ${SLOW_READER}`, ["sync", "--dry-run", "--app", "maps", "-o", "json", file]),
   ]);
   expect(lines.length).toBeGreaterThan(2 * PIPE_BYTES);
-  for (const { code, stdout } of [plain, withJson]) expect([code, stdout === lines]).toEqual([0, true]);
+  expect([plain.code, plain.stdout === lines]).toEqual([0, true]);
+  expect([withJson.code, withJson.stdout === `${lines}app maps would be at revision 1\n`]).toEqual([0, true]);
 });
 
 test.concurrent("a result that cannot be written is a failure, and a reader that leaves is none", async () => {

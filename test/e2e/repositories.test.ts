@@ -73,6 +73,7 @@ test("with no agent, a plan warns of another program's port and a small limit, o
   expect([code, ...stderr.trim().split("\n")]).toEqual([
     0,
     expect.stringContaining("passed over 1 sub-folder with manifests (more)"),
+    expect.stringContaining("would be at revision 1"),
     expect.stringContaining("Docker needs 6Mi"),
     expect.stringContaining("is taken by a process on this machine"),
   ]);

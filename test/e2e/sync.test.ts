@@ -30,11 +30,12 @@ test.concurrent("with no agent, sync does the work once, and a later agent adopt
 
   await node.startAgent();
   expect(await idsOf(node)).toEqual(ids);
-  const handed = await node.cli(["sync", "-", "-n", "other"], piped(pod("second")));
+  const otherApp = ["sync", "-", "-n", "other", "--app", "other"];
+  const handed = await node.cli(otherApp, piped(pod("second")));
   expect(handed).toMatchObject({ code: 0, stdout: "pod/second created\npod/second ready\n" });
   expect(handed.stderr).not.toContain("nothing will restart");
-  const pruned = await node.cli(["sync", "--prune", "--wait", "completed", "-"], piped(oneShot("job", "true")));
-  expect(pruned.stdout).toContain("pod/second (namespace other) deleted");
+  const pruned = await node.cli([...otherApp, "--prune", "--wait", "completed"], piped(oneShot("job", "true")));
+  expect(pruned.stdout).toContain("pod/second deleted");
   expect(await idsOf(node)).toEqual(expect.arrayContaining(ids));
   node.remove("web.yaml");
   await eventually(async () => (await node.containers()).length === 1);

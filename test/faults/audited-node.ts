@@ -134,8 +134,11 @@ export class AuditedNode extends TestNode {
     expect(await this.containers()).toEqual([]);
     expect(readdirSync(join(this.stateDir, "pods"))).toEqual([]);
     expect(mountsUnder(join(this.stateDir, "pods"))).toEqual([]);
-    expect(readdirSync(join(this.stateDir, "spare")).filter((name) => !name.startsWith("settings"))).toEqual([]);
     expect(this.lines("keeper")).toEqual(data);
+    // A deleted app's history stays for as long as its data does.
+    for (const { name } of JSON.parse((await this.cli(["status", "--apps", "-o", "json"])).stdout).items)
+      expect((await this.cli(["sync", "--delete", "--volumes", "--app", name])).stderr).toContain("removed the data");
+    expect(readdirSync(join(this.stateDir, "spare")).filter((name) => !name.startsWith("settings"))).toEqual([]);
     expect(this.agent.log()).not.toContain("InternalError");
   }
 

@@ -3,6 +3,7 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { MINUTE } from "../../core/lib/clock";
 import { mounting } from "../support/claims";
+import { eventually } from "../support/eventually";
 import { idle, pod } from "../support/pods";
 import { replicated } from "../support/workloads";
 import { workloadWorld } from "./workload-world";
@@ -38,7 +39,9 @@ test.each([
   await world.sync(db(1, policy));
   expect(world.hasData()).toEqual([true, true]);
   await world.advance(MINUTE);
-  expect([world.hasData(), (await world.workload("db")).condition]).toEqual([left, "Available"]);
+  // The folder is deleted on the real disk, which the fake clock does not wait for.
+  await eventually(async () => (await world.workload("db")).condition === "Available");
+  expect(world.hasData()).toEqual(left);
 });
 
 test("a replica that comes back while its pod is stopping starts empty, also across a crash", async () => {
@@ -47,6 +50,7 @@ test("a replica that comes back while its pod is stopping starts empty, also acr
   await world.sync(db(2));
   await world.restart();
   await world.advance(MINUTE);
+  await eventually(() => world.pods().length === 2);
   expect([world.pods(), world.hasData()]).toEqual([
     ["db-0:main", "db-1:main"],
     [true, false],
