@@ -231,7 +231,9 @@ export class AppInvariants {
     if (this.#replaceable.has(uid) || !this.#isCurrent(pod)) return;
     const owner = this.objects.get(ownerOf(pod));
     const isSurge = lasts(owner) && ordinalOf(pod) >= owner.object.spec.replicas;
-    if (isSurge || owner.hook) return;
+    // Each try of a Job is a new pod, which takes the place of the one that has failed.
+    const isFailedTry = owner.object.kind === "Job" && before?.outcome?.phase === "Failed";
+    if (isSurge || isFailedTry || owner.hook) return;
     this.machine.trace.fail(
       `${podTag(name, uid)} is stopped, though no command has changed it in the app ${owner.app}`,
     );
