@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { digest } from "../lib/digest";
+import { quietly } from "../lib/errors";
 import type { Project } from "../model/app";
 
 /** An app gets this name when its folder has none to give, as for a command that is typed in the home folder. */
@@ -84,13 +85,4 @@ function gitFolderOf(folder: string): string {
   const path = join(folder, ".git");
   if (statSync(path).isDirectory()) return path;
   return resolve(folder, readFileSync(path, "utf8").replace("gitdir:", "").trim()).replace(/\/worktrees\/[^/]+$/, "");
-}
-
-/** A folder that cannot be read only gives no hint. */
-function quietly<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }

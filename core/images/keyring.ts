@@ -1,3 +1,5 @@
+import { quietly } from "../lib/errors";
+
 import { isObject } from "../lib/json";
 import { DOCKER_HUB, type ImageReference } from "../model/image-reference";
 import type { RegistryCredentials } from "../model/runtime";
@@ -29,11 +31,7 @@ export function asText(value: unknown): string | undefined {
 
 /** The parser's own error is dropped, because it quotes the text, which may hold a password. */
 export function parseJsonObject(text: string): JsonObject | undefined {
-  try {
-    return asObject(JSON.parse(text));
-  } catch {
-    return undefined;
-  }
+  return quietly(() => asObject(JSON.parse(text)));
 }
 
 /** Returns the name that Docker keeps a registry's login under. */

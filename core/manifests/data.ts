@@ -1,4 +1,5 @@
 import type * as core from "kubernetes-types/core/v1";
+import { quietly } from "../lib/errors";
 import { isObject } from "../lib/json";
 import type { Claim, ConfigMap, Secret } from "../model/manifest";
 import type { Metadata } from "../model/pod";
@@ -90,9 +91,5 @@ function checkSize(field: Field<Data>, bytes: number): void {
 }
 
 function isJsonObject(text: string): boolean {
-  try {
-    return isObject(JSON.parse(text));
-  } catch {
-    return false;
-  }
+  return isObject(quietly(() => JSON.parse(text)));
 }

@@ -13,12 +13,11 @@ import {
   subnetText,
 } from "../lib/ipv4";
 import type { Service } from "../model/manifest";
-import { fullName, type Pod } from "../model/pod";
+import { fullName } from "../model/pod";
 import type { PodRecord } from "../model/record";
-import { type ProxySettings, portText, requestedAddress, type ServicesState, wantsAddress } from "../model/service";
-import type { MachineNetwork } from "./dataplane";
+import { portText, requestedAddress, type ServicesState, wantsAddress } from "../model/service";
 import { sortedByName } from "./endpoints";
-import { allocatePorts } from "./open-ports";
+import { type AllocationInput, allocatePorts } from "./open-ports";
 import { firstFree } from "./placement";
 import { routedPod } from "./routing";
 
@@ -30,16 +29,6 @@ const POOLS = ["10.96.0.0/12", "198.18.0.0/15"].flatMap((text) => parseSubnet(te
 const RANGE_PREFIX = 20;
 /** Wider routes are ignored: they are default routes, or a VPN's halves of one. */
 const WIDEST_ROUTE = 8;
-
-export interface AllocationInput {
-  owner: string;
-  settings: ProxySettings;
-  services: Service[];
-  /** The hostPorts of these pods are not free for Services. */
-  pods: Pod[];
-  machine: MachineNetwork;
-  before: ServicesState;
-}
 
 /**
  * Gives each Service its address and ports. A Service keeps what it has, and a later one that wants it gets a problem.

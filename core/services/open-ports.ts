@@ -22,13 +22,14 @@ const NODE_PORTS = { first: 30000, count: 2768 };
 
 type PortAllocation = Omit<ServiceAllocation, "address">;
 
-interface PortsInput {
+export interface AllocationInput {
   owner: string;
+  settings: ProxySettings;
   services: Service[];
+  /** The hostPorts of these pods are not free for Services. */
   pods: Pod[];
   machine: MachineNetwork;
   before: ServicesState;
-  settings: ProxySettings;
 }
 
 /** PortClaims records who has which port. A claim with no address covers all of the node's addresses. */
@@ -60,7 +61,7 @@ class PortClaims {
 }
 
 /** Returns for each Service its node ports, and those of the ports that it asks for that can be opened. */
-export function allocatePorts(input: PortsInput): Map<string, PortAllocation> {
+export function allocatePorts(input: AllocationInput): Map<string, PortAllocation> {
   const { owner, services, pods, machine, before, settings } = input;
   const ranges = settings.nodePortAddresses.flatMap((text) => parseSubnet(text) ?? []);
   const isNodeAddress = (address: string): boolean =>

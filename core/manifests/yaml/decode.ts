@@ -1,3 +1,5 @@
+import { quietly } from "../../lib/errors";
+
 import { ManifestError } from "../diagnostics";
 
 export interface Decoded {
@@ -21,11 +23,7 @@ function encodingOf([first, second]: Uint8Array): Encoding {
 }
 
 function decodeStrictly(bytes: Uint8Array, encoding: Encoding): string | undefined {
-  try {
-    return new TextDecoder(encoding as Bun.Encoding, { fatal: true }).decode(bytes);
-  } catch {
-    return undefined;
-  }
+  return quietly(() => new TextDecoder(encoding as Bun.Encoding, { fatal: true }).decode(bytes));
 }
 
 export function decode(bytes: Uint8Array): Decoded {

@@ -1,7 +1,8 @@
 import { expect, test } from "bun:test";
 import { contains, overlaps, parseSubnet } from "../../../core/lib/ipv4";
 import { DEFAULT_PROXY_SETTINGS, NO_SERVICES } from "../../../core/model/service";
-import { type AllocationInput, allocate } from "../../../core/services/allocation";
+import { allocate } from "../../../core/services/allocation";
+import type { AllocationInput } from "../../../core/services/open-ports";
 import { service } from "../../support/services";
 
 const subnet = (text) => parseSubnet(text) ?? { first: 0, prefix: 0 };
