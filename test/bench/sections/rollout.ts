@@ -32,8 +32,10 @@ export async function measureRollout(equipment: Equipment, name: ContenderName, 
     await using lab = new Lab(equipment, REPLICAS * 4);
     const { address, commands } = await startNode(lab, name);
     const url = `http://${address}:${NODE_PORT}/`;
+    // The folder names the app, so each version comes from the same one.
+    const path = join(lab.folder(), "web.yaml");
     const deploy = async (version: number): Promise<number> => {
-      const file = writeFile(join(lab.folder(), "web.yaml"), manifestText(site(version)));
+      const file = writeFile(path, manifestText(site(version)));
       const begun = performance.now();
       for (const command of commands(file)) await timeCommand(command);
       return performance.now() - begun;

@@ -35,9 +35,10 @@ export async function measureServices(equipment: Equipment, name: ContenderName,
     using readiness = await startReadinessServer();
     await startApps(contender, apps, readiness.probe);
 
+    const file = join(lab.folder(), "services.yaml");
     let address = "";
     for (const row of ["rulesFew", "rulesMany"] as const) {
-      address = await putServices(lab, contender, SERVICE_COUNTS[row], apps);
+      address = await putServices(file, contender, SERVICE_COUNTS[row], apps);
       for (let round = 0; round < options.rounds; round++) {
         readiness.answer(false);
         await until("the pod to be reported not ready", async () => !(await contender.status(SUBJECT))?.ready);
@@ -99,11 +100,11 @@ async function startApps(contender: Contender, apps: number, readinessProbe: obj
 }
 
 /** Returns the address of one that leads to the subject. */
-async function putServices(lab: Lab, { podwright }: Contender, count: number, apps: number) {
+async function putServices(file: string, { podwright }: Contender, count: number, apps: number) {
   const services = Array.from({ length: count }, (_, index) =>
     service(`service-${index}`, { selector: { app: `app-${index % apps}` } }),
   );
-  await run(...(podwright?.cli("sync", writeFile(join(lab.folder(), "services.yaml"), manifestText(services))) ?? []));
+  await run(...(podwright?.cli("sync", writeFile(file, manifestText(services))) ?? []));
   const shown = await run(...(podwright?.cli("status", "--services", "service-0", "-o", "json") ?? []));
   const [{ clusterIP = "" } = {}]: Snapshot["services"] = JSON.parse(shown).items;
   return clusterIP;
