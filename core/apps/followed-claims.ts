@@ -1,7 +1,6 @@
-import { templatePodOf } from "../manifests/workload-pods";
+import { podOrTemplateOf } from "../manifests/workload-pods";
 import type { Declaration, Diagnostic } from "../model/manifest";
 import { fullName } from "../model/pod";
-import { isWorkload } from "../model/workload";
 import { claimsOf } from "../podspec/references";
 import { type Catalog, claimsIn } from "../sources/catalog";
 import { type Contents, declarationsIn, describeObject, keyOf } from "../sources/entry";
@@ -49,6 +48,6 @@ function declaredBy({ object }: Declaration): string[] {
 }
 
 function mountedBy({ object, namespace }: Declaration): string[] {
-  const pod = object && isWorkload(object) ? templatePodOf(object) : object;
-  return (pod?.kind === "Pod" ? claimsOf(pod) : []).map((name) => fullName({ namespace, name }));
+  const pod = podOrTemplateOf(object);
+  return (pod ? claimsOf(pod) : []).map((name) => fullName({ namespace, name }));
 }

@@ -1,5 +1,5 @@
 import { uidOf } from "../manifests/identity";
-import { templatePodOf } from "../manifests/workload-pods";
+import { podOrTemplateOf } from "../manifests/workload-pods";
 import type { App, HookEvent, Release } from "../model/app";
 import type { Declaration } from "../model/manifest";
 import { restartPolicyOf } from "../model/pod";
@@ -144,9 +144,9 @@ function applyFrom(index: number, steps: Step[], last: Release, input: ReleaseIn
  * it could never start. Claims come together with all new PersistentVolumes, so that each binds as it would have later.
  */
 function withNeeds(step: Step, { installed }: Release, { given, stored }: ReleaseInput): Step {
-  const { object } = step.awaited ?? {};
-  if (step.phase !== "pre" || (object?.kind !== "Job" && object?.kind !== "Pod")) return step;
-  const references = referencesOf(object.kind === "Pod" ? object : templatePodOf(object));
+  const pod = step.phase === "pre" && podOrTemplateOf(step.awaited?.object);
+  if (!pod) return step;
+  const references = referencesOf(pod);
   const hookKeys = new Set(given.filter(({ hook }) => hook).map(keyOf));
   const fresh = given.filter((one) => !hookKeys.has(keyOf(one)) && (!installed || !stored(one)));
   const used = fresh.filter(

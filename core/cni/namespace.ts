@@ -1,5 +1,6 @@
-import { closeSync, fstatSync, openSync, statSync } from "node:fs";
+import { closeSync, fstatSync, statSync } from "node:fs";
 import { readKernelFile } from "../host/kernel-files";
+import { openNetworkOf } from "../host/netns";
 import { isInContainer } from "../host/processes";
 import type { ContainerUsage } from "../model/runtime";
 
@@ -14,14 +15,9 @@ export type OpenNamespace = (sandbox: string, pid: number) => HeldNamespace | un
  * reused. Undefined when `pid` is not the sandbox's process, or its network is this process's own.
  */
 export const openNamespace: OpenNamespace = (sandbox, pid) => {
-  let descriptor: number;
-  try {
-    descriptor = openSync(`/proc/${pid}/ns/net`, "r");
-  } catch {
-    return undefined;
-  }
-  // Checked after opening, so that the number cannot pass to another process in between.
-  if (isInContainer(pid, sandbox) && fstatSync(descriptor).ino !== statSync("/proc/self/ns/net").ino) {
+  const descriptor = openNetworkOf({ id: sandbox, pid });
+  if (descriptor === undefined) return undefined;
+  if (fstatSync(descriptor).ino !== statSync("/proc/self/ns/net").ino) {
     return { path: `/proc/${process.pid}/fd/${descriptor}`, [Symbol.dispose]: () => closeSync(descriptor) };
   }
   closeSync(descriptor);

@@ -4,7 +4,7 @@ import { checkServicePorts } from "../admission/service-ports";
 import type { SyncPlan } from "../apps/plan";
 import { type Listener, readListeners } from "../host/sockets";
 import { plural } from "../lib/text";
-import { templatePodOf } from "../manifests/workload-pods";
+import { podOrTemplateOf } from "../manifests/workload-pods";
 import type { ResourceList } from "../model/node";
 import { fullName, type ObjectName, type Pod } from "../model/pod";
 import { holdsName, type PodRecord } from "../model/record";
@@ -28,9 +28,7 @@ export interface PlannedNode {
 
 /** Reads the machine's listening ports, but only for a dry run with a host port and an engine on this machine. */
 export async function listenersFor({ dryRun, files }: SyncRequest, localEngine: boolean): Promise<Listener[]> {
-  const pods = declarationsIn(files).flatMap(({ object }) =>
-    object?.kind === "Pod" ? object : object && isWorkload(object) ? templatePodOf(object) : [],
-  );
+  const pods = declarationsIn(files).flatMap(({ object }) => podOrTemplateOf(object) ?? []);
   return dryRun && localEngine && pods.some((pod) => hostPortsOf(pod).length > 0) ? readListeners() : [];
 }
 

@@ -1,5 +1,6 @@
 import { closeSync, openSync } from "node:fs";
 import { getSystemErrorName } from "node:util";
+import { quietly } from "../lib/errors";
 import { openLibc } from "./libc";
 import { isInContainer } from "./processes";
 
@@ -21,6 +22,15 @@ export type SocketInside = (
   protocol: number,
 ) => number | undefined;
 
+/** Returns a descriptor of a sandbox's network namespace, or undefined when `pid` is not the sandbox's process. */
+export function openNetworkOf({ id, pid }: SandboxProcess): number | undefined {
+  const descriptor = quietly(() => openSync(`/proc/${pid}/ns/net`, "r"));
+  // The PID is checked after the open, so that it cannot pass to another process in between.
+  if (descriptor === undefined || isInContainer(pid, id)) return descriptor;
+  closeSync(descriptor);
+  return undefined;
+}
+
 /** Throws if this process cannot enter other network namespaces. */
 export function createSocketInside(): SocketInside {
   const { libc, errno } = openLibc({
@@ -35,16 +45,10 @@ export function createSocketInside(): SocketInside {
     throw new Error("this process may not change its network namespace");
   }
 
-  return ({ id, pid }, family, type, protocol) => {
-    let pod: number;
+  return (sandbox, family, type, protocol) => {
+    const pod = openNetworkOf(sandbox);
+    if (pod === undefined) return undefined;
     try {
-      pod = openSync(`/proc/${pid}/ns/net`, "r");
-    } catch {
-      return undefined;
-    }
-    try {
-      // The PID is checked after the open, so that it cannot pass to another process in between.
-      if (!isInContainer(pid, id)) return undefined;
       // Nothing else may run in here: a thread that Bun started now would stay in the pod for good.
       if (libc.setns(pod, CLONE_NEWNET) !== 0) return undefined;
       const fd = libc.socket(family, type, protocol);

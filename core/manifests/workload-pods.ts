@@ -2,6 +2,7 @@ import type { Claim, NodeObject } from "../model/manifest";
 import { BACKOFF_LIMIT_ANNOTATION, type Container, type Metadata, type Pod, WORKLOAD_ANNOTATION } from "../model/pod";
 import {
   type CronJob,
+  isWorkload,
   type JobLimits,
   type JobSpec,
   type PodTemplate,
@@ -46,6 +47,12 @@ export function podsOf(workload: Workload, prefix = workload.metadata.name): Pod
  */
 export function templatePodOf(workload: Workload, prefix = workload.metadata.name): Pod {
   return podAt(workload, prefix, firstOrdinalOf(workload));
+}
+
+/** Returns a Pod itself, or the pod that stands for a workload's template. Other objects have none. */
+export function podOrTemplateOf(object: NodeObject | undefined): Pod | undefined {
+  if (object?.kind === "Pod") return object;
+  return object && isWorkload(object) ? templatePodOf(object) : undefined;
 }
 
 /** Makes the pods of one run of a CronJob. */
