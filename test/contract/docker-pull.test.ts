@@ -117,7 +117,8 @@ async function pulledID(reference: string) {
   return (await runtime.image(reference))?.id ?? "";
 }
 
-test.concurrent("removes an image only when every name and no container is left to account for", async () => {
+// These two run in turn, since one's removal of an image can fail the other's listing or pull.
+test("removes an image only when every name and no container is left to account for", async () => {
   const { byTag } = await registry.push("removal", "1");
   const id = await pulledID(byTag);
   const repo = `${registry.host}/second`;
@@ -131,7 +132,7 @@ test.concurrent("removes an image only when every name and no container is left 
   expect((await runtime.listImages()).map((image) => image.id)).not.toContain(id);
 });
 
-test.concurrent("removes an image that was pulled by digest or has lost its tag, and leaves the tag", async () => {
+test("removes an image that was pulled by digest or has lost its tag, and leaves the tag", async () => {
   const { byTag } = await registry.push("moved", "1", { version: "old" });
   const old = await pulledID(byTag);
   await registry.push("moved", "1", { version: "new" });

@@ -7,7 +7,9 @@ import { isEngineError, unlessGone } from "../api/errors";
 /** The node's status has this list, so it is asked for again and again, and must not load dockerode. */
 export async function listImages(engine: EngineClient): Promise<ImageSummary[]> {
   const call = { what: "listing images", method: "GET", path: "/images/json", query: { all: true } } as const;
-  return (await engine.json<Docker.ImageInfo[]>(call)).map((image) => ({
+  const list = (): Promise<Docker.ImageInfo[]> => engine.json(call);
+  // With the containerd image store, the whole list is "not found" if one image is removed while the engine makes it.
+  return ((await list().catch(unlessGone)) ?? (await list())).map((image) => ({
     id: image.Id,
     names: [...(image.RepoDigests ?? []), ...(image.RepoTags ?? [])].filter((name) => !name.startsWith("<none>")),
     sizeBytes: image.Size,
