@@ -1,0 +1,48 @@
+import type { ObjectRef } from "./manifest";
+
+/** FrontDoorSettings say how a node serves Ingresses, HTTPRoutes, GRPCRoutes and IngressRoutes. */
+export interface FrontDoorSettings {
+  mode: "on" | "off";
+  /** Any image will do that has `traefik` on its PATH. */
+  image: string;
+  httpPort: number;
+  httpsPort: number;
+  /** Routes of these classes, Gateways and entry points are served too, beside those of the ordinary ones. */
+  classes: string[];
+  /** With this address, a host that names no issuer gets its certificate from `acmeServer`. */
+  acmeEmail?: string;
+  acmeServer: string;
+}
+
+export const DEFAULT_FRONT_DOOR_SETTINGS: FrontDoorSettings = {
+  mode: "on",
+  image: "traefik:v3.7.1",
+  httpPort: 80,
+  httpsPort: 443,
+  classes: [],
+  acmeServer: "https://acme-v02.api.letsencrypt.org/directory",
+};
+
+export const ROUTE_KINDS: readonly string[] = ["Ingress", "HTTPRoute", "GRPCRoute", "IngressRoute"];
+
+/** A CertificateView tells of the certificate that a host is served with. */
+export interface CertificateView {
+  /** `none` means the front door's own certificate, which no client trusts. */
+  source: "secret" | "acme" | "none";
+  expiresAt?: number;
+  /** This says why the host has no good certificate, in the authority's words if it has refused one. */
+  problem?: string;
+}
+
+/** A RouteView is one host and path of a route, as `status --routes` shows it. */
+export interface RouteView {
+  owner: ObjectRef;
+  app?: string;
+  /** The host is `*` in the URL of a route that takes every host. */
+  url: string;
+  backends: { service: string; ready: number; notReady: number }[];
+  /** It is absent for a route that has no HTTPS. */
+  certificate?: CertificateView;
+  /** These say why the URL has no answer, or only 503. */
+  problems: string[];
+}
