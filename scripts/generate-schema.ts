@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { complain, print } from "../cli/output";
 import { messageOf } from "../core/lib/errors";
 import { isKind, KINDS } from "../core/manifests/kinds";
-import type { StructType } from "../core/manifests/schema";
+import type { StructType } from "../core/manifests/struct-type";
 
 interface Definition {
   $ref?: string;

@@ -121,7 +121,7 @@ function projectBeside(files: SyncFile[]): Project | undefined {
 }
 
 function namedObject(text: string, namespace: string): SyncFile | undefined {
-  const [, word = "", name] = /^(\w+)(?:\.apps|\.batch)?\/([a-z0-9][a-z0-9.-]*)$/.exec(text) ?? [];
+  const [, word = "", name] = /^(\w+)(?:\.apps|\.batch|\.[a-z0-9.-]+\.io)?\/([a-z0-9][a-z0-9.-]*)$/.exec(text) ?? [];
   const kind = kindNamed(word);
   if (!kind || !name || /\.(ya?ml|json)$/.test(name)) return undefined;
   return {

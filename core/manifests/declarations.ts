@@ -9,7 +9,7 @@ import { type Diagnostics, quoted } from "./diagnostics";
 import { Field } from "./field";
 import { readHook, releaseOf } from "./helm-hooks";
 import { readCronJob, readJob } from "./jobs";
-import { type Kind, namespaceFor, objectLabel } from "./kinds";
+import { isTolerantKind, KINDS, type Kind, namespaceFor, objectLabel, type TolerantKind } from "./kinds";
 import type { WrittenObject } from "./objects";
 import { makersOf } from "./owned-objects";
 import { readPersistentVolume } from "./persistent-volumes";
@@ -51,7 +51,10 @@ function declareOne({ kind, node }: WrittenObject, context: DeclareContext): Dec
   const { diagnostics, validate } = context;
   const errorsBefore = diagnostics.errors.length;
   const place = Field.root(node, diagnostics, kind === "Secret");
-  const root = place.holding(readStructure(node, place, { kind, validate })) as Root;
+  const unknownFields: string[] = [];
+  const isTolerant = isTolerantKind(kind);
+  const structure = readStructure(node, place, { kind, validate: isTolerant ? "warn" : validate, unknownFields });
+  const root = place.holding(structure) as Root;
   if (diagnostics.errors.length > errorsBefore) return undefined;
 
   const written = withGeneratedName(root.get("metadata"), kind, context);
@@ -64,8 +67,11 @@ function declareOne({ kind, node }: WrittenObject, context: DeclareContext): Dec
     const wayOut = "Leave out -n, or remove the namespace from the manifest";
     written.get("namespace").error(`is ${quoted(name.namespace)}, but -n says ${quoted(context.namespace)}. ${wayOut}`);
   }
-  checkSupport(root, kind);
-  const object = objectOf(kind, root, written, { ...name, ...readLabelling(written) }, context);
+  if (!isTolerant) checkSupport(root, kind);
+  const metadata = { ...name, ...readLabelling(written) };
+  const object = isTolerant
+    ? tolerantObject(kind, root, metadata, unknownFields)
+    : objectOf(kind, root, written, metadata, context);
   const helm = { release: releaseOf(written.value), hook: readHook(written) };
   const refusal = diagnostics.takeRefusal();
   if (diagnostics.errors.length > errorsBefore) return undefined;
@@ -83,8 +89,14 @@ function as<T>(field: Field): Field<T> {
   return field as Field<T>;
 }
 
+/** tolerantObject keeps the spec as it is written. The front door judges it when it plans the routes. */
+function tolerantObject(kind: TolerantKind, root: Root, metadata: Metadata, unknownFields: string[]): NodeObject {
+  const object = { apiVersion: KINDS[kind].apiVersion, kind, metadata, spec: root.value?.spec ?? {} };
+  return { ...object, ...(unknownFields.length > 0 && { unknownFields }) } as NodeObject;
+}
+
 function objectOf(
-  kind: Kind,
+  kind: Exclude<Kind, TolerantKind>,
   root: Root,
   written: Field<ObjectMeta>,
   metadata: Metadata,

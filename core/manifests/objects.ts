@@ -1,6 +1,6 @@
 import { closest, type Diagnostics, quoted } from "./diagnostics";
 import { Field } from "./field";
-import { isKind, KINDS, type Kind } from "./kinds";
+import { isKind, isTolerantKind, KINDS, type Kind, readsVersion } from "./kinds";
 import { BUILT_IN_KINDS } from "./schema";
 import { hasEncryptedKind, isEncrypted, reportEncrypted } from "./sops";
 import { checkKeys, type Validation } from "./structure";
@@ -35,7 +35,7 @@ export function* objectsIn(
   }
   const kind = textAt(node, "kind") ?? implied.kind;
   // An operator's own kind may be encrypted on purpose, and is skipped like any other.
-  const isRead = kind !== undefined && (isKind(kind) || kind.endsWith("List"));
+  const isRead = kind !== undefined && ((isKind(kind) && !isTolerantKind(kind)) || kind.endsWith("List"));
   if (hasEncryptedKind(node) || (isRead && isEncrypted(node))) return reportEncrypted(node, diagnostics);
   const apiVersion = textAt(node, "apiVersion") ?? implied.apiVersion;
   if (!kind) return reportMissing(node, root, "kind", "Pod");
@@ -51,7 +51,10 @@ export function* objectsIn(
       yield* objectsIn(item, diagnostics, validate, itemKind ? { apiVersion, kind: itemKind } : {});
     return;
   }
-  if (isKind(kind) && apiVersion === KINDS[kind].apiVersion) return yield { kind, node };
+  if (isKind(kind) && readsVersion(kind, apiVersion)) {
+    if (!isEncrypted(node)) return yield { kind, node };
+    return root.child("kind").skip(`${quoted(kind)} is skipped: it is encrypted with sops. Decrypt it on the way in`);
+  }
   if (node.replaced.some(({ key, by }) => key === "kind" && by === "repeat")) {
     return root.child("kind").error("is repeated. Put a line of --- between objects");
   }
@@ -64,23 +67,21 @@ function reportMissing(node: MapNode, root: Field, key: string, example: string)
   else root.child(key).error(`is required. Add a line such as "${key}: ${example}"`);
 }
 
-const FRONT_DOOR = "examples/front-door.yaml in podwright's repository";
-
 /** Skipping a misspelt kind would remove its pods, so only what is plainly something else is skipped. */
 function reportOtherKind(root: Field, apiVersion: string, kind: string): void {
   const group = apiVersion.includes("/") ? apiVersion.slice(0, apiVersion.indexOf("/")) : "";
   // Custom resources have a dot in their group, and may reuse a name, as Knative's Service does.
   const custom = group.includes(".");
-  if (isKind(kind) && (!custom || group.endsWith(".k8s.io"))) {
+  if (isKind(kind) && !isTolerantKind(kind) && (!custom || group.endsWith(".k8s.io"))) {
     root.child("apiVersion").error(`${quoted(apiVersion)} has no ${kind}. Use "${KINDS[kind].apiVersion}"`);
     return;
   }
-  const known = custom || BUILT_IN_KINDS.includes(kind);
+  const known = custom || isKind(kind) || BUILT_IN_KINDS.includes(kind);
   const near = known ? undefined : closest(kind.normalize("NFKC"), [...Object.keys(KINDS), "List"]);
   if (near) root.child("kind").error(`${quoted(kind)} is not a kind. Did you mean "${near}"?`);
   else if (!KIND_NAME.test(kind)) root.child("kind").error(`${quoted(kind)} is not a kind. Use one such as "Pod"`);
   else {
-    const instead = kind === "Ingress" ? `. For nginx on ports 80 and 443 instead, see ${FRONT_DOOR}` : "";
-    root.child("kind").skip(`${quoted(kind)} of ${quoted(apiVersion)} is skipped: it needs a cluster${instead}`);
+    const reason = isTolerantKind(kind) ? `podwright reads that of "${KINDS[kind].apiVersion}"` : "it needs a cluster";
+    root.child("kind").skip(`${quoted(kind)} of ${quoted(apiVersion)} is skipped: ${reason}`);
   }
 }

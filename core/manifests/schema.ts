@@ -1,15 +1,10 @@
+import { CUSTOM_STRUCTS } from "./custom-schema";
 import generated from "./schema.generated.json";
+import type { StructType } from "./struct-type";
 
-/**
- * Types are written as text: `string`, `int32`, `int64`, `boolean`, `base64`, `quantity`, `intOrString`, `dropped` (set
- * by a server), `=A|B` (a choice), `[]T` (a list), `{}T` (a map), or the name of a struct.
- */
-export interface StructType {
-  fields: Record<string, string>;
-  required?: string[];
-}
-
-export const STRUCTS: ReadonlyMap<string, StructType> = new Map(Object.entries<StructType>(generated.types));
+export const STRUCTS: ReadonlyMap<string, StructType> = new Map(
+  Object.entries<StructType>({ ...generated.types, ...CUSTOM_STRUCTS }),
+);
 
 /** Every kind that an API server has built in. */
 export const BUILT_IN_KINDS: readonly string[] = generated.kinds;

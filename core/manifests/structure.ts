@@ -1,6 +1,7 @@
 import { closest } from "./diagnostics";
 import type { Field } from "./field";
-import { fieldType, STRUCTS, type StructType } from "./schema";
+import { fieldType, STRUCTS } from "./schema";
+import type { StructType } from "./struct-type";
 import { type Suggestion, suggestFor } from "./suggestions";
 import { describe, readScalar } from "./values";
 import { isNull, type MapNode, type Node } from "./yaml/tree";
@@ -11,6 +12,8 @@ export type Validation = "strict" | "chart" | "warn";
 interface StructureContext {
   kind: string;
   validate: Validation;
+  /** If this is given, the path of each unknown field is added to it. */
+  unknownFields?: string[];
 }
 
 /** The plain value of an object, checked against its kind's schema. It is sound only if no error was reported. */
@@ -19,6 +22,7 @@ export function readStructure(node: Node, root: Field, context: StructureContext
 }
 
 function read(node: Node, type: string, field: Field, context: StructureContext): unknown {
+  if (type === "any") return readFreeForm(node);
   const struct = STRUCTS.get(type);
   if (struct || type.startsWith("{}")) {
     if (node.kind !== "map") {
@@ -36,6 +40,14 @@ function read(node: Node, type: string, field: Field, context: StructureContext)
     if (!isNull(item)) return read(item, type.slice(2), field.child(index), context);
     return type === "[]string" ? "" : field.child(index).error("is an empty item. Fill it in or remove it");
   });
+}
+
+/** readFreeForm returns a value as it is written. Keys with no value are left out, as an API server leaves them out. */
+function readFreeForm(node: Node): unknown {
+  if (node.kind === "scalar") return node.value;
+  if (node.kind === "list") return node.items.map(readFreeForm);
+  const entries = [...node.entries].filter(([, entry]) => !isNull(entry.node));
+  return Object.fromEntries(entries.map(([key, entry]) => [key, readFreeForm(entry.node)]));
 }
 
 function adviceForMap(struct: StructType | undefined): string {
@@ -61,6 +73,7 @@ function readStruct(node: MapNode, name: string, struct: StructType, field: Fiel
     if (type === undefined) {
       const suggestion = suggestFor(key, struct, context.kind, field.path);
       if (suggestion?.kind === "misspelt" && context.validate !== "warn") accountedFor.add(suggestion.name);
+      context.unknownFields?.push(field.child(key).path);
       reportUnknownKey(field.child(key), `is not a field of ${name}`, suggestion, context.validate);
     } else if (type !== "dropped" && !isNull(value)) {
       const member =

@@ -1,5 +1,6 @@
 import { closest } from "./diagnostics";
-import { fieldType, itemType, STRUCTS, type StructType } from "./schema";
+import { fieldType, itemType, STRUCTS } from "./schema";
+import type { StructType } from "./struct-type";
 
 type Steps = string[];
 

@@ -1,6 +1,8 @@
 import type * as core from "kubernetes-types/core/v1";
+import type { CertManagerObject } from "./cert-manager";
 import type { ImagesByName } from "./exact-image";
 import type { Metadata, ObjectName, Pod } from "./pod";
+import type { RoutingObject } from "./route-objects";
 import type { Workload } from "./workload";
 
 export type ConfigMap = core.ConfigMap & { kind: "ConfigMap"; metadata: Metadata };
@@ -12,7 +14,8 @@ export type PersistentVolume = core.PersistentVolume & { kind: "PersistentVolume
 export type Service = core.Service & { kind: "Service"; metadata: Metadata };
 
 /** The kinds that a node acts on. */
-export type NodeObject = Pod | ConfigMap | Secret | Claim | PersistentVolume | Service | Workload;
+export type NodeObject =
+  Pod | ConfigMap | Secret | Claim | PersistentVolume | Service | Workload | RoutingObject | CertManagerObject;
 
 /** An object's identity. Objects of different kinds may share a name. */
 export interface ObjectRef extends ObjectName {

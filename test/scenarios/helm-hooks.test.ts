@@ -16,12 +16,12 @@ function hook(name, events, weight = 0, container = "main") {
 test("hooks for tests, deletion and rollback are skipped unread, and the report lists them with skipped kinds", async () => {
   await using world = await workloadWorld();
   const tester = pod("app-test", { unknown: 1 }, { annotations: { "helm.sh/hook": "test" } });
-  const ingress = { apiVersion: "networking.k8s.io/v1", kind: "Ingress", metadata: { name: "app" } };
+  const account = { apiVersion: "v1", kind: "ServiceAccount", metadata: { name: "app" } };
   const hooks = [hook("wipe", "pre-delete"), hook("undo", "post-rollback"), hook("seed", "test, Post-Install")];
-  await world.write("app.yaml", [pod("app"), tester, ingress, ...hooks]);
+  await world.write("app.yaml", [pod("app"), tester, account, ...hooks]);
   expect(world.pods()).toEqual(["app:main", "seed-0:main"]);
   const skipped = (await world.agent.view.report()).skipped.map(formatDiagnostic);
-  expect(skipped.map((text) => /"(.*?)"/.exec(text)[1])).toEqual(["Ingress", "app-test", "wipe", "undo"]);
+  expect(skipped.map((text) => /"(.*?)"/.exec(text)[1])).toEqual(["ServiceAccount", "app-test", "wipe", "undo"]);
 });
 
 const LABELS = { "app.kubernetes.io/managed-by": "Helm", "app.kubernetes.io/instance": "shop" };

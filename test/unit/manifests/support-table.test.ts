@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { KINDS } from "../../../core/manifests/kinds";
+import { isTolerantKind, KINDS } from "../../../core/manifests/kinds";
 import { itemType, STRUCTS } from "../../../core/manifests/schema";
 import { SUPPORT } from "../../../core/manifests/support-table";
 import { isWorkloadKind } from "../../../core/model/workload";
@@ -8,7 +8,7 @@ import { EVERYTHING, notesOf, object, objectsOf, pod, podsOf, read, workload } f
 const supportedIn = (type: string): string[] => SUPPORT[type]?.supported?.split(/\s+/) ?? [];
 
 test("every field within reach of a supported one is classified, once", () => {
-  const types = new Set<string>(Object.keys(KINDS));
+  const types = new Set<string>(Object.keys(KINDS).filter((kind) => !isTolerantKind(kind)));
   for (const type of types) {
     const fields = STRUCTS.get(type)?.fields ?? {};
     const { noted, refused } = SUPPORT[type] ?? {};
