@@ -14,6 +14,7 @@ import { hasOwnFolder } from "./announce";
 import { type ChangeResult, viewsOf } from "./assess";
 import { conclude } from "./conclude";
 import type { WaitFlags, WaitLimit } from "./flags";
+import type { GoalState } from "./goal";
 import { keptDataNotes } from "./kept-data";
 import { ProgressPrinter } from "./progress";
 import { printPodList } from "./report";
@@ -55,16 +56,18 @@ export async function applyAndWait(first: SyncRequest, options: ApplyOptions): P
     const isNews = !request.afterSteps || (result.changes.length > 0 && JSON.stringify(result.steps) !== lastSteps);
     if (!answer && isNews) options.announce(result);
     answer ??= result;
-    const { changes, steps } = answer;
+    const { changes, system = [], steps } = answer;
     if (first.volumes) doomedClaims = changes.filter(hasOwnFolder);
     const expectation = {
       goal: flags.wait,
+      system,
       someEnd: options.someEnd,
       begunAt: limit.begunAt,
       dependenciesChanged: changes.some(({ action, pending }) => action !== "unchanged" && !pending),
       stillWanted: (doubtful: SyncChange[]) => stillWanted(session.node, first, doubtful),
     };
-    const results = await waitForChanges(session, changes, expectation, progress);
+    const awaited = await waitForChanges(session, [...changes, ...system], expectation, progress);
+    const results = awaited.filter(({ change, goalState }) => !system.includes(change) || !isSettled(goalState));
     if (steps && request.afterSteps && JSON.stringify(steps) === lastSteps && !limit.signal.aborted) {
       await sleep(systemClock, SAME_STEP_MS, limit.signal);
       if (results.every(({ goalState }) => goalState === "reached" || goalState === "unproven"))
@@ -102,6 +105,11 @@ export async function applyAndWait(first: SyncRequest, options: ApplyOptions): P
   }).finally(() => {
     for (const note of keptDataNotes(doomedClaims)) complain("note", note);
   });
+}
+
+/** A later sync that changes or withdraws a system pod waits for it in this one's place. */
+function isSettled(goalState: GoalState): boolean {
+  return goalState !== "waiting" && goalState !== "failed";
 }
 
 /** A deletion that is sent again names what the first one found, since the catalog no longer knows those pods. */

@@ -7,6 +7,8 @@ import { isRetrying, jobState, type Member, rolloutState, stallOf } from "./work
 
 export interface Expectation {
   goal: Goal;
+  /** These changes are to system pods, which must be ready whatever the goal is. */
+  system?: SyncChange[];
   /** The command has a Job or another pod that ends. `--wait completed` then only waits for the other pods to be ready. */
   someEnd: boolean;
   begunAt: number;
@@ -101,7 +103,8 @@ export class Assessor {
   #workloadResult(change: SyncChange, snapshot: Snapshot, views: Views): ChangeResult {
     const { kind, namespace, name, revision, run } = change;
     const ends = kind === "Job" || kind === "CronJob";
-    const goal = change.hook ? "completed" : ends ? this.expectation.goal : this.#goalOfEndless();
+    const asked = change.hook ? "completed" : ends ? this.expectation.goal : this.#goalOfEndless();
+    const goal = this.expectation.system?.includes(change) ? "ready" : asked;
     const workload = snapshot.workloads.find(
       (one) => one.kind === kind && one.namespace === namespace && one.name === name,
     );

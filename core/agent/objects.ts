@@ -20,6 +20,7 @@ interface ObjectsOptions extends Pick<DesiredOptions, "cluster" | "seen"> {
   traits: NodeTraits;
   scope: Scope;
   follows(source: Source): boolean;
+  systemParts?: Catalog["systemParts"];
   records: PodRecords;
   orphans: { pod: Pod }[];
 }
@@ -27,7 +28,7 @@ interface ObjectsOptions extends Pick<DesiredOptions, "cluster" | "seen"> {
 /** loadObjects loads the catalog, and puts the claims' bindings, the controllers and the desired pods on top of it. */
 export function loadObjects(options: ObjectsOptions): NodeObjects {
   const { stateDir, store, traits, records, cluster, seen } = options;
-  const catalog = new Catalog(store, options.follows);
+  const catalog = new Catalog(store, options.follows, options.systemParts);
   const claims = claimBinderOf(catalog, { stateDir, store, node: traits, records: () => records.all() });
   const workloads = new WorkloadManager({ ...options, catalog, claims });
   const desired = new DesiredPods({ local: workloads, cluster, seen, nameSuffix: store.setting("nameSuffix") ?? "" });

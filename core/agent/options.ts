@@ -9,6 +9,7 @@ import type { Store } from "../model/store";
 import type { SystemContainer } from "../model/system-container";
 import type { WorkerDeps } from "../pods/worker-context";
 import type { ServiceProxy } from "../services/node-services";
+import type { Catalog } from "../sources/catalog";
 import type { Followed } from "../sources/sources";
 import type { RecordEvent } from "../store/event-recorder";
 import type { PodRecords } from "../store/pod-records";
@@ -32,6 +33,8 @@ export interface AgentOptions extends Pick<WorkerDeps, Given> {
   systemContainers?(): SystemContainer[];
   /** Without a proxy, Services are only names. */
   proxy?: ServiceProxy;
+  /** The node runs these for itself, while its objects need them. */
+  systemParts?: Catalog["systemParts"];
   imageCollector?: ImageCollector;
   /** The node is a lone one unless this returns a link. */
   joinCluster?(parts: AgentParts): ClusterLink | undefined;

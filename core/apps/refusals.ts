@@ -1,6 +1,6 @@
 import { checkPolicy } from "../admission/admit";
 import { Failure } from "../lib/errors";
-import { formatDiagnostic, type ObjectRef } from "../model/manifest";
+import { formatDiagnostic, isSystem, type ObjectRef } from "../model/manifest";
 import type { SyncRequest } from "../model/sync";
 import { type Catalog, desiredPodsOf } from "../sources/catalog";
 import { declarationsIn, describeObject, keyOf, placeOf } from "../sources/entry";
@@ -15,6 +15,15 @@ export function refuseLostManifests(catalog: Catalog, { skippedFiles = [] }: Syn
     if (!first || !skippedFiles.includes(source.origin)) continue;
     const wayOut = `Fix it, or remove what it had: ${deleteCommand(first)}`;
     throw new Failure("usage", `${source.origin}: was a manifest, and is none now. ${wayOut}`);
+  }
+}
+
+export function refuseToRemoveSystemObjects({ entries }: Catalog, named: ObjectRef[]): void {
+  for (const ref of named) {
+    const entry = entries.get(keyOf(ref));
+    if (!entry || !isSystem(entry)) continue;
+    const why = `is part of podwright's own ${entry.source.origin}, which goes with the last object that needs it`;
+    throw new Failure("failed", `${describeObject(ref)} ${why}. Delete those objects instead.`);
   }
 }
 

@@ -1,4 +1,4 @@
-import type { Declaration } from "../model/manifest";
+import { type Declaration, isSystem } from "../model/manifest";
 import type { ObjectName } from "../model/pod";
 import type { SyncFile, SyncRequest } from "../model/sync";
 import type { Catalog } from "../sources/catalog";
@@ -19,7 +19,12 @@ import { type Applied, appUpdates } from "./app-updates";
 import { refuseOtherApps, withApps } from "./ownership";
 import type { ObjectChange, PlanContext, SyncPlan } from "./plan";
 import { isPipedBeside, leftBehindNotes, refuseBlindPrune, unnamedObjects, userOf } from "./prune";
-import { refuseImmutableEdits, refuseLostManifests, refuseWhatCannotRun } from "./refusals";
+import {
+  refuseImmutableEdits,
+  refuseLostManifests,
+  refuseToRemoveSystemObjects,
+  refuseWhatCannotRun,
+} from "./refusals";
 import { abandonReleases } from "./release";
 import { entriesOfApp } from "./revisions";
 import { planRollback, refuseLostClaims } from "./rollback";
@@ -152,7 +157,7 @@ function replaceObjects(
 
   const applied = [...named].map(([key, one]) => changeOf(one, catalog.entries.get(key), after.entries.get(key)));
   const removed = [...catalog.entries.values()]
-    .filter(({ key }) => !after.entries.has(key))
+    .filter((entry) => !isSystem(entry) && !isDeclared(after, entry.key))
     .map((before): ObjectChange => {
       const reason = catalog.follows(before.source) ? `no longer in ${before.source.origin}` : whyUnwanted;
       return { action: "delete", reason, declaration: before.declaration, before };
@@ -173,6 +178,7 @@ function planDelete(context: PlanContext, request: SyncRequest): SyncPlan {
   const declarations =
     request.files.length > 0 ? [...declarationsIn(request.files), ...skipped] : objectsOfApp(catalog, request);
   refuseToRemoveFollowed(catalog, declarations);
+  refuseToRemoveSystemObjects(catalog, declarations);
   const named = new Map(declarations.map((declaration) => [keyOf(declaration), declaration]));
   const after = catalog.preview(
     catalog.contents.flatMap((one) =>
@@ -181,7 +187,7 @@ function planDelete(context: PlanContext, request: SyncRequest): SyncPlan {
   );
   const changes = [...named].map(([key, declaration]): ObjectChange => {
     const before = catalog.entries.get(key);
-    return before && !after.entries.has(key)
+    return before && !isDeclared(after, key)
       ? { action: "delete", declaration, before }
       : { action: "absent", declaration };
   });
@@ -221,8 +227,14 @@ function objectsOfApp(catalog: Catalog, { app = "", namespace: only }: SyncReque
   return [...own, ...claims].filter(({ namespace }) => only === undefined || namespace === only);
 }
 
+/** A system part may take the name of an object that the user removes. */
+function isDeclared({ entries }: Catalog, key: string): boolean {
+  const entry = entries.get(key);
+  return entry !== undefined && !isSystem(entry);
+}
+
 function changeOf(declaration: Declaration, before: Entry | undefined, after: Entry | undefined): ObjectChange {
-  if (!before) return { action: "create", reason: "it does not exist yet", declaration, after };
+  if (!before || isSystem(before)) return { action: "create", reason: "it does not exist yet", declaration, after };
   const reason = describeEdit(before.declaration, declaration) || undefined;
   return { action: reason ? "update" : "unchanged", reason, declaration, before, after };
 }

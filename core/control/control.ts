@@ -15,6 +15,7 @@ import { otherNodeWarnings } from "./other-nodes";
 import { type PlanningNode, previewSync, readMachine } from "./preview";
 import { addToScope, restart, restartedKeys } from "./restart";
 import { noteRestart, readEngineImages } from "./restart-images";
+import { addSystemToScope } from "./system-changes";
 
 export interface ControlDeps extends PlanningNode {
   services: NodeServices;
@@ -72,6 +73,7 @@ async function apply(deps: ControlDeps, request: SyncRequest, plan: SyncPlan, re
     if (!desired.get(change)) pods[removal](change, "a sync removed it", request.graceSeconds);
     pods.addToScope(change);
   }
+  addSystemToScope(deps);
   const changes = result.changes.map((change) => withAwaitedUid(deps, change));
   const removedData = withData ? await deleteClaimData(claimDeps, changes) : [];
   return { ...result, changes, notes: [...result.notes, ...removedData] };

@@ -22,6 +22,7 @@ import { serviceWarnings } from "./plan-services";
 import { readEngineImages } from "./restart-images";
 import { refuseSecondWriter } from "./second-writer";
 import { syncChanges } from "./sync-changes";
+import { systemChanges } from "./system-changes";
 
 /** PlanningNode is all that a sync is planned from. An agent and a dry run with no agent both provide it. */
 export interface PlanningNode extends NodeObjects {
@@ -84,10 +85,9 @@ export function previewSync(
     warnings.push(...admissionWarnings(plan, changes, { ...planned, records: node.records.all(), claims: plan.after }));
   }
   const { previewsFollowed, rolledBackTo, steps } = plan;
-  return {
-    plan,
-    result: { changes, notes, warnings, previewsFollowed, rolledBackTo, steps, revisions: newRevisions(node, plan) },
-  };
+  const system = systemChanges(node, plan);
+  const told = { notes, warnings, previewsFollowed, rolledBackTo, steps, revisions: newRevisions(node, plan) };
+  return { plan, result: { changes, ...(system.length > 0 && { system }), ...told } };
 }
 
 /** A user may type `pod/NAME` as `status` shows it, with the node's name at its end. */

@@ -109,6 +109,8 @@ export interface ContainerConfig {
   stdinOnce: boolean;
   tty: boolean;
   stopSignal?: string;
+  /** The engine starts the container again, as the same run, if it fails and was not told to stop. */
+  restartOnFailure?: boolean;
   mounts: Mount[];
   security: Security;
   resources: Resources;

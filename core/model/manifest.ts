@@ -82,8 +82,8 @@ export interface Manifest {
   other?: OtherFile;
 }
 
-/** How a pod reached this node: a followed file or URL, `podwright sync`, or an API server. */
-export type SourceKind = "file" | "http" | "sync" | "api";
+/** How a pod reached this node: a followed file or URL, `podwright sync`, an API server, or podwright's own need. */
+export type SourceKind = "file" | "http" | "sync" | "api" | "system";
 
 export interface Source {
   kind: SourceKind;
@@ -137,4 +137,9 @@ export interface ObjectLookup {
 /** `web.yaml:7: spec.containers[0].image: is required`. */
 export function formatDiagnostic({ origin, line, field, message }: Diagnostic): string {
   return [line === undefined ? origin : `${origin}:${line}`, field, message].filter(Boolean).join(": ");
+}
+
+/** Tells whether podwright has declared an object or a pod for itself. */
+export function isSystem({ source }: { source: Pick<Source, "kind"> }): boolean {
+  return source.kind === "system";
 }

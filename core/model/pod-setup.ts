@@ -90,6 +90,16 @@ export interface PodSetup {
   ): Promise<ContainerConfig>;
   /** Call beforeStart just before each start, which may come long after the container was created. */
   beforeStart(context: RunningPodContext, container: Container, identity: ContainerIdentity): Promise<void>;
+  /**
+   * putFile makes a file appear whole in a pod's `emptyDir`, which its containers must mount read-only. Whatever watches
+   * the file's folder sees one event.
+   */
+  putFile(
+    pod: Pick<RunningPodContext, "pod" | "sandbox">,
+    volume: string,
+    path: string,
+    content: string,
+  ): Promise<void>;
   /** Returns what the container wrote to its termination message file, up to a size limit. */
   terminationMessage(identity: ContainerIdentity): Promise<string | undefined>;
   /** volumeUsage walks every file of the volumes, which may be slow. It blocks no other call. */

@@ -24,6 +24,8 @@ export interface SourceTraits {
   servesWhileStopping: boolean;
   /** A container with no seccompProfile gets the engine's default filter, whatever `--seccomp-default` says. */
   seccompDefault: boolean;
+  /** The engine restarts a container that crashes, so the pod recovers with no agent. */
+  restartedByEngine: boolean;
 }
 
 const STATIC = {
@@ -34,6 +36,7 @@ const STATIC = {
   defaulted: false,
   servesWhileStopping: false,
   seccompDefault: true,
+  restartedByEngine: false,
 } as const;
 
 const TRAITS: Record<SourceKind, SourceTraits> = {
@@ -41,6 +44,7 @@ const TRAITS: Record<SourceKind, SourceTraits> = {
   http: { ...STATIC, configSource: "http" },
   // What `sync` brings was read from a file too.
   sync: { ...STATIC, configSource: "file" },
+  system: { ...STATIC, configSource: "file", restartedByEngine: true },
   api: {
     configSource: "api",
     objects: "cluster",
@@ -50,6 +54,7 @@ const TRAITS: Record<SourceKind, SourceTraits> = {
     defaulted: true,
     servesWhileStopping: true,
     seccompDefault: false,
+    restartedByEngine: false,
   },
 };
 

@@ -71,6 +71,8 @@ export interface SyncChange extends ObjectRef {
 
 export interface SyncResult {
   changes: SyncChange[];
+  /** The command also waits for these changes to system pods, and tells of them only if they fail. */
+  system?: SyncChange[];
   notes: string[];
   /** These say what will not run as it is written. */
   warnings?: string[];

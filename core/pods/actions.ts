@@ -46,6 +46,7 @@ export async function runAction(action: Action, context: ActionContext): Promise
       const { container, identity, id } = action;
       return launchStep(context, container, "RunContainerError", async () => {
         await setup.beforeStart(await files.refreshForLaunch(), container, identity);
+        await deps.services.beforeStart(pod.record);
         await runtime.start(id);
         pod.event({
           type: "Normal",

@@ -1,6 +1,7 @@
 import type { ContainerConfig, ContainerIdentity, Mount } from "../model/container-config";
 import type { Container } from "../model/pod";
 import type { RunningPodContext } from "../model/pod-setup";
+import { traitsOf } from "../model/source-traits";
 import { environmentOf, expand } from "./environment";
 import { resourcesOf } from "./resources";
 import { namespacesOf } from "./sandbox-config";
@@ -30,6 +31,7 @@ export function containerConfigOf(
     stdinOnce: container.stdinOnce ?? false,
     tty: container.tty ?? false,
     stopSignal: container.lifecycle?.stopSignal,
+    ...(traitsOf({ source: { kind: identity.source } }).restartedByEngine && { restartOnFailure: true }),
     mounts: facts.mounts,
     security: securityOf(pod, container, { ...facts, seccompDefault: context.seccompDefault }),
     resources: resourcesOf(pod, container, node),

@@ -3,6 +3,7 @@ import { type Clock, SECOND, withDeadline } from "../lib/clock";
 import { messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { Notifier } from "../lib/notifier";
+import type { DerivedState } from "../model/derived-state";
 import { fullName, type Pod } from "../model/pod";
 import type { WaitingReason } from "../model/pod-setup";
 import { anyRunning, type PodRecord } from "../model/record";
@@ -11,7 +12,7 @@ import type { Store } from "../model/store";
 import type { SyncRequest } from "../model/sync";
 import type { Catalog } from "../sources/catalog";
 import type { PodRecords } from "../store/pod-records";
-import type { Dataplane } from "./dataplane";
+import type { Dataplane, PodNetwork } from "./dataplane";
 import type { Proxier } from "./proxier";
 import { notesOf, problemsOf, reviewOf, type ServicesReview, servicesNamedIn } from "./review";
 
@@ -45,6 +46,7 @@ export class NodeServices {
   #proxier: Proxier | undefined;
   #loading: Promise<void> | undefined;
   #stopped = false;
+  readonly #derived: DerivedState[] = [];
   readonly #drains = new Map<string, { containersRun: boolean; isOver: boolean }>();
 
   constructor(private readonly deps: NodeServicesDeps) {
@@ -85,15 +87,25 @@ export class NodeServices {
     this.#proxier?.servicesChanged();
   }
 
-  /** Resolves when the rules follow all that has happened so far, or have failed to. */
+  /** From now on, whatever waits for the rules also waits for `derived`. */
+  attach(derived: DerivedState): void {
+    this.#derived.push(derived);
+  }
+
+  /** Returns false once the pod's sandbox is known to have ended, whatever its record says. */
+  isAlive(pod: PodNetwork): boolean {
+    return this.#proxier?.isAlive(pod) ?? true;
+  }
+
+  /** Resolves when the rules and the attached states follow all that has happened so far, or have failed to. */
   async settled(): Promise<void> {
     await this.#loading;
-    await this.#proxier?.settled();
+    await Promise.all([this.#proxier?.settled(), ...this.#derived.map((one) => one.settled())]);
   }
 
   /** Waits like `settled`, but for at most a second, so that a locked firewall does not hold up a reader. */
   async settledOrLate(): Promise<void> {
-    if (!this.#proxier && !this.#loading) return;
+    if (!this.#proxier && !this.#loading && this.#derived.length === 0) return;
     const deadline = { what: "writing the rules", timeoutMs: SECOND };
     await withDeadline(this.deps.clock, deadline, () => this.settled()).catch(() => {});
   }
@@ -104,7 +116,13 @@ export class NodeServices {
    */
   async beforeNewAddress(): Promise<void> {
     await this.#loading;
-    if (this.#state.range) await this.#proxier?.sync();
+    const rules = this.#state.range ? this.#proxier?.sync() : undefined;
+    await Promise.all([rules, ...this.#derived.map((one) => one.beforeNewAddress())]);
+  }
+
+  /** Call this before each start of a container. */
+  async beforeStart(record: PodRecord): Promise<void> {
+    for (const derived of this.#derived) await derived.beforeStart(record);
   }
 
   /**
@@ -114,7 +132,8 @@ export class NodeServices {
   isDraining(record: PodRecord): boolean {
     const { stage, sandbox, pod } = record;
     const { uid } = pod.metadata;
-    if (!this.#proxier || stage === "waiting" || stage === "active" || sandbox?.state !== "running") return false;
+    const isRouted = this.#proxier !== undefined || this.#derived.length > 0;
+    if (!isRouted || stage === "waiting" || stage === "active" || sandbox?.state !== "running") return false;
     const containersRun = anyRunning(record);
     const last = this.#drains.get(uid);
     if (last?.containersRun === containersRun) return !last.isOver;
@@ -123,13 +142,12 @@ export class NodeServices {
     // A kernel that refuses to tell of connections must not keep the pod from stopping.
     const warn = (error: unknown): void =>
       this.deps.logger.warn(`cannot drain ${fullName(pod.metadata)}: ${messageOf(error)}`, { reason: "DrainFailed" });
-    void this.#proxier
-      .drain(record)
-      .catch(warn)
-      .finally(() => {
-        drain.isOver = true;
-        this.drained.notify(uid);
-      });
+    const settled = this.settled();
+    const ports = this.#derived.flatMap((one) => one.servedPorts?.(pod) ?? []);
+    void (this.#proxier?.drain(record, settled, ports) ?? settled).catch(warn).finally(() => {
+      drain.isOver = true;
+      this.drained.notify(uid);
+    });
     return true;
   }
 

@@ -8,7 +8,7 @@ import { anyRunning, type PodRecord } from "../model/record";
 import { NO_SERVICES, type ProxySettings, type ServicesState, wantsAddress } from "../model/service";
 import type { PodRecords, RecordChange } from "../store/pod-records";
 import { allocate, previewAllocation } from "./allocation";
-import type { Dataplane, MachineNetwork } from "./dataplane";
+import type { Dataplane, MachineNetwork, PodNetwork } from "./dataplane";
 import { awaitDelivery, awaitRequests, type Drain } from "./drain";
 import { Router } from "./router";
 import { routedPod, servedPorts } from "./routing";
@@ -58,6 +58,10 @@ export class Proxier {
     return this.#latest;
   }
 
+  isAlive(pod: PodNetwork): boolean {
+    return this.deps.dataplane.isAlive(pod);
+  }
+
   servicesChanged(): void {
     this.#surveyDue = true;
     void this.sync();
@@ -90,12 +94,14 @@ export class Proxier {
 
   /**
    * Resolves when a stopping pod is out of the rules and has served its clients. While its containers run, that means their
-   * requests. Once they have ended, it means the replies that are still on their way.
+   * requests. Once they have ended, it means the replies that are still on their way. `left` resolves when
+   * nothing sends it new requests, and `morePorts` are those that it serves apart from the rules.
    */
-  async drain(record: PodRecord): Promise<void> {
+  async drain(record: PodRecord, left: Promise<void>, morePorts: number[]): Promise<void> {
     const { clock, dataplane, records } = this.deps;
-    const ports = servedPorts(record.pod, this.#services);
-    await this.settled();
+    const ofServices = servedPorts(record.pod, this.#services);
+    const ports = morePorts.length > 0 ? [...morePorts, ...(ofServices ?? [])] : ofServices;
+    await left;
     const network = routedPod(record)?.network;
     if (!network || !ports || this.#state.namesOnly) return;
     const drain: Drain = {

@@ -6,6 +6,7 @@ import {
   type ConfigMap,
   type Diagnostic,
   formatDiagnostic,
+  isSystem,
   type NodeObject,
   type ObjectLookup,
   type Secret,
@@ -20,6 +21,7 @@ import { type Contents, definitionsOf, type Entry, objectKey, sourceKey } from "
 import type { Previous } from "./pod-names";
 import { handOver, type Resolution, resolve } from "./precedence";
 import { isRetainable, keyOfObject, RETAINED_SOURCE, type RetainedObject, retainedIn, retainedRow } from "./retained";
+import { type SystemPart, systemEntries } from "./system-parts";
 
 type OfKind<Kind> = Extract<NodeObject, { kind: Kind }>;
 
@@ -31,6 +33,9 @@ export interface FollowedTarget {
   update(put: Contents[], drop?: Source[]): void;
   problems(): Diagnostic[];
 }
+
+/** DeclaredObjects is what a system part may look at. */
+export type DeclaredObjects = Pick<Catalog, "entries" | "all" | "secret" | "configMap">;
 
 const NONE: NodeObject[] = [];
 
@@ -53,6 +58,7 @@ export class Catalog implements ObjectLookup {
     private readonly store: Pick<Store, "manifests" | "updateManifests" | "apps" | "revision">,
     /** Whether this agent keeps a source up to date. */
     readonly follows: (source: Source) => boolean,
+    readonly systemParts: SystemPart<DeclaredObjects>[] = [],
     /** The definitions that were in force, if not those that the store says. */
     inForce?: Map<string, Entry>,
   ) {
@@ -60,13 +66,16 @@ export class Catalog implements ObjectLookup {
     const manifests = rows.filter((row): row is StoredContents => row.source.kind !== RETAINED_SOURCE.kind);
     this.#retained = retainedIn(rows);
     this.#stored = new Map(manifests.map((manifest) => [sourceKey(manifest.source), manifest]));
-    this.#resolution = resolve(manifests, inForce ?? storedInForce(manifests));
+    const before = inForce ?? storedInForce(manifests);
+    this.#resolution = resolve(manifests, before);
+    this.#addSystemEntries(before);
   }
 
   get contents(): Contents[] {
     return [...this.#stored.values()];
   }
 
+  /** These include the system parts' objects, which are in no `contents`. */
   get entries(): Map<string, Entry> {
     return this.#resolution.entries;
   }
@@ -130,9 +139,16 @@ export class Catalog implements ObjectLookup {
     this.#stored = stored;
     this.#apps = undefined;
     this.#resolution = resolution;
-    this.#byKind = undefined;
-    this.#claims = undefined;
-    this.changes.notify([...changedObjects(before, resolution.entries), ...released]);
+    this.#addSystemEntries(before);
+    this.changes.notify([...changedObjects(before, this.entries), ...released]);
+  }
+
+  #addSystemEntries(before: Previous): void {
+    this.#byKind = this.#claims = undefined;
+    for (const entry of systemEntries(this.systemParts, this, before)) {
+      this.entries.set(entry.key, entry);
+      this.#byKind = this.#claims = undefined;
+    }
   }
 
   #toRetain(known: RetainedObject[], entries: Map<string, Entry>): RetainedObject[] {
@@ -162,6 +178,7 @@ export class Catalog implements ObjectLookup {
     return new Catalog(
       { manifests, updateManifests() {}, apps: () => [], revision: () => undefined },
       this.follows,
+      this.systemParts,
       this.entries,
     );
   }
@@ -232,7 +249,8 @@ export function claimsIn(object: NodeObject): Claim[] {
 }
 
 function retainableIn(entries: Map<string, Entry>): RetainedObject[] {
-  return [...entries.values()].flatMap(({ object }) => (isRetainable(object) ? object : claimsIn(object)));
+  const declared = [...entries.values()].filter((entry) => !isSystem(entry));
+  return declared.flatMap(({ object }) => (isRetainable(object) ? object : claimsIn(object)));
 }
 
 export function desiredPodsOf({ object, pods, template, source, declaration: { refusal } }: Entry): DesiredPod[] {

@@ -1,4 +1,4 @@
-import type { Source } from "../model/manifest";
+import { isSystem, type Source } from "../model/manifest";
 import type { SourceView } from "../model/view";
 import type { Catalog } from "./catalog";
 
@@ -15,7 +15,7 @@ export function sourceViews(
     ]),
   );
   for (const { template, pods, source } of catalog.entries.values()) {
-    if (!template) continue;
+    if (!template || isSystem({ source })) continue;
     const synced = source.kind === "sync";
     const location = locationOf(source) ?? (synced ? `sync of ${source.origin}` : source.origin);
     views.getOrInsert(location, { location, state: synced ? "synced" : "idle", pods: 0 }).pods += pods.length;

@@ -2,6 +2,7 @@ import type { AppFacts } from "../apps/plan";
 import type { Revision } from "../model/app";
 import type { AppEntry, ConfigUser, ConfigView, Inventory, ObjectEntry } from "../model/inventory";
 import type { ConfigMap, NodeObject, ObjectRef, Secret } from "../model/manifest";
+import { isSystem } from "../model/manifest";
 import { type Pod, WORKLOAD_ANNOTATION } from "../model/pod";
 import { hasStopped, type PodRecord } from "../model/record";
 import { traitsOf } from "../model/source-traits";
@@ -23,7 +24,7 @@ type Facts = Pick<AppFacts, "hasData" | "imagesOf">;
 /** presentInventory lists a node's apps and objects, with an agent or without. It never asks the engine. */
 export function presentInventory(node: InventoryParts, facts: Facts): Inventory {
   const { catalog, records } = node;
-  const entries = [...catalog.entries.values()];
+  const entries = [...catalog.entries.values()].filter((entry) => !isSystem(entry));
   const byApp = Map.groupBy(entries, ({ declaration }) => declaration.app);
   const names = new Set([...catalog.apps.keys(), ...byApp.keys()].filter((name) => name !== undefined));
   const users = usersByObject(entries, records.all());

@@ -1,5 +1,5 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { chmodSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { type EngineMounts, findEngineMounts, mayMount } from "../host/engine-mounts";
 import { codeOf, ifPresent } from "../lib/errors";
 import type { ContainerIdentity, Mount } from "../model/container-config";
@@ -16,7 +16,7 @@ import { configError, sandboxError, waitingReasonFrom } from "../podspec/setup-e
 import { hostVolumeOf, mountedVolumes } from "../podspec/volumes";
 import { Claims } from "./claims";
 import { prepareMounts } from "./container-mounts";
-import { isDiskFull, readTail } from "./files";
+import { isDiskFull, makePublicFolder, readTail } from "./files";
 import { checkHostPath } from "./host-path";
 import { volumeSeeder } from "./image-volumes";
 import { refreshNetworkFiles } from "./network-files";
@@ -67,7 +67,9 @@ export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup
     }
   }
 
-  async function engineMountsOf({ sandbox: { id, pid } }: RunningPodContext): Promise<EngineMounts | undefined> {
+  async function engineMountsOf({
+    sandbox: { id, pid },
+  }: Pick<RunningPodContext, "sandbox">): Promise<EngineMounts | undefined> {
     if (pid === undefined || !mayMount()) return undefined;
     const found = findEngineMounts({ id: id.id, pid }, paths.pods);
     // That a sandbox has just ended is no reason to put a Secret on disk.
@@ -127,6 +129,17 @@ export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup
 
     async beforeStart(context, container, identity) {
       await mountsOf(context, container, identity);
+    },
+
+    async putFile(context, volume, path, content) {
+      const folder = paths.volume(context.pod.metadata.uid, volume);
+      const root = (await engineMountsOf(context))?.reach(folder) ?? folder;
+      const [draft, file] = [join(root, ".draft"), join(root, path)];
+      // It fails if the volume has gone, where `replaceFile` would make it again.
+      writeFileSync(draft, content);
+      chmodSync(draft, 0o644);
+      makePublicFolder(dirname(file));
+      renameSync(draft, file);
     },
 
     terminationMessage: async (identity) =>

@@ -14,6 +14,7 @@ const ROWS = [
   ["docker", "cni", "store", "kube", "spdy", "manifests"],
   ["sources", "images", "probes", "volumes", "stats", "cluster"],
   ["services", "workloads", "eviction", "apps"],
+  ["system"],
   ["ingress"],
   ["pods"],
   ["view", "control"],

@@ -39,7 +39,7 @@ const SMALLEST_CPU_QUOTA_MICROSECONDS = 1000;
 const SANDBOX_OOM_SCORE = -998;
 const SMALLEST_CPU_SHARES = 2;
 
-/** Whatever the engine's defaults are, only the agent restarts a container, and its command is process 1. */
+/** Whatever the engine's defaults are, it restarts no container unasked, and a container's command is process 1. */
 const UNMANAGED: HostConfig = { RestartPolicy: { Name: "no" }, Init: false };
 
 export function sandboxOptions(config: SandboxConfig, image: string, settings: CreateSettings): ContainerCreateOptions {
@@ -103,6 +103,7 @@ export function containerOptions(
     StopSignal: config.stopSignal,
     HostConfig: {
       ...UNMANAGED,
+      ...(config.restartOnFailure && { RestartPolicy: { Name: "on-failure" } }),
       ...(shim && inShim(shim)),
       ...securityOptions(security),
       ...limitOptions(config.resources),
