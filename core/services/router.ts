@@ -1,7 +1,7 @@
 import type { Service } from "../model/manifest";
 import type { PodRecord } from "../model/record";
+import type { OwnName, PodNetwork, RoutingTable, ServiceRoute } from "../model/routing-table";
 import type { ServicesState } from "../model/service";
-import type { OwnName, PodNetwork, RoutingTable, ServiceRoute } from "./dataplane";
 import { ownNames, type RoutedPod, routedPod, serviceRoute } from "./routing";
 import { selectionAmong } from "./selection";
 

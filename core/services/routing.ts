@@ -2,10 +2,10 @@ import { isIPv4 } from "node:net";
 import type { Service } from "../model/manifest";
 import { allContainers, type Container, fullName, isReady, type Pod, type Probe } from "../model/pod";
 import type { PodRecord } from "../model/record";
+import type { Backend, OwnName, PodNetwork, ServiceRoute } from "../model/routing-table";
 import { protocolOf, resolveTarget, type ServicesState, selectorOf, targetPortOf } from "../model/service";
 import { traitsOf } from "../model/source-traits";
 import { hostnamesOf } from "../podspec/sandbox-config";
-import type { Backend, OwnName, PodNetwork, ServiceRoute } from "./dataplane";
 import { allowedClients } from "./load-balancer";
 
 const AFFINITY_SECONDS = { usual: 10_800, most: 86_400 };

@@ -1,8 +1,5 @@
+import { findIptables } from "../firewall/find-iptables";
 import type { ProxySettings } from "../model/service";
-
-export function findIptables(program: string): string | null {
-  return Bun.which(program, { PATH: `${process.env.PATH ?? ""}:/usr/sbin:/sbin` });
-}
 
 export interface ProxyCircumstances {
   mode: ProxySettings["mode"];

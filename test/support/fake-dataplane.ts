@@ -1,6 +1,7 @@
 import type { TcpConnection } from "../../core/host/tcp-connections";
 
-import type { Dataplane, MachineNetwork, PodNetwork, RoutingTable } from "../../core/services/dataplane";
+import type { PodNetwork, RoutingTable } from "../../core/model/routing-table";
+import type { Dataplane, MachineNetwork } from "../../core/services/dataplane";
 import type { ServiceProxy } from "../../core/services/node-services";
 import type { FakeRuntime } from "./fake-runtime";
 

@@ -11,7 +11,7 @@ const ROWS = [
   ["podspec"],
   ["lifecycle", "admission"],
   ["host"],
-  ["docker", "cni", "store", "kube", "spdy", "manifests"],
+  ["docker", "cni", "store", "kube", "spdy", "manifests", "firewall"],
   ["sources", "images", "probes", "volumes", "stats", "cluster"],
   ["services", "workloads", "eviction", "apps"],
   ["system"],

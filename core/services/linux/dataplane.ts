@@ -1,4 +1,8 @@
 import { writeFileSync } from "node:fs";
+import { chainPrefix, type Ruleset, USER_CHAIN } from "../../firewall/chains";
+import { type Listing, otherNodesRules } from "../../firewall/iptables";
+import { opensOnLocalhost, type PodLinks, serviceSubnets } from "../../firewall/service-rules";
+import { RuleWriter } from "../../firewall/writer";
 import { forgetClosedConnections, forgetUdpFlows } from "../../host/conntrack";
 import { readKernelFile } from "../../host/kernel-files";
 import { addLoopbackFilter, removeLoopbackFilter } from "../../host/loopback-filter";
@@ -19,26 +23,9 @@ import type { Clock } from "../../lib/clock";
 import { digest } from "../../lib/digest";
 import { ifPresent } from "../../lib/errors";
 import { contains, type Subnet, subnetText } from "../../lib/ipv4";
-import type { Dataplane, MachineNetwork, PodNetwork, RoutingTable } from "../dataplane";
-import {
-  emptyRuleset,
-  type Firewall,
-  otherNodesPorts,
-  otherNodesRules,
-  readFirewall,
-  restoreScript,
-  writeFirewall,
-} from "./firewall";
+import type { PodNetwork, RoutingTable } from "../../model/routing-table";
+import type { Dataplane, MachineNetwork, TakenPort } from "../dataplane";
 import { OwnNameRules } from "./own-names";
-import {
-  chainPrefix,
-  opensOnLocalhost,
-  type PodLinks,
-  type Ruleset,
-  rulesFor,
-  serviceSubnets,
-  USER_CHAIN,
-} from "./rules";
 import { staleFlowTest, type UdpTargets, udpTargets } from "./udp-flows";
 
 /** The kernel takes any number but 0 for "on". The value 2 shows that podwright turned it on, and may turn it off. */
@@ -75,11 +62,7 @@ export class LinuxDataplane implements Dataplane {
   readonly #prefix: string;
   readonly #metric: number;
   readonly #ownNames: OwnNameRules;
-  #written = emptyRuleset();
-  /** The firewall was read in this state. It is forgotten at the next write. */
-  #found: Firewall | undefined;
-  /** This is false while it is not known which chains the firewall has. */
-  #inStep = false;
+  readonly #rules: RuleWriter;
   #engineSeen: boolean;
   #udp: UdpTargets = new Map();
   #hairpins = new Set<string>();
@@ -91,11 +74,12 @@ export class LinuxDataplane implements Dataplane {
 
   constructor(
     private readonly owner: string,
-    private readonly clock: Clock,
+    clock: Clock,
     needsEngine = true,
   ) {
     this.#engineSeen = !needsEngine;
     this.#prefix = chainPrefix(owner);
+    this.#rules = new RuleWriter(this.#prefix, clock);
     this.#metric = routeMetric(owner);
     this.#ownNames = new OwnNameRules(this.#prefix, clock, this.isAlive);
   }
@@ -103,8 +87,7 @@ export class LinuxDataplane implements Dataplane {
   async survey(): Promise<MachineNetwork> {
     this.#engineSeen ||= sharesNetworkWithEngine();
     if (!this.#engineSeen) throw new Error("the engine is rootless, or runs in another network or PID namespace");
-    const [found, network] = await Promise.all([readFirewall(this.clock), readMachineNetwork(this.owner)]);
-    this.#found = found;
+    const [found, network] = await Promise.all([this.#rules.read(), readMachineNetwork(this.owner)]);
     this.#hasUserChain = found.filter.has(USER_CHAIN);
     this.#filtered.clear();
     return {
@@ -128,7 +111,8 @@ export class LinuxDataplane implements Dataplane {
       if (!present.has(subnetText(subnet))) changeLoopbackRoute("add", subnet, this.#metric);
     this.#enableHairpins(table);
     const localnet = opensOnLocalhost(table) ? links.devices : [];
-    const changed = await this.#write(rulesFor(this.#prefix, table, links), localnet);
+    await this.#releaseDevices(localnet);
+    const changed = await this.#rules.write({ kind: "services", table, links });
     for (const device of localnet) this.#allowLocalhost(device);
     this.#removeRoutes(routes, subnets);
     if (changed) this.#forgetFlows(udpTargets(table));
@@ -136,8 +120,9 @@ export class LinuxDataplane implements Dataplane {
   }
 
   async clear(): Promise<void> {
-    this.#found ??= await readFirewall(this.clock);
-    const changed = await this.#write(emptyRuleset(), []);
+    await this.#rules.listing();
+    await this.#releaseDevices([]);
+    const changed = await this.#rules.write({ kind: "nothing" });
     this.#removeRoutes(readRoutes(), []);
     if (changed) this.#forgetFlows(new Map());
     await this.#ownNames.apply([]);
@@ -158,33 +143,17 @@ export class LinuxDataplane implements Dataplane {
     if (!hostNetwork) forgetClosedConnections(ip);
   }
 
-  /** Returns whether anything had to change. */
-  async #write(wanted: Ruleset, localnet: string[], isRetry = false): Promise<boolean> {
-    const prefix = this.#prefix;
-    const guarded = guardedDevices((this.#found ?? this.#written).filter.get(`${prefix}INPUT`) ?? []);
+  /** Turns off route_localnet on the devices that are not in `localnet`, unless another node needs it there. */
+  async #releaseDevices(localnet: string[]): Promise<void> {
+    const guarded = guardedDevices(this.#rules.known.filter.get(`${this.#prefix}INPUT`) ?? []);
     const released = guarded.filter((device) => !localnet.includes(device));
-    const found = this.#found ?? (this.#inStep && released.length === 0 ? undefined : await readFirewall(this.clock));
-    const shared = guardedDevices(found ? otherNodesRules(found.filter, prefix, "INPUT") : []);
+    if (released.length === 0) return;
+    const shared = guardedDevices(otherNodesRules((await this.#rules.listing()).filter, this.#prefix, "INPUT"));
     for (const device of released.filter((one) => !shared.includes(one))) {
       if (readKernelFile(localnetFile(device)).trim() === ON_BY_US) setKernelFile(localnetFile(device), "0");
       removeLoopbackFilter(device);
       this.#filtered.delete(device);
     }
-
-    const script = restoreScript({ prefix, wanted, written: this.#written, found });
-    this.#found = undefined;
-    this.#written = emptyRuleset();
-    this.#inStep = false;
-    try {
-      await writeFirewall(this.clock, script);
-    } catch (error) {
-      // Someone may have changed the firewall since it was read.
-      if (isRetry) throw error;
-      return this.#write(wanted, localnet, true);
-    }
-    this.#written = wanted;
-    this.#inStep = true;
-    return script !== "";
   }
 
   /** Turns on route_localnet. A flush of the firewall leaves that on, so it comes with a filter that a flush leaves too. */
@@ -240,7 +209,18 @@ function guardedDevices(rules: string[]): string[] {
   return [...new Set(rules.flatMap((rule) => /^(?:-[sd] \S+ )?-i (\S+)/.exec(rule)?.[1] ?? []))];
 }
 
-function obstacleIn({ unlisted: [table] = [] }: Firewall): string | undefined {
+function otherNodesPorts({ nat }: Ruleset, prefix: string): TakenPort[] {
+  return ["NODEPORTS", "EXTERNAL"]
+    .flatMap((name) => otherNodesRules(nat, prefix, name))
+    .flatMap((rule) => {
+      const [, address, protocol, port, name] =
+        /(?:-d ([\d.]+)\/32 )?-p (\w+) .*--dport (\d+) .*--comment "?([\w/.-]+)/.exec(rule) ?? [];
+      const holder = `Service ${name} of another podwright node on this machine`;
+      return protocol ? [{ address, protocol: protocol.toUpperCase(), port: Number(port), holder }] : [];
+    });
+}
+
+function obstacleIn({ unlisted: [table] = [] }: Listing): string | undefined {
   if (table) {
     const cause = `the firewall's table "ip ${table}" has an nft rule that iptables cannot list`;
     return `${cause}, so Services may not answer. Move that rule to a table of its own`;

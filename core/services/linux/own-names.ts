@@ -1,7 +1,8 @@
+import { emptyRuleset } from "../../firewall/chains";
+import { readFirewall, restoreScript, writeFirewall } from "../../firewall/iptables";
+import { rulesFor } from "../../firewall/rules";
 import type { Clock } from "../../lib/clock";
-import type { OwnName, PodNetwork } from "../dataplane";
-import { emptyRuleset, readFirewall, restoreScript, writeFirewall } from "./firewall";
-import { portMatch } from "./rules";
+import type { OwnName, PodNetwork } from "../../model/routing-table";
 
 /** OwnNameRules keeps the iptables rules inside each pod that has a Service's name as its hostname. See `OwnName`. */
 export class OwnNameRules {
@@ -28,7 +29,8 @@ export class OwnNameRules {
     }
   }
 
-  async #write({ pod, address, ports }: OwnName): Promise<void> {
+  async #write(name: OwnName): Promise<void> {
+    const { pod, address } = name;
     if (!this.isAlive(pod)) return;
     if (!Bun.which("nsenter", { PATH: process.env.PATH })) {
       const need = `a pod that is named like its Service (${address}) needs it`;
@@ -36,9 +38,7 @@ export class OwnNameRules {
     }
     const { prefix, clock } = this;
     const { pid } = pod.sandbox;
-    const wanted = emptyRuleset();
-    const rules = ports.map((port) => `-d ${pod.ip} ${portMatch(port)} -j DNAT --to-destination ${address}`);
-    if (rules.length > 0) wanted.nat.set(`${prefix}SERVICES`, rules);
+    const wanted = rulesFor(prefix, { kind: "own name", name });
     try {
       const found = await readFirewall(clock, pid);
       if (this.isAlive(pod))

@@ -1,5 +1,5 @@
 import type { UdpFlow } from "../../host/conntrack";
-import type { Backend, RoutingTable } from "../dataplane";
+import type { Backend, RoutingTable } from "../../model/routing-table";
 
 /**
  * UdpTargets maps a destination to its backends. The key is `ADDRESS:PORT` for a listed port, `:PORT` for a port on the

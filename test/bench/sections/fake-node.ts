@@ -6,7 +6,7 @@ import { systemClock as clock, MINUTE } from "../../../core/lib/clock";
 import type { ContainerConfig, SandboxConfig } from "../../../core/model/container-config";
 import type { ContainerID } from "../../../core/model/container-id";
 import { DEFAULT_POLICY } from "../../../core/model/policy";
-import type { PodNetwork } from "../../../core/services/dataplane";
+import type { PodNetwork } from "../../../core/model/routing-table";
 import { createPodSetup } from "../../../core/volumes/pod-setup";
 import { TEST_IMAGE } from "../../../scripts/lab/busybox";
 import { settle as nextTurn } from "../../support/fake-clock";

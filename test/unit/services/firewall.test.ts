@@ -1,7 +1,8 @@
 import { expect, test } from "bun:test";
-import type { RoutingTable, ServiceRoute } from "../../../core/services/dataplane";
-import { emptyRuleset, parseFirewall, restoreScript } from "../../../core/services/linux/firewall";
-import { chainPrefix, rulesFor } from "../../../core/services/linux/rules";
+import { chainPrefix, emptyRuleset } from "../../../core/firewall/chains";
+import { parseFirewall, restoreScript } from "../../../core/firewall/iptables";
+import { serviceRules } from "../../../core/firewall/service-rules";
+import type { RoutingTable, ServiceRoute } from "../../../core/model/routing-table";
 import { staleFlowTest, udpTargets } from "../../../core/services/linux/udp-flows";
 
 const prefix = chainPrefix("node");
@@ -21,7 +22,7 @@ const table = (...services): RoutingTable => ({
   pods: [],
 });
 const rules = (...services) =>
-  rulesFor(prefix, table(...services), {
+  serviceRules(prefix, table(...services), {
     devices: ["docker0"],
     unfilteredSubnets: [],
     cables: new Map(),

@@ -1,9 +1,8 @@
-import { type Clock, SECOND } from "../../lib/clock";
-import { runProgram } from "../../lib/run-program";
-import { printable } from "../../lib/text";
-import type { TakenPort } from "../dataplane";
-import { findIptables } from "../support";
-import { type Chains, HOOKS, type Ruleset, type TableName, USER_CHAIN } from "./rules";
+import { type Clock, SECOND } from "../lib/clock";
+import { runProgram } from "../lib/run-program";
+import { printable } from "../lib/text";
+import { type Chains, emptyRuleset, HOOKS, type Ruleset, type TableName, USER_CHAIN } from "./chains";
+import { findIptables } from "./find-iptables";
 
 const TIMEOUT_MS = 20 * SECOND;
 const LOCK_WAIT_SECONDS = "5";
@@ -11,10 +10,8 @@ const MAX_OUTPUT_BYTES = 64 * 2 ** 20;
 /** The nat table is written last, so that no connection is translated and then dropped. */
 const TABLES = ["filter", "mangle", "nat"] as const;
 
-export const emptyRuleset = (): Ruleset => ({ filter: new Map(), mangle: new Map(), nat: new Map() });
-
-/** A Firewall is what iptables-save lists. */
-export interface Firewall extends Ruleset {
+/** A Listing is what iptables-save lists. */
+export interface Listing extends Ruleset {
   /** These tables hold a rule of nft's that iptables cannot show, so it lists none of their chains. */
   unlisted?: TableName[];
 }
@@ -44,7 +41,7 @@ async function run(
 }
 
 /** Reads all chains of the tables that we use, not only ours. */
-export async function readFirewall(clock: Clock, pid?: number): Promise<Firewall> {
+export async function readFirewall(clock: Clock, pid?: number): Promise<Listing> {
   return parseFirewall(await run(clock, pid, "save", []));
 }
 
@@ -52,7 +49,7 @@ export async function writeFirewall(clock: Clock, script: string, pid?: number):
   if (script) await run(clock, pid, "restore", ["--noflush", "--wait", LOCK_WAIT_SECONDS], script);
 }
 
-export function parseFirewall(text: string): Firewall {
+export function parseFirewall(text: string): Listing {
   const ruleset = emptyRuleset();
   const unlisted = TABLES.filter((table) => new RegExp(`^# Table .${table}. is incompatible`, "m").test(text));
   let chains: Chains | undefined;
@@ -73,7 +70,7 @@ export interface FirewallChange {
   /** This process last wrote these rules. */
   written: Ruleset;
   /** This is the whole firewall, if it has been read since the last write. */
-  found?: Firewall;
+  found?: Listing;
 }
 
 /**
@@ -133,15 +130,4 @@ function hookChanges(prefix: string, table: TableName, wanted: Chains, found: Ch
 export function otherNodesRules(chains: Chains, prefix: string, name: string): string[] {
   const pattern = new RegExp(`^PODW-\\w{8}-${name}$`);
   return [...chains].flatMap(([chain, rules]) => (pattern.test(chain) && !chain.startsWith(prefix) ? rules : []));
-}
-
-export function otherNodesPorts({ nat }: Ruleset, prefix: string): TakenPort[] {
-  return ["NODEPORTS", "EXTERNAL"]
-    .flatMap((name) => otherNodesRules(nat, prefix, name))
-    .flatMap((rule) => {
-      const [, address, protocol, port, name] =
-        /(?:-d ([\d.]+)\/32 )?-p (\w+) .*--dport (\d+) .*--comment "?([\w/.-]+)/.exec(rule) ?? [];
-      const holder = `Service ${name} of another podwright node on this machine`;
-      return protocol ? [{ address, protocol: protocol.toUpperCase(), port: Number(port), holder }] : [];
-    });
 }

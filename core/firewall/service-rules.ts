@@ -1,14 +1,9 @@
-import { LOCALHOST_REPLY_MARK } from "../../host/loopback-filter";
-import type { PodCable } from "../../host/routes";
-import { digest } from "../../lib/digest";
-import { contains, type Subnet, singleAddress, subnetText } from "../../lib/ipv4";
-import { type OpenPort, portText } from "../../model/service";
-import type { Backend, RoutingTable, ServiceRoute } from "../dataplane";
-
-export type TableName = "filter" | "mangle" | "nat";
-/** Chains maps a chain's name to its rules. */
-export type Chains = Map<string, string[]>;
-export type Ruleset = Record<TableName, Chains>;
+import { LOCALHOST_REPLY_MARK } from "../host/loopback-filter";
+import type { PodCable } from "../host/routes";
+import { contains, type Subnet, singleAddress, subnetText } from "../lib/ipv4";
+import type { Backend, OwnName, RoutingTable, ServiceRoute } from "../model/routing-table";
+import { type OpenPort, portText } from "../model/service";
+import { chainOf, emptyRuleset, portMatch, type Ruleset, USER_CHAIN } from "./chains";
 
 /** PodLinks says how the machine reaches its pods. */
 export interface PodLinks {
@@ -23,25 +18,6 @@ export interface PodLinks {
   /** The firewall has Docker's chain for the administrator's rules. */
   hasUserChain: boolean;
 }
-
-/** Returns the prefix of a node's chain names. It is short because a chain's name has at most 28 characters. */
-export function chainPrefix(owner: string): string {
-  return `PODW-${digest(owner).slice(0, 8)}-`;
-}
-
-export const USER_CHAIN = "DOCKER-USER";
-
-/** HOOKS lists the jumps from the machine's chains to ours. */
-export const HOOKS = [
-  { table: "nat", from: "PREROUTING", to: "ARRIVING", place: "last" },
-  { table: "nat", from: "OUTPUT", to: "SERVICES", place: "last" },
-  { table: "nat", from: "POSTROUTING", to: "SNAT", place: "first" },
-  { table: "mangle", from: "PREROUTING", to: "REPLIES", place: "first" },
-  { table: "filter", from: "INPUT", to: "INPUT", place: "first" },
-  { table: "filter", from: "OUTPUT", to: "REFUSE", place: "first" },
-  // The jump follows all of the administrator's rules, and precedes Docker's, which drop what Docker did not publish.
-  { table: "filter", from: "FORWARD", to: "FORWARD", place: "after DOCKER-USER" },
-] as const;
 
 /** Returns the Service range, and the addresses that Services have outside it. */
 export function serviceSubnets({ range, services }: RoutingTable): Subnet[] {
@@ -63,8 +39,8 @@ function cameTo({ protocol, port, address }: OpenPort): string {
 
 const cameToAddress = (subnet: string): string => `-m conntrack --ctstate DNAT --ctorigdst ${subnet}`;
 
-/** Returns all of a node's chains. They mark no connection, and no packet that the machine forwards or sends. */
-export function rulesFor(prefix: string, table: RoutingTable, links: PodLinks): Ruleset {
+/** Returns the chains of a node's Services. They mark no connection, and no packet that the machine forwards or sends. */
+export function serviceRules(prefix: string, table: RoutingTable, links: PodLinks): Ruleset {
   const subnets = serviceSubnets(table).map(subnetText);
   const open = table.services.flatMap((service) => service.open);
   const named = (chains: Record<string, string[]>): [string, string[]][] =>
@@ -171,18 +147,6 @@ export function rulesFor(prefix: string, table: RoutingTable, links: PodLinks): 
   };
 }
 
-const digests = new Map<string, string>();
-const MOST_DIGESTS = 20_000;
-
-function chainOf(prefix: string, subject: string): string {
-  if (digests.size > MOST_DIGESTS) digests.clear();
-  return prefix + digests.getOrInsertComputed(subject, () => digest(subject).slice(0, 14));
-}
-
-export function portMatch({ protocol, port }: Pick<OpenPort, "protocol" | "port">): string {
-  return `-p ${protocol.toLowerCase()} --dport ${port}`;
-}
-
 function openRules(prefix: string, { name, sourceRanges }: ServiceRoute, open: OpenPort): string[] {
   const chain = chainOf(prefix, `${name} ${portText({ ...open, port: open.servicePort })}`);
   const rule = `${open.address ? `-d ${open.address} ` : ""}${portMatch(open)} -m comment --comment ${name} -j ${chain}`;
@@ -237,4 +201,10 @@ function sendTo({ pod: { ip, hostNetwork }, port }: Backend): string {
   if (hostNetwork && (ip.startsWith("127.") || ip.includes(":")))
     return `-j REDIRECT${port ? ` --to-ports ${port}` : ""}`;
   return `-j DNAT --to-destination ${ip}${port ? `:${port}` : ""}`;
+}
+
+/** Returns the chains for the network of a pod that is named like its Service. */
+export function ownNameRules(prefix: string, { pod, address, ports }: OwnName): Ruleset {
+  const rules = ports.map((port) => `-d ${pod.ip} ${portMatch(port)} -j DNAT --to-destination ${address}`);
+  return { ...emptyRuleset(), nat: new Map(rules.length > 0 ? [[`${prefix}SERVICES`, rules]] : []) };
 }
