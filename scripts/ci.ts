@@ -9,7 +9,9 @@ const ON_NEWER_ENGINE = [
   "test/contract",
   "test/faults",
   PRIVILEGED_TESTS,
-  ...["services", "service-addresses", "reach", "workloads", "deploy"].map((name) => `test/e2e/${name}.test.ts`),
+  ...["services", "service-addresses", "reach", "firewall", "workloads", "deploy"].map(
+    (name) => `test/e2e/${name}.test.ts`,
+  ),
 ];
 
 function npmTest(args: string[], settings: NodeJS.ProcessEnv, signal: AbortSignal) {

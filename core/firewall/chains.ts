@@ -21,6 +21,7 @@ export const HOOKS = [
   { table: "nat", from: "OUTPUT", to: "SERVICES", place: "last" },
   { table: "nat", from: "POSTROUTING", to: "SNAT", place: "first" },
   { table: "mangle", from: "PREROUTING", to: "REPLIES", place: "first" },
+  { table: "mangle", from: "POSTROUTING", to: "LEAVING", place: "first" },
   { table: "filter", from: "INPUT", to: "INPUT", place: "first" },
   { table: "filter", from: "OUTPUT", to: "REFUSE", place: "first" },
   // The jump follows all of the administrator's rules, and precedes Docker's, which drop what Docker did not publish.

@@ -1,3 +1,4 @@
+import { DELIVERY_MARK } from "../host/delivery-filter";
 import { LOCALHOST_REPLY_MARK } from "../host/loopback-filter";
 import type { PodCable } from "../host/routes";
 import { contains, type Subnet, singleAddress, subnetText } from "../lib/ipv4";
@@ -15,8 +16,28 @@ export interface PodLinks {
   unfilteredSubnets: Subnet[];
   /** The keys are the pods' addresses. */
   cables: Map<string, PodCable>;
+  /** The firewall sees by which port a packet has entered a bridge. */
+  seesPorts: boolean;
   /** The firewall has Docker's chain for the administrator's rules. */
   hasUserChain: boolean;
+}
+
+/** This connection mark tells the connections to our open ports from those to a port that Docker has published. */
+const OPEN_PORT_MARK = "0x20000000/0x20000000";
+
+/** A Delivery is a pod behind an open port, with the way to it. See `putDeliveryFilter`. */
+export interface Delivery {
+  ip: string;
+  bridge: string;
+  veth: string;
+}
+
+export function deliveriesOf({ services }: RoutingTable, { cables }: PodLinks): Delivery[] {
+  const backends = services.flatMap(({ open, otherPorts }) => (open.length > 0 ? otherPorts : []));
+  return [...new Set(backends.map(({ pod }) => pod.ip))].flatMap((ip) => {
+    const { bridge, hostDevice } = cables.get(ip) ?? {};
+    return bridge && hostDevice ? [{ ip, bridge, veth: hostDevice }] : [];
+  });
 }
 
 /** Returns the Service range, and the addresses that Services have outside it. */
@@ -39,7 +60,7 @@ function cameTo({ protocol, port, address }: OpenPort): string {
 
 const cameToAddress = (subnet: string): string => `-m conntrack --ctstate DNAT --ctorigdst ${subnet}`;
 
-/** Returns the chains of a node's Services. They mark no connection, and no packet that the machine forwards or sends. */
+/** Returns the chains of a node's Services. */
 export function serviceRules(prefix: string, table: RoutingTable, links: PodLinks): Ruleset {
   const subnets = serviceSubnets(table).map(subnetText);
   const open = table.services.flatMap((service) => service.open);
@@ -100,15 +121,27 @@ export function serviceRules(prefix: string, table: RoutingTable, links: PodLink
       `-p tcp -m conntrack --ctstate INVALID -g ${prefix}INVALID`,
       "-p tcp ! --tcp-flags SYN SYN -j RETURN",
       untranslated,
-      ...[...toAddress, ...toOpenPort].map((ours) => `${ours} --ctdir REPLY -g ${prefix}SENDER`),
+      ...toAddress.map((ours) => `${ours} --ctdir REPLY -g ${prefix}SENDER`),
+      `-m connmark ! --mark ${OPEN_PORT_MARK} -j RETURN`,
+      ...toOpenPort.map((ours) => `${ours} --ctdir REPLY -g ${prefix}SENDER`),
     ],
+    // A TCP connection cannot open without its SYN, so its other packets take the usual way.
+    LEAVING: [
+      "-p tcp ! --tcp-flags SYN SYN -j RETURN",
+      `-m connmark --mark ${OPEN_PORT_MARK} -m conntrack --ctdir ORIGINAL -g ${prefix}DELIVER`,
+    ],
+    DELIVER: deliveriesOf(table, links).map(
+      ({ ip, bridge }) => `-d ${ip} -o ${bridge} -j MARK --or-mark ${DELIVERY_MARK}`,
+    ),
     // A packet that conntrack calls invalid is not translated back, and the client's answer to it resets the connection.
     INVALID: [...links.cables.keys()].map((ip) => `-s ${ip} -j DROP`),
     // While no agent runs, a pod's address may go to another container. That one must not answer for the Service.
     SENDER: [...links.cables].flatMap(([ip, { mac, hostDevice }]) => [
       `-s ${ip} -m mac ! --mac-source ${mac} -j DROP`,
       // Docker before 28 derives the MAC address from the IP address, so only the bridge's port tells the two apart.
-      ...(hostDevice ? [`-s ${ip} -m physdev --physdev-is-in ! --physdev-in ${hostDevice} -j DROP`] : []),
+      ...(hostDevice && links.seesPorts
+        ? [`-s ${ip} -m physdev --physdev-is-in ! --physdev-in ${hostDevice} -j DROP`]
+        : []),
     ]),
   });
 
@@ -149,8 +182,11 @@ export function serviceRules(prefix: string, table: RoutingTable, links: PodLink
 
 function openRules(prefix: string, { name, sourceRanges }: ServiceRoute, open: OpenPort): string[] {
   const chain = chainOf(prefix, `${name} ${portText({ ...open, port: open.servicePort })}`);
-  const rule = `${open.address ? `-d ${open.address} ` : ""}${portMatch(open)} -m comment --comment ${name} -j ${chain}`;
-  return sourceRanges?.map((range) => `-s ${subnetText(range)} ${rule}`) ?? [rule];
+  const match = `${open.address ? `-d ${open.address} ` : ""}${portMatch(open)}`;
+  return (sourceRanges?.map((range) => `-s ${subnetText(range)} `) ?? [""]).flatMap((source) => [
+    `${source}${match} -j CONNMARK --set-xmark ${OPEN_PORT_MARK}`,
+    `${source}${match} -m comment --comment ${name} -j ${chain}`,
+  ]);
 }
 
 function serviceChains(prefix: string, service: ServiceRoute): [string, string[]][] {

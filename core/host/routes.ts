@@ -7,6 +7,7 @@ const [RTM_GETLINK, RTM_SETLINK, RTM_GETADDR, RTM_NEWROUTE, RTM_DELROUTE] = [18,
 const [RTA_DST, RTA_OIF, RTA_PRIORITY] = [1, 4, 6];
 const [RT_TABLE_MAIN, RTPROT_STATIC, RT_SCOPE_LINK, RTN_UNICAST] = [254, 4, 253, 1];
 const [IFA_LOCAL, IFLA_IFNAME, IFLA_PROTINFO, IFLA_BRPORT_MODE] = [2, 3, 12, 4];
+const [IFLA_MASTER, IFLA_LINKINFO, IFLA_INFO_KIND, IFLA_INFO_SLAVE_KIND] = [10, 18, 1, 4];
 const LOOPBACK_INDEX = 1;
 
 export interface Route extends Subnet {
@@ -63,6 +64,8 @@ export interface PodCable {
   mac: string;
   /** This is the machine's end of the pod's veth pair. */
   hostDevice?: string;
+  /** `hostDevice` is a port of this bridge. */
+  bridge?: string;
 }
 
 const readEth0 = (pid: number, file: string): string =>
@@ -72,19 +75,38 @@ const readEth0 = (pid: number, file: string): string =>
 export function readCable(pid: number): PodCable | undefined {
   const [mac, peer] = [readEth0(pid, "address"), Number(readEth0(pid, "iflink"))];
   if (!/^(\w\w:){5}\w\w$/.test(mac) || !peer) return undefined;
-  return { mac, hostDevice: findLink(peer)?.name };
+  const link = findLink(peer);
+  if (link?.kind !== "veth") return { mac };
+  return { mac, hostDevice: link.name, bridge: link.bridgeIndex ? findLink(link.bridgeIndex)?.name : undefined };
+}
+
+interface Link {
+  index: number;
+  name?: string;
+  kind?: string;
+  bridgeIndex?: number;
 }
 
 /** Looks up a network device by its index or its name. */
-export function findLink(key: number | string): { index: number; name?: string } | undefined {
-  let link: ReturnType<typeof findLink>;
+export function findLink(key: number | string): Link | undefined {
+  let link: Link | undefined;
   const body = [uint32(0), uint32(typeof key === "number" ? key : 0), new Uint8Array(8)];
   if (typeof key === "string") body.push(attribute(IFLA_IFNAME, Buffer.from(`${key}\0`)));
   netlink(
     { what: "find a device", protocol: NETLINK.route, type: RTM_GETLINK, body, harmless: ["ENODEV"] },
     (answer) => {
-      const name = findAttribute(answer.subarray(16), IFLA_IFNAME)?.toString().slice(0, -1);
-      link = { index: answer.readUInt32LE(4), name };
+      const attributes = answer.subarray(16);
+      const text = (type: number, ...deeper: number[]): string | undefined =>
+        findAttribute(attributes, type, ...deeper)
+          ?.toString()
+          .slice(0, -1);
+      const isBridged = text(IFLA_LINKINFO, IFLA_INFO_SLAVE_KIND) === "bridge";
+      link = {
+        index: answer.readUInt32LE(4),
+        name: text(IFLA_IFNAME),
+        kind: text(IFLA_LINKINFO, IFLA_INFO_KIND),
+        bridgeIndex: isBridged ? findAttribute(attributes, IFLA_MASTER)?.readUInt32LE() : undefined,
+      };
     },
   );
   return link;

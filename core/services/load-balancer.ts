@@ -20,16 +20,17 @@ const ADDRESS_ANNOTATIONS = [
 
 /** Each row has the keys and the values of annotations by which clouds mark a load balancer as internal. */
 const INTERNAL: [key: RegExp, value: RegExp][] = [
-  // AWS, Azure, Oracle, OpenStack and Scaleway have a switch, which older charts set to a range.
-  [/[/-](load-?balancer-internal|internal-load-balancer)$/, /^(?!false$)./i],
+  // AWS, Azure, Oracle and OpenStack have a switch, which older charts set to a range. Tencent names a subnet.
+  [/[/-](load-?balancer-internal(-subnetid)?|internal-load-balancer)$/, /^(?!false$)./i],
   // AWS, Google, Alibaba, IBM and DigitalOcean name a type.
   [
     /load-?balancer-(scheme|type|address-type|network)$|ibm-load-balancer-cloud-provider-ip-type$/,
     /^(internal|intranet|private)$/i,
   ],
+  // Scaleway, Baidu, Hetzner and Oracle's network load balancer have switches of other names.
   [
-    /^load-balancer\.hetzner\.cloud\/disable-public-network$|^oci-network-load-balancer\.oraclecloud\.com\/internal$/,
-    /^true$/i,
+    /\/(scw-loadbalancer-private|cce-load-balancer-internal-vpc)$|^load-balancer\.hetzner\.cloud\/disable-public-network$|^oci-network-load-balancer\.oraclecloud\.com\/internal$/,
+    /^(true|t|1)$/i,
   ],
 ];
 

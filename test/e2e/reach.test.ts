@@ -1,22 +1,26 @@
 import { expect, test } from "bun:test";
-import Docker from "dockerode";
-import { importBusybox, TEST_IMAGE } from "../../scripts/lab/busybox";
+import { TEST_IMAGE } from "../../scripts/lab/busybox";
 import { LATEST_RELEASE, releasedBinary } from "../../scripts/lab/past-releases";
-import { PrivateEngine } from "../../scripts/lab/private-engine";
 import { run } from "../../scripts/tool";
 import { cniNetwork } from "../support/cni-network";
 import { eventually } from "../support/eventually";
 import { startLoad } from "../support/load";
-import { podwright, testNode } from "../support/node";
-import { otherHost } from "../support/other-host";
+import {
+  expectReach,
+  LAN_CLIENT,
+  MISROUTE_LOCALHOST,
+  NAMED,
+  PRIVATE,
+  PUBLIC,
+  startMachine,
+  VPN,
+} from "../support/machine";
+import { testNode } from "../support/node";
 import { manifestText, pod, webServer } from "../support/pods";
-import { TestProcess } from "../support/process";
 import { service } from "../support/services";
 
 // This file tests the table "Who can reach what" of docs/services.md, on a machine of its own for each iptables back end.
 
-const [PUBLIC, NAMED, PRIVATE, VPN] = ["198.51.100.1", "198.51.100.7", "192.168.77.1", "100.64.0.1"];
-const LAN_CLIENT = "192.168.77.2";
 const ALL = "pod node lan internet";
 
 /** Each row has a Service's name, its spec, its annotations, and who gets an answer at which of the node's addresses. */
@@ -54,65 +58,18 @@ function objectsFrom(base: number) {
   ];
 }
 
-const DIAL = `const answers = await Promise.all(Object.entries(JSON.parse(process.argv[1])).map(async ([place, open]) =>
-  [place, await fetch("http://" + place, { signal: AbortSignal.timeout(open ? 15000 : 1000) }).then(() => true, () => false)]));
-console.log(JSON.stringify(Object.fromEntries(answers)));`;
-
-/** Dials all places at once from the network that `entry` enters, and checks which of them answer. */
-async function expectReach(who: string, entry: string[], places: Record<string, boolean>) {
-  const answers = JSON.parse(await run(...entry, process.execPath, "-e", DIAL, JSON.stringify(places)));
-  expect({ [who]: answers }).toEqual({ [who]: places });
-}
-
-/** This script makes a network send what is for 127.0.0.1 to its gateway. */
-const MISROUTE_LOCALHOST = "ip address flush dev lo; echo 1 >/proc/sys/net/ipv4/conf/eth0/route_localnet";
-
-async function startMachine(backEnd: string, cleanUp: AsyncDisposableStack) {
-  const setUp = [
-    backEnd === "legacy" ? "mount --bind /usr/sbin/xtables-legacy-multi /usr/sbin/xtables-nft-multi" : ":",
-    "ip link set lo up",
-    ...[PUBLIC, NAMED, PRIVATE, VPN].map((address) => `ip address add ${address}/32 dev lo`),
-    "echo ready; exec sleep 600",
-  ];
-  const holder = new TestProcess(["unshare", "-nm", "--propagation=slave", "sh", "-ec", setUp.join("\n")], {
-    stdin: "",
-  });
-  cleanUp.defer(async () => void (await holder.stop("SIGKILL")));
-  await holder.waitFor(/ready/);
-  const [netns, mountns] = [`/proc/${holder.child.pid}/ns/net`, `/proc/${holder.child.pid}/ns/mnt`];
-  const entry = ["nsenter", `--net=${netns}`, `--mount=${mountns}`];
-  const sh = (script: string) => run(...entry, "sh", "-ec", script);
-  expect(await sh("iptables --version")).toContain(backEnd);
-  const [lan, internet] = [cleanUp.use(await otherHost(netns)), cleanUp.use(await otherHost(netns))];
-  const fromLan = `ip address add ${LAN_CLIENT}/32 dev eth0; ip route replace default via ${lan.nodeAddress} src ${LAN_CLIENT}`;
-  await run(...lan.entry, "sh", "-ec", `${fromLan}; ${MISROUTE_LOCALHOST}`);
-  await sh(`ip route add ${LAN_CLIENT} via ${lan.address}; ip route add default via ${internet.address} src ${PUBLIC}`);
-  const engine = cleanUp.use(await PrivateEngine.create([], { netns, mountns }));
-  await importBusybox(engine.host, TEST_IMAGE);
-  return { entry, sh, lan, internet, engine, docker: new Docker({ socketPath: engine.host.replace("unix://", "") }) };
-}
-
 test.concurrent.each(["nf_tables", "legacy"])(
   "ports answer only those whom the manual names, with iptables on %s",
   async (backEnd) => {
     await using cleanUp = new AsyncDisposableStack();
     const [bridged, cni] = [cleanUp.use(testNode()), cleanUp.use(testNode())];
-    const { entry, sh, lan, internet, engine, docker } = await startMachine(backEnd, cleanUp);
+    const { entry, sh, cli, lan, internet, docker } = await startMachine(backEnd, cleanUp);
     const network = cniNetwork(cni.dir, { subnet: "10.232.0.0/24" });
     network.configure();
     const nodes = [
       { node: bridged, base: 8100, flags: [] },
       { node: cni, base: 8200, flags: network.flags },
     ];
-    const cli = async (node: typeof cni, args: string[], stdin = "", program = podwright) => {
-      const result = await node.cli(args, {
-        stdin,
-        command: [...entry, ...program],
-        env: { DOCKER_HOST: engine.host },
-      });
-      expect(result).toMatchObject({ code: 0 });
-      return result.stdout;
-    };
     const sync = ({ node, base, flags }: (typeof nodes)[number]) =>
       cli(node, ["sync", "-", "--load-balancer-class=vpn=100.64.0.0/10", ...flags], manifestText(objectsFrom(base)));
 
@@ -129,11 +86,11 @@ test.concurrent.each(["nf_tables", "legacy"])(
     await sh("iptables -P INPUT DROP; iptables -P FORWARD ACCEPT");
     const pods = await Promise.all(
       nodes.map(async ({ node, base }) => {
-        const web = JSON.parse(await cli(node, ["status", "web", "-o", "json"]));
+        const web = JSON.parse((await cli(node, ["status", "web", "-o", "json"])).stdout);
         const container = docker.getContainer(web.status.containerStatuses[0].containerID.replace("docker://", ""));
         const { State, HostConfig } = await container.inspect();
         const inPod = ["nsenter", `--net=/proc/${State.Pid}/ns/net`];
-        const [inner] = JSON.parse(await cli(node, ["status", "--services", "inner", "-o", "json"])).items;
+        const [inner] = JSON.parse((await cli(node, ["status", "--services", "inner", "-o", "json"])).stdout).items;
         const cells = SERVICES.flatMap(([, , , reach], index) =>
           Object.entries(reach).flatMap(([address, who]) =>
             [0, 22_000].map((more) => [`${address}:${base + index + more}`, who] as const),

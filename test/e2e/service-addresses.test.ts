@@ -57,8 +57,10 @@ async function firewall() {
     .split("\n")
     .filter((line) => /^(-A|:\S+ - )/.test(line));
   const localnet = readFileSync("/proc/sys/net/ipv4/conf/docker0/route_localnet", "utf8");
-  const filters = await run("tc", "filter", "show", "dev", "docker0", "ingress");
-  return [...rules, filters, await run("ip", "route", "show", "dev", "lo"), localnet].join("\n");
+  const filters = await Promise.all(
+    ["ingress", "egress"].map((side) => run("tc", "filter", "show", "dev", "docker0", side)),
+  );
+  return [...rules, ...filters, await run("ip", "route", "show", "dev", "lo"), localnet].join("\n");
 }
 
 beforeAll(async () => {

@@ -1,9 +1,16 @@
 import { writeFileSync } from "node:fs";
 import { chainPrefix, type Ruleset, USER_CHAIN } from "../../firewall/chains";
 import { type Listing, otherNodesRules } from "../../firewall/iptables";
-import { opensOnLocalhost, type PodLinks, serviceSubnets } from "../../firewall/service-rules";
+import {
+  type Delivery,
+  deliveriesOf,
+  opensOnLocalhost,
+  type PodLinks,
+  serviceSubnets,
+} from "../../firewall/service-rules";
 import { RuleWriter } from "../../firewall/writer";
 import { forgetClosedConnections, forgetUdpFlows } from "../../host/conntrack";
+import { putDeliveryFilter, removeDeliveryFilter } from "../../host/delivery-filter";
 import { readKernelFile } from "../../host/kernel-files";
 import { addLoopbackFilter, removeLoopbackFilter } from "../../host/loopback-filter";
 import { hasNftTable } from "../../host/nftables";
@@ -71,6 +78,8 @@ export class LinuxDataplane implements Dataplane {
   #hasUserChain = false;
   /** These devices have been given the loopback filter since the last survey. */
   readonly #filtered = new Set<string>();
+  /** These veths have been given a delivery filter since the last survey. */
+  #delivered = new Set<string>();
 
   constructor(
     private readonly owner: string,
@@ -90,6 +99,7 @@ export class LinuxDataplane implements Dataplane {
     const [found, network] = await Promise.all([this.#rules.read(), readMachineNetwork(this.owner)]);
     this.#hasUserChain = found.filter.has(USER_CHAIN);
     this.#filtered.clear();
+    this.#delivered.clear();
     return {
       ...network,
       otherNodesPorts: otherNodesPorts(found, this.#prefix),
@@ -103,6 +113,8 @@ export class LinuxDataplane implements Dataplane {
     const links = {
       ...podDevices(table.pods, routes),
       cables: this.#readCables(table.pods),
+      // The physdev match loads br_netfilter, which would change how all of the machine's bridges are filtered.
+      seesPorts: filtersBridges(),
       hasUserChain: this.#hasUserChain,
     };
     const subnets = serviceSubnets(table);
@@ -112,6 +124,7 @@ export class LinuxDataplane implements Dataplane {
     this.#enableHairpins(table);
     const localnet = opensOnLocalhost(table) ? links.devices : [];
     await this.#releaseDevices(localnet);
+    this.#deliver(deliveriesOf(table, links));
     const changed = await this.#rules.write({ kind: "services", table, links });
     for (const device of localnet) this.#allowLocalhost(device);
     this.#removeRoutes(routes, subnets);
@@ -122,6 +135,7 @@ export class LinuxDataplane implements Dataplane {
   async clear(): Promise<void> {
     await this.#rules.listing();
     await this.#releaseDevices([]);
+    this.#deliver([]);
     const changed = await this.#rules.write({ kind: "nothing" });
     this.#removeRoutes(readRoutes(), []);
     if (changed) this.#forgetFlows(new Map());
@@ -156,6 +170,17 @@ export class LinuxDataplane implements Dataplane {
     }
   }
 
+  /** Keeps a delivery filter for each of `wanted`. The chain DELIVER tells which filters there were before. */
+  #deliver(wanted: Delivery[]): void {
+    const places = new Set(wanted.map(({ ip, bridge }) => `${ip} ${bridge}`));
+    for (const rule of this.#rules.known.mangle.get(`${this.#prefix}DELIVER`) ?? []) {
+      const [, ip, bridge] = /^-d ([\d.]+)\S* -o (\S+)/.exec(rule) ?? [];
+      if (ip && bridge && !places.has(`${ip} ${bridge}`)) removeDeliveryFilter(bridge, ip);
+    }
+    for (const { ip, bridge, veth } of wanted) if (!this.#delivered.has(veth)) putDeliveryFilter(bridge, ip, veth);
+    this.#delivered = new Set(wanted.map(({ veth }) => veth));
+  }
+
   /** Turns on route_localnet. A flush of the firewall leaves that on, so it comes with a filter that a flush leaves too. */
   #allowLocalhost(device: string): void {
     const value = readKernelFile(localnetFile(device)).trim();
@@ -169,12 +194,10 @@ export class LinuxDataplane implements Dataplane {
     const known = this.#cables;
     const cabled = pods.filter(({ hostNetwork }) => !hostNetwork);
     this.#cables = new Map(cabled.map(({ sandbox: { id, pid } }) => [id, known.get(id) ?? readCable(pid)]));
-    // The physdev match loads br_netfilter, which would change how all of the machine's bridges are filtered.
-    const seesPorts = filtersBridges();
     return new Map(
       cabled.flatMap(({ ip, sandbox }) => {
         const cable = this.#cables.get(sandbox.id);
-        return cable ? [[ip, seesPorts ? cable : { mac: cable.mac }]] : [];
+        return cable ? [[ip, cable]] : [];
       }),
     );
   }

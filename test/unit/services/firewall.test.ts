@@ -26,6 +26,7 @@ const rules = (...services) =>
     devices: ["docker0"],
     unfilteredSubnets: [],
     cables: new Map(),
+    seesPorts: true,
     hasUserChain: true,
   });
 const chainsIn = (script) => script.split("\n").filter((line) => line.startsWith(":"));
@@ -106,7 +107,7 @@ test("a chain that someone has emptied is written again, and removal takes hooks
   found.nat.set(`${prefix}ADDRESSES`, []);
   expect(chainsIn(restoreScript({ prefix, wanted, written: wanted, found }))).toEqual([`:${prefix}ADDRESSES - [0:0]`]);
   const removal = restoreScript({ prefix, wanted: emptyRuleset(), written: emptyRuleset(), found });
-  expect(removal.match(/^-D /gm)).toHaveLength(7);
+  expect(removal.match(/^-D /gm)).toHaveLength(8);
   expect(removal.match(/^-X /gm)).toHaveLength(wanted.nat.size + wanted.mangle.size + wanted.filter.size);
 });
 
@@ -116,7 +117,8 @@ test("source ranges that have no IPv4 range let no one in", () => {
       .nat.get(`${prefix}NODEPORTS`)
       ?.slice(1);
   expect(ports([{ first: 10 << 24, prefix: 8 }])).toEqual([
-    expect.stringMatching(/^-s 10.0.0.0\/8 -p udp --dport 30053/),
+    expect.stringMatching(/^-s 10.0.0.0\/8 -p udp --dport 30053 -j CONNMARK/),
+    expect.stringMatching(/^-s 10.0.0.0\/8 -p udp --dport 30053 -m comment/),
   ]);
   expect(ports([])).toEqual([]);
 });
