@@ -7,12 +7,13 @@ import type { DerivedState } from "../model/derived-state";
 import { fullName, type Pod } from "../model/pod";
 import type { WaitingReason } from "../model/pod-setup";
 import { anyRunning, type PodRecord } from "../model/record";
+import type { PodNetwork } from "../model/routing-table";
 import { NO_SERVICES, namesOnlyNote, type ProxySettings, type ServicesState, wantsAddress } from "../model/service";
 import type { Store } from "../model/store";
 import type { SyncRequest } from "../model/sync";
 import type { Catalog } from "../sources/catalog";
 import type { PodRecords } from "../store/pod-records";
-import type { Dataplane, PodNetwork } from "./dataplane";
+import type { Dataplane } from "./dataplane";
 import type { Proxier } from "./proxier";
 import { notesOf, problemsOf, reviewOf, type ServicesReview, servicesNamedIn } from "./review";
 
