@@ -26,8 +26,10 @@ interface OpenApi {
 
 const OUTPUT = join(import.meta.dir, "../core/manifests/schema.generated.json");
 const SPECIAL_TYPES: Record<string, string> = { Quantity: "quantity", IntOrString: "intOrString" };
+/** Two API groups have a type of this name. */
+const RENAMED: Record<string, string> = { "io.k8s.api.discovery.v1.EndpointPort": "EndpointSlicePort" };
 /** The OpenAPI document calls these required, but the API server gives them a default. */
-const DEFAULTED = ["PodFailurePolicyOnPodConditionsPattern.status"];
+const DEFAULTED = ["PodFailurePolicyOnPodConditionsPattern.status", "EndpointSlice.endpoints"];
 const METADATA_SET_BY_SERVER = [
   "creationTimestamp",
   "deletionGracePeriodSeconds",
@@ -50,7 +52,7 @@ function condense({ definitions }: OpenApi): { kinds: string[]; types: Map<strin
   const fullNames = new Map<string, string>();
 
   function named(fullName: string): string {
-    const name = fullName.slice(fullName.lastIndexOf(".") + 1);
+    const name = RENAMED[fullName] ?? fullName.slice(fullName.lastIndexOf(".") + 1);
     const definition = definitions[fullName];
     if (!definition) throw new Error(`${fullName} is not defined`);
     if (!definition.properties) return SPECIAL_TYPES[name] ?? typeOf(definition);

@@ -91,7 +91,7 @@ export function eventTable(
 
 export function serviceTable(services: ServiceView[], { namespaces }: TableOptions): Table {
   const list = (addresses: ServiceAddress[]): string =>
-    addresses.map(({ ip, pod }) => `${ip} (${pod})`).join(", ") || NONE;
+    addresses.map(({ ip, pod }) => (pod ? `${ip} (${pod})` : ip)).join(", ") || NONE;
   const rows = services.map((service) => {
     const { namespace, name, ports, ready, notReady, type, clusterIP = NONE, openPorts } = service;
     const open = openPorts.map(

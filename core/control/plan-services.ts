@@ -2,10 +2,10 @@ import type { ObjectChange, SyncPlan } from "../apps/plan";
 import type { Service } from "../model/manifest";
 import { fullName } from "../model/pod";
 import type { PodRecord } from "../model/record";
-import { selectorOf } from "../model/service";
+import { selectorOf, usesOutsideEndpoints } from "../model/service";
 import { traitsOf } from "../model/source-traits";
 import type { SyncChange, SyncRequest } from "../model/sync";
-import { declaredProblems, selectedIn } from "../services/target-problems";
+import { declaredProblems, outsideProblems, selectedIn } from "../services/target-problems";
 import { describeObject } from "../sources/entry";
 import { abandonedPods } from "../workloads/lingering";
 import type { NodeObjects } from "./node-objects";
@@ -18,9 +18,10 @@ export function serviceWarnings({ records }: NodeObjects, { after, changes }: Sy
   const ofCluster = records.all().flatMap((record) => (traitsOf(record).local ? [] : record.pod));
   const entries = [...after.entries.values()];
   return concernedBy(effective, after.services()).flatMap((service) =>
-    declaredProblems(service, entries, ofCluster).map(
-      (problem) => `${describeObject({ kind: "Service", ...service.metadata })}: ${problem}`,
-    ),
+    (usesOutsideEndpoints(service)
+      ? outsideProblems(service, after)
+      : declaredProblems(service, entries, ofCluster)
+    ).map((problem) => `${describeObject({ kind: "Service", ...service.metadata })}: ${problem}`),
   );
 }
 

@@ -2,7 +2,7 @@ import { DELIVERY_MARK } from "../host/delivery-filter";
 import { LOCALHOST_REPLY_MARK } from "../host/loopback-filter";
 import type { PodCable } from "../host/routes";
 import { contains, type Subnet, singleAddress, subnetText } from "../lib/ipv4";
-import type { Backend, OwnName, RoutingTable, ServiceRoute } from "../model/routing-table";
+import type { OwnName, PortRoute, RoutingTable, ServiceRoute } from "../model/routing-table";
 import { type OpenPort, portText } from "../model/service";
 import { chainOf, emptyRuleset, portMatch, type Ruleset, USER_CHAIN } from "./chains";
 
@@ -40,6 +40,21 @@ export function deliveriesOf({ services }: RoutingTable, { cables }: PodLinks): 
   });
 }
 
+/** A Target is where a rule sends a connection. Session affinity knows it by its `uid`. */
+export interface Target {
+  uid: string;
+  ip: string;
+  hostNetwork?: boolean;
+  port?: number;
+}
+
+export function targetsOf({ backends, outside = [] }: Pick<PortRoute, "backends" | "outside">): Target[] {
+  return [
+    ...backends.map(({ pod: { uid, ip, hostNetwork }, port }) => ({ uid, ip, hostNetwork, port })),
+    ...outside.map(({ ip, port }) => ({ uid: ip, ip, port })),
+  ];
+}
+
 /** Returns the Service range, and the addresses that Services have outside it. */
 export function serviceSubnets({ range, services }: RoutingTable): Subnet[] {
   return [
@@ -69,6 +84,9 @@ export function serviceRules(prefix: string, table: RoutingTable, links: PodLink
   const toAddress = subnets.map(cameToAddress);
   const toOpenPort = open.map(cameTo);
   const localnet = opensOnLocalhost(table) ? links.devices : [];
+  const outside = [
+    ...new Set(table.services.flatMap(({ ports }) => ports.flatMap((port) => port.outside ?? [])).map(({ ip }) => ip)),
+  ];
   const untranslated = "-m conntrack ! --ctstate DNAT -j RETURN";
   const opened = (address: boolean): string[] =>
     table.services.flatMap((service) =>
@@ -109,6 +127,7 @@ export function serviceRules(prefix: string, table: RoutingTable, links: PodLink
       "-s 127.0.0.0/8 ! -o lo",
       ...links.unfilteredSubnets.map(subnetText).map((subnet) => `-s ${subnet} -d ${subnet}`),
       ...table.pods.filter(({ hostNetwork }) => !hostNetwork).map(({ ip }) => `-s ${ip} -d ${ip}`),
+      ...outside.map((ip) => `-d ${ip}`),
     ].map((match) => `${match} -j MASQUERADE --random-fully`),
   });
 
@@ -167,6 +186,7 @@ export function serviceRules(prefix: string, table: RoutingTable, links: PodLink
         `-o ${device} -m conntrack --ctdir ORIGINAL -j ${prefix}ACCEPT`,
         `-i ${device} -m conntrack --ctdir REPLY -j ${prefix}ACCEPT`,
       ]),
+      ...outside.map((ip) => `-m conntrack --ctreplsrc ${ip} -j ${prefix}ACCEPT`),
     ],
     ACCEPT: [...toAddress, ...toOpenPort].map((ours) => `${ours} -j ACCEPT`),
     // A packet that still has a Service's address here was not translated, so the Service has no pod for it.
@@ -197,15 +217,15 @@ function serviceChains(prefix: string, service: ServiceRoute): [string, string[]
       chainOf(prefix, service.name),
       [
         ...service.ports.map((port) => `${portMatch(port)} -g ${chainFor(port)}`),
-        ...balance(prefix, service, service.otherPorts, ""),
+        ...balance(prefix, service, targetsOf({ backends: service.otherPorts }), ""),
       ],
     ],
     ...service.ports.map((port): [string, string[]] => [
       chainFor(port),
       // If there is no backend, a connection to an open port is sent to the Service's address, where it is refused.
-      port.backends.length === 0
+      targetsOf(port).length === 0
         ? [`-j DNAT --to-destination ${service.address}`]
-        : balance(prefix, service, port.backends, `-p ${port.protocol.toLowerCase()} `),
+        : balance(prefix, service, targetsOf(port), `-p ${port.protocol.toLowerCase()} `),
     ]),
   ];
 }
@@ -216,11 +236,11 @@ function serviceChains(prefix: string, service: ServiceRoute): [string, string[]
 function balance(
   prefix: string,
   { name, affinitySeconds }: ServiceRoute,
-  backends: Backend[],
+  backends: Target[],
   protocol: string,
 ): string[] {
-  const recent = ({ pod }: Backend, action: string): string =>
-    affinitySeconds ? `-m recent --name ${chainOf(prefix, `${name} ${pod.uid}`)} ${action} ` : "";
+  const recent = ({ uid }: Target, action: string): string =>
+    affinitySeconds ? `-m recent --name ${chainOf(prefix, `${name} ${uid}`)} ${action} ` : "";
   const returning = (affinitySeconds ? backends : []).map(
     (backend) => `${protocol}${recent(backend, `--update --seconds ${affinitySeconds} --reap`)}${sendTo(backend)}`,
   );
@@ -232,7 +252,7 @@ function balance(
   return [...returning, ...inTurn];
 }
 
-function sendTo({ pod: { ip, hostNetwork }, port }: Backend): string {
+function sendTo({ ip, hostNetwork, port }: Target): string {
   // A node with no IPv4 address of its own is reached on that of the client's interface.
   if (hostNetwork && (ip.startsWith("127.") || ip.includes(":")))
     return `-j REDIRECT${port ? ` --to-ports ${port}` : ""}`;

@@ -6,6 +6,7 @@ import { checkPod, type PodTemplate } from "./checks/pod";
 import { DNS_LABEL, DNS_SUBDOMAIN, type TextRule } from "./checks/rules";
 import { readClaim, readConfigMap, readSecret } from "./data";
 import { type Diagnostics, quoted } from "./diagnostics";
+import { readEndpointSlice, readEndpoints } from "./endpoints";
 import { Field } from "./field";
 import { readHook, releaseOf } from "./helm-hooks";
 import { readCronJob, readJob } from "./jobs";
@@ -119,6 +120,10 @@ function objectOf(
       return readPersistentVolume(as(root), metadata);
     case "Service":
       return readService(as(root), metadata);
+    case "Endpoints":
+      return readEndpoints(as(root), metadata);
+    case "EndpointSlice":
+      return readEndpointSlice(as(root), metadata);
   }
   const spec = root.child("spec");
   if (!spec.present) {

@@ -32,6 +32,8 @@ export const KINDS = {
   PersistentVolumeClaim: { apiVersion: "v1", shortName: "pvc" },
   PersistentVolume: { apiVersion: "v1", shortName: "pv" },
   Service: { apiVersion: "v1", shortName: "svc" },
+  Endpoints: { apiVersion: "v1", shortName: "ep" },
+  EndpointSlice: { apiVersion: "discovery.k8s.io/v1", shortName: undefined },
   Deployment: { apiVersion: "apps/v1", shortName: "deploy" },
   ReplicaSet: { apiVersion: "apps/v1", shortName: "rs" },
   StatefulSet: { apiVersion: "apps/v1", shortName: "sts" },

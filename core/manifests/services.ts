@@ -33,7 +33,7 @@ const ADDRESS_RANGE: TextRule = {
 
 export function readService(root: Field<core.Service>, metadata: Metadata): Service {
   const spec = root.get("spec");
-  const { type = "ClusterIP", selector = {} } = spec.value ?? {};
+  const { type = "ClusterIP" } = spec.value ?? {};
   const clusterIP = requestedAddress({ spec: spec.value });
   const headless = clusterIP === "None";
   checkLabels(spec.get("selector"));
@@ -47,7 +47,6 @@ export function readService(root: Field<core.Service>, metadata: Metadata): Serv
     return { ...root.value, apiVersion: "v1", kind: "Service", metadata };
   }
   if (spec.value?.externalName) spec.get("externalName").note("has no effect without type: ExternalName");
-  if (Object.keys(selector).length === 0) spec.get("selector").note("is missing, so the Service leads to no pod");
   if (headless && type !== "ClusterIP") spec.get("type").note(`${type} opens no port while clusterIP is None`);
   if (headless && spec.value?.externalIPs?.length)
     spec.get("externalIPs").note("have no effect while clusterIP is None");
@@ -57,7 +56,7 @@ export function readService(root: Field<core.Service>, metadata: Metadata): Serv
       wanted: `"None" or ${HOST_ADDRESS.wanted}`,
     });
   }
-  for (const address of spec.get("externalIPs").items()) checkAddress(address, HOST_ADDRESS);
+  for (const address of spec.get("externalIPs").items()) checkAddress(address);
   for (const range of spec.get("loadBalancerSourceRanges").items()) requireText(range, ADDRESS_RANGE);
   const annotation = root.get("metadata").get("annotations").get(SOURCE_RANGES_ANNOTATION);
   for (const range of annotationItems({ metadata }, SOURCE_RANGES_ANNOTATION))
@@ -73,7 +72,7 @@ export function readService(root: Field<core.Service>, metadata: Metadata): Serv
   return { ...root.value, apiVersion: "v1", kind: "Service", metadata };
 }
 
-function checkAddress(field: Field<string>, rule: TextRule): void {
+export function checkAddress(field: Field<string>, rule = HOST_ADDRESS): void {
   requireText(field, rule);
   if (isIPv6(field.value ?? "")) field.note(IPV4_ONLY);
 }

@@ -82,7 +82,6 @@ export const SUPPORT: Record<string, Support> = {
   Pod: { supported: OBJECT },
   PodTemplateSpec: { supported: "metadata spec" },
   PodSpec: {
-    // A manifest's pod gets no variables for Services, so enableServiceLinks has nothing to turn off.
     supported: `activeDeadlineSeconds containers dnsConfig dnsPolicy enableServiceLinks hostAliases hostIPC hostNetwork
       hostPID hostname imagePullSecrets initContainers nodeSelector restartPolicy securityContext setHostnameAsFQDN
       shareProcessNamespace subdomain terminationGracePeriodSeconds volumes`,
@@ -267,6 +266,18 @@ export const SUPPORT: Record<string, Support> = {
   SessionAffinityConfig: { supported: "clientIP" },
   ClientIPConfig: { supported: "timeoutSeconds" },
   ServicePort: { supported: "appProtocol name nodePort port protocol targetPort" },
+  // Zones, nodes and references tell of the cluster that an export came from.
+  Endpoints: { supported: "apiVersion kind metadata subsets" },
+  EndpointSubset: { supported: "addresses notReadyAddresses ports" },
+  EndpointAddress: { supported: "hostname ip nodeName targetRef" },
+  EndpointPort: { supported: "appProtocol name port protocol" },
+  EndpointSlice: { supported: "addressType apiVersion endpoints kind metadata ports" },
+  Endpoint: { supported: "addresses conditions deprecatedTopology hints hostname nodeName targetRef zone" },
+  EndpointConditions: { supported: "ready serving terminating" },
+  EndpointHints: { supported: "forNodes forZones" },
+  ForNode: { supported: "name" },
+  ForZone: { supported: "name" },
+  EndpointSlicePort: { supported: "appProtocol name port protocol" },
 
   LabelSelector: { supported: "matchExpressions matchLabels" },
   LabelSelectorRequirement: { supported: "key operator values" },

@@ -1,4 +1,5 @@
 import type * as core from "kubernetes-types/core/v1";
+import type * as discovery from "kubernetes-types/discovery/v1";
 import type { CertManagerObject } from "./cert-manager";
 import type { ImagesByName } from "./exact-image";
 import type { Metadata, ObjectName, Pod } from "./pod";
@@ -12,10 +13,22 @@ export type Claim = core.PersistentVolumeClaim & { kind: "PersistentVolumeClaim"
 /** It is in no namespace, so its `namespace` is empty. */
 export type PersistentVolume = core.PersistentVolume & { kind: "PersistentVolume"; metadata: Metadata };
 export type Service = core.Service & { kind: "Service"; metadata: Metadata };
+export type Endpoints = core.Endpoints & { kind: "Endpoints"; metadata: Metadata };
+export type EndpointSlice = discovery.EndpointSlice & { kind: "EndpointSlice"; metadata: Metadata };
 
 /** The kinds that a node acts on. */
 export type NodeObject =
-  Pod | ConfigMap | Secret | Claim | PersistentVolume | Service | Workload | RoutingObject | CertManagerObject;
+  | Pod
+  | ConfigMap
+  | Secret
+  | Claim
+  | PersistentVolume
+  | Service
+  | Endpoints
+  | EndpointSlice
+  | Workload
+  | RoutingObject
+  | CertManagerObject;
 
 /** An object's identity. Objects of different kinds may share a name. */
 export interface ObjectRef extends ObjectName {
@@ -127,11 +140,12 @@ export interface ObjectLookup {
   claim(name: ObjectName): Claim | undefined;
   /** Finds the volume of a claim in the pod's namespace. Undefined for a claim that has a folder of its own. */
   claimedVolume?(claim: string): ClaimedVolume | undefined;
+  /** Lists the Services for which the pod's containers get variables. */
+  linkedServices?(): LinkedService[];
   // Only a cluster has these.
   token?(projection: core.ServiceAccountTokenProjection): string;
   /** Gives the handler of the pod's RuntimeClass, if it has one. */
   runtimeHandler?(): string | undefined;
-  linkedServices?(): LinkedService[];
 }
 
 /** `web.yaml:7: spec.containers[0].image: is required`. */

@@ -15,10 +15,18 @@ export interface Backend {
   port?: number;
 }
 
+/** An OutsideBackend is an address and port from an EndpointSlice or an Endpoints object. */
+export interface OutsideBackend {
+  ip: string;
+  port: number;
+}
+
 export interface PortRoute {
   port: number;
   protocol: string;
   backends: Backend[];
+  /** Only a Service with no selector has these. */
+  outside?: OutsideBackend[];
 }
 
 /** A ServiceRoute says where one Service's connections go now. */

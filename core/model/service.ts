@@ -63,6 +63,19 @@ export function wantsAddress({ spec }: Service): boolean {
   return spec?.type !== "ExternalName" && requestedAddress({ spec }) !== "None";
 }
 
+/** An EndpointSlice names its Service with this label. */
+export const SERVICE_NAME_LABEL = "kubernetes.io/service-name";
+
+/** A Service with no selector leads to the addresses in its EndpointSlices and Endpoints. */
+export function usesOutsideEndpoints({ spec }: Service): boolean {
+  return spec?.type !== "ExternalName" && Object.keys(spec?.selector ?? {}).length === 0;
+}
+
+/** Tells whether objects of this kind say where Services lead. */
+export function definesServices({ kind }: { kind: string }): boolean {
+  return kind === "Service" || kind === "Endpoints" || kind === "EndpointSlice";
+}
+
 export function requestedAddress({ spec }: Pick<Service, "spec">): string | undefined {
   return spec?.clusterIP || spec?.clusterIPs?.[0] || undefined;
 }

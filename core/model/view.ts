@@ -63,7 +63,8 @@ export interface Lingering {
 
 export interface ServiceAddress {
   ip: string;
-  pod: string;
+  /** It is absent for an address from an EndpointSlice or an Endpoints object. */
+  pod?: string;
 }
 
 export interface ServiceView extends ObjectName {

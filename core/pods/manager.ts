@@ -7,6 +7,7 @@ import { isPrepared, keepsName } from "../lifecycle/replacement";
 import type { ObjectLookup } from "../model/manifest";
 import { fullName, type ObjectName, type Pod } from "../model/pod";
 import { type DesiredPod, hasEverRun, hasStopped, holdsName, newRecord, type PodRecord } from "../model/record";
+import { definesServices } from "../model/service";
 import { traitsOf } from "../model/source-traits";
 import type { PodView } from "../model/view";
 import { isWorkloadKind } from "../model/workload";
@@ -89,7 +90,7 @@ export class PodManager {
     services.changes.listen(() => this.#wakeRefused());
     desired.changes.listen((name) => this.#desireChanged(name));
     catalog.changes.listen((objects) => {
-      if (objects.every(({ kind }) => kind === "Pod" || kind === "Service" || isWorkloadKind(kind))) return;
+      if (objects.every(({ kind }) => kind === "Pod" || definesServices({ kind }) || isWorkloadKind(kind))) return;
       for (const worker of this.#manifestWorkers()) worker.objectsChanged();
     });
     clusterObjects?.changes.listen((uid) => this.#workers.get(uid)?.objectsChanged());

@@ -85,7 +85,10 @@ export function nodeContextOf(
     objects: (record) =>
       usesCluster(record)
         ? (clusterObjects?.lookupFor(record.pod) ?? NOT_JOINED)
-        : withRetained(claims.lookupIn(record.pod.metadata.namespace), catalog, record.pod),
+        : {
+            ...withRetained(claims.lookupIn(record.pod.metadata.namespace), catalog, record.pod),
+            linkedServices: () => directory.linkedTo(record.pod),
+          },
     objectsLoaded: async (record) => (usesCluster(record) ? clusterObjects?.loaded(record.pod) : undefined),
     serviceHosts: (record) => (usesCluster(record) ? [] : directory.hostsFor(record)),
   };

@@ -1,4 +1,4 @@
-import { DEFAULT_DOMAIN, usesClusterNames } from "../model/dns";
+import { DEFAULT_DOMAIN, nameServersIn, resolverSettings, usesClusterNames } from "../model/dns";
 import type { NodeFacts } from "../model/node";
 import type { Pod } from "../model/pod";
 
@@ -28,9 +28,7 @@ export function extendsEngineResolver(pod: Pod, cluster: ClusterNames): boolean 
 export function resolverFile(pod: Pod, nodeFiles: string[], cluster: ClusterNames = {}): string {
   const { spec, metadata } = pod;
   const reachable = (file: string): string[] =>
-    settings(file, "nameserver")
-      .flatMap((words) => words.slice(0, 1))
-      .filter((address) => spec.hostNetwork || !/^(127\.|::1$)/.test(address));
+    nameServersIn(file).filter((address) => spec.hostNetwork || !/^(127\.|::1$)/.test(address));
   const base =
     spec.dnsPolicy === "None" ? "" : (nodeFiles.find((file) => reachable(file).length > 0) ?? nodeFiles[0] ?? "");
   const own = spec.dnsConfig ?? {};
@@ -40,10 +38,10 @@ export function resolverFile(pod: Pod, nodeFiles: string[], cluster: ClusterName
   const start =
     servers.length > 0
       ? { servers, searches: [`${metadata.namespace}.svc.${domain}`, `svc.${domain}`, domain], options: ["ndots:5"] }
-      : { servers: reachable(base), searches: [], options: settings(base, "options").flat() };
+      : { servers: reachable(base), searches: [], options: resolverSettings(base, "options").flat() };
 
   const nameservers = [...new Set([...start.servers, ...(own.nameservers ?? [])])].slice(0, MAX_NAMESERVERS);
-  const inherited = (settings(base, "search").at(-1) ?? []).filter((search) => search !== ".");
+  const inherited = (resolverSettings(base, "search").at(-1) ?? []).filter((search) => search !== ".");
   const searches = [...new Set([...start.searches, ...inherited, ...(own.searches ?? [])])].slice(0, MAX_SEARCHES);
   const options = new Map(start.options.map((word) => [word.split(":")[0], word]));
   for (const { name = "", value } of own.options ?? []) options.set(name, value ? `${name}:${value}` : name);
@@ -60,17 +58,4 @@ export function resolverFile(pod: Pod, nodeFiles: string[], cluster: ClusterName
 /** Returns the cluster's name servers for this pod. If there are none, ClusterFirst falls back to Default. */
 function clusterServers(pod: Pod, { clusterDNS = [] }: ClusterNames): string[] {
   return usesClusterNames(pod) ? clusterDNS : [];
-}
-
-function settings(file: string, keyword: string): string[][] {
-  return file
-    .split("\n")
-    .map((line) =>
-      line
-        .replace(/[#;].*/, "")
-        .trim()
-        .split(/\s+/),
-    )
-    .filter(([first]) => first === keyword)
-    .map((words) => words.slice(1));
 }

@@ -1,11 +1,12 @@
 import { currentPod, manifestPods } from "../lifecycle/pod-view";
-import { isReady, type Pod } from "../model/pod";
+import type { LinkedService } from "../model/manifest";
+import { fullName, isReady, type Pod } from "../model/pod";
 import type { HostEntry } from "../model/pod-setup";
 import type { PodRecord } from "../model/record";
-import { selectorOf } from "../model/service";
+import { definesServices, selectorOf, wantsAddress } from "../model/service";
 import type { Catalog } from "../sources/catalog";
 import type { PodRecords } from "../store/pod-records";
-import { namesItsPods, serviceHosts } from "./endpoints";
+import { namesItsPods, serviceHosts, sortedByName } from "./endpoints";
 import type { NodeServices } from "./node-services";
 
 /** ServiceDirectory tells pods what Services' names resolve to, and says when that may have changed. */
@@ -20,7 +21,7 @@ export class ServiceDirectory {
     onChange: () => void,
   ) {
     catalog.changes.listen((objects) => {
-      if (objects.some(({ kind }) => kind === "Service")) onChange();
+      if (objects.some(definesServices)) onChange();
     });
     services.changes.listen(onChange);
     records.changes.listen(({ before, after }) => {
@@ -37,7 +38,18 @@ export class ServiceDirectory {
     if (services.length === 0) return [];
     const { state } = this.services;
     if (services.some((one) => namesItsPods(one, state))) this.#pods ??= manifestPods(this.records.all());
-    return serviceHosts(currentPod(record), { services, state, pods: this.#pods ?? [] }, this.domain);
+    return serviceHosts(currentPod(record), { objects: this.catalog, state, pods: this.#pods ?? [] }, this.domain);
+  }
+
+  /** Returns the Services for which a new container of the pod gets variables: those of its namespace with an address. */
+  linkedTo({ metadata: { namespace }, spec }: Pod): LinkedService[] {
+    const { allocations, namesOnly } = this.services.state;
+    if (spec.enableServiceLinks === false || namesOnly) return [];
+    const near = this.catalog.services().filter((one) => one.metadata.namespace === namespace && wantsAddress(one));
+    return sortedByName(near).flatMap(({ metadata, spec }) => {
+      const ip = allocations[fullName(metadata)]?.address;
+      return ip ? { name: metadata.name, ip, ports: spec?.ports ?? [] } : [];
+    });
   }
 }
 

@@ -3,6 +3,7 @@ import type { Service } from "../model/manifest";
 import { fullName, isFinished, isReady, type Pod } from "../model/pod";
 import type { HostEntry } from "../model/pod-setup";
 import { requestedAddress, type ServicesState, wantsAddress } from "../model/service";
+import { type EndpointObjects, publishedOutside } from "./outside-endpoints";
 import { selectionAmong } from "./selection";
 
 export interface Endpoint {
@@ -19,9 +20,10 @@ export function namesItsPods(service: Service, { namesOnly }: ServicesState): bo
 /** Returns the names that a cluster's DNS would answer for this pod, as lines for its hosts file. */
 export function serviceHosts(
   pod: Pod,
-  { services, state, pods }: { services: Service[]; state: ServicesState; pods: Pod[] },
+  { objects, state, pods }: { objects: EndpointObjects; state: ServicesState; pods: Pod[] },
   domain = DEFAULT_DOMAIN,
 ): HostEntry[] {
+  const services = objects.all("Service");
   if (services.length === 0 || !usesClusterNames(pod)) return [];
   const selectedBy = selectionAmong(services.some((one) => namesItsPods(one, state)) ? endpointsOf(pods) : []);
   return sortedByName(services).flatMap((service) => {
@@ -36,15 +38,20 @@ export function serviceHosts(
       const ip = state.allocations[fullName(service.metadata)]?.address;
       return ip ? [{ ip, names: spellings(name) }] : [];
     }
-    return selectedBy(service)
+    const selected = selectedBy(service)
       .filter(({ ready }) => ready || service.spec?.publishNotReadyAddresses)
-      .flatMap(({ ip, pod: { spec } }) => {
-        const hasOwnName = requestedAddress(service) === "None" && spec.hostname && spec.subdomain === name;
-        // The pod's own name comes first, which makes it the answer to a reverse lookup.
-        const hosts = hasOwnName ? [`${spec.hostname}.${name}`, name] : [name];
-        return hosts.map((host) => ({ ip, names: spellings(host) }));
-      });
+      .map(({ ip, pod }) => ({ ip, hostname: hostnameIn(service, pod) }));
+    return [...selected, ...publishedOutside(service, objects)].flatMap(({ ip, hostname }) => {
+      // The endpoint's own name comes first, which makes it the answer to a reverse lookup.
+      const hosts = hostname && requestedAddress(service) === "None" ? [`${hostname}.${name}`, name] : [name];
+      return hosts.map((host) => ({ ip, names: spellings(host) }));
+    });
   });
+}
+
+/** Returns the pod's own name under the Service's, if it has one. */
+export function hostnameIn({ metadata }: Service, { spec }: Pod): string | undefined {
+  return (spec.subdomain === metadata.name && spec.hostname) || undefined;
 }
 
 export function endpointsOf(pods: Pod[]): Endpoint[] {

@@ -8,7 +8,14 @@ import { fullName, type Pod } from "../model/pod";
 import type { WaitingReason } from "../model/pod-setup";
 import { anyRunning, type PodRecord } from "../model/record";
 import type { PodNetwork } from "../model/routing-table";
-import { NO_SERVICES, namesOnlyNote, type ProxySettings, type ServicesState, wantsAddress } from "../model/service";
+import {
+  definesServices,
+  NO_SERVICES,
+  namesOnlyNote,
+  type ProxySettings,
+  type ServicesState,
+  wantsAddress,
+} from "../model/service";
 import type { Store } from "../model/store";
 import type { SyncRequest } from "../model/sync";
 import type { Catalog } from "../sources/catalog";
@@ -63,7 +70,7 @@ export class NodeServices {
   async start(): Promise<void> {
     const { catalog, records, proxy, logger } = this.deps;
     catalog.changes.listen((objects) => {
-      if (objects.some(({ kind }) => kind === "Service")) this.#servicesChanged();
+      if (objects.some(definesServices)) this.#servicesChanged();
     });
     records.changes.listen((change) => {
       if (change.before && !change.after) this.#drains.delete(change.before.pod.metadata.uid);
@@ -101,7 +108,9 @@ export class NodeServices {
   /** Resolves when the rules and the attached states follow all that has happened so far, or have failed to. */
   async settled(): Promise<void> {
     await this.#loading;
-    await Promise.all([this.#proxier?.settled(), ...this.#derived.map((one) => one.settled())]);
+    // The proxier comes first, because a derived state may follow from the addresses that it gives.
+    await this.#proxier?.settled();
+    await Promise.all(this.#derived.map((one) => one.settled()));
   }
 
   /** Waits like `settled`, but for at most a second, so that a locked firewall does not hold up a reader. */
@@ -117,8 +126,9 @@ export class NodeServices {
    */
   async beforeNewAddress(): Promise<void> {
     await this.#loading;
-    const rules = this.#state.range ? this.#proxier?.sync() : undefined;
-    await Promise.all([rules, ...this.#derived.map((one) => one.beforeNewAddress())]);
+    // With no range there are no rules yet. The first Services are awaited all the same, for the pod's variables.
+    await (this.#state.range ? this.#proxier?.sync() : this.#proxier?.settled());
+    await Promise.all(this.#derived.map((one) => one.beforeNewAddress()));
   }
 
   /** Call this before each start of a container. */

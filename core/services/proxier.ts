@@ -11,6 +11,7 @@ import type { PodRecords, RecordChange } from "../store/pod-records";
 import { allocate, previewAllocation } from "./allocation";
 import type { Dataplane, MachineNetwork } from "./dataplane";
 import { awaitDelivery, awaitRequests, type Drain } from "./drain";
+import type { EndpointObjects } from "./outside-endpoints";
 import { Router } from "./router";
 import { routedPod, servedPorts } from "./routing";
 
@@ -23,7 +24,7 @@ export interface ProxierDeps {
   dataplane: Dataplane;
   clock: Clock;
   records: Pick<PodRecords, "all" | "get">;
-  catalog: { services(): Service[]; pods(): { pod: Pod }[] };
+  catalog: EndpointObjects & { services(): Service[]; pods(): { pod: Pod }[] };
   /** The proxier starts from this stored state. */
   state: ServicesState;
   /** The proxier calls `store` before it writes the rules for a state. */
@@ -187,7 +188,7 @@ export class Proxier {
       if (this.#machine?.hasRules || this.#state.range) await dataplane.clear();
       return this.#noteRules(false);
     }
-    if (this.#router?.state !== state) this.#router = new Router(this.#services, state);
+    if (this.#router?.state !== state) this.#router = new Router(this.#services, state, this.deps.catalog);
     await dataplane.apply({
       range,
       nodePortAddresses: settings.nodePortAddresses.flatMap((text) => parseSubnet(text) ?? []),

@@ -2,6 +2,7 @@ import type { Service } from "../model/manifest";
 import type { PodRecord } from "../model/record";
 import type { OwnName, PodNetwork, RoutingTable, ServiceRoute } from "../model/routing-table";
 import type { ServicesState } from "../model/service";
+import type { EndpointObjects } from "./outside-endpoints";
 import { ownNames, type RoutedPod, routedPod, serviceRoute } from "./routing";
 import { selectionAmong } from "./selection";
 
@@ -19,6 +20,7 @@ export class Router {
   constructor(
     private readonly services: Service[],
     readonly state: ServicesState,
+    private readonly objects: EndpointObjects,
   ) {}
 
   routes(records: PodRecord[], isAlive: (pod: PodNetwork) => boolean): Routes {
@@ -37,7 +39,7 @@ export class Router {
     const [changedOf, podsOf] = [selectionAmong([...come, ...gone]), selectionAmong(pods)];
     for (const service of services) {
       if (this.#routes.has(service) && changedOf(service).length === 0) continue;
-      this.#routes.set(service, serviceRoute(service, state, podsOf(service)));
+      this.#routes.set(service, serviceRoute(service, state, podsOf(service), this.objects));
     }
     return {
       services: [...this.#routes.values()].filter((route) => route !== undefined),

@@ -3,10 +3,18 @@ import type { Service } from "../model/manifest";
 import { allContainers, type Container, fullName, isReady, type Pod, type Probe } from "../model/pod";
 import type { PodRecord } from "../model/record";
 import type { Backend, OwnName, PodNetwork, ServiceRoute } from "../model/routing-table";
-import { protocolOf, resolveTarget, type ServicesState, selectorOf, targetPortOf } from "../model/service";
+import {
+  protocolOf,
+  resolveTarget,
+  type ServicesState,
+  selectorOf,
+  targetPortOf,
+  usesOutsideEndpoints,
+} from "../model/service";
 import { traitsOf } from "../model/source-traits";
 import { hostnamesOf } from "../podspec/sandbox-config";
 import { allowedClients } from "./load-balancer";
+import { type EndpointObjects, outsideBackends } from "./outside-endpoints";
 
 const AFFINITY_SECONDS = { usual: 10_800, most: 86_400 };
 
@@ -31,10 +39,12 @@ export function routedPod(record: PodRecord | undefined): RoutedPod | undefined 
 
 /** Returns undefined if the Service has no address. */
 export function serviceRoute(
-  { metadata, spec = {} }: Service,
+  service: Service,
   { allocations }: ServicesState,
   selected: RoutedPod[],
+  objects: EndpointObjects,
 ): ServiceRoute | undefined {
+  const { metadata, spec = {} } = service;
   const { address, open = [] } = allocations[fullName(metadata)] ?? {};
   if (!address) return undefined;
   const serving = selected.filter(
@@ -47,6 +57,7 @@ export function serviceRoute(
       const target = resolveTarget(pod, targetPortOf(port), protocolOf(port));
       return target === undefined ? [] : [{ pod: network, port: target }];
     }),
+    ...(usesOutsideEndpoints(service) && { outside: outsideBackends(service, port, objects) }),
   }));
   const seconds = spec.sessionAffinityConfig?.clientIP?.timeoutSeconds ?? AFFINITY_SECONDS.usual;
   return {

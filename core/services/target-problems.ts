@@ -2,8 +2,16 @@ import type { ServicePort } from "kubernetes-types/core/v1";
 import { POD_INDEX_LABEL, POD_NAME_LABEL } from "../manifests/workload-pods";
 import type { Service } from "../model/manifest";
 import { allContainers, type Pod, roleOf } from "../model/pod";
-import { protocolOf, resolveTarget, selectorOf, targetPortOf, wantsAddress } from "../model/service";
+import {
+  protocolOf,
+  resolveTarget,
+  selectorOf,
+  targetPortOf,
+  usesOutsideEndpoints,
+  wantsAddress,
+} from "../model/service";
 import type { Entry } from "../sources/entry";
+import { type EndpointObjects, outsideBackends, outsideEndpoints, publishedOutside } from "./outside-endpoints";
 
 export function noPodProblem({ metadata, spec }: Service): string {
   const labels = Object.entries(spec?.selector ?? {}).map(([label, value]) => `${label}=${value}`);
@@ -20,10 +28,23 @@ export function namedPortProblems({ spec }: Service, pods: Pod[]): string[] {
     );
 }
 
+/** outsideProblems says why a Service with no selector leads nowhere, or one of its ports does. */
+export function outsideProblems(service: Service, objects: EndpointObjects): string[] {
+  if (outsideEndpoints(service, objects).length === 0)
+    return ["it has no selector, and no EndpointSlice or Endpoints object gives it an IPv4 address to lead to"];
+  if (publishedOutside(service, objects).length === 0) return ["none of its endpoints is ready"];
+  return (wantsAddress(service) ? (service.spec?.ports ?? []) : [])
+    .filter((port) => outsideBackends(service, port, objects).length === 0)
+    .map((port) => {
+      const named = port.name ? `named "${port.name}"` : "with no name";
+      return `its endpoints have no ${protocolOf(port)} port ${named}, to match port ${port.port}`;
+    });
+}
+
 /** declaredProblems says why a Service would lead nowhere, judged by the manifests alone. `others` are a cluster's pods. */
 export function declaredProblems(service: Service, entries: Entry[], others: Pod[]): string[] {
   const { spec = {} } = service;
-  if (spec.type === "ExternalName" || Object.keys(spec.selector ?? {}).length === 0) return [];
+  if (spec.type === "ExternalName" || usesOutsideEndpoints(service)) return [];
   const pods = [...entries.flatMap((entry) => selectedIn(entry, service)), ...others.filter(selectorOf(service))];
   if (pods.length === 0) return [noPodProblem(service)];
   // A headless Service's clients choose the port themselves.

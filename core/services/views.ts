@@ -7,27 +7,34 @@ import {
   type ServicesState,
   selectorOf,
   targetPortOf,
+  usesOutsideEndpoints,
   wantsAddress,
 } from "../model/service";
 import type { ServiceAddress, ServiceView } from "../model/view";
 import { type Endpoint, endpointsOf, sortedByName } from "./endpoints";
+import { type EndpointObjects, outsideEndpoints } from "./outside-endpoints";
 import { selectionAmong } from "./selection";
-import { namedPortProblems, noPodProblem } from "./target-problems";
+import { namedPortProblems, noPodProblem, outsideProblems } from "./target-problems";
 
-export function serviceViews(services: Service[], state: ServicesState, pods: Pod[]): ServiceView[] {
+export function serviceViews(objects: EndpointObjects, state: ServicesState, pods: Pod[]): ServiceView[] {
   const selectedBy = selectionAmong(endpointsOf(pods));
-  const address = ({ ip, pod }: Endpoint): ServiceAddress => ({ ip, pod: pod.metadata.name });
-  return sortedByName(services).map((service) => {
+  return sortedByName(objects.all("Service")).map((service) => {
     const { metadata, spec = {} } = service;
     const selected = selectedBy(service);
+    const addresses = (ready: boolean): ServiceAddress[] => [
+      ...selected.flatMap((one) => (one.ready === ready ? { ip: one.ip, pod: one.pod.metadata.name } : [])),
+      ...[...new Set(outsideEndpoints(service, objects).flatMap((one) => (one.ready === ready ? one.ip : [])))].map(
+        (ip) => ({ ip }),
+      ),
+    ];
     const allocation = state.namesOnly ? undefined : state.allocations[fullName(metadata)];
     const { namesOnly, error } = wantsAddress(service) ? state : { namesOnly: undefined, error: undefined };
     return {
       namespace: metadata.namespace,
       name: metadata.name,
       ports: (spec.ports ?? []).map(portText),
-      ready: selected.filter(({ ready }) => ready).map(address),
-      notReady: selected.filter(({ ready }) => !ready).map(address),
+      ready: addresses(true),
+      notReady: addresses(false),
       type: spec.type || "ClusterIP",
       clusterIP: wantsAddress(service) || spec.type === "ExternalName" ? allocation?.address : "None",
       selector: spec.selector ?? {},
@@ -43,7 +50,9 @@ export function serviceViews(services: Service[], state: ServicesState, pods: Po
         ...(error ? [error] : []),
         ...(allocation?.problems ?? []),
         ...(allocation?.notes ?? []),
-        ...endpointProblems(service, selected, pods),
+        ...(usesOutsideEndpoints(service)
+          ? outsideProblems(service, objects)
+          : endpointProblems(service, selected, pods)),
       ],
       namesOnly,
     };
@@ -54,7 +63,6 @@ export function serviceViews(services: Service[], state: ServicesState, pods: Po
 function endpointProblems(service: Service, selected: Endpoint[], pods: Pod[]): string[] {
   const { metadata, spec = {} } = service;
   if (spec.type === "ExternalName") return ["an ExternalName does not resolve. Use the outside name, or hostAliases"];
-  if (Object.keys(spec.selector ?? {}).length === 0) return ["it has no selector, so it leads to no pod"];
   const serving = selected.filter(({ ready }) => ready || spec.publishNotReadyAddresses);
   if (serving.length === 0) {
     const matching = pods.filter(selectorOf(service)).map((pod) => pod.metadata.name);

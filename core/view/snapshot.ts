@@ -29,7 +29,7 @@ export function presentPod({ holder, successor }: NamedPod, { nodeName, policy, 
 }
 
 export interface NodeContents {
-  catalog: Pick<Catalog, "services" | "problems">;
+  catalog: Pick<Catalog, "all" | "services" | "problems">;
   claims: Pick<ClaimBinder, "warnings">;
   workloads: Pick<WorkloadManager, "views">;
   records: Pick<PodRecords, "all">;
@@ -46,8 +46,7 @@ export function presentNode(
   const pods = podsByName(records).map((named) => presentPod(named, presenter));
   return {
     pods,
-    services:
-      catalog.services().length > 0 ? serviceViews(catalog.services(), services.state, manifestPods(records)) : [],
+    services: catalog.services().length > 0 ? serviceViews(catalog, services.state, manifestPods(records)) : [],
     workloads: workloads.views(),
     problems: [
       ...readErrors,

@@ -6,7 +6,7 @@ import { SANDBOX_NAME } from "../../core/model/container-config";
 import "../../core/services/proxier";
 import { FakeDataplane } from "../support/fake-dataplane";
 import { idle, pod } from "../support/pods";
-import { service } from "../support/services";
+import { endpointSlice, service } from "../support/services";
 import { World } from "../support/world";
 
 async function startServing() {
@@ -242,4 +242,53 @@ test("a port goes to a process that opens it, and comes back when that ends", as
   world.kernel.machine.listeners = [];
   await world.advance(5 * SECOND);
   expect(isOpen()).toBe(true);
+});
+
+test("a Service with no selector follows its EndpointSlices and Endpoints", async () => {
+  await using world = await startServing();
+  const ports = [
+    { name: "sql", port: 5432 },
+    { name: "stats", port: 53, protocol: "UDP" },
+  ];
+  const slice = endpointSlice("db", ["192.0.2.7"], { ports: [{ name: "sql", port: 6000 }] });
+  const subsets = [{ addresses: [{ ip: "192.0.2.8" }], notReadyAddresses: [{ ip: "192.0.2.9" }], ports }];
+  const endpoints = { apiVersion: "v1", kind: "Endpoints", metadata: { name: "db" }, subsets };
+  const targets = () =>
+    world.kernel.table?.services[0]?.ports.map(({ outside }) => outside?.map(({ ip, port }) => `${ip}:${port}`));
+  await world.sync([service("db", { selector: undefined, ports }), slice, pod("client")]);
+  expect(targets()).toEqual([["192.0.2.7:6000"], []]);
+  await world.sync(endpoints);
+  expect(targets()).toEqual([["192.0.2.7:6000", "192.0.2.8:5432"], ["192.0.2.8:53"]]);
+  await world.delete(slice);
+  expect(targets()).toEqual([["192.0.2.8:5432"], ["192.0.2.8:53"]]);
+  expect(await world.shown("db")).toMatchObject({
+    ready: [{ ip: "192.0.2.8" }],
+    notReady: [{ ip: "192.0.2.9" }],
+    problems: [],
+  });
+
+  await world.restart({ proxy: world.kernel.proxy("--proxy-mode is none") });
+  expect(await world.hosts("client")).toContain("192.0.2.8\tdb.default");
+  await world.delete(endpoints);
+  expect(await world.hosts("client")).not.toContain("db.default");
+});
+
+test("a new container gets variables for its namespace's Services, and a running one is left alone", async () => {
+  await using world = await startServing();
+  const variables = (name) => Object.fromEntries(world.find(name).config.env);
+  await world.sync(pod("early"));
+  const { id } = world.find("early");
+  const url = {
+    containers: [idle("main", { env: [{ name: "URL", value: "$(WEB_SERVICE_HOST):$(WEB_SERVICE_PORT)" }] })],
+  };
+  const others = [pod("plain", { enableServiceLinks: false }), pod("far", {}, { namespace: "other" })];
+  world.kernel.delay = () => sleep(world.clock, SECOND);
+  const syncing = world.sync([pod("client", url), ...others, service("web"), service("peers", { clusterIP: "None" })]);
+  await world.advance(70 * SECOND);
+  await syncing;
+  expect(variables("client").URL).toBe(`${(await world.shown())?.clusterIP}:80`);
+  expect(Object.keys(variables("client")).filter((name) => !name.startsWith("WEB_"))).toEqual(["URL"]);
+  expect(["early", "plain", "far"].map(variables)).toEqual([{}, {}, {}]);
+  expect(world.find("early").id).toEqual(id);
+  expect(await world.agent.view.stale()).toEqual([]);
 });

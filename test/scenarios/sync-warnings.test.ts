@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { SECOND } from "../../core/lib/clock";
 import { idle, pod } from "../support/pods";
-import { service } from "../support/services";
+import { endpointSlice, service } from "../support/services";
 import { replicated } from "../support/workloads";
 import { startWorld } from "../support/world";
 import { apiPod, joinedWorld } from "./joined-world";
@@ -20,6 +20,12 @@ test.each([
   ["a wrong name of a port", [to("htpp"), web()], /has a TCP port named "htpp", the targetPort of 80/],
   ["a wrong number", [to(8008), web()], /declare 8080, so it works only if the program listens on 8008/],
   ["a name with no port declared", [to("http"), web({})], /named "http"/],
+  ["no selector and no endpoints", [to(80, { selector: undefined })], /no selector, and no EndpointSlice/],
+  [
+    "endpoints whose port has another name",
+    [to(80, { selector: undefined }), endpointSlice("web", ["192.0.2.9"], { ports: [{ name: "http", port: 80 }] })],
+    /have no TCP port with no name, to match port 80/,
+  ],
   ["another StatefulSet's pod", [replica("db-0"), stateful], /matches no pod/],
 ])("sync and its dry run warn of %s", async (_case, objects, warning) => {
   await using world = await startWorld();
@@ -31,7 +37,7 @@ test.each([
   ["a workload with no replicas", [to("http"), web(http, { replicas: 0 })]],
   ["pods that declare no port", [to(8008), web({})]],
   ["a port that a probe reaches", [to(9090), web({ ...http, readinessProbe: { tcpSocket: { port: 9090 } } })]],
-  ["a Service with no selector", [to(80, { selector: undefined })]],
+  ["a Service with an EndpointSlice", [to(80, { selector: undefined }), endpointSlice("web", ["192.0.2.9"])]],
   ["an ExternalName", [service("web", { type: "ExternalName", externalName: "example.test" })]],
   ["a headless Service's port", [to(55555, { clusterIP: "None" }), web()]],
   ["a StatefulSet's pod", [replica("web-1"), stateful]],

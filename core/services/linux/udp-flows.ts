@@ -1,25 +1,26 @@
+import { type Target, targetsOf } from "../../firewall/service-rules";
 import type { UdpFlow } from "../../host/conntrack";
-import type { Backend, RoutingTable } from "../../model/routing-table";
+import type { RoutingTable } from "../../model/routing-table";
 
 /**
  * UdpTargets maps a destination to its backends. The key is `ADDRESS:PORT` for a listed port, `:PORT` for a port on the
  * node, and `ADDRESS:` for any other port.
  */
-export type UdpTargets = Map<string, Backend[]>;
+export type UdpTargets = Map<string, Target[]>;
 
 export function udpTargets({ services }: Pick<RoutingTable, "services">): UdpTargets {
   return new Map(
-    services.flatMap(({ address, ports, open, otherPorts }): [string, Backend[]][] => [
-      [`${address}:`, otherPorts],
+    services.flatMap(({ address, ports, open, otherPorts }): [string, Target[]][] => [
+      [`${address}:`, targetsOf({ backends: otherPorts })],
       ...ports
         .filter(({ protocol }) => protocol === "UDP")
-        .flatMap(({ port, backends }) =>
+        .flatMap(({ port, ...route }) =>
           [
             `${address}:${port}`,
             ...open
               .filter(({ protocol, servicePort }) => protocol === "UDP" && servicePort === port)
               .map((one) => `${one.address ?? ""}:${one.port}`),
-          ].map((key): [string, Backend[]] => [key, backends]),
+          ].map((key): [string, Target[]] => [key, targetsOf(route)]),
         ),
     ]),
   );
@@ -39,9 +40,8 @@ export function staleFlowTest(
     const backends = keys.map((key) => after.get(key)).find(Boolean);
     if (!backends) return keys.some((key) => before.has(key));
     return !backends.some(
-      ({ pod, port = asked.port }) =>
-        port === reached.port &&
-        (pod.hostNetwork ? nodeAddresses.includes(reached.address) : pod.ip === reached.address),
+      ({ ip, hostNetwork, port = asked.port }) =>
+        port === reached.port && (hostNetwork ? nodeAddresses.includes(reached.address) : ip === reached.address),
     );
   };
 }

@@ -101,7 +101,6 @@ describe("noted", () => {
     [service("type: NodePort, clusterIP: None"), "NodePort opens no port while clusterIP is None"],
     [service("clusterIP: 'fd00::9', ports: [{port: 80}]"), "spec.clusterIP: has no effect: Services are IPv4 only"],
     [object("Service", "spec: {type: ExternalName, externalName: example.com}"), "the name will not resolve"],
-    [object("Service", "spec: {ports: [{port: 80}]}"), "spec.selector: is missing"],
   ])("%#", (source, note) => {
     expect(notesOf(source)).toEqual([expect.stringContaining(note)]);
     expect(read(source).declarations[0]?.refusal).toBeUndefined();

@@ -6,6 +6,7 @@ import { hostsLines, hostsPatches, type Patch } from "../../../core/podspec/host
 import { hasOwnResolver, resolverFile } from "../../../core/podspec/resolv-conf";
 import { serviceHosts } from "../../../core/services/endpoints";
 import { serviceViews } from "../../../core/services/views";
+import { objectsOf } from "../../support/services";
 import { podWith } from "../../support/setup-context";
 
 const NAMES_ONLY = { allocations: {}, namesOnly: "--proxy-mode is none" };
@@ -36,7 +37,7 @@ describe("Services", () => {
 
   test("the view tells ready addresses from the others", () => {
     const address = (index: number) => ({ ip: `10.0.0.${index}`, pod: `db-${index}` });
-    expect(serviceViews([service()], NAMES_ONLY, pods)).toMatchObject([
+    expect(serviceViews(objectsOf(service()), NAMES_ONLY, pods)).toMatchObject([
       {
         namespace: "default",
         name: "db",
@@ -48,17 +49,17 @@ describe("Services", () => {
   });
 
   test("the short name is for the Service's own namespace", () => {
-    expect(serviceHosts(podWith(), { services: [service()], state: NAMES_ONLY, pods })).toEqual([
+    expect(serviceHosts(podWith(), { objects: objectsOf(service()), state: NAMES_ONLY, pods })).toEqual([
       { ip: "10.0.0.1", names: [...fullNames, "db"] },
     ]);
     expect(
-      serviceHosts(podWith({}, { namespace: "other" }), { services: [service()], state: NAMES_ONLY, pods }),
+      serviceHosts(podWith({}, { namespace: "other" }), { objects: objectsOf(service()), state: NAMES_ONLY, pods }),
     ).toEqual([{ ip: "10.0.0.1", names: fullNames }]);
   });
 
   test("publishNotReadyAddresses adds the others, in a stable order", () => {
     const hosts = serviceHosts(podWith(), {
-      services: [service({ publishNotReadyAddresses: true })],
+      objects: objectsOf(service({ publishNotReadyAddresses: true })),
       state: NAMES_ONLY,
       pods,
     });
@@ -66,16 +67,18 @@ describe("Services", () => {
   });
 
   test("a headless Service names each pod", () => {
-    expect(serviceHosts(podWith(), { services: [service({ clusterIP: "None" })], state: NAMES_ONLY, pods })[0]).toEqual(
-      {
-        ip: "10.0.0.1",
-        names: [...fullNames, "db"].map((name) => `db-1.${name}`),
-      },
-    );
+    expect(
+      serviceHosts(podWith(), { objects: objectsOf(service({ clusterIP: "None" })), state: NAMES_ONLY, pods })[0],
+    ).toEqual({
+      ip: "10.0.0.1",
+      names: [...fullNames, "db"].map((name) => `db-1.${name}`),
+    });
   });
 
   test("no selector selects nothing", () => {
-    expect(serviceHosts(podWith(), { services: [service({ selector: {} })], state: NAMES_ONLY, pods })).toEqual([]);
+    expect(serviceHosts(podWith(), { objects: objectsOf(service({ selector: {} })), state: NAMES_ONLY, pods })).toEqual(
+      [],
+    );
   });
 
   test.each<[Partial<PodSpec>, number]>([
@@ -83,7 +86,7 @@ describe("Services", () => {
     [{ hostNetwork: true }, 0],
     [{ hostNetwork: true, dnsPolicy: "ClusterFirstWithHostNet" }, 1],
   ])("a client with %j gets %d lines", (spec, count) => {
-    expect(serviceHosts(podWith(spec), { services: [service()], state: NAMES_ONLY, pods })).toHaveLength(count);
+    expect(serviceHosts(podWith(spec), { objects: objectsOf(service()), state: NAMES_ONLY, pods })).toHaveLength(count);
   });
 });
 
@@ -177,9 +180,9 @@ describe("resolv.conf", () => {
     const member = { ...podWith({}, { labels: { app: "db" } }), status: { podIP: "10.0.0.1" } };
     const spec = { selector: { app: "db" }, publishNotReadyAddresses: true };
     const db = { kind: "Service", metadata: { namespace: "default", name: "db" }, spec } as const;
-    expect(serviceHosts(pod, { services: [db], state: NAMES_ONLY, pods: [member] }, "corp.test")[0]?.names[0]).toBe(
-      "db.default.svc.corp.test",
-    );
+    expect(
+      serviceHosts(pod, { objects: objectsOf(db), state: NAMES_ONLY, pods: [member] }, "corp.test")[0]?.names[0],
+    ).toBe("db.default.svc.corp.test");
   });
 
   test("adds dnsConfig to the node's servers that the pod can reach", () => {
