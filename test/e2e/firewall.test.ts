@@ -99,6 +99,7 @@ test("an open port never leads to a stranger on a dead pod's address, but a port
   const bridgeFilter = "/proc/sys/net/bridge/bridge-nf-call-iptables";
   await change(undo, `echo 0 >${bridgeFilter}`, `echo 1 >${bridgeFilter}`);
   const app = await sync();
+  undo.defer(async () => void (await machine.cli(node, ["sync", "--delete", "pod/app"])));
   const inPod = await serve(undo, app.entry, PRINT_DATAGRAMS);
   await sendDatagram(lan.entry, "for the pod", PUBLIC, 8100);
   await inPod.waitFor(/got for the pod/);
@@ -121,6 +122,7 @@ test("an open port never leads to a stranger on a dead pod's address, but a port
 test("a pod's packets that conntrack calls invalid are dropped, and no other container's", async () => {
   await using undo = new AsyncDisposableStack();
   const [app, stranger] = [await sync(), await startStranger(undo)];
+  await expectReach("node", machine.entry, { [`${app.ip}:8080`]: true });
   // The answer to a SYN that conntrack has not seen is invalid.
   await addRule(undo, "raw", "OUTPUT -p tcp --dport 8080 --syn -j NOTRACK");
   await expectReach("node", machine.entry, { [`${app.ip}:8080`]: false, [`${stranger.ip}:8080`]: true });
