@@ -1,6 +1,6 @@
 // This file writes certificates (RFC 5280) and signing requests (RFC 2986) with P-256 keys, which node:crypto cannot
 // do.
-import { generateKeyPairSync, type KeyObject, randomBytes, sign, X509Certificate } from "node:crypto";
+import { createPrivateKey, generateKeyPairSync, type KeyObject, randomBytes, sign, X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
 import { ipBytes } from "./ip-bytes";
 import type { KeyPair } from "./pem";
@@ -18,7 +18,7 @@ export interface CertificateRequest extends CertificateSubject {
   notBefore: number;
   notAfter: number;
   /** A certificate with no issuer is self-signed. */
-  issuer?: CertificateSubject & { key: string };
+  issuer?: KeyPair;
 }
 
 const der = (tag: number, ...parts: Buffer[]): Buffer => {
@@ -33,7 +33,12 @@ const oid = (hex: string): Buffer => der(0x06, Buffer.from(hex, "hex"));
 
 const TRUE = der(0x01, Buffer.of(0xff));
 const VERSION_3 = der(0xa0, integer(Buffer.of(2)));
-const ECDSA_WITH_SHA256 = sequence(oid("2a8648ce3d040302"));
+/** These are the signature algorithms, by the type of the key that signs. */
+const ALGORITHMS: Record<string, { id: Buffer; hash: string | null }> = {
+  ec: { id: sequence(oid("2a8648ce3d040302")), hash: "sha256" },
+  rsa: { id: sequence(oid("2a864886f70d01010b"), der(0x05)), hash: "sha256" },
+  ed25519: { id: sequence(oid("2b6570")), hash: null },
+};
 const COMMON_NAME = oid("550403");
 const ORGANIZATION = oid("55040a");
 const KEY_USAGE = oid("551d0f");
@@ -47,19 +52,20 @@ const MAY_SIGN_CERTIFICATES = der(0x03, Buffer.of(2, 0x84));
 /** Makes a new key, and a certificate for it. */
 export function issueCertificate(request: CertificateRequest): KeyPair {
   const { publicKey, privateKey } = generateKeyPairSync("ec", { namedCurve: "prime256v1" });
+  const signingKey = request.issuer ? createPrivateKey(request.issuer.key) : privateKey;
   const content = sequence(
     VERSION_3,
     // The first byte keeps the serial number positive.
     integer(Buffer.concat([Buffer.of(1), randomBytes(15)])),
-    ECDSA_WITH_SHA256,
-    distinguishedName(request.issuer ?? request),
+    algorithmOf(signingKey).id,
+    request.issuer ? subjectOf(request.issuer.cert) : distinguishedName(request),
     sequence(time(request.notBefore), time(request.notAfter)),
     distinguishedName(request),
     publicKey.export({ type: "spki", format: "der" }),
     der(0xa3, sequence(...extensions(request))),
   );
   return {
-    cert: new X509Certificate(signed(content, request.issuer?.key ?? privateKey)).toString(),
+    cert: new X509Certificate(signed(content, signingKey)).toString(),
     key: privateKey.export({ type: "pkcs8", format: "pem" }).toString(),
   };
 }
@@ -76,8 +82,36 @@ export function signingRequest(
   return `-----BEGIN CERTIFICATE REQUEST-----\n${lines}-----END CERTIFICATE REQUEST-----\n`;
 }
 
-function signed(content: Buffer, key: KeyObject | string): Buffer {
-  return sequence(content, ECDSA_WITH_SHA256, der(0x03, Buffer.of(0), sign("sha256", content, key)));
+function algorithmOf({ asymmetricKeyType }: KeyObject): (typeof ALGORITHMS)[string] {
+  const algorithm = ALGORITHMS[asymmetricKeyType ?? ""];
+  if (!algorithm) throw new Error(`a key of the type ${asymmetricKeyType} cannot sign a certificate`);
+  return algorithm;
+}
+
+function signed(content: Buffer, key: KeyObject): Buffer {
+  const { id, hash } = algorithmOf(key);
+  return sequence(content, id, der(0x03, Buffer.of(0), sign(hash, content, key)));
+}
+
+/** subjectOf returns a certificate's subject as it is encoded, since clients compare an issuer's name byte by byte. */
+function subjectOf(certificate: string): Buffer {
+  const [content = Buffer.of()] = itemsOf(new X509Certificate(certificate).raw);
+  // After the version, which may be left out, come the serial number, algorithm, issuer, validity and subject.
+  return itemsOf(content).filter(([tag]) => tag !== 0xa0)[4] ?? sequence();
+}
+
+/** itemsOf splits a valid DER sequence into its encoded items. */
+function itemsOf(encoded: Buffer): Buffer[] {
+  const boundsAt = (offset: number): { body: number; end: number } => {
+    const first = encoded.readUInt8(offset + 1);
+    const lengthBytes = first < 0x80 ? 0 : first - 0x80;
+    const body = offset + 2 + lengthBytes;
+    return { body, end: body + (lengthBytes === 0 ? first : encoded.readUIntBE(offset + 2, lengthBytes)) };
+  };
+  const items: Buffer[] = [];
+  for (let offset = boundsAt(0).body; offset < encoded.length; offset = boundsAt(offset).end)
+    items.push(encoded.subarray(offset, boundsAt(offset).end));
+  return items;
 }
 
 function distinguishedName({ commonName, organizations = [] }: CertificateSubject): Buffer {

@@ -155,7 +155,84 @@ const TRAEFIK = {
   Middleware: resource("any"),
 };
 
-const CERT_MANAGER = { Issuer: resource("any"), ClusterIssuer: resource("any"), Certificate: resource("any") };
+/** fieldsOf gives one type to each of several fields. */
+function fieldsOf(type: string, names: string): Record<string, string> {
+  return Object.fromEntries(names.split(" ").map((name) => [name, type]));
+}
+
+const CERT_MANAGER = {
+  Issuer: resource("IssuerSpec"),
+  ClusterIssuer: resource("IssuerSpec"),
+  IssuerSpec: struct({ acme: "AcmeIssuer", ca: "CaIssuer", ...fieldsOf("any", "selfSigned vault venafi") }),
+  CaIssuer: struct(
+    { secretName: "string", ...fieldsOf("any", "crlDistributionPoints ocspServers issuingCertificateURLs") },
+    "secretName",
+  ),
+  AcmeIssuer: struct(
+    {
+      ...fieldsOf("string", "server email preferredChain profile"),
+      ...fieldsOf("boolean", "skipTLSVerify disableAccountKeyGeneration enableDurationFeature"),
+      caBundle: "base64",
+      privateKeySecretRef: "SecretKey",
+      externalAccountBinding: "AcmeAccountBinding",
+      solvers: "[]AcmeSolver",
+    },
+    "server",
+  ),
+  SecretKey: struct({ name: "string", key: "string" }, "name"),
+  AcmeAccountBinding: struct(
+    { keyID: "string", keySecretRef: "SecretKey", keyAlgorithm: "string" },
+    "keyID",
+    "keySecretRef",
+  ),
+  AcmeSolver: struct({ selector: "SolverSelector", http01: "any", dns01: "DnsSolver" }),
+  SolverSelector: struct({ dnsNames: "[]string", dnsZones: "[]string", matchLabels: "{}string" }),
+  DnsSolver: struct({
+    cnameStrategy: "string",
+    cloudflare: "CloudflareSolver",
+    route53: "Route53Solver",
+    digitalocean: "DigitalOceanSolver",
+    cloudDNS: "CloudDnsSolver",
+    azureDNS: "AzureDnsSolver",
+    rfc2136: "Rfc2136Solver",
+    acmeDNS: "AcmeDnsSolver",
+    ...fieldsOf("any", "akamai webhook"),
+  }),
+  CloudflareSolver: struct({ email: "string", ...fieldsOf("SecretKey", "apiKeySecretRef apiTokenSecretRef") }),
+  Route53Solver: struct({
+    ...fieldsOf("string", "region hostedZoneID role accessKeyID"),
+    ...fieldsOf("SecretKey", "accessKeyIDSecretRef secretAccessKeySecretRef"),
+    auth: "any",
+  }),
+  DigitalOceanSolver: struct({ tokenSecretRef: "SecretKey" }),
+  CloudDnsSolver: struct({ project: "string", hostedZoneName: "string", serviceAccountSecretRef: "SecretKey" }),
+  AzureDnsSolver: struct({
+    ...fieldsOf("string", "clientID subscriptionID tenantID resourceGroupName hostedZoneName environment zoneType"),
+    clientSecretSecretRef: "SecretKey",
+    managedIdentity: "any",
+  }),
+  Rfc2136Solver: struct({
+    ...fieldsOf("string", "nameserver tsigKeyName tsigAlgorithm protocol"),
+    tsigSecretSecretRef: "SecretKey",
+  }),
+  AcmeDnsSolver: struct({ host: "string", accountSecretRef: "SecretKey" }),
+  Certificate: resource("CertificateSpec"),
+  CertificateSpec: struct(
+    {
+      ...fieldsOf("string", "secretName commonName"),
+      issuerRef: "IssuerRef",
+      dnsNames: "[]string",
+      ...fieldsOf("any", "duration renewBefore renewBeforePercentage renewal revisionHistoryLimit secretTemplate"),
+      ...fieldsOf("any", "subject literalSubject ipAddresses uris emailAddresses otherNames nameConstraints isCA"),
+      ...fieldsOf("any", "usages encodeUsagesInRequest privateKey signatureAlgorithm additionalOutputFormats"),
+      // A keystore's password may be written here, and must not be stored in the clear.
+      keystores: "dropped",
+    },
+    "secretName",
+    "issuerRef",
+  ),
+  IssuerRef: struct(fieldsOf("string", "name kind group"), "name"),
+};
 
 /** CUSTOM_STRUCTS describe the custom resources that are read. Kubernetes' OpenAPI document has none of them. */
 export const CUSTOM_STRUCTS: Record<string, StructType> = { ...GATEWAY_API, ...TRAEFIK, ...CERT_MANAGER };

@@ -27,8 +27,8 @@ export const ROUTE_KINDS: readonly string[] = ["Ingress", "HTTPRoute", "GRPCRout
 
 /** A CertificateView tells of the certificate that a host is served with. */
 export interface CertificateView {
-  /** `none` means the front door's own certificate, which no client trusts. */
-  source: "secret" | "acme" | "none";
+  /** `issuer` means a `ca` or `selfSigned` issuer, and `none` the front door's own certificate, which no client trusts. */
+  source: "secret" | "acme" | "issuer" | "none";
   expiresAt?: number;
   /** This says why the host has no good certificate, in the authority's words if it has refused one. */
   problem?: string;

@@ -1,4 +1,5 @@
 import type { App, AppUpdate, RevisionContents } from "./app";
+import type { CertificatesState } from "./certificates";
 import type { PodEvent } from "./event";
 import type { Binding, Declaration, Diagnostic, Source } from "./manifest";
 import type { CniFolders } from "./node";
@@ -69,6 +70,7 @@ export interface Settings {
   /** As they were last chosen, for a `sync` with no agent. */
   proxy: ProxySettings;
   services: ServicesState;
+  certificates: CertificatesState;
   /** By the claim's full name. */
   volumeBindings: Record<string, Binding>;
   /** These claims' own folders are never deleted. Each value names a PersistentVolume whose path overlapped one. */

@@ -25,7 +25,7 @@ test.each([
   ["traefik.containo.us/v1alpha1", "Middleware", "{}", "default"],
   ["cert-manager.io/v1", "Issuer", "{}", "default"],
   ["cert-manager.io/v1", "ClusterIssuer", "{}", ""],
-  ["cert-manager.io/v1", "Certificate", "{}", "default"],
+  ["cert-manager.io/v1", "Certificate", "{secretName: a, issuerRef: {name: a}}", "default"],
 ])("%s %s is read", (apiVersion, kind, spec, namespace) => {
   expect(read(manifest(apiVersion, kind, spec))).toMatchObject({
     declarations: [{ kind, namespace, name: "a", object: { kind } }],
