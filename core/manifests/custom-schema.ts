@@ -95,6 +95,7 @@ const GATEWAY_API = {
   ReferenceGrant: resource("ReferenceGrantSpec"),
   ReferenceGrantSpec: struct({ from: "[]GrantParty", to: "[]GrantParty" }, "from", "to"),
   GrantParty: struct(REFERENCE, "kind"),
+  SecurityPolicy: resource("any"),
 };
 
 const TRAEFIK = {
@@ -153,6 +154,8 @@ const TRAEFIK = {
   TraefikDomain: struct({ main: "string", sans: "[]string" }),
   // The front door checks a Middleware's fields, so that one with a mistake closes its routes and fails no file.
   Middleware: resource("any"),
+  ServersTransport: resource("any"),
+  TLSOption: resource("any"),
 };
 
 /** fieldsOf gives one type to each of several fields. */

@@ -163,6 +163,11 @@ export type IngressRoute = TolerantObject<
 >;
 
 export type Middleware = TolerantObject<"Middleware", unknown>;
+export type ServersTransport = TolerantObject<"ServersTransport", unknown>;
+export type TlsOption = TolerantObject<"TLSOption", unknown>;
+/** This is Envoy Gateway's guard. It is read only so that the routes that it guards can be closed. */
+export type SecurityPolicy = TolerantObject<"SecurityPolicy", unknown>;
 
 export type Route = Ingress | HttpRoute | GrpcRoute | IngressRoute;
-export type RoutingObject = Route | Gateway | ReferenceGrant | Middleware;
+export type RoutingObject =
+  Route | Gateway | ReferenceGrant | Middleware | ServersTransport | TlsOption | SecurityPolicy;
