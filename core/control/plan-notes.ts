@@ -1,4 +1,6 @@
 import type { SyncPlan } from "../apps/plan";
+import { objectLabel } from "../manifests/kinds";
+import { notFound } from "../podspec/object-data";
 import { missingReference } from "../podspec/references";
 import type { ClaimBinder } from "../sources/claim-binder";
 import { newClaimNotes } from "../sources/claim-notes";
@@ -14,7 +16,9 @@ export function planNotes({ catalog, claims }: NodeObjects, plan: SyncPlan, clai
   );
   const waiting = applied.flatMap((entry) => {
     const lacks = lackOf(entry, claimsAfter);
-    return lacks ? `${describeObject(entry.declaration)} will wait: ${lacks}` : [];
+    return lacks
+      ? `${describeObject(entry.declaration)} will wait: ${lacks}${certificateAdvice(plan, entry, lacks)}`
+      : [];
   });
   const removes = plan.changes.some(({ action }) => action === "delete");
   const deprived = (removes ? [...plan.after.entries.values()] : []).flatMap((entry) => {
@@ -28,6 +32,19 @@ export function planNotes({ catalog, claims }: NodeObjects, plan: SyncPlan, clai
 export function lackOf({ object, pods, template }: Entry, claims: ClaimBinder): string | undefined {
   const pod = object.kind === "CronJob" ? template : pods[0];
   return pod && missingReference(pod, claims.lookupIn(pod.metadata.namespace))?.message;
+}
+
+/** certificateAdvice explains a missing Secret that cert-manager would have made. */
+function certificateAdvice({ after }: SyncPlan, { declaration }: Entry, lacks: string): string {
+  const certificate = after
+    .all("Certificate")
+    .find(
+      ({ metadata, spec }) =>
+        metadata.namespace === declaration.namespace && lacks.includes(notFound("Secret", spec?.secretName ?? "")),
+    );
+  if (!certificate) return "";
+  const label = objectLabel(certificate.kind, certificate.metadata);
+  return `. ${label} makes no Secret here, and serves only the front door. Sync the Secret yourself`;
 }
 
 function bindingNotes(before: ClaimBinder, after: ClaimBinder): string[] {

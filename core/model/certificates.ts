@@ -4,6 +4,8 @@ export interface OrderState {
   proxy: string;
   /** It is set while that try has no result. */
   placedAt?: number;
+  /** The proxy has begun that try. */
+  isBegun?: true;
   failures: number;
   failedAt?: number;
   reason?: string;

@@ -50,6 +50,9 @@ export const SERVERS: DebianImage = {
   omitted: ["usr/lib/postgresql/*/lib/{llvmjit.so,bitcode}", "usr/share/locale"],
 };
 
+/** pebble is an ACME server for tests, and Knot a DNS server that takes updates by RFC 2136. */
+export const ACME_SERVERS = { packages: ["pebble", "knot"] };
+
 const USERS = {
   "/etc/passwd": "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
   "/etc/group": "root:x:0:\nnogroup:x:65534:\n",
@@ -68,12 +71,16 @@ export function downloadDebianImage(image: Pick<DebianImage, "packages">): Promi
   return fillCache(cacheOf(image), (draft) => downloadPackages(image.packages, draft));
 }
 
+export async function unpackPackages(image: Pick<DebianImage, "packages">, root: string): Promise<void> {
+  if (!isDownloaded(image)) throw new Failure("failed", `${image.packages.join(", ")} have not been downloaded`);
+  for (const name of readdirSync(cacheOf(image)).filter((name) => name.endsWith(".deb")))
+    await run("dpkg-deb", "--extract", join(cacheOf(image), name), root);
+}
+
 /** Makes the image from the downloaded packages, with the libraries of this machine that their programs load. */
 export function importDebianImage(host: string, image: DebianImage, furnish?: Furnish): Promise<AsyncDisposable> {
-  if (!isDownloaded(image)) throw new Failure("failed", `${image.packages.join(", ")} have not been downloaded`);
   return importBusybox(host, image.reference, async (root) => {
-    for (const name of readdirSync(cacheOf(image)).filter((name) => name.endsWith(".deb")))
-      await run("dpkg-deb", "--extract", join(cacheOf(image), name), root);
+    await unpackPackages(image, root);
     for (const glob of ["usr/share/doc", ...(image.omitted ?? [])])
       for (const path of [...new Bun.Glob(glob).scanSync({ cwd: root, absolute: true, onlyFiles: false })])
         rmSync(path, { recursive: true, force: true });

@@ -76,6 +76,15 @@ test.each([
   }
 });
 
+test("sync says that a Certificate makes no Secret for a pod", async () => {
+  await using world = await startWorld();
+  const spec = { secretName: "mail-tls", issuerRef: { name: "letsencrypt" } };
+  const certificate = { apiVersion: "cert-manager.io/v1", kind: "Certificate", metadata: { name: "mail" }, spec };
+  const mail = web({ envFrom: [{ secretRef: { name: "mail-tls" } }] });
+  const { notes } = await world.sync([certificate, mail], { dryRun: true });
+  expect(notes).toEqual([expect.stringContaining("Certificate default/mail makes no Secret here")]);
+});
+
 test("sync warns once of a pod that another node runs on this engine", async () => {
   await using server = await startWorld();
   await using laptop = await startWorld();

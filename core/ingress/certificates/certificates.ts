@@ -15,7 +15,7 @@ import type { DynamicConfig, RouteObjects, RoutePlan } from "../plan";
 import { AcmeStorage, type FileOwner, type StoredCertificate } from "./acme-storage";
 import { type Assignment, assign } from "./assignment";
 import { needsNewProxy, seedOf } from "./holdings";
-import { wildcardOf } from "./host-names";
+import { covers, isWildcard, wildcardOf } from "./host-names";
 import { type Issuers, readIssuers } from "./issuers";
 import type { Leaf } from "./key-pairs";
 import { keyOfNeed, type Need, OrderBook } from "./order-book";
@@ -68,6 +68,7 @@ export class Certificates {
   readonly #state: CertificatesState;
   readonly #book: OrderBook;
   readonly #signer: Signer;
+  readonly #ordersIn = new WeakMap<DynamicConfig, Order[]>();
   readonly #stopping = new AbortController();
   #stored: CertificatesState | undefined;
   #signed: Record<string, KeyPair> | undefined;
@@ -87,17 +88,18 @@ export class Certificates {
     this.#signer = new Signer(this.#signed);
   }
 
-  /** config returns the certificates and orders for the proxy's file. Await `readLog` first, or a failed order is repeated. */
+  /** config returns the certificates and orders for the proxy's file. A new process awaits `readLog` first. */
   config(): DynamicConfig {
     const now = this.deps.clock.now();
     const signed = this.#issued((name, authority) => quietly(() => this.#signer.sign(name, authority, now)));
     const fallback = this.#signer.sign(undefined, undefined, now);
     const orders = this.#placeOrders(now);
     const leaves = [...this.#secrets(), ...signed, ...this.#standIns(now)].map(({ leaf }) => leaf);
-    const { routers, stores } = configOf(
-      orders,
-      [...leaves, ...this.#held()].flatMap(({ names }) => names),
-    );
+    const loaded = [...leaves, ...this.#held()].flatMap(({ names }) => names);
+    const { supplies } = this.#assign().assignment;
+    const isCovered = (name: string): boolean =>
+      covers(loaded, name) || (!isWildcard(name) && supplies.has(wildcardOf(name)));
+    const { routers, stores, written } = configOf(orders, isCovered);
     const files = ({ cert, key }: Leaf) => ({ certFile: cert, keyFile: key });
     this.#save([fallback, ...signed.map(({ leaf }) => leaf)], now);
     this.#scheduleSurvey(now);
@@ -105,7 +107,15 @@ export class Certificates {
       http: { routers },
       tls: { certificates: leaves.map(files), stores: { ...stores, default: { defaultCertificate: files(fallback) } } },
     };
+    this.#ordersIn.set(this.#lastConfig, written);
     return this.#lastConfig;
+  }
+
+  /** noteLoaded is told of each `config` that the proxy has loaded. Its orders are under way, and must leave the file. */
+  noteLoaded(config: DynamicConfig): void {
+    const orders = this.#ordersIn.get(config) ?? [];
+    for (const order of orders) this.#book.noteBegun(order);
+    if (orders.length > 0) this.changes.notify();
   }
 
   /** beforeStart writes the storage file that a proxy's container is about to read. */
@@ -114,6 +124,7 @@ export class Certificates {
     if (issuers.resolvers.size === 0) return;
     const now = this.deps.clock.now();
     this.#collect(now);
+    this.#book.noteNewProcess(podUid);
     const { accounts, certificates } = this.#storage.all(now);
     const seed = seedOf(assignment, certificates, now).filter(({ resolver }) => issuers.resolvers.has(resolver));
     const current = new Map([...accounts].filter(([resolver]) => issuers.resolvers.has(resolver)));

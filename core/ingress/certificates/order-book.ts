@@ -26,7 +26,7 @@ export function retryTimeOf({ failedAt = 0, failures }: OrderState): number {
 
 /**
  * An OrderBook decides when a name is ordered. Traefik orders every missing name of its file again at each reload, and a
- * rollout is about seven reloads. So a name that has failed stays out of the file until its back-off is over.
+ * rollout is about seven reloads. So an order is in the file for one reload, and a name that fails backs off.
  */
 export class OrderBook {
   /** The book changes `states` in place. */
@@ -45,7 +45,7 @@ export class OrderBook {
   }
 
   /**
-   * place returns the orders that are under way or due. A new proxy tries at once: it may have new credentials, and a
+   * place returns the orders that the proxy should begin. A new proxy tries at once: it may have new credentials, and a
    * restart is how the user says that the cause is fixed.
    */
   place(needs: Need[], proxy: string, now: number): Order[] {
@@ -54,12 +54,22 @@ export class OrderBook {
       if (now > deadline) this.#fail(need, deadline, "the proxy's log has no result of it");
       const last = this.stateOf(need);
       const isSameProxy = last?.proxy === proxy;
-      if (isSameProxy && last.placedAt === undefined && now < retryTimeOf(last)) return [];
+      if (isSameProxy && (last.isBegun || (last.placedAt === undefined && now < retryTimeOf(last)))) return [];
       const placedAt = isSameProxy ? Math.min(last.placedAt ?? now, now) : now;
-      this.states[keyOfNeed(need)] = { failures: 0, ...last, proxy, placedAt };
+      this.states[keyOfNeed(need)] = { failures: 0, ...last, proxy, placedAt, isBegun: undefined };
       return { resolver: need.resolver, names: [need.name], placedAt };
     });
     return withDomainsJoined(orders);
+  }
+
+  noteBegun({ resolver, names, placedAt }: Order): void {
+    for (const state of names.map((name) => this.stateOf({ resolver, name })))
+      if (state?.placedAt !== undefined && state.placedAt <= placedAt) state.isBegun = true;
+  }
+
+  /** noteNewProcess lets the tries be made again that ended with a proxy's process. */
+  noteNewProcess(proxy: string): void {
+    for (const state of Object.values(this.states)) if (state.proxy === proxy) delete state.isBegun;
   }
 
   /** noteFailure ends the tries that a log line tells of, and returns their names. A line may be read twice. */

@@ -143,7 +143,7 @@ export class Bench {
 
   heldBy(uid) {
     return Object.values(this.storage(uid))
-      .flatMap(({ Certificates }) => Certificates.map(({ domain }) => domain.main))
+      .flatMap(({ Certificates }) => Certificates?.map(({ domain }) => domain.main) ?? [])
       .sort();
   }
 

@@ -220,6 +220,16 @@ describe("a failing name", () => {
     expect(bench.view(BLOG)).toMatchObject({ source: "acme", problem: undefined });
   });
 
+  test("is in the file for one reload, since each certificate that arrives is another", () => {
+    using bench = failing();
+    bench.certificates.noteLoaded(bench.certificates.config());
+    expect(bench.orders).toEqual([]);
+    bench.nextProcess();
+    expect(bench.orders).toEqual([]);
+    bench.startProxy("a1");
+    expect(bench.ordered).toEqual([BLOG, SHOP]);
+  });
+
   test("is taken out of the file by itself", async () => {
     using bench = failing();
     let changes = 0;
