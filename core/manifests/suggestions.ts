@@ -11,14 +11,16 @@ function homesIn(kind: string): Map<string, Steps[]> {
   const known = homesByKind.get(kind);
   if (known) return known;
   const homes = new Map<string, Steps[]>();
-  const visit = (type: string, steps: Steps): void => {
+  const visit = (type: string, steps: Steps, outerTypes: string[]): void => {
+    // A type may contain itself, as an HTTPRoute's filter does by way of its mirror.
+    if (outerTypes.includes(type)) return;
     for (const [name, inner] of Object.entries(STRUCTS.get(type)?.fields ?? {})) {
       homes.set(name, [...(homes.get(name) ?? []), steps]);
       if (name !== "ephemeralContainers")
-        visit(itemType(inner), [...steps, inner.startsWith("[]") ? `${name}[]` : name]);
+        visit(itemType(inner), [...steps, inner.startsWith("[]") ? `${name}[]` : name], [...outerTypes, type]);
     }
   };
-  visit(kind, []);
+  visit(kind, [], []);
   homesByKind.set(kind, homes);
   return homes;
 }
