@@ -25,6 +25,7 @@ import { canInstall, ENGINE_PACKAGES, ensurePackages, type PackageName } from ".
 import { RELEASED_VERSIONS, releasedBinary, UPGRADE_TESTS } from "./lab/past-releases";
 import { PrivateEngine } from "./lab/private-engine";
 import { summarise } from "./lab/test-report";
+import { installTraefik } from "./lab/traefik";
 import { findUserEngine, sweep, withInstallAdvice } from "./lab/user-engine";
 import { withoutUserSettings } from "./lab/user-settings";
 import { fillNpmCache, INSTALL_TEST } from "./npm-cache";
@@ -48,6 +49,7 @@ async function main(): Promise<number> {
     if (canInstall()) await downloadDebianImage(NGINX);
     if (canInstall() && selectsAny(args, POSTGRES_TESTS)) await downloadDebianImage(SERVERS);
     if (canInstall() && selectsAny(args, ACME_TESTS)) await downloadDebianImage(ACME_SERVERS);
+    await installTraefik().catch((error) => complain("warning", messageOf(error)));
     if (chosenEngineKind() !== "system") await installNewerEngine();
     if (selectsClusterTests(args)) await installClusterPrograms();
     // The other tests can do without these. That one fails, and says what it lacks.

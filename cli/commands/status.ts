@@ -29,6 +29,10 @@ const statusFlags = {
   watch: { type: "boolean", alias: "w", description: "Keep showing changes" },
   events: { type: "boolean", description: "Show events instead of pods" },
   services: { type: "boolean", description: "Show Services: addresses, open ports, pods, and why one has none" },
+  routes: {
+    type: "boolean",
+    description: "Show URLs: their ready backends and certificates, or why one has no answer",
+  },
   workloads: { type: "boolean", description: "Show Deployments, Jobs, CronJobs and the like: rollouts and runs" },
   apps: { type: "boolean", description: "Show apps: source, revision, health and addresses; with a name, its history" },
   configmaps: { type: "boolean", description: "Show ConfigMaps: their keys, and who uses them" },
@@ -49,6 +53,7 @@ export default defineSubcommand({
     ["Describe a workload: its rollout or runs, its last failure and its pods", "podwright status deployment/web"],
     ["List the apps of every namespace", "podwright status --apps"],
     ["Describe an app: its objects, addresses, problems and revisions", "podwright status --apps shop"],
+    ["List the front door's URLs", "podwright status --routes"],
     ["See a Secret's keys, and who uses it", "podwright status secret/db"],
     ["Follow the pods of every namespace", "podwright status -A --watch"],
     ["Get Pod objects by label", "podwright status -l app=web -o json"],
@@ -89,9 +94,10 @@ function queryOf(flags: StatusFlags, words: string[], typed: string[]): Selectio
     throw refuse(`-o name does not go with --${topic}.`);
   if (flags.watch && topic === "claims")
     throw refuse("--claims walks all of their files, so it does not go with --watch.");
-  // An app may span namespaces, so only a typed -n narrows the list.
-  const everywhere = flags["all-namespaces"] || (topic === "apps" && !typed.includes("namespace"));
-  if (topic !== "apps") refuseMixedSelection(names, flags);
+  // An app may span namespaces, and all of them share the front door, so only a typed -n narrows those lists.
+  const isNodeWide = topic === "apps" || topic === "routes";
+  const everywhere = flags["all-namespaces"] || (isNodeWide && !typed.includes("namespace"));
+  if (!isNodeWide) refuseMixedSelection(names, flags);
   return {
     topic,
     names,

@@ -7,6 +7,7 @@ import { durationFlag, integerFlag } from "../args/command";
 import { type Flags, type FlagValues, textArg } from "../args/flag";
 import { cniFlags, cniOptions } from "./cni";
 import { type CommonFlags, namespaceOf } from "./common";
+import { frontDoorFlags, frontDoorOptions } from "./front-door";
 import { proxyFlags, proxyOptions } from "./proxy";
 import { nodeLabels, registrationFlags } from "./registration";
 import { addressFlag, commaList } from "./values";
@@ -38,6 +39,7 @@ export const nodeFlags = {
   "cluster-domain": textArg("DOMAIN", "The domain of Services' names", { default: "cluster.local" }),
   ...cniFlags,
   ...proxyFlags,
+  ...frontDoorFlags,
   "max-pods": textArg("N", "How many pods may run at once", { default: "110" }),
   "low-diskspace-threshold-mb": textArg("N", "With less disk free, new pods are refused", { default: "256" }),
   "system-reserved": textArg("AMOUNTS", "Kept for the system: cpu=500m,memory=1Gi,ephemeral-storage=5Gi"),
@@ -67,6 +69,7 @@ export function nodeSettings(flags: NodeFlags): NodeSettings {
     },
     cni: cniOptions(flags),
     proxy: proxyOptions(flags),
+    frontDoor: frontDoorOptions(flags),
     policy: policyOf(flags),
     logRotation: {
       maxBytes: logSize(flags["container-log-max-size"]),

@@ -1,6 +1,7 @@
 import type { Release } from "../../core/model/app";
 import type { AppEntry, ObjectEntry } from "../../core/model/inventory";
 import { fullName, isReady } from "../../core/model/pod";
+import type { RouteView } from "../../core/model/route";
 import type { PodView, ServiceView, WorkloadView } from "../../core/model/view";
 import type { Style } from "../output";
 import { isUnderWay } from "./resource-tables";
@@ -34,6 +35,7 @@ export interface Member {
   pods: PodView[];
   workload?: WorkloadView;
   service?: ServiceView;
+  routes: RouteView[];
 }
 
 export function healthOf([worst]: AppProblem[]): AppHealth {
@@ -56,12 +58,24 @@ export function appProblems(app: AppEntry, members: Member[], agentRunning: bool
       return releaseProblem(app, release, ofRelease) ?? [];
     }),
     ...own.flatMap((member) => memberProblem(member, agentRunning) ?? []),
+    ...own.flatMap(routeProblems),
     ...own.flatMap(({ object, service }) =>
       (service?.problems ?? []).map(
         (problem): AppProblem => ({ health: "Healthy", message: `${objectLabel(object)}: ${problem}` }),
       ),
     ),
   ].sort((a, b) => order.indexOf(a.health) - order.indexOf(b.health));
+}
+
+function routeProblems({ object, routes }: Member): AppProblem[] {
+  return routes.flatMap(({ url, state, problems, certificate }) =>
+    [...(state === "NoReadyPods" ? [] : problems), ...(certificate?.problem ? [certificate.problem] : [])].map(
+      (problem): AppProblem => ({
+        health: state === "Failed" ? "Degraded" : "Healthy",
+        message: `${objectLabel(object)}: ${url}: ${problem}`,
+      }),
+    ),
+  );
 }
 
 function deletedMessage({ name, keptClaims }: AppEntry): string {

@@ -22,6 +22,8 @@ export interface AppView {
   health: AppHealth;
   /** The worst comes first. */
   problems: AppProblem[];
+  /** The front door serves these. */
+  urls: string[];
   addresses: AppAddress[];
   pinnedImages: Image[];
   keptClaims: ObjectName[];
@@ -64,8 +66,10 @@ function membersOf(objects: ObjectEntry[], snapshot: Snapshot): Member[] {
   const pods = new Map<string, PodView>(everyPod.map((view) => [view.pod.metadata.uid, view]));
   const workloads = new Map<string, WorkloadView>(snapshot.workloads.map((one) => [one.kind + fullName(one), one]));
   const services = new Map<string, ServiceView>(snapshot.services.map((one) => [fullName(one), one]));
+  const routes = Map.groupBy(snapshot.routes ?? [], ({ owner }) => owner.kind + fullName(owner));
   return objects.map((object) => ({
     object,
+    routes: routes.get(object.kind + fullName(object)) ?? [],
     pods: object.podUids.flatMap((uid) => pods.get(uid) ?? []),
     workload: workloads.get(object.kind + fullName(object)),
     service: object.kind === "Service" ? services.get(fullName(object)) : undefined,
@@ -77,6 +81,7 @@ function appView(app: AppEntry, members: Member[], agentRunning: boolean): AppVi
   const objects = members.map(({ object }) => object);
   const problems = appProblems(app, members, agentRunning);
   const addresses = members.flatMap(addressesOf);
+  const served = members.flatMap(({ routes }) => routes).filter(({ state }) => state !== "NotServed");
   return {
     name,
     namespaces: [...new Set([...objects, ...keptClaims].flatMap(({ namespace }) => namespace || []))].sort(),
@@ -85,6 +90,7 @@ function appView(app: AppEntry, members: Member[], agentRunning: boolean): AppVi
     revision: revisions.at(-1)?.number,
     health: healthOf(problems),
     problems,
+    urls: [...new Set(served.map(({ url }) => url))],
     addresses: ["open", "cluster", "name"].flatMap((reach) => addresses.filter((one) => one.reach === reach)),
     pinnedImages: imageList(objects.map(({ pinnedImages = {} }) => pinnedImages)),
     keptClaims,

@@ -28,8 +28,9 @@ export async function appsContent(query: Query, { node, snapshot, now, ...look }
 
 function appTable(apps: AppView[], wide: boolean, now: number): Table {
   const rows = apps.map((app) => {
-    const { name, health, revision, addresses, sources, namespaces, objects } = app;
-    const nearest = addresses.filter(({ reach }) => wide || reach === addresses[0]?.reach).map(addressText);
+    const { name, health, revision, urls, addresses, sources, namespaces, objects } = app;
+    const reach = urls.length > 0 ? undefined : addresses[0]?.reach;
+    const nearest = [...urls, ...addresses.filter((one) => wide || one.reach === reach).map(addressText)];
     const joined = (texts: string[], separator: string): string => {
       const shown = wide ? texts : texts.slice(0, MOST_IN_A_CELL);
       return shown.join(separator) + (shown.length < texts.length ? ` +${texts.length - shown.length} more` : "");

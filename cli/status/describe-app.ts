@@ -24,6 +24,7 @@ export function describeApp(app: AppView, now: number, paint: Paint, width?: num
         [namespaces.length > 1 ? "Namespaces" : "Namespace", namespaces.join(", ")],
         ["Health", healthCell(health)],
         ...listField("Source", sources.map(sourceText)),
+        ...listField("URLs", app.urls),
         ["Project", project],
         ["Revision", last && `${last.number}, ${timeAndAge(last.at, now)}`],
         ["Images", pinnedImages.length > 0 ? pinnedMessage(pinnedImages) : undefined],

@@ -96,7 +96,7 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
       table,
       data,
       items,
-      notices: [...notices, ...warnings, ...stale],
+      notices: [...notices, ...warnings, ...failedRoutesNotice(query, snapshot), ...stale],
     };
   },
 
@@ -130,6 +130,7 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
     return { ...content, notices: [...(content.notices ?? []), ...serviceNotices(services)] };
   },
 
+  routes: async (query, context) => (await import("./routes-page")).routesContent(query, context),
   apps: async (query, context) => (await import("./apps-page")).appsContent(query, context),
   configmaps: async (query, context) => (await import("./configs-page")).configsContent(query, context),
   secrets: (query, context) => CONTENTS.configmaps(query, context),
@@ -204,6 +205,14 @@ function siblingNotice({ names: [typed = ""] }: Query, { pod: { metadata } }: Po
       return `${pod.metadata.name} (${ready}/${total} ${status})`;
     });
   return others.length === 0 ? [] : [{ label: "note", text: `${workload} also has ${others.join(", ")}.` }];
+}
+
+function failedRoutesNotice(query: Query, { routes = [] }: Snapshot): Notice[] {
+  const failed = routes.filter(({ owner, state }) => state === "Failed" && inScope(query, owner.namespace));
+  if (failed.length === 0 || query.names.length > 0 || query.selector) return [];
+  return [
+    { label: "warning", text: `${plural(failed.length, "route")} cannot be served. See: podwright status --routes` },
+  ];
 }
 
 function warningNotices({ pod, warnings = [] }: PodView): Notice[] {

@@ -1,10 +1,12 @@
 import { Failure } from "../../core/lib/errors";
 import { kindNamed } from "../../core/manifests/kinds";
+import { ROUTE_KINDS } from "../../core/model/route";
 
 /** Each of these is a flag of `status`, and shows something other than pods. */
 export const TOPIC_FLAGS = [
   "events",
   "services",
+  "routes",
   "workloads",
   "apps",
   "configmaps",
@@ -19,6 +21,7 @@ const TOPICS_OF_KINDS: Record<string, Topic> = {
   ConfigMap: "configmaps",
   Secret: "secrets",
   PersistentVolumeClaim: "claims",
+  ...Object.fromEntries(ROUTE_KINDS.map((kind) => [kind, "routes"])),
 };
 
 /** Returns the topic that a word such as `secret/db` or `app/shop` asks for. Words that may mean a pod ask for none. */

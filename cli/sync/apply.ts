@@ -18,6 +18,7 @@ import type { GoalState } from "./goal";
 import { keptDataNotes } from "./kept-data";
 import { ProgressPrinter } from "./progress";
 import { printPodList } from "./report";
+import { reportRoutes } from "./routes";
 import { type SyncSession, warnOfUnused, withSession } from "./session";
 import { waitForChanges } from "./wait";
 
@@ -48,6 +49,7 @@ export async function applyAndWait(first: SyncRequest, options: ApplyOptions): P
   /** This is the first answer to `request`. If the agent goes, the request is sent again, but that answer still counts. */
   let answer: SyncResult | undefined;
   let lastSteps: string | undefined;
+  const named: SyncChange[] = [];
   let doomedClaims: SyncChange[] = [];
 
   async function takeStep(session: SyncSession): Promise<{ steps: SyncResult["steps"]; succeeded: boolean }> {
@@ -74,6 +76,7 @@ export async function applyAndWait(first: SyncRequest, options: ApplyOptions): P
         return { steps, succeeded: true };
     }
     finished.push(...results);
+    named.push(...changes);
     const succeeded = await conclude(flags, session, results, limit);
     const isCutShort = steps !== undefined && limit.signal.aborted && succeeded;
     if (isCutShort) complain("error", `the release had not finished ${limit.cutShort()}`);
@@ -88,6 +91,7 @@ export async function applyAndWait(first: SyncRequest, options: ApplyOptions): P
       [request, answer, lastSteps] = [{ ...request, afterSteps: steps }, undefined, JSON.stringify(steps)];
       ({ steps, succeeded } = await takeStep(session));
     }
+    if (!isDeletion && !(await reportRoutes(flags, session.node, named))) succeeded = false;
     const namespaces = new Set(
       [...(answer?.changes ?? []), ...finished.map(({ change }) => change)].map(({ namespace }) => namespace),
     );

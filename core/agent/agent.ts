@@ -1,6 +1,7 @@
 import { nodeControl } from "../control/control";
 import { deleteAll } from "../control/delete-all";
 import { deleteScaledClaims } from "../control/scaled-claim-deletion";
+import { NodeRoutes } from "../ingress/node-routes";
 import { SECOND, sleep } from "../lib/clock";
 import { Notifier } from "../lib/notifier";
 import type { NodeControl } from "../model/sync";
@@ -69,7 +70,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   deleteScaledClaims({ ...options, ...objects, claimData: options.setup.claims }, stopping.signal);
   const { sources, followedApps, start: startFollowing } = createFollowing(options, objects);
   const services = new NodeServices({ ...options, ...objects });
-  const parts = { ...shared, ...objects, scope, metrics, monitor, cluster, sources, services };
+  const routes = new NodeRoutes({ ...options, ...objects, services });
+  const parts = { ...shared, ...objects, scope, metrics, monitor, cluster, sources, services, routes };
   const { pods, probes, probeResults, disks, capacity } = createPods(options, parts);
   const state = liveState(options, { ...parts, pods, probeResults });
   const control = nodeControl({
@@ -86,6 +88,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
 
   if (agentRunning) startFollowing(stopping.signal);
   await services.start();
+  routes.start({ ...options, records });
   if (agentRunning) startBackground(options, { ...parts, pods, disks });
   pods.start(orphans);
   monitor.pleg.start(listed, loops);
@@ -104,7 +107,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     },
     async stop() {
       stopping.abort();
-      for (const part of [sources, objects.workloads, services, monitor.pleg, pods, probes]) part.stop();
+      for (const part of [sources, objects.workloads, services, routes, monitor.pleg, pods, probes]) part.stop();
       const patience = new AbortController();
       await Promise.race([Promise.all([pods.idle(), services.settled()]), sleep(clock, SHUTDOWN_MS, patience.signal)]);
       patience.abort();

@@ -1,5 +1,6 @@
 import { appFacts } from "../control/app-facts";
 import type { NodeObjects } from "../control/node-objects";
+import type { NodeRoutes } from "../ingress/node-routes";
 import { Notifier } from "../lib/notifier";
 import { namedPod } from "../lifecycle/pod-view";
 import type { ClusterLink } from "../model/cluster";
@@ -16,6 +17,7 @@ import type { AgentOptions, AgentParts } from "./options";
 interface LiveParts extends NodeObjects, Pick<AgentParts, "events"> {
   sources: Sources;
   services: NodeServices;
+  routes: NodeRoutes;
   pods: PodManager;
   probeResults: ProbeResults;
   monitor: NodeMonitor;
@@ -33,7 +35,7 @@ export function liveState(options: AgentOptions, parts: LiveParts): NodeState {
   };
   const changes = new Notifier();
   const causes = [parts.events, records.changes, sources.changes, services.changes, workloads.activity, pods.activity];
-  for (const cause of [...causes, monitor.changes]) cause.listen(() => changes.notify());
+  for (const cause of [...causes, parts.routes.changes, monitor.changes]) cause.listen(() => changes.notify());
 
   async function snapshot(): Promise<Snapshot> {
     const { error: engineError, code: engineErrorCode } = monitor.pleg.outage ?? {};

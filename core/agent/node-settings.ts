@@ -1,11 +1,12 @@
 import type { Clock } from "../lib/clock";
 import { ownLabels } from "../model/node";
+import { DEFAULT_FRONT_DOOR_SETTINGS, type FrontDoorSettings, type FrontDoorSetup } from "../model/route";
 import { DEFAULT_PROXY_SETTINGS, type ProxySettings } from "../model/service";
 import type { Store } from "../model/store";
 import type { ServiceProxy } from "../services/node-services";
 import { whyNamesOnly } from "../services/support";
 
-// An agent's flags set the node's labels and proxy, and they are stored. A command with no agent keeps what its own
+// An agent's flags set the node's labels, proxy and front door, and they are stored. A command with no agent keeps what its own
 // flags do not name.
 
 interface SettingOptions<Flags> {
@@ -50,4 +51,36 @@ export function nodeProxy({
     openDataplane: async () => new (await linux()).LinuxDataplane(owner, clock, needsEngine),
     removeRules: async () => (await linux()).removeServiceRules(owner, clock),
   };
+}
+
+interface FrontDoorOptions extends SettingOptions<Partial<FrontDoorSettings>> {
+  proxy: Pick<ServiceProxy, "whyNamesOnly">;
+  sharesFiles: boolean;
+}
+
+/** Returns the front door's flags, and with no agent also the stored ones. Defaults are never stored, so they can change. */
+export function frontDoorChoices({ agentRunning, flags, store }: SettingOptions<Partial<FrontDoorSettings>>) {
+  return { ...(agentRunning ? {} : store.setting("frontDoor")), ...flags };
+}
+
+/** An earlier release stored its identity, and nothing of routes. Call this before a new node has stored its identity. */
+export function mayServeRoutes({
+  flags,
+  store,
+}: Omit<SettingOptions<Partial<FrontDoorSettings>>, "agentRunning">): boolean {
+  return flags?.mode === "on" || (store.setting("mayServeRoutes") ?? store.setting("identity") === undefined);
+}
+
+export function nodeFrontDoor(options: FrontDoorOptions): FrontDoorSetup {
+  const { store, proxy, sharesFiles } = options;
+  const settings = { ...DEFAULT_FRONT_DOOR_SETTINGS, ...frontDoorChoices(options) };
+  function whyOff(): string | undefined {
+    if (settings.mode === "off") return "the front door is off. Turn it on with --ingress on";
+    if (store.setting("nameSuffix")) return "the node has joined a cluster. Give the route to the cluster instead";
+    if (!sharesFiles) return "the engine cannot read podwright's files. Run podwright on the engine's machine";
+    if (mayServeRoutes(options)) return undefined;
+    const ports = `ports ${settings.httpPort} and ${settings.httpsPort}`;
+    return `this node is from a version that skipped routes. To open ${ports} for them, start it once with --ingress on`;
+  }
+  return { settings, whyOff, hasServiceAddresses: () => proxy.whyNamesOnly() === undefined };
 }

@@ -5,6 +5,7 @@ import type { ClusterLink, NodeStatusReport } from "../model/cluster";
 import type { EventNote } from "../model/event";
 import type { Gauges } from "../model/eviction";
 import type { Pod } from "../model/pod";
+import type { FrontDoorSetup } from "../model/route";
 import type { Store } from "../model/store";
 import type { SystemContainer } from "../model/system-container";
 import type { WorkerDeps } from "../pods/worker-context";
@@ -33,6 +34,8 @@ export interface AgentOptions extends Pick<WorkerDeps, Given> {
   systemContainers?(): SystemContainer[];
   /** Without a proxy, Services are only names. */
   proxy?: ServiceProxy;
+  /** Without it, routes are only stored. */
+  frontDoor?: FrontDoorSetup;
   /** The node runs these for itself, while its objects need them. */
   systemParts?: Catalog["systemParts"];
   imageCollector?: ImageCollector;

@@ -8,6 +8,7 @@ import { systemClock as clock } from "../lib/clock";
 import { flagError } from "../lib/errors";
 import { Loops } from "../lib/loops";
 import type { CniFolders } from "../model/node";
+import type { FrontDoorSettings } from "../model/route";
 import { type Runtime, unseenFilesNote } from "../model/runtime";
 import { DEFAULT_PROXY_SETTINGS, type ProxySettings } from "../model/service";
 import type { HealthPortOptions } from "../server/health-port";
@@ -22,9 +23,10 @@ import { claimNode } from "./claim-node";
 import { nodeImages } from "./images";
 import type { ClusterOptions } from "./join-cluster";
 import { kubeletConfigOf } from "./kubelet-config";
-import { labelsOf, nodeProxy } from "./node-settings";
+import { frontDoorChoices, labelsOf, mayServeRoutes, nodeFrontDoor, nodeProxy } from "./node-settings";
 import type { AgentOptions } from "./options";
 import { dockerContextOf, openRuntime } from "./runtime";
+import { systemPartsOf } from "./system-parts";
 
 export interface NodeOptions
   extends Pick<AgentOptions, "agentRunning" | "stateDir" | "policy" | "followed" | "logger" | "labels"> {
@@ -39,6 +41,7 @@ export interface NodeOptions
   cni?: CniFolders;
   /** What the flags name. */
   proxy: Partial<ProxySettings>;
+  frontDoor: Partial<FrontDoorSettings>;
   cluster?: ClusterOptions;
   serving?: ServingOptions;
   healthPort?: HealthPortOptions;
@@ -59,6 +62,8 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const membership = cluster && (await (await import("./join-cluster")).prepareMembership(cluster, stateDir, clock));
   const store = openDurableStore(stateDir, { clock, logger });
   cleanUp.defer(() => store.close());
+  const frontDoorFlags = { agentRunning, flags: options.frontDoor, store };
+  store.putSetting("mayServeRoutes", mayServeRoutes(frontDoorFlags));
   const stored = readIdentity(store, stateDir, options.nodeName);
   const context = dockerContextOf(store);
   const runtimeOf = (owner: string): Runtime =>
@@ -88,6 +93,8 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const proxy = nodeProxy({ agentRunning, owner, flags: options.proxy, localEngine: info.local, store, clock });
   if (!Bun.deepEquals(proxy.settings, store.setting("proxy") ?? DEFAULT_PROXY_SETTINGS))
     store.putSetting("proxy", proxy.settings);
+  const frontDoor = nodeFrontDoor({ ...frontDoorFlags, proxy, sharesFiles: info.sharesFiles });
+  store.putSetting("frontDoor", frontDoorChoices(frontDoorFlags));
   if (agentRunning) store.putSetting("policy", policy);
   if (agentRunning) store.putSetting("labels", labels);
   const where = `${engine.name} ${engine.version} at ${info.endpoint}, with its state in ${stateDir}`;
@@ -126,6 +133,8 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     images,
     imageCollector,
     proxy,
+    frontDoor,
+    systemParts: systemPartsOf({ frontDoor }),
     systemContainers: () => systemContainers.measure(info),
     readGauges: () => readGauges(stateDir, info),
     networkProblem: runtime.networkProblem,

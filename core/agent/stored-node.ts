@@ -2,6 +2,7 @@ import { allocatableOf } from "../admission/admit";
 import type { PlanningNode } from "../control/preview";
 import { nodeFacts } from "../host/node-facts";
 import { readGauges } from "../host/pressure";
+import { NodeRoutes } from "../ingress/node-routes";
 import { systemClock as clock } from "../lib/clock";
 import { silentLogger as logger } from "../lib/logger";
 import type { PodRecord } from "../model/record";
@@ -13,13 +14,14 @@ import { readIdentity } from "../store/identity";
 import { PodRecords } from "../store/pod-records";
 import { claimNamesIn } from "../volumes/claims";
 import { StatePaths } from "../volumes/state-paths";
-import { labelsOf, nodeProxy } from "./node-settings";
+import { labelsOf, nodeFrontDoor, nodeProxy } from "./node-settings";
 import { loadObjects } from "./objects";
 import { engineSeemsLocal } from "./runtime";
 import type { NodeOptions } from "./start-node";
+import { systemPartsOf } from "./system-parts";
 
 export type StoredNodeOptions = Pick<NodeOptions, "stateDir" | "nodeName" | "dockerHost" | "policy"> &
-  Partial<Pick<NodeOptions, "labels" | "proxy">>;
+  Partial<Pick<NodeOptions, "labels" | "proxy" | "frontDoor">>;
 
 /**
  * readStoredNode loads the same parts as an agent does, for `status` and dry runs with no agent. Its scope is empty, so
@@ -32,7 +34,16 @@ export function readStoredNode(store: Store, options: StoredNodeOptions, current
   const architecture =
     store.setting("labels")?.["kubernetes.io/arch"] ?? (process.arch === "x64" ? "amd64" : process.arch);
   const labels = labelsOf({ agentRunning: false, nodeName, architecture, flags: options.labels, store });
+  const proxy = nodeProxy({ agentRunning: false, owner, flags, localEngine, store, clock, needsEngine: false });
+  const frontDoor = nodeFrontDoor({
+    agentRunning: false,
+    flags: options.frontDoor,
+    store,
+    proxy,
+    sharesFiles: localEngine,
+  });
   const objects = loadObjects({
+    systemParts: systemPartsOf({ frontDoor }),
     stateDir,
     store,
     clock,
@@ -44,7 +55,7 @@ export function readStoredNode(store: Store, options: StoredNodeOptions, current
     orphans: [],
     seen: () => true,
   });
-  const proxy = nodeProxy({ agentRunning: false, owner, flags, localEngine, store, clock, needsEngine: false });
+  const services = new NodeServices({ ...objects, proxy, store, clock, logger });
   // Only the engine knows the size of another machine.
   const size = localEngine ? {} : { cpuMillis: Number.POSITIVE_INFINITY, memoryBytes: Number.POSITIVE_INFINITY };
   return {
@@ -53,7 +64,8 @@ export function readStoredNode(store: Store, options: StoredNodeOptions, current
     clock,
     localEngine,
     claimData: { list: (namespace) => claimNamesIn(new StatePaths(stateDir), namespace) },
-    services: new NodeServices({ ...objects, proxy, store, clock, logger }),
+    services,
+    routes: new NodeRoutes({ ...objects, frontDoor, services, store }),
     capacity: () => ({
       ...new NodePressure(() => readGauges(stateDir, undefined), policy, clock).shortages(),
       allocatable: allocatableOf({ ...nodeFacts(nodeName, stateDir), ...size }, policy),

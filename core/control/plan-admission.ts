@@ -2,7 +2,7 @@ import { admissible, checkFit, hostPortsOf, type NodeCapacity, portsClash } from
 import type { ClaimLookup } from "../admission/one-writer";
 import { checkServicePorts } from "../admission/service-ports";
 import type { SyncPlan } from "../apps/plan";
-import { type Listener, readListeners } from "../host/sockets";
+import { describeHolder, type Listener, readListeners } from "../host/sockets";
 import { plural } from "../lib/text";
 import { podOrTemplateOf } from "../manifests/workload-pods";
 import type { ResourceList } from "../model/node";
@@ -63,10 +63,10 @@ export function admissionWarnings(plan: SyncPlan, changes: SyncChange[], node: P
   /** Adds the pods to `admitted` until one is refused. */
   function admit(pods: Pod[], admitted: Pod[]): { count: number; why?: string } {
     for (const [count, pod] of pods.entries()) {
-      const taken = hostPortsOf(pod).find((port) => listeners.some((listener) => portsClash(port, listener)));
+      const taken = listeners.find((listener) => hostPortsOf(pod).some((port) => portsClash(port, listener)));
       const why =
         (checkFit(pod, { ...capacity, admitted }) ?? checkServicePorts(pod, services))?.message ??
-        (taken && `the host port ${portText(taken)} is taken by a process on this machine`);
+        (taken && `the host port ${portText(taken)} is taken by ${describeHolder(taken)}`);
       if (why) return { count, why };
       admitted.push(pod);
     }

@@ -2,6 +2,7 @@ import type { SyncPlan } from "../apps/plan";
 import { type EngineImages, targetRevision } from "../apps/rollback";
 import { planSync } from "../apps/sync-plan";
 import type { Listener } from "../host/sockets";
+import type { NodeRoutes } from "../ingress/node-routes";
 import type { Clock } from "../lib/clock";
 import type { App } from "../model/app";
 import { type Declaration, formatDiagnostic } from "../model/manifest";
@@ -33,6 +34,7 @@ export interface PlanningNode extends NodeObjects {
   localEngine: boolean;
   claimData: Pick<ClaimData, "list">;
   services: Pick<NodeServices, "state" | "prepareReview">;
+  routes: Pick<NodeRoutes, "review" | "views">;
   capacity(): PlannedNode["capacity"];
   orphans(): { pod: Pod }[];
 }
@@ -80,6 +82,9 @@ export function previewSync(
   const origins = new Set(request.mode === "delete" ? [] : files.map(({ origin }) => origin));
   const ofClaims = claimsAfter.warnings().filter(({ origin }) => origins.has(origin));
   const warnings = [...(plan.warnings ?? []), ...ofClaims.map(formatDiagnostic), ...serviceWarnings(node, plan)];
+  const ofRoutes = node.routes.review(plan, request.dryRun);
+  notes.push(...ofRoutes.notes);
+  warnings.push(...ofRoutes.warnings);
   if (request.dryRun) {
     const planned = { ...node, capacity: node.capacity(), listeners, services: node.services.state };
     warnings.push(...admissionWarnings(plan, changes, { ...planned, records: node.records.all(), claims: plan.after }));

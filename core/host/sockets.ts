@@ -1,5 +1,7 @@
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { addressText } from "../lib/ipv4";
+import { printable } from "../lib/text";
 
 /** In /proc/net, a socket that takes new clients has this state. */
 const LISTENING = { TCP: "0A", UDP: "07" };
@@ -9,6 +11,7 @@ export interface Listener {
   port: number;
   /** The address is absent for a listener on all addresses. */
   address?: string;
+  inode: string;
 }
 
 /** Returns the ports on which this machine's processes take IPv4 clients. */
@@ -20,12 +23,34 @@ async function listenersOf(protocol: Listener["protocol"]): Promise<Listener[]> 
   const table = `/proc/self/net/${protocol.toLowerCase()}`;
   // A kernel without IPv6 has no second table.
   const texts = await Promise.all([table, `${table}6`].map((file) => readFile(file, "latin1").catch(() => "")));
-  const rows = texts.join("").matchAll(new RegExp(`: (\\w+):(\\w{4}) \\w+:\\w{4} ${LISTENING[protocol]} `, "g"));
-  return [...rows].flatMap(([, hex = "", port = ""]) => {
+  const rows = texts
+    .join("")
+    .matchAll(new RegExp(`: (\\w+):(\\w{4}) \\w+:\\w{4} ${LISTENING[protocol]}(?: +\\S+){5} +(\\d+)`, "g"));
+  return [...rows].flatMap(([, hex = "", port = "", inode = ""]) => {
     const address = ipv4Of(hex);
     if (!address) return [];
-    return [{ protocol, port: Number.parseInt(port, 16), address: address === "0.0.0.0" ? undefined : address }];
+    return [{ protocol, port: Number.parseInt(port, 16), address: address === "0.0.0.0" ? undefined : address, inode }];
   });
+}
+
+/** Names the process that listens. It looks at every open file of the machine, so call it only for a clash. */
+export function describeHolder({ inode }: Listener): string {
+  const attempt = <T>(read: () => T): T | undefined => {
+    try {
+      return read();
+    } catch {
+      // The process has ended, or is another user's.
+      return undefined;
+    }
+  };
+  for (const pid of readdirSync("/proc").filter((name) => /^\d+$/.test(name))) {
+    const descriptors = attempt(() => readdirSync(`/proc/${pid}/fd`)) ?? [];
+    if (!descriptors.some((fd) => attempt(() => readlinkSync(`/proc/${pid}/fd/${fd}`)) === `socket:[${inode}]`))
+      continue;
+    const program = attempt(() => readFileSync(`/proc/${pid}/comm`, "utf8").trim());
+    if (program) return `a process on this machine, ${printable(program)} (PID ${pid})`;
+  }
+  return "a process on this machine";
 }
 
 /** Returns the IPv4 address that a kernel address is or stands for, if any. `::` takes IPv4 clients too. */

@@ -1,9 +1,9 @@
 import type { ObjectRef } from "../model/manifest";
 import type { ObjectName } from "../model/pod";
-import type { Catalog } from "../sources/catalog";
+import type { DeclaredObjects } from "../sources/catalog";
 
 /** RouteObjects is what the front door is planned from. */
-export type RouteObjects = Pick<Catalog, "entries" | "all" | "secret" | "configMap">;
+export type RouteObjects = DeclaredObjects;
 
 /** These are the proxy's entry points, and the ports in its pod. Only the first two are open to other hosts. */
 export const ENTRY_POINTS = { web: 8000, websecure: 8443, internal: 8080 } as const;

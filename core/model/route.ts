@@ -23,6 +23,18 @@ export const DEFAULT_FRONT_DOOR_SETTINGS: FrontDoorSettings = {
   acmeServer: "https://acme-v02.api.letsencrypt.org/directory",
 };
 
+/** FrontDoorSetup is how a node would run its front door. It is not used while the node has no route. */
+export interface FrontDoorSetup {
+  settings: FrontDoorSettings;
+  /** Says why no route is served here, and what to do. */
+  whyOff(): string | undefined;
+  /** Where Services are only names, the proxy takes its ports as hostPorts. */
+  hasServiceAddresses(): boolean;
+}
+
+/** This names the front door's system part, and each of its objects. */
+export const FRONT_DOOR = "front-door";
+
 export const ROUTE_KINDS: readonly string[] = ["Ingress", "HTTPRoute", "GRPCRoute", "IngressRoute"];
 
 /** A CertificateView tells of the certificate that a host is served with. */
@@ -40,6 +52,8 @@ export interface RouteView {
   app?: string;
   /** The host is `*` in the URL of a route that takes every host. */
   url: string;
+  /** A `Failed` route answers 503 or not at all. One that is `NotServed` is kept off the front door on purpose. */
+  state: "Ready" | "NoReadyPods" | "Failed" | "NotServed";
   backends: { service: string; ready: number; notReady: number }[];
   /** It is absent for a route that has no HTTPS. */
   certificate?: CertificateView;

@@ -84,6 +84,9 @@ export function protocolOf({ protocol }: Pick<ServicePort, "protocol">): string 
   return protocol || "TCP";
 }
 
+/** A system Service has this, to say how its user can settle a clash of ports. */
+export const PORT_ADVICE_ANNOTATION = "podwright.io/port-advice";
+
 export const SOURCE_RANGES_ANNOTATION = "service.beta.kubernetes.io/load-balancer-source-ranges";
 
 /** Returns the items of an annotation that is a list with commas. */

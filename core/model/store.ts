@@ -5,6 +5,7 @@ import type { Binding, Declaration, Diagnostic, Source } from "./manifest";
 import type { CniFolders } from "./node";
 import type { Policy } from "./policy";
 import type { PodRecord } from "./record";
+import type { FrontDoorSettings } from "./route";
 import type { ProxySettings, ServicesState } from "./service";
 import type { WorkloadState } from "./workload";
 
@@ -71,6 +72,12 @@ export interface Settings {
   proxy: ProxySettings;
   services: ServicesState;
   certificates: CertificatesState;
+  /** As they were last chosen, for a `sync` with no agent. */
+  frontDoor: Partial<FrontDoorSettings>;
+  /** It is false on a node that an earlier release made, which skipped routes, until its user turns the front door on. */
+  mayServeRoutes: boolean;
+  /** The proxy has dropped these routers, for these reasons. */
+  droppedRouters: Record<string, string>;
   /** By the claim's full name. */
   volumeBindings: Record<string, Binding>;
   /** These claims' own folders are never deleted. Each value names a PersistentVolume whose path overlapped one. */

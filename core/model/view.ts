@@ -10,6 +10,7 @@ import type { NodeFacts, ResourceList } from "./node";
 import type { ObjectName, Pod, PodStatus, Probe } from "./pod";
 import type { Policy } from "./policy";
 import type { ProbeOutcome, ProbeState } from "./probe";
+import type { RouteView } from "./route";
 import type {
   ContainerUsage,
   ExecRequest,
@@ -110,6 +111,8 @@ export interface Snapshot {
   /** One for each name, sorted by namespace and name. */
   pods: PodView[];
   services: ServiceView[];
+  /** It is absent on a node with no route. */
+  routes?: RouteView[];
   /** Manifests and sources that failed to load or that clash, and warnings. */
   problems: Diagnostic[];
   workloads: WorkloadView[];

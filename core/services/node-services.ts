@@ -22,7 +22,7 @@ import type { Catalog } from "../sources/catalog";
 import type { PodRecords } from "../store/pod-records";
 import type { Dataplane } from "./dataplane";
 import type { Proxier } from "./proxier";
-import { notesOf, problemsOf, reviewOf, type ServicesReview, servicesNamedIn } from "./review";
+import { needsSystemParts, notesOf, problemsOf, reviewOf, type ServicesReview, servicesNamedIn } from "./review";
 
 /** ServiceProxy is how a node gives its Services addresses. It is not used while the node has no Service. */
 export interface ServiceProxy {
@@ -168,13 +168,13 @@ export class NodeServices {
   }
 
   async prepareReview(request: SyncRequest): Promise<ServicesReview> {
-    const named = servicesNamedIn(request);
-    if (named.length === 0) return () => [];
+    const namesServices = servicesNamedIn(request).length > 0;
+    if (!namesServices && !needsSystemParts(request, this.deps.catalog)) return () => [];
     const reason = this.#whyNamesOnly();
-    if (reason) return () => [namesOnlyNote(reason)];
+    if (reason) return () => (namesServices ? [namesOnlyNote(reason)] : []);
     await this.#load();
     await this.#proxier?.look();
-    return reviewOf(named, this.#state, (services, pods) => this.#proxier?.preview(services, pods) ?? this.#state);
+    return reviewOf(request, this.#state, (services, pods) => this.#proxier?.preview(services, pods) ?? this.#state);
   }
 
   #whyNamesOnly(): string | undefined {

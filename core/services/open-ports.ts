@@ -7,6 +7,7 @@ import type { Service } from "../model/manifest";
 import { fullName, type Pod } from "../model/pod";
 import {
   type OpenPort,
+  PORT_ADVICE_ANNOTATION,
   type ProxySettings,
   portKey,
   portText,
@@ -95,7 +96,7 @@ export function allocatePorts(input: AllocationInput): Map<string, PortAllocatio
     }
   }
   for (const claim of [...pods.flatMap(hostPortClaims), ...machine.otherNodesPorts]) claims.add(claim);
-  for (const { wanted, allocation, name, take } of drafts) {
+  for (const { service, wanted, allocation, name, take } of drafts) {
     for (const port of wanted.filter((port) => !allocation.open.includes(port))) {
       const holder = holderOf(port);
       // A LoadBalancer's port does not clash with the same Service's port on an external IP that is the node's own.
@@ -103,7 +104,7 @@ export function allocatePorts(input: AllocationInput): Map<string, PortAllocatio
         (own) => portText(own) === portText(port) && own.servicePort === port.servicePort,
       );
       if (!holder || (covered && holder === `Service ${name}`)) take(port);
-      else allocation.problems.push(describeClash(port, holder));
+      else allocation.problems.push(describeClash(service, port, holder));
     }
   }
   for (const { service, allocation, name, take, onNode } of drafts) {
@@ -127,9 +128,10 @@ export function allocatePorts(input: AllocationInput): Map<string, PortAllocatio
   return new Map(drafts.map(({ name, allocation }) => [name, { ...allocation, open: allocation.open.sort(inOrder) }]));
 }
 
-function describeClash(port: OpenPort, holder: string): string {
+function describeClash({ metadata }: Service, port: OpenPort, holder: string): string {
   const place = port.address ? ` of ${port.address}` : "";
-  return `port ${portText(port)}${place} is taken by ${holder}. Free it, or give the Service another`;
+  const advice = metadata.annotations?.[PORT_ADVICE_ANNOTATION] ?? "Free it, or give the Service another";
+  return `port ${portText(port)}${place} is taken by ${holder}. ${advice}`;
 }
 
 function portsWithNodePort({ spec }: Service): ServicePort[] {

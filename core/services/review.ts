@@ -1,5 +1,5 @@
 import { Failure } from "../lib/errors";
-import type { Service } from "../model/manifest";
+import { isSystem, type Service } from "../model/manifest";
 import { fullName, type Pod } from "../model/pod";
 import { namesOnlyNote, type ServicesState, wantsAddress } from "../model/service";
 import type { SyncRequest } from "../model/sync";
@@ -19,8 +19,14 @@ export function servicesNamedIn({ files, mode }: SyncRequest): Service[] {
   );
 }
 
+/** Tells whether a request names an object for which a system part may open ports. */
+export function needsSystemParts({ files, mode }: SyncRequest, { systemParts }: Catalog): boolean {
+  const objects = declarationsIn(mode === "delete" ? [] : files).flatMap(({ object }) => object ?? []);
+  return systemParts.some((part) => objects.some(part.serves));
+}
+
 export function reviewOf(
-  named: Service[],
+  request: SyncRequest,
   before: ServicesState,
   preview: (services: Service[], pods: Pod[]) => ServicesState,
 ): ServicesReview {
@@ -30,6 +36,8 @@ export function reviewOf(
       after.pods().map(({ pod }) => pod),
     );
     if (planned.namesOnly) return [namesOnlyNote(planned.namesOnly)];
+    const system = [...after.entries.values()].filter((entry) => isSystem(entry) && entry.object.kind === "Service");
+    const named = [...servicesNamedIn(request), ...system.map(({ object }) => object)];
     const names = named.map(({ metadata }) => fullName(metadata));
     const problems = new Set(problemsOf(planned, names));
     // A problem that a Service already had must not keep the rest of its manifest from being edited.

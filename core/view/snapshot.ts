@@ -1,3 +1,4 @@
+import type { NodeRoutes } from "../ingress/node-routes";
 import { lostFilesDiagnostic } from "../lifecycle/lost-files";
 import { manifestPods, type NamedPod, podsByName, podView } from "../lifecycle/pod-view";
 import type { Diagnostic } from "../model/manifest";
@@ -34,6 +35,7 @@ export interface NodeContents {
   workloads: Pick<WorkloadManager, "views">;
   records: Pick<PodRecords, "all">;
   services: Pick<NodeServices, "state">;
+  routes: Pick<NodeRoutes, "views">;
 }
 
 /** presentNode makes a snapshot, with an agent or without. `readErrors` are those of followed files and URLs. */
@@ -41,11 +43,13 @@ export function presentNode(
   { catalog, claims, workloads, services, ...node }: NodeContents,
   presenter: Presenter,
   { readErrors, orphans }: { readErrors: Diagnostic[]; orphans: DesiredPod[] },
-): Pick<Snapshot, "pods" | "services" | "workloads" | "problems"> {
+): Pick<Snapshot, "pods" | "services" | "routes" | "workloads" | "problems"> {
   const records = node.records.all();
   const pods = podsByName(records).map((named) => presentPod(named, presenter));
+  const routes = node.routes.views();
   return {
     pods,
+    ...(routes.length > 0 && { routes }),
     services: catalog.services().length > 0 ? serviceViews(catalog, services.state, manifestPods(records)) : [],
     workloads: workloads.views(),
     problems: [

@@ -1,7 +1,7 @@
 import { chmodSync, copyFileSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { Failure } from "../../core/lib/errors";
-import { run } from "../tool";
+import { attempt, run } from "../tool";
 import { engineRequest } from "./engine-api";
 import { makeScratchFolder, removeFolder } from "./folders";
 import { findProgram } from "./packages";
@@ -11,6 +11,19 @@ export const TEST_IMAGE = "localhost/busybox:1";
 
 /** Adds files beneath an image's root. */
 export type Furnish = (root: string) => Promise<void>;
+
+/** Puts a program into `/usr/local/bin`, with the libraries that it loads. conda-forge's load none, but name the loader. */
+export function withProgram(source: string): Furnish {
+  return async (root) => {
+    const loaders = (await run("ldd", "/bin/sh")).match(/\/\S*\/ld-linux\S+/g) ?? [];
+    const libraries = (await attempt("ldd", source)).stdout.match(/\/\S+(?= \(0x)/g) ?? [];
+    const inPlace = [...loaders, ...libraries].map((path) => [path, path] as const);
+    for (const [path, from] of new Map([[`/usr/local/bin/${basename(source)}`, source], ...inPlace])) {
+      mkdirSync(dirname(join(root, path)), { recursive: true });
+      copyFileSync(from, join(root, path));
+    }
+  };
+}
 
 /**
  * Makes an image from this machine's static busybox, unless the engine has one of that name. Disposing of the result

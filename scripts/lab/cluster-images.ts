@@ -1,8 +1,5 @@
-import { copyFileSync, mkdirSync } from "node:fs";
-import { dirname, join } from "node:path";
 import { Failure } from "../../core/lib/errors";
-import { run } from "../tool";
-import { importBusybox } from "./busybox";
+import { importBusybox, withProgram } from "./busybox";
 import { type DebianImage, importDebianImage } from "./debian-image";
 import { findProgram } from "./packages";
 
@@ -26,15 +23,7 @@ export function importClusterImage(host: string, program: string, tag: string): 
   const source = findProgram(program);
   if (!source) throw new Failure("failed", `${program} is not on the PATH`);
   const reference = `${IMAGE_REPOSITORY}/${program}:${tag}`;
-  const addProgram = async (root: string): Promise<void> => {
-    // conda-forge's builds need no library, but name the dynamic loader.
-    const loaders = (await run("ldd", "/bin/sh")).match(/\/\S*\/ld-linux\S+/g) ?? [];
-    const files = new Map([[`/usr/local/bin/${program}`, source], ...loaders.map((path) => [path, path] as const)]);
-    for (const [path, from] of files) {
-      mkdirSync(dirname(join(root, path)), { recursive: true });
-      copyFileSync(from, join(root, path));
-    }
-  };
+  const addProgram = withProgram(source);
   return program === "kube-proxy"
     ? importDebianImage(host, { ...IPTABLES, reference }, addProgram)
     : importBusybox(host, reference, addProgram);

@@ -18,6 +18,7 @@ const PACKAGES = {
   "qemu-system-x86": () => findProgram("qemu-system-x86_64"),
   mmdebstrap: () => findProgram("mmdebstrap"),
   e2fsprogs: () => findProgram("mke2fs"),
+  wrk: () => findProgram("wrk"),
   zsh: () => findProgram("zsh"),
   fish: () => findProgram("fish"),
   "docker-registry": () => findProgram("docker-registry"),

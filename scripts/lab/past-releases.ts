@@ -20,6 +20,7 @@ export const LATEST_RELEASE: ReleasedVersion = "0.2.0";
 export const UPGRADE_TESTS = [
   "test/e2e/upgrade.test.ts",
   "test/e2e/data.test.ts",
+  "test/e2e/front-door.test.ts",
   "test/e2e/reach.test.ts",
   "test/faults/state-folder.test.ts",
 ];

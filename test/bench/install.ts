@@ -3,10 +3,12 @@ import { dirname, join } from "node:path";
 import { complain, say } from "../../cli/output";
 import { Failure } from "../../core/lib/errors";
 import { installClusterPrograms } from "../../scripts/lab/cluster-programs";
+import { downloadDebianImage, NGINX } from "../../scripts/lab/debian-image";
 import { CACHE_FOLDER } from "../../scripts/lab/folders";
 import { installNewerEngine } from "../../scripts/lab/newer-engine";
 import { ENGINE_PACKAGES, ensurePackages, findProgram } from "../../scripts/lab/packages";
 import { LATEST_RELEASE, releasedBinary } from "../../scripts/lab/past-releases";
+import { installTraefik } from "../../scripts/lab/traefik";
 import { type ContenderName, isJoined } from "./options";
 
 const PODMAN_VERSION = "5.8";
@@ -21,6 +23,12 @@ export async function installPeers(contenders: ContenderName[]): Promise<void> {
   if (contenders.includes("released")) await releasedBinary(LATEST_RELEASE);
   if (contenders.some((name) => name === "kubelet" || isJoined(name))) await installClusterPrograms();
   if (contenders.includes("podman")) await installPodman();
+}
+
+export async function installForRoutes(): Promise<void> {
+  await ensurePackages(["wrk"], "The front door's benchmark");
+  await downloadDebianImage(NGINX);
+  await installTraefik();
 }
 
 export function podmanPrefix(): string {

@@ -15,7 +15,7 @@ import { runTool } from "../../scripts/tool";
 import { cgroupTrees } from "./cgroups";
 import { PODMAN_CGROUP } from "./contenders/podman";
 import { writeImages } from "./images";
-import { installPeers } from "./install";
+import { installForRoutes, installPeers } from "./install";
 import { writeFile } from "./lab";
 import { describeMachine } from "./machine";
 import { HELP, type Options, parseOptions } from "./options";
@@ -35,6 +35,7 @@ async function main(): Promise<number> {
   const contenders = participants(options);
   if (!(await canIsolate())) throw new Failure("failed", "the benchmark needs root on Linux, to make namespaces");
   await installPeers(contenders);
+  if (options.sections.includes("routes")) await installForRoutes();
   // Nothing inside can reach a proxy.
   for (const name of Object.keys(process.env)) if (/^\w+_proxy$/i.test(name)) delete process.env[name];
   // Where another podman has made it, it stays, with the empty cgroups that ours leaves there.

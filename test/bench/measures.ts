@@ -34,6 +34,10 @@ export const MEASURES = {
   requests: "… out of",
   nodeMemory: "Memory beside the pods, PSS MiB",
 
+  routeLive: "Apply to a new host's first answer, beside 200 routes, ms",
+  throughFrontDoor: "Through the front door, requests a second",
+  throughOwnTraefik: "Through a Traefik configured by hand, requests a second",
+
   startCpuPerPod: "CPU to start, ms a pod",
   restart: "Exit to replacement running, ms",
   sync: "One sync after an exit, ms",

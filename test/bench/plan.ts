@@ -10,11 +10,20 @@ import { measureDensity } from "./sections/density";
 import { measureIdle } from "./sections/idle";
 import { measureLatency } from "./sections/latency";
 import { measureRollout, ONE_NODE } from "./sections/rollout";
+import { measureRoutes } from "./sections/routes";
 import { fakeColumn, measureFakeNode, measureRealNode } from "./sections/scale";
 import { measureServices } from "./sections/services";
 import { measureSoak, QUARTERS } from "./sections/soak";
 import { measureStreams } from "./sections/streams";
-import { PEER_TARGETS, rolloutTargets, SERVICE_TARGETS, scaleTargets, soakTargets, type Target } from "./targets";
+import {
+  PEER_TARGETS,
+  rolloutTargets,
+  routeTargets,
+  SERVICE_TARGETS,
+  scaleTargets,
+  soakTargets,
+  type Target,
+} from "./targets";
 
 /** 250 for the usual 110. */
 const REAL_SCALE = 250 / 110;
@@ -29,7 +38,7 @@ export interface Progress {
 /** The contenders that the chosen sections will start. */
 export function participants(options: Options): ContenderName[] {
   if (options.sections.every((section) => section === "services")) return options.contenders.filter(isStandalone);
-  if (options.sections.every((section) => section === "services" || section === "rollout"))
+  if (options.sections.every((section) => ["services", "rollout", "routes"].includes(section)))
     return options.contenders.filter(canRollOut);
   const alone = options.sections.filter((section) => section === "scale" || section === "soak");
   const subjects = alone.length > 0 ? [subjectOf(options)] : [];
@@ -87,6 +96,14 @@ export async function runSections(equipment: Equipment, options: Options, { tabl
     for (const name of deployers) {
       step(`rollout: ${name}`);
       await measureRollout(equipment, name, options, results);
+    }
+  }
+
+  if (sections.includes("routes") && deployers.length > 0) {
+    const results = newTable("The front door", routeTargets(ONE_NODE));
+    for (const name of deployers) {
+      step(`routes: ${name}`);
+      await measureRoutes(equipment, name, options, results);
     }
   }
 

@@ -52,6 +52,19 @@ export function rolloutTargets(peer: string): Target[] {
   ]);
 }
 
+export function routeTargets(peer: string): Target[] {
+  return STANDALONE.flatMap((column): Target[] => [
+    atMost("routeLive", column, 1, peer),
+    {
+      measure: "throughFrontDoor",
+      column,
+      relation: "≥",
+      bound: 0.95,
+      against: { column, measure: "throughOwnTraefik" },
+    },
+  ]);
+}
+
 /** Ten times the pods may cost half as much again for each, which allows for caches and noise and for no scan. */
 export function scaleTargets(few: string, many: string): Target[] {
   return (["startCpuPerPod", "sync", "snapshotPerPod", "cpuPerPod", "heapPerPod"] as const).map((row) =>

@@ -2,6 +2,7 @@
 
 import { request as http } from "node:http";
 import { request as https } from "node:https";
+import { keptAliveClient } from "./kept-alive-client";
 
 export interface LoadOptions {
   url: string;
@@ -14,6 +15,8 @@ export interface LoadOptions {
   timeoutMs?: number;
   /** It ends by itself after this many. */
   mostRequests?: number;
+  /** Each client sends POSTs for this host over one connection. A connection that closes fails the next request. */
+  keptAlive?: { host: string };
   /** The certificate to trust, and the name in it. */
   tls?: { ca: string; servername: string };
 }
@@ -35,6 +38,7 @@ const {
   timeoutMs = 5000,
   mostRequests = 100_000,
   tls,
+  keptAlive,
 }: LoadOptions = JSON.parse(process.argv[2] ?? "");
 const result: LoadResult = { requests: 0, answers: {}, failures: [], slowestMs: 0 };
 let ended = false;
@@ -55,11 +59,12 @@ function ask() {
 }
 
 async function client() {
+  const send = keptAlive ? keptAliveClient(new URL(url), keptAlive.host, timeoutMs, tls) : ask;
   while (!ended && result.requests < mostRequests) {
     result.requests++;
     const begun = performance.now();
     try {
-      const body = await ask();
+      const body = await send();
       // A line for each new answer lets a test wait for it.
       if (!result.answers[body]) console.error(`answer: ${body}`);
       result.answers[body] = (result.answers[body] ?? 0) + 1;

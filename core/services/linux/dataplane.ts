@@ -24,7 +24,7 @@ import {
   readCable,
   readRoutes,
 } from "../../host/routes";
-import { readListeners } from "../../host/sockets";
+import { describeHolder, readListeners } from "../../host/sockets";
 import { readConnections, type TcpConnection } from "../../host/tcp-connections";
 import type { Clock } from "../../lib/clock";
 import { digest } from "../../lib/digest";
@@ -57,7 +57,12 @@ export async function readMachineNetwork(
   return {
     routes: readRoutes().filter(({ metric }) => metric !== routeMetric(owner)),
     addresses: readAddresses(),
-    listeners: (await readListeners()).map((listener) => ({ ...listener, holder: "a process on this machine" })),
+    listeners: (await readListeners()).map((listener) => ({
+      ...listener,
+      get holder() {
+        return describeHolder(listener);
+      },
+    })),
   };
 }
 

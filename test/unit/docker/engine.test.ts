@@ -54,6 +54,18 @@ const failureOf = (promise: Promise<unknown>) => promise.catch(({ kind, message 
 const app = (container: string, env: [string, string][] = []) =>
   containerConfig(identityOf({ podName: "web", container }), { runtime: "docker", id: "s" }, { image: "app", env });
 
+test("images are listed again if one is removed during the listing", async () => {
+  const replies = [
+    [404, { message: "content digest sha256:44: not found" }],
+    [200, [{ Id: "sha256:1", Size: 1 }]],
+  ];
+  const { runtime } = await mockEngine((_request, response) => {
+    const [status, body] = replies.shift();
+    response.writeHead(status).end(JSON.stringify(body));
+  });
+  expect(await runtime.listImages()).toEqual([{ id: "sha256:1", names: [], sizeBytes: 1 }]);
+});
+
 describe("finding the engine", () => {
   test.each([
     ["unix:///a b/docker.sock", "unix:///a b/docker.sock"],

@@ -1,0 +1,55 @@
+import type { SyncPlan } from "../apps/plan";
+import { Notifier } from "../lib/notifier";
+import type { RouteView } from "../model/route";
+import type { NodeServices } from "../services/node-services";
+import type { FrontDoor, FrontDoorDeps, ProxyAccess } from "./front-door";
+import { hasRoutes } from "./part";
+import type { RoutesReview } from "./review";
+
+type NodeRoutesDeps = Omit<FrontDoorDeps, "frontDoor"> &
+  Partial<Pick<FrontDoorDeps, "frontDoor">> & { services: Pick<NodeServices, "attach"> };
+
+/** NodeRoutes is what the rest of the agent knows of routes. It loads the front door with the first one. */
+export class NodeRoutes {
+  readonly changes = new Notifier();
+  #door: FrontDoor | undefined;
+
+  constructor(private readonly deps: NodeRoutesDeps) {}
+
+  start(access: ProxyAccess): void {
+    const { catalog, services } = this.deps;
+    let isStarted = false;
+    const startIfNeeded = (): void => {
+      const door = isStarted ? undefined : this.#load();
+      if (!door) return;
+      isStarted = true;
+      door.changes.listen(() => this.changes.notify());
+      services.attach(door.start(access));
+    };
+    catalog.changes.listen(startIfNeeded);
+    startIfNeeded();
+  }
+
+  stop(): void {
+    this.#door?.stop();
+  }
+
+  views(): RouteView[] {
+    return this.#load()?.views() ?? [];
+  }
+
+  review(plan: SyncPlan, dryRun: boolean): RoutesReview {
+    const { catalog, frontDoor } = this.deps;
+    if (!frontDoor || !hasRoutes(plan.after)) return { notes: [], warnings: [] };
+    const { reviewRoutes }: typeof import("./review") = require("./review");
+    return reviewRoutes(catalog, plan, frontDoor, dryRun);
+  }
+
+  #load(): FrontDoor | undefined {
+    const { catalog, frontDoor } = this.deps;
+    if (this.#door || !frontDoor || !hasRoutes(catalog)) return this.#door;
+    const module: typeof import("./front-door") = require("./front-door");
+    this.#door = new module.FrontDoor({ ...this.deps, frontDoor });
+    return this.#door;
+  }
+}

@@ -1,0 +1,202 @@
+import { expect } from "bun:test";
+import { X509Certificate } from "node:crypto";
+import { connect } from "node:tls";
+import { releasedBinary } from "../../scripts/lab/past-releases";
+import { TestAuthority } from "../../scripts/lab/test-authority";
+import { docker } from "../support/engine";
+import { eventually } from "../support/eventually";
+import { echoApp, frontDoorNode } from "../support/front-door";
+import { ingress } from "../support/ingress";
+import { startLoad } from "../support/load";
+import { rootTest } from "../support/needs";
+import { otherHost } from "../support/other-host";
+import { manifestText, secret } from "../support/pods";
+
+/** `npm run test:deploys` has 20. */
+const UPDATES = Number(process.env.PODWRIGHT_UPDATES ?? 2);
+const ROUTE_CHANGES = Math.ceil(1.5 * UPDATES);
+
+async function proxyOf(node) {
+  const running = (await node.containers()).filter(
+    ({ Command, State }) => /^traefik/.test(Command) && State === "running",
+  );
+  return running[0] && (await docker.getContainer(running[0].Id).inspect());
+}
+
+const statusOf = (node, url: string) =>
+  node.ask(url).then(
+    ({ status }) => status,
+    () => "closed",
+  );
+
+rootTest(
+  "with no agent, sync opens the front door for the first route, which outlasts a crash, and closes it with the last",
+  async () => {
+    await using far = await otherHost();
+    await using node = await frontDoorNode();
+    const shop = [...echoApp("shop"), ingress("shop", "shop.test")];
+
+    {
+      await using _holder = Bun.serve({ port: 80, fetch: () => new Response("mine") });
+      expect(await node.sync(shop)).toMatchObject({
+        code: 1,
+        stderr: expect.stringMatching(
+          new RegExp(`port 80/TCP is taken by .*\\(PID ${process.pid}\\).*--ingress-ports.*--ingress off`),
+        ),
+      });
+      expect(await node.containers()).toEqual([]);
+    }
+
+    expect((await node.sync(shop, "--dry-run")).stdout).toContain("ingress/shop would be created");
+    const synced = await node.sync(shop);
+    expect(synced).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/ingress\/shop serves http:\/\/shop.test\/\n$/),
+    });
+    expect(synced.stdout).not.toContain("front-door");
+    const header = ["--header", "Host: shop.test", "--header", "X-Forwarded-For: 192.0.2.9"];
+    const { stdout } = await far.run(["busybox", "wget", "-qO-", ...header, `http://${far.nodeAddress}/a`]);
+    expect(JSON.parse(stdout)).toMatchObject({ app: "shop", path: "/a", headers: { "x-forwarded-for": far.address } });
+    expect((await node.cli(["status", "--routes"])).stdout).toMatch(
+      /^http:\/\/shop.test\/ +Ready +shop:80 1\/1 .* ingress\/shop$/m,
+    );
+
+    const proxy = await proxyOf(node);
+    expect(proxy).toMatchObject({
+      Config: { User: "65534:65534" },
+      HostConfig: { CapDrop: ["ALL"], ReadonlyRootfs: true },
+    });
+    expect(proxy.Mounts.filter(({ Source }) => !Source.startsWith(`${node.stateDir}/`))).toEqual([]);
+    // Its API has every route's settings, and is for podwright alone.
+    const { podIP } = (await node.pod("front-door-0", "kube-system")).status;
+    expect((await fetch(`http://${podIP}:8080/api/rawdata`)).status).toBe(404);
+
+    process.kill(proxy.State.Pid, "SIGKILL");
+    await eventually(async () => ((await proxyOf(node))?.State.Pid || proxy.State.Pid) !== proxy.State.Pid);
+    await eventually(async () => (await statusOf(node, "http://shop.test/")) === 200, { what: "the proxy to be back" });
+
+    expect((await node.sync([ingress("more", "more.test", { to: "shop" })])).code).toBe(0);
+    expect(await statusOf(node, "http://more.test/")).toBe(200);
+    expect((await proxyOf(node)).Id).toBe(proxy.Id);
+
+    expect(await node.sync([ingress("lost", "lost.test")])).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/error: ingress\/lost: http:\/\/lost.test\/: .*Service/),
+    });
+    expect([await statusOf(node, "http://lost.test/"), await statusOf(node, "http://shop.test/")]).toEqual([503, 200]);
+
+    expect((await node.cli(["sync", "--delete", "ingress/shop", "ingress/lost"])).code).toBe(0);
+    expect([await statusOf(node, "http://shop.test/"), await statusOf(node, "http://more.test/")]).toEqual([404, 200]);
+    expect((await node.cli(["sync", "--delete", "ingress/more"])).code).toBe(0);
+    expect([await statusOf(node, "http://more.test/"), await proxyOf(node)]).toEqual(["closed", undefined]);
+  },
+  120_000,
+);
+
+rootTest(
+  "an upgrade opens no port for a route that was skipped, until the front door is turned on",
+  async () => {
+    await using node = await frontDoorNode();
+    node.write("shop.yaml", [...echoApp("shop"), ingress("shop", "shop.test")]);
+    const old = await node.startAgent([], { command: [await releasedBinary("0.2.0")] });
+    await eventually(async () => (await node.containers()).length === 2);
+    await old.stop();
+
+    const upgraded = await node.startAgent();
+    const [route] = await eventually(async () => (await node.routes()).length > 0 && node.routes());
+    expect(route).toMatchObject({ state: "NotServed", problems: [expect.stringContaining("--ingress on")] });
+    expect([await statusOf(node, "http://shop.test/"), await proxyOf(node)]).toEqual(["closed", undefined]);
+    await upgraded.stop();
+
+    const turnedOn = await node.startAgent(["--ingress", "on"]);
+    await eventually(async () => (await statusOf(node, "http://shop.test/")) === 200, {
+      context: () => turnedOn.log(),
+    });
+    await turnedOn.stop();
+    expect(await statusOf(node, "http://shop.test/")).toBe(200);
+    await node.startAgent();
+    await eventually(async () => (await node.routes())[0].state === "Ready");
+  },
+  120_000,
+);
+
+rootTest(
+  "no kept-alive POST fails across deploys, a crash, a rollback, route changes, a new certificate and a killed agent",
+  async () => {
+    await using far = await otherHost();
+    await using node = await frontDoorNode();
+    const agents = [await node.startAgent()];
+    const authority = new TestAuthority();
+    const issue = () => authority.issue("shop.test", [], { usages: ["server"], hosts: ["shop.test"] });
+    let pair = issue();
+    let version = 0;
+    const shop = (more = {}) => [
+      ...echoApp("shop", { version: String(version), replicas: 2, ...more }),
+      secret("shop-tls", { "tls.crt": pair.cert, "tls.key": pair.key }, "kubernetes.io/tls"),
+      ingress("shop", "shop.test", { tls: [{ hosts: ["shop.test"], secretName: "shop-tls" }] }),
+    ];
+    const deploy = async (objects: object[], app: string) =>
+      expect(await node.sync(objects, "--app", app)).toMatchObject({ code: 0 });
+    await Promise.all([deploy(shop(), "shop"), deploy([...echoApp("chat"), ingress("chat", "chat.test")], "chat")]);
+
+    const socket = new WebSocket("ws://127.0.0.1/", { headers: { host: "chat.test" } });
+    await new Promise((resolve, reject) => Object.assign(socket, { onopen: resolve, onerror: reject }));
+    const echo = (text: string) =>
+      new Promise((resolve, reject) => {
+        Object.assign(socket, { onmessage: ({ data }) => resolve(data), onclose: reject });
+        if (socket.readyState === WebSocket.OPEN) socket.send(text);
+        else reject(new Error("the WebSocket was closed"));
+      });
+    const options = { keptAlive: { host: "shop.test" }, mostRequests: 1_000_000, timeoutMs: 20_000 };
+    const tls = { ca: authority.cert, servername: "shop.test" };
+    await using plain = startLoad({ ...options, url: `http://${far.nodeAddress}/version` }, far);
+    await using slow = startLoad({ ...options, url: `https://${far.nodeAddress}/version?wait=200`, tls }, far);
+    const loads = [plain, slow];
+    await Promise.all(loads.map((load) => load.answered("shop 0")));
+
+    while (version < UPDATES) {
+      version++;
+      await deploy(shop(), "shop");
+    }
+
+    expect((await node.sync(shop({ command: ["sh", "-c", "exit 1"] }), "--app", "shop")).code).toBe(1);
+    expect(await node.cli(["rollback", "shop"])).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining("https://shop.test/"),
+    });
+
+    for (let change = 0; change < ROUTE_CHANGES; change++) {
+      await deploy([ingress("extra", `extra-${change}.test`, { to: "chat" })], "chat");
+      expect(await statusOf(node, `http://extra-${change}.test/`)).toBe(200);
+    }
+
+    pair = issue();
+    await deploy(shop(), "shop");
+    const served = await new Promise((resolve, reject) => {
+      const connection = connect({ host: "127.0.0.1", port: 443, ...tls }, () => {
+        resolve(connection.getPeerCertificate().fingerprint256);
+        connection.destroy();
+      }).on("error", reject);
+    });
+    expect(served).toBe(new X509Certificate(pair.cert).fingerprint256);
+
+    for (const point of [/shop-\d: Stopping/, /shop-2: Started/].slice(0, Math.ceil(UPDATES / 4))) {
+      version++;
+      const syncing = node.spawn(["sync", "-", "--app", "shop"], { stdin: manifestText(shop()) });
+      await syncing.waitFor(point);
+      await agents.at(-1).stop("SIGKILL");
+      agents.push(await node.startAgent());
+      expect(await syncing.result).toMatchObject({ code: 0 });
+    }
+
+    await Promise.all(loads.map((load) => load.answered(`shop ${version}`)));
+    expect(await echo("still here")).toBe("still here");
+    socket.close();
+    const results = await Promise.all(loads.map((load) => load.stop()));
+    const failures = results.flatMap((result, index) => result.failures.map((line) => `${line} (load ${index})`));
+    console.log(`${results.reduce((sum, { requests }) => sum + requests, 0)} requests, ${failures.length} failed`);
+    const timeline = [...agents.flatMap((agent) => agent.log().split("\n")), ...failures].sort();
+    expect(failures, timeline.join("\n")).toEqual([]);
+  },
+  120_000 + UPDATES * 30_000,
+);
