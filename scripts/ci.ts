@@ -9,7 +9,7 @@ const ON_NEWER_ENGINE = [
   "test/contract",
   "test/faults",
   PRIVILEGED_TESTS,
-  ...["services", "service-addresses", "reach", "firewall", "workloads", "deploy"].map(
+  ...["services", "service-addresses", "reach", "firewall", "network-policy", "workloads", "deploy"].map(
     (name) => `test/e2e/${name}.test.ts`,
   ),
 ];

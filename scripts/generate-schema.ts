@@ -63,6 +63,8 @@ function condense({ definitions }: OpenApi): { kinds: string[]; types: Map<strin
       field,
       isSetByServer(name, definition, field) ? "dropped" : typeOf(property),
     ]);
+    // Kubernetes 1.24 to 1.27 had this field, so tools such as kompose still print it.
+    if (name === "NetworkPolicy") fields.push(["status", "dropped"]);
     const required = definition.required?.filter((field) => !DEFAULTED.includes(`${name}.${field}`));
     types.set(name, { fields: Object.fromEntries(fields), required });
     return name;

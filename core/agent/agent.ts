@@ -6,6 +6,7 @@ import { SECOND, sleep } from "../lib/clock";
 import { Notifier } from "../lib/notifier";
 import type { NodeControl } from "../model/sync";
 import type { NodeView } from "../model/view";
+import { NodePolicies } from "../network-policy/node-policies";
 import { orphansAmong } from "../pods/orphans";
 import { NodeServices } from "../services/node-services";
 import { Scope } from "../sources/scope";
@@ -70,8 +71,9 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   deleteScaledClaims({ ...options, ...objects, claimData: options.setup.claims }, stopping.signal);
   const { sources, followedApps, start: startFollowing } = createFollowing(options, objects);
   const services = new NodeServices({ ...options, ...objects });
+  const policies = new NodePolicies({ ...options, ...objects });
   const routes = new NodeRoutes({ ...options, ...objects, services });
-  const parts = { ...shared, ...objects, scope, metrics, monitor, cluster, sources, services, routes };
+  const parts = { ...shared, ...objects, scope, metrics, monitor, cluster, sources, services, routes, policies };
   const { pods, probes, probeResults, disks, capacity } = createPods(options, parts);
   const state = liveState(options, { ...parts, pods, probeResults });
   const control = nodeControl({
@@ -87,6 +89,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   });
 
   if (agentRunning) startFollowing(stopping.signal);
+  policies.start((derived) => services.attach(derived));
   await services.start();
   routes.start({ ...options, records });
   if (agentRunning) startBackground(options, { ...parts, pods, disks });
@@ -107,7 +110,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     },
     async stop() {
       stopping.abort();
-      for (const part of [sources, objects.workloads, services, routes, monitor.pleg, pods, probes]) part.stop();
+      for (const part of [sources, objects.workloads, services, routes, policies, monitor.pleg, pods, probes])
+        part.stop();
       const patience = new AbortController();
       await Promise.race([Promise.all([pods.idle(), services.settled()]), sleep(clock, SHUTDOWN_MS, patience.signal)]);
       patience.abort();

@@ -103,8 +103,11 @@ async function renameNode(
     if (!found.moved) throw wrongName(stateDir, stored, nodeName);
     // The owner label stays, because a container's labels cannot change and its pod must not run twice.
     return { ...identity, owner: stored.owner };
-  } else if (store.setting("services")?.range) {
-    await (await import("../services/linux/dataplane")).removeServiceRules(stored.owner, deps.clock);
+  } else {
+    if (store.setting("services")?.range)
+      await (await import("../services/linux/dataplane")).removeServiceRules(stored.owner, deps.clock);
+    if (store.setting("policyRules"))
+      await (await import("../network-policy/linux/firewall")).removePolicyRules(stored.owner, deps.clock);
   }
   return identity;
 }

@@ -3,6 +3,7 @@ import { ownLabels } from "../model/node";
 import { DEFAULT_FRONT_DOOR_SETTINGS, type FrontDoorSettings, type FrontDoorSetup } from "../model/route";
 import { DEFAULT_PROXY_SETTINGS, type ProxySettings } from "../model/service";
 import type { Store } from "../model/store";
+import type { PolicyHost } from "../network-policy/policy-firewall";
 import type { ServiceProxy } from "../services/node-services";
 import { whyNamesOnly } from "../services/support";
 
@@ -83,4 +84,12 @@ export function nodeFrontDoor(options: FrontDoorOptions): FrontDoorSetup {
     return `this node is from a version that skipped routes. To open ${ports} for them, start it once with --ingress on`;
   }
   return { settings, whyOff, hasServiceAddresses: () => proxy.whyNamesOnly() === undefined };
+}
+
+/** nodePolicyHost returns the node's way to enforce NetworkPolicies. They need what Services' addresses need. */
+export function nodePolicyHost({ owner, whyNamesOnly }: ServiceProxy, clock: Clock): PolicyHost {
+  return {
+    whyUnenforced: whyNamesOnly,
+    openFirewall: async () => new (await import("../network-policy/linux/firewall")).LinuxPolicyFirewall(owner, clock),
+  };
 }

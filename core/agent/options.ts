@@ -8,6 +8,7 @@ import type { Pod } from "../model/pod";
 import type { FrontDoorSetup } from "../model/route";
 import type { Store } from "../model/store";
 import type { SystemContainer } from "../model/system-container";
+import type { PolicyHost } from "../network-policy/policy-firewall";
 import type { WorkerDeps } from "../pods/worker-context";
 import type { ServiceProxy } from "../services/node-services";
 import type { Catalog } from "../sources/catalog";
@@ -36,6 +37,8 @@ export interface AgentOptions extends Pick<WorkerDeps, Given> {
   proxy?: ServiceProxy;
   /** Without it, routes are only stored. */
   frontDoor?: FrontDoorSetup;
+  /** Without this, the pods that a NetworkPolicy isolates are held back. */
+  policyHost?: PolicyHost;
   /** The node runs these for itself, while its objects need them. */
   systemParts?: Catalog["systemParts"];
   imageCollector?: ImageCollector;

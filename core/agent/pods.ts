@@ -12,7 +12,7 @@ import { readFailureDetails } from "../workloads/failure-details";
 import type { NodeMonitor } from "./monitor";
 import type { AgentOptions } from "./options";
 
-interface PodParts extends NodeObjects, Pick<WorkerDeps, "recordEvent" | "services"> {
+interface PodParts extends NodeObjects, Pick<WorkerDeps, "recordEvent" | "services" | "policies"> {
   scope: Scope;
   monitor: NodeMonitor;
   metrics: Metrics;
@@ -56,7 +56,7 @@ export function createPods(options: AgentOptions, parts: PodParts) {
     wakes.listen((uid) => pods.wake(uid));
   monitor.engineReturns.listen(() => pods.wakeAll());
   monitor.engineReturns.listen(() => services.checkRules());
-  monitor.changes.listen(() => pods.nodeChanged());
+  for (const cause of [monitor.changes, parts.policies.changes]) cause.listen(() => pods.nodeChanged());
   records.changes.listen(({ before, after }) => {
     if (before && !after) metrics.podRemoved(before.pod.metadata.uid);
   });

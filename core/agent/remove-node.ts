@@ -4,6 +4,7 @@ import { Failure, ifPresent } from "../lib/errors";
 import type { ObjectName } from "../model/pod";
 import { claimDeletion, type NodeControl } from "../model/sync";
 import type { NodeView, PodView } from "../model/view";
+import { removePolicyRules } from "../network-policy/linux/firewall";
 import { isPodUid } from "../pods/housekeeping";
 import { removeServiceRules } from "../services/linux/dataplane";
 import { readIdentity } from "../store/identity";
@@ -71,6 +72,7 @@ export async function removeNode(options: Omit<NodeOptions, "agentRunning">, rem
   for (const key of store.cachedObjectKeys()) store.dropCachedObject(key);
   store.putSetting("problems", []);
   await removeServiceRules(owner, clock);
+  if (store.setting("policyRules")) await removePolicyRules(owner, clock);
   const runtime = openRuntime({ host: dockerHost, context: dockerContextOf(store), stateDir, owner, logger });
   // Of pods that had neither a record nor a container any more.
   const setup = createPodSetup({ stateDir, runtime });

@@ -23,7 +23,7 @@ import { claimNode } from "./claim-node";
 import { nodeImages } from "./images";
 import type { ClusterOptions } from "./join-cluster";
 import { kubeletConfigOf } from "./kubelet-config";
-import { frontDoorChoices, labelsOf, mayServeRoutes, nodeFrontDoor, nodeProxy } from "./node-settings";
+import { frontDoorChoices, labelsOf, mayServeRoutes, nodeFrontDoor, nodePolicyHost, nodeProxy } from "./node-settings";
 import type { AgentOptions } from "./options";
 import { dockerContextOf, openRuntime } from "./runtime";
 import { systemPartsOf } from "./system-parts";
@@ -135,6 +135,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     proxy,
     frontDoor,
     systemParts: systemPartsOf({ frontDoor }),
+    policyHost: nodePolicyHost(proxy, clock),
     systemContainers: () => systemContainers.measure(info),
     readGauges: () => readGauges(stateDir, info),
     networkProblem: runtime.networkProblem,

@@ -7,6 +7,7 @@ import { systemClock as clock } from "../lib/clock";
 import { silentLogger as logger } from "../lib/logger";
 import type { PodRecord } from "../model/record";
 import type { Store } from "../model/store";
+import { NodePolicies } from "../network-policy/node-policies";
 import { NodeServices } from "../services/node-services";
 import { Scope } from "../sources/scope";
 import { NodePressure } from "../stats/node-pressure";
@@ -14,7 +15,7 @@ import { readIdentity } from "../store/identity";
 import { PodRecords } from "../store/pod-records";
 import { claimNamesIn } from "../volumes/claims";
 import { StatePaths } from "../volumes/state-paths";
-import { labelsOf, nodeFrontDoor, nodeProxy } from "./node-settings";
+import { labelsOf, nodeFrontDoor, nodePolicyHost, nodeProxy } from "./node-settings";
 import { loadObjects } from "./objects";
 import { engineSeemsLocal } from "./runtime";
 import type { NodeOptions } from "./start-node";
@@ -66,6 +67,7 @@ export function readStoredNode(store: Store, options: StoredNodeOptions, current
     claimData: { list: (namespace) => claimNamesIn(new StatePaths(stateDir), namespace) },
     services,
     routes: new NodeRoutes({ ...objects, frontDoor, services, store }),
+    policies: new NodePolicies({ ...objects, policyHost: nodePolicyHost(proxy, clock), store, clock, logger }),
     capacity: () => ({
       ...new NodePressure(() => readGauges(stateDir, undefined), policy, clock).shortages(),
       allocatable: allocatableOf({ ...nodeFacts(nodeName, stateDir), ...size }, policy),

@@ -16,6 +16,7 @@ import {
 } from "../sources/entry";
 import { refuseRemovalsBehindLinks } from "../sources/linked-folders";
 import { type Applied, appUpdates } from "./app-updates";
+import { withOwnNamespaces } from "./namespaces";
 import { refuseOtherApps, withApps } from "./ownership";
 import type { ObjectChange, PlanContext, SyncPlan } from "./plan";
 import { isPipedBeside, leftBehindNotes, refuseBlindPrune, unnamedObjects, userOf } from "./prune";
@@ -39,7 +40,7 @@ export function planSync(context: PlanContext, written: SyncRequest): SyncPlan {
   const { catalog } = context;
   if (written.mode === "rollback") return planReturn(context, written);
   refuseLostManifests(catalog, written);
-  const request = { ...written, files: withApps(catalog, written) };
+  const { request, warnings } = withOwnNamespaces(catalog, { ...written, files: withApps(catalog, written) });
   refuseOtherApps(context, request);
   if (request.mode === "delete") return planDelete(context, request);
   // All steps of a release are checked before the first hook runs.
@@ -47,7 +48,8 @@ export function planSync(context: PlanContext, written: SyncRequest): SyncPlan {
   refuseWhatCannotRun(context, request, whole);
   refuseImmutableEdits(whole);
   const hasSteps = declarationsIn(request.files).some(({ hook }) => hook);
-  return request.dryRun || !hasSteps ? whole : { ...planApply(context, request, false), whole };
+  const plan = request.dryRun || !hasSteps ? whole : { ...planApply(context, request, false), whole };
+  return { ...plan, warnings: [...(plan.warnings ?? []), ...warnings] };
 }
 
 function planApply(context: PlanContext, request: SyncRequest, allSteps: boolean): SyncPlan {

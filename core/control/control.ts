@@ -38,7 +38,8 @@ export function nodeControl(deps: ControlDeps): NodeControl {
       const { plan, result } = previewSync(deps, request, await readMachine(deps, request));
       const applied = request.dryRun ? result : await apply(deps, request, plan, result);
       const [twins] = await Promise.all([otherNodeWarnings(deps, result.changes), deps.services.settled()]);
-      return { ...applied, warnings: [...(applied.warnings ?? []), ...twins] };
+      const unenforced = (!request.dryRun && deps.policies.problem) || [];
+      return { ...applied, warnings: [applied.warnings ?? [], twins, unenforced].flat() };
     },
     async restart(request) {
       await deps.catchUp();

@@ -11,14 +11,16 @@ import type { ClaimData } from "../model/pod-setup";
 import type { Policy } from "../model/policy";
 import type { ImageSource } from "../model/runtime";
 import type { SyncRequest, SyncResult } from "../model/sync";
+import type { NodePolicies } from "../network-policy/node-policies";
 import type { NodeServices } from "../services/node-services";
 import type { ServicesReview } from "../services/review";
-import { objectKey } from "../sources/entry";
+import { declarationsIn, objectKey } from "../sources/entry";
 import { appFacts } from "./app-facts";
 import { leftoverClaimNotes } from "./claim-deletion";
 import type { NodeObjects } from "./node-objects";
 import { admissionWarnings, listenersFor, type PlannedNode } from "./plan-admission";
 import { planNotes } from "./plan-notes";
+import type { reviewPolicies } from "./plan-policies";
 import { serviceWarnings } from "./plan-services";
 import { readEngineImages } from "./restart-images";
 import { refuseSecondWriter } from "./second-writer";
@@ -35,6 +37,7 @@ export interface PlanningNode extends NodeObjects {
   claimData: Pick<ClaimData, "list">;
   services: Pick<NodeServices, "state" | "prepareReview">;
   routes: Pick<NodeRoutes, "review" | "views">;
+  policies: Pick<NodePolicies, "whyUnenforced" | "problem">;
   capacity(): PlannedNode["capacity"];
   orphans(): { pod: Pod }[];
 }
@@ -43,6 +46,8 @@ export interface PlanningNode extends NodeObjects {
 interface Machine {
   listeners: Listener[];
   reviewServices: ServicesReview;
+  /** This is loaded only if the node or the request has a NetworkPolicy. */
+  reviewPolicies?: typeof reviewPolicies;
   engineImages?: EngineImages;
 }
 
@@ -51,7 +56,11 @@ export async function readMachine(node: PlanningNode, request: SyncRequest): Pro
   const target = request.mode === "rollback" ? targetRevision(catalog, request) : undefined;
   const contents = target && catalog.revision(request.app ?? "", target.number);
   const files = contents?.map(({ source, declarations }) => ({ origin: source.origin, declarations })) ?? request.files;
+  const hasPolicies = [...catalog.all("NetworkPolicy"), ...declarationsIn(files)].some(
+    ({ kind }) => kind === "NetworkPolicy",
+  );
   return {
+    reviewPolicies: hasPolicies ? (await import("./plan-policies")).reviewPolicies : undefined,
     listeners: await listenersFor({ ...request, files }, node.localEngine),
     reviewServices: await node.services.prepareReview({ ...request, files }),
     engineImages: target && runtime && (await readEngineImages(runtime, Object.values(target.images))),
@@ -62,7 +71,7 @@ export async function readMachine(node: PlanningNode, request: SyncRequest): Pro
 export function previewSync(
   node: PlanningNode,
   request: SyncRequest,
-  { listeners, reviewServices, engineImages }: Machine,
+  { listeners, reviewServices, reviewPolicies, engineImages }: Machine,
 ): { plan: SyncPlan; result: SyncResult } {
   const files = request.files.map((file) => ({
     ...file,
@@ -85,6 +94,9 @@ export function previewSync(
   const ofRoutes = node.routes.review(plan, request.dryRun);
   notes.push(...ofRoutes.notes);
   warnings.push(...ofRoutes.warnings);
+  const ofPolicies = request.afterSteps ? undefined : reviewPolicies?.(node, request, whole);
+  notes.push(...(ofPolicies?.notes ?? []));
+  warnings.push(...(ofPolicies?.warnings ?? []));
   if (request.dryRun) {
     const planned = { ...node, capacity: node.capacity(), listeners, services: node.services.state };
     warnings.push(...admissionWarnings(plan, changes, { ...planned, records: node.records.all(), claims: plan.after }));

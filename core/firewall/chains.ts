@@ -26,6 +26,11 @@ export const HOOKS = [
   { table: "filter", from: "OUTPUT", to: "REFUSE", place: "first" },
   // The jump follows all of the administrator's rules, and precedes Docker's, which drop what Docker did not publish.
   { table: "filter", from: "FORWARD", to: "FORWARD", place: "after DOCKER-USER" },
+  // These are the jumps for NetworkPolicies, whose chains have a prefix of their own.
+  { table: "mangle", from: "FORWARD", to: "POLICY", place: "first" },
+  { table: "mangle", from: "INPUT", to: "TONODE", place: "first" },
+  { table: "nat", from: "PREROUTING", to: "HOSTPORTS", place: "last" },
+  { table: "filter", from: "FORWARD", to: "BRIDGED", place: "after DOCKER-USER" },
 ] as const;
 
 const digests = new Map<string, string>();

@@ -1,3 +1,4 @@
+import type { Family } from "../lib/address-range";
 import { type Clock, SECOND } from "../lib/clock";
 import { runProgram } from "../lib/run-program";
 import { printable } from "../lib/text";
@@ -16,15 +17,21 @@ export interface Listing extends Ruleset {
   unlisted?: TableName[];
 }
 
-/** Runs iptables-save or iptables-restore, in the network namespace of the process `pid` if one is given. */
+/** A Place says which firewall is meant. By default it is the machine's, for IPv4. */
+export interface Place {
+  /** The firewall is that of this process's network namespace. */
+  pid?: number;
+  family?: Family;
+}
+
 async function run(
   clock: Clock,
-  pid: number | undefined,
+  { pid, family }: Place,
   program: "save" | "restore",
   args: string[],
   stdin?: string,
 ): Promise<string> {
-  const what = `iptables-${program}`;
+  const what = `ip${family === 6 ? 6 : ""}tables-${program}`;
   const { exitCode, stdout, stderr } = await runProgram(
     clock,
     { what, timeoutMs: TIMEOUT_MS },
@@ -41,12 +48,12 @@ async function run(
 }
 
 /** Reads all chains of the tables that we use, not only ours. */
-export async function readFirewall(clock: Clock, pid?: number): Promise<Listing> {
-  return parseFirewall(await run(clock, pid, "save", []));
+export async function readFirewall(clock: Clock, place: Place = {}): Promise<Listing> {
+  return parseFirewall(await run(clock, place, "save", []));
 }
 
-export async function writeFirewall(clock: Clock, script: string, pid?: number): Promise<void> {
-  if (script) await run(clock, pid, "restore", ["--noflush", "--wait", LOCK_WAIT_SECONDS], script);
+export async function writeFirewall(clock: Clock, script: string, place: Place = {}): Promise<void> {
+  if (script) await run(clock, place, "restore", ["--noflush", "--wait", LOCK_WAIT_SECONDS], script);
 }
 
 export function parseFirewall(text: string): Listing {
@@ -83,7 +90,8 @@ export function restoreScript({ prefix, wanted, written, found }: FirewallChange
     const isUnlisted = found?.unlisted?.includes(table);
     const listed = isUnlisted ? undefined : found?.[table];
     const isIntact = (name: string, rules: string[]): boolean =>
-      Bun.deepEquals(written[table].get(name), rules) && (!listed || listed.get(name)?.length === rules.length);
+      (written[table].get(name) === rules || Bun.deepEquals(written[table].get(name), rules)) &&
+      (!listed || listed.get(name)?.length === rules.length);
     const changed = [...wanted[table]].filter(([name, rules]) => !isIntact(name, rules));
     const stale = [...(listed ?? written[table]).keys()].filter(
       (name) => name.startsWith(prefix) && !wanted[table].has(name),

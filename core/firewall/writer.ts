@@ -1,5 +1,6 @@
+import type { Family } from "../lib/address-range";
 import type { Clock } from "../lib/clock";
-import { emptyRuleset, type Ruleset } from "./chains";
+import { emptyRuleset, HOOKS, type Ruleset } from "./chains";
 import { type Listing, readFirewall, restoreScript, writeFirewall } from "./iptables";
 import { type Purpose, rulesFor } from "./rules";
 
@@ -14,16 +15,17 @@ export class RuleWriter {
   constructor(
     readonly prefix: string,
     private readonly clock: Clock,
+    private readonly family: Family = 4,
   ) {}
 
-  /** Returns the rules as they were last read or written. */
-  get known(): Ruleset {
-    return this.#found ?? this.#written;
+  /** Returns the rules as they were last read or written. It reads them if that is not known. */
+  async known(): Promise<Ruleset> {
+    return this.#inStep ? (this.#found ?? this.#written) : this.listing();
   }
 
   /** Reads the whole firewall. The next `write` puts back any rules that are missing. */
   async read(): Promise<Listing> {
-    this.#found = await readFirewall(this.clock);
+    this.#found = await readFirewall(this.clock, { family: this.family });
     return this.#found;
   }
 
@@ -40,12 +42,16 @@ export class RuleWriter {
   }
 
   async #write(wanted: Ruleset): Promise<boolean> {
-    const found = this.#inStep ? this.#found : await this.listing();
+    // A jump can be added or removed only with a listing, which says where it stands.
+    const changesHooks = HOOKS.some(
+      ({ table, to }) => wanted[table].has(this.prefix + to) !== this.#written[table].has(this.prefix + to),
+    );
+    const found = this.#inStep && !changesHooks ? this.#found : await this.listing();
     const script = restoreScript({ prefix: this.prefix, wanted, written: this.#written, found });
     this.#found = undefined;
     this.#written = emptyRuleset();
     this.#inStep = false;
-    await writeFirewall(this.clock, script);
+    await writeFirewall(this.clock, script, { family: this.family });
     this.#written = wanted;
     this.#inStep = true;
     return script !== "";

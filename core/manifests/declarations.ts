@@ -11,6 +11,7 @@ import { Field } from "./field";
 import { readHook, releaseOf } from "./helm-hooks";
 import { readCronJob, readJob } from "./jobs";
 import { isTolerantKind, KINDS, type Kind, namespaceFor, objectLabel, type TolerantKind } from "./kinds";
+import { peerLinesOf, readNamespace, readNetworkPolicy } from "./network-policies";
 import type { WrittenObject } from "./objects";
 import { makersOf } from "./owned-objects";
 import { readPersistentVolume } from "./persistent-volumes";
@@ -38,7 +39,11 @@ type Root = Field<{ metadata?: ObjectMeta; spec?: unknown }>;
 
 /** As an API server cuts `generateName`. */
 const LONGEST_NAME_PREFIX = 58;
-const NAME_RULES: Partial<Record<Kind, TextRule>> = { Service: DNS_LABEL, StatefulSet: DNS_LABEL };
+const NAME_RULES: Partial<Record<Kind, TextRule>> = {
+  Namespace: DNS_LABEL,
+  Service: DNS_LABEL,
+  StatefulSet: DNS_LABEL,
+};
 
 /** Checks a file's objects, and returns them in the file's order. */
 export function declare(written: WrittenObject[], diagnostics: Diagnostics, options: DeclareOptions): Declaration[] {
@@ -77,7 +82,8 @@ function declareOne({ kind, node }: WrittenObject, context: DeclareContext): Dec
   const refusal = diagnostics.takeRefusal();
   if (diagnostics.errors.length > errorsBefore) return undefined;
   const madeBy = makersOf({ kind, node });
-  const declaration = { kind, ...name, line: node.line, object, ...helm, ...(madeBy && { madeBy }) };
+  const peers = kind === "NetworkPolicy" && { peerLines: peerLinesOf(as(root)) };
+  const declaration = { kind, ...name, line: node.line, object, ...helm, ...peers, ...(madeBy && { madeBy }) };
   if (!refusal) return declaration;
   if (kind !== "PersistentVolumeClaim") return { ...declaration, refusal };
   // A refusal holds back only pods, and those that use this claim would start on an empty volume.
@@ -118,6 +124,10 @@ function objectOf(
       return readClaim(as(root), metadata);
     case "PersistentVolume":
       return readPersistentVolume(as(root), metadata);
+    case "Namespace":
+      return readNamespace(metadata);
+    case "NetworkPolicy":
+      return readNetworkPolicy(as(root), metadata);
     case "Service":
       return readService(as(root), metadata);
     case "Endpoints":
@@ -144,7 +154,8 @@ function withGeneratedName(metadata: Field<ObjectMeta>, kind: Kind, { nameSuffix
 
 function reportRepeats(declarations: Declaration[], diagnostics: Diagnostics): void {
   const firsts = new Map<string, Declaration>();
-  for (const declaration of declarations) {
+  // Manifests that are joined into one file often each begin with their Namespace.
+  for (const declaration of declarations.filter(({ kind }) => kind !== "Namespace")) {
     const label = objectLabel(declaration.kind, declaration);
     // Helm applies hooks at other times than the release, so each event may have an object of this name.
     const times = (declaration.hook?.events ?? [""]).map((event) => `${label} ${event}`);

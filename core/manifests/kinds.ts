@@ -37,6 +37,8 @@ export const KINDS = {
   Service: { apiVersion: "v1", shortName: "svc" },
   Endpoints: { apiVersion: "v1", shortName: "ep" },
   EndpointSlice: { apiVersion: "discovery.k8s.io/v1", shortName: undefined },
+  Namespace: { apiVersion: "v1", shortName: "ns" },
+  NetworkPolicy: { apiVersion: "networking.k8s.io/v1", shortName: "netpol" },
   Deployment: { apiVersion: "apps/v1", shortName: "deploy" },
   ReplicaSet: { apiVersion: "apps/v1", shortName: "rs" },
   StatefulSet: { apiVersion: "apps/v1", shortName: "sts" },
@@ -60,7 +62,7 @@ export const POD_KINDS: readonly Kind[] = [
   "CronJob",
 ];
 
-const KINDS_WITH_NO_NAMESPACE: readonly Kind[] = ["PersistentVolume", "ClusterIssuer"];
+const KINDS_WITH_NO_NAMESPACE: readonly Kind[] = ["PersistentVolume", "Namespace", "ClusterIssuer"];
 
 /** namespaceFor returns "" for a kind that is in no namespace, whatever its manifest says. */
 export function namespaceFor(kind: Kind, given: string): string {

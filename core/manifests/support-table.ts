@@ -279,6 +279,16 @@ export const SUPPORT: Record<string, Support> = {
   ForZone: { supported: "name" },
   EndpointSlicePort: { supported: "appProtocol name port protocol" },
 
+  Namespace: { supported: OBJECT },
+  // A Namespace is only its labels, so its deletion has nothing to wait for.
+  NamespaceSpec: { supported: "finalizers" },
+  NetworkPolicy: { supported: OBJECT },
+  NetworkPolicySpec: { supported: "egress ingress podSelector policyTypes" },
+  NetworkPolicyIngressRule: { supported: "from ports" },
+  NetworkPolicyEgressRule: { supported: "ports to" },
+  NetworkPolicyPeer: { supported: "ipBlock namespaceSelector podSelector" },
+  NetworkPolicyPort: { supported: "endPort port protocol" },
+  IPBlock: { supported: "cidr except" },
   LabelSelector: { supported: "matchExpressions matchLabels" },
   LabelSelectorRequirement: { supported: "key operator values" },
   Deployment: { supported: OBJECT },

@@ -2,6 +2,7 @@ import type * as core from "kubernetes-types/core/v1";
 import type * as discovery from "kubernetes-types/discovery/v1";
 import type { CertManagerObject } from "./cert-manager";
 import type { ImagesByName } from "./exact-image";
+import type { Namespace, NetworkPolicy } from "./network-policy";
 import type { Metadata, ObjectName, Pod } from "./pod";
 import type { RoutingObject } from "./route-objects";
 import type { Workload } from "./workload";
@@ -27,6 +28,8 @@ export type NodeObject =
   | Endpoints
   | EndpointSlice
   | Workload
+  | Namespace
+  | NetworkPolicy
   | RoutingObject
   | CertManagerObject;
 
@@ -47,6 +50,8 @@ export interface Declaration extends ObjectRef {
   /** The object is part of this Helm release. */
   release?: string;
   hook?: HelmHook;
+  /** A NetworkPolicy's peers are on these lines. The keys come from `peerPath`. */
+  peerLines?: Record<string, number>;
   /** In an export, these workloads of its namespace made the object: its controller, and then the one above that. */
   madeBy?: { kind: string; name: string }[];
   /** A hook gets a new number each time that it is to run. The number goes into its pods, and so into their UIDs. */

@@ -78,6 +78,8 @@ export interface Settings {
   mayServeRoutes: boolean;
   /** The proxy has dropped these routers, for these reasons. */
   droppedRouters: Record<string, string>;
+  /** The firewall may have rules for NetworkPolicies. */
+  policyRules: boolean;
   /** By the claim's full name. */
   volumeBindings: Record<string, Binding>;
   /** These claims' own folders are never deleted. Each value names a PersistentVolume whose path overlapped one. */

@@ -38,7 +38,13 @@ export interface NodeContextDeps {
 
 /** What the rest of the node means for a pod: whether it fits, and where its objects and Services come from. */
 export function nodeContextOf(
-  { records, services, policy, node }: Pick<WorkerDeps, "records" | "services" | "policy" | "node">,
+  {
+    records,
+    services,
+    policies,
+    policy,
+    node,
+  }: Pick<WorkerDeps, "records" | "services" | "policies" | "policy" | "node">,
   { desired, catalog, claims, clusterObjects, capacity }: NodeContextDeps,
   onServicesChange: () => void,
 ): Pick<NodeContext, "checkAdmission" | "checkResize" | "objects" | "objectsLoaded" | "serviceHosts"> {
@@ -65,7 +71,9 @@ export function nodeContextOf(
       const others = othersThan(pod);
       const present = capacityBeside(others, scheduled);
       const misplaced = scheduled ? checkNodeAffinity(pod, node.name, present) : undefined;
-      const forbidden = wanted && (checkPolicy(wanted, policy) ?? misplaced ?? checkPressure(wanted, present.evicting));
+      const unprotected = scheduled ? undefined : policies.checkAdmission(pod);
+      const forbidden =
+        wanted && (checkPolicy(wanted, policy) ?? misplaced ?? unprotected ?? checkPressure(wanted, present.evicting));
       const portTaken = services.checkHostPorts(pod);
       const rejection = forbidden ?? checkFit(pod, present) ?? (portTaken && { ...portTaken, waits: true });
       if (!rejection || forbidden || portTaken) return { rejection };

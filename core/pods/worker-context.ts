@@ -10,6 +10,7 @@ import type { Policy } from "../model/policy";
 import type { PodRecord, PodWaitingReason, Refusal, ResizeRefusal } from "../model/record";
 import type { MountInUse, Runtime } from "../model/runtime";
 import type { Store } from "../model/store";
+import type { NodePolicies } from "../network-policy/node-policies";
 import type { Mask } from "../podspec/secret-mask";
 import type { ProbeManager } from "../probes/manager";
 import type { ProbeResults } from "../probes/results";
@@ -35,6 +36,7 @@ export interface WorkerDeps {
   recordEvent: RecordEvent;
   store: Pick<Store, "keyedDigest" | "seal" | "unseal">;
   services: NodeServices;
+  policies: NodePolicies;
   metrics: Pick<Metrics, "podStarted" | "podSynced">;
 }
 

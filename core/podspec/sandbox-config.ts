@@ -61,7 +61,7 @@ export function kernelHostnameOf(pod: Pod, domain: string | undefined): string {
   );
 }
 
-function portsOf(pod: Pod): PortMapping[] {
+export function portsOf(pod: Pod): PortMapping[] {
   if (pod.spec.hostNetwork) return [];
   return allContainers(pod)
     .filter((container) => roleOf(pod, container) !== "init")

@@ -21,9 +21,9 @@ export interface Resolution {
   podNameClashes: Diagnostic[];
 }
 
-/** A claim is only a name for its data, so any number of manifests may declare it. */
+/** A claim is only a name for its data, and a Namespace only labels, so any number of manifests may declare them. */
 export function isExclusive({ kind }: NodeObject): boolean {
-  return kind !== "PersistentVolumeClaim";
+  return kind !== "PersistentVolumeClaim" && kind !== "Namespace";
 }
 
 /** Picks one definition of each object. The one that was in force `before` stays, also when its file was renamed. */

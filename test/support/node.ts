@@ -4,8 +4,11 @@ import { dirname, join, resolve } from "node:path";
 import { OWNER_LABEL } from "../../core/docker/containers/labels";
 import { systemClock } from "../../core/lib/clock";
 import { digest } from "../../core/lib/digest";
+import { quietly } from "../../core/lib/errors";
 import type { Pod, PodStatus } from "../../core/model/pod";
+import { removePolicyRules } from "../../core/network-policy/linux/firewall";
 import { removeServiceRules } from "../../core/services/linux/dataplane";
+import { readStore } from "../../core/store/sqlite-store";
 import { removeFolder } from "../../scripts/lab/folders";
 import { BINARY, isRoot } from "../../scripts/tool";
 import { BUSYBOX, docker, uniqueNodeName } from "./engine";
@@ -131,6 +134,7 @@ export class TestNode {
   async dispose() {
     await Promise.all(this.#processes.map((started) => started.stop("SIGKILL")));
     if (isRoot()) await removeServiceRules(this.owner, systemClock);
+    if (isRoot() && quietly(() => hasPolicyRules(this.stateDir))) await removePolicyRules(this.owner, systemClock);
     await eventually(
       async () => {
         const left = await this.containers();
@@ -152,6 +156,11 @@ export class TestNode {
   [Symbol.asyncDispose]() {
     return this.dispose();
   }
+}
+
+function hasPolicyRules(stateDir: string) {
+  using store = readStore(stateDir);
+  return store.setting("policyRules");
 }
 
 async function emptyAsRoot(folder: string) {

@@ -13,7 +13,7 @@ const ROWS = [
   ["host"],
   ["docker", "cni", "store", "kube", "spdy", "manifests", "firewall"],
   ["sources", "images", "probes", "volumes", "stats", "cluster"],
-  ["services", "workloads", "eviction", "apps"],
+  ["services", "network-policy", "workloads", "eviction", "apps"],
   ["system"],
   ["ingress"],
   ["pods"],

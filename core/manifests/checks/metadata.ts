@@ -7,6 +7,8 @@ import { checkText, DNS_LABEL, LABEL_VALUE, QUALIFIED_NAME, requireText, type Te
 
 type Labels = Record<string, string>;
 
+const OPERATORS = ["In", "NotIn", "Exists", "DoesNotExist"];
+
 // These annotations are set by tools and dropped. A Secret's last-applied-configuration would hold its values.
 const SERVER_ANNOTATION =
   /^(kubectl\.kubernetes\.io\/last-applied-configuration|kubernetes\.io\/config\.(source|seen|hash|mirror))$/;
@@ -65,20 +67,28 @@ export function checkSelector(selector: Field<LabelSelector>, labels: Labels = {
   for (const [key, field] of wanted) {
     if (own.get(key) !== field.value) field.error("is not among the template's labels. Make the two agree");
   }
-  for (const expression of expressions) checkExpression(expression, own);
+  for (const expression of expressions) {
+    const { key = "", operator = "", values = [] } = expression.value ?? {};
+    const isMet = operator.endsWith("In") ? values.some((value) => value === own.get(key)) : own.has(key);
+    if (checkExpression(expression) && isMet === operator.includes("Not"))
+      expression.error("does not match the template's labels. Make the two agree");
+  }
 }
 
-function checkExpression(expression: Field<LabelSelectorRequirement>, labels: Map<string, string>): void {
-  const { key = "", operator = "", values = [] } = expression.value ?? {};
+/** Checks a selector that may pick any objects, or none. */
+export function checkLabelSelector(selector: Field<LabelSelector>): void {
+  checkLabels(selector.get("matchLabels"));
+  for (const expression of selector.get("matchExpressions").items()) checkExpression(expression);
+}
+
+/** Returns whether the expression's operator and values are sound. */
+function checkExpression(expression: Field<LabelSelectorRequirement>): boolean {
+  const { operator = "", values = [] } = expression.value ?? {};
   requireText(expression.get("key"), QUALIFIED_NAME);
-  const listed = values.some((value) => value === labels.get(key));
-  const outcomes = { In: listed, NotIn: !listed, Exists: labels.has(key), DoesNotExist: !labels.has(key) };
-  const matches = new Map(Object.entries(outcomes)).get(operator);
-  if (matches === undefined) {
-    expression.get("operator").error(`cannot be ${quoted(operator)}. Use one of ${Object.keys(outcomes).join(", ")}`);
+  if (!OPERATORS.includes(operator)) {
+    expression.get("operator").error(`cannot be ${quoted(operator)}. Use one of ${OPERATORS.join(", ")}`);
   } else if (operator.endsWith("In") !== values.length > 0) {
     expression.get("values").error(`must be ${values.length > 0 ? "left out" : "given"} with ${operator}`);
-  } else if (!matches) {
-    expression.error("does not match the template's labels. Make the two agree");
-  }
+  } else return true;
+  return false;
 }

@@ -9,6 +9,7 @@ import {
   serviceSubnets,
 } from "../../firewall/service-rules";
 import { RuleWriter } from "../../firewall/writer";
+import { filtersAllBridges } from "../../host/bridge-filter";
 import { forgetClosedConnections, forgetUdpFlows } from "../../host/conntrack";
 import { putDeliveryFilter, removeDeliveryFilter } from "../../host/delivery-filter";
 import { readKernelFile } from "../../host/kernel-files";
@@ -119,7 +120,7 @@ export class LinuxDataplane implements Dataplane {
       ...podDevices(table.pods, routes),
       cables: this.#readCables(table.pods),
       // The physdev match loads br_netfilter, which would change how all of the machine's bridges are filtered.
-      seesPorts: filtersBridges(),
+      seesPorts: filtersAllBridges(4),
       hasUserChain: this.#hasUserChain,
     };
     const subnets = serviceSubnets(table);
@@ -129,7 +130,7 @@ export class LinuxDataplane implements Dataplane {
     this.#enableHairpins(table);
     const localnet = opensOnLocalhost(table) ? links.devices : [];
     await this.#releaseDevices(localnet);
-    this.#deliver(deliveriesOf(table, links));
+    await this.#deliver(deliveriesOf(table, links));
     const changed = await this.#rules.write({ kind: "services", table, links });
     for (const device of localnet) this.#allowLocalhost(device);
     this.#removeRoutes(routes, subnets);
@@ -140,7 +141,7 @@ export class LinuxDataplane implements Dataplane {
   async clear(): Promise<void> {
     await this.#rules.listing();
     await this.#releaseDevices([]);
-    this.#deliver([]);
+    await this.#deliver([]);
     const changed = await this.#rules.write({ kind: "nothing" });
     this.#removeRoutes(readRoutes(), []);
     if (changed) this.#forgetFlows(new Map());
@@ -164,7 +165,7 @@ export class LinuxDataplane implements Dataplane {
 
   /** Turns off route_localnet on the devices that are not in `localnet`, unless another node needs it there. */
   async #releaseDevices(localnet: string[]): Promise<void> {
-    const guarded = guardedDevices(this.#rules.known.filter.get(`${this.#prefix}INPUT`) ?? []);
+    const guarded = guardedDevices((await this.#rules.known()).filter.get(`${this.#prefix}INPUT`) ?? []);
     const released = guarded.filter((device) => !localnet.includes(device));
     if (released.length === 0) return;
     const shared = guardedDevices(otherNodesRules((await this.#rules.listing()).filter, this.#prefix, "INPUT"));
@@ -176,9 +177,9 @@ export class LinuxDataplane implements Dataplane {
   }
 
   /** Keeps a delivery filter for each of `wanted`. The chain DELIVER tells which filters there were before. */
-  #deliver(wanted: Delivery[]): void {
+  async #deliver(wanted: Delivery[]): Promise<void> {
     const places = new Set(wanted.map(({ ip, bridge }) => `${ip} ${bridge}`));
-    for (const rule of this.#rules.known.mangle.get(`${this.#prefix}DELIVER`) ?? []) {
+    for (const rule of (await this.#rules.known()).mangle.get(`${this.#prefix}DELIVER`) ?? []) {
       const [, ip, bridge] = /^-d ([\d.]+)\S* -o (\S+)/.exec(rule) ?? [];
       if (ip && bridge && !places.has(`${ip} ${bridge}`)) removeDeliveryFilter(bridge, ip);
     }
@@ -258,8 +259,6 @@ function obstacleIn({ unlisted: [table] = [] }: Listing): string | undefined {
   return `${cause}. Set "firewall-backend": "iptables" in its daemon.json`;
 }
 
-const filtersBridges = (): boolean => readKernelFile("/proc/sys/net/bridge/bridge-nf-call-iptables").trim() === "1";
-
 function podDevices(pods: PodNetwork[], routes: Route[]): Pick<PodLinks, "devices" | "unfilteredSubnets"> {
   const narrowestFirst = routes.filter(({ prefix }) => prefix > 0).sort((a, b) => b.prefix - a.prefix);
   const used = new Set(
@@ -269,6 +268,6 @@ function podDevices(pods: PodNetwork[], routes: Route[]): Pick<PodLinks, "device
   );
   return {
     devices: [...new Set([...used].map(({ device }) => device))].sort(),
-    unfilteredSubnets: filtersBridges() ? [] : [...used].filter(({ prefix }) => prefix < 32),
+    unfilteredSubnets: filtersAllBridges(4) ? [] : [...used].filter(({ prefix }) => prefix < 32),
   };
 }

@@ -40,9 +40,9 @@ export class OwnNameRules {
     const { pid } = pod.sandbox;
     const wanted = rulesFor(prefix, { kind: "own name", name });
     try {
-      const found = await readFirewall(clock, pid);
+      const found = await readFirewall(clock, { pid });
       if (this.isAlive(pod))
-        await writeFirewall(clock, restoreScript({ prefix, wanted, written: emptyRuleset(), found }), pid);
+        await writeFirewall(clock, restoreScript({ prefix, wanted, written: emptyRuleset(), found }), { pid });
     } catch (error) {
       if (this.isAlive(pod)) throw error;
     }
