@@ -91,7 +91,7 @@ export async function applyAndWait(first: SyncRequest, options: ApplyOptions): P
       [request, answer, lastSteps] = [{ ...request, afterSteps: steps }, undefined, JSON.stringify(steps)];
       ({ steps, succeeded } = await takeStep(session));
     }
-    if (!isDeletion && !(await reportRoutes(flags, session.node, named))) succeeded = false;
+    if (!isDeletion && !(await reportRoutes(flags, session, named))) succeeded = false;
     const namespaces = new Set(
       [...(answer?.changes ?? []), ...finished.map(({ change }) => change)].map(({ namespace }) => namespace),
     );

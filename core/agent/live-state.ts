@@ -9,7 +9,7 @@ import type { PodManager } from "../pods/manager";
 import type { ProbeResults } from "../probes/results";
 import type { NodeServices } from "../services/node-services";
 import type { Sources } from "../sources/sources";
-import { type Presenter, presentNode, presentPod } from "../view/snapshot";
+import { type Presenter, presentNode, presentPod, presentRoutes } from "../view/snapshot";
 import { stalePods } from "../view/stale";
 import type { NodeMonitor } from "./monitor";
 import type { AgentOptions, AgentParts } from "./options";
@@ -40,9 +40,9 @@ export function liveState(options: AgentOptions, parts: LiveParts): NodeState {
   async function snapshot(): Promise<Snapshot> {
     const { error: engineError, code: engineErrorCode } = monitor.pleg.outage ?? {};
     const shown = presentNode(parts, presenter, { readErrors: sources.readErrors(), orphans: pods.orphans });
-    // A pod that is shown as ready is in its Services' rules by the time of the answer.
-    await services.settledOrLate();
-    return { agentRunning, engineError, engineErrorCode, ...shown };
+    // A pod that is shown as ready is in its Services' rules and its routes by the time of the answer.
+    const late = !(await services.settledInTime()) || undefined;
+    return { agentRunning, engineError, engineErrorCode, late, ...shown, ...presentRoutes(parts.routes) };
   }
 
   return {

@@ -29,7 +29,7 @@ import { readIdentity } from "../store/identity";
 import { readStore } from "../store/sqlite-store";
 import { presentInventory } from "../view/inventory";
 import { localView } from "../view/local-view";
-import { presentNode, presentPod } from "../view/snapshot";
+import { presentNode, presentPod, presentRoutes } from "../view/snapshot";
 import { stalePods } from "../view/stale";
 import { createPodSetup } from "../volumes/pod-setup";
 import { Alarm } from "../workloads/controller";
@@ -101,7 +101,8 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
         const allocatable = () => admissible(node.capacity().allocatable, new Map(), false);
         const lingering = lingeringPods({ ...node, allocatable }, new Alarm(clock.now()));
         const live = (uid: string) => ({ probes: [], pulls: {}, lingering: lingering.get(uid) });
-        return { agentRunning: false, ...presentNode(node, { ...presenter, live }, { readErrors, orphans }) };
+        const shown = presentNode(node, { ...presenter, live }, { readErrors, orphans });
+        return { agentRunning: false, ...shown, ...presentRoutes(node.routes) };
       });
     try {
       const { records, orphans } = await refresh(read((store) => store.records()));

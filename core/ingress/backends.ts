@@ -38,6 +38,16 @@ export class Backends {
       const pods = new Map(podsOf(service).map((pod) => [pod.network.uid, pod]));
       this.#selected.set(fullName(service.metadata), { service, selects: selectorOf(service), pods });
     }
+    this.dropDead();
+  }
+
+  /** Forgets the pods whose sandboxes have ended, though their records do not say so yet. It returns whether there were any. */
+  dropDead(): boolean {
+    const selections = [...this.#selected.values()].map(({ pods }) => pods);
+    const all = new Map(selections.flatMap((pods) => [...pods]));
+    const dead = [...all].filter(([, pod]) => !this.isAlive(pod));
+    for (const pods of selections) for (const [uid] of dead) pods.delete(uid);
+    return dead.length > 0;
   }
 
   /** Returns whether a backend's pods have changed. */
@@ -64,7 +74,7 @@ export class Backends {
     if (outside.length > 0) return outside.map(({ ip, port }) => ({ address: `${ip}:${port}`, ready: true }));
     return [...pods.values()]
       .flatMap((pod) => {
-        const port = pod.state !== "stopping" && this.isAlive(pod) && targetPort(service, backend, pod.pod);
+        const port = pod.state !== "stopping" && targetPort(service, backend, pod.pod);
         const ready = pod.state === "ready" || (service.spec?.publishNotReadyAddresses ?? false);
         return port ? { address: `${pod.network.ip}:${port}`, ready } : [];
       })

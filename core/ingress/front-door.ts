@@ -67,7 +67,7 @@ export class FrontDoor {
     void writer.refresh();
     return {
       settled: () => writer.settled(),
-      beforeNewAddress: () => writer.beforeNewAddress(),
+      beforeNewAddress: () => (this.#planned?.backends.dropDead() ? writer.refresh() : writer.settled()),
       beforeStart: (record) => writer.beforeStart(record),
       servedPorts: (pod: Pod) => this.#current().backends.portsOf(pod),
     };

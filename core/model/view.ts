@@ -108,6 +108,8 @@ export interface Snapshot {
   /** Why the engine cannot be reached, if so. The pods are then as last seen. */
   engineError?: string;
   engineErrorCode?: FailureCode;
+  /** The firewall's rules or the proxy's routes are still catching up with these pods. */
+  late?: true;
   /** One for each name, sorted by namespace and name. */
   pods: PodView[];
   services: ServiceView[];

@@ -113,11 +113,14 @@ export class NodeServices {
     await Promise.all(this.#derived.map((one) => one.settled()));
   }
 
-  /** Waits like `settled`, but for at most a second, so that a locked firewall does not hold up a reader. */
-  async settledOrLate(): Promise<void> {
-    if (!this.#proxier && !this.#loading && this.#derived.length === 0) return;
+  /** Waits like `settled`, but gives up after a second, so that a locked firewall does not hold up a reader. */
+  async settledInTime(): Promise<boolean> {
+    if (!this.#proxier && !this.#loading && this.#derived.length === 0) return true;
     const deadline = { what: "writing the rules", timeoutMs: SECOND };
-    await withDeadline(this.deps.clock, deadline, () => this.settled()).catch(() => {});
+    return withDeadline(this.deps.clock, deadline, () => this.settled()).then(
+      () => true,
+      () => false,
+    );
   }
 
   /**

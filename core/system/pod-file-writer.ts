@@ -121,9 +121,9 @@ export class PodFileWriter<Content extends { text: string }> implements DerivedS
     this.#cancelRetry?.();
     this.#failures = problem ? this.#failures + 1 : 0;
     if (problem) this.#cancelRetry = clock.after(backoffMs(this.#failures, SECOND, MINUTE), () => this.refresh());
-    if (problem === before) return;
-    if (problem) logger.warn(problem, { reason: "SystemPodProblem" });
-    this.changes.notify();
+    // A first failure is often a pod that has ended, as after a reboot, and whose record is about to say so.
+    if (problem && this.#failures === 2) logger.warn(problem, { reason: "SystemPodProblem" });
+    if (problem !== before) this.changes.notify();
   }
 
   async #update(uid: string, target: Target): Promise<void> {

@@ -35,7 +35,6 @@ export interface NodeContents {
   workloads: Pick<WorkloadManager, "views">;
   records: Pick<PodRecords, "all">;
   services: Pick<NodeServices, "state">;
-  routes: Pick<NodeRoutes, "views">;
 }
 
 /** presentNode makes a snapshot, with an agent or without. `readErrors` are those of followed files and URLs. */
@@ -43,13 +42,11 @@ export function presentNode(
   { catalog, claims, workloads, services, ...node }: NodeContents,
   presenter: Presenter,
   { readErrors, orphans }: { readErrors: Diagnostic[]; orphans: DesiredPod[] },
-): Pick<Snapshot, "pods" | "services" | "routes" | "workloads" | "problems"> {
+): Pick<Snapshot, "pods" | "services" | "workloads" | "problems"> {
   const records = node.records.all();
   const pods = podsByName(records).map((named) => presentPod(named, presenter));
-  const routes = node.routes.views();
   return {
     pods,
-    ...(routes.length > 0 && { routes }),
     services: catalog.services().length > 0 ? serviceViews(catalog, services.state, manifestPods(records)) : [],
     workloads: workloads.views(),
     problems: [
@@ -61,6 +58,11 @@ export function presentNode(
       ...records.flatMap((record) => lostFilesDiagnostic(record) ?? []),
     ],
   };
+}
+
+export function presentRoutes(node: Pick<NodeRoutes, "views">): Pick<Snapshot, "routes"> {
+  const routes = node.views();
+  return routes.length > 0 ? { routes } : {};
 }
 
 function lingeringDiagnostics({ pod: { metadata }, lingering }: PodView): Diagnostic[] {
