@@ -1,6 +1,6 @@
 import { closest, type Diagnostics, quoted } from "./diagnostics";
 import { Field } from "./field";
-import { isKind, isTolerantKind, KINDS, type Kind, readsVersion } from "./kinds";
+import { isKind, isTolerantKind, KINDS, type Kind, kindNamed, readsVersion } from "./kinds";
 import { BUILT_IN_KINDS } from "./schema";
 import { hasEncryptedKind, isEncrypted, reportEncrypted } from "./sops";
 import { checkKeys, type Validation } from "./structure";
@@ -67,6 +67,12 @@ function reportMissing(node: MapNode, root: Field, key: string, example: string)
   else root.child(key).error(`is required. Add a line such as "${key}: ${example}"`);
 }
 
+/** inOtherCase finds the kind that `ingress` means. A looser match would take TCPRoute for a slip. */
+function inOtherCase(written: string, apiVersion: string): Kind | undefined {
+  const kind = kindNamed(written);
+  return kind && readsVersion(kind, apiVersion) ? kind : undefined;
+}
+
 /** Skipping a misspelt kind would remove its pods, so only what is plainly something else is skipped. */
 function reportOtherKind(root: Field, apiVersion: string, kind: string): void {
   const group = apiVersion.includes("/") ? apiVersion.slice(0, apiVersion.indexOf("/")) : "";
@@ -77,7 +83,8 @@ function reportOtherKind(root: Field, apiVersion: string, kind: string): void {
     return;
   }
   const known = custom || isKind(kind) || BUILT_IN_KINDS.includes(kind);
-  const near = known ? undefined : closest(kind.normalize("NFKC"), [...Object.keys(KINDS), "List"]);
+  const plain = kind.normalize("NFKC");
+  const near = known ? inOtherCase(plain, apiVersion) : closest(plain, [...Object.keys(KINDS), "List"]);
   if (near) root.child("kind").error(`${quoted(kind)} is not a kind. Did you mean "${near}"?`);
   else if (!KIND_NAME.test(kind)) root.child("kind").error(`${quoted(kind)} is not a kind. Use one such as "Pod"`);
   else {

@@ -36,11 +36,16 @@ test.each([
 test.each([
   manifest("networking.istio.io/v1", "Gateway"),
   manifest("networking.internal.knative.dev/v1alpha1", "Certificate"),
+  manifest("gateway.networking.k8s.io/v1alpha2", "TCPRoute"),
   manifest("extensions/v1beta1", "Ingress"),
   manifest("networking.k8s.io/v1beta1", "Ingress"),
   `${manifest("cert-manager.io/v1", "ClusterIssuer")}sops: {version: 3.9.0}`,
 ])("skipped with a note: %s", (text) => {
   expect(read(text)).toMatchObject({ declarations: [], errors: [], skipped: [{ field: "kind" }] });
+});
+
+test("a kind in the wrong case is an error, since skipping it could take a guard away", () => {
+  expect(read(manifest("networking.k8s.io/v1", "ingress")).errors[0].message).toContain('Did you mean "Ingress"?');
 });
 
 test("an unknown field is a note, and the object remembers it", () => {
