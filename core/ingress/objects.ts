@@ -12,6 +12,9 @@ const LABELS = { "app.kubernetes.io/name": "traefik", "app.kubernetes.io/instanc
 
 const PORT_ADVICE = "Free it, choose other ports with --ingress-ports, or turn the front door off with --ingress off";
 
+/** Traefik's `buffering` writes a body of more than 1 MiB to a file in `/tmp`. */
+const BUFFERS = { name: "buffers", emptyDir: {} };
+
 const STATIC_CONFIG = [
   "--global.checkNewVersion=false",
   "--global.sendAnonymousUsage=false",
@@ -34,7 +37,7 @@ export function frontDoorObjects(declared: RouteObjects, setup: FrontDoorSetup):
   if (planRoutes(declared, settings).routes.every(({ routers }) => routers.length === 0)) return [];
   const hasService = setup.hasServiceAddresses();
   const container = proxyContainer(settings, hasService);
-  const deployment = systemDeployment({ name: FRONT_DOOR, labels: LABELS, container });
+  const deployment = systemDeployment({ name: FRONT_DOOR, labels: LABELS, container, spec: { volumes: [BUFFERS] } });
   return hasService ? [deployment, proxyService(settings)] : [deployment];
 }
 
@@ -56,6 +59,7 @@ function proxyContainer(settings: FrontDoorSettings, hasService: boolean): Conta
     name: "traefik",
     image: settings.image,
     command: ["traefik"],
+    volumeMounts: [{ name: BUFFERS.name, mountPath: "/tmp" }],
     args: STATIC_CONFIG,
     ports: publicPorts(settings).map(({ name, port, targetPort }) => ({
       name,
