@@ -10,6 +10,7 @@ import { type Contents, declarationsIn, describeObject, keyOf, sourceKey } from 
 import { type AppStep, appliedBy, nextAppStep } from "./app-steps";
 import { claimConflicts } from "./followed-claims";
 import { followedReleaseUpdate } from "./followed-history";
+import { filesTakingRoutes, type RouteConflicts } from "./followed-routes";
 import { refusedEdit } from "./immutable";
 import { withReleases } from "./ownership";
 import type { AppFacts } from "./plan";
@@ -26,12 +27,15 @@ export class FollowedApps {
   #written = new Map<string, Contents & { gone?: boolean }>();
   #problems: Diagnostic[] = [];
   #underWay = false;
+  /** A file is refused for a host and path that a sync may set free. */
+  #awaitsRoute = false;
 
   constructor(
     private readonly facts: AppFacts,
     private readonly clock: Clock,
     /** Returns the followed path or URL that a source was found under. */
     private readonly locationOf: (source: Source) => string | undefined,
+    private readonly routeConflicts: RouteConflicts,
   ) {}
 
   /** These are the refused edits, failed hooks and kept Secrets of the followed files. */
@@ -50,6 +54,11 @@ export class FollowedApps {
   /** Takes the next step of any release whose hook has ended, or whose workloads are ready. */
   advance(): void {
     if (this.#underWay) this.#apply(this.#written);
+  }
+
+  /** Applies the files whose hosts and paths another app has given up. */
+  retryRoutes(): void {
+    if (this.#awaitsRoute) this.#apply(this.#written);
   }
 
   /** Gives these Secrets the values that their files have, though those may be generated. */
@@ -103,7 +112,7 @@ export class FollowedApps {
     }));
   }
 
-  /** A file that edits an immutable field or takes another app's claim counts not at all, like any other file with an error. */
+  /** A file that edits an immutable field or takes another app's claim or route counts not at all, like any other file with an error. */
   #refusedSources(files: Contents[], newSecrets: Set<string>, problems: Diagnostic[]): Set<Contents> {
     const { catalog } = this.facts;
     const refused = new Set<Contents>();
@@ -133,6 +142,12 @@ export class FollowedApps {
       problems.push(problem);
       refused.add(file);
     }
+    const takers = filesTakingRoutes(catalog, files, refused, this.routeConflicts);
+    for (const [file, problem] of takers) {
+      problems.push(problem);
+      refused.add(file);
+    }
+    this.#awaitsRoute = takers.length > 0;
     return refused;
   }
 

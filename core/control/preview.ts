@@ -36,7 +36,7 @@ export interface PlanningNode extends NodeObjects {
   localEngine: boolean;
   claimData: Pick<ClaimData, "list">;
   services: Pick<NodeServices, "state" | "prepareReview">;
-  routes: Pick<NodeRoutes, "review" | "views">;
+  routes: Pick<NodeRoutes, "refuseConflicts" | "review" | "views">;
   policies: Pick<NodePolicies, "whyUnenforced" | "problem">;
   capacity(): PlannedNode["capacity"];
   orphans(): { pod: Pod }[];
@@ -82,6 +82,7 @@ export function previewSync(
   const claimsAfter = node.claims.preview(plan.after);
   const { whole = plan } = plan;
   refuseSecondWriter(request, whole, (whole === plan ? claimsAfter : node.claims.preview(whole.after)).folders());
+  if (request.mode !== "delete") node.routes.refuseConflicts(whole);
   const changes = syncChanges(node, request, plan, claimsAfter);
   const notes = [...plan.notes, ...planNotes(node, plan, claimsAfter), ...reviewServices(whole.after)];
   if (request.mode === "delete") {

@@ -1,9 +1,11 @@
 import type { SyncPlan } from "../apps/plan";
+import { Failure } from "../lib/errors";
 import { Notifier } from "../lib/notifier";
 import type { RouteView } from "../model/route";
 import type { NodeServices } from "../services/node-services";
+import { describeObject } from "../sources/entry";
 import type { FrontDoor, FrontDoorDeps, ProxyAccess } from "./front-door";
-import { hasRoutes } from "./part";
+import { conflictsOfRoutes, hasRoutes } from "./part";
 import type { RoutesReview } from "./review";
 
 type NodeRoutesDeps = Omit<FrontDoorDeps, "frontDoor"> &
@@ -36,6 +38,13 @@ export class NodeRoutes {
 
   views(): RouteView[] {
     return this.#load()?.views() ?? [];
+  }
+
+  /** refuseConflicts throws if a sync would take a host and path from another app. */
+  refuseConflicts({ after }: SyncPlan): void {
+    const conflicts = conflictsOfRoutes(this.deps.catalog, after, this.deps.frontDoor);
+    const lines = new Set(conflicts.map(({ owner, message }) => `${describeObject(owner)}: ${message}.`));
+    if (lines.size > 0) throw new Failure("failed", [...lines, "nothing was changed."].join("\n"));
   }
 
   review(plan: SyncPlan, dryRun: boolean): RoutesReview {

@@ -1,5 +1,5 @@
-import { FRONT_DOOR, type FrontDoorSetup, ROUTE_KINDS } from "../model/route";
-import type { DeclaredObjects } from "../sources/catalog";
+import { FRONT_DOOR, type FrontDoorSetup, ROUTE_KINDS, type RouteConflict } from "../model/route";
+import type { Catalog, DeclaredObjects } from "../sources/catalog";
 import type { SystemPart } from "../sources/system-parts";
 
 export function hasRoutes({ entries }: Pick<DeclaredObjects, "entries">): boolean {
@@ -16,4 +16,11 @@ export function frontDoorPart(setup: FrontDoorSetup): SystemPart<DeclaredObjects
       return frontDoorObjects(declared, setup);
     },
   };
+}
+
+/** conflictsOfRoutes returns the routes with which a change would take a host and path from another app. */
+export function conflictsOfRoutes(before: Catalog, after: Catalog, setup: FrontDoorSetup | undefined): RouteConflict[] {
+  if (!setup || !hasRoutes(after) || setup.whyOff()) return [];
+  const { routeConflicts }: typeof import("./routes/claims") = require("./routes/claims");
+  return routeConflicts(before, after, setup.settings);
 }

@@ -37,6 +37,12 @@ export const FRONT_DOOR = "front-door";
 
 export const ROUTE_KINDS: readonly string[] = ["Ingress", "HTTPRoute", "GRPCRoute", "IngressRoute"];
 
+/** A RouteConflict is a route that asks for the host and path of another app. */
+export interface RouteConflict {
+  owner: ObjectRef;
+  message: string;
+}
+
 /** A CertificateView tells of the certificate that a host is served with. */
 export interface CertificateView {
   /** `issuer` means a `ca` or `selfSigned` issuer, and `none` the front door's own certificate, which no client trusts. */

@@ -19,10 +19,6 @@ export function resource(kind, fullName, spec, annotations = undefined) {
   return { apiVersion: API_VERSIONS[kind] ?? "v1", kind, metadata: { name, namespace, annotations }, spec };
 }
 
-export function secret(name, stringData, type = undefined) {
-  return { ...resource("Secret", name, undefined), stringData, type };
-}
-
 export function backend(name, port: number | string = 80) {
   return { service: { name, port: typeof port === "number" ? { number: port } : { name: port } } };
 }

@@ -1,15 +1,8 @@
 import { printable } from "../../lib/text";
-import type { ObjectRef } from "../../model/manifest";
-import type { FrontDoorSettings } from "../../model/route";
+import type { FrontDoorSettings, RouteConflict } from "../../model/route";
 import { describeObject } from "../../sources/entry";
 import type { RouteObjects } from "../plan";
 import { draftAll, type OwnedDraft } from "./drafts";
-
-/** A RouteConflict is a route that asks for the host and path of another app. */
-export interface RouteConflict {
-  owner: ObjectRef;
-  message: string;
-}
 
 /**
  * claimOf returns the host and path that a route claims. Routes of different apps may not have the same claim, whatever

@@ -16,7 +16,7 @@ const ENTRY_POINT_NAMES = new Map<string, EntryPoint>([
 
 /** notPublic says that a route is not served, and how to put it on the public ports. */
 export function notPublic(what: string, name: string): string {
-  const flag = `--ingress-classes ${shellWord(name)}`;
+  const flag = `--ingress-class ${shellWord(name)}`;
   return `its ${what} ${quoted(name)} may be a private way in. To serve it on the public ports, add ${flag}`;
 }
 

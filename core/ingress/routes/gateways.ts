@@ -4,6 +4,7 @@ import { printable } from "../../lib/text";
 import { quoted } from "../../manifests/diagnostics";
 import { objectLabel } from "../../manifests/kinds";
 import type { ObjectRef } from "../../model/manifest";
+import { NAMESPACE_NAME_LABEL } from "../../model/network-policy";
 import type { Metadata } from "../../model/pod";
 import type {
   Gateway,
@@ -13,7 +14,6 @@ import type {
   RouteParent,
   SecurityPolicy,
 } from "../../model/route-objects";
-import { objectKey } from "../../sources/entry";
 import type { RouteObjects } from "../plan";
 import { entryPointNamed, notPublic, soundsPrivate } from "./classes";
 import { BOTH_ENTRY_POINTS, checkKnownFields, type EntryPoint, type RouteContext } from "./draft";
@@ -78,10 +78,10 @@ function allowsNamespace(
 ): boolean {
   const { from = "Same", selector = {} } = allowedRoutes?.namespaces ?? {};
   if (from !== "Selector") return from === "All" || (from === "Same" && owner.namespace === gateway.metadata.namespace);
-  const declared = objects.entries.get(objectKey("Namespace", { namespace: "", name: owner.namespace }));
+  const declared = find(objects, "Namespace", { namespace: "", name: owner.namespace });
   return matchesLabels(selector, {
-    ...declared?.object.metadata.labels,
-    "kubernetes.io/metadata.name": owner.namespace,
+    ...declared?.metadata.labels,
+    [NAMESPACE_NAME_LABEL]: owner.namespace,
   });
 }
 

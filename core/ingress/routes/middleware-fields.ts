@@ -166,9 +166,9 @@ export const PASSED_THROUGH: Record<string, Field<object>> = {
   }),
 };
 
-/** Traefik refuses a file in which these types have no field. So an empty one is written with one of its defaults. */
+/** Traefik refuses a file in which these types have no field. So an empty one is written with a field that changes nothing. */
 export const WHEN_EMPTY: Record<string, object> = {
-  headers: { addVaryHeader: false },
+  headers: { isDevelopment: true },
   rateLimit: { average: 0 },
   buffering: { maxRequestBodyBytes: 0 },
   encodedCharacters: { allowEncodedSlash: false },

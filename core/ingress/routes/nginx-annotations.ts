@@ -5,7 +5,7 @@ import { outsideUrl, stickyCookie, type Target } from "./backends";
 import { corsHeaders } from "./cors";
 import { usersIn } from "./credentials";
 import type { Handler, RouteContext } from "./draft";
-import { addressRange, commaSeparated, header, headerValue, integer } from "./fields";
+import { addressRange, commaSeparated, header, headerValue, integer, isEmpty } from "./fields";
 import { need } from "./lookup";
 import { anyOf, hostName, type Match, matcher } from "./match";
 import { HEADERS } from "./middleware-fields";
@@ -168,7 +168,8 @@ const customHeaders: Step = ({ context, nginx, parts }) => {
     },
     customResponseHeaders: configMap && need(context.objects, "ConfigMap", objectNamed(configMap, context)).data,
   };
-  return parts.middleware("headers", { addVaryHeader: false, ...HEADERS(written, nginx.label("custom-headers")) });
+  const headers = HEADERS(written, nginx.label("custom-headers"));
+  return isEmpty(headers) ? undefined : parts.middleware("headers", headers);
 };
 
 /** rewriteTarget returns the annotation, unless it equals the path. ingress-nginx then rewrites nothing. */

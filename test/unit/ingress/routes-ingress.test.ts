@@ -1,15 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import { POOL_SETTINGS } from "../../../core/ingress/plan";
-import {
-  backend,
-  ingress,
-  middleware,
-  nginx,
-  PASSWORD_FILE,
-  resource,
-  secret,
-  traefik,
-} from "../../support/route-objects";
+import { secret } from "../../support/pods";
+import { backend, ingress, middleware, nginx, PASSWORD_FILE, resource, traefik } from "../../support/route-objects";
 import { answerOf, backendOf, middlewaresOf, notesOf, plan, problemsOf, routerFor, service } from "./routes-support";
 
 const site = (annotations, spec = {}, path = "/") => ingress("site", [["x.test", path, "a"]], annotations, spec);

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import { isGoRegexp, literalEnd, literalStart } from "../../../core/ingress/routes/regexp";
-import { ingressRoute, middleware, PASSWORD_FILE, secret } from "../../support/route-objects";
+import { secret } from "../../support/pods";
+import { ingressRoute, middleware, PASSWORD_FILE } from "../../support/route-objects";
 import { answerOf, middlewaresOf, plan, problemsOf } from "./routes-support";
 
 const site = (match, route = {}, spec = {}) => ingressRoute("site", [{ match, to: "a", ...route }], spec);
@@ -105,7 +106,7 @@ describe("Middlewares", () => {
       { redirectScheme: { scheme: "https" } },
       [{ redirectScheme: { scheme: "https", port: "8443", permanent: false } }],
     ],
-    [{ headers: { customRequestHeaders: {}, allowedHosts: [] } }, [{ headers: { addVaryHeader: false } }]],
+    [{ headers: { customRequestHeaders: {}, allowedHosts: [] } }, [{ headers: { isDevelopment: true } }]],
     [
       { headers: { customResponseHeaders: { Server: "", Age: 1 } } },
       [{ headers: { customResponseHeaders: { Server: "", Age: "1" } } }],

@@ -1,0 +1,50 @@
+import { expect, test } from "bun:test";
+import { DEFAULT_FRONT_DOOR_SETTINGS } from "../../core/model/route";
+import { configMap } from "../support/pods";
+import { ingress } from "../support/route-objects";
+import { startWorld } from "../support/world";
+
+const route = (name, path = "/") => ingress(name, [["x.test", path, name]]);
+const frontDoor = (whyOff = undefined) => ({
+  frontDoor: { settings: DEFAULT_FRONT_DOOR_SETTINGS, whyOff: () => whyOff, hasServiceAddresses: () => true },
+});
+const routesOf = async (world) =>
+  (await world.agent.view.snapshot()).routes.map(({ owner, url }) => `${owner.name} ${url}`);
+const TAKEN = "Ingress default/blog: x.test/ belongs to the app shop, whose Ingress default/shop has it";
+
+async function worldWithShop(options = frontDoor()) {
+  const world = await startWorld();
+  await world.restart(options);
+  await world.sync([route("shop")], { app: "shop", origin: "/shop.yaml" });
+  return world;
+}
+
+test("a sync that would take another app's host and path is refused, and so is its dry run", async () => {
+  await using world = await worldWithShop();
+  for (const dryRun of [true, false]) {
+    await expect(world.sync([route("blog"), configMap("blog", {})], { app: "blog", dryRun })).rejects.toThrow(TAKEN);
+  }
+  expect(await routesOf(world)).toEqual(["shop http://x.test/"]);
+  await world.sync([route("blog", "/blog")], { app: "blog" });
+  expect(await routesOf(world)).toHaveLength(2);
+});
+
+test("a followed file that would is not applied, after a restart either, until the path is free", async () => {
+  await using world = await worldWithShop();
+  await world.write("blog.yaml", [route("blog")]);
+  await world.restart(frontDoor());
+  await world.settleFiles();
+  expect(await world.problems()).toEqual([expect.stringContaining(TAKEN)]);
+  expect(await routesOf(world)).toEqual(["shop http://x.test/"]);
+
+  await world.sync([route("shop", "/shop")], { app: "shop", origin: "/shop.yaml" });
+  await world.settleFiles();
+  expect(await world.problems()).toEqual([]);
+  expect((await routesOf(world)).sort()).toEqual(["blog http://x.test/", "shop http://x.test/shop"]);
+});
+
+test("while the front door is off, routes stand in no sync's way", async () => {
+  await using world = await worldWithShop(frontDoor("it is off"));
+  await world.sync([route("blog")], { app: "blog" });
+  expect(await routesOf(world)).toHaveLength(2);
+});
