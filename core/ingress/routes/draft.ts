@@ -50,7 +50,8 @@ export interface Draft {
   build(parts: Parts): Handler;
 }
 
-type Matching = Pick<Draft, "match"> & Partial<Pick<Draft, "build" | "notServed">>;
+/** A Matching is the part of a draft that follows from reading its match. */
+export type Matching = Pick<Draft, "match"> & Partial<Pick<Draft, "build" | "notServed">>;
 
 /**
  * matching reads a draft's match, and is spread over the rest of the draft. If the path or a condition is unusable, the

@@ -1,9 +1,8 @@
-import { quietly } from "../../lib/errors";
 import type { IngressRoute, TraefikRoute } from "../../model/route-objects";
 import { weighted, withMiddlewares } from "./backends";
 import { entryPointsFor, whyClassIsPrivate } from "./classes";
-import { checkKnownFields, type Draft, type Handler, type RouteContext } from "./draft";
-import { EVERY_HOST, EVERY_PATH, hostMatch } from "./match";
+import { checkKnownFields, type Draft, type Handler, type Matching, type RouteContext } from "./draft";
+import { pathsAround } from "./match";
 import { middlewaresFor } from "./middlewares";
 import type { Parts } from "./parts";
 import { closeRoute, problemOf } from "./problem";
@@ -37,19 +36,16 @@ function handlerOf(
   return { middlewares, service: weighted(parts, shares) };
 }
 
-type Matching = Pick<Draft, "match"> & Partial<Draft>;
-
 /** matchingOf reads a route's `match`. One that cannot be read closes each host that it mentions, or else every host. */
 function matchingOf({ match: rule }: TraefikRoute): Matching[] {
   try {
     return matchesOf(rule).map((match) => ({ match }));
   } catch (error) {
     const problem = problemOf(error);
-    const hosts = hostsMentioned(rule);
-    return (hosts.length > 0 ? hosts : [undefined]).map((name) => {
-      const host = name === undefined ? EVERY_HOST : quietly(() => hostMatch(name));
-      const match = { host: host ?? { name }, path: EVERY_PATH, conditions: [] };
-      return host ? { match, build: () => closeRoute(problem) } : { match, notServed: problem };
+    const everything = { path: pathsAround("/"), conditions: [] };
+    return hostsMentioned(rule).map((host) => {
+      if (typeof host === "string") return { match: { ...everything, host: { name: host } }, notServed: problem };
+      return { match: { ...everything, host }, build: () => closeRoute(problem) };
     });
   }
 }

@@ -101,7 +101,7 @@ export function pathRegexpMatch(pattern: string, written = pattern): PathMatch {
 /** pathsAround matches at least all that a path could mean. A route whose own path is unusable closes these. */
 export function pathsAround(written: string): PathMatch {
   const literal = literalStart(`^/${written.replace(/^(\(\?i\))?\^?\/?/, "")}`).replace(/[^ -~].*/s, "");
-  if (literal.length <= 1) return { ...EVERY_PATH, written };
+  if (literal.length <= 1) return { type: "regexp", literal: "", written };
   return { ...pathRegexpMatch(`(?i)^${escapeRegexp(literal.slice(0, 1000))}`), written };
 }
 

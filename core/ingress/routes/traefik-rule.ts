@@ -193,8 +193,19 @@ export function matchesOf(rule: string): Match[] {
   return matches;
 }
 
-/** hostsMentioned finds the hosts in a rule that cannot be read, so that they can be closed. */
-export function hostsMentioned(rule: string): string[] {
-  const calls = rule.match(/\bHost\w*\s*\([^)]*/gi) ?? [];
-  return [...new Set(calls.flatMap((call) => call.slice(call.indexOf("(")).match(/[^\s`"'(),&|]+/g) ?? []))];
+/**
+ * hostsMentioned finds the hosts in a rule that cannot be read, so that they can be closed. A pattern that cannot be read
+ * either may mean every host. What is no host name comes back as its text.
+ */
+export function hostsMentioned(rule: string): (HostMatch | string)[] {
+  const hosts = [...rule.matchAll(/\bHost(\w*)\s*\((\s*`[^`]*`\s*(?=\))|[^)]*)/gi)].flatMap(
+    ([, variant = "", values = ""]) => {
+      if (/regex/i.test(variant)) {
+        const pattern = /^`([^`]*)`$/.exec(values.trim())?.[1] ?? "";
+        return [quietly(() => matchesOf(matcher("HostRegexp", pattern))[0]?.host) ?? EVERY_HOST];
+      }
+      return (values.match(/[^\s`"'(),&|]+/g) ?? []).map((name) => quietly(() => hostMatch(name)) ?? name);
+    },
+  );
+  return hosts.length > 0 ? hosts : [EVERY_HOST];
 }

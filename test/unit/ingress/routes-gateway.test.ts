@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { exact, httpRoute, middleware, prefix, resource } from "../../support/route-objects";
+import { exact, httpRoute, ingress, middleware, prefix, resource } from "../../support/route-objects";
 import { answerOf, backendOf, middlewaresOf, notesOf, plan, problemsOf, routerFor, service } from "./routes-support";
 
 const site = (parentRefs, hostnames = ["x.test"]) => httpRoute("site", hostnames, [{ to: "a" }], parentRefs);
@@ -205,6 +205,12 @@ test.each([
 });
 
 describe("fails closed", () => {
+  test("a pattern that cannot be read closes all that it could mean, also before an Ingress's prefix", () => {
+    const rule = { matches: [{ path: { type: "RegularExpression", value: "/(?!open).*" } }], to: "a" };
+    const planned = plan([httpRoute("site", ["x.test"], [rule]), ingress("open", [["x.test", "/", "b"]])]);
+    expect(answerOf(planned, "x.test/admin")).toBe(503);
+  });
+
   const extension = (kind, name) => ({
     filters: [{ type: "ExtensionRef", extensionRef: { group: "traefik.io", kind, name } }],
   });

@@ -29,6 +29,7 @@ test.each([
 test.each([
   "Host(`x.test`) &&",
   "Host(x.test)",
+  "HostRegexp(`^(w|x)\\.test$`) && Pth(`/a`)",
   "Host('x.test')",
   "Host(`x.test`) && Pth(`/a`)",
   "Host(`x.test`) && PathRegexp(`(?!a)`)",
