@@ -174,6 +174,8 @@ export interface JobState {
   startedAt?: number;
   /** By index, the pods that have failed. */
   tries?: Record<number, FailedTries>;
+  /** This many pods have failed since one last succeeded, the last of them at this time. */
+  backoff?: { failures: number; at: number };
   /** The indexes that have ended, so that none runs again once its pod has gone. */
   succeeded: number[];
   failed: number[];

@@ -4,7 +4,13 @@ import type { JobState, WorkloadState } from "../model/workload";
 export function shiftDeadlines(state: WorkloadState, byMs: number): WorkloadState {
   const shift = (at: number | undefined): number | undefined => (at === undefined ? undefined : at + byMs);
   const shiftJob = (job: JobState | undefined): JobState | undefined =>
-    job && !job.result ? { ...job, startedAt: shift(job.startedAt) } : job;
+    job && !job.result
+      ? {
+          ...job,
+          startedAt: shift(job.startedAt),
+          backoff: job.backoff && { ...job.backoff, at: job.backoff.at + byMs },
+        }
+      : job;
   const { rollout, job, cron } = state;
   return {
     ...state,

@@ -14,8 +14,8 @@ export interface Index {
   /** This is the failed pod that `pod` replaces, for as long as its record exists. */
   previous?: PodRecord;
   tries: FailedTries;
-  /** This counts the failures of all its pods, as a cluster does for backoffLimit. */
-  failures: number;
+  /** Under OnFailure, this counts the failed runs in the current pod, for as long as that has not ended. */
+  restarts: number;
   /** This is set only in the reconcile that first sees `previous` as failed. */
   verdict?: Verdict;
 }
@@ -36,15 +36,12 @@ export function indexOf(spec: JobSpec, job: JobState, index: number, first: Pod,
   const isOpen = !job.result && !job.failed.includes(index);
   const failed = last && isOpen && tryOf(last) === tries.pods && isFailedTry(last) ? last : undefined;
   const verdict = failed && judgeFailure(spec, failed);
-  if (failed) {
-    const failures = verdict?.action === "Ignore" ? 0 : Math.max(1, retriesInPlace(failed));
-    tries = { pods: tries.pods + 1, failures: tries.failures + failures };
-  }
+  if (verdict) tries = { pods: tries.pods + 1, failures: tries.failures + (verdict.action === "Ignore" ? 0 : 1) };
 
   const record = last && tryOf(last) === tries.pods ? last : undefined;
-  const failures = tries.failures + (!record ? 0 : record.outcome ? record.failures : retriesInPlace(record));
+  const restarts = record && !record.outcome && restartPolicyOf(record.pod) !== "Never" ? record.failures : 0;
   const previous = record ? undefined : last;
-  return { index, pod: afterFailure(first, tries.pods), record, previous, tries, failures, verdict };
+  return { index, pod: afterFailure(first, tries.pods), record, previous, tries, restarts, verdict };
 }
 
 /** A failed pod is judged once it has stopped, because only then are all its exit codes known. */
@@ -56,9 +53,4 @@ function isFailedTry(record: PodRecord): boolean {
 export function hasUsedAllTries(record: PodRecord): boolean {
   const hasLimit = record.pod.metadata.annotations?.[BACKOFF_LIMIT_ANNOTATION] !== undefined;
   return hasLimit && record.outcome?.phase === "Failed" && !isEvicted(record);
-}
-
-/** Under OnFailure each failed run of a container counts. Under Never a pod counts once, when it has failed. */
-function retriesInPlace({ pod, failures }: PodRecord): number {
-  return restartPolicyOf(pod) === "Never" ? 0 : failures;
 }

@@ -1,16 +1,14 @@
-import { backoffMs } from "../lib/backoff";
-import { MINUTE, SECOND } from "../lib/clock";
+import { SECOND } from "../lib/clock";
 import { DEFAULT_BACKOFF_LIMIT, limitsOf, withLimitsInUid } from "../manifests/workload-pods";
-import { RETRY_MS } from "../model/policy";
 import { hasStopped, type PodRecord } from "../model/record";
 import type { JobResult, JobSpec, JobState, WorkloadStatus } from "../model/workload";
 import { Alarm, type ControllerInput, type ControllerResult, podSummaries, type WantedPod } from "./controller";
 import { contentOf, lineageOf, sameContent, withGeneration } from "./generation";
+import { backoffEnd, endOf, nextBackoff } from "./job-backoff";
 import { hasUsedAllTries, type Index, indexOf } from "./job-index";
 import { meetsSuccessPolicy } from "./job-policies";
 import { isServing, whyCannotStart } from "./pod-health";
 
-const LONGEST_BACKOFF_MS = 5 * MINUTE;
 const SUCCESS_POLICY = "SuccessPolicy";
 const OVER_THE_LIMIT = { reason: "BackoffLimitExceeded", message: "Job has reached the specified backoff limit" };
 
@@ -27,7 +25,6 @@ interface Tally {
   failed: Set<number>;
   /** These indexes have work left: a pod that has not ended, or a try to come. */
   unfinished: Index[];
-  failures: number;
 }
 
 /**
@@ -39,8 +36,8 @@ interface Tally {
  *   What has happened       Succeeded   Failures   Decision
  *   The Job is created      none        0          Run job-0 and job-1
  *   job-0 succeeds          0           0          Start job-2. job-0 is kept for its logs
- *   job-1 fails             0           1          Replace job-1 by a new pod at once
- *   job-1 fails again       0           2          Keep it for a back-off of 10 s, since 2 is within the limit
+ *   job-1 fails             0           1          Replace job-1 by a new pod after a back-off of 10 s
+ *   job-1 fails again       0           2          The same after 20 s, since 2 is within the limit
  *   job-2 fails             0           3          3 > backoffLimit, so the Job has failed. Never start job-3
  */
 export function reconcileJob(spec: JobSpec, input: JobInput): ControllerResult {
@@ -51,15 +48,14 @@ export function reconcileJob(spec: JobSpec, input: JobInput): ControllerResult {
   const tally = tallyOf(spec, input, stored);
   const suspended = !earlierResult && (spec.suspend === true || spec.parallelism === 0);
 
-  const startedAt = suspended ? undefined : activeSince(input, stored, tally, reopened);
+  // The deadline runs on under `parallelism: 0`. Only `suspend` stops it.
+  const startedAt = suspended && spec.suspend ? undefined : activeSince(input, stored, tally, reopened);
   const deadline = (startedAt ?? Infinity) + (spec.activeDeadlineSeconds ?? Infinity) * SECOND;
-  // With `parallelism: 0` a Job may have no index for now, which does not mean that its work is done.
-  const mayFinish = !suspended || tally.indexes.length > 0;
-  const result = earlierResult ?? (mayFinish ? resultOf(spec, input, tally, deadline, alarm) : undefined);
+  const result = earlierResult ?? resultOf(spec, input, tally, deadline, alarm);
   const expired = result && (stored.expired || isPastTtl(spec, input, result, alarm)) ? true : undefined;
 
   const job = { ...withProgress(stored, tally), startedAt, result, expired };
-  const toRun = result || suspended ? [] : indexesToRun(spec, input, tally, alarm);
+  const toRun = result || suspended ? [] : indexesToRun(spec, input, job, tally, alarm);
   const pods = expired ? [] : wantedPods(tally, toRun, result);
   const status = statusOf(input, job, tally, pods, suspended);
   return { pods, state: { job }, status, wakeAt: alarm.wakeAt };
@@ -94,13 +90,24 @@ function tallyOf(spec: JobSpec, input: JobInput, stored: JobState): Tally {
     ({ index, record }) => !succeeded.has(index) && !failed.has(index) && (record !== undefined || !drained),
   );
   const records = indexes.flatMap(({ record, previous }) => record ?? previous ?? []);
-  const failures = indexes.reduce((sum, one) => sum + one.failures, 0);
-  return { indexes, records, succeeded, failed, unfinished, failures };
+  return { indexes, records, succeeded, failed, unfinished };
 }
 
-function hasFailedForGood({ backoffLimitPerIndex = Infinity }: JobSpec, { record, failures, verdict }: Index): boolean {
+/** As on Kubernetes, failed pods and the restarts in running pods are each held against the limit by themselves. */
+function isOverLimit(indexes: Index[], limit = Infinity): boolean {
+  return sumOf(indexes, ({ tries }) => tries.failures) > limit || sumOf(indexes, ({ restarts }) => restarts) > limit;
+}
+
+function sumOf(indexes: Index[], count: (one: Index) => number): number {
+  return indexes.reduce((sum, one) => sum + count(one), 0);
+}
+
+function hasFailedForGood({ backoffLimitPerIndex }: JobSpec, one: Index): boolean {
+  const { record, verdict } = one;
   if (record?.outcome?.phase === "Succeeded") return false;
-  return failures > backoffLimitPerIndex || verdict?.action === "FailIndex" || (!!record && hasUsedAllTries(record));
+  return (
+    isOverLimit([one], backoffLimitPerIndex) || verdict?.action === "FailIndex" || (!!record && hasUsedAllTries(record))
+  );
 }
 
 /** Adds the tally to the state. An index that an edit has taken away is remembered, in case it is put back. */
@@ -111,6 +118,7 @@ function withProgress(stored: JobState, { indexes, succeeded, failed }: Tally): 
     succeeded: [...new Set([...stored.succeeded, ...succeeded])],
     failed: [...new Set([...stored.failed, ...failed])],
     tries: tries.length > 0 ? { ...stored.tries, ...Object.fromEntries(tries) } : stored.tries,
+    backoff: nextBackoff(stored, indexes),
   };
 }
 
@@ -126,18 +134,23 @@ function isPastTtl(spec: JobSpec, { records, readOnly }: JobInput, result: JobRe
   return alarm.due(result.at + spec.ttlSecondsAfterFinished * SECOND);
 }
 
-/** Returns the indexes that already run, and as many more as `parallelism` has room for. A back-off takes up room. */
-function indexesToRun({ parallelism = 1 }: JobSpec, input: JobInput, { unfinished }: Tally, alarm: Alarm): Index[] {
-  const hasBegun = ({ record }: Index): boolean => record !== undefined && record.stage !== "waiting";
-  const running = unfinished.filter(hasBegun);
-  // An index with a record goes first, because it may have containers too, as after the loss of the database.
-  const rank = ({ record, previous }: Index): number => (record ? 0 : previous ? 1 : 2);
-  const waiting = unfinished.filter((one) => !hasBegun(one)).sort((a, b) => rank(a) - rank(b));
+/**
+ * Returns the indexes that `parallelism` has room for: first those that run, and then new ones. A back-off takes up room.
+ * So a lower `parallelism` stops the pods of the highest indexes, which counts as no failure.
+ */
+function indexesToRun(spec: JobSpec, input: JobInput, job: JobState, { unfinished }: Tally, alarm: Alarm): Index[] {
+  // A waiting record goes before a new index, because it may have containers too, as after the loss of the database.
+  const rank = ({ record, previous }: Index): number => {
+    if (!record) return previous ? 3 : 4;
+    return record.outcome ? 1 : record.stage === "waiting" ? 2 : 0;
+  };
   // An unobserved pod may already have ended the Job.
-  const mayStart = ({ previous, tries }: Index): boolean =>
-    !previous?.outcome ||
-    (!input.unobserved && alarm.due(previous.outcome.at + backoffMs(tries.pods - 1, RETRY_MS, LONGEST_BACKOFF_MS)));
-  return [...running, ...waiting.slice(0, Math.max(0, parallelism - running.length)).filter(mayStart)];
+  const mayRun = (one: Index): boolean =>
+    one.record !== undefined || (!(one.previous && input.unobserved) && alarm.due(backoffEnd(spec, job, one)));
+  return unfinished
+    .toSorted((a, b) => rank(a) - rank(b))
+    .slice(0, spec.parallelism ?? 1)
+    .filter(mayRun);
 }
 
 /**
@@ -158,7 +171,8 @@ function wantedPods({ indexes, succeeded, failed }: Tally, toRun: Index[], resul
 
 function statusOf(input: JobInput, job: JobState, tally: Tally, pods: WantedPod[], suspended: boolean): WorkloadStatus {
   const { startedAt, result } = job;
-  const { indexes, records, succeeded, failures } = tally;
+  const { indexes, records, succeeded } = tally;
+  const failures = sumOf(indexes, ({ tries, record }) => tries.failures + (record?.failures ?? 0));
   const active = input.records.filter((record) => !hasStopped(record)).length;
   const { reason, message } = result ?? whyStuck(records) ?? {};
   return {
@@ -202,33 +216,42 @@ export function rerun({ revision, generation, limits }: JobState): JobState {
   return { revision, generation: generation + 1, limits, succeeded: [], failed: [] };
 }
 
-/** Returns how the Job has ended, or nothing if it has not. The first rule that applies gives the reason. */
+/** Returns how the Job has ended, or nothing if it has not. The rules apply in the order of Kubernetes' controller. */
 function resultOf(spec: JobSpec, input: JobInput, tally: Tally, deadline: number, alarm: Alarm): JobResult | undefined {
-  const { indexes, records, succeeded, failures } = tally;
-  const [unfinished, failed] = [tally.unfinished.length, tally.failed.size];
-  const exits = records.flatMap(({ containers }) =>
-    Object.values(containers).flatMap(({ current }) => current?.exit ?? []),
-  );
-  const at = unfinished === 0 && exits.length > 0 ? Math.max(...exits.map(({ finishedAt }) => finishedAt)) : input.now;
-  const failure = (reason: string, message = ""): JobResult => ({ condition: "Failed", at, reason, message });
+  const { indexes, records, unfinished } = tally;
+  const ends = records.filter(({ outcome }) => outcome).map(endOf);
+  const lastEnd = ends.length > 0 ? Math.max(...ends) : input.now;
+  const at = unfinished.length === 0 ? lastEnd : input.now;
 
   const fatal = indexes.find(({ verdict }) => verdict?.action === "FailJob")?.verdict;
-  if (fatal) return failure("PodFailurePolicy", fatal.message);
-  if (spec.backoffLimitPerIndex === undefined) {
+  if (fatal) return { ...failure("PodFailurePolicy", fatal.message), at };
+  const perIndex = spec.backoffLimitPerIndex !== undefined;
+  if (!perIndex && tally.failed.size > 0) {
     const { reason = "PodFailed", message = "Job has a pod that failed" } =
       records.find(hasUsedAllTries)?.outcome ?? {};
-    if (failed > 0) return failure(reason, message);
-  } else if (failed > (spec.maxFailedIndexes ?? Infinity)) {
-    return failure("MaxFailedIndexesExceeded", "Job has exceeded the specified maximal number of failed indexes");
-  } else if (failed > 0 && unfinished === 0) {
-    return failure("FailedIndexes", "Job has failed indexes");
+    return { ...failure(reason, message), at };
   }
-  const limit = spec.backoffLimit ?? (spec.backoffLimitPerIndex === undefined ? DEFAULT_BACKOFF_LIMIT : Infinity);
-  if (failures > limit) return failure(OVER_THE_LIMIT.reason, OVER_THE_LIMIT.message);
+  if (isOverLimit(indexes, spec.backoffLimit ?? (perIndex ? Infinity : DEFAULT_BACKOFF_LIMIT)))
+    return { condition: "Failed", ...OVER_THE_LIMIT, at };
 
-  if (meetsSuccessPolicy(spec, succeeded)) return { condition: "Complete", at, reason: SUCCESS_POLICY };
+  const ending = endingByIndexes(spec, tally);
   // An unobserved pod may have finished in time while no agent ran.
-  const isLate = unfinished === 0 ? at > deadline : !input.unobserved && deadline < Infinity && alarm.due(deadline);
-  if (isLate) return failure("DeadlineExceeded", "Job was active longer than specified deadline");
-  return unfinished === 0 ? { condition: "Complete", at } : undefined;
+  const isLate = ending ? lastEnd > deadline : !input.unobserved && deadline < Infinity && alarm.due(deadline);
+  if (isLate) return { ...failure("DeadlineExceeded", "Job was active longer than specified deadline"), at };
+  return ending && { ...ending, at };
+}
+
+/** Returns how the Job ends by the indexes that have succeeded and failed, if those decide it. */
+function endingByIndexes(spec: JobSpec, { succeeded, failed, unfinished }: Tally): Omit<JobResult, "at"> | undefined {
+  if (failed.size > (spec.maxFailedIndexes ?? Infinity))
+    return failure("MaxFailedIndexesExceeded", "Job has exceeded the specified maximal number of failed indexes");
+  if (failed.size > 0 && unfinished.length === 0) return failure("FailedIndexes", "Job has failed indexes");
+  if (meetsSuccessPolicy(spec, succeeded)) return { condition: "Complete", reason: SUCCESS_POLICY };
+  // A pool of workers has no index under `parallelism: 0`, which does not mean that its work is done.
+  const isDone = unfinished.length === 0 && (spec.completions !== undefined || succeeded.size > 0);
+  return isDone ? { condition: "Complete" } : undefined;
+}
+
+function failure(reason: string, message = ""): Omit<JobResult, "at"> {
+  return { condition: "Failed", reason, message };
 }

@@ -31,6 +31,7 @@ describe("a Job", () => {
     await using world = await working({});
     await world.sync(job("work", { completions: 3, parallelism: 2, backoffLimit: 1 }));
     await world.exit("work-0", "main", 1);
+    await world.advance(10 * SECOND);
     await world.exit("work-1", "main", 1);
     await world.advance(MINUTE);
     expect(world.starts()).toEqual(["work-0", "work-1", "work-0"]);
@@ -50,6 +51,17 @@ describe("a Job", () => {
     await world.exit("work-0", "main", 1);
     await world.advance(MINUTE);
     expect([world.starts().length, (await world.workload("work")).reason]).toEqual([runs, reason]);
+  });
+
+  test("counts neither a failure that a rule ignores, nor each container of a failed pod", async () => {
+    await using world = await working({ exitAfterMs: SECOND, exitCode: 7 });
+    world.runtime.behave("other", { exitAfterMs: SECOND, exitCode: 7 });
+    const rules = [{ action: "Ignore", onExitCodes: { operator: "In", values: [7] } }];
+    await world.sync(job("ignores", { backoffLimit: 0, podFailurePolicy: { rules } }));
+    await world.sync(job("pair", { backoffLimit: 1 }, { containers: [idle(), idle("other")] }));
+    await world.advance(20 * SECOND);
+    expect(world.starts().sort()).toEqual([...Array(2).fill("ignores-0"), ...Array(4).fill("pair-0")]);
+    expect((await world.workload("ignores")).condition).toBe("Running");
   });
 
   test("gives each try its own init containers and deadline", async () => {

@@ -276,6 +276,7 @@ describe("a Job", () => {
     await using world = await startWorld();
     await world.sync(job(1));
     await world.exit("sum-0", "main", 1);
+    await world.advance(10 * SECOND);
     await world.exit("sum-0", "main", 0);
     expect((await world.status("sum-0")).phase).toBe("Succeeded");
   });

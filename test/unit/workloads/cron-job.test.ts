@@ -87,7 +87,7 @@ test.each([
   }
   at("14:30");
   expect([runs("Complete"), runs("Failed")]).toEqual([complete, failed]);
-  expect(bench.result.status.schedule.lastSuccessAt).toBe(timeOf("14:30"));
+  expect(bench.result.status.schedule.lastSuccessAt).toBe(timeOf("14:00"));
 });
 
 test.each([

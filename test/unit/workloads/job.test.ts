@@ -33,8 +33,8 @@ test("the example at reconcileJob", () => {
   const rows: [() => unknown, string, number, number, string][] = [
     [() => {}, "01", 0, 0, "Running"],
     [() => bench.finish("Succeeded", 0), "012", 1, 0, "Running"],
-    [() => bench.finish("Failed", 1), "012", 1, 1, "Running"],
-    [() => bench.finish("Failed", 1), "012", 1, 2, "Running"],
+    [() => bench.finish("Failed", 1).wait(10), "012", 1, 1, "Running"],
+    [() => bench.finish("Failed", 1).wait(20), "012", 1, 2, "Running"],
     [() => bench.finish("Failed", 2), "012", 1, 3, "Failed"],
   ];
   for (const [happen, wanted, succeeded, failures, condition] of rows) {
@@ -74,6 +74,9 @@ test.each([
   ["too few of those named do", until({ succeededIndexes: "1-2", succeededCount: 2 }), (b) => b.finish("Succeeded", 0, 2), "012", "Running", undefined],
   ["the deadline is near", { activeDeadlineSeconds: 60 }, (b) => b.wait(59), "0", "Running", undefined],
   ["the deadline comes", { activeDeadlineSeconds: 60 }, (b) => b.wait(60), "0", "Failed", "DeadlineExceeded"],
+  ["it comes under parallelism 0", { activeDeadlineSeconds: 60, parallelism: 0 }, (b) => b.wait(60), "", "Failed", "DeadlineExceeded"],
+  ["the leader succeeded too late", { ...until({ succeededIndexes: "0" }), activeDeadlineSeconds: 60 }, (b) => b.wait(61).finish("Succeeded", 0), "012", "Failed", "DeadlineExceeded"],
+  ["it succeeded in time, unseen", { ...until({ succeededIndexes: "0" }), activeDeadlineSeconds: 60 }, (b) => b.finish("Succeeded", 0).wait(61), "0", "Complete", "SuccessPolicy"],
   ["an eviction is within backoffLimit", { backoffLimit: 1 }, (b) => b.finish("Evicted", 0), "0", "Running", undefined],
   ["an eviction is over it", { backoffLimit: 0 }, (b) => b.finish("Evicted", 0), "0", "Failed", "BackoffLimitExceeded"],
   ["one index fails", INDEXED, (b) => b.finish("Failed", 0), "012", "Running", undefined],
@@ -119,18 +122,64 @@ test("ttlSecondsAfterFinished removes the pods, and the Job does not run again",
   expect(bench.result.status.condition).toBe("Complete");
 });
 
-test("a failed pod is replaced at once, and then after a back-off that doubles", () => {
-  const bench = started({});
-  const waits = [0, 1, 2].map(() => {
+test("a failed pod is replaced after a back-off that doubles up to 10 minutes", () => {
+  const bench = started({ backoffLimit: 9 });
+  const waits = Array.from({ length: 8 }, () => {
     const failed = uids(bench);
     bench.finish("Failed", 0).step();
     const seconds = ((bench.result.wakeAt ?? bench.now) - bench.now) / 1000;
-    if (seconds > 0) expect(uids(bench)).toEqual(failed);
+    expect(uids(bench)).toEqual(failed);
     bench.wait(seconds).step();
     expect(uids(bench)).not.toEqual(failed);
     return seconds;
   });
-  expect(waits).toEqual([0, 10, 20]);
+  expect(waits).toEqual([10, 20, 40, 80, 160, 320, 600, 600]);
+});
+
+const waitOf = (bench: Bench) => ((bench.result.wakeAt ?? bench.now) - bench.now) / 1000;
+
+test("the failures of all pods make one back-off, which a success ends", () => {
+  const bench = started({ completions: 5, parallelism: 3 });
+  bench.finish("Failed", 0, 1).step();
+  expect(waitOf(bench)).toBe(20);
+  const failed = uids(bench).slice(0, 2);
+  expect(bench.wait(1).finish("Succeeded", 2).step()).toBe(pods("0123"));
+  expect(uids(bench).filter((uid) => failed.includes(uid))).toEqual([]);
+  bench.finish("Failed", 0).step();
+  expect(waitOf(bench)).toBe(10);
+});
+
+test("under backoffLimitPerIndex each index has its own back-off", () => {
+  const bench = started({ ...INDEXED, backoffLimitPerIndex: 3 });
+  bench.finish("Failed", 0, 1).step();
+  expect(waitOf(bench)).toBe(10);
+});
+
+test.each([
+  ["two containers fail", { backoffLimit: 1 }, 2],
+  ["a rule ignores the failure", { ...onExit("Ignore", "In", 1), backoffLimit: 0 }, 1],
+])("a pod counts once it has stopped, and so the Job goes on when %s", (_, spec, failures) => {
+  const bench = exit(started(spec), 1, 0);
+  for (const stage of ["stopping", "stopped"] as const) {
+    bench.change([0], () => ({ stage, failures })).step();
+    expect(bench.result.status.condition).toBe("Running");
+  }
+});
+
+test("under OnFailure the restarts of a pod that has succeeded no longer count", () => {
+  const bench = new Bench(job("job", { completions: 3, backoffLimit: 1 }, { restartPolicy: "OnFailure" }));
+  bench.step();
+  for (const index of [0, 1, 2]) {
+    bench.crash(index).step();
+    bench.finish("Succeeded", index).step();
+  }
+  expect(bench.result.status).toMatchObject({ condition: "Complete", job: { failures: 3 } });
+});
+
+test("a lower parallelism stops the surplus pods, and that is no failure", () => {
+  const bench = started({ completions: 3, parallelism: 3, backoffLimit: 0 });
+  expect(bench.edit(job("job", { completions: 3, parallelism: 1, backoffLimit: 0 })).step()).toBe(pods("0"));
+  expect(bench.finish("Succeeded", 0).step()).toBe(pods("01"));
 });
 
 test("under OnFailure each failed run counts, and an index that is over its limit is ended", () => {
@@ -164,7 +213,7 @@ test("an edit to a limit replaces no running pod, applies at once, and does not 
 
 test("failures are remembered through a suspension", () => {
   const bench = started({ backoffLimit: 1 });
-  bench.finish("Failed", 0).step();
+  bench.finish("Failed", 0).wait(10).step();
   bench.edit(job("job", { backoffLimit: 1, suspend: true })).step();
   bench.edit(job("job", { backoffLimit: 1 })).step();
   bench.finish("Failed", 0).step();
