@@ -1,13 +1,14 @@
 import { SECOND, systemClock } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
 import { type LogOptions, validateLogOptions } from "../../core/model/log-options";
-import type { ContainerRef, NodeView } from "../../core/model/view";
+import type { ContainerRef } from "../../core/model/view";
 import { defineSubcommand, durationFlag, integerFlag } from "../args/command";
 import { type Flags, type FlagValues, textArg } from "../args/flag";
 import { commonFlags, containerFlag, namespaceOf } from "../flags/common";
 import { LogOutput } from "../logs/output";
 import { abortWhenReaderLeaves, stdoutWriter } from "../logs/stdout";
 import { containerLabel, type LogTarget, refOf, type Selection, targetSelector } from "../logs/targets";
+import { optionsForTry } from "../logs/tries";
 import { openNode } from "../open-node";
 import { complain, say } from "../output";
 import { parseSelector } from "../selector";
@@ -20,7 +21,12 @@ const logFlags = {
   selector: textArg("SELECTOR", "Every pod with these labels, such as app=web", { alias: "l" }),
   follow: { type: "boolean", alias: "f", description: "Keep printing until the container ends" },
   retry: { type: "boolean", description: "With -f: wait for the container, and follow it through restarts and edits" },
-  previous: { type: "boolean", alias: "p", description: "The container's run before its last restart" },
+  previous: {
+    type: "boolean",
+    alias: "p",
+    description: "The container's run before its last restart, or a Job's try before this one",
+  },
+  try: textArg("N", "Try N of a Job's pod; 1 is the first"),
   tail: textArg("N", `Begin with the last N lines; -1 is all (default: all, with -l ${SELECTOR_TAIL_LINES})`),
   since: textArg("DURATION", "Only lines newer than this, such as 5m"),
   "since-time": textArg("TIME", "Only lines from this RFC 3339 time on"),
@@ -39,7 +45,8 @@ export default defineSubcommand({
   examples: [
     ["Print a pod's log", "podwright logs web"],
     ["See why a container crashed", "podwright logs web -c app --previous"],
-    ["Follow it through restarts and edits", "podwright logs web -f --retry"],
+    ["See why a Job's first try failed", "podwright logs job/migrate --try 1"],
+    ["Follow a container through restarts and edits", "podwright logs web -f --retry"],
     ["Follow all pods of an app", "podwright logs -l app=web -f --all-containers --prefix"],
   ],
   positionals: ["pod", "container"],
@@ -47,6 +54,7 @@ export default defineSubcommand({
   async run({ flags, positionals, rest = [] }) {
     const selection = selectionOf(flags, [...positionals, ...rest]);
     const options = optionsOf(flags);
+    const asked = flags.try === undefined ? undefined : integerFlag("try", flags.try, 1);
     const select = targetSelector(selection, sayOnce());
     const endless = flags.selector !== undefined;
 
@@ -65,7 +73,9 @@ export default defineSubcommand({
         await followWithRetry({ ...plan, open: () => openNode(flags) }, finished.signal);
       } else {
         const view = await openNode(flags);
-        exitCode = await printLogs(view, select(await view.snapshot()), options, copy, finished.signal);
+        const print = async (target: LogTarget): Promise<void> =>
+          copy(target, await view.logs(refOf(target), optionsForTry(target, options, asked), finished.signal));
+        exitCode = await printLogs(select(await view.snapshot()), print, flags.follow, finished.signal);
       }
     } catch (error) {
       if (!finished.signal.aborted) throw error;
@@ -98,6 +108,8 @@ function optionsOf(flags: LogFlags): LogOptions {
   const { follow, previous, timestamps, since, "limit-bytes": limit } = flags;
   if (flags.retry && !follow) throw new Failure("usage", "--retry goes with -f");
   if (flags.retry && previous) throw new Failure("usage", "give --retry or --previous, not both");
+  if (flags.try !== undefined && (flags.retry || previous))
+    throw new Failure("usage", `give --try or ${previous ? "--previous" : "--retry"}, not both`);
   const defaultTail = flags.selector === undefined ? -1 : SELECTOR_TAIL_LINES;
   const tail = flags.tail === undefined ? defaultTail : integerFlag("tail", flags.tail, -1);
   const options = {
@@ -115,16 +127,15 @@ function optionsOf(flags: LogFlags): LogOptions {
 
 /** Prints the logs, and returns the exit code. One that cannot be read does not stop the others. */
 async function printLogs(
-  view: NodeView,
   targets: LogTarget[],
-  options: LogOptions,
-  copy: Copy,
+  printOne: (target: LogTarget) => Promise<void>,
+  together: boolean,
   signal: AbortSignal,
 ): Promise<number> {
   const said = new Set<string>();
   const print = async (target: LogTarget): Promise<void> => {
     try {
-      await copy(target, await view.logs(refOf(target), options, signal));
+      await printOne(target);
     } catch (error) {
       if (signal.aborted || targets.length === 1 || !(error instanceof Failure) || error.kind === "no-engine")
         throw error;
@@ -132,7 +143,7 @@ async function printLogs(
       said.add(error.message);
     }
   };
-  if (options.follow) await Promise.all(targets.map(print));
+  if (together) await Promise.all(targets.map(print));
   else for (const target of targets) await print(target);
   return said.size > 0 ? 1 : 0;
 }

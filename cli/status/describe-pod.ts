@@ -1,6 +1,7 @@
 import { printable, truncate } from "../../core/lib/text";
 import type { PodEvent } from "../../core/model/event";
 import {
+  allContainerStatuses,
   type Container,
   type ContainerState,
   type ContainerStatus,
@@ -20,7 +21,7 @@ import { diagnose, logHints } from "./diagnosis";
 import { eventTable, statusCell } from "./resource-tables";
 import { successorNoun, summarize } from "./summary";
 import { type Cell, Columns, formatFields, formatTable, indent, type LabelledValue, listField, section } from "./table";
-import { ago, commandLine, describeProbeState, probeTarget, RESULT_STYLES, ROLE_NOUNS } from "./wording";
+import { ago, commandFor, commandLine, describeProbeState, probeTarget, RESULT_STYLES, ROLE_NOUNS } from "./wording";
 
 const RECENT_EVENTS = 15;
 const MAX_VALUE_CHARACTERS = 200;
@@ -50,6 +51,7 @@ export function describePod(description: Description): string[] {
     ...formatFields(podFields(description), paint),
     ...section("Diagnosis", [...diagnose(view, now, events), ...logHints(view)], paint),
     ...section(`Waiting ${successorNoun(view.pod)}`, describeSuccessor(view, now), paint),
+    ...section("Earlier tries", earlierTryLines(description), paint),
     ...containers,
     ...section("Conditions", conditionLines(description), paint),
     ...section("Events", formatTable(recent, paint), paint),
@@ -65,7 +67,18 @@ function describeSuccessor({ pod, successor }: PodView, now: number): string[] {
   ];
 }
 
-function podFields({ view: { pod, source }, app, now }: Description): LabelledValue[] {
+function earlierTryLines({ view: { pod, earlierTries = [] }, now, paint }: Description): string[] {
+  const rows = earlierTries.map(({ number, status }) => {
+    const failed = allContainerStatuses(status).find(({ state }) => state?.terminated?.exitCode);
+    const { exitCode, finishedAt } = failed?.state?.terminated ?? {};
+    const exit = failed && `${failed.name} exited with code ${exitCode}`;
+    return [String(number), finishedAt ? since(finishedAt, now) : "", [status.reason, exit].filter(Boolean).join(": ")];
+  });
+  const hint = `To read one's log: ${commandFor("logs", { ...pod.metadata, kind: "Pod" })} --try ${earlierTries[0]?.number}`;
+  return rows.length > 0 ? [...new Columns(paint).format(rows), hint] : [];
+}
+
+function podFields({ view: { pod, source, tryNumber }, app, now }: Description): LabelledValue[] {
   const { metadata, spec, status } = pod;
   const summary = summarize(pod);
   return [
@@ -79,6 +92,7 @@ function podFields({ view: { pod, source }, app, now }: Description): LabelledVa
     ["App", app],
     ["Source", `${source.origin} (${source.kind})`],
     ["Part of", metadata.annotations?.[WORKLOAD_ANNOTATION]],
+    ["Try", tryNumber?.toString()],
     ...listField("Labels", assignments(metadata.labels)),
     ["Restart policy", restartPolicyOf(pod)],
     ["QoS class", status.qosClass],

@@ -34,6 +34,11 @@ export async function explainPod(
     showLog(status.name, lines);
     for (const hint of seccompHints(view, status.name, lines)) if (!diagnosis.includes(hint)) detail(hint);
   }
+  const [first] = view.earlierTries ?? [];
+  if (first)
+    detail(
+      `This was try ${view.tryNumber}. For an earlier one: ${commandFor("logs", { ...view.pod.metadata, kind: "Pod" })} --try ${first.number}`,
+    );
 }
 
 interface Circumstances {

@@ -47,7 +47,8 @@ export function advance(start: PodRecord, input: AdvanceInput): PodRecord {
   }
   const quiet = !anyRunning(record) && observed.every(({ state }) => state !== "running");
   if (record.stage === "stopping" && quiet) record = { ...record, stage: "stopped" };
-  if (record.stage === "stopped" && record.deletion && !record.deletion.awaitsSource)
+  const { deletion } = record;
+  if (record.stage === "stopped" && deletion && !deletion.awaitsSource && !deletion.keepsLogs)
     record = { ...record, stage: "purging" };
   return record;
 }

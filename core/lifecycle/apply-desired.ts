@@ -13,6 +13,7 @@ export function applyDesired(start: PodRecord, desired: DesiredPod, now: number)
   const { pod, source, gates, ended, deletionGraceSeconds } = desired;
   let record: PodRecord = { ...start, pod: keepingEphemeral(start, pod), source, gates };
   if (desired.app) record.app = desired.app;
+  if (desired.tryNumber) record.tryNumber = desired.tryNumber;
   if (desired.pinnedImages)
     record.pinnedImages = Object.keys(desired.pinnedImages).length > 0 ? desired.pinnedImages : undefined;
   // A record with no status is new, but its pod may already run. The API server then knows the sizes that it has.
@@ -36,5 +37,14 @@ export function applyDesired(start: PodRecord, desired: DesiredPod, now: number)
 /** Deletes a pod that its source no longer has, so that its record is purged once it has stopped. */
 export function release(record: PodRecord, reason: string, now: number, graceSeconds?: number): PodRecord {
   const deleted = requestDeletion(record, reason, now, graceSeconds);
-  return { ...deleted, deletion: deleted.deletion && { ...deleted.deletion, awaitsSource: undefined } };
+  return {
+    ...deleted,
+    deletion: deleted.deletion && { ...deleted.deletion, awaitsSource: undefined, keepsLogs: undefined },
+  };
+}
+
+/** keepForLogs deletes a Job's failed try, except for its containers. They go when the pod is released. */
+export function keepForLogs(record: PodRecord, now: number): PodRecord {
+  const deleted = requestDeletion(record, "its Job tries again", now);
+  return { ...deleted, deletion: deleted.deletion && { ...deleted.deletion, keepsLogs: true } };
 }

@@ -205,6 +205,8 @@ function planCleanUp(draft: Draft): void {
   }
   if (evicted && !record.reclaimed && observed.length === 0)
     draft.actions.push({ kind: "reclaim", reason: "it was evicted" });
+  else if (record.stage === "stopped" && record.deletion?.keepsLogs && !evicted && !record.reclaimed)
+    draft.actions.push({ kind: "reclaim", reason: "only its logs are kept" });
   if (record.stage === "purging" && observed.length === 0) {
     draft.actions.push({ kind: "purge", reason: "its containers are gone" });
   }

@@ -14,7 +14,7 @@ import {
 import type { Policy } from "../model/policy";
 import { containerRecord, hasStopped, holdsName, isBeforeStop, type PodRecord, runningInstance } from "../model/record";
 import { traitsOf } from "../model/source-traits";
-import type { PodView } from "../model/view";
+import type { EarlierTry, PodView } from "../model/view";
 import { probeSettings } from "../podspec/probe-settings";
 import { hiddenPathWarnings } from "./hidden-paths";
 import { ignoredLimitWarnings } from "./ignored-limits";
@@ -66,6 +66,7 @@ export function podView(record: PodRecord, nodeName: string, policy: Policy): Om
     ...(pullErrors.length > 0 && { pullErrors: Object.fromEntries(pullErrors) }),
     ...(warnings.length > 0 && { warnings }),
     jointEdits: record.jointEdits?.map(fullName),
+    tryNumber: record.tryNumber,
   };
 }
 
@@ -107,6 +108,7 @@ function defaultedContainer(container: Container): Container {
 export interface NamedPod {
   holder: PodRecord;
   successor?: PodRecord;
+  earlierTries?: EarlierTry[];
 }
 
 /** Returns, sorted by name, the pod that has each name now and the edited version that waits for it. */
@@ -120,5 +122,10 @@ export function namedPod(sameName: PodRecord[]): NamedPod | undefined {
   const wanted = sameName.filter(({ deletion }) => !deletion);
   const holder =
     sameName.find(holdsName) ?? wanted.find(({ stage }) => stage === "stopped") ?? wanted[0] ?? sameName[0];
-  return holder && { holder, successor: wanted.find((record) => record !== holder) };
+  const tries = sameName
+    .filter((record) => record.deletion?.keepsLogs && record !== holder)
+    .map(({ tryNumber = 1, status = {} }) => ({ number: tryNumber, status }))
+    .sort((a, b) => a.number - b.number);
+  const successor = wanted.find((record) => record !== holder);
+  return holder && { holder, successor, earlierTries: tries.length > 0 ? tries : undefined };
 }

@@ -21,6 +21,10 @@ export interface DesiredPod {
   deferred?: boolean;
   /** The pod's Job or its API server has ended it with this outcome. */
   ended?: Omit<Outcome, "at">;
+  /** This is the number of a Job's try, from the second on. */
+  tryNumber?: number;
+  /** These failed tries (by UID) had the pod's name before it, and are kept for their logs. */
+  earlierTries?: string[];
   /** This field and those below come only from an API server. */
   gates?: Gate[];
   deletionGraceSeconds?: number;
@@ -70,6 +74,8 @@ export interface PodRecord {
   source: Source;
   /** The pod's manifest belongs to this app, or did when it was removed. */
   app?: string;
+  /** This is the number of a Job's try, from the second on. */
+  tryNumber?: number;
   stage: Stage;
   createdAt: number;
   startTime?: number;
@@ -89,10 +95,12 @@ export interface PodRecord {
     reason: string;
     /** The API server still has the pod, so the record stays until the pod's last status has been reported. */
     awaitsSource?: boolean;
+    /** The pod is a Job's failed try. It has given up its name and its files, and its containers stay for their logs. */
+    keepsLogs?: boolean;
   };
   /** The outcome says why the pod ends, for any cause but deletion. */
   outcome?: Outcome;
-  /** The pod was evicted, and its containers and files have been removed. */
+  /** The pod's files have been removed, because it was evicted or only its logs are kept. */
   reclaimed?: boolean;
   /** The containers of a stopping pod are killed at this time. It never moves later. */
   stopDeadline?: number;

@@ -52,6 +52,15 @@ export interface PodView {
   /** An edited version that has not taken over the name yet. */
   successor?: PodView;
   lingering?: Lingering;
+  /** This is the number of a Job's try, from the second on. */
+  tryNumber?: number;
+  /** These failed tries of a Job had this name before, and their logs are kept. The oldest comes first. */
+  earlierTries?: EarlierTry[];
+}
+
+export interface EarlierTry {
+  number: number;
+  status: PodStatus;
 }
 
 /** Lingering says why a pod runs on although its manifest is gone: a Service has no available pod to replace it. */

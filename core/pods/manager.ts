@@ -1,7 +1,7 @@
 import { admissible } from "../admission/admit";
 import { PREEMPTED } from "../admission/preemption";
 import { Notifier } from "../lib/notifier";
-import { applyDesired, release } from "../lifecycle/apply-desired";
+import { applyDesired, keepForLogs, release } from "../lifecycle/apply-desired";
 import { type EvictionCause, evict } from "../lifecycle/eviction";
 import { isPrepared, keepsName } from "../lifecycle/replacement";
 import type { ObjectLookup } from "../model/manifest";
@@ -200,9 +200,14 @@ export class PodManager {
     const successor = desired && this.#workerFor(desired);
     const canStart =
       successor !== undefined && isPrepared(successor.record) && this.#jointEditsPrepared(successor.record);
-    for (const { record } of this.#workersNamed(name)) {
-      const reason = record === successor?.record ? undefined : this.#whyDelete(record, desired, canStart);
-      if (reason) this.#delete(record.pod, reason, this.#laterGrace.get(record.pod.metadata.uid));
+    for (const worker of this.#workersNamed(name)) {
+      const { record } = worker;
+      const { uid } = record.pod.metadata;
+      const isEarlierTry = desired?.earlierTries?.includes(uid);
+      if (record.deletion?.keepsLogs && !isEarlierTry) this.#delete(record.pod, "its logs are no longer kept");
+      const reason = worker === successor ? undefined : this.#whyDelete(record, desired, canStart);
+      if (reason && isEarlierTry) worker.update((latest) => keepForLogs(latest, this.deps.clock.now()));
+      else if (reason) this.#delete(record.pod, reason, this.#laterGrace.get(uid));
     }
     for (const { pod, source, neverStarted } of this.#orphansNamed(name)) {
       const unwanted = desired ? canStart : neverStarted || this.options.desired.seen(source.kind);

@@ -21,12 +21,15 @@ export interface Presenter {
   live?(uid: string): Pick<PodView, "probes" | "pulls" | "syncProblem" | "lingering">;
 }
 
-export function presentPod({ holder, successor }: NamedPod, { nodeName, policy, live }: Presenter): PodView {
+export function presentPod(
+  { holder, successor, earlierTries }: NamedPod,
+  { nodeName, policy, live }: Presenter,
+): PodView {
   const view = (record: PodRecord): PodView => ({
     ...podView(record, nodeName, policy),
     ...(live?.(record.pod.metadata.uid) ?? { probes: [], pulls: {} }),
   });
-  return { ...view(holder), successor: successor && view(successor) };
+  return { ...view(holder), successor: successor && view(successor), earlierTries };
 }
 
 export interface NodeContents {

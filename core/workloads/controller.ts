@@ -32,7 +32,9 @@ export interface ControllerInput {
   writeToOneFolder(a: Pod, b: Pod): boolean;
 }
 
-export type WantedPod = Pick<DesiredPod, "pod" | "ended" | "deferred"> & { upToDate: boolean };
+export type WantedPod = Pick<DesiredPod, "pod" | "ended" | "deferred" | "tryNumber" | "earlierTries"> & {
+  upToDate: boolean;
+};
 
 export interface ControllerResult {
   pods: WantedPod[];

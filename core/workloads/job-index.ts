@@ -2,8 +2,12 @@ import { isEvicted } from "../model/eviction";
 import { BACKOFF_LIMIT_ANNOTATION, type Pod, restartPolicyOf } from "../model/pod";
 import { hasStopped, type PodRecord } from "../model/record";
 import type { FailedTries, JobSpec, JobState } from "../model/workload";
+import { uidOf, type WantedPod } from "./controller";
 import { afterFailure, failedPodsNear, lineageOf, sameContent } from "./generation";
 import { judgeFailure, type Verdict } from "./job-policies";
+
+/** An index keeps the logs of its first try and of this many later ones. That is all of them under the default limit. */
+const LATER_TRIES_KEPT = 5;
 
 /** An Index is one of a Job's completions. Each try is a new pod under the same name. */
 export interface Index {
@@ -13,6 +17,8 @@ export interface Index {
   record?: PodRecord;
   /** This is the failed pod that `pod` replaces, for as long as its record exists. */
   previous?: PodRecord;
+  /** These are the failed pods whose logs can still be read, oldest first. `previous` is the last of them. */
+  failedTries: { number: number; uid: string }[];
   tries: FailedTries;
   /** Under OnFailure, this counts the failed runs in the current pod, for as long as that has not ended. */
   restarts: number;
@@ -26,8 +32,9 @@ export function indexOf(spec: JobSpec, job: JobState, index: number, first: Pod,
   const tryOf = ({ pod }: PodRecord): number => failedPodsNear(pod, first, stored.pods);
   const own = named
     .filter(({ pod }) => sameContent(pod, first) && lineageOf(pod, first).restarts === 0)
+    .filter(({ deletion }) => !deletion || deletion.keepsLogs)
     .sort((a, b) => tryOf(a) - tryOf(b));
-  const last = own.at(-1);
+  const last = own.findLast(({ deletion }) => !deletion);
 
   // The UID tells of tries that the state does not, as after the loss of the database.
   const untold = Math.max(0, (last ? tryOf(last) : 0) - stored.pods);
@@ -41,7 +48,19 @@ export function indexOf(spec: JobSpec, job: JobState, index: number, first: Pod,
   const record = last && tryOf(last) === tries.pods ? last : undefined;
   const restarts = record && !record.outcome && restartPolicyOf(record.pod) !== "Never" ? record.failures : 0;
   const previous = record ? undefined : last;
-  return { index, pod: afterFailure(first, tries.pods), record, previous, tries, restarts, verdict };
+  const failedTries = own
+    .filter((one) => tryOf(one) < tries.pods && hasStopped(one))
+    .map((one) => ({ number: tryOf(one) + 1, uid: uidOf(one) }));
+  return { index, pod: afterFailure(first, tries.pods), record, previous, failedTries, tries, restarts, verdict };
+}
+
+/** triesBefore returns which try a pod of this index is, and the earlier ones whose logs are kept beside it. */
+export function triesBefore(pod: Pod, { failedTries, tries }: Index): Pick<WantedPod, "tryNumber" | "earlierTries"> {
+  const tryNumber = failedTries.find(({ uid }) => uid === pod.metadata.uid)?.number ?? tries.pods + 1;
+  if (tryNumber === 1) return {};
+  const isKept = (number: number): boolean => number === 1 || number >= tryNumber - LATER_TRIES_KEPT;
+  const kept = failedTries.filter(({ number }) => number < tryNumber && isKept(number));
+  return { tryNumber, earlierTries: kept.map(({ uid }) => uid) };
 }
 
 /** A failed pod is judged once it has stopped, because only then are all its exit codes known. */

@@ -5,7 +5,7 @@ import type { JobResult, JobSpec, JobState, WorkloadStatus } from "../model/work
 import { Alarm, type ControllerInput, type ControllerResult, podSummaries, type WantedPod } from "./controller";
 import { contentOf, lineageOf, sameContent, withGeneration } from "./generation";
 import { backoffEnd, endOf, nextBackoff } from "./job-backoff";
-import { hasUsedAllTries, type Index, indexOf } from "./job-index";
+import { hasUsedAllTries, type Index, indexOf, triesBefore } from "./job-index";
 import { meetsSuccessPolicy } from "./job-policies";
 import { isServing, whyCannotStart } from "./pod-health";
 
@@ -68,14 +68,11 @@ function isReopened({ completions = 0 }: JobSpec, { result, succeeded }: JobStat
 }
 
 function tallyOf(spec: JobSpec, input: JobInput, stored: JobState): Tally {
-  const live = Map.groupBy(
-    input.records.filter(({ deletion }) => !deletion),
-    ({ pod }) => pod.metadata.name,
-  );
+  const byName = Map.groupBy(input.records, ({ pod }) => pod.metadata.name);
   const pinned = stored.limits && !Bun.deepEquals(stored.limits, limitsOf(spec)) ? stored.limits : undefined;
   const indexes = input.pods.map((written, index) => {
     const first = withGeneration(pinned ? withLimitsInUid(written, pinned) : written, stored.generation);
-    return indexOf(spec, stored, index, first, live.get(written.metadata.name) ?? []);
+    return indexOf(spec, stored, index, first, byName.get(written.metadata.name) ?? []);
   });
   const ended = (earlier: number[], hasEnded: (one: Index) => boolean): Set<number> =>
     new Set([
@@ -165,7 +162,7 @@ function wantedPods({ indexes, succeeded, failed }: Tally, toRun: Index[], resul
     const ended = cause && { phase: "Failed" as const, reason: cause.reason, message: cause.message };
     const finished = record && (record.outcome || ended || succeeded.has(index));
     const pod = finished || running.has(one) ? one.pod : previous?.pod;
-    return pod ? [{ pod, upToDate: true, ended }] : [];
+    return pod ? [{ pod, upToDate: true, ended, ...triesBefore(pod, one) }] : [];
   });
 }
 

@@ -309,15 +309,8 @@ export class WorkloadManager {
   ): void {
     const names = new Set(after.map(({ pod }) => pod.metadata.name));
     for (const { pod } of before) if (!names.has(pod.metadata.name)) this.#want(key, pod.metadata, undefined);
-    for (const { pod, ended, deferred, upToDate } of after)
-      this.#want(key, pod.metadata, {
-        pod,
-        source,
-        app,
-        ended,
-        deferred,
-        ...(upToDate && { unsupported, pinnedImages }),
-      });
+    for (const { upToDate, ...wanted } of after)
+      this.#want(key, wanted.pod.metadata, { ...wanted, source, app, ...(upToDate && { unsupported, pinnedImages }) });
   }
 
   #askForExplanation(controlled: Controlled, failure: RolloutFailure | undefined): void {

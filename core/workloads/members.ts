@@ -2,16 +2,16 @@ import { type Pod, WORKLOAD_ANNOTATION } from "../model/pod";
 import { newRecord, type PodRecord } from "../model/record";
 import { uidOf } from "./controller";
 import type { Declared } from "./declared";
-import { contentOf } from "./generation";
+import { contentOf, generationOf } from "./generation";
 
 /** Members finds the pods that belong to a workload or to a Pod's manifest. */
 export class Members {
   readonly #byOwner = new Map<string, Map<string, PodRecord>>();
-  /** By content: the UIDs of pods that have containers and no record, as after the loss of the database. */
-  readonly #orphans: Map<string, string>;
+  /** By content: the pods that have containers and no record, as after the loss of the database. */
+  readonly #orphans: Map<string, { pod: Pod }[]>;
 
   constructor(records: PodRecord[], orphans: { pod: Pod }[]) {
-    this.#orphans = new Map(orphans.map((orphan) => [contentOf(uidOf(orphan)), uidOf(orphan)]));
+    this.#orphans = Map.groupBy(orphans, (orphan) => contentOf(uidOf(orphan)));
     for (const record of records) this.update(record, record);
   }
 
@@ -32,7 +32,9 @@ export class Members {
   of(declared: Declared): PodRecord[] {
     const recorded = [...(this.#byOwner.get(ownerKeyOf(declared))?.values() ?? [])];
     const orphans = (this.#orphans.size > 0 ? declared.pods : []).flatMap((pod) => {
-      const uid = this.#orphans.get(contentOf(pod.metadata.uid));
+      // A Job's earlier tries have the same content, so the latest generation is the one that counts.
+      const found = this.#orphans.get(contentOf(pod.metadata.uid)) ?? [];
+      const uid = found.toSorted((a, b) => generationOf(b.pod, pod) - generationOf(a.pod, pod))[0]?.pod.metadata.uid;
       return uid ? newRecord({ pod: { ...pod, metadata: { ...pod.metadata, uid } }, source: declared.source }, 0) : [];
     });
     return [...recorded.flatMap((record) => asWritten(declared, record) ?? []), ...orphans];

@@ -113,10 +113,10 @@ test.concurrent("a Job that has ended is not run again, and sync says so; restar
   expect((await node.cli(["status"])).stderr).toContain("job/bad has failed");
 });
 
-test.concurrent("each try of a Job has a new emptyDir, and podFailurePolicy reads its exit code", async () => {
+test.concurrent("each try of a Job has a new emptyDir and its own log, and podFailurePolicy reads its exit code", async () => {
   await using node = testNode();
   // The first try exits with 1 and the second with 42. One that found the first's file would succeed.
-  const script = "[ -e /scratch/half ] && exit 0; touch /scratch/half; mkdir /data/tried && exit 1; exit 42";
+  const script = "[ -e /scratch/half ] && exit 0; touch /scratch/half; mkdir -v /data/tried && exit 1; exit 42";
   const volumeMounts = ["scratch", "data"].map((name) => ({ name, mountPath: `/${name}` }));
   const volumes = [{ name: "scratch" }, { name: "data", persistentVolumeClaim: { claimName: "data" } }];
   const rules = [{ action: "FailJob", onExitCodes: { operator: "In", values: [42] } }];
@@ -126,6 +126,12 @@ test.concurrent("each try of a Job has a new emptyDir, and podFailurePolicy read
     code: 1,
     stderr: expect.stringContaining("job/export failed: pod export-0 ended with code 42"),
   });
+  for (const flags of [["--try", "1"], ["--previous"]])
+    expect((await node.cli(["logs", "job/export", ...flags])).stdout).toContain("created directory");
+  expect((await node.cli(["logs", "job/export", "--try", "2"])).stdout).toContain("File exists");
+  expect((await node.cli(["status", "export-0"])).stdout).toMatch(/Earlier tries.*\n.*main exited with code 1\n/);
+  expect((await node.cli(["sync", "--delete", "job/export"])).code).toBe(0);
+  expect(await node.containers()).toEqual([]);
 });
 
 test.concurrent("generateName runs anew at each sync, and a CronJob runs when it is restarted", async () => {

@@ -1,4 +1,7 @@
 import { describe, expect, test } from "bun:test";
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { optionsForTry } from "../../cli/logs/tries";
 import { problemOf } from "../../cli/status/workload-table";
 import { MINUTE, SECOND } from "../../core/lib/clock";
 import { idle } from "../support/pods";
@@ -71,6 +74,57 @@ describe("a Job", () => {
     await world.advance(2 * MINUTE);
     expect(world.steps()).toBe(Array(2).fill("+work-0:init +work-0:main -work-0:main").join(" "));
     expect(await world.workload("work")).toMatchObject({ reason: "BackoffLimitExceeded", job: { failures: 2 } });
+  });
+
+  describe("whose tries fail", () => {
+    async function failing(spec: object, minutes: number) {
+      const world = await working({ exitAfterMs: SECOND, exitCode: 1 });
+      await world.write("work.yaml", job("work", spec));
+      await world.advance(minutes * MINUTE);
+      return world;
+    }
+    const tries = async (world) => {
+      const { tryNumber, earlierTries = [] } = await world.view("work-0");
+      return [...earlierTries.map(({ number }) => number), tryNumber ?? 1];
+    };
+
+    test("keeps the containers of the first and the latest, without their files, across a crash", async () => {
+      await using world = await failing({ backoffLimit: 8 }, 60);
+      await world.restart();
+      await world.advance(MINUTE);
+      expect([await world.names(), await tries(world)]).toEqual([["work-0"], [1, 4, 5, 6, 7, 8, 9]]);
+      const view = await world.view("work-0");
+      const target = { namespace: "default", name: "work-0", container: "main", view };
+      const ids = [1, 4, 5, 6, 7, 8].map((number) => optionsForTry(target, {}, number).instance);
+      expect([...ids, world.runtime.all().at(-1).id]).toEqual(world.runtime.all().map(({ id }) => id));
+      expect(optionsForTry(target, { previous: true }, undefined)).toEqual({ previous: false, instance: ids.at(-1) });
+      expect(() => optionsForTry(target, {}, 2)).toThrow("Choose one of: 1, 4, 5, 6, 7, 8, 9");
+      expect(readdirSync(join(world.stateDir, "pods"))).toEqual([view.pod.metadata.uid]);
+    });
+
+    test.each([
+      ["its removal", (world) => world.remove("work.yaml"), 0],
+      ["its time to live", (world) => world.advance(HOUR), 0],
+      ["a restart", (world) => world.restartTarget("Job", "work"), 2],
+      ["an edit", (world) => world.write("work.yaml", job("work", {}, { containers: [idle("other")] })), 2],
+    ])("loses them with %s", async (_, change, containers) => {
+      await using world = await failing({ backoffLimit: 2, ttlSecondsAfterFinished: 3000 }, 5);
+      expect(await tries(world)).toEqual([1, 2, 3]);
+      await change(world);
+      expect(world.runtime.all()).toHaveLength(containers);
+    });
+
+    test("goes on with the latest when the database is lost", async () => {
+      await using world = await failing({}, 0.3);
+      world.runtime.behave("main", {});
+      await world.advance(MINUTE);
+      expect(await tries(world)).toEqual([1, 2, 3]);
+      world.steps();
+      world.loseDatabase();
+      await world.start();
+      await world.advance(MINUTE);
+      expect([world.steps(), world.pods(), await tries(world)]).toEqual(["", ["work-0:main"], [3]]);
+    });
   });
 
   test("says that an edit to a limit leaves its pod as it is", async () => {

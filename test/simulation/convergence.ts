@@ -1,5 +1,13 @@
 import { SANDBOX_NAME } from "../../core/model/container-config";
-import { allContainerStatuses, allContainers, isFinished, isReady, type Pod, roleOf } from "../../core/model/pod";
+import {
+  allContainerStatuses,
+  allContainers,
+  fullName,
+  isFinished,
+  isReady,
+  type Pod,
+  roleOf,
+} from "../../core/model/pod";
 import { parseQuantity } from "../../core/model/quantity";
 import type { PodRecord } from "../../core/model/record";
 import type { FakeContainer } from "../support/fake-container";
@@ -15,9 +23,13 @@ export function divergence(machine: Machine, wanted: Pod[]): string | undefined 
   const { running, engine, store, setup } = machine;
   if (!running || running.agent.health() !== undefined) return "no healthy agent runs";
   if (engine.callsUnderWay > 0) return "calls are under way";
-  const uids = new Set(wanted.map(({ metadata }) => metadata.uid));
   const containers = engine.fake.all().filter((container) => !machine.invariants.isStrangers(container));
   const records = running.records.all();
+  const earlierTries = records.filter(
+    ({ pod, deletion, reclaimed }) =>
+      deletion?.keepsLogs && reclaimed && wanted.some(({ metadata }) => fullName(metadata) === fullName(pod.metadata)),
+  );
+  const uids = new Set([...wanted, ...earlierTries.map(({ pod }) => pod)].map(({ metadata }) => metadata.uid));
 
   const unwanted = records.find(({ pod }) => !uids.has(pod.metadata.uid))?.pod.metadata;
   if (unwanted) return `the record of ${podTag(unwanted.name, unwanted.uid)} is left behind`;

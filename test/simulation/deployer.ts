@@ -99,7 +99,8 @@ export class Deployer {
     const [failed] = [...this.#last].find(([, { ending }]) => ending === "failed") ?? [];
     if (failed) return `the last command for ${failed} keeps failing`;
     const records = this.machine.running?.records.all() ?? [];
-    return this.#invariants.divergence(records) ?? records.map(({ pod }) => pod);
+    const current = records.filter(({ deletion }) => !deletion?.keepsLogs);
+    return this.#invariants.divergence(current) ?? current.map(({ pod }) => pod);
   }
 
   #newTier(role: string): Tier {
