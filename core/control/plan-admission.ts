@@ -6,7 +6,7 @@ import { describeHolder, type Listener, readListeners } from "../host/sockets";
 import { plural } from "../lib/text";
 import { podOrTemplateOf } from "../manifests/workload-pods";
 import type { ResourceList } from "../model/node";
-import { fullName, type ObjectName, type Pod } from "../model/pod";
+import { fullName, isOfJob, type ObjectName, type Pod } from "../model/pod";
 import { holdsName, type PodRecord } from "../model/record";
 import { portText, type ServicesState } from "../model/service";
 import type { SyncChange, SyncRequest } from "../model/sync";
@@ -105,10 +105,6 @@ function arrivalsOf({ changes }: SyncPlan, isComing: (pod: Pod) => boolean): Arr
     const pods = object.kind === "CronJob" && action !== "unchanged" ? [template] : after.pods.filter(isComing);
     return { label: workloadLabel(object), workload: isWorkload(object) ? object : undefined, pods };
   });
-}
-
-function isOfJob({ metadata }: Pod): boolean {
-  return metadata.labels?.["batch.kubernetes.io/job-name"] !== undefined;
 }
 
 function parallelismOf(workload: Workload | undefined): number | undefined {

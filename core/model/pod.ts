@@ -54,6 +54,11 @@ export function fullName({ namespace, name }: ObjectName): string {
   return `${namespace}/${name}`;
 }
 
+/** isOfJob tells whether a manifest's Job or CronJob made the pod. */
+export function isOfJob({ metadata }: Pod): boolean {
+  return /^(cron)?job\//.test(metadata.annotations?.[WORKLOAD_ANNOTATION] ?? "");
+}
+
 /** Returns `web_default(uid)`, as the kubelet names a pod in messages. */
 export function podLabel({ metadata }: Pod): string {
   return `${metadata.name}_${metadata.namespace}(${metadata.uid})`;

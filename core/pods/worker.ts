@@ -11,7 +11,7 @@ import { deriveStatus } from "../lifecycle/status";
 import { clearStepFailures } from "../lifecycle/step-failures";
 import type { EventNote } from "../model/event";
 import type { ObjectLookup } from "../model/manifest";
-import { allContainers, type Container, containersWithEphemeral, fullName, pullPolicyOf } from "../model/pod";
+import { type Container, containersWithEphemeral, fullName, pullPolicyOf } from "../model/pod";
 import { SetupError, type WaitingReason } from "../model/pod-setup";
 import { RETRY_MS } from "../model/policy";
 import {
@@ -23,7 +23,7 @@ import {
 } from "../model/record";
 import type { PullProgress } from "../model/runtime";
 import { traitsOf } from "../model/source-traits";
-import { configDigests } from "../podspec/config-digests";
+import { withAllConfigDigests } from "../podspec/config-digests";
 import type { Mask } from "../podspec/secret-mask";
 import { ActionThrottle } from "./action-throttle";
 import { runAction } from "./actions";
@@ -59,7 +59,6 @@ export class PodWorker implements PodHandle {
   /** A finished pod is left alone until it is deleted. */
   #retired = false;
   #ended = false;
-  #digestsBackfilled = false;
   /**
    * `debug` has changed this pod. If this process does not manage the pod, it then manages just its ephemeral
    * containers.
@@ -81,8 +80,11 @@ export class PodWorker implements PodHandle {
     this.#filesCheckedAt = steadyNow(deps.clock);
     this.#secrets = new PodSecrets(this, deps.store);
     this.mask = this.#secrets.mask;
-    // A record of version 0.2.0 has no `sealedSecrets`, so the values are taken before a sync or a file changes them.
-    if (traitsOf(record).objects === "catalog") this.#secrets.remember();
+    // An earlier version's record lacks what its containers were given. That is taken before a sync or a file changes it.
+    if (traitsOf(record).objects === "catalog") {
+      this.#secrets.remember();
+      this.#record = withAllConfigDigests(this.#record, { objects: this.objects, store: deps.store });
+    }
     this.#files = new PodFiles(this, deps, nodeContext);
     this.#tasks = new Tasks(this, deps, {
       onProgress: () => nodeContext.onActivity(),
@@ -212,7 +214,6 @@ export class PodWorker implements PodHandle {
     const { clock, policy, node, probes, probeResults, records } = this.deps;
     const { uid } = this.#record.pod.metadata;
     this.#secrets.remember();
-    this.#backfillConfigDigests();
     const waitingReason = await this.#preflight();
     await this.#noticeNewImages();
     const mounts = await this.nodeContext.writers.mountsInDoubt(this.#record);
@@ -334,22 +335,6 @@ export class PodWorker implements PodHandle {
     const waitingReason =
       (await this.nodeContext.objectsLoaded(this.#record)) ?? (await this.deps.setup.preflight(this.#files.context));
     return waitingReason && { reason: waitingReason.reason, message: waitingReason.message };
-  }
-
-  /**
-   * Version 0.1.0 stored no `configDigests`, and 0.2.0 none for whole mounts. Where one is missing, the container is
-   * assumed to have the current ConfigMap and Secret values.
-   */
-  #backfillConfigDigests(): void {
-    if (this.#digestsBackfilled) return;
-    this.#digestsBackfilled = true;
-    const { pod } = this.#record;
-    for (const container of traitsOf(this.#record).objects === "catalog" ? allContainers(pod) : []) {
-      const { current, configDigests: known } = containerRecord(this.#record, container.name);
-      const digests = current && configDigests({ pod, objects: this.objects, store: this.deps.store }, container);
-      if (digests && Object.keys(digests).some((label) => !known?.[label]))
-        this.#record = withContainer(this.#record, container.name, { configDigests: { ...digests, ...known } });
-    }
   }
 
   /** An image that was built or loaded by hand ends its pull back-off. */

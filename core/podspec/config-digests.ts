@@ -1,7 +1,8 @@
 import { posix } from "node:path";
 import { digest } from "../lib/digest";
 import type { ObjectLookup } from "../model/manifest";
-import type { Container, Pod } from "../model/pod";
+import { allContainers, type Container, type Pod } from "../model/pod";
+import { containerRecord, type PodRecord, withContainer } from "../model/record";
 import type { Store } from "../model/store";
 import { type DataKind, objectData } from "./object-data";
 import { mountedVolumes } from "./volumes";
@@ -50,6 +51,19 @@ export function configDigests({ pod, objects, store }: ConfigScope, container: C
     if (result) digests[label] = result;
   }
   return digests;
+}
+
+/**
+ * withAllConfigDigests fills in the digests that a record lacks: version 0.1.0 stored none, and 0.2.0 none for whole
+ * mounts. Such a container is assumed to have the current ConfigMap and Secret values.
+ */
+export function withAllConfigDigests(stored: PodRecord, scope: Omit<ConfigScope, "pod">): PodRecord {
+  return allContainers(stored.pod).reduce((record, container) => {
+    const { current, configDigests: known } = containerRecord(record, container.name);
+    const digests = current && configDigests({ ...scope, pod: record.pod }, container);
+    if (!digests || Object.keys(digests).every((label) => known?.[label])) return record;
+    return withContainer(record, container.name, { configDigests: { ...digests, ...known } });
+  }, stored);
 }
 
 /** Returns the objects that are known to differ. Digests that were made with different keys cannot be compared. */

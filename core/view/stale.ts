@@ -2,7 +2,7 @@ import type { Clock } from "../lib/clock";
 import { wantsRestart } from "../lifecycle/restart";
 import { keepsEnding } from "../model/crashing";
 import type { ObjectLookup } from "../model/manifest";
-import { allContainers, type Container, isReady, roleOf, WORKLOAD_ANNOTATION } from "../model/pod";
+import { allContainers, type Container, isOfJob, isReady, roleOf, WORKLOAD_ANNOTATION } from "../model/pod";
 import { containerRecord, type PodRecord } from "../model/record";
 import type { ImageSource } from "../model/runtime";
 import { traitsOf } from "../model/source-traits";
@@ -80,8 +80,9 @@ function compare(record: PodRecord, images: Map<string, string | undefined>, dep
 
 /** A Job's pod is left to end, and a cluster's is the cluster's to replace. */
 function canBeRenewed(record: PodRecord): boolean {
-  const ofJob = /^(cron)?job\//.test(record.pod.metadata.annotations?.[WORKLOAD_ANNOTATION] ?? "");
-  return record.stage === "active" && !record.deletion && traitsOf(record).objects === "catalog" && !ofJob;
+  return (
+    record.stage === "active" && !record.deletion && traitsOf(record).objects === "catalog" && !isOfJob(record.pod)
+  );
 }
 
 function isCrashing(record: PodRecord, now: number): boolean {

@@ -2,7 +2,7 @@ import { hostPortsOf, portsClash } from "../admission/admit";
 import { type FolderLookup, sharedFolders, writeToOneFolder, writtenFolders } from "../admission/one-writer";
 import { type Amounts, shortagesOf } from "../admission/requests";
 import type { Service } from "../model/manifest";
-import { type Pod, WORKLOAD_ANNOTATION } from "../model/pod";
+import { isOfJob, type Pod } from "../model/pod";
 import { hasEverRun, holdsName, type PodRecord } from "../model/record";
 import { protocolOf, resolveTarget, selectorOf, targetPortOf } from "../model/service";
 import { traitsOf } from "../model/source-traits";
@@ -86,10 +86,6 @@ export function abandonedPods({
 
 function canLinger(record: PodRecord): boolean {
   return record.stage === "active" && !record.deletion && !record.outcome && hasEverRun(record) && !isOfJob(record.pod);
-}
-
-function isOfJob({ metadata }: Pod): boolean {
-  return /^(cron)?job\//.test(metadata.annotations?.[WORKLOAD_ANNOTATION] ?? "");
 }
 
 /** A workload with the strategy Recreate asks never to run beside the version before it. */
