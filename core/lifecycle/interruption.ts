@@ -1,6 +1,7 @@
 import { SECOND } from "../lib/clock";
 import { SANDBOX_NAME } from "../model/container-config";
-import { type Container, graceSecondsOf, restartPolicyOf, roleOf } from "../model/pod";
+import { sameContainer } from "../model/container-id";
+import { type Container, restartPolicyOf, roleOf } from "../model/pod";
 import { type Exit, type Instance, isBeforeStop, type ObservedContainer, type PodRecord } from "../model/record";
 import type { ContainerDetails } from "../model/runtime";
 
@@ -9,8 +10,6 @@ const KILLED_CODE = 137;
 
 /** An engine that shuts down signals all its containers at about the same time. */
 const SPREAD_MS = 5 * SECOND;
-/** A starting engine gives this long to containers that it finds still running, whatever their own grace period is. */
-const ENGINE_GRACE_SECONDS = 10;
 
 /** An Observation is all of a pod's containers, as seen at one time. */
 export interface Observation {
@@ -65,17 +64,20 @@ export function judgeExit(
   };
 }
 
+/** Tells whether the run was still going when its sandbox ended. In doubt it was, so that no unfinished work passes as done. */
 function endedWithSandbox(
-  { pod }: PodRecord,
+  { sandbox }: PodRecord,
   instance: Instance,
   { finishedAt }: Exit,
   observation: Observation,
 ): boolean {
-  const { now } = observation;
+  const { now, observed } = observation;
+  // The agent removes a sandbox only after it has stored the exits. So someone else removed this one, at an unknown time.
+  if (sandbox?.attempt === instance.sandboxAttempt && !observed.some(({ id }) => sameContainer(id, sandbox.id)))
+    return true;
   const sandboxExit = sandboxExitOf(instance, observation);
   if (!sandboxExit) return false;
   const lagMs = finishedAt - Math.min(sandboxExit.finishedAt ?? now, now);
   // The agent kills the sandbox after a pod has finished. An engine that shuts down would send the stop signal first.
-  if (lagMs < 0 && sandboxExit.code === KILLED_CODE) return false;
-  return lagMs >= -SPREAD_MS && lagMs <= Math.max(graceSecondsOf(pod), ENGINE_GRACE_SECONDS) * SECOND + SPREAD_MS;
+  return lagMs >= (sandboxExit.code === KILLED_CODE ? 0 : -SPREAD_MS);
 }

@@ -30,6 +30,7 @@ describe("a run that is cut short", () => {
   test.each([
     [0, 100, 0],
     [8 * SECOND, 0, 0],
+    [MINUTE, 0, 0],
     [0, 0, 255],
   ])("at %d ms, its sandbox at %d ms, with exit code %d, is no success", async (mainMs, sandboxMs, code) => {
     for (const [restartPolicy, phase, restartCount] of [
@@ -61,15 +62,12 @@ describe("a run that is cut short", () => {
     expect(await world.status("job")).toMatchObject({ phase: "Succeeded", containerStatuses: [{ restartCount: 0 }] });
   });
 
-  test.each([
-    [0, 20 * SECOND],
-    [MINUTE, 0],
-  ])("is not one that ended at %d ms, and its sandbox at %d ms", async (mainMs, sandboxMs) => {
+  test("is not one that ended well before its sandbox", async () => {
     await using world = await startWorld();
     await world.sync(pod("job", { restartPolicy: "OnFailure" }));
     await shutDown(world, [
-      ["main", mainMs, 0],
-      [SANDBOX_NAME, sandboxMs, 0],
+      ["main", 0, 0],
+      [SANDBOX_NAME, 20 * SECOND, 0],
     ]);
     expect((await world.status("job")).phase).toBe("Succeeded");
     expect(world.count("createContainer")).toBe(1);
@@ -113,6 +111,17 @@ describe("a run that is cut short", () => {
     );
     await world.advance(2 * MINUTE);
     expect((await world.status("job")).phase).toBe("Failed");
+  });
+
+  test("is no success when its sandbox was pruned while no agent ran", async () => {
+    await using world = await startWorld();
+    await world.sync(pod("job", { restartPolicy: "Never" }));
+    world.crash();
+    world.runtime.exit(world.find("job", SANDBOX_NAME).id, 0);
+    world.runtime.prune();
+    world.runtime.exit(world.find("job").id, 0);
+    await world.start();
+    expect((await world.container("job")).state.terminated).toMatchObject({ exitCode: 0, reason: "Interrupted" });
   });
 
   test("is no success when a prune takes its sandbox while the agent looks", async () => {
@@ -161,6 +170,21 @@ describe("a call that takes effect after its deadline", () => {
     expect(world.running()).toEqual(["other"]);
     await world.advance(30 * SECOND);
     expect(world.running()).toEqual(["main"]);
+  });
+
+  test("does not start the sandbox of a deleted pod beside its successor's", async () => {
+    await using world = await startWorld();
+    beforeCall(world, ({ method }) => method === "start", timeOut);
+    await world.sync(pod("web"));
+    const late = world.find("web", SANDBOX_NAME).id;
+    const release = world.runtime.hang("remove");
+    await world.sync(pod("web", { containers: [idle("other")] }));
+    await world.runtime.start(late);
+    await world.advance(SECOND);
+    expect(world.runtime.running().map(({ id }) => id)).toEqual([late]);
+    release();
+    await world.advance(MINUTE);
+    expect([world.running(), world.runtime.all().length]).toEqual([["other"], 2]);
   });
 
   test("does not change a final phase when it starts a container", async () => {
