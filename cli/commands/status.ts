@@ -7,7 +7,7 @@ import { EXIT_CODES } from "../exit-codes";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { watchEnd } from "../interruption";
 import { openNode } from "../open-node";
-import { painterFor } from "../output";
+import { outputs, painterFor } from "../output";
 import { parseSelector, refuseMixedSelection } from "../selector";
 import { canRedraw, printPage, screenDisplay, streamDisplay } from "../status/displays";
 import { widthOf } from "../status/fit";
@@ -117,6 +117,7 @@ async function watch(flags: StatusFlags, query: Query, format: DataFormat | unde
     await watchStatus({
       query,
       display,
+      written: () => outputs.flush(),
       paint: painterFor(process.stdout),
       width: () => widthOf(process.stdout),
       clock: systemClock,

@@ -10,6 +10,8 @@ import type { Page, Query } from "./query";
 export interface Watch {
   query: Query;
   display: Display;
+  /** Resolves when the reader has taken what was shown. */
+  written?(): Promise<unknown>;
   paint: Paint;
   /** Returns the terminal's present width. */
   width?(): number | undefined;
@@ -20,9 +22,20 @@ export interface Watch {
 
 /** The page is redrawn this often, because ages and probe results change without a new snapshot. */
 const REFRESH_MS = SECOND;
+/** This many snapshots wait for a slow reader. Older ones are dropped, so it misses changes but ends on the present state. */
+export const MOST_QUEUED = 32;
 
 /** Shows the query's page until the signal aborts. It outlives the agent, and finds one that starts later. */
-export async function watchStatus({ query, display, paint, width, clock, signal, open }: Watch): Promise<void> {
+export async function watchStatus({
+  query,
+  display,
+  written,
+  paint,
+  width,
+  clock,
+  signal,
+  open,
+}: Watch): Promise<void> {
   let shown: Snapshot | undefined;
 
   const show = async (node: NodeView, snapshot: Snapshot): Promise<void> => {
@@ -36,6 +49,7 @@ export async function watchStatus({ query, display, paint, width, clock, signal,
     );
     await display.show(page);
     shown = snapshot;
+    await written?.();
   };
 
   while (!signal.aborted) {
@@ -68,7 +82,7 @@ async function follow(
 
   const receive = async (): Promise<void> => {
     for await (const snapshot of node.watch(signal)) {
-      queue.push(snapshot);
+      if (queue.push(snapshot) > MOST_QUEUED) queue.shift();
       changes.notify();
     }
   };

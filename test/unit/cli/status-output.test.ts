@@ -9,7 +9,7 @@ import { buildPage } from "../../../cli/status/page";
 import type { Page, Query } from "../../../cli/status/query";
 import { serialize } from "../../../cli/status/serialize";
 import { summarize } from "../../../cli/status/summary";
-import { watchStatus } from "../../../cli/status/watch";
+import { MOST_QUEUED, watchStatus } from "../../../cli/status/watch";
 import { timestamp } from "../../../core/lib/clock";
 import type { PodEvent } from "../../../core/model/event";
 import type { Container, ContainerState, ContainerStatus, PodStatus } from "../../../core/model/pod";
@@ -294,6 +294,39 @@ describe("YAML", () => {
     });
     await fc.assert(property, { seed: 1, numRuns: 200 });
   });
+});
+
+test("a watch waits for a slow reader, and keeps only the latest snapshots for it", async () => {
+  const clock = new FakeClock(NOW);
+  const stop = new AbortController();
+  const reader = Promise.withResolvers<void>();
+  let shown = 0;
+  const node: Partial<NodeView> = {
+    stale: async () => [],
+    async *watch() {
+      for (let count = 0; count < 500; count++) {
+        yield snapshotOf({ pods: [viewOf()] });
+        await new Promise<void>((resolve) => clock.after(1, resolve));
+      }
+      await new Promise<void>((resolve) => clock.after(100, resolve));
+      stop.abort();
+    },
+  };
+  const watching = watchStatus({
+    query: queryOf({}),
+    display: { show: () => void shown++ },
+    written: () => reader.promise,
+    paint: plain,
+    clock,
+    signal: stop.signal,
+    open: async () => node as NodeView,
+  });
+  await clock.advance(550);
+  expect(shown).toBe(1);
+  reader.resolve();
+  await clock.advance(5000);
+  await watching;
+  expect(shown).toBe(1 + MOST_QUEUED);
 });
 
 test("a watch outlives its pod and its agent", async () => {
