@@ -8,7 +8,7 @@ import type { SyncChange } from "../model/sync";
 import { isReplicated, isWorkload, workloadLabel } from "../model/workload";
 import type { Catalog } from "../sources/catalog";
 import { describeDifferences } from "../sources/differences";
-import { keyOf } from "../sources/entry";
+import { type Entry, keyOf } from "../sources/entry";
 import { sameContent } from "../workloads/generation";
 import { abandonedPods } from "../workloads/lingering";
 import { heldBackCount } from "../workloads/strategy";
@@ -23,7 +23,11 @@ type Outcome = Pick<SyncChange, "action" | "reason" | "pending" | "uid">;
 /** podChanges returns a function that says what one object's change means for its pods, under the names that they run as. */
 export function podChanges(node: PodChangeDeps, after: Catalog): (change: ObjectChange) => SyncChange[] {
   const byName = (catalog: Catalog): Map<string, Pod> =>
-    new Map([...catalog.entries.values()].flatMap(({ pods }) => pods.map((pod) => [fullName(pod.metadata), pod])));
+    new Map(
+      [...catalog.entries.values()]
+        .flatMap((entry) => podsMadeBy(node, entry))
+        .map((pod) => [fullName(pod.metadata), pod]),
+    );
   const [podsBefore, podsAfter] = [byName(node.catalog), byName(after)];
   return (change) => {
     const { kind, name } = change.declaration;
@@ -34,7 +38,7 @@ export function podChanges(node: PodChangeDeps, after: Catalog): (change: Object
     };
     const object = change.after?.object;
     const heldBack = object && isReplicated(object) ? heldBackCount(object) : 0;
-    const wanted = (change.after?.pods ?? []).map((pod, index) =>
+    const wanted = podsMadeBy(node, change.after).map((pod, index) =>
       changeOf(pod, outcomeFor(node, change, pod, podsBefore.get(fullName(pod.metadata)), index < heldBack)),
     );
     const unwanted = podsThatMayGo(node, change)
@@ -44,15 +48,23 @@ export function podChanges(node: PodChangeDeps, after: Catalog): (change: Object
   };
 }
 
+/** A Deployment that is created paused makes no pods until it is resumed. */
+function podsMadeBy({ workloads }: PodChangeDeps, entry: Entry | undefined): Pod[] {
+  if (!entry) return [];
+  const isPaused = entry.object.kind === "Deployment" && entry.object.spec.paused;
+  return isPaused && !workloads.hasHadVersion(entry.key) ? [] : entry.pods;
+}
+
 export function reasonToGo({ after, reason, declaration }: ObjectChange): string | undefined {
   return after ? `no longer part of ${declaration.kind} ${declaration.name}` : reason;
 }
 
 /** A workload that is deleted also loses the pods that its manifest does not list: surge pods, and a CronJob's runs. */
-function podsThatMayGo({ workloads }: PodChangeDeps, { before, after }: ObjectChange): Pod[] {
+function podsThatMayGo(node: PodChangeDeps, { before, after }: ObjectChange): Pod[] {
+  const { workloads } = node;
   const declared = before && !after ? workloads.declared(before.key) : undefined;
   const running = declared?.workload ? workloads.recordsOf(declared).map(({ pod }) => pod) : [];
-  return [...new Map([...(before?.pods ?? []), ...running].map((pod) => [pod.metadata.name, pod])).values()];
+  return [...new Map([...podsMadeBy(node, before), ...running].map((pod) => [pod.metadata.name, pod])).values()];
 }
 
 /**

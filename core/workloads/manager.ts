@@ -130,6 +130,12 @@ export class WorkloadManager {
     return { kind, namespace, name, labels: workload.metadata.labels, source, app, revision, ...result.status };
   }
 
+  /** hasHadVersion tells whether a Deployment has ever been unpaused or had pods. Until then it makes none while paused. */
+  hasHadVersion(key: string): boolean {
+    this.#flush();
+    return this.#controlled.get(key)?.result?.state.currentVersion !== undefined;
+  }
+
   views(): WorkloadView[] {
     const order = ({ namespace, kind, name }: WorkloadView): string => `${namespace} ${name} ${kind}`;
     return [...this.#controlled.keys()]

@@ -58,3 +58,13 @@ test("the plan for a StatefulSet counts its partition from its first ordinal", a
   await world.advance(30 * SECOND);
   expect(world.pods()).toEqual(["web-5:v1", "web-6:v2", "web-7:v2"]);
 });
+
+test("a Deployment that is created paused is said to get its pods only when it is resumed", async () => {
+  await using world = await workloadWorld();
+  const podActions = async (spec) =>
+    (await world.sync(replicated("Deployment", "web", spec))).changes.slice(1).map(({ action }) => action);
+  expect([await podActions({ paused: true }), await podActions({ paused: true, replicas: 2 })]).toEqual([[], []]);
+  expect(await podActions({ replicas: 2 })).toEqual(["create", "create"]);
+  expect(await podActions({ paused: true, replicas: 0 })).toEqual(["delete", "delete"]);
+  expect([await podActions({ paused: true }), world.pods()]).toEqual([["create"], ["web-0:main"]]);
+});
