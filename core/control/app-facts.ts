@@ -48,11 +48,7 @@ export function appFacts(node: NodeObjects, claimData: Pick<ClaimData, "list">):
     imagesOf: (entry) => imagesThatRan(entry, recordsOf(entry.key)),
     podsOffImages: (declaration, images) =>
       recordsOf(keyOf(declaration))
-        .filter(
-          (record) =>
-            declaration.kind !== "CronJob" &&
-            imagesIn(record).some(([name, { id }]) => images[name] && images[name].id !== id),
-        )
+        .filter((record) => declaration.kind !== "CronJob" && isOffImages(record, images))
         .map(({ pod }) => pod.metadata.uid),
   };
 }
@@ -70,6 +66,15 @@ function imagesThatRan({ object, pods, template }: Entry, records: PodRecord[]):
     (a, b) => Number(isReady(a.status)) - Number(isReady(b.status)) || b.createdAt - a.createdAt,
   );
   return Object.fromEntries(worstFirst.flatMap(imagesIn).filter(([name]) => names.has(name)));
+}
+
+/** Tells whether a container runs another image than `images` has for its name, or is about to. */
+function isOffImages(record: PodRecord, images: ImagesByName): boolean {
+  return allContainers(record.pod).some(({ name, image: reference = "" }) => {
+    const { current, image, launching } = containerRecord(record, name);
+    const wanted = images[reference]?.id;
+    return wanted && [current?.imageID, image?.id, launching?.imageID].some((id) => id && id !== wanted);
+  });
 }
 
 /** Lists the image that each container of a pod runs, or has fetched to run. */

@@ -44,12 +44,16 @@ export function launchable(
 ): ObservedContainer | undefined {
   if (!needsInstance(record, container)) return undefined;
   const attempt = nextAttempt(record, container.name);
+  // A container that was created before a rollback has the image that was rolled back from.
+  const pinned = record.pinnedImages?.[container.image ?? ""];
+  const allowedImages = pinned && [undefined, pinned.id, containerRecord(record, container.name).image?.id];
   return observed.find(
-    ({ identity, state }) =>
+    ({ identity, state, details }) =>
       state === "created" &&
       identity.container === container.name &&
       identity.attempt === attempt &&
       (identity.image ?? container.image) === container.image &&
+      (allowedImages?.includes(details?.imageID) ?? true) &&
       unapplied(container, createdSizeOf(identity)).length === 0 &&
       identity.sandboxAttempt === record.sandbox?.attempt,
   );

@@ -255,6 +255,35 @@ test("a container that is fetching a rebuilt image at a rollback does not run it
   expect(imagesOf(world)).toEqual([good]);
 });
 
+test.each(["createContainer", "start"])(
+  "a container whose %s is under way at a rollback ends on the old image",
+  async (step) => {
+    await using world = await appWorld();
+    await world.deploy("shop", web("v1"));
+    await world.deploy("shop", [web("v1"), configMap("new", {})]);
+    const good = rebuild(world, "sha256:bad");
+    const release = world.runtime.hang(step);
+    await world.exit("web-0", "v1", 1);
+    await world.rollback("shop");
+    release();
+    await world.advance(5 * MINUTE);
+    expect(imagesOf(world)).toEqual([good]);
+  },
+);
+
+test("a container that failed to start on a rebuilt image is created anew after a rollback", async () => {
+  await using world = await appWorld();
+  await world.deploy("shop", web("v1"));
+  await world.deploy("shop", [web("v1"), configMap("new", {})]);
+  const good = rebuild(world, "sha256:bad");
+  const undo = world.runtime.failAlways("start");
+  await world.exit("web-0", "v1", 1);
+  undo();
+  await world.rollback("shop");
+  await world.advance(5 * MINUTE);
+  expect(imagesOf(world)).toEqual([good]);
+});
+
 test("a rollback's dry run names a claim whose PersistentVolume goes back to another path", async () => {
   await using world = await appWorld();
   const app = (folder) => {
