@@ -8,7 +8,7 @@ import { workloadLabel } from "../model/workload";
 import type { Catalog } from "../sources/catalog";
 import { type Contents, declarationsIn, describeObject, keyOf, sourceKey } from "../sources/entry";
 import { type AppStep, appliedBy, nextAppStep } from "./app-steps";
-import { claimConflicts } from "./followed-claims";
+import { claimConflicts, leftClaimConflicts } from "./followed-claims";
 import { followedReleaseUpdate } from "./followed-history";
 import { filesTakingRoutes, type RouteConflicts } from "./followed-routes";
 import { refusedEdit } from "./immutable";
@@ -29,6 +29,8 @@ export class FollowedApps {
   #underWay = false;
   /** A file is refused for a host and path that a sync may set free. */
   #awaitsRoute = false;
+  /** A file is refused for another app's claim, which a sync may delete or hand over. */
+  #awaitsClaim = false;
 
   constructor(
     private readonly facts: AppFacts,
@@ -59,6 +61,11 @@ export class FollowedApps {
   /** Applies the files whose hosts and paths another app has given up. */
   retryRoutes(): void {
     if (this.#awaitsRoute) this.#apply(this.#written);
+  }
+
+  /** Applies the files whose claims another app has given up. Call it once a sync has deleted any data that it is to. */
+  retryClaims(): void {
+    if (this.#awaitsClaim) this.#apply(this.#written);
   }
 
   /** Gives these Secrets the values that their files have, though those may be generated. */
@@ -138,7 +145,8 @@ export class FollowedApps {
         refused.add(file);
       }
     }
-    for (const [file, problem] of claimConflicts(catalog, files)) {
+    const conflicts = [...claimConflicts(catalog, files), ...leftClaimConflicts(this.facts, files)];
+    for (const [file, problem] of conflicts) {
       problems.push(problem);
       refused.add(file);
     }
@@ -147,6 +155,7 @@ export class FollowedApps {
       problems.push(problem);
       refused.add(file);
     }
+    this.#awaitsClaim = conflicts.length > 0;
     this.#awaitsRoute = takers.length > 0;
     return refused;
   }

@@ -4,6 +4,8 @@ import { fullName } from "../model/pod";
 import { claimsOf } from "../podspec/references";
 import { type Catalog, claimsIn } from "../sources/catalog";
 import { type Contents, declarationsIn, describeObject, keyOf } from "../sources/entry";
+import { appThatLeft } from "./ownership";
+import type { DataFacts } from "./revisions";
 
 /**
  * claimConflicts finds the followed files that would share a claim with another app, by declaring a claim of the same name.
@@ -40,6 +42,24 @@ export function claimConflicts(catalog: Catalog, files: Contents[]): [Contents, 
         [file, { origin: file.source.origin, line: found.line, message: `the claim ${claim} ${owner}. ${wayOut}` }],
       ];
     }),
+  );
+}
+
+/** leftClaimConflicts finds the followed files that declare a claim anew whose data another app has left. */
+export function leftClaimConflicts(facts: DataFacts, files: Contents[]): [Contents, Diagnostic][] {
+  return files.flatMap((file) =>
+    file.declarations.flatMap(({ object, app, line }) =>
+      (object ? claimsIn(object) : []).flatMap(({ metadata }): [Contents, Diagnostic][] => {
+        const owner = facts.catalog.claim(metadata) ? undefined : appThatLeft(facts, metadata);
+        if (!owner || owner === app) return [];
+        const message = [
+          `the claim ${fullName(metadata)} has data that the app ${owner} has left. Give this one another name or namespace`,
+          `To use that data, sync this file once with --take-over --app ${app}`,
+          `To remove it, run: podwright sync --delete --volumes -n ${metadata.namespace} pvc/${metadata.name}`,
+        ].join(". ");
+        return [[file, { origin: file.source.origin, line, message }]];
+      }),
+    ),
   );
 }
 

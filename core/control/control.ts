@@ -77,6 +77,7 @@ async function apply(deps: ControlDeps, request: SyncRequest, plan: SyncPlan, re
   addSystemToScope(deps);
   const changes = result.changes.map((change) => withAwaitedUid(deps, change));
   const removedData = withData ? await deleteClaimData(claimDeps, changes) : [];
+  deps.followedApps.retryClaims();
   return { ...result, changes, notes: [...result.notes, ...removedData] };
 }
 

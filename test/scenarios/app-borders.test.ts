@@ -1,4 +1,5 @@
 import { describe, expect, test } from "bun:test";
+import { MINUTE } from "../../core/lib/clock";
 import { readManifest } from "../../core/manifests/read";
 import { configMap, manifestText, pod } from "../support/pods";
 import { job } from "../support/workloads";
@@ -134,4 +135,18 @@ test("of two followed apps that declare one claim, the second is refused, but ma
   expect(world.pods()).toEqual(["wiki-0:main"]);
   await world.write("blog.yaml", release("blog").slice(1));
   expect([await world.problems(), world.pods()]).toEqual([[], ["blog-0:main", "wiki-0:main"]]);
+});
+
+test.each([
+  ["the data is removed", (world) => world.deleteApp("shop", { volumes: true })],
+  ["the claim is taken over", (world) => world.deploy("blog", claim("data"), { takeOver: true })],
+])("a followed file gets no claim whose data a deleted app has left, until %s", async (_, wayOut) => {
+  await using world = await appWorld();
+  await world.deploy("shop", [claim("data"), writer("db")]);
+  await world.deleteApp("shop");
+  await world.write("blog.yaml", [claim("data"), writer("posts")]);
+  expect([await world.problems(), world.pods()]).toEqual([[expect.stringContaining("the app shop has left")], []]);
+  await wayOut(world);
+  await world.advance(MINUTE);
+  expect([await world.problems(), world.pods()]).toEqual([[], ["posts-0:main"]]);
 });
