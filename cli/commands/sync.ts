@@ -90,8 +90,8 @@ export default defineSubcommand({
       throw inputFailure(refusals);
     for (const note of flags.delete ? inputs.passedOver : [...inputs.notes, ...inputs.passedOver])
       complain("note", formatDiagnostic(note));
-    const tell = (result: SyncResult): void => {
-      announce(flags, request, result);
+    const tell = (result: SyncResult, isResent = false): void => {
+      announce(flags, request, result, isResent);
       const moves = flags.delete ? [] : moveWarnings(inputs, result.changes, reading);
       for (const warning of [...refusals, ...moves]) complain("warning", formatDiagnostic(warning));
     };

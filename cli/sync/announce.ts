@@ -9,20 +9,24 @@ export function hasOwnFolder({ kind, volumePath }: SyncChange): boolean {
 }
 
 /** announce prints what the node has accepted, or what a dry run would change. */
-export function announce(flags: WaitFlags, request: SyncRequest, result: SyncResult): void {
+export function announce(flags: WaitFlags, request: SyncRequest, result: SyncResult, isResent = false): void {
   const { dryRun, volumes, mode, app, files } = request;
   const { changes, notes, warnings = [], revisions = {} } = result;
   const namespace = namespaceOf(flags);
   const isAppDeletion = mode === "delete" && files.length === 0;
   // An app's deletion also lists the claims that it removed earlier, for their data.
-  for (const change of changes.filter(({ action }) => !isAppDeletion || action !== "absent"))
-    resultLine(flags, describeChange(change, namespace, dryRun) + fateOfData(request, change));
+  for (const change of changes.filter(({ action }) => !isAppDeletion || action !== "absent")) {
+    if (isResent && change.action === "absent") resultLine(flags, `${subjectOf(change, namespace)} is gone`);
+    else resultLine(flags, describeChange(change, namespace, dryRun) + fateOfData(request, change));
+  }
   // Scripts read stdout as one line for each object, so the revision goes to stderr.
   for (const [name, number] of mode === "delete" ? [] : Object.entries(revisions))
     say(`app ${name} ${dryRun ? "would be" : "is"} at revision ${number}`);
   for (const note of notes) complain("note", note);
   for (const warning of warnings) complain("warning", warning);
-  if (changes.length === 0 && !result.steps && result.rolledBackTo === undefined)
+  if (isResent && isAppDeletion)
+    complain("note", `the agent went away meanwhile, and may have deleted more of ${app} than is listed.`);
+  else if (changes.length === 0 && !result.steps && result.rolledBackTo === undefined)
     complain(
       "note",
       `nothing to do: ${isAppDeletion ? `the app ${app} has no objects` : "the manifests have no object that podwright runs"}.`,

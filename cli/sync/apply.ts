@@ -34,8 +34,8 @@ export interface ApplyOptions {
   limit: WaitLimit;
   /** The request has a Job or another pod that ends. */
   someEnd: boolean;
-  /** Tells the user what the node has accepted. */
-  announce(result: SyncResult): void;
+  /** Tells the user what the node has accepted. If the request `isResent`, an agent may have carried it out unanswered. */
+  announce(result: SyncResult, isResent: boolean): void;
 }
 
 /** applyAndWait sends a request, waits for what it changes, and returns the exit code. A Helm release takes several rounds. */
@@ -51,12 +51,15 @@ export async function applyAndWait(first: SyncRequest, options: ApplyOptions): P
   let lastSteps: string | undefined;
   const named: SyncChange[] = [];
   let doomedClaims: SyncChange[] = [];
+  let wasSent = false;
 
   async function takeStep(session: SyncSession): Promise<{ steps: SyncResult["steps"]; succeeded: boolean }> {
+    const isResent = wasSent;
+    wasSent = true;
     const result = await session.node.sync(answer && isDeletion ? byNames(request, answer) : request);
     if (!answer && !request.afterSteps && session.agentRunning) warnOfUnused(options.typed);
     const isNews = !request.afterSteps || (result.changes.length > 0 && JSON.stringify(result.steps) !== lastSteps);
-    if (!answer && isNews) options.announce(result);
+    if (!answer && isNews) options.announce(result, isResent);
     answer ??= result;
     const { changes, system = [], steps } = answer;
     if (first.volumes) doomedClaims = changes.filter(hasOwnFolder);
