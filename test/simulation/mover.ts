@@ -1,5 +1,7 @@
+import { MINUTE } from "../../core/lib/clock";
 import { readManifest } from "../../core/manifests/read";
 import type { Pod } from "../../core/model/pod";
+import type { PodRecord } from "../../core/model/record";
 import { claim } from "../support/claims";
 import { manifestText, pod } from "../support/pods";
 import { replicated } from "../support/workloads";
@@ -80,12 +82,26 @@ export class Mover {
 
   /** wanted returns the pods that should be on the node, or how they differ from the manifests. */
   async wanted(): Promise<Pod[] | string> {
-    const pods = this.machine.running?.records.all().map((record) => record.pod) ?? [];
+    const records = this.machine.running?.records.all() ?? [];
+    this.#scaleDownTraders(records);
+    const pods = records.map((record) => record.pod);
     const expected = this.#writers.flatMap((writer) =>
       Array.from({ length: replicasOf(writer) }, () => `${writer.name} v${writer.version}`),
     );
     const found = pods.map(({ metadata, spec }) => `${metadata.name.split("-")[0]} ${spec.subdomain}`);
     return found.sort().join() === expected.sort().join() ? pods : `the node has ${found}, and not ${expected}`;
+  }
+
+  /** Workloads with several replicas that trade claims wait for each other. The manual's way out is one replica each. */
+  #scaleDownTraders(records: PodRecord[]): void {
+    const longAgo = this.machine.clock.now() - 5 * MINUTE;
+    const traders = this.#writers.filter(({ name, version }) => {
+      const own = records.filter(({ pod }) => pod.metadata.name.split("-")[0] === name);
+      const waits = own.some(({ blockedBy, createdAt }) => blockedBy?.reason === "VolumeInUse" && createdAt < longAgo);
+      return waits && own.some(({ pod, stage }) => stage === "active" && pod.spec.subdomain !== `v${version}`);
+    });
+    if (traders.length < 2 || traders.every((one) => replicasOf(one) === 1)) return;
+    this.#sync(this.#writers.map((one) => (traders.includes(one) ? { ...one, replicas: 1 } : one)));
   }
 
   /** moveClaim takes a claim from one writer and gives it to another, which sometimes gives its own in return. */
