@@ -15,6 +15,7 @@ import {
 } from "../model/record";
 import { traitsOf } from "../model/source-traits";
 import { outstaysPod } from "./ephemeral";
+import { awaitsRescue } from "./hidden-paths";
 import { isCompletion, lostSandbox } from "./interruption";
 import { launchable } from "./next-instance";
 import { isOutdated, retriesFailures, wantsRestart } from "./restart";
@@ -46,7 +47,9 @@ export function advance(start: PodRecord, input: AdvanceInput): PodRecord {
     record = markLaunch(markStop(record, container, now), container, input);
   }
   const quiet = !anyRunning(record) && observed.every(({ state }) => state !== "running");
-  if (record.stage === "stopping" && quiet) record = { ...record, stage: "stopped" };
+  // A pod keeps its name and its folders until its data is on them.
+  const hasDataToRescue = allContainers(record.pod).some(({ name }) => awaitsRescue(record, name, observed));
+  if (record.stage === "stopping" && quiet && !hasDataToRescue) record = { ...record, stage: "stopped" };
   const { deletion } = record;
   if (record.stage === "stopped" && deletion && !deletion.awaitsSource && !deletion.keepsLogs)
     record = { ...record, stage: "purging" };

@@ -6,6 +6,7 @@ import { FAILURE_SHOWN_AFTER_MS, MINIMUM_GRACE_MS, type Policy, RETRY_MS } from 
 import { anyRunning, containerRecord, type ObservedContainer, type PodRecord, runningInstance } from "../model/record";
 import type { ImageDetails } from "../model/runtime";
 import { activeDeadlineOf, rejectionTimeOf, waitsForOthersToStop } from "./advance";
+import { awaitsRescue } from "./hidden-paths";
 import { isUp } from "./init-order";
 import { launchable, needsInstance, nextIdentity } from "./next-instance";
 import { needsResize } from "./resize";
@@ -27,6 +28,7 @@ export type Action = { reason: string } & (
   | { kind: "resize"; container: Container; id: ContainerID }
   | { kind: "kill"; id: ContainerID }
   | { kind: "remove"; identity: ContainerIdentity; id: ContainerID }
+  | { kind: "rescue"; container: Container; id: ContainerID }
   | { kind: "reclaim" }
   | { kind: "purge" }
 );
@@ -72,14 +74,17 @@ export function plan(input: PlanInput): Plan {
   for (const container of containersWithEphemeral(record.pod)) {
     planImage(draft, container);
     planRunning(draft, container);
+    const id = awaitsRescue(record, container.name, input.observed)?.id;
+    if (id) draft.actions.push({ kind: "rescue", container, id, reason: "a volume of the engine has its data" });
   }
+  const isRescuing = draft.actions.some(({ kind }) => kind === "rescue");
   // A blocked pod is polled, because a cause such as a missing host path may clear with no event.
   if (record.blockedBy && record.stage === "waiting") draft.due(input.now + RETRY_MS);
   if (record.blockedBy) draft.due(rejectionTimeOf(record, record.blockedBy));
   if (record.stage === "active") {
     draft.due(activeDeadlineOf(record));
     planSandbox(draft);
-    planLaunches(draft);
+    if (!isRescuing) planLaunches(draft);
   }
   if (record.stage === "stopping" && record.outcome) draft.due(record.outcome.at + FAILURE_SHOWN_AFTER_MS);
   // Clean-up waits for the drain, because removing the sandbox frees the pod's address.

@@ -69,6 +69,14 @@ export interface ClaimData {
   finishRemovals(): Promise<void>;
 }
 
+/** An EndedRun has what `rescue` needs to know of a container's instance. */
+export interface EndedRun {
+  id: ContainerID;
+  imageID: string;
+  podIP: string;
+  hiddenPaths?: string[];
+}
+
 /**
  * PodSetup makes a pod's files and volumes, and the runtime configuration that uses them. Every call may be repeated.
  */
@@ -100,6 +108,8 @@ export interface PodSetup {
     path: string,
     content: string,
   ): Promise<void>;
+  /** rescue copies what an ended run wrote to its `hiddenPaths` onto the pod's volumes, and returns the copies' paths. */
+  rescue(context: PodContext, container: Container, run: EndedRun): Promise<string[]>;
   /** Returns what the container wrote to its termination message file, up to a size limit. */
   terminationMessage(identity: ContainerIdentity): Promise<string | undefined>;
   /** volumeUsage walks every file of the volumes, which may be slow. It blocks no other call. */

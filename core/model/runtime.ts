@@ -109,6 +109,8 @@ export interface ImageSummary {
 export interface ImageCopy {
   /** `image` is an image's ID. */
   image: string;
+  /** If `container` is set, the files come from that container of the image, with what it has written. */
+  container?: ContainerID;
   /** `folder` is a path in the image. The copy keeps its name, owners and modes. */
   folder: string;
   /** `volume` is a folder on the engine's host. Nothing is written outside it. */

@@ -1,5 +1,6 @@
 import { isFailure, isUnanswered, messageOf } from "../lib/errors";
 import { targetOf } from "../lifecycle/ephemeral";
+import { podIPOf } from "../lifecycle/init-order";
 import type { Action, Launch } from "../lifecycle/plan";
 import { nextStepFailure } from "../lifecycle/step-failures";
 import { SANDBOX_NAME } from "../model/container-config";
@@ -71,6 +72,8 @@ export async function runAction(action: Action, context: ActionContext): Promise
       await runtime.remove(action.id);
       if (action.identity.container !== SANDBOX_NAME) await setup.forget(action.identity);
       return;
+    case "rescue":
+      return rescue(context, action.container);
     case "reclaim":
       await setup.remove(pod.record.pod.metadata.uid);
       return pod.update((record) => ({ ...record, reclaimed: true }));
@@ -78,6 +81,21 @@ export async function runAction(action: Action, context: ActionContext): Promise
       await setup.remove(pod.record.pod.metadata.uid);
       return records.remove(pod.record.pod.metadata.uid);
   }
+}
+
+async function rescue({ pod, files, deps }: ActionContext, container: Container): Promise<void> {
+  const { name } = container;
+  const { current } = containerRecord(pod.record, name);
+  if (!current) return;
+  const run = { ...current, podIP: podIPOf(pod.record, files.context.node.ip) ?? "" };
+  for (const path of await deps.setup.rescue(files.context, container, run)) {
+    const message = `Copied what container ${name} had in a volume of the engine to ${path}`;
+    pod.event({ type: "Normal", reason: "VolumeRescued", message: pod.mask(message), container: name });
+  }
+  pod.update((record) => {
+    const ended = containerRecord(record, name).current;
+    return withContainer(record, name, { current: ended && { ...ended, hiddenPaths: undefined } });
+  });
 }
 
 function create(

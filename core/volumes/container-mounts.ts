@@ -27,6 +27,7 @@ import { isDiskFull, makePrivateFolder, replaceFile } from "./files";
 import { giveToRemappedRoot } from "./fs-group";
 import { openBeneath } from "./open-beneath";
 import { type PodFilesContext, prepareMovedClaim, volumePath } from "./pod-volumes";
+import { writerAbove, writersBeside } from "./sub-path-writers";
 
 /** The engine mounts these into every container. */
 const ENGINE_FILES = ["/etc/hostname", "/etc/resolv.conf"];
@@ -34,7 +35,7 @@ const ENGINE_FILES = ["/etc/hostname", "/etc/resolv.conf"];
 /** What is known of a container's image when it is created. */
 export interface ImageVolumes {
   paths: string[];
-  seed(use: VolumeUse): Promise<void>;
+  seed(use: VolumeUse): Promise<unknown>;
 }
 
 /**
@@ -55,7 +56,11 @@ export async function prepareMounts(
     propagation,
     relabel: !hostVolumeOf(volume, context.objects),
   });
-  if (!context.node.sharesFiles) return uses.map((use) => mountOf(use, volumePath(context, use.volume)));
+  const imageUses = imageVolumeUsesOf(image?.paths ?? [], uses);
+  if (!context.node.sharesFiles) {
+    refuseHiddenPaths(container, imageUses);
+    return uses.map((use) => mountOf(use, volumePath(context, use.volume)));
+  }
 
   const pins = context.paths.subPaths(identity);
   const mounts: Mount[] = [];
@@ -63,15 +68,17 @@ export async function prepareMounts(
     if (use.volume.kind === "claim") await prepareMovedClaim(context, use.volume);
     const pin = join(pins, String(index));
     if (use.subPath)
-      await explaining(`subPath for volumeMount "${use.volume.name}"`, container, () => pinSubPath(context, use, pin));
+      await explaining(`subPath for volumeMount "${use.volume.name}"`, container, () =>
+        pinSubPath(context, container, use, pin),
+      );
     mounts.push(mountOf(use, use.subPath ? pin : volumePath(context, use.volume)));
   }
-  for (const [index, use] of imageVolumeUsesOf(image?.paths ?? [], uses).entries()) {
+  for (const [index, use] of imageUses.entries()) {
     const pin = join(pins, `image-${index}`);
     await explaining(`the image's VOLUME ${use.containerPath}`, container, async () => {
       if (!use.readOnly) await image?.seed(use);
       else if (use.volume.kind === "host") statSync(join(volumePath(context, use.volume), use.subPath));
-      await pinSubPath(context, use, pin);
+      await pinSubPath(context, container, use, pin);
     });
     mounts.push(mountOf(use, pin));
   }
@@ -95,6 +102,15 @@ export async function prepareMounts(
     });
   }
   return mounts;
+}
+
+/** On an engine on another machine, a volume of its own would take what the container writes there, and go with it. */
+function refuseHiddenPaths({ name }: Container, imageUses: VolumeUse[]): void {
+  const path = imageUses.find(({ readOnly }) => !readOnly)?.containerPath;
+  if (path === undefined) return;
+  throw configError(
+    `the image's VOLUME ${path} would hide that part of a volume of container "${name}", and lose its data. Mount a hostPath at ${path} too`,
+  );
 }
 
 function ownFiles(
@@ -130,15 +146,15 @@ function makeTerminationLog(path: string): boolean {
 
 /**
  * The engine follows links when it mounts, and a sibling container can put one in the way at any time. So the checked,
- * open file itself is mounted at `pin`, out of containers' reach. An agent that may not mount can only leave a link.
+ * open file itself is mounted at `pin`, out of containers' reach. An agent that may not mount can only leave a link,
+ * and does so only if no other container could swap that link's target.
  */
-async function pinSubPath(context: PodFilesContext, use: VolumeUse, pin: string): Promise<void> {
+async function pinSubPath(context: PodFilesContext, container: Container, use: VolumeUse, pin: string): Promise<void> {
   makePrivateFolder(dirname(pin));
   if (ifPresent(() => lstatSync(pin))) await releasePin(pin);
   const engine = await context.engineMounts();
   const volume = realpathSync(volumePath(context, use.volume));
-  const opened = openBeneath(engine?.reach(volume) ?? volume, use.subPath, "folder");
-  using handle = opened.handle;
+  using handle = openBeneath(engine?.reach(volume) ?? volume, use.subPath, "folder").handle;
   if (handle.stats.isDirectory() && !hostVolumeOf(use.volume, context.objects))
     giveToRemappedRoot(handle.path, remappedRootOf(context));
   if (engine) {
@@ -147,7 +163,19 @@ async function pinSubPath(context: PodFilesContext, use: VolumeUse, pin: string)
     if (await engine.bind(handle.descriptor, pin, use.propagation === "rshared" ? "share" : "receive")) return;
     await releasePin(pin);
   }
-  symlinkSync(join(volume, opened.resolved), pin);
+  // The writers are listed before the last check, so that one which ends in between is not missed.
+  const writers = use.volume.kind === "projected" ? [] : writersBeside(context, container, await context.mountsInUse());
+  const checked = openBeneath(engine?.reach(volume) ?? volume, use.subPath, "folder");
+  checked.handle[Symbol.dispose]();
+  const target = join(volume, checked.resolved);
+  const writer = writerAbove(target, volume, writers);
+  if (writer) {
+    throw new Error(
+      `${writer.label} can write to a folder above it, and so could swap it for a link to any file of the host. ` +
+        "Make that mount read-only or give it a subPath of its own, or run podwright as root on the engine's host",
+    );
+  }
+  symlinkSync(target, pin);
 }
 
 export async function releaseSubPaths(pins: string): Promise<void> {

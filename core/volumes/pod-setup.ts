@@ -18,7 +18,7 @@ import { Claims } from "./claims";
 import { prepareMounts } from "./container-mounts";
 import { isDiskFull, makePublicFolder, readTail } from "./files";
 import { checkHostPath } from "./host-path";
-import { volumeSeeder } from "./image-volumes";
+import { rescueHiddenPaths, volumeSeeder } from "./image-volumes";
 import { refreshNetworkFiles } from "./network-files";
 import { type PodFilesContext, refreshVolumes } from "./pod-volumes";
 import { removeContainerFiles, removeEarlierRuns, removePodFiles } from "./removal";
@@ -57,7 +57,10 @@ export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup
     image?: ImageDetails,
   ): Promise<Mount[]> {
     const files = filesContextOf(context);
-    const volumes = image && { paths: image.volumes ?? [], seed: (use: VolumeUse) => seedVolume(files, use, image.id) };
+    const volumes = image && {
+      paths: image.volumes ?? [],
+      seed: (use: VolumeUse) => seedVolume(files, use, { image: image.id }),
+    };
     try {
       return await prepareMounts(files, container, identity, volumes);
     } catch (error) {
@@ -79,7 +82,12 @@ export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup
 
   function filesContextOf(context: RunningPodContext): PodFilesContext {
     let engineMounts: Promise<EngineMounts | undefined> | undefined;
-    return { ...context, paths, engineMounts: () => (engineMounts ??= engineMountsOf(context)) };
+    return {
+      ...context,
+      paths,
+      engineMounts: () => (engineMounts ??= engineMountsOf(context)),
+      mountsInUse: () => runtime.mountsInUse(),
+    };
   }
 
   function readSeccompProfile(pod: Pod, container: Container): string | undefined {
@@ -140,6 +148,11 @@ export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup
       chmodSync(draft, 0o644);
       makePublicFolder(dirname(file));
       renameSync(draft, file);
+    },
+
+    async rescue(context, container, run) {
+      const files = { ...context, paths, engineMounts: async () => undefined };
+      return context.node.sharesFiles ? rescueHiddenPaths(seedVolume, files, container, run) : [];
     },
 
     terminationMessage: async (identity) =>

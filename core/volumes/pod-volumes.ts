@@ -2,7 +2,8 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import type { EngineMounts } from "../host/engine-mounts";
 import { messageOf } from "../lib/errors";
-import { OutdatedFiles, type RunningPodContext, SetupError } from "../model/pod-setup";
+import { OutdatedFiles, type PodContext, type RunningPodContext, SetupError } from "../model/pod-setup";
+import type { MountInUse } from "../model/runtime";
 import { environmentOf } from "../podspec/environment";
 import { fsGroupOf, remappedRootOf } from "../podspec/file-owners";
 import { mountPointsIn } from "../podspec/mounts";
@@ -29,13 +30,17 @@ export interface PodFilesContext extends RunningPodContext {
   paths: StatePaths;
   /** Undefined where the agent may not mount. */
   engineMounts(): Promise<EngineMounts | undefined>;
+  mountsInUse(): Promise<MountInUse[]>;
 }
+
+/** A VolumeContext is enough to find a pod's volumes, also when it no longer runs. */
+export type VolumeContext = PodContext & Pick<PodFilesContext, "paths" | "engineMounts">;
 
 // Containers run as any user. On the host, the folders above keep others out.
 const OPEN_TO_ALL = 0o777;
 
 /** Where the engine finds a volume. */
-export function volumePath({ paths, pod, objects }: PodFilesContext, volume: PodVolume): string {
+export function volumePath({ paths, pod, objects }: VolumeContext, volume: PodVolume): string {
   const host = hostVolumeOf(volume, objects);
   if (host) return host.path;
   if (volume.kind === "claim") return paths.claim({ namespace: pod.metadata.namespace, name: volume.claim });
@@ -157,7 +162,7 @@ async function applyFsGroup(context: PodFilesContext, volume: ClaimVolume, path:
 }
 
 /** As on the kubelet, a hostPath keeps its owners. */
-export function takesFsGroup({ objects }: PodFilesContext, volume: PodVolume): boolean {
+export function takesFsGroup({ objects }: PodContext, volume: PodVolume): boolean {
   if (volume.kind !== "claim") return volume.kind !== "host";
   return !volume.readOnly && objects.claimedVolume?.(volume.claim)?.source !== "hostPath";
 }

@@ -66,11 +66,18 @@ test.concurrent("an image's VOLUME below a claim is on the claim, seeded once, a
   );
 });
 
-test.concurrent("a container from the released version, whose VOLUME hides a claim, runs on with a warning", async () => {
+test.concurrent("a released version's container whose VOLUME hides a claim runs on, and its data moves there at its end", async () => {
   await using old = testNode();
-  const containers = [idle("main", { image, volumeMounts: [{ name: "v", mountPath: "/srv/db" }] })];
-  const db = pod("db", { containers, volumes: [{ name: "v", persistentVolumeClaim: { claimName: "db" } }] });
-  const released = { command: [await releasedBinary("0.1.0")], stdin: manifestText([claim("db"), db]) };
+  const database = (name, more = {}) => {
+    const containers = [idle("main", { image, volumeMounts: [{ name: "v", mountPath: "/srv/db" }] })];
+    const volumes = [{ name: "v", persistentVolumeClaim: { claimName: name } }];
+    return [claim(name), pod(name, { containers, volumes, ...more })];
+  };
+  const names = ["db", "edited", "occupied"];
+  const released = {
+    command: [await releasedBinary("0.1.0")],
+    stdin: manifestText(names.flatMap((one) => database(one))),
+  };
   expect((await old.cli(["sync", "-"], released)).code).toBe(0);
   const before = engineContainer(await old.pod("db"));
   await old.startAgent();
@@ -78,8 +85,19 @@ test.concurrent("a container from the released version, whose VOLUME hides a cla
   for (const args of [["status"], ["status", "db"]])
     await eventuallyPasses(async () => expect((await old.cli(args)).stderr).toContain(warning));
   expect(engineContainer(await old.pod("db")).id).toBe(before.id);
+  const run = async (name, script) => (await old.cli(["exec", name, "--", "sh", "-c", script])).stdout;
+  for (const name of names) await run(name, "echo row >> /srv/db/data/rows");
+  writeFileSync(join(old.stateDir, "claims/default/occupied/data/rows"), "other\n");
+
   await before.kill();
   await old.waitForPod("db", ({ status }) => isReady(status) && status.containerStatuses[0].restartCount === 1);
+  const edits = manifestText(names.slice(1).flatMap((name) => database(name, { hostname: "new" })));
+  expect((await old.cli(["sync", "-"], { stdin: edits })).code).toBe(0);
+  for (const name of ["db", "edited"])
+    expect(await run(name, "cat /srv/db/data/rows; stat -c '%u %a' /srv/db/data")).toBe("seed\nrow\n1234 700\n");
+  expect(await run("occupied", "cat /srv/db/data/rows /srv/db/podwright-rescued-*/data/rows")).toBe(
+    "other\nseed\nrow\n",
+  );
   expect((await old.cli(["status"])).stderr).toBe("");
 });
 

@@ -64,6 +64,10 @@ export class MemorySetup implements PodSetup {
     this.#folder(identity.podUid).add(folderOf(identity));
   }
 
+  async rescue() {
+    return [];
+  }
+
   async terminationMessage() {
     return undefined;
   }

@@ -54,9 +54,9 @@ export function readImageFiles(
 
 /** The engine unpacks inside a container that has only the volume, so no link leads to the host, and owners are kept. */
 export function copyFromImage(engine: EngineClient, helpers: HelperContainers, copy: ImageCopy): Promise<void> {
-  const what = `copying ${copy.folder} from the image`;
+  const what = `copying ${copy.folder} from the ${copy.container ? "container" : "image"}`;
   const access = { Mounts: [{ Type: "bind" as const, Source: copy.volume, Target: VOLUME }] };
-  return withImageFiles(engine, helpers, copy.image, (source) =>
+  const copyFrom = (source: string): Promise<void> =>
     helpers.withUnstarted({ what, access }, (target) =>
       engine.withDockerode({ what, timeoutMs: COPY_TIMEOUT_MS }, async (docker, abortSignal) => {
         // With the slash, a link to a folder is followed. A VOLUME need not exist in its image.
@@ -73,8 +73,8 @@ export function copyFromImage(engine: EngineClient, helpers: HelperContainers, c
           (archive as IncomingMessage).destroy();
         }
       }),
-    ),
-  );
+    );
+  return copy.container ? copyFrom(copy.container.id) : withImageFiles(engine, helpers, copy.image, copyFrom);
 }
 
 /**

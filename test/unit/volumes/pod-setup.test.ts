@@ -8,6 +8,7 @@ import { mayMount } from "../../../core/host/engine-mounts";
 import type { ObjectLookup } from "../../../core/model/manifest";
 import type { PodSpec, Volume } from "../../../core/model/pod";
 import type { PodSetup, RunningPodContext } from "../../../core/model/pod-setup";
+import type { MountInUse } from "../../../core/model/runtime";
 import { modeForGroup } from "../../../core/podspec/volumes";
 import { createPodSetup } from "../../../core/volumes/pod-setup";
 import { identityOf } from "../../support/runtime-configs";
@@ -17,8 +18,10 @@ const identity = identityOf({ podName: "web" });
 const runtime = {
   inspect: async () => undefined,
   readFile: async () => undefined,
+  mountsInUse: async () => running,
   emptyFolder: () => Promise.reject(new Error("not needed")),
 };
+let running: MountInUse[];
 let dir: string;
 let volume: string;
 let setup: PodSetup;
@@ -28,6 +31,7 @@ beforeEach(() => {
   dir = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "pw-setup-")));
   volume = join(dir, "state/pods/uid-web/volumes/v");
   setup = createPodSetup({ stateDir: join(dir, "state"), runtime });
+  running = [];
   umask = process.umask(0o077);
 });
 
@@ -204,6 +208,41 @@ describe("subPath", () => {
     await expect(setup.beforeStart(context, appOf(context), identity)).rejects.toThrow("outside the volume");
   });
 
+  const other = (mount: Partial<VolumeMount>, more = {}) => ({
+    ...appWith({ volumeMounts: [{ name: "v", mountPath: "/w", ...mount }] }),
+    name: "other",
+    ...more,
+  });
+  const beside = (containers: object[], initContainers: object[] = []) => {
+    const context = part({ subPath: "a/b" });
+    context.pod.spec.containers.push(...containers);
+    context.pod.spec.initContainers = initContainers;
+    return context;
+  };
+
+  test.each([
+    ["writes to the whole volume", () => beside([other({})])],
+    ["writes to a folder above", () => beside([other({ subPath: "a" })])],
+    ["is such a sidecar", () => beside([], [other({}, { restartPolicy: "Always" })])],
+  ])("with no right to mount, it is refused if another container %s", (_, context) =>
+    expect(create(context())).rejects.toThrow("container other can write to a folder above it"),
+  );
+
+  test.each([
+    ["only reads", () => beside([other({ readOnly: true })])],
+    ["has the same subPath, or another", () => beside([other({ subPath: "a/b" }), other({ subPath: "c" })])],
+    ["is an init container", () => beside([], [other({})])],
+  ])("it is mounted if another container %s", async (_, context) =>
+    expect(fs.realpathSync((await create(context()))("/v"))).toBe(join(volume, "a/b")),
+  );
+
+  test("its start is refused while another pod writes above it", async () => {
+    const context = beside([]);
+    await create(context);
+    running = [{ hostPath: volume, readOnly: false, container: "c", identity: identityOf({ podName: "rival" }) }];
+    await expect(setup.beforeStart(context, appOf(context), identity)).rejects.toThrow("pod rival can write");
+  });
+
   test.each([
     ["$(UP)/x", 'the subPath "$(UP)/x" must be a relative path'],
     ["$(B)/$(A)", "missing value for A, B"],
@@ -214,6 +253,13 @@ describe("subPath", () => {
 
 describe("host paths", () => {
   const host = (path: string, type: string) => mounting({ hostPath: { path: join(dir, path), type } });
+
+  test("on another machine, one that an image's VOLUME would hide is refused", async () => {
+    const local = host(".", "");
+    const context = { ...local, node: { ...local.node, sharesFiles: false } };
+    const image = { id: "sha256:db", user: "", fromRegistry: false, volumes: ["/v/data"] };
+    await expect(setup.containerConfig(context, appOf(context), identity, image)).rejects.toThrow("at /v/data too");
+  });
 
   test.each([
     ["none", "Directory", "is not a directory"],
