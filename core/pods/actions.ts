@@ -119,6 +119,8 @@ function create(
     const config = await setup.containerConfig(launch, container, identity, image);
     // The update stores the values before the container exists, so they stay hidden if this process ends.
     if (secrets.giveTo(container.name)) pod.update((record) => record);
+    // The pod's Job may have ended it since this was planned.
+    if (pod.record.outcome) return;
     const pidTarget = targetOf(pod.record, container);
     await runtime.createContainer({ ...config, pidTarget });
     if (container.targetContainerName && !pidTarget && config.namespaces.pid === "container") {
