@@ -235,3 +235,9 @@ describe("other objects", () => {
     expect(read(`${object("ConfigMap", "")}---\n${pod({ container: "tty: 1" })}`).declarations).toEqual([]);
   });
 });
+
+test("a Service's name may begin with a digit", () => {
+  expect(errorsOf("{apiVersion: v1, kind: Service, metadata: {name: 3scale}, spec: {ports: [{port: 80}]}}")).toEqual(
+    [],
+  );
+});
