@@ -33,11 +33,17 @@ const overview = defineCommand({
   },
 });
 
+/** Only the shells' scripts and podwright's own pods run these. */
+const HIDDEN_COMMANDS = {
+  __complete: () => import("./completion/complete").then((module) => module.default),
+  "__name-server": () => import("./name-server").then((module) => module.default),
+};
+
 /** The root has no `args` of its own: each subcommand declares the common flags. */
 const podwright = defineCommand({
   subCommands: {
     ...COMMANDS,
-    __complete: () => import("./completion/complete").then((module) => module.default),
+    ...HIDDEN_COMMANDS,
     help: overview,
   },
 });
@@ -50,7 +56,7 @@ function commandFirst(args: string[]): string[] {
   const others = args.toSpliced(index, 1);
   if (name === "version") return ["help", "--version"];
   if (name === "help") return commandFirst(["--help", ...others]);
-  if (name === "__complete" || Object.hasOwn(COMMANDS, name)) return [name, ...others];
+  if (Object.hasOwn(HIDDEN_COMMANDS, name) || Object.hasOwn(COMMANDS, name)) return [name, ...others];
   const names = Object.keys(COMMANDS);
   const [near] = nearest(name, names);
   const hint =

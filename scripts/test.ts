@@ -17,7 +17,7 @@ import {
   selectsAny,
   selectsClusterTests,
 } from "./lab/cluster-programs";
-import { ACME_SERVERS, downloadDebianImage, NGINX, SERVERS } from "./lab/debian-image";
+import { ACME_SERVERS, downloadDebianImage, NGINX, RESOLVERS, SERVERS } from "./lab/debian-image";
 import { makeScratchFolder } from "./lab/folders";
 import { canIsolate, enterIsolation, isolatedCgroup, runIsolated } from "./lab/isolation";
 import { chosenEngineKind, dockerdCommand, installNewerEngine, PRIVILEGED_TESTS } from "./lab/newer-engine";
@@ -35,6 +35,7 @@ const TEST_TIMEOUT_MS = MINUTE;
 const COMPLETION_TEST = "test/e2e/completion.test.ts";
 const POSTGRES_TESTS = ["test/e2e/guide.test.ts", "test/e2e/three-apps.test.ts"];
 const ACME_TESTS = ["test/e2e/guide.test.ts", "test/e2e/certificates.test.ts"];
+const DNS_TEST = "test/e2e/dns.test.ts";
 const INTERRUPTED = 130;
 const args = process.argv.slice(2);
 
@@ -50,6 +51,7 @@ async function main(): Promise<number> {
     if (canInstall() && selectsAny(args, POSTGRES_TESTS)) await downloadDebianImage(SERVERS);
     if (canInstall() && selectsAny(args, ACME_TESTS)) await downloadDebianImage(ACME_SERVERS);
     await installTraefik().catch((error) => complain("warning", messageOf(error)));
+    if (canInstall() && selectsAny(args, [DNS_TEST])) await downloadDebianImage(RESOLVERS);
     if (chosenEngineKind() !== "system") await installNewerEngine();
     if (selectsClusterTests(args)) await installClusterPrograms();
     // The other tests can do without these. That one fails, and says what it lacks.

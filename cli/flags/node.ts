@@ -35,8 +35,10 @@ export const nodeFlags = {
   "container-log-max-files": textArg("N", "How many files a container's log may have", { default: "5" }),
   "node-ip": textArg("IP", "The node's address (default: that of the default route)"),
   "node-labels": registrationFlags["node-labels"],
-  "cluster-dns": textArg("IP,...", "The name servers of pods whose dnsPolicy is ClusterFirst", { multiple: true }),
-  "cluster-domain": textArg("DOMAIN", "The domain of Services' names", { default: "cluster.local" }),
+  "cluster-dns": textArg("IP,...", "Name servers for pods in place of podwright's own, or none for the engine's", {
+    multiple: true,
+  }),
+  "cluster-domain": textArg("DOMAIN", "The domain of Services' names (default: cluster.local)"),
   ...cniFlags,
   ...proxyFlags,
   ...frontDoorFlags,
@@ -63,10 +65,7 @@ export function nodeSettings(flags: NodeFlags): NodeSettings {
     pauseImage: flags["pause-image"],
     labels: nodeLabels(flags["node-labels"]),
     nodeIP: flags["node-ip"] === undefined ? undefined : addressFlag("node-ip", flags["node-ip"]),
-    dns: {
-      clusterDNS: commaList(flags["cluster-dns"]).map((text) => addressFlag("cluster-dns", text)),
-      clusterDomain: domain(flags["cluster-domain"]),
-    },
+    dns: dnsOptions(flags),
     cni: cniOptions(flags),
     proxy: proxyOptions(flags),
     frontDoor: frontDoorOptions(flags),
@@ -127,6 +126,16 @@ function reservation(name: string, text = ""): Policy["reserved"]["system"] {
       throw flagError(`--${name}`, `takes amounts such as cpu=500m,memory=1Gi,ephemeral-storage=5Gi, not "${pair}"`);
     }),
   );
+}
+
+/** Returns only the settings that were given. */
+function dnsOptions(flags: NodeFlags): NodeSettings["dns"] {
+  const servers = commaList(flags["cluster-dns"]);
+  const clusterDNS = servers.join() === "none" ? [] : servers.map((text) => addressFlag("cluster-dns", text));
+  return {
+    ...(servers.length > 0 && { clusterDNS }),
+    ...(flags["cluster-domain"] !== undefined && { clusterDomain: domain(flags["cluster-domain"]) }),
+  };
 }
 
 function domain(text: string): string {

@@ -22,8 +22,9 @@ export class ProgressPrinter {
   readonly #names = new Set<string>();
   readonly #rollouts = new Map<SyncChange, string>();
 
-  async show(node: Pick<NodeView, "events">, results: ChangeResult[]): Promise<void> {
-    for (const { change, members = [] } of results)
+  /** Of the `system` changes it tells only pulls and back-offs, which explain a wait. */
+  async show(node: Pick<NodeView, "events">, results: ChangeResult[], system: SyncChange[] = []): Promise<void> {
+    for (const { change, members = [] } of results.filter((result) => !system.includes(result.change)))
       for (const { name } of change.kind === "Pod" ? [change] : members) this.#names.add(fullName({ ...change, name }));
     for (const event of await node.events()) {
       const ours = this.#names.has(fullName({ namespace: event.namespace, name: event.podName }));
@@ -31,7 +32,7 @@ export class ProgressPrinter {
     }
     for (const result of results) {
       for (const view of viewsOf(result)) this.#showPod(view, result.goal);
-      this.#showWorkload(result);
+      if (!system.includes(result.change)) this.#showWorkload(result);
       const service = result.lingerer?.lingering?.service;
       if (service) this.#say(result.change.name, `Runs on until Service ${service} has an available new pod`);
     }

@@ -32,7 +32,7 @@ export async function waitForChanges(
   let untouched = changes.every(({ kind, action, pending }) => kind !== "Pod" || (action === "unchanged" && !pending));
   for await (const snapshot of node.watch(signal)) {
     const results = await assess(snapshot);
-    await progress.show(node, results);
+    await progress.show(node, results, expectation.system);
     untouched &&= !has(results, "waiting");
     if (has(results, "waiting")) continue;
     if (untouched || !has(results, "unproven")) return results;

@@ -1,4 +1,5 @@
 import { type PressureType, type Threshold, thresholdAmount } from "../model/eviction";
+import { isSystem } from "../model/manifest";
 import type { NodeFacts, ResourceList } from "../model/node";
 import { allContainers, fullName, type Pod, roleOf } from "../model/pod";
 import type { WaitingReason } from "../model/pod-setup";
@@ -81,6 +82,11 @@ export interface NodeCapacity {
   evicting?: PressureType[];
   /** The pods that have been admitted and have not stopped, apart from one that this pod replaces. */
   admitted: Pod[];
+}
+
+/** A system pod comes unasked, also on a node that is full. So unless it has host ports, admission does not count it. */
+export function takesRoom({ pod, source }: Pick<DesiredPod, "pod" | "source">): boolean {
+  return !isSystem({ source }) || hostPortsOf(pod).length > 0;
 }
 
 /** Why the pod does not fit on the node as it is now. */

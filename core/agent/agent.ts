@@ -1,6 +1,7 @@
 import { nodeControl } from "../control/control";
 import { deleteAll } from "../control/delete-all";
 import { deleteScaledClaims } from "../control/scaled-claim-deletion";
+import { NameService } from "../dns/name-service";
 import { NodeRoutes } from "../ingress/node-routes";
 import { SECOND, sleep } from "../lib/clock";
 import { Notifier } from "../lib/notifier";
@@ -73,7 +74,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const services = new NodeServices({ ...options, ...objects });
   const policies = new NodePolicies({ ...options, ...objects });
   const routes = new NodeRoutes({ ...options, ...objects, services });
-  const parts = { ...shared, ...objects, scope, metrics, monitor, cluster, sources, services, routes, policies };
+  const names = new NameService({ ...options, ...objects, services });
+  const parts = { ...shared, ...objects, scope, metrics, monitor, cluster, sources, services, routes, policies, names };
   const { pods, probes, probeResults, disks, capacity } = createPods(options, parts);
   const state = liveState(options, { ...parts, pods, probeResults });
   const control = nodeControl({
@@ -92,6 +94,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   policies.start((derived) => services.attach(derived));
   await services.start();
   routes.start({ ...options, records });
+  names.start();
   if (agentRunning) startBackground(options, { ...parts, pods, disks });
   pods.start(orphans);
   monitor.pleg.start(listed, loops);
@@ -110,7 +113,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     },
     async stop() {
       stopping.abort();
-      for (const part of [sources, objects.workloads, services, routes, policies, monitor.pleg, pods, probes])
+      for (const part of [sources, objects.workloads, services, routes, policies, names, monitor.pleg, pods, probes])
         part.stop();
       const patience = new AbortController();
       await Promise.race([Promise.all([pods.idle(), services.settled()]), sleep(clock, SHUTDOWN_MS, patience.signal)]);

@@ -1,4 +1,5 @@
 import { formatDuration } from "../lib/duration";
+import type { DnsSettings } from "../model/dns";
 import { formatThreshold } from "../model/eviction";
 import type { Policy } from "../model/policy";
 import { formatBytes } from "../model/quantity";
@@ -6,7 +7,7 @@ import type { ServingOptions } from "../server/tls/listener";
 
 export interface ConfigzInput {
   policy: Policy;
-  dns: { clusterDNS: string[]; clusterDomain: string };
+  dns: DnsSettings;
   logRotation: { maxBytes: number; maxFiles: number };
   podLogsDir?: string;
   serving?: ServingOptions;
@@ -32,7 +33,7 @@ export function kubeletConfigOf(input: ConfigzInput): object {
     authorization: { mode: joined ? "Webhook" : "AlwaysAllow" },
     containerRuntimeEndpoint: engineEndpoint,
     clusterDomain: dns.clusterDomain,
-    clusterDNS: dns.clusterDNS,
+    clusterDNS: dns.clusterDNS ?? [],
     maxPods: policy.maxPods,
     seccompDefault: policy.seccompDefault ?? false,
     syncFrequency: formatDuration(policy.syncFrequencyMs),

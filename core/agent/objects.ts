@@ -1,5 +1,7 @@
 import type { NodeTraits } from "../admission/node-selector";
 import type { NodeObjects } from "../control/node-objects";
+import { nameServerPart } from "../dns/part";
+import type { NameServerSetup } from "../dns/setup";
 import type { Clock } from "../lib/clock";
 import type { Logger } from "../lib/logger";
 import type { Source } from "../model/manifest";
@@ -21,6 +23,7 @@ interface ObjectsOptions extends Pick<DesiredOptions, "cluster" | "seen"> {
   scope: Scope;
   follows(source: Source): boolean;
   systemParts?: Catalog["systemParts"];
+  nameServer?: NameServerSetup;
   records: PodRecords;
   orphans: { pod: Pod }[];
 }
@@ -28,7 +31,8 @@ interface ObjectsOptions extends Pick<DesiredOptions, "cluster" | "seen"> {
 /** loadObjects loads the catalog, and puts the claims' bindings, the controllers and the desired pods on top of it. */
 export function loadObjects(options: ObjectsOptions): NodeObjects {
   const { stateDir, store, traits, records, cluster, seen } = options;
-  const catalog = new Catalog(store, options.follows, options.systemParts);
+  const ofNames = options.nameServer ? [nameServerPart(options.nameServer, records)] : [];
+  const catalog = new Catalog(store, options.follows, [...(options.systemParts ?? []), ...ofNames]);
   const claims = claimBinderOf(catalog, { stateDir, store, node: traits, records: () => records.all() });
   const workloads = new WorkloadManager({ ...options, catalog, claims });
   const desired = new DesiredPods({ local: workloads, cluster, seen, nameSuffix: store.setting("nameSuffix") ?? "" });

@@ -1,3 +1,4 @@
+import type { NameServerSetup } from "../dns/setup";
 import type { ImageCollector } from "../images/collector";
 import type { Loops } from "../lib/loops";
 import type { Notifier } from "../lib/notifier";
@@ -41,6 +42,8 @@ export interface AgentOptions extends Pick<WorkerDeps, Given> {
   policyHost?: PolicyHost;
   /** The node runs these for itself, while its objects need them. */
   systemParts?: Catalog["systemParts"];
+  /** Without it, Services' names are only in the pods' hosts files. */
+  nameServer?: NameServerSetup;
   imageCollector?: ImageCollector;
   /** The node is a lone one unless this returns a link. */
   joinCluster?(parts: AgentParts): ClusterLink | undefined;

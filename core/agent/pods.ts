@@ -12,7 +12,7 @@ import { readFailureDetails } from "../workloads/failure-details";
 import type { NodeMonitor } from "./monitor";
 import type { AgentOptions } from "./options";
 
-interface PodParts extends NodeObjects, Pick<WorkerDeps, "recordEvent" | "services" | "policies"> {
+interface PodParts extends NodeObjects, Pick<WorkerDeps, "recordEvent" | "services" | "policies" | "names"> {
   scope: Scope;
   monitor: NodeMonitor;
   metrics: Metrics;

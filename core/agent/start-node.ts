@@ -7,6 +7,7 @@ import { agentSocket, syncSocket } from "../host/state-folder";
 import { systemClock as clock } from "../lib/clock";
 import { flagError } from "../lib/errors";
 import { Loops } from "../lib/loops";
+import { DEFAULT_DNS_SETTINGS, type DnsSettings } from "../model/dns";
 import type { CniFolders } from "../model/node";
 import type { FrontDoorSettings } from "../model/route";
 import { type Runtime, unseenFilesNote } from "../model/runtime";
@@ -23,6 +24,7 @@ import { claimNode } from "./claim-node";
 import { nodeImages } from "./images";
 import type { ClusterOptions } from "./join-cluster";
 import { kubeletConfigOf } from "./kubelet-config";
+import { dnsSettingsOf, nodeNameServer } from "./name-server";
 import { frontDoorChoices, labelsOf, mayServeRoutes, nodeFrontDoor, nodePolicyHost, nodeProxy } from "./node-settings";
 import type { AgentOptions } from "./options";
 import { dockerContextOf, openRuntime } from "./runtime";
@@ -32,7 +34,7 @@ export interface NodeOptions
   extends Pick<AgentOptions, "agentRunning" | "stateDir" | "policy" | "followed" | "logger" | "labels"> {
   nodeName?: string;
   nodeIP?: string;
-  dns: { clusterDNS: string[]; clusterDomain: string };
+  dns: Partial<DnsSettings>;
   dockerHost?: string;
   pauseImage?: string;
   logRotation: { maxBytes: number; maxFiles: number };
@@ -81,7 +83,9 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const docker = owner === stored.owner ? asStored : runtimeOf(owner);
   const podCIDRs = (): string[] => membership?.podCIDRs() ?? [];
   const runtime = await withNodeNetwork(docker, { agentRunning, stateDir, cni, store, info, clock, logger, podCIDRs });
-  const node = { ...nodeFacts(nodeName, stateDir, info, options.nodeIP), ...options.dns };
+  const dns = dnsSettingsOf(agentRunning, options.dns, store);
+  if (!Bun.deepEquals(dns, store.setting("dns") ?? DEFAULT_DNS_SETTINGS)) store.putSetting("dns", dns);
+  const node = { ...nodeFacts(nodeName, stateDir, info, options.nodeIP), ...dns };
   checkReservations(node, policy.reserved);
   if (policy.eviction && !info.local)
     throw flagError(
@@ -136,6 +140,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     frontDoor,
     systemParts: systemPartsOf({ frontDoor }),
     policyHost: nodePolicyHost(proxy, clock),
+    nameServer: nodeNameServer({ dns, stateDir, proxy, sharesFiles: info.sharesFiles, needsEngine: true }),
     systemContainers: () => systemContainers.measure(info),
     readGauges: () => readGauges(stateDir, info),
     networkProblem: runtime.networkProblem,
@@ -148,6 +153,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const { view, control, metrics, disks, health } = agent;
   const kubeletConfig = kubeletConfigOf({
     ...options,
+    dns,
     podLogsDir,
     joined: cluster !== undefined,
     engineEndpoint: info.endpoint,

@@ -15,6 +15,7 @@ import { readIdentity } from "../store/identity";
 import { PodRecords } from "../store/pod-records";
 import { claimNamesIn } from "../volumes/claims";
 import { StatePaths } from "../volumes/state-paths";
+import { dnsSettingsOf, nodeNameServer } from "./name-server";
 import { labelsOf, nodeFrontDoor, nodePolicyHost, nodeProxy } from "./node-settings";
 import { loadObjects } from "./objects";
 import { engineSeemsLocal } from "./runtime";
@@ -22,7 +23,7 @@ import type { NodeOptions } from "./start-node";
 import { systemPartsOf } from "./system-parts";
 
 export type StoredNodeOptions = Pick<NodeOptions, "stateDir" | "nodeName" | "dockerHost" | "policy"> &
-  Partial<Pick<NodeOptions, "labels" | "proxy" | "frontDoor">>;
+  Partial<Pick<NodeOptions, "labels" | "dns" | "proxy" | "frontDoor">>;
 
 /**
  * readStoredNode loads the same parts as an agent does, for `status` and dry runs with no agent. Its scope is empty, so
@@ -43,8 +44,10 @@ export function readStoredNode(store: Store, options: StoredNodeOptions, current
     proxy,
     sharesFiles: localEngine,
   });
+  const dns = dnsSettingsOf(false, options.dns, store);
   const objects = loadObjects({
     systemParts: systemPartsOf({ frontDoor }),
+    nameServer: nodeNameServer({ dns, stateDir, proxy, sharesFiles: localEngine, needsEngine: false }),
     stateDir,
     store,
     clock,

@@ -50,6 +50,7 @@ export function nodeControl(deps: ControlDeps): NodeControl {
       const engine = await readEngineImages(deps.runtime, images);
       const restarted = entries();
       const result = restart(deps, request);
+      addSystemToScope(deps);
       noteRestart(facts, restarted, engine, deps.clock.now());
       return result;
     },

@@ -1,4 +1,4 @@
-import { admissible, checkFit, hostPortsOf, type NodeCapacity, portsClash } from "../admission/admit";
+import { admissible, checkFit, hostPortsOf, type NodeCapacity, portsClash, takesRoom } from "../admission/admit";
 import type { ClaimLookup } from "../admission/one-writer";
 import { checkServicePorts } from "../admission/service-ports";
 import type { SyncPlan } from "../apps/plan";
@@ -41,7 +41,10 @@ interface Arrival {
 /** admissionWarnings says what admission would refuse of a plan, in one line for each Pod or workload. */
 export function admissionWarnings(plan: SyncPlan, changes: SyncChange[], node: PlannedNode): string[] {
   const nameOf = (written: ObjectName): string => fullName(node.desired.runningName(written));
-  const present = node.records.filter(holdsName).map(({ pod }) => pod);
+  const present = node.records
+    .filter(holdsName)
+    .filter(takesRoom)
+    .map(({ pod }) => pod);
   const refused = new Set(node.records.flatMap(({ pod, blockedBy }) => (blockedBy?.refused ? pod.metadata.uid : [])));
   const moving = changes.filter(({ action, uid = "" }) => action !== "unchanged" || refused.has(uid));
   const leaving = new Set(moving.filter(({ kind }) => kind === "Pod").map(fullName));

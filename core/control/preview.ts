@@ -19,6 +19,7 @@ import { appFacts } from "./app-facts";
 import { leftoverClaimNotes } from "./claim-deletion";
 import type { NodeObjects } from "./node-objects";
 import { admissionWarnings, listenersFor, type PlannedNode } from "./plan-admission";
+import { nameServerNotes } from "./plan-names";
 import { planNotes } from "./plan-notes";
 import type { reviewPolicies } from "./plan-policies";
 import { serviceWarnings } from "./plan-services";
@@ -104,6 +105,7 @@ export function previewSync(
   }
   const { previewsFollowed, rolledBackTo, steps } = plan;
   const system = systemChanges(node, plan);
+  notes.push(...nameServerNotes(node, changes, system));
   const told = { notes, warnings, previewsFollowed, rolledBackTo, steps, revisions: newRevisions(node, plan) };
   return { plan, result: { changes, ...(system.length > 0 && { system }), ...told } };
 }

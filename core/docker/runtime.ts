@@ -2,6 +2,7 @@ import { type Cgroups, containerCgroupUsage, findCgroups } from "../host/cgroups
 import type { Clock } from "../lib/clock";
 import type { Logger } from "../lib/logger";
 import { SANDBOX_NAME } from "../model/container-config";
+import { EMPTY_IMAGE } from "../model/image-reference";
 import type { ContainerUsage, Runtime } from "../model/runtime";
 import { EngineClient, type EngineTarget } from "./api/client";
 import { unlessGone } from "./api/errors";
@@ -97,7 +98,7 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
     resize: (id, resources) => containers.resize(id, resources),
     remove: (id) => containers.remove(id),
 
-    image: (reference) => inspectImage(engine, reference),
+    image: (reference) => (reference === EMPTY_IMAGE ? images.inspectOwn() : inspectImage(engine, reference)),
     pull: (reference, request) => pullImage(engine, reference, request),
     listImages: () => listImages(engine),
     removeImage: (id, references) => removeImage(engine, id, references),

@@ -3,7 +3,14 @@ import type * as core from "kubernetes-types/core/v1";
 import { isAssignable, parseSubnet, singleAddress } from "../lib/ipv4";
 import type { Service } from "../model/manifest";
 import type { Metadata } from "../model/pod";
-import { annotationItems, portText, protocolOf, requestedAddress, SOURCE_RANGES_ANNOTATION } from "../model/service";
+import {
+  annotationItems,
+  externalNameOf,
+  portText,
+  protocolOf,
+  requestedAddress,
+  SOURCE_RANGES_ANNOTATION,
+} from "../model/service";
 import { checkLabels } from "./checks/metadata";
 import {
   checkPort,
@@ -41,9 +48,11 @@ export function readService(root: Field<core.Service>, metadata: Metadata): Serv
 
   if (type === "ExternalName") {
     requireText(spec.get("externalName"));
-    spec
-      .get("type")
-      .note("ExternalName has no effect: the name will not resolve. Use the outside name, or hostAliases");
+    // It is only noted, because earlier versions took any text.
+    if (spec.value?.externalName && !externalNameOf({ spec: spec.value }))
+      spec
+        .get("externalName")
+        .note("will not resolve. Use a host's name such as db.example.com, with no scheme or port");
     return { ...root.value, apiVersion: "v1", kind: "Service", metadata };
   }
   if (spec.value?.externalName) spec.get("externalName").note("has no effect without type: ExternalName");

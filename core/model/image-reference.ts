@@ -74,3 +74,6 @@ function isRegistry(registry: string): boolean {
   const host = registry.replace(/:\d+$/, "");
   return /^\[[0-9a-f:]+\]$/i.test(host) || host.split(".").every((label) => HOST_LABEL.test(label));
 }
+
+/** The runtime always has this image, and pulls nothing for it. It has no shell and no C library. */
+export const EMPTY_IMAGE = "localhost/podwright-sandbox:current";

@@ -18,6 +18,8 @@ export interface PodContext {
   objects: ObjectLookup;
   /** A container that names no seccomp profile gets the engine's default one, instead of none. */
   seccompDefault?: boolean;
+  /** Running containers were given this name server, and it has gone. */
+  lostNameServer?: string;
 }
 
 export interface RunningPodContext extends PodContext {

@@ -76,6 +76,8 @@ export interface PodRecord {
   app?: string;
   /** This is the number of a Job's try, from the second on. */
   tryNumber?: number;
+  /** Containers of the pod have been given podwright's own name server, which had this address. */
+  nameServer?: string;
   stage: Stage;
   createdAt: number;
   startTime?: number;

@@ -76,6 +76,12 @@ export function definesServices({ kind }: { kind: string }): boolean {
   return kind === "Service" || kind === "Endpoints" || kind === "EndpointSlice";
 }
 
+/** Returns an ExternalName's target in lower case and with no final dot, or undefined if it is not a valid name. */
+export function externalNameOf({ spec }: Pick<Service, "spec">): string | undefined {
+  const name = (spec?.externalName ?? "").toLowerCase().replace(/\.$/, "");
+  return name.length <= 253 && name.split(".").every((label) => /^[\w-]{1,63}$/.test(label)) ? name : undefined;
+}
+
 export function requestedAddress({ spec }: Pick<Service, "spec">): string | undefined {
   return spec?.clusterIP || spec?.clusterIPs?.[0] || undefined;
 }

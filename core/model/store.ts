@@ -1,5 +1,6 @@
 import type { App, AppUpdate, RevisionContents } from "./app";
 import type { CertificatesState } from "./certificates";
+import type { DnsSettings } from "./dns";
 import type { PodEvent } from "./event";
 import type { Binding, Declaration, Diagnostic, Source } from "./manifest";
 import type { CniFolders } from "./node";
@@ -70,6 +71,7 @@ export interface Settings {
   pulledImages: PulledImage[];
   /** As they were last chosen, for a `sync` with no agent. */
   proxy: ProxySettings;
+  dns: DnsSettings;
   services: ServicesState;
   certificates: CertificatesState;
   /** As they were last chosen, for a `sync` with no agent. */

@@ -5,7 +5,7 @@ import type { Action, Launch } from "../lifecycle/plan";
 import { nextStepFailure } from "../lifecycle/step-failures";
 import { SANDBOX_NAME } from "../model/container-config";
 import { type ContainerID, sameContainer } from "../model/container-id";
-import type { Container } from "../model/pod";
+import { type Container, roleOf } from "../model/pod";
 import { type RunningPodContext, SetupError, type WaitingReason } from "../model/pod-setup";
 import { containerRecord, withContainer, withInstance } from "../model/record";
 import type { ImageDetails } from "../model/runtime";
@@ -104,12 +104,14 @@ function create(
   image: ImageDetails,
   prepareFiles: () => Promise<RunningPodContext>,
 ): Promise<void> {
-  const { pod, secrets, deps } = context;
+  const { pod, files, secrets, deps } = context;
   const { runtime, setup } = deps;
   return launchStep(context, container, "CreateContainerError", async () => {
     // A run's files normally go with its container. They are left if that was pruned, or its removal got no answer.
     const attempt = identity.attempt - RUNS_WITH_FILES;
     if (attempt >= 0) await setup.forget({ ...identity, attempt }).catch(() => {});
+    // A debugger must not wait for a name server, which may be what it is there to look at.
+    if (roleOf(pod.record.pod, container) !== "ephemeral") await files.chooseNameServer();
     const launch = await prepareFiles();
     const ofManifest = traitsOf(pod.record).objects === "catalog";
     const digests = ofManifest && configDigests({ ...launch, store: deps.store }, container);

@@ -5,6 +5,7 @@ import {
   checkPolicy,
   checkResize,
   type NodeCapacity,
+  takesRoom,
 } from "../admission/admit";
 import { jointEdits } from "../admission/joint-edits";
 import { preemption } from "../admission/preemption";
@@ -58,7 +59,7 @@ export function nodeContextOf(
     return !edit.blockedBy || edit.blockedBy.refused || edit.blockedBy.awaits ? edit.pod : undefined;
   };
   const othersThan = (pod: Pod): PodRecord[] =>
-    records.all().filter((other) => takesRoomFrom(pod, other) && !sameName(other.pod, pod));
+    records.all().filter((other) => takesRoom(other) && takesRoomFrom(pod, other) && !sameName(other.pod, pod));
   const capacityBeside = (others: PodRecord[], scheduled: boolean): NodeCapacity => {
     const { allocatable, extended = {}, ...facts } = capacity();
     const admitted = others.map(({ pod }) => pod);
@@ -68,7 +69,7 @@ export function nodeContextOf(
     checkAdmission(pod) {
       const wanted = desired.get(pod.metadata);
       const scheduled = wanted !== undefined && traitsOf(wanted).scheduled;
-      const others = othersThan(pod);
+      const others = !wanted || takesRoom(wanted) ? othersThan(pod) : [];
       const present = capacityBeside(others, scheduled);
       const misplaced = scheduled ? checkNodeAffinity(pod, node.name, present) : undefined;
       const unprotected = scheduled ? undefined : policies.checkAdmission(pod);

@@ -11,14 +11,26 @@ export class PodFiles {
 
   constructor(
     private readonly pod: PodHandle,
-    private readonly deps: Pick<WorkerDeps, "setup" | "node" | "policy">,
+    private readonly deps: Pick<WorkerDeps, "setup" | "node" | "policy" | "names">,
     private readonly nodeContext: Pick<NodeContext, "serviceHosts">,
   ) {}
 
   get context(): PodContext {
     const { record, objects } = this.pod;
     const seccompDefault = traitsOf(record).seccompDefault || this.deps.policy.seccompDefault;
-    return { pod: record.pod, node: this.deps.node, objects, seccompDefault };
+    const context = { pod: record.pod, node: this.deps.node, objects, seccompDefault };
+    if (record.nameServer === undefined) return context;
+    const { address } = this.deps.names;
+    const node = address ? { ...context.node, clusterDNS: [address] } : context.node;
+    return { ...context, node, ...(address !== record.nameServer && { lostNameServer: record.nameServer }) };
+  }
+
+  /** Call chooseNameServer before a container is created. It may wait for podwright's name server to start. */
+  async chooseNameServer(): Promise<void> {
+    const nameServer = await this.deps.names.addressFor(this.pod.record);
+    if (nameServer === undefined || nameServer === this.pod.record.nameServer) return;
+    this.pod.update((record) => ({ ...record, nameServer }));
+    this.invalidate();
   }
 
   get needRefresh(): boolean {

@@ -1,3 +1,4 @@
+import type { NameService } from "../dns/name-service";
 import type { ImageFetcher } from "../images/fetcher";
 import type { Clock } from "../lib/clock";
 import type { Logger } from "../lib/logger";
@@ -37,6 +38,7 @@ export interface WorkerDeps {
   store: Pick<Store, "keyedDigest" | "seal" | "unseal">;
   services: NodeServices;
   policies: NodePolicies;
+  names: Pick<NameService, "address" | "addressFor">;
   metrics: Pick<Metrics, "podStarted" | "podSynced">;
 }
 

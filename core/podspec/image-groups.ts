@@ -1,3 +1,4 @@
+import { EMPTY_IMAGE } from "../model/image-reference";
 import type { Container, Pod } from "../model/pod";
 import { accountOf, userOf } from "./security";
 
@@ -7,7 +8,7 @@ import { accountOf, userOf } from "./security";
  */
 export function accountWithGroup(pod: Pod, container: Container, imageUser: string): string | undefined {
   const user = userOf(pod, container, imageUser) ?? imageUser;
-  return user.includes(":") ? accountOf(user) : undefined;
+  return user.includes(":") && container.image !== EMPTY_IMAGE ? accountOf(user) : undefined;
 }
 
 /** Returns the groups that an image's /etc/group lists the account in. */

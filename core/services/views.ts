@@ -1,6 +1,8 @@
+import { KUBE_DNS } from "../model/dns";
 import type { Service } from "../model/manifest";
 import { fullName, type Pod } from "../model/pod";
 import {
+  externalNameOf,
   portKey,
   portText,
   protocolOf,
@@ -18,6 +20,7 @@ import { namedPortProblems, noPodProblem, outsideProblems } from "./target-probl
 
 export function serviceViews(objects: EndpointObjects, state: ServicesState, pods: Pod[]): ServiceView[] {
   const selectedBy = selectionAmong(endpointsOf(pods));
+  const hasNameServer = !state.namesOnly && state.allocations[fullName(KUBE_DNS)] !== undefined;
   return sortedByName(objects.all("Service")).map((service) => {
     const { metadata, spec = {} } = service;
     const selected = selectedBy(service);
@@ -50,19 +53,26 @@ export function serviceViews(objects: EndpointObjects, state: ServicesState, pod
         ...(error ? [error] : []),
         ...(allocation?.problems ?? []),
         ...(allocation?.notes ?? []),
-        ...(usesOutsideEndpoints(service)
-          ? outsideProblems(service, objects)
-          : endpointProblems(service, selected, pods)),
+        ...(spec.type === "ExternalName"
+          ? externalNameProblems(service, hasNameServer)
+          : usesOutsideEndpoints(service)
+            ? outsideProblems(service, objects)
+            : endpointProblems(service, selected, pods)),
       ],
       namesOnly,
     };
   });
 }
 
+function externalNameProblems(service: Service, hasNameServer: boolean): string[] {
+  if (!externalNameOf(service)) return ["its externalName is not a host's name"];
+  if (hasNameServer) return [];
+  return ["an ExternalName needs podwright's name server, which this node does not run. Use the outside name"];
+}
+
 /** Explains why connections to the Service find no pod. */
 function endpointProblems(service: Service, selected: Endpoint[], pods: Pod[]): string[] {
   const { metadata, spec = {} } = service;
-  if (spec.type === "ExternalName") return ["an ExternalName does not resolve. Use the outside name, or hostAliases"];
   const serving = selected.filter(({ ready }) => ready || spec.publishNotReadyAddresses);
   if (serving.length === 0) {
     const matching = pods.filter(selectorOf(service)).map((pod) => pod.metadata.name);

@@ -68,7 +68,7 @@ export class Catalog implements ObjectLookup {
     this.#stored = new Map(manifests.map((manifest) => [sourceKey(manifest.source), manifest]));
     const before = inForce ?? storedInForce(manifests);
     this.#resolution = resolve(manifests, before);
-    this.#addSystemEntries(before);
+    this.#addSystemEntries(before, inForce);
   }
 
   get contents(): Contents[] {
@@ -143,9 +143,19 @@ export class Catalog implements ObjectLookup {
     this.changes.notify([...changedObjects(before, this.entries), ...released]);
   }
 
-  #addSystemEntries(before: Previous): void {
+  /** Call reviewSystemParts when something has changed, apart from the objects, that a part looks at. */
+  reviewSystemParts(): void {
+    const before = this.entries;
+    const entries = new Map([...before].filter(([, entry]) => !isSystem(entry)));
+    this.#resolution = { ...this.#resolution, entries };
+    this.#addSystemEntries(before);
+    const changed = changedObjects(before, this.entries);
+    if (changed.length > 0) this.changes.notify(changed);
+  }
+
+  #addSystemEntries(before: Previous, replaced?: Map<string, Entry>): void {
     this.#byKind = this.#claims = undefined;
-    for (const entry of systemEntries(this.systemParts, this, before)) {
+    for (const entry of systemEntries(this.systemParts, this, before, replaced)) {
       this.entries.set(entry.key, entry);
       this.#byKind = this.#claims = undefined;
     }

@@ -11,8 +11,11 @@ export interface SystemPart<Objects> {
   name: string;
   /** A sync that names such an object waits until the part is ready. */
   serves(object: NodeObject): boolean;
-  /** Returns the part's objects, or none while nothing needs it. `declared` has only the user's objects. */
-  objects(declared: Objects): NodeObject[];
+  /**
+   * Returns the part's objects, or none while nothing needs it. `declared` has only the user's objects. In the preview of a
+   * change, `replaced` has the entries that are still in force.
+   */
+  objects(declared: Objects, replaced?: Map<string, Entry>): NodeObject[];
 }
 
 /** Returns the entries of the parts that are needed. A part gives way, whole, to a user's object with one of its names. */
@@ -20,6 +23,7 @@ export function systemEntries<Objects extends { entries: Map<string, Entry> }>(
   parts: SystemPart<Objects>[],
   declared: Objects,
   before: Previous,
+  replaced?: Map<string, Entry>,
 ): Entry[] {
   const isTaken = ({ key, object: { metadata } }: Definition): boolean =>
     declared.entries.has(key) ||
@@ -29,7 +33,7 @@ export function systemEntries<Objects extends { entries: Map<string, Entry> }>(
         ({ podPrefix, declaration }) => podPrefix === metadata.name && declaration.namespace === metadata.namespace,
       );
   return parts.flatMap((part) => {
-    const definitions = part.objects(declared).map((object): Definition => {
+    const definitions = part.objects(declared, replaced).map((object): Definition => {
       const { kind, metadata } = object;
       const declaration = { kind, namespace: metadata.namespace, name: metadata.name, line: 1, object };
       return { key: objectKey(kind, metadata), object, source: { kind: "system", origin: part.name }, declaration };

@@ -1,4 +1,4 @@
-import { allocatableOf, capacityOf, totalRequests } from "../admission/admit";
+import { allocatableOf, capacityOf, takesRoom, totalRequests } from "../admission/admit";
 import { type Clock, SECOND, sleep } from "../lib/clock";
 import type { Logger } from "../lib/logger";
 import type { PressureType } from "../model/eviction";
@@ -35,7 +35,12 @@ export function describeResources(
     capacity: capacityOf(node, policy),
     allocatable: allocatableOf(node, policy),
     reserved: policy.reserved,
-    requested: totalRequests(records.filter(holdsName).map(({ pod }) => pod)),
+    requested: totalRequests(
+      records
+        .filter(holdsName)
+        .filter(takesRoom)
+        .map(({ pod }) => pod),
+    ),
     conditions: nodeConditions(problems),
   };
 }

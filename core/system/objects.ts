@@ -14,13 +14,22 @@ export interface SystemWorkload {
   /** An edit to these replaces the pod, like any other edit. */
   annotations?: Record<string, string>;
   container: Container;
+  /** The container runs as this user, and by default as nobody. */
+  user?: number;
   spec?: Partial<PodSpec>;
 }
 
 /** Returns a system part's Deployment: one pod with no privilege, whose successor is ready before it stops. */
-export function systemDeployment({ name, labels, annotations, container, spec }: SystemWorkload): ReplicatedWorkload {
+export function systemDeployment({
+  name,
+  labels,
+  annotations,
+  container,
+  user,
+  spec,
+}: SystemWorkload): ReplicatedWorkload {
   const securityContext = {
-    runAsUser: NOBODY,
+    runAsUser: user ?? NOBODY,
     runAsGroup: NOBODY,
     allowPrivilegeEscalation: false,
     readOnlyRootFilesystem: true,

@@ -1,4 +1,14 @@
-import { closeSync, existsSync, ftruncateSync, openSync, readSync, writeSync } from "node:fs";
+import {
+  closeSync,
+  existsSync,
+  ftruncateSync,
+  openSync,
+  readSync,
+  truncateSync,
+  writeFileSync,
+  writeSync,
+} from "node:fs";
+import { nameServersIn } from "../model/dns";
 import { OutdatedFiles } from "../model/pod-setup";
 import type { FileAccess } from "../model/runtime";
 import { hostsLines, hostsPatches } from "../podspec/hosts-file";
@@ -10,12 +20,13 @@ import { oncePerSandbox, type PodFilesContext } from "./pod-volumes";
 const NODE_RESOLVER_FILES = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
 // Containers can write to the hosts file. With more than this beside our lines, it is begun afresh rather than read.
 const MAX_ADDED_HOSTS_BYTES = 64 * 1024;
+const MAX_RESOLVER_BYTES = 64 * 1024;
 /** No volume has a dot in its name. */
 const ENGINE_RESOLVER = { name: "resolv.conf" };
 
 /** Returns the files that a full disk has left as they were. */
 export async function refreshNetworkFiles(context: PodFilesContext, runtime: FileAccess): Promise<OutdatedFiles[]> {
-  const { paths, pod, node, podIP, serviceHosts, sandbox } = context;
+  const { paths, pod, node, podIP, serviceHosts, sandbox, lostNameServer } = context;
   const outdated: OutdatedFiles[] = [];
   const refresh = async (name: string, path: string, write: (path: string) => unknown): Promise<void> => {
     try {
@@ -29,18 +40,33 @@ export async function refreshNetworkFiles(context: PodFilesContext, runtime: Fil
   await refresh("/etc/hosts", paths.hosts(pod.metadata.uid), (path) =>
     refreshHosts(path, hostsLines({ pod, podIP, serviceHosts, nodeHosts, domain: node.clusterDomain })),
   );
-  if (!hasOwnResolver(pod, node) && !sandbox.pluginNetwork) return outdated;
+  if (!hasOwnResolver(pod, node) && !sandbox.pluginNetwork && !lostNameServer) return outdated;
   await refresh("/etc/resolv.conf", paths.resolver(pod.metadata.uid), async (path) => {
     const text = resolverFile(pod, await inheritedResolvers(context, runtime), node);
+    if (lostNameServer) replaceNameServer(path, lostNameServer, text);
     // Running containers keep the file that they were started with, as they keep the engine's.
     if (readTail(path, Buffer.byteLength(text) + 1)?.toString() !== text) replaceFile(path, text, 0o644);
   });
   return outdated;
 }
 
+/** Writes `text` into the very file that running containers have, if that still names a server which has gone. */
+function replaceNameServer(path: string, lost: string, text: string): void {
+  const before = readTail(path, MAX_RESOLVER_BYTES)?.toString() ?? "";
+  if (nameServersIn(before)[0] !== lost) return;
+  // Blank lines cover the rest of the old text, so that no reader finds the file empty or mixed.
+  writeFileSync(path, text.padEnd(before.length, "\n"), { flag: "r+" });
+  truncateSync(path, Buffer.byteLength(text));
+}
+
+export function nodeResolverFiles(): string[] {
+  return NODE_RESOLVER_FILES.flatMap((file) => readText(file) ?? []);
+}
+
 async function inheritedResolvers(context: PodFilesContext, runtime: FileAccess): Promise<string[]> {
   const { paths, pod, node, sandbox } = context;
-  if (!sandbox.pluginNetwork && extendsEngineResolver(pod, node)) {
+  const fallsBack = context.lostNameServer !== undefined && !hasOwnResolver(pod, node);
+  if (!sandbox.pluginNetwork && (fallsBack || extendsEngineResolver(pod, node))) {
     const copy = paths.engineResolver(pod.metadata.uid);
     await oncePerSandbox(context, ENGINE_RESOLVER, async () =>
       replaceFile(copy, (await runtime.readFile(sandbox.id, "/etc/resolv.conf")) ?? "", 0o600),
@@ -48,7 +74,7 @@ async function inheritedResolvers(context: PodFilesContext, runtime: FileAccess)
     const text = readText(copy);
     if (text) return [text];
   }
-  return NODE_RESOLVER_FILES.flatMap((file) => readText(file) ?? []);
+  return nodeResolverFiles();
 }
 
 function refreshHosts(path: string, lines: string[]): void {

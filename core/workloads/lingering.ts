@@ -1,4 +1,4 @@
-import { hostPortsOf, portsClash } from "../admission/admit";
+import { hostPortsOf, portsClash, takesRoom } from "../admission/admit";
 import { type FolderLookup, sharedFolders, writeToOneFolder, writtenFolders } from "../admission/one-writer";
 import { type Amounts, shortagesOf } from "../admission/requests";
 import type { Service } from "../model/manifest";
@@ -144,7 +144,7 @@ function withRoomMade(handovers: Handover[], { records, allocatable }: Lingering
     const staying = records.all().filter((record) => holdsName(record) && !record.deletion && !leaving.has(record));
     const olds = group.map(({ old }) => old).sort(byNameFromLast);
     const fitsWithout = (gone: PodRecord[]): boolean => {
-      const admitted = staying.filter((record) => !gone.includes(record)).map(({ pod }) => pod);
+      const admitted = staying.filter((record) => takesRoom(record) && !gone.includes(record)).map(({ pod }) => pod);
       return shortagesOf(refused.pod, admitted, allocatable()).length === 0;
     };
     const choices = Array.from({ length: olds.length + 1 }, (_, count) => olds.slice(0, count));

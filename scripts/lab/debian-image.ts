@@ -36,6 +36,13 @@ export const NGINX: DebianImage = {
   folders: ["/run", "/var/lib/nginx", "/var/log/nginx"],
 };
 
+/** Programs with resolvers of their own. `hey` is written in Go, and tcc compiles a program for musl. */
+export const RESOLVERS: DebianImage = {
+  reference: "localhost/debian-resolvers:1",
+  packages: ["nginx", "nginx-common", "hey", "musl", "tcc"],
+  folders: NGINX.folders,
+};
+
 /** Those of the guide's app, in one image. PostgreSQL's packages have its version in their names. */
 export const SERVERS: DebianImage = {
   reference: "localhost/debian-servers:1",

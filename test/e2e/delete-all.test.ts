@@ -63,7 +63,8 @@ rootTest("sync --delete --all removes what the node made, and no more", async ()
   await refused.waitFor(/default\/data.*\[y\/N\]/s);
   refused.type("\n");
   expect((await refused.result).code).toBe(1);
-  expect(await node.containers()).toHaveLength(4);
+  // The third pod is the name server.
+  expect(await node.containers()).toHaveLength(6);
 
   const agreed = inTerminal(node, ALL);
   await agreed.waitFor(/\[y\/N\]/);

@@ -230,8 +230,14 @@ nginxTest("a sync with no agent serves a second node on CNI, on a bridge that th
   expect(await answersOf(1, `http://127.0.0.1:${port}`)).toEqual({});
 });
 
-nginxTest("the rules go with the last Service, and leave the firewall as it was", async () => {
-  expect(await firewall()).toContain("default/web");
-  node.remove("services.yaml");
-  await eventuallyPasses(async () => expect(await firewall()).toBe(firewallBefore));
-});
+nginxTest(
+  "the rules go with the last Service and the last pod that uses the name server, and leave the firewall as it was",
+  async () => {
+    expect(await firewall()).toContain("default/web");
+    node.remove("services.yaml");
+    await eventuallyPasses(async () => expect(await firewall()).not.toContain("default/web"));
+    expect(await firewall()).toContain("kube-system/kube-dns");
+    for (const name of ["client", "a", "b"]) node.remove(`${name}.yaml`);
+    await eventuallyPasses(async () => expect(await firewall()).toBe(firewallBefore));
+  },
+);

@@ -53,7 +53,12 @@ async function commandsOf(node: TestNode, version?: ReleasedVersion) {
 }
 
 const conditionsOf = (workloads) => workloads.map(({ name, condition }) => `${name} ${condition}`).sort();
-const containersOf = async (node) => (await node.containers()).map(({ Id, State }) => `${Id} ${State}`).sort();
+/** The name server is left out, since an upgrade adds it. */
+const containersOf = async (node) =>
+  (await node.containers())
+    .filter(({ Labels }) => Labels["io.podwright.pod.namespace"] !== "kube-system")
+    .map(({ Id, State }) => `${Id} ${State}`)
+    .sort();
 const runsOn = (node) => readFileSync(join(node.dir, "runs"), "utf8").trim().split("\n").sort();
 
 /** Waits until the released agent has nothing left to do. `gone` names the runs of pods that are no longer there. */
@@ -130,6 +135,7 @@ async function expectUpgradeTouchesNothing(node, { released, oldAgent, synced, p
   expect(resolved.trim().split("\n")).toEqual(isRoot() ? [clusterIP] : ready.map(({ ip }) => ip).sort());
 
   const again = await today.cli("sync", synced);
+  if (isRoot()) expect(await today.output("status", "-n", "kube-system")).toMatch(/kube-dns-0 +1\/1/);
   expect(again.stdout).toContain("deployment/synced-deploy unchanged");
   expect(again.stdout).not.toMatch(/creat|replac|updat|delet|configur/);
   expect(again.stderr).toContain("job/synced-job was not run again");

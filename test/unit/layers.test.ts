@@ -15,7 +15,7 @@ const ROWS = [
   ["sources", "images", "probes", "volumes", "stats", "cluster"],
   ["services", "network-policy", "workloads", "eviction", "apps"],
   ["system"],
-  ["ingress"],
+  ["dns", "ingress"],
   ["pods"],
   ["view", "control"],
   ["server"],

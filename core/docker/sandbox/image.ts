@@ -2,9 +2,10 @@ import { MINUTE, TimeoutError, withDeadline } from "../../lib/clock";
 import { digest } from "../../lib/digest";
 import { Failure, isFailure, messageOf } from "../../lib/errors";
 import { printable } from "../../lib/text";
+import type { ImageDetails } from "../../model/runtime";
 import type { EngineClient } from "../api/client";
 import { factsOf } from "../api/info";
-import { progressLines, pullImage } from "../images/images";
+import { inspectImage, progressLines, pullImage } from "../images/images";
 import programs from "./programs.generated.json";
 import { tar } from "./tar";
 
@@ -29,6 +30,15 @@ export class SandboxImages {
     return this.#with(tag, create, async (signal) => {
       const load = { what: "importing the sandbox image", method: "POST", path: "/images/load", signal } as const;
       await Array.fromAsync(progressLines(await this.engine.stream({ ...load, body: archive })));
+    });
+  }
+
+  /** Returns the details of our own image, which `EMPTY_IMAGE` stands for. */
+  inspectOwn(): Promise<ImageDetails> {
+    return this.withOwn(async (tag) => {
+      const image = await inspectImage(this.engine, tag);
+      if (!image) throw new Failure("not-found", `the engine does not have the image ${tag}`);
+      return image;
     });
   }
 

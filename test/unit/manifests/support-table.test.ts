@@ -100,7 +100,7 @@ describe("noted", () => {
     [workload("Deployment", "revisionHistoryLimit: 3"), "spec.revisionHistoryLimit: has no effect"],
     [service("type: NodePort, clusterIP: None"), "NodePort opens no port while clusterIP is None"],
     [service("clusterIP: 'fd00::9', ports: [{port: 80}]"), "spec.clusterIP: has no effect: Services are IPv4 only"],
-    [object("Service", "spec: {type: ExternalName, externalName: example.com}"), "the name will not resolve"],
+    [object("Service", "spec: {type: ExternalName, externalName: 'http://a.test'}"), "with no scheme or port"],
   ])("%#", (source, note) => {
     expect(notesOf(source)).toEqual([expect.stringContaining(note)]);
     expect(read(source).declarations[0]?.refusal).toBeUndefined();
