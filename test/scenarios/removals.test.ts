@@ -157,12 +157,12 @@ describe("an editor's save replaces no pod", () => {
     renameSync(world.path("web.yaml"), world.path("web.yaml~"));
     for (let step = 0; step < 6; step++) {
       meanwhile();
-      void world.agent.control.sync({ files: [], mode: "apply", dryRun: true });
+      world.scanNow();
       await world.advance(100);
     }
     put(world, "web.yaml", pod("web"));
     // The folder's own event comes in real time, and may be later than the next save on the fake clock.
-    void world.agent.control.sync({ files: [], mode: "apply", dryRun: true });
+    world.scanNow();
     await world.advance(300);
   }
 
@@ -196,7 +196,7 @@ describe("an editor's save replaces no pod", () => {
 test("a clock that is set back during the quiet time does not hold up a removal", async () => {
   await using world = await webWorld();
   rmSync(world.path("web.yaml"));
-  void world.agent.control.sync({ files: [], mode: "apply", dryRun: true });
+  world.scanNow();
   world.clock.step(-60 * MINUTE);
   await world.settleFiles();
   expect(await world.names()).toEqual([]);

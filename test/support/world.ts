@@ -39,6 +39,8 @@ export async function startWorld(policy: Partial<Policy> = {}) {
   return world;
 }
 
+class AgentCrashed extends Error {}
+
 export class World {
   readonly clock = new FakeClock();
   readonly runtime = new FakeRuntime(this.clock);
@@ -63,7 +65,8 @@ export class World {
     this.#life = life;
     const runtime = guarded(this.runtime, (_name, call) => (life.alive ? call() : new Promise(() => {})));
     const store = guarded(life.store, (name, call) => {
-      if (!life.alive || (this.diskFull && /^(put|add|update|delete)/.test(name))) throw new Error("disk is full");
+      if (!life.alive) throw new AgentCrashed(`the agent has crashed, and still calls the store's ${name}`);
+      if (this.diskFull && /^(put|add|update|delete)/.test(name)) throw new Error("disk is full");
       return call();
     });
     const note = (message: string) => void this.log.push(message);
@@ -156,6 +159,13 @@ export class World {
   async remove(file: string) {
     rmSync(this.path(file));
     await this.settleFiles();
+  }
+
+  /** Has the followed files read now, by an empty dry run. That may still be waiting for quiet when the test ends. */
+  scanNow() {
+    this.agent.control.sync({ files: [], mode: "apply", dryRun: true }).catch((error) => {
+      if (!(error instanceof AgentCrashed)) throw error;
+    });
   }
 
   settleFiles() {
