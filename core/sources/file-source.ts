@@ -59,6 +59,8 @@ const fileSource = (origin: string): Source => ({ kind: "file", origin });
 export class FileSource {
   readonly #files = new Map<string, FileState>();
   readonly #watchers = new Map<string, FolderWatchers>();
+  /** These paths have had a manifest since the agent started. */
+  readonly #hadFiles = new Set<string>();
   readonly #notices: FolderNotices[];
   #timer: { at: number; cancel: Cancel } | undefined;
   readonly #folders: FollowedFolders;
@@ -98,11 +100,11 @@ export class FileSource {
     return this.#notices.flatMap((notices) => notices.passedOver());
   }
 
-  /** Every path was read, and every manifest in it loaded. */
+  /** Every path was read, and every manifest in it loaded. A folder that was empty all along may be a bare mount point. */
   get complete(): boolean {
     const clean = (origin: string): boolean => this.deps.manifests.errorsOf(origin).length === 0;
     const loaded = [...this.#files].every(([origin, { applied }]) => applied && clean(origin));
-    return this.paths.length > 0 && this.paths.every(clean) && loaded;
+    return this.paths.length > 0 && this.paths.every((path) => clean(path) && this.#hadFiles.has(path)) && loaded;
   }
 
   /** Resolves once the catalog has what the files hold now. */
@@ -188,6 +190,7 @@ export class FileSource {
       const subFolders = [...new Set(present.map(dirname))].filter((one) => one !== folder);
       this.#folders.confirm(path, { folder, subFolders, hasManifests: present.length > 0, wasRead });
       this.#watch(path, [folder, ...subFolders], folder === path ? undefined : basename(path));
+      if (present.length > 0) this.#hadFiles.add(path);
       if (folder === path) manifests.forget(path);
     } catch (error) {
       // A folder that is away says nothing about its files. They are all read anew when it is back.

@@ -201,3 +201,15 @@ test("a clock that is set back during the quiet time does not hold up a removal"
   await world.settleFiles();
   expect(await world.names()).toEqual([]);
 });
+
+test("with the database lost, an empty folder ends no pod, and one with other manifests does", async () => {
+  await using world = await webWorld();
+  world.loseDatabase();
+  rmSync(world.path("web.yaml"));
+  await world.start();
+  await world.advance(2 * MINUTE);
+  expect([world.running(), await world.problems()]).toEqual([["main"], [expect.stringContaining("no known manifest")]]);
+  await world.write("nothing.yaml", "{apiVersion: v1, kind: List, items: []}");
+  await world.advance(2 * MINUTE);
+  expect(world.runtime.all()).toEqual([]);
+});
