@@ -86,6 +86,7 @@ function strategyNote(
   const [was, is] = [before.pods[0], after.pods[0]];
   const releasesPods = heldBackCount(after.object) < heldBackCount(before.object);
   if (!was || !is || (sameContent(was, is) && !releasesPods)) return undefined;
+  if (before.object.kind === "Deployment" && !workloads.hasHadVersion(before.key)) return undefined;
   const declared = workloads.declared(after.key);
   const wanted = new Map(after.pods.map((pod) => [pod.metadata.name, pod]));
   const matches = (declared ? workloads.recordsOf(declared) : []).filter(isServing).flatMap(({ pod }) => {

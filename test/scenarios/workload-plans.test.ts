@@ -64,7 +64,8 @@ test("a Deployment that is created paused is said to get its pods only when it i
   const podActions = async (spec) =>
     (await world.sync(replicated("Deployment", "web", spec))).changes.slice(1).map(({ action }) => action);
   expect([await podActions({ paused: true }), await podActions({ paused: true, replicas: 2 })]).toEqual([[], []]);
-  expect(await podActions({ replicas: 2 })).toEqual(["create", "create"]);
+  const resumed = await world.sync(replicated("Deployment", "web", { replicas: 2 }));
+  expect([resumed.changes[0].strategy, actionsOf(resumed)]).toEqual([undefined, ["create", "create"]]);
   expect(await podActions({ paused: true, replicas: 0 })).toEqual(["delete", "delete"]);
   expect([await podActions({ paused: true }), world.pods()]).toEqual([["create"], ["web-0:main"]]);
 });
