@@ -114,6 +114,8 @@ export interface PodSetup {
   rescue(context: PodContext, container: Container, run: EndedRun): Promise<string[]>;
   /** Returns what the container wrote to its termination message file, up to a size limit. */
   terminationMessage(identity: ContainerIdentity): Promise<string | undefined>;
+  /** Empties that file once its message is stored, because it may have a Secret's value in the clear. */
+  clearTerminationMessage(identity: ContainerIdentity): Promise<void>;
   /** volumeUsage walks every file of the volumes, which may be slow. It blocks no other call. */
   volumeUsage(context: PodContext): Promise<VolumeUsage[]>;
   /** Deletes the files of one removed container. */

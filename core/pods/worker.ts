@@ -254,6 +254,8 @@ export class PodWorker implements PodHandle {
     this.#filesDirty ||= ready.length === 0 && this.#files.needRefresh;
     const succeeded = await this.#act(ready);
     if (succeeded && nextAt === undefined) this.#setSyncProblem(undefined);
+    for (const { identity, terminationMessage } of saved ? observed : [])
+      if (terminationMessage) await this.deps.setup.clearTerminationMessage(identity);
     return succeeded;
   }
 

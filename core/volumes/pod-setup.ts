@@ -1,4 +1,4 @@
-import { chmodSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync, renameSync, truncateSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type EngineMounts, findEngineMounts, mayMount } from "../host/engine-mounts";
 import { codeOf, ifPresent } from "../lib/errors";
@@ -157,6 +157,8 @@ export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup
 
     terminationMessage: async (identity) =>
       readTail(paths.terminationLog(identity), MAX_TERMINATION_MESSAGE_BYTES)?.toString() || undefined,
+
+    clearTerminationMessage: async (identity) => ifPresent(() => truncateSync(paths.terminationLog(identity))),
 
     volumeUsage: (context) => readVolumeUsage(paths, context),
 

@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { SECOND } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
@@ -55,6 +55,16 @@ test("a termination message", async () => {
   world.runtime.writeLog(world.find("web").id, `bad password ${VALUE}\n`);
   await world.exit("web", "main", 1);
   await expectMasked(world, "bad password [hidden]");
+});
+
+test("the file that a container wrote its termination message to", async () => {
+  await using world = await startWorld();
+  await world.sync(manifests());
+  const file = world.find("web").config.mounts.find(({ containerPath }) => containerPath === "/dev/termination-log");
+  writeFileSync(file.hostPath, `bad password ${VALUE}`);
+  await world.exit("web", "main", 1);
+  await expectMasked(world, "bad password [hidden]");
+  expect(readFileSync(file.hostPath, "utf8")).toBe("");
 });
 
 test.each([false, true])("the value that a container had before an edit (adopted: %p)", async (adopted) => {

@@ -72,6 +72,8 @@ export class MemorySetup implements PodSetup {
     return undefined;
   }
 
+  async clearTerminationMessage() {}
+
   async volumeUsage() {
     return [];
   }
