@@ -109,7 +109,7 @@ export interface ImageSummary {
 export interface ImageCopy {
   /** `image` is an image's ID. */
   image: string;
-  /** If `container` is set, the files come from that container of the image, with what it has written. */
+  /** If `container` is set, the files come from the volume that the engine gave that container at `folder`. */
   container?: ContainerID;
   /** `folder` is a path in the image. The copy keeps its name, owners and modes. */
   folder: string;

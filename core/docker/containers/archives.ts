@@ -74,7 +74,29 @@ export function copyFromImage(engine: EngineClient, helpers: HelperContainers, c
         }
       }),
     );
-  return copy.container ? copyFrom(copy.container.id) : withImageFiles(engine, helpers, copy.image, copyFrom);
+  return copy.container
+    ? withVolumeOf(engine, helpers, copy.container.id, copy.folder, copyFrom)
+    : withImageFiles(engine, helpers, copy.image, copyFrom);
+}
+
+/**
+ * Lends `use` an unstarted container with only the volume that `containerId` has at `folder`. Docker 28.5 may give no
+ * archive of that container itself: see `withImageFiles`.
+ */
+async function withVolumeOf(
+  engine: EngineClient,
+  helpers: HelperContainers,
+  containerId: string,
+  folder: string,
+  use: (containerId: string) => Promise<void>,
+): Promise<void> {
+  const what = `reading the volume at ${folder}`;
+  const { Mounts } = await engine.withDockerode({ what }, (docker, abortSignal) =>
+    docker.getContainer(containerId).inspect({ abortSignal }),
+  );
+  const name = Mounts.find(({ Destination }) => Destination === folder)?.Name;
+  if (!name) throw new Failure("failed", `the container has no volume at ${folder}`);
+  return helpers.withUnstarted({ what, access: { Mounts: [{ Type: "volume", Source: name, Target: folder }] } }, use);
 }
 
 /**
