@@ -28,6 +28,9 @@ export const MEASURES = {
   throughAddress: "Download through a Service's address, MB/s",
   straightToPod: "Download straight from the pod, MB/s",
 
+  withoutPolicy: "Download from pod to pod with no policy, MB/s",
+  underPolicy: "… with both pods isolated, MB/s",
+
   firstAnswer: "Apply to first answer, s",
   update: "One rolling update, s",
   failedRequests: "Failed requests, in all updates",

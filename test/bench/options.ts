@@ -17,7 +17,16 @@ export const CONTENDERS = [
 ] as const;
 export type ContenderName = (typeof CONTENDERS)[number];
 
-const DEFAULT_SECTIONS = ["idle", "latency", "streams", "density", "services", "rollout", "routes"] as const;
+const DEFAULT_SECTIONS = [
+  "idle",
+  "latency",
+  "streams",
+  "density",
+  "services",
+  "policies",
+  "rollout",
+  "routes",
+] as const;
 const SECTIONS = [...DEFAULT_SECTIONS, "scale", "soak"] as const;
 export type SectionName = (typeof SECTIONS)[number];
 
@@ -55,7 +64,7 @@ const FLAGS = {
   rounds: {
     type: "string",
     valueHint: "N",
-    description: `Of latency, streams, services, rollout, routes and status (default: ${FULL.rounds})`,
+    description: `Of latency, streams, services, policies, rollout, routes and status (default: ${FULL.rounds})`,
   },
   pods: {
     type: "string",

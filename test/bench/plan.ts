@@ -9,6 +9,7 @@ import { Results } from "./results";
 import { measureDensity } from "./sections/density";
 import { measureIdle } from "./sections/idle";
 import { measureLatency } from "./sections/latency";
+import { measurePolicies } from "./sections/policies";
 import { measureRollout, ONE_NODE } from "./sections/rollout";
 import { measureRoutes } from "./sections/routes";
 import { fakeColumn, measureFakeNode, measureRealNode } from "./sections/scale";
@@ -17,6 +18,7 @@ import { measureSoak, QUARTERS } from "./sections/soak";
 import { measureStreams } from "./sections/streams";
 import {
   PEER_TARGETS,
+  POLICY_TARGETS,
   rolloutTargets,
   routeTargets,
   SERVICE_TARGETS,
@@ -37,8 +39,9 @@ export interface Progress {
 
 /** The contenders that the chosen sections will start. */
 export function participants(options: Options): ContenderName[] {
-  if (options.sections.every((section) => section === "services")) return options.contenders.filter(isStandalone);
-  if (options.sections.every((section) => ["services", "rollout", "routes"].includes(section)))
+  if (options.sections.every((section) => ["services", "policies"].includes(section)))
+    return options.contenders.filter(isStandalone);
+  if (options.sections.every((section) => ["services", "policies", "rollout", "routes"].includes(section)))
     return options.contenders.filter(canRollOut);
   const alone = options.sections.filter((section) => section === "scale" || section === "soak");
   const subjects = alone.length > 0 ? [subjectOf(options)] : [];
@@ -87,6 +90,14 @@ export async function runSections(equipment: Equipment, options: Options, { tabl
     for (const name of standalone) {
       step(`services: ${name}`);
       await measureServices(equipment, name, options, results);
+    }
+  }
+
+  if (sections.includes("policies") && standalone.length > 0) {
+    const results = newTable("Network policies", POLICY_TARGETS);
+    for (const name of standalone) {
+      step(`policies: ${name}`);
+      await measurePolicies(equipment, name, options, results);
     }
   }
 

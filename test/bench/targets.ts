@@ -44,6 +44,14 @@ export const SERVICE_TARGETS: Target[] = STANDALONE.flatMap((column): Target[] =
   { measure: "throughAddress", column, relation: "≥", bound: 0.9, against: { column, measure: "straightToPod" } },
 ]);
 
+export const POLICY_TARGETS: Target[] = STANDALONE.map((column) => ({
+  measure: "underPolicy",
+  column,
+  relation: "≥",
+  bound: 0.95,
+  against: { column, measure: "withoutPolicy" },
+}));
+
 export function rolloutTargets(peer: string): Target[] {
   return STANDALONE.flatMap((column): Target[] => [
     atMost("update", column, 0.9, peer),
