@@ -58,6 +58,7 @@ export function liveState(options: AgentOptions, parts: LiveParts): NodeState {
       ),
     inventory: async () =>
       (await import("../view/inventory")).presentInventory(parts, appFacts(parts, options.setup.claims)),
+    policyObjects: async () => (await import("../network-policy/policy-set")).policyObjectsIn(catalog),
     maskSecrets: ({ metadata }, text) => pods.maskSecrets(metadata.uid, text),
     async pod(name) {
       const named = namedPod(records.named(name));

@@ -131,6 +131,7 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
         const node = readStoredNode(store, nodeOptions);
         return presentInventory(node, appFacts(node, node.claimData));
       }),
+    policyObjects: async () => (await import("../network-policy/policy-set")).policyObjectsIn(read(catalogOf)),
     maskSecrets: mask,
     async pod(name) {
       const records = read((store) => store.records()).filter(({ pod }) => fullName(pod.metadata) === fullName(name));

@@ -7,6 +7,13 @@ export type NetworkPolicy = networking.NetworkPolicy & { kind: "NetworkPolicy"; 
 /** A Namespace only gives labels to the namespace of its name. Its own `namespace` is empty. */
 export type Namespace = core.Namespace & { kind: "Namespace"; metadata: Metadata };
 
+/** PolicyObjects is all that decides who may reach whom, apart from the pods. */
+export interface PolicyObjects {
+  policies: NetworkPolicy[];
+  /** These are the labels that Namespace objects give, by the namespace's name. */
+  namespaces: Map<string, Record<string, string>>;
+}
+
 export const DIRECTIONS = ["ingress", "egress"] as const;
 export type Direction = (typeof DIRECTIONS)[number];
 

@@ -6,10 +6,12 @@ import type { PodEvent } from "./event";
 import type { Inventory } from "./inventory";
 import type { LogOptions } from "./log-options";
 import type { Diagnostic, ObjectRef, Source } from "./manifest";
+import type { PolicyObjects } from "./network-policy";
 import type { NodeFacts, ResourceList } from "./node";
 import type { ObjectName, Pod, PodStatus, Probe } from "./pod";
 import type { Policy } from "./policy";
 import type { ProbeOutcome, ProbeState } from "./probe";
+import type { ReachReport, ReachRequest } from "./reach";
 import type { RouteView } from "./route";
 import type {
   ContainerUsage,
@@ -214,11 +216,14 @@ export interface NodeView {
   usage(ids: ContainerID[]): Promise<Record<string, ContainerUsage>>;
   /** Runs a probe once. It counts toward no threshold. */
   probe(target: ContainerRef, probe: Probe): Promise<ProbeOnceResult>;
+  /** Looks a name up and connects to it from inside a pod, and says which NetworkPolicies allow or block that. */
+  reach(pod: ObjectName, request: ReachRequest): Promise<ReachReport>;
 }
 
 /** Where a local view gets its pods from: a running agent's memory, or the store and the engine. */
 export interface NodeState extends Pick<NodeView, "snapshot" | "pod" | "watch" | "events" | "stale" | "inventory"> {
   /** Hides a pod's Secret values in a text. */
   maskSecrets(pod: Pod, text: string): string;
+  policyObjects(): Promise<PolicyObjects>;
   describe(): Promise<Omit<NodeReport, "engine" | "podCount">>;
 }

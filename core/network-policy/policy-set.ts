@@ -7,6 +7,7 @@ import {
   hasPort,
   NAMESPACE_NAME_LABEL,
   type NetworkPolicy,
+  type PolicyObjects,
   type PortRange,
 } from "../model/network-policy";
 import type { Pod } from "../model/pod";
@@ -14,13 +15,6 @@ import { protocolOf, resolveTarget } from "../model/service";
 import type { Catalog } from "../sources/catalog";
 import { declarationsIn } from "../sources/entry";
 import { isolates } from "./selection";
-
-/** PolicyObjects is all that decides who may reach whom, apart from the pods. */
-export interface PolicyObjects {
-  policies: NetworkPolicy[];
-  /** These are the labels that Namespace objects give, by the namespace's name. */
-  namespaces: Map<string, Record<string, string>>;
-}
 
 /** Several files may declare one Namespace. It then has the labels of them all. */
 export function policyObjectsIn(catalog: Pick<Catalog, "all" | "contents">): PolicyObjects {

@@ -4,7 +4,8 @@ import { isObject } from "../lib/json";
 import { VERSION } from "../lib/version";
 import type { ContainerID } from "../model/container-id";
 import type { LogOptions } from "../model/log-options";
-import type { Probe } from "../model/pod";
+import type { ObjectName, Probe } from "../model/pod";
+import type { ReachRequest } from "../model/reach";
 import { DEBUG_STEPS, type DebugRequest, type NodeControl, type RestartRequest, type SyncRequest } from "../model/sync";
 import type { ContainerRef, NodeView } from "../model/view";
 import { isWorkloadKind } from "../model/workload";
@@ -59,6 +60,14 @@ export function podwrightRoutes({ view, control, clock }: PodwrightRoutesDeps): 
     route("POST", "probe", async (call) => {
       const { target, value } = await readTargeted<Probe>(call, "probe");
       return { json: await view.probe(target, value) };
+    }),
+    route("POST", "reach", async ({ request }) => {
+      const body = await readJson(request, SMALL_BODY_BYTES);
+      if (isReachCall(body)) return { json: await view.reach(body.pod, body.request) };
+      throw new Failure(
+        "usage",
+        'the body needs "pod" (namespace, name) and "request" (host, port, protocol, timeoutMs)',
+      );
     }),
     route("POST", "usage", async ({ request }) => {
       const body = await readJson(request, SMALL_BODY_BYTES);
@@ -134,6 +143,12 @@ function isSyncRequest(body: unknown): body is SyncRequest {
     typeof body.dryRun === "boolean" &&
     isListOf(body.files, (file) => hasText(file, "origin") && isListOf(file.declarations, isDeclaration))
   );
+}
+
+function isReachCall(body: unknown): body is { pod: ObjectName; request: ReachRequest } {
+  if (!isObject(body) || !hasText(body.pod, "namespace", "name") || !hasText(body.request, "host", "protocol"))
+    return false;
+  return Number.isInteger(body.request.port) && Number.isInteger(body.request.timeoutMs);
 }
 
 function isRestartRequest(body: unknown): body is RestartRequest {

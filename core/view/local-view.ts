@@ -11,7 +11,11 @@ import { probeOnce } from "./probe";
 import { containerStreams } from "./streams";
 
 /** The view of a node from a process that talks to its engine itself. */
-export function localView({ describe, maskSecrets, ...state }: NodeState, runtime: Runtime, clock: Clock): NodeView {
+export function localView(
+  { describe, maskSecrets, policyObjects, ...state }: NodeState,
+  runtime: Runtime,
+  clock: Clock,
+): NodeView {
   const locate: PodLocator = async (name) => {
     const found = await state.pod(name);
     if (found) return found;
@@ -37,6 +41,12 @@ export function localView({ describe, maskSecrets, ...state }: NodeState, runtim
     report,
     logs: containerLogs({ runtime, clock, locate, maskSecrets }),
     probe: probeOnce({ runtime, clock, locate, maskSecrets }),
+    reach: async (pod, request) =>
+      (await import("./reach")).reach(
+        { runtime, clock, locate, snapshot: state.snapshot, policyObjects },
+        pod,
+        request,
+      ),
     usage: (ids) => readEveryUsage(runtime, ids, clock),
     files: filesOfContainers(runtime, locate),
     ...containerStreams({ runtime, locate }),

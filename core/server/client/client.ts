@@ -81,6 +81,7 @@ export async function connectAgent(
       json(`sync?${new URLSearchParams({ version: VERSION })}`, { body: request, timeoutMs: WORK_TIMEOUT_MS }),
     probe: (target, probe) =>
       json("probe", { body: { target, probe }, timeoutMs: WORK_TIMEOUT_MS + (probe.timeoutSeconds ?? 0) * SECOND }),
+    reach: (pod, request) => json("reach", { body: { pod, request }, timeoutMs: WORK_TIMEOUT_MS + request.timeoutMs }),
     logs: (target, options, signal) =>
       stream("logs", { body: { target, options }, timeoutMs: WORK_TIMEOUT_MS, signal }),
     restart: (request) => json("restart", { body: request, timeoutMs: WORK_TIMEOUT_MS }),
