@@ -6,7 +6,7 @@ import { fullName } from "../model/pod";
 import { holdsName } from "../model/record";
 import { traitsOf } from "../model/source-traits";
 import type { SyncRequest } from "../model/sync";
-import { systemAdvice } from "../network-policy/advice";
+import { restartAdvice, systemAdvice } from "../network-policy/advice";
 import { cutConnections, listed, partiesIn } from "../network-policy/effect";
 import type { NodePolicies } from "../network-policy/node-policies";
 import { PolicySet, policyObjectsIn } from "../network-policy/policy-set";
@@ -45,7 +45,12 @@ export function reviewPolicies(
     throw new Failure("failed", `${unenforcedNote(fullName(vain.metadata), reason)}. Nothing was changed.`);
   const unenforced =
     reason && request.dryRun ? changed.map((one) => unenforcedNote(fullName(one.metadata), reason)) : [];
+  const replaced = plan.changes.flatMap(({ action, before: entry }) => (action !== "unchanged" && entry?.pods) || []);
+  const leaving = new Set(replaced.map(({ metadata }) => fullName(metadata)));
+  const staying = running.filter(
+    ({ pod: { metadata } }) => namespaces.has(metadata.namespace) && !leaving.has(fullName(metadata)),
+  );
   const existing = parties.filter(({ key }) => catalog.entries.has(key));
   const cuts = Bun.deepEquals(before.objects, after.objects) ? [] : cutConnections(before, after, existing);
-  return { notes, warnings: [...unenforced, ...cuts, ...advice] };
+  return { notes, warnings: [...unenforced, ...cuts, ...advice, ...restartAdvice(after, parties, staying)] };
 }

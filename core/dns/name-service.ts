@@ -3,6 +3,7 @@ import { type Cancel, MINUTE, SECOND, sleep, steadyNow } from "../lib/clock";
 import { messageOf } from "../lib/errors";
 import { DEFAULT_DOMAIN, KUBE_DNS, usesClusterNames } from "../model/dns";
 import { isSystem } from "../model/manifest";
+import { mayNeedNameServer } from "../model/network-policy";
 import type { NodeFacts } from "../model/node";
 import { fullName } from "../model/pod";
 import { isBeforeStop, type PodRecord } from "../model/record";
@@ -73,7 +74,8 @@ export class NameService {
     if (!this.#isDeclared || !usesClusterNames(record.pod) || traitsOf(record).objects !== "catalog") return undefined;
     const { uid } = record.pod.metadata;
     const hasServices = catalog.services().some(({ metadata }) => !this.#isSystemService(metadata));
-    if (!hasServices && record.nameServer === undefined) return undefined;
+    const isWanted = hasServices || catalog.all("NetworkPolicy").some(mayNeedNameServer);
+    if (!isWanted && record.nameServer === undefined) return undefined;
     await this.#whileStarting(uid);
     await services.settledInTime();
     if (this.#isServing || record.nameServer !== undefined) return this.address;

@@ -1,6 +1,7 @@
 import { DNS_PORT, KUBE_DNS } from "../model/dns";
 import { EMPTY_IMAGE } from "../model/image-reference";
 import { isSystem, type NodeObject, type Service } from "../model/manifest";
+import { mayNeedNameServer } from "../model/network-policy";
 import { hasStopped, type PodRecord } from "../model/record";
 import type { DeclaredObjects } from "../sources/catalog";
 import type { Entry } from "../sources/entry";
@@ -25,16 +26,18 @@ const EXECUTABLE = "/kube-dns";
 const STARTUP_SECONDS = 60;
 
 /**
- * nameServerPart declares `kube-system/kube-dns` while the node has a Service. It stays after the last one for as long as
- * pods run that were given it, since they resolve outside names through it too.
+ * nameServerPart declares `kube-system/kube-dns` while the node has a Service, or a NetworkPolicy that may need it. It stays
+ * afterwards for as long as pods run that were given it, since they resolve outside names through it too.
  */
 export function nameServerPart(setup: NameServerSetup, records: Pick<PodRecords, "all">): SystemPart<DeclaredObjects> {
   return {
     name: NAME_SERVER_PART,
-    serves: ({ kind }) => kind === "Service",
+    serves: (object) => object.kind === "Service" || (object.kind === "NetworkPolicy" && mayNeedNameServer(object)),
     objects(declared, replaced) {
       const isNeeded =
-        declared.all("Service").length > 0 || someStay(records.all().filter(keepsNameServer), declared, replaced);
+        declared.all("Service").length > 0 ||
+        declared.all("NetworkPolicy").some(mayNeedNameServer) ||
+        someStay(records.all().filter(keepsNameServer), declared, replaced);
       return isNeeded && setup.isPossible() ? [deployment(setup), service()] : [];
     },
   };

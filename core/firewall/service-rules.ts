@@ -75,6 +75,9 @@ function cameTo({ protocol, port, address }: OpenPort): string {
 
 const cameToAddress = (subnet: string): string => `-m conntrack --ctstate DNAT --ctorigdst ${subnet}`;
 
+/** The Router keeps a ServiceRoute while its pods stay as they are, so its chains are made once for each prefix. */
+const knownChains = new WeakMap<ServiceRoute, Map<string, [string, string[]][]>>();
+
 /** Returns the chains of a node's Services. */
 export function serviceRules(prefix: string, table: RoutingTable, links: PodLinks): Ruleset {
   const subnets = serviceSubnets(table).map(subnetText);
@@ -196,7 +199,14 @@ export function serviceRules(prefix: string, table: RoutingTable, links: PodLink
   return {
     filter: new Map(filter),
     mangle: new Map(mangle),
-    nat: new Map([...nat, ...table.services.flatMap((service) => serviceChains(prefix, service))]),
+    nat: new Map([
+      ...nat,
+      ...table.services.flatMap((service) =>
+        knownChains
+          .getOrInsertComputed(service, () => new Map())
+          .getOrInsertComputed(prefix, () => serviceChains(prefix, service)),
+      ),
+    ]),
   };
 }
 

@@ -27,6 +27,12 @@ export function directionsOf({ spec }: Pick<NetworkPolicy, "spec">): Direction[]
   return DIRECTIONS.filter((direction) => types.includes(direction === "ingress" ? "Ingress" : "Egress"));
 }
 
+/** Tells whether a policy may allow look-ups only at a cluster's name server, which it can name only by its namespace. */
+export function mayNeedNameServer(policy: NetworkPolicy): boolean {
+  const peers = directionsOf(policy).includes("egress") ? (policy.spec?.egress ?? []).flatMap(({ to = [] }) => to) : [];
+  return peers.some(({ namespaceSelector }) => namespaceSelector);
+}
+
 /** Returns the path of a rule's peer in a manifest, such as `spec.ingress[0].from[1]`. */
 export function peerPath(direction: Direction, rule: number, peer: number): string {
   return `spec.${direction}[${rule}].${direction === "ingress" ? "from" : "to"}[${peer}]`;

@@ -1,10 +1,13 @@
 import type { NetworkPolicyPeer } from "kubernetes-types/networking/v1";
+import { usesClusterNames } from "../model/dns";
 import type { Diagnostic } from "../model/manifest";
 import { type Direction, NAMESPACE_NAME_LABEL, peerPath } from "../model/network-policy";
+import { fullName } from "../model/pod";
+import type { PodRecord } from "../model/record";
 import type { Catalog } from "../sources/catalog";
 import { objectKey } from "../sources/entry";
-import type { DeclaredParty } from "./effect";
-import { isAllowed, type PolicySet, type Rule } from "./policy-set";
+import { type DeclaredParty, isNameServer, listed, OTHER_HOSTS } from "./effect";
+import { isAllowed, type Party, type PolicySet, type Rule } from "./policy-set";
 
 const DNS_PORT = { protocol: "UDP", port: 53 };
 
@@ -80,4 +83,18 @@ export function systemAdvice(
       return { origin: entry.source.origin, line: peerLines?.[field] ?? line, field, message };
     });
   });
+}
+
+/** Names the running pods that may ask the DNS server, but were started without it and may not ask the machine's. */
+export function restartAdvice(set: PolicySet, parties: DeclaredParty[], running: PodRecord[]): string[] {
+  const server = parties.find(isNameServer);
+  const stranded = running.filter(({ pod, nameServer }) => {
+    const mayAsk = (to: Party): boolean => set.allows({ from: { pod, addresses: [] }, to, port: DNS_PORT });
+    return server && !nameServer && usesClusterNames(pod) && mayAsk(server) && !mayAsk(OTHER_HOSTS);
+  });
+  if (stranded.length === 0) return [];
+  const names = listed(stranded.map(({ pod }) => fullName(pod.metadata)));
+  const cause =
+    "a NetworkPolicy allows look-ups only at podwright's DNS server, and these pods were started without it";
+  return [`${cause}: ${names}. Restart them with \`podwright restart\``];
 }

@@ -1,3 +1,4 @@
+import { KUBE_DNS } from "../model/dns";
 import { isSystem } from "../model/manifest";
 import type { NetworkPolicy } from "../model/network-policy";
 import { allContainers, fullName, type Pod } from "../model/pod";
@@ -22,7 +23,11 @@ export interface DeclaredParty extends Party {
 }
 
 /** An address that is set aside for documentation stands for the hosts that no `ipBlock` names in particular. */
-const OTHER_HOSTS = { label: "other hosts", addresses: ["192.0.2.255"], ports: [] };
+export const OTHER_HOSTS = { label: "other hosts", addresses: ["192.0.2.255"], ports: [] };
+
+export function isNameServer({ isSystem, pod }: DeclaredParty): boolean {
+  return isSystem && pod.metadata.labels?.["k8s-app"] === KUBE_DNS.name;
+}
 
 export function partiesIn(catalog: Catalog, records: Pick<PodRecords, "named">): DeclaredParty[] {
   return [...catalog.entries.values()].flatMap((entry) => {
@@ -64,9 +69,10 @@ export function cutConnections(before: PolicySet, after: PolicySet, parties: Dec
   const blocking = (connection: Connection): NetworkPolicy[] =>
     [after.verdict(connection, "ingress"), after.verdict(connection, "egress")].find((one) => !isAllowed(one))
       ?.isolatedBy ?? [];
+  const nameServer = parties.find(isNameServer);
   return ends.flatMap((to) => {
     const sources = new Map<string, string[]>();
-    for (const from of ends.filter((end) => end !== to)) {
+    for (const from of ends.filter((end) => end !== to && end !== nameServer)) {
       const connections = to.ports.length > 0 ? to.ports.map((port) => ({ from, to, port })) : [{ from, to }];
       const cut: Connection[] = connections.filter((one) => !after.allows(one) && before.allows(one));
       if (cut.length === 0) continue;

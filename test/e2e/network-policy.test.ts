@@ -6,6 +6,8 @@ import { run } from "../../scripts/tool";
 import { Random } from "../simulation/random";
 import { cniNetwork } from "../support/cni-network";
 import { eventually } from "../support/eventually";
+import { echoApp, frontDoorNode } from "../support/front-door";
+import { ingress } from "../support/ingress";
 import { LAN_CLIENT, PUBLIC, startMachine } from "../support/machine";
 import { app, networkPolicy } from "../support/network-policies";
 import { testNode } from "../support/node";
@@ -14,7 +16,7 @@ import { MODEL_PODS, MODEL_PORTS, modelAllows, randomPolicies } from "../support
 import { TestProcess } from "../support/process";
 import { service } from "../support/services";
 
-// Each test has a machine of its own, and no agent runs: the rules that a sync leaves must hold by themselves.
+// All tests but the last have a machine of their own, and no agent: the rules that a sync leaves must hold by themselves.
 
 const FIRST_SEED = Number(process.env.PODWRIGHT_SEED ?? 1);
 const SEEDS = Number(process.env.PODWRIGHT_POLICY_SEEDS ?? 3);
@@ -206,4 +208,46 @@ test.each([
   await expectAnswers("other", other.entry, all(toDb, true));
   expect(await sh("iptables-save; ip6tables-save")).not.toMatch(/POLICY|BRIDGED|HOSTPORTS/);
   expect(await sh("ip -details link show type bridge")).not.toMatch(/nf_call_ip6?tables 1/);
+});
+
+test("with an agent, the usual rules let the front door and look-ups through, and probe says which policy decides", async () => {
+  await using node = await frontDoorNode();
+  await node.startAgent();
+  const system = (labels: Record<string, string>, namespace = "kube-system") => ({
+    namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": namespace } },
+    podSelector: { matchLabels: labels },
+  });
+  const policyFor = (controller: object, egress: object[]) =>
+    networkPolicy("all", { ingress: [{ from: [controller] }], egress, policyTypes: ["Ingress", "Egress"] });
+  const traefik = { "app.kubernetes.io/name": "traefik" };
+  const lookUps = { to: [system({ "k8s-app": "kube-dns" })], ports: [{ port: 53, protocol: "UDP" }] };
+  const shop = [...echoApp("shop"), ingress("shop", "shop.test"), pod("client")];
+  // A name with a final dot is in no hosts file.
+  const probe = (target: string, timeout: string) =>
+    node.cli(["probe", "client", "--to", target, "--timeout", timeout]);
+  const fullName = "shop.default.svc.cluster.local.:80";
+
+  expect(await node.sync([...shop, policyFor(system(traefik), [lookUps])])).toMatchObject({ code: 0 });
+  expect((await node.ask("http://shop.test/")).status).toBe(200);
+  expect(await probe("kube-dns.kube-system.svc.cluster.local.:53/udp", "20s")).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(
+      /local\. is [\d.]+ \(from \d[\s\S]*allowed by NetworkPolicy default\/all, spec.egress\[0\]/,
+    ),
+  });
+  expect(await probe("shop:80", "1s")).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(
+      /pod default\/shop-0 at .*:8080[\s\S]*blocked: no rule of NetworkPolicy default\/all[\s\S]*no answer/,
+    ),
+  });
+
+  const { stderr } = await node.sync([...shop, policyFor(system(traefik, "traefik"), [])]);
+  expect(stderr).toMatch(/stdin:\d+: spec.ingress\[0\].from\[0\]: selects no pod here, so the front door cannot reach/);
+  expect((await probe(fullName, "1s")).stdout).toMatch(
+    /Name server: +pod kube-system\/kube-dns-0.*\n +Egress: +blocked/,
+  );
+
+  await node.sync([...shop, policyFor({ podSelector: {} }, [{}])]);
+  expect(await probe(fullName, "20s")).toMatchObject({ code: 0, stdout: expect.stringContaining("opened in") });
 });

@@ -1,3 +1,5 @@
+import "../../core/control/plan-policies";
+import "../../core/network-policy/enforcer";
 import { expect, test } from "bun:test";
 import { closeSync, openSync, readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -6,6 +8,8 @@ import { MINUTE, SECOND } from "../../core/lib/clock";
 import { parseSubnet } from "../../core/lib/ipv4";
 import { EMPTY_IMAGE } from "../../core/model/image-reference";
 import { DEFAULT_POLICY } from "../../core/model/policy";
+import { FakePolicyFirewall } from "../support/fake-policy-firewall";
+import { networkPolicy } from "../support/network-policies";
 import "../../core/services/proxier";
 import { FakeDataplane } from "../support/fake-dataplane";
 import { idle, pod } from "../support/pods";
@@ -220,4 +224,16 @@ test("pods do not get a kube-dns of the user's own", async () => {
     pod("client"),
   ]);
   expect([await world.names(), world.nameServerOf("client")]).toEqual([["client"], undefined]);
+});
+
+test("a policy that allows look-ups only at the server gets one with no Service, and sync names the pods that lack it", async () => {
+  const firewall = new FakePolicyFirewall({ running: () => world.runtime.running() });
+  await using world = await startResolving({ options: { policyHost: firewall.host() } });
+  await world.sync(pod("old"));
+  const toServer = { to: [{ namespaceSelector: {}, podSelector: { matchLabels: { "k8s-app": "kube-dns" } } }] };
+  const { warnings } = await world.sync([networkPolicy("dns", { egress: [toServer] }), pod("new")]);
+  expect(warnings).toContainEqual(expect.stringContaining("started without it: default/old. Restart them"));
+  await world.advance(5 * SECOND);
+  const address = (await world.agent.view.snapshot()).services[0]?.clusterIP;
+  expect([world.nameServerOf("new"), world.nameServerOf("old")]).toEqual([address ?? "an address", undefined]);
 });

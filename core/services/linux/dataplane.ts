@@ -81,6 +81,7 @@ export class LinuxDataplane implements Dataplane {
   #hairpins = new Set<string>();
   /** The keys are sandbox IDs. */
   #cables = new Map<string, PodCable | undefined>();
+  #linked: { pods: PodNetwork[]; links: PodLinks } | undefined;
   #hasUserChain = false;
   /** These devices have been given the loopback filter since the last survey. */
   readonly #filtered = new Set<string>();
@@ -106,6 +107,7 @@ export class LinuxDataplane implements Dataplane {
     this.#hasUserChain = found.filter.has(USER_CHAIN);
     this.#filtered.clear();
     this.#delivered.clear();
+    this.#linked = undefined;
     return {
       ...network,
       otherNodesPorts: otherNodesPorts(found, this.#prefix),
@@ -116,13 +118,7 @@ export class LinuxDataplane implements Dataplane {
 
   async apply(table: RoutingTable): Promise<void> {
     const routes = readRoutes();
-    const links = {
-      ...podDevices(table.pods, routes),
-      cables: this.#readCables(table.pods),
-      // The physdev match loads br_netfilter, which would change how all of the machine's bridges are filtered.
-      seesPorts: filtersAllBridges(4),
-      hasUserChain: this.#hasUserChain,
-    };
+    const links = this.#linksOf(table.pods, routes);
     const subnets = serviceSubnets(table);
     const present = new Set(routes.filter(({ metric }) => metric === this.#metric).map(subnetText));
     for (const subnet of subnets)
@@ -194,6 +190,20 @@ export class LinuxDataplane implements Dataplane {
     addLoopbackFilter(device);
     this.#filtered.add(device);
     if (value === "0") setKernelFile(localnetFile(device), ON_BY_US);
+  }
+
+  /** Looks at all pods only if one has come or gone, or after a survey. */
+  #linksOf(pods: PodNetwork[], routes: Route[]): PodLinks {
+    if (this.#linked?.pods === pods) return this.#linked.links;
+    const links = {
+      ...podDevices(pods, routes),
+      cables: this.#readCables(pods),
+      // The physdev match loads br_netfilter, which would change how all of the machine's bridges are filtered.
+      seesPorts: filtersAllBridges(4),
+      hasUserChain: this.#hasUserChain,
+    };
+    this.#linked = { pods, links };
+    return links;
   }
 
   #readCables(pods: PodNetwork[]): PodLinks["cables"] {
