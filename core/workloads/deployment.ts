@@ -4,6 +4,7 @@ import { holdsName } from "../model/record";
 import { type ReplicatedWorkload, strategyOf } from "../model/workload";
 import type { ControllerInput, ControllerResult } from "./controller";
 import { sameContent } from "./generation";
+import { isServing } from "./pod-health";
 import { followRollout, type RolloutView, type Step } from "./rollout";
 import { desiredOnDelete, existingPod, keep, replace, type Slot, slotOf, slotsOf } from "./slots";
 import { rollingLimits } from "./strategy";
@@ -121,8 +122,15 @@ function surplusStillNeeded(
   minAvailable: number,
 ): Slot[] {
   const isAvailable = (slot: Slot): boolean => view.isAvailable(existingPod(slot));
+  const isReady = (slot: Slot): boolean => {
+    const record = existingPod(slot);
+    return record !== undefined && isServing(record);
+  };
   const available = surplus.filter((slot) => !surge.includes(slot) && isAvailable(slot));
-  const aboveMinimum = [...view.slots, ...surge].filter(isAvailable).length + available.length - minAvailable;
+  const count = [...view.slots, ...surge].filter(isAvailable).length + available.length;
+  // With no pod available, one that has only just become Ready is all that its Service has.
+  if (count === 0) return surplus.filter((slot) => !surge.includes(slot) && isReady(slot)).slice(0, 1);
+  const aboveMinimum = count - minAvailable;
   return unobserved ? available : available.slice(Math.max(0, aboveMinimum));
 }
 

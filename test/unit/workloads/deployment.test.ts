@@ -150,3 +150,10 @@ test("a paused Deployment that is scaled to 0 and back has the version that ran"
   const steps = [0, 0, 2].map((replicas) => bench.edit(web("v2", { paused: true, replicas })).step());
   expect(steps).toEqual(["", "", pods("11")]);
 });
+
+test("a scale-down during a rollout keeps the only Ready pod, though it is not available yet", () => {
+  const bench = new Bench(web("v1", { minReadySeconds: 10 }));
+  bench.step();
+  bench.ready(3).edit(web("v2", { minReadySeconds: 10, replicas: 1 }));
+  expect(bench.step()).toContain("web-3:v1");
+});
