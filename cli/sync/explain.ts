@@ -1,5 +1,6 @@
 import { SECOND, systemClock, withDeadline } from "../../core/lib/clock";
 import { plural, printable } from "../../core/lib/text";
+import { isSystem } from "../../core/model/manifest";
 import { allContainerStatuses, type ContainerStatus, isReady } from "../../core/model/pod";
 import type { NodeView, PodView } from "../../core/model/view";
 import type { RolloutFailure, WorkloadStatus } from "../../core/model/workload";
@@ -100,6 +101,8 @@ function causeOf(status: WorkloadStatus | undefined, explained: Member[]): strin
 
 /** A restart onto a rebuilt image has no old manifest to put back, so the advice names the image that worked. */
 function wayBack({ workload, members = [] }: ChangeResult): string {
+  if (workload && isSystem(workload))
+    return "This is podwright's own pod. If you have changed a flag for it, change that back.";
   const rollback = workload?.app && workload.source.kind === "sync" ? `podwright rollback ${workload.app}` : undefined;
   const statusesOf = (upToDate: boolean): ContainerStatus[] =>
     members.filter((one) => one.upToDate === upToDate).flatMap(({ view }) => allContainerStatuses(view?.pod.status));

@@ -1,11 +1,12 @@
 import type { ContainerStatus } from "kubernetes-types/core/v1";
 import { type Cancel, MINUTE, SECOND, sleep, steadyNow } from "../lib/clock";
 import { messageOf } from "../lib/errors";
+import { Notifier } from "../lib/notifier";
 import { DEFAULT_DOMAIN, KUBE_DNS, usesClusterNames } from "../model/dns";
 import { isSystem } from "../model/manifest";
 import { mayNeedNameServer } from "../model/network-policy";
 import type { NodeFacts } from "../model/node";
-import { fullName } from "../model/pod";
+import { fullName, isReady } from "../model/pod";
 import { isBeforeStop, type PodRecord } from "../model/record";
 import { traitsOf } from "../model/source-traits";
 import type { NodeServices } from "../services/node-services";
@@ -30,6 +31,8 @@ export interface NameServiceDeps extends Omit<ZoneKeeperDeps, "nameServer" | "do
 
 /** NameService is the agent's side of the name server. It feeds the server, and says which pods get it. */
 export class NameService {
+  /** The server has begun to answer. */
+  readonly arrivals = new Notifier();
   /** These are the UIDs of the server's pods, and of the pods that keep it. */
   readonly #servers = new Set<string>();
   readonly #users = new Set<string>();
@@ -47,7 +50,11 @@ export class NameService {
     const { nameServer, catalog, records } = this.deps;
     if (!nameServer) return;
     for (const record of records.all()) this.#note(record.pod.metadata.uid, record);
-    records.changes.listen(({ before, after }) => this.#recordChanged((after ?? before) as PodRecord, after));
+    records.changes.listen(({ before, after }) => {
+      this.#recordChanged((after ?? before) as PodRecord, after);
+      const isServer = after !== undefined && this.#servers.has(after.pod.metadata.uid);
+      if (isServer && isReady(after.status) && !isReady(before?.status)) this.arrivals.notify();
+    });
     catalog.changes.listen(() => this.#catalogChanged(nameServer));
     this.#catalogChanged(nameServer);
   }
@@ -65,22 +72,30 @@ export class NameService {
     return this.#isDeclared && !namesOnly ? allocations[fullName(KUBE_DNS)]?.address : undefined;
   }
 
+  /** This is `address`, while the server answers and takes new pods. */
+  get servingAddress(): string | undefined {
+    return this.#isServing && this.#isWanted ? this.address : undefined;
+  }
+
+  /** Tells whether the pod is one of those that use the server when there is one. */
+  isFor(record: PodRecord): boolean {
+    return !!this.deps.nameServer && usesClusterNames(record.pod) && traitsOf(record).objects === "catalog";
+  }
+
   /**
    * Resolves with the server's address if a new container of the pod is to use it. While the server is starting it waits,
    * so that the container's first look-up works. A pod does without a server that fails, unless it has had it before.
    */
   async addressFor(record: PodRecord): Promise<string | undefined> {
-    const { catalog, services, logger } = this.deps;
-    if (!this.#isDeclared || !usesClusterNames(record.pod) || traitsOf(record).objects !== "catalog") return undefined;
+    const { services, logger } = this.deps;
+    if (!this.#isDeclared || !this.isFor(record)) return undefined;
     const { uid } = record.pod.metadata;
-    const hasServices = catalog.services().some(({ metadata }) => !this.#isSystemService(metadata));
-    const isWanted = hasServices || catalog.all("NetworkPolicy").some(mayNeedNameServer);
-    if (!isWanted && record.nameServer === undefined) return undefined;
+    if (!this.#isWanted && record.nameServer === undefined) return undefined;
     await this.#whileStarting(uid);
     await services.settledInTime();
     if (this.#isServing || record.nameServer !== undefined) return this.address;
     if (!this.#stopped && this.#isDeclared && !this.deps.records.get(uid)?.deletion) {
-      const wayOut = `See why with \`podwright status -n ${KUBE_DNS.namespace}\`, and then restart the pod`;
+      const wayOut = `See why with \`podwright status -n ${KUBE_DNS.namespace}\``;
       const fields = { pod: fullName(record.pod.metadata), reason: "NameServerDown" };
       logger.warn(`the name server is down, so Services' names are only in /etc/hosts. ${wayOut}`, fields);
     }
@@ -90,6 +105,13 @@ export class NameService {
   #isSystemService(name: { namespace: string; name: string }): boolean {
     const entry = this.deps.catalog.entries.get(objectKey("Service", name));
     return entry !== undefined && isSystem(entry);
+  }
+
+  /** The server may outlast this, for the pods that have it. */
+  get #isWanted(): boolean {
+    const { catalog } = this.deps;
+    const hasServices = catalog.services().some(({ metadata }) => !this.#isSystemService(metadata));
+    return hasServices || catalog.all("NetworkPolicy").some(mayNeedNameServer);
   }
 
   get #isDeclared(): boolean {

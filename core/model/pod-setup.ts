@@ -20,6 +20,8 @@ export interface PodContext {
   seccompDefault?: boolean;
   /** Running containers were given this name server, and it has gone. */
   lostNameServer?: string;
+  /** Containers have run since this time without the name server that they are to have now. */
+  withoutNameServerSince?: number;
 }
 
 export interface RunningPodContext extends PodContext {

@@ -85,12 +85,14 @@ export function systemAdvice(
   });
 }
 
-/** Names the running pods that may ask the DNS server, but were started without it and may not ask the machine's. */
+/** Names the running pods that may ask the DNS server, but which an earlier release started without it, and which may not ask the machine's. */
 export function restartAdvice(set: PolicySet, parties: DeclaredParty[], running: PodRecord[]): string[] {
   const server = parties.find(isNameServer);
-  const stranded = running.filter(({ pod, nameServer }) => {
+  const stranded = running.filter(({ pod, nameServer, awaitsNameServer }) => {
     const mayAsk = (to: Party): boolean => set.allows({ from: { pod, addresses: [] }, to, port: DNS_PORT });
-    return server && !nameServer && usesClusterNames(pod) && mayAsk(server) && !mayAsk(OTHER_HOSTS);
+    return (
+      server && !nameServer && !awaitsNameServer && usesClusterNames(pod) && mayAsk(server) && !mayAsk(OTHER_HOSTS)
+    );
   });
   if (stranded.length === 0) return [];
   const names = listed(stranded.map(({ pod }) => fullName(pod.metadata)));

@@ -45,11 +45,13 @@ export function nodeContextOf(
     policies,
     policy,
     node,
-  }: Pick<WorkerDeps, "records" | "services" | "policies" | "policy" | "node">,
+    names,
+  }: Pick<WorkerDeps, "names" | "records" | "services" | "policies" | "policy" | "node">,
   { desired, catalog, claims, clusterObjects, capacity }: NodeContextDeps,
   onServicesChange: () => void,
 ): Pick<NodeContext, "checkAdmission" | "checkResize" | "objects" | "objectsLoaded" | "serviceHosts"> {
   const directory = new ServiceDirectory(catalog, records, services, node.clusterDomain, onServicesChange);
+  names.arrivals.listen(onServicesChange);
   const usesCluster = (record: PodRecord): boolean => traitsOf(record).objects === "cluster";
   /** The version that waits for a pod's place, and lacks nothing but room. */
   const editOf = ({ metadata }: Pod): Pod | undefined => {

@@ -1,5 +1,6 @@
 import { podIPOf } from "../lifecycle/init-order";
 import { OutdatedFiles, type PodContext, type RunningPodContext } from "../model/pod-setup";
+import { runningInstance } from "../model/record";
 import type { ContainerSummary } from "../model/runtime";
 import { traitsOf } from "../model/source-traits";
 import type { NodeContext, PodHandle, WorkerDeps } from "./worker-context";
@@ -28,7 +29,15 @@ export class PodFiles {
   /** Call chooseNameServer before a container is created. It may wait for podwright's name server to start. */
   async chooseNameServer(): Promise<void> {
     const nameServer = await this.deps.names.addressFor(this.pod.record);
-    if (nameServer === undefined || nameServer === this.pod.record.nameServer) return;
+    const { record } = this.pod;
+    if (
+      nameServer === undefined &&
+      record.nameServer === undefined &&
+      !record.awaitsNameServer &&
+      this.deps.names.isFor(record)
+    )
+      this.pod.update((record) => ({ ...record, awaitsNameServer: true }));
+    if (nameServer === undefined || nameServer === record.nameServer) return;
     this.pod.update((record) => ({ ...record, nameServer }));
     this.invalidate();
   }
@@ -75,8 +84,9 @@ export class PodFiles {
   }
 
   async refresh(): Promise<RunningPodContext> {
-    const context = this.#runningContext();
-    if (!this.needRefresh) return context;
+    if (!this.needRefresh) return this.#runningContext();
+    const takesUp = this.#takeUpNameServer();
+    const context = { ...this.#runningContext(), ...(takesUp && { withoutNameServerSince: this.#runningSince() }) };
     // This is set before the refresh, so that an `invalidate` during the refresh is not lost.
     this.#freshFor = this.pod.record.sandbox?.attempt;
     try {
@@ -85,6 +95,21 @@ export class PodFiles {
       this.invalidate();
       throw error;
     }
+    if (takesUp) this.pod.update((record) => ({ ...record, awaitsNameServer: undefined }));
     return context;
+  }
+
+  /** Gives the name server to a pod that started before it. It returns whether it has. */
+  #takeUpNameServer(): boolean {
+    const { record } = this.pod;
+    const nameServer = record.awaitsNameServer && this.deps.names.servingAddress;
+    if (nameServer && nameServer !== record.nameServer) this.pod.update((record) => ({ ...record, nameServer }));
+    return nameServer !== undefined;
+  }
+
+  #runningSince(): number | undefined {
+    const { record } = this.pod;
+    const starts = Object.keys(record.containers).flatMap((name) => runningInstance(record, name)?.startedAt ?? []);
+    return starts.length > 0 ? Math.min(...starts) : undefined;
   }
 }

@@ -38,7 +38,7 @@ export interface WorkerDeps {
   store: Pick<Store, "keyedDigest" | "seal" | "unseal">;
   services: NodeServices;
   policies: NodePolicies;
-  names: Pick<NameService, "address" | "addressFor">;
+  names: Pick<NameService, "address" | "servingAddress" | "addressFor" | "isFor" | "arrivals">;
   metrics: Pick<Metrics, "podStarted" | "podSynced">;
 }
 

@@ -3,17 +3,21 @@ import {
   existsSync,
   ftruncateSync,
   openSync,
+  readFileSync,
   readSync,
+  statSync,
   truncateSync,
   writeFileSync,
   writeSync,
 } from "node:fs";
+import { isInContainer } from "../host/processes";
 import { nameServersIn } from "../model/dns";
 import { OutdatedFiles } from "../model/pod-setup";
 import type { FileAccess } from "../model/runtime";
 import { hostsLines, hostsPatches } from "../podspec/hosts-file";
 import { extendsEngineResolver, hasOwnResolver, resolverFile } from "../podspec/resolv-conf";
 import { isDiskFull, readTail, readText, replaceFile } from "./files";
+import { type Handle, openBeneath } from "./open-beneath";
 import { oncePerSandbox, type PodFilesContext } from "./pod-volumes";
 
 // The second is where systemd-resolved lists the servers behind its loopback address.
@@ -26,7 +30,7 @@ const ENGINE_RESOLVER = { name: "resolv.conf" };
 
 /** Returns the files that a full disk has left as they were. */
 export async function refreshNetworkFiles(context: PodFilesContext, runtime: FileAccess): Promise<OutdatedFiles[]> {
-  const { paths, pod, node, podIP, serviceHosts, sandbox, lostNameServer } = context;
+  const { paths, pod, node, podIP, serviceHosts, sandbox, lostNameServer, withoutNameServerSince } = context;
   const outdated: OutdatedFiles[] = [];
   const refresh = async (name: string, path: string, write: (path: string) => unknown): Promise<void> => {
     try {
@@ -43,17 +47,35 @@ export async function refreshNetworkFiles(context: PodFilesContext, runtime: Fil
   if (!hasOwnResolver(pod, node) && !sandbox.pluginNetwork && !lostNameServer) return outdated;
   await refresh("/etc/resolv.conf", paths.resolver(pod.metadata.uid), async (path) => {
     const text = resolverFile(pod, await inheritedResolvers(context, runtime), node);
-    if (lostNameServer) replaceNameServer(path, lostNameServer, text);
+    if (lostNameServer || withoutNameServerSince !== undefined) {
+      // The copy is what the pod falls back on if the server goes.
+      if (!sandbox.pluginNetwork) await engineResolverCopy(context, runtime);
+      using ofEngine = engineResolverOf(context);
+      for (const file of [path, ofEngine?.path]) if (file) switchNameServer(file, context, text);
+    }
     // Running containers keep the file that they were started with, as they keep the engine's.
     if (readTail(path, Buffer.byteLength(text) + 1)?.toString() !== text) replaceFile(path, text, 0o644);
   });
   return outdated;
 }
 
-/** Writes `text` into the very file that running containers have, if that still names a server which has gone. */
-function replaceNameServer(path: string, lost: string, text: string): void {
-  const before = readTail(path, MAX_RESOLVER_BYTES)?.toString() ?? "";
-  if (nameServersIn(before)[0] !== lost) return;
+/** Opens the resolv.conf that the engine shares among the containers of a pod that has none from podwright. */
+function engineResolverOf({ sandbox: { id, pid, pluginNetwork } }: PodFilesContext): Handle | undefined {
+  if (pluginNetwork || pid === undefined || !isInContainer(pid, id.id)) return undefined;
+  return openBeneath(`/proc/${pid}/root/.`, "etc/resolv.conf", "file").handle;
+}
+
+/**
+ * Writes `text` into the very file that running containers have, if it names a server which has gone or lacks one which has
+ * come. A file that the pod has edited stays, since a VPN's client does that to keep look-ups in its tunnel.
+ */
+function switchNameServer(path: string, context: PodFilesContext, text: string): void {
+  const { lostNameServer, withoutNameServerSince = 0 } = context;
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats?.isFile() || stats.size > MAX_RESOLVER_BYTES) return;
+  const before = readFileSync(path, "latin1");
+  const hasLost = lostNameServer !== undefined && nameServersIn(before)[0] === lostNameServer;
+  if (!hasLost && stats.mtimeMs > withoutNameServerSince) return;
   // Blank lines cover the rest of the old text, so that no reader finds the file empty or mixed.
   writeFileSync(path, text.padEnd(before.length, "\n"), { flag: "r+" });
   truncateSync(path, Buffer.byteLength(text));
@@ -64,17 +86,21 @@ export function nodeResolverFiles(): string[] {
 }
 
 async function inheritedResolvers(context: PodFilesContext, runtime: FileAccess): Promise<string[]> {
-  const { paths, pod, node, sandbox } = context;
+  const { pod, node, sandbox } = context;
   const fallsBack = context.lostNameServer !== undefined && !hasOwnResolver(pod, node);
   if (!sandbox.pluginNetwork && (fallsBack || extendsEngineResolver(pod, node))) {
-    const copy = paths.engineResolver(pod.metadata.uid);
-    await oncePerSandbox(context, ENGINE_RESOLVER, async () =>
-      replaceFile(copy, (await runtime.readFile(sandbox.id, "/etc/resolv.conf")) ?? "", 0o600),
-    );
-    const text = readText(copy);
+    const text = await engineResolverCopy(context, runtime);
     if (text) return [text];
   }
   return nodeResolverFiles();
+}
+
+async function engineResolverCopy(context: PodFilesContext, runtime: FileAccess): Promise<string | undefined> {
+  const copy = context.paths.engineResolver(context.pod.metadata.uid);
+  await oncePerSandbox(context, ENGINE_RESOLVER, async () =>
+    replaceFile(copy, (await runtime.readFile(context.sandbox.id, "/etc/resolv.conf")) ?? "", 0o600),
+  );
+  return readText(copy);
 }
 
 function refreshHosts(path: string, lines: string[]): void {

@@ -12,7 +12,7 @@ import { engineContainer, inside, readyPod } from "../support/inside";
 import { testNeeding } from "../support/needs";
 import { podwright, type ShownPod, testNode } from "../support/node";
 import { otherHost } from "../support/other-host";
-import { idle, oneShot, pod, webServer } from "../support/pods";
+import { idle, oneShot, pod, shell, webServer } from "../support/pods";
 import { importResolvers, machineResolver, withNode } from "../support/resolvers";
 import { endpointSlice, service } from "../support/services";
 import { replicated } from "../support/workloads";
@@ -251,5 +251,25 @@ dnsTest(
     expect(await second.cli(["sync", "--delete", manifest])).toMatchObject({ code: 0 });
     expect(await second.containers()).toEqual([]);
     await run("ip", "link", "delete", "cni-dns");
+  },
+);
+
+dnsTest(
+  "a pod that waits with nslookup finds the node's first Service, and one that set its own resolver keeps it",
+  async () => {
+    await using second = testNode();
+    const wait = shell("wait", `until nslookup -type=a -timeout=1 ${full("first")}; do sleep 0.2; done`);
+    const vpn = shell("main", "sleep 0.5; echo nameserver 127.0.0.1 >/etc/resolv.conf; echo edited; exec sleep 1000");
+    second.write("pods.yaml", [pod("app", { initContainers: [wait] }), pod("vpn", { containers: [vpn] })]);
+    const agent = await second.startAgent();
+    await eventually(async () => (await second.cli(["logs", "vpn"])).stdout.includes("edited"));
+    await second.waitForPod("app", ({ status }) => status.initContainerStatuses?.[0]?.state?.running);
+
+    second.write("service.yaml", service("first"));
+    const app = await readyPod(second, "app");
+    expect(app.status.initContainerStatuses).toMatchObject([{ restartCount: 0 }]);
+    expect(await inside(await readyPod(second, "vpn"), "cat /etc/resolv.conf"), agent.log()).toMatch(
+      /^nameserver 127.0.0.1\s*$/,
+    );
   },
 );

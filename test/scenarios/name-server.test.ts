@@ -73,7 +73,7 @@ async function startResolving({ policy = {}, options = {} } = {}) {
 
 const member = (name) => pod(name, {}, { labels: { app: "peers" } });
 
-test("the first Service brings the server, which new containers get and running ones do not", async () => {
+test("the first Service brings the server, which new containers get and which restarts no pod", async () => {
   await using world = await startResolving();
   await world.sync(pod("early"));
   expect(await world.names()).toEqual(["early"]);
@@ -82,7 +82,7 @@ test("the first Service brings the server, which new containers get and running 
   const others = [pod("own", { dnsPolicy: "Default" }), pod("on-host", { hostNetwork: true })];
   const { notes } = await world.sync([service("web"), pod("late"), ...others]);
   await world.advance(2 * MINUTE);
-  expect(notes).toEqual([expect.stringMatching(/once you restart them: default\/early$/)]);
+  expect(notes).toEqual([]);
   expect(["late", "early", "own", "on-host"].map(world.nameServerOf)).toEqual([
     world.route().address,
     undefined,
@@ -94,6 +94,15 @@ test("the first Service brings the server, which new containers get and running 
 
   await world.exit("early", "main", 1);
   expect(world.nameServerOf("early")).toBe(world.route().address);
+});
+
+test("a pod that an earlier version started is left as it is, and sync says so", async () => {
+  await using world = await startResolving();
+  await world.restart();
+  await world.sync(pod("old"));
+  await world.startAgain();
+  const { notes } = await world.sync(service("web"));
+  expect(notes).toEqual([expect.stringMatching(/once you restart them: default\/old$/)]);
 });
 
 test("a container waits until the server is in the rules, and a deleted pod waits no longer", async () => {
@@ -229,7 +238,10 @@ test("pods do not get a kube-dns of the user's own", async () => {
 test("a policy that allows look-ups only at the server gets one with no Service, and sync names the pods that lack it", async () => {
   const firewall = new FakePolicyFirewall({ running: () => world.runtime.running() });
   await using world = await startResolving({ options: { policyHost: firewall.host() } });
+  await world.restart();
   await world.sync(pod("old"));
+  await world.startAgain();
+  await world.sync(pod("recent"));
   const toServer = { to: [{ namespaceSelector: {}, podSelector: { matchLabels: { "k8s-app": "kube-dns" } } }] };
   const { warnings } = await world.sync([networkPolicy("dns", { egress: [toServer] }), pod("new")]);
   expect(warnings).toContainEqual(expect.stringContaining("started without it: default/old. Restart them"));
