@@ -3,6 +3,8 @@ import { storedSecrets } from "../cluster/objects/stored-secrets";
 import { appFacts } from "../control/app-facts";
 import { nodeFacts } from "../host/node-facts";
 import { readGauges } from "../host/pressure";
+import type { LoggedFailure } from "../ingress/certificates/proxy-log";
+import { proxyFailures } from "../ingress/node-routes";
 import { type Clock, SECOND, sleep, systemClock } from "../lib/clock";
 import { failureCodeOf, isFailure, messageOf } from "../lib/errors";
 import { Notifier } from "../lib/notifier";
@@ -94,9 +96,10 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
   }
 
   async function snapshot(): Promise<Snapshot> {
-    const present = (records?: PodRecord[], orphans: DesiredPod[] = []): Snapshot =>
+    const present = (records?: PodRecord[], orphans: DesiredPod[] = [], failures: LoggedFailure[] = []): Snapshot =>
       read((store) => {
         const node = readStoredNode(store, nodeOptions, records);
+        node.routes.learn(failures);
         const readErrors = store.setting("problems") ?? [];
         const allocatable = () => admissible(node.capacity().allocatable, new Map(), false);
         const lingering = lingeringPods({ ...node, allocatable }, new Alarm(clock.now()));
@@ -106,7 +109,7 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
       });
     try {
       const { records, orphans } = await refresh(read((store) => store.records()));
-      return present(records, orphans);
+      return present(records, orphans, await proxyFailures({ runtime, clock }, records));
     } catch (error) {
       if (!isFailure(error, "no-engine")) throw error;
       return { ...present(), engineError: messageOf(error), engineErrorCode: failureCodeOf(error) };

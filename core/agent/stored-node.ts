@@ -69,7 +69,7 @@ export function readStoredNode(store: Store, options: StoredNodeOptions, current
     localEngine,
     claimData: { list: (namespace) => claimNamesIn(new StatePaths(stateDir), namespace) },
     services,
-    routes: new NodeRoutes({ ...objects, frontDoor, services, store }),
+    routes: new NodeRoutes({ ...objects, frontDoor, services, store, stateDir, clock, logger }),
     policies: new NodePolicies({ ...objects, policyHost: nodePolicyHost(proxy, clock), store, clock, logger }),
     capacity: () => ({
       ...new NodePressure(() => readGauges(stateDir, undefined), policy, clock).shortages(),

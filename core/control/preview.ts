@@ -37,7 +37,7 @@ export interface PlanningNode extends NodeObjects {
   localEngine: boolean;
   claimData: Pick<ClaimData, "list">;
   services: Pick<NodeServices, "state" | "prepareReview">;
-  routes: Pick<NodeRoutes, "refuseConflicts" | "review" | "views">;
+  routes: Pick<NodeRoutes, "refuseConflicts" | "review" | "views" | "learn">;
   policies: Pick<NodePolicies, "whyUnenforced" | "problem">;
   capacity(): PlannedNode["capacity"];
   orphans(): { pod: Pod }[];

@@ -1,15 +1,24 @@
 import type { SyncPlan } from "../apps/plan";
 import { Failure } from "../lib/errors";
 import { Notifier } from "../lib/notifier";
+import type { PodRecord } from "../model/record";
 import type { RouteView } from "../model/route";
 import type { NodeServices } from "../services/node-services";
+import type { LoggedFailure, LogReader } from "./certificates/proxy-log";
 import { describeObject } from "../sources/entry";
 import type { FrontDoor, FrontDoorDeps, ProxyAccess } from "./front-door";
-import { conflictsOfRoutes, hasRoutes } from "./part";
+import { conflictsOfRoutes, hasRoutes, isProxy, proxyContainerOf } from "./part";
 import type { RoutesReview } from "./review";
 
 type NodeRoutesDeps = Omit<FrontDoorDeps, "frontDoor"> &
   Partial<Pick<FrontDoorDeps, "frontDoor">> & { services: Pick<NodeServices, "attach"> };
+
+/** proxyFailures returns the failed orders and renewals that the proxies among these pods have logged. */
+export async function proxyFailures(reader: LogReader, records: PodRecord[]): Promise<LoggedFailure[]> {
+  const containers = records.filter(isProxy).flatMap((record) => proxyContainerOf(record) ?? []);
+  if (containers.length === 0) return [];
+  return (await (await import("./certificates/proxy-log")).readFailures(reader, containers)) ?? [];
+}
 
 /** NodeRoutes is what the rest of the agent knows of routes. It loads the front door with the first one. */
 export class NodeRoutes {
@@ -45,6 +54,10 @@ export class NodeRoutes {
     const conflicts = conflictsOfRoutes(this.deps.catalog, after, this.deps.frontDoor);
     const lines = new Set(conflicts.map(({ owner, message }) => `${describeObject(owner)}: ${message}.`));
     if (lines.size > 0) throw new Failure("failed", [...lines, "nothing was changed."].join("\n"));
+  }
+
+  learn(failures: LoggedFailure[]): void {
+    if (failures.length > 0) this.#load()?.learn(failures);
   }
 
   review(plan: SyncPlan, dryRun: boolean): RoutesReview {

@@ -1,8 +1,12 @@
+import type { EnvVar } from "kubernetes-types/core/v1";
 import type { NodeObject, Service } from "../model/manifest";
 import type { Container } from "../model/pod";
 import { FRONT_DOOR, type FrontDoorSettings, type FrontDoorSetup } from "../model/route";
 import { PORT_ADVICE_ANNOTATION } from "../model/service";
 import { SYSTEM_FILES, SYSTEM_NAMESPACE, systemDeployment } from "../system/objects";
+import { acmeParts } from "./certificates/acme-parts";
+import { acmeSetup } from "./certificates/acme-setup";
+import { PROXY_CONTAINER } from "./part";
 import { ENTRY_POINTS, type RouteObjects } from "./plan";
 import { READY_PATH, ROUTES_FOLDER } from "./proxy-file";
 import { planRoutes } from "./routes/plan-routes";
@@ -36,9 +40,21 @@ export function frontDoorObjects(declared: RouteObjects, setup: FrontDoorSetup):
   const { settings } = setup;
   if (planRoutes(declared, settings).routes.every(({ routers }) => routers.length === 0)) return [];
   const hasService = setup.hasServiceAddresses();
-  const container = proxyContainer(settings, hasService);
-  const deployment = systemDeployment({ name: FRONT_DOOR, labels: LABELS, container, spec: { volumes: [BUFFERS] } });
-  return hasService ? [deployment, proxyService(settings)] : [deployment];
+  const acme = acmeSetup(declared, settings);
+  const { objects, annotations, env, volumes, volumeMounts } = acmeParts(acme);
+  const config = [...STATIC_CONFIG, ...acme.args].map(asVariable);
+  const container = { ...proxyContainer(settings, hasService), env: [...env, ...config], volumeMounts: [{ name: BUFFERS.name, mountPath: "/tmp" }, ...volumeMounts] };
+  const deployment = systemDeployment({ name: FRONT_DOOR, labels: LABELS, annotations, container, spec: { volumes: [BUFFERS, ...volumes] } });
+  return [deployment, ...objects, ...(hasService ? [proxyService(settings)] : [])];
+}
+
+/**
+ * asVariable turns a flag of Traefik's into its variable. Traefik reads either flags or variables, and the key of an ACME
+ * account binding must not be a flag, which every user of the machine can see.
+ */
+function asVariable(flag: string): EnvVar {
+  const [, option = "", value] = /^--([^=]+)=(.*)$/s.exec(flag) ?? [];
+  return { name: `TRAEFIK_${option.replaceAll(".", "_").toUpperCase()}`, value };
 }
 
 function publicPorts({ httpPort, httpsPort }: FrontDoorSettings) {
@@ -56,11 +72,9 @@ function proxyContainer(settings: FrontDoorSettings, hasService: boolean): Conta
     timeoutSeconds: 5,
   };
   return {
-    name: "traefik",
+    name: PROXY_CONTAINER,
     image: settings.image,
     command: ["traefik"],
-    volumeMounts: [{ name: BUFFERS.name, mountPath: "/tmp" }],
-    args: STATIC_CONFIG,
     ports: publicPorts(settings).map(({ name, port, targetPort }) => ({
       name,
       containerPort: targetPort,

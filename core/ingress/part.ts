@@ -1,6 +1,19 @@
+import type { ContainerID } from "../model/container-id";
+import { isSystem, type NodeObject } from "../model/manifest";
+import { containerRecord, type PodRecord } from "../model/record";
 import { FRONT_DOOR, type FrontDoorSetup, ROUTE_KINDS, type RouteConflict } from "../model/route";
 import type { Catalog, DeclaredObjects } from "../sources/catalog";
 import type { SystemPart } from "../sources/system-parts";
+
+export const PROXY_CONTAINER = "traefik";
+
+export function isProxy(record: PodRecord): boolean {
+  return isSystem(record) && record.source.origin === FRONT_DOOR;
+}
+
+export function proxyContainerOf(record: PodRecord): ContainerID | undefined {
+  return containerRecord(record, PROXY_CONTAINER).current?.id;
+}
 
 export function hasRoutes({ entries }: Pick<DeclaredObjects, "entries">): boolean {
   return entries.values().some(({ object }) => ROUTE_KINDS.includes(object.kind));
@@ -9,7 +22,7 @@ export function hasRoutes({ entries }: Pick<DeclaredObjects, "entries">): boolea
 export function frontDoorPart(setup: FrontDoorSetup): SystemPart<DeclaredObjects> {
   return {
     name: FRONT_DOOR,
-    serves: ({ kind }) => ROUTE_KINDS.includes(kind),
+    serves: (object) => ROUTE_KINDS.includes(object.kind) || suppliesCertificates(object),
     objects(declared) {
       if (!hasRoutes(declared) || setup.whyOff()) return [];
       const { frontDoorObjects }: typeof import("./objects") = require("./objects");
@@ -23,4 +36,9 @@ export function conflictsOfRoutes(before: Catalog, after: Catalog, setup: FrontD
   if (!setup || !hasRoutes(after) || setup.whyOff()) return [];
   const { routeConflicts }: typeof import("./routes/claims") = require("./routes/claims");
   return routeConflicts(before, after, setup.settings);
+}
+
+function suppliesCertificates(object: NodeObject): boolean {
+  if (object.kind === "Secret") return object.data?.["tls.crt"] !== undefined;
+  return ["Certificate", "Issuer", "ClusterIssuer"].includes(object.kind);
 }

@@ -12,6 +12,8 @@ export interface FrontDoorSettings {
   /** With this address, a host that names no issuer gets its certificate from `acmeServer`. */
   acmeEmail?: string;
   acmeServer: string;
+  /** This says why the node asks no authority, whatever its issuers are. */
+  whyNoAcme?: string;
 }
 
 export const DEFAULT_FRONT_DOOR_SETTINGS: FrontDoorSettings = {

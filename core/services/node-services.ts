@@ -107,10 +107,15 @@ export class NodeServices {
 
   /** Resolves when the rules and the attached states follow all that has happened so far, or have failed to. */
   async settled(): Promise<void> {
-    await this.#loading;
     // The proxier comes first, because a derived state may follow from the addresses that it gives.
-    await this.#proxier?.settled();
+    await this.rulesSettled();
     await Promise.all(this.#derived.map((one) => one.settled()));
+  }
+
+  /** A derived state may wait for this. With `settled` it would wait for itself. */
+  async rulesSettled(): Promise<void> {
+    await this.#loading;
+    await this.#proxier?.settled();
   }
 
   /** Waits like `settled`, but gives up after a second, so that a locked firewall does not hold up a reader. */

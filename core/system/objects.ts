@@ -6,7 +6,8 @@ export const SYSTEM_NAMESPACE = "kube-system";
 /** `PodFileWriter` writes to this volume, which a system pod's container has at `SYSTEM_FILES.mountPath`. */
 export const SYSTEM_FILES = { name: "podwright", mountPath: "/etc/podwright" } as const;
 
-const NOBODY = 65534;
+/** System pods run as this user and group. */
+export const NOBODY = 65534;
 
 export interface SystemWorkload {
   name: string;

@@ -46,9 +46,10 @@ zone:
 
 /**
  * Starts Debian's pebble and Knot on another host, from which pebble checks the node's port 80 and the zone example.com.
- * `settings` go into pebble's configuration. It needs root. Declare it with `await using`.
+ * `settings` go into pebble's configuration. With `dnsOf`, pebble asks that authority's DNS server.
+ * It needs root. Declare it with `await using`.
  */
-export async function startAuthority(settings = {}, nodeNetwork?: string) {
+export async function startAuthority(settings = {}, { nodeNetwork = undefined, dnsOf = undefined } = {}) {
   await using cleanUp = new AsyncDisposableStack();
   const host = cleanUp.use(await otherHost(nodeNetwork));
   const folder = mkdtempSync(join(tmpdir(), "acme-"));
@@ -86,7 +87,7 @@ export async function startAuthority(settings = {}, nodeNetwork?: string) {
     "-config",
     file("pebble.json", JSON.stringify({ pebble: config })),
     "-dnsserver",
-    `${host.address}:53`,
+    `${(dnsOf?.host ?? host).address}:53`,
   ];
   const pebble = start([join(folder, "usr/bin/pebble"), ...flags], {
     PEBBLE_VA_NOSLEEP: "1",

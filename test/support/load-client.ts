@@ -17,7 +17,7 @@ export interface LoadOptions {
   mostRequests?: number;
   /** Each client sends POSTs for this host over one connection. A connection that closes fails the next request. */
   keptAlive?: { host: string };
-  /** The certificate to trust, and the name in it. */
+  /** The certificate to trust, and the name in it, which is also the host that is asked for. */
   tls?: { ca: string; servername: string };
 }
 
@@ -46,7 +46,12 @@ void Bun.stdin.text().finally(() => (ended = true));
 
 function ask() {
   return new Promise<string>((resolve, reject) => {
-    const options = { agent: false, signal: AbortSignal.timeout(timeoutMs), ...tls };
+    const options = {
+      agent: false,
+      signal: AbortSignal.timeout(timeoutMs),
+      ...tls,
+      headers: tls && { host: tls.servername },
+    };
     const request = (url.startsWith("https:") ? https : http)(url, options, (response) => {
       response.toArray().then((chunks) => {
         if (response.statusCode === 200) resolve(Buffer.concat(chunks).toString().trim());

@@ -23,7 +23,7 @@ export interface AcmeSetup {
 export function acmeSetup(objects: RouteObjects, settings: FrontDoorSettings): AcmeSetup {
   const setup: AcmeSetup = { args: [], env: {}, files: {} };
   const { resolvers } = readIssuers(objects, settings);
-  // `failureIn` reads the results of orders from the log.
+  // `readFailures` reads the results of orders from the log.
   if (resolvers.size > 0) setup.args.push("--log.format=json");
   for (const resolver of [...resolvers.values()].sort((a, b) => (a.name < b.name ? -1 : 1))) {
     const { name, caBundle, binding, provider } = resolver;

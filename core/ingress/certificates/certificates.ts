@@ -1,9 +1,8 @@
-import { type Cancel, type Clock, MINUTE, SECOND, withDeadline } from "../../lib/clock";
+import { type Cancel, type Clock, MINUTE, SECOND, steadyNow } from "../../lib/clock";
 import { messageOf, quietly } from "../../lib/errors";
 import type { Logger } from "../../lib/logger";
 import { Notifier } from "../../lib/notifier";
 import type { KeyPair } from "../../lib/pem";
-import { readLines } from "../../lib/streams";
 import { truncate } from "../../lib/text";
 import type { CertificatesState } from "../../model/certificates";
 import type { ContainerID } from "../../model/container-id";
@@ -20,15 +19,15 @@ import { type Issuers, readIssuers } from "./issuers";
 import type { Leaf } from "./key-pairs";
 import { keyOfNeed, type Need, OrderBook } from "./order-book";
 import { configOf, type Order } from "./orders";
-import { failureIn, type LoggedFailure } from "./proxy-log";
+import { type LoggedFailure, readFailures } from "./proxy-log";
 import { Signer } from "./signer";
 import { standInsFor } from "./stand-ins";
 import { certificateView, type ServedCertificate } from "./views";
 
 const POLL_MS = SECOND;
 const SURVEY_MS = 10 * MINUTE;
-const LOG_TIMEOUT_MS = 3 * SECOND;
-const LOG_LINES = 5000;
+/** The engine may stamp a line a little before it can be read. */
+const LOG_OVERLAP_MS = 3 * SECOND;
 const LONGEST_REASON = 600;
 
 export interface ProxyPod {
@@ -51,33 +50,33 @@ export interface CertificatesDeps {
   dataFolder: string;
   /** An agent is there to see an order's result. A `sync` with no agent is not. */
   isAgent: boolean;
-  runtime: Pick<ContainerLogs, "logs">;
   store: Pick<Store, "setting" | "putSetting" | "seal" | "unseal">;
   clock: Clock;
-  logger: Logger;
+  logger: Pick<Logger, "warn">;
 }
 
 /**
- * Certificates gives the proxy the certificates of Secrets and issuers, and tells it which to order. `readLog` and
+ * Certificates gives the proxy the certificates of Secrets and issuers, and tells it which to order. `learn` and
  * `views` write nothing, so `status` can use them with no agent.
  */
 export class Certificates {
-  /** `config` may return something else now. */
+  /** `config` or `views` may return something else now. */
   readonly changes = new Notifier();
   readonly #storage: AcmeStorage;
   readonly #state: CertificatesState;
   readonly #book: OrderBook;
   readonly #signer: Signer;
   readonly #ordersIn = new WeakMap<DynamicConfig, Order[]>();
-  readonly #stopping = new AbortController();
+  #isStopped = false;
   #stored: CertificatesState | undefined;
   #signed: Record<string, KeyPair> | undefined;
   #assigned: { inputs: unknown[]; issuers: Issuers; assignment: Assignment } | undefined;
   #lastConfig: DynamicConfig | undefined;
   #renewals: LoggedFailure[] = [];
+  #runtime: Pick<ContainerLogs, "logs"> | undefined;
   #logReadAt: number | undefined;
   #replaced: string | undefined;
-  #cancelSurvey: Cancel | undefined;
+  #nextSurvey: { at: number; cancel: Cancel } | undefined;
 
   constructor(private readonly deps: CertificatesDeps) {
     this.#storage = new AcmeStorage(deps.dataFolder);
@@ -88,7 +87,7 @@ export class Certificates {
     this.#signer = new Signer(this.#signed);
   }
 
-  /** config returns the certificates and orders for the proxy's file. A new process awaits `readLog` first. */
+  /** config returns the certificates and orders for the proxy's file. Orders wait until `start` has resolved. */
   config(): DynamicConfig {
     const now = this.deps.clock.now();
     const signed = this.#issued((name, authority) => quietly(() => this.#signer.sign(name, authority, now)));
@@ -131,25 +130,24 @@ export class Certificates {
     this.#storage.write(podUid, { accounts: current, certificates: seed }, owner);
   }
 
-  /** readLog learns of failed orders and renewals from the proxies' logs, if there may be any news. It never rejects. */
-  async readLog(): Promise<void> {
-    const { clock, runtime } = this.deps;
-    const now = clock.now();
-    const isDue = this.#book.isWaiting || Math.abs(now - (this.#logReadAt ?? 0)) >= SURVEY_MS;
-    if (!isDue || this.#assign().issuers.resolvers.size === 0) return;
-    const sinceMs = this.#logReadAt && Math.min(this.#logReadAt, now) - LOG_TIMEOUT_MS;
-    const deadline = { what: "reading the proxy's log", timeoutMs: LOG_TIMEOUT_MS, signal: this.#stopping.signal };
-    try {
-      await withDeadline(clock, deadline, async (signal) => {
-        for (const { container } of this.deps.proxies()) {
-          if (!container) continue;
-          const log = await runtime.logs(container, { timestamps: true, sinceMs, tailLines: LOG_LINES, signal });
-          for await (const line of readLines(log)) this.#learn(failureIn(line));
-        }
-      });
-      this.#logReadAt = now;
-    } catch {
-      // The next call reads these lines. If none can, the order times out.
+  /** start learns what has come of earlier orders, and from then on follows the proxy. It never rejects. */
+  async start(runtime: Pick<ContainerLogs, "logs">): Promise<void> {
+    if (this.#assign().issuers.resolvers.size > 0) await this.#readLog(runtime);
+    this.#runtime = runtime;
+  }
+
+  /** learn takes in the failures from the proxies' logs. It may be told of one twice. */
+  learn(failures: LoggedFailure[]): void {
+    for (const logged of failures) {
+      const secrets = this.deps.objects.all("Secret").flatMap(({ data = {} }) => Object.values(data));
+      const reason = truncate(maskSecrets(logged.reason, secrets), LONGEST_REASON);
+      const failure = { ...logged, reason };
+      if (failure.isRenewal)
+        this.#renewals = [...this.#renewals.filter(({ names }) => names[0] !== failure.names[0]), failure];
+      for (const name of failure.isRenewal ? [] : this.#book.noteFailure(failure))
+        this.deps.logger.warn(`The order of a certificate for ${name} failed: ${reason}`, {
+          reason: "CertificateFailed",
+        });
     }
   }
 
@@ -174,8 +172,8 @@ export class Certificates {
   }
 
   stop(): void {
-    this.#stopping.abort();
-    this.#cancelSurvey?.();
+    this.#isStopped = true;
+    this.#nextSurvey?.cancel();
   }
 
   #assign(): { issuers: Issuers; assignment: Assignment } {
@@ -234,24 +232,22 @@ export class Certificates {
     if (proxy === undefined || issuers.resolvers.size === 0) return [];
     // The seed is read first, so that a certificate which arrives just now does not look as if the proxy lacked it.
     const seed = this.#seed(now);
-    if (!needsNewProxy(assignment, this.#held(), seed, now)) return this.#book.place(this.#missing(), proxy, now);
+    if (!needsNewProxy(assignment, this.#held(), seed, now))
+      return this.#runtime ? this.#book.place(this.#missing(), proxy, now) : [];
     if (this.#replaced !== proxy) this.deps.replaceProxy();
     this.#replaced = proxy;
     return [];
   }
 
-  #learn(logged: LoggedFailure | undefined): void {
-    if (!logged) return;
-    const secrets = this.deps.objects.all("Secret").flatMap(({ data = {} }) => Object.values(data));
-    const reason = truncate(maskSecrets(logged.reason, secrets), LONGEST_REASON);
-    const failure = { ...logged, reason };
-    if (failure.isRenewal)
-      this.#renewals = [...this.#renewals.filter(({ names }) => names[0] !== failure.names[0]), failure];
-    else
-      for (const name of this.#book.noteFailure(failure))
-        this.deps.logger.warn(`The order of a certificate for ${name} failed: ${reason}`, {
-          reason: "CertificateFailed",
-        });
+  async #readLog(runtime: Pick<ContainerLogs, "logs">): Promise<void> {
+    const { clock } = this.deps;
+    const now = clock.now();
+    const containers = this.deps.proxies().flatMap(({ container }) => container ?? []);
+    const sinceMs = this.#logReadAt && Math.min(this.#logReadAt, now) - LOG_OVERLAP_MS;
+    const failures = await readFailures({ runtime, clock }, containers, sinceMs);
+    if (!failures) return;
+    this.#logReadAt = now;
+    this.learn(failures);
   }
 
   /** #save forgets what is done with, and stores the state if it has changed. */
@@ -280,20 +276,26 @@ export class Certificates {
   }
 
   #scheduleSurvey(now: number): void {
-    this.#cancelSurvey?.();
-    if (this.#stopping.signal.aborted || this.deps.proxies().length === 0) return;
+    if (this.#isStopped || this.deps.proxies().length === 0) return;
     const retries = this.#book.retryTimes.filter((time) => time > now).map((time) => time - now);
     const delay = this.#book.isWaiting ? POLL_MS : Math.min(SURVEY_MS, ...retries);
-    this.#cancelSurvey = this.deps.clock.after(delay, () => void this.#survey());
+    // Frequent writes of the file must not put the survey off.
+    const at = steadyNow(this.deps.clock) + delay;
+    if (this.#nextSurvey && this.#nextSurvey.at <= at) return;
+    this.#nextSurvey?.cancel();
+    this.#nextSurvey = { at, cancel: this.deps.clock.after(delay, () => void this.#survey()) };
   }
 
   /** #survey looks for what time and the proxy have changed: results, renewals and the ends of back-offs. */
   async #survey(): Promise<void> {
-    await this.readLog();
-    if (this.#stopping.signal.aborted) return;
-    const before = this.#lastConfig;
+    this.#nextSurvey = undefined;
+    const before = [this.#lastConfig, structuredClone(this.#state.orders), this.#renewals];
+    const usesAcme = this.#assign().issuers.resolvers.size > 0;
+    if (this.#runtime && usesAcme) await this.#readLog(this.#runtime);
+    if (this.#isStopped) return;
     try {
-      if (!Bun.deepEquals(before, this.config())) this.changes.notify();
+      const news = [this.config(), structuredClone(this.#state.orders), this.#renewals];
+      if (!Bun.deepEquals(before, news)) this.changes.notify();
       this.#collect(this.deps.clock.now());
     } catch (error) {
       this.deps.logger.warn(`The proxy's certificates cannot be checked: ${messageOf(error)}`, {

@@ -35,7 +35,7 @@ export interface Issuers {
   /** These are the solvers of each ACME issuer. */
   solvers: Map<Issuer | ClusterIssuer, Solver[]>;
   /** This resolver is the one of `acmeEmail`. */
-  fallback?: Resolver;
+  fallback?: Resolver | Problem;
   resolvers: Map<string, Resolver>;
 }
 
@@ -49,13 +49,12 @@ export function secretsNamespaceOf({ metadata }: Issuer | ClusterIssuer): string
 }
 
 /** readIssuers translates the ACME issuers and `acmeEmail` into resolvers. It never throws. */
-export function readIssuers(objects: RouteObjects, { acmeEmail, acmeServer }: FrontDoorSettings): Issuers {
-  const fallback = acmeEmail ? named({ server: acmeServer, email: acmeEmail }) : undefined;
-  const issuers: Issuers = {
-    solvers: new Map(),
-    fallback,
-    resolvers: new Map(fallback && [[fallback.name, fallback]]),
-  };
+export function readIssuers(objects: RouteObjects, { acmeEmail, acmeServer, whyNoAcme }: FrontDoorSettings): Issuers {
+  const issuers: Issuers = { solvers: new Map(), resolvers: new Map() };
+  if (acmeEmail) {
+    const resolver = named({ server: acmeServer, email: acmeEmail });
+    issuers.fallback = whyNoAcme ? { problem: whyNoAcme } : issuers.resolvers.getOrInsert(resolver.name, resolver);
+  }
   const providers = new Map<string, { provider: DnsProvider; label: string }>();
   const all = [...objects.all("ClusterIssuer"), ...objects.all("Issuer")];
   for (const issuer of all.sort((a, b) => (orderOf(a) < orderOf(b) ? -1 : 1))) {
@@ -63,6 +62,7 @@ export function readIssuers(objects: RouteObjects, { acmeEmail, acmeServer }: Fr
     if (!acme) continue;
     const label = objectLabel(issuer.kind, issuer.metadata);
     const resolve = (solver: AcmeSolver): Resolver | Problem => {
+      if (whyNoAcme) return { problem: whyNoAcme };
       try {
         const resolver = resolverOf(acme, solver, secretReader(objects, secretsNamespaceOf(issuer)));
         const { provider } = resolver;

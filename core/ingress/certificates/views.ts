@@ -37,7 +37,7 @@ export function certificateView(host: string, facts: HostFacts, now: number): Ce
 }
 
 function orderProblem(state: OrderState | undefined): string {
-  if (!state?.reason) return "the certificate has been ordered, and is not there yet";
+  if (!state?.reason) return "its certificate is on order, and is not there yet";
   const next =
     state.placedAt === undefined ? `The next try is at ${timestamp(retryTimeOf(state))}` : "It is being tried again";
   return `the order failed: ${state.reason}. ${next}`;

@@ -149,6 +149,7 @@ function fromIssuer(context: Context, choice: IssuerChoice, name: string): Outco
 
 function fromFallback({ issuers: { fallback } }: Context, name: string, why: string): Outcome {
   if (!fallback) return { hint: `${why}. Sync it, or set --acme-email` };
+  if ("problem" in fallback) return { hint: fallback.problem };
   if (isWildcard(name)) return { hint: `${why}, and a wildcard needs an issuer with a dns01 solver` };
   if (!isPublicName(name)) return { hint: `${why}, and --acme-email covers only public names` };
   return { name, supply: { kind: "acme", resolver: fallback.name, isFallback: true } };

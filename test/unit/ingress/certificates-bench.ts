@@ -70,7 +70,6 @@ export class Bench {
 
   nextProcess({ isAgent = true } = {}) {
     this.certificates?.stop();
-    const log = this.log;
     this.certificates = new Certificates({
       objects: this.catalog,
       settings: () => this.settings,
@@ -79,17 +78,19 @@ export class Bench {
       replaceProxy: () => this.replacements++,
       dataFolder: this.folder,
       isAgent,
-      runtime: {
-        logs: async (_id, { sinceMs = 0 }) =>
-          (async function* () {
-            for (const { at, entry } of log)
-              if (at >= sinceMs) yield Buffer.from(`${new Date(at).toISOString()} ${JSON.stringify(entry)}\n`);
-          })(),
-      },
       store: this.store,
       clock: this.clock,
-      logger: { warn() {} } as never,
+      logger: { warn() {} },
     });
+    const log = this.log;
+    const runtime = {
+      logs: async (_id, { sinceMs = 0 }) =>
+        (async function* () {
+          for (const { at, entry } of log)
+            if (at >= sinceMs) yield Buffer.from(`${new Date(at).toISOString()} ${JSON.stringify(entry)}\n`);
+        })(),
+    };
+    return this.certificates.start(runtime);
   }
 
   declare(objects, ...sites) {

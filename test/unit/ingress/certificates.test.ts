@@ -25,7 +25,7 @@ function running(objects, ...sites) {
 }
 
 describe("Secrets", () => {
-  test("a Secret's certificate is loaded, and so is the one that replaces it", () => {
+  test("a Secret's certificate is loaded, and so is the one that replaces it", async () => {
     using bench = new Bench();
     for (const pair of [bench.pair([SHOP]), bench.pair([ANY], 30)]) {
       bench.declare([tlsSecret("tls", pair)], site("shop", [SHOP], { secret: "tls" }));
@@ -51,24 +51,24 @@ describe("Secrets", () => {
     expect(bench.view(SHOP)).toEqual({ source: "none", problem: expect.stringContaining(problem) });
   });
 
-  test("an expired certificate is served, with a problem", () => {
+  test("an expired certificate is served, with a problem", async () => {
     using bench = new Bench();
     bench.declare([tlsSecret("tls", bench.pair([SHOP], 1))], site("shop", [SHOP], { secret: "tls" }));
     bench.clock.step(2 * DAY);
     expect(bench.view(SHOP)).toMatchObject({ source: "secret", problem: "the certificate has expired" });
   });
 
-  test("the next process has the same default certificate, and the store has no key in the clear", () => {
+  test("the next process has the same default certificate, and the store has no key in the clear", async () => {
     using bench = new Bench();
     const { stores } = bench.certificates.config().tls;
-    bench.nextProcess();
+    await bench.nextProcess();
     expect(bench.certificates.config().tls.stores).toEqual(stores);
     expect(JSON.stringify(bench.store.setting("certificates"))).not.toContain("PRIVATE KEY");
   });
 });
 
 describe("two apps", () => {
-  test("a Secret that also names another app's host is refused, whether or not that host has a certificate", () => {
+  test("a Secret that also names another app's host is refused, whether or not that host has a certificate", async () => {
     using bench = new Bench();
     const [own, greedy] = [bench.pair([SHOP]), bench.pair([BLOG, SHOP])];
     const sites = [site("blog", [BLOG], { secret: "greedy" }), site("shop", [SHOP], { secret: "own" })];
@@ -80,18 +80,18 @@ describe("two apps", () => {
     expect(bench.view(SHOP).problem).toBeUndefined();
   });
 
-  test("a common name counts, also behind a comma", () => {
+  test("a common name counts, also behind a comma", async () => {
     using bench = new Bench();
     const sly = authority.issue(`x,${SHOP}.`, [], { hosts: [BLOG] });
     bench.declare([tlsSecret("sly", sly)], site("blog", [BLOG], { secret: "sly" }), site("shop", [SHOP]));
     expect(bench.loaded).toEqual([]);
   });
 
-  test("a certificate that is in use, and its successor, stay when another app takes up one of its names", () => {
+  test("a certificate that is in use, and its successor, stay when another app takes up one of its names", async () => {
     using bench = new Bench();
     const shop = site("shop", [SHOP], { secret: "first" });
     bench.declare([tlsSecret("first", bench.pair([SHOP, BLOG]))], shop);
-    bench.nextProcess();
+    await bench.nextProcess();
     const renewed = bench.pair([SHOP, BLOG]);
     bench.declare(
       [tlsSecret("first", renewed), tlsSecret("late", bench.pair([BLOG]))],
@@ -102,7 +102,7 @@ describe("two apps", () => {
     expect(bench.view(BLOG).problem).toContain("which app shop has");
   });
 
-  test("on a host that they share, the first keeps the certificate", () => {
+  test("on a host that they share, the first keeps the certificate", async () => {
     using bench = new Bench();
     const first = bench.pair([SHOP]);
     const objects = [tlsSecret("z", first), tlsSecret("a", bench.pair([SHOP]))];
@@ -111,7 +111,7 @@ describe("two apps", () => {
     expect(bench.loaded).toEqual([first.cert.trim()]);
   });
 
-  test("each may have a copy of one certificate", () => {
+  test("each may have a copy of one certificate", async () => {
     using bench = new Bench();
     const pair = bench.pair([SHOP, BLOG]);
     bench.declare(
@@ -122,7 +122,7 @@ describe("two apps", () => {
     expect(bench.loaded).toHaveLength(1);
   });
 
-  test("one cannot name the issuer of the other's host", () => {
+  test("one cannot name the issuer of the other's host", async () => {
     using bench = running(
       [STAGING, certificate("c", [SHOP], "staging")],
       site("blog", [SHOP], { issuer: "staging", routed: [BLOG] }),
@@ -131,7 +131,7 @@ describe("two apps", () => {
     expect(bench.orders).toEqual([]);
   });
 
-  test("one's wildcard does not keep the other from getting its own certificate", () => {
+  test("one's wildcard does not keep the other from getting its own certificate", async () => {
     using bench = new Bench();
     bench.declare(
       [LE, tlsSecret("any", bench.pair([ANY]))],
@@ -144,14 +144,14 @@ describe("two apps", () => {
 });
 
 describe("what is ordered", () => {
-  test("with no issuer and no e-mail address, nothing", () => {
+  test("with no issuer and no e-mail address, nothing", async () => {
     using bench = running([], site("shop", [SHOP], { issuer: "le" }), site("blog", [BLOG], { certResolver: "le" }));
     expect(bench.orders).toEqual([]);
     expect(bench.view(SHOP).problem).toBe("ClusterIssuer le is not found. Sync it, or set --acme-email");
     expect(bench.view(BLOG).problem).toContain("certResolver le is unknown");
   });
 
-  test("with an e-mail address, each public host that has no Secret and no issuer", () => {
+  test("with an e-mail address, each public host that has no Secret and no issuer", async () => {
     using bench = new Bench();
     bench.settings.acmeEmail = "me@example.com";
     bench.declare(
@@ -166,7 +166,7 @@ describe("what is ordered", () => {
     expect(bench.view("*.example.net").problem).toContain("needs an issuer with a dns01 solver");
   });
 
-  test("an annotation, a certResolver and a Certificate each lead to their issuer", () => {
+  test("an annotation, a certResolver and a Certificate each lead to their issuer", async () => {
     const own = certManager("Issuer", "own", LE.spec);
     using bench = running(
       [LE, own, certificate("c", ["c.example.com", "unused.example.com"], "le")],
@@ -178,7 +178,7 @@ describe("what is ordered", () => {
     expect(bench.view("d.example.com").problem).toContain("does not have d.example.com in its dnsNames");
   });
 
-  test("a wildcard Certificate of another namespace serves the hosts that it covers, in one order with its domain", () => {
+  test("a wildcard Certificate of another namespace serves the hosts that it covers, in one order with its domain", async () => {
     using bench = new Bench();
     bench.settings.acmeEmail = "me@example.com";
     bench.declare(
@@ -192,7 +192,7 @@ describe("what is ordered", () => {
     expect(bench.view(SHOP)).toEqual({ source: "acme", expiresAt: expect.any(Number) });
   });
 
-  test("nothing while two proxies run, since either may get the challenge", () => {
+  test("nothing while two proxies run, since either may get the challenge", async () => {
     using bench = running([LE], site("shop", [SHOP], { issuer: "le" }));
     bench.startProxy("a2", false);
     expect(bench.orders).toEqual([]);
@@ -220,11 +220,11 @@ describe("a failing name", () => {
     expect(bench.view(BLOG)).toMatchObject({ source: "acme", problem: undefined });
   });
 
-  test("is in the file for one reload, since each certificate that arrives is another", () => {
+  test("is in the file for one reload, since each certificate that arrives is another", async () => {
     using bench = failing();
     bench.certificates.noteLoaded(bench.certificates.config());
     expect(bench.orders).toEqual([]);
-    bench.nextProcess();
+    await bench.nextProcess();
     expect(bench.orders).toEqual([]);
     bench.startProxy("a1");
     expect(bench.ordered).toEqual([BLOG, SHOP]);
@@ -244,14 +244,13 @@ describe("a failing name", () => {
   test("backs off in a later process, and after it was removed and put back, until the proxy is restarted", async () => {
     using bench = failing();
     const order = orderOf(bench);
-    bench.nextProcess({ isAgent: false });
     bench.refuse(order, "no");
-    await bench.certificates.readLog();
+    await bench.nextProcess({ isAgent: false });
     expect(bench.ordered).toEqual([BLOG]);
     bench.declare([LE]);
     bench.declare([LE], site("shop", [SHOP], { issuer: "le" }));
     bench.log.length = 0;
-    bench.nextProcess({ isAgent: false });
+    await bench.nextProcess({ isAgent: false });
     expect(bench.ordered).toEqual([]);
     bench.startProxy("a2");
     expect(bench.ordered).toEqual([SHOP]);
@@ -268,7 +267,7 @@ describe("a failing name", () => {
   test("has no Secret's value in its reason", async () => {
     using bench = running([LE, secret("dns", { token: "s3cr3t-token" })], site("shop", [SHOP], { issuer: "le" }));
     bench.refuse(orderOf(bench), "bad token s3cr3t-token");
-    await bench.certificates.readLog();
+    await bench.nextProcess();
     expect(bench.view(SHOP).problem).toContain("bad token [hidden]");
   });
 
@@ -278,7 +277,7 @@ describe("a failing name", () => {
     bench.issue("a1", order);
     bench.clock.step(61 * DAY);
     bench.refuse(order, "gone", `Error renewing ACME certificate: {${SHOP} []}`);
-    await bench.certificates.readLog();
+    await bench.nextProcess();
     expect(bench.view(SHOP).problem).toMatch(/^the renewal failed at .*: unauthorized: gone$/);
   });
 });
@@ -286,7 +285,7 @@ describe("a failing name", () => {
 describe("the proxy's storage", () => {
   const shop = site("shop", [SHOP], { issuer: "le" });
 
-  test("passes to the next proxy with its account, in files that only their owner reads", () => {
+  test("passes to the next proxy with its account, in files that only their owner reads", async () => {
     using bench = running([LE], shop);
     const [order] = bench.orders;
     bench.issue("a1", order);
@@ -304,7 +303,7 @@ describe("the proxy's storage", () => {
     ]);
   });
 
-  test("a certificate that the old proxy gets during a rollout is served, and handed to a third proxy", () => {
+  test("a certificate that the old proxy gets during a rollout is served, and handed to a third proxy", async () => {
     using bench = running([LE], shop);
     const [order] = bench.orders;
     bench.startProxy("a2", false);
@@ -317,9 +316,9 @@ describe("the proxy's storage", () => {
 
   test.each([true, false])(
     "a move from staging takes a new proxy, and the old certificate stands in if an agent runs: %p",
-    (isAgent) => {
+    async (isAgent) => {
       using bench = running([LE, STAGING], site("shop", [SHOP], { issuer: "staging" }));
-      bench.nextProcess({ isAgent });
+      await bench.nextProcess({ isAgent });
       const old = bench.issue("a1", bench.orders[0]);
       bench.declare([LE, STAGING], shop);
       expect([bench.orders, bench.replacements]).toEqual([[], 1]);
@@ -331,7 +330,7 @@ describe("the proxy's storage", () => {
     },
   );
 
-  test("a move to a Secret takes a new proxy, which would otherwise serve both certificates", () => {
+  test("a move to a Secret takes a new proxy, which would otherwise serve both certificates", async () => {
     using bench = running([LE], shop);
     bench.issue("a1", bench.orders[0]);
     bench.declare([LE, tlsSecret("own", bench.pair([SHOP]))], site("shop", [SHOP], { secret: "own" }));
@@ -339,7 +338,7 @@ describe("the proxy's storage", () => {
     expect([bench.orders, bench.heldBy("a2"), bench.replacements]).toEqual([[], [], 1]);
   });
 
-  test("a Secret that an issuer is to fill is served until the order is done", () => {
+  test("a Secret that an issuer is to fill is served until the order is done", async () => {
     using bench = new Bench();
     const exported = bench.pair([SHOP]);
     bench.declare([LE, tlsSecret("tls", exported)], site("shop", [SHOP], { secret: "tls", issuer: "le" }));
@@ -349,7 +348,7 @@ describe("the proxy's storage", () => {
     expect(bench.loaded).toEqual([]);
   });
 
-  test("a certificate outlasts its issuer, and an app that is away for a while", () => {
+  test("a certificate outlasts its issuer, and an app that is away for a while", async () => {
     using bench = running([LE], shop);
     const cert = bench.issue("a1", bench.orders[0]);
     bench.declare([], shop);
@@ -361,7 +360,7 @@ describe("the proxy's storage", () => {
     expect([bench.orders, bench.heldBy("a3"), bench.replacements]).toEqual([[], [SHOP], 0]);
   });
 
-  test("a certificate that ran out while the machine was off is ordered again", () => {
+  test("a certificate that ran out while the machine was off is ordered again", async () => {
     using bench = running([LE], shop);
     bench.issue("a1", bench.orders[0]);
     bench.clock.step(100 * DAY);
@@ -369,14 +368,14 @@ describe("the proxy's storage", () => {
     expect([bench.heldBy("a1"), bench.ordered]).toEqual([[], [SHOP]]);
   });
 
-  test("a torn file is made whole from the archive, and no link is followed", () => {
+  test("a torn file is made whole from the archive, and no link is followed", async () => {
     using bench = running([LE], shop);
     bench.issue("a1", bench.orders[0]);
     bench.certificates.config();
     writeFileSync(join(bench.folder, "a1.json"), '{"r');
     writeFileSync(join(bench.folder, "other"), "kept");
     symlinkSync("other", join(bench.folder, "a1.json~"));
-    bench.nextProcess();
+    await bench.nextProcess();
     bench.startProxy("a1");
     expect(bench.heldBy("a1")).toEqual([SHOP]);
     expect(statSync(join(bench.folder, "other")).size).toBe(4);
@@ -384,19 +383,19 @@ describe("the proxy's storage", () => {
 });
 
 describe("issuers that need no authority", () => {
-  test("a selfSigned issuer's certificate has the host's name, and is the same in the next process", () => {
+  test("a selfSigned issuer's certificate has the host's name, and is the same in the next process", async () => {
     using bench = running(
       [certManager("ClusterIssuer", "own", { selfSigned: {} })],
       site("nas", ["nas.lan"], { issuer: "own" }),
     );
     const [cert] = bench.loaded;
     expect(new X509Certificate(cert).checkHost("nas.lan")).toBe("nas.lan");
-    bench.nextProcess();
+    await bench.nextProcess();
     expect(bench.view("nas.lan").source).toBe("issuer");
     expect(bench.loaded).toEqual([cert]);
   });
 
-  test("a ca issuer signs with the key in its Secret, and says so when that is missing", () => {
+  test("a ca issuer signs with the key in its Secret, and says so when that is missing", async () => {
     const issuer = certManager("ClusterIssuer", "own", { ca: { secretName: "root" } });
     const nas = site("nas", ["nas.lan"], { issuer: "own" });
     using bench = running([issuer], nas);
