@@ -1,12 +1,11 @@
 import type { EnvVar } from "kubernetes-types/core/v1";
 import type { NodeObject, Service } from "../model/manifest";
 import type { Container } from "../model/pod";
-import { FRONT_DOOR, type FrontDoorSettings, type FrontDoorSetup } from "../model/route";
+import { FRONT_DOOR, type FrontDoorSettings, type FrontDoorSetup, PROXY_CONTAINER } from "../model/route";
 import { PORT_ADVICE_ANNOTATION } from "../model/service";
 import { SYSTEM_FILES, SYSTEM_NAMESPACE, systemDeployment } from "../system/objects";
 import { acmeParts } from "./certificates/acme-parts";
 import { acmeSetup } from "./certificates/acme-setup";
-import { PROXY_CONTAINER } from "./part";
 import { ENTRY_POINTS, type RouteObjects } from "./plan";
 import { READY_PATH, ROUTES_FOLDER } from "./proxy-file";
 import { planRoutes } from "./routes/plan-routes";
@@ -43,8 +42,18 @@ export function frontDoorObjects(declared: RouteObjects, setup: FrontDoorSetup):
   const acme = acmeSetup(declared, settings);
   const { objects, annotations, env, volumes, volumeMounts } = acmeParts(acme);
   const config = [...STATIC_CONFIG, ...acme.args].map(asVariable);
-  const container = { ...proxyContainer(settings, hasService), env: [...env, ...config], volumeMounts: [{ name: BUFFERS.name, mountPath: "/tmp" }, ...volumeMounts] };
-  const deployment = systemDeployment({ name: FRONT_DOOR, labels: LABELS, annotations, container, spec: { volumes: [BUFFERS, ...volumes] } });
+  const container = {
+    ...proxyContainer(settings, hasService),
+    env: [...env, ...config],
+    volumeMounts: [{ name: BUFFERS.name, mountPath: "/tmp" }, ...volumeMounts],
+  };
+  const deployment = systemDeployment({
+    name: FRONT_DOOR,
+    labels: LABELS,
+    annotations,
+    container,
+    spec: { volumes: [BUFFERS, ...volumes] },
+  });
   return [deployment, ...objects, ...(hasService ? [proxyService(settings)] : [])];
 }
 

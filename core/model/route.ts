@@ -36,6 +36,7 @@ export interface FrontDoorSetup {
 
 /** This names the front door's system part, and each of its objects. */
 export const FRONT_DOOR = "front-door";
+export const PROXY_CONTAINER = "traefik";
 
 export const ROUTE_KINDS: readonly string[] = ["Ingress", "HTTPRoute", "GRPCRoute", "IngressRoute"];
 

@@ -41,12 +41,15 @@ export async function installTraefik(): Promise<void> {
   });
 }
 
-/** Makes an image of busybox and Traefik, unless the engine has it. */
-export function importTraefik(host: string): Promise<AsyncDisposable> {
+/** Makes an image of busybox and Traefik, unless the engine has it. `trusted` has its authorities, in PEM. */
+export function importTraefik(host: string, reference = TRAEFIK_IMAGE, trusted = ""): Promise<AsyncDisposable> {
   const program = findTraefik();
   if (!program) {
     const wayOut = "Put it on the PATH, or install micromamba, with which `npm test` gets it from conda-forge.";
     throw new Failure("failed", `Traefik ${VERSION} is not installed. ${wayOut}`);
   }
-  return importBusybox(host, TRAEFIK_IMAGE, withProgram(program));
+  return importBusybox(host, reference, async (root) => {
+    await withProgram(program)(root);
+    await Bun.write(join(root, "etc/ssl/certs/ca-certificates.crt"), trusted);
+  });
 }

@@ -150,9 +150,9 @@ rootTest(
   async () => {
     // Traefik renews a private authority's certificate 6 hours before its end, so this one is due at once.
     await using staging = await startAuthority();
-    await using brief = await startAuthority({ certificateValidityPeriod: 3600 }, { dnsOf: staging });
+    await using brief = await startAuthority({ certificateValidityPeriod: 3600 });
     await using node = await frontDoorNode();
-    await using _resolver = await resolveWith(staging, node.dir);
+    await using _resolver = await resolveWith(brief, node.dir);
     const host = "shop.example.com";
     const own = new TestAuthority();
     const ownSecret = () => {
@@ -162,7 +162,7 @@ rootTest(
     const agent = await node.startAgent();
     const issuers = [
       issuer("staging", staging, { solvers: [{ http01: {} }] }),
-      issuer("brief", brief, { solvers: [{ dns01: dns01(staging) }] }),
+      issuer("brief", brief, { solvers: [{ dns01: dns01(brief) }] }),
     ];
     await succeeds(node.sync([...echoApp("shop"), CREDENTIALS, ...issuers, ownSecret(), site("shop", host)]));
     const first = await serialOf(host, own.cert);

@@ -31,8 +31,8 @@ const site = (version: number, more = {}) => ({
 });
 
 const example = (version: number) =>
-  ["front-door", "web"]
-    .map((name) => readFileSync(join(ROOT, `examples/${name}.yaml`), "utf8"))
+  ["test/fixtures/manifests/nginx-in-front.yaml", "examples/web.yaml"]
+    .map((path) => readFileSync(join(ROOT, path), "utf8"))
     .join("---\n")
     .replace(/image: nginx:\S+/, `image: ${NGINX.reference}`)
     .replace(/image: busybox:\S+/, `image: ${BUSYBOX}`)

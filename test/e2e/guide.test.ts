@@ -1,10 +1,13 @@
 import { expect } from "bun:test";
-import { copyFileSync, mkdtempSync, readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { DEFAULT_FRONT_DOOR_SETTINGS } from "../../core/model/route";
 import { isDownloaded, SERVERS } from "../../scripts/lab/debian-image";
 import { PrivateEngine } from "../../scripts/lab/private-engine";
+import { importTraefik } from "../../scripts/lab/traefik";
 import { isRoot, ROOT } from "../../scripts/tool";
+import { pebbleSigner, startAuthority } from "../support/acme";
 import { eventually } from "../support/eventually";
 import { startLoad } from "../support/load";
 import { outputLike, readPage, sessionSteps } from "../support/manual";
@@ -14,6 +17,7 @@ import { TestProcess } from "../support/process";
 import { GUIDE_FIXTURES, importShopImages } from "../support/shop";
 
 const guide = readPage("docs/guide.md");
+const HOST = "shop.example.com";
 
 /** Layers over the folders that the guide writes to, so that nothing reaches the real ones. */
 const FURNISH = `
@@ -32,7 +36,7 @@ const FURNISH = `
   echo furnished
   exec cat`;
 
-/** A machine with a network, files and an engine of its own. */
+/** A machine with a network, files, an engine and an ACME authority of its own. */
 async function server(cleanUp: AsyncDisposableStack) {
   const LAYERS = mkdtempSync("/run/layers-");
   const holder = new TestProcess(["unshare", "--net", "--mount", "--propagation=slave", "sh", "-ec", FURNISH], {
@@ -43,12 +47,25 @@ async function server(cleanUp: AsyncDisposableStack) {
   await holder.waitFor(/furnished/);
   const [netns, mountns] = ["net", "mnt"].map((kind) => `/proc/${holder.pid}/ns/${kind}`);
   const engine = cleanUp.use(await PrivateEngine.create([], { netns, mountns }));
-  await importShopImages(engine.host);
+  const [pebble] = await Promise.all([
+    startAuthority({}, netns).then((started) => cleanUp.use(started)),
+    importShopImages(engine.host),
+    importTraefik(engine.host, DEFAULT_FRONT_DOOR_SETTINGS.image, pebbleSigner.cert),
+  ]);
+  const path = (inside: string) => `/proc/${holder.pid}/root${inside}`;
+  writeFileSync(path("/etc/hosts"), `127.0.0.1 localhost\n${pebble.host.nodeAddress} ${HOST}\n`);
+  writeFileSync(path("/etc/pebble.crt"), pebble.root);
 
   const entry = ["nsenter", `--net=${netns}`, `--mount=${mountns}`];
   const GIT_CONFIG_GLOBAL = join(mkdtempSync(join(tmpdir(), "git-")), "config");
   writeFileSync(GIT_CONFIG_GLOBAL, "[user]\nname = Ann\nemail = ann@example.com\n");
-  const env = { DOCKER_HOST: engine.host, GIT_CONFIG_GLOBAL, PATH: `/usr/local/bin:${process.env.PATH}` };
+  const env = {
+    PODWRIGHT_ACME_SERVER: pebble.server,
+    CURL_CA_BUNDLE: "/etc/pebble.crt",
+    DOCKER_HOST: engine.host,
+    GIT_CONFIG_GLOBAL,
+    PATH: `/usr/local/bin:${process.env.PATH}`,
+  };
   const shell = (script: string) =>
     new TestProcess([...entry, "bash", "-euo", "pipefail", "-c", `exec 2>&1; cd /srv/shop\n${script}`], { env }).result;
   const output = async (script: string, expectedCode = 0) => {
@@ -62,7 +79,8 @@ async function server(cleanUp: AsyncDisposableStack) {
     entry,
     shell,
     output,
-    path: (path: string) => `/proc/${holder.pid}/root${path}`,
+    path,
+    pebble,
     /** Types the commands under a heading of the guide. */
     async follow(section: string) {
       expect(guide.anchors).toContain(section);
@@ -99,7 +117,7 @@ testNeeding("root on Debian or Ubuntu", isRoot() && isDownloaded(SERVERS))(
     const [old, fresh] = await Promise.all([server(cleanUp), server(cleanUp)]);
     const steps = guide.anchors.slice(1);
     const between = (first: string, last: string) => steps.slice(steps.indexOf(first), steps.indexOf(last) + 1);
-    const setUp = between("start-the-agent", "a-front-door-with-tls");
+    const setUp = between("start-the-agent", "a-host-name-and-https");
     const inService = between("deploy", "maintain");
     expect(steps).toEqual([...setUp, ...inService, "restore-on-a-new-machine", "uninstall"]);
 
@@ -108,13 +126,14 @@ testNeeding("root on Debian or Ubuntu", isRoot() && isDownloaded(SERVERS))(
 
     const uid = "podwright status db-0 -o json | grep -m1 '\"uid\"'";
     const database = await old.output(uid);
-    const tls = { ca: readFileSync(old.path("/srv/shop/tls.crt"), "utf8"), servername: "localhost" };
+    const tls = { ca: old.pebble.root, servername: HOST };
     await using load = startLoad({ url: "https://127.0.0.1/", tls, clients: 2, pauseMs: 100, timeoutMs: 20_000 }, old);
     for (const step of inService) await old.follow(step);
     const { answers, failures } = await load.stop();
     expect(failures).toEqual([]);
     expect(Object.keys(answers).sort()).toEqual([1, 2, 3].map((version) => `shop ${version} has 2 orders`));
     expect(await old.output(uid)).toBe(database);
+    expect(old.pebble.orders()).toBe(1);
 
     copyFileSync(old.path("/var/backups/shop.tgz"), fresh.path("/var/backups/shop.tgz"));
     await fresh.follow("start-the-agent");

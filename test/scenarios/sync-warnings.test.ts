@@ -62,7 +62,7 @@ test("a Service that the sync does not name counts only if its pods change", asy
 });
 
 test.each([
-  ["examples", /^(web|app-with-database|front-door)\.yaml$/],
+  ["examples", /^(web|app-with-database)\.yaml$/],
   ["test/fixtures/guide/k8s", /./],
   ["test/fixtures/guide/k8s", /^(db|shop-env)-/],
 ])("the Services of %s %p lead to their pods", async (folder, names) => {

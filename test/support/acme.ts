@@ -46,10 +46,9 @@ zone:
 
 /**
  * Starts Debian's pebble and Knot on another host, from which pebble checks the node's port 80 and the zone example.com.
- * `settings` go into pebble's configuration. With `dnsOf`, pebble asks that authority's DNS server.
- * It needs root. Declare it with `await using`.
+ * `settings` go into pebble's configuration. It needs root. Declare it with `await using`.
  */
-export async function startAuthority(settings = {}, { nodeNetwork = undefined, dnsOf = undefined } = {}) {
+export async function startAuthority(settings = {}, nodeNetwork?: string) {
   await using cleanUp = new AsyncDisposableStack();
   const host = cleanUp.use(await otherHost(nodeNetwork));
   const folder = mkdtempSync(join(tmpdir(), "acme-"));
@@ -87,7 +86,7 @@ export async function startAuthority(settings = {}, { nodeNetwork = undefined, d
     "-config",
     file("pebble.json", JSON.stringify({ pebble: config })),
     "-dnsserver",
-    `${(dnsOf?.host ?? host).address}:53`,
+    `${host.address}:53`,
   ];
   const pebble = start([join(folder, "usr/bin/pebble"), ...flags], {
     PEBBLE_VA_NOSLEEP: "1",
@@ -101,7 +100,7 @@ export async function startAuthority(settings = {}, { nodeNetwork = undefined, d
     file("signer.crt", pebbleSigner.cert),
     `https://${host.address}:15000/roots/0`,
   ];
-  const root = await eventually(async () => (await host.run(getRoot)).stdout, {
+  const root = await eventually(async () => (await host.run(getRoot)).stdout || undefined, {
     what: "pebble",
     context: () => pebble.log(),
   });

@@ -10,7 +10,6 @@ export const GUIDE_FIXTURES = join(ROOT, "test/fixtures/guide");
 const IMAGES = {
   "postgres:15": 'VOLUME /var/lib/postgresql/data\nSTOPSIGNAL SIGINT\nCMD ["start-postgres"]',
   "redis:7": 'CMD ["redis-server", "--protected-mode", "no"]',
-  "nginx:1.27-alpine": 'CMD ["nginx"]',
   ...Object.fromEntries(
     [1, 2, 3].map((version) => [`example/shop:${version}`, `ENV VERSION=${version}\nCMD ["shop"]`]),
   ),

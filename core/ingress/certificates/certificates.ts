@@ -6,6 +6,7 @@ import type { KeyPair } from "../../lib/pem";
 import { truncate } from "../../lib/text";
 import type { CertificatesState } from "../../model/certificates";
 import type { ContainerID } from "../../model/container-id";
+import { isSystem } from "../../model/manifest";
 import type { CertificateView, FrontDoorSettings } from "../../model/route";
 import type { ContainerLogs } from "../../model/runtime";
 import type { Store } from "../../model/store";
@@ -138,8 +139,12 @@ export class Certificates {
 
   /** learn takes in the failures from the proxies' logs. It may be told of one twice. */
   learn(failures: LoggedFailure[]): void {
+    if (failures.length === 0) return;
+    // The proxy's own Secret has copies of these, beside settings that a reason should show.
+    const secrets = [...this.deps.objects.entries.values()].flatMap((entry) =>
+      entry.object.kind === "Secret" && !isSystem(entry) ? Object.values(entry.object.data ?? {}) : [],
+    );
     for (const logged of failures) {
-      const secrets = this.deps.objects.all("Secret").flatMap(({ data = {} }) => Object.values(data));
       const reason = truncate(maskSecrets(logged.reason, secrets), LONGEST_REASON);
       const failure = { ...logged, reason };
       if (failure.isRenewal)
