@@ -15,7 +15,7 @@ import { otherNodeWarnings } from "./other-nodes";
 import { type PlanningNode, previewSync, readMachine } from "./preview";
 import { addToScope, restart, restartedKeys } from "./restart";
 import { noteRestart, readEngineImages } from "./restart-images";
-import { addSystemToScope } from "./system-changes";
+import { addSystemToScope, systemPodsObserved } from "./system-changes";
 
 export interface ControlDeps extends PlanningNode {
   services: NodeServices;
@@ -37,6 +37,7 @@ export function nodeControl(deps: ControlDeps): NodeControl {
       if (request.newSecrets && !request.dryRun) deps.followedApps.takeNewSecrets(declarationsIn(request.files));
       const { plan, result } = previewSync(deps, request, await readMachine(deps, request));
       const applied = request.dryRun ? result : await apply(deps, request, plan, result);
+      await systemPodsObserved(deps);
       const [twins] = await Promise.all([otherNodeWarnings(deps, result.changes), deps.services.settled()]);
       const unenforced = (!request.dryRun && deps.policies.problem) || [];
       return { ...applied, warnings: [applied.warnings ?? [], twins, unenforced].flat() };
