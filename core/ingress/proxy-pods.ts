@@ -47,7 +47,7 @@ export class ProxyPods {
   /** check waits for the rules that lead to a proxy which is newly alone and ready. It returns whether there is one. */
   async check(): Promise<boolean> {
     // A listener of the records must not ask the workloads.
-    await undefined;
+    await Promise.resolve();
     const sole = this.#sole();
     if (sole === this.#reachable) return false;
     this.#reachable = undefined;

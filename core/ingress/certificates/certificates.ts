@@ -11,6 +11,7 @@ import type { CertificateView, FrontDoorSettings } from "../../model/route";
 import type { ContainerLogs } from "../../model/runtime";
 import type { Store } from "../../model/store";
 import { maskSecrets } from "../../podspec/secret-mask";
+import { isDiskFull } from "../../volumes/files";
 import type { DynamicConfig, RouteObjects, RoutePlan } from "../plan";
 import { AcmeStorage, type FileOwner, type StoredCertificate } from "./acme-storage";
 import { type Assignment, assign } from "./assignment";
@@ -123,12 +124,17 @@ export class Certificates {
     const { issuers, assignment } = this.#assign();
     if (issuers.resolvers.size === 0) return;
     const now = this.deps.clock.now();
-    this.#collect(now);
     this.#book.noteNewProcess(podUid);
     const { accounts, certificates } = this.#storage.all(now);
     const seed = seedOf(assignment, certificates, now).filter(({ resolver }) => issuers.resolvers.has(resolver));
     const current = new Map([...accounts].filter(([resolver]) => issuers.resolvers.has(resolver)));
-    this.#storage.write(podUid, { accounts: current, certificates: seed }, owner);
+    try {
+      this.#collect(now);
+      this.#storage.write(podUid, { accounts: current, certificates: seed }, owner);
+    } catch (error) {
+      // After a reboot with a full disk, the proxy starts on the file that it had.
+      if (!isDiskFull(error) || this.#storage.read(podUid).accounts.size === 0) throw error;
+    }
   }
 
   /** start learns what has come of earlier orders, and from then on follows the proxy. It never rejects. */

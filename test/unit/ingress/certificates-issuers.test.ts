@@ -26,6 +26,11 @@ test("with no issuer and no e-mail address there is no resolver", () => {
   });
 });
 
+test("a node that cannot use ACME has no resolver", () => {
+  const settings = { acmeEmail: "me@example.com", acmeServer: SERVER, whyNoAcme: "no root" };
+  expect(setupOf([clusterIssuer("le")], settings).args).toEqual([]);
+});
+
 test("an e-mail address gives a resolver for HTTP-01, and stays text", () => {
   expect(optionsOf(setupOf([], { acmeEmail: "$(HOME)@example.com", acmeServer: SERVER }))).toEqual([
     "--log.format=json",
