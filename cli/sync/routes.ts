@@ -9,17 +9,10 @@ import { resultLine, subjectOf } from "./report";
 import type { SyncSession } from "./session";
 
 /** reportRoutes prints the URLs of the routes that a command has named, or why one has no answer. It returns false if one has failed. */
-export async function reportRoutes(
-  flags: WaitFlags,
-  { node, signal }: SyncSession,
-  changes: SyncChange[],
-): Promise<boolean> {
+export async function reportRoutes(flags: WaitFlags, { node }: SyncSession, changes: SyncChange[]): Promise<boolean> {
   const named = new Set(changes.filter(({ kind }) => ROUTE_KINDS.includes(kind)).map(keyOf));
   if (named.size === 0) return true;
-  let snapshot = await node.snapshot();
-  // Each late snapshot has waited a second.
-  while (snapshot.late && !signal.aborted) snapshot = await node.snapshot();
-  const routes = (snapshot.routes ?? []).filter(({ owner }) => named.has(keyOf(owner)));
+  const routes = ((await node.snapshot()).routes ?? []).filter(({ owner }) => named.has(keyOf(owner)));
   const said = new Set<string>();
   const once = (text: string, tell: (text: string) => void): void => {
     if (!said.has(text)) tell(printable(text));

@@ -30,8 +30,14 @@ export async function waitForChanges(
     results.some((one) => one.goalState === goalState);
 
   let untouched = changes.every(({ kind, action, pending }) => kind !== "Pod" || (action === "unchanged" && !pending));
-  for await (const snapshot of node.watch(signal)) {
-    const results = await assess(snapshot);
+  for await (const first of node.watch(signal)) {
+    let results = await assess(first);
+    // The command must not end before the system pods serve its changes. Each late snapshot has waited a second.
+    let snapshot = first;
+    while (snapshot.late && expectation.system?.length && !has(results, "waiting") && !signal.aborted) {
+      snapshot = await node.snapshot();
+      results = await assess(snapshot);
+    }
     await progress.show(node, results, expectation.system);
     untouched &&= !has(results, "waiting");
     if (has(results, "waiting")) continue;

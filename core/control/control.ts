@@ -11,11 +11,12 @@ import { type Contents, declarationsIn, describeObject, type Entry, keepDeclarat
 import { appFacts } from "./app-facts";
 import { deleteClaimData, refuseIfClaimsStayInUse } from "./claim-deletion";
 import { debug } from "./debug";
+import { podsObserved } from "./first-look";
 import { otherNodeWarnings } from "./other-nodes";
 import { type PlanningNode, previewSync, readMachine } from "./preview";
 import { addToScope, restart, restartedKeys } from "./restart";
 import { noteRestart, readEngineImages } from "./restart-images";
-import { addSystemToScope, systemPodsObserved } from "./system-changes";
+import { addSystemToScope } from "./system-changes";
 
 export interface ControlDeps extends PlanningNode {
   services: NodeServices;
@@ -37,7 +38,11 @@ export function nodeControl(deps: ControlDeps): NodeControl {
       if (request.newSecrets && !request.dryRun) deps.followedApps.takeNewSecrets(declarationsIn(request.files));
       const { plan, result } = previewSync(deps, request, await readMachine(deps, request));
       const applied = request.dryRun ? result : await apply(deps, request, plan, result);
-      await systemPodsObserved(deps);
+      if (!request.dryRun)
+        await podsObserved(
+          deps,
+          result.changes.filter(({ action }) => action === "unchanged"),
+        );
       const [twins] = await Promise.all([otherNodeWarnings(deps, result.changes), deps.services.settled()]);
       const unenforced = (!request.dryRun && deps.policies.problem) || [];
       return { ...applied, warnings: [applied.warnings ?? [], twins, unenforced].flat() };

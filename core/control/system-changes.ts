@@ -42,22 +42,3 @@ export function addSystemToScope(deps: RestartDeps & Pick<PodChangeDeps, "catalo
   for (const { key } of systemWorkloads(deps.catalog)) addToScope(deps, key);
   for (const { pod } of deps.records.all().filter(isSystem)) deps.pods.addToScope(pod.metadata);
 }
-
-/**
- * systemPodsObserved resolves when the system pods' records have been checked against the engine, or that has failed.
- * Until then a record may say that a pod is ready whose containers went while no agent ran.
- */
-export async function systemPodsObserved({
-  records,
-  pods,
-}: Pick<RestartDeps, "pods"> & Pick<PodChangeDeps, "records">): Promise<void> {
-  const isDone = (): boolean =>
-    records
-      .all()
-      .filter(isSystem)
-      .every(({ pod }) => records.isObserved(pod.metadata.uid));
-  if (isDone()) return;
-  const { promise, resolve } = Promise.withResolvers<void>();
-  const cancel = records.firstObservations.listen(() => isDone() && resolve());
-  await Promise.race([promise, pods.idle()]).finally(cancel);
-}

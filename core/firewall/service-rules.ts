@@ -142,6 +142,9 @@ export function serviceRules(prefix: string, table: RoutingTable, links: PodLink
       ),
       `-p tcp -m conntrack --ctstate INVALID -g ${prefix}INVALID`,
       "-p tcp ! --tcp-flags SYN SYN -j RETURN",
+      ...table.pods
+        .filter(({ isProxy }) => isProxy)
+        .map(({ ip }) => `-d ${ip} -m conntrack --ctdir REPLY -g ${prefix}SENDER`),
       untranslated,
       ...toAddress.map((ours) => `${ours} --ctdir REPLY -g ${prefix}SENDER`),
       `-m connmark ! --mark ${OPEN_PORT_MARK} -j RETURN`,

@@ -13,6 +13,8 @@ export interface Server {
   /** This is `IP:PORT`. */
   address: string;
   ready: boolean;
+  /** An address from an EndpointSlice has no pod. */
+  pod?: Pod;
 }
 
 interface Selected {
@@ -76,7 +78,7 @@ export class Backends {
       .flatMap((pod) => {
         const port = pod.state !== "stopping" && targetPort(service, backend, pod.pod);
         const ready = pod.state === "ready" || (service.spec?.publishNotReadyAddresses ?? false);
-        return port ? { address: `${pod.network.ip}:${port}`, ready } : [];
+        return port ? { address: `${pod.network.ip}:${port}`, ready, pod: pod.pod } : [];
       })
       .sort((a, b) => (a.address < b.address ? -1 : 1));
   }

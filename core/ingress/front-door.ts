@@ -5,7 +5,7 @@ import type { DerivedState } from "../model/derived-state";
 import type { NodeFacts } from "../model/node";
 import { fullName, isReady, type Pod } from "../model/pod";
 import type { PodRecord } from "../model/record";
-import { FRONT_DOOR, type FrontDoorSetup, type RouteView } from "../model/route";
+import { FRONT_DOOR, type FrontDoorSetup, isProxy, type RouteView } from "../model/route";
 import type { Store } from "../model/store";
 import { maskSecrets } from "../podspec/secret-mask";
 import type { NodeServices } from "../services/node-services";
@@ -17,9 +17,9 @@ import { PodFileWriter, type PodFileWriterDeps } from "../system/pod-file-writer
 import { StatePaths } from "../volumes/state-paths";
 import type { WorkloadManager } from "../workloads/manager";
 import { Backends } from "./backends";
+import { policyBlocks } from "./blocked";
 import { Certificates } from "./certificates/certificates";
 import type { LoggedFailure, LogReader } from "./certificates/proxy-log";
-import { isProxy } from "./part";
 import type { Backend, DynamicConfig, RoutePlan } from "./plan";
 import { awaitVersion, type ProxyApiDeps } from "./proxy-api";
 import { type ProxyFile, proxyFile, ROUTES_FOLDER } from "./proxy-file";
@@ -141,6 +141,7 @@ export class FrontDoor {
       proxyProblems: this.#proxyProblems(),
       dropped: this.#dropped,
       serversOf: (backend) => backends.serversOf(backend),
+      blockedBy: policyBlocks(this.deps.catalog, this.#proxyRecords().at(0)),
       certificateOf: (host) => (host === undefined ? undefined : certificateOf(host)),
     });
   }
@@ -185,10 +186,14 @@ export class FrontDoor {
     }
   }
 
+  #proxyRecords(): PodRecord[] {
+    const declared = this.deps.workloads.declared(PROXY_KEY);
+    return declared ? this.deps.workloads.recordsOf(declared) : [];
+  }
+
   #proxyProblems(): string[] {
-    const { services, workloads } = this.deps;
-    const declared = workloads.declared(PROXY_KEY);
-    const isUp = declared && workloads.recordsOf(declared).some(({ status }) => isReady(status));
+    const { services } = this.deps;
+    const isUp = this.#proxyRecords().some(({ status }) => isReady(status));
     const seeWhy = `See why with \`podwright status -n ${SYSTEM_NAMESPACE} deployment/${FRONT_DOOR}\``;
     return [
       ...problemsOf(services.state, [fullName(PROXY)]),

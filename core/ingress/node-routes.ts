@@ -3,11 +3,12 @@ import { Failure } from "../lib/errors";
 import { Notifier } from "../lib/notifier";
 import type { PodRecord } from "../model/record";
 import type { RouteView } from "../model/route";
+import { isProxy } from "../model/route";
 import type { NodeServices } from "../services/node-services";
 import { describeObject } from "../sources/entry";
 import type { LoggedFailure, LogReader } from "./certificates/proxy-log";
 import type { FrontDoor, FrontDoorDeps, ProxyAccess } from "./front-door";
-import { conflictsOfRoutes, hasRoutes, isProxy, proxyContainerOf } from "./part";
+import { conflictsOfRoutes, hasRoutes, proxyContainerOf } from "./part";
 import type { RoutesReview } from "./review";
 
 type NodeRoutesDeps = Omit<FrontDoorDeps, "frontDoor"> &

@@ -1,13 +1,9 @@
 import type { ContainerID } from "../model/container-id";
-import { isSystem, type NodeObject } from "../model/manifest";
+import type { NodeObject } from "../model/manifest";
 import { containerRecord, type PodRecord } from "../model/record";
 import { FRONT_DOOR, type FrontDoorSetup, PROXY_CONTAINER, ROUTE_KINDS, type RouteConflict } from "../model/route";
 import type { Catalog, DeclaredObjects } from "../sources/catalog";
 import type { SystemPart } from "../sources/system-parts";
-
-export function isProxy(record: PodRecord): boolean {
-  return isSystem(record) && record.source.origin === FRONT_DOOR;
-}
 
 export function proxyContainerOf(record: PodRecord): ContainerID | undefined {
   return containerRecord(record, PROXY_CONTAINER).current?.id;

@@ -1,12 +1,12 @@
 import { isReady } from "../model/pod";
 import { anyRunning, type PodRecord } from "../model/record";
-import { FRONT_DOOR } from "../model/route";
+import { FRONT_DOOR, isProxy } from "../model/route";
 import { objectKey } from "../sources/entry";
 import type { PodRecords } from "../store/pod-records";
 import { SYSTEM_NAMESPACE } from "../system/objects";
 import type { WorkloadManager } from "../workloads/manager";
 import type { ProxyPod } from "./certificates/certificates";
-import { isProxy, proxyContainerOf } from "./part";
+import { proxyContainerOf } from "./part";
 
 export const PROXY = { namespace: SYSTEM_NAMESPACE, name: FRONT_DOOR };
 export const PROXY_KEY = objectKey("Deployment", PROXY);

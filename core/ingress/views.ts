@@ -13,21 +13,24 @@ export interface RouteFacts {
   /** Traefik has dropped these routers, for these reasons. */
   dropped: Record<string, string>;
   serversOf(backend: Backend): Server[];
+  /** Names a NetworkPolicy that keeps the proxy from the server. */
+  blockedBy(server: Server): string | undefined;
   certificateOf(host: string | undefined): CertificateView | undefined;
 }
 
 export function routeViews(plan: RoutePlan, facts: RouteFacts): RouteView[] {
   return plan.routes.map((route) => {
-    const backends = route.backends
+    const served = route.backends
       .flatMap((key) => plan.backends[key] ?? [])
-      .map((backend) => {
-        const servers = facts.serversOf(backend);
-        const ready = servers.filter((server) => server.ready).length;
-        const { service } = backend;
-        const name = service.namespace === route.owner.namespace ? service.name : fullName(service);
-        return { service: `${name}:${backend.port}`, ready, notReady: servers.length - ready };
-      });
-    const verdict = verdictOn(route, backends, facts);
+      .map((backend) => ({ backend, servers: facts.serversOf(backend) }));
+    const policy = served.flatMap(({ servers }) => servers.map(facts.blockedBy)).find(Boolean);
+    const backends = served.map(({ backend, servers }) => {
+      const ready = servers.filter((server) => server.ready).length;
+      const { service } = backend;
+      const name = service.namespace === route.owner.namespace ? service.name : fullName(service);
+      return { service: `${name}:${backend.port}`, ready, notReady: servers.length - ready };
+    });
+    const verdict = verdictOn({ ...route, problem: route.problem ?? (policy && blockedBy(policy)) }, backends, facts);
     const certificate = route.secure && verdict.state !== "NotServed" ? facts.certificateOf(route.host) : undefined;
     return { owner: route.owner, app: route.app, url: urlOf(route, facts.settings), backends, certificate, ...verdict };
   });
@@ -36,6 +39,11 @@ export function routeViews(plan: RoutePlan, facts: RouteFacts): RouteView[] {
 export function urlOf({ secure, host = "*", path }: PlannedRoute, { httpPort, httpsPort }: FrontDoorSettings): string {
   const [scheme, port, usual] = secure ? ["https", httpsPort, 443] : ["http", httpPort, 80];
   return `${scheme}://${host}${port === usual ? "" : `:${port}`}${path}`;
+}
+
+function blockedBy(policy: string): string {
+  const wayOut = "Allow the pods of kube-system that have the label app.kubernetes.io/name: traefik";
+  return `NetworkPolicy ${policy} keeps the front door from its pods. ${wayOut}`;
 }
 
 function verdictOn(

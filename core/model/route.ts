@@ -1,4 +1,4 @@
-import type { ObjectRef } from "./manifest";
+import type { ObjectRef, Source } from "./manifest";
 
 /** FrontDoorSettings say how a node serves Ingresses, HTTPRoutes, GRPCRoutes and IngressRoutes. */
 export interface FrontDoorSettings {
@@ -68,4 +68,9 @@ export interface RouteView {
   certificate?: CertificateView;
   /** These say why the URL has no answer, or only 503. */
   problems: string[];
+}
+
+/** Tells whether a pod is one of the front door's. */
+export function isProxy({ source }: { source: Source }): boolean {
+  return source.kind === "system" && source.origin === FRONT_DOOR;
 }

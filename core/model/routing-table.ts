@@ -7,6 +7,8 @@ export interface PodNetwork {
   ip: string;
   hostNetwork: boolean;
   sandbox: { id: string; pid: number };
+  /** The pod is the front door, which passes other hosts' requests on to pods' own addresses. */
+  isProxy?: true;
 }
 
 export interface Backend {

@@ -2,6 +2,7 @@ import { isIPv4 } from "node:net";
 import type { Service } from "../model/manifest";
 import { allContainers, type Container, fullName, isReady, type Pod, type Probe } from "../model/pod";
 import type { PodRecord } from "../model/record";
+import { isProxy } from "../model/route";
 import type { Backend, OwnName, PodNetwork, ServiceRoute } from "../model/routing-table";
 import {
   protocolOf,
@@ -32,7 +33,13 @@ export function routedPod(record: PodRecord | undefined): RoutedPod | undefined 
   const hostNetwork = pod.spec.hostNetwork ?? false;
   const ip = status?.podIP;
   if (!ip || !sandbox.pid || !(hostNetwork || isIPv4(ip))) return undefined;
-  const network = { uid: pod.metadata.uid, ip, hostNetwork, sandbox: { id: sandbox.id.id, pid: sandbox.pid } };
+  const network: PodNetwork = {
+    uid: pod.metadata.uid,
+    ip,
+    hostNetwork,
+    sandbox: { id: sandbox.id.id, pid: sandbox.pid },
+  };
+  if (isProxy(record)) network.isProxy = true;
   if (deletion || (stage !== "active" && stage !== "waiting")) return { pod, network, state: "stopping" };
   return { pod, network, state: isReady(status) ? "ready" : "not-ready" };
 }

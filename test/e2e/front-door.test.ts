@@ -3,12 +3,13 @@ import { X509Certificate } from "node:crypto";
 import { connect } from "node:tls";
 import { releasedBinary } from "../../scripts/lab/past-releases";
 import { TestAuthority } from "../../scripts/lab/test-authority";
-import { docker } from "../support/engine";
+import { BUSYBOX, docker } from "../support/engine";
 import { eventually } from "../support/eventually";
 import { echoApp, frontDoorNode } from "../support/front-door";
 import { ingress } from "../support/ingress";
 import { startLoad } from "../support/load";
 import { rootTest } from "../support/needs";
+import { networkPolicy } from "../support/network-policies";
 import { otherHost } from "../support/other-host";
 import { manifestText, secret } from "../support/pods";
 
@@ -21,6 +22,21 @@ async function proxyOf(node) {
     ({ Command, State }) => /^traefik/.test(Command) && State === "running",
   );
   return running[0] && (await docker.getContainer(running[0].Id).inspect());
+}
+
+/** Starts web servers that are not podwright's, until the engine gives one of them this address. */
+async function strangerAt(address: string) {
+  await using started = new AsyncDisposableStack();
+  for (let count = 0; count < 20; count++) {
+    const container = await docker.createContainer({
+      Image: BUSYBOX,
+      Cmd: ["httpd", "-f", "-p", "8080", "-h", "/www"],
+    });
+    started.defer(() => container.remove({ force: true }));
+    await container.start();
+    if ((await container.inspect()).NetworkSettings.Networks.bridge.IPAddress === address) return started.move();
+  }
+  throw new Error(`no container got ${address}`);
 }
 
 const statusOf = (node, url: string) =>
@@ -84,6 +100,28 @@ rootTest(
       stderr: expect.stringMatching(/error: ingress\/lost: http:\/\/lost.test\/: .*Service/),
     });
     expect([await statusOf(node, "http://lost.test/"), await statusOf(node, "http://shop.test/")]).toEqual([503, 200]);
+
+    const closed = networkPolicy("closed", { policyTypes: ["Ingress"] });
+    expect(await node.sync([closed, shop.at(-1)])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(
+        "http://shop.test/: NetworkPolicy default/closed keeps the front door from its pods",
+      ),
+    });
+    expect((await node.sync([closed], "--delete")).code).toBe(0);
+
+    const { status, metadata } = await node.pod("shop-0");
+    const ofShop = (await node.containers()).filter(({ Labels }) => Object.values(Labels).includes(metadata.uid));
+    for (const { Id } of ofShop) await docker.getContainer(Id).remove({ force: true });
+    {
+      await using _strangers = await strangerAt(status.podIP);
+      await eventually(async () => (await fetch(`http://${status.podIP}:8080/`)).ok, {
+        what: "the stranger to listen",
+      });
+      await expect(node.ask("http://shop.test/", { signal: AbortSignal.timeout(1000) })).rejects.toThrow(/timed out/);
+    }
+    expect((await node.sync(shop)).code).toBe(0);
+    expect(await statusOf(node, "http://shop.test/")).toBe(200);
 
     expect((await node.cli(["sync", "--delete", "ingress/shop", "ingress/lost"])).code).toBe(0);
     expect([await statusOf(node, "http://shop.test/"), await statusOf(node, "http://more.test/")]).toEqual([404, 200]);
