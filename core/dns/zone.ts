@@ -1,18 +1,12 @@
 import { currentPod } from "../lifecycle/pod-view";
 import type { Service } from "../model/manifest";
-import { fullName } from "../model/pod";
+import { fullName, type Pod } from "../model/pod";
 import type { PodRecord } from "../model/record";
-import {
-  protocolOf,
-  resolveTarget,
-  type ServicesState,
-  selectorOf,
-  targetPortOf,
-  wantsAddress,
-} from "../model/service";
+import { protocolOf, resolveTarget, type ServicesState, targetPortOf, wantsAddress } from "../model/service";
 import { traitsOf } from "../model/source-traits";
 import { endpointsOf, hostnameIn, sortedByName } from "../services/endpoints";
 import { type EndpointObjects, type NamedEndpoint, publishedOutside } from "../services/outside-endpoints";
+import { selectorsAmong } from "../services/selection";
 import type { RecordChange } from "../store/pod-records";
 import { serviceRecords, versionRecord } from "./records";
 import type { ZoneFile } from "./zone-file";
@@ -30,12 +24,11 @@ interface Section {
 
 /**
  * A Zone has the DNS records for one set of Services and addresses. When a pod changes, it looks only at the Services
- * that select one of the pod's labels.
+ * that select it.
  */
 export class Zone {
   readonly #sections: Section[];
-  /** Each Service with a selector is listed under one of its labels. */
-  readonly #byLabel = new Map<string, Section[]>();
+  readonly #selecting: (pod: Pod) => Section[];
 
   constructor(
     objects: EndpointObjects,
@@ -49,24 +42,17 @@ export class Zone {
       outside: publishedOutside(service, objects),
       pods: new Map(),
     }));
-    for (const section of this.#sections) {
-      const { metadata, spec } = section.service;
-      const [least] = labelKeys(metadata.namespace, spec?.selector)
-        .map((key) => this.#byLabel.getOrInsert(key, []))
-        .sort((a, b) => a.length - b.length);
-      least?.push(section);
-    }
+    this.#selecting = selectorsAmong(this.#sections);
     for (const after of records) this.update({ after });
   }
 
   /** Returns whether the change has altered any DNS record. */
   update({ before, after }: RecordChange): boolean {
-    const { metadata } = (after ?? before)?.pod ?? {};
-    if (!metadata) return false;
+    const pod = (after ?? before)?.pod;
+    if (!pod) return false;
+    const { metadata } = pod;
     let changed = false;
-    for (const section of labelKeys(metadata.namespace, metadata.labels).flatMap(
-      (key) => this.#byLabel.get(key) ?? [],
-    )) {
+    for (const section of this.#selecting(pod)) {
       const endpoint = after && endpointIn(section.service, after);
       if (Bun.deepEquals(endpoint, section.pods.get(metadata.uid))) continue;
       if (endpoint) section.pods.set(metadata.uid, endpoint);
@@ -91,17 +77,12 @@ export class Zone {
   }
 }
 
-function labelKeys(namespace: string, labels: Record<string, string> = {}): string[] {
-  return Object.entries(labels).map(([label, value]) => `${namespace} ${label}=${value}`);
-}
-
 /** Returns undefined if the pod is in none of the Service's records. */
 function endpointIn(service: Service, record: PodRecord): NamedEndpoint | undefined {
   const { pod } = record;
   const hostname = hostnameIn(service, pod);
   // Of the pods behind a Service with an address, only those with a name of their own have records.
-  if ((wantsAddress(service) && !hostname) || traitsOf(record).objects !== "catalog" || !selectorOf(service)(pod))
-    return undefined;
+  if ((wantsAddress(service) && !hostname) || traitsOf(record).objects !== "catalog") return undefined;
   const [endpoint] = endpointsOf([currentPod(record)]);
   if (!endpoint || !(endpoint.ready || service.spec?.publishNotReadyAddresses)) return undefined;
   const ports = (service.spec?.ports ?? []).flatMap((one) => {

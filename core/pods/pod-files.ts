@@ -79,7 +79,8 @@ export class PodFiles {
       ...this.context,
       sandbox: { id: record.sandbox.id, pid: record.sandbox.pid, pluginNetwork: record.sandbox.pluginNetwork },
       podIP: podIPOf(record, this.deps.node.ip) ?? "",
-      serviceHosts: this.nodeContext.serviceHosts(record),
+      // Only a refresh reads them, and they take longer to list the more Services there are.
+      serviceHosts: this.needRefresh ? this.nodeContext.serviceHosts(record) : [],
     };
   }
 

@@ -37,7 +37,7 @@ export function expand(text: string, variables: Environment): string {
  * ones.
  */
 export function environmentOf(context: Scope & DownwardFacts, container: Container): Environment {
-  const variables = serviceVariables(context.objects.linkedServices?.() ?? []);
+  const variables = new Map(serviceVariables(context.objects.linkedServices?.() ?? []));
   const set = (name: string, value: string | Buffer | undefined): void => {
     if (value !== undefined) variables.set(name, requireTextValue(name, value));
   };

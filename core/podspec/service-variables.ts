@@ -1,9 +1,13 @@
 import type { LinkedService } from "../model/manifest";
 
+const known = new WeakMap<LinkedService[], ReadonlyMap<string, string>>();
+
 /** Returns the variables by which Kubernetes tells containers of Services, Docker's old link variables included. */
-export function serviceVariables(services: LinkedService[]): Map<string, string> {
-  const latest = new Map(services.map((service) => [service.name, service]));
-  return new Map([...latest.values()].flatMap(variablesOf));
+export function serviceVariables(services: LinkedService[]): ReadonlyMap<string, string> {
+  return known.getOrInsertComputed(services, () => {
+    const latest = new Map(services.map((service) => [service.name, service]));
+    return new Map([...latest.values()].flatMap(variablesOf));
+  });
 }
 
 function variablesOf({ name, ip, ports }: LinkedService): [string, string][] {

@@ -135,7 +135,7 @@ export class NodeServices {
   async beforeNewAddress(): Promise<void> {
     await this.#loading;
     // With no range there are no rules yet. The first Services are awaited all the same, for the pod's variables.
-    await (this.#state.range ? this.#proxier?.sync() : this.#proxier?.settled());
+    await (this.#state.range ? this.#proxier?.dropEndedPods() : this.#proxier?.settled());
     await Promise.all(this.#derived.map((one) => one.beforeNewAddress()));
   }
 
@@ -238,8 +238,9 @@ export class NodeServices {
 
   #publish(state: ServicesState): void {
     const before = this.#state;
-    if (state === before || Bun.deepEquals(state, before)) return;
+    // An equal state is taken too, so that the passes until the next survey need not compare it again.
     this.#state = state;
+    if (state === before || Bun.deepEquals(state, before)) return;
     for (const message of complaintsOf(state).difference(complaintsOf(before)))
       this.deps.logger.warn(message, { reason: "ServiceProblem" });
     this.changes.notify();

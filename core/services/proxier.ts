@@ -49,6 +49,9 @@ export class Proxier {
   /** The last survey found these Services. One that has come since has no address yet. */
   #services: Service[] = [];
   #router: Router | undefined;
+  /** These pods' records have changed since the router last had them. */
+  readonly #changed = new Set<string>();
+  #checkDue = false;
   readonly #stopping = new AbortController();
 
   constructor(private readonly deps: ProxierDeps) {
@@ -66,7 +69,7 @@ export class Proxier {
 
   servicesChanged(): void {
     this.#surveyDue = true;
-    void this.sync();
+    void this.#sync();
   }
 
   recordChanged({ before, after }: RecordChange): void {
@@ -74,11 +77,18 @@ export class Proxier {
     if (Bun.deepEquals(was, is)) return;
     // A pod has freed its hostPorts, and a Service may be waiting for one.
     if (was && !is && hostPortsOf(was.pod).length > 0 && this.#services.length > 0) this.#surveyDue = true;
-    void this.sync();
+    if (this.#router) this.#changed.add((before ?? after)?.pod.metadata.uid ?? "");
+    void this.#sync();
+  }
+
+  /** Resolves once the rules have no sandbox that has ended, whatever its record says. */
+  dropEndedPods(): Promise<void> {
+    this.#checkDue = true;
+    return this.#sync();
   }
 
   /** Asks for a pass. All requests that come before it begins share that one pass. */
-  sync(): Promise<void> {
+  #sync(): Promise<void> {
     if (this.#queued) return this.#latest;
     this.#queued = true;
     this.#latest = this.#latest.then(() => {
@@ -182,19 +192,33 @@ export class Proxier {
   }
 
   async #apply(state: ServicesState): Promise<void> {
-    const { dataplane, records, settings } = this.deps;
+    const { dataplane, settings } = this.deps;
     const range = parseSubnet(state.range ?? "");
     if (!range) {
       if (this.#machine?.hasRules || this.#state.range) await dataplane.clear();
       return this.#noteRules(false);
     }
-    if (this.#router?.state !== state) this.#router = new Router(this.#services, state, this.deps.catalog);
     await dataplane.apply({
       range,
       nodePortAddresses: settings.nodePortAddresses.flatMap((text) => parseSubnet(text) ?? []),
-      ...this.#router.routes(records.all(), (pod) => dataplane.isAlive(pod)),
+      ...this.#routerFor(state).routes(),
     });
     this.#noteRules(true);
+  }
+
+  /** Returns a router that has all changes so far. */
+  #routerFor(state: ServicesState): Router {
+    const { catalog, records } = this.deps;
+    if (this.#router?.state === state) {
+      for (const uid of this.#changed) this.#router.update(uid, records.get(uid));
+      if (this.#checkDue) this.#router.dropEnded();
+    } else {
+      this.#router = new Router(this.#services, state, catalog, (pod) => this.isAlive(pod));
+      for (const record of records.all()) this.#router.update(record.pod.metadata.uid, record);
+    }
+    this.#changed.clear();
+    this.#checkDue = false;
+    return this.#router;
   }
 
   #noteRules(hasRules: boolean): void {

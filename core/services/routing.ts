@@ -79,21 +79,20 @@ export function serviceRoute(
   };
 }
 
-export function ownNames(services: Service[], { allocations }: ServicesState, pods: RoutedPod[]): OwnName[] {
-  const byName = new Map(services.map((service) => [fullName(service.metadata), service]));
-  return pods.flatMap(({ pod, network }) => {
-    const name = fullName({ namespace: pod.metadata.namespace, name: hostnamesOf(pod).short });
-    const [service, address] = [byName.get(name), allocations[name]?.address];
-    if (!service || !address || network.hostNetwork || !selectorOf(service)(pod)) return [];
-    const used = new Set([
-      ...(service.spec?.ports ?? []).map(targetPortOf),
-      ...allContainers(pod).flatMap(portsUsedBy),
-    ]);
-    const ports = (service.spec?.ports ?? [])
-      .filter(({ port }) => !used.has(port))
-      .map((port) => ({ port: port.port, protocol: protocolOf(port) }));
-    return ports.length > 0 ? [{ pod: network, address, ports }] : [];
-  });
+/** Returns undefined unless the pod is named like one of `selecting`, the Services that select it. */
+export function ownNameOf(
+  { pod, network }: RoutedPod,
+  selecting: Service[],
+  state: ServicesState,
+): OwnName | undefined {
+  const service = selecting.find(({ metadata }) => metadata.name === hostnamesOf(pod).short);
+  const address = service && state.allocations[fullName(service.metadata)]?.address;
+  if (!service || !address || network.hostNetwork) return undefined;
+  const used = new Set([...(service.spec?.ports ?? []).map(targetPortOf), ...allContainers(pod).flatMap(portsUsedBy)]);
+  const ports = (service.spec?.ports ?? [])
+    .filter(({ port }) => !used.has(port))
+    .map((port) => ({ port: port.port, protocol: protocolOf(port) }));
+  return ports.length > 0 ? { pod: network, address, ports } : undefined;
 }
 
 /**

@@ -21,3 +21,24 @@ export function selectionAmong<Member extends { pod: Pod }>(members: Member[]): 
     return fewest.filter(({ pod }) => selects(pod));
   };
 }
+
+/**
+ * Indexes Services by one label of their selectors, and returns a function that gives the members that select a pod. It looks
+ * only at those that name one of the pod's labels, and not at all Services.
+ */
+export function selectorsAmong<Member extends { service: Service }>(members: Member[]): (pod: Pod) => Member[] {
+  const byLabel = new Map<string, Member[]>();
+  const keysOf = (namespace: string, labels: Record<string, string> = {}): string[] =>
+    Object.entries(labels).map(([label, value]) => `${namespace} ${label}=${value}`);
+  for (const member of members) {
+    const { metadata, spec } = member.service;
+    const [shortest] = keysOf(metadata.namespace, spec?.selector)
+      .map((key) => byLabel.getOrInsert(key, []))
+      .sort((a, b) => a.length - b.length);
+    shortest?.push(member);
+  }
+  return (pod) =>
+    keysOf(pod.metadata.namespace, pod.metadata.labels)
+      .flatMap((key) => byLabel.get(key) ?? [])
+      .filter(({ service }) => selectorOf(service)(pod));
+}

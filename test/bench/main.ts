@@ -13,6 +13,7 @@ import { canIsolate, enterIsolation, isolatedCgroup, removeCgroup, runIsolated }
 import { LATEST_RELEASE, releasedBinary } from "../../scripts/lab/past-releases";
 import { runTool } from "../../scripts/tool";
 import { cgroupTrees } from "./cgroups";
+import { installCoreDns } from "./contenders/coredns";
 import { PODMAN_CGROUP } from "./contenders/podman";
 import { writeImages } from "./images";
 import { installForRoutes, installPeers } from "./install";
@@ -36,6 +37,7 @@ async function main(): Promise<number> {
   if (!(await canIsolate())) throw new Failure("failed", "the benchmark needs root on Linux, to make namespaces");
   await installPeers(contenders);
   if (options.sections.includes("routes")) await installForRoutes();
+  if (options.sections.includes("dns") || options.sections.includes("rollout")) await installCoreDns();
   // Nothing inside can reach a proxy.
   for (const name of Object.keys(process.env)) if (/^\w+_proxy$/i.test(name)) delete process.env[name];
   // Where another podman has made it, it stays, with the empty cgroups that ours leaves there.

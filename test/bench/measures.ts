@@ -28,6 +28,13 @@ export const MEASURES = {
   throughAddress: "Download through a Service's address, MB/s",
   straightToPod: "Download straight from the pod, MB/s",
 
+  lookup: "One look-up of a Service, µs",
+  lookupCoreDns: "… from CoreDNS, µs",
+  ownNames: "Look-ups of a Service, a second",
+  ownNamesCoreDns: "… from CoreDNS, a second",
+  outsideNames: "Forwarded look-ups, a second",
+  outsideNamesCoreDns: "… through CoreDNS, a second",
+
   withoutPolicy: "Download from pod to pod with no policy, MB/s",
   underPolicy: "… with both pods isolated, MB/s",
 
@@ -35,7 +42,7 @@ export const MEASURES = {
   update: "One rolling update, s",
   failedRequests: "Failed requests, in all updates",
   requests: "… out of",
-  nodeMemory: "Memory beside the pods, PSS MiB",
+  nodeMemory: "Memory beside the app's pods, with DNS, PSS MiB",
 
   routeLive: "Apply to a new host's first answer, beside 200 routes, ms",
   throughFrontDoor: "Through the front door, requests a second",

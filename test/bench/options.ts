@@ -23,6 +23,7 @@ const DEFAULT_SECTIONS = [
   "streams",
   "density",
   "services",
+  "dns",
   "policies",
   "rollout",
   "routes",
@@ -64,7 +65,7 @@ const FLAGS = {
   rounds: {
     type: "string",
     valueHint: "N",
-    description: `Of latency, streams, services, policies, rollout, routes and status (default: ${FULL.rounds})`,
+    description: `Of latency, streams, services, dns, policies, rollout, routes and status (default: ${FULL.rounds})`,
   },
   pods: {
     type: "string",

@@ -7,6 +7,7 @@ import { type ContenderName, isJoined, isPodwright, type Options } from "./optio
 import type { Table } from "./report";
 import { Results } from "./results";
 import { measureDensity } from "./sections/density";
+import { measureDns } from "./sections/dns";
 import { measureIdle } from "./sections/idle";
 import { measureLatency } from "./sections/latency";
 import { measurePolicies } from "./sections/policies";
@@ -17,6 +18,7 @@ import { measureServices } from "./sections/services";
 import { measureSoak, QUARTERS } from "./sections/soak";
 import { measureStreams } from "./sections/streams";
 import {
+  DNS_TARGETS,
   PEER_TARGETS,
   POLICY_TARGETS,
   rolloutTargets,
@@ -39,9 +41,9 @@ export interface Progress {
 
 /** The contenders that the chosen sections will start. */
 export function participants(options: Options): ContenderName[] {
-  if (options.sections.every((section) => ["services", "policies"].includes(section)))
+  if (options.sections.every((section) => ["services", "dns", "policies"].includes(section)))
     return options.contenders.filter(isStandalone);
-  if (options.sections.every((section) => ["services", "policies", "rollout", "routes"].includes(section)))
+  if (options.sections.every((section) => ["services", "dns", "policies", "rollout", "routes"].includes(section)))
     return options.contenders.filter(canRollOut);
   const alone = options.sections.filter((section) => section === "scale" || section === "soak");
   const subjects = alone.length > 0 ? [subjectOf(options)] : [];
@@ -90,6 +92,14 @@ export async function runSections(equipment: Equipment, options: Options, { tabl
     for (const name of standalone) {
       step(`services: ${name}`);
       await measureServices(equipment, name, options, results);
+    }
+  }
+
+  if (sections.includes("dns") && standalone.length > 0) {
+    const results = newTable("DNS", DNS_TARGETS);
+    for (const name of standalone) {
+      step(`dns: ${name}`);
+      await measureDns(equipment, name, options, results);
     }
   }
 

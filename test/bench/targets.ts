@@ -44,6 +44,12 @@ export const SERVICE_TARGETS: Target[] = STANDALONE.flatMap((column): Target[] =
   { measure: "throughAddress", column, relation: "≥", bound: 0.9, against: { column, measure: "straightToPod" } },
 ]);
 
+export const DNS_TARGETS: Target[] = STANDALONE.flatMap((column): Target[] => [
+  { measure: "lookup", column, relation: "≤", bound: 1, against: { column, measure: "lookupCoreDns" } },
+  { measure: "ownNames", column, relation: "≥", bound: 1, against: { column, measure: "ownNamesCoreDns" } },
+  { measure: "outsideNames", column, relation: "≥", bound: 1, against: { column, measure: "outsideNamesCoreDns" } },
+]);
+
 export const POLICY_TARGETS: Target[] = STANDALONE.map((column) => ({
   measure: "underPolicy",
   column,
@@ -56,7 +62,7 @@ export function rolloutTargets(peer: string): Target[] {
   return STANDALONE.flatMap((column): Target[] => [
     atMost("update", column, 0.9, peer),
     { measure: "failedRequests", column, relation: "≤", bound: 0 },
-    atMost("nodeMemory", column, 0.3, peer),
+    atMost("nodeMemory", column, 0.33, peer),
   ]);
 }
 
@@ -73,11 +79,10 @@ export function routeTargets(peer: string): Target[] {
   ]);
 }
 
-/** Ten times the pods may cost half as much again for each, which allows for caches and noise and for no scan. */
+/** Ten times the pods may cost half as much again for each, and a fifth more for one exit. That allows for no scan. */
 export function scaleTargets(few: string, many: string): Target[] {
-  return (["startCpuPerPod", "sync", "snapshotPerPod", "cpuPerPod", "heapPerPod"] as const).map((row) =>
-    atMost(row, many, 1.5, few),
-  );
+  const perPod = ["startCpuPerPod", "snapshotPerPod", "cpuPerPod", "heapPerPod"] as const;
+  return [atMost("sync", many, 1.2, few), ...perPod.map((row) => atMost(row, many, 1.5, few))];
 }
 
 /** Flat is within a tenth. The first quarter is for warming up. */

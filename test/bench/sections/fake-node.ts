@@ -1,10 +1,13 @@
 // The whole agent on the real clock, store and files, and the fake runtime. Prints its samples as JSON.
 //   bun fake-node.ts PODS WINDOW_MS
 import { heapStats } from "bun:jsc";
+import { PassThrough } from "node:stream";
+import { readOwnProgram } from "../../../core/host/own-program";
 import { ImageFetcher } from "../../../core/images/fetcher";
 import { systemClock as clock, MINUTE } from "../../../core/lib/clock";
 import type { ContainerConfig, SandboxConfig } from "../../../core/model/container-config";
 import type { ContainerID } from "../../../core/model/container-id";
+import { EMPTY_IMAGE } from "../../../core/model/image-reference";
 import { DEFAULT_POLICY } from "../../../core/model/policy";
 import type { PodNetwork } from "../../../core/model/routing-table";
 import { createPodSetup } from "../../../core/volumes/pod-setup";
@@ -49,7 +52,8 @@ class IndexedRuntime extends FakeRuntime {
   }
 
   override createContainer(config: ContainerConfig) {
-    return this.#indexed(() => super.createContainer(config));
+    // An engine keeps the variables in its own memory, and a container has several for each Service.
+    return this.#indexed(() => super.createContainer({ ...config, env: [] }));
   }
 
   override runCommand(id: ContainerID, command: string[], signal: AbortSignal) {
@@ -94,6 +98,8 @@ const [pods = 0, windowMs = 0] = process.argv.slice(2).map(Number);
 const samples: [Measure, number][] = [];
 const runtime = new IndexedRuntime(clock);
 runtime.images.add(TEST_IMAGE);
+runtime.images.add(EMPTY_IMAGE);
+runtime.onDial(() => new PassThrough());
 const dataplane = new IndexedDataplane(runtime);
 const world = new World({ ...DEFAULT_POLICY, maxPods: pods });
 await world.start({
@@ -102,6 +108,19 @@ await world.start({
   random: Math.random,
   logger: { debug() {}, info() {}, warn() {}, error() {} },
   proxy: dataplane.proxy(),
+  nameServer: {
+    isPossible: () => true,
+    stateDir: world.stateDir,
+    program: readOwnProgram,
+    upstreams: () => [],
+    network: () => ({
+      addresses: [],
+      routes: [
+        { first: 0, prefix: 1 },
+        { first: 2 ** 31, prefix: 1 },
+      ],
+    }),
+  },
   setup: createPodSetup({ stateDir: world.stateDir, runtime }),
   images: new ImageFetcher({ runtime, clock, env: { DOCKER_CONFIG: world.dir } }),
 });
@@ -135,10 +154,11 @@ async function startPods(): Promise<void> {
     writeFile(world.path(`${name}.yaml`), manifestText(benchPod(name, { readinessProbe })));
   }
   const before = cpuMs();
-  const allRun = (): boolean => runtime.byPod.size === pods && runtime.byPod.keys().every(runningApp);
+  const allRun = (): boolean => runtime.byPod.keys().filter(runningApp).toArray().length === pods;
   await until(`${pods} fake pods to run`, allRun, { timeoutMs: patienceFor(pods) });
   const routed = (): number => dataplane.table?.services.flatMap(({ otherPorts }) => otherPorts).length ?? 0;
-  await until("the Services to have their pods", () => routed() === workloads.length * REPLICAS);
+  // The name server is one more.
+  await until("the Services to have their pods", () => routed() === workloads.length * REPLICAS + 1);
   await agent.idle();
   samples.push(["startCpuPerPod", (cpuMs() - before) / pods]);
 }
@@ -179,6 +199,6 @@ await startPods();
 await rest();
 samples.push(["heapPerPod", (liveHeap() - emptyHeap) / 1024 / pods]);
 for (let round = 0; round < SNAPSHOTS; round++) await timeSnapshot();
-for (const podUid of [...runtime.byPod.keys()].slice(0, RESTARTS)) await restart(podUid);
+for (const podUid of [...runtime.byPod.keys()].filter(runningApp).slice(0, RESTARTS)) await restart(podUid);
 await Bun.write(Bun.stdout, JSON.stringify(samples));
 process.exit(0);

@@ -5,12 +5,13 @@ import { manifestText } from "../../support/pods";
 import { service } from "../../support/services";
 import { replicated } from "../../support/workloads";
 import { timeCommand, until } from "../calls";
+import { startClusterDns } from "../contenders/coredns";
 import { startOneNodeKubernetes } from "../contenders/one-node";
 import { startPodwright } from "../contenders/podwright";
 import { type Equipment, Lab, writeFile } from "../lab";
 import type { Measure } from "../measures";
 import { type ContenderName, isPodwright, type Options } from "../options";
-import { containerPids, proportionalMemory } from "../processes";
+import { containerPids, proportionalMemory, readProc } from "../processes";
 import type { Results } from "../results";
 import { APP_PORT, benchPod, HTTP_PROBE } from "../workload";
 import { settle } from "./pods";
@@ -22,7 +23,7 @@ const LOAD = { clients: 2, pauseMs: 40, timeoutMs: 1000 };
 /** Kubernetes calls a rollout complete while its last old pod still stops. */
 const BETWEEN_UPDATES_MS = 2000;
 
-/** The joined kubelet, with kube-proxy beside it, stands for one-node Kubernetes. */
+/** The joined kubelet, with kube-proxy and CoreDNS beside it, stands for one-node Kubernetes. */
 export const ONE_NODE = "kubernetes";
 
 /** Three replicas behind a NodePort, with no preStop hook. An update lasts from the command until it says that it is done. */
@@ -63,7 +64,8 @@ export async function measureRollout(equipment: Equipment, name: ContenderName, 
     const earlier = new Set(lab.processes());
     await settle(options.windowMs);
     const lasting = earlier.intersection(new Set(lab.processes()));
-    record("nodeMemory", proportionalMemory([...lasting.difference(new Set(containerPids()))]));
+    const ofApp = containerPids().filter((pid) => !readProc(pid, "cmdline").includes("__name-server"));
+    record("nodeMemory", proportionalMemory([...lasting.difference(new Set(ofApp))]));
   });
 }
 
@@ -77,6 +79,7 @@ async function startNode(
     return { address: "127.0.0.1", commands: (file) => [podwright?.cli("sync", file) ?? []] };
   }
   const kubectl = await startOneNodeKubernetes(lab);
+  await startClusterDns(lab);
   const commands = (file: string): string[][] => [
     [...kubectl, "apply", "--filename", file],
     [...kubectl, "rollout", "status", "deployment/web"],
