@@ -29,7 +29,7 @@ export class Forwarder {
     if (this.#open >= MOST_OPEN.all || (this.#openByClient.get(address) ?? 0) >= MOST_OPEN.ofOneClient)
       return undefined;
     this.#count(address, 1);
-    // A new ID and a new source port make a reply hard to forge, whatever the client chose.
+    // A random ID and a changing source port make a reply hard to forge, whatever the client chose.
     const [id = 0] = crypto.getRandomValues(new Uint16Array(1));
     const reply = await this.#ask(withId(query, id), transport);
     this.#count(address, -1);

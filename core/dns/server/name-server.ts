@@ -3,8 +3,9 @@ import { type Cancel, systemClock } from "../../lib/clock";
 import { Failure, messageOf } from "../../lib/errors";
 import { Authority } from "./authority";
 import { Forwarder } from "./forwarder";
+import { type Handler, type ListenAddress, listenTcp, listenUdp } from "./listeners";
 import { respond } from "./responder";
-import { type Handler, type ListenAddress, listenTcp, listenUdp, socketExchange } from "./sockets";
+import { socketExchange } from "./upstream-sockets";
 
 export interface NameServerOptions {
   zonePath: string;

@@ -17,7 +17,7 @@ import type { Results } from "../results";
 
 const TURN_MS = 1500;
 const IN_FLIGHT = 8;
-const OWN = { name: "web.default.svc.cluster.local", address: "10.111.0.7" };
+const OWN = { name: "web.default.svc.cluster.local", address: "192.0.2.7" };
 const OUTSIDE = { name: "db.example.test", address: "192.0.2.9" };
 
 /** Each case has podwright's row and CoreDNS's, and a way to take one sample from a server's address. */
@@ -39,7 +39,8 @@ export async function measureDns(equipment: Equipment, name: ContenderName, opti
     using _upstream = await upstreamServer(gateway, DNS_PORT, { [OUTSIDE.name]: OUTSIDE.address });
     await using _resolver = await machineResolver(lab.folder(), gateway);
 
-    const objects = [service("web", { clusterIP: OWN.address }), ...coreDns(lab, gateway)];
+    // This gives both servers the same A record.
+    const objects = [service("web", { type: "ExternalName", externalName: OWN.address }), ...coreDns(lab, gateway)];
     await cli("sync", writeFile(join(lab.folder(), "dns.yaml"), manifestText(objects)));
     const services: Snapshot["services"] = JSON.parse(await cli("status", "--services", "-A", "-o", "json")).items;
     const addressOf = (wanted: string): string => services.find((one) => one.name === wanted)?.clusterIP ?? "";

@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { mkdtempSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -80,6 +80,22 @@ test("a UDP client that has gone costs the next one nothing", async () => {
     gone.close();
     expect(await server.lookUp(WEB)).toBe("10.96.0.7");
   }
+});
+
+test("forwarded queries that share sockets get their own replies, and the sockets close afterwards", async () => {
+  using server = await serving();
+  // Other tests may run in this process, so only the sockets to this upstream are counted.
+  const remote = `0100007F:${server.upstream.port.toString(16).toUpperCase().padStart(4, "0")}`;
+  const sockets = () =>
+    readFileSync("/proc/net/udp", "utf8")
+      .split("\n")
+      .filter((line) => line.trim().split(/\s+/)[2] === remote);
+  const names = Array.from({ length: 20 }, (_, index) => (index % 2 ? "a.test" : "b.test"));
+  for (let round = 0; round < 20; round++) {
+    const found = await Promise.all(names.map((name) => server.lookUp(name)));
+    expect(found).toEqual(names.map((name) => (name === "a.test" ? "192.0.2.9" : "NXDOMAIN")));
+  }
+  await eventually(() => sockets().length === 0);
 });
 
 test("a message may arrive byte by byte", () => {

@@ -1,8 +1,7 @@
 import type { Socket } from "bun";
 import type { Cancel } from "../../lib/clock";
-import type { Exchange } from "./forwarder";
 import type { Client } from "./responder";
-import { framed, frameReader, isReplyTo } from "./wire";
+import { framed, frameReader } from "./wire";
 
 const IDLE_SECONDS = 10;
 const MOST_CONNECTIONS = { all: 1000, ofOneClient: 500 };
@@ -104,46 +103,3 @@ function whenReady(reply: Buffer | Promise<Buffer> | undefined, send: (reply: Bu
   if (reply instanceof Promise) void reply.then(send);
   else if (reply) send(reply);
 }
-
-/** Returns an Exchange that opens one socket for each query, to `port` of the server. */
-export function socketExchange(port: number): Exchange {
-  return (query, hostname, transport, done) => {
-    let isOver = false;
-    const finish = (reply?: Buffer): void => {
-      if (isOver) return;
-      isOver = true;
-      done(reply);
-    };
-    const receive = (message: Buffer): void => {
-      if (isReplyTo(query, message)) finish(message);
-    };
-    const ask = transport === "udp" ? askByUdp : askByTcp;
-    const opening = ask({ hostname, port }, query, receive, () => finish()).catch(() => finish());
-    return () => {
-      isOver = true;
-      void opening.then((close) => close?.());
-    };
-  };
-}
-
-type Ask = (server: ListenAddress, query: Buffer, receive: (reply: Buffer) => void, fail: Cancel) => Promise<Cancel>;
-
-const askByUdp: Ask = async (server, query, receive, fail) => {
-  const socket = await Bun.udpSocket({
-    hostname: server.hostname.includes(":") ? "::" : "0.0.0.0",
-    connect: server,
-    socket: { data: (_, message) => receive(message), error: fail },
-  });
-  Promise.try(() => socket.send(query)).catch(fail);
-  return () => socket.close();
-};
-
-const askByTcp: Ask = async (server, query, receive, fail) => {
-  const read = frameReader();
-  const socket = await Bun.connect({
-    ...server,
-    socket: { data: (_, chunk) => read(chunk).forEach(receive), close: fail, error: fail },
-  });
-  socket.write(framed(query));
-  return () => socket.terminate();
-};
