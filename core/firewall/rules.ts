@@ -1,12 +1,13 @@
 import type { OwnName, RoutingTable } from "../model/routing-table";
 import { emptyRuleset, type Ruleset } from "./chains";
 import { type PolicyRulesInput, policyRules } from "./policy-rules";
-import { ownNameRules, type PodLinks, serviceRules } from "./service-rules";
+import { ownNameRules, type PodLinks, senderRules, serviceRules } from "./service-rules";
 
 /** A Purpose is what the chains of one prefix are for. */
 export type Purpose =
   | { kind: "services"; table: RoutingTable; links: PodLinks }
   | { kind: "own name"; name: OwnName }
+  | { kind: "senders"; senders: { ip: string; mac: string }[] }
   | ({ kind: "policies" } & PolicyRulesInput)
   | { kind: "nothing" };
 
@@ -17,6 +18,8 @@ export function rulesFor(prefix: string, purpose: Purpose): Ruleset {
       return serviceRules(prefix, purpose.table, purpose.links);
     case "own name":
       return ownNameRules(prefix, purpose.name);
+    case "senders":
+      return senderRules(prefix, purpose.senders);
     case "policies":
       return policyRules(prefix, purpose);
     case "nothing":

@@ -277,3 +277,13 @@ export function ownNameRules(prefix: string, { pod, address, ports }: OwnName): 
   const rules = ports.map((port) => `-d ${pod.ip} ${portMatch(port)} -j DNAT --to-destination ${address}`);
   return { ...emptyRuleset(), nat: new Map(rules.length > 0 ? [[`${prefix}SERVICES`, rules]] : []) };
 }
+
+/** Returns the chains for the front door's network. A container that gets a dead pod's address must not answer for it. */
+export function senderRules(prefix: string, senders: { ip: string; mac: string }[]): Ruleset {
+  const rules = senders.map(({ ip, mac }) => `-s ${ip} -m mac ! --mac-source ${mac} -j DROP`);
+  const chains: [string, string[]][] = [
+    [`${prefix}REPLIES`, [`-p tcp --tcp-flags SYN,ACK SYN,ACK -j ${prefix}SENDER`]],
+    [`${prefix}SENDER`, rules],
+  ];
+  return { ...emptyRuleset(), mangle: new Map(rules.length > 0 ? chains : []) };
+}

@@ -1,5 +1,6 @@
 import { expect } from "bun:test";
 import { X509Certificate } from "node:crypto";
+import { readFileSync, writeFileSync } from "node:fs";
 import { connect } from "node:tls";
 import { releasedBinary } from "../../scripts/lab/past-releases";
 import { TestAuthority } from "../../scripts/lab/test-authority";
@@ -15,6 +16,7 @@ import { manifestText, secret } from "../support/pods";
 
 /** `npm run test:deploys` has 20. */
 const UPDATES = Number(process.env.PODWRIGHT_UPDATES ?? 2);
+const BRIDGE_FILTER = "/proc/sys/net/bridge/bridge-nf-call-iptables";
 const ROUTE_CHANGES = Math.ceil(1.5 * UPDATES);
 
 async function proxyOf(node) {
@@ -110,18 +112,22 @@ rootTest(
     });
     expect((await node.sync([closed], "--delete")).code).toBe(0);
 
-    const { status, metadata } = await node.pod("shop-0");
-    const ofShop = (await node.containers()).filter(({ Labels }) => Object.values(Labels).includes(metadata.uid));
-    for (const { Id } of ofShop) await docker.getContainer(Id).remove({ force: true });
-    {
+    // Docker before 28 gives a stranger the pod's MAC address too, and only the bridge's filter can tell them apart.
+    const filters = Number.parseInt((await docker.version()).Version, 10) >= 28 ? ["0", "1"] : ["1"];
+    const filterBefore = readFileSync(BRIDGE_FILTER);
+    using _restore = { [Symbol.dispose]: () => writeFileSync(BRIDGE_FILTER, filterBefore) };
+    for (const filter of filters) {
+      writeFileSync(BRIDGE_FILTER, filter);
+      expect((await node.sync(shop)).code).toBe(0);
+      expect(await statusOf(node, "http://shop.test/")).toBe(200);
+      const { status, metadata } = await node.pod("shop-0");
+      const ofShop = (await node.containers()).filter(({ Labels }) => Object.values(Labels).includes(metadata.uid));
+      for (const { Id } of ofShop) await docker.getContainer(Id).remove({ force: true });
       await using _strangers = await strangerAt(status.podIP);
-      await eventually(async () => (await fetch(`http://${status.podIP}:8080/`)).ok, {
-        what: "the stranger to listen",
-      });
+      await eventually(async () => (await fetch(`http://${status.podIP}:8080/`, { keepalive: false })).ok);
       await expect(node.ask("http://shop.test/", { signal: AbortSignal.timeout(1000) })).rejects.toThrow(/timed out/);
     }
     expect((await node.sync(shop)).code).toBe(0);
-    expect(await statusOf(node, "http://shop.test/")).toBe(200);
 
     expect((await node.cli(["sync", "--delete", "ingress/shop", "ingress/lost"])).code).toBe(0);
     expect([await statusOf(node, "http://shop.test/"), await statusOf(node, "http://more.test/")]).toEqual([404, 200]);

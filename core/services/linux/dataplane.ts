@@ -33,7 +33,7 @@ import { ifPresent } from "../../lib/errors";
 import { contains, type Subnet, subnetText } from "../../lib/ipv4";
 import type { PodNetwork, RoutingTable } from "../../model/routing-table";
 import type { Dataplane, MachineNetwork, TakenPort } from "../dataplane";
-import { OwnNameRules } from "./own-names";
+import { InPodRules, podPurposes } from "./in-pod-rules";
 import { staleFlowTest, type UdpTargets, udpTargets } from "./udp-flows";
 
 /** The kernel takes any number but 0 for "on". The value 2 shows that podwright turned it on, and may turn it off. */
@@ -74,7 +74,7 @@ export async function readMachineNetwork(
 export class LinuxDataplane implements Dataplane {
   readonly #prefix: string;
   readonly #metric: number;
-  readonly #ownNames: OwnNameRules;
+  readonly #inPods: InPodRules;
   readonly #rules: RuleWriter;
   #engineSeen: boolean;
   #udp: UdpTargets = new Map();
@@ -97,7 +97,7 @@ export class LinuxDataplane implements Dataplane {
     this.#prefix = chainPrefix(owner);
     this.#rules = new RuleWriter(this.#prefix, clock);
     this.#metric = routeMetric(owner);
-    this.#ownNames = new OwnNameRules(this.#prefix, clock, this.isAlive);
+    this.#inPods = new InPodRules(this.#prefix, clock, this.isAlive);
   }
 
   async survey(): Promise<MachineNetwork> {
@@ -131,7 +131,7 @@ export class LinuxDataplane implements Dataplane {
     for (const device of localnet) this.#allowLocalhost(device);
     this.#removeRoutes(routes, subnets);
     if (changed) this.#forgetFlows(udpTargets(table));
-    await this.#ownNames.apply(table.ownNames);
+    await this.#inPods.apply(podPurposes(table, links));
   }
 
   async clear(): Promise<void> {
@@ -141,7 +141,7 @@ export class LinuxDataplane implements Dataplane {
     const changed = await this.#rules.write({ kind: "nothing" });
     this.#removeRoutes(readRoutes(), []);
     if (changed) this.#forgetFlows(new Map());
-    await this.#ownNames.apply([]);
+    await this.#inPods.apply([]);
   }
 
   isAlive({ sandbox }: PodNetwork): boolean {
