@@ -9,9 +9,17 @@ const ON_NEWER_ENGINE = [
   "test/contract",
   "test/faults",
   PRIVILEGED_TESTS,
-  ...["services", "service-addresses", "reach", "firewall", "network-policy", "workloads", "deploy"].map(
-    (name) => `test/e2e/${name}.test.ts`,
-  ),
+  ...[
+    "services",
+    "service-addresses",
+    "reach",
+    "firewall",
+    "network-policy",
+    "dns",
+    "front-door",
+    "workloads",
+    "deploy",
+  ].map((name) => `test/e2e/${name}.test.ts`),
 ];
 
 function npmTest(args: string[], settings: NodeJS.ProcessEnv, signal: AbortSignal) {
