@@ -90,6 +90,7 @@ export function serviceRules(prefix: string, table: RoutingTable, links: PodLink
   const outside = [
     ...new Set(table.services.flatMap(({ ports }) => ports.flatMap((port) => port.outside ?? [])).map(({ ip }) => ip)),
   ];
+  const proxies = table.pods.filter(({ isProxy }) => isProxy).map(({ ip }) => ip);
   const untranslated = "-m conntrack ! --ctstate DNAT -j RETURN";
   const opened = (address: boolean): string[] =>
     table.services.flatMap((service) =>
@@ -142,9 +143,7 @@ export function serviceRules(prefix: string, table: RoutingTable, links: PodLink
       ),
       `-p tcp -m conntrack --ctstate INVALID -g ${prefix}INVALID`,
       "-p tcp ! --tcp-flags SYN SYN -j RETURN",
-      ...table.pods
-        .filter(({ isProxy }) => isProxy)
-        .map(({ ip }) => `-d ${ip} -m conntrack --ctdir REPLY -g ${prefix}SENDER`),
+      ...proxies.map((ip) => `-d ${ip} -m conntrack --ctdir REPLY -g ${prefix}SENDER`),
       untranslated,
       ...toAddress.map((ours) => `${ours} --ctdir REPLY -g ${prefix}SENDER`),
       `-m connmark ! --mark ${OPEN_PORT_MARK} -j RETURN`,
@@ -186,6 +185,11 @@ export function serviceRules(prefix: string, table: RoutingTable, links: PodLink
     HOSTNETWORK: toHostNetwork.length === 0 ? [] : [...(links.hasUserChain ? [`-j ${USER_CHAIN}`] : []), "-j ACCEPT"],
     FORWARD: [
       `-j ${prefix}REFUSE`,
+      // The front door reaches pods wherever a Service would, even if the machine lets no container reach another.
+      ...proxies.flatMap((ip) => [
+        `-m conntrack --ctstate ESTABLISHED,RELATED --ctorigsrc ${ip} -j ACCEPT`,
+        ...links.devices.map((device) => `-i ${device} -s ${ip} -j ${prefix}PROXIED`),
+      ]),
       untranslated,
       // The device tells our connections from someone else's forward of the same port, such as one to a VM.
       ...links.devices.flatMap((device) => [
@@ -194,6 +198,7 @@ export function serviceRules(prefix: string, table: RoutingTable, links: PodLink
       ]),
       ...outside.map((ip) => `-m conntrack --ctreplsrc ${ip} -j ${prefix}ACCEPT`),
     ],
+    PROXIED: proxies.length > 0 ? [...links.cables.keys()].map((ip) => `-d ${ip} -j ACCEPT`) : [],
     ACCEPT: [...toAddress, ...toOpenPort].map((ours) => `${ours} -j ACCEPT`),
     // A packet that still has a Service's address here was not translated, so the Service has no pod for it.
     REFUSE: subnets.map((subnet) => `-d ${subnet} -g ${prefix}REJECT`),

@@ -4,6 +4,8 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { connect } from "node:tls";
 import { releasedBinary } from "../../scripts/lab/past-releases";
 import { TestAuthority } from "../../scripts/lab/test-authority";
+import { attempt } from "../../scripts/tool";
+import { cniNetwork } from "../support/cni-network";
 import { BUSYBOX, docker } from "../support/engine";
 import { eventually } from "../support/eventually";
 import { echoApp, frontDoorNode } from "../support/front-door";
@@ -42,7 +44,7 @@ async function strangerAt(address: string) {
 }
 
 const statusOf = (node, url: string) =>
-  node.ask(url).then(
+  node.ask(url, { signal: AbortSignal.timeout(10_000) }).then(
     ({ status }) => status,
     () => "closed",
   );
@@ -141,24 +143,28 @@ rootTest(
   "an upgrade opens no port for a route that was skipped, until the front door is turned on",
   async () => {
     await using node = await frontDoorNode();
+    // On this network, Docker's FORWARD policy keeps one pod from another's address.
+    const { configure, flags } = cniNetwork(node.dir, { bridge: "cni-front", subnet: "10.89.80.0/24" });
+    configure();
+    await using _bridge = { [Symbol.asyncDispose]: () => attempt("ip", "link", "delete", "cni-front") };
     node.write("shop.yaml", [...echoApp("shop"), ingress("shop", "shop.test")]);
-    const old = await node.startAgent([], { command: [await releasedBinary("0.2.0")] });
+    const old = await node.startAgent(flags, { command: [await releasedBinary("0.2.0")] });
     await eventually(async () => (await node.containers()).length === 2);
     await old.stop();
 
-    const upgraded = await node.startAgent();
+    const upgraded = await node.startAgent(flags);
     const [route] = await eventually(async () => (await node.routes()).length > 0 && node.routes());
     expect(route).toMatchObject({ state: "NotServed", problems: [expect.stringContaining("--ingress on")] });
     expect([await statusOf(node, "http://shop.test/"), await proxyOf(node)]).toEqual(["closed", undefined]);
     await upgraded.stop();
 
-    const turnedOn = await node.startAgent(["--ingress", "on"]);
+    const turnedOn = await node.startAgent([...flags, "--ingress", "on"]);
     await eventually(async () => (await statusOf(node, "http://shop.test/")) === 200, {
       context: () => turnedOn.log(),
     });
     await turnedOn.stop();
     expect(await statusOf(node, "http://shop.test/")).toBe(200);
-    await node.startAgent();
+    await node.startAgent(flags);
     await eventually(async () => (await node.routes())[0].state === "Ready");
   },
   120_000,

@@ -21,7 +21,9 @@ const ROUTES = 200;
 const BY_HAND_PORT = 81;
 /** Traefik's own provider holds a change back that comes within 2 s of the last. This pause spares it that. */
 const BETWEEN_CHANGES_MS = 3000;
-const WRK = ["wrk", "--threads=1", "--connections=16", "--duration=3s"];
+const WRK = ["wrk", "--threads=1", "--connections=16", "--duration=1s"];
+/** Many short turns share the machine's moods more evenly than a few long ones. */
+const TURNS_IN_A_ROUND = 4;
 
 type Apply = (name: string, objects: object[]) => Promise<unknown>;
 
@@ -53,13 +55,15 @@ export async function measureRoutes(equipment: Equipment, name: ContenderName, o
     await importDebianImage(await lab.engine(), NGINX);
     await apply("fast", [nginxPod("fast", "fast"), service("fast"), ingress("fast", "fast.test")]);
     const { podIP } = JSON.parse(await run(...cli("status", "fast", "-o", "json"))).status;
+    // The front door needs no such rule, but other pods on a CNI bridge do.
+    await using _rule = await allowForwarding("cni+");
     await apply("by-hand", traefikByHand(podIP));
     await untilAnswering("fast.test", BY_HAND_PORT);
     const targets = [
       ["throughFrontDoor", 80],
       ["throughOwnTraefik", BY_HAND_PORT],
     ] as const;
-    for (let round = 0; round < options.rounds; round++)
+    for (let round = 0; round < TURNS_IN_A_ROUND * options.rounds; round++)
       for (const [row, port] of inTurn([...targets], round)) record(row, await requestRate("fast.test", port));
   });
 }
@@ -81,10 +85,16 @@ async function startNode(lab: Lab, name: ContenderName) {
   return { command: [...kubectl, "apply", "--filename"] };
 }
 
-/** The same image on the same network, with one route and nothing but Traefik's defaults. */
+/** The same image on the same network, with the same hosts and nothing but Traefik's defaults. */
 function traefikByHand(podIP: string): object[] {
+  const names = ["fast", ...Array.from({ length: ROUTES }, (_, index) => `site-${index}`)];
   const http = {
-    routers: { fast: { rule: "Host(`fast.test`)", service: "fast" } },
+    routers: Object.fromEntries(
+      names.map((name) => [
+        name,
+        { rule: `Host(\`${name}.test\`)`, service: "fast", priority: name === "fast" ? 2 : 1 },
+      ]),
+    ),
     services: { fast: { loadBalancer: { servers: [{ url: `http://${podIP}:8080` }] } } },
   };
   const flags =
@@ -94,6 +104,12 @@ function traefikByHand(podIP: string): object[] {
     pod("by-hand", { containers: [{ name: "main", image: TRAEFIK_IMAGE, command }] }, { labels: { app: "by-hand" } }),
     service("by-hand", { type: "LoadBalancer", ports: [{ port: BY_HAND_PORT, targetPort: 8080 }] }),
   ];
+}
+
+async function allowForwarding(devices: string): Promise<AsyncDisposable> {
+  const rule = ["FORWARD", "-i", devices, "-o", devices, "-j", "ACCEPT"];
+  await run("iptables", "--append", ...rule);
+  return { [Symbol.asyncDispose]: async () => void (await run("iptables", "--delete", ...rule)) };
 }
 
 function statusOf(host: string, port: number): Promise<number | undefined> {
