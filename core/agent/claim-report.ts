@@ -1,10 +1,12 @@
 import { type Clock, MINUTE } from "../lib/clock";
 import { runProgram } from "../lib/run-program";
 import { fullName, type ObjectName, WORKLOAD_ANNOTATION } from "../model/pod";
+import { FRONT_DOOR } from "../model/route";
 import { traitsOf } from "../model/source-traits";
 import { claimsOf } from "../podspec/references";
 import { Catalog } from "../sources/catalog";
 import { readStore } from "../store/sqlite-store";
+import { SYSTEM_NAMESPACE } from "../system/objects";
 import { claimsWithFolders } from "../volumes/claims";
 import { StatePaths } from "../volumes/state-paths";
 import { claimBinderOf } from "./node-claims";
@@ -55,13 +57,22 @@ export function listClaims(stateDir: string): ClaimReport[] {
       const keptFor = binding ? undefined : binder.volumeOverOwnFolder({ namespace, name });
       const hasFolder = withFolders.some((one) => fullName(one) === key);
       const path = binding?.location.path ?? (hasFolder ? paths.claim({ namespace, name }) : undefined);
+      // The front door's certificates wait there for its next route.
+      const isOfProxy = namespace === SYSTEM_NAMESPACE && name === FRONT_DOOR;
       const usedBy = users
         .filter(({ pod }) => pod.metadata.namespace === namespace && claimsOf(pod).includes(name))
         .map(({ label }) => label);
       return {
         namespace,
         name,
-        state: path === undefined ? "Pending" : usedBy.length > 0 ? "InUse" : claim || keptFor ? "Unused" : "Leftover",
+        state:
+          path === undefined
+            ? "Pending"
+            : usedBy.length > 0
+              ? "InUse"
+              : claim || keptFor || isOfProxy
+                ? "Unused"
+                : "Leftover",
         path,
         volume: binding?.volume,
         keptFor,
