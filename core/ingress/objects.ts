@@ -34,6 +34,9 @@ const STATIC_CONFIG = [
   "--api.dashboard=false",
 ];
 
+/** Go then collects its garbage half as often, which gives more requests a second for some MiB. */
+const FEWER_COLLECTIONS = { name: "GOGC", value: "200" };
+
 /** frontDoorObjects returns the proxy's Deployment and Service, or nothing if no route is for the front door. */
 export function frontDoorObjects(declared: RouteObjects, setup: FrontDoorSetup): NodeObject[] {
   const { settings } = setup;
@@ -44,7 +47,7 @@ export function frontDoorObjects(declared: RouteObjects, setup: FrontDoorSetup):
   const config = [...STATIC_CONFIG, ...acme.args].map(asVariable);
   const container = {
     ...proxyContainer(settings, hasService),
-    env: [...env, ...config],
+    env: [...env, ...config, FEWER_COLLECTIONS],
     volumeMounts: [{ name: BUFFERS.name, mountPath: "/tmp" }, ...volumeMounts],
   };
   const deployment = systemDeployment({
