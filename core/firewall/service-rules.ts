@@ -32,9 +32,10 @@ export interface Delivery {
   veth: string;
 }
 
+/** Pods that are not ready count too, so that a change of readiness rewrites one table and not two. */
 export function deliveriesOf({ services }: RoutingTable, { cables }: PodLinks): Delivery[] {
-  const backends = services.flatMap(({ open, otherPorts }) => (open.length > 0 ? otherPorts : []));
-  return [...new Set(backends.map(({ pod }) => pod.ip))].flatMap((ip) => {
+  const backends = services.flatMap(({ open, members }) => (open.length > 0 ? members : []));
+  return [...new Set(backends.map(({ ip }) => ip))].flatMap((ip) => {
     const { bridge, hostDevice } = cables.get(ip) ?? {};
     return bridge && hostDevice ? [{ ip, bridge, veth: hostDevice }] : [];
   });

@@ -39,6 +39,8 @@ export interface ServiceRoute {
   ports: PortRoute[];
   /** These backends get the connections to ports that the Service does not list. */
   otherPorts: Backend[];
+  /** These are all the pods that the Service selects, ready or not. */
+  members: PodNetwork[];
   open: OpenPort[];
   /** Only these clients may use the open ports. By default all may. */
   sourceRanges?: Subnet[];

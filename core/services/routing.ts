@@ -72,6 +72,7 @@ export function serviceRoute(
     address,
     ports,
     otherPorts: serving.map(({ network }) => ({ pod: network })),
+    members: selected.map(({ network }) => network),
     open,
     sourceRanges: allowedClients({ metadata, spec }),
     affinitySeconds:

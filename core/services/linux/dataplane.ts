@@ -34,7 +34,7 @@ import { contains, type Subnet, subnetText } from "../../lib/ipv4";
 import type { PodNetwork, RoutingTable } from "../../model/routing-table";
 import type { Dataplane, MachineNetwork, TakenPort } from "../dataplane";
 import { InPodRules, podPurposes } from "./in-pod-rules";
-import { staleFlowTest, type UdpTargets, udpTargets } from "./udp-flows";
+import { mayLeaveStaleFlows, staleFlowTest, type UdpTargets, udpTargets } from "./udp-flows";
 
 /** The kernel takes any number but 0 for "on". The value 2 shows that podwright turned it on, and may turn it off. */
 const ON_BY_US = "2";
@@ -83,6 +83,8 @@ export class LinuxDataplane implements Dataplane {
   #cables = new Map<string, PodCable | undefined>();
   #linked: { pods: PodNetwork[]; links: PodLinks } | undefined;
   #hasUserChain = false;
+  /** The next write may put back rules that were lost. */
+  #surveyed = true;
   /** These devices have been given the loopback filter since the last survey. */
   readonly #filtered = new Set<string>();
   /** These veths have been given a delivery filter since the last survey. */
@@ -105,6 +107,7 @@ export class LinuxDataplane implements Dataplane {
     if (!this.#engineSeen) throw new Error("the engine is rootless, or runs in another network or PID namespace");
     const [found, network] = await Promise.all([this.#rules.read(), readMachineNetwork(this.owner)]);
     this.#hasUserChain = found.filter.has(USER_CHAIN);
+    this.#surveyed = true;
     this.#filtered.clear();
     this.#delivered.clear();
     this.#linked = undefined;
@@ -130,7 +133,8 @@ export class LinuxDataplane implements Dataplane {
     const changed = await this.#rules.write({ kind: "services", table, links });
     for (const device of localnet) this.#allowLocalhost(device);
     this.#removeRoutes(routes, subnets);
-    if (changed) this.#forgetFlows(udpTargets(table));
+    if (changed) this.#updateFlows(udpTargets(table));
+    this.#surveyed = false;
     await this.#inPods.apply(podPurposes(table, links));
   }
 
@@ -232,6 +236,12 @@ export class LinuxDataplane implements Dataplane {
     for (const route of routes)
       if (route.metric === this.#metric && !kept.has(subnetText(route)))
         changeLoopbackRoute("remove", route, this.#metric);
+  }
+
+  /** The search takes about 10 ms, so it is left out where it can find nothing. */
+  #updateFlows(targets: UdpTargets): void {
+    if (this.#surveyed || mayLeaveStaleFlows(this.#udp, targets)) this.#forgetFlows(targets);
+    else this.#udp = targets;
   }
 
   #forgetFlows(targets: UdpTargets): void {

@@ -26,6 +26,18 @@ export function udpTargets({ services }: Pick<RoutingTable, "services">): UdpTar
   );
 }
 
+/** Tells whether a change can leave a flow stale. A backend that joins others cannot. */
+export function mayLeaveStaleFlows(before: UdpTargets, after: UdpTargets): boolean {
+  const textOf = ({ ip, port }: Target): string => `${ip}:${port}`;
+  return (
+    before.size !== after.size ||
+    [...before].some(([key, was]) => {
+      const is = new Set(after.get(key)?.map(textOf));
+      return !after.has(key) || (was.length === 0 ? is.size > 0 : was.some((target) => !is.has(textOf(target))));
+    })
+  );
+}
+
 /**
  * Returns a test for stale flows: those that were sent to a current or former Service, and reach none of its backends.
  */

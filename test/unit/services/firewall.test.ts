@@ -3,7 +3,7 @@ import { chainPrefix, emptyRuleset } from "../../../core/firewall/chains";
 import { parseFirewall, restoreScript } from "../../../core/firewall/iptables";
 import { serviceRules } from "../../../core/firewall/service-rules";
 import type { RoutingTable, ServiceRoute } from "../../../core/model/routing-table";
-import { staleFlowTest, udpTargets } from "../../../core/services/linux/udp-flows";
+import { mayLeaveStaleFlows, staleFlowTest, udpTargets } from "../../../core/services/linux/udp-flows";
 
 const prefix = chainPrefix("node");
 const podAt = (ip) => ({ uid: ip, ip, hostNetwork: false, sandbox: { id: ip, pid: 1 } });
@@ -11,7 +11,15 @@ const podAt = (ip) => ({ uid: ip, ip, hostNetwork: false, sandbox: { id: ip, pid
 function route(name, address, ips, more: Partial<ServiceRoute> = {}): ServiceRoute {
   const ports = [{ port: 53, protocol: "UDP", backends: ips.map((ip) => ({ pod: podAt(ip), port: 5353 })) }];
   const open = [{ port: 30053, protocol: "UDP", servicePort: 53 }];
-  return { name, address, ports, otherPorts: ips.map((ip) => ({ pod: podAt(ip) })), open, ...more };
+  return {
+    name,
+    address,
+    ports,
+    otherPorts: ips.map((ip) => ({ pod: podAt(ip) })),
+    members: ips.map(podAt),
+    open,
+    ...more,
+  };
 }
 
 const table = (...services): RoutingTable => ({
@@ -135,4 +143,17 @@ test.each([
   const before = udpTargets(table(route("n/dns", "10.0.0.1", ["172.17.0.2", "172.17.0.3"]), other));
   const after = udpTargets(table(route("n/dns", "10.0.0.1", ["172.17.0.2"])));
   expect(staleFlowTest(before, after, ["192.0.2.1"])({ asked: end(asked), reached: end(reached) })).toBe(stale);
+});
+
+test.each([
+  ["a backend joins others", { a: [1] }, { a: [1, 2] }, false],
+  ["nothing changes", { a: [1], b: [] }, { a: [1], b: [] }, false],
+  ["the first backend comes", { a: [] }, { a: [1] }, true],
+  ["a backend is replaced", { a: [1] }, { a: [2] }, true],
+  ["a Service comes", { a: [1] }, { a: [1], b: [1] }, true],
+  ["a Service takes another's place", { a: [] }, { b: [] }, true],
+])("UDP flows are searched only if one may be stale: %s", (_, before, after, searched) => {
+  const targets = (all) =>
+    new Map(Object.entries(all).map(([key, hosts]) => [key, hosts.map((host) => ({ ip: `10.0.0.${host}` }))]));
+  expect(mayLeaveStaleFlows(targets(before), targets(after))).toBe(searched);
 });
