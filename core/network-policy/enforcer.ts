@@ -1,5 +1,6 @@
 import { type Cancel, type Clock, SECOND } from "../lib/clock";
 import { messageOf } from "../lib/errors";
+import { Passes } from "../lib/passes";
 import { anyRunning, isBeforeStop, type PodRecord } from "../model/record";
 import { traitsOf } from "../model/source-traits";
 import { portsOf } from "../podspec/sandbox-config";
@@ -32,8 +33,7 @@ export class Enforcer {
   /** The keys of these two are pods' UIDs and their addresses. */
   readonly #members = new Map<string, Member>();
   readonly #holders = new Map<string, Member>();
-  #latest: Promise<void> = Promise.resolve();
-  #queued = false;
+  readonly #passes = new Passes(() => this.#pass());
   #surveyDue = true;
   #cancelTimer: Cancel | undefined;
   #stopped = false;
@@ -42,7 +42,7 @@ export class Enforcer {
 
   /** Resolves when the rules follow all that has happened so far, or have failed to. */
   settled(): Promise<void> {
-    return this.#latest;
+    return this.#passes.settled();
   }
 
   /** Call objectsChanged after any change to the catalog. It does nothing unless a policy or a Namespace has changed. */
@@ -74,13 +74,7 @@ export class Enforcer {
 
   /** Asks for a pass. All requests that come before it begins share that one pass. */
   sync(): Promise<void> {
-    if (this.#queued) return this.#latest;
-    this.#queued = true;
-    this.#latest = this.#latest.then(() => {
-      this.#queued = false;
-      return this.#pass();
-    });
-    return this.#latest;
+    return this.#passes.request();
   }
 
   /** Stops the enforcer, and leaves the rules as they are. */

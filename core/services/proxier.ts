@@ -2,6 +2,7 @@ import { hostPortsOf } from "../admission/admit";
 import { type Cancel, type Clock, SECOND } from "../lib/clock";
 import { messageOf } from "../lib/errors";
 import { parseSubnet } from "../lib/ipv4";
+import { Passes } from "../lib/passes";
 import type { Service } from "../model/manifest";
 import type { Pod } from "../model/pod";
 import { anyRunning, type PodRecord } from "../model/record";
@@ -42,9 +43,7 @@ export class Proxier {
   #machine: MachineNetwork | undefined;
   #surveyError: string | undefined;
   #surveyDue = true;
-  /** This resolves when the last pass that was asked for has ended. */
-  #latest: Promise<void> = Promise.resolve();
-  #queued = false;
+  readonly #passes = new Passes(() => this.#pass());
   #cancelTimer: Cancel | undefined;
   /** The last survey found these Services. One that has come since has no address yet. */
   #services: Service[] = [];
@@ -60,7 +59,7 @@ export class Proxier {
 
   /** Resolves when the rules follow all that has happened so far, or have failed to. */
   settled(): Promise<void> {
-    return this.#latest;
+    return this.#passes.settled();
   }
 
   isAlive(pod: PodNetwork): boolean {
@@ -69,7 +68,7 @@ export class Proxier {
 
   servicesChanged(): void {
     this.#surveyDue = true;
-    void this.#sync();
+    void this.#passes.request();
   }
 
   recordChanged({ before, after }: RecordChange): void {
@@ -78,24 +77,13 @@ export class Proxier {
     // A pod has freed its hostPorts, and a Service may be waiting for one.
     if (was && !is && hostPortsOf(was.pod).length > 0 && this.#services.length > 0) this.#surveyDue = true;
     if (this.#router) this.#changed.add((before ?? after)?.pod.metadata.uid ?? "");
-    void this.#sync();
+    void this.#passes.request();
   }
 
   /** Resolves once the rules have no sandbox that has ended, whatever its record says. */
   dropEndedPods(): Promise<void> {
     this.#checkDue = true;
-    return this.#sync();
-  }
-
-  /** Asks for a pass. All requests that come before it begins share that one pass. */
-  #sync(): Promise<void> {
-    if (this.#queued) return this.#latest;
-    this.#queued = true;
-    this.#latest = this.#latest.then(() => {
-      this.#queued = false;
-      return this.#pass();
-    });
-    return this.#latest;
+    return this.#passes.request();
   }
 
   /** Stops the proxier, and leaves the rules as they are. */
@@ -142,14 +130,13 @@ export class Proxier {
 
   /** Surveys the machine for a `preview`, even if there is no Service yet. */
   look(): Promise<void> {
-    this.#latest = this.#latest.then(async () => {
+    return this.#passes.between(async () => {
       try {
         this.#machine = await this.deps.dataplane.survey();
       } catch (error) {
         this.#surveyError = messageOf(error);
       }
     });
-    return this.#latest;
   }
 
   async #pass(): Promise<void> {

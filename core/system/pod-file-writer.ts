@@ -3,6 +3,7 @@ import { type Cancel, type Clock, MINUTE, SECOND, withDeadline } from "../lib/cl
 import { messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { Notifier } from "../lib/notifier";
+import { Passes } from "../lib/passes";
 import type { DerivedState } from "../model/derived-state";
 import { isSystem } from "../model/manifest";
 import { fullName } from "../model/pod";
@@ -52,8 +53,7 @@ export class PodFileWriter<Content extends { text: string }> implements DerivedS
   readonly changes = new Notifier();
   readonly #targets = new Map<string, Target>();
   readonly #stopping = new AbortController();
-  #latest: Promise<void> = Promise.resolve();
-  #queued = false;
+  readonly #passes = new Passes(() => this.#pass());
   #failures = 0;
   #cancelRetry: Cancel | undefined;
 
@@ -80,17 +80,11 @@ export class PodFileWriter<Content extends { text: string }> implements DerivedS
 
   /** Asks for a pass over the pods. All requests that come before it begins share that one pass. */
   refresh(): Promise<void> {
-    if (this.#queued || this.#targets.size === 0) return this.#latest;
-    this.#queued = true;
-    this.#latest = this.#latest.then(() => {
-      this.#queued = false;
-      return this.#pass();
-    });
-    return this.#latest;
+    return this.#targets.size > 0 ? this.#passes.request() : this.settled();
   }
 
   settled(): Promise<void> {
-    return this.#latest;
+    return this.#passes.settled();
   }
 
   beforeNewAddress(): Promise<void> {

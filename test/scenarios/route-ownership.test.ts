@@ -48,3 +48,13 @@ test("while the front door is off, routes stand in no sync's way", async () => {
   await world.sync([route("blog")], { app: "blog" });
   expect(await routesOf(world)).toHaveLength(2);
 });
+
+test("a prune removes only its own app's routes, and a rollback brings them back", async () => {
+  await using world = await worldWithShop();
+  await world.sync([route("blog", "/blog")], { app: "blog", origin: "/blog.yaml" });
+  await world.sync([route("store", "/store")], { app: "shop", origin: "/shop.yaml", mode: "prune" });
+  expect((await routesOf(world)).sort()).toEqual(["blog http://x.test/blog", "store http://x.test/store"]);
+
+  await world.agent.control.sync({ files: [], mode: "rollback", app: "shop", dryRun: false });
+  expect((await routesOf(world)).sort()).toEqual(["blog http://x.test/blog", "shop http://x.test/"]);
+});
