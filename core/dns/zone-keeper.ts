@@ -39,7 +39,7 @@ export class ZoneKeeper {
       path: ZONE_FILE,
       contentFor: () => ({ text: this.#currentText() }),
       // The server checks its file before each reply.
-      confirm: async () => {},
+      confirm: async () => true,
     });
     const servicesChanged = (): void => {
       this.#zone = undefined;

@@ -78,7 +78,7 @@ export interface PodRecord {
   tryNumber?: number;
   /** Containers of the pod have been given podwright's own name server, which had this address. */
   nameServer?: string;
-  /** Containers of the pod were created while that server was not there. They get it once it is. */
+  /** Containers of the pod run without that server, since it was not there. They get it once it is. */
   awaitsNameServer?: true;
   stage: Stage;
   createdAt: number;

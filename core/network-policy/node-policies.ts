@@ -39,12 +39,14 @@ export class NodePolicies implements DerivedState {
 
   /** Begins to follow the policies. `attach` is called with the first, so that a node with none waits for nothing. */
   start(attach: (derived: DerivedState) => void): void {
-    const { catalog, records, store } = this.deps;
+    const { catalog, records, store, policyHost } = this.deps;
     this.#mayHaveRules = store.setting("policyRules") ?? false;
     const follow = (): void => {
       if (!this.#loading && (this.#hasPolicies || this.#mayHaveRules)) {
         attach(this);
         this.#loading = this.#load();
+      } else if (!this.#enforcer && this.#mayHaveRules && policyHost?.whyUnenforced()) {
+        this.#loading = this.#loading?.then(() => this.#removeRules(policyHost));
       } else this.#enforcer?.objectsChanged();
     };
     catalog.changes.listen((objects) => {

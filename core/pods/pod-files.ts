@@ -97,6 +97,8 @@ export class PodFiles {
       throw error;
     }
     if (takesUp) this.pod.update((record) => ({ ...record, awaitsNameServer: undefined }));
+    else if (context.lostNameServer && !this.deps.names.address)
+      this.pod.update((record) => ({ ...record, nameServer: undefined, awaitsNameServer: true }));
     return context;
   }
 

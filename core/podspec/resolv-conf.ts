@@ -41,7 +41,9 @@ export function resolverFile(pod: Pod, nodeFiles: string[], cluster: ClusterName
       : { servers: reachable(base), searches: [], options: resolverSettings(base, "options").flat() };
 
   const nameservers = [...new Set([...start.servers, ...(own.nameservers ?? [])])].slice(0, MAX_NAMESERVERS);
-  const inherited = (resolverSettings(base, "search").at(-1) ?? []).filter((search) => search !== ".");
+  const inherited = (resolverSettings(base, "search").at(-1) ?? resolverSettings(base, "domain").at(-1) ?? []).filter(
+    (search) => search !== ".",
+  );
   const searches = [...new Set([...start.searches, ...inherited, ...(own.searches ?? [])])].slice(0, MAX_SEARCHES);
   const options = new Map(start.options.map((word) => [word.split(":")[0], word]));
   for (const { name = "", value } of own.options ?? []) options.set(name, value ? `${name}:${value}` : name);

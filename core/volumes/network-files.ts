@@ -7,10 +7,12 @@ import {
   readSync,
   statSync,
   truncateSync,
+  utimesSync,
   writeFileSync,
   writeSync,
 } from "node:fs";
 import { isInContainer } from "../host/processes";
+import { SECOND } from "../lib/clock";
 import { nameServersIn } from "../model/dns";
 import { OutdatedFiles } from "../model/pod-setup";
 import type { FileAccess } from "../model/runtime";
@@ -79,6 +81,8 @@ function switchNameServer(path: string, context: PodFilesContext, text: string):
   // Blank lines cover the rest of the old text, so that no reader finds the file empty or mixed.
   writeFileSync(path, text.padEnd(before.length, "\n"), { flag: "r+" });
   truncateSync(path, Buffer.byteLength(text));
+  // A later time would pass for the pod's own edit, and with the same time Go's resolver would not read the file again.
+  utimesSync(path, stats.atime, new Date(stats.mtimeMs - SECOND));
 }
 
 export function nodeResolverFiles(): string[] {

@@ -259,10 +259,9 @@ dnsTest(
   async () => {
     await using second = testNode();
     const wait = shell("wait", `until nslookup -type=a -timeout=1 ${full("first")}; do sleep 0.2; done`);
-    const vpn = shell("main", "sleep 0.5; echo nameserver 127.0.0.1 >/etc/resolv.conf; echo edited; exec sleep 1000");
-    second.write("pods.yaml", [pod("app", { initContainers: [wait] }), pod("vpn", { containers: [vpn] })]);
+    second.write("pods.yaml", [pod("app", { initContainers: [wait] }), pod("vpn")]);
     const agent = await second.startAgent();
-    await eventually(async () => (await second.cli(["logs", "vpn"])).stdout.includes("edited"));
+    await inside(await readyPod(second, "vpn"), "echo nameserver 127.0.0.1 >/etc/resolv.conf");
     await second.waitForPod("app", ({ status }) => status.initContainerStatuses?.[0]?.state?.running);
 
     second.write("service.yaml", service("first"));

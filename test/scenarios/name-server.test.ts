@@ -1,7 +1,7 @@
 import "../../core/control/plan-policies";
 import "../../core/network-policy/enforcer";
 import { expect, test } from "bun:test";
-import { closeSync, openSync, readFileSync } from "node:fs";
+import { closeSync, futimesSync, openSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { MINUTE, SECOND } from "../../core/lib/clock";
@@ -201,17 +201,24 @@ test.each([true, false])("the server outlasts the last Service while pods use it
   expect([await world.names(), world.kernel.table]).toEqual([["later"], undefined]);
 });
 
-test("when the server has to go, the file that running containers have stops naming it", async () => {
+test("when the server has to go, the file that running containers have stops naming it until it is back", async () => {
   await using world = await startResolving();
   await world.sync([service("web"), pod("client")]);
   const { address } = world.route();
   const mounted = openSync(world.resolverPath("client"), "r");
+  // The file must be older than the container, which started by the fake clock.
+  futimesSync(mounted, 1000, 1000);
+  const seen = () => readFileSync(`/dev/fd/${mounted}`, "utf8");
   await world.startAgain("--proxy-mode is none");
   await world.advance(10 * SECOND);
-  const text = readFileSync(mounted, "utf8");
-  closeSync(mounted);
+  const text = seen();
   expect(text).not.toContain(address);
   expect([text, await world.names()]).toEqual([readFileSync(world.resolverPath("client"), "utf8"), ["client"]]);
+
+  await world.startAgain();
+  await world.advance(10 * SECOND);
+  expect(seen()).toContain(`nameserver ${world.route().address}`);
+  closeSync(mounted);
 });
 
 test("the server takes no room on a full node", async () => {

@@ -38,6 +38,8 @@ export class Authority {
   /** Tells whether a name is the cluster's, and so must not be forwarded. Give it in lower case. */
   owns(name: string): boolean {
     if (this.isInDomain(name)) return true;
+    // A client tries a full name with each of the machine's search domains first, as in `db.default.svc.cluster.local.lan`.
+    if (["svc", "pod"].some((part) => name.includes(`.${part}.${this.domain}.`))) return true;
     if (!name.endsWith(REVERSE_SUFFIX)) return false;
     const address = name.slice(0, -REVERSE_SUFFIX.length).split(".").reverse().join(".");
     return this.#names.has(name) || (isIPv4(address) && this.#ranges.some((range) => contains(range, address)));

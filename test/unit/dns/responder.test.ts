@@ -133,3 +133,8 @@ test("no damaged query throws", async () => {
     { seed: 1, numRuns: 3000 },
   );
 });
+
+test("a cluster's name with a search domain of the machine does not exist, and is not forwarded", async () => {
+  expect(await send(query(`${svc("web")}.lan`))).toMatchObject({ rcode: "NXDOMAIN", forwarded: [] });
+  expect(await send(query("cluster.local.example.test"))).toMatchObject({ forwarded: ["cluster.local.example.test"] });
+});

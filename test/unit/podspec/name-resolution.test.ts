@@ -192,3 +192,10 @@ describe("resolv.conf", () => {
     expect(resolverFile(podWith({ dnsConfig, hostNetwork: true }), [stub, real])).toContain("nameserver 127.0.0.53\n");
   });
 });
+
+test("a machine's domain line counts as its search domain", () => {
+  const file = resolverFile(podWith({}), ["domain lan\nnameserver 10.0.0.53\n"], {
+    clusterDNS: ["10.96.0.10"],
+  });
+  expect(file).toStartWith("search default.svc.cluster.local svc.cluster.local cluster.local lan\n");
+});
