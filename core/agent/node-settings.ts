@@ -76,7 +76,12 @@ export function nodeFrontDoor(options: FrontDoorOptions): FrontDoorSetup {
   const { store, proxy, sharesFiles } = options;
   // Only root can share files with the proxy that no other user may read.
   const whyNoAcme = process.geteuid?.() === 0 ? undefined : "ACME needs podwright to run as root";
-  const settings = { ...DEFAULT_FRONT_DOOR_SETTINGS, ...frontDoorChoices(options), whyNoAcme };
+  const settings = {
+    ...DEFAULT_FRONT_DOOR_SETTINGS,
+    ...frontDoorChoices(options),
+    whyNoAcme,
+    knownGateways: store.setting("knownGateways"),
+  };
   function whyOff(): string | undefined {
     if (settings.mode === "off") return "the front door is off. Turn it on with --ingress on";
     if (store.setting("nameSuffix")) return "the node has joined a cluster. Give the route to the cluster instead";

@@ -21,6 +21,7 @@ import { openDurableStore } from "../store/sqlite-store";
 import { createPodSetup } from "../volumes/pod-setup";
 import { type Agent, startAgent } from "./agent";
 import { claimNode } from "./claim-node";
+import { refuseTakenPorts } from "./front-door-ports";
 import { nodeImages } from "./images";
 import type { ClusterOptions } from "./join-cluster";
 import { kubeletConfigOf } from "./kubelet-config";
@@ -98,6 +99,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   if (!Bun.deepEquals(proxy.settings, store.setting("proxy") ?? DEFAULT_PROXY_SETTINGS))
     store.putSetting("proxy", proxy.settings);
   const frontDoor = nodeFrontDoor({ ...frontDoorFlags, proxy, sharesFiles: info.sharesFiles });
+  if (!agentRunning && options.frontDoor.httpPort) await refuseTakenPorts(store, frontDoor.settings);
   store.putSetting("frontDoor", frontDoorChoices(frontDoorFlags));
   if (agentRunning) store.putSetting("policy", policy);
   if (agentRunning) store.putSetting("labels", labels);

@@ -17,13 +17,20 @@ function systemWorkloads({ entries }: Catalog): Entry[] {
  */
 export function systemChanges(node: PodChangeDeps, { after, changes }: SyncPlan): SyncChange[] {
   const applied = changes.flatMap((change) => change.after?.object ?? []);
-  const needed = new Set(after.systemParts.filter((part) => applied.some(part.serves)).map(({ name }) => name));
+  const needed = new Set(
+    after.systemParts.filter((part) => applied.some((object) => part.serves(object, after))).map(({ name }) => name),
+  );
   const wanted = systemWorkloads(after).flatMap((entry): SyncChange | [] => {
     const { kind, namespace, name } = entry.declaration;
     const revision = entry.template?.metadata.uid;
     const before = node.catalog.entries.get(entry.key);
     const action = !before ? "create" : before.template?.metadata.uid === revision ? "unchanged" : "update";
-    return action !== "unchanged" || needed.has(entry.source.origin) ? { kind, namespace, name, action, revision } : [];
+    // A new executable or flag changes a part before any sync does, and this sync goes on with that rollout.
+    const status = node.workloads.view(entry.key);
+    const isRolling = status?.condition !== "Stalled" && status?.pods.some(({ upToDate }) => !upToDate);
+    return action !== "unchanged" || isRolling || needed.has(entry.source.origin)
+      ? { kind, namespace, name, action, revision }
+      : [];
   });
   const withdrawn = systemWorkloads(node.catalog)
     .filter(({ key }) => !after.entries.has(key))

@@ -167,12 +167,13 @@ export class FrontDoor {
 
   async #confirm(access: ProxyAccess, { sandbox }: PodRecord, { version, certificates }: Content, signal: AbortSignal) {
     const dropped = sandbox && (await awaitVersion(access, sandbox.id, version, signal));
-    if (!dropped) return;
+    if (!dropped) return false;
     this.#certificates.noteLoaded(certificates);
     // Traefik quotes what it cannot use, such as a line of a basicAuth Secret.
     const secrets = this.deps.catalog.all("Secret").flatMap(({ data = {} }) => Object.values(data));
     const masked = Object.entries(dropped).map(([router, reason]) => [router, maskSecrets(reason, secrets)]);
     this.#noteDropped(Object.fromEntries(masked));
+    return true;
   }
 
   #noteDropped(dropped: Record<string, string>): void {

@@ -1,9 +1,9 @@
 import type { SyncPlan } from "../apps/plan";
-import { Failure } from "../lib/errors";
+import { Failure, quietly } from "../lib/errors";
 import { Notifier } from "../lib/notifier";
+import { fullName } from "../model/pod";
 import type { PodRecord } from "../model/record";
-import type { RouteView } from "../model/route";
-import { isProxy } from "../model/route";
+import { isProxy, type RouteView } from "../model/route";
 import type { NodeServices } from "../services/node-services";
 import { describeObject } from "../sources/entry";
 import type { LoggedFailure, LogReader } from "./certificates/proxy-log";
@@ -38,6 +38,8 @@ export class NodeRoutes {
       door.changes.listen(() => this.changes.notify());
       services.attach(door.start(access));
     };
+    catalog.changes.listen(() => this.#noteGateways());
+    this.#noteGateways();
     catalog.changes.listen(startIfNeeded);
     startIfNeeded();
   }
@@ -66,6 +68,23 @@ export class NodeRoutes {
     if (!frontDoor || !hasRoutes(plan.after)) return { notes: [], warnings: [] };
     const { reviewRoutes }: typeof import("./review") = require("./review");
     return reviewRoutes(catalog, plan, frontDoor, dryRun);
+  }
+
+  /** Remembers each Gateway for as long as a route names it. */
+  #noteGateways(): void {
+    const { catalog, store, frontDoor } = this.deps;
+    if (!frontDoor) return;
+    const { knownGateways: before = [] } = frontDoor.settings;
+    const present = catalog.all("Gateway").map(({ metadata }) => fullName(metadata));
+    const named = [...catalog.all("HTTPRoute"), ...catalog.all("GRPCRoute")].flatMap(({ metadata, spec }) =>
+      (spec?.parentRefs ?? []).map(({ namespace, name }) =>
+        fullName({ namespace: namespace || metadata.namespace, name }),
+      ),
+    );
+    const known = [...new Set([...present, ...before.filter((name) => named.includes(name))])].sort();
+    if (Bun.deepEquals(known, before)) return;
+    frontDoor.settings.knownGateways = known;
+    quietly(() => store.putSetting("knownGateways", known));
   }
 
   #load(): FrontDoor | undefined {

@@ -1,5 +1,6 @@
 import type { ContainerID } from "../model/container-id";
 import type { NodeObject } from "../model/manifest";
+import { fullName } from "../model/pod";
 import { containerRecord, type PodRecord } from "../model/record";
 import { FRONT_DOOR, type FrontDoorSetup, PROXY_CONTAINER, ROUTE_KINDS, type RouteConflict } from "../model/route";
 import type { Catalog, DeclaredObjects } from "../sources/catalog";
@@ -16,7 +17,7 @@ export function hasRoutes({ entries }: Pick<DeclaredObjects, "entries">): boolea
 export function frontDoorPart(setup: FrontDoorSetup): SystemPart<DeclaredObjects> {
   return {
     name: FRONT_DOOR,
-    serves: (object) => ROUTE_KINDS.includes(object.kind) || suppliesCertificates(object),
+    serves: (object, declared) => ROUTE_KINDS.includes(object.kind) || suppliesCertificates(object, declared, setup),
     objects(declared) {
       if (!hasRoutes(declared) || setup.whyOff()) return [];
       const { frontDoorObjects }: typeof import("./objects") = require("./objects");
@@ -32,7 +33,11 @@ export function conflictsOfRoutes(before: Catalog, after: Catalog, setup: FrontD
   return routeConflicts(before, after, setup.settings);
 }
 
-function suppliesCertificates(object: NodeObject): boolean {
-  if (object.kind === "Secret") return object.data?.["tls.crt"] !== undefined;
-  return ["Certificate", "Issuer", "ClusterIssuer"].includes(object.kind);
+function suppliesCertificates(object: NodeObject, declared: DeclaredObjects, { settings }: FrontDoorSetup): boolean {
+  if (object.kind !== "Secret") return ["Certificate", "Issuer", "ClusterIssuer"].includes(object.kind);
+  if (object.data?.["tls.crt"] === undefined || !hasRoutes(declared)) return false;
+  const { planRoutes }: typeof import("./routes/plan-routes") = require("./routes/plan-routes");
+  return planRoutes(declared, settings).tls.some(
+    ({ secret }) => secret && fullName(secret) === fullName(object.metadata),
+  );
 }

@@ -12,6 +12,8 @@ export interface FrontDoorSettings {
   /** With this address, a host that names no issuer gets its certificate from `acmeServer`. */
   acmeEmail?: string;
   acmeServer: string;
+  /** The node has had these Gateways, by full name. Removing one must not put its routes on the public ports. */
+  knownGateways?: string[];
   /** This says why the node asks no authority, whatever its issuers are. */
   whyNoAcme?: string;
 }

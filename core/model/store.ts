@@ -78,6 +78,7 @@ export interface Settings {
   frontDoor: Partial<FrontDoorSettings>;
   /** It is false on a node that an earlier release made, which skipped routes, until its user turns the front door on. */
   mayServeRoutes: boolean;
+  knownGateways: string[];
   /** The proxy has dropped these routers, for these reasons. */
   droppedRouters: Record<string, string>;
   /** The firewall may have rules for NetworkPolicies. */

@@ -20,9 +20,9 @@ export function servicesNamedIn({ files, mode }: SyncRequest): Service[] {
 }
 
 /** Tells whether a request names an object for which a system part may open ports. */
-export function needsSystemParts({ files, mode }: SyncRequest, { systemParts }: Catalog): boolean {
+export function needsSystemParts({ files, mode }: SyncRequest, catalog: Catalog): boolean {
   const objects = declarationsIn(mode === "delete" ? [] : files).flatMap(({ object }) => object ?? []);
-  return systemParts.some((part) => objects.some(part.serves));
+  return catalog.systemParts.some((part) => objects.some((object) => part.serves(object, catalog)));
 }
 
 export function reviewOf(

@@ -10,7 +10,7 @@ export interface SystemPart<Objects> {
   /** The name is the `origin` of its objects' source. */
   name: string;
   /** A sync that names such an object waits until the part is ready. */
-  serves(object: NodeObject): boolean;
+  serves(object: NodeObject, declared: Objects): boolean;
   /**
    * Returns the part's objects, or none while nothing needs it. `declared` has only the user's objects. In the preview of a
    * change, `replaced` has the entries that are still in force.

@@ -6,7 +6,7 @@ import { Notifier } from "../lib/notifier";
 import { Passes } from "../lib/passes";
 import type { DerivedState } from "../model/derived-state";
 import { isSystem } from "../model/manifest";
-import { fullName } from "../model/pod";
+import { fullName, isReady } from "../model/pod";
 import { type PodSetup, SetupError } from "../model/pod-setup";
 import { anyRunning, type PodRecord } from "../model/record";
 import type { PodRecords } from "../store/pod-records";
@@ -28,8 +28,11 @@ export interface PodFile<Content extends { text: string }> {
   /** The path is within `SYSTEM_FILES`. */
   path: string;
   contentFor(record: PodRecord): Content;
-  /** Resolves once the pod's running container serves the content, or is sure to read it before it serves anything. */
-  confirm(record: PodRecord, content: Content, signal: AbortSignal): Promise<void>;
+  /**
+   * Resolves with true once the pod's running container serves the content. False means that it serves nothing yet, and
+   * will read the file first. It is then asked again when it turns ready.
+   */
+  confirm(record: PodRecord, content: Content, signal: AbortSignal): Promise<boolean>;
 }
 
 interface Target {
@@ -68,7 +71,8 @@ export class PodFileWriter<Content extends { text: string }> implements DerivedS
       else if (isOwn(after)) {
         const target = this.#targets.getOrInsert(after.pod.metadata.uid, {});
         if (anyRunning(after)) target.starting = false;
-        if (before?.stage !== after.stage || anyRunning(before) !== anyRunning(after)) void this.refresh();
+        const stateOf = (record: PodRecord) => [record.stage, anyRunning(record), isReady(record.status)];
+        if (!before || !Bun.deepEquals(stateOf(before), stateOf(after))) void this.refresh();
       }
     });
   }
@@ -141,8 +145,8 @@ export class PodFileWriter<Content extends { text: string }> implements DerivedS
           timeoutMs: CONFIRM_MS,
           signal: this.#stopping.signal,
         };
-        await withDeadline(clock, deadline, (signal) => this.file.confirm(record, content, signal));
-        Object.assign(target, { confirmed: true, lastGood: content.text });
+        target.confirmed = await withDeadline(clock, deadline, (signal) => this.file.confirm(record, content, signal));
+        if (target.confirmed) target.lastGood = content.text;
       }
       target.problem = undefined;
     } catch (error) {

@@ -1,8 +1,7 @@
 import type { AppFacts } from "../apps/plan";
 import type { Revision } from "../model/app";
 import type { AppEntry, ConfigUser, ConfigView, Inventory, ObjectEntry } from "../model/inventory";
-import type { ConfigMap, NodeObject, ObjectRef, Secret } from "../model/manifest";
-import { isSystem } from "../model/manifest";
+import { type ConfigMap, isSystem, type NodeObject, type ObjectRef, type Secret } from "../model/manifest";
 import { type Pod, WORKLOAD_ANNOTATION } from "../model/pod";
 import { hasStopped, type PodRecord } from "../model/record";
 import { traitsOf } from "../model/source-traits";

@@ -81,6 +81,13 @@ rootTest(
       /^http:\/\/shop.test\/ +Ready +shop:80 1\/1 .* ingress\/shop$/m,
     );
 
+    {
+      await using holder = Bun.serve({ port: 0, fetch: () => new Response("mine") });
+      const moved = await node.sync(shop, "--ingress-ports", `${holder.port},443`);
+      expect(moved).toMatchObject({ code: 1, stderr: expect.stringContaining(`port ${holder.port}/TCP is taken`) });
+      expect(await statusOf(node, "http://shop.test/")).toBe(200);
+    }
+
     const proxy = await proxyOf(node);
     expect(proxy).toMatchObject({
       Config: { User: "65534:65534" },

@@ -1,12 +1,13 @@
 import { expect, test } from "bun:test";
 import { DEFAULT_FRONT_DOOR_SETTINGS } from "../../core/model/route";
+import { readStore } from "../../core/store/sqlite-store";
 import { configMap } from "../support/pods";
-import { ingress } from "../support/route-objects";
+import { httpRoute, ingress, resource } from "../support/route-objects";
 import { startWorld } from "../support/world";
 
 const route = (name, path = "/") => ingress(name, [["x.test", path, name]]);
 const frontDoor = (whyOff = undefined) => ({
-  frontDoor: { settings: DEFAULT_FRONT_DOOR_SETTINGS, whyOff: () => whyOff, hasServiceAddresses: () => true },
+  frontDoor: { settings: { ...DEFAULT_FRONT_DOOR_SETTINGS }, whyOff: () => whyOff, hasServiceAddresses: () => true },
 });
 const routesOf = async (world) =>
   (await world.agent.view.snapshot()).routes.map(({ owner, url }) => `${owner.name} ${url}`);
@@ -57,4 +58,23 @@ test("a prune removes only its own app's routes, and a rollback brings them back
 
   await world.agent.control.sync({ files: [], mode: "rollback", app: "shop", dryRun: false });
   expect((await routesOf(world)).sort()).toEqual(["blog http://x.test/blog", "shop http://x.test/"]);
+});
+
+test("removing a private Gateway does not publish its routes", async () => {
+  await using world = await worldWithShop();
+  const listeners = [{ name: "http", port: 80, protocol: "HTTP" }];
+  const gateway = resource("Gateway", "front", { gatewayClassName: "tailscale", listeners });
+  const admin = httpRoute("admin", ["admin.test"], [{ to: "admin" }]);
+  const adminView = async () => (await world.agent.view.snapshot()).routes.find(({ owner }) => owner.name === "admin");
+  await world.sync([gateway], { app: "network" });
+  await world.sync([admin], { app: "admin" });
+
+  await world.sync([gateway], { app: "network", mode: "delete" });
+  expect(await adminView()).toMatchObject({ state: "NotServed", problems: [expect.stringContaining("was removed")] });
+  using store = readStore(world.stateDir);
+  expect(store.setting("knownGateways")).toEqual(["default/front"]);
+
+  await world.sync([admin], { app: "admin", mode: "delete" });
+  await world.sync([admin], { app: "admin" });
+  expect((await adminView()).state).not.toBe("NotServed");
 });

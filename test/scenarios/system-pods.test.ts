@@ -77,6 +77,14 @@ test("a sync with no agent starts, replaces and removes system pods, though it d
   await world.advance(10 * SECOND);
   expect(world.find("helper-0").config.args).toEqual(["2"]);
 
+  const renewed = { ...helper, objects: () => helper.objects({ all: () => [configMap("a", { version: "3" })] }) };
+  await world.restart({ systemParts: [renewed], agentRunning: false });
+  expect(actions(await world.sync(configMap("a", { version: "2" }), { mode: "delete" }))).toEqual([
+    "unchanged Deployment/helper",
+  ]);
+  await world.advance(10 * SECOND);
+  expect(world.find("helper-0").config.args).toEqual(["3"]);
+
   // The part has been turned off.
   await world.restart({ agentRunning: false });
   expect(actions(await world.sync(pod("web")))).toEqual(["delete Pod/helper-0"]);
@@ -120,7 +128,7 @@ test("a pod that does not take its file gets the last good one back, and the new
       part: "helper",
       path: "live/file",
       contentFor: () => ({ text: state.text }),
-      confirm: () => (state.takes ? Promise.resolve() : new Promise(() => {})),
+      confirm: () => (state.takes ? Promise.resolve(true) : new Promise(() => {})),
     },
   );
   const file = () =>

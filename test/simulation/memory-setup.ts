@@ -2,8 +2,13 @@ import { basename, dirname } from "node:path";
 import { Notifier } from "../../core/lib/notifier";
 import type { ContainerIdentity, Mount } from "../../core/model/container-config";
 import type { Container, Pod } from "../../core/model/pod";
-import type { ClaimData, PodContext, PodSetup, RunningPodContext } from "../../core/model/pod-setup";
-import { SetupError } from "../../core/model/pod-setup";
+import {
+  type ClaimData,
+  type PodContext,
+  type PodSetup,
+  type RunningPodContext,
+  SetupError,
+} from "../../core/model/pod-setup";
 import type { ImageDetails } from "../../core/model/runtime";
 import { missingReference } from "../../core/podspec/references";
 import { resourcesOf } from "../../core/podspec/resources";

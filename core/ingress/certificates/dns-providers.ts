@@ -60,7 +60,7 @@ export function dnsProviderOf(solver: DnsSolver, read: ReadSecret): DnsProvider 
       AZURE_SUBSCRIPTION_ID: azureDNS.subscriptionID,
       AZURE_RESOURCE_GROUP: azureDNS.resourceGroupName,
       AZURE_ZONE_NAME: azureDNS.hostedZoneName,
-      AZURE_ENVIRONMENT: AZURE_CLOUDS[azureDNS.environment ?? ""],
+      AZURE_ENVIRONMENT: new Map(Object.entries(AZURE_CLOUDS)).get(azureDNS.environment ?? ""),
     };
     return { name: "azuredns", env };
   }

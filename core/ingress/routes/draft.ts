@@ -41,7 +41,7 @@ export interface Draft {
   /** This is the priority that Traefik's own Kubernetes provider would give the route. */
   priority?: number;
   /** The route comes before every route of its app with a lower `priority`, whatever their hosts and paths. */
-  insistsOnPriority?: boolean;
+  insistsOnPriority?: boolean | "unless guarded";
   /** The route gives way, with no conflict, to any other that has its host and path. */
   isFallback?: boolean;
   /** This says why the route is kept off the public ports. */

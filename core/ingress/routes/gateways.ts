@@ -1,11 +1,11 @@
 import { matchesLabels } from "../../admission/node-selector";
 import { isObject } from "../../lib/json";
-import { printable } from "../../lib/text";
+import { printable, shellWord } from "../../lib/text";
 import { quoted } from "../../manifests/diagnostics";
 import { objectLabel } from "../../manifests/kinds";
 import type { ObjectRef } from "../../model/manifest";
 import { NAMESPACE_NAME_LABEL } from "../../model/network-policy";
-import type { Metadata } from "../../model/pod";
+import { fullName, type Metadata } from "../../model/pod";
 import type {
   Gateway,
   GatewayListener,
@@ -133,6 +133,9 @@ function attachToParent(route: GatewayRoute, parent: RouteParent, context: Route
     return [notPublic("Gateway", name)];
   }
   const label = printable(objectLabel("Gateway", gatewayName));
+  const { knownGateways = [], classes } = context.settings;
+  if (!gateway && knownGateways.includes(fullName(gatewayName)) && !classes.includes(name))
+    return [`the ${label} was removed. Sync it again, or to do without it add --ingress-class ${shellWord(name)}`];
   if (!gateway) {
     const attached = attachToFrontDoor(route, parent, context);
     if (Array.isArray(attached))

@@ -179,7 +179,7 @@ export function ingressDrafts(ingress: Ingress, context: RouteContext): Draft[] 
       secure: hasTls && ways.entryPoints.includes("websecure"),
       priority: priority ?? RULE_LENGTH + (host?.length ?? 0) + path.length,
       // nginx tries the longest of a host's regular expressions first.
-      insistsOnPriority: priority !== undefined || (!!host && isNginxRegexp(annotated, written)),
+      insistsOnPriority: priority !== undefined || (!!host && isNginxRegexp(annotated, written) && "unless guarded"),
     };
   };
 

@@ -107,13 +107,14 @@ export function pathsAround(written: string): PathMatch {
 
 /**
  * disguisedPath matches the requests that reach a path only once `%2F` is decoded, such as `/admin%2Fusers` and
- * `/x%2F..%2Fadmin` for `/admin`. Traefik would pass them to the route for `/`, whose app may decode them.
+ * `/x%2F..%2Fadmin` for `/admin`. Traefik would pass them to the route for `/`, whose app may decode them. It ignores
+ * case too, as some apps and nginx's regular expressions do.
  */
 function disguisedPath({ type, literal }: PathMatch): string | undefined {
   if (type === "regexp" || literal.length <= 1) return undefined;
   const gap = `${SLASH}+(?:(?:.*${SLASH})?\\.\\.?${SLASH}+)?`;
   const end = { exact: "$", prefix: `(?:${SLASH}|$)`, "text-prefix": "" }[type];
-  return matcher("PathRegexp", `^${literal.split("/").map(escapeRegexp).join(gap)}${end}`);
+  return matcher("PathRegexp", `(?i)^${literal.split("/").map(escapeRegexp).join(gap)}${end}`);
 }
 
 /** ruleOf writes a Match in Traefik's syntax. A guarded route also takes the disguised forms of its path. */

@@ -59,8 +59,11 @@ function overrides(placements: Placement[]): Placement[] {
       } = draft;
       if (!insistsOnPriority) return [];
       const rivals = host.name === undefined || host.name.startsWith("*") ? ofApp : (byHost.get(host.name) ?? []);
+      // A route of the Gateway API has no priority, and gives way only to a guard.
+      const unranked = urgent.route.isGuarded ? 0 : priority;
       return rivals
-        .filter(({ route }) => (route.draft.priority ?? priority) < priority && mayOverlap(draft, route.draft))
+        .filter(({ route }) => (route.draft.priority ?? unranked) < priority && mayOverlap(draft, route.draft))
+        .filter(({ route }) => insistsOnPriority === true || !route.isGuarded)
         .filter(({ rank }) => compareRanks(rank, urgent.rank) > 0)
         .map(({ rule, rank }) => ({
           route: urgent.route,
@@ -97,7 +100,7 @@ export function routersOf(routes: ServedRoute[], isPlainService: (key: string) =
     for (const entryPoint of draft.entryPoints) {
       const common = { entryPoints: [entryPoint], ...(entryPoint === "websecure" && { tls: {} }) };
       let key = `${name}-${entryPoint}`;
-      while (taken.has(key)) key += "-again";
+      for (let count = 2; taken.has(key); count++) key = `${name}-${entryPoint}-again${count}`;
       taken.add(key);
       const variants = variantsOf(handler, rule, entryPoint);
       const needsTwin = !isPlainService(handler.service) || variants.some(({ middlewares }) => middlewares.length > 0);

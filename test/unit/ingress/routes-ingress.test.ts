@@ -1,7 +1,17 @@
 import { describe, expect, test } from "bun:test";
 import { POOL_SETTINGS } from "../../../core/ingress/plan";
 import { secret } from "../../support/pods";
-import { backend, ingress, middleware, nginx, PASSWORD_FILE, resource, traefik } from "../../support/route-objects";
+import {
+  backend,
+  httpRoute,
+  ingress,
+  ingressRoute,
+  middleware,
+  nginx,
+  PASSWORD_FILE,
+  resource,
+  traefik,
+} from "../../support/route-objects";
 import { answerOf, backendOf, middlewaresOf, notesOf, plan, problemsOf, routerFor, service } from "./routes-support";
 
 const site = (annotations, spec = {}, path = "/") => ingress("site", [["x.test", path, "a"]], annotations, spec);
@@ -286,4 +296,27 @@ test("a user's text cannot end a matcher", () => {
   ]);
   expect([answerOf(planned, "x.test/"), answerOf(planned, "y.test/")]).toEqual([404, 404]);
   expect(problemsOf(planned)).toEqual([expect.stringContaining("is not a host name")]);
+});
+
+test("a regular expression does not lead past a guard on a longer path, in any case", () => {
+  const planned = plan([
+    ingress("open", [["x.test", "/api(/|$)(.*)", "a", "ImplementationSpecific"]], nginx({ "rewrite-target": "/$2" })),
+    ingress("admin", [["x.test", "/api/admin", "b"]], nginx({ "allowlist-source-range": "10.0.0.0/8" })),
+  ]);
+  const paths = ["/api/admin", "/API/admin", "/api/users"];
+  expect(paths.map((path) => answerOf(planned, `x.test${path}`))).toEqual(["b", "b", "a"]);
+});
+
+test("a guard with a priority comes before its app's HTTPRoute", () => {
+  const planned = plan([
+    httpRoute("site", ["x.test"], [{ to: "a" }]),
+    middleware("lan", { ipAllowList: { sourceRange: ["10.0.0.0/8"] } }),
+    ingressRoute("admin", [{ match: "PathPrefix(`/admin`)", priority: 1000, to: "b", through: ["lan"] }]),
+  ]);
+  expect([answerOf(planned, "x.test/admin"), answerOf(planned, "x.test/")]).toEqual(["b", "a"]);
+});
+
+test("a path that is repeated many times gives short keys, since YAML limits their length", () => {
+  const planned = plan([ingress("site", Array(200).fill(["x.test", "/", "a"]))]);
+  expect(Math.max(...Object.keys(planned.config.http.routers).map((key) => key.length))).toBeLessThan(100);
 });
