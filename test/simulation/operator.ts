@@ -88,6 +88,7 @@ export class Operator {
   async wanted(): Promise<Pod[] | string> {
     const { running, store } = this.machine;
     if (!running) return [];
+    if (this.#wishes.values().some(({ acknowledged }) => !acknowledged)) return "a sync is still to be repeated";
     const { workloads } = await running.agent.view.snapshot();
     const wishes = [...this.#wishes.values()].filter(({ wanted }) => wanted);
     if (store.workloadStates().size > wishes.length) return "the state of a workload is left behind";
