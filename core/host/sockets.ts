@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { readFile } from "node:fs/promises";
+import { quietly } from "../lib/errors";
 import { addressText } from "../lib/ipv4";
 import { printable } from "../lib/text";
 
@@ -35,19 +36,12 @@ async function listenersOf(protocol: Listener["protocol"]): Promise<Listener[]> 
 
 /** Names the process that listens. It looks at every open file of the machine, so call it only for a clash. */
 export function describeHolder({ inode }: Listener): string {
-  const attempt = <T>(read: () => T): T | undefined => {
-    try {
-      return read();
-    } catch {
-      // The process has ended, or is another user's.
-      return undefined;
-    }
-  };
   for (const pid of readdirSync("/proc").filter((name) => /^\d+$/.test(name))) {
-    const descriptors = attempt(() => readdirSync(`/proc/${pid}/fd`)) ?? [];
-    if (!descriptors.some((fd) => attempt(() => readlinkSync(`/proc/${pid}/fd/${fd}`)) === `socket:[${inode}]`))
+    // A read fails if the process has ended, or is another user's.
+    const descriptors = quietly(() => readdirSync(`/proc/${pid}/fd`)) ?? [];
+    if (!descriptors.some((fd) => quietly(() => readlinkSync(`/proc/${pid}/fd/${fd}`)) === `socket:[${inode}]`))
       continue;
-    const program = attempt(() => readFileSync(`/proc/${pid}/comm`, "utf8").trim());
+    const program = quietly(() => readFileSync(`/proc/${pid}/comm`, "utf8").trim());
     if (program) return `a process on this machine, ${printable(program)} (PID ${pid})`;
   }
   return "a process on this machine";

@@ -1,4 +1,5 @@
 import type { Clock } from "../lib/clock";
+import { quietly } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { Notifier } from "../lib/notifier";
 import type { DerivedState } from "../model/derived-state";
@@ -180,11 +181,8 @@ export class FrontDoor {
     if (Bun.deepEquals(dropped, this.#dropped)) return;
     this.#dropped = dropped;
     this.changes.notify();
-    try {
-      this.deps.store.putSetting("droppedRouters", dropped);
-    } catch {
-      // Only a `status` with no agent reads it, and a full disk must not count as a file that was refused.
-    }
+    // Only a `status` with no agent reads it, and a full disk must not count as a file that was refused.
+    quietly(() => this.deps.store.putSetting("droppedRouters", dropped));
   }
 
   #proxyRecords(): PodRecord[] {
