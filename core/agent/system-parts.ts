@@ -2,7 +2,7 @@ import { frontDoorPart } from "../ingress/part";
 import type { FrontDoorSetup } from "../model/route";
 import type { Catalog } from "../sources/catalog";
 
-/** systemPartsOf lists all that a node may run for itself. */
+/** systemPartsOf lists the parts that follow from the node's settings. `objects.ts` adds the name server's. */
 export function systemPartsOf({ frontDoor }: { frontDoor: FrontDoorSetup }): Catalog["systemParts"] {
   return [frontDoorPart(frontDoor)];
 }

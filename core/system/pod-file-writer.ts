@@ -48,8 +48,8 @@ interface Target {
 }
 
 /**
- * A PodFileWriter keeps a file up to date in each pod of a system part. The file is in memory and goes with the pod, so
- * no key in it reaches the disk, and no address in it outlasts a reboot.
+ * A PodFileWriter keeps a file up to date in each pod of a system part. The file goes with the pod. As root it is in
+ * memory, so no key in it reaches the disk, and no address in it outlasts a reboot.
  */
 export class PodFileWriter<Content extends { text: string }> implements DerivedState {
   /** `problem` has changed. */
