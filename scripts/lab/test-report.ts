@@ -4,13 +4,37 @@ export function needing(name: string, need: string): string {
 }
 
 const ENTITIES: Record<string, string> = { lt: "<", gt: ">", amp: "&", quot: '"', apos: "'" };
+const FAILURES = "Failed:";
+const LINES_PER_FAILURE = 25;
+
+function fromXml(text: string): string {
+  return text.replace(/&(#?)(\w+);/g, (entity, numeric: string, key: string) =>
+    numeric ? String.fromCodePoint(Number(key)) : (ENTITIES[key] ?? entity),
+  );
+}
+
+/** Each failed test with the start of its error, because the run's own output has it thousands of lines earlier. */
+function failuresIn(junit: string): string[] {
+  const attribute = (tag: string, name: string): string =>
+    fromXml(new RegExp(` ${name}="([^"]*)"`).exec(tag)?.[1] ?? "");
+  const lines = [...junit.matchAll(/(<testcase [^>]*>)\s*(<failure [^>]*>)/g)].flatMap(
+    ([, test = "", failure = ""]) => [
+      `  ${attribute(test, "file")}: ${attribute(test, "name")}`,
+      ...attribute(failure, "message")
+        .trim()
+        .split("\n", LINES_PER_FAILURE)
+        .map((line) => `    ${line}`),
+    ],
+  );
+  return lines.length > 0 ? [FAILURES, ...lines] : [];
+}
 
 /** The last lines of a run, from bun's JUnit report. A run that failed never reads "0 failed". */
 export function summarise(junit: string, exitCode: number): string {
   const totals = /<testsuites [^>]*>/.exec(junit)?.[0] ?? "";
   const count = (name: string): number => Number(new RegExp(` ${name}="(\\d+)"`).exec(totals)?.[1] ?? 0);
   const skipped = [...junit.matchAll(/<testcase name="([^"]*)"/g)]
-    .map(([, name = ""]) => name.replace(/&(\w+);/g, (entity, key: string) => ENTITIES[key] ?? entity))
+    .map(([, name = ""]) => fromXml(name))
     .flatMap((name) => {
       const [, title, need] = /^(.*) \(needs ([\w-]+)\)$/.exec(name) ?? [];
       return need ? [{ title, need }] : [];
@@ -22,11 +46,12 @@ export function summarise(junit: string, exitCode: number): string {
       `Not run, because they need ${need}:`,
       ...tests.map(({ title }) => `  ${title}`),
     ]),
+    ...failuresIn(junit),
     `${passed} passed, ${failed} failed`,
   ].join("\n");
 }
 
-/** Adds up the last lines of several runs. One that ended without its line counts as a failure. */
+/** Repeats the failures of several runs, and adds up their last lines. One that ended without its line counts as a failure. */
 export function totalOf(runs: { output: string; code: number }[]): string {
   let [passed, failed] = [0, 0];
   for (const { output, code } of runs) {
@@ -34,5 +59,6 @@ export function totalOf(runs: { output: string; code: number }[]): string {
     passed += Number(passes);
     failed += Math.max(Number(failures), code === 0 ? 0 : 1);
   }
-  return `${passed} passed, ${failed} failed`;
+  const failures = runs.flatMap(({ output }) => new RegExp(`^${FAILURES}(\\n  .*)+`, "m").exec(output)?.[0] ?? []);
+  return [...failures, `${passed} passed, ${failed} failed`].join("\n");
 }
