@@ -1,5 +1,6 @@
 import { digest } from "../lib/digest";
 import { type Backend, type DynamicConfig, POOL_SETTINGS, type RoutePlan } from "./plan";
+import { withBodyRouters } from "./request-bodies";
 
 /** Traefik watches this folder of its pod's volume. */
 export const ROUTES_FOLDER = "routes";
@@ -28,7 +29,7 @@ export function proxyFile(plan: RoutePlan, serversOf: (backend: Backend) => stri
       serversTransports: { [POOL]: POOL_SETTINGS },
     },
   };
-  const config = merged([plan.config, more, own]);
+  const config = merged([withBodyRouters(plan.config), more, own]);
   const version = digest(JSON.stringify(config));
   const rule = `ClientIP(\`127.0.0.1\`) && Header(\`${VERSION_HEADER}\`, \`${version}\`)`;
   const api = { http: { routers: { "podwright-api": internalRouter(rule, "api@internal") } } };

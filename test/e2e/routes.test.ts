@@ -326,6 +326,11 @@ async function checkStreams(node) {
     expect((await events.read()).done).toBe(true);
   }
 
+  const post = (body) => node.ask("http://plain.test/events/two", { method: "POST", body }).then((one) => one.text());
+  for (let round = 0; round < 50; round++)
+    expect(new Set(await Promise.all(Array.from({ length: 16 }, () => post("a question"))))).toEqual(new Set(["12"]));
+  expect(await post(ReadableStream.from([]))).toBe("12");
+
   const upload = async (host, mebibytes, isChunked) => {
     const bytes = new Uint8Array(mebibytes * 2 ** 20);
     const body = isChunked ? ReadableStream.from([bytes]) : bytes;

@@ -19,6 +19,19 @@ function eventStream() {
   return new Response(events, { headers: { "content-type": "text/event-stream" } });
 }
 
+/** The second event comes apart from the first, as from a program that streams its answer. */
+function twoEvents() {
+  const events = new ReadableStream({
+    async start(controller) {
+      controller.enqueue("1");
+      await Bun.sleep(2);
+      controller.enqueue("2");
+      controller.close();
+    },
+  });
+  return new Response(events, { headers: { "content-type": "text/event-stream" } });
+}
+
 async function answer(service, request) {
   const { pathname, search } = new URL(request.url, "http://host");
   const { method, headers } = request;
@@ -26,6 +39,7 @@ async function answer(service, request) {
   for await (const chunk of request.body ?? []) bytes += chunk.length;
   if (service === "mirror") seen.push(pathname);
   if (pathname === "/events") return eventStream();
+  if (pathname === "/events/two") return twoEvents();
   if (pathname === "/events/end") endStream();
   if (pathname === "/mirrored") return Response.json(seen);
   if (pathname === "/never") await new Promise(() => {});

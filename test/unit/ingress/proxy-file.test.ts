@@ -47,3 +47,19 @@ test("the file has no empty section, which Traefik would refuse, and its version
   expect(same).toEqual(one);
   expect(other.version).not.toBe(one.version);
 });
+
+test("a request with a body gets a router of its own just above each route, unless a middleware there counts requests", () => {
+  const router = (priority, more = {}) => ({ rule: "Host(`a`)", service: "web", priority, ...more });
+  const routers = {
+    open: router(3),
+    limited: router(2, { middlewares: ["limit"] }),
+    closed: router(1, { service: "no-answer" }),
+  };
+  const config = { http: { routers, middlewares: { limit: { rateLimit: { average: 1 } } } } };
+  const { http } = parse(proxyFile({ ...plan, config }, () => [], {}).text);
+  const order = Object.entries(http.routers)
+    .filter(([, { priority }]) => priority)
+    .sort(([, a], [, b]) => b.priority - a.priority);
+  expect(order.map(([key]) => key)).toEqual(["open-with-body", "open", "limited", "closed"]);
+  expect(http.services[order[0][1].service].mirroring).toMatchObject({ service: "web", maxBodySize: 0 });
+});
