@@ -8,6 +8,7 @@ import { tryLock } from "../../core/store/lock";
 import { agentLogger } from "../agent-log";
 import { defineSubcommand, durationFlag } from "../args/command";
 import { type Flags, type FlagValues, textArg } from "../args/flag";
+import { chartFlags, chartOptions } from "../flags/chart";
 import { commonFlags } from "../flags/common";
 import { joinFlags, joinOptions, podLogsDir } from "../flags/join";
 import { nodeFlags, nodeSettings, readingOptions, recursiveFlag } from "../flags/node";
@@ -20,6 +21,7 @@ const WORK_LOCK_POLL_MS = 50;
 
 const runFlags = {
   ...recursiveFlag,
+  ...chartFlags,
   "manifest-url": textArg("URL", "Also follow the manifests at this URL", { multiple: true }),
   "manifest-url-header": textArg("NAME:VALUE", "A header to send with each request for a URL", { multiple: true }),
   "http-check-frequency": textArg("DURATION", "How often URLs are fetched", { default: "10s" }),
@@ -115,21 +117,32 @@ function followedBy(flags: FlagValues<typeof runFlags>, paths: string[]): Follow
   const headers = flags["manifest-url-header"].map(header);
   if (headers.length > 0 && urls.length === 0) throw flagError("--manifest-url-header", "needs a --manifest-url");
   const options = readingOptions(flags);
+  const chart = chartOptions(flags, paths);
+  const { recursive } = flags;
+  const absolute = [...new Set(paths.map((path) => resolve(path)))];
   return {
-    paths: [...new Set(paths.map((path) => resolve(path)))],
-    recursive: flags.recursive,
+    paths: absolute,
+    recursive,
     urls,
     headers: Object.fromEntries(
       [...Map.groupBy(headers, ([name]) => name)].map(([name, all]) => [name, all.map(([, value]) => value)]),
     ),
     intervalMs: durationFlag("http-check-frequency", flags["http-check-frequency"], SECOND),
     reader: (bytes, origin) => manifestReader().readManifest(bytes, { ...options, origin }),
+    renderer: () =>
+      renderer().createRenderer({
+        clock: systemClock,
+        reading: options,
+        paths: absolute.map((path) => ({ path, recursive })),
+        chart,
+      }),
   };
 }
 
-// The reader is loaded on first use: it brings the YAML parser and every check, and a joined node may never read a
+// These are loaded on first use: they bring the YAML parser and every check, and a joined node may never read a
 // manifest.
 const manifestReader = (): typeof import("../../core/manifests/read") => require("../../core/manifests/read");
+const renderer = (): typeof import("../../core/render/renderer") => require("../../core/render/renderer");
 
 // Neither message quotes its input, which may hold a token.
 function manifestUrl(text: string): URL {

@@ -8,6 +8,8 @@ import { isWorkload } from "../../core/model/workload";
 import { declarationsIn } from "../../core/sources/entry";
 import { defineSubcommand, integerFlag } from "../args/command";
 import type { Flags, FlagValues } from "../args/flag";
+import { EXIT_CODES } from "../exit-codes";
+import { chartFlags, chartOptions } from "../flags/chart";
 import { commonFlags } from "../flags/common";
 import { nodeFlags, nodeSettings, readingOptions, recursiveFlag } from "../flags/node";
 import { complain } from "../output";
@@ -16,11 +18,13 @@ import { applyAndWait } from "../sync/apply";
 import { waitFlags, waitLimitOf } from "../sync/flags";
 import { runsForEver } from "../sync/goal";
 import { inputFailure, moveWarnings, readInputs } from "../sync/inputs";
+import { listObstacles } from "../sync/obstacles";
 import { printPodList } from "../sync/report";
 
 const syncFlags = {
   filename: { type: "string", multiple: true, alias: "f", path: "file", description: "A PATH, as kubectl takes it" },
   ...recursiveFlag,
+  ...chartFlags,
   app: {
     type: "string",
     valueHint: "NAME",
@@ -59,7 +63,7 @@ export default defineSubcommand({
     ["See what an edit would do", "podwright sync --dry-run web.yaml"],
     ["Run a job from stdin to its end", "podwright sync --wait completed - < job.yaml"],
     ["Remove a file's pods, giving them 5 seconds", "podwright sync --delete --grace-period 5 web.yaml"],
-    ["Deploy a chart, and remove what it no longer has", "helm template shop ./chart | podwright sync --prune -"],
+    ["Deploy a chart, and remove what it no longer has", "podwright sync --prune --values prod.yaml ./chart"],
     ["Remove an app but the data of its claims", "podwright sync --delete --app shop"],
     ["Remove all of this node but the data of its claims", "podwright sync --delete --all"],
   ],
@@ -79,30 +83,36 @@ export default defineSubcommand({
       return (await import("../sync/delete-all")).deleteAll({ stateDir, settings, flags, graceSeconds, beginWaiting });
     }
     const reading = { ...readingOptions(flags), onlyNamespace: typed.includes("namespace") };
-    const inputs = await readInputs(paths, reading, { byName: flags.delete, recursive: flags.recursive });
-    const { files, folders, skippedFiles, refusals } = inputs;
+    const chart = chartOptions(flags, paths);
+    const inputs = await readInputs(paths, reading, { byName: flags.delete, recursive: flags.recursive, chart });
+    const { files, folders, skippedFiles, failures } = inputs;
+    if (failures.length > 0 && !flags["dry-run"]) throw inputFailure(failures);
     // `--delete --app` is for all of the app's namespaces, unless -n is typed.
     const namespace = reading.onlyNamespace || !flags.delete ? reading.namespace : undefined;
     const request = { ...options, files, folders, skippedFiles, namespace };
-    const plan = async (): Promise<SyncResult> => (await import("../sync/dry-run")).dryRun(stateDir, request, settings);
-    // The agent runs a followed folder whatever its kustomization says, so a preview does too.
-    if (refusals.length > 0 && !(flags["dry-run"] && (await plan().catch(() => undefined))?.previewsFollowed))
-      throw inputFailure(refusals);
     for (const note of flags.delete ? inputs.passedOver : [...inputs.notes, ...inputs.passedOver])
       complain("note", formatDiagnostic(note));
     const tell = (result: SyncResult, isResent = false): void => {
       announce(flags, request, result, isResent);
       const moves = flags.delete ? [] : moveWarnings(inputs, result.changes, reading);
-      for (const warning of [...refusals, ...moves]) complain("warning", formatDiagnostic(warning));
+      for (const warning of moves) complain("warning", formatDiagnostic(warning));
     };
     const pods = declarationsIn(files).flatMap(({ object }) =>
       object?.kind === "Pod" ? object : object && isWorkload(object) ? podsOf(object) : [],
     );
 
     if (flags["dry-run"]) {
-      tell(await plan());
+      const { dryRun } = await import("../sync/dry-run");
+      // What could not be rendered is not known to be gone.
+      const mode = failures.length > 0 && flags.prune ? "apply" : request.mode;
+      const result = await dryRun(stateDir, { ...request, mode }, settings).catch((error) => {
+        for (const failure of failures) complain("error", formatDiagnostic(failure));
+        throw error;
+      });
+      if (failures.length === 0 || result.changes.length > 0) tell(result);
       if (flags.output) printPodList(pods);
-      return;
+      listObstacles(failures, result.obstacles ?? []);
+      return failures.length > 0 ? EXIT_CODES.usage : 0;
     }
     const someEnd = !pods.every(runsForEver);
     if (flags.wait === "completed" && !flags.delete && !someEnd) {

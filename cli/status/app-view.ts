@@ -95,8 +95,14 @@ function appView(app: AppEntry, members: Member[], agentRunning: boolean): AppVi
     pinnedImages: imageList(objects.map(({ pinnedImages = {} }) => pinnedImages)),
     keptClaims,
     objects: members.map((member) => {
-      const { source, line, hook } = member.object;
-      return { ...refOf(member.object), origin: source.origin, line, status: statusOf(member), hook: hook?.events };
+      const { source, file, line, hook } = member.object;
+      return {
+        ...refOf(member.object),
+        origin: file ?? source.origin,
+        line,
+        status: statusOf(member),
+        hook: hook?.events,
+      };
     }),
     revisions: revisions.map((revision) => ({ ...revision, images: imageList(Object.values(revision.images)) })),
   };

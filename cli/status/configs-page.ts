@@ -60,7 +60,7 @@ function configTable(configs: ConfigView[], { namespace, wide, topic }: Query): 
 }
 
 function describeConfig(config: ConfigView, paint: Paint): string[] {
-  const { namespace, state, app, source, line, type, immutable, keys, usedBy } = config;
+  const { namespace, state, app, source, file, line, type, immutable, keys, usedBy } = config;
   const userRow = ({ name, uses }: ConfigUser): Cell[] => [name, uses.map((use) => USE_WORDS[use]).join(", ")];
   const remove = `podwright sync --delete${namespaceOption(namespace)} ${objectLabel(config)}`;
   const unused = `No pod or workload uses it.${source?.kind === "sync" ? ` To remove it: ${remove}` : ""}`;
@@ -71,7 +71,7 @@ function describeConfig(config: ConfigView, paint: Paint): string[] {
       ["Status", stateCell(config)],
       ["", { InUse: undefined, Unused: unused, Retained: `It ${RETAINED}` }[state]],
       ["App", app],
-      ["Source", source && `${placeText(source.origin, line)} (${source.kind})`],
+      ["Source", source && `${placeText(file ?? source.origin, line)} (${source.kind})`],
       ["Type", type],
       ["Immutable", immutable ? "yes" : undefined],
       ...listField("Keys", keys.length > 0 ? keys : [NONE]),

@@ -11,7 +11,7 @@ export function hasOwnFolder({ kind, volumePath }: SyncChange): boolean {
 /** announce prints what the node has accepted, or what a dry run would change. */
 export function announce(flags: WaitFlags, request: SyncRequest, result: SyncResult, isResent = false): void {
   const { dryRun, volumes, mode, app, files } = request;
-  const { changes, notes, warnings = [], revisions = {} } = result;
+  const { changes, notes, warnings = [], obstacles, revisions = {} } = result;
   const namespace = namespaceOf(flags);
   const isAppDeletion = mode === "delete" && files.length === 0;
   // An app's deletion also lists the claims that it removed earlier, for their data.
@@ -22,8 +22,9 @@ export function announce(flags: WaitFlags, request: SyncRequest, result: SyncRes
   // Scripts read stdout as one line for each object, so the revision goes to stderr.
   for (const [name, number] of mode === "delete" ? [] : Object.entries(revisions))
     say(`app ${name} ${dryRun ? "would be" : "is"} at revision ${number}`);
-  for (const note of notes) complain("note", note);
-  for (const warning of warnings) complain("warning", warning);
+  // A dry run ends with a list of its obstacles.
+  for (const note of notes) if (!obstacles?.includes(note)) complain("note", note);
+  for (const warning of warnings) if (!obstacles?.includes(warning)) complain("warning", warning);
   if (isResent && isAppDeletion)
     complain("note", `the agent went away meanwhile, and may have deleted more of ${app} than is listed.`);
   else if (changes.length === 0 && !result.steps && result.rolledBackTo === undefined)

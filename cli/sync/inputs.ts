@@ -11,10 +11,18 @@ import { type ReadOptions, readManifest } from "../../core/manifests/read";
 import type { Project } from "../../core/model/app";
 import { type Diagnostic, formatDiagnostic, type Manifest } from "../../core/model/manifest";
 import { STDIN, type SyncChange, type SyncFile, type SyncRequest } from "../../core/model/sync";
-import { kustomizationProblem } from "../../core/sources/kustomization";
-import { describeFileError, manifestsAt, readManifestBytes } from "../../core/sources/manifest-files";
+import type { ChartOptions } from "../../core/render/render-job";
+import {
+  describeFileError,
+  isUnder,
+  type ManifestFolder,
+  manifestsAt,
+  readManifestBytes,
+} from "../../core/sources/manifest-files";
+import type { Survey } from "../../core/sources/renderer";
 import { movesBelow, passedOverNote } from "../../core/sources/sub-folders";
 import type { readingOptions } from "../flags/node";
+import { renderFiles } from "./render";
 
 type ReadingOptions = ReturnType<typeof readingOptions> & Pick<ReadOptions, "onlyNamespace">;
 
@@ -26,66 +34,102 @@ export interface Inputs extends Required<Pick<SyncRequest, "files" | "folders" |
   notes: Diagnostic[];
   /** Sub-folders with manifests. */
   passedOver: Diagnostic[];
-  /** Kustomizations whose folders, read as they are, are not what the user means to run. */
-  refusals: Diagnostic[];
+  /** A tool could not render these. Only a dry run may go on without them. */
+  failures: Diagnostic[];
+}
+
+export interface InputOptions {
+  /** A word such as `pod/NAME` stands for a manifest. */
+  byName: boolean;
+  recursive: boolean;
+  chart?: ChartOptions;
+}
+
+/** FoundIn says how a file came to be read. */
+interface FoundIn {
+  inFolder: boolean;
+  project?: Project;
 }
 
 export function inputFailure(problems: Diagnostic[]): Failure {
   return new Failure("usage", problems.map(formatDiagnostic).join("\n"));
 }
 
-/** Reads all that was named, and refuses it whole if any of it is bad. With `byName`, `pod/NAME` stands for a manifest. */
-export async function readInputs(
-  paths: string[],
-  options: ReadingOptions,
-  { byName, recursive }: { byName: boolean; recursive: boolean },
-): Promise<Inputs> {
-  const inputs: Inputs = { files: [], folders: [], skippedFiles: [], notes: [], passedOver: [], refusals: [] };
+/** Reads and renders all that was named, and refuses it whole if any of it is bad. */
+export async function readInputs(paths: string[], options: ReadingOptions, how: InputOptions): Promise<Inputs> {
+  const inputs: Inputs = {
+    files: [],
+    folders: [],
+    skippedFiles: [],
+    notes: [],
+    passedOver: [],
+    failures: [],
+  };
   const errors: Diagnostic[] = [];
-  const seen = new Set<string>();
+  const found = findFiles(paths, options.namespace, how, inputs, errors);
+  const reading = { ...options, ...(!how.byName && { nameSuffix }) };
+  const { folders } = inputs;
+  const { renderings, leftOut } = await renderFiles([...found.keys()], paths, {
+    reading,
+    paths: folders,
+    chart: how.chart,
+  });
 
-  const add = (origin: string, bytes: Uint8Array, inFolder: boolean, project?: Project): void => {
-    seen.add(origin);
-    const manifest = readManifest(bytes, { ...options, origin, ...(!byName && { nameSuffix }) });
-    const { declarations, skippedHooks, other } = manifest;
-    if (other && (inFolder || (other.kind === "kustomization" && origin !== STDIN))) {
-      const problem = kustomizationProblem(origin, other, { recursive, deletes: byName });
-      if (problem) inputs.refusals.push({ origin, message: problem });
-      else inputs.notes.push(skipNote(other, origin));
+  const add = (origin: string, manifest: Manifest, { inFolder, project }: FoundIn): void => {
+    const { declarations, skippedHooks, upgrades, kept, other } = manifest;
+    if (other && inFolder) {
+      inputs.notes.push(skipNote(other, origin));
       inputs.skippedFiles.push(origin);
       return;
     }
-    inputs.files.push({ origin, declarations, skippedHooks, project });
+    const obstacles = manifest.skipped?.flatMap(({ obstacle }) => obstacle ?? []);
+    inputs.files.push({ origin, declarations, skippedHooks, obstacles, upgrades, kept, project });
     inputs.notes.push(...manifest.notes);
     errors.push(...manifest.errors);
   };
-  const attempt = (origin: string, read: () => void): void => {
+  for (const [origin, place] of found) {
+    const rendering = renderings.get(origin);
+    inputs.failures.push(...(rendering?.failures ?? []));
+    inputs.notes.push(...[leftOut.get(origin) ?? []].flat());
+    if (leftOut.has(origin)) continue;
     try {
-      read();
+      const read = async (): Promise<Uint8Array> =>
+        origin === STDIN ? readBounded(Bun.stdin.stream(), MAX_MANIFEST_BYTES) : readManifestBytes(origin);
+      add(origin, rendering ?? readManifest(await read(), { ...reading, origin }), place);
     } catch (error) {
       errors.push({ origin, message: describeFileError(error) });
     }
-  };
+  }
+  errors.push(...inputs.folders.flatMap((folder) => whyEmpty(folder, [...found.keys()], inputs, leftOut)));
+  if (errors.length > 0) throw inputFailure([...inputs.failures, ...errors]);
+  inputs.files = withoutOwnedDeclarations(inputs.files, ({ origin }, note) => inputs.notes.push({ origin, ...note }));
+  const piped = inputs.files.find(({ origin }) => origin === STDIN);
+  if (piped) piped.project = projectBeside(inputs.files) ?? pipedProject(process.cwd());
+  return inputs;
+}
+
+/** Lists the files of the paths in their order. Folders and named objects go into `inputs`. */
+function findFiles(
+  paths: string[],
+  namespace: string,
+  { byName, recursive }: InputOptions,
+  inputs: Inputs,
+  errors: Diagnostic[],
+): Map<string, FoundIn> {
+  const found = new Map<string, FoundIn>();
   const addPath = (path: string): void => {
-    const found = manifestsAt({ path, recursive });
-    const inFolder = found[0] !== path;
+    const files = manifestsAt({ path, recursive });
+    const inFolder = files[0] !== path;
     const project = projectOf(inFolder ? path : dirname(path));
-    for (const file of found)
-      if (!seen.has(file)) attempt(file, () => add(file, readManifestBytes(file), inFolder, project));
+    for (const file of files) found.getOrInsert(file, { inFolder, project });
     if (!inFolder) return;
     inputs.folders.push({ path, recursive });
-    const passedOver = recursive ? undefined : passedOverNote(path);
-    if (passedOver) inputs.passedOver.push(passedOver);
-    if (found.some((file) => !inputs.skippedFiles.includes(file))) return;
-    // With --prune, an empty reading would remove every pod.
-    errors.push(...inputs.notes.filter(({ origin }) => found.includes(origin)), ...(passedOver ? [passedOver] : []));
-    throw new Error(found.length === 0 ? "it has no .yaml, .yml or .json file" : "it has no manifest");
+    inputs.passedOver.push(...[(!recursive && passedOverNote(path)) || []].flat());
   };
-
   for (const path of new Set(paths)) {
-    const named = byName && !existsSync(path) ? namedObject(path, options.namespace) : undefined;
+    const named = byName && !existsSync(path) ? namedObject(path, namespace) : undefined;
     if (named) inputs.files.push(named);
-    else if (path === "-") add(STDIN, await readBounded(Bun.stdin.stream(), MAX_MANIFEST_BYTES), false);
+    else if (path === "-") found.set(STDIN, { inFolder: false });
     else if (path === "") throw new Failure("usage", "a PATH is empty. For the current folder, write a dot.");
     else if (/^https?:\/\//.test(path)) throw new Failure("usage", URL_ADVICE);
     else if (byName && /^[a-z0-9-]+$/.test(path) && !existsSync(path))
@@ -93,14 +137,26 @@ export async function readInputs(
         origin: path,
         message: `no such file or folder. To name an object, add its kind: pod/${path}, deployment/${path}`,
       });
-    else attempt(path, () => addPath(resolve(path)));
+    else {
+      try {
+        addPath(resolve(path));
+      } catch (error) {
+        errors.push({ origin: path, message: describeFileError(error) });
+      }
+    }
   }
-  // A kustomization's patches are not whole manifests, and their errors would mislead.
-  if (errors.length > 0) throw inputFailure(inputs.refusals.length > 0 ? inputs.refusals : errors);
-  inputs.files = withoutOwnedDeclarations(inputs.files, ({ origin }, note) => inputs.notes.push({ origin, ...note }));
-  const piped = inputs.files.find(({ origin }) => origin === STDIN);
-  if (piped) piped.project = projectBeside(inputs.files) ?? pipedProject(process.cwd());
-  return inputs;
+  return found;
+}
+
+/** With --prune, an empty reading would remove every pod. So a folder with no manifest is an error. */
+function whyEmpty(folder: ManifestFolder, found: string[], inputs: Inputs, leftOut: Survey["leftOut"]): Diagnostic[] {
+  const own = found.filter((file) => isUnder(folder, file));
+  if (own.some((file) => !inputs.skippedFiles.includes(file) && !leftOut.get(file))) return [];
+  return [
+    ...inputs.notes.filter(({ origin }) => own.includes(origin)),
+    ...inputs.passedOver.filter(({ origin }) => origin === folder.path),
+    { origin: folder.path, message: own.length === 0 ? "it has no .yaml, .yml or .json file" : "it has no manifest" },
+  ];
 }
 
 /** For objects that a sync removes while their manifests are in a sub-folder that it has not read. */

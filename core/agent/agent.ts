@@ -87,7 +87,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     localEngine: node.sharesFiles,
     claimData: options.setup.claims,
     orphans: () => pods.orphans,
-    catchUp: () => sources.catchUp(),
+    catchUp: (origins) => sources.catchUp(origins),
   });
 
   if (agentRunning) startFollowing(stopping.signal);

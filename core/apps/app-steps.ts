@@ -1,10 +1,11 @@
 import type { Release } from "../model/app";
-import type { Declaration, Secret } from "../model/manifest";
+import type { Declaration, NodeObject } from "../model/manifest";
 import type { Catalog } from "../sources/catalog";
 import { isSameObject } from "../sources/differences";
 import { declarationsIn, keyOf } from "../sources/entry";
 import { keepGenerated } from "./generated-secrets";
-import { isRelease, nextReleaseStep, type ReleaseInput, type ReleaseStep } from "./release";
+import { keepGeneratedValues } from "./generated-values";
+import { isRelease, nextReleaseStep, type ReleaseInput, type ReleaseStep, releaseNamespaceOf } from "./release";
 import { entriesOfApp } from "./revisions";
 
 export interface StepOptions extends Pick<ReleaseInput, "outcomeOf" | "isReady" | "retries" | "event" | "allSteps"> {
@@ -45,16 +46,18 @@ export function nextAppStep(catalog: Catalog, app: string, given: Declaration[],
       keptSecrets: [],
     };
   }
-  const secrets = options.newSecrets
-    ? { declarations: given, kept: [] }
-    : keepGenerated(given, storedSecrets(catalog, app));
-  const [namespace = ""] = given.flatMap((one) => one.namespace || []).sort();
+  const storedOf = storedObjects(catalog, app);
+  const exact = keepGeneratedValues(given, (one) =>
+    options.newSecrets && one.kind === "Secret" ? undefined : storedOf(one),
+  );
+  const guessed = options.newSecrets ? { ...exact, kept: [] } : keepGenerated(exact.declarations, storedOf);
+  const namespace = releaseNamespaceOf(given);
   const hasOwnObjects = entriesOfApp(catalog, app).some(
     ({ declaration }) => !declaration.hook && declaration.namespace === namespace,
   );
   const step = nextReleaseStep({
     ...options,
-    given: secrets.declarations,
+    given: guessed.declarations,
     release: releases?.[namespace],
     stored,
     hasOwnObjects,
@@ -63,14 +66,20 @@ export function nextAppStep(catalog: Catalog, app: string, given: Declaration[],
   return {
     ...step,
     lastRelease: releases?.[namespace],
-    apply: step.apply.map(withPins),
+    apply: step.apply.map(withPins).map(asStored),
     releases: { ...releases, [namespace]: { ...step.release, heldAt } },
-    keptSecrets: secrets.kept,
+    keptSecrets: [...exact.kept, ...guessed.kept],
   };
 }
 
-/** A Secret that was deleted, pruned or rolled away is found in the revisions, for as long as the app has data. */
-function storedSecrets(catalog: Catalog, app: string): (declaration: Declaration) => Secret | undefined {
+/** The second rendering's values may have a Secret's in them, and are of no more use. */
+function asStored(declaration: Declaration): Declaration {
+  const { generated, ...rendered } = declaration.rendered ?? { file: "" };
+  return generated ? { ...declaration, rendered } : declaration;
+}
+
+/** An object that was deleted, pruned or rolled away is found in the revisions, for as long as the app has data. */
+function storedObjects(catalog: Catalog, app: string): (declaration: Declaration) => NodeObject | undefined {
   const { revisions = [], keptClaims } = catalog.apps.get(app) ?? {};
   const hasData = keptClaims || [...catalog.claims.values()].some(({ entry }) => entry.declaration.app === app);
   const inRevisions = (key: string): Declaration | undefined =>
@@ -78,10 +87,7 @@ function storedSecrets(catalog: Catalog, app: string): (declaration: Declaration
       .values()
       .flatMap(({ number }) => declarationsIn(catalog.revision(app, number) ?? []))
       .find((one) => keyOf(one) === key);
-  return (declaration) => {
-    const { object } = catalog.entries.get(keyOf(declaration)) ?? inRevisions(keyOf(declaration)) ?? {};
-    return object?.kind === "Secret" ? object : undefined;
-  };
+  return (declaration) => (catalog.entries.get(keyOf(declaration)) ?? inRevisions(keyOf(declaration)))?.object;
 }
 
 /** Returns a function that finds what the steps apply of a given declaration. Its line tells two hooks of one name apart. */

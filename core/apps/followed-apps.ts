@@ -3,9 +3,9 @@ import type { Clock } from "../lib/clock";
 import { Notifier } from "../lib/notifier";
 import { withoutOwnedDeclarations } from "../manifests/owned-objects";
 import type { AppUpdate } from "../model/app";
-import type { Declaration, Diagnostic, Source } from "../model/manifest";
+import { type Declaration, type Diagnostic, type Source, whereIs } from "../model/manifest";
 import { workloadLabel } from "../model/workload";
-import type { Catalog } from "../sources/catalog";
+import type { Catalog, FollowedContents } from "../sources/catalog";
 import { type Contents, declarationsIn, describeObject, keyOf, sourceKey } from "../sources/entry";
 import { type AppStep, appliedBy, nextAppStep } from "./app-steps";
 import { claimConflicts, leftClaimConflicts } from "./followed-claims";
@@ -15,6 +15,9 @@ import { refusedEdit } from "./immutable";
 import { withReleases } from "./ownership";
 import type { AppFacts } from "./plan";
 import { appNameFrom, projectOf } from "./project";
+import { settleChoices } from "./rendered-files";
+
+type Written = FollowedContents & { gone?: boolean };
 
 /**
  * FollowedApps stands between the followed files and the catalog, and applies the same rules to them as to a sync: each
@@ -24,7 +27,7 @@ export class FollowedApps {
   /** The problems may have changed. */
   readonly changes = new Notifier();
   /** By `sourceKey`: what each source has said since the agent started. The catalog may have only a part of that. */
-  #written = new Map<string, Contents & { gone?: boolean }>();
+  #written = new Map<string, Written>();
   #problems: Diagnostic[] = [];
   #underWay = false;
   /** A file is refused for a host and path that a sync may set free. */
@@ -46,7 +49,7 @@ export class FollowedApps {
   }
 
   /** Takes what some sources now say, in one step. It throws if the catalog cannot store that. */
-  update(put: Contents[], drop: Source[] = []): void {
+  update(put: FollowedContents[], drop: Source[] = []): void {
     const written = new Map(this.#written);
     for (const contents of put) written.set(sourceKey(contents.source), contents);
     for (const source of drop) written.set(sourceKey(source), { source, declarations: [], gone: true });
@@ -73,14 +76,20 @@ export class FollowedApps {
     this.#apply(this.#written, new Set(secrets.map(keyOf)));
   }
 
-  #apply(written: Map<string, Contents & { gone?: boolean }>, newSecrets = new Set<string>()): void {
+  #apply(written: Map<string, Written>, newSecrets = new Set<string>()): void {
     const { catalog } = this.facts;
     const unread = catalog.contents.filter(({ source }) => catalog.follows(source) && !written.has(sourceKey(source)));
-    const files = this.#withApps(withoutOwnedDeclarations([...written.values(), ...unread]));
     const problems: Diagnostic[] = [];
+    const given = this.#withApps(withoutOwnedDeclarations([...written.values(), ...unread]));
+    const files = this.#settled(given, newSecrets, problems);
     const refused = this.#refusedSources(files, newSecrets, problems);
     const accepted = files.map((file) => (refused.has(file) ? { ...file, declarations: this.#storedIn(file) } : file));
     const steps = this.#stepsOf(accepted, newSecrets);
+    // The catalog has only a part of a release that is under way. So that stays at its step until its file has been read.
+    const read = new Set(
+      declarationsIn(accepted.filter(({ source }) => written.has(sourceKey(source)))).map(({ app }) => app),
+    );
+    for (const app of steps.keys()) if (!read.has(app)) steps.delete(app);
 
     // What a refused file declares may have moved there from another file, which must keep it meanwhile.
     const awaitsFile = new Set(declarationsIn([...refused]).map(keyOf));
@@ -101,7 +110,7 @@ export class FollowedApps {
     this.#setProblems([...problems, ...this.#stepProblems(accepted, steps)]);
   }
 
-  #withApps(files: Contents[]): Contents[] {
+  #withApps(files: FollowedContents[]): FollowedContents[] {
     const names = new Map<string, string>();
     const appAt = (source: Source): string => {
       const location = this.locationOf(source) ?? source.origin;
@@ -113,10 +122,24 @@ export class FollowedApps {
       names.set(location, name);
       return name;
     };
-    return withReleases(files).map(({ source, declarations }) => ({
-      source,
-      declarations: declarations.map((one) => ({ ...one, app: one.release ?? appAt(source) })),
+    return withReleases(files).map((file) => ({
+      ...file,
+      declarations: file.declarations.map((one) => ({ ...one, app: one.release ?? appAt(file.source) })),
     }));
+  }
+
+  /** A file with a chart that cannot be upgraded keeps what it has. */
+  #settled(files: FollowedContents[], newSecrets: Set<string>, problems: Diagnostic[]): Contents[] {
+    const settled = settleChoices(
+      this.facts.catalog,
+      files.map((file) => ({ ...file, origin: file.source.origin })),
+      { wantsNew: (secret) => newSecrets.has(keyOf(secret)) },
+    );
+    return files.map((file, index) => {
+      const { declarations = [], errors = [] } = settled[index] ?? {};
+      problems.push(...errors);
+      return { source: file.source, declarations: errors.length > 0 ? this.#storedIn(file) : declarations };
+    });
   }
 
   /** A file that edits an immutable field or takes another app's claim or route counts not at all, like any other file with an error. */
@@ -138,8 +161,7 @@ export class FollowedApps {
         const wayOut =
           "Undo the edit, or give it a new name, or remove it from the file and add it again once it has gone";
         problems.push({
-          origin: file.source.origin,
-          line: declaration.line,
+          ...whereIs(file.source.origin, declaration),
           message: `${describeObject(declaration)}: ${why}. ${wayOut}`,
         });
         refused.add(file);

@@ -1,5 +1,5 @@
 import { podOrTemplateOf } from "../manifests/workload-pods";
-import type { Declaration, Diagnostic } from "../model/manifest";
+import { type Declaration, type Diagnostic, whereIs } from "../model/manifest";
 import { fullName } from "../model/pod";
 import { claimsOf } from "../podspec/references";
 import { type Catalog, claimsIn } from "../sources/catalog";
@@ -38,9 +38,7 @@ export function claimConflicts(catalog: Catalog, files: Contents[]): [Contents, 
       if (!found || catalog.contentsOf(file.source)?.declarations.some(hasClaim)) return [];
       const owner = `belongs to the app ${user.app}, whose ${describeObject(user)} uses it`;
       const wayOut = "Give this one another name or namespace. To share it, declare the claim in only one app";
-      return [
-        [file, { origin: file.source.origin, line: found.line, message: `the claim ${claim} ${owner}. ${wayOut}` }],
-      ];
+      return [[file, { ...whereIs(file.source.origin, found), message: `the claim ${claim} ${owner}. ${wayOut}` }]];
     }),
   );
 }

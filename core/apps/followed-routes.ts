@@ -1,4 +1,4 @@
-import type { Diagnostic } from "../model/manifest";
+import { type Diagnostic, whereIs } from "../model/manifest";
 import { ROUTE_KINDS, type RouteConflict } from "../model/route";
 import type { Catalog } from "../sources/catalog";
 import { type Contents, declarationsIn, describeObject, keyOf } from "../sources/entry";
@@ -23,9 +23,9 @@ export function filesTakingRoutes(
   const conflicts = conflictsIn(catalog.preview([...others, ...kept, ...accepted]));
   const found = accepted.flatMap((file) =>
     conflicts.flatMap(({ owner, message }): [Contents, Diagnostic][] => {
-      const line = file.declarations.find((one) => keyOf(one) === keyOf(owner))?.line;
-      const problem = { origin: file.source.origin, line, message: `${describeObject(owner)}: ${message}` };
-      return line === undefined ? [] : [[file, problem]];
+      const found = file.declarations.find((one) => keyOf(one) === keyOf(owner));
+      if (!found) return [];
+      return [[file, { ...whereIs(file.source.origin, found), message: `${describeObject(owner)}: ${message}` }]];
     }),
   );
   if (found.length === 0) return [];

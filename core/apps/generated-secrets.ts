@@ -1,8 +1,9 @@
-import type { Declaration, Secret } from "../model/manifest";
+import type { Declaration, NodeObject } from "../model/manifest";
 import { describeObject } from "../sources/entry";
 
 // `helm template` cannot look into a cluster, so a chart makes up a new password each time that it is rendered. The data
-// in the app's claims still expects the first one.
+// in the app's claims still expects the first one. Output that the user has rendered comes only once, so which of its values
+// are generated must be guessed. `generated-values.ts` has the exact way, for a chart that podwright renders.
 
 /** A shorter value counts as generated only if it mixes cases or digits, so `info` may become `warn`. */
 const SHORTEST_PLAIN_WORD = 8;
@@ -18,17 +19,21 @@ export interface KeptSecrets {
 /** keepGenerated puts the stored value in place of each new one of a release's Secrets that may have been generated. */
 export function keepGenerated(
   declarations: Declaration[],
-  stored: (secret: Declaration) => Secret | undefined,
+  stored: (secret: Declaration) => NodeObject | undefined,
 ): KeptSecrets {
   const secrets = declarations.flatMap((declaration) => {
-    const { object, release, hook } = declaration;
-    const before = object?.kind === "Secret" && (release || hook) ? stored(declaration)?.data : undefined;
-    return before && object?.kind === "Secret" ? { declaration, object, before } : [];
+    const { object, release, hook, rendered } = declaration;
+    const old = object?.kind === "Secret" && (release || hook) && !rendered?.chart ? stored(declaration) : undefined;
+    return old?.kind === "Secret" && old.data && object?.kind === "Secret"
+      ? { declaration, object, before: old.data }
+      : [];
   });
   // A chart may write one generated value into several keys, such as a password and a URL that has it.
   const swaps = secrets
     .flatMap(({ object, before }) =>
-      Object.entries(object.data ?? {}).map(([key, value]) => [decode(value), decode(before[key] ?? value)] as const),
+      Object.entries(object.data ?? {}).map(
+        ([key, value]) => [fromBase64(value), fromBase64(before[key] ?? value)] as const,
+      ),
     )
     .filter(([given, old]) => given !== old && mayBeGenerated(given, old))
     .sort(([a], [b]) => b.length - a.length);
@@ -60,15 +65,15 @@ function mayBeGenerated(given: string, old: string): boolean {
 /** A short value may be part of another by chance, so it is replaced there only if that gives the stored one. */
 function withStoredValues(value: string, stored: string | undefined, swaps: Swap[]): string {
   if (value === stored) return value;
-  const given = decode(value);
+  const given = fromBase64(value);
   const long = swaps.filter(([generated]) => generated === given || generated.length >= SHORTEST_PLAIN_WORD);
   if (stored !== undefined) {
-    const old = decode(stored);
+    const old = fromBase64(stored);
     const isOwnSwap = swaps.some(([generated, was]) => generated === given && was === old);
     if (isOwnSwap || swapped(given, swaps) === old) return stored;
   }
   const text = swapped(given, long);
-  return text === given ? value : Buffer.from(text, "latin1").toString("base64");
+  return text === given ? value : toBase64(text);
 }
 
 /** The text that one swap puts in is not searched by the next. */
@@ -79,6 +84,10 @@ function swapped(text: string, [first, ...rest]: Swap[]): string {
 }
 
 /** Latin-1 has one character for each byte, so a binary value survives. */
-function decode(value: string): string {
+export function fromBase64(value: string): string {
   return Buffer.from(value, "base64").toString("latin1");
+}
+
+export function toBase64(text: string): string {
+  return Buffer.from(text, "latin1").toString("base64");
 }

@@ -44,10 +44,13 @@ export function withApps(catalog: Catalog, request: SyncRequest): SyncFile[] {
   });
 }
 
-/** Charts often leave objects without labels. Those join their file's only release, and a hook the only one of all. */
+/**
+ * Charts often leave objects without labels. Those join their file's only release, and a hook the only one of all. A chart
+ * that podwright has rendered has given its release to all its objects already.
+ */
 export function withReleases<File extends Pick<SyncFile, "declarations">>(files: File[]): File[] {
   const onlyRelease = (declarations: Declaration[]): string | undefined =>
-    onlyOne(declarations.flatMap(({ release }) => release ?? []));
+    onlyOne(declarations.flatMap(({ release, rendered }) => (!rendered?.chart && release) || []));
   const ofAll = onlyRelease(declarationsIn(files));
   if (declarationsIn(files).every(({ release }) => !release)) return files;
   return files.map((file) => {

@@ -26,7 +26,7 @@ export function projectOf(start: string): Project {
     folder = dirname(folder);
   }
   if (isTop(folder) && !isRepository(folder)) return { name: DEFAULT_APP, folder };
-  const repository = repositoryAround(folder);
+  const repository = checkoutAround(folder)?.repository;
   // A CI job checks a repository out under any name, so the remote's name counts.
   const name = isRepository(folder) && repository ? basename(repository) : basename(folder);
   const around = isCommon(dirname(folder)) && !isRepository(folder) ? projectOf(dirname(folder)).name : undefined;
@@ -71,11 +71,15 @@ function isRepository(folder: string): boolean {
   return existsSync(join(folder, ".git"));
 }
 
-/** Returns `owner/name` of the origin of the git repository that a folder is in. A login in its URL is left out. */
-function repositoryAround(folder: string): string | undefined {
-  if (!isRepository(folder)) return isTop(folder) ? undefined : repositoryAround(dirname(folder));
+/** Returns the top of the git checkout that a folder is in, and the `repositoryName` of its origin. */
+export function checkoutAround(folder: string): { folder: string; repository?: string } | undefined {
+  if (!isRepository(folder)) return isTop(folder) ? undefined : checkoutAround(dirname(folder));
   const config = quietly(() => readFileSync(join(gitFolderOf(folder), "config"), "utf8")) ?? "";
-  const url = /^\[remote "origin"\][^[]*?^\s*url\s*=\s*(\S+)/m.exec(config)?.[1];
+  return { folder, repository: repositoryName(/^\[remote "origin"\][^[]*?^\s*url\s*=\s*(\S+)/m.exec(config)?.[1]) };
+}
+
+/** Returns `owner/name` of a git URL. A login in it is left out. */
+export function repositoryName(url: string | undefined): string | undefined {
   const path = url?.replace(/^\w+:\/\/[^/]*|^[^/]*:/, "").replace(/\/?(\.git)?\/?$/, "");
   return path?.split("/").filter(Boolean).slice(-2).join("/").toLowerCase() || undefined;
 }

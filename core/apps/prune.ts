@@ -25,12 +25,15 @@ export function unnamedObjects(catalog: Catalog, request: SyncRequest): Unnamed 
   const outright = [...namedApps(request)];
   const wholeApps = new Set(outright.filter((app) => request.app || !isForPart(request, catalog.apps.get(app))));
   const apps = new Set([...outright, ...given.map(({ app }) => app)]);
-  const candidates = [...catalog.entries.values()].filter(({ key, source, declaration: { app } }) => {
+  const candidates = [...catalog.entries.values()].filter(({ key, source, declaration: { app, rendered } }) => {
     if (named.has(key) || source.kind !== "sync") return false;
+    // The app of a HelmRelease that was removed is not among the request's any more.
+    if (rendered?.by && wasRead(request, source.origin) && !request.app) return true;
     // Formats 1 and 2 stored no app, so only its file tells where such an object belongs.
     return (app && wholeApps.has(app)) || ((!app || apps.has(app)) && wasRead(request, source.origin));
   });
-  const isInNamespaces = ({ declaration: { app, namespace } }: Entry): boolean => {
+  const isInNamespaces = ({ declaration: { app, namespace, rendered } }: Entry): boolean => {
+    if (rendered?.by && !apps.has(app)) return true;
     const own = given.filter((one) => one.namespace && (!app || one.app === app));
     return own.length > 0
       ? own.some((one) => one.namespace === namespace)

@@ -37,7 +37,10 @@ export function refuseWhatCannotRun({ catalog, policy }: PlanContext, { files }:
   const firsts = new Map<string, string>();
   for (const { origin, declarations } of files) {
     for (const one of declarations.filter(({ object }) => object && isExclusive(object))) {
-      const [time, place] = [`${keyOf(one)} ${one.hook?.events}`, `${origin}:${one.line}`];
+      const [time, place] = [
+        `${keyOf(one)} ${one.hook?.events}`,
+        placeOf({ source: { kind: "sync", origin }, declaration: one }),
+      ];
       const first = firsts.get(time);
       if (first) problems.add(`${place}: ${describeObject(one)} is also defined in ${first}. Remove or rename one.`);
       else firsts.set(time, place);

@@ -3,9 +3,11 @@ import { podOrTemplateOf } from "../manifests/workload-pods";
 import type { App, HookEvent, Release } from "../model/app";
 import type { Declaration } from "../model/manifest";
 import { restartPolicyOf } from "../model/pod";
+import { isDecrypted } from "../model/rendering";
 import { referencesOf } from "../podspec/references";
 import { isSameObject } from "../sources/differences";
 import { keyOf } from "../sources/entry";
+import { withoutGenerated } from "./generated-values";
 
 // A chart's output is applied in steps, as Helm does it. Each step ends with something to wait for:
 //
@@ -84,6 +86,21 @@ export function nextReleaseStep(input: ReleaseInput): ReleaseStep {
     return { ...applyFrom(0, steps, release, input, true), begins: true };
   const apply = lastOfEach(steps).filter((one) => !one.hook || (!runsToEnd(one) && input.stored(one)));
   return { apply, hasOwnObjects: true, holdsOwnObjects: false, awaited: new Map(), release };
+}
+
+/** nextEvent tells whether a chart's output for an install would be one. An install that is under way goes on as one. */
+export function nextEvent(
+  given: Declaration[],
+  release: Release | undefined,
+  isStored: (declaration: Declaration) => boolean,
+): HookEvent {
+  if (release?.step !== undefined && release.digest === digestOf(given)) return release.event;
+  return (release ? release.installed : given.some(isStored)) ? "upgrade" : "install";
+}
+
+/** An app has one release for each namespace. Objects in several namespaces count for the first. */
+export function releaseNamespaceOf(given: Declaration[]): string {
+  return given.flatMap(({ namespace }) => namespace || []).sort()[0] ?? "";
 }
 
 /** abandonReleases makes an app's releases in the chosen namespaces refuse a sync that is still taking their steps. */
@@ -219,6 +236,8 @@ function hasChanges(steps: Step[], digest: string, input: ReleaseInput): boolean
 
 /** The values of Secrets stay out, because this digest is stored in the clear. */
 function digestOf(given: Declaration[]): string {
-  const objects = given.map(({ object }) => (object?.kind === "Secret" ? { ...object, data: undefined } : object));
+  const objects = given
+    .map(withoutGenerated)
+    .map((object) => (object?.kind === "Secret" || isDecrypted(object) ? { ...object, data: undefined } : object));
   return uidOf(objects.map((object) => uidOf(object ?? {})).sort());
 }

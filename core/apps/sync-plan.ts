@@ -1,4 +1,5 @@
-import { type Declaration, isSystem } from "../model/manifest";
+import { Failure } from "../lib/errors";
+import { type Declaration, formatDiagnostic, isSystem } from "../model/manifest";
 import type { ObjectName } from "../model/pod";
 import type { SyncFile, SyncRequest } from "../model/sync";
 import type { Catalog } from "../sources/catalog";
@@ -27,6 +28,7 @@ import {
   refuseWhatCannotRun,
 } from "./refusals";
 import { abandonReleases } from "./release";
+import { settleChoices } from "./rendered-files";
 import { entriesOfApp } from "./revisions";
 import { planRollback, refuseLostClaims } from "./rollback";
 import { leaveFollowed, previewFollowed, refuseToRemoveFollowed } from "./sync-followed";
@@ -40,7 +42,7 @@ export function planSync(context: PlanContext, written: SyncRequest): SyncPlan {
   const { catalog } = context;
   if (written.mode === "rollback") return planReturn(context, written);
   refuseLostManifests(catalog, written);
-  const { request, warnings } = withOwnNamespaces(catalog, { ...written, files: withApps(catalog, written) });
+  const { request, warnings } = withOwnNamespaces(catalog, { ...written, files: settledFiles(catalog, written) });
   refuseOtherApps(context, request);
   if (request.mode === "delete") return planDelete(context, request);
   // All steps of a release are checked before the first hook runs.
@@ -50,6 +52,14 @@ export function planSync(context: PlanContext, written: SyncRequest): SyncPlan {
   const hasSteps = declarationsIn(request.files).some(({ hook }) => hook);
   const plan = request.dryRun || !hasSteps ? whole : { ...planApply(context, request, false), whole };
   return { ...plan, warnings: [...(plan.warnings ?? []), ...warnings] };
+}
+
+function settledFiles(catalog: Catalog, request: SyncRequest): SyncFile[] {
+  const files = withApps(catalog, request);
+  const settled = settleChoices(catalog, files, { event: request.hooks, wantsNew: () => false });
+  const errors = settled.flatMap((one) => one.errors.map(formatDiagnostic));
+  if (errors.length > 0 && request.mode !== "delete") throw new Failure("usage", errors.join("\n"));
+  return files.map((file, index) => (errors.length > 0 ? file : { ...file, ...settled[index] }));
 }
 
 function planApply(context: PlanContext, request: SyncRequest, allSteps: boolean): SyncPlan {

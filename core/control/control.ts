@@ -23,8 +23,8 @@ export interface ControlDeps extends PlanningNode {
   claimData: ClaimData;
   pods: PodManager;
   logger: Logger;
-  /** Resolves when followed files are in the catalog as they are now. */
-  catchUp(): Promise<void>;
+  /** Resolves when followed files are in the catalog as they are now. It waits only for the renderings of `origins`. */
+  catchUp(origins?: string[]): Promise<void>;
   followedApps: FollowedApps;
   runtime: EngineHost & ImageSource;
 }
@@ -33,7 +33,7 @@ export interface ControlDeps extends PlanningNode {
 export function nodeControl(deps: ControlDeps): NodeControl {
   return {
     async sync(request) {
-      await deps.catchUp();
+      await deps.catchUp(request.files.map(({ origin }) => origin));
       deps.followedApps.advance();
       if (request.newSecrets && !request.dryRun) deps.followedApps.takeNewSecrets(declarationsIn(request.files));
       const { plan, result } = previewSync(deps, request, await readMachine(deps, request));

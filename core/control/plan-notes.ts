@@ -14,18 +14,22 @@ export function planNotes({ catalog, claims }: NodeObjects, plan: SyncPlan, clai
     applied.map(({ declaration }) => declaration),
     declarationsIn(catalog.contents),
   );
-  const waiting = applied.flatMap((entry) => {
-    const lacks = lackOf(entry, claimsAfter);
-    return lacks
-      ? `${describeObject(entry.declaration)} will wait: ${lacks}${certificateAdvice(plan, entry, lacks)}`
-      : [];
-  });
   const removes = plan.changes.some(({ action }) => action === "delete");
   const deprived = (removes ? [...plan.after.entries.values()] : []).flatMap((entry) => {
     const lacks = !applied.includes(entry) && !lackOf(entry, claims) && lackOf(entry, claimsAfter);
     return lacks ? `${describeObject(entry.declaration)} stays, and lacks this when it next starts: ${lacks}` : [];
   });
-  return [...bindingNotes(claims, claimsAfter), ...claimNotes, ...waiting, ...deprived];
+  return [...bindingNotes(claims, claimsAfter), ...claimNotes, ...waitNotes(plan, claimsAfter), ...deprived];
+}
+
+/** waitNotes tells of the plan's pods that will wait for a ConfigMap, a Secret or a claim. */
+export function waitNotes(plan: SyncPlan, claimsAfter: ClaimBinder): string[] {
+  return plan.changes.flatMap(({ after: entry }) => {
+    const lacks = entry && lackOf(entry, claimsAfter);
+    return lacks
+      ? `${describeObject(entry.declaration)} will wait: ${lacks}${certificateAdvice(plan, entry, lacks)}`
+      : [];
+  });
 }
 
 /** Returns the message that an entry's pods will show for the first object that they need and that is not there. */

@@ -20,7 +20,8 @@ import { leftoverClaimNotes } from "./claim-deletion";
 import type { NodeObjects } from "./node-objects";
 import { admissionWarnings, listenersFor, type PlannedNode } from "./plan-admission";
 import { nameServerNotes } from "./plan-names";
-import { planNotes } from "./plan-notes";
+import { planNotes, waitNotes } from "./plan-notes";
+import { obstaclesOf } from "./plan-obstacles";
 import type { reviewPolicies } from "./plan-policies";
 import { serviceWarnings } from "./plan-services";
 import { readEngineImages } from "./restart-images";
@@ -99,14 +100,26 @@ export function previewSync(
   const ofPolicies = request.afterSteps ? undefined : reviewPolicies?.(node, request, whole);
   notes.push(...(ofPolicies?.notes ?? []));
   warnings.push(...(ofPolicies?.warnings ?? []));
+  let obstacles: string[] | undefined;
   if (request.dryRun) {
     const planned = { ...node, capacity: node.capacity(), listeners, services: node.services.state };
-    warnings.push(...admissionWarnings(plan, changes, { ...planned, records: node.records.all(), claims: plan.after }));
+    const refusals = admissionWarnings(plan, changes, { ...planned, records: node.records.all(), claims: plan.after });
+    warnings.push(...refusals);
+    if (request.mode !== "delete")
+      obstacles = obstaclesOf(request, plan, waitNotes(plan, claimsAfter), [...refusals, ...ofRoutes.warnings]);
   }
   const { previewsFollowed, rolledBackTo, steps } = plan;
   const system = systemChanges(node, plan);
   notes.push(...nameServerNotes(node, changes, system));
-  const told = { notes, warnings, previewsFollowed, rolledBackTo, steps, revisions: newRevisions(node, plan) };
+  const told = {
+    notes,
+    warnings,
+    obstacles,
+    previewsFollowed,
+    rolledBackTo,
+    steps,
+    revisions: newRevisions(node, plan),
+  };
   return { plan, result: { changes, ...(system.length > 0 && { system }), ...told } };
 }
 

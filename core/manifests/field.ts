@@ -1,3 +1,4 @@
+import type { Obstacle } from "../model/manifest";
 import { type Diagnostics, quoted } from "./diagnostics";
 import { isFieldName } from "./schema";
 import type { Node } from "./yaml/tree";
@@ -85,8 +86,13 @@ export class Field<T = unknown> {
   }
 
   /** A note that the whole object is left out. */
-  skip(message: string): void {
-    this.#location.diagnostics.skip({ line: this.line, field: this.path || undefined, message });
+  skip(message: string, obstacle?: Obstacle): void {
+    this.#location.diagnostics.skip({
+      line: this.line,
+      field: this.path || undefined,
+      message,
+      ...(obstacle && { obstacle }),
+    });
   }
 
   /** Valid Kubernetes that cannot be honoured: only this declaration is held back. */

@@ -1,6 +1,7 @@
 import { closest, type Diagnostics, quoted } from "./diagnostics";
 import { Field } from "./field";
 import { isKind, isTolerantKind, KINDS, type Kind, kindNamed, readsVersion } from "./kinds";
+import { type Skipped, whySkipped } from "./other-kinds";
 import { BUILT_IN_KINDS } from "./schema";
 import { hasEncryptedKind, isEncrypted, reportEncrypted } from "./sops";
 import { checkKeys, type Validation } from "./structure";
@@ -24,7 +25,7 @@ const LIST_KEYS = ["apiVersion", "kind", "metadata", "items"];
 export function* objectsIn(
   node: Node,
   diagnostics: Diagnostics,
-  validate: Validation,
+  options: { validate: Validation; namespace: string },
   implied: TypeMeta = {},
 ): Generator<WrittenObject> {
   const root = Field.root(node, diagnostics);
@@ -43,12 +44,12 @@ export function* objectsIn(
 
   const itemKind = kind.replace(/List$/, "");
   if (itemKind !== kind && (itemKind === "" || isKind(itemKind) || node.entries.has("items"))) {
-    checkKeys(node, LIST_KEYS, root, { kind: "List", validate });
+    checkKeys(node, LIST_KEYS, root, { kind: "List", validate: options.validate });
     const items = node.entries.get("items")?.node;
     // A List that was cut off before its items must not read as "run nothing".
     if (items?.kind !== "list") return root.child("items").error("must be a list. For no objects, write items: []");
     for (const item of items.items)
-      yield* objectsIn(item, diagnostics, validate, itemKind ? { apiVersion, kind: itemKind } : {});
+      yield* objectsIn(item, diagnostics, options, itemKind ? { apiVersion, kind: itemKind } : {});
     return;
   }
   if (isKind(kind) && readsVersion(kind, apiVersion)) {
@@ -58,7 +59,7 @@ export function* objectsIn(
   if (node.replaced.some(({ key, by }) => key === "kind" && by === "repeat")) {
     return root.child("kind").error("is repeated. Put a line of --- between objects");
   }
-  reportOtherKind(root, apiVersion, kind);
+  reportOtherKind(root, apiVersion, kind, () => whySkipped(node, apiVersion, kind, options.namespace));
 }
 
 function reportMissing(node: MapNode, root: Field, key: string, example: string): void {
@@ -74,7 +75,7 @@ function inOtherCase(written: string, apiVersion: string): Kind | undefined {
 }
 
 /** Skipping a misspelt kind would remove its pods, so only what is plainly something else is skipped. */
-function reportOtherKind(root: Field, apiVersion: string, kind: string): void {
+function reportOtherKind(root: Field, apiVersion: string, kind: string, why: () => Skipped): void {
   const group = apiVersion.includes("/") ? apiVersion.slice(0, apiVersion.indexOf("/")) : "";
   // Custom resources have a dot in their group, and may reuse a name, as Knative's Service does.
   const custom = group.includes(".");
@@ -88,7 +89,9 @@ function reportOtherKind(root: Field, apiVersion: string, kind: string): void {
   if (near) root.child("kind").error(`${quoted(kind)} is not a kind. Did you mean "${near}"?`);
   else if (!KIND_NAME.test(kind)) root.child("kind").error(`${quoted(kind)} is not a kind. Use one such as "Pod"`);
   else {
-    const reason = isTolerantKind(kind) ? `podwright reads that of "${KINDS[kind].apiVersion}"` : "it needs a cluster";
-    root.child("kind").skip(`${quoted(kind)} of ${quoted(apiVersion)} is skipped: ${reason}`);
+    const { reason, obstacle }: Skipped = isTolerantKind(kind)
+      ? { reason: `podwright reads that of "${KINDS[kind].apiVersion}"` }
+      : why();
+    root.child("kind").skip(`${quoted(kind)} of ${quoted(apiVersion)} is skipped: ${reason}`, obstacle);
   }
 }

@@ -13,6 +13,7 @@ import type { Validation } from "./structure";
 import { type Decoded, decode } from "./yaml/decode";
 import { parseDocuments } from "./yaml/parse";
 import { likelyCause } from "./yaml/syntax-errors";
+import type { Node } from "./yaml/tree";
 
 export interface ReadOptions {
   origin: string;
@@ -24,6 +25,8 @@ export interface ReadOptions {
   validate: Validation;
   /** Ends the name of a Pod or Job that has `generateName`. Without it, that is an error. */
   nameSuffix?(): string;
+  /** Returns the documents to read in place of the file's own. */
+  select?(documents: Node[]): Node[];
 }
 
 type Content = Pick<Manifest, "declarations" | "skippedHooks" | "other">;
@@ -77,7 +80,9 @@ function readContent(source: Decoded, diagnostics: Diagnostics, options: ReadOpt
   const other = recognise(documents, options.origin);
   if (other) return { declarations: [], other };
   const validate = options.validate === "strict" && isChartOutput(source.text, documents) ? "chart" : options.validate;
-  const written = documents.flatMap((document) => [...objectsIn(document, diagnostics, validate)]);
+  const written = (options.select?.(documents) ?? documents).flatMap((document) => [
+    ...objectsIn(document, diagnostics, { ...options, validate }),
+  ]);
   const unowned = withoutOwnedObjects(written, diagnostics, options.namespace);
   const { objects, skippedHooks } = withoutIdleHooks(unowned, diagnostics, options.namespace);
   const declarations = declare(objects, diagnostics, { ...options, validate });

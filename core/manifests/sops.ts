@@ -3,7 +3,7 @@ import { type MapNode, type Node, nodeAt } from "./yaml/tree";
 
 const CIPHERTEXT = /^ENC\[AES256_GCM,data:[^\s\]]*\]\s*$/;
 
-function isCiphertext(node: Node | undefined): boolean {
+export function isCiphertext(node: Node | undefined): boolean {
   return node?.kind === "scalar" && CIPHERTEXT.test(node.text);
 }
 
@@ -23,6 +23,7 @@ export function isEncrypted(node: MapNode): boolean {
 
 /** This is an error under `--validate=warn` too, because pods would get the ciphertext as their password. */
 export function reportEncrypted({ line }: MapNode, diagnostics: Diagnostics): void {
-  const message = "is encrypted with sops. Decrypt it on the way in: sops --decrypt FILE | podwright sync -";
+  const message =
+    "is encrypted with sops. Name its file in a sync, or decrypt it on the way in: sops --decrypt FILE | podwright sync -";
   diagnostics.error({ line, message });
 }

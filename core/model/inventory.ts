@@ -23,6 +23,8 @@ export interface AppEntry extends Pick<App, "name" | "revisions" | "releases"> {
 
 export interface ObjectEntry extends ObjectRef, Pick<Declaration, "app" | "line" | "release" | "run" | "pinnedImages"> {
   source: Source;
+  /** A rendered object's `line` is in this file, and not in the source's. */
+  file?: string;
   /** The agent in this process follows the source. */
   followed: boolean;
   hook?: HelmHook;
@@ -37,6 +39,8 @@ export interface ConfigView extends ObjectRef {
   state: "InUse" | "Unused" | "Retained";
   app?: string;
   source?: Source;
+  /** As in `ObjectEntry`. */
+  file?: string;
   line?: number;
   /** Only a Secret has a type. */
   type?: string;

@@ -4,6 +4,7 @@ import type { CertManagerObject } from "./cert-manager";
 import type { ImagesByName } from "./exact-image";
 import type { Namespace, NetworkPolicy } from "./network-policy";
 import type { Metadata, ObjectName, Pod } from "./pod";
+import type { Rendered } from "./rendering";
 import type { RoutingObject } from "./route-objects";
 import type { Workload } from "./workload";
 
@@ -50,6 +51,7 @@ export interface Declaration extends ObjectRef {
   /** The object is part of this Helm release. */
   release?: string;
   hook?: HelmHook;
+  rendered?: Rendered;
   /** A NetworkPolicy's peers are on these lines. The keys come from `peerPath`. */
   peerLines?: Record<string, number>;
   /** In an export, these workloads of its namespace made the object: its controller, and then the one above that. */
@@ -78,15 +80,29 @@ export interface Diagnostic {
   message: string;
   /** Marks a problem of the node where nothing failed to load, but the user should look. */
   severity?: "warning";
+  /** The object that is skipped here is one that its app may not work without. */
+  obstacle?: Obstacle;
+}
+
+/** An Obstacle is one line of the list with which a dry run ends. */
+export interface Obstacle {
+  text: string;
+  /** It is no obstacle if the node has this Secret. */
+  unlessSecret?: ObjectName;
 }
 
 /** A YAML or JSON file that is plainly not a manifest. */
-export type OtherFile =
-  | { kind: "compose" | "chart" | "unrelated" }
-  /** `changes` are the fields with which it does more than list resources. */
-  | { kind: "kustomization"; resources: string[]; changes: string[] };
+export type OtherFile = "compose" | "chart" | "kustomization" | "unrelated";
 
-export interface Manifest {
+/** Choices is what a rendering leaves for the node to settle, since only the node knows what it has. */
+export interface Choices {
+  /** By `RenderedChart.release`: what the chart gives for an upgrade, where that differs from an install. */
+  upgrades?: Record<string, Pick<Manifest, "declarations" | "errors">>;
+  /** These objects of `Rendered.by` were skipped. What they gave earlier stays as it is. */
+  kept?: string[];
+}
+
+export interface Manifest extends Choices {
   declarations: Declaration[];
   /** Harmless: fields with no meaning on one node, skipped kinds. */
   notes: Diagnostic[];
@@ -151,6 +167,11 @@ export interface ObjectLookup {
   token?(projection: core.ServiceAccountTokenProjection): string;
   /** Gives the handler of the pod's RuntimeClass, if it has one. */
   runtimeHandler?(): string | undefined;
+}
+
+/** Returns the file and line of a declaration that is stored under `origin`. A rendered one has a file of its own. */
+export function whereIs(origin: string, { line, rendered }: Declaration): { origin: string; line: number } {
+  return { origin: rendered?.file ?? origin, line };
 }
 
 /** `web.yaml:7: spec.containers[0].image: is required`. */

@@ -62,6 +62,8 @@ export interface Settings {
   problems: Diagnostic[];
   /** The node's labels as the last agent had them, for a `sync` or `status` with no agent. */
   labels: Record<string, string>;
+  /** Followed files that were last changed before this time were read by a release that rendered nothing. */
+  rendersSince: number;
   /** By followed path. */
   followedFolders: Record<string, FollowedFolder>;
   /** As it was last chosen, for a `sync` with no agent. With no `cni`, it is the engine's bridge. */

@@ -1,14 +1,16 @@
 import type { HookEvent, Project } from "./app";
-import type { Declaration, ObjectRef } from "./manifest";
+import type { Choices, Declaration, ObjectRef, Obstacle } from "./manifest";
 import type { Container, ObjectName } from "./pod";
 
 /** This is the origin of what a command reads from its standard input. */
 export const STDIN = "stdin";
 
-export interface SyncFile {
+export interface SyncFile extends Choices {
   origin: string;
   declarations: Declaration[];
   skippedHooks?: Declaration[];
+  /** A dry run lists these, for the objects that were skipped. */
+  obstacles?: Obstacle[];
   /** The project names the app of the file's objects, unless something else does. A word like `pod/NAME` has none. */
   project?: Project;
 }
@@ -76,6 +78,8 @@ export interface SyncResult {
   notes: string[];
   /** These say what will not run as it is written. */
   warnings?: string[];
+  /** A dry run lists what would keep its apps from working. Some of these lines are among the notes and warnings too. */
+  obstacles?: string[];
   /** The dry run tells what the agent would do if its followed files held the same. */
   previewsFollowed?: boolean;
   /** The sync has made these revisions, by app. */

@@ -1,6 +1,6 @@
 import type { NetworkPolicyPeer } from "kubernetes-types/networking/v1";
 import { usesClusterNames } from "../model/dns";
-import type { Diagnostic } from "../model/manifest";
+import { type Diagnostic, whereIs } from "../model/manifest";
 import { type Direction, NAMESPACE_NAME_LABEL, peerPath } from "../model/network-policy";
 import { fullName } from "../model/pod";
 import type { PodRecord } from "../model/record";
@@ -79,8 +79,8 @@ export function systemAdvice(
           ? `${role.name} cannot reach ${blocked.label}`
           : `${blocked.label} cannot reach ${role.name}`;
       const message = `selects no pod here, so ${effect}. Change it to {${namespace}, podSelector: {matchLabels: {${key}: ${value}}}}`;
-      const { peerLines, line } = entry.declaration;
-      return { origin: entry.source.origin, line: peerLines?.[field] ?? line, field, message };
+      const { origin, line } = whereIs(entry.source.origin, entry.declaration);
+      return { origin, line: entry.declaration.peerLines?.[field] ?? line, field, message };
     });
   });
 }

@@ -2,6 +2,7 @@ import { Notifier } from "../lib/notifier";
 import { templateClaimsOf } from "../manifests/workload-pods";
 import type { App, AppUpdate, RevisionContents } from "../model/app";
 import {
+  type Choices,
   type Claim,
   type ConfigMap,
   type Diagnostic,
@@ -27,10 +28,12 @@ type OfKind<Kind> = Extract<NodeObject, { kind: Kind }>;
 
 type StoredContents = StoredManifest & Contents;
 
+export type FollowedContents = Contents & Choices;
+
 /** FollowedTarget takes what followed sources declare, and puts into the catalog what may be applied of it. */
 export interface FollowedTarget {
   readonly changes: Notifier;
-  update(put: Contents[], drop?: Source[]): void;
+  update(put: FollowedContents[], drop?: Source[]): void;
   problems(): Diagnostic[];
 }
 

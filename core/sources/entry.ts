@@ -1,5 +1,5 @@
 import { objectLabel } from "../manifests/kinds";
-import type { Declaration, NodeObject, ObjectRef, Source } from "../model/manifest";
+import { type Declaration, type NodeObject, type ObjectRef, type Source, whereIs } from "../model/manifest";
 import { fullName, type ObjectName, type Pod } from "../model/pod";
 
 /** What one file, URL or sync declares. */
@@ -66,5 +66,6 @@ export function describeObject(ref: ObjectRef): string {
 }
 
 export function placeOf({ source, declaration }: Pick<Definition, "source" | "declaration">): string {
-  return `${source.origin}:${declaration.line}`;
+  const { origin, line } = whereIs(source.origin, declaration);
+  return `${origin}:${line}`;
 }

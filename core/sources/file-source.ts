@@ -1,19 +1,19 @@
 import { existsSync, lstatSync, statSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { isOpenForWriting } from "../host/open-for-writing";
-import { type Cancel, type Clock, SECOND, sleep, steadyNow } from "../lib/clock";
+import { type Cancel, SECOND, sleep, steadyNow } from "../lib/clock";
 import type { Loops } from "../lib/loops";
 import { Notifier } from "../lib/notifier";
 import type { Declaration, Diagnostic, Source } from "../model/manifest";
-import type { Store } from "../model/store";
-import type { Catalog, FollowedTarget } from "./catalog";
+import type { FollowedContents, FollowedTarget } from "./catalog";
 import { type Contents, finderOf } from "./entry";
 import { FolderNotices } from "./folder-notices";
 import { FolderWatchers } from "./folder-watchers";
 import { FollowedFolders } from "./followed-folders";
 import { whyUnread } from "./linked-folders";
 import type { ManifestCache } from "./manifest-cache";
-import { describeFileError, isUnder, manifestsAt, readManifestBytes } from "./manifest-files";
+import { describeFileError, isNamed, isUnder, manifestsAt, readManifestBytes } from "./manifest-files";
+import { Renderings, type RenderingsDeps } from "./renderings";
 
 /** fs.watch misses a symlink's target, and goes silent when its folder is made anew. */
 const RESCAN_MS = 2 * SECOND;
@@ -38,19 +38,16 @@ interface FileState {
   applied: boolean;
   /** When it began to differ from what the catalog has. Absent while it does not. */
   differsSince?: number;
-  /** Why the catalog keeps something that is gone from it. */
-  hold?: string;
+  /** The catalog keeps something that is gone from it. That has a warning, unless it only waits for a rendering. */
+  hold?: { warning?: string };
   /** The last read failed although the file is there. That may pass with no change to it, as on a share. */
   readFailed?: boolean;
 }
 
-export interface FileSourceDeps {
-  clock: Clock;
+export interface FileSourceDeps extends RenderingsDeps {
   loops: Loops;
-  catalog: Catalog;
   target: FollowedTarget;
   manifests: ManifestCache;
-  store: Pick<Store, "setting" | "putSetting">;
 }
 
 const fileSource = (origin: string): Source => ({ kind: "file", origin });
@@ -64,6 +61,7 @@ export class FileSource {
   readonly #notices: FolderNotices[];
   #timer: { at: number; cancel: Cancel } | undefined;
   readonly #folders: FollowedFolders;
+  readonly #renderings: Renderings;
   /** When the first and the last of the changes were seen that are waiting for quiet. */
   #burst: { first: number; last: number } | undefined;
   #settlesAt: number | undefined;
@@ -77,6 +75,12 @@ export class FileSource {
   ) {
     this.#notices = paths.map((path) => new FolderNotices({ path, recursive }, deps));
     this.#folders = new FollowedFolders(paths, deps.store);
+    this.#renderings = new Renderings(deps);
+    this.#renderings.results.listen((origin) => {
+      const state = this.#files.get(origin);
+      if (state) state.applied = false;
+      this.#scanAt(steadyNow(deps.clock));
+    });
   }
 
   start(): void {
@@ -92,12 +96,13 @@ export class FileSource {
   stop(): void {
     this.#stop.abort();
     this.#timer?.cancel();
+    this.#renderings.stop();
     for (const watchers of this.#watchers.values()) watchers.watchOnly([]);
   }
 
-  /** Sub-folders that have manifests and are not read. */
+  /** Lists the sub-folders that have manifests and are not read, and the files that only count as part of another. */
   passedOver(): Diagnostic[] {
-    return this.#notices.flatMap((notices) => notices.passedOver());
+    return [...this.#notices.flatMap((notices) => notices.passedOver()), ...this.#renderings.skipped()];
   }
 
   /** Every path was read, and every manifest in it loaded. A folder that was empty all along may be a bare mount point. */
@@ -107,13 +112,19 @@ export class FileSource {
     return this.paths.length > 0 && this.paths.every((path) => clean(path) && this.#hadFiles.has(path)) && loaded;
   }
 
-  /** Resolves once the catalog has what the files hold now. */
-  async catchUp(): Promise<void> {
+  /** Resolves once the catalog has what the files hold now. A tool may be slow, so it waits only for those of `origins`. */
+  async catchUp(origins: string[]): Promise<void> {
     if (this.paths.length === 0) return;
     const { clock } = this.deps;
-    this.#scan();
-    while (this.#settlesAt !== undefined && !this.#stop.signal.aborted)
-      await sleep(clock, this.#settlesAt - steadyNow(clock) + 1);
+    const { signal } = this.#stop;
+    for (;;) {
+      this.#scan();
+      while (this.#settlesAt !== undefined && !signal.aborted)
+        await sleep(clock, this.#settlesAt - steadyNow(clock) + 1);
+      if (signal.aborted || !origins.some((origin) => this.#renderings.isAwaited(origin))) break;
+      await this.#renderings.ended(origins);
+    }
+    if (origins.some((origin) => this.#renderings.has(origin))) this.#scan();
   }
 
   #scanAt(at: number): void {
@@ -146,14 +157,17 @@ export class FileSource {
     this.#settlesAt = settlesAt > now ? settlesAt : undefined;
     if (settlesAt <= now) {
       this.#burst = undefined;
+      for (const [origin] of pending) this.#renderings.begin(origin);
       // Files that never come to rest do not shorten a removal's own wait.
-      const due = pending.filter(([, state]) => atOnce || removalDueAt(state) <= now);
+      const due = pending.filter(
+        ([origin, state]) => !this.#renderings.isAwaited(origin) && (atOnce || removalDueAt(state) <= now),
+      );
       if (due.length > 0) this.#apply(due, now);
       for (const [, state] of pending) if (removalDueAt(state) > now) this.#scanAt(removalDueAt(state));
     }
     this.deps.manifests.setWarnings([
       ...[...this.#files].flatMap(([origin, { hold }]) =>
-        hold ? { origin, message: hold, reason: "RemovalHeld" } : [],
+        hold?.warning ? { origin, message: hold.warning, reason: "RemovalHeld" } : [],
       ),
       ...this.#notices.flatMap((notices) => notices.warnings(now)),
     ]);
@@ -162,11 +176,13 @@ export class FileSource {
 
   /** lookAtAll returns the version of each file. One that is behind a link counts as unreadable, and not as gone. */
   #lookAtAll(): Map<string, string> {
-    const all = this.paths.flatMap((path) => this.#look(path));
-    const versions = new Map(all.filter(([, version]) => version !== GONE));
-    const present = [...versions.keys()];
+    const looks = this.paths.map((path) => this.#look(path));
+    const present = looks.flatMap((look) => look.present);
+    const versions = this.#renderings.review(
+      new Map(present.map((origin) => [origin, { version: versionOf(origin), isNamed: isNamed(origin, this.paths) }])),
+    );
     const folders = this.paths.map((path) => ({ path, recursive: this.recursive }));
-    for (const [origin] of all) {
+    for (const origin of looks.flatMap((look) => look.known)) {
       if (versions.has(origin)) continue;
       const why = whyUnread(origin, folders, present);
       versions.set(origin, why ? UNREADABLE + why : GONE);
@@ -174,8 +190,8 @@ export class FileSource {
     return versions;
   }
 
-  /** The version of each file under a path, known ones that are gone included. */
-  #look(path: string): [origin: string, version: string][] {
+  /** Lists the files that are under a path now, and those that were. */
+  #look(path: string): { present: string[]; known: string[] } {
     const { catalog, manifests } = this.deps;
     const followed = { path, recursive: this.recursive };
     const stored = catalog.contents.filter(({ source }) => source.kind === "file").map(({ source }) => source.origin);
@@ -200,14 +216,9 @@ export class FileSource {
       }
       const consequence = known.length > 0 ? "Its pods are left as they are" : "It is followed once it can be read";
       manifests.fail(path, `${describeFileError(error)}. ${consequence}.`);
-      return [];
+      return { present: [], known: [] };
     }
-    return [
-      ...new Map([
-        ...known.map((origin) => [origin, GONE] as const),
-        ...present.map((origin) => [origin, versionOf(origin)] as const),
-      ]),
-    ];
+    return { present, known };
   }
 
   #watch(path: string, folders: string[], fileName?: string): void {
@@ -216,10 +227,10 @@ export class FileSource {
     this.#watchers.getOrInsertComputed(path, () => new FolderWatchers(scanSoon)).watchOnly(folders, fileName);
   }
 
-  /** New files stop nothing, so on their own they count at once. */
+  /** New files stop nothing, so on their own they count at once. A new chart may still lack half of its files. */
   #whenSettled(pending: [string, FileState][]): number {
     const burst = this.#burst;
-    if (!burst || !pending.some(([origin]) => this.#contentsOf(origin))) return 0;
+    if (!burst || !pending.some(([origin]) => this.#contentsOf(origin) || this.#renderings.has(origin))) return 0;
     const quietMs = pending.some(([, { version }]) => version === GONE) ? REMOVAL_QUIET_MS : EDIT_QUIET_MS;
     return Math.min(burst.last + quietMs, burst.first + LONGEST_WAIT_MS);
   }
@@ -227,8 +238,9 @@ export class FileSource {
   #apply(due: [string, FileState][], now: number): void {
     const { catalog, manifests } = this.deps;
     const justChanged = ({ seenAt }: FileState): boolean => now - seenAt < WRITER_PATIENCE_MS;
+    const isBeingWritten = (origin: string): boolean => this.#renderings.inputsOf(origin).some(isOpenForWriting);
     const ready = new Map(
-      due.filter(([origin, state]) => !(isReadable(state) && justChanged(state) && isOpenForWriting(origin))),
+      due.filter(([origin, state]) => !(isReadable(state) && justChanged(state) && isBeingWritten(origin))),
     );
     if (ready.size < due.length) this.#scanAt(now + WRITER_POLL_MS);
     // A file that is gone declares nothing. One that cannot be read is left out, and keeps what it had.
@@ -258,28 +270,33 @@ export class FileSource {
   }
 
   /** Puts back what a file has lost, while another of the same change cannot be read: it may have moved there. */
-  #withHolds(read: Contents[], ready: Map<string, FileState>): Contents[] {
+  #withHolds(read: FollowedContents[], ready: Map<string, FileState>): FollowedContents[] {
     for (const state of ready.values()) state.hold = undefined;
     const unread = [...this.#files].filter(
-      ([origin]) => this.deps.manifests.errorsOf(origin).length > 0 || !(ready.has(origin) || this.#contentsOf(origin)),
+      ([origin, { applied }]) =>
+        this.deps.manifests.errorsOf(origin).length > 0 ||
+        (!ready.has(origin) && (!this.#contentsOf(origin) || (this.#renderings.has(origin) && !applied))),
     );
     if (unread.length === 0) return read;
     const others = [...this.#files.keys()].flatMap((origin) =>
       ready.has(origin) ? [] : (this.#contentsOf(origin) ?? []),
     );
     const successorOf = finderOf([...read, ...others].flatMap(({ declarations }) => declarations));
-    return read.map(({ source, declarations }) => {
+    return read.map((contents) => {
+      const { source, declarations } = contents;
       const state = ready.get(source.origin);
       const since = (state?.differsSince ?? 0) - SAME_CHANGE_MS;
       const suspects = unread.filter(([, { seenAt }]) => seenAt >= since).map(([origin]) => origin);
       const lost = this.#contentsOf(source.origin)?.declarations.filter((one) => !successorOf(one)) ?? [];
-      if (!state || suspects.length === 0 || lost.length === 0) return { source, declarations };
-      state.hold = describeHold(lost, suspects);
-      return { source, declarations: [...declarations, ...lost] };
+      if (!state || suspects.length === 0 || lost.length === 0) return contents;
+      const broken = suspects.filter((origin) => !this.#renderings.isAwaited(origin));
+      const isStillThere = state.version === GONE && existsSync(source.origin);
+      state.hold = { warning: broken.length > 0 && !isStillThere ? describeHold(lost, broken) : undefined };
+      return { ...contents, declarations: [...declarations, ...lost] };
     });
   }
 
-  #load(origin: string, state: FileState): Contents | undefined {
+  #load(origin: string, state: FileState): FollowedContents | undefined {
     const { manifests } = this.deps;
     const source = fileSource(origin);
     state.readFailed = false;
@@ -289,11 +306,12 @@ export class FileSource {
     }
     try {
       if (!isReadable(state)) throw new Error(state.version.slice(UNREADABLE.length));
-      const declarations = manifests.read(origin, readManifestBytes(origin), {
-        before: this.#contentsOf(origin)?.declarations,
-        inFolder: !this.paths.includes(origin),
-      });
-      return declarations && { source, declarations };
+      const context = { before: this.#contentsOf(origin)?.declarations, inFolder: !this.paths.includes(origin) };
+      const rendered = this.#renderings.manifestOf(origin);
+      const declarations = rendered
+        ? manifests.take(origin, rendered, context)
+        : manifests.read(origin, readManifestBytes(origin), context);
+      return declarations && { source, declarations, upgrades: rendered?.upgrades, kept: rendered?.kept };
     } catch (error) {
       state.readFailed = isReadable(state);
       manifests.fail(origin, `cannot be read: ${describeFileError(error)}`);

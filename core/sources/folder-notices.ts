@@ -3,7 +3,6 @@ import { adviceFor } from "../manifests/advice";
 import type { Declaration, Diagnostic } from "../model/manifest";
 import type { Catalog } from "./catalog";
 import { type Contents, objectKey } from "./entry";
-import { kustomizationProblem } from "./kustomization";
 import type { ManifestCache, SourceWarning } from "./manifest-cache";
 import { isUnder, type ManifestFolder } from "./manifest-files";
 import { type Move, movesBelow, passedOverNote } from "./sub-folders";
@@ -42,10 +41,7 @@ export class FolderNotices {
     const runsNothing = own.every(({ declarations }) => declarations.length === 0);
     const misread = own.flatMap(({ source: { origin } }) => {
       const other = manifests.otherAt(origin);
-      if (!other || other.kind === "unrelated") return [];
-      if (other.kind !== "kustomization") return runsNothing ? { origin, message: adviceFor(other, origin) } : [];
-      const problem = kustomizationProblem(origin, other, this.folder);
-      return problem ? { origin, message: `the manifests beside it run as they are written. It ${problem}` } : [];
+      return runsNothing && other && other !== "unrelated" ? { origin, message: adviceFor(other, origin) } : [];
     });
     return [
       ...this.#moves.map(({ warning }) => ({ ...warning, reason: "ManifestMoved" })),

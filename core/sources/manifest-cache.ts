@@ -10,7 +10,9 @@ import { keptHooks, keptNote } from "./skipped-hooks";
 export type ManifestReader = (bytes: Uint8Array, origin: string) => Manifest;
 
 interface Reading {
+  /** One of these two tells that the same content comes again. */
   digest?: string;
+  rendering?: Manifest;
   declarations?: Declaration[];
   errors: Diagnostic[];
   skipped?: Diagnostic[];
@@ -43,14 +45,21 @@ export class ManifestCache {
   ) {}
 
   /** Returns nothing for a manifest with errors. Content that was seen last time is not parsed or reported again. */
-  read(origin: string, bytes: Uint8Array, { before = [], inFolder }: ReadContext): Declaration[] | undefined {
+  read(origin: string, bytes: Uint8Array, context: ReadContext): Declaration[] | undefined {
     const contentDigest = digest(bytes);
     const last = this.#readings.get(origin);
     if (last?.digest === contentDigest) return last.declarations;
-    const manifest = this.reader(bytes, origin);
+    return this.take(origin, this.reader(bytes, origin), context, contentDigest);
+  }
+
+  /** Takes a manifest that has been read or rendered already, and returns nothing if it has errors. */
+  take(origin: string, manifest: Manifest, context: ReadContext, contentDigest?: string): Declaration[] | undefined {
+    const last = this.#readings.get(origin);
+    if (last?.rendering === manifest) return last.declarations;
+    const { before = [], inFolder } = context;
     const { other, skippedHooks = [] } = manifest;
     // Skipping one that was a manifest would remove its pods.
-    const isSkipped = other && before.length === 0 && (inFolder || other.kind === "kustomization");
+    const isSkipped = other && before.length === 0 && inFolder;
     const kept = keptHooks(skippedHooks, before);
     const ownNotes = isSkipped ? [skipNote(other, origin)] : kept.map((hook) => keptNote(hook, origin));
     for (const note of [...manifest.notes, ...ownNotes]) this.note(note);
@@ -59,7 +68,7 @@ export class ManifestCache {
     const declarations = errors.length === 0 ? [...manifest.declarations, ...kept] : undefined;
     const skipped = [...(manifest.skipped ?? []), ...ownNotes];
     this.#record(origin, {
-      digest: contentDigest,
+      ...(contentDigest ? { digest: contentDigest } : { rendering: manifest }),
       errors,
       declarations,
       skipped,

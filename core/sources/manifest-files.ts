@@ -1,6 +1,7 @@
 import { closeSync, openSync, readdirSync, readSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { codeOf, messageOf } from "../lib/errors";
+import { KUSTOMIZATION_NAMES } from "../manifests/file-names";
 import { MAX_MANIFEST_BYTES } from "../manifests/limits";
 
 const CHUNK_BYTES = 64 * 1024;
@@ -13,7 +14,7 @@ const CHART_FOLDERS = ["templates", "charts", "crds"];
 
 /** Dot files and editors' backups do not count. */
 function isManifestName(name: string): boolean {
-  return /^[^.].*\.(ya?ml|json)$/is.test(name) || name === "Kustomization";
+  return /^[^.].*\.(ya?ml|json)$/is.test(name);
 }
 
 /** A folder that is read for manifests. */
@@ -24,6 +25,11 @@ export interface ManifestFolder {
 
 export function isUnder({ path, recursive }: ManifestFolder, origin: string): boolean {
   return origin === path || dirname(origin) === path || (recursive && origin.startsWith(join(path, "/")));
+}
+
+/** Tells whether a file is one of these paths, or is right in one of them. */
+export function isNamed(origin: string, paths: string[]): boolean {
+  return paths.some((path) => isUnder({ path, recursive: false }, origin));
 }
 
 /** The manifests in a folder, or the path itself when it is not one. */
@@ -58,9 +64,11 @@ export function filesBelow(path: string): string[] {
   return found.slice(0, ADVICE_FILES).sort();
 }
 
-/** A link to a folder is not entered, as by kubectl. */
+/** A link to a folder is not entered, as by kubectl. A kustomization stands for its whole folder. */
 function listFolder(folder: string): { files: string[]; subFolders: string[] } {
   const entries = readdirSync(folder, { withFileTypes: true });
+  const kustomization = KUSTOMIZATION_NAMES.find((name) => entries.some((entry) => entry.name === name));
+  if (kustomization) return { files: [join(folder, kustomization)], subFolders: [] };
   const isChart = entries.some(({ name }) => name === "Chart.yaml");
   const isEntered = (name: string): boolean =>
     !name.startsWith(".") && !NEVER_ENTERED.includes(name) && !(isChart && CHART_FOLDERS.includes(name));

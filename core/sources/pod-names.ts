@@ -1,5 +1,5 @@
 import { ordinalsOf, podsOf, templatePodOf, withRun } from "../manifests/workload-pods";
-import type { Diagnostic } from "../model/manifest";
+import { type Diagnostic, whereIs } from "../model/manifest";
 import { isWorkload, type Workload, workloadLabel } from "../model/workload";
 import { type Definition, describeObject, type Entry, objectKey, placeOf } from "./entry";
 
@@ -31,7 +31,7 @@ export function namePods(
       if (loser === rival) entries.delete(rival.key);
       else entry.pods = entry.pods.filter((other) => other !== pod);
       const message = `${describeObject(rival.declaration)} and a pod of ${workloadLabel(entry.object)} have one name. The one from ${placeOf(winner)} keeps it. Rename the Pod.`;
-      clashes.push({ origin: loser.source.origin, line: loser.declaration.line, message });
+      clashes.push({ ...whereIs(loser.source.origin, loser.declaration), message });
     }
   }
   return { entries, clashes };

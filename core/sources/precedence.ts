@@ -1,4 +1,4 @@
-import type { Diagnostic, NodeObject, Source } from "../model/manifest";
+import { type Diagnostic, type NodeObject, type Source, whereIs } from "../model/manifest";
 import { isSameObject } from "./differences";
 import {
   type Contents,
@@ -43,7 +43,7 @@ export function resolve(contents: Contents[], before: Previous): Resolution {
       winner.source.kind === "sync" ? "Remove that one with `podwright sync --delete`" : "Remove or rename one";
     for (const { source, declaration } of candidates.filter((one) => one !== winner && isExclusive(one.object))) {
       const message = `${describeObject(declaration)} is also defined in ${placeOf(winner)}, which stays in force. ${wayOut}.`;
-      clashes.push({ origin: source.origin, line: declaration.line, message });
+      clashes.push({ ...whereIs(source.origin, declaration), message });
     }
   }
   const named = namePods(winners, before);

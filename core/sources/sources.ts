@@ -6,6 +6,7 @@ import type { SourceView } from "../model/view";
 import { FileSource, type FileSourceDeps } from "./file-source";
 import { ManifestCache, type ManifestReader } from "./manifest-cache";
 import { isUnder } from "./manifest-files";
+import type { RenderingsDeps } from "./renderings";
 import { sourceViews } from "./source-views";
 import { type UrlOptions, UrlSource, urlOrigin } from "./url-source";
 
@@ -14,6 +15,7 @@ export interface Followed extends UrlOptions {
   paths: string[];
   recursive: boolean;
   reader: ManifestReader;
+  renderer?: RenderingsDeps["renderer"];
 }
 
 export const NOTHING_FOLLOWED: Followed = {
@@ -31,7 +33,7 @@ export function locationOf({ paths, recursive, urls }: Followed, { kind, origin 
   return kind === "http" && urls.some((url) => urlOrigin(url) === origin) ? origin : undefined;
 }
 
-interface SourcesDeps extends Omit<FileSourceDeps, "manifests"> {
+interface SourcesDeps extends Omit<FileSourceDeps, "manifests" | "renderer"> {
   logger: Logger;
 }
 
@@ -49,7 +51,7 @@ export class Sources {
     private readonly deps: SourcesDeps,
   ) {
     this.#manifests = new ManifestCache(followed.reader, deps.logger);
-    const shared = { ...deps, manifests: this.#manifests };
+    const shared = { ...deps, manifests: this.#manifests, renderer: followed.renderer };
     this.#files = new FileSource(followed.paths, followed.recursive, shared);
     this.#urls = new UrlSource(followed, shared);
   }
@@ -76,8 +78,8 @@ export class Sources {
     this.#urls.stop();
   }
 
-  catchUp(): Promise<void> {
-    return this.#files.catchUp();
+  catchUp(origins: string[] = []): Promise<void> {
+    return this.#files.catchUp(origins);
   }
 
   /** Returns true once all sources of this kind have been read without an error. */

@@ -28,7 +28,7 @@ export class UrlSource {
 
   constructor(
     private readonly options: UrlOptions,
-    private readonly deps: Omit<FileSourceDeps, "store">,
+    private readonly deps: Omit<FileSourceDeps, "store" | "renderer">,
   ) {}
 
   start(): void {

@@ -1,6 +1,7 @@
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { codeOf } from "../lib/errors";
-import type { Secret } from "../model/manifest";
+import type { ConfigMap, Secret } from "../model/manifest";
+import { isDecrypted } from "../model/rendering";
 import type { StoredManifest } from "../model/store";
 
 const CIPHER = "aes-256-gcm";
@@ -10,7 +11,7 @@ const TAG_BYTES = 16;
 const KEY_NAME_DIGITS = 8;
 
 type Declaring = Pick<StoredManifest, "declarations">;
-type SealedSecret = Secret & { sealed?: string };
+type Sealed = (Secret | ConfigMap) & { sealed?: string };
 
 // `node:crypto` is loaded on first use, because most nodes have no Secret and the module costs memory.
 const crypto = (): typeof import("node:crypto") => require("node:crypto");
@@ -25,14 +26,18 @@ export class SecretCipher {
   constructor(private readonly keyPath: string) {}
 
   sealManifest<T extends Declaring>(manifest: T): T {
-    return mapSecrets(manifest, ({ data = {}, ...secret }): SealedSecret => ({ ...secret, sealed: this.seal(data) }));
+    return mapSecrets(manifest, ({ data = {}, ...rest }): Sealed => {
+      if (rest.kind === "Secret") return { ...rest, sealed: this.seal(data) };
+      const { binaryData, ...configMap } = rest;
+      return { ...configMap, sealed: this.seal({ data, binaryData }) };
+    });
   }
 
   /** A Secret that cannot be decrypted is left out, and pods report it missing until its manifest is read again. */
   unsealManifest<T extends Declaring>(manifest: T): T {
-    return mapSecrets(manifest, ({ sealed = "", ...secret }) => {
-      const data = this.unseal(sealed) as Secret["data"];
-      return data && { ...secret, data };
+    return mapSecrets(manifest, ({ sealed = "", ...rest }) => {
+      const content = this.unseal(sealed) as Record<string, string> | undefined;
+      return content && (rest.kind === "Secret" ? { ...rest, data: content } : { ...rest, ...content });
     });
   }
 
@@ -84,9 +89,12 @@ export class SecretCipher {
   }
 }
 
-function mapSecrets<T extends Declaring>(manifest: T, change: (secret: SealedSecret) => Secret | undefined): T {
-  const declarations = manifest.declarations.map((declaration) =>
-    declaration.object?.kind === "Secret" ? { ...declaration, object: change(declaration.object) } : declaration,
-  );
+/** A ConfigMap that sops has decrypted counts as a Secret. */
+function mapSecrets<T extends Declaring>(manifest: T, change: (secret: Sealed) => Sealed | undefined): T {
+  const declarations = manifest.declarations.map((declaration) => {
+    const { object } = declaration;
+    const isSecret = object?.kind === "Secret" || (object?.kind === "ConfigMap" && isDecrypted(object));
+    return isSecret ? { ...declaration, object: change(object) } : declaration;
+  });
   return { ...manifest, declarations };
 }

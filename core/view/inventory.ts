@@ -60,10 +60,11 @@ function appEntry(catalog: Catalog, name: string, entries: Entry[], facts: Facts
 
 function objectEntry({ catalog, workloads }: InventoryParts, { key, source, declaration }: Entry): ObjectEntry {
   const { kind, namespace, name, app, line, release, hook, run, pinnedImages } = declaration;
+  const file = declaration.rendered?.file;
   const declared = workloads.declared(key);
   const podUids = declared ? workloads.recordsOf(declared).map(({ pod }) => pod.metadata.uid) : [];
   const followed = catalog.follows(source);
-  return { kind, namespace, name, app, source, line, followed, release, hook, run, pinnedImages, podUids };
+  return { kind, namespace, name, app, source, file, line, followed, release, hook, run, pinnedImages, podUids };
 }
 
 function isConfig(object: NodeObject): object is ConfigMap | Secret {
@@ -81,6 +82,7 @@ function configView(object: ConfigMap | Secret, users: Map<string, ConfigUser[]>
     state: !entry ? "Retained" : usedBy.length > 0 ? "InUse" : "Unused",
     app: entry?.declaration.app,
     source: entry?.source,
+    file: entry?.declaration.rendered?.file,
     line: entry?.declaration.line,
     type: object.kind === "Secret" ? object.type || "Opaque" : undefined,
     immutable,

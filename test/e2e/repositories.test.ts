@@ -1,7 +1,6 @@
 import { expect, test } from "bun:test";
 import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { isReady } from "../../core/model/pod";
 import { claim, hostVolume, mounting } from "../support/claims";
 import { rootTest } from "../support/needs";
 import { testNode } from "../support/node";
@@ -35,30 +34,6 @@ rootTest("a folder that kompose has converted runs", async () => {
   const synced = await node.cli(["sync", join(import.meta.dir, "../fixtures/converted")]);
   expect(synced).toMatchObject({ code: 0, stderr: expect.stringContaining("compose.yaml: is skipped") });
   expect((await node.cli(["exec", "web-0", "--", "wget", "-qO-", "web"])).stdout).toBe("converted");
-});
-
-test("a kustomized folder is refused by sync, and followed with a warning and previewed by an agent", async () => {
-  await using node = testNode();
-  const kustomization = "resources: [web.yaml]\nnamespace: shop";
-  node.write("kustomization.yaml", kustomization);
-  node.write("web.yaml", [pod("web"), { apiVersion: "v1", kind: "ServiceAccount", metadata: { name: "web" } }]);
-  for (const flags of [[], ["--dry-run"]]) {
-    const refused = await node.cli(["sync", ...flags, node.manifestsDir]);
-    expect(refused).toMatchObject({
-      code: 2,
-      stderr: expect.stringContaining(`kubectl kustomize ${node.manifestsDir} |`),
-    });
-  }
-  await node.startAgent();
-  await node.waitForPod("web", ({ status }) => isReady(status));
-  const { stdout } = await node.cli(["status", "--node"]);
-  expect(stdout).toMatch(/Skipped:\n[\s\S]*"ServiceAccount"[\s\S]*Warnings:\n.*kustomization\.yaml/);
-  expect(stdout).not.toContain("failed to load");
-
-  node.write("../next/kustomization.yaml", kustomization);
-  node.write("../next/web.yaml", pod("web", { containers: [idle("v2")] }));
-  const preview = await node.cli(["sync", "--dry-run", "next"]);
-  expect(preview).toMatchObject({ code: 0, stdout: expect.stringContaining("pod/web would be replaced") });
 });
 
 test("with no agent, a plan warns of another program's port and a small limit, on which a sync gives up", async () => {

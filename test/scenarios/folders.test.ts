@@ -61,17 +61,6 @@ test("a folder with only a Compose file gets a warning", async () => {
   expect(await world.problems()).toEqual([expect.stringContaining("kompose convert")]);
 });
 
-test("a folder runs on beside a kustomization, with a warning if that does more than list it", async () => {
-  await using world = await startWorld();
-  await world.write("kustomization.yaml", "resources: [web.yaml]");
-  await world.write("web.yaml", pod("web"));
-  expect(await world.problems()).toEqual([]);
-  await world.write("kustomization.yaml", "resources: [web.yaml]\nnamespace: shop");
-  const { problems } = await world.agent.view.snapshot();
-  expect(problems).toMatchObject([{ severity: "warning", message: expect.stringContaining("kubectl kustomize") }]);
-  expect([await world.names(), world.count("signal")]).toEqual([["web"], 0]);
-});
-
 test("a move into a sub-folder that is not read is told, for an hour", async () => {
   await using world = await startWorld();
   await world.write("web.yaml", pod("web"));

@@ -14,7 +14,7 @@ const ROWS = [
   ["docker", "cni", "store", "kube", "spdy", "manifests", "firewall"],
   ["sources", "images", "probes", "volumes", "stats", "cluster"],
   ["services", "network-policy", "workloads", "eviction", "apps"],
-  ["system"],
+  ["system", "render"],
   ["dns", "ingress"],
   ["pods"],
   ["view", "control"],

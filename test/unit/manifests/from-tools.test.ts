@@ -97,7 +97,7 @@ describe("what sops has encrypted", () => {
   ])("is refused: %s", (_, text) => {
     for (const validate of ["strict", "warn"] as const)
       expect(read(text, { validate }).errors.map(formatDiagnostic)).toEqual([
-        "m.yaml:1: is encrypted with sops. Decrypt it on the way in: sops --decrypt FILE | podwright sync -",
+        "m.yaml:1: is encrypted with sops. Name its file in a sync, or decrypt it on the way in: sops --decrypt FILE | podwright sync -",
       ]);
   });
 

@@ -9,7 +9,6 @@ test.each([
   ["stack.yml", "version: '3'\nservices:\n  web: {build: .}", "compose"],
   ["compose.override.yaml", "services:\n  web: {ports: ['80']}", "compose"],
   ["Chart.yaml", "apiVersion: v2\nname: shop\nversion: 1.0.0", "chart"],
-  ["kustomization.yaml", "resources: [a.yaml]", "kustomization"],
   ["k.yaml", "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization", "kustomization"],
   ["flux.yaml", "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization", undefined],
   ["web.yaml", "metadata: {name: web}\nspec: {}", undefined],
@@ -19,11 +18,11 @@ test.each([
   ["web.json", '{"apiVers', undefined],
 ])("%s with %j is %s", (name, text, kind) => {
   const { other, errors } = read(text, { origin: `/my app/${name}` });
-  expect(other?.kind).toBe(kind);
+  expect(other).toBe(kind);
   if (other) expect(errors).toEqual([expect.objectContaining({ message: expect.not.stringContaining("kind: Pod") })]);
 });
 
 test("advice can be pasted", () => {
-  const { errors } = read("apiVersion: v2\nname: a\nversion: 1.0.0", { origin: "/my app/Chart.yaml" });
-  expect(errors[0].message).toEndWith("helm template NAME '/my app' | podwright sync -");
+  const { errors } = read("services: {web: {image: web}}", { origin: "/my app/compose.yaml" });
+  expect(errors[0].message).toEndWith("kompose convert -f '/my app/compose.yaml' --stdout | podwright sync -");
 });
