@@ -33,10 +33,11 @@ const overview = defineCommand({
   },
 });
 
-/** Only the shells' scripts and podwright's own pods run these. */
+/** Only the shells' scripts, podwright's own pods and the agent run these. */
 const HIDDEN_COMMANDS = {
   __complete: () => import("./completion/complete").then((module) => module.default),
   "__name-server": () => import("./name-server").then((module) => module.default),
+  __share: () => import("./share").then((module) => module.default),
 };
 
 /** The root has no `args` of its own: each subcommand declares the common flags. */

@@ -1,7 +1,7 @@
 // `npm run test:guest`: runs test/guest on cgroup v2 under systemd, in an emulated machine that it reboots once.
 
 import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { print, say } from "../cli/output";
 import { MINUTE } from "../core/lib/clock";
 import { Failure } from "../core/lib/errors";
@@ -16,25 +16,40 @@ const TIMEOUT_MS = 60 * MINUTE;
 const TEST_TIMEOUT_MS = 15 * MINUTE;
 /** The files of each boot. Their names keep them out of `npm test`. */
 const BOOTS = [
-  ["cgroups", "eviction"],
-  ["rebooted", "rootless"],
+  ["cgroups", "eviction", "nfs"],
+  ["rebooted", "nfs-rebooted", "rootless"],
 ];
 const SOURCES = ["cli", "core", "examples", "scripts", "test", "package.json", "tsconfig.json"];
 const BOOT_ENDED = "This boot's tests are over.";
 
+/** Arguments that name files of `BOOTS` choose those files. The other arguments go to `bun test`. */
+function choose(args: string[]): { boots: string[][]; testArgs: string[] } {
+  const nameOf = (arg: string): string => basename(arg, ".guest.ts");
+  const isFile = (arg: string, index: number): boolean =>
+    BOOTS.flat().includes(nameOf(arg)) && !args[index - 1]?.startsWith("-");
+  const named = args.filter(isFile).map(nameOf);
+  const boots = BOOTS.map((names) => names.filter((name) => named.length === 0 || named.includes(name)));
+  return {
+    boots: boots.filter((names) => names.length > 0),
+    testArgs: args.filter((arg, index) => !isFile(arg, index)),
+  };
+}
+
+const { boots, testArgs } = choose(process.argv.slice(2));
+
 /** What the guest runs at each boot. */
-function guestMain(args: string[]): string {
-  const [first, second] = BOOTS.map((names) => names.map((name) => `./test/guest/${name}.guest.ts`).join(" "));
+function guestMain(): string {
+  const [first, second = ""] = boots.map((names) => names.map((name) => `./test/guest/${name}.guest.ts`).join(" "));
   return `#!/bin/bash
 cd ${GUEST_FOLDER}
 export DOCKER_HOST=unix:///run/docker.sock PODWRIGHT_BINARY=/usr/local/bin/podwright NO_COLOR=1
 # Emulating code that has just been compiled costs more than it saves. The agent does not inherit this.
 export BUN_JSC_useJIT=0
-if [ -e rebooted ]; then files="${second}" next=poweroff; else files="${first}" next=reboot; fi
+if [ -e rebooted ]; then files="${second}" next=poweroff; else files="${first}" next=${second ? "reboot" : "poweroff"}; fi
 touch rebooted
 echo "Linux $(uname -r), $(docker info -f 'Docker {{.ServerVersion}}, cgroup v{{.CgroupVersion}}, {{.CgroupDriver}} driver')"
 ./bun test --timeout=${TEST_TIMEOUT_MS} --preload=./test/guest/set-up.ts --reporter=junit --reporter-outfile=$next.xml \\
-  ${args.map(Bun.$.escape).join(" ")} $files
+  ${testArgs.map(Bun.$.escape).join(" ")} $files
 CODE=$? ./bun -p "require('./scripts/lab/test-report').summarise(await Bun.file('$next.xml').text(), +Bun.env.CODE)"
 echo "${BOOT_ENDED}"
 systemctl $next
@@ -68,7 +83,7 @@ async function makeWorkDisk(folder: string): Promise<string> {
   );
   copyFileSync(process.execPath, join(work, "bun"));
   copyFileSync(process.env.PODWRIGHT_BINARY || BINARY, join(work, "podwright"));
-  writeFileSync(join(work, "main"), guestMain(process.argv.slice(2)), { mode: 0o755 });
+  writeFileSync(join(work, "main"), guestMain(), { mode: 0o755 });
   const disk = join(folder, "work.disk");
   await makeDisk(work, disk, "work");
   return disk;
@@ -85,9 +100,10 @@ await runTool(async () => {
     const command = guestCommand(await makeWorkDisk(folder), consoleLog);
     say(`Booting the guest. Its console goes to ${consoleLog}`);
     const { output, code } = await showOutput(command, process.env, signal);
-    const boots = output.split(BOOT_ENDED).slice(0, -1);
-    if (boots.length < BOOTS.length) say(`The guest's console ends:\n${readFileSync(consoleLog, "utf8").slice(-2000)}`);
-    const total = totalOf(BOOTS.map((_, index) => ({ output: boots[index] ?? "", code })));
+    const outputs = output.split(BOOT_ENDED).slice(0, -1);
+    if (outputs.length < boots.length)
+      say(`The guest's console ends:\n${readFileSync(consoleLog, "utf8").slice(-2000)}`);
+    const total = totalOf(boots.map((_, index) => ({ output: outputs[index] ?? "", code })));
     print(total);
     return total.endsWith(" 0 failed") ? 0 : 1;
   } finally {

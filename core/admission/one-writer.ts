@@ -1,5 +1,6 @@
 import type { Claim } from "../model/manifest";
 import { type Container, containersWithEphemeral, type ObjectName, type Pod } from "../model/pod";
+import { isOnServer } from "../model/share";
 import { mountedVolumes } from "../podspec/volumes";
 
 /** ClaimLookup finds the claims that manifests declare. */
@@ -9,7 +10,7 @@ export interface ClaimLookup {
 
 /** FolderLookup tells where the volumes of manifests' pods are on disk. */
 export interface FolderLookup extends ClaimLookup {
-  /** pathOfClaim returns the claim's own folder, or the path of its PersistentVolume. */
+  /** pathOfClaim returns the claim's own folder, or the path of its PersistentVolume, which may be a share's. */
   pathOfClaim(name: ObjectName): string;
   /** realPath returns the one spelling of a path that has no link, `..` or trailing slash. The path need not exist. */
   realPath(path: string): string;
@@ -32,7 +33,8 @@ export function sharedFolders(folders: string[], others: string[]): string[] {
 
 /**
  * writtenFolders returns the real paths that the containers mount writable, from claims and `hostPath` volumes. A `subPathExpr` counts
- * as its whole volume, because its value is known only when the container starts.
+ * as its whole volume, because its value is known only when the container starts. An NFS share is there to be shared, so it counts
+ * only behind a claim that is not `ReadWriteMany`.
  */
 export function writtenFolders(
   pod: Pod,
@@ -43,13 +45,19 @@ export function writtenFolders(
   const mounts = containers.flatMap(({ volumeMounts = [] }) => volumeMounts).filter(({ readOnly }) => !readOnly);
   const folders = mountedVolumes(pod).flatMap((volume) => {
     if (volume.kind !== "host" && (volume.kind !== "claim" || volume.readOnly)) return [];
-    const { namespace } = pod.metadata;
-    const path = volume.kind === "host" ? volume.path : lookup.pathOfClaim({ namespace, name: volume.claim });
+    const path = volume.kind === "host" ? volume.path : guardedPathOf({ ...pod.metadata, name: volume.claim }, lookup);
+    if (path === undefined) return [];
     return mounts
       .filter(({ name }) => name === volume.name)
       .map(({ subPath }) => lookup.realPath(subPath ? `${path}/${subPath}` : path));
   });
   return [...new Set(folders)];
+}
+
+function guardedPathOf({ namespace, name }: ObjectName, lookup: FolderLookup): string | undefined {
+  const path = lookup.pathOfClaim({ namespace, name });
+  const isForMany = lookup.claim({ namespace, name })?.spec?.accessModes?.includes("ReadWriteMany");
+  return isOnServer(path) && isForMany ? undefined : path;
 }
 
 /** exclusiveClaims returns the `ReadWriteOncePod` claims that a pod mounts, writable or not. */

@@ -2,6 +2,7 @@ import { type Clock, MINUTE } from "../lib/clock";
 import { runProgram } from "../lib/run-program";
 import { fullName, type ObjectName, WORKLOAD_ANNOTATION } from "../model/pod";
 import { FRONT_DOOR } from "../model/route";
+import { isOnServer } from "../model/share";
 import { traitsOf } from "../model/source-traits";
 import { claimsOf } from "../podspec/references";
 import { Catalog } from "../sources/catalog";
@@ -82,8 +83,9 @@ export function listClaims(stateDir: string): ClaimReport[] {
     });
 }
 
-/** The room that it takes on its own disk. Undefined if that cannot be told within a minute. */
+/** The room that it takes on its own disk. Undefined if that cannot be told within a minute, and for an NFS share. */
 export async function measureFolder(path: string, clock: Clock): Promise<ClaimSize | undefined> {
+  if (isOnServer(path)) return undefined;
   const result = await runProgram(
     clock,
     { what: "du", timeoutMs: MINUTE },

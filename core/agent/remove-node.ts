@@ -1,4 +1,5 @@
 import { readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { type Clock, SECOND, sleep, systemClock } from "../lib/clock";
 import { Failure, ifPresent } from "../lib/errors";
 import type { ObjectName } from "../model/pod";
@@ -11,7 +12,7 @@ import { readIdentity } from "../store/identity";
 import { isLocked, tryLock } from "../store/lock";
 import { openDurableStore, readStore } from "../store/sqlite-store";
 import { createPodSetup } from "../volumes/pod-setup";
-import { StatePaths } from "../volumes/state-paths";
+import { isShareMount, StatePaths } from "../volumes/state-paths";
 import { dockerContextOf, openRuntime } from "./runtime";
 import { type NodeOptions, startNode } from "./start-node";
 
@@ -84,7 +85,7 @@ export async function removeNode(options: Omit<NodeOptions, "agentRunning">, rem
   return [];
 }
 
-/** Removes a state folder, unless another process works in it or has left manifests, pods or claims there. */
+/** Removes a state folder, unless another process works in it or has left manifests, pods, claims or shares there. */
 export function removeUnusedStateFolder(stateDir: string): void {
   using locks = new DisposableStack();
   for (const name of ["agent", "work"] as const) {
@@ -92,8 +93,10 @@ export function removeUnusedStateFolder(stateDir: string): void {
     if (!release) return;
     locks.defer(release);
   }
-  const claims = ifPresent(() => readdirSync(new StatePaths(stateDir).claims)) ?? [];
-  if (claims.length === 0 && !hasManifestsOrPods(stateDir)) rmSync(stateDir, { recursive: true });
+  const paths = new StatePaths(stateDir);
+  const claims = ifPresent(() => readdirSync(paths.claims)) ?? [];
+  const hasShares = ifPresent(() => readdirSync(paths.pods))?.some((name) => isShareMount(join(paths.pods, name)));
+  if (claims.length === 0 && !hasShares && !hasManifestsOrPods(stateDir)) rmSync(stateDir, { recursive: true });
 }
 
 function hasManifestsOrPods(stateDir: string): boolean {

@@ -14,6 +14,8 @@ const MS_SLAVE = 0x80000;
  * /proc.
  */
 export interface EngineMounts {
+  /** This process is in that namespace. */
+  pid: number;
   /** Returns a path by which we reach what the engine has at `path`. */
   reach(path: string): string;
   /** `mountTmpfs` and `bind` return false when the system forbids the mount. */
@@ -37,7 +39,10 @@ export function findEngineMounts(
   sharedFolder: string,
 ): EngineMounts | undefined {
   const pid = engineProcess(container, sharedFolder);
-  if (pid === undefined) return undefined;
+  return pid === undefined ? undefined : mountsOfProcess(pid);
+}
+
+export function mountsOfProcess(pid: number): EngineMounts {
   const mount = async (call: Partial<MountCall> & { target: string }): Promise<boolean> => {
     const { mountAs } = await import("./mount-calls");
     try {
@@ -49,6 +54,7 @@ export function findEngineMounts(
     }
   };
   return {
+    pid,
     reach: (path) => `/proc/${pid}/root${path}`,
     mountTmpfs: (target, bytes) => mount({ source: "tmpfs", type: "tmpfs", target, options: `size=${bytes}` }),
     bind: async (descriptor, target, propagation) =>
@@ -85,9 +91,9 @@ export async function unmountBelow(folder: string): Promise<void> {
  * Lists the mounts at or below a folder. Unlike `mountPoints` it throws if it cannot tell, since callers delete the
  * folder.
  */
-export function mountsBelow(folder: string): string[] {
+export function mountsBelow(folder: string, pid: number | "self" = "self"): string[] {
   if (process.platform !== "linux") return [];
-  return readFileSync("/proc/self/mountinfo", "utf8")
+  return readFileSync(`/proc/${pid}/mountinfo`, "utf8")
     .split("\n")
     .map((line) => line.split(" ")[4] ?? "")
     .map(unescapeMountPath)

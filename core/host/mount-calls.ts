@@ -13,6 +13,7 @@ const { libc, errno } = openLibc({
   unshare: { args: ["i32"], returns: "i32" },
   setns: { args: ["i32", "i32"], returns: "i32" },
   fchdir: { args: ["i32"], returns: "i32" },
+  alarm: { args: ["u32"], returns: "u32" },
   chroot: { args: ["ptr"], returns: "i32" },
 });
 
@@ -35,11 +36,16 @@ export function unmount(path: string): void {
   check(`unmount ${path}`, libc.umount2(cString(path), MNT_DETACH | UMOUNT_NOFOLLOW));
 }
 
+/** Has the kernel end this process after a time, even while it waits in a system call. */
+export function endProcessAfter(seconds: number): void {
+  libc.alarm(seconds);
+}
+
 /**
- * Moves this thread alone into the mount namespace of `pid`, for one system call. `work` must start nothing that could
+ * Moves this thread alone into the mount namespace of `pid`, for one synchronous step. `work` must start nothing that could
  * outlast it.
  */
-function inMountNamespace(pid: number, work: () => void): void {
+export function inMountNamespace<T>(pid: number, work: () => T): T {
   using opened = new DisposableStack();
   const open = (path: string): number => opened.adopt(openSync(path, "r"), closeSync);
   const enter = (namespace: number): void => {
@@ -48,14 +54,11 @@ function inMountNamespace(pid: number, work: () => void): void {
     check("setns", libc.setns(namespace, CLONE_NEWNS));
   };
   const [home, away] = [open("/proc/self/ns/mnt"), open(`/proc/${pid}/ns/mnt`)];
-  if (fstatSync(home).ino === fstatSync(away).ino) {
-    work();
-    return;
-  }
+  if (fstatSync(home).ino === fstatSync(away).ino) return work();
   const [root, workingFolder, here] = [open("/"), open("."), cString(".")];
   enter(away);
   try {
-    work();
+    return work();
   } finally {
     enter(home);
     // Entering a namespace resets the root and the working folder, so both are restored.

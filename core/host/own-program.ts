@@ -27,19 +27,31 @@ const DELETED = / \(deleted\)$/;
 /** This is the file that runs now, even if its path has another by now. */
 const RUNNING = "/proc/self/exe";
 
+function isCompiled(): boolean {
+  return Bun.main.startsWith("/$bunfs/");
+}
+
+function ownArguments(): string[] {
+  return isCompiled() ? [] : ["--no-env-file", "--no-install", "--config=/dev/null", Bun.main];
+}
+
+/** Returns the command that starts this very build again, also after an upgrade has replaced its file. */
+export function ownCommand(): string[] {
+  return [RUNNING, ...ownArguments()];
+}
+
 export function readOwnProgram(): OwnProgram {
   const { size, mtimeMs, mode, uid } = statSync(RUNNING);
   const mapped = readKernelFile("/proc/self/maps")
     .split("\n")
     .flatMap((line) => /\s(\/.*)$/.exec(line)?.[1] ?? []);
   const libraries = mapped.filter((path) => LINKED_LIBRARY.test(basename(path)));
-  const isCompiled = Bun.main.startsWith("/$bunfs/");
   return {
     executable: process.execPath.replace(DELETED, ""),
-    args: isCompiled ? [] : ["--no-env-file", "--no-install", "--config=/dev/null", Bun.main],
+    args: ownArguments(),
     loader: loaderOf(RUNNING),
     libraryFolders: [...new Set(libraries.map(dirname))].sort(),
-    sourceFolders: isCompiled ? [] : sourceFolders(),
+    sourceFolders: isCompiled() ? [] : sourceFolders(),
     ...((mode & OTHERS_MAY_RUN) !== OTHERS_MAY_RUN && { owner: uid }),
     build: `${VERSION} ${size} ${Math.floor(mtimeMs / 1000)}`,
   };

@@ -53,7 +53,7 @@ const DEFAULT_TOLERATIONS = ["not-ready", "unreachable"].map((taint) => ({
 }));
 
 const OTHER_VOLUME_TYPES = `awsElasticBlockStore azureDisk azureFile cephfs cinder csi ephemeral fc flexVolume flocker
-  gcePersistentDisk gitRepo glusterfs image iscsi nfs photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos
+  gcePersistentDisk gitRepo glusterfs image iscsi photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos
   vsphereVolume`.split(/\s+/);
 
 function otherVolumeType(type: string): [string, Rule] {
@@ -177,13 +177,14 @@ export const SUPPORT: Record<string, Support> = {
   Sysctl: { supported: "name value" },
 
   Volume: {
-    supported: "configMap downwardAPI emptyDir hostPath name persistentVolumeClaim projected secret",
+    supported: "configMap downwardAPI emptyDir hostPath name nfs persistentVolumeClaim projected secret",
     refused: Object.fromEntries(OTHER_VOLUME_TYPES.map(otherVolumeType)),
   },
   ConfigMapVolumeSource: { supported: "defaultMode items name optional" },
   DownwardAPIVolumeSource: { supported: "defaultMode items" },
   EmptyDirVolumeSource: { supported: "medium sizeLimit" },
   HostPathVolumeSource: { supported: "path type" },
+  NFSVolumeSource: { supported: "path readOnly server" },
   PersistentVolumeClaimVolumeSource: { supported: "claimName readOnly" },
   ProjectedVolumeSource: { supported: "defaultMode sources" },
   SecretVolumeSource: { supported: "defaultMode items optional secretName" },
@@ -232,10 +233,9 @@ export const SUPPORT: Record<string, Support> = {
 
   PersistentVolume: { supported: OBJECT },
   PersistentVolumeSpec: {
-    supported: "accessModes capacity claimRef hostPath local nodeAffinity storageClassName",
+    supported: "accessModes capacity claimRef hostPath local mountOptions nfs nodeAffinity storageClassName",
     noted: {
       ...Object.fromEntries(OTHER_PERSISTENT_TYPES.map((type) => [type, unusableVolume(`${type} volumes are`)])),
-      mountOptions: unusableVolume("mount options are"),
       persistentVolumeReclaimPolicy: rule(
         "has no effect: podwright never deletes a PersistentVolume's files",
         "Retain",

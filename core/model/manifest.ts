@@ -6,6 +6,7 @@ import type { Namespace, NetworkPolicy } from "./network-policy";
 import type { Metadata, ObjectName, Pod } from "./pod";
 import type { Rendered } from "./rendering";
 import type { RoutingObject } from "./route-objects";
+import type { Share } from "./share";
 import type { Workload } from "./workload";
 
 export type ConfigMap = core.ConfigMap & { kind: "ConfigMap"; metadata: Metadata };
@@ -124,8 +125,11 @@ export interface Source {
   origin: string;
 }
 
-/** A folder or file on this node that is bound to a claim. Its data is never podwright's to delete. */
-export interface ClaimedVolume {
+/** What a claim is bound to. Its data is never podwright's to delete. */
+export type ClaimedVolume = ClaimedPath | Share;
+
+/** A folder or file on this node that is bound to a claim. */
+export interface ClaimedPath {
   source: "hostPath" | "local";
   path: string;
   /** Has the meaning of a hostPath volume's `type`. */

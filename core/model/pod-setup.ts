@@ -122,7 +122,7 @@ export interface PodSetup {
   volumeUsage(context: PodContext): Promise<VolumeUsage[]>;
   /** Deletes the files of one removed container. */
   forget(identity: ContainerIdentity): Promise<void>;
-  /** Deletes all of a pod's files except its claims. Call it once the pod's containers are gone. */
+  /** Deletes all of a pod's files except its claims, and unmounts its NFS shares. Call it once the pod's containers are gone. */
   remove(podUid: string): Promise<void>;
   /** Returns the UIDs of all pods that have files. */
   list(): Promise<string[]>;

@@ -195,8 +195,9 @@ async function launchStep(
       return withContainer(record, name, {
         stepFailure: { ...stepFailure, retryAt },
         launching: undefined,
-        // The image is fetched again, since it may be at fault and have been fixed by the next try.
-        image: undefined,
+        // The image is fetched again, since it may be at fault and have been fixed by the next try. It is not at fault
+        // for a volume, which may be away for hours while a registry counts the pulls.
+        ...(waitingReason.reason !== "ContainerCreating" && { image: undefined }),
       });
     });
   }

@@ -20,6 +20,7 @@ import { traitsOf } from "../model/source-traits";
 import type { Catalog } from "../sources/catalog";
 import type { ClaimBinder } from "../sources/claim-binder";
 import type { DesiredPods } from "../sources/desired-pods";
+import { isShareMount } from "../volumes/state-paths";
 import { isFromLabels, type Orphan } from "./orphans";
 import type { WorkerDeps, Writers } from "./worker-context";
 
@@ -186,7 +187,7 @@ export class FolderWriters implements Writers {
 
   #runningHolders(waiting: Pod, mounts: MountInUse[], lookup: FolderLookup): Holder[] {
     const { records, setup } = this.deps;
-    const writable = mounts.filter(({ readOnly }) => !readOnly);
+    const writable = mounts.filter(({ readOnly, hostPath }) => !readOnly && !isShareMount(hostPath));
     return [...Map.groupBy(writable, ({ identity }) => identity?.podUid ?? "")].flatMap(([uid, own]) => {
       const record = records.get(uid);
       const known = record ?? this.#orphans.get(uid);

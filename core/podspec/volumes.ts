@@ -3,6 +3,7 @@ import type { ObjectLookup } from "../model/manifest";
 import type { NodeFacts } from "../model/node";
 import { containersWithEphemeral, type Pod, type Volume } from "../model/pod";
 import { parseQuantity } from "../model/quantity";
+import { type Share, shareFrom } from "../model/share";
 import { podMemoryLimit } from "./resources";
 
 export interface EmptyVolume {
@@ -35,13 +36,19 @@ export interface ClaimVolume {
   readOnly: boolean;
 }
 
+export interface ShareVolume {
+  kind: "share";
+  name: string;
+  share: Share;
+}
+
 export interface UnsupportedVolume {
   kind: "unsupported";
   name: string;
   type: string;
 }
 
-export type PodVolume = EmptyVolume | ProjectedVolume | HostVolume | ClaimVolume | UnsupportedVolume;
+export type PodVolume = EmptyVolume | ProjectedVolume | HostVolume | ClaimVolume | ShareVolume | UnsupportedVolume;
 
 const DEFAULT_FILE_MODE = 0o644;
 
@@ -57,7 +64,16 @@ export function mountedVolumes(pod: Pod): PodVolume[] {
 export function hostVolumeOf(volume: PodVolume, objects: ObjectLookup): HostVolume | undefined {
   if (volume.kind === "host") return volume;
   const claimed = volume.kind === "claim" ? objects.claimedVolume?.(volume.claim) : undefined;
-  return claimed && { kind: "host", name: volume.name, path: claimed.path, type: claimed.type };
+  if (!claimed || claimed.source === "nfs") return undefined;
+  return { kind: "host", name: volume.name, path: claimed.path, type: claimed.type };
+}
+
+/** Returns the NFS share behind a volume: the one that the pod names, or the one that is bound to its claim. */
+export function shareOf(volume: PodVolume, objects: ObjectLookup): Share | undefined {
+  if (volume.kind === "share") return volume.share;
+  if (volume.kind !== "claim") return undefined;
+  const claimed = objects.claimedVolume?.(volume.claim);
+  return claimed?.source === "nfs" ? { ...claimed, readOnly: claimed.readOnly || volume.readOnly } : undefined;
 }
 
 /** A cluster makes a claim for each ephemeral volume, and names it after the pod. */
@@ -67,7 +83,7 @@ export function claimNameOf({ metadata }: Pod, { name, ephemeral, persistentVolu
 
 function classify(pod: Pod, volume: Volume): PodVolume {
   const { name, ...source } = volume;
-  const { emptyDir, hostPath, persistentVolumeClaim, configMap, secret, downwardAPI, projected } = source;
+  const { emptyDir, hostPath, persistentVolumeClaim, configMap, secret, downwardAPI, projected, nfs } = source;
   const claim = claimNameOf(pod, volume);
   const files = (sources: VolumeProjection[], defaultMode = DEFAULT_FILE_MODE): ProjectedVolume => ({
     kind: "projected",
@@ -81,6 +97,7 @@ function classify(pod: Pod, volume: Volume): PodVolume {
   if (downwardAPI) return files([{ downwardAPI }], downwardAPI.defaultMode);
   if (projected) return files(projected.sources ?? [], projected.defaultMode);
   if (hostPath) return { kind: "host", name, path: hostPath.path, type: hostPath.type ?? "" };
+  if (nfs) return { kind: "share", name, share: shareFrom(nfs) };
   if (claim) return { kind: "claim", name, claim, readOnly: persistentVolumeClaim?.readOnly ?? false };
   const other = Object.entries(source).find(([type, value]) => type !== "emptyDir" && value)?.[0];
   if (other) return { kind: "unsupported", name, type: other };

@@ -1,3 +1,4 @@
+import { posix } from "node:path";
 import { type FolderLookup, overlaps } from "../admission/one-writer";
 import { pathOfVolume } from "../admission/persistent-volume";
 import { realPath } from "../host/real-path";
@@ -5,6 +6,7 @@ import { messageOf } from "../lib/errors";
 import type { Binding, ClaimedVolume, Diagnostic, ObjectLookup } from "../model/manifest";
 import { fullName, type ObjectName, type Pod } from "../model/pod";
 import { hasEverRun, hasStopped, type PodRecord } from "../model/record";
+import { isOnServer } from "../model/share";
 import type { Settings, Store } from "../model/store";
 import { claimsOf } from "../podspec/references";
 import { sandboxError } from "../podspec/setup-errors";
@@ -62,13 +64,14 @@ export class ClaimBinder {
     };
   }
 
-  /** folders returns a lookup for one decision: it reads each path from disk only once. */
+  /** folders returns a lookup for one decision: it reads each path from disk only once, and asks no NFS server. */
   folders(): FolderLookup {
     const real = new Map<string, string>();
     return {
       claim: (name) => this.catalog.claim(name),
       pathOfClaim: (name) => this.bindingOf(name)?.location.path ?? this.deps.ownPathOf(name),
-      realPath: (path) => real.getOrInsertComputed(path, realPath),
+      realPath: (path) =>
+        isOnServer(path) ? posix.join(path, ".").replace(/\/$/, "") : real.getOrInsertComputed(path, realPath),
     };
   }
 

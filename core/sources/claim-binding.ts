@@ -4,6 +4,7 @@ import { locationOf, pathOfVolume } from "../admission/persistent-volume";
 import type { Binding, Claim, PersistentVolume } from "../model/manifest";
 import { fullName, type ObjectName } from "../model/pod";
 import { parseQuantity } from "../model/quantity";
+import { type Share, shareFrom } from "../model/share";
 import { describeHolder, type PathHolder, PathHolders } from "./path-holders";
 import { networkClassProblem } from "./storage-class";
 
@@ -75,7 +76,7 @@ class BindingRound {
       (a, b) => sizeOf(a) - sizeOf(b) || a.metadata.name.localeCompare(b.metadata.name),
     );
     const hasLapsed = (key: string, { volumeGone, location }: Binding): boolean =>
-      volumeGone === true && isEmpty(location.path) && !runsOn(key);
+      volumeGone === true && (location.source === "nfs" || isEmpty(location.path)) && !runsOn(key);
     this.#before = new Map(Object.entries(before).filter(([key, binding]) => !hasLapsed(key, binding)));
     this.#withOwnFolders = new Map(input.withOwnFolders().map((name) => [fullName(name), name]));
     this.#holders = new PathHolders([...this.#boundHolders(), ...this.#ownFolderHolders()]);
@@ -265,17 +266,26 @@ class BindingRound {
   }
 
   #pathOf(volume: PersistentVolume): string | undefined {
+    if (volume.spec?.nfs) return placeOfShare(shareFrom(volume.spec.nfs), volume.metadata.name);
     const path = pathOfVolume(volume);
     return path && this.input.realPath(path);
   }
 
-  #pathIn({ location }: Binding): string {
-    return this.input.realPath(location.path);
+  #pathIn({ volume, location }: Binding): string {
+    return location.source === "nfs" ? placeOfShare(location, volume) : this.input.realPath(location.path);
   }
 
   #ownPath(claim: ObjectName): string {
     return this.input.realPath(this.input.ownPathOf(claim));
   }
+}
+
+/**
+ * placeOfShare stands in for the path of an NFS volume. It has the volume's name in it, because a claim belongs to one
+ * namespace, and so people give one share to several claims through a volume for each.
+ */
+function placeOfShare({ path }: Share, volume: string): string {
+  return `${path} (${volume})`;
 }
 
 function waitForShare(claim: Claim): NewOutcome | undefined {

@@ -15,6 +15,6 @@ export function networkClassProblem(claim: Claim): string | undefined {
   const name = storageClassOf(claim);
   if (!name || !NETWORK_CLASS.test(name)) return undefined;
   const wayOut =
-    "Mount the share, and add a hostPath PersistentVolume of that class. For a local folder, remove the class";
+    "Add a PersistentVolume of that class, with nfs or with a hostPath that the host has mounted. For a local folder, remove the class";
   return `its class "${name}" is network storage, which podwright does not provision. ${wayOut}`;
 }

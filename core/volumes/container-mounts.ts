@@ -22,11 +22,11 @@ import { remappedRootOf } from "../podspec/file-owners";
 import { containerPathOf, imageVolumeUsesOf, readOnlyParentOf, type VolumeUse, volumeUsesOf } from "../podspec/mounts";
 import { hasOwnResolver } from "../podspec/resolv-conf";
 import { configError } from "../podspec/setup-errors";
-import { hostVolumeOf } from "../podspec/volumes";
+import { hostVolumeOf, shareOf } from "../podspec/volumes";
 import { isDiskFull, makePrivateFolder, replaceFile } from "./files";
 import { giveToRemappedRoot } from "./fs-group";
 import { openBeneath } from "./open-beneath";
-import { type PodFilesContext, prepareMovedClaim, volumePath } from "./pod-volumes";
+import { type PodFilesContext, podShareOf, prepareMovedClaim, volumePath } from "./pod-volumes";
 import { writerAbove, writersBeside } from "./sub-path-writers";
 
 /** The engine mounts these into every container. */
@@ -64,7 +64,18 @@ export async function prepareMounts(
 
   const pins = context.paths.subPaths(identity);
   const mounts: Mount[] = [];
+  /** This tells for each host path on a share whether it is a file, since the agent must not look for itself. */
+  const filesOnShares = new Map<string, boolean>();
+  const addIfOnShare = async (use: VolumeUse, pinName: string): Promise<boolean> => {
+    const onShare = await podShareOf(context, use.volume);
+    if (!onShare) return false;
+    const { hostPath, isFile } = await context.shares.prepare(onShare, use, `${container.name}.${pinName}`);
+    filesOnShares.set(hostPath, isFile);
+    mounts.push({ ...mountOf(use, hostPath), readOnly: use.readOnly || onShare.share.readOnly, relabel: false });
+    return true;
+  };
   for (const [index, use] of uses.entries()) {
+    if (await addIfOnShare(use, String(index))) continue;
     if (use.volume.kind === "claim") await prepareMovedClaim(context, use.volume);
     const pin = join(pins, String(index));
     if (use.subPath)
@@ -74,6 +85,7 @@ export async function prepareMounts(
     mounts.push(mountOf(use, use.subPath ? pin : volumePath(context, use.volume)));
   }
   for (const [index, use] of imageUses.entries()) {
+    if (await addIfOnShare(use, `image-${index}`)) continue;
     const pin = join(pins, `image-${index}`);
     await explaining(`the image's VOLUME ${use.containerPath}`, container, async () => {
       if (!use.readOnly) await image?.seed(use);
@@ -90,10 +102,10 @@ export async function prepareMounts(
   const enginePoints = [...ENGINE_FILES, ...(image?.paths.map(containerPathOf) ?? [])];
   for (const containerPath of new Set([...mounts.map((mount) => mount.containerPath), ...enginePoints])) {
     const parent = readOnlyParentOf(containerPath, uses);
-    if (!parent) continue;
+    if (!parent || shareOf(parent.use.volume, context.objects)) continue;
     const source = mounts.find((mount) => mount.containerPath === containerPath)?.hostPath;
     const isFile = source
-      ? ifPresent(() => statSync(source))?.isDirectory() === false
+      ? (filesOnShares.get(source) ?? ifPresent(() => statSync(source))?.isDirectory() === false)
       : ENGINE_FILES.includes(containerPath);
     const kind = isFile ? "file" : "folder";
     await explaining(`the mount point ${containerPath}`, container, async () => {

@@ -8,6 +8,7 @@ import type { FileAccess, ImageCopy } from "../model/runtime";
 import { environmentOf } from "../podspec/environment";
 import { fsGroupOf } from "../podspec/file-owners";
 import { imageVolumeUsesOf, type VolumeUse, volumeUsesOf } from "../podspec/mounts";
+import { shareOf } from "../podspec/volumes";
 import { giveTreeToGroup } from "./fs-group";
 import { openBeneath } from "./open-beneath";
 import { takesFsGroup, type VolumeContext, volumePath } from "./pod-volumes";
@@ -61,6 +62,7 @@ export async function rescueHiddenPaths(
   const uses = volumeUsesOf(context.pod, container, () => environmentOf({ ...context, podIP }, container));
   const copies: string[] = [];
   for (const use of imageVolumeUsesOf(outermost, uses)) {
+    if (shareOf(use.volume, context.objects)) continue;
     const volume = volumePath(context, use.volume);
     if (!existsSync(volume) || (use.volume.kind === "empty" && use.volume.inMemory)) continue;
     const { dir, base } = posix.parse(use.subPath);

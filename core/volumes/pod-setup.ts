@@ -1,6 +1,7 @@
 import { chmodSync, readdirSync, readFileSync, renameSync, truncateSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type EngineMounts, findEngineMounts, mayMount } from "../host/engine-mounts";
+import { systemClock } from "../lib/clock";
 import { codeOf, ifPresent } from "../lib/errors";
 import type { ContainerIdentity, Mount } from "../model/container-config";
 import { allContainers, type Container, type Pod } from "../model/pod";
@@ -13,7 +14,7 @@ import { preflight } from "../podspec/preflight";
 import { sandboxConfigOf } from "../podspec/sandbox-config";
 import { seccompFileOf } from "../podspec/security";
 import { configError, sandboxError, waitingReasonFrom } from "../podspec/setup-errors";
-import { hostVolumeOf, mountedVolumes } from "../podspec/volumes";
+import { hostVolumeOf, mountedVolumes, shareOf } from "../podspec/volumes";
 import { Claims } from "./claims";
 import { prepareMounts } from "./container-mounts";
 import { isDiskFull, makePublicFolder, readTail } from "./files";
@@ -22,7 +23,8 @@ import { rescueHiddenPaths, volumeSeeder } from "./image-volumes";
 import { refreshNetworkFiles } from "./network-files";
 import { type PodFilesContext, refreshVolumes } from "./pod-volumes";
 import { removeContainerFiles, removeEarlierRuns, removePodFiles } from "./removal";
-import { StatePaths } from "./state-paths";
+import { linuxShareHost, type ShareHost, Shares } from "./shares/shares";
+import { podUidOfFolder, StatePaths } from "./state-paths";
 import { readVolumeUsage } from "./usage";
 
 const MAX_TERMINATION_MESSAGE_BYTES = 4096;
@@ -30,11 +32,13 @@ const MAX_TERMINATION_MESSAGE_BYTES = 4096;
 export interface PodSetupOptions {
   stateDir: string;
   runtime: ContainerReader & FileAccess & EngineHost;
+  shareHost?: ShareHost;
 }
 
 /** The files are the whole state, so a restart of the agent changes nothing. */
-export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup {
+export function createPodSetup({ stateDir, runtime, shareHost }: PodSetupOptions): PodSetup {
   const paths = new StatePaths(stateDir);
+  const shares = new Shares(paths, shareHost ?? linuxShareHost(systemClock));
   const seedVolume = volumeSeeder(runtime);
   const knownGroups = new Map<string, number[]>();
 
@@ -85,6 +89,7 @@ export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup
     return {
       ...context,
       paths,
+      shares,
       engineMounts: () => (engineMounts ??= engineMountsOf(context)),
       mountsInUse: () => runtime.mountsInUse(),
     };
@@ -107,6 +112,7 @@ export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup
     if (!node.sharesFiles) return;
     for (const host of mountedVolumes(pod).flatMap((volume) => hostVolumeOf(volume, objects) ?? []))
       checkHostPath(host);
+    for (const volume of mountedVolumes(pod)) if (shareOf(volume, objects)) shares.checkMachine(volume.name);
   }
 
   return {
@@ -164,12 +170,15 @@ export function createPodSetup({ stateDir, runtime }: PodSetupOptions): PodSetup
 
     forget: async (identity) => removeContainerFiles(paths.container(identity)),
 
-    remove: (podUid) => removePodFiles(paths, podUid, runtime),
+    async remove(podUid) {
+      await shares.release(podUid);
+      await removePodFiles(paths, podUid, runtime);
+    },
 
-    list: async () =>
-      (ifPresent(() => readdirSync(paths.pods, { withFileTypes: true })) ?? [])
-        .filter((entry) => entry.isDirectory())
-        .map(({ name }) => name),
+    async list() {
+      const entries = ifPresent(() => readdirSync(paths.pods, { withFileTypes: true })) ?? [];
+      return [...new Set(entries.filter((entry) => entry.isDirectory()).map(({ name }) => podUidOfFolder(name)))];
+    },
 
     claims: new Claims(paths, runtime),
   };

@@ -17,17 +17,20 @@ import {
   mountedVolumes,
   type PodVolume,
   type ProjectedVolume,
+  shareOf,
   tmpfsBytes,
 } from "../podspec/volumes";
 import { hasFiles, writeFiles } from "./atomic-writer";
 import { createFolder, isDiskFull, readText, replaceFile } from "./files";
 import { belongsToGroup, giveToGroup, giveToRemappedRoot, giveTreeToGroup } from "./fs-group";
 import { prepareHostPath } from "./host-path";
+import type { PodShare, Shares } from "./shares/shares";
 import type { StatePaths } from "./state-paths";
 
 /** A running pod, and where its files go. */
 export interface PodFilesContext extends RunningPodContext {
   paths: StatePaths;
+  shares: Shares;
   /** Undefined where the agent may not mount. */
   engineMounts(): Promise<EngineMounts | undefined>;
   mountsInUse(): Promise<MountInUse[]>;
@@ -39,7 +42,7 @@ export type VolumeContext = PodContext & Pick<PodFilesContext, "paths" | "engine
 // Containers run as any user. On the host, the folders above keep others out.
 const OPEN_TO_ALL = 0o777;
 
-/** Where the engine finds a volume. */
+/** Where the engine finds a volume that is not an NFS share. */
 export function volumePath({ paths, pod, objects }: VolumeContext, volume: PodVolume): string {
   const host = hostVolumeOf(volume, objects);
   if (host) return host.path;
@@ -61,6 +64,9 @@ export async function refreshVolumes(context: PodFilesContext): Promise<SetupErr
 }
 
 async function refreshVolume(context: PodFilesContext, volume: PodVolume): Promise<void> {
+  const share = await podShareOf(context, volume);
+  // As on the kubelet, no container of the pod starts until all its shares are mounted.
+  if (share) return oncePerSandbox(context, volume, () => context.shares.mount(share));
   switch (volume.kind) {
     case "empty":
       return oncePerSandbox(context, volume, () => makeOwnFolder(context, volume));
@@ -73,6 +79,13 @@ async function refreshVolume(context: PodFilesContext, volume: PodVolume): Promi
     case "unsupported":
       return refuseVolume(volume);
   }
+}
+
+export async function podShareOf(context: PodFilesContext, volume: PodVolume): Promise<PodShare | undefined> {
+  const share = shareOf(volume, context.objects);
+  return (
+    share && { podUid: context.pod.metadata.uid, volume: volume.name, share, engine: await context.engineMounts() }
+  );
 }
 
 /** What containers have since done to a volume stands. A reboot, which loses mounts, also ends the sandbox. */

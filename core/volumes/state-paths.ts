@@ -4,6 +4,16 @@ import type { ContainerIdentity } from "../model/container-config";
 import type { ObjectName } from "../model/pod";
 import { sandboxError } from "../podspec/setup-errors";
 
+/** isShareMount tells whether a path is where podwright mounts NFS shares. The agent must not look at such a path. */
+export function isShareMount(path: string): boolean {
+  return /\/pods\/[0-9a-f-]{36}\.shares(\/|$)/.test(path);
+}
+
+/** podUidOfFolder returns whose folder an entry of `pods` is. */
+export function podUidOfFolder(name: string): string {
+  return name.replace(/\.shares$/, "");
+}
+
 /** Where pods' files are in the state folder. The paths hold no symbolic links, so they mean the same to the engine. */
 export class StatePaths {
   readonly #root: string;
@@ -22,6 +32,11 @@ export class StatePaths {
 
   pod(uid: string): string {
     return join(this.pods, plainName(uid));
+  }
+
+  /** A pod's NFS shares are mounted in here. It lies beside the pod's folder, so that deleting that never reaches one. */
+  shares(uid: string): string {
+    return `${this.pod(uid)}.shares`;
   }
 
   volumes(uid: string): string {

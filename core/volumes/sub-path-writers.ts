@@ -6,7 +6,9 @@ import type { MountInUse } from "../model/runtime";
 import { environmentOf } from "../podspec/environment";
 import { volumeUsesOf } from "../podspec/mounts";
 import { waitingReasonFrom } from "../podspec/setup-errors";
+import { shareOf } from "../podspec/volumes";
 import { type PodFilesContext, volumePath } from "./pod-volumes";
+import { isShareMount } from "./state-paths";
 
 export interface Writer {
   label: string;
@@ -18,12 +20,15 @@ export interface Writer {
 export function writersBeside(context: PodFilesContext, container: Container, running: MountInUse[]): Writer[] {
   const { pod } = context;
   const writers = running.flatMap(({ identity, hostPath, readOnly }) =>
-    identity && !readOnly ? { label: `pod ${identity.podName}`, folder: realPath(hostPath) } : [],
+    identity && !readOnly && !isShareMount(hostPath)
+      ? { label: `pod ${identity.podName}`, folder: realPath(hostPath) }
+      : [],
   );
   for (const other of allContainers(pod).filter((one) => mayOverlap(pod, one, container))) {
     // A container whose subPathExpr cannot be expanded never runs.
     waitingReasonFrom(() => {
       for (const { volume, subPath, readOnly } of volumeUsesOf(pod, other, () => environmentOf(context, other))) {
+        if (shareOf(volume, context.objects)) continue;
         const folder = realPath(join(volumePath(context, volume), subPath));
         if (!readOnly) writers.unshift({ label: `container ${other.name}`, folder });
       }

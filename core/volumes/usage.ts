@@ -2,10 +2,13 @@ import { stat } from "node:fs/promises";
 import { readFilesystemUsage, readFolderUsage } from "../host/disk-usage";
 import type { VolumeUsage } from "../model/disk-usage";
 import type { PodContext } from "../model/pod-setup";
-import { hostVolumeOf, mountedVolumes, type PodVolume } from "../podspec/volumes";
+import { hostVolumeOf, mountedVolumes, type PodVolume, shareOf } from "../podspec/volumes";
 import type { StatePaths } from "./state-paths";
 
-/** As on the kubelet, a hostPath has no figures, and a claim has those of the file system that it is on. */
+/**
+ * As on the kubelet, a hostPath has no figures, and a claim has those of the file system that it is on. An NFS share has
+ * none, because asking a server that is away would block a thread.
+ */
 export async function readVolumeUsage(paths: StatePaths, context: PodContext): Promise<VolumeUsage[]> {
   const all: VolumeUsage[] = [];
   for (const volume of context.node.sharesFiles ? mountedVolumes(context.pod) : []) {
@@ -22,6 +25,7 @@ async function usageOf(
 ): Promise<VolumeUsage | undefined> {
   const { name } = volume;
   const { namespace, uid } = pod.metadata;
+  if (shareOf(volume, objects)) return undefined;
   if (volume.kind === "claim") {
     const path = hostVolumeOf(volume, objects)?.path ?? paths.claim({ namespace, name: volume.claim });
     const filesystem = await readFilesystemUsage(path);

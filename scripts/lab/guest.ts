@@ -10,6 +10,7 @@ const PACKAGES = [
   ...["linux-image-cloud-amd64", "tiny-initramfs", "kmod", "systemd-sysv", "dbus", "mount", "procps"],
   ...["docker.io", "docker-cli", "iptables", "iproute2", "busybox-static"],
   ...["rootlesskit", "slirp4netns", "uidmap", "dbus-user-session", "libpam-systemd", "passwd"],
+  ...["nfs-common", "nfs-kernel-server"],
 ];
 
 /** Where the guest mounts its second disk. At each boot it runs the `main` there, and switches off when that ends. */

@@ -1,6 +1,7 @@
 import type * as core from "kubernetes-types/core/v1";
 import type { Container, Volume } from "../../model/pod";
 import { parseQuantity } from "../../model/quantity";
+import { isExportPath, isServerName } from "../../model/share";
 import { didYouMean, quoted } from "../diagnostics";
 import type { Field } from "../field";
 import { checkFieldRef, checkResourceFieldRef } from "./environment";
@@ -16,9 +17,13 @@ import {
   INNER_PATH,
   ITEM_PATH,
   requireText,
+  type TextRule,
 } from "./rules";
 
 const ALL_PERMISSIONS = 0o777;
+
+const NFS_SERVER: TextRule = { test: isServerName, wanted: "a host name or an IP address, with no port or path" };
+const NFS_PATH: TextRule = { test: isExportPath, wanted: "an absolute path on the server, such as /srv/media" };
 
 export function checkVolumes(volumes: Field<Volume[]>, containerNames: string[]): void {
   checkUnique(volumes.items().map((volume) => volume.get("name")));
@@ -29,6 +34,7 @@ export function checkVolumes(volumes: Field<Volume[]>, containerNames: string[])
     if (sources.length > 1) checkOneOf(volume, sources);
     checkEmptyDir(volume.get("emptyDir"));
     checkHostPath(volume.get("hostPath").get("path"));
+    checkShare(volume.get("nfs"));
     checkReference(volume.get("persistentVolumeClaim"), "claimName");
     checkReference(volume.get("configMap"), "name");
     checkReference(volume.get("secret"), "secretName");
@@ -62,6 +68,12 @@ export function checkHostPath(path: Field<string>): void {
   if (path.value === undefined) return;
   if (path.value === "" || hasBackstep(path.value)) path.error('must be an absolute path with no ".." in it');
   else if (!path.value.startsWith("/")) path.refuse("a relative host path is not supported. Give the absolute path");
+}
+
+export function checkShare(nfs: Field<core.NFSVolumeSource>): void {
+  if (!nfs.present) return;
+  requireText(nfs.get("server"), NFS_SERVER);
+  requireText(nfs.get("path"), NFS_PATH);
 }
 
 function checkMode(mode: Field<number>): void {
