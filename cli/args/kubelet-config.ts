@@ -8,6 +8,7 @@ const KUBELET_GC_HIGH_THRESHOLD = "85";
 /** FLAGS maps each path in a KubeletConfiguration to podwright's flag. */
 const FLAGS: Record<string, string> = {
   address: "address",
+  allowedUnsafeSysctls: "allowed-unsafe-sysctls",
   "authentication.x509.clientCAFile": "client-ca-file",
   clusterDNS: "cluster-dns",
   clusterDomain: "cluster-domain",

@@ -3,6 +3,7 @@ import { SECOND } from "../../core/lib/clock";
 import { flagError } from "../../core/lib/errors";
 import { POLICY_SOURCES, type Policy, type PolicySource } from "../../core/model/policy";
 import { parseQuantity } from "../../core/model/quantity";
+import { isSysctlPattern, sysctlNamespaceOf } from "../../core/podspec/sysctls";
 import { durationFlag, integerFlag } from "../args/command";
 import { type Flags, type FlagValues, textArg } from "../args/flag";
 import { cniFlags, cniOptions } from "./cni";
@@ -49,6 +50,13 @@ export const nodeFlags = {
   "host-network-sources": sourcesFlag("hostNetwork", "*"),
   "host-pid-sources": sourcesFlag("hostPID", "*"),
   "host-ipc-sources": sourcesFlag("hostIPC", "none"),
+  "allowed-unsafe-sysctls": textArg(
+    "NAME,...",
+    "Unsafe sysctls that pods may set, such as net.ipv4.ip_forward or net.*",
+    {
+      multiple: true,
+    },
+  ),
 } as const satisfies Flags;
 
 export const recursiveFlag = {
@@ -92,6 +100,7 @@ function policyOf(flags: NodeFlags): Policy {
       hostPID: sources("host-pid-sources"),
       hostIPC: sources("host-ipc-sources"),
     },
+    allowedUnsafeSysctls: commaList(flags["allowed-unsafe-sysctls"]).map(sysctlPattern),
     maxPods: integerFlag("max-pods", flags["max-pods"], 1),
     lowDiskBytes: integerFlag("low-diskspace-threshold-mb", flags["low-diskspace-threshold-mb"]) * 2 ** 20,
     reserved: {
@@ -108,6 +117,15 @@ function sourceList(name: string, text: string): PolicySource[] {
     if (sources.length > 0 || wanted === "" || wanted === "none") return sources;
     throw flagError(`--${name}`, `takes a list of ${POLICY_SOURCES.join(", ")}, or * or none, not "${wanted}"`);
   });
+}
+
+function sysctlPattern(text: string): string {
+  if (isSysctlPattern(text) && sysctlNamespaceOf(text)) return text;
+  const namespaced = "net.*, kernel.shm*, kernel.msg*, kernel.sem and fs.mqueue.*";
+  throw flagError(
+    "--allowed-unsafe-sysctls",
+    `takes names or patterns of namespaced sysctls (${namespaced}), not "${text}"`,
+  );
 }
 
 const RESERVABLE = new Map([

@@ -18,7 +18,8 @@ const RESOURCES: [title: string, field: keyof ResourceList, format: (amount: num
 /**
  * Builds the node's resource table. Six columns do not fit in 80 characters, so on a terminal empty ones are left out.
  */
-export function resourceRows({ capacity, reserved, allocatable, requested }: NodeReport, isTerminal = false): Cell[][] {
+export function resourceRows(report: NodeReport, isTerminal = false): Cell[][] {
+  const { capacity, reserved, allocatable, requested, devices = [] } = report;
   const columns: Partial<ResourceList>[] = [capacity, reserved.system, reserved.kube, allocatable, requested];
   const rows = [
     ["RESOURCE", "CAPACITY", "SYSTEM-RESERVED", "KUBE-RESERVED", "ALLOCATABLE", "REQUESTED"],
@@ -26,6 +27,7 @@ export function resourceRows({ capacity, reserved, allocatable, requested }: Nod
       title,
       ...columns.map(({ [field]: amount }) => (amount === undefined ? NONE : format(amount))),
     ]),
+    ...devices.map((one) => [one.resource, one.capacity, NONE, NONE, one.capacity, one.requested].map(String)),
   ];
   const isShown = (column: number): boolean => !isTerminal || rows.slice(1).some((row) => row[column] !== NONE);
   return rows.map((row) => row.filter((_, column) => isShown(column)));

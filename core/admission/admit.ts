@@ -1,3 +1,4 @@
+import { deviceCounts, type NodeDevices } from "../model/devices";
 import { type PressureType, type Threshold, thresholdAmount } from "../model/eviction";
 import { isSystem } from "../model/manifest";
 import type { NodeFacts, ResourceList } from "../model/node";
@@ -8,10 +9,10 @@ import type { DesiredPod, Refusal, ResizeRefusal } from "../model/record";
 import { portText } from "../model/service";
 import { traitsOf } from "../model/source-traits";
 import { limitOf } from "../podspec/qos";
-import { sysctlsOf } from "../podspec/sandbox-config";
-import { waitingReasonFrom } from "../podspec/setup-errors";
+import { checkSysctls } from "../podspec/sysctls";
+import { checkDevices } from "./devices";
 import { selects } from "./node-selector";
-import { type Amounts, describeShortage, shortagesOf, totalRequest } from "./requests";
+import { type Amounts, amountsOf, describeShortage, shortagesOf, totalRequest } from "./requests";
 
 /** Docker creates no container with less. */
 const LEAST_MEMORY_LIMIT = 6 * 2 ** 20;
@@ -25,11 +26,10 @@ const HOST_FLAGS = {
 /** Why this node will not start the pod as it is written, whatever else runs here. */
 export function checkPolicy(desired: DesiredPod, policy: Policy): Refusal | undefined {
   const { pod, unsupported } = desired;
-  const { scheduled, configSource: kind } = traitsOf(desired);
+  const { configSource: kind } = traitsOf(desired);
   const os = pod.spec.os?.name ?? pod.metadata.labels?.["kubernetes.io/os"] ?? "linux";
   if (os !== "linux") return { reason: "PodOSNotSupported", message: `the pod is for ${os}, and this node runs linux` };
-  // The kubelet's reason, which controllers' owners know. A manifest's refusal names the line instead.
-  const sysctl = scheduled ? waitingReasonFrom(() => sysctlsOf(pod)) : undefined;
+  const sysctl = checkSysctls(pod, policy.allowedUnsafeSysctls);
   if (sysctl) return sysctl;
   if (unsupported !== undefined) return { reason: "Unsupported", message: unsupported, waits: true };
   for (const field of ["hostNetwork", "hostPID", "hostIPC"] as const) {
@@ -62,20 +62,30 @@ export function allocatableOf(node: NodeFacts, policy: Policy): ResourceList {
   };
 }
 
-/** What a pod's requests are held against. Only a scheduler's pods are held to storage and extended resources. */
-export function admissible(list: ResourceList, extended: Amounts, scheduled: boolean): Amounts {
+/** What a pod's requests are held against. Only a scheduler's pods are held to storage, and to what an administrator has added. */
+export function admissible({ allocatable, extended = {}, devices }: NodeAmounts, scheduled: boolean): Amounts {
   return new Map([
-    ["pods", list.pods],
-    ["cpu", list.cpuMillis],
-    ["memory", list.memoryBytes],
-    ...(scheduled ? [["ephemeral-storage", list.storageBytes] as const, ...extended] : []),
+    ["pods", allocatable.pods],
+    ["cpu", allocatable.cpuMillis],
+    ["memory", allocatable.memoryBytes],
+    ...(scheduled ? [["ephemeral-storage", allocatable.storageBytes] as const, ...amountsOf(extended)] : []),
+    ...(devices ? deviceCounts(devices) : []),
   ]);
+}
+
+export interface NodeAmounts {
+  allocatable: ResourceList;
+  /** These are the extended resources in the capacity of the cluster's Node. */
+  extended?: Record<string, string>;
+  devices?: NodeDevices;
 }
 
 export interface NodeCapacity {
   allocatable: Amounts;
   /** Absent while they are not known. */
   labels?: Record<string, string>;
+  /** A manifest's pod must find here each device that it asks for. For a cluster's pod, the scheduler has seen to that. */
+  devices?: NodeDevices;
   /** Which disk is low, if one is. */
   lowDisk?: string;
   /** The pressures under which pods are evicted. */
@@ -95,6 +105,7 @@ export function checkFit(pod: Pod, capacity: NodeCapacity): Refusal | undefined 
   return (
     checkMemoryLimits(pod) ??
     checkNodeSelector(pod, capacity) ??
+    (capacity.devices && checkDevices(pod, capacity.devices, capacity.admitted)) ??
     checkHostPorts(pod, capacity) ??
     checkResources(pod, capacity)
   );

@@ -36,6 +36,7 @@ export function kubeletConfigOf(input: ConfigzInput): object {
     clusterDNS: dns.clusterDNS ?? [],
     maxPods: policy.maxPods,
     seccompDefault: policy.seccompDefault ?? false,
+    allowedUnsafeSysctls: policy.allowedUnsafeSysctls?.length ? policy.allowedUnsafeSysctls : undefined,
     syncFrequency: formatDuration(policy.syncFrequencyMs),
     crashLoopBackOff: { maxContainerRestartPeriod: formatDuration(policy.maxRestartBackoffMs) },
     podLogsDir,

@@ -46,8 +46,11 @@ export class NodeMonitor {
   }
 
   describe(): ReturnType<typeof describeResources> & Pick<NodeReport, "agent"> {
-    const { node, policy } = this.options;
-    return { ...describeResources(node, policy, this.problems(), this.records.all()), agent: this.#agent };
+    const { node, policy, devices } = this.options;
+    return {
+      ...describeResources(node, policy, this.problems(), this.records.all(), devices?.read()),
+      agent: this.#agent,
+    };
   }
 
   /** Describes the node for its cluster. */

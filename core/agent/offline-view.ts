@@ -1,6 +1,7 @@
 import { admissible } from "../admission/admit";
 import { storedSecrets } from "../cluster/objects/stored-secrets";
 import { appFacts } from "../control/app-facts";
+import { readDevices } from "../host/devices";
 import { nodeFacts } from "../host/node-facts";
 import { readGauges } from "../host/pressure";
 import type { LoggedFailure } from "../ingress/certificates/proxy-log";
@@ -101,7 +102,7 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
         const node = readStoredNode(store, nodeOptions, records);
         node.routes.learn(failures);
         const readErrors = store.setting("problems") ?? [];
-        const allocatable = () => admissible(node.capacity().allocatable, new Map(), false);
+        const allocatable = () => admissible(node.capacity(), false);
         const lingering = lingeringPods({ ...node, allocatable }, new Alarm(clock.now()));
         const live = (uid: string) => ({ probes: [], pulls: {}, lingering: lingering.get(uid) });
         const shown = presentNode(node, { ...presenter, live }, { readErrors, orphans });
@@ -149,7 +150,13 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
       const stored = read((store) => store.records());
       const records = info ? (await refresh(stored)).records : stored;
       const node = nodeFacts(identity.nodeName, stateDir, info);
-      const resources = describeResources(node, presenter.policy, pressure.shortages(), records);
+      const resources = describeResources(
+        node,
+        presenter.policy,
+        pressure.shortages(),
+        records,
+        info && readDevices(info),
+      );
       const systemContainers = new SystemContainers({ cgroups: presenter.policy.cgroups, clock }).measure(info);
       return { ...resources, systemContainers, stateDir, sources: sourceViews(read(catalogOf)) };
     },

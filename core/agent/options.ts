@@ -16,6 +16,7 @@ import type { Catalog } from "../sources/catalog";
 import type { Followed } from "../sources/sources";
 import type { RecordEvent } from "../store/event-recorder";
 import type { PodRecords } from "../store/pod-records";
+import type { DeviceSource } from "./devices";
 
 type Given = "clock" | "random" | "logger" | "policy" | "node" | "runtime" | "setup" | "images";
 
@@ -26,6 +27,8 @@ export interface AgentOptions extends Pick<WorkerDeps, Given> {
   store: Store;
   loops: Loops;
   readGauges(): Gauges;
+  /** Without this, the node has no devices. */
+  devices?: DeviceSource;
   /** Says why a new pod could not be given a network. */
   networkProblem?(): string | undefined;
   /** Where containers' logs are linked, and the label by which the node knows its own links. */

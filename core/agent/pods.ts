@@ -39,6 +39,7 @@ export function createPods(options: AgentOptions, parts: PodParts) {
     allocatable: allocatableOf(node, policy),
     labels: cluster ? cluster.labels() : options.labels,
     extended: cluster?.extendedResources(),
+    devices: options.devices?.read(),
   });
   const pods = new PodManager(
     { ...options, ...parts, probes, probeResults },
@@ -56,6 +57,7 @@ export function createPods(options: AgentOptions, parts: PodParts) {
     wakes.listen((uid) => pods.wake(uid));
   monitor.engineReturns.listen(() => pods.wakeAll());
   monitor.engineReturns.listen(() => services.checkRules());
+  monitor.engineReturns.listen(() => void options.devices?.askEngine().then(() => pods.nodeChanged()));
   for (const cause of [monitor.changes, parts.policies.changes]) cause.listen(() => pods.nodeChanged());
   records.changes.listen(({ before, after }) => {
     if (before && !after) metrics.podRemoved(before.pod.metadata.uid);

@@ -21,6 +21,7 @@ import { openDurableStore } from "../store/sqlite-store";
 import { createPodSetup } from "../volumes/pod-setup";
 import { type Agent, startAgent } from "./agent";
 import { claimNode } from "./claim-node";
+import { nodeDevices } from "./devices";
 import { refuseTakenPorts } from "./front-door-ports";
 import { nodeImages } from "./images";
 import type { ClusterOptions } from "./join-cluster";
@@ -145,6 +146,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     nameServer: nodeNameServer({ dns, stateDir, proxy, sharesFiles: info.sharesFiles, needsEngine: true }),
     systemContainers: () => systemContainers.measure(info),
     readGauges: () => readGauges(stateDir, info),
+    devices: nodeDevices({ runtime, store, clock }, info),
     networkProblem: runtime.networkProblem,
     podLogs: podLogsDir === undefined ? undefined : { podsDir: podLogsDir, owner },
     labels,

@@ -1,5 +1,6 @@
 import { allocatableOf } from "../admission/admit";
 import type { PlanningNode } from "../control/preview";
+import { readDevices } from "../host/devices";
 import { nodeFacts } from "../host/node-facts";
 import { readGauges } from "../host/pressure";
 import { NodeRoutes } from "../ingress/node-routes";
@@ -75,6 +76,8 @@ export function readStoredNode(store: Store, options: StoredNodeOptions, current
       ...new NodePressure(() => readGauges(stateDir, undefined), policy, clock).shortages(),
       allocatable: allocatableOf({ ...nodeFacts(nodeName, stateDir), ...size }, policy),
       labels,
+      // No engine is asked, so it is taken to have CDI. The devices of another machine are not known.
+      devices: localEngine ? readDevices({ local: true }) : undefined,
     }),
     orphans: () => [],
   };

@@ -107,7 +107,7 @@ export const SUPPORT: Record<string, Support> = {
       os: unsupported("systems other than linux are", { name: "linux" }),
       resourceClaims: unsupported("resource claims are"),
       resources: rule("pod-level resources are not supported. Set them on each container"),
-      runtimeClassName: unsupported("runtime classes are"),
+      runtimeClassName: unsupported("runtime classes other than nvidia are", "nvidia"),
       schedulingGates: rule(
         "scheduling gates are not supported: nothing would lift them. Remove them to start the pod",
       ),

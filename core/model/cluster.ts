@@ -88,7 +88,7 @@ export interface ClusterObjects {
 }
 
 /** NodeStatusReport holds the facts that a Node's status is built from. */
-export type NodeStatusReport = Pick<NodeReport, "capacity" | "allocatable" | "conditions" | "engine"> & {
+export type NodeStatusReport = Pick<NodeReport, "capacity" | "allocatable" | "devices" | "conditions" | "engine"> & {
   /** The list is absent when the engine does not give it. */
   images?: ImageSummary[];
 };

@@ -1,4 +1,5 @@
 import type { ContainerID } from "./container-id";
+import type { DeviceGrant } from "./devices";
 import type { SourceKind } from "./manifest";
 
 /** The container name of a pod's sandbox. No manifest can use it: names there are lower-case. */
@@ -112,6 +113,7 @@ export interface ContainerConfig {
   /** The engine starts the container again, as the same run, if it fails and was not told to stop. */
   restartOnFailure?: boolean;
   mounts: Mount[];
+  devices?: DeviceGrant[];
   security: Security;
   resources: Resources;
   /** The runtime handler is the same as the sandbox's. */

@@ -24,6 +24,8 @@ export interface Policy {
   hostSources: Record<"hostNetwork" | "hostPID" | "hostIPC", readonly PolicySource[]>;
   /** An API pod's container that has no seccompProfile gets the engine's default filter, as a manifest's always does. */
   seccompDefault?: boolean;
+  /** Pods may set these sysctls beside the safe ones. An entry that ends in `*` stands for all names that begin so. */
+  allowedUnsafeSysctls?: string[];
   maxPods: number;
   /** New pods are refused while less than this is free. */
   lowDiskBytes: number;

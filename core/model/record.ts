@@ -1,4 +1,5 @@
 import { type ContainerID, sameContainer } from "./container-id";
+import type { DeviceIDs } from "./devices";
 import type { ImagesByName } from "./exact-image";
 import type { Source } from "./manifest";
 import { allContainers, type Container, type ObjectName, type Pod, type PodStatus } from "./pod";
@@ -88,6 +89,8 @@ export interface PodRecord {
   /** This pod is a waiting edit that fits on the node only if these other edits replace their old versions too. */
   jointEdits?: (ObjectName & { uid: string })[];
   gates?: Gate[];
+  /** The pod holds these devices until it has stopped. */
+  devices?: DeviceIDs;
   /** The containers are created from these images, in place of what their names stand for now. */
   pinnedImages?: ImagesByName;
   /** The API server wants these resources, and the node has not allocated them yet. `pod` has the allocated ones. */

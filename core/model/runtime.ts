@@ -42,6 +42,9 @@ export interface RuntimeInfo {
   /** `remappedRoot` is the host's user and group that a container's root maps to, under `userns-remap`. */
   remappedRoot?: Owner;
   selinux: boolean;
+  /** The engine reads CDI specs from `cdiFolders`. If it reads none, `whyNoCdi` says why, with the way out. */
+  cdiFolders?: string[];
+  whyNoCdi?: string;
 }
 
 export type LimitName = "cpu" | "memory";

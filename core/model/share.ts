@@ -1,3 +1,4 @@
+import { isIPv6 } from "node:net";
 import type { NFSVolumeSource } from "kubernetes-types/core/v1";
 
 /** A Share is a folder that an NFS server exports. Its files are never podwright's to delete. */
@@ -21,7 +22,7 @@ export function isOnServer(path: string): boolean {
 
 /** isServerName accepts a host name or an IP address. So the name cannot be taken for an option, or for part of the path. */
 export function isServerName(text: string): boolean {
-  return /^(\w[\w.-]*|[\da-f.]*:[\da-f:.]+(%[\w.-]+)?|\[[\da-f:.]+(%[\w.-]+)?\])$/i.test(text);
+  return /^\w[\w.-]*$/.test(text) || isIPv6(text.replace(/^\[(.*)\]$/, "$1"));
 }
 
 export function isExportPath(text: string): boolean {

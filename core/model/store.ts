@@ -57,6 +57,8 @@ export interface Settings {
   home: Home;
   /** The Docker context that last led to the engine. */
   dockerContext: string;
+  /** The node has had devices of these extended resources. */
+  deviceResources: string[];
   /** As the last agent had them, for `status` when none runs. */
   policy: Policy;
   problems: Diagnostic[];

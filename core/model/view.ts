@@ -171,6 +171,8 @@ export interface NodeReport {
   reserved: Policy["reserved"];
   /** By the pods that have been admitted and have not stopped. */
   requested: Omit<ResourceList, "storageBytes">;
+  /** The node counts devices of these extended resources. */
+  devices?: { resource: string; capacity: number; requested: number }[];
   systemContainers: SystemContainer[];
   /** Of a node that has joined a cluster. */
   cluster?: { server: string; error?: string };

@@ -12,6 +12,7 @@ import type { ImageDetails } from "../model/runtime";
 import { traitsOf } from "../model/source-traits";
 import { configDigests } from "../podspec/config-digests";
 import { needsRunningSandbox } from "../podspec/create-ahead";
+import { grantDevices } from "./pod-devices";
 import type { PodFiles } from "./pod-files";
 import type { PodSecrets } from "./pod-secrets";
 import { resizeContainer } from "./resize-container";
@@ -24,7 +25,7 @@ export interface ActionContext {
   pod: PodHandle;
   files: PodFiles;
   secrets: Pick<PodSecrets, "giveTo">;
-  deps: Pick<WorkerDeps, "runtime" | "setup" | "records" | "services" | "clock" | "store">;
+  deps: Pick<WorkerDeps, "runtime" | "setup" | "records" | "services" | "clock" | "store" | "devices">;
 }
 
 /** Carries out one action. A failure to create or start is recorded in the pod; any other rejects. */
@@ -124,7 +125,8 @@ function create(
     // The pod's Job may have ended it since this was planned.
     if (pod.record.outcome) return;
     const pidTarget = targetOf(pod.record, container);
-    await runtime.createContainer({ ...config, pidTarget });
+    const devices = grantDevices(pod, container, config, deps);
+    await runtime.createContainer({ ...config, pidTarget, ...(devices.length > 0 && { devices }) });
     if (container.targetContainerName && !pidTarget && config.namespaces.pid === "container") {
       const message = `Container ${container.targetContainerName} is not running, so ${container.name} sees only its own processes`;
       pod.event({ type: "Warning", reason: "TargetNotRunning", message, container: container.name });

@@ -60,7 +60,7 @@ export class PodManager {
     this.#lingering = new LingeringPods({
       ...deps,
       ...options,
-      allocatable: () => admissible(options.capacity().allocatable, new Map(), false),
+      allocatable: () => admissible(options.capacity(), false),
       release: (name) => this.#reconcile(name),
       lookAfter,
       onChange: () => this.activity.notify(),

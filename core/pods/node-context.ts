@@ -4,17 +4,17 @@ import {
   checkNodeAffinity,
   checkPolicy,
   checkResize,
+  type NodeAmounts,
   type NodeCapacity,
   takesRoom,
 } from "../admission/admit";
 import { jointEdits } from "../admission/joint-edits";
 import { preemption } from "../admission/preemption";
 import { checkPressure } from "../admission/pressure";
-import { amountsOf } from "../admission/requests";
 import { NOT_JOINED } from "../cluster/objects/dependencies";
 import { firstReference } from "../cluster/pods/mirror-object";
 import type { ClusterObjects } from "../model/cluster";
-import type { ResourceList } from "../model/node";
+import { NO_DEVICES } from "../model/devices";
 import type { Pod } from "../model/pod";
 import { holdsName, type PodRecord } from "../model/record";
 import { traitsOf } from "../model/source-traits";
@@ -31,10 +31,7 @@ export interface NodeContextDeps {
   catalog: Catalog;
   claims: Pick<ClaimBinder, "lookupIn" | "folders">;
   clusterObjects?: ClusterObjects;
-  capacity(): Omit<NodeCapacity, "admitted" | "allocatable"> & {
-    allocatable: ResourceList;
-    extended?: Record<string, string>;
-  };
+  capacity(): Omit<NodeCapacity, "admitted" | "allocatable"> & NodeAmounts;
 }
 
 /** What the rest of the node means for a pod: whether it fits, and where its objects and Services come from. */
@@ -63,9 +60,10 @@ export function nodeContextOf(
   const othersThan = (pod: Pod): PodRecord[] =>
     records.all().filter((other) => takesRoom(other) && takesRoomFrom(pod, other) && !sameName(other.pod, pod));
   const capacityBeside = (others: PodRecord[], scheduled: boolean): NodeCapacity => {
-    const { allocatable, extended = {}, ...facts } = capacity();
+    const facts = capacity();
     const admitted = others.map(({ pod }) => pod);
-    return { ...facts, allocatable: admissible(allocatable, amountsOf(extended), scheduled), admitted };
+    const devices = scheduled ? undefined : (facts.devices ?? NO_DEVICES);
+    return { ...facts, allocatable: admissible(facts, scheduled), devices, admitted };
   };
   return {
     checkAdmission(pod) {

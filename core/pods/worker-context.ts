@@ -2,6 +2,7 @@ import type { NameService } from "../dns/name-service";
 import type { ImageFetcher } from "../images/fetcher";
 import type { Clock } from "../lib/clock";
 import type { Logger } from "../lib/logger";
+import type { NodeDevices } from "../model/devices";
 import type { EventNote } from "../model/event";
 import type { ObjectLookup } from "../model/manifest";
 import type { NodeFacts } from "../model/node";
@@ -28,6 +29,8 @@ export interface WorkerDeps {
   logger: Logger;
   policy: Policy;
   node: NodeFacts;
+  /** Without this, the node has no devices. */
+  devices?: { read(): NodeDevices };
   runtime: Runtime;
   setup: PodSetup;
   images: Pick<ImageFetcher, "fetch">;

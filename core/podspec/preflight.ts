@@ -3,14 +3,13 @@ import { allContainers, type Pod } from "../model/pod";
 import type { PodContext, WaitingReason } from "../model/pod-setup";
 import { missingReference } from "./references";
 import { hasOwnResolver } from "./resolv-conf";
-import { kernelHostnameOf, sysctlsOf } from "./sandbox-config";
+import { kernelHostnameOf } from "./sandbox-config";
 import { sandboxError, volumeError, waitingReasonFrom } from "./setup-errors";
 import { mountedVolumes, type UnsupportedVolume } from "./volumes";
 
 /** Returns what keeps a pod from starting, as far as that can be told without looking at the node's files. */
 export function preflight({ pod, node, objects }: PodContext): WaitingReason | undefined {
   const lasting = waitingReasonFrom(() => {
-    sysctlsOf(pod);
     kernelHostnameOf(pod, node.clusterDomain);
     for (const volume of mountedVolumes(pod)) if (volume.kind === "unsupported") refuseVolume(volume);
     const need = node.sharesFiles ? undefined : needForFiles(pod, node);

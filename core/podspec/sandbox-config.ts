@@ -1,27 +1,11 @@
 import type { ContainerIdentity, Namespaces, PortMapping, SandboxConfig } from "../model/container-config";
 import { DEFAULT_DOMAIN } from "../model/dns";
 import { allContainers, type Pod, roleOf } from "../model/pod";
-import { SetupError } from "../model/pod-setup";
 import { sandboxError } from "./setup-errors";
+import { sysctlsOf } from "./sysctls";
 
 const MAX_LABEL_LENGTH = 63;
 const MAX_KERNEL_HOSTNAME_LENGTH = 64;
-
-/** Kubernetes 1.34 allows these sysctls on every node, because they cannot affect another pod. */
-export const SAFE_SYSCTLS = new Set([
-  "kernel.shm_rmid_forced",
-  "net.ipv4.ip_local_port_range",
-  "net.ipv4.ip_local_reserved_ports",
-  "net.ipv4.ip_unprivileged_port_start",
-  "net.ipv4.ping_group_range",
-  "net.ipv4.tcp_fin_timeout",
-  "net.ipv4.tcp_keepalive_intvl",
-  "net.ipv4.tcp_keepalive_probes",
-  "net.ipv4.tcp_keepalive_time",
-  "net.ipv4.tcp_rmem",
-  "net.ipv4.tcp_syncookies",
-  "net.ipv4.tcp_wmem",
-]);
 
 export function sandboxConfigOf(pod: Pod, identity: ContainerIdentity, domain?: string): SandboxConfig {
   return {
@@ -70,17 +54,4 @@ export function portsOf(pod: Pod): PortMapping[] {
       const protocol = written === "UDP" ? "udp" : written === "SCTP" ? "sctp" : "tcp";
       return hostPort ? [{ hostIP: hostIP || undefined, hostPort, containerPort, protocol }] : [];
     });
-}
-
-export function sysctlsOf({ spec }: Pod): Record<string, string> {
-  const entries = (spec.securityContext?.sysctls ?? []).map(({ name: written, value }) => {
-    const name = written.replaceAll("/", ".");
-    const forbidden = (why: string): SetupError =>
-      new SetupError("SysctlForbidden", `forbidden sysctl: "${written}" ${why}`);
-    if (!SAFE_SYSCTLS.has(name)) throw forbidden("not allowlisted");
-    if (name.startsWith("net.") && spec.hostNetwork) throw forbidden("not allowed with host net enabled");
-    if (name.startsWith("kernel.") && spec.hostIPC) throw forbidden("not allowed with host ipc enabled");
-    return [name, value];
-  });
-  return Object.fromEntries(entries);
 }

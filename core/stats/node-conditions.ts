@@ -1,6 +1,8 @@
 import { allocatableOf, capacityOf, takesRoom, totalRequests } from "../admission/admit";
+import { totalRequest } from "../admission/requests";
 import { type Clock, SECOND, sleep } from "../lib/clock";
 import type { Logger } from "../lib/logger";
+import { deviceCounts, NO_DEVICES, type NodeDevices } from "../model/devices";
 import type { PressureType } from "../model/eviction";
 import type { NodeFacts } from "../model/node";
 import type { Policy } from "../model/policy";
@@ -29,18 +31,24 @@ export function describeResources(
   policy: Policy,
   problems: NodeProblems,
   records: PodRecord[],
-): Pick<NodeReport, "node" | "capacity" | "allocatable" | "reserved" | "requested" | "conditions"> {
+  devices: NodeDevices = NO_DEVICES,
+): Pick<NodeReport, "node" | "capacity" | "allocatable" | "reserved" | "requested" | "devices" | "conditions"> {
+  const admitted = records
+    .filter(holdsName)
+    .filter(takesRoom)
+    .map(({ pod }) => pod);
+  const counted = [...deviceCounts(devices)].map(([resource, capacity]) => ({
+    resource,
+    capacity,
+    requested: totalRequest(admitted, resource),
+  }));
   return {
     node,
     capacity: capacityOf(node, policy),
     allocatable: allocatableOf(node, policy),
     reserved: policy.reserved,
-    requested: totalRequests(
-      records
-        .filter(holdsName)
-        .filter(takesRoom)
-        .map(({ pod }) => pod),
-    ),
+    requested: totalRequests(admitted),
+    ...(counted.length > 0 && { devices: counted }),
     conditions: nodeConditions(problems),
   };
 }

@@ -2,6 +2,7 @@ import { type ClaimLookup, exclusiveClaims } from "../admission/one-writer";
 import { plural } from "../lib/text";
 import { allContainers, type Pod } from "../model/pod";
 import { type ReplicatedWorkload, strategyOf } from "../model/workload";
+import { countedDevicesOf } from "../podspec/devices";
 import { mountedVolumes } from "../podspec/volumes";
 
 export interface RollingLimits {
@@ -16,7 +17,7 @@ export interface RollingLimits {
  * maxSurge of 3 (rounded up) and a maxUnavailable of 2 (rounded down). `versions` has a pod of each version in the
  * rollout.
  *
- * There is no surge if two pods would share a host port or a ReadWriteOncePod claim, or if a lone replica writes to a
+ * There is no surge if two pods would share a host port or a ReadWriteOncePod claim, if each needs a device, or if a lone replica writes to a
  * volume and the manifest does not say `maxUnavailable: 0`. Without a surge, maxUnavailable is at least 1, or the
  * rollout could never begin.
  */
@@ -35,7 +36,7 @@ export function rollingLimits(
   const noSurge =
     allowed === 0
       ? undefined
-      : (versions.map((pod) => hostPortUse(pod) ?? exclusiveClaimUse(pod, claims)).find(Boolean) ??
+      : (versions.map((pod) => hostPortUse(pod) ?? deviceUse(pod) ?? exclusiveClaimUse(pod, claims)).find(Boolean) ??
         (replicas === 1 && !forbidsDowntime ? versions.map(writableVolume).find(Boolean) : undefined));
   const maxSurge = noSurge ? 0 : Math.min(allowed, replicas);
   return { maxSurge, maxUnavailable: maxSurge === 0 ? Math.max(1, asked) : asked, noSurge };
@@ -51,6 +52,11 @@ function hostPortUse(pod: Pod): string | undefined {
     .flatMap(({ ports = [] }) => ports)
     .find(({ hostPort }) => hostPort)?.hostPort;
   return port ? `two cannot share the host port ${port}` : undefined;
+}
+
+function deviceUse(pod: Pod): string | undefined {
+  const [resource] = countedDevicesOf(pod).keys();
+  return resource && `each pod needs its own ${resource}`;
 }
 
 function exclusiveClaimUse(pod: Pod, claims: ClaimLookup): string | undefined {

@@ -179,7 +179,7 @@ test("hostPath and local volumes are the node's folders, and fsGroup applies to 
 });
 
 test.each([
-  ["nfs", { nfs: { server: "127.0.0.1", path: "/" } }, "is of the type nfs"],
+  ["csi", { csi: { driver: "a.example", volumeHandle: "a" } }, "is of the type csi"],
   ["far", localAt("/nowhere", "another"), "nodeAffinity that this node does not match"],
 ])("a pod says why it cannot use the volume %s", async (name, source, words) => {
   const volumes = [await bind(name, source)];

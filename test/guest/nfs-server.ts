@@ -10,11 +10,11 @@ export const SQUASHED = "/srv/squashed";
 
 /** The server does not start by itself, so it is away after the reboot. */
 export async function installServer() {
-  for (const folder of [EXPORT, SQUASHED]) mkdirSync(folder, { recursive: true, mode: 0o755 });
+  for (const folder of [EXPORT, SQUASHED, "/etc/nfs.conf.d"]) mkdirSync(folder, { recursive: true, mode: 0o755 });
   const options = "rw,no_subtree_check";
   writeFileSync("/etc/exports", `${EXPORT} ${SERVER}(${options},no_root_squash)\n${SQUASHED} ${SERVER}(${options})\n`);
   // After each start, the server makes clients wait for this many seconds.
-  writeFileSync("/etc/nfs.conf", "[nfsd]\ngrace-time=10\nlease-time=10\n");
+  writeFileSync("/etc/nfs.conf.d/quick.conf", "[nfsd]\ngrace-time=10\nlease-time=10\n");
   await run("systemctl", "disable", "nfs-server");
   await run("systemctl", "restart", "nfs-server");
 }

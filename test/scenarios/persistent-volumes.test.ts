@@ -47,20 +47,20 @@ test.each([
   [{ volumeName: "reserved" }, "belongs to the claim default/other"],
   [{ storageClassName: "disk", resources: { requests: { storage: "1Ti" } } }, 'of the class "disk"'],
   [{ selector: { matchLabels: { tier: "hot" } } }, "of its class and selector"],
-  [{ storageClassName: "share" }, "is of the type nfs"],
+  [{ storageClassName: "share" }, "is of the type csi"],
   [{ storageClassName: "far" }, "nodeAffinity"],
   [{ storageClassName: "nfs-client" }, 'its class "nfs-client" is network storage'],
   [{ storageClassName: "efs-sc", volumeName: "pvc-0b1c2d3e-1111-2222-3333-444455556666" }, "is network storage"],
 ])("the claim %j keeps its pod from starting on an empty folder", async (spec, reason) => {
   await using world = await startWorld();
-  const nfs = volumeIn(world, "nfs", {
+  const csi = volumeIn(world, "csi", {
     storageClassName: "share",
     hostPath: undefined,
-    nfs: { server: "a", path: "/a" },
+    csi: { driver: "a", volumeHandle: "a" },
   });
   const nodeSelectorTerms = [{ matchExpressions: [{ key: "rack", operator: "Exists" }] }];
   const far = volumeIn(world, "far", { storageClassName: "far", nodeAffinity: { required: { nodeSelectorTerms } } });
-  const { notes } = await world.sync([...shelf(world), nfs, far, claim("data", spec), app]);
+  const { notes } = await world.sync([...shelf(world), csi, far, claim("data", spec), app]);
   const ofSize = "resources" in spec ? [expect.stringContaining("is not enforced")] : [];
   expect(notes).toEqual([...ofSize, expect.stringContaining(reason)]);
   expect((await world.container("app")).state.waiting.message).toContain(reason);

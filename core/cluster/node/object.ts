@@ -16,9 +16,12 @@ const KUBELET_VERSION = `v1.34.0-podwright.${VERSION}`;
 
 /** Returns all of a Node's status but its conditions. */
 export function describeNode(node: NodeFacts, port: number, report: NodeStatusReport): NodeStatus {
+  const devices = Object.fromEntries(
+    (report.devices ?? []).map(({ resource, capacity }) => [resource, String(capacity)]),
+  );
   return {
-    capacity: quantities(report.capacity),
-    allocatable: quantities(report.allocatable),
+    capacity: { ...quantities(report.capacity), ...devices },
+    allocatable: { ...quantities(report.allocatable), ...devices },
     addresses: [
       { type: "InternalIP", address: node.ip },
       { type: "Hostname", address: node.name },

@@ -32,11 +32,13 @@ interface SystemInfo extends StorageInfo {
   BuildahVersion?: string;
   LiveRestoreEnabled?: boolean;
   SecurityOptions?: string[] | null;
+  CDISpecDirs?: string[] | null;
   Plugins?: { Log?: string[] | null };
 }
 
 const GO_ARCHITECTURES: Record<string, string> = { x86_64: "amd64", aarch64: "arm64" };
 const ANNOTATIONS_API_VERSION = "1.43";
+const FIRST_DOCKER_WITH_CDI = 25;
 const CAP_SYS_RESOURCE = 1n << 24n;
 
 const known = new WeakMap<EngineConnection, EngineFacts>();
@@ -78,6 +80,7 @@ export async function readFacts(engine: EngineClient): Promise<EngineFacts> {
       userNamespace,
       remappedRoot: userNamespace === "remapped" ? ownerNamedBy(system.DockerRootDir) : undefined,
       selinux: has("selinux"),
+      ...cdiOf(system, connection.engineVersion),
     },
     logDriver: system.Plugins?.Log?.includes("local") ? "local" : "json-file",
     podman,
@@ -87,6 +90,20 @@ export async function readFacts(engine: EngineClient): Promise<EngineFacts> {
   };
   known.set(connection, facts);
   return facts;
+}
+
+function cdiOf(
+  { CDISpecDirs, BuildahVersion }: SystemInfo,
+  version: string,
+): Pick<RuntimeInfo, "cdiFolders" | "whyNoCdi"> {
+  if (CDISpecDirs?.length) return { cdiFolders: CDISpecDirs };
+  if (BuildahVersion !== undefined)
+    return { whyNoCdi: "podwright does not support CDI on podman. Use Docker 28.2 or later" };
+  if (Number.parseInt(version, 10) < FIRST_DOCKER_WITH_CDI)
+    return { whyNoCdi: `Docker ${version} is too old for CDI. Upgrade it to 28.2 or later` };
+  return {
+    whyNoCdi: `CDI is off in Docker ${version}. Add "features": {"cdi": true} to its daemon.json, and restart it`,
+  };
 }
 
 /** The check runs only once, because running pods were set up according to its answer. */

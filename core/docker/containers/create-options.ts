@@ -12,6 +12,7 @@ import {
   type SandboxConfig,
   type Security,
 } from "../../model/container-config";
+import type { DeviceGrant } from "../../model/devices";
 import { engineReference } from "../../model/image-reference";
 import type { RuntimeInfo } from "../../model/runtime";
 import type { EngineFacts } from "../api/info";
@@ -118,6 +119,7 @@ export function containerOptions(
       ],
       UsernsMode: userNamespaceMode(namespaces, security.privileged, settings),
       ...mountOptions(config.mounts, settings),
+      ...(config.devices && deviceOptions(config.devices)),
       LogConfig: {
         Type: settings.logDriver,
         Config: {
@@ -164,6 +166,20 @@ function mountOptions(mounts: Mount[], { selinux }: CreateSettings): HostConfig 
         // From API 1.44 the engine would make the mounts below a read-only one read-only too. Kubernetes does not.
         BindOptions: { Propagation: propagation, ReadOnlyNonRecursive: readOnly } as MountSettings["BindOptions"],
       })),
+  };
+}
+
+/** These are the requests that `docker run` makes for `--device` and `--gpus`. */
+function deviceOptions(grants: DeviceGrant[]): HostConfig {
+  const namesBy = (way: DeviceGrant["by"]): string[] => [
+    ...new Set(grants.filter(({ by }) => by === way).map(({ name }) => name)),
+  ];
+  return {
+    Devices: namesBy("path").map((path) => ({ PathOnHost: path, PathInContainer: path, CgroupPermissions: "rw" })),
+    DeviceRequests: [
+      { Driver: "cdi", DeviceIDs: namesBy("cdi") },
+      { Driver: "nvidia", DeviceIDs: namesBy("nvidia"), Capabilities: [["gpu"]] },
+    ].filter(({ DeviceIDs }) => DeviceIDs.length > 0),
   };
 }
 

@@ -34,13 +34,19 @@ export function detailsOf(inspection: Inspection, identity: ContainerIdentity): 
   if (state === "created" && /context canceled/.test(State.Error)) return { ...known, state };
   // The engine leaves a container that failed to start as "created".
   if ((state === "created" || startedAt === undefined) && (State.ExitCode !== 0 || State.Error)) {
-    const startError = State.Error || "the engine could not start it";
+    const startError = withWayOut(State.Error) || "the engine could not start it";
     const code = State.ExitCode > 0 ? State.ExitCode : START_FAILED;
     return { ...known, state: "exited", exit: { code, finishedAt, oomKilled: false, startError } };
   }
   // A container that is being removed and never ran has exit code 0, which must not pass for a success.
   if (state === "created" || startedAt === undefined) return { ...known, state: "created" };
   return { ...known, state, startedAt, exit: { code: State.ExitCode, finishedAt, oomKilled: State.OOMKilled } };
+}
+
+/** The engine finds NVIDIA's toolkit only when it starts, and its error names neither. */
+function withWayOut(error: string): string {
+  if (!/could not select device driver "nvidia"/.test(error)) return error;
+  return `${error}. Install the NVIDIA Container Toolkit, and restart Docker`;
 }
 
 function hiddenPathsOf({ Mounts }: Inspection): Pick<ContainerDetails, "hiddenPaths"> {

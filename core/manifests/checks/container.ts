@@ -1,4 +1,5 @@
 import type { ResourceRequirements } from "kubernetes-types/core/v1";
+import { isCdiName } from "../../model/devices";
 import type { Container } from "../../model/pod";
 import { parseQuantity } from "../../model/quantity";
 import { didYouMean, quoted } from "../diagnostics";
@@ -74,6 +75,14 @@ function checkPorts(container: Field<Container>, hostNetwork: boolean): void {
   }
 }
 
+function checkDeviceAmount(name: string, field: Field<string>, limit: string | undefined): void {
+  const amount = parseQuantity(field.value ?? 0) ?? 0;
+  if (name.includes("=") && !isCdiName(name)) field.error("is not a CDI device's name, such as nvidia.com/gpu=all");
+  else if (!Number.isInteger(amount)) field.error("must be a whole number of devices");
+  else if (amount < (parseQuantity(limit ?? 0) ?? 0))
+    field.error(`must equal its limit of ${limit}. Keep only the limit`);
+}
+
 function checkResources(resources: Field<ResourceRequirements>): void {
   const limits = resources.get("limits");
   const requests = resources.get("requests");
@@ -81,9 +90,10 @@ function checkResources(resources: Field<ResourceRequirements>): void {
   for (const [name, field] of amounts) {
     const amount = parseQuantity(field.value ?? 0) ?? 0;
     if (amount < 0) field.error("cannot be negative. Use an amount such as 250m or 64Mi");
-    else if (name.includes("/") || name.startsWith("hugepages-")) {
-      if (amount > 0) field.refuse("extended resources and huge pages are not supported. Remove it");
-    } else if (!RESOURCE_NAMES.includes(name)) {
+    else if (name.startsWith("hugepages-")) {
+      if (amount > 0) field.refuse("huge pages are not supported. Remove it");
+    } else if (name.includes("/")) checkDeviceAmount(name, field, limits.get(name).value);
+    else if (!RESOURCE_NAMES.includes(name)) {
       field.error(`is not a resource. ${didYouMean(name, RESOURCE_NAMES, `Use ${RESOURCE_NAMES.join(", ")}`)}`);
     } else if (name === "memory" && amount > 0 && field.value?.endsWith("m")) {
       field.note(`"m" is a thousandth of a byte. Did you mean ${field.value.slice(0, -1)}Mi?`);

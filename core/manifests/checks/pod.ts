@@ -1,4 +1,5 @@
 import type { ObjectMeta } from "kubernetes-types/meta/v1";
+import { CDI_ANNOTATION_PREFIX, cdiNamesIn, isCdiName } from "../../model/devices";
 import { type Container, graceSecondsOf, type Pod, type PodSpec } from "../../model/pod";
 import type { Field } from "../field";
 import { type ContainerScope, checkContainer } from "./container";
@@ -29,6 +30,11 @@ const APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/";
 const SEARCH_DOMAIN: TextRule = {
   test: (text) => text === "." || DNS_SUBDOMAIN.test(text.replace(/\.$/, "").replaceAll("_", "a")),
   wanted: "a lower-case domain such as example.com",
+};
+
+const CDI_NAMES: TextRule = {
+  test: (text) => cdiNamesIn(text).every(isCdiName),
+  wanted: "CDI devices' names with commas between them, such as nvidia.com/gpu=all",
 };
 
 /** A resolver option goes into resolv.conf, where a space or a line break would begin something else. */
@@ -104,6 +110,8 @@ function checkNaming(spec: Field<PodSpec>): void {
 
 /** Checks the annotations that change how a pod runs. */
 function checkAnnotations(annotations: Field<Record<string, string>>, spec: PodSpec): void {
+  for (const [key, devices] of annotations.entries())
+    if (key.startsWith(CDI_ANNOTATION_PREFIX)) checkText(devices, CDI_NAMES);
   for (const { name, securityContext } of [...(spec.initContainers ?? []), ...spec.containers]) {
     const profile = annotations.get(`${APPARMOR_ANNOTATION}${name}`);
     const inField = securityContext?.appArmorProfile ?? spec.securityContext?.appArmorProfile;

@@ -1,7 +1,6 @@
 import type * as core from "kubernetes-types/core/v1";
 import type { PodSpec } from "../../model/pod";
-import { SAFE_SYSCTLS } from "../../podspec/sandbox-config";
-import { quoted } from "../diagnostics";
+import { isSysctlName, sysctlNamespaceOf } from "../../podspec/sysctls";
 import type { Field } from "../field";
 import { checkRange, checkUnique, INNER_PATH, requireText, type TextRule } from "./rules";
 
@@ -9,10 +8,7 @@ type SharedContext = Pick<core.SecurityContext, "runAsUser" | "runAsGroup" | "se
 
 const LARGEST_ID = 2 ** 31 - 1;
 
-const SYSCTL_NAME: TextRule = {
-  test: (text) => text.length <= 253 && text.split(/[./]/).every((part) => /^[a-z0-9]([-\w]*[a-z0-9])?$/.test(part)),
-  wanted: "a name such as net.ipv4.tcp_syncookies",
-};
+const SYSCTL_NAME: TextRule = { test: isSysctlName, wanted: "a name such as net.ipv4.tcp_syncookies" };
 
 const APPARMOR_PROFILE: TextRule = { test: (text) => text === text.trim(), wanted: "a name with no spaces around it" };
 
@@ -28,13 +24,11 @@ export function checkPodSecurity(spec: Field<PodSpec>): void {
   checkUnique(names);
   for (const name of names) {
     requireText(name, SYSCTL_NAME);
-    const dotted = name.value?.replaceAll("/", ".") ?? "";
-    const shared = dotted.startsWith("net.") ? "hostNetwork" : "hostIPC";
-    if (!SAFE_SYSCTLS.has(dotted)) {
-      name.refuse(`${quoted(dotted)} is not among the safe sysctls, and others are not supported. Remove it`);
-    } else if (spec.value?.[shared]) {
+    // Whether the node allows an unsafe one is decided at admission.
+    const namespace = sysctlNamespaceOf(name.value ?? "");
+    const shared = namespace === "net" ? "hostNetwork" : "hostIPC";
+    if (namespace && spec.value?.[shared])
       name.error(`would change the host, because the pod has ${shared}. Remove one of them`);
-    }
   }
 }
 

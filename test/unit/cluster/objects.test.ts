@@ -332,7 +332,6 @@ describe("an API pod's values", () => {
     ["emptyDir.mode", using({ emptyDir: { mode: 0o700 } })],
     ["secret.defaultUser", using({ secret: { secretName: "s", defaultUser: 0 } })],
     ["csi", using({ csi: { driver: "disk.example.com" } })],
-    ["sysctls", podWith({ securityContext: { sysctls: [{ name: "kernel.msgmax", value: "1" }] } })],
   ])("are refused for %s", (field, pod) => expect(firstUnsupported(pod)).toContain(field));
 
   test.each([

@@ -39,21 +39,17 @@ test("what is supported is neither refused nor noted", () => {
 
 describe("refused", () => {
   test.each([
-    [pod({ spec: "volumes: [{name: a, nfs: {server: a, path: /a}}]" }), "spec.volumes[0].nfs"],
+    [pod({ spec: "volumes: [{name: a, csi: {driver: a}}]" }), "spec.volumes[0].csi"],
     [pod({ spec: "volumes: [{name: a, ephemeral: {}}]" }), "spec.volumes[0].ephemeral"],
     [pod({ spec: "volumes: [{name: a, hostPath: {path: ./a}}]" }), "spec.volumes[0].hostPath.path"],
     [pod({ spec: "hostUsers: false" }), "spec.hostUsers"],
     [pod({ spec: "os: {name: windows}" }), "spec.os"],
     [pod({ spec: "resources: {limits: {cpu: 1}}" }), "spec.resources"],
-    [
-      pod({ spec: "securityContext: {sysctls: [{name: kernel.msgmax, value: '1'}]}" }),
-      "spec.securityContext.sysctls[0].name",
-    ],
     [pod({ container: "restartPolicy: Never" }), "spec.containers[0].restartPolicy"],
     [pod({ container: "securityContext: {procMount: Unmasked}" }), "spec.containers[0].securityContext.procMount"],
     [
-      pod({ container: "resources: {limits: {example.com/gpu: 1}}" }),
-      'spec.containers[0].resources.limits["example.com/gpu"]',
+      pod({ container: "resources: {limits: {hugepages-2Mi: 2Mi}}" }),
+      "spec.containers[0].resources.limits.hugepages-2Mi",
     ],
     [
       pod().replace(
@@ -91,7 +87,10 @@ describe("noted", () => {
   const service = (spec: string): string => object("Service", `spec: {selector: {app: web}, ${spec}}`);
 
   test.each([
-    [object("PersistentVolume", "spec: {nfs: {server: a, path: /a}}"), "m.yaml:4: spec.nfs: nfs volumes are not"],
+    [
+      object("PersistentVolume", "spec: {csi: {driver: a, volumeHandle: a}}"),
+      "m.yaml:4: spec.csi: csi volumes are not",
+    ],
     [pod({ spec: "tolerations: [{operator: Exists}, {key: a}]" }), "m.yaml:9: spec.tolerations: has no effect"],
     [pod({ spec: "volumes: [{name: a, emptyDir: {sizeLimit: 1Gi}}]" }), "sizeLimit: is not enforced"],
     [pod({ container: "resources: {limits: {ephemeral-storage: 1Gi}}" }), "ephemeral-storage: is not enforced"],

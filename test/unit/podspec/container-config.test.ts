@@ -122,13 +122,10 @@ describe("the sandbox", () => {
 
 describe("preflight", () => {
   const containers = [appWith({ volumeMounts: [{ name: "v", mountPath: "/v" }] })];
-  const sysctl = (name: string) => ({ securityContext: { sysctls: [{ name, value: "1" }] } });
 
   test.each<[Partial<PodSpec>, string]>([
-    [sysctl("kernel.msgmax"), 'forbidden sysctl: "kernel.msgmax" not allowlisted'],
-    [{ ...sysctl("net/ipv4/tcp_syncookies"), hostNetwork: true }, "not allowed with host net enabled"],
     [{ subdomain: "s".repeat(40), setHostnameAsFQDN: true }, "is too long"],
-    [{ containers, volumes: [{ name: "v", nfs: { server: "s", path: "/" } }] }, "type nfs are not supported"],
+    [{ containers, volumes: [{ name: "v", csi: { driver: "d" } }] }, "type csi are not supported"],
   ])("%j", (spec, message) => {
     expect(preflight(contextOf(podWith(spec)))?.message).toContain(message);
   });
