@@ -37,6 +37,7 @@ authentication: {x509: {clientCAFile: /ca.crt}}
 clusterDNS: [10.96.0.10]
 maxPods: 7
 seccompDefault: true
+allowedUnsafeSysctls: [net.ipv4.ip_forward, "kernel.msg*"]
 syncFrequency: 0s
 healthzPort: 0
 rotateCertificates: true
@@ -51,7 +52,12 @@ imageMinimumGCAge: 1m0s`;
     healthPort: undefined,
     serving: { clientCAFile: "/ca.crt" },
     dns: { clusterDNS: ["10.96.0.10"] },
-    policy: { maxPods: 9, syncFrequencyMs: 60_000, reserved: { system: { cpuMillis: 500, memoryBytes: 1024 } } },
+    policy: {
+      maxPods: 9,
+      allowedUnsafeSysctls: ["net.ipv4.ip_forward", "kernel.msg*"],
+      syncFrequencyMs: 60_000,
+      reserved: { system: { cpuMillis: 500, memoryBytes: 1024 } },
+    },
     cluster: {
       certificates: {},
       registration: {
