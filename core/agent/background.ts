@@ -1,6 +1,7 @@
 import { imagesOfRevisions } from "../apps/revisions";
 import type { NodeObjects } from "../control/node-objects";
 import { EvictionManager } from "../eviction/manager";
+import type { ClusterLink } from "../model/cluster";
 import type { Pod } from "../model/pod";
 import { runHousekeeping } from "../pods/housekeeping";
 import { linkPodLogs } from "../pods/log-links";
@@ -11,6 +12,7 @@ import type { NodeMonitor } from "./monitor";
 import type { AgentOptions, AgentParts } from "./options";
 
 interface BackgroundParts extends NodeObjects, Pick<AgentParts, "recordEvent" | "nodeEvents" | "signal"> {
+  cluster?: ClusterLink;
   monitor: NodeMonitor;
   pods: PodManager;
   disks: DiskMeter;
@@ -42,6 +44,7 @@ export function startBackground(options: AgentOptions, parts: BackgroundParts): 
   loops.keep("checks the node's conditions", signal, () =>
     watchConditions({
       problems: () => monitor.problems(),
+      devices: parts.cluster && options.devices,
       clock,
       logger,
       signal,

@@ -76,6 +76,8 @@ function nodeConditions(problems: NodeProblems): NodeCondition[] {
 
 interface ConditionWatch {
   problems(): NodeProblems;
+  /** A node that reports its devices to a cluster gives this, so that a change to them is told too. */
+  devices?: { read(): NodeDevices };
   clock: Clock;
   logger: Logger;
   signal: AbortSignal;
@@ -83,7 +85,10 @@ interface ConditionWatch {
 }
 
 /** Tells when a condition turns bad, or good again. */
-export async function watchConditions({ problems, clock, logger, signal, onChange }: ConditionWatch): Promise<void> {
+export async function watchConditions(watch: ConditionWatch): Promise<void> {
+  const { problems, devices, clock, logger, signal, onChange } = watch;
+  const countDevices = (): string => String(devices ? [...deviceCounts(devices.read())] : []);
+  let counts = countDevices();
   const isBad = ({ type, status }: NodeCondition): boolean => status === (type === "Ready" ? "False" : "True");
   const bad = new Set<string>();
   while (!signal.aborted) {
@@ -92,7 +97,9 @@ export async function watchConditions({ problems, clock, logger, signal, onChang
       if (!bad.delete(type)) bad.add(type);
       logger[bad.has(type) ? "warn" : "info"](message, { reason });
     }
-    if (changed.length > 0) onChange();
+    const earlierCounts = counts;
+    counts = countDevices();
+    if (changed.length > 0 || counts !== earlierCounts) onChange();
     await sleep(clock, CHECK_MS, signal);
   }
 }

@@ -64,9 +64,6 @@ export async function refreshVolumes(context: PodFilesContext): Promise<SetupErr
 }
 
 async function refreshVolume(context: PodFilesContext, volume: PodVolume): Promise<void> {
-  const share = await podShareOf(context, volume);
-  // As on the kubelet, no container of the pod starts until all its shares are mounted.
-  if (share) return oncePerSandbox(context, volume, () => context.shares.mount(share));
   switch (volume.kind) {
     case "empty":
       return oncePerSandbox(context, volume, () => makeOwnFolder(context, volume));
@@ -75,7 +72,13 @@ async function refreshVolume(context: PodFilesContext, volume: PodVolume): Promi
     case "host":
       return oncePerSandbox(context, volume, async () => prepareHostPath(volume));
     case "claim":
-      return oncePerSandbox(context, volume, () => prepareClaim(context, volume));
+    case "share":
+      // As on the kubelet, no container of the pod starts until all its shares are mounted.
+      return oncePerSandbox(context, volume, async () => {
+        const share = await podShareOf(context, volume);
+        if (share) await context.shares.mount(share);
+        else if (volume.kind === "claim") await prepareClaim(context, volume);
+      });
     case "unsupported":
       return refuseVolume(volume);
   }

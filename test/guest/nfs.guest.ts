@@ -102,6 +102,40 @@ test("a server that hangs holds up only its own pods, also across a killed agent
   expect(await agentPid()).toBe(pid);
 });
 
+test("a pod with unwritten data is deleted while the server hangs, and others carry on", async () => {
+  const script = `exec 3> /data/log; while :; do echo line >&3; sleep 1; done`;
+  const spec = using(inline());
+  const containers = spec.containers.map((container) => ({ ...container, command: ["sh", "-c", script] }));
+  write("dirty", pod("dirty", { ...spec, containers, terminationGracePeriodSeconds: 1 }));
+  await waitForPod("dirty");
+  await firewall("-I");
+  rmSync(`${MANIFESTS}/dirty.yaml`);
+  await patiently(
+    async () => (await podNamed("dirty"))?.metadata.deletionTimestamp ?? !(await podNamed("dirty")),
+    "the deletion",
+  );
+  write("bystander", pod("bystander", {}, { labels: { edited: "yes" } }));
+  await waitForPod("bystander", ({ metadata, status }) => metadata.labels?.edited && isReady(status));
+  expect(await run("podwright", "status")).toContain("bystander");
+  console.log("TRY", await run("podwright", "status"));
+  await firewall("-D");
+  await isGone("dirty");
+  expect(existsSync(`${EXPORT}/log`)).toBe(true);
+});
+
+test("a container restarts on an export that was deleted and made again", async () => {
+  mkdirSync(`${EXPORT}/replaced`);
+  write("stale", pod("stale", using(inline(`${EXPORT}/replaced`))));
+  const before = await waitForPod("stale");
+  rmSync(`${EXPORT}/replaced`, { recursive: true });
+  await Bun.write(`${EXPORT}/replaced/file`, "new");
+  await run("docker", "kill", containerIdOf(before));
+  await waitForPod("stale", (now) => isReady(now.status) && containerIdOf(now) !== containerIdOf(before));
+  expect(await inPod("stale", "cat /data/file")).toBe("new");
+  rmSync(`${MANIFESTS}/stale.yaml`);
+  await isGone("stale");
+});
+
 test("a share that was unmounted is mounted again, after a restart of the engine", async () => {
   const before = await podNamed("late");
   await run("umount", "--lazy", `/var/lib/podwright/pods/${before.metadata.uid}.shares`);

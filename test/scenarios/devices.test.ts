@@ -1,9 +1,14 @@
 import { expect, test } from "bun:test";
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { nodeDevices } from "../../core/agent/devices";
 import { MINUTE } from "../../core/lib/clock";
-import { type Device, NO_DEVICES, type NodeDevices } from "../../core/model/devices";
+import { type Device, deviceCounts, NO_DEVICES, type NodeDevices } from "../../core/model/devices";
 import { idle, pod, shell } from "../support/pods";
+import { openStore } from "../support/store";
 import { replicated } from "../support/workloads";
 import { World } from "../support/world";
+import { apiPod, joinedWorld } from "./joined-world";
 
 const GPU = "nvidia.com/gpu";
 const gpus = (...ids: string[]) => ids.map((id): Device => ({ id, grants: [{ by: "nvidia", name: `GPU-${id}` }] }));
@@ -102,6 +107,33 @@ test("a container does not start without a device that has gone, and starts when
   world.plugIn("b");
   await world.advance(MINUTE);
   expect([world.running(), world.given("app")]).toEqual([["main"], ["GPU-b"]]);
+});
+
+test("a cluster's pod gets the devices that were counted, and none by annotation", async () => {
+  await using world = await joinedWorld();
+  const node = { ...NO_DEVICES, resources: new Map([[GPU, gpus("a")]]), cdiNames: new Set(["example.com/key=one"]) };
+  await world.rejoin({ devices: { read: () => node, askEngine: async () => {} } });
+  const annotations = { "cdi.k8s.io/any": "example.com/key=one" };
+  await world.list([apiPod("one", asking("one").spec, { annotations })]);
+  await world.send("ADDED", apiPod("two", asking("two").spec));
+  await world.advance(MINUTE);
+  expect(world.find("one").config).toMatchObject({ devices: [{ by: "nvidia", name: "GPU-a" }] });
+  expect(await world.status("two")).toMatchObject({ phase: "Failed", reason: `OutOf${GPU}` });
+});
+
+test("a resource whose devices have gone is reported as 0, also by the next agent", async () => {
+  await using world = new World();
+  const specs = join(world.dir, "cdi");
+  const devices = [{ name: "one", containerEdits: { env: ["A=b"] } }];
+  await Bun.write(join(specs, "key.json"), JSON.stringify({ cdiVersion: "0.6.0", kind: "example.com/key", devices }));
+  using store = openStore(world.stateDir);
+  const capacity = () => {
+    const source = nodeDevices({ ...world, store }, { local: true, cdiFolders: [specs] });
+    return deviceCounts(source.read()).get("example.com/key");
+  };
+  expect(capacity()).toBe(1);
+  rmSync(specs, { recursive: true });
+  expect(capacity()).toBe(0);
 });
 
 test.each([
