@@ -24,6 +24,7 @@ import { chosenEngineKind, dockerdCommand, installNewerEngine, PRIVILEGED_TESTS 
 import { canInstall, ENGINE_PACKAGES, ensurePackages, type PackageName } from "./lab/packages";
 import { RELEASED_VERSIONS, releasedBinary, UPGRADE_TESTS } from "./lab/past-releases";
 import { PrivateEngine } from "./lab/private-engine";
+import { installRenderTools, RENDER_TESTS } from "./lab/render-tools";
 import { summarise } from "./lab/test-report";
 import { installTraefik } from "./lab/traefik";
 import { findUserEngine, sweep, withInstallAdvice } from "./lab/user-engine";
@@ -33,7 +34,7 @@ import { interruption, ROOT, run, runTool } from "./tool";
 
 const TEST_TIMEOUT_MS = MINUTE;
 const COMPLETION_TEST = "test/e2e/completion.test.ts";
-const POSTGRES_TESTS = ["test/e2e/guide.test.ts", "test/e2e/three-apps.test.ts"];
+const POSTGRES_TESTS = ["test/e2e/guide.test.ts", "test/e2e/three-apps.test.ts", "test/e2e/homelab.test.ts"];
 const ACME_TESTS = ["test/e2e/guide.test.ts", "test/e2e/certificates.test.ts"];
 const DNS_TEST = "test/e2e/dns.test.ts";
 const INTERRUPTED = 130;
@@ -80,6 +81,8 @@ async function download(): Promise<void> {
   if (selectsAny(args, UPGRADE_TESTS))
     for (const version of RELEASED_VERSIONS)
       await releasedBinary(version).catch((error) => complain("warning", messageOf(error)));
+  if (selectsAny(args, RENDER_TESTS))
+    await installRenderTools().catch((error) => complain("warning", messageOf(error)));
   if (selectsAny(args, [INSTALL_TEST])) await fillNpmCache();
 }
 

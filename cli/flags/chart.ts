@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { flagError } from "../../core/lib/errors";
-import { isChartFile } from "../../core/manifests/file-names";
+import { CHART_NAME, isChartFile } from "../../core/manifests/file-names";
 import type { ChartOptions } from "../../core/render/render-job";
 import { type Flags, type FlagValues, pathArg, textArg } from "../args/flag";
 
@@ -17,7 +17,7 @@ export function chartOptions(
   { values, release, app }: FlagValues<typeof chartFlags> & { app?: string },
   paths: string[],
 ): ChartOptions | undefined {
-  const files = paths.map((path) => resolve(isChartFile(path) ? path : join(path, "Chart.yaml")));
+  const files = paths.map((path) => resolve(isChartFile(path) ? path : join(path, CHART_NAME)));
   const [origin, ...others] = new Set(files.filter((file) => existsSync(file)));
   if (origin && others.length === 0)
     return { origin, release: release ?? app, valuesFiles: values.map((path) => resolve(path)) };

@@ -16,6 +16,11 @@ export interface Unnamed {
   prunable: Entry[];
   /** These came from a file that is gone from a folder of the request, but are in another namespace. */
   elsewhere: Entry[];
+  /**
+   * The chart folders of these apps are gone. They may have been synced by themselves, so they stay. The objects of a
+   * HelmChart or a HelmRelease that is gone are `prunable`.
+   */
+  lostCharts: string[];
 }
 
 /** unnamedObjects finds the synced objects that a request's apps have, and that the request does not name. */
@@ -25,15 +30,22 @@ export function unnamedObjects(catalog: Catalog, request: SyncRequest): Unnamed 
   const outright = [...namedApps(request)];
   const wholeApps = new Set(outright.filter((app) => request.app || !isForPart(request, catalog.apps.get(app))));
   const apps = new Set([...outright, ...given.map(({ app }) => app)]);
-  const candidates = [...catalog.entries.values()].filter(({ key, source, declaration: { app, rendered } }) => {
+  const isOfLostChart = ({ source, declaration: { app, release, rendered } }: Entry): boolean =>
+    !!rendered?.chart && app === release && !apps.has(app) && !request.app && wasRead(request, source.origin);
+  const candidates = [...catalog.entries.values()].filter((entry) => {
+    const {
+      key,
+      source,
+      declaration: { app },
+    } = entry;
     if (named.has(key) || source.kind !== "sync") return false;
-    // The app of a HelmRelease that was removed is not among the request's any more.
-    if (rendered?.by && wasRead(request, source.origin) && !request.app) return true;
+    if (isOfLostChart(entry)) return entry.declaration.rendered?.by !== undefined;
     // Formats 1 and 2 stored no app, so only its file tells where such an object belongs.
     return (app && wholeApps.has(app)) || ((!app || apps.has(app)) && wasRead(request, source.origin));
   });
-  const isInNamespaces = ({ declaration: { app, namespace, rendered } }: Entry): boolean => {
-    if (rendered?.by && !apps.has(app)) return true;
+  const isInNamespaces = (entry: Entry): boolean => {
+    const { app, namespace } = entry.declaration;
+    if (isOfLostChart(entry)) return true;
     const own = given.filter((one) => one.namespace && (!app || one.app === app));
     return own.length > 0
       ? own.some((one) => one.namespace === namespace)
@@ -44,7 +56,11 @@ export function unnamedObjects(catalog: Catalog, request: SyncRequest): Unnamed 
   const staysWithForeign = ({ declaration }: Entry): boolean =>
     !declaration.namespace && foreign.some((other) => other.declaration.app === declaration.app);
   const origins = new Set(request.files.map(({ origin }) => origin));
+  const ofFolders = [...catalog.entries.values()].filter(
+    (entry) => isOfLostChart(entry) && !entry.declaration.rendered?.by && !origins.has(entry.source.origin),
+  );
   return {
+    lostCharts: [...new Set(ofFolders.flatMap(({ declaration }) => declaration.app ?? []))],
     prunable: candidates.filter((entry) => !foreign.includes(entry) && !staysWithForeign(entry)),
     elsewhere: foreign.filter(({ source }) => wasRead(request, source.origin) && !origins.has(source.origin)),
   };
@@ -105,7 +121,7 @@ export function listObjects(entries: Entry[]): string {
 }
 
 /** leftBehindNotes tells what a sync of whole folders leaves running, though the folders no longer have it. */
-export function leftBehindNotes(request: SyncRequest, { prunable, elsewhere }: Unnamed): string[] {
+export function leftBehindNotes(request: SyncRequest, { prunable, elsewhere, lostCharts }: Unnamed): string[] {
   const isLasting = ({ declaration, object }: Entry): boolean => !declaration.hook && !object.metadata.generateName;
   const isFromFolder = ({ source }: Entry): boolean =>
     (request.folders ?? []).some((one) => isUnder(one, source.origin));
@@ -120,5 +136,9 @@ export function leftBehindNotes(request: SyncRequest, { prunable, elsewhere }: U
       `${describeObject(declaration)} is no longer in the folder, but is left as it is in its namespace. To remove it: ${remove}`,
     );
   }
+  for (const app of lostCharts)
+    notes.push(
+      `the app ${app} is left as it is, though its chart is not among these. To remove it: podwright sync --delete --app ${app}`,
+    );
   return notes;
 }

@@ -1,5 +1,6 @@
 import { basename } from "node:path";
 
+export const CHART_NAME = "Chart.yaml";
 export const KUSTOMIZATION_NAMES = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 export function isKustomizationName(file: string): boolean {
@@ -7,5 +8,5 @@ export function isKustomizationName(file: string): boolean {
 }
 
 export function isChartFile(file: string): boolean {
-  return basename(file) === "Chart.yaml";
+  return basename(file) === CHART_NAME;
 }

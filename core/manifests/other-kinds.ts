@@ -32,7 +32,8 @@ export function whySkipped(node: Node, apiVersion: string, kind: string, default
   const reason = "it needs a cluster";
   if (kind === "RoleBinding" || kind === "ClusterRoleBinding")
     return { reason, obstacle: { text: "a role is bound for the Kubernetes API, which only a cluster has" } };
-  const isOperators = /\..*\//.test(apiVersion) && !OPTIONAL_GROUPS.test(apiVersion);
+  const isOperators =
+    /\..*\//.test(apiVersion) && !OPTIONAL_GROUPS.test(apiVersion) && !RENDERED_GROUPS.test(apiVersion);
   return {
     reason,
     obstacle: isOperators ? { text: `the ${kind} ${name} needs its operator, and so a cluster` } : undefined,

@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { basename, join, relative, resolve } from "node:path";
 import { quietly } from "../lib/errors";
+import { CHART_NAME } from "../manifests/file-names";
 import { type Node, nodeAt, textAt } from "../manifests/yaml/tree";
 import type { InputFiles } from "../sources/input-files";
 import { itemsOf } from "./documents";
@@ -20,7 +21,7 @@ export interface Dependency {
 }
 
 export function chartFileIn(folder: string): string {
-  return join(folder, "Chart.yaml");
+  return join(folder, CHART_NAME);
 }
 
 export function chartAt(folder: string, inputs: InputFiles): Node | undefined {

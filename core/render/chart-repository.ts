@@ -68,9 +68,11 @@ async function pull(work: Workspace, chart: RemoteChart, place: Place): Promise<
       const folder = await work.folder([["repositories.yaml", JSON.stringify({ repositories: [entry] })]]);
       common.push(`--repository-config=${join(folder, "repositories.yaml")}`);
     }
-    const told = await work.run(HELM, ["repo", "update", ...common, "--", known], place).catch((error) => {
-      throw unreachable(chart, error, place);
-    });
+    const told = await work
+      .run({ ...HELM, explainsOnStdout: true }, ["repo", "update", ...common, "--", known], place)
+      .catch((error) => {
+        throw unreachable(chart, error, place);
+      });
     // Helm 3 exits with 0 when it cannot reach a repository.
     if (!(await readdir(cache)).includes(`${known}-index.yaml`))
       throw unreachable(chart, new RenderFailure(`helm failed: ${work.oneLine(told)}`), place);

@@ -1,4 +1,5 @@
-import { dirname, isAbsolute, join, resolve } from "node:path";
+import { basename, dirname, isAbsolute, join, resolve } from "node:path";
+import { realPath } from "../host/real-path";
 import { quietly } from "../lib/errors";
 import { KUSTOMIZATION_NAMES } from "../manifests/file-names";
 import { isNull, type Node, nodeAt, textAt } from "../manifests/yaml/tree";
@@ -21,10 +22,17 @@ export interface KustomizationInputs {
   resources: string[];
   /** These are patches, generators' files and the like. */
   others: string[];
+  /** These bases are named by a link, which leads to this real folder. */
+  links: Map<string, string>;
   /** None of the kustomizations does more than list local files and folders. */
   onlyLists: boolean;
   /** A kustomization does not parse, or lists what is not there. */
   isUnresolved: boolean;
+}
+
+/** A path such as `../base` begins at the folder that a file really is in, and not at a link to that folder. */
+export function inRealFolder(file: string): string {
+  return join(realPath(dirname(file)), basename(file));
 }
 
 export function kustomizationIn(folder: string, inputs: InputFiles): string | undefined {
@@ -45,6 +53,7 @@ export function inputsOfKustomization(origin: string, inputs: InputFiles, node?:
     kustomizations: [],
     resources: [],
     others: [],
+    links: new Map(),
     onlyLists: true,
     isUnresolved: false,
   };
@@ -83,7 +92,8 @@ export function inputsOfKustomization(origin: string, inputs: InputFiles, node?:
     const path = resolve(folder, reference);
     const kind = inputs.look(path);
     const base = kind === "folder" && files !== found.others ? kustomizationIn(path, inputs) : undefined;
-    if (base) addKustomization(base);
+    if (base && inRealFolder(base) !== base) found.links.set(path, realPath(path));
+    if (base) addKustomization(inRealFolder(base));
     if (kind === "file") files.push(path);
     return base !== undefined || kind === "file";
   }

@@ -1,3 +1,4 @@
+import { mkdir, symlink } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { formatBytes } from "../model/quantity";
 import { documentsIn } from "./documents";
@@ -46,6 +47,10 @@ async function build(
   for (const value of files.flatMap(({ bytes }) => documentsIn(bytes) ?? []).flatMap(secretValuesIn))
     work.secrets.add(value);
   const copy = await work.folder([...files, ...(made ? [made] : [])].map(({ path, bytes }) => [path, bytes]));
+  for (const [link, target] of found.links) {
+    await mkdir(dirname(join(copy, link)), { recursive: true });
+    await symlink(join(copy, target), join(copy, link));
+  }
   const flags = made ? ["--load-restrictor", "LoadRestrictionsNone"] : [];
   const text = await work.run(KUSTOMIZE, [join(copy, folder), ...flags], place);
   return outputFrom(Buffer.from(text), files, place.origin);

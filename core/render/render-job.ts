@@ -1,6 +1,7 @@
 import { readdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { appNameFrom, checkoutAround, projectOf } from "../apps/project";
+import { realPath } from "../host/real-path";
 import type { Clock } from "../lib/clock";
 import { digest } from "../lib/digest";
 import { messageOf } from "../lib/errors";
@@ -17,7 +18,7 @@ import { FLUX_KUSTOMIZATION, groupKindOf, HELM_CHART, isOn, nameOf, namesMore } 
 import { buildFluxPath, type Naming, Skip } from "./flux";
 import { markGenerated } from "./generated";
 import { type ChartRequest, prepareChart } from "./helm";
-import { documentsAt } from "./kustomization";
+import { documentsAt, inRealFolder } from "./kustomization";
 import { kustomize } from "./kustomize";
 import { Neighbours } from "./neighbours";
 import { type Output, outputOf } from "./places";
@@ -77,7 +78,8 @@ export class RenderJob {
     private readonly options: RenderOptions,
   ) {
     const named = options.paths.find((one) => one.path !== origin && isUnder(one, origin))?.path;
-    this.#neighbours = new Neighbours(work, checkoutAround(dirname(origin))?.folder ?? named ?? dirname(origin));
+    const folder = dirname(inRealFolder(origin));
+    this.#neighbours = new Neighbours(work, checkoutAround(folder)?.folder ?? (named ? realPath(named) : folder));
   }
 
   async run(): Promise<Rendering> {
@@ -96,33 +98,37 @@ export class RenderJob {
   }
 
   async #renderFile(): Promise<void> {
-    const { origin, work } = this;
-    work.inputs.look(origin);
-    if (isChartFile(origin)) return this.#addChart(await this.#chartOfFolder(), []);
-    if (!isKustomizationName(origin)) return this.#addOutput(outputOf(await readInput(work, origin)), []);
-    for (const output of await kustomize(work, origin)) this.#addOutput(output, []);
-    this.#noteUnlisted();
+    const { work } = this;
+    const file = inRealFolder(this.origin);
+    work.inputs.look(this.origin);
+    if (isChartFile(file)) {
+      await this.#addChart(await this.#chartAt(file), []);
+      this.#noteUnused(dirname(file), () => false, "it is not among the chart's templates");
+    } else if (isKustomizationName(file)) {
+      for (const output of await kustomize(work, file)) this.#addOutput(output, []);
+      const listed = new Set(work.inputs.files);
+      this.#noteUnused(dirname(file), (path) => listed.has(path), `${basename(file)} does not list it`);
+    } else this.#addOutput(outputOf(await readInput(work, file)), []);
   }
 
-  async #chartOfFolder(): Promise<ChartRequest> {
-    const { origin, work } = this;
+  async #chartAt(origin: string): Promise<ChartRequest> {
+    const { work } = this;
     const { reading } = this.options;
-    const { release = projectOf(dirname(origin)).name, valuesFiles = [] } = this.#chartOptions ?? {};
+    const { release = projectOf(dirname(this.origin)).name, valuesFiles = [] } = this.#chartOptions ?? {};
     const values: Uint8Array[] = [];
     for (const path of valuesFiles) values.push((await readInput(work, path)).bytes);
     return { release, namespace: reading.namespace, chart: { folder: dirname(origin) }, values, place: { origin } };
   }
 
-  #noteUnlisted(): void {
-    const { origin, work } = this;
-    const folder = dirname(origin);
-    const listed = new Set(work.inputs.files);
-    work.inputs.look(folder);
-    for (const path of readdirSync(folder).map((name) => join(folder, name))) {
-      if (listed.has(path) || !/^[^.].*\.ya?ml$/.test(basename(path))) continue;
-      if (!documentsAt(path, work.inputs)?.some((node) => textAt(node, "kind"))) continue;
-      this.#skip({ origin: path, message: `is skipped: ${basename(origin)} does not list it` });
-    }
+  /** Tells of the manifests in a kustomization's or a chart's own folder that are no part of it. */
+  #noteUnused(folder: string, isUsed: (path: string) => boolean, why: string): void {
+    const { inputs } = this.work;
+    inputs.look(folder);
+    const names = readdirSync(folder).filter((name) => /^[^.].*\.ya?ml$/.test(name));
+    const isManifest = (node: Node): boolean => ["apiVersion", "kind"].every((key) => textAt(node, key));
+    for (const path of names.map((name) => join(folder, name)))
+      if (!isUsed(path) && documentsAt(path, inputs)?.some(isManifest))
+        this.#skip({ origin: path, message: `is skipped: ${why}` });
   }
 
   #addOutput(output: Output, by: string[]): void {

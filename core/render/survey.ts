@@ -11,12 +11,17 @@ import type { FoundFile, Survey } from "../sources/renderer";
 import { chartAt, chartFileIn, chartFoldersOf } from "./chart-folder";
 import { documentsIn, FLUX_KUSTOMIZATION, groupKindOf, isForRendering, namesMore } from "./documents";
 import { FLUX_FOLDER, folderNamedBy, resourcesIn } from "./flux-paths";
-import { documentsAt, filesOf, inputsOfKustomization, isComponent, kustomizationIn } from "./kustomization";
+import {
+  documentsAt,
+  filesOf,
+  inputsOfKustomization,
+  inRealFolder,
+  isComponent,
+  kustomizationIn,
+} from "./kustomization";
 import { sopsFormatOf } from "./sops";
 
 const NAMES_MORE = /helm\.cattle\.io|toolkit\.fluxcd\.io/;
-/** These are a chart's own files, which need no note that they are no manifests. */
-const CHART_FILE = /^(values.*|requirements)\.(ya?ml|json)$/;
 
 /** Contents is what a survey must know of a file that may be a manifest. */
 interface Contents {
@@ -48,7 +53,8 @@ export class Surveyor {
       }),
     );
     const candidates = [...files.keys()].filter((path) => this.#known.get(path)?.isRendered ?? true);
-    const uses = new Map(candidates.map((path) => [path, this.#usesOf(path, inputs)]));
+    const uses = new Map(candidates.map((path) => [path, this.#usesOf(inRealFolder(path), inputs)]));
+    const byRealPath = Map.groupBy(candidates.length > 0 ? files.keys() : [], inRealFolder);
 
     const leftOut: Survey["leftOut"] = new Map();
     for (const origin of candidates) {
@@ -56,10 +62,11 @@ export class Surveyor {
       if (why) leftOut.set(origin, { origin, message: `is skipped: ${why}` });
     }
     const users = [...uses].filter(([origin]) => !leftOut.has(origin));
-    for (const [origin, { files: used }] of users)
-      for (const path of used) if (files.has(path) && !uses.get(path)?.files.has(origin)) leftOut.set(path, undefined);
-    for (const [path] of plain)
-      if (CHART_FILE.test(basename(path)) && files.has(chartFileIn(dirname(path)))) leftOut.set(path, undefined);
+    for (const [origin, { files: used }] of users) {
+      // Files that use each other are both rendered, so that the tool can tell of the cycle.
+      for (const path of [...used].flatMap((one) => byRealPath.get(one) ?? []))
+        if (!uses.get(path)?.files.has(inRealFolder(origin))) leftOut.set(path, undefined);
+    }
 
     const rendered = candidates.filter((origin) => !leftOut.has(origin));
     const found = users.filter(([origin]) => rendered.includes(origin) && !files.get(origin)?.isNamed);

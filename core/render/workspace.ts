@@ -16,6 +16,7 @@ const MEMORY_LIMIT_KIB = 2 * 1024 * 1024;
 /** Helm builds all its output in memory, so only these limits stop a template that never ends. They outlast the agent. */
 const WITH_LIMITS = ["/bin/sh", "-c", `ulimit -d ${MEMORY_LIMIT_KIB}; ulimit -t 120; ulimit -c 0; exec "$@"`, "sh"];
 const LONGEST_MESSAGE = 1500;
+const NOISE = /found symbolic link in path|^Use --debug flag|^Hang tight/;
 const IN_MEMORY = "/dev/shm";
 const SCRATCH_PREFIX = "podwright-render-";
 const LEFT_OVER_MS = 30 * MINUTE;
@@ -26,6 +27,8 @@ export interface Tool {
   /** This completes "Install it ...". */
   source: string;
   env?: Record<string, string>;
+  /** The tool prints the cause of a failure to stdout. */
+  explainsOnStdout?: boolean;
 }
 
 export interface Place {
@@ -97,8 +100,9 @@ export class Workspace {
     });
     if (overflowed)
       throw new RenderFailure(`${name} printed more than ${formatBytes(MAX_MANIFEST_BYTES)}B, and was stopped`, place);
+    const told = (tool.explainsOnStdout ? stdout : "") + stderr;
     if (exitCode !== 0)
-      throw new RenderFailure(`${name} failed: ${this.oneLine(stderr) || `exit code ${exitCode}`}`, place);
+      throw new RenderFailure(`${name} failed: ${this.oneLine(told) || `exit code ${exitCode}`}`, place);
     return stdout;
   }
 
@@ -113,7 +117,7 @@ export class Workspace {
   oneLine(told: string): string {
     const [beforeStack = ""] = told.split(/^(?:goroutine \d+|runtime stack:)/m);
     const message = this.#folders.reduce((text, folder) => text.replaceAll(folder, ""), this.mask(beforeStack));
-    const lines = message.split("\n").filter((line) => !/found symbolic link in path|^Use --debug flag/.test(line));
+    const lines = message.split("\n").filter((line) => !NOISE.test(line));
     return printable(truncate(lines.join(" ").replace(/\s+/g, " ").trim(), LONGEST_MESSAGE));
   }
 

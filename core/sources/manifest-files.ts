@@ -1,7 +1,7 @@
 import { closeSync, openSync, readdirSync, readSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { codeOf, messageOf } from "../lib/errors";
-import { KUSTOMIZATION_NAMES } from "../manifests/file-names";
+import { CHART_NAME, KUSTOMIZATION_NAMES } from "../manifests/file-names";
 import { MAX_MANIFEST_BYTES } from "../manifests/limits";
 
 const CHUNK_BYTES = 64 * 1024;
@@ -10,7 +10,6 @@ const MAX_FOLDERS = 1000;
 const ADVICE_FOLDERS = 200;
 const ADVICE_FILES = 500;
 const NEVER_ENTERED = ["node_modules", "lost+found"];
-const CHART_FOLDERS = ["templates", "charts", "crds"];
 
 /** Dot files and editors' backups do not count. */
 function isManifestName(name: string): boolean {
@@ -64,14 +63,12 @@ export function filesBelow(path: string): string[] {
   return found.slice(0, ADVICE_FILES).sort();
 }
 
-/** A link to a folder is not entered, as by kubectl. A kustomization stands for its whole folder. */
+/** A link to a folder is not entered, as by kubectl. A kustomization or a chart stands for its whole folder. */
 function listFolder(folder: string): { files: string[]; subFolders: string[] } {
   const entries = readdirSync(folder, { withFileTypes: true });
-  const kustomization = KUSTOMIZATION_NAMES.find((name) => entries.some((entry) => entry.name === name));
-  if (kustomization) return { files: [join(folder, kustomization)], subFolders: [] };
-  const isChart = entries.some(({ name }) => name === "Chart.yaml");
-  const isEntered = (name: string): boolean =>
-    !name.startsWith(".") && !NEVER_ENTERED.includes(name) && !(isChart && CHART_FOLDERS.includes(name));
+  const whole = [...KUSTOMIZATION_NAMES, CHART_NAME].find((name) => entries.some((entry) => entry.name === name));
+  if (whole) return { files: [join(folder, whole)], subFolders: [] };
+  const isEntered = (name: string): boolean => !name.startsWith(".") && !NEVER_ENTERED.includes(name);
   const pathOf = ({ name }: { name: string }): string => join(folder, name);
   return {
     files: entries.filter((one) => isManifestName(one.name) && (one.isFile() || one.isSymbolicLink())).map(pathOf),

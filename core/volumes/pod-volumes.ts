@@ -1,8 +1,9 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import type { EngineMounts } from "../host/engine-mounts";
-import { messageOf } from "../lib/errors";
+import { messageOf, quietly } from "../lib/errors";
 import { OutdatedFiles, type PodContext, type RunningPodContext, SetupError } from "../model/pod-setup";
+import { isDecrypted } from "../model/rendering";
 import type { MountInUse } from "../model/runtime";
 import { environmentOf } from "../podspec/environment";
 import { fsGroupOf, remappedRootOf } from "../podspec/file-owners";
@@ -107,7 +108,7 @@ export async function oncePerSandbox(
 async function makeOwnFolder(context: PodFilesContext, volume: EmptyVolume | ProjectedVolume): Promise<string> {
   const path = volumePath(context, volume);
   if (!existsSync(path)) createFolder(path, OPEN_TO_ALL);
-  const engine = volume.inMemory ? await context.engineMounts() : undefined;
+  const engine = volume.inMemory || holdsDecrypted(context, volume) ? await context.engineMounts() : undefined;
   const folder = engine?.reach(path) ?? path;
   // Files in it mean that it was begun on disk, and containers may be using them.
   if (engine && statSync(folder).dev === statSync(dirname(folder)).dev && readdirSync(folder).length === 0) {
@@ -118,6 +119,11 @@ async function makeOwnFolder(context: PodFilesContext, volume: EmptyVolume | Pro
   const access = gid === undefined ? undefined : { gid, readOnly: volume.kind === "projected" };
   if (access && !belongsToGroup(folder, access)) giveToGroup(folder, access);
   return folder;
+}
+
+function holdsDecrypted({ pod, objects }: PodFilesContext, volume: EmptyVolume | ProjectedVolume): boolean {
+  const name = volume.kind === "projected" ? volume.sources[0]?.configMap?.name : undefined;
+  return isDecrypted(name ? quietly(() => objects.configMap({ namespace: pod.metadata.namespace, name })) : undefined);
 }
 
 async function project(context: PodFilesContext, volume: ProjectedVolume): Promise<void> {

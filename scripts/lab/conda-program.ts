@@ -5,9 +5,11 @@ import { run } from "../tool";
 import { CACHE_FOLDER, fillCache } from "./folders";
 import { findProgram } from "./packages";
 
-/** A CondaProgram is a static executable in the conda-forge package of the same name. */
+/** A CondaProgram is an executable in a conda-forge package that needs no other file of it. */
 export interface CondaProgram {
   name: string;
+  /** The default is the program's name. */
+  package?: string;
   version: string;
 }
 
@@ -35,7 +37,7 @@ export async function installCondaProgram(program: CondaProgram, purpose: string
       "--channel",
       "conda-forge",
     ];
-    await run(micromamba, "create", ...options, `${name}=${version}`);
+    await run(micromamba, "create", ...options, `${program.package ?? name}=${version}`);
     mkdirSync(join(draft, "bin"));
     renameSync(join(draft, "env/bin", name), join(draft, "bin", name));
     rmSync(join(draft, "env"), { recursive: true });

@@ -49,6 +49,7 @@ test("with no agent, a plan warns of another program's port and a small limit, o
     0,
     expect.stringContaining("passed over 1 sub-folder with manifests (more)"),
     expect.stringContaining("would be at revision 1"),
+    "warning: 2 things would stand in the way:",
     expect.stringContaining("Docker needs 6Mi"),
     expect.stringContaining("is taken by a process on this machine"),
   ]);

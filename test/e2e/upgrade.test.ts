@@ -1,12 +1,12 @@
 import { expect, test } from "bun:test";
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { isReady } from "../../core/model/pod";
 import { type ReleasedVersion, releasedBinary } from "../../scripts/lab/past-releases";
 import { isRoot } from "../../scripts/tool";
 import { eventually, eventuallyPasses } from "../support/eventually";
 import { type TestNode, testNode } from "../support/node";
-import { oneShot } from "../support/pods";
+import { oneShot, pod } from "../support/pods";
 import { format1Objects, format2Objects, stallingDeployment } from "../support/upgrade-manifests";
 
 const TIMEOUT_MS = 180_000;
@@ -260,3 +260,21 @@ test(
   },
   TIMEOUT_MS,
 );
+
+test.concurrent("a kustomization that 0.2.0 did not apply changes no pod until it is touched", async () => {
+  await using node = testNode();
+  const kustomization = node.write("kustomization.yaml", "resources: [web.yaml]");
+  for (const name of ["web", "unlisted"]) node.write(`${name}.yaml`, pod(name));
+  const [old, today] = [await commandsOf(node, "0.2.0"), await commandsOf(node)];
+  const agent = await old.startAgent();
+  for (const name of ["web", "unlisted"])
+    await eventually(async () => isReady((await old.json(name)).status), { what: `${name} to be ready` });
+  const before = essence(await old.pods());
+  await agent.stop("SIGTERM");
+
+  await today.startAgent();
+  await eventually(async () => (await today.cli("status", "--node")).stdout.includes(`touch ${kustomization}`));
+  expect(essence(await today.pods())).toEqual(before);
+  utimesSync(kustomization, new Date(), new Date());
+  await eventuallyPasses(async () => expect(essence(await today.pods())).toEqual({ web: before.web }));
+});

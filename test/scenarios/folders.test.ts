@@ -129,7 +129,7 @@ test("sync -R --prune refuses to remove what is now behind a link", async () => 
   expect(await world.names()).toEqual(["web"]);
 });
 
-test("-R stays out of dot folders, node_modules and a chart's templates", async () => {
+test("-R stays out of dot folders, node_modules and a chart's folder", async () => {
   await using world = await startWorld();
   await world.restart(recursively(world));
   await writeBelow(world, "chart/Chart.yaml", "apiVersion: v2\nname: a\nversion: 1.0.0");
