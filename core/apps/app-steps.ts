@@ -5,7 +5,14 @@ import { isSameObject } from "../sources/differences";
 import { declarationsIn, keyOf } from "../sources/entry";
 import { keepGenerated } from "./generated-secrets";
 import { keepGeneratedValues } from "./generated-values";
-import { isRelease, nextReleaseStep, type ReleaseInput, type ReleaseStep, releaseNamespaceOf } from "./release";
+import {
+  isPartOfVersion,
+  isRelease,
+  nextReleaseStep,
+  type ReleaseInput,
+  type ReleaseStep,
+  releaseNamespaceOf,
+} from "./release";
 import { entriesOfApp } from "./revisions";
 
 export interface StepOptions extends Pick<ReleaseInput, "outcomeOf" | "isReady" | "retries" | "event" | "allSteps"> {
@@ -53,7 +60,7 @@ export function nextAppStep(catalog: Catalog, app: string, given: Declaration[],
   const guessed = options.newSecrets ? { ...exact, kept: [] } : keepGenerated(exact.declarations, storedOf);
   const namespace = releaseNamespaceOf(given);
   const hasOwnObjects = entriesOfApp(catalog, app).some(
-    ({ declaration }) => !declaration.hook && declaration.namespace === namespace,
+    ({ declaration }) => isPartOfVersion(declaration) && declaration.namespace === namespace,
   );
   const step = nextReleaseStep({
     ...options,

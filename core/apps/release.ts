@@ -25,7 +25,7 @@ export interface ReleaseInput {
   given: Declaration[];
   release: Release | undefined;
   stored(declaration: Declaration): Declaration | undefined;
-  /** The app has objects on the node that are no hooks. */
+  /** The app has objects on the node for which `isPartOfVersion` is true. */
   hasOwnObjects: boolean;
   /** Returns nothing for a hook that is not stored. */
   outcomeOf(hook: Declaration): HookOutcome | undefined;
@@ -64,6 +64,11 @@ export function isRelease(given: Declaration[]): boolean {
   return given.some(({ release, hook }) => release || hook);
 }
 
+/** Tells whether an object shows that a version of its release runs. A user may bring Secrets and volumes ahead of that. */
+export function isPartOfVersion({ kind, hook }: Declaration): boolean {
+  return !hook && !["Secret", "PersistentVolume", "PersistentVolumeClaim", "Namespace"].includes(kind);
+}
+
 /** Helm waits for a hook only if it is a Job or a Pod. A Pod that is restarted for ever would never end. */
 export function runsToEnd({ kind, object }: Declaration): boolean {
   return kind === "Job" || (object?.kind === "Pod" && restartPolicyOf(object) !== "Always");
@@ -77,9 +82,9 @@ export function nextReleaseStep(input: ReleaseInput): ReleaseStep {
     return continueAt(last.step, last, input);
   const installed = isInstalled(input);
   const event = input.event ?? (installed ? "upgrade" : "install");
-  const own = given.filter(({ hook }) => !hook);
+  const running = given.filter(isPartOfVersion);
   const restores =
-    (event === "upgrade" && own.length > 0 && !own.some(input.stored) && !input.hasOwnObjects) || undefined;
+    (event === "upgrade" && running.length > 0 && !running.some(input.stored) && !input.hasOwnObjects) || undefined;
   const release: Release = { digest, event, installed, restores, runs: last?.runs ?? 0 };
   const steps = stepsOf(given, release);
   if (!installed || input.event || hasChanges(steps, digest, input))

@@ -1,11 +1,13 @@
 import type { SyncPlan } from "../apps/plan";
 import { objectLabel } from "../manifests/kinds";
 import { notFound } from "../podspec/object-data";
-import { missingReference } from "../podspec/references";
+import { missingReference, referencesOf } from "../podspec/references";
 import type { ClaimBinder } from "../sources/claim-binder";
 import { newClaimNotes } from "../sources/claim-notes";
-import { declarationsIn, describeObject, type Entry } from "../sources/entry";
+import { declarationsIn, describeObject, type Entry, objectKey } from "../sources/entry";
 import type { NodeObjects } from "./node-objects";
+
+export const ALSO_LACKS = ". It also lacks ";
 
 /** planNotes tells of new claims and bindings, and of pods that will lack a ConfigMap, a Secret or a claim. */
 export function planNotes({ catalog, claims }: NodeObjects, plan: SyncPlan, claimsAfter: ClaimBinder): string[] {
@@ -27,7 +29,7 @@ export function waitNotes(plan: SyncPlan, claimsAfter: ClaimBinder): string[] {
   return plan.changes.flatMap(({ after: entry }) => {
     const lacks = entry && lackOf(entry, claimsAfter);
     return lacks
-      ? `${describeObject(entry.declaration)} will wait: ${lacks}${certificateAdvice(plan, entry, lacks)}`
+      ? `${describeObject(entry.declaration)} will wait: ${lacks}${certificateAdvice(plan, entry, lacks)}${otherLacks(plan, entry, lacks)}`
       : [];
   });
 }
@@ -36,6 +38,21 @@ export function waitNotes(plan: SyncPlan, claimsAfter: ClaimBinder): string[] {
 export function lackOf({ object, pods, template }: Entry, claims: ClaimBinder): string | undefined {
   const pod = object.kind === "CronJob" ? template : pods[0];
   return pod && missingReference(pod, claims.lookupIn(pod.metadata.namespace))?.message;
+}
+
+/** A pod's message names only the first object that it lacks. */
+function otherLacks({ after }: SyncPlan, { declaration: { namespace }, template, pods }: Entry, first: string): string {
+  const pod = pods[0] ?? template;
+  const others = (pod ? referencesOf(pod) : []).filter(({ kind, name, use, optional }) => {
+    const isThere =
+      kind === "PersistentVolumeClaim"
+        ? after.claim({ namespace, name })
+        : after.entries.has(objectKey(kind, { namespace, name }));
+    return !isThere && !optional && (use === "volume" || use === "environment") && !first.includes(`"${name}"`);
+  });
+  return others.length > 0
+    ? `${ALSO_LACKS}${[...new Set(others.map(({ kind, name }) => `${kind} ${name}`))].join(", ")}`
+    : "";
 }
 
 /** certificateAdvice explains a missing Secret that cert-manager would have made. */

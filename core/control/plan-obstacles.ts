@@ -4,6 +4,7 @@ import { ROUTE_KINDS } from "../model/route";
 import type { SyncRequest } from "../model/sync";
 import { notFound } from "../podspec/object-data";
 import { describeObject } from "../sources/entry";
+import { ALSO_LACKS } from "./plan-notes";
 
 /** Tunnels and the like read a label or an annotation with such a key, and publish the Service. */
 const PUBLISHING_KEY = /\/(hostname|fqdn|expose)$|tunnel/;
@@ -17,6 +18,7 @@ export function obstaclesOf(request: SyncRequest, plan: SyncPlan, waits: string[
     .flatMap(({ obstacles = [] }) => obstacles)
     .filter(({ unlessSecret }) => !unlessSecret || !plan.after.secret(unlessSecret));
   const isExplained = (wait: string): boolean =>
+    !wait.includes(ALSO_LACKS) &&
     ofFiles.some(({ unlessSecret }) => unlessSecret && wait.includes(notFound("Secret", unlessSecret.name)));
   const objects = plan.changes.flatMap(({ after }) => after?.object ?? []);
   const hasRoute = objects.some(({ kind }) => ROUTE_KINDS.includes(kind));

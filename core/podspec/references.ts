@@ -13,6 +13,7 @@ export interface Reference {
   name: string;
   /** A volume that no container mounts is `unused`. */
   use: "volume" | "environment" | "pull" | "unused";
+  optional?: boolean;
   /** This is the name of the volume that holds the reference, if one does. */
   volume?: string;
 }
@@ -23,17 +24,21 @@ export interface Reference {
  */
 export function referencesOf(pod: Pod): Reference[] {
   const mounted = new Set(mountedVolumes(pod).map(({ name }) => name));
-  const to = (kind: Reference["kind"], name: string | undefined, use: Reference["use"]): Reference[] =>
-    name ? [{ kind, name, use }] : [];
+  const to = (
+    kind: Reference["kind"],
+    source: { name?: string; optional?: boolean } | undefined,
+    use: Reference["use"],
+  ): Reference[] =>
+    source?.name ? [{ kind, name: source.name, use, ...(source.optional && { optional: true }) }] : [];
   const ofVolumes = (pod.spec.volumes ?? []).flatMap((volume) => {
     const use = mounted.has(volume.name) ? "volume" : "unused";
     return [
-      ...to("PersistentVolumeClaim", claimNameOf(pod, volume), use),
-      ...to("ConfigMap", volume.configMap?.name, use),
-      ...to("Secret", volume.secret?.secretName, use),
+      ...to("PersistentVolumeClaim", { name: claimNameOf(pod, volume) }, use),
+      ...to("ConfigMap", volume.configMap, use),
+      ...to("Secret", { ...volume.secret, name: volume.secret?.secretName }, use),
       ...(volume.projected?.sources ?? []).flatMap(({ configMap, secret }) => [
-        ...to("ConfigMap", configMap?.name, use),
-        ...to("Secret", secret?.name, use),
+        ...to("ConfigMap", configMap, use),
+        ...to("Secret", secret, use),
       ]),
     ].map((reference) => ({ ...reference, volume: volume.name }));
   });
@@ -42,11 +47,11 @@ export function referencesOf(pod: Pod): Reference[] {
       ...envFrom.map(({ configMapRef, secretRef }) => [configMapRef, secretRef]),
       ...env.map(({ valueFrom }) => [valueFrom?.configMapKeyRef, valueFrom?.secretKeyRef]),
     ].flatMap(([configMap, secret]) => [
-      ...to("ConfigMap", configMap?.name, "environment"),
-      ...to("Secret", secret?.name, "environment"),
+      ...to("ConfigMap", configMap, "environment"),
+      ...to("Secret", secret, "environment"),
     ]),
   );
-  const ofPulls = (pod.spec.imagePullSecrets ?? []).flatMap(({ name }) => to("Secret", name, "pull"));
+  const ofPulls = (pod.spec.imagePullSecrets ?? []).flatMap((source) => to("Secret", source, "pull"));
   return [...ofVolumes, ...ofEnvironment, ...ofPulls];
 }
 

@@ -2,7 +2,7 @@ import { dirname } from "node:path";
 import { Failure } from "../../core/lib/errors";
 import { type CondaProgram, findCondaProgram, installCondaProgram } from "./conda-program";
 
-export const RENDER_TESTS = ["test/e2e/rendering.test.ts", "test/e2e/homelab.test.ts"];
+export const RENDER_TESTS = ["rendering", "homelab", "guide"].map((name) => `test/e2e/${name}.test.ts`);
 
 const TOOLS: CondaProgram[] = [
   { name: "kustomize", version: "5.8.1" },

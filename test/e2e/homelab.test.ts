@@ -1,7 +1,7 @@
 import { expect } from "bun:test";
-import { cpSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { importDebianImage, isDownloaded, SERVERS } from "../../scripts/lab/debian-image";
+import { isDownloaded, SERVERS } from "../../scripts/lab/debian-image";
 import { TestAuthority } from "../../scripts/lab/test-authority";
 import { isRoot, ROOT } from "../../scripts/tool";
 import { dockerHost } from "../support/engine";
@@ -11,20 +11,12 @@ import { askTimes, startLoad } from "../support/load";
 import { testNeeding } from "../support/needs";
 import { nfsStandIn } from "../support/nfs-stand-in";
 import { otherHost } from "../support/other-host";
-import { withTools } from "../support/repository";
-
-function importServers() {
-  return importDebianImage(dockerHost, { ...SERVERS, reference: "localhost/homelab:1" }, async (root) => {
-    cpSync(join(ROOT, "test/fixtures/three-apps/web"), join(root, "usr/local/bin/web"));
-    const programs = `/usr/lib/postgresql/${readdirSync(join(root, "usr/lib/postgresql"))[0]}/bin`;
-    for (const name of ["psql", "pg_isready"]) symlinkSync(join(programs, name), join(root, "usr/local/bin", name));
-  });
-}
+import { importHomelabImage, withTools } from "../support/repository";
 
 testNeeding("root on Debian or Ubuntu", isRoot() && isDownloaded(SERVERS))(
   "a repository goes from git clone to two HTTPS hosts in one command, and through an upgrade and a rollback with no failed request",
   async () => {
-    await using _image = await importServers();
+    await using _image = await importHomelabImage(dockerHost);
     await using far = await otherHost();
     await using node = await frontDoorNode();
     const { run, writeEncrypted } = withTools(node);

@@ -277,7 +277,8 @@ describe.concurrent("k3s and Flux", () => {
   test("charts come from an OCI registry, and a dependency from a repository whose login Helm has", async () => {
     await using node = renderingNode();
     await using server = chartRepository(node);
-    await using registry = await startRegistry();
+    const registry = await startRegistry();
+    await using _registry = { [Symbol.asyncDispose]: () => registry.dispose() };
     node.run(["helm", "push", "--plain-http", "served/shop-1.0.0.tgz", `oci://${registry.host}/charts`]);
     const add = ["repo", "add", "mine", server.url.href, "--username", "ann", "--password", "open-sesame"];
     expect((await node.spawn(add, { command: ["helm"], stdin: "" }).result).code).toBe(0);
