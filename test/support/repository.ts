@@ -1,6 +1,8 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { importDebianImage, SERVERS } from "../../scripts/lab/debian-image";
 import { renderToolsPath } from "../../scripts/lab/render-tools";
+import { ROOT } from "../../scripts/tool";
 import type { TestNode } from "./node";
 
 /** Gives a node's commands the real kustomize, helm and sops, with a home folder and an age key of their own. */
@@ -35,4 +37,13 @@ export function filesWith(text: string, folder: string) {
     .filter((entry) => entry.isFile())
     .map(({ parentPath, name }) => join(parentPath, name))
     .filter((path) => forms.some((form) => readFileSync(path).includes(form)));
+}
+
+/** The image of `test/fixtures/homelab` has Debian's nginx and PostgreSQL, and a web app that adds a row for each request. */
+export function importHomelabImage(host: string) {
+  return importDebianImage(host, { ...SERVERS, reference: "localhost/homelab:1" }, async (root) => {
+    cpSync(join(ROOT, "test/fixtures/three-apps/web"), join(root, "usr/local/bin/web"));
+    const programs = `/usr/lib/postgresql/${readdirSync(join(root, "usr/lib/postgresql"))[0]}/bin`;
+    for (const name of ["psql", "pg_isready"]) symlinkSync(join(programs, name), join(root, "usr/local/bin", name));
+  });
 }
