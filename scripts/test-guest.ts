@@ -1,4 +1,4 @@
-// `npm run test:guest`: runs test/guest on cgroup v2 under systemd, in an emulated machine that it reboots once.
+// `npm run test:guest`: runs test/guest on cgroup v2 under systemd, in an emulated machine that it reboots between files.
 
 import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
@@ -12,13 +12,10 @@ import { ensurePackages } from "./lab/packages";
 import { totalOf } from "./lab/test-report";
 import { BINARY, interruption, isRoot, ROOT, run, runTool, showOutput } from "./tool";
 
-const TIMEOUT_MS = 60 * MINUTE;
+const TIMEOUT_MS = 90 * MINUTE;
 const TEST_TIMEOUT_MS = 15 * MINUTE;
 /** The files of each boot. Their names keep them out of `npm test`. */
-const BOOTS = [
-  ["cgroups", "eviction", "nfs"],
-  ["rebooted", "nfs-rebooted", "rootless"],
-];
+const BOOTS = [["nfs"], ["nfs-rebooted"], ["cgroups", "eviction"], ["rebooted", "rootless"]];
 const SOURCES = ["cli", "core", "examples", "scripts", "test", "package.json", "tsconfig.json"];
 const BOOT_ENDED = "This boot's tests are over.";
 
@@ -39,18 +36,21 @@ const { boots, testArgs } = choose(process.argv.slice(2));
 
 /** What the guest runs at each boot. */
 function guestMain(): string {
-  const [first, second = ""] = boots.map((names) => names.map((name) => `./test/guest/${name}.guest.ts`).join(" "));
+  const files = boots.map((names) => `"${names.map((name) => `./test/guest/${name}.guest.ts`).join(" ")}"`);
   return `#!/bin/bash
 cd ${GUEST_FOLDER}
 export DOCKER_HOST=unix:///run/docker.sock PODWRIGHT_BINARY=/usr/local/bin/podwright NO_COLOR=1
 # Emulating code that has just been compiled costs more than it saves. The agent does not inherit this.
 export BUN_JSC_useJIT=0
-if [ -e rebooted ]; then files="${second}" next=poweroff; else files="${first}" next=${second ? "reboot" : "poweroff"}; fi
-touch rebooted
+echo >> boots
+boot=$(wc -l < boots)
+set -- ${files.join(" ")}
+files=\${!boot}
+if [ $boot -lt $# ]; then next=reboot; else next=poweroff; fi
 echo "Linux $(uname -r), $(docker info -f 'Docker {{.ServerVersion}}, cgroup v{{.CgroupVersion}}, {{.CgroupDriver}} driver')"
-./bun test --timeout=${TEST_TIMEOUT_MS} --preload=./test/guest/set-up.ts --reporter=junit --reporter-outfile=$next.xml \\
+./bun test --timeout=${TEST_TIMEOUT_MS} --preload=./test/guest/set-up.ts --reporter=junit --reporter-outfile=$boot.xml \\
   ${testArgs.map(Bun.$.escape).join(" ")} $files
-CODE=$? ./bun -p "require('./scripts/lab/test-report').summarise(await Bun.file('$next.xml').text(), +Bun.env.CODE)"
+CODE=$? ./bun -p "require('./scripts/lab/test-report').summarise(await Bun.file('$boot.xml').text(), +Bun.env.CODE)"
 echo "${BOOT_ENDED}"
 systemctl $next
 `;

@@ -36,6 +36,10 @@ export function waitForPod(name: string, condition = ({ status }: ShownPod): unk
   }, `pod ${name}`);
 }
 
+export function isGone(name: string) {
+  return patiently(async () => !(await podNamed(name)), `pod ${name} to go`);
+}
+
 export function containerIdOf({ status }: ShownPod) {
   return status.containerStatuses?.[0]?.containerID?.replace("docker://", "") ?? "";
 }

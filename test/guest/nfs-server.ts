@@ -15,6 +15,11 @@ export async function installServer() {
   writeFileSync("/etc/exports", `${EXPORT} ${SERVER}(${options},no_root_squash)\n${SQUASHED} ${SERVER}(${options})\n`);
   // After each start, the server makes clients wait for this many seconds.
   writeFileSync("/etc/nfs.conf.d/quick.conf", "[nfsd]\ngrace-time=10\nlease-time=10\n");
+  // At a shutdown the server must outlast its clients, as one on another machine would.
+  await Bun.write(
+    "/etc/systemd/system/nfs-server.service.d/order.conf",
+    "[Unit]\nBefore=docker.service containerd.service\n",
+  );
   await run("systemctl", "disable", "nfs-server");
   await run("systemctl", "restart", "nfs-server");
 }

@@ -13,7 +13,7 @@ import { isReady } from "../../core/model/pod";
 import { run } from "../../scripts/tool";
 import { claim } from "../support/claims";
 import { pod } from "../support/pods";
-import { ask, containerIdOf, inPod, MANIFESTS, patiently, podNamed, waitForPod, write } from "./installed";
+import { ask, containerIdOf, inPod, isGone, MANIFESTS, patiently, podNamed, waitForPod, write } from "./installed";
 import { EXPORT, firewall, inline, installServer, mountsOfPod, SQUASHED, using, waitForMessage } from "./nfs-server";
 
 /** A shell would split this name, and run a part of it. */
@@ -28,7 +28,6 @@ function bound(name: string, mountOptions: string[]) {
 
 const claimed = (claimName: string) => ({ persistentVolumeClaim: { claimName } });
 const agentPid = () => run("systemctl", "show", "--property=MainPID", "--value", "podwright");
-const isGone = (name: string) => patiently(async () => !(await podNamed(name)), `pod ${name} to go`);
 
 beforeAll(async () => {
   await installServer();
@@ -117,7 +116,6 @@ test("a pod with unwritten data is deleted while the server hangs, and others ca
   write("bystander", pod("bystander", {}, { labels: { edited: "yes" } }));
   await waitForPod("bystander", ({ metadata, status }) => metadata.labels?.edited && isReady(status));
   expect(await run("podwright", "status")).toContain("bystander");
-  console.log("TRY", await run("podwright", "status"));
   await firewall("-D");
   await isGone("dirty");
   expect(existsSync(`${EXPORT}/log`)).toBe(true);

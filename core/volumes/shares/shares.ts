@@ -144,11 +144,11 @@ export class Shares {
       this.#pending.delete(mountPoint);
     }
     const folder = this.paths.shares(podUid);
-    if (!existsSync(folder)) return;
-    // The kernel may take long to say goodbye to a server that is away, but the mounts have gone by then.
-    const { problem } = await this.host
-      .run({ kind: "release", folder })
-      .catch((error) => ({ problem: messageOf(error) }));
+    // After the last unmount of a server that is away, the kernel holds that process for minutes. The mounts have gone
+    // by then, so a second process can finish the step.
+    let problem: string | undefined;
+    for (let tries = 0; tries < 2 && existsSync(folder); tries++)
+      problem = await this.host.run({ kind: "release", folder }).then((result) => result.problem, messageOf);
     if (existsSync(folder)) throw new Failure("failed", `cannot unmount the NFS shares in ${folder}: ${problem}`);
   }
 }

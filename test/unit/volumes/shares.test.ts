@@ -90,6 +90,6 @@ test("a failed unmount fails the removal, and deletes nothing", async () => {
   mkdirSync(mountPoint, { recursive: true });
   writeFileSync(join(mountPoint, "precious"), "");
   const setup = createPodSetup({ stateDir: dir, runtime: new FakeRuntime(host.clock), shareHost: host });
-  expect(await host.outcomeOf(setup.remove(UID))).toContain("cannot unmount");
+  expect(await host.outcomeOf(setup.remove(UID), MINUTE)).toContain("cannot unmount");
   expect([existsSync(join(mountPoint, "precious")), await setup.list()]).toEqual([true, [UID]]);
 });
