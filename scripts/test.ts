@@ -17,7 +17,7 @@ import {
   selectsAny,
   selectsClusterTests,
 } from "./lab/cluster-programs";
-import { ACME_SERVERS, downloadDebianImage, NGINX, RESOLVERS, SERVERS } from "./lab/debian-image";
+import { ACME_SERVERS, downloadDebianImage, NGINX, PROMETHEUS, RESOLVERS, SERVERS } from "./lab/debian-image";
 import { makeScratchFolder } from "./lab/folders";
 import { canIsolate, enterIsolation, isolatedCgroup, runIsolated } from "./lab/isolation";
 import { chosenEngineKind, dockerdCommand, installNewerEngine, PRIVILEGED_TESTS } from "./lab/newer-engine";
@@ -53,6 +53,7 @@ async function main(): Promise<number> {
     if (canInstall() && selectsAny(args, ACME_TESTS)) await downloadDebianImage(ACME_SERVERS);
     await installTraefik().catch((error) => complain("warning", messageOf(error)));
     if (canInstall() && selectsAny(args, [DNS_TEST])) await downloadDebianImage(RESOLVERS);
+    if (canInstall() && selectsAny(args, ["test/e2e/alerts.test.ts"])) await downloadDebianImage(PROMETHEUS);
     if (chosenEngineKind() !== "system") await installNewerEngine();
     if (selectsClusterTests(args)) await installClusterPrograms();
     // The other tests can do without these. That one fails, and says what it lacks.

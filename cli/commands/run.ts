@@ -11,6 +11,7 @@ import { type Flags, type FlagValues, textArg } from "../args/flag";
 import { chartFlags, chartOptions } from "../flags/chart";
 import { commonFlags } from "../flags/common";
 import { joinFlags, joinOptions, podLogsDir } from "../flags/join";
+import { metricsFlags, metricsPortOptions } from "../flags/metrics";
 import { nodeFlags, nodeSettings, readingOptions, recursiveFlag } from "../flags/node";
 import { resourceFlags, resourcePolicy } from "../flags/resources";
 import { interruption, whenAborted } from "../interruption";
@@ -31,6 +32,7 @@ const runFlags = {
     default: "text",
     description: "How the agent logs, on stderr",
   },
+  ...metricsFlags,
   ...nodeFlags,
   ...resourceFlags,
   ...joinFlags,
@@ -53,7 +55,7 @@ export default defineSubcommand({
   args: runFlags,
   configured: "all",
   async run({ flags, positionals, rest = [] }) {
-    const settings = { ...nodeSettings(flags), ...joinOptions(flags) };
+    const settings = { ...nodeSettings(flags), ...joinOptions(flags), metricsPort: metricsPortOptions(flags) };
     settings.policy = { ...settings.policy, ...resourcePolicy(flags), seccompDefault: flags["seccomp-default"] };
     settings.podLogsDir = podLogsDir(flags["pod-logs-dir"], settings.cluster !== undefined);
     const followed = followedBy(flags, [...positionals, ...rest]);

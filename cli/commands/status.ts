@@ -39,6 +39,7 @@ const statusFlags = {
   secrets: { type: "boolean", description: "Show Secrets: their keys, and who uses them. Values are never shown" },
   claims: { type: "boolean", description: "Show claims: where and how large, who uses them, and leftover data" },
   node: { type: "boolean", description: "Show the node, check it, and say how to fix what is wrong" },
+  check: { type: "boolean", description: "Print only what is wrong, and exit non-zero if anything is" },
   ...commonFlags,
 } as const satisfies Flags;
 
@@ -58,13 +59,19 @@ export default defineSubcommand({
     ["Follow the pods of every namespace", "podwright status -A --watch"],
     ["Get Pod objects by label", "podwright status -l app=web -o json"],
     ["See how large the claims are, and what data is left over", "podwright status --claims -A"],
+    ["For cron or a monitor: stay silent unless something is wrong", "podwright status --check"],
     ["Start here when something is wrong: check the engine, permissions, disks and CNI", "podwright status --node"],
   ],
   positionals: ["pods"],
   args: statusFlags,
   async run({ flags, positionals, rest = [] }, typed) {
-    const { topic, ...asked } = queryOf(flags, [...positionals, ...rest], typed);
     const format = flags.output === "json" || flags.output === "yaml" ? flags.output : undefined;
+    if (flags.check) {
+      refuseBesideCheck(flags, [...positionals, ...rest]);
+      const namespace = typed.includes("namespace") && !flags["all-namespaces"] ? namespaceOf(flags) : undefined;
+      return (await import("../status/faults-page")).printFaults(flags, namespace, format);
+    }
+    const { topic, ...asked } = queryOf(flags, [...positionals, ...rest], typed);
     const look = { paint: painterFor(process.stdout), width: widthOf(process.stdout) };
     if (topic === "claims") {
       const { claimsPage } = await import("../status/claims-page");
@@ -79,6 +86,19 @@ export default defineSubcommand({
     return snapshot.engineError ? EXIT_CODES["no-engine"] : undefined;
   },
 });
+
+function refuseBesideCheck(flags: StatusFlags, words: string[]): void {
+  const [other] = [
+    ...[...TOPIC_FLAGS, "watch" as const, "selector" as const].filter((name) => flags[name]).map((name) => `--${name}`),
+    ...(flags.output === "wide" || flags.output === "name" ? [`-o ${flags.output}`] : []),
+    ...words.map((word) => `"${word}"`),
+  ];
+  if (other)
+    throw new Failure(
+      "usage",
+      `--check does not go with ${other}: it checks the whole node, or with -n one namespace.`,
+    );
+}
 
 function queryOf(flags: StatusFlags, words: string[], typed: string[]): Selection & { topic: Topic } {
   const refuse = (message: string): Failure => new Failure("usage", message);

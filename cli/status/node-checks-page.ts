@@ -58,7 +58,7 @@ export async function checkNode(flags: CommonFlags, query: Query, format: DataFo
   return checks.some(({ result }) => result === "failed") ? EXIT_CODES.failed : 0;
 }
 
-function readSettings(stateDir: string): CheckInputs["settings"] {
+export function readSettings(stateDir: string): CheckInputs["settings"] {
   // To the store, a folder that may not be entered looks like an empty one.
   try {
     readdirSync(stateDir);

@@ -25,11 +25,12 @@ import { NodeMonitor } from "./monitor";
 import { loadObjects } from "./objects";
 import type { AgentOptions, AgentParts } from "./options";
 import { createPods } from "./pods";
+import { type Scraped, scrapedParts } from "./scraped";
 
 /** Long enough for a call under way to be answered. Whatever is cut off, the next start picks up. */
 const SHUTDOWN_MS = SECOND;
 
-export interface Agent {
+export interface Agent extends Scraped {
   view: NodeView;
   control: NodeControl;
   metrics: Metrics;
@@ -104,6 +105,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     control,
     metrics,
     disks,
+    ...scrapedParts(options, parts),
     health: () => (monitor.pleg.error ? `the engine cannot be reached: ${monitor.pleg.error}` : loops.problem),
     deleteAll: (graceSeconds) => deleteAll({ ...objects, pods }, graceSeconds),
     async idle() {

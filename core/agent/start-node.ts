@@ -13,6 +13,7 @@ import type { FrontDoorSettings } from "../model/route";
 import { type Runtime, unseenFilesNote } from "../model/runtime";
 import { DEFAULT_PROXY_SETTINGS, type ProxySettings } from "../model/service";
 import type { HealthPortOptions } from "../server/health-port";
+import type { MetricsPortOptions } from "../server/metrics-port";
 import { serveOnSocket } from "../server/socket-server";
 import type { ServingOptions } from "../server/tls/listener";
 import { SystemContainers } from "../stats/system-containers";
@@ -49,6 +50,7 @@ export interface NodeOptions
   cluster?: ClusterOptions;
   serving?: ServingOptions;
   healthPort?: HealthPortOptions;
+  metricsPort?: MetricsPortOptions;
 }
 
 /**
@@ -154,7 +156,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   });
   cleanUp.defer(() => agent.stop());
 
-  const { view, control, metrics, disks, health } = agent;
+  const { view, control, metrics, stateFacts, disks, health } = agent;
   const kubeletConfig = kubeletConfigOf({
     ...options,
     dns,
@@ -162,7 +164,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     joined: cluster !== undefined,
     engineEndpoint: info.endpoint,
   });
-  const served = { view, control, metrics, disks, kubeletConfig, health, runtime, clock, logger };
+  const served = { view, control, metrics, stateFacts, disks, kubeletConfig, health, runtime, clock, logger };
   if (serving) {
     const trust = { client: membership?.client, clusterCA: membership?.certificateAuthority };
     const port = await (await import("../server/tls/listener")).serveOnPort(
@@ -175,6 +177,13 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   if (options.healthPort) {
     const port = await (await import("../server/health-port")).serveHealth(options.healthPort, served);
     cleanUp.defer(() => port?.close());
+  }
+  if (options.metricsPort) {
+    const { serveMetrics } = await import("../server/metrics-port");
+    // The addresses of another machine's pods may belong to other containers here.
+    const podAddresses = info.local ? agent.podAddresses : undefined;
+    const port = await serveMetrics(options.metricsPort, { ...served, nodeName, podAddresses });
+    cleanUp.defer(() => port.close());
   }
   const socketPath = agentRunning ? agentSocket(stateDir) : syncSocket(stateDir);
   const socket = await withReservedInode(stateDir, () => serveOnSocket(socketPath, served));

@@ -215,6 +215,8 @@ export interface CronJobState {
   lastRunAt?: number;
   lastSuccessAt?: number;
   failedRun?: FailedRun;
+  /** This is the first scheduled time since the last run that `startingDeadlineSeconds` has ruled out. */
+  skippedAt?: number;
 }
 
 /** FailedRun is a CronJob's last run that failed. It outlasts the history, and goes when a run succeeds. */
@@ -279,6 +281,8 @@ export interface ScheduleStatus {
   lastSuccessAt?: number;
   failedRun?: FailedRun;
   nextRunAt?: number;
+  /** A run was due at this time, and none has begun since. */
+  missedAt?: number;
   /** Those under way and those that the history keeps, oldest first. */
   runs: (WorkloadStatus & Pick<CronJobRun, "name" | "scheduledAt" | "manual">)[];
 }

@@ -1,39 +1,27 @@
 import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
-import type { Clock } from "../lib/clock";
 import { Failure, failureCodeOf, isFailure, messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { SANDBOX_NAME } from "../model/container-config";
 import { validateLogOptions } from "../model/log-options";
 import { containersWithEphemeral } from "../model/pod";
-import type { ContainerReader, ContainerStats } from "../model/runtime";
 import type { NodeView } from "../model/view";
-import type { DiskMeter } from "../stats/disk-meter";
-import type { Metrics } from "../stats/metrics";
 import { decodeLogQuery, queryBoolean } from "./log-query";
+import { type MetricsDeps, metricsRoutes } from "./metrics-routes";
 import { type Call, HttpFailure, type Reply, type Route } from "./router";
 
-export interface KubeletDeps {
-  view: NodeView;
-  /** `health` says what is wrong with the node, or returns undefined. */
-  health(): string | undefined;
-  runtime: ContainerReader & ContainerStats;
-  metrics: Metrics;
-  disks: Pick<DiskMeter, "read">;
+export interface KubeletDeps extends MetricsDeps {
   /** `kubeletConfig` has the settings in force, in the form of a KubeletConfiguration. */
   kubeletConfig: object;
-  clock: Clock;
   logger: Logger;
 }
-
-const PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8";
 
 // Each of these routes also has a form with the pod's UID after its name.
 const STREAMING_PATHS = ["/exec/*/*/*", "/attach/*/*/*", "/portForward/*/*"].flatMap((path) => [path, `${path}/*`]);
 
 /** The routes that an API server, metrics-server or Prometheus expects of a kubelet. */
 export function kubeletRoutes(deps: KubeletDeps): Route[] {
-  const { view, metrics } = deps;
+  const { view } = deps;
   const get = (path: string, handle: Route["handle"]): Route => ({ methods: ["GET"], path, handle });
   return [
     {
@@ -55,23 +43,8 @@ export function kubeletRoutes(deps: KubeletDeps): Route[] {
         return { json: await statsSummary(deps, queryBoolean(query, "only_cpu_and_memory")) };
       },
     },
-    get("/metrics", async () => {
-      const [{ volumeMetrics }, { pods }] = await Promise.all([import("../stats/volume-metrics"), view.snapshot()]);
-      return { type: PROMETHEUS_TEXT, text: metrics.render(pods) + (await volumeMetrics(deps.disks, pods)) };
-    }),
-    get("/metrics/probes", async () => ({
-      type: PROMETHEUS_TEXT,
-      text: metrics.renderProbes((await view.snapshot()).pods),
-    })),
-    get("/metrics/cadvisor", async () => {
-      const { cadvisorMetrics } = await import("../stats/cadvisor-metrics");
-      return { type: PROMETHEUS_TEXT, text: await cadvisorMetrics(deps) };
-    }),
+    ...metricsRoutes(deps),
     get("/configz", () => ({ json: { kubeletconfig: deps.kubeletConfig } })),
-    get("/metrics/resource", async () => {
-      const { resourceMetrics } = await import("../stats/resource-metrics");
-      return { type: PROMETHEUS_TEXT, text: await resourceMetrics(deps) };
-    }),
     ...STREAMING_PATHS.map(
       (path): Route => ({ methods: ["GET", "POST"], path, handle: (call) => refusePlain(view, call) }),
     ),

@@ -89,6 +89,11 @@ export class ClaimBinder {
     return Object.fromEntries(bound);
   }
 
+  /** outcomes says, by full name, what has become of each claim that is meant for a PersistentVolume. */
+  outcomes(): BindingResult["outcomes"] {
+    return this.#bind().outcomes;
+  }
+
   /** volumeOverOwnFolder names a PersistentVolume whose path is, or was, at, in or above the claim's own folder. */
   volumeOverOwnFolder(claim: ObjectName): string | undefined {
     return this.#foldersOfVolumes()[fullName(claim)];

@@ -21,7 +21,7 @@ export function formatMetrics(families: MetricFamily[]): string {
   return families
     .filter(({ samples }) => samples.length > 0)
     .flatMap(({ name, type, help, samples }) => [
-      `# HELP ${name} ${help}\n# TYPE ${name} ${type}\n`,
+      formatHeader({ name, type, help }),
       ...samples.map(
         ({ value, labels = {}, suffix = "", at }) =>
           `${name}${suffix}${formatLabels(labels)} ${value}${at === undefined ? "" : ` ${Math.round(at)}`}\n`,
@@ -30,9 +30,24 @@ export function formatMetrics(families: MetricFamily[]): string {
     .join("");
 }
 
+export function formatHeader({ name, type, help }: Omit<MetricFamily, "samples">): string {
+  return `# HELP ${name} ${help}\n# TYPE ${name} ${type}\n`;
+}
+
 function formatLabels(labels: Labels): string {
-  const pairs = Object.entries(labels).map(
-    ([name, value]) => `${name}="${value.replace(/[\\"]/g, "\\$&").replaceAll("\n", "\\n")}"`,
-  );
-  return pairs.length > 0 ? `{${pairs.join(",")}}` : "";
+  const pairs = labelPairs(labels);
+  return pairs && `{${pairs}}`;
+}
+
+const NEEDS_ESCAPE = /[\\"\n]/;
+
+/** Returns text such as `namespace="shop",pod="web-0"`. A scrape calls this for nearly every line, so it is kept cheap. */
+export function labelPairs(labels: Labels): string {
+  let text = "";
+  for (const name in labels) {
+    const value = labels[name] ?? "";
+    const escaped = NEEDS_ESCAPE.test(value) ? value.replace(/[\\"]/g, "\\$&").replaceAll("\n", "\\n") : value;
+    text += `${text && ","}${name}="${escaped}"`;
+  }
+  return text;
 }

@@ -2,7 +2,15 @@ import { MINUTE, SECOND } from "../lib/clock";
 import { latestTime, parseSchedule, type Schedule } from "../lib/schedule";
 import { podsOfRun } from "../manifests/workload-pods";
 import { holdsName } from "../model/record";
-import type { CronJob, CronJobRun, CronJobSpec, CronJobState, JobResult, WorkloadStatus } from "../model/workload";
+import type {
+  CronJob,
+  CronJobRun,
+  CronJobSpec,
+  CronJobState,
+  JobResult,
+  ScheduleStatus,
+  WorkloadStatus,
+} from "../model/workload";
 import { Alarm, type ControllerInput, type ControllerResult, podSummaries, uidOf, type WantedPod } from "./controller";
 import { reconcileJob } from "./job";
 
@@ -60,7 +68,7 @@ export function reconcileCronJob(cronJob: CronJob, input: ControllerInput): Cont
   return {
     pods,
     state: { cron },
-    status: statusOf(spec, cron, runs, pods, nextRunAt),
+    status: statusOf(spec, cron, runs, pods, { nextRunAt, missedAt: missedTime(spec, schedule, cron, now) }),
     wakeAt: alarm.wakeAt,
   };
 }
@@ -127,7 +135,8 @@ function withDueRun(cronJob: CronJob, input: ControllerInput, schedule: Schedule
   const run = { name: `${metadata.name}-${Math.floor(due / MINUTE)}`, scheduledAt: due };
   // The delay is rounded down to whole seconds, because a timer is never exactly on time.
   const tooLate = Math.floor((input.now - due) / SECOND) > (spec.startingDeadlineSeconds ?? Infinity);
-  if (tooLate || hasRun(cron, due)) return { ...cron, since: due };
+  if (hasRun(cron, due)) return { ...cron, since: due };
+  if (tooLate) return { ...cron, since: due, skippedAt: cron.skippedAt ?? due };
   const handled = [...cron.handled, due].slice(-HANDLED_KEPT);
   return withRun(cronJob, { ...cron, since: due, handled }, run, input.now);
 }
@@ -145,7 +154,7 @@ function statusOf(
   { lastRunAt, lastSuccessAt, failedRun }: CronJobState,
   reconciled: ReconciledRun[],
   pods: WantedPod[],
-  nextRunAt: number | undefined,
+  times: Pick<ScheduleStatus, "nextRunAt" | "missedAt">,
 ): WorkloadStatus {
   const runs = reconciled.map(({ run: { name, scheduledAt, manual }, result }) => ({
     name,
@@ -162,7 +171,7 @@ function statusOf(
     upToDate: active,
     available: ready,
     pods: podSummaries(pods),
-    schedule: { schedule, timeZone, lastRunAt, lastSuccessAt, failedRun, nextRunAt, runs },
+    schedule: { schedule, timeZone, lastRunAt, lastSuccessAt, failedRun, ...times, runs },
   };
 }
 
@@ -194,7 +203,12 @@ function withRun(
   now: number,
 ): CronJobState {
   const others = spec.concurrencyPolicy === "Replace" ? cron.runs.filter((run) => !isActive(run)) : cron.runs;
-  return { ...cron, runs: [...others, { ...run, jobTemplate: spec.jobTemplate }], lastRunAt: now };
+  return {
+    ...cron,
+    runs: [...others, { ...run, jobTemplate: spec.jobTemplate }],
+    lastRunAt: now,
+    skippedAt: undefined,
+  };
 }
 
 function hasRun({ handled, runs }: CronJobState, time: number): boolean {
@@ -205,6 +219,13 @@ function nextTime(schedule: Schedule, cron: CronJobState, now: number): number |
   let next = schedule(Math.max(now, cron.since ?? now));
   while (next !== undefined && hasRun(cron, next)) next = schedule(next);
   return next;
+}
+
+/** Returns a scheduled time after which no run has begun: it came too late, or it waits for an agent or under Forbid. */
+function missedTime(spec: CronJobSpec, schedule: Schedule, cron: CronJobState, now: number): number | undefined {
+  if (spec.suspend) return undefined;
+  const due = cron.skippedAt ?? nextTime(schedule, cron, Math.max(cron.since ?? now, cron.lastRunAt ?? 0));
+  return due !== undefined && due <= now ? due : undefined;
 }
 
 /** A finished run stays until its time to live has passed, or newer runs with the same result fill the history. */

@@ -60,6 +60,9 @@ export const SERVERS: DebianImage = {
 /** pebble is an ACME server for tests, and Knot a DNS server that takes updates by RFC 2136. */
 export const ACME_SERVERS = { packages: ["pebble", "knot"] };
 
+/** The package has Prometheus and promtool. */
+export const PROMETHEUS = { packages: ["prometheus"] };
+
 const USERS = {
   "/etc/passwd": "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
   "/etc/group": "root:x:0:\nnogroup:x:65534:\n",

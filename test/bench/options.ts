@@ -65,7 +65,7 @@ const FLAGS = {
   rounds: {
     type: "string",
     valueHint: "N",
-    description: `Of latency, streams, services, dns, policies, rollout, routes and status (default: ${FULL.rounds})`,
+    description: `Of latency, streams, services, dns, policies, rollout, routes, status and scrapes (default: ${FULL.rounds})`,
   },
   pods: {
     type: "string",

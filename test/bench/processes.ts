@@ -65,7 +65,7 @@ export function openDescriptors(pid: number): number {
 }
 
 /** Counts the CPU time of a process from now on: its threads' in nanoseconds, its waited-for children's in ticks. */
-class CpuMeter {
+export class CpuMeter {
   readonly #threads = new Map<string, number>();
   readonly #atStart: number;
 

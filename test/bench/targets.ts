@@ -33,6 +33,8 @@ export const PEER_TARGETS: Target[] = [
     atMost("stackMemory", column, 1.05, "kubelet"),
     atMost("idleRss", column, 0.5, "kubelet"),
     atMost("loadedRss", column, 0.5, "kubelet"),
+    { measure: "scrapeCpu", column, relation: "≤", bound: 20 },
+    { measure: "discoveredCpu", column, relation: "≤", bound: 20 },
   ]),
   atMost("idleCpu", "podwright-cni", 1, "released"),
   atMost("idleRss", "podwright-cni", 1, "released"),

@@ -10,6 +10,7 @@ import { cpuOver, proportionalMemory, residentMemory, runtimePids } from "../pro
 import type { Recorder, Results } from "../results";
 import { benchPod, HTTP_PROBE, podName, runningApps } from "../workload";
 import { Deployment, patienceFor, settle, warmUp } from "./pods";
+import { measureScrapes } from "./scrapes";
 
 /** The processes stamp their own start, so looking seldom costs no precision. */
 const POLL_MS = 500;
@@ -37,7 +38,11 @@ export async function measureDensity(
     rows: ["status", "dockerPs"],
     run: (contender, record) => timeStatus(contender, rounds, record),
   };
-  const pending = [resources, ...(isPodwright(name) && !isJoined(name) ? [status] : []), ...further];
+  const scrapes: LoadedStep = {
+    rows: ["scrapeCpu", "discoveredCpu", "cadvisorCpu"],
+    run: (contender, record) => measureScrapes(contender, { pods, rounds }, record),
+  };
+  const pending = [resources, ...(isPodwright(name) && !isJoined(name) ? [status, scrapes] : []), ...further];
   let failure: unknown;
 
   await results.measure(name, ["allRunning", "allDeleted"], (record) =>

@@ -86,6 +86,7 @@ async function serve(more: Partial<PortOptions>, view: Partial<NodeView> = {}) {
       health: () => undefined,
       runtime: { list: async () => [], usage: async () => undefined },
       metrics: new Metrics(),
+      stateFacts: () => ({ node: { node: { name: "edge" } }, joined: true, gauges: {}, workloads: [], claims: [] }),
       disks: { read: async () => new Map() },
       kubeletConfig: { maxPods: 110 },
       clock,
