@@ -1,4 +1,5 @@
 import { MINUTE } from "../../core/lib/clock";
+import { formatAge } from "../../core/lib/duration";
 import { keepsEnding } from "../../core/model/crashing";
 import type { Gauges } from "../../core/model/eviction";
 import { formatDiagnostic, type ObjectRef } from "../../core/model/manifest";
@@ -76,7 +77,7 @@ function whyNotReady(pod: Pod, now: number): string | undefined {
   if (word !== "Running" && !isUnderWay(word)) return `is not ready: ${word}`;
   const changed = pod.status?.conditions?.find(({ type }) => type === "Ready")?.lastTransitionTime;
   const since = Date.parse(changed ?? pod.metadata.creationTimestamp ?? "");
-  return now - since > PATIENCE_MS ? `has not been ready since ${relativeTime(since, now)}: ${word}` : undefined;
+  return now - since > PATIENCE_MS ? `has not been ready for ${formatAge(now - since)}: ${word}` : undefined;
 }
 
 function editFault({ pod, successor }: PodView, now: number): string | undefined {
