@@ -3,7 +3,7 @@ groups:
   - name: podwright
     rules:
       - alert: AgentDown
-        expr: up{job=~"podwright|kube-state-metrics"} == 0 or absent(podwright_healthy)
+        expr: up{job=~"podwright|kube-state-metrics"} == 0 or on () absent(podwright_healthy)
         for: 2m
         labels: {severity: critical}
         annotations: {summary: "The agent gives no metrics, so nothing may be restarting its pods."}
@@ -16,7 +16,7 @@ groups:
 
       - alert: PodCrashLooping
         expr: |
-          max by (namespace, pod, container) (
+          max by (instance, namespace, pod, container) (
             max_over_time(kube_pod_container_status_waiting_reason{reason="CrashLoopBackOff"}[5m])
             or max_over_time(kube_pod_init_container_status_waiting_reason{reason="CrashLoopBackOff"}[5m])
           )
@@ -27,7 +27,7 @@ groups:
       - alert: PodNotReady
         expr: |
           kube_pod_status_ready{condition="false"} == 1
-          unless on (uid) (kube_pod_owner{owner_kind="Job"} or kube_pod_status_phase{phase="Succeeded"} == 1)
+          unless on (instance, uid) (kube_pod_owner{owner_kind="Job"} or kube_pod_status_phase{phase="Succeeded"} == 1)
           or podwright_pod_edit_waiting
         for: 15m
         labels: {severity: warning}

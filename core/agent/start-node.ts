@@ -164,7 +164,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     joined: cluster !== undefined,
     engineEndpoint: info.endpoint,
   });
-  const served = { view, control, metrics, stateFacts, disks, kubeletConfig, health, runtime, clock, logger };
+  const served = { nodeName, view, control, metrics, stateFacts, disks, kubeletConfig, health, runtime, clock, logger };
   if (serving) {
     const trust = { client: membership?.client, clusterCA: membership?.certificateAuthority };
     const port = await (await import("../server/tls/listener")).serveOnPort(
@@ -182,7 +182,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     const { serveMetrics } = await import("../server/metrics-port");
     // The addresses of another machine's pods may belong to other containers here.
     const podAddresses = info.local ? agent.podAddresses : undefined;
-    const port = await serveMetrics(options.metricsPort, { ...served, nodeName, podAddresses });
+    const port = await serveMetrics(options.metricsPort, { ...served, podAddresses });
     cleanUp.defer(() => port.close());
   }
   const socketPath = agentRunning ? agentSocket(stateDir) : syncSocket(stateDir);

@@ -26,7 +26,6 @@ export interface PodAddresses {
 }
 
 export interface MetricsPortDeps extends MetricsDeps {
-  nodeName: string;
   /** It is absent when the pods run on another machine. */
   podAddresses?: PodAddresses;
   logger: Logger;

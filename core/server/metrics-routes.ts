@@ -7,6 +7,7 @@ import type { StateFacts } from "../stats/state/facts";
 import type { Route } from "./router";
 
 export interface MetricsDeps {
+  nodeName: string;
   view: NodeView;
   /** `health` says what is wrong with the node, or returns undefined. */
   health(): string | undefined;
@@ -23,7 +24,8 @@ const PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8";
 export function metricsRoutes(deps: MetricsDeps): Route[] {
   const { view, metrics } = deps;
   const agent = async ({ pods }: Snapshot): Promise<string> =>
-    metrics.render(pods) + (await (await import("../stats/volume-metrics")).volumeMetrics(deps.disks, pods));
+    metrics.render(pods, deps.nodeName) +
+    (await (await import("../stats/volume-metrics")).volumeMetrics(deps.disks, pods));
   const state = async (snapshot: Snapshot): Promise<string> => {
     const { stateMetrics } = await import("../stats/state/state-metrics");
     return stateMetrics(snapshot, deps.stateFacts(), deps.health() === undefined);

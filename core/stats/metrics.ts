@@ -104,9 +104,10 @@ export class Metrics {
     return formatMetrics(probeFamilies(probes));
   }
 
-  /** Renders `/metrics` in Prometheus' text format, under the kubelet's names. */
-  render(pods: PodView[]): string {
+  /** Renders `/metrics/agent` in Prometheus' text format, under the kubelet's names. */
+  render(pods: PodView[], node: string): string {
     return formatMetrics([
+      { name: "kubelet_node_name", type: "gauge", help: "The node's name.", samples: [{ labels: { node }, value: 1 }] },
       {
         name: "kubelet_pod_start_duration_seconds",
         type: "histogram",

@@ -94,7 +94,7 @@ rootTest(
       succeeds(node.cli(["restart", "--wait", "completed", "cronjob/backup"])),
     ]);
     await seen('kube_cronjob_status_last_successful_time{job="kube-state-metrics", cronjob="backup"}');
-    await seen('kubelet_running_pods{job="kubelet"}');
+    await seen(`kubelet_node_name{job="kubelet", node="${node.name}"}`);
     // A scrape that times out on a busy machine is no fault of the deploy.
     const fired = `max_over_time(${firing.replace("}", ', alertname!="AgentDown"}')}[${Date.now() - healthySince}ms])`;
     expect(await prometheus.query(fired)).toEqual([]);

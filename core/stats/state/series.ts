@@ -51,8 +51,8 @@ export function oneOf(label: string, choices: string[], actual: string | undefin
 }
 
 /** Returns the three samples with which kube-state-metrics gives a condition's status. */
-export function truth(label: string, isTrue: boolean, more?: Labels): LabelledValue[] {
-  return oneOf(label, ["true", "false", "unknown"], String(isTrue), more);
+export function truth(label: string, status: boolean | "unknown", more?: Labels): LabelledValue[] {
+  return oneOf(label, ["true", "false", "unknown"], String(status), more);
 }
 
 /** Converts milliseconds since the epoch, or a Kubernetes timestamp, to whole seconds since the epoch. */

@@ -24,7 +24,7 @@ function deploymentConditions(workload: WorkloadView): LabelledValue[] {
   const progress = { condition: "Progressing", reason: progressReasons[condition] ?? "NewReplicaSetAvailable" };
   return [
     ...truth("status", isAvailable, { condition: "Available", reason: availability }),
-    ...truth("status", condition !== "Stalled", progress),
+    ...truth("status", condition === "Paused" ? "unknown" : condition !== "Stalled", progress),
   ];
 }
 
