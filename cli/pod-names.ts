@@ -6,6 +6,7 @@ import {
   type Container,
   containerNamed,
   containerNames,
+  defaultContainerName,
   isReady,
   type ObjectName,
   type Pod,
@@ -17,7 +18,6 @@ import { workloadLabel } from "../core/model/workload";
 import { say } from "./output";
 import { commandFor } from "./status/wording";
 
-const DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container";
 const MOST_NAMES_LISTED = 8;
 
 /** Is called when a pod or container was chosen for the user. */
@@ -45,6 +45,14 @@ export function findPod(snapshot: Snapshot, namespace: string, typed: string, on
   }
   onNotice(`Found ${matches.length} pods, using pod/${nameOf(best)}`);
   return best;
+}
+
+/** Returns all the pods that `NAME`, `pod/NAME` or a workload's `KIND/NAME` may mean. */
+export function podsNamed({ pods }: Snapshot, namespace: string, typed: string): PodView[] {
+  return matching(
+    pods.filter(({ pod }) => pod.metadata.namespace === namespace),
+    parseName(typed),
+  );
 }
 
 /** Returns the workloads that `KIND/NAME` or `NAME` may mean. */
@@ -99,7 +107,7 @@ interface WantedName {
   name: string;
 }
 
-function parseName(typed: string): WantedName {
+export function parseName(typed: string): WantedName {
   const slash = typed.indexOf("/");
   if (slash < 0) return { name: typed };
   const word = typed
@@ -179,8 +187,7 @@ export function findContainer(pod: Pod, typed: string | undefined, onNotice: OnN
   const containers = allContainers(pod);
   const names = containers.map(({ name }) => name);
   if (typed !== undefined) return containerNamed(pod, typed, nearest(typed, names)[0]);
-  const annotated = containers.find(({ name }) => name === pod.metadata.annotations?.[DEFAULT_CONTAINER_ANNOTATION]);
-  const chosen = annotated ?? containerNamed(pod, pod.spec.containers[0]?.name ?? "");
+  const chosen = containerNamed(pod, defaultContainerName(pod));
   if (containers.length > 1) onNotice(`Defaulted container "${chosen.name}" out of: ${containerNames(pod)}`);
   return chosen;
 }

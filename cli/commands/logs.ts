@@ -1,14 +1,14 @@
 import { SECOND, systemClock } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
 import { type LogOptions, validateLogOptions } from "../../core/model/log-options";
-import type { ContainerRef } from "../../core/model/view";
+import type { ContainerRef, Snapshot } from "../../core/model/view";
 import { defineSubcommand, durationFlag, integerFlag } from "../args/command";
 import { type Flags, type FlagValues, textArg } from "../args/flag";
 import { commonFlags, containerFlag, namespaceOf } from "../flags/common";
 import { LogOutput } from "../logs/output";
+import { chooseReads, type LogRead } from "../logs/reads";
 import { abortWhenReaderLeaves, stdoutWriter } from "../logs/stdout";
-import { containerLabel, type LogTarget, refOf, type Selection, targetSelector } from "../logs/targets";
-import { optionsForTry } from "../logs/tries";
+import { containerLabel, rollingWorkloadEnd, type Selection, targetSelector } from "../logs/targets";
 import { openNode } from "../open-node";
 import { complain, say } from "../output";
 import { parseSelector } from "../selector";
@@ -19,14 +19,19 @@ const logFlags = {
   ...containerFlag,
   "all-containers": { type: "boolean", description: "Every container of the pod, init containers too" },
   selector: textArg("SELECTOR", "Every pod with these labels, such as app=web", { alias: "l" }),
-  follow: { type: "boolean", alias: "f", description: "Keep printing until the container ends" },
+  follow: {
+    type: "boolean",
+    alias: "f",
+    description: "Keep printing until the container ends; for deployment/NAME, through rollouts",
+  },
   retry: { type: "boolean", description: "With -f: wait for the container, and follow it through restarts and edits" },
   previous: {
     type: "boolean",
     alias: "p",
-    description: "The container's run before its last restart, or a Job's try before this one",
+    description: "The container's run before its last restart; else that of the Job's last try, or of the replaced pod",
   },
   try: textArg("N", "Try N of a Job's pod; 1 is the first"),
+  run: textArg("ID", "One run of a container, also of a pod that has gone; status shows the IDs"),
   tail: textArg("N", `Begin with the last N lines; -1 is all (default: all, with -l ${SELECTOR_TAIL_LINES})`),
   since: textArg("DURATION", "Only lines newer than this, such as 5m"),
   "since-time": textArg("TIME", "Only lines from this RFC 3339 time on"),
@@ -46,6 +51,7 @@ export default defineSubcommand({
     ["Print a pod's log", "podwright logs web"],
     ["See why a container crashed", "podwright logs web -c app --previous"],
     ["See why a Job's first try failed", "podwright logs job/migrate --try 1"],
+    ["Follow a Deployment through its rollouts", "podwright logs deployment/web -f"],
     ["Follow a container through restarts and edits", "podwright logs web -f --retry"],
     ["Follow all pods of an app", "podwright logs -l app=web -f --all-containers --prefix"],
   ],
@@ -67,15 +73,28 @@ export default defineSubcommand({
     if (flags.follow) abortWhenReaderLeaves(finished, systemClock).catch(() => {});
     let exitCode = 0;
     try {
-      if (flags.retry) {
+      const follow = async (isOver?: (snapshot: Snapshot) => boolean): Promise<void> => {
         const { followWithRetry } = await import("../logs/retry");
-        const plan = { select, endless, options, copy, onNotice: say, clock: systemClock };
+        const plan = { select, endless, isOver, options, copy, onNotice: say, clock: systemClock };
         await followWithRetry({ ...plan, open: () => openNode(flags) }, finished.signal);
-      } else {
+      };
+      if (flags.retry) await follow();
+      else {
         const view = await openNode(flags);
-        const print = async (target: LogTarget): Promise<void> =>
-          copy(target, await view.logs(refOf(target), optionsForTry(target, options, asked), finished.signal));
-        exitCode = await printLogs(select(await view.snapshot()), print, flags.follow, finished.signal);
+        const snapshot = await view.snapshot();
+        const isOneRun = flags.previous || asked !== undefined || flags.run !== undefined;
+        const isOver = flags.follow && !isOneRun && !snapshot.engineError && rollingWorkloadEnd(selection, snapshot);
+        if (isOver) await follow(isOver);
+        else {
+          const wish = { selection, select, options, try: asked, run: flags.run };
+          const reads = await chooseReads(wish, snapshot, () => view.history());
+          const print = async ({ target, options, note }: LogRead): Promise<void> => {
+            const chunks = await view.logs(target, options(), finished.signal);
+            if (note) say(note);
+            await copy(target, chunks);
+          };
+          exitCode = await printLogs(reads, print, flags.follow, finished.signal);
+        }
       }
     } catch (error) {
       if (!finished.signal.aborted) throw error;
@@ -110,6 +129,8 @@ function optionsOf(flags: LogFlags): LogOptions {
   if (flags.retry && previous) throw new Failure("usage", "give --retry or --previous, not both");
   if (flags.try !== undefined && (flags.retry || previous))
     throw new Failure("usage", `give --try or ${previous ? "--previous" : "--retry"}, not both`);
+  const rival = (["retry", "previous", "try", "selector", "all-containers"] as const).find((name) => flags[name]);
+  if (flags.run !== undefined && rival) throw new Failure("usage", `give --run or --${rival}, not both`);
   const defaultTail = flags.selector === undefined ? -1 : SELECTOR_TAIL_LINES;
   const tail = flags.tail === undefined ? defaultTail : integerFlag("tail", flags.tail, -1);
   const options = {
@@ -127,13 +148,13 @@ function optionsOf(flags: LogFlags): LogOptions {
 
 /** Prints the logs, and returns the exit code. One that cannot be read does not stop the others. */
 async function printLogs(
-  targets: LogTarget[],
-  printOne: (target: LogTarget) => Promise<void>,
+  targets: LogRead[],
+  printOne: (target: LogRead) => Promise<void>,
   together: boolean,
   signal: AbortSignal,
 ): Promise<number> {
   const said = new Set<string>();
-  const print = async (target: LogTarget): Promise<void> => {
+  const print = async (target: LogRead): Promise<void> => {
     try {
       await printOne(target);
     } catch (error) {

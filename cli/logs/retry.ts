@@ -19,6 +19,8 @@ export interface RetryPlan {
   select: SelectTargets;
   /** With a selector the following never ends, since more pods may come to match. */
   endless: boolean;
+  /** The following ends when this holds for a snapshot, and all that was begun has been copied. */
+  isOver?(snapshot: Snapshot): boolean;
   options: LogOptions;
   copy(target: ContainerRef, chunks: AsyncIterable<Uint8Array>): Promise<void>;
   onNotice(text: string): void;
@@ -59,6 +61,7 @@ class Follower {
   #snapshots = 0;
   #targets: LogTarget[] = [];
   #copying = 0;
+  #isOver = false;
   #lastError: string | undefined;
 
   constructor(private readonly plan: RetryPlan) {
@@ -115,8 +118,9 @@ class Follower {
 
   #see(snapshot: Snapshot): void {
     const first = this.#snapshots++ === 0;
+    this.#isOver = this.plan.isOver?.(snapshot) ?? false;
     try {
-      this.#targets = this.plan.select(snapshot);
+      this.#targets = this.#isOver ? [] : this.plan.select(snapshot);
     } catch (error) {
       this.#targets = [];
       this.#survive(error);
@@ -168,7 +172,7 @@ class Follower {
   }
 
   #endIfDone(): void {
-    if (this.plan.endless || this.#copying > 0 || this.#targets.length === 0) return;
+    if (this.plan.endless || this.#copying > 0 || (this.#targets.length === 0 && !this.#isOver)) return;
     const done = (target: LogTarget): boolean =>
       isOver(target) || this.#tracks.get(containerLabel(target))?.bytesLeft === 0;
     if (!this.#targets.every(done)) return;
@@ -191,7 +195,8 @@ class Follower {
       for (let link = this.#link; link && !link.signal.aborted; link = this.#link) {
         const last = run.ended.signal.aborted;
         try {
-          const request = { ...this.#start(run, cursor, opened), instance: run.id, follow: !last, timestamps: true };
+          const start = this.#start(run, cursor, opened);
+          const request = { ...start, instance: run.id, follow: !last, timestamps: true, complete: true };
           const chunks = await link.view.logs(target, request, link.signal);
           opened = true;
           reachedEnd = false;

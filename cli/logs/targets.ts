@@ -1,7 +1,7 @@
 import { Failure } from "../../core/lib/errors";
 import { allContainers } from "../../core/model/pod";
 import type { ContainerRef, PodView, Snapshot } from "../../core/model/view";
-import { findContainer, findPod } from "../pod-names";
+import { findContainer, findPod, podsOfWorkload, workloadsNamed } from "../pod-names";
 
 export interface LogTarget extends ContainerRef {
   view: PodView;
@@ -20,13 +20,16 @@ export type SelectTargets = (snapshot: Snapshot) => LogTarget[];
 
 export function targetSelector(selection: Selection, onNotice: (text: string) => void): SelectTargets {
   const { namespace, pods, container } = selection;
-  /** A workload's name stays with the pod that it first stood for. */
+  /** A workload's name stays with the pod that it first stood for, while a pod has that name. */
   let chosen: string | undefined;
 
   function podsIn(snapshot: Snapshot): PodView[] {
     if (typeof pods === "string") {
-      const view = findPod(snapshot, namespace, chosen ?? pods, onNotice);
-      chosen = `pod/${view.pod.metadata.name}`;
+      const stays = snapshot.pods.some(
+        ({ pod }) => pod.metadata.namespace === namespace && pod.metadata.name === chosen,
+      );
+      const view = findPod(snapshot, namespace, stays ? `pod/${chosen}` : pods, onNotice);
+      chosen = view.pod.metadata.name;
       return [view];
     }
     const matches = snapshot.pods.filter(
@@ -54,4 +57,18 @@ export function refOf({ namespace, name, container }: ContainerRef): ContainerRe
 /** Labels a container as `kubectl logs --prefix` does. */
 export function containerLabel({ name, container }: ContainerRef): string {
   return `pod/${name}/${container}`;
+}
+
+/**
+ * If the selection is `KIND/NAME` of a workload that has rollouts, this returns a test for whether that workload and
+ * its pods are gone.
+ */
+export function rollingWorkloadEnd(
+  { namespace, pods }: Selection,
+  snapshot: Snapshot,
+): ((later: Snapshot) => boolean) | undefined {
+  if (typeof pods !== "string" || !pods.includes("/")) return undefined;
+  const [workload] = workloadsNamed(snapshot, namespace, pods);
+  if (!workload || workload.job || workload.schedule) return undefined;
+  return (later) => workloadsNamed(later, namespace, pods).length + podsOfWorkload(later, workload).length === 0;
 }

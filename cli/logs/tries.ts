@@ -1,6 +1,5 @@
 import { Failure } from "../../core/lib/errors";
 import { parseContainerID } from "../../core/model/container-id";
-import { EVICTED } from "../../core/model/eviction";
 import type { LogOptions } from "../../core/model/log-options";
 import { containerStatusNamed } from "../../core/model/pod";
 import type { LogTarget } from "./targets";
@@ -22,7 +21,6 @@ export function optionsForTry(target: LogTarget, options: LogOptions, asked: num
     throw new Failure("not-found", `pod "${name}" has no log of try ${number}. Choose one of: ${kept}`);
   }
   const subject = `container "${container}" in try ${number} of pod "${name}"`;
-  if (status.reason === EVICTED) throw new Failure("failed", `the log of ${subject} is gone: the pod was evicted`);
   const instance = parseContainerID(containerStatusNamed({ ...view.pod, status }, container)?.containerID ?? "");
   if (!instance) throw new Failure("failed", `${subject} has no log: it never started`);
   return { ...options, previous: false, instance };

@@ -3,11 +3,13 @@ import { type HostPort, hostPortsOf } from "../../core/admission/admit";
 import { isWithin } from "../../core/admission/one-writer";
 import type { Revision } from "../../core/model/app";
 import type { ImagesByName } from "../../core/model/exact-image";
+import type { History, RevisionNote } from "../../core/model/history";
 import type { AppEntry, ObjectEntry } from "../../core/model/inventory";
 import type { ObjectRef } from "../../core/model/manifest";
 import { fullName, isFinished, type ObjectName } from "../../core/model/pod";
 import { STDIN } from "../../core/model/sync";
 import type { PodView, ServiceView, Snapshot, WorkloadView } from "../../core/model/view";
+import { readableRuns, runCommand } from "../past-names";
 import { type AppHealth, type AppProblem, appProblems, healthOf, type Member, statusOf } from "./app-health";
 import { objectLabel } from "./wording";
 
@@ -28,8 +30,11 @@ export interface AppView {
   pinnedImages: Image[];
   keptClaims: ObjectName[];
   objects: (ObjectRef & { origin: string; line: number; status?: string; hook?: string[] })[];
-  revisions: (Omit<Revision, "images"> & { images: Image[] })[];
+  revisions: (Omit<Revision, "images"> & { images: Image[]; happened: Happening[] })[];
 }
+
+/** A Happening is one thing that happened to a revision. `logs` is the command that prints the log of a crash. */
+export type Happening = Pick<RevisionNote, "type" | "message" | "at" | "count"> & { logs?: string };
 
 export interface Image {
   name: string;
@@ -56,9 +61,23 @@ export interface AppAddress {
 }
 
 /** appViews joins the apps' objects with their pods, workloads and Services as the snapshot has them. */
-export function appViews(apps: AppEntry[], objects: ObjectEntry[], snapshot: Snapshot): AppView[] {
+export function appViews(
+  apps: AppEntry[],
+  objects: ObjectEntry[],
+  snapshot: Snapshot,
+  history: History = { pods: [], notes: [] },
+): AppView[] {
   const members = Map.groupBy(membersOf(objects, snapshot), ({ object }) => object.app);
-  return apps.map((app) => appView(app, members.get(app.name) ?? [], snapshot.agentRunning));
+  const readable = new Set(readableRuns(snapshot, history.pods).map(({ id }) => id.id));
+  const happenedAt = (app: string, { number, at }: Revision): Happening[] =>
+    history.notes
+      .filter((note) => note.app === app && note.revision === number && note.revisionAt === at)
+      .map(({ type, message, at, count, run }) => {
+        return { type, message, at, count, logs: run && readable.has(run.id.id) ? runCommand(run) : undefined };
+      });
+  return apps.map((app) =>
+    appView(app, members.get(app.name) ?? [], snapshot.agentRunning, (revision) => happenedAt(app.name, revision)),
+  );
 }
 
 function membersOf(objects: ObjectEntry[], snapshot: Snapshot): Member[] {
@@ -76,7 +95,12 @@ function membersOf(objects: ObjectEntry[], snapshot: Snapshot): Member[] {
   }));
 }
 
-function appView(app: AppEntry, members: Member[], agentRunning: boolean): AppView {
+function appView(
+  app: AppEntry,
+  members: Member[],
+  agentRunning: boolean,
+  happenedAt: (revision: Revision) => Happening[],
+): AppView {
   const { name, project, revisions, keptClaims } = app;
   const objects = members.map(({ object }) => object);
   const problems = appProblems(app, members, agentRunning);
@@ -104,7 +128,11 @@ function appView(app: AppEntry, members: Member[], agentRunning: boolean): AppVi
         hook: hook?.events,
       };
     }),
-    revisions: revisions.map((revision) => ({ ...revision, images: imageList(Object.values(revision.images)) })),
+    revisions: revisions.map((revision) => ({
+      ...revision,
+      images: imageList(Object.values(revision.images)),
+      happened: happenedAt(revision),
+    })),
   };
 }
 

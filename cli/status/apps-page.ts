@@ -4,6 +4,7 @@ import { list } from "../pod-names";
 import { healthCell } from "./app-health";
 import { type AppView, addressText, appViews, sourceText } from "./app-view";
 import { describeApp, pinnedMessage } from "./describe-app";
+import { earlierPodsSection } from "./past-pods";
 import { type Content, chooseNamed, inScope, listing, type Notice, type PageContext, type Query } from "./query";
 import { NONE } from "./resource-tables";
 import type { Cell, Table } from "./table";
@@ -13,14 +14,20 @@ const MOST_IN_A_CELL = 3;
 
 /** appsContent lists the apps that have something in the query's namespace, or describes the one that it names. */
 export async function appsContent(query: Query, { node, snapshot, now, ...look }: PageContext): Promise<Content> {
-  const inventory = await node.inventory();
-  const present = appViews(inventory.apps, inventory.objects, snapshot).filter(
+  const isDetailed = query.asData || query.names.length === 1;
+  const [inventory, history] = await Promise.all([node.inventory(), isDetailed ? node.history() : undefined]);
+  const present = appViews(inventory.apps, inventory.objects, snapshot, history).filter(
     ({ namespaces }) => query.namespace === undefined || namespaces.includes(query.namespace),
   );
   const apps = chooseNamed(query, present, { noun: "app", listedBy: "podwright status --apps" });
   const content = listing(query, "apps", apps, appTable(apps, query.wide, now), look);
   const [single] = query.names.length === 1 && !query.wide ? apps : [];
-  if (single && !query.namesOnly) return { ...content, lines: describeApp(single, now, look.paint, look.width) };
+  if (single && !query.namesOnly) {
+    // A followed app has no revisions to tell of its crashes.
+    const past = single.revisions.length > 0 ? [] : (history?.pods ?? []).filter(({ app }) => app === single.name);
+    const lines = [...describeApp(single, now, look.paint, look.width), ...earlierPodsSection(past, now, look.paint)];
+    return { ...content, lines };
+  }
   const strays = inventory.objects.filter(({ app, namespace }) => app === undefined && inScope(query, namespace));
   const notices = [...apps.flatMap(appNotices), ...(query.names.length === 0 ? strayNotice(strays) : [])];
   return { ...content, notices: [...(content.notices ?? []), ...(query.namesOnly ? [] : notices)] };

@@ -4,8 +4,8 @@ import { STDIN } from "../../core/model/sync";
 import type { Paint } from "../output";
 import { list } from "../pod-names";
 import { healthCell } from "./app-health";
-import { type AppView, addressText, type Image, labelIn, sourceText } from "./app-view";
-import { Columns, formatFields, formatTable, listField, section } from "./table";
+import { type AppView, addressText, type Happening, type Image, labelIn, sourceText } from "./app-view";
+import { type Cell, Columns, formatFields, formatTable, inSection, listField, section } from "./table";
 import { objectLabel, placeText, relativeTime, timeAndAge } from "./wording";
 
 const REACH_WORDS = { open: "from outside", cluster: "from pods and this node", name: "from pods" };
@@ -60,7 +60,7 @@ function objectLines(
   paint: Paint,
   width = Number.POSITIVE_INFINITY,
 ): string[] {
-  const lines = (shorten: (origin: string) => string): string[] => {
+  const lines = (shorten: (origin: string) => string, room?: number): string[] => {
     const rows = objects.map((object) => {
       const status = `${object.status ?? "-"}${object.hook ? " (hook)" : ""}`;
       const place = placeText(shorten(object.origin), object.line);
@@ -70,22 +70,34 @@ function objectLines(
     return formatTable(
       { header: [...(namespaces.length > 1 ? ["NAMESPACE"] : []), "NAME", "STATUS", "FILE"], rows },
       paint,
+      room,
     );
   };
   const whole = lines((origin) => origin);
   const [only, ...others] = sources.filter(({ location }) => location !== STDIN).map(({ location }) => location);
-  if (!only || others.length > 0 || whole.every((line) => Bun.stringWidth(line) + 2 <= width)) return whole;
-  return lines((origin) =>
-    origin.startsWith(`${only}/`) ? origin.slice(only.length + 1) : origin.replace(/.*\//, ""),
-  );
+  if (whole.every((line) => Bun.stringWidth(line) + 2 <= width)) return whole;
+  const below = (origin: string): string =>
+    origin.startsWith(`${only}/`) ? origin.slice(only?.length).slice(1) : origin.replace(/.*\//, "");
+  return lines(!only || others.length > 0 ? (origin) => origin : below, inSection(width));
 }
 
 function revisionLines({ revisions }: AppView, now: number, paint: Paint): string[] {
-  const rows = revisions.flatMap(({ number, at, cause, images }) => [
+  const rows = revisions.flatMap(({ number, at, cause, images, happened }) => [
     [String(number), relativeTime(at, now), cause],
     ...images.map((image) => ["", "", { text: imageText(image), style: "dim" } as const]),
+    ...happened.flatMap((one) => happeningRows(one, now)),
   ]);
-  return rows.length === 0 ? [] : new Columns(paint).format([["#", "WHEN", "CAUSE AND IMAGES"], ...rows]);
+  return rows.length === 0
+    ? []
+    : new Columns(paint).format([["#", "WHEN", "CAUSE, IMAGES AND WHAT HAPPENED"], ...rows]);
+}
+
+function happeningRows({ type, message, at, count, logs }: Happening, now: number): Cell[][] {
+  const text = count > 1 ? `${message} (x${count})` : message;
+  return [
+    ["", relativeTime(at, now), { text, style: type === "Warning" ? "yellow" : "green" }],
+    ...(logs ? [["", "", `Its log: ${logs}`]] : []),
+  ];
 }
 
 function rollbackLines({ name, sources, revisions }: AppView): string[] {

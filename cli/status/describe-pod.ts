@@ -1,5 +1,6 @@
 import { printable, truncate } from "../../core/lib/text";
 import type { PodEvent } from "../../core/model/event";
+import type { PastPod } from "../../core/model/history";
 import {
   allContainerStatuses,
   type Container,
@@ -18,9 +19,20 @@ import type { Paint } from "../output";
 import { describeUsage } from "../top/table";
 import type { PodUsage } from "../top/usage";
 import { diagnose, logHints } from "./diagnosis";
+import { earlierPodsSection } from "./past-pods";
 import { eventTable, statusCell } from "./resource-tables";
 import { successorNoun, summarize } from "./summary";
-import { type Cell, Columns, formatFields, formatTable, indent, type LabelledValue, listField, section } from "./table";
+import {
+  type Cell,
+  Columns,
+  formatFields,
+  formatTable,
+  indent,
+  inSection,
+  type LabelledValue,
+  listField,
+  section,
+} from "./table";
 import { ago, commandFor, commandLine, describeProbeState, probeTarget, RESULT_STYLES, ROLE_NOUNS } from "./wording";
 
 const RECENT_EVENTS = 15;
@@ -32,13 +44,16 @@ export interface Description {
   app?: string;
   events: PodEvent[];
   usage?: PodUsage;
+  /** These pods had the name before. */
+  past?: PastPod[];
+  width?: number;
   agentRunning: boolean;
   now: number;
   paint: Paint;
 }
 
 export function describePod(description: Description): string[] {
-  const { view, events, now, paint } = description;
+  const { view, events, past = [], now, paint, width } = description;
   const recent = eventTable(events.slice(-RECENT_EVENTS), { namespaces: false, pods: false, now });
   const containers = containersWithEphemeral(view.pod).flatMap((container) =>
     section(
@@ -54,7 +69,8 @@ export function describePod(description: Description): string[] {
     ...section("Earlier tries", earlierTryLines(description), paint),
     ...containers,
     ...section("Conditions", conditionLines(description), paint),
-    ...section("Events", formatTable(recent, paint), paint),
+    ...section("Events", formatTable(recent, paint, inSection(width)), paint),
+    ...earlierPodsSection(past, now, paint),
   ];
 }
 

@@ -1,11 +1,22 @@
 import { formatDuration } from "../../core/lib/duration";
 import { printable } from "../../core/lib/text";
+import type { PastPod } from "../../core/model/history";
 import type { PodView, WorkloadView } from "../../core/model/view";
 import type { JobStatus, RolloutFailure, ScheduleStatus } from "../../core/model/workload";
 import type { Paint } from "../output";
 import { labelOf } from "../pod-names";
 import { diagnose, logHints } from "./diagnosis";
-import { Columns, formatFields, formatTable, indent, type LabelledValue, section, type Table } from "./table";
+import { earlierPodsSection } from "./past-pods";
+import {
+  type Cell,
+  formatFields,
+  formatTable,
+  indent,
+  inSection,
+  type LabelledValue,
+  section,
+  type Table,
+} from "./table";
 import { commandFor, logLine, relativeTime, timeAndAge } from "./wording";
 import { conditionCell } from "./workload-table";
 
@@ -14,13 +25,15 @@ interface Description {
   /** Its pods, and a row for each. */
   views: PodView[];
   table: Table;
+  past?: PastPod[];
+  width?: number;
   agentRunning: boolean;
   now: number;
   paint: Paint;
 }
 
 export function describeWorkload(description: Description): string[] {
-  const { workload, views, now, paint } = description;
+  const { workload, views, past = [], now, paint, width } = description;
   const { lastFailure, schedule } = workload;
   const diagnosis = views
     .flatMap((view) => [view, view.successor ?? []].flat())
@@ -32,8 +45,9 @@ export function describeWorkload(description: Description): string[] {
     ...formatFields(workloadFields(description), paint),
     ...section("Diagnosis", [...(workload.job ? [] : diagnosis), ...advice(description)], paint),
     ...section("Last failure", lastFailure ? failureLines(lastFailure, now) : [], paint),
-    ...section("Runs", schedule ? runLines(schedule, now, paint) : [], paint),
-    ...section("Pods", formatTable(withVersions(description), paint), paint),
+    ...section("Runs", schedule ? formatTable(runTable(schedule, now), paint, inSection(width)) : [], paint),
+    ...section("Pods", formatTable(withVersions(description), paint, inSection(width)), paint),
+    ...earlierPodsSection(past, now, paint),
   ];
 }
 
@@ -78,15 +92,16 @@ function failureLines({ pod, at, message, warning, logs = [] }: RolloutFailure, 
   ];
 }
 
-function runLines({ runs }: ScheduleStatus, now: number, paint: Paint): string[] {
-  const rows = runs.map((run) => [
+function runTable({ runs }: ScheduleStatus, now: number): Table {
+  const cellsOf = (run: ScheduleStatus["runs"][number]): Cell[] => [
     run.name,
     conditionCell(run),
     relativeTime(run.job?.startedAt ?? run.scheduledAt, now),
     durationOf(run.job, now),
     run.message ?? "",
-  ]);
-  return rows.length === 0 ? [] : new Columns(paint).format([["NAME", "STATUS", "STARTED", "DURATION", ""], ...rows]);
+  ];
+  const rows = runs.map((run) => ({ key: run.name, version: "", cells: cellsOf(run) }));
+  return { header: ["NAME", "STATUS", "STARTED", "DURATION", ""], rows, endsInProse: true };
 }
 
 function durationOf(job: JobStatus | undefined, now: number): string {

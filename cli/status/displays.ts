@@ -1,9 +1,9 @@
 import { printableLines } from "../../core/lib/text";
 import { complain, outputs, type Paint, painterFor, print } from "../output";
-import { fitTo } from "./fit";
+import { fitTo, widthOf } from "./fit";
 import type { Notice, Page } from "./query";
 import { type DataFormat, serialize } from "./serialize";
-import { Columns, type Row, section } from "./table";
+import { Columns, formatRows, type Layout, layoutFor, type Row, section } from "./table";
 
 /** Where a watch shows each new page. */
 export interface Display {
@@ -93,9 +93,11 @@ function keyOf({ key, text }: Notice): string {
 }
 
 function rowChanges(): (page: Page) => string[] {
-  const columns = new Columns(painterFor(process.stdout));
+  const paint = painterFor(process.stdout);
+  let columns = new Columns(paint);
   let before = new Map<string, Row>();
-  let headed = false;
+  let headedAs: Layout | undefined;
+  let header: string[] = [];
   let lastData = "";
   return ({ table, lines, data }) => {
     if (!table && lines.length > 0) {
@@ -109,10 +111,15 @@ function rowChanges(): (page: Page) => string[] {
       deletedCells && !now.has(key) ? [deletedCells] : [],
     );
     const changed = rows.filter(({ key, version }) => before.get(key)?.version !== version).map(({ cells }) => cells);
-    const header = table?.header.length && !headed && changed.length > 0 ? [table.header] : [];
-    headed ||= header.length > 0;
     before = now;
-    return columns.format([...header, ...gone, ...changed]);
+    if (gone.length + changed.length === 0) return [];
+    header = table?.header ?? header;
+    const layout = table && changed.length > 0 ? layoutFor(table, widthOf(process.stdout)) : (headedAs ?? "blocks");
+    // On a terminal a long name may call for another layout, which gets a header of its own.
+    const isNew = !Bun.deepEquals(layout, headedAs);
+    if (isNew) columns = new Columns(paint);
+    headedAs = layout;
+    return formatRows([...gone, ...changed], { header, headed: isNew && header.length > 0, layout }, columns, paint);
   };
 }
 

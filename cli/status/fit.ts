@@ -26,10 +26,21 @@ function wrapLine(line: string, width: number): string[] {
   const columns = /^.* {3}(?=\S)/.exec(line)?.[0] ?? "";
   const room = columns.trim() ? width - Bun.stringWidth(columns) : Number.NEGATIVE_INFINITY;
   const below = " ".repeat(margin.length + HANG);
-  const wordsFrom = (start: number): string[] => line.slice(start).match(WORDS) ?? [];
-  if (room >= NARROWEST_COLUMN) return flow(columns, wordsFrom(columns.length), " ".repeat(width - room), width);
+  const wordsFrom = (start: number): string[] =>
+    (line.slice(start).match(WORDS) ?? []).flatMap((word) => splitList(word, Math.max(room, NARROWEST_COLUMN)));
+  // A word that is too long for the column moves the text under the start of its line, if it fits there.
+  const needsMore = wordsFrom(columns.length)
+    .map((word) => Bun.stringWidth(word.trimStart()))
+    .some((length) => length > room && length <= width - below.length);
+  if (room >= NARROWEST_COLUMN && !needsMore)
+    return flow(columns, wordsFrom(columns.length), " ".repeat(width - room), width);
   if (room >= 0) return [columns.trimEnd(), ...flow(below, wordsFrom(columns.length), below, width)];
   return flow(margin, wordsFrom(margin.length), below, width);
+}
+
+/** A list such as `80/TCP,443/TCP` may break after its commas if it is too long. */
+function splitList(word: string, room: number): string[] {
+  return Bun.stringWidth(word.trimStart()) > room && !word.trimStart().includes(" ") ? word.split(/(?<=,)/) : [word];
 }
 
 /** Fills lines with words. Each of `words` includes the spaces before it. */

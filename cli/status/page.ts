@@ -1,7 +1,6 @@
 import { SECOND, systemClock, withDeadline } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
 import { nearest, plural, printable } from "../../core/lib/text";
-import type { PodEvent } from "../../core/model/event";
 import { formatDiagnostic } from "../../core/model/manifest";
 import { WORKLOAD_ANNOTATION } from "../../core/model/pod";
 import type { PodView, Snapshot, WorkloadView } from "../../core/model/view";
@@ -11,6 +10,8 @@ import { describeNode } from "./describe-node";
 import { describePod } from "./describe-pod";
 import { describeWorkload } from "./describe-workload";
 import { diagnose, syncProblemOf, withoutAgent } from "./diagnosis";
+import { chooseEvents } from "./event-choice";
+import { pastPodsOf, withHintOfPast } from "./past-pods";
 import {
   type Content,
   chooseNamed,
@@ -61,7 +62,9 @@ export function nodeNotices(snapshot: Snapshot, notices: Notice[]): Pick<Page, "
 
 const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => Promise<Content>> = {
   async pods(query, { node, snapshot, now, paint, width }) {
-    const views = selectPods(query, snapshot).map((view) => (snapshot.agentRunning ? view : withoutAgent(view)));
+    const { agentRunning } = snapshot;
+    const selected = await withHintOfPast(query, node, () => selectPods(query, snapshot));
+    const views = selected.map((view) => (agentRunning ? view : withoutAgent(view)));
     const pods = views.map(({ pod }) => pod);
     const table = podTable(pods, tableOptionsOf(query, now));
     const items = new Map(pods.map((pod) => [pod.metadata.uid, pod]));
@@ -70,18 +73,20 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
     const [workload] =
       query.names.length === 1 ? query.names.flatMap((name) => wholeWorkload(query, snapshot, name)) : [];
     if (workload && !query.wide) {
-      const lines = describeWorkload({ workload, views, table, agentRunning: snapshot.agentRunning, now, paint });
+      const past = await pastPodsOf(query, node, workload.namespace, labelOf(workload));
+      const lines = describeWorkload({ workload, views, table, past, agentRunning, now, paint, width });
       return { lines, table, data: workload, items, notices: stale };
     }
     const single = query.names.length === 1 ? views[0] : undefined;
     const data = single?.pod ?? { apiVersion: "v1", kind: "PodList", metadata: {}, items: pods };
     if (single && !query.wide) {
-      const [events, usage, app] = await Promise.all([
+      const [events, usage, app, past] = await Promise.all([
         node.events(single.pod.metadata.uid),
         advises ? usageOf(node, single) : undefined,
         query.asData || query.namesOnly ? undefined : appOf(node, single),
+        pastPodsOf(query, node, single.pod.metadata.namespace, `pod/${single.pod.metadata.name}`),
       ]);
-      const lines = describePod({ view: single, app, events, usage, agentRunning: snapshot.agentRunning, now, paint });
+      const lines = describePod({ view: single, app, events, usage, past, agentRunning, now, paint, width });
       const notices = [...warningNotices(single), ...siblingNotice(query, single, snapshot), ...stale];
       return { lines, table, data, items, notices };
     }
@@ -108,13 +113,7 @@ const CONTENTS: Record<Query["topic"], (query: Query, context: PageContext) => P
   },
 
   async events(query, { node, snapshot, now, ...look }) {
-    // Unless pods are chosen, the events of those that are gone are shown too.
-    const chosen = query.names.length > 0 || query.selector ? selectPods(query, snapshot) : undefined;
-    const wanted = ({ namespace, podName }: PodEvent): boolean =>
-      chosen
-        ? chosen.some(({ pod }) => pod.metadata.namespace === namespace && pod.metadata.name === podName)
-        : inScope(query, namespace);
-    const events = (await node.events()).filter(wanted);
+    const events = await chooseEvents(query, { node, now }, (asked) => selectPods(asked, snapshot));
     return listing(query, "events", events, eventTable(events, { ...tableOptionsOf(query, now), pods: true }), look);
   },
 

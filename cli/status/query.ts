@@ -45,7 +45,7 @@ export interface Page {
 export type Content = Omit<Page, "problems" | "notices"> & Partial<Pick<Page, "notices">>;
 
 export interface PageContext {
-  node: Pick<NodeView, "events" | "report" | "probe" | "stale" | "usage" | "inventory">;
+  node: Pick<NodeView, "events" | "report" | "probe" | "stale" | "usage" | "inventory" | "history">;
   snapshot: Snapshot;
   now: number;
   paint: Paint;

@@ -65,14 +65,20 @@ function readinessGates({ spec, status }: Pod): string {
   return gates.length === 0 ? NONE : `${met.length}/${gates.length}`;
 }
 
+/** A pod's UID returns with a rollback, so the time of an event is part of its identity. */
+export function eventKey({ podUid, container, reason, message, firstAt }: PodEvent): string {
+  return JSON.stringify([podUid, container, reason, message, firstAt]);
+}
+
 /** Without `pods`, the events are those of one pod and do not name it. */
 export function eventTable(
   events: PodEvent[],
   { namespaces, now, pods }: Omit<TableOptions, "wide"> & { pods: boolean },
 ): Table {
-  const rows = events.map(
-    ({ podUid, namespace, podName, container, type, reason, message, count, firstAt, lastAt }) => ({
-      key: JSON.stringify([podUid, container, reason, message]),
+  const rows = events.map((event) => {
+    const { namespace, podName, container, type, reason, message, count, firstAt, lastAt } = event;
+    return {
+      key: eventKey(event),
       version: `${count} ${lastAt}`,
       cells: [
         ...(namespaces ? [namespace] : []),
@@ -83,10 +89,14 @@ export function eventTable(
         container ?? "-",
         message,
       ],
-    }),
-  );
+    };
+  });
   const subject = pods ? ["POD", "CONTAINER"] : ["CONTAINER"];
-  return { header: [...(namespaces ? ["NAMESPACE"] : []), "LAST SEEN", "TYPE", "REASON", ...subject, "MESSAGE"], rows };
+  return {
+    header: [...(namespaces ? ["NAMESPACE"] : []), "LAST SEEN", "TYPE", "REASON", ...subject, "MESSAGE"],
+    rows,
+    endsInProse: true,
+  };
 }
 
 export function serviceTable(services: ServiceView[], { namespaces }: TableOptions): Table {

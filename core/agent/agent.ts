@@ -1,5 +1,6 @@
 import { nodeControl } from "../control/control";
 import { deleteAll } from "../control/delete-all";
+import { RevisionNotes } from "../control/revision-notes";
 import { deleteScaledClaims } from "../control/scaled-claim-deletion";
 import { NameService } from "../dns/name-service";
 import { NodeRoutes } from "../ingress/node-routes";
@@ -71,6 +72,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   });
   retainForOldPods({ ...options, ...objects });
   deleteScaledClaims({ ...options, ...objects, claimData: options.setup.claims }, stopping.signal);
+  const { history } = options;
+  if (history) new RevisionNotes({ ...objects, history, clock }, stopping.signal).start();
   const { sources, followedApps, start: startFollowing } = createFollowing(options, objects);
   const services = new NodeServices({ ...options, ...objects });
   const policies = new NodePolicies({ ...options, ...objects });

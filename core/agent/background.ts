@@ -23,6 +23,7 @@ export function startBackground(options: AgentOptions, parts: BackgroundParts): 
   const { clock, logger, loops, policy, runtime, setup } = options;
   const { catalog, desired, records, monitor, pods, disks, recordEvent, signal } = parts;
   const podsHere = (): Pod[] => [...catalog.pods(), ...desired.all(), ...records.all()].map(({ pod }) => pod);
+  const pruneHistory = (): void => options.history?.prune(catalog.apps.keys());
   const evict = pods.evict.bind(pods);
   const evictions = new EvictionManager({
     records,
@@ -36,7 +37,7 @@ export function startBackground(options: AgentOptions, parts: BackgroundParts): 
   evictions.nodeEvents.listen((note) => parts.nodeEvents.notify(note));
 
   loops.keep("does the housekeeping", signal, () =>
-    runHousekeeping({ clock, logger, runtime, setup, records }, pods, signal),
+    runHousekeeping({ clock, logger, runtime, setup, records, pruneHistory }, pods, signal),
   );
   loops.keep("collects images", signal, async () =>
     options.imageCollector?.run({ pods: podsHere, spared: () => imagesOfRevisions(catalog) }, signal),

@@ -51,6 +51,7 @@ export function liveState(options: AgentOptions, parts: LiveParts): NodeState {
       for await (const _ of changes.ticks(signal)) yield await snapshot();
     },
     events: async (uid) => store.events(uid),
+    past: options.history,
     stale: () =>
       stalePods(
         records.all().filter(({ pod }) => parts.desired.get(pod.metadata)),

@@ -28,6 +28,7 @@ import { sourceViews } from "../sources/source-views";
 import { describeResources } from "../stats/node-conditions";
 import { NodePressure } from "../stats/node-pressure";
 import { SystemContainers } from "../stats/system-containers";
+import { HistoryFiles } from "../store/history-files";
 import { readIdentity } from "../store/identity";
 import { readStore } from "../store/sqlite-store";
 import { presentInventory } from "../view/inventory";
@@ -121,6 +122,7 @@ export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptio
     snapshot,
     watch: (signal) => watchByPolling(snapshot, runtime, clock, signal),
     events: async (uid) => read((store) => store.events(uid)),
+    past: new HistoryFiles(stateDir, clock),
     async stale() {
       const wanted = read((store) => {
         const { records, desired } = readStoredNode(store, nodeOptions);

@@ -18,7 +18,7 @@ import type { RecordEvent } from "../store/event-recorder";
 import type { PodRecords } from "../store/pod-records";
 import type { DeviceSource } from "./devices";
 
-type Given = "clock" | "random" | "logger" | "policy" | "node" | "runtime" | "setup" | "images";
+type Given = "clock" | "random" | "logger" | "policy" | "node" | "runtime" | "setup" | "images" | "history";
 
 export interface AgentOptions extends Pick<WorkerDeps, Given> {
   /** True under `podwright run`. A `sync` with no agent starts the same parts, for only the pods that it names. */

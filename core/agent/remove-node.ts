@@ -8,6 +8,7 @@ import type { NodeView, PodView } from "../model/view";
 import { removePolicyRules } from "../network-policy/linux/firewall";
 import { isPodUid } from "../pods/housekeeping";
 import { removeServiceRules } from "../services/linux/dataplane";
+import { historyFolder } from "../store/history-files";
 import { readIdentity } from "../store/identity";
 import { isLocked, tryLock } from "../store/lock";
 import { openDurableStore, readStore } from "../store/sqlite-store";
@@ -72,6 +73,7 @@ export async function removeNode(options: Omit<NodeOptions, "agentRunning">, rem
   const { owner } = readIdentity(store, stateDir, options.nodeName);
   for (const key of store.cachedObjectKeys()) store.dropCachedObject(key);
   store.putSetting("problems", []);
+  rmSync(historyFolder(stateDir), { recursive: true, force: true });
   await removeServiceRules(owner, clock);
   if (store.setting("policyRules")) await removePolicyRules(owner, clock);
   const runtime = openRuntime({ host: dockerHost, context: dockerContextOf(store), stateDir, owner, logger });

@@ -17,6 +17,7 @@ import type { MetricsPortOptions } from "../server/metrics-port";
 import { serveOnSocket } from "../server/socket-server";
 import type { ServingOptions } from "../server/tls/listener";
 import { SystemContainers } from "../stats/system-containers";
+import { HistoryFiles } from "../store/history-files";
 import { readIdentity } from "../store/identity";
 import { openDurableStore } from "../store/sqlite-store";
 import { createPodSetup } from "../volumes/pod-setup";
@@ -129,6 +130,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const agent = await startAgent({
     agentRunning,
     stateDir,
+    history: new HistoryFiles(stateDir, clock),
     node,
     policy,
     followed,

@@ -14,6 +14,8 @@ export interface LogOptions {
   limitBytes?: number;
   /** This selects one run of the container, instead of the one in the pod's status. Kubernetes has no such option. */
   instance?: ContainerID;
+  /** A removed container's log counts as gone if the end that is kept of it lacks lines that are asked for. */
+  complete?: boolean;
   /** The pod's Secret values are hidden, for a message that quotes the log. Such a log cannot be followed. */
   hideSecrets?: boolean;
 }

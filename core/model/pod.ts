@@ -162,3 +162,9 @@ export function statusesWithEphemeral(status: PodStatus | undefined): core.Conta
 export function containerStatusNamed({ status }: Pod, name: string): core.ContainerStatus | undefined {
   return statusesWithEphemeral(status).find((one) => one.name === name);
 }
+
+/** Returns the container that a command means when it names none: the annotated one, or else the first. */
+export function defaultContainerName(pod: Pod): string {
+  const annotated = pod.metadata.annotations?.["kubectl.kubernetes.io/default-container"];
+  return (allContainers(pod).find(({ name }) => name === annotated) ?? pod.spec.containers[0])?.name ?? "";
+}

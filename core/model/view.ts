@@ -3,6 +3,7 @@ import { type FailureCode, failureCodeOf, messageOf } from "../lib/errors";
 import type { ContainerFiles } from "./container-files";
 import type { ContainerID } from "./container-id";
 import type { PodEvent } from "./event";
+import type { History, HistoryReader } from "./history";
 import type { Inventory } from "./inventory";
 import type { LogOptions } from "./log-options";
 import type { Diagnostic, ObjectRef, Source } from "./manifest";
@@ -204,6 +205,8 @@ export interface NodeView {
   watch(signal: AbortSignal): AsyncIterable<Snapshot>;
   /** Oldest first, of one pod or of all. */
   events(podUid?: string): Promise<PodEvent[]>;
+  /** Returns the pods that have gone, and what happened to the apps' revisions. It needs no engine. */
+  history(): Promise<History>;
   report(): Promise<NodeReport>;
   stale(): Promise<StalePod[]>;
   /** Lists the apps and their objects. It needs no engine. */
@@ -226,6 +229,7 @@ export interface NodeView {
 export interface NodeState extends Pick<NodeView, "snapshot" | "pod" | "watch" | "events" | "stale" | "inventory"> {
   /** Hides a pod's Secret values in a text. */
   maskSecrets(pod: Pod, text: string): string;
+  past?: HistoryReader;
   policyObjects(): Promise<PolicyObjects>;
   describe(): Promise<Omit<NodeReport, "engine" | "podCount">>;
 }

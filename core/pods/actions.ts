@@ -12,6 +12,7 @@ import type { ImageDetails } from "../model/runtime";
 import { traitsOf } from "../model/source-traits";
 import { configDigests } from "../podspec/config-digests";
 import { needsRunningSandbox } from "../podspec/create-ahead";
+import { keepLog, keepPod } from "./past-pods";
 import { grantDevices } from "./pod-devices";
 import type { PodFiles } from "./pod-files";
 import type { PodSecrets } from "./pod-secrets";
@@ -25,7 +26,7 @@ export interface ActionContext {
   pod: PodHandle;
   files: PodFiles;
   secrets: Pick<PodSecrets, "giveTo">;
-  deps: Pick<WorkerDeps, "runtime" | "setup" | "records" | "services" | "clock" | "store" | "devices">;
+  deps: Pick<WorkerDeps, "runtime" | "setup" | "records" | "services" | "clock" | "store" | "devices" | "history">;
 }
 
 /** Carries out one action. A failure to create or start is recorded in the pod; any other rejects. */
@@ -70,6 +71,7 @@ export async function runAction(action: Action, context: ActionContext): Promise
     case "kill":
       return runtime.signal(action.id, "kill");
     case "remove":
+      await keepLog(deps, pod.record, action.id);
       await runtime.remove(action.id);
       if (action.identity.container !== SANDBOX_NAME) await setup.forget(action.identity);
       return;
@@ -80,6 +82,7 @@ export async function runAction(action: Action, context: ActionContext): Promise
       return pod.update((record) => ({ ...record, reclaimed: true }));
     case "purge":
       await setup.remove(pod.record.pod.metadata.uid);
+      keepPod(deps, pod.record);
       return records.remove(pod.record.pod.metadata.uid);
   }
 }

@@ -11,7 +11,9 @@ export function isPodUid(name: string): boolean {
   return /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/.test(name);
 }
 
-type HousekeepingDeps = Pick<WorkerDeps, "clock" | "runtime" | "setup" | "records" | "logger">;
+type HousekeepingDeps = Pick<WorkerDeps, "clock" | "runtime" | "setup" | "records" | "logger"> & {
+  pruneHistory(): void;
+};
 
 /**
  * runHousekeeping finds containers and files that have no record. It deletes the files, and hands the containers to the
@@ -24,6 +26,7 @@ export async function runHousekeeping(deps: HousekeepingDeps, pods: PodManager, 
   for (;;) {
     await sleep(deps.clock, HOUSEKEEPING_MS, signal);
     if (signal.aborted) return;
+    deps.pruneHistory();
     await sweep(deps, pods, signal, warn).catch(warn);
   }
 }

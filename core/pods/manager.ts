@@ -5,7 +5,7 @@ import { applyDesired, keepForLogs, release } from "../lifecycle/apply-desired";
 import { type EvictionCause, evict } from "../lifecycle/eviction";
 import { isPrepared, keepsName } from "../lifecycle/replacement";
 import type { ObjectLookup } from "../model/manifest";
-import { fullName, type ObjectName, type Pod } from "../model/pod";
+import { fullName, type ObjectName, type Pod, WORKLOAD_ANNOTATION } from "../model/pod";
 import { type DesiredPod, hasEverRun, hasStopped, holdsName, newRecord, type PodRecord } from "../model/record";
 import { definesServices } from "../model/service";
 import { traitsOf } from "../model/source-traits";
@@ -222,7 +222,9 @@ export class PodManager {
     if (record.deletion && !record.deletion.awaitsSource) return undefined;
     if (!traitsOf(record).local)
       return desired || this.options.desired.seen(record.source.kind) ? "it is gone from the API server" : undefined;
-    if (!desired) return this.#lingering.spares(record.pod.metadata.uid) ? undefined : "its manifest is gone";
+    const { uid, annotations } = record.pod.metadata;
+    const unwanted = annotations?.[WORKLOAD_ANNOTATION] ? "its workload no longer wants it" : "its manifest is gone";
+    if (!desired) return this.#lingering.spares(uid) ? undefined : unwanted;
     return successorCanStart || !hasEverRun(record) ? "its manifest changed" : undefined;
   }
 

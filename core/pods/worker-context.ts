@@ -4,6 +4,7 @@ import type { Clock } from "../lib/clock";
 import type { Logger } from "../lib/logger";
 import type { NodeDevices } from "../model/devices";
 import type { EventNote } from "../model/event";
+import type { HistoryStore } from "../model/history";
 import type { ObjectLookup } from "../model/manifest";
 import type { NodeFacts } from "../model/node";
 import type { Container, Pod } from "../model/pod";
@@ -38,7 +39,9 @@ export interface WorkerDeps {
   probeResults: Pick<ProbeResults, "states">;
   records: PodRecords;
   recordEvent: RecordEvent;
-  store: Pick<Store, "keyedDigest" | "seal" | "unseal">;
+  store: Pick<Store, "keyedDigest" | "seal" | "unseal" | "events">;
+  /** Without this, nothing is kept of a pod that has gone. */
+  history?: HistoryStore;
   services: NodeServices;
   policies: NodePolicies;
   names: Pick<NameService, "address" | "servingAddress" | "addressFor" | "isFor" | "arrivals">;

@@ -50,6 +50,7 @@ export function podwrightRoutes({ view, control, clock }: PodwrightRoutesDeps): 
     })),
     route("GET", "watch", ({ signal }) => stream("application/x-ndjson", snapshotLines(signal))),
     route("GET", "events", async ({ query }) => ({ json: await view.events(query.get("podUid") ?? undefined) })),
+    route("GET", "history", async () => ({ json: await view.history() })),
     route("GET", "report", async () => ({ json: await view.report() })),
     route("GET", "inventory", async () => ({ json: await view.inventory() })),
     route("GET", "stale", async () => ({ json: await view.stale() })),

@@ -12,7 +12,7 @@ import { containerStreams } from "./streams";
 
 /** The view of a node from a process that talks to its engine itself. */
 export function localView(
-  { describe, maskSecrets, policyObjects, ...state }: NodeState,
+  { describe, maskSecrets, policyObjects, past, ...state }: NodeState,
   runtime: Runtime,
   clock: Clock,
 ): NodeView {
@@ -39,7 +39,8 @@ export function localView(
   return {
     ...state,
     report,
-    logs: containerLogs({ runtime, clock, locate, maskSecrets }),
+    logs: containerLogs({ runtime, clock, locate, maskSecrets, past }),
+    history: async () => past?.read() ?? { pods: [], notes: [] },
     probe: probeOnce({ runtime, clock, locate, maskSecrets }),
     reach: async (pod, request) =>
       (await import("./reach")).reach(

@@ -2,34 +2,47 @@ import type { Clock } from "../lib/clock";
 import { Failure, isFailure } from "../lib/errors";
 import { type ContainerID, parseContainerID } from "../model/container-id";
 import { EVICTED } from "../model/eviction";
-import { sinceMsOf, validateLogOptions } from "../model/log-options";
+import { type LogOptions, sinceMsOf, validateLogOptions } from "../model/log-options";
 import { containerNamed, containerStatusNamed, isFinished, type Pod } from "../model/pod";
 import type { ContainerLogs, ContainerReader } from "../model/runtime";
 import type { ContainerRef, NodeState, NodeView, PodLocator } from "../model/view";
+import { readKeptLog } from "./kept-logs";
 
-export interface LogDeps extends Pick<NodeState, "maskSecrets"> {
+export interface LogDeps extends Pick<NodeState, "maskSecrets" | "past"> {
   runtime: ContainerLogs & ContainerReader;
   clock: Clock;
   locate: PodLocator;
 }
 
-export function containerLogs({ runtime, clock, locate, maskSecrets }: LogDeps): NodeView["logs"] {
+export function containerLogs({ runtime, clock, locate, maskSecrets, past }: LogDeps): NodeView["logs"] {
   /** A run that is asked for by ID may belong to a pod that has been replaced, so the runtime vouches for it. */
-  async function confirm(id: ContainerID, { namespace, name, container }: ContainerRef): Promise<ContainerID> {
+  async function confirm(id: ContainerID, { namespace, name, container }: ContainerRef): Promise<void> {
     const identity = (await runtime.inspect(id))?.identity;
-    if (identity?.namespace === namespace && identity.podName === name && identity.container === container) return id;
-    throw new Failure("not-found", `that run of container "${container}" in pod "${name}" is gone`);
+    if (identity?.namespace !== namespace || identity.podName !== name || identity.container !== container)
+      throw new Failure("not-found", `that run of container "${container}" in pod "${name}" is gone`);
+  }
+
+  /** Reads a run's log from the engine, or else the end that was kept when its container was removed. */
+  async function read(id: ContainerID, target: ContainerRef, options: LogOptions, signal: AbortSignal) {
+    const { follow, timestamps, tailLines, instance, complete } = options;
+    const range = { timestamps, tailLines, sinceMs: sinceMsOf(options, clock.now()) };
+    try {
+      if (instance) await confirm(id, target);
+      return await runtime.logs(id, { ...range, follow, signal });
+    } catch (error) {
+      // Any error counts: the engine also refuses a container that it is removing, and a kept log needs no engine.
+      const kept = readKeptLog(past, id, target, { ...range, complete });
+      if (kept) return kept;
+      throw error;
+    }
   }
 
   const open: NodeView["logs"] = async (target, options, signal) => {
     validateLogOptions(options);
-    const { follow, timestamps, tailLines, limitBytes, instance, previous = false } = options;
-    const id = instance
-      ? await confirm(instance, target)
-      : chooseInstance((await locate(target)).pod, target.container, previous);
+    const { limitBytes, instance, previous = false } = options;
+    const id = instance ?? chooseInstance((await locate(target)).pod, target.container, previous);
     try {
-      const sinceMs = sinceMsOf(options, clock.now());
-      const chunks = await runtime.logs(id, { follow, timestamps, tailLines, sinceMs, signal });
+      const chunks = await read(id, target, options, signal);
       return limitBytes === undefined ? chunks : limited(chunks, { bytesLeft: limitBytes });
     } catch (error) {
       if (instance || !isFailure(error, "not-found")) throw error;

@@ -1,10 +1,11 @@
 import { describe, expect, test } from "bun:test";
-import { existsSync, writeFileSync } from "node:fs";
+import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { diagnose, logHints } from "../../cli/status/diagnosis";
 import { statusWord } from "../../cli/status/summary";
 import { MINUTE, SECOND, sleep } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
+import { historyFolder } from "../../core/store/history-files";
 import { idle, pod } from "../support/pods";
 import { cronJob, job, replicated } from "../support/workloads";
 import { startWorld } from "../support/world";
@@ -211,19 +212,21 @@ describe("under pressure", () => {
     expect((await world.container("b-0")).state).toHaveProperty("terminated");
   });
 
-  test("an evicted pod shows as that, and no advice leads to its log or a restart", async () => {
+  test("an evicted pod shows as that, no advice leads to a restart, and the end of its log is kept", async () => {
     await using world = await evictingWorld();
     world.runtime.behave("main", { ignoresStop: true });
     await world.sync(replicated("Deployment", "web"));
+    world.runtime.writeLog(world.find("web-0").id, "last words\n");
     await world.squeeze();
     await world.advance(ROUND);
     const view = await world.view("web-0");
     expect([statusWord(view.pod), logHints(view)]).toEqual(["Evicted", []]);
     expect(diagnose(view, world.clock.now()).join(" ")).not.toContain("restart");
     const target = { namespace: "default", name: "web-0", container: "main" };
-    await expect(world.agent.view.logs(target, {}, new AbortController().signal)).rejects.toThrow(
-      "the pod was evicted",
-    );
+    const read = () => world.agent.view.logs(target, {}, new AbortController().signal);
+    expect(Buffer.concat(await Array.fromAsync(await read())).toString()).toBe("last words\n");
+    rmSync(historyFolder(world.stateDir), { recursive: true });
+    await expect(read()).rejects.toThrow("the pod was evicted");
   });
 
   test("nothing is evicted while the engine is away, nor without a threshold", async () => {

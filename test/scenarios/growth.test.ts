@@ -3,6 +3,7 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { MINUTE, SECOND } from "../../core/lib/clock";
 import { SANDBOX_NAME } from "../../core/model/container-config";
+import { historyFolder, PODS_PER_GROUP } from "../../core/store/history-files";
 import { readStore } from "../../core/store/sqlite-store";
 import { idle, pod } from "../support/pods";
 import { startWorld, type World } from "../support/world";
@@ -28,11 +29,14 @@ function watchCollections() {
   };
 }
 
+function edit(world: World, serial: number) {
+  const containers = [idle("main", { args: [String(serial)] })];
+  return world.sync(pod("edited", { containers }), { origin: "/edited.yaml" });
+}
+
 /** About 20 restarts of each loop, with a new sandbox, an edit, and prunes that come before the agent's clean-up. */
 async function round(world: World, serial: number) {
-  await world.sync(pod("edited", { containers: [idle("main", { args: [String(serial)] })] }), {
-    origin: "/edited.yaml",
-  });
+  await edit(world, serial);
   await world.exit("crashing", SANDBOX_NAME, 137);
   for (let prunes = 0; prunes < 6; prunes++) {
     await world.advance(5 * SECOND);
@@ -50,6 +54,7 @@ function footprint(world: World, collections: Iterable<{ size: number }>) {
     storedKilobytes: JSON.stringify([records, events, manifests]).length / 1000,
     containers: world.runtime.all().length,
     files: readdirSync(join(world.stateDir, "pods"), { recursive: true }).length,
+    history: readdirSync(historyFolder(world.stateDir)).length,
     timers: world.clock.pendingTimers,
     entries: [...collections].reduce((sum, { size }) => sum + size, 0),
   };
@@ -58,6 +63,8 @@ function footprint(world: World, collections: Iterable<{ size: number }>) {
 // A month at the longest back-off is 8,640 restarts. Whatever keeps anything for each shows within a few hundred.
 test("crash loops grow neither the store, the containers, the files, nor the agent's maps and timers", async () => {
   await using world = await startWorld({ maxRestartBackoffMs: 2 * SECOND });
+  // The history of replaced pods grows up to its limit, so it is filled first.
+  for (let serial = -PODS_PER_GROUP; serial < 0; serial++) await edit(world, serial);
   let checks = 0;
   world.runtime.onCommand(() => ({ exitCode: 1, output: `failure number ${checks++}` }));
   world.runtime.behave("crash", { exitAfterMs: SECOND, exitCode: 1 });

@@ -17,6 +17,7 @@ import type { Store } from "../../core/model/store";
 import type { SyncRequest } from "../../core/model/sync";
 import { NOTHING_FOLLOWED } from "../../core/sources/sources";
 import { databasePath } from "../../core/store/database";
+import { HistoryFiles } from "../../core/store/history-files";
 import { createPodSetup } from "../../core/volumes/pod-setup";
 import { TEST_IMAGE } from "../../scripts/lab/busybox";
 import { FakeClock } from "./fake-clock";
@@ -93,6 +94,9 @@ export class World {
       images: new ImageFetcher({ runtime, clock: this.clock, env: { DOCKER_CONFIG: this.dir } }),
       readGauges: () => this.gauges,
       labels: { "kubernetes.io/os": "linux" },
+      history: guarded(new HistoryFiles(this.stateDir, this.clock), (name, call) => {
+        return life.alive || !/^(put|prune)/.test(name) ? call() : undefined;
+      }),
       store,
       runtime,
       ...options,

@@ -75,6 +75,7 @@ export async function connectAgent(
       (await json<{ view?: PodView }>(`pod?${new URLSearchParams({ namespace, name })}`)).view,
     events: (podUid) => json(podUid === undefined ? "events" : `events?${new URLSearchParams({ podUid })}`),
     report: () => json("report", { timeoutMs: WORK_TIMEOUT_MS }),
+    history: () => json("history"),
     inventory: () => json("inventory"),
     stale: () => json("stale", { timeoutMs: WORK_TIMEOUT_MS }),
     sync: (request) =>

@@ -108,7 +108,11 @@ test("describing a workload names its other pods", async () => {
     viewOf("web-0", { metadata }),
     viewOf("web-1", { metadata, status: mainStatus({ waiting: "CrashLoopBackOff", last: "a" }) }),
   );
-  const node = { events: async () => [], inventory: async () => ({ objects: [] }) } as unknown as PageContext["node"];
+  const node = {
+    events: async () => [],
+    inventory: async () => ({ objects: [] }),
+    history: async () => ({ pods: [], notes: [] }),
+  } as unknown as PageContext["node"];
   const noticesFor = async (name: string) => {
     const query = { topic: "pods" as const, names: [name], namespace: "default", selector: undefined, wide: false };
     return (await buildPage(query, { node, snapshot, now: 0, paint: painterFor({}) })).notices.map(({ text }) => text);

@@ -112,6 +112,7 @@ const queryOf = (more: Partial<Query>): Query => ({
 function pageOf(query: Partial<Query>, snapshot: Partial<Snapshot>, events: PodEvent[] = [], paint = plain) {
   const node = {
     inventory: async () => ({ objects: [] }),
+    history: async () => ({ pods: [], notes: [] }),
     events: async () => events,
     report: () => Promise.reject(new Error("not asked for")),
   };
@@ -340,6 +341,7 @@ test("a watch outlives its pod and its agent", async () => {
   const nodeOf = (snapshots: Snapshot[]): Partial<NodeView> => ({
     events: async () => [],
     inventory: async () => ({ objects: [] }),
+    history: async () => ({ pods: [], notes: [] }),
     async *watch() {
       for (const snapshot of snapshots) {
         yield snapshot;
