@@ -10,7 +10,7 @@ import { factsOf, readFacts } from "./api/info";
 import { listForeignPods, listMountsInUse } from "./containers/all-owners";
 import { copyFromImage, readFile, readImageFiles } from "./containers/archives";
 import { Containers } from "./containers/containers";
-import { type CreateSettings, containerOptions, type LogRotation, sandboxOptions } from "./containers/create-options";
+import { type CreateSettings, containerOptions, sandboxOptions } from "./containers/create-options";
 import { readDiskUsage } from "./containers/disk-usage";
 import { watchContainers } from "./containers/events";
 import { containerFiles } from "./containers/files";
@@ -20,6 +20,13 @@ import { attachSession, execSession } from "./exec/exec";
 import { runCommand } from "./exec/run-command";
 import { inspectImage, pullImage } from "./images/images";
 import { listImages, removeImage } from "./images/removal";
+import {
+  containerLogConfig,
+  type LogConfig,
+  type LogRotation,
+  type LogSettings,
+  sandboxLogConfig,
+} from "./logs/drivers";
 import { readLogs } from "./logs/logs";
 import { removeSandboxImages } from "./sandbox/clean-up";
 import { createDial } from "./sandbox/dial";
@@ -52,10 +59,11 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
   const images = new SandboxImages(engine);
   const helpers = new HelperContainers(engine, images, owner);
   const containers = new Containers(engine, owner, (container) => helpers.removeIfAbandoned(container));
-  const createSettings = async (): Promise<CreateSettings> => {
+  const createSettings = async (logConfigFor: (logs: LogSettings) => LogConfig): Promise<CreateSettings> => {
     const { info, ...facts } = await factsOf(engine);
-    const logDriver = options.jsonLogs && info.local ? "json-file" : facts.logDriver;
-    return { ...facts, logDriver, userNamespace: info.userNamespace, selinux: info.selinux, owner, logRotation };
+    const linked = (options.jsonLogs ?? false) && info.local;
+    const logConfig = logConfigFor({ ...facts, ...(linked && { logDriver: "json-file" }), linked, logRotation });
+    return { ...facts, logConfig, userNamespace: info.userNamespace, selinux: info.selinux, owner };
   };
   let cgroups: Cgroups | undefined;
   const usageFromCgroups = (id: string, pid: number): ContainerUsage | undefined => {
@@ -81,18 +89,23 @@ export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {
     watch: (watch) => watchContainers(engine, owner, (id) => containers.podUidOf(id), watch),
 
     async createSandbox(config) {
-      const settings = await createSettings();
-      const create = (image: string) => containers.create(config.identity, sandboxOptions(config, image, settings));
+      const settings = await createSettings((logs) => sandboxLogConfig(config.identity, logs));
+      const create = async (image: string) => {
+        const id = await containers.create(config.identity, sandboxOptions(config, image, settings));
+        // The options are read now, because an inspect would later have to wait for the sandbox's start.
+        await containers.logOptionsOf(id);
+        return id;
+      };
       if (!pauseImage) return images.withOwn(create);
       const id = await images.withPulled(pauseImage, create);
       if ((await containers.get(id)).details.state === "created") await images.copyProgramInto(id.id);
       return id;
     },
-    createContainer: async (config) =>
-      containers.create(
-        config.identity,
-        containerOptions(config, await createSettings(), containers.shimOf(config.sandbox)),
-      ),
+    async createContainer(config) {
+      const engineOptions = await containers.logOptionsOf(config.sandbox);
+      const settings = await createSettings((logs) => containerLogConfig(config.identity, logs, engineOptions));
+      return containers.create(config.identity, containerOptions(config, settings, containers.shimOf(config.sandbox)));
+    },
     start: (id) => containers.start(id),
     signal: (id, signal) => containers.signal(id, signal),
     resize: (id, resources) => containers.resize(id, resources),

@@ -10,6 +10,8 @@ export interface EngineFacts {
   info: RuntimeInfo;
   /** `local` keeps bytes as they are, where `json-file` replaces all that is not UTF-8. Podman has only the latter. */
   logDriver: "local" | "json-file";
+  /** `defaultLogDriver` is the `log-driver` of the engine's daemon.json. It is absent on podman. */
+  defaultLogDriver?: string;
   podman: boolean;
   /** Unless `mayLowerOomScore` is true, a container with a negative OOM score fails to start. */
   mayLowerOomScore: boolean;
@@ -30,6 +32,7 @@ interface SystemInfo extends StorageInfo {
   CpuCfsQuota?: boolean;
   /** Only podman reports `BuildahVersion`. */
   BuildahVersion?: string;
+  LoggingDriver?: string;
   LiveRestoreEnabled?: boolean;
   SecurityOptions?: string[] | null;
   CDISpecDirs?: string[] | null;
@@ -83,6 +86,7 @@ export async function readFacts(engine: EngineClient): Promise<EngineFacts> {
       ...cdiOf(system, connection.engineVersion),
     },
     logDriver: system.Plugins?.Log?.includes("local") ? "local" : "json-file",
+    defaultLogDriver: podman ? undefined : system.LoggingDriver,
     podman,
     mayLowerOomScore: local && userNamespace !== "rootless" && machineAllows(CAP_SYS_RESOURCE),
     stockSeccomp: !podman && (has("seccomp,profile=default") || has("seccomp,profile=builtin")),

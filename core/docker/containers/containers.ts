@@ -36,6 +36,8 @@ export interface CachedState {
   failedToStart?: boolean;
   /** `shim` names the containerd shim that the container shares with its pod. */
   shim?: string;
+  /** The engine gave the container these log options. */
+  logOptions?: Record<string, string>;
   /** The sandbox was only stopped, because podman would not remove it yet. See `#deferRemoval`. */
   removalDeferred?: boolean;
   /** `process` is the sandbox's PID, or `unseen` if this machine has no such process. It is checked at each use. */
@@ -87,6 +89,12 @@ export class Containers {
   /** Returns the container's shim, if the container has been created or inspected. */
   shimOf({ id }: ContainerID): string | undefined {
     return this.#own.get(id)?.shim;
+  }
+
+  /** Returns a container's log options, which never change. A container that is gone has none. */
+  async logOptionsOf(id: ContainerID): Promise<Record<string, string>> {
+    if (!this.#own.get(id.id)?.logOptions) await this.find(id);
+    return this.#own.get(id.id)?.logOptions ?? {};
   }
 
   async find({ runtime, id }: ContainerID): Promise<OwnContainer | undefined> {
@@ -202,7 +210,9 @@ export class Containers {
     if (!identity) return undefined;
     const details = { ...detailsOf(inspection, identity), ...pluginNetworkOf(inspection.Config.Labels) };
     const failedToStart = details.exit?.startError !== undefined;
-    Object.assign(this.#cachedState(inspection.Id), { failedToStart, shim: annotatedShim(inspection.HostConfig) });
+    const { HostConfig } = inspection;
+    const logOptions = HostConfig?.LogConfig?.Config ?? {};
+    Object.assign(this.#cachedState(inspection.Id), { failedToStart, shim: annotatedShim(HostConfig), logOptions });
     return { inspection, details };
   }
 

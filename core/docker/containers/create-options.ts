@@ -16,19 +16,15 @@ import type { DeviceGrant } from "../../model/devices";
 import { engineReference } from "../../model/image-reference";
 import type { RuntimeInfo } from "../../model/runtime";
 import type { EngineFacts } from "../api/info";
+import type { LogConfig } from "../logs/drivers";
 import { SANDBOX_SECCOMP } from "../sandbox/seccomp";
 import { containerName, labelsOf, PLUGIN_NETWORK_LABEL } from "./labels";
 
-export interface LogRotation {
-  maxBytes: number;
-  maxFiles: number;
-}
-
 export interface CreateSettings
-  extends Pick<EngineFacts, "logDriver" | "podman" | "mayLowerOomScore" | "stockSeccomp" | "annotations">,
+  extends Pick<EngineFacts, "podman" | "mayLowerOomScore" | "stockSeccomp" | "annotations">,
     Pick<RuntimeInfo, "userNamespace" | "selinux"> {
   owner: string;
-  logRotation: LogRotation;
+  logConfig: LogConfig;
 }
 
 /** Containers with the same value share one of containerd's shims, which is most of what a container costs in memory. */
@@ -74,7 +70,7 @@ export function sandboxOptions(config: SandboxConfig, image: string, settings: C
       SecurityOpt: ["no-new-privileges", ...(settings.stockSeccomp ? [`seccomp=${SANDBOX_SECCOMP}`] : [])],
       ...(settings.annotations && inShim(containerName(settings.owner, config.identity))),
       OomScoreAdj: settings.mayLowerOomScore ? SANDBOX_OOM_SCORE : undefined,
-      LogConfig: { Type: "none", Config: {} },
+      LogConfig: settings.logConfig,
     },
   };
 }
@@ -120,14 +116,7 @@ export function containerOptions(
       UsernsMode: userNamespaceMode(namespaces, security.privileged, settings),
       ...mountOptions(config.mounts, settings),
       ...(config.devices && deviceOptions(config.devices)),
-      LogConfig: {
-        Type: settings.logDriver,
-        Config: {
-          "max-size": String(settings.logRotation.maxBytes),
-          "max-file": String(settings.logRotation.maxFiles),
-          compress: "false",
-        },
-      },
+      LogConfig: settings.logConfig,
     },
   };
 }

@@ -1,13 +1,16 @@
 import { SECOND, sleep } from "../../lib/clock";
 import { compareVersions, type LogRequest } from "../../model/runtime";
 import type { EngineClient } from "../api/client";
+import { isEngineError } from "../api/errors";
 import { factsOf } from "../api/info";
 import type { Inspection } from "../containers/inspection";
+import { isReadAsLocal, unreadableLog } from "./drivers";
 import { type FollowedLog, followByRereading } from "./follower";
 import { endsLine, framedRecords, type LogRecord, restoreNewlines, terminalRecords } from "./records";
 
 /** Engines before this API version get the workarounds for the faults of Docker 20.10's `local` driver. */
 const SOUND_LOGS_API_VERSION = "1.44";
+const NOT_IMPLEMENTED = 501;
 const REOPEN_PAUSE_MS = 100;
 /** A tail this long stands for the whole log, and still fits the engine's integers. */
 const LONGEST_TAIL = 2 ** 30;
@@ -26,9 +29,13 @@ export async function readLogs(
   { follow, timestamps = false, sinceMs = 0, tailLines = LONGEST_TAIL, signal }: LogRequest,
 ): Promise<AsyncIterable<Uint8Array>> {
   const { apiVersion } = await engine.connection();
-  const faulty = HostConfig.LogConfig?.Type === "local" && compareVersions(apiVersion, SOUND_LOGS_API_VERSION) < 0;
+  const driver = HostConfig.LogConfig?.Type;
+  if (driver === "none") throw unreadableLog(driver);
+  const faulty = isReadAsLocal(driver) && compareVersions(apiVersion, SOUND_LOGS_API_VERSION) < 0;
   const open = async (range: Range, { joinLines = false } = {}): Promise<Records> => {
-    const chunks = await openLog(engine, Id, range, signal);
+    const chunks = await openLog(engine, Id, range, signal).catch((error) => {
+      throw isEngineError(error, NOT_IMPLEMENTED) ? unreadableLog(driver) : error;
+    });
     return Config.Tty ? terminalRecords(chunks) : framedRecords(chunks, joinLines);
   };
   const fix = (records: Records): Records => (faulty ? restoreNewlines(records) : records);
