@@ -17,7 +17,15 @@ import {
   selectsAny,
   selectsClusterTests,
 } from "./lab/cluster-programs";
-import { ACME_SERVERS, downloadDebianImage, NGINX, PROMETHEUS, RESOLVERS, SERVERS } from "./lab/debian-image";
+import {
+  ACME_SERVERS,
+  downloadDebianImage,
+  NGINX,
+  PROMETHEUS,
+  RESOLVERS,
+  SERVERS,
+  SSH_PROGRAMS,
+} from "./lab/debian-image";
 import { makeScratchFolder } from "./lab/folders";
 import { canIsolate, enterIsolation, isolatedCgroup, runIsolated } from "./lab/isolation";
 import { chosenEngineKind, dockerdCommand, installNewerEngine, PRIVILEGED_TESTS } from "./lab/newer-engine";
@@ -51,6 +59,7 @@ async function main(): Promise<number> {
     if (canInstall()) await downloadDebianImage(NGINX);
     if (canInstall() && selectsAny(args, POSTGRES_TESTS)) await downloadDebianImage(SERVERS);
     if (canInstall() && selectsAny(args, ACME_TESTS)) await downloadDebianImage(ACME_SERVERS);
+    if (canInstall() && selectsAny(args, ["test/e2e/remote.test.ts"])) await downloadDebianImage(SSH_PROGRAMS);
     await installTraefik().catch((error) => complain("warning", messageOf(error)));
     if (canInstall() && selectsAny(args, [DNS_TEST])) await downloadDebianImage(RESOLVERS);
     if (canInstall() && selectsAny(args, ["test/e2e/alerts.test.ts"])) await downloadDebianImage(PROMETHEUS);

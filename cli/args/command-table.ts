@@ -26,7 +26,8 @@ export function allCommands(): Promise<Command[]> {
 
 /** Returns where the command's name is, or -1. As with kubectl, the common flags may come before it. */
 export function commandIndex(args: string[]): number {
-  const takesValue = new Set(["-n", ...Object.keys(commonFlags).map((name) => `--${name}`)]);
+  const withValues = Object.entries(commonFlags).filter(([, { type }]) => type === "string");
+  const takesValue = new Set(["-n", ...withValues.map(([name]) => `--${name}`)]);
   const index = args.findIndex(
     (arg, at) => arg === "--" || !(arg.startsWith("-") || takesValue.has(args[at - 1] ?? "")),
   );

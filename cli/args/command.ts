@@ -6,39 +6,43 @@ import { Failure, flagError } from "../../core/lib/errors";
 import { nearest, shellWord } from "../../core/lib/text";
 import { VERSION } from "../../core/lib/version";
 import { log, print } from "../output";
-import type { Declaration } from "./declaration";
+import type { Client } from "../remote/roles";
+import type { Declaration, Invocation, Subcommand } from "./declaration";
 import { type Flag, type FlagSettings, type Flags, type FlagValues, hintOf } from "./flag";
 import { type Configurable, findSettings, PATHS, withOrigin } from "./settings";
 
-export interface Invocation<F extends Flags> {
-  flags: FlagValues<F>;
-  positionals: string[];
-  /** The words after `--`, if it was given. */
-  rest: string[] | undefined;
+export interface Command extends Declaration, Pick<CommandDef, "run"> {
+  /** `execute` returns the exit code, or nothing for 0. On a server it is given the client that typed the words. */
+  execute(words: string[], client?: Client): Promise<number | undefined>;
 }
-
-export interface Subcommand<F extends Flags> extends Declaration<F> {
-  /** Returns the exit code, or nothing for 0. Throws a Failure to end with a message. `typed` names the flags given. */
-  run(invocation: Invocation<F>, typed: string[]): Promise<number | undefined>;
-}
-
-export type Command = Declaration & Pick<CommandDef, "run">;
 
 /**
  * Makes a citty command with strict flags: citty alone accepts unknown ones, and keeps only the last of a repeated one.
  */
 export function defineSubcommand<const F extends Flags>(subcommand: Subcommand<F>): Command {
+  async function execute(words: string[], client?: Client): Promise<number | undefined> {
+    const { invocation, settings, typed } = await withLogLevel(subcommand, words);
+    try {
+      if (invocation.flags.host !== undefined) {
+        const { runWithHost } = await import("../remote/client");
+        return await runWithHost(subcommand, invocation, readArguments(subcommand.args, words).given);
+      }
+      if (typed.includes("sudo") && invocation.flags.sudo)
+        throw flagError("--sudo", "goes with --host. On this machine, put sudo before podwright.");
+      return await subcommand.run(invocation, typed, client);
+    } catch (error) {
+      throw withOrigin(error, settings);
+    }
+  }
   return {
     ...subcommand,
+    execute,
     async run({ rawArgs }) {
       const own = ownWords(subcommand, rawArgs);
       if (own.includes("--version")) return print(`podwright ${VERSION}`);
       if (own.includes("--help") || own.includes("-h")) return print((await import("./help")).commandHelp(subcommand));
-      const { invocation, settings, typed } = await withLogLevel(subcommand, rawArgs);
       // citty drops what a subcommand returns.
-      process.exitCode = await subcommand
-        .run(invocation, typed)
-        .catch((error) => Promise.reject(withOrigin(error, settings)));
+      process.exitCode = await execute(rawArgs);
     },
   };
 }

@@ -16,7 +16,9 @@ export interface Configurable {
 export const PATHS = "paths";
 
 const PREFIX = "PODWRIGHT_";
-const ALWAYS_SETTABLE = ["state-dir", "node-name", "docker-host", "log-level"];
+/** The file describes a node on this machine, so only variables set these. */
+export const CONNECTION_FLAGS = ["host", "sudo"];
+const ALWAYS_SETTABLE = [...CONNECTION_FLAGS, "state-dir", "node-name", "docker-host", "log-level"];
 
 export function variableOf(name: string): string {
   return PREFIX + name.toUpperCase().replaceAll("-", "_");
@@ -48,9 +50,12 @@ export async function findSettings(
 ): Promise<FlagSettings> {
   const flags = settableFlags(command);
   const whole = command.configured === "all";
-  const file = typed.get("config")?.at(-1) ?? env[variableOf("config")];
+  // With --host, the file is the server's, which reads it itself.
+  const isRemote = typed.has("host") || env[variableOf("host")];
+  const file = isRemote ? undefined : (typed.get("config")?.at(-1) ?? env[variableOf("config")]);
+  const keys = Object.fromEntries(Object.entries(flags).filter(([name]) => !CONNECTION_FLAGS.includes(name)));
   // The YAML library is slow to load, so it is imported only when there is a file.
-  const settings: FlagSettings = file ? (await import("./config-file")).readConfigFile(file, flags, whole) : new Map();
+  const settings: FlagSettings = file ? (await import("./config-file")).readConfigFile(file, keys, whole) : new Map();
   // The file's level is the agent's. It must not hide the warnings of a command that only finds the node by that file.
   if (!whole) settings.delete("log-level");
   for (const [name, flag] of Object.entries(flags)) {

@@ -16,9 +16,13 @@ export default defineSubcommand({
   ],
   positionals: [{ choices: SHELLS }],
   args: commonFlags,
-  async run({ positionals: [shell = "", ...extra] }) {
-    const script = extra.length === 0 && SCRIPTS.get(shell);
-    if (!script) throw new Failure("usage", `name one shell: podwright completion ${SHELLS.join("|")}`);
-    print(script);
-  },
+  run: printScript,
+  // The script is for this machine's shell, also while PODWRIGHT_HOST is set.
+  withHost: printScript,
 });
+
+async function printScript({ positionals: [shell = "", ...extra] }: { positionals: string[] }): Promise<undefined> {
+  const script = extra.length === 0 && SCRIPTS.get(shell);
+  if (!script) throw new Failure("usage", `name one shell: podwright completion ${SHELLS.join("|")}`);
+  print(script);
+}

@@ -23,7 +23,11 @@ export default defineSubcommand({
     ...terminalFlags,
     ...commonFlags,
   },
-  async run({ flags, positionals: [typed], rest: command = [] }) {
+  withHost({ flags }, server) {
+    warnOfUnreadInput(flags);
+    return server.run();
+  },
+  async run({ flags, positionals: [typed], rest: command = [] }, _typedFlags, client) {
     if (typed === undefined || !command[0])
       throw new Failure("usage", `name a pod and a command: podwright exec ${typed ?? "POD"} -- COMMAND`);
     const view = await openNode(flags);
@@ -31,7 +35,7 @@ export default defineSubcommand({
     const { namespace, name } = pod.metadata;
     const container = findContainer(pod, flags.container).name;
     const tty = wantsTerminal(flags);
-    warnOfUnreadInput(flags);
+    if (!client) warnOfUnreadInput(flags);
     const target = { namespace, name, container };
     const exitCode = await relayProcess(await view.exec(target, { command, stdin: flags.stdin, tty }), tty);
     if (NOT_STARTED_CODES.includes(exitCode) && (await lacksShell(view, target))) {

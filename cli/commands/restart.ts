@@ -52,6 +52,7 @@ export default defineSubcommand({
   positionals: ["pods"],
   args: restartFlags,
   configured: Object.keys(nodeFlags),
+  outlastsConnection: true,
   async run({ flags, positionals, rest = [] }, typed) {
     const names = [...positionals, ...rest];
     if (names.length === 0 && !flags.stale)

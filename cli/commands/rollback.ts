@@ -29,6 +29,7 @@ export default defineSubcommand({
   positionals: ["app"],
   args: rollbackFlags,
   configured: Object.keys(nodeFlags),
+  outlastsConnection: true,
   async run({ flags, positionals, rest = [] }, typed) {
     const [app, ...more] = [...positionals, ...rest];
     if (app === undefined || more.length > 0)

@@ -3,10 +3,11 @@ import { stateFolderPath } from "../../core/host/state-folder";
 import { Failure, flagError } from "../../core/lib/errors";
 import { podsOf } from "../../core/manifests/workload-pods";
 import { formatDiagnostic } from "../../core/model/manifest";
-import type { SyncRequest, SyncResult } from "../../core/model/sync";
+import type { SyncChange, SyncRequest, SyncResult } from "../../core/model/sync";
 import { isWorkload } from "../../core/model/workload";
 import { declarationsIn } from "../../core/sources/entry";
 import { defineSubcommand, integerFlag } from "../args/command";
+import type { Invocation } from "../args/declaration";
 import type { Flags, FlagValues } from "../args/flag";
 import { EXIT_CODES } from "../exit-codes";
 import { chartFlags, chartOptions } from "../flags/chart";
@@ -15,9 +16,10 @@ import { nodeFlags, nodeSettings, readingOptions, recursiveFlag } from "../flags
 import { complain } from "../output";
 import { announce } from "../sync/announce";
 import { applyAndWait } from "../sync/apply";
+import type { ClientInputs } from "../sync/client-inputs";
 import { waitFlags, waitLimitOf } from "../sync/flags";
 import { runsForEver } from "../sync/goal";
-import { inputFailure, moveWarnings, readInputs } from "../sync/inputs";
+import { type Inputs, inputFailure, moveWarnings, readInputs } from "../sync/inputs";
 import { listObstacles } from "../sync/obstacles";
 import { printPodList } from "../sync/report";
 
@@ -70,8 +72,19 @@ export default defineSubcommand({
   positionals: ["paths"],
   args: syncFlags,
   configured: Object.keys(nodeFlags),
-  async run({ flags, positionals, rest = [] }, typed) {
-    const paths = [...flags.filename, ...positionals, ...rest];
+  outlastsConnection: true,
+  async withHost(invocation, server, typed) {
+    const { flags } = invocation;
+    requestOptions(flags, pathsOf(invocation));
+    if (flags.all) return server.run();
+    const inputs = await inputsOf(invocation, typed);
+    const { forServer } = await import("../sync/client-inputs");
+    const onChanges = (changes: SyncChange[]): void => warnOfMoves(flags, typed, inputs, changes);
+    return server.run(forServer(inputs, await server.origins()), onChanges);
+  },
+  async run(invocation, typed, client) {
+    const { flags } = invocation;
+    const paths = pathsOf(invocation);
     const options = requestOptions(flags, paths);
     const settings = nodeSettings(flags);
     const beginWaiting = waitLimitOf(flags, "sync");
@@ -82,20 +95,18 @@ export default defineSubcommand({
       const { graceSeconds } = options;
       return (await import("../sync/delete-all")).deleteAll({ stateDir, settings, flags, graceSeconds, beginWaiting });
     }
-    const reading = { ...readingOptions(flags), onlyNamespace: typed.includes("namespace") };
-    const chart = chartOptions(flags, paths);
-    const inputs = await readInputs(paths, reading, { byName: flags.delete, recursive: flags.recursive, chart });
-    const { files, folders, skippedFiles, failures } = inputs;
-    if (failures.length > 0 && !flags["dry-run"]) throw inputFailure(failures);
+    const reading = readingOf(flags, typed);
+    const inputs: ClientInputs = client ? (client.given as ClientInputs) : await inputsOf(invocation, typed);
+    const { files, folders, skippedFiles, clientFiles, failures } = inputs;
     // `--delete --app` is for all of the app's namespaces, unless -n is typed.
     const namespace = reading.onlyNamespace || !flags.delete ? reading.namespace : undefined;
-    const request = { ...options, files, folders, skippedFiles, namespace };
+    const request = { ...options, files, folders, skippedFiles, clientFiles, namespace };
     for (const note of flags.delete ? inputs.passedOver : [...inputs.notes, ...inputs.passedOver])
       complain("note", formatDiagnostic(note));
     const tell = (result: SyncResult, isResent = false): void => {
       announce(flags, request, result, isResent);
-      const moves = flags.delete ? [] : moveWarnings(inputs, result.changes, reading);
-      for (const warning of moves) complain("warning", formatDiagnostic(warning));
+      if (client) client.notify(result.changes);
+      else warnOfMoves(flags, typed, inputs, result.changes);
     };
     const pods = declarationsIn(files).flatMap(({ object }) =>
       object?.kind === "Pod" ? object : object && isWorkload(object) ? podsOf(object) : [],
@@ -123,6 +134,30 @@ export default defineSubcommand({
     return applyAndWait(request, { stateDir, settings, flags, typed, limit: beginWaiting(), someEnd, announce: tell });
   },
 });
+
+function pathsOf({ flags, positionals, rest = [] }: Invocation<typeof syncFlags>): string[] {
+  return [...flags.filename, ...positionals, ...rest];
+}
+
+function readingOf(flags: SyncFlags, typed: string[]): Parameters<typeof readInputs>[1] {
+  return { ...readingOptions(flags), onlyNamespace: typed.includes("namespace") };
+}
+
+/** inputsOf and warnOfMoves read the user's files, so with `--host` they run on the client. */
+async function inputsOf(invocation: Invocation<typeof syncFlags>, typed: string[]): Promise<Inputs> {
+  const { flags } = invocation;
+  const paths = pathsOf(invocation);
+  const reading = readingOf(flags, typed);
+  const chart = chartOptions(flags, paths);
+  const inputs = await readInputs(paths, reading, { byName: flags.delete, recursive: flags.recursive, chart });
+  if (inputs.failures.length > 0 && !flags["dry-run"]) throw inputFailure(inputs.failures);
+  return inputs;
+}
+
+function warnOfMoves(flags: SyncFlags, typed: string[], inputs: Inputs, changes: SyncChange[]): void {
+  const moves = flags.delete ? [] : moveWarnings(inputs, changes, readingOf(flags, typed));
+  for (const warning of moves) complain("warning", formatDiagnostic(warning));
+}
 
 function requestOptions(flags: SyncFlags, paths: string[]): Omit<SyncRequest, "files"> {
   const grace = flags["grace-period"];

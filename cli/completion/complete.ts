@@ -1,11 +1,13 @@
 import { defineCommand } from "citty";
 import { stateFolderPath } from "../../core/host/state-folder";
 import { SECOND, systemClock, withDeadline } from "../../core/lib/clock";
+import { Failure } from "../../core/lib/errors";
 import { kindNamed } from "../../core/manifests/kinds";
 import { containersWithEphemeral } from "../../core/model/pod";
 import type { NodeView, Snapshot } from "../../core/model/view";
-import { type Command, configuredInvocation, type Invocation } from "../args/command";
+import { type Command, configuredInvocation } from "../args/command";
 import { allCommands, COMMANDS, commandIndex } from "../args/command-table";
+import type { Invocation } from "../args/declaration";
 import type { Flag, Flags } from "../args/flag";
 import { commonFlags, namespaceOf } from "../flags/common";
 import { openNode } from "../open-node";
@@ -95,7 +97,7 @@ async function argumentsOf(command: Command, typed: Typed, current: string): Pro
   const [prefix = "", kindWord = ""] = /^([^/]+)\//.exec(current) ?? [];
   const kind = kindNamed(kindWord);
   if (command.args.secrets && (kind === "ConfigMap" || kind === "Secret")) return configs(typed, kind, prefix);
-  if (flags.claims) {
+  if (flags.claims && !flags.host) {
     const claims = (await import("../../core/agent/claim-report")).listClaims(stateFolderPath(flags["state-dir"]));
     return claims.filter(({ namespace }) => namespace === namespaceOf(flags)).map(({ name, state }) => [name, state]);
   }
@@ -145,6 +147,8 @@ function look(typed: Typed): Promise<Snapshot> {
 }
 
 function ask<T>({ flags }: Typed, question: (node: NodeView) => Promise<T>): Promise<T> {
+  // ssh may ask for a password, and this machine's names would be the wrong ones.
+  if (flags.host) throw new Failure("usage", "a server's names are not completed");
   const deadline = { what: "completing", timeoutMs: TIMEOUT_MS };
   return withDeadline(systemClock, deadline, async () => question(await openNode(flags)));
 }

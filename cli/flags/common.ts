@@ -3,6 +3,8 @@ import { type Flags, type FlagValues, pathArg, textArg } from "../args/flag";
 /** The flags of every command. */
 export const commonFlags = {
   namespace: textArg("NAME", "The namespace (default: default)", { alias: "n" }),
+  host: textArg("URL", "Act on the node of another machine, as ssh://[USER@]SERVER[:PORT]"),
+  sudo: { type: "boolean", description: "With --host: run podwright there through sudo, with no password" },
   "state-dir": pathArg(
     "folder",
     "Where the node keeps its state (default: /var/lib/podwright for root, else ~/.local/state/podwright)",

@@ -25,6 +25,7 @@ export async function abortWhenReaderLeaves(finished: AbortController, clock: Cl
   if (process.platform !== "linux" || process.stdout.isTTY) return;
   const { hangUpCheck } = await import("../../core/host/hang-up");
   const hasLeft = hangUpCheck(process.stdout.fd);
-  while (!finished.signal.aborted && !hasLeft()) await sleep(clock, READER_CHECK_MS, finished.signal);
+  while (!finished.signal.aborted && !hasLeft() && !process.stdout.destroyed)
+    await sleep(clock, READER_CHECK_MS, finished.signal);
   finished.abort();
 }

@@ -7,7 +7,7 @@ import type { History, RevisionNote } from "../../core/model/history";
 import type { AppEntry, ObjectEntry } from "../../core/model/inventory";
 import type { ObjectRef } from "../../core/model/manifest";
 import { fullName, isFinished, type ObjectName } from "../../core/model/pod";
-import { STDIN } from "../../core/model/sync";
+import { STDIN, withoutClient } from "../../core/model/sync";
 import type { PodView, ServiceView, Snapshot, WorkloadView } from "../../core/model/view";
 import { readableRuns, runCommand } from "../past-names";
 import { type AppHealth, type AppProblem, appProblems, healthOf, type Member, statusOf } from "./app-health";
@@ -160,11 +160,11 @@ function sourcesOf(objects: ObjectEntry[], agentRunning: boolean): AppSource[] {
 /** locationsOf puts a folder in place of the files in and below it, if there are several. Stdin comes last. */
 export function locationsOf(origins: string[]): string[] {
   const distinct = [...new Set(origins)];
-  const files = distinct.filter((origin) => origin.startsWith("/"));
+  const files = distinct.filter((origin) => origin.startsWith("/") || withoutClient(origin));
   const folders = [...new Set(files.map(dirname))].sort((a, b) => a.length - b.length);
   const grouped = Map.groupBy(files, (file) => folders.find((folder) => isWithin(file, folder)) ?? file);
   const paths = [...grouped].flatMap(([folder, within]) => (within.length > 1 ? folder : within));
-  const urls = distinct.filter((origin) => !origin.startsWith("/") && origin !== STDIN);
+  const urls = distinct.filter((origin) => !files.includes(origin) && origin !== STDIN);
   return [...paths.sort(), ...urls.sort(), ...distinct.filter((origin) => origin === STDIN)];
 }
 

@@ -24,6 +24,7 @@ interface ClaimDeps {
   runtime: ContainerReader & EngineHost;
   /** This is the engine's address. */
   engine: string;
+  isEngineLocal: boolean;
   clock: Clock;
   logger: Logger;
 }
@@ -50,6 +51,7 @@ export async function claimNode(
   nodeName: string | undefined,
 ): Promise<{ identity: NodeIdentity; release: Cancel }> {
   const { stateDir, store, runtime, engine } = deps;
+  if (!deps.isEngineLocal && !store.setting("identity")) await refuseSecondNode(deps, nodeName);
   const last = store.setting("home");
   const home = { path: stateDir, podFiles: podFilesIdentity(stateDir), engine };
   const renamed = nodeName !== undefined && nodeName.toLowerCase() !== stored.nodeName;
@@ -68,6 +70,25 @@ export async function claimNode(
   store.putSetting("home", home);
   const held = claim.move();
   return { identity, release: () => held.dispose() };
+}
+
+/**
+ * A new state folder for another machine's engine is most often meant for the node that is there already, and would run
+ * that node's pods a second time. A name of its own shows that a second node is wanted.
+ */
+async function refuseSecondNode({ stateDir, runtime, engine }: ClaimDeps, nodeName: string | undefined): Promise<void> {
+  const others = [...new Set((await runtime.foreignPods()).map((pod) => pod.nodeName ?? pod.owner))].sort();
+  if (others.length === 0 || (nodeName !== undefined && !others.includes(nodeName.toLowerCase()))) return;
+  // A node that has lost its database finds its own containers, and is not new.
+  if ((await runtime.list()).length > 0) return;
+  throw new Failure(
+    "usage",
+    [
+      `the engine at ${engine} is on another machine, and runs the pods of node "${others.join('", "')}". ${stateDir} would be a second node there.`,
+      "To act on that node, use: podwright --host ssh://USER@SERVER COMMAND",
+      "For a second node, give this one a --node-name of its own.",
+    ].join("\n"),
+  );
 }
 
 async function whereabouts(

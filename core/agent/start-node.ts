@@ -78,7 +78,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const asStored = runtimeOf(stored.owner);
   const [engine, info] = await Promise.all([asStored.version(), asStored.info()]);
   const claim = await claimNode(
-    { stateDir, store, runtime: asStored, engine: info.endpoint, clock, logger },
+    { stateDir, store, runtime: asStored, engine: info.endpoint, isEngineLocal: info.local, clock, logger },
     stored,
     options.nodeName,
   );

@@ -23,7 +23,7 @@ export async function otherNodeWarnings(
     const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : "";
     return [
       `another node, "${pods[0]?.nodeName ?? owner}", already runs ${names.slice(0, NAMES_SHOWN).join(", ")}${more} on this engine, so this sync makes a second copy.`,
-      "That node has another state folder: check --state-dir, whether you use sudo, and DOCKER_HOST.",
+      "That node has another state folder: check --state-dir, whether you use sudo, and DOCKER_HOST. From another machine, use --host.",
       "If you meant that node, remove any copy with `podwright sync --delete`, and sync there.",
     ].join(" ");
   });

@@ -4,7 +4,7 @@ import type { SyncPlan } from "../apps/plan";
 import { wasRead } from "../apps/prune";
 import { Failure } from "../lib/errors";
 import { type Pod, restartPolicyOf } from "../model/pod";
-import { STDIN, type SyncRequest } from "../model/sync";
+import { STDIN, type SyncRequest, withoutClient } from "../model/sync";
 import { workloadLabel } from "../model/workload";
 import { type Entry, keyOf } from "../sources/entry";
 
@@ -39,6 +39,12 @@ function lastingPodOf({ pods: [pod] }: Entry): Pod | undefined {
   return pod && restartPolicyOf(pod) === "Always" ? pod : undefined;
 }
 
+/** Only a sync with `--host` can tell whether a client's file is gone. */
+function isGone({ clientFiles }: SyncRequest, origin: string): boolean {
+  if (withoutClient(origin)) return clientFiles?.[origin]?.exists === false;
+  return origin !== STDIN && !existsSync(origin);
+}
+
 /** The old workload is of the same app. It is gone from its file, or the new one has its name, its labels or its containers. */
 function seemsReplaced(request: SyncRequest, old: Entry, entry: Entry): boolean {
   const { origin } = old.source;
@@ -46,7 +52,7 @@ function seemsReplaced(request: SyncRequest, old: Entry, entry: Entry): boolean 
   const programsOf = (pod: Pod | undefined) =>
     pod?.spec.containers.map(({ image, command, args }) => [image, command, args]);
   if ((old.declaration.app ?? entry.declaration.app) !== entry.declaration.app) return false;
-  if (wasRead(request, origin) || (origin !== STDIN && !existsSync(origin))) return true;
+  if (wasRead(request, origin) || isGone(request, origin)) return true;
   if (old.declaration.namespace !== entry.declaration.namespace) return false;
   const sameLabels = was?.metadata.labels !== undefined && Bun.deepEquals(was.metadata.labels, is?.metadata.labels);
   return (

@@ -3,9 +3,11 @@ import { homedir } from "node:os";
 import { isAbsolute, join, resolve } from "node:path";
 import { codeOf, Failure, messageOf } from "../lib/errors";
 
+export const SYSTEM_STATE_FOLDER = "/var/lib/podwright";
+
 export function stateFolderPath(given: string | undefined, env = process.env): string {
   if (given) return resolve(given);
-  if (process.getuid?.() === 0) return "/var/lib/podwright";
+  if (process.getuid?.() === 0) return SYSTEM_STATE_FOLDER;
   const base = env.XDG_STATE_HOME;
   return join(base && isAbsolute(base) ? base : join(homedir(), ".local", "state"), "podwright");
 }

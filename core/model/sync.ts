@@ -5,6 +5,19 @@ import type { Container, ObjectName } from "./pod";
 /** This is the origin of what a command reads from its standard input. */
 export const STDIN = "stdin";
 
+/** This comes before each path that a sync with `--host` has read, so that none is taken for a path on the node. */
+const CLIENT = "client:";
+
+/** clientPath marks a path as the client's. Other origins, such as stdin, stay as they are. */
+export function clientPath(origin: string): string {
+  return origin.startsWith("/") ? CLIENT + origin : origin;
+}
+
+/** withoutClient returns the path on the client, if the origin is one. */
+export function withoutClient(origin: string): string | undefined {
+  return origin.startsWith(`${CLIENT}/`) ? origin.slice(CLIENT.length) : undefined;
+}
+
 export interface SyncFile extends Choices {
   origin: string;
   declarations: Declaration[];
@@ -21,6 +34,8 @@ export interface SyncRequest {
   folders?: { path: string; recursive: boolean }[];
   /** These files in those folders are no manifests. */
   skippedFiles?: string[];
+  /** With `--host`, this says by origin what has become of the client's files that the node has objects from. */
+  clientFiles?: Record<string, { exists: boolean; whyUnread?: string }>;
   /**
    * `prune` applies the files, and also removes what their app no longer has. With no files, `delete` removes `app`,
    * and `rollback` returns it to `revision`.

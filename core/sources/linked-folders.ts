@@ -19,10 +19,10 @@ export function whyUnread(origin: string, folders: ManifestFolder[], read: strin
 }
 
 /** refuseRemovalsBehindLinks throws if a sync would remove objects of files that `whyUnread` explains. */
-export function refuseRemovalsBehindLinks({ files, folders = [] }: SyncRequest, origins: string[]): void {
+export function refuseRemovalsBehindLinks({ files, folders = [], clientFiles }: SyncRequest, origins: string[]): void {
   const read = files.map(({ origin }) => origin);
   for (const origin of new Set(origins)) {
-    const why = whyUnread(origin, folders, read);
+    const why = clientFiles ? clientFiles[origin]?.whyUnread : whyUnread(origin, folders, read);
     if (why) throw new Failure("usage", `${origin}: ${why}.`);
   }
 }

@@ -63,6 +63,9 @@ export const ACME_SERVERS = { packages: ["pebble", "knot"] };
 /** The package has Prometheus and promtool. */
 export const PROMETHEUS = { packages: ["prometheus"] };
 
+/** The tests of `--host` log in with these. */
+export const SSH_PROGRAMS = { packages: ["openssh-server", "openssh-client", "sudo"] };
+
 const USERS = {
   "/etc/passwd": "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
   "/etc/group": "root:x:0:\nnogroup:x:65534:\n",

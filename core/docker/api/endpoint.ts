@@ -40,10 +40,12 @@ export function findEndpoint(
 function endpointAt(host: string, readTls: () => TlsSettings | undefined): EngineEndpoint {
   if (host.startsWith("unix://")) return unixSocket(host.slice("unix://".length));
   if (host.startsWith("ssh://")) {
-    const tunnel = "ssh -N -L /tmp/docker.sock:/var/run/docker.sock HOST";
     throw new Failure(
       "no-engine",
-      `ssh:// engines are not supported: run podwright on that machine, or forward its socket (${tunnel}) and use unix:///tmp/docker.sock`,
+      [
+        "ssh:// engines are not supported. To act on the node of that machine, use: podwright --host ssh://USER@SERVER COMMAND",
+        "For a second node on its engine, forward its socket, and give this node a --node-name of its own.",
+      ].join("\n"),
     );
   }
   const url = URL.parse(host.includes("://") ? host : `tcp://${host}`);

@@ -79,7 +79,7 @@ describe("finding the engine", () => {
   });
 
   test("says what to do instead of ssh, and about a denied socket", () => {
-    expect(() => findEndpoint("ssh://me@localhost", {})).toThrow("forward its socket");
+    expect(() => findEndpoint("ssh://me@localhost", {})).toThrow(/podwright --host ssh:.*\n.*--node-name/);
     expect(unreachable(findEndpoint("unix:///x", {}), { code: "EACCES" }).message).toContain("usermod -aG docker");
     expect(unreachable(findEndpoint("unix:///x", {}), { code: "EACCES" }).code).toBe("engine-denied");
   });
