@@ -53,9 +53,13 @@ export async function findSettings(
   // With --host, the file is the server's, which reads it itself.
   const isRemote = typed.has("host") || env[variableOf("host")];
   const file = isRemote ? undefined : (typed.get("config")?.at(-1) ?? env[variableOf("config")]);
-  const keys = Object.fromEntries(Object.entries(flags).filter(([name]) => !CONNECTION_FLAGS.includes(name)));
   // The YAML library is slow to load, so it is imported only when there is a file.
-  const settings: FlagSettings = file ? (await import("./config-file")).readConfigFile(file, keys, whole) : new Map();
+  const settings: FlagSettings = file ? (await import("./config-file")).readConfigFile(file, flags, whole) : new Map();
+  for (const name of CONNECTION_FLAGS) {
+    const origin = settings.get(name)?.origin;
+    if (origin)
+      throw new Failure("usage", `${origin}: ${name} cannot be set here. Use --${name} or ${variableOf(name)}.`);
+  }
   // The file's level is the agent's. It must not hide the warnings of a command that only finds the node by that file.
   if (!whole) settings.delete("log-level");
   for (const [name, flag] of Object.entries(flags)) {

@@ -32,7 +32,14 @@ export class ClientStreams {
 
   /** After `closeOutput`, stdout fails as a pipe with no reader does. */
   closeOutput(): void {
-    this.#stdout.destroy(Object.assign(new Error("broken pipe"), { code: "EPIPE" }));
+    const error = Object.assign(new Error("broken pipe"), { code: "EPIPE" });
+    // A destroyed stream would fail later writes with an error of its own, which commands take for a fault.
+    const write = (...args: unknown[]): boolean => {
+      const done = args.at(-1);
+      if (typeof done === "function") process.nextTick(done, error);
+      return false;
+    };
+    Object.assign(this.#stdout, { write }).destroy(error);
   }
 
   async *#input(): AsyncGenerator<Buffer> {

@@ -25,10 +25,12 @@ export async function runWithHost<F extends Flags>(
   const words = wordsFor(invocation, given);
   const lost = Promise.withResolvers<never>();
   lost.promise.catch(() => {});
+  let interrupted: AbortSignal | undefined;
   let opened: Connection | undefined;
   let connecting: Promise<Connection> | undefined;
   const open = async (): Promise<Connection> => {
-    opened = new Connection(await startSsh(address, invocation.flags.sudo === true, interruption()), address);
+    interrupted = interruption();
+    opened = new Connection(await startSsh(address, invocation.flags.sudo === true, interrupted), address);
     void opened.lost.then(lost.reject);
     const variables = Object.fromEntries(SHARED_VARIABLES.map((name) => [name, process.env[name]]));
     await opened.call("begin", { command: command.meta.name, words, variables });
@@ -39,6 +41,7 @@ export async function runWithHost<F extends Flags>(
   const server: Server = {
     async run(input, onNotice) {
       const connection = await connect();
+      if (interrupted?.aborted) throw new Failure("failed", `interrupted. Nothing was changed on ${address.host}.`);
       if (command.outlastsConnection) connection.consequence = outlasting(command.meta.name);
       return runThere(connection, input, onNotice);
     },

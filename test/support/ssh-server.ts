@@ -55,7 +55,7 @@ export async function sshServer(node: TestNode, programs: string) {
     "account required pam_permit.so",
     "session required pam_permit.so",
   ]);
-  write(`${etc}/sudo.conf`, [`Path plugin_dir ${programs}/usr/libexec/sudo`]);
+  write(`${etc}/sudo.conf`, [`Path plugin_dir ${programs}/usr/libexec/sudo/`]);
   write(`${etc}/podwright/config.yaml`, [
     `state-dir: ${node.stateDir}`,
     `node-name: ${node.name}`,

@@ -23,7 +23,7 @@ async function read(text: string, args: string[] = [], env = {}, command: Comman
 
 test("a variable and a key each set every flag of run as the flag does", async () => {
   const sample = (flag: Flag) => (flag.type === "boolean" ? String(!flag.default) : (flag.choices?.at(-1) ?? "/x"));
-  const all = Object.entries(run.args).filter(([name]) => name !== "config");
+  const all = Object.entries(run.args).filter(([name]) => !["config", "host", "sudo"].includes(name));
   const typed = await read(
     "",
     all.map(([name, flag]) => `--${name}=${sample(flag)}`),
@@ -33,6 +33,12 @@ test("a variable and a key each set every flag of run as the flag does", async (
   expect(typed.flags).toMatchObject({ "state-dir": "/x", "register-node": false, "manifest-url": ["/x"] });
   expect((await read("", [], variables)).flags).toEqual(typed.flags);
   expect((await read(JSON.stringify(keys, null, "\t"))).flags).toEqual(typed.flags);
+});
+
+test("a variable sets --host, and the file is then left for the server. The file cannot set it", async () => {
+  const { flags } = await read("state-dir: /local", [], { PODWRIGHT_HOST: "ssh://a", PODWRIGHT_SUDO: "true" });
+  expect([flags.host, flags.sudo, flags["state-dir"]]).toEqual(["ssh://a", true, undefined]);
+  await expect(read("host: ssh://a")).rejects.toThrow(":1: host cannot be set here. Use --host or PODWRIGHT_HOST.");
 });
 
 test("a flag beats a variable, which beats the file", async () => {
