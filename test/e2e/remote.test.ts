@@ -117,10 +117,11 @@ describe.concurrent("--host", () => {
       const inLaptopTerminal = (args: string[]) =>
         inTerminal(node, args, ["env", ...Object.entries(at.env).map((pair) => pair.join("=")), ...at.command]);
       const session = inLaptopTerminal(["exec", "-it", "web", "--", "sh"]);
-      session.type("while sleep 0.1; do stty size; done\n");
+      const announcedSleep = "sh -c 'echo resized-$((1 + 1)); exec sleep 999'";
+      session.type(`stty size; until [ "$(stty size)" = "30 100" ]; do sleep 0.1; done; ${announcedSleep}\n`);
       await session.waitFor(/24 80/);
       session.child.terminal.resize(100, 30);
-      await session.waitFor(/30 100/);
+      await session.waitFor(/resized-2/);
       session.type("\x03");
       await session.waitFor(/\^C[^#]*# /);
       session.type("exit 7\n");
