@@ -25,6 +25,7 @@ export const HOOKS = [
   { table: "filter", from: "INPUT", to: "INPUT", place: "first" },
   { table: "filter", from: "OUTPUT", to: "REFUSE", place: "first" },
   // The jump follows all of the administrator's rules, and precedes Docker's, which drop what Docker did not publish.
+  // A restart of Docker 28 puts its own rules first again, and empties every chain of its own but DOCKER-USER.
   { table: "filter", from: "FORWARD", to: "FORWARD", place: "after DOCKER-USER" },
   // These are the jumps for NetworkPolicies, whose chains have a prefix of their own.
   { table: "mangle", from: "FORWARD", to: "POLICY", place: "first" },

@@ -114,6 +114,8 @@ export function serviceRules(prefix: string, table: RoutingTable, links: PodLink
       ...(open.length > 0 ? ["-m addrtype --dst-type LOCAL -m socket --nowildcard -j RETURN"] : []),
       ...toOpenChains,
     ],
+    // This chain cannot look for sockets. So the node's own connections reach a process that binds an open port, or a
+    // port that Docker publishes over one on 127.0.0.1, only after the next survey or `sync`.
     SERVICES: [...subnets.map((subnet) => `-d ${subnet} -j ${prefix}ADDRESSES`), ...toOpenChains],
     ADDRESSES: table.services.map(
       ({ name, address }) => `-d ${address} -m comment --comment ${name} -g ${chainOf(prefix, name)}`,

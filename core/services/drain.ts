@@ -43,6 +43,7 @@ export async function awaitRequests({ clock, signal, record, connections }: Drai
 /**
  * hasRequestInFlight tells whether a request from `sinceMs` ago or earlier is still being answered. The kernel knows only
  * which side spoke last. Later requests do not count, or a busy kept-alive connection would hold the pod to the end.
+ * The kernel counts in ticks of 1 to 10 ms, so a request that comes in the same tick as the last reply is not seen.
  */
 export function hasRequestInFlight({ sentMsAgo, receivedMsAgo, isBackedUp }: TcpConnection, sinceMs: number): boolean {
   const awaitsReply = receivedMsAgo < sentMsAgo && sentMsAgo >= sinceMs;

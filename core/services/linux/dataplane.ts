@@ -135,6 +135,7 @@ export class LinuxDataplane implements Dataplane {
     this.#removeRoutes(routes, subnets);
     if (changed) this.#updateFlows(udpTargets(table));
     this.#surveyed = false;
+    // This comes last, so that the node's own rules are written even if nsenter is missing.
     await this.#inPods.apply(podPurposes(table, links));
   }
 
