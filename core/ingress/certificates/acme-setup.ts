@@ -57,6 +57,7 @@ function optionsOf(resolver: Resolver): Record<string, string | undefined> {
 /**
  * Traefik renews by the lifetime that it is told, not by the certificate's own. For 90 days it checks daily and renews
  * 30 days ahead. A private authority such as step-ca may give one day: then it checks every 10 minutes, 6 hours ahead.
+ * For the 160 hours of the profile `shortlived`, it checks every 2 hours and renews 2 days ahead.
  */
 function lifetimeHoursOf(resolver: Resolver): number {
   if (isPrivateAuthority(resolver)) return 24;
