@@ -22,7 +22,7 @@ export interface Case {
   /** Does what an operator would, and gives what is seen. */
   run(trial: Trial): Promise<unknown>;
   expected: unknown;
-  /** Where the kubelet is known to differ. docs/kubelet.md lists these. */
+  /** Where the kubelet is known to differ. docs/cluster.md lists these. */
   kubelet?: unknown;
   /** It races a real deadline, so it runs when the others have ended. */
   alone?: boolean;
