@@ -58,7 +58,8 @@ test("containers are sorted across pods, and one that has just started has no ra
 test("a narrow terminal loses only as many spare columns as it must", () => {
   expect(table({}, 80)).toEqual(table({}));
   expect(table({}, 62)[0]).toBe("NAME CPU CPU/R CPU/L MEMORY MEM/R MEM/L %MEM/L");
-  expect(table({}, 10)[0]).toBe("NAME CPU CPU/L MEMORY MEM/L");
+  expect(table({}, 38)[0]).toBe("NAME CPU CPU/L MEMORY MEM/L");
+  expect(table({}, 10)[0]).toBe("NAME: db");
 });
 
 test.each([
