@@ -42,7 +42,7 @@ const NGINX_ROUTES = [
   annotated("moved", { "permanent-redirect": "https://example.org$request_uri" }),
   annotated("allowed", { "whitelist-source-range": "0.0.0.0/0" }),
   annotated("forbidden", { "whitelist-source-range": "192.0.2.0/24" }),
-  annotated("denied", { "denylist-source-range": "0.0.0.0/0" }),
+  annotated("denied", { "denylist-source-range": "0.0.0.0/0", "app-root": "/app" }),
   annotated("password", { "auth-type": "basic", "auth-secret": "users" }, "/admin"),
   annotated("external", { "auth-url": "http://b.default.svc.cluster.local/auth", "auth-response-headers": "User" }),
   annotated("sticky", {

@@ -27,8 +27,8 @@ export interface Handler {
   middlewares: string[];
   /** This middleware comes before the others, on plain HTTP only. */
   redirectToHttps?: string;
-  /** A request for which a condition holds passes the first such middleware as well. */
-  exceptions?: { condition: string; middleware: string }[];
+  /** A request for which a condition holds passes the first such middleware as well, before or after the others. */
+  exceptions?: { condition: string; middleware: string; position: "first" | "last" }[];
 }
 
 /** A Draft is one host and path of an object, before it is known whether another route has them. */

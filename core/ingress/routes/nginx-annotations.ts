@@ -212,7 +212,9 @@ const STEPS: Step[] = [
 function denyList({ nginx, parts }: NginxRoute): Handler["exceptions"] {
   const denied = ranges(nginx, "denylist-source-range").map((range) => matcher("ClientIP", range));
   if (denied.length === 0) return [];
-  return [{ condition: anyOf(denied), middleware: parts.middleware("ipAllowList", { sourceRange: [NOBODY] }) }];
+  const middleware = parts.middleware("ipAllowList", { sourceRange: [NOBODY] });
+  // A denied client must not get to try passwords, or be answered by a redirect.
+  return [{ condition: anyOf(denied), middleware, position: "first" }];
 }
 
 /**
@@ -233,7 +235,7 @@ function bodyLimit({ nginx, parts }: NginxRoute): Handler["exceptions"] {
     ? `!${hasLength} && !${isGrpc}`
     : `!${hasLength}`;
   const condition = anyOf([matcher("HeaderRegexp", "Content-Length", greaterThan(limit)), `${isUpload} && ${unsized}`]);
-  return [{ condition, middleware: parts.middleware("buffering", { maxRequestBodyBytes: limit }) }];
+  return [{ condition, middleware: parts.middleware("buffering", { maxRequestBodyBytes: limit }), position: "last" }];
 }
 
 /** nginxHandling translates what the annotations do to a request before it is passed on. */

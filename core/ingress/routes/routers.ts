@@ -78,9 +78,9 @@ function overrides(placements: Placement[]): Placement[] {
 function variantsOf(handler: Handler, rule: string, entryPoint: EntryPoint): { rule: string; middlewares: string[] }[] {
   const redirects = entryPoint === "web" && handler.redirectToHttps ? [handler.redirectToHttps] : [];
   const middlewares = [...redirects, ...handler.middlewares];
-  const exceptions = (handler.exceptions ?? []).map(({ condition, middleware }) => ({
+  const exceptions = (handler.exceptions ?? []).map(({ condition, middleware, position }) => ({
     rule: `${rule} && ${condition}`,
-    middlewares: [...middlewares, middleware],
+    middlewares: position === "first" ? [middleware, ...middlewares] : [...middlewares, middleware],
   }));
   return [...exceptions, { rule, middlewares }];
 }
