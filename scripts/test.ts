@@ -63,7 +63,7 @@ async function main(): Promise<number> {
     await installTraefik().catch((error) => complain("warning", messageOf(error)));
     if (canInstall() && selectsAny(args, [DNS_TEST])) await downloadDebianImage(RESOLVERS);
     if (canInstall() && selectsAny(args, ["test/e2e/alerts.test.ts"])) await downloadDebianImage(PROMETHEUS);
-    if (chosenEngineKind() !== "system") await installNewerEngine();
+    if (wantsPrivilegedTests()) await installNewerEngine();
     if (selectsClusterTests(args)) await installClusterPrograms();
     // The other tests can do without these. That one fails, and says what it lacks.
     if (canInstall() && clusterPath() && selectsAny(args, [KUBEADM_TEST]))
