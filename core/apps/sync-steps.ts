@@ -103,7 +103,8 @@ function followedStep(
     newSecrets: request.newSecrets,
   };
   const current = nextAppStep(context.catalog, app, given, options);
-  if (!allSteps && current.release?.digest === current.lastRelease?.digest) return current;
+  // The agent has checked the later steps of these same files. Until it takes them, their objects differ from the stored ones.
+  if (!request.dryRun && current.release?.digest === current.lastRelease?.digest) return current;
   const whole = nextAppStep(context.catalog, app, given, { ...options, allSteps: true });
   return request.dryRun ? whole : { ...whole, apply: whole.apply.filter(({ hook }) => !hook), awaited: new Map() };
 }

@@ -256,6 +256,19 @@ test("a followed release takes the same steps, and says when a hook holds it bac
   expect([world.pods(), await world.problems()]).toEqual([["web-0:v2"], []]);
 });
 
+test("a sync of what the agent follows waits through each step of an upgrade, and one of another version is refused", async () => {
+  await using world = await appWorld();
+  await world.write("shop.yaml", chart("v1"));
+  for (const name of ["create-0", "seed-0", "smoke-0"]) {
+    await world.exit(name, "main", 0);
+    await world.advance(10 * SECOND);
+  }
+  await world.write("shop.yaml", chart("v2"));
+  await expect(world.pipe("ci", chart("v3"))).rejects.toThrow("which the agent follows. Edit it there");
+  expect(await release(world, chart("v2"))).toEqual(UPGRADE);
+  expect(world.pods()).toEqual(["web-0:v2"]);
+});
+
 describe("a release's Secret", () => {
   const rendered = (password, more = {}) => [
     labelled(secret("db", { password, url: `postgres://shop:${password}@db/shop`, ...more })),
