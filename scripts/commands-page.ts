@@ -3,74 +3,102 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Command } from "../cli/args/command";
 import { allCommands } from "../cli/args/command-table";
-import { type Flag, type Flags, hintOf } from "../cli/args/flag";
-import { settableFlags, variableOf } from "../cli/args/settings";
+import { type Flag, hintOf } from "../cli/args/flag";
 import { commonFlags } from "../cli/flags/common";
+import { nodeFlags } from "../cli/flags/node";
 import { say } from "../cli/output";
 import { Failure } from "../core/lib/errors";
 import { ROOT, runTool } from "./tool";
 
 export const COMMANDS_PAGE = join(ROOT, "docs/commands.md");
 
-const MARK = "<!-- `npm run docs` writes all that follows, from the command table. -->";
+const BEGIN = "<!-- `npm run docs` writes this part. -->";
+const END = "<!-- The generated part ends here. -->";
 
-/** Returns the page as it should be. The text above MARK is kept. */
+const inWords = new Intl.ListFormat("en-GB");
+
+/** A FlagEntry is one line of a list of flags, with the commands that take the flag in just this meaning. */
+interface FlagEntry {
+  name: string;
+  line: string;
+  commands: string[];
+}
+
+/** Returns the page as it should be. The text before BEGIN and after END is kept. */
 export async function currentCommandsPage(): Promise<string> {
-  const [written = "", generated] = readFileSync(COMMANDS_PAGE, "utf8").split(MARK);
-  if (generated === undefined) throw new Failure("failed", `${COMMANDS_PAGE} has lost the line ${MARK}`);
+  const page = readFileSync(COMMANDS_PAGE, "utf8");
+  const [begin, end] = [page.indexOf(BEGIN), page.indexOf(END)];
+  if (begin < 0 || end < begin) throw new Failure("failed", `${COMMANDS_PAGE} needs the lines ${BEGIN} and ${END}`);
   const commands = await allCommands();
-  const shared = (name: string): boolean => name === "config" || name in settableFlags({ args: commonFlags });
-  const overview = commands.map(({ meta: { name, description } }) => [`[\`${name}\`](#${name})`, prose(description)]);
-  const parts = [
-    written + MARK,
-    "## The commands",
-    table(["Command", "What it does"], overview),
+  const entries = flagEntries(commands);
+  const { common = [], node = [], shared = [] } = Object.groupBy(entries, placeOf);
+  return [
+    page.slice(0, begin) + BEGIN,
+    `The commands are ${inWords.format(commands.map(({ meta: { name } }) => `[${code(name)}](#${name})`))}.`,
+    ...commands.flatMap((command) => commandSection(command, entries)),
     "## Common flags",
     "Every command takes these, before or after its name, and `-h`, `--help` and `--version`.",
-    flagTable(commonFlags, shared),
-    ...commands.flatMap((command) => commandSection(command, commands)),
-  ];
-  return `${parts.join("\n\n")}\n`;
+    listOf(common),
+    "## Shared flags",
+    ...listsByCommands(shared),
+    "## Node settings",
+    ...listsByCommands(node),
+    page.slice(end),
+  ].join("\n\n");
 }
 
-function commandSection(command: Command, commands: Command[]): string[] {
-  const { meta, usage, examples, args: flags } = command;
-  const { name, description } = meta;
-  const settable = settableFlags(command);
-  const agentFlags = name === "run" ? {} : (commands.find((other) => other.meta.name === "run")?.args ?? {});
-  const { own = [], shared = [] } = Object.groupBy(Object.entries(flags), ([flag]) =>
-    flag in commonFlags ? "common" : flag in settable && flag in agentFlags ? "shared" : "own",
-  );
-  const sharedNames = shared.map(([flag]) => code(`--${flag}`)).join(", ");
-  const shown = examples.map(([explanation, line]) => `# ${explanation}\n${line}`);
+function flagEntries(commands: Command[]): FlagEntry[] {
+  const byLine = new Map<string, FlagEntry>();
+  for (const { meta, args } of commands) {
+    for (const [name, flag] of Object.entries(args)) {
+      const line = flagLine(name, flag);
+      byLine.set(line, { name, line, commands: [...(byLine.get(line)?.commands ?? []), meta.name] });
+    }
+  }
+  return [...byLine.values()];
+}
+
+function flagLine(name: string, flag: Flag): string {
+  return [
+    `- ${code(`${flag.alias ? `-${flag.alias}, ` : ""}--${name} ${hintOf(flag)}`.trimEnd())}: `,
+    prose(flag.description),
+    flag.default === undefined ? "" : ` (default: ${prose(String(flag.default))})`,
+    flag.multiple ? ". Repeatable" : "",
+    flag.env ? `. Also set by ${code(flag.env)}` : "",
+  ].join("");
+}
+
+/** Says which part of the page describes a flag. */
+function placeOf({ name, commands }: FlagEntry): "common" | "node" | "shared" | "own" {
+  if (name in commonFlags) return "common";
+  if (commands.length === 1) return "own";
+  return name in nodeFlags ? "node" : "shared";
+}
+
+function commandSection({ meta: { name, description }, usage }: Command, entries: FlagEntry[]): string[] {
+  const taken = entries.filter(({ commands }) => commands.includes(name));
+  const { own, node, shared } = Object.groupBy(taken, placeOf);
+  const others = [
+    ...(shared ?? []).map((flag) => `[${code(`--${flag.name}`)}](#shared-flags)`),
+    ...(node ? ["the [node settings](#node-settings)"] : []),
+  ];
   return [
     `## ${name}`,
-    `${prose(description)}: \`podwright ${name} ${usage}\``,
-    `\`\`\`sh\n${shown.join("\n")}\n\`\`\``,
-    ...(own.length > 0 ? [flagTable(Object.fromEntries(own), (flag) => flag in settable)] : []),
-    ...(shared.length > 0 ? [`It also takes these settings of [\`run\`](#run): ${sharedNames}.`] : []),
+    `${prose(description)}.`,
+    code(`podwright ${name} ${usage}`),
+    ...(own ? [listOf(own)] : []),
+    ...(others.length > 0 ? [`It ${own ? "also takes" : "takes"} ${inWords.format(others)}.`] : []),
   ];
 }
 
-function flagTable(flags: Flags, hasVariable: (name: string) => boolean): string {
-  const columns = Object.keys(flags).some(hasVariable) ? 4 : 3;
-  const rows = Object.entries(flags).map(([name, flag]) => [
-    code(`${flag.alias ? `-${flag.alias}, ` : ""}--${name} ${hintOf(flag)}`.trimEnd()),
-    prose(flag.description) + (flag.multiple ? ". Repeatable" : ""),
-    flag.default === undefined ? "" : code(String(flag.default)),
-    hasVariable(name) ? variablesOf(name, flag) : "",
-  ]);
-  return table(["Flag", "Meaning", "Default", "Variable"].slice(0, columns), rows);
+/** Returns a list for each set of commands that has flags in common. */
+function listsByCommands(entries: FlagEntry[]): string[] {
+  const groups = Map.groupBy(entries, ({ commands }) => inWords.format(commands.map(code)));
+  return [...groups].flatMap(([commands, group]) => [`For ${commands}:`, listOf(group)]);
 }
 
-function variablesOf(name: string, { env }: Flag): string {
-  return [variableOf(name), ...(env ? [env] : [])].map(code).join(", else ");
-}
-
-function table(header: string[], rows: string[][]): string {
-  return [header, header.map(() => "---"), ...rows]
-    .map((row) => `| ${header.map((_, index) => row[index]?.replaceAll("|", "\\|")).join(" | ")} |`)
-    .join("\n");
+function listOf(entries: FlagEntry[]): string {
+  return entries.map(({ line }) => line).join("\n");
 }
 
 function code(text: string): string {
