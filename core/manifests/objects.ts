@@ -1,7 +1,7 @@
 import { closest, type Diagnostics, quoted } from "./diagnostics";
 import { Field } from "./field";
 import { isKind, isTolerantKind, KINDS, type Kind, kindNamed, readsVersion } from "./kinds";
-import { type Skipped, whySkipped } from "./other-kinds";
+import { meantRenderedKind, type Skipped, whySkipped } from "./other-kinds";
 import { BUILT_IN_KINDS } from "./schema";
 import { hasEncryptedKind, isEncrypted, reportEncrypted } from "./sops";
 import { checkKeys, type Validation } from "./structure";
@@ -85,7 +85,9 @@ function reportOtherKind(root: Field, apiVersion: string, kind: string, why: () 
   }
   const known = custom || isKind(kind) || BUILT_IN_KINDS.includes(kind);
   const plain = kind.normalize("NFKC");
-  const near = known ? inOtherCase(plain, apiVersion) : closest(plain, [...Object.keys(KINDS), "List"]);
+  const near = known
+    ? (inOtherCase(plain, apiVersion) ?? meantRenderedKind(group, kind))
+    : closest(plain, [...Object.keys(KINDS), "List"]);
   if (near) root.child("kind").error(`${quoted(kind)} is not a kind. Did you mean "${near}"?`);
   else if (!KIND_NAME.test(kind)) root.child("kind").error(`${quoted(kind)} is not a kind. Use one such as "Pod"`);
   else {

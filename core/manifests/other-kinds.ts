@@ -15,7 +15,19 @@ const SECRET_MAKERS: Record<string, string[]> = {
 /** An app runs the same without objects of these groups. */
 const OPTIONAL_GROUPS = /^(monitoring\.coreos\.com|(image|notification)\.toolkit\.fluxcd\.io|.*\.k8s\.io)\//;
 const RENDERED_GROUPS = /^(helm\.cattle\.io|(helm|kustomize|source)\.toolkit\.fluxcd\.io)\//;
+/** These groups have no other kinds. The first of each is the one that is rendered. */
+const KINDS_OF_GROUP = new Map([
+  ["helm.cattle.io", ["HelmChart", "HelmChartConfig"]],
+  ["helm.toolkit.fluxcd.io", ["HelmRelease"]],
+  ["kustomize.toolkit.fluxcd.io", ["Kustomization"]],
+]);
 const MOST_KEYS = 8;
+
+/** Returns the rendered kind that was meant, if the group does not have the written one. */
+export function meantRenderedKind(group: string, written: string): string | undefined {
+  const kinds = KINDS_OF_GROUP.get(group);
+  return kinds?.includes(written) ? undefined : kinds?.[0];
+}
 
 /** whySkipped says why an object of another kind is skipped, and what its app lacks for that. */
 export function whySkipped(node: Node, apiVersion: string, kind: string, defaultNamespace: string): Skipped {

@@ -46,6 +46,8 @@ test.each([
 
 test("a kind in the wrong case is an error, since skipping it could take a guard away", () => {
   expect(read(manifest("networking.k8s.io/v1", "ingress")).errors[0].message).toContain('Did you mean "Ingress"?');
+  expect(read(manifest("helm.cattle.io/v1", "helmchart")).errors[0].message).toContain('Did you mean "HelmChart"?');
+  expect(read(manifest("helm.toolkit.fluxcd.io/v2", "HelmRelase")).errors[0].message).toContain('"HelmRelease"?');
 });
 
 test("an unknown field is a note, and the object remembers it", () => {
