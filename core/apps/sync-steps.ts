@@ -29,7 +29,7 @@ export function syncSteps(context: PlanContext, request: SyncRequest, allSteps: 
     .map(([app, given]) => {
       const isFollowed = given.some((one) => isFollowedObject(context, one));
       const step = isFollowed
-        ? followedStep(context, request, app, given, allSteps)
+        ? followedStep(context, request, app, given)
         : ownStep(context, request, app, given, allSteps);
       return { app, given, isFollowed, ...step };
     });
@@ -89,13 +89,7 @@ function ownStep(
 }
 
 /** The agent takes the steps of a release that it follows. A sync of the same files only waits for the current one. */
-function followedStep(
-  context: PlanContext,
-  request: SyncRequest,
-  app: string,
-  given: Declaration[],
-  allSteps: boolean,
-): AppStep {
+function followedStep(context: PlanContext, request: SyncRequest, app: string, given: Declaration[]): AppStep {
   const options = {
     outcomeOf: context.outcomeOf,
     isReady: () => false,
