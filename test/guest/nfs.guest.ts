@@ -107,6 +107,7 @@ test("a pod with unwritten data is deleted while the server hangs, and others ca
   const containers = spec.containers.map((container) => ({ ...container, command: ["sh", "-c", script] }));
   write("dirty", pod("dirty", { ...spec, containers, terminationGracePeriodSeconds: 1 }));
   await waitForPod("dirty");
+  await patiently(async () => existsSync(`${EXPORT}/log`), "the pod to open its file");
   await firewall("-I");
   rmSync(`${MANIFESTS}/dirty.yaml`);
   await patiently(
