@@ -14,11 +14,21 @@ groups:
         labels: { severity: critical }
         annotations: { summary: "Node {{ $labels.node }} cannot run pods. See: podwright status --node" }
 
+      - alert: NodeUnderPressure
+        expr: kube_node_status_condition{condition!="Ready", status="true"} == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "Node {{ $labels.node }} has {{ $labels.condition }}. See: podwright status --node" }
+
+      # The window bridges the runs between two crashes. kube_pod_info ends the alert when the pod has gone.
       - alert: PodCrashLooping
         expr: |
           max by (instance, namespace, pod, container) (
-            max_over_time(kube_pod_container_status_waiting_reason{reason="CrashLoopBackOff"}[5m])
-            or max_over_time(kube_pod_init_container_status_waiting_reason{reason="CrashLoopBackOff"}[5m])
+            (
+              max_over_time(kube_pod_container_status_waiting_reason{reason="CrashLoopBackOff"}[5m])
+              or max_over_time(kube_pod_init_container_status_waiting_reason{reason="CrashLoopBackOff"}[5m])
+            )
+            and on (instance, namespace, pod, uid) kube_pod_info
           )
         for: 10m
         labels: { severity: warning }
@@ -34,14 +44,34 @@ groups:
         annotations:
           { summary: "Pod {{ $labels.namespace }}/{{ $labels.pod }} is not ready, or its edit cannot start." }
 
+      - alert: PodNotManaged
+        expr: podwright_pod_sync_failing
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "The agent cannot act on pod {{ $labels.namespace }}/{{ $labels.pod }}." }
+
+      - alert: WorkloadDegraded
+        expr: podwright_workload_problem{reason=~"Degraded|HeldUp"}
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          { summary: "{{ $labels.namespace }}/{{ $labels.workload }} lacks ready pods, or its rollout is held up." }
+
       - alert: RolloutStalled
-        expr: podwright_workload_status{status="Stalled"}
+        expr: podwright_workload_problem{reason="Stalled"}
         for: 5m
         labels: { severity: warning }
         annotations: { summary: "The rollout of {{ $labels.namespace }}/{{ $labels.workload }} has stalled." }
 
+      - alert: JobCannotStart
+        expr: podwright_workload_problem{reason="CannotStart"}
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          { summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.workload }} cannot start its pod." }
+
       - alert: JobFailed
-        expr: podwright_workload_status{kind="Job", status="Failed"}
+        expr: podwright_workload_problem{reason="Failed"}
         labels: { severity: warning }
         annotations: { summary: "Job {{ $labels.namespace }}/{{ $labels.workload }} has failed." }
 

@@ -145,11 +145,10 @@ function memberProblem(member: Member, agentRunning: boolean): AppProblem | unde
 }
 
 function workloadProblem(workload: WorkloadView, agentRunning: boolean): AppProblem | undefined {
-  const { condition, ready, replicas, job } = workload;
+  const { condition, job } = workload;
   const trouble = problemOf(workload, agentRunning);
   if (condition === "Progressing") return { health: "Progressing", message: trouble ?? "is rolling out" };
   if (trouble) return { health: "Degraded", message: trouble };
-  if (condition === "Degraded") return { health: "Degraded", message: `has ${ready} of ${replicas} pods ready` };
   if (condition === "Paused") return { health: "Paused", message: "is paused" };
   return job && condition === "Running" ? { health: "Progressing", message: "has not ended yet" } : undefined;
 }

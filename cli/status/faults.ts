@@ -6,10 +6,10 @@ import { formatDiagnostic, type ObjectRef } from "../../core/model/manifest";
 import { allContainerStatuses, isOfJob, isReady, type Pod } from "../../core/model/pod";
 import type { RouteView } from "../../core/model/route";
 import type { NodeReport, PodView, Snapshot, WorkloadView } from "../../core/model/view";
+import { workloadProblem } from "../../core/model/workload-problem";
 import { isUnderWay } from "./resource-tables";
 import { statusWord, successorNoun } from "./summary";
 import { commandFor, objectLabel, relativeTime, roughBytes } from "./wording";
-import { problemOf } from "./workload-table";
 
 // These limits are those of examples/alerts.yml.
 const PATIENCE_MS = 15 * MINUTE;
@@ -30,7 +30,9 @@ export function objectFaults({ pods, workloads, routes = [], problems }: Snapsho
     ...problems
       .filter(({ severity }) => severity !== "warning")
       .map((problem) => ({ subject: "manifest", message: formatDiagnostic(problem) })),
-    ...workloads.flatMap((workload) => faultsOf(workload, [workloadFault(workload), missedRun(workload, now)])),
+    ...workloads.flatMap((workload) =>
+      faultsOf(workload, [workloadProblem(workload)?.message, missedRun(workload, now)]),
+    ),
     ...pods.flatMap((view) =>
       faultsOf({ ...view.pod.metadata, kind: "Pod" }, [podFault(view, now), editFault(view, now)]),
     ),
@@ -46,12 +48,6 @@ function faultsOf(object: ObjectRef, messages: (string | undefined)[]): Fault[] 
       namespace: object.namespace,
       message: `${message.replace(/\.?$/, ".")} See: ${commandFor("status", object)}`,
     }));
-}
-
-function workloadFault(workload: WorkloadView): string | undefined {
-  const { condition, ready, replicas } = workload;
-  // That no agent runs is a fault of the node, and is not repeated for each CronJob.
-  return problemOf(workload, true) ?? (condition === "Degraded" ? `has ${ready} of ${replicas} pods ready` : undefined);
 }
 
 function missedRun({ schedule }: WorkloadView, now: number): string | undefined {

@@ -1,6 +1,7 @@
 import { printable } from "../../core/lib/text";
 import type { WorkloadView } from "../../core/model/view";
 import type { WorkloadCondition, WorkloadStatus } from "../../core/model/workload";
+import { workloadProblem } from "../../core/model/workload-problem";
 import type { Style } from "../output";
 import { labelOf } from "../pod-names";
 import type { Notice } from "./query";
@@ -65,22 +66,15 @@ export function workloadTable(workloads: WorkloadView[], { namespaces, wide, now
 export function workloadWarnings(workloads: WorkloadView[], agentRunning: boolean): Notice[] {
   return workloads.flatMap((workload) => {
     const problem = problemOf(workload, agentRunning);
-    if (!problem) return [];
+    // The list itself shows the pods that are not ready.
+    if (!problem || workload.condition === "Degraded") return [];
     const text = `${labelOf(workload)} ${problem.replace(/\.?$/, ".")} See: ${commandFor("status", workload)}`;
     return [{ label: "warning", text: printable(text) }];
   });
 }
 
-export function problemOf(
-  { condition, message, pods, schedule }: WorkloadView,
-  agentRunning: boolean,
-): string | undefined {
-  if (condition === "Stalled") return `has stalled: ${message}`;
-  if (condition === "Progressing" && message && pods.some(({ upToDate }) => !upToDate)) return `is held up: ${message}`;
-  if (condition === "Failed") return `has failed: ${message}`;
-  if (condition === "Running" && message) return `cannot start: ${message}`;
-  const stuck = schedule?.runs.findLast((run) => run.condition === "Running" && run.message);
-  if (stuck) return `cannot start its run ${stuck.name}: ${stuck.message}`;
-  if (schedule?.failedRun) return `failed in its last run, ${schedule.failedRun.name}: ${schedule.failedRun.message}`;
-  return schedule?.nextRunAt !== undefined && !agentRunning ? "does not run: schedules need an agent" : undefined;
+/** problemOf adds to `workloadProblem` that a schedule has no agent, which no metric can tell. */
+export function problemOf(workload: WorkloadView, agentRunning: boolean): string | undefined {
+  const isIdle = workload.schedule?.nextRunAt !== undefined && !agentRunning;
+  return workloadProblem(workload)?.message ?? (isIdle ? "does not run: schedules need an agent" : undefined);
 }

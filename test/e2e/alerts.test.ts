@@ -16,7 +16,7 @@ import { IDLE, idle, pod, secret, shell } from "../support/pods";
 import { ALERT_RULES, startPrometheus, unpackPrometheus } from "../support/prometheus";
 import { service } from "../support/services";
 import { openStore } from "../support/store";
-import { cronJob, replicated } from "../support/workloads";
+import { cronJob, job, replicated } from "../support/workloads";
 
 const DAY = 24 * 60 * MINUTE;
 const MEBIBYTE = 2 ** 20;
@@ -47,9 +47,9 @@ function site(certificateDays: number) {
 }
 
 /** Its time of day is twelve hours away, so that the schedule starts no run during a test. */
-function nightly(name: string, script: string) {
+function nightly(name: string, script: string, container = {}) {
   const spec = { schedule: `0 ${(new Date().getUTCHours() + 12) % 24} * * *`, startingDeadlineSeconds: 60 };
-  return cronJob(name, spec, { backoffLimit: 0 }, { containers: [shell("main", script)] });
+  return cronJob(name, spec, { backoffLimit: 0 }, { containers: [shell("main", script, container)] });
 }
 
 /** Leaves a CronJob's stored state as if no agent had run for a day. */
@@ -107,6 +107,10 @@ rootTest(
     await node.startAgent(flags);
     node.write("broken.yaml", "kind: Pod\n  metadata: [");
     const mailer = replicated("Deployment", "mailer", {}, { containers: [shell("main", "exit 1")] });
+    const typo = { image: "localhost/typo:1", imagePullPolicy: "Never" };
+    node.write("typo.yaml", [nightly("dump", "true", typo), job("migrate", {}, { containers: [idle("main", typo)] })]);
+    await node.waitForPod("migrate-0", () => true, patience);
+    await node.cli(["restart", "cronjob/dump"]);
     // This sync would go on waiting for the broken pods, so only its effect is awaited.
     void node.sync([shop(3, "exit 1"), mailer, ...site(3), nightly("backup", "exit 1")]);
     await node.waitForPod("mailer-0", () => true, patience);
@@ -116,6 +120,8 @@ rootTest(
       'alertname="PodCrashLooping", pod="mailer-0"',
       'alertname="RolloutStalled", workload="shop"',
       'alertname="CronJobFailed", cronjob="backup"',
+      'alertname="JobCannotStart", kind="CronJob", workload="dump"',
+      'alertname="JobCannotStart", kind="Job", workload="migrate"',
       'alertname="CronJobMissed", cronjob="report"',
       'alertname="DiskNearlyFull", disk="state"',
       'alertname="CertificateExpiring", host="shop.test"',
@@ -143,6 +149,9 @@ rootTest(
     expect(metrics).toMatch(/^podwright_cronjob_last_run_failed\{.*cronjob="backup"\} 1$/m);
     expect(metrics).not.toContain(PASSWORD);
     expect(await run(programs.promtool, "check", "rules", ALERT_RULES)).toContain("SUCCESS");
+
+    await succeeds(node.cli(["sync", "--delete", "deployment/mailer"]));
+    await seen('absent(ALERTS{alertname="PodCrashLooping", pod="mailer-0"})');
   },
   4 * MINUTE,
 );

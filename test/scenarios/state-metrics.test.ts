@@ -134,6 +134,30 @@ test("a pod that is slow to become ready is a fault only after 15 minutes, and a
   expect(await valueIn(world, "podwright_pod_edit_waiting", { pod: "web" })).toBe(1);
 });
 
+test("a Job or a CronJob that cannot start has a series for as long as it is a fault", async () => {
+  await using world = await startWorld();
+  const both = (more = {}) => {
+    const spec = { containers: [idle("main", more)] };
+    return [job("migrate", {}, spec), cronJob("backup", { schedule: "@every 2h" }, {}, spec)];
+  };
+  const problems = () =>
+    Promise.all(
+      ["migrate", "backup"].map((workload) =>
+        valueIn(world, "podwright_workload_problem", { workload, reason: "CannotStart" }),
+      ),
+    );
+  await world.sync(both({ image: "localhost/typo:1", imagePullPolicy: "Never" }));
+  await world.advance(2 * HOUR + MINUTE);
+  expect((await faults(world)).sort()).toEqual([
+    expect.stringMatching(/^cronjob\/backup: cannot start its run/),
+    expect.stringMatching(/^job\/migrate: cannot start/),
+  ]);
+  expect(await problems()).toEqual([1, 1]);
+  await world.sync(both());
+  await world.advance(MINUTE);
+  expect(await problems()).toEqual([undefined, undefined]);
+});
+
 test("folders on one nearly full disk are reported once", () => {
   const gauge = (available: number, folder: string) => ({ available, capacity: 2 ** 30, disk: { folder, device: 1 } });
   expect(nodeFaults(undefined, { "nodefs.available": gauge(2 ** 29, "/state") })).toEqual([]);

@@ -1,12 +1,13 @@
 import type { Diagnostic } from "../../model/manifest";
 import type { Snapshot } from "../../model/view";
+import { workloadProblem } from "../../model/workload-problem";
 import { claimMetrics } from "./claims";
 import type { StateFacts } from "./facts";
 import { jobMetrics } from "./jobs";
 import { diskMetrics, nodeMetrics } from "./node";
 import { podLabels, podMetrics } from "./pods";
 import { routeMetrics } from "./routes";
-import { formatSeries, info } from "./series";
+import { formatSeries, info, reasonOf } from "./series";
 import { workloadMetrics } from "./workloads";
 
 /**
@@ -25,9 +26,15 @@ export function stateMetrics(snapshot: Snapshot, facts: StateFacts, isHealthy: b
     manifestMetrics(problems),
     formatSeries(workloads, ({ namespace, kind, name }) => ({ namespace, kind, workload: name }), [
       ["podwright_workload_status", "The workload's status word.", ({ condition }) => info({ status: condition })],
+      [
+        "podwright_workload_problem",
+        "What is wrong with the workload.",
+        (one) => reasonOf(workloadProblem(one)?.reason),
+      ],
     ]),
     formatSeries(pods, podLabels, [
       ["podwright_pod_edit_waiting", "An edit has not replaced the pod yet.", ({ successor }) => successor && 1],
+      ["podwright_pod_sync_failing", "The agent cannot act on the pod.", (view) => (view.syncProblem ? 1 : undefined)],
     ]),
     formatSeries([facts.node.node], ({ name }) => ({ node: name }), [
       ["podwright_healthy", "Whether /healthz says ok: the engine answers, and the agent works.", () => isHealthy],
