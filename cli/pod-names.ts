@@ -31,7 +31,7 @@ export function findPod(snapshot: Snapshot, namespace: string, typed: string, on
   const wanted = parseName(typed);
   const local = snapshot.pods.filter(({ pod }) => pod.metadata.namespace === namespace);
   const service = findService(snapshot, namespace, typed);
-  const matches = service ? podsOf(service, local) : matching(local, wanted);
+  const matches = service ? podsOfService(snapshot, service) : matching(local, wanted);
   const best = latestRunAmong(matches, snapshot) ?? matches.toSorted((a, b) => rank(b) - rank(a))[0];
   if (!best && snapshot.engineError) throw new Failure("no-engine", snapshot.engineError);
   if (!best) throw notFound(snapshot, local, namespace, wanted);
@@ -95,9 +95,10 @@ export function findService({ services }: Snapshot, namespace: string, typed: st
   throw new Failure("not-found", `service "${name}" not found in namespace "${namespace}". ${wayOut}`);
 }
 
-function podsOf({ namespace, name, selector }: ServiceView, local: PodView[]): PodView[] {
+/** Returns the pods that a Service selects, and throws if there is none. */
+export function podsOfService(snapshot: Snapshot, { namespace, name, selector }: ServiceView): PodView[] {
   const selects = selectorOf({ metadata: { namespace, name }, spec: { selector } });
-  const pods = local.filter(({ pod }) => selects(pod));
+  const pods = snapshot.pods.filter(({ pod }) => pod.metadata.namespace === namespace && selects(pod));
   if (pods.length > 0) return pods;
   throw new Failure("not-found", `service "${name}" has no pod. \`podwright status --services\` says why.`);
 }

@@ -28,7 +28,7 @@ const logFlags = {
   previous: {
     type: "boolean",
     alias: "p",
-    description: "The container's run before its last restart; else that of the Job's last try, or of the replaced pod",
+    description: "The container's previous run, try or pod; for a workload or Service, the latest crash",
   },
   try: textArg("N", "Try N of a Job's pod; 1 is the first"),
   run: textArg("ID", "One run of a container, also of a pod that has gone; status shows the IDs"),

@@ -2,11 +2,12 @@ import { Failure, isFailure } from "../../core/lib/errors";
 import { printable } from "../../core/lib/text";
 import type { History, PastPod } from "../../core/model/history";
 import type { LogOptions } from "../../core/model/log-options";
-import { containerStatusNamed, WORKLOAD_ANNOTATION } from "../../core/model/pod";
+import { containerStatusNamed } from "../../core/model/pod";
 import type { ContainerRef, Snapshot } from "../../core/model/view";
 import { pastPodsNamed, readableRuns } from "../past-names";
 import { list, podsNamed } from "../pod-names";
 import { ago } from "../status/wording";
+import { type EndedRun, endedRunsOf, latestCrash, pastRuns, podsBehind } from "./ended-runs";
 import { type LogTarget, refOf, type Selection, type SelectTargets } from "./targets";
 import { optionsForTry } from "./tries";
 
@@ -15,7 +16,7 @@ export interface LogRead {
   target: ContainerRef;
   /** This throws if the log does not exist, which does not keep the others from being printed. */
   options(): LogOptions;
-  /** This tells the user that the log is that of a pod that has gone. */
+  /** This tells the user which run was chosen for them. */
   note?: string;
 }
 
@@ -27,11 +28,13 @@ export interface LogWish {
   run?: string;
 }
 
-/** chooseReads finds the logs that a command means. It turns to the history only where the present pods have none. */
+/** chooseReads finds the logs that a command means. It reads the history only where that may have the log. */
 export async function chooseReads(wish: LogWish, snapshot: Snapshot, read: () => Promise<History>): Promise<LogRead[]> {
   const { selection, options } = wish;
   const { namespace, pods: typed } = selection;
   if (wish.run !== undefined) return [readOfRun(wish, wish.run, snapshot, (await read()).pods)];
+  const ofWorkload = options.previous ? await previousOfWorkload(wish, snapshot, read) : [];
+  if (ofWorkload.length > 0) return ofWorkload;
   let targets: LogTarget[];
   try {
     targets = wish.select(snapshot);
@@ -47,14 +50,28 @@ export async function chooseReads(wish: LogWish, snapshot: Snapshot, read: () =>
   }
   const past = options.previous && targets.some(isFirstRun) ? (await read()).pods : [];
   return targets.map((target) => {
-    const workload = target.view.pod.metadata.annotations?.[WORKLOAD_ANNOTATION];
-    const isOfWorkload = typeof typed === "string" && typed.split("/").at(-1) !== target.name;
-    const earlier = pastPodsNamed(past, namespace, isOfWorkload && workload ? workload : `pod/${target.name}`).filter(
-      ({ runs }) => runs.some(({ container }) => container === target.container),
+    const earlier = pastPodsNamed(past, namespace, `pod/${target.name}`).filter(({ runs }) =>
+      runs.some(({ container }) => container === target.container),
     );
     const [ofPast] = isFirstRun(target) ? readsOfPast(earlier, target, options) : [];
     return ofPast ?? { target: refOf(target), options: () => optionsForTry(target, options, wish.try) };
   });
+}
+
+/** With the name of a workload or Service, `--previous` means the latest crash in any of its pods, present or gone. */
+async function previousOfWorkload(
+  { selection, options }: LogWish,
+  snapshot: Snapshot,
+  read: () => Promise<History>,
+): Promise<LogRead[]> {
+  const { namespace, pods: typed, container, allContainers } = selection;
+  const pods = typeof typed === "string" ? await podsBehind(snapshot, namespace, typed, read) : undefined;
+  if (!pods) return [];
+  const runs = [...pastRuns(pods.past), ...pods.present.flatMap(endedRunsOf)].filter(
+    (run) => (container ?? run.container) === run.container,
+  );
+  const groups = allContainers ? [...Map.groupBy(runs, (run) => run.container).values()] : [runs];
+  return groups.flatMap((group) => latestCrash(group) ?? []).map((run) => readOfEnded(run, options));
 }
 
 function isFirstRun({ view, container }: LogTarget): boolean {
@@ -74,25 +91,26 @@ function readsOfPast(
   if (!last) return [];
   const known = [...new Set(last.runs.map((run) => run.container))];
   return (allContainers ? known : [container ?? last.defaultContainer]).map((name) => {
-    const runs = pods
-      .flatMap((pod) => pod.runs.flatMap((run) => (run.container === name ? { ...run, pod } : [])))
-      .sort((a, b) => a.endedAt - b.endedAt);
-    const run = (options.previous && runs.findLast(({ crash, hasLog }) => crash && hasLog)) || runs.at(-1);
-    if (!run) {
-      const problem = `pod "${last.name}" has gone, and had no run of container "${name}"`;
-      throw new Failure("not-found", `${problem}. Choose one with -c: ${list(known)}`);
-    }
-    const { pod, id, crash = "ended", endedAt, hasLog } = run;
-    const unkept = `no log of container "${name}" was kept when pod "${pod.name}" went: the engine did not give it, or the disk was full`;
-    return {
-      target: { namespace: pod.namespace, name: pod.name, container: name },
-      options() {
-        if (!hasLog) throw new Failure("failed", unkept);
-        return { ...options, previous: false, instance: id };
-      },
-      note: printable(`From a pod that has gone: ${pod.name}/${name} ${crash} ${ago(endedAt, Date.now())}`),
-    };
+    const runs = pastRuns(pods).filter((run) => run.container === name);
+    const run = options.previous ? latestCrash(runs) : runs.at(-1);
+    if (run) return readOfEnded(run, options);
+    const problem = `pod "${last.name}" has gone, and had no run of container "${name}"`;
+    throw new Failure("not-found", `${problem}. Choose one with -c: ${list(known)}`);
   });
+}
+
+function readOfEnded(run: EndedRun, options: LogOptions): LogRead {
+  const { name, container, id, crash = "ended", endedAt, hasLog, isGone } = run;
+  const unkept = `no log of container "${container}" was kept when pod "${name}" went: the engine did not give it, or the disk was full`;
+  const ending = `${name}/${container} ${crash} ${ago(endedAt, Date.now())}`;
+  return {
+    target: refOf(run),
+    options() {
+      if (!hasLog) throw new Failure("failed", unkept);
+      return { ...options, previous: false, instance: id };
+    },
+    note: printable(isGone ? `From a pod that has gone: ${ending}` : ending),
+  };
 }
 
 function readOfRun({ selection, options }: LogWish, typedID: string, snapshot: Snapshot, past: PastPod[]): LogRead {
