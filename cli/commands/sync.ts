@@ -100,7 +100,8 @@ export default defineSubcommand({
     const { files, folders, skippedFiles, clientFiles, failures } = inputs;
     // `--delete --app` is for all of the app's namespaces, unless -n is typed.
     const namespace = reading.onlyNamespace || !flags.delete ? reading.namespace : undefined;
-    const request = { ...options, files, folders, skippedFiles, clientFiles, namespace };
+    const impliedNamespace = reading.onlyNamespace ? undefined : reading.namespace;
+    const request = { ...options, files, folders, skippedFiles, clientFiles, namespace, impliedNamespace };
     for (const note of flags.delete ? inputs.passedOver : [...inputs.notes, ...inputs.passedOver])
       complain("note", formatDiagnostic(note));
     const tell = (result: SyncResult, isResent = false): void => {

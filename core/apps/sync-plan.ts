@@ -17,6 +17,7 @@ import {
 } from "../sources/entry";
 import { refuseRemovalsBehindLinks } from "../sources/linked-folders";
 import { type Applied, appUpdates } from "./app-updates";
+import { forgottenNamespaceWarnings } from "./forgotten-namespace";
 import { withOwnNamespaces } from "./namespaces";
 import { refuseOtherApps, withApps } from "./ownership";
 import type { ObjectChange, PlanContext, SyncPlan } from "./plan";
@@ -44,7 +45,8 @@ export function planSync(context: PlanContext, written: SyncRequest): SyncPlan {
   refuseLostManifests(catalog, written);
   const { request, warnings } = withOwnNamespaces(catalog, { ...written, files: settledFiles(catalog, written) });
   refuseOtherApps(context, request);
-  if (request.mode === "delete") return planDelete(context, request);
+  warnings.push(...forgottenNamespaceWarnings(catalog, request));
+  if (request.mode === "delete") return { ...planDelete(context, request), warnings };
   // All steps of a release are checked before the first hook runs.
   const whole = planApply(context, request, true);
   refuseWhatCannotRun(context, request, whole);

@@ -52,7 +52,7 @@ export class NodeRoutes {
     return this.#load()?.views() ?? [];
   }
 
-  /** refuseConflicts throws if a sync would take a host and path from another app. */
+  /** refuseConflicts throws if a sync would take a host and path from another app or namespace. */
   refuseConflicts({ after }: SyncPlan): void {
     const conflicts = conflictsOfRoutes(this.deps.catalog, after, this.deps.frontDoor);
     const lines = new Set(conflicts.map(({ owner, message }) => `${describeObject(owner)}: ${message}.`));

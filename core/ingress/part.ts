@@ -26,7 +26,7 @@ export function frontDoorPart(setup: FrontDoorSetup): SystemPart<DeclaredObjects
   };
 }
 
-/** conflictsOfRoutes returns the routes with which a change would take a host and path from another app. */
+/** conflictsOfRoutes returns the routes with which a change would take a host and path from another app or namespace. */
 export function conflictsOfRoutes(before: Catalog, after: Catalog, setup: FrontDoorSetup | undefined): RouteConflict[] {
   if (!setup || !hasRoutes(after) || setup.whyOff()) return [];
   const { routeConflicts }: typeof import("./routes/claims") = require("./routes/claims");

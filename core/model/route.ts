@@ -42,7 +42,7 @@ export const PROXY_CONTAINER = "traefik";
 
 export const ROUTE_KINDS: readonly string[] = ["Ingress", "HTTPRoute", "GRPCRoute", "IngressRoute"];
 
-/** A RouteConflict is a route that asks for the host and path of another app. */
+/** A RouteConflict is a route that asks for the host and path of another app, or of another namespace of its own. */
 export interface RouteConflict {
   owner: ObjectRef;
   message: string;

@@ -47,6 +47,8 @@ export interface SyncRequest {
   revision?: number;
   /** The user gave this namespace with -n. */
   namespace?: string;
+  /** The user typed no -n, so objects that name no namespace have got this one. */
+  impliedNamespace?: string;
   /** Objects of other apps are moved to the request's app, and not refused. */
   takeOver?: boolean;
   /** A release's Secrets get the given values, even those that may be generated. */

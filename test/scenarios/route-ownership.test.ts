@@ -30,6 +30,16 @@ test("a sync that would take another app's host and path is refused, and so is i
   expect(await routesOf(world)).toHaveLength(2);
 });
 
+test("a copy of an app in another namespace may not take its host and path, but may have its own", async () => {
+  await using world = await worldWithShop();
+  const sync = (path, dryRun) =>
+    world.sync([ingress("a/shop", [["x.test", path, "shop"]])], { app: "shop", origin: "/shop.yaml", dryRun });
+  for (const dryRun of [true, false])
+    await expect(sync("/", dryRun)).rejects.toThrow(/x.test\/ belongs to Ingress default\/shop, .* use -n default/);
+  await sync("/staging", false);
+  expect(await routesOf(world)).toEqual(["shop http://x.test/staging", "shop http://x.test/"]);
+});
+
 test("a followed file that would is not applied, after a restart either, until the path is free", async () => {
   await using world = await worldWithShop();
   await world.write("blog.yaml", [route("blog")]);

@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { SECOND } from "../../core/lib/clock";
-import { idle, pod } from "../support/pods";
+import { configMap, idle, pod } from "../support/pods";
 import { endpointSlice, service } from "../support/services";
 import { replicated } from "../support/workloads";
 import { startWorld } from "../support/world";
@@ -105,4 +105,25 @@ test("an engine that does not list other nodes' pods holds up no sync for long",
   await world.advance(2 * SECOND);
   expect((await syncing).warnings).toEqual([]);
   expect(world.running()).toEqual(["main"]);
+});
+
+test("a sync with no -n warns if its objects are only in one other namespace", async () => {
+  await using world = await startWorld();
+  const settings = (namespace) => [{ ...configMap("settings", {}), metadata: { name: "settings", namespace } }];
+  const warnings = async (options = {}) => {
+    const request = { app: "shop", impliedNamespace: "default", dryRun: true, ...options };
+    return (await world.sync(settings(undefined), request)).warnings;
+  };
+  const asked = [expect.stringContaining("Did you mean -n prod?")];
+  await world.sync(settings("prod"), { app: "shop" });
+  expect(await warnings()).toEqual(asked);
+  expect(await warnings({ mode: "delete" })).toEqual(asked);
+  expect(await warnings({ impliedNamespace: undefined })).toEqual([]);
+  expect(await warnings({ app: "blog", origin: "/blog.yaml" })).toEqual([]);
+
+  await world.sync(settings("staging"), { app: "shop" });
+  expect(await warnings()).toEqual([]);
+  await world.sync(settings("staging"), { app: "shop", mode: "delete" });
+  expect(await warnings({ dryRun: false })).toEqual(asked);
+  expect(await warnings()).toEqual([]);
 });
