@@ -1,15 +1,19 @@
 import { stateFolderPath } from "../../core/host/state-folder";
 import { Failure } from "../../core/lib/errors";
+import { printable } from "../../core/lib/text";
 import type { SyncRequest, SyncResult } from "../../core/model/sync";
 import { defineSubcommand, integerFlag } from "../args/command";
 import type { Flags } from "../args/flag";
 import { commonFlags } from "../flags/common";
 import { nodeFlags, nodeSettings } from "../flags/node";
+import { openNode } from "../open-node";
+import { complain } from "../output";
 import { announce } from "../sync/announce";
 import { applyAndWait } from "../sync/apply";
 import { dryRun } from "../sync/dry-run";
 import { waitFlags, waitLimitOf } from "../sync/flags";
 import { resultLine } from "../sync/report";
+import { rollbackWarning } from "../sync/way-back";
 
 const rollbackFlags = {
   to: { type: "string", valueHint: "REVISION", description: "The revision to go back to (default: the one before)" },
@@ -44,6 +48,8 @@ export default defineSubcommand({
     const preview = await dryRun(stateDir, asked, settings);
     // The request names its revision, so that it means the same if it must be sent again.
     const request = { ...asked, revision: preview.rolledBackTo, dryRun: flags["dry-run"] };
+    const warning = request.revision && (await rollbackWarning(await openNode(flags), app, request.revision));
+    if (warning) complain("warning", printable(warning));
     // Names are shown without their namespace if the app has only one.
     const namespaces = new Set(preview.changes.map(({ namespace }) => namespace).filter(Boolean));
     const shown = namespaces.size === 1 ? { ...flags, namespace: [...namespaces][0] as string } : flags;

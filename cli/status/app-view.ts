@@ -1,9 +1,10 @@
 import { dirname } from "node:path";
 import { type HostPort, hostPortsOf } from "../../core/admission/admit";
 import { isWithin } from "../../core/admission/one-writer";
+import { wayBack } from "../../core/apps/way-back";
 import type { Revision } from "../../core/model/app";
 import type { ImagesByName } from "../../core/model/exact-image";
-import type { History, RevisionNote } from "../../core/model/history";
+import { type History, isNoteOf, type RevisionNote } from "../../core/model/history";
 import type { AppEntry, ObjectEntry } from "../../core/model/inventory";
 import type { ObjectRef } from "../../core/model/manifest";
 import { fullName, isFinished, type ObjectName } from "../../core/model/pod";
@@ -21,6 +22,8 @@ export interface AppView {
   project?: string;
   /** A followed app has no revisions. */
   revision?: number;
+  /** This command leads back to the latest earlier revision that was good. */
+  rollback?: string;
   health: AppHealth;
   /** The worst comes first. */
   problems: AppProblem[];
@@ -69,15 +72,16 @@ export function appViews(
 ): AppView[] {
   const members = Map.groupBy(membersOf(objects, snapshot), ({ object }) => object.app);
   const readable = new Set(readableRuns(snapshot, history.pods).map(({ id }) => id.id));
-  const happenedAt = (app: string, { number, at }: Revision): Happening[] =>
+  const happenedAt = (app: string, revision: Revision): Happening[] =>
     history.notes
-      .filter((note) => note.app === app && note.revision === number && note.revisionAt === at)
+      .filter((note) => note.app === app && isNoteOf(note, revision))
       .map(({ type, message, at, count, run }) => {
         return { type, message, at, count, logs: run && readable.has(run.id.id) ? runCommand(run) : undefined };
       });
-  return apps.map((app) =>
-    appView(app, members.get(app.name) ?? [], snapshot.agentRunning, (revision) => happenedAt(app.name, revision)),
-  );
+  return apps.map((app) => ({
+    ...appView(app, members.get(app.name) ?? [], snapshot.agentRunning, (revision) => happenedAt(app.name, revision)),
+    rollback: wayBack(app, history.notes),
+  }));
 }
 
 function membersOf(objects: ObjectEntry[], snapshot: Snapshot): Member[] {

@@ -100,8 +100,7 @@ function happeningRows({ type, message, at, count, logs }: Happening, now: numbe
   ];
 }
 
-function rollbackLines({ name, sources, revisions }: AppView): string[] {
+function rollbackLines({ sources, rollback }: AppView): string[] {
   if (sources.some(({ state }) => state !== "synced")) return ["To go back, revert the followed file."];
-  const earlier = revisions[revisions.findLastIndex(({ onlyJobs }) => !onlyJobs) - 1];
-  return earlier ? [`To go back: podwright rollback ${name} --to ${earlier.number}`] : [];
+  return rollback ? [`To go back: ${rollback}`] : [];
 }

@@ -12,6 +12,7 @@ import { statusWord } from "../status/summary";
 import { commandFor, logLine } from "../status/wording";
 import type { ChangeResult } from "./assess";
 import { subjectOf } from "./report";
+import { rollbackCommand } from "./way-back";
 import type { Member } from "./workload-goal";
 
 const LOG_LINES = 10;
@@ -84,7 +85,7 @@ export async function explainWorkload(
   if (serving > 0) detail(`${plural(serving, "old pod")} still ${serving === 1 ? "serves" : "serve"}.`);
   if (goalState === "waiting")
     detail(`The rollout continues ${agentRunning ? "in the agent" : "at the next sync or run"}.`);
-  detail(printable(wayBack(result)));
+  detail(printable(await wayBackAdvice(node, result)));
   detail(`To see more: ${commandFor("status", change)}`);
 }
 
@@ -100,10 +101,11 @@ function causeOf(status: WorkloadStatus | undefined, explained: Member[]): strin
 }
 
 /** A restart onto a rebuilt image has no old manifest to put back, so the advice names the image that worked. */
-function wayBack({ workload, members = [] }: ChangeResult): string {
+async function wayBackAdvice(node: NodeView, { workload, members = [] }: ChangeResult): Promise<string> {
   if (workload && isSystem(workload))
     return "This is podwright's own pod. If you have changed a flag for it, change that back.";
-  const rollback = workload?.app && workload.source.kind === "sync" ? `podwright rollback ${workload.app}` : undefined;
+  const rollback =
+    workload?.app && workload.source.kind === "sync" ? await rollbackCommand(node, workload.app) : undefined;
   const statusesOf = (upToDate: boolean): ContainerStatus[] =>
     members.filter((one) => one.upToDate === upToDate).flatMap(({ view }) => allContainerStatuses(view?.pod.status));
   const rebuilt = statusesOf(false).find(({ image, imageID }) =>

@@ -9,6 +9,7 @@ import { type Catalog, claimsIn } from "../sources/catalog";
 import { declarationsIn, describeObject, type Entry, keyOf } from "../sources/entry";
 import { appThatLeft } from "./ownership";
 import { type DataFacts, entriesOfApp, isInRevisions } from "./revisions";
+import { previousRevision } from "./way-back";
 
 /** By image name or ID: the ID that the engine has for it. It is absent for a dry run that has no engine. */
 export type EngineImages = Map<string, string | undefined>;
@@ -44,12 +45,9 @@ export function targetRevision(catalog: Catalog, { app: name = "", revision: num
       `the app ${name} comes from ${followed.source.origin}, which the agent follows. ${wayOut}.`,
     );
   }
-  const { revisions = [], releases = {} } = catalog.apps.get(name) ?? {};
-  const lastChange = revisions.findLastIndex(({ onlyJobs }) => !onlyJobs);
-  // An upgrade that a `pre-` hook holds back has made no revision, so the one before it is the present one.
-  const isHeld = Object.values(releases).some(({ heldAt = 0 }) => heldAt >= (revisions[lastChange]?.number ?? 1));
-  const previous = isHeld ? revisions.at(-1) : revisions[lastChange - 1];
-  const target = number === undefined ? previous : revisions.find((one) => one.number === number);
+  const { revisions = [], releases } = catalog.apps.get(name) ?? {};
+  const target =
+    number === undefined ? previousRevision({ revisions, releases }) : revisions.find((one) => one.number === number);
   if (target) return target;
   if (number === undefined) throw new Failure("failed", `the app ${name} has no earlier revision to go back to.`);
   // A rollback to the oldest revision pushes that one out of the history, and may then be sent again.

@@ -2,12 +2,13 @@ import type { Clock } from "../lib/clock";
 import { truncate } from "../lib/text";
 import { crashOf } from "../lifecycle/crash";
 import type { Revision } from "../model/app";
-import type { HistoryStore, RevisionNote } from "../model/history";
+import { type HistoryStore, isNoteOf, type RevisionNote } from "../model/history";
 import { allContainers, isReady } from "../model/pod";
 import { containerRecord, type Instance, type PodRecord } from "../model/record";
 import type { WorkloadView } from "../model/view";
 import { workloadLabel } from "../model/workload";
 import type { RecordChange } from "../store/pod-records";
+import { whyCannotStart } from "../workloads/pod-health";
 import type { NodeObjects } from "./node-objects";
 
 const NOTES_PER_REVISION = 10;
@@ -104,20 +105,31 @@ export class RevisionNotes {
       ]),
     );
     const keys = this.#members.get(app) ?? [];
-    const notes = this.#notesOf(app).filter((note) => isOf(note, revision));
+    const notes = this.#notesOf(app).filter((note) => isNoteOf(note, revision));
     const sinceHealthy = notes.slice(notes.findLastIndex(({ type }) => type === "Normal") + 1);
     const at = clock.now();
     let isHealthy = keys.length > 0;
     for (const key of keys) {
       const view = workloads.view(key);
-      const message = view && troubleOf(view, revision);
-      if (message && !sinceHealthy.some((note) => note.key === key))
-        this.#add(app, revision, { key, type: "Warning", message, at });
+      const troubles = { [`${key} waits`]: view && this.#obstacleOf(view), [key]: view && troubleOf(view, revision) };
+      for (const [noteKey, message] of Object.entries(troubles))
+        if (message && !sinceHealthy.some((note) => note.key === noteKey))
+          this.#add(app, revision, { key: noteKey, type: "Warning", message, at });
       isHealthy &&= this.#isHealthy(key, view);
     }
     if (!isHealthy || notes.at(-1)?.type === "Normal") return;
     const message = notes.some(({ type }) => type === "Normal") ? "became healthy again" : "became healthy";
     this.#add(app, revision, { key: message, type: "Normal", message, at });
+  }
+
+  /** A rollout whose pod cannot start stalls only at its deadline, and the next deploy often comes before that. */
+  #obstacleOf({ kind, name, condition, pods }: WorkloadView): string | undefined {
+    for (const pod of condition === "Progressing" ? pods : []) {
+      const record = pod.upToDate ? this.deps.records.get(pod.uid) : undefined;
+      const why = record && whyCannotStart(record);
+      if (why) return `${workloadLabel({ kind, metadata: { name } })} could not start pod ${pod.name}: ${why.message}`;
+    }
+    return undefined;
   }
 
   #isHealthy(key: string, view: WorkloadView | undefined): boolean {
@@ -141,7 +153,7 @@ export class RevisionNotes {
   /** Stores a note, and drops those of revisions that the app no longer has. */
   #add(app: string, revision: Revision, note: Note): void {
     const known = this.#notesOf(app);
-    const same = known.find((one) => isOf(one, revision) && one.key === note.key);
+    const same = known.find((one) => isNoteOf(one, revision) && one.key === note.key);
     const added: RevisionNote = {
       ...note,
       message: truncate(note.message, LONGEST_MESSAGE),
@@ -152,17 +164,13 @@ export class RevisionNotes {
     };
     const all = [...known.filter((one) => one !== same), added];
     const kept = (this.deps.catalog.apps.get(app)?.revisions ?? []).flatMap((each) => {
-      const own = all.filter((one) => isOf(one, each));
+      const own = all.filter((one) => isNoteOf(one, each));
       // The first note tells how the deploy itself went, so it stays.
       return [...own.slice(0, 1), ...own.slice(1).slice(1 - NOTES_PER_REVISION)];
     });
     this.#notes.set(app, kept);
     this.deps.history.putNotes(app, kept);
   }
-}
-
-function isOf(note: RevisionNote, { number, at }: Revision): boolean {
-  return note.revision === number && note.revisionAt === at;
 }
 
 /** A Job or a CronJob's run that had failed before the revision is no news of it. */

@@ -1,4 +1,5 @@
 import { MINUTE } from "../lib/clock";
+import type { Revision } from "./app";
 import type { ContainerID } from "./container-id";
 import type { PodEvent } from "./event";
 import type { ObjectName } from "./pod";
@@ -65,6 +66,10 @@ export interface RevisionNote {
   count: number;
   /** The log of this run tells more. */
   run?: ObjectName & { id: ContainerID };
+}
+
+export function isNoteOf(note: RevisionNote, { number, at }: Revision): boolean {
+  return note.revision === number && note.revisionAt === at;
 }
 
 /** HistoryReader needs no lock. What is damaged, or too old, counts as absent. */

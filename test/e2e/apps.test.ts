@@ -128,6 +128,9 @@ nginxTest(
         stderr: expect.stringContaining("It stays, since that image is not working in pod web-2"),
       });
       expect(await node.cli(["rollback", "shop"])).toMatchObject({ code: 0 });
+      expect((await node.cli(["rollback", "shop", "--dry-run"])).stderr).toMatch(
+        /revision 4 has failed before.*--to 5/s,
+      );
       expect(await versions()).toEqual(["one", "one"]);
       expect((await load.stop()).failures).toEqual([]);
     } finally {

@@ -2,6 +2,7 @@ import { expect, test } from "bun:test";
 import { painterFor } from "../../cli/output";
 import { claimsPage } from "../../cli/status/claims-page";
 import { buildPage } from "../../cli/status/page";
+import { rollbackCommand, rollbackWarning } from "../../cli/sync/way-back";
 import { MINUTE, SECOND } from "../../core/lib/clock";
 import "../../core/services/proxier";
 import { readManifest } from "../../core/manifests/read";
@@ -81,12 +82,32 @@ test("the history has each revision's cause and images, and says what a rollback
   await world.deploy("shop", web("v2"));
   const image = { name: TEST_IMAGE, id: (await world.runtime.image(TEST_IMAGE)).id };
   expect(await appOf(world)).toMatchObject({ pinnedImages: [], revisions: [{ images: [image] }, { images: [image] }] });
-  expect((await status(world, "apps", ["shop"])).text).toContain("To go back: podwright rollback shop --to 1");
+  expect((await status(world, "apps", ["shop"])).text).toMatch(/^To go back: podwright rollback shop$/m);
   await world.rollback("shop");
   expect((await status(world, "apps", ["shop"])).text).toMatch(/^3\|\w+ ago\|rollback to 1: deployment\/web updated$/m);
   expect((await status(world, "apps")).text).toContain(`app shop: a rollback has pinned ${TEST_IMAGE}`);
   await world.deploy("shop", web("v3"));
   expect((await appOf(world)).pinnedImages).toEqual([]);
+});
+
+test("advice leads to the latest healthy revision, and never to one that has failed", async () => {
+  await using world = await appWorld();
+  const { view } = world.agent;
+  const broken = (version) => web(version, {}, { image: "localhost/absent", imagePullPolicy: "Never" });
+  await world.deploy("shop", web("v1"));
+  await world.deploy("shop", broken("v2"));
+  expect(await rollbackCommand(view, "shop")).toBe("podwright rollback shop");
+  await world.deploy("shop", broken("v3"));
+  expect(await rollbackCommand(view, "shop")).toBe("podwright rollback shop --to 1");
+  expect((await status(world, "apps", ["shop"])).text).toContain("To go back: podwright rollback shop --to 1");
+  expect(await rollbackWarning(view, "shop", 2)).toMatch(/^revision 2 has failed .* podwright rollback shop --to 1$/);
+  expect(await rollbackWarning(view, "shop", 1)).toBeUndefined();
+
+  await world.rollback("shop", { revision: 1 });
+  expect((await status(world, "apps", ["shop"])).text).not.toContain("To go back");
+  expect(await rollbackWarning(view, "shop", 3)).toEndWith("podwright rollback shop --to 4");
+  await world.deploy("shop", broken("v5"));
+  expect(await rollbackCommand(view, "shop")).toBe("podwright rollback shop");
 });
 
 const LABELS = { "app.kubernetes.io/managed-by": "Helm", "app.kubernetes.io/instance": "shop" };

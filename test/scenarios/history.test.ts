@@ -142,10 +142,11 @@ test("each revision says what happened to it, once", async () => {
     "1 became healthy",
     "1 pod web-0 exited with code 7",
     "1 became healthy again",
+    expect.stringMatching(/^2 deployment\/web could not start pod web-1: /),
     expect.stringMatching(/^2 deployment\/web stalled: /),
     "3 became healthy",
   ]);
-  expect((await world.agent.view.history()).notes.map(({ count }) => count)).toEqual([1, 1, 1, 1, 1]);
+  expect((await world.agent.view.history()).notes.map(({ count }) => count)).toEqual([1, 1, 1, 1, 1, 1]);
 });
 
 test("a revision whose Job fails is not called healthy", async () => {
