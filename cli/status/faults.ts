@@ -1,5 +1,6 @@
 import { MINUTE } from "../../core/lib/clock";
 import { formatAge } from "../../core/lib/duration";
+import { nearest, printable } from "../../core/lib/text";
 import { keepsEnding } from "../../core/model/crashing";
 import type { Gauges } from "../../core/model/eviction";
 import { formatDiagnostic, type ObjectRef } from "../../core/model/manifest";
@@ -22,6 +23,18 @@ export interface Fault {
   subject: string;
   namespace?: string;
   message: string;
+}
+
+export function faultLine({ subject, namespace, message }: Fault): string {
+  return printable(`${subject}${namespace && namespace !== "default" ? ` in ${namespace}` : ""}: ${message}`);
+}
+
+/** A namespace with nothing in it is a fault, or a mistyped name would pass every check. */
+export function emptyNamespaceFaults(namespace: string, { pods }: Snapshot, objects: ObjectRef[]): Fault[] {
+  const used = new Set([...objects, ...pods.map(({ pod }) => pod.metadata)].map((one) => one.namespace));
+  if (used.has(namespace)) return [];
+  const [near] = nearest(namespace, [...used].filter(Boolean));
+  return [{ subject: `namespace/${namespace}`, message: `has nothing in it.${near ? ` Did you mean ${near}?` : ""}` }];
 }
 
 /** Lists what is wrong with the pods, workloads, routes and manifests. What is only starting or rolling out is not. */
@@ -82,7 +95,7 @@ function editFault({ pod, successor }: PodView, now: number): string | undefined
 }
 
 function routeFault({ url, state, problems }: RouteView): string | undefined {
-  if (state !== "Failed" && state !== "NoReadyPods") return undefined;
+  if (state === "Ready" || state === "NotServed") return undefined;
   return `${url} is down: ${problems.join("; ") || "it has no ready pod"}`;
 }
 

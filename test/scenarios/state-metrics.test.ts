@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { nodeFaults, objectFaults } from "../../cli/status/faults";
+import { emptyNamespaceFaults, faultLine, nodeFaults, objectFaults } from "../../cli/status/faults";
 import { MINUTE, SECOND } from "../../core/lib/clock";
 import { metricsRoutes } from "../../core/server/metrics-routes";
 import { podTargets } from "../../core/stats/discovery";
@@ -156,6 +156,20 @@ test("a Job or a CronJob that cannot start has a series for as long as it is a f
   await world.sync(both());
   await world.advance(MINUTE);
   expect(await problems()).toEqual([undefined, undefined]);
+});
+
+test("a fault names its namespace unless that is default, and a namespace with nothing in it is one", async () => {
+  await using world = await startWorld();
+  const spec = { containers: [idle("main", { image: "localhost/typo:1", imagePullPolicy: "Never" })] };
+  await world.sync([pod("web", spec), pod("web", spec, { namespace: "shop" })]);
+  await world.advance(SECOND);
+  const [snapshot, { objects }] = [await world.agent.view.snapshot(), await world.agent.view.inventory()];
+  const subjects = objectFaults(snapshot, world.clock.now()).map((fault) => faultLine(fault).split(":")[0]);
+  expect(subjects).toEqual(["pod/web", "pod/web in shop"]);
+  expect(emptyNamespaceFaults("shop", snapshot, objects)).toEqual([]);
+  expect(emptyNamespaceFaults("shpo", snapshot, objects).map(faultLine)).toEqual([
+    "namespace/shpo: has nothing in it. Did you mean shop?",
+  ]);
 });
 
 test("folders on one nearly full disk are reported once", () => {

@@ -65,7 +65,7 @@ export function unreachable({ kind, url }: EngineEndpoint, error: unknown): Fail
   if (denied) {
     advice = `permission denied. Run podwright as root, or join the docker group (sudo usermod -aG docker "$USER") and log in again`;
   } else if (code === "ENOENT" || code === "ECONNREFUSED") {
-    advice = `nothing listens there. Start the engine (sudo systemctl start docker), or name another with --docker-host`;
+    advice = `nothing listens there. Start the engine (sudo systemctl start docker), or name another with --docker-host. For a node on a server, use --host ssh://SERVER`;
   } else if (code === "ECONNRESET" || code === "EPIPE") {
     advice = "it closed the connection";
   } else if (kind === "tcp" && /CERT|SSL|TLS|SIGNATURE/.test(code)) {
