@@ -101,7 +101,7 @@ groups:
           { summary: "The disk of claim {{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} is nearly full." }
 
       - alert: RouteDown
-        expr: podwright_route_state{state=~"Failed|NoReadyPods"} == 1
+        expr: podwright_route_state{state=~"Failed|NoReadyPods|NotListening"} == 1
         for: 5m
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.url }} is down. See: podwright status --routes" }

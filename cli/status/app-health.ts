@@ -50,6 +50,7 @@ export function healthCell(health: AppHealth): Cell {
 export function appProblems(app: AppEntry, members: Member[], agentRunning: boolean): AppProblem[] {
   if (members.length === 0) return [{ health: "Deleted", message: deletedMessage(app) }];
   const own = members.filter(({ object }) => !object.hook);
+  const mayLackPods = own.some(isScaledAwayOrUpdating);
   const order = Object.keys(HEALTH_STYLES);
   return [
     ...Object.entries(app.releases ?? {}).flatMap(([namespace, release]) => {
@@ -58,7 +59,7 @@ export function appProblems(app: AppEntry, members: Member[], agentRunning: bool
       return releaseProblem(app, release, ofRelease) ?? [];
     }),
     ...own.flatMap((member) => memberProblem(member, agentRunning) ?? []),
-    ...own.flatMap(routeProblems),
+    ...own.flatMap((member) => routeProblems(member, mayLackPods)),
     ...own.flatMap(({ object, service }) =>
       (service?.problems ?? []).map(
         (problem): AppProblem => ({ health: "Healthy", message: `${objectLabel(object)}: ${problem}` }),
@@ -67,15 +68,25 @@ export function appProblems(app: AppEntry, members: Member[], agentRunning: bool
   ].sort((a, b) => order.indexOf(a.health) - order.indexOf(b.health));
 }
 
-function routeProblems({ object, routes }: Member): AppProblem[] {
-  return routes.flatMap(({ url, state, problems, certificate }) =>
-    [...(state === "NoReadyPods" ? [] : problems), ...(certificate?.problem ? [certificate.problem] : [])].map(
-      (problem): AppProblem => ({
-        health: state === "Failed" ? "Degraded" : "Healthy",
-        message: `${objectLabel(object)}: ${url}: ${problem}`,
-      }),
-    ),
-  );
+function isScaledAwayOrUpdating(member: Member): boolean {
+  const { object, workload } = member;
+  if (!workload) return object.kind === "Pod" && podProblem(member)?.health === "Progressing";
+  return !workload.job && !workload.schedule && (workload.replicas === 0 || workload.condition === "Progressing");
+}
+
+/** If the app `mayLackPods`, a route that has no ready pod is as it should be. */
+function routeProblems({ object, routes }: Member, mayLackPods: boolean): AppProblem[] {
+  return routes.flatMap(({ url, state, problems, certificate }) => {
+    const told = (health: AppHealth, problem: string): AppProblem => ({
+      health,
+      message: `${objectLabel(object)}: ${url}: ${problem}`,
+    });
+    const unexpected = state === "NoReadyPods" && mayLackPods ? [] : problems;
+    return [
+      ...unexpected.map((problem) => told(state === "NotServed" ? "Healthy" : "Degraded", problem)),
+      ...(certificate?.problem ? [told("Healthy", certificate.problem)] : []),
+    ];
+  });
 }
 
 function deletedMessage({ name, keptClaims }: AppEntry): string {

@@ -11,6 +11,7 @@ import { objectLabel } from "./wording";
 const STYLES: Record<RouteView["state"], Style> = {
   Ready: "green",
   NoReadyPods: "yellow",
+  NotListening: "red",
   Failed: "red",
   NotServed: "dim",
 };

@@ -44,21 +44,45 @@ let socketInside: SocketInside | undefined;
 
 /** readConnections lists the open TCP connections in a sandbox's network. There are none once the sandbox has gone. */
 export function readConnections(sandbox: SandboxProcess): TcpConnection[] {
-  socketInside ??= createSocketInside();
-  const openSocket = socketInside.bind(undefined, sandbox);
-  const states = Object.values(STATE).reduce((mask, state) => mask | (1 << state), 0);
   const listening = new Set<number>();
   const connections: Omit<TcpConnection, "isServed">[] = [];
+  readSockets(sandbox, Object.values(STATE), (message) => {
+    if (message[MESSAGE.state] === STATE.listen) listening.add(message.readUInt16BE(MESSAGE.port));
+    else connections.push(connectionOf(message));
+  });
+  return connections.map((connection) => ({ ...connection, isServed: listening.has(connection.port) }));
+}
+
+/**
+ * readListeningPorts lists the TCP ports that listen on more than loopback in a sandbox's network. It returns undefined
+ * if that network cannot be entered.
+ */
+export function readListeningPorts(sandbox: SandboxProcess): number[] | undefined {
+  const ports: number[] = [];
+  const wasAsked = readSockets(sandbox, [STATE.listen], (message) => {
+    const { port, isLoopback } = connectionOf(message);
+    if (!isLoopback) ports.push(port);
+  });
+  return wasAsked ? ports : undefined;
+}
+
+/** readSockets reports each TCP socket that is in one of the states. It returns whether the kernel could be asked. */
+function readSockets(sandbox: SandboxProcess, states: number[], onSocket: (message: Buffer) => void): boolean {
+  socketInside ??= createSocketInside();
+  let wasAsked = true;
+  const openSocket = (family: number, type: number, protocol: number): number | undefined => {
+    const socket = socketInside?.(sandbox, family, type, protocol);
+    wasAsked &&= socket !== undefined;
+    return socket;
+  };
+  const stateMask = states.reduce((mask, state) => mask | (1 << state), 0);
   for (const family of [AF_INET, AF_INET6]) {
     const wanted = Uint8Array.of(family, IPPROTO_TCP, 1 << (INET_DIAG_INFO - 1), 0);
-    const body = [wanted, uint32(states), new Uint8Array(SOCKET_ID_BYTES)];
+    const body = [wanted, uint32(stateMask), new Uint8Array(SOCKET_ID_BYTES)];
     const request = { protocol: NETLINK.sockDiag, type: SOCK_DIAG_BY_FAMILY, flags: NLM_F_DUMP, body, openSocket };
-    netlink({ ...request, what: "list a pod's connections" }, (message) => {
-      if (message[MESSAGE.state] === STATE.listen) listening.add(message.readUInt16BE(MESSAGE.port));
-      else connections.push(connectionOf(message));
-    });
+    netlink({ ...request, what: "list a pod's connections" }, onSocket);
   }
-  return connections.map((connection) => ({ ...connection, isServed: listening.has(connection.port) }));
+  return wasAsked;
 }
 
 function connectionOf(message: Buffer): Omit<TcpConnection, "isServed"> {

@@ -2,6 +2,7 @@ import type { ServicePort } from "kubernetes-types/core/v1";
 import type { Service } from "../model/manifest";
 import { fullName, type Pod } from "../model/pod";
 import type { PodRecord } from "../model/record";
+import type { PodNetwork } from "../model/routing-table";
 import { protocolOf, resolveTarget, selectorOf, targetPortOf } from "../model/service";
 import { outsideBackends } from "../services/outside-endpoints";
 import { type RoutedPod, routedPod } from "../services/routing";
@@ -15,6 +16,8 @@ export interface Server {
   ready: boolean;
   /** An address from an EndpointSlice has no pod. */
   pod?: Pod;
+  network?: PodNetwork;
+  port: number;
 }
 
 interface Selected {
@@ -73,12 +76,12 @@ export class Backends {
     const { service, pods } = selected;
     const port = servicePort(service, backend);
     const outside = port ? outsideBackends(service, port, this.objects) : [];
-    if (outside.length > 0) return outside.map(({ ip, port }) => ({ address: `${ip}:${port}`, ready: true }));
+    if (outside.length > 0) return outside.map(({ ip, port }) => ({ address: `${ip}:${port}`, port, ready: true }));
     return [...pods.values()]
       .flatMap((pod) => {
         const port = pod.state !== "stopping" && targetPort(service, backend, pod.pod);
         const ready = pod.state === "ready" || (service.spec?.publishNotReadyAddresses ?? false);
-        return port ? { address: `${pod.network.ip}:${port}`, ready, pod: pod.pod } : [];
+        return port ? { address: `${pod.network.ip}:${port}`, port, ready, pod: pod.pod, network: pod.network } : [];
       })
       .sort((a, b) => (a.address < b.address ? -1 : 1));
   }

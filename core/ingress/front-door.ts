@@ -1,4 +1,4 @@
-import type { Clock } from "../lib/clock";
+import { type Clock, SECOND, sleep } from "../lib/clock";
 import { quietly } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { Notifier } from "../lib/notifier";
@@ -21,6 +21,7 @@ import { Backends } from "./backends";
 import { policyBlocks } from "./blocked";
 import { Certificates } from "./certificates/certificates";
 import type { LoggedFailure, LogReader } from "./certificates/proxy-log";
+import { closedPorts } from "./closed-ports";
 import type { Backend, DynamicConfig, RoutePlan } from "./plan";
 import { awaitVersion, type ProxyApiDeps } from "./proxy-api";
 import { type ProxyFile, proxyFile, ROUTES_FOLDER } from "./proxy-file";
@@ -33,7 +34,7 @@ export interface FrontDoorDeps {
   catalog: Catalog;
   records: PodRecords;
   workloads: Pick<WorkloadManager, "declared" | "recordsOf" | "view" | "restart">;
-  services: Pick<NodeServices, "state" | "changes" | "isAlive" | "rulesSettled">;
+  services: Pick<NodeServices, "state" | "changes" | "isAlive" | "listeningPorts" | "rulesSettled">;
   store: Pick<Store, "setting" | "putSetting" | "seal" | "unseal">;
   stateDir: string;
   agentRunning?: boolean;
@@ -53,6 +54,7 @@ export class FrontDoor {
   #planned: { plan: RoutePlan; backends: Backends } | undefined;
   #dropped: Record<string, string>;
   #writer: PodFileWriter<Content> | undefined;
+  #notice: Promise<void> | undefined;
   readonly #proxies: ProxyPods;
   readonly #certificates: Certificates;
   /** This is the work that certificates have asked for. One step of it may add another. */
@@ -136,14 +138,25 @@ export class FrontDoor {
     const { plan, backends } = this.#current();
     const { frontDoor } = this.deps;
     const certificateOf = this.#certificates.views();
-    return routeViews(plan, {
+    const views = routeViews(plan, {
       settings: frontDoor.settings,
       whyOff: frontDoor.whyOff(),
       proxyProblems: this.#proxyProblems(),
       dropped: this.#dropped,
       serversOf: (backend) => backends.serversOf(backend),
+      isClosed: closedPorts((pod) => this.deps.services.listeningPorts(pod)),
       blockedBy: policyBlocks(this.deps.catalog, this.#proxyRecords().at(0)),
       certificateOf: (host) => (host === undefined ? undefined : certificateOf(host)),
+    });
+    if (views.some(({ state }) => state === "NotListening")) this.#notifySoon();
+    return views;
+  }
+
+  /** No event tells that a program has begun to listen, so those who watch are asked to look again. */
+  #notifySoon(): void {
+    this.#notice ??= sleep(this.deps.clock, SECOND).then(() => {
+      this.#notice = undefined;
+      this.changes.notify();
     });
   }
 

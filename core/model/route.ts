@@ -63,12 +63,15 @@ export interface RouteView {
   app?: string;
   /** The host is `*` in the URL of a route that takes every host. */
   url: string;
-  /** A `Failed` route answers 503 or not at all. One that is `NotServed` is kept off the front door on purpose. */
-  state: "Ready" | "NoReadyPods" | "Failed" | "NotServed";
+  /**
+   * A `Failed` route answers 503 or not at all, and one whose pods are `NotListening` answers 502. One that is `NotServed`
+   * is kept off the front door on purpose.
+   */
+  state: "Ready" | "NoReadyPods" | "NotListening" | "Failed" | "NotServed";
   backends: { service: string; ready: number; notReady: number }[];
   /** It is absent for a route that has no HTTPS. */
   certificate?: CertificateView;
-  /** These say why the URL has no answer, or only 503. */
+  /** These say why the URL has no answer, or only an error. */
   problems: string[];
 }
 

@@ -36,6 +36,8 @@ export interface Dataplane {
   isAlive(pod: PodNetwork): boolean;
   /** Lists the pod's open TCP connections. On the host's network only those on `ports` count as the pod's. */
   connections(pod: PodNetwork, ports: number[]): TcpConnection[];
+  /** Lists the TCP ports on which the pod takes connections from others, or returns undefined if that is not known. */
+  listeningPorts(pod: PodNetwork): number[] | undefined;
   /**
    * Deletes the conntrack entries of the closed connections to a pod that has left the rules. Otherwise Docker deletes
    * them when the sandbox goes. It matches them by the clients' ports, and so resets connections to other pods that

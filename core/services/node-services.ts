@@ -1,6 +1,6 @@
 import { checkServicePorts } from "../admission/service-ports";
 import { type Clock, SECOND, withDeadline } from "../lib/clock";
-import { messageOf } from "../lib/errors";
+import { messageOf, quietly } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import { Notifier } from "../lib/notifier";
 import type { DerivedState } from "../model/derived-state";
@@ -103,6 +103,11 @@ export class NodeServices {
   /** Returns false once the pod's sandbox is known to have ended, whatever its record says. */
   isAlive(pod: PodNetwork): boolean {
     return this.#proxier?.isAlive(pod) ?? true;
+  }
+
+  /** Returns the TCP ports that the pod listens on. They are known only where Services have addresses. */
+  listeningPorts(pod: PodNetwork): number[] | undefined {
+    return quietly(() => this.#proxier?.listeningPorts(pod));
   }
 
   /** Resolves when the rules and the attached states follow all that has happened so far, or have failed to. */

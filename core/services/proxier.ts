@@ -66,6 +66,10 @@ export class Proxier {
     return this.deps.dataplane.isAlive(pod);
   }
 
+  listeningPorts(pod: PodNetwork): number[] | undefined {
+    return this.deps.dataplane.listeningPorts(pod);
+  }
+
   servicesChanged(): void {
     this.#surveyDue = true;
     void this.#passes.request();

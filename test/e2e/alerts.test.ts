@@ -35,12 +35,12 @@ function shop(
   return deployment;
 }
 
-function site(certificateDays: number) {
+function site(certificateDays: number, serviceSpec = {}) {
   const hosts = ["shop.test"];
   const notAfter = Date.now() + certificateDays * DAY;
   const { cert, key } = new TestAuthority().issue("shop.test", [], { usages: ["server"], hosts, notAfter });
   return [
-    service("shop", { ports: [{ port: 80, targetPort: 8080 }] }),
+    service("shop", { ports: [{ port: 80, targetPort: 8080 }], ...serviceSpec }),
     secret("shop-tls", { "tls.crt": cert, "tls.key": key }, "kubernetes.io/tls"),
     ingress("shop", "shop.test", { tls: [{ hosts, secretName: "shop-tls" }] }),
   ];
@@ -99,6 +99,29 @@ rootTest(
     const fired = `max_over_time(${firing.replace("}", ', alertname!="AgentDown"}')}[${Date.now() - healthySince}ms])`;
     expect(await prometheus.query(fired)).toEqual([]);
     expect(await faults()).toEqual([]);
+
+    expect(await node.cli(["status", "--check", "-n", "shpo"])).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining("namespace/shpo: has nothing in it"),
+    });
+
+    for (const [mistake, state, problem] of [
+      [
+        { ports: [{ port: 80, targetPort: 8008 }] },
+        "NotListening",
+        "leads to port 8008, on which no ready pod listens",
+      ],
+      [{ selector: { app: "shpo" } }, "NoReadyPods", "has no ready pod"],
+    ]) {
+      expect(await node.sync(site(90, mistake))).toMatchObject({
+        stdout: expect.not.stringContaining("serves"),
+        stderr: expect.stringContaining(problem),
+      });
+      expect(await faults()).toEqual([expect.stringContaining(`is down: Service shop:80 ${problem}`)]);
+      expect((await node.cli(["status", "--apps"])).stdout).toContain("Degraded");
+      await seen(`ALERTS{alertstate="firing", alertname="RouteDown", state="${state}"}`);
+    }
+    expect((await node.sync(site(90))).stdout).toContain("ingress/shop serves https://shop.test/");
 
     await agent.stop("SIGKILL");
     await seen('ALERTS{alertstate="firing", alertname="AgentDown"}');
@@ -203,5 +226,5 @@ rootTest("status --check exits with 3 and says why when there is no engine", asy
   await using node = testNode();
   const { code, stdout } = await node.cli(["status", "--check", `--docker-host=unix://${node.dir}/none.sock`]);
   expect(code).toBe(3);
-  expect(stdout).toMatch(/^node: Agent: none runs.*\nnode: Engine: .*none\.sock/);
+  expect(stdout).toMatch(/^node: Agent: none runs.*\nnode: Engine: .*none\.sock.*--host ssh/);
 });

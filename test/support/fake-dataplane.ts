@@ -72,6 +72,11 @@ export class FakeDataplane implements Dataplane {
     return this.runtime.running().some(({ id }) => id.id === sandbox.id);
   }
 
+  /** The fake pods have no sockets, so their ports are not known. */
+  listeningPorts() {
+    return undefined;
+  }
+
   forgetClosedConnections() {}
 
   connections(pod: PodNetwork) {

@@ -26,7 +26,7 @@ import {
   readRoutes,
 } from "../../host/routes";
 import { describeHolder, readListeners } from "../../host/sockets";
-import { readConnections, type TcpConnection } from "../../host/tcp-connections";
+import { readConnections, readListeningPorts, type TcpConnection } from "../../host/tcp-connections";
 import type { Clock } from "../../lib/clock";
 import { digest } from "../../lib/digest";
 import { ifPresent } from "../../lib/errors";
@@ -158,6 +158,10 @@ export class LinuxDataplane implements Dataplane {
     return readConnections(sandbox).filter(({ port, isLoopback }) =>
       hostNetwork ? ports.includes(port) : !isLoopback,
     );
+  }
+
+  listeningPorts({ sandbox }: PodNetwork): number[] | undefined {
+    return readListeningPorts(sandbox);
   }
 
   forgetClosedConnections({ ip, hostNetwork }: PodNetwork): void {

@@ -2,7 +2,7 @@ import type { CertificateView, RouteView } from "../../model/route";
 import { formatSeries, oneOf, type Series, seconds } from "./series";
 
 /** The states are ordered from worst to best. */
-const STATES: RouteView["state"][] = ["Failed", "NoReadyPods", "NotServed", "Ready"];
+const STATES: RouteView["state"][] = ["Failed", "NoReadyPods", "NotListening", "NotServed", "Ready"];
 
 const CERTIFICATE_SERIES: Series<[host: string, certificate: CertificateView]>[] = [
   [
