@@ -2,7 +2,7 @@ import type { Workload } from "../model/workload";
 import { type ControllerInput, type ControllerResult, podSummaries } from "./controller";
 import { reconcileCronJob } from "./cron-job";
 import { reconcileDeployment } from "./deployment";
-import { replacingEvicted } from "./evictions";
+import { replacingEnded } from "./ended-pods";
 import { reconcileJob } from "./job";
 import { deletingScaledClaims } from "./scaled-claims";
 import { pendingRestarts, replace, slotOf } from "./slots";
@@ -16,9 +16,9 @@ export function reconcile(workload: Workload | undefined, input: ControllerInput
     case "Deployment":
     case "ReplicaSet":
     case "DaemonSet":
-      return replacingEvicted(input, (seen) => reconcileDeployment(workload, seen));
+      return replacingEnded(input, (seen) => reconcileDeployment(workload, seen));
     case "StatefulSet":
-      return replacingEvicted(input, (seen) =>
+      return replacingEnded(input, (seen) =>
         deletingScaledClaims(workload, seen, reconcileStatefulSet(workload, seen)),
       );
     case "Job":
