@@ -129,7 +129,7 @@ export default defineSubcommand({
     const someEnd = !pods.every(runsForEver);
     if (flags.wait === "completed" && !flags.delete && !someEnd) {
       for (const { metadata } of pods)
-        complain("warning", `pod/${metadata.name} has restartPolicy Always, so it will never complete`);
+        complain("warning", `pod/${metadata.name} is restarted whenever it succeeds, so it will never complete`);
     }
 
     return applyAndWait(request, { stateDir, settings, flags, typed, limit: beginWaiting(), someEnd, announce: tell });

@@ -3,8 +3,8 @@ import {
   allContainers,
   isFinished,
   isReady,
+  neverCompletes,
   type Pod,
-  restartPolicyOf,
   roleOf,
 } from "../../core/model/pod";
 import type { SyncChange } from "../../core/model/sync";
@@ -25,7 +25,7 @@ const FATAL_WAITING_REASONS = new Set(["ErrImageNeverPull", "InvalidImageName", 
 const RESTARTS_TOLERATED = 3;
 
 export function runsForEver(pod: Pod): boolean {
-  return restartPolicyOf(pod) === "Always" && pod.spec.activeDeadlineSeconds === undefined;
+  return neverCompletes(pod) && pod.spec.activeDeadlineSeconds === undefined;
 }
 
 /** A pod is gone when it neither stops nor lingers. A later change may have given its name to another pod. */
@@ -83,6 +83,6 @@ function isStuck({ pod }: PodView, agentRunning: boolean): boolean {
     // An agent may yet be given what is missing.
     if (reason === "CreateContainerConfigError") return !agentRunning;
     const looping = reason === "CrashLoopBackOff" || reason === "RunContainerError";
-    return looping && restartPolicyOf(pod) === "Always" && restartCount >= RESTARTS_TOLERATED;
+    return looping && neverCompletes(pod) && restartCount >= RESTARTS_TOLERATED;
   });
 }

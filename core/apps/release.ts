@@ -2,7 +2,7 @@ import { uidOf } from "../manifests/identity";
 import { podOrTemplateOf } from "../manifests/workload-pods";
 import type { App, HookEvent, Release } from "../model/app";
 import type { Declaration } from "../model/manifest";
-import { restartPolicyOf } from "../model/pod";
+import { neverCompletes } from "../model/pod";
 import { isDecrypted } from "../model/rendering";
 import { referencesOf } from "../podspec/references";
 import { isSameObject } from "../sources/differences";
@@ -71,7 +71,7 @@ export function isPartOfVersion({ kind, hook }: Declaration): boolean {
 
 /** Helm waits for a hook only if it is a Job or a Pod. A Pod that is restarted for ever would never end. */
 export function runsToEnd({ kind, object }: Declaration): boolean {
-  return kind === "Job" || (object?.kind === "Pod" && restartPolicyOf(object) !== "Always");
+  return kind === "Job" || (object?.kind === "Pod" && !neverCompletes(object));
 }
 
 /** nextReleaseStep says what to apply of a release now. It is pure. */

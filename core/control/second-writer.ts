@@ -3,7 +3,7 @@ import { type FolderLookup, writeToOneFolder } from "../admission/one-writer";
 import type { SyncPlan } from "../apps/plan";
 import { wasRead } from "../apps/prune";
 import { Failure } from "../lib/errors";
-import { type Pod, restartPolicyOf } from "../model/pod";
+import { neverCompletes, type Pod } from "../model/pod";
 import { STDIN, type SyncRequest, withoutClient } from "../model/sync";
 import { workloadLabel } from "../model/workload";
 import { type Entry, keyOf } from "../sources/entry";
@@ -36,7 +36,7 @@ export function refuseSecondWriter(request: SyncRequest, { after, changes }: Syn
 }
 
 function lastingPodOf({ pods: [pod] }: Entry): Pod | undefined {
-  return pod && restartPolicyOf(pod) === "Always" ? pod : undefined;
+  return pod && neverCompletes(pod) ? pod : undefined;
 }
 
 /** Only a sync with `--host` can tell whether a client's file is gone. */

@@ -18,7 +18,7 @@ import { outstaysPod } from "./ephemeral";
 import { awaitsRescue } from "./hidden-paths";
 import { isCompletion, lostSandbox } from "./interruption";
 import { launchable } from "./next-instance";
-import { isOutdated, retriesFailures, wantsRestart } from "./restart";
+import { getsNewSandbox, isOutdated, wantsRestart } from "./restart";
 
 /**
  * An API pod is refused for this long before it fails, since the scheduler may learn of a label or of room before the
@@ -114,7 +114,7 @@ function outcomeOf(record: PodRecord, now: number): Outcome | undefined {
   }
   const initFailed = (pod.spec.initContainers ?? []).map(finalExit).some((exit) => exit && !isCompletion(exit));
   const strandedByPolicy =
-    record.sandbox?.state === "gone" && !retriesFailures(pod) && hasEverRun(record) && !anyRunning(record);
+    record.sandbox?.state === "gone" && !getsNewSandbox(pod) && hasEverRun(record) && !anyRunning(record);
   return initFailed || strandedByPolicy ? { phase: "Failed", at: now } : undefined;
 }
 

@@ -1,7 +1,7 @@
 import { SECOND } from "../lib/clock";
 import { SANDBOX_NAME } from "../model/container-config";
 import { sameContainer } from "../model/container-id";
-import { type Container, restartPolicyOf, roleOf } from "../model/pod";
+import { type Container, restartsAfter, roleOf } from "../model/pod";
 import { type Exit, type Instance, isBeforeStop, type ObservedContainer, type PodRecord } from "../model/record";
 import type { ContainerDetails } from "../model/runtime";
 
@@ -53,7 +53,7 @@ export function judgeExit(
   observation: Observation,
 ): Exit {
   const role = roleOf(record.pod, container);
-  const runsToAnEnd = role === "init" || (role === "app" && restartPolicyOf(record.pod) !== "Always");
+  const runsToAnEnd = role === "init" || (role === "app" && !restartsAfter(record.pod, container, 0));
   if (exit.code !== 0 || !runsToAnEnd || !isBeforeStop(record) || instance.unhealthy) return exit;
   if (!instance.stop && !endedWithSandbox(record, instance, exit, observation)) return exit;
   const cause = instance.stop ? "was stopped" : "ended with its sandbox, as when the engine or the machine restarts";

@@ -1,8 +1,7 @@
 import type { Diagnostic } from "../model/manifest";
-import { fullName } from "../model/pod";
-import type { PodRecord } from "../model/record";
+import { allContainers, fullName, restartPolicyOf } from "../model/pod";
+import { containerRecord, type PodRecord } from "../model/record";
 import { mountedVolumes } from "../podspec/volumes";
-import { retriesFailures } from "./restart";
 
 const CAUSE = "The state folder was replaced by a copy, or moved to another file system, while the pod ran";
 
@@ -11,8 +10,8 @@ const CAUSE = "The state folder was replaced by a copy, or moved to another file
  * restarted if its policy allows, because what it writes would be lost. Any other pod is left running.
  */
 export function afterLosingFiles(record: PodRecord): { record: PodRecord; message: string } {
-  const { pod, sandbox } = record;
-  if (sandbox && retriesFailures(pod) && hasVolumes(record)) {
+  const { sandbox } = record;
+  if (sandbox && mayBeInterrupted(record) && hasVolumes(record)) {
     const rebuilt: PodRecord = { ...record, sandbox: { ...sandbox, state: "gone", pid: undefined } };
     return { record: rebuilt, message: `${CAUSE}. It is restarted on its volumes there` };
   }
@@ -26,8 +25,16 @@ export function lostFilesDiagnostic(record: PodRecord): Diagnostic | undefined {
   return {
     origin: `pod ${fullName(pod.metadata)}`,
     severity: "warning",
-    message: `${consequence(record)}, as the state folder has moved. ${retriesFailures(pod) ? wayOut : "It is left to finish."}`,
+    message: `${consequence(record)}, as the state folder has moved. ${mayBeInterrupted(record) ? wayOut : "It is left to finish."}`,
   };
+}
+
+/** A container under the policy Never must be left to finish, because it might not run again. */
+function mayBeInterrupted(record: PodRecord): boolean {
+  return allContainers(record.pod).every(
+    (container) =>
+      restartPolicyOf(record.pod, container) !== "Never" || containerRecord(record, container.name).current?.exit,
+  );
 }
 
 function hasVolumes({ pod }: PodRecord): boolean {

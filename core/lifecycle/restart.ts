@@ -1,6 +1,6 @@
 import { backoffMs } from "../lib/backoff";
 import { MINUTE } from "../lib/clock";
-import { type Container, type Pod, restartPolicyOf, roleOf } from "../model/pod";
+import { allContainers, type Container, type Pod, restartPolicyOf, restartsAfter, roleOf } from "../model/pod";
 import { type Policy, RETRY_MS } from "../model/policy";
 import { containerRecord, type Instance, type PodRecord } from "../model/record";
 import { isCompletion } from "./interruption";
@@ -9,8 +9,13 @@ import { resizeNeedsRestart } from "./resize";
 /** A run this long resets the back-off, so the next restart comes at once. */
 const BACKOFF_RESET_MS = 10 * MINUTE;
 
-export function retriesFailures(pod: Pod): boolean {
-  return restartPolicyOf(pod) !== "Never";
+/** A pod whose sandbox has ended gets a new one, unless it is meant to run once and no container asks for more. */
+export function getsNewSandbox(pod: Pod): boolean {
+  const mayRestart = (container: Container): boolean =>
+    roleOf(pod, container) !== "sidecar" &&
+    (restartPolicyOf(pod, container) !== "Never" ||
+      !!(container.restartPolicy && container.restartPolicyRules?.length));
+  return restartPolicyOf(pod) !== "Never" || allContainers(pod).some(mayRestart);
 }
 
 /** A run that was stopped for being unhealthy has failed, whatever its exit code. */
@@ -31,8 +36,9 @@ export function isOutdated(container: Container, instance: Instance): boolean {
 /** Once a status shows the container as terminated with this code, an API server refuses any that shows it otherwise. */
 export function terminationIsFinal(pod: Pod, container: Container, exitCode: number): boolean {
   const role = roleOf(pod, container);
-  if (role === "sidecar" || role === "ephemeral") return role === "ephemeral";
-  return restartPolicyOf(pod) === "Never" || (restartPolicyOf(pod) === "OnFailure" && exitCode === 0);
+  // The API server of Kubernetes 1.34 judges an init container by the pod's policy, even if it has its own.
+  if (role === "init" && !restartsAfter(pod, { name: container.name }, exitCode)) return true;
+  return role === "ephemeral" || !restartsAfter(pod, container, exitCode);
 }
 
 /** Tells whether the container has ended and its policy asks for another run. */
@@ -40,17 +46,11 @@ export function wantsRestart(record: PodRecord, container: Container): boolean {
   const { current } = containerRecord(record, container.name);
   const role = roleOf(record.pod, container);
   if (!current?.exit || record.stage !== "active" || role === "ephemeral") return false;
-  if (hasFailed(current) && retriesFailures(record.pod)) return true;
+  if (hasFailed(current) && restartPolicyOf(record.pod, container) !== "Never") return true;
   if (current.stop?.outdated) return true;
-  switch (role) {
-    case "sidecar":
-      return true;
-    case "init":
-      // Init containers run again in a new sandbox.
-      return isCompletion(current.exit) && current.sandboxAttempt !== record.sandbox?.attempt;
-    case "app":
-      return restartPolicyOf(record.pod) === "Always";
-  }
+  // An init container that has completed runs again only in a new sandbox, whatever its policy and rules say.
+  if (role === "init" && isCompletion(current.exit)) return current.sandboxAttempt !== record.sandbox?.attempt;
+  return restartsAfter(record.pod, container, current.exit.code);
 }
 
 /** Returns the back-off step for the restart after this ended instance. Step 0 restarts at once. */

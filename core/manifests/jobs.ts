@@ -80,6 +80,10 @@ function checkJob(spec: Field<JobSpec>, template: PodTemplate): void {
   if (template.spec.restartPolicy !== "Never" && template.spec.restartPolicy !== "OnFailure") {
     spec.get("template").get("spec").get("restartPolicy").error("must be Never or OnFailure in a Job. Set one");
   }
+  for (const container of spec.get("template").get("spec").get("containers").items()) {
+    if (container.value?.restartPolicy === "Always")
+      container.get("restartPolicy").note("keeps the Job from completing. For a sidecar, move it to initContainers");
+  }
   if (spec.get("selector").present) checkSelector(spec.get("selector"), template.metadata?.labels);
   checkRange(spec.get("activeDeadlineSeconds"), 1, 2 ** 31 - 1);
   checkRange(spec.get("backoffLimit"), 0);

@@ -83,8 +83,8 @@ export const SUPPORT: Record<string, Support> = {
   PodTemplateSpec: { supported: "metadata spec" },
   PodSpec: {
     supported: `activeDeadlineSeconds containers dnsConfig dnsPolicy enableServiceLinks hostAliases hostIPC hostNetwork
-      hostPID hostname imagePullSecrets initContainers nodeSelector restartPolicy securityContext setHostnameAsFQDN
-      shareProcessNamespace subdomain terminationGracePeriodSeconds volumes`,
+      hostPID hostname hostnameOverride imagePullSecrets initContainers nodeSelector restartPolicy securityContext
+      setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds volumes`,
     noted: {
       affinity: rule(NO_SCHEDULER),
       automountServiceAccountToken: rule(NO_ACCOUNTS, false),
@@ -103,7 +103,6 @@ export const SUPPORT: Record<string, Support> = {
     refused: {
       ephemeralContainers: unsupported("ephemeral containers are"),
       hostUsers: unsupported("user namespaces are", true),
-      hostnameOverride: rule("is not supported. Use hostname, subdomain and setHostnameAsFQDN"),
       os: unsupported("systems other than linux are", { name: "linux" }),
       resourceClaims: unsupported("resource claims are"),
       resources: rule("pod-level resources are not supported. Set them on each container"),
@@ -120,20 +119,20 @@ export const SUPPORT: Record<string, Support> = {
 
   Container: {
     supported: `args command env envFrom image imagePullPolicy lifecycle livenessProbe name ports readinessProbe
-      resources restartPolicy securityContext startupProbe stdin stdinOnce terminationMessagePath
+      resources restartPolicy restartPolicyRules securityContext startupProbe stdin stdinOnce terminationMessagePath
       terminationMessagePolicy tty volumeMounts workingDir`,
     noted: { resizePolicy: rule("has no effect: an edit replaces the pod") },
-    refused: { restartPolicyRules: unsupported("restart rules are"), volumeDevices: unsupported("block volumes are") },
+    refused: { volumeDevices: unsupported("block volumes are") },
   },
+  ContainerRestartRule: { supported: "action exitCodes" },
+  ContainerRestartRuleOnExitCodes: { supported: "operator values" },
   ContainerPort: { supported: "containerPort hostIP hostPort name protocol" },
   ResourceRequirements: { supported: "limits requests", refused: { claims: unsupported("resource claims are") } },
   VolumeMount: { supported: "mountPath mountPropagation name readOnly recursiveReadOnly subPath subPathExpr" },
 
   EnvVar: { supported: "name value valueFrom" },
-  EnvVarSource: {
-    supported: "configMapKeyRef fieldRef resourceFieldRef secretKeyRef",
-    refused: { fileKeyRef: unsupported("variables from a file are") },
-  },
+  EnvVarSource: { supported: "configMapKeyRef fieldRef fileKeyRef resourceFieldRef secretKeyRef" },
+  FileKeySelector: { supported: "key optional path volumeName" },
   EnvFromSource: { supported: "configMapRef prefix secretRef" },
   ConfigMapEnvSource: { supported: "name optional" },
   SecretEnvSource: { supported: "name optional" },

@@ -32,15 +32,16 @@ function rootFor(diagnostics: Diagnostics): Field {
 function withoutClusterFeatures(pod: Pod): PodSpec {
   const { initContainers, containers, volumes } = pod.spec;
   const mounted = new Set(mountedVolumes(pod).map(({ name }) => name));
-  // Admission judges the amounts.
-  const unsized = (container: Container): Container => ({
+  // Admission judges the amounts. As on the kubelet, the runtime judges the working directory.
+  const judgedHere = (container: Container): Container => ({
     ...container,
+    workingDir: undefined,
     resources: { claims: container.resources?.claims },
   });
   return {
     ...pod.spec,
-    initContainers: initContainers?.map(unsized),
-    containers: containers.map(unsized),
+    initContainers: initContainers?.map(judgedHere),
+    containers: containers.map(judgedHere),
     ephemeralContainers: undefined,
     runtimeClassName: undefined,
     volumes: volumes?.map((volume) => (mounted.has(volume.name) && !volume.ephemeral ? volume : { name: volume.name })),

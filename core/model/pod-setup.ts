@@ -22,6 +22,8 @@ export interface PodContext {
   lostNameServer?: string;
   /** Containers have run since this time without the name server that they are to have now. */
   withoutNameServerSince?: number;
+  /** Returns at most the first `limit` bytes of a file in one of the pod's emptyDir volumes. */
+  readVolumeFile?(volume: string, path: string, limit: number): Buffer;
 }
 
 export interface RunningPodContext extends PodContext {

@@ -5,8 +5,24 @@ import { Failure } from "../lib/errors";
 export type { ContainerState, ContainerStatus, LifecycleHandler, Probe, Volume } from "kubernetes-types/core/v1";
 
 // The published types stop at Kubernetes 1.30; the fields added here came later.
-export type Container = core.Container &
-  Pick<core.EphemeralContainer, "targetContainerName"> & { lifecycle?: { stopSignal?: string } };
+export type Container = Omit<core.Container, "env"> &
+  Pick<core.EphemeralContainer, "targetContainerName"> & {
+    env?: EnvVar[];
+    lifecycle?: { stopSignal?: string };
+    restartPolicyRules?: RestartRule[];
+  };
+export type EnvVar = Omit<core.EnvVar, "valueFrom"> & { valueFrom?: EnvVarSource };
+export type EnvVarSource = core.EnvVarSource & { fileKeyRef?: FileKeySelector };
+export interface FileKeySelector {
+  volumeName: string;
+  path: string;
+  key: string;
+  optional?: boolean;
+}
+export interface RestartRule {
+  action: string;
+  exitCodes?: { operator: string; values?: number[] };
+}
 export type PodCondition = core.PodCondition & { observedGeneration?: number };
 export type PodStatus = Omit<core.PodStatus, "conditions"> & {
   observedGeneration?: number;
@@ -16,6 +32,7 @@ export type PodSpec = Omit<core.PodSpec, "containers" | "initContainers" | "ephe
   containers: Container[];
   initContainers?: Container[];
   ephemeralContainers?: Container[];
+  hostnameOverride?: string;
 };
 
 export interface ObjectName {
@@ -116,8 +133,26 @@ export function peakOf(pod: Pod, amountOf: (container: Container) => number): nu
   return peak;
 }
 
-export function restartPolicyOf({ spec }: Pod): RestartPolicy {
-  return spec.restartPolicy === "Never" || spec.restartPolicy === "OnFailure" ? spec.restartPolicy : "Always";
+/** Returns the pod's policy, or the one that applies to `container`, which may have its own. */
+export function restartPolicyOf({ spec }: Pod, container?: Container): RestartPolicy {
+  const policy = container?.restartPolicy ?? spec.restartPolicy;
+  return policy === "Never" || policy === "OnFailure" ? policy : "Always";
+}
+
+/** Tells whether one of the container's rules, or else its policy, asks for another run after this exit code. */
+export function restartsAfter(pod: Pod, container: Container, exitCode: number): boolean {
+  const matches = ({ exitCodes }: RestartRule): boolean =>
+    exitCodes?.operator === (exitCodes?.values?.includes(exitCode) ? "In" : "NotIn");
+  // The kubelet ignores the rules of a container that has no policy of its own.
+  if (container.restartPolicy && container.restartPolicyRules?.find(matches)?.action === "Restart") return true;
+  const policy = restartPolicyOf(pod, container);
+  return policy === "Always" || (policy === "OnFailure" && exitCode !== 0);
+}
+
+/** A pod never completes if one of its app containers restarts after a success, or if a workload replaces it then. */
+export function neverCompletes(pod: Pod): boolean {
+  const isReplica = pod.metadata.annotations?.[WORKLOAD_ANNOTATION] !== undefined && !isOfJob(pod);
+  return isReplica || pod.spec.containers.some((container) => restartsAfter(pod, container, 0));
 }
 
 export function graceSecondsOf({ spec }: Pod): number {

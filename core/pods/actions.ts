@@ -12,6 +12,7 @@ import type { ImageDetails } from "../model/runtime";
 import { traitsOf } from "../model/source-traits";
 import { configDigests } from "../podspec/config-digests";
 import { needsRunningSandbox } from "../podspec/create-ahead";
+import { valuesFromFiles } from "../podspec/env-file";
 import { keepLog, keepPod } from "./past-pods";
 import { grantDevices } from "./pod-devices";
 import type { PodFiles } from "./pod-files";
@@ -124,7 +125,7 @@ function create(
     if (folders.length > 0) pod.update((record) => withContainer(record, container.name, { folders }));
     const config = await setup.containerConfig(launch, container, identity, image);
     // The update stores the values before the container exists, so they stay hidden if this process ends.
-    if (secrets.giveTo(container.name)) pod.update((record) => record);
+    if (secrets.giveTo(container.name, valuesFromFiles(container, config.env))) pod.update((record) => record);
     // The pod's Job may have ended it since this was planned.
     if (pod.record.outcome) return;
     const pidTarget = targetOf(pod.record, container);

@@ -6,14 +6,7 @@ import {
   sharedFolders,
   writtenFolders,
 } from "../admission/one-writer";
-import {
-  type Container,
-  fullName,
-  type ObjectName,
-  type Pod,
-  restartPolicyOf,
-  WORKLOAD_ANNOTATION,
-} from "../model/pod";
+import { type Container, fullName, neverCompletes, type ObjectName, type Pod, WORKLOAD_ANNOTATION } from "../model/pod";
 import { hasStopped, holdsName, type PodRecord, type PodWaitingReason } from "../model/record";
 import type { MountInUse } from "../model/runtime";
 import { traitsOf } from "../model/source-traits";
@@ -147,8 +140,7 @@ export class FolderWriters implements Writers {
     const isReplaced = wanted !== undefined && wanted !== pod.metadata.uid;
     const leaves = isReplaced || (record && (wanted === undefined || record.deletion || record.stage === "stopping"));
     if (leaves) return { reason: REASON, message, awaits: "leaving pod" };
-    if (!wayOut || (record && restartPolicyOf(pod) !== "Always"))
-      return { reason: REASON, message, awaits: "running pod" };
+    if (!wayOut || (record && !neverCompletes(pod))) return { reason: REASON, message, awaits: "running pod" };
     return { reason: REASON, message: `${cause}. ${wayOut}`, refused: true };
   }
 

@@ -52,10 +52,16 @@ export class PodSecrets {
     return maskSecrets(text, [...this.#current(), ...this.#history.atCreation, ...this.#history.later, ...tokens]);
   };
 
-  /** Remembers the values that a new container gets. It returns true if the record lacks some of them. */
-  giveTo(container: string): boolean {
+  /**
+   * Remembers the values that a new container gets. Those `fromFiles` count as secret, since an init container often
+   * fetches credentials. It returns true if the record lacks some of them.
+   */
+  giveTo(container: string, fromFiles: string[] = []): boolean {
     this.#tokens.set(container, tokensOf(this.pod.record.pod, this.pod.objects));
-    return this.#add("atCreation");
+    return this.#add(
+      "atCreation",
+      fromFiles.map((value) => Buffer.from(value).toString("base64")),
+    );
   }
 
   /** Remembers the current values, which a pod that runs may read from its files. It returns true if some are new. */
@@ -74,9 +80,9 @@ export class PodSecrets {
     return this.#sealed.text;
   }
 
-  #add(list: keyof SecretHistory): boolean {
+  #add(list: keyof SecretHistory, others: string[] = []): boolean {
     const { atCreation, [list]: values } = this.#history;
-    const current = this.#current();
+    const current = [...this.#current(), ...others];
     if (current.every((value) => atCreation.includes(value) || values.includes(value))) return false;
     const added = list === "later" ? current.filter((value) => !atCreation.includes(value)) : current;
     this.#history = { ...this.#history, [list]: withNewest(values, added) };

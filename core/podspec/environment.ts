@@ -1,18 +1,16 @@
 import { isUtf8 } from "node:buffer";
-import type { EnvFromSource, EnvVar, EnvVarSource } from "kubernetes-types/core/v1";
-import type { ObjectLookup } from "../model/manifest";
-import type { Container, Pod } from "../model/pod";
+import type { EnvFromSource } from "kubernetes-types/core/v1";
+import type { Container, EnvVar, EnvVarSource } from "../model/pod";
+import type { PodContext } from "../model/pod-setup";
 import { type DownwardFacts, fieldValue, resourceValue } from "./downward-api";
+import { fileValue } from "./env-file";
 import { type DataKind, notFound, type ObjectData, objectData } from "./object-data";
 import { serviceVariables } from "./service-variables";
 import { configError } from "./setup-errors";
 
 export type Environment = ReadonlyMap<string, string>;
 
-interface Scope {
-  pod: Pod;
-  objects: ObjectLookup;
-}
+type Scope = Pick<PodContext, "pod" | "objects" | "readVolumeFile">;
 
 // This is more than Linux passes to a program. Without a limit, variables that double each other would fill the memory.
 const MAX_EXPANDED_LENGTH = 2 * 1024 * 1024;
@@ -62,7 +60,8 @@ function variableValue(
   earlier: Environment,
 ): string | Buffer | undefined {
   if (value || !valueFrom) return expand(value ?? "", earlier);
-  const { fieldRef, resourceFieldRef, configMapKeyRef, secretKeyRef } = valueFrom;
+  const { fieldRef, resourceFieldRef, configMapKeyRef, secretKeyRef, fileKeyRef } = valueFrom;
+  if (fileKeyRef) return fileValue(context, fileKeyRef);
   if (configMapKeyRef || secretKeyRef) return keyValue(context, valueFrom);
   const selected = fieldRef
     ? fieldValue(context, fieldRef.fieldPath)

@@ -26,12 +26,17 @@ export function namespacesOf({ spec }: Pod): Namespaces {
   };
 }
 
-/** `full` is there when the pod has a subdomain. */
+/** `full` is there when the pod has a subdomain and no hostnameOverride. */
 export function hostnamesOf({ metadata, spec }: Pod, domain = DEFAULT_DOMAIN): { short: string; full?: string } {
-  const short = (spec.hostname || metadata.name).slice(0, MAX_LABEL_LENGTH).replace(/[-.]+$/, "");
+  const short = (spec.hostnameOverride || spec.hostname || metadata.name)
+    .slice(0, MAX_LABEL_LENGTH)
+    .replace(/[-.]+$/, "");
   return {
     short,
-    full: spec.subdomain ? `${short}.${spec.subdomain}.${metadata.namespace}.svc.${domain}` : undefined,
+    full:
+      spec.subdomain && !spec.hostnameOverride
+        ? `${short}.${spec.subdomain}.${metadata.namespace}.svc.${domain}`
+        : undefined,
   };
 }
 

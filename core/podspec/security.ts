@@ -4,7 +4,7 @@ import { type Container, type Pod, podLabel } from "../model/pod";
 import { isInside } from "./mounts";
 import { configError } from "./setup-errors";
 
-const APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/";
+export const APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/";
 
 export interface SecurityFacts {
   /** This is the image's `USER`. */

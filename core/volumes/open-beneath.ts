@@ -1,4 +1,14 @@
-import { chmodSync, closeSync, constants, fstatSync, mkdirSync, openSync, readlinkSync, type Stats } from "node:fs";
+import {
+  chmodSync,
+  closeSync,
+  constants,
+  fstatSync,
+  mkdirSync,
+  openSync,
+  readlinkSync,
+  readSync,
+  type Stats,
+} from "node:fs";
 import { codeOf, ifPresent } from "../lib/errors";
 
 // Opens a name for its identity alone: a link is not followed, a pipe does not block, a device is not woken.
@@ -26,13 +36,13 @@ export class Handle {
 }
 
 /**
- * Opens `path` in a volume that containers can change at any moment, one name at a time, and makes what is missing.
- * Links are followed while they stay inside. `resolved` is the same place by a path with no links.
+ * Opens `path` in a volume that containers can change at any moment, one name at a time. With `missing`, it makes
+ * what is missing. Links are followed while they stay inside. `resolved` is the same place by a path with no links.
  */
 export function openBeneath(
   root: string,
   path: string,
-  missing: "folder" | "file",
+  missing?: "folder" | "file",
 ): { handle: Handle; resolved: string } {
   using top = new Handle(root);
   const trail: { name: string; handle: Handle }[] = [];
@@ -48,8 +58,9 @@ export function openBeneath(
         continue;
       }
       const entry = `${(trail.at(-1)?.handle ?? top).path}/${name}`;
-      const handle =
-        ifPresent(() => new Handle(entry)) ?? create(entry, ahead.length === 0 ? missing : "folder", top.stats.mode);
+      const handle = missing
+        ? (ifPresent(() => new Handle(entry)) ?? create(entry, ahead.length === 0 ? missing : "folder", top.stats.mode))
+        : new Handle(entry);
       if (!handle.stats.isSymbolicLink()) {
         trail.push({ name, handle });
         continue;
@@ -64,6 +75,19 @@ export function openBeneath(
     return { handle: trail.pop()?.handle ?? new Handle(root), resolved };
   } finally {
     for (const { handle } of trail) handle[Symbol.dispose]();
+  }
+}
+
+/** Returns at most the first `limit` bytes of a file. Only a regular file is read, because a pipe would block. */
+export function readBeneath(root: string, path: string, limit: number): Buffer {
+  using handle = openBeneath(root, path).handle;
+  if (!handle.stats.isFile()) throw new Error("it is not a regular file");
+  const descriptor = openSync(handle.path, constants.O_RDONLY | constants.O_NONBLOCK);
+  try {
+    const content = Buffer.alloc(Math.min(handle.stats.size, limit));
+    return content.subarray(0, readSync(descriptor, content));
+  } finally {
+    closeSync(descriptor);
   }
 }
 

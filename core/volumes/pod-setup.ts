@@ -21,6 +21,7 @@ import { isDiskFull, makePublicFolder, readTail } from "./files";
 import { checkHostPath } from "./host-path";
 import { rescueHiddenPaths, volumeSeeder } from "./image-volumes";
 import { refreshNetworkFiles } from "./network-files";
+import { readBeneath } from "./open-beneath";
 import { type PodFilesContext, refreshVolumes } from "./pod-volumes";
 import { removeContainerFiles, removeEarlierRuns, removePodFiles } from "./removal";
 import { linuxShareHost, type ShareHost, Shares } from "./shares/shares";
@@ -84,12 +85,23 @@ export function createPodSetup({ stateDir, runtime, shareHost }: PodSetupOptions
     return found;
   }
 
+  /** A volume in memory is reached through the engine's mounts, for which the pod's sandbox must run. */
+  function volumeReaderOf({ metadata }: Pod, sandbox?: RunningPodContext["sandbox"]): PodContext["readVolumeFile"] {
+    return (volume, path, limit) => {
+      const folder = paths.volume(metadata.uid, volume);
+      const engine =
+        sandbox?.pid && mayMount() ? findEngineMounts({ id: sandbox.id.id, pid: sandbox.pid }, paths.pods) : undefined;
+      return readBeneath(engine?.reach(folder) ?? folder, path, limit);
+    };
+  }
+
   function filesContextOf(context: RunningPodContext): PodFilesContext {
     let engineMounts: Promise<EngineMounts | undefined> | undefined;
     return {
       ...context,
       paths,
       shares,
+      readVolumeFile: volumeReaderOf(context.pod, context.sandbox),
       engineMounts: () => (engineMounts ??= engineMountsOf(context)),
       mountsInUse: () => runtime.mountsInUse(),
     };
@@ -132,7 +144,7 @@ export function createPodSetup({ stateDir, runtime, shareHost }: PodSetupOptions
     },
 
     async containerConfig(context, container, identity, image) {
-      return containerConfigOf(context, container, identity, {
+      return containerConfigOf(filesContextOf(context), container, identity, {
         imageID: image.id,
         imageUser: image.user,
         seccompProfile: readSeccompProfile(context.pod, container),
@@ -157,7 +169,12 @@ export function createPodSetup({ stateDir, runtime, shareHost }: PodSetupOptions
     },
 
     async rescue(context, container, run) {
-      const files = { ...context, paths, engineMounts: async () => undefined };
+      const files = {
+        ...context,
+        paths,
+        readVolumeFile: volumeReaderOf(context.pod),
+        engineMounts: async () => undefined,
+      };
       return context.node.sharesFiles ? rescueHiddenPaths(seedVolume, files, container, run) : [];
     },
 

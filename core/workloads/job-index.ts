@@ -20,7 +20,7 @@ export interface Index {
   /** These are the failed pods whose logs can still be read, oldest first. `previous` is the last of them. */
   failedTries: { number: number; uid: string }[];
   tries: FailedTries;
-  /** Under OnFailure, this counts the failed runs in the current pod, for as long as that has not ended. */
+  /** Under the pod's policy OnFailure, this counts the failed runs in the current pod, for as long as that has not ended. */
   restarts: number;
   /** This is set only in the reconcile that first sees `previous` as failed. */
   verdict?: Verdict;

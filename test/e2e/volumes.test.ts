@@ -89,6 +89,29 @@ beforeAll(async () => {
       containers: [idle("main", { volumeMounts: [mount("late")] })],
     }),
     pod("as-root", { securityContext: { runAsNonRoot: true } }),
+    pod("from-file", {
+      restartPolicy: "Never",
+      hostnameOverride: "mail.example.test",
+      subdomain: "unused",
+      volumes: [{ name: "work", emptyDir: { medium: "Memory" } }],
+      initContainers: [
+        shell(
+          "write",
+          `[ -d /work/blue ] || { mkdir /work/blue; exit 42; }; echo "COLOR='blue'" | tee /work/env > /work/blue/copy`,
+          {
+            restartPolicy: "Never",
+            restartPolicyRules: [{ action: "Restart", exitCodes: { operator: "In", values: [42] } }],
+            volumeMounts: [mount("work")],
+          },
+        ),
+      ],
+      containers: [
+        idle("main", {
+          env: [{ name: "TINT", valueFrom: { fileKeyRef: { volumeName: "work", path: "env", key: "COLOR" } } }],
+          volumeMounts: [mount("work", { subPathExpr: "$(TINT)" })],
+        }),
+      ],
+    }),
     pod("escapes", {
       volumes: [{ name: "work", emptyDir: {} }],
       initContainers: [shell("link", `ln -s ${node.dir} /work/link`, { volumeMounts: [mount("work")] })],
@@ -130,6 +153,19 @@ test("a subPath does not follow a link out of its volume", async () => {
   );
   expect(waitingOf(refused)?.message).toContain("leads outside the volume");
   expect(existsSync(join(node.dir, "made"))).toBe(false);
+});
+
+test("an init container is restarted by its rule, and writes a variable into a memory volume", async () => {
+  const running = await readyPod(node, "from-file");
+  expect(running.status.initContainerStatuses?.[0]?.restartCount).toBe(1);
+  expect(await inside(running, "echo $TINT $(ls /work)")).toBe("blue copy");
+});
+
+test("hostnameOverride is the pod's only name", async () => {
+  const running = await readyPod(node, "from-file");
+  expect(await inside(running, "hostname; tail -n 1 /etc/hosts")).toBe(
+    `mail.example.test\n${running.status.podIP}\tmail.example.test`,
+  );
 });
 
 test("runAsNonRoot stops an image that runs as root", async () => {

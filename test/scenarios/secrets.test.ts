@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { SECOND } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
@@ -29,6 +29,19 @@ test("a start error", async () => {
   await using world = await startWorld();
   world.runtime.behave("main", { startError: `exec: "tool ${VALUE}": not found` });
   await world.sync(manifests());
+  await expectMasked(world, "tool [hidden]");
+});
+
+test("a value that comes from an init container's file", async () => {
+  await using world = await startWorld();
+  const env = [{ name: "TOKEN", valueFrom: { fileKeyRef: { volumeName: "work", path: "env", key: "TOKEN" } } }];
+  const initContainers = [idle("fetch", { volumeMounts: [{ name: "work", mountPath: "/work" }] })];
+  world.runtime.behave("main", { startError: `exec: "tool ${VALUE}": not found` });
+  await world.sync(pod("web", { volumes: [{ name: "work" }], initContainers, containers: [idle("main", { env })] }));
+  const folder = join(world.stateDir, "pods", world.find("web", "fetch").identity.podUid, "volumes/work");
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(join(folder, "env"), `TOKEN='${VALUE}'`);
+  await world.exit("web", "fetch", 0);
   await expectMasked(world, "tool [hidden]");
 });
 

@@ -2,10 +2,11 @@ import type { ResourceRequirements } from "kubernetes-types/core/v1";
 import { isCdiName } from "../../model/devices";
 import type { Container } from "../../model/pod";
 import { parseQuantity } from "../../model/quantity";
-import { didYouMean, quoted } from "../diagnostics";
+import { didYouMean } from "../diagnostics";
 import type { Field } from "../field";
 import { checkEnvironment } from "./environment";
 import { checkHandlers } from "./handlers";
+import { checkRestarts } from "./restarts";
 import {
   checkPort,
   checkRange,
@@ -24,6 +25,7 @@ import { checkMounts } from "./volumes";
 export interface ContainerScope {
   containerNames: string[];
   volumeNames: ReadonlySet<string>;
+  emptyDirNames: string[];
   hostNetwork: boolean;
   graceSeconds: number;
 }
@@ -44,16 +46,11 @@ export function checkContainer(container: Field<Container>, init: boolean, pod: 
   if (workingDir.value && !workingDir.value.startsWith("/")) {
     workingDir.refuse("a relative working directory is not supported. Give the absolute path");
   }
-  const policy = container.get("restartPolicy");
-  const sidecar = init && policy.value === "Always";
-  if (policy.value !== undefined && !["Always", "OnFailure", "Never"].includes(policy.value)) {
-    policy.error(`cannot be ${quoted(policy.value)}. For a sidecar, use "Always"`);
-  } else if (policy.present && !sidecar) {
-    policy.refuse("is supported only as Always on an init container. Set restartPolicy on the pod instead");
-  }
+  const sidecar = init && container.value?.restartPolicy === "Always";
+  checkRestarts(container, sidecar);
   checkPorts(container, pod.hostNetwork);
   checkResources(container.get("resources"));
-  checkEnvironment(container, pod.containerNames);
+  checkEnvironment(container, pod.containerNames, pod.emptyDirNames);
   checkMounts(container, pod.volumeNames);
   checkHandlers(container, init && !sidecar, pod.graceSeconds);
   checkContainerSecurity(container.get("securityContext"));

@@ -1,9 +1,18 @@
-import type { EnvVarSource, ObjectFieldSelector, ResourceFieldSelector } from "kubernetes-types/core/v1";
-import type { Container } from "../../model/pod";
+import type { ObjectFieldSelector, ResourceFieldSelector } from "kubernetes-types/core/v1";
+import type { Container, EnvVarSource, FileKeySelector } from "../../model/pod";
 import { parseQuantity } from "../../model/quantity";
 import { didYouMean, quoted } from "../diagnostics";
 import type { Field } from "../field";
-import { checkOneOf, checkText, DATA_KEY, DNS_SUBDOMAIN, ENV_NAME, QUALIFIED_NAME, requireText } from "./rules";
+import {
+  checkOneOf,
+  checkText,
+  DATA_KEY,
+  DNS_SUBDOMAIN,
+  ENV_NAME,
+  hasBackstep,
+  QUALIFIED_NAME,
+  requireText,
+} from "./rules";
 
 const IDENTITY_PATHS = ["metadata.name", "metadata.namespace", "metadata.uid"];
 const FIELD_PATHS = {
@@ -25,13 +34,14 @@ const RESOURCES = ["limits", "requests"].flatMap((side) =>
 const CPU_DIVISORS = ["1m", "1"];
 const BYTE_DIVISORS = ["1", "1k", "1M", "1G", "1T", "1P", "1E", "1Ki", "1Mi", "1Gi", "1Ti", "1Pi", "1Ei"];
 
-export function checkEnvironment(container: Field<Container>, containerNames: string[]): void {
+export function checkEnvironment(container: Field<Container>, containerNames: string[], emptyDirNames: string[]): void {
   for (const variable of container.get("env").items()) {
     requireText(variable.get("name"), ENV_NAME);
     const source = variable.get("valueFrom");
     if (!source.present) continue;
     if (variable.value?.value) source.error("cannot stand beside value. Keep one");
     checkSource(source, containerNames);
+    checkFileKeyRef(source.get("fileKeyRef"), emptyDirNames);
   }
   for (const source of container.get("envFrom").items()) {
     checkText(source.get("prefix"), ENV_NAME);
@@ -51,6 +61,16 @@ function checkSource(source: Field<EnvVarSource>, containerNames: string[]): voi
     requireText(reference.get("name"), DNS_SUBDOMAIN);
     requireText(reference.get("key"), DATA_KEY);
   }
+}
+
+function checkFileKeyRef(reference: Field<FileKeySelector>, emptyDirNames: string[]): void {
+  if (!reference.value) return;
+  const { volumeName } = reference.value;
+  requireText(reference.get("key"), ENV_NAME);
+  requireText(reference.get("path"), { test: (path) => !hasBackstep(path), wanted: 'a path with no ".." in it' });
+  if (emptyDirNames.includes(volumeName)) return;
+  const advice = didYouMean(volumeName, emptyDirNames, "Name one, or add it under volumes");
+  reference.get("volumeName").error(`${quoted(volumeName)} is no emptyDir volume of this pod. ${advice}`);
 }
 
 export function checkFieldRef(reference: Field<ObjectFieldSelector>, use: keyof typeof FIELD_PATHS): void {

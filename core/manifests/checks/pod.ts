@@ -1,6 +1,6 @@
 import type { ObjectMeta } from "kubernetes-types/meta/v1";
 import { CDI_ANNOTATION_PREFIX, cdiNamesIn, isCdiName } from "../../model/devices";
-import { type Container, graceSecondsOf, type Pod, type PodSpec } from "../../model/pod";
+import { type Container, graceSecondsOf, type Pod, type PodSpec, type Volume } from "../../model/pod";
 import type { Field } from "../field";
 import { type ContainerScope, checkContainer } from "./container";
 import {
@@ -13,7 +13,7 @@ import {
   requireText,
   type TextRule,
 } from "./rules";
-import { checkPodSecurity } from "./security";
+import { checkAppArmorAnnotations, checkPodSecurity } from "./security";
 import { checkVolumes } from "./volumes";
 
 export interface PodTemplate {
@@ -25,7 +25,11 @@ const LONGEST_SECONDS = 2 ** 31 - 1;
 const MAX_NAMESERVERS = 3;
 const MAX_SEARCHES = 32;
 const MAX_SEARCH_CHARACTERS = 2048;
-const APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/";
+
+const HOSTNAME_OVERRIDE: TextRule = {
+  test: (text) => text.length <= 64 && DNS_SUBDOMAIN.test(text),
+  wanted: DNS_SUBDOMAIN.wanted.replace("253", "64"),
+};
 
 const SEARCH_DOMAIN: TextRule = {
   test: (text) => text === "." || DNS_SUBDOMAIN.test(text.replace(/\.$/, "").replaceAll("_", "a")),
@@ -53,6 +57,7 @@ export function checkPod(template: Field<PodTemplate>, claimVolumes: string[] = 
   const scope: ContainerScope = {
     containerNames: names.map(({ value = "" }) => value),
     volumeNames: new Set([...(spec.value.volumes ?? []).map(({ name }) => name), ...claimVolumes]),
+    emptyDirNames: (spec.value.volumes ?? []).filter(isEmptyDir).map(({ name }) => name),
     hostNetwork: spec.value.hostNetwork === true,
     graceSeconds: graceSecondsOf({ spec: spec.value } as Pod),
   };
@@ -73,6 +78,11 @@ export function checkPod(template: Field<PodTemplate>, claimVolumes: string[] = 
   checkAnnotations(template.get("metadata").get("annotations"), spec.value);
 }
 
+/** A volume that names no source is an emptyDir too. */
+function isEmptyDir(volume: Volume): boolean {
+  return Object.keys(volume).every((key) => key === "name" || key === "emptyDir");
+}
+
 function checkHostPorts(containers: Field<Container>[], { hostNetwork }: ContainerScope): void {
   const bindings = containers
     .flatMap((container) => container.get("ports").items())
@@ -87,6 +97,10 @@ function checkHostPorts(containers: Field<Container>[], { hostNetwork }: Contain
 function checkNaming(spec: Field<PodSpec>): void {
   checkText(spec.get("hostname"), DNS_LABEL);
   checkText(spec.get("subdomain"), DNS_LABEL);
+  const override = spec.get("hostnameOverride");
+  checkText(override, HOSTNAME_OVERRIDE);
+  for (const other of ["hostNetwork", "setHostnameAsFQDN"] as const)
+    if (override.value && spec.value?.[other]) override.error(`cannot stand beside ${other}. Keep one`);
   for (const alias of spec.get("hostAliases").items()) {
     requireText(alias.get("ip"), IP_ADDRESS);
     for (const name of alias.get("hostnames").items()) requireText(name, DNS_SUBDOMAIN);
@@ -112,11 +126,5 @@ function checkNaming(spec: Field<PodSpec>): void {
 function checkAnnotations(annotations: Field<Record<string, string>>, spec: PodSpec): void {
   for (const [key, devices] of annotations.entries())
     if (key.startsWith(CDI_ANNOTATION_PREFIX)) checkText(devices, CDI_NAMES);
-  for (const { name, securityContext } of [...(spec.initContainers ?? []), ...spec.containers]) {
-    const profile = annotations.get(`${APPARMOR_ANNOTATION}${name}`);
-    const inField = securityContext?.appArmorProfile ?? spec.securityContext?.appArmorProfile;
-    if (profile.value && profile.value !== "runtime/default" && !inField) {
-      profile.refuse("AppArmor by annotation is not supported. Use securityContext.appArmorProfile");
-    }
-  }
+  checkAppArmorAnnotations(annotations, spec);
 }

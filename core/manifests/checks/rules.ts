@@ -82,6 +82,11 @@ export function requireText(field: Field<string>, rule?: TextRule): void {
   else if (rule) checkText(field, rule);
 }
 
+export function checkChoice(field: Field<string>, choices: string[]): void {
+  if (field.value !== undefined && !choices.includes(field.value))
+    field.error(`cannot be ${quoted(field.value)}. Use one of ${choices.join(", ")}`);
+}
+
 export function checkRange(field: Field<number>, least: number, most = Number.POSITIVE_INFINITY): void {
   if (field.value === undefined || (field.value >= least && field.value <= most)) return;
   const range = Number.isFinite(most) ? `from ${least} to ${most}` : `of ${least} or more`;

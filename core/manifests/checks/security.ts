@@ -1,8 +1,9 @@
 import type * as core from "kubernetes-types/core/v1";
 import type { PodSpec } from "../../model/pod";
+import { APPARMOR_ANNOTATION } from "../../podspec/security";
 import { isSysctlName, sysctlNamespaceOf } from "../../podspec/sysctls";
 import type { Field } from "../field";
-import { checkRange, checkUnique, INNER_PATH, requireText, type TextRule } from "./rules";
+import { checkRange, checkText, checkUnique, INNER_PATH, requireText, type TextRule } from "./rules";
 
 type SharedContext = Pick<core.SecurityContext, "runAsUser" | "runAsGroup" | "seccompProfile" | "appArmorProfile">;
 
@@ -11,6 +12,11 @@ const LARGEST_ID = 2 ** 31 - 1;
 const SYSCTL_NAME: TextRule = { test: isSysctlName, wanted: "a name such as net.ipv4.tcp_syncookies" };
 
 const APPARMOR_PROFILE: TextRule = { test: (text) => text === text.trim(), wanted: "a name with no spaces around it" };
+
+const APPARMOR_VALUE: TextRule = {
+  test: (text) => /^(runtime\/default|unconfined|localhost\/.+)$/.test(text),
+  wanted: "runtime/default, unconfined or localhost/PROFILE",
+};
 
 export function checkPodSecurity(spec: Field<PodSpec>): void {
   const context = spec.get("securityContext");
@@ -39,6 +45,25 @@ export function checkContainerSecurity(context: Field<core.SecurityContext>): vo
     const cause = privileged ? "privileged" : "CAP_SYS_ADMIN";
     context.get("allowPrivilegeEscalation").error(`cannot be false together with ${cause}. Remove one of them`);
   }
+}
+
+/** An annotation is the older way to set one container's `appArmorProfile`. */
+export function checkAppArmorAnnotations(annotations: Field<Record<string, string>>, spec: PodSpec): void {
+  const containers = [...(spec.initContainers ?? []), ...spec.containers];
+  for (const [key, annotation] of annotations.entries()) {
+    if (!key.startsWith(APPARMOR_ANNOTATION)) continue;
+    const container = containers.find(({ name }) => key === APPARMOR_ANNOTATION + name);
+    const profile = container?.securityContext?.appArmorProfile;
+    if (!container) annotation.error("names no container of this pod. Correct the name, or remove it");
+    else if (profile && annotation.value !== annotationOf(profile))
+      annotation.error("differs from the container's appArmorProfile. Keep one");
+    else checkText(annotation, APPARMOR_VALUE);
+  }
+}
+
+function annotationOf({ type, localhostProfile }: core.AppArmorProfile): string {
+  if (type === "Localhost") return `localhost/${localhostProfile}`;
+  return type === "Unconfined" ? "unconfined" : "runtime/default";
 }
 
 function checkShared(context: Field<SharedContext>): void {

@@ -319,10 +319,13 @@ describe("Service variables", () => {
 
 describe("an API pod's values", () => {
   const container = (fields: Partial<Container>) => podWith({ containers: [appWith(fields)] });
+  const restartingBy = (action: string) => ({
+    restartPolicy: "Never",
+    restartPolicyRules: [{ action, exitCodes: { operator: "In", values: [42] } }],
+  });
 
   test.each([
-    ["workingDir", container({ workingDir: "here" })],
-    ["restartPolicy", container({ restartPolicy: "Never" })],
+    ["RestartAllContainers", container(restartingBy("RestartAllContainers"))],
     ["claims", container({ resources: { claims: [{ name: "gpu" }] } })],
     ["recursiveReadOnly", container({ volumeMounts: [{ name: "v", mountPath: "/v", recursiveReadOnly: "Enabled" }] })],
     ["hostPath.path", using({ hostPath: { path: "relative" } })],
@@ -337,6 +340,9 @@ describe("an API pod's values", () => {
   test.each([
     ["an extended resource", container({ resources: { limits: { "example.com/gpu": "1" } } })],
     ["a newer field's default", container({ readinessProbe: { httpGet: { port: 1, protocol: "HTTP1" } } })],
+    ["a relative workingDir", container({ workingDir: "here" })],
+    ["restart rules", container(restartingBy("Restart"))],
+    ["a hostnameOverride", podWith({ hostnameOverride: "a.test" })],
     ["an unknown field", podWith({ schedulingGroup: { podGroupName: "a" } })],
     ["an ephemeral volume", using({ ephemeral: {} })],
     ["a volume that nothing mounts", podWith({ volumes: [{ name: "idle", nfs: { server: "nas", path: "/" } }] })],

@@ -45,18 +45,18 @@ describe("refused", () => {
     [pod({ spec: "hostUsers: false" }), "spec.hostUsers"],
     [pod({ spec: "os: {name: windows}" }), "spec.os"],
     [pod({ spec: "resources: {limits: {cpu: 1}}" }), "spec.resources"],
-    [pod({ container: "restartPolicy: Never" }), "spec.containers[0].restartPolicy"],
+    [pod({ container: "workingDir: here" }), "spec.containers[0].workingDir"],
+    [
+      pod({
+        container:
+          "restartPolicy: Never\n      restartPolicyRules: [{action: RestartAllContainers, exitCodes: {operator: In, values: [1]}}]",
+      }),
+      "spec.containers[0].restartPolicyRules[0].action",
+    ],
     [pod({ container: "securityContext: {procMount: Unmasked}" }), "spec.containers[0].securityContext.procMount"],
     [
       pod({ container: "resources: {limits: {hugepages-2Mi: 2Mi}}" }),
       "spec.containers[0].resources.limits.hugepages-2Mi",
-    ],
-    [
-      pod().replace(
-        "name: web",
-        "name: web, annotations: {container.apparmor.security.beta.kubernetes.io/main: localhost/a}",
-      ),
-      'metadata.annotations["container.apparmor.security.beta.kubernetes.io/main"]',
     ],
     [workload("Deployment", "", "runtimeClassName: gvisor"), "spec.template.spec.runtimeClassName"],
   ])("%#", (source, field) => {
