@@ -23,6 +23,7 @@ export function startBackground(options: AgentOptions, parts: BackgroundParts): 
   const { clock, logger, loops, policy, runtime, setup } = options;
   const { catalog, desired, records, monitor, pods, disks, recordEvent, signal } = parts;
   const podsHere = (): Pod[] => [...catalog.pods(), ...desired.all(), ...records.all()].map(({ pod }) => pod);
+  const imageNeeds = { pods: podsHere, spared: () => imagesOfRevisions(catalog) };
   const pruneHistory = (): void => options.history?.prune(catalog.apps.keys());
   const evict = pods.evict.bind(pods);
   const evictions = new EvictionManager({
@@ -31,6 +32,8 @@ export function startBackground(options: AgentOptions, parts: BackgroundParts): 
     disks,
     runtime,
     evict,
+    // A failure must not hold up the eviction. The collector's own rounds report it.
+    reclaimImages: () => options.imageCollector?.reclaim(imageNeeds, signal).catch(() => {}),
     recordEvent,
     clock,
   });
@@ -39,9 +42,7 @@ export function startBackground(options: AgentOptions, parts: BackgroundParts): 
   loops.keep("does the housekeeping", signal, () =>
     runHousekeeping({ clock, logger, runtime, setup, records, pruneHistory }, pods, signal),
   );
-  loops.keep("collects images", signal, async () =>
-    options.imageCollector?.run({ pods: podsHere, spared: () => imagesOfRevisions(catalog) }, signal),
-  );
+  loops.keep("collects images", signal, async () => options.imageCollector?.run(imageNeeds, signal));
   loops.keep("checks the node's conditions", signal, () =>
     watchConditions({
       problems: () => monitor.problems(),

@@ -30,6 +30,8 @@ export interface EvictionOptions {
   disks: Pick<DiskMeter, "read" | "isUnmeasurable">;
   runtime: ContainerStats;
   evict(uid: string, cause: EvictionCause, graceSeconds: number): void;
+  /** Removes the unused images, if the node collects images. */
+  reclaimImages(): Promise<void> | undefined;
   recordEvent: RecordEvent;
   clock: Clock;
 }
@@ -118,8 +120,10 @@ export class EvictionManager {
     const isReclaiming = (record: PodRecord): boolean =>
       isEvicted(record) && !record.reclaimed && Math.abs(clock.now() - (record.outcome?.at ?? 0)) < RECLAIM_MS;
     if (!worst || records.all().some(isReclaiming)) return;
+    if (worst.disk && worst.disk.device === gauges["imagefs.available"]?.disk?.device)
+      await this.options.reclaimImages();
     const candidates = await (worst.disk ? this.#byDisk(worst, gauges) : this.#byCgroups(worst, unreadBefore));
-    // Measuring takes time, in which the shortage may have ended, and pods too.
+    // The images may have made enough room. Measuring also takes time, in which the shortage or pods may have ended.
     const still = pressure.read().met.find(({ signal }) => signal === worst.signal);
     if (!candidates || !still || signal.aborted) return;
     const running = new Set(this.#running().map(uidOf));

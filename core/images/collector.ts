@@ -27,6 +27,8 @@ export interface ImageNeeds {
   spared(): string[];
 }
 
+type IDFinder = () => Promise<Set<string>>;
+
 /** ImageCollector frees a filling disk of images that podwright pulled and no longer needs. */
 export class ImageCollector {
   #complaint: string | undefined;
@@ -46,21 +48,40 @@ export class ImageCollector {
     }
   }
 
+  /** Removes every image that may go, however full the disk is. An image that cannot be removed is left. */
+  async reclaim(needs: ImageNeeds, signal: AbortSignal): Promise<void> {
+    await this.#removeDownTo(0, await this.#markNeeded(needs), signal);
+  }
+
   /** Runs one round of collection, and returns a message if it could not free enough. */
   async #round(needs: ImageNeeds, signal: AbortSignal): Promise<string | undefined> {
-    const { pulled, runtime, clock, logger, usedPercent, highPercent, lowPercent, minimumAgeMs } = this.options;
-    const neededIDs = this.#idFinder(needs);
-    await pulled.forgetMissing();
-    pulled.markUsed(await neededIDs());
+    const { usedPercent, highPercent, lowPercent } = this.options;
+    const neededIDs = await this.#markNeeded(needs);
     const used = usedPercent();
     if (used === undefined) return "No image is collected: the engine's data folder cannot be measured";
     if (used < highPercent) return undefined;
+    const failure = await this.#removeDownTo(lowPercent, neededIDs, signal);
+    if (failure || signal.aborted || (usedPercent() ?? 0) < highPercent) return failure;
+    return `The engine's disk is over ${highPercent}% full, and no more of the images that podwright pulled can go`;
+  }
 
+  /** Notes that the needed images are in use now, and returns the function that lists them. */
+  async #markNeeded(needs: ImageNeeds): Promise<IDFinder> {
+    const { pulled } = this.options;
+    const neededIDs = this.#idFinder(needs);
+    await pulled.forgetMissing();
+    pulled.markUsed(await neededIDs());
+    return neededIDs;
+  }
+
+  /** Removes unused images until the disk is only `percent` full. If it stays fuller, the first failure is returned. */
+  async #removeDownTo(percent: number, neededIDs: IDFinder, signal: AbortSignal): Promise<string | undefined> {
+    const { pulled, runtime, clock, logger, usedPercent, minimumAgeMs } = this.options;
     let failure: string | undefined;
     for (const image of pulled.all()) {
       // The needed images are listed again for each image, because a pod may have come meanwhile.
       if ((await neededIDs()).has(image.id) || clock.now() - image.lastUsedAt < minimumAgeMs) continue;
-      if (signal.aborted || (usedPercent() ?? 0) <= lowPercent) return undefined;
+      if (signal.aborted || (usedPercent() ?? 0) <= percent) return undefined;
       const name = image.references.join(", ");
       try {
         if (!(await runtime.removeImage(image.id, image.references))) continue;
@@ -71,15 +92,14 @@ export class ImageCollector {
         failure ??= `Cannot remove the image ${name}: ${messageOf(error)}`;
       }
     }
-    if (failure || (usedPercent() ?? 0) < highPercent) return failure;
-    return `The engine's disk is over ${highPercent}% full, and no more of the images that podwright pulled can go`;
+    return failure;
   }
 
   /**
    * Returns a function that lists the IDs of the pods' images, and looks each name up once. IDs are compared because a
    * pod may name an image differently than the pull did.
    */
-  #idFinder(needs: ImageNeeds): () => Promise<Set<string>> {
+  #idFinder(needs: ImageNeeds): IDFinder {
     const found = new Map<string, string | undefined>();
     return async () => {
       for (const { image: name = "" } of needs.pods().flatMap(containersWithEphemeral)) {

@@ -1,4 +1,5 @@
 import { describe, expect, test } from "bun:test";
+import type { AgentOptions } from "../../core/agent/options";
 import { ImageCollector } from "../../core/images/collector";
 import { ImageFetcher } from "../../core/images/fetcher";
 import { PulledImages } from "../../core/images/pulled-images";
@@ -17,7 +18,7 @@ class Node extends World {
   otherPercent = 0;
   readonly #settings: Partial<Settings> = {};
 
-  async begin(collects = true) {
+  async begin(collects = true, more: Partial<AgentOptions> = {}) {
     const { runtime, clock } = this;
     const note = (message: string) => void this.log.push(message);
     const logger = { info: note, warn: note };
@@ -36,6 +37,7 @@ class Node extends World {
       imageCollector: collects
         ? new ImageCollector({ ...limits, pulled, runtime, clock, logger, usedPercent })
         : undefined,
+      ...more,
     });
     return this;
   }
@@ -66,6 +68,24 @@ describe("image collection", () => {
     expect(node.count("removeImage")).toBe(0);
     await node.fill(35);
     expect(node.has("a:1", "b:1", "c:1", "d:1")).toEqual(["a:1", "d:1"]);
+  });
+
+  test("comes before an eviction, which follows only if the images did not make room", async () => {
+    await using node = new Node();
+    const eviction = { hard: { "imagefs.available": { percent: 30 } }, transitionMs: 0 };
+    const readGauges = () => {
+      const available = 100 - node.otherPercent - 10 * node.runtime.images.ids().length;
+      return { "imagefs.available": { available, capacity: 100, disk: { folder: "/images", device: 1 } } };
+    };
+    await node.begin(true, { readGauges, policy: { ...node.policy, eviction, lowDiskBytes: 0 } });
+    await node.use("a:1");
+    await node.sync(replicated("Deployment", "web", 1));
+    await node.fill(0);
+    await node.fill(55);
+    expect([node.has("a:1"), node.running()]).toEqual([[], expect.arrayContaining(["main"])]);
+    expect(node.log.join()).not.toContain("low on resource");
+    await node.fill(65);
+    expect(node.log.join()).toContain("low on resource");
   });
 
   test("is off unless asked for, but remembers the pulls of that time", async () => {
