@@ -97,7 +97,9 @@ export async function configuredInvocation<F extends Flags>(
   const paths = positionals.length > 0 || rest?.length ? undefined : settings.get(PATHS)?.texts;
   try {
     const flags = flagValues(command.args, (name) => given.get(name) ?? settings.get(name)?.texts);
-    return { invocation: { flags, positionals: paths ?? positionals, rest }, settings, typed: [...given.keys()] };
+    const implied = [...settings].flatMap(([name, { isImplied }]) => (isImplied ? name : []));
+    const invocation = { flags, positionals: paths ?? positionals, rest, implied };
+    return { invocation, settings, typed: [...given.keys()] };
   } catch (error) {
     throw withOrigin(error, settings);
   }

@@ -7,7 +7,7 @@ import type { MapNode, Node } from "../../core/manifests/yaml/tree";
 import { describeFileError, readManifestBytes } from "../../core/sources/manifest-files";
 import { complain } from "../output";
 import { type Flag, type FlagSettings, type Flags, hintOf } from "./flag";
-import { isKubeletConfiguration, kubeletSettings } from "./kubelet-config";
+import { isKubeletConfiguration, KUBELET_DEFAULTS, kubeletSettings } from "./kubelet-config";
 
 const MAX_BYTES = 2 ** 20;
 
@@ -21,6 +21,8 @@ export function readConfigFile(path: string, flags: Flags, whole: boolean): Flag
     const kubelet = document && isKubeletConfiguration(document) ? kubeletSettings(document) : undefined;
     if (whole)
       for (const { line, message } of kubelet?.ignored ?? []) complain("warning", `${path}:${line}: ${message}`);
+    for (const [name, texts] of Object.entries(kubelet ? KUBELET_DEFAULTS : {}))
+      if (Object.hasOwn(flags, name)) settings.set(name, { texts, origin: `${path}, by default`, isImplied: true });
     for (const [name, { line, node }] of (kubelet ?? document)?.entries ?? []) {
       const flag = Object.hasOwn(flags, name) ? flags[name] : undefined;
       if (flag) settings.set(name, { texts: textsOf(name, flag, node, dirname(path)), origin: `${path}:${line}` });

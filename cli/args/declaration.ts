@@ -26,6 +26,8 @@ export interface Invocation<F extends Flags> {
   positionals: string[];
   /** The words after `--`, if it was given. */
   rest: string[] | undefined;
+  /** These flags have the kubelet's defaults. Such a value gives way where a chosen one would be an error. */
+  implied?: string[];
 }
 
 export interface Subcommand<F extends Flags> extends Declaration<F> {

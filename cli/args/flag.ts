@@ -59,6 +59,8 @@ export interface FlagSetting {
   texts: string[];
   /** A variable's name, or FILE:LINE. */
   origin: string;
+  /** Nobody chose the value: it is the kubelet's default for a field that a KubeletConfiguration leaves out. */
+  isImplied?: true;
 }
 
 export type FlagSettings = Map<string, FlagSetting>;

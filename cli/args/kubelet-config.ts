@@ -2,8 +2,28 @@ import { ManifestError, quoted } from "../../core/manifests/diagnostics";
 import { isNull, type MapNode, type Node } from "../../core/manifests/yaml/tree";
 
 const API_VERSION = "kubelet.config.k8s.io/v1beta1";
-/** The kubelet collects images by default, so its file may tune that without a high threshold. This is its default. */
-const KUBELET_GC_HIGH_THRESHOLD = "85";
+const MERGE_EVICTION = "mergeDefaultEvictionSettings";
+
+const DEFAULT_EVICTION = [
+  "memory.available<100Mi",
+  "nodefs.available<10%",
+  "nodefs.inodesFree<5%",
+  "imagefs.available<15%",
+  "imagefs.inodesFree<5%",
+];
+
+/** KUBELET_DEFAULTS has the kubelet's value for each flag whose default in podwright is another. */
+export const KUBELET_DEFAULTS: Record<string, string[]> = {
+  "eviction-hard": DEFAULT_EVICTION,
+  "healthz-port": ["10248"],
+  "http-check-frequency": ["20s"],
+  "image-gc-high-threshold": ["85"],
+  "image-gc-low-threshold": ["80"],
+  "pod-logs-dir": ["/var/log/pods"],
+  // The kubelet has no setting for these two, and always behaves this way.
+  "host-ipc-sources": ["*"],
+  "probe-initial-delay": ["0s"],
+};
 
 /** FLAGS maps each path in a KubeletConfiguration to podwright's flag. */
 const FLAGS: Record<string, string> = {
@@ -115,19 +135,30 @@ export function kubeletSettings(document: MapNode): KubeletSettings {
     else if (!(node.kind === "scalar" && Object.hasOwn(ALWAYS, path) && ALWAYS[path]?.includes(node.value)))
       ignore(path, line);
   };
-  for (const [key, entry] of document.entries) if (key !== "kind" && key !== "apiVersion") visit(key, entry);
+  for (const [key, entry] of document.entries)
+    if (!["kind", "apiVersion", MERGE_EVICTION].includes(key)) visit(key, entry);
 
-  const collecting = entries.get("image-gc-low-threshold") ?? entries.get("minimum-image-ttl-duration");
-  if (collecting && !entries.has("image-gc-high-threshold"))
-    entries.set("image-gc-high-threshold", { ...collecting, node: scalar(KUBELET_GC_HIGH_THRESHOLD, collecting.line) });
+  // The signals that evictionHard leaves out are off, unless the defaults are merged. A signal's last threshold counts.
+  const thresholds = entries.get("eviction-hard")?.node;
+  if (mergesEviction(document) && thresholds?.kind === "list")
+    thresholds.items.unshift(...DEFAULT_EVICTION.map((text) => scalar(text, thresholds.line)));
   return { entries, ignored };
 }
 
 function isUnset(path: string, node: Node): boolean {
+  // An empty evictionHard is a real value: it turns eviction off.
+  if (node.kind === "map" && path === "evictionHard") return false;
   if (node.kind !== "scalar") return (node.kind === "list" ? node.items.length : node.entries.size) === 0;
   // An empty resolvConf is a real value: it turns the resolver off.
   if (node.text === "" && path === "resolvConf") return isNull(node);
   return isNull(node) || (["", "0", "0s"].includes(node.text) && !ZERO_COUNTS.includes(path));
+}
+
+function mergesEviction({ entries }: MapNode): boolean {
+  const entry = entries.get(MERGE_EVICTION);
+  if (!entry || isNull(entry.node)) return false;
+  if (entry.node.kind === "scalar" && typeof entry.node.value === "boolean") return entry.node.value;
+  throw new ManifestError({ line: entry.line, message: `${MERGE_EVICTION} takes true or false` });
 }
 
 /** Spells the settings that have a structure as their flags do. Anything else is left for the flag to check. */

@@ -54,9 +54,13 @@ export default defineSubcommand({
   positionals: ["paths"],
   args: runFlags,
   configured: "all",
-  async run({ flags, positionals, rest = [] }) {
-    const settings = { ...nodeSettings(flags), ...joinOptions(flags), metricsPort: metricsPortOptions(flags) };
-    settings.policy = { ...settings.policy, ...resourcePolicy(flags), seccompDefault: flags["seccomp-default"] };
+  async run({ flags, positionals, rest = [], implied }) {
+    const settings = { ...nodeSettings(flags), ...joinOptions(flags, implied), metricsPort: metricsPortOptions(flags) };
+    settings.policy = {
+      ...settings.policy,
+      ...resourcePolicy(flags, implied),
+      seccompDefault: flags["seccomp-default"],
+    };
     settings.podLogsDir = podLogsDir(flags["pod-logs-dir"], settings.cluster !== undefined);
     const followed = followedBy(flags, [...positionals, ...rest]);
     const stateDir = prepareStateFolder(stateFolderPath(flags["state-dir"]));

@@ -38,10 +38,11 @@ const NEED_A_CLUSTER = [
 
 export function joinOptions(
   flags: FlagValues<typeof joinFlags> & Partial<CommonFlags>,
+  implied: string[] = [],
 ): Pick<NodeOptions, "nodeName" | "cluster" | "serving" | "healthPort"> {
   const [registration, serving] = [registrationOptions(flags), servingOptions(flags)];
   const kubeconfig = pathFlag("kubeconfig", flags.kubeconfig);
-  const common = { nodeName: nodeNameOf(flags), serving, healthPort: healthPortOptions(flags) };
+  const common = { nodeName: nodeNameOf(flags), serving, healthPort: healthPortOptions(flags, implied) };
   if (kubeconfig && serving) {
     const certificates = certificateOptions(flags);
     return { ...common, cluster: { kubeconfig, certificates, registration, port: serving.port } };

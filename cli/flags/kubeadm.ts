@@ -36,11 +36,11 @@ export function certificateOptions(flags: Values): ClusterOptions["certificates"
   return bootstrapKubeconfig || flags["rotate-certificates"] ? { bootstrapKubeconfig, certDir } : undefined;
 }
 
-export function healthPortOptions(flags: Values): HealthPortOptions | undefined {
+export function healthPortOptions(flags: Values, implied: string[]): HealthPortOptions | undefined {
   const given = flags["healthz-port"];
   const port = portFlag("healthz-port", given ?? (flags.kubeconfig ? HEALTHZ_PORT : "0"), 0);
   const address = addressFlag("healthz-bind-address", flags["healthz-bind-address"]);
-  return port === 0 ? undefined : { address, port, isDefault: given === undefined };
+  return port === 0 ? undefined : { address, port, isDefault: given === undefined || implied.includes("healthz-port") };
 }
 
 export function nodeNameOf({ "node-name": name, "hostname-override": override }: Values): string | undefined {

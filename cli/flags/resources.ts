@@ -31,13 +31,18 @@ export const resourceFlags = {
 
 type ResourceFlags = FlagValues<typeof resourceFlags>;
 
-export function resourcePolicy(flags: ResourceFlags): Pick<Policy, "cgroups" | "imageCollection" | "eviction"> {
+export function resourcePolicy(
+  flags: ResourceFlags,
+  implied: string[] = [],
+): Pick<Policy, "cgroups" | "imageCollection" | "eviction"> {
   const cgroup = (name: `${"agent" | "runtime" | "system"}-cgroup`): string | undefined =>
     cgroupName(name, flags[name]);
+  const optionalIfImplied = <T>(name: keyof ResourceFlags, setting: T | undefined): T | undefined =>
+    setting && implied.includes(name) ? { ...setting, isOptional: true } : setting;
   return {
     cgroups: { kubelet: cgroup("agent-cgroup"), runtime: cgroup("runtime-cgroup"), misc: cgroup("system-cgroup") },
-    imageCollection: imageCollection(flags),
-    eviction: evictionPolicy(flags),
+    imageCollection: optionalIfImplied("image-gc-high-threshold", imageCollection(flags, implied)),
+    eviction: optionalIfImplied("eviction-hard", evictionPolicy(flags)),
   };
 }
 
@@ -55,7 +60,7 @@ function cgroupName(flag: string, text: string | undefined): string | undefined 
   return `/${parts.join("/")}`;
 }
 
-function imageCollection(flags: ResourceFlags): ImageCollection | undefined {
+function imageCollection(flags: ResourceFlags, implied: string[]): ImageCollection | undefined {
   const { "image-gc-high-threshold": high, "image-gc-low-threshold": low, "minimum-image-ttl-duration": age } = flags;
   if (high === undefined) {
     if (low === undefined && age === undefined) return undefined;
@@ -63,8 +68,9 @@ function imageCollection(flags: ResourceFlags): ImageCollection | undefined {
     throw flagError(`--${given}`, "needs --image-gc-high-threshold, which turns image collection on");
   }
   const highPercent = percent("image-gc-high-threshold", high);
-  const lowPercent =
-    low === undefined ? Math.max(0, highPercent - LOW_THRESHOLD_GAP) : percent("image-gc-low-threshold", low);
+  const givenLow = low === undefined ? undefined : percent("image-gc-low-threshold", low);
+  const followsHigh = givenLow === undefined || (givenLow >= highPercent && implied.includes("image-gc-low-threshold"));
+  const lowPercent = followsHigh ? Math.max(0, highPercent - LOW_THRESHOLD_GAP) : givenLow;
   if (lowPercent > highPercent) {
     throw flagError(
       "--image-gc-low-threshold",

@@ -2,7 +2,6 @@ import { usedPercent } from "../host/pressure";
 import { ImageCollector } from "../images/collector";
 import { ImageFetcher } from "../images/fetcher";
 import { PulledImages } from "../images/pulled-images";
-import { flagError } from "../lib/errors";
 import type { RuntimeInfo } from "../model/runtime";
 import type { AgentOptions } from "./options";
 
@@ -14,10 +13,6 @@ export function nodeImages(parts: Parts, engine: RuntimeInfo): Pick<AgentOptions
   const pulled = new PulledImages({ runtime, store, clock, logger });
   const images = new ImageFetcher({ runtime: pulled, clock });
   if (!policy.imageCollection) return { images };
-  if (!engine.local) {
-    const why = "its disk cannot be measured from here";
-    throw flagError("--image-gc-high-threshold", `needs the engine on this machine: ${why}`);
-  }
   const imageCollector = new ImageCollector({
     ...policy.imageCollection,
     pulled,

@@ -5,7 +5,6 @@ import { readGauges } from "../host/pressure";
 import { withReservedInode } from "../host/reserved-inode";
 import { agentSocket, syncSocket } from "../host/state-folder";
 import { systemClock as clock } from "../lib/clock";
-import { flagError } from "../lib/errors";
 import { Loops } from "../lib/loops";
 import { DEFAULT_DNS_SETTINGS, type DnsSettings } from "../model/dns";
 import type { CniFolders } from "../model/node";
@@ -28,6 +27,7 @@ import { refuseTakenPorts } from "./front-door-ports";
 import { nodeImages } from "./images";
 import type { ClusterOptions } from "./join-cluster";
 import { kubeletConfigOf } from "./kubelet-config";
+import { measurablePolicy } from "./measurable-policy";
 import { dnsSettingsOf, nodeNameServer } from "./name-server";
 import { frontDoorChoices, labelsOf, mayServeRoutes, nodeFrontDoor, nodePolicyHost, nodeProxy } from "./node-settings";
 import type { AgentOptions } from "./options";
@@ -59,9 +59,9 @@ export interface NodeOptions
  * some nodes use is loaded only by them.
  */
 export async function startNode(options: NodeOptions): Promise<Agent> {
-  const { agentRunning, stateDir, policy, followed, logger, dockerHost, cni, cluster, serving } = options;
+  const { agentRunning, stateDir, followed, logger, dockerHost, cni, cluster, serving } = options;
   // First of all: memory stays charged to the cgroup in which it was first used.
-  const systemContainers = new SystemContainers({ cgroups: policy.cgroups, clock, agentPid: process.pid });
+  const systemContainers = new SystemContainers({ cgroups: options.policy.cgroups, clock, agentPid: process.pid });
   systemContainers.start();
   // The state folder may be one that others can enter.
   process.umask(0o077);
@@ -91,12 +91,8 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const dns = dnsSettingsOf(agentRunning, options.dns, store);
   if (!Bun.deepEquals(dns, store.setting("dns") ?? DEFAULT_DNS_SETTINGS)) store.putSetting("dns", dns);
   const node = { ...nodeFacts(nodeName, stateDir, info, options.nodeIP), ...dns };
+  const policy = measurablePolicy(options.policy, info, logger);
   checkReservations(node, policy.reserved);
-  if (policy.eviction && !info.local)
-    throw flagError(
-      "--eviction-hard",
-      "needs the engine on this machine: its memory and disk cannot be measured from here",
-    );
   const podLogsDir = info.local ? options.podLogsDir : undefined;
   const labels = labelsOf({ agentRunning, nodeName, architecture: info.architecture, flags: options.labels, store });
   const proxy = nodeProxy({ agentRunning, owner, flags: options.proxy, localEngine: info.local, store, clock });
@@ -161,6 +157,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const { view, control, metrics, stateFacts, disks, health } = agent;
   const kubeletConfig = kubeletConfigOf({
     ...options,
+    policy,
     dns,
     podLogsDir,
     joined: cluster !== undefined,

@@ -23,6 +23,8 @@ export interface EvictionPolicy {
   hard: Partial<Record<EvictionSignal, Threshold>>;
   /** A pressure condition lasts this long after its threshold was last met. */
   transitionMs: number;
+  /** Nobody asked for this, so a node that cannot measure its engine starts without it. */
+  isOptional?: boolean;
 }
 
 /** Returns 0 when there is no threshold, so that it is never met. */

@@ -12,6 +12,8 @@ export interface ImageCollection {
   lowPercent: number;
   /** An image is kept for at least this long after its last use. */
   minimumAgeMs: number;
+  /** Nobody asked for this, so a node that cannot measure its engine starts without it. */
+  isOptional?: boolean;
 }
 
 /** Policy is what the operator decides for all pods of a node. */

@@ -8,6 +8,7 @@ import run from "../../../cli/commands/run";
 import { joinFlags, joinOptions } from "../../../cli/flags/join";
 import { nodeSettings } from "../../../cli/flags/node";
 import { resourcePolicy } from "../../../cli/flags/resources";
+import { measurablePolicy } from "../../../core/agent/measurable-policy";
 import { decode } from "../../../core/manifests/yaml/decode";
 import { parseDocuments } from "../../../core/manifests/yaml/parse";
 import type { MapNode } from "../../../core/manifests/yaml/tree";
@@ -20,8 +21,13 @@ afterAll(() => rmSync(folder, { recursive: true }));
 async function read(text: string, ...args: string[]) {
   writeFileSync(file, text);
   const { invocation } = await configuredInvocation(run, ["--config", file, "--kubeconfig=/k", ...args], {});
-  const flags = invocation.flags as never;
-  return { ...invocation, ...nodeSettings(flags), ...joinOptions(flags), resources: resourcePolicy(flags) };
+  const [flags, implied] = [invocation.flags as never, invocation.implied];
+  return {
+    ...invocation,
+    ...nodeSettings(flags),
+    ...joinOptions(flags, implied),
+    resources: resourcePolicy(flags, implied),
+  };
 }
 
 function ignoredIn(text: string) {
@@ -74,6 +80,73 @@ imageMinimumGCAge: 1m0s`;
   });
 });
 
+const DEFAULT_THRESHOLDS = {
+  "memory.available": { quantity: 100 * 2 ** 20 },
+  "nodefs.available": { percent: 10 },
+  "nodefs.inodesFree": { percent: 5 },
+  "imagefs.available": { percent: 15 },
+  "imagefs.inodesFree": { percent: 5 },
+};
+
+test("an absent field has the kubelet's default, but not in a file of podwright's own", async () => {
+  expect(await read(`${HEAD}imageMinimumGCAge: 0s\nevictionPressureTransitionPeriod: 0s`)).toMatchObject({
+    flags: { "http-check-frequency": "20s", "pod-logs-dir": "/var/log/pods" },
+    healthPort: { port: 10248, isDefault: true },
+    policy: { probeInitialDelayMs: 0, hostSources: { hostIPC: ["file", "http", "api"] } },
+    resources: {
+      eviction: { hard: DEFAULT_THRESHOLDS, transitionMs: 300_000 },
+      imageCollection: { highPercent: 85, lowPercent: 80, minimumAgeMs: 120_000 },
+    },
+  });
+  expect(await read("max-pods: 7")).toMatchObject({
+    policy: { probeInitialDelayMs: 10_000, hostSources: { hostIPC: [] } },
+    resources: { eviction: undefined, imageCollection: undefined },
+  });
+});
+
+const MERGE = "mergeDefaultEvictionSettings: true";
+const { "imagefs.available": _, ...WITHOUT_IMAGE_ROOM } = DEFAULT_THRESHOLDS;
+const ONE_KI = { "memory.available": { quantity: 1024 } };
+
+test.each([
+  ["evictionHard: {memory.available: 1Ki}", [], ONE_KI],
+  ["evictionHard: {}", [], undefined],
+  ["evictionHard:", [], DEFAULT_THRESHOLDS],
+  [`${MERGE}\nevictionHard: {}`, [], DEFAULT_THRESHOLDS],
+  [`${MERGE}\nevictionHard: {memory.available: 1Ki, imagefs.available: 0%}`, [], { ...WITHOUT_IMAGE_ROOM, ...ONE_KI }],
+  [MERGE, ["--eviction-hard=memory.available<1Ki"], ONE_KI],
+])("the thresholds of %j with %j", async (text, args, hard) => {
+  expect((await read(HEAD + text, ...args)).resources.eviction?.hard).toEqual(hard);
+});
+
+test.each([
+  [95, 80],
+  [70, 65],
+  [100, undefined],
+])("a high threshold of %d has a low one of %p", async (high, low) => {
+  const { resources } = await read(`${HEAD}imageGCHighThresholdPercent: ${high}`);
+  expect(resources.imageCollection?.lowPercent).toBe(low);
+});
+
+test("a low threshold that was chosen may not be above the high one", async () => {
+  const text = `${HEAD}imageGCHighThresholdPercent: 70\nimageGCLowThresholdPercent: 80`;
+  await expect(read(text)).rejects.toThrow("must not be above");
+});
+
+test("with the engine on another machine, the defaults give way and a chosen threshold is an error", async () => {
+  const warnings: string[] = [];
+  const logger = { ...console, warn: (message: string) => void warnings.push(message) };
+  const policyOf = async (text: string, local = false) => {
+    const { policy, resources } = await read(HEAD + text);
+    return measurablePolicy({ ...policy, ...resources }, { local }, logger);
+  };
+  expect(await policyOf("", true)).toMatchObject({ eviction: {}, imageCollection: {} });
+  expect(await policyOf("")).toMatchObject({ eviction: undefined, imageCollection: undefined });
+  expect(warnings.map((text) => text.split(",")[0])).toEqual(["Eviction is off", "Image collection is off"]);
+  await expect(policyOf("evictionHard: {pid.available: 5%}")).rejects.toThrow("--eviction-hard needs the engine");
+  await expect(policyOf("imageGCHighThresholdPercent: 85")).rejects.toThrow("--image-gc-high-threshold needs the");
+});
+
 test("each setting that is not honoured is named with its line, and no other", () => {
   const text = `authentication: {anonymous: {enabled: true}, webhook: {enabled: true, cacheTTL: 0s}}
 authorization: {mode: Webhook}
@@ -95,6 +168,7 @@ resolvConf: ""`;
 test.each([
   ["kind: KubeletConfiguration", ":1: a KubeletConfiguration needs apiVersion"],
   [`${HEAD}maxPods: {a: 1}`, ":3: max-pods takes one value"],
+  [`${HEAD}mergeDefaultEvictionSettings: 1`, ":3: mergeDefaultEvictionSettings takes true or false"],
   [`${HEAD}logging: {format: xml}`, ":3: --log-format is one of"],
 ])("%j is refused", async (text, message) => {
   await expect(read(text)).rejects.toThrow(file + message);
