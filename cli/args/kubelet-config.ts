@@ -54,6 +54,7 @@ const FLAGS: Record<string, string> = {
   registerWithTaints: "register-with-taints",
   rotateCertificates: "rotate-certificates",
   seccompDefault: "seccomp-default",
+  serverTLSBootstrap: "rotate-server-certificates",
   staticPodPath: "paths",
   staticPodURL: "manifest-url",
   staticPodURLHeader: "manifest-url-header",
@@ -77,7 +78,6 @@ const ALWAYS: Record<string, unknown[]> = {
   memoryManagerPolicy: ["None"],
   protectKernelDefaults: [false],
   resolvConf: ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"],
-  serverTLSBootstrap: [false],
   tlsMinVersion: ["VersionTLS12"],
   topologyManagerPolicy: ["none"],
 };
@@ -92,7 +92,6 @@ const INSTEAD: Record<string, string> = {
   enableDebuggingHandlers: "logs, exec and port-forward are served to those who are authorized",
   readOnlyPort: "there is no port without authentication",
   resolvConf: "pods get the machine's resolver",
-  serverTLSBootstrap: "the serving certificate is self-signed, or tlsCertFile",
 };
 
 /**

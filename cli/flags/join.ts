@@ -34,6 +34,7 @@ const NEED_A_CLUSTER = [
   "cloud-provider",
   "node-reaper-kubeconfig",
   "bootstrap-kubeconfig",
+  "rotate-server-certificates",
 ] as const;
 
 export function joinOptions(
@@ -45,9 +46,9 @@ export function joinOptions(
   const common = { nodeName: nodeNameOf(flags), serving, healthPort: healthPortOptions(flags, implied) };
   if (kubeconfig && serving) {
     const certificates = certificateOptions(flags);
-    return { ...common, cluster: { kubeconfig, certificates, registration, port: serving.port } };
+    return { ...common, cluster: { kubeconfig, ...certificates, registration, port: serving.port } };
   }
-  const stray = NEED_A_CLUSTER.find((name) => flags[name]?.length);
+  const stray = NEED_A_CLUSTER.find((name) => [flags[name]].flat().some(Boolean));
   if (stray) throw flagError(`--${stray}`, "needs --kubeconfig");
   return common;
 }

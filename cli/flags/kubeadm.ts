@@ -14,6 +14,10 @@ export const kubeadmFlags = {
     "With no valid --kubeconfig, ask for a client certificate with this one. Implies --rotate-certificates",
   ),
   "rotate-certificates": { type: "boolean", description: "Ask the cluster for a new client certificate in time" },
+  "rotate-server-certificates": {
+    type: "boolean",
+    description: "Ask the cluster for the certificate of --port, and renew it in time",
+  },
   "cert-dir": pathArg("folder", "Where those certificates are kept (default: pki in the state folder)"),
   "healthz-port": textArg(
     "PORT",
@@ -27,13 +31,16 @@ export const kubeadmFlags = {
 
 type Values = FlagValues<typeof kubeadmFlags> & { kubeconfig?: string; "node-name"?: string };
 
-/** Returns how to get and renew the client certificate, or undefined if someone else renews it. */
-export function certificateOptions(flags: Values): ClusterOptions["certificates"] {
+/** Returns which certificates the node gets from the cluster, and where it keeps them. */
+export function certificateOptions(
+  flags: Values,
+): Pick<ClusterOptions, "certDir" | "certificates" | "rotatesServingCertificate"> {
   const bootstrapKubeconfig = pathFlag("bootstrap-kubeconfig", flags["bootstrap-kubeconfig"]);
   const certDir = pathFlag("cert-dir", flags["cert-dir"]);
   if (bootstrapKubeconfig && bootstrapKubeconfig === resolve(flags.kubeconfig ?? ""))
     throw flagError("--bootstrap-kubeconfig", "must be another file than --kubeconfig, which podwright writes");
-  return bootstrapKubeconfig || flags["rotate-certificates"] ? { bootstrapKubeconfig, certDir } : undefined;
+  const certificates = bootstrapKubeconfig || flags["rotate-certificates"] ? { bootstrapKubeconfig } : undefined;
+  return { certDir, certificates, rotatesServingCertificate: flags["rotate-server-certificates"] };
 }
 
 export function healthPortOptions(flags: Values, implied: string[]): HealthPortOptions | undefined {

@@ -60,5 +60,11 @@ function clusterFields({ cluster }: NodeReport): LabelledValue[] {
   return [
     ["API server", cluster.server],
     ["Connection", cluster.error ? { text: cluster.error, style: "red" } : { text: "working", style: "green" }],
+    ...certificateField("Client certificate", cluster.certificates?.client),
+    ...certificateField("Serving certificate", cluster.certificates?.serving),
   ];
+}
+
+function certificateField(label: string, obstacle: string | undefined): LabelledValue[] {
+  return obstacle ? [[label, { text: obstacle, style: "yellow" }]] : [];
 }

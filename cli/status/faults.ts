@@ -107,7 +107,7 @@ function certificateFault({ url, certificate }: RouteView, now: number): string 
     : undefined;
 }
 
-/** Lists the node's bad conditions, a lost cluster, and the disks that are nearly full. */
+/** Lists the node's bad conditions, a lost cluster or certificates that are held up, and the disks that are nearly full. */
 export function nodeFaults(report: Pick<NodeReport, "conditions" | "cluster"> | undefined, gauges: Gauges): string[] {
   const { conditions = [], cluster } = report ?? {};
   const bad = conditions.filter(({ type, status }) => status === (type === "Ready" ? "False" : "True"));
@@ -123,6 +123,9 @@ export function nodeFaults(report: Pick<NodeReport, "conditions" | "cluster"> | 
   return [
     ...bad.map(({ message }) => message),
     ...(cluster?.error ? [`the cluster at ${cluster.server} cannot be reached: ${cluster.error}`] : []),
+    ...Object.entries(cluster?.certificates ?? {}).flatMap(([role, obstacle]) =>
+      obstacle && !cluster?.error ? `the node's ${role} certificate is held up: ${obstacle}` : [],
+    ),
     // Several of the folders may be on one disk.
     ...low
       .filter(({ key }, index) => low.findIndex((other) => other.key === key) === index)

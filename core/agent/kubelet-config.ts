@@ -12,6 +12,7 @@ export interface ConfigzInput {
   podLogsDir?: string;
   serving?: ServingOptions;
   joined: boolean;
+  cluster?: { rotatesServingCertificate?: boolean };
   engineEndpoint: string;
 }
 
@@ -25,6 +26,7 @@ export function kubeletConfigOf(input: ConfigzInput): object {
     port: serving?.port,
     tlsCertFile: serving?.certFile,
     tlsPrivateKeyFile: serving?.keyFile,
+    serverTLSBootstrap: input.cluster?.rotatesServingCertificate,
     authentication: {
       x509: { clientCAFile: serving?.clientCAFile },
       webhook: { enabled: joined },

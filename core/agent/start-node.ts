@@ -167,7 +167,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   if (serving) {
     const trust = { client: membership?.client, clusterCA: membership?.certificateAuthority };
     const port = await (await import("../server/tls/listener")).serveOnPort(
-      { ...serving, ...trust, stateDir, nodeName, nodeIP: node.ip },
+      { ...serving, ...trust, issued: membership?.servingCertificate, stateDir, nodeName, nodeIP: node.ip },
       served,
       loops,
     );

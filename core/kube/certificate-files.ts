@@ -6,13 +6,18 @@ import { isFailure } from "../lib/errors";
 import { type KeyPair, keyPairOf, readCredentialFile } from "../lib/pem";
 import { type Connection, clusterEntry } from "./kubeconfig";
 
-// The files are laid out as the kubelet's: kubeadm looks for the link, and a kubelet can take the node over.
-const CURRENT = "kubelet-client-current.pem";
+/** A node is the API server's client, and the server of its own port. It has a certificate for each role. */
+export type Role = "client" | "server";
+
+/** The files are laid out as the kubelet's: kubeadm looks for the link, and a kubelet can take the node over. */
+function currentLink(certDir: string, role: Role): string {
+  return join(certDir, `kubelet-${role}-current.pem`);
+}
 
 /** Returns nothing if the certificate is missing or damaged. */
-export function readStoredCertificate(certDir: string): KeyPair | undefined {
+export function readStoredCertificate(certDir: string, role: Role): KeyPair | undefined {
   try {
-    const file = readCredentialFile("--cert-dir", join(certDir, CURRENT));
+    const file = readCredentialFile("--cert-dir", currentLink(certDir, role));
     return keyPairOf(file, file);
   } catch (error) {
     if (isFailure(error, "usage")) return undefined;
@@ -20,18 +25,20 @@ export function readStoredCertificate(certDir: string): KeyPair | undefined {
   }
 }
 
-export function storeCertificate(certDir: string, { cert, key }: KeyPair): void {
-  const path = join(certDir, `kubelet-client-${digest(cert).slice(0, 16)}.pem`);
+/** Makes a certificate the current one, unless it already is. */
+export function storeCertificate(certDir: string, role: Role, { cert, key }: KeyPair): void {
+  if (cert === readStoredCertificate(certDir, role)?.cert) return;
+  const path = join(certDir, `kubelet-${role}-${digest(cert).slice(0, 16)}.pem`);
   writePrivately(path, cert + key);
-  const draft = join(certDir, `${CURRENT}~`);
+  const draft = `${currentLink(certDir, role)}~`;
   rmSync(draft, { force: true });
   symlinkSync(basename(path), draft);
-  renameSync(draft, join(certDir, CURRENT));
+  renameSync(draft, currentLink(certDir, role));
 }
 
 /** Writes a kubeconfig that follows the stored certificate. */
 export function writeKubeconfig(path: string, connection: Connection, certDir: string): void {
-  const current = join(certDir, CURRENT);
+  const current = currentLink(certDir, "client");
   const config = {
     apiVersion: "v1",
     kind: "Config",

@@ -1,5 +1,6 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
+import { isIP } from "node:net";
 import { codeOf, Failure, flagError } from "./errors";
 
 const MAX_FILE_BYTES = 4 * 1024 * 1024;
@@ -47,6 +48,12 @@ export function keyPairOf(certificate: Named, key: Named): KeyPair {
     throw flagError(key.name, "is not the key of the certificate that goes with it");
   }
   return { cert, key: privateKey.export({ type: "pkcs8", format: "pem" }).toString() };
+}
+
+/** Tells whether a certificate is for all of these DNS names and IP addresses. */
+export function coversHosts({ cert }: KeyPair, hosts: string[]): boolean {
+  const certificate = new X509Certificate(cert);
+  return hosts.every((host) => (isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host)));
 }
 
 function parsed<T>(parse: () => T, name: string, complaint: string): T {

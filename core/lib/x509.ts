@@ -9,12 +9,12 @@ export interface CertificateSubject {
   commonName: string;
   /** Kubernetes reads these as a client's groups. */
   organizations?: string[];
+  /** A host is a DNS name or an IP address. */
+  hosts?: string[];
 }
 
 export interface CertificateRequest extends CertificateSubject {
   usages: ("server" | "client" | "authority")[];
-  /** A host is a DNS name or an IP address. */
-  hosts?: string[];
   notBefore: number;
   notAfter: number;
   /** A certificate with no issuer is self-signed. */
@@ -45,6 +45,7 @@ const KEY_USAGE = oid("551d0f");
 const ALTERNATIVE_NAMES = oid("551d11");
 const BASIC_CONSTRAINTS = oid("551d13");
 const EXTENDED_KEY_USAGE = oid("551d25");
+const EXTENSION_REQUEST = oid("2a864886f70d01090e");
 const PURPOSES = { server: oid("2b06010505070301"), client: oid("2b06010505070302") };
 const MAY_SIGN = der(0x03, Buffer.of(7, 0x80));
 const MAY_SIGN_CERTIFICATES = der(0x03, Buffer.of(2, 0x84));
@@ -75,9 +76,13 @@ export function signingRequest(
   subject: CertificateSubject,
   keys: Record<"publicKey" | "privateKey", KeyObject>,
 ): string {
-  const [version, noAttributes] = [integer(Buffer.of(0)), der(0xa0)];
+  const version = integer(Buffer.of(0));
+  const attributes = alternativeNames(subject).map((names) => sequence(EXTENSION_REQUEST, der(0x31, sequence(names))));
   const publicKey = keys.publicKey.export({ type: "spki", format: "der" });
-  const request = signed(sequence(version, distinguishedName(subject), publicKey, noAttributes), keys.privateKey);
+  const request = signed(
+    sequence(version, distinguishedName(subject), publicKey, der(0xa0, ...attributes)),
+    keys.privateKey,
+  );
   const lines = request.toString("base64").replace(/.{1,64}/g, "$&\n");
   return `-----BEGIN CERTIFICATE REQUEST-----\n${lines}-----END CERTIFICATE REQUEST-----\n`;
 }
@@ -125,16 +130,24 @@ function time(epochMs: number): Buffer {
   return digits < "2050" ? der(0x17, Buffer.from(digits.slice(2))) : der(0x18, Buffer.from(digits));
 }
 
-function extensions({ usages, hosts = [] }: CertificateRequest): Buffer[] {
+function extensions(request: CertificateRequest): Buffer[] {
+  const { usages } = request;
   const isAuthority = usages.includes("authority");
   const purposes = usages.flatMap((usage) => (usage === "authority" ? [] : [PURPOSES[usage]]));
-  const names = hosts.map((host) => (isIP(host) ? der(0x87, ipBytes(host)) : der(0x82, Buffer.from(host))));
-  const listed = (id: Buffer, items: Buffer[]): Buffer[] =>
-    items.length > 0 ? [sequence(id, der(0x04, sequence(...items)))] : [];
   return [
     sequence(KEY_USAGE, TRUE, der(0x04, isAuthority ? MAY_SIGN_CERTIFICATES : MAY_SIGN)),
     sequence(BASIC_CONSTRAINTS, TRUE, der(0x04, isAuthority ? sequence(TRUE) : sequence())),
     ...listed(EXTENDED_KEY_USAGE, purposes),
-    ...listed(ALTERNATIVE_NAMES, names),
+    ...alternativeNames(request),
   ];
+}
+
+function alternativeNames({ hosts = [] }: CertificateSubject): Buffer[] {
+  const names = hosts.map((host) => (isIP(host) ? der(0x87, ipBytes(host)) : der(0x82, Buffer.from(host))));
+  return listed(ALTERNATIVE_NAMES, names);
+}
+
+/** Returns the extension that lists these items, or no extension if there are none. */
+function listed(id: Buffer, items: Buffer[]): Buffer[] {
+  return items.length > 0 ? [sequence(id, der(0x04, sequence(...items)))] : [];
 }

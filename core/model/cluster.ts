@@ -1,5 +1,6 @@
 import { Failure } from "../lib/errors";
 import type { Notifier } from "../lib/notifier";
+import type { KeyPair } from "../lib/pem";
 import type { ObjectLookup } from "./manifest";
 import type { ObjectName, Pod } from "./pod";
 import type { WaitingReason } from "./pod-setup";
@@ -103,6 +104,12 @@ export interface ClusterLink {
   labels(): Record<string, string> | undefined;
   /** Returns the extended resources that an administrator has added to the Node's capacity. */
   extendedResources(): Record<string, string>;
-  /** Returns the API server's address, and the error if it cannot be used now. */
-  connection(): { server: string; error?: string };
+  connection(): NonNullable<NodeReport["cluster"]>;
+}
+
+/** IssuedCertificate is the serving certificate that the node gets from its cluster. */
+export interface IssuedCertificate {
+  /** Returns nothing until the first one has been issued. */
+  current(): KeyPair | undefined;
+  changes: Notifier;
 }

@@ -176,7 +176,13 @@ export interface NodeReport {
   devices?: { resource: string; capacity: number; requested: number }[];
   systemContainers: SystemContainer[];
   /** Of a node that has joined a cluster. */
-  cluster?: { server: string; error?: string };
+  cluster?: {
+    server: string;
+    /** The API server cannot be used now, for this reason. */
+    error?: string;
+    /** Each says what keeps that certificate from being issued, renewed or stored. */
+    certificates?: { client?: string; serving?: string };
+  };
   podCount: number;
 }
 

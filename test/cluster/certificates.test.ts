@@ -3,10 +3,11 @@ import { X509Certificate } from "node:crypto";
 import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { MINUTE } from "../../core/lib/clock";
-import { freePort, type JoinedNode, testCluster } from "../support/cluster";
+import { freePort, HOST_IP, type JoinedNode, testCluster } from "../support/cluster";
 import { eventually } from "../support/eventually";
 import { base64 } from "../support/kubeconfig";
 import { pod } from "../support/pods";
+import { dialTls } from "../support/tls-call";
 
 const cluster = await testCluster();
 const { plane } = cluster;
@@ -99,6 +100,32 @@ test.concurrent("a node whose certificate has expired says so, and recovers when
   await agent.waitFor(/has expired\. Put a kubeconfig with a bootstrap token at/);
   writeFileSync(bootstrap, readFileSync(tokenConfig(TRUSTED)));
   await agent.waitFor(/is registered with/);
+});
+
+test.concurrent("a serving certificate is served as soon as it is approved, and after a restart", async () => {
+  await using node = await cluster.prepareNode();
+  const head = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration";
+  const config = join(node.dir, "kubelet-config");
+  writeFileSync(config, `${head}\nserverTLSBootstrap: true\npodLogsDir: ${node.dir}/logs`);
+  const status = async () => (await node.cli(["status", "--node"])).stdout;
+  const verify = async (caller: { host?: string; servername?: string }) =>
+    void (await dialTls(node.port, { ca: plane.authority.cert, ...caller })).destroy();
+
+  const first = await node.startAgent(["--config", config]);
+  const [request = ""] = await first.waitFor(/node-csr-[\w-]+/);
+  expect(await status()).toContain(`kubectl certificate approve ${request}`);
+  await expect(verify({ host: HOST_IP })).rejects.toThrow("unable to verify");
+  await eventually(() => kubectl("certificate", "approve", request));
+  await first.waitFor(/Got a serving certificate/);
+  await Promise.all([verify({ host: HOST_IP }), verify({ servername: node.name })]);
+  expect(await status()).not.toContain(request);
+  await first.stop();
+  expect(statSync(join(node.stateDir, "pki/kubelet-server-current.pem")).mode & 0o777).toBe(0o600);
+
+  const second = await node.startAgent(["--rotate-server-certificates"]);
+  await verify({ host: HOST_IP });
+  await second.waitFor(/is registered with/);
+  expect(await status()).not.toContain("Serving certificate");
 });
 
 test.concurrent("/healthz is on port 10248, and only a port that was asked for must be free", async () => {

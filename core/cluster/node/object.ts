@@ -1,4 +1,4 @@
-import type { ContainerImage, Node, NodeStatus, NodeSystemInfo } from "kubernetes-types/core/v1";
+import type { ContainerImage, Node, NodeAddress, NodeStatus, NodeSystemInfo } from "kubernetes-types/core/v1";
 import { machineIdentity } from "../../host/node-facts";
 import { VERSION } from "../../lib/version";
 import type { NodeStatusReport } from "../../model/cluster";
@@ -22,14 +22,18 @@ export function describeNode(node: NodeFacts, port: number, report: NodeStatusRe
   return {
     capacity: { ...quantities(report.capacity), ...devices },
     allocatable: { ...quantities(report.allocatable), ...devices },
-    addresses: [
-      { type: "InternalIP", address: node.ip },
-      { type: "Hostname", address: node.name },
-    ],
+    addresses: ownAddresses(node),
     daemonEndpoints: { kubeletEndpoint: { Port: port } },
     nodeInfo: systemInfo(node, report),
     images: report.images && largestImages(report.images),
   };
+}
+
+export function ownAddresses({ ip, name }: NodeFacts): NodeAddress[] {
+  return [
+    { type: "InternalIP", address: ip },
+    { type: "Hostname", address: name },
+  ];
 }
 
 function quantities({ cpuMillis, memoryBytes, storageBytes, pods }: ResourceList): Record<string, string> {

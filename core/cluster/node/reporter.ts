@@ -11,7 +11,7 @@ import { isNewer } from "../api-objects";
 import type { ClusterDeps } from "../deps";
 import { conditionEvents, nodeEventsBetween, STARTING } from "./events";
 import { RENEW_INTERVAL_MS, renewLease } from "./lease";
-import { describeNode, type Identity, identityOf, identityPatch, newNode } from "./object";
+import { describeNode, type Identity, identityOf, identityPatch, newNode, ownAddresses } from "./object";
 import {
   extendedResourcesOf,
   isUpToDate,
@@ -19,6 +19,7 @@ import {
   type Observation,
   wantedStatus,
   withChangeTimes,
+  withOthersAddresses,
 } from "./status";
 
 const NODES = "/api/v1/nodes";
@@ -107,6 +108,12 @@ export class NodeReporter {
 
   get podCIDRs(): string[] {
     return this.#remote?.spec?.podCIDRs ?? [];
+  }
+
+  /** These are the Node's names and addresses, with those that others have added. */
+  get hosts(): string[] {
+    const addresses = withOthersAddresses(ownAddresses(this.deps.node), this.#remote?.status ?? {});
+    return [...new Set(addresses.map(({ address }) => address))];
   }
 
   get labels(): Record<string, string> {
@@ -272,7 +279,7 @@ export class NodeReporter {
   }
 
   #announce(): void {
-    const state = [this.uid, this.podCIDRs, this.labels, this.extendedResources, this.error];
+    const state = [this.uid, this.podCIDRs, this.hosts, this.labels, this.extendedResources, this.error];
     if (Bun.deepEquals(state, this.#announced)) return;
     this.#announced = state;
     this.changes.notify();

@@ -1,4 +1,4 @@
-import type { NodeCondition as ApiCondition, NodeStatus } from "kubernetes-types/core/v1";
+import type { NodeCondition as ApiCondition, NodeAddress, NodeStatus } from "kubernetes-types/core/v1";
 import { timestamp } from "../../lib/clock";
 import { parseQuantity } from "../../model/quantity";
 import type { NodeCondition } from "../../model/view";
@@ -30,14 +30,17 @@ export function extendedResourcesOf({ capacity = {} }: NodeStatus): Record<strin
   return Object.fromEntries(Object.entries(capacity).filter(([name]) => name.includes("/")));
 }
 
+/** Someone else may give the Node addresses of the types that the node does not report. */
+export function withOthersAddresses(own: NodeAddress[], { addresses = [] }: NodeStatus): NodeAddress[] {
+  return [...own, ...addresses.filter((other) => !own.some(({ type }) => type === other.type))];
+}
+
 /** Returns the parts of the status that are ours, given the API server's copy. */
 export function wantedStatus({ description, conditions }: Observation, remote: NodeStatus, now: number): NodeStatus {
-  const ownTypes = description.addresses?.map(({ type }) => type) ?? [];
-  const othersAddresses = remote.addresses?.filter(({ type }) => !ownTypes.includes(type)) ?? [];
   return {
     ...description,
     allocatable: { ...extendedResourcesOf(remote), ...description.allocatable },
-    addresses: [...(description.addresses ?? []), ...othersAddresses],
+    addresses: withOthersAddresses(description.addresses ?? [], remote),
     conditions: conditions.map(({ changedAt, ...condition }) => ({
       ...condition,
       lastHeartbeatTime: timestamp(now),

@@ -1,10 +1,9 @@
 import { X509Certificate } from "node:crypto";
 import { mkdirSync, writeFileSync } from "node:fs";
-import { isIP } from "node:net";
 import { join } from "node:path";
 import { type Clock, MINUTE } from "../../lib/clock";
 import { Failure, isFailure, messageOf } from "../../lib/errors";
-import { type KeyPair, keyPairOf, readCredentialFile, renewable } from "../../lib/pem";
+import { coversHosts, type KeyPair, keyPairOf, readCredentialFile, renewable } from "../../lib/pem";
 import { issueCertificate } from "../../lib/x509";
 
 export interface CertificateOptions {
@@ -37,8 +36,7 @@ function selfSigned({ stateDir, nodeName, nodeIP }: CertificateOptions, now: num
     const kept = keyPairOf(readCredentialFile(certFile, certFile), readCredentialFile(keyFile, keyFile));
     const certificate = new X509Certificate(kept.cert);
     const current = Date.parse(certificate.validFrom) <= now && now < Date.parse(certificate.validTo) - RENEW_BEFORE_MS;
-    const names = (host: string) => (isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host));
-    if (current && names(nodeName) && names(nodeIP)) return kept;
+    if (current && coversHosts(kept, [nodeName, nodeIP])) return kept;
   } catch (error) {
     if (!isFailure(error, "usage")) throw error;
   }

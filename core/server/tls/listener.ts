@@ -5,7 +5,7 @@ import { SECOND, sleep } from "../../lib/clock";
 import { codeOf, Failure, messageOf } from "../../lib/errors";
 import type { Loops } from "../../lib/loops";
 import { certificatesIn, type KeyPair, readCredentialFile, renewable } from "../../lib/pem";
-import type { KubeClient } from "../../model/cluster";
+import type { IssuedCertificate, KubeClient } from "../../model/cluster";
 import { type KubeletDeps, kubeletRoutes, kubeletUpgrades } from "../kubelet-routes";
 import { type Listener, listenerOf } from "../listener";
 import { refuseUpgrade } from "../raw-response";
@@ -33,6 +33,8 @@ export interface PortOptions extends ServingOptions {
   nodeIP: string;
   /** `client` is absent on a node with no cluster. */
   client?: Pick<KubeClient, "request">;
+  /** Once the cluster has issued a certificate, it is served in place of the given or self-signed one. */
+  issued?: IssuedCertificate;
 }
 
 type Certificates = KeyPair & { ca?: string };
@@ -47,7 +49,7 @@ const REFUSAL_HEADERS = {
 
 /** Serves the kubelet's routes over TLS, to callers who are known and allowed. */
 export async function serveOnPort(options: PortOptions, deps: KubeletDeps, loops: Loops): Promise<Listener> {
-  const { client, nodeName } = options;
+  const { client, nodeName, issued } = options;
   const { clock, logger } = deps;
   const authorities = clientAuthorities(options);
   if (!authorities && !client)
@@ -57,7 +59,7 @@ export async function serveOnPort(options: PortOptions, deps: KubeletDeps, loops
     logger.warn(`Only tokens are accepted on port ${options.port}: ${advice}`, { reason: "NoClientCA" });
   }
   const keyPair = servingCertificate(options, clock);
-  const certificates = (): Certificates => ({ ...keyPair(), ca: authorities?.() });
+  const certificates = (): Certificates => ({ ...(issued?.current() ?? keyPair()), ca: authorities?.() });
   const first = certificates();
   const server = createServer({
     ...first,
@@ -92,9 +94,14 @@ export async function serveOnPort(options: PortOptions, deps: KubeletDeps, loops
   await listen(server, options);
   server.on("error", (error) => logger.warn("The TLS port failed", { error: messageOf(error) }));
   const closing = new AbortController();
-  loops.keep("renews the certificates", closing.signal, () =>
-    followRenewals(server, first, certificates, deps, closing.signal),
-  );
+  const renew = renewerOf(server, first, certificates, deps);
+  issued?.changes.listen(renew, closing.signal);
+  loops.keep("renews the certificates", closing.signal, async () => {
+    while (!closing.signal.aborted) {
+      renew();
+      await sleep(clock, RENEWAL_CHECK_MS, closing.signal);
+    }
+  });
 
   let closed: Promise<void> | undefined;
   const close = async (): Promise<void> => {
@@ -127,24 +134,18 @@ async function listen(server: Server, { address, port, nodeIP }: PortOptions): P
   }
 }
 
-async function followRenewals(
-  server: Server,
-  first: Certificates,
-  read: () => Certificates,
-  { clock, logger }: KubeletDeps,
-  signal: AbortSignal,
-): Promise<void> {
-  for (let inUse = first; ; ) {
-    await sleep(clock, RENEWAL_CHECK_MS, signal);
-    if (signal.aborted) return;
+/** Returns a function that gives the server the latest certificates, if they have changed. */
+function renewerOf(server: Server, first: Certificates, read: () => Certificates, { logger }: KubeletDeps): () => void {
+  let inUse = first;
+  return () => {
     try {
       const latest = read();
-      if (latest.cert === inUse.cert && latest.ca === inUse.ca) continue;
+      if (latest.cert === inUse.cert && latest.ca === inUse.ca) return;
       server.setSecureContext({ ...latest, minVersion: "TLSv1.2" });
       inUse = latest;
       logger.info("The TLS port uses renewed certificates", { reason: "CertificatesRenewed" });
     } catch (error) {
       logger.warn(`The TLS port keeps its old certificates: ${messageOf(error)}`, { reason: "RenewalFailed" });
     }
-  }
+  };
 }

@@ -47,6 +47,7 @@ allowedUnsafeSysctls: [net.ipv4.ip_forward, "kernel.msg*"]
 syncFrequency: 0s
 healthzPort: 0
 rotateCertificates: true
+serverTLSBootstrap: true
 registerWithTaints: [{key: a, effect: NoSchedule}, {key: b, value: c, effect: NoExecute}]
 systemReserved: {cpu: 500m, memory: 1Ki}
 evictionHard: {memory.available: 1Ki, nodefs.available: 0%}
@@ -66,6 +67,7 @@ imageMinimumGCAge: 1m0s`;
     },
     cluster: {
       certificates: {},
+      rotatesServingCertificate: true,
       registration: {
         taints: [
           { key: "a", effect: "NoSchedule" },
@@ -176,6 +178,7 @@ test.each([
 
 test.each([
   [["--bootstrap-kubeconfig=/b"], "needs --kubeconfig"],
+  [["--rotate-server-certificates"], "needs --kubeconfig"],
   [["--kubeconfig=/k", "--bootstrap-kubeconfig=/k"], "another file"],
   [["--kubeconfig=/k", "--cert-dir="], "is empty"],
   [["--healthz-port=65536"], "0 to 65535"],

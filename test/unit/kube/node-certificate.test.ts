@@ -38,7 +38,7 @@ async function keeping({ cert, key }: KeyPair) {
   const cluster = await openCertifiedCluster({ kubeconfig, certDir: folder.path }, clock);
   const log: string[] = [];
   const note = (message: string) => void log.push(message);
-  void cluster.keepCertified?.("edge", { info: note, warn: note }, stop.signal);
+  void cluster.keeper?.run("edge", { info: note, warn: note }, stop.signal);
   await clock.advance();
   return { log, kubeconfig };
 }
@@ -58,9 +58,9 @@ test.each([
   ["newer, and another node's", HOUR, "other", "given"],
 ] as const)("a stored certificate that is %s (%d ms, %s) leaves the %s one", async (_, agoMs, name, winner) => {
   const pairs = { stored: issued(agoMs, name), given: issued(2 * HOUR) };
-  storeCertificate(folder.path, pairs.stored);
+  storeCertificate(folder.path, "client", pairs.stored);
   const { kubeconfig } = await keeping(pairs.given);
-  expect(readStoredCertificate(folder.path)).toEqual(pairs[winner]);
+  expect(readStoredCertificate(folder.path, "client")).toEqual(pairs[winner]);
   expect(readFileSync(kubeconfig, "utf8")).toContain(base64(pairs.given.cert));
 });
 
@@ -72,12 +72,12 @@ test("a certificate that cannot be stored is reported as that, once, and stored 
   rmdirSync(obstacle);
   await clock.advance(MINUTE);
   expect(log).toEqual([expect.stringMatching(/^Cannot store the client certificate/)]);
-  expect(readStoredCertificate(folder.path)).toEqual(pair);
+  expect(readStoredCertificate(folder.path, "client")).toEqual(pair);
 });
 
 test("a token is left to whoever gave it, and with neither file there is a way out", async () => {
   const kubeconfig = folder.config(NO_SERVER, { token: "given" });
-  expect((await openCertifiedCluster({ kubeconfig, certDir: folder.path }, clock)).keepCertified).toBeUndefined();
+  expect((await openCertifiedCluster({ kubeconfig, certDir: folder.path }, clock)).keeper).toBeUndefined();
   const absent = { kubeconfig: join(folder.path, "a"), bootstrapKubeconfig: join(folder.path, "b") };
   await expect(openCertifiedCluster({ ...absent, certDir: folder.path }, clock)).rejects.toMatchObject({
     kind: "usage",
