@@ -140,3 +140,15 @@ test("a node takes over a Node made for it, reports a pod to its end, and delete
   await expect(get(path)).rejects.toThrow("not found");
   expect(agent.log()).not.toContain("refuses");
 }, 60_000);
+
+test("a Node that a kubelet had loses its huge pages and features, and keeps its extended resources", async () => {
+  await using node = await cluster.prepareNode();
+  const capacity = { "hugepages-2Mi": "4Mi", "example.com/dongle": "4" };
+  const status = { capacity, features: { supplementalGroupsPolicy: true }, runtimeHandlers: [{ name: "runc" }] };
+  await admin.request({ method: "POST", path: NODES, body: { metadata: { name: node.name }, status } });
+  const shown = async () => (await get<Node>(`${NODES}/${node.name}`)).status;
+  expect(await shown()).toMatchObject({ ...status, allocatable: capacity });
+  await node.startAgent();
+  await eventuallyPasses(async () => expect(JSON.stringify(await shown())).not.toMatch(/hugepages|features|Handlers/));
+  expect((await shown())?.allocatable).toMatchObject({ "example.com/dongle": "4" });
+});

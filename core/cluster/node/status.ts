@@ -6,6 +6,10 @@ import { REPLACE_LIST, sameOnTheWire } from "../api-objects";
 
 /** The node controller adds these as Unknown to a silent node. Unless we report or remove them, they stay so. */
 const AGENT_CONDITIONS = ["MemoryPressure", "DiskPressure", "PIDPressure"];
+/** In these fields of the status, a node says which features it and its runtime have. */
+const FEATURE_FIELDS = ["declaredFeatures", "features", "runtimeHandlers"];
+
+type Amounts = "capacity" | "allocatable";
 
 export interface ObservedCondition extends NodeCondition {
   /** This process saw the status change at this time, which may be long before the API server learns of it. */
@@ -62,13 +66,24 @@ function leftOver(wanted: NodeStatus, remote: NodeStatus): string[] {
   return AGENT_CONDITIONS.filter((type) => conditionIn(remote, type) && !conditionIn(wanted, type));
 }
 
-function withdrawn(wanted: NodeStatus, remote: NodeStatus): string[] {
-  return Object.keys(remote.allocatable ?? {}).filter((name) => name.includes("/") && !wanted.allocatable?.[name]);
+/**
+ * Returns a patch that removes what the Node promises and podwright cannot honour: extended resources that have been
+ * withdrawn, and what a kubelet that had the Node has left. The scheduler would otherwise send pods that need them.
+ */
+function withdrawals(wanted: NodeStatus, remote: NodeStatus): Record<"fields" | Amounts, Record<string, null>> {
+  const removalOf = (had: object = {}, kept: object = {}, isOurs: (name: string) => boolean): Record<string, null> =>
+    Object.fromEntries(Object.keys(had).flatMap((name) => (isOurs(name) && !(name in kept) ? [[name, null]] : [])));
+  const isHugePages = (name: string): boolean => name.startsWith("hugepages-");
+  return {
+    fields: removalOf(remote, wanted, (name) => FEATURE_FIELDS.includes(name)),
+    capacity: removalOf(remote.capacity, wanted.capacity, isHugePages),
+    allocatable: removalOf(remote.allocatable, wanted.allocatable, (name) => isHugePages(name) || name.includes("/")),
+  };
 }
 
 /** Tells whether the API server's copy has the wanted status, apart from heartbeat times. */
 export function isUpToDate(remote: NodeStatus, wanted: NodeStatus): boolean {
-  const hasAmounts = (field: "capacity" | "allocatable"): boolean =>
+  const hasAmounts = (field: Amounts): boolean =>
     Object.entries(wanted[field] ?? {}).every(
       ([name, amount]) => parseQuantity(amount) === parseQuantity(remote[field]?.[name] ?? ""),
     );
@@ -85,19 +100,20 @@ export function isUpToDate(remote: NodeStatus, wanted: NodeStatus): boolean {
     sameOnTheWire(remote.nodeInfo ?? {}, { ...remote.nodeInfo, ...wanted.nodeInfo }) &&
     (!wanted.images || sameOnTheWire(remote.images ?? [], wanted.images)) &&
     (wanted.conditions ?? []).every(hasCondition) &&
-    leftOver(wanted, remote).length + withdrawn(wanted, remote).length === 0
+    leftOver(wanted, remote).length === 0 &&
+    Object.values(withdrawals(wanted, remote)).flatMap(Object.keys).length === 0
   );
 }
 
 /** Returns a strategic patch. Conditions merge by type, so those that others have set stay. */
 export function nodeStatusPatch(remote: NodeStatus, wanted: NodeStatus): object {
   const removals = leftOver(wanted, remote).map((type) => ({ type, $patch: "delete" }));
+  const { fields, capacity, allocatable } = withdrawals(wanted, remote);
   return {
     ...wanted,
-    allocatable: {
-      ...wanted.allocatable,
-      ...Object.fromEntries(withdrawn(wanted, remote).map((name) => [name, null])),
-    },
+    ...fields,
+    capacity: { ...wanted.capacity, ...capacity },
+    allocatable: { ...wanted.allocatable, ...allocatable },
     addresses: remote.addresses ? [...(wanted.addresses ?? []), REPLACE_LIST] : wanted.addresses,
     conditions: [...(wanted.conditions ?? []), ...removals],
   };

@@ -25,7 +25,12 @@ function reporter(...args: string[]) {
     if (method === "POST") metadata.uid = `uid-${state.version}`;
     const { addresses, conditions } = sent.status ?? {};
     const plain = <T extends object>(items?: T[]) => items?.filter((item) => !("$patch" in item));
-    const status = sent.status && { ...sent.status, addresses: plain(addresses), conditions: plain(conditions) };
+    const kept = Object.entries(sent.status ?? {}).filter(([, value]) => value !== null);
+    const status = sent.status && {
+      ...Object.fromEntries(kept),
+      addresses: plain(addresses),
+      conditions: plain(conditions),
+    };
     state.node = { ...state.node, ...sent, metadata, status: status ?? state.node.status };
     return state.node;
   };
@@ -159,6 +164,15 @@ test("with --register-node=false it waits, then takes the Node over and keeps wh
     { metadata: { labels: { "kubernetes.io/hostname": "edge" } } },
   ]);
   expect([node.uid, node.podCIDRs, node.error]).toEqual(["theirs", ["10.1.0.0/24"], undefined]);
+});
+
+test("the features that a kubelet has declared are removed from its Node, once", async () => {
+  const { clock, list, writes } = reporter();
+  const status = { declaredFeatures: ["ExtendWebSocketsToKubelet"] } as Node["status"];
+  await list({ metadata: { uid: "theirs" }, status });
+  expect(writes()[0]?.body).toMatchObject({ status: { declaredFeatures: null } });
+  await clock.advance(MINUTE);
+  expect(writes()).toEqual([]);
 });
 
 test("an outage is logged once, and a change during it keeps its time", async () => {
