@@ -75,6 +75,7 @@ const ALWAYS: Record<string, unknown[]> = {
   enableProfilingHandler: [false],
   enableServer: [true],
   failSwapOn: [false],
+  imagePullCredentialsVerificationPolicy: ["NeverVerifyPreloadedImages"],
   memoryManagerPolicy: ["None"],
   protectKernelDefaults: [false],
   resolvConf: ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"],

@@ -1,6 +1,7 @@
 import { usedPercent } from "../host/pressure";
 import { ImageCollector } from "../images/collector";
 import { ImageFetcher } from "../images/fetcher";
+import { ImageAccess } from "../images/image-access";
 import { PulledImages } from "../images/pulled-images";
 import type { RuntimeInfo } from "../model/runtime";
 import type { AgentOptions } from "./options";
@@ -11,7 +12,7 @@ type Parts = Pick<AgentOptions, "runtime" | "store" | "clock" | "logger" | "poli
 export function nodeImages(parts: Parts, engine: RuntimeInfo): Pick<AgentOptions, "images" | "imageCollector"> {
   const { runtime, store, clock, logger, policy } = parts;
   const pulled = new PulledImages({ runtime, store, clock, logger });
-  const images = new ImageFetcher({ runtime: pulled, clock });
+  const images = new ImageFetcher({ runtime: pulled, access: new ImageAccess({ runtime, store, logger }), clock });
   if (!policy.imageCollection) return { images };
   const imageCollector = new ImageCollector({
     ...policy.imageCollection,

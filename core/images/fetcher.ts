@@ -11,6 +11,7 @@ import { SetupError } from "../model/pod-setup";
 import type { ImageDetails, ImageSource, PullProgress } from "../model/runtime";
 import { HIDDEN } from "../podspec/secret-mask";
 import { dockerConfigLogins } from "./docker-config";
+import type { ImageAccess } from "./image-access";
 import { type Login, matchingLogins } from "./keyring";
 import { readPullSecrets } from "./pull-secrets";
 import { SharedPulls } from "./shared-pulls";
@@ -21,6 +22,8 @@ export interface FetchRequest {
   /** A rollback has chosen this image in place of what the container's image name stands for. */
   pinned?: ExactImage;
   objects: ObjectLookup;
+  /** The pod may not use an image that another pod's login pulled, unless the registry accepts one of its own. */
+  needsOwnLogin?: boolean;
   signal: AbortSignal;
   onEvent(note: EventNote): void;
   onProgress(progress: PullProgress): void;
@@ -28,6 +31,8 @@ export interface FetchRequest {
 
 export interface FetcherOptions {
   runtime: ImageSource;
+  /** Without this, every pod may use every image on the node. */
+  access?: ImageAccess;
   clock: Clock;
   /** The environment locates Docker's config.json and its credential helpers. */
   env?: NodeJS.ProcessEnv;
@@ -59,7 +64,7 @@ export class ImageFetcher {
     }
 
     const policy = pullPolicyOf(container);
-    const present = await this.#options.runtime.image(image.exact);
+    const present = await this.#usableImage(image, request);
     request.signal.throwIfAborted();
     const alreadyPresent = `Container image "${name}" already present on machine`;
     if (present && policy !== "Always") {
@@ -78,6 +83,16 @@ export class ImageFetcher {
       throw new SetupError("ErrImageNeverPull", message);
     }
     return this.#pullAndReport(image, request);
+  }
+
+  /** An image that the pod may not use counts as absent, so that a pull puts the pod's logins to the registry. */
+  async #usableImage(image: ImageReference, request: FetchRequest): Promise<ImageDetails | undefined> {
+    const { runtime, access } = this.#options;
+    const present = await runtime.image(image.exact);
+    if (!present || !access || !request.needsOwnLogin) return present;
+    const { entries } = readPullSecrets(request.pod, request.objects);
+    const logins = matchingLogins(entries, image).map(({ credentials }) => credentials);
+    return (await access.allows(image, present.id, logins)) ? present : undefined;
   }
 
   async #fetchPinned(request: FetchRequest, { id, repoDigest }: ExactImage): Promise<ImageDetails> {
@@ -119,7 +134,10 @@ export class ImageFetcher {
     const failures: string[] = [];
     for await (const login of this.#logins(image, request)) {
       try {
-        return await this.#pulls.pull(image, { credentials: login?.credentials, signal, onProgress });
+        const pull = (): Promise<void> =>
+          this.#pulls.pull(image, { credentials: login?.credentials, signal, onProgress });
+        return await (this.#options.access?.track(image, login?.isFromPod ? login.credentials : undefined, pull) ??
+          pull());
       } catch (error) {
         // No other login is tried after an error that has nothing to do with the login.
         if (signal.aborted || isUnanswered(error) || error instanceof TimeoutError) throw error;
@@ -139,7 +157,7 @@ export class ImageFetcher {
     const { entries, problems } = readPullSecrets(request.pod, request.objects);
     for (const problem of problems) report(request, "Warning", "FailedToRetrieveImagePullSecret", problem);
     const ofPod = matchingLogins(entries, image);
-    yield* ofPod;
+    yield* ofPod.map((login) => ({ ...login, isFromPod: true }));
     const onProblem = (problem: string): void => report(request, "Warning", "FailedToRetrieveCredentials", problem);
     const ofNode = await dockerConfigLogins(image, { clock, env, signal: request.signal, onProblem });
     yield* ofNode;

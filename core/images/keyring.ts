@@ -8,6 +8,8 @@ export interface Login {
   /** The origin says where the login came from, for messages: `secret "regcred"`. */
   origin: string;
   credentials: RegistryCredentials;
+  /** The login is from a pod's Secret. Any other is the node's, and serves every pod. */
+  isFromPod?: boolean;
 }
 
 /**

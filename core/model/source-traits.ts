@@ -26,6 +26,8 @@ export interface SourceTraits {
   seccompDefault: boolean;
   /** The engine restarts a container that crashes, so the pod recovers with no agent. */
   restartedByEngine: boolean;
+  /** The pod may be another tenant's, so it needs a login of its own for an image that a pod's login pulled. */
+  needsOwnLogin: boolean;
 }
 
 const STATIC = {
@@ -37,6 +39,7 @@ const STATIC = {
   servesWhileStopping: false,
   seccompDefault: true,
   restartedByEngine: false,
+  needsOwnLogin: false,
 } as const;
 
 const TRAITS: Record<SourceKind, SourceTraits> = {
@@ -55,6 +58,7 @@ const TRAITS: Record<SourceKind, SourceTraits> = {
     servesWhileStopping: true,
     seccompDefault: false,
     restartedByEngine: false,
+    needsOwnLogin: true,
   },
 };
 

@@ -43,6 +43,22 @@ export interface PulledImage {
   lastUsedAt: number;
 }
 
+/** A pull with a pod's own login has begun, and the image that it brings has not been restricted yet. */
+export interface LoginPull {
+  reference: string;
+  /** The reference stood for the image with this ID before the pull. */
+  earlierID?: string;
+}
+
+export interface ImageAccessState {
+  /**
+   * These images were pulled with a pod's own login. By ID and then by repository, each has the keyed digests of the
+   * logins that the registry accepted. `*` means that it also serves the image to the node itself.
+   */
+  restricted: Record<string, Record<string, string[]>>;
+  pulls: LoginPull[];
+}
+
 /** The folder that a followed path was last read from. */
 export interface FollowedFolder {
   identity: string;
@@ -73,6 +89,7 @@ export interface Settings {
   /** Ends the names of manifest pods: `-NODE` in a cluster, else nothing. */
   nameSuffix: string;
   pulledImages: PulledImage[];
+  imageAccess: ImageAccessState;
   /** As they were last chosen, for a `sync` with no agent. */
   proxy: ProxySettings;
   dns: DnsSettings;

@@ -7,6 +7,7 @@ import { type Container, containersWithEphemeral, fullName } from "../model/pod"
 import { SetupError } from "../model/pod-setup";
 import { containerRecord, type Instance, type PodRecord, withContainer, withInstance } from "../model/record";
 import type { PullProgress } from "../model/runtime";
+import { traitsOf } from "../model/source-traits";
 import { runHook } from "../probes/hooks";
 import type { PodHandle, WorkerDeps } from "./worker-context";
 
@@ -91,6 +92,7 @@ export class Tasks {
         container,
         pinned: this.pod.record.pinnedImages?.[reference],
         objects: this.pod.objects,
+        needsOwnLogin: traitsOf(this.pod.record).needsOwnLogin,
         signal,
         onEvent: (note) => {
           this.pod.event({ ...note, container: name });

@@ -56,6 +56,13 @@ function initConfiguration() {
       apiServer: { extraArgs: [{ name: "watch-cache", value: "false" }] },
     },
     {
+      // The default thresholds would refuse every pod on a test machine whose disk is 85% full.
+      apiVersion: "kubelet.config.k8s.io/v1beta1",
+      kind: "KubeletConfiguration",
+      mergeDefaultEvictionSettings: true,
+      evictionHard: { "nodefs.available": "0%", "imagefs.available": "0%" },
+    },
+    {
       // It must change nothing that the whole machine shares.
       apiVersion: "kubeproxy.config.k8s.io/v1alpha1",
       kind: "KubeProxyConfiguration",

@@ -197,7 +197,7 @@ test.concurrent("a pod waits for its Secret, and starts when that is made", asyn
   expect((await statusOnce("late", isFinished)).phase).toBe("Succeeded");
 });
 
-test.concurrent("a pull secret opens a private registry", async () => {
+test.concurrent("a pull secret opens a private registry, and its image only to the pods that have the secret", async () => {
   const { byTag: image, byDigest } = await registry.push("private", "1");
   const config = { ".dockerconfigjson": JSON.stringify({ auths: { [registry.host]: LOGIN } }) };
   await post(`${HERE}/secrets`, secret("pull", config, "kubernetes.io/dockerconfigjson"));
@@ -205,6 +205,17 @@ test.concurrent("a pull secret opens a private registry", async () => {
   await place(pod("private", { restartPolicy: "Never", containers, imagePullSecrets: [{ name: "pull" }] }));
   const status = await statusOnce("private", isFinished);
   expect([status.phase, main(status)?.imageID]).toEqual(["Succeeded", `docker-pullable://${byDigest}`]);
+
+  const onlyLocal = {
+    restartPolicy: "Never",
+    containers: [shell("main", "true", { image, imagePullPolicy: "Never" })],
+  };
+  await place(pod("friend", { ...onlyLocal, imagePullSecrets: [{ name: "pull" }] }));
+  await place(pod("stranger", { restartPolicy: "Never", containers }));
+  expect((await statusOnce("friend", isFinished)).phase).toBe("Succeeded");
+  await statusOnce("stranger", (status) =>
+    /ErrImagePull|ImagePullBackOff/.test(main(status)?.state?.waiting?.reason ?? ""),
+  );
 });
 
 test.concurrent("an unsafe sysctl fails its pod", async () => {

@@ -4,7 +4,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { HELPER_TIMEOUT_MS } from "../../../core/images/docker-config";
 import { ImageFetcher } from "../../../core/images/fetcher";
+import { ImageAccess } from "../../../core/images/image-access";
 import { STALL_TIMEOUT_MS } from "../../../core/images/shared-pulls";
+import { digest } from "../../../core/lib/digest";
 import { Failure } from "../../../core/lib/errors";
 import type { EventNote } from "../../../core/model/event";
 import type { Secret } from "../../../core/model/manifest";
@@ -34,7 +36,7 @@ beforeEach(() => {
 afterEach(() => rmSync(home, { recursive: true }));
 
 /** `outcome` is the image or the error. */
-function start(fields: Partial<Container> = {}, pullSecrets: string[] = []) {
+function start(fields: Partial<Container> = {}, pullSecrets: string[] = [], needsOwnLogin = false) {
   const container = { name: "main", image: APP, ...fields };
   const pod: Pod = {
     apiVersion: "v1",
@@ -49,6 +51,7 @@ function start(fields: Partial<Container> = {}, pullSecrets: string[] = []) {
     .fetch({
       pod,
       container,
+      needsOwnLogin,
       objects: {
         secret: ({ namespace, name }) =>
           secrets.find(({ metadata }) => metadata.name === name && metadata.namespace === namespace),
@@ -348,5 +351,83 @@ describe("logins", () => {
     expect(await outcome).toMatchObject(PULLED);
     expect(events[1]?.message).toBe("docker-credential-store took longer than 30s");
     await eventually(() => !existsSync(`/proc/${pid}`));
+  });
+});
+
+describe("a cluster's pod and an image that a login pulled", () => {
+  let stored: string;
+  const REFUSED = { reason: "ErrImagePull" };
+  const tenant = async (pullSecrets: string[], fields: Partial<Container> = {}) =>
+    (await fetched(fields, pullSecrets, true)).outcome;
+
+  function restartAgent() {
+    const store = {
+      setting: () => JSON.parse(stored),
+      putSetting: (_name: string, value: unknown) => {
+        stored = JSON.stringify(value);
+      },
+      keyedDigest: digest,
+    };
+    const access = new ImageAccess({ runtime, store, logger: console });
+    fetcher = new ImageFetcher({ runtime, access, clock, env: { HOME: home } });
+  }
+
+  beforeEach(() => {
+    stored = "null";
+    restartAgent();
+    addLogin("right", "hush");
+    addLogin("copy", "hush");
+    addLogin("wrong", "guess");
+  });
+
+  test("the same login needs no pull, and any other is put to the registry, also after a restart", async () => {
+    demandPassword("hush");
+    expect(await tenant(["right"])).toMatchObject(PULLED);
+    restartAgent();
+    expect(await tenant(["wrong", "copy"])).toMatchObject(PULLED);
+    expect(await tenant([])).toMatchObject(REFUSED);
+    expect(await tenant(["wrong"])).toMatchObject(REFUSED);
+    expect(await tenant([], { imagePullPolicy: "Never" })).toMatchObject({ reason: "ErrImageNeverPull" });
+    expect((await fetched()).outcome).toMatchObject(PULLED);
+    expect(passwords()).toEqual(["hush", undefined, "guess"]);
+    expect(stored).not.toContain("hush");
+  });
+
+  test("its ID or another name is no way around the registry", async () => {
+    await tenant(["right"]);
+    const id = runtime.images.get(APP)?.id;
+    runtime.images.add("other:1", { id });
+    for (const image of [id, "other:1"]) expect(await tenant([], { image })).toMatchObject(REFUSED);
+  });
+
+  test("once the registry has served it to the node, every pod may use it", async () => {
+    await tenant(["right"]);
+    writeConfig({ auths: auths("node") });
+    for (const pullSecrets of [[], [], ["wrong"]]) expect(await tenant(pullSecrets)).toMatchObject(PULLED);
+    expect(passwords()).toEqual(["hush", "node"]);
+  });
+
+  test("an image that every pod could use stays so, whoever pulls it again", async () => {
+    runtime.images.add(APP);
+    await tenant(["right"], { imagePullPolicy: "Always" });
+    expect(await tenant([], { imagePullPolicy: "Never" })).toMatchObject(PULLED);
+  });
+
+  test.each([false, true])("it is restricted before its pull has returned (after a crash: %p)", async (crashes) => {
+    runtime.intercept((call, phase) =>
+      call.method === "pull" && phase === "after" ? new Promise(() => {}) : undefined,
+    );
+    start({}, ["right"], true);
+    await eventually(() => runtime.images.get(APP));
+    if (crashes) restartAgent();
+    expect(await tenant([], { imagePullPolicy: "Never" })).toMatchObject({ reason: "ErrImageNeverPull" });
+  });
+
+  test("an image that has gone is forgotten at the next pull", async () => {
+    await tenant(["right"]);
+    runtime.images.remove(APP);
+    runtime.images.pullable.add("other:1");
+    await tenant([], { image: "other:1" });
+    expect(JSON.parse(stored)).toEqual({ restricted: {}, pulls: [] });
   });
 });
