@@ -114,6 +114,7 @@ test.concurrent("a serving certificate is served as soon as it is approved, and 
   const first = await node.startAgent(["--config", config]);
   const [request = ""] = await first.waitFor(/node-csr-[\w-]+/);
   expect(await status()).toContain(`kubectl certificate approve ${request}`);
+  expect((await node.cli(["status", "--check"])).stdout).toContain(request);
   await expect(verify({ host: HOST_IP })).rejects.toThrow("unable to verify");
   await eventually(() => kubectl("certificate", "approve", request));
   await first.waitFor(/Got a serving certificate/);
