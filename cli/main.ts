@@ -36,6 +36,7 @@ const overview = defineCommand({
 /** Only the shells' scripts, podwright's own pods, the agent and a client's ssh run these. */
 const HIDDEN_COMMANDS = {
   __complete: () => import("./completion/complete").then((module) => module.default),
+  __files: () => import("./files").then((module) => module.default),
   "__name-server": () => import("./name-server").then((module) => module.default),
   __remote: () => import("./remote/server").then((module) => module.default),
   __share: () => import("./share").then((module) => module.default),

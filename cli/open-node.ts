@@ -2,7 +2,7 @@ import { agentSocket, stateFolderPath } from "../core/host/state-folder";
 import { Failure } from "../core/lib/errors";
 import type { NodeView, Snapshot } from "../core/model/view";
 import { connectAgent } from "../core/server/client/client";
-import type { CommonFlags } from "./flags/common";
+import { type CommonFlags, engineFlags } from "./flags/common";
 
 /** Looks at the node through its agent, or directly when none runs. The view holds nothing that needs closing. */
 export async function openNode(flags: CommonFlags): Promise<NodeView> {
@@ -10,7 +10,7 @@ export async function openNode(flags: CommonFlags): Promise<NodeView> {
   const agent = await connectAgent(agentSocket(stateDir));
   if (agent) return agent;
   const { offlineView } = await import("../core/agent/offline-view");
-  return offlineView({ stateDir, nodeName: flags["node-name"], dockerHost: flags["docker-host"] });
+  return offlineView({ stateDir, nodeName: flags["node-name"], ...engineFlags(flags) });
 }
 
 /** Takes a snapshot for a command that cannot work without the engine. */

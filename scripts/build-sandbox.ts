@@ -6,7 +6,7 @@ import { digest } from "../core/lib/digest";
 import { Failure } from "../core/lib/errors";
 import { ROOT, runTool } from "./tool";
 
-const FOLDER = join(ROOT, "core/docker/sandbox");
+const FOLDER = join(ROOT, "core/engine/sandbox");
 
 const FLAGS = [
   ...["-std=gnu11", "-Os", "-Wall", "-Wextra", "-Werror", "-fno-strict-aliasing"],

@@ -17,7 +17,7 @@ const EXAMPLES: Declaration["examples"] = [
 
 export function overview(commands: Declaration[]): string {
   return [
-    wrap("podwright keeps Kubernetes Pod manifests running on a Docker engine."),
+    wrap("podwright keeps Kubernetes Pod manifests running on Docker or containerd."),
     "Usage:\n  podwright COMMAND [flags]",
     `Commands:\n${definitions(commands.map(({ meta }) => [meta.name, meta.description]))}`,
     examplesSection(EXAMPLES),

@@ -18,7 +18,14 @@ export const PATHS = "paths";
 const PREFIX = "PODWRIGHT_";
 /** The file describes a node on this machine, so only variables set these. */
 export const CONNECTION_FLAGS = ["host", "sudo"];
-const ALWAYS_SETTABLE = [...CONNECTION_FLAGS, "state-dir", "node-name", "docker-host", "log-level"];
+const ALWAYS_SETTABLE = [
+  ...CONNECTION_FLAGS,
+  "state-dir",
+  "node-name",
+  "docker-host",
+  "container-runtime-endpoint",
+  "log-level",
+];
 
 export function variableOf(name: string): string {
   return PREFIX + name.toUpperCase().replaceAll("-", "_");

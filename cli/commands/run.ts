@@ -14,6 +14,7 @@ import { joinFlags, joinOptions, podLogsDir } from "../flags/join";
 import { metricsFlags, metricsPortOptions } from "../flags/metrics";
 import { nodeFlags, nodeSettings, readingOptions, recursiveFlag } from "../flags/node";
 import { resourceFlags, resourcePolicy } from "../flags/resources";
+import { pathFlag } from "../flags/values";
 import { interruption, whenAborted } from "../interruption";
 
 /** The agent waits this long for its lock, because a sync holds that lock for an instant each time it checks it. */
@@ -62,6 +63,7 @@ export default defineSubcommand({
       seccompDefault: flags["seccomp-default"],
     };
     settings.podLogsDir = podLogsDir(flags["pod-logs-dir"], settings.cluster !== undefined);
+    settings.cri = { ...settings.cri, kubeletRoot: pathFlag("root-dir", flags["root-dir"]) };
     const followed = followedBy(flags, [...positionals, ...rest]);
     const stateDir = prepareStateFolder(stateFolderPath(flags["state-dir"]));
     const logger = agentLogger(flags["log-format"]);

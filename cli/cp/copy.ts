@@ -2,12 +2,12 @@ import { createWriteStream, realpathSync, statSync } from "node:fs";
 import { basename, dirname, posix, resolve } from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
+import { ARCHIVE_END, type Archive, bytesOf, checked, type Entry, type OnSkipped } from "../../core/archive/archive";
+import { pack } from "../../core/archive/pack";
 import { Failure, ifPresent } from "../../core/lib/errors";
 import { type ContainerFiles, isKernelPath, type PathInfo } from "../../core/model/container-files";
 import { outputError } from "../report-error";
-import { ARCHIVE_END, type Archive, bytesOf, checked, type Entry, type OnSkipped } from "./archive";
 import type { Copy } from "./arguments";
-import { pack } from "./pack";
 import { existing, noFolder, place, type Side, visible } from "./placement";
 import { unpackFile, unpackFolder, withOnlyFile } from "./unpack";
 

@@ -13,7 +13,6 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname } from "node:path/posix";
-import { Failure, ifPresent, messageOf } from "../../core/lib/errors";
 import {
   type Archive,
   bytesOf,
@@ -23,7 +22,8 @@ import {
   type RawName,
   rawName,
   readArchive,
-} from "./archive";
+} from "../../core/archive/archive";
+import { Failure, ifPresent, messageOf } from "../../core/lib/errors";
 
 type Kind = "file" | "folder" | "link";
 

@@ -1,3 +1,5 @@
+import type { EngineFlags } from "../../core/agent/runtime";
+import { flagError } from "../../core/lib/errors";
 import { type Flags, type FlagValues, pathArg, textArg } from "../args/flag";
 
 /** The flags of every command. */
@@ -14,6 +16,10 @@ export const commonFlags = {
     "URL",
     "The engine, as unix:///path or tcp://host:port (default: Docker's context, else the usual sockets)",
     { env: "DOCKER_HOST" },
+  ),
+  "container-runtime-endpoint": textArg(
+    "URL",
+    "Use containerd, as unix:///path (default: its usual socket, on a machine with no Docker)",
   ),
   config: pathArg("file", "A YAML or JSON file whose keys are the flags of `run`, or a KubeletConfiguration"),
   "log-level": {
@@ -37,4 +43,12 @@ export type CommonFlags = FlagValues<typeof commonFlags>;
 
 export function namespaceOf(flags: CommonFlags): string {
   return flags.namespace ?? "default";
+}
+
+export function engineFlags(flags: CommonFlags): EngineFlags {
+  const typed = flags["container-runtime-endpoint"];
+  const endpoint = typed?.startsWith("/") ? `unix://${typed}` : typed;
+  if (endpoint && !endpoint.startsWith("unix:///"))
+    throw flagError("--container-runtime-endpoint", "takes a socket, such as unix:///run/containerd/containerd.sock");
+  return { dockerHost: flags["docker-host"], cri: { endpoint: endpoint || undefined } };
 }

@@ -25,7 +25,10 @@ export const kubeadmFlags = {
   ),
   "healthz-bind-address": textArg("IP", "The address that --healthz-port is on", { default: "127.0.0.1" }),
   "hostname-override": textArg("NAME", "kubeadm's word for --node-name"),
-  "container-runtime-endpoint": textArg("URL", "Ignored; kubeadm may pass it"),
+  "root-dir": pathArg(
+    "folder",
+    "On containerd, take over the pods of the kubelet with this folder (default: /var/lib/kubelet in a cluster)",
+  ),
   "pod-infra-container-image": textArg("IMAGE", "Ignored; kubeadm passes it"),
 } as const satisfies Flags;
 

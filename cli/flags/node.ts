@@ -7,7 +7,7 @@ import { isSysctlPattern, sysctlNamespaceOf } from "../../core/podspec/sysctls";
 import { durationFlag, integerFlag } from "../args/command";
 import { type Flags, type FlagValues, textArg } from "../args/flag";
 import { cniFlags, cniOptions } from "./cni";
-import { type CommonFlags, namespaceOf } from "./common";
+import { type CommonFlags, engineFlags, namespaceOf } from "./common";
 import { frontDoorFlags, frontDoorOptions } from "./front-door";
 import { proxyFlags, proxyOptions } from "./proxy";
 import { nodeLabels, registrationFlags } from "./registration";
@@ -26,7 +26,8 @@ export const nodeFlags = {
     default: "strict",
     description: "Whether an unknown field is an error or a note",
   },
-  "pause-image": textArg("IMAGE", "The sandbox's image (default: one that podwright imports itself)"),
+  "pause-image": textArg("IMAGE", "On Docker, the sandbox's image (default: one that podwright imports itself)"),
+  "cgroup-root": textArg("CGROUP", "On containerd, the cgroup that all pods are below (default: /)"),
   "sync-frequency": textArg("DURATION", "How often an unchanged pod is checked", { default: "60s" }),
   "max-restart-backoff": textArg("DURATION", "The longest wait before a restart", { default: "300s" }),
   "probe-initial-delay": textArg("DURATION", "For liveness and readiness probes with no initialDelaySeconds", {
@@ -67,9 +68,11 @@ export type NodeFlags = FlagValues<typeof nodeFlags> & CommonFlags;
 export type NodeSettings = Omit<NodeOptions, "agentRunning" | "stateDir" | "followed" | "logger">;
 
 export function nodeSettings(flags: NodeFlags): NodeSettings {
+  const { dockerHost, cri } = engineFlags(flags);
   return {
     nodeName: flags["node-name"],
-    dockerHost: flags["docker-host"],
+    dockerHost,
+    cri: { ...cri, cgroupRoot: cgroupRoot(flags["cgroup-root"]) },
     pauseImage: flags["pause-image"],
     labels: nodeLabels(flags["node-labels"]),
     nodeIP: flags["node-ip"] === undefined ? undefined : addressFlag("node-ip", flags["node-ip"]),
@@ -108,6 +111,12 @@ function policyOf(flags: NodeFlags): Policy {
       kube: reservation("kube-reserved", flags["kube-reserved"]),
     },
   };
+}
+
+function cgroupRoot(text: string | undefined): string | undefined {
+  if (text === undefined || text === "/") return undefined;
+  if (/^(\/\w[\w.-]*)+\/?$/.test(text)) return text.replace(/\/$/, "");
+  throw flagError("--cgroup-root", `takes a path such as /pods, not "${text}"`);
 }
 
 function sourceList(name: string, text: string): PolicySource[] {

@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { offlineView } from "../../core/agent/offline-view";
-import { dockerContextOf, isBridgeIsolated, openRuntime } from "../../core/agent/runtime";
+import { type EngineFlags, engineOf, isBridgeIsolated, openRuntime } from "../../core/agent/runtime";
 import { agentSocket, stateFolderPath } from "../../core/host/state-folder";
 import { systemClock } from "../../core/lib/clock";
 import { codeOf, isFailure, messageOf } from "../../core/lib/errors";
@@ -12,7 +12,7 @@ import { connectAgent } from "../../core/server/client/client";
 import { readStore } from "../../core/store/sqlite-store";
 import { engineReport } from "../../core/view/engine-report";
 import { EXIT_CODES } from "../exit-codes";
-import type { CommonFlags } from "../flags/common";
+import { type CommonFlags, engineFlags } from "../flags/common";
 import { type Paint, painterFor } from "../output";
 import type { Check } from "./check";
 import { printPage } from "./displays";
@@ -27,9 +27,9 @@ const STYLES = { ok: "green", warning: "yellow", failed: "red", skipped: "dim" }
 /** Runs `status --node`: prints what can be learned about the node, and then the checks. Returns the exit code. */
 export async function checkNode(flags: CommonFlags, query: Query, format: DataFormat | undefined): Promise<number> {
   const stateDir = stateFolderPath(flags["state-dir"]);
-  const dockerHost = flags["docker-host"];
+  const chosen = engineFlags(flags);
   const paint = painterFor(process.stdout);
-  let settings = readSettings(stateDir);
+  let settings = readSettings(stateDir, chosen);
   let page: Page = { lines: [], data: {}, items: new Map(), problems: [], notices: [] };
   let report: NodeReport | undefined;
   let agentError: string | undefined;
@@ -37,7 +37,7 @@ export async function checkNode(flags: CommonFlags, query: Query, format: DataFo
   try {
     const agent = await connectAgent(agentSocket(stateDir));
     attended = agent !== undefined;
-    const node = agent ?? offlineView({ stateDir, nodeName: flags["node-name"], dockerHost });
+    const node = agent ?? offlineView({ stateDir, nodeName: flags["node-name"], ...chosen });
     page = await buildPage(query, { node, snapshot: await node.snapshot(), now: Date.now(), paint });
     report = page.data as NodeReport;
   } catch (error) {
@@ -45,11 +45,11 @@ export async function checkNode(flags: CommonFlags, query: Query, format: DataFo
     if (attended) agentError = messageOf(error);
     else settings = { error: messageOf(error) };
   }
-  const context = "error" in settings ? dockerContextOf(undefined) : settings.dockerContext;
+  const address = ("error" in settings ? undefined : settings.engine) ?? engineOf(chosen, undefined);
   // The engine is not asked about containers, so the owner label can be empty.
-  const engine =
-    report?.engine ?? (await engineReport(openRuntime({ host: dockerHost, context, stateDir, owner: "" })));
-  const isolatedBridge = "info" in engine && (await isBridgeIsolated({ host: engine.info.endpoint }, systemClock));
+  const engine = report?.engine ?? (await engineReport(openRuntime(address, { stateDir, owner: "" })));
+  const isolatedBridge =
+    "info" in engine && !engine.info.cni && (await isBridgeIsolated({ host: engine.info.endpoint }, systemClock));
   const checks = runChecks({ stateDir, agent: report?.agent, agentError, engine, isolatedBridge, settings });
   const lines = [...page.lines, ...describeChecks(checks, paint).slice(report ? 0 : 1)];
   // The checks say all that the notices would.
@@ -58,7 +58,7 @@ export async function checkNode(flags: CommonFlags, query: Query, format: DataFo
   return checks.some(({ result }) => result === "failed") ? EXIT_CODES.failed : 0;
 }
 
-export function readSettings(stateDir: string): CheckInputs["settings"] {
+export function readSettings(stateDir: string, flags: EngineFlags = {}): CheckInputs["settings"] {
   // To the store, a folder that may not be entered looks like an empty one.
   try {
     readdirSync(stateDir);
@@ -73,7 +73,7 @@ export function readSettings(stateDir: string): CheckInputs["settings"] {
       mode: (store.setting("proxy") ?? DEFAULT_PROXY_SETTINGS).mode,
       joined: !!store.setting("nameSuffix"),
     };
-    return { lowDiskBytes, cni: store.setting("network")?.cni, services, dockerContext: dockerContextOf(store) };
+    return { lowDiskBytes, cni: store.setting("network")?.cni, services, engine: engineOf(flags, store) };
   } catch (error) {
     return { error: messageOf(error) };
   }

@@ -1,6 +1,7 @@
 import { accessSync, constants, existsSync, statfsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import { readNetwork, requirePlugins } from "../../core/cni/config";
+import type { Engine } from "../../core/agent/runtime";
+import { configsIn, readNetwork, requirePlugins } from "../../core/cni/config";
 import { codeOf, messageOf } from "../../core/lib/errors";
 import type { CniFolders } from "../../core/model/node";
 import { MINIMUM_API_VERSION, type RuntimeInfo } from "../../core/model/runtime";
@@ -20,9 +21,7 @@ export interface CheckInputs extends Pick<NodeReport, "stateDir" | "agent" | "en
   /** The engine keeps the containers on its bridge from reaching each other. */
   isolatedBridge?: boolean;
   /** The settings that the last agent stored. */
-  settings:
-    | { lowDiskBytes: number; cni?: CniFolders; services?: ServiceSettings; dockerContext?: string }
-    | { error: string };
+  settings: { lowDiskBytes: number; cni?: CniFolders; services?: ServiceSettings; engine?: Engine } | { error: string };
 }
 
 export interface ServiceSettings {
@@ -44,8 +43,13 @@ export function runChecks(inputs: CheckInputs): Check[] {
     ["State folder", checkStateFolder(inputs)],
     ["State disk", checkDisk(nearestFolder(stateDir), known?.lowDiskBytes, "Free some space there")],
     ["Engine disk", checkEngineDisk(info, info?.dataRoot, known?.lowDiskBytes)],
-    ["CNI", known ? checkCni(known.cni, info) : ["skipped", "the state folder cannot be read"]],
-    ["Pod network", checkPodNetwork(inputs, known?.cni)],
+    [
+      "CNI",
+      known
+        ? checkCni(info?.cni ?? known.cni, info, known.services?.joined)
+        : ["skipped", "the state folder cannot be read"],
+    ],
+    ["Pod network", checkPodNetwork(inputs, info?.cni ?? known?.cni)],
     [
       "Services",
       known?.services ? checkServices(known.services, info) : ["skipped", "the state folder cannot be read"],
@@ -75,7 +79,9 @@ function checkEngine(engine: CheckInputs["engine"]): [string, CheckResult][] {
   ];
   if (!("error" in engine)) {
     const { version, info } = engine;
-    const api = `${version.apiVersion}; podwright needs ${MINIMUM_API_VERSION}`;
+    const api = info.cni
+      ? `CRI ${version.apiVersion}`
+      : `${version.apiVersion}; podwright needs ${MINIMUM_API_VERSION}`;
     return rows(["ok", `it answers at ${info.endpoint}`], checkAccess(info.endpoint), ["ok", api]);
   }
   const failed: CheckResult = ["failed", engine.error];
@@ -118,7 +124,11 @@ function checkStateFolder({ stateDir, settings }: CheckInputs): CheckResult {
 function checkEngineDisk(info: RuntimeInfo | undefined, folder: string | undefined, lowBytes?: number): CheckResult {
   if (!info || !folder) return NO_ENGINE;
   if (!info.local || !existsSync(folder)) return ["skipped", `${folder} cannot be seen from here`];
-  return checkDisk(folder, lowBytes, "See what takes the space with `docker system df`");
+  return checkDisk(
+    folder,
+    lowBytes,
+    info.cni ? "Free some space there" : "See what takes the space with `docker system df`",
+  );
 }
 
 function checkDisk(folder: string, lowBytes = 0, wayOut: string): CheckResult {
@@ -133,9 +143,11 @@ function checkDisk(folder: string, lowBytes = 0, wayOut: string): CheckResult {
   return bytes < TIGHT_BYTES ? ["warning", `only ${free}. ${wayOut}.`] : ["ok", free];
 }
 
-function checkCni(cni: CniFolders | undefined, info: RuntimeInfo | undefined): CheckResult {
+function checkCni(cni: CniFolders | undefined, info: RuntimeInfo | undefined, joined = false): CheckResult {
   if (!cni) return ["ok", "not in use: pods are on the engine's bridge"];
   if (info && !info.local) return ["failed", "plugins cannot reach another machine's pods. Drop --cni-conf-dir."];
+  if (info?.cni && !joined && configsIn(cni.confDir).length === 0)
+    return ["ok", `the first pod gets a bridge, whose configuration goes into ${cni.confDir}`];
   try {
     const network = readNetwork(cni.confDir);
     requirePlugins(network, cni.binDirs);

@@ -35,7 +35,7 @@ export async function deleteAll({
   beginWaiting,
 }: DeleteAllOptions): Promise<number> {
   if (existsSync(stateDir)) refuseIfAgentRuns(prepareStateFolder(stateDir));
-  const view = offlineView({ stateDir, nodeName: settings.nodeName, dockerHost: settings.dockerHost });
+  const view = offlineView({ stateDir, ...settings });
   const [{ pods, services, workloads, engineError }, { node }] = await Promise.all([view.snapshot(), view.report()]);
   if (engineError) throw new Failure("no-engine", engineError);
   const claimsWithData = () => listClaims(stateDir).filter(({ path, volume, keptFor }) => path && !volume && !keptFor);

@@ -90,6 +90,8 @@ export interface NodeCapacity {
   lowDisk?: string;
   /** The pressures under which pods are evicted. */
   evicting?: PressureType[];
+  /** Unlike Docker, the engine takes a memory limit however small. */
+  anyMemoryLimit?: boolean;
   /** The pods that have been admitted and have not stopped, apart from one that this pod replaces. */
   admitted: Pod[];
 }
@@ -103,7 +105,7 @@ export function takesRoom({ pod, source }: Pick<DesiredPod, "pod" | "source">): 
 export function checkFit(pod: Pod, capacity: NodeCapacity): Refusal | undefined {
   if (capacity.lowDisk !== undefined) return { reason: "OutOfDisk", message: capacity.lowDisk };
   return (
-    checkMemoryLimits(pod) ??
+    (capacity.anyMemoryLimit ? undefined : checkMemoryLimits(pod)) ??
     checkNodeSelector(pod, capacity) ??
     (capacity.devices && checkDevices(pod, capacity.devices, capacity.admitted)) ??
     checkHostPorts(pod, capacity) ??

@@ -3,7 +3,7 @@ import type { NodeObjects } from "../control/node-objects";
 import { EvictionManager } from "../eviction/manager";
 import type { ClusterLink } from "../model/cluster";
 import type { Pod } from "../model/pod";
-import { runHousekeeping } from "../pods/housekeeping";
+import { maintainEngine, runHousekeeping } from "../pods/housekeeping";
 import { linkPodLogs } from "../pods/log-links";
 import type { PodManager } from "../pods/manager";
 import type { DiskMeter } from "../stats/disk-meter";
@@ -53,6 +53,7 @@ export function startBackground(options: AgentOptions, parts: BackgroundParts): 
       onChange: () => monitor.changes.notify(),
     }),
   );
+  if (runtime.maintain) loops.keep("rotates logs", signal, () => maintainEngine(options, signal));
   loops.keep("enforces storage limits", signal, () => evictions.enforceLimits(signal));
   if (policy.eviction) loops.keep("evicts under pressure", signal, () => evictions.relievePressure(signal));
   if (options.podLogs) linkPodLogs({ ...options.podLogs, records, runtime, clock, logger, signal });

@@ -42,7 +42,7 @@ export class NodeMonitor {
   }
 
   problems(): NodeProblems {
-    return { ...this.pressure.shortages(), network: this.options.networkProblem?.() };
+    return { ...this.pressure.shortages(), network: this.options.runtime.networkProblem?.() };
   }
 
   describe(): ReturnType<typeof describeResources> & Pick<NodeReport, "agent"> {

@@ -39,38 +39,33 @@ import { createPodSetup } from "../volumes/pod-setup";
 import { Alarm } from "../workloads/controller";
 import { lingeringPods } from "../workloads/lingering";
 import { withRetained } from "../workloads/retention";
-import { dockerContextOf, openRuntimeToRead } from "./runtime";
+import { type EngineFlags, engineOf, openRuntimeToRead } from "./runtime";
 import { readStoredNode } from "./stored-node";
 
 /** The store raises no event when a sync or a new agent writes to it. */
 const POLL_MS = SECOND;
 
-export interface OfflineViewOptions {
+export interface OfflineViewOptions extends EngineFlags {
   stateDir: string;
   nodeName?: string;
-  dockerHost?: string;
 }
 
 /** The view of a node that has no agent: its stored records, corrected by what the engine shows. It writes nothing. */
-export function offlineView({ stateDir, nodeName, dockerHost }: OfflineViewOptions): NodeView {
+export function offlineView({ stateDir, nodeName, ...flags }: OfflineViewOptions): NodeView {
   const clock = systemClock;
   const read = <T>(use: (store: Store) => T): T => {
     using store = readStore(stateDir);
     return use(store);
   };
   const identity = read((store) => readIdentity(store, stateDir, nodeName));
-  const runtime = openRuntimeToRead({
-    host: dockerHost,
-    context: read(dockerContextOf),
-    stateDir,
-    owner: identity.owner,
-  });
+  const engine = read((store) => engineOf(flags, store));
+  const runtime = openRuntimeToRead(engine, { stateDir, owner: identity.owner });
   const observer: Observer = { runtime, clock, setup: createPodSetup({ stateDir, runtime }) };
   const presenter = {
     nodeName: identity.nodeName,
     policy: { ...DEFAULT_POLICY, ...read((store) => store.setting("policy")) },
   };
-  const nodeOptions = { stateDir, nodeName, dockerHost, policy: presenter.policy };
+  const nodeOptions = { stateDir, nodeName, ...flags, policy: presenter.policy };
   const catalogOf = (store: Store): Catalog => new Catalog(store, () => false);
 
   const mask = (pod: Pod, text: string): string =>

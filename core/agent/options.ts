@@ -29,8 +29,6 @@ export interface AgentOptions extends Pick<WorkerDeps, Given> {
   readGauges(): Gauges;
   /** Without this, the node has no devices. */
   devices?: DeviceSource;
-  /** Says why a new pod could not be given a network. */
-  networkProblem?(): string | undefined;
   /** Where containers' logs are linked, and the label by which the node knows its own links. */
   podLogs?: { podsDir: string; owner: string };
   /** What a nodeSelector is held against, unless a cluster has the Node. */

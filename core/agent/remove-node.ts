@@ -14,7 +14,7 @@ import { isLocked, tryLock } from "../store/lock";
 import { openDurableStore, readStore } from "../store/sqlite-store";
 import { createPodSetup } from "../volumes/pod-setup";
 import { isShareMount, StatePaths } from "../volumes/state-paths";
-import { dockerContextOf, openRuntime } from "./runtime";
+import { engineOf, openRuntime } from "./runtime";
 import { type NodeOptions, startNode } from "./start-node";
 
 /** A `sync` that works alone gives way within this time. */
@@ -45,7 +45,7 @@ function agentRuns(stateDir: string): Failure {
  * No agent can start meanwhile. Whatever is cut short, the next call goes on with.
  */
 export async function removeNode(options: Omit<NodeOptions, "agentRunning">, removal: Removal): Promise<PodView[]> {
-  const { stateDir, logger, dockerHost } = options;
+  const { stateDir, logger } = options;
   const clock = systemClock;
   await using cleanUp = new AsyncDisposableStack();
   for (const name of ["agent", "work"] as const) {
@@ -76,7 +76,7 @@ export async function removeNode(options: Omit<NodeOptions, "agentRunning">, rem
   rmSync(historyFolder(stateDir), { recursive: true, force: true });
   await removeServiceRules(owner, clock);
   if (store.setting("policyRules")) await removePolicyRules(owner, clock);
-  const runtime = openRuntime({ host: dockerHost, context: dockerContextOf(store), stateDir, owner, logger });
+  const runtime = openRuntime(engineOf(options, store), { stateDir, owner, logger });
   // Of pods that had neither a record nor a container any more.
   const setup = createPodSetup({ stateDir, runtime });
   for (const uid of await setup.list()) if (isPodUid(uid)) await setup.remove(uid);

@@ -7,9 +7,8 @@ import { agentSocket, syncSocket } from "../host/state-folder";
 import { systemClock as clock } from "../lib/clock";
 import { Loops } from "../lib/loops";
 import { DEFAULT_DNS_SETTINGS, type DnsSettings } from "../model/dns";
-import type { CniFolders } from "../model/node";
 import type { FrontDoorSettings } from "../model/route";
-import { type Runtime, unseenFilesNote } from "../model/runtime";
+import { type LogRotation, type Runtime, unseenFilesNote } from "../model/runtime";
 import { DEFAULT_PROXY_SETTINGS, type ProxySettings } from "../model/service";
 import type { HealthPortOptions } from "../server/health-port";
 import type { MetricsPortOptions } from "../server/metrics-port";
@@ -21,6 +20,7 @@ import { readIdentity } from "../store/identity";
 import { openDurableStore } from "../store/sqlite-store";
 import { createPodSetup } from "../volumes/pod-setup";
 import { type Agent, startAgent } from "./agent";
+import { chooseEngine, rememberEngine } from "./choose-engine";
 import { claimNode } from "./claim-node";
 import { nodeDevices } from "./devices";
 import { refuseTakenPorts } from "./front-door-ports";
@@ -31,20 +31,19 @@ import { measurablePolicy } from "./measurable-policy";
 import { dnsSettingsOf, nodeNameServer } from "./name-server";
 import { frontDoorChoices, labelsOf, mayServeRoutes, nodeFrontDoor, nodePolicyHost, nodeProxy } from "./node-settings";
 import type { AgentOptions } from "./options";
-import { dockerContextOf, openRuntime } from "./runtime";
+import { type EngineFlags, openRuntime } from "./runtime";
 import { systemPartsOf } from "./system-parts";
 
 export interface NodeOptions
-  extends Pick<AgentOptions, "agentRunning" | "stateDir" | "policy" | "followed" | "logger" | "labels"> {
+  extends Pick<AgentOptions, "agentRunning" | "stateDir" | "policy" | "followed" | "logger" | "labels">,
+    EngineFlags {
   nodeName?: string;
   nodeIP?: string;
   dns: Partial<DnsSettings>;
-  dockerHost?: string;
   pauseImage?: string;
-  logRotation: { maxBytes: number; maxFiles: number };
+  logRotation: LogRotation;
   /** Where containers' logs are linked for collectors, if anywhere. */
   podLogsDir?: string;
-  cni?: CniFolders;
   /** What the flags name. */
   proxy: Partial<ProxySettings>;
   frontDoor: Partial<FrontDoorSettings>;
@@ -59,7 +58,7 @@ export interface NodeOptions
  * some nodes use is loaded only by them.
  */
 export async function startNode(options: NodeOptions): Promise<Agent> {
-  const { agentRunning, stateDir, followed, logger, dockerHost, cni, cluster, serving } = options;
+  const { agentRunning, stateDir, followed, logger, cni, cluster, serving } = options;
   // First of all: memory stays charged to the cgroup in which it was first used.
   const systemContainers = new SystemContainers({ cgroups: options.policy.cgroups, clock, agentPid: process.pid });
   systemContainers.start();
@@ -72,9 +71,11 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const frontDoorFlags = { agentRunning, flags: options.frontDoor, store };
   store.putSetting("mayServeRoutes", mayServeRoutes(frontDoorFlags));
   const stored = readIdentity(store, stateDir, options.nodeName);
-  const context = dockerContextOf(store);
+  const joined = cluster !== undefined;
+  const chosen = await chooseEngine({ ...options, joined }, store, stored.owner);
+  const podCIDRs = (): string[] => membership?.podCIDRs() ?? [];
   const runtimeOf = (owner: string): Runtime =>
-    openRuntime({ ...options, host: dockerHost, context, owner, jsonLogs: options.podLogsDir !== undefined });
+    openRuntime(chosen, { ...options, owner, joined, podCIDRs, jsonLogs: options.podLogsDir !== undefined });
   const asStored = runtimeOf(stored.owner);
   const [engine, info] = await Promise.all([asStored.version(), asStored.info()]);
   const claim = await claimNode(
@@ -83,11 +84,11 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     options.nodeName,
   );
   cleanUp.defer(claim.release);
-  if (!dockerHost) store.putSetting("dockerContext", context);
+  rememberEngine(chosen, store);
   const { nodeName, owner } = claim.identity;
-  const docker = owner === stored.owner ? asStored : runtimeOf(owner);
-  const podCIDRs = (): string[] => membership?.podCIDRs() ?? [];
-  const runtime = await withNodeNetwork(docker, { agentRunning, stateDir, cni, store, info, clock, logger, podCIDRs });
+  const bare = owner === stored.owner ? asStored : runtimeOf(owner);
+  const network = { agentRunning, stateDir, cni, store, info, clock, logger, podCIDRs };
+  const runtime = info.cni ? bare : await withNodeNetwork(bare, network);
   const dns = dnsSettingsOf(agentRunning, options.dns, store);
   if (!Bun.deepEquals(dns, store.setting("dns") ?? DEFAULT_DNS_SETTINGS)) store.putSetting("dns", dns);
   const node = { ...nodeFacts(nodeName, stateDir, info, options.nodeIP), ...dns };
@@ -147,8 +148,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     systemContainers: () => systemContainers.measure(info),
     readGauges: () => readGauges(stateDir, info),
     devices: nodeDevices({ runtime, store, clock }, info),
-    networkProblem: runtime.networkProblem,
-    podLogs: podLogsDir === undefined ? undefined : { podsDir: podLogsDir, owner },
+    podLogs: podLogsDir === undefined || chosen.cri ? undefined : { podsDir: podLogsDir, owner },
     labels,
     joinCluster: membership && ((parts) => membership.join({ node, logger, loops, store }, parts)),
   });
@@ -160,7 +160,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     policy,
     dns,
     podLogsDir,
-    joined: cluster !== undefined,
+    joined,
     engineEndpoint: info.endpoint,
   });
   const served = { nodeName, view, control, metrics, stateFacts, disks, kubeletConfig, health, runtime, clock, logger };

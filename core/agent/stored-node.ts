@@ -19,11 +19,12 @@ import { StatePaths } from "../volumes/state-paths";
 import { dnsSettingsOf, nodeNameServer } from "./name-server";
 import { labelsOf, nodeFrontDoor, nodePolicyHost, nodeProxy } from "./node-settings";
 import { loadObjects } from "./objects";
-import { engineSeemsLocal } from "./runtime";
+import { type EngineFlags, engineOf, engineSeemsLocal } from "./runtime";
 import type { NodeOptions } from "./start-node";
 import { systemPartsOf } from "./system-parts";
 
-export type StoredNodeOptions = Pick<NodeOptions, "stateDir" | "nodeName" | "dockerHost" | "policy"> &
+export type StoredNodeOptions = Pick<NodeOptions, "stateDir" | "nodeName" | "policy"> &
+  EngineFlags &
   Partial<Pick<NodeOptions, "labels" | "dns" | "proxy" | "frontDoor">>;
 
 /**
@@ -33,7 +34,7 @@ export type StoredNodeOptions = Pick<NodeOptions, "stateDir" | "nodeName" | "doc
 export function readStoredNode(store: Store, options: StoredNodeOptions, current?: PodRecord[]): PlanningNode {
   const { stateDir, policy, proxy: flags = {} } = options;
   const { nodeName, owner } = readIdentity(store, stateDir, options.nodeName);
-  const localEngine = engineSeemsLocal(options.dockerHost, store);
+  const localEngine = engineSeemsLocal(engineOf(options, store));
   const architecture =
     store.setting("labels")?.["kubernetes.io/arch"] ?? (process.arch === "x64" ? "amd64" : process.arch);
   const labels = labelsOf({ agentRunning: false, nodeName, architecture, flags: options.labels, store });
@@ -75,6 +76,7 @@ export function readStoredNode(store: Store, options: StoredNodeOptions, current
     capacity: () => ({
       ...new NodePressure(() => readGauges(stateDir, undefined), policy, clock).shortages(),
       allocatable: allocatableOf({ ...nodeFacts(nodeName, stateDir), ...size }, policy),
+      anyMemoryLimit: store.setting("cri") !== undefined,
       labels,
       // No engine is asked, so it is taken to have CDI. The devices of another machine are not known.
       devices: localEngine ? readDevices({ local: true }) : undefined,

@@ -1,6 +1,6 @@
+import { trafficOf } from "../host/traffic";
 import type { ContainerDetails, Runtime } from "../model/runtime";
 import type { Attachment } from "./attachments";
-import { trafficOf } from "./namespace";
 
 export function addressOf({ pid, startedAt }: ContainerDetails, attachment?: Attachment): string | undefined {
   return attachment?.pid === pid && attachment?.startedAt === startedAt ? attachment?.added?.ip : undefined;

@@ -42,7 +42,7 @@ export function readNetwork(confDir: string): Network {
   }
 }
 
-function firstConfigIn(confDir: string): string {
+export function configsIn(confDir: string): string[] {
   let names: string[] = [];
   try {
     names = readdirSync(confDir);
@@ -51,7 +51,11 @@ function firstConfigIn(confDir: string): string {
       throw new Failure("failed", printable(`cannot read --cni-conf-dir: ${messageOf(error)}`));
     }
   }
-  const [first] = names.filter((name) => /^[^.].*\.(conf|conflist|json)$/.test(name)).sort();
+  return names.filter((name) => /^[^.].*\.(conf|conflist|json)$/.test(name)).sort();
+}
+
+function firstConfigIn(confDir: string): string {
+  const [first] = configsIn(confDir);
   if (first) return first;
   throw new Failure("failed", `${printable(confDir)} has no CNI configuration yet: add a .conflist or .conf file`);
 }

@@ -1,8 +1,5 @@
 import { closeSync, fstatSync, statSync } from "node:fs";
-import { readKernelFile } from "../host/kernel-files";
 import { openNetworkOf } from "../host/netns";
-import { isInContainer } from "../host/processes";
-import type { ContainerUsage } from "../model/runtime";
 
 export interface HeldNamespace extends Disposable {
   path: string;
@@ -23,20 +20,3 @@ export const openNamespace: OpenNamespace = (sandbox, pid) => {
   closeSync(descriptor);
   return undefined;
 };
-
-/** The engine counts the traffic only of networks that it made. */
-export function trafficOf(sandbox: string, pid: number): ContainerUsage["network"] {
-  const table = readKernelFile(`/proc/${pid}/net/dev`);
-  if (!isInContainer(pid, sandbox)) return undefined;
-  return [...table.matchAll(/^\s*([^\s:]+):(.*)$/gm)]
-    .filter(([, name]) => name !== "lo")
-    .map(([, name = "", numbers = ""]) => {
-      const counters = numbers.trim().split(/\s+/);
-      const column = (index: number): number => Number(counters[index]);
-      return {
-        name,
-        ...{ rxBytes: column(0), rxPackets: column(1), rxErrors: column(2), rxDropped: column(3) },
-        ...{ txBytes: column(8), txPackets: column(9), txErrors: column(10), txDropped: column(11) },
-      };
-    });
-}

@@ -4,7 +4,7 @@ import type { CniFolders } from "../model/node";
 import type { Runtime, RuntimeInfo } from "../model/runtime";
 import type { Store } from "../model/store";
 import { AttachmentFiles } from "./attachments";
-import type { CniOptions, CniRuntime } from "./runtime";
+import type { CniOptions } from "./runtime";
 
 export interface NodeNetworkOptions extends Pick<CniOptions, "stateDir" | "clock" | "logger" | "podCIDRs"> {
   agentRunning: boolean;
@@ -18,13 +18,13 @@ export interface NodeNetworkOptions extends Pick<CniOptions, "stateDir" | "clock
  * Wraps the runtime with the node's network. An agent's flags choose the network, and a sync without them keeps the
  * last choice.
  */
-export async function withNodeNetwork(runtime: Runtime, options: NodeNetworkOptions): Promise<CniRuntime> {
+export async function withNodeNetwork(runtime: Runtime, options: NodeNetworkOptions): Promise<Runtime> {
   const { agentRunning, store, info, stateDir, clock, logger, podCIDRs } = options;
   const stored = store.setting("network")?.cni;
   const cni = options.cni ?? (agentRunning ? undefined : stored);
   if (cni) requireSupport(info);
   if (!Bun.deepEquals(cni, stored)) store.putSetting("network", { cni });
-  if (!cni && !new AttachmentFiles(stateDir).exist()) return { ...runtime, networkProblem: () => undefined };
+  if (!cni && !new AttachmentFiles(stateDir).exist()) return runtime;
   const { withCni } = await import("./runtime");
   return withCni(runtime, { confDir: cni?.confDir, binDirs: cni?.binDirs ?? [], stateDir, clock, logger, podCIDRs });
 }

@@ -26,16 +26,11 @@ export interface CniOptions {
   openNamespace?: OpenNamespace;
 }
 
-export interface CniRuntime extends Runtime {
-  /** `networkProblem` says why a new pod could not get a network now, or returns undefined. */
-  networkProblem(): string | undefined;
-}
-
 /**
  * A runtime whose sandboxes are networked by CNI plugins. The caller holds the state folder's work lock. A node gets it
  * through `withNodeNetwork`, which checks the machine and remembers the folders.
  */
-export function withCni(runtime: Runtime, options: CniOptions): CniRuntime {
+export function withCni(runtime: Runtime, options: CniOptions): Runtime {
   const { confDir, binDirs, clock, logger } = options;
   const files = new AttachmentFiles(options.stateDir);
   const attacher = new Attacher(files, { clock, logger, openNamespace: options.openNamespace ?? openNamespace });

@@ -3,7 +3,7 @@ import type { Clock } from "../lib/clock";
 import type { Logger } from "../lib/logger";
 import { SANDBOX_NAME } from "../model/container-config";
 import { EMPTY_IMAGE } from "../model/image-reference";
-import type { ContainerUsage, Runtime } from "../model/runtime";
+import { type ContainerUsage, DEFAULT_LOG_ROTATION, type LogRotation, type Runtime } from "../model/runtime";
 import { EngineClient, type EngineTarget } from "./api/client";
 import { unlessGone } from "./api/errors";
 import { factsOf, readFacts } from "./api/info";
@@ -20,13 +20,7 @@ import { attachSession, execSession } from "./exec/exec";
 import { runCommand } from "./exec/run-command";
 import { inspectImage, pullImage } from "./images/images";
 import { listImages, removeImage } from "./images/removal";
-import {
-  containerLogConfig,
-  type LogConfig,
-  type LogRotation,
-  type LogSettings,
-  sandboxLogConfig,
-} from "./logs/drivers";
+import { containerLogConfig, type LogConfig, type LogSettings, sandboxLogConfig } from "./logs/drivers";
 import { readLogs } from "./logs/logs";
 import { removeSandboxImages } from "./sandbox/clean-up";
 import { createDial } from "./sandbox/dial";
@@ -49,8 +43,6 @@ export interface DockerRuntimeOptions extends EngineTarget {
   /** With `asRoot`, podwright enters pods' networks and kills their processes itself, not through the engine. */
   asRoot?: boolean;
 }
-
-const DEFAULT_LOG_ROTATION: LogRotation = { maxBytes: 10 * 2 ** 20, maxFiles: 5 };
 
 /** Returns the `Runtime` for Docker, and for podman's Docker API. It does no I/O until its first call. */
 export function createDockerRuntime(options: DockerRuntimeOptions): Runtime {

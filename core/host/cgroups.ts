@@ -42,6 +42,14 @@ export function findCgroups(proc: string): Cgroups | undefined {
   return unified && { version: 2, mounts: forEachController(unified) };
 }
 
+/** Lists where each hierarchy is mounted, also those that podwright does not measure. */
+export function cgroupMountPoints(): string[] {
+  return readKernelFile("/proc/self/mountinfo")
+    .split("\n")
+    .flatMap(parseMount)
+    .map(({ point }) => point);
+}
+
 function parseMount(line: string): (CgroupMount & { type: string; options: string[] })[] {
   const [, root, point, type, options] = /^\S+ \S+ \S+ (\S+) (\S+) .* - (cgroup2?) \S+ (\S+)$/.exec(line) ?? [];
   if (!root || !point || !type || !options) return [];

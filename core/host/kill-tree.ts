@@ -1,11 +1,13 @@
+import { readdirSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
-import { codeOf } from "../lib/errors";
+import { type Clock, sleep } from "../lib/clock";
+import { codeOf, Failure } from "../lib/errors";
 import { isInContainer, relativesOf } from "./processes";
 
 const KILL_ROUNDS = 20;
 
 /** Kills a command and all that it started, by the rule in `sandbox/kill.h`. It needs root. */
-export async function killCommandTree(containerId: string, first: number, marker: string): Promise<void> {
+export async function killCommandTree(containerId: string, first: number, marker?: string): Promise<void> {
   const doomed = new Set<number>();
   const add = (pid: number): void => {
     doomed.add(pid);
@@ -18,11 +20,28 @@ export async function killCommandTree(containerId: string, first: number, marker
       before = doomed.size;
       for (const pid of (await readdir("/proc")).map(Number)) {
         if (!pid || doomed.has(pid) || !isInContainer(pid, containerId)) continue;
-        if (relativesOf(pid).some((relative) => doomed.has(relative)) || (await hasVariable(pid, marker))) add(pid);
+        if (relativesOf(pid).some((relative) => doomed.has(relative)) || (marker && (await hasVariable(pid, marker))))
+          add(pid);
       }
     }
   } finally {
     for (const pid of doomed) send(pid, containerId, "SIGKILL");
+  }
+}
+
+export function processesIn(containerIds: string[]): number[] {
+  const isIn = (pid: number): boolean => containerIds.some((id) => isInContainer(pid, id));
+  return readdirSync("/proc")
+    .map(Number)
+    .filter((pid) => pid > 0 && isIn(pid));
+}
+
+/** Kills all that runs in these containers, and rejects if something outlasts that. It needs root. */
+export async function killProcessesOf(containerIds: string[], clock: Clock): Promise<void> {
+  for (let round = 1, left = processesIn(containerIds); left.length > 0; round++, left = processesIn(containerIds)) {
+    if (round > KILL_ROUNDS) throw new Failure("failed", `process ${left[0]} of an ended container cannot be killed`);
+    for (const pid of left) for (const id of containerIds) send(pid, id, "SIGKILL");
+    await sleep(clock, 10 * round);
   }
 }
 

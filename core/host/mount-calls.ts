@@ -4,6 +4,7 @@ import { openLibc } from "./libc";
 
 const CLONE_FS = 0x200;
 const CLONE_NEWNS = 0x20000;
+const [MS_REC, MS_PRIVATE] = [0x4000, 0x40000];
 const MNT_DETACH = 2;
 const UMOUNT_NOFOLLOW = 8;
 
@@ -26,9 +27,35 @@ export interface MountCall {
 }
 
 /** Mounts in the namespace of the process `pid`. Paths are as that process sees them. */
-export function mountAs(pid: number, { source, target, type, flags, options }: MountCall): void {
-  const [from, onto, filesystem, data] = [cString(source), cString(target), cString(type), cString(options)];
-  inMountNamespace(pid, () => check(`mount ${target}`, libc.mount(from, onto, filesystem, flags, data)));
+export function mountAs(pid: number, call: MountCall): void {
+  inMountNamespace(pid, () => mountHere(call));
+}
+
+/** Mounts in this thread's namespace. */
+export function mountHere({
+  source = "none",
+  target,
+  type = "none",
+  flags = 0,
+  options = "",
+}: Partial<MountCall> & { target: string }): void {
+  check(`mount ${target}`, libc.mount(cString(source), cString(target), cString(type), flags, cString(options)));
+}
+
+/** Gives this thread, for good, a private copy of its mount namespace, or of the one that `namespace` is a descriptor of. */
+export function leaveMountNamespace(namespace?: number): void {
+  check("unshare", libc.unshare(CLONE_FS));
+  if (namespace !== undefined) check("setns", libc.setns(namespace, CLONE_NEWNS));
+  check("unshare", libc.unshare(CLONE_NEWNS));
+  mountHere({ target: "/", flags: MS_REC | MS_PRIVATE });
+}
+
+/** Changes this thread's root for good. The working folder is looked up before that, and so may lie outside. */
+export function changeRoot(root: string, workingFolder = root): void {
+  const folder = openSync(workingFolder, "r");
+  check("chroot", libc.chroot(cString(root)));
+  check("fchdir", libc.fchdir(folder));
+  closeSync(folder);
 }
 
 /** Unmounts in our own namespace, even what is in use. */

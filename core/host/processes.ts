@@ -7,7 +7,7 @@ import { readKernelFile } from "./kernel-files";
 // The unit of times in /proc, USER_HZ, is a hundredth of a second on every architecture that Bun runs on.
 export const NANOSECONDS_PER_TICK = 1e7;
 
-const ENGINE_PROGRAMS = ["dockerd", "podman"];
+const DOCKER_PROGRAMS = ["dockerd", "podman"];
 
 /** Fields of /proc/PID/stat, as proc(5) numbers them. */
 const STAT = { parent: 4, session: 6, minorFaults: 10, majorFaults: 12, userTicks: 14, systemTicks: 15 };
@@ -60,16 +60,16 @@ export function processUsage(proc: string, pid: number): SystemUsage {
   };
 }
 
-export function isEngineProcess(proc: string, pid: number): boolean {
-  return ENGINE_PROGRAMS.includes(readKernelFile(join(proc, `${pid}/comm`)).trim());
+export function isEngineProcess(proc: string, pid: number, programs = DOCKER_PROGRAMS): boolean {
+  return programs.includes(readKernelFile(join(proc, `${pid}/comm`)).trim());
 }
 
 /**
  * Finds the engine whose arguments name `endpoint`, or else the only one that names no other socket. Asking the socket
  * for its peer would not do, because under socket activation that is systemd.
  */
-export function findEngineProcess(proc: string, endpoint: string): number | undefined {
-  const engines = enginePids(proc).map((pid) => ({
+export function findEngineProcess(proc: string, endpoint: string, programs?: string[]): number | undefined {
+  const engines = enginePids(proc, programs).map((pid) => ({
     pid,
     addresses: [...(readKernelFile(join(proc, `${pid}/cmdline`)).match(/(unix|tcp):\/\/[^\0]*/g) ?? [])],
   }));
@@ -89,11 +89,11 @@ function isOtherSocket(address: string): boolean {
 /** Tells whether an engine that this process can see runs in its network namespace. A rootless one has its own. */
 export function sharesNetworkWithEngine(): boolean {
   const networkOf = (pid: number | "self"): string | undefined => ifPresent(() => readlinkSync(`/proc/${pid}/ns/net`));
-  return enginePids("/proc").some((pid) => networkOf(pid) === networkOf("self"));
+  return enginePids("/proc", [...DOCKER_PROGRAMS, "containerd"]).some((pid) => networkOf(pid) === networkOf("self"));
 }
 
-function enginePids(proc: string): number[] {
+function enginePids(proc: string, programs?: string[]): number[] {
   return readdirSync(proc)
     .map(Number)
-    .filter((pid) => pid > 0 && isEngineProcess(proc, pid));
+    .filter((pid) => pid > 0 && isEngineProcess(proc, pid, programs));
 }

@@ -49,3 +49,10 @@ export function plural(count: number, noun: string): string {
 export function shellWord(text: string): string {
   return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
+
+const LONGEST_NAME = 255;
+
+/** Shortens a file name to the longest allowed, and keeps the `ending` that makes it unique. */
+export function fittedName(name: string, ending: string): string {
+  return name.slice(0, LONGEST_NAME - ending.length) + ending;
+}

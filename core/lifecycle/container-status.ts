@@ -38,7 +38,9 @@ export function containerStatus(record: PodRecord, container: Container, now: nu
     ready,
     restartCount: current?.attempt ?? 0,
     image: (waiting ? undefined : current?.image) ?? container.image ?? "",
-    imageID: current?.repoDigest ? `docker-pullable://${current.repoDigest}` : (current?.imageID ?? ""),
+    imageID: current?.repoDigest
+      ? `${current.id.runtime === "containerd" ? "" : "docker-pullable://"}${current.repoDigest}`
+      : (current?.imageID ?? ""),
     containerID: id && formatContainerID(id),
     started: hasStarted(container, current),
     ...(current && resourcesOf(container, current)),

@@ -67,6 +67,17 @@ export interface SandboxConfig {
   privileged?: boolean;
   /** This names one of the engine's runtimes. Without it the engine uses its default. */
   runtimeHandler?: string;
+  /** Docker has no use for the fields below, which a kubelet expects of a sandbox that it takes over. */
+  dns?: { servers: string[]; searches: string[]; options: string[] };
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+  cgroup?: PodCgroup;
+}
+
+/** A `PodCgroup` limits all of a pod's containers together. */
+export interface PodCgroup {
+  qos: "Guaranteed" | "Burstable" | "BestEffort";
+  resources: Resources;
 }
 
 export interface Security {
@@ -79,7 +90,7 @@ export interface Security {
   addCapabilities: string[];
   dropCapabilities: string[];
   /** The engine's default profile applies when this is absent. */
-  seccomp?: "unconfined" | { profile: string };
+  seccomp?: "unconfined" | { profile: string; path: string };
   /** This is a profile's name or `unconfined`. The engine's default applies when it is absent. */
   appArmor?: string;
   /** An engine without SELinux ignores `seLinux`. */
@@ -91,6 +102,11 @@ export interface Resources {
   cpuLimitMillis?: number;
   memoryLimitBytes?: number;
   oomScoreAdjust?: number;
+}
+
+/** Returns a CPU limit as microseconds of each period. The kernel takes no less than a millisecond. */
+export function cpuQuotaOf({ cpuLimitMillis }: Resources): number | undefined {
+  return cpuLimitMillis ? Math.max(1000, Math.round((cpuLimitMillis * CPU_PERIOD_MICROSECONDS) / 1000)) : undefined;
 }
 
 export interface ContainerConfig {
@@ -116,6 +132,8 @@ export interface ContainerConfig {
   devices?: DeviceGrant[];
   security: Security;
   resources: Resources;
+  /** A kubelet that takes the container over reads these. */
+  annotations?: Record<string, string>;
   /** The runtime handler is the same as the sandbox's. */
   runtimeHandler?: string;
 }

@@ -11,6 +11,26 @@ import type {
 import type { ContainerFiles } from "./container-files";
 import type { ContainerID } from "./container-id";
 import type { ContainerDiskUsage } from "./disk-usage";
+import type { CniFolders } from "./node";
+
+/** `CriSettings` say which containerd a node uses, and where its pods are on the machine. */
+export interface CriSettings {
+  /** The endpoint is `unix:///path`. */
+  endpoint: string;
+  /** The pods' cgroups are below this one. */
+  cgroupRoot?: string;
+  /** Without this, logs are in the state folder. */
+  podLogsDir?: string;
+  /** The node stands in for the kubelet with this root folder: it runs that one's pods, and lays its own out alike. */
+  kubeletRoot?: string;
+}
+
+export interface LogRotation {
+  maxBytes: number;
+  maxFiles: number;
+}
+
+export const DEFAULT_LOG_ROTATION: LogRotation = { maxBytes: 10 * 2 ** 20, maxFiles: 5 };
 
 export interface RuntimeVersion {
   /** `name` is the `runtime` field of this engine's container IDs. */
@@ -22,6 +42,12 @@ export interface RuntimeVersion {
 export interface RuntimeInfo {
   /** `endpoint` is the engine's address, as messages show it. */
   endpoint: string;
+  /** The engine's daemon has one of these names, if it is not Docker or podman. */
+  programs?: string[];
+  /** An engine that calls CNI plugins itself has them and their configuration here. */
+  cni?: CniFolders;
+  /** Unlike Docker, the engine takes a memory limit however small. */
+  anyMemoryLimit?: boolean;
   /** `local` is false for an engine on another machine. */
   local: boolean;
   /** `sharesFiles` tells whether the engine can mount the agent's files. Not every local engine can. */
@@ -197,7 +223,7 @@ export interface ProcessSession {
   resize(size: TerminalSize): void;
   /** `exitCode` settles after the outputs have ended. It rejects if the connection breaks or is closed first. */
   exitCode: Promise<number>;
-  /** `close` disconnects from the process, which keeps running. */
+  /** `close` disconnects from the process. On Docker it keeps running, and containerd kills an exec's. */
   close(): void;
 }
 
@@ -288,6 +314,10 @@ export interface EngineStatus {
   info(): Promise<RuntimeInfo>;
   /** `ping` is a cheap check. It rejects if the engine is gone or answers nothing for 3 s, but not if it is only busy. */
   ping(): Promise<void>;
+  /** An engine that networks pods by plugins says here why a new pod could not get a network now, if so. */
+  networkProblem?(): string | undefined;
+  /** An engine that leaves work to its agent, such as rotating logs, has this. An agent calls it every few seconds. */
+  maintain?(): Promise<void>;
 }
 
 /** `ContainerReader` reads the state of sandboxes and containers. A sandbox is a container named `SANDBOX_NAME`. */
@@ -302,7 +332,7 @@ export interface ContainerReader {
 
 /** `ContainerLifecycle` creates, starts, stops and removes sandboxes and containers. Each call is safe to repeat. */
 export interface ContainerLifecycle {
-  /** `createSandbox` creates a pod's sandbox without starting it. If that identity exists, it returns the existing ID. */
+  /** `createSandbox` creates a pod's sandbox, and may start it too. If that identity exists, it returns the existing ID. */
   createSandbox(config: SandboxConfig): Promise<ContainerID>;
   /** `createContainer` creates a container without starting it. If that identity exists, it returns the existing ID. */
   createContainer(config: ContainerConfig): Promise<ContainerID>;
@@ -315,7 +345,12 @@ export interface ContainerLifecycle {
   signal(id: ContainerID, signal: "stop" | "kill"): Promise<void>;
   /** `resize` changes a running container's limits and CPU shares. It does not change the OOM score. */
   resize(id: ContainerID, resources: Resources): Promise<void>;
-  /** `remove` kills a container if it runs, and removes it with its anonymous volumes. It succeeds if it is gone. */
+  /** `resizePod` changes the limits of a pod as a whole, on an engine whose pods have cgroups. */
+  resizePod?(sandbox: ContainerID, resources: Resources): Promise<void>;
+  /**
+   * `remove` kills a container if it runs, and removes it with its anonymous volumes. It succeeds if it is gone. A sandbox
+   * that must outlast its containers is only stopped, and is listed again once they are gone.
+   */
   remove(id: ContainerID): Promise<void>;
 }
 

@@ -7,6 +7,7 @@ import type { CniFolders } from "./node";
 import type { Policy } from "./policy";
 import type { PodRecord } from "./record";
 import type { FrontDoorSettings } from "./route";
+import type { CriSettings } from "./runtime";
 import type { ProxySettings, ServicesState } from "./service";
 import type { WorkloadState } from "./workload";
 
@@ -73,6 +74,8 @@ export interface Settings {
   home: Home;
   /** The Docker context that last led to the engine. */
   dockerContext: string;
+  /** A node that has this is on containerd. */
+  cri: CriSettings;
   /** The node has had devices of these extended resources. */
   deviceResources: string[];
   /** As the last agent had them, for `status` when none runs. */

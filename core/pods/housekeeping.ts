@@ -5,6 +5,8 @@ import { orphansAmong } from "./orphans";
 import type { WorkerDeps } from "./worker-context";
 
 const HOUSEKEEPING_MS = 30 * SECOND;
+/** The kubelet looks at the size of logs this often. */
+const MAINTENANCE_MS = 10 * SECOND;
 
 /** An entry in the `pods` folder is ours only if its name is a UID. */
 export function isPodUid(name: string): boolean {
@@ -20,15 +22,30 @@ type HousekeepingDeps = Pick<WorkerDeps, "clock" | "runtime" | "setup" | "record
  * pod manager as orphans, because only workers remove containers.
  */
 export async function runHousekeeping(deps: HousekeepingDeps, pods: PodManager, signal: AbortSignal): Promise<void> {
-  const warn = (error: unknown): void => {
-    if (!isFailure(error, "no-engine")) deps.logger.warn(messageOf(error), { reason: "HousekeepingFailed" });
-  };
+  const warn = warningTo(deps.logger);
   for (;;) {
     await sleep(deps.clock, HOUSEKEEPING_MS, signal);
     if (signal.aborted) return;
     deps.pruneHistory();
     await sweep(deps, pods, signal, warn).catch(warn);
   }
+}
+
+export async function maintainEngine(
+  { clock, runtime, logger }: Pick<WorkerDeps, "clock" | "runtime" | "logger">,
+  signal: AbortSignal,
+): Promise<void> {
+  for (;;) {
+    await sleep(clock, MAINTENANCE_MS, signal);
+    if (signal.aborted) return;
+    await runtime.maintain?.().catch(warningTo(logger));
+  }
+}
+
+function warningTo(logger: WorkerDeps["logger"]): (error: unknown) => void {
+  return (error) => {
+    if (!isFailure(error, "no-engine")) logger.warn(messageOf(error), { reason: "HousekeepingFailed" });
+  };
 }
 
 async function sweep(

@@ -3,6 +3,7 @@ import { dirname, join } from "node:path";
 import { type Clock, MINUTE } from "../lib/clock";
 import { codeOf, isUnanswered, messageOf, quietly } from "../lib/errors";
 import type { Logger } from "../lib/logger";
+import { fittedName } from "../lib/text";
 import { WorkQueue } from "../lib/work-queue";
 import type { Instance, PodRecord } from "../model/record";
 import type { ContainerLogs } from "../model/runtime";
@@ -14,7 +15,6 @@ import { makePublicFolder } from "../volumes/files";
  * too.
  */
 const OWNER_FILE = ".podwright";
-const LONGEST_NAME = 255;
 const SUFFIX = ".log";
 
 export interface LogLinksOptions {
@@ -41,7 +41,7 @@ export function linkPodLogs({ podsDir, owner, records, runtime, clock, logger, s
   let complaint: string | undefined;
 
   function folderOf({ pod: { metadata } }: PodRecord): string {
-    return join(podsDir, fitted(`${metadata.namespace}_${metadata.name}`, `_${metadata.uid}`));
+    return join(podsDir, fittedName(`${metadata.namespace}_${metadata.name}`, `_${metadata.uid}`));
   }
 
   function runsOf(record: PodRecord | undefined): LinkedRun[] {
@@ -50,7 +50,7 @@ export function linkPodLogs({ podsDir, owner, records, runtime, clock, logger, s
     return Object.entries(record.containers).flatMap(([container, { current, previous }]) =>
       [current, previous].flatMap((instance) => {
         if (!instance) return [];
-        const alias = fitted(`${name}_${namespace}_${container}`, `-${instance.id.id}${SUFFIX}`);
+        const alias = fittedName(`${name}_${namespace}_${container}`, `-${instance.id.id}${SUFFIX}`);
         const link = join(folderOf(record), container, instance.attempt + SUFFIX);
         return { instance, link, alias: join(aliasDir, alias) };
       }),
@@ -126,11 +126,6 @@ export function linkPodLogs({ podsDir, owner, records, runtime, clock, logger, s
     for (const record of [before, after]) if (record) queue.add(folderOf(record));
   });
   for (const folder of [...pathsIn(podsDir).filter(isOurs), ...records.all().map(folderOf)]) queue.add(folder);
-}
-
-/** Shortens a file name to the longest allowed, and keeps the `ending` that makes it unique. */
-function fitted(name: string, ending: string): string {
-  return name.slice(0, LONGEST_NAME - ending.length) + ending;
 }
 
 function pathsIn(folder: string): string[] {

@@ -1,5 +1,5 @@
 import type { ContainerConfig, ContainerIdentity, Mount } from "../model/container-config";
-import type { Container } from "../model/pod";
+import { type Container, DEFAULT_TERMINATION_MESSAGE_PATH } from "../model/pod";
 import type { RunningPodContext } from "../model/pod-setup";
 import { traitsOf } from "../model/source-traits";
 import { environmentOf, expand } from "./environment";
@@ -35,6 +35,11 @@ export function containerConfigOf(
     mounts: facts.mounts,
     security: securityOf(pod, container, { ...facts, seccompDefault: context.seccompDefault }),
     resources: resourcesOf(pod, container, node),
+    annotations: {
+      "io.kubernetes.container.terminationMessagePath":
+        container.terminationMessagePath || DEFAULT_TERMINATION_MESSAGE_PATH,
+      "io.kubernetes.container.terminationMessagePolicy": container.terminationMessagePolicy || "File",
+    },
     runtimeHandler: context.objects.runtimeHandler?.(),
   };
 }

@@ -1,3 +1,4 @@
+import type { SandboxConfig } from "../model/container-config";
 import { DEFAULT_DOMAIN, nameServersIn, resolverSettings, usesClusterNames } from "../model/dns";
 import type { NodeFacts } from "../model/node";
 import type { Pod } from "../model/pod";
@@ -22,10 +23,14 @@ export function extendsEngineResolver(pod: Pod, cluster: ClusterNames): boolean 
 }
 
 /**
- * Returns the pod's resolv.conf: its `dnsConfig` on top of the cluster's settings or the node's. The node's settings
+ * Returns the pod's resolver: its `dnsConfig` on top of the cluster's settings or the node's. The node's settings
  * come from the first of `nodeFiles` that names a server that the pod can reach.
  */
-export function resolverFile(pod: Pod, nodeFiles: string[], cluster: ClusterNames = {}): string {
+export function resolverOf(
+  pod: Pod,
+  nodeFiles: string[],
+  cluster: ClusterNames = {},
+): NonNullable<SandboxConfig["dns"]> {
   const { spec, metadata } = pod;
   const reachable = (file: string): string[] =>
     nameServersIn(file).filter((address) => spec.hostNetwork || !/^(127\.|::1$)/.test(address));
@@ -47,13 +52,17 @@ export function resolverFile(pod: Pod, nodeFiles: string[], cluster: ClusterName
   const searches = [...new Set([...start.searches, ...inherited, ...(own.searches ?? [])])].slice(0, MAX_SEARCHES);
   const options = new Map(start.options.map((word) => [word.split(":")[0], word]));
   for (const { name = "", value } of own.options ?? []) options.set(name, value ? `${name}:${value}` : name);
+  return { servers: nameservers, searches, options: [...options.values()] };
+}
 
+export function resolverFile(pod: Pod, nodeFiles: string[], cluster: ClusterNames = {}): string {
+  const { servers, searches, options } = resolverOf(pod, nodeFiles, cluster);
   const line = (keyword: string, words: string[]): string =>
     words.length > 0 ? `${keyword} ${words.join(" ")}\n` : "";
   return [
     line("search", searches),
-    ...nameservers.map((address) => line("nameserver", [address])),
-    line("options", [...options.values()]),
+    ...servers.map((address) => line("nameserver", [address])),
+    line("options", options),
   ].join("");
 }
 

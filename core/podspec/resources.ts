@@ -1,6 +1,7 @@
 import type { Resources } from "../model/container-config";
 import type { NodeFacts } from "../model/node";
 import { type Container, type Pod, peakOf, roleOf } from "../model/pod";
+import { parseQuantity } from "../model/quantity";
 import { isNodeCritical } from "./priority";
 import { limitOf, qosClassOf, requestOf } from "./qos";
 
@@ -18,13 +19,33 @@ export function millis(cores: number): number {
 }
 
 export function resourcesOf(pod: Pod, container: Container, node: NodeFacts): Resources {
-  const cpuLimit = millis(limitOf(container, "cpu"));
-  const shares = Math.floor((millis(requestOf(container, "cpu")) * 1024) / 1000);
+  const limits = inKernelUnits(requestOf(container, "cpu"), limitOf(container, "cpu"), limitOf(container, "memory"));
+  return { ...limits, oomScoreAdjust: oomScoreAdjust(pod, container, node) };
+}
+
+/**
+ * Returns the limits of the pod as a whole. It has one only where each container has. `sizesOf` may give a container
+ * several sizes, of which the largest counts.
+ */
+export function podResourcesOf(pod: Pod, sizesOf = (container: Container): Container[] => [container]): Resources {
+  const total = (resource: string, amountOf: (container: Container) => number): number => {
+    const peak = peakOf(pod, (container) => Math.max(...sizesOf(container).map(amountOf)));
+    return Number.isFinite(peak) ? peak + (parseQuantity(pod.spec.overhead?.[resource] ?? "0") ?? 0) : 0;
+  };
+  const limit = (resource: string): number => total(resource, (one) => limitOf(one, resource) || Infinity);
+  return inKernelUnits(
+    total("cpu", (one) => requestOf(one, "cpu")),
+    limit("cpu"),
+    limit("memory"),
+  );
+}
+
+/** A limit of 0 is none. */
+function inKernelUnits(cpuRequest: number, cpuLimit: number, memoryLimit: number): Resources {
   return {
-    cpuShares: clamp(shares, MIN_CPU_SHARES, MAX_CPU_SHARES),
-    cpuLimitMillis: cpuLimit > 0 ? Math.max(cpuLimit, MIN_CPU_LIMIT_MILLIS) : undefined,
-    memoryLimitBytes: Math.ceil(limitOf(container, "memory")) || undefined,
-    oomScoreAdjust: oomScoreAdjust(pod, container, node),
+    cpuShares: clamp(Math.floor((millis(cpuRequest) * 1024) / 1000), MIN_CPU_SHARES, MAX_CPU_SHARES),
+    cpuLimitMillis: cpuLimit > 0 ? Math.max(millis(cpuLimit), MIN_CPU_LIMIT_MILLIS) : undefined,
+    memoryLimitBytes: Math.ceil(memoryLimit) || undefined,
   };
 }
 

@@ -11,8 +11,8 @@ export interface SecurityFacts {
   imageUser: string;
   /** The image's /etc/group gives the user these groups. They are set only where the engine would not look them up. */
   imageGroups?: number[];
-  /** This is the text of the file that `seccompFileOf` names. */
-  seccompProfile?: string;
+  /** This is the file that `seccompFileOf` names, with its text. */
+  seccompProfile?: { profile: string; path: string };
   /** A container that names no seccomp profile gets the engine's default one, instead of none. */
   seccompDefault?: boolean;
 }
@@ -89,8 +89,8 @@ export function seccompTypeOf(pod: Pod, container: Container, seccompDefault = f
   return seccompSetting(pod, container)?.type ?? (seccompDefault ? "RuntimeDefault" : "Unconfined");
 }
 
-function seccompOf(type: string, profile: string | undefined): Security["seccomp"] {
-  if (profile !== undefined) return { profile };
+function seccompOf(type: string, file: SecurityFacts["seccompProfile"]): Security["seccomp"] {
+  if (file) return file;
   return type === "Unconfined" ? "unconfined" : undefined;
 }
 

@@ -21,7 +21,7 @@ export interface SystemContainersOptions {
   proc?: string;
 }
 
-type Engine = Pick<RuntimeInfo, "endpoint" | "local">;
+type Engine = Pick<RuntimeInfo, "programs" | "endpoint" | "local">;
 type SystemContainerSource = Pick<SystemContainer, "cgroup" | "pid" | "note"> & { usage?: SystemUsage };
 
 /**
@@ -89,8 +89,8 @@ export class SystemContainers {
   }
 
   #engineProcess(engine: Engine | undefined): number | undefined {
-    if (this.#enginePid === undefined || !isEngineProcess(this.#proc, this.#enginePid)) {
-      this.#enginePid = engine && findEngineProcess(this.#proc, engine.endpoint);
+    if (this.#enginePid === undefined || !isEngineProcess(this.#proc, this.#enginePid, engine?.programs)) {
+      this.#enginePid = engine && findEngineProcess(this.#proc, engine.endpoint, engine.programs);
     }
     return this.#enginePid;
   }

@@ -11,8 +11,11 @@ import { containerConfigOf } from "../podspec/container-config";
 import { accountWithGroup, groupsOf } from "../podspec/image-groups";
 import type { VolumeUse } from "../podspec/mounts";
 import { preflight } from "../podspec/preflight";
+import { qosClassOf } from "../podspec/qos";
+import { resolverOf } from "../podspec/resolv-conf";
+import { podResourcesOf } from "../podspec/resources";
 import { sandboxConfigOf } from "../podspec/sandbox-config";
-import { seccompFileOf } from "../podspec/security";
+import { type SecurityFacts, seccompFileOf } from "../podspec/security";
 import { configError, sandboxError, waitingReasonFrom } from "../podspec/setup-errors";
 import { hostVolumeOf, mountedVolumes, shareOf } from "../podspec/volumes";
 import { Claims } from "./claims";
@@ -20,7 +23,7 @@ import { prepareMounts } from "./container-mounts";
 import { isDiskFull, makePublicFolder, readTail } from "./files";
 import { checkHostPath } from "./host-path";
 import { rescueHiddenPaths, volumeSeeder } from "./image-volumes";
-import { refreshNetworkFiles } from "./network-files";
+import { nodeResolverFiles, refreshNetworkFiles } from "./network-files";
 import { readBeneath } from "./open-beneath";
 import { type PodFilesContext, refreshVolumes } from "./pod-volumes";
 import { removeContainerFiles, removeEarlierRuns, removePodFiles } from "./removal";
@@ -107,12 +110,12 @@ export function createPodSetup({ stateDir, runtime, shareHost }: PodSetupOptions
     };
   }
 
-  function readSeccompProfile(pod: Pod, container: Container): string | undefined {
+  function readSeccompProfile(pod: Pod, container: Container): SecurityFacts["seccompProfile"] {
     const file = seccompFileOf(pod, container);
     if (file === undefined) return undefined;
     const path = join(paths.seccompProfiles, file);
     try {
-      return JSON.stringify(JSON.parse(readFileSync(path, "utf8")));
+      return { path, profile: JSON.stringify(JSON.parse(readFileSync(path, "utf8"))) };
     } catch (error) {
       const cause = codeOf(error) === "ENOENT" ? "no such file" : (codeOf(error) ?? "it is not JSON");
       throw configError(`cannot load seccomp profile "${path}": ${cause}`);
@@ -133,6 +136,10 @@ export function createPodSetup({ stateDir, runtime, shareHost }: PodSetupOptions
     sandboxConfig: async ({ pod, node, objects }, identity) => ({
       ...sandboxConfigOf(pod, identity, node.clusterDomain),
       runtimeHandler: objects.runtimeHandler?.(),
+      dns: resolverOf(pod, nodeResolverFiles(), node),
+      labels: pod.metadata.labels,
+      annotations: pod.metadata.annotations,
+      cgroup: { qos: qosClassOf(pod), resources: podResourcesOf(pod) },
     }),
 
     async refresh(context) {

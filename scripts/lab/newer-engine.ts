@@ -114,7 +114,7 @@ export async function debianMirror(): Promise<string> {
 }
 
 /** An apt-get that knows only this source, and keeps its lists in the folder. */
-function privateApt(folder: string, source: string): string[] {
+export function privateApt(folder: string, source: string): string[] {
   for (const path of ["lists/partial", "cache/archives/partial"]) mkdirSync(join(folder, path), { recursive: true });
   writeFileSync(join(folder, "sources.list"), `${source}\n`);
   writeFileSync(join(folder, "status"), "");

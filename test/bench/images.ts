@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import programs from "../../core/docker/sandbox/programs.generated.json";
-import { tar } from "../../core/docker/sandbox/tar";
+import programs from "../../core/engine/sandbox/programs.generated.json";
+import { tar } from "../../core/engine/sandbox/tar";
 import { digest } from "../../core/lib/digest";
 import { archiveBusybox, TEST_IMAGE } from "../../scripts/lab/busybox";
 

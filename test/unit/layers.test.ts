@@ -11,7 +11,8 @@ const ROWS = [
   ["podspec"],
   ["lifecycle", "admission"],
   ["host"],
-  ["docker", "cni", "store", "kube", "spdy", "manifests", "firewall"],
+  ["engine", "archive", "spdy"],
+  ["docker", "cri", "cni", "store", "kube", "manifests", "firewall"],
   ["sources", "images", "probes", "volumes", "stats", "cluster"],
   ["services", "network-policy", "workloads", "eviction", "apps"],
   ["system", "render"],
@@ -58,8 +59,8 @@ test.each([
   expect([...new Set(users.map(({ file }) => folderOf(file)))]).toEqual([folder]);
 });
 
-test("of the product's files, only core/agent/runtime.ts imports from core/docker", () => {
-  const users = imports.filter(({ file, target }) => folderOf(target) === "docker" && folderOf(file) !== "docker");
+test.each(["docker", "cri"])("of the product's files, only core/agent/runtime.ts imports from core/%s", (engine) => {
+  const users = imports.filter(({ file, target }) => folderOf(target) === engine && folderOf(file) !== engine);
   const inProduct = users.map(({ file }) => file).filter((file) => !file.startsWith("scripts/"));
   expect([...new Set(inProduct)]).toEqual(["core/agent/runtime.ts"]);
 });

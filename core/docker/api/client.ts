@@ -1,5 +1,6 @@
 import type { Readable } from "node:stream";
 import type Docker from "dockerode";
+import type { SignsOfLife } from "../../engine/signs-of-life";
 import { type Clock, type Deadline, MINUTE, SECOND, steadyNow, TimeoutError, withDeadline } from "../../lib/clock";
 import { engineTimeout, Failure, isFailure } from "../../lib/errors";
 import { type Logger, silentLogger } from "../../lib/logger";
@@ -7,7 +8,7 @@ import { printable } from "../../lib/text";
 import { compareVersions, MINIMUM_API_VERSION } from "../../model/runtime";
 import { type EngineEndpoint, findEndpoint, unreachable } from "./endpoint";
 import { isEngineError } from "./errors";
-import { EngineLiveness } from "./liveness";
+import { withLiveness } from "./liveness";
 import { checkStatus, type EngineReply, parseJson, readChunks, readText, replyOf } from "./reply";
 import type { EngineRequest, EngineTransport } from "./request";
 import { openTransport } from "./transport";
@@ -43,7 +44,7 @@ export interface EngineTarget {
 export interface EngineConnection {
   endpoint: EngineEndpoint;
   transport: EngineTransport;
-  liveness: EngineLiveness;
+  liveness: SignsOfLife;
   engineVersion: string;
   /** `apiVersion` is the newest version that the engine speaks. */
   apiVersion: string;
@@ -172,10 +173,10 @@ export class EngineClient {
 }
 
 async function connect(endpoint: EngineEndpoint, clock: Clock): Promise<EngineConnection> {
-  const liveness = new EngineLiveness(openTransport(endpoint), endpoint, clock);
+  const { transport, liveness } = withLiveness(openTransport(endpoint), endpoint, clock);
   const deadline = { what: "its answer", timeoutMs: VERSION_TIMEOUT_MS };
   const { Version, ApiVersion, MinAPIVersion } = await withDeadline(clock, deadline, async (signal) => {
-    const reply = await liveness.requestWhileAlive({ method: "GET", path: "/version" }, signal);
+    const reply = await liveness.whileAlive((alive) => transport({ method: "GET", path: "/version" }, alive), signal);
     await checkStatus(reply, endpoint);
     const version = parseJson<Record<string, string | undefined> | null>(await readText(reply, endpoint));
     if (!/^\d+\.\d+$/.test(version?.ApiVersion ?? "")) throw new Error("what answers there is not a Docker engine");
@@ -194,7 +195,7 @@ async function connect(endpoint: EngineEndpoint, clock: Clock): Promise<EngineCo
   if (MinAPIVersion && compareVersions(MinAPIVersion, negotiatedVersion) > 0) negotiatedVersion = MinAPIVersion;
   return {
     endpoint,
-    transport: liveness.transport,
+    transport,
     liveness,
     engineVersion: Version,
     apiVersion: ApiVersion,

@@ -1,10 +1,9 @@
-import { availableParallelism } from "node:os";
 import type { ContainerCreateOptions, ContainerInfo } from "dockerode";
+import { ChangeSlots } from "../../engine/change-slots";
 import { SECOND, sleep, TimeoutError, withDeadline } from "../../lib/clock";
 import { Failure } from "../../lib/errors";
-import { Semaphore } from "../../lib/semaphore";
 import { printable } from "../../lib/text";
-import { type ContainerIdentity, type Resources, SANDBOX_NAME } from "../../model/container-config";
+import type { ContainerIdentity, Resources } from "../../model/container-config";
 import { type ContainerID, formatContainerID } from "../../model/container-id";
 import type { ContainerDetails, ContainerSummary, RunState } from "../../model/runtime";
 import type { EngineClient } from "../api/client";
@@ -13,14 +12,6 @@ import { limitOptions, SHIM_ANNOTATION } from "./create-options";
 import { addressesOf, detailsOf, dockerID, type Inspection, RUNTIME_NAME, runStateOf } from "./inspection";
 import { containerName, identityOf, OWNER_LABEL, POD_UID_LABEL, pluginNetworkOf } from "./labels";
 
-/**
- * At most this many creations, starts and removals run at once. More would be no faster, and nearer to their deadlines.
- */
-export const CONCURRENT_CHANGES = Math.min(16, Math.max(8, 2 * availableParallelism()));
-/** A new pod's sandbox waits behind all other changes, so that a crowd of new pods holds up no restart. */
-const NEW_POD_RANK = 1;
-/** A call gives up its slot after this long and runs on, so that calls on stuck containers cannot take every slot. */
-const LONGEST_SLOT_MS = 10 * SECOND;
 /** A list of all pods waits this long for the inspection of any one container. */
 const QUICK_INSPECT_TIMEOUT_MS = 2 * SECOND;
 /** A creation or removal that conflicts with another in progress is tried this often. */
@@ -52,14 +43,16 @@ export interface OwnContainer {
 /** `Containers` manages one owner's containers. Every call on a container checks its owner here first. */
 export class Containers {
   readonly #own = new Map<string, CachedState>();
-  readonly #semaphore = new Semaphore(CONCURRENT_CHANGES);
+  readonly #slots: ChangeSlots;
 
   constructor(
     private readonly engine: EngineClient,
     private readonly owner: string,
     /** `onNonPodContainer` is called for each listed container that has our owner label but belongs to no pod. */
     private readonly onNonPodContainer: (container: ContainerInfo) => void,
-  ) {}
+  ) {
+    this.#slots = new ChangeSlots(engine.clock);
+  }
 
   async list(podUid?: string): Promise<ContainerSummary[]> {
     const label = [`${OWNER_LABEL}=${this.owner}`, ...(podUid === undefined ? [] : [`${POD_UID_LABEL}=${podUid}`])];
@@ -118,7 +111,7 @@ export class Containers {
     const what = `creating the container ${name}`;
     for (let tries = 1; ; tries++) {
       try {
-        const { Id } = await this.#withSlot(
+        const { Id } = await this.#slots.take(
           () =>
             this.engine.json<{ Id: string }>({
               what,
@@ -127,7 +120,7 @@ export class Containers {
               query: { name },
               body,
             }),
-          identity.container === SANDBOX_NAME && identity.attempt === 0 ? NEW_POD_RANK : 0,
+          identity,
         );
         Object.assign(this.#cachedState(Id), { untried: true, shim: annotatedShim(body.HostConfig) });
         return dockerID(Id);
@@ -144,7 +137,7 @@ export class Containers {
 
   async start(id: ContainerID): Promise<void> {
     const cached = await this.requireOwn(id);
-    await this.#withSlot(async () => {
+    await this.#slots.take(async () => {
       Object.assign(cached, { untried: false, starting: true, failedToStart: false });
       try {
         await this.engine.send({ what: "starting a container", method: "POST", path: `/containers/${id.id}/start` });
@@ -184,7 +177,7 @@ export class Containers {
     if (!(await this.requireOwn(id).catch(unlessGone))) return;
     for (let tries = 1; ; tries++) {
       try {
-        await this.#withSlot(() => removeContainer(this.engine, id.id));
+        await this.#slots.take(() => removeContainer(this.engine, id.id));
         this.#own.delete(id.id);
         return;
       } catch (error) {
@@ -247,14 +240,6 @@ export class Containers {
       if (error instanceof TimeoutError) return "created";
       throw error;
     });
-  }
-
-  #withSlot<T>(call: () => Promise<T>, rank = 0): Promise<T> {
-    const { promise, resolve, reject } = Promise.withResolvers<T>();
-    const slot = { what: "a slot", timeoutMs: LONGEST_SLOT_MS };
-    const job = () => withDeadline(this.engine.clock, slot, () => call().then(resolve, reject)).catch(() => {});
-    void this.#semaphore.take(job, rank);
-    return promise;
   }
 
   #cachedState(id: string): CachedState {

@@ -1,10 +1,10 @@
 import type { ContainerCreateOptions, HostConfig, MountSettings } from "dockerode";
-import { Failure } from "../../lib/errors";
-import { printable } from "../../lib/text";
+import { checkVariable } from "../../engine/environment";
 import {
   type ContainerConfig,
   type ContainerIdentity,
   CPU_PERIOD_MICROSECONDS,
+  cpuQuotaOf,
   type Mount,
   type Namespaces,
   type PortMapping,
@@ -31,7 +31,6 @@ export interface CreateSettings
 export const SHIM_ANNOTATION = "io.containerd.runc.v2.group";
 
 const NOBODY = "65535:65535";
-const SMALLEST_CPU_QUOTA_MICROSECONDS = 1000;
 // The OOM killer should take a sandbox last, since its pod's network goes with it.
 const SANDBOX_OOM_SCORE = -998;
 const SMALLEST_CPU_SHARES = 2;
@@ -182,12 +181,8 @@ function sharedOptions(identity: ContainerIdentity, image: string, { owner }: Cr
   };
 }
 
-/** Refuses a variable that the engine would refuse too, because the engine's error would quote the value. */
 function environmentEntry([name, value]: [string, string]): string {
-  if (!/^[^=\0]+$/.test(name)) throw new Failure("failed", `"${printable(name)}" cannot name an environment variable`);
-  if (value.includes("\0")) {
-    throw new Failure("failed", `the environment variable ${printable(name)} holds a NUL byte: mount it as a file`);
-  }
+  checkVariable(name, value);
   return `${name}=${value}`;
 }
 
@@ -220,15 +215,13 @@ function securityOptions(security: Security): HostConfig {
 }
 
 /** Returns the limits in the form that both creating and updating a container take. */
-export function limitOptions({ cpuShares, cpuLimitMillis, memoryLimitBytes }: Resources): HostConfig {
-  const quota = Math.round(((cpuLimitMillis ?? 0) * CPU_PERIOD_MICROSECONDS) / 1000);
+export function limitOptions(resources: Resources): HostConfig {
+  const { cpuShares, memoryLimitBytes } = resources;
+  const quota = cpuQuotaOf(resources);
   const memory = memoryLimitBytes && Math.ceil(memoryLimitBytes);
   return {
     CpuShares: cpuShares && Math.max(SMALLEST_CPU_SHARES, cpuShares),
-    ...(quota > 0 && {
-      CpuPeriod: CPU_PERIOD_MICROSECONDS,
-      CpuQuota: Math.max(SMALLEST_CPU_QUOTA_MICROSECONDS, quota),
-    }),
+    ...(quota && { CpuPeriod: CPU_PERIOD_MICROSECONDS, CpuQuota: quota }),
     Memory: memory,
     // `MemorySwap` limits memory and swap together, so this allows no swap.
     MemorySwap: memory,

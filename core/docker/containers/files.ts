@@ -1,8 +1,8 @@
 import type { IncomingMessage } from "node:http";
 import { posix } from "node:path";
 import { Readable } from "node:stream";
+import { ownerOf } from "../../engine/users";
 import { Failure } from "../../lib/errors";
-import type { Owner } from "../../model/container-config";
 import { type ContainerFiles, isKernelPath, LONGEST_COPY_MS, type PathInfo } from "../../model/container-files";
 import type { EngineClient } from "../api/client";
 import { EngineError, isEngineError, unlessGone } from "../api/errors";
@@ -69,17 +69,4 @@ export function containerFiles(engine: EngineClient, { Id, Config, Mounts }: Ins
 async function* failingOnAbort(archive: AsyncIterable<Buffer>, signal: AbortSignal): AsyncGenerator<Uint8Array> {
   yield* archive;
   signal.throwIfAborted();
-}
-
-/** Resolves `USER[:GROUP]` to IDs as the engine does. Each part is a name or a number. */
-export function ownerOf(user: string, passwdFile = "", groupFile = ""): Owner {
-  const [account = "", group] = user.split(":");
-  const row = (file: string, wanted: string): string[] =>
-    file
-      .split("\n")
-      .map((line) => line.split(":"))
-      .find(([name, , id]) => name === wanted || id === wanted) ?? [];
-  const [, , uid = account, ownGid] = row(passwdFile, account);
-  const gid = group ? (row(groupFile, group)[2] ?? group) : ownGid;
-  return { uid: Number(uid) || 0, gid: Number(gid) || 0 };
 }

@@ -1,5 +1,6 @@
 import type { Duplex } from "node:stream";
 import type Docker from "dockerode";
+import { explainStartFailure, looksLikeStartFailure } from "../../engine/start-failure";
 import { backoffMs } from "../../lib/backoff";
 import { sleep } from "../../lib/clock";
 import { Failure } from "../../lib/errors";
@@ -7,7 +8,6 @@ import type { ExecRequest, ProcessSession, StreamRequest, TerminalSize } from ".
 import type { EngineClient } from "../api/client";
 import { jsonLines } from "../api/reply";
 import type { Inspection } from "../containers/inspection";
-import { explainStartFailure, looksLikeStartFailure } from "./failure";
 import { openSession } from "./session";
 
 /** The engine's own choice, Ctrl-P Ctrl-Q, would hold back every Ctrl-P. Detaching cannot be turned off. */

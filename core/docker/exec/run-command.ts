@@ -1,3 +1,4 @@
+import { COMMAND_OUTPUT_BYTES, notStartedCause } from "../../engine/start-failure";
 import { killCommandTree } from "../../host/kill-tree";
 import { innerPid, isInContainer } from "../../host/processes";
 import { SECOND, withDeadline } from "../../lib/clock";
@@ -8,10 +9,7 @@ import { readFrames } from "../api/frames";
 import { factsOf } from "../api/info";
 import type { HelperContainers } from "../sandbox/helper-containers";
 import { awaitExecState, type Exec, execExitCode, isLaunchOver, startExec } from "./exec";
-import { notStartedCause } from "./failure";
 
-/** The kubelet keeps this much of a probe's output. */
-const OUTPUT_LIMIT_BYTES = 10 * 1024;
 const KILL_TIMEOUT_MS = 30 * SECOND;
 /** A command's children inherit this variable, so they can be found even after they leave their parent and session. */
 const MARKER_VARIABLE = "PODWRIGHT_COMMAND_ID";
@@ -54,9 +52,9 @@ export async function runCommand(
 async function readOutput({ socket }: Exec): Promise<string> {
   let output = Buffer.alloc(0);
   for await (const frames of readFrames(socket)) {
-    if (output.length < OUTPUT_LIMIT_BYTES) output = Buffer.concat([output, ...frames.map(({ payload }) => payload)]);
+    if (output.length < COMMAND_OUTPUT_BYTES) output = Buffer.concat([output, ...frames.map(({ payload }) => payload)]);
   }
-  return output.subarray(0, OUTPUT_LIMIT_BYTES).toString();
+  return output.subarray(0, COMMAND_OUTPUT_BYTES).toString();
 }
 
 async function kill(deps: RunCommandDeps, containerId: string, exec: Exec, marker: string): Promise<void> {

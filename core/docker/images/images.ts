@@ -1,5 +1,6 @@
+import { repoDigestOf } from "../../engine/image-names";
 import { Failure } from "../../lib/errors";
-import { engineReference, type ImageReference, parseReference } from "../../model/image-reference";
+import { engineReference, parseReference } from "../../model/image-reference";
 import type { ImageDetails, PullProgress, PullRequest } from "../../model/runtime";
 import type { EngineClient } from "../api/client";
 import { unlessGone } from "../api/errors";
@@ -41,15 +42,6 @@ export async function inspectImage(engine: EngineClient, reference: string): Pro
     ...(repoDigest && { repoDigest }),
     ...(volumes.length > 0 && { volumes }),
   };
-}
-
-/** An image that is in several repositories is named by the one that was asked for. */
-function repoDigestOf({ registry, repository }: ImageReference, repoDigests: string[]): string | undefined {
-  const asked = repoDigests.find((name) => {
-    const other = parseReference(name);
-    return "exact" in other && other.registry === registry && other.repository === repository;
-  });
-  return asked ?? repoDigests[0];
 }
 
 export async function pullImage(engine: EngineClient, reference: string, request: PullRequest): Promise<void> {

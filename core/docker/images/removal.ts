@@ -1,4 +1,5 @@
 import type Docker from "dockerode";
+import { namesIfOnly } from "../../engine/image-names";
 import { engineReference } from "../../model/image-reference";
 import type { ImageSummary } from "../../model/runtime";
 import type { EngineClient } from "../api/client";
@@ -31,14 +32,8 @@ async function removeIfOnlyOurs(
   const image = await docker.getImage(engineReference(id)).inspect().catch(unlessGone);
   if (!image) return true;
 
-  const ours = references.map((reference) => shortName(engineReference(reference)));
-  const tags = image.RepoTags ?? [];
-  // A pull by tag leaves a digest too, which goes with the last tag of its repository.
-  const digests = (image.RepoDigests ?? []).filter((digest) => !tags.some((tag) => sameRepository(tag, digest)));
-  const onlyOurs =
-    tags.every((tag) => ours.includes(shortName(tag))) &&
-    digests.every((digest) => ours.some((reference) => sameRepository(reference, digest)));
-  if (!onlyOurs) return false;
+  const names = namesIfOnly(references, image.RepoTags ?? [], image.RepoDigests ?? []);
+  if (!names) return false;
 
   // The engine would refuse to remove an image in use, but only after its tags were gone. Podman takes only the bare
   // ID.
@@ -47,7 +42,7 @@ async function removeIfOnlyOurs(
 
   try {
     // All names but one are removed, and then the ID. The engine refuses that if someone has added a tag meanwhile.
-    for (const name of [...[...tags, ...digests].slice(1), id]) {
+    for (const name of [...names.slice(1), id]) {
       await docker.getImage(engineReference(name)).remove({ noprune: true, abortSignal }).catch(unlessGone);
     }
     return true;
@@ -55,14 +50,4 @@ async function removeIfOnlyOurs(
     if (isEngineError(error, 409)) return false;
     throw error;
   }
-}
-
-/** Docker leaves Docker Hub out of a name, and podman spells it out. */
-function shortName(reference: string): string {
-  return reference.replace(/^((index\.)?docker\.io\/)?(library\/)?/, "");
-}
-
-function sameRepository(a: string, b: string): boolean {
-  const repositoryOf = (reference: string): string => shortName(reference).replace(/@.*|:[^:/]*$/, "");
-  return repositoryOf(a) === repositoryOf(b);
 }

@@ -1,12 +1,8 @@
 import { Failure } from "../../lib/errors";
 import type { ContainerIdentity } from "../../model/container-config";
+import type { LogRotation } from "../../model/runtime";
 import { traitsOf } from "../../model/source-traits";
 import type { EngineFacts } from "../api/info";
-
-export interface LogRotation {
-  maxBytes: number;
-  maxFiles: number;
-}
 
 /** A LogConfig is a log driver and its options. The engine adds its own options if the driver is its default one. */
 export interface LogConfig {

@@ -1,6 +1,6 @@
+import { OWN_REPOSITORY } from "../../engine/sandbox/image";
 import type { EngineClient } from "../api/client";
 import { removeImage } from "../images/removal";
-import { OWN_REPOSITORY } from "./image";
 
 /**
  * Removes the sandbox images of all podwright versions, and returns whether none is left. One that a container uses

@@ -1,12 +1,12 @@
 import { constants } from "node:os";
 import { Duplex } from "node:stream";
+import { PROGRAM_PATH } from "../../engine/sandbox/image";
 import { type Sockaddr, socketError } from "../../host/sockaddr";
 import { Failure } from "../../lib/errors";
 import { printable, truncate } from "../../lib/text";
 import type { EngineClient } from "../api/client";
 import { encodeFrame, readFrames, STDOUT, type StreamFrame } from "../api/frames";
 import { startExec } from "../exec/exec";
-import { PROGRAM_PATH } from "./image";
 
 // The relay's side of this is described in `sandbox/relay.h`.
 const [DATA, STATUS] = [1, 2];

@@ -1,18 +1,12 @@
+import { ownImage, programLayer } from "../../engine/sandbox/image";
+import { tar } from "../../engine/sandbox/tar";
 import { MINUTE, TimeoutError, withDeadline } from "../../lib/clock";
-import { digest } from "../../lib/digest";
 import { Failure, isFailure, messageOf } from "../../lib/errors";
 import { printable } from "../../lib/text";
 import type { ImageDetails } from "../../model/runtime";
 import type { EngineClient } from "../api/client";
 import { factsOf } from "../api/info";
 import { inspectImage, progressLines, pullImage } from "../images/images";
-import programs from "./programs.generated.json";
-import { tar } from "./tar";
-
-/** The program of `sandbox/main.c` has this path in our image, and in every sandbox. */
-export const PROGRAM_PATH = "/podwright-sandbox";
-
-export const OWN_REPOSITORY = "localhost/podwright-sandbox";
 
 const FETCH_TIMEOUT_MS = 5 * MINUTE;
 
@@ -26,8 +20,11 @@ export class SandboxImages {
   constructor(private readonly engine: EngineClient) {}
 
   async withOwn<T>(create: (image: string) => Promise<T>): Promise<T> {
-    const { tag, archive } = ownImage(await this.#architecture());
+    const { tag, config, layer } = ownImage(await this.#architecture());
     return this.#with(tag, create, async (signal) => {
+      // This is the format of `docker save`.
+      const manifest = Buffer.from(JSON.stringify([{ Config: "config.json", RepoTags: [tag], Layers: ["layer.tar"] }]));
+      const archive = tar({ "manifest.json": manifest, "config.json": config, "layer.tar": layer });
       const load = { what: "importing the sandbox image", method: "POST", path: "/images/load", signal } as const;
       await Array.fromAsync(progressLines(await this.engine.stream({ ...load, body: archive })));
     });
@@ -88,26 +85,4 @@ export class SandboxImages {
     if (architecture === "amd64" || architecture === "arm64") return architecture;
     throw new Failure("failed", `podwright needs an amd64 or arm64 engine, and this one is ${printable(architecture)}`);
   }
-}
-
-function programLayer(architecture: "amd64" | "arm64"): Buffer {
-  return tar({ [PROGRAM_PATH.slice(1)]: Buffer.from(programs[architecture], "base64") });
-}
-
-/**
- * Builds the image's archive in the format of `docker save`. It is reproducible, so agents that race leave no stray
- * copy.
- */
-function ownImage(architecture: "amd64" | "arm64"): { tag: string; archive: Buffer } {
-  const json = (value: object): Buffer => Buffer.from(JSON.stringify(value));
-  const layer = programLayer(architecture);
-  const config = json({
-    architecture,
-    os: "linux",
-    config: { Entrypoint: [PROGRAM_PATH] },
-    rootfs: { type: "layers", diff_ids: [`sha256:${digest(layer)}`] },
-  });
-  const tag = `${OWN_REPOSITORY}:${digest(config).slice(0, 12)}`;
-  const manifest = json([{ Config: "config.json", RepoTags: [tag], Layers: ["layer.tar"] }]);
-  return { tag, archive: tar({ "manifest.json": manifest, "config.json": config, "layer.tar": layer }) };
 }

@@ -1,26 +1,27 @@
-import { type Duplex, PassThrough, Readable } from "node:stream";
+import type { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
-import { finished } from "node:stream/promises";
 import { type Clock, MINUTE, systemClock, withDeadline } from "../../lib/clock";
 import { Failure } from "../../lib/errors";
 import type { ObjectName } from "../../model/pod";
 import type { ProcessSession, StreamRequest } from "../../model/runtime";
 import type { ContainerRef, NodeView } from "../../model/view";
+import { PORT_FORWARD_PROTOCOL, STREAM_TYPE } from "../../spdy/channels";
+import { COMMAND_PROTOCOL, openCommand } from "../../spdy/command-client";
 import { SpdySession } from "../../spdy/session";
 import type { SpdyStream } from "../../spdy/stream";
-import {
-  type Channel,
-  type CommandProtocol,
-  channelsOf,
-  decodeResult,
-  failureIn,
-  failureOf,
-  PORT_FORWARD_PROTOCOL,
-  STREAM_TYPE,
-} from "../streaming/protocol";
-import { agentLost, requestUpgrade } from "./handshake";
+import { type Peer, requestUpgrade } from "../../spdy/upgrade";
+import { failureIn, failureOf } from "../streaming/protocol";
+import { MAX_HEADER_BYTES } from "../wire";
 
-const COMMAND_PROTOCOL: CommandProtocol = "v4.channel.k8s.io";
+export const AGENT: Peer = {
+  // This is not an `AgentGone`, on which callers retry, because a command must not run twice.
+  lost: (cause) =>
+    new Failure("failed", "lost the connection to the agent. It may have stopped or restarted.", { cause }),
+  refused: (statusCode, body) => failureOf(statusCode, body || `the agent answered with status ${statusCode}`),
+};
+
+/** The path's limit leaves room for the other headers. */
+const MAX_PATH_BYTES = MAX_HEADER_BYTES - 1024;
 /** This is longer than the agent's own deadlines, so that its more exact message arrives first. */
 const SETUP_TIMEOUT_MS = MINUTE;
 
@@ -38,15 +39,20 @@ export function streamingClient(
   ): Promise<T> {
     const deadline = { what: "waiting for the agent", timeoutMs: SETUP_TIMEOUT_MS, signal };
     return withDeadline(clock, deadline, async (givenUp) => {
+      // The agent would hang up in the middle of a longer request, and its answer could be lost.
+      if (path.length > MAX_PATH_BYTES) {
+        const wayOut = "Send it as input instead: exec -i POD -- sh";
+        throw new Failure("usage", `the command is too long for the agent (1 MiB, URL-encoded). ${wayOut}`);
+      }
       const socket = await openSocket();
       givenUp.addEventListener("abort", () => socket.destroy());
       try {
         givenUp.throwIfAborted();
-        const head = await requestUpgrade(socket, path, protocol);
+        const head = await requestUpgrade(socket, path, protocol, AGENT);
         return await begin(new SpdySession(socket, { role: "client", clock, head }));
       } catch (error) {
         socket.destroy();
-        throw error instanceof Failure ? error : agentLost(error);
+        throw error instanceof Failure ? error : AGENT.lost(error);
       }
     });
   }
@@ -74,45 +80,12 @@ function pathOf(route: string, { namespace, name }: ObjectName): string {
   return `/${route}/${encodeURIComponent(namespace)}/${encodeURIComponent(name)}`;
 }
 
-async function beginCommand(session: SpdySession, { stdin, tty }: StreamRequest): Promise<ProcessSession> {
-  const open = (channel: Channel): SpdyStream => session.open(new Map([[STREAM_TYPE, channel]]));
-  // Only the agent writes to these streams. Ending our half lets them be read even after the socket has closed.
-  const errors = open("error").end();
-  const others = channelsOf({ stdin, tty, stdout: true, stderr: true }, COMMAND_PROTOCOL).slice(1);
-  const streams = new Map(others.map((channel) => [channel, open(channel)]));
-  const [stdout, stderr] = [outputOf(streams.get("stdout")), outputOf(streams.get("stderr"))];
-  const outcome = text(errors).then(decodeResult);
-  const exitCode = Promise.all([outcome, finished(stdout), finished(stderr)])
-    .then(
-      ([ending]) => ("error" in ending ? Promise.reject(new Failure("failed", ending.error)) : ending.exitCode),
-      (error) => Promise.reject(agentLost(error)),
-    )
-    .finally(() => session.destroy());
-  exitCode.catch(() => {});
-
-  const replies = await Promise.all([...streams.values()].map((stream) => stream.reply));
+async function beginCommand(session: SpdySession, request: StreamRequest): Promise<ProcessSession> {
+  const { process, replies, outcome } = await openCommand(session, request, AGENT);
   const statusCode = replies.map(failureIn).find(Boolean);
-  if (statusCode) {
-    const ending = await outcome;
-    throw failureOf(statusCode, "error" in ending ? ending.error : "the command could not be started");
-  }
-  return {
-    stdin: streams.get("stdin"),
-    stdout,
-    stderr,
-    resize: ({ columns, rows }) =>
-      streams.get("resize")?.write(`${JSON.stringify({ Width: columns, Height: rows })}\n`),
-    exitCode,
-    close: () => session.destroy(),
-  };
-}
-
-/** Returns a stream's output, which ends with no error if the connection breaks. `exitCode` rejects instead. */
-function outputOf(stream: SpdyStream | undefined): Readable {
-  if (!stream) return Readable.from([]);
-  const output = new PassThrough();
-  stream.end().once("error", () => output.end());
-  return stream.pipe(output);
+  if (!statusCode) return process;
+  const ending = await outcome;
+  throw failureOf(statusCode, "error" in ending ? ending.error : "the command could not be started");
 }
 
 async function beginConnection(session: SpdySession, port: number): Promise<Duplex> {

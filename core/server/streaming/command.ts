@@ -3,9 +3,6 @@ import { finished, pipeline } from "node:stream/promises";
 import { SECOND } from "../../lib/clock";
 import { messageOf, quietly } from "../../lib/errors";
 import type { ProcessSession, TerminalSize } from "../../model/runtime";
-import { ProtocolError } from "../../spdy/limits";
-import { SpdySession } from "../../spdy/session";
-import type { SpdyStream } from "../../spdy/stream";
 import {
   type Channel,
   type Channels,
@@ -13,10 +10,12 @@ import {
   type CommandResult,
   channelsOf,
   encodeResult,
-  failedReply,
-  STREAM_CREATION_TIMEOUT_MS,
   STREAM_TYPE,
-} from "./protocol";
+} from "../../spdy/channels";
+import { ProtocolError } from "../../spdy/limits";
+import { SpdySession } from "../../spdy/session";
+import type { SpdyStream } from "../../spdy/stream";
+import { failedReply, STREAM_CREATION_TIMEOUT_MS } from "./protocol";
 import { sessionEnd, type Upgraded } from "./upgraded";
 
 const MAX_RESIZE_MESSAGE_LENGTH = 1024;

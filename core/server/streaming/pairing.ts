@@ -1,6 +1,7 @@
 import type { Cancel, Clock } from "../../lib/clock";
+import { STREAM_TYPE } from "../../spdy/channels";
 import type { SpdyStream } from "../../spdy/stream";
-import { STREAM_CREATION_TIMEOUT_MS, STREAM_TYPE } from "./protocol";
+import { STREAM_CREATION_TIMEOUT_MS } from "./protocol";
 
 /** One socket may have this many unpaired streams. kubectl has one for each connection that it is still opening. */
 export const MAX_UNPAIRED_STREAMS = 256;

@@ -5,21 +5,19 @@ import { Failure, messageOf } from "../../lib/errors";
 import type { Logger } from "../../lib/logger";
 import { containerNamed, fullName, type ObjectName, type Pod } from "../../model/pod";
 import type { NodeView } from "../../model/view";
-import { refuseUpgrade, responseHead } from "../raw-response";
-import { type ChannelSocket, openChannelSocket } from "./channel-socket";
-import { serveCommand } from "./command";
-import { servePortForward } from "./port-forward";
 import {
   type Channels,
   COMMAND_PROTOCOLS,
   type CommandProtocol,
   PORT_FORWARD_PROTOCOL,
   PROTOCOL_HEADER,
-  statusCodeOf,
   UPGRADE,
-  WEBSOCKET_PROTOCOLS,
-  type WebSocketProtocol,
-} from "./protocol";
+} from "../../spdy/channels";
+import { refuseUpgrade, responseHead } from "../raw-response";
+import { type ChannelSocket, openChannelSocket } from "./channel-socket";
+import { serveCommand } from "./command";
+import { servePortForward } from "./port-forward";
+import { statusCodeOf, WEBSOCKET_PROTOCOLS, type WebSocketProtocol } from "./protocol";
 import type { Upgraded } from "./upgraded";
 import { portsIn, serveCommandOverWebSocket, servePortsOverWebSocket } from "./websocket";
 

@@ -2,10 +2,10 @@ import type { Duplex } from "node:stream";
 import { finished, pipeline } from "node:stream/promises";
 import { Failure, messageOf } from "../../lib/errors";
 import { reset } from "../../lib/splice";
+import { type Channel, channelsOf } from "../../spdy/channels";
 import type { ChannelSocket } from "./channel-socket";
 import { type CommandRequest, runCommand } from "./command";
 import { type Connect, connectInTime } from "./port-forward";
-import { type Channel, channelsOf } from "./protocol";
 
 const CHANNEL_NUMBERS: Record<Channel, number> = { stdin: 0, stdout: 1, stderr: 2, error: 3, resize: 4 };
 /** Each port takes two channels, and a channel's number in base64 form must stay one byte of UTF-8. */

@@ -2,7 +2,7 @@ import { afterAll, expect, test } from "bun:test";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { engineSeemsLocal } from "../../../core/agent/runtime";
+import { dockerOf, engineSeemsLocal } from "../../../core/agent/runtime";
 import { writeContext } from "../../support/docker-context";
 
 const config = mkdtempSync(join(tmpdir(), "pw-context-"));
@@ -20,5 +20,6 @@ test.each([
   ["ssh", "ssh://engine.invalid", {}, {}, false],
 ])("whether the engine is local is told from %s", (_name, host, settings, env, local) => {
   const store = { setting: (name) => settings[name] };
-  expect(engineSeemsLocal(host, store, { DOCKER_CONFIG: config, ...env })).toBe(local);
+  const variables = { DOCKER_CONFIG: config, ...env };
+  expect(engineSeemsLocal(dockerOf({ dockerHost: host }, store, variables), variables)).toBe(local);
 });

@@ -17,12 +17,12 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Header } from "tar";
-import { checked } from "../../../cli/cp/archive";
 import { parseCopy } from "../../../cli/cp/arguments";
-import { pack } from "../../../cli/cp/pack";
 import { place } from "../../../cli/cp/placement";
 import { unpackFile, unpackFolder } from "../../../cli/cp/unpack";
-import { ownerOf } from "../../../core/docker/containers/files";
+import { checked } from "../../../core/archive/archive";
+import { pack } from "../../../core/archive/pack";
+import { ownerOf } from "../../../core/engine/users";
 
 let dir: string;
 beforeEach(() => {

@@ -5,7 +5,7 @@ import { usageOf } from "../../../core/docker/containers/usage";
 import { followByRereading } from "../../../core/docker/logs/follower";
 import { joinRecords } from "../../../core/docker/logs/logs";
 import { framedRecords, type LogRecord, restoreNewlines, terminalRecords } from "../../../core/docker/logs/records";
-import programs from "../../../core/docker/sandbox/programs.generated.json";
+import programs from "../../../core/engine/sandbox/programs.generated.json";
 import { socketAddress } from "../../../core/host/sockaddr";
 import type { Clock } from "../../../core/lib/clock";
 import { engineReference } from "../../../core/model/image-reference";

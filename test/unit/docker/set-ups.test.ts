@@ -2,7 +2,7 @@ import { afterAll, expect, test } from "bun:test";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { dockerContextOf } from "../../../core/agent/runtime";
+import { dockerOf } from "../../../core/agent/runtime";
 import { imageRootOf } from "../../../core/docker/api/image-root";
 import { type CreateSettings, containerOptions } from "../../../core/docker/containers/create-options";
 import { writeContext } from "../../support/docker-context";
@@ -28,10 +28,10 @@ test("a node from before contexts were followed stays on the usual sockets", () 
   const env = { DOCKER_CONFIG: folder };
   writeContext(folder, "remote", "tcp://localhost");
   const store = openStore(folder);
-  expect(dockerContextOf(store, env)).toBe("remote");
+  expect(dockerOf({}, store, env).docker.context).toBe("remote");
   store.putSetting("identity", { nodeName: "n", owner: "n.1" });
-  expect(dockerContextOf(store, env)).toBe("default");
-  expect(dockerContextOf(store, { ...env, DOCKER_CONTEXT: "other" })).toBe("other");
+  expect(dockerOf({}, store, env).docker.context).toBe("default");
+  expect(dockerOf({}, store, { ...env, DOCKER_CONTEXT: "other" }).docker.context).toBe("other");
   store.close();
 });
 

@@ -1,7 +1,7 @@
 import { closeSync, lstatSync, openSync, readdirSync, readlinkSync, readSync } from "node:fs";
 import type { HeaderData } from "tar";
-import { Failure, messageOf } from "../../core/lib/errors";
-import type { Owner } from "../../core/model/container-config";
+import { Failure, messageOf } from "../lib/errors";
+import type { Owner } from "../model/container-config";
 import {
   ARCHIVE_END,
   bytesOf,
@@ -15,11 +15,14 @@ import {
 
 const READ_BYTES = 256 * 1024;
 
-/** Packs `source` into a tar archive under `top`. With no `top`, it packs only the folder's contents. */
+/**
+ * Packs `source` into a tar archive under `top`. With no `top`, it packs only the folder's contents. With no `owner`,
+ * files keep their own.
+ */
 export async function* pack(
   source: string,
   top: string | undefined,
-  owner: Owner,
+  owner: Owner | undefined,
   onSkipped: OnSkipped,
 ): AsyncGenerator<Uint8Array> {
   const namesByInode = new Map<string, RawName>();
@@ -27,8 +30,9 @@ export async function* pack(
   function* entriesOf(path: RawName, name: RawName): Generator<Uint8Array> {
     const onDisk = bytesOf(path);
     const stats = lstatSync(onDisk, { bigint: true });
+    const ids = owner ?? { uid: Number(stats.uid), gid: Number(stats.gid) };
     const header = (type: HeaderData["type"], size = 0, linkName = ""): Buffer =>
-      encodeHeader(name, linkName, { ...owner, type, size, mode: Number(stats.mode) & 0o7777, mtime: stats.mtime });
+      encodeHeader(name, linkName, { ...ids, type, size, mode: Number(stats.mode) & 0o7777, mtime: stats.mtime });
     const inode = `${stats.dev}:${stats.ino}`;
     if (stats.isDirectory()) {
       const children = readdirSync(onDisk, "buffer").map((child) => child.toString("latin1"));

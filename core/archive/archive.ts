@@ -1,5 +1,5 @@
 import { Header, type HeaderData } from "tar";
-import { Failure } from "../../core/lib/errors";
+import { Failure } from "../lib/errors";
 
 export type Archive = AsyncIterable<Uint8Array>;
 
@@ -15,6 +15,8 @@ export interface Entry {
   linkName: RawName;
   mode: number;
   mtime: Date;
+  uid: number;
+  gid: number;
   /** The body can be read only until the next entry is asked for. */
   body: Archive;
 }
@@ -94,7 +96,7 @@ async function readHeader(input: Input): Promise<(Omit<Entry, "body"> & { size: 
   const extended = new Map<string, string>();
   for (;;) {
     const block = await input.exactly(BLOCK);
-    const { nullBlock, cksumValid, type, size, mode = 0o644, mtime = new Date() } = new Header(block);
+    const { nullBlock, cksumValid, type, size, mode = 0o644, mtime = new Date(), uid = 0, gid = 0 } = new Header(block);
     if (nullBlock) return undefined;
     if (!cksumValid || size === undefined) throw broken("is damaged, or is no tar archive");
     const flag = block.toString("latin1", 156, 157);
@@ -106,7 +108,8 @@ async function readHeader(input: Input): Promise<(Omit<Entry, "body"> & { size: 
       const linkName = extended.get("linkpath") ?? textIn(block, 157, 100);
       // `Header` takes a file for a folder if its short name ends in a slash, as the engine's stand-in for `dir/é` does.
       const trueType = flag === "0" && !name.endsWith("/") ? "File" : type;
-      return { type: trueType, name, linkName, mode, mtime, size: Number(extended.get("size") ?? size) };
+      const owner = { uid: Number(extended.get("uid") ?? uid), gid: Number(extended.get("gid") ?? gid) };
+      return { type: trueType, name, linkName, mode, mtime, ...owner, size: Number(extended.get("size") ?? size) };
     }
     if (size > MAX_EXTENSION_BYTES) throw broken("is damaged");
     const data = (await input.exactly(size + paddingAfter(size).length)).subarray(0, size);

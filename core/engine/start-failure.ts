@@ -1,5 +1,8 @@
-import { printable, truncate } from "../../lib/text";
-import { type CommandResult, NOT_STARTED_CODES } from "../../model/runtime";
+import { printable, truncate } from "../lib/text";
+import { type CommandResult, NOT_STARTED_CODES } from "../model/runtime";
+
+/** The kubelet keeps this much of a probe's output. */
+export const COMMAND_OUTPUT_BYTES = 10 * 1024;
 
 const ENGINE_WORDS = Buffer.from("OCI runtime exec failed: ");
 const ANY_ENGINES_WORDS = /^(OCI runtime exec failed|Error: .*: OCI (runtime|permission))/;
@@ -11,7 +14,19 @@ export function looksLikeStartFailure(output: Buffer): boolean {
 
 /** Recognizes a command that Docker or podman could not start. Both report it as if it had run and printed an error. */
 export function notStartedCause(exitCode: number, output: string): CommandResult["notStarted"] {
-  if (!NOT_STARTED_CODES.includes(exitCode) || !ANY_ENGINES_WORDS.test(output)) return undefined;
+  return NOT_STARTED_CODES.includes(exitCode) && ANY_ENGINES_WORDS.test(output) ? causeIn(output) : undefined;
+}
+
+/** containerd reports a command that it could not start as an error of the call. This gives what Docker would. */
+export function startFailureIn(error: string): CommandResult | undefined {
+  const start = error.indexOf(ENGINE_WORDS.toString());
+  if (start < 0) return undefined;
+  const output = error.slice(start);
+  const notStarted = causeIn(output);
+  return { exitCode: notStarted === "no-such-command" ? 127 : 126, output, notStarted };
+}
+
+function causeIn(output: string): CommandResult["notStarted"] {
   return /executable file not found|no such file/.test(output) ? "no-such-command" : "other";
 }
 

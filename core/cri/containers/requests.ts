@@ -1,0 +1,177 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { checkVariable } from "../../engine/environment";
+import {
+  type ContainerConfig,
+  CPU_PERIOD_MICROSECONDS,
+  cpuQuotaOf,
+  type Mount,
+  type Namespaces,
+  type Resources,
+  type SandboxConfig,
+  type Security,
+} from "../../model/container-config";
+import type { ContainerID } from "../../model/container-id";
+import { type DeviceGrant, NVIDIA_GPU } from "../../model/devices";
+import type { Draft } from "../api/codec";
+import * as cri from "../api/messages.generated";
+import { annotationsOf, labelsOf, STOP_SIGNAL } from "./labels";
+
+// CRI's zero values are unsafe: with no mode the PID namespace is the pod's, and with no lists nothing is hidden. These
+// are the paths that Docker and the kubelet hide or protect.
+const MASKED_PATHS = [
+  ...["asound", "acpi", "interrupts", "kcore", "keys", "latency_stats"].map((name) => `/proc/${name}`),
+  ...["timer_list", "timer_stats", "sched_debug", "scsi"].map((name) => `/proc/${name}`),
+  "/sys/firmware",
+  "/sys/devices/virtual/powercap",
+];
+const READ_ONLY_PATHS = ["bus", "fs", "irq", "sys", "sysrq-trigger"].map((name) => `/proc/${name}`);
+
+/** A `Placement` says where a pod is on the machine, and what containerd calls it. */
+export interface Placement {
+  owner: string;
+  /** containerd refuses two sandboxes of one name, namespace and UID. */
+  metadataUid: string;
+  logDirectory: string;
+  cgroupParent: string;
+}
+
+export function sandboxRequest(config: SandboxConfig, placement: Placement): Draft<cri.PodSandboxConfig> {
+  const { identity, namespaces } = config;
+  const ownNetwork = namespaces.network === "pod";
+  return {
+    metadata: {
+      name: identity.podName,
+      namespace: identity.namespace,
+      uid: placement.metadataUid,
+      attempt: identity.attempt,
+    },
+    hostname: ownNetwork ? config.hostname : "",
+    logDirectory: placement.logDirectory,
+    dnsConfig: config.dns,
+    portMappings: config.ports.map(({ hostIP, hostPort, containerPort, protocol }) => ({
+      protocol: cri.Protocol[protocol.toUpperCase() as keyof typeof cri.Protocol],
+      containerPort,
+      hostPort,
+      hostIp: hostIP,
+    })),
+    labels: { ...config.labels, ...labelsOf(placement.owner, identity) },
+    annotations: { ...config.annotations, ...annotationsOf(identity) },
+    linux: {
+      cgroupParent: placement.cgroupParent,
+      sysctls: config.sysctls,
+      resources: config.cgroup && resourcesRequest(config.cgroup.resources),
+      securityContext: {
+        namespaceOptions: namespaceOptions(namespaces),
+        privileged: config.privileged,
+        seccomp: { profileType: cri.ProfileType.RuntimeDefault },
+      },
+    },
+  };
+}
+
+export function containerRequest(config: ContainerConfig, owner: string): Draft<cri.ContainerConfig> {
+  const { identity, devices = [] } = config;
+  const grantsBy = (way: DeviceGrant["by"]): string[] => [
+    ...new Set(devices.filter(({ by }) => by === way).map(({ name }) => name)),
+  ];
+  return {
+    metadata: { name: identity.container, attempt: identity.attempt },
+    image: { image: config.image, userSpecifiedImage: identity.image },
+    command: config.command,
+    args: config.args,
+    workingDir: config.workingDir,
+    envs: config.env.map(([key, value]) => {
+      checkVariable(key, value);
+      return { key, value: Buffer.from(value) };
+    }),
+    mounts: config.mounts.map(mountRequest),
+    devices: grantsBy("path").map((path) => ({ hostPath: path, containerPath: path, permissions: "rw" })),
+    // With containerd, NVIDIA's toolkit describes its GPUs in a CDI spec.
+    CDIDevices: [...grantsBy("cdi"), ...grantsBy("nvidia").map((id) => `${NVIDIA_GPU}=${id}`)].map((name) => ({
+      name,
+    })),
+    labels: labelsOf(owner, identity),
+    annotations: {
+      ...config.annotations,
+      ...annotationsOf(identity),
+      ...(config.stopSignal && { [STOP_SIGNAL]: config.stopSignal }),
+    },
+    logPath: join(identity.container, `${identity.attempt}.log`),
+    stdin: config.stdin,
+    stdinOnce: config.stdinOnce,
+    tty: config.tty,
+    linux: {
+      resources: resourcesRequest(config.resources),
+      securityContext: {
+        ...securityRequest(config.security),
+        namespaceOptions: namespaceOptions(config.namespaces, config.pidTarget),
+      },
+    },
+  };
+}
+
+export function resourcesRequest(resources: Resources): Draft<cri.LinuxContainerResources> {
+  const { cpuShares, memoryLimitBytes, oomScoreAdjust } = resources;
+  const cpuQuota = cpuQuotaOf(resources);
+  return {
+    cpuShares,
+    ...(cpuQuota && { cpuQuota, cpuPeriod: CPU_PERIOD_MICROSECONDS }),
+    memoryLimitInBytes: memoryLimitBytes,
+    // This limits memory and swap together, and so allows no swap.
+    memorySwapLimitInBytes: memoryLimitBytes,
+    oomScoreAdj: oomScoreAdjust,
+  };
+}
+
+function namespaceOptions({ network, ipc, pid }: Namespaces, pidTarget?: ContainerID): Draft<cri.NamespaceOption> {
+  const { POD, CONTAINER, NODE, TARGET } = cri.NamespaceMode;
+  const modes = { pod: POD, container: CONTAINER, host: NODE };
+  const targetId = pid === "container" ? pidTarget?.id : undefined;
+  return { network: modes[network], ipc: modes[ipc], pid: targetId ? TARGET : modes[pid], targetId };
+}
+
+function mountRequest({ hostPath, containerPath, readOnly, propagation, relabel }: Mount): Draft<cri.Mount> {
+  const { PROPAGATION_HOST_TO_CONTAINER: rslave, PROPAGATION_BIDIRECTIONAL: rshared } = cri.MountPropagation;
+  return {
+    hostPath,
+    containerPath,
+    readonly: readOnly,
+    selinuxRelabel: relabel,
+    propagation: propagation && { rslave, rshared }[propagation],
+  };
+}
+
+function securityRequest(security: Security): Draft<cri.LinuxContainerSecurityContext> {
+  const { RuntimeDefault, Unconfined, Localhost } = cri.ProfileType;
+  const { user, seccomp, appArmor } = security;
+  const [account, group] = user?.split(":") ?? [];
+  return {
+    ...(account && (/^\d+$/.test(account) ? { runAsUser: { value: Number(account) } } : { runAsUsername: account })),
+    ...(group && { runAsGroup: { value: Number(group) } }),
+    supplementalGroups: security.groups,
+    privileged: security.privileged,
+    noNewPrivs: security.noNewPrivileges,
+    readonlyRootfs: security.readOnlyRoot,
+    capabilities: { addCapabilities: security.addCapabilities, dropCapabilities: security.dropCapabilities },
+    maskedPaths: [...MASKED_PATHS, ...thermalPaths()],
+    readonlyPaths: READ_ONLY_PATHS,
+    seccomp:
+      typeof seccomp === "object"
+        ? { profileType: Localhost, localhostRef: seccomp.path }
+        : { profileType: seccomp ? Unconfined : RuntimeDefault },
+    ...(appArmor && {
+      apparmor:
+        appArmor === "unconfined" ? { profileType: Unconfined } : { profileType: Localhost, localhostRef: appArmor },
+    }),
+    selinuxOptions: security.seLinux,
+  };
+}
+
+/** The counters of thermal throttling tell of other containers' load, on the machines that have them. */
+function thermalPaths(): string[] {
+  const paths: string[] = [];
+  const pathOf = (cpu: number): string => `/sys/devices/system/cpu/cpu${cpu}/thermal_throttle`;
+  while (existsSync(pathOf(paths.length))) paths.push(pathOf(paths.length));
+  return paths;
+}
