@@ -106,10 +106,11 @@ async function onPrivateEngine(): Promise<TestRunResult> {
   const version = await run(...dockerdCommand(chosenEngineKind()), "--version");
   say(`Testing on a private engine (${chosenEngineKind()}): ${version.trim()}`);
   await using engine = await PrivateEngine.create();
-  return await runTests(engine.host, interrupted);
+  return await runTests(engine.host, interrupted, engine.containerd && engine.env);
 }
 
-async function runTests(host: string, interrupted: AbortSignal): Promise<TestRunResult> {
+/** `onCri` has the variables that make podwright use containerd. Tests still make their images through `host`. */
+async function runTests(host: string, interrupted: AbortSignal, onCri?: object): Promise<TestRunResult> {
   await using cleanup = new AsyncDisposableStack();
   cleanup.use(await importBusybox(host, TEST_IMAGE));
   const folder = makeScratchFolder();
@@ -130,6 +131,7 @@ async function runTests(host: string, interrupted: AbortSignal): Promise<TestRun
       PATH: clusterPath() ?? process.env.PATH,
       TMPDIR: folder,
       PODWRIGHT_TEST_NODES: nodePrefix,
+      PODWRIGHT_TEST_CRI: onCri && JSON.stringify(onCri),
     },
   });
   await Promise.race([tests.exited, whenAborted(interrupted)]);

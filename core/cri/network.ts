@@ -9,6 +9,7 @@ import { type CriFacts, isNetworkReady } from "./api/facts";
 
 /** containerd takes the first file by name, so any other configuration wins over this one. */
 const OWN_FILE = "99-podwright.conflist";
+const BRIDGE = "podwright0";
 const SUBNETS = ["10.85.0.0/16", "10.86.0.0/16", "172.29.0.0/16", "192.168.240.0/20"];
 const LOAD_PATIENCE_MS = 5 * SECOND;
 const POLL_MS = 20;
@@ -74,7 +75,8 @@ export class PodNetwork {
 
 function writeOwnNetwork(confDir: string): void {
   if (ifPresent(() => readdirSync(confDir))?.includes(OWN_FILE)) return;
-  const routes = readRoutes().filter(({ prefix }) => prefix > 0);
+  // The bridge may be left from an earlier configuration, and then keeps its subnet.
+  const routes = readRoutes().filter(({ prefix, device }) => prefix > 0 && device !== BRIDGE);
   const subnet = SUBNETS.find((text) => {
     const candidate = parseSubnet(text);
     return candidate && !routes.some((route) => overlaps(route, candidate));
@@ -86,7 +88,7 @@ function writeOwnNetwork(confDir: string): void {
     );
   const ipam = { type: "host-local", ranges: [[{ subnet }]], routes: [{ dst: "0.0.0.0/0" }] };
   const plugins = [
-    { type: "bridge", bridge: "podwright0", isGateway: true, ipMasq: true, hairpinMode: true, ipam },
+    { type: "bridge", bridge: BRIDGE, isGateway: true, ipMasq: true, hairpinMode: true, ipam },
     { type: "portmap", capabilities: { portMappings: true } },
   ];
   mkdirSync(confDir, { recursive: true });

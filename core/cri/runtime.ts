@@ -2,6 +2,7 @@ import { readdirSync, rmSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { ChangeSlots } from "../engine/change-slots";
 import { type Cgroups, containerCgroupUsage, findCgroups } from "../host/cgroups";
+import { ownCommand } from "../host/own-program";
 import { PodCgroups } from "../host/pod-cgroups";
 import { trafficOf } from "../host/traffic";
 import type { Clock } from "../lib/clock";
@@ -38,6 +39,8 @@ export interface CriRuntimeOptions extends CriSettings, Partial<NetworkOptions> 
   /** `logger` gets a debug line for each call to containerd. */
   logger?: Logger;
   logRotation?: LogRotation;
+  /** This command starts podwright. The default is this very program. */
+  podwright?: string[];
 }
 
 /** Returns the `Runtime` for containerd 2, by CRI. It does no I/O until its first call. */
@@ -79,6 +82,11 @@ export function createCriRuntime(options: CriRuntimeOptions): Runtime {
   });
   const logFiles = new LogFiles(client, inventory, logPlaces, logRotation);
   const network = new PodNetwork(client, facts, { joined: false, ...options });
+  // containerd names the folder of its images after their snapshotter.
+  const snapshotter = async (): Promise<string> =>
+    basename((await facts()).info.imageRoot)
+      .split(".")
+      .at(-1) ?? "";
   let hostCgroups: Cgroups | undefined;
 
   async function running(id: ContainerID): Promise<RunningContainer> {
@@ -156,15 +164,7 @@ export function createCriRuntime(options: CriRuntimeOptions): Runtime {
       return rootfs && { rootfs, logs: logUsage(await logFiles.pathOf(container)) };
     },
 
-    // containerd names the folder of its images after their snapshotter.
-    ...fileAccess(
-      client,
-      inventory,
-      async () =>
-        basename((await facts()).info.imageRoot)
-          .split(".")
-          .at(-1) ?? "",
-    ),
+    ...fileAccess({ client, inventory, snapshotter, podwright: options.podwright ?? ownCommand() }),
     mountsInUse: () => listMountsInUse(client, inventory),
     foreignPods: () => listForeignPods(inventory),
     async emptyFolder(path) {

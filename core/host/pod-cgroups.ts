@@ -93,7 +93,7 @@ export class PodCgroups {
   #podsIn(name: Name): string[] {
     const folder = this.#cpuFolder(name);
     const names = ifPresent(() => readdirSync(folder)) ?? [];
-    return names.filter((one) => /(^|-)pod[0-9a-f_-]{32,}/.test(one)).map((one) => join(folder, one));
+    return names.filter((one) => /^pod|-pod[^-]+\.slice$/.test(one)).map((one) => join(folder, one));
   }
 
   /** The burstable pods together weigh as much as they have asked for, beside each guaranteed pod. */

@@ -20,6 +20,8 @@ export interface SessionOptions {
   clock: Clock;
   /** What was read from the socket along with the HTTP upgrade. */
   head?: Buffer;
+  /** Kubernetes' own servers cancel each stream when they are done, and that is no failure. */
+  endsByReset?: boolean;
   /** The peer opened a stream: accept or destroy it. Without this, all are refused. */
   onStream?(stream: SpdyStream): void;
   /** This stream has long gone unread, and holds up the others. Called again while that lasts. */
@@ -139,7 +141,8 @@ export class SpdySession {
     const stream = this.#streams.get(frame.streamId);
     switch (frame.type) {
       case "reset":
-        stream?.abort(connectionReset("the other end reset the connection"));
+        if (this.#options.endsByReset && frame.status === RESET_STATUS.cancel) stream?.receiveFin();
+        else stream?.abort(connectionReset("the other end reset the connection"));
         return;
       case "data":
         stream?.receiveData(frame.data);

@@ -21,8 +21,8 @@ const UNSHARE = [
 ];
 /** A namespace's first process must reap orphans, which a shell does while it waits. */
 const INIT = ["sh", "-c", '"$@"; exit', "init"];
-/** dockerd and containerd read and write here, whatever their flags say. */
-const ENGINE_FOLDERS = ["/etc/docker", "/opt/containerd"];
+/** dockerd, containerd and CNI plugins read and write here, whatever their flags say. */
+const ENGINE_FOLDERS = ["/etc/docker", "/opt/containerd", "/var/lib/cni"];
 const CGROUPS = "/sys/fs/cgroup";
 const CLEANUP_TIMEOUT_MS = 60 * SECOND;
 

@@ -5,8 +5,8 @@ import { Failure, messageOf } from "../../core/lib/errors";
 import { run } from "../tool";
 import { CACHE_FOLDER, fillCache } from "./folders";
 
-/** A private engine is the system's Docker, or a newer one with its usual image store or with containerd's. */
-const ENGINE_KINDS = ["system", "newer", "newer-containerd"] as const;
+/** A private engine is the system's Docker, a newer one with its usual image store or with containerd's, or containerd by CRI. */
+const ENGINE_KINDS = ["system", "newer", "newer-containerd", "cri"] as const;
 export type EngineKind = (typeof ENGINE_KINDS)[number];
 
 /** Docker 20.10 starts no privileged container on a machine that lacks a capability, so these run only when asked for. */
@@ -56,7 +56,10 @@ function folderOf({ docker, containerd }: EnginePin): string {
 /** Returns the command that starts a dockerd of this kind. */
 export function dockerdCommand(kind: EngineKind): string[] {
   if (kind === "system") return ["dockerd"];
-  return [...newerProgram("dockerd"), `--config-file=${join(installedFolder(), `${kind}.json`)}`];
+  return [
+    ...newerProgram("dockerd"),
+    `--config-file=${join(installedFolder(), `${kind === "cri" ? "newer-containerd" : kind}.json`)}`,
+  ];
 }
 
 /** Returns the command that starts one of the newer engine's daemons, with the others first on its PATH. */
@@ -114,7 +117,7 @@ export async function debianMirror(): Promise<string> {
 }
 
 /** An apt-get that knows only this source, and keeps its lists in the folder. */
-export function privateApt(folder: string, source: string): string[] {
+function privateApt(folder: string, source: string): string[] {
   for (const path of ["lists/partial", "cache/archives/partial"]) mkdirSync(join(folder, path), { recursive: true });
   writeFileSync(join(folder, "sources.list"), `${source}\n`);
   writeFileSync(join(folder, "status"), "");

@@ -8,6 +8,7 @@ import { engineRequest, listContainers, removeContainers } from "./engine-api";
 import { removeFolder } from "./folders";
 import { isolatedCgroup } from "./isolation";
 import { chosenEngineKind, dockerdCommand, type EngineKind } from "./newer-engine";
+import { PrivateContainerd, removeSandboxes } from "./private-containerd";
 
 interface EngineOptions {
   kind?: EngineKind;
@@ -15,11 +16,15 @@ interface EngineOptions {
   netns?: string;
   /** The path of a mount namespace for it to run in. */
   mountns?: string;
+  /** containerd reads its CNI configuration here. */
+  cniFolder?: string;
 }
 
 /**
  * A dockerd with files, containers and images of its own. It starts only inside the namespaces of `npm start` and
  * `npm test`, where a test may start another, to stop or kill it without troubling other tests.
+ *
+ * With the kind `cri`, pods run on its `containerd`. The dockerd then shares that one's images, and only serves to make them.
  */
 export class PrivateEngine implements AsyncDisposable {
   readonly #folder = mkdtempSync(join(tmpdir(), "engine-"));
@@ -34,13 +39,26 @@ export class PrivateEngine implements AsyncDisposable {
   /** The value for DOCKER_HOST. */
   readonly host = `unix://${this.#folder}/docker.sock`;
 
+  readonly containerd: PrivateContainerd | undefined;
+  readonly cgroup: string;
+
+  /** With these variables, podwright uses this engine. */
+  get env(): Record<string, string> {
+    if (!this.containerd) return { DOCKER_HOST: this.host };
+    return {
+      DOCKER_HOST: "",
+      PODWRIGHT_CONTAINER_RUNTIME_ENDPOINT: this.containerd.endpoint,
+      PODWRIGHT_CGROUP_ROOT: this.cgroup,
+    };
+  }
+
   /** `flags` go to dockerd: `--live-restore`, say. It has no images yet: see `importBusybox`. */
   static async create(flags: string[] = [], options: EngineOptions = {}): Promise<PrivateEngine> {
     const cgroup = isolatedCgroup();
     if (!cgroup) throw new Failure("failed", "a private engine starts only under `npm test` or `npm start`, as root");
     const engine = new PrivateEngine(cgroup, flags, options);
     try {
-      if (!options.netns) await engine.#shareNetwork();
+      if (!options.netns && !engine.containerd) await engine.#shareNetwork();
       await engine.start();
       return engine;
     } catch (error) {
@@ -49,9 +67,18 @@ export class PrivateEngine implements AsyncDisposable {
     }
   }
 
-  private constructor(cgroup: string, flags: string[], { kind = chosenEngineKind(), netns, mountns }: EngineOptions) {
+  private constructor(
+    cgroup: string,
+    flags: string[],
+    { kind = chosenEngineKind(), netns, mountns, cniFolder }: EngineOptions,
+  ) {
     const namespaces = [...(netns ? [`--net=${netns}`] : []), ...(mountns ? [`--mount=${mountns}`] : [])];
-    this.#command = [...(namespaces.length > 0 ? ["nsenter", ...namespaces] : []), ...dockerdCommand(kind)];
+    const entry = namespaces.length > 0 ? ["nsenter", ...namespaces] : [];
+    this.#command = [...entry, ...dockerdCommand(kind)];
+    this.cgroup = `/${cgroup}/${this.#name}`;
+    const place = { folder: join(this.#folder, "cri"), runFolder: `${this.#runFolder}/cri`, entry, cniFolder };
+    this.containerd = kind === "cri" ? new PrivateContainerd(place) : undefined;
+    const forImages = ["--containerd-namespace=k8s.io", "--bridge=none", "--iptables=false", "--ip6tables=false"];
     // A remapped root must reach its files.
     chmodSync(this.#folder, 0o711);
     this.#flags = [
@@ -60,14 +87,16 @@ export class PrivateEngine implements AsyncDisposable {
       `--data-root=${this.#folder}/data`,
       `--exec-root=${this.#runFolder}`,
       `--pidfile=${this.#runFolder}.pid`,
-      `--cgroup-parent=/${cgroup}/${this.#name}`,
+      `--cgroup-parent=${this.cgroup}`,
       "--exec-opt=native.cgroupdriver=cgroupfs",
+      ...(this.containerd ? [`--containerd=${this.containerd.socket}`, ...forImages] : []),
       ...flags,
     ];
   }
 
   /** Starts it again after `stop`. */
   async start(): Promise<void> {
+    await this.containerd?.start();
     if (this.#daemon) return;
     rmSync(`${this.#runFolder}.pid`, { force: true });
     const logFile = join(this.#folder, "dockerd.log");
@@ -100,14 +129,17 @@ export class PrivateEngine implements AsyncDisposable {
   /** Removes the containers, the daemon and its files. */
   async dispose(): Promise<void> {
     this.setFrozen(false);
+    this.containerd?.setFrozen(false);
     try {
       // Containers can outlive a daemon, and only a daemon can remove them.
       await this.start();
       await removeContainers(this.host, await listContainers(this.host));
+      if (this.containerd) await removeSandboxes(this.containerd.client, () => true);
     } catch {
       // An engine too broken for that is swept away with the namespaces.
     }
     await this.stop();
+    await this.containerd?.stop();
     if (this.#bridge) await attempt("ip", "link", "delete", this.#bridge);
     removeFolder(this.#runFolder);
     removeFolder(this.#folder);

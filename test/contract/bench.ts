@@ -1,12 +1,16 @@
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
+import { createCriRuntime } from "../../core/cri/runtime";
 import { createDockerRuntime, type DockerRuntimeOptions } from "../../core/docker/runtime";
 import { systemClock } from "../../core/lib/clock";
 import { type ContainerConfig, SANDBOX_NAME, type SandboxConfig } from "../../core/model/container-config";
 import type { ContainerID } from "../../core/model/container-id";
 import type { LogRequest, ProcessSession, Runtime } from "../../core/model/runtime";
-import { BUSYBOX, dockerHost } from "../support/engine";
+import { BUSYBOX, criEndpoint, criEnv, dockerHost } from "../support/engine";
 import { eventually } from "../support/eventually";
+import { podwright } from "../support/node";
 import { containerConfig, identityOf, sandboxConfig } from "../support/runtime-configs";
 
 export const PATIENCE_MS = 90_000;
@@ -20,6 +24,11 @@ export function newOwner() {
 }
 
 export function realRuntime(owner: string, options: Partial<DockerRuntimeOptions> = {}) {
+  if (criEndpoint) {
+    const { host: endpoint = criEndpoint, clock = systemClock, ...others } = options;
+    const place = { cgroupRoot: criEnv.PODWRIGHT_CGROUP_ROOT, stateDir: join(tmpdir(), owner) };
+    return createCriRuntime({ ...others, ...place, endpoint, owner, clock, podwright });
+  }
   return createDockerRuntime({ host: dockerHost, owner, clock: systemClock, ...options });
 }
 

@@ -47,7 +47,7 @@ function docker() {
 
 describe.each([
   ["the fake runtime", fake],
-  ["the Docker runtime", docker],
+  ["the real runtime", docker],
 ])("the errors of %s", (_, create) => {
   const { runtime, away, timeOutNext } = create();
   let pod: TestPod;

@@ -14,7 +14,7 @@ function fakeRuntime() {
 
 describe.each([
   ["the fake runtime", fakeRuntime],
-  ["the Docker runtime", () => realRuntime(newOwner())],
+  ["the real runtime", () => realRuntime(newOwner())],
 ])("%s", (_, create) => {
   const runtime = create();
   afterAll(() => removeAll(runtime));

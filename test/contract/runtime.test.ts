@@ -1,5 +1,7 @@
 import { afterAll, beforeAll, describe, expect, setDefaultTimeout, test } from "bun:test";
+import { createDockerRuntime } from "../../core/docker/runtime";
 import { systemClock } from "../../core/lib/clock";
+import { EMPTY_IMAGE } from "../../core/model/image-reference";
 import { compareVersions, MINIMUM_API_VERSION, NOT_STARTED_CODES, type Runtime } from "../../core/model/runtime";
 import { BUSYBOX } from "../support/engine";
 import { eventually } from "../support/eventually";
@@ -27,6 +29,7 @@ function fakeRuntime() {
   const fake = new FakeRuntime(systemClock);
   const output: Record<string, string> = { talker: "one\ntwo\nthree\n" };
   fake.images.add(BUSYBOX);
+  fake.images.add(EMPTY_IMAGE);
   fake.behave("talker", { exitAfterMs: 0, exitCode: 3 });
   fake.behave("stubborn", { ignoresStop: true });
   fake.behave("broken", { startError: 'exec: "/missing": no such file or directory' });
@@ -46,7 +49,7 @@ function fakeRuntime() {
 
 // Tests are not type-checked. The Docker runtime is an object of the type `Runtime`, so tsc keeps its keys complete.
 test("the fake has every method of Runtime", () => {
-  const methods = Object.keys(realRuntime(newOwner()));
+  const methods = Object.keys(createDockerRuntime({ owner: newOwner(), clock: systemClock }));
   const fake = fakeRuntime();
   expect(methods).toContain("inspect");
   expect(methods.filter((method) => typeof fake[method] !== "function")).toEqual([]);
@@ -54,7 +57,7 @@ test("the fake has every method of Runtime", () => {
 
 describe.each([
   ["the fake runtime", fakeRuntime, (fake, owner) => fake.addNeighbour(owner)],
-  ["the Docker runtime", () => realRuntime(newOwner()), (_, owner) => realRuntime(owner)],
+  ["the real runtime", () => realRuntime(newOwner()), (_, owner) => realRuntime(owner)],
 ])("%s", (_, create: () => Runtime, neighbourOf) => {
   const runtime = create();
   let pod: TestPod;
@@ -71,7 +74,8 @@ describe.each([
 
   test("tells its version, which names its containers", async () => {
     const { name, apiVersion } = await runtime.version();
-    expect(compareVersions(apiVersion, MINIMUM_API_VERSION)).toBeGreaterThanOrEqual(0);
+    if (name === "containerd") expect(apiVersion).toBe("v1");
+    else expect(compareVersions(apiVersion, MINIMUM_API_VERSION)).toBeGreaterThanOrEqual(0);
     expect(idle.runtime).toBe(name);
     expect((await runtime.info()).architecture).toMatch(/^(amd64|arm64)$/);
   });
@@ -90,7 +94,10 @@ describe.each([
     const { pid } = await runtime.inspect(id);
     await runtime.resize(id, { cpuShares: 512, cpuLimitMillis: 500, memoryLimitBytes: 2 ** 26 });
     await runtime.resize(id, { cpuShares: 512, cpuLimitMillis: 500, memoryLimitBytes: 2 ** 27 });
-    await expect(runtime.resize(id, { memoryLimitBytes: 2 ** 20 })).rejects.toMatchObject({ kind: "failed" });
+    const { anyMemoryLimit } = await runtime.info();
+    const tiny = runtime.resize(id, { memoryLimitBytes: 2 ** 22 });
+    if (anyMemoryLimit) await tiny;
+    else await expect(tiny).rejects.toMatchObject({ kind: "failed" });
     expect(await runtime.inspect(id)).toMatchObject({ state: "running", pid });
   });
 
@@ -138,11 +145,13 @@ describe.each([
     watching.abort();
     await watch;
 
+    const late = await runtime.createContainer(own.configOf("late", IDLE));
     await runtime.signal(own.sandbox, "stop");
     expect((await exitOf(runtime, own.sandbox)).code).toBe(0);
     expect((await runtime.inspect(own.sandbox))?.ip).toBeUndefined();
-    const late = await runtime.createContainer(own.configOf("late", IDLE));
-    expect((await rejectionOf(runtime.start(late))).message).toMatch(/cannot join network .* non.running container/);
+    expect((await rejectionOf(runtime.start(late))).message).toMatch(
+      /cannot join network .* non.running container|sandbox .* is not running/,
+    );
     expect((await runtime.inspect(late))?.exit).toMatchObject({ code: 128, startError: expect.any(String) });
     expect(
       (await rejectionOf(runtime.dial({ sandbox: own.sandbox, host: "127.0.0.1", port: 80, signal: never }))).kind,
@@ -201,7 +210,7 @@ describe.each([
   });
 
   test.concurrent("does not know another runtime's IDs", async () => {
-    const foreign = { runtime: "containerd", id: idle.id };
+    const foreign = { runtime: "cri-o", id: idle.id };
     expect(await runtime.inspect(foreign)).toBeUndefined();
     await runtime.remove(foreign);
     expect(await stateInList("idle")).toEqual(["running"]);
@@ -246,7 +255,8 @@ describe.each([
     }
   });
 
-  test("keeps the sandbox image while a sandbox uses it", async () => {
+  test("keeps its own image while a container uses it", async () => {
+    await runtime.createContainer(pod.configOf("own", "", { image: (await runtime.image(EMPTY_IMAGE)).id }));
     expect(await runtime.removeHelpers()).toBe(false);
     expect((await runtime.inspect(pod.sandbox))?.state).toBe("running");
   });

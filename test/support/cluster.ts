@@ -93,6 +93,7 @@ export class TestCluster {
     const node = (await import("./node")).testNode();
     const [kubeconfig, port] = [this.nodeKubeconfig(node.name), freePort()];
     const joinArgs = ["--kubeconfig", kubeconfig, "--node-ip", HOST_IP, "--port", String(port)];
+    if (node.env.PODWRIGHT_CONTAINER_RUNTIME_ENDPOINT) joinArgs.push("--root-dir", join(node.dir, "kubelet"));
     const [startAgent, dispose] = [node.startAgent.bind(node), node.dispose.bind(node)];
     node.startAgent = (extraArgs = [], options) => startAgent([...joinArgs, ...extraArgs], options);
     node.dispose = async () => {

@@ -1,4 +1,6 @@
 import Docker from "dockerode";
+import { CriClient } from "../../core/cri/api/client";
+import { systemClock } from "../../core/lib/clock";
 import { TEST_IMAGE } from "../../scripts/lab/busybox";
 
 export const BUSYBOX = TEST_IMAGE;
@@ -25,3 +27,10 @@ await docker
 export function uniqueNodeName() {
   return `${process.env.PODWRIGHT_TEST_NODES ?? "test"}-${crypto.randomUUID().slice(0, 8)}`;
 }
+
+/** With PODWRIGHT_TEST_ENGINE=cri, these variables put podwright on containerd, and Docker only makes the images. */
+export const criEnv = JSON.parse(process.env.PODWRIGHT_TEST_CRI ?? "{}");
+export const criEndpoint = criEnv.PODWRIGHT_CONTAINER_RUNTIME_ENDPOINT;
+export const containerd = criEndpoint && new CriClient(criEndpoint, systemClock);
+/** Containers' IDs begin with this. */
+export const runtimeName = containerd ? "containerd" : "docker";

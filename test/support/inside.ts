@@ -1,6 +1,7 @@
 import { PassThrough } from "node:stream";
 import { allContainerStatuses, isReady } from "../../core/model/pod";
-import { docker } from "./engine";
+import { criContainer } from "./cri";
+import { containerd, docker } from "./engine";
 import type { ShownPod, TestNode } from "./node";
 
 export function readyPod(node: TestNode, name: string, namespace = "default") {
@@ -9,11 +10,16 @@ export function readyPod(node: TestNode, name: string, namespace = "default") {
 
 export function engineContainer({ status }: ShownPod, name = "main") {
   const id = allContainerStatuses(status).find((container) => container.name === name)?.containerID ?? "";
-  return docker.getContainer(id.replace("docker://", ""));
+  return containerWithId(id.replace(/^\w+:\/\//, ""));
+}
+
+export function containerWithId(id: string) {
+  return containerd ? criContainer(containerd, id) : docker.getContainer(id);
 }
 
 /** Runs a script in the very container that the status names, so it fails if that has been replaced. */
 export async function inside(pod: ShownPod, script: string, name = "main") {
+  if (containerd) return (await engineContainer(pod, name).run(["sh", "-c", script])).trimEnd();
   const exec = await engineContainer(pod, name).exec({
     Cmd: ["sh", "-c", script],
     AttachStdout: true,

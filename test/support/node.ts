@@ -10,8 +10,10 @@ import { removePolicyRules } from "../../core/network-policy/linux/firewall";
 import { removeServiceRules } from "../../core/services/linux/dataplane";
 import { readStore } from "../../core/store/sqlite-store";
 import { removeFolder } from "../../scripts/lab/folders";
+import { removeSandboxes } from "../../scripts/lab/private-containerd";
 import { BINARY, isRoot } from "../../scripts/tool";
-import { BUSYBOX, docker, uniqueNodeName } from "./engine";
+import { criContainers } from "./cri";
+import { BUSYBOX, containerd, criEnv, docker, uniqueNodeName } from "./engine";
 import { eventually } from "./eventually";
 import { manifestText } from "./pods";
 import { type ProcessOptions, TestProcess } from "./process";
@@ -45,6 +47,7 @@ export class TestNode {
     PODWRIGHT_STATE_DIR: this.stateDir,
     PODWRIGHT_NODE_NAME: this.name,
     DOCKER_CONFIG: join(this.dir, "docker-config"),
+    ...criEnv,
   };
   readonly #processes: TestProcess[] = [];
   #agent: TestProcess | undefined;
@@ -126,8 +129,13 @@ export class TestNode {
 
   /** This node's containers in every state, sandboxes included, as the engine lists them. */
   async containers() {
+    if (containerd) return criContainers(containerd, (labels) => this.#owns(labels));
     const owned = await this.engine.listContainers({ all: true, filters: { label: [OWNER_LABEL] } });
-    return owned.filter(({ Labels }) => Labels[OWNER_LABEL]?.startsWith(`${this.name}.`));
+    return owned.filter(({ Labels }) => this.#owns(Labels));
+  }
+
+  #owns(labels: Record<string, string>) {
+    return labels[OWNER_LABEL]?.startsWith(`${this.name}.`) ?? false;
   }
 
   /** Leaves no process, container, rule, mount or file behind. */
@@ -137,6 +145,7 @@ export class TestNode {
     if (isRoot() && quietly(() => hasPolicyRules(this.stateDir))) await removePolicyRules(this.owner, systemClock);
     await eventually(
       async () => {
+        if (containerd) await removeSandboxes(containerd, (labels) => this.#owns(labels));
         const left = await this.containers();
         await Promise.all(left.map(({ Id }) => this.engine.getContainer(Id).remove({ force: true, v: true })));
         return left.length === 0;

@@ -17,7 +17,15 @@ export function identityOf(fields: Partial<ContainerIdentity> & { podName: strin
 }
 
 export function sandboxConfig(identity: ContainerIdentity, fields: Partial<SandboxConfig> = {}): SandboxConfig {
-  return { identity, namespaces: NAMESPACES, hostname: identity.podName, ports: [], sysctls: {}, ...fields };
+  return {
+    identity,
+    namespaces: NAMESPACES,
+    hostname: identity.podName,
+    ports: [],
+    sysctls: {},
+    cgroup: { qos: "BestEffort", resources: {} },
+    ...fields,
+  };
 }
 
 export function containerConfig(

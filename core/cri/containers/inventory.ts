@@ -18,6 +18,8 @@ export interface Known {
   identity: ContainerIdentity;
   /** A sandbox has its own ID here. */
   sandbox: string;
+  /** Only a list gives this. */
+  imageID?: string;
   pid?: number;
   logPath?: string;
 }
@@ -72,6 +74,7 @@ export class Inventory {
       const sandbox = sandboxes.get(container.podSandboxId)?.known;
       if (!sandbox) continue;
       const known = this.remember(container.id, sandbox.id, () => containerIdentity(container, sandbox.identity));
+      known.imageID = container.imageId || container.imageRef;
       listed.push({ known, state: containerStateOf(container.state) });
     }
     for (const { known } of listed) gone.delete(known.id);
@@ -123,6 +126,11 @@ export class Inventory {
     return Object.assign(status, { info: JSON.parse(info.info ?? "{}") as Partial<Info> });
   }
 
+  async imageOf(container: Known): Promise<string> {
+    if (!container.imageID) await this.list(container.identity.podUid);
+    return container.imageID ?? "";
+  }
+
   /** Rejects with `not-found` if it is gone. */
   details(known: Known): Promise<ContainerDetails> {
     return isSandbox(known) ? this.#sandboxDetails(known) : this.#containerDetails(known);
@@ -154,7 +162,7 @@ export class Inventory {
       Math.floor(nanoseconds / NANOSECONDS_PER_MS) || undefined;
     const common = {
       ...summaryOf({ known, state }),
-      imageID: status.imageId || status.imageRef,
+      imageID: await this.imageOf(known),
       createdAt: timeOf(status.createdAt) ?? 0,
     };
     if (state === "created") return common;

@@ -69,8 +69,10 @@ export function containerLifecycle(deps: LifecycleDeps): Omit<ContainerLifecycle
 
   async function stopSignalOf(known: Known): Promise<number> {
     if (isSandbox(known)) return constants.signals.SIGTERM;
-    const { annotations, imageId } = await inventory.containerStatus(known);
-    return signalNumber(annotations[STOP_SIGNAL] || (await imageFactsOf(client, imageId))?.stopSignal || "SIGTERM");
+    const { annotations } = await inventory.containerStatus(known);
+    return signalNumber(
+      annotations[STOP_SIGNAL] || (await imageFactsOf(client, await inventory.imageOf(known)))?.stopSignal || "SIGTERM",
+    );
   }
 
   return {

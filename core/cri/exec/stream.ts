@@ -23,7 +23,11 @@ export function openStream(url: string, request: StreamRequest, clock: Clock): P
     signal.addEventListener("abort", () => socket.destroy());
     try {
       const head = await requestUpgrade(socket, pathname, COMMAND_PROTOCOL, CONTAINERD);
-      return await openCommand(new SpdySession(socket, { role: "client", clock, head }), request, CONTAINERD);
+      return await openCommand(
+        new SpdySession(socket, { role: "client", clock, head, endsByReset: true }),
+        request,
+        CONTAINERD,
+      );
     } catch (error) {
       socket.destroy();
       throw error instanceof Failure ? error : CONTAINERD.lost(error);

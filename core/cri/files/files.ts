@@ -2,7 +2,6 @@ import { basename, join, resolve } from "node:path/posix";
 import { text } from "node:stream/consumers";
 import type { Archive } from "../../archive/archive";
 import { readFolderUsage } from "../../host/disk-usage";
-import { ownCommand } from "../../host/own-program";
 import { MINUTE } from "../../lib/clock";
 import { Failure, isFailure, messageOf } from "../../lib/errors";
 import { printable } from "../../lib/text";
@@ -27,10 +26,23 @@ interface VerboseInfo {
   runtimeSpec: { process: { cwd: string; user: { uid: number; gid: number } }; root?: { readonly?: boolean } };
 }
 
+export interface FilesDeps {
+  client: CriClient;
+  inventory: Inventory;
+  snapshotter(): Promise<string>;
+  /** This command starts podwright. */
+  podwright: string[];
+}
+
 /** Runs a request as `podwright __files`, and yields what that prints. */
-async function* perform(request: FilesRequest, signal: AbortSignal, input?: Archive): AsyncGenerator<Uint8Array> {
+async function* performBy(
+  command: string[],
+  request: FilesRequest,
+  signal: AbortSignal,
+  input?: Archive,
+): AsyncGenerator<Uint8Array> {
   signal.throwIfAborted();
-  const child = Bun.spawn([...ownCommand(), FILES_COMMAND, JSON.stringify(request)], {
+  const child = Bun.spawn([...command, FILES_COMMAND, JSON.stringify(request)], {
     stdio: ["pipe", "pipe", "pipe"],
     signal,
     killSignal: "SIGKILL",
@@ -64,16 +76,18 @@ async function* perform(request: FilesRequest, signal: AbortSignal, input?: Arch
   }
 }
 
-async function ask<T>(request: FilesRequest): Promise<T> {
-  return JSON.parse(await text(perform(request, AbortSignal.timeout(LOOK_TIMEOUT_MS))));
-}
-
-async function textsIn(root: FilesRoot, paths: string[]): Promise<(string | undefined)[]> {
-  return (await ask<(string | null)[]>({ root, action: { kind: "texts", paths } })).map((one) => one ?? undefined);
-}
-
 /** CRI has no call for files, so podwright reads and writes them itself, in a process that sees nothing else. */
-export function fileAccess(client: CriClient, inventory: Inventory, snapshotter: () => Promise<string>): FileAccess {
+export function fileAccess({ client, inventory, snapshotter, podwright }: FilesDeps): FileAccess {
+  const perform = performBy.bind(undefined, podwright);
+
+  async function ask<T>(request: FilesRequest): Promise<T> {
+    return JSON.parse(await text(perform(request, AbortSignal.timeout(LOOK_TIMEOUT_MS))));
+  }
+
+  async function textsIn(root: FilesRoot, paths: string[]): Promise<(string | undefined)[]> {
+    return (await ask<(string | null)[]>({ root, action: { kind: "texts", paths } })).map((one) => one ?? undefined);
+  }
+
   async function open(known: Known) {
     const { state, mounts, info } = await inventory.containerStatus<VerboseInfo>(known, true);
     const root: FilesRoot =

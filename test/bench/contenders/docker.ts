@@ -1,7 +1,7 @@
 import { MINUTE } from "../../../core/lib/clock";
 import { Semaphore } from "../../../core/lib/semaphore";
+import { PAUSE_IMAGE } from "../../../scripts/lab/image-archives";
 import { call, type Endpoint, getJson } from "../calls";
-import { PAUSE_IMAGE } from "../images";
 import type { Lab } from "../lab";
 import { APP, type BenchPod, NAME_LABEL } from "../workload";
 import { CALLS_AT_ONCE, type Contender, type StatusInterface } from "./contender";

@@ -1,12 +1,12 @@
 import { mkdirSync } from "node:fs";
 import { basename, join } from "node:path";
 import { freePort, HOST_IP } from "../../../scripts/lab/control-plane";
+import { PAUSE_IMAGE } from "../../../scripts/lab/image-archives";
 import { newerProgram } from "../../../scripts/lab/newer-engine";
 import { CNI_PLUGINS } from "../../../scripts/lab/packages";
 import { attempt, run } from "../../../scripts/tool";
 import { answers } from "../calls";
 import { makeCgroup } from "../cgroups";
-import { PAUSE_IMAGE } from "../images";
 import { type Lab, writeFile } from "../lab";
 import { type ContenderName, isJoined } from "../options";
 import type { Contender } from "./contender";

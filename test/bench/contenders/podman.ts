@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { MINUTE, SECOND } from "../../../core/lib/clock";
+import { PAUSE_IMAGE } from "../../../scripts/lab/image-archives";
 import { findProgram } from "../../../scripts/lab/packages";
 import { manifestText } from "../../support/pods";
 import { answers, timeCommand } from "../calls";
-import { PAUSE_IMAGE } from "../images";
 import { podmanPrefix } from "../install";
 import { type Lab, writeFile } from "../lab";
 import type { Contender } from "./contender";

@@ -1,0 +1,33 @@
+import type { CriClient } from "../../core/cri/api/client";
+import { containerIdentity, sandboxIdentity } from "../../core/cri/containers/labels";
+import { labelsOf, OWNER_LABEL } from "../../core/docker/containers/labels";
+
+const call = { what: "asking containerd" };
+
+/** Lists sandboxes and containers in the form of Docker's list, so that a test reads both runtimes alike. */
+export async function criContainers(client: CriClient, isChosen = (_labels: Record<string, string>) => true) {
+  const { containers } = await client.call("ListContainers", {}, call);
+  const sandboxes = (await client.call("ListPodSandbox", {}, call)).items.filter(({ labels }) => isChosen(labels));
+  return sandboxes.flatMap((sandbox) => {
+    const row = (Id, State, identity) => ({ Id, State, Labels: labelsOf(sandbox.labels[OWNER_LABEL], identity) });
+    const identity = sandboxIdentity(sandbox);
+    const inside = containers
+      .filter(({ podSandboxId }) => podSandboxId === sandbox.id)
+      .map((one) => row(one.id, ["created", "running", "exited"][one.state], containerIdentity(one, identity)));
+    // A stopped sandbox is kept only because its containers are, where Docker's would be gone.
+    if (sandbox.state !== 0 && inside.length > 0) return inside;
+    return [row(sandbox.id, sandbox.state === 0 ? "running" : "exited", identity), ...inside];
+  });
+}
+
+/** Has the few methods of dockerode's container that tests use to act behind podwright's back. */
+export function criContainer(client: CriClient, id: string) {
+  return {
+    id,
+    kill: ({ signal = 9 } = {}) => client.call("TasksKill", { containerId: id, signal }, call),
+    async run(cmd: string[]) {
+      const { stdout, stderr } = await client.call("ExecSync", { containerId: id, cmd }, call);
+      return Buffer.concat([Buffer.from(stdout), Buffer.from(stderr)]).toString();
+    },
+  };
+}
