@@ -37,13 +37,13 @@ function storageBytes(folder: string): number {
   return stats ? stats.blocks * stats.bsize : 0;
 }
 
-/** Returns the address of the default route's interface, else of any that is not one of Docker's, else loopback. */
+/** Returns the address of the default route's interface, else of any that is not a bridge of containers, else loopback. */
 function hostAddress(): string {
   const addresses = Object.entries(networkInterfaces()).flatMap(([name, list = []]) =>
     list.filter(({ family, internal }) => family === "IPv4" && !internal).map(({ address }) => ({ name, address })),
   );
   const routed = /^(\S+)\t00000000\t/m.exec(readKernelFile("/proc/net/route"))?.[1];
   const best =
-    addresses.find(({ name }) => name === routed) ?? addresses.find(({ name }) => !/^(docker|br-|cni)/.test(name));
+    addresses.find(({ name }) => name === routed) ?? addresses.find(({ name }) => !/^(docker|br-|cni|podwright)/.test(name));
   return best?.address ?? "127.0.0.1";
 }
