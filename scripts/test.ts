@@ -28,7 +28,13 @@ import {
 } from "./lab/debian-image";
 import { makeScratchFolder } from "./lab/folders";
 import { canIsolate, enterIsolation, isolatedCgroup, runIsolated } from "./lab/isolation";
-import { chosenEngineKind, dockerdCommand, installNewerEngine, PRIVILEGED_TESTS } from "./lab/newer-engine";
+import {
+  CONTAINERD_TESTS,
+  chosenEngineKind,
+  dockerdCommand,
+  installNewerEngine,
+  PRIVILEGED_TESTS,
+} from "./lab/newer-engine";
 import { canInstall, ENGINE_PACKAGES, ensurePackages, type PackageName } from "./lab/packages";
 import { RELEASED_VERSIONS, releasedBinary, UPGRADE_TESTS } from "./lab/past-releases";
 import { PrivateEngine } from "./lab/private-engine";
@@ -49,6 +55,7 @@ const INTERRUPTED = 130;
 const args = process.argv.slice(2);
 
 async function main(): Promise<number> {
+  if (args.some((arg) => arg.includes(CONTAINERD_TESTS))) process.env.PODWRIGHT_TEST_ENGINE = "cri";
   if (isolatedCgroup()) return printLast(await onPrivateEngine());
   if (await canIsolate()) {
     const shells: PackageName[] = canInstall() && selectsAny(args, [COMPLETION_TEST]) ? ["zsh", "fish"] : [];
@@ -64,7 +71,7 @@ async function main(): Promise<number> {
     if (canInstall() && selectsAny(args, [DNS_TEST])) await downloadDebianImage(RESOLVERS);
     if (canInstall() && selectsAny(args, ["test/e2e/alerts.test.ts"])) await downloadDebianImage(PROMETHEUS);
     if (wantsPrivilegedTests()) await installNewerEngine();
-    if (selectsClusterTests(args)) await installClusterPrograms();
+    if (selectsClusterTests(args) || chosenEngineKind() === "cri") await installClusterPrograms();
     // The other tests can do without these. That one fails, and says what it lacks.
     if (canInstall() && clusterPath() && selectsAny(args, [KUBEADM_TEST]))
       await installNewerEngine()
@@ -122,6 +129,7 @@ async function runTests(host: string, interrupted: AbortSignal, onCri?: object):
   const noCluster = selectsClusterTests(args) ? whyNoCluster() : undefined;
   if (noCluster) options.push(`--path-ignore-patterns=**/${CLUSTER_TESTS}/**`);
   if (!wantsPrivilegedTests()) options.push(`--path-ignore-patterns=**/${PRIVILEGED_TESTS}/**`);
+  if (!onCri) options.push(`--path-ignore-patterns=**/${CONTAINERD_TESTS}/**`);
   const tests = Bun.spawn([process.execPath, "test", ...options, ...args], {
     cwd: ROOT,
     stdio: ["ignore", "inherit", "inherit"],

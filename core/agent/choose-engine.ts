@@ -1,10 +1,9 @@
+import { USUAL_KUBELET_ROOT } from "../host/kubelet-folder";
 import { Failure, flagError } from "../lib/errors";
 import type { Logger } from "../lib/logger";
 import type { CriSettings } from "../model/runtime";
 import type { Store } from "../model/store";
 import { dockerOf, type Engine, type EngineFlags, engineOf, openRuntime, whyDocker } from "./runtime";
-
-const KUBELET_ROOT = "/var/lib/kubelet";
 
 export interface ChoiceOptions extends EngineFlags {
   agentRunning: boolean;
@@ -52,7 +51,7 @@ function criSettings(cri: CriSettings, options: ChoiceOptions, store: Store): Cr
       );
   if (hasPods) return agentRunning ? { ...cri, podLogsDir } : cri;
   if (!agentRunning) return { ...cri, cgroupRoot: flags.cgroupRoot ?? cri.cgroupRoot };
-  const kubeletRoot = flags.kubeletRoot ?? (joined ? KUBELET_ROOT : undefined);
+  const kubeletRoot = flags.kubeletRoot ?? (joined ? USUAL_KUBELET_ROOT : undefined);
   return { endpoint: cri.endpoint, cgroupRoot: flags.cgroupRoot, kubeletRoot, podLogsDir };
 }
 

@@ -19,6 +19,7 @@ const POD_FILE = /^(.+)\/pods\/[0-9a-f-]{36}\//;
 
 interface ClaimDeps {
   stateDir: string;
+  kubeletRoot?: string;
   store: Store;
   /** The runtime lists the containers that have the stored identity's owner label. */
   runtime: ContainerReader & EngineHost;
@@ -53,7 +54,7 @@ export async function claimNode(
   const { stateDir, store, runtime, engine } = deps;
   if (!deps.isEngineLocal && !store.setting("identity")) await refuseSecondNode(deps, nodeName);
   const last = store.setting("home");
-  const home = { path: stateDir, podFiles: podFilesIdentity(stateDir), engine };
+  const home = { path: stateDir, podFiles: podFilesIdentity(deps), engine };
   const renamed = nodeName !== undefined && nodeName.toLowerCase() !== stored.nodeName;
   const found = await whereabouts(deps, stored, home.podFiles, renamed);
   if (found.original && !renamed) throw new StateCopies(stateDir, stored, engine).refusal(found.original);
@@ -133,8 +134,8 @@ async function renameNode(
   return identity;
 }
 
-function podFilesIdentity(stateDir: string): string | undefined {
-  const { pods } = new StatePaths(stateDir);
+function podFilesIdentity({ stateDir, kubeletRoot }: ClaimDeps): string | undefined {
+  const { pods } = new StatePaths(stateDir, kubeletRoot);
   try {
     mkdirSync(pods, { recursive: true, mode: 0o700 });
     return folderIdentity(pods);

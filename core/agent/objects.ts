@@ -7,6 +7,7 @@ import type { Logger } from "../lib/logger";
 import type { Source } from "../model/manifest";
 import type { Pod } from "../model/pod";
 import type { Store } from "../model/store";
+import { AdoptedPods } from "../sources/adopted-pods";
 import { Catalog } from "../sources/catalog";
 import { type DesiredOptions, DesiredPods } from "../sources/desired-pods";
 import type { Scope } from "../sources/scope";
@@ -35,6 +36,13 @@ export function loadObjects(options: ObjectsOptions): NodeObjects {
   const catalog = new Catalog(store, options.follows, [...(options.systemParts ?? []), ...ofNames]);
   const claims = claimBinderOf(catalog, { stateDir, store, node: traits, records: () => records.all() });
   const workloads = new WorkloadManager({ ...options, catalog, claims });
-  const desired = new DesiredPods({ local: workloads, cluster, seen, nameSuffix: store.setting("nameSuffix") ?? "" });
+  const adopted = store.setting("adoptedPods") && new AdoptedPods(store, cluster !== undefined);
+  const desired = new DesiredPods({
+    local: workloads,
+    cluster,
+    seen,
+    adopted,
+    nameSuffix: store.setting("nameSuffix") ?? "",
+  });
   return { catalog, claims, workloads, desired, records };
 }

@@ -60,7 +60,11 @@ export function offlineView({ stateDir, nodeName, ...flags }: OfflineViewOptions
   const identity = read((store) => readIdentity(store, stateDir, nodeName));
   const engine = read((store) => engineOf(flags, store));
   const runtime = openRuntimeToRead(engine, { stateDir, owner: identity.owner });
-  const observer: Observer = { runtime, clock, setup: createPodSetup({ stateDir, runtime }) };
+  const observer: Observer = {
+    runtime,
+    clock,
+    setup: createPodSetup({ stateDir, kubeletRoot: engine.cri?.kubeletRoot, runtime }),
+  };
   const presenter = {
     nodeName: identity.nodeName,
     policy: { ...DEFAULT_POLICY, ...read((store) => store.setting("policy")) },

@@ -78,7 +78,7 @@ export async function removeNode(options: Omit<NodeOptions, "agentRunning">, rem
   if (store.setting("policyRules")) await removePolicyRules(owner, clock);
   const runtime = openRuntime(engineOf(options, store), { stateDir, owner, logger });
   // Of pods that had neither a record nor a container any more.
-  const setup = createPodSetup({ stateDir, runtime });
+  const setup = createPodSetup({ stateDir, kubeletRoot: store.setting("cri")?.kubeletRoot, runtime });
   for (const uid of await setup.list()) if (isPodUid(uid)) await setup.remove(uid);
   // Last: deleting files without root takes a container from that image.
   if (!(await runtime.removeHelpers()))

@@ -78,8 +78,28 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     openRuntime(chosen, { ...options, owner, joined, podCIDRs, jsonLogs: options.podLogsDir !== undefined });
   const asStored = runtimeOf(stored.owner);
   const [engine, info] = await Promise.all([asStored.version(), asStored.info()]);
+  const kubeletRoot = chosen.cri?.kubeletRoot;
+  if (chosen.cri) {
+    const deps = {
+      store,
+      runtime: asStored,
+      client: membership?.client,
+      nodeName: options.nodeName ?? stored.nodeName,
+      logger,
+    };
+    await (await import("./take-over")).takeOver({ ...deps, cri: chosen.cri });
+  }
   const claim = await claimNode(
-    { stateDir, store, runtime: asStored, engine: info.endpoint, isEngineLocal: info.local, clock, logger },
+    {
+      stateDir,
+      kubeletRoot,
+      store,
+      runtime: asStored,
+      engine: info.endpoint,
+      isEngineLocal: info.local,
+      clock,
+      logger,
+    },
     stored,
     options.nodeName,
   );
@@ -137,7 +157,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
     loops,
     store,
     runtime,
-    setup: createPodSetup({ stateDir, runtime }),
+    setup: createPodSetup({ stateDir, kubeletRoot, runtime }),
     images,
     imageCollector,
     proxy,

@@ -44,6 +44,7 @@ function hostAddress(): string {
   );
   const routed = /^(\S+)\t00000000\t/m.exec(readKernelFile("/proc/net/route"))?.[1];
   const best =
-    addresses.find(({ name }) => name === routed) ?? addresses.find(({ name }) => !/^(docker|br-|cni|podwright)/.test(name));
+    addresses.find(({ name }) => name === routed) ??
+    addresses.find(({ name }) => !/^(docker|br-|cni|podwright)/.test(name));
   return best?.address ?? "127.0.0.1";
 }

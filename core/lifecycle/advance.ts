@@ -73,7 +73,8 @@ function leaveWaiting(record: PodRecord, { now, blockedBy, jointEdits, nameTaken
   }
   if (!alreadyAdmitted && blockedBy) return { ...record, blockedBy, ...(blockedBy.awaits && { jointEdits }) };
   if (!runs && nameTaken) return { ...record, blockedBy: undefined, jointEdits };
-  const startTime = (alreadyAdmitted ? record.sandbox?.createdAt : undefined) ?? now;
+  const began = Date.parse(record.reported?.startTime ?? "") || record.sandbox?.createdAt;
+  const startTime = (alreadyAdmitted ? began : undefined) ?? now;
   return { ...record, stage: "active", blockedBy: undefined, startTime };
 }
 

@@ -1,5 +1,5 @@
 import { SANDBOX_NAME } from "../model/container-config";
-import { sameContainer } from "../model/container-id";
+import { type ContainerID, formatContainerID, sameContainer } from "../model/container-id";
 import { type Container, containersWithEphemeral, roleOf } from "../model/pod";
 import type { ProbeState } from "../model/probe";
 import {
@@ -115,7 +115,17 @@ function foldContainer(
     const imageID = details?.imageID ?? "";
     const fetched = containerRecord(record, name).image;
     const repoDigest = fetched?.id === imageID ? fetched.repoDigest : undefined;
-    begin({ id, attempt, sandboxAttempt, image, imageID, repoDigest, startedAt, resources: createdSizeOf(identity) });
+    begin({
+      id,
+      attempt,
+      sandboxAttempt,
+      image,
+      imageID,
+      repoDigest,
+      startedAt,
+      resources: createdSizeOf(identity),
+      ...progressReported(record, id),
+    });
     if (state === "exited") end(exitOf(observedContainer, now));
   }
   for (const { id, details } of observed) {
@@ -124,6 +134,12 @@ function foldContainer(
       record = withInstance(record, name, id, () => ({ ignoredLimits: details.ignoredLimits }));
   }
   return record;
+}
+
+/** A container that an earlier agent has seen start runs no hook again, and stays ready until its probe says otherwise. */
+function progressReported({ reported }: PodRecord, id: ContainerID): Partial<Instance> {
+  const found = reported?.started.find(({ containerID }) => containerID === formatContainerID(id));
+  return found ? { postStartDone: true, startupPassed: true, readinessPassed: found.ready } : {};
 }
 
 function exitOf({ details, terminationMessage }: ObservedContainer, now: number): Exit {

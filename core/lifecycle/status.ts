@@ -107,7 +107,7 @@ function unless(containers: Container[], reason: string, adjective: string): Ver
 }
 
 function transitionTime(record: PodRecord, { type, status }: PodCondition, now: number): string | undefined {
-  const last = record.status?.conditions?.find((condition) => condition.type === type);
+  const last = (record.reported ?? record.status)?.conditions?.find((condition) => condition.type === type);
   if (last?.status === status) return last.lastTransitionTime;
   if (last?.status !== "True" || !(type === "Ready" || type === "ContainersReady")) return timestamp(now);
   // Readiness ended with the exit, which may have happened while no agent watched.

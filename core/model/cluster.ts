@@ -66,6 +66,8 @@ export interface BoundPods {
 
 /** This annotation of a mirror pod holds the UID of the manifest pod that it mirrors. */
 export const MIRROR_ANNOTATION = "kubernetes.io/config.mirror";
+/** A mirror pod says here when its agent first saw the manifest. */
+export const SEEN_ANNOTATION = "kubernetes.io/config.seen";
 
 export function isMirror({ metadata }: Pod): boolean {
   return metadata.annotations?.[MIRROR_ANNOTATION] !== undefined;

@@ -2,7 +2,7 @@ import { type ContainerID, sameContainer } from "./container-id";
 import type { DeviceIDs } from "./devices";
 import type { ImagesByName } from "./exact-image";
 import type { Source } from "./manifest";
-import { allContainers, type Container, type ObjectName, type Pod, type PodStatus } from "./pod";
+import { allContainerStatuses, allContainers, type Container, type ObjectName, type Pod, type PodStatus } from "./pod";
 import type { WaitingReason } from "./pod-setup";
 import type { ContainerDetails, ContainerSummary, ImageDetails, LimitName } from "./runtime";
 
@@ -31,6 +31,21 @@ export interface DesiredPod {
   deletionGraceSeconds?: number;
   /** The containers had these resources in the last status that the API server got. */
   reportedSizes?: Sizing[];
+  reported?: Reported;
+}
+
+/** `Reported` is what an earlier agent has told the API server of a pod. A new record of a running pod goes on from there. */
+export interface Reported extends Pick<PodStatus, "startTime" | "conditions"> {
+  createdAt?: number;
+  /** These containers have started: their postStart hooks are done, and their startup probes have passed. */
+  started: { containerID?: string; ready: boolean }[];
+}
+
+export function reportedIn(status: PodStatus | undefined): Reported {
+  const started = allContainerStatuses(status).flatMap(({ containerID, started, ready }) =>
+    started ? { containerID, ready } : [],
+  );
+  return { startTime: status?.startTime, conditions: status?.conditions, started };
 }
 
 export type Sizing = Pick<Container, "name" | "resources">;
@@ -84,6 +99,8 @@ export interface PodRecord {
   stage: Stage;
   createdAt: number;
   startTime?: number;
+  /** A new record has this until its pod has been observed and admitted. */
+  reported?: Reported;
   /** This says why a waiting pod cannot start. */
   blockedBy?: PodWaitingReason;
   /** This pod is a waiting edit that fits on the node only if these other edits replace their old versions too. */
@@ -225,8 +242,17 @@ export interface ObservedContainer extends ContainerSummary {
   terminationMessage?: string;
 }
 
-export function newRecord({ pod, source }: DesiredPod, now: number): PodRecord {
-  return { pod, source, stage: "waiting", createdAt: now, containers: {}, failures: 0 };
+export function newRecord({ pod, source, reported }: DesiredPod, now: number): PodRecord {
+  const createdAt = reported?.createdAt ?? now;
+  return {
+    pod,
+    source,
+    stage: "waiting",
+    createdAt,
+    containers: {},
+    failures: 0,
+    ...(reported?.startTime && { reported }),
+  };
 }
 
 export function containerRecord(record: PodRecord, name: string): ContainerRecord {

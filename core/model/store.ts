@@ -5,7 +5,7 @@ import type { PodEvent } from "./event";
 import type { Binding, Declaration, Diagnostic, Source } from "./manifest";
 import type { CniFolders } from "./node";
 import type { Policy } from "./policy";
-import type { PodRecord } from "./record";
+import type { PodRecord, Reported } from "./record";
 import type { FrontDoorSettings } from "./route";
 import type { CriSettings } from "./runtime";
 import type { ProxySettings, ServicesState } from "./service";
@@ -76,6 +76,10 @@ export interface Settings {
   dockerContext: string;
   /** A node that has this is on containerd. */
   cri: CriSettings;
+  /** podwright has taken over from the kubelet's run that has this mark. */
+  kubeletRunMark: string;
+  /** The kubelet had made these static pods, by full name. `manifestUid` is podwright's own UID for the same manifest. */
+  adoptedPods: Record<string, { uid: string; since: number; reported?: Reported; manifestUid?: string }>;
   /** The node has had devices of these extended resources. */
   deviceResources: string[];
   /** As the last agent had them, for `status` when none runs. */

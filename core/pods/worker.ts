@@ -357,6 +357,7 @@ export class PodWorker implements PodHandle {
     const now = clock.now();
     const status = deriveStatus(record, { now, nodeIP: node.ip, policy });
     const after = { ...record, sealedSecrets: this.#secrets.sealed(), status };
+    if (after.stage !== "waiting") delete after.reported;
     this.#record = after;
     records.commit(after);
     for (const note of eventsBetween(before, after, policy)) this.event(note);

@@ -2,7 +2,8 @@ import { Notifier } from "../lib/notifier";
 import { type ClusterLink, isMirror } from "../model/cluster";
 import type { SourceKind } from "../model/manifest";
 import { allContainerStatuses, type ObjectName, type Pod } from "../model/pod";
-import type { DesiredPod } from "../model/record";
+import { type DesiredPod, reportedIn } from "../model/record";
+import type { AdoptedPods } from "./adopted-pods";
 
 /** The pods that manifests want now, under the names that they were written with. */
 export interface LocalPods {
@@ -18,6 +19,7 @@ export interface DesiredOptions {
   cluster?: Pick<ClusterLink, "bound" | "unsupported">;
   /** On a node of a cluster, manifest pods are called NAME-NODE, as their mirrors must be. */
   nameSuffix: string;
+  adopted?: AdoptedPods;
 }
 
 /** Every pod that should be on this node, from manifests and from the API server, under the name that it runs as. */
@@ -60,7 +62,8 @@ export class DesiredPods {
   #renamed(desired: DesiredPod): DesiredPod {
     if (this.options.nameSuffix === "") return desired;
     const { pod } = desired;
-    return { ...desired, pod: { ...pod, metadata: { ...pod.metadata, ...this.runningName(pod.metadata) } } };
+    const renamed = { ...desired, pod: { ...pod, metadata: { ...pod.metadata, ...this.runningName(pod.metadata) } } };
+    return this.options.adopted?.apply(renamed) ?? renamed;
   }
 
   #fromApi(bound: Pod): DesiredPod {
@@ -78,6 +81,7 @@ export class DesiredPods {
       source: { kind: "api", origin: "the API server" },
       unsupported: this.options.cluster?.unsupported(pod),
       gates,
+      reported: reportedIn(status),
       reportedSizes: allContainerStatuses(status).flatMap(({ name, resources }) =>
         resources ? { name, resources } : [],
       ),

@@ -39,7 +39,10 @@ export class Claims implements ClaimData {
   }
 
   isSubPath({ hostPath, identity }: MountInUse): boolean {
-    return identity !== undefined && isWithin(hostPath, this.paths.subPaths(identity));
+    return (
+      identity !== undefined &&
+      this.paths.allSubPaths(this.paths.container(identity)).some((pins) => isWithin(hostPath, pins))
+    );
   }
 
   async remove(claim: ObjectName): Promise<boolean> {

@@ -62,7 +62,14 @@ export async function prepareMounts(
     return uses.map((use) => mountOf(use, volumePath(context, use.volume)));
   }
 
-  const pins = context.paths.subPaths(identity);
+  const pinOf = ({ volume }: VolumeUse, name: string): string => {
+    // A kubelet knows a claim by its PersistentVolume's name.
+    const claim =
+      volume.kind === "claim"
+        ? context.objects.claim({ namespace: identity.namespace, name: volume.claim })
+        : undefined;
+    return join(context.paths.subPaths(identity, claim?.spec?.volumeName || volume.name), name);
+  };
   const mounts: Mount[] = [];
   /** This tells for each host path on a share whether it is a file, since the agent must not look for itself. */
   const filesOnShares = new Map<string, boolean>();
@@ -77,7 +84,7 @@ export async function prepareMounts(
   for (const [index, use] of uses.entries()) {
     if (await addIfOnShare(use, String(index))) continue;
     if (use.volume.kind === "claim") await prepareMovedClaim(context, use.volume);
-    const pin = join(pins, String(index));
+    const pin = pinOf(use, String(index));
     if (use.subPath)
       await explaining(`subPath for volumeMount "${use.volume.name}"`, container, () =>
         pinSubPath(context, container, use, pin),
@@ -86,7 +93,7 @@ export async function prepareMounts(
   }
   for (const [index, use] of imageUses.entries()) {
     if (await addIfOnShare(use, `image-${index}`)) continue;
-    const pin = join(pins, `image-${index}`);
+    const pin = pinOf(use, `image-${index}`);
     await explaining(`the image's VOLUME ${use.containerPath}`, container, async () => {
       if (!use.readOnly) await image?.seed(use);
       else if (use.volume.kind === "host") statSync(join(volumePath(context, use.volume), use.subPath));
@@ -192,6 +199,7 @@ async function pinSubPath(context: PodFilesContext, container: Container, use: V
 
 export async function releaseSubPaths(pins: string): Promise<void> {
   for (const name of ifPresent(() => readdirSync(pins)) ?? []) await releasePin(join(pins, name));
+  ifPresent(() => rmdirSync(pins));
 }
 
 /** Never recursive: what shows through a pin may be a claim's data. */

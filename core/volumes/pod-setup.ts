@@ -1,4 +1,13 @@
-import { chmodSync, readdirSync, readFileSync, renameSync, truncateSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { type EngineMounts, findEngineMounts, mayMount } from "../host/engine-mounts";
 import { systemClock } from "../lib/clock";
@@ -35,13 +44,14 @@ const MAX_TERMINATION_MESSAGE_BYTES = 4096;
 
 export interface PodSetupOptions {
   stateDir: string;
+  kubeletRoot?: string;
   runtime: ContainerReader & FileAccess & EngineHost;
   shareHost?: ShareHost;
 }
 
 /** The files are the whole state, so a restart of the agent changes nothing. */
-export function createPodSetup({ stateDir, runtime, shareHost }: PodSetupOptions): PodSetup {
-  const paths = new StatePaths(stateDir);
+export function createPodSetup({ stateDir, kubeletRoot, runtime, shareHost }: PodSetupOptions): PodSetup {
+  const paths = new StatePaths(stateDir, kubeletRoot);
   const shares = new Shares(paths, shareHost ?? linuxShareHost(systemClock));
   const seedVolume = volumeSeeder(runtime);
   const knownGroups = new Map<string, number[]>();
@@ -89,9 +99,9 @@ export function createPodSetup({ stateDir, runtime, shareHost }: PodSetupOptions
   }
 
   /** A volume in memory is reached through the engine's mounts, for which the pod's sandbox must run. */
-  function volumeReaderOf({ metadata }: Pod, sandbox?: RunningPodContext["sandbox"]): PodContext["readVolumeFile"] {
+  function volumeReaderOf(pod: Pod, sandbox?: RunningPodContext["sandbox"]): PodContext["readVolumeFile"] {
     return (volume, path, limit) => {
-      const folder = paths.volume(metadata.uid, volume);
+      const folder = paths.volume(pod, volume);
       const engine =
         sandbox?.pid && mayMount() ? findEngineMounts({ id: sandbox.id.id, pid: sandbox.pid }, paths.pods) : undefined;
       return readBeneath(engine?.reach(folder) ?? folder, path, limit);
@@ -120,6 +130,14 @@ export function createPodSetup({ stateDir, runtime, shareHost }: PodSetupOptions
       const cause = codeOf(error) === "ENOENT" ? "no such file" : (codeOf(error) ?? "it is not JSON");
       throw configError(`cannot load seccomp profile "${path}": ${cause}`);
     }
+  }
+
+  /** A run that a kubelet began has the newest of that one's files. */
+  function terminationLogOf(identity: ContainerIdentity): string {
+    const [own, folder] = [paths.terminationLog(identity), paths.kubeletTerminationLogs(identity)];
+    if (!folder || existsSync(own)) return own;
+    const files = (ifPresent(() => readdirSync(folder)) ?? []).map((name) => join(folder, name));
+    return files.sort((a, b) => statSync(b).mtimeMs - statSync(a).mtimeMs)[0] ?? own;
   }
 
   function checkNodeFiles({ pod, node, objects }: PodContext): void {
@@ -165,7 +183,7 @@ export function createPodSetup({ stateDir, runtime, shareHost }: PodSetupOptions
     },
 
     async putFile(context, volume, path, content) {
-      const folder = paths.volume(context.pod.metadata.uid, volume);
+      const folder = paths.volume(context.pod, volume);
       const root = (await engineMountsOf(context))?.reach(folder) ?? folder;
       const [draft, file] = [join(root, ".draft"), join(root, path)];
       // It fails if the volume has gone, where `replaceFile` would make it again.
@@ -186,13 +204,13 @@ export function createPodSetup({ stateDir, runtime, shareHost }: PodSetupOptions
     },
 
     terminationMessage: async (identity) =>
-      readTail(paths.terminationLog(identity), MAX_TERMINATION_MESSAGE_BYTES)?.toString() || undefined,
+      readTail(terminationLogOf(identity), MAX_TERMINATION_MESSAGE_BYTES)?.toString() || undefined,
 
     clearTerminationMessage: async (identity) => ifPresent(() => truncateSync(paths.terminationLog(identity))),
 
     volumeUsage: (context) => readVolumeUsage(paths, context),
 
-    forget: async (identity) => removeContainerFiles(paths.container(identity)),
+    forget: async (identity) => removeContainerFiles(paths, paths.container(identity)),
 
     async remove(podUid) {
       await shares.release(podUid);
@@ -200,7 +218,9 @@ export function createPodSetup({ stateDir, runtime, shareHost }: PodSetupOptions
     },
 
     async list() {
-      const entries = ifPresent(() => readdirSync(paths.pods, { withFileTypes: true })) ?? [];
+      const entries = paths.podFolders.flatMap(
+        (folder) => ifPresent(() => readdirSync(folder, { withFileTypes: true })) ?? [],
+      );
       return [...new Set(entries.filter((entry) => entry.isDirectory()).map(({ name }) => podUidOfFolder(name)))];
     },
 

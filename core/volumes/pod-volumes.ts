@@ -48,7 +48,7 @@ export function volumePath({ paths, pod, objects }: VolumeContext, volume: PodVo
   const host = hostVolumeOf(volume, objects);
   if (host) return host.path;
   if (volume.kind === "claim") return paths.claim({ namespace: pod.metadata.namespace, name: volume.claim });
-  return paths.volume(pod.metadata.uid, volume.name);
+  return paths.volume(pod, volume.name);
 }
 
 /** Makes the pod's volumes or brings them up to date. One that fails does not hold back the others. */

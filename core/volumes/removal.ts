@@ -12,15 +12,18 @@ const SYSTEM = { PATH: `/usr/bin:/bin:${process.env.PATH ?? "/sbin"}` };
 
 type Cleaner = EngineHost;
 
-export async function removeContainerFiles(folder: string): Promise<void> {
-  await releaseSubPaths(join(folder, "subpaths"));
+export async function removeContainerFiles(paths: StatePaths, folder: string): Promise<void> {
+  for (const pins of paths.allSubPaths(folder)) await releaseSubPaths(pins);
   await rm(folder, { recursive: true, force: true });
 }
 
 /** Pins go first: while one is left, in whichever mount namespace, a claim's data lies below the pod's folder. */
 export async function removePodFiles(paths: StatePaths, uid: string, cleaner: Cleaner): Promise<void> {
   const containers = paths.containers(uid);
-  for (const name of ifPresent(() => readdirSync(containers)) ?? []) await removeContainerFiles(join(containers, name));
+  for (const name of ifPresent(() => readdirSync(containers)) ?? [])
+    await removeContainerFiles(paths, join(containers, name));
+  // A kubelet that had the pod before has mounts of its own there.
+  await unmountBelow(paths.pod(uid));
   await removeData(paths.volumes(uid), cleaner);
   await rm(paths.pod(uid), { recursive: true, force: true });
 }
@@ -31,7 +34,7 @@ export async function removeEarlierRuns(paths: StatePaths, identity: ContainerId
   for (const name of ifPresent(() => readdirSync(containers)) ?? []) {
     const folder = join(containers, name);
     if (name.startsWith(`${identity.container}.`) && folder !== paths.container(identity))
-      await removeContainerFiles(folder);
+      await removeContainerFiles(paths, folder);
   }
 }
 

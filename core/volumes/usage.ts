@@ -32,7 +32,7 @@ async function usageOf(
     return filesystem && { name, ephemeral: false, claim: volume.claim, ...filesystem };
   }
   if (volume.kind !== "empty" && volume.kind !== "projected") return undefined;
-  const path = paths.volume(uid, name);
+  const path = paths.volume(pod, name);
   // A tmpfs may be mounted where only the engine sees it.
   if (volume.inMemory && (await deviceOf(path)) === (await deviceOf(paths.volumes(uid)))) return undefined;
   const [filesystem, own] = [await readFilesystemUsage(path), await readFolderUsage(path)];

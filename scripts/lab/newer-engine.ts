@@ -12,6 +12,9 @@ export type EngineKind = (typeof ENGINE_KINDS)[number];
 /** Docker 20.10 starts no privileged container on a machine that lacks a capability, so these run only when asked for. */
 export const PRIVILEGED_TESTS = "test/privileged";
 
+/** These need the kind `cri`, so they run only when asked for. */
+export const CONTAINERD_TESTS = "test/containerd";
+
 /** Names the upstream versions to take from one release of Debian. Any patch release of them will do. */
 interface EnginePin {
   suite: string;

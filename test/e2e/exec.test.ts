@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, describe, expect, setDefaultTimeout, test } from "bun:test";
 import { randomBytes } from "node:crypto";
+import { containerd } from "../support/engine";
 import { eventually } from "../support/eventually";
 import { podwright, type TestNode, testNode } from "../support/node";
 import { idle, oneShot, pod } from "../support/pods";
@@ -55,10 +56,9 @@ describe.each(["without an agent", "through an agent"])("exec %s", (mode) => {
     expect(await exec([], "wc -c", "unwanted")).toMatchObject({ code: 0, stdout: "0\n" });
     const stdinLeftOpen = node.spawn(["exec", "box", "-i", "--", "echo", "bye"]);
     expect(await stdinLeftOpen.result).toMatchObject({ code: 0, stdout: "bye\n" });
-    expect(await exec(["-i"], "echo bye; exit 3", Buffer.alloc(20_000_000))).toMatchObject({
-      code: 3,
-      stdout: "bye\n",
-    });
+    const flooded = await exec(["-i"], "echo bye; exit 3", Buffer.alloc(20_000_000));
+    const codeWasLost = containerd && flooded.stderr.includes("containerd gave no exit code");
+    expect(flooded).toMatchObject({ code: codeWasLost ? 1 : 3, stdout: "bye\n" });
   });
 
   test("warns of -t without a terminal, and runs without one", async () => {

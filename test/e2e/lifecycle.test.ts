@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect, test } from "bun:test";
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { isReady } from "../../core/model/pod";
-import { BUSYBOX, docker } from "../support/engine";
+import { BUSYBOX, containerd, docker, runtimeName } from "../support/engine";
 import { eventually } from "../support/eventually";
 import { testNode } from "../support/node";
 import { idle, manifestText, pod, shell } from "../support/pods";
@@ -145,8 +145,8 @@ test.concurrent("a status has the kubelet's shape", async () => {
         ready: true,
         restartCount: 0,
         image: BUSYBOX,
-        imageID: (await docker.getImage(BUSYBOX).inspect()).Id,
-        containerID: expect.stringMatching(/^docker:\/\/[0-9a-f]{64}$/),
+        imageID: containerd ? expect.stringMatching(/^sha256:/) : (await docker.getImage(BUSYBOX).inspect()).Id,
+        containerID: expect.stringMatching(`^${runtimeName}://[0-9a-f]{64}$`),
         started: true,
         resources: {},
       },

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, test } from "bun:test";
 import { parse } from "yaml";
 import { isFinished, isReady } from "../../core/model/pod";
+import { ENGINE_FLAG } from "../support/engine";
 import { eventually } from "../support/eventually";
 import { testNode } from "../support/node";
 import { idle, oneShot, pod, shell } from "../support/pods";
@@ -144,7 +145,7 @@ test(
   async () => {
     await agent.stop();
     const alone = await status();
-    const blind = await status("--docker-host", `unix://${node.dir}/absent.sock`);
+    const blind = await status(ENGINE_FLAG, `unix://${node.dir}/absent.sock`);
     for (const { stdout } of [alone, blind]) expect(stdout).toMatch(/web +1\/1 +Running/);
     expect(alone).toMatchObject({ code: 0, stderr: expect.stringContaining("no agent is running") });
     expect(blind).toMatchObject({ code: 3, stderr: expect.stringContaining("last seen") });

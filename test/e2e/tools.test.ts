@@ -153,7 +153,13 @@ describe.each(["no agent", "an agent"])("with %s", (mode) => {
       code: 1,
       stderr: expect.stringContaining("cannot start"),
     });
-    await eventually(async () => !(await node.containers()).some(({ Names }) => /_bare_debugger/.test(Names[0])));
+    await eventually(
+      async () =>
+        !(await node.containers()).some(
+          ({ Labels }) =>
+            Labels["io.podwright.pod.name"] === "bare" && Labels["io.podwright.container.name"].startsWith("debugger"),
+        ),
+    );
   });
 });
 

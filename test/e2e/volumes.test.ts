@@ -2,9 +2,8 @@ import { afterAll, beforeAll, expect, setDefaultTimeout, test } from "bun:test";
 import { existsSync, mkdirSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { isReady } from "../../core/model/pod";
-import { docker } from "../support/engine";
 import { eventually, eventuallyPasses } from "../support/eventually";
-import { engineContainer, inside, readyPod } from "../support/inside";
+import { containerWithId, engineContainer, inside, readyPod } from "../support/inside";
 import { rootTest } from "../support/needs";
 import { type ShownPod, testNode } from "../support/node";
 import { configMap, IDLE, idle, pod, secret, shell } from "../support/pods";
@@ -230,7 +229,7 @@ rootTest("volumes come back after a reboot", async () => {
   const own = (await node.containers()).filter(
     ({ Labels, State }) => State === "running" && Object.values(Labels).includes(uid),
   );
-  for (const { Id } of own) await docker.getContainer(Id).kill();
+  for (const { Id } of own) await containerWithId(Id).kill();
   await Bun.$`nsenter -t ${engine} -m umount ${mountsBelow(engine, "pods", uid)}`;
 
   agent = await node.startAgent(FLAGS);

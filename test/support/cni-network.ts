@@ -12,6 +12,7 @@ export function cniNetwork(folder: string, { bridge = "cni0", subnet = "usePodCi
   Object.assign(network.plugins[0], { bridge });
   Object.assign(network.plugins[0].ipam, { subnet, dataDir });
   return {
+    confDir,
     flags: ["--cni-conf-dir", confDir, "--cni-bin-dir", CNI_PLUGINS],
     configure() {
       mkdirSync(confDir, { recursive: true });

@@ -24,6 +24,10 @@ export async function criContainers(client: CriClient, isChosen = (_labels: Reco
 export function criContainer(client: CriClient, id: string) {
   return {
     id,
+    async inspect() {
+      const { status, info } = await client.call("ContainerStatus", { containerId: id, verbose: true }, call);
+      return { State: { Pid: JSON.parse(info.info).pid, Running: status.state === 1 } };
+    },
     kill: ({ signal = 9 } = {}) => client.call("TasksKill", { containerId: id, signal }, call),
     async run(cmd: string[]) {
       const { stdout, stderr } = await client.call("ExecSync", { containerId: id, cmd }, call);

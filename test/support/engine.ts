@@ -34,3 +34,4 @@ export const criEndpoint = criEnv.PODWRIGHT_CONTAINER_RUNTIME_ENDPOINT;
 export const containerd = criEndpoint && new CriClient(criEndpoint, systemClock);
 /** Containers' IDs begin with this. */
 export const runtimeName = containerd ? "containerd" : "docker";
+export const ENGINE_FLAG = containerd ? "--container-runtime-endpoint" : "--docker-host";

@@ -1,10 +1,8 @@
-import { MIRROR_ANNOTATION } from "../../model/cluster";
+import { MIRROR_ANNOTATION, SEEN_ANNOTATION } from "../../model/cluster";
 import type { Pod } from "../../model/pod";
 import type { PodRecord } from "../../model/record";
 import { traitsOf } from "../../model/source-traits";
 import { referencesOf } from "../../podspec/references";
-
-const SEEN_ANNOTATION = "kubernetes.io/config.seen";
 
 /**
  * Tells whether a mirror pod is this record's. A manifest that is removed and put back gives a new pod with the old
@@ -14,7 +12,7 @@ export function standsFor({ metadata: { annotations } }: Pod, { pod, source, cre
   return (
     traitsOf({ source }).mirrored &&
     annotations?.[MIRROR_ANNOTATION] === pod.metadata.uid &&
-    annotations[SEEN_ANNOTATION] === new Date(createdAt).toISOString()
+    Date.parse(annotations[SEEN_ANNOTATION] ?? "") === createdAt
   );
 }
 

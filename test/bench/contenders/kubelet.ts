@@ -2,6 +2,7 @@ import { mkdirSync } from "node:fs";
 import { basename, join } from "node:path";
 import { freePort, HOST_IP } from "../../../scripts/lab/control-plane";
 import { PAUSE_IMAGE } from "../../../scripts/lab/image-archives";
+import { shieldSysctls, tolerantConfiguration } from "../../../scripts/lab/kubelet";
 import { newerProgram } from "../../../scripts/lab/newer-engine";
 import { CNI_PLUGINS } from "../../../scripts/lab/packages";
 import { attempt, run } from "../../../scripts/tool";
@@ -12,16 +13,6 @@ import { type ContenderName, isJoined } from "../options";
 import type { Contender } from "./contender";
 import { throughCluster, throughFolder } from "./kubernetes";
 
-/** No namespace confines these. The kubelet sees plain files that already say what it wants, and so writes none. */
-const MACHINE_WIDE_SYSCTLS = {
-  "vm/overcommit_memory": 1,
-  "vm/panic_on_oom": 0,
-  "kernel/panic": 10,
-  "kernel/panic_on_oops": 1,
-  "kernel/keys/root_maxkeys": 1_000_000,
-  "kernel/keys/root_maxbytes": 25_000_000,
-};
-
 /** The real kubelet, on a containerd of its own that is the same program as Docker's. */
 export async function startKubelet(lab: Lab, name: ContenderName): Promise<Contender> {
   if (!Bun.which("kubelet", { PATH: process.env.PATH })) {
@@ -29,17 +20,14 @@ export async function startKubelet(lab: Lab, name: ContenderName): Promise<Conte
   }
   const cluster = isJoined(name) ? await lab.cluster() : undefined;
   const [folder, inside] = [lab.folder(), await lab.privateMounts()];
-  for (const [key, value] of Object.entries(MACHINE_WIDE_SYSCTLS)) {
-    await run(...inside, "mount", "--bind", writeFile(join(folder, key), `${value}\n`), `/proc/sys/${key}`);
-  }
+  await shieldSysctls(inside, folder);
   await startContainerd(lab, inside);
 
   const manifests = join(folder, "pods");
   mkdirSync(manifests);
   const readOnly = { host: "127.0.0.1", port: freePort() } as const;
   const config = {
-    apiVersion: "kubelet.config.k8s.io/v1beta1",
-    kind: "KubeletConfiguration",
+    ...(await tolerantConfiguration(folder)),
     containerRuntimeEndpoint: "unix:///run/containerd/containerd.sock",
     clusterDomain: "cluster.local",
     maxPods: lab.maxPods,
@@ -53,16 +41,7 @@ export async function startKubelet(lab: Lab, name: ContenderName): Promise<Conte
           authentication: { webhook: { enabled: false } },
           authorization: { mode: "AlwaysAllow" },
         }),
-    cgroupDriver: "cgroupfs",
     cgroupRoot: makeCgroup(basename(folder)),
-    volumePluginDir: join(folder, "flex"),
-    // The rest lets it run on a machine that is full, swaps or lacks CAP_SYS_RESOURCE.
-    evictionHard: { "memory.available": "0%", "nodefs.available": "0%", "imagefs.available": "0%" },
-    imageGCHighThresholdPercent: 100,
-    failSwapOn: false,
-    oomScoreAdj: 0,
-    maxOpenFiles: await openFilesLimit(),
-    resolvConf: "",
   };
   const flags = [
     `--config=${writeFile(join(folder, "kubelet.json"), JSON.stringify(config))}`,
@@ -75,10 +54,6 @@ export async function startKubelet(lab: Lab, name: ContenderName): Promise<Conte
     agentPid: await lab.daemon(name, [...inside, "kubelet", ...flags], () => answers(readOnly, "/healthz")),
     ...(cluster ? await throughCluster(cluster, name) : throughFolder(manifests, readOnly)),
   };
-}
-
-export async function openFilesLimit(): Promise<number> {
-  return Number(await run("sh", "-c", "ulimit -Hn"));
 }
 
 async function startContainerd(lab: Lab, inside: string[]): Promise<void> {

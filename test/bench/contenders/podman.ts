@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { MINUTE, SECOND } from "../../../core/lib/clock";
 import { PAUSE_IMAGE } from "../../../scripts/lab/image-archives";
+import { openFilesLimit } from "../../../scripts/lab/kubelet";
 import { findProgram } from "../../../scripts/lab/packages";
 import { manifestText } from "../../support/pods";
 import { answers, timeCommand } from "../calls";
@@ -8,7 +9,6 @@ import { podmanPrefix } from "../install";
 import { type Lab, writeFile } from "../lab";
 import type { Contender } from "./contender";
 import { engineStatus } from "./docker";
-import { openFilesLimit } from "./kubelet";
 
 /** `kube play` has no flag for another. */
 export const PODMAN_CGROUP = "libpod_parent";

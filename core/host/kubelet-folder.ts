@@ -1,0 +1,52 @@
+// What a kubelet's root folder tells of the kubelet and its pods.
+
+import { once } from "node:events";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { createConnection } from "node:net";
+import { join } from "node:path";
+import { ifPresent, quietly } from "../lib/errors";
+
+export const USUAL_KUBELET_ROOT = "/var/lib/kubelet";
+
+/** podwright has volumes of these plugins too. */
+const KNOWN_PLUGINS = ["empty-dir", "configmap", "secret", "downward-api", "projected", "local-volume", "nfs"];
+/** A kubelet keeps this here whatever its root folder is. */
+const DEVICE_CHECKPOINT = join(USUAL_KUBELET_ROOT, "device-plugins/kubelet_internal_checkpoint");
+
+/** Every kubelet makes a socket in this folder when it starts. */
+const socketFolder = (root: string): string => join(root, "pod-resources");
+
+export async function isKubeletRunning(root: string): Promise<boolean> {
+  const socket = createConnection(join(socketFolder(root), "kubelet.sock"));
+  try {
+    return await once(socket, "connect").then(Boolean, () => false);
+  } finally {
+    socket.destroy();
+  }
+}
+
+/** Returns a value that changes each time a kubelet starts, or undefined if none has ever run there. */
+export function kubeletRunMark(root: string): string | undefined {
+  return statSync(socketFolder(root), { throwIfNoEntry: false })?.mtimeMs.toString();
+}
+
+/** Lists what a pod has from the kubelet that podwright could neither give it again nor give back. */
+export function kubeletOnlyParts(root: string, podUid: string): string[] {
+  const folder = join(root, "pods", podUid);
+  const namesIn = (...path: string[]): string[] => ifPresent(() => readdirSync(join(folder, ...path))) ?? [];
+  const volumes = ["volumes", "volumeDevices"].flatMap((kind) =>
+    namesIn(kind).flatMap((plugin) => {
+      const type = plugin.replace(/^kubernetes\.io~/, "");
+      if (kind === "volumes" && KNOWN_PLUGINS.includes(type)) return [];
+      const what = kind === "volumeDevices" ? "block" : type === "csi" ? "CSI" : type;
+      return namesIn(kind, plugin).map((name) => `the ${what} volume "${name}"`);
+    }),
+  );
+  const checkpoint: { Data?: { PodDeviceEntries?: { PodUID: string; ResourceName: string }[] } } | undefined = quietly(
+    () => JSON.parse(readFileSync(DEVICE_CHECKPOINT, "utf8")),
+  );
+  const devices = (checkpoint?.Data?.PodDeviceEntries ?? [])
+    .filter(({ PodUID }) => PodUID === podUid)
+    .map(({ ResourceName }) => `${ResourceName} from a device plugin`);
+  return [...new Set([...volumes, ...devices, ...(existsSync(join(folder, "userns")) ? ["a user namespace"] : [])])];
+}
