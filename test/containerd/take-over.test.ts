@@ -8,6 +8,7 @@ import { eventuallyPasses } from "../support/eventually";
 import { kubeletHost } from "../support/kubelet-host";
 import { startLoad } from "../support/load";
 import { configMap, IDLE, idle, manifestText, oneShot, pod, secret, shell, webServer } from "../support/pods";
+import type { TestProcess } from "../support/process";
 
 setDefaultTimeout(180_000);
 
@@ -16,8 +17,8 @@ const cluster = await testCluster();
 const cleanUp = new AsyncDisposableStack();
 const NAMESPACE = "take-over";
 let host: Awaited<ReturnType<typeof kubeletHost>>;
-let agent;
-let load;
+let agent: TestProcess;
+let load: ReturnType<typeof startLoad>;
 
 const kubectl = (...args: string[]) => cluster.kubectlOutput(["-n", NAMESPACE, ...args]);
 const apply = (objects) =>
@@ -28,7 +29,7 @@ const pods = async () =>
     JSON.parse(await kubectl("get", "pods", "-o", "json")).items.map((one) => [one.metadata.name, one]),
   );
 const soon = (assertions) =>
-  eventuallyPasses(assertions, { timeoutMs: 90_000, context: () => agent.log().slice(-6000) });
+  eventuallyPasses(assertions, { timeoutMs: 60_000, context: () => agent.log().slice(-6000) });
 const inPod = async (name: string, script: string) =>
   (await kubectl("exec", name, "-c", "main", "--", "sh", "-c", script)).trim();
 const podFolder = ({ metadata }) => host.pathTo(`/var/lib/kubelet/pods/${metadata.uid}`);

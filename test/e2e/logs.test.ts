@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
-import { docker } from "../support/engine";
 import { eventually } from "../support/eventually";
+import { engineContainer } from "../support/inside";
 import { podwright, type ShownPod, type TestNode, testNode } from "../support/node";
 import { IDLE, oneShot, pod, shell } from "../support/pods";
 import { TestProcess } from "../support/process";
@@ -12,8 +12,6 @@ const LONG_LINE = "x".repeat(50_000);
 const numbers = (count: number, label = "") =>
   Array.from({ length: count }, (_, index) => `${label}${index + 1}\n`).join("");
 const phase = (wanted: string) => (shown: ShownPod) => shown.status.phase === wanted;
-const engineContainer = ({ status }: ShownPod) =>
-  docker.getContainer(status.containerStatuses?.[0]?.containerID?.replace("docker://", "") ?? "");
 
 /** The exit code of `logs` comes last on stderr. */
 function piped(node: TestNode, args: string, reader: string) {

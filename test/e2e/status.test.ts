@@ -91,7 +91,7 @@ test(
     expect(events.stdout).not.toMatch(/ crash /);
     expect(services.stdout).toMatch(/front +80\/TCP +[\d.]+ \(web\) +<none>/);
     expect(report.stdout).toMatch(
-      new RegExp(`${node.name}[\\s\\S]*process ${agent.pid}[\\s\\S]*API 1\\.[\\s\\S]*manifests`),
+      new RegExp(`${node.name}[\\s\\S]*process ${agent.pid}[\\s\\S]*API (1\\.|v1)[\\s\\S]*manifests`),
     );
   },
   TIMEOUT_MS,

@@ -28,6 +28,7 @@ export function criContainer(client: CriClient, id: string) {
       const { status, info } = await client.call("ContainerStatus", { containerId: id, verbose: true }, call);
       return { State: { Pid: JSON.parse(info.info).pid, Running: status.state === 1 } };
     },
+    remove: () => client.call("RemoveContainer", { containerId: id }, call),
     kill: ({ signal = 9 } = {}) => client.call("TasksKill", { containerId: id, signal }, call),
     async run(cmd: string[]) {
       const { stdout, stderr } = await client.call("ExecSync", { containerId: id, cmd }, call);

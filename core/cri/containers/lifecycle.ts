@@ -51,11 +51,8 @@ export function containerLifecycle(deps: LifecycleDeps): Omit<ContainerLifecycle
   async function create(config: ContainerConfig): Promise<Known> {
     const { identity } = config;
     const sandbox = await inventory.get(config.sandbox);
-    const request = {
-      podSandboxId: sandbox.id,
-      config: containerRequest(config, owner),
-      sandboxConfig: await sandboxes.requestOf(sandbox),
-    };
+    const sandboxConfig = await sandboxes.requestOf(sandbox);
+    const request = { podSandboxId: sandbox.id, config: containerRequest(config, owner, sandboxConfig), sandboxConfig };
     const isSame = ({ identity: { container, attempt } }: Known): boolean =>
       container === identity.container && attempt === identity.attempt;
     return pastConflicts(

@@ -62,7 +62,7 @@ export function sandboxRequest(config: SandboxConfig, placement: Placement): Dra
       sysctls: config.sysctls,
       resources: config.cgroup && resourcesRequest(config.cgroup.resources),
       securityContext: {
-        namespaceOptions: namespaceOptions(namespaces),
+        namespaceOptions: { ...namespaceOptions(namespaces), usernsOptions: { mode: cri.NamespaceMode.NODE } },
         privileged: config.privileged,
         seccomp: { profileType: cri.ProfileType.RuntimeDefault },
       },
@@ -70,7 +70,13 @@ export function sandboxRequest(config: SandboxConfig, placement: Placement): Dra
   };
 }
 
-export function containerRequest(config: ContainerConfig, owner: string): Draft<cri.ContainerConfig> {
+export function containerRequest(
+  config: ContainerConfig,
+  owner: string,
+  sandbox: Draft<cri.PodSandboxConfig>,
+): Draft<cri.ContainerConfig> {
+  // containerd wants the very same options as the sandbox has, which a kubelet may have left out.
+  const { usernsOptions } = sandbox.linux?.securityContext?.namespaceOptions ?? {};
   const { identity, devices = [] } = config;
   const grantsBy = (way: DeviceGrant["by"]): string[] => [
     ...new Set(devices.filter(({ by }) => by === way).map(({ name }) => name)),
@@ -105,7 +111,7 @@ export function containerRequest(config: ContainerConfig, owner: string): Draft<
       resources: resourcesRequest(config.resources),
       securityContext: {
         ...securityRequest(config.security),
-        namespaceOptions: namespaceOptions(config.namespaces, config.pidTarget),
+        namespaceOptions: { ...namespaceOptions(config.namespaces, config.pidTarget), usernsOptions },
       },
     },
   };
