@@ -15,7 +15,7 @@ import { BINARY, interruption, isRoot, ROOT, run, runTool, showOutput } from "./
 const TIMEOUT_MS = 90 * MINUTE;
 const TEST_TIMEOUT_MS = 15 * MINUTE;
 /** The files of each boot. Their names keep them out of `npm test`. */
-const BOOTS = [["nfs"], ["nfs-rebooted"], ["cgroups", "eviction"], ["rebooted", "rootless"]];
+const BOOTS = [["nfs"], ["nfs-rebooted"], ["cgroups", "eviction"], ["rebooted", "rootless"], ["containerd"]];
 const SOURCES = ["cli", "core", "examples", "scripts", "test", "package.json", "tsconfig.json"];
 const BOOT_ENDED = "This boot's tests are over.";
 

@@ -8,7 +8,7 @@ import { DEBIAN_KEYRING, debianMirror } from "./newer-engine";
 
 const PACKAGES = [
   ...["linux-image-cloud-amd64", "tiny-initramfs", "kmod", "systemd-sysv", "dbus", "mount", "procps"],
-  ...["docker.io", "docker-cli", "iptables", "iproute2", "busybox-static"],
+  ...["docker.io", "docker-cli", "iptables", "iproute2", "busybox-static", "containernetworking-plugins"],
   ...["rootlesskit", "slirp4netns", "uidmap", "dbus-user-session", "libpam-systemd", "passwd"],
   ...["nfs-common", "nfs-kernel-server"],
 ];

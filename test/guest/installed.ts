@@ -41,7 +41,7 @@ export function isGone(name: string) {
 }
 
 export function containerIdOf({ status }: ShownPod) {
-  return status.containerStatuses?.[0]?.containerID?.replace("docker://", "") ?? "";
+  return status.containerStatuses?.[0]?.containerID?.replace(/^\w+:\/\//, "") ?? "";
 }
 
 export async function inPod(name: string, script: string) {
