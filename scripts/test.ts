@@ -17,6 +17,7 @@ import {
   selectsAny,
   selectsClusterTests,
 } from "./lab/cluster-programs";
+import { installCondaProgram } from "./lab/conda-program";
 import {
   ACME_SERVERS,
   downloadDebianImage,
@@ -37,6 +38,7 @@ import {
 } from "./lab/newer-engine";
 import { canInstall, ENGINE_PACKAGES, ensurePackages, type PackageName } from "./lab/packages";
 import { RELEASED_VERSIONS, releasedBinary, UPGRADE_TESTS } from "./lab/past-releases";
+import { NEWER_RUNC } from "./lab/private-containerd";
 import { PrivateEngine } from "./lab/private-engine";
 import { installRenderTools, RENDER_TESTS } from "./lab/render-tools";
 import { summarise } from "./lab/test-report";
@@ -72,6 +74,7 @@ async function main(): Promise<number> {
     if (canInstall() && selectsAny(args, ["test/e2e/alerts.test.ts"])) await downloadDebianImage(PROMETHEUS);
     if (wantsPrivilegedTests()) await installNewerEngine();
     if (selectsClusterTests(args) || chosenEngineKind() === "cri") await installClusterPrograms();
+    if (chosenEngineKind() === "cri") await installCondaProgram(NEWER_RUNC, "user namespaces");
     // The other tests can do without these. That one fails, and says what it lacks.
     if (canInstall() && clusterPath() && selectsAny(args, [KUBEADM_TEST]))
       await installNewerEngine()

@@ -65,8 +65,16 @@ export function usageBetween(views: PodView[], before: Readings, after: Readings
     const own = containers.filter(({ name }) => roleOf(pod, containerNamed(pod, name)) !== "ephemeral");
     if (containers.length === 0) return [];
     const { namespace, name } = pod.metadata;
-    const totalOf = (resource: "cpuMillis" | "memoryBytes"): Figures => total(own.map((one) => one[resource]));
-    return { namespace, name, cpuMillis: totalOf("cpuMillis"), memoryBytes: totalOf("memoryBytes"), containers };
+    const { resources } = pod.spec;
+    const cpuMillis = total(
+      own.map((one) => one.cpuMillis),
+      boundsOf({ name, resources }, "cpu", 1000),
+    );
+    const memoryBytes = total(
+      own.map((one) => one.memoryBytes),
+      boundsOf({ name, resources }, "memory", 1),
+    );
+    return { namespace, name, cpuMillis, memoryBytes, containers };
   });
 }
 
@@ -75,15 +83,15 @@ function boundsOf(container: Container, resource: "cpu" | "memory", scale: numbe
   return { request: amount(requestsOf(container)[resource]), limit: amount(container.resources?.limits?.[resource]) };
 }
 
-/** Adds up containers' figures. If one container has no limit, the pod has none. */
-function total(parts: Figures[]): Figures {
+/** Adds up containers' figures. The pod's own bounds win. Without them, it has no limit if one container has none. */
+function total(parts: Figures[], ofPod: Figures): Figures {
   const sum = (figure: keyof Figures): number | undefined =>
     parts.some((part) => part[figure] !== undefined)
       ? parts.reduce((all, part) => all + (part[figure] ?? 0), 0)
       : undefined;
   return {
     used: sum("used"),
-    request: sum("request"),
-    limit: parts.every(({ limit }) => limit) ? sum("limit") : undefined,
+    request: ofPod.request ?? sum("request"),
+    limit: ofPod.limit ?? (parts.every(({ limit }) => limit) ? sum("limit") : undefined),
   };
 }

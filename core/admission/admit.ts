@@ -8,14 +8,11 @@ import type { Policy } from "../model/policy";
 import type { DesiredPod, Refusal, ResizeRefusal } from "../model/record";
 import { portText } from "../model/service";
 import { traitsOf } from "../model/source-traits";
-import { limitOf } from "../podspec/qos";
 import { checkSysctls } from "../podspec/sysctls";
 import { checkDevices } from "./devices";
+import { checkMemoryLimits, missingFeature } from "./engine-features";
 import { selects } from "./node-selector";
 import { type Amounts, amountsOf, describeShortage, shortagesOf, totalRequest } from "./requests";
-
-/** Docker creates no container with less. */
-const LEAST_MEMORY_LIMIT = 6 * 2 ** 20;
 
 const HOST_FLAGS = {
   hostNetwork: "--host-network-sources",
@@ -25,7 +22,7 @@ const HOST_FLAGS = {
 
 /** Why this node will not start the pod as it is written, whatever else runs here. */
 export function checkPolicy(desired: DesiredPod, policy: Policy): Refusal | undefined {
-  const { pod, unsupported } = desired;
+  const { pod, unsupported = missingFeature(pod, policy.engineFeatures) } = desired;
   const { configSource: kind } = traitsOf(desired);
   const os = pod.spec.os?.name ?? pod.metadata.labels?.["kubernetes.io/os"] ?? "linux";
   if (os !== "linux") return { reason: "PodOSNotSupported", message: `the pod is for ${os}, and this node runs linux` };
@@ -90,8 +87,7 @@ export interface NodeCapacity {
   lowDisk?: string;
   /** The pressures under which pods are evicted. */
   evicting?: PressureType[];
-  /** Unlike Docker, the engine takes a memory limit however small. */
-  anyMemoryLimit?: boolean;
+  engineFeatures?: Policy["engineFeatures"];
   /** The pods that have been admitted and have not stopped, apart from one that this pod replaces. */
   admitted: Pod[];
 }
@@ -105,7 +101,7 @@ export function takesRoom({ pod, source }: Pick<DesiredPod, "pod" | "source">): 
 export function checkFit(pod: Pod, capacity: NodeCapacity): Refusal | undefined {
   if (capacity.lowDisk !== undefined) return { reason: "OutOfDisk", message: capacity.lowDisk };
   return (
-    (capacity.anyMemoryLimit ? undefined : checkMemoryLimits(pod)) ??
+    checkMemoryLimits(pod, capacity.engineFeatures) ??
     checkNodeSelector(pod, capacity) ??
     (capacity.devices && checkDevices(pod, capacity.devices, capacity.admitted)) ??
     checkHostPorts(pod, capacity) ??
@@ -122,15 +118,6 @@ export function checkNodeAffinity(
   const required = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
   if (!required || !labels || selects(required, { name, labels })) return undefined;
   return { reason: "NodeAffinity", message: "the node does not match the pod's required nodeAffinity" };
-}
-
-function checkMemoryLimits(pod: Pod): Refusal | undefined {
-  const small = allContainers(pod).find(
-    (container) => (limitOf(container, "memory") || LEAST_MEMORY_LIMIT) < LEAST_MEMORY_LIMIT,
-  );
-  if (!small) return undefined;
-  const limit = `container "${small.name}" has a memory limit of ${small.resources?.limits?.memory}`;
-  return { reason: "MemoryLimitTooLow", message: `${limit}, and Docker needs 6Mi or more. Raise it`, waits: true };
 }
 
 function checkNodeSelector({ spec }: Pod, { labels }: NodeCapacity): WaitingReason | undefined {

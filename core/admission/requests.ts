@@ -1,5 +1,6 @@
 import { allContainers, type Pod, peakOf, requestsOf } from "../model/pod";
 import { parseQuantity } from "../model/quantity";
+import { hasPodResources, podRequestOf } from "../podspec/qos";
 import { millis } from "../podspec/resources";
 
 /** By Kubernetes' names. `cpu` is in thousandths of a core, and the others in whole units. */
@@ -27,6 +28,8 @@ export function podRequests(pod: Pod): Amounts {
       resource,
       peakOf(pod, (container) => amountsOf(requestsOf(container)).get(resource) ?? 0),
     );
+  if (hasPodResources(pod))
+    peak.set("cpu", millis(podRequestOf(pod, "cpu"))).set("memory", Math.ceil(podRequestOf(pod, "memory")));
   // Only a RuntimeClass gives a pod an overhead.
   for (const [resource, amount] of amountsOf((pod.spec.runtimeClassName && pod.spec.overhead) || {}))
     peak.set(resource, (peak.get(resource) ?? 0) + amount);

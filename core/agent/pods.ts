@@ -37,7 +37,7 @@ export function createPods(options: AgentOptions, parts: PodParts) {
   const capacity = () => ({
     ...monitor.pressure.shortages(),
     allocatable: allocatableOf(node, policy),
-    anyMemoryLimit: node.anyMemoryLimit,
+    engineFeatures: policy.engineFeatures,
     labels: cluster ? cluster.labels() : options.labels,
     extended: cluster?.extendedResources(),
     devices: options.devices?.read(),

@@ -112,7 +112,7 @@ export async function startNode(options: NodeOptions): Promise<Agent> {
   const dns = dnsSettingsOf(agentRunning, options.dns, store);
   if (!Bun.deepEquals(dns, store.setting("dns") ?? DEFAULT_DNS_SETTINGS)) store.putSetting("dns", dns);
   const node = { ...nodeFacts(nodeName, stateDir, info, options.nodeIP), ...dns };
-  const policy = measurablePolicy(options.policy, info, logger);
+  const policy = { ...measurablePolicy(options.policy, info, logger), engineFeatures: info.features };
   checkReservations(node, policy.reserved);
   const podLogsDir = info.local ? options.podLogsDir : undefined;
   const labels = labelsOf({ agentRunning, nodeName, architecture: info.architecture, flags: options.labels, store });

@@ -7,6 +7,7 @@ import { NodeRoutes } from "../ingress/node-routes";
 import { systemClock as clock } from "../lib/clock";
 import { silentLogger as logger } from "../lib/logger";
 import type { PodRecord } from "../model/record";
+import { ENGINE_FEATURES } from "../model/runtime";
 import type { Store } from "../model/store";
 import { NodePolicies } from "../network-policy/node-policies";
 import { NodeServices } from "../services/node-services";
@@ -32,9 +33,12 @@ export type StoredNodeOptions = Pick<NodeOptions, "stateDir" | "nodeName" | "pol
  * no controller stores anything or sets a timer. `current` replaces the stored records with ones that the engine has confirmed.
  */
 export function readStoredNode(store: Store, options: StoredNodeOptions, current?: PodRecord[]): PlanningNode {
-  const { stateDir, policy, proxy: flags = {} } = options;
+  const { stateDir, proxy: flags = {} } = options;
   const { nodeName, owner } = readIdentity(store, stateDir, options.nodeName);
-  const localEngine = engineSeemsLocal(engineOf(options, store));
+  const engine = engineOf(options, store);
+  const localEngine = engineSeemsLocal(engine);
+  // No engine is asked, so a containerd is taken to have every feature.
+  const policy = { ...options.policy, engineFeatures: engine.cri && ENGINE_FEATURES };
   const architecture =
     store.setting("labels")?.["kubernetes.io/arch"] ?? (process.arch === "x64" ? "amd64" : process.arch);
   const labels = labelsOf({ agentRunning: false, nodeName, architecture, flags: options.labels, store });
@@ -76,7 +80,7 @@ export function readStoredNode(store: Store, options: StoredNodeOptions, current
     capacity: () => ({
       ...new NodePressure(() => readGauges(stateDir, undefined), policy, clock).shortages(),
       allocatable: allocatableOf({ ...nodeFacts(nodeName, stateDir), ...size }, policy),
-      anyMemoryLimit: store.setting("cri") !== undefined,
+      engineFeatures: policy.engineFeatures,
       labels,
       // No engine is asked, so it is taken to have CDI. The devices of another machine are not known.
       devices: localEngine ? readDevices({ local: true }) : undefined,

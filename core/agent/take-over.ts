@@ -20,9 +20,9 @@ export interface TakeOverDeps {
 }
 
 /**
- * takeOver runs before anything changes on containerd. If a kubelet has had the node since podwright last did, it checks that
- * podwright can look after all of that one's pods, and forgets its own outdated records. The workers then find the containers,
- * as they do after the loss of the database.
+ * takeOver runs before anything changes on containerd. If a kubelet has had the node since podwright last did, or kubeadm has
+ * reset it, podwright checks that it can look after all running pods, and forgets its own outdated records. The workers then
+ * find the containers, as they do after the loss of the database.
  */
 export async function takeOver(deps: TakeOverDeps): Promise<void> {
   const { cri, store, runtime, logger } = deps;
@@ -45,9 +45,10 @@ export async function takeOver(deps: TakeOverDeps): Promise<void> {
     if (["api", "file", "http"].includes(source.kind)) store.deleteRecord(pod.metadata.uid);
   store.putSetting("adoptedPods", await staticPods(runtime, sandboxes, pods));
   store.putSetting("kubeletRunMark", mark);
-  logger.info(`Takes over ${plural(sandboxes.length, "running pod")} from the kubelet in ${root}`, {
-    reason: "TakeOver",
-  });
+  if (sandboxes.length > 0)
+    logger.info(`Takes over ${plural(sandboxes.length, "running pod")} from the kubelet in ${root}`, {
+      reason: "TakeOver",
+    });
 }
 
 /** With none of the cluster's pods running, as after a reboot, the API server may be a static pod that has yet to start. */

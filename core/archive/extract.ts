@@ -14,16 +14,18 @@ import {
 } from "node:fs";
 import { dirname, join } from "node:path/posix";
 import { codeOf, Failure, ifPresent, messageOf } from "../lib/errors";
+import type { Owner } from "../model/container-config";
 import { type Archive, bytesOf, type Entry, type RawName, rawName, readArchive } from "./archive";
 
 /**
  * Unpacks an archive into a folder, with its owners, modes and times. It follows the links that it finds on the way, so the
- * caller must have changed its root first. Pipes and devices are left out.
+ * caller must have changed its root first. Pipes and devices are left out. The owners' IDs count up from `firstID`.
  */
-export async function extract(archive: Archive, folder: string): Promise<void> {
+export async function extract(archive: Archive, folder: string, firstID: Owner = { uid: 0, gid: 0 }): Promise<void> {
   const pathOf = (name: RawName): RawName => `${rawName(folder)}/${join("/", name).slice(1)}`.replace(/(.)\/+$/, "$1");
   const folders: [Buffer, Entry][] = [];
-  for await (const entry of readArchive(archive)) {
+  for await (const packed of readArchive(archive)) {
+    const entry = { ...packed, uid: firstID.uid + packed.uid, gid: firstID.gid + packed.gid };
     const path = pathOf(entry.name);
     try {
       const present = ifPresent(() => lstatSync(bytesOf(path)));

@@ -16,7 +16,7 @@ import { declarationsIn } from "../sources/entry";
 import { rollingLimits } from "../workloads/strategy";
 
 export interface PlannedNode {
-  capacity: Pick<NodeCapacity, "labels" | "lowDisk" | "devices"> & { allocatable: ResourceList };
+  capacity: Pick<NodeCapacity, "labels" | "lowDisk" | "devices" | "engineFeatures"> & { allocatable: ResourceList };
   /** The ports that are in use on the machine that the pods run on. */
   listeners: Listener[];
   services: ServicesState;
@@ -60,8 +60,8 @@ export function admissionWarnings(plan: SyncPlan, changes: SyncChange[], node: P
   );
   const services = { ...node.services, allocations: Object.fromEntries(allocations) };
 
-  const { labels, lowDisk, devices } = node.capacity;
-  const capacity = { labels, lowDisk, devices, allocatable: admissible(node.capacity, false) };
+  const { labels, lowDisk, devices, engineFeatures } = node.capacity;
+  const capacity = { labels, lowDisk, devices, engineFeatures, allocatable: admissible(node.capacity, false) };
 
   /** Adds the pods to `admitted` until one is refused. */
   function admit(pods: Pod[], admitted: Pod[]): { count: number; why?: string } {

@@ -9,11 +9,12 @@ import type { Inventory } from "./containers/inventory";
 /** Dials from inside the pod's network namespace. CRI's own port-forward would cut a connection that is half closed. */
 export function createDial(inventory: Inventory, clock: Clock): Pick<Runtime, "dial" | "exchange"> {
   let direct: DirectDial | undefined;
-  const connect = async ({ sandbox, host, port, signal }: DialRequest): Promise<number> => {
+  const connect = async ({ sandbox, host, port, asKubelet, signal }: DialRequest): Promise<number> => {
     const known = await inventory.get(sandbox);
     const pid = known.pid ?? (await inventory.details(known)).pid;
     direct ??= createDirectDial(clock);
-    const descriptor = pid && (await direct({ id: known.id, pid }, socketAddress(host, port), signal));
+    const descriptor =
+      pid && (await direct(asKubelet ? "node" : { id: known.id, pid }, socketAddress(host, port), signal));
     if (descriptor) return descriptor;
     const runs = (await inventory.details(known)).state === "running";
     throw new Failure(

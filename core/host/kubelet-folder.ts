@@ -1,7 +1,7 @@
 // What a kubelet's root folder tells of the kubelet and its pods.
 
 import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { createConnection } from "node:net";
 import { join } from "node:path";
 import { ifPresent, quietly } from "../lib/errors";
@@ -25,9 +25,10 @@ export async function isKubeletRunning(root: string): Promise<boolean> {
   }
 }
 
-/** Returns a value that changes each time a kubelet starts, or undefined if none has ever run there. */
-export function kubeletRunMark(root: string): string | undefined {
-  return statSync(socketFolder(root), { throwIfNoEntry: false })?.mtimeMs.toString();
+/** Returns a value that changes each time a kubelet starts, or the folder is emptied, as by `kubeadm reset`. */
+export function kubeletRunMark(root: string): string {
+  mkdirSync(socketFolder(root), { recursive: true, mode: 0o750 });
+  return statSync(socketFolder(root)).mtimeMs.toString();
 }
 
 /** Lists what a pod has from the kubelet that podwright could neither give it again nor give back. */
@@ -48,5 +49,5 @@ export function kubeletOnlyParts(root: string, podUid: string): string[] {
   const devices = (checkpoint?.Data?.PodDeviceEntries ?? [])
     .filter(({ PodUID }) => PodUID === podUid)
     .map(({ ResourceName }) => `${ResourceName} from a device plugin`);
-  return [...new Set([...volumes, ...devices, ...(existsSync(join(folder, "userns")) ? ["a user namespace"] : [])])];
+  return [...new Set([...volumes, ...devices])];
 }

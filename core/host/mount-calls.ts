@@ -1,5 +1,6 @@
 import { closeSync, fstatSync, openSync } from "node:fs";
 import { getSystemErrorName } from "node:util";
+import type { Owner } from "../model/container-config";
 import { openLibc } from "./libc";
 
 const CLONE_FS = 0x200;
@@ -7,6 +8,7 @@ const CLONE_NEWNS = 0x20000;
 const [MS_REC, MS_PRIVATE] = [0x4000, 0x40000];
 const MNT_DETACH = 2;
 const UMOUNT_NOFOLLOW = 8;
+const [PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP] = [28, 4];
 
 const { libc, errno } = openLibc({
   mount: { args: ["ptr", "ptr", "ptr", "u64", "ptr"], returns: "i32" },
@@ -16,6 +18,9 @@ const { libc, errno } = openLibc({
   fchdir: { args: ["i32"], returns: "i32" },
   alarm: { args: ["u32"], returns: "u32" },
   chroot: { args: ["ptr"], returns: "i32" },
+  prctl: { args: ["i32", "u64"], returns: "i32" },
+  setfsuid: { args: ["u32"], returns: "i32" },
+  setfsgid: { args: ["u32"], returns: "i32" },
 });
 
 export interface MountCall {
@@ -56,6 +61,13 @@ export function changeRoot(root: string, workingFolder = root): void {
   check("chroot", libc.chroot(cString(root)));
   check("fchdir", libc.fchdir(folder));
   closeSync(folder);
+}
+
+/** This thread then makes files as another user, and keeps all of root's rights. */
+export function makeFilesAs({ uid, gid }: Owner): void {
+  check("prctl", libc.prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP));
+  libc.setfsgid(gid);
+  libc.setfsuid(uid);
 }
 
 /** Unmounts in our own namespace, even what is in use. */

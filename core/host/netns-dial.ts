@@ -14,12 +14,12 @@ const { EINPROGRESS, EALREADY, EISCONN } = constants.errno;
  * process, or its network may not be entered.
  */
 export type DirectDial = (
-  sandbox: SandboxProcess,
+  sandbox: SandboxProcess | "node",
   address: Sockaddr,
   signal: AbortSignal,
 ) => Promise<number | undefined>;
 
-/** Dials by making the socket inside the pod's network namespace. Throws if this process cannot do that. */
+/** Dials by making the socket inside the pod's network namespace, or the node's. Throws if this process cannot do that. */
 export function createDirectDial(clock: Clock): DirectDial {
   const socketInside = createSocketInside();
   const { libc, errno } = openLibc({ connect: { args: ["int", "ptr", "u32"], returns: "int" } });

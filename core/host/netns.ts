@@ -12,11 +12,11 @@ export interface SandboxProcess {
 }
 
 /**
- * A SocketInside makes a socket in a sandbox's network namespace, with the arguments of socket(2). It returns undefined when
+ * A SocketInside makes a socket in a sandbox's network namespace or the node's, with the arguments of socket(2). It returns undefined when
  * `pid` is not the sandbox's process, or its network may not be entered.
  */
 export type SocketInside = (
-  sandbox: SandboxProcess,
+  sandbox: SandboxProcess | "node",
   family: number,
   type: number,
   protocol: number,
@@ -46,6 +46,7 @@ export function createSocketInside(): SocketInside {
   }
 
   return (sandbox, family, type, protocol) => {
+    if (sandbox === "node") return checked(libc.socket(family, type, protocol), errno());
     const pod = openNetworkOf(sandbox);
     if (pod === undefined) return undefined;
     try {
@@ -55,11 +56,15 @@ export function createSocketInside(): SocketInside {
       const failure = errno();
       // The agent aborts if it cannot return, because all of its traffic would then go through this pod.
       if (libc.setns(home, CLONE_NEWNET) !== 0) process.abort();
-      if (fd >= 0) return fd;
-      const code = getSystemErrorName(-failure);
-      throw Object.assign(new Error(`cannot make a socket in the pod's network: ${code}`), { code });
+      return checked(fd, failure);
     } finally {
       closeSync(pod);
     }
   };
+}
+
+function checked(fd: number, errno: number): number {
+  if (fd >= 0) return fd;
+  const code = getSystemErrorName(-errno);
+  throw Object.assign(new Error(`cannot make a socket in the pod's network: ${code}`), { code });
 }

@@ -15,7 +15,6 @@ export function nodeFacts(name: string, stateDir: string, engine?: RuntimeInfo, 
     storageBytes: storageBytes(stateDir),
     sharesFiles: engine?.sharesFiles ?? true,
     remappedRoot: engine?.remappedRoot,
-    anyMemoryLimit: engine?.anyMemoryLimit,
   };
 }
 

@@ -5,6 +5,7 @@ import { parseReference } from "../model/image-reference";
 import { containersWithEphemeral, type Pod } from "../model/pod";
 import type { ImageCollection } from "../model/policy";
 import type { ImageStore } from "../model/runtime";
+import { imageVolumesOf } from "../podspec/volumes";
 import type { PulledImages } from "./pulled-images";
 
 /** The first round waits this long, so that the sources can first say which pods are wanted. */
@@ -102,7 +103,8 @@ export class ImageCollector {
   #idFinder(needs: ImageNeeds): IDFinder {
     const found = new Map<string, string | undefined>();
     return async () => {
-      for (const { image: name = "" } of needs.pods().flatMap(containersWithEphemeral)) {
+      const users = needs.pods().flatMap((pod) => [...containersWithEphemeral(pod), ...imageVolumesOf(pod)]);
+      for (const { image: name = "" } of users) {
         if (found.has(name)) continue;
         const reference = parseReference(name);
         found.set(name, "exact" in reference ? (await this.options.runtime.image(reference.exact))?.id : undefined);

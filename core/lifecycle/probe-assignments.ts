@@ -10,7 +10,8 @@ import { hasStarted, isServing, isUp, podIPOf } from "./init-order";
 export function handlerTarget(record: PodRecord, container: Container, nodeIP: string): HandlerTarget | undefined {
   const instance = runningInstance(record, container.name);
   if (!instance || !record.sandbox) return undefined;
-  return { container, id: instance.id, sandbox: record.sandbox.id, podIP: podIPOf(record, nodeIP) ?? "" };
+  const target = { container, id: instance.id, sandbox: record.sandbox.id, podIP: podIPOf(record, nodeIP) ?? "" };
+  return traitsOf(record).asKubelet ? { ...target, asKubelet: true } : target;
 }
 
 /** Returns the probes that should run now. A container that is being stopped has at most its readiness probe. */

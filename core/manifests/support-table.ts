@@ -53,7 +53,7 @@ const DEFAULT_TOLERATIONS = ["not-ready", "unreachable"].map((taint) => ({
 }));
 
 const OTHER_VOLUME_TYPES = `awsElasticBlockStore azureDisk azureFile cephfs cinder csi ephemeral fc flexVolume flocker
-  gcePersistentDisk gitRepo glusterfs image iscsi photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos
+  gcePersistentDisk gitRepo glusterfs iscsi photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos
   vsphereVolume`.split(/\s+/);
 
 function otherVolumeType(type: string): [string, Rule] {
@@ -61,7 +61,7 @@ function otherVolumeType(type: string): [string, Rule] {
   return [type, { message, quiet: () => false }];
 }
 
-const OTHER_PERSISTENT_TYPES = OTHER_VOLUME_TYPES.filter((type) => !["ephemeral", "gitRepo", "image"].includes(type));
+const OTHER_PERSISTENT_TYPES = OTHER_VOLUME_TYPES.filter((type) => !["ephemeral", "gitRepo"].includes(type));
 
 function unusableVolume(feature: string, ...quietValues: unknown[]): Rule {
   return rule(
@@ -83,8 +83,8 @@ export const SUPPORT: Record<string, Support> = {
   PodTemplateSpec: { supported: "metadata spec" },
   PodSpec: {
     supported: `activeDeadlineSeconds containers dnsConfig dnsPolicy enableServiceLinks hostAliases hostIPC hostNetwork
-      hostPID hostname hostnameOverride imagePullSecrets initContainers nodeSelector restartPolicy securityContext
-      setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds volumes`,
+      hostPID hostUsers hostname hostnameOverride imagePullSecrets initContainers nodeSelector resources restartPolicy
+      securityContext setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds volumes`,
     noted: {
       affinity: rule(NO_SCHEDULER),
       automountServiceAccountToken: rule(NO_ACCOUNTS, false),
@@ -102,10 +102,8 @@ export const SUPPORT: Record<string, Support> = {
     },
     refused: {
       ephemeralContainers: unsupported("ephemeral containers are"),
-      hostUsers: unsupported("user namespaces are", true),
       os: unsupported("systems other than linux are", { name: "linux" }),
       resourceClaims: unsupported("resource claims are"),
-      resources: rule("pod-level resources are not supported. Set them on each container"),
       runtimeClassName: unsupported("runtime classes other than nvidia are", "nvidia"),
       schedulingGates: rule(
         "scheduling gates are not supported: nothing would lift them. Remove them to start the pod",
@@ -176,13 +174,14 @@ export const SUPPORT: Record<string, Support> = {
   Sysctl: { supported: "name value" },
 
   Volume: {
-    supported: "configMap downwardAPI emptyDir hostPath name nfs persistentVolumeClaim projected secret",
+    supported: "configMap downwardAPI emptyDir hostPath image name nfs persistentVolumeClaim projected secret",
     refused: Object.fromEntries(OTHER_VOLUME_TYPES.map(otherVolumeType)),
   },
   ConfigMapVolumeSource: { supported: "defaultMode items name optional" },
   DownwardAPIVolumeSource: { supported: "defaultMode items" },
   EmptyDirVolumeSource: { supported: "medium sizeLimit" },
   HostPathVolumeSource: { supported: "path type" },
+  ImageVolumeSource: { supported: "pullPolicy reference" },
   NFSVolumeSource: { supported: "path readOnly server" },
   PersistentVolumeClaimVolumeSource: { supported: "claimName readOnly" },
   ProjectedVolumeSource: { supported: "defaultMode sources" },

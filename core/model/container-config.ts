@@ -41,6 +41,8 @@ export interface Owner {
 
 export interface Mount {
   hostPath: string;
+  /** The files of this image are mounted, and `hostPath` is empty. */
+  image?: string;
   containerPath: string;
   readOnly: boolean;
   propagation?: "rslave" | "rshared";
@@ -72,7 +74,14 @@ export interface SandboxConfig {
   labels?: Record<string, string>;
   annotations?: Record<string, string>;
   cgroup?: PodCgroup;
+  /** The pod gets a user namespace, in which its users and groups have these IDs of the node. */
+  userNamespace?: IDMappings;
 }
+
+export type IDMappings = Record<
+  "uidMappings" | "gidMappings",
+  { hostId: number; containerId: number; length: number }[]
+>;
 
 /** A `PodCgroup` limits all of a pod's containers together. */
 export interface PodCgroup {

@@ -13,8 +13,6 @@ export interface NodeFacts {
    * Under userns-remap, a container's root has these IDs on the node. Its other users and groups count up from them.
    */
   remappedRoot?: Owner;
-  /** Unlike Docker, the engine takes a memory limit however small. */
-  anyMemoryLimit?: boolean;
   /** Pods whose dnsPolicy is ClusterFirst use these name servers. */
   clusterDNS?: string[];
   /** The default is `cluster.local`. */

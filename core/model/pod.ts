@@ -2,7 +2,7 @@ import type * as core from "kubernetes-types/core/v1";
 import type { ObjectMeta } from "kubernetes-types/meta/v1";
 import { Failure } from "../lib/errors";
 
-export type { ContainerState, ContainerStatus, LifecycleHandler, Probe, Volume } from "kubernetes-types/core/v1";
+export type { ContainerState, ContainerStatus, LifecycleHandler, Probe } from "kubernetes-types/core/v1";
 
 // The published types stop at Kubernetes 1.30; the fields added here came later.
 export type Container = Omit<core.Container, "env"> &
@@ -11,6 +11,7 @@ export type Container = Omit<core.Container, "env"> &
     lifecycle?: { stopSignal?: string };
     restartPolicyRules?: RestartRule[];
   };
+export type Volume = core.Volume & { image?: { reference?: string; pullPolicy?: string } };
 export type EnvVar = Omit<core.EnvVar, "valueFrom"> & { valueFrom?: EnvVarSource };
 export type EnvVarSource = core.EnvVarSource & { fileKeyRef?: FileKeySelector };
 export interface FileKeySelector {
@@ -28,11 +29,13 @@ export type PodStatus = Omit<core.PodStatus, "conditions"> & {
   observedGeneration?: number;
   conditions?: PodCondition[];
 };
-export type PodSpec = Omit<core.PodSpec, "containers" | "initContainers" | "ephemeralContainers"> & {
+export type PodSpec = Omit<core.PodSpec, "containers" | "initContainers" | "ephemeralContainers" | "volumes"> & {
   containers: Container[];
   initContainers?: Container[];
   ephemeralContainers?: Container[];
+  volumes?: Volume[];
   hostnameOverride?: string;
+  resources?: core.ResourceRequirements;
 };
 
 export interface ObjectName {

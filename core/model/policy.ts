@@ -1,6 +1,7 @@
 import { SECOND } from "../lib/clock";
 import type { EvictionPolicy } from "./eviction";
 import type { ResourceList } from "./node";
+import type { EngineFeature } from "./runtime";
 import type { SystemCgroups } from "./system-container";
 
 export const POLICY_SOURCES = ["file", "http", "api"] as const;
@@ -38,6 +39,8 @@ export interface Policy {
   imageCollection?: ImageCollection;
   /** No pod is evicted for node pressure if this is absent. */
   eviction?: EvictionPolicy;
+  /** Pods may use these features, which the node's engine has. */
+  engineFeatures?: readonly EngineFeature[];
 }
 
 export const DEFAULT_POLICY: Policy = {

@@ -10,6 +10,7 @@ export interface HandlerTarget {
   id: ContainerID;
   sandbox: ContainerID;
   podIP: string;
+  asKubelet?: boolean;
 }
 
 /** A ProbeAssignment is one probe that should be running now. */

@@ -39,6 +39,10 @@ export interface RuntimeVersion {
   apiVersion: string;
 }
 
+/** Only some engines have these, and Docker has none. */
+export const ENGINE_FEATURES = ["podCgroups", "imageVolumes", "userNamespaces", "smallMemoryLimits"] as const;
+export type EngineFeature = (typeof ENGINE_FEATURES)[number];
+
 export interface RuntimeInfo {
   /** `endpoint` is the engine's address, as messages show it. */
   endpoint: string;
@@ -46,8 +50,7 @@ export interface RuntimeInfo {
   programs?: string[];
   /** An engine that calls CNI plugins itself has them and their configuration here. */
   cni?: CniFolders;
-  /** Unlike Docker, the engine takes a memory limit however small. */
-  anyMemoryLimit?: boolean;
+  features?: EngineFeature[];
   /** `local` is false for an engine on another machine. */
   local: boolean;
   /** `sharesFiles` tells whether the engine can mount the agent's files. Not every local engine can. */
@@ -206,6 +209,8 @@ export interface StreamRequest {
 
 export interface ExecRequest extends StreamRequest {
   command: string[];
+  /** On containerd, a command that cannot start is then an error of the session, as under the kubelet. */
+  asKubelet?: boolean;
 }
 
 export interface TerminalSize {
@@ -240,6 +245,8 @@ export interface DialRequest {
   /** `host` is an IP address as the pod sees it: its own, or 127.0.0.1. */
   host: string;
   port: number;
+  /** On containerd, the connection then comes from the node's network, as the kubelet's probes do. */
+  asKubelet?: boolean;
   signal: AbortSignal;
 }
 

@@ -28,6 +28,11 @@ export interface SourceTraits {
   restartedByEngine: boolean;
   /** The pod may be another tenant's, so it needs a login of its own for an image that a pod's login pulled. */
   needsOwnLogin: boolean;
+  /**
+   * The pod may be moved to a kubelet, so it gets that one's ways where a manifest's pod gets safer or kinder ones. For
+   * example, its /etc/hosts is writable under a read-only root.
+   */
+  asKubelet: boolean;
 }
 
 const STATIC = {
@@ -40,6 +45,7 @@ const STATIC = {
   seccompDefault: true,
   restartedByEngine: false,
   needsOwnLogin: false,
+  asKubelet: false,
 } as const;
 
 const TRAITS: Record<SourceKind, SourceTraits> = {
@@ -59,6 +65,7 @@ const TRAITS: Record<SourceKind, SourceTraits> = {
     seccompDefault: false,
     restartedByEngine: false,
     needsOwnLogin: true,
+    asKubelet: true,
   },
 };
 

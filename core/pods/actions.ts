@@ -17,7 +17,7 @@ import { keepLog, keepPod } from "./past-pods";
 import { grantDevices } from "./pod-devices";
 import type { PodFiles } from "./pod-files";
 import type { PodSecrets } from "./pod-secrets";
-import { resizeContainer } from "./resize-container";
+import { resizeContainer, resizePod } from "./resize-container";
 import type { PodHandle, WorkerDeps } from "./worker-context";
 
 /** Three runs keep their files: the one being created, and the two whose containers are kept until it has started. */
@@ -130,6 +130,8 @@ function create(
     if (pod.record.outcome) return;
     const pidTarget = targetOf(pod.record, container);
     const devices = grantDevices(pod, container, config, deps);
+    // A container that did not run when the pod was resized gets its new size only now.
+    if ((pod.record.pod.metadata.generation ?? 1) > 1) await resizePod(pod.record, runtime);
     await runtime.createContainer({ ...config, pidTarget, ...(devices.length > 0 && { devices }) });
     if (container.targetContainerName && !pidTarget && config.namespaces.pid === "container") {
       const message = `Container ${container.targetContainerName} is not running, so ${container.name} sees only its own processes`;

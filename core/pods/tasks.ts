@@ -3,11 +3,13 @@ import { isUnanswered, messageOf } from "../lib/errors";
 import type { Task } from "../lifecycle/plan";
 import { handlerTarget } from "../lifecycle/probe-assignments";
 import { nextStepFailure } from "../lifecycle/step-failures";
+import type { ExactImage } from "../model/exact-image";
 import { type Container, containersWithEphemeral, fullName } from "../model/pod";
 import { SetupError } from "../model/pod-setup";
 import { containerRecord, type Instance, type PodRecord, withContainer, withInstance } from "../model/record";
 import type { PullProgress } from "../model/runtime";
 import { traitsOf } from "../model/source-traits";
+import { imageVolumesOf } from "../podspec/volumes";
 import { runHook } from "../probes/hooks";
 import type { PodHandle, WorkerDeps } from "./worker-context";
 
@@ -86,11 +88,12 @@ export class Tasks {
   async #fetchImage(container: Container, signal: AbortSignal): Promise<Change> {
     const { images, clock } = this.deps;
     const { name, image: reference = "" } = container;
-    try {
-      const image = await images.fetch({
-        pod: this.pod.record.pod,
-        container,
-        pinned: this.pod.record.pinnedImages?.[reference],
+    const { pod } = this.pod.record;
+    const fetch = (wanted: Container, pinned?: ExactImage) =>
+      images.fetch({
+        pod,
+        container: wanted,
+        pinned,
         objects: this.pod.objects,
         needsOwnLogin: traitsOf(this.pod.record).needsOwnLogin,
         signal,
@@ -101,6 +104,10 @@ export class Tasks {
         },
         onProgress: (progress) => this.#progress(reference, progress),
       });
+    try {
+      for (const volume of imageVolumesOf(pod))
+        if (container.volumeMounts?.some((mount) => mount.name === volume.name)) await fetch(volume);
+      const image = await fetch(container, this.pod.record.pinnedImages?.[reference]);
       return (record) => {
         const { stepFailure } = containerRecord(record, name);
         return withContainer(record, name, {

@@ -2,7 +2,7 @@ import type { ResourceFieldSelector } from "kubernetes-types/core/v1";
 import type { NodeFacts } from "../model/node";
 import { containersWithEphemeral, type Pod } from "../model/pod";
 import { parseQuantity } from "../model/quantity";
-import { limitOf, requestOf } from "./qos";
+import { effectiveLimitOf, requestOf } from "./qos";
 import { millis } from "./resources";
 
 export interface DownwardFacts {
@@ -44,7 +44,7 @@ export function fieldValue({ pod: { metadata, spec }, node, podIP }: DownwardFac
   }
 }
 
-/** Returns what a `resourceFieldRef` selects, rounded up. A limit that is not set is the node's size. */
+/** Returns what a `resourceFieldRef` selects, rounded up. A limit that is not set is the pod's, or else the node's size. */
 export function resourceValue(
   { pod, node }: DownwardFacts,
   selector: ResourceFieldSelector,
@@ -60,7 +60,9 @@ export function resourceValue(
     "ephemeral-storage": node.storageBytes,
   };
   const amount =
-    bound === "requests" ? requestOf(container, resource) : limitOf(container, resource) || (capacity[resource] ?? 0);
+    bound === "requests"
+      ? requestOf(container, resource)
+      : effectiveLimitOf(pod, container, resource) || (capacity[resource] ?? 0);
   const whole = resource === "cpu" ? millis : Math.ceil;
   return String(Math.ceil(whole(amount) / whole(parseQuantity(selector.divisor ?? 1) || 1)));
 }

@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import type { EnvFromSource } from "kubernetes-types/core/v1";
 import type { Container, EnvVar, EnvVarSource } from "../model/pod";
-import type { PodContext } from "../model/pod-setup";
+import { type PodContext, SetupError } from "../model/pod-setup";
 import { type DownwardFacts, fieldValue, resourceValue } from "./downward-api";
 import { fileValue } from "./env-file";
 import { type DataKind, notFound, type ObjectData, objectData } from "./object-data";
@@ -94,9 +94,10 @@ function requiredData(
   return data;
 }
 
-/** Binary data is refused here, because the engine's own error would quote the value. */
+/** Binary data is refused here, because the engine's own error would quote the value. The kubelet fails on it too. */
 function requireTextValue(name: string, value: string | Buffer): string {
   const text = value.toString();
   if (!text.includes("\0") && (typeof value === "string" || isUtf8(value))) return text;
-  throw configError(`the value of the variable ${name} is not text. Mount binary data as a volume instead.`);
+  const message = `the value of the variable ${name} is not text. Mount binary data as a volume instead.`;
+  throw new SetupError("CreateContainerError", message);
 }

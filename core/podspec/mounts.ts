@@ -33,7 +33,10 @@ export function volumeUsesOf(pod: Pod, container: Container, environment: () => 
       volume,
       subPath: subPathOf(mount, environment),
       containerPath: containerPathOf(mount.mountPath),
-      readOnly: mount.readOnly === true || volume.kind === "projected" || (volume.kind === "claim" && volume.readOnly),
+      readOnly:
+        mount.readOnly === true ||
+        ["projected", "image"].includes(volume.kind) ||
+        (volume.kind === "claim" && volume.readOnly),
       propagation: PROPAGATION[mount.mountPropagation ?? "None"],
     };
   });
@@ -66,11 +69,11 @@ function parentOf(containerPath: string, uses: VolumeUse[]): { use: VolumeUse; p
 
 /**
  * Returns where `containerPath` lies in a read-only volume, if it does. The engine cannot make a mount point there, so
- * it must exist beforehand. Host paths are left out, because podwright must not add to them.
+ * it must exist beforehand. Host paths and images are left out, because podwright must not add to them.
  */
 export function readOnlyParentOf(containerPath: string, uses: VolumeUse[]): ReturnType<typeof parentOf> {
   const parent = parentOf(containerPath, uses);
-  return parent?.use.readOnly && parent.use.volume.kind !== "host" ? parent : undefined;
+  return parent?.use.readOnly && !["host", "image"].includes(parent.use.volume.kind) ? parent : undefined;
 }
 
 /** Returns the paths in a volume at which the pod's containers mount another volume, outermost first. */
@@ -100,8 +103,9 @@ export function mountPointsIn(
 export function imageVolumeUsesOf(imageVolumes: string[], uses: VolumeUse[]): VolumeUse[] {
   return [...new Set(imageVolumes.map(containerPathOf))].sort().flatMap((containerPath) => {
     const parent = parentOf(containerPath, uses);
-    // A ConfigMap or Secret volume is skipped, because a part that was mounted separately would not follow edits.
-    if (!parent || parent.use.volume.kind === "projected") return [];
+    // A ConfigMap or Secret volume is skipped, because a part that was mounted separately would not follow edits. An
+    // image cannot be mounted in part.
+    if (!parent || ["projected", "image"].includes(parent.use.volume.kind)) return [];
     if (uses.some((use) => use.containerPath === containerPath)) return [];
     return [{ ...parent.use, containerPath, subPath: parent.path }];
   });

@@ -1,9 +1,9 @@
 import type { Resources } from "../model/container-config";
 import type { NodeFacts } from "../model/node";
-import { type Container, type Pod, peakOf, roleOf } from "../model/pod";
+import { allContainers, type Container, type Pod, peakOf, requestsOf, roleOf } from "../model/pod";
 import { parseQuantity } from "../model/quantity";
 import { isNodeCritical } from "./priority";
-import { limitOf, qosClassOf, requestOf } from "./qos";
+import { effectiveLimitOf, hasPodResources, limitOf, podRequestOf, qosClassOf, requestOf } from "./qos";
 
 // The kernel sets these bounds.
 const MIN_CPU_SHARES = 2;
@@ -19,22 +19,25 @@ export function millis(cores: number): number {
 }
 
 export function resourcesOf(pod: Pod, container: Container, node: NodeFacts): Resources {
-  const limits = inKernelUnits(requestOf(container, "cpu"), limitOf(container, "cpu"), limitOf(container, "memory"));
+  const cpuLimit = effectiveLimitOf(pod, container, "cpu");
+  const cpuRequest = "cpu" in requestsOf(container) ? requestOf(container, "cpu") : cpuLimit;
+  const limits = inKernelUnits(cpuRequest, cpuLimit, effectiveLimitOf(pod, container, "memory"));
   return { ...limits, oomScoreAdjust: oomScoreAdjust(pod, container, node) };
 }
 
 /**
- * Returns the limits of the pod as a whole. It has one only where each container has. `sizesOf` may give a container
- * several sizes, of which the largest counts.
+ * Returns the limits of the pod as a whole. Unless it sets one, it has one only where each container has. `sizesOf` may give
+ * a container several sizes, of which the largest counts.
  */
 export function podResourcesOf(pod: Pod, sizesOf = (container: Container): Container[] => [container]): Resources {
-  const total = (resource: string, amountOf: (container: Container) => number): number => {
-    const peak = peakOf(pod, (container) => Math.max(...sizesOf(container).map(amountOf)));
+  const total = (resource: string, own: number, amountOf: (container: Container) => number): number => {
+    const peak = own || peakOf(pod, (container) => Math.max(...sizesOf(container).map(amountOf)));
     return Number.isFinite(peak) ? peak + (parseQuantity(pod.spec.overhead?.[resource] ?? "0") ?? 0) : 0;
   };
-  const limit = (resource: string): number => total(resource, (one) => limitOf(one, resource) || Infinity);
+  const limit = (resource: string): number =>
+    total(resource, limitOf(pod.spec, resource), (one) => limitOf(one, resource) || Infinity);
   return inKernelUnits(
-    total("cpu", (one) => requestOf(one, "cpu")),
+    total("cpu", hasPodResources(pod) ? podRequestOf(pod, "cpu") : 0, (one) => requestOf(one, "cpu")),
     limit("cpu"),
     limit("memory"),
   );
@@ -63,14 +66,18 @@ function oomScoreAdjust(pod: Pod, container: Container, node: NodeFacts): number
         requestOf(container, "memory"),
         Math.min(...apps.map((app) => requestOf(app, "memory"))),
       );
-      return clamp(1000 - Math.floor((1000 * request) / Math.max(1, node.memoryBytes)), 3, 999);
+      // The containers have equal parts of what only the pod requests.
+      const unclaimed = podRequestOf(pod, "memory") - peakOf(pod, (one) => requestOf(one, "memory"));
+      const part = Math.floor(unclaimed / allContainers(pod).length);
+      return clamp(1000 - Math.floor((1000 * (request + part)) / Math.max(1, node.memoryBytes)), 3, 999);
     }
   }
 }
 
-/** Returns the most memory that the pod's containers can use at one time, or undefined if one of them has no limit. */
+/** Returns the most memory that the pod's containers can use at one time, or undefined if nothing limits it. */
 export function podMemoryLimit(pod: Pod): number | undefined {
-  const peak = peakOf(pod, (container) => limitOf(container, "memory") || Number.POSITIVE_INFINITY);
+  const peak =
+    limitOf(pod.spec, "memory") || peakOf(pod, (container) => limitOf(container, "memory") || Number.POSITIVE_INFINITY);
   return Number.isFinite(peak) ? peak : undefined;
 }
 

@@ -42,13 +42,22 @@ export interface ShareVolume {
   share: Share;
 }
 
+/** The engine mounts an ImageVolume itself, read-only. */
+export interface ImageVolume {
+  kind: "image";
+  name: string;
+  image: string;
+  imagePullPolicy?: string;
+}
+
 export interface UnsupportedVolume {
   kind: "unsupported";
   name: string;
   type: string;
 }
 
-export type PodVolume = EmptyVolume | ProjectedVolume | HostVolume | ClaimVolume | ShareVolume | UnsupportedVolume;
+export type PodVolume =
+  EmptyVolume | ProjectedVolume | HostVolume | ClaimVolume | ShareVolume | ImageVolume | UnsupportedVolume;
 
 const DEFAULT_FILE_MODE = 0o644;
 
@@ -58,6 +67,10 @@ export function mountedVolumes(pod: Pod): PodVolume[] {
     containersWithEphemeral(pod).flatMap(({ volumeMounts = [] }) => volumeMounts.map(({ name }) => name)),
   );
   return (pod.spec.volumes ?? []).filter(({ name }) => mounted.has(name)).map((volume) => classify(pod, volume));
+}
+
+export function imageVolumesOf(pod: Pod): ImageVolume[] {
+  return mountedVolumes(pod).filter((volume) => volume.kind === "image");
 }
 
 /** Returns the path on the node behind a volume: a hostPath, or what a cluster has bound to a claim. */
@@ -83,7 +96,7 @@ export function claimNameOf({ metadata }: Pod, { name, ephemeral, persistentVolu
 
 function classify(pod: Pod, volume: Volume): PodVolume {
   const { name, ...source } = volume;
-  const { emptyDir, hostPath, persistentVolumeClaim, configMap, secret, downwardAPI, projected, nfs } = source;
+  const { emptyDir, hostPath, persistentVolumeClaim, configMap, secret, downwardAPI, projected, nfs, image } = source;
   const claim = claimNameOf(pod, volume);
   const files = (sources: VolumeProjection[], defaultMode = DEFAULT_FILE_MODE): ProjectedVolume => ({
     kind: "projected",
@@ -98,6 +111,7 @@ function classify(pod: Pod, volume: Volume): PodVolume {
   if (projected) return files(projected.sources ?? [], projected.defaultMode);
   if (hostPath) return { kind: "host", name, path: hostPath.path, type: hostPath.type ?? "" };
   if (nfs) return { kind: "share", name, share: shareFrom(nfs) };
+  if (image) return { kind: "image", name, image: image.reference ?? "", imagePullPolicy: image.pullPolicy };
   if (claim) return { kind: "claim", name, claim, readOnly: persistentVolumeClaim?.readOnly ?? false };
   const other = Object.entries(source).find(([type, value]) => type !== "emptyDir" && value)?.[0];
   if (other) return { kind: "unsupported", name, type: other };

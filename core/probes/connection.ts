@@ -2,10 +2,16 @@ import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { codeOf, Failure, messageOf } from "../lib/errors";
 import type { Exchange, ExchangeEnd } from "../lib/exchange";
+import type { HandlerTarget } from "../model/probe";
 import type { DialRequest } from "../model/runtime";
 import { type HandlerDeps, NoResponse } from "./handler";
 
 export type DialTarget = Omit<DialRequest, "signal">;
+type Address = Pick<DialTarget, "host" | "port">;
+
+export function dialTargetOf({ sandbox, asKubelet }: HandlerTarget, { host, port }: Address): DialTarget {
+  return { sandbox, host, port, ...(asKubelet && { asKubelet }) };
+}
 
 /**
  * These error codes are the peer's fault, and get the kubelet's words. Others, such as EMFILE, are the agent's own
@@ -19,7 +25,7 @@ const PEER_FAULTS: Record<string, string> = {
   ETIMEDOUT: "connection timed out",
 };
 
-export function hostAndPort({ host, port }: Pick<DialTarget, "host" | "port">): string {
+export function hostAndPort({ host, port }: Address): string {
   return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
 }
 

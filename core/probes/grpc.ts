@@ -1,7 +1,7 @@
 import { unescape as decodePercent } from "node:querystring";
 import type { GRPCAction } from "kubernetes-types/core/v1";
 import type { HandlerTarget } from "../model/probe";
-import { asNoResponse, hostAndPort, withConnection } from "./connection";
+import { asNoResponse, dialTargetOf, hostAndPort, withConnection } from "./connection";
 import { type HandlerDeps, NoResponse, PROBE_USER_AGENT, type ProbeResult, portOf } from "./handler";
 import { openHttp2Stream } from "./http2";
 
@@ -21,10 +21,10 @@ const STATUS_KEY = (1 << 3) | 0;
 export function probeGrpc(
   tools: HandlerDeps,
   { port, service = "" }: GRPCAction,
-  { container, sandbox, podIP }: HandlerTarget,
+  target: HandlerTarget,
   signal: AbortSignal,
 ): Promise<ProbeResult> {
-  const endpoint = { sandbox, host: podIP, port: portOf(container, port) };
+  const endpoint = dialTargetOf(target, { host: target.podIP, port: portOf(target.container, port) });
   const headers = {
     ":method": "POST",
     ":scheme": "http",

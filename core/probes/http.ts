@@ -1,6 +1,6 @@
 import type { HTTPGetAction } from "kubernetes-types/core/v1";
 import type { HandlerTarget } from "../model/probe";
-import { exchangeWith, hostAndPort, withConnection } from "./connection";
+import { dialTargetOf, exchangeWith, hostAndPort, withConnection } from "./connection";
 import { type HandlerDeps, NoResponse, PROBE_USER_AGENT, type ProbeResult, portOf } from "./handler";
 import { getHttp1, getSecure, type HttpRequest } from "./http-exchange";
 import type { ReplyHead } from "./http-reply";
@@ -51,8 +51,8 @@ export async function httpGet(
   headers.delete("host");
   let current = requestUrlOf(action, target);
   for (let sent = 1; ; sent++) {
-    const { secure, host, port, path } = current;
-    const endpoint = { sandbox: target.sandbox, host, port };
+    const { secure, host, path } = current;
+    const endpoint = dialTargetOf(target, current);
     const request: HttpRequest = {
       authority: virtualHost || hostAndPort(current),
       path,

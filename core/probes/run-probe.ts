@@ -4,7 +4,7 @@ import { Failure, isFailure, messageOf } from "../lib/errors";
 import type { Probe } from "../model/pod";
 import type { HandlerTarget, ProbeOutcome } from "../model/probe";
 import { probeSettings } from "../podspec/probe-settings";
-import { exchangeWith, hostAndPort } from "./connection";
+import { dialTargetOf, exchangeWith, hostAndPort } from "./connection";
 import { commandOf, probeExec } from "./exec";
 import { type HandlerDeps, NoResponse, type ProbeResult, portOf } from "./handler";
 import { probeHttp, urlOf } from "./http";
@@ -85,8 +85,7 @@ async function runHandler(
   if (probe.httpGet) return probeHttp(tools, probe.httpGet, target, signal);
   if (probe.grpc) return (await import("./grpc")).probeGrpc(tools, probe.grpc, target, signal);
   if (!probe.tcpSocket) throw new Error("the probe has none of exec, httpGet, tcpSocket and grpc");
-  const endpoint = { sandbox: target.sandbox, ...addressOf(probe, target) };
-  await exchangeWith(tools, endpoint, signal);
+  await exchangeWith(tools, dialTargetOf(target, addressOf(probe, target)), signal);
   return { result: "success", output: "" };
 }
 

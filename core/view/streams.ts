@@ -12,7 +12,8 @@ import {
   type ObjectName,
 } from "../model/pod";
 import type { ContainerStreams } from "../model/runtime";
-import type { ContainerRef, NodeView, PodLocator, PodView } from "../model/view";
+import { traitsOf } from "../model/source-traits";
+import type { NodeView, PodLocator, PodView } from "../model/view";
 
 /** Without root each dial is a `docker exec`, and a hundred at once swamp the engine until none gets through. */
 const DIALS_AT_ONCE = 4;
@@ -24,9 +25,6 @@ interface StreamDeps {
 
 /** Live connections into pods. Each looks its pod up anew, and so reaches a restarted or replaced one. */
 export function containerStreams({ runtime, locate }: StreamDeps): Pick<NodeView, "exec" | "attach" | "connect"> {
-  const running = async (target: ContainerRef): Promise<ContainerID> =>
-    runningContainer(await locate(target), target.container);
-
   // A queue for each port, so that one which does not answer holds up no other.
   const queues = new Map<string, { turns: Semaphore; users: number }>();
 
@@ -59,8 +57,13 @@ export function containerStreams({ runtime, locate }: StreamDeps): Pick<NodeView
   }
 
   return {
-    exec: async (target, request) => runtime.exec(await running(target), request),
-    attach: async (target, request) => runtime.attach(await running(target), request),
+    async exec(target, request) {
+      const view = await locate(target);
+      const id = runningContainer(view, target.container);
+      return runtime.exec(id, traitsOf(view).asKubelet ? { ...request, asKubelet: true } : request);
+    },
+    attach: async (target, request) =>
+      runtime.attach(runningContainer(await locate(target), target.container), request),
     connect,
   };
 }

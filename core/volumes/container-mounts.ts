@@ -17,6 +17,7 @@ import { codeOf, Failure, ifPresent, messageOf } from "../lib/errors";
 import type { ContainerIdentity, Mount } from "../model/container-config";
 import { type Container, DEFAULT_TERMINATION_MESSAGE_PATH } from "../model/pod";
 import { SetupError } from "../model/pod-setup";
+import { traitsOf } from "../model/source-traits";
 import { environmentOf } from "../podspec/environment";
 import { remappedRootOf } from "../podspec/file-owners";
 import { containerPathOf, imageVolumeUsesOf, readOnlyParentOf, type VolumeUse, volumeUsesOf } from "../podspec/mounts";
@@ -82,6 +83,10 @@ export async function prepareMounts(
     return true;
   };
   for (const [index, use] of uses.entries()) {
+    if (use.volume.kind === "image") {
+      mounts.push({ hostPath: "", image: use.volume.image, containerPath: use.containerPath, readOnly: true });
+      continue;
+    }
     if (await addIfOnShare(use, String(index))) continue;
     if (use.volume.kind === "claim") await prepareMovedClaim(context, use.volume);
     const pin = pinOf(use, String(index));
@@ -141,8 +146,9 @@ function ownFiles(
   const readOnly = container.securityContext?.readOnlyRootFilesystem ?? false;
   const messagePath = containerPathOf(container.terminationMessagePath || DEFAULT_TERMINATION_MESSAGE_PATH);
   const { uid } = pod.metadata;
+  const { asKubelet } = traitsOf({ source: { kind: identity.source } });
   return [
-    { hostPath: paths.hosts(uid), containerPath: "/etc/hosts", readOnly },
+    { hostPath: paths.hosts(uid), containerPath: "/etc/hosts", readOnly: readOnly && !asKubelet },
     ...(hasOwnResolver(pod, node) || sandbox.pluginNetwork
       ? [{ hostPath: paths.resolver(uid), containerPath: "/etc/resolv.conf", readOnly }]
       : []),

@@ -39,6 +39,7 @@ import { removeContainerFiles, removeEarlierRuns, removePodFiles } from "./remov
 import { linuxShareHost, type ShareHost, Shares } from "./shares/shares";
 import { podUidOfFolder, StatePaths } from "./state-paths";
 import { readVolumeUsage } from "./usage";
+import { idMappingsOf } from "./user-namespaces";
 
 const MAX_TERMINATION_MESSAGE_BYTES = 4096;
 
@@ -158,6 +159,7 @@ export function createPodSetup({ stateDir, kubeletRoot, runtime, shareHost }: Po
       labels: pod.metadata.labels,
       annotations: pod.metadata.annotations,
       cgroup: { qos: qosClassOf(pod), resources: podResourcesOf(pod) },
+      ...(pod.spec.hostUsers === false && { userNamespace: idMappingsOf(paths, identity.podUid) }),
     }),
 
     async refresh(context) {

@@ -80,6 +80,8 @@ async function refreshVolume(context: PodFilesContext, volume: PodVolume): Promi
         if (share) await context.shares.mount(share);
         else if (volume.kind === "claim") await prepareClaim(context, volume);
       });
+    case "image":
+      return;
     case "unsupported":
       return refuseVolume(volume);
   }

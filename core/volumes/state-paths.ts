@@ -84,6 +84,10 @@ export class StatePaths {
     return join(this.pod(uid), this.#kubeletRoot ? "etc-hosts" : "hosts");
   }
 
+  userNamespace(uid: string): string {
+    return join(this.pod(uid), "userns");
+  }
+
   resolver(uid: string): string {
     return join(this.pod(uid), "resolv.conf");
   }

@@ -1,16 +1,18 @@
-import { existsSync, mkdirSync, renameSync, rmSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, realpathSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { say } from "../../cli/output";
 import { run } from "../tool";
 import { CACHE_FOLDER, fillCache } from "./folders";
 import { findProgram } from "./packages";
 
-/** A CondaProgram is an executable in a conda-forge package that needs no other file of it. */
+/** A CondaProgram is an executable in a conda-forge package that needs few other files, or none. */
 export interface CondaProgram {
   name: string;
   /** The default is the program's name. */
   package?: string;
   version: string;
+  /** It needs these files of `lib`, which are newer than the system's. */
+  libraries?: string[];
 }
 
 const cacheOf = ({ name, version }: CondaProgram): string => join(CACHE_FOLDER, `${name}-${version}`);
@@ -33,6 +35,7 @@ export async function installCondaProgram(program: CondaProgram, purpose: string
       "--quiet",
       "--prefix",
       join(draft, "env"),
+      `--relocate-prefix=${cache}`,
       "--override-channels",
       "--channel",
       "conda-forge",
@@ -40,6 +43,8 @@ export async function installCondaProgram(program: CondaProgram, purpose: string
     await run(micromamba, "create", ...options, `${program.package ?? name}=${version}`);
     mkdirSync(join(draft, "bin"));
     renameSync(join(draft, "env/bin", name), join(draft, "bin", name));
+    for (const library of program.libraries ?? [])
+      cpSync(realpathSync(join(draft, "env/lib", library)), join(draft, "lib", library));
     rmSync(join(draft, "env"), { recursive: true });
   });
 }

@@ -93,6 +93,7 @@ export class ControlPlane implements Disposable {
       "tls-private-key-file": this.#write("server.key", serving.key),
       "client-ca-file": this.caFile,
       "enable-bootstrap-token-auth": true,
+      "allow-privileged": true,
       "authorization-mode": "Node,RBAC",
       "enable-admission-plugins": "NodeRestriction",
       "service-account-issuer": "https://kubernetes.default.svc",

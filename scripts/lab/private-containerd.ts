@@ -4,6 +4,7 @@ import { CriClient } from "../../core/cri/api/client";
 import { MINUTE, SECOND, systemClock } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
 import { endProcess, run, waitUntil } from "../tool";
+import type { CondaProgram } from "./conda-program";
 import { PAUSE_IMAGE, writePauseImage } from "./image-archives";
 import { newerProgram } from "./newer-engine";
 import { CNI_PLUGINS } from "./packages";
@@ -16,7 +17,12 @@ export interface ContainerdPlace {
   /** This comes before its command, to enter namespaces. */
   entry: string[];
   cniFolder?: string;
+  /** The default is the runc on the PATH. */
+  runc?: string;
 }
+
+/** Debian 12's runc is too old for user namespaces. */
+export const NEWER_RUNC: CondaProgram = { name: "runc", version: "1.4", libraries: ["libseccomp.so.2"] };
 
 /** A containerd 2 that serves CRI. It has a sandbox image, and no CNI configuration. */
 export class PrivateContainerd {
@@ -55,11 +61,16 @@ export class PrivateContainerd {
         `containerd did not start. Its log ends:\n${readFileSync(logFile, "utf8").slice(-2000)}`,
       );
     }
-    if (!(await this.#hasImage(PAUSE_IMAGE))) await this.importImage(writePauseImage(folder), PAUSE_IMAGE);
+    if (!(await this.#hasImage(PAUSE_IMAGE))) await this.importImage(writePauseImage(folder));
+    await this.waitForImage(PAUSE_IMAGE);
   }
 
-  async importImage(archive: string, reference: string): Promise<void> {
+  async importImage(archive: string): Promise<void> {
     await run("ctr", "--address", this.socket, "--namespace", "k8s.io", "images", "import", archive);
+  }
+
+  /** CRI learns of an imported image a moment later. */
+  async waitForImage(reference: string): Promise<void> {
     await waitUntil(() => this.#hasImage(reference), MINUTE);
   }
 
@@ -92,6 +103,9 @@ restrict_oom_score_adj = true
 disable_apparmor = true
 cni.bin_dirs = ["${CNI_PLUGINS}"]
 cni.conf_dir = "${this.cniFolder}"
+[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+options.BinaryName = "${this.place.runc ?? ""}"
 `;
   }
 }

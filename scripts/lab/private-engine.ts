@@ -4,11 +4,12 @@ import { basename, join } from "node:path";
 import { MINUTE, SECOND } from "../../core/lib/clock";
 import { Failure } from "../../core/lib/errors";
 import { attempt, endProcess, run, waitUntil } from "../tool";
+import { findCondaProgram } from "./conda-program";
 import { engineRequest, listContainers, removeContainers } from "./engine-api";
 import { removeFolder } from "./folders";
 import { isolatedCgroup } from "./isolation";
 import { chosenEngineKind, dockerdCommand, type EngineKind } from "./newer-engine";
-import { PrivateContainerd, removeSandboxes } from "./private-containerd";
+import { NEWER_RUNC, PrivateContainerd, removeSandboxes } from "./private-containerd";
 
 interface EngineOptions {
   kind?: EngineKind;
@@ -77,7 +78,8 @@ export class PrivateEngine implements AsyncDisposable {
     this.#command = [...entry, ...dockerdCommand(kind)];
     this.cgroup = `/${cgroup}/${this.#name}`;
     const place = { folder: join(this.#folder, "cri"), runFolder: `${this.#runFolder}/cri`, entry, cniFolder };
-    this.containerd = kind === "cri" ? new PrivateContainerd(place) : undefined;
+    this.containerd =
+      kind === "cri" ? new PrivateContainerd({ ...place, runc: findCondaProgram(NEWER_RUNC) }) : undefined;
     const forImages = ["--containerd-namespace=k8s.io", "--bridge=none", "--iptables=false", "--ip6tables=false"];
     // A remapped root must reach its files.
     chmodSync(this.#folder, 0o711);

@@ -11,7 +11,10 @@ export const CONTENDERS = [
   "podwright-bridge",
   "podman",
   "docker",
+  "podwright-cri",
+  "cri",
   "podwright-joined",
+  "podwright-cri-joined",
   "kubelet-joined",
   "released",
 ] as const;
@@ -33,7 +36,8 @@ export type SectionName = (typeof SECTIONS)[number];
 
 export const isJoined = (name: ContenderName): boolean => name.endsWith("-joined");
 export const isPodwright = (name: ContenderName): boolean => name.startsWith("podwright");
-export const isAgent = (name: ContenderName): boolean => name !== "podman" && name !== "docker";
+export const isAgent = (name: ContenderName): boolean => !["podman", "docker", "cri"].includes(name);
+export const isOnCri = (name: ContenderName): boolean => name.startsWith("podwright-cri");
 
 export interface Options {
   sections: SectionName[];

@@ -3,7 +3,7 @@ import { Failure } from "../../core/lib/errors";
 import { DEFAULT_POLICY } from "../../core/model/policy";
 import { startField } from "./contenders/start";
 import { type Equipment, Lab } from "./lab";
-import { type ContenderName, isJoined, isPodwright, type Options } from "./options";
+import { type ContenderName, isJoined, isOnCri, isPodwright, type Options } from "./options";
 import type { Table } from "./report";
 import { Results } from "./results";
 import { measureDensity } from "./sections/density";
@@ -148,7 +148,7 @@ export async function runSections(equipment: Equipment, options: Options, { tabl
 }
 
 function isStandalone(name: ContenderName): boolean {
-  return isPodwright(name) && !isJoined(name);
+  return isPodwright(name) && !isJoined(name) && !isOnCri(name);
 }
 
 function canRollOut(name: ContenderName): boolean {

@@ -36,6 +36,11 @@ export const PEER_TARGETS: Target[] = [
     { measure: "scrapeCpu", column, relation: "≤", bound: 20 },
     { measure: "discoveredCpu", column, relation: "≤", bound: 20 },
   ]),
+  atMost("running", "podwright-cri", 0.85, "kubelet"),
+  atMost("ready", "podwright-cri", 0.45, "kubelet"),
+  atMost("loadedCpu", "podwright-cri", 0.15, "kubelet"),
+  atMost("stackMemory", "podwright-cri", 0.85, "kubelet"),
+  atMost("allRunning", "podwright-cri", 1.05, "cri"),
   atMost("idleCpu", "podwright-cni", 1, "released"),
   atMost("idleRss", "podwright-cni", 1, "released"),
 ];

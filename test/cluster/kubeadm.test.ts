@@ -1,11 +1,13 @@
 import { afterAll, beforeAll, expect, setDefaultTimeout, test } from "bun:test";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import type { CertificateSigningRequest } from "kubernetes-types/certificates/v1";
 import { isReady } from "../../core/model/pod";
 import { IMAGE_REPOSITORY } from "../../scripts/lab/cluster-images";
 import { addHostAddress } from "../../scripts/lab/control-plane";
 import { run } from "../../scripts/tool";
 import { CLUSTER_CIDR } from "../support/cluster-host";
+import { criContainers } from "../support/cri";
+import { containerd } from "../support/engine";
 import { eventuallyPasses } from "../support/eventually";
 import { type KubeadmMachine, startMachine } from "../support/kubeadm-machine";
 import { startLoad } from "../support/load";
@@ -16,6 +18,8 @@ setDefaultTimeout(240_000);
 
 const NODE_PORT = 30080;
 const CONTROL_PLANE = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+/** kubeadm's checks need a CRI socket. */
+const SKIPPED = containerd ? [] : ["--skip-phases=preflight"];
 const version = (await run("kubeadm", "version", "-o", "short")).trim();
 const etcdVersion = /Version: (\S+)/.exec(await run("etcd", "--version"))?.[1] ?? "";
 
@@ -31,7 +35,14 @@ const items = async <T>(...args: string[]): Promise<T[]> =>
   JSON.parse(await kubectl(["get", ...args, "-o", "json"])).items;
 const soon = (assertions: () => unknown) =>
   eventuallyPasses(assertions, { timeoutMs: 90_000, context: () => first.log() + second.log() });
+const socketOf = (machine: KubeadmMachine) => (containerd ? [`--cri-socket=${machine.containerd.endpoint}`] : []);
 const wait = (...args: string[]) => kubectl(["wait", "--timeout=120s", ...args]);
+
+async function podCIDROf({ name }: KubeadmMachine) {
+  const podCIDR = await kubectl(["get", "node", name, "-o", "jsonpath={.spec.podCIDR}"]);
+  expect(podCIDR).toContain("/");
+  return podCIDR;
+}
 
 function initConfiguration() {
   const apiVersion = "kubeadm.k8s.io/v1beta4";
@@ -40,7 +51,7 @@ function initConfiguration() {
       apiVersion,
       kind: "InitConfiguration",
       localAPIEndpoint: { advertiseAddress: first.ip },
-      nodeRegistration: { name: first.name, taints: [] },
+      nodeRegistration: { name: first.name, taints: [], criSocket: first.containerd?.endpoint },
       patches: { directory: "/etc/patches" },
       timeouts: { kubeletHealthCheck: "1m", controlPlaneComponentHealthCheck: "2m" },
     },
@@ -113,8 +124,16 @@ async function rollOut(text: string) {
 beforeAll(async () => {
   await addHostAddress();
   const images = Object.fromEntries([...CONTROL_PLANE, "kube-proxy"].map((program) => [program, version]));
-  first = await startMachine(3, { ...images, etcd: etcdVersion }, cleanUp);
-  second = await startMachine(4, { "kube-proxy": version }, cleanUp);
+  const list = [
+    "config",
+    "images",
+    "list",
+    `--kubernetes-version=${version}`,
+    `--image-repository=${IMAGE_REPOSITORY}`,
+  ];
+  const unused = (await run("kubeadm", ...list)).match(/^.*\/(coredns|pause):.*$/gm);
+  first = await startMachine(3, { ...images, etcd: etcdVersion }, unused, cleanUp);
+  second = await startMachine(4, { "kube-proxy": version }, [], cleanUp);
 });
 
 afterAll(() => cleanUp.disposeAsync());
@@ -122,7 +141,7 @@ afterAll(() => cleanUp.disposeAsync());
 test("kubeadm init brings up its control plane on podwright", async () => {
   first.write("/etc/kubeadm.yaml", manifestText(initConfiguration()));
   first.write("/etc/patches/etcd+json.json", JSON.stringify(ETCD_PATCH));
-  const printed = await first.run(["kubeadm", "init", "--config=/etc/kubeadm.yaml", "--skip-phases=preflight"]);
+  const printed = await first.run(["kubeadm", "init", "--config=/etc/kubeadm.yaml", ...SKIPPED]);
   joinCommand =
     /^kubeadm join .*\\\n.*/m
       .exec(printed)?.[0]
@@ -132,19 +151,18 @@ test("kubeadm init brings up its control plane on podwright", async () => {
 
   // kubeadm has seen that the node renews its certificate, and has restarted it on the stored one.
   expect(readFileSync(first.pathTo("/etc/kubernetes/kubelet.conf"), "utf8")).toContain("kubelet-client-current.pem");
-  expect(new Set(first.log().match(/"\w+" is ignored/g))).toEqual(
-    new Set(['"cgroupDriver" is ignored', '"containerRuntimeEndpoint" is ignored']),
-  );
+  expect(first.log()).not.toContain("is ignored");
 });
 
 test("a second node joins with the printed token", async () => {
-  const printed = await second.run([...joinCommand, "--node-name", second.name, "--skip-phases=preflight"]);
+  const printed = await second.run([...joinCommand, "--node-name", second.name, ...socketOf(second), ...SKIPPED]);
   expect(printed).toContain("This node has joined the cluster");
   expect(await items<CertificateSigningRequest>("csr")).toMatchObject([
     { spec: { username: expect.stringMatching(/^system:bootstrap:/) }, status: { certificate: expect.any(String) } },
   ]);
   expect(existsSync(second.pathTo("/etc/kubernetes/bootstrap-kubelet.conf"))).toBe(false);
 
+  for (const machine of [first, second]) await soon(async () => machine.useNetwork(await podCIDROf(machine)));
   await second.run(["systemctl", "restart", "kubelet"]);
   await soon(() => expect(second.log().match(/is registered with/g)).toHaveLength(2));
   await wait("--for=condition=Ready", "nodes", first.name, second.name);
@@ -157,8 +175,7 @@ test("kube-proxy carries a rolling update across both, and drops no request", as
     [first, second],
     [second, first],
   ] as const) {
-    const podCIDR = await kubectl(["get", "node", other.name, "-o", "jsonpath={.spec.podCIDR}"]);
-    await machine.routeTo({ podCIDR, ip: other.ip });
+    await machine.routeTo({ podCIDR: await podCIDROf(other), ip: other.ip });
   }
   await kubectl(["create", "service", "nodeport", "web", "--tcp=80:8080", `--node-port=${NODE_PORT}`]);
   await rollOut("v1");
@@ -196,3 +213,23 @@ test("the control plane shows as mirror pods, which no restart of the agent has 
   });
   expect(await kubectl(["logs", "-n", "kube-system", `etcd-${first.name}`])).toContain(etcdVersion);
 });
+
+if (containerd) {
+  test("kubeadm reset leaves no container, mount or file of a pod, and none comes back when the node joins again", async () => {
+    const reset = async (machine: KubeadmMachine) => {
+      await machine.run(["kubeadm", "reset", "--force", ...socketOf(machine)]);
+      expect(await criContainers(machine.containerd.client)).toEqual([]);
+      expect(readdirSync(machine.pathTo("/var/lib/kubelet"))).toEqual([]);
+      expect(await machine.run(["cat", "/proc/mounts"])).not.toMatch(/ \/var\/lib\/(kubelet|podwright)/);
+    };
+    await reset(second);
+    await kubectl(["delete", "deployment", "web", "--cascade=orphan"]);
+    await kubectl(["delete", "pods", "--all", "--force"]);
+    await kubectl(["delete", "node", second.name]);
+    const known = second.log().length;
+    await second.run([...joinCommand, "--node-name", second.name, ...socketOf(second)]);
+    await wait("--for=condition=Ready", "nodes", second.name);
+    expect(second.log().slice(known)).not.toContain("default/web");
+    for (const machine of [second, first]) await reset(machine);
+  });
+}

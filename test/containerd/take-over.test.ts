@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, setDefaultTimeout, test } from "bun:test";
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { allContainerStatuses, isReady } from "../../core/model/pod";
+import { allContainerStatuses, isFinished, isReady } from "../../core/model/pod";
 import { testCluster } from "../support/cluster";
 import { criContainer, criContainers } from "../support/cri";
 import { eventuallyPasses } from "../support/eventually";
@@ -72,7 +72,8 @@ async function fingerprint() {
     metadata.name,
     metadata.uid,
     status.phase,
-    status.podIP,
+    // A kubelet that restarts forgets the address of a pod that has ended.
+    isFinished(status) || status.podIP,
     allContainerStatuses(status).map(({ containerID, restartCount }) => `${containerID} ${restartCount}`),
   ]);
   return { running: running.map(({ Id }) => Id).sort(), reported };

@@ -1,4 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
+import { globSync } from "node:fs";
+import { containerd } from "../support/engine";
 import { eventually } from "../support/eventually";
 import { engineContainer } from "../support/inside";
 import { podwright, type ShownPod, type TestNode, testNode } from "../support/node";
@@ -178,8 +180,11 @@ test(
     for (let count = 600; count <= 6000; count += 600) {
       await container.kill({ signal: "USR1" });
       for (const follower of [plain, retry]) await shows(follower, `v1\n${numbers(count)}`);
+      // On containerd the agent rotates logs, and looks only every few seconds.
+      if (containerd && count === 3000)
+        await eventually(() => globSync(`${node.stateDir}/logs/*/main/0.log.*`).length > 0);
     }
-    expect((await node.cli(["logs", "counter"])).stdout).not.toContain("v1");
+    await eventually(async () => !(await node.cli(["logs", "counter"])).stdout.includes("v1"));
 
     // The container is quiet now, so no write can show that the reader has gone.
     expect(await piped(node, "counter -f --tail 1", "head -n 1")).toMatchObject({

@@ -5,6 +5,7 @@ import Docker from "dockerode";
 import { SANDBOX_NAME } from "../../core/model/container-config";
 import { allContainerStatuses, isReady } from "../../core/model/pod";
 import { mountsUnder } from "../../scripts/lab/folders";
+import type { PrivateEngine } from "../../scripts/lab/private-engine";
 import { docker } from "../support/engine";
 import { eventually } from "../support/eventually";
 import { type ShownPod, TestNode } from "../support/node";
@@ -15,7 +16,7 @@ const AUDIT_PAUSE_MS = 150;
 const PATIENCE_MS = 45_000;
 
 export const first = ({ status }: ShownPod) => status.containerStatuses[0];
-export const idOf = (shown: ShownPod) => first(shown).containerID.replace("docker://", "");
+export const idOf = (shown: ShownPod) => first(shown).containerID.replace(/^\w+:\/\//, "");
 export const ready = ({ status }: ShownPod) => isReady(status);
 export const succeeded = ({ status }: ShownPod) => status.phase === "Succeeded";
 export const restarted = (times: number) => (shown: ShownPod) => ready(shown) && first(shown).restartCount === times;
@@ -56,9 +57,12 @@ export class AuditedNode extends TestNode {
   #watching = true;
 
   /** The agent may reach the engine by another way than the audit does. */
-  constructor(hosts: { engine?: string; agent?: string } = {}) {
-    super(hosts.engine ? new Docker({ socketPath: hosts.engine.replace("unix://", "") }) : docker);
-    Object.assign(this.env, { DOCKER_HOST: hosts.agent ?? hosts.engine ?? process.env.DOCKER_HOST });
+  constructor(hosts: { engine?: string; agent?: string; cri?: PrivateEngine } = {}) {
+    super(
+      hosts.engine ? new Docker({ socketPath: hosts.engine.replace("unix://", "") }) : docker,
+      hosts.cri?.containerd.client,
+    );
+    Object.assign(this.env, hosts.cri?.env ?? { DOCKER_HOST: hosts.agent ?? hosts.engine ?? process.env.DOCKER_HOST });
     void this.#watch();
   }
 

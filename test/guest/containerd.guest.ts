@@ -23,7 +23,8 @@ options.SystemdCgroup = true
 
 const TOP = "/sys/fs/cgroup/kubepods.slice";
 const folder = mkdtempSync(join(tmpdir(), "containerd-"));
-const read = (cgroup: string, ...files: string[]) => files.map((file) => readFileSync(join(cgroup, file), "utf8").trim());
+const read = (cgroup: string, ...files: string[]) =>
+  files.map((file) => readFileSync(join(cgroup, file), "utf8").trim());
 const limitsOf = (cgroup: string) => read(cgroup, "memory.max", "cpu.max", "cpu.weight");
 const podSlices = () => run("systemctl", "list-units", "--all", "--plain", "--no-legend", "kubepods*-pod*.slice");
 let guaranteed: ShownPod;
@@ -107,7 +108,7 @@ test("the agent and containerd are measured by their units, and no check fails",
     "/system.slice/podwright.service",
     "/system.slice/containerd.service",
   ]);
-  expect((checks as Check[]).filter(({ result }) => result !== "ok")).toEqual([]);
+  expect((checks as Check[]).filter(({ result }) => !["ok", "skipped"].includes(result))).toEqual([]);
 });
 
 test("a restarted agent deletes a pod with its slice, and leaves the other's", async () => {

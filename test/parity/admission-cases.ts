@@ -1,15 +1,11 @@
 import type { PersistentVolumeClaim } from "kubernetes-types/core/v1";
-import { type Container, isFinished, isReady, type PodSpec } from "../../core/model/pod";
+import { type Container, isFinished, isReady } from "../../core/model/pod";
 import { shell } from "../support/pods";
-import { type Case, conditionOf, type Trial } from "./trial";
+import { type Case, conditionOf, ends, type Trial } from "./trial";
 
 const RAN = "Succeeded ran";
 const echo = (more: Partial<Container> = {}) => [shell("main", "echo ran", more)];
 const limits = (amounts: Record<string, string>) => ({ resources: { limits: amounts } });
-
-function ends(expected: string, spec: PodSpec): Case {
-  return { run: (trial) => trial.outcomeOf(spec), expected };
-}
 
 async function runtimeClass(trial: Trial, fields: object) {
   const metadata = { name: trial.uniqueName };

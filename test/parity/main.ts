@@ -11,6 +11,7 @@ import { build } from "../../scripts/build";
 import { clusterPath } from "../../scripts/lab/cluster-programs";
 import { OTHER_IMAGE, writeImages } from "../../scripts/lab/image-archives";
 import { canIsolate, enterIsolation, isolatedCgroup, runIsolated } from "../../scripts/lab/isolation";
+import { chosenEngineKind } from "../../scripts/lab/newer-engine";
 import { runTool } from "../../scripts/tool";
 import { startContender } from "../bench/contenders/start";
 import { installPeers } from "../bench/install";
@@ -20,11 +21,13 @@ import endings from "../fixtures/kubelet-cases/expected.json";
 import type { TestCluster } from "../support/cluster";
 import { CASES, clusterRunner, endingOf } from "../support/kubelet-cases";
 import { CLUSTER_CASES } from "./cases";
+import { CONTAINERD_CASES } from "./containerd-cases";
 import { detailDifferences, type Observation } from "./differences";
 import { SLOW_CASES } from "./slow-cases";
 import { type Case, prepareSubject, Trial } from "./trial";
 
-const AGENTS: ContenderName[] = ["podwright-joined", "kubelet-joined"];
+const ON_CRI = chosenEngineKind() === "cri";
+const AGENTS: ContenderName[] = [ON_CRI ? "podwright-cri-joined" : "podwright-joined", "kubelet-joined"];
 const MAX_PODS = 110;
 const CASES_AT_ONCE = 10;
 const INTERRUPTED = 130;
@@ -40,7 +43,10 @@ const ENDING_CASES = Object.entries(endings).map(([name, expected]): [string, Ca
 
 async function main(): Promise<number> {
   const filters = process.argv.slice(2);
-  const all = [...ENDING_CASES, ...Object.entries({ ...SLOW_CASES, ...CLUSTER_CASES })];
+  const all = [
+    ...ENDING_CASES,
+    ...Object.entries({ ...SLOW_CASES, ...CLUSTER_CASES, ...(ON_CRI && CONTAINERD_CASES) }),
+  ];
   const cases = all.filter(([name]) => filters.length === 0 || filters.some((part) => name.includes(part)));
   if (cases.length === 0)
     throw new Failure("usage", `no case has such a name. They are: ${all.map(([name]) => name).join(", ")}`);

@@ -119,6 +119,11 @@ export class Trial {
   }
 }
 
+/** A case that runs one pod to its end, and expects its phase and output. */
+export function ends(expected: string, spec: PodSpec): Case {
+  return { run: (trial) => trial.outcomeOf(spec), expected };
+}
+
 export const mainOf = (status: PodStatus) => status.containerStatuses?.[0];
 export const conditionOf = (status: PodStatus, wanted: string) =>
   status.conditions?.find(({ type }) => type === wanted);

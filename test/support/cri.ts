@@ -1,5 +1,6 @@
 import type { CriClient } from "../../core/cri/api/client";
 import { containerIdentity, sandboxIdentity } from "../../core/cri/containers/labels";
+import { signalNumber } from "../../core/cri/containers/lifecycle";
 import { labelsOf, OWNER_LABEL } from "../../core/docker/containers/labels";
 
 const call = { what: "asking containerd" };
@@ -29,7 +30,8 @@ export function criContainer(client: CriClient, id: string) {
       return { State: { Pid: JSON.parse(info.info).pid, Running: status.state === 1 } };
     },
     remove: () => client.call("RemoveContainer", { containerId: id }, call),
-    kill: ({ signal = 9 } = {}) => client.call("TasksKill", { containerId: id, signal }, call),
+    kill: ({ signal = "KILL" } = {}) =>
+      client.call("TasksKill", { containerId: id, signal: signalNumber(signal) }, call),
     async run(cmd: string[]) {
       const { stdout, stderr } = await client.call("ExecSync", { containerId: id, cmd }, call);
       return Buffer.concat([Buffer.from(stdout), Buffer.from(stderr)]).toString();

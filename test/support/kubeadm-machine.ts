@@ -43,11 +43,14 @@ case $1 in start | restart)
   sh unit.sh >>log 2>&1 </dev/null &
   echo $! >pid
 esac
+[ "$1 $2" != 'status firewalld' ] || echo 'Loaded: not-found'
 `;
 
 /** The drop-in that podwright ships, as a script. */
-function unitScript() {
-  const lines = readFileSync(join(ROOT, "examples/20-podwright.conf"), "utf8").replaceAll("\\\n", "").split("\n");
+function unitScript(file: string) {
+  const lines = readFileSync(join(ROOT, "examples", file), "utf8")
+    .replaceAll("\\\n", "")
+    .split("\n");
   const values = (key: string) => lines.flatMap((line) => (line.startsWith(key) ? line.slice(key.length) : []));
   const command = values("ExecStart=").at(-1)?.replace("/usr/local/bin/podwright", podwright.join(" "));
   return [...values("EnvironmentFile=-").map((file) => `[ ! -e ${file} ] || . ${file}`), `exec ${command}`].join("\n");
@@ -55,9 +58,15 @@ function unitScript() {
 
 /**
  * A machine that is ready for kubeadm: network and mount namespaces of its own, an engine that can run privileged pods,
- * these of Kubernetes' programs as images with these tags, and podwright as its kubelet.service.
+ * these of Kubernetes' programs as images with these tags, and podwright as its kubelet.service. On containerd, kubeadm's
+ * preflight also wants the `unusedImages`.
  */
-export async function startMachine(number: number, images: Record<string, string>, cleanUp: AsyncDisposableStack) {
+export async function startMachine(
+  number: number,
+  images: Record<string, string>,
+  unusedImages: string[],
+  cleanUp: AsyncDisposableStack,
+) {
   const folder = mkdtempSync(join(tmpdir(), "machine-"));
   cleanUp.defer(() => removeFolder(folder));
   const host = await wireHost(number, cleanUp);
@@ -75,16 +84,20 @@ export async function startMachine(number: number, images: Record<string, string
   const log = () => (existsSync(join(folder, "log")) ? readFileSync(join(folder, "log"), "utf8") : "");
 
   const kind = chosenEngineKind() === "system" ? "newer" : chosenEngineKind();
-  const engine = cleanUp.use(await PrivateEngine.create([], { kind, netns: host.netns, mountns }));
+  const engine = cleanUp.use(
+    await PrivateEngine.create([], { kind, netns: host.netns, mountns, cniFolder: "/etc/cni/net.d" }),
+  );
+  const { containerd } = engine;
   await host.forwardPods();
   await Promise.all([
     importBusybox(engine.host, TEST_IMAGE),
     ...Object.entries(images).map(([program, tag]) => importClusterImage(engine.host, program, tag)),
+    ...(containerd ? unusedImages.map((reference) => importBusybox(engine.host, reference)) : []),
   ]);
 
   /** Runs a command that must succeed on the machine, and gives its output. */
   async function run(command: string[], stdin = "") {
-    const env = { PATH: `${folder}/bin:${process.env.PATH}`, DOCKER_HOST: engine.host, HOME: folder };
+    const env = { PATH: `${folder}/bin:${process.env.PATH}`, DOCKER_HOST: engine.env.DOCKER_HOST, HOME: folder };
     const entry = ["nsenter", `--net=${host.netns}`, `--mount=${mountns}`];
     const { code, stdout, stderr } = await new TestProcess([...entry, ...command], { env, stdin }).result;
     if (code === 0) return stdout;
@@ -92,10 +105,15 @@ export async function startMachine(number: number, images: Record<string, string
   }
 
   write(join(folder, "bin/systemctl"), systemctl(folder), 0o755);
-  write(join(folder, "unit.sh"), unitScript());
+  write(join(folder, "unit.sh"), unitScript(containerd ? "20-podwright-containerd.conf" : "20-podwright.conf"));
   cleanUp.defer(async () => void (await run(["systemctl", "stop", "kubelet"])));
   // There is no default route to take the address from.
-  write("/etc/default/kubelet", `KUBELET_EXTRA_ARGS=--node-ip=${host.ip}\n`);
-  write("/etc/cni/net.d/10-pods.conflist", readFileSync(join(ROOT, "examples/cni/10-pods.conflist"), "utf8"));
-  return { ...host, run, write, log, pathTo };
+  const cgroupRoot = containerd ? ` --cgroup-root=${engine.cgroup}` : "";
+  write("/etc/default/kubelet", `KUBELET_EXTRA_ARGS="--node-ip=${host.ip}${cgroupRoot}"\n`);
+  const network = readFileSync(join(ROOT, "examples/cni/10-pods.conflist"), "utf8");
+  // containerd does not fill in the node's range, which is left to the cluster's network add-on.
+  const useNetwork = (podCIDR: string) =>
+    write("/etc/cni/net.d/10-pods.conflist", containerd ? network.replace("usePodCidr", podCIDR) : network);
+  if (containerd) await run(["sysctl", "-w", "net.ipv4.ip_forward=1"]);
+  return { ...host, containerd, useNetwork, run, write, log, pathTo };
 }

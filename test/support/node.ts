@@ -52,7 +52,10 @@ export class TestNode {
   readonly #processes: TestProcess[] = [];
   #agent: TestProcess | undefined;
 
-  constructor(readonly engine = docker) {
+  constructor(
+    readonly engine = docker,
+    readonly cri = containerd,
+  ) {
     mkdirSync(this.manifestsDir);
   }
 
@@ -129,7 +132,7 @@ export class TestNode {
 
   /** This node's containers in every state, sandboxes included, as the engine lists them. */
   async containers() {
-    if (containerd) return criContainers(containerd, (labels) => this.#owns(labels));
+    if (this.cri) return criContainers(this.cri, (labels) => this.#owns(labels));
     const owned = await this.engine.listContainers({ all: true, filters: { label: [OWNER_LABEL] } });
     return owned.filter(({ Labels }) => this.#owns(Labels));
   }
@@ -145,7 +148,7 @@ export class TestNode {
     if (isRoot() && quietly(() => hasPolicyRules(this.stateDir))) await removePolicyRules(this.owner, systemClock);
     await eventually(
       async () => {
-        if (containerd) await removeSandboxes(containerd, (labels) => this.#owns(labels));
+        if (this.cri) await removeSandboxes(this.cri, (labels) => this.#owns(labels));
         const left = await this.containers();
         await Promise.all(left.map(({ Id }) => this.engine.getContainer(Id).remove({ force: true, v: true })));
         return left.length === 0;

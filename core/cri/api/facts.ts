@@ -2,7 +2,13 @@ import { readFileSync } from "node:fs";
 import { cpus, release, totalmem } from "node:os";
 import { Failure, quietly } from "../../lib/errors";
 import { printable } from "../../lib/text";
-import { compareVersions, type RuntimeInfo, type RuntimeVersion } from "../../model/runtime";
+import {
+  compareVersions,
+  ENGINE_FEATURES,
+  type EngineFeature,
+  type RuntimeInfo,
+  type RuntimeVersion,
+} from "../../model/runtime";
 import type { CriClient } from "./client";
 import { CgroupDriver, type StatusResponse } from "./messages.generated";
 
@@ -53,6 +59,12 @@ export async function readFacts(client: CriClient): Promise<CriFacts> {
   ]);
   const config: Configuration = JSON.parse(status.info.config ?? "{}");
   const cni = { confDir: config.cni.confDir, binDirs: config.cni.binDirs ?? [config.cni.binDir] };
+  const has: Record<EngineFeature, boolean> = {
+    podCgroups: true,
+    smallMemoryLimits: true,
+    imageVolumes: compareVersions(version.version, "2.1") >= 0,
+    userNamespaces: status.runtimeHandlers.some(({ features }) => features?.userNamespaces),
+  };
   const cdiWayOut = "Set enable_cdi = true in /etc/containerd/config.toml, and restart it";
   return {
     version,
@@ -62,7 +74,7 @@ export async function readFacts(client: CriClient): Promise<CriFacts> {
       endpoint: client.endpoint,
       programs: [RUNTIME_NAME],
       cni,
-      anyMemoryLimit: true,
+      features: ENGINE_FEATURES.filter((feature) => has[feature]),
       local: true,
       sharesFiles: true,
       architecture: process.arch === "x64" ? "amd64" : process.arch,

@@ -13,6 +13,7 @@ import {
 } from "../../model/container-config";
 import type { ContainerID } from "../../model/container-id";
 import { type DeviceGrant, NVIDIA_GPU } from "../../model/devices";
+import { traitsOf } from "../../model/source-traits";
 import type { Draft } from "../api/codec";
 import * as cri from "../api/messages.generated";
 import { annotationsOf, labelsOf, STOP_SIGNAL } from "./labels";
@@ -37,7 +38,9 @@ export interface Placement {
 }
 
 export function sandboxRequest(config: SandboxConfig, placement: Placement): Draft<cri.PodSandboxConfig> {
-  const { identity, namespaces } = config;
+  const { identity, namespaces, userNamespace: ids } = config;
+  const { POD, NODE } = cri.NamespaceMode;
+  const usernsOptions = { mode: ids ? POD : NODE, uids: ids?.uidMappings, gids: ids?.gidMappings };
   const ownNetwork = namespaces.network === "pod";
   return {
     metadata: {
@@ -62,7 +65,7 @@ export function sandboxRequest(config: SandboxConfig, placement: Placement): Dra
       sysctls: config.sysctls,
       resources: config.cgroup && resourcesRequest(config.cgroup.resources),
       securityContext: {
-        namespaceOptions: { ...namespaceOptions(namespaces), usernsOptions: { mode: cri.NamespaceMode.NODE } },
+        namespaceOptions: { ...namespaceOptions(namespaces), usernsOptions },
         privileged: config.privileged,
         seccomp: { profileType: cri.ProfileType.RuntimeDefault },
       },
@@ -91,7 +94,7 @@ export function containerRequest(
       checkVariable(key, value);
       return { key, value: Buffer.from(value) };
     }),
-    mounts: config.mounts.map(mountRequest),
+    mounts: config.mounts.map((mount) => mountRequest(mount, usernsOptions)),
     devices: grantsBy("path").map((path) => ({ hostPath: path, containerPath: path, permissions: "rw" })),
     // With containerd, NVIDIA's toolkit describes its GPUs in a CDI spec.
     CDIDevices: [...grantsBy("cdi"), ...grantsBy("nvidia").map((id) => `${NVIDIA_GPU}=${id}`)].map((name) => ({
@@ -108,7 +111,7 @@ export function containerRequest(
     stdinOnce: config.stdinOnce,
     tty: config.tty,
     linux: {
-      resources: resourcesRequest(config.resources),
+      resources: { ...resourcesRequest(config.resources), unified: memoryFiles(config, sandbox) },
       securityContext: {
         ...securityRequest(config.security),
         namespaceOptions: { ...namespaceOptions(config.namespaces, config.pidTarget), usernsOptions },
@@ -130,6 +133,23 @@ export function resourcesRequest(resources: Resources): Draft<cri.LinuxContainer
   };
 }
 
+/**
+ * On cgroup v2, containerd may ignore the swap limit. There the kubelet allows no swap at all, and has a whole container
+ * killed when it runs out of memory.
+ */
+function memoryFiles(
+  { identity, resources }: ContainerConfig,
+  sandbox: Draft<cri.PodSandboxConfig>,
+): Record<string, string> {
+  const { asKubelet } = traitsOf({ source: { kind: identity.source } });
+  const files = {
+    ...((asKubelet || resources.memoryLimitBytes) && { "memory.swap.max": "0" }),
+    ...(asKubelet && { "memory.oom.group": "1" }),
+  };
+  const pod = join("/sys/fs/cgroup", sandbox.linux?.cgroupParent ?? "");
+  return Object.fromEntries(Object.entries(files).filter(([name]) => existsSync(join(pod, name))));
+}
+
 function namespaceOptions({ network, ipc, pid }: Namespaces, pidTarget?: ContainerID): Draft<cri.NamespaceOption> {
   const { POD, CONTAINER, NODE, TARGET } = cri.NamespaceMode;
   const modes = { pod: POD, container: CONTAINER, host: NODE };
@@ -137,10 +157,15 @@ function namespaceOptions({ network, ipc, pid }: Namespaces, pidTarget?: Contain
   return { network: modes[network], ipc: modes[ipc], pid: targetId ? TARGET : modes[pid], targetId };
 }
 
-function mountRequest({ hostPath, containerPath, readOnly, propagation, relabel }: Mount): Draft<cri.Mount> {
+/** In a user namespace a mount is ID-mapped, so the files on the node have the owners that the pod sees. */
+function mountRequest(mount: Mount, userns?: Draft<cri.UserNamespace> | null): Draft<cri.Mount> {
+  const { hostPath, image, containerPath, readOnly, propagation, relabel } = mount;
   const { PROPAGATION_HOST_TO_CONTAINER: rslave, PROPAGATION_BIDIRECTIONAL: rshared } = cri.MountPropagation;
   return {
     hostPath,
+    ...(image && { image: { image } }),
+    uidMappings: userns?.uids,
+    gidMappings: userns?.gids,
     containerPath,
     readonly: readOnly,
     selinuxRelabel: relabel,

@@ -26,7 +26,7 @@ export async function execSession(
   const exitCode = (process.stdin ? unlessStuck(process, client.clock) : process.exitCode)
     .catch(async (error) => {
       const ending = await outcome.catch(() => undefined);
-      const failure = ending && "error" in ending ? startFailureIn(ending.error) : undefined;
+      const failure = ending && "error" in ending && !request.asKubelet ? startFailureIn(ending.error) : undefined;
       if (!failure) throw error;
       output.write(explainStartFailure(command[0] ?? "", Buffer.from(failure.output)) + (tty ? "\r\n" : "\n"));
       return failure.exitCode;

@@ -6,9 +6,11 @@ import { basename, dirname, isAbsolute, normalize } from "node:path/posix";
 import type { Archive } from "../../archive/archive";
 import { extract } from "../../archive/extract";
 import { pack } from "../../archive/pack";
-import { changeRoot, leaveMountNamespace, mountHere, unmount } from "../../host/mount-calls";
+import { readKernelFile } from "../../host/kernel-files";
+import { changeRoot, leaveMountNamespace, makeFilesAs, mountHere, unmount } from "../../host/mount-calls";
 import { isInContainer } from "../../host/processes";
 import { codeOf, Failure, quietly } from "../../lib/errors";
+import type { Owner } from "../../model/container-config";
 import type { PathInfo } from "../../model/container-files";
 import type { ContainerdMount } from "../api/messages.generated";
 import { type Bind, type FilesRequest, type FilesRoot, MAX_TEXT_BYTES } from "./requests";
@@ -23,7 +25,10 @@ export async function* performFiles(
   { root, action }: FilesRequest,
   input: Archive,
 ): AsyncGenerator<Uint8Array | string> {
+  const firstID = "pid" in root ? firstIDOf(root.pid) : undefined;
   enter(root);
+  // The mounts of a user namespace take no new file from a user that it lacks.
+  if (firstID?.uid) makeFilesAs(firstID);
   process.umask(0);
   switch (action.kind) {
     case "stat":
@@ -38,8 +43,15 @@ export async function* performFiles(
       });
     case "write":
       if (pathInfoOf(action.folder).kind !== "folder") throw new Failure("failed", "there is no such folder");
-      return await extract(input, action.folder);
+      return await extract(input, action.folder, firstID);
   }
+}
+
+/** Returns the node's IDs of a container's root. They are not 0 in a user namespace. */
+function firstIDOf(pid: number): Owner {
+  const firstIn = (file: string): number =>
+    Number(/^\s*0\s+(\d+)/.exec(readKernelFile(`/proc/${pid}/${file}`))?.[1] ?? 0);
+  return { uid: firstIn("uid_map"), gid: firstIn("gid_map") };
 }
 
 function enter(root: FilesRoot): void {

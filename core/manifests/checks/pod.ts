@@ -3,6 +3,7 @@ import { CDI_ANNOTATION_PREFIX, cdiNamesIn, isCdiName } from "../../model/device
 import { type Container, graceSecondsOf, type Pod, type PodSpec, type Volume } from "../../model/pod";
 import type { Field } from "../field";
 import { type ContainerScope, checkContainer } from "./container";
+import { checkPodResources } from "./resources";
 import {
   checkRange,
   checkText,
@@ -14,7 +15,7 @@ import {
   type TextRule,
 } from "./rules";
 import { checkAppArmorAnnotations, checkPodSecurity } from "./security";
-import { checkVolumes } from "./volumes";
+import { checkImageMounts, checkVolumes } from "./volumes";
 
 export interface PodTemplate {
   metadata?: ObjectMeta;
@@ -67,7 +68,9 @@ export function checkPod(template: Field<PodTemplate>, claimVolumes: string[] = 
   for (const container of apps) checkContainer(container, false, scope);
   for (const together of [apps, ...inits.map((container) => [container])]) checkHostPorts(together, scope);
   checkVolumes(spec.get("volumes"), scope.containerNames);
+  checkImageMounts(spec.value.volumes ?? [], [...inits, ...apps]);
   checkPodSecurity(spec);
+  checkPodResources(spec);
   checkNaming(spec);
   checkRange(spec.get("terminationGracePeriodSeconds"), 0, LONGEST_SECONDS);
   checkRange(spec.get("activeDeadlineSeconds"), 1, LONGEST_SECONDS);
@@ -75,6 +78,9 @@ export function checkPod(template: Field<PodTemplate>, claimVolumes: string[] = 
   if (spec.value.shareProcessNamespace && spec.value.hostPID) {
     spec.get("shareProcessNamespace").error("cannot stand beside hostPID. Keep one");
   }
+  for (const other of ["hostNetwork", "hostPID", "hostIPC"] as const)
+    if (spec.value.hostUsers === false && spec.value[other])
+      spec.get("hostUsers").error(`cannot be false beside ${other}. Keep one`);
   checkAnnotations(template.get("metadata").get("annotations"), spec.value);
 }
 

@@ -35,6 +35,7 @@ export function checkVolumes(volumes: Field<Volume[]>, containerNames: string[])
     checkEmptyDir(volume.get("emptyDir"));
     checkHostPath(volume.get("hostPath").get("path"));
     checkShare(volume.get("nfs"));
+    if (volume.get("image").present) requireText(volume.get("image").get("reference"));
     checkReference(volume.get("persistentVolumeClaim"), "claimName");
     checkReference(volume.get("configMap"), "name");
     checkReference(volume.get("secret"), "secretName");
@@ -141,6 +142,15 @@ export function checkMounts(container: Field<Container>, volumeNames: ReadonlySe
         .error("Bidirectional needs securityContext.privileged. Set it, or use HostToContainer");
     }
     checkRecursiveReadOnly(mount.get("recursiveReadOnly"));
+  }
+}
+
+/** containerd 2.1 ignores the subPath of an image volume, and would mount the whole image. */
+export function checkImageMounts(volumes: Volume[], containers: Field<Container>[]): void {
+  for (const mount of containers.flatMap((container) => container.get("volumeMounts").items())) {
+    if (!volumes.some(({ name, image }) => image && name === mount.value?.name)) continue;
+    for (const field of [mount.get("subPath"), mount.get("subPathExpr")])
+      if (field.value) field.refuse("is not supported for an image volume. Mount the whole image");
   }
 }
 

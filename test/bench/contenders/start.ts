@@ -1,10 +1,11 @@
 import type { Lab } from "../lab";
 import type { ContenderName } from "../options";
 import type { Contender } from "./contender";
+import { startBareCri } from "./cri";
 import { startDockerApi } from "./docker";
 import { startKubelet } from "./kubelet";
 import { startPodman } from "./podman";
-import { startPodwright } from "./podwright";
+import { startPodwright, startPodwrightOnCri } from "./podwright";
 
 export function startContender(lab: Lab, name: ContenderName): Promise<Contender> {
   switch (name) {
@@ -13,6 +14,11 @@ export function startContender(lab: Lab, name: ContenderName): Promise<Contender
     case "podwright-joined":
     case "released":
       return startPodwright(lab, name);
+    case "podwright-cri":
+    case "podwright-cri-joined":
+      return startPodwrightOnCri(lab, name);
+    case "cri":
+      return startBareCri(lab);
     case "kubelet":
     case "kubelet-joined":
       return startKubelet(lab, name);

@@ -5,7 +5,7 @@ import type { Contender } from "../contenders/contender";
 import { startContender } from "../contenders/start";
 import { type Equipment, Lab } from "../lab";
 import type { Measure } from "../measures";
-import { type ContenderName, isAgent, isJoined, isPodwright, type Options } from "../options";
+import { type ContenderName, isAgent, isJoined, isOnCri, isPodwright, type Options } from "../options";
 import { cpuOver, proportionalMemory, residentMemory, runtimePids } from "../processes";
 import type { Recorder, Results } from "../results";
 import { benchPod, HTTP_PROBE, podName, runningApps } from "../workload";
@@ -42,7 +42,11 @@ export async function measureDensity(
     rows: ["scrapeCpu", "discoveredCpu", "cadvisorCpu"],
     run: (contender, record) => measureScrapes(contender, { pods, rounds }, record),
   };
-  const pending = [resources, ...(isPodwright(name) && !isJoined(name) ? [status, scrapes] : []), ...further];
+  const pending = [
+    resources,
+    ...(isPodwright(name) && !isJoined(name) && !isOnCri(name) ? [status, scrapes] : []),
+    ...further,
+  ];
   let failure: unknown;
 
   await results.measure(name, ["allRunning", "allDeleted"], (record) =>

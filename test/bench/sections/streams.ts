@@ -5,7 +5,7 @@ import { answers, timeCommand, until } from "../calls";
 import type { Contender } from "../contenders/contender";
 import { type Field, inTurn } from "../contenders/start";
 import type { Lab } from "../lab";
-import { type ContenderName, isJoined, isPodwright, type Options } from "../options";
+import { type ContenderName, isJoined, isOnCri, isPodwright, type Options } from "../options";
 import type { Results } from "../results";
 import { benchPod, HTTP_PROBE, podName } from "../workload";
 import { waitForReady } from "./pods";
@@ -14,13 +14,14 @@ const DOWNLOAD_BYTES = 100e6;
 /** With what Docker adds to each line, it still fits in the files that rotation keeps by default. */
 const LOG = { lines: 100_000, lineBytes: 100 };
 const LOG_BYTES = LOG.lines * LOG.lineBytes;
+const hasLogRows = (name: ContenderName): boolean => !isJoined(name) && !isOnCri(name);
 
 /** A download through port-forward (kubectl's, for a joined node), and a whole log. Its pods go with the lab. */
 export async function measureStreams(lab: Lab, field: Field, { rounds }: Options, results: Results): Promise<void> {
   const sources: [ContenderName, Promise<Source>][] = [];
   for (const [name, started] of field) {
     if (!isPodwright(name) && !isJoined(name)) continue;
-    const source = started.then((contender) => startSource(lab, contender, !isJoined(name)));
+    const source = started.then((contender) => startSource(lab, contender, hasLogRows(name)));
     sources.push([name, source]);
     await source.catch(() => {});
   }
@@ -29,7 +30,7 @@ export async function measureStreams(lab: Lab, field: Field, { rounds }: Options
       await results.measure(name, ["portForward"], async (record) => {
         record("portForward", await downloadRate("127.0.0.1", (await source).port, DOWNLOAD_BYTES));
       });
-      if (isJoined(name)) continue;
+      if (!hasLogRows(name)) continue;
       for (const row of inTurn(["logs", "dockerLogs"] as const, round)) {
         await results.measure(name, [row], async (record) => {
           const { ms, bytes } = await timeCommand((await source).commands?.[row] ?? []);

@@ -26,6 +26,7 @@ test.each([
   fromFile({ optional: true }),
   fromFile({ path: "/in/a.env" }, {}),
   armored("main", "localhost/web"),
+  app({ resources: { limits: { cpu: "1" } } }, { resources: { limits: { cpu: "1" } }, hostUsers: false }),
   armored("main", "unconfined", UNCONFINED),
 ])("valid %#", (object) => {
   const { errors, notes, declarations } = read(manifestText(object));
@@ -50,6 +51,17 @@ test.each([
   ['path: "../a" is not valid', fromFile({ path: "../a" })],
   ['key: "A=B" is not valid', fromFile({ key: "A=B" })],
   ["Use runtime/default, unconfined or localhost/PROFILE", armored("main", "web")],
+  ["cannot be false beside hostPID", pod("web", { hostUsers: false, hostPID: true })],
+  ["cannot be set for a whole pod", pod("web", { resources: { limits: { "example.com/gpu": "1" } } })],
+  [
+    'less than the limit of container "main"',
+    app({ resources: { limits: { cpu: "2" } } }, { resources: { limits: { cpu: "1" } } }),
+  ],
+  [
+    "less than the containers request",
+    app({ resources: { requests: { cpu: "2" } } }, { resources: { requests: { cpu: "1" } } }),
+  ],
+  ["reference: is required", pod("web", { volumes: [{ name: "tools", image: {} }] })],
   ["names no container", armored("other", "unconfined")],
   ["differs from the container's appArmorProfile", armored("main", "localhost/web", UNCONFINED)],
 ])("%s", (error, object) => {

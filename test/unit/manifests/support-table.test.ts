@@ -42,9 +42,7 @@ describe("refused", () => {
     [pod({ spec: "volumes: [{name: a, csi: {driver: a}}]" }), "spec.volumes[0].csi"],
     [pod({ spec: "volumes: [{name: a, ephemeral: {}}]" }), "spec.volumes[0].ephemeral"],
     [pod({ spec: "volumes: [{name: a, hostPath: {path: ./a}}]" }), "spec.volumes[0].hostPath.path"],
-    [pod({ spec: "hostUsers: false" }), "spec.hostUsers"],
     [pod({ spec: "os: {name: windows}" }), "spec.os"],
-    [pod({ spec: "resources: {limits: {cpu: 1}}" }), "spec.resources"],
     [pod({ container: "workingDir: here" }), "spec.containers[0].workingDir"],
     [
       pod({
@@ -65,10 +63,10 @@ describe("refused", () => {
   });
 
   test("one refusal names them all", () => {
-    const [web] = read(pod({ spec: "runtimeClassName: a\n  hostUsers: false" })).declarations;
+    const [web] = read(pod({ spec: "runtimeClassName: a\n  os: {name: windows}" })).declarations;
     expect(web?.refusal).toMatchObject({
       line: 9,
-      message: expect.stringContaining("also not supported: spec.hostUsers"),
+      message: expect.stringContaining("also not supported: spec.os"),
     });
   });
 

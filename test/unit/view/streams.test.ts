@@ -22,6 +22,7 @@ function setUp(state: ContainerState = { running: {} }, errors: Record<string, E
   };
   const view = {
     pod: { ...pod("web", { containers: [webServer("app", 8080)] }), status },
+    source: { kind: "file" },
     sandbox: { runtime: "x", id: "s1" },
   } as PodView;
   const calls: string[] = [];
