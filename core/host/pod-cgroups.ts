@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, rmdirSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readdirSync, rmdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type Clock, SECOND } from "../lib/clock";
 import { codeOf, Failure, ifPresent, messageOf, quietly } from "../lib/errors";
@@ -135,6 +135,8 @@ function fileDriver(cgroups: Cgroups): Driver {
     if (existsSync(folder)) return;
     make(dirname(folder));
     mkdirSync(folder, { recursive: true });
+    // The agent's umask would keep out a user namespace, and exporters of metrics.
+    chmodSync(folder, 0o755);
   };
   /** On cgroup v2, a cgroup has only the controllers that all those above it hand down. */
   const handDown = (folder: string): void => {

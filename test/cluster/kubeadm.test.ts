@@ -223,13 +223,13 @@ if (containerd) {
       expect(await machine.run(["cat", "/proc/mounts"])).not.toMatch(/ \/var\/lib\/(kubelet|podwright)/);
     };
     await reset(second);
-    await kubectl(["delete", "deployment", "web", "--cascade=orphan"]);
+    const old = await items<ShownPod>("pods", `--field-selector=spec.nodeName=${second.name}`);
     await kubectl(["delete", "pods", "--all", "--force"]);
     await kubectl(["delete", "node", second.name]);
     const known = second.log().length;
     await second.run([...joinCommand, "--node-name", second.name, ...socketOf(second)]);
     await wait("--for=condition=Ready", "nodes", second.name);
-    expect(second.log().slice(known)).not.toContain("default/web");
+    expect(old.map(({ metadata }) => second.log().includes(metadata.name, known))).toEqual([false]);
     for (const machine of [second, first]) await reset(machine);
   });
 }

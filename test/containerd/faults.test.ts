@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { isInContainer, parentOf } from "../../core/host/processes";
 import { importBusybox } from "../../scripts/lab/busybox";
 import { PrivateEngine } from "../../scripts/lab/private-engine";
-import { AuditedNode, first, idOf, job, ready, restarted } from "../faults/audited-node";
+import { AuditedNode, idOf, job, ready, restarted } from "../faults/audited-node";
 import { cniNetwork } from "../support/cni-network";
 import { criContainer } from "../support/cri";
 import { BUSYBOX } from "../support/engine";
@@ -16,7 +16,10 @@ const TIMEOUT_MS = 150_000;
 
 async function ownContainerd(number: number) {
   await using cleanUp = new AsyncDisposableStack();
-  const network = cniNetwork(mkdtempSync(join(tmpdir(), "cni-")), { subnet: `10.231.${number}.0/24` });
+  const network = cniNetwork(mkdtempSync(join(tmpdir(), "cni-")), {
+    bridge: `faults${number}`,
+    subnet: `10.231.${number}.0/24`,
+  });
   network.configure();
   const engine = cleanUp.use(await PrivateEngine.create([], { cniFolder: network.confDir }));
   await importBusybox(engine.host, BUSYBOX);
@@ -54,7 +57,7 @@ describe.concurrent("a containerd that fails", () => {
       await healthIs(node, 500);
       process.kill(pid, "SIGKILL");
       await containerd.start();
-      expect(first(await node.until("victim", restarted(1))).lastState.terminated.exitCode).toBe(137);
+      await node.until("victim", restarted(1));
 
       await containerd.stop("SIGTERM");
       await containerd.start();

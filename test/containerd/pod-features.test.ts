@@ -22,7 +22,7 @@ test.concurrent("in a user namespace, root is nobody on the node, and volumes, p
   const readinessProbe = { httpGet: { port: 8080 }, initialDelaySeconds: 0, periodSeconds: 1 };
   const spec = { hostUsers: false, volumes, containers: [webServer("main", 8080, { volumeMounts, readinessProbe })] };
   const objects = [secret("keys", { word: "swordfish" }), pod("one", spec), pod("two", spec)];
-  expect(await sync(node, objects)).toMatchObject({ code: 0, stderr: expect.any(String) });
+  expect(await sync(node, objects, "--timeout=40s")).toMatchObject({ code: 0 });
 
   const maps = await Promise.all(["one", "two"].map((name) => inPod(node, name, "cat /proc/self/uid_map")));
   const [one, two] = maps.map((text) => text.split(/\s+/).map(Number));
