@@ -5,7 +5,7 @@ import type { TokenReview } from "kubernetes-types/authentication/v1";
 import type { PersistentVolumeClaim, Service } from "kubernetes-types/core/v1";
 import { isFinished, isReady, type Pod, type PodSpec, type PodStatus, type Volume } from "../../core/model/pod";
 import { type JoinedNode, testCluster } from "../support/cluster";
-import { BUSYBOX, docker } from "../support/engine";
+import { BUSYBOX, containerd, docker } from "../support/engine";
 import { eventually, eventuallyPasses } from "../support/eventually";
 import { configMap, IDLE, idle, oneShot, pod, secret, shell } from "../support/pods";
 import { startRegistry } from "../support/registry";
@@ -204,7 +204,10 @@ test.concurrent("a pull secret opens a private registry, and its image only to t
   const containers = [shell("main", "cat /version", { image })];
   await place(pod("private", { restartPolicy: "Never", containers, imagePullSecrets: [{ name: "pull" }] }));
   const status = await statusOnce("private", isFinished);
-  expect([status.phase, main(status)?.imageID]).toEqual(["Succeeded", `docker-pullable://${byDigest}`]);
+  expect([status.phase, main(status)?.imageID]).toEqual([
+    "Succeeded",
+    containerd ? byDigest : `docker-pullable://${byDigest}`,
+  ]);
 
   const onlyLocal = {
     restartPolicy: "Never",
@@ -255,9 +258,12 @@ test.concurrent(
     const { metadata } = await place(pod("stubborn", { containers, volumes, terminationGracePeriodSeconds: 600 }));
     await statusOnce("stubborn", isReady);
     await cluster.kubectlOutput(["delete", "pod", "stubborn", "-n", NAMESPACE, "--force", "--grace-period=0"]);
-    await eventually(() => !readdirSync(join(node.stateDir, "pods")).includes(metadata.uid), {
-      context: () => agent.log(),
-    });
+    await eventually(
+      () => !readdirSync(join(node.dir, containerd ? "kubelet" : "state", "pods")).includes(metadata.uid),
+      {
+        context: () => agent.log(),
+      },
+    );
     expect(JSON.stringify(await node.containers())).not.toContain(metadata.uid);
     expect(readFileSync(join(node.dir, "local/old"), "utf8")).toBe("was here");
   },

@@ -10,7 +10,8 @@ import { ROOT, run } from "../../scripts/tool";
 import { BUSYBOX, dockerHost } from "../support/engine";
 import { eventuallyPasses } from "../support/eventually";
 import { askTimes, startLoad } from "../support/load";
-import { nginx, nginxTest } from "../support/nginx";
+import { onDocker, testNeeding } from "../support/needs";
+import { hasNginx, nginx, nginxTest } from "../support/nginx";
 import { podwright, TestNode, testNode } from "../support/node";
 import { otherHost } from "../support/other-host";
 import { manifestText, secret } from "../support/pods";
@@ -98,7 +99,7 @@ describe.concurrent("serving another host", () => {
     90_000 + UPDATES * 30_000,
   );
 
-  nginxTest(
+  testNeeding("Docker, and root on Debian or Ubuntu", hasNginx && onDocker)(
     "nginx behind a LoadBalancer serves another host from three replicas, with no reload, whatever happens to them",
     async () => {
       // A network of its own, since the test takes ports 80 and 443, flushes the firewall and restarts the engine.

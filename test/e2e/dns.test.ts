@@ -9,7 +9,7 @@ import { cniNetwork } from "../support/cni-network";
 import { ask, query, upstreamServer } from "../support/dns";
 import { eventually, eventuallyPasses } from "../support/eventually";
 import { engineContainer, inside, readyPod } from "../support/inside";
-import { testNeeding } from "../support/needs";
+import { onDocker, testNeeding } from "../support/needs";
 import { podwright, type ShownPod, testNode } from "../support/node";
 import { otherHost } from "../support/other-host";
 import { idle, oneShot, pod, shell, webServer } from "../support/pods";
@@ -19,6 +19,7 @@ import { replicated } from "../support/workloads";
 
 const canRun = isRoot() && isDownloaded(RESOLVERS);
 const dnsTest = testNeeding("root on Debian or Ubuntu", canRun);
+const dockerDnsTest = testNeeding("Docker, and root on Debian or Ubuntu", canRun && onDocker);
 
 /** `npm run test:lookups` asks for more. */
 const LOOKUPS = Number(process.env.PODWRIGHT_LOOKUPS ?? 100);
@@ -90,8 +91,9 @@ beforeAll(async () => {
   cleanUp.use(node);
   // As Pi-hole does, this server takes port 53 on all of the machine's addresses. The machine uses it.
   upstream = cleanUp.use(await upstreamServer("0.0.0.0", 53, { [OUTSIDE.name]: OUTSIDE.address }));
-  const [bridge] = JSON.parse(await run("ip", "-json", "-4", "address", "show", "docker0"));
-  cleanUp.use(await machineResolver(node.dir, bridge.addr_info[0].local));
+  // On containerd the bridge comes only with the first pod.
+  const [bridge] = onDocker ? JSON.parse(await run("ip", "-json", "-4", "address", "show", "docker0")) : [];
+  cleanUp.use(await machineResolver(node.dir, bridge?.addr_info[0].local ?? "10.85.0.1"));
   install();
   await deploy(0);
   [glibc, others, addresses] = await Promise.all([
@@ -161,7 +163,7 @@ dnsTest("Go's resolver and nginx's reach a Service by an ExternalName", async ()
   expect(await inside(others, `${start}; wget -qO- http://127.0.0.1:81/`)).toBe("hello");
 });
 
-dnsTest("a server that crashes comes back with no agent", async () => {
+dockerDnsTest("a server that crashes comes back with no agent", async () => {
   const container = engineContainer(await server(), "dns");
   const { Pid } = (await container.inspect()).State;
   process.kill(Pid, "SIGKILL");
@@ -211,7 +213,7 @@ dnsTest(
   120_000 + LOOKUPS * 50,
 );
 
-dnsTest(
+dockerDnsTest(
   "on a CNI network an isolated pod's first look-up works, and so does the node's, but not another host's",
   async () => {
     await using second = testNode();

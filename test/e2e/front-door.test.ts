@@ -11,7 +11,7 @@ import { eventually } from "../support/eventually";
 import { echoApp, frontDoorNode } from "../support/front-door";
 import { ingress } from "../support/ingress";
 import { startLoad } from "../support/load";
-import { rootTest } from "../support/needs";
+import { dockerTest, rootTest } from "../support/needs";
 import { networkPolicy } from "../support/network-policies";
 import { otherHost } from "../support/other-host";
 import { manifestText, secret } from "../support/pods";
@@ -49,7 +49,7 @@ const statusOf = (node, url: string) =>
     () => "closed",
   );
 
-rootTest(
+dockerTest(
   "with no agent, sync opens the front door for the first route, which outlasts a crash, and closes it with the last",
   async () => {
     await using far = await otherHost();
@@ -146,7 +146,7 @@ rootTest(
   120_000,
 );
 
-rootTest(
+dockerTest(
   "an upgrade opens no port for a route that was skipped, until the front door is turned on",
   async () => {
     await using node = await frontDoorNode();

@@ -67,7 +67,8 @@ describe("reading logs", () => {
     test(
       "bytes pass unchanged, and a line of any length gets one timestamp",
       async () => {
-        const expected = `${LONG_LINE}\n{"a": 1}\r\n\0\x1bé\nopen`;
+        // containerd itself drops a carriage return at the end of a line.
+        const expected = `${LONG_LINE}\n{"a": 1}${containerd ? "" : "\r"}\n\0\x1bé\nopen`;
         const [plain, stamped] = await Promise.all([logs("done", "odd"), logs("done", "-c", "odd", "--timestamps")]);
         expect(plain).toMatchObject({ code: 0, stdout: expected, stderr: "" });
         expect(stamped.stdout.replace(STAMP, "T ")).toBe(`T ${expected.replaceAll("\n", "\nT ")}`);

@@ -5,6 +5,8 @@ import { TEST_IMAGE } from "../../scripts/lab/busybox";
 import { run } from "../../scripts/tool";
 import { Random } from "../simulation/random";
 import { cniNetwork } from "../support/cni-network";
+import { criContainer } from "../support/cri";
+import { containerd } from "../support/engine";
 import { eventually } from "../support/eventually";
 import { echoApp, frontDoorNode } from "../support/front-door";
 import { ingress } from "../support/ingress";
@@ -45,9 +47,13 @@ async function startNode(backEnd: string, cleanUp: AsyncDisposableStack) {
   /** Returns the running pods by `namespace/name`, with their addresses and the way into their networks. */
   const pods = async () => {
     const entries = (await listed()).map(async ({ metadata, status }) => {
-      const id = status.containerStatuses[0].containerID.replace("docker://", "");
-      const { State, HostConfig } = await machine.docker.getContainer(id).inspect();
-      const sandbox = HostConfig.NetworkMode?.replace("container:", "");
+      const id = status.containerStatuses[0].containerID.split("//")[1];
+      const client = machine.engine.containerd?.client;
+      const { State, HostConfig } = await (client
+        ? criContainer(client, id)
+        : machine.docker.getContainer(id)
+      ).inspect();
+      const sandbox = HostConfig?.NetworkMode?.replace("container:", "");
       const entry = ["nsenter", `--net=/proc/${State.Pid}/ns/net`];
       return [`${metadata.namespace}/${metadata.name}`, { ip: status.podIP, pid: State.Pid, sandbox, entry }];
     });
@@ -117,98 +123,105 @@ function linkLocalOf(pid: number) {
   return eventually(usable).then((digits) => `${digits.replace(/.{4}(?!$)/g, "$&:")}%eth0`);
 }
 
-test.each([
-  ["Docker's", "legacy"],
-  ["a CNI", "nf_tables"],
-])("a policy holds on every way to a pod, on %s bridge with iptables on %s", async (bridge, backEnd) => {
-  await using cleanUp = new AsyncDisposableStack();
-  const { node, cli, sh, entry, lan, internet, docker, pods, addresses, serve } = await startNode(backEnd, cleanUp);
-  const network = cniNetwork(node.dir, { subnet: "10.232.0.0/24" });
-  network.configure();
-  const isCni = bridge === "a CNI";
-  if (isCni) await sh("iptables -P FORWARD ACCEPT");
-  await sh(BRIDGE_FILTER_OFF);
-  await serve(entry, "Bun.serve({ port: 7000, fetch: () => new Response() })");
-  await serve(internet.entry, "Bun.serve({ port: 7000, fetch: () => new Response() })");
+const BRIDGES = containerd
+  ? [["containerd's", "nf_tables"]]
+  : [
+      ["Docker's", "legacy"],
+      ["a CNI", "nf_tables"],
+    ];
 
-  const labelled = (name: string, spec: object) => pod(name, spec, { labels: { app: name } });
-  const policies = [
-    networkPolicy("db", {
-      podSelector: app("db"),
-      ingress: [
-        {
-          from: [
-            { podSelector: app("web") },
-            { podSelector: app("jail") },
-            { ipBlock: { cidr: "0.0.0.0/0", except: ["203.0.113.0/24", "172.16.0.0/12", "10.0.0.0/8"] } },
-          ],
-          ports: [{ port: "sql" }],
-        },
-      ],
-    }),
-    networkPolicy("jail", {
-      podSelector: app("jail"),
-      policyTypes: ["Egress"],
-      egress: [{ to: [{ podSelector: app("db") }] }],
-    }),
-  ];
-  // The first thing that the jailed pod does is to dial the node.
-  const early = shell("early", `! timeout 1 wget -qO- ${PUBLIC}:7000`);
-  const workloads = [
-    labelled("db", { containers: [server([{ name: "sql", containerPort: 80, hostPort: 8080 }])] }),
-    labelled("web", { containers: [server([{ containerPort: 80, hostPort: 8081 }])] }),
-    labelled("other", { containers: [server()] }),
-    labelled("jail", { restartPolicy: "Never", initContainers: [early], containers: [server()] }),
-    service("db", { type: "NodePort", ports: [{ port: 5432, targetPort: 80, nodePort: 30432 }] }),
-  ];
-  await cli(["sync", "-", ...(isCni ? network.flags : [])], [...workloads, ...policies]);
-  const { "default/db": db, "default/web": web, "default/other": other, "default/jail": jail } = await pods();
-  const [dbAddress, dbLinkLocal, webLinkLocal] = await Promise.all([
-    addresses().then((all) => all["default/db"]),
-    ...(isCni ? [db, web, other, jail].map(({ pid }) => linkLocalOf(pid)) : []),
-  ]);
+test.each(BRIDGES)(
+  "a policy holds on every way to a pod, on %s bridge with iptables on %s",
+  async (bridge, backEnd) => {
+    await using cleanUp = new AsyncDisposableStack();
+    const { node, cli, sh, entry, lan, internet, docker, pods, addresses, serve } = await startNode(backEnd, cleanUp);
+    const network = cniNetwork(node.dir, { subnet: "10.232.0.0/24" });
+    network.configure();
+    const isCni = bridge !== "Docker's";
+    if (isCni) await sh("iptables -P FORWARD ACCEPT");
+    await sh(BRIDGE_FILTER_OFF);
+    await serve(entry, "Bun.serve({ port: 7000, fetch: () => new Response() })");
+    await serve(internet.entry, "Bun.serve({ port: 7000, fetch: () => new Response() })");
 
-  const all = (places: string[], open: boolean) => Object.fromEntries(places.map((place) => [`tcp ${place}`, open]));
-  const fromOutside = [`${PUBLIC} 30432`, `${PUBLIC} 8080`];
-  const toDb = [`${db.ip} 80`, `${dbAddress} 5432`, ...fromOutside, ...(isCni ? [`${dbLinkLocal} 80`] : [])];
-  const elsewhere = [
-    `${web.ip} 80`,
-    `${PUBLIC} 8081`,
-    `${PUBLIC} 7000`,
-    `${internet.address} 7000`,
-    ...(isCni ? [`${webLinkLocal} 80`] : []),
-  ];
-  await Promise.all([
-    expectAnswers("web", web.entry, { ...all(toDb, true), ...all([`${db.ip} 81`], false) }),
-    expectAnswers("other", other.entry, { ...all(toDb, false), ...all(elsewhere, true) }),
-    expectAnswers("jail", jail.entry, { ...all(toDb, true), ...all(elsewhere, false) }),
-    expectAnswers("db", db.entry, all([`${dbAddress} 5432`, `${jail.ip} 80`], true)),
-    expectAnswers("node", entry, all([`${db.ip} 81`, "127.0.0.1 30432", `${jail.ip} 80`], true)),
-    expectAnswers(LAN_CLIENT, lan.entry, all(fromOutside, true)),
-    expectAnswers("internet", internet.entry, { ...all(fromOutside, false), ...all([`${PUBLIC} 8081`], true) }),
-  ]);
+    const labelled = (name: string, spec: object) => pod(name, spec, { labels: { app: name } });
+    const policies = [
+      networkPolicy("db", {
+        podSelector: app("db"),
+        ingress: [
+          {
+            from: [
+              { podSelector: app("web") },
+              { podSelector: app("jail") },
+              { ipBlock: { cidr: "0.0.0.0/0", except: ["203.0.113.0/24", "172.16.0.0/12", "10.0.0.0/8"] } },
+            ],
+            ports: [{ port: "sql" }],
+          },
+        ],
+      }),
+      networkPolicy("jail", {
+        podSelector: app("jail"),
+        policyTypes: ["Egress"],
+        egress: [{ to: [{ podSelector: app("db") }] }],
+      }),
+    ];
+    // The first thing that the jailed pod does is to dial the node.
+    const early = shell("early", `! timeout 1 wget -qO- ${PUBLIC}:7000`);
+    const workloads = [
+      labelled("db", { containers: [server([{ name: "sql", containerPort: 80, hostPort: 8080 }])] }),
+      labelled("web", { containers: [server([{ containerPort: 80, hostPort: 8081 }])] }),
+      labelled("other", { containers: [server()] }),
+      labelled("jail", { restartPolicy: "Never", initContainers: [early], containers: [server()] }),
+      service("db", { type: "NodePort", ports: [{ port: 5432, targetPort: 80, nodePort: 30432 }] }),
+    ];
+    await cli(["sync", "-", ...(bridge === "a CNI" ? network.flags : [])], [...workloads, ...policies]);
+    const { "default/db": db, "default/web": web, "default/other": other, "default/jail": jail } = await pods();
+    const [dbAddress, dbLinkLocal, webLinkLocal] = await Promise.all([
+      addresses().then((all) => all["default/db"]),
+      ...(isCni ? [db, web, other, jail].map(({ pid }) => linkLocalOf(pid)) : []),
+    ]);
 
-  if (!isCni) {
-    // Docker's proxy takes a hostPort's IPv6 clients, and dials the pod as the node.
-    await sh(`ip address add fd00::1/64 dev $(ip -o route get ${internet.address} | cut -d' ' -f3) nodad`);
-    await run(...internet.entry, "ip", "address", "add", "fd00::2/64", "dev", "eth0", "nodad");
-    await expectAnswers("internet", internet.entry, { "tcp fd00::1 8080": false, "tcp fd00::1 8081": true });
+    const all = (places: string[], open: boolean) => Object.fromEntries(places.map((place) => [`tcp ${place}`, open]));
+    const fromOutside = [`${PUBLIC} 30432`, `${PUBLIC} 8080`];
+    const toDb = [`${db.ip} 80`, `${dbAddress} 5432`, ...fromOutside, ...(isCni ? [`${dbLinkLocal} 80`] : [])];
+    const elsewhere = [
+      `${web.ip} 80`,
+      `${PUBLIC} 8081`,
+      `${PUBLIC} 7000`,
+      `${internet.address} 7000`,
+      ...(isCni ? [`${webLinkLocal} 80`] : []),
+    ];
+    await Promise.all([
+      expectAnswers("web", web.entry, { ...all(toDb, true), ...all([`${db.ip} 81`], false) }),
+      expectAnswers("other", other.entry, { ...all(toDb, false), ...all(elsewhere, true) }),
+      expectAnswers("jail", jail.entry, { ...all(toDb, true), ...all(elsewhere, false) }),
+      expectAnswers("db", db.entry, all([`${dbAddress} 5432`, `${jail.ip} 80`], true)),
+      expectAnswers("node", entry, all([`${db.ip} 81`, "127.0.0.1 30432", `${jail.ip} 80`], true)),
+      expectAnswers(LAN_CLIENT, lan.entry, all(fromOutside, true)),
+      expectAnswers("internet", internet.entry, { ...all(fromOutside, false), ...all([`${PUBLIC} 8081`], true) }),
+    ]);
 
-    // A stranger gets the address of an allowed peer that has died.
-    await docker.getContainer(web.sandbox).remove({ force: true });
-    const stranger = await docker.createContainer({ Image: TEST_IMAGE, Cmd: ["sleep", "600"] });
-    await stranger.start();
-    const { NetworkSettings, State } = await stranger.inspect();
-    expect(NetworkSettings.Networks.bridge?.IPAddress).toBe(web.ip);
-    const inStranger = ["nsenter", `--net=/proc/${State.Pid}/ns/net`];
-    await expectAnswers("stranger", inStranger, { [`tcp ${db.ip} 80`]: false, [`tcp ${other.ip} 80`]: true });
-  }
+    if (!isCni) {
+      // Docker's proxy takes a hostPort's IPv6 clients, and dials the pod as the node.
+      await sh(`ip address add fd00::1/64 dev $(ip -o route get ${internet.address} | cut -d' ' -f3) nodad`);
+      await run(...internet.entry, "ip", "address", "add", "fd00::2/64", "dev", "eth0", "nodad");
+      await expectAnswers("internet", internet.entry, { "tcp fd00::1 8080": false, "tcp fd00::1 8081": true });
 
-  await cli(["sync", "--delete", "-"], policies);
-  await expectAnswers("other", other.entry, all(toDb, true));
-  expect(await sh("iptables-save; ip6tables-save")).not.toMatch(/POLICY|BRIDGED|HOSTPORTS/);
-  expect(await sh("ip -details link show type bridge")).not.toMatch(/nf_call_ip6?tables 1/);
-});
+      // A stranger gets the address of an allowed peer that has died.
+      await docker.getContainer(web.sandbox).remove({ force: true });
+      const stranger = await docker.createContainer({ Image: TEST_IMAGE, Cmd: ["sleep", "600"] });
+      await stranger.start();
+      const { NetworkSettings, State } = await stranger.inspect();
+      expect(NetworkSettings.Networks.bridge?.IPAddress).toBe(web.ip);
+      const inStranger = ["nsenter", `--net=/proc/${State.Pid}/ns/net`];
+      await expectAnswers("stranger", inStranger, { [`tcp ${db.ip} 80`]: false, [`tcp ${other.ip} 80`]: true });
+    }
+
+    await cli(["sync", "--delete", "-"], policies);
+    await expectAnswers("other", other.entry, all(toDb, true));
+    expect(await sh("iptables-save; ip6tables-save")).not.toMatch(/POLICY|BRIDGED|HOSTPORTS/);
+    expect(await sh("ip -details link show type bridge")).not.toMatch(/nf_call_ip6?tables 1/);
+  },
+);
 
 test("with an agent, the usual rules let the front door and look-ups through, and probe says which policy decides", async () => {
   await using node = await frontDoorNode();

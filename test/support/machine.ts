@@ -48,7 +48,7 @@ export async function startMachine(backEnd: string, cleanUp: AsyncDisposableStac
   await importBusybox(engine.host, TEST_IMAGE);
   /** Runs a command of a node on this machine, and expects it to succeed. */
   const cli = async (node: TestNode, args: string[], stdin = "", program = podwright) => {
-    const result = await node.cli(args, { stdin, command: [...entry, ...program], env: { DOCKER_HOST: engine.host } });
+    const result = await node.cli(args, { stdin, command: [...entry, ...program], env: engine.env });
     expect(result).toMatchObject({ code: 0 });
     return result;
   };

@@ -7,7 +7,7 @@ import type { Archive } from "../../archive/archive";
 import { extract } from "../../archive/extract";
 import { pack } from "../../archive/pack";
 import { readKernelFile } from "../../host/kernel-files";
-import { changeRoot, leaveMountNamespace, makeFilesAs, mountHere, unmount } from "../../host/mount-calls";
+import { changeRoot, leaveMountNamespace, makeFilesAs, mountHere } from "../../host/mount-calls";
 import { isInContainer } from "../../host/processes";
 import { codeOf, Failure, quietly } from "../../lib/errors";
 import type { Owner } from "../../model/container-config";
@@ -61,8 +61,9 @@ function enter(root: FilesRoot): void {
     const namespace = openSync(`/proc/${root.pid}/ns/mnt`, "r");
     if (!isInContainer(root.pid, root.id)) throw new Failure("failed", "the container has just ended. Try again");
     leaveMountNamespace(namespace);
-    // In a pod with the host's PID namespace, /proc/1/root is a way out.
-    for (const path of ["/proc", "/sys"]) while (isKernelMount(path)) unmount(path);
+    // In a pod with the host's PID namespace, /proc/1/root is a way out. A user namespace's mounts can only be covered.
+    for (const target of ["/proc", "/sys"].filter(isKernelMount))
+      mountHere({ source: "tmpfs", target, type: "tmpfs", flags: MS_RDONLY });
   }
 }
 
