@@ -25,6 +25,13 @@ const TRIES_ON_ERROR = 3;
  */
 const EARLY_LOOKS = { firstMs: 25, growth: 1.5 };
 
+/** Probes with a period this long run together on whole seconds, since waking the agent costs more than a probe. */
+const SHARED_TURNS_FROM_MS = 10 * SECOND;
+
+function nextRunAt(startedAt: number, periodMs: number): number {
+  return (periodMs < SHARED_TURNS_FROM_MS ? startedAt : Math.round(startedAt / SECOND) * SECOND) + periodMs;
+}
+
 /** Runs one probe of one container, until it is stopped or has nothing more to say. */
 export class ProbeWorker {
   readonly #stopping = new AbortController();
@@ -84,7 +91,8 @@ export class ProbeWorker {
     try {
       if (run && counts && !this.#stopping.signal.aborted) this.#count(run);
     } finally {
-      if (!this.#stopping.signal.aborted) this.#schedule((counts ? startedAt + periodMs : dueAt) + clock.steppedMs());
+      if (!this.#stopping.signal.aborted)
+        this.#schedule((counts ? nextRunAt(startedAt, periodMs) : dueAt) + clock.steppedMs());
     }
   }
 

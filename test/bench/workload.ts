@@ -25,7 +25,12 @@ export function benchPod(name: string, more: Partial<Container> = {}, prelude = 
     apiVersion: "v1",
     kind: "Pod",
     metadata: { name, labels: { [NAME_LABEL]: name } },
-    spec: { automountServiceAccountToken: false, containers },
+    // The kubelet and bare CRI use no seccomp filter unless asked, and the others do.
+    spec: {
+      automountServiceAccountToken: false,
+      securityContext: { seccompProfile: { type: "Unconfined" } },
+      containers,
+    },
   };
 }
 

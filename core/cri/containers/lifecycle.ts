@@ -123,6 +123,7 @@ export function containerLifecycle(deps: LifecycleDeps): Omit<ContainerLifecycle
         client.call("RemoveContainer", { containerId: known.id }, change("removing a container")),
       );
       inventory.forget(known);
+      await sandboxes.removeIfStopped(known.sandbox);
     },
   };
 }

@@ -100,6 +100,12 @@ export class Sandboxes {
     });
   }
 
+  /** Call this when one of a sandbox's containers has been removed, which may have been its last. */
+  async removeIfStopped(id: string): Promise<void> {
+    const sandbox = this.deps.inventory.all().find((known) => known.id === id);
+    if (sandbox && this.#stopped.has(sandbox)) await this.remove(sandbox);
+  }
+
   async #inTurn<T>(podUid: string, step: () => Promise<T>): Promise<T> {
     const turn = this.#turns.getOrInsertComputed(podUid, () => ({ semaphore: new Semaphore(1), users: 0 }));
     turn.users++;
