@@ -1,4 +1,4 @@
-import { type RuntimeInfo, unseenFilesNote } from "../../core/model/runtime";
+import { type RuntimeInfo, unseenFilesNote } from "../../core/model/engine";
 import type { CheckResult } from "./check";
 
 // These checks report what the engine's own set-up takes away from pods.

@@ -1,6 +1,6 @@
+import type { EngineFeature } from "../model/engine";
 import { allContainers, type Pod } from "../model/pod";
 import type { Refusal } from "../model/record";
-import type { EngineFeature } from "../model/runtime";
 import { hasPodResources, limitOf } from "../podspec/qos";
 import { imageVolumesOf } from "../podspec/volumes";
 

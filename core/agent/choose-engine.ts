@@ -1,7 +1,7 @@
 import { USUAL_KUBELET_ROOT } from "../host/kubelet-folder";
 import { Failure, flagError } from "../lib/errors";
 import type { Logger } from "../lib/logger";
-import type { CriSettings } from "../model/runtime";
+import type { CriSettings } from "../model/engine";
 import type { Store } from "../model/store";
 import { dockerOf, type Engine, type EngineFlags, engineOf, openRuntime, whyDocker } from "./runtime";
 

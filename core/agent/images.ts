@@ -3,7 +3,7 @@ import { ImageCollector } from "../images/collector";
 import { ImageFetcher } from "../images/fetcher";
 import { ImageAccess } from "../images/image-access";
 import { PulledImages } from "../images/pulled-images";
-import type { RuntimeInfo } from "../model/runtime";
+import type { RuntimeInfo } from "../model/engine";
 import type { AgentOptions } from "./options";
 
 type Parts = Pick<AgentOptions, "runtime" | "store" | "clock" | "logger" | "policy">;

@@ -1,7 +1,7 @@
 import { flagError } from "../lib/errors";
 import type { Logger } from "../lib/logger";
+import type { RuntimeInfo } from "../model/engine";
 import type { Policy } from "../model/policy";
-import type { RuntimeInfo } from "../model/runtime";
 
 const WHY = "its memory and disk cannot be measured from here";
 const MEASURING = [

@@ -7,8 +7,9 @@ import { findEndpoint, isNearby } from "../docker/api/endpoint";
 import { createDockerRuntime, type DockerRuntimeOptions } from "../docker/runtime";
 import { systemClock as clock } from "../lib/clock";
 import { quietly } from "../lib/errors";
+import type { CriSettings } from "../model/engine";
 import type { CniFolders } from "../model/node";
-import type { CriSettings, Runtime } from "../model/runtime";
+import type { Runtime } from "../model/runtime";
 import type { Store } from "../model/store";
 
 export { isBridgeIsolated } from "../docker/bridge";

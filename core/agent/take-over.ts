@@ -1,3 +1,4 @@
+import { podRequests } from "../admission/requests";
 import { isKubeletRunning, kubeletOnlyParts, kubeletRunMark, USUAL_KUBELET_ROOT } from "../host/kubelet-folder";
 import { Failure, messageOf } from "../lib/errors";
 import type { Logger } from "../lib/logger";
@@ -5,9 +6,10 @@ import { plural, printable } from "../lib/text";
 import { firstUnsupported } from "../manifests/unsupported";
 import { isMirror, type KubeClient, SEEN_ANNOTATION } from "../model/cluster";
 import { SANDBOX_NAME } from "../model/container-config";
+import type { CriSettings } from "../model/engine";
 import { fullName, type Pod } from "../model/pod";
 import { reportedIn } from "../model/record";
-import type { ContainerReader, ContainerSummary, CriSettings } from "../model/runtime";
+import type { ContainerReader, ContainerSummary } from "../model/runtime";
 import type { Settings, Store } from "../model/store";
 
 export interface TakeOverDeps {
@@ -68,8 +70,12 @@ async function boundPods({ client, nodeName }: TakeOverDeps, sandboxes: Containe
 
 function refuseWhatIsLacking(root: string, sandboxes: ContainerSummary[], pods: Pod[]): void {
   const lines = sandboxes.flatMap(({ identity: { podUid, namespace, podName } }) => {
-    const pod = pods.find(({ metadata }) => metadata.uid === podUid);
-    const parts = kubeletOnlyParts(root, podUid).map((part) => `uses ${part}`);
+    // A static pod's mirror has another UID.
+    const pod = pods.find(({ metadata }) => metadata.namespace === namespace && metadata.name === podName);
+    const hugePages = [...(pod ? podRequests(pod) : [])].flatMap(([name, amount]) =>
+      name.startsWith("hugepages-") && amount > 0 ? name : [],
+    );
+    const parts = [...kubeletOnlyParts(root, podUid), ...hugePages].map((part) => `uses ${part}`);
     const field = parts.length === 0 && pod ? firstUnsupported(pod) : undefined;
     return [...parts, ...(field ? [`has ${field}`] : [])].map((lack) => printable(`  ${namespace}/${podName} ${lack}`));
   });

@@ -1,7 +1,8 @@
 import { Failure } from "../lib/errors";
 import { printable } from "../lib/text";
+import type { RuntimeInfo } from "../model/engine";
 import type { CniFolders } from "../model/node";
-import type { Runtime, RuntimeInfo } from "../model/runtime";
+import type { Runtime } from "../model/runtime";
 import type { Store } from "../model/store";
 import { AttachmentFiles } from "./attachments";
 import type { CniOptions } from "./runtime";

@@ -2,8 +2,9 @@ import { type Cgroups, containerCgroupUsage, findCgroups } from "../host/cgroups
 import type { Clock } from "../lib/clock";
 import type { Logger } from "../lib/logger";
 import { SANDBOX_NAME } from "../model/container-config";
+import { DEFAULT_LOG_ROTATION, type LogRotation } from "../model/engine";
 import { EMPTY_IMAGE } from "../model/image-reference";
-import { type ContainerUsage, DEFAULT_LOG_ROTATION, type LogRotation, type Runtime } from "../model/runtime";
+import type { ContainerUsage, Runtime } from "../model/runtime";
 import { EngineClient, type EngineTarget } from "./api/client";
 import { unlessGone } from "./api/errors";
 import { factsOf, readFacts } from "./api/info";

@@ -1,5 +1,5 @@
 import { NO_DEVICES, type NodeDevices } from "../model/devices";
-import type { RuntimeInfo } from "../model/runtime";
+import type { RuntimeInfo } from "../model/engine";
 import { DEFAULT_CDI_FOLDERS, readCdiSpecs } from "./cdi-specs";
 import { readGpus } from "./gpus";
 

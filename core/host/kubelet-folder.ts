@@ -43,11 +43,16 @@ export function kubeletOnlyParts(root: string, podUid: string): string[] {
       return namesIn(kind, plugin).map((name) => `the ${what} volume "${name}"`);
     }),
   );
-  const checkpoint: { Data?: { PodDeviceEntries?: { PodUID: string; ResourceName: string }[] } } | undefined = quietly(
-    () => JSON.parse(readFileSync(DEVICE_CHECKPOINT, "utf8")),
+  const checkpoint = readJson<{ Data?: { PodDeviceEntries?: { PodUID: string; ResourceName: string }[] } }>(
+    DEVICE_CHECKPOINT,
   );
   const devices = (checkpoint?.Data?.PodDeviceEntries ?? [])
     .filter(({ PodUID }) => PodUID === podUid)
     .map(({ ResourceName }) => `${ResourceName} from a device plugin`);
-  return [...new Set([...volumes, ...devices])];
+  const pinned = readJson<{ entries?: Record<string, unknown> }>(join(root, "cpu_manager_state"))?.entries?.[podUid];
+  return [...new Set([...volumes, ...devices, ...(pinned ? ["CPUs of its own from the CPU manager"] : [])])];
+}
+
+function readJson<T>(path: string): T | undefined {
+  return quietly(() => JSON.parse(readFileSync(path, "utf8")));
 }

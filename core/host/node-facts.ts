@@ -1,8 +1,8 @@
 import { statfsSync } from "node:fs";
 import { cpus, networkInterfaces, totalmem } from "node:os";
 import { quietly } from "../lib/errors";
+import type { RuntimeInfo } from "../model/engine";
 import type { NodeFacts } from "../model/node";
-import type { RuntimeInfo } from "../model/runtime";
 import { readKernelFile } from "./kernel-files";
 
 /** The engine's figures count when they are known, since its machine runs the pods. */

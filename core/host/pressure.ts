@@ -1,6 +1,6 @@
 import { statfsSync, statSync } from "node:fs";
+import type { RuntimeInfo } from "../model/engine";
 import type { Gauge, Gauges } from "../model/eviction";
-import type { RuntimeInfo } from "../model/runtime";
 import { readKernelFile } from "./kernel-files";
 
 /** Measures what the machine has left. The engine's disk counts only when it is on this machine. */

@@ -1,7 +1,7 @@
 import { SECOND } from "../lib/clock";
+import type { EngineFeature } from "./engine";
 import type { EvictionPolicy } from "./eviction";
 import type { ResourceList } from "./node";
-import type { EngineFeature } from "./runtime";
 import type { SystemCgroups } from "./system-container";
 
 export const POLICY_SOURCES = ["file", "http", "api"] as const;

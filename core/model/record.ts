@@ -1,10 +1,11 @@
 import { type ContainerID, sameContainer } from "./container-id";
 import type { DeviceIDs } from "./devices";
+import type { LimitName } from "./engine";
 import type { ImagesByName } from "./exact-image";
 import type { Source } from "./manifest";
 import { allContainerStatuses, allContainers, type Container, type ObjectName, type Pod, type PodStatus } from "./pod";
 import type { WaitingReason } from "./pod-setup";
-import type { ContainerDetails, ContainerSummary, ImageDetails, LimitName } from "./runtime";
+import type { ContainerDetails, ContainerSummary, ImageDetails } from "./runtime";
 
 /** A pod passes through the stages in this order, and never goes back. */
 export type Stage = "waiting" | "active" | "stopping" | "stopped" | "purging";

@@ -1,13 +1,13 @@
 import type { App, AppUpdate, RevisionContents } from "./app";
 import type { CertificatesState } from "./certificates";
 import type { DnsSettings } from "./dns";
+import type { CriSettings } from "./engine";
 import type { PodEvent } from "./event";
 import type { Binding, Declaration, Diagnostic, Source } from "./manifest";
 import type { CniFolders } from "./node";
 import type { Policy } from "./policy";
 import type { PodRecord, Reported } from "./record";
 import type { FrontDoorSettings } from "./route";
-import type { CriSettings } from "./runtime";
 import type { ProxySettings, ServicesState } from "./service";
 import type { WorkloadState } from "./workload";
 

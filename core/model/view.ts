@@ -2,6 +2,7 @@ import type { Duplex } from "node:stream";
 import { type FailureCode, failureCodeOf, messageOf } from "../lib/errors";
 import type { ContainerFiles } from "./container-files";
 import type { ContainerID } from "./container-id";
+import type { RuntimeInfo, RuntimeVersion } from "./engine";
 import type { PodEvent } from "./event";
 import type { History, HistoryReader } from "./history";
 import type { Inventory } from "./inventory";
@@ -14,15 +15,7 @@ import type { Policy } from "./policy";
 import type { ProbeOutcome, ProbeState } from "./probe";
 import type { ReachReport, ReachRequest } from "./reach";
 import type { RouteView } from "./route";
-import type {
-  ContainerUsage,
-  ExecRequest,
-  ProcessSession,
-  PullProgress,
-  RuntimeInfo,
-  RuntimeVersion,
-  StreamRequest,
-} from "./runtime";
+import type { ContainerUsage, ExecRequest, ProcessSession, PullProgress, StreamRequest } from "./runtime";
 import type { OpenPort } from "./service";
 import type { SystemContainer } from "./system-container";
 import type { WorkloadStatus } from "./workload";

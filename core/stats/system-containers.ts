@@ -4,7 +4,7 @@ import { enterCgroup } from "../host/cgroups-enter";
 import { findEngineProcess, isEngineProcess, parentOf, processUsage } from "../host/processes";
 import type { Clock } from "../lib/clock";
 import { Failure, flagError } from "../lib/errors";
-import type { RuntimeInfo } from "../model/runtime";
+import type { RuntimeInfo } from "../model/engine";
 import type { SystemCgroups, SystemContainer, SystemContainerName, SystemUsage } from "../model/system-container";
 
 const KINDS = [

@@ -134,10 +134,14 @@ test("it refuses beside a running kubelet, and names a pod that needs what it la
   await agent.stop();
   const csi = join(podFolder((await pods()).b), "volumes/kubernetes.io~csi");
   mkdirSync(join(csi, "pvc-1"), { recursive: true });
-  expect(await host.tryPodwright()).toMatchObject({
-    code: 1,
-    stderr: expect.stringContaining('take-over/b uses the CSI volume "pvc-1"'),
-  });
+  const cpus = host.pathTo("/var/lib/kubelet/cpu_manager_state");
+  writeFileSync(cpus, JSON.stringify({ entries: { [(await pods()).a.metadata.uid]: { main: "1" } } }));
+  const { code, stderr } = await host.tryPodwright();
+  expect([code, stderr.match(/take-over\/.*/g).sort()]).toEqual([
+    1,
+    ["take-over/a uses CPUs of its own from the CPU manager", 'take-over/b uses the CSI volume "pvc-1"'],
+  ]);
+  rmSync(cpus);
   rmSync(csi, { recursive: true });
   expect(await fingerprint()).toEqual(before);
 });

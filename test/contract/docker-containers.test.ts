@@ -15,7 +15,7 @@ import { HELPER_LABEL, OWNER_LABEL } from "../../core/docker/containers/labels";
 import { SANDBOX_SECCOMP } from "../../core/docker/sandbox/seccomp";
 import { MINUTE, systemClock } from "../../core/lib/clock";
 import type { ContainerID } from "../../core/model/container-id";
-import { compareVersions } from "../../core/model/runtime";
+import { compareVersions } from "../../core/model/engine";
 import { BUSYBOX, docker } from "../support/engine";
 import { eventually } from "../support/eventually";
 import {

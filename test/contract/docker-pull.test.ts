@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, setDefaultTimeout, test } from "bun:test";
 import { SANDBOX_NAME } from "../../core/model/container-config";
-import { compareVersions, type PullProgress, type RegistryCredentials } from "../../core/model/runtime";
+import { compareVersions } from "../../core/model/engine";
+import type { PullProgress, RegistryCredentials } from "../../core/model/runtime";
 import { docker } from "../support/engine";
 import { basicAuth, startRegistry, type TestRegistry } from "../support/registry";
 import { identityOf, sandboxConfig } from "../support/runtime-configs";

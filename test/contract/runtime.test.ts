@@ -1,8 +1,9 @@
 import { afterAll, beforeAll, describe, expect, setDefaultTimeout, test } from "bun:test";
 import { createDockerRuntime } from "../../core/docker/runtime";
 import { systemClock } from "../../core/lib/clock";
+import { compareVersions, MINIMUM_API_VERSION } from "../../core/model/engine";
 import { EMPTY_IMAGE } from "../../core/model/image-reference";
-import { compareVersions, MINIMUM_API_VERSION, NOT_STARTED_CODES, type Runtime } from "../../core/model/runtime";
+import { NOT_STARTED_CODES, type Runtime } from "../../core/model/runtime";
 import { BUSYBOX } from "../support/engine";
 import { eventually } from "../support/eventually";
 import { FakeRuntime } from "../support/fake-runtime";

@@ -14,6 +14,7 @@ import {
 } from "../../core/model/container-config";
 import type { ContainerFiles } from "../../core/model/container-files";
 import type { ContainerID } from "../../core/model/container-id";
+import type { RuntimeInfo } from "../../core/model/engine";
 import type {
   CommandResult,
   DialRequest,
@@ -23,7 +24,6 @@ import type {
   ProcessSession,
   PullRequest,
   Runtime,
-  RuntimeInfo,
   RuntimeWatch,
   StreamRequest,
 } from "../../core/model/runtime";

@@ -8,7 +8,7 @@ import {
   type EngineFeature,
   type RuntimeInfo,
   type RuntimeVersion,
-} from "../../model/runtime";
+} from "../../model/engine";
 import type { CriClient } from "./client";
 import { CgroupDriver, type StatusResponse } from "./messages.generated";
 

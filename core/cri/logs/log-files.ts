@@ -3,7 +3,7 @@ import { basename, dirname, join } from "node:path";
 import { ifPresent, quietly } from "../../lib/errors";
 import { fittedName } from "../../lib/text";
 import type { ContainerIdentity } from "../../model/container-config";
-import type { LogRotation } from "../../model/runtime";
+import type { LogRotation } from "../../model/engine";
 import { type CriClient, unlessGone } from "../api/client";
 import { type Inventory, isSandbox, type Known } from "../containers/inventory";
 

@@ -5,7 +5,7 @@ import { type Clock, type Deadline, MINUTE, SECOND, steadyNow, TimeoutError, wit
 import { engineTimeout, Failure, isFailure } from "../../lib/errors";
 import { type Logger, silentLogger } from "../../lib/logger";
 import { printable } from "../../lib/text";
-import { compareVersions, MINIMUM_API_VERSION } from "../../model/runtime";
+import { compareVersions, MINIMUM_API_VERSION } from "../../model/engine";
 import { type EngineEndpoint, findEndpoint, unreachable } from "./endpoint";
 import { isEngineError } from "./errors";
 import { withLiveness } from "./liveness";

@@ -1,6 +1,6 @@
 import { hostname } from "node:os";
 import { readKernelFile } from "../../host/kernel-files";
-import { compareVersions, type RuntimeInfo } from "../../model/runtime";
+import { compareVersions, type RuntimeInfo } from "../../model/engine";
 import type { EngineClient, EngineConnection } from "./client";
 import { isNearby } from "./endpoint";
 import { seesFolder } from "./file-access";

@@ -13,8 +13,8 @@ import {
   type Security,
 } from "../../model/container-config";
 import type { DeviceGrant } from "../../model/devices";
+import type { RuntimeInfo } from "../../model/engine";
 import { engineReference } from "../../model/image-reference";
-import type { RuntimeInfo } from "../../model/runtime";
 import type { EngineFacts } from "../api/info";
 import type { LogConfig } from "../logs/drivers";
 import { SANDBOX_SECCOMP } from "../sandbox/seccomp";

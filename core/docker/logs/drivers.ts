@@ -1,6 +1,6 @@
 import { Failure } from "../../lib/errors";
 import type { ContainerIdentity } from "../../model/container-config";
-import type { LogRotation } from "../../model/runtime";
+import type { LogRotation } from "../../model/engine";
 import { traitsOf } from "../../model/source-traits";
 import type { EngineFacts } from "../api/info";
 

@@ -1,5 +1,6 @@
 import { SECOND, sleep } from "../../lib/clock";
-import { compareVersions, type LogRequest } from "../../model/runtime";
+import { compareVersions } from "../../model/engine";
+import type { LogRequest } from "../../model/runtime";
 import type { EngineClient } from "../api/client";
 import { isEngineError } from "../api/errors";
 import { factsOf } from "../api/info";

@@ -3,7 +3,7 @@ import { TimeoutError, withDeadline } from "../../../core/lib/clock";
 import { formatAge, formatDuration, parseDuration } from "../../../core/lib/duration";
 import { nearest, printable } from "../../../core/lib/text";
 import { formatContainerID, parseContainerID, sameContainer } from "../../../core/model/container-id";
-import { compareVersions } from "../../../core/model/runtime";
+import { compareVersions } from "../../../core/model/engine";
 import { FakeClock } from "../../support/fake-clock";
 
 test("durations are read as Go writes them, and a bare number is seconds", () => {

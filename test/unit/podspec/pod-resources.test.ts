@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { missingFeature } from "../../../core/admission/engine-features";
 import { podRequests } from "../../../core/admission/requests";
-import { ENGINE_FEATURES } from "../../../core/model/runtime";
+import { ENGINE_FEATURES } from "../../../core/model/engine";
 import { qosClassOf } from "../../../core/podspec/qos";
 import { podMemoryLimit, podResourcesOf, resourcesOf } from "../../../core/podspec/resources";
 import { idle, pod } from "../../support/pods";
