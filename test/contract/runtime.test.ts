@@ -95,9 +95,9 @@ describe.each([
     const { pid } = await runtime.inspect(id);
     await runtime.resize(id, { cpuShares: 512, cpuLimitMillis: 500, memoryLimitBytes: 2 ** 26 });
     await runtime.resize(id, { cpuShares: 512, cpuLimitMillis: 500, memoryLimitBytes: 2 ** 27 });
-    const { anyMemoryLimit } = await runtime.info();
+    const { features } = await runtime.info();
     const tiny = runtime.resize(id, { memoryLimitBytes: 2 ** 22 });
-    if (anyMemoryLimit) await tiny;
+    if (features?.includes("smallMemoryLimits")) await tiny;
     else await expect(tiny).rejects.toMatchObject({ kind: "failed" });
     expect(await runtime.inspect(id)).toMatchObject({ state: "running", pid });
   });

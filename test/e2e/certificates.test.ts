@@ -1,5 +1,5 @@
 import { expect } from "bun:test";
-import { readdirSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { connect, type PeerCertificate } from "node:tls";
 import { TestAuthority } from "../../scripts/lab/test-authority";
@@ -185,10 +185,15 @@ rootTest(
     const { requests, failures } = await load.stop();
     expect([requests > 0, failures]).toEqual([true, []]);
 
+    // The old certificate stands in until the agent has seen the new one. Only the fallback is then left in the file.
+    const [proxy] = await proxiesOf(node);
+    const { Pid } = (await docker.getContainer(proxy).inspect()).State;
+    const file = `/proc/${Pid}/root/etc/podwright/routes/routes.yml`;
+    await eventually(() => readFileSync(file, "utf8").match(/certFile/g).length === 1);
+
     // The proxy checks its certificates as it starts, and then every 10 minutes.
     await agent.stop("SIGKILL");
-    const [proxy] = await proxiesOf(node);
-    process.kill((await docker.getContainer(proxy).inspect()).State.Pid, "SIGKILL");
+    process.kill(Pid, "SIGKILL");
     await eventually(async () => (await serialOf(host, brief.root)) !== serial, {
       what: "the renewal",
       timeoutMs: 60_000,

@@ -36,9 +36,7 @@ export const CONTAINERD_CASES: Record<string, Case> = {
   "relative-working-folder": {
     async run(trial) {
       await trial.place({ containers: [shell("main", "pwd", { workingDir: "tmp" })] });
-      const status = await trial.statusOnce(
-        (one) => isFinished(one) || /Error/.test(mainOf(one)?.state.waiting?.reason),
-      );
+      const status = await trial.statusOnce(isFinished);
       return [status.phase, await trial.shown()];
     },
     expected: ["Failed", "StartError"],

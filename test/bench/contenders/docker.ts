@@ -17,10 +17,15 @@ export async function startDockerApi(lab: Lab): Promise<Contender> {
 
   async function create({ metadata: { name, labels }, spec }: BenchPod): Promise<void> {
     const [{ image, command }] = spec.containers;
+    const SecurityOpt = ["seccomp=unconfined"];
     const sandbox = `container:${name}`;
-    await post(`create?name=${name}`, { Image: PAUSE_IMAGE, Labels: labels, HostConfig: { IpcMode: "shareable" } });
+    await post(`create?name=${name}`, {
+      Image: PAUSE_IMAGE,
+      Labels: labels,
+      HostConfig: { IpcMode: "shareable", SecurityOpt },
+    });
     await post(`${name}/start`);
-    const HostConfig = { NetworkMode: sandbox, IpcMode: sandbox };
+    const HostConfig = { NetworkMode: sandbox, IpcMode: sandbox, SecurityOpt };
     await post(`create?name=${name}-${APP}`, { Image: image, Cmd: command, Labels: labels, HostConfig });
     await post(`${name}-${APP}/start`);
     // A restart that fails shows as a replacement that never comes.
