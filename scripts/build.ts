@@ -40,6 +40,24 @@ const withoutDebugLog: BunPlugin = {
   },
 };
 
+/**
+ * protobufjs and long, which it can do without, each hold the global object. The compiler would then include all of Node,
+ * which is 6 MB more.
+ */
+const withoutGlobalObject: BunPlugin = {
+  name: "protobufjs without the global object",
+  setup(builder) {
+    builder.onLoad({ filter: /node_modules\/long\// }, () => ({
+      loader: "js",
+      contents: "module.exports = undefined;",
+    }));
+    builder.onLoad({ filter: /protobufjs\/src\/util\/minimal\.js$/ }, async ({ path }) => ({
+      loader: "js",
+      contents: (await Bun.file(path).text()).replace(/util\.global = [^;]*;/, "util.global = { Buffer };"),
+    }));
+  },
+};
+
 type CompileOptions = Bun.CompileBuildOptions & {
   aot?: false;
   aotOrder?: string | false;
@@ -70,7 +88,7 @@ export async function build(outfile = BINARY, more: CompileOptions = {}): Promis
       bytecode: !aheadOfTime,
       // One chunk for each lazy import, so that a command loads only its own code.
       splitting: true,
-      plugins: [withoutSshAndBuildkit, withoutDebugLog],
+      plugins: [withoutSshAndBuildkit, withoutDebugLog, withoutGlobalObject],
       throw: false,
     });
     if (!success) throw new Failure("failed", `the build failed:\n${logs.map((log) => Bun.inspect(log)).join("\n")}`);
