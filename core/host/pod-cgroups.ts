@@ -1,6 +1,6 @@
 import { chmodSync, existsSync, mkdirSync, readdirSync, rmdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { type Clock, SECOND } from "../lib/clock";
+import { type Clock, SECOND, sleep, steadyNow } from "../lib/clock";
 import { codeOf, Failure, ifPresent, messageOf, quietly } from "../lib/errors";
 import { runProgram } from "../lib/run-program";
 import { CPU_PERIOD_MICROSECONDS, cpuQuotaOf, type PodCgroup, type Resources } from "../model/container-config";
@@ -8,6 +8,7 @@ import { type Cgroups, cgroupMountPoints, findCgroups, folderOf, named } from ".
 import { readKernelFile } from "./kernel-files";
 
 const [MIN_SHARES, MAX_SHARES, SHARES_PER_CPU] = [2, 262_144, 1024];
+const [SLICE_PATIENCE_MS, SLICE_POLL_MS] = [10 * SECOND, 5];
 const QOS_GROUPS: Record<PodCgroup["qos"], string[]> = {
   Guaranteed: [],
   Burstable: ["burstable"],
@@ -194,6 +195,15 @@ function systemdDriver(cgroups: Cgroups, clock: Clock): Driver {
     const deadline = { what: "asking systemd for a cgroup", timeoutMs: 30 * SECOND };
     return runProgram(clock, deadline, { command, captureStderr: true, maxOutputBytes: 4096, onOverflow: "discard" });
   };
+  /** systemd answers before it has made the cgroup, and the shares above it are added up from the cgroups' files. */
+  const started = async (name: Name): Promise<void> => {
+    const folder = folderOf(cgroups, named(pathOf(name)), "cpu") ?? "";
+    const file = join(folder, cgroups.version === 1 ? "cpu.shares" : "cpu.weight");
+    for (const until = steadyNow(clock) + SLICE_PATIENCE_MS; !existsSync(file) && steadyNow(clock) < until; )
+      await sleep(clock, SLICE_POLL_MS);
+    // systemd does one thing at a time, so by its next answer it has written the values too.
+    await call("GetUnit", "s", sliceOf(name));
+  };
   return {
     pathOf,
     async set(name, resources) {
@@ -209,7 +219,7 @@ function systemdDriver(cgroups: Cgroups, clock: Clock): Driver {
       const list = [properties.length, ...properties.flat()];
       // A transient slice leaves no file behind. One that is there already can only be changed.
       if ((await call("StartTransientUnit", "ssa(sv)a(sa(sv))", sliceOf(name), "replace", ...list, 0)).exitCode === 0)
-        return;
+        return started(name);
       const { exitCode, stderr } = await call("SetUnitProperties", "sba(sv)", sliceOf(name), "true", ...list);
       if (exitCode !== 0) throw new Failure("failed", `cannot set up the cgroup ${sliceOf(name)}: ${stderr.trim()}`);
     },
