@@ -14,7 +14,7 @@ export const OTHER_IMAGE = "localhost/busybox:2";
 const architecture = process.arch === "arm64" ? "arm64" : "amd64";
 
 /** Writes an image as `docker save` would, which every runtime can load, and returns the path. */
-function writeImage(path: string, tags: string[], layer: Buffer, config: object): string {
+export function writeImage(path: string, tags: string[], layer: Buffer, config: object): string {
   const json = (value: object): Buffer => Buffer.from(JSON.stringify(value));
   const rootfs = { type: "layers", diff_ids: [`sha256:${digest(layer)}`] };
   const files = {

@@ -1,7 +1,11 @@
 import { expect, test } from "bun:test";
 import { mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { BUSYBOX } from "../support/engine";
+import { archiveBusybox } from "../../scripts/lab/busybox";
+import { writeImage } from "../../scripts/lab/image-archives";
+import { run } from "../../scripts/tool";
+import { BUSYBOX, containerd, criEndpoint } from "../support/engine";
+import { eventually } from "../support/eventually";
 import { type TestNode, testNode } from "../support/node";
 import { idle, manifestText, pod, secret, webServer } from "../support/pods";
 
@@ -66,4 +70,38 @@ test.concurrent("a manifest's pod may have resources of its own, and a small mem
   }
   const [top] = JSON.parse((await node.cli(["top", "sized", "-o", "json"])).stdout).items;
   expect([top.memoryBytes.limit, top.cpuMillis.limit]).toEqual([64 * 2 ** 20, 500]);
+});
+
+test.concurrent("a rollback returns to the image that ran, after another was imported under its tag", async () => {
+  await using node = testNode();
+  const repo = `localhost/${node.name}`;
+  const layer = readFileSync(await archiveBusybox(node.dir));
+  const load = (version: string) => {
+    const archive = writeImage(join(node.dir, "image.tar"), [`${repo}:1`], layer, {
+      Env: ["PATH=/bin", `V=${version}`],
+    });
+    return run(
+      "ctr",
+      "--address",
+      criEndpoint.replace("unix://", ""),
+      "--namespace",
+      "k8s.io",
+      "images",
+      "import",
+      archive,
+    );
+  };
+  await load("one");
+  const isKnown = async () =>
+    (await containerd.call("ImageStatus", { image: { image: `${repo}:1` } }, { what: "asking" })).image;
+  await eventually(isKnown);
+  expect(
+    await sync(node, pod("web", { containers: [idle("main", { image: `${repo}:1` })] }), "--app=shop"),
+  ).toMatchObject({ code: 0 });
+  await load("two");
+  await eventually(async () => (await node.cli(["status"])).stderr.includes("stale"));
+  expect(await node.cli(["restart", "--stale"])).toMatchObject({ code: 0 });
+  expect(await inPod(node, "web", "echo $V")).toBe("two");
+  expect(await node.cli(["rollback", "shop"])).toMatchObject({ code: 0 });
+  expect(await inPod(node, "web", "echo $V")).toBe("one");
 });
