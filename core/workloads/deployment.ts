@@ -122,16 +122,17 @@ function surplusStillNeeded(
   minAvailable: number,
 ): Slot[] {
   const isAvailable = (slot: Slot): boolean => view.isAvailable(existingPod(slot));
-  const isReady = (slot: Slot): boolean => {
-    const record = existingPod(slot);
-    return record !== undefined && isServing(record);
-  };
   const available = surplus.filter((slot) => !surge.includes(slot) && isAvailable(slot));
   const count = [...view.slots, ...surge].filter(isAvailable).length + available.length;
   // With no pod available, one that has only just become Ready is all that its Service has.
   if (count === 0) return surplus.filter((slot) => !surge.includes(slot) && isReady(slot)).slice(0, 1);
   const aboveMinimum = count - minAvailable;
   return unobserved ? available : available.slice(Math.max(0, aboveMinimum));
+}
+
+function isReady(slot: Slot): boolean {
+  const record = existingPod(slot);
+  return record !== undefined && isServing(record);
 }
 
 /**
@@ -151,8 +152,11 @@ function chooseOldPods(view: RolloutView, surge: Slot[], surplus: Slot[], minAva
   const rest = [...view.slots, ...surge, ...surplus].filter((slot) => !chosen.has(slot));
   const mayStop = view.halted ? 0 : rest.filter((slot) => slot.old || isAvailable(slot)).length - minAvailable;
 
-  // Unavailable pods go first, then those whose replacement is already being prepared, then the highest ordinal.
-  const unavailable = candidates.filter((slot) => !chosen.has(slot) && !isAvailable(slot));
+  // Of the unavailable pods, those that are Ready go last, because they may be all that their Service has.
+  const unavailable = candidates
+    .filter((slot) => !chosen.has(slot) && !isAvailable(slot))
+    .sort((a, b) => Number(isReady(a)) - Number(isReady(b)));
+  // Of the available pods, those whose replacement is already being prepared go first, then the highest ordinal.
   const available = candidates.filter(isAvailable).sort((a, b) => Number(!a.updated) - Number(!b.updated));
   return new Set([...chosen, ...[...unavailable, ...available].slice(0, Math.max(0, mayStop))]);
 }

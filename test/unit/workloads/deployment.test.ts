@@ -157,3 +157,9 @@ test("a scale-down during a rollout keeps the only Ready pod, though it is not a
   bench.ready(3).edit(web("v2", { minReadySeconds: 10, replicas: 1 }));
   expect(bench.step()).toContain("web-3:v1");
 });
+
+test("a second edit replaces a pod that is down before a surge pod that is Ready, though not available yet", () => {
+  const spec = { replicas: 1, minReadySeconds: 10, ...rolling(1, 0) };
+  const bench = afterFirstStep(spec).ready(1).crash(0);
+  expect(bench.edit(web("v3", spec)).step()).toBe(pods("32"));
+});
