@@ -210,7 +210,9 @@ export class PodManager {
       else if (reason) this.#delete(record.pod, reason, this.#laterGrace.get(uid));
     }
     for (const { pod, source, neverStarted } of this.#orphansNamed(name)) {
-      const unwanted = desired ? canStart : neverStarted || this.options.desired.seen(source.kind);
+      // Deleting a cluster's pod reports it as Failed, so even one that never started waits for the API server's list.
+      const losesNothing = neverStarted && traitsOf({ source }).local;
+      const unwanted = desired ? canStart : losesNothing || this.options.desired.seen(source.kind);
       if (unwanted) this.#delete(pod, "no source wants it");
     }
     const waiting = successor?.record;

@@ -270,3 +270,22 @@ describe("a manifest pod", () => {
     expect(await world.names()).toEqual([]);
   });
 });
+
+test("an API pod whose record was lost before any container started is kept until the first list", async () => {
+  await using world = await joinedWorld();
+  const allowStarts = world.runtime.intercept(({ method }, phase) => {
+    if (method === "start" && phase === "before") return new Promise(() => {});
+  });
+  await world.send("ADDED", apiPod("web"));
+  world.crash();
+  world.loseDatabase();
+  allowStarts();
+  const created = world.runtime.all().map(({ id }) => id);
+  await world.rejoin();
+  await world.advance(SECOND);
+  expect(created).not.toEqual([]);
+  expect(world.runtime.all().map(({ id }) => id)).toEqual(created);
+  await world.list([apiPod("web")]);
+  await world.advance(MINUTE);
+  expect((await world.status("web")).phase).toBe("Running");
+});
