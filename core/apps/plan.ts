@@ -13,7 +13,7 @@ import type { EngineImages } from "./rollback";
 export interface AppFacts extends Omit<History, "now"> {
   outcomeOf(jobOrPod: Declaration): HookOutcome | undefined;
   /** Returns the UIDs of the pods of a workload or Pod that have another image under one of these names. */
-  podsOffImages(declaration: Declaration, images: ImagesByName): string[];
+  podsOffImages(entry: Entry, images: ImagesByName): string[];
   /** Tells whether a workload has rolled out, a Job has completed, or a Pod is ready. Other objects always are. */
   isReady(declaration: Declaration): boolean;
 }

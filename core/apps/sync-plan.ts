@@ -105,14 +105,15 @@ function planReturn(context: PlanContext, request: SyncRequest): SyncPlan {
   const plan = replaceObjects(context, { ...request, files }, removed, `not in revision ${revision.number}`);
   refuseLostClaims(rollback, plan.changes);
   const changes = plan.changes.map((change): ObjectChange => {
-    const { declaration, action, before } = change;
+    const { declaration, action, before, after } = change;
+    if (!after) return change;
     const { pinnedImages = {} } = declaration;
-    const offImages = context.podsOffImages(declaration, pinnedImages);
+    const offImages = context.podsOffImages(after, pinnedImages);
     // An image that is pinned already is no change, though an earlier rollback may still have pods to replace.
     const moved = Object.entries(pinnedImages).filter(
       ([name, image]) =>
         image.id !== before?.declaration.pinnedImages?.[name]?.id &&
-        context.podsOffImages(declaration, { [name]: image }).length > 0,
+        context.podsOffImages(after, { [name]: image }).length > 0,
     );
     if (action !== "unchanged" || moved.length === 0) return { ...change, offImages };
     const reason = moved.map(([name, { id }]) => `${name} goes back to ${id.slice(0, SHORT_ID)}`).join(", ");

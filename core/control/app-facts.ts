@@ -7,14 +7,16 @@ import { allContainers, isReady, type Pod } from "../model/pod";
 import type { ClaimData } from "../model/pod-setup";
 import { containerRecord, hasStopped, type PodRecord } from "../model/record";
 import { type Entry, keyOf } from "../sources/entry";
+import { declaredOf } from "../workloads/declared";
 import { sameContent } from "../workloads/generation";
 import type { NodeObjects } from "./node-objects";
 
 /** appFacts answers a plan's questions from the records and the controllers. */
 export function appFacts(node: NodeObjects, claimData: Pick<ClaimData, "list">): AppFacts {
   const { catalog, claims, workloads, records } = node;
-  const recordsOf = (key: string): PodRecord[] => {
-    const declared = workloads.declared(key);
+  // The entry need not be in the catalog yet. It then has the lingering pods that it would adopt.
+  const recordsOf = (entry: Entry): PodRecord[] => {
+    const declared = declaredOf(entry);
     return declared ? workloads.recordsOf(declared).filter(({ deletion }) => !deletion) : [];
   };
   const recordOfPod = (pod: Declaration): PodRecord | undefined =>
@@ -45,10 +47,10 @@ export function appFacts(node: NodeObjects, claimData: Pick<ClaimData, "list">):
       return condition !== "Progressing" && condition !== "Stalled" && condition !== "Degraded";
     },
     hasData: (claim) => claims.bindingOf(claim) !== undefined || claimData.list(claim.namespace).includes(claim.name),
-    imagesOf: (entry) => imagesThatRan(entry, recordsOf(entry.key)),
-    podsOffImages: (declaration, images) =>
-      recordsOf(keyOf(declaration))
-        .filter((record) => declaration.kind !== "CronJob" && isOffImages(record, images))
+    imagesOf: (entry) => imagesThatRan(entry, recordsOf(entry)),
+    podsOffImages: (entry, images) =>
+      recordsOf(entry)
+        .filter((record) => entry.object.kind !== "CronJob" && isOffImages(record, images))
         .map(({ pod }) => pod.metadata.uid),
   };
 }

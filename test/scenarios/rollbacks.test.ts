@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { MINUTE, SECOND } from "../../core/lib/clock";
 import { readStore } from "../../core/store/sqlite-store";
 import { TEST_IMAGE } from "../../scripts/lab/busybox";
-import { configMap, pod, secret } from "../support/pods";
-import { job } from "../support/workloads";
+import { configMap, idle, pod, secret } from "../support/pods";
+import { job, replicated } from "../support/workloads";
 import { actionsOf, appWorld, claim, service, web, writer } from "./app-world";
 
 const numbersOf = (world) =>
@@ -294,4 +294,22 @@ test("a rollback's dry run names a claim whose PersistentVolume goes back to ano
   for (const folder of ["first-disk", "second-disk"]) await world.deploy("shop", app(folder));
   const { notes } = await world.rollback("shop", { dryRun: true });
   expect(notes).toContainEqual(expect.stringMatching(/claim default\/data uses .*first-disk/));
+});
+
+test("a rollback of a rename replaces a lingering pod that has moved to a rebuilt image", async () => {
+  await using world = await appWorld();
+  const labels = { app: "web" };
+  const backend = (name, container) => {
+    const template = { metadata: { labels }, spec: { containers: [container] } };
+    return [service("web"), replicated("Deployment", name, { selector: { matchLabels: labels }, template })];
+  };
+  await world.deploy("shop", backend("web", idle("v1")));
+  await world.deploy("shop", configMap("a", {}), { folders: [], origin: "/srv/shop/k8s/a.yaml" });
+  const good = rebuild(world, "sha256:bad");
+  await world.exit("web-0", "v1", 1);
+  await world.deploy("shop", backend("site", idle("v2", { image: "nowhere/new:1" })), { mode: "prune" });
+  expect(imagesOf(world)).toEqual(["sha256:bad"]);
+  await world.rollback("shop", { revision: 1 });
+  await world.advance(MINUTE);
+  expect(imagesOf(world)).toEqual([good]);
 });
