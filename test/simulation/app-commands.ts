@@ -82,6 +82,7 @@ export class AppCommands {
     const reasons = {
       "belongs to the app": !command.takeOver && invariants.foreignObjects(command).length > 0,
       "has data that the app": !command.takeOver,
+      "whose data belongs to the app": command.mode === "rollback" && invariants.usesForeignClaim(command),
       "would write to the same folder": command.mode === "apply",
       "was replaced or deleted by a later change": isContinued,
     };

@@ -62,6 +62,8 @@ export class AppInvariants {
   /** The request has been accepted. `isLast` is false if the release has further steps. */
   accepted(command: Command, isLast: boolean): void {
     this.#request = undefined;
+    // A restart that was slow to be accepted also takes the pods that were made meanwhile.
+    if (command.mode === "restart") for (const key of command.given.map(keyOf)) this.#mayReplace(key);
     const [missed] = differences(this.objects, this.#expected(command, this.objects));
     if (!missed) this.#applied(command);
     if (isLast && !command.applied && !command.overruled) this.#fail(command, `succeeds, and leaves out ${missed}`);
@@ -75,6 +77,14 @@ export class AppInvariants {
   /** foreignObjects returns the objects that a command names, and that another app has. */
   foreignObjects({ app, given }: Command): Declaration[] {
     return given.filter((one) => (this.objects.get(keyOf(one))?.app ?? app) !== app);
+  }
+
+  /** usesForeignClaim tells whether a rollback's revision uses a claim that is no longer its app's. */
+  usesForeignClaim({ app, target }: Command): boolean {
+    const claims = [...target.objects.values()]
+      .flatMap(needsOf)
+      .filter((key) => key.startsWith("persistentvolumeclaim/"));
+    return claims.some((key) => this.objects.get(key)?.app !== app);
   }
 
   /** divergence returns the first way in which these pods and the store differ from the model at rest, if any. */
@@ -229,6 +239,8 @@ export class AppInvariants {
     if (!after) for (const set of [this.#replaceable, this.#supplied]) set.delete(uid);
     if (!after?.deletion || before?.deletion || before?.stage === "waiting") return;
     if (this.#replaceable.has(uid) || !this.#isCurrent(pod)) return;
+    const { mode, given } = this.#request?.command ?? {};
+    if (mode === "restart" && given.some((one) => keyOf(one) === ownerOf(pod))) return;
     const owner = this.objects.get(ownerOf(pod));
     const isSurge = lasts(owner) && ordinalOf(pod) >= owner.object.spec.replicas;
     // Each try of a Job is a new pod, which takes the place of the one that has failed.

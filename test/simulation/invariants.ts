@@ -27,6 +27,8 @@ export class Invariants {
   /** By pod, oldest first. */
   readonly #runs = new Map<string, Run[]>();
   readonly #cutShort = new Set<FakeContainer>();
+  /** Someone removed the sandbox of these runs before an agent saw them end. Nothing shows which came first. */
+  readonly #inDoubt = new Set<FakeContainer>();
   /** Those that an agent has asked to start, for as long as that can be known from the store. */
   readonly #launched = new Set<FakeContainer>();
   readonly #signalledAt = new Map<FakeContainer, number>();
@@ -46,6 +48,15 @@ export class Invariants {
 
   cutShort(container: FakeContainer): void {
     this.#cutShort.add(container);
+  }
+
+  removedByHand(removed: FakeContainer): void {
+    const { podUid } = removed.identity;
+    const record = this.#records.get(podUid);
+    for (const { container, sandbox } of this.#runs.get(podUid) ?? []) {
+      const known = record && containerRecord(record, container.identity.container).current;
+      if (sandbox === removed && !(known?.id.id === container.id.id && known.exit)) this.#inDoubt.add(container);
+    }
   }
 
   /**
@@ -138,7 +149,8 @@ export class Invariants {
       const lead = (sandbox?.exit?.finishedAt ?? Number.POSITIVE_INFINITY) - (container.exit?.finishedAt ?? 0);
       // One that ends just as it is stopped for a new image or size cannot be told from one that obeyed.
       const replaced = containers[name]?.current?.stop?.outdated;
-      const finishedAlone = container.signals.length === 0 && lead > CLEARLY_EARLIER_MS && !replaced;
+      const finishedAlone =
+        container.signals.length === 0 && lead > CLEARLY_EARLIER_MS && !replaced && !this.#inDoubt.has(container);
       if (finishedAlone && containerID?.endsWith(container.id.id) && state?.terminated?.reason === "Interrupted")
         return `${name} had finished well before its sandbox, and counts as interrupted`;
     }

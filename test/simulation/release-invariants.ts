@@ -36,9 +36,10 @@ export class ReleaseInvariants {
       app === RELEASE ? given.filter((one) => !isSame(before.get(keyOf(one)), after.get(keyOf(one)))) : [];
     const own = changed.find(({ hook }) => !hook);
     const hasSucceeded = (event: string) => this.#successes.has(`${event} v${version}`);
-    // A release that was deleted and left its data has no old version for a hook to work on, so its objects come first.
-    if (own && this.#installed && [...before.values()].every((one) => one.app !== RELEASE || one.hook))
-      this.#restored = version;
+    // A release of which only data and Secrets are left has no old version for a hook to work on, so its objects come first.
+    const isOfVersion = (one: Declaration) =>
+      one.app === RELEASE && !one.hook && !["Secret", "PersistentVolumeClaim"].includes(one.kind);
+    if (own && this.#installed && ![...before.values()].some(isOfVersion)) this.#restored = version;
     if (own && version !== this.#restored && !hasSucceeded("pre-install") && !hasSucceeded("pre-upgrade"))
       trace.fail(`${keyOf(own)} changes before a pre- hook of v${version} has succeeded`);
     if (this.#installed && changed.some(({ name }) => HOOKS[name] === "pre-install"))

@@ -124,6 +124,7 @@ function stepsOf(machine: Machine, user: Person, random: Random): (() => void)[]
     const container = anyRunning(random.chance(0.3));
     if (!container || engine.away) return;
     trace.note("fault", `someone removes ${containerTag(container.identity)}`);
+    machine.invariants.removedByHand(container);
     void fake.remove(container.id);
   };
   const fillDisk = (): void => {
