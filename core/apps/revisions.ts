@@ -46,7 +46,9 @@ export function forgetApp({ name, revisions }: App): AppUpdate {
 
 /** recordChange returns what to store of an app after a change: its record, a new revision, and those that go. */
 export function recordChange({ catalog, now, imagesOf }: History, change: AppChange): AppUpdate {
-  const { app, after, joined, cause, onlyJobs, restores } = change;
+  const { app, after, cause, onlyJobs, restores } = change;
+  // A file may edit the objects that came from it. So a rollback must not return an object to another app's file.
+  const joined = change.joined.map((entry) => ({ ...entry, source: (after.entries.get(entry.key) ?? entry).source }));
   const { name } = app;
   if (entriesOfApp(after, name).length === 0 && !app.keptClaims) return forgetApp(app);
   const before = [...entriesOfApp(catalog, name), ...joined];

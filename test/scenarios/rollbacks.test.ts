@@ -313,3 +313,14 @@ test("a rollback of a rename replaces a lingering pod that has moved to a rebuil
   await world.advance(MINUTE);
   expect(imagesOf(world)).toEqual([good]);
 });
+
+test("an object that was taken over and rolled back is still refused to the file that it first came from", async () => {
+  await using world = await appWorld();
+  await world.deploy("shop", configMap("settings", { of: "shop" }));
+  await world.deploy("blog", configMap("own", {}));
+  await world.deploy("blog", [configMap("own", {}), configMap("settings", { of: "blog" })], { takeOver: true });
+  await world.rollback("blog");
+  await expect(world.deploy("shop", configMap("settings", { of: "shop again" }))).rejects.toThrow(
+    "belongs to the app blog",
+  );
+});
