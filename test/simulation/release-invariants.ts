@@ -32,6 +32,8 @@ export class ReleaseInvariants {
   stored(command: Command, before: Objects, after: Objects): void {
     const { trace, setup } = this.machine;
     const { app, given, version } = command;
+    // An agent may have stored a hook's success, and crashed before it could announce that.
+    for (const record of this.machine.records?.all() ?? []) this.#published(record);
     const changed =
       app === RELEASE ? given.filter((one) => !isSame(before.get(keyOf(one)), after.get(keyOf(one)))) : [];
     const own = changed.find(({ hook }) => !hook);

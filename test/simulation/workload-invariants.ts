@@ -4,6 +4,7 @@ import type { Declaration } from "../../core/model/manifest";
 import { isReady, type Pod, WORKLOAD_ANNOTATION } from "../../core/model/pod";
 import { holdsName, type PodRecord } from "../../core/model/record";
 import type { StoredManifest } from "../../core/model/store";
+import { keyOf as catalogKeyOf } from "../../core/sources/entry";
 import type { RecordChange } from "../../core/store/pod-records";
 import type { FakeContainer } from "../support/fake-container";
 import { keyOf, ordinalOf as ordinalOfPod, ownerOf, podSpecOf } from "./app-model";
@@ -26,6 +27,7 @@ export class WorkloadInvariants {
   /** The pods that were within `replicas` at some time. Scaling down may take them whatever the others do. */
   readonly #replicas = new Set<string>();
   #declarations: Declaration[] = [];
+  #prefixes: Record<string, string> = {};
   readonly #readySince = new Map<string, number>();
 
   constructor(
@@ -39,7 +41,9 @@ export class WorkloadInvariants {
     if (!label) return;
     const { uid, name } = record.pod.metadata;
     const fail = (message: string) => this.trace.fail(`${podTag(name, uid)} ${message}`);
-    const workload = this.#declarations.find((one) => keyOf(one) === ownerOf(record.pod))?.object;
+    const workload = this.#declarations.find(
+      (one) => keyOf(one) === ownerOf(record.pod) && this.#names(one, name),
+    )?.object;
     const siblings = all.filter((other) => familyOf(other) === familyOf(record) && other.pod.metadata.uid !== uid);
     // A failed pod's next try has the same name.
     const isOver = !after && !all.some(({ pod }) => pod.metadata.name === name && pod.metadata.uid !== uid);
@@ -70,6 +74,12 @@ export class WorkloadInvariants {
       fail(`is stopped, which leaves ${left} ready of the ${floor} that must be`);
   }
 
+  /** A workload that comes back beside a namesake gets another prefix, and does not adopt its earlier pods. */
+  #names(workload: Declaration, podName: string): boolean {
+    const prefix = this.#prefixes[catalogKeyOf(workload)];
+    return prefix === undefined || podName.startsWith(`${prefix}-`);
+  }
+
   stored({ pod, outcome, deletion }: PodRecord): void {
     const { metadata } = pod;
     const label = metadata.annotations?.[WORKLOAD_ANNOTATION];
@@ -84,6 +94,7 @@ export class WorkloadInvariants {
       this.#declarations.filter(({ kind }) => kind === "Job").map((one) => versionOf(keyOf(one), podSpecOf(one)));
     const before = jobs();
     this.#declarations = manifests.flatMap(({ declarations }) => declarations);
+    this.#prefixes = Object.assign({}, ...manifests.map(({ podPrefixes }) => podPrefixes));
     // A Job that was deleted or replaced may run anew when it is put back.
     const added = jobs().filter((version) => !before.includes(version));
     for (const [uid, version] of this.#spent) if (added.includes(version)) this.#spent.delete(uid);
