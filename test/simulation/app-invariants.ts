@@ -81,9 +81,7 @@ export class AppInvariants {
 
   /** usesForeignClaim tells whether a rollback's revision uses a claim that is no longer its app's. */
   usesForeignClaim({ app, target }: Command): boolean {
-    const claims = [...target.objects.values()]
-      .flatMap(needsOf)
-      .filter((key) => key.startsWith("persistentvolumeclaim/"));
+    const claims = [...target.objects.values()].flatMap(claimsOf);
     return claims.some((key) => this.objects.get(key)?.app !== app);
   }
 
@@ -261,14 +259,12 @@ export class AppInvariants {
   /** Each database has one replica, so a claim may have two writers only if two workloads use it, or one allows no gap. */
   #grantSharedClaims(): void {
     const writers = [...this.objects.values()].flatMap((one) =>
-      needsOf(one)
-        .filter((key) => key.startsWith("persistentvolumeclaim/"))
-        .map((key) => ({
-          key,
-          owner: `${one.kind.toLowerCase()}/${one.name}`,
-          claim: /\/(\w+)/.exec(key)[1],
-          surges: !!one.object.spec.strategy,
-        })),
+      claimsOf(one).map((key) => ({
+        key,
+        owner: `${one.kind.toLowerCase()}/${one.name}`,
+        claim: /\/(\w+)/.exec(key)[1],
+        surges: !!one.object.spec.strategy,
+      })),
     );
     const shared = writers.filter(
       (one) => one.surges || writers.some((other) => other !== one && other.key === one.key),
@@ -278,3 +274,5 @@ export class AppInvariants {
 }
 
 const withKey = (declaration: Declaration) => [keyOf(declaration), declaration] as const;
+const claimsOf = (declaration: Declaration) =>
+  needsOf(declaration).filter((key) => key.startsWith("persistentvolumeclaim/"));
